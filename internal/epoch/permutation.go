@@ -1,0 +1,51 @@
+package epoch
+
+import "math/bits"
+
+const (
+	rounds = 8
+	// A Feistel network on very few bits favours some permutations, so tiny sizes walk a wider one.
+	minBits = 8
+)
+
+// permutation is a keyed bijection on [0, size): a Feistel network with cycle walking.
+type permutation struct {
+	size              uint64
+	lowBits           uint
+	lowMask, highMask uint64
+	keys              [rounds]uint64
+}
+
+func newPermutation(size int64, key uint64) permutation {
+	width := max(uint(bits.Len64(uint64(max(size, 1)-1))), minBits)
+	p := permutation{size: uint64(size), lowBits: width / 2}
+	p.lowMask = 1<<p.lowBits - 1
+	p.highMask = 1<<(width-p.lowBits) - 1
+	for i := range p.keys {
+		p.keys[i] = derive(key, int64(i))
+	}
+	return p
+}
+
+func (p *permutation) at(i int64) int64 {
+	x := uint64(i)
+	for {
+		high, low := x>>p.lowBits, x&p.lowMask
+		for r := 0; r < rounds; r += 2 {
+			high ^= mix(low^p.keys[r]) & p.highMask
+			low ^= mix(high^p.keys[r+1]) & p.lowMask
+		}
+		if x = high<<p.lowBits | low; x < p.size {
+			return int64(x)
+		}
+	}
+}
+
+// derive returns the i-th output of SplitMix64 seeded with key.
+func derive(key uint64, i int64) uint64 { return mix(key + uint64(i+1)*0x9e3779b97f4a7c15) }
+
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}

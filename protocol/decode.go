@@ -1,0 +1,73 @@
+package protocol
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Decode reads a JSON object into message, a pointer to one of this package's structs.
+// Unlike json.Unmarshal, it refuses unknown keys, and its errors speak of JSON rather than of Go.
+func Decode(data []byte, message any) error {
+	if err := checkKeys(data, reflect.TypeOf(message), ""); err != nil {
+		return err
+	}
+	err := json.Unmarshal(data, message)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if mismatch.Field == "" {
+			return fmt.Errorf("expected a JSON object, got %s", mismatch.Value)
+		}
+		return fmt.Errorf("%q must be %s, got %s", mismatch.Field, jsonKind(mismatch.Type), mismatch.Value)
+	}
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("malformed JSON %.60q: %w", data, err)
+	}
+	return err
+}
+
+// checkKeys matches keys by exact case, which json.Decoder.DisallowUnknownFields does not.
+// It leaves every other complaint to json.Unmarshal.
+func checkKeys(data []byte, t reflect.Type, prefix string) error {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	var object map[string]json.RawMessage
+	if isObject := t.Kind() == reflect.Struct && json.Unmarshal(data, &object) == nil; !isObject {
+		return nil
+	}
+	known := make([]string, t.NumField())
+	for i := range known {
+		known[i], _, _ = strings.Cut(t.Field(i).Tag.Get("json"), ",")
+	}
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		i := slices.Index(known, key)
+		if i < 0 {
+			return fmt.Errorf("unknown key %.60q; the keys are %s", prefix+key, strings.Join(known, ", "))
+		}
+		if err := checkKeys(object[key], t.Field(i).Type, prefix+key+"."); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func jsonKind(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.String:
+		return "a string"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Struct, reflect.Map:
+		return "an object"
+	case reflect.Uint64:
+		return "an integer from 0 to 2^64-1"
+	default:
+		return "an integer"
+	}
+}
