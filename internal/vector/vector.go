@@ -1,0 +1,204 @@
+// Package vector holds a column in the one form that conversion and serving share.
+//
+// A Vector is a tree like an Arrow array, with two differences. A null slot takes no room in the
+// values or the children, as in Parquet. And lengths that are all equal are kept as one number.
+// So equal rows give equal vectors, whatever arrays they came from.
+package vector
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// Kind says what a vector's slots hold.
+type Kind uint8
+
+// The kinds.
+const (
+	Fixed  Kind = iota // Width bytes of Values; a bool is one byte
+	Bytes              // a run of Values
+	List               // a run of the slots of the only child
+	Struct             // one slot of each child
+)
+
+// Vector is a run of slots, each null or holding a value.
+type Vector struct {
+	Kind     Kind
+	Width    int
+	Required bool // a map's entries and keys, which cannot be null
+
+	Len      int
+	Nulls    int
+	Valid    []bool  // one for each slot; empty while there are no nulls
+	Lengths  Lengths // one for each slot that is not null
+	Values   []byte
+	Children []*Vector
+
+	// Load, if set, stands in for Values, so that they are copied only to where they are sent from.
+	Load func(dst []byte)
+}
+
+// New returns an empty vector for a field: a List for each dimension, around its elements.
+func New(f schema.Field) *Vector {
+	v := &Vector{Kind: Fixed, Width: f.DType.Width()}
+	for _, member := range f.Fields {
+		v.Kind, v.Children = Struct, append(v.Children, New(member))
+	}
+	switch {
+	case f.DType.IsBytes():
+		v.Kind = Bytes
+	case f.DType == schema.Map:
+		v.Required, v.Children[0].Required = true, true
+		v = listOf(v)
+	}
+	for range f.Shape {
+		v = listOf(v)
+	}
+	return v
+}
+
+func listOf(child *Vector) *Vector { return &Vector{Kind: List, Children: []*Vector{child}} }
+
+// Reset empties the vector and keeps its memory.
+func (v *Vector) Reset() {
+	v.Len, v.Nulls, v.Valid, v.Values = 0, 0, v.Valid[:0], v.Values[:0]
+	v.Lengths = Lengths{Offsets: v.Lengths.Offsets[:0]}
+	for _, child := range v.Children {
+		child.Reset()
+	}
+}
+
+// AppendSlots adds n slots. The caller adds the lengths and values of those that are valid.
+func (v *Vector) AppendSlots(valid bool, n int) {
+	if !valid && n > 0 {
+		if v.Nulls == 0 {
+			v.Valid = appendRepeated(v.Valid, true, v.Len)
+		}
+		v.Nulls += n
+	}
+	if v.Nulls > 0 {
+		v.Valid = appendRepeated(v.Valid, valid, n)
+	}
+	v.Len += n
+}
+
+func appendRepeated(s []bool, value bool, n int) []bool {
+	for range n {
+		s = append(s, value)
+	}
+	return s
+}
+
+// Present returns the number of slots that are not null.
+func (v *Vector) Present() int { return v.Len - v.Nulls }
+
+// PresentIn returns the number of slots in [lo, hi) that are not null.
+func (v *Vector) PresentIn(lo, hi int) int {
+	if v.Nulls == 0 {
+		return hi - lo
+	}
+	n := 0
+	for _, valid := range v.Valid[lo:hi] {
+		if valid {
+			n++
+		}
+	}
+	return n
+}
+
+// Run tells whether slot lo is valid, and how many slots of [lo, hi) in a row are like it.
+func (v *Vector) Run(lo, hi int) (valid bool, n int) {
+	if v.Nulls == 0 {
+		return true, hi - lo
+	}
+	valid = v.Valid[lo]
+	if n = slices.Index(v.Valid[lo:hi], !valid); n < 0 {
+		n = hi - lo
+	}
+	return valid, n
+}
+
+// Slot returns the slot that holds the i-th value. It is for error messages, and slow.
+func (v *Vector) Slot(i int) int {
+	return sort.Search(v.Len, func(slot int) bool { return v.PresentIn(0, slot+1) > i })
+}
+
+// Elements returns the vector that lies rank lists below v.
+func (v *Vector) Elements(rank int) *Vector {
+	for range rank {
+		v = v.Children[0]
+	}
+	return v
+}
+
+// Paths returns, for each leaf under v in order, the vectors from v down to that leaf.
+func (v *Vector) Paths() [][]*Vector {
+	if len(v.Children) == 0 {
+		return [][]*Vector{{v}}
+	}
+	var paths [][]*Vector
+	for _, child := range v.Children {
+		for _, path := range child.Paths() {
+			paths = append(paths, append([]*Vector{v}, path...))
+		}
+	}
+	return paths
+}
+
+// HasLengths reports whether slots of this kind vary in size.
+func (k Kind) HasLengths() bool { return k == Bytes || k == List }
+
+// Lengths is a sequence of lengths.
+type Lengths struct {
+	N       int
+	Total   int
+	Stride  int     // every length, while they are all equal
+	Offsets []int32 // otherwise, their N+1 running totals
+}
+
+// Uniform reports whether all lengths are equal.
+func (l *Lengths) Uniform() bool { return len(l.Offsets) == 0 }
+
+// Append adds the same length n times.
+func (l *Lengths) Append(length, n int) {
+	if n == 0 {
+		return
+	}
+	if l.Uniform() {
+		if l.N == 0 || length == l.Stride {
+			l.Stride, l.N, l.Total = length, l.N+n, l.Total+length*n
+			return
+		}
+		for i := range l.N + 1 {
+			l.Offsets = append(l.Offsets, int32(i*l.Stride))
+		}
+	}
+	for range n {
+		l.Total += length
+		l.Offsets = append(l.Offsets, int32(l.Total))
+	}
+	l.N += n
+}
+
+// Start returns the sum of the first i lengths.
+func (l *Lengths) Start(i int) int {
+	if l.Uniform() {
+		return i * l.Stride
+	}
+	return int(l.Offsets[i])
+}
+
+// At returns the i-th length.
+func (l *Lengths) At(i int) int { return l.Start(i+1) - l.Start(i) }
+
+// Range returns the least and the greatest of the lengths in [lo, hi), which must not be empty.
+func (l *Lengths) Range(lo, hi int) (least, most int) {
+	least, most = l.At(lo), l.At(lo)
+	for i := lo + 1; i < hi && !l.Uniform(); i++ {
+		n := l.At(i)
+		least, most = min(least, n), max(most, n)
+	}
+	return least, most
+}

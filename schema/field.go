@@ -1,0 +1,131 @@
+// Package schema describes a column as a dtype and a shape, and translates that from and to Arrow.
+package schema
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// Shape holds the dimensions of one row's value.
+type Shape = protocol.Shape
+
+// Dynamic marks a dimension on which rows differ.
+const Dynamic = protocol.Dynamic
+
+// Field is a column, or a field inside one. Its JSON form is part of the cache format.
+//
+// Until a field's rows have been seen, Shape holds only the dimensions that the source's type
+// fixes, and MaxShape, Nulls and Tensor are unset.
+type Field struct {
+	Name      string     `json:"name"`
+	DType     DType      `json:"dtype"`
+	Shape     Shape      `json:"shape"`
+	MaxShape  Shape      `json:"max_shape,omitzero"` // set if a dimension is dynamic
+	Nullable  bool       `json:"nullable"`
+	Nulls     int64      `json:"nulls"`           // values that are null as a whole
+	Tensor    bool       `json:"tensor,omitzero"` // served as arrow.fixed_shape_tensor
+	Storage   Storage    `json:"storage,omitzero"`
+	Extension *Extension `json:"extension,omitzero"`
+	Fields    []Field    `json:"fields,omitzero"` // a struct's fields, or a map's key and value
+}
+
+// Extension is the Arrow extension type of a scalar, such as arrow.uuid. It is passed through.
+type Extension struct {
+	Name     string `json:"name"`
+	Metadata []byte `json:"metadata,omitempty"`
+}
+
+// Storage is the form that an array takes in Parquet. Parquet spends four bytes on an 8- or
+// 16-bit integer, so arrays of those are stored as bytes wherever their shapes allow.
+type Storage string
+
+// The forms.
+const (
+	Lists       Storage = ""             // a list for each dimension
+	Bytes       Storage = "bytes"        // one binary value; only the first dimension may vary
+	ShapedBytes Storage = "shaped_bytes" // a struct of the dimensions and one binary value
+)
+
+// Bounds returns the largest size of each dimension.
+func (f Field) Bounds() Shape {
+	if f.MaxShape != nil {
+		return f.MaxShape
+	}
+	return f.Shape
+}
+
+// Stored returns the field that Parquet holds in place of f.
+func (f Field) Stored() Field {
+	switch f.Storage {
+	case Bytes:
+		return Field{Name: f.Name, DType: Binary}
+	case ShapedBytes:
+		shape := Field{Name: "shape", DType: Int32, Shape: Shape{len(f.Shape)}}
+		return Field{Name: f.Name, DType: Struct, Fields: []Field{shape, {Name: "data", DType: Binary}}}
+	default:
+		f.Fields = slices.Clone(f.Fields)
+		for i, member := range f.Fields {
+			f.Fields[i] = member.Stored()
+		}
+		return f
+	}
+}
+
+// Path leads from a column's name to a field inside it.
+type Path []string
+
+// String joins the names with dots, as users write them.
+func (p Path) String() string { return strings.Join(p, ".") }
+
+// Key identifies the path in a map. Unlike String, it is safe with dots in names.
+func (p Path) Key() string { return strings.Join(p, "\x00") }
+
+// Child returns the path of a field inside p.
+func (p Path) Child(name string) Path { return append(slices.Clip(p), name) }
+
+// All yields the fields and all the fields inside them, parents first.
+func All(fields []Field) iter.Seq2[Path, *Field] {
+	return func(yield func(Path, *Field) bool) { walk(nil, fields, yield) }
+}
+
+func walk(parent Path, fields []Field, yield func(Path, *Field) bool) bool {
+	for i := range fields {
+		path := parent.Child(fields[i].Name)
+		if !yield(path, &fields[i]) || !walk(path, fields[i].Fields, yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// Clone copies fields deeply enough that assigning to them through All leaves the originals alone.
+func Clone(fields []Field) []Field {
+	fields = slices.Clone(fields)
+	for i := range fields {
+		fields[i].Fields = Clone(fields[i].Fields)
+	}
+	return fields
+}
+
+// Names returns the names of the fields.
+func Names(fields []Field) []string {
+	names := make([]string, len(fields))
+	for i, f := range fields {
+		names[i] = f.Name
+	}
+	return names
+}
+
+// Describe returns the fields as users see them.
+func Describe(fields []Field) []protocol.Column {
+	var columns []protocol.Column
+	for _, f := range fields {
+		columns = append(columns, protocol.Column{
+			Name: f.Name, DType: string(f.DType), Shape: f.Shape, MaxShape: f.MaxShape, Fields: Describe(f.Fields),
+		})
+	}
+	return columns
+}

@@ -1,0 +1,110 @@
+package schema
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+const (
+	fixedTensor    = "arrow.fixed_shape_tensor"
+	variableTensor = "arrow.variable_shape_tensor"
+)
+
+// Tensor describes a source field of one of Arrow's canonical tensor extensions.
+type Tensor struct {
+	Variable    bool  // each row is a struct of "data" and "shape"
+	Shape       Shape // in the order of storage; dynamic where rows give their own
+	Permutation []int // dimension i of a row is dimension Permutation[i] of its storage
+	Element     arrow.Field
+}
+
+// TensorOf returns nil if f is not a tensor.
+func TensorOf(f arrow.Field) (*Tensor, error) {
+	storage, extension := SplitExtension(f)
+	if extension == nil || (extension.Name != fixedTensor && extension.Name != variableTensor) {
+		return nil, nil
+	}
+	malformed := fmt.Errorf("%s with the metadata %.100q does not fit its storage %s", extension.Name, extension.Metadata, storage)
+	var metadata struct {
+		Shape        *Shape `json:"shape"`
+		UniformShape *Shape `json:"uniform_shape"`
+		Permutation  []int  `json:"permutation"`
+	}
+	if len(extension.Metadata) > 0 && json.Unmarshal(extension.Metadata, &metadata) != nil {
+		return nil, malformed
+	}
+
+	t := &Tensor{Variable: extension.Name == variableTensor, Permutation: metadata.Permutation}
+	switch {
+	case t.Variable:
+		storage, t.Shape = variableStorage(storage, metadata.UniformShape)
+	case metadata.Shape != nil && metadata.Shape.Static():
+		t.Shape = *metadata.Shape
+	}
+	list, ok := storage.(arrow.ListLikeType)
+	if !ok || t.Shape == nil {
+		return nil, malformed
+	}
+	t.Element = list.ElemField()
+
+	identity := make([]int, len(t.Shape))
+	for i := range identity {
+		identity[i] = i
+	}
+	switch {
+	case len(t.Permutation) == 0 || slices.Equal(t.Permutation, identity):
+		t.Permutation = nil
+	case !slices.Equal(slices.Sorted(slices.Values(t.Permutation)), identity):
+		return nil, malformed
+	}
+	if len(t.Shape) == 0 && !t.Variable {
+		t.Shape = Shape{1} // an array column is never a scalar
+	}
+	return t, nil
+}
+
+// variableStorage returns the type of a variable tensor's data and its shape, or nils.
+func variableStorage(storage arrow.DataType, uniform *Shape) (arrow.DataType, Shape) {
+	s, ok := storage.(*arrow.StructType)
+	if !ok {
+		return nil, nil
+	}
+	data, _ := s.FieldByName("data")
+	shape, _ := s.FieldByName("shape")
+	dims, ok := shape.Type.(*arrow.FixedSizeListType)
+	switch {
+	case !ok || dims.Elem().ID() != arrow.INT32 || dims.Len() < 1 || dims.Len() > MaxDepth:
+		return nil, nil
+	case uniform == nil:
+		return data.Type, slices.Repeat(Shape{Dynamic}, int(dims.Len()))
+	case len(*uniform) == int(dims.Len()):
+		return data.Type, *uniform
+	}
+	return nil, nil
+}
+
+// Permute reorders values that are given for each dimension of the storage into a row's order.
+func (t *Tensor) Permute(stored []int) []int {
+	if t.Permutation == nil {
+		return stored
+	}
+	permuted := make([]int, len(stored))
+	for i, from := range t.Permutation {
+		permuted[i] = stored[from]
+	}
+	return permuted
+}
+
+// Size returns the product of the static dimensions, or 2^31 if it is any larger.
+func Size(shape []int) int {
+	size := 1
+	for _, n := range shape {
+		if n != Dynamic {
+			size = min(size*n, 1<<31)
+		}
+	}
+	return size
+}

@@ -1,0 +1,101 @@
+package shapeinfer
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// Rules holds a source's fields and the shapes that the user declared for them.
+type Rules struct {
+	fields   []schema.Field
+	declared map[string]schema.Shape // by Path.Key
+}
+
+// NewRules checks declared shapes against the fields. A shape's key is a column's name, or a
+// dotted path to a field inside a struct.
+func NewRules(fields []schema.Field, declared map[string]schema.Shape) (*Rules, error) {
+	r := &Rules{fields: fields, declared: make(map[string]schema.Shape)}
+	for _, name := range slices.Sorted(maps.Keys(declared)) {
+		shape := declared[name]
+		path, f := find(fields, name)
+		if f == nil {
+			return nil, fmt.Errorf("a shape is declared for %q, but there is no such column; the columns are %s",
+				name, strings.Join(schema.Names(fields), ", "))
+		}
+		if reason := misfit(*f, shape); reason != "" {
+			return nil, fmt.Errorf("column %q, of shape %s, cannot take the shape %s: %s", name, f.Shape, shape, reason)
+		}
+		if len(shape) > 0 {
+			r.declared[path.Key()] = shape
+		}
+	}
+	return r, nil
+}
+
+// find prefers a column whose own name has dots to a field inside a struct.
+func find(fields []schema.Field, name string) (found schema.Path, field *schema.Field) {
+	for path, f := range schema.All(fields) {
+		if path.String() == name && (field == nil || len(path) < len(found)) {
+			found, field = path, f
+		}
+	}
+	return found, field
+}
+
+func misfit(f schema.Field, shape schema.Shape) (reason string) {
+	first := slices.Index(shape, schema.Dynamic)
+	switch {
+	case len(shape) > schema.MaxDepth || schema.Size(shape) > math.MaxInt32:
+		return "no row can be that large"
+	case len(shape) == len(f.Shape):
+		return ""
+	case len(f.Shape) == 0:
+		return fmt.Sprintf("it holds single %s values, not arrays", f.DType)
+	case len(shape) == 0:
+		return "an array is never a scalar"
+	case first >= 0 && !shape[first+1:].Static(), schema.Size(shape) == 0:
+		return "to reshape rows, give every dimension but at most one, and none as 0"
+	}
+	return ""
+}
+
+// conform returns v with the declared shape, or names the first row that does not fit it.
+func conform(v *vector.Vector, rank int, declared schema.Shape) (*vector.Vector, error) {
+	if rank != len(declared) {
+		return reshape(v, rank, declared)
+	}
+	for a := range v.Arrays(rank) {
+		for d, n := range declared[:a.Shown] {
+			if n != schema.Dynamic && n != a.Shape[d] {
+				return nil, mismatch(v, a, declared)
+			}
+		}
+	}
+	return v, nil
+}
+
+func reshape(v *vector.Vector, rank int, declared schema.Shape) (*vector.Vector, error) {
+	reshaped := v.Nest(len(declared), v.Elements(rank))
+	shape, free, size := slices.Clone(declared), slices.Index(declared, schema.Dynamic), schema.Size(declared)
+	for a := range v.Arrays(rank) {
+		if free >= 0 {
+			shape[free] = a.Size / size
+		}
+		if !a.Rectangular() || schema.Size(shape) != a.Size {
+			return nil, mismatch(v, a, declared)
+		}
+		reshaped.AppendShape(shape, 1)
+	}
+	return reshaped, nil
+}
+
+func mismatch(v *vector.Vector, a vector.Array, declared schema.Shape) error {
+	return v.Errorf(0, a.Slot, "its shape %s does not fit the declared shape %s; mend the row, or declare ? where rows differ",
+		a.Shape, declared)
+}

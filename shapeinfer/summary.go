@@ -1,0 +1,163 @@
+// Package shapeinfer folds rows into shapes, and names the row that breaks a declared one.
+//
+// Every row counts. Summaries merge in any order, so a source may be folded in pieces.
+package shapeinfer
+
+import (
+	"math"
+
+	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// Summary is what some rows have shown of each field. The zero Summary has seen no rows.
+type Summary struct{ fields map[string]seen }
+
+type seen struct {
+	dims       [schema.MaxDepth]extent
+	nulls      int64 // values that are null as a whole
+	innerNulls bool  // a null list or element inside an array
+	jagged     bool  // an array whose lists on one dimension differ in length
+}
+
+// extent is the range of the lengths of the lists on one dimension.
+type extent struct {
+	shown       bool
+	least, most int
+}
+
+func (e extent) merge(other extent) extent {
+	switch {
+	case !e.shown:
+		return other
+	case !other.shown:
+		return e
+	}
+	return extent{true, min(e.least, other.least), max(e.most, other.most)}
+}
+
+// Fold adds rows to s, and returns them in their declared shapes.
+func (r *Rules) Fold(s *Summary, columns []*vector.Vector) ([]*vector.Vector, error) {
+	return vector.Rewrite(r.fields, columns, func(path schema.Path, f *schema.Field, v *vector.Vector) (_ *vector.Vector, err error) {
+		rank := len(f.Shape)
+		if declared, ok := r.declared[path.Key()]; ok {
+			if v, err = conform(v, rank, declared); err != nil {
+				return nil, err
+			}
+			rank = len(declared)
+		}
+		s.add(path.Key(), observe(v, rank))
+		return v, nil
+	})
+}
+
+func observe(v *vector.Vector, rank int) seen {
+	o := seen{nulls: int64(v.Nulls)}
+	innerVaries := false
+	for d := range rank {
+		level := v.Elements(d)
+		if n := level.Lengths.N; n > 0 {
+			o.dims[d].shown = true
+			o.dims[d].least, o.dims[d].most = level.Lengths.Range(0, n)
+		}
+		innerVaries = innerVaries || (d > 0 && !level.Lengths.Uniform())
+		o.innerNulls = o.innerNulls || level.Children[0].Nulls > 0
+	}
+	if innerVaries {
+		for a := range v.Arrays(rank) {
+			if o.jagged = !a.Shape.Static(); o.jagged {
+				break
+			}
+		}
+	}
+	return o
+}
+
+// Merge adds the rows that other has seen.
+func (s *Summary) Merge(other *Summary) {
+	for key, o := range other.fields {
+		s.add(key, o)
+	}
+}
+
+func (s *Summary) add(key string, o seen) {
+	if s.fields == nil {
+		s.fields = make(map[string]seen)
+	}
+	before := s.fields[key]
+	for d := range o.dims {
+		o.dims[d] = o.dims[d].merge(before.dims[d])
+	}
+	o.nulls += before.nulls
+	o.innerNulls = o.innerNulls || before.innerNulls
+	o.jagged = o.jagged || before.jagged
+	s.fields[key] = o
+}
+
+// Fields returns the fields as the rows in s have shown them to be.
+//
+// More rows can only move a field's Storage from Bytes towards Lists, so a writer may begin
+// with the fields of an empty Summary, and start again if they change.
+func (r *Rules) Fields(s *Summary) []schema.Field {
+	fields := schema.Clone(r.fields)
+	r.resolve(s, nil, fields, place{})
+	return fields
+}
+
+// place is what a field inherits from those around it.
+type place struct{ inMap, underNulls bool }
+
+func (r *Rules) resolve(s *Summary, parent schema.Path, fields []schema.Field, at place) {
+	for i := range fields {
+		f, path := &fields[i], parent.Child(fields[i].Name)
+		o := s.fields[path.Key()]
+		if declared, ok := r.declared[path.Key()]; ok {
+			f.Shape = declared
+		} else {
+			f.Shape = o.shape(f.Shape, at.inMap)
+		}
+		if !f.Shape.Static() {
+			f.MaxShape = make(schema.Shape, len(f.Shape))
+			for d, n := range f.Shape {
+				f.MaxShape[d] = max(n, o.dims[d].most)
+			}
+		}
+		f.Nulls, f.Nullable = o.nulls, f.Nullable || o.nulls > 0
+		f.Storage = o.storage(*f)
+
+		inside := place{at.inMap || f.DType == schema.Map, at.underNulls || o.nulls > 0 || o.innerNulls}
+		f.Tensor = len(f.Shape) > 0 && f.Shape.Static() && schema.Size(f.Shape) <= math.MaxInt32 &&
+			(f.DType.IsInteger() || f.DType.IsFloat()) && inside == place{}
+		r.resolve(s, path, f.Fields, inside)
+	}
+}
+
+// shape settles each dimension, given those that the source's type fixes.
+// A map keeps its own type, so inside one the rows fix nothing.
+func (o seen) shape(fixed schema.Shape, inMap bool) schema.Shape {
+	shape := make(schema.Shape, len(fixed))
+	for d := range shape {
+		switch e := o.dims[d]; {
+		case !e.shown, e.least == fixed[d] && e.most == fixed[d]:
+			shape[d] = fixed[d]
+		case e.least == e.most && e.most > 0 && !inMap:
+			shape[d] = e.most
+		default:
+			shape[d] = schema.Dynamic
+		}
+	}
+	return shape
+}
+
+// storage returns the smallest form that loses nothing of the rows.
+func (o seen) storage(f schema.Field) schema.Storage {
+	if len(f.Shape) == 0 || !f.DType.IsInteger() || f.DType.Width() > 2 || o.innerNulls || o.jagged {
+		return schema.Lists
+	}
+	for _, e := range o.dims[1:len(f.Shape)] {
+		if e.shown && (e.least != e.most || e.most == 0) {
+			return schema.ShapedBytes
+		}
+	}
+	return schema.Bytes
+}
