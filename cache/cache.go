@@ -1,0 +1,141 @@
+// Package cache keeps datasets: immutable Parquet parts, and a manifest that lists them.
+//
+// Its invariants:
+//
+//  1. A part and a manifest are named by the SHA-256 of their bytes, so they never change.
+//  2. A manifest exists only once all its parts are durable.
+//  3. A pointer, which is a key or a name, exists only once its manifest is durable.
+//  4. Nothing that is hashed depends on a time, a host or a path.
+//  5. The index only saves time. The cache is whole without it.
+//
+// So a writer publishes parts, then the manifest, then the pointers, and may die between any two
+// steps. Readers follow manifests and never list parts.
+package cache
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/cache/internal/index"
+	"github.com/flightsrv/flightsrv/cache/internal/local"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/mmap"
+)
+
+// format is the version of the cache format that this code writes, and the newest that it reads.
+const format = 1
+
+const (
+	formatFile   = "flightsrv.json"
+	partsDir     = "parts/"
+	manifestsDir = "manifests/"
+	keysDir      = "keys/"
+	namesDir     = "names/"
+	indexDir     = "index"
+)
+
+// Cache is a cache directory. Any number of goroutines and processes may use one at once.
+type Cache struct {
+	store local.Store
+	index *index.Index
+	log   *slog.Logger
+}
+
+// Open opens the cache at a path or a file: URL. It writes nothing, and the directory need not exist.
+func Open(location string, log *slog.Logger) (*Cache, error) {
+	dir, err := LocalPath(location)
+	if err != nil {
+		return nil, fmt.Errorf("cache %q: %w", location, err)
+	}
+	c := &Cache{store: local.Store(dir), log: log}
+	c.index = index.New(c.store.Path(indexDir), log)
+	if err := c.checkFormat(); err != nil {
+		return nil, fmt.Errorf("cache %q: %w", location, err)
+	}
+	return c, nil
+}
+
+// LocalPath returns the absolute path that a path or a file: URL stands for.
+func LocalPath(location string) (string, error) {
+	path, isURL := strings.CutPrefix(location, "file:")
+	if !isURL {
+		if scheme, _, found := strings.Cut(location, "://"); found && !strings.Contains(scheme, "/") {
+			return "", fault.Invalid.Errorf("%s:// is not supported; give a local path or a file: URL", scheme)
+		}
+		if location == "" {
+			return "", fault.Invalid.Errorf("the path is empty")
+		}
+		return filepath.Abs(location)
+	}
+	if rest, hasHost := strings.CutPrefix(path, "//"); hasHost {
+		path = strings.TrimPrefix(rest, "localhost")
+	}
+	// Not url.Parse, which would take a glob's ? for the start of a query.
+	path, err := url.PathUnescape(path)
+	if err != nil || !filepath.IsAbs(path) {
+		return "", fault.Invalid.Errorf("a file: URL needs an absolute, percent-encoded path, as in file:///data")
+	}
+	return filepath.Clean(path), nil
+}
+
+// Dir returns the cache's directory.
+func (c *Cache) Dir() string { return string(c.store) }
+
+// versioned is the start of the format file and of every manifest, in every version.
+type versioned struct {
+	Format int `json:"format"`
+}
+
+func checkVersion(file string, data []byte) error {
+	var v versioned
+	if err := json.Unmarshal(data, &v); err != nil || v.Format < 1 {
+		return fault.Damaged.Errorf("%s names no format version; if it is flightsrv's file, delete it", file)
+	}
+	if v.Format > format {
+		return fault.TooNew.Errorf("%s has format version %d, newer than the %d that this flightsrv reads; upgrade flightsrv, or use another cache",
+			file, v.Format, format)
+	}
+	return nil
+}
+
+func (c *Cache) checkFormat() error {
+	data, err := c.store.Load(formatFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return checkVersion(formatFile, data)
+}
+
+// markFormat precedes every publication. It checks again because a server outlives upgrades.
+func (c *Cache) markFormat() error {
+	if _, err := os.Stat(c.store.Path(formatFile)); errors.Is(err, fs.ErrNotExist) {
+		if err := c.store.Create(formatFile, encode(versioned{format})); !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return c.checkFormat()
+}
+
+// MapPart maps a published part.
+func (c *Cache) MapPart(p Part) (*mmap.File, error) {
+	m, err := mmap.Open(c.store.Path(partsDir + p.FileName()))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.Damaged.Errorf("part %s is missing; warm its source again", p.FileName())
+	}
+	return m, err
+}
+
+// encode is for this package's own types, which cannot fail to encode.
+func encode(value any) []byte {
+	data, _ := json.Marshal(value)
+	return append(data, '\n')
+}

@@ -1,0 +1,110 @@
+package cache
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// ID is the SHA-256 of a manifest, in hex. It says what a dataset holds.
+type ID string
+
+// Key is the SHA-256 of a source and its options, in hex. It says how a dataset was made.
+type Key string
+
+// Part is a manifest's record of one Parquet file.
+type Part = part.Info
+
+// Manifest describes a dataset.
+type Manifest struct {
+	Format int            `json:"format"`
+	Rows   int64          `json:"rows"`
+	Fields []schema.Field `json:"fields"`
+	Parts  []Part         `json:"parts"`
+}
+
+// Dataset is a published manifest.
+type Dataset struct {
+	ID ID
+	Manifest
+}
+
+// Summary is what a listing needs of a dataset, without the list of parts that can make a
+// manifest large.
+type Summary struct {
+	ID        ID
+	Rows      int64
+	RowBytes  int64 // of all rows, as shuffle windows count them
+	FileBytes int64
+	Fields    []schema.Field
+}
+
+// Summary summarises the dataset.
+func (d *Dataset) Summary() Summary {
+	s := Summary{ID: d.ID, Rows: d.Rows, Fields: d.Fields}
+	for _, p := range d.Parts {
+		s.FileBytes += p.Size
+		for _, b := range p.Blocks {
+			s.RowBytes += b.Bytes
+		}
+	}
+	return s
+}
+
+// Describe returns a description without file URLs.
+func (s Summary) Describe(name string) protocol.Description {
+	return protocol.Description{ID: string(s.ID), Name: name, Rows: s.Rows, Bytes: s.FileBytes, Columns: schema.Describe(s.Fields)}
+}
+
+// Describe returns the description of a dataset under a name.
+func (c *Cache) Describe(d *Dataset, name string) protocol.Description {
+	description := d.Summary().Describe(name)
+	for _, p := range d.Parts {
+		description.FileURLs = append(description.FileURLs, c.store.URL(partsDir+p.FileName()))
+	}
+	return description
+}
+
+// Load reads a manifest and checks it against its id.
+func (c *Cache) Load(id ID) (*Dataset, error) {
+	if !isHash(string(id)) {
+		return nil, fault.Invalid.Errorf("%q is not a dataset's id", id)
+	}
+	file := manifestFile(id)
+	data, err := c.store.Load(file)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fault.NotFound.Errorf("dataset %s is not in the cache; warm its source again", id)
+	case err != nil:
+		return nil, err
+	case hash(data) != string(id):
+		return nil, fault.Damaged.Errorf("%s does not match its checksum; warm its source again", file)
+	}
+	if err := checkVersion(file, data); err != nil {
+		return nil, err
+	}
+	d := &Dataset{ID: id}
+	if err := json.Unmarshal(data, &d.Manifest); err != nil {
+		return nil, fault.Damaged.Errorf("%s is not a manifest: %w", file, err)
+	}
+	return d, nil
+}
+
+func manifestFile(id ID) string { return manifestsDir + string(id) + ".json" }
+
+func hash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+func isHash(s string) bool { return len(s) == 2*sha256.Size && isHex(s) }
+
+func isHex(s string) bool { return s != "" && strings.Trim(s, "0123456789abcdef") == "" }

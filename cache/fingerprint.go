@@ -1,0 +1,125 @@
+package cache
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+)
+
+// settleTime covers the coarsest file timestamps. A file that changed more recently could change
+// again and keep its fingerprint.
+const settleTime = 2 * time.Second
+
+// Hashes holds the SHA-256 of source files, as they were when hashed.
+type Hashes struct {
+	cache *Cache
+	files []hashedFile
+}
+
+type hashedFile struct {
+	path, fingerprint, digest string
+	settled                   bool // the fingerprint vouches for the digest
+	indexed                   bool
+}
+
+// fingerprint includes the change time, which, unlike the modification time, no user can set.
+func fingerprint(path string) (text string, changed time.Time, err error) {
+	var s unix.Stat_t
+	if err := unix.Stat(path, &s); err != nil {
+		return "", changed, &fs.PathError{Op: "stat", Path: path, Err: err}
+	}
+	text = fmt.Sprintf("file %d %d %d %d %d %s", s.Dev, s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano(), path)
+	return text, time.Unix(0, max(s.Ctim.Nano(), s.Mtim.Nano())), nil
+}
+
+// Hash hashes those files whose fingerprints the index does not know. It tells progress, from
+// any goroutine, of each run of bytes that it has read.
+func (c *Cache) Hash(ctx context.Context, paths []string, now time.Time, progress func(bytes int64)) (*Hashes, error) {
+	h := &Hashes{c, make([]hashedFile, len(paths))}
+	fingerprints := make([]string, len(paths))
+	for i, path := range paths {
+		text, changed, err := fingerprint(path)
+		if err != nil {
+			return nil, err
+		}
+		fingerprints[i] = text
+		h.files[i] = hashedFile{path: path, fingerprint: text, settled: now.Sub(changed) > settleTime}
+	}
+	known := c.index.Get(fingerprints)
+	return h, h.each(ctx, func(ctx context.Context, f *hashedFile) (err error) {
+		f.digest = string(known[f.fingerprint])
+		if f.indexed = isHash(f.digest); !f.indexed {
+			f.digest, err = hashFile(ctx, f.path, progress)
+		}
+		return err
+	})
+}
+
+// Digest returns the hash of the i-th file, in hex.
+func (h *Hashes) Digest(i int) string { return h.files[i].digest }
+
+// Confirm fails if a file has changed since it was hashed.
+func (h *Hashes) Confirm(ctx context.Context) error {
+	return h.each(ctx, func(ctx context.Context, f *hashedFile) error {
+		text, _, err := fingerprint(f.path)
+		digest := f.digest
+		if err == nil && text == f.fingerprint && !f.settled {
+			digest, err = hashFile(ctx, f.path, nil)
+		}
+		if err == nil && (text != f.fingerprint || digest != f.digest) {
+			return fmt.Errorf("source %q changed while it was being read; try again once it is written", f.path)
+		}
+		return err
+	})
+}
+
+// Remember puts the hashes in the index, so that unchanged files are not read again.
+func (h *Hashes) Remember() {
+	learned := make(map[string][]byte)
+	for _, f := range h.files {
+		if f.settled && !f.indexed {
+			learned[f.fingerprint] = []byte(f.digest)
+		}
+	}
+	h.cache.index.Put(learned)
+}
+
+func (h *Hashes) each(ctx context.Context, fn func(context.Context, *hashedFile) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range h.files {
+		group.Go(func() error { return fn(ctx, &h.files[i]) })
+	}
+	return group.Wait()
+}
+
+func hashFile(ctx context.Context, path string, progress func(bytes int64)) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	digest := sha256.New()
+	for ctx.Err() == nil {
+		n, err := io.CopyN(digest, f, 8<<20)
+		if progress != nil {
+			progress(n)
+		}
+		if errors.Is(err, io.EOF) {
+			return hex.EncodeToString(digest.Sum(nil)), nil
+		} else if err != nil {
+			return "", err
+		}
+	}
+	return "", ctx.Err()
+}

@@ -1,0 +1,52 @@
+// Package part writes and reads the Parquet files of the cache.
+//
+// A part is ordinary Parquet, laid out so that any row can be copied straight from a mapping:
+//
+//	PAR1  block  block  …  page index  footer  PAR1
+//	block:  the pages of one row group  a guide for each page  the page table
+//
+// Values are uncompressed and are the last bytes of their page. A guide says where each row's
+// values lie among them, and the page table locates and checksums pages and guides. Parquet
+// readers skip both; the reader here parses nothing else. docs/cache-format.md has the details.
+//
+// The bytes of a part depend only on its rows, since they decide a dataset's id.
+package part
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+)
+
+// Info is a manifest's record of a part.
+type Info struct {
+	SHA256  string  `json:"sha256"`
+	Size    int64   `json:"size"`
+	Rows    int64   `json:"rows"`
+	TailCRC uint32  `json:"tail_crc32c"` // of all that follows the last block
+	Blocks  []Block `json:"blocks"`
+}
+
+// Block is a manifest's record of a row group. Blocks follow one another without gaps.
+type Block struct {
+	Rows      int64  `json:"rows"`
+	Bytes     int64  `json:"bytes"` // of its values and guides: what shuffle windows count
+	Size      int64  `json:"size"`  // in the file
+	TableSize int64  `json:"table_size"`
+	TableCRC  uint32 `json:"table_crc32c"`
+}
+
+// FileName returns the name under which the part is published.
+func (i Info) FileName() string { return i.SHA256 + ".parquet" }
+
+const magic = "PAR1"
+
+// tableEntry describes one page in the page table. The CRC covers the page and then its guide.
+type tableEntry struct{ pageSize, valuesSize, guideSize, crc uint32 }
+
+const tableEntrySize = 16
+
+var le = binary.LittleEndian
+
+func checksum(crc uint32, data []byte) uint32 {
+	return crc32.Update(crc, crc32.MakeTable(crc32.Castagnoli), data) // the library keeps one table
+}

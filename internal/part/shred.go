@@ -1,0 +1,77 @@
+package part
+
+import "github.com/flightsrv/flightsrv/internal/vector"
+
+// shredder turns the nulls and lengths on the path to one leaf into Parquet's repetition and
+// definition levels, a page at a time.
+type shredder struct {
+	path     []*vector.Vector
+	at       []cursor // how far each vector on the path has been consumed
+	rep, def levelEncoder
+	levels   int // in the current page
+}
+
+type cursor struct{ slots, present int }
+
+func (s *shredder) begin(path []*vector.Vector) {
+	s.path, s.at = path, make([]cursor, len(path))
+}
+
+// page consumes the next rows.
+func (s *shredder) page(rows int) (rep, def []byte) {
+	var maxRep, maxDef int
+	for _, v := range s.path {
+		if !v.Required {
+			maxDef++
+		}
+		if v.Kind == vector.List {
+			maxRep, maxDef = maxRep+1, maxDef+1
+		}
+	}
+	s.rep.reset(maxRep)
+	s.def.reset(maxDef)
+	s.levels = 0
+	s.walk(0, rows, 0, 0, 0)
+	return s.rep.finish(), s.def.finish()
+}
+
+// walk consumes n slots at a depth of the path. The first repeats at the level first and the
+// others at rep, and what holds them is defined up to def.
+func (s *shredder) walk(depth, n, first, rep, def int) {
+	v, at := s.path[depth], &s.at[depth]
+	defined := def
+	if !v.Required {
+		defined++
+	}
+	for end := at.slots + n; at.slots < end; first = rep {
+		valid, run := v.Run(at.slots, end)
+		at.slots += run
+		if !valid {
+			s.emit(run, first, rep, def)
+			continue
+		}
+		switch v.Kind {
+		case vector.Struct:
+			s.walk(depth+1, run, first, rep, defined)
+		case vector.List:
+			for i := range run {
+				if length := v.Lengths.At(at.present + i); length == 0 {
+					s.emit(1, first, rep, defined)
+				} else {
+					s.walk(depth+1, length, first, rep+1, defined+1)
+				}
+				first = rep
+			}
+		default:
+			s.emit(run, first, rep, defined)
+		}
+		at.present += run
+	}
+}
+
+func (s *shredder) emit(n, first, rep, def int) {
+	s.rep.add(first, 1)
+	s.rep.add(rep, n-1)
+	s.def.add(def, n)
+	s.levels += n
+}
