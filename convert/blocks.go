@@ -1,0 +1,90 @@
+package convert
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightsrv/flightsrv/internal/ingest"
+	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+const (
+	blockWeight  = 8 << 20 // a block ends with the row that brings it to this weight
+	maxRowWeight = 1 << 30
+)
+
+// blockCutter copies batches of any size into blocks whose ends depend only on the rows.
+type blockCutter struct {
+	fields   []schema.Field
+	declared []arrow.Field
+	out      chan<- []*vector.Vector
+
+	// out is unbuffered, so once it takes one block, its reader is done with the other.
+	filling, sent []*vector.Vector
+	weight        int64
+	row           int64 // the next one, within its file
+}
+
+func (c *blockCutter) add(ctx context.Context, arrays []arrow.Array) error {
+	columns, rows := ingest.Columns(c.fields, c.declared, arrays), arrays[0].Len()
+	// Gallop towards the end of the block: weighing a range costs far less than weighing each row.
+	for at, step := 0, 256; at < rows; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		step = min(step, rows-at)
+		var weight int64
+		for _, column := range columns {
+			weight += column.Weight(at, at+step)
+		}
+		if step > 1 && c.weight+weight > blockWeight {
+			step /= 2
+			continue
+		}
+		if weight > maxRowWeight {
+			return fmt.Errorf("row %d holds %d bytes, over the limit of 1 GiB; split it", c.row, weight)
+		}
+		if err := c.take(columns, at, at+step); err != nil {
+			return err
+		}
+		c.weight, c.row, at, step = c.weight+weight, c.row+int64(step), at+step, 2*step
+		if c.weight >= blockWeight {
+			if err := c.flush(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *blockCutter) take(columns []ingest.Column, lo, hi int) error {
+	for i, column := range columns {
+		if i == len(c.filling) {
+			c.filling = append(c.filling, vector.New(c.fields[i]))
+		}
+		if err := column.AppendTo(c.filling[i], lo, hi); err != nil {
+			return fmt.Errorf("column %q, from row %d on: %w", c.fields[i].Name, c.row, err)
+		}
+	}
+	return nil
+}
+
+// flush sends the block that is being filled, if it holds any rows.
+func (c *blockCutter) flush(ctx context.Context) error {
+	if c.weight == 0 {
+		return nil
+	}
+	select {
+	case c.out <- c.filling:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	c.filling, c.sent, c.weight = c.sent, c.filling, 0
+	for _, v := range c.filling {
+		v.Reset()
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+// Package convert turns a source into Parquet parts, and publishes them as a dataset.
+//
+// A source is cut into segments, which are converted in parallel. A segment's rows are copied
+// into blocks, cast, reshaped, folded into a shape summary and written to staged parts. One
+// commit then publishes all the parts, so a failure leaves the cache as it was.
+package convert
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// version is part of every key. Raise it when the same rows and options should give other parts.
+const version = 1
+
+// Converter converts sources into one cache. It is safe for concurrent use.
+type Converter struct {
+	cache  *cache.Cache
+	log    *slog.Logger
+	budget int64
+	memory *semaphore.Weighted
+}
+
+// New returns a Converter whose conversions share a budget of memory, in bytes.
+func New(c *cache.Cache, memory int64, log *slog.Logger) *Converter {
+	return &Converter{c, log, memory, semaphore.NewWeighted(memory)}
+}
+
+// Options steer a conversion.
+type Options struct {
+	Name     string                  // for Files, the default comes from the first source
+	Shapes   map[string]schema.Shape // by column, or by a dotted path into a struct
+	DType    string                  // the type that all floats are cast to, if not empty
+	Roots    *Roots                  // if not nil, Files reads nothing outside them
+	Progress func(Progress)          // if not nil, it is called often, but never concurrently
+}
+
+// Check says what is wrong with the options, as far as that shows without a source.
+func (o Options) Check() error {
+	if o.DType != "" && !schema.DType(o.DType).IsFloat() {
+		return fault.Invalid.Errorf("floats cannot be cast to the dtype %q; use float16, float32 or float64", o.DType)
+	}
+	if o.Name != "" {
+		return cache.CheckName(o.Name)
+	}
+	return nil
+}
+
+// Files converts files, folders and globs into one dataset, unless the cache already holds it.
+func (c *Converter) Files(ctx context.Context, sources []string, o Options) (none protocol.Description, err error) {
+	if err := o.Check(); err != nil {
+		return none, err
+	}
+	patterns, err := o.Roots.absolute(sources)
+	if err != nil {
+		return none, err
+	}
+	files, err := source.Finder{Allow: o.Roots.allow, Skip: c.cache.Dir(), Log: c.log}.Find(patterns)
+	if err != nil {
+		return none, err
+	}
+	paths, size := make([]string, len(files)), int64(0)
+	for i, f := range files {
+		paths[i], size = f.Path, size+f.Size
+	}
+	hashes, err := c.cache.Hash(ctx, paths, time.Now(), newMeter(o.Progress, Hashing, size).addBytes)
+	if err != nil {
+		return none, err
+	}
+
+	key := keyOf(files, hashes, o)
+	dataset := c.cache.Lookup(key)
+	cached := dataset != nil
+	claim, err := c.newClaim(o.Name, patterns, dataset)
+	if err != nil {
+		return none, err
+	}
+	if !cached {
+		segments, err := source.Plan(ctx, files, newMeter(o.Progress, Scanning, size).addBytes)
+		if err != nil {
+			return none, err
+		}
+		draft := c.cache.NewDraft()
+		defer draft.Discard()
+		if dataset, _, err = c.convert(ctx, draft, segments, o, func() error { return hashes.Confirm(ctx) }); err != nil {
+			return none, err
+		}
+		if dataset, err = c.cache.Record(key, dataset); err != nil {
+			return none, err
+		}
+	}
+	if err := claim.settle(dataset); err != nil {
+		return none, err
+	}
+	hashes.Remember()
+	description := c.cache.Describe(dataset, claim.name.Name)
+	description.Cached = cached
+	return description, nil
+}
+
+func keyOf(files []source.File, hashes *cache.Hashes, o Options) cache.Key {
+	recipe := struct {
+		Version int
+		Files   []string
+		Shapes  map[string]schema.Shape `json:",omitempty"`
+		DType   string
+	}{version, make([]string, len(files)), o.Shapes, o.DType}
+	for i, f := range files {
+		recipe.Files[i] = string(f.Format) + " " + hashes.Digest(i)
+	}
+	data, _ := json.Marshal(recipe) // nothing in it can fail to encode, and maps come out sorted
+	return cache.NewKey(data)
+}
+
+// Batches converts a stream of batches. If the reader ends with an error, nothing is published.
+func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options) (none protocol.Description, err error) {
+	if err := o.Check(); err != nil {
+		return none, err
+	}
+	draft := c.cache.NewDraft()
+	defer draft.Discard()
+	segments := []source.Segment{source.Upload(r, nil)}
+	if p, err := newPlan(segments, o); err != nil {
+		return none, err
+	} else if p.mayRestart() {
+		spool, err := draft.CreateScratch()
+		if err != nil {
+			return none, err
+		}
+		segments[0] = source.Upload(r, spool)
+	}
+
+	dataset, cached, err := c.convert(ctx, draft, segments, o, func() error { return nil })
+	if err == nil && o.Name != "" {
+		err = c.cache.SetName(cache.Name{Name: o.Name, ID: dataset.ID})
+	}
+	if err != nil {
+		return none, err
+	}
+	description := c.cache.Describe(dataset, o.Name)
+	description.Cached = cached
+	return description, nil
+}

@@ -1,0 +1,152 @@
+package source
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// Finder expands files, folders and globs.
+type Finder struct {
+	Allow func(path string) error // asked before a path is looked at
+	Skip  string                  // a folder that is never entered: the cache
+	Log   *slog.Logger
+}
+
+// Find returns the files that absolute patterns stand for: in the patterns' order, and within a
+// pattern in bytewise order of path. A file that is reached twice counts once.
+func (f Finder) Find(patterns []string) ([]File, error) {
+	var files []File
+	seen := make(map[string]bool)
+	for _, pattern := range patterns {
+		paths, err := f.expand(pattern)
+		if err != nil {
+			return nil, Blame(pattern, err)
+		}
+		if len(paths) == 0 {
+			return nil, fault.NotFound.Errorf("source %q holds no data file", pattern)
+		}
+		slices.Sort(paths)
+		for _, path := range paths {
+			target, err := filepath.EvalSymlinks(path)
+			if err != nil {
+				return nil, Blame(path, err)
+			}
+			if seen[target] {
+				f.Log.Warn("a file is named twice, and is read once", "path", path)
+				continue
+			}
+			seen[target] = true
+			file, err := describe(path)
+			if err != nil {
+				return nil, Blame(path, err)
+			}
+			files = append(files, file)
+		}
+	}
+	return files, nil
+}
+
+func describe(path string) (File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return File{}, err
+	}
+	if !info.Mode().IsRegular() {
+		return File{}, errors.New("it is not a regular file; save it to one first")
+	}
+	format, err := formatOf(path)
+	return File{path, format, info.Size()}, err
+}
+
+func (f Finder) expand(pattern string) ([]string, error) {
+	base, glob := doublestar.SplitPattern(pattern)
+	if err := f.Allow(pattern); err != nil {
+		return nil, err
+	}
+	// A file whose name has brackets is not a glob.
+	if _, err := os.Lstat(pattern); err == nil || !strings.ContainsAny(glob, "*?[{") {
+		return f.walk(pattern, nil)
+	}
+	matches, err := doublestar.Glob(os.DirFS(base), glob, doublestar.WithFailOnIOErrors(), doublestar.WithNoFollow())
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, match := range matches {
+		path := filepath.Join(base, match)
+		if (!ignored(glob) && ignored(match)) || Within(f.Skip, path) {
+			continue
+		}
+		found, err := f.walk(path, nil)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, found...)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths), nil // ** matches both a folder and its files
+}
+
+// walk follows links, so it carries the folders above path to notice a loop.
+func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
+	if err := f.Allow(path); err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(path)
+	if err != nil || !info.IsDir() {
+		if len(above) > 0 {
+			err = nil // Find names the file, rather than its folder
+		}
+		return []string{path}, err
+	}
+	if slices.ContainsFunc(above, func(dir fs.FileInfo) bool { return os.SameFile(dir, info) }) {
+		return nil, nil
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, entry := range entries {
+		child := filepath.Join(path, entry.Name())
+		if ignored(entry.Name()) || child == f.Skip {
+			continue
+		}
+		if entry.IsDir() && strings.Contains(entry.Name(), "=") {
+			f.Log.Warn("a key=value folder's name does not become a column", "path", child)
+		}
+		found, err := f.walk(child, append(above, info))
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, found...)
+	}
+	return paths, nil
+}
+
+// ignored reports whether a relative path is hidden, a marker such as _SUCCESS, or a note that
+// lies beside data.
+func ignored(path string) bool {
+	for name := range strings.SplitSeq(path, "/") {
+		if strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") {
+			return true
+		}
+	}
+	name := strings.TrimSuffix(strings.ToLower(filepath.Base(path)), ".txt")
+	return name == "readme" || name == "license" || strings.HasSuffix(name, ".md")
+}
+
+// Within reports whether path is dir or lies under it. Both are absolute and clean.
+func Within(dir, path string) bool {
+	relative, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(relative)
+}

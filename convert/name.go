@@ -1,0 +1,89 @@
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// claim is the name that a conversion of files will take. A name that the user gave always
+// moves. A default one moves only for the sources that hold it.
+type claim struct {
+	cache    *cache.Cache
+	name     cache.Name
+	explicit bool
+}
+
+// newClaim fails early if the name is another's. found is the dataset, if it is already cached.
+func (c *Converter) newClaim(name string, patterns []string, found *cache.Dataset) (*claim, error) {
+	cl := &claim{c.cache, cache.Name{Name: name, Sources: patterns}, name != ""}
+	if cl.explicit {
+		return cl, nil
+	}
+	cl.name.Name = defaultName(patterns[0])
+	if err := cache.CheckName(cl.name.Name); err != nil {
+		return nil, fmt.Errorf("give a name with --name: %w", err)
+	}
+	if found != nil {
+		cl.name.ID = found.ID
+	}
+	_, err := cl.holder()
+	return cl, err
+}
+
+// holder returns the pointer that now has the name, or nil. It fails if that is a rival's.
+func (cl *claim) holder() (*cache.Name, error) {
+	held, err := cl.cache.ReadName(cl.name.Name)
+	if err != nil || held == nil || held.ID == cl.name.ID || cl.owns(held) {
+		return held, err
+	}
+	rival := "an upload"
+	if len(held.Sources) > 0 {
+		rival = fmt.Sprintf("the source %q", held.Sources[0])
+	}
+	return nil, fault.Taken.Errorf("the name %q belongs to %s; pass --name with another name, or with this one to move it", held.Name, rival)
+}
+
+// owns compares only first sources, which gave the name: a shell's glob may add others.
+func (cl *claim) owns(held *cache.Name) bool {
+	return len(held.Sources) > 0 && held.Sources[0] == cl.name.Sources[0]
+}
+
+func (cl *claim) settle(d *cache.Dataset) error {
+	cl.name.ID = d.ID
+	if cl.explicit {
+		return cl.cache.SetName(cl.name)
+	}
+	held, err := cl.holder()
+	switch {
+	case err != nil:
+		return err
+	case held == nil:
+		if err := cl.cache.CreateName(cl.name); !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		_, err := cl.holder()
+		return err
+	case held.ID != d.ID:
+		return cl.cache.SetName(cl.name)
+	}
+	return nil
+}
+
+// defaultName returns the base name without extensions. A glob is named for what precedes its
+// first wildcard: "train" for both train/*.csv and train-*.csv.
+func defaultName(pattern string) string {
+	if _, err := os.Lstat(pattern); err != nil {
+		if wildcard := strings.IndexAny(pattern, "*?[{"); wildcard >= 0 {
+			pattern = strings.TrimRight(pattern[:wildcard], "/-_.= ")
+		}
+	}
+	name, _, _ := strings.Cut(strings.TrimLeft(filepath.Base(pattern), "."), ".")
+	return name
+}

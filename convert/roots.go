@@ -1,0 +1,76 @@
+package convert
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// Roots confines a conversion to some folders. The zero Roots allows nothing.
+type Roots struct{ dirs []string }
+
+// NewRoots allows what lies under the folders once links are followed.
+// A relative source is taken from the first of them.
+func NewRoots(folders []string) (*Roots, error) {
+	r := &Roots{}
+	for _, folder := range folders {
+		dir, err := cache.LocalPath(folder)
+		if err != nil {
+			return nil, fmt.Errorf("source root %q: %w", folder, err)
+		}
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+			return nil, fault.Invalid.Errorf("source root %q is not a folder", folder)
+		}
+		r.dirs = append(r.dirs, followLinks(dir))
+	}
+	return r, nil
+}
+
+func (r *Roots) absolute(sources []string) ([]string, error) {
+	if len(sources) == 0 {
+		return nil, fault.Invalid.Errorf("no sources are given; name a file, a folder or a glob")
+	}
+	paths := make([]string, len(sources))
+	for i, s := range sources {
+		if r != nil && len(r.dirs) > 0 && s != "" && !filepath.IsAbs(s) && !strings.Contains(s, ":/") {
+			s = filepath.Join(r.dirs[0], s)
+		}
+		var err error
+		if paths[i], err = cache.LocalPath(s); err != nil {
+			return nil, fmt.Errorf("source %q: %w", s, err)
+		}
+	}
+	return paths, nil
+}
+
+// allow gives the same answer whether or not a forbidden path exists.
+func (r *Roots) allow(path string) error {
+	if r == nil {
+		return nil
+	}
+	if len(r.dirs) == 0 {
+		return fault.Denied.Errorf("this server reads no files; start it with --source-root, or upload the rows with DoPut")
+	}
+	target := followLinks(path)
+	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return source.Within(dir, target) }) {
+		return fault.Denied.Errorf("%q leads outside every --source-root of this server", path)
+	}
+	return nil
+}
+
+// followLinks resolves as much of an absolute path as exists.
+func followLinks(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(followLinks(parent), filepath.Base(path))
+	}
+	return path
+}
