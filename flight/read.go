@@ -1,0 +1,121 @@
+package flight
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/loader"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// maxTicketBytes bounds all the tickets of one FlightInfo together.
+const maxTicketBytes = 64 << 20
+
+// storedOrder is the request that a path descriptor stands for.
+func storedOrder(dataset string) protocol.Request {
+	return protocol.Request{Dataset: dataset, Shuffle: new(false)}
+}
+
+func (s *service) plan(d *flight.FlightDescriptor) (*loader.Plan, error) {
+	if d.GetType() == flight.DescriptorCMD {
+		request, err := protocol.ParseRequest(d.Cmd)
+		if err != nil {
+			return nil, invalid("request", err)
+		}
+		return s.loader.Plan(request)
+	}
+	if len(d.GetPath()) != 1 {
+		return nil, fault.Invalid.Errorf("the descriptor's path has %d parts; give one: a dataset's name or id", len(d.GetPath()))
+	}
+	return s.loader.Plan(storedOrder(d.Path[0]))
+}
+
+// ListFlights lists a dataset under each of its names, or under its id if it has none.
+func (s *service) ListFlights(_ *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
+	entries, err := s.Cache.List()
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		reference := entry.Name
+		if reference == "" {
+			reference = string(entry.ID)
+		}
+		plan, err := loader.NewPlan(entry.Summary, storedOrder(reference))
+		if err != nil {
+			return err
+		}
+		info, err := flightInfo(&flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{reference}}, plan)
+		if err != nil {
+			return err
+		}
+		if err := stream.Send(info); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *service) GetFlightInfo(_ context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	plan, err := s.plan(d)
+	if err != nil {
+		return nil, err
+	}
+	return flightInfo(d, plan)
+}
+
+func flightInfo(d *flight.FlightDescriptor, plan *loader.Plan) (*flight.FlightInfo, error) {
+	request := plan.Request
+	if request.Shards*len(request.Ticket()) > maxTicketBytes {
+		return nil, fault.TooLarge.Errorf("the tickets of %d shards would take over %d MiB; ask for fewer columns, or write each ticket by hand",
+			request.Shards, maxTicketBytes>>20)
+	}
+	metadata, err := json.Marshal(protocol.InfoMetadata{Steps: plan.Steps()})
+	info := &flight.FlightInfo{
+		FlightDescriptor: d,
+		Schema:           flight.SerializeSchema(plan.Schema, memory.DefaultAllocator),
+		TotalRecords:     plan.Rows(),
+		TotalBytes:       -1,
+		AppMetadata:      metadata,
+	}
+	for request.Shard = range request.Shards {
+		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: request.Ticket()}})
+	}
+	return info, err
+}
+
+func (s *service) GetSchema(_ context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
+	plan, err := s.plan(d)
+	if err != nil {
+		return nil, err
+	}
+	return &flight.SchemaResult{Schema: flight.SerializeSchema(plan.Schema, memory.DefaultAllocator)}, nil
+}
+
+func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
+	request, err := protocol.ParseRequest(ticket.GetTicket())
+	if err != nil {
+		return invalid("ticket", err)
+	}
+	return s.loader.Stream(stream.Context(), request, sink{stream})
+}
+
+// sink blocks while the client's flow-control window is full.
+type sink struct {
+	stream flight.FlightService_DoGetServer
+}
+
+func (s sink) Begin(plan *loader.Plan) error {
+	payload := ipc.GetSchemaPayload(plan.Schema, memory.DefaultAllocator)
+	defer payload.Release()
+	header := payload.Meta()
+	defer header.Release()
+	return s.stream.Send(&flight.FlightData{DataHeader: header.Bytes()})
+}
+
+func (s sink) Send(batch loader.Batch) error { return s.stream.SendMsg(batch) }

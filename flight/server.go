@@ -1,0 +1,78 @@
+// Package flight serves a cache over Arrow Flight.
+package flight
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"net"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/loader"
+)
+
+// Config sets up a Server.
+type Config struct {
+	Cache  *cache.Cache
+	Memory int64         // in bytes: half for conversions, and half for streams
+	Roots  convert.Roots // where the warm action may read
+	Log    *slog.Logger
+}
+
+// Server is a Flight server.
+type Server struct {
+	grpc    *grpc.Server
+	service *service
+}
+
+// service holds the Flight calls.
+type service struct {
+	flight.BaseFlightServer
+	Config
+	loader    *loader.Loader
+	converter *convert.Converter
+}
+
+// NewServer returns a server that is ready to Serve.
+func NewServer(c Config) *Server {
+	s := &service{Config: c, loader: loader.New(c.Cache, c.Memory/2), converter: convert.New(c.Cache, c.Memory/2, c.Log)}
+	server := grpc.NewServer(
+		grpc.ForceServerCodecV2(newCodec()),
+		grpc.MaxRecvMsgSize(math.MaxInt32), // pyarrow sends a whole chunk of a table as one message
+		grpc.WriteBufferSize(256<<10),
+		grpc.WaitForHandlers(true),
+		// With pings on, gRPC has the kernel drop a peer that reads nothing for 20 s, as a trainer
+		// may while it saves a checkpoint. TCP's own keepalive finds the peers that are gone.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: math.MaxInt64}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
+			err = s.guard(info.FullMethod, func() (err error) {
+				reply, err = handle(ctx, request)
+				return err
+			})
+			return reply, err
+		}),
+		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			return s.guard(info.FullMethod, func() error { return handle(srv, stream) })
+		}),
+	)
+	flight.RegisterFlightServiceServer(server, s)
+	return &Server{server, s}
+}
+
+// Serve answers calls until Shutdown.
+func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
+
+// Shutdown takes no more calls, and lets those under way finish until ctx ends. Then it cuts
+// them off: their clients see Unavailable, never a short epoch.
+func (s *Server) Shutdown(ctx context.Context) {
+	defer s.service.loader.Close()
+	defer context.AfterFunc(ctx, s.grpc.Stop)()
+	s.grpc.GracefulStop()
+}

@@ -1,0 +1,71 @@
+package gather
+
+import flatbuffers "github.com/google/flatbuffers/go"
+
+const bufferAlignment = 64
+
+// message is the plan of an IPC record batch. The library's writer would need finished arrays,
+// and would copy them.
+type message struct {
+	rows, size, limit int
+	nodes             [][2]int // each array's length and nulls
+	buffers           []buffer
+	scratch           []byte
+	builder           flatbuffers.Builder
+}
+
+type buffer struct {
+	offset, size int
+	write        func(dst []byte) // sets every byte
+}
+
+func (m *message) reset(rows, limit int) {
+	m.rows, m.size, m.limit, m.nodes, m.buffers = rows, 0, limit, m.nodes[:0], m.buffers[:0]
+}
+
+func (m *message) addBuffer(size int, write func(dst []byte)) {
+	m.buffers = append(m.buffers, buffer{m.size, size, write})
+	m.size += padded(size)
+}
+
+func padded(size int) int { return (size + bufferAlignment - 1) &^ (bufferAlignment - 1) }
+
+func (m *message) fill(body []byte) {
+	for _, b := range m.buffers {
+		if b.size > 0 {
+			b.write(body[b.offset:][:b.size:b.size])
+			clear(body[b.offset+b.size : b.offset+padded(b.size)]) // bodies are reused
+		}
+	}
+}
+
+// header builds the Message of Arrow's Message.fbs, whose generated code the library keeps to itself.
+func (m *message) header() []byte {
+	const versionV5, recordBatchHeader = 4, 3
+	b := &m.builder
+	b.Reset()
+	pairs := func(n int, at func(int) [2]int) flatbuffers.UOffsetT {
+		b.StartVector(16, n, 8)
+		for i := n - 1; i >= 0; i-- { // a flatbuffer is built backwards
+			b.PrependInt64(int64(at(i)[1]))
+			b.PrependInt64(int64(at(i)[0]))
+		}
+		return b.EndVector(n)
+	}
+	nodes := pairs(len(m.nodes), func(i int) [2]int { return m.nodes[i] })
+	buffers := pairs(len(m.buffers), func(i int) [2]int { return [2]int{m.buffers[i].offset, m.buffers[i].size} })
+
+	b.StartObject(3)
+	b.PrependInt64Slot(0, int64(m.rows), 0)
+	b.PrependUOffsetTSlot(1, nodes, 0)
+	b.PrependUOffsetTSlot(2, buffers, 0)
+	batch := b.EndObject()
+
+	b.StartObject(4)
+	b.PrependInt64Slot(3, int64(m.size), 0)
+	b.PrependUOffsetTSlot(2, batch, 0)
+	b.PrependInt16Slot(0, versionV5, 0)
+	b.PrependByteSlot(1, recordBatchHeader, 0)
+	b.Finish(b.EndObject())
+	return b.FinishedBytes()
+}

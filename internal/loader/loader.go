@@ -1,0 +1,78 @@
+// Package loader turns a request into a stream of batches.
+//
+// It keeps no state for a stream beyond its call. What it does keep, manifests and mapped
+// parts, only saves time.
+package loader
+
+import (
+	"math"
+	"sort"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/epoch"
+	"github.com/flightsrv/flightsrv/internal/part"
+)
+
+// Loader serves one cache. It is safe for concurrent use.
+type Loader struct {
+	cache    *cache.Cache
+	datasets *boundedLRU[cache.ID, *dataset]
+	parts    *openParts
+	bodies   *bodyPool
+}
+
+// New returns a Loader that allocates within a budget of memory, in bytes.
+func New(c *cache.Cache, memory int64) *Loader {
+	const maxMessage = math.MaxInt32 - 16<<20 // gRPC's limit, less room for a header
+	return &Loader{
+		cache:    c,
+		datasets: newBoundedLRU[cache.ID](memory/16, func(*dataset) {}),
+		parts:    newOpenParts(c, memory*3/16),
+		bodies:   newBodyPool(memory*3/4, maxMessage),
+	}
+}
+
+// Close unmaps the parts, each as soon as no stream is reading it.
+func (l *Loader) Close() { l.parts.close() }
+
+// dataset is a manifest, prepared for finding rows.
+type dataset struct {
+	*cache.Dataset
+	summary   cache.Summary
+	layout    *part.Layout
+	blocks    []epoch.Block
+	firstRows []int64 // of each block
+	places    []place // of each block
+}
+
+type place struct{ part, block int }
+
+func (l *Loader) open(reference string) (*dataset, error) {
+	id, err := l.cache.Resolve(reference)
+	if err != nil {
+		return nil, err
+	}
+	if d, ok := l.datasets.get(id); ok {
+		return d, nil
+	}
+	manifest, err := l.cache.Load(id)
+	if err != nil {
+		return nil, err
+	}
+	d := &dataset{Dataset: manifest, summary: manifest.Summary(), layout: part.NewLayout(manifest.Fields)}
+	var row int64
+	for i, p := range d.Parts {
+		for j, b := range p.Blocks {
+			d.blocks = append(d.blocks, epoch.Block{Rows: b.Rows, Bytes: b.Bytes})
+			d.firstRows, d.places = append(d.firstRows, row), append(d.places, place{i, j})
+			row += b.Rows
+		}
+	}
+	const bytesPerBlock, bytesPerField = 128, 1024
+	l.datasets.add(id, d, int64(bytesPerBlock*len(d.blocks)+bytesPerField*len(d.Fields)))
+	return d, nil
+}
+
+func (d *dataset) blockOf(row int64) int {
+	return sort.Search(len(d.firstRows), func(i int) bool { return d.firstRows[i] > row }) - 1
+}
