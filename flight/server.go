@@ -45,7 +45,7 @@ func NewServer(c Config) *Server {
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(math.MaxInt32), // pyarrow sends a whole chunk of a table as one message
-		grpc.WriteBufferSize(256<<10),
+		grpc.WriteBufferSize(512<<10),
 		grpc.WaitForHandlers(true),
 		// With pings on, gRPC has the kernel drop a peer that reads nothing for 20 s, as a trainer
 		// may while it saves a checkpoint. TCP's own keepalive finds the peers that are gone.
@@ -67,7 +67,19 @@ func NewServer(c Config) *Server {
 }
 
 // Serve answers calls until Shutdown.
-func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
+func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(shallowLoopback{listener}) }
+
+// shallowLoopback gives connections on one host a small send buffer. With no distance to cover,
+// a deep one only makes the client read megabytes at once, into memory that it must fault in.
+type shallowLoopback struct{ net.Listener }
+
+func (l shallowLoopback) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if tcp, ok := conn.(*net.TCPConn); ok && tcp.RemoteAddr().(*net.TCPAddr).IP.IsLoopback() {
+		_ = tcp.SetWriteBuffer(200 << 10) // a hint
+	}
+	return conn, err
+}
 
 // Shutdown takes no more calls, and lets those under way finish until ctx ends. Then it cuts
 // them off: their clients see Unavailable, never a short epoch.

@@ -121,10 +121,10 @@ func (m *message) addValues(dtype schema.DType, v *vector.Vector, valid slots) {
 		m.addBuffer(v.Lengths.Total, v.Load)
 	case dtype == schema.Bool:
 		m.addBuffer((valid.n+7)/8, func(dst []byte) {
-			m.scratch = slices.Grow(m.scratch[:0], valid.n)[:valid.n]
-			loadSpread(m.scratch, v, valid)
+			bits := make([]byte, valid.n)
+			loadSpread(bits, v, valid)
 			clear(dst)
-			for i, bit := range m.scratch {
+			for i, bit := range bits {
 				dst[i/8] |= bit << (i % 8)
 			}
 		})

@@ -6,6 +6,8 @@
 package gather
 
 import (
+	"sync/atomic"
+
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
@@ -28,7 +30,7 @@ type Gatherer struct {
 	rows    Rows
 	byBlock byBlock
 	message message
-	err     error // met by a Load
+	err     atomic.Pointer[error] // met by a Load
 }
 
 // column is one served column, in its stored form.
@@ -57,7 +59,7 @@ func New(fields []schema.Field, chosen []int, layout *part.Layout) *Gatherer {
 // Plan prepares a batch, and returns the size of its body. If that would pass limit, it may stop
 // early with any size that does. The rows' parts must stay mapped until Fill returns.
 func (g *Gatherer) Plan(rows Rows, limit int) (size int, err error) {
-	g.rows, g.err = rows, nil
+	g.rows = rows
 	g.byBlock.sort(rows)
 	vectors := make([]*vector.Vector, len(g.columns))
 	for i, c := range g.columns {
@@ -83,8 +85,11 @@ func (g *Gatherer) Plan(rows Rows, limit int) (size int, err error) {
 // Fill writes every byte of the planned body, and returns the message's header, which is valid
 // until the next call.
 func (g *Gatherer) Fill(body []byte) (header []byte, err error) {
-	g.message.fill(body)
-	return g.message.header(), g.err
+	err = g.message.fill(body)
+	if loadErr := g.err.Swap(nil); loadErr != nil {
+		err = *loadErr
+	}
+	return g.message.header(), err
 }
 
 func (g *Gatherer) maskColumn() column {

@@ -1,8 +1,20 @@
 package gather
 
-import flatbuffers "github.com/google/flatbuffers/go"
+import (
+	"cmp"
+	"runtime"
+	"sync/atomic"
 
-const bufferAlignment = 64
+	flatbuffers "github.com/google/flatbuffers/go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+const (
+	bufferAlignment = 64
+	readsForACore   = 16 << 10 // rows times arrays that repay waking another core
+)
 
 // message is the plan of an IPC record batch. The library's writer would need finished arrays,
 // and would copy them.
@@ -10,7 +22,6 @@ type message struct {
 	rows, size, limit int
 	nodes             [][2]int // each array's length and nulls
 	buffers           []buffer
-	scratch           []byte
 	builder           flatbuffers.Builder
 }
 
@@ -30,13 +41,24 @@ func (m *message) addBuffer(size int, write func(dst []byte)) {
 
 func padded(size int) int { return (size + bufferAlignment - 1) &^ (bufferAlignment - 1) }
 
-func (m *message) fill(body []byte) {
-	for _, b := range m.buffers {
-		if b.size > 0 {
-			b.write(body[b.offset:][:b.size:b.size])
-			clear(body[b.offset+b.size : b.offset+padded(b.size)]) // bodies are reused
+// fill shares the buffers of a large batch among cores, since each core can wait on only so many
+// cache misses.
+func (m *message) fill(body []byte) error {
+	var next atomic.Int64
+	work := func() error {
+		for i := next.Add(1); int(i) <= len(m.buffers); i = next.Add(1) {
+			if b := m.buffers[i-1]; b.size > 0 {
+				b.write(body[b.offset:][:b.size:b.size])
+				clear(body[b.offset+b.size : b.offset+padded(b.size)]) // bodies are reused
+			}
 		}
+		return nil
 	}
+	var helpers errgroup.Group
+	for range min(runtime.GOMAXPROCS(0), len(m.nodes), m.rows*len(m.nodes)/readsForACore) - 1 {
+		helpers.Go(func() error { return fault.Damaged.Guard(work) })
+	}
+	return cmp.Or(fault.Damaged.Guard(work), helpers.Wait())
 }
 
 // header builds the Message of Arrow's Message.fbs, whose generated code the library keeps to itself.

@@ -64,9 +64,11 @@ func (l *tracedLeaf) trace(rows Rows) error {
 }
 
 func (l *tracedLeaf) load(dst []byte) {
+	c := copier{codec: l.codec}
 	for _, s := range l.spans {
 		size := int(s.hi-s.lo) * l.codec.Width()
-		l.codec.Decode(dst[:size], s.page.Values, int(s.lo))
+		c.add(dst[:size], s.page.Values, int(s.lo))
 		dst = dst[size:]
 	}
+	c.flush()
 }

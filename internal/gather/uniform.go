@@ -1,7 +1,9 @@
 package gather
 
 import (
+	"iter"
 	"slices"
+	"unsafe"
 
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/vector"
@@ -21,12 +23,20 @@ func (g *Gatherer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) 
 	if f.Storage == schema.Bytes {
 		shape = schema.Shape{rowBytes}
 	}
-	values.Load = func(dst []byte) {
-		for block, chunks := range g.rows.Blocks {
-			if err := copyRows(dst, &chunks[leaf], g.byBlock.of(block), codec, rowBytes); err != nil {
-				g.err = err
-				return
+	switch {
+	case rowBytes == 4 && codec.Verbatim():
+		values.Load = func(dst []byte) { loadWords[uint32](g, dst, leaf) }
+	case rowBytes == 8 && codec.Verbatim():
+		values.Load = func(dst []byte) { loadWords[uint64](g, dst, leaf) }
+	default:
+		values.Load = func(dst []byte) {
+			c, perRow := copier{codec: codec}, rowBytes/codec.Width()
+			for run := range g.runs(leaf) {
+				for _, m := range run.moves {
+					c.add(dst[rowBytes*int(m.to):][:rowBytes], run.values, perRow*int(m.from-run.firstRow))
+				}
 			}
+			c.flush()
 		}
 	}
 	return column{v, func() error {
@@ -40,33 +50,68 @@ func (g *Gatherer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) 
 	}}
 }
 
-func copyRows(dst []byte, chunk *part.Chunk, moves []move, codec part.Codec, rowBytes int) error {
-	shift, perRow := chunk.Shift&31, rowBytes/codec.Width()
-	for len(moves) > 0 {
-		index := moves[0].from >> shift
-		page, err := chunk.Page(int(index))
-		if err != nil {
-			return err
-		}
-		first, src, n := index<<shift, page.Values, 0
-		// A scalar is a cache miss. Short loops let the processor have many under way at once.
-		switch {
-		case rowBytes == 4 && codec.Verbatim():
-			for ; n < len(moves) && moves[n].from>>shift == index; n++ {
-				*(*[4]byte)(dst[4*int(moves[n].to):]) = [4]byte(src[4*int(moves[n].from-first):])
-			}
-		case rowBytes == 8 && codec.Verbatim():
-			for ; n < len(moves) && moves[n].from>>shift == index; n++ {
-				*(*[8]byte)(dst[8*int(moves[n].to):]) = [8]byte(src[8*int(moves[n].from-first):])
-			}
-		default:
-			for ; n < len(moves) && moves[n].from>>shift == index; n++ {
-				codec.Decode(dst[rowBytes*int(moves[n].to):][:rowBytes], src, perRow*int(moves[n].from-first))
+// loadWords gathers rows of one machine word. Each is a cache miss, and the processor overlaps
+// misses only in a very short loop; so the addresses are worked out first, in a loop of their own.
+func loadWords[Word uint32 | uint64](g *Gatherer, dst []byte, leaf int) {
+	var addresses [1024]*Word
+	n, moves := 0, g.byBlock.moves
+	for run := range g.runs(leaf) {
+		words := asWords[Word](run.values)
+		for _, m := range run.moves {
+			addresses[n] = &words[m.from-run.firstRow]
+			if n++; n == len(addresses) {
+				fetch(asWords[Word](dst), addresses[:], moves)
+				n, moves = 0, moves[n:]
 			}
 		}
-		moves = moves[n:]
 	}
-	return nil
+	fetch(asWords[Word](dst), addresses[:n], moves)
+}
+
+//go:noinline
+func fetch[Word uint32 | uint64](dst []Word, addresses []*Word, moves []move) {
+	for i, m := range moves[:len(addresses)] {
+		dst[m.to] = *addresses[i]
+	}
+}
+
+// asWords needs no alignment on amd64 and arm64.
+func asWords[Word uint32 | uint64](b []byte) []Word {
+	return unsafe.Slice((*Word)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(Word(0))))
+}
+
+// run is some moves from one page.
+type run struct {
+	moves    []move
+	values   []byte
+	firstRow int32
+}
+
+// runs yields all the batch's moves in order, with the pages of a leaf. It stops at a bad page.
+func (g *Gatherer) runs(leaf int) iter.Seq[run] {
+	return func(yield func(run) bool) {
+		for block, chunks := range g.rows.Blocks {
+			chunk := &chunks[leaf]
+			for moves, shift := g.byBlock.of(block), chunk.Shift&31; len(moves) > 0; {
+				index, n := moves[0].from>>shift, 1
+				if chunk.Pages() == 1 {
+					n = len(moves)
+				}
+				for n < len(moves) && moves[n].from>>shift == index {
+					n++
+				}
+				page, err := chunk.Page(int(index))
+				if err != nil {
+					g.err.Store(new(err))
+					return
+				}
+				if !yield(run{moves[:n], page.Values, index << shift}) {
+					return
+				}
+				moves = moves[n:]
+			}
+		}
+	}
 }
 
 // byBlock holds a batch's rows grouped by block, so that reads that are close come together.

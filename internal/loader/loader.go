@@ -6,7 +6,7 @@ package loader
 
 import (
 	"math"
-	"sort"
+	"math/bits"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/epoch"
@@ -43,6 +43,8 @@ type dataset struct {
 	blocks    []epoch.Block
 	firstRows []int64 // of each block
 	places    []place // of each block
+	nearby    []int32 // the block of every 2^nearShift-th row
+	nearShift int
 }
 
 type place struct{ part, block int }
@@ -68,11 +70,22 @@ func (l *Loader) open(reference string) (*dataset, error) {
 			row += b.Rows
 		}
 	}
-	const bytesPerBlock, bytesPerField = 128, 1024
+	d.nearShift = bits.Len64(uint64(d.Rows) / uint64(8*len(d.blocks)+1))
+	for block, b := range d.blocks {
+		for int64(len(d.nearby))<<d.nearShift < d.firstRows[block]+b.Rows {
+			d.nearby = append(d.nearby, int32(block))
+		}
+	}
+	const bytesPerBlock, bytesPerField = 160, 1024
 	l.datasets.add(id, d, int64(bytesPerBlock*len(d.blocks)+bytesPerField*len(d.Fields)))
 	return d, nil
 }
 
+// blockOf avoids a binary search, in which every step is a branch that shuffled rows make unpredictable.
 func (d *dataset) blockOf(row int64) int {
-	return sort.Search(len(d.firstRows), func(i int) bool { return d.firstRows[i] > row }) - 1
+	block := int(d.nearby[row>>d.nearShift])
+	for block+1 < len(d.firstRows) && d.firstRows[block+1] <= row {
+		block++
+	}
+	return block
 }

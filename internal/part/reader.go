@@ -124,6 +124,9 @@ func (r *Reader) Chunks(block int) ([]Chunk, error) {
 	return *r.blocks[block].Load(), nil
 }
 
+// Pages returns the number of pages in the chunk.
+func (c *Chunk) Pages() int { return len(c.pages) }
+
 // Page returns the chunk's i-th page.
 func (c *Chunk) Page(i int) (*Page, error) {
 	if page := c.pages[i].checked.Load(); page != nil {

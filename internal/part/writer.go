@@ -17,7 +17,7 @@ import (
 
 // pageBytes is the most that a page holds, on average over its chunk. A page is what gets
 // checksummed when one of its rows is first read.
-const pageBytes = 320 << 10
+const pageBytes = 384 << 10
 
 // Parquet's encodings.
 const (
@@ -50,7 +50,8 @@ type pageIndex struct {
 // NewWriter starts a part.
 func NewWriter(out io.Writer, layout *Layout) *Writer {
 	w := &Writer{layout: layout, digest: sha256.New(), info: Info{Blocks: []Block{}}}
-	w.out = bufio.NewWriterSize(io.MultiWriter(out, w.digest), 128<<10)
+	// Whole, aligned 2 MiB writes let Linux cache the file in huge pages.
+	w.out = bufio.NewWriterSize(io.MultiWriter(out, w.digest), 2<<20)
 	w.write([]byte(magic))
 	return w
 }
@@ -59,7 +60,7 @@ func NewWriter(out io.Writer, layout *Layout) *Writer {
 func (w *Writer) Size() int64 { return w.info.Size }
 
 func (w *Writer) write(data []byte) {
-	_, _ = w.out.Write(data) // Flush reports the error
+	_, _ = w.out.Write(data) // the error stays, for WriteBlock and Close
 	w.info.Size += int64(len(data))
 }
 
@@ -91,7 +92,8 @@ func (w *Writer) WriteBlock(columns []*vector.Vector) error {
 	block.Size, block.TableSize, block.TableCRC = w.info.Size-start, int64(len(w.table)), checksum(0, w.table)
 	w.info.Rows += block.Rows
 	w.info.Blocks = append(w.info.Blocks, block)
-	return w.out.Flush()
+	_, err = w.out.Write(nil) // reports an earlier failure
+	return err
 }
 
 // writeChunk writes a leaf's pages and returns their ColumnChunk. Every page but the last holds
@@ -101,7 +103,10 @@ func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (ob
 	for _, v := range path {
 		size += 4 * len(v.Lengths.Offsets)
 	}
-	shift := bits.Len(uint(min(pageBytes*rows/size, 2*rows) / 2))
+	shift := bits.Len(uint(rows - 1))
+	if size > pageBytes {
+		shift = bits.Len(uint(pageBytes * rows / size / 2))
+	}
 	w.table = le.AppendUint32(w.table, uint32(shift))
 
 	start, levels := w.info.Size, 0

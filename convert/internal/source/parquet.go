@@ -25,8 +25,8 @@ const (
 	parquetMagic = "PAR1"
 	// A segment is the fewest row groups that hold this many bytes before compression.
 	parquetSegmentBytes = 64 << 20
-	// What the library holds for a column: a page and a dictionary, as writers size them.
-	parquetColumnMemory = 2 << 20
+	// What the library holds for a column: a page and a dictionary, each before and after decoding.
+	parquetColumnMemory = 4 << 20
 )
 
 // parquetFile reads through the library, but takes its types from parquetSchema.
@@ -128,7 +128,7 @@ func measureGroup(group *metadata.RowGroupMetaData) (size, held int64, err error
 			return 0, 0, err
 		}
 		size += max(chunk.TotalUncompressedSize(), 4*chunk.NumValues()) // dictionaries hide the size
-		held += min(chunk.TotalUncompressedSize(), parquetColumnMemory)
+		held += min(2*chunk.TotalUncompressedSize(), parquetColumnMemory)
 	}
 	return size, held, nil
 }

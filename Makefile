@@ -1,0 +1,28 @@
+BIN := .env/bin
+
+.PHONY: build test lint bench
+
+build:
+	go build -o bin/flightsrv ./cmd/flightsrv
+
+test: build .env/ready
+	go test -race -count=1 ./...
+	cd integration/arrow15 && go test -race -count=1 ./...
+	$(BIN)/python -m pytest
+
+lint: .env/ready $(BIN)/golangci-lint
+	$(BIN)/golangci-lint run
+	cd integration/arrow15 && ../../$(BIN)/golangci-lint run
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: build .env/ready
+	$(BIN)/python -m bench $(ARGS)
+
+.env/ready: scripts/setup-env
+	scripts/setup-env
+
+# Only an environment made without micromamba lacks it.
+$(BIN)/golangci-lint: | .env/ready
+	test -x $@ || GOBIN="$(CURDIR)/$(BIN)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2

@@ -1,0 +1,100 @@
+"""Times shuffled epochs to a stock pyarrow client, and conversion within a memory budget."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import pyarrow.flight as flight
+
+from bench.workloads import DATA, WORKLOADS, Workload
+
+BINARY = str(Path(__file__).parent.parent / "bin" / "flightsrv")
+MEMORY_MIB = 128
+
+
+@contextmanager
+def connect(*command: str) -> Iterator[flight.FlightClient]:
+    """Starts a server that prints its address, and yields a client of it."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        assert server.stdout is not None
+        try:
+            with flight.connect(server.stdout.readline().split()[-1]) as client:
+                client.wait_for_available()
+                yield client
+        finally:
+            server.kill()
+
+
+def epoch_rate(client: flight.FlightClient, workload: Workload, epoch: int) -> float:
+    """Returns rows a second, after checking that each row came once, and shuffled."""
+    ticket = flight.Ticket(json.dumps({"dataset": workload.name, "epoch": epoch, "batch_size": workload.batch_size}))
+    start = time.perf_counter()
+    batches = [chunk.data.column(0).to_numpy().copy() for chunk in client.do_get(ticket)]
+    seconds = time.perf_counter() - start
+    ids, stored = np.concatenate(batches), np.arange(workload.rows)
+    if not np.array_equal(np.sort(ids), stored) or np.array_equal(ids, stored):
+        raise RuntimeError(f"{workload.name}: epoch {epoch} is not a shuffle of the rows")
+    return workload.rows / seconds
+
+
+def convert(workload: Workload, cache: str) -> str:
+    start = time.perf_counter()
+    command = [BINARY, "warm", str(workload.file()), "--cache", cache, "--memory", f"{MEMORY_MIB}MiB"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        peak = 0
+        while process.poll() is None:
+            peak = max(peak, peak_resident_kib(process.pid))
+            time.sleep(0.02)
+    if process.returncode != 0:
+        raise RuntimeError(f"{workload.name}: warm failed")
+    return f"{time.perf_counter() - start:.1f} s, peak RSS {peak / 1024 / MEMORY_MIB:.2f}x of {MEMORY_MIB} MiB"
+
+
+def peak_resident_kib(pid: int) -> int:
+    """Reads /proc, because a child's rusage starts from its parent's size. It gives 0 off Linux."""
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except OSError:
+        return 0
+    return next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0)
+
+
+def measure(workload: Workload, rounds: int) -> None:
+    source = str(workload.file())
+    with tempfile.TemporaryDirectory(dir=DATA) as cache:
+        print(f"{workload.name}\n  conversion          {convert(workload, cache)}")
+        first, later, rival = [], [], []
+        with connect(sys.executable, "-m", "bench.pyarrow_server", source) as theirs:
+            epoch_rate(theirs, workload, 0)  # its warm-up is not counted
+            for epoch in range(1, rounds + 1):
+                with connect(BINARY, "serve", "--cache", cache, "--listen", "127.0.0.1:0") as ours:
+                    first.append(epoch_rate(ours, workload, 0))
+                    later.append(epoch_rate(ours, workload, epoch))
+                rival.append(epoch_rate(theirs, workload, epoch))
+    for label, rates in [("pyarrow take", rival), ("flightsrv", later), ("flightsrv, 1st epoch", first)]:
+        print(f"  {label:<20}{median(rates):>10,.0f} rows/s  ({min(rates):,.0f} to {max(rates):,.0f})")
+    print(f"  against pyarrow     {median(later) / median(rival):.2f}x  (target 1)")
+    print(f"  1st against later   {median(first) / median(later):.2f}x  (target 0.5)", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=WORKLOADS, action="append", help="run this workload; repeatable")
+    parser.add_argument("--rounds", type=int, default=7)
+    args = parser.parse_args()
+    print(f"{os.cpu_count()} cores; medians of {args.rounds} interleaved rounds")
+    for name in args.only or WORKLOADS:
+        measure(WORKLOADS[name], args.rounds)
+
+
+if __name__ == "__main__":
+    main()
