@@ -1,0 +1,118 @@
+"""Drives the built binary, as a user would."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.flight as flight
+
+ROOT = Path(__file__).parent.parent
+BINARY = ROOT / "bin" / "flightsrv"
+
+
+def run(*args, status=0, **options):
+    done = subprocess.run([BINARY, *map(str, args)], capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == status, done.stderr
+    assert "panic" not in done.stderr
+    return done
+
+
+def warm(cache, *args, **options):
+    return json.loads(run("warm", "--json", "--cache", cache, *args, **options).stdout)
+
+
+def snapshot(cache):
+    """Returns every file of a cache with its contents."""
+    return {path: path.read_bytes() for path in Path(cache).rglob("*") if path.is_file()}
+
+
+def command(**body):
+    return flight.FlightDescriptor.for_command(json.dumps(body))
+
+
+class Server:
+    def __init__(self, cache, *args, listen="127.0.0.1:0"):
+        self.cache = cache
+        self.log = Path(f"{cache}.log")
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [BINARY, "serve", "--cache", cache, "--listen", listen, *map(str, args)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        line = self.process.stdout.readline()
+        assert line.startswith("listening on "), self.log.read_text()
+        self.uri = line.split()[-1]
+        self.client = flight.connect(self.uri)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.process.kill()
+        self.process.communicate()
+        assert "panic" not in self.log.read_text()
+
+    def upload(self, table, chunk=None, **body):
+        writer, results = self.client.do_put(command(rows=table.num_rows, **body), table.schema)
+        writer.write_table(table, max_chunksize=chunk)
+        return finish(writer, results)
+
+    def info(self, **request):
+        return self.client.get_flight_info(command(**request))
+
+    def get(self, **request):
+        return self.client.do_get(flight.Ticket(json.dumps(request)))
+
+    def read(self, dataset, **request):
+        table = self.get(dataset=dataset, **{"shuffle": False, **request}).read_all()
+        table.validate(full=True)
+        return table
+
+    def steps(self, **request):
+        """Returns each batch's ids and metadata."""
+        return [(c.data["id"].to_pylist(), json.loads(c.app_metadata.to_pybytes())) for c in self.get(**request)]
+
+    def action(self, kind, **body):
+        (result,) = self.client.do_action(flight.Action(kind, json.dumps(body).encode()))
+        return json.loads(result.body.to_pybytes())
+
+
+def finish(writer, results):
+    writer.done_writing()
+    result = results.read()
+    writer.close()
+    return json.loads(result.to_pybytes())
+
+
+def values(array):
+    """Is to_pylist, but gives tensors their shapes."""
+    if isinstance(array, pa.ChunkedArray):
+        return [value for chunk in array.chunks for value in values(chunk)]
+    return [nest(value, array.type) for value in array.to_pylist()]
+
+
+def nest(value, kind):
+    if value is None:
+        return None
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return fold(value, kind.shape)
+    if pa.types.is_struct(kind):
+        return {field.name: nest(value[field.name], field.type) for field in kind}
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return [nest(element, kind.value_type) for element in value]
+    return value
+
+
+def fold(flat, shape):
+    if len(shape) == 1:
+        return flat
+    step = len(flat) // max(shape[0], 1)
+    return [fold(flat[i * step : (i + 1) * step], shape[1:]) for i in range(shape[0])]
+
+
+def shape_of(field, key=b"flightsrv.shape"):
+    return json.loads(field.metadata[key])

@@ -1,0 +1,175 @@
+"""warm, ls and inspect, and what they leave in the cache."""
+
+import hashlib
+import json
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.feather as feather
+import pyarrow.parquet as pq
+import pytest
+from harness import BINARY, Server, run, snapshot, warm
+
+
+@pytest.fixture
+def prices(tmp_path):
+    path = tmp_path / "prices.2024.csv"
+    path.write_text("id,price\n1,2.5\n2,3\n")
+    return path
+
+
+@pytest.fixture(scope="module")
+def big(tmp_path_factory):
+    """Is large enough to be cut into segments."""
+    path = tmp_path_factory.mktemp("big") / "big.parquet"
+    rows = np.arange(6_000_000)
+    pq.write_table(pa.table({"id": rows, "twice": 2 * rows}), path, use_dictionary=False)
+    return path
+
+
+def test_warm_ls_and_inspect(cache, prices):
+    first = warm(cache, prices)
+    assert (first["name"], first["rows"], first["cached"]) == ("prices", 2, False)
+    assert hashlib.sha256((cache / "manifests" / f"{first['id']}.json").read_bytes()).hexdigest() == first["id"]
+    before = {path: path.stat().st_ino for path in (cache / "parts").iterdir()}
+    assert warm(cache, prices) == {**first, "cached": True}
+    assert {path: path.stat().st_ino for path in (cache / "parts").iterdir()} == before
+
+    for reference in ("prices", first["id"], first["id"][:6]):
+        assert json.loads(run("inspect", reference, "--json", "--cache", f"file:{cache}").stdout) == first
+    assert re.search(r"price +float64 +\(None,\)", run("inspect", "prices", "--cache", f"file://{cache}").stdout)
+    environment = {**os.environ, "FLIGHTSRV_CACHE": str(cache)}
+    assert re.search(rf"prices +{first['id'][:12]} +2 ", run("ls", env=environment).stdout)
+    assert [d["id"] for d in json.loads(run("ls", "--json", env=environment).stdout)] == [first["id"]]
+
+
+def test_ls_of_no_cache_is_empty_and_makes_none(cache):
+    assert json.loads(run("ls", "--json", "--cache", cache).stdout) == []
+    assert not cache.exists()
+
+
+def test_the_id_depends_on_neither_path_nor_threads_nor_memory(tmp_path, big):
+    copy = shutil.copy(big, tmp_path / "elsewhere")
+    one = warm(tmp_path / "a", big, "--memory", "32MiB", env={**os.environ, "GOMAXPROCS": "1"})
+    many = warm(tmp_path / "b", copy, env={**os.environ, "GOMAXPROCS": "8"})
+    assert one["id"] == many["id"]
+    assert len(one["file_urls"]) > 1
+    assert pa.concat_tables(pq.read_table(url) for url in one["file_urls"]).equals(pq.read_table(big))
+
+
+@pytest.mark.parametrize("settled", [False, True])
+def test_a_change_that_keeps_size_and_time_converts_again(cache, prices, settled):
+    if settled:  # so that the index vouches for the hash
+        time.sleep(2.1)
+    first, before = warm(cache, prices), prices.stat()
+    prices.write_text(prices.read_text().replace("2.5", "9.5"))
+    os.utime(prices, ns=(before.st_atime_ns, before.st_mtime_ns))
+    second = warm(cache, prices)
+    assert not second["cached"]
+    assert second["id"] != first["id"]
+    assert pq.read_table(second["file_urls"][0])["price"].to_pylist() == [9.5, 3]
+
+
+def test_a_moved_cache_still_has_its_conversions(cache, prices, tmp_path):
+    first = warm(cache, prices)
+    second = warm(cache.rename(tmp_path / "moved here"), prices)
+    assert (second["id"], second["cached"]) == (first["id"], True)
+    assert "/moved%20here/parts/" in second["file_urls"][0]
+
+
+def test_racing_processes_beside_a_server_agree(cache, prices):
+    with Server(cache) as server:
+        args = [BINARY, "warm", "--json", "--cache", cache, prices]
+        racers = [subprocess.Popen(args, stdout=subprocess.PIPE) for _ in range(6)]
+        (dataset,) = {json.loads(racer.communicate()[0])["id"] for racer in racers}
+        assert server.read("prices").schema.metadata[b"flightsrv.dataset"] == dataset.encode()
+
+
+def test_a_newer_cache_is_refused(cache, prices):
+    warm(cache, prices)
+    assert json.loads((cache / "flightsrv.json").read_text()) == {"format": 1}
+    (cache / "flightsrv.json").write_text('{"format": 2}')
+    before = snapshot(cache)
+    for args in (["ls"], ["warm", prices], ["serve", "--listen", "127.0.0.1:0"]):
+        assert "upgrade flightsrv" in run(*args, "--cache", cache, status=1).stderr
+    assert snapshot(cache) == before
+
+
+def write_stream(table, path):
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table)
+
+
+@pytest.mark.parametrize("keep", [0.5, -8, -1])
+@pytest.mark.parametrize(
+    ("name", "write"), [("a.parquet", pq.write_table), ("a.arrow", feather.write_feather), ("a.arrows", write_stream)]
+)
+def test_a_truncated_file_is_refused(cache, tmp_path, name, write, keep):
+    path = tmp_path / name
+    write(pa.table({"n": range(1000)}), path)
+    data = path.read_bytes()
+    path.write_bytes(data[: keep if keep < 0 else int(len(data) * keep)])
+    assert f'"{path}": it is truncated' in run("warm", path, "--cache", cache, status=1).stderr
+    assert snapshot(cache) == {}
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.csv", "a.jsonl", "a.png"])
+@pytest.mark.parametrize("data", [b"", b"\x89PNG\r\n\x1a\n" + bytes(range(256))])
+def test_a_foreign_file_is_refused(cache, tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    assert name in run("warm", tmp_path / name, "--cache", cache, status=1).stderr
+    assert snapshot(cache) == {}
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "cause"),
+    [
+        (["chill"], 2, "chill"),
+        (["warm"], 2, "SOURCE"),
+        (["inspect"], 2, "DATASET"),
+        (["ls", "--wide"], 2, "--wide"),
+        (["warm", "a.csv", "--shape", "x"], 2, "COLUMN=DIMENSIONS"),
+        (["warm", "a.csv", "--shape", "x=2,b"], 2, '"b" is not a dimension'),
+        (["warm", "a.csv", "--dtype", "int8"], 2, "float32"),
+        (["warm", "a.csv", "--memory", "lots"], 2, "512MiB"),
+        (["warm", "a.csv", "--name", "a/b"], 2, "cannot be a name"),
+        (["serve", "--listen", "8815"], 2, "HOST:PORT"),
+        (["serve", "--name", "a"], 2, "SOURCE"),
+        (["warm", "absent.csv"], 1, "does not exist"),
+        (["warm", "*.absent"], 1, "no data file"),
+        (["warm", "*.csv", "--shape", "cost=2"], 1, "the columns are id, price"),
+        (["warm", "*.csv", "--shape", "price=2"], 1, "not arrays"),
+        (["inspect", "absent"], 1, '"absent"'),
+    ],
+)
+def test_exit_status(cache, prices, args, status, cause):
+    done = run(*args, "--cache", cache, status=status, cwd=prices.parent)
+    assert cause in done.stderr
+    assert done.stdout == ""
+
+
+def on_terminal(*args):
+    ours, theirs = pty.openpty()
+    process = subprocess.Popen([BINARY, *args], stdout=subprocess.PIPE, stderr=theirs)
+    os.close(theirs)
+    screen = b""
+    while b"rows/s" not in screen:
+        screen += os.read(ours, 4096)
+    return process, ours, screen.decode(errors="replace")
+
+
+def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing(cache, big):
+    process, terminal, screen = on_terminal("warm", big, "--cache", cache)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    os.close(terminal)
+    assert re.search(r"converting [\d,]+ rows, [\d,]+ rows/s, \w+ left", screen)
+    assert process.returncode == 1
+    assert snapshot(cache) == {}

@@ -1,0 +1,254 @@
+"""Uploads, actions, bad input, and the life of the server."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.flight as flight
+import pytest
+from harness import ROOT, Server, command, finish, shape_of, snapshot
+
+SMALL = pa.table({"id": [1, 2, 3], "x": [[1.0], [2.0], [3.0]]})
+
+
+def large(rows):
+    pixels = np.random.default_rng(0).random((rows, 1024), dtype=np.float32)
+    return pa.table({"id": np.arange(rows), "pixels": pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)})
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small(server):
+    return server.upload(SMALL, name="small")
+
+
+@pytest.fixture
+def unchanged(server):
+    before = snapshot(server.cache)
+    yield
+    assert snapshot(server.cache) == before
+    assert server.read("small").num_rows == 3
+
+
+def test_messages_far_over_4_mib_go_both_ways(server):
+    table = large(10_000)
+    description = server.upload(table)
+    assert (description["rows"], description["cached"], description["name"]) == (10_000, False, "")
+    (chunk,) = server.get(dataset=description["id"], shuffle=False, batch_size=10_000)
+    assert pa.table(chunk.data).equals(table)
+    assert server.upload(table, chunk=999) == {**description, "cached": True}
+
+
+def test_a_path_upload_publishes_at_the_end_of_the_stream(server, small):
+    writer, results = server.client.do_put(flight.FlightDescriptor.for_path("by path"), SMALL.schema)
+    writer.write_table(SMALL)
+    assert finish(writer, results)["id"] == small["id"]
+    assert server.action("inspect", dataset="by path") == {**small, "name": "by path"}
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_commit_publishes(server, small, alone):
+    writer, results = server.client.do_put(command(), SMALL.schema)
+    writer.write_with_metadata(SMALL.to_batches()[0], b"" if alone else b'{"commit": true}')
+    if alone:
+        writer.write_metadata(b'{"commit": true}')
+    assert finish(writer, results)["id"] == small["id"]
+
+
+@pytest.mark.parametrize(
+    ("body", "metadata", "cause"),
+    [
+        ({}, [b""], "not committed"),
+        ({}, [b'{"commit": true}', b""], "not committed"),
+        ({}, [b'{"commit": false}'], "not committed"),
+        ({"rows": 9}, [b""], "1 rows arrived where .rows. promised 9"),
+        ({"rows": 1, "shape": {}}, [b""], 'unknown key "shape"'),
+        ({"rows": 1, "shapes": {"y": [1]}}, [b""], 'declared for "y"'),
+        ({"rows": 1, "dtype": "int8"}, [b""], "int8"),
+        ({"rows": 1, "name": "../up"}, [b""], "cannot be a name"),
+        ({"rows": 1, "name": "a" * 64}, [b""], "looks like an id"),
+    ],
+)
+@pytest.mark.usefixtures("unchanged")
+def test_an_upload_that_is_not_whole_publishes_nothing(server, body, metadata, cause):
+    batch = pa.record_batch({"new": [[7]]}, pa.schema([("new", pa.list_(pa.uint8()))]))
+
+    def upload():
+        writer, _ = server.client.do_put(command(**{"name": "partial", **body}), batch.schema)
+        with writer:
+            for each in metadata:
+                writer.write_with_metadata(batch, each)
+
+    with pytest.raises(pa.ArrowInvalid, match=cause):
+        upload()
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (pa.table([[1], [2]], names=["a", "a"]), 'two columns are named "a"'),
+        (pa.table({}), "no columns"),
+        (pa.table({"u": pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])}), '"u" has the type'),
+        (pa.table({"s": pa.array([b"ok", b"\xff"]).view(pa.string())}), 'column "s", row 1: .* is not UTF-8'),
+        (pa.table({"t": pa.array([2**62], pa.timestamp("s"))}), 'column "t", row 0: .* overflow'),
+        (pa.table({"d": pa.DictionaryArray.from_arrays([5], ["a"], safe=False)}), "malformed"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.usefixtures("unchanged")
+def test_a_frame_that_cannot_be_stored_is_refused(server, table, cause):
+    with pytest.raises(pa.ArrowInvalid, match=cause):
+        server.upload(table)
+
+
+@pytest.mark.usefixtures("unchanged")
+def test_a_killed_uploader_leaves_nothing(server):
+    script = """
+import sys, pyarrow as pa, pyarrow.flight as flight
+table = pa.table({"n": pa.array(range(3_000_000))})
+writer, _ = flight.connect(sys.argv[1]).do_put(flight.FlightDescriptor.for_path("killed"), table.schema)
+writer.write_table(table, max_chunksize=100_000)
+input()
+"""
+    with subprocess.Popen([sys.executable, "-c", script, server.uri], stdin=subprocess.PIPE) as uploader:
+        wait_until(lambda: any((server.cache / "staging").iterdir()))
+        uploader.kill()
+    wait_until(lambda: not any((server.cache / "staging").iterdir()))
+
+
+@pytest.mark.parametrize(
+    ("ticket", "error", "cause"),
+    [
+        ({"dataset": "nope"}, pa.ArrowKeyError, '"nope"'),
+        ({"dataset": "f" * 64}, pa.ArrowKeyError, "not in the cache"),
+        ({"dataset": "../flightsrv.json"}, pa.ArrowKeyError, "no dataset"),
+        ({"dataset": "é" * 100_000}, pa.ArrowKeyError, "no dataset"),
+        ({}, pa.ArrowInvalid, '"dataset" is missing'),
+        ({"dataset": "small", "columns": ["y"]}, pa.ArrowInvalid, 'unknown column "y"; the columns are id, x'),
+        ({"dataset": "small", "columns": ["x", "x"]}, pa.ArrowInvalid, "twice"),
+        ({"dataset": "small", "batchsize": 1}, pa.ArrowInvalid, 'unknown key "batchsize"'),
+        ({"dataset": "small", "shards": 2, "shard": 2}, pa.ArrowInvalid, '"shard" 2 is out of range'),
+        ({"dataset": "small", "resume": {}}, pa.ArrowInvalid, "resume"),
+        ({"dataset": "small", "batch_size": 2**31 - 1, "remainder": "mask"}, pa.ArrowInvalid, "lower batch_size"),
+        (b'{"dataset": ', pa.ArrowInvalid, "malformed JSON"),
+        (b"\xff\x00", pa.ArrowInvalid, "malformed JSON"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.usefixtures("unchanged")
+def test_a_bad_request_names_its_cause(server, ticket, error, cause):
+    body = ticket if isinstance(ticket, bytes) else json.dumps(ticket).encode()
+    for call in (server.client.get_flight_info, server.client.get_schema):
+        with pytest.raises(error, match=cause):
+            call(flight.FlightDescriptor.for_command(body))
+    with pytest.raises(error, match=cause):
+        server.client.do_get(flight.Ticket(body)).read_all()
+
+
+def test_the_warm_action(server):
+    assert [action.type for action in server.client.list_actions()] == ["warm", "inspect"]
+    (server.root / "pairs.jsonl").write_text('{"p": [1.5, 2]}\n')
+    body = {"sources": [str(server.root / "*.jsonl")], "name": "p", "shapes": {"p": [2, 1]}, "dtype": "float32"}
+    first = server.action("warm", **body)
+    assert (first["cached"], first["columns"]) == (False, [{"name": "p", "dtype": "float32", "shape": [2, 1]}])
+    assert server.action("warm", **body) == {**first, "cached": True}
+    with pytest.raises(pa.ArrowKeyError, match="does not exist"):
+        server.action("warm", sources=["absent.csv"])
+    with pytest.raises(pa.ArrowInvalid, match='unknown action "chill"'):
+        server.action("chill")
+
+
+@pytest.mark.usefixtures("unchanged")
+def test_the_warm_action_stays_under_its_roots(server):
+    outside = Path(f"{server.root}-private")
+    outside.mkdir()
+    (outside / "secret.csv").write_text("a\n1\n")
+    links = server.root / "links"
+    links.mkdir()
+    (links / "file.csv").symlink_to(outside / "secret.csv")
+    (server.root / "door").symlink_to(outside)
+    for source in [
+        outside,
+        outside / "absent.csv",
+        f"file://{outside}/secret.csv",
+        f"../{outside.name}/secret.csv",
+        server.root.parent / "*" / "secret.csv",
+        "links",
+        "links/*.csv",
+        "door/secret.csv",
+        "door/*",
+    ]:
+        with pytest.raises(flight.FlightUnauthorizedError, match="--source-root"):
+            server.action("warm", sources=[str(source)])
+
+
+def test_without_a_root_the_warm_action_reads_nothing(cache):
+    with Server(cache) as server, pytest.raises(flight.FlightUnauthorizedError, match="--source-root"):
+        server.action("warm", sources=[str(ROOT / "examples" / "figures.jsonl")])
+
+
+def test_sigterm_lets_a_stream_finish(cache):
+    with Server(cache, "--drain", "60s") as server:
+        reader = server.get(dataset=server.upload(large(20_000))["id"], batch_size=100)
+        reader.read_chunk()
+        server.process.send_signal(signal.SIGTERM)
+        wait_until(lambda: "draining" in server.log.read_text())
+        assert reader.read_all().num_rows == 19_900
+        assert server.process.wait(60) == 0
+
+
+def test_a_stream_that_outlasts_the_drain_ends_in_an_error(cache):
+    with Server(cache, "--drain", "100ms") as server:
+        reader = server.get(dataset=server.upload(large(10))["id"], shards=1, batch_size=100_000, remainder="mask")
+        server.process.send_signal(signal.SIGTERM)
+        assert server.process.wait(60) == 0
+        with pytest.raises(flight.FlightError):
+            reader.read_all()
+
+
+def test_a_unix_socket_is_reused_after_a_kill(cache, tmp_path_factory):
+    socket = tmp_path_factory.mktemp("s") / "s"
+    for _ in range(2):
+        with Server(cache, listen=f"unix:{socket}") as server:
+            assert server.uri == f"grpc+unix://{socket}"
+            assert server.upload(SMALL)["rows"] == 3
+
+
+def python(*args):
+    return subprocess.run([sys.executable, *args], check=True, capture_output=True, text=True, timeout=60).stdout
+
+
+def test_the_example_and_the_logged_snippet_run(cache):
+    with Server(cache, ROOT / "examples" / "figures.jsonl") as server:
+        assert python(ROOT / "examples" / "read_epoch.py", server.uri).splitlines() == [
+            f"shard {shard}, step {step}: pixels ({rows}, 8, 8)"
+            for shard in (0, 1)
+            for step, rows in enumerate([32, 28])
+        ]
+        wait_until(lambda: "print(" in server.log.read_text())
+        snippet = server.log.read_text().split("from Python:")[1]
+        assert python("-c", snippet) == "120 ['id', 'label', 'pixels', 'lit']\n"
+
+
+DIGITS = ROOT.parent / "shared" / "data" / "digits.parquet"
+
+
+@pytest.mark.skipif(not DIGITS.exists(), reason="the UCI digits are not beside the checkout")
+def test_two_shards_of_the_digits(cache):
+    with Server(cache, DIGITS) as server:
+        info = server.info(dataset="digits", shards=2, batch_size=32, remainder="exact")
+        assert shape_of(info.schema.field("pixels")) == [64]
+        shards = [server.client.do_get(endpoint.ticket).read_all() for endpoint in info.endpoints]
+        assert [shard["pixels"].combine_chunks().to_numpy_ndarray().shape for shard in shards] == [(899, 64), (898, 64)]
+        assert sorted(pa.concat_tables(shards)["id"].to_pylist()) == list(range(1797))
