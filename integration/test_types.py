@@ -118,8 +118,12 @@ def test_each_batch_may_bring_its_own_dictionary(server):
     assert server.read(server.upload(table)["id"])["x"].to_pylist() == ["a", "b", "b", "c"]
 
 
-def random_column(rng, depth, pack):
-    """Returns a type and a function that draws one of its values. Without pack, no array holds small integers."""
+def random_column(rng, depth, pack, fixed):
+    """Returns a type and a function that draws one of its values.
+
+    Without pack there are no small integers, whose arrays the cache packs. Without fixed there are
+    no fixed-size lists, which pyarrow cannot write to Parquet once they are null.
+    """
     nulls = rng.choice([0, 0, 0.2, 0.9])
     form = rng.choice(["leaf", "list", "list", "fixed", "struct", "map"]) if depth else "leaf"
     if form == "leaf":
@@ -129,19 +133,19 @@ def random_column(rng, depth, pack):
         def draw():
             return rng.choice(SAMPLES[kind])
     elif form == "struct":
-        members = {f"m{i}": random_column(rng, depth - 1, pack) for i in range(rng.randint(1, 3))}
+        members = {f"m{i}": random_column(rng, depth - 1, pack, fixed) for i in range(rng.randint(1, 3))}
         kind = pa.struct([(name, member) for name, (member, _) in members.items()])
 
         def draw():
             return {name: draw_member() for name, (_, draw_member) in members.items()}
     else:
-        element, draw_element = random_column(rng, depth - 1, pack)
+        element, draw_element = random_column(rng, depth - 1, pack, fixed)
         size = rng.randint(1, 3)
         lengths = [size] if form == "fixed" else rng.choice([[size], [0, 1, 2], [0], [1, 1, 1, 40 // depth**2]])
         if form == "map":
             kind = pa.map_(pa.string(), element)
         else:
-            kind = pa.list_(element, size) if form == "fixed" else rng.choice([pa.list_, pa.large_list])(element)
+            kind = pa.list_(element, size) if form == "fixed" and fixed else rng.choice([pa.list_, pa.large_list])(element)
 
         def draw():
             drawn = [draw_element() for _ in range(rng.choice(lengths))]
@@ -150,17 +154,17 @@ def random_column(rng, depth, pack):
     return kind, lambda: None if rng.random() < nulls else draw()
 
 
-def random_table(seed, pack):
+def random_table(seed, pack=True, fixed=True):
     rng = random.Random(seed)
     rows = rng.choice([0, 1, 7, 200])
-    columns = {f"c{i}": random_column(rng, rng.randint(0, 3), pack) for i in range(4)}
+    columns = {f"c{i}": random_column(rng, rng.randint(0, 3), pack, fixed) for i in range(4)}
     arrays = {name: pa.array([draw() for _ in range(rows + 3)], kind)[3:] for name, (kind, draw) in columns.items()}
     return pa.table({"id": pa.array(range(rows), pa.int64()), **arrays})
 
 
 @pytest.mark.parametrize("seed", range(120))
 def test_random_schemas_round_trip(server, seed):
-    table = random_table(seed, pack=True)
+    table = random_table(seed)
     dataset = server.upload(table)["id"]
     assert server.upload(table, chunk=3)["id"] == dataset
 
@@ -175,7 +179,7 @@ def test_random_schemas_round_trip(server, seed):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_schemas_open_in_pyarrow_and_duckdb(server, seed, tmp_path):
-    table = random_table(seed, pack=False)
+    table = random_table(seed, pack=False, fixed=False)
     description = server.upload(table)
     assert stored(description).to_pylist() == table.to_pylist()
 
@@ -193,7 +197,7 @@ def write_stream(table, path):
 
 @pytest.mark.parametrize("seed", range(200, 240))
 def test_random_schemas_from_files(server, seed):
-    table = random_table(seed, pack=True)
+    table = random_table(seed, fixed=False)
     writers = {
         "parquet": lambda table, path: pq.write_table(table, path, row_group_size=64),
         "feather": feather.write_feather,
