@@ -1,0 +1,158 @@
+package convert_test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"go.uber.org/goleak"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// fixture is a folder of sources, with the cache inside it.
+type fixture struct {
+	*testing.T
+	dir       string
+	converter *convert.Converter
+}
+
+// newFixture takes the names and contents of files, in turn.
+func newFixture(t *testing.T, files ...string) fixture {
+	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
+	f := fixture{t, dir, convert.New(must(cache.Open(filepath.Join(dir, "cache"), log)), 256<<20, log)}
+	for i := 0; i < len(files); i += 2 {
+		f.write(files[i], files[i+1])
+	}
+	return f
+}
+
+func (f fixture) write(name, text string) {
+	path := filepath.Join(f.dir, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(text), 0o666)); err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f fixture) warm(o convert.Options, sources ...string) (protocol.Description, error) {
+	for i, s := range sources {
+		sources[i] = filepath.Join(f.dir, s)
+	}
+	return f.converter.Files(f.Context(), sources, o)
+}
+
+// dump reads the parts with the library's Parquet reader, and prints each column.
+func (f fixture) dump(d protocol.Description) string {
+	values := make([][]string, len(d.Columns))
+	for _, url := range d.FileURLs {
+		file := must(os.Open(must(cache.LocalPath(url))))
+		table := must(pqarrow.ReadTable(f.Context(), file, nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator))
+		for i := range values {
+			for _, chunk := range table.Column(i).Data().Chunks() {
+				for row := range chunk.Len() {
+					values[i] = append(values[i], strings.ReplaceAll(chunk.ValueStr(row), array.NullValueStr, "∅"))
+				}
+			}
+		}
+		_ = file.Close()
+	}
+	columns := make([]string, len(values))
+	for i, c := range d.Columns {
+		columns[i] = fmt.Sprintf("%s:%s=%s", c.Name, c.DType, strings.Join(values[i], "|"))
+	}
+	return strings.Join(columns, " ")
+}
+
+func TestFilesAreFoundInOrder(t *testing.T) {
+	f := newFixture(t,
+		"d/b.csv", "n\n3\n", "d/a/z.csv", "n\n2\n", "d/a.csv", "n\n1\n", "d/[x].csv", "n\n0\n",
+		"d/_SUCCESS", "", "d/.hidden/c.csv", "n\n9\n", "d/README.md", "notes")
+	for sources, want := range map[string]string{
+		"d": "0|1|2|3", ".": "0|1|2|3", "d/**": "0|1|2|3", "d/**/*.csv": "0|1|2|3", "d/?.csv": "1|3",
+		"d/[x].csv": "0", "d/b.csv d/a.csv": "3|1", "d/b.csv d": "3|0|1|2",
+	} {
+		if got := f.dump(must(f.warm(convert.Options{Name: "n"}, strings.Fields(sources)...))); got != "n:int64="+want {
+			t.Errorf("%s: got %s, want %s", sources, got, want)
+		}
+	}
+}
+
+func TestADefaultNameStaysWithItsSource(t *testing.T) {
+	f := newFixture(t, "a/train.v1.csv", "n\n1\n", "b/train.csv", "n\n2\n", "copy/train.csv", "n\n1\n", "c/train-0.csv", "n\n3\n")
+	none := convert.Options{}
+	first := must(f.warm(none, "a/train.v1.csv"))
+	if again := must(f.warm(none, "copy/train.csv")); first.Name != "train" || again.ID != first.ID || !again.Cached {
+		t.Errorf("the same bytes gave %+v, then %+v", first, again)
+	}
+	for _, rival := range []string{"b/train.csv", "c/train-*.csv"} {
+		if _, err := f.warm(none, rival); !errors.Is(err, fault.Taken) || !strings.Contains(err.Error(), "--name") {
+			t.Errorf("%s: got %v", rival, err)
+		}
+	}
+	f.write("a/train.v1.csv", "n\n4\n")
+	if moved := must(f.warm(none, "a/train.v1.csv")); moved.ID == first.ID {
+		t.Error("the name did not follow its source")
+	}
+	must(f.warm(convert.Options{Name: "train"}, "b/train.csv"))
+	must(f.warm(none, "b/train.csv"))
+}
+
+func TestOptionsArePartOfTheKey(t *testing.T) {
+	f := newFixture(t, "a.jsonl", `{"x":[0.5,1]}`)
+	ids := make(map[string]bool)
+	for _, o := range []convert.Options{{}, {DType: "float32"}, {Shapes: map[string]protocol.Shape{"x": {protocol.Dynamic}}}} {
+		ids[must(f.warm(o, "a.jsonl")).ID] = true
+	}
+	if len(ids) != 3 {
+		t.Errorf("three conversions gave %v", ids)
+	}
+}
+
+// A change here gives the same source another id. If that is meant, raise the version in convert.go.
+func TestTheExampleKeepsItsID(t *testing.T) {
+	const want = "8e896f2c58dec5d8b7666e485413330cd68d3988e7d8be84b67267c311480957"
+	f := newFixture(t, "figures.jsonl", string(must(os.ReadFile("../examples/figures.jsonl"))))
+	if got := must(f.warm(convert.Options{}, "figures.jsonl")).ID; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestALargeTextFileIsConvertedInSegments(t *testing.T) {
+	const rows = 9000
+	var text strings.Builder
+	text.WriteString("n,note\n")
+	for n := range rows {
+		fmt.Fprintf(&text, "%d,\"%s\n\"\n", n, strings.Repeat("x", 4000))
+	}
+	f := newFixture(t, "a.csv", text.String()+"1e39,last\n")
+	var last convert.Progress
+	d := must(f.warm(convert.Options{Progress: func(p convert.Progress) { last = p }}, "a.csv"))
+	if d.Rows != rows+1 || len(d.FileURLs) != 2 || d.Columns[0].DType != "float64" {
+		t.Errorf("got %+v", d)
+	}
+	if last.Stage != convert.Converting || last.Rows != d.Rows || last.Done != last.Total {
+		t.Errorf("progress ended at %+v", last)
+	}
+	if _, err := f.warm(convert.Options{DType: "float32"}, "a.csv"); err == nil || !strings.Contains(err.Error(), "row 9000: 1e+39") {
+		t.Errorf("got %v", err)
+	}
+}

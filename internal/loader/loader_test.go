@@ -1,0 +1,176 @@
+package loader
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// newDataset caches the dataset "d", and returns the paths of its parts: one for each file.
+func newDataset(t *testing.T, files, rows int) (*cache.Cache, []string) {
+	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
+	for file := range files {
+		var text bytes.Buffer
+		for i := file * rows; i < (file+1)*rows; i++ {
+			fmt.Fprintf(&text, `{"id":%d,"pair":[%d,0.5],"words":["%s",null]}`+"\n", i, i, strings.Repeat("w", i%9))
+		}
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("%d.jsonl", file)), text.Bytes(), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c := must(cache.Open(t.TempDir(), log))
+	var parts []string
+	for _, url := range must(convert.New(c, 1<<30, log).Files(t.Context(), []string{dir}, convert.Options{Name: "d"})).FileURLs {
+		parts = append(parts, must(cache.LocalPath(url)))
+	}
+	return c, parts
+}
+
+type sinkFunc func(Batch) error
+
+func (sinkFunc) Begin(*Plan) error    { return nil }
+func (f sinkFunc) Send(b Batch) error { return f(b) }
+
+// read returns the bytes of a stream. It calls between, if set, after each batch.
+func read(ctx context.Context, l *Loader, batchSize int, between func()) (sent []byte, err error) {
+	err = l.Stream(ctx, protocol.Request{Dataset: "d", BatchSize: batchSize}, sinkFunc(func(b Batch) error {
+		sent = append(append(sent, b.Header...), b.Body...)
+		for i := range b.Body { // so that a byte that the next batch fails to set shows
+			b.Body[i] = byte(rand.Int())
+		}
+		b.Release()
+		if between != nil {
+			between()
+		}
+		return nil
+	}))
+	return sent, err
+}
+
+func newLoader(t *testing.T, c *cache.Cache, memory int64) *Loader {
+	l := New(c, memory)
+	t.Cleanup(l.Close)
+	return l
+}
+
+func TestEveryByteOfAPartIsChecked(t *testing.T) {
+	c, parts := newDataset(t, 1, 12)
+	good, file := must(os.ReadFile(parts[0])), must(os.OpenFile(parts[0], os.O_WRONLY, 0))
+	defer file.Close()
+	for i, b := range good {
+		must(file.WriteAt([]byte{b ^ 1<<(i%8)}, int64(i)))
+		l := New(c, 1<<20)
+		if _, err := read(t.Context(), l, 12, nil); !errors.Is(err, fault.Damaged) || !strings.Contains(err.Error(), filepath.Base(parts[0])) {
+			t.Fatalf("with byte %d of %d flipped: %v", i, len(good), err)
+		}
+		l.Close()
+		must(file.WriteAt([]byte{b}, int64(i)))
+	}
+}
+
+func TestAPartCutShortDuringAStream(t *testing.T) {
+	for _, size := range []int64{0, 100, 50_000} {
+		c, parts := newDataset(t, 1, 2000)
+		l := newLoader(t, c, 1<<20)
+		want := must(read(t.Context(), l, 500, nil))
+		got, err := read(t.Context(), l, 500, func() { _ = os.Truncate(parts[0], size) })
+		if !errors.Is(err, fault.Damaged) || !strings.Contains(err.Error(), filepath.Base(parts[0])) || !bytes.HasPrefix(want, got) {
+			t.Errorf("cut to %d bytes: %v", size, err)
+		}
+	}
+}
+
+func TestAChangedPartIsCheckedAgain(t *testing.T) {
+	c, parts := newDataset(t, 1, 100)
+	l, good := newLoader(t, c, 1<<20), must(os.ReadFile(parts[0]))
+	want := must(read(t.Context(), l, 10, nil))
+	bad := bytes.Clone(good)
+	bad[200]++
+	for i, data := range [][]byte{bad, good} {
+		if err := errors.Join(os.WriteFile(parts[0], data, 0o666), os.Chtimes(parts[0], time.Time{}, time.Unix(int64(i), 0))); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := read(t.Context(), l, 10, nil); errors.Is(err, fault.Damaged) != (i == 0) || !bytes.HasPrefix(want, got) {
+			t.Errorf("version %d: %v", i, err)
+		}
+	}
+}
+
+func TestMemoryAndOtherStreamsNeverChangeAByte(t *testing.T) {
+	c, _ := newDataset(t, 30, 20)
+	want := must(read(t.Context(), newLoader(t, c, 1<<30), 16, nil))
+	small := newLoader(t, c, 16<<10) // room for two parts and three bodies
+	var streams errgroup.Group
+	for range 8 {
+		streams.Go(func() error {
+			got, err := read(t.Context(), small, 16, nil)
+			if err == nil && !bytes.Equal(got, want) {
+				return errors.New("the stream differs")
+			}
+			return err
+		})
+	}
+	if err := streams.Wait(); err != nil {
+		t.Error(err)
+	}
+	if _, err := read(t.Context(), small, 600, nil); !errors.Is(err, fault.TooLarge) {
+		t.Errorf("a batch beyond the budget gave %v", err)
+	}
+}
+
+func TestBodiesThatAreNeverSent(t *testing.T) {
+	c, _ := newDataset(t, 1, 1000)
+	synctest.Test(t, func(t *testing.T) {
+		l := newLoader(t, c, 16<<10)
+		ctx, vanish := context.WithCancel(t.Context())
+		var held []Batch
+		stalled := make(chan error)
+		go func() {
+			stalled <- l.Stream(ctx, protocol.Request{Dataset: "d", BatchSize: 1}, sinkFunc(func(b Batch) error {
+				held = append(held, b)
+				return nil
+			}))
+		}()
+		synctest.Wait()
+		if len(held) != 3 {
+			t.Errorf("the stream ran %d batches ahead, on a budget for 3", len(held))
+		}
+		if _, err := read(t.Context(), l, 1, nil); !errors.Is(err, fault.TooLarge) {
+			t.Errorf("a stream behind a stalled one gave %v", err)
+		}
+		vanish()
+		if err := <-stalled; !errors.Is(err, context.Canceled) {
+			t.Errorf("the stalled stream gave %v", err)
+		}
+		held[0].Release() // late, as a transport may be
+		if !l.bodies.budget.TryAcquire(12<<10) || l.bodies.budget.TryAcquire(1) {
+			t.Error("the budget is not back where it began")
+		}
+	})
+}

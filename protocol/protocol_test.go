@@ -1,0 +1,80 @@
+package protocol_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+func ExampleParseShape() {
+	shape, _ := protocol.ParseShape("?,5")
+	fmt.Println(shape.JSON(), shape.Batch())
+	// Output: [null,5] (None, None, 5)
+}
+
+func TestShapeSpellings(t *testing.T) {
+	for text, want := range map[string]string{
+		"28,28": "[28,28]", "(None, 5)": "[null,5]", "-1": "[null]", "(3,)": "[3]", "": "[]", "[0, ?]": "[0,null]",
+		"-2": "", "2x3": "", "1,,2": "", "99999999999": "",
+	} {
+		shape, err := protocol.ParseShape(text)
+		if (err != nil) != (want == "") || (err == nil && shape.JSON() != want) {
+			t.Errorf("ParseShape(%q) = %s, %v; want %q", text, shape.JSON(), err, want)
+		}
+	}
+	for text, want := range map[string]string{"[null,-1,3]": "[null,null,3]", "[-2]": "", `"3"`: "", "[1.5]": "", "null": ""} {
+		var shape protocol.Shape
+		err := json.Unmarshal([]byte(text), &shape)
+		if (err != nil) != (want == "") || (err == nil && shape.JSON() != want) {
+			t.Errorf("Unmarshal(%s) = %s, %v; want %q", text, shape.JSON(), err, want)
+		}
+	}
+}
+
+func TestTicketRoundTrip(t *testing.T) {
+	for _, want := range []protocol.Request{
+		{Dataset: "d"},
+		{
+			Dataset: "d", Epoch: 1, Seed: 1<<64 - 1, Shuffle: new(false), ShuffleWindow: 9, Shards: 3, Shard: 2, BatchSize: 4,
+			Remainder: protocol.Mask, Resume: &protocol.Resume{Dataset: "x", Order: "global", Position: 5, Step: 1},
+			Batches: protocol.Batches{Start: 1, Stride: 2, Count: new(int64(0))}, Columns: []string{"b", "a"},
+		},
+	} {
+		if got, err := protocol.ParseRequest(want.Ticket()); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s came back as %+v, %v", want.Ticket(), got, err)
+		}
+	}
+}
+
+func TestBadRequests(t *testing.T) {
+	for keys, want := range map[string]string{
+		`"Seed":1`:                 `unknown key "Seed"`,
+		`"batches":{"step":1}`:     `unknown key "batches.step"`,
+		`"seed":-1`:                `"seed" must be an integer from 0`,
+		`"epoch":1.5`:              `"epoch" must be an integer`,
+		`"shuffle":"no"`:           `"shuffle" must be true or false, got string`,
+		`"columns":"a"`:            `"columns" must be a list`,
+		`"columns":[]`:             `"columns" is empty`,
+		`"resume":3`:               `"resume" must be an object`,
+		`"shards":0`:               `"shards" is 0; it must be at least 1`,
+		`"shards":70000`:           `it must be at most 65536`,
+		`"shard":1`:                `"shard" 1 is out of range`,
+		`"shard":-1`:               `"shard" -1 is out of range`,
+		`"batch_size":0`:           `"batch_size" is 0`,
+		`"shuffle_window":-1`:      `"shuffle_window" is -1`,
+		`"batches":{"stride":0}`:   `"batches.stride" is 0`,
+		`"batches":{"start":-1}`:   `"batches.start" is -1`,
+		`"batches":{"count":-1}`:   `"batches.count" is -1`,
+		`"remainder":"pad"`:        `"remainder" is "pad"`,
+		`"epoch":1}{"dataset":"e"`: `malformed JSON`,
+	} {
+		_, err := protocol.ParseRequest([]byte(`{"dataset":"d",` + keys + `}`))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", keys, err, want)
+		}
+	}
+}
