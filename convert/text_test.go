@@ -47,6 +47,8 @@ func TestBadTextIsRefused(t *testing.T) {
 		{"a.csv", "a\ncaf\xe9\n", "line 2 is not UTF-8"},
 		{"a.csv", "a,b\r1,2\r", "carriage return"},
 		{"a.csv", "1.5,2\n3,4\n", "header seems to be missing"},
+		{"a.csv", "Report,,\na,b,c\n1,2,3\n", "looks like a title"},
+		{"a.csv", "sep=,\na,b\n1,2\n", "looks like a title"},
 		{"a.csv", "a,a\n1,2\n", `two columns are named "a"`},
 		{"a.csv", "a\n1\n", "b.csv", "a,b\n1,2\n", `b.csv" do not match: only the second has the column "b"`},
 		{"a.csv", "a\n1\n", "b.jsonl", `{"a":[1]}`, `column "a" is int64 in the first and int64 of shape (None,) in the second`},

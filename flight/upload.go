@@ -12,6 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/ipcguard"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -26,7 +27,7 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 	if err := u.readDescriptor(first.GetFlightDescriptor()); err != nil {
 		return err
 	}
-	if u.Reader, err = ipc.NewReaderFromMessageReader(&u.messages); err != nil {
+	if u.Reader, err = ipc.NewReaderFromMessageReader(&u.messages, ipc.WithAllocator(&ipcguard.Allocator{})); err != nil {
 		return invalid("the upload does not start with an Arrow schema", err)
 	}
 	defer u.Release()
@@ -110,6 +111,9 @@ func (m *messages) Message() (*ipc.Message, error) {
 			}
 		}
 		if m.metadata = data.AppMetadata; len(data.DataHeader) > 0 {
+			if err := ipcguard.Message(data.DataHeader); err != nil {
+				return nil, err
+			}
 			return ipc.NewMessage(memory.NewBufferBytes(data.DataHeader), memory.NewBufferBytes(data.DataBody)), nil
 		}
 	}

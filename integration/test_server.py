@@ -252,3 +252,20 @@ def test_two_shards_of_the_digits(cache):
         shards = [server.client.do_get(endpoint.ticket).read_all() for endpoint in info.endpoints]
         assert [shard["pixels"].combine_chunks().to_numpy_ndarray().shape for shard in shards] == [(899, 64), (898, 64)]
         assert sorted(pa.concat_tables(shards)["id"].to_pylist()) == list(range(1797))
+
+
+def test_damaged_counts_never_end_the_server(server):
+    """Sets each word of a file in turn to a huge count, which a trusting reader would allocate."""
+    table = pa.table({"l": [[1.0]] * 9, "v": pa.array(["a long string, in its own buffer"] * 9, pa.string_view())})
+    path, refused = server.root / "damaged.arrow", 0
+    for new_writer in (pa.ipc.new_file, pa.ipc.new_stream):
+        with new_writer(path, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+            writer.write_table(table)
+        good = path.read_bytes()
+        for at in range(0, len(good), 4):
+            path.write_bytes(good[:at] + b"\xff\xff\xff\x7f" + good[at + 4 :])
+            try:
+                assert server.action("warm", sources=[str(path)])["rows"] == 9
+            except pa.ArrowInvalid:
+                refused += 1
+    assert refused > 100

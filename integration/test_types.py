@@ -145,7 +145,9 @@ def random_column(rng, depth, pack, fixed):
         if form == "map":
             kind = pa.map_(pa.string(), element)
         else:
-            kind = pa.list_(element, size) if form == "fixed" and fixed else rng.choice([pa.list_, pa.large_list])(element)
+            kind = (
+                pa.list_(element, size) if form == "fixed" and fixed else rng.choice([pa.list_, pa.large_list])(element)
+            )
 
         def draw():
             drawn = [draw_element() for _ in range(rng.choice(lengths))]

@@ -46,19 +46,21 @@ func padded(size int) int { return (size + bufferAlignment - 1) &^ (bufferAlignm
 func (m *message) fill(body []byte) error {
 	var next atomic.Int64
 	work := func() error {
-		for i := next.Add(1); int(i) <= len(m.buffers); i = next.Add(1) {
-			if b := m.buffers[i-1]; b.size > 0 {
-				b.write(body[b.offset:][:b.size:b.size])
-				clear(body[b.offset+b.size : b.offset+padded(b.size)]) // bodies are reused
+		return fault.Damaged.Guard(func() error {
+			for i := next.Add(1); int(i) <= len(m.buffers); i = next.Add(1) {
+				if b := m.buffers[i-1]; b.size > 0 {
+					b.write(body[b.offset:][:b.size:b.size])
+					clear(body[b.offset+b.size : b.offset+padded(b.size)]) // bodies are reused
+				}
 			}
-		}
-		return nil
+			return nil
+		})
 	}
 	var helpers errgroup.Group
 	for range min(runtime.GOMAXPROCS(0), len(m.nodes), m.rows*len(m.nodes)/readsForACore) - 1 {
-		helpers.Go(func() error { return fault.Damaged.Guard(work) })
+		helpers.Go(work)
 	}
-	return cmp.Or(fault.Damaged.Guard(work), helpers.Wait())
+	return cmp.Or(work(), helpers.Wait())
 }
 
 // header builds the Message of Arrow's Message.fbs, whose generated code the library keeps to itself.

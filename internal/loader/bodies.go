@@ -74,9 +74,11 @@ func (a *account) reserve(ctx context.Context, bytes int64) error {
 		cancel()
 		if err == nil {
 			break
-		} else if ctx.Err() != nil {
+		}
+		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if waitsOnOthers {
+		}
+		if waitsOnOthers {
 			return fault.TooLarge.Errorf("other streams have held the memory that a batch of %s needs for %s; raise the server's --memory, or lower batch_size",
 				humanize.IBytes(uint64(bytes)), a.pool.patience)
 		}

@@ -32,9 +32,10 @@ type leafType struct {
 func leafTypeOf(d schema.DType) leafType {
 	t, width := d.Arrow(), d.Width()
 	leaf := leafType{physical: typeFixedBytes, codec: Codec{width: max(width, 1)}}
-	if width == 4 {
+	switch width {
+	case 4:
 		leaf.physical = typeInt32
-	} else if width == 8 {
+	case 8:
 		leaf.physical = typeInt64
 	}
 

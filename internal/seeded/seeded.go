@@ -1,4 +1,4 @@
-// Package seeded, once imported by a test, makes its rapid properties the same on every run.
+// Package seeded makes the rapid properties of a test that imports it the same on every run.
 // Pass -rapid.seed to try others.
 package seeded
 

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/arrow/util"
 
+	"github.com/flightsrv/flightsrv/internal/ipcguard"
 	"github.com/flightsrv/flightsrv/internal/mmap"
 )
 
@@ -37,10 +38,11 @@ func withArrow(path string, fn func(r arrowReader, m *mmap.File, done func(batch
 		return err
 	}
 	defer m.Close()
+	allocator := ipc.WithAllocator(&ipcguard.Allocator{})
 	switch {
 	case bytes.HasPrefix(m.Data, []byte(arrowContinuation)):
 		messages := &mappedMessages{m.Data}
-		r, err := ipc.NewReaderFromMessageReader(messages)
+		r, err := ipc.NewReaderFromMessageReader(messages, allocator)
 		if err != nil {
 			return err
 		}
@@ -51,7 +53,10 @@ func withArrow(path string, fn func(r arrowReader, m *mmap.File, done func(batch
 	case !bytes.HasSuffix(m.Data, []byte("ARROW1")):
 		return errArrowTruncated
 	}
-	r, err := ipc.NewMappedFileReader(m.Data, ipc.WithBodySizeLimit(int64(len(m.Data))))
+	if err := ipcguard.File(m.Data); err != nil {
+		return err
+	}
+	r, err := ipc.NewMappedFileReader(m.Data, allocator, ipc.WithBodySizeLimit(int64(len(m.Data))))
 	if err != nil {
 		return err
 	}
@@ -140,6 +145,9 @@ func (m *mappedMessages) Message() (*ipc.Message, error) {
 	header, ok := m.take(int64(size))
 	if !ok {
 		return nil, errArrowTruncated
+	}
+	if err := ipcguard.Message(header); err != nil {
+		return nil, err
 	}
 	meta := memory.NewBufferBytes(bytes.Clone(header)) // a schema outlives the mapping
 	body, ok := m.take(ipc.NewMessage(meta, memory.NewBufferBytes(nil)).BodyLen())

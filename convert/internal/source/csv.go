@@ -85,18 +85,21 @@ func (d *delimited) setHeader(record string) error {
 		return err
 	}
 	numbers, counting := 0, true // pandas names unnamed columns 0, 1, 2
+	named := false
 	for i, c := range cells {
 		name := strings.TrimSpace(c.text)
 		switch {
 		case !c.quoted && strings.Contains(name, "\r"):
 			return badRecordf("lines end in a bare carriage return; save the file with LF or CRLF line ends")
+		case strings.HasPrefix(name, "sep="), name == "" && named && i < len(cells)-1: // a spreadsheet pads a title
+			return badRecordf("it looks like a title, not a header; the first line must name every column")
 		case name == "":
 			name = fmt.Sprintf("column_%d", i+1)
 		case numberKind(name) != 0:
 			counting = counting && name == strconv.Itoa(numbers)
 			numbers++
 		}
-		d.header = append(d.header, name)
+		d.header, named = append(d.header, name), named || c.text != ""
 	}
 	if numbers == len(cells) && !counting {
 		return badRecordf("it holds only numbers, so the header seems to be missing; add a first line of column names")

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/ipcguard"
 )
 
 const (
@@ -45,7 +46,8 @@ func withParquet(path string, fn func(*parquetFile) error) error {
 	if err := checkParquetEnds(f); err != nil {
 		return err
 	}
-	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
+	allocator := &ipcguard.Allocator{}
+	properties := parquet.NewReaderProperties(allocator)
 	properties.BufferedStreamEnabled = true // or it reads whole column chunks
 	properties.MaxCompressedPageSize, properties.MaxUncompressedPageSize = 1<<31, 1<<31
 	p := &parquetFile{}
@@ -53,7 +55,7 @@ func withParquet(path string, fn func(*parquetFile) error) error {
 		return fmt.Errorf("its Parquet footer is damaged: %w", err)
 	}
 	origin := takeOriginSchema(p.raw.MetaData())
-	if p.FileReader, err = pqarrow.NewFileReader(p.raw, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator); err != nil {
+	if p.FileReader, err = pqarrow.NewFileReader(p.raw, pqarrow.ArrowReadProperties{}, allocator); err != nil {
 		return err
 	}
 	plain, err := p.Schema()

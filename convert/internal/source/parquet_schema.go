@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 
+	"github.com/flightsrv/flightsrv/internal/ipcguard"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -21,7 +22,8 @@ func takeOriginSchema(footer *metadata.FileMetaData) (origin *arrow.Schema) {
 			continue
 		}
 		pair.Key = ""
-		if data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(pair.GetValue(), "=")); err == nil {
+		data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(pair.GetValue(), "="))
+		if err == nil && ipcguard.Message(ipcguard.Unframe(data)) == nil {
 			origin, _ = flight.DeserializeSchema(data, memory.DefaultAllocator) // the Parquet types serve without it
 		}
 	}
