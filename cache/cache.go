@@ -85,6 +85,16 @@ func LocalPath(location string) (string, error) {
 	return filepath.Clean(path), nil
 }
 
+// IsCache reports whether dir is the directory of this cache, or of any that has published.
+func (c *Cache) IsCache(dir string) bool {
+	if _, err := os.Stat(filepath.Join(dir, formatFile)); err == nil {
+		return true
+	}
+	ours, ourErr := os.Stat(c.Dir())
+	theirs, theirErr := os.Stat(dir)
+	return ourErr == nil && theirErr == nil && os.SameFile(ours, theirs)
+}
+
 // Dir returns the cache's directory.
 func (c *Cache) Dir() string { return string(c.store) }
 

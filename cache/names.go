@@ -1,9 +1,11 @@
 package cache
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -55,7 +57,7 @@ func (c *Cache) readName(file string) (*Name, error) {
 
 // CreateName adds a name, or fails with fs.ErrExist.
 func (c *Cache) CreateName(n Name) error {
-	if err := CheckName(n.Name); err != nil {
+	if err := cmp.Or(CheckName(n.Name), c.checkFormat()); err != nil {
 		return err
 	}
 	return c.store.Create(nameFile(n.Name), encode(n))
@@ -63,10 +65,12 @@ func (c *Cache) CreateName(n Name) error {
 
 // SetName adds or moves a name.
 func (c *Cache) SetName(n Name) error {
-	if err := CheckName(n.Name); err != nil {
+	if err := cmp.Or(CheckName(n.Name), c.checkFormat()); err != nil {
 		return err
 	}
-	if current, _ := c.store.Load(nameFile(n.Name)); string(current) == string(encode(n)) {
+	if held, _ := c.ReadName(n.Name); held != nil && held.ID != n.ID {
+		c.log.Info("a name moves to another dataset", "name", n.Name, "from", held.ID, "to", n.ID)
+	} else if held != nil && slices.Equal(held.Sources, n.Sources) {
 		return nil // so a repeated warm works on a cache that is read-only
 	}
 	return c.store.Save(nameFile(n.Name), encode(n))

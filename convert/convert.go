@@ -24,17 +24,27 @@ import (
 // version is part of every key. Raise it when the same rows and options should give other parts.
 const version = 1
 
+const (
+	minUploads     = 4 // so that one client can write a few splits in turn
+	uploadPatience = 30 * time.Second
+)
+
 // Converter converts sources into one cache. It is safe for concurrent use.
 type Converter struct {
-	cache  *cache.Cache
-	log    *slog.Logger
-	budget int64
-	memory *semaphore.Weighted
+	cache *cache.Cache
+	log   *slog.Logger
+
+	// An upload moves at its client's pace, so conversions of files never wait for one.
+	budget  int64
+	memory  *semaphore.Weighted
+	uploads *semaphore.Weighted
 }
 
-// New returns a Converter whose conversions share a budget of memory, in bytes.
+// New returns a Converter whose conversions of files share a budget of memory, in bytes.
+// Those of Batches share half as much again.
 func New(c *cache.Cache, memory int64, log *slog.Logger) *Converter {
-	return &Converter{c, log, memory, semaphore.NewWeighted(memory)}
+	uploads := max(minUploads, memory/2/segmentMemory)
+	return &Converter{c, log, memory, semaphore.NewWeighted(memory), semaphore.NewWeighted(uploads)}
 }
 
 // Options steer a conversion.
@@ -66,7 +76,7 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 	if err != nil {
 		return none, err
 	}
-	files, err := source.Finder{Allow: o.Roots.allow, Skip: c.cache.Dir(), Log: c.log}.Find(patterns)
+	files, err := source.Finder{Allow: o.Roots.allow, Skip: c.cache.IsCache, Log: c.log}.Find(patterns)
 	if err != nil {
 		return none, err
 	}
@@ -128,20 +138,21 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 	if err := o.Check(); err != nil {
 		return none, err
 	}
+	p, err := newPlan([]source.Segment{source.Upload(r, false)}, o)
+	if err != nil {
+		return none, err
+	}
+	wait, cancel := context.WithTimeoutCause(ctx, uploadPatience,
+		fault.TooLarge.Errorf("too many uploads are open; finish some, or raise the server's --memory"))
+	defer cancel()
+	if c.uploads.Acquire(wait, 1) != nil {
+		return none, context.Cause(wait)
+	}
+	defer c.uploads.Release(1)
+
 	draft := c.cache.NewDraft()
 	defer draft.Discard()
-	segments := []source.Segment{source.Upload(r, nil)}
-	if p, err := newPlan(segments, o); err != nil {
-		return none, err
-	} else if p.mayRestart() {
-		spool, err := draft.CreateScratch()
-		if err != nil {
-			return none, err
-		}
-		segments[0] = source.Upload(r, spool)
-	}
-
-	dataset, cached, err := c.convert(ctx, draft, segments, o, func() error { return nil })
+	dataset, cached, err := c.convert(ctx, draft, []source.Segment{source.Upload(r, p.mayRestart())}, o, func() error { return nil })
 	if err == nil && o.Name != "" {
 		err = c.cache.SetName(cache.Name{Name: o.Name, ID: dataset.ID})
 	}

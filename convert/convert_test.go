@@ -86,8 +86,11 @@ func TestFilesAreFoundInOrder(t *testing.T) {
 	f := newFixture(t,
 		"d/b.csv", "n\n3\n", "d/a/z.csv", "n\n2\n", "d/a.csv", "n\n1\n", "d/[x].csv", "n\n0\n",
 		"d/_SUCCESS", "", "d/.hidden/c.csv", "n\n9\n", "d/README.md", "notes")
+	f.write("other/flightsrv.json", `{"format":1}`)
+	f.write("other/parts/cached.csv", "n\n9\n")
+	f.write("cache/staging/unfinished.csv", "n\n9\n")
 	for sources, want := range map[string]string{
-		"d": "0|1|2|3", ".": "0|1|2|3", "d/**": "0|1|2|3", "d/**/*.csv": "0|1|2|3", "d/?.csv": "1|3",
+		"d": "0|1|2|3", ".": "0|1|2|3", "d/**": "0|1|2|3", "**": "0|1|2|3", "d/**/*.csv": "0|1|2|3", "d/?.csv": "1|3",
 		"d/[x].csv": "0", "d/b.csv d/a.csv": "3|1", "d/b.csv d": "3|0|1|2",
 	} {
 		if got := f.dump(must(f.warm(convert.Options{Name: "n"}, strings.Fields(sources)...))); got != "n:int64="+want {

@@ -116,12 +116,15 @@ func (c *Converter) run(ctx context.Context, p *pass, segments []source.Segment)
 	for i, s := range segments {
 		writers[i] = segmentWriter{pass: p, segment: s}
 		group.Go(func() error {
+			if s.Path == "" { // an upload has its own allowance
+				return writers[i].run(ctx, 0)
+			}
 			share := min(segmentMemory+s.Memory, c.budget)
 			if err := c.memory.Acquire(ctx, share); err != nil {
 				return err
 			}
 			defer c.memory.Release(share)
-			return writers[i].run(ctx)
+			return writers[i].run(ctx, share-segmentMemory)
 		})
 	}
 	err := group.Wait()

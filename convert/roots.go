@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
@@ -58,7 +57,7 @@ func (r *Roots) allow(path string) error {
 		return fault.Denied.Errorf("this server reads no files; start it with --source-root, or upload the rows with DoPut")
 	}
 	target := followLinks(path)
-	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return source.Within(dir, target) }) {
+	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return within(dir, target) }) {
 		return fault.Denied.Errorf("%q leads outside every --source-root of this server", path)
 	}
 	return nil
@@ -73,4 +72,10 @@ func followLinks(path string) string {
 		return filepath.Join(followLinks(parent), filepath.Base(path))
 	}
 	return path
+}
+
+// within reports whether path is dir or lies under it. Both are absolute and clean.
+func within(dir, path string) bool {
+	relative, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(relative)
 }

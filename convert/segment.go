@@ -55,26 +55,27 @@ type segmentWriter struct {
 	writer *part.Writer
 }
 
-// run reads the next block while it writes the last.
-func (w *segmentWriter) run(ctx context.Context) error {
+// run reads the next block while it writes the last. The reader may hold readerMemory.
+func (w *segmentWriter) run(ctx context.Context, readerMemory int64) error {
+	room := source.Room{Memory: readerMemory, Scratch: w.draft.CreateScratch}
 	blocks := make(chan []*vector.Vector)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		if err := fault.Invalid.Guard(func() error { return w.read(ctx, blocks) }); err != nil {
+		if err := fault.Invalid.Guard(func() error { return w.read(ctx, room, blocks) }); err != nil {
 			return source.Blame(w.segment.Path, err)
 		}
 		close(blocks)
 		return nil
 	})
-	group.Go(func() error { return w.write(ctx, blocks) })
+	group.Go(func() error { return fault.Contain(func() error { return w.write(ctx, blocks) }) })
 	return group.Wait()
 }
 
-func (w *segmentWriter) read(ctx context.Context, blocks chan<- []*vector.Vector) error {
+func (w *segmentWriter) read(ctx context.Context, room source.Room, blocks chan<- []*vector.Vector) error {
 	s := w.segment
 	cutter := blockCutter{fields: w.fields, declared: s.Schema.Fields(), out: blocks, row: s.FirstRow}
 	var reported int64
-	err := s.Read(ctx, func(columns []arrow.Array, done float64) error {
+	err := s.Read(ctx, room, func(columns []arrow.Array, done float64) error {
 		bytes := int64(done * float64(s.Size))
 		w.meter.add(int64(columns[0].Len()), bytes-reported)
 		reported = bytes

@@ -51,8 +51,7 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	return mem.BufferSlice{mem.SliceBuffer(prefix), mem.NewBuffer(&batch.Body, releaser(batch.Release))}, nil
 }
 
-// releaser is the pool of one body. gRPC calls Put once it has written the body out, provided
-// that the body's capacity is over 1 KiB, which loader.MinBodyCapacity sees to.
+// releaser is the pool of one body. gRPC calls Put once it has written the body out.
 type releaser func()
 
 func (releaser) Get(length int) *[]byte { return new(make([]byte, length)) }

@@ -20,7 +20,7 @@ import (
 // Config sets up a Server.
 type Config struct {
 	Cache  *cache.Cache
-	Memory int64         // in bytes: half for conversions, and half for streams
+	Memory int64         // in bytes: half for streams, and the rest for conversions
 	Roots  convert.Roots // where the warm action may read
 	Log    *slog.Logger
 }
@@ -41,7 +41,7 @@ type service struct {
 
 // NewServer returns a server that is ready to Serve.
 func NewServer(c Config) *Server {
-	s := &service{Config: c, loader: loader.New(c.Cache, c.Memory/2), converter: convert.New(c.Cache, c.Memory/2, c.Log)}
+	s := &service{Config: c, loader: loader.New(c.Cache, c.Memory/2), converter: convert.New(c.Cache, c.Memory/3, c.Log)}
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(math.MaxInt32), // pyarrow sends a whole chunk of a table as one message

@@ -107,7 +107,7 @@ func TestWideBatchesKeepTheirRowsTogether(t *testing.T) {
 	}
 }
 
-// Each stalled client holds the whole budget, so the next is served only if it all comes back.
+// The budget is for five batches, so later clients are served only if it comes back.
 func TestAVanishedClientFreesWhatItHeld(t *testing.T) {
 	client, address := start(t, 6<<20)
 	request := protocol.Request{Dataset: upload(t.Context(), client, numbers(1, 1<<19), 1<<19), BatchSize: 50_000}

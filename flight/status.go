@@ -38,9 +38,6 @@ func codeOf(err error) codes.Code {
 			return c.code
 		}
 	}
-	if s, ok := status.FromError(err); ok { // from gRPC itself
-		return s.Code()
-	}
 	return codes.Internal
 }
 
@@ -53,8 +50,9 @@ func (s *service) guard(method string, call func() error) (err error) {
 			err = status.Errorf(codes.Internal, "a bug in flightsrv; the server's log has the details under %s", request)
 		}
 	}()
-	if err = call(); err == nil {
-		return nil
+	err = call()
+	if _, fromGRPC := err.(interface{ GRPCStatus() *status.Status }); fromGRPC || err == nil {
+		return err
 	}
 	code, message := codeOf(err), err.Error()
 	if code == codes.Internal || code == codes.DataLoss {

@@ -269,3 +269,21 @@ def test_damaged_counts_never_end_the_server(server):
             except pa.ArrowInvalid:
                 refused += 1
     assert refused > 100
+
+
+def test_open_uploads_hold_up_neither_each_other_nor_a_warm(cache):
+    with Server(cache, "--memory", "32MiB", "--source-root", ROOT / "examples") as server:
+        uploads = [server.client.do_put(command(rows=3), SMALL.schema) for _ in range(3)]
+        for writer, _ in uploads:
+            writer.write_table(SMALL)
+        assert server.action("warm", sources=["figures.jsonl"])["rows"] == 120
+        assert [finish(*upload)["rows"] for upload in reversed(uploads)] == [3, 3, 3]
+
+
+def test_a_running_server_stops_writing_to_an_upgraded_cache(cache):
+    with Server(cache, ROOT / "examples" / "figures.jsonl", "--source-root", ROOT / "examples") as server:
+        (cache / "flightsrv.json").write_text('{"format": 2}')
+        with pytest.raises(pa.ArrowInvalid, match="upgrade"):
+            server.action("warm", sources=["figures.jsonl"], name="new")
+        with pytest.raises(pa.ArrowInvalid, match="upgrade"):
+            server.upload(SMALL)

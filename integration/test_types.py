@@ -263,3 +263,30 @@ def test_uint8_tensors_take_their_raw_size(cache, tmp_path, shape):
     rows = [np.frombuffer(row, dtype).reshape(-1, *shape[1:]) for row in table["image"].to_pylist()]
     assert np.array_equal(rows, images)
     assert duckdb.execute("from read_parquet(?)", [paths(description)]).fetchall() == [(i.tobytes(),) for i in images]
+
+
+@pytest.mark.parametrize("seed", range(300, 320))
+def test_parquet_read_a_column_at_a_time_gives_the_same_id(tmp_path, seed):
+    """The least budget leaves a Parquet reader no room, so it spools each column."""
+    table = random_table(seed, fixed=False)
+    pq.write_table(table, tmp_path / "rows.parquet", row_group_size=90)
+    roomy = warm(tmp_path / "a", tmp_path / "rows.parquet")
+    assert warm(tmp_path / "b", tmp_path / "rows.parquet", "--memory", "32MiB")["id"] == roomy["id"]
+
+
+def test_files_may_differ_in_column_order_and_string_width(server):
+    pq.write_table(pa.table({"n": [1], "s": ["a"], "l": [[]]}), server.root / "mixed-0.parquet")
+    second = pa.table({"l": [[2.5]], "s": pa.array(["b"], pa.large_string()), "n": [None]})
+    feather.write_feather(second, server.root / "mixed-1.arrow")
+    got = server.read(server.action("warm", sources=["mixed-*"])["id"])
+    assert got.to_pydict() == {"n": [1, None], "s": ["a", "b"], "l": [[], [2.5]]}
+
+
+def test_every_type_keeps_its_id(server):
+    """If this changes on purpose, raise the version in convert/convert.go. An upgrade of Arrow must not change it."""
+    samples = {**SAMPLES, **CHANGED_IN_PARQUET, **OTHERS}
+    samples[pa.list_(pa.uint8())] = [[1, 2]]
+    samples[pa.list_(pa.list_(pa.int16()))] = [[[1, 2]], [[3], [4]]]
+    columns = [pa.array((sample * 2)[:2] + [None], kind) for kind, sample in samples.items()]
+    description = server.upload(pa.table(columns, names=[f"c{i}" for i in range(len(columns))]))
+    assert description["id"] == "c653e52baf964a0832248cfc27763a145cda766c43156bf967a3efa66ba6e7ee"

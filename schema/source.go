@@ -139,6 +139,10 @@ func unify(path Path, a, b Field) (f Field, err error) {
 		f = a
 	case fitsIn(a, b):
 		f, b = b, a
+	case a.DType == "large_"+b.DType && len(a.Shape) == len(b.Shape):
+		f = a
+	case b.DType == "large_"+a.DType && len(a.Shape) == len(b.Shape):
+		f, b = b, a
 	case a.DType != b.DType || len(a.Shape) != len(b.Shape):
 		return f, fmt.Errorf("column %q is %s in the first and %s in the second", path, a.typeName(), b.typeName())
 	default:

@@ -35,13 +35,28 @@ type kindError struct {
 func (e kindError) Error() string   { return e.err.Error() }
 func (e kindError) Unwrap() []error { return []error{e.kind, e.err} }
 
-// Guard runs fn, which reads bytes that may be malformed or mapped from a file that has shrunk.
+// Guard runs fn, which parses bytes from outside that may be mapped from a file.
 // A panic or a memory fault becomes an error of this kind.
-func (k Kind) Guard(fn func() error) (err error) {
+func (k Kind) Guard(fn func() error) error {
+	return catch(fn, func(p any) error { return k.Errorf("the data is malformed or cut short (%v)", p) })
+}
+
+// Contain runs fn, which trusts its input but may read a mapped part. A memory fault means that
+// the part has shrunk. Any other panic is a bug, which fails only this call.
+func Contain(fn func() error) error {
+	return catch(fn, func(p any) error {
+		if _, isFault := p.(interface{ Addr() uintptr }); isFault {
+			return Damaged.Errorf("a part was cut short while in use")
+		}
+		return fmt.Errorf("a bug in flightsrv: %v\n%s", p, debug.Stack())
+	})
+}
+
+func catch(fn func() error, explain func(panicked any) error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if p := recover(); p != nil {
-			err = k.Errorf("the data is malformed or cut short (%v)", p)
+			err = explain(p)
 		}
 	}()
 	return fn()

@@ -46,7 +46,7 @@ func padded(size int) int { return (size + bufferAlignment - 1) &^ (bufferAlignm
 func (m *message) fill(body []byte) error {
 	var next atomic.Int64
 	work := func() error {
-		return fault.Damaged.Guard(func() error {
+		return fault.Contain(func() error {
 			for i := next.Add(1); int(i) <= len(m.buffers); i = next.Add(1) {
 				if b := m.buffers[i-1]; b.size > 0 {
 					b.write(body[b.offset:][:b.size:b.size])

@@ -2,8 +2,10 @@ package loader
 
 import (
 	"context"
+	"math"
 	"math/bits"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -13,41 +15,43 @@ import (
 )
 
 const (
-	// MinBodyCapacity is the least capacity of a Batch's body.
-	MinBodyCapacity = 4 << 10
+	// minBodyCapacity is above the 1 KiB up to which gRPC does not say when it is done with a buffer.
+	minBodyCapacity = 4 << 10
 	// memoryPatience ends a wait on other streams, which may be stalled until this one moves.
 	memoryPatience = 30 * time.Second
 )
 
 // bodyPool lends the buffers that batches are gathered into, within a budget.
 type bodyPool struct {
-	budget   *semaphore.Weighted
-	maxBody  int
-	patience time.Duration
-	free     [32 * 4]sync.Pool // by size class
+	budget  *semaphore.Weighted
+	maxBody int
+	size    int64
+	lent    atomic.Int64
+	free    [32 * 4]sync.Pool // by size class
 }
 
 func newBodyPool(budget int64, maxBody int) *bodyPool {
 	// A size class is at most a quarter above the size asked for.
-	return &bodyPool{budget: semaphore.NewWeighted(budget), maxBody: min(maxBody, int(budget*4/5)), patience: memoryPatience}
+	return &bodyPool{budget: semaphore.NewWeighted(budget), maxBody: min(maxBody, int(budget*4/5)), size: budget}
 }
 
 // sizeClass rounds size up to one of four steps between powers of two.
 func sizeClass(size int) (class, capacity int) {
-	size = max(size, MinBodyCapacity) - 1
+	size = max(size, minBodyCapacity) - 1
 	shift := bits.Len(uint(size)) - 3
 	return 4*shift + size>>shift, (size>>shift + 1) << shift
 }
 
-// account holds one stream's share of the budget. A transport that loses its connection may
-// never give a body back, so closing the account settles whatever is out.
+// account holds one stream's share of the budget.
 type account struct {
-	pool *bodyPool
+	pool     *bodyPool
+	returned chan struct{} // signalled when a body comes back
 
-	mu     sync.Mutex
-	out    int64
-	closed bool
+	mu  sync.Mutex
+	out int64
 }
+
+func (p *bodyPool) newAccount() *account { return &account{pool: p, returned: make(chan struct{}, 1)} }
 
 // borrow waits for room, and returns a body of the given size and the function that gives it back.
 func (a *account) borrow(ctx context.Context, size int) ([]byte, func(), error) {
@@ -61,49 +65,63 @@ func (a *account) borrow(ctx context.Context, size int) ([]byte, func(), error) 
 	}
 	return (*body)[:size], func() {
 		a.pool.free[class].Put(body)
-		a.change(-int64(capacity))
+		a.release(int64(capacity))
 	}, nil
 }
 
 func (a *account) reserve(ctx context.Context, bytes int64) error {
-	for !a.pool.budget.TryAcquire(bytes) {
-		// Waiting for its own earlier batch to be sent is back-pressure, and has no limit.
-		waitsOnOthers := a.change(0) == 0
-		wait, cancel := context.WithTimeout(ctx, a.pool.patience)
-		err := a.pool.budget.Acquire(wait, bytes)
-		cancel()
-		if err == nil {
-			break
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if waitsOnOthers {
-			return fault.TooLarge.Errorf("other streams have held the memory that a batch of %s needs for %s; raise the server's --memory, or lower batch_size",
-				humanize.IBytes(uint64(bytes)), a.pool.patience)
+	// A second body only adds speed, so it is taken only while memory is plentiful.
+	if a.pool.lent.Load()+bytes > a.pool.size/4 {
+		if err := a.settle(ctx); err != nil {
+			return err
 		}
 	}
-	a.change(bytes)
+	if !a.pool.budget.TryAcquire(bytes) {
+		wait, cancel := context.WithTimeoutCause(ctx, memoryPatience, fault.TooLarge.Errorf(
+			"other streams have held the memory that a batch of %s needs for %s; raise the server's --memory, or lower batch_size",
+			humanize.IBytes(uint64(bytes)), memoryPatience))
+		defer cancel()
+		if a.pool.budget.Acquire(wait, bytes) != nil {
+			return context.Cause(wait)
+		}
+	}
+	a.pool.lent.Add(bytes)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.out += bytes
 	return nil
 }
 
-// change records bytes as borrowed or given back, and returns how many are out.
-func (a *account) change(bytes int64) int64 {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.closed {
-		return 0
+// settle waits until the stream's bodies have all been sent. That is back-pressure, and has no limit.
+func (a *account) settle(ctx context.Context) error {
+	for {
+		a.mu.Lock()
+		out := a.out
+		a.mu.Unlock()
+		if out == 0 {
+			return nil
+		}
+		select {
+		case <-a.returned:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	if bytes < 0 {
-		a.pool.budget.Release(-bytes)
-	}
-	a.out += bytes
-	return a.out
 }
 
-func (a *account) close() {
+// release gives back up to the bytes that are out.
+func (a *account) release(bytes int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.pool.budget.Release(a.out)
-	a.closed = true
+	bytes = min(bytes, a.out)
+	a.out -= bytes
+	a.pool.lent.Add(-bytes)
+	a.pool.budget.Release(bytes)
+	select {
+	case a.returned <- struct{}{}:
+	default:
+	}
 }
+
+// close writes off what is still out: a transport that loses its connection may never give it back.
+func (a *account) close() { a.release(math.MaxInt64) }

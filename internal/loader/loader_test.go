@@ -149,26 +149,30 @@ func TestBodiesThatAreNeverSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLoader(t, c, 16<<10)
 		ctx, vanish := context.WithCancel(t.Context())
-		var held []Batch
-		stalled := make(chan error)
-		go func() {
-			stalled <- l.Stream(ctx, protocol.Request{Dataset: "d", BatchSize: 1}, sinkFunc(func(b Batch) error {
-				held = append(held, b)
-				return nil
-			}))
-		}()
-		synctest.Wait()
+		held, stalled := make(chan Batch, 1000), make(chan error)
+		for _, count := range []int64{1, 1, 1000} { // a last batch counts like any other
+			go func() {
+				request := protocol.Request{Dataset: "d", BatchSize: 1, Batches: protocol.Batches{Count: &count}}
+				stalled <- l.Stream(ctx, request, sinkFunc(func(b Batch) error {
+					held <- b
+					return nil
+				}))
+			}()
+			synctest.Wait()
+		}
 		if len(held) != 3 {
-			t.Errorf("the stream ran %d batches ahead, on a budget for 3", len(held))
+			t.Errorf("three streams hold %d batches, on a budget for 3", len(held))
 		}
 		if _, err := read(t.Context(), l, 1, nil); !errors.Is(err, fault.TooLarge) {
-			t.Errorf("a stream behind a stalled one gave %v", err)
+			t.Errorf("a stream behind stalled ones gave %v", err)
 		}
 		vanish()
-		if err := <-stalled; !errors.Is(err, context.Canceled) {
-			t.Errorf("the stalled stream gave %v", err)
+		for range 3 {
+			if err := <-stalled; !errors.Is(err, context.Canceled) {
+				t.Errorf("a stalled stream gave %v", err)
+			}
 		}
-		held[0].Release() // late, as a transport may be
+		(<-held).Release() // late, as a transport may be
 		if !l.bodies.budget.TryAcquire(12<<10) || l.bodies.budget.TryAcquire(1) {
 			t.Error("the budget is not back where it began")
 		}

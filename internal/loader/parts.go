@@ -46,7 +46,7 @@ func (o *openParts) acquire(info cache.Part, layout *part.Layout, recheck bool) 
 		return nil, err
 	}
 	p := &openPart{file: file}
-	err = fault.Damaged.Guard(func() (err error) {
+	err = fault.Contain(func() (err error) {
 		p.Reader, err = part.NewReader(layout, info, file.Data)
 		return err
 	})

@@ -16,7 +16,7 @@ type Batch struct {
 	Metadata protocol.BatchMetadata
 	Header   []byte // valid only during Sink.Send
 	Body     []byte
-	Release  func() // call it at most once, when nothing reads Body any more
+	Release  func() // call it once, when nothing reads Body any more
 }
 
 // Sink takes a stream. Blocking in it holds the stream back.
@@ -35,7 +35,7 @@ func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) erro
 		return err
 	}
 	s := &stream{
-		Loader: l, dataset: d, account: account{pool: l.bodies},
+		Loader: l, dataset: d, account: l.bodies.newAccount(),
 		gatherer: gather.New(p.fields, p.chosen, d.layout),
 		slots:    make([]int32, len(d.blocks)),
 		held:     make(map[int]*openPart),
@@ -62,14 +62,14 @@ func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) erro
 			return err
 		}
 	}
-	return nil
+	return s.account.settle(ctx) // the last batch counts until it is sent
 }
 
 type stream struct {
 	*Loader
 	dataset  *dataset
 	gatherer *gather.Gatherer
-	account  account
+	account  *account
 	checked  []bool // the parts whose files this stream has looked at
 
 	// For the batch at hand.
@@ -81,7 +81,7 @@ type stream struct {
 
 func (s *stream) gather(ctx context.Context, rows []int64, genuine int) (batch Batch, err error) {
 	defer s.releaseParts()
-	err = fault.Damaged.Guard(func() error {
+	err = fault.Contain(func() error {
 		if err := s.locate(rows); err != nil {
 			return err
 		}

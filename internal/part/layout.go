@@ -15,13 +15,6 @@ import (
 // dtypeKey is in the Arrow metadata of an array that is stored as bytes.
 const dtypeKey = "flightsrv.dtype"
 
-// Parquet's repetitions.
-const (
-	required int32 = iota
-	optional
-	repeated
-)
-
 // Layout is the Parquet schema of a dataset's parts. It takes from the fields only their names,
 // dtypes, ranks and storage, so that parts can be written before shapes and nulls are known.
 type Layout struct {
@@ -40,7 +33,7 @@ type leaf struct {
 
 // NewLayout lays out fields.
 func NewLayout(fields []schema.Field) *Layout {
-	l := &Layout{fields: fields, elements: list{object{4: "schema", 5: int32(len(fields))}}}
+	l := &Layout{fields: fields, elements: list{groupElement("schema", nil, len(fields), annotation{})}}
 	for _, f := range fields {
 		first, stored := len(l.leaves), f.Stored()
 		l.firstLeaf = append(l.firstLeaf, first)
@@ -64,33 +57,22 @@ func (l *Layout) add(parent list, f schema.Field, repetition int32) {
 	path := append(slices.Clip(parent), f.Name)
 	switch {
 	case len(f.Shape) > 0:
-		l.elements = append(l.elements,
-			object{3: repetition, 4: f.Name, 5: int32(1), 6: int32(3), 10: object{3: object{}}},
-			object{3: repeated, 4: "list", 5: int32(1)})
+		l.elements = append(l.elements, groupElement(f.Name, repetition, 1, asList), groupElement("list", repeated, 1, annotation{}))
 		f.Name, f.Shape = "element", f.Shape[1:]
 		l.add(append(path, "list"), f, optional)
 	case f.DType == schema.Map:
-		l.elements = append(l.elements,
-			object{3: repetition, 4: f.Name, 5: int32(1), 6: int32(1), 10: object{2: object{}}},
-			object{3: repeated, 4: "key_value", 5: int32(2)})
+		l.elements = append(l.elements, groupElement(f.Name, repetition, 1, asMap), groupElement("key_value", repeated, 2, annotation{}))
 		path = append(path, "key_value")
 		l.add(path, f.Fields[0], required)
 		l.add(path, f.Fields[1], optional)
 	case f.DType == schema.Struct:
-		l.elements = append(l.elements, object{3: repetition, 4: f.Name, 5: int32(len(f.Fields))})
+		l.elements = append(l.elements, groupElement(f.Name, repetition, len(f.Fields), annotation{}))
 		for _, member := range f.Fields {
 			l.add(path, member, optional)
 		}
 	default:
 		t := leafTypeOf(f.DType)
-		element := object{1: t.physical, 3: repetition, 4: f.Name, 6: t.converted, 10: t.logical}
-		if t.physical == typeFixedBytes {
-			element[2] = int32(f.DType.Width())
-		}
-		if decimal, ok := f.DType.Arrow().(arrow.DecimalType); ok {
-			element[7], element[8] = decimal.GetScale(), decimal.GetPrecision()
-		}
-		l.elements = append(l.elements, element)
+		l.elements = append(l.elements, leafElement(f.Name, repetition, t))
 		l.leaves = append(l.leaves, leaf{leafType: t, path: path})
 	}
 }

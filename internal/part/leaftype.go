@@ -22,11 +22,11 @@ const (
 
 // leafType says how a dtype is held in Parquet.
 type leafType struct {
-	physical  int32
-	logical   any            // a LogicalType, or nil
-	converted any            // the same for older readers, or nil
-	readsAs   arrow.DataType // what Arrow readers should make of it, if not the dtype itself
-	codec     Codec
+	physical int32
+	annotation
+	precision, scale int32          // of a decimal
+	readsAs          arrow.DataType // what Arrow readers should make of it, if not the dtype itself
+	codec            Codec
 }
 
 func leafTypeOf(d schema.DType) leafType {
@@ -41,11 +41,11 @@ func leafTypeOf(d schema.DType) leafType {
 
 	switch t := t.(type) {
 	case *arrow.NullType:
-		leaf.physical, leaf.logical = typeInt32, object{11: object{}}
+		leaf.physical, leaf.annotation = typeInt32, asNull
 	case *arrow.BooleanType:
 		leaf.physical, leaf.codec.change = typeBoolean, packBits
 	case *arrow.Float16Type:
-		leaf.logical = object{15: object{}}
+		leaf.annotation = asFloat16
 	case *arrow.Float32Type:
 		leaf.physical = typeFloat
 	case *arrow.Float64Type:
@@ -53,28 +53,29 @@ func leafTypeOf(d schema.DType) leafType {
 	case arrow.BinaryDataType:
 		leaf.physical = typeByteArray
 		if d.IsText() {
-			leaf.logical, leaf.converted = object{1: object{}}, int32(0)
+			leaf.annotation = asString
 		}
 	case arrow.DecimalType:
-		leaf.logical, leaf.converted = object{5: object{1: t.GetScale(), 2: t.GetPrecision()}}, int32(5)
+		leaf.precision, leaf.scale = t.GetPrecision(), t.GetScale()
+		leaf.annotation = asDecimal(leaf.precision, leaf.scale)
 		if width > 8 {
 			leaf.codec.change = reverseBytes
 		} else {
-			leaf.readsAs = &arrow.Decimal128Type{Precision: t.GetPrecision(), Scale: t.GetScale()}
+			leaf.readsAs = &arrow.Decimal128Type{Precision: leaf.precision, Scale: leaf.scale}
 		}
 	case *arrow.Date32Type:
-		leaf.logical, leaf.converted = object{6: object{}}, int32(6)
+		leaf.annotation = asDate
 	case *arrow.Date64Type:
 		leaf.readsAs = &arrow.TimestampType{Unit: arrow.Millisecond}
-		leaf.setClock(timestamp, arrow.Millisecond, false)
+		leaf.annotation = asTimestamp(millis, false)
 	case *arrow.Time32Type:
 		leaf.readsAs = arrow.FixedWidthTypes.Time32ms
-		leaf.setClock(timeOfDay, t.Unit, false)
+		leaf.annotation = asTime(leaf.timeUnit(t.Unit))
 	case *arrow.Time64Type:
-		leaf.setClock(timeOfDay, t.Unit, false)
+		leaf.annotation = asTime(leaf.timeUnit(t.Unit))
 	case *arrow.TimestampType:
 		leaf.readsAs = &arrow.TimestampType{Unit: max(t.Unit, arrow.Millisecond), TimeZone: t.TimeZone}
-		leaf.setClock(timestamp, t.Unit, t.TimeZone != "")
+		leaf.annotation = asTimestamp(leaf.timeUnit(t.Unit), t.TimeZone != "")
 	case *arrow.DurationType: // a bare integer, as pyarrow writes it
 	default:
 		if d.IsInteger() {
@@ -87,37 +88,21 @@ func leafTypeOf(d schema.DType) leafType {
 	return leaf
 }
 
-// The ids of two of LogicalType's fields.
-const (
-	timeOfDay = 7
-	timestamp = 8
-)
-
-func (leaf *leafType) setClock(id int, unit arrow.TimeUnit, utc bool) {
+// timeUnit returns the unit in which times are stored, and has the codec turn seconds into it.
+func (leaf *leafType) timeUnit(unit arrow.TimeUnit) timeUnit {
 	if unit == arrow.Second {
-		unit, leaf.codec.change = arrow.Millisecond, secondsToMillis
+		leaf.codec.change = secondsToMillis
 	}
-	units := map[arrow.TimeUnit]object{
-		arrow.Millisecond: {1: object{}}, arrow.Microsecond: {2: object{}}, arrow.Nanosecond: {3: object{}},
-	}
-	logical := make(object, id+1)
-	logical[id] = object{1: utc, 2: units[unit]}
-	leaf.logical = logical
-	if utc {
-		leaf.converted = map[arrow.TimeUnit]any{arrow.Millisecond: int32(9), arrow.Microsecond: int32(10)}[unit]
-	}
+	return map[arrow.TimeUnit]timeUnit{arrow.Second: millis, arrow.Millisecond: millis, arrow.Microsecond: micros, arrow.Nanosecond: nanos}[unit]
 }
 
 func (leaf *leafType) setInteger(width int, signed bool) {
-	if signed && width >= 4 {
-		return
+	if !signed || width < 4 {
+		leaf.annotation = asInteger(width, signed)
 	}
-	converted, widen := map[int]int32{1: 11, 2: 12, 4: 13, 8: 14}[width], zeroExtend
-	if signed {
-		converted, widen = converted+4, signExtend
-	}
-	leaf.logical, leaf.converted = object{10: object{1: int8(8 * width), 2: signed}}, converted
 	if width < 4 {
-		leaf.physical, leaf.codec.change = typeInt32, widen
+		if leaf.physical, leaf.codec.change = typeInt32, zeroExtend; signed {
+			leaf.codec.change = signExtend
+		}
 	}
 }

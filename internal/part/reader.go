@@ -59,7 +59,7 @@ func NewReader(layout *Layout, info Info, data []byte) (*Reader, error) {
 
 // Damaged returns the error for a part that cannot be trusted.
 func (i Info) Damaged(cause error) error {
-	return fault.Damaged.Errorf("part %s is damaged: %w; delete the file and warm its source again", i.FileName(), cause)
+	return fault.Damaged.Errorf("part %s is damaged: %w; delete it from the cache's parts folder, and warm its source again", i.FileName(), cause)
 }
 
 // Footprint estimates the memory that a Reader holds once it has seen every page.
@@ -74,7 +74,7 @@ func (i Info) Footprint() (bytes int64) {
 // CheckEnd fails if a mapped file has been cut short. Reading past the cut faults, except in the
 // memory page that holds it, where zeros come back; so call this after copying rows.
 func (r *Reader) CheckEnd() error {
-	err := fault.Damaged.Guard(func() error {
+	err := fault.Contain(func() error {
 		if string(r.data[len(r.data)-len(magic):]) != magic {
 			return fault.Damaged
 		}

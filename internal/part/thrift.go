@@ -6,11 +6,14 @@ import (
 )
 
 // object is a Thrift struct, indexed by field id, as parquet.thrift numbers them. A nil is a
-// field left out. Values are bool, int8, int32, int64, string, object and list.
+// field left out. Values are bool, int8, int32, int64, string, object, encoded and list.
 type object []any
 
 // list is a Thrift list of values of one type.
 type list []any
+
+// encoded is an object in its final bytes, which take far less memory.
+type encoded []byte
 
 // appendThrift appends value in the compact protocol.
 func appendThrift(dst []byte, value any) []byte {
@@ -24,6 +27,8 @@ func appendThrift(dst []byte, value any) []byte {
 		dst = binary.AppendVarint(dst, v)
 	case string:
 		dst = append(binary.AppendUvarint(dst, uint64(len(v))), v...)
+	case encoded:
+		dst = append(dst, v...)
 	case list:
 		elementType := thriftType(object{})
 		if len(v) > 0 {
@@ -65,7 +70,7 @@ func thriftType(value any) byte {
 		return 8
 	case list:
 		return 9
-	case object:
+	case object, encoded:
 		return 12
 	}
 	panic(fmt.Sprintf("no Thrift type for %T", value))

@@ -19,13 +19,6 @@ import (
 // checksummed when one of its rows is first read.
 const pageBytes = 384 << 10
 
-// Parquet's encodings.
-const (
-	encodingPlain        int32 = 0
-	encodingRLE          int32 = 3
-	encodingDeltaLengths int32 = 6
-)
-
 // Writer writes one part.
 type Writer struct {
 	layout *Layout
@@ -33,19 +26,20 @@ type Writer struct {
 	digest hash.Hash
 	info   Info
 
-	rowGroups   list
-	pageIndexes []pageIndex
+	groups []group
 
 	// Reused from block to block.
 	shredder                     shredder
 	guides, table, head, scratch []byte
 }
 
-// pageIndex is a chunk's OffsetIndex, and the ColumnChunk that will point at it.
-type pageIndex struct {
-	chunk object
-	pages list
+// group is what the footer will say of a row group.
+type group struct {
+	offset, size int64
+	chunks       []chunkRecord
 }
+
+type chunkRecord struct{ metadata, index encoded }
 
 // NewWriter starts a part.
 func NewWriter(out io.Writer, layout *Layout) *Writer {
@@ -74,7 +68,7 @@ func (w *Writer) WriteBlock(columns []*vector.Vector) error {
 	}
 	start, block := w.info.Size, Block{Rows: int64(columns[0].Len)}
 	w.guides, w.table = w.guides[:0], w.table[:0]
-	var chunks list
+	var chunks []chunkRecord
 	for _, column := range columns {
 		for _, path := range column.Paths() {
 			chunk, err := w.writeChunk(&w.layout.leaves[len(chunks)], path, &block)
@@ -84,8 +78,7 @@ func (w *Writer) WriteBlock(columns []*vector.Vector) error {
 			chunks = append(chunks, chunk)
 		}
 	}
-	pagesSize := w.info.Size - start
-	w.rowGroups = append(w.rowGroups, object{1: chunks, 2: pagesSize, 3: block.Rows, 5: start, 6: pagesSize})
+	w.groups = append(w.groups, group{start, w.info.Size - start, chunks})
 
 	w.write(w.guides)
 	w.write(w.table)
@@ -96,9 +89,9 @@ func (w *Writer) WriteBlock(columns []*vector.Vector) error {
 	return err
 }
 
-// writeChunk writes a leaf's pages and returns their ColumnChunk. Every page but the last holds
-// the same power of two of rows, so that a shift finds a row's page.
-func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (object, error) {
+// writeChunk writes a leaf's pages. Every page but the last holds the same power of two of rows,
+// so that a shift finds a row's page.
+func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (chunkRecord, error) {
 	rows, size := path[0].Len, 1+len(path[len(path)-1].Values)
 	for _, v := range path {
 		size += 4 * len(v.Lengths.Offsets)
@@ -116,23 +109,16 @@ func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (ob
 		offset := w.info.Size
 		entry, err := w.writePage(leaf, min(1<<shift, rows-row))
 		if err != nil {
-			return nil, err
+			return chunkRecord{}, err
 		}
 		for _, n := range []uint32{entry.pageSize, entry.valuesSize, entry.guideSize, entry.crc} {
 			w.table = le.AppendUint32(w.table, n)
 		}
 		block.Bytes += int64(entry.valuesSize) + int64(entry.guideSize)
 		levels += w.shredder.levels
-		pages = append(pages, object{1: offset, 2: int32(entry.pageSize), 3: int64(row)})
+		pages = append(pages, pageLocation(offset, entry.pageSize, row))
 	}
-
-	metadata := object{
-		1: leaf.physical, 2: list{leaf.encoding(), encodingRLE}, 3: leaf.path, 4: int32(0),
-		5: int64(levels), 6: w.info.Size - start, 7: w.info.Size - start, 9: start,
-	}
-	chunk := object{2: int64(0), 3: metadata, 5: nil} // Close sets fields 4 and 5
-	w.pageIndexes = append(w.pageIndexes, pageIndex{chunk, pages})
-	return chunk, nil
+	return chunkRecord{appendThrift(nil, columnMetadata(leaf, start, w.info.Size-start, levels)), appendThrift(nil, offsetIndex(pages))}, nil
 }
 
 func (l *leaf) encoding() int32 {
@@ -168,10 +154,9 @@ func (w *Writer) writePage(leaf *leaf, rows int) (tableEntry, error) {
 	if max(size, len(guide)) > math.MaxInt32-1024 {
 		return tableEntry{}, fmt.Errorf("column %q has a row too large for a Parquet page of 2 GiB; split it", leaf.path[0])
 	}
-	header := appendThrift(nil, object{1: int32(3), 2: int32(size), 3: int32(size), 8: object{
-		1: int32(s.levels), 2: int32(s.levels - (hi - lo)), 3: int32(rows), 4: leaf.encoding(),
-		5: int32(len(def)), 6: int32(len(rep)), 7: false,
-	}})
+	header := appendThrift(nil, pageHeader{
+		size: size, rows: rows, levels: s.levels, values: hi - lo, repSize: len(rep), defSize: len(def), encoding: leaf.encoding(),
+	}.thrift())
 	var crc uint32
 	for _, data := range [][]byte{header, w.head, values} {
 		w.write(data)
@@ -183,17 +168,17 @@ func (w *Writer) writePage(leaf *leaf, rows int) (tableEntry, error) {
 // Close writes the page index and the footer. It does not close the destination.
 func (w *Writer) Close() (Info, error) {
 	var tail []byte
-	for _, index := range w.pageIndexes {
-		start := len(tail)
-		tail = appendThrift(tail, object{1: index.pages})
-		index.chunk[4], index.chunk[5] = w.info.Size+int64(start), int32(len(tail)-start)
+	var rowGroups list
+	for i, g := range w.groups {
+		var chunks list
+		for _, c := range g.chunks {
+			chunks = append(chunks, columnChunk(c.metadata, w.info.Size+int64(len(tail)), len(c.index)))
+			tail = append(tail, c.index...)
+		}
+		rowGroups = append(rowGroups, encoded(appendThrift(nil, rowGroup(chunks, w.info.Blocks[i].Rows, g.offset, g.size))))
 	}
 	footerStart := len(tail)
-	tail = appendThrift(tail, object{
-		1: int32(2), 2: w.layout.elements, 3: w.info.Rows, 4: w.rowGroups,
-		5: list{object{1: "ARROW:schema", 2: w.layout.arrowSchema()}},
-		6: "flightsrv version 1.0.0", // of the format; readers expect this form
-	})
+	tail = appendThrift(tail, fileMetadata(w.layout, w.info.Rows, rowGroups))
 	tail = append(le.AppendUint32(tail, uint32(len(tail)-footerStart)), magic...)
 	w.write(tail)
 	err := w.out.Flush()

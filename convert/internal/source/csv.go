@@ -107,6 +107,11 @@ func (d *delimited) setHeader(record string) error {
 	return nil
 }
 
+// blank is false in a file of one column, where writers leave an empty line for a null.
+func (d *delimited) blank(record []byte) bool {
+	return len(d.header) != 1 && len(bytes.TrimLeft(record, " ")) == 0
+}
+
 // split ends a record at a line end outside quotes. A quote counts only at the start of a cell.
 func (d *delimited) split(data []byte, atEOF bool) (int, []byte, error) {
 	end := -1

@@ -17,7 +17,7 @@ import (
 // Finder expands files, folders and globs.
 type Finder struct {
 	Allow func(path string) error // asked before a path is looked at
-	Skip  string                  // a folder that is never entered: the cache
+	Skip  func(dir string) bool   // true for a folder that is never entered
 	Log   *slog.Logger
 }
 
@@ -82,11 +82,10 @@ func (f Finder) expand(pattern string) ([]string, error) {
 	}
 	var paths []string
 	for _, match := range matches {
-		path := filepath.Join(base, match)
-		if (!ignored(glob) && ignored(match)) || Within(f.Skip, path) {
+		if (!ignored(glob) && ignored(match)) || f.skipsAny(base, match) {
 			continue
 		}
-		found, err := f.walk(path, nil)
+		found, err := f.walk(filepath.Join(base, match), nil)
 		if err != nil {
 			return nil, err
 		}
@@ -94,6 +93,11 @@ func (f Finder) expand(pattern string) ([]string, error) {
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths), nil // ** matches both a folder and its files
+}
+
+// skipsAny asks about each folder on the way from base to what a glob matched.
+func (f Finder) skipsAny(base, match string) bool {
+	return match != "." && (f.Skip(filepath.Join(base, match)) || f.skipsAny(base, filepath.Dir(match)))
 }
 
 // walk follows links, so it carries the folders above path to notice a loop.
@@ -118,7 +122,10 @@ func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
 	var paths []string
 	for _, entry := range entries {
 		child := filepath.Join(path, entry.Name())
-		if ignored(entry.Name()) || child == f.Skip {
+		if ignored(entry.Name()) || (!entry.Type().IsRegular() && f.Skip(child)) {
+			if _, isData := extensions[filepath.Ext(child)]; isData {
+				f.Log.Warn("a file is left out because its name starts with . or _", "path", child)
+			}
 			continue
 		}
 		if entry.IsDir() && strings.Contains(entry.Name(), "=") {
@@ -143,10 +150,4 @@ func ignored(path string) bool {
 	}
 	name := strings.TrimSuffix(strings.ToLower(filepath.Base(path)), ".txt")
 	return name == "readme" || name == "license" || strings.HasSuffix(name, ".md")
-}
-
-// Within reports whether path is dir or lies under it. Both are absolute and clean.
-func Within(dir, path string) bool {
-	relative, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(relative)
 }

@@ -2,7 +2,9 @@ package source
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -22,7 +24,12 @@ func (jsonLines) split(data []byte, atEOF bool) (int, []byte, error) {
 	return bufio.ScanLines(data, atEOF)
 }
 
+func (jsonLines) blank(record []byte) bool { return len(bytes.TrimSpace(record)) == 0 }
+
 func (jsonLines) columns(row *guess) []arrow.Field { return row.fields(row.names) }
+
+// stringOrInfinity shortens Python's Infinity, outside strings, to the Inf that the parser reads.
+var stringOrInfinity = regexp.MustCompile(`("(?:[^"\\]|\\.)*")|(Inf)inity`)
 
 // eachObject returns a function that passes a record's object to fn.
 func eachObject(fn func(*fastjson.Value) error) func([]byte) error {
@@ -30,6 +37,9 @@ func eachObject(fn func(*fastjson.Value) error) func([]byte) error {
 	var parser fastjson.Parser
 	return func(record []byte) error {
 		v, err := parser.ParseBytes(record)
+		if err != nil {
+			v, err = parser.ParseBytes(stringOrInfinity.ReplaceAll(record, []byte("$1$2")))
+		}
 		if err != nil {
 			return badRecordf("%.40q is not valid JSON; %s", record, remedy)
 		}
@@ -96,6 +106,9 @@ func (g *guess) conflict(path schema.Path) error {
 	}
 	if len(seen) > 1 {
 		return fmt.Errorf("column %q holds both %s; give it one type", path, strings.Join(seen, " and "))
+	}
+	if g.kinds&numberKinds != 0 && g.dataType() == arrow.BinaryTypes.String {
+		return fmt.Errorf("column %q holds integers that no one 64-bit type keeps exact beside its other numbers; write them as strings, or with a decimal point", path)
 	}
 	if len(g.names) > maxKeys {
 		return fmt.Errorf("the objects at %q have over %d different keys; write them as a list of pairs", path, maxKeys)
@@ -169,11 +182,7 @@ func valueAppender(b array.Builder) func(*fastjson.Value) error {
 		case *array.BooleanBuilder:
 			b.Append(v.GetBool())
 		case *array.StringBuilder:
-			if v.Type() == fastjson.TypeNumber { // one that no numeric type holds exactly
-				b.Append(numberText(v))
-			} else {
-				b.BinaryBuilder.Append(v.GetStringBytes())
-			}
+			b.BinaryBuilder.Append(v.GetStringBytes())
 		default:
 			if !appendNumber(b, numberText(v)) {
 				err = badRecordf("%.40s does not fit the type %s", v, b.Type())

@@ -6,19 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/arrow/util"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/ipcguard"
 )
 
@@ -27,7 +21,8 @@ const (
 	// A segment is the fewest row groups that hold this many bytes before compression.
 	parquetSegmentBytes = 64 << 20
 	// What the library holds for a column: a page and a dictionary, each before and after decoding.
-	parquetColumnMemory = 4 << 20
+	parquetPagesMemory  = 4 << 20
+	parquetReaderMemory = 32 << 10 // and its buffers
 )
 
 // parquetFile reads through the library, but takes its types from parquetSchema.
@@ -86,126 +81,66 @@ func checkParquetEnds(f *os.File) error {
 	return nil
 }
 
+// rowGroups are the row groups of one segment.
+type rowGroups struct {
+	indexes     []int
+	rows, bytes int64
+	// For each leaf, at most: the memory that reading it holds, and the mean size of its rows.
+	held, rowBytes []int64
+}
+
+func (s *rowGroups) add(index int, group *metadata.RowGroupMetaData) error {
+	if s.held == nil {
+		s.held, s.rowBytes = make([]int64, group.NumColumns()), make([]int64, group.NumColumns())
+	}
+	for leaf := range s.held {
+		chunk, err := group.ColumnChunk(leaf)
+		if err != nil {
+			return err
+		}
+		size := max(chunk.TotalUncompressedSize(), 4*chunk.NumValues()) // dictionaries hide the size
+		s.bytes += size
+		s.held[leaf] = max(s.held[leaf], parquetReaderMemory+min(2*chunk.TotalUncompressedSize(), parquetPagesMemory))
+		s.rowBytes[leaf] = max(s.rowBytes[leaf], 1, size/group.NumRows())
+	}
+	s.indexes, s.rows = append(s.indexes, index), s.rows+group.NumRows()
+	return nil
+}
+
 func planParquet(f File) (segments []Segment, err error) {
 	err = withParquet(f.Path, func(p *parquetFile) error {
-		var groups []int
-		var firstRow, rows, bytes, peak int64
-		total := p.raw.NumRows()
-		cut := func() {
-			own, ownRows := groups, rows
-			segments = append(segments, Segment{
-				Path: f.Path, Schema: p.schema, FirstRow: firstRow, Memory: peak,
-				Size: int64(float64(f.Size) * float64(rows) / float64(max(total, 1))),
-				Read: func(ctx context.Context, emit Emit) error {
-					return withParquet(f.Path, func(p *parquetFile) error { return p.read(ctx, own, ownRows, emit) })
-				},
-			})
-			groups, firstRow, rows, bytes, peak = nil, firstRow+rows, 0, 0, 0
-		}
+		all := []rowGroups{{}}
 		for i := range p.raw.NumRowGroups() {
 			group := p.raw.MetaData().RowGroup(i)
 			if group.NumRows() == 0 {
 				continue
 			}
-			if bytes >= parquetSegmentBytes {
-				cut()
+			if all[len(all)-1].bytes >= parquetSegmentBytes {
+				all = append(all, rowGroups{})
 			}
-			size, held, err := measureGroup(group)
-			if err != nil {
+			if err := all[len(all)-1].add(i, group); err != nil {
 				return err
 			}
-			groups, rows, bytes, peak = append(groups, i), rows+group.NumRows(), bytes+size, max(peak, held)
 		}
-		cut()
+		var firstRow int64
+		for _, s := range all {
+			segments = append(segments, Segment{
+				Path: f.Path, Schema: p.schema, FirstRow: firstRow, Memory: sum(s.held),
+				Size: int64(float64(f.Size) * float64(s.rows) / float64(max(p.raw.NumRows(), 1))),
+				Read: func(ctx context.Context, room Room, emit Emit) error {
+					return withParquet(f.Path, func(p *parquetFile) error { return p.read(ctx, s, room, emit) })
+				},
+			})
+			firstRow += s.rows
+		}
 		return nil
 	})
 	return segments, err
 }
 
-// measureGroup estimates a row group's decoded size, and the memory that reading it holds.
-func measureGroup(group *metadata.RowGroupMetaData) (size, held int64, err error) {
-	for i := range group.NumColumns() {
-		chunk, err := group.ColumnChunk(i)
-		if err != nil {
-			return 0, 0, err
-		}
-		size += max(chunk.TotalUncompressedSize(), 4*chunk.NumValues()) // dictionaries hide the size
-		held += min(2*chunk.TotalUncompressedSize(), parquetColumnMemory)
+func sum(sizes []int64) (total int64) {
+	for _, size := range sizes {
+		total += size
 	}
-	return size, held, nil
-}
-
-func (p *parquetFile) read(ctx context.Context, groups []int, rows int64, emit Emit) error {
-	if rows == 0 {
-		return nil
-	}
-	leaves := make([]int, p.raw.MetaData().Schema.NumColumns())
-	for i := range leaves {
-		leaves[i] = i
-	}
-	readers, _, err := p.GetFieldReaders(ctx, leaves, groups)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		for _, r := range readers {
-			r.Release()
-		}
-	}()
-
-	// Metadata does not say how large decoded rows are, so each batch sizes the next.
-	target := int64(max(batchBytes, len(readers)<<14))
-	for done, size := int64(0), int64(1); done < rows; {
-		size = min(size, rows-done)
-		columns, err := nextBatch(readers, size)
-		if err != nil {
-			return fmt.Errorf("its Parquet data is damaged, or uses a feature that is not supported: %w", err)
-		}
-		done += size
-		err = emit(columns, float64(done)/float64(rows))
-		bytes := int64(1)
-		for _, c := range columns {
-			bytes += util.TotalArraySize(c)
-			c.Release()
-		}
-		if err != nil {
-			return err
-		}
-		size = max(1, min(4*size, size*target/bytes))
-	}
-	return nil
-}
-
-// nextBatch decodes columns in parallel, which is all that a file of one row group allows.
-func nextBatch(readers []*pqarrow.ColumnReader, rows int64) ([]arrow.Array, error) {
-	columns := make([]arrow.Array, len(readers))
-	var group errgroup.Group
-	workers := min(runtime.GOMAXPROCS(0), len(readers))
-	for worker := range workers {
-		group.Go(func() error {
-			return fault.Invalid.Guard(func() (err error) {
-				for i := worker; i < len(readers) && err == nil; i += workers {
-					columns[i], err = nextArray(readers[i], rows)
-				}
-				return err
-			})
-		})
-	}
-	return columns, group.Wait()
-}
-
-func nextArray(r *pqarrow.ColumnReader, rows int64) (arrow.Array, error) {
-	chunks, err := r.NextBatch(rows)
-	if err != nil {
-		return nil, fmt.Errorf("column %q: %w", r.Field().Name, err)
-	}
-	defer chunks.Release()
-	if int64(chunks.Len()) != rows {
-		return nil, fmt.Errorf("column %q has fewer rows than the footer says", r.Field().Name)
-	}
-	if len(chunks.Chunks()) > 1 {
-		return array.Concatenate(chunks.Chunks(), memory.DefaultAllocator)
-	}
-	chunks.Chunk(0).Retain()
-	return chunks.Chunk(0), nil
+	return total
 }

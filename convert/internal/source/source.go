@@ -77,10 +77,16 @@ type Segment struct {
 	Schema   *arrow.Schema
 	FirstRow int64 // within the file
 	Size     int64 // its share of the file's bytes
-	Memory   int64 // what reading it holds, beyond a batch
+	Memory   int64 // what reading it would like to hold, beyond a batch
 
 	// Read emits the rows in order. It may be called again.
-	Read func(ctx context.Context, emit Emit) error
+	Read func(ctx context.Context, room Room, emit Emit) error
+}
+
+// Room is what a reader may use. It never changes the rows.
+type Room struct {
+	Memory  int64
+	Scratch func() (*os.File, error) // an empty file, which the caller removes in the end
 }
 
 // Emit takes a batch, which is valid only during the call. done is the fraction of the segment

@@ -27,6 +27,8 @@ const (
 type syntax interface {
 	// split is a bufio.SplitFunc that finds the end of a record.
 	split(data []byte, atEOF bool) (advance int, record []byte, err error)
+	// blank reports whether a record holds no row.
+	blank(record []byte) bool
 	// surveyor returns a function that notes a record's types in row.
 	surveyor(row *guess) func(record []byte) error
 	// columns picks the file's fields from a guess over all files.
@@ -107,7 +109,7 @@ func (t *textFile) records(ctx context.Context, s span, fn func(record []byte, a
 		}
 		record, line := scanner.Bytes(), s.line
 		s.line += 1 + int64(bytes.Count(record, []byte("\n")))
-		if len(bytes.TrimLeft(record, " ")) == 0 {
+		if t.blank(record) {
 			continue
 		}
 		if !utf8.Valid(record) {
@@ -178,7 +180,7 @@ func (t *textFile) segments(columns *arrow.Schema) []Segment {
 	for i, s := range t.spans {
 		segments[i] = Segment{
 			Path: t.Path, Schema: columns, FirstRow: s.firstRow, Size: s.end - s.start, Memory: 4 * batchBytes,
-			Read: func(ctx context.Context, emit Emit) error { return t.read(ctx, s, columns, emit) },
+			Read: func(ctx context.Context, _ Room, emit Emit) error { return t.read(ctx, s, columns, emit) },
 		}
 	}
 	return segments

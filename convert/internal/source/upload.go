@@ -2,56 +2,34 @@ package source
 
 import (
 	"context"
-	"io"
-	"math"
-	"os"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 )
 
-// Upload returns the segment of a stream of batches. It can be read more than once only if it
-// is given a spool: an empty file, in which it keeps what has arrived.
-func Upload(live array.RecordReader, spool *os.File) Segment {
-	var kept *ipc.Writer
-	read := func(_ context.Context, emit Emit) error {
+// Upload returns the segment of a stream of batches. Only with keep, which spools what has
+// arrived, can it be read more than once.
+func Upload(live array.RecordReader, keep bool) Segment {
+	var kept *spool
+	read := func(_ context.Context, room Room, emit Emit) (err error) {
 		if kept != nil {
-			if err := replay(spool, emit); err != nil {
-				return err
+			err = replay([]*spool{kept}, func(columns []arrow.Array, _ int64) error { return emit(columns, 0) })
+		} else if keep {
+			kept, err = newSpool(room)
+		}
+		for err == nil && live.Next() {
+			batch := live.RecordBatch()
+			if err = checkRows(batch); err == nil && keep {
+				err = kept.add(batch.Columns())
+			}
+			if err == nil {
+				err = emit(batch.Columns(), 0)
 			}
 		}
-		for live.Next() {
-			batch := live.RecordBatch()
-			if err := checkRows(batch); err != nil {
-				return err
-			}
-			if spool != nil {
-				if kept == nil {
-					kept = ipc.NewWriter(spool, ipc.WithSchema(live.Schema()))
-				}
-				if err := kept.Write(batch); err != nil {
-					return err
-				}
-			}
-			if err := emit(batch.Columns(), 0); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 		return live.Err()
 	}
 	return Segment{Schema: live.Schema(), Read: read}
-}
-
-func replay(spool *os.File, emit Emit) error {
-	r, err := ipc.NewReader(io.NewSectionReader(spool, 0, math.MaxInt64), ipc.WithBodySizeLimit(0))
-	if err != nil {
-		return err
-	}
-	defer r.Release()
-	for r.Next() {
-		if err := emit(r.RecordBatch().Columns(), 0); err != nil {
-			return err
-		}
-	}
-	return r.Err()
 }
