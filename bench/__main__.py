@@ -52,20 +52,20 @@ def convert(workload: Workload, cache: str) -> str:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         peak = 0
         while process.poll() is None:
-            peak = max(peak, peak_resident_kib(process.pid))
+            peak = max(peak, allocated_kib(process.pid))
             time.sleep(0.02)
     if process.returncode != 0:
         raise RuntimeError(f"{workload.name}: warm failed")
-    return f"{time.perf_counter() - start:.1f} s, peak RSS {peak / 1024 / MEMORY_MIB:.2f}x of {MEMORY_MIB} MiB"
+    return f"{time.perf_counter() - start:.1f} s, peak memory {peak / 1024 / MEMORY_MIB:.2f}x of {MEMORY_MIB} MiB"
 
 
-def peak_resident_kib(pid: int) -> int:
-    """Reads /proc, because a child's rusage starts from its parent's size. It gives 0 off Linux."""
+def allocated_kib(pid: int) -> int:
+    """Leaves out mapped files, as the budget does. It gives 0 off Linux."""
     try:
         lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     except OSError:
         return 0
-    return next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0)
+    return next((int(line.split()[1]) for line in lines if line.startswith("RssAnon")), 0)
 
 
 def measure(workload: Workload, rounds: int) -> None:
@@ -89,7 +89,7 @@ def measure(workload: Workload, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=WORKLOADS, action="append", help="run this workload; repeatable")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=11)
     args = parser.parse_args()
     print(f"{os.cpu_count()} cores; medians of {args.rounds} interleaved rounds")
     for name in args.only or WORKLOADS:
