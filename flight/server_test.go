@@ -111,7 +111,7 @@ func TestWideBatchesKeepTheirRowsTogether(t *testing.T) {
 func TestAVanishedClientFreesWhatItHeld(t *testing.T) {
 	client, address := start(t, 6<<20)
 	request := protocol.Request{Dataset: upload(t.Context(), client, numbers(1, 1<<19), 1<<19), BatchSize: 50_000}
-	for i := range 12 {
+	for i := range 30 {
 		var conn net.Conn
 		stalled := dial(address, grpc.WithStaticStreamWindowSize(1<<16), grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			conn = must(net.Dial("tcp", address))
