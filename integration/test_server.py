@@ -210,7 +210,7 @@ def test_sigterm_lets_a_stream_finish(cache):
 
 def test_a_stream_that_outlasts_the_drain_ends_in_an_error(cache):
     with Server(cache, "--drain", "100ms") as server:
-        reader = server.get(dataset=server.upload(large(10))["id"], shards=1, batch_size=100_000, remainder="mask")
+        reader = server.get(dataset=server.upload(large(40_000), chunk=1000)["id"], batch_size=100)
         server.process.send_signal(signal.SIGTERM)
         assert server.process.wait(60) == 0
         with pytest.raises(flight.FlightError):

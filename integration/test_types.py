@@ -287,6 +287,6 @@ def test_every_type_keeps_its_id(server):
     samples = {**SAMPLES, **CHANGED_IN_PARQUET, **OTHERS}
     samples[pa.list_(pa.uint8())] = [[1, 2]]
     samples[pa.list_(pa.list_(pa.int16()))] = [[[1, 2]], [[3], [4]]]
-    columns = [pa.array((sample * 2)[:2] + [None], kind) for kind, sample in samples.items()]
+    columns = [pa.array([*(sample * 2)[:2], None], kind) for kind, sample in samples.items()]
     description = server.upload(pa.table(columns, names=[f"c{i}" for i in range(len(columns))]))
     assert description["id"] == "c653e52baf964a0832248cfc27763a145cda766c43156bf967a3efa66ba6e7ee"
