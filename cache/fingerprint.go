@@ -9,11 +9,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/flightsrv/flightsrv/internal/parallel"
 )
 
 // settleTime covers the coarsest file timestamps. A file that changed more recently could change
@@ -56,7 +56,8 @@ func (c *Cache) Hash(ctx context.Context, paths []string, now time.Time, progres
 		h.files[i] = hashedFile{path: path, fingerprint: text, settled: now.Sub(changed) > settleTime}
 	}
 	known := c.index.Get(fingerprints)
-	return h, h.each(ctx, func(ctx context.Context, f *hashedFile) (err error) {
+	return h, parallel.Each(ctx, len(h.files), func(ctx context.Context, i int) (err error) {
+		f := &h.files[i]
 		f.digest = string(known[f.fingerprint])
 		if f.indexed = isHash(f.digest); !f.indexed {
 			f.digest, err = hashFile(ctx, f.path, progress)
@@ -70,7 +71,8 @@ func (h *Hashes) Digest(i int) string { return h.files[i].digest }
 
 // Confirm fails if a file has changed since it was hashed.
 func (h *Hashes) Confirm(ctx context.Context) error {
-	return h.each(ctx, func(ctx context.Context, f *hashedFile) error {
+	return parallel.Each(ctx, len(h.files), func(ctx context.Context, i int) error {
+		f := &h.files[i]
 		text, _, err := fingerprint(f.path)
 		digest := f.digest
 		if err == nil && text == f.fingerprint && !f.settled {
@@ -92,15 +94,6 @@ func (h *Hashes) Remember() {
 		}
 	}
 	h.cache.index.Put(learned)
-}
-
-func (h *Hashes) each(ctx context.Context, fn func(context.Context, *hashedFile) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := range h.files {
-		group.Go(func() error { return fn(ctx, &h.files[i]) })
-	}
-	return group.Wait()
 }
 
 func hashFile(ctx context.Context, path string, progress func(bytes int64)) (string, error) {

@@ -101,9 +101,13 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 		if err != nil {
 			return none, err
 		}
+		p, err := newPlan(segments, o)
+		if err != nil {
+			return none, err
+		}
 		draft := c.cache.NewDraft()
 		defer draft.Discard()
-		if dataset, _, err = c.convert(ctx, draft, segments, o, func() error { return hashes.Confirm(ctx) }); err != nil {
+		if dataset, _, err = c.convert(ctx, draft, p, segments, func() error { return hashes.Confirm(ctx) }); err != nil {
 			return none, err
 		}
 		if dataset, err = c.cache.Record(key, dataset); err != nil {
@@ -152,7 +156,7 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 
 	draft := c.cache.NewDraft()
 	defer draft.Discard()
-	dataset, cached, err := c.convert(ctx, draft, []source.Segment{source.Upload(r, p.mayRestart())}, o, func() error { return nil })
+	dataset, cached, err := c.convert(ctx, draft, p, []source.Segment{source.Upload(r, p.mayRestart())}, func() error { return nil })
 	if err == nil && o.Name != "" {
 		err = c.cache.SetName(cache.Name{Name: o.Name, ID: dataset.ID})
 	}

@@ -3,14 +3,12 @@ package convert
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/parallel"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
@@ -18,13 +16,14 @@ import (
 
 // plan holds what is settled before any row is read.
 type plan struct {
-	fields []schema.Field // as the source has them
-	dtype  schema.DType
-	rules  *shapeinfer.Rules
+	fields   []schema.Field // as the source has them
+	dtype    schema.DType
+	rules    *shapeinfer.Rules
+	progress func(Progress)
 }
 
 func newPlan(segments []source.Segment, o Options) (*plan, error) {
-	p := &plan{dtype: schema.DType(o.DType)}
+	p := &plan{dtype: schema.DType(o.DType), progress: o.Progress}
 	for i, s := range segments {
 		if i > 0 && s.Schema == segments[i-1].Schema {
 			continue
@@ -72,11 +71,7 @@ func storages(fields []schema.Field) (all []schema.Storage) {
 //
 // How an array of small integers is stored depends on all its rows. A pass hopes for the
 // smallest storage that the rows seen so far allow, and is repeated if it meets others.
-func (c *Converter) convert(ctx context.Context, draft *cache.Draft, segments []source.Segment, o Options, confirm func() error) (*cache.Dataset, bool, error) {
-	p, err := newPlan(segments, o)
-	if err != nil {
-		return nil, false, err
-	}
+func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, segments []source.Segment, confirm func() error) (*cache.Dataset, bool, error) {
 	var size int64
 	for _, s := range segments {
 		size += s.Size
@@ -85,7 +80,7 @@ func (c *Converter) convert(ctx context.Context, draft *cache.Draft, segments []
 	for {
 		hoped := p.rules.Fields(&known)
 		pass := &pass{plan: p, known: &known, storages: storages(hoped), layout: part.NewLayout(hoped),
-			draft: draft, meter: newMeter(o.Progress, Converting, size)}
+			draft: draft, meter: newMeter(p.progress, Converting, size)}
 		parts, summary, err := c.run(ctx, pass, segments)
 		if err != nil && !errors.Is(err, errRestart) {
 			return nil, false, err
@@ -111,23 +106,19 @@ func (c *Converter) convert(ctx context.Context, draft *cache.Draft, segments []
 // Even after an error, the summary holds the rows that were seen.
 func (c *Converter) run(ctx context.Context, p *pass, segments []source.Segment) ([]cache.Part, *shapeinfer.Summary, error) {
 	writers := make([]segmentWriter, len(segments))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, s := range segments {
+	err := parallel.Each(ctx, len(segments), func(ctx context.Context, i int) error {
+		s := segments[i]
 		writers[i] = segmentWriter{pass: p, segment: s}
-		group.Go(func() error {
-			if s.Path == "" { // an upload has its own allowance
-				return writers[i].run(ctx, 0)
-			}
-			share := min(segmentMemory+s.Memory, c.budget)
-			if err := c.memory.Acquire(ctx, share); err != nil {
-				return err
-			}
-			defer c.memory.Release(share)
-			return writers[i].run(ctx, share-segmentMemory)
-		})
-	}
-	err := group.Wait()
+		if s.Path == "" { // an upload has its own allowance
+			return writers[i].run(ctx, 0)
+		}
+		share := min(segmentMemory+s.Memory, c.budget)
+		if err := c.memory.Acquire(ctx, share); err != nil {
+			return err
+		}
+		defer c.memory.Release(share)
+		return writers[i].run(ctx, share-segmentMemory)
+	})
 	var parts []cache.Part
 	var summary shapeinfer.Summary
 	for _, w := range writers {

@@ -27,6 +27,11 @@ def snapshot(cache):
     return {path: path.read_bytes() for path in Path(cache).rglob("*") if path.is_file()}
 
 
+def write_stream(table, path):
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table, max_chunksize=50)
+
+
 def command(**body):
     return flight.FlightDescriptor.for_command(json.dumps(body))
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-from harness import BINARY, Server, run, snapshot, warm
+from harness import BINARY, Server, run, snapshot, warm, write_stream
 
 
 @pytest.fixture
@@ -100,11 +100,6 @@ def test_a_newer_cache_is_refused(cache, prices):
     for args in (["ls"], ["warm", prices], ["serve", "--listen", "127.0.0.1:0"]):
         assert "upgrade flightsrv" in run(*args, "--cache", cache, status=1).stderr
     assert snapshot(cache) == before
-
-
-def write_stream(table, path):
-    with pa.ipc.new_stream(path, table.schema) as writer:
-        writer.write_table(table)
 
 
 @pytest.mark.parametrize("keep", [0.5, -8, -1])

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-from harness import command, values, warm
+from harness import command, values, warm, write_stream
 
 MOMENT = dt.datetime(2024, 2, 29, 23, 59, 58)
 ZONED = MOMENT.replace(tzinfo=dt.timezone.utc)
@@ -190,11 +190,6 @@ def test_random_schemas_open_in_pyarrow_and_duckdb(server, seed, tmp_path):
     query = "select columns(*)::varchar from read_parquet(?)"
     want = duckdb.execute(query, [str(tmp_path / "reference.parquet")]).fetchall()
     assert duckdb.execute(query, [paths(description)]).fetchall() == want
-
-
-def write_stream(table, path):
-    with pa.ipc.new_stream(path, table.schema) as writer:
-        writer.write_table(table, max_chunksize=50)
 
 
 @pytest.mark.parametrize("seed", range(200, 240))

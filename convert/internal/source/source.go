@@ -10,14 +10,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/parallel"
 )
 
 // Format names a reader and its version. It is part of a conversion's key, so raise the version
@@ -100,7 +99,7 @@ const batchBytes = 1 << 20
 // It reads text files through, to settle their types, and tells progress of their bytes.
 func Plan(ctx context.Context, files []File, progress func(bytes int64)) ([]Segment, error) {
 	segments, texts := make([][]Segment, len(files)), make([]*textFile, len(files))
-	err := inParallel(ctx, len(files), func(ctx context.Context, i int) error {
+	err := parallel.Each(ctx, len(files), func(ctx context.Context, i int) error {
 		f := files[i]
 		return Blame(f.Path, fault.Invalid.Guard(func() (err error) {
 			switch f.Format {
@@ -120,18 +119,6 @@ func Plan(ctx context.Context, files []File, progress func(bytes int64)) ([]Segm
 		err = planTexts(ctx, texts, segments, progress)
 	}
 	return slices.Concat(segments...), err
-}
-
-func inParallel(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := 0; i < n && groupCtx.Err() == nil; i++ {
-		group.Go(func() error { return fn(groupCtx, i) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return ctx.Err()
 }
 
 // Blame names the source that caused err, and sorts err by what the user can do about it.

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/flightsrv/flightsrv/internal/parallel"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -149,7 +150,7 @@ func planTexts(ctx context.Context, files []*textFile, segments [][]Segment, pro
 			surveys = append(surveys, survey{file: t, span: t.spans[i]})
 		}
 	}
-	err := inParallel(ctx, len(surveys), func(ctx context.Context, i int) error {
+	err := parallel.Each(ctx, len(surveys), func(ctx context.Context, i int) error {
 		s := &surveys[i]
 		defer progress(s.span.end - s.span.start)
 		note := s.file.surveyor(&s.row)
