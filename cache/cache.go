@@ -7,9 +7,11 @@
 //  3. A pointer, which is a key or a name, exists only once its manifest is durable.
 //  4. Nothing that is hashed depends on a time, a host or a path.
 //  5. The index only saves time. The cache is whole without it.
+//  6. Nothing is deleted while a writer publishes, or while a stream reads it.
 //
 // So a writer publishes parts, then the manifest, then the pointers, and may die between any two
-// steps. Readers follow manifests and never list parts.
+// steps. Deletion goes in reverse. Readers follow manifests and never list parts. Writers share a
+// lock on the format file and streams one on their manifest, and deletion takes both for itself.
 package cache
 
 import (
@@ -38,6 +40,7 @@ const (
 	manifestsDir = "manifests/"
 	keysDir      = "keys/"
 	namesDir     = "names/"
+	doomedDir    = "doomed/"
 	indexDir     = "index"
 )
 

@@ -82,7 +82,7 @@ func (c *Cache) Load(id ID) (*Dataset, error) {
 	data, err := c.store.Load(file)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fault.NotFound.Errorf("dataset %s is not in the cache; warm its source again", id)
+		return nil, notCached(id)
 	case err != nil:
 		return nil, err
 	case hash(data) != string(id):
@@ -96,6 +96,10 @@ func (c *Cache) Load(id ID) (*Dataset, error) {
 		return nil, fault.Damaged.Errorf("%s is not a manifest: %w", file, err)
 	}
 	return d, nil
+}
+
+func notCached(id ID) error {
+	return fault.NotFound.Errorf("dataset %s is not in the cache; convert its source again", id)
 }
 
 func manifestFile(id ID) string { return manifestsDir + string(id) + ".json" }

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -57,15 +56,15 @@ func (c *Cache) readName(file string) (*Name, error) {
 
 // CreateName adds a name, or fails with fs.ErrExist.
 func (c *Cache) CreateName(n Name) error {
-	if err := cmp.Or(CheckName(n.Name), c.checkFormat()); err != nil {
+	if err := CheckName(n.Name); err != nil {
 		return err
 	}
-	return c.store.Create(nameFile(n.Name), encode(n))
+	return c.point(n.ID, func() error { return c.store.Create(nameFile(n.Name), encode(n)) })
 }
 
 // SetName adds or moves a name.
 func (c *Cache) SetName(n Name) error {
-	if err := cmp.Or(CheckName(n.Name), c.checkFormat()); err != nil {
+	if err := CheckName(n.Name); err != nil {
 		return err
 	}
 	if held, _ := c.ReadName(n.Name); held != nil && held.ID != n.ID {
@@ -73,5 +72,5 @@ func (c *Cache) SetName(n Name) error {
 	} else if held != nil && slices.Equal(held.Sources, n.Sources) {
 		return nil // so a repeated warm works on a cache that is read-only
 	}
-	return c.store.Save(nameFile(n.Name), encode(n))
+	return c.point(n.ID, func() error { return c.store.Save(nameFile(n.Name), encode(n)) })
 }

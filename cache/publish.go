@@ -78,6 +78,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	if err := c.markFormat(); err != nil {
 		return nil, false, err
 	}
+	defer c.share(formatFile)()
 	existed = true
 	place := func(name, digest string, write func() error) error {
 		if found, _ := hashFile(ctx, c.store.Path(name), nil); found == digest {
@@ -102,7 +103,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	if err := place(manifestFile(id), string(id), func() error { return c.store.Save(manifestFile(id), data) }); err != nil {
 		return nil, false, err
 	}
-	return &Dataset{id, manifest}, existed, nil
+	return &Dataset{id, manifest}, existed, c.reprieve(id)
 }
 
 // NewKey returns the key of a recipe: the bytes that say how a dataset is made.
@@ -130,11 +131,11 @@ func (c *Cache) Lookup(key Key) *Dataset {
 // Record points key at d, unless a racing writer got there first. It returns the one that won.
 func (c *Cache) Record(key Key, d *Dataset) (*Dataset, error) {
 	file, pointer := keysDir+string(key), []byte(d.ID+"\n")
-	if err := c.store.Create(file, pointer); !errors.Is(err, fs.ErrExist) {
+	if err := c.point(d.ID, func() error { return c.store.Create(file, pointer) }); !errors.Is(err, fs.ErrExist) {
 		return d, err
 	}
 	if winner := c.Lookup(key); winner != nil {
 		return winner, nil
 	}
-	return d, c.store.Save(file, pointer)
+	return d, c.point(d.ID, func() error { return c.store.Save(file, pointer) })
 }

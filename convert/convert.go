@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/flightsrv/flightsrv/cache"
@@ -23,11 +22,6 @@ import (
 
 // version is part of every key. Raise it when the same rows and options should give other parts.
 const version = 1
-
-const (
-	minUploads     = 4 // so that one client can write a few splits in turn
-	uploadPatience = 30 * time.Second
-)
 
 // Converter converts sources into one cache. It is safe for concurrent use.
 type Converter struct {
@@ -49,11 +43,13 @@ func New(c *cache.Cache, memory int64, log *slog.Logger) *Converter {
 
 // Options steer a conversion.
 type Options struct {
-	Name     string                  // for Files, the default comes from the first source
-	Shapes   map[string]schema.Shape // by column, or by a dotted path into a struct
-	DType    string                  // the type that all floats are cast to, if not empty
-	Roots    *Roots                  // if not nil, Files reads nothing outside them
-	Progress func(Progress)          // if not nil, it is called often, but never concurrently
+	Name         string                  // for Files, the default comes from the first source
+	OptionalName bool                    // a default name that cannot be had leaves the dataset unnamed
+	Fingerprint  string                  // for Batches: if not empty, Lookup finds the upload by it from then on
+	Shapes       map[string]schema.Shape // by column, or by a dotted path into a struct
+	DType        string                  // the type that all floats are cast to, if not empty
+	Roots        *Roots                  // if not nil, Files reads nothing outside them
+	Progress     func(Progress)          // if not nil, it is called often, but never concurrently
 }
 
 // Check says what is wrong with the options, as far as that shows without a source.
@@ -92,7 +88,7 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 	key := keyOf(files, hashes, o)
 	dataset := c.cache.Lookup(key)
 	cached := dataset != nil
-	claim, err := c.newClaim(o.Name, patterns, dataset)
+	claim, err := c.newClaim(o, patterns, dataset)
 	if err != nil {
 		return none, err
 	}
@@ -124,46 +120,20 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 }
 
 func keyOf(files []source.File, hashes *cache.Hashes, o Options) cache.Key {
+	inputs := make([]string, len(files))
+	for i, f := range files {
+		inputs[i] = string(f.Format) + " " + hashes.Digest(i)
+	}
+	return o.key(inputs...)
+}
+
+func (o Options) key(inputs ...string) cache.Key {
 	recipe := struct {
 		Version int
 		Files   []string
 		Shapes  map[string]schema.Shape `json:",omitempty"`
 		DType   string
-	}{version, make([]string, len(files)), o.Shapes, o.DType}
-	for i, f := range files {
-		recipe.Files[i] = string(f.Format) + " " + hashes.Digest(i)
-	}
+	}{version, inputs, o.Shapes, o.DType}
 	data, _ := json.Marshal(recipe) // nothing in it can fail to encode, and maps come out sorted
 	return cache.NewKey(data)
-}
-
-// Batches converts a stream of batches. If the reader ends with an error, nothing is published.
-func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options) (none protocol.Description, err error) {
-	if err := o.Check(); err != nil {
-		return none, err
-	}
-	p, err := newPlan([]source.Segment{source.Upload(r, false)}, o)
-	if err != nil {
-		return none, err
-	}
-	wait, cancel := context.WithTimeoutCause(ctx, uploadPatience,
-		fault.TooLarge.Errorf("too many uploads are open; finish some, or raise the server's --memory"))
-	defer cancel()
-	if c.uploads.Acquire(wait, 1) != nil {
-		return none, context.Cause(wait)
-	}
-	defer c.uploads.Release(1)
-
-	draft := c.cache.NewDraft()
-	defer draft.Discard()
-	dataset, cached, err := c.convert(ctx, draft, p, []source.Segment{source.Upload(r, p.mayRestart())}, func() error { return nil })
-	if err == nil && o.Name != "" {
-		err = c.cache.SetName(cache.Name{Name: o.Name, ID: dataset.ID})
-	}
-	if err != nil {
-		return none, err
-	}
-	description := c.cache.Describe(dataset, o.Name)
-	description.Cached = cached
-	return description, nil
 }

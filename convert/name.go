@@ -18,23 +18,35 @@ type claim struct {
 	cache    *cache.Cache
 	name     cache.Name
 	explicit bool
+	optional bool
 }
 
 // newClaim fails early if the name is another's. found is the dataset, if it is already cached.
-func (c *Converter) newClaim(name string, patterns []string, found *cache.Dataset) (*claim, error) {
-	cl := &claim{c.cache, cache.Name{Name: name, Sources: patterns}, name != ""}
+func (c *Converter) newClaim(o Options, patterns []string, found *cache.Dataset) (*claim, error) {
+	cl := &claim{c.cache, cache.Name{Name: o.Name, Sources: patterns}, o.Name != "", o.OptionalName}
 	if cl.explicit {
 		return cl, nil
 	}
 	cl.name.Name = defaultName(patterns[0])
 	if err := cache.CheckName(cl.name.Name); err != nil {
-		return nil, fmt.Errorf("give a name with --name: %w", err)
+		return cl, cl.waive(fmt.Errorf("give a name with --name: %w", err))
 	}
 	if found != nil {
 		cl.name.ID = found.ID
 	}
-	_, err := cl.holder()
-	return cl, err
+	if _, err := cl.holder(); !cl.optional {
+		return cl, err
+	}
+	return cl, nil
+}
+
+// waive gives up an optional name that cannot be had.
+func (cl *claim) waive(err error) error {
+	if cl.optional && (errors.Is(err, fault.Taken) || errors.Is(err, fault.Invalid)) {
+		cl.name.Name = ""
+		return nil
+	}
+	return err
 }
 
 // holder returns the pointer that now has the name, or nil. It fails if that is a rival's.
@@ -60,6 +72,13 @@ func (cl *claim) settle(d *cache.Dataset) error {
 	if cl.explicit {
 		return cl.cache.SetName(cl.name)
 	}
+	if err := cl.cache.Keep(d.ID); err != nil || cl.name.Name == "" {
+		return err
+	}
+	return cl.waive(cl.takeDefault())
+}
+
+func (cl *claim) takeDefault() error {
 	held, err := cl.holder()
 	switch {
 	case err != nil:
@@ -70,7 +89,7 @@ func (cl *claim) settle(d *cache.Dataset) error {
 		}
 		_, err := cl.holder()
 		return err
-	case held.ID != d.ID:
+	case held.ID != cl.name.ID:
 		return cl.cache.SetName(cl.name)
 	}
 	return nil

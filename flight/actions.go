@@ -3,6 +3,7 @@ package flight
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/google/uuid"
@@ -14,13 +15,15 @@ import (
 
 type action struct {
 	name, help string
-	run        func(ctx context.Context, body []byte) (protocol.Description, error)
+	run        func(ctx context.Context, body []byte) (any, error)
 }
 
 func (s *service) actions() []action {
 	return []action{
 		{protocol.WarmAction, `Convert files on the server, unless they are cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ...}`, s.warm},
 		{protocol.InspectAction, `Describe a dataset: {"dataset": ...}`, s.inspect},
+		{protocol.LookupAction, `Stand in for an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ...}`, s.lookup},
+		{protocol.RemoveAction, `Drop a name, and the dataset once nothing holds it: {"dataset": ...}`, s.remove},
 	}
 }
 
@@ -38,11 +41,11 @@ func (s *service) DoAction(request *flight.Action, stream flight.FlightService_D
 		if a.name != request.GetType() {
 			continue
 		}
-		description, err := a.run(stream.Context(), request.GetBody())
+		result, err := a.run(stream.Context(), request.GetBody())
 		if err != nil {
 			return err
 		}
-		body, err := json.Marshal(description)
+		body, err := json.Marshal(result)
 		if err != nil {
 			return err
 		}
@@ -51,14 +54,14 @@ func (s *service) DoAction(request *flight.Action, stream flight.FlightService_D
 	return fault.Invalid.Errorf("unknown action %.60q; ListActions shows those there are", request.GetType())
 }
 
-func (s *service) warm(ctx context.Context, body []byte) (d protocol.Description, err error) {
+func (s *service) warm(ctx context.Context, body []byte) (any, error) {
 	var w protocol.Warm
 	if err := protocol.Decode(body, &w); err != nil {
-		return d, invalid("warm action", err)
+		return nil, invalid("warm action", err)
 	}
 	log := s.Log.With("job", uuid.NewString())
 	log.Info("warming", "sources", w.Sources)
-	d, err = s.converter.Files(ctx, w.Sources, convert.Options{Name: w.Name, Shapes: w.Shapes, DType: w.DType, Roots: &s.Roots})
+	d, err := s.converter.Files(ctx, w.Sources, convert.Options{Name: w.Name, Shapes: w.Shapes, DType: w.DType, Roots: &s.Roots})
 	if err != nil {
 		log.Info("not warmed", "error", err)
 	} else {
@@ -67,13 +70,35 @@ func (s *service) warm(ctx context.Context, body []byte) (d protocol.Description
 	return d, err
 }
 
-func (s *service) inspect(_ context.Context, body []byte) (d protocol.Description, err error) {
-	var i protocol.Inspect
-	if err := protocol.Decode(body, &i); err != nil {
-		return d, invalid("inspect action", err)
+func (s *service) lookup(_ context.Context, body []byte) (any, error) {
+	var u protocol.Upload
+	if err := protocol.Decode(body, &u); err != nil {
+		return nil, invalid("lookup action", err)
 	}
-	if i.Dataset == "" {
-		return d, fault.Invalid.Errorf(`inspect action: "dataset" is missing; give a dataset's name or id`)
+	return s.converter.Lookup(uploadOptions(u))
+}
+
+func (s *service) inspect(_ context.Context, body []byte) (any, error) {
+	dataset, err := target(body)
+	if err != nil {
+		return nil, invalid("inspect action", err)
 	}
-	return s.Cache.Inspect(i.Dataset)
+	return s.Cache.Inspect(dataset)
+}
+
+func (s *service) remove(_ context.Context, body []byte) (any, error) {
+	dataset, err := target(body)
+	if err != nil {
+		return nil, invalid("rm action", err)
+	}
+	defer s.loader.UnmapDeleted()
+	return s.Cache.Remove(dataset)
+}
+
+func target(body []byte) (string, error) {
+	var t protocol.Target
+	if err := protocol.Decode(body, &t); err != nil || t.Dataset != "" {
+		return t.Dataset, err
+	}
+	return "", errors.New(`"dataset" is missing; give a dataset's name or id`)
 }

@@ -32,8 +32,7 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 	}
 	defer u.Release()
 
-	options := convert.Options{Name: u.command.Name, Shapes: u.command.Shapes, DType: u.command.DType}
-	description, err := s.converter.Batches(stream.Context(), u, options)
+	description, err := s.converter.Batches(stream.Context(), u, uploadOptions(u.command))
 	if u.messages.err != nil && !errors.Is(u.messages.err, io.EOF) {
 		return u.messages.err // the connection failed, not the data
 	} else if err != nil {
@@ -44,6 +43,10 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 		return err
 	}
 	return stream.Send(&flight.PutResult{AppMetadata: result})
+}
+
+func uploadOptions(u protocol.Upload) convert.Options {
+	return convert.Options{Name: u.Name, Shapes: u.Shapes, DType: u.DType, Fingerprint: u.Fingerprint}
 }
 
 // upload is a record reader that ends without an error only if the client meant to finish.

@@ -7,10 +7,12 @@ const (
 	MaxShapeKey = "flightsrv.max_shape" // on a field with a dynamic dimension
 )
 
-// The types of DoAction. Each answers with one Description.
+// The types of DoAction. Each has one result: a Removal for RemoveAction, and else a Description.
 const (
 	WarmAction    = "warm"
 	InspectAction = "inspect"
+	LookupAction  = "lookup"
+	RemoveAction  = "rm"
 )
 
 // Description tells what a dataset holds.
@@ -30,6 +32,7 @@ type Column struct {
 	DType    string   `json:"dtype"` // the type of its elements
 	Shape    Shape    `json:"shape"`
 	MaxShape Shape    `json:"max_shape,omitzero"` // set if a dimension is dynamic
+	Nulls    int64    `json:"nulls,omitzero"`     // values that are null as a whole
 	Fields   []Column `json:"fields,omitzero"`    // a struct's fields, or a map's key and value
 }
 
@@ -41,18 +44,32 @@ type Warm struct {
 	DType   string           `json:"dtype,omitzero"`
 }
 
-// Inspect is the body of the inspect action.
-type Inspect struct {
+// Target is the body of an action on one dataset.
+type Target struct {
 	Dataset string `json:"dataset"`
+}
+
+// Removal tells what rm did. If it neither deleted the dataset nor kept it for a name, a stream
+// holds it, and it goes when the last one ends.
+type Removal struct {
+	ID      string   `json:"id"`
+	Name    string   `json:"name"` // the name that was dropped, if any
+	Deleted bool     `json:"deleted"`
+	KeptBy  []string `json:"kept_by,omitzero"` // the names that still point at the dataset
 }
 
 // Upload is the command of a DoPut. The upload is published only if Rows matches what arrived,
 // or if Rows is nil and the metadata of the last message is a Commit.
+//
+// It is also the body of the lookup action, which stands in for an upload that has been done
+// before with the same Fingerprint, Shapes and DType.
 type Upload struct {
 	Name   string           `json:"name,omitzero"`
 	Shapes map[string]Shape `json:"shapes,omitzero"`
 	DType  string           `json:"dtype,omitzero"`
 	Rows   *int64           `json:"rows,omitzero"`
+
+	Fingerprint string `json:"fingerprint,omitzero"` // the client's hash of all that it sends
 }
 
 // Commit is the metadata that marks an upload as complete.

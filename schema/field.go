@@ -124,7 +124,7 @@ func Describe(fields []Field) []protocol.Column {
 	var columns []protocol.Column
 	for _, f := range fields {
 		columns = append(columns, protocol.Column{
-			Name: f.Name, DType: string(f.DType), Shape: f.Shape, MaxShape: f.MaxShape, Fields: Describe(f.Fields),
+			Name: f.Name, DType: string(f.DType), Shape: f.Shape, MaxShape: f.MaxShape, Nulls: f.Nulls, Fields: Describe(f.Fields),
 		})
 	}
 	return columns

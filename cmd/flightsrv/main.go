@@ -63,7 +63,7 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&a.location, "cache", "",
 		"the cache, as a path or a file: `URL` (default $FLIGHTSRV_CACHE, else the user's cache directory)")
-	root.AddCommand(a.serveCommand(), a.warmCommand(), a.lsCommand(), a.inspectCommand())
+	root.AddCommand(a.serveCommand(), a.warmCommand(), a.lsCommand(), a.inspectCommand(), a.rmCommand())
 	return root
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,6 +20,7 @@ type serveFlags struct {
 	address address
 	roots   []string
 	drain   time.Duration
+	users   string
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -34,6 +36,7 @@ The first line on stdout gives the address, once the server is ready.`,
 	command.Flags().Var(&f.address, "listen", "HOST:PORT, where port 0 picks one, or unix:PATH")
 	command.Flags().StringArrayVar(&f.roots, "source-root", nil, "a `FOLDER` under which the warm action may read; repeatable")
 	command.Flags().DurationVar(&f.drain, "drain", 10*time.Second, "how long calls may go on after SIGTERM")
+	command.Flags().StringVar(&f.users, "while-locked", "", "exit once no process holds a flock on `FILE`")
 	command.RunE = a.onCache(func(ctx context.Context, c *cache.Cache, sources []string) error { return a.serve(ctx, c, sources, f) })
 	return command
 }
@@ -62,7 +65,14 @@ func (a *app) serve(ctx context.Context, c *cache.Cache, sources []string, f ser
 	}
 	fmt.Fprintf(a.stderr, snippet, quote(uriOf(listener)), quote(example))
 
+	deserted := make(chan *os.File, 1)
+	if f.users != "" {
+		go watchUsers(ctx, f.users, deserted)
+	}
 	select {
+	case lock := <-deserted:
+		defer lock.Close()
+		a.log.Info("exiting, since no process holds the lock", "file", f.users)
 	case err = <-stopped:
 	case <-ctx.Done():
 		a.log.Info("draining; a second signal stops at once", "limit", f.drain)

@@ -20,6 +20,8 @@ A source is a file, a folder or a glob of Parquet, Arrow IPC, CSV or JSON Lines.
 	}
 	var how conversion
 	how.addFlags(command)
+	command.Flags().BoolVar(&how.options.OptionalName, "optional-name", false,
+		"leave the dataset unnamed, rather than fail, if its default name is taken")
 	asJSON := addJSONFlag(command)
 	command.RunE = a.onCache(func(ctx context.Context, c *cache.Cache, sources []string) error {
 		d, err := a.convert(ctx, c, sources, how)

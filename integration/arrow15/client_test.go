@@ -78,7 +78,7 @@ func TestStockClient(t *testing.T) {
 		must(0, errors.Join(reader.Err(), writer.Close(), stream.CloseSend()))
 		var uploaded, original protocol.Description
 		must(0, json.Unmarshal(must(stream.Recv()).AppMetadata, &uploaded))
-		inspect := &flight.Action{Type: protocol.InspectAction, Body: must(json.Marshal(protocol.Inspect{Dataset: "figures"}))}
+		inspect := &flight.Action{Type: protocol.InspectAction, Body: must(json.Marshal(protocol.Target{Dataset: "figures"}))}
 		must(0, json.Unmarshal(must(must(client.DoAction(t.Context(), inspect)).Recv()).Body, &original))
 		if uploaded.Rows != 120 || uploaded.ID != original.ID { // equal ids mean that every value came through
 			t.Errorf("uploaded %+v, from %+v", uploaded, original)

@@ -35,6 +35,11 @@ func New(c *cache.Cache, memory int64) *Loader {
 // Close unmaps the parts, each as soon as no stream is reading it.
 func (l *Loader) Close() { l.parts.close() }
 
+// UnmapDeleted lets go of the parts whose files are gone, which frees their room on the disk.
+func (l *Loader) UnmapDeleted() {
+	l.parts.open.removeIf(func(p *openPart) bool { return p.file.Changed() })
+}
+
 // dataset is a manifest, prepared for finding rows.
 type dataset struct {
 	*cache.Dataset
@@ -55,7 +60,7 @@ func (l *Loader) open(reference string) (*dataset, error) {
 		return nil, err
 	}
 	if d, ok := l.datasets.get(id); ok {
-		return d, nil
+		return d, l.cache.Has(id) // any process may have removed it since
 	}
 	manifest, err := l.cache.Load(id)
 	if err != nil {

@@ -52,6 +52,16 @@ func (c *boundedLRU[K, V]) remove(key K) {
 	c.entries.Remove(key)
 }
 
+func (c *boundedLRU[K, V]) removeIf(stale func(V) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, key := range c.entries.Keys() {
+		if e, _ := c.entries.Peek(key); stale(e.value) {
+			c.entries.Remove(key)
+		}
+	}
+}
+
 func (c *boundedLRU[K, V]) purge() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

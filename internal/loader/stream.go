@@ -31,6 +31,15 @@ func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) erro
 	if err != nil {
 		return err
 	}
+	release, err := l.cache.Hold(d.ID)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if deleted := release(); deleted {
+			l.UnmapDeleted()
+		}
+	}()
 	if err := sink.Begin(p); err != nil {
 		return err
 	}

@@ -61,6 +61,19 @@ func (s Store) Save(name string, data []byte) error { return s.write(os.Rename, 
 // Create writes a file, or fails with fs.ErrExist.
 func (s Store) Create(name string, data []byte) error { return s.write(linkOnce, name, data) }
 
+// Remove durably deletes files of one folder. They need not exist.
+func (s Store) Remove(names ...string) error {
+	for _, name := range names {
+		if err := os.Remove(s.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return s.Sync(names[0])
+}
+
 // Sync makes a file durable that another writer may only just have moved into place.
 func (s Store) Sync(name string) error { return syncDir(filepath.Dir(s.Path(name))) }
 

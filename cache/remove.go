@@ -1,0 +1,198 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/filelock"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// Remove drops a name. The dataset goes too, once no other name and no stream holds it.
+// Given an id, it drops no name.
+func (c *Cache) Remove(reference string) (r protocol.Removal, err error) {
+	if _, err := c.resolveKnown(reference); err != nil { // an empty cache has no file to lock
+		return r, err
+	}
+	lock, err := filelock.Exclusive(c.store.Path(formatFile))
+	if err != nil {
+		return r, fmt.Errorf("nothing can be removed from this cache: %w", err)
+	}
+	defer lock.Close()
+	id, err := c.resolveKnown(reference)
+	if err != nil {
+		return r, err
+	}
+	r.ID = string(id)
+	if n, _ := c.ReadName(reference); n != nil {
+		if err := c.store.Remove(nameFile(reference)); err != nil {
+			return r, err
+		}
+		r.Name = reference
+	}
+	names, err := c.names()
+	if r.KeptBy = names[id]; err != nil || len(r.KeptBy) > 0 {
+		return r, err
+	}
+	if err := c.store.Save(doomedDir+string(id), nil); err != nil {
+		return r, err
+	}
+	r.Deleted, err = c.deleteIfUnread(id)
+	return r, err
+}
+
+// resolveKnown is Resolve, but does not take an id on trust.
+func (c *Cache) resolveKnown(reference string) (ID, error) {
+	id, err := c.Resolve(reference)
+	if err == nil && isHash(reference) {
+		err = c.Has(id)
+	}
+	return id, errors.Join(err, c.checkFormat())
+}
+
+// Has fails if the dataset is not in the cache.
+func (c *Cache) Has(id ID) error {
+	_, err := os.Stat(c.store.Path(manifestFile(id)))
+	if errors.Is(err, fs.ErrNotExist) {
+		return notCached(id)
+	}
+	return err
+}
+
+// Hold keeps a dataset from being deleted until release, which reports whether it then was.
+func (c *Cache) Hold(id ID) (release func() (deleted bool), err error) {
+	unlock := c.share(manifestFile(id))
+	if err := c.Has(id); err != nil {
+		unlock()
+		return nil, err
+	}
+	return func() bool {
+		unlock()
+		deleted, err := c.deleteIfDoomed(id)
+		if err != nil {
+			c.log.Warn("a removed dataset is still there; remove it again", "id", id, "error", err)
+		}
+		return deleted
+	}, nil
+}
+
+// share goes on without the lock where it cannot be had: there, Remove cannot have it either.
+func (c *Cache) share(file string) (unlock func()) {
+	lock, err := filelock.Shared(c.store.Path(file))
+	if err != nil {
+		return func() {}
+	}
+	return func() { _ = lock.Close() }
+}
+
+// point writes a pointer while its dataset cannot be deleted, and calls off a pending deletion.
+func (c *Cache) point(id ID, write func() error) error {
+	defer c.share(formatFile)()
+	if err := errors.Join(c.checkFormat(), c.Has(id)); err != nil {
+		return err
+	}
+	if err := c.reprieve(id); err != nil {
+		return err
+	}
+	return write()
+}
+
+// Keep calls off the deletion of a dataset that was removed while a stream held it.
+func (c *Cache) Keep(id ID) error { return c.point(id, func() error { return nil }) }
+
+func (c *Cache) reprieve(id ID) error {
+	if !c.isDoomed(id) {
+		return nil
+	}
+	return c.store.Remove(doomedDir + string(id))
+}
+
+func (c *Cache) isDoomed(id ID) bool {
+	_, err := os.Stat(c.store.Path(doomedDir + string(id)))
+	return err == nil
+}
+
+func (c *Cache) deleteIfDoomed(id ID) (bool, error) {
+	if !c.isDoomed(id) {
+		return false, nil
+	}
+	lock, err := filelock.Exclusive(c.store.Path(formatFile))
+	if err != nil {
+		return false, err
+	}
+	defer lock.Close()
+	if !c.isDoomed(id) {
+		return false, nil
+	}
+	return c.deleteIfUnread(id)
+}
+
+// deleteIfUnread deletes in the reverse order of publishing. The caller keeps writers out.
+func (c *Cache) deleteIfUnread(id ID) (bool, error) {
+	lock, err := filelock.TryExclusive(c.store.Path(manifestFile(id)))
+	if err == nil {
+		defer lock.Close()
+	} else if errors.Is(err, filelock.ErrHeld) {
+		return false, nil
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	keys, err := c.keysOf(id)
+	if err != nil {
+		return false, err
+	}
+	parts, err := c.partsOnlyOf(id)
+	if err != nil {
+		return false, err
+	}
+	for _, files := range [][]string{keys, {manifestFile(id)}, parts, {doomedDir + string(id)}} {
+		if err := c.store.Remove(files...); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (c *Cache) keysOf(id ID) (files []string, err error) {
+	keys, err := c.store.List(keysDir)
+	for _, key := range keys {
+		if target, _ := c.store.Load(keysDir + key); isHash(key) && strings.TrimSpace(string(target)) == string(id) {
+			files = append(files, keysDir+key)
+		}
+	}
+	return files, err
+}
+
+// partsOnlyOf returns the parts that no other dataset lists. While any manifest cannot be read,
+// that is none.
+func (c *Cache) partsOnlyOf(id ID) (files []string, err error) {
+	ids, err := c.ids()
+	if err != nil {
+		return nil, err
+	}
+	var own []Part
+	shared := make(map[string]bool)
+	for _, other := range ids {
+		d, err := c.Load(other)
+		if err != nil {
+			c.log.Warn("the parts stay, since a manifest that may list them cannot be read", "error", err)
+			return nil, nil
+		}
+		if other == id {
+			own = d.Parts
+			continue
+		}
+		for _, p := range d.Parts {
+			shared[p.SHA256] = true
+		}
+	}
+	for _, p := range own {
+		if !shared[p.SHA256] && isHash(p.SHA256) {
+			files = append(files, partsDir+p.FileName())
+		}
+	}
+	return files, nil
+}

@@ -1,0 +1,105 @@
+package cache_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"sync"
+	"testing"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+func name(t *testing.T, c *cache.Cache, d *cache.Dataset, names ...string) {
+	t.Helper()
+	for _, n := range names {
+		if err := c.SetName(cache.Name{Name: n, ID: d.ID}); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func hasPart(c *cache.Cache, d *cache.Dataset) bool {
+	_, err := os.Stat(filepath.Join(c.Dir(), "parts", d.Parts[0].FileName()))
+	return err == nil
+}
+
+func TestADatasetGoesWithItsLastName(t *testing.T) {
+	c := open(t)
+	d := dataset(t, c, "rows")
+	id := string(d.ID)
+	name(t, c, d, "a", "b")
+	must(c.Record(cache.NewKey(nil), d))
+	for _, step := range []struct {
+		reference string
+		want      protocol.Removal
+	}{
+		{id[:8], protocol.Removal{ID: id, KeptBy: []string{"a", "b"}}},
+		{"a", protocol.Removal{ID: id, Name: "a", KeptBy: []string{"b"}}},
+		{"b", protocol.Removal{ID: id, Name: "b", Deleted: true}},
+	} {
+		if got := must(c.Remove(step.reference)); !reflect.DeepEqual(got, step.want) || hasPart(c, d) == got.Deleted {
+			t.Errorf("Remove(%q) = %+v, want %+v", step.reference, got, step.want)
+		}
+	}
+	if left := must(filepath.Glob(filepath.Join(c.Dir(), "*", "*"))); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+	for _, reference := range []string{"b", id} {
+		if _, err := c.Remove(reference); !errors.Is(err, fault.NotFound) {
+			t.Errorf("removing %q again gave %v", reference, err)
+		}
+	}
+	if err := c.SetName(cache.Name{Name: "late", ID: d.ID}); !errors.Is(err, fault.NotFound) {
+		t.Errorf("naming a deleted dataset gave %v", err)
+	}
+}
+
+func TestASharedPartStays(t *testing.T) {
+	for _, damaged := range []bool{false, true} {
+		c := open(t)
+		d := dataset(t, c, "rows")
+		other, _, err := c.NewDraft().Publish(t.Context(), []schema.Field{{Name: "x"}}, d.Parts)
+		if must(other, err); damaged {
+			write(t, filepath.Join(c.Dir(), "manifests", string(other.ID)+".json"), "rot")
+		}
+		if r := must(c.Remove(string(d.ID))); !r.Deleted || !hasPart(c, d) {
+			t.Errorf("damaged=%t: %+v, and the part is there: %t", damaged, r, hasPart(c, d))
+		}
+	}
+}
+
+func TestTheLastReaderDeletes(t *testing.T) {
+	for _, wantedAgain := range []bool{false, true} {
+		c := open(t)
+		d := dataset(t, c, "rows")
+		first, second := must(c.Hold(d.ID)), must(c.Hold(d.ID))
+		if must(c.Remove(string(d.ID))).Deleted || first() || !hasPart(c, d) {
+			t.Fatal("deleted under a reader")
+		}
+		if wantedAgain {
+			dataset(t, c, "rows")
+		}
+		if deleted := second(); deleted == wantedAgain || hasPart(c, d) != wantedAgain {
+			t.Errorf("wantedAgain=%t: deleted=%t", wantedAgain, deleted)
+		}
+	}
+}
+
+func TestRemovingNeverBreaksARacingPublication(t *testing.T) {
+	c := open(t)
+	for range 50 {
+		d := dataset(t, c, "rows")
+		var racers sync.WaitGroup
+		racers.Go(func() { must(c.Remove(string(d.ID))) })
+		racers.Go(func() { dataset(t, c, "rows") })
+		racers.Wait()
+		if c.Has(d.ID) == nil && !hasPart(c, d) {
+			t.Fatal("a manifest lacks its part")
+		}
+	}
+}

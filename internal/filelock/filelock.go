@@ -1,0 +1,45 @@
+// Package filelock takes advisory locks, which the kernel drops when their process dies.
+package filelock
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrHeld says that another holder is in the way.
+var ErrHeld = errors.New("the lock is held")
+
+// Shared waits for a lock that others may hold too. Closing the file releases it.
+func Shared(path string) (*os.File, error) { return lock(path, os.O_RDONLY, unix.LOCK_SH) }
+
+// Exclusive waits until no one else holds the lock.
+func Exclusive(path string) (*os.File, error) { return lock(path, os.O_RDWR, unix.LOCK_EX) }
+
+// TryExclusive fails with ErrHeld rather than wait.
+func TryExclusive(path string) (*os.File, error) {
+	return lock(path, os.O_RDWR, unix.LOCK_EX|unix.LOCK_NB)
+}
+
+func lock(path string, mode, how int) (*os.File, error) {
+	f, err := os.OpenFile(path, mode, 0) // NFS locks exclusively only what is open for writing
+	if mode == os.O_RDWR && errors.Is(err, fs.ErrPermission) {
+		f, err = os.Open(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Flock(int(f.Fd()), how)
+	}
+	if err == nil {
+		return f, nil
+	}
+	_ = f.Close()
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return nil, ErrHeld
+	}
+	return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
+}
