@@ -1,4 +1,4 @@
-"""Times shuffled epochs to a stock pyarrow client, and conversion within a memory budget."""
+"""Times shuffled epochs to a stock pyarrow client and to make_reader, and conversion within a memory budget."""
 
 import argparse
 import json
@@ -7,31 +7,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 import pyarrow.flight as flight
 
+from bench import reader
+from bench.servers import BINARY, connect
 from bench.workloads import DATA, WORKLOADS, Workload
 
-BINARY = str(Path(__file__).parent.parent / "bin" / "flightsrv")
 MEMORY_MIB = 128
-
-
-@contextmanager
-def connect(*command: str) -> Iterator[flight.FlightClient]:
-    """Starts a server that prints its address, and yields a client of it."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        assert server.stdout is not None
-        try:
-            with flight.connect(server.stdout.readline().split()[-1]) as client:
-                client.wait_for_available()
-                yield client
-        finally:
-            server.kill()
 
 
 def epoch_rate(client: flight.FlightClient, workload: Workload, epoch: int) -> float:
@@ -40,9 +25,7 @@ def epoch_rate(client: flight.FlightClient, workload: Workload, epoch: int) -> f
     start = time.perf_counter()
     batches = [chunk.data.column(0).to_numpy().copy() for chunk in client.do_get(ticket)]
     seconds = time.perf_counter() - start
-    ids, stored = np.concatenate(batches), np.arange(workload.rows)
-    if not np.array_equal(np.sort(ids), stored) or np.array_equal(ids, stored):
-        raise RuntimeError(f"{workload.name}: epoch {epoch} is not a shuffle of the rows")
+    workload.check_epoch(batches)
     return workload.rows / seconds
 
 
@@ -86,14 +69,19 @@ def measure(workload: Workload, rounds: int) -> None:
     print(f"  1st against later   {median(first) / median(later):.2f}x  (target 0.5)", flush=True)
 
 
+PARTS = {"server": measure, "reader": reader.measure}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=WORKLOADS, action="append", help="run this workload; repeatable")
+    parser.add_argument("--part", choices=PARTS, action="append", help="run this comparison; repeatable")
     parser.add_argument("--rounds", type=int, default=11)
     args = parser.parse_args()
     print(f"{os.cpu_count()} cores; medians of {args.rounds} interleaved rounds")
     for name in args.only or WORKLOADS:
-        measure(WORKLOADS[name], args.rounds)
+        for part in args.part or PARTS:
+            PARTS[part](WORKLOADS[name], args.rounds)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,12 @@ class Workload:
             pq.write_table(table, partial)
             partial.rename(path)
         return path
+
+    def check_epoch(self, batches: list[Any]) -> None:
+        """Fails unless these batches of ids hold each row once, and shuffled."""
+        ids, stored = np.concatenate(batches), np.arange(self.rows)
+        if not np.array_equal(np.sort(ids), stored) or np.array_equal(ids, stored):
+            raise RuntimeError(f"{self.name}: an epoch is not a shuffle of the rows")
 
 
 def dense(rng: np.random.Generator, rows: int) -> dict[str, object]:

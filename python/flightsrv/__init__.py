@@ -1,0 +1,31 @@
+"""Shuffled, sharded, correctly shaped training batches for PyTorch, TensorFlow and JAX.
+
+data = flightsrv.make_converter(frame)
+model.fit(data.make_tf_dataset(features="pixels", label="label"))
+"""
+
+from ._arrays import Ragged, Sparse
+from ._binary import __version__
+from ._converter import Converter, make_converter, open
+from ._errors import Error, InputError, NotFoundError, UnavailableError
+from ._reader import Reader, infer_spec
+from ._schema import Field, Schema
+from ._transform import TransformSpec
+
+__all__ = [
+    "Converter",
+    "Error",
+    "Field",
+    "InputError",
+    "NotFoundError",
+    "Ragged",
+    "Reader",
+    "Schema",
+    "Sparse",
+    "TransformSpec",
+    "UnavailableError",
+    "__version__",
+    "infer_spec",
+    "make_converter",
+    "open",
+]

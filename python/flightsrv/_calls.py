@@ -1,0 +1,91 @@
+"""The Flight calls. Each is a generator of results that pickle, so that a relay can make it too."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.flight as flight
+
+from ._errors import Error, InputError, NotFoundError, UnavailableError
+
+JSON = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Connection:
+    """All the gRPC objects of one call, and the batches that it is to send."""
+
+    client: flight.FlightClient
+    inputs: Iterator[pa.RecordBatch]
+    streams: list[Any] = field(default_factory=list)
+
+
+Call = Callable[..., Iterator[Any]]
+
+
+def act(connection: Connection, kind: str, body: JSON) -> Iterator[JSON]:
+    for result in connection.client.do_action(flight.Action(kind, json.dumps(body).encode())):
+        yield json.loads(result.body.to_pybytes())
+
+
+def plan(connection: Connection, request: JSON) -> Iterator[tuple[pa.Schema, int]]:
+    """Yields the schema, and the number of batches in each shard."""
+    info = connection.client.get_flight_info(flight.FlightDescriptor.for_command(json.dumps(request)))
+    yield info.schema, json.loads(info.app_metadata)["steps"]
+
+
+def get(connection: Connection, request: JSON) -> Iterator[tuple[pa.RecordBatch, bytes]]:
+    """Yields each batch with its metadata."""
+    connection.streams.append(connection.client.do_get(flight.Ticket(json.dumps(request))))
+    while True:
+        try:
+            chunk = connection.streams[0].read_chunk()
+        except StopIteration:
+            return
+        yield chunk.data, chunk.app_metadata.to_pybytes()
+
+
+def put(connection: Connection, command: JSON, schema: pa.Schema) -> Iterator[JSON]:
+    """Yields the description. Unless the inputs end without an error, nothing is published."""
+    writer, results = connection.client.do_put(flight.FlightDescriptor.for_command(json.dumps(command)), schema)
+    try:
+        for batch in connection.inputs:
+            writer.write_batch(batch)
+    except BaseException:
+        with suppress(pa.ArrowException):  # the server says that there was no commit
+            writer.close()
+        raise
+    try:
+        writer.write_metadata(b'{"commit":true}')
+        writer.done_writing()
+        description = results.read()
+    finally:
+        writer.close()  # raises what the server found wrong
+    yield json.loads(description.to_pybytes())
+
+
+_KINDS: list[tuple[Any, type[Error]]] = [
+    ((flight.FlightUnavailableError, flight.FlightCancelledError, flight.FlightTimedOutError), UnavailableError),
+    (pa.ArrowKeyError, NotFoundError),
+    (pa.ArrowInvalid, InputError),
+]
+_WRAPPING = re.compile(
+    r"^.*?Flight (returned .*?|RPC failed|cancelled call|prerequisite failed),? with message: "
+    r"|\. (gRPC client debug context|Client context|Detail): .*",
+    re.DOTALL,
+)
+
+
+def translate(error: Exception) -> Error:
+    """Returns one of our errors, with the server's words alone."""
+    kind = next((ours for theirs, ours in _KINDS if isinstance(error, theirs)), Error)
+    return kind(in_our_terms(_WRAPPING.sub("", str(error))))
+
+
+def in_our_terms(message: str) -> str:
+    """Names our arguments where a remedy names the command's flags."""
+    return re.sub(r"(?<= )--(name|shape|dtype)\b", lambda m: m[1].replace("shape", "shapes") + "=", message)

@@ -1,0 +1,73 @@
+"""Sizes the chunks of a source, and settles on types that hold the values of all of them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ._cells import blaming
+
+CHUNK_BYTES = 4 << 20
+_WEIGHED_CELLS = 64
+
+
+def weigh(value: Any) -> int:
+    """Estimates the bytes of a value, from some of its cells."""
+    if isinstance(value, str | bytes):
+        return 8 + len(value)
+    if isinstance(value, Mapping):
+        return sum(map(weigh, value.values()))
+    if isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0):
+        if len(value) == 0 or isinstance(value[0], int):
+            return 8 + 8 * len(value)
+        some = value[:: max(1, len(value) // _WEIGHED_CELLS)]
+        return sum(map(weigh, some)) * len(value) // len(some)
+    return int(getattr(value, "nbytes", 8))
+
+
+def unify(name: str, kinds: Iterable[pa.DataType]) -> pa.Field:
+    """Returns a field that is wide enough for chunks of all these types."""
+    found = list(kinds)
+    with blaming(name):
+        kind = found[0]
+        for other in found[1:]:
+            kind = _wider(kind, other)
+    return pa.field(name, kind)
+
+
+def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
+    if a == b or pa.types.is_null(b):
+        return a
+    if pa.types.is_null(a):
+        return b
+    if _is_list(a) and _is_list(b):
+        return pa.large_list(_wider(a.value_type, b.value_type))
+    if pa.types.is_struct(a) and pa.types.is_struct(b):
+        fields = {field.name: field.type for field in a}
+        return pa.struct(fields | {field.name: _wider(fields.get(field.name, pa.null()), field.type) for field in b})
+    if pa.types.is_dictionary(a) or pa.types.is_dictionary(b):
+        return _wider(*(kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (a, b)))
+    if {a, b} == {pa.int64(), pa.uint64()}:  # Python's integers are unsigned only where they must be
+        return pa.uint64()
+    if _is_text(a) == _is_text(b):  # Arrow would make text into bytes
+        schemas = [pa.schema([("", a)]), pa.schema([("", b)])]
+        try:
+            return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        except pa.ArrowException:
+            pass
+    raise TypeError(f"some rows are {a} and others {b}")
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(kind)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(kind == pa.string() or kind == pa.large_string())
+
+
+def conform(array: pa.Array | pa.ChunkedArray, field: pa.Field) -> pa.Array | pa.ChunkedArray:
+    """Casts a chunk, and fails rather than round an integer."""
+    with blaming(field.name):
+        return array if array.type == field.type else array.cast(field.type)

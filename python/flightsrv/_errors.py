@@ -1,0 +1,51 @@
+"""What the package raises, warns of and logs."""
+
+import difflib
+import inspect
+import logging
+import os
+import warnings
+from collections.abc import Iterable
+
+log = logging.getLogger("flightsrv")
+
+
+class Error(Exception):
+    """Any failure that flightsrv reports."""
+
+    __module__ = "flightsrv"
+
+
+class InputError(Error, ValueError):
+    """A source, an option, a state or a transform's output cannot be used as it is."""
+
+    __module__ = "flightsrv"
+
+
+class NotFoundError(Error, LookupError):
+    """There is no such dataset or source."""
+
+    __module__ = "flightsrv"
+
+
+class UnavailableError(Error, ConnectionError):
+    """The server cannot be reached."""
+
+    __module__ = "flightsrv"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warns at the nearest line outside this package."""
+    package = os.path.dirname(__file__) + os.sep
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(package):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """Returns the end of a message about an unknown name."""
+    known = list(known)
+    if close := difflib.get_close_matches(str(name), known, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"there are {', '.join(map(repr, known[:30]))}{', …' * (len(known) > 30)}"

@@ -1,0 +1,168 @@
+"""What the readers of all frameworks share: a shard's epochs, their pipeline, and a place in them."""
+
+import threading
+import weakref
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from types import TracebackType
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from . import _calls, _launcher, _state
+from ._calls import JSON
+from ._cursor import Cursor, Iteration, Point, Step
+from ._decode import Target
+from ._epochs import Epochs
+from ._errors import InputError, warn
+from ._options import Options, whole_number
+from ._pipeline import Pipeline
+from ._prefetch import Prefetch
+from ._schema import VALID, Schema, leaves_of
+from ._server import Server
+
+
+class Feed:
+    def __init__(
+        self, server: Server, description: JSON, options: Options, target: Target, cursor: type[Cursor] = Cursor
+    ) -> None:
+        if options.reconnect_timeout is not None:
+            server = replace(server, timeout=options.reconnect_timeout)
+        self.shard, self.shards = _launcher.resolve(options.shard, options.shards)
+        self._follows_launcher = options.shard is None and options.shards is None
+        keys = ("batch_size", "epoch", "seed", "shuffle", "shuffle_window", "remainder", "columns", "resume", "batches")
+        request = {key: getattr(options, key) for key in keys}
+        request |= {"dataset": description["id"], "shard": self.shard, "shards": self.shards}
+        if isinstance(options.columns, str):
+            request["columns"] = [options.columns]
+        self.epochs = Epochs(server, request, options.num_epochs)
+        self.pipeline = Pipeline(leaves_of(self.epochs.schema, description), options, target)
+        added = [VALID] if options.remainder == "mask" else []
+        self.epochs.request["columns"] = [name for name in self.pipeline.decode.columns if name not in added]
+        resume = dict(options.resume) if options.resume else None
+        self.cursor = cursor(Point(description["id"], options.epoch, resume["step"] if resume else 0, resume))
+        self.description, self._prefetch = description, options.prefetch
+        self._iterations: weakref.WeakSet[Iteration] = weakref.WeakSet()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_iterations": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _iterations=weakref.WeakSet())
+
+    def sample(self) -> list[pa.RecordBatch]:
+        return self.epochs.sample(self.cursor.origin.dataset)
+
+    def decoded(self, start: Point, stop: threading.Event, *share: int) -> Generator[Step, None, None]:
+        with closing(self.epochs.read(start, stop, *share)) as served:
+            for after, batch in served:
+                yield Step(after, self.pipeline.decode(batch))
+
+    def finished(self, steps: Any, deliver: Callable[[Any], Any]) -> Generator[Step, None, None]:
+        with closing(steps):
+            for step in steps:
+                batch, complaint = self.pipeline.finish(step.batch)
+                yield Step(step.after, deliver(batch), complaint)
+
+    def ahead(self, steps: Generator[Step, None, None], stop: threading.Event) -> Iterator[Step]:
+        return Prefetch(steps, self._prefetch, stop) if self._prefetch else steps
+
+    def check_shard(self) -> None:
+        if self._follows_launcher:
+            _launcher.confirm(self.shard, self.shards)
+
+    def iterate(self, steps_from: Callable[[Point], Iterator[Step]]) -> Iteration:
+        self.check_shard()
+        start = self.cursor.begin()
+        iteration = Iteration(self.cursor, steps_from(start), self.epochs.end(start))
+        self._iterations.add(iteration)
+        return iteration
+
+    def close(self) -> None:
+        for iteration in list(self._iterations):
+            iteration.close()
+
+    def save(self, point: Point) -> JSON:
+        return _state.save(point, self.description["name"], self.epochs.request)
+
+    def restore(self, state: Mapping[str, Any]) -> Point:
+        """Returns a state's point, once the server has agreed to go on from it."""
+        point = _state.load(state, self.epochs.request)
+        if point.dataset not in (self.description["id"], self.cursor.origin.dataset):
+            self._follow_moved_name(point.dataset, state.get("name"))
+        point = replace(point, lap=point.lap % (self.epochs.num_epochs or 1))
+        self.epochs.steps(point)
+        return point
+
+    def _follow_moved_name(self, dataset: str, name: str | None) -> None:
+        remedy = "make the reader from flightsrv.open(state), or start afresh"
+        if not name or name != self.description["name"]:
+            raise InputError(f"the state is of dataset {dataset}, not of {self.description['id']}; {remedy}")
+        then, _ = self.epochs.server.ask(_calls.plan, {**self.epochs.request, "dataset": dataset})
+        if any(field.type != self.epochs.schema.field(field.name).type for field in then):
+            raise InputError(f"{name!r} had other types or shapes when the state was saved, as {dataset}; {remedy}")
+        warn(f"{name!r} has moved since the state was saved; this reader goes on with the earlier dataset {dataset}")
+
+
+Self = TypeVar("Self", bound="Controls")
+
+
+class Controls:
+    """The methods that every reader and loader has."""
+
+    _feed: Feed
+
+    @property
+    def schema(self) -> Schema:
+        """The fields after the transform, and before `features` and `label` pick from them."""
+        return self._feed.pipeline.schema(self._feed.sample)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch of the next batch. It advances when an epoch's last batch is handed over."""
+        return self._feed.cursor.position.epoch
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """The batches in a whole epoch. It is the same on every shard."""
+        origin = self._feed.cursor.origin
+        return len(self._feed.epochs.steps(Point(origin.dataset, origin.epoch + 1)))
+
+    def __len__(self) -> int:
+        """The batches that the next iteration gives."""
+        if (count := self._feed.epochs.count(self._feed.cursor.origin)) is None:
+            raise TypeError("with num_epochs=None there is no end, and so no length; see steps_per_epoch")
+        return count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the epoch of the next iteration. In the epoch of a loaded state, it keeps the place."""
+        self._feed.cursor.set_epoch(whole_number("epoch", epoch, 0))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the place after the last batch handed over, as small JSON that is the same on every rank."""
+        return self._feed.save(self._feed.cursor.position)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Starts the next iteration from a state, saved with any number of shards and any batch size."""
+        self._feed.cursor.move(self._feed.restore(state), loaded=True)
+
+    def close(self) -> None:
+        """Ends the iterations that are under way. Dropping them does so too."""
+        self._feed.close()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        feed, at = self._feed, self._feed.cursor.position
+        dataset = feed.description["name"] or at.dataset[:12]
+        return (
+            f"<flightsrv.{type(self).__name__} of {dataset!r}, shard {feed.shard} of {feed.shards}, epoch {at.epoch}>"
+        )

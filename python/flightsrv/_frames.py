@@ -1,0 +1,176 @@
+"""Reads each kind of frame as Arrow batches. No library is imported that the caller has not."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ._cells import as_numpy, blaming, from_cells, from_numpy, is_tensor
+from ._chunks import CHUNK_BYTES, conform, unify, weigh
+from ._errors import InputError
+from ._rows import Spool, chunk_rows
+
+
+@dataclass(frozen=True)
+class Frame:
+    schema: pa.Schema
+    read: Callable[[], Iterable[pa.RecordBatch]]
+    rows: int | None = None
+    once: bool = False  # it cannot be read again
+    fingerprint: str | None = None  # if the source knows one
+
+
+def frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
+    """Reads no more than it must to learn the schema. What it spools lasts as long as `cleanup`."""
+    if isinstance(source, pa.RecordBatchReader):
+        return Frame(source.schema, lambda: source, once=True)
+    if isinstance(source, pa.RecordBatch):
+        source = pa.Table.from_batches([source])
+    if _is(source, "polars", "LazyFrame"):
+        source = source.collect()
+    if _is(source, "polars", "DataFrame"):
+        source = _from_polars(source)
+    if isinstance(source, pa.Table):
+        return Frame(source.schema.remove_metadata(), source.to_batches, source.num_rows)
+    if _is(source, "pyarrow.dataset", "Dataset"):
+        return Frame(source.schema, source.to_batches, once=True)
+    if _is(source, "pyarrow.dataset", "Scanner"):
+        return Frame(source.projected_schema, source.to_batches, once=True)
+    if _is(source, "datasets", "Dataset") and source.format["type"] != "custom":
+        return _from_hugging_face(source)
+    _refuse_lookalikes(source)
+    if (columns := _columns_of(source)) is not None:
+        return _from_columns(columns, _is(source, "pandas", "DataFrame"))
+    if hasattr(source, "__arrow_c_stream__"):
+        return frame_of(pa.RecordBatchReader.from_stream(source), cleanup, progress)
+    if _is(source, "datasets", "IterableDataset") and source.features is not None:
+        source = source.with_format("arrow").iter(1000)
+
+    def as_batches(item: Any) -> Iterable[pa.RecordBatch] | None:
+        is_frame = hasattr(item, "__arrow_c_stream__") or _is(item, "pandas", "DataFrame")
+        return frame_of(item, cleanup, False).read() if is_frame else None
+
+    spool = cleanup.enter_context(Spool())
+    spool.fill(chunk_rows(source, as_batches), progress)
+    return Frame(spool.schema, spool.read, spool.rows)
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    kind = getattr(sys.modules.get(module), name, None)
+    return isinstance(kind, type) and isinstance(value, kind)
+
+
+def _refuse_lookalikes(source: Any) -> None:
+    if _is(source, "datasets", "DatasetDict") or _is(source, "datasets", "IterableDatasetDict"):
+        raise InputError(f"the source holds the splits {', '.join(map(repr, source))}; pass one of them")
+    if type(source).__module__.startswith("pyspark."):
+        raise InputError("a Spark frame cannot be converted directly; write it as Parquet, and pass the folder")
+    is_column = is_tensor(source) and not hasattr(source, "columns") and not hasattr(source, "column_names")
+    if is_column and not getattr(getattr(source, "dtype", None), "names", None):
+        raise InputError('an array has no column names; pass a dict of arrays, as in {"x": array}')
+    if isinstance(source, bytes | Set) or not any(
+        hasattr(source, method) for method in ("__iter__", "__getitem__", "__arrow_c_stream__")
+    ):
+        raise InputError(
+            f"a {type(source).__name__} is not a source; pass a path, a frame, a dict of arrays or an iterable of rows"
+        )
+
+
+def _from_polars(frame: Any) -> pa.Table:
+    for name, dtype in frame.schema.items():
+        if dtype.is_object():  # Arrow would be given the objects' addresses
+            with blaming(name):
+                frame = frame.with_columns(sys.modules["polars"].Series(name, from_cells(frame[name].to_list())))
+    return frame.to_arrow()
+
+
+def _from_hugging_face(dataset: Any) -> Frame:
+    chosen = None if dataset.format["output_all_columns"] else dataset.format["columns"]
+    dataset = dataset.with_format("arrow", columns=chosen)
+    schema = dataset[:0].schema.remove_metadata()
+    step = max(1, CHUNK_BYTES * dataset.data.num_rows // max(dataset.data.nbytes, 1))
+    return Frame(
+        schema, lambda: (b for table in dataset.iter(step) for b in table.combine_chunks().to_batches()), len(dataset)
+    )
+
+
+def _columns_of(source: Any) -> list[tuple[Any, Any]] | None:
+    if _is(source, "pandas", "DataFrame"):
+        index = source.index
+        levels = [(name, i) for i, name in enumerate(index.names) if name is not None and name not in source.columns]
+        return [(name, index.get_level_values(i)) for name, i in levels] + list(source.items())
+    if isinstance(source, np.ndarray):
+        return [(name, source[name]) for name in source.dtype.names or ()]
+    return list(source.items()) if isinstance(source, Mapping) else None
+
+
+class _Column:
+    """Converts a stretch of a column at a time, so that a large one is never held twice."""
+
+    def __init__(self, name: Any, values: Any, in_pandas: bool) -> None:
+        self.name = ".".join(str(part) for part in name if part != "") if isinstance(name, tuple) else str(name)
+        self._nan_is_null = in_pandas or _is(values, "pandas", "Series")
+        with blaming(self.name):
+            self._values = self._sliceable(values)
+        self.rows = len(self._values)
+        self.bytes = weigh(self._values)
+
+    def _sliceable(self, values: Any) -> Any:
+        if self._nan_is_null:
+            if hasattr(values, "sparse"):
+                values = values.sparse.to_dense()
+            return values.to_numpy() if values.dtype == object else pa.array(values, from_pandas=True)
+        if _is(values, "polars", "Series"):
+            return _from_polars(values.to_frame()).column(0)
+        if isinstance(values, pa.Array | pa.ChunkedArray):
+            return values
+        if hasattr(values, "tocsr"):
+            raise TypeError("it is a sparse matrix, where toarray() would give a tensor")
+        if is_tensor(values) and getattr(values, "ndim", 1) > 0:
+            return as_numpy(values)
+        if isinstance(values, str | bytes) or not isinstance(values, Sequence):
+            raise TypeError(f"it is a {type(values).__name__}, not an array or a list with a value for each row")
+        return values
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether every stretch gets the same Arrow type."""
+        return not isinstance(self._values, Sequence) and getattr(self._values, "dtype", None) != np.dtype(object)
+
+    def convert(self, start: int, stop: int) -> pa.Array | pa.ChunkedArray:
+        values = self._values[start:stop]
+        with blaming(self.name):
+            if isinstance(values, np.ndarray) and (values.dtype != object or values.ndim > 1):
+                return from_numpy(values)
+            if isinstance(values, pa.Array | pa.ChunkedArray):
+                return values
+            return from_cells(list(values), nan_is_null=self._nan_is_null)
+
+
+def _from_columns(items: list[tuple[Any, Any]], in_pandas: bool) -> Frame:
+    columns = [_Column(name, values, in_pandas) for name, values in items]
+    if not columns:
+        raise InputError("the source has no columns; give it at least one")
+    rows = columns[0].rows
+    if other := next((column for column in columns if column.rows != rows), None):
+        raise InputError(
+            f"column {columns[0].name!r} has {rows} rows, but {other.name!r} has {other.rows}; make them equal"
+        )
+    step = max(1, rows * CHUNK_BYTES // max(sum(column.bytes for column in columns), 1))
+    spans = [(start, start + step) for start in range(0, max(rows, 1), step)]
+    fields = [
+        unify(column.name, (column.convert(*span).type for span in ([(0, 0)] if column.is_typed else spans)))
+        for column in columns
+    ]
+    schema = pa.schema(fields)
+
+    def read() -> Iterable[pa.RecordBatch]:
+        for span in spans:
+            arrays = [conform(column.convert(*span), field) for column, field in zip(columns, schema, strict=True)]
+            yield from pa.Table.from_arrays(arrays, schema=schema).to_batches()
+
+    return Frame(schema, read, rows)

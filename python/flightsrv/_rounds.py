@@ -1,0 +1,110 @@
+"""Keeps the workers of a DataLoader that is not ours in step.
+
+Such a loader tells its dataset nothing: not that an iteration has begun, nor what was handed over.
+So the workers of one iteration meet in a round on the board. The first to come fixes its start,
+and the last to finish moves the origin on to the next epoch.
+"""
+
+import multiprocessing
+import os
+from dataclasses import dataclass, field, replace
+
+from ._board import Board
+from ._cursor import Cursor, Point
+from ._errors import InputError
+
+_KEPT_ROUNDS = 8
+
+
+@dataclass
+class _Round:
+    tag: object
+    start: Point
+    version: int  # of the origin, which a round may move only if no one else has
+    joined: set[int] = field(default_factory=set)
+    finished: set[int] = field(default_factory=set)
+    restored: dict[int, tuple[Point, bool]] = field(default_factory=dict)
+    first: int = 0  # the worker that the loader asks first
+    spent: bool = False  # it was restored from the end of an iteration
+
+
+@dataclass
+class _Shared:
+    origin: Point
+    version: int = 0
+    rounds: dict[int, _Round] = field(default_factory=dict)
+
+    def move(self, origin: Point) -> None:
+        self.origin, self.version = origin, self.version + 1
+
+
+def trainer_of_worker() -> int:
+    parent = multiprocessing.parent_process()
+    return parent.pid if parent and parent.pid else os.getppid()
+
+
+class SharedCursor(Cursor):
+    """A cursor whose origin the workers see and move."""
+
+    def __init__(self, origin: Point) -> None:
+        super().__init__(origin)
+        self.board = Board(_Shared(origin))
+
+    @property
+    def origin(self) -> Point:
+        with self.board.edit(os.getpid()) as shared:
+            return shared.origin
+
+    def _set_origin(self, point: Point) -> None:
+        with self.board.edit(os.getpid()) as shared:
+            shared.move(point)
+
+
+class Seat:
+    """One worker's part in one round. The tag is the same for all the workers of an iteration."""
+
+    def __init__(self, cursor: SharedCursor, tag: object, worker: int, workers: int) -> None:
+        self._board, self._trainer = cursor.board, trainer_of_worker()
+        self.worker, self.workers = worker, workers
+        with self._board.edit(self._trainer) as shared:
+            number = max((n for n, r in shared.rounds.items() if r.tag == tag), default=None)
+            if number is None or worker in shared.rounds[number].joined:
+                number = max(shared.rounds, default=0) + 1
+                shared.rounds[number] = _Round(tag, shared.origin, shared.version)
+                shared.rounds.pop(number - _KEPT_ROUNDS, None)
+            shared.rounds[number].joined.add(worker)
+            self._number, self.point = number, shared.rounds[number].start
+        self.ended = False  # this worker gave the last batch of the iteration
+        self.taken = False
+
+    def restore(self, point: Point, ended: bool) -> None:
+        """Takes the point after this worker's last batch. The furthest of them all is the loader's."""
+        self.point, self.ended = point, ended
+        with self._board.edit(self._trainer) as shared:
+            current = shared.rounds[self._number]
+            current.restored[self.worker] = point, ended
+            if len(current.restored) == self.workers:
+                _, _, last = max((p.epoch, p.step, worker) for worker, (p, _) in current.restored.items())
+                current.start, current.spent = current.restored[last]
+                shared.move(current.start)
+                current.first, current.version = (last + 1) % self.workers, shared.version
+
+    def plan(self) -> tuple[Point, int] | None:
+        """Returns the round's start and this worker's turn in it, unless nothing is left to read."""
+        with self._board.edit(self._trainer) as shared:
+            current = shared.rounds.get(self._number)
+        if current is None or current.spent:
+            return None
+        if 0 < len(current.restored) < self.workers:
+            raise InputError(
+                "only some workers were given a state; load it with the num_workers that it was saved with"
+            )
+        return current.start, (self.worker - current.first) % self.workers
+
+    def finish(self, end: Point, batches: int) -> None:
+        """Says that this worker has made the last of its share of an iteration's batches."""
+        with self._board.edit(self._trainer) as shared:
+            if current := shared.rounds.get(self._number):
+                current.finished.add(self.worker)
+                if len(current.finished) >= min(self.workers, batches) and current.version == shared.version:
+                    shared.move(replace(end, lap=0))

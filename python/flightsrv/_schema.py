@@ -1,0 +1,145 @@
+"""Columns as users see them: a name, a dtype and a shape for each array."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from ._arrays import Shape
+from ._calls import JSON
+from ._errors import InputError, suggest
+
+Layout = Literal["dense", "padded", "ragged", "sparse"]
+
+VALID = "_valid"
+LENGTH = "_length"
+
+
+@dataclass(frozen=True)
+class Field:
+    """One array of a batch. A field of a struct has a dotted name, such as `objects.box`."""
+
+    name: str
+    dtype: str
+    shape: Shape
+    """One row's dimensions, with None where rows differ."""
+    numpy_dtype: np.dtype[Any]
+    max_shape: tuple[int, ...] | None = None
+    nulls: int = 0
+    layout: Layout = "dense"
+
+    @property
+    def batch_shape(self) -> Shape:
+        return (None, *self.shape)
+
+
+class Schema(Mapping[str, Field]):
+    """Fields by name, in order."""
+
+    def __init__(self, fields: Iterable[Field]) -> None:
+        self._fields: dict[str, Field] = {}
+        for field in fields:
+            if self._fields.setdefault(field.name, field) is not field:
+                raise InputError(
+                    f"two arrays would be named {field.name!r}; rename a column, or leave it out of columns="
+                )
+
+    def __getitem__(self, name: str) -> Field:
+        if name not in self._fields:
+            raise KeyError(f"no field is named {name!r}; {suggest(name, self)}")
+        return self._fields[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        names = {name: name if name.isprintable() else repr(name) for name in self}
+        name_width = max(map(len, names.values()), default=0)
+        dtype_width = max((len(field.dtype) for field in self.values()), default=0)
+        return "\n".join(
+            f"{names[name]:<{name_width}}  {field.dtype:<{dtype_width}}  {field.batch_shape}"
+            + (f" {field.layout}" if field.layout != "dense" else "")
+            + (f", at most {(None, *field.max_shape)}" if field.max_shape else "")
+            + (f", {field.nulls:,} null" if field.nulls else "")
+            for name, field in self.items()
+        )
+
+
+def expand(names: Iterable[str], known: Iterable[str], option: str) -> list[str]:
+    """Returns the fields that an option names. A struct's name stands for all of its fields."""
+    keys = dict.fromkeys(known)
+    found = []
+    for name in names:
+        matches = [name] if name in keys else [key for key in keys if str(key).startswith(f"{name}.")]
+        if not matches:
+            raise InputError(f"{option} names {name!r}, which is not a field; {suggest(name, map(str, keys))}")
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A field, and where its values lie in a served batch."""
+
+    field: Field
+    column: str
+    members: tuple[int, ...]  # which field to follow in each struct on the way
+    kind: pa.DataType  # of the values
+
+
+def leaves_of(schema: pa.Schema, description: JSON) -> list[Leaf]:
+    """Flattens a served schema. The lists around a struct become dimensions of each of its fields."""
+    described = {column["name"]: column for column in description["columns"]}
+    return [leaf for field in schema for leaf in _walk(field, described.get(field.name, {}), (), (), (), ())]
+
+
+def _walk(
+    field: pa.Field, described: JSON, names: tuple[str, ...], members: tuple[int, ...], shape: Shape, bounds: Any
+) -> Iterator[Leaf]:
+    metadata = field.metadata or {}
+    own = json.loads(metadata.get(b"flightsrv.shape", b"[]"))
+    names, shape = (*names, field.name), (*shape, *own)
+    bounds = (*bounds, *json.loads(metadata.get(b"flightsrv.max_shape", json.dumps(own))))
+    kind = field.type
+    while isinstance(kind, pa.BaseExtensionType) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind.value_type
+    if pa.types.is_map(kind):
+        children, shape, bounds = [kind.key_field, kind.item_field], (*shape, None), (*bounds, None)
+    elif pa.types.is_struct(kind):
+        children = list(kind)
+    else:
+        max_shape = bounds if None in shape and None not in bounds else None
+        name, nulls = ".".join(names), described.get("nulls", 0)
+        yield Leaf(Field(name, _dtype_name(kind), shape, _numpy_dtype(kind), max_shape, nulls), names[0], members, kind)
+        return
+    inner = described.get("fields") or [{}] * len(children)
+    for i, child in enumerate(children):
+        yield from _walk(child, inner[i], names, (*members, i), shape, bounds)
+
+
+def _dtype_name(kind: pa.DataType) -> str:
+    if pa.types.is_floating(kind):
+        return f"float{kind.bit_width}"
+    return f"date{kind.bit_width}" if pa.types.is_date(kind) else str(kind)
+
+
+def _numpy_dtype(kind: pa.DataType) -> np.dtype[Any]:
+    types = pa.types
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        return np.dtype(_dtype_name(kind))
+    if types.is_timestamp(kind):
+        return np.dtype(f"datetime64[{kind.unit}]")
+    if types.is_date(kind):
+        return np.dtype("datetime64[D]" if types.is_date32(kind) else "datetime64[ms]")
+    if types.is_time(kind) or types.is_duration(kind):
+        return np.dtype(f"timedelta64[{kind.unit}]")
+    return np.dtype(np.float64 if types.is_null(kind) else object)

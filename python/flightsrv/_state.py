@@ -1,0 +1,54 @@
+"""The saved form of a reader's place. Users keep it in checkpoints, so it is a format."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ._calls import JSON
+from ._cursor import Point
+from ._errors import InputError
+
+_FORMAT = 1
+_ORDER_KEYS = ("seed", "shuffle", "shuffle_window")
+
+
+def save(point: Point, name: str, request: JSON) -> JSON:
+    return {
+        "format": _FORMAT,
+        "dataset": point.dataset,
+        "name": name,
+        "epoch": point.epoch,
+        "step": point.step,
+        "resume": point.resume and dict(point.resume),
+        "lap": point.lap,
+        "rolled": point.rolled,
+        **{key: request[key] for key in _ORDER_KEYS},
+    }
+
+
+def dataset_of(state: Any) -> str:
+    kinds: dict[str, Any] = {
+        "format": int,
+        "dataset": str,
+        "epoch": int,
+        "step": int,
+        "lap": int,
+        "resume": Mapping | None,
+    }
+    if isinstance(state, Mapping) and isinstance(state.get("format"), int) and state["format"] > _FORMAT:
+        raise InputError(
+            f"the state has format {state['format']}, newer than this release's {_FORMAT}; upgrade flightsrv"
+        )
+    if not isinstance(state, Mapping) or not all(isinstance(state.get(key, ...), kinds[key]) for key in kinds):
+        raise InputError(f"{state!r:.80} is not a reader's state; pass on what state_dict() returned, unchanged")
+    return str(state["dataset"])
+
+
+def load(state: Mapping[str, Any], request: JSON) -> Point:
+    dataset = dataset_of(state)
+    for key in _ORDER_KEYS:
+        if state.get(key) != request[key]:
+            raise InputError(
+                f"the state was saved with {key}={state.get(key)!r}, not {request[key]!r}; give the reader that"
+            )
+    resume = state["resume"] and dict(state["resume"])
+    return Point(dataset, state["epoch"], state["step"], resume, state["lap"], bool(state.get("rolled")))

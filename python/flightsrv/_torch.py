@@ -1,0 +1,195 @@
+"""The PyTorch DataLoader, and the IterableDataset under it."""
+
+import os
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from ._arrays import Ragged, Sparse
+from ._board import Board
+from ._cursor import Iteration, Point, Step
+from ._decode import Target
+from ._errors import InputError
+from ._feed import Controls, Feed
+from ._rounds import Seat, SharedCursor, trainer_of_worker
+from ._spec import map_leaves
+
+TARGET = Target(decimals=False, null_kinds="fO")
+
+# Few of PyTorch's operations take these.
+_WIDER = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
+
+
+def _tensor(path: str, value: Any) -> Any:
+    if isinstance(value, Ragged | Sparse) and value.dtype == object:
+        return value.tolist() if isinstance(value, Ragged) else value
+    if isinstance(value, Ragged):
+        if value.ragged_rank > 1:  # a nested tensor has one ragged dimension
+            return _ragged(path, value)
+        longest = int(value.lengths.max(initial=0))
+        return torch.nested.nested_tensor_from_jagged(
+            _tensor(path, value.values), _tensor(path, value.offsets), max_seqlen=longest
+        )
+    if isinstance(value, Sparse):
+        indices, values = torch.from_numpy(value.indices.T.copy()), _tensor(path, value.values)
+        return torch.sparse_coo_tensor(indices, values, value.dense_shape, is_coalesced=True, check_invariants=False)
+    if isinstance(value, list):
+        return [_tensor(path, item) if isinstance(item, np.ndarray) else item for item in value]
+    if not isinstance(value, np.ndarray | np.number | np.bool_):
+        return value
+    array = np.asarray(value)
+    if array.dtype.kind in "OSUT":
+        return array.tolist()
+    if array.dtype.kind in "mM":
+        if np.isnat(array).any():
+            raise InputError(f"{path} holds NaT, which an int64 cannot show; replace it in the transform")
+        array = array.view(np.int64)
+    return torch.from_numpy(np.require(array, _WIDER.get(array.dtype), ["C", "W", "A"]))
+
+
+def _ragged(path: str, value: Any) -> Any:
+    if not isinstance(value, Ragged):
+        return _tensor(path, value)
+    return Ragged(_ragged(path, value.values), _tensor(path, value.offsets))
+
+
+def _to_tensors(batch: Any) -> Any:
+    return map_leaves(_tensor, batch)
+
+
+def _steps(feed: Feed, start: Point, *share: int) -> Generator[Step, None, None]:
+    """Only decoding runs ahead, so that a transform's random numbers do not race with the model's."""
+    stop = threading.Event()
+    decoded = feed.decoded(start, stop, *share)
+    return feed.finished(decoded if share else feed.ahead(decoded, stop), _to_tensors)
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+class TorchDataset(Controls, IterableDataset[Any]):
+    """Whole batches of tensors, for a DataLoader or StatefulDataLoader that has `batch_size=None`."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self._seat: Seat | None = None  # in a worker
+        self._rounds = 0
+
+    def __iter__(self) -> Iterator[Any]:
+        if get_worker_info() is None:
+            return _Resumable(self._feed.iterate(lambda start: _steps(self._feed, start)))
+        self._feed.check_shard()
+        seat = self._free_seat()
+        seat.taken = True
+        return self._work(seat)
+
+    def _free_seat(self) -> Seat:
+        info, cursor = get_worker_info(), self._feed.cursor
+        assert info is not None
+        assert isinstance(cursor, SharedCursor)
+        if self._seat is None or self._seat.taken:
+            self._rounds += 1
+            self._seat = Seat(cursor, (info.seed - info.id, self._rounds), info.id, info.num_workers)
+        return self._seat
+
+    def _work(self, seat: Seat) -> Iterator[Any]:
+        if (plan := seat.plan()) is None:
+            return
+        feed, (start, turn) = self._feed, plan
+        end, total = feed.epochs.end(start), feed.epochs.count(start) or 0
+        share = len(range(turn, total, seat.workers))
+        if end and not total:
+            seat.finish(end, total)
+        for made, step in enumerate(_steps(feed, start, turn, seat.workers), 1):
+            if step.complaint and seat.worker == 0:
+                feed.cursor.warn_once("spec", step.complaint)
+            seat.point, seat.ended = step.after, step.after == end
+            if end and made == share:
+                seat.finish(end, total)
+            yield step.batch
+
+    def state_dict(self) -> dict[str, Any]:
+        if get_worker_info() is None:
+            return super().state_dict()
+        seat = self._seat or self._free_seat()
+        return {**self._feed.save(seat.point), "ended": seat.ended, "workers": seat.workers}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if (info := get_worker_info()) is None:
+            return super().load_state_dict(state)
+        if (saved := state.get("workers", info.num_workers)) != info.num_workers:
+            raise InputError(
+                f"the state was saved with num_workers={saved}, not {info.num_workers}; load it with {saved}"
+            )
+        self._free_seat().restore(self._feed.restore(state), state.get("ended", False))
+
+
+class _Resumable:
+    """Tells a StatefulDataLoader whether an iteration has ended, which the dataset's state does not."""
+
+    def __init__(self, iteration: Iteration) -> None:
+        self._iteration = iteration
+
+    def __iter__(self) -> "_Resumable":
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._iteration)
+
+    def state_dict(self) -> dict[str, bool]:
+        return {"ended": self._iteration.ended}
+
+    def load_state_dict(self, state: Mapping[str, bool]) -> None:
+        if state["ended"]:
+            self._iteration.ended = True
+            self._iteration.close()
+
+
+class _Steps(IterableDataset[Step]):
+    """Batches with the point after each, by which our loader knows what it has handed over."""
+
+    def __init__(self, feed: Feed, collate: Callable[[Any], Any]) -> None:
+        self._feed, self._collate = feed, collate
+        self.start: Board[list[Point]] = Board([])
+
+    def __iter__(self) -> Iterator[Step]:
+        info = get_worker_info()
+        with self.start.edit(trainer_of_worker() if info else os.getpid()) as start:
+            steps = _steps(self._feed, start[0], *((info.id, info.num_workers) if info else ()))
+        return (step._replace(batch=self._collate(step.batch)) for step in steps)
+
+
+class TorchLoader(Controls, DataLoader[Any]):
+    """A DataLoader that can save and resume its place. `make_torch_dataloader` makes one."""
+
+    def __init__(self, dataset: TorchDataset, collate_fn: Callable[[Any], Any] | None = None, **options: Any) -> None:
+        # Its own attributes describe a plain loader, for the libraries that build a copy from them.
+        options = {"batch_size": None, **options}
+        DataLoader.__init__(self, dataset, collate_fn=collate_fn or _unchanged, **options)
+        self._feed, self._options = dataset._feed, options
+        self._inner: DataLoader[Step] | None = None
+
+    def __iter__(self) -> Any:
+        if self.persistent_workers:  # they serve one iteration at a time
+            self._feed.close()
+        return self._feed.iterate(self._start)
+
+    def _start(self, start: Point) -> Iterator[Step]:
+        self._feed.epochs.count(start)  # once here, rather than in every worker
+        inner = self._inner
+        if inner is None:
+            inner = DataLoader(_Steps(self._feed, self.collate_fn), collate_fn=_unchanged, **self._options)
+        self._inner = inner if self.persistent_workers else None
+        assert isinstance(inner.dataset, _Steps)
+        with inner.dataset.start.edit(os.getpid()) as shared:
+            shared[:] = [start]
+        return iter(inner)
+
+    def close(self) -> None:
+        super().close()
+        self._inner = None

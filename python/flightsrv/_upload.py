@@ -1,0 +1,79 @@
+"""Sends a frame to a server, unless the server has had it before."""
+
+import hashlib
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from . import _calls
+from ._calls import JSON
+from ._chunks import CHUNK_BYTES
+from ._errors import NotFoundError, UnavailableError
+from ._frames import Frame
+from ._progress import track
+from ._server import Server
+
+
+class _SourceFailedError(Exception):
+    """Carries an error of the source past the code that translates Flight's."""
+
+
+def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
+    """Returns the description."""
+    fingerprint = frame.fingerprint or ("" if frame.once else _fingerprint(frame, progress))
+    command = {**options, "fingerprint": fingerprint}
+    description: JSON
+    # Even with no fingerprint, this waits for the server and checks the options before a row is spent.
+    with suppress(NotFoundError):
+        description = server.ask(_calls.act, "lookup", command)
+        return description
+    if frame.rows is not None:
+        command["rows"] = frame.rows
+    batches = _guard(track(_messages(frame.read()), "uploading", frame.rows, progress))
+    try:
+        (description,) = server.run(_calls.put, command, frame.schema, inputs=batches)
+        return description
+    except UnavailableError as error:
+        raise UnavailableError(f"{server} went away during the upload ({error}); convert the source again") from None
+    except _SourceFailedError as carrier:
+        cause = carrier.args[0]
+    raise cause
+
+
+def _guard(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from batches
+    except Exception as error:
+        raise _SourceFailedError(error) from None
+
+
+def _messages(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Cuts batches down, since the server holds each message whole."""
+    for batch in batches:
+        step = max(1, batch.num_rows * CHUNK_BYTES // max(batch.nbytes, 1))
+        for start in range(0, batch.num_rows, step):
+            yield batch.slice(start, step)
+
+
+class _Hasher(io.RawIOBase):
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.hash.update(data)
+        return len(data)
+
+
+def _fingerprint(frame: Frame, progress: bool) -> str:
+    """Hashes all that an upload would send. Equal rows that hash apart still convert to one id."""
+    hasher = _Hasher()
+    with pa.ipc.new_stream(hasher, frame.schema) as writer:
+        for batch in track(_messages(frame.read()), "hashing", frame.rows, progress):
+            writer.write_batch(batch)
+    return hasher.hash.hexdigest()
