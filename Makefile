@@ -1,9 +1,12 @@
 BIN := .env/bin
 
-.PHONY: build test lint bench
+.PHONY: build wheel test lint bench
 
 build:
-	go build -o bin/flightsrv ./cmd/flightsrv
+	CGO_ENABLED=0 go build -trimpath -o bin/flightsrv ./cmd/flightsrv
+
+wheel: .env/ready
+	$(BIN)/python -m hatchling build --target wheel
 
 test: build .env/ready
 	go test -race -count=1 ./...

@@ -119,3 +119,10 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.hasobject:
         return np.empty(shape, dtype)
     return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * dtype.itemsize))
+
+
+def copy(view: NDArray[Any]) -> NDArray[Any]:
+    """Gives an array its own memory, so that it can be written to, and keeps no message alive."""
+    array = allocate(view.shape, view.dtype)
+    array[...] = view
+    return array

@@ -11,7 +11,7 @@ _FEW_BATCHES = 4  # Keras peeks at two, and may prefetch two more
 _PAST_THE_END = 2**53
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Point:
     """A place between two batches. It is the same on every shard."""
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from . import _layout, _values
+from ._arrays import copy
 from ._errors import InputError
 from ._layout import Dimension, Nested
 from ._schema import LENGTH, VALID, Field, Layout, Leaf, Schema, expand
@@ -39,6 +40,7 @@ class _Column:
         self.fill = _values.natural_fill(self.dtype) if self.dtype.kind in target.null_kinds else NO_FILL
         self._padding = _values.padding(leaf.kind, self.dtype)
         self._omits_nulls = layout == "sparse" or (layout == "ragged" and not leaf.field.shape)
+        self._is_plain = not leaf.members and (pa.types.is_integer(leaf.kind) or pa.types.is_floating(leaf.kind))
 
     def fields(self) -> Iterator[Field]:
         field = replace(self.leaf.field, numpy_dtype=self.dtype, layout=self.layout, nulls=0)
@@ -63,6 +65,20 @@ class _Column:
             f"fill_nulls={{{self.name!r}: {example}}} or layout={{{self.name!r}: 'sparse'}}, "
             "or leave it out of columns="
         )
+
+    def decode(self, array: pa.Array, batch: Batch) -> None:
+        """Takes numbers with no null straight from their buffers, at a fraction of the cost of `nest`."""
+        rows, shape = len(array), self.leaf.field.shape
+        if self._is_plain and rows:
+            # Arrow gives no buffer for validity where there is no null.
+            buffers = [buffer for buffer in array.buffers() if buffer is not None]
+            if self.layout == "dense" and len(buffers) == 1:
+                batch[self.name] = copy(np.ndarray((rows, *shape), self.dtype, buffers[0]))
+                return
+            if shape == (None,) and len(buffers) == 2 and not array.null_count:
+                offsets = np.ndarray(rows + 1, np.int32, buffers[0])
+                return self.arrange(Nested(rows, [offsets], np.ndarray(offsets[-1], self.dtype, buffers[1])), batch)
+        self.arrange(self.nest(array), batch)
 
     def nest(self, array: pa.Array) -> Nested:
         """Follows the lists and structs down to the values. The server leaves no gap between lists."""
@@ -153,7 +169,7 @@ class Decoder:
     def __call__(self, served: pa.RecordBatch) -> Batch:
         batch: Batch = {}
         for column in self._columns:
-            column.arrange(column.nest(served.column(column.leaf.column)), batch)
+            column.decode(served.column(column.leaf.column), batch)
         return batch
 
     def probe(self, served: pa.RecordBatch | None, rows: int, longest: bool) -> Batch:

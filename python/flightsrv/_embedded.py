@@ -26,8 +26,8 @@ def ensure(cache: str) -> str:
     """Returns the URI of the cache's server, which it starts if none is running."""
     stem = _stem(cache)
     address, users = stem.with_suffix(".sock"), stem.with_suffix(".lock")
-    if len(bytes(address)) > _MAX_SOCKET_PATH:
-        raise Error(f"{address} is too long for a socket; set FLIGHTSRV_RUNTIME_DIR to a shorter path")
+    if len(bytes(address)) > _MAX_SOCKET_PATH or set("%?#") & set(str(address)):  # gRPC reads it as a URI
+        raise Error(f"{address} cannot be a socket; set FLIGHTSRV_RUNTIME_DIR to a short path with no %, ? or #")
     _hold(users)
     if not _answers(address):
         _start(cache, address, users, stem.with_suffix(".log"))

@@ -81,7 +81,7 @@ class Epochs:
             try:
                 with closing(self.server.run(_calls.get, {**self._at(point), "batches": selection})) as stream:
                     for batch, text in stream:
-                        metadata = json.loads(text)
+                        metadata = json.loads(text.decode())
                         if not steps or metadata["step"] != steps[0]:
                             raise Error(f"{self.server} sent step {metadata['step']} out of turn")
                         steps, patience.failures = steps[1:], 0

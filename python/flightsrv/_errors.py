@@ -3,7 +3,6 @@
 import difflib
 import inspect
 import logging
-import os
 import warnings
 from collections.abc import Iterable
 
@@ -36,9 +35,8 @@ class UnavailableError(Error, ConnectionError):
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warns at the nearest line outside this package."""
-    package = os.path.dirname(__file__) + os.sep
     level, frame = 1, inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(package):
+    while frame and frame.f_globals.get("__package__") == __package__:
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
 

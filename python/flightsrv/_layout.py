@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Ragged, Sparse, allocate
+from ._arrays import Ragged, Sparse, allocate, copy
 
 # A size that all entries share, or the offsets of each entry into the next dimension.
 Dimension = int | NDArray[np.integer[Any]]
@@ -26,7 +26,7 @@ class Nested:
 
 
 def dense(nested: Nested) -> NDArray[Any]:
-    return _copy(nested.values, (nested.rows, *map(int, nested.dimensions)))
+    return copy(nested.values.reshape(nested.rows, *map(int, nested.dimensions)))
 
 
 def padded(nested: Nested, padding: Any) -> tuple[NDArray[Any], NDArray[np.int32]]:
@@ -56,7 +56,10 @@ def _pad_rows(
     lengths = (offsets[1:] - offsets[:-1]).astype(np.int32, copy=False)
     longest = int(lengths.max(initial=0))
     array = allocate((nested.rows, longest, *inner), nested.values.dtype)
-    array.fill(padding)
+    if array.dtype.hasobject:
+        array.fill(padding)
+    else:
+        array.view(np.uint8).fill(0)  # twice as fast as by element
     if len(nested.values) < _LONG_ROW * nested.rows or array.dtype.kind not in "iufb":
         array[np.arange(longest) < lengths[:, None]] = nested.values.reshape(offsets[-1], *inner)
     elif nested.rows:
@@ -86,7 +89,7 @@ def ragged(nested: Nested) -> Ragged:
         offsets = np.arange(count + 1) * dimension if isinstance(dimension, int) else dimension.astype(np.int64)
         levels.append(offsets)
         count = int(offsets[-1])
-    array: Any = _copy(nested.values, (count, *map(int, nested.dimensions[rank:])))
+    array: Any = copy(nested.values.reshape(count, *map(int, nested.dimensions[rank:])))
     for offsets in reversed(levels):
         array = Ragged(array, offsets)
     assert isinstance(array, Ragged)
@@ -99,7 +102,7 @@ def sparse(nested: Nested) -> Sparse:
     indices, values = np.stack(coordinates, axis=1), nested.values
     if nested.missing is not None:
         indices, values = indices[~nested.missing], values[~nested.missing]
-    return Sparse(indices, _copy(values, values.shape), shape)
+    return Sparse(indices, copy(values), shape)
 
 
 def _coordinates(nested: Nested) -> tuple[list[NDArray[np.int64]], tuple[int, ...]]:
@@ -122,10 +125,3 @@ def _offsets(lengths: NDArray[Any]) -> NDArray[np.int64]:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
-
-
-def _copy(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """Gives an array its own memory, so that it can be written to, and keeps no other alive."""
-    array = allocate(shape, values.dtype)
-    array[...] = values.reshape(shape)
-    return array

@@ -42,6 +42,8 @@ class Pipeline:
         self._incoming = self.decode.keep(needed)
         self._needed = needed
         self._schema: Schema | None = None
+        if not self.calls_user:
+            self.signature(list)  # so that features which cannot be joined fail now
 
     @property
     def calls_user(self) -> bool:

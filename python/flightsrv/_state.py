@@ -35,9 +35,7 @@ def dataset_of(state: Any) -> str:
         "resume": Mapping | None,
     }
     if isinstance(state, Mapping) and isinstance(state.get("format"), int) and state["format"] > _FORMAT:
-        raise InputError(
-            f"the state has format {state['format']}, newer than this release's {_FORMAT}; upgrade flightsrv"
-        )
+        raise InputError(f"the state has format {state['format']}, newer than {_FORMAT}; upgrade flightsrv")
     if not isinstance(state, Mapping) or not all(isinstance(state.get(key, ...), kinds[key]) for key in kinds):
         raise InputError(f"{state!r:.80} is not a reader's state; pass on what state_dict() returned, unchanged")
     return str(state["dataset"])

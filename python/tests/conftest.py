@@ -1,0 +1,38 @@
+import os
+import tempfile
+
+import numpy as np
+import pytest
+
+import flightsrv
+
+LAUNCHER_PREFIXES = ("RANK", "WORLD_SIZE", "HOROVOD_", "OMPI_", "MV2_", "PMI_", "SLURM_")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """One cache, and so one embedded server, serves the tests that do not name another."""
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(dir="/tmp") as runtime:
+        for name in list(os.environ):
+            if name.startswith(("FLIGHTSRV_", *LAUNCHER_PREFIXES)):
+                patch.delenv(name)
+        patch.setenv("FLIGHTSRV_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("FLIGHTSRV_RUNTIME_DIR", runtime)
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("huggingface")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("KERAS_HOME", str(tmp_path_factory.mktemp("keras")))
+        patch.setenv("KERAS_BACKEND", "tensorflow")
+        yield
+
+
+@pytest.fixture(scope="session")
+def numbers(environment):
+    """103 rows, each of whose columns follows from its id."""
+    ids = np.arange(103)
+    return flightsrv.make_converter(
+        {
+            "id": ids,
+            "x": np.repeat(ids, 6).reshape(-1, 2, 3).astype(np.float32),
+            "tokens": [np.full(i % 5, i, np.int32) for i in ids],
+        }
+    )
