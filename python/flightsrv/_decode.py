@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +68,7 @@ class _Column:
 
     def decode(self, array: pa.Array, batch: Batch) -> None:
         """Takes numbers with no null straight from their buffers, at a fraction of the cost of `nest`."""
-        rows, shape = len(array), self.leaf.field.shape
+        rows, shape = len(array), cast(Any, self.leaf.field.shape)
         if self._is_plain and rows:
             # Arrow gives no buffer for validity where there is no null.
             buffers = [buffer for buffer in array.buffers() if buffer is not None]

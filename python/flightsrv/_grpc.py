@@ -1,8 +1,9 @@
 """Makes Flight calls in a way that survives fork.
 
-A child that is forked while gRPC's threads run hangs at its first call. So a client lasts for one
-call, which lets gRPC shut down in between, and a fork waits for that. Where it does not shut down,
-because a stream is open or the program has a client of its own, the child calls through a relay.
+A child that is forked while gRPC's threads run hangs at its first call. gRPC shuts down soon
+after its last client closes, so a connection lasts for one call, and a fork waits for the shutdown.
+Where none comes, because a stream is open or the program has a client of its own, the child makes
+its calls through a relay.
 """
 
 import ctypes
@@ -10,7 +11,6 @@ import os
 import threading
 import time
 from collections.abc import Generator, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,35 +31,39 @@ class _Process:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.open: set[Connection] = set()
-        self.closed_at: float | None = None
-        self.broken = self._child_broken = False
+        # It never connects. It keeps gRPC up between calls, since new threads would each hoard memory.
+        self.anchor: flight.FlightClient | None = None
+        self.used = self.broken = self._child_broken = False
 
     def before_fork(self) -> None:
         self.lock.acquire()
-        self._child_broken = self.broken or bool(self.open) or self._still_running()
+        self._child_broken = self.broken or bool(self.open) or not self._shut_down()
 
     def after_fork_in_child(self) -> None:
-        for connection in self.open:  # destroying one would write to the parent's socket
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
+        # Destroying these would hang, or write to the parent's sockets.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((self.open, self.anchor)))
         self.lock, self.open, self.broken = threading.RLock(), set(), self._child_broken
 
-    def _still_running(self) -> bool:
-        if not os.path.isdir("/proc/self/task"):
-            return self.closed_at is not None
-        deadline = time.monotonic() + _SHUTDOWN_SECONDS
+    def _shut_down(self) -> bool:
+        was_up, self.anchor = self.anchor is not None, None
+        if not os.path.isdir("/proc/self/task"):  # so there is no telling when it has
+            return not self.used
+        deadline = time.monotonic() + _SHUTDOWN_SECONDS * was_up
         while _has_grpc_threads():
-            if self.closed_at is None or time.monotonic() > min(deadline, self.closed_at + 4 * _SHUTDOWN_SECONDS):
-                return True
+            if time.monotonic() >= deadline:
+                return False
             time.sleep(0.002)
-        return False
+        return True
 
 
 def _has_grpc_threads() -> bool:
-    for thread in os.listdir("/proc/self/task"):
-        with suppress(OSError):  # it has just ended
-            if Path("/proc/self/task", thread, "comm").read_text(errors="replace").startswith(_THREAD_NAMES):
-                return True
-    return False
+    """Says yes if threads come or go meanwhile: gRPC's last ones start another to finish the shutdown."""
+    threads = sorted(Path("/proc/self/task").iterdir())
+    try:
+        names = [(thread / "comm").read_text(errors="replace") for thread in threads]
+    except OSError:
+        return True
+    return any(name.startswith(_THREAD_NAMES) for name in names) or threads != sorted(Path("/proc/self/task").iterdir())
 
 
 _process = _Process()
@@ -80,6 +84,7 @@ def run(
     with _process.lock:
         connection = Connection(_connect(uri, silence), iter(inputs))
         _process.open.add(connection)
+        _process.used, _process.anchor = True, _process.anchor or _connect(uri, silence)
     try:
         for result in call(connection, *args):
             yield result
@@ -92,7 +97,6 @@ def run(
             while connection.streams:
                 connection.streams.pop().cancel()
             connection.client.close()
-            _process.closed_at = time.monotonic()
             _process.open.remove(connection)
 
 

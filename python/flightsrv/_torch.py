@@ -188,8 +188,22 @@ class TorchLoader(Controls, DataLoader[Any]):
         assert isinstance(inner.dataset, _Steps)
         with inner.dataset.start.edit(os.getpid()) as shared:
             shared[:] = [start]
-        return iter(inner)
+        return iter(inner) if self.persistent_workers else _ending_workers(iter(inner))
 
     def close(self) -> None:
         super().close()
-        self._inner = None
+        if self._inner is not None:
+            _end_workers(self._inner._iterator)
+            self._inner = None
+
+
+def _ending_workers(steps: Iterator[Step]) -> Iterator[Step]:
+    try:
+        yield from steps
+    finally:
+        _end_workers(steps)
+
+
+def _end_workers(iterator: object) -> None:
+    """Does not leave it to garbage collection, which a traceback can put off."""
+    getattr(iterator, "_shutdown_workers", lambda: None)()

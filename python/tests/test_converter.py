@@ -252,7 +252,7 @@ def test_paths_are_converted_in_the_callers_directory(tmp_path, monkeypatch, cap
         make_converter("parts")
     with pytest.raises(NotFoundError, match=r"missing\.csv"):
         make_converter("missing.csv", progress=True)
-    with pytest.raises(InputError, match="use float16, float32 or float64$"):
+    with pytest.raises(InputError, match=r"use float16, float32 or float64$"):
         make_converter("parts", dtype="int8")
 
 

@@ -67,7 +67,8 @@ def test_a_difference_is_one_warning_that_lists_it_all(numbers):
         assert [list(batch) for batch in [*reader, *reader]] == [["id", "flat", "wide"]] * 8
     (warning,) = caught
     assert (
-        "(missing: 'x'; extra: 'wide' is float64 (32, 4, 1); mismatched: 'flat' is float32 (32, 6), not float32 (None, 7))"
+        "(missing: 'x'; extra: 'wide' is float64 (32, 4, 1); "
+        "mismatched: 'flat' is float32 (32, 6), not float32 (None, 7))"
     ) in str(warning.message)
 
 
