@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.flight as flight
 
 import flightsrv
@@ -16,20 +18,41 @@ from bench.workloads import DATA, Workload
 Loop = Callable[[int], Iterable[Any]]  # yields the ids of each batch of an epoch
 
 
+def to_numpy(column: Any) -> Any:
+    """Returns a writable array, padded if the rows differ, as a trainer on pyarrow would write it."""
+    if isinstance(column, pa.FixedShapeTensorArray):
+        return column.to_numpy_ndarray().copy()
+    if not isinstance(column, pa.ListArray):
+        return column.to_numpy().copy()
+    lengths, values = np.diff(column.offsets.to_numpy()), column.values.to_numpy()
+    padded = np.zeros((len(column), lengths.max()), values.dtype)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = values
+    return padded
+
+
 def loops(workload: Workload, uri: str) -> dict[str, Loop]:
     data = flightsrv.open(workload.name, server=uri)
 
-    def bare(epoch: int) -> Iterator[Any]:
-        """Converts no column but the id."""
+    def read(epoch: int) -> Iterator[Any]:
         ticket = json.dumps({"dataset": data.id, "epoch": epoch, "batch_size": workload.batch_size})
         with flight.connect(uri) as client:
             for chunk in client.do_get(flight.Ticket(ticket)):
-                yield chunk.data.column(0).to_numpy().copy()
+                yield chunk.data
+
+    def bare(epoch: int) -> Iterator[Any]:
+        """Converts no column but the id."""
+        return (batch.column(0).to_numpy().copy() for batch in read(epoch))
+
+    def by_hand(epoch: int) -> Iterator[Any]:
+        """Makes the arrays that make_reader does."""
+        for batch in read(epoch):
+            arrays = [to_numpy(column) for column in batch.columns]
+            yield arrays[0]
 
     def ours(**options: Any) -> Loop:
         return lambda epoch: (b["id"] for b in data.make_reader(batch_size=workload.batch_size, epoch=epoch, **options))
 
-    found = {"bare pyarrow": bare, "make_reader": ours()}
+    found = {"bare pyarrow": bare, "pyarrow to NumPy": by_hand, "make_reader": ours()}
     if dynamic := [name for name, field in data.schema.items() if None in field.shape]:
         found["make_reader, ragged"] = ours(layout=dict.fromkeys(dynamic, "ragged"))
     return found

@@ -78,7 +78,11 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	if err := c.markFormat(); err != nil {
 		return nil, false, err
 	}
-	defer c.share(formatFile)()
+	unlock, err := c.share(formatFile)
+	if err != nil {
+		return nil, false, err
+	}
+	defer unlock()
 	existed = true
 	place := func(name, digest string, write func() error) error {
 		if found, _ := hashFile(ctx, c.store.Path(name), nil); found == digest {

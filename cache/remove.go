@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"syscall"
 
 	"github.com/flightsrv/flightsrv/internal/filelock"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -64,9 +65,10 @@ func (c *Cache) Has(id ID) error {
 
 // Hold keeps a dataset from being deleted until release, which reports whether it then was.
 func (c *Cache) Hold(id ID) (release func() (deleted bool), err error) {
-	unlock := c.share(manifestFile(id))
-	if err := c.Has(id); err != nil {
-		unlock()
+	unlock, err := c.share(manifestFile(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, notCached(id)
+	} else if err != nil {
 		return nil, err
 	}
 	return func() bool {
@@ -79,18 +81,22 @@ func (c *Cache) Hold(id ID) (release func() (deleted bool), err error) {
 	}, nil
 }
 
-// share goes on without the lock where it cannot be had: there, Remove cannot have it either.
-func (c *Cache) share(file string) (unlock func()) {
+// share goes on without the lock on a file system that has none. Remove fails there.
+func (c *Cache) share(file string) (unlock func(), err error) {
 	lock, err := filelock.Shared(c.store.Path(file))
-	if err != nil {
-		return func() {}
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.ENOLCK) {
+		return func() {}, nil
 	}
-	return func() { _ = lock.Close() }
+	return func() { _ = lock.Close() }, err
 }
 
 // point writes a pointer while its dataset cannot be deleted, and calls off a pending deletion.
 func (c *Cache) point(id ID, write func() error) error {
-	defer c.share(formatFile)()
+	unlock, err := c.share(formatFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // without that file, Remove fails too
+		return err
+	}
+	defer unlock()
 	if err := errors.Join(c.checkFormat(), c.Has(id)); err != nil {
 		return err
 	}

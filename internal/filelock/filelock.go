@@ -23,7 +23,25 @@ func TryExclusive(path string) (*os.File, error) {
 	return lock(path, os.O_RDWR, unix.LOCK_EX|unix.LOCK_NB)
 }
 
+// lock tries again if the file was removed or replaced while it waited.
 func lock(path string, mode, how int) (*os.File, error) {
+	for {
+		f, err := lockOnce(path, mode, how)
+		if err != nil {
+			return nil, err
+		}
+		locked, lockedErr := f.Stat()
+		named, namedErr := os.Stat(path)
+		if err = errors.Join(lockedErr, namedErr); err == nil && os.SameFile(locked, named) {
+			return f, nil
+		}
+		if _ = f.Close(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func lockOnce(path string, mode, how int) (*os.File, error) {
 	f, err := os.OpenFile(path, mode, 0) // NFS locks exclusively only what is open for writing
 	if mode == os.O_RDWR && errors.Is(err, fs.ErrPermission) {
 		f, err = os.Open(path)

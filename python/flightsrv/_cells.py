@@ -39,38 +39,64 @@ def from_numpy(rows: NDArray[Any]) -> pa.Array:
     flat = rows.reshape(-1)
     if flat.dtype == object:
         array = from_cells(flat.tolist())
-    elif flat.dtype.kind == "S":  # Arrow would end each value at its first zero byte
-        array = pa.array(flat.tolist(), pa.binary())
+    elif flat.dtype.kind in "SUT":  # Arrow would end each value at its first zero
+        array = _whole(pa.array(flat.tolist(), pa.binary() if flat.dtype.kind == "S" else pa.string()))
     else:
-        array = _whole(pa.array(flat.astype(flat.dtype.newbyteorder("="), copy=False)))
+        array = _whole(pa.array(flat.astype(_arrow_dtype(flat.dtype), casting="safe", copy=False)))
     for axis in range(rows.ndim - 1, 0, -1):
         kind = pa.list_(array.type, rows.shape[axis])
         array = pa.Array.from_buffers(kind, math.prod(rows.shape[:axis]), [None], children=[array])
     return array
 
 
+def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Arrow has fewer units of time than NumPy, and would read a unit of ten seconds as one of one."""
+    if dtype.kind not in "mM":
+        return dtype.newbyteorder("=")
+    unit, _ = np.datetime_data(dtype)
+    if unit in ("Y", "M", "W", "D", "h", "m", "generic"):
+        unit = "D" if dtype.kind == "M" and unit.isupper() else "s"
+    return np.dtype(f"{dtype.kind}8[{unit}]")
+
+
 def from_cells(cells: Sequence[Any], *, nan_is_null: bool = False) -> pa.Array:
     """Converts values of any kind and depth. None is null, as is NaN in place of text or an array."""
-    samples = dict(zip(map(type, cells), cells, strict=True))
-    kinds = {_kind(sample) for sample in samples.values()} - {None}
+    if any(is_tensor(sample) or _is_null(sample) for sample in _samples(cells) if sample is not None):
+        cells = list(map(_plain, cells))
+    kinds = {_kind(sample) for sample in _samples(cells) if sample is not None}
     if "number" in kinds and (len(kinds) > 1 or nan_is_null):
         cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
-        samples = dict(zip(map(type, cells), cells, strict=True))
-        kinds = {_kind(sample) for sample in samples.values()} - {None}
-    if any(_kind(sample) is None for sample in samples.values() if sample is not None):
-        cells = [None if _kind(cell) is None else cell for cell in cells]
+        kinds = {_kind(sample) for sample in _samples(cells) if sample is not None}
     if len(kinds) > 1:  # Arrow would make True a 1.0, or cut the time off a datetime
-        raise TypeError(f"it mixes values of the kinds {' and '.join(sorted(map(str, kinds)))}")
-    if kinds == {"array"}:
-        return _from_arrays(cells)
-    if kinds == {"dict"}:
-        return _from_dicts(cells)
-    if any(map(is_tensor, samples.values())):  # of no dimensions
-        cells = [cell if cell is None else as_numpy(cell)[()] for cell in cells]
-    try:
-        return _whole(pa.array(cells))
-    except OverflowError:
-        return pa.array(cells, pa.uint64())
+        raise TypeError(f"it mixes values of the kinds {' and '.join(sorted(kinds))}")
+    match next(iter(kinds), None):
+        case "array":
+            return _from_arrays(cells)
+        case "dict":
+            return _from_dicts(cells)
+        case "number":
+            return _from_numbers(cells)
+        case "datetime" | "timedelta" | "time":
+            return _from_times(cells)
+    return _whole(pa.array(cells))
+
+
+def _samples(cells: Sequence[Any]) -> list[Any]:
+    """Returns one cell of each type."""
+    return list(dict(zip(map(type, cells), cells, strict=True)).values())
+
+
+def _is_null(cell: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return cell is np.ma.masked or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
+
+
+def _plain(cell: Any) -> Any:
+    """Makes each tensor a NumPy array, or a scalar if it has no dimensions, and each null None."""
+    if is_tensor(cell):
+        cell = as_numpy(cell)
+        cell = cell if cell.ndim else cell[()]
+    return None if _is_null(cell) else cell
 
 
 _KINDS: list[tuple[Any, str]] = [
@@ -82,30 +108,49 @@ _KINDS: list[tuple[Any, str]] = [
     ((datetime.datetime, np.datetime64), "datetime"),
     (datetime.timedelta, "timedelta"),
     (Mapping, "dict"),
-    ((list, tuple), "array"),
+    ((list, tuple, np.ndarray), "array"),
 ]
 
 
-def _kind(cell: Any) -> str | None:
-    pandas = sys.modules.get("pandas")
-    if cell is None or (pandas and (cell is pandas.NA or cell is pandas.NaT)):
-        return None
-    if is_tensor(cell):
-        return _kind(as_numpy(cell)[()]) if getattr(cell, "ndim", 1) == 0 else "array"
+def _kind(cell: Any) -> str:
     return next((name for types, name in _KINDS if isinstance(cell, types)), type(cell).__name__)
 
 
+def _from_numbers(cells: Sequence[Any]) -> pa.Array:
+    if sum(sample is not None for sample in _samples(cells)) > 1:  # beside an int, Arrow makes a float16 one
+        cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    try:
+        return pa.array(cells)
+    except OverflowError:
+        return pa.array(cells, pa.uint64())
+
+
+def _from_times(cells: Sequence[Any]) -> pa.Array:
+    present = [cell for cell in cells if cell is not None]
+    if all(isinstance(cell, np.generic) for cell in present):
+        missing = np.array("NaT", present[0].dtype)[()]
+        return from_numpy(np.array([missing if cell is None else cell for cell in cells]))
+    zoned = {getattr(cell, "tzinfo", None) is not None for cell in present}
+    if len(zoned) > 1:
+        raise TypeError("it mixes times that have a zone with times that have none")
+    if True in zoned and isinstance(present[0], datetime.time):
+        raise TypeError("a time of day cannot keep its zone")
+    array = pa.array(cells)
+    if any(getattr(cell, "nanosecond", 0) or getattr(cell, "nanoseconds", 0) for cell in present):  # pandas's
+        kind = pa.timestamp("ns", array.type.tz) if pa.types.is_timestamp(array.type) else pa.duration("ns")
+        return pa.array(cells, kind)
+    return array
+
+
 def _from_arrays(cells: Sequence[Any]) -> pa.Array:
-    rows = [as_numpy(cell) if is_tensor(cell) else cell for cell in cells if cell is not None]
+    rows = [cell for cell in cells if cell is not None]
     filled = [row for row in rows if len(row)] or rows
     forms = {(row.dtype, row.ndim) if isinstance(row, np.ndarray) else None for row in filled}
     if len(forms) == 1 and None not in forms:
         values = _from_tensors(filled)
     else:
         values = from_cells([value for row in rows for value in row])
-    return _lists(
-        [0 if cell is None else len(as_numpy(cell) if is_tensor(cell) else cell) for cell in cells], values, cells
-    )
+    return _lists([0 if cell is None else len(cell) for cell in cells], values, cells)
 
 
 def _from_tensors(rows: list[NDArray[Any]]) -> pa.Array:

@@ -50,7 +50,8 @@ def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         return _wider(*(kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (a, b)))
     if {a, b} == {pa.int64(), pa.uint64()}:  # Python's integers are unsigned only where they must be
         return pa.uint64()
-    if _is_text(a) == _is_text(b):  # Arrow would make text into bytes
+    # Arrow would make text into bytes, and a decimal into a float.
+    if _is_text(a) == _is_text(b) and pa.types.is_decimal(a) == pa.types.is_decimal(b):
         schemas = [pa.schema([("", a)]), pa.schema([("", b)])]
         try:
             return pa.unify_schemas(schemas, promote_options="permissive").field(0).type

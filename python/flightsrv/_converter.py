@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _calls, _paths, _progress, _state
 from ._calls import JSON
-from ._decode import Target
+from ._column import Target
 from ._errors import InputError, NotFoundError
 from ._feed import Feed
 from ._frames import frame_of

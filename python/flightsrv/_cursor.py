@@ -1,14 +1,17 @@
 """Where a reader is: the point that its next iteration starts from, and what it has handed over."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ._calls import JSON
-from ._errors import Error, warn
+from ._errors import Error, InputError, warn
 
-_FEW_BATCHES = 4  # Keras peeks at two, and may prefetch two more
-_PAST_THE_END = 2**53
+PAST_THE_END = 2**53  # as a step
+
+_FEW = 4  # batches that a peek may take
+_REMEMBERED = 256  # points, for a framework that reads ahead of its trainer
 
 
 @dataclass(slots=True)
@@ -29,13 +32,24 @@ class Step(NamedTuple):
     complaint: str | None = None  # of how a transform's output differs from its spec
 
 
+@dataclass
+class Progress:
+    """What one iteration has handed over."""
+
+    moves: int  # of the cursor when it began; after another, it no longer counts
+    recent: deque[Point]  # its start, and the point after each batch
+    count: int = 0
+    in_epoch: int = 0  # the batches that starting again would repeat
+    open: bool = True
+
+
 class Cursor:
     def __init__(self, origin: Point) -> None:
         self._origin = origin
-        self._handed: Point | None = None
-        self._count = 0  # of batches handed over since the origin
+        self._moves = 0
+        self._latest: Progress | None = None
+        self._earlier: Progress | None = None  # the one that the latest followed, or broke in on
         self._loaded = False  # and not iterated since
-        self.moves = 0
         self._warned: set[str] = set()
 
     @property
@@ -46,40 +60,62 @@ class Cursor:
         self._origin = point
 
     @property
+    def _current(self) -> Progress | None:
+        """A peek from inside a training loop gives way to the loop."""
+        latest, earlier = self._latest, self._earlier
+        if latest and earlier and earlier.open and not latest.open and latest.count < min(earlier.count, _FEW + 1):
+            return earlier
+        return latest
+
+    @property
     def position(self) -> Point:
-        return self._handed or self.origin
+        current = self._current
+        return current.recent[-1] if current and (current.in_epoch or current.recent[-1].lap) else self.origin
+
+    def after(self, batches: int) -> Point:
+        """Returns the point after so many batches of the latest iteration."""
+        current = self._current or Progress(0, deque([self.origin]))
+        if not 0 <= (back := current.count - batches) < len(current.recent):
+            least = current.count + 1 - len(current.recent)
+            raise InputError(f"after= must be from {least} to {current.count}, the batches handed over, not {batches}")
+        return current.recent[-1 - back]
 
     def move(self, point: Point, loaded: bool = False) -> None:
         """Sets where the next iteration starts. One that is under way no longer counts."""
         self._set_origin(point)
-        self._handed, self._count, self._loaded = None, 0, loaded
-        self.moves += 1
+        self._latest, self._earlier, self._loaded = None, None, loaded
+        self._moves += 1
 
     def set_epoch(self, epoch: int) -> None:
         """Keeps the place in the epoch that a state was saved in, even if that is its very end."""
-        origin = self.origin
-        if epoch == origin.epoch:
+        origin, current = self.origin, self._current
+        if epoch != origin.epoch:
+            is_spent = self._loaded and origin.rolled and epoch == origin.epoch - 1
+            self.move(Point(origin.dataset, epoch, PAST_THE_END if is_spent else 0))
+        elif not (current and current.open):
             self.move(origin, self._loaded)
-        elif self._loaded and origin.rolled and epoch == origin.epoch - 1:
-            self.move(Point(origin.dataset, epoch, _PAST_THE_END))
-        else:
-            self.move(Point(origin.dataset, epoch))
 
-    def begin(self) -> Point:
-        if self._count > _FEW_BATCHES:
+    def begin(self) -> Progress:
+        progress = Progress(self._moves, deque([self.origin], _REMEMBERED))
+        self._latest, self._earlier, self._loaded = progress, self._current, False
+        return progress
+
+    def hand(self, progress: Progress, point: Point) -> None:
+        progress.recent.append(point)
+        progress.count += 1
+        progress.in_epoch = 0 if point.rolled else progress.in_epoch + 1
+        if progress.moves != self._moves:
+            return
+        if progress is not self._latest:
+            self._latest, self._earlier = progress, None
+        elif (earlier := self._earlier) and earlier.in_epoch > _FEW and (progress.count > _FEW or not earlier.open):
             self.warn_once(
                 "abandoned",
-                f"an iteration stopped after {self._count} batches of epoch {self.origin.epoch}, and this one repeats "
-                "them; call set_epoch() for a new order, or load_state_dict(state_dict()) to go on from there",
+                f"an iteration stopped after {earlier.in_epoch} batches of an epoch, and this one repeats them; "
+                "call set_epoch() for a new order, or load_state_dict(state_dict()) to go on from there",
             )
-        self._handed, self._count, self._loaded = None, 0, False
-        return self.origin
-
-    def hand(self, point: Point) -> None:
-        self._handed, self._count = point, self._count + 1
         if point.rolled:
             self._set_origin(replace(point, lap=0))
-            self._handed, self._count = point if point.lap else None, 0
 
     def warn_once(self, subject: str, message: str) -> None:
         if subject not in self._warned:
@@ -90,10 +126,17 @@ class Cursor:
 class Iteration:
     """Hands batches to the trainer, and tells the cursor of each."""
 
-    def __init__(self, cursor: Cursor, steps: Iterator[Step], end: Point | None) -> None:
-        self._cursor, self._moves, self._end = cursor, cursor.moves, end
-        self._steps: Iterator[Step] | None = steps
+    def __init__(
+        self, cursor: Cursor, steps_from: Callable[[Point], Iterator[Step]], end_of: Callable[[Point], Point | None]
+    ) -> None:
+        self._cursor, self._progress = cursor, cursor.begin()
+        start = self._progress.recent[0]
+        self._end = end_of(start)
+        self._steps: Iterator[Step] | None = steps_from(start)
         self.ended = False  # its last batch has been handed over
+
+    def __del__(self) -> None:
+        self._progress.open = False
 
     def __iter__(self) -> "Iteration":
         return self
@@ -120,10 +163,8 @@ class Iteration:
 
     def _hand(self, point: Point) -> None:
         self.ended = point.rolled and point == self._end
-        if self._moves == self._cursor.moves:
-            self._cursor.hand(point)
+        self._cursor.hand(self._progress, point)
 
     def close(self) -> None:
-        steps, self._steps = self._steps, None
-        if hasattr(steps, "close"):
-            steps.close()  # type: ignore[union-attr]
+        steps, self._steps, self._progress.open = self._steps, None, False
+        getattr(steps, "close", lambda: None)()

@@ -35,7 +35,7 @@ class Epochs:
 
     def steps(self, point: Point) -> range:
         """Returns the numbers of the steps that are left in a point's epoch."""
-        key = json.dumps([point.dataset, point.resume])
+        key = json.dumps([point.dataset, point.resume])  # without the epoch, since all are of one length
         if key not in self._remaining:
             self._remaining[key] = self.server.ask(_calls.plan, self._at(point))[1]
         total = self._remaining[key] + (point.step if point.resume else 0)
@@ -55,8 +55,8 @@ class Epochs:
         """Returns the number of batches in an iteration from a point, unless it is endless."""
         if (end := self.end(start)) is None:
             return None
-        later = end.epoch - start.epoch - 1
-        return len(self.steps(start)) + (later and later * len(self.steps(Point(start.dataset, start.epoch + 1))))
+        whole = len(self.steps(Point(start.dataset, start.epoch + 1)))
+        return len(self.steps(start)) + (end.epoch - start.epoch - 1) * whole
 
     def read(
         self, point: Point, stop: threading.Event, turn: int = 0, workers: int = 1

@@ -1,5 +1,6 @@
 """What the readers of all frameworks share: a shard's epochs, their pipeline, and a place in them."""
 
+import bisect
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -12,8 +13,8 @@ import pyarrow as pa
 
 from . import _calls, _launcher, _state
 from ._calls import JSON
+from ._column import Target
 from ._cursor import Cursor, Iteration, Point, Step
-from ._decode import Target
 from ._epochs import Epochs
 from ._errors import InputError, warn
 from ._options import Options, whole_number
@@ -54,8 +55,10 @@ class Feed:
     def sample(self) -> list[pa.RecordBatch]:
         return self.epochs.sample(self.cursor.origin.dataset)
 
-    def decoded(self, start: Point, stop: threading.Event, *share: int) -> Generator[Step, None, None]:
-        with closing(self.epochs.read(start, stop, *share)) as served:
+    def decoded(
+        self, start: Point, stop: threading.Event, turn: int = 0, workers: int = 1
+    ) -> Generator[Step, None, None]:
+        with closing(self.epochs.read(start, stop, turn, workers)) as served:
             for after, batch in served:
                 yield Step(after, self.pipeline.decode(batch))
 
@@ -72,10 +75,10 @@ class Feed:
         if self._follows_launcher:
             _launcher.confirm(self.shard, self.shards)
 
-    def iterate(self, steps_from: Callable[[Point], Iterator[Step]]) -> Iteration:
+    def iterate(self, steps_from: Callable[[Point], Iterator[Step]], peek: bool = False) -> Iteration:
+        """A peek leaves no mark on the cursor."""
         self.check_shard()
-        start = self.cursor.begin()
-        iteration = Iteration(self.cursor, steps_from(start), self.epochs.end(start))
+        iteration = Iteration(Cursor(self.cursor.origin) if peek else self.cursor, steps_from, self.epochs.end)
         self._iterations.add(iteration)
         return iteration
 
@@ -129,9 +132,19 @@ class Controls:
         origin = self._feed.cursor.origin
         return len(self._feed.epochs.steps(Point(origin.dataset, origin.epoch + 1)))
 
+    @property
+    def steps_left(self) -> int:
+        """The batches that are left in the epoch, after those handed over."""
+        steps = self._feed.epochs.steps(self._feed.cursor.origin)
+        return len(steps) - bisect.bisect_left(steps, self._feed.cursor.position.step)
+
     def __len__(self) -> int:
-        """The batches that the next iteration gives."""
-        if (count := self._feed.epochs.count(self._feed.cursor.origin)) is None:
+        """The batches in a whole iteration, even after a resume: Keras and others ask once for all their epochs."""
+        origin = self._feed.cursor.origin
+        return self._count(Point(origin.dataset, origin.epoch))
+
+    def _count(self, start: Point) -> int:
+        if (count := self._feed.epochs.count(start)) is None:
             raise TypeError("with num_epochs=None there is no end, and so no length; see steps_per_epoch")
         return count
 
@@ -142,9 +155,14 @@ class Controls:
         """Chooses the epoch of the next iteration. In the epoch of a loaded state, it keeps the place."""
         self._feed.cursor.set_epoch(whole_number("epoch", epoch, 0))
 
-    def state_dict(self) -> dict[str, Any]:
-        """Returns the place after the last batch handed over, as small JSON that is the same on every rank."""
-        return self._feed.save(self._feed.cursor.position)
+    def state_dict(self, *, after: int | None = None) -> dict[str, Any]:
+        """Returns the place after the last batch handed over, as small JSON that is the same on every rank.
+
+        If something between here and the trainer reads ahead, pass as `after` the number of this iteration's
+        batches that have been trained on.
+        """
+        cursor = self._feed.cursor
+        return self._feed.save(cursor.position if after is None else cursor.after(whole_number("after", after, 0)))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Starts the next iteration from a state, saved with any number of shards and any batch size."""

@@ -49,6 +49,8 @@ def frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
         return frame_of(pa.RecordBatchReader.from_stream(source), cleanup, progress)
     if _is(source, "datasets", "IterableDataset") and source.features is not None:
         source = source.with_format("arrow").iter(1000)
+    elif not hasattr(source, "__iter__") and hasattr(source, "__len__"):  # as PyTorch's, which may never say IndexError
+        source = map(source.__getitem__, range(len(source)))
 
     def as_batches(item: Any) -> Iterable[pa.RecordBatch] | None:
         is_frame = hasattr(item, "__arrow_c_stream__") or _is(item, "pandas", "DataFrame")
@@ -81,11 +83,13 @@ def _refuse_lookalikes(source: Any) -> None:
 
 
 def _from_polars(frame: Any) -> pa.Table:
-    for name, dtype in frame.schema.items():
-        if dtype.is_object():  # Arrow would be given the objects' addresses
-            with blaming(name):
-                frame = frame.with_columns(sys.modules["polars"].Series(name, from_cells(frame[name].to_list())))
-    return frame.to_arrow()
+    columns = {}
+    for series in frame.get_columns():
+        with blaming(series.name):
+            # Of objects, Arrow would be given the addresses.
+            is_object = series.dtype.is_object()
+            columns[series.name] = from_cells(series.to_list()) if is_object else series.to_frame().to_arrow().column(0)
+    return pa.table(columns)
 
 
 def _from_hugging_face(dataset: Any) -> Frame:
@@ -123,6 +127,8 @@ class _Column:
         if self._nan_is_null:
             if hasattr(values, "sparse"):
                 values = values.sparse.to_dense()
+            if _is(values.dtype, "pandas", "PeriodDtype"):  # Arrow would hold bare ordinals
+                values = values.array.to_timestamp()
             return values.to_numpy() if values.dtype == object else pa.array(values, from_pandas=True)
         if _is(values, "polars", "Series"):
             return _from_polars(values.to_frame()).column(0)

@@ -97,6 +97,7 @@ _OTHER_LOADERS = {
     "shard_count": "shards=",
     "rank": "shard=",
     "world_size": "shards=",
+    "shuffling_queue_capacity": "nothing in its place: every epoch is shuffled whole",
     "schema_fields": "columns=",
 }
 

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ._arrays import allocate
-from ._decode import Batch, Decoder, Target
+from ._arrays import allocate, copy
+from ._column import Batch, Target
+from ._decode import Decoder
 from ._errors import InputError
 from ._options import Options
-from ._schema import VALID, Leaf, Schema, expand
+from ._schema import LENGTH, VALID, Leaf, Schema, expand
 from ._spec import Spec, as_namedtuple, flatten, infer
 from ._transform import Declared, TransformSpec
 
@@ -31,7 +31,8 @@ class Pipeline:
                 'or use remainder="exact"'
             )
         incoming = self.decode.fields()
-        transform = options.transform or TransformSpec()
+        self._padded = {field.name for field in incoming if field.layout == "padded"}
+        transform = TransformSpec() if options.transform is None else options.transform
         self._declared = Declared(transform, incoming) if isinstance(transform, TransformSpec) else None
         self._bare = None if isinstance(transform, TransformSpec) else transform
         needed = [field.name for field in incoming]
@@ -81,7 +82,8 @@ class Pipeline:
     def _split(self, batch: Mapping[str, Any]) -> tuple[Any, ...]:
         features = self._features
         if features is None:
-            taken = {VALID, *expand(_listed(self._label), batch, "label=")}
+            labels = expand(_listed(self._label), batch, "label=")
+            taken = {VALID, *labels, *(f"{name}{LENGTH}" for name in labels if name in self._padded)}
             features = [name for name in batch if name not in taken]
         x = _pick(batch, features, "features=")
         return (x,) if self._label is None else (x, _pick(batch, self._label, "label="))
@@ -122,12 +124,14 @@ class Pipeline:
         outputs = [apply(batch) for batch in inputs]
         probed = 0
         for rows, longest in [(2, True), (3, False)]:
-            with (
-                suppress(*[Exception] * bool(served)),
-                np.errstate(all="ignore"),
-            ):  # it may refuse rows that are made up
-                output = apply(self.decode.probe(served[0] if served else None, rows, longest))
-                infer([*outputs[:1], output])
+            try:
+                with np.errstate(all="ignore"):
+                    output = apply(self.decode.probe(served[0] if served else None, rows, longest))
+                infer([*outputs[:1], output])  # it fails if the output has another form
+            except Exception:  # a transform may refuse rows that are made up
+                if not served:
+                    raise
+            else:
                 outputs, probed = [*outputs, output], probed + 1
         return infer(outputs, doubtful=sizes if probed < 2 else ())
 
@@ -149,6 +153,9 @@ def _weights(valid: Any) -> Any:
 
 def _concatenate(features: Mapping[str, Any]) -> Any:
     """Lays the features side by side, as one matrix of float32."""
+    arrays = list(features.values())
+    if all(type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind in "biuf" for array in arrays):
+        return copy(np.array(arrays, np.float32).T)
     widths = []
     for name, value in features.items():
         spec = value if isinstance(value, Spec) else Spec.of(value)

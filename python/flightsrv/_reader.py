@@ -25,6 +25,10 @@ class Reader(Controls):
             register_with_jax()
         return self._feed.iterate(self._steps)
 
+    def __len__(self) -> int:
+        """The batches that the next iteration gives."""
+        return self._count(self._feed.cursor.origin)
+
     def _steps(self, start: Point) -> Iterator[Step]:
         feed, stop = self._feed, threading.Event()
         return feed.ahead(feed.finished(feed.decoded(start, stop), lambda batch: batch), stop)

@@ -7,7 +7,7 @@ and the last to finish moves the origin on to the next epoch.
 
 import multiprocessing
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ._board import Board
 from ._cursor import Cursor, Point
@@ -54,6 +54,11 @@ class SharedCursor(Cursor):
     def origin(self) -> Point:
         with self.board.edit(os.getpid()) as shared:
             return shared.origin
+
+    @property
+    def has_had_workers(self) -> bool:
+        with self.board.edit(os.getpid()) as shared:
+            return bool(shared.rounds)
 
     def _set_origin(self, point: Point) -> None:
         with self.board.edit(os.getpid()) as shared:
@@ -107,4 +112,4 @@ class Seat:
             if current := shared.rounds.get(self._number):
                 current.finished.add(self.worker)
                 if len(current.finished) >= min(self.workers, batches) and current.version == shared.version:
-                    shared.move(replace(end, lap=0))
+                    shared.move(end)

@@ -43,6 +43,8 @@ def _fields(row: Any, number: int) -> Mapping[Any, Any]:
         fields = dict(zip(row._fields, row, strict=True))
     elif dataclasses.is_dataclass(row):
         fields = {field.name: getattr(row, field.name) for field in dataclasses.fields(row)}
+    if len(set(map(str, fields))) < len(fields):
+        raise InputError(f"row {number} has the keys {list(fields)}; give each a name of its own")
     if not fields:
         raise InputError(
             f"row {number} is a {type(row).__name__} with no named fields; yield dicts, namedtuples or dataclasses, "

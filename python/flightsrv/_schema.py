@@ -65,13 +65,16 @@ class Schema(Mapping[str, Field]):
         names = {name: name if name.isprintable() else repr(name) for name in self}
         name_width = max(map(len, names.values()), default=0)
         dtype_width = max((len(field.dtype) for field in self.values()), default=0)
-        return "\n".join(
+        lines = [
             f"{names[name]:<{name_width}}  {field.dtype:<{dtype_width}}  {field.batch_shape}"
             + (f" {field.layout}" if field.layout != "dense" else "")
             + (f", at most {(None, *field.max_shape)}" if field.max_shape else "")
             + (f", {field.nulls:,} null" if field.nulls else "")
             for name, field in self.items()
-        )
+        ]
+        if len(lines) > 40:
+            lines[20:-10] = [f"… {len(lines) - 30:,} more"]
+        return "\n".join(lines)
 
 
 def expand(names: Iterable[str], known: Iterable[str], option: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ._calls import JSON
-from ._cursor import Point
+from ._cursor import PAST_THE_END, Point
 from ._errors import InputError
 
 _FORMAT = 1
@@ -12,6 +12,8 @@ _ORDER_KEYS = ("seed", "shuffle", "shuffle_window")
 
 
 def save(point: Point, name: str, request: JSON) -> JSON:
+    if point.step == PAST_THE_END:
+        point = Point(point.dataset, point.epoch + 1, rolled=True)
     return {
         "format": _FORMAT,
         "dataset": point.dataset,
@@ -19,8 +21,8 @@ def save(point: Point, name: str, request: JSON) -> JSON:
         "epoch": point.epoch,
         "step": point.step,
         "resume": point.resume and dict(point.resume),
-        "lap": point.lap,
-        "rolled": point.rolled,
+        "epochs_done": point.lap,
+        "between_epochs": point.rolled,
         **{key: request[key] for key in _ORDER_KEYS},
     }
 
@@ -31,7 +33,7 @@ def dataset_of(state: Any) -> str:
         "dataset": str,
         "epoch": int,
         "step": int,
-        "lap": int,
+        "epochs_done": int,
         "resume": Mapping | None,
     }
     if isinstance(state, Mapping) and isinstance(state.get("format"), int) and state["format"] > _FORMAT:
@@ -49,4 +51,6 @@ def load(state: Mapping[str, Any], request: JSON) -> Point:
                 f"the state was saved with {key}={state.get(key)!r}, not {request[key]!r}; give the reader that"
             )
     resume = state["resume"] and dict(state["resume"])
-    return Point(dataset, state["epoch"], state["step"], resume, state["lap"], bool(state.get("rolled")))
+    return Point(
+        dataset, state["epoch"], state["step"], resume, state["epochs_done"], bool(state.get("between_epochs"))
+    )

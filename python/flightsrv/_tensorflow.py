@@ -9,8 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from ._arrays import Ragged, Sparse
+from ._callers import keras_is_peeking
+from ._column import Target
 from ._cursor import Point, Step
-from ._decode import Target
 from ._errors import InputError
 from ._feed import Controls, Feed
 from ._spec import Spec, as_array, differences, dtype_name, flatten, map_leaves, rebuild
@@ -78,6 +79,7 @@ class _Generator:
             for served in feed.sample()[:1]:
                 self._convert(feed.pipeline.finish(feed.pipeline.decode(served))[0])
         self._fell_short = False
+        self.peek = False  # of the next iteration
 
     def __call__(self, length: int) -> Iterator[Any]:
         if self._fell_short:  # this is the repeat; an empty one ends it
@@ -86,7 +88,8 @@ class _Generator:
         count = self._feed.epochs.count(self._feed.cursor.origin)
         if count is not None and count > length:
             raise InputError("the loaded state has longer epochs; load it before deriving other datasets from this one")
-        with closing(self._feed.iterate(self._steps)) as batches:
+        peek, self.peek = self.peek, False
+        with closing(self._feed.iterate(self._steps, peek)) as batches:
             yield from batches
         self._fell_short = count is not None and 0 < count < length
 
@@ -121,7 +124,6 @@ class TFDataset(Controls, tf.data.Dataset):  # type: ignore[misc]
         generator, num_epochs = self._generator, self._feed.epochs.num_epochs
         length = -1 if num_epochs is None else self.steps_per_epoch * num_epochs
         # Unlike assert_cardinality, repeat and take let an iteration be shorter, as a resumed one is.
-        # The cardinality stays that of a whole one, because Keras reads it once for all its epochs.
         source = tf.data.Dataset.from_generator(
             lambda: generator(length), output_signature=generator.signature
         ).repeat()
@@ -131,6 +133,10 @@ class TFDataset(Controls, tf.data.Dataset):  # type: ignore[misc]
             options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
         self._source = (source if num_epochs is None else source.take(length)).with_options(options)
         tf.data.Dataset.__init__(self, self._source._variant_tensor)
+
+    def __iter__(self) -> Any:
+        self._generator.peek = keras_is_peeking()  # the generator runs in other threads, with other stacks
+        return super().__iter__()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from ._arrays import Ragged, Sparse
 from ._board import Board
+from ._callers import keras_is_peeking, loader_batches_again
+from ._column import Target
 from ._cursor import Iteration, Point, Step
-from ._decode import Target
 from ._errors import InputError
 from ._feed import Controls, Feed
 from ._rounds import Seat, SharedCursor, trainer_of_worker
@@ -61,11 +62,14 @@ def _to_tensors(batch: Any) -> Any:
     return map_leaves(_tensor, batch)
 
 
-def _steps(feed: Feed, start: Point, *share: int) -> Generator[Step, None, None]:
+def _steps(feed: Feed, start: Point) -> Iterator[Step]:
     """Only decoding runs ahead, so that a transform's random numbers do not race with the model's."""
     stop = threading.Event()
-    decoded = feed.decoded(start, stop, *share)
-    return feed.finished(decoded if share else feed.ahead(decoded, stop), _to_tensors)
+    return feed.finished(feed.ahead(feed.decoded(start, stop), stop), _to_tensors)
+
+
+def _worker_steps(feed: Feed, start: Point, turn: int, workers: int) -> Iterator[Step]:
+    return feed.finished(feed.decoded(start, threading.Event(), turn, workers), _to_tensors)
 
 
 def _unchanged(batch: Any) -> Any:
@@ -76,25 +80,27 @@ class TorchDataset(Controls, IterableDataset[Any]):
     """Whole batches of tensors, for a DataLoader or StatefulDataLoader that has `batch_size=None`."""
 
     def __init__(self, feed: Feed) -> None:
-        self._feed = feed
+        assert isinstance(feed.cursor, SharedCursor)
+        self._feed, self._cursor = feed, feed.cursor
         self._seat: Seat | None = None  # in a worker
         self._rounds = 0
 
     def __iter__(self) -> Iterator[Any]:
+        if loader_batches_again():
+            self._cursor.warn_once("batched", "this dataset yields whole batches; give its DataLoader batch_size=None")
         if get_worker_info() is None:
-            return _Resumable(self._feed.iterate(lambda start: _steps(self._feed, start)))
+            return _Resumable(self._feed.iterate(lambda start: _steps(self._feed, start), keras_is_peeking()))
         self._feed.check_shard()
         seat = self._free_seat()
         seat.taken = True
         return self._work(seat)
 
     def _free_seat(self) -> Seat:
-        info, cursor = get_worker_info(), self._feed.cursor
+        info = get_worker_info()
         assert info is not None
-        assert isinstance(cursor, SharedCursor)
         if self._seat is None or self._seat.taken:
             self._rounds += 1
-            self._seat = Seat(cursor, (info.seed - info.id, self._rounds), info.id, info.num_workers)
+            self._seat = Seat(self._cursor, (info.seed - info.id, self._rounds), info.id, info.num_workers)
         return self._seat
 
     def _work(self, seat: Seat) -> Iterator[Any]:
@@ -105,7 +111,7 @@ class TorchDataset(Controls, IterableDataset[Any]):
         share = len(range(turn, total, seat.workers))
         if end and not total:
             seat.finish(end, total)
-        for made, step in enumerate(_steps(feed, start, turn, seat.workers), 1):
+        for made, step in enumerate(_worker_steps(feed, start, turn, seat.workers), 1):
             if step.complaint and seat.worker == 0:
                 feed.cursor.warn_once("spec", step.complaint)
             seat.point, seat.ended = step.after, step.after == end
@@ -113,9 +119,15 @@ class TorchDataset(Controls, IterableDataset[Any]):
                 seat.finish(end, total)
             yield step.batch
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self, *, after: int | None = None) -> dict[str, Any]:
         if get_worker_info() is None:
-            return super().state_dict()
+            if self._cursor.has_had_workers:
+                self._cursor.warn_once(
+                    "workers",
+                    "a DataLoader's workers do not tell the dataset what was handed over, so this state is right only "
+                    "between epochs; use make_torch_dataloader, or the state of a StatefulDataLoader",
+                )
+            return super().state_dict(after=after)
         seat = self._seat or self._free_seat()
         return {**self._feed.save(seat.point), "ended": seat.ended, "workers": seat.workers}
 
@@ -160,7 +172,8 @@ class _Steps(IterableDataset[Step]):
     def __iter__(self) -> Iterator[Step]:
         info = get_worker_info()
         with self.start.edit(trainer_of_worker() if info else os.getpid()) as start:
-            steps = _steps(self._feed, start[0], *((info.id, info.num_workers) if info else ()))
+            point = start[0]
+        steps = _worker_steps(self._feed, point, info.id, info.num_workers) if info else _steps(self._feed, point)
         return (step._replace(batch=self._collate(step.batch)) for step in steps)
 
 
@@ -177,7 +190,7 @@ class TorchLoader(Controls, DataLoader[Any]):
     def __iter__(self) -> Any:
         if self.persistent_workers:  # they serve one iteration at a time
             self._feed.close()
-        return self._feed.iterate(self._start)
+        return self._feed.iterate(self._start, keras_is_peeking())
 
     def _start(self, start: Point) -> Iterator[Step]:
         self._feed.epochs.count(start)  # once here, rather than in every worker

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._decode import Batch
+from ._column import Batch
 from ._errors import InputError
 from ._schema import LENGTH, VALID, Field, Schema, expand
 from ._spec import Spec, differences, dtype_name

@@ -75,7 +75,7 @@ def checked_fill(value: Any, kind: pa.DataType, dtype: np.dtype[Any]) -> Any:
     if dtype.hasobject:
         return decimal.Decimal(str(value if isinstance(value, decimal.Decimal) else value + 0))
     if dtype.kind == "f":
-        return float(value)
+        return NO_FILL if float(np.finfo(dtype).max) < abs(float(value)) < np.inf else float(value)
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     number: Any = value.item() if isinstance(value, np.generic) else value
     return int(number) if number == number and low <= number <= high and number == int(number) else NO_FILL

@@ -4,6 +4,7 @@ import datetime
 import os
 import pickle
 import signal
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
@@ -121,6 +122,42 @@ def test_a_large_array_goes_in_pieces():
     np.testing.assert_array_equal(batch["pixels"], pixels, strict=True)
 
 
+NANOS = pd.Timestamp("2020-01-01 00:00:00.123456789")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([0, np.float16(0.75)], [0, 0.75]),
+        ([np.array([0.75, 1.5], "f2"), [0, 0]], [[0.75, 1.5], [0, 0]]),
+        ([np.int8(-1), np.uint8(255), np.array(3)], [-1, 255, 3]),
+        ([np.ma.masked, 0.5, pd.NA], [np.nan, 0.5, np.nan]),
+        (np.array(["a\0b"]), ["a\0b"]),
+        (np.array([1, 2], "M8[10s]"), np.array([10, 20], "M8[s]")),
+        (np.array([1], "m8[h]"), np.array([3600], "m8[s]")),
+        ([np.datetime64("2020-02"), None], np.array(["2020-02-01", "NaT"], "M8[D]")),
+        ([NANOS, pd.NaT], np.array([NANOS.asm8, "NaT"], "M8[ns]")),
+        ([pd.Timedelta(1234)], np.array([1234], "m8[ns]")),
+        (pd.Series(pd.period_range("2020-02", periods=1, freq="M")), np.array(["2020-02-01"], "M8[s]")),
+    ],
+)
+def test_values_that_arrow_alone_would_change(values, expected):
+    (batch,) = make_converter({"v": values}).make_reader(shuffle=False)
+    np.testing.assert_array_equal(batch["v"], expected)
+
+
+def test_a_map_style_dataset_ends_at_its_length():
+    class Squares:
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, i):
+            assert i < 3
+            return {"square": i * i}
+
+    assert table_of(make_converter(Squares())) == {"square": [0, 1, 4]}
+
+
 def test_masks_and_zero_bytes_survive():
     data = make_converter({"m": np.ma.array([1, 2], mask=[0, 1]), "b": np.array([b"a\0b", b"c"])})
     (batch,) = data.make_reader(shuffle=False, fill_nulls=-1)
@@ -139,6 +176,11 @@ def test_masks_and_zero_bytes_survive():
         ({"a": [[1], [[2]]]}, "array and number"),
         ({"a": np.array([1j])}, "column 'a'"),
         ({"a": [object()]}, "column 'a'"),
+        ({"a": [NANOS, NANOS.tz_localize("UTC")]}, "times that have a zone"),
+        ({"a": [datetime.time(tzinfo=datetime.timezone.utc)]}, "cannot keep its zone"),
+        ([pa.table({"a": [Decimal("0.1")]}), pa.table({"a": [0.5]})], "some rows are decimal"),
+        ([{1: 0, "1": 0}], "a name of its own"),
+        (pl.DataFrame({"a": [1]}, {"a": pl.Int128}), "column 'a'"),
         ([{"a": 2**60 + 1}] * 20_000 + [{"a": 0.5}], "column 'a'"),
         ([pa.table({"a": [1]}), pa.table({"a": ["x"]})], "some rows are int64 and others string"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), '"a"'),

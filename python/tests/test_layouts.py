@@ -40,6 +40,8 @@ def test_a_null_never_changes_a_dtype():
     assert batch["word"].tolist() == ["a", None, "c"]
     assert [array[1] for array in whole(NULLS, fill_nulls=7).values()] == [7, 7.0, None]
     assert whole(NULLS, features="word", fill_nulls={"word": "?"})[1] == "?"
+    with pytest.raises(InputError, match="not a float16 value"):
+        whole(TYPES, fill_nulls={"half": -1e9})
     for bad in [0.5, 2**63, "x", float("nan"), None]:
         with pytest.raises(InputError, match="not a int64 value"):
             data.make_reader(fill_nulls={"count": bad})
@@ -90,6 +92,23 @@ def test_structs_and_maps_are_flattened():
     assert (x["objects.box"].shape, x["objects.tag"].tolist()) == ((2, None, 2), [["a"], [""]])
     with pytest.raises(InputError, match="two arrays would be named 't_length'"):
         whole({"t": [[1], []], "t_length": [1, 0]})
+
+
+@pytest.mark.parametrize("options", [{}, {"fill_nulls": 7}, {"shards": 4, "shard": 3, "remainder": "exact"}], ids=str)
+def test_many_columns_decode_as_few_do(options):
+    kinds = {"int8": 1, "uint64": 1, "float16": None, "float32": None, "float64": 1}
+    columns = {f"{kind} {i}": pa.array([i, middle, 2]).cast(kind) for i in range(9) for kind, middle in kinds.items()}
+    data = make_converter(pa.table(columns))
+    (batch,) = data.make_reader(**options)
+    assert list(batch) == list(columns)
+    for name, array in batch.items():
+        (alone,) = data.make_reader(features=name, **options)
+        np.testing.assert_array_equal(array, alone, strict=True)
+        assert array.flags.owndata or array.ctypes.data % 64 == 0
+        array += 1
+    (matrix,) = data.make_reader(features=list(columns), concat=True, **options)
+    np.testing.assert_array_equal(matrix + 1, np.stack(list(batch.values()), axis=1))
+    assert repr(data).splitlines()[21] == "… 15 more"
 
 
 def test_a_sparse_scalar_leaves_out_its_nulls():

@@ -79,6 +79,25 @@ def test_an_abandoned_iteration_changes_nothing(numbers):
     eventually(lambda: all("flightsrv" not in thread.name for thread in threading.enumerate()))
 
 
+def test_a_peek_from_inside_the_loop_leaves_its_state_alone(numbers, recwarn):
+    reader = numbers.make_reader(batch_size=10)
+    batches = iter(reader)
+    reader.set_epoch(0)
+    for step, _ in enumerate(batches, 1):
+        if 1 < step < 11:
+            take(reader, 1)
+            assert (reader.state_dict()["step"], reader.steps_left) == (step, 11 - step)
+    assert (reader.epoch, reader.steps_left, len(recwarn)) == (1, 11, 0)
+
+
+def test_a_state_from_before_what_was_read_ahead(numbers):
+    reader = numbers.make_reader(num_epochs=2)
+    states = [reader.state_dict(), *(reader.state_dict() for _ in reader)]
+    assert [reader.state_dict(after=count) for count in range(9)] == states
+    with pytest.raises(InputError, match="from 0 to 8"):
+        reader.state_dict(after=9)
+
+
 def test_a_closed_or_failed_iteration_does_not_pass_for_a_finished_one(numbers):
     with numbers.make_reader() as reader:
         closed = iter(reader)
@@ -187,8 +206,8 @@ def test_a_state_reopens_its_dataset_by_id(numbers):
 def test_a_state_of_format_1_still_loads():
     data = flightsrv.make_converter({"id": np.arange(10)})
     resume = {"id": data.id, "epoch": 1, "seed": 7, "order": "global", "position": 4, "step": 1}
-    state = {"format": 1, "dataset": data.id, "name": "", "epoch": 1, "step": 1, "resume": resume, "lap": 0}
-    state |= {"rolled": False, "seed": 7, "shuffle": True, "shuffle_window": None}
+    state = {"format": 1, "dataset": data.id, "name": "", "epoch": 1, "step": 1, "resume": resume, "epochs_done": 0}
+    state |= {"between_epochs": False, "seed": 7, "shuffle": True, "shuffle_window": None}
     reader = data.make_reader(seed=7)
     reader.load_state_dict(state)
     assert reader.state_dict() == state
@@ -203,6 +222,7 @@ def test_features_and_label(numbers):
     assert (x.shape, y.tolist()) == ((43, 2, 3), list(range(60, 103)))
     assert list(first(features=["tokens_length", "x"], label="id")[0]) == ["tokens_length", "x"]
     assert list(first(label="id")[0]) == ["x", "tokens", "tokens_length"]
+    assert list(first(label="tokens")[0]) == ["id", "x"]
     assert first(features="x").shape == (43, 2, 3)
     x, _ = first(features=["x", "id"], label="id", concat=True)
     assert (x.dtype, x[0].tolist()) == (np.float32, [60] * 7)

@@ -1,10 +1,11 @@
 import collections
+import os
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from samples import NOON_US, NULLS, TYPES, add_double, ids, take
+from samples import NOON_US, NULLS, TYPES, add_double, ids, output_of, take
 
 from flightsrv import InputError, TransformSpec, infer_spec, make_converter
 
@@ -71,25 +72,42 @@ def test_stopping_at_every_step_equals_the_unbroken_run(tf, numbers):
         derived = resumed.map(add_double)
         take(dataset, step)
         resumed.load_state_dict(dataset.state_dict())
-        assert (len(resumed), ids(derived), ids(resumed)) == (4 - step, first[step:], second)
+        assert (resumed.steps_left, ids(derived), ids(resumed)) == (4 - step, first[step:], second)
     endless = numbers.make_tf_dataset(num_epochs=None)
     assert (endless.cardinality(), ids(endless.take(8))) == (tf.data.INFINITE_CARDINALITY, first + second)
 
 
-def test_keras_loses_no_row_after_a_resume(tf, numbers):
-    import keras
+RESUMED_FIT = """
+    import warnings, flightsrv, keras, numpy as np
+    warnings.simplefilter("ignore")
+    data = flightsrv.make_converter({"x": np.ones((10, 1), "f4"), "y": np.eye(10, dtype="f4")})
+    reader = data.make_reader(batch_size=4)
+    states = [reader.state_dict() for _ in reader]
+    seen = [np.sum([b["y"].sum(0) for b in data.make_reader(batch_size=4, batches={"start": n})], 0) for n in (1, 2)]
 
-    reader = numbers.make_reader()
-    take(reader, 3)
-    seen = []
-    dataset = numbers.make_tf_dataset(features="x", label="id", concat=True, transform=recording(seen))
-    seen.clear()
-    dataset.load_state_dict(reader.state_dict())
-    model = keras.Sequential([keras.layers.Dense(1)])
-    model.compile("adam", "mse")
-    with pytest.warns(UserWarning, match="ran out of data"):
-        model.fit(dataset, epochs=3, shuffle=False, verbose=0)
-    assert (seen, dataset.epoch) == (ids(numbers.make_reader(num_epochs=3))[3:], 3)
+    def fit(dataset, **options):
+        # The bias counts how often each row is trained on.
+        model = keras.Sequential([keras.layers.Dense(10, kernel_initializer="zeros")])
+        model.compile(keras.optimizers.SGD(1.0), lambda y, predicted: -keras.ops.sum(y * predicted))
+        model.fit(dataset, verbose=0, **options)
+        return model.get_weights()[1]
+
+    for make in (data.make_tf_dataset, data.make_torch_dataloader):
+        for state, rest in zip(states, seen):
+            dataset = make(batch_size=4, features="x", label="y")
+            dataset.load_state_dict(state)
+            np.testing.assert_array_equal(fit(dataset, epochs=3), rest + 2)
+            dataset.load_state_dict(state)
+            warnings.filterwarnings("error", "Your input ran out")
+            np.testing.assert_array_equal(fit(dataset, steps_per_epoch=dataset.steps_left), rest)
+            warnings.simplefilter("ignore")
+            print(dataset.epoch)
+"""
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
+def test_keras_loses_no_row_after_a_resume(backend):
+    assert output_of(RESUMED_FIT, env={**os.environ, "KERAS_BACKEND": backend}).split() == ["1"] * 4
 
 
 def test_what_each_type_becomes(tf):

@@ -50,7 +50,8 @@ def test_workers_change_nothing(numbers, workers):
         loader.set_epoch(7)
         assert ids(loader) == expected[7]
         loader.load_state_dict(state)
-        assert (len(loader), ids(loader), ids(loader)) == (4, expected[0][2:], expected[1])
+        assert (len(loader), loader.steps_left) == (6, 4)
+        assert [ids(loader), ids(loader)] == [expected[0][2:], expected[1]]
         for batch in loader:
             batch["x"] += 1
             assert (batch["x"][:, 0, 0] == batch["double"] / 2 + 1).all()
@@ -120,6 +121,15 @@ def test_a_stateful_dataloader_resumes_on_other_world_sizes(numbers, num_workers
             saved.append(pickle.dumps(loader.state_dict()))
         state = saved[-1]
     assert sorted(seen) == list(range(103))
+
+
+def test_misuse_of_a_plain_dataloader_is_warned_of(numbers):
+    dataset = numbers.make_torch_dataset()
+    with pytest.warns(UserWarning, match="batch_size=None"):
+        list(DataLoader(dataset))
+    list(DataLoader(dataset, batch_size=None, num_workers=1))
+    with pytest.warns(UserWarning, match="right only between epochs"):
+        assert dataset.state_dict()["epoch"] == 2
 
 
 def test_forking_right_after_a_call_never_hangs(numbers):

@@ -1,0 +1,140 @@
+"""Turns one served column into NumPy arrays."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from . import _layout, _values
+from ._arrays import copy
+from ._errors import InputError
+from ._layout import Dimension, Nested
+from ._schema import LENGTH, Field, Layout, Leaf
+from ._values import NO_FILL
+
+Batch = dict[str, Any]
+
+_UNKNOWN_BOUND = 64  # for a probe of a map, whose longest is not recorded
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the framework that takes the arrays can hold."""
+
+    decimals: bool = True  # or else they become float64
+    null_kinds: str = "fmMO"  # the kinds of dtype in which it can mark a null
+
+
+class Column:
+    """Decodes one leaf."""
+
+    def __init__(self, leaf: Leaf, layout: Layout, target: Target) -> None:
+        self.leaf, self.name = leaf, leaf.field.name
+        self.dtype = leaf.field.numpy_dtype
+        if pa.types.is_decimal(leaf.kind) and not target.decimals:
+            self.dtype = np.dtype(np.float64)
+        self.layout: Layout = "dense" if layout == "padded" and not leaf.field.shape else layout
+        self.fill = _values.natural_fill(self.dtype) if self.dtype.kind in target.null_kinds else NO_FILL
+        self._padding = _values.padding(leaf.kind, self.dtype)
+        self._omits_nulls = layout == "sparse" or (layout == "ragged" and not leaf.field.shape)
+        self._is_plain = not leaf.members and (pa.types.is_integer(leaf.kind) or pa.types.is_floating(leaf.kind))
+
+    def fields(self) -> Iterator[Field]:
+        field = replace(self.leaf.field, numpy_dtype=self.dtype, layout=self.layout, nulls=0)
+        if self.layout == "ragged":
+            rank = _layout.ragged_rank(field.shape)
+            field = replace(field, shape=(None,) * rank + field.shape[rank:])
+        yield replace(field, shape=field.shape or (1,)) if self.layout == "sparse" else field
+        if self.layout == "padded":
+            dynamic = field.shape.count(None)
+            yield Field(self.name + LENGTH, "int32", (dynamic,) if dynamic > 1 else (), np.dtype(np.int32))
+
+    @property
+    def is_plain_scalar(self) -> bool:
+        return self._is_plain and self.layout == "dense" and not self.leaf.field.shape
+
+    @property
+    def fills_with_nan(self) -> bool:
+        return self.dtype.itemsize > 2 and self.dtype.kind == "f" and math.isnan(self.fill)
+
+    def check_nulls(self) -> None:
+        """Fails now, on every rank alike, if the description shows that a batch would fail later."""
+        field = self.leaf.field
+        if field.nulls and None not in field.shape and self.fill is NO_FILL and not self._omits_nulls:
+            raise self._null_error()
+
+    def _null_error(self) -> InputError:
+        example = '""' if self.dtype.hasobject else 0
+        return InputError(
+            f"column {self.name!r} has nulls, which its {self.leaf.field.dtype} values cannot show here; pass "
+            f"fill_nulls={{{self.name!r}: {example}}} or layout={{{self.name!r}: 'sparse'}}, "
+            "or leave it out of columns="
+        )
+
+    def decode(self, array: pa.Array, batch: Batch) -> None:
+        """Takes numbers with no null straight from their buffers, at a fraction of the cost of `nest`."""
+        rows, shape = len(array), cast(Any, self.leaf.field.shape)
+        if self._is_plain and rows:
+            # Arrow gives no buffer for validity where there is no null.
+            buffers = [buffer for buffer in array.buffers() if buffer is not None]
+            if self.layout == "dense" and len(buffers) == 1:
+                batch[self.name] = copy(np.ndarray((rows, *shape), self.dtype, buffers[0]))
+                return
+            if shape == (None,) and len(buffers) == 2 and not array.null_count:
+                offsets = np.ndarray(rows + 1, np.int32, buffers[0])
+                return self.arrange(Nested(rows, [offsets], np.ndarray(offsets[-1], self.dtype, buffers[1])), batch)
+        self.arrange(self.nest(array), batch)
+
+    def nest(self, array: pa.Array) -> Nested:
+        """Follows the lists and structs down to the values. The server leaves no gap between lists."""
+        rows, members, missing = len(array), iter(self.leaf.members), None
+        dimensions: list[Dimension] = []
+        while True:
+            tensor = array.type.shape if isinstance(array, pa.FixedShapeTensorArray) else None
+            if isinstance(array, pa.ExtensionArray):
+                array = array.storage
+            if array.null_count:
+                nulls = array.is_null().to_numpy(zero_copy_only=False)
+                missing = nulls if missing is None else missing | nulls
+            if isinstance(array, pa.FixedSizeListArray):
+                size = array.type.list_size
+                dimensions += tensor or [size]
+                array, missing = array.values, missing if missing is None else np.repeat(missing, size)
+            elif isinstance(array, pa.ListArray):  # or a map; a null one is empty
+                count = len(array)
+                offsets = np.frombuffer(array.buffers()[1], np.int32, count + 1) if count else np.zeros(1, np.int32)
+                dimensions.append(offsets)
+                array, missing = array.values, None
+            elif isinstance(array, pa.StructArray):
+                array = array.field(next(members))
+            else:
+                return Nested(rows, dimensions, _values.to_numpy(array, self.dtype), missing)
+
+    def arrange(self, nested: Nested, batch: Batch) -> None:
+        if nested.missing is not None and not self._omits_nulls and nested.missing.any():
+            if self.fill is NO_FILL:
+                raise self._null_error()
+            nested.values = nested.values.copy()
+            nested.values[nested.missing] = self.fill
+        if self.layout == "dense":
+            batch[self.name] = _layout.dense(nested)
+        elif self.layout == "padded":
+            batch[self.name], batch[self.name + LENGTH] = _layout.padded(nested, self._padding)
+        else:
+            batch[self.name] = (_layout.ragged if self.layout == "ragged" else _layout.sparse)(nested)
+
+    def stretch(self, values: Any, rows: int, longest: bool) -> Nested:
+        """Makes rows of the given values whose dynamic dimensions are all at one extreme."""
+        field = self.leaf.field
+        dimensions: list[Dimension] = []
+        sizes = [rows]
+        for size, bound in zip(field.shape, field.max_shape or [_UNKNOWN_BOUND] * len(field.shape), strict=True):
+            extreme = max(bound, 2) if longest else 1
+            dimensions.append(np.arange(math.prod(sizes) + 1) * extreme if size is None else size)
+            sizes.append(extreme if size is None else size)
+        if not len(values):
+            values = np.full(1, self._padding, self.dtype)
+        return Nested(rows, dimensions, np.resize(values, math.prod(sizes)))
