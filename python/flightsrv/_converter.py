@@ -95,7 +95,8 @@ class Converter:
     def _torch_dataset(self, options: Options) -> "TorchDataset":
         _require("torch")
         from ._rounds import SharedCursor
-        from ._torch import TARGET, TorchDataset
+        from ._torch import TorchDataset
+        from ._torch_tensors import TARGET
 
         return TorchDataset(Feed(self._server, self._description, options, TARGET, SharedCursor))
 

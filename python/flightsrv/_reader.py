@@ -7,8 +7,9 @@ from itertools import islice
 from typing import Any
 
 from ._arrays import register_with_jax
+from ._controls import Controls
 from ._cursor import Point, Step
-from ._feed import Controls, Feed
+from ._feed import Feed
 from ._spec import infer
 
 _INFERRED_BATCHES = 16
@@ -31,7 +32,7 @@ class Reader(Controls):
 
     def _steps(self, start: Point) -> Iterator[Step]:
         feed, stop = self._feed, threading.Event()
-        return feed.ahead(feed.finished(feed.decoded(start, stop), lambda batch: batch), stop)
+        return feed.ahead(feed.finished(feed.decoded(start, stop)), stop)
 
 
 def infer_spec(batches: Iterable[Any]) -> Any:

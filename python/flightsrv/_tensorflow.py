@@ -11,9 +11,10 @@ import tensorflow as tf
 from ._arrays import Ragged, Sparse
 from ._callers import keras_is_peeking
 from ._column import Target
+from ._controls import Controls
 from ._cursor import Point, Step
 from ._errors import InputError
-from ._feed import Controls, Feed
+from ._feed import Feed
 from ._spec import Spec, as_array, differences, dtype_name, flatten, map_leaves, rebuild
 
 TARGET = Target(decimals=False, null_kinds="f")
@@ -95,7 +96,7 @@ class _Generator:
 
     def _steps(self, start: Point) -> Iterator[Step]:
         feed, stop = self._feed, threading.Event()
-        return feed.ahead(self._strict(feed.finished(feed.decoded(start, stop), lambda batch: batch)), stop)
+        return feed.ahead(self._strict(feed.finished(feed.decoded(start, stop))), stop)
 
     def _strict(self, steps: Generator[Step, None, None]) -> Generator[Step, None, None]:
         with closing(steps):

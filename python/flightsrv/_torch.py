@@ -5,71 +5,26 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from ._arrays import Ragged, Sparse
 from ._board import Board
 from ._callers import keras_is_peeking, loader_batches_again
-from ._column import Target
+from ._controls import Controls
 from ._cursor import Iteration, Point, Step
 from ._errors import InputError
-from ._feed import Controls, Feed
+from ._feed import Feed
 from ._rounds import Seat, SharedCursor, trainer_of_worker
-from ._spec import map_leaves
-
-TARGET = Target(decimals=False, null_kinds="fO")
-
-# Few of PyTorch's operations take these.
-_WIDER = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
-
-
-def _tensor(path: str, value: Any) -> Any:
-    if isinstance(value, Ragged | Sparse) and value.dtype == object:
-        return value.tolist() if isinstance(value, Ragged) else value
-    if isinstance(value, Ragged):
-        if value.ragged_rank > 1:  # a nested tensor has one ragged dimension
-            return _ragged(path, value)
-        longest = int(value.lengths.max(initial=0))
-        return torch.nested.nested_tensor_from_jagged(
-            _tensor(path, value.values), _tensor(path, value.offsets), max_seqlen=longest
-        )
-    if isinstance(value, Sparse):
-        indices, values = torch.from_numpy(value.indices.T.copy()), _tensor(path, value.values)
-        return torch.sparse_coo_tensor(indices, values, value.dense_shape, is_coalesced=True, check_invariants=False)
-    if isinstance(value, list):
-        return [_tensor(path, item) if isinstance(item, np.ndarray) else item for item in value]
-    if not isinstance(value, np.ndarray | np.number | np.bool_):
-        return value
-    array = np.asarray(value)
-    if array.dtype.kind in "OSUT":
-        return array.tolist()
-    if array.dtype.kind in "mM":
-        if np.isnat(array).any():
-            raise InputError(f"{path} holds NaT, which an int64 cannot show; replace it in the transform")
-        array = array.view(np.int64)
-    return torch.from_numpy(np.require(array, _WIDER.get(array.dtype), ["C", "W", "A"]))
-
-
-def _ragged(path: str, value: Any) -> Any:
-    if not isinstance(value, Ragged):
-        return _tensor(path, value)
-    return Ragged(_ragged(path, value.values), _tensor(path, value.offsets))
-
-
-def _to_tensors(batch: Any) -> Any:
-    return map_leaves(_tensor, batch)
+from ._torch_tensors import to_tensors
 
 
 def _steps(feed: Feed, start: Point) -> Iterator[Step]:
     """Only decoding runs ahead, so that a transform's random numbers do not race with the model's."""
     stop = threading.Event()
-    return feed.finished(feed.ahead(feed.decoded(start, stop), stop), _to_tensors)
+    return feed.finished(feed.ahead(feed.decoded(start, stop), stop), to_tensors)
 
 
 def _worker_steps(feed: Feed, start: Point, turn: int, workers: int) -> Iterator[Step]:
-    return feed.finished(feed.decoded(start, threading.Event(), turn, workers), _to_tensors)
+    return feed.finished(feed.decoded(start, threading.Event(), turn, workers), to_tensors)
 
 
 def _unchanged(batch: Any) -> Any:

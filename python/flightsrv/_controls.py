@@ -1,0 +1,88 @@
+"""What users can ask of a reader, in any framework."""
+
+import bisect
+from collections.abc import Mapping
+from types import TracebackType
+from typing import Any, TypeVar
+
+from ._cursor import Point
+from ._feed import Feed
+from ._options import whole_number
+from ._schema import Schema
+
+Self = TypeVar("Self", bound="Controls")
+
+
+class Controls:
+    """The methods that every reader and loader has."""
+
+    _feed: Feed
+
+    @property
+    def schema(self) -> Schema:
+        """The fields after the transform, and before `features` and `label` pick from them."""
+        return self._feed.pipeline.schema(self._feed.sample)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch of the next batch. It advances when an epoch's last batch is handed over."""
+        return self._feed.cursor.position.epoch
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """The batches in a whole epoch. It is the same on every shard."""
+        origin = self._feed.cursor.origin
+        return len(self._feed.epochs.steps(Point(origin.dataset, origin.epoch + 1)))
+
+    @property
+    def steps_left(self) -> int:
+        """The batches that are left in the epoch, after those handed over."""
+        steps = self._feed.epochs.steps(self._feed.cursor.origin)
+        return len(steps) - bisect.bisect_left(steps, self._feed.cursor.position.step)
+
+    def __len__(self) -> int:
+        """The batches in a whole iteration, even after a resume: Keras and others ask once for all their epochs."""
+        origin = self._feed.cursor.origin
+        return self._count(Point(origin.dataset, origin.epoch))
+
+    def _count(self, start: Point) -> int:
+        if (count := self._feed.epochs.count(start)) is None:
+            raise TypeError("with num_epochs=None there is no end, and so no length; see steps_per_epoch")
+        return count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the epoch of the next iteration. In the epoch of a loaded state, it keeps the place."""
+        self._feed.cursor.set_epoch(whole_number("epoch", epoch, 0))
+
+    def state_dict(self, *, after: int | None = None) -> dict[str, Any]:
+        """Returns the place after the last batch handed over, as small JSON that is the same on every rank.
+
+        If something between here and the trainer reads ahead, pass as `after` the number of this iteration's
+        batches that have been trained on.
+        """
+        cursor = self._feed.cursor
+        return self._feed.save(cursor.position if after is None else cursor.after(whole_number("after", after, 0)))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Starts the next iteration from a state, saved with any number of shards and any batch size."""
+        self._feed.cursor.move(self._feed.restore(state), loaded=True)
+
+    def close(self) -> None:
+        """Ends the iterations that are under way. Dropping them does so too."""
+        self._feed.close()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        feed, at = self._feed, self._feed.cursor.position
+        dataset = feed.description["name"] or at.dataset[:12]
+        return (
+            f"<flightsrv.{type(self).__name__} of {dataset!r}, shard {feed.shard} of {feed.shards}, epoch {at.epoch}>"
+        )

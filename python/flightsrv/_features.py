@@ -1,0 +1,94 @@
+"""Picks features, label and weights from a batch, as Keras's `fit` takes them."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._arrays import allocate, copy
+from ._errors import InputError
+from ._options import Options
+from ._schema import LENGTH, VALID, Field, expand
+from ._spec import Spec, as_namedtuple, flatten
+
+
+class Picker:
+    def __init__(self, options: Options, incoming: list[Field]) -> None:
+        self._features, self._label, self._concat = options.features, options.label, options.concat
+        self._namedtuples, self._masked = options.namedtuples, options.remainder == "mask"
+        self._picks = self._features is not None or self._label is not None
+        if self._masked and self._picks and self._label is None and VALID not in _listed(self._features):
+            raise InputError(
+                f'with remainder="mask" and no label=, nothing would mark the filler; add "{VALID}" to features=, '
+                'or use remainder="exact"'
+            )
+        self._padded = {field.name for field in incoming if field.layout == "padded"}
+
+    def __call__(self, batch: Any, valid: Any) -> Any:
+        """Picks features and label, from arrays or from their Specs."""
+        if not self._picks:
+            return self._named(batch)
+        if not isinstance(batch, Mapping):
+            raise InputError(
+                f"features= and label= pick from a dict, but the transform returned a {type(batch).__name__}; "
+                "return a dict, or leave them out"
+            )
+        x, *y = self._split(batch)
+        x = _concatenate(x if isinstance(x, dict) else {str(self._features): x}) if self._concat else self._named(x)
+        if not y:
+            return x
+        return (x, self._named(*y), _weights(batch.get(VALID, valid))) if self._masked else (x, self._named(*y))
+
+    def needs(self, names: list[str]) -> list[str]:
+        """Returns those of a batch's fields that are picked."""
+        return [name for _, name in flatten(self._split({name: name for name in names}))] if self._picks else names
+
+    def _split(self, batch: Mapping[str, Any]) -> tuple[Any, ...]:
+        features = self._features
+        if features is None:
+            labels = expand(_listed(self._label), batch, "label=")
+            taken = {VALID, *labels, *(f"{name}{LENGTH}" for name in labels if name in self._padded)}
+            features = [name for name in batch if name not in taken]
+        x = _pick(batch, features, "features=")
+        return (x,) if self._label is None else (x, _pick(batch, self._label, "label="))
+
+    def _named(self, batch: Any) -> Any:
+        return as_namedtuple(batch) if self._namedtuples and isinstance(batch, Mapping) else batch
+
+
+def _listed(names: str | Sequence[str] | None) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names or ()
+
+
+def _pick(batch: Mapping[str, Any], names: str | Sequence[str], option: str) -> Any:
+    """One name gives its array. A list, or the name of a struct, gives a dict."""
+    if isinstance(names, str) and names in batch:
+        return batch[names]
+    return {name: batch[name] for name in expand(_listed(names), batch, option)}
+
+
+def _weights(valid: Any) -> Any:
+    return Spec("float32", (None,)) if isinstance(valid, Spec) else np.asarray(valid, np.float32)
+
+
+def _concatenate(features: Mapping[str, Any]) -> Any:
+    """Lays the features side by side, as one matrix of float32."""
+    arrays = list(features.values())
+    if all(type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind in "biuf" for array in arrays):
+        return copy(np.array(arrays, np.float32).T)
+    widths = []
+    for name, value in features.items():
+        spec = value if isinstance(value, Spec) else Spec.of(value)
+        if spec.sparse or None in spec.shape[1:] or not spec.dtype.startswith(("bool", "int", "uint", "float")):
+            raise InputError(
+                f"concat=True takes numbers of a static shape, but {name!r} is {spec}; leave it out of features="
+            )
+        widths.append(math.prod(size or 0 for size in spec.shape[1:]))
+    if any(isinstance(value, Spec) for value in features.values()):
+        return Spec("float32", (None, sum(widths)))
+    arrays = [
+        np.asarray(value).reshape(len(value), width) for value, width in zip(features.values(), widths, strict=True)
+    ]
+    matrix = allocate((len(arrays[0]), sum(widths)), np.dtype(np.float32))
+    return np.concatenate(arrays, axis=1, out=matrix, casting="unsafe")
