@@ -139,11 +139,12 @@ func (c *Cache) deleteIfDoomed(id ID) (bool, error) {
 // deleteIfUnread deletes in the reverse order of publishing. The caller keeps writers out.
 func (c *Cache) deleteIfUnread(id ID) (bool, error) {
 	lock, err := filelock.TryExclusive(c.store.Path(manifestFile(id)))
-	if err == nil {
+	switch {
+	case err == nil:
 		defer lock.Close()
-	} else if errors.Is(err, filelock.ErrHeld) {
+	case errors.Is(err, filelock.ErrHeld):
 		return false, nil
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	case !errors.Is(err, fs.ErrNotExist):
 		return false, err
 	}
 	keys, err := c.keysOf(id)
