@@ -15,8 +15,8 @@ func ServeExample(t *testing.T) string {
 	t.Helper()
 	_, file, _, _ := runtime.Caller(0)
 	root, dir := filepath.Join(filepath.Dir(file), "../../.."), t.TempDir()
-	build := exec.Command("go", "build", "-o", dir, "./cmd/flightsrv")
-	build.Dir = root
+	build := exec.Command("go", "build", "-trimpath", "-o", dir, "./cmd/flightsrv")
+	build.Dir, build.Env = root, append(build.Environ(), "CGO_ENABLED=0") // as make does, so nothing is compiled twice
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
