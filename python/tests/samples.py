@@ -59,8 +59,9 @@ def add_double(batch):
 
 
 def python(code, *args, **options):
-    """Starts a program, whose stdin and stdout are pipes."""
-    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, args)]
+    """Starts a program, whose stdin and stdout are pipes. It heeds SIGINT even if the tests' shell does not."""
+    prelude = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    command = [sys.executable, "-c", prelude + textwrap.dedent(code), *map(str, args)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options)
 
 
