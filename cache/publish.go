@@ -116,11 +116,7 @@ func NewKey(recipe []byte) Key { return Key(hash(recipe)) }
 // Lookup returns the dataset that was made under key. It returns nil if there is none, or if a
 // file of it is missing or cut short, which converting again will mend.
 func (c *Cache) Lookup(key Key) *Dataset {
-	id, err := c.store.Load(keysDir + string(key))
-	if err != nil {
-		return nil
-	}
-	d, err := c.Load(ID(strings.TrimSpace(string(id))))
+	d, err := c.Load(c.target(key))
 	if err != nil {
 		return nil
 	}
@@ -130,6 +126,15 @@ func (c *Cache) Lookup(key Key) *Dataset {
 		}
 	}
 	return d
+}
+
+// target returns the id that a key points at. It is empty if the key cannot be read.
+func (c *Cache) target(key Key) ID {
+	pointer, err := c.store.Load(keysDir + string(key))
+	if err != nil {
+		return ""
+	}
+	return ID(strings.TrimSpace(string(pointer)))
 }
 
 // Record points key at d, unless a racing writer got there first. It returns the one that won.

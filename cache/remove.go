@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 	"syscall"
 
 	"github.com/flightsrv/flightsrv/internal/filelock"
@@ -166,7 +165,7 @@ func (c *Cache) deleteIfUnread(id ID) (bool, error) {
 func (c *Cache) keysOf(id ID) (files []string, err error) {
 	keys, err := c.store.List(keysDir)
 	for _, key := range keys {
-		if target, _ := c.store.Load(keysDir + key); isHash(key) && strings.TrimSpace(string(target)) == string(id) {
+		if isHash(key) && c.target(Key(key)) == id {
 			files = append(files, keysDir+key)
 		}
 	}

@@ -7,9 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from ._cells import blaming
+from ._values import is_text
 
 CHUNK_BYTES = 4 << 20
 _WEIGHED_CELLS = 64
+
+
+def rows_in_chunk(rows: int, size: int) -> int:
+    """Returns how many rows make a chunk, where `rows` of them take `size` bytes."""
+    return max(1, rows * CHUNK_BYTES // max(size, 1))
 
 
 def weigh(value: Any) -> int:
@@ -51,7 +57,7 @@ def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
     if {a, b} == {pa.int64(), pa.uint64()}:  # Python's integers are unsigned only where they must be
         return pa.uint64()
     # Arrow would make text into bytes, and a decimal into a float.
-    if _is_text(a) == _is_text(b) and pa.types.is_decimal(a) == pa.types.is_decimal(b):
+    if is_text(a) == is_text(b) and pa.types.is_decimal(a) == pa.types.is_decimal(b):
         schemas = [pa.schema([("", a)]), pa.schema([("", b)])]
         try:
             return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
@@ -62,10 +68,6 @@ def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
 
 def _is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(kind)
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return bool(kind == pa.string() or kind == pa.large_string())
 
 
 def conform(array: pa.Array | pa.ChunkedArray, field: pa.Field) -> pa.Array | pa.ChunkedArray:

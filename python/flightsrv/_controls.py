@@ -31,8 +31,7 @@ class Controls:
     @property
     def steps_per_epoch(self) -> int:
         """The batches in a whole epoch. It is the same on every shard."""
-        origin = self._feed.cursor.origin
-        return len(self._feed.epochs.steps(Point(origin.dataset, origin.epoch + 1)))
+        return self._feed.epochs.whole_epoch(self._feed.cursor.origin)
 
     @property
     def steps_left(self) -> int:

@@ -45,6 +45,10 @@ class Epochs:
         chosen = range(first, total, stride)[: self._selection.get("count")]
         return chosen[len(range(first, point.step, stride)) :]
 
+    def whole_epoch(self, point: Point) -> int:
+        """Returns the number of batches in each epoch after a point's."""
+        return len(self.steps(Point(point.dataset, point.epoch + 1)))
+
     def end(self, start: Point) -> Point | None:
         """Returns where an iteration from a point ends, unless it is endless."""
         if self.num_epochs is None:
@@ -55,8 +59,7 @@ class Epochs:
         """Returns the number of batches in an iteration from a point, unless it is endless."""
         if (end := self.end(start)) is None:
             return None
-        whole = len(self.steps(Point(start.dataset, start.epoch + 1)))
-        return len(self.steps(start)) + (end.epoch - start.epoch - 1) * whole
+        return len(self.steps(start)) + (end.epoch - start.epoch - 1) * self.whole_epoch(start)
 
     def read(
         self, point: Point, stop: threading.Event, turn: int = 0, workers: int = 1

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ._cells import as_numpy, blaming, from_cells, from_numpy, is_tensor
-from ._chunks import CHUNK_BYTES, conform, unify, weigh
+from ._chunks import conform, rows_in_chunk, unify, weigh
 from ._errors import InputError
 from ._rows import Spool, chunk_rows
 
@@ -96,7 +96,7 @@ def _from_hugging_face(dataset: Any) -> Frame:
     chosen = None if dataset.format["output_all_columns"] else dataset.format["columns"]
     dataset = dataset.with_format("arrow", columns=chosen)
     schema = dataset[:0].schema.remove_metadata()
-    step = max(1, CHUNK_BYTES * dataset.data.num_rows // max(dataset.data.nbytes, 1))
+    step = rows_in_chunk(dataset.data.num_rows, dataset.data.nbytes)
     return Frame(
         schema, lambda: (b for table in dataset.iter(step) for b in table.combine_chunks().to_batches()), len(dataset)
     )
@@ -166,7 +166,7 @@ def _from_columns(items: list[tuple[Any, Any]], in_pandas: bool) -> Frame:
         raise InputError(
             f"column {columns[0].name!r} has {rows} rows, but {other.name!r} has {other.rows}; make them equal"
         )
-    step = max(1, rows * CHUNK_BYTES // max(sum(column.bytes for column in columns), 1))
+    step = rows_in_chunk(rows, sum(column.bytes for column in columns))
     spans = [(start, start + step) for start in range(0, max(rows, 1), step)]
     fields = [
         unify(column.name, (column.convert(*span).type for span in ([(0, 0)] if column.is_typed else spans)))

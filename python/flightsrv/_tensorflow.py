@@ -16,6 +16,7 @@ from ._cursor import Point, Step
 from ._errors import InputError
 from ._feed import Feed
 from ._spec import Spec, as_array, differences, dtype_name, flatten, map_leaves, rebuild
+from ._values import time_as_int64
 
 TARGET = Target(decimals=False, null_kinds="f")
 
@@ -60,9 +61,7 @@ def _tensor(path: str, value: Any) -> Any:
         return value
     array = as_array(value)
     if array.dtype.kind in "mM":
-        if np.isnat(array).any():
-            raise InputError(f"{path} holds NaT, which an int64 cannot show; replace it in the transform")
-        return tf.constant(array.view(np.int64))
+        array = time_as_int64(path, array)
     try:
         return tf.constant(array.astype(object), tf.string) if array.dtype.kind in "OSUT" else tf.constant(array)
     except (TypeError, ValueError):

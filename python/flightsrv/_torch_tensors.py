@@ -7,8 +7,8 @@ import torch
 
 from ._arrays import Ragged, Sparse
 from ._column import Target
-from ._errors import InputError
 from ._spec import map_leaves
+from ._values import time_as_int64
 
 TARGET = Target(decimals=False, null_kinds="fO")
 
@@ -37,9 +37,7 @@ def _tensor(path: str, value: Any) -> Any:
     if array.dtype.kind in "OSUT":
         return array.tolist()
     if array.dtype.kind in "mM":
-        if np.isnat(array).any():
-            raise InputError(f"{path} holds NaT, which an int64 cannot show; replace it in the transform")
-        array = array.view(np.int64)
+        array = time_as_int64(path, array)
     return torch.from_numpy(np.require(array, _WIDER.get(array.dtype), ["C", "W", "A"]))
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from . import _calls
 from ._calls import JSON
-from ._chunks import CHUNK_BYTES
+from ._chunks import rows_in_chunk
 from ._errors import NotFoundError, UnavailableError
 from ._frames import Frame
 from ._progress import track
@@ -53,7 +53,7 @@ def _guard(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 def _messages(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Cuts batches down, since the server holds each message whole."""
     for batch in batches:
-        step = max(1, batch.num_rows * CHUNK_BYTES // max(batch.nbytes, 1))
+        step = rows_in_chunk(batch.num_rows, batch.nbytes)
         for start in range(0, batch.num_rows, step):
             yield batch.slice(start, step)
 

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ._errors import InputError
+
 NO_FILL: Any = Ellipsis  # not None, which is the fill of text; and unlike an object(), it pickles
 
 
@@ -21,10 +23,10 @@ def to_numpy(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
     if pa.types.is_decimal(kind) and dtype.kind == "f":
         # Through text, since Arrow's own cast is not the nearest float.
         values = array.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    elif pa.types.is_interval(kind):
-        values = np.fromiter(array.to_pylist(), object, count)
+    elif is_text(kind) or _is_bytes(kind):
+        values = array.to_numpy(zero_copy_only=False)
     elif dtype.hasobject:
-        values = np.fromiter(array.to_pylist(), object, count) if _needs_python(kind) else array.to_numpy(False)
+        values = np.fromiter(array.to_pylist(), object, count)
     elif dtype.kind == "b":
         bits = np.unpackbits(np.frombuffer(array.buffers()[1], np.uint8), bitorder="little")
         values = bits[array.offset : array.offset + count].view(bool)
@@ -35,11 +37,14 @@ def to_numpy(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
     return values
 
 
-def _needs_python(kind: pa.DataType) -> bool:
-    return not (_is_text(kind) or _is_bytes(kind))
+def time_as_int64(path: str, array: NDArray[Any]) -> NDArray[np.int64]:
+    """For the frameworks that have no dtype for times."""
+    if np.isnat(array).any():
+        raise InputError(f"{path} holds NaT, which an int64 cannot show; replace it in the transform")
+    return array.view(np.int64)
 
 
-def _is_text(kind: pa.DataType) -> bool:
+def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
@@ -52,7 +57,7 @@ def padding(kind: pa.DataType, dtype: np.dtype[Any]) -> Any:
         return np.zeros((), dtype)[()]
     if pa.types.is_decimal(kind):
         return decimal.Decimal(0)
-    return "" if _is_text(kind) else b"" if _is_bytes(kind) else None
+    return "" if is_text(kind) else b"" if _is_bytes(kind) else None
 
 
 def natural_fill(dtype: np.dtype[Any]) -> Any:
@@ -64,7 +69,7 @@ def natural_fill(dtype: np.dtype[Any]) -> Any:
 
 def checked_fill(value: Any, kind: pa.DataType, dtype: np.dtype[Any]) -> Any:
     """Returns the value as the column holds it, or NO_FILL if the column cannot hold it."""
-    if _is_text(kind):
+    if is_text(kind):
         return value if isinstance(value, str) else NO_FILL
     if _is_bytes(kind):
         return value.encode() if isinstance(value, str) else value if isinstance(value, bytes) else NO_FILL
