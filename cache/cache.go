@@ -4,10 +4,10 @@
 //
 //  1. A part and a manifest are named by the SHA-256 of their bytes, so they never change.
 //  2. A manifest exists only once all its parts are durable.
-//  3. A pointer, which is a key or a name, exists only once its manifest is durable.
+//  3. A pointer, which is a key, a name or a pin, exists only once its manifest is durable.
 //  4. Nothing that is hashed depends on a time, a host or a path.
 //  5. The index only saves time. The cache is whole without it.
-//  6. Nothing is deleted while a writer publishes, or while a stream reads it.
+//  6. Nothing is deleted while a writer publishes, while a stream reads it, or while it is pinned.
 //
 // So a writer publishes parts, then the manifest, then the pointers, and may die between any two
 // steps. Deletion goes in reverse. Readers follow manifests and never list parts. Writers share a
@@ -20,26 +20,26 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net/url"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/flightsrv/flightsrv/cache/internal/index"
 	"github.com/flightsrv/flightsrv/cache/internal/local"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/mmap"
 )
 
-// format is the version of the cache format that this code writes, and the newest that it reads.
-const format = 1
+// Format is the version of the cache format that this code writes, and the newest that it reads.
+const Format = 1
 
 const (
-	formatFile   = "flightsrv.json"
+	formatFile   = files.CacheMarker
 	partsDir     = "parts/"
 	manifestsDir = "manifests/"
 	keysDir      = "keys/"
 	namesDir     = "names/"
+	pinsDir      = "pins/"
+	originsDir   = "origins/"
 	doomedDir    = "doomed/"
 	indexDir     = "index"
 )
@@ -53,7 +53,7 @@ type Cache struct {
 
 // Open opens the cache at a path or a file: URL. It writes nothing, and the directory need not exist.
 func Open(location string, log *slog.Logger) (*Cache, error) {
-	dir, err := LocalPath(location)
+	dir, err := files.LocalPath(location)
 	if err != nil {
 		return nil, fmt.Errorf("cache %q: %w", location, err)
 	}
@@ -65,34 +65,8 @@ func Open(location string, log *slog.Logger) (*Cache, error) {
 	return c, nil
 }
 
-// LocalPath returns the absolute path that a path or a file: URL stands for.
-func LocalPath(location string) (string, error) {
-	path, isURL := strings.CutPrefix(location, "file:")
-	if !isURL {
-		if scheme, _, found := strings.Cut(location, "://"); found && !strings.Contains(scheme, "/") {
-			return "", fault.Invalid.Errorf("%s:// is not supported; give a local path or a file: URL", scheme)
-		}
-		if location == "" {
-			return "", fault.Invalid.Errorf("the path is empty")
-		}
-		return filepath.Abs(location)
-	}
-	if rest, hasHost := strings.CutPrefix(path, "//"); hasHost {
-		path = strings.TrimPrefix(rest, "localhost")
-	}
-	// Not url.Parse, which would take a glob's ? for the start of a query.
-	path, err := url.PathUnescape(path)
-	if err != nil || !filepath.IsAbs(path) {
-		return "", fault.Invalid.Errorf("a file: URL needs an absolute, percent-encoded path, as in file:///data")
-	}
-	return filepath.Clean(path), nil
-}
-
-// IsCache reports whether dir is the directory of this cache, or of any that has published.
-func (c *Cache) IsCache(dir string) bool {
-	if _, err := os.Stat(filepath.Join(dir, formatFile)); err == nil {
-		return true
-	}
+// IsAt reports whether dir is the cache's directory.
+func (c *Cache) IsAt(dir string) bool {
 	ours, ourErr := os.Stat(c.Dir())
 	theirs, theirErr := os.Stat(dir)
 	return ourErr == nil && theirErr == nil && os.SameFile(ours, theirs)
@@ -111,9 +85,9 @@ func checkVersion(file string, data []byte) error {
 	if err := json.Unmarshal(data, &v); err != nil || v.Format < 1 {
 		return fault.Damaged.Errorf("%s names no format version; if it is flightsrv's file, delete it", file)
 	}
-	if v.Format > format {
+	if v.Format > Format {
 		return fault.TooNew.Errorf("%s has format version %d, newer than the %d that this flightsrv reads; upgrade flightsrv, or use another cache",
-			file, v.Format, format)
+			file, v.Format, Format)
 	}
 	return nil
 }
@@ -131,7 +105,7 @@ func (c *Cache) checkFormat() error {
 // markFormat precedes every publication. It checks again because a server outlives upgrades.
 func (c *Cache) markFormat() error {
 	if _, err := os.Stat(c.store.Path(formatFile)); errors.Is(err, fs.ErrNotExist) {
-		if err := c.store.Create(formatFile, encode(versioned{format})); !errors.Is(err, fs.ErrExist) {
+		if err := c.store.Create(formatFile, encode(versioned{Format})); !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -29,11 +31,18 @@ func (c *Cache) Resolve(reference string) (ID, error) {
 	ids = slices.DeleteFunc(ids, func(id ID) bool { return !isHex(reference) || !strings.HasPrefix(string(id), reference) })
 	switch len(ids) {
 	case 0:
-		return "", fault.NotFound.Errorf("no dataset has the name or id %.200q; flightsrv ls and ListFlights show those there are", reference)
+		return "", c.unknown(reference)
 	case 1:
 		return ids[0], nil
 	}
 	return "", fault.Invalid.Errorf("%d datasets have ids that start with %q; give more of the id", len(ids), reference)
+}
+
+func (c *Cache) unknown(reference string) error {
+	names, _ := c.names() // they only improve the message
+	remedy := cmp.Or(suggest.Closest(reference, slices.Concat(slices.Collect(maps.Values(names))...)),
+		"flightsrv ls and ListFlights show those there are")
+	return fault.NotFound.Errorf("no dataset has the name or id %.200q; %s", reference, remedy)
 }
 
 // Inspect describes the dataset that a reference stands for.
@@ -60,7 +69,8 @@ func (c *Cache) Inspect(reference string) (protocol.Description, error) {
 
 // Entry is a dataset under one of its names, or under none.
 type Entry struct {
-	Name string
+	Name   string
+	Pinned bool
 	Summary
 }
 
@@ -75,13 +85,17 @@ func (c *Cache) List() ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	pins, err := c.pins()
+	if err != nil {
+		return nil, err
+	}
 	var entries []Entry
 	for _, s := range c.summaries(ids) {
 		if len(names[s.ID]) == 0 {
-			entries = append(entries, Entry{Summary: s})
+			names[s.ID] = []string{""}
 		}
 		for _, name := range names[s.ID] {
-			entries = append(entries, Entry{name, s})
+			entries = append(entries, Entry{name, len(pins[s.ID]) > 0, s})
 		}
 	}
 	const afterAllNames = "\xff"
@@ -95,7 +109,7 @@ func (c *Cache) List() ([]Entry, error) {
 func (c *Cache) summaries(ids []ID) []Summary {
 	keys := make([]string, len(ids))
 	for i, id := range ids {
-		keys[i] = fmt.Sprintf("summary %d %s", format, id)
+		keys[i] = fmt.Sprintf("summary %d %s", Format, id)
 	}
 	known, learned := c.index.Get(keys), make(map[string][]byte)
 	var summaries []Summary

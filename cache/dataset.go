@@ -67,6 +67,8 @@ func (s Summary) Describe(name string) protocol.Description {
 // Describe returns the description of a dataset under a name.
 func (c *Cache) Describe(d *Dataset, name string) protocol.Description {
 	description := d.Summary().Describe(name)
+	description.Origin = c.origin(d.ID)
+	description.Pinned, _ = c.isPinned(d.ID) // deletion asks again, and stops at an error
 	for _, p := range d.Parts {
 		description.FileURLs = append(description.FileURLs, c.store.URL(partsDir+p.FileName()))
 	}

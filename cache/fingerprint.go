@@ -2,17 +2,13 @@ package cache
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/parallel"
 )
 
@@ -60,7 +56,7 @@ func (c *Cache) Hash(ctx context.Context, paths []string, now time.Time, progres
 		f := &h.files[i]
 		f.digest = string(known[f.fingerprint])
 		if f.indexed = isHash(f.digest); !f.indexed {
-			f.digest, err = hashFile(ctx, f.path, progress)
+			f.digest, err = files.Hash(ctx, f.path, progress)
 		}
 		return err
 	})
@@ -76,7 +72,7 @@ func (h *Hashes) Confirm(ctx context.Context) error {
 		text, _, err := fingerprint(f.path)
 		digest := f.digest
 		if err == nil && text == f.fingerprint && !f.settled {
-			digest, err = hashFile(ctx, f.path, nil)
+			digest, err = files.Hash(ctx, f.path, nil)
 		}
 		if err == nil && (text != f.fingerprint || digest != f.digest) {
 			return fmt.Errorf("source %q changed while it was being read; try again once it is written", f.path)
@@ -94,25 +90,4 @@ func (h *Hashes) Remember() {
 		}
 	}
 	h.cache.index.Put(learned)
-}
-
-func hashFile(ctx context.Context, path string, progress func(bytes int64)) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	digest := sha256.New()
-	for ctx.Err() == nil {
-		n, err := io.CopyN(digest, f, 8<<20)
-		if progress != nil {
-			progress(n)
-		}
-		if errors.Is(err, io.EOF) {
-			return hex.EncodeToString(digest.Sum(nil)), nil
-		} else if err != nil {
-			return "", err
-		}
-	}
-	return "", ctx.Err()
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -85,7 +86,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	defer unlock()
 	existed = true
 	place := func(name, digest string, write func() error) error {
-		if found, _ := hashFile(ctx, c.store.Path(name), nil); found == digest {
+		if found, _ := files.Hash(ctx, c.store.Path(name), nil); found == digest {
 			return c.store.Sync(name)
 		} else if err := ctx.Err(); err != nil {
 			return err
@@ -94,7 +95,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 		return write()
 	}
 
-	manifest := Manifest{Format: format, Fields: fields, Parts: parts}
+	manifest := Manifest{Format: Format, Fields: fields, Parts: parts}
 	for _, p := range parts {
 		manifest.Rows += p.Rows
 		name := partsDir + p.FileName()

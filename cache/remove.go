@@ -11,7 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// Remove drops a name. The dataset goes too, once no other name and no stream holds it.
+// Remove drops a name. The dataset goes too, once no other name, pin or stream holds it.
 // Given an id, it drops no name.
 func (c *Cache) Remove(reference string) (r protocol.Removal, err error) {
 	if _, err := c.resolveKnown(reference); err != nil { // an empty cache has no file to lock
@@ -33,6 +33,9 @@ func (c *Cache) Remove(reference string) (r protocol.Removal, err error) {
 		}
 		r.Name = reference
 	}
+	if r.Pinned, err = c.isPinned(id); err != nil {
+		return r, err
+	}
 	names, err := c.names()
 	if r.KeptBy = names[id]; err != nil || len(r.KeptBy) > 0 {
 		return r, err
@@ -40,7 +43,7 @@ func (c *Cache) Remove(reference string) (r protocol.Removal, err error) {
 	if err := c.store.Save(doomedDir+string(id), nil); err != nil {
 		return r, err
 	}
-	r.Deleted, err = c.deleteIfUnread(id)
+	r.Deleted, err = c.deleteIfUnheld(id)
 	return r, err
 }
 
@@ -105,7 +108,7 @@ func (c *Cache) point(id ID, write func() error) error {
 	return write()
 }
 
-// Keep calls off the deletion of a dataset that was removed while a stream held it.
+// Keep calls off the deletion of a dataset that was removed while a stream or a pin held it.
 func (c *Cache) Keep(id ID) error { return c.point(id, func() error { return nil }) }
 
 func (c *Cache) reprieve(id ID) error {
@@ -132,11 +135,14 @@ func (c *Cache) deleteIfDoomed(id ID) (bool, error) {
 	if !c.isDoomed(id) {
 		return false, nil
 	}
-	return c.deleteIfUnread(id)
+	return c.deleteIfUnheld(id)
 }
 
-// deleteIfUnread deletes in the reverse order of publishing. The caller keeps writers out.
-func (c *Cache) deleteIfUnread(id ID) (bool, error) {
+// deleteIfUnheld deletes in the reverse order of publishing. The caller keeps writers out.
+func (c *Cache) deleteIfUnheld(id ID) (bool, error) {
+	if pinned, err := c.isPinned(id); pinned || err != nil {
+		return false, err
+	}
 	lock, err := filelock.TryExclusive(c.store.Path(manifestFile(id)))
 	switch {
 	case err == nil:
@@ -154,7 +160,7 @@ func (c *Cache) deleteIfUnread(id ID) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	for _, files := range [][]string{keys, {manifestFile(id)}, parts, {doomedDir + string(id)}} {
+	for _, files := range [][]string{keys, {originFile(id)}, {manifestFile(id)}, parts, {doomedDir + string(id)}} {
 		if err := c.store.Remove(files...); err != nil {
 			return false, err
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -39,7 +40,7 @@ type fixture struct {
 // newFixture takes the names and contents of files, in turn.
 func newFixture(t *testing.T, files ...string) fixture {
 	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-	f := fixture{t, dir, convert.New(must(cache.Open(filepath.Join(dir, "cache"), log)), 256<<20, log)}
+	f := fixture{t, dir, convert.New(must(cache.Open(filepath.Join(dir, "cache"), log)), 256<<20)}
 	for i := 0; i < len(files); i += 2 {
 		f.write(files[i], files[i+1])
 	}
@@ -64,7 +65,7 @@ func (f fixture) warm(o convert.Options, sources ...string) (protocol.Descriptio
 func (f fixture) dump(d protocol.Description) string {
 	values := make([][]string, len(d.Columns))
 	for _, url := range d.FileURLs {
-		file := must(os.Open(must(cache.LocalPath(url))))
+		file := must(os.Open(must(files.LocalPath(url))))
 		table := must(pqarrow.ReadTable(f.Context(), file, nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator))
 		for i := range values {
 			for _, chunk := range table.Column(i).Data().Chunks() {
@@ -147,12 +148,12 @@ func TestALargeTextFileIsConvertedInSegments(t *testing.T) {
 		fmt.Fprintf(&text, "%d,\"%s\n\"\n", n, strings.Repeat("x", 4000))
 	}
 	f := newFixture(t, "a.csv", text.String()+"1e39,last\n")
-	var last convert.Progress
-	d := must(f.warm(convert.Options{Progress: func(p convert.Progress) { last = p }}, "a.csv"))
+	var last protocol.Progress
+	d := must(f.warm(convert.Options{Progress: func(p protocol.Progress) { last = p }}, "a.csv"))
 	if d.Rows != rows+1 || len(d.FileURLs) != 2 || d.Columns[0].DType != "float64" {
 		t.Errorf("got %+v", d)
 	}
-	if last.Stage != convert.Converting || last.Rows != d.Rows || last.Done != last.Total {
+	if last.Stage != protocol.Converting || last.Rows != d.Rows || last.Done != last.Total {
 		t.Errorf("progress ended at %+v", last)
 	}
 	if _, err := f.warm(convert.Options{DType: "float32"}, "a.csv"); err == nil || !strings.Contains(err.Error(), "row 9000: 1e+39") {

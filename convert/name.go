@@ -22,12 +22,12 @@ type claim struct {
 }
 
 // newClaim fails early if the name is another's. found is the dataset, if it is already cached.
-func (c *Converter) newClaim(o Options, patterns []string, found *cache.Dataset) (*claim, error) {
-	cl := &claim{c.cache, cache.Name{Name: o.Name, Sources: patterns}, o.Name != "", o.OptionalName}
+func (c *Converter) newClaim(o Options, in *input, found *cache.Dataset) (*claim, error) {
+	cl := &claim{c.cache, cache.Name{Name: o.Name, Sources: in.holders()}, o.Name != "", o.OptionalName}
 	if cl.explicit {
 		return cl, nil
 	}
-	cl.name.Name = defaultName(patterns[0])
+	cl.name.Name = in.defaultName()
 	if err := cache.CheckName(cl.name.Name); err != nil {
 		return cl, cl.waive(fmt.Errorf("give a name with --name: %w", err))
 	}
@@ -95,10 +95,23 @@ func (cl *claim) takeDefault() error {
 	return nil
 }
 
+// holders returns the sources as a name records them. The same path on another machine is another source.
+func (in *input) holders() []string {
+	if here, _ := os.Hostname(); in.host == here {
+		return in.sources
+	}
+	holders := make([]string, len(in.sources))
+	for i, source := range in.sources {
+		holders[i] = in.host + ":" + source
+	}
+	return holders
+}
+
 // defaultName returns the base name without extensions. A glob is named for what precedes its
 // first wildcard: "train" for both train/*.csv and train-*.csv.
-func defaultName(pattern string) string {
-	if _, err := os.Lstat(pattern); err != nil {
+func (in *input) defaultName() string {
+	pattern := in.sources[0]
+	if !within(pattern, in.files[0].Path) { // brackets in a file's name are no glob
 		if wildcard := strings.IndexAny(pattern, "*?[{"); wildcard >= 0 {
 			pattern = strings.TrimRight(pattern[:wildcard], "/-_.= ")
 		}

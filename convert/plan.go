@@ -8,8 +8,11 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/meter"
 	"github.com/flightsrv/flightsrv/internal/parallel"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
@@ -19,7 +22,7 @@ type plan struct {
 	fields   []schema.Field // as the source has them
 	dtype    schema.DType
 	rules    *shapeinfer.Rules
-	progress func(Progress)
+	progress func(protocol.Progress)
 }
 
 func newPlan(segments []source.Segment, o Options) (*plan, error) {
@@ -30,7 +33,7 @@ func newPlan(segments []source.Segment, o Options) (*plan, error) {
 		}
 		fields, err := schema.FromArrow(s.Schema)
 		if err != nil {
-			return nil, source.Blame(s.Path, err)
+			return nil, files.Blame(s.Path, err)
 		}
 		if i == 0 {
 			p.fields = fields
@@ -80,7 +83,7 @@ func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, se
 	for {
 		hoped := p.rules.Fields(&known)
 		pass := &pass{plan: p, known: &known, storages: storages(hoped), layout: part.NewLayout(hoped),
-			draft: draft, meter: newMeter(p.progress, Converting, size)}
+			draft: draft, meter: meter.Start(p.progress, protocol.Converting, size)}
 		parts, summary, err := c.run(ctx, pass, segments)
 		if err != nil && !errors.Is(err, errRestart) {
 			return nil, false, err

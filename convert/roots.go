@@ -5,10 +5,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 )
 
 // Roots confines a conversion to some folders. The zero Roots allows nothing.
@@ -19,7 +18,7 @@ type Roots struct{ dirs []string }
 func NewRoots(folders []string) (*Roots, error) {
 	r := &Roots{}
 	for _, folder := range folders {
-		dir, err := cache.LocalPath(folder)
+		dir, err := files.LocalPath(folder)
 		if err != nil {
 			return nil, fmt.Errorf("source root %q: %w", folder, err)
 		}
@@ -32,20 +31,10 @@ func NewRoots(folders []string) (*Roots, error) {
 }
 
 func (r *Roots) absolute(sources []string) ([]string, error) {
-	if len(sources) == 0 {
-		return nil, fault.Invalid.Errorf("no sources are given; name a file, a folder or a glob")
+	if r == nil || len(r.dirs) == 0 {
+		return files.Absolute(sources, "")
 	}
-	paths := make([]string, len(sources))
-	for i, s := range sources {
-		if r != nil && len(r.dirs) > 0 && s != "" && !filepath.IsAbs(s) && !strings.Contains(s, ":/") {
-			s = filepath.Join(r.dirs[0], s)
-		}
-		var err error
-		if paths[i], err = cache.LocalPath(s); err != nil {
-			return nil, fmt.Errorf("source %q: %w", s, err)
-		}
-	}
-	return paths, nil
+	return files.Absolute(sources, r.dirs[0])
 }
 
 // allow gives the same answer whether or not a forbidden path exists.
@@ -54,11 +43,11 @@ func (r *Roots) allow(path string) error {
 		return nil
 	}
 	if len(r.dirs) == 0 {
-		return fault.Denied.Errorf("this server reads no files; start it with --source-root, or upload the rows with DoPut")
+		return fault.Denied.Errorf("this server reads no files; start it with --source-root, or send them with --upload")
 	}
 	target := followLinks(path)
 	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return within(dir, target) }) {
-		return fault.Denied.Errorf("%q leads outside every --source-root of this server", path)
+		return fault.Denied.Errorf("%q leads outside every --source-root of this server; move it under one, or send it with --upload", path)
 	}
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/meter"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
@@ -31,7 +33,7 @@ type pass struct {
 	storages []schema.Storage
 	layout   *part.Layout
 	draft    *cache.Draft
-	meter    *meter
+	meter    *meter.Meter
 }
 
 // emptyPart gives a dataset of no rows a file, so that Parquet readers still see its columns.
@@ -62,7 +64,7 @@ func (w *segmentWriter) run(ctx context.Context, readerMemory int64) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		if err := fault.Invalid.Guard(func() error { return w.read(ctx, room, blocks) }); err != nil {
-			return source.Blame(w.segment.Path, err)
+			return files.Blame(w.segment.Path, err)
 		}
 		close(blocks)
 		return nil
@@ -77,7 +79,7 @@ func (w *segmentWriter) read(ctx context.Context, room source.Room, blocks chan<
 	var reported int64
 	err := s.Read(ctx, room, func(columns []arrow.Array, done float64) error {
 		bytes := int64(done * float64(s.Size))
-		w.meter.add(int64(columns[0].Len()), bytes-reported)
+		w.meter.Add(int64(columns[0].Len()), bytes-reported)
 		reported = bytes
 		return cutter.add(ctx, columns)
 	})
@@ -99,7 +101,7 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 			err := w.writeBlock(block)
 			if bad, ok := errors.AsType[*vector.RowError](err); ok {
 				bad.Row += row
-				return source.Blame(w.segment.Path, bad)
+				return files.Blame(w.segment.Path, bad)
 			} else if err != nil {
 				return err
 			}

@@ -37,6 +37,11 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 	draft := c.cache.NewDraft()
 	defer draft.Discard()
 	dataset, cached, err := c.convert(ctx, draft, p, []source.Segment{source.Upload(r, p.mayRestart())}, func() error { return nil })
+	if err == nil {
+		origin := o.origin()
+		origin.Uploaded = true
+		err = c.cache.SetOrigin(dataset.ID, origin)
+	}
 	if err == nil && o.Fingerprint != "" {
 		_, err = c.cache.Record(o.uploadKey(), dataset)
 	}

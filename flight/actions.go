@@ -6,24 +6,71 @@ import (
 	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
-	"github.com/google/uuid"
 
-	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/machine"
+	"github.com/flightsrv/flightsrv/internal/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
+// reply sends one result of a call, as JSON. Bytes go as they are.
+type reply func(result any) error
+
+func replyBy(send func([]byte) error) reply {
+	return func(result any) (err error) {
+		body, isBytes := result.([]byte)
+		if !isBytes {
+			if body, err = json.Marshal(result); err != nil {
+				return err
+			}
+		}
+		return send(body)
+	}
+}
+
+// action gives its last result by returning it, and any others through early.
 type action struct {
 	name, help string
-	run        func(ctx context.Context, body []byte) (any, error)
+	run        func(ctx context.Context, body []byte, early reply) (any, error)
+}
+
+// withBody returns an action whose body is a B. No body stands for {}.
+func withBody[B any](name, help string, run func(ctx context.Context, body B, early reply) (any, error)) action {
+	return action{name, help, func(ctx context.Context, data []byte, early reply) (any, error) {
+		var body B
+		if len(data) > 0 {
+			if err := protocol.Decode(data, &body); err != nil {
+				return nil, invalid(name+" action", err)
+			}
+		}
+		return run(ctx, body, early)
+	}}
+}
+
+// onDataset returns an action whose body names a dataset.
+func onDataset[R any](name, help string, run func(dataset string) (R, error)) action {
+	return withBody(name, help+`: {"dataset": ...}`, func(_ context.Context, t protocol.Target, _ reply) (any, error) {
+		if t.Dataset == "" {
+			return nil, invalid(name+" action", errors.New(`"dataset" is missing; give a dataset's name or id`))
+		}
+		return run(t.Dataset)
+	})
 }
 
 func (s *service) actions() []action {
 	return []action{
-		{protocol.WarmAction, `Convert files on the server, unless they are cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ...}`, s.warm},
-		{protocol.InspectAction, `Describe a dataset: {"dataset": ...}`, s.inspect},
-		{protocol.LookupAction, `Stand in for an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ...}`, s.lookup},
-		{protocol.RemoveAction, `Drop a name, and the dataset once nothing holds it: {"dataset": ...}`, s.remove},
+		withBody(protocol.WarmAction, `Convert files on the server, unless they are cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ..., "pin": ..., "preload": ..., "progress": ...}`, s.warm),
+		onDataset(protocol.InspectAction, "Describe a dataset", s.Cache.Inspect),
+		withBody(protocol.LookupAction, `Stand in for an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ...}`, s.lookup),
+		onDataset(protocol.RemoveAction, "Drop a name, and the dataset once nothing holds it", s.mayDelete(s.Cache.Remove)),
+		onDataset(protocol.PinAction, "Keep a dataset, even without a name", s.pin),
+		onDataset(protocol.UnpinAction, "Drop a dataset's pins", s.mayDelete(s.Cache.Unpin)),
+		withBody(protocol.ListAction, "Describe every dataset", s.list),
+		withBody(protocol.JobsAction, `List recent jobs, or one: {"limit": ..., "job": ...}`, s.listJobs),
+		withBody(protocol.CancelAction, `End a job, for all who wait on it: {"job": ...}`, s.cancel),
+		{flight.CancelFlightInfoActionType, "End the job of a FlightInfo from PollFlightInfo", s.cancelFlightInfo},
+		withBody(protocol.VersionAction, "Identify the server's build", func(context.Context, struct{}, reply) (any, error) { return machine.Version(), nil }),
 	}
 }
 
@@ -37,68 +84,47 @@ func (s *service) ListActions(_ *flight.Empty, stream flight.FlightService_ListA
 }
 
 func (s *service) DoAction(request *flight.Action, stream flight.FlightService_DoActionServer) error {
+	send := replyBy(func(body []byte) error { return stream.Send(&flight.Result{Body: body}) })
+	var names []string
 	for _, a := range s.actions() {
-		if a.name != request.GetType() {
+		if names = append(names, a.name); a.name != request.GetType() {
 			continue
 		}
-		result, err := a.run(stream.Context(), request.GetBody())
+		result, err := a.run(stream.Context(), request.GetBody(), send)
 		if err != nil {
 			return err
 		}
-		body, err := json.Marshal(result)
-		if err != nil {
-			return err
-		}
-		return stream.Send(&flight.Result{Body: body})
+		return send(result)
 	}
-	return fault.Invalid.Errorf("unknown action %.60q; ListActions shows those there are", request.GetType())
+	return fault.Invalid.Errorf("unknown action %.60q; %s", request.GetType(), suggest.Among(request.GetType(), "actions", names))
 }
 
-func (s *service) warm(ctx context.Context, body []byte) (any, error) {
-	var w protocol.Warm
-	if err := protocol.Decode(body, &w); err != nil {
-		return nil, invalid("warm action", err)
-	}
-	log := s.Log.With("job", uuid.NewString())
-	log.Info("warming", "sources", w.Sources)
-	d, err := s.converter.Files(ctx, w.Sources, convert.Options{Name: w.Name, Shapes: w.Shapes, DType: w.DType, Roots: &s.Roots})
-	if err != nil {
-		log.Info("not warmed", "error", err)
-	} else {
-		log.Info("warmed", "name", d.Name, "id", d.ID, "cached", d.Cached)
-	}
-	return d, err
-}
-
-func (s *service) lookup(_ context.Context, body []byte) (any, error) {
-	var u protocol.Upload
-	if err := protocol.Decode(body, &u); err != nil {
-		return nil, invalid("lookup action", err)
-	}
+func (s *service) lookup(_ context.Context, u protocol.Upload, _ reply) (any, error) {
 	return s.converter.Lookup(uploadOptions(u))
 }
 
-func (s *service) inspect(_ context.Context, body []byte) (any, error) {
-	dataset, err := target(body)
-	if err != nil {
-		return nil, invalid("inspect action", err)
+func (s *service) mayDelete(drop func(string) (protocol.Removal, error)) func(string) (protocol.Removal, error) {
+	return func(dataset string) (protocol.Removal, error) {
+		defer s.loader.UnmapDeleted()
+		return drop(dataset)
 	}
-	return s.Cache.Inspect(dataset)
 }
 
-func (s *service) remove(_ context.Context, body []byte) (any, error) {
-	dataset, err := target(body)
+func (s *service) pin(dataset string) (protocol.Description, error) {
+	d, err := s.Cache.Inspect(dataset)
 	if err != nil {
-		return nil, invalid("rm action", err)
+		return d, err
 	}
-	defer s.loader.UnmapDeleted()
-	return s.Cache.Remove(dataset)
+	d.Pinned = true
+	return d, s.Cache.Pin(cache.ID(d.ID))
 }
 
-func target(body []byte) (string, error) {
-	var t protocol.Target
-	if err := protocol.Decode(body, &t); err != nil || t.Dataset != "" {
-		return t.Dataset, err
+func (s *service) list(context.Context, struct{}, reply) (any, error) {
+	entries, err := s.Cache.List()
+	descriptions := make([]protocol.Description, len(entries))
+	for i, e := range entries {
+		descriptions[i] = e.Describe(e.Name)
+		descriptions[i].Pinned = e.Pinned
 	}
-	return "", errors.New(`"dataset" is missing; give a dataset's name or id`)
+	return descriptions, err
 }

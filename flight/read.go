@@ -21,6 +21,10 @@ func storedOrder(dataset string) protocol.Request {
 	return protocol.Request{Dataset: dataset, Shuffle: new(false)}
 }
 
+func pathOf(dataset string) *flight.FlightDescriptor {
+	return &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{dataset}}
+}
+
 func (s *service) plan(d *flight.FlightDescriptor) (*loader.Plan, error) {
 	if d.GetType() == flight.DescriptorCMD {
 		request, err := protocol.ParseRequest(d.Cmd)
@@ -50,7 +54,7 @@ func (s *service) ListFlights(_ *flight.Criteria, stream flight.FlightService_Li
 		if err != nil {
 			return err
 		}
-		info, err := flightInfo(&flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{reference}}, plan)
+		info, err := flightInfo(pathOf(reference), plan, nil)
 		if err != nil {
 			return err
 		}
@@ -66,16 +70,16 @@ func (s *service) GetFlightInfo(_ context.Context, d *flight.FlightDescriptor) (
 	if err != nil {
 		return nil, err
 	}
-	return flightInfo(d, plan)
+	return flightInfo(d, plan, nil)
 }
 
-func flightInfo(d *flight.FlightDescriptor, plan *loader.Plan) (*flight.FlightInfo, error) {
+func flightInfo(d *flight.FlightDescriptor, plan *loader.Plan, job *protocol.Job) (*flight.FlightInfo, error) {
 	request := plan.Request
 	if request.Shards*len(request.Ticket()) > maxTicketBytes {
 		return nil, fault.TooLarge.Errorf("the tickets of %d shards would take over %d MiB; ask for fewer columns, or write each ticket by hand",
 			request.Shards, maxTicketBytes>>20)
 	}
-	metadata, err := json.Marshal(protocol.InfoMetadata{Steps: plan.Steps()})
+	metadata, err := json.Marshal(protocol.InfoMetadata{Steps: plan.Steps(), Job: job})
 	info := &flight.FlightInfo{
 		FlightDescriptor: d,
 		Schema:           flight.SerializeSchema(plan.Schema, memory.DefaultAllocator),

@@ -14,6 +14,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/job"
 	"github.com/flightsrv/flightsrv/internal/loader"
 )
 
@@ -37,11 +38,16 @@ type service struct {
 	Config
 	loader    *loader.Loader
 	converter *convert.Converter
+	jobs      *job.Runner
+	private   bool // it serves only its own process
 }
 
 // NewServer returns a server that is ready to Serve.
-func NewServer(c Config) *Server {
-	s := &service{Config: c, loader: loader.New(c.Cache, c.Memory/2), converter: convert.New(c.Cache, c.Memory/3, c.Log)}
+func NewServer(c Config) *Server { return newServer(c, false, c.Memory/3) }
+
+func newServer(c Config, private bool, forConversions int64) *Server {
+	s := &service{Config: c, private: private, loader: loader.New(c.Cache, c.Memory/2), converter: convert.New(c.Cache, forConversions)}
+	s.jobs = job.NewRunner(c.Cache, private, s.chronicle())
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(math.MaxInt32), // pyarrow sends a whole chunk of a table as one message
@@ -66,6 +72,14 @@ func NewServer(c Config) *Server {
 	return &Server{server, s}
 }
 
+// chronicle is the log of what callers are told anyway.
+func (s *service) chronicle() *slog.Logger {
+	if s.private {
+		return slog.New(slog.DiscardHandler)
+	}
+	return s.Log
+}
+
 // Serve answers calls until Shutdown.
 func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(shallowLoopback{listener}) }
 
@@ -81,10 +95,11 @@ func (l shallowLoopback) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-// Shutdown takes no more calls, and lets those under way finish until ctx ends. Then it cuts
-// them off: their clients see Unavailable, never a short epoch.
+// Shutdown takes no more calls, and lets calls and jobs that are under way finish until ctx ends.
+// Then it cuts them off: their clients see Unavailable, never a short epoch.
 func (s *Server) Shutdown(ctx context.Context) {
 	defer s.service.loader.Close()
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	s.grpc.GracefulStop()
+	s.service.jobs.Shutdown(ctx)
 }

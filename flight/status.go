@@ -25,6 +25,8 @@ func codeOf(err error) codes.Code {
 	}{
 		{context.Canceled, codes.Canceled},
 		{context.DeadlineExceeded, codes.DeadlineExceeded},
+		{fault.Canceled, codes.Aborted},
+		{fault.Stopped, codes.Unavailable},
 		{fault.Invalid, codes.InvalidArgument},
 		{fault.NotFound, codes.NotFound},
 		{fault.Denied, codes.PermissionDenied},
@@ -56,7 +58,7 @@ func (s *service) guard(method string, call func() error) (err error) {
 	}
 	code, message := codeOf(err), err.Error()
 	if code == codes.Internal || code == codes.DataLoss {
-		s.Log.Error("a call failed", "method", method, "error", err)
+		s.chronicle().Error("a call failed", "method", method, "error", err)
 	}
 	if len(message) > maxMessage {
 		message = strings.ToValidUTF8(message[:maxMessage], "") + "…"

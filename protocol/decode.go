@@ -39,16 +39,17 @@ func checkKeys(data []byte, t reflect.Type, prefix string) error {
 	if isObject := t.Kind() == reflect.Struct && json.Unmarshal(data, &object) == nil; !isObject {
 		return nil
 	}
-	known := make([]string, t.NumField())
-	for i := range known {
-		known[i], _, _ = strings.Cut(t.Field(i).Tag.Get("json"), ",")
+	fields := slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Anonymous })
+	known := make([]string, len(fields))
+	for i, f := range fields {
+		known[i], _, _ = strings.Cut(f.Tag.Get("json"), ",")
 	}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		i := slices.Index(known, key)
 		if i < 0 {
 			return fmt.Errorf("unknown key %.60q; the keys are %s", prefix+key, strings.Join(known, ", "))
 		}
-		if err := checkKeys(object[key], t.Field(i).Type, prefix+key+"."); err != nil {
+		if err := checkKeys(object[key], fields[i].Type, prefix+key+"."); err != nil {
 			return err
 		}
 	}

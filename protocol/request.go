@@ -73,7 +73,8 @@ type BatchMetadata struct {
 
 // InfoMetadata is the app_metadata of a FlightInfo.
 type InfoMetadata struct {
-	Steps int64 `json:"steps"` // batches in each shard's stream
+	Steps int64 `json:"steps"`        // batches in each shard's stream
+	Job   *Job  `json:"job,omitzero"` // from PollFlightInfo
 }
 
 // Ticket returns the request as a ticket or a command.

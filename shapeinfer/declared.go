@@ -5,8 +5,8 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
+	"github.com/flightsrv/flightsrv/internal/suggest"
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -25,8 +25,7 @@ func NewRules(fields []schema.Field, declared map[string]schema.Shape) (*Rules, 
 		shape := declared[name]
 		path, f := find(fields, name)
 		if f == nil {
-			return nil, fmt.Errorf("a shape is declared for %q, but there is no such column; the columns are %s",
-				name, strings.Join(schema.Names(fields), ", "))
+			return nil, fmt.Errorf("a shape is declared for %q, but there is no such column; %s", name, suggest.Among(name, "columns", paths(fields)))
 		}
 		if reason := misfit(*f, shape); reason != "" {
 			return nil, fmt.Errorf("column %q, of shape %s, cannot take the shape %s: %s", name, f.Shape, shape, reason)
@@ -36,6 +35,13 @@ func NewRules(fields []schema.Field, declared map[string]schema.Shape) (*Rules, 
 		}
 	}
 	return r, nil
+}
+
+func paths(fields []schema.Field) (all []string) {
+	for path := range schema.All(fields) {
+		all = append(all, path.String())
+	}
+	return all
 }
 
 // find prefers a column whose own name has dots to a field inside a struct.

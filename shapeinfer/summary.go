@@ -20,22 +20,6 @@ type seen struct {
 	jagged     bool  // an array whose lists on one dimension differ in length
 }
 
-// extent is the range of the lengths of the lists on one dimension.
-type extent struct {
-	shown       bool
-	least, most int
-}
-
-func (e extent) merge(other extent) extent {
-	switch {
-	case !e.shown:
-		return other
-	case !other.shown:
-		return e
-	}
-	return extent{true, min(e.least, other.least), max(e.most, other.most)}
-}
-
 // Fold adds rows to s, and returns them in their declared shapes.
 func (r *Rules) Fold(s *Summary, columns []*vector.Vector) ([]*vector.Vector, error) {
 	return vector.Rewrite(r.fields, columns, func(path schema.Path, f *schema.Field, v *vector.Vector) (_ *vector.Vector, err error) {
@@ -56,10 +40,7 @@ func observe(v *vector.Vector, rank int) seen {
 	innerVaries := false
 	for d := range rank {
 		level := v.Elements(d)
-		if n := level.Lengths.N; n > 0 {
-			o.dims[d].shown = true
-			o.dims[d].least, o.dims[d].most = level.Lengths.Range(0, n)
-		}
+		o.dims[d] = extentOf(&level.Lengths)
 		innerVaries = innerVaries || (d > 0 && !level.Lengths.Uniform())
 		o.innerNulls = o.innerNulls || level.Children[0].Nulls > 0
 	}
@@ -120,6 +101,9 @@ func (r *Rules) resolve(s *Summary, parent schema.Path, fields []schema.Field, a
 			f.MaxShape = make(schema.Shape, len(f.Shape))
 			for d, n := range f.Shape {
 				f.MaxShape[d] = max(n, o.dims[d].most)
+				if n == schema.Dynamic && o.dims[d].shown {
+					f.Lengths = append(f.Lengths, o.dims[d].histogram(d))
+				}
 			}
 		}
 		f.Nulls, f.Nullable = o.nulls, f.Nullable || o.nulls > 0

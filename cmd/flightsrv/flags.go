@@ -1,19 +1,19 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"runtime/debug"
 	"strings"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/machine"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -21,7 +21,7 @@ const minMemory = 32 << 20
 
 // conversion holds the flags that warm and serve share.
 type conversion struct {
-	options convert.Options
+	options client.WarmOptions
 	memory  int64
 }
 
@@ -31,16 +31,20 @@ func (c *conversion) addFlags(command *cobra.Command) {
 	flags.Func("shape", "declare a shape, as `COL=28,28` or COL=?,5; repeatable", c.addShape)
 	flags.StringVar(&c.options.DType, "dtype", "", "cast all floats to `TYPE`: float16, float32 or float64")
 	flags.Func("memory", "the `SIZE` of memory to allocate, such as 512MiB (default a quarter of the RAM)", c.setMemory)
-	command.PreRunE = func(_ *cobra.Command, sources []string) error {
-		if len(sources) == 0 && (flags.Changed("name") || flags.Changed("shape") || flags.Changed("dtype")) {
-			return errors.New("--name, --shape and --dtype apply to a SOURCE, and none is given")
+	_ = command.RegisterFlagCompletionFunc("dtype",
+		cobra.FixedCompletions([]string{"float16", "float32", "float64"}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// accept checks the flags, and puts the process on its budget.
+func (a *app) accept(c conversion, command *cobra.Command, sources []string) error {
+	for _, flag := range []string{"name", "shape", "dtype"} {
+		if len(sources) == 0 && command.Flags().Changed(flag) {
+			return fmt.Errorf("--%s applies to a SOURCE, and none is given", flag)
 		}
-		if c.memory == 0 {
-			c.memory = defaultMemory()
-		}
-		debug.SetMemoryLimit(c.memory)
-		return c.options.Check()
 	}
+	a.memory = cmp.Or(c.memory, defaultMemory())
+	debug.SetMemoryLimit(a.memory)
+	return convert.Options{Name: c.options.Name, DType: c.options.DType}.Check()
 }
 
 func (c *conversion) addShape(flag string) error {
@@ -72,21 +76,4 @@ func (c *conversion) setMemory(flag string) error {
 	return nil
 }
 
-func defaultMemory() int64 {
-	total, err := memlimit.FromSystem()
-	if err != nil {
-		total = 4 << 30
-	}
-	if limit, err := memlimit.FromCgroup(); err == nil {
-		total = min(total, limit)
-	}
-	return max(int64(total/4), minMemory)
-}
-
-// convert warms sources with the whole budget, less the garbage collector's room to work.
-func (a *app) convert(ctx context.Context, c *cache.Cache, sources []string, how conversion) (protocol.Description, error) {
-	bar := newProgressBar(a.stderr)
-	defer bar.clear()
-	how.options.Progress = bar.show
-	return convert.New(c, how.memory*3/4, a.log).Files(ctx, sources, how.options)
-}
+func defaultMemory() int64 { return max(machine.RAM()/4, minMemory) }

@@ -2,30 +2,122 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
+const barWidth = 30
+
 func (a *app) inspectCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:     "inspect DATASET",
-		Short:   "Show a dataset's rows, dtypes and shapes",
-		Long:    "Show a dataset's rows, dtypes and shapes. DATASET is a name, an id or a unique id prefix.",
-		Example: "  flightsrv inspect digits",
-		Args:    takes(1, 1, "one DATASET"),
-	}
-	asJSON := addJSONFlag(command)
-	command.RunE = a.onCache(func(_ context.Context, c *cache.Cache, args []string) error {
-		d, err := c.Inspect(args[0])
+	return a.withClient(&cobra.Command{
+		Use:   "inspect DATASET",
+		Short: "Show a dataset's columns, and where it came from",
+		Long: `Show a dataset's size and origin; each column's dtype, batch shape and nulls; and the lengths
+on each dynamic dimension. DATASET is a name, an id or a unique id prefix.`,
+		Example:           "  flightsrv inspect digits",
+		Args:              takes(1, 1, "one DATASET"),
+		ValidArgsFunction: a.completeDataset,
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		d, err := c.Inspect(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return printJSON(a.stdout, d)
-		}
-		return printDescription(a.stdout, d, "")
+		return a.print(d, func(out io.Writer) error {
+			fmt.Fprint(out, headline(d), originText(d.Origin), "\n")
+			err := printColumns(out, d.Columns)
+			printLengths(out, d.Columns, "")
+			return err
+		})
 	})
-	return command
+}
+
+func headline(d protocol.Description) string {
+	return fmt.Sprintf("%s: %s, %s%s\nid %s\n", displayName(d), count(d.Rows, "row"), size(d.Bytes), pinNote(d), d.ID)
+}
+
+func pinNote(d protocol.Description) string {
+	if d.Pinned {
+		return ", pinned"
+	}
+	return ""
+}
+
+func originText(o *protocol.Origin) string {
+	if o == nil {
+		return ""
+	}
+	text := "from an uploaded frame"
+	if len(o.Sources) > 0 {
+		where := "on"
+		if o.Uploaded {
+			where = "uploaded from"
+		}
+		text = fmt.Sprintf("from %s (%s, %s, %s %s)", firstFew(o.Sources, 3), count(o.Files, "file"), size(o.Bytes), where, printable(o.Host))
+	}
+	var options []string
+	for _, column := range slices.Sorted(maps.Keys(o.Shapes)) {
+		options = append(options, fmt.Sprintf("%s as %s", printable(column), o.Shapes[column]))
+	}
+	if o.DType != "" {
+		options = append(options, "floats as "+printable(o.DType))
+	}
+	if text += "\nconverted " + timestamp(o.Time); options != nil {
+		text += ", with " + strings.Join(options, ", ")
+	}
+	return text + "\n"
+}
+
+func printColumns(out io.Writer, columns []protocol.Column) error {
+	table := newTable(out)
+	fmt.Fprintln(table, "COLUMN\tDTYPE\tBATCH SHAPE\tNULLS")
+	printFields(table, columns, "")
+	return table.Flush()
+}
+
+func printFields(table io.Writer, columns []protocol.Column, indent string) {
+	for _, c := range columns {
+		shape := c.Shape.Batch().String()
+		if c.MaxShape != nil {
+			shape += ", at most " + c.MaxShape.Batch().String()
+		}
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, printable(c.Name), printable(c.DType), shape, humanize.Comma(c.Nulls))
+		printFields(table, c.Fields, indent+"  ")
+	}
+}
+
+func printLengths(out io.Writer, columns []protocol.Column, parent string) {
+	for _, c := range columns {
+		for _, h := range c.Lengths {
+			printHistogram(out, printable(parent+c.Name), h)
+		}
+		printLengths(out, c.Fields, parent+c.Name+".")
+	}
+}
+
+// printHistogram numbers the axes as the batch shape does.
+func printHistogram(out io.Writer, column string, h protocol.Histogram) {
+	var total, tallest int64
+	labels, labelWidth := make([]string, len(h.Counts)), 0
+	for i, n := range h.Counts {
+		total, tallest = total+n, max(tallest, n)
+		from, to := max(h.Start+i*h.Width, h.Min), min(h.Start+(i+1)*h.Width-1, h.Max)
+		if labels[i] = fmt.Sprint(from); to > from {
+			labels[i] += fmt.Sprint("-", to)
+		}
+		labelWidth = max(labelWidth, len(labels[i]))
+	}
+	fmt.Fprintf(out, "\nlengths of %s on axis %d: min %d, mean %.1f, max %d\n", column, h.Dim+1, h.Min, float64(h.Sum)/float64(total), h.Max)
+	for i, n := range h.Counts {
+		bar := strings.Repeat("#", int((n*barWidth+tallest-1)/tallest)) // rounded up, so that a lone outlier shows
+		fmt.Fprintf(out, "  %*s  %-*s  %s\n", labelWidth, labels[i], barWidth, bar, humanize.Comma(n))
+	}
 }

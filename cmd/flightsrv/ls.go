@@ -3,41 +3,33 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/client"
 )
 
 func (a *app) lsCommand() *cobra.Command {
-	command := &cobra.Command{
+	return a.withClient(&cobra.Command{
 		Use:     "ls",
-		Short:   "List the datasets in the cache",
-		Example: "  flightsrv ls --json",
+		Short:   "List the datasets",
+		Example: "  flightsrv ls --server grpc://127.0.0.1:8815",
 		Args:    takes(0, 0, "no arguments"),
-	}
-	asJSON := addJSONFlag(command)
-	command.RunE = a.onCache(func(_ context.Context, c *cache.Cache, _ []string) error {
-		entries, err := c.List()
+	}, func(ctx context.Context, c *client.Client, _ []string) error {
+		datasets, err := c.List(ctx)
 		if err != nil {
 			return err
 		}
-		descriptions := make([]protocol.Description, len(entries))
-		for i, e := range entries {
-			descriptions[i] = e.Describe(e.Name)
-		}
-		if *asJSON {
-			return printJSON(a.stdout, descriptions)
-		}
-		table := newTable(a.stdout)
-		fmt.Fprintln(table, "NAME\tID\tROWS\tCOLUMNS\tSIZE")
-		for _, d := range descriptions {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n",
-				displayName(d), d.ID[:shortID], humanize.Comma(d.Rows), len(d.Columns), humanize.IBytes(uint64(d.Bytes)))
-		}
-		return table.Flush()
+		return a.print(datasets, func(out io.Writer) error {
+			table := newTable(out)
+			fmt.Fprintln(table, "NAME\tID\tROWS\tCOLUMNS\tSIZE")
+			for _, d := range datasets {
+				fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s%s\n",
+					displayName(d), d.ID[:shortID], humanize.Comma(d.Rows), len(d.Columns), size(d.Bytes), pinNote(d))
+			}
+			return table.Flush()
+		})
 	})
-	return command
 }

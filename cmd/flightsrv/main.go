@@ -9,12 +9,13 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
-	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/machine"
+	"github.com/flightsrv/flightsrv/internal/suggest"
 )
 
 const (
@@ -37,7 +38,7 @@ func run() int {
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
-	fmt.Fprintln(a.stderr, "flightsrv:", err)
+	fmt.Fprintln(a.stderr, "flightsrv:", inert(err.Error()))
 	if a.called {
 		return exitFailure
 	}
@@ -47,54 +48,49 @@ func run() int {
 
 // app holds what the commands share.
 type app struct {
-	stdout   io.Writer
-	stderr   *os.File
-	log      *slog.Logger
-	location string
-	called   bool // the arguments and flags were accepted
+	stdout io.Writer
+	stderr *os.File
+	log    *slog.Logger
+
+	place  place
+	memory int64 // set by the commands that convert
+	asJSON bool
+	called bool // the arguments and flags were accepted
 }
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "flightsrv",
-		Short:         "Serve shuffled, sharded, correctly shaped training batches over Arrow Flight",
+		Use:   "flightsrv",
+		Short: "Serve shuffled, sharded, correctly shaped training batches over Arrow Flight",
+		Example: `  flightsrv warm digits.parquet --shape pixels=8,8
+  flightsrv head digits
+  flightsrv serve`,
+		Version:       machine.Version().Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.PersistentFlags().StringVar(&a.location, "cache", "",
+	root.SetVersionTemplate("flightsrv {{.Version}}\n")
+	root.SetFlagErrorFunc(suggestFlag)
+	root.PersistentFlags().StringVar(&a.place.cache, "cache", "",
 		"the cache, as a path or a file: `URL` (default $FLIGHTSRV_CACHE, else the user's cache directory)")
-	root.AddCommand(a.serveCommand(), a.warmCommand(), a.lsCommand(), a.inspectCommand(), a.rmCommand())
+	_ = root.MarkPersistentFlagDirname("cache")
+	root.AddCommand(a.serveCommand(), a.warmCommand(), a.lsCommand(), a.inspectCommand(), a.headCommand(),
+		a.rmCommand(), a.pinCommand(), a.unpinCommand(), a.jobsCommand(), a.versionCommand())
+	addCompletion(root)
 	return root
 }
 
-// onCache returns a command's body, which runs with the cache open.
-func (a *app) onCache(body func(ctx context.Context, c *cache.Cache, args []string) error) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		a.called = true
-		location := a.location
-		if !command.Flags().Changed("cache") {
-			var err error
-			if location, err = defaultCache(); err != nil {
-				return err
-			}
-		}
-		c, err := cache.Open(location, a.log)
-		if err != nil {
-			return err
-		}
-		return body(command.Context(), c, args)
+func suggestFlag(command *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" {
+		return err
 	}
-}
-
-func defaultCache() (string, error) {
-	if location := os.Getenv("FLIGHTSRV_CACHE"); location != "" {
-		return location, nil
+	var known []string
+	command.Flags().VisitAll(func(f *pflag.Flag) { known = append(known, f.Name) })
+	if name, found := suggest.Nearest(unknown.GetSpecifiedName(), known); found {
+		return fmt.Errorf("%w; did you mean --%s?", err, name)
 	}
-	dir, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("%w; name a cache with --cache or FLIGHTSRV_CACHE", err)
-	}
-	return filepath.Join(dir, "flightsrv"), nil
+	return err
 }
 
 // takes checks the number of arguments. A negative most sets no limit.

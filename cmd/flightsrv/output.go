@@ -7,47 +7,56 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
-	"github.com/spf13/cobra"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 const shortID = 12
 
-func addJSONFlag(command *cobra.Command) *bool {
-	return command.Flags().Bool("json", false, "print one JSON document")
-}
-
-func printJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
+// print writes value as JSON if that was asked for, and else calls text.
+func (a *app) print(value any, text func(out io.Writer) error) error {
+	if !a.asJSON {
+		return text(a.stdout)
+	}
+	encoder := json.NewEncoder(a.stdout)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }
 
-func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }
-
-// printDescription prints a headline, then the columns with their batch shapes.
-func printDescription(out io.Writer, d protocol.Description, verb string) error {
-	fmt.Fprintf(out, "%s%s: %s rows, %s\nid %s\n\n", verb, displayName(d), humanize.Comma(d.Rows), humanize.IBytes(uint64(d.Bytes)), d.ID)
-	table := newTable(out)
-	fmt.Fprintln(table, "COLUMN\tDTYPE\tBATCH SHAPE")
-	printColumns(table, d.Columns, "")
-	return table.Flush()
+func (a *app) printLine(value any, line string) error {
+	return a.print(value, func(out io.Writer) error {
+		_, err := fmt.Fprintln(out, line)
+		return err
+	})
 }
 
-func printColumns(table io.Writer, columns []protocol.Column, indent string) {
-	for _, c := range columns {
-		shape := c.Shape.Batch().String()
-		if c.MaxShape != nil {
-			shape += ", at most " + c.MaxShape.Batch().String()
-		}
-		fmt.Fprintf(table, "%s%s\t%s\t%s\n", indent, printable(c.Name), printable(c.DType), shape)
-		printColumns(table, c.Fields, indent+"  ")
+func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }
+
+// count returns "1 row" or "1,797 rows".
+func count[N int | int64](n N, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), noun, "")
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+func timestamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+
+// firstFew lists up to limit items of users' text.
+func firstFew(items []string, limit int) string {
+	shown := make([]string, min(len(items), limit))
+	for i := range shown {
+		shown[i] = printable(items[i])
 	}
+	if len(items) > limit {
+		shown = append(shown, "...")
+	}
+	return strings.Join(shown, ", ")
 }
 
 func displayName(d protocol.Description) string {
@@ -63,4 +72,14 @@ func printable(text string) string {
 		return strconv.Quote(text)
 	}
 	return text
+}
+
+// inert does the same for a message, which may have lines of its own.
+func inert(message string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, message)
 }

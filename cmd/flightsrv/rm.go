@@ -7,42 +7,40 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 func (a *app) rmCommand() *cobra.Command {
-	command := &cobra.Command{
+	return a.withClient(&cobra.Command{
 		Use:   "rm DATASET",
 		Short: "Drop a name, and the dataset once nothing holds it",
-		Long: `Drop a name. Its dataset is deleted once no other name and no stream holds it.
+		Long: `Drop a name. Its dataset is deleted once no other name, pin or stream holds it.
 An id deletes a dataset that has no name. Sources are never touched.`,
-		Example: "  flightsrv rm digits",
-		Args:    takes(1, 1, "one DATASET"),
-	}
-	asJSON := addJSONFlag(command)
-	command.RunE = a.onCache(func(_ context.Context, c *cache.Cache, args []string) error {
-		r, err := c.Remove(args[0])
-		switch {
-		case err != nil:
+		Example:           "  flightsrv rm digits",
+		Args:              takes(1, 1, "one DATASET"),
+		ValidArgsFunction: a.completeDataset,
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		r, err := c.Remove(ctx, args[0])
+		if err != nil {
 			return err
-		case r.Name == "" && len(r.KeptBy) > 0:
-			return fmt.Errorf("dataset %s has the %s; remove it by name", r.ID[:shortID], listNames(r.KeptBy))
-		case *asJSON:
-			return printJSON(a.stdout, r)
 		}
-		_, err = fmt.Fprintln(a.stdout, removalText(r))
-		return err
+		if r.Name == "" && len(r.KeptBy) > 0 {
+			return fmt.Errorf("dataset %s has the %s; remove it by name", r.ID[:shortID], listNames(r.KeptBy))
+		}
+		return a.printLine(r, removalText(r))
 	})
-	return command
 }
 
 func removalText(r protocol.Removal) string {
 	fate := "goes when its last stream ends"
-	if r.Deleted {
+	switch {
+	case r.Deleted:
 		fate = "is deleted"
-	} else if len(r.KeptBy) > 0 {
+	case len(r.KeptBy) > 0:
 		fate = "stays, under the " + listNames(r.KeptBy)
+	case r.Pinned:
+		fate = "is pinned, and goes after: flightsrv unpin " + r.ID[:shortID]
 	}
 	text := fmt.Sprintf("dataset %s %s", r.ID[:shortID], fate)
 	if r.Name != "" {

@@ -11,8 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/flight"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 type serveFlags struct {
@@ -34,14 +36,24 @@ The first line on stdout gives the address, once the server is ready.`,
 	f := serveFlags{address: address{"tcp", "127.0.0.1:8815"}}
 	f.addFlags(command)
 	command.Flags().Var(&f.address, "listen", "HOST:PORT, where port 0 picks one, or unix:PATH")
-	command.Flags().StringArrayVar(&f.roots, "source-root", nil, "a `FOLDER` under which the warm action may read; repeatable")
-	command.Flags().DurationVar(&f.drain, "drain", 10*time.Second, "how long calls may go on after SIGTERM")
+	command.Flags().StringArrayVar(&f.roots, "source-root", nil, "a `FOLDER` under which callers may have files converted; repeatable")
+	command.Flags().DurationVar(&f.drain, "drain", 10*time.Second, "how long calls and jobs may go on after SIGTERM")
 	command.Flags().StringVar(&f.users, "while-locked", "", "exit once no process holds a flock on `FILE`")
-	command.RunE = a.onCache(func(ctx context.Context, c *cache.Cache, sources []string) error { return a.serve(ctx, c, sources, f) })
+	command.RunE = func(command *cobra.Command, sources []string) error {
+		if err := cmp.Or(a.accept(f.conversion, command, sources), a.place.settle(command)); err != nil {
+			return err
+		}
+		a.called = true
+		return a.serve(command.Context(), sources, f)
+	}
 	return command
 }
 
-func (a *app) serve(ctx context.Context, c *cache.Cache, sources []string, f serveFlags) error {
+func (a *app) serve(ctx context.Context, sources []string, f serveFlags) error {
+	c, err := cache.Open(a.place.cache, a.log)
+	if err != nil {
+		return err
+	}
 	roots, err := convert.NewRoots(f.roots)
 	if err != nil {
 		return err
@@ -51,12 +63,12 @@ func (a *app) serve(ctx context.Context, c *cache.Cache, sources []string, f ser
 		return err
 	}
 	defer listener.Close()
-	example, err := a.prepare(ctx, c, sources, f.conversion)
+	example, err := a.prepare(ctx, c, sources, f.options)
 	if err != nil {
 		return err
 	}
 
-	server := flight.NewServer(flight.Config{Cache: c, Memory: f.memory, Roots: *roots, Log: a.log})
+	server := flight.NewServer(flight.Config{Cache: c, Memory: a.memory, Roots: *roots, Log: a.log})
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(listener) }()
 	fmt.Fprintln(a.stdout, "listening on", uriOf(listener))
@@ -84,13 +96,17 @@ func (a *app) serve(ctx context.Context, c *cache.Cache, sources []string, f ser
 }
 
 // prepare converts the sources, if any, and returns the dataset to show in the snippet.
-func (a *app) prepare(ctx context.Context, c *cache.Cache, sources []string, how conversion) (string, error) {
+func (a *app) prepare(ctx context.Context, c *cache.Cache, sources []string, o client.WarmOptions) (string, error) {
 	if len(sources) > 0 {
-		d, err := a.convert(ctx, c, sources, how)
+		var d protocol.Description
+		err := a.connected(ctx, func(c *client.Client) (err error) {
+			d, err = a.warm(ctx, c, sources, o)
+			return err
+		})
 		if err != nil {
 			return "", err
 		}
-		return d.Name, printDescription(a.stderr, d, warmVerb(d))
+		return d.Name, printWarmed(a.stderr, d)
 	}
 	entries, err := c.List()
 	if err != nil || len(entries) == 0 {

@@ -2,43 +2,131 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 func (a *app) warmCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "warm SOURCE...",
+		Use:   "warm SOURCE... | warm -f LIST",
 		Short: "Convert sources, or find the conversion already cached",
 		Long: `Convert sources into one dataset, or find the conversion already cached.
-A source is a file, a folder or a glob of Parquet, Arrow IPC, CSV or JSON Lines.`,
-		Example: "  flightsrv warm 'train/*.parquet' --shape pixels=28,28 --dtype float32",
-		Args:    takes(1, -1, "at least one SOURCE"),
+A source is a file, a folder or a glob of Parquet, Arrow IPC, CSV or JSON Lines.
+
+With --server, the server reads the files and converts them as a job, which outlives this command.
+With -f, every dataset of a YAML list is warmed, and one that fails does not stop the others:
+
+  - name: digits
+    sources: [digits/*.parquet]
+    options: {shapes: {pixels: [8, 8]}, dtype: float32}
+    pin: true`,
+		Example: `  flightsrv warm 'train/*.parquet' --shape pixels=28,28 --dtype float32
+  flightsrv warm train.csv --server grpc://127.0.0.1:8815 --upload --preload
+  flightsrv warm -f datasets.yaml`,
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 	}
 	var how conversion
 	how.addFlags(command)
-	command.Flags().BoolVar(&how.options.OptionalName, "optional-name", false,
-		"leave the dataset unnamed, rather than fail, if its default name is taken")
-	asJSON := addJSONFlag(command)
-	command.RunE = a.onCache(func(ctx context.Context, c *cache.Cache, sources []string) error {
-		d, err := a.convert(ctx, c, sources, how)
+	flags := command.Flags()
+	flags.BoolVar(&how.options.OptionalName, "optional-name", false, "leave the dataset unnamed, rather than fail, if its default name is taken")
+	flags.BoolVar(&how.options.Pin, "pin", false, "pin the dataset, in place of the one last pinned under its name")
+	flags.BoolVar(&how.options.Preload, "preload", false, "read the dataset into memory, so that the first epoch is a warm one")
+	flags.BoolVar(&how.options.Upload, "upload", false, "send the files to the server, unless it has converted them before")
+	list := flags.StringP("file", "f", "", "warm the datasets of a YAML `LIST`; - is stdin")
+	parallel := flags.Int("parallel", 2, "warm up to `N` datasets of the list at once")
+	_ = command.MarkFlagFilename("file", "yaml", "yml", "json")
+
+	command.PreRunE = func(_ *cobra.Command, sources []string) error {
+		switch {
+		case (len(sources) > 0) == (*list != ""):
+			return errors.New("warm takes either at least one SOURCE, or a list with -f")
+		case *parallel < 1:
+			return errors.New("--parallel must be at least 1")
+		}
+		return a.accept(how, command, sources)
+	}
+	return a.withClient(command, func(ctx context.Context, c *client.Client, sources []string) error {
+		if a.place.server != "" && how.memory != 0 {
+			fmt.Fprintln(a.stderr, "warning: the server converts within its own --memory, not this one")
+		}
+		if *list != "" {
+			return a.warmList(ctx, c, *list, how.options, *parallel)
+		}
+		d, err := a.warm(ctx, c, sources, how.options)
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return printJSON(a.stdout, d)
-		}
-		return printDescription(a.stdout, d, warmVerb(d))
+		return a.print(d, func(out io.Writer) error { return printWarmed(out, d) })
 	})
-	return command
 }
 
-func warmVerb(d protocol.Description) string {
-	if d.Cached {
-		return "already cached "
+func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o client.WarmOptions) (protocol.Description, error) {
+	return a.warmFrom(ctx, c, "", sources, o, newDisplay(a.stderr).newGauge(""))
+}
+
+// warmFrom takes relative sources from the folder base, and closes the gauge.
+func (a *app) warmFrom(ctx context.Context, c *client.Client, base string, sources []string, o client.WarmOptions, g *gauge) (protocol.Description, error) {
+	defer g.close()
+	remote := a.place.server != ""
+	o.Upload = o.Upload && remote
+	sources, err := locate(sources, base, remote && !o.Upload)
+	if err != nil {
+		return protocol.Description{}, err
 	}
-	return "converted "
+	var job string
+	o.Warn = func(message string) { g.say("warning: " + message) }
+	o.Progress = func(j client.Job) {
+		if remote && j.ID != "" && j.ID != job {
+			job = j.ID
+			g.say("job " + job)
+		}
+		if j.State == protocol.Running {
+			g.show(j.Progress)
+		}
+	}
+	d, err := c.Warm(ctx, sources, o)
+	if errors.Is(err, context.Canceled) && job != "" {
+		g.say(fmt.Sprintf("the job goes on; to end it, run: flightsrv jobs %s --cancel --server %s", job, a.place.server))
+	}
+	return d, err
+}
+
+// locate makes relative sources absolute. If a server is to read them, those that match nothing
+// here stay relative, and it takes them from its first source root.
+func locate(sources []string, base string, forServer bool) ([]string, error) {
+	sources = slices.Clone(sources)
+	for i, source := range sources {
+		if !files.IsRelative(source) {
+			continue
+		}
+		path, err := filepath.Abs(filepath.Join(base, source))
+		if err != nil {
+			return nil, err
+		}
+		if !forServer || files.Matches(path) {
+			sources[i] = path
+		}
+	}
+	return sources, nil
+}
+
+func printWarmed(out io.Writer, d protocol.Description) error {
+	fmt.Fprint(out, warmVerb(d.Cached), " ", headline(d), "\n")
+	return printColumns(out, d.Columns)
+}
+
+func warmVerb(cached bool) string {
+	if cached {
+		return "already cached"
+	}
+	return "converted"
 }

@@ -18,7 +18,12 @@ const (
 	TooLarge Kind = "does not fit in memory"
 	TooNew   Kind = "written by a newer release"
 	Damaged  Kind = "cache is damaged"
+	Canceled Kind = "job was canceled"
+	Stopped  Kind = "server stopped"
 )
+
+// Own marks an error, of any kind, that another request for the same conversion need not meet.
+const Own Kind = "concerns one request"
 
 func (k Kind) Error() string { return string(k) }
 

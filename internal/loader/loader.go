@@ -86,6 +86,16 @@ func (l *Loader) open(reference string) (*dataset, error) {
 	return d, nil
 }
 
+// hold keeps a dataset in the cache until release.
+func (l *Loader) hold(d *dataset) (release func(), err error) {
+	letGo, err := l.cache.Hold(d.ID)
+	return func() {
+		if deleted := letGo(); deleted {
+			l.UnmapDeleted()
+		}
+	}, err
+}
+
 // blockOf avoids a binary search, in which every step is a branch that shuffled rows make unpredictable.
 func (d *dataset) blockOf(row int64) int {
 	block := int(d.nearby[row>>d.nearShift])

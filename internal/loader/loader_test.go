@@ -20,6 +20,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -33,9 +34,9 @@ func must[T any](value T, err error) T {
 }
 
 // newDataset caches the dataset "d", and returns the paths of its parts: one for each file.
-func newDataset(t *testing.T, files, rows int) (*cache.Cache, []string) {
+func newDataset(t *testing.T, parts, rows int) (*cache.Cache, []string) {
 	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-	for file := range files {
+	for file := range parts {
 		var text bytes.Buffer
 		for i := file * rows; i < (file+1)*rows; i++ {
 			fmt.Fprintf(&text, `{"id":%d,"pair":[%d,0.5],"words":["%s",null]}`+"\n", i, i, strings.Repeat("w", i%9))
@@ -45,11 +46,11 @@ func newDataset(t *testing.T, files, rows int) (*cache.Cache, []string) {
 		}
 	}
 	c := must(cache.Open(t.TempDir(), log))
-	var parts []string
-	for _, url := range must(convert.New(c, 1<<30, log).Files(t.Context(), []string{dir}, convert.Options{Name: "d"})).FileURLs {
-		parts = append(parts, must(cache.LocalPath(url)))
+	var paths []string
+	for _, url := range must(convert.New(c, 1<<30).Files(t.Context(), []string{dir}, convert.Options{Name: "d"})).FileURLs {
+		paths = append(paths, must(files.LocalPath(url)))
 	}
-	return c, parts
+	return c, paths
 }
 
 type sinkFunc func(Batch) error

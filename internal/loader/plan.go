@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/epoch"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -104,7 +104,7 @@ func (p *Plan) chooseColumns() error {
 	for _, name := range p.Request.Columns {
 		i, ok := index[name]
 		if !ok {
-			return fault.Invalid.Errorf("unknown column %.200q; the columns are %.1000s", name, strings.Join(names, ", "))
+			return fault.Invalid.Errorf("unknown column %.200q; %s", name, suggest.Among(name, "columns", names))
 		}
 		if taken[i] {
 			return fault.Invalid.Errorf(`"columns" has %q twice; name it once`, name)

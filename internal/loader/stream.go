@@ -31,15 +31,11 @@ func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) erro
 	if err != nil {
 		return err
 	}
-	release, err := l.cache.Hold(d.ID)
+	release, err := l.hold(d)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if deleted := release(); deleted {
-			l.UnmapDeleted()
-		}
-	}()
+	defer release()
 	if err := sink.Begin(p); err != nil {
 		return err
 	}

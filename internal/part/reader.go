@@ -124,6 +124,17 @@ func (r *Reader) Chunks(block int) ([]Chunk, error) {
 	return *r.blocks[block].Load(), nil
 }
 
+// CheckBlock reads and checks all the pages of a block, unless that has been done.
+func (r *Reader) CheckBlock(block int) error {
+	chunks, err := r.Chunks(block)
+	for i := range chunks {
+		for j := 0; j < chunks[i].Pages() && err == nil; j++ {
+			_, err = chunks[i].Page(j)
+		}
+	}
+	return err
+}
+
 // Pages returns the number of pages in the chunk.
 func (c *Chunk) Pages() int { return len(c.pages) }
 

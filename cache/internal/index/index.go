@@ -36,25 +36,48 @@ func New(dir string, log *slog.Logger) *Index { return &Index{dir: dir, log: log
 // Get returns the values of those keys that it knows. It changes nothing on disk.
 func (x *Index) Get(keys []string) map[string][]byte {
 	values := make(map[string][]byte)
-	if _, err := os.Stat(filepath.Join(x.dir, badger.ManifestFilename)); err != nil || len(keys) == 0 {
+	if len(keys) == 0 {
 		return values
 	}
-	x.use(x.options().WithReadOnly(true), func(db *badger.DB) error {
-		return db.View(func(txn *badger.Txn) error {
-			for _, key := range keys {
-				if item, err := txn.Get([]byte(key)); err == nil {
-					if value, err := item.ValueCopy(nil); err == nil {
-						values[key] = value
-					}
+	x.view(func(txn *badger.Txn) {
+		for _, key := range keys {
+			if item, err := txn.Get([]byte(key)); err == nil {
+				if value, err := item.ValueCopy(nil); err == nil {
+					values[key] = value
 				}
 			}
-			return nil
-		})
+		}
 	})
 	return values
 }
 
-// Put stores values, if it can.
+// Last returns the values of up to limit keys that start with prefix, from the greatest key down.
+func (x *Index) Last(prefix string, limit int) (values [][]byte) {
+	x.view(func(txn *badger.Txn) {
+		it := txn.NewIterator(badger.IteratorOptions{Reverse: true, Prefix: []byte(prefix)})
+		defer it.Close()
+		for it.Seek([]byte(prefix + "\xff")); it.Valid() && len(values) < limit; it.Next() {
+			if value, err := it.Item().ValueCopy(nil); err == nil {
+				values = append(values, value)
+			}
+		}
+	})
+	return values
+}
+
+func (x *Index) view(fn func(*badger.Txn)) {
+	if _, err := os.Stat(filepath.Join(x.dir, badger.ManifestFilename)); err != nil {
+		return
+	}
+	x.use(x.options().WithReadOnly(true), func(db *badger.DB) error {
+		txn := db.NewTransaction(false)
+		defer txn.Discard()
+		fn(txn)
+		return nil
+	})
+}
+
+// Put stores values, if it can. A nil value erases its key.
 func (x *Index) Put(values map[string][]byte) {
 	if len(values) == 0 {
 		return
@@ -63,10 +86,13 @@ func (x *Index) Put(values map[string][]byte) {
 		batch := db.NewWriteBatch()
 		defer batch.Cancel()
 		for key, value := range values {
-			if len(value) > maxValue {
-				continue
+			var err error
+			if value == nil {
+				err = batch.Delete([]byte(key))
+			} else if len(value) <= maxValue {
+				err = batch.SetEntry(badger.NewEntry([]byte(key), value).WithTTL(lifetime))
 			}
-			if err := batch.SetEntry(badger.NewEntry([]byte(key), value).WithTTL(lifetime)); err != nil {
+			if err != nil {
 				return err
 			}
 		}

@@ -71,7 +71,10 @@ func (s Store) Remove(names ...string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	return s.Sync(names[0])
+	if err := s.Sync(names[0]); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // Sync makes a file durable that another writer may only just have moved into place.

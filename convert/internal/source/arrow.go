@@ -67,11 +67,11 @@ func withArrow(path string, fn func(r arrowReader, m *mmap.File, done func(batch
 func planArrow(f File) ([]Segment, error) {
 	segment := Segment{Path: f.Path, Size: f.Size}
 	segment.Read = func(_ context.Context, _ Room, emit Emit) error {
-		return withArrow(f.Path, func(r arrowReader, m *mmap.File, done func(int) float64) error {
+		return withArrow(f.Local, func(r arrowReader, m *mmap.File, done func(int) float64) error {
 			return readArrow(r, m, done, emit)
 		})
 	}
-	err := withArrow(f.Path, func(r arrowReader, _ *mmap.File, _ func(int) float64) error {
+	err := withArrow(f.Local, func(r arrowReader, _ *mmap.File, _ func(int) float64) error {
 		segment.Schema = r.Schema()
 		return nil
 	})

@@ -12,6 +12,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightsrv/flightsrv/internal/files"
 )
 
 // delimited is the syntax of CSV and TSV. encoding/csv will not do: it cannot tell an empty cell
@@ -59,8 +61,8 @@ func (t *textFile) readHeader(ctx context.Context, rest *span) error {
 }
 
 // chooseDelimiter takes the one that is most common in the header, outside quotes.
-func chooseDelimiter(header string, format Format) byte {
-	if format == tsvFormat {
+func chooseDelimiter(header string, format files.Format) byte {
+	if format == files.TSV {
 		return '\t'
 	}
 	var counts [256]int

@@ -108,7 +108,7 @@ func (s *rowGroups) add(index int, group *metadata.RowGroupMetaData) error {
 }
 
 func planParquet(f File) (segments []Segment, err error) {
-	err = withParquet(f.Path, func(p *parquetFile) error {
+	err = withParquet(f.Local, func(p *parquetFile) error {
 		all := []rowGroups{{}}
 		for i := range p.raw.NumRowGroups() {
 			group := p.raw.MetaData().RowGroup(i)
@@ -128,7 +128,7 @@ func planParquet(f File) (segments []Segment, err error) {
 				Path: f.Path, Schema: p.schema, FirstRow: firstRow, Memory: sum(s.held),
 				Size: int64(float64(f.Size) * float64(s.rows) / float64(max(p.raw.NumRows(), 1))),
 				Read: func(ctx context.Context, room Room, emit Emit) error {
-					return withParquet(f.Path, func(p *parquetFile) error { return p.read(ctx, s, room, emit) })
+					return withParquet(f.Local, func(p *parquetFile) error { return p.read(ctx, s, room, emit) })
 				},
 			})
 			firstRow += s.rows

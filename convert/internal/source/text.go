@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/parallel"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -55,7 +56,7 @@ type span struct {
 func openText(ctx context.Context, f File) (*textFile, error) {
 	t := &textFile{File: f, syntax: jsonLines{}}
 	rest, err := wholeText(f)
-	if err == nil && f.Format != jsonFormat {
+	if err == nil && f.Format != files.JSONLines {
 		err = t.readHeader(ctx, &rest)
 	}
 	if err != nil {
@@ -74,7 +75,7 @@ func openText(ctx context.Context, f File) (*textFile, error) {
 }
 
 func wholeText(f File) (span, error) {
-	file, err := os.Open(f.Path)
+	file, err := os.Open(f.Local)
 	if err != nil {
 		return span{}, err
 	}
@@ -92,7 +93,7 @@ func wholeText(f File) (span, error) {
 
 // records calls fn with each record that is not blank, and with what is left of s after it.
 func (t *textFile) records(ctx context.Context, s span, fn func(record []byte, after span) error) error {
-	file, err := os.Open(t.Path)
+	file, err := os.Open(t.Local)
 	if err != nil {
 		return err
 	}
@@ -138,14 +139,14 @@ func badRecordf(format string, args ...any) error { return badRecord{fmt.Errorf(
 
 // planTexts sets the segments of those files that are text. A column's type comes from all the
 // rows of all the files of its format.
-func planTexts(ctx context.Context, files []*textFile, segments [][]Segment, progress func(bytes int64)) error {
+func planTexts(ctx context.Context, texts []*textFile, segments [][]Segment, progress func(bytes int64)) error {
 	type survey struct {
 		file *textFile
 		span span
 		row  guess
 	}
 	var surveys []survey
-	for _, t := range files {
+	for _, t := range texts {
 		for i := 0; t != nil && i < len(t.spans); i++ {
 			surveys = append(surveys, survey{file: t, span: t.spans[i]})
 		}
@@ -154,21 +155,21 @@ func planTexts(ctx context.Context, files []*textFile, segments [][]Segment, pro
 		s := &surveys[i]
 		defer progress(s.span.end - s.span.start)
 		note := s.file.surveyor(&s.row)
-		return Blame(s.file.Path, s.file.records(ctx, s.span, func(record []byte, _ span) error { return note(record) }))
+		return files.Blame(s.file.Path, s.file.records(ctx, s.span, func(record []byte, _ span) error { return note(record) }))
 	})
 	if err != nil {
 		return err
 	}
 
 	cells, objects := &guess{}, &guess{}
-	rows := map[Format]*guess{csvFormat: cells, tsvFormat: cells, jsonFormat: objects}
+	rows := map[files.Format]*guess{files.CSV: cells, files.TSV: cells, files.JSONLines: objects}
 	for _, s := range surveys {
 		rows[s.file.Format].merge(&s.row)
 		if err := objects.checkJSON(nil); err != nil {
-			return Blame(s.file.Path, fmt.Errorf("from line %d on: %w", s.span.line, err))
+			return files.Blame(s.file.Path, fmt.Errorf("from line %d on: %w", s.span.line, err))
 		}
 	}
-	for i, t := range files {
+	for i, t := range texts {
 		if t != nil {
 			segments[i] = t.segments(arrow.NewSchema(t.columns(rows[t.Format]), nil))
 		}

@@ -1,9 +1,8 @@
-package source
+package files
 
 import (
-	"errors"
+	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,11 +13,32 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-// Finder expands files, folders and globs.
+// CacheMarker is the file by which a folder is known to be a cache, and so no part of a source.
+const CacheMarker = "flightsrv.json"
+
+// Finder expands files, folders and globs. Any of its functions may be nil.
 type Finder struct {
 	Allow func(path string) error // asked before a path is looked at
 	Skip  func(dir string) bool   // true for a folder that is never entered
-	Log   *slog.Logger
+	Warn  func(message string)
+}
+
+func (f Finder) allow(path string) error {
+	if f.Allow == nil {
+		return nil
+	}
+	return f.Allow(path)
+}
+
+func (f Finder) skip(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, CacheMarker))
+	return err == nil || (f.Skip != nil && f.Skip(dir))
+}
+
+func (f Finder) warn(format, path string) {
+	if f.Warn != nil {
+		f.Warn(fmt.Sprintf(format, path))
+	}
 }
 
 // Find returns the files that absolute patterns stand for: in the patterns' order, and within a
@@ -41,13 +61,13 @@ func (f Finder) Find(patterns []string) ([]File, error) {
 				return nil, Blame(path, err)
 			}
 			if seen[target] {
-				f.Log.Warn("a file is named twice, and is read once", "path", path)
+				f.warn("%q is named twice, and is read once", path)
 				continue
 			}
 			seen[target] = true
-			file, err := describe(path)
+			file, err := Describe(path, path)
 			if err != nil {
-				return nil, Blame(path, err)
+				return nil, err
 			}
 			files = append(files, file)
 		}
@@ -55,21 +75,18 @@ func (f Finder) Find(patterns []string) ([]File, error) {
 	return files, nil
 }
 
-func describe(path string) (File, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return File{}, err
+// Matches reports whether anything at all has an absolute path, or fits a glob.
+func Matches(pattern string) bool {
+	if _, err := os.Lstat(pattern); err == nil {
+		return true
 	}
-	if !info.Mode().IsRegular() {
-		return File{}, errors.New("it is not a regular file; save it to one first")
-	}
-	format, err := formatOf(path)
-	return File{path, format, info.Size()}, err
+	matches, _ := doublestar.FilepathGlob(pattern, doublestar.WithNoFollow())
+	return len(matches) > 0
 }
 
 func (f Finder) expand(pattern string) ([]string, error) {
 	base, glob := doublestar.SplitPattern(pattern)
-	if err := f.Allow(pattern); err != nil {
+	if err := f.allow(pattern); err != nil {
 		return nil, err
 	}
 	// A file whose name has brackets is not a glob.
@@ -97,12 +114,12 @@ func (f Finder) expand(pattern string) ([]string, error) {
 
 // skipsAny asks about each folder on the way from base to what a glob matched.
 func (f Finder) skipsAny(base, match string) bool {
-	return match != "." && (f.Skip(filepath.Join(base, match)) || f.skipsAny(base, filepath.Dir(match)))
+	return match != "." && (f.skip(filepath.Join(base, match)) || f.skipsAny(base, filepath.Dir(match)))
 }
 
 // walk follows links, so it carries the folders above path to notice a loop.
 func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
-	if err := f.Allow(path); err != nil {
+	if err := f.allow(path); err != nil {
 		return nil, err
 	}
 	info, err := os.Stat(path)
@@ -122,14 +139,14 @@ func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
 	var paths []string
 	for _, entry := range entries {
 		child := filepath.Join(path, entry.Name())
-		if ignored(entry.Name()) || (!entry.Type().IsRegular() && f.Skip(child)) {
+		if ignored(entry.Name()) || (!entry.Type().IsRegular() && f.skip(child)) {
 			if _, isData := extensions[filepath.Ext(child)]; isData {
-				f.Log.Warn("a file is left out because its name starts with . or _", "path", child)
+				f.warn("%q is left out because its name starts with . or _", child)
 			}
 			continue
 		}
 		if entry.IsDir() && strings.Contains(entry.Name(), "=") {
-			f.Log.Warn("a key=value folder's name does not become a column", "path", child)
+			f.warn("the key=value in the name of %q does not become a column", child)
 		}
 		found, err := f.walk(child, append(above, info))
 		if err != nil {

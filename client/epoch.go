@@ -1,0 +1,112 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"google.golang.org/grpc"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// Plan is what a request will give.
+type Plan struct {
+	Request Request // pinned to the dataset's id, with every default spelled out
+	Schema  *arrow.Schema
+	Steps   int64 // batches in each shard
+	Rows    int64 // in all shards together
+}
+
+// Plan checks a request, and tells what it will give. Its Request goes on giving that after the
+// dataset's name has moved, so use it for every epoch of a run.
+func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
+	var info *flight.FlightInfo
+	err = c.persist(ctx, func() (_ bool, err error) {
+		info, err = c.flight.GetFlightInfo(ctx, &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: r.Ticket()})
+		return false, err
+	})
+	if err != nil {
+		return p, err
+	}
+	if r.Shard >= len(info.Endpoint) {
+		return p, fmt.Errorf("the server has no ticket for shard %d; check that it is flightsrv", r.Shard)
+	}
+	var metadata protocol.InfoMetadata
+	p.Schema, err = flight.DeserializeSchema(info.Schema, memory.DefaultAllocator)
+	err = errors.Join(err, json.Unmarshal(info.AppMetadata, &metadata), json.Unmarshal(info.Endpoint[r.Shard].GetTicket().GetTicket(), &p.Request))
+	p.Steps, p.Rows = metadata.Steps, info.TotalRecords
+	return p, err
+}
+
+// Batches ranges over one shard of an epoch. An error is the last thing that it yields.
+//
+// If the connection breaks or the server restarts, it goes on with the next batch, of the same
+// dataset even if the name has moved. Leaving the loop ends the stream.
+func (c *Client) Batches(ctx context.Context, r Request) iter.Seq2[*Batch, error] {
+	return func(yield func(*Batch, error) bool) {
+		s := &shard{client: c, rest: r, yield: yield}
+		if err := c.persist(ctx, func() (bool, error) { return s.read(ctx) }); err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// shard is one range over Batches.
+type shard struct {
+	client *Client
+	rest   Request // asks for the batches that have not been yielded
+	yield  func(*Batch, error) bool
+	bodies bodies
+}
+
+func (s *shard) read(ctx context.Context) (headway bool, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := s.client.flight.DoGet(ctx, &flight.Ticket{Ticket: s.rest.Ticket()}, grpc.ForceCodecV2(newCodec()))
+	if err != nil {
+		return false, err
+	}
+	in := &messages{stream: stream, bodies: &s.bodies}
+	defer in.Release()
+	reader, err := ipc.NewReaderFromMessageReader(in)
+	if err != nil {
+		return false, in.failure(err)
+	}
+	defer reader.Release()
+	s.rest.Dataset, _ = reader.Schema().Metadata().GetValue(protocol.DatasetKey)
+
+	for ctx.Err() == nil && reader.Next() {
+		var metadata protocol.BatchMetadata
+		if err := json.Unmarshal(in.metadata, &metadata); err != nil {
+			return headway, fmt.Errorf("a batch has no step and resume point: %w", err)
+		}
+		batch := &Batch{RecordBatch: reader.RecordBatch(), Step: metadata.Step, Resume: metadata.Resume}
+		batch.Retain()
+		s.rest.Batches, headway = after(s.rest.Batches), true
+		if !s.yield(batch, nil) {
+			return true, nil
+		}
+	}
+	if ctx.Err() != nil {
+		return headway, ctx.Err()
+	}
+	return headway, in.failure(reader.Err())
+}
+
+// after drops the first batch of a selection. Unlike a new resume point, that leaves the others
+// exactly as they were, whatever the stride and the remainder.
+func after(b protocol.Batches) protocol.Batches {
+	b.Start += min(max(b.Stride, 1), math.MaxInt64-b.Start)
+	if b.Count != nil {
+		b.Count = new(*b.Count - 1)
+	}
+	return b
+}

@@ -1,0 +1,94 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// Test for these with errors.Is.
+var (
+	ErrInvalid     = errors.New("invalid request or source")
+	ErrNotFound    = errors.New("no such dataset, source, column or job")
+	ErrUnavailable = errors.New("the server does not answer")
+	ErrType        = errors.New("wrong element type")
+	ErrNull        = errors.New("null value")
+	ErrIndex       = errors.New("index out of range")
+)
+
+// errorf formats an error that matches kind, whose own words it leaves out.
+func errorf(kind error, format string, args ...any) error {
+	return fmt.Errorf("%w%.0w", fmt.Errorf(format, args...), kind)
+}
+
+// Error is a call's failure. Its Message names the cause and the remedy.
+type Error struct {
+	Code    codes.Code
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// GRPCStatus lets status.Code read the error.
+func (e *Error) GRPCStatus() *status.Status { return status.New(e.Code, e.Message) }
+
+// Is matches ErrInvalid, ErrNotFound and ErrUnavailable by the code.
+func (e *Error) Is(target error) bool {
+	switch e.Code {
+	case codes.InvalidArgument:
+		return target == ErrInvalid
+	case codes.NotFound:
+		return target == ErrNotFound
+	default:
+		return e.Code == codes.Unavailable && target == ErrUnavailable
+	}
+}
+
+// translate gives the error of a call its final form. One that arose on this side stays as it is.
+func translate(ctx context.Context, err error) error {
+	fromGRPC, ok := err.(interface{ GRPCStatus() *status.Status })
+	switch deadline, hasDeadline := ctx.Deadline(); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case hasDeadline && !time.Now().Before(deadline): // the server may notice first
+		return context.DeadlineExceeded
+	case ok:
+		return &Error{fromGRPC.GRPCStatus().Code(), fromGRPC.GRPCStatus().Message()}
+	case errors.Is(err, fault.NotFound):
+		return &Error{codes.NotFound, err.Error()}
+	case errors.Is(err, fault.Invalid):
+		return &Error{codes.InvalidArgument, err.Error()}
+	}
+	return err
+}
+
+// persist repeats attempt while the server is away, for up to the client's patience. An attempt
+// that made headway gets that much time anew.
+func (c *Client) persist(ctx context.Context, attempt func() (headway bool, _ error)) error {
+	var since time.Time
+	for pause := time.Duration(0); ; pause = min(2*pause+10*time.Millisecond, 250*time.Millisecond) {
+		headway, err := attempt()
+		if err = translate(ctx, err); !errors.Is(err, ErrUnavailable) {
+			return err
+		}
+		if headway || since.IsZero() {
+			since, pause = time.Now(), 0
+		}
+		if time.Since(since) >= c.patience {
+			return &Error{codes.Unavailable, fmt.Sprintf("the server at %s has not answered for %s (%v); check that it is running", c.uri, c.patience, err)}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/meter"
+	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+const (
+	chunkBytes  = 1 << 20
+	maxRestarts = 3 // so that a job which kills its server is not asked for without end
+)
+
+// WarmOptions steer Warm. The zero value is ready to use.
+type WarmOptions struct {
+	Name         string           // the default comes from the first source
+	OptionalName bool             // a default name that is taken leaves the dataset unnamed, and is no error
+	Shapes       map[string]Shape // of one row, by column
+	DType        string           // the type that all floats are cast to, such as "float32"
+	Pin          bool             // pin the dataset, in place of the one last pinned under its name
+	Preload      bool             // read it into the server's memory, so that the first epoch is a warm one
+	Upload       bool             // the sources are on this machine; send them unless the server has converted them
+
+	// Progress is called with news of the job. While files are hashed and sent, its ID is empty.
+	Progress func(Job)
+	// Warn is told of files that are left out. Neither function is called concurrently.
+	Warn func(message string)
+}
+
+// Warm has the server convert files, folders and globs into one dataset, or find that done. It
+// waits for the job, which goes on if ctx ends first; Cancel ends it.
+func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Description, error) {
+	w := &warming{WarmOptions: o, request: protocol.Delivery{Warm: protocol.Warm{
+		Sources: sources, Name: o.Name, OptionalName: o.OptionalName, Shapes: o.Shapes, DType: o.DType,
+		Pin: o.Pin, Preload: o.Preload, Progress: true,
+	}}}
+	attempt := func() error { return c.act(ctx, protocol.WarmAction, w.request.Warm, w.take) }
+	if o.Upload {
+		if err := w.announce(ctx); err != nil {
+			return Description{}, translate(ctx, err)
+		}
+		attempt = func() error { return w.deliver(ctx, c) }
+	}
+	restarts := 0
+	err := c.persist(ctx, func() (bool, error) {
+		w.answered = false
+		err := attempt()
+		if w.answered {
+			restarts++
+		}
+		return w.answered && restarts <= maxRestarts, err
+	})
+	return w.result, err
+}
+
+// warming is one call of Warm.
+type warming struct {
+	WarmOptions
+	request  protocol.Delivery
+	size     int64        // of the files to deliver
+	send     func() error // sends their bytes
+	answered bool
+	warned   int
+	result   Description
+}
+
+func (w *warming) take(data []byte) error {
+	var update protocol.Update
+	if err := json.Unmarshal(data, &update); err != nil {
+		return err
+	}
+	switch w.answered = true; {
+	case update.Send && w.send != nil:
+		return w.send()
+	case update.Job == nil:
+		return json.Unmarshal(data, &w.result)
+	}
+	for ; w.Warn != nil && w.warned < len(update.Job.Warnings); w.warned++ {
+		w.Warn(update.Job.Warnings[w.warned])
+	}
+	if w.Progress != nil {
+		w.Progress(*update.Job)
+	}
+	return nil
+}
+
+func (w *warming) stage(stage protocol.Stage) *meter.Meter {
+	return meter.Start(func(p protocol.Progress) {
+		if w.Progress != nil {
+			w.Progress(Job{State: protocol.Running, Sources: w.request.Sources, Name: w.Name, Progress: p})
+		}
+	}, stage, w.size)
+}
+
+// announce finds and hashes the files, so that the server can tell whether it needs them.
+func (w *warming) announce(ctx context.Context) error {
+	r := &w.request
+	r.Host, _ = os.Hostname() // it only labels the sources
+	var err error
+	if r.Sources, err = files.Absolute(r.Sources, ""); err != nil {
+		return err
+	}
+	found, err := files.Finder{Warn: w.Warn}.Find(r.Sources)
+	if err != nil {
+		return err
+	}
+	for _, f := range found {
+		r.Files, w.size = append(r.Files, protocol.File{Path: f.Path, Format: string(f.Format), Size: f.Size}), w.size+f.Size
+	}
+	hashing := w.stage(protocol.Hashing)
+	return parallel.Each(ctx, len(found), func(ctx context.Context, i int) (err error) {
+		r.Files[i].SHA256, err = files.Hash(ctx, found[i].Path, hashing.AddBytes)
+		return files.Blame(found[i].Path, err)
+	})
+}
+
+func (w *warming) deliver(ctx context.Context, c *Client) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	command, err := json.Marshal(w.request)
+	if err != nil {
+		return err
+	}
+	stream, err := c.flight.DoExchange(ctx)
+	if err != nil {
+		return err
+	}
+	w.send = func() error { return unlessEnded(w.sendFiles(stream)) }
+	err = stream.Send(&flight.FlightData{FlightDescriptor: &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: command}})
+	if err := unlessEnded(err); err != nil {
+		return err
+	}
+	return drain(stream.Recv, func(m *flight.FlightData) error { return w.take(m.AppMetadata) })
+}
+
+// unlessEnded drops the error by which Send says that the server has ended the call: Recv tells why.
+func unlessEnded(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func (w *warming) sendFiles(stream flight.FlightService_DoExchangeClient) error {
+	uploading := w.stage(protocol.Uploading)
+	for _, f := range w.request.Files {
+		err := eachChunk(f, func(chunk []byte) error {
+			defer uploading.AddBytes(int64(len(chunk)))
+			return stream.Send(&flight.FlightData{AppMetadata: chunk})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return stream.CloseSend()
+}
+
+func eachChunk(f protocol.File, take func([]byte) error) error {
+	file, err := os.Open(f.Path)
+	if err != nil {
+		return files.Blame(f.Path, err)
+	}
+	defer file.Close()
+	buffer := make([]byte, min(f.Size, chunkBytes))
+	for left := f.Size; left > 0; left -= chunkBytes {
+		chunk := buffer[:min(left, chunkBytes)]
+		if _, err := io.ReadFull(file, chunk); err != nil {
+			return fmt.Errorf("source %q changed while it was being read (%s); try again once it is written", f.Path, err.Error())
+		}
+		if err := take(chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}

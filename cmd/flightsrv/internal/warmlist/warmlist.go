@@ -1,0 +1,161 @@
+// Package warmlist reads the YAML list of datasets that warm -f takes.
+package warmlist
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// Entry is one dataset of a list.
+type Entry struct {
+	Sources []string
+	Options client.WarmOptions
+	Err     error // why it cannot be warmed; the other fields hold what could be read
+}
+
+// Parse reads a list, which may stand under the key "datasets". A fault in an entry is that entry's alone.
+func Parse(data []byte) ([]Entry, error) {
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errors.New("it is empty; list the datasets, as flightsrv warm --help shows")
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; put quotes around a glob that starts with *, and indent with spaces", err)
+	}
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].ShortTag() != "!!null") {
+		return nil, errors.New("it holds more than one YAML document; join them into one list")
+	}
+	list := document.Content[0]
+	if list.Kind == yaml.MappingNode {
+		if err := readKeys(list, keys{"datasets": func(n *yaml.Node) error { list = n; return nil }}, nil); err != nil {
+			return nil, err
+		}
+	}
+	if list.Kind != yaml.SequenceNode {
+		return nil, faultAt(list, "expected a list of datasets, each starting with -, as flightsrv warm --help shows")
+	}
+
+	entries, named := make([]Entry, len(list.Content)), make(map[string]int)
+	for i, node := range list.Content {
+		e := &entries[i]
+		if e.Err = e.read(node); e.Options.Name == "" {
+			continue
+		}
+		if line, taken := named[e.Options.Name]; taken {
+			e.Err = cmp.Or(e.Err, faultAt(node, "the entry on line %d has this name too; give each its own", line))
+		} else {
+			named[e.Options.Name] = node.Line
+		}
+	}
+	return entries, nil
+}
+
+func (e *Entry) read(node *yaml.Node) error {
+	o := &e.Options
+	options := keys{"shapes": e.readShapes, "dtype": into(&o.DType, "a dtype such as float32")}
+	err := readKeys(node, keys{
+		"name":    into(&o.Name, "text"),
+		"sources": e.readSources,
+		"options": func(n *yaml.Node) error { return readKeys(n, options, nil) },
+		"pin":     into(&o.Pin, "true or false"),
+		"preload": into(&o.Preload, "true or false"),
+		"upload":  into(&o.Upload, "true or false"),
+	}, options)
+	if err == nil && len(e.Sources) == 0 {
+		return faultAt(node, `the entry has no "sources"; name a file, a folder or a glob`)
+	}
+	return err
+}
+
+func (e *Entry) readSources(node *yaml.Node) error {
+	sources, err := scalars(node, "a path, or a list of them")
+	e.Sources = sources
+	return err
+}
+
+// readShapes takes a shape as a list, or as the text that --shape does.
+func (e *Entry) readShapes(node *yaml.Node) error {
+	var shapes map[string]yaml.Node
+	if err := into(&shapes, "shapes by column, as in {pixels: [28, 28]}")(node); err != nil {
+		return err
+	}
+	e.Options.Shapes = make(map[string]protocol.Shape)
+	for _, column := range slices.Sorted(maps.Keys(shapes)) {
+		value := shapes[column]
+		dims, err := scalars(&value, "a shape, as in [28, 28] or [null, 5]")
+		if err != nil {
+			return err
+		}
+		if e.Options.Shapes[column], err = protocol.ParseShape(strings.Join(dims, ",")); err != nil {
+			return faultAt(&value, "%w", err)
+		}
+	}
+	return nil
+}
+
+// scalars reads one value or a list of them, as they were typed.
+func scalars(node *yaml.Node, expected string) (values []string, _ error) {
+	items := []*yaml.Node{node}
+	if node = resolve(node); node.Kind == yaml.SequenceNode {
+		items = node.Content
+	}
+	for _, item := range items {
+		if item = resolve(item); item.Kind != yaml.ScalarNode || item.Value == "" {
+			return nil, faultAt(item, "expected %s", expected)
+		}
+		values = append(values, item.Value)
+	}
+	return values, nil
+}
+
+func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
+
+// keys holds the reader of each key that a mapping may have.
+type keys map[string]func(value *yaml.Node) error
+
+// readKeys reads every key that it can, and returns the first fault. It tells where a key of
+// options belongs.
+func readKeys(node *yaml.Node, readers, options keys) (first error) {
+	known := slices.Sorted(maps.Keys(readers))
+	var values map[string]yaml.Node
+	if err := into(&values, "keys such as "+strings.Join(known, ", ")+", each once")(node); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		value := values[key]
+		switch {
+		case readers[key] != nil:
+			first = cmp.Or(first, readers[key](&value))
+		case options[key] != nil:
+			first = cmp.Or(first, faultAt(&value, `%q belongs under "options"`, key))
+		default:
+			first = cmp.Or(first, faultAt(&value, "unknown key %q; %s", key, suggest.Among(key, "keys", known)))
+		}
+	}
+	return first
+}
+
+func into(target any, expected string) func(*yaml.Node) error {
+	return func(node *yaml.Node) error {
+		if node.Decode(target) != nil {
+			return faultAt(node, "expected %s", expected)
+		}
+		return nil
+	}
+}
+
+func faultAt(node *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("line %d: %w", node.Line, fmt.Errorf(format, args...))
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flightsrv/flightsrv/client"
+)
+
+func (a *app) pinCommand() *cobra.Command {
+	return a.withClient(&cobra.Command{
+		Use:               "pin DATASET",
+		Short:             "Keep a dataset, even if it loses its names",
+		Example:           "  flightsrv pin digits",
+		Args:              takes(1, 1, "one DATASET"),
+		ValidArgsFunction: a.completeDataset,
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		d, err := c.Pin(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.printLine(d, "dataset "+d.ID[:shortID]+" is pinned")
+	})
+}
+
+func (a *app) unpinCommand() *cobra.Command {
+	return a.withClient(&cobra.Command{
+		Use:               "unpin DATASET",
+		Short:             "Drop a dataset's pins",
+		Long:              "Drop a dataset's pins. If rm was waiting for that, the dataset is deleted.",
+		Example:           "  flightsrv unpin digits",
+		Args:              takes(1, 1, "one DATASET"),
+		ValidArgsFunction: a.completeDataset,
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		r, err := c.Unpin(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		text := "dataset " + r.ID[:shortID] + " is unpinned"
+		if r.Deleted {
+			text += ", and deleted"
+		}
+		return a.printLine(r, text)
+	})
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/machine"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+type versions struct {
+	protocol.Version
+	Server *protocol.Version `json:"server,omitzero"`
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	command := a.withClient(&cobra.Command{
+		Use:     "version",
+		Short:   "Print this program's version, and the server's",
+		Example: "  flightsrv version --server grpc://127.0.0.1:8815",
+		Args:    takes(0, 0, "no arguments"),
+	}, func(ctx context.Context, c *client.Client, _ []string) error {
+		theirs, err := c.Version(ctx)
+		if err != nil {
+			return err
+		}
+		return a.printLine(versions{machine.Version(), &theirs}, versionText("flightsrv", machine.Version())+"\n"+versionText("server", theirs))
+	})
+	withServer := command.RunE
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if _ = a.place.settle(command); a.place.server != "" {
+			return withServer(command, args)
+		}
+		// It needs no cache, and is what one asks when a cache is refused as too new.
+		return a.printLine(machine.Version(), versionText("flightsrv", machine.Version()))
+	}
+	return command
+}
+
+func versionText(whose string, v protocol.Version) string {
+	commit := ""
+	if v.Commit != "" {
+		commit = fmt.Sprintf("commit %.12s, ", v.Commit)
+	}
+	return inert(fmt.Sprintf("%s %s (%scache format %d, %s, %s)", whose, v.Version, commit, v.CacheFormat, v.Go, v.Platform))
+}

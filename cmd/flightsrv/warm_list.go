@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"unicode/utf8"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/warmlist"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// outcome is what became of one entry of a list.
+type outcome struct {
+	Name    string                `json:"name"`
+	Sources []string              `json:"sources"`
+	Status  string                `json:"status"` // converted, cached or failed
+	Dataset *protocol.Description `json:"dataset,omitzero"`
+	Error   string                `json:"error,omitzero"`
+}
+
+// warmList reports the entries in the list's order, each as soon as those before it have ended.
+func (a *app) warmList(ctx context.Context, c *client.Client, path string, all client.WarmOptions, parallel int) error {
+	entries, err := readList(path)
+	if err != nil {
+		return err
+	}
+	screen, width := newDisplay(a.stderr), 0
+	labels, ended := make([]string, len(entries)), make([]chan outcome, len(entries))
+	for i, e := range entries {
+		if labels[i] = subject(e.Options.Name, e.Sources); labels[i] == "" {
+			labels[i] = fmt.Sprint("entry ", i+1)
+		}
+		width, ended[i] = max(width, utf8.RuneCountInString(labels[i])), make(chan outcome, 1)
+	}
+	go func() {
+		var group errgroup.Group
+		group.SetLimit(parallel)
+		for i, e := range entries {
+			group.Go(func() error {
+				ended[i] <- a.warmEntry(ctx, c, filepath.Dir(path), e, all, screen.newGauge(labels[i]+": "))
+				return nil
+			})
+		}
+	}()
+
+	outcomes, tally := make([]outcome, len(entries)), make(map[string]int)
+	for i := range entries {
+		o := <-ended[i]
+		if outcomes[i] = o; !a.asJSON && ctx.Err() == nil {
+			screen.interject(func() { fmt.Fprintf(a.stdout, "%-9s  %-*s  %s\n", o.Status, width, labels[i], o.detail()) })
+		}
+		tally[o.Status]++
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	err = a.printLine(outcomes, fmt.Sprintf("%d converted, %d cached, %d failed", tally["converted"], tally["cached"], tally["failed"]))
+	if err == nil && tally["failed"] > 0 {
+		return fmt.Errorf("%d of %s failed", tally["failed"], count(len(entries), "dataset"))
+	}
+	return err
+}
+
+func readList(path string) ([]warmlist.Entry, error) {
+	read := os.ReadFile
+	if path == "-" {
+		read = func(string) ([]byte, error) { return io.ReadAll(os.Stdin) }
+	}
+	data, err := read(path)
+	if err != nil {
+		return nil, fmt.Errorf("the list cannot be read: %w", err)
+	}
+	entries, err := warmlist.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("list %q: %w", path, err)
+	}
+	return entries, nil
+}
+
+// warmEntry turns on for the entry what the command's flags turn on for all.
+func (a *app) warmEntry(ctx context.Context, c *client.Client, base string, e warmlist.Entry, all client.WarmOptions, g *gauge) outcome {
+	result, o := outcome{Name: e.Options.Name, Sources: append([]string{}, e.Sources...), Status: "failed"}, e.Options
+	if e.Err != nil {
+		g.close()
+		result.Error = e.Err.Error()
+		return result
+	}
+	o.Pin, o.Preload, o.Upload, o.OptionalName = o.Pin || all.Pin, o.Preload || all.Preload, o.Upload || all.Upload, all.OptionalName
+	d, err := a.warmFrom(ctx, c, base, e.Sources, o, g)
+	if err != nil {
+		result.Error = err.Error()
+		return result
+	}
+	if result.Name, result.Dataset, result.Status = d.Name, &d, "converted"; d.Cached {
+		result.Status = "cached"
+	}
+	return result
+}
+
+func (o outcome) detail() string {
+	if d := o.Dataset; d != nil {
+		return fmt.Sprintf("%s, %s, %s%s", d.ID[:shortID], count(d.Rows, "row"), size(d.Bytes), pinNote(*d))
+	}
+	return oneLine(o.Error)
+}

@@ -1,0 +1,85 @@
+package convert
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+var errWithdrawn = fault.NotFound.Errorf("the dataset was removed just as it was found in the cache; send the files again")
+
+// Delivery is files that a client has. They convert to the key and the id that they would have here.
+type Delivery struct {
+	converter *Converter
+	draft     *cache.Draft
+	in        input
+}
+
+// Expect starts a delivery. The caller must Discard it, converted or not.
+func (c *Converter) Expect(announced protocol.Delivery) (*Delivery, error) {
+	if len(announced.Sources) == 0 || len(announced.Files) == 0 {
+		return nil, fault.Invalid.Errorf(`"sources" or "files" is empty; list the sources, and the files that they stand for`)
+	}
+	in := input{sources: announced.Sources, host: announced.Host, uploaded: true}
+	for _, f := range announced.Files {
+		if f.Path == "" || f.Size < 0 {
+			return nil, fault.Invalid.Errorf(`the file %.200q is announced with %d bytes; give each a "path" and its "size"`, f.Path, f.Size)
+		}
+		in.files = append(in.files, files.File{Path: f.Path, Format: files.Format(f.Format), Size: f.Size})
+		in.digests = append(in.digests, f.SHA256)
+	}
+	return &Delivery{c, c.cache.NewDraft(), in}, nil
+}
+
+// Needed reports whether a conversion with these options needs the files' bytes. It fails if
+// that conversion is sure to, so that nothing is sent in vain.
+func (d *Delivery) Needed(o Options) (bool, error) {
+	if err := o.Check(); err != nil {
+		return false, err
+	}
+	found := d.converter.cache.Lookup(d.in.key(o))
+	_, err := d.converter.newClaim(o, &d.in, found)
+	return found == nil, err
+}
+
+// Receive stages the files, whose bytes r gives one after another, and checks their hashes.
+// So a wrong announcement never gets a key recorded.
+func (d *Delivery) Receive(r io.Reader) error {
+	buffer := make([]byte, 256<<10)
+	for i, announced := range d.in.files {
+		staged, err := d.draft.CreateScratch()
+		if err != nil {
+			return err
+		}
+		digest := sha256.New()
+		n, err := io.CopyBuffer(io.MultiWriter(staged, digest), io.LimitReader(r, announced.Size), buffer)
+		switch err = errors.Join(err, staged.Close()); {
+		case err != nil:
+			return err
+		case n < announced.Size:
+			return fault.Invalid.Errorf("source %q: %d of its %d bytes arrived, so nothing was published", announced.Path, n, announced.Size)
+		case hex.EncodeToString(digest.Sum(nil)) != d.in.digests[i]:
+			return fault.Invalid.Errorf("source %q does not have the hash that was announced; try again once it is written", announced.Path)
+		}
+		if d.in.files[i], err = files.Describe(announced.Path, staged.Name()); err != nil {
+			return err
+		}
+	}
+	d.in.confirm = func() error { return nil } // nothing else writes the copies
+	return nil
+}
+
+// Convert does what Files would.
+func (d *Delivery) Convert(ctx context.Context, o Options) (protocol.Description, error) {
+	return d.converter.warm(ctx, &d.in, o)
+}
+
+// Discard removes the staged files.
+func (d *Delivery) Discard() { d.draft.Discard() }

@@ -1,0 +1,170 @@
+package flight
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/job"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+const (
+	defaultJobs = 20
+	longestPoll = 5 * time.Second // so that a quiet job neither trips a proxy's timeout nor holds up a drain
+	recordPoll  = 500 * time.Millisecond
+)
+
+func (s *service) listJobs(_ context.Context, q protocol.JobQuery, _ reply) (any, error) {
+	if q.Job != "" {
+		status, _, err := s.findJob(q.Job)
+		return []protocol.Job{status}, err
+	}
+	if q.Limit < 0 {
+		return nil, fault.Invalid.Errorf(`jobs action: "limit" is %d; it must be at least 1`, q.Limit)
+	}
+	return s.jobs.List("", cmp.Or(q.Limit, defaultJobs)), nil
+}
+
+// findJob takes an id or a unique prefix of one. The task is nil if only the index knows the job.
+func (s *service) findJob(id string) (status protocol.Job, _ *job.Task, _ error) {
+	if t := s.jobs.Find(id); t != nil {
+		return t.Status(), t, nil
+	}
+	if id == "" {
+		return status, nil, fault.Invalid.Errorf(`"job" is missing; give a job's id`)
+	}
+	switch found := s.jobs.List(id, 2); len(found) {
+	case 0:
+		return status, nil, fault.NotFound.Errorf("no job has the id %.60q; flightsrv jobs shows the recent ones", id)
+	case 1:
+		return found[0], s.jobs.Find(found[0].ID), nil
+	}
+	return status, nil, fault.Invalid.Errorf("several jobs have ids that start with %q; give more of the id", id)
+}
+
+// cancel returns once the job has cleared away its files. One that has ended stays as it is.
+func (s *service) cancel(ctx context.Context, target protocol.JobTarget, _ reply) (any, error) {
+	return s.cancelJob(ctx, target.Job)
+}
+
+func (s *service) cancelJob(ctx context.Context, id string) (protocol.Job, error) {
+	status, t, err := s.findJob(id)
+	if err != nil || status.State != protocol.Running {
+		return status, err
+	}
+	if t == nil {
+		return status, fault.Invalid.Errorf("job %s runs in another process; cancel it through the server that runs it, with --server", status.ID)
+	}
+	t.Cancel()
+	_, _ = t.Result(ctx) // the status tells
+	return t.Status(), ctx.Err()
+}
+
+func (s *service) cancelFlightInfo(ctx context.Context, body []byte, _ reply) (any, error) {
+	var request flight.CancelFlightInfoRequest
+	var metadata protocol.InfoMetadata
+	if proto.Unmarshal(body, &request) != nil || json.Unmarshal(request.GetInfo().GetAppMetadata(), &metadata) != nil {
+		return nil, fault.Invalid.Errorf("the body is not a CancelFlightInfoRequest with a FlightInfo of this server")
+	}
+	result := &flight.CancelFlightInfoResult{Status: flight.CancelStatusNotCancellable}
+	if metadata.Job != nil {
+		status, err := s.cancelJob(ctx, metadata.Job.ID)
+		if err != nil {
+			return nil, err
+		} else if status.State == protocol.Canceled {
+			result.Status = flight.CancelStatusCancelled
+		}
+	}
+	return proto.Marshal(result)
+}
+
+// PollFlightInfo starts a job or follows one. Any other descriptor is complete at once.
+func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.PollInfo, error) {
+	var keys map[string]json.RawMessage
+	_ = json.Unmarshal(d.GetCmd(), &keys) // GetFlightInfo says what is wrong
+	switch {
+	case keys["sources"] != nil:
+		var w protocol.Warm
+		if err := protocol.Decode(d.Cmd, &w); err != nil {
+			return nil, invalid("warm command", err)
+		}
+		t := s.startFiles(w)
+		status, err := t.Next(ctx, protocol.Job{})
+		if err != nil {
+			return nil, err
+		}
+		return s.pollInfo(ctx, d, status, t)
+	case keys["job"] != nil:
+		var target protocol.JobTarget
+		if err := protocol.Decode(d.Cmd, &target); err != nil {
+			return nil, invalid("poll command", err)
+		}
+		status, t, err := s.findJob(target.Job)
+		if err == nil && target.Wait && status.State == protocol.Running {
+			status, err = s.awaitNews(ctx, status, t)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return s.pollInfo(ctx, d, status, t)
+	}
+	info, err := s.GetFlightInfo(ctx, d)
+	return &flight.PollInfo{Info: info, Progress: new(1.0)}, err
+}
+
+func (s *service) awaitNews(ctx context.Context, seen protocol.Job, t *job.Task) (status protocol.Job, err error) {
+	if t == nil { // another process runs it, and keeps its record fresh
+		time.Sleep(recordPoll)
+		status, _, err = s.findJob(seen.ID)
+		return status, err
+	}
+	wait, cancel := context.WithTimeout(ctx, longestPoll)
+	defer cancel()
+	if status, err = t.Next(wait, seen); errors.Is(err, context.DeadlineExceeded) {
+		return seen, ctx.Err()
+	}
+	return status, err
+}
+
+func (s *service) pollInfo(ctx context.Context, d *flight.FlightDescriptor, status protocol.Job, t *job.Task) (*flight.PollInfo, error) {
+	switch status.State {
+	case protocol.Done:
+		plan, err := s.loader.Plan(storedOrder(status.Dataset))
+		if err != nil {
+			return nil, err
+		}
+		info, err := flightInfo(pathOf(status.Dataset), plan, &status)
+		return &flight.PollInfo{Info: info, Progress: new(1.0)}, err
+	case protocol.Running:
+		next := protocol.JobTarget{Job: status.ID, Wait: true}
+		if t != nil {
+			next.Job = t.Handle()
+		}
+		return running(d, status, next)
+	}
+	if t != nil {
+		_, err := t.Result(ctx)
+		return nil, err
+	}
+	return nil, fault.Canceled.Errorf("job %s is %s: %s", status.ID, status.State, status.Error)
+}
+
+func running(d *flight.FlightDescriptor, status protocol.Job, next protocol.JobTarget) (*flight.PollInfo, error) {
+	metadata, err := json.Marshal(protocol.InfoMetadata{Job: &status})
+	command, commandErr := json.Marshal(next)
+	info := &flight.PollInfo{
+		Info:             &flight.FlightInfo{FlightDescriptor: d, TotalRecords: -1, TotalBytes: -1, AppMetadata: metadata},
+		FlightDescriptor: &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: command},
+	}
+	if p := status.Progress; p.Total > 0 {
+		info.Progress = new(float64(p.Done) / float64(p.Total))
+	}
+	return info, errors.Join(err, commandErr)
+}

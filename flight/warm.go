@@ -1,0 +1,144 @@
+package flight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/dustin/go-humanize"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/job"
+	"github.com/flightsrv/flightsrv/internal/machine"
+	"github.com/flightsrv/flightsrv/internal/meter"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+type conversion func(context.Context, convert.Options) (protocol.Description, error)
+
+func warmOptions(w protocol.Warm) convert.Options {
+	return convert.Options{Name: w.Name, OptionalName: w.OptionalName, Shapes: w.Shapes, DType: w.DType}
+}
+
+func (s *service) warm(ctx context.Context, w protocol.Warm, early reply) (any, error) {
+	return follow(ctx, s.startFiles(w), w.Progress, early)
+}
+
+// startFiles starts a job on files that are here.
+func (s *service) startFiles(w protocol.Warm) *job.Task {
+	return s.start(w, func(ctx context.Context, o convert.Options) (protocol.Description, error) {
+		if !s.private {
+			o.Roots = &s.Roots
+		}
+		return s.converter.Files(ctx, w.Sources, o)
+	})
+}
+
+func (s *service) start(w protocol.Warm, run conversion) *job.Task {
+	return s.jobs.Start(w.Sources, w.Name, func(ctx context.Context, t *job.Task) (protocol.Description, error) {
+		o := warmOptions(w)
+		o.Progress, o.Warn, o.Turn = t.Report, t.Warn, t.Turn
+		d, err := run(ctx, o)
+		if err != nil {
+			return d, err
+		}
+		t.EndTurns(nil) // the rest is this request's alone
+		if w.Pin {
+			err = s.pinWarmed(&d)
+		}
+		if w.Preload && err == nil {
+			err = s.preload(ctx, d, t)
+		}
+		return d, err
+	})
+}
+
+func (s *service) pinWarmed(d *protocol.Description) error {
+	if d.Pinned = true; d.Name == "" {
+		return s.Cache.Pin(cache.ID(d.ID))
+	}
+	defer s.loader.UnmapDeleted()
+	return s.Cache.PinUnder(d.Name, cache.ID(d.ID))
+}
+
+func (s *service) preload(ctx context.Context, d protocol.Description, t *job.Task) error {
+	if ram := machine.RAM(); d.Bytes > ram {
+		t.Warn(fmt.Sprintf("the dataset's %s cannot all stay in %s of RAM", humanize.IBytes(uint64(d.Bytes)), humanize.IBytes(uint64(ram))))
+	}
+	return s.loader.Preload(ctx, d.ID, meter.Start(t.Report, protocol.Preloading, d.Bytes).AddBytes)
+}
+
+// follow returns a task's description. If the caller leaves first, the task goes on.
+func follow(ctx context.Context, t *job.Task, progress bool, send reply) (_ protocol.Description, err error) {
+	for status := (protocol.Job{State: protocol.Running}); progress && status.State == protocol.Running; {
+		if status, err = t.Next(ctx, status); err == nil {
+			err = send(protocol.Update{Job: &status})
+		}
+		if err != nil {
+			return protocol.Description{}, err
+		}
+	}
+	return t.Result(ctx)
+}
+
+// DoExchange warms files that the client sends. Their job starts once they have all arrived.
+func (s *service) DoExchange(stream flight.FlightService_DoExchangeServer) error {
+	first, err := stream.Recv()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if first.GetFlightDescriptor().GetType() != flight.DescriptorCMD {
+		return fault.Invalid.Errorf("DoExchange takes a JSON command that announces files; to upload rows, use DoPut")
+	}
+	var command protocol.Delivery
+	if err := protocol.Decode(first.FlightDescriptor.Cmd, &command); err != nil {
+		return invalid("delivery command", err)
+	}
+	delivery, err := s.converter.Expect(command)
+	if err != nil {
+		return err
+	}
+	send := replyBy(func(body []byte) error { return stream.Send(&flight.FlightData{AppMetadata: body}) })
+	needed, err := delivery.Needed(warmOptions(command.Warm))
+	if needed && err == nil {
+		if err = send(protocol.Update{Send: true}); err == nil {
+			err = delivery.Receive(&metadataReader{stream, first.AppMetadata})
+		}
+	}
+	if err != nil {
+		delivery.Discard()
+		return err
+	}
+	task := s.start(command.Warm, func(ctx context.Context, o convert.Options) (protocol.Description, error) {
+		defer delivery.Discard()
+		return delivery.Convert(ctx, o)
+	})
+	description, err := follow(stream.Context(), task, command.Progress, send)
+	if err != nil {
+		return err
+	}
+	return send(description)
+}
+
+// metadataReader joins the metadata of a stream's messages, which is where pyarrow can put plain bytes.
+type metadataReader struct {
+	stream flight.DataStreamReader
+	rest   []byte
+}
+
+func (r *metadataReader) Read(p []byte) (int, error) {
+	for len(r.rest) == 0 {
+		data, err := r.stream.Recv()
+		if err != nil {
+			return 0, err
+		}
+		r.rest = data.AppMetadata
+	}
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}

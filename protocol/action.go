@@ -1,0 +1,58 @@
+package protocol
+
+// The types of DoAction, each with its body and its result.
+const (
+	WarmAction    = "warm"    // Warm; a Description, after Updates if it asks for progress
+	InspectAction = "inspect" // Target; a Description
+	LookupAction  = "lookup"  // Upload; a Description
+	RemoveAction  = "rm"      // Target; a Removal
+	PinAction     = "pin"     // Target; a Description
+	UnpinAction   = "unpin"   // Target; a Removal
+	ListAction    = "ls"      // no body; a list of Descriptions
+	JobsAction    = "jobs"    // JobQuery; a list of Jobs
+	CancelAction  = "cancel"  // JobTarget; a Job
+	VersionAction = "version" // no body; a Version
+)
+
+// Target is the body of an action on one dataset.
+type Target struct {
+	Dataset string `json:"dataset"`
+}
+
+// Removal tells what became of a dataset that lost a name or a pin. After rm, one that is neither
+// deleted nor kept by a name or a pin is held by a stream, and goes when the last one ends.
+type Removal struct {
+	ID      string   `json:"id"`
+	Name    string   `json:"name"` // the name that was dropped, if any
+	Deleted bool     `json:"deleted"`
+	KeptBy  []string `json:"kept_by,omitzero"` // the names that still point at the dataset
+	Pinned  bool     `json:"pinned,omitzero"`
+}
+
+// Upload is the command of a DoPut. The upload is published only if Rows matches what arrived,
+// or if Rows is nil and the metadata of the last message is a Commit.
+//
+// It is also the body of the lookup action, which stands in for an upload that has been done
+// before with the same Fingerprint, Shapes and DType.
+type Upload struct {
+	Name   string           `json:"name,omitzero"`
+	Shapes map[string]Shape `json:"shapes,omitzero"`
+	DType  string           `json:"dtype,omitzero"`
+	Rows   *int64           `json:"rows,omitzero"`
+
+	Fingerprint string `json:"fingerprint,omitzero"` // the client's hash of all that it sends
+}
+
+// Commit is the metadata that marks an upload as complete.
+type Commit struct {
+	Commit bool `json:"commit"`
+}
+
+// Version identifies a build of flightsrv.
+type Version struct {
+	Version     string `json:"version"`
+	Commit      string `json:"commit,omitzero"`
+	CacheFormat int    `json:"cache_format"` // the one that it writes, and the newest that it reads
+	Go          string `json:"go"`
+	Platform    string `json:"platform"`
+}
