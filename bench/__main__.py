@@ -1,4 +1,4 @@
-"""Times shuffled epochs to a stock pyarrow client and to make_reader, and conversion within a memory budget."""
+"""Times shuffled epochs to pyarrow, make_reader and the Go client, and conversion within a memory budget."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ from statistics import median
 
 import pyarrow.flight as flight
 
-from bench import reader
+from bench import go_client, reader
 from bench.servers import BINARY, connect
 from bench.workloads import DATA, WORKLOADS, Workload
 
@@ -69,7 +69,7 @@ def measure(workload: Workload, rounds: int) -> None:
     print(f"  1st against later   {median(first) / median(later):.2f}x  (target 0.5)", flush=True)
 
 
-PARTS = {"server": measure, "reader": reader.measure}
+PARTS = {"server": measure, "reader": reader.measure, "go": go_client.measure}
 
 
 def main() -> None:

@@ -48,6 +48,9 @@ type (
 // Dynamic marks a dimension on which rows differ.
 const Dynamic = protocol.Dynamic
 
+// readAhead is how many bytes of a stream arrive while its reader is busy.
+const readAhead = 8 << 20
+
 // Client calls one server. It is safe for concurrent use.
 type Client struct {
 	uri      string
@@ -87,13 +90,16 @@ func Connect(ctx context.Context, uri string, options ...Option) (*Client, error
 	dial = append(dial,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+		grpc.WithReadBufferSize(256<<10),
+		grpc.WithStaticStreamWindowSize(readAhead),
+		grpc.WithStaticConnWindowSize(8*readAhead),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: min(max(s.patience, 2*time.Second), 20*time.Second),
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 15 * time.Second}), // for a host that vanishes
 	)
-	conn, err := grpc.NewClient("passthrough:///"+target, append(append(dial, receiving()...), s.dial...)...)
+	conn, err := grpc.NewClient("passthrough:///"+target, append(dial, s.dial...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -15,11 +15,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// receiving tunes a connection for streams of large messages.
-func receiving() []grpc.DialOption {
-	return []grpc.DialOption{}
-}
-
 // The numbers of FlightData's fields.
 const (
 	dataHeaderField  = 2

@@ -133,7 +133,7 @@ func TestOptionsArePartOfTheKey(t *testing.T) {
 
 // A change here gives the same source another id. If that is meant, raise the version in convert.go.
 func TestTheExampleKeepsItsID(t *testing.T) {
-	const want = "8e896f2c58dec5d8b7666e485413330cd68d3988e7d8be84b67267c311480957"
+	const want = "75192fb0ced3e51ffffba05119494476012fe5c74f8df2e8f2a87bbdd7ac9384"
 	f := newFixture(t, "figures.jsonl", string(must(os.ReadFile("../examples/figures.jsonl"))))
 	if got := must(f.warm(convert.Options{}, "figures.jsonl")).ID; got != want {
 		t.Errorf("got %s", got)

@@ -23,8 +23,9 @@ def warm(cache, *args, **options):
 
 
 def snapshot(cache):
-    """Returns every file of a cache with its contents."""
-    return {path: path.read_bytes() for path in Path(cache).rglob("*") if path.is_file()}
+    """Returns every file of a cache with its contents, except the index, where a server lists even failed jobs."""
+    files = [path for path in Path(cache).rglob("*") if path.is_file() and path.parent.name != "index"]
+    return {path: path.read_bytes() for path in files}
 
 
 def write_stream(table, path):

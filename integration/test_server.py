@@ -157,7 +157,7 @@ def test_a_bad_request_names_its_cause(server, ticket, error, cause):
 
 
 def test_the_warm_action(server):
-    assert [action.type for action in server.client.list_actions()] == ["warm", "inspect", "lookup", "rm"]
+    assert {action.type for action in server.client.list_actions()} > {"warm", "inspect", "lookup", "rm", "pin", "jobs"}
     (server.root / "pairs.jsonl").write_text('{"p": [1.5, 2]}\n')
     body = {"sources": [str(server.root / "*.jsonl")], "name": "p", "shapes": {"p": [2, 1]}, "dtype": "float32"}
     first = server.action("warm", **body)

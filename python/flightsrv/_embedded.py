@@ -34,15 +34,6 @@ def ensure(cache: str) -> str:
     return f"grpc+unix://{quote(str(address))}"
 
 
-def release(cache: str) -> None:
-    """Lets the server of a private cache go before this process ends, and leaves nothing behind."""
-    stem = _stem(cache)
-    for suffix in (".lock", ".log"):
-        stem.with_suffix(suffix).unlink(missing_ok=True)
-    if (lock := _locks.pop(stem.with_suffix(".lock"), None)) is not None:
-        os.close(lock)
-
-
 def _stem(cache: str) -> Path:
     # With the version, since a server does not know the requests of a later one.
     return _private_folder() / hashlib.sha256(os.fsencode(f"{_binary.__version__} {cache}")).hexdigest()[:20]

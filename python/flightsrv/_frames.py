@@ -21,7 +21,6 @@ class Frame:
     read: Callable[[], Iterable[pa.RecordBatch]]
     rows: int | None = None
     once: bool = False  # it cannot be read again
-    fingerprint: str | None = None  # if the source knows one
 
 
 def frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:

@@ -11,37 +11,28 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
-from . import _binary, _calls, _embedded
+from . import _binary, _calls
 from ._calls import JSON
-from ._errors import Error, InputError, NotFoundError, warn
-from ._frames import Frame
+from ._errors import Error, InputError, NotFoundError, UnavailableError, warn
 from ._server import Server, local_path
-from ._upload import upload
 
 
 def convert(server: Server, sources: Sequence[str], options: JSON, progress: bool) -> JSON:
     """Returns the description. A remote server is sent the files, if they are here."""
     paths = [local_path(source) or source for source in sources]
     if server.uri is None:
-        return _warm(server.cache, paths, options, progress)
-    with tempfile.TemporaryDirectory(prefix="flightsrv-") as scratch:
-        try:
-            local = _warm(scratch, paths, options, progress) if all(map(local_path, sources)) else None
-        except NotFoundError:
-            local = None
-        if local is None:
-            return _warm_there(server, sources, options)
-        try:
-            return upload(server, _stored(replace(server, uri=None, cache=scratch), local), options, progress)
-        finally:
-            _embedded.release(scratch)
+        return _warm([f"--cache={server.cache}"], paths, options, progress)
+    if all(map(local_path, sources)):
+        where = [f"--server={server.uri}", f"--wait={min(server.timeout, 1e9):f}s", "--upload"]
+        with suppress(NotFoundError):
+            return _warm(where, paths, options, progress)
+    return _warm_there(server, sources, options)
 
 
 def _warm_there(server: Server, sources: Sequence[str], options: JSON) -> JSON:
     try:
-        description: JSON = server.ask(_calls.act, "warm", {"sources": sources, **options})
+        description: JSON = server.ask(_calls.act, "warm", {"sources": sources, "optional_name": True, **options})
     except Error as error:
         if isinstance(error, ConnectionError):
             raise
@@ -49,21 +40,10 @@ def _warm_there(server: Server, sources: Sequence[str], options: JSON) -> JSON:
     return description
 
 
-def _stored(server: Server, description: JSON) -> Frame:
-    request = {"dataset": description["id"], "shuffle": False}
-    schema, _ = server.ask(_calls.plan, request)
-    return Frame(
-        schema,
-        lambda: (batch for batch, _ in server.run(_calls.get, request)),
-        rows=description["rows"],
-        fingerprint=description["id"],
-    )
-
-
-def _warm(cache: str, paths: Sequence[str], options: JSON, progress: bool) -> JSON:
+def _warm(where: Sequence[str], paths: Sequence[str], options: JSON, progress: bool) -> JSON:
     flags = [f"--{key}={options[key]}" for key in ("name", "dtype") if key in options]
     flags += [f"--shape={column}={json.dumps(shape)}" for column, shape in options.get("shapes", {}).items()]
-    command = [_binary.find(), "warm", "--json", "--optional-name", f"--cache={cache}", *flags, "--", *paths]
+    command = [_binary.find(), "warm", "--json", "--optional-name", *where, *flags, "--", *paths]
     # The command draws its progress only on a terminal.
     ours, theirs = pty.openpty() if progress else os.pipe()
     with tempfile.TemporaryFile() as out, open(ours, "rb", buffering=0) as errors:
@@ -81,7 +61,7 @@ def _warm(cache: str, paths: Sequence[str], options: JSON, progress: bool) -> JS
         if child.returncode != 0:
             raise _failure(lines, child.returncode)
         for line in lines:
-            if found := re.search(r"level=WARN msg=(.*)", line):
+            if found := re.search(r"(?:^warning: |level=WARN msg=)(.*)", line):
                 warn(found[1])
         out.seek(0)
         description: JSON = json.load(out)
@@ -111,4 +91,6 @@ def _failure(lines: list[str], status: int) -> Error:
     if not said:
         return Error(f"flightsrv warm ended with status {status}: {' '.join(lines)[-2000:]}")
     message = _calls.in_our_terms(message.partition("\nRun '")[0])
+    if message.endswith("check that it is running"):
+        return UnavailableError(f"{message}, or give a longer reconnect_timeout=")
     return (NotFoundError if message.endswith(("does not exist", "holds no data file")) else InputError)(message)

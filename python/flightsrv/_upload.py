@@ -23,7 +23,7 @@ class _SourceFailedError(Exception):
 
 def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
     """Returns the description."""
-    fingerprint = frame.fingerprint or ("" if frame.once else _fingerprint(frame, progress))
+    fingerprint = "" if frame.once else _fingerprint(frame, progress)
     command = {**options, "fingerprint": fingerprint}
     description: JSON
     # Even with no fingerprint, this waits for the server and checks the options before a row is spent.

@@ -322,6 +322,9 @@ def test_local_files_are_uploaded_to_a_server(tmp_path, monkeypatch):
         with pytest.raises(NotFoundError, match="not on this machine"):
             make_converter("nowhere.csv")
     assert set(Path(os.environ["FLIGHTSRV_RUNTIME_DIR"]).glob("*/*.lo*")) == before
+    assert make_converter(tmp_path / "here.parquet", cache=tmp_path / "cache", **options).cached
+    with pytest.raises(flightsrv.UnavailableError, match="reconnect_timeout"):
+        make_converter(tmp_path / "here.parquet", server=f"grpc+unix://{tmp_path}/none", reconnect_timeout=0.1)
 
 
 def test_delete_spares_the_source_and_other_names(tmp_path):

@@ -1,0 +1,25 @@
+"""Times the Go client against raw loopback TCP. The loops are in goclient/."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from bench.servers import BINARY, start
+from bench.workloads import DATA, Workload
+
+
+def measure(workload: Workload, rounds: int) -> None:
+    with (
+        tempfile.TemporaryDirectory(dir=DATA) as cache,
+        start(BINARY, "serve", str(workload.file()), "--cache", cache, "--listen", "127.0.0.1:0") as uri,
+    ):
+        flags = [f"-server={uri}", f"-dataset={workload.name}", f"-batch-size={workload.batch_size}", f"-rounds={rounds}"]
+        output = subprocess.check_output(["go", "run", "./goclient", *flags], cwd=Path(__file__).parent)
+    rates: dict[str, list[float]] = json.loads(output)
+    print(f"{workload.name}, to the Go client" + (" (target 0.6)" if workload.name == "dense" else ""))
+    for label, found in rates.items():
+        spread = f"({min(found) / 1e9:.2f} to {max(found) / 1e9:.2f})"
+        ratio = median(found) / median(rates["raw TCP"])
+        print(f"  {label:<22}{median(found) / 1e9:>6.2f} GB/s  {spread}  {ratio:.2f}x", flush=True)
