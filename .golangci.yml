@@ -30,10 +30,16 @@ linters:
             - { pkg: github.com/flightsrv/flightsrv/internal/epoch, desc: storing knows nothing of epochs }
             - { pkg: github.com/flightsrv/flightsrv/internal/loader, desc: storing knows nothing of epochs }
         internal:
-          files: ["**/internal/loader/*.go", "**/internal/gather/*.go", "**/internal/part/*.go", "!$test"]
+          files: ["**/internal/loader/*.go", "**/internal/gather/*.go", "**/internal/part/*.go", "**/internal/job/*.go", "!$test"]
           deny:
             - { pkg: google.golang.org/grpc, desc: only flight/ speaks gRPC }
             - { pkg: github.com/flightsrv/flightsrv/convert, desc: serving does not convert }
+        client:
+          files: ["**/client/*.go", "**/internal/files/*.go", "**/internal/meter/*.go", "**/internal/suggest/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/flightsrv/flightsrv/cache, desc: the client links nothing of the server }
+            - { pkg: github.com/flightsrv/flightsrv/convert, desc: the client links nothing of the server }
+            - { pkg: github.com/flightsrv/flightsrv/flight, desc: the client links nothing of the server }
         edges:
           files: ["**/flight/*.go", "**/cmd/**/*.go", "!$test"]
           deny:

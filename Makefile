@@ -16,6 +16,7 @@ test: build .env/ready
 lint: .env/ready $(BIN)/golangci-lint
 	$(BIN)/golangci-lint run
 	cd integration/arrow15 && ../../$(BIN)/golangci-lint run
+	cd examples/arrow15 && ../../$(BIN)/golangci-lint run
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

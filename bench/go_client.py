@@ -15,7 +15,8 @@ def measure(workload: Workload, rounds: int) -> None:
         tempfile.TemporaryDirectory(dir=DATA) as cache,
         start(BINARY, "serve", str(workload.file()), "--cache", cache, "--listen", "127.0.0.1:0") as uri,
     ):
-        flags = [f"-server={uri}", f"-dataset={workload.name}", f"-batch-size={workload.batch_size}", f"-rounds={rounds}"]
+        options = {"server": uri, "dataset": workload.name, "batch-size": workload.batch_size, "rounds": rounds}
+        flags = [f"-{key}={value}" for key, value in options.items()]
         output = subprocess.check_output(["go", "run", "./goclient", *flags], cwd=Path(__file__).parent)
     rates: dict[str, list[float]] = json.loads(output)
     print(f"{workload.name}, to the Go client" + (" (target 0.6)" if workload.name == "dense" else ""))

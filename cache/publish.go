@@ -79,7 +79,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	if err := c.markFormat(); err != nil {
 		return nil, false, err
 	}
-	unlock, err := c.share(formatFile)
+	unlock, err := c.share(ctx, formatFile)
 	if err != nil {
 		return nil, false, err
 	}

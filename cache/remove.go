@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -67,7 +68,7 @@ func (c *Cache) Has(id ID) error {
 
 // Hold keeps a dataset from being deleted until release, which reports whether it then was.
 func (c *Cache) Hold(id ID) (release func() (deleted bool), err error) {
-	unlock, err := c.share(manifestFile(id))
+	unlock, err := c.share(context.Background(), manifestFile(id))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, notCached(id)
 	} else if err != nil {
@@ -84,8 +85,8 @@ func (c *Cache) Hold(id ID) (release func() (deleted bool), err error) {
 }
 
 // share goes on without the lock on a file system that has none. Remove fails there.
-func (c *Cache) share(file string) (unlock func(), err error) {
-	lock, err := filelock.Shared(c.store.Path(file))
+func (c *Cache) share(ctx context.Context, file string) (unlock func(), err error) {
+	lock, err := filelock.Shared(ctx, c.store.Path(file))
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.ENOLCK) {
 		return func() {}, nil
 	}
@@ -94,7 +95,7 @@ func (c *Cache) share(file string) (unlock func(), err error) {
 
 // point writes a pointer while its dataset cannot be deleted, and calls off a pending deletion.
 func (c *Cache) point(id ID, write func() error) error {
-	unlock, err := c.share(formatFile)
+	unlock, err := c.share(context.Background(), formatFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // without that file, Remove fails too
 		return err
 	}

@@ -56,22 +56,24 @@ func printable(name string) string {
 	return name
 }
 
-// floatAt returns the float64 that has the fewest digits and still stands for the element.
-func floatAt(elements arrow.Array, slot int) float64 {
+// floatAt returns an element, and the float64 with the fewest digits that still stands for it.
+func floatAt(elements arrow.Array, slot int) (exact, short float64) {
 	switch a := elements.(type) {
 	case *array.Float32:
-		x, _ := strconv.ParseFloat(strconv.FormatFloat(float64(a.Value(slot)), 'g', -1, 32), 64)
-		return x
+		exact = float64(a.Value(slot))
+		short, _ = strconv.ParseFloat(strconv.FormatFloat(exact, 'g', -1, 32), 64)
+		return exact, short
 	case *array.Float16:
-		return shortestHalf(a.Value(slot))
+		return fromHalf(a.Value(slot))
 	}
-	return elements.(*array.Float64).Value(slot)
+	exact = elements.(*array.Float64).Value(slot)
+	return exact, exact
 }
 
-func shortestHalf(h float16.Num) float64 {
+func fromHalf(h float16.Num) (exact, short float64) {
 	exponent, fraction := int(h.Uint16()>>10&0x1f), float64(h.Uint16()&0x3ff)
 	if exponent == 0x1f {
-		return float64(h.Float32())
+		return float64(h.Float32()), float64(h.Float32())
 	}
 	step := math.Ldexp(1, max(exponent, 1)-25) // to the next value up
 	exact, below := (fraction+float64(min(exponent, 1)<<10))*step, step
@@ -81,18 +83,19 @@ func shortestHalf(h float16.Num) float64 {
 	for digits := 0; ; digits++ {
 		x, _ := strconv.ParseFloat(strconv.FormatFloat(exact, 'e', digits, 64), 64)
 		if x-exact < step/2 && exact-x < below/2 {
-			return math.Copysign(x, float64(int16(h.Uint16())))
+			sign := float64(int16(h.Uint16()))
+			return math.Copysign(exact, sign), math.Copysign(x, sign)
 		}
 	}
 }
 
 // formatFloats gives the cells one notation, with their points in line.
 func formatFloats(elements arrow.Array, cells []*node, inRow bool) {
-	values := make([]float64, len(cells))
+	exact, short := make([]float64, len(cells)), make([]float64, len(cells))
 	least, most := math.Inf(1), 0.0
 	for i, c := range cells {
-		values[i] = floatAt(elements, c.slot)
-		if size := math.Abs(values[i]); size > 0 && !math.IsInf(size, 0) {
+		exact[i], short[i] = floatAt(elements, c.slot)
+		if size := math.Abs(short[i]); size > 0 && !math.IsInf(size, 0) {
 			least, most = min(least, size), max(most, size)
 		}
 	}
@@ -101,31 +104,33 @@ func formatFloats(elements arrow.Array, cells []*node, inRow bool) {
 		notation = 'e'
 	}
 
-	type digits struct{ whole, fraction, exponent string }
-	parts, decimals := make([]digits, len(cells)), 0
-	for i, x := range values {
-		text := strconv.FormatFloat(x, notation, -1, 64)
-		if _, fraction, _ := strings.Cut(strings.Split(text, "e")[0], "."); len(fraction) > precision && inRow {
-			text = strconv.FormatFloat(x, notation, precision, 64)
+	wholes, fractions, decimals := make([]string, len(cells)), make([]string, len(cells)), 0
+	for i := range cells {
+		whole, fraction := splitFloat(short[i], notation, -1)
+		if len(fraction) > precision && inRow {
+			whole, fraction = splitFloat(exact[i], notation, precision)
 		}
-		d := &parts[i]
-		text, d.exponent, _ = strings.Cut(text, "e")
-		d.whole, d.fraction, _ = strings.Cut(text, ".")
-		d.fraction = strings.TrimRight(d.fraction, "0")
-		decimals = max(decimals, len(d.fraction))
+		wholes[i], fractions[i], decimals = whole, fraction, max(decimals, len(fraction))
 	}
-	for i, d := range parts {
-		switch x, missing := values[i], decimals-len(d.fraction); {
+	for i, c := range cells {
+		switch x := exact[i]; {
 		case math.IsNaN(x) || math.IsInf(x, 0):
-			cells[i].text = strings.ToLower(strings.TrimPrefix(d.whole, "+"))
+			c.text = strings.ToLower(strings.TrimPrefix(wholes[i], "+"))
 		case notation == 'e':
-			cells[i].text = d.whole + "." + d.fraction + strings.Repeat("0", missing) + "e" + d.exponent
+			c.text = fmt.Sprintf("%#.*e", decimals, x)
 		case inRow:
-			cells[i].text = d.whole + "." + d.fraction + strings.Repeat(" ", missing)
+			c.text = fmt.Sprintf("%s.%-*s", wholes[i], decimals, fractions[i])
 		default:
-			cells[i].text = d.whole + "." + cmp.Or(d.fraction, "0")
+			c.text = wholes[i] + "." + cmp.Or(fractions[i], "0")
 		}
 	}
+}
+
+// splitFloat returns the digits on each side of the point, without an exponent or zeros at the end.
+func splitFloat(x float64, notation byte, decimals int) (whole, fraction string) {
+	text, _, _ := strings.Cut(strconv.FormatFloat(x, notation, decimals, 64), "e")
+	whole, fraction, _ = strings.Cut(text, ".")
+	return whole, strings.TrimRight(fraction, "0")
 }
 
 // plainText is for elements that are short and need no quotes.

@@ -36,7 +36,8 @@ func (t Tensor) MarshalJSON() ([]byte, error) {
 	case arrow.IsInteger(kind), kind == arrow.BOOL:
 		return []byte(elements.ValueStr(t.lo)), nil
 	case arrow.IsFloating(kind):
-		return marshalFloat(floatAt(elements, t.lo))
+		_, short := floatAt(elements, t.lo)
+		return marshalFloat(short)
 	}
 	return json.Marshal(plainText(elements, t.lo))
 }

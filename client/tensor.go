@@ -167,7 +167,10 @@ func (t Tensor) Slice(lo, hi int) (Tensor, error) {
 // Rows ranges over the first dimension. Each row of a ragged tensor has its own length.
 func (t Tensor) Rows() iter.Seq2[int, Tensor] {
 	return func(yield func(int, Tensor) bool) {
-		for i := 0; i < t.Len() && yield(i, t.row(i)); i++ {
+		for i := range t.Len() {
+			if !yield(i, t.row(i)) {
+				return
+			}
 		}
 	}
 }
@@ -193,7 +196,7 @@ func (t Tensor) Field(name string) (Tensor, error) {
 	if err != nil {
 		return Tensor{}, fmt.Errorf("field %q: %w", name, err)
 	}
-	if t.levels = append(levels, inner...); !t.ranked {
+	if t.levels = slices.Concat(levels, inner); !t.ranked {
 		return t.row(0), nil // t was one slot of what is now its first level
 	}
 	return t, nil

@@ -1,3 +1,6 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import Server
 
@@ -17,3 +20,12 @@ def server(tmp_path_factory):
         running.root = root
         yield running
         assert running.process.poll() is None
+
+
+@pytest.fixture(scope="session")
+def big(tmp_path_factory):
+    """Is large enough to be cut into segments."""
+    path = tmp_path_factory.mktemp("big") / "big.parquet"
+    rows = np.arange(6_000_000)
+    pq.write_table(pa.table({"id": rows, "twice": 2 * rows}), path, use_dictionary=False)
+    return path

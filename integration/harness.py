@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from pathlib import Path
 
 import pyarrow as pa
@@ -26,6 +27,13 @@ def snapshot(cache):
     """Returns every file of a cache with its contents, except the index, where a server lists even failed jobs."""
     files = [path for path in Path(cache).rglob("*") if path.is_file() and path.parent.name != "index"]
     return {path: path.read_bytes() for path in files}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def write_stream(table, path):

@@ -10,27 +10,17 @@ import signal
 import subprocess
 import time
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-from harness import BINARY, Server, run, snapshot, warm, write_stream
+from harness import BINARY, ROOT, Server, run, snapshot, warm, write_stream
 
 
 @pytest.fixture
 def prices(tmp_path):
     path = tmp_path / "prices.2024.csv"
     path.write_text("id,price\n1,2.5\n2,3\n")
-    return path
-
-
-@pytest.fixture(scope="module")
-def big(tmp_path_factory):
-    """Is large enough to be cut into segments."""
-    path = tmp_path_factory.mktemp("big") / "big.parquet"
-    rows = np.arange(6_000_000)
-    pq.write_table(pa.table({"id": rows, "twice": 2 * rows}), path, use_dictionary=False)
     return path
 
 
@@ -168,3 +158,28 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing(cache, big):
     assert re.search(r"converting [\d,]+ rows, [\d,]+ rows/s, \w+ left", screen)
     assert process.returncode == 1
     assert snapshot(cache) == {}
+
+
+def test_ctrl_c_ends_a_whole_list(cache, big, tmp_path):
+    entries = [{"name": f"d{bits}", "sources": str(big), "options": {"dtype": f"float{bits}"}} for bits in (16, 32, 64)]
+    (tmp_path / "list.yaml").write_text(json.dumps(entries))
+    process, terminal, screen = on_terminal("warm", "-f", tmp_path / "list.yaml", "--cache", cache)
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=60)[0] == b""
+    os.close(terminal)
+    assert "d16: converting" in screen
+    assert (process.returncode, snapshot(cache)) == (1, {})
+
+
+def test_every_command_has_an_example_and_json():
+    commands = re.findall(r"^  (\w+)  ", run("--help").stdout.partition("Available Commands:")[2], re.MULTILINE)
+    assert len(commands) > 10
+    for command in set(commands) - {"help"}:
+        text = run(command, "--help").stdout
+        assert re.search(rf"Examples:\n.*flightsrv {command}", text)
+        assert ("--json" in text and "--server" in text) == (command not in ("serve", "completion"))
+
+
+def test_the_binary_and_the_package_have_one_version():
+    version = json.loads(run("version", "--json").stdout)["version"]
+    assert f'__version__ = "{version}"' in (ROOT / "python" / "flightsrv" / "_binary.py").read_text()

@@ -4,14 +4,13 @@ import json
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.flight as flight
 import pytest
-from harness import ROOT, Server, command, finish, shape_of, snapshot
+from harness import ROOT, Server, command, finish, shape_of, snapshot, wait_until
 
 SMALL = pa.table({"id": [1, 2, 3], "x": [[1.0], [2.0], [3.0]]})
 
@@ -19,13 +18,6 @@ SMALL = pa.table({"id": [1, 2, 3], "x": [[1.0], [2.0], [3.0]]})
 def large(rows):
     pixels = np.random.default_rng(0).random((rows, 1024), dtype=np.float32)
     return pa.table({"id": np.arange(rows), "pixels": pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)})
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture(scope="module", autouse=True)

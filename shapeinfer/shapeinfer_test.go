@@ -2,14 +2,20 @@ package shapeinfer_test
 
 import (
 	"fmt"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"pgregory.net/rapid"
 
 	"github.com/flightsrv/flightsrv/internal/ingest"
+	"github.com/flightsrv/flightsrv/protocol"
+
+	_ "github.com/flightsrv/flightsrv/internal/seeded"
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
@@ -21,7 +27,7 @@ var (
 )
 
 // infer folds each piece, a JSON list of rows of the column x, on its own, and merges them.
-func infer(t *testing.T, kind arrow.DataType, declared map[string]schema.Shape, pieces ...string) (schema.Field, error) {
+func infer(t rapid.TB, kind arrow.DataType, declared map[string]schema.Shape, pieces ...string) (schema.Field, error) {
 	t.Helper()
 	source := []arrow.Field{{Name: "x", Type: kind, Nullable: true}}
 	fields, err := schema.FromArrow(arrow.NewSchema(source, nil))
@@ -100,4 +106,30 @@ func TestMisfitsAreNamed(t *testing.T) {
 			t.Errorf("%s as %s: got %v, want %s", c.rows, c.shape, err, c.want)
 		}
 	}
+}
+
+func TestAHistogramDoesNotDependOnThePieces(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		least := rapid.IntRange(0, 200).Draw(t, "least")
+		lengths := rapid.SliceOfN(rapid.IntRange(least, least+200), 1, 20).Draw(t, "lengths")
+		var rows, pieces []string
+		for _, n := range lengths {
+			rows = append(rows, "["+strings.TrimSuffix(strings.Repeat("0,", n), ",")+"]")
+		}
+		for piece := range slices.Chunk(rows, rapid.IntRange(1, 5).Draw(t, "piece")) {
+			pieces = append(pieces, "["+strings.Join(piece, ",")+",null]")
+		}
+		declared := map[string]schema.Shape{"x": {schema.Dynamic}}
+		got, _ := infer(t, rank1, declared, pieces...)
+		whole, _ := infer(t, rank1, declared, "["+strings.Join(rows, ",")+"]")
+		h := got.Lengths[0]
+		want := protocol.Histogram{Min: slices.Min(lengths), Max: slices.Max(lengths), Start: h.Start, Width: h.Width, Counts: make([]int64, len(h.Counts))}
+		for _, n := range lengths {
+			want.Sum += int64(n)
+			want.Counts[(n-h.Start)/h.Width]++
+		}
+		if !reflect.DeepEqual(h, want) || !reflect.DeepEqual(h, whole.Lengths[0]) || len(h.Counts) > 12 {
+			t.Fatalf("got %+v, want %+v; in one piece, %+v", h, want, whole.Lengths)
+		}
+	})
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -78,7 +76,7 @@ func (a *app) warmFrom(ctx context.Context, c *client.Client, base string, sourc
 	defer g.close()
 	remote := a.place.server != ""
 	o.Upload = o.Upload && remote
-	sources, err := locate(sources, base, remote && !o.Upload)
+	sources, err := files.Absolute(sources, base) // so that they mean the same to a server
 	if err != nil {
 		return protocol.Description{}, err
 	}
@@ -98,25 +96,6 @@ func (a *app) warmFrom(ctx context.Context, c *client.Client, base string, sourc
 		g.say(fmt.Sprintf("the job goes on; to end it, run: flightsrv jobs %s --cancel --server %s", job, a.place.server))
 	}
 	return d, err
-}
-
-// locate makes relative sources absolute. If a server is to read them, those that match nothing
-// here stay relative, and it takes them from its first source root.
-func locate(sources []string, base string, forServer bool) ([]string, error) {
-	sources = slices.Clone(sources)
-	for i, source := range sources {
-		if !files.IsRelative(source) {
-			continue
-		}
-		path, err := filepath.Abs(filepath.Join(base, source))
-		if err != nil {
-			return nil, err
-		}
-		if !forServer || files.Matches(path) {
-			sources[i] = path
-		}
-	}
-	return sources, nil
 }
 
 func printWarmed(out io.Writer, d protocol.Description) error {

@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"unicode/utf8"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/warmlist"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -39,13 +37,14 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 		width, ended[i] = max(width, utf8.RuneCountInString(labels[i])), make(chan outcome, 1)
 	}
 	go func() {
-		var group errgroup.Group
-		group.SetLimit(parallel)
+		slots := make(chan struct{}, min(parallel, len(entries)))
 		for i, e := range entries {
-			group.Go(func() error {
-				ended[i] <- a.warmEntry(ctx, c, filepath.Dir(path), e, all, screen.newGauge(labels[i]+": "))
-				return nil
-			})
+			slots <- struct{}{}
+			g := screen.newGauge(labels[i] + ": ") // here, so that the bar follows the list's order
+			go func() {
+				ended[i] <- a.warmEntry(ctx, c, filepath.Dir(path), e, all, g)
+				<-slots
+			}()
 		}
 	}()
 

@@ -28,8 +28,9 @@ func must[T any](value T, err error) T {
 }
 
 func TestStockClient(t *testing.T) {
-	client := must(flight.NewClientWithMiddleware(binary.ServeExample(t), nil, nil, grpc.WithTransportCredentials(insecure.NewCredentials())))
-	defer client.Close()
+	conn := must(grpc.NewClient(binary.ServeExample(t), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	defer conn.Close()
+	client := flight.NewFlightServiceClient(conn) // v15's flight.Client lacks PollFlightInfo
 	get := func(ticket []byte) *flight.Reader {
 		reader := must(flight.NewRecordReader(must(client.DoGet(t.Context(), &flight.Ticket{Ticket: ticket}))))
 		t.Cleanup(reader.Release)
@@ -82,6 +83,31 @@ func TestStockClient(t *testing.T) {
 		must(0, json.Unmarshal(must(must(client.DoAction(t.Context(), inspect)).Recv()).Body, &original))
 		if uploaded.Rows != 120 || uploaded.ID != original.ID { // equal ids mean that every value came through
 			t.Errorf("uploaded %+v, from %+v", uploaded, original)
+		}
+	})
+
+	t.Run("polling follows a job to its dataset", func(t *testing.T) {
+		poll := func(command any) (*flight.FlightInfo, error) {
+			for next := (&flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: must(json.Marshal(command))}); ; {
+				state, err := client.PollFlightInfo(t.Context(), next)
+				if next = state.GetFlightDescriptor(); next == nil {
+					return state.GetInfo(), err
+				}
+			}
+		}
+		info := must(poll(protocol.Warm{Sources: []string{"figures.jsonl"}, Name: "halves", DType: "float16"}))
+		var metadata protocol.InfoMetadata
+		must(0, json.Unmarshal(info.AppMetadata, &metadata))
+		if ids, _ := read(info.Endpoint[0].Ticket.Ticket); len(ids) != 120 || metadata.Job.State != protocol.Done || metadata.Job.Name != "halves" {
+			t.Errorf("%d rows, from %+v", len(ids), metadata.Job)
+		}
+		for _, command := range []any{protocol.JobTarget{Job: metadata.Job.ID}, protocol.Request{Dataset: "halves"}} {
+			if info := must(poll(command)); info.TotalRecords != 120 {
+				t.Errorf("%v gave %v", command, info)
+			}
+		}
+		if _, err := poll(protocol.Warm{Sources: []string{"absent.csv"}}); status.Code(err) != codes.NotFound {
+			t.Errorf("a job that fails gave %v", err)
 		}
 	})
 

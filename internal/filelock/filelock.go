@@ -2,9 +2,11 @@
 package filelock
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,7 +15,19 @@ import (
 var ErrHeld = errors.New("the lock is held")
 
 // Shared waits for a lock that others may hold too. Closing the file releases it.
-func Shared(path string) (*os.File, error) { return lock(path, os.O_RDONLY, unix.LOCK_SH) }
+func Shared(ctx context.Context, path string) (*os.File, error) {
+	const poll = 5 * time.Millisecond // a wait in the kernel could not be called off
+	for {
+		if f, err := lock(path, os.O_RDONLY, unix.LOCK_SH|unix.LOCK_NB); !errors.Is(err, ErrHeld) {
+			return f, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(poll):
+		}
+	}
+}
 
 // Exclusive waits until no one else holds the lock.
 func Exclusive(path string) (*os.File, error) { return lock(path, os.O_RDWR, unix.LOCK_EX) }

@@ -114,7 +114,7 @@ func Absolute(sources []string, base string) ([]string, error) {
 	}
 	paths := make([]string, len(sources))
 	for i, s := range sources {
-		if IsRelative(s) {
+		if s != "" && !filepath.IsAbs(s) && !strings.Contains(s, ":/") {
 			s = filepath.Join(base, s)
 		}
 		var err error
@@ -123,11 +123,6 @@ func Absolute(sources []string, base string) ([]string, error) {
 		}
 	}
 	return paths, nil
-}
-
-// IsRelative reports whether a source is a relative path, rather than an absolute one or a URL.
-func IsRelative(source string) bool {
-	return source != "" && !filepath.IsAbs(source) && !strings.Contains(source, ":/")
 }
 
 // Blame names the source that caused err, and sorts err by what the user can do about it.

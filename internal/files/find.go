@@ -75,15 +75,6 @@ func (f Finder) Find(patterns []string) ([]File, error) {
 	return files, nil
 }
 
-// Matches reports whether anything at all has an absolute path, or fits a glob.
-func Matches(pattern string) bool {
-	if _, err := os.Lstat(pattern); err == nil {
-		return true
-	}
-	matches, _ := doublestar.FilepathGlob(pattern, doublestar.WithNoFollow())
-	return len(matches) > 0
-}
-
 func (f Finder) expand(pattern string) ([]string, error) {
 	base, glob := doublestar.SplitPattern(pattern)
 	if err := f.allow(pattern); err != nil {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -178,4 +179,23 @@ func TestBodiesThatAreNeverSent(t *testing.T) {
 			t.Error("the budget is not back where it began")
 		}
 	})
+}
+
+func TestPreloadChecksEveryPageAhead(t *testing.T) {
+	c, parts := newDataset(t, 2, 100)
+	l := New(c, 1<<30)
+	defer l.Close()
+	var read atomic.Int64
+	must(0, l.Preload(t.Context(), "d", func(bytes int64) { read.Add(bytes) }))
+	d := must(l.open("d"))
+	if want := d.Parts[0].Blocks[0].Size + d.Parts[1].Blocks[0].Size; read.Load() != want || l.parts.open.entries.Len() != 2 {
+		t.Errorf("it read %d of %d bytes, and keeps %d parts mapped", read.Load(), want, l.parts.open.entries.Len())
+	}
+
+	data := must(os.ReadFile(parts[1]))
+	data[bytes.Index(data, []byte("wwwwwwww"))] ^= 1
+	must(0, errors.Join(os.Remove(parts[1]), os.WriteFile(parts[1], data, 0o666)))
+	if err := l.Preload(t.Context(), "d", func(int64) {}); !errors.Is(err, fault.Damaged) {
+		t.Errorf("with a flipped bit: %v", err)
+	}
 }

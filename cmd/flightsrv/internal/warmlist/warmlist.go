@@ -39,7 +39,7 @@ func Parse(data []byte) ([]Entry, error) {
 	}
 	list := document.Content[0]
 	if list.Kind == yaml.MappingNode {
-		if err := readKeys(list, keys{"datasets": func(n *yaml.Node) error { list = n; return nil }}, nil); err != nil {
+		if err := readKeys(list, keys{"datasets": into(list, "a list")}, nil); err != nil {
 			return nil, err
 		}
 	}

@@ -1,0 +1,102 @@
+package client_test
+
+import (
+	"errors"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+func TestTheClientLinksNothingOfTheServer(t *testing.T) {
+	packages := string(must(exec.Command("go", "list", "-deps", ".").Output()))
+	unwanted := regexp.MustCompile(`(?m)^.*(badger|aws|minio|/s3|parquet|flightsrv/(cache|convert|flight)).*$`)
+	if found := unwanted.FindAllString(packages, -1); found != nil || !strings.Contains(packages, "arrow/flight") {
+		t.Errorf("it imports %v", found)
+	}
+}
+
+func TestErrorsAreSortedAndPlain(t *testing.T) {
+	_, c := start(t)
+	upload(t, c, "digits", 0, 1, 1)
+	ctx := t.Context()
+	for _, e := range []struct {
+		err, kind error
+		code      codes.Code
+		text      string
+	}{
+		{second(c.Inspect(ctx, "digist")), client.ErrNotFound, codes.NotFound, `no dataset has the name or id "digist"; did you mean "digits"?`},
+		{second(read(t, c, client.Request{Dataset: "digits", Columns: []string{"ID"}}, nil)), client.ErrInvalid, codes.InvalidArgument, `unknown column "ID"; did you mean "id"?`},
+		{second(c.Plan(ctx, client.Request{Dataset: "digits", Shard: 1})), client.ErrInvalid, codes.InvalidArgument, `request: "shard" 1 is out of range`},
+		{second(c.Warm(ctx, nil, client.WarmOptions{})), client.ErrInvalid, codes.InvalidArgument, "no sources are given"},
+		{second(c.Warm(ctx, []string{"/absent.csv"}, client.WarmOptions{Upload: true})), client.ErrNotFound, codes.NotFound, `source "/absent.csv" does not exist`},
+		{second(c.Cancel(ctx, "ffff")), client.ErrNotFound, codes.NotFound, `no job has the id "ffff"`},
+		{second(client.Connect(ctx, "http://localhost")), client.ErrInvalid, codes.InvalidArgument, `"http://localhost" is not a server's address`},
+		{second(c.Upload(ctx, numbered(memory.DefaultAllocator, 0, 4000, 1000), client.UploadOptions{Shapes: map[string]client.Shape{"x": {7}}})),
+			client.ErrInvalid, codes.InvalidArgument, `upload: column "x", row 0`},
+	} {
+		if !errors.Is(e.err, e.kind) || errors.Is(e.err, client.ErrUnavailable) || status.Code(e.err) != e.code || !strings.HasPrefix(e.err.Error(), e.text) {
+			t.Errorf("got %v (%s), want %s", e.err, status.Code(e.err), e.text)
+		}
+	}
+}
+
+func second[T any](_ T, err error) error { return err }
+
+type failingReader struct {
+	array.RecordReader
+	err error
+}
+
+func (r failingReader) Err() error { return r.err }
+
+func TestAnUploadIsWholeOrAbsent(t *testing.T) {
+	_, c := start(t)
+	broken := errors.New("the disk is gone")
+	_, err := c.Upload(t.Context(), failingReader{numbered(memory.DefaultAllocator, 0, 10, 1), broken}, client.UploadOptions{Name: "d"})
+	if datasets := must(c.List(t.Context())); !errors.Is(err, broken) || len(datasets) > 0 {
+		t.Errorf("%v, and the server has %v", err, datasets)
+	}
+	if d := upload(t, c, "empty", 0, 0, 1); d.Rows != 0 || len(d.Columns) != 2 {
+		t.Errorf("no rows gave %+v", d)
+	}
+	upload(t, c, "pieces", 0, 2500, 1000)
+	if steps := must(read(t, c, client.Request{Dataset: "pieces", BatchSize: 2500}, nil)); len(steps) != 1 || len(steps[0].ids) != 2500 {
+		t.Errorf("a batch that is sent in pieces gave %v", steps)
+	}
+}
+
+func TestFilesAreSentOnlyIfTheServerNeedsThem(t *testing.T) {
+	s, _ := start(t)
+	traffic := &wire{limit: func() int { return math.MaxInt }}
+	c, dir := s.connect(t, traffic.option(s)), t.TempDir()
+	rows := must(os.ReadFile("../examples/figures.jsonl"))
+	for name, data := range map[string][]byte{"a.jsonl": rows, "_left.jsonl": rows} {
+		must(0, os.WriteFile(filepath.Join(dir, name), data, 0o666))
+	}
+	var warnings []string
+	var last client.Job
+	o := client.WarmOptions{Upload: true, Name: "sent", Warn: func(m string) { warnings = append(warnings, m) }, Progress: func(j client.Job) { last = j }}
+
+	sent := must(c.Warm(t.Context(), []string{dir}, o))
+	if n := traffic.sent.Swap(0); sent.Cached || n < int64(len(rows)) || len(warnings) != 1 || last.State != protocol.Done || last.Dataset != sent.ID {
+		t.Errorf("at first: %d bytes, %v, %+v", n, warnings, last)
+	}
+	if again := must(c.Warm(t.Context(), []string{dir}, o)); !again.Cached || traffic.sent.Load() > 2000 {
+		t.Errorf("again: %d bytes, %+v", traffic.sent.Load(), again)
+	}
+	if there := must(c.Warm(t.Context(), []string{"figures.jsonl"}, client.WarmOptions{})); !there.Cached || there.ID != sent.ID {
+		t.Errorf("the same bytes on the server gave %+v", there)
+	}
+}

@@ -1,0 +1,203 @@
+package client_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"pgregory.net/rapid"
+
+	"github.com/flightsrv/flightsrv/client"
+	_ "github.com/flightsrv/flightsrv/internal/seeded"
+)
+
+var (
+	i32, f32, f64 = arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64
+	text          = arrow.BinaryTypes.String
+)
+
+func column(kind arrow.DataType, rows string) arrow.Array {
+	a, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(rows))
+	return must(a, err)
+}
+
+func tensor(kind arrow.DataType, rows string) client.Tensor {
+	return must(client.NewTensor(arrow.Field{Type: kind}, column(kind, rows)))
+}
+
+func tensorField(kind arrow.DataType, metadata string) arrow.Field {
+	return arrow.Field{Type: kind, Metadata: arrow.MetadataFrom(map[string]string{
+		ipc.ExtensionTypeKeyName: "arrow.fixed_shape_tensor", ipc.ExtensionMetadataKeyName: metadata,
+	})}
+}
+
+// counting returns a fixed-shape tensor of 0, 1, 2 and so on.
+func counting(rows int, shape ...int) client.Tensor {
+	size := 1
+	for _, n := range shape {
+		size *= n
+	}
+	values := make([]int32, rows*size)
+	for i := range values {
+		values[i] = int32(i)
+	}
+	flat := array.NewData(i32, len(values), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}, nil, 0, 0)
+	kind := arrow.FixedSizeListOf(int32(size), i32)
+	lists := array.MakeFromData(array.NewData(kind, rows, []*memory.Buffer{nil}, []arrow.ArrayData{flat}, 0, 0))
+	return must(client.NewTensor(tensorField(kind, `{"shape":`+client.Shape(shape).JSON()+`}`), lists))
+}
+
+// draw returns a row as nested slices, and what Filled should make of it with -1.
+func draw(t *rapid.T, shape client.Shape, nulls, inNull bool) (row any, filled []int32, hasNull bool) {
+	null := inNull || nulls && rapid.IntRange(0, 4).Draw(t, "null") == 4
+	if len(shape) == 0 {
+		if null {
+			return nil, []int32{-1}, true
+		}
+		n := rapid.Int32Range(0, 99).Draw(t, "value")
+		return n, []int32{n}, false
+	}
+	length := shape[0]
+	if length == client.Dynamic && !null {
+		length = rapid.IntRange(0, 3).Draw(t, "length")
+	}
+	rows := []any{}
+	for range length {
+		inner, values, innerNull := draw(t, shape[1:], nulls, null)
+		rows, filled, hasNull = append(rows, inner), append(filled, values...), hasNull || innerNull
+	}
+	if null {
+		return nil, filled, true
+	}
+	return rows, filled, hasNull
+}
+
+func TestATensorIsItsRows(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		shape := rapid.SliceOfN(rapid.SampledFrom([]int{client.Dynamic, 1, 2, 3}), 0, 3).Draw(t, "shape")
+		kind := i32
+		for _, n := range slices.Backward(shape) {
+			switch {
+			case n != client.Dynamic:
+				kind = arrow.FixedSizeListOf(int32(n), kind)
+			case rapid.Bool().Draw(t, "large"):
+				kind = arrow.LargeListOf(kind)
+			default:
+				kind = arrow.ListOf(kind)
+			}
+		}
+		nulls, skipped := rapid.Bool().Draw(t, "nulls"), rapid.IntRange(0, 2).Draw(t, "skipped")
+		rows, want, wantNull := []any{}, []int32{}, false
+		for i := range skipped + rapid.IntRange(0, 4).Draw(t, "rows") {
+			row, filled, hasNull := draw(t, shape, nulls, false)
+			if rows = append(rows, row); i >= skipped {
+				want, wantNull = append(want, filled...), wantNull || hasNull
+			}
+		}
+		whole := column(kind, string(must(json.Marshal(rows))))
+		sliced := must(client.NewTensor(arrow.Field{Type: kind}, array.NewSlice(whole, int64(skipped), int64(len(rows)))))
+		for _, got := range []client.Tensor{sliced, must(must(client.NewTensor(arrow.Field{Type: kind}, whole)).Slice(skipped, len(rows)))} {
+			values, err := client.Values[int32](got)
+			switch {
+			case string(must(json.Marshal(got))) != string(must(json.Marshal(rows[skipped:]))):
+				t.Fatalf("its rows are %s", must(json.Marshal(got)))
+			case !slices.Equal(got.Shape(), append([]int{len(rows) - skipped}, shape...)), got.Size() != len(want):
+				t.Fatalf("%s has the size %d", got, got.Size())
+			case !slices.Equal(must(client.Filled[int32](got, -1)), want):
+				t.Fatalf("%s is not filled as %v", got, want)
+			case errors.Is(err, client.ErrNull) != wantNull, !wantNull && !slices.Equal(values, want):
+				t.Fatalf("%s has the values %v, %v", got, values, err)
+			}
+		}
+	})
+}
+
+func TestIndexing(t *testing.T) {
+	x := counting(4, 2, 3)
+	if got := must(client.Item[int32](x, 2, 1, -1)); got != 17 {
+		t.Errorf("x[2, 1, -1] is %d", got)
+	}
+	kind := arrow.FixedSizeListOf(4, i32)
+	sliced := must(client.NewTensor(tensorField(kind, `{"shape":[2,2]}`), array.NewSlice(column(kind, `[[0,1,2,3],null,[4,5,6,7]]`), 1, 3)))
+	if got := string(must(json.Marshal(sliced))); got != `[null,[[4,5],[6,7]]]` || !must(sliced.At(0, 1, 1)).IsNull() {
+		t.Errorf("a slice of a column is %s", got)
+	}
+	ragged := tensor(arrow.ListOf(arrow.ListOf(i32)), `[[[1,2],[3,4]],[[5],[6,7]]]`)
+	for _, c := range []struct {
+		tensor client.Tensor
+		want   string
+	}{{ragged, "(2, 2, None) false"}, {must(ragged.At(0)), "(2, 2) true"}, {must(ragged.At(1)), "(2, None) false"}} {
+		if measured, ok := c.tensor.Rectangular(); fmt.Sprint(measured.Shape(), ok) != c.want {
+			t.Errorf("%s measures %s, %t", c.tensor, measured.Shape(), ok)
+		}
+	}
+}
+
+func TestValuesShareMemoryAndCopiesDoNot(t *testing.T) {
+	x := counting(3, 1<<20) // a copy has no limit
+	view, copied := must(client.Values[int32](must(x.At(1)))), must(client.Copy[int32](x))
+	view[0] = -1
+	if must(client.Item[int32](x, 1, 0)) != -1 || copied[1<<20] != 1<<20 || len(copied) != 3<<20 || cap(view) != 1<<20 {
+		t.Errorf("after a write through the view, the tensor is %s", x)
+	}
+	words := column(text, `["ab"]`)
+	got := must(client.Values[string](must(client.NewTensor(arrow.Field{Type: text}, words))))
+	if clear(words.Data().Buffers()[2].Bytes()); got[0] != "ab" {
+		t.Errorf("text changed with its column, to %q", got)
+	}
+}
+
+func TestFields(t *testing.T) {
+	objects := tensor(arrow.ListOf(arrow.StructOf(
+		arrow.Field{Name: "box", Type: arrow.FixedSizeListOf(2, i32), Nullable: true},
+		arrow.Field{Name: "tags", Type: arrow.MapOf(text, i32), Nullable: true},
+	)), `[[{"box":[1,2],"tags":[{"key":"a","value":7}]},null],[{"box":[3,4],"tags":[]}]]`)
+	boxes, keys := must(objects.Field("box")), must(must(objects.Field("tags")).Field("key"))
+	got := []any{boxes.Shape(), keys.Shape(), must(client.Filled[int32](boxes, 0)), must(client.Filled(keys, "")),
+		must(client.Values[int32](must(must(objects.At(1, 0)).Field("box")))), string(must(json.Marshal(must(objects.At(0)))))}
+	want := []any{client.Shape{2, client.Dynamic, 2}, client.Shape{2, client.Dynamic, client.Dynamic}, []int32{1, 2, 0, 0, 3, 4}, []string{"a"},
+		[]int32{3, 4}, `[{"box":[1,2],"tags":[["a",7]]},null]`}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestMisuseIsAnError(t *testing.T) {
+	x, pair := counting(2, 3), arrow.FixedSizeListOf(2, i32)
+	dictionary := &arrow.DictionaryType{IndexType: i32, ValueType: text}
+	for _, c := range []struct {
+		err, kind error
+		text      string
+	}{
+		{second(client.Values[float32](x)), client.ErrType, "a tensor of int32 cannot be read as float32; ask for int32"},
+		{second(client.Copy[uint32](x)), client.ErrType, "as uint32"},
+		{second(client.Filled(x, 0)), client.ErrType, "as int;"},
+		{second(client.Item[int64](tensor(arrow.FixedWidthTypes.Timestamp_s, `[1]`), 0)), client.ErrType, "ask for arrow.Timestamp"},
+		{second(client.Values[byte](tensor(text, `["a"]`))), client.ErrType, "ask for string"},
+		{second(client.Values[int32](client.Tensor{})), client.ErrType, "a tensor of null"},
+		{second(client.Item[int32](tensor(i32, `[null]`), 0)), client.ErrNull, "at [0] is null"},
+		{second(client.Item[int32](x, 0)), client.ErrIndex, "too few"},
+		{second(x.At(0, 0, 0)), client.ErrIndex, "too many for the shape (2, 3)"},
+		{second(x.At(1, 3)), client.ErrIndex, "index 3 is out of range for axis 1, of size 3"},
+		{second(x.At(-3)), client.ErrIndex, "index -3"},
+		{second(x.Slice(1, 3)), client.ErrIndex, "from 1 up to 3"},
+		{second(x.Field("a")), client.ErrType, "has no field"},
+		{second(tensor(arrow.MapOf(text, i32), `[]`).Field("keys")), client.ErrNotFound, `did you mean "key"?`},
+		{second(client.NewTensor(arrow.Field{Type: f32}, column(i32, `[]`))), client.ErrType, "its field's type"},
+		{second(client.NewTensor(arrow.Field{Type: dictionary}, column(dictionary, `["a"]`))), client.ErrType, "without a copy"},
+		{second(client.NewTensor(tensorField(pair, `{"shape":[1,2],"permutation":[1,0]}`), column(pair, `[]`))), client.ErrType, "without a copy"},
+		{second(client.NewTensor(tensorField(pair, `{"shape":[3]}`), column(pair, `[]`))), client.ErrType, "without a copy"},
+	} {
+		if !errors.Is(c.err, c.kind) || !strings.Contains(c.err.Error(), c.text) {
+			t.Errorf("got %v, want %s", c.err, c.text)
+		}
+	}
+}

@@ -1,0 +1,41 @@
+package integration
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/flightsrv/flightsrv/integration/internal/binary"
+)
+
+// TestScripts runs each script in three ways, which must all give the output that it expects.
+func TestScripts(t *testing.T) {
+	flightsrv := binary.Build(t)
+	for _, way := range []string{"alone", "beside", "through"} { // a server
+		t.Run(way, func(t *testing.T) {
+			testscript.Run(t, testscript.Params{
+				Dir:       "testdata",
+				Condition: func(name string) (bool, error) { return name == way, nil },
+				Setup: func(env *testscript.Env) error {
+					cache := filepath.Join(env.WorkDir, ".cache")
+					env.Setenv("PATH", filepath.Dir(flightsrv)+string(os.PathListSeparator)+env.Getenv("PATH"))
+					env.Setenv("TZ", "UTC")
+					if way != "through" {
+						env.Setenv("FLIGHTSRV_CACHE", cache)
+					}
+					if way == "alone" {
+						return nil
+					}
+					address, stop, err := binary.Serve(flightsrv, io.Discard, "--cache", cache, "--source-root", env.WorkDir)
+					if env.Defer(stop); way == "through" {
+						env.Setenv("FLIGHTSRV_SERVER", "grpc://"+address)
+					}
+					return err
+				},
+			})
+		})
+	}
+}
