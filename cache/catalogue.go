@@ -3,9 +3,7 @@ package cache
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -40,8 +38,11 @@ func (c *Cache) Resolve(reference string) (ID, error) {
 
 func (c *Cache) unknown(reference string) error {
 	names, _ := c.names() // they only improve the message
-	remedy := cmp.Or(suggest.Closest(reference, slices.Concat(slices.Collect(maps.Values(names))...)),
-		"flightsrv ls and ListFlights show those there are")
+	var known []string
+	for id := range names {
+		known = append(known, names.of(id)...)
+	}
+	remedy := cmp.Or(suggest.Closest(reference, known), "flightsrv ls and ListFlights show those there are")
 	return fault.NotFound.Errorf("no dataset has the name or id %.200q; %s", reference, remedy)
 }
 
@@ -59,12 +60,12 @@ func (c *Cache) Inspect(reference string) (protocol.Description, error) {
 	if err != nil {
 		return protocol.Description{}, err
 	}
-	if len(names[id]) == 0 {
+	if own := names.of(id); len(own) == 0 {
 		reference = ""
-	} else if !slices.Contains(names[id], reference) {
-		reference = names[id][0]
+	} else if !slices.Contains(own, reference) {
+		reference = own[0]
 	}
-	return c.Describe(d, reference), nil
+	return c.describe(d, reference, names), nil
 }
 
 // Entry is a dataset under one of its names, or under none.
@@ -85,17 +86,14 @@ func (c *Cache) List() ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	pins, err := c.pins()
-	if err != nil {
-		return nil, err
-	}
 	var entries []Entry
 	for _, s := range c.summaries(ids) {
-		if len(names[s.ID]) == 0 {
-			names[s.ID] = []string{""}
+		own := names.of(s.ID)
+		if own == nil {
+			own = []string{""}
 		}
-		for _, name := range names[s.ID] {
-			entries = append(entries, Entry{name, len(pins[s.ID]) > 0, s})
+		for _, name := range own {
+			entries = append(entries, Entry{name, c.isPinned(s.ID, names), s})
 		}
 	}
 	const afterAllNames = "\xff"
@@ -139,28 +137,4 @@ func (c *Cache) ids() ([]ID, error) {
 		}
 	}
 	return ids, err
-}
-
-// names returns the names of each dataset, in order.
-func (c *Cache) names() (map[ID][]string, error) {
-	files, err := c.store.List(namesDir)
-	if err != nil {
-		return nil, err
-	}
-	names := make(map[ID][]string)
-	for _, file := range files {
-		if !isHash(file) {
-			continue
-		}
-		switch n, err := c.readName(namesDir + file); {
-		case errors.Is(err, fault.Damaged):
-			c.log.Warn("a name is left out of the list", "error", err)
-		case err != nil:
-			return nil, err
-		case n != nil:
-			names[n.ID] = append(names[n.ID], n.Name)
-			slices.Sort(names[n.ID])
-		}
-	}
-	return names, nil
 }

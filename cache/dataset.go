@@ -66,9 +66,13 @@ func (s Summary) Describe(name string) protocol.Description {
 
 // Describe returns the description of a dataset under a name.
 func (c *Cache) Describe(d *Dataset, name string) protocol.Description {
+	names, _ := c.names() // they only tell of pins
+	return c.describe(d, name, names)
+}
+
+func (c *Cache) describe(d *Dataset, name string, names namesByID) protocol.Description {
 	description := d.Summary().Describe(name)
-	description.Origin = c.origin(d.ID)
-	description.Pinned, _ = c.isPinned(d.ID) // deletion asks again, and stops at an error
+	description.Origin, description.Pinned = c.origin(d.ID), c.isPinned(d.ID, names)
 	for _, p := range d.Parts {
 		description.FileURLs = append(description.FileURLs, c.store.URL(partsDir+p.FileName()))
 	}

@@ -23,9 +23,11 @@ func (c *Cache) RecordJobs(byID map[string]*JobRecord) {
 	}
 	values := make(map[string][]byte, len(byID))
 	for id, record := range byID {
-		if values[jobPrefix+id] = nil; record != nil {
-			values[jobPrefix+id] = encode(record)
+		var value []byte
+		if record != nil {
+			value = encode(record)
 		}
+		values[jobPrefix+id] = value
 	}
 	c.index.Put(values)
 }

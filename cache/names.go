@@ -19,6 +19,7 @@ type Name struct {
 	Name    string   `json:"name"`
 	ID      ID       `json:"id"`
 	Sources []string `json:"sources,omitempty"` // what was converted under it; none for an upload
+	Pinned  bool     `json:"pinned,omitzero"`   // whatever it points at is pinned
 }
 
 // nameFile hashes the name, so that no name leaves the folder or meets another on a file system
@@ -62,15 +63,54 @@ func (c *Cache) CreateName(n Name) error {
 	return c.point(n.ID, func() error { return c.store.Create(nameFile(n.Name), encode(n)) })
 }
 
-// SetName adds or moves a name.
+// SetName adds or moves a name. One that is pinned stays so.
 func (c *Cache) SetName(n Name) error {
 	if err := CheckName(n.Name); err != nil {
 		return err
 	}
-	if held, _ := c.ReadName(n.Name); held != nil && held.ID != n.ID {
-		c.log.Info("a name moves to another dataset", "name", n.Name, "from", held.ID, "to", n.ID)
-	} else if held != nil && slices.Equal(held.Sources, n.Sources) {
-		return nil // so a repeated warm works on a cache that is read-only
+	return c.point(n.ID, func() error {
+		if held, _ := c.ReadName(n.Name); held != nil {
+			n.Pinned = n.Pinned || held.Pinned
+			if held.ID != n.ID {
+				c.log.Info("a name moves to another dataset", "name", n.Name, "from", held.ID, "to", n.ID)
+			} else if held.Pinned == n.Pinned && slices.Equal(held.Sources, n.Sources) {
+				return nil // so a repeated warm works on a cache that is read-only
+			}
+		}
+		return c.store.Save(nameFile(n.Name), encode(n))
+	})
+}
+
+// namesByID holds the names of each dataset.
+type namesByID map[ID][]Name
+
+// of returns a dataset's names, in order.
+func (all namesByID) of(id ID) (names []string) {
+	for _, n := range all[id] {
+		names = append(names, n.Name)
 	}
-	return c.point(n.ID, func() error { return c.store.Save(nameFile(n.Name), encode(n)) })
+	slices.Sort(names)
+	return names
+}
+
+func (c *Cache) names() (namesByID, error) {
+	files, err := c.store.List(namesDir)
+	if err != nil {
+		return nil, err
+	}
+	names := make(namesByID)
+	for _, file := range files {
+		if !isHash(file) {
+			continue
+		}
+		switch n, err := c.readName(namesDir + file); {
+		case errors.Is(err, fault.Damaged):
+			c.log.Warn("a name is left out of the list", "error", err)
+		case err != nil:
+			return nil, err
+		case n != nil:
+			names[n.ID] = append(names[n.ID], *n)
+		}
+	}
+	return names, nil
 }

@@ -3,81 +3,61 @@ package cache
 import (
 	"errors"
 	"io/fs"
-	"strings"
+	"os"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// A pin is an empty file, named for the id. One that follows a name has that name's hash after a dot.
+// A pin is an empty file named for the id, or a mark in a name. The mark moves with the name, in
+// one step, so a scheduled job keeps its newest dataset pinned and not all that it ever made.
+
+func pinFile(id ID) string { return pinsDir + string(id) }
 
 // Pin keeps a dataset in the cache until Unpin, even if it loses its names.
-func (c *Cache) Pin(id ID) error { return c.pin(id, string(id)) }
-
-// PinUnder is Pin, but takes the place of the pin that was last made under this name. So a
-// scheduled job keeps its newest dataset, and not all that it ever made.
-func (c *Cache) PinUnder(name string, id ID) error {
-	suffix := "." + hash([]byte(name))
-	if err := c.pin(id, string(id)+suffix); err != nil {
-		return err
-	}
-	pins, err := c.store.List(pinsDir)
-	for _, pin := range pins {
-		if former, ok := strings.CutSuffix(pin, suffix); ok && isHash(former) && ID(former) != id {
-			_, dropErr := c.dropPins(ID(former), []string{pinsDir + pin})
-			err = errors.Join(err, dropErr)
-		}
-	}
-	return err
-}
-
-func (c *Cache) pin(id ID, pin string) error {
+func (c *Cache) Pin(id ID) error {
 	return c.point(id, func() error {
-		if _, err := c.store.Load(pinsDir + pin); !errors.Is(err, fs.ErrNotExist) {
+		if pinned, err := c.hasPinFile(id); pinned || err != nil {
 			return err // so a repeated warm works on a cache that is read-only
 		}
-		return c.store.Save(pinsDir+pin, nil)
+		return c.store.Save(pinFile(id), nil)
 	})
 }
 
 // Unpin drops all of a dataset's pins. If it was removed meanwhile, it now goes.
-func (c *Cache) Unpin(reference string) (r protocol.Removal, err error) {
-	id, err := c.resolveKnown(reference)
-	if err != nil {
-		return r, err
-	}
-	pins, err := c.pins()
-	if err != nil {
-		return r, err
-	}
-	names, err := c.names()
-	if err != nil {
-		return r, err
-	}
-	r.ID, r.KeptBy = string(id), names[id]
-	r.Deleted, err = c.dropPins(id, pins[id])
-	return r, err
-}
-
-func (c *Cache) dropPins(id ID, files []string) (deleted bool, err error) {
-	if err := c.store.Remove(files...); err != nil {
-		return false, err
-	}
-	return c.deleteIfDoomed(id)
-}
-
-// pins returns the files of each dataset's pins.
-func (c *Cache) pins() (map[ID][]string, error) {
-	files, err := c.store.List(pinsDir)
-	pins := make(map[ID][]string)
-	for _, file := range files {
-		if id, name, follows := strings.Cut(file, "."); isHash(id) && (!follows || isHash(name)) {
-			pins[ID(id)] = append(pins[ID(id)], pinsDir+file)
+func (c *Cache) Unpin(reference string) (protocol.Removal, error) {
+	return c.loosen(reference, func(id ID, r *protocol.Removal) error {
+		names, err := c.names()
+		if err != nil {
+			return err
 		}
-	}
-	return pins, err
+		r.KeptBy = names.of(id)
+		for _, n := range names[id] {
+			if n.Pinned {
+				n.Pinned = false
+				if err := c.store.Save(nameFile(n.Name), encode(n)); err != nil {
+					return err
+				}
+			}
+		}
+		if err := c.store.Remove(pinFile(id)); err != nil || !c.isDoomed(id) {
+			return err
+		}
+		r.Deleted, err = c.deleteIfUnheld(id)
+		return err
+	})
 }
 
-func (c *Cache) isPinned(id ID) (bool, error) {
-	pins, err := c.pins()
-	return len(pins[id]) > 0, err
+func (c *Cache) hasPinFile(id ID) (bool, error) {
+	_, err := os.Stat(c.store.Path(pinFile(id)))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// isPinned is for descriptions. Deletion asks hasPinFile, and stops at an error.
+func (c *Cache) isPinned(id ID, names namesByID) bool {
+	pinned, _ := c.hasPinFile(id)
+	return pinned || slices.ContainsFunc(names[id], func(n Name) bool { return n.Pinned })
 }

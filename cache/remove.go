@@ -14,7 +14,39 @@ import (
 
 // Remove drops a name. The dataset goes too, once no other name, pin or stream holds it.
 // Given an id, it drops no name.
-func (c *Cache) Remove(reference string) (r protocol.Removal, err error) {
+func (c *Cache) Remove(reference string) (protocol.Removal, error) {
+	return c.loosen(reference, func(id ID, r *protocol.Removal) error {
+		if n, _ := c.ReadName(reference); n != nil {
+			if err := c.dropName(*n); err != nil {
+				return err
+			}
+			r.Name = reference
+		}
+		names, err := c.names()
+		r.KeptBy, r.Pinned = names.of(id), c.isPinned(id, names)
+		if err != nil || len(r.KeptBy) > 0 {
+			return err
+		}
+		if err := c.store.Save(doomedDir+string(id), nil); err != nil {
+			return err
+		}
+		r.Deleted, err = c.deleteIfUnheld(id)
+		return err
+	})
+}
+
+// dropName leaves the name's pin behind, on the id.
+func (c *Cache) dropName(n Name) error {
+	if n.Pinned {
+		if err := c.store.Save(pinFile(n.ID), nil); err != nil {
+			return err
+		}
+	}
+	return c.store.Remove(nameFile(n.Name))
+}
+
+// loosen calls drop, which may delete the dataset, with all writers kept out.
+func (c *Cache) loosen(reference string, drop func(ID, *protocol.Removal) error) (r protocol.Removal, _ error) {
 	if _, err := c.resolveKnown(reference); err != nil { // an empty cache has no file to lock
 		return r, err
 	}
@@ -28,23 +60,7 @@ func (c *Cache) Remove(reference string) (r protocol.Removal, err error) {
 		return r, err
 	}
 	r.ID = string(id)
-	if n, _ := c.ReadName(reference); n != nil {
-		if err := c.store.Remove(nameFile(reference)); err != nil {
-			return r, err
-		}
-		r.Name = reference
-	}
-	if r.Pinned, err = c.isPinned(id); err != nil {
-		return r, err
-	}
-	names, err := c.names()
-	if r.KeptBy = names[id]; err != nil || len(r.KeptBy) > 0 {
-		return r, err
-	}
-	if err := c.store.Save(doomedDir+string(id), nil); err != nil {
-		return r, err
-	}
-	r.Deleted, err = c.deleteIfUnheld(id)
+	err = drop(id, &r)
 	return r, err
 }
 
@@ -141,7 +157,7 @@ func (c *Cache) deleteIfDoomed(id ID) (bool, error) {
 
 // deleteIfUnheld deletes in the reverse order of publishing. The caller keeps writers out.
 func (c *Cache) deleteIfUnheld(id ID) (bool, error) {
-	if pinned, err := c.isPinned(id); pinned || err != nil {
+	if pinned, err := c.hasPinFile(id); pinned || err != nil {
 		return false, err
 	}
 	lock, err := filelock.TryExclusive(c.store.Path(manifestFile(id)))

@@ -107,13 +107,14 @@ func TestRemovingNeverBreaksARacingPublication(t *testing.T) {
 func TestAPinUnderANameFollowsIt(t *testing.T) {
 	c := open(t)
 	monday, tuesday, wednesday := dataset(t, c, "monday"), dataset(t, c, "tuesday"), dataset(t, c, "wednesday")
-	must(0, c.PinUnder("daily", monday.ID))
-	if r := must(c.Remove(string(monday.ID))); r.Deleted || !r.Pinned || !hasPart(c, monday) {
-		t.Errorf("removing a pinned dataset gave %+v", r)
-	}
-	must(0, errors.Join(c.PinUnder("daily", tuesday.ID), c.Pin(tuesday.ID), c.PinUnder("daily", wednesday.ID)))
-	if hasPart(c, monday) || !c.Describe(tuesday, "").Pinned || !c.Describe(wednesday, "").Pinned {
+	must(0, errors.Join(c.SetName(cache.Name{Name: "daily", ID: monday.ID, Pinned: true}), c.Pin(tuesday.ID)))
+	name(t, c, tuesday, "daily")
+	name(t, c, wednesday, "daily")
+	if c.Describe(monday, "").Pinned || !c.Describe(tuesday, "").Pinned || !c.Describe(wednesday, "").Pinned {
 		t.Errorf("the cache holds %+v", must(c.List()))
+	}
+	if r := must(c.Remove("daily")); r.Deleted || !r.Pinned || !hasPart(c, wednesday) {
+		t.Errorf("removing a pinned name gave %+v", r)
 	}
 	if r := must(c.Unpin(string(tuesday.ID))); r.Deleted || !hasPart(c, tuesday) || c.Describe(tuesday, "").Pinned {
 		t.Errorf("unpinning a dataset that was not removed gave %+v", r)

@@ -31,22 +31,36 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// The types of package protocol that most programs need.
+// The types of package protocol that requests and results are made of.
 type (
 	// Request asks for one shard of one epoch. Only Dataset is required.
 	Request = protocol.Request
+	// Selection picks some of a shard's batches.
+	Selection = protocol.Batches
 	// Resume is a point in an epoch. It can be saved as JSON.
 	Resume = protocol.Resume
 	// Description tells what a dataset holds.
 	Description = protocol.Description
+	// Removal tells what became of a dataset that lost a name or a pin.
+	Removal = protocol.Removal
 	// Job is a conversion that a server runs, or ran.
 	Job = protocol.Job
+	// JobQuery picks jobs. The zero value picks the newest 20.
+	JobQuery = protocol.JobQuery
 	// Shape holds sizes, or Dynamic.
 	Shape = protocol.Shape
 )
 
 // Dynamic marks a dimension on which rows differ.
 const Dynamic = protocol.Dynamic
+
+// The values of a Request's Remainder, which protocol.Remainder explains.
+const (
+	Repeat = protocol.Repeat
+	Drop   = protocol.Drop
+	Mask   = protocol.Mask
+	Exact  = protocol.Exact
+)
 
 // readAhead is how many bytes of a stream arrive while its reader is busy.
 const readAhead = 8 << 20

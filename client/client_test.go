@@ -41,6 +41,7 @@ func TestErrorsAreSortedAndPlain(t *testing.T) {
 		{second(c.Plan(ctx, client.Request{Dataset: "digits", Shard: 1})), client.ErrInvalid, codes.InvalidArgument, `request: "shard" 1 is out of range`},
 		{second(c.Warm(ctx, nil, client.WarmOptions{})), client.ErrInvalid, codes.InvalidArgument, "no sources are given"},
 		{second(c.Warm(ctx, []string{"/absent.csv"}, client.WarmOptions{Upload: true})), client.ErrNotFound, codes.NotFound, `source "/absent.csv" does not exist`},
+		{second(c.Warm(ctx, []string{"/absent.csv"}, client.WarmOptions{})), client.ErrDenied, codes.PermissionDenied, `source "/absent.csv"`},
 		{second(c.Cancel(ctx, "ffff")), client.ErrNotFound, codes.NotFound, `no job has the id "ffff"`},
 		{second(client.Connect(ctx, "http://localhost")), client.ErrInvalid, codes.InvalidArgument, `"http://localhost" is not a server's address`},
 		{second(c.Upload(ctx, numbered(memory.DefaultAllocator, 0, 4000, 1000), client.UploadOptions{Shapes: map[string]client.Shape{"x": {7}}})),

@@ -22,8 +22,8 @@ func (c *Client) Inspect(ctx context.Context, dataset string) (Description, erro
 }
 
 // Remove drops a name. The dataset goes once no other name, pin or stream holds it.
-func (c *Client) Remove(ctx context.Context, dataset string) (protocol.Removal, error) {
-	return askOnce[protocol.Removal](ctx, c, protocol.RemoveAction, protocol.Target{Dataset: dataset})
+func (c *Client) Remove(ctx context.Context, dataset string) (Removal, error) {
+	return askOnce[Removal](ctx, c, protocol.RemoveAction, protocol.Target{Dataset: dataset})
 }
 
 // Pin keeps a dataset in the cache until Unpin, even if it loses its names.
@@ -32,12 +32,12 @@ func (c *Client) Pin(ctx context.Context, dataset string) (Description, error) {
 }
 
 // Unpin drops a dataset's pins. If it was removed meanwhile, it now goes.
-func (c *Client) Unpin(ctx context.Context, dataset string) (protocol.Removal, error) {
-	return askOnce[protocol.Removal](ctx, c, protocol.UnpinAction, protocol.Target{Dataset: dataset})
+func (c *Client) Unpin(ctx context.Context, dataset string) (Removal, error) {
+	return askOnce[Removal](ctx, c, protocol.UnpinAction, protocol.Target{Dataset: dataset})
 }
 
 // Jobs lists recent jobs, newest first.
-func (c *Client) Jobs(ctx context.Context, q protocol.JobQuery) ([]Job, error) {
+func (c *Client) Jobs(ctx context.Context, q JobQuery) ([]Job, error) {
 	return ask[[]Job](ctx, c, protocol.JobsAction, q)
 }
 
@@ -81,13 +81,15 @@ func (c *Client) act(ctx context.Context, action string, body any, take func(res
 	return drain(stream.Recv, func(r *flight.Result) error { return take(r.Body) })
 }
 
+var errNoResult = errors.New("the server gave no result; check that it is flightsrv")
+
 // drain passes on each message of a stream, which must have at least one.
 func drain[M any](receive func() (M, error), take func(M) error) error {
 	for first := true; ; first = false {
 		message, err := receive()
 		switch {
 		case errors.Is(err, io.EOF) && first:
-			return errors.New("the server gave no result; check that it is flightsrv")
+			return errNoResult
 		case errors.Is(err, io.EOF):
 			return nil
 		case err == nil:

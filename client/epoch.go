@@ -51,9 +51,14 @@ func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 // If the connection breaks or the server restarts, it goes on with the next batch, of the same
 // dataset even if the name has moved. Leaving the loop ends the stream.
 func (c *Client) Batches(ctx context.Context, r Request) iter.Seq2[*Batch, error] {
+	ticket := r.Ticket() // a deep copy: the loop's body may well overwrite what r.Resume points at
 	return func(yield func(*Batch, error) bool) {
-		s := &shard{client: c, rest: r, yield: yield}
-		if err := c.persist(ctx, func() (bool, error) { return s.read(ctx) }); err != nil {
+		s := &shard{client: c, yield: yield}
+		err := s.prepare(ctx, ticket)
+		if err == nil {
+			err = c.persist(ctx, func() (bool, error) { return s.read(ctx) })
+		}
+		if err != nil {
 			yield(nil, err)
 		}
 	}
@@ -65,6 +70,24 @@ type shard struct {
 	rest   Request // asks for the batches that have not been yielded
 	yield  func(*Batch, error) bool
 	bodies bodies
+}
+
+// prepare settles the batch size. It is what rest counts in, and the next server may have another default.
+func (s *shard) prepare(ctx context.Context, ticket []byte) error {
+	if err := json.Unmarshal(ticket, &s.rest); err != nil || s.rest.BatchSize != 0 {
+		return err
+	}
+	plan, err := s.client.Plan(ctx, Request{Dataset: s.rest.Dataset, Columns: s.rest.Columns, Batches: Selection{Count: new(int64(0))}})
+	s.rest.BatchSize = plan.Request.BatchSize
+	return err
+}
+
+// nextStep is the number that the first batch of rest has.
+func (s *shard) nextStep() int64 {
+	if s.rest.Resume == nil {
+		return s.rest.Batches.Start
+	}
+	return s.rest.Resume.Step + s.rest.Batches.Start
 }
 
 func (s *shard) read(ctx context.Context) (headway bool, _ error) {
@@ -88,6 +111,9 @@ func (s *shard) read(ctx context.Context) (headway bool, _ error) {
 		if err := json.Unmarshal(in.metadata, &metadata); err != nil {
 			return headway, fmt.Errorf("a batch has no step and resume point: %w", err)
 		}
+		if metadata.Step != s.nextStep() {
+			return headway, fmt.Errorf("step %d came where step %d was due; check that the server is flightsrv", metadata.Step, s.nextStep())
+		}
 		batch := &Batch{RecordBatch: reader.RecordBatch(), Step: metadata.Step, Resume: metadata.Resume}
 		batch.Retain()
 		s.rest.Batches, headway = after(s.rest.Batches), true
@@ -103,7 +129,7 @@ func (s *shard) read(ctx context.Context) (headway bool, _ error) {
 
 // after drops the first batch of a selection. Unlike a new resume point, that leaves the others
 // exactly as they were, whatever the stride and the remainder.
-func after(b protocol.Batches) protocol.Batches {
+func after(b Selection) Selection {
 	b.Start += min(max(b.Stride, 1), math.MaxInt64-b.Start)
 	if b.Count != nil {
 		b.Count = new(*b.Count - 1)

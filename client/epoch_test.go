@@ -149,3 +149,17 @@ func TestALoopEndsEarly(t *testing.T) {
 		t.Errorf("the widest stride gave %v", steps)
 	}
 }
+
+func TestTheLoopMayOverwriteItsRequest(t *testing.T) {
+	s, steady := start(t)
+	upload(t, steady, "d", 0, 1000, 40)
+	want := must(read(t, steady, client.Request{Dataset: "d", BatchSize: 10}, nil))
+	checkpoint, got := want[0].resume, want[:1:1]
+	c := s.connect(t, (&wire{limit: func() int { return 50_000 }}).option(s))
+	for batch, err := range c.Batches(t.Context(), client.Request{Dataset: "d", BatchSize: 10, Resume: &checkpoint}) {
+		got, checkpoint = append(got, stepOf(t, must(batch, err))), batch.Resume
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %d steps of %d", len(got), len(want))
+	}
+}

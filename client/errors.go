@@ -17,6 +17,9 @@ var (
 	ErrInvalid     = errors.New("invalid request or source")
 	ErrNotFound    = errors.New("no such dataset, source, column or job")
 	ErrUnavailable = errors.New("the server does not answer")
+	ErrDenied      = errors.New("the source may not be read")
+	ErrNameTaken   = errors.New("another source holds the default name")
+	ErrCanceled    = errors.New("the job was canceled")
 	ErrType        = errors.New("wrong element type")
 	ErrNull        = errors.New("null value")
 	ErrIndex       = errors.New("index out of range")
@@ -38,16 +41,12 @@ func (e *Error) Error() string { return e.Message }
 // GRPCStatus lets status.Code read the error.
 func (e *Error) GRPCStatus() *status.Status { return status.New(e.Code, e.Message) }
 
-// Is matches ErrInvalid, ErrNotFound and ErrUnavailable by the code.
+// Is matches the sentinel of the code, if it has one.
 func (e *Error) Is(target error) bool {
-	switch e.Code {
-	case codes.InvalidArgument:
-		return target == ErrInvalid
-	case codes.NotFound:
-		return target == ErrNotFound
-	default:
-		return e.Code == codes.Unavailable && target == ErrUnavailable
-	}
+	return target == map[codes.Code]error{
+		codes.InvalidArgument: ErrInvalid, codes.NotFound: ErrNotFound, codes.Unavailable: ErrUnavailable,
+		codes.PermissionDenied: ErrDenied, codes.AlreadyExists: ErrNameTaken, codes.Aborted: ErrCanceled,
+	}[e.Code]
 }
 
 // translate gives the error of a call its final form. One that arose on this side stays as it is.
@@ -64,6 +63,8 @@ func translate(ctx context.Context, err error) error {
 		return &Error{fromGRPC.GRPCStatus().Code(), fromGRPC.GRPCStatus().Message()}
 	case errors.Is(err, fault.NotFound):
 		return &Error{codes.NotFound, err.Error()}
+	case errors.Is(err, fault.Denied):
+		return &Error{codes.PermissionDenied, err.Error()}
 	case errors.Is(err, fault.Invalid):
 		return &Error{codes.InvalidArgument, err.Error()}
 	}

@@ -74,14 +74,14 @@ func (t Tensor) Shape() Shape {
 }
 
 // Rectangular measures the dynamic dimensions, and returns a view whose Shape has the size of
-// each one on which all rows agree. It reports whether that is all of them.
+// each one on which all rows agree. It reports whether that is all of them. One that no row shows is 0.
 func (t Tensor) Rectangular() (Tensor, bool) {
 	t.levels = slices.Clone(t.levels)
 	for i, lo, hi := 0, t.lo, t.hi; i < t.Rank()-1; i++ {
 		l := &t.levels[i]
 		start, end := l.inside(lo, hi)
-		if l.size == Dynamic && lo < hi {
-			l.size = (end - start) / (hi - lo)
+		if l.size == Dynamic {
+			l.size = (end - start) / max(hi-lo, 1)
 			for slot := lo; slot < hi && l.size != Dynamic; slot++ {
 				if from, to := l.inside(slot, slot+1); to-from != l.size || l.isNull(slot) {
 					l.size = Dynamic
@@ -103,7 +103,12 @@ func (t Tensor) Len() int {
 
 // Size returns the number of elements, null or not. A null row has none, unless its size is static.
 func (t Tensor) Size() (size int) {
-	if !slices.ContainsFunc(t.levels, func(l level) bool { return l.ragged != nil && l.nulls != nil }) {
+	exact, nulls := true, !t.valid
+	for _, l := range t.levels {
+		nulls = nulls || l.nulls != nil
+		exact = exact && (!nulls || l.ragged == nil)
+	}
+	if exact {
 		lo, hi := t.span()
 		return hi - lo
 	}

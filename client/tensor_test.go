@@ -134,7 +134,8 @@ func TestIndexing(t *testing.T) {
 	for _, c := range []struct {
 		tensor client.Tensor
 		want   string
-	}{{ragged, "(2, 2, None) false"}, {must(ragged.At(0)), "(2, 2) true"}, {must(ragged.At(1)), "(2, None) false"}} {
+	}{{ragged, "(2, 2, None) false"}, {must(ragged.At(0)), "(2, 2) true"}, {must(ragged.At(1)), "(2, None) false"},
+		{must(ragged.Slice(0, 0)), "(0, 0, 0) true"}} {
 		if measured, ok := c.tensor.Rectangular(); fmt.Sprint(measured.Shape(), ok) != c.want {
 			t.Errorf("%s measures %s, %t", c.tensor, measured.Shape(), ok)
 		}

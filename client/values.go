@@ -39,7 +39,7 @@ func Values[T any](t Tensor) ([]T, error) {
 		return nil, err
 	}
 	if t.hasNull() {
-		return nil, errorf(ErrNull, "the tensor holds a null; give it a value with Filled, or test rows with IsNull")
+		return nil, errorf(ErrNull, "the tensor holds a null; test its Rows with IsNull, or give null elements a value with Filled")
 	}
 	lo, hi := t.span()
 	if flat, ok := t.elements().(interface{ Values() []T }); ok {
@@ -62,6 +62,7 @@ func Copy[T any](t Tensor) ([]T, error) {
 }
 
 // Filled is Copy, but puts fill in the place of each null element. It returns Size elements.
+// A null ragged row has none, as an empty one does, so take the rows' lengths from Rows.
 func Filled[T any](t Tensor, fill T) ([]T, error) {
 	read, err := reader[T](t)
 	if err != nil {

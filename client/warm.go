@@ -6,7 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
+	"path/filepath"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
@@ -27,13 +31,13 @@ type WarmOptions struct {
 	OptionalName bool             // a default name that is taken leaves the dataset unnamed, and is no error
 	Shapes       map[string]Shape // of one row, by column
 	DType        string           // the type that all floats are cast to, such as "float32"
-	Pin          bool             // pin the dataset, in place of the one last pinned under its name
+	Pin          bool             // pin the dataset, with a pin that moves when its name does
 	Preload      bool             // read it into the server's memory, so that the first epoch is a warm one
 	Upload       bool             // the sources are on this machine; send them unless the server has converted them
 
 	// Progress is called with news of the job. While files are hashed and sent, its ID is empty.
 	Progress func(Job)
-	// Warn is told of files that are left out. Neither function is called concurrently.
+	// Warn is told of what is amiss, such as files that are left out. Neither function is called concurrently.
 	Warn func(message string)
 }
 
@@ -44,12 +48,12 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 		Sources: sources, Name: o.Name, OptionalName: o.OptionalName, Shapes: o.Shapes, DType: o.DType,
 		Pin: o.Pin, Preload: o.Preload, Progress: true,
 	}}}
-	attempt := func() error { return c.act(ctx, protocol.WarmAction, w.request.Warm, w.take) }
-	if o.Upload {
-		if err := w.announce(ctx); err != nil {
-			return Description{}, translate(ctx, err)
-		}
-		attempt = func() error { return w.deliver(ctx, c) }
+	attempt := func() error { return w.deliver(ctx, c) }
+	if !o.Upload {
+		w.request.Sources = encodable(sources)
+		attempt = func() error { return c.act(ctx, protocol.WarmAction, w.request.Warm, w.take) }
+	} else if err := w.announce(ctx); err != nil {
+		return Description{}, translate(ctx, err)
 	}
 	restarts := 0
 	err := c.persist(ctx, func() (bool, error) {
@@ -60,7 +64,21 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 		}
 		return w.answered && restarts <= maxRestarts, err
 	})
+	if err == nil && w.result.ID == "" {
+		err = errNoResult
+	}
 	return w.result, err
+}
+
+// encodable turns paths that are not UTF-8, which JSON would mangle, into file: URLs.
+func encodable(sources []string) []string {
+	sources = slices.Clone(sources)
+	for i, path := range sources {
+		if filepath.IsAbs(path) && !utf8.ValidString(path) {
+			sources[i] = (&url.URL{Scheme: "file", Path: path}).String()
+		}
+	}
+	return sources
 }
 
 // warming is one call of Warm.
@@ -75,21 +93,27 @@ type warming struct {
 }
 
 func (w *warming) take(data []byte) error {
-	var update protocol.Update
-	if err := json.Unmarshal(data, &update); err != nil {
+	var reply struct {
+		protocol.Update
+		ID string `json:"id"` // only a description has one
+	}
+	if err := json.Unmarshal(data, &reply); err != nil {
 		return err
 	}
-	switch w.answered = true; {
-	case update.Send && w.send != nil:
-		return w.send()
-	case update.Job == nil:
+	w.answered = true
+	switch {
+	case reply.ID != "":
 		return json.Unmarshal(data, &w.result)
+	case reply.Send && w.send != nil:
+		return w.send()
+	case reply.Job == nil: // an update of a later release
+		return nil
 	}
-	for ; w.Warn != nil && w.warned < len(update.Job.Warnings); w.warned++ {
-		w.Warn(update.Job.Warnings[w.warned])
+	for ; w.Warn != nil && w.warned < len(reply.Job.Warnings); w.warned++ {
+		w.Warn(reply.Job.Warnings[w.warned])
 	}
 	if w.Progress != nil {
-		w.Progress(*update.Job)
+		w.Progress(*reply.Job)
 	}
 	return nil
 }
@@ -175,6 +199,7 @@ func eachChunk(f protocol.File, take func([]byte) error) error {
 	for left := f.Size; left > 0; left -= chunkBytes {
 		chunk := buffer[:min(left, chunkBytes)]
 		if _, err := io.ReadFull(file, chunk); err != nil {
+			// Not wrapped: an EOF would pass for the server's end of the call.
 			return fmt.Errorf("source %q changed while it was being read (%s); try again once it is written", f.Path, err.Error())
 		}
 		if err := take(chunk); err != nil {

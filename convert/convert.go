@@ -23,7 +23,8 @@ const version = 2
 
 // Converter converts sources into one cache. It is safe for concurrent use.
 type Converter struct {
-	cache *cache.Cache
+	cache  *cache.Cache
+	naming naming
 
 	// An upload moves at its client's pace, so conversions of files never wait for one.
 	budget  int64
@@ -35,19 +36,20 @@ type Converter struct {
 // Those of Batches share half as much again.
 func New(c *cache.Cache, memory int64) *Converter {
 	uploads := max(minUploads, memory/2/segmentMemory)
-	return &Converter{c, memory, semaphore.NewWeighted(memory), semaphore.NewWeighted(uploads)}
+	return &Converter{cache: c, budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
 }
 
 // Options steer a conversion.
 type Options struct {
 	Name         string                  // for Files, the default comes from the first source
 	OptionalName bool                    // a default name that cannot be had leaves the dataset unnamed
+	Pin          bool                    // for files: pin the name, or the dataset if it has none
 	Fingerprint  string                  // for Batches: if not empty, Lookup finds the upload by it from then on
 	Shapes       map[string]schema.Shape // by column, or by a dotted path into a struct
 	DType        string                  // the type that all floats are cast to, if not empty
 	Roots        *Roots                  // if not nil, Files reads nothing outside them
 	Progress     func(protocol.Progress) // if not nil, it is called often, but never concurrently
-	Warn         func(message string)    // if not nil, it is told of files that are left out
+	Warn         func(message string)    // if not nil, it is told of files that are left out, and of a name that is lost
 
 	// Turn, if not nil, precedes each slow step of Files. It may block while another conversion
 	// does the work that key names, so that this one finds it done. An error ends the conversion.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -158,5 +159,17 @@ func TestALargeTextFileIsConvertedInSegments(t *testing.T) {
 	}
 	if _, err := f.warm(convert.Options{DType: "float32"}, "a.csv"); err == nil || !strings.Contains(err.Error(), "row 9000: 1e+39") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestASlowRequestDoesNotTakeTheNameFromALaterOne(t *testing.T) {
+	f := newFixture(t, "old.csv", "n\n1\n", "new.csv", "n\n1\n2\n")
+	var later protocol.Description
+	var warning string
+	overtake := sync.OnceFunc(func() { later = must(f.warm(convert.Options{Name: "d", Pin: true}, "new.csv")) })
+	slow := must(f.warm(convert.Options{Name: "d", Pin: true, Progress: func(protocol.Progress) { overtake() }, Warn: func(m string) { warning = m }}, "old.csv"))
+	named := must(must(cache.Open(filepath.Join(f.dir, "cache"), slog.New(slog.DiscardHandler))).Inspect("d"))
+	if named.ID != later.ID || !named.Pinned || slow.Name != "" || slow.Pinned || !strings.Contains(warning, "a later request") {
+		t.Errorf("the name has %+v, and the slow request got %+v and %q", named, slow, warning)
 	}
 }

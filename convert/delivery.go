@@ -27,13 +27,14 @@ func (c *Converter) Expect(announced protocol.Delivery) (*Delivery, error) {
 	if len(announced.Sources) == 0 || len(announced.Files) == 0 {
 		return nil, fault.Invalid.Errorf(`"sources" or "files" is empty; list the sources, and the files that they stand for`)
 	}
-	in := input{sources: announced.Sources, host: announced.Host, uploaded: true}
+	in := input{request: c.naming.number(), sources: announced.Sources, host: announced.Host, uploaded: true}
 	for _, f := range announced.Files {
-		if f.Path == "" || f.Size < 0 {
-			return nil, fault.Invalid.Errorf(`the file %.200q is announced with %d bytes; give each a "path" and its "size"`, f.Path, f.Size)
+		digest, err := hex.DecodeString(f.SHA256)
+		if f.Path == "" || f.Size < 0 || err != nil || len(digest) != sha256.Size || !files.Format(f.Format).Known() {
+			return nil, fault.Invalid.Errorf(`the file %.200q is not announced in full; give its "path", "size", "sha256" in hex, and a "format" that this server reads`, f.Path)
 		}
 		in.files = append(in.files, files.File{Path: f.Path, Format: files.Format(f.Format), Size: f.Size})
-		in.digests = append(in.digests, f.SHA256)
+		in.digests = append(in.digests, hex.EncodeToString(digest))
 	}
 	return &Delivery{c, c.cache.NewDraft(), in}, nil
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/meter"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -16,6 +15,7 @@ import (
 
 // input is the files of one conversion, found here or delivered by a client.
 type input struct {
+	request  int64
 	sources  []string // absolute paths and globs
 	host     string
 	uploaded bool
@@ -44,7 +44,7 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 	if err := o.Check(); err != nil {
 		return none, err
 	}
-	in := &input{}
+	in := &input{request: c.naming.number()}
 	in.host, _ = os.Hostname() // it only labels the sources
 	if in.sources, err = o.Roots.absolute(sources); err != nil {
 		return none, err
@@ -88,19 +88,14 @@ func (c *Converter) warm(ctx context.Context, in *input, o Options) (none protoc
 	}
 	cached := dataset != nil
 	claim, err := c.newClaim(o, in, dataset)
-	if err == nil && !cached && in.confirm == nil {
-		err = errWithdrawn
+	if err == nil && !cached {
+		dataset, err = c.build(ctx, in, o)
+	}
+	if err == nil {
+		err = claim.settle(dataset, o.Warn)
 	}
 	if err != nil {
-		return none, fault.Own.Errorf("%w", err)
-	}
-	if !cached {
-		if dataset, err = c.build(ctx, in, o); err != nil {
-			return none, err
-		}
-	}
-	if err := claim.settle(dataset); err != nil {
-		return none, fault.Own.Errorf("%w", err)
+		return none, err
 	}
 	description := c.cache.Describe(dataset, claim.name.Name)
 	description.Cached = cached
@@ -108,6 +103,9 @@ func (c *Converter) warm(ctx context.Context, in *input, o Options) (none protoc
 }
 
 func (c *Converter) build(ctx context.Context, in *input, o Options) (*cache.Dataset, error) {
+	if in.confirm == nil {
+		return nil, errWithdrawn
+	}
 	segments, err := source.Plan(ctx, in.files, meter.Start(o.Progress, protocol.Scanning, in.size()).AddBytes)
 	if err != nil {
 		return nil, err

@@ -7,15 +7,53 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
+// naming lets the latest request for a name keep it, whichever ends last. Otherwise a slow job,
+// whose caller has long given it up, would move the name back to older data.
+type naming struct {
+	requests atomic.Int64
+
+	mu     sync.Mutex
+	latest map[string]grant
+}
+
+type grant struct {
+	request int64
+	id      cache.ID
+}
+
+// number is called when a request arrives.
+func (n *naming) number() int64 { return n.requests.Add(1) }
+
+// point calls write, unless a later request has pointed the name elsewhere.
+func (n *naming) point(request int64, name cache.Name, write func() error) (superseded bool, _ error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	last := n.latest[name.Name]
+	if last.request > request && last.id != name.ID {
+		return true, nil
+	}
+	if err := write(); err != nil {
+		return false, err
+	}
+	if n.latest == nil {
+		n.latest = make(map[string]grant)
+	}
+	n.latest[name.Name] = grant{max(request, last.request), name.ID}
+	return false, nil
+}
+
 // claim is the name that a conversion of files will take. A name that the user gave always
 // moves. A default one moves only for the sources that hold it.
 type claim struct {
-	cache    *cache.Cache
+	*Converter
+	request  int64
 	name     cache.Name
 	explicit bool
 	optional bool
@@ -23,7 +61,7 @@ type claim struct {
 
 // newClaim fails early if the name is another's. found is the dataset, if it is already cached.
 func (c *Converter) newClaim(o Options, in *input, found *cache.Dataset) (*claim, error) {
-	cl := &claim{c.cache, cache.Name{Name: o.Name, Sources: in.holders()}, o.Name != "", o.OptionalName}
+	cl := &claim{c, in.request, cache.Name{Name: o.Name, Sources: in.holders(), Pinned: o.Pin}, o.Name != "", o.OptionalName}
 	if cl.explicit {
 		return cl, nil
 	}
@@ -42,7 +80,7 @@ func (c *Converter) newClaim(o Options, in *input, found *cache.Dataset) (*claim
 
 // waive gives up an optional name that cannot be had.
 func (cl *claim) waive(err error) error {
-	if cl.optional && (errors.Is(err, fault.Taken) || errors.Is(err, fault.Invalid)) {
+	if cl.optional && !cl.explicit && (errors.Is(err, fault.Taken) || errors.Is(err, fault.Invalid)) {
 		cl.name.Name = ""
 		return nil
 	}
@@ -67,18 +105,35 @@ func (cl *claim) owns(held *cache.Name) bool {
 	return len(held.Sources) > 0 && held.Sources[0] == cl.name.Sources[0]
 }
 
-func (cl *claim) settle(d *cache.Dataset) error {
+// settle names and pins the dataset. If it gets no name, the claim's is empty afterwards.
+func (cl *claim) settle(d *cache.Dataset, warn func(string)) error {
 	cl.name.ID = d.ID
+	if err := cl.cache.Keep(d.ID); err != nil {
+		return err
+	}
+	if cl.name.Name != "" {
+		superseded, err := cl.naming.point(cl.request, cl.name, cl.take)
+		if superseded {
+			if warn != nil {
+				warn(fmt.Sprintf("a later request has moved the name %q, so this dataset has only its id", cl.name.Name))
+			}
+			cl.name.Name = ""
+			return nil
+		}
+		if err := cl.waive(err); err != nil {
+			return err
+		}
+	}
+	if cl.name.Name == "" && cl.name.Pinned {
+		return cl.cache.Pin(d.ID)
+	}
+	return nil
+}
+
+func (cl *claim) take() error {
 	if cl.explicit {
 		return cl.cache.SetName(cl.name)
 	}
-	if err := cl.cache.Keep(d.ID); err != nil || cl.name.Name == "" {
-		return err
-	}
-	return cl.waive(cl.takeDefault())
-}
-
-func (cl *claim) takeDefault() error {
 	held, err := cl.holder()
 	switch {
 	case err != nil:
@@ -87,10 +142,12 @@ func (cl *claim) takeDefault() error {
 		if err := cl.cache.CreateName(cl.name); !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		_, err := cl.holder()
-		return err
+		return cl.take()
 	case held.ID != cl.name.ID:
 		return cl.cache.SetName(cl.name)
+	case cl.name.Pinned: // the name stays with the sources that hold it
+		held.Pinned = true
+		return cl.cache.SetName(*held)
 	}
 	return nil
 }

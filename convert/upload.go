@@ -22,6 +22,7 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 	if err := o.Check(); err != nil {
 		return none, err
 	}
+	request := c.naming.number()
 	p, err := newPlan([]source.Segment{source.Upload(r, false)}, o)
 	if err != nil {
 		return none, err
@@ -48,7 +49,7 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 	if err != nil {
 		return none, err
 	}
-	return c.nameUpload(dataset, o.Name, cached)
+	return c.nameUpload(request, dataset, o.Name, cached)
 }
 
 // Lookup does what Batches would, if an earlier call of that had the same fingerprint and options.
@@ -63,15 +64,18 @@ func (c *Converter) Lookup(o Options) (none protocol.Description, err error) {
 	if err := c.cache.Keep(dataset.ID); err != nil {
 		return none, err
 	}
-	return c.nameUpload(dataset, o.Name, true)
+	return c.nameUpload(c.naming.number(), dataset, o.Name, true)
 }
 
 func (o Options) uploadKey() cache.Key { return o.key("upload " + o.Fingerprint) }
 
-func (c *Converter) nameUpload(d *cache.Dataset, name string, cached bool) (description protocol.Description, err error) {
+func (c *Converter) nameUpload(request int64, d *cache.Dataset, name string, cached bool) (description protocol.Description, err error) {
 	if name != "" {
-		if err := c.cache.SetName(cache.Name{Name: name, ID: d.ID}); err != nil {
+		pointer := cache.Name{Name: name, ID: d.ID}
+		if superseded, err := c.naming.point(request, pointer, func() error { return c.cache.SetName(pointer) }); err != nil {
 			return description, err
+		} else if superseded {
+			name = ""
 		}
 	}
 	description = c.cache.Describe(d, name)

@@ -96,13 +96,13 @@ func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor
 			return nil, invalid("warm command", err)
 		}
 		t := s.startFiles(w)
-		status, err := t.Next(ctx, protocol.Job{})
+		status, err := t.First(ctx)
 		if err != nil {
 			return nil, err
 		}
 		return s.pollInfo(ctx, d, status, t)
 	case keys["job"] != nil:
-		var target protocol.JobTarget
+		var target protocol.Poll
 		if err := protocol.Decode(d.Cmd, &target); err != nil {
 			return nil, invalid("poll command", err)
 		}
@@ -143,7 +143,7 @@ func (s *service) pollInfo(ctx context.Context, d *flight.FlightDescriptor, stat
 		info, err := flightInfo(pathOf(status.Dataset), plan, &status)
 		return &flight.PollInfo{Info: info, Progress: new(1.0)}, err
 	case protocol.Running:
-		next := protocol.JobTarget{Job: status.ID, Wait: true}
+		next := protocol.Poll{Job: status.ID, Wait: true}
 		if t != nil {
 			next.Job = t.Handle()
 		}
@@ -156,7 +156,7 @@ func (s *service) pollInfo(ctx context.Context, d *flight.FlightDescriptor, stat
 	return nil, fault.Canceled.Errorf("job %s is %s: %s", status.ID, status.State, status.Error)
 }
 
-func running(d *flight.FlightDescriptor, status protocol.Job, next protocol.JobTarget) (*flight.PollInfo, error) {
+func running(d *flight.FlightDescriptor, status protocol.Job, next protocol.Poll) (*flight.PollInfo, error) {
 	metadata, err := json.Marshal(protocol.InfoMetadata{Job: &status})
 	command, commandErr := json.Marshal(next)
 	info := &flight.PollInfo{

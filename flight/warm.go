@@ -9,7 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/dustin/go-humanize"
 
-	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/job"
@@ -21,7 +20,7 @@ import (
 type conversion func(context.Context, convert.Options) (protocol.Description, error)
 
 func warmOptions(w protocol.Warm) convert.Options {
-	return convert.Options{Name: w.Name, OptionalName: w.OptionalName, Shapes: w.Shapes, DType: w.DType}
+	return convert.Options{Name: w.Name, OptionalName: w.OptionalName, Pin: w.Pin, Shapes: w.Shapes, DType: w.DType}
 }
 
 func (s *service) warm(ctx context.Context, w protocol.Warm, early reply) (any, error) {
@@ -39,30 +38,16 @@ func (s *service) startFiles(w protocol.Warm) *job.Task {
 }
 
 func (s *service) start(w protocol.Warm, run conversion) *job.Task {
-	return s.jobs.Start(w.Sources, w.Name, func(ctx context.Context, t *job.Task) (protocol.Description, error) {
+	return s.jobs.Start(w, func(ctx context.Context, t *job.Task) (protocol.Description, error) {
 		o := warmOptions(w)
 		o.Progress, o.Warn, o.Turn = t.Report, t.Warn, t.Turn
 		d, err := run(ctx, o)
-		if err != nil {
-			return d, err
-		}
-		t.EndTurns(nil) // the rest is this request's alone
-		if w.Pin {
-			err = s.pinWarmed(&d)
-		}
-		if w.Preload && err == nil {
+		if err == nil && w.Preload {
+			t.GoAlone()
 			err = s.preload(ctx, d, t)
 		}
 		return d, err
 	})
-}
-
-func (s *service) pinWarmed(d *protocol.Description) error {
-	if d.Pinned = true; d.Name == "" {
-		return s.Cache.Pin(cache.ID(d.ID))
-	}
-	defer s.loader.UnmapDeleted()
-	return s.Cache.PinUnder(d.Name, cache.ID(d.ID))
 }
 
 func (s *service) preload(ctx context.Context, d protocol.Description, t *job.Task) error {
@@ -73,16 +58,20 @@ func (s *service) preload(ctx context.Context, d protocol.Description, t *job.Ta
 }
 
 // follow returns a task's description. If the caller leaves first, the task goes on.
-func follow(ctx context.Context, t *job.Task, progress bool, send reply) (_ protocol.Description, err error) {
-	for status := (protocol.Job{State: protocol.Running}); progress && status.State == protocol.Running; {
-		if status, err = t.Next(ctx, status); err == nil {
+func follow(ctx context.Context, t *job.Task, progress bool, send reply) (none protocol.Description, _ error) {
+	if !progress {
+		return t.Result(ctx)
+	}
+	for status, err := t.First(ctx); ; status, err = t.Next(ctx, status) {
+		if err == nil {
 			err = send(protocol.Update{Job: &status})
 		}
 		if err != nil {
-			return protocol.Description{}, err
+			return none, err
+		} else if status.State != protocol.Running {
+			return t.Result(ctx)
 		}
 	}
-	return t.Result(ctx)
 }
 
 // DoExchange warms files that the client sends. Their job starts once they have all arrived.

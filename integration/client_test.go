@@ -101,7 +101,7 @@ func TestStockClient(t *testing.T) {
 		if ids, _ := read(info.Endpoint[0].Ticket.Ticket); len(ids) != 120 || metadata.Job.State != protocol.Done || metadata.Job.Name != "halves" {
 			t.Errorf("%d rows, from %+v", len(ids), metadata.Job)
 		}
-		for _, command := range []any{protocol.JobTarget{Job: metadata.Job.ID}, protocol.Request{Dataset: "halves"}} {
+		for _, command := range []any{protocol.Poll{Job: metadata.Job.ID}, protocol.Request{Dataset: "halves"}} {
 			if info := must(poll(command)); info.TotalRecords != 120 {
 				t.Errorf("%v gave %v", command, info)
 			}

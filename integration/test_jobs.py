@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -133,3 +134,9 @@ def test_pyarrow_delivers_files(server):
     assert server.read("b")["n"].to_pylist() == [5, 6]
     with pytest.raises(pa.ArrowException, match=r'belongs to the source "laptop:/d/b\.csv"'):
         deliver(server, b"n\n8\n", b"n\n8\n", host="desktop")
+
+
+@pytest.mark.parametrize("flags", [[], ["--upload"]])
+def test_a_path_need_not_be_utf_8(server, tmp_path, flags):
+    path = shutil.copy(tmp_path / "a.csv", tmp_path / os.fsdecode(b"caf\xe9 100%.csv"))
+    assert "2 rows" in run("warm", path, "--name", "cafe", "--server", server.uri, *flags).stdout

@@ -92,8 +92,13 @@ type JobQuery struct {
 	Limit int    `json:"limit,omitzero"` // the newest so many; default 20
 }
 
-// JobTarget is the body of the cancel action, and a command of PollFlightInfo.
+// JobTarget is the body of the cancel action.
 type JobTarget struct {
+	Job string `json:"job"`
+}
+
+// Poll is the command by which PollFlightInfo follows a job.
+type Poll struct {
 	Job  string `json:"job"`
-	Wait bool   `json:"wait,omitzero"` // a poll answers only when there is news
+	Wait bool   `json:"wait,omitzero"` // answer only when there is news
 }

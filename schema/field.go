@@ -20,17 +20,28 @@ const Dynamic = protocol.Dynamic
 // Until a field's rows have been seen, Shape holds only the dimensions that the source's type
 // fixes, and MaxShape, Lengths, Nulls and Tensor are unset.
 type Field struct {
-	Name      string               `json:"name"`
-	DType     DType                `json:"dtype"`
-	Shape     Shape                `json:"shape"`
-	MaxShape  Shape                `json:"max_shape,omitzero"` // set if a dimension is dynamic
-	Lengths   []protocol.Histogram `json:"lengths,omitzero"`   // of each dynamic dimension that a row shows
-	Nullable  bool                 `json:"nullable"`
-	Nulls     int64                `json:"nulls"`           // values that are null as a whole
-	Tensor    bool                 `json:"tensor,omitzero"` // served as arrow.fixed_shape_tensor
-	Storage   Storage              `json:"storage,omitzero"`
-	Extension *Extension           `json:"extension,omitzero"`
-	Fields    []Field              `json:"fields,omitzero"` // a struct's fields, or a map's key and value
+	Name      string      `json:"name"`
+	DType     DType       `json:"dtype"`
+	Shape     Shape       `json:"shape"`
+	MaxShape  Shape       `json:"max_shape,omitzero"` // set if a dimension is dynamic
+	Lengths   []Histogram `json:"lengths,omitzero"`   // of each dynamic dimension that a row shows
+	Nullable  bool        `json:"nullable"`
+	Nulls     int64       `json:"nulls"`           // values that are null as a whole
+	Tensor    bool        `json:"tensor,omitzero"` // served as arrow.fixed_shape_tensor
+	Storage   Storage     `json:"storage,omitzero"`
+	Extension *Extension  `json:"extension,omitzero"`
+	Fields    []Field     `json:"fields,omitzero"` // a struct's fields, or a map's key and value
+}
+
+// Histogram is the stored form of a protocol.Histogram. It is hashed into ids, so it cannot grow as that may.
+type Histogram struct {
+	Dim    int     `json:"dim"`
+	Min    int     `json:"min"`
+	Max    int     `json:"max"`
+	Sum    int64   `json:"sum"`
+	Start  int     `json:"start"`
+	Width  int     `json:"width"`
+	Counts []int64 `json:"counts"`
 }
 
 // Extension is the Arrow extension type of a scalar, such as arrow.uuid. It is passed through.
@@ -124,10 +135,11 @@ func Names(fields []Field) []string {
 func Describe(fields []Field) []protocol.Column {
 	var columns []protocol.Column
 	for _, f := range fields {
-		columns = append(columns, protocol.Column{
-			Name: f.Name, DType: string(f.DType), Shape: f.Shape, MaxShape: f.MaxShape,
-			Lengths: f.Lengths, Nulls: f.Nulls, Fields: Describe(f.Fields),
-		})
+		c := protocol.Column{Name: f.Name, DType: string(f.DType), Shape: f.Shape, MaxShape: f.MaxShape, Nulls: f.Nulls, Fields: Describe(f.Fields)}
+		for _, h := range f.Lengths {
+			c.Lengths = append(c.Lengths, protocol.Histogram(h))
+		}
+		columns = append(columns, c)
 	}
 	return columns
 }

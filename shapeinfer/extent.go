@@ -2,7 +2,7 @@ package shapeinfer
 
 import (
 	"github.com/flightsrv/flightsrv/internal/vector"
-	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
 )
 
 const maxBins = 12
@@ -64,6 +64,6 @@ func (e extent) merge(other extent) extent {
 	return both
 }
 
-func (e extent) histogram(dim int) protocol.Histogram {
-	return protocol.Histogram{Dim: dim, Min: e.least, Max: e.most, Sum: e.sum, Start: e.start(), Width: 1 << e.shift, Counts: e.counts}
+func (e extent) histogram(dim int) schema.Histogram {
+	return schema.Histogram{Dim: dim, Min: e.least, Max: e.most, Sum: e.sum, Start: e.start(), Width: 1 << e.shift, Counts: e.counts}
 }

@@ -13,7 +13,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flightsrv/flightsrv/internal/ingest"
-	"github.com/flightsrv/flightsrv/protocol"
 
 	_ "github.com/flightsrv/flightsrv/internal/seeded"
 	"github.com/flightsrv/flightsrv/internal/vector"
@@ -123,7 +122,7 @@ func TestAHistogramDoesNotDependOnThePieces(t *testing.T) {
 		got, _ := infer(t, rank1, declared, pieces...)
 		whole, _ := infer(t, rank1, declared, "["+strings.Join(rows, ",")+"]")
 		h := got.Lengths[0]
-		want := protocol.Histogram{Min: slices.Min(lengths), Max: slices.Max(lengths), Start: h.Start, Width: h.Width, Counts: make([]int64, len(h.Counts))}
+		want := schema.Histogram{Min: slices.Min(lengths), Max: slices.Max(lengths), Start: h.Start, Width: h.Width, Counts: make([]int64, len(h.Counts))}
 		for _, n := range lengths {
 			want.Sum += int64(n)
 			want.Counts[(n-h.Start)/h.Width]++

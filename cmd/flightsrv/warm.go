@@ -36,7 +36,7 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 	how.addFlags(command)
 	flags := command.Flags()
 	flags.BoolVar(&how.options.OptionalName, "optional-name", false, "leave the dataset unnamed, rather than fail, if its default name is taken")
-	flags.BoolVar(&how.options.Pin, "pin", false, "pin the dataset, in place of the one last pinned under its name")
+	flags.BoolVar(&how.options.Pin, "pin", false, "pin the dataset, with a pin that moves when its name does")
 	flags.BoolVar(&how.options.Preload, "preload", false, "read the dataset into memory, so that the first epoch is a warm one")
 	flags.BoolVar(&how.options.Upload, "upload", false, "send the files to the server, unless it has converted them before")
 	list := flags.StringP("file", "f", "", "warm the datasets of a YAML `LIST`; - is stdin")
@@ -84,8 +84,12 @@ func (a *app) warmFrom(ctx context.Context, c *client.Client, base string, sourc
 	o.Warn = func(message string) { g.say("warning: " + message) }
 	o.Progress = func(j client.Job) {
 		if remote && j.ID != "" && j.ID != job {
+			if job == "" {
+				g.say("job " + j.ID)
+			} else {
+				g.say("goes on as job " + j.ID)
+			}
 			job = j.ID
-			g.say("job " + job)
 		}
 		if j.State == protocol.Running {
 			g.show(j.Progress)

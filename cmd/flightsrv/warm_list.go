@@ -96,7 +96,8 @@ func (a *app) warmEntry(ctx context.Context, c *client.Client, base string, e wa
 		result.Error = err.Error()
 		return result
 	}
-	if result.Name, result.Dataset, result.Status = d.Name, &d, "converted"; d.Cached {
+	result.Name, result.Dataset, result.Status = d.Name, &d, "converted"
+	if d.Cached {
 		result.Status = "cached"
 	}
 	return result

@@ -22,9 +22,6 @@ const (
 	Stopped  Kind = "server stopped"
 )
 
-// Own marks an error, of any kind, that another request for the same conversion need not meet.
-const Own Kind = "concerns one request"
-
 func (k Kind) Error() string { return string(k) }
 
 // Errorf formats an error of this kind. The kind adds nothing to the message.

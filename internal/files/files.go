@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +38,9 @@ var extensions = map[string]Format{
 	".csv": CSV, ".tsv": TSV,
 	".jsonl": JSONLines, ".ndjson": JSONLines, ".json": JSONLines,
 }
+
+// Known reports whether f is one of the formats.
+func (f Format) Known() bool { return slices.Contains(slices.Collect(maps.Values(extensions)), f) }
 
 // File is one file of a source.
 type File struct {

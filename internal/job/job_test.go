@@ -42,7 +42,7 @@ func newFixture(t *testing.T, dir string) *fixture {
 
 // request returns once the task has taken its turn, or joined another.
 func (f *fixture) request(name string) *Task {
-	task := f.Start([]string{"a.csv"}, name, func(ctx context.Context, t *Task) (d protocol.Description, err error) {
+	task := f.Start(protocol.Warm{Sources: []string{"a.csv"}, Name: name}, func(ctx context.Context, t *Task) (d protocol.Description, err error) {
 		if err := t.Turn(ctx, "key"); err != nil {
 			return d, err
 		}
@@ -58,7 +58,7 @@ func (f *fixture) request(name string) *Task {
 		f.cached.Store(err == nil)
 		return d, err
 	})
-	must(task.Next(f.t.Context(), protocol.Job{}))
+	must(task.First(f.t.Context()))
 	return task
 }
 
@@ -92,8 +92,8 @@ func TestHowAJobEndsForThoseWhoWait(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		f := newFixture(t, dir)
-		first, second := f.request("a"), f.request("b")
-		c.end(f, first)
+		first, second := f.request("a"), f.request("a")
+		c.end(f, second)
 		for _, task := range []*Task{first, second} {
 			if _, err := task.Result(t.Context()); !errors.Is(err, c.kind) {
 				t.Errorf("got %v, want %v", err, c.kind)
@@ -105,10 +105,10 @@ func TestHowAJobEndsForThoseWhoWait(t *testing.T) {
 	}
 }
 
-func TestOneRequestsOwnFaultIsNotShared(t *testing.T) {
+func TestAnotherRequestTriesForItself(t *testing.T) {
 	f := newFixture(t, t.TempDir())
 	first, second := f.request("taken"), f.request("free")
-	f.outcome <- fault.Own.Errorf("the name is taken")
+	f.outcome <- fault.Taken.Errorf("the name is taken")
 	f.outcome <- nil
 	_, err := first.Result(t.Context())
 	if d := must(second.Result(t.Context())); err == nil || d.Cached || len(f.List("", 9)) != 2 {

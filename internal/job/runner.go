@@ -58,12 +58,13 @@ func NewRunner(c *cache.Cache, onlyConversions bool, log *slog.Logger) *Runner {
 
 // Start runs work, whatever becomes of the caller. Even after Shutdown, work is called once, and
 // so can free what it owns.
-func (r *Runner) Start(sources []string, name string, work Work) *Task {
+func (r *Runner) Start(request protocol.Warm, work Work) *Task {
 	ctx, cancel := context.WithCancelCause(r.ctx)
-	t := &Task{runner: r, cancel: cancel, placed: make(chan struct{}), done: make(chan struct{})}
+	request.Progress = false
+	t := &Task{runner: r, request: request, cancel: cancel, placed: make(chan struct{}), done: make(chan struct{})}
 	t.job = protocol.Job{
 		ID: uuid.Must(uuid.NewV7()).String(), State: protocol.Running, Started: time.Now().UTC(),
-		Sources: append([]string{}, sources[:min(len(sources), maxSources)]...), Name: name,
+		Sources: append([]string{}, request.Sources[:min(len(request.Sources), maxSources)]...), Name: request.Name,
 	}
 	t.place = sync.OnceFunc(func() { close(t.placed) })
 	r.mu.Lock()
@@ -91,7 +92,7 @@ func (r *Runner) run(ctx context.Context, t *Task, work Work) {
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	t.EndTurns(err)
+	t.endTurns(err)
 	if err != nil {
 		log.Info("not warmed", "error", err)
 	} else {

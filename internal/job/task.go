@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -18,11 +19,12 @@ const (
 
 // Task is one request's part in a job.
 type Task struct {
-	runner *Runner
-	cancel context.CancelCauseFunc
-	place  func()
-	placed chan struct{} // closed once it is known whether the task starts as a job of its own
-	done   chan struct{}
+	runner  *Runner
+	request protocol.Warm
+	cancel  context.CancelCauseFunc
+	place   func()
+	placed  chan struct{} // closed once it is known whether the task starts as a job of its own
+	done    chan struct{}
 
 	job     protocol.Job // its ID never changes
 	leader  *Task        // the task that it joined
@@ -38,37 +40,57 @@ type turn struct {
 	err    error // for those who waited
 }
 
-// Turn takes the work on key, until EndTurns. If another task has it, Turn waits for that instead,
-// and fails if that does.
+// Turn takes the work on key. If another task has it, Turn waits until that is done instead.
+// If that fails, so does this task when it is sure to fail alike, and otherwise it tries for itself.
 func (t *Task) Turn(ctx context.Context, key cache.Key) error {
-	r := t.runner
-	r.mu.Lock()
-	held := r.turns[key]
-	if t.leader = nil; held == nil {
-		r.turns[key] = &turn{holder: t, over: make(chan struct{})}
-	} else {
-		t.leader, t.waiting = held.holder, true
+	for {
+		held := t.takeOrJoin(key)
+		if held == nil {
+			return nil
+		}
+		select {
+		case <-held.over:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if held.err == nil {
+			t.follow(held.holder, false)
+			return nil
+		}
+		if errors.Is(held.err, fault.Canceled) || errors.Is(held.err, fault.Stopped) || reflect.DeepEqual(t.request, held.holder.request) {
+			return held.err
+		}
 	}
-	r.mu.Unlock()
-	if t.place(); held == nil {
-		return nil
-	}
-	select {
-	case <-held.over:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	r.mu.Lock()
-	t.waiting = false
-	r.mu.Unlock()
-	if errors.Is(held.err, fault.Own) { // the work is still to do
-		return t.Turn(ctx, key)
-	}
-	return held.err
 }
 
-// EndTurns lets those who wait for this task go on, or fail with err.
-func (t *Task) EndTurns(err error) {
+// takeOrJoin returns nil if the turn is now this task's.
+func (t *Task) takeOrJoin(key cache.Key) *turn {
+	defer t.place()
+	r := t.runner
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if held := r.turns[key]; held != nil {
+		t.leader, t.waiting = held.holder, true
+		return held
+	}
+	t.leader, t.waiting, r.turns[key] = nil, false, &turn{holder: t, over: make(chan struct{})}
+	return nil
+}
+
+func (t *Task) follow(leader *Task, waiting bool) {
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	t.leader, t.waiting = leader, waiting
+}
+
+// GoAlone says that the shared work is done, and that more remains. Those who wait go on, and
+// from here the task is a job of its own.
+func (t *Task) GoAlone() {
+	t.endTurns(nil)
+	t.follow(nil, false)
+}
+
+func (t *Task) endTurns(err error) {
 	r := t.runner
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -118,7 +140,11 @@ func (t *Task) end(d protocol.Description, err error) {
 		t.job.State, t.job.Name, t.job.Dataset, t.job.Cached = protocol.Done, d.Name, d.ID, d.Cached
 		return
 	}
-	switch t.job.Error = err.Error(); {
+	if !t.waiting { // the failure is not the one that its job has
+		t.leader = nil
+	}
+	t.job.Error = err.Error()
+	switch {
 	case errors.Is(err, fault.Canceled):
 		t.job.State = protocol.Canceled
 	case errors.Is(err, fault.Stopped):
@@ -151,31 +177,37 @@ func (t *Task) status() protocol.Job {
 	return job
 }
 
-// Cancel ends the task, and those who wait for it.
-func (t *Task) Cancel() { t.cancel(fault.Canceled.Errorf("job %s was canceled", t.Handle())) }
-
-// Next returns the status once it differs from seen, or is final. It answers at most ten times a
-// second, except that the first status and the final one come at once.
-func (t *Task) Next(ctx context.Context, seen protocol.Job) (protocol.Job, error) {
-	var first <-chan struct{}
-	if seen.ID == "" {
-		first = t.placed
+// Cancel ends the task's job, for all who wait on it.
+func (t *Task) Cancel() {
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	for t.waiting {
+		t = t.leader
 	}
-	ticker := time.NewTicker(newsEvery)
-	defer ticker.Stop()
+	t.cancel(fault.Canceled.Errorf("job %s was canceled", t.Handle()))
+}
+
+// First returns the status once it is known which job the task starts as.
+func (t *Task) First(ctx context.Context) (protocol.Job, error) {
+	select {
+	case <-t.placed:
+		return t.Status(), nil
+	case <-ctx.Done():
+		return protocol.Job{}, ctx.Err()
+	}
+}
+
+// Next returns the status once it differs from seen, at most ten times a second, or once it is final.
+func (t *Task) Next(ctx context.Context, seen protocol.Job) (protocol.Job, error) {
 	for {
 		select {
 		case <-ctx.Done():
 			return seen, ctx.Err()
 		case <-t.done:
 			return t.Status(), nil
-		case <-first:
-			first, seen.ID = nil, "none"
-		case <-ticker.C:
+		case <-time.After(newsEvery):
 		}
-		now := t.Status()
-		isNews := now.ID != seen.ID || now.Progress != seen.Progress
-		if first == nil && isNews && now.State == protocol.Running {
+		if now := t.Status(); now.State == protocol.Running && (now.ID != seen.ID || now.Progress != seen.Progress) {
 			return now, nil
 		}
 	}

@@ -81,7 +81,9 @@ func (e *Entry) read(node *yaml.Node) error {
 
 func (e *Entry) readSources(node *yaml.Node) error {
 	sources, err := scalars(node, "a path, or a list of them")
-	e.Sources = sources
+	if node.ShortTag() != "!!null" {
+		e.Sources = sources
+	}
 	return err
 }
 
