@@ -55,18 +55,24 @@ def measure(workload: Workload, rounds: int) -> None:
     source = str(workload.file())
     with tempfile.TemporaryDirectory(dir=DATA) as cache:
         print(f"{workload.name}\n  conversion          {convert(workload, cache)}")
-        first, later, rival = [], [], []
+        first, later, preloaded, rival = [], [], [], []
+        serve = [BINARY, "serve", "--cache", cache, "--listen", "127.0.0.1:0", "--source-root", str(DATA)]
+        preload = flight.Action("warm", json.dumps({"sources": [source], "preload": True}).encode())
         with connect(sys.executable, "-m", "bench.pyarrow_server", source) as theirs:
             epoch_rate(theirs, workload, 0)  # its warm-up is not counted
             for epoch in range(1, rounds + 1):
-                with connect(BINARY, "serve", "--cache", cache, "--listen", "127.0.0.1:0") as ours:
+                with connect(*serve) as ours:
                     first.append(epoch_rate(ours, workload, 0))
                     later.append(epoch_rate(ours, workload, epoch))
+                with connect(*serve) as ours:
+                    list(ours.do_action(preload))
+                    preloaded.append(epoch_rate(ours, workload, 0))
                 rival.append(epoch_rate(theirs, workload, epoch))
     for label, rates in [("pyarrow take", rival), ("flightsrv", later), ("flightsrv, 1st epoch", first)]:
         print(f"  {label:<20}{median(rates):>10,.0f} rows/s  ({min(rates):,.0f} to {max(rates):,.0f})")
     print(f"  against pyarrow     {median(later) / median(rival):.2f}x  (target 1)")
-    print(f"  1st against later   {median(first) / median(later):.2f}x  (target 0.5)", flush=True)
+    print(f"  1st against later   {median(first) / median(later):.2f}x  (target 0.5)")
+    print(f"  1st after --preload {median(preloaded) / median(later):.2f}x", flush=True)
 
 
 PARTS = {"server": measure, "reader": reader.measure, "go": go_client.measure}

@@ -1,6 +1,7 @@
 package cache_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -37,12 +38,16 @@ func open(t *testing.T) *cache.Cache {
 func publish(t *testing.T, c *cache.Cache, text string) (*cache.Dataset, bool, error) {
 	draft := c.NewDraft()
 	defer draft.Discard()
+	return draft.Publish(t.Context(), nil, []cache.Part{stage(t, draft, text)})
+}
+
+func stage(t *testing.T, draft *cache.Draft, text string) cache.Part {
 	f := must(draft.CreatePart())
 	part := cache.Part{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(text))), Size: int64(must(f.WriteString(text)))}
 	if err := draft.Seal(f, part); err != nil {
 		t.Fatal(err)
 	}
-	return draft.Publish(t.Context(), nil, []cache.Part{part})
+	return part
 }
 
 func dataset(t *testing.T, c *cache.Cache, text string) *cache.Dataset {
@@ -162,4 +167,30 @@ func TestAChangeDuringConversionIsNoticed(t *testing.T) {
 	if write(t, path, "behind"); hashes.Confirm(t.Context()) == nil {
 		t.Error("confirmed a changed file")
 	}
+}
+
+func TestAnInterruptedPublishLeavesAllOrNothing(t *testing.T) {
+	for patience := range 4 {
+		c := open(t)
+		draft := c.NewDraft()
+		parts := []cache.Part{stage(t, draft, "one"), stage(t, draft, "two")}
+		_, _, err := draft.Publish(&endsAfter{t.Context(), patience}, nil, parts)
+		draft.Discard()
+		if left := must(filepath.Glob(filepath.Join(c.Dir(), "parts", "*"))); (err == nil) != (patience > 0) || len(left) != 2*len(must(c.List())) {
+			t.Errorf("after %d looks at the context: %v, leaving %v", patience, err, left)
+		}
+	}
+}
+
+// endsAfter is a context that ends once it has been looked at so many times.
+type endsAfter struct {
+	context.Context
+	looks int
+}
+
+func (c *endsAfter) Err() error {
+	if c.looks--; c.looks < 0 {
+		return context.Canceled
+	}
+	return nil
 }

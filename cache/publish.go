@@ -74,6 +74,7 @@ func (d *Draft) remove(files *[]*os.File) {
 
 // Publish makes sealed parts a dataset, and reports whether the cache already held all of it.
 // A damaged file of the same name is replaced. After a failure, no manifest lacks a part.
+// Once it has begun, it finishes even if ctx ends, since nothing would list the parts that it left.
 func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part) (_ *Dataset, existed bool, err error) {
 	c := d.cache
 	if err := c.markFormat(); err != nil {
@@ -84,12 +85,13 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 		return nil, false, err
 	}
 	defer unlock()
+	if err := ctx.Err(); err != nil {
+		return nil, false, err
+	}
 	existed = true
 	place := func(name, digest string, write func() error) error {
-		if found, _ := files.Hash(ctx, c.store.Path(name), nil); found == digest {
+		if found, _ := files.Hash(context.WithoutCancel(ctx), c.store.Path(name), nil); found == digest {
 			return c.store.Sync(name)
-		} else if err := ctx.Err(); err != nil {
-			return err
 		}
 		existed = false
 		return write()

@@ -8,6 +8,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/filelock"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -64,9 +65,14 @@ func (c *Cache) loosen(reference string, drop func(ID, *protocol.Removal) error)
 	return r, err
 }
 
-// resolveKnown is Resolve, but does not take an id on trust.
+// resolveKnown is Resolve, but takes neither an id on trust, nor a short prefix: a name such as "a"
+// that is removed twice must not stand for another dataset the second time.
 func (c *Cache) resolveKnown(reference string) (ID, error) {
+	const shortestPrefix = 6
 	id, err := c.Resolve(reference)
+	if n, _ := c.ReadName(reference); err == nil && n == nil && len(reference) < shortestPrefix {
+		return "", fault.NotFound.Errorf("no dataset has the name %q; if you mean the id %s, give at least %d digits of it", reference, id, shortestPrefix)
+	}
 	if err == nil && isHash(reference) {
 		err = c.Has(id)
 	}

@@ -27,6 +27,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
 
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -140,4 +141,9 @@ func parseURI(uri string) (target string, _ []grpc.DialOption, _ error) {
 }
 
 // Close ends the calls that are under way. Batches that were handed over stay valid.
-func (c *Client) Close() error { return c.conn.Close() }
+func (c *Client) Close() error {
+	if err := c.conn.Close(); status.Code(err) != codes.Canceled { // which means that it was closed before
+		return err
+	}
+	return nil
+}

@@ -84,7 +84,7 @@ func (c *Client) persist(ctx context.Context, attempt func() (headway bool, _ er
 			since, pause = time.Now(), 0
 		}
 		if time.Since(since) >= c.patience {
-			return &Error{codes.Unavailable, fmt.Sprintf("the server at %s has not answered for %s (%v); check that it is running", c.uri, c.patience, err)}
+			return &Error{codes.Unavailable, fmt.Sprintf("the server at %s does not answer, and was tried for %s (%v); check that it is running", c.uri, c.patience, err)}
 		}
 		select {
 		case <-ctx.Done():

@@ -36,7 +36,10 @@ func (t Tensor) MarshalJSON() ([]byte, error) {
 	case arrow.IsInteger(kind), kind == arrow.BOOL:
 		return []byte(elements.ValueStr(t.lo)), nil
 	case arrow.IsFloating(kind):
-		_, short := floatAt(elements, t.lo)
+		exact, short := floatAt(elements, t.lo)
+		if kind == arrow.FLOAT16 { // whose shortest form may be far off: 65500 for 65504
+			return marshalFloat(exact)
+		}
 		return marshalFloat(short)
 	}
 	return json.Marshal(plainText(elements, t.lo))

@@ -22,11 +22,12 @@ type Tensor struct {
 	valid  bool
 }
 
-// NewTensor views a column of any record batch, such as one from a stock Flight client. Lists and
-// fixed-shape tensors become dimensions. The caller keeps the column from being released.
+// NewTensor views a column, such as one from a stock Flight client. Lists and fixed-shape tensors
+// become dimensions. Encodings that the server never sends, such as dictionaries, fail with
+// ErrType. The caller keeps the column from being released.
 func NewTensor(field arrow.Field, column arrow.Array) (Tensor, error) {
 	if column == nil || !arrow.TypeEqual(field.Type, column.DataType()) {
-		return Tensor{}, errorf(ErrType, "column %q does not hold its field's type, %s", field.Name, field.Type)
+		return Tensor{}, errorf(ErrType, "column %q does not hold its field's type, %v", field.Name, field.Type)
 	}
 	levels, err := levelsOf(field, column, nil)
 	if err != nil {
@@ -149,7 +150,7 @@ func (t Tensor) row(i int) Tensor {
 // All that lies inside a null is null.
 func (t Tensor) At(index ...int) (Tensor, error) {
 	if len(index) > t.Rank() {
-		return Tensor{}, errorf(ErrIndex, "%d indices are too many for the shape %s", len(index), t.Shape())
+		return Tensor{}, errorf(ErrIndex, "the index %v is too long for the shape %s", index, t.Shape())
 	}
 	for axis, i := range index {
 		if i < -t.Len() || i >= t.Len() {

@@ -96,7 +96,7 @@ func Item[T any](t Tensor, index ...int) (value T, _ error) {
 		return value, err
 	}
 	if len(index) < t.Rank() {
-		return value, errorf(ErrIndex, "%d indices are too few for an element of the shape %s", len(index), t.Shape())
+		return value, errorf(ErrIndex, "the index %v is too short for an element of the shape %s", index, t.Shape())
 	}
 	if t, err = t.At(index...); err != nil {
 		return value, err

@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 )
 
 // naming lets the latest request for a name keep it, whichever ends last. Otherwise a slow job,
@@ -65,7 +64,7 @@ func (c *Converter) newClaim(o Options, in *input, found *cache.Dataset) (*claim
 	if cl.explicit {
 		return cl, nil
 	}
-	cl.name.Name = in.defaultName()
+	cl.name.Name = files.DefaultName(in.sources[0], in.files[0].Path)
 	if err := cache.CheckName(cl.name.Name); err != nil {
 		return cl, cl.waive(fmt.Errorf("give a name with --name: %w", err))
 	}
@@ -162,17 +161,4 @@ func (in *input) holders() []string {
 		holders[i] = in.host + ":" + source
 	}
 	return holders
-}
-
-// defaultName returns the base name without extensions. A glob is named for what precedes its
-// first wildcard: "train" for both train/*.csv and train-*.csv.
-func (in *input) defaultName() string {
-	pattern := in.sources[0]
-	if !within(pattern, in.files[0].Path) { // brackets in a file's name are no glob
-		if wildcard := strings.IndexAny(pattern, "*?[{"); wildcard >= 0 {
-			pattern = strings.TrimRight(pattern[:wildcard], "/-_.= ")
-		}
-	}
-	name, _, _ := strings.Cut(strings.TrimLeft(filepath.Base(pattern), "."), ".")
-	return name
 }

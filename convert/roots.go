@@ -46,7 +46,7 @@ func (r *Roots) allow(path string) error {
 		return fault.Denied.Errorf("this server reads no files; start it with --source-root, or send them with --upload")
 	}
 	target := followLinks(path)
-	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return within(dir, target) }) {
+	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return files.Within(dir, target) }) {
 		return fault.Denied.Errorf("%q leads outside every --source-root of this server; move it under one, or send it with --upload", path)
 	}
 	return nil
@@ -61,10 +61,4 @@ func followLinks(path string) string {
 		return filepath.Join(followLinks(parent), filepath.Base(path))
 	}
 	return path
-}
-
-// within reports whether path is dir or lies under it. Both are absolute and clean.
-func within(dir, path string) bool {
-	relative, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(relative)
 }

@@ -45,6 +45,7 @@ def test_json_keeps_every_float(server, dtype):
     rows = json.loads(head(server, pa.table({"x": values}), "--json", "-n", 100_000))
     got = np.array([float(row["x"]) for row in rows]).astype(dtype)
     np.testing.assert_array_equal(got, values)
+    assert size != 2 or rows[0x7BFF]["x"] == 65504
 
 
 def test_json_keeps_the_other_types(server):
@@ -85,3 +86,8 @@ def test_histograms_count_each_list_once(server):
         "width": 128,
         "counts": np.bincount(lengths // 128).tolist(),
     }
+
+
+def test_inspect_counts_nulls_inside_arrays(server):
+    dataset = server.upload(pa.table({"x": [[[1, None], None], None, [[None]]]}))["id"]
+    assert "  1, and 3 inside arrays\n" in run("inspect", dataset, "--server", server.uri).stdout

@@ -24,13 +24,14 @@ type Description struct {
 
 // Column describes a column, or a field inside one.
 type Column struct {
-	Name     string      `json:"name"`
-	DType    string      `json:"dtype"` // the type of its elements
-	Shape    Shape       `json:"shape"`
-	MaxShape Shape       `json:"max_shape,omitzero"` // set if a dimension is dynamic
-	Lengths  []Histogram `json:"lengths,omitzero"`   // for each dynamic dimension that a row shows
-	Nulls    int64       `json:"nulls,omitzero"`     // values that are null as a whole
-	Fields   []Column    `json:"fields,omitzero"`    // a struct's fields, or a map's key and value
+	Name       string      `json:"name"`
+	DType      string      `json:"dtype"` // the type of its elements
+	Shape      Shape       `json:"shape"`
+	MaxShape   Shape       `json:"max_shape,omitzero"`   // set if a dimension is dynamic
+	Lengths    []Histogram `json:"lengths,omitzero"`     // for each dynamic dimension that a row shows
+	Nulls      int64       `json:"nulls,omitzero"`       // values that are null as a whole
+	InnerNulls int64       `json:"inner_nulls,omitzero"` // null lists and elements inside arrays
+	Fields     []Column    `json:"fields,omitzero"`      // a struct's fields, or a map's key and value
 }
 
 // Histogram counts the lists on one dynamic dimension by their lengths. Counts[i] is of the

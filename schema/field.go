@@ -18,19 +18,20 @@ const Dynamic = protocol.Dynamic
 // Field is a column, or a field inside one. Its JSON form is part of the cache format.
 //
 // Until a field's rows have been seen, Shape holds only the dimensions that the source's type
-// fixes, and MaxShape, Lengths, Nulls and Tensor are unset.
+// fixes, and MaxShape, Lengths, Tensor and the counts of nulls are unset.
 type Field struct {
-	Name      string      `json:"name"`
-	DType     DType       `json:"dtype"`
-	Shape     Shape       `json:"shape"`
-	MaxShape  Shape       `json:"max_shape,omitzero"` // set if a dimension is dynamic
-	Lengths   []Histogram `json:"lengths,omitzero"`   // of each dynamic dimension that a row shows
-	Nullable  bool        `json:"nullable"`
-	Nulls     int64       `json:"nulls"`           // values that are null as a whole
-	Tensor    bool        `json:"tensor,omitzero"` // served as arrow.fixed_shape_tensor
-	Storage   Storage     `json:"storage,omitzero"`
-	Extension *Extension  `json:"extension,omitzero"`
-	Fields    []Field     `json:"fields,omitzero"` // a struct's fields, or a map's key and value
+	Name       string      `json:"name"`
+	DType      DType       `json:"dtype"`
+	Shape      Shape       `json:"shape"`
+	MaxShape   Shape       `json:"max_shape,omitzero"` // set if a dimension is dynamic
+	Lengths    []Histogram `json:"lengths,omitzero"`   // of each dynamic dimension that a row shows
+	Nullable   bool        `json:"nullable"`
+	Nulls      int64       `json:"nulls"`                // values that are null as a whole
+	InnerNulls int64       `json:"inner_nulls,omitzero"` // null lists and elements inside arrays
+	Tensor     bool        `json:"tensor,omitzero"`      // served as arrow.fixed_shape_tensor
+	Storage    Storage     `json:"storage,omitzero"`
+	Extension  *Extension  `json:"extension,omitzero"`
+	Fields     []Field     `json:"fields,omitzero"` // a struct's fields, or a map's key and value
 }
 
 // Histogram is the stored form of a protocol.Histogram. It is hashed into ids, so it cannot grow as that may.
@@ -135,7 +136,8 @@ func Names(fields []Field) []string {
 func Describe(fields []Field) []protocol.Column {
 	var columns []protocol.Column
 	for _, f := range fields {
-		c := protocol.Column{Name: f.Name, DType: string(f.DType), Shape: f.Shape, MaxShape: f.MaxShape, Nulls: f.Nulls, Fields: Describe(f.Fields)}
+		c := protocol.Column{Name: f.Name, DType: string(f.DType), Shape: f.Shape, MaxShape: f.MaxShape,
+			Nulls: f.Nulls, InnerNulls: f.InnerNulls, Fields: Describe(f.Fields)}
 		for _, h := range f.Lengths {
 			c.Lengths = append(c.Lengths, protocol.Histogram(h))
 		}

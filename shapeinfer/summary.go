@@ -16,7 +16,7 @@ type Summary struct{ fields map[string]seen }
 type seen struct {
 	dims       [schema.MaxDepth]extent
 	nulls      int64 // values that are null as a whole
-	innerNulls bool  // a null list or element inside an array
+	innerNulls int64 // null lists and elements inside arrays
 	jagged     bool  // an array whose lists on one dimension differ in length
 }
 
@@ -42,7 +42,7 @@ func observe(v *vector.Vector, rank int) seen {
 		level := v.Elements(d)
 		o.dims[d] = extentOf(&level.Lengths)
 		innerVaries = innerVaries || (d > 0 && !level.Lengths.Uniform())
-		o.innerNulls = o.innerNulls || level.Children[0].Nulls > 0
+		o.innerNulls += int64(level.Children[0].Nulls)
 	}
 	if innerVaries {
 		for a := range v.Arrays(rank) {
@@ -70,7 +70,7 @@ func (s *Summary) add(key string, o seen) {
 		o.dims[d] = o.dims[d].merge(before.dims[d])
 	}
 	o.nulls += before.nulls
-	o.innerNulls = o.innerNulls || before.innerNulls
+	o.innerNulls += before.innerNulls
 	o.jagged = o.jagged || before.jagged
 	s.fields[key] = o
 }
@@ -106,10 +106,10 @@ func (r *Rules) resolve(s *Summary, parent schema.Path, fields []schema.Field, a
 				}
 			}
 		}
-		f.Nulls, f.Nullable = o.nulls, f.Nullable || o.nulls > 0
+		f.Nulls, f.InnerNulls, f.Nullable = o.nulls, o.innerNulls, f.Nullable || o.nulls > 0
 		f.Storage = o.storage(*f)
 
-		inside := place{at.inMap || f.DType == schema.Map, at.underNulls || o.nulls > 0 || o.innerNulls}
+		inside := place{at.inMap || f.DType == schema.Map, at.underNulls || o.nulls > 0 || o.innerNulls > 0}
 		f.Tensor = len(f.Shape) > 0 && f.Shape.Static() && schema.Size(f.Shape) <= math.MaxInt32 &&
 			(f.DType.IsInteger() || f.DType.IsFloat()) && inside == place{}
 		r.resolve(s, path, f.Fields, inside)
@@ -135,7 +135,7 @@ func (o seen) shape(fixed schema.Shape, inMap bool) schema.Shape {
 
 // storage returns the smallest form that loses nothing of the rows.
 func (o seen) storage(f schema.Field) schema.Storage {
-	if len(f.Shape) == 0 || !f.DType.IsInteger() || f.DType.Width() > 2 || o.innerNulls || o.jagged {
+	if len(f.Shape) == 0 || !f.DType.IsInteger() || f.DType.Width() > 2 || o.innerNulls > 0 || o.jagged {
 		return schema.Lists
 	}
 	for _, e := range o.dims[1:len(f.Shape)] {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -28,7 +27,21 @@ func (a *app) completeDataset(command *cobra.Command, args []string, typed strin
 	return a.complete(command, typed, func(ctx context.Context, c *client.Client) (words []string, _ error) {
 		datasets, err := c.List(ctx)
 		for _, d := range datasets {
-			words = append(words, cmp.Or(d.Name, d.ID[:shortID]))
+			if d.Name != "" && strings.HasPrefix(d.Name, typed) {
+				words = append(words, d.Name)
+			} else {
+				words = append(words, d.ID[:shortID])
+			}
+		}
+		return words, err
+	})
+}
+
+func (a *app) completeJob(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return a.complete(command, typed, func(ctx context.Context, c *client.Client) (words []string, _ error) {
+		jobs, err := c.Jobs(ctx, client.JobQuery{})
+		for _, j := range jobs {
+			words = append(words, j.ID)
 		}
 		return words, err
 	})

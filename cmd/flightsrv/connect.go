@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
@@ -71,11 +72,12 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 func (a *app) connected(ctx context.Context, body func(*client.Client) error) error {
 	uri, option := a.place.server, client.WithReconnectTimeout(a.place.wait)
 	if uri == "" {
-		store, err := cache.Open(a.place.cache, a.log)
+		log := slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})) // a server's chatter is not shown either
+		store, err := cache.Open(a.place.cache, log)
 		if err != nil {
 			return err
 		}
-		server, dial := flight.NewPrivate(flight.Config{Cache: store, Memory: cmp.Or(a.memory, defaultMemory()), Log: a.log})
+		server, dial := flight.NewPrivate(flight.Config{Cache: store, Memory: cmp.Or(a.memory, defaultMemory()), Log: log})
 		now, cancel := context.WithCancel(ctx)
 		cancel()
 		defer server.Shutdown(now) // ends a job that was interrupted, and waits for it to clean up

@@ -39,7 +39,7 @@ func (c *conversion) addFlags(command *cobra.Command) {
 func (a *app) accept(c conversion, command *cobra.Command, sources []string) error {
 	for _, flag := range []string{"name", "shape", "dtype"} {
 		if len(sources) == 0 && command.Flags().Changed(flag) {
-			return fmt.Errorf("--%s applies to a SOURCE, and none is given", flag)
+			return fmt.Errorf("--%s applies to a SOURCE, and none is given; in a list, it belongs to an entry", flag)
 		}
 	}
 	a.memory = cmp.Or(c.memory, defaultMemory())

@@ -89,7 +89,11 @@ func printFields(table io.Writer, columns []protocol.Column, indent string) {
 		if c.MaxShape != nil {
 			shape += ", at most " + c.MaxShape.Batch().String()
 		}
-		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, printable(c.Name), printable(c.DType), shape, humanize.Comma(c.Nulls))
+		nulls := humanize.Comma(c.Nulls)
+		if c.InnerNulls > 0 {
+			nulls += ", and " + humanize.Comma(c.InnerNulls) + " inside arrays"
+		}
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, printable(c.Name), printable(c.DType), shape, nulls)
 		printFields(table, c.Fields, indent+"  ")
 	}
 }

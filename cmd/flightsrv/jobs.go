@@ -23,7 +23,8 @@ func (a *app) jobsCommand() *cobra.Command {
 JOB is an id or a unique prefix of one.`,
 		Example: `  flightsrv jobs -n 5
   flightsrv jobs 019b5643-07d2 --cancel --server grpc://127.0.0.1:8815`,
-		Args: takes(0, 1, "at most one JOB"),
+		Args:              takes(0, 1, "at most one JOB"),
+		ValidArgsFunction: a.completeJob,
 	}
 	limit := command.Flags().IntP("limit", "n", 20, "list the newest `N`")
 	cancel := command.Flags().Bool("cancel", false, "end JOB, for all who wait on it")
@@ -38,8 +39,10 @@ JOB is an id or a unique prefix of one.`,
 	return a.withClient(command, func(ctx context.Context, c *client.Client, args []string) error {
 		id := strings.Join(args, "")
 		if *cancel {
-			if _, err := c.Cancel(ctx, id); err != nil {
+			if j, err := c.Cancel(ctx, id); err != nil {
 				return err
+			} else if j.State != protocol.Canceled {
+				return fmt.Errorf("job %s had already ended as %s, so nothing was canceled", j.ID, j.State)
 			}
 		}
 		jobs, err := c.Jobs(ctx, protocol.JobQuery{Job: id, Limit: *limit})

@@ -37,9 +37,9 @@ func (a *app) unpinCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		text := "dataset " + r.ID[:shortID] + " is unpinned"
+		text := "dataset " + r.ID[:shortID] + " has no pin now"
 		if r.Deleted {
-			text += ", and deleted"
+			text += ", and is deleted"
 		}
 		return a.printLine(r, text)
 	})

@@ -54,7 +54,10 @@ func newDisplay(out *os.File) *display {
 func (d *display) newGauge(label string) *gauge {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	g := &gauge{display: d, label: label, shown: time.Now()}
+	g := &gauge{display: d, label: label}
+	if d.bar == nil { // a quick job adds nothing to a log
+		g.shown = time.Now()
+	}
 	d.gauges = append(d.gauges, g)
 	return g
 }

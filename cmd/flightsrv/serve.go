@@ -100,7 +100,7 @@ func (a *app) prepare(ctx context.Context, c *cache.Cache, sources []string, o c
 	if len(sources) > 0 {
 		var d protocol.Description
 		err := a.connected(ctx, func(c *client.Client) (err error) {
-			d, err = a.warm(ctx, c, sources, o)
+			d, err = a.warm(ctx, c, sources, o, newDisplay(a.stderr).newGauge(""))
 			return err
 		})
 		if err != nil {

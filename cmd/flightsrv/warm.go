@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -39,14 +41,16 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 	flags.BoolVar(&how.options.Pin, "pin", false, "pin the dataset, with a pin that moves when its name does")
 	flags.BoolVar(&how.options.Preload, "preload", false, "read the dataset into memory, so that the first epoch is a warm one")
 	flags.BoolVar(&how.options.Upload, "upload", false, "send the files to the server, unless it has converted them before")
-	list := flags.StringP("file", "f", "", "warm the datasets of a YAML `LIST`; - is stdin")
+	lists := flags.StringArrayP("file", "f", nil, "warm the datasets of a YAML `LIST`; - is stdin")
 	parallel := flags.Int("parallel", 2, "warm up to `N` datasets of the list at once")
 	_ = command.MarkFlagFilename("file", "yaml", "yml", "json")
 
 	command.PreRunE = func(_ *cobra.Command, sources []string) error {
 		switch {
-		case (len(sources) > 0) == (*list != ""):
-			return errors.New("warm takes either at least one SOURCE, or a list with -f")
+		case (len(sources) > 0) == (len(*lists) > 0), len(*lists) > 1:
+			return errors.New("warm takes either at least one SOURCE, or one list with -f")
+		case len(sources) == 1 && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(sources[0])):
+			return fmt.Errorf("%s is no source; if it is a list of datasets, give it with -f", printable(sources[0]))
 		case *parallel < 1:
 			return errors.New("--parallel must be at least 1")
 		}
@@ -56,10 +60,10 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 		if a.place.server != "" && how.memory != 0 {
 			fmt.Fprintln(a.stderr, "warning: the server converts within its own --memory, not this one")
 		}
-		if *list != "" {
-			return a.warmList(ctx, c, *list, how.options, *parallel)
+		if len(*lists) > 0 {
+			return a.warmList(ctx, c, (*lists)[0], how.options, *parallel)
 		}
-		d, err := a.warm(ctx, c, sources, how.options)
+		d, err := a.warm(ctx, c, sources, how.options, newDisplay(a.stderr).newGauge(""))
 		if err != nil {
 			return err
 		}
@@ -67,16 +71,12 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 	})
 }
 
-func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o client.WarmOptions) (protocol.Description, error) {
-	return a.warmFrom(ctx, c, "", sources, o, newDisplay(a.stderr).newGauge(""))
-}
-
-// warmFrom takes relative sources from the folder base, and closes the gauge.
-func (a *app) warmFrom(ctx context.Context, c *client.Client, base string, sources []string, o client.WarmOptions, g *gauge) (protocol.Description, error) {
+// warm closes the gauge.
+func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o client.WarmOptions, g *gauge) (protocol.Description, error) {
 	defer g.close()
 	remote := a.place.server != ""
 	o.Upload = o.Upload && remote
-	sources, err := files.Absolute(sources, base) // so that they mean the same to a server
+	sources, err := files.Absolute(sources, "") // so that they mean the same to a server
 	if err != nil {
 		return protocol.Description{}, err
 	}
@@ -91,9 +91,7 @@ func (a *app) warmFrom(ctx context.Context, c *client.Client, base string, sourc
 			}
 			job = j.ID
 		}
-		if j.State == protocol.Running {
-			g.show(j.Progress)
-		}
+		g.show(j.Progress)
 	}
 	d, err := c.Warm(ctx, sources, o)
 	if errors.Is(err, context.Canceled) && job != "" {

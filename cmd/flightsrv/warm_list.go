@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/flightsrv/flightsrv/client"
@@ -31,7 +32,7 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 	screen, width := newDisplay(a.stderr), 0
 	labels, ended := make([]string, len(entries)), make([]chan outcome, len(entries))
 	for i, e := range entries {
-		if labels[i] = subject(e.Options.Name, e.Sources); labels[i] == "" {
+		if labels[i] = subject(e.Name, e.Sources); labels[i] == "" {
 			labels[i] = fmt.Sprint("entry ", i+1)
 		}
 		width, ended[i] = max(width, utf8.RuneCountInString(labels[i])), make(chan outcome, 1)
@@ -42,7 +43,7 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 			slots <- struct{}{}
 			g := screen.newGauge(labels[i] + ": ") // here, so that the bar follows the list's order
 			go func() {
-				ended[i] <- a.warmEntry(ctx, c, filepath.Dir(path), e, all, g)
+				ended[i] <- a.warmEntry(ctx, c, e, all, g)
 				<-slots
 			}()
 		}
@@ -75,7 +76,7 @@ func readList(path string) ([]warmlist.Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the list cannot be read: %w", err)
 	}
-	entries, err := warmlist.Parse(data)
+	entries, err := warmlist.Parse(data, filepath.Dir(path))
 	if err != nil {
 		return nil, fmt.Errorf("list %q: %w", path, err)
 	}
@@ -83,17 +84,17 @@ func readList(path string) ([]warmlist.Entry, error) {
 }
 
 // warmEntry turns on for the entry what the command's flags turn on for all.
-func (a *app) warmEntry(ctx context.Context, c *client.Client, base string, e warmlist.Entry, all client.WarmOptions, g *gauge) outcome {
-	result, o := outcome{Name: e.Options.Name, Sources: append([]string{}, e.Sources...), Status: "failed"}, e.Options
+func (a *app) warmEntry(ctx context.Context, c *client.Client, e warmlist.Entry, all client.WarmOptions, g *gauge) outcome {
+	result, o := outcome{Name: e.Name, Sources: append([]string{}, e.Sources...), Status: "failed"}, e.Options
 	if e.Err != nil {
 		g.close()
 		result.Error = e.Err.Error()
 		return result
 	}
 	o.Pin, o.Preload, o.Upload, o.OptionalName = o.Pin || all.Pin, o.Preload || all.Preload, o.Upload || all.Upload, all.OptionalName
-	d, err := a.warmFrom(ctx, c, base, e.Sources, o, g)
+	d, err := a.warm(ctx, c, e.Sources, o, g)
 	if err != nil {
-		result.Error = err.Error()
+		result.Error = strings.NewReplacer("pass --name", `set "name"`, "with --name", `with "name"`).Replace(err.Error())
 		return result
 	}
 	result.Name, result.Dataset, result.Status = d.Name, &d, "converted"

@@ -76,12 +76,15 @@ func (f Finder) Find(patterns []string) ([]File, error) {
 }
 
 func (f Finder) expand(pattern string) ([]string, error) {
-	base, glob := doublestar.SplitPattern(pattern)
 	if err := f.allow(pattern); err != nil {
 		return nil, err
 	}
-	// A file whose name has brackets is not a glob.
-	if _, err := os.Lstat(pattern); err == nil || !strings.ContainsAny(glob, "*?[{") {
+	// A file or a folder whose name has brackets is not a glob.
+	base, glob := splitAt(pattern, func(dir string) bool {
+		info, err := os.Stat(dir)
+		return err == nil && info.IsDir()
+	})
+	if _, err := os.Lstat(pattern); err == nil || !strings.ContainsAny(glob, wildcards) {
 		return f.walk(pattern, nil)
 	}
 	matches, err := doublestar.Glob(os.DirFS(base), glob, doublestar.WithFailOnIOErrors(), doublestar.WithNoFollow())
@@ -101,6 +104,36 @@ func (f Finder) expand(pattern string) ([]string, error) {
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths), nil // ** matches both a folder and its files
+}
+
+const wildcards = "*?[{"
+
+// splitAt cuts an absolute pattern after its longest folder that is meant literally.
+func splitAt(pattern string, literal func(dir string) bool) (base, glob string) {
+	for base = filepath.Dir(pattern); base != filepath.Dir(base) && !literal(base); {
+		base = filepath.Dir(base)
+	}
+	return base, strings.TrimPrefix(pattern[min(len(base), len(pattern)):], "/")
+}
+
+// DefaultName returns an absolute source's base name without extensions. A glob is named for what
+// precedes its first wildcard: "train" for both train/*.csv and train-*.csv. first is a file that
+// the source stands for, if one is known, and tells brackets in names from wildcards.
+func DefaultName(source, first string) string {
+	if !Within(source, first) {
+		_, glob := splitAt(source, func(dir string) bool { return Within(dir, first) })
+		if wildcard := strings.IndexAny(glob, wildcards); wildcard >= 0 {
+			source = strings.TrimRight(source[:len(source)-len(glob)+wildcard], "/-_.= ")
+		}
+	}
+	name, _, _ := strings.Cut(strings.TrimLeft(filepath.Base(source), "."), ".")
+	return name
+}
+
+// Within reports whether path is dir or lies under it. Both are absolute and clean.
+func Within(dir, path string) bool {
+	relative, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(relative)
 }
 
 // skipsAny asks about each folder on the way from base to what a glob matched.

@@ -8,25 +8,29 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // Entry is one dataset of a list.
 type Entry struct {
+	Name    string // the one given, or the one that it will get
 	Sources []string
 	Options client.WarmOptions
 	Err     error // why it cannot be warmed; the other fields hold what could be read
 }
 
-// Parse reads a list, which may stand under the key "datasets". A fault in an entry is that entry's alone.
-func Parse(data []byte) ([]Entry, error) {
+// Parse reads a list, which may stand under the key "datasets", and takes relative sources from
+// folder. A fault in an entry is that entry's alone.
+func Parse(data []byte, folder string) ([]Entry, error) {
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -50,16 +54,29 @@ func Parse(data []byte) ([]Entry, error) {
 	entries, named := make([]Entry, len(list.Content)), make(map[string]int)
 	for i, node := range list.Content {
 		e := &entries[i]
-		if e.Err = e.read(node); e.Options.Name == "" {
+		if e.Err = e.read(node); e.Err == nil {
+			e.Err = e.locate(folder)
+		}
+		if e.Name = cmp.Or(e.Options.Name, e.Name); e.Name == "" {
 			continue
 		}
-		if line, taken := named[e.Options.Name]; taken {
-			e.Err = cmp.Or(e.Err, faultAt(node, "the entry on line %d has this name too; give each its own", line))
+		if line, taken := named[e.Name]; taken {
+			e.Err = cmp.Or(e.Err, faultAt(node, `the entry on line %d has this name too; give each its own "name"`, line))
 		} else {
-			named[e.Options.Name] = node.Line
+			named[e.Name] = node.Line
 		}
 	}
 	return entries, nil
+}
+
+func (e *Entry) locate(folder string) error {
+	sources, err := files.Absolute(e.Sources, folder)
+	if err != nil {
+		return err
+	}
+	inFolder, err := filepath.Abs(filepath.Join(folder, "file")) // so that the folder's own name is no glob
+	e.Sources, e.Name = sources, files.DefaultName(sources[0], inFolder)
+	return err
 }
 
 func (e *Entry) read(node *yaml.Node) error {
@@ -80,10 +97,12 @@ func (e *Entry) read(node *yaml.Node) error {
 }
 
 func (e *Entry) readSources(node *yaml.Node) error {
-	sources, err := scalars(node, "a path, or a list of them")
-	if node.ShortTag() != "!!null" {
-		e.Sources = sources
+	const expected = "a path, or a list of them"
+	if slices.ContainsFunc(append([]*yaml.Node{node}, node.Content...), func(n *yaml.Node) bool { return n.ShortTag() == "!!null" }) {
+		return faultAt(node, "expected %s, not null", expected)
 	}
+	sources, err := scalars(node, expected)
+	e.Sources = sources
 	return err
 }
 
@@ -138,6 +157,7 @@ func readKeys(node *yaml.Node, readers, options keys) (first error) {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		value := values[key]
 		switch {
+		case strings.HasPrefix(key, "x-"): // a place for anchors, as in Compose files
 		case readers[key] != nil:
 			first = cmp.Or(first, readers[key](&value))
 		case options[key] != nil:
