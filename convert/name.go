@@ -134,14 +134,15 @@ func (cl *claim) take() error {
 		return cl.cache.SetName(cl.name)
 	}
 	held, err := cl.holder()
-	switch {
-	case err != nil:
-		return err
-	case held == nil:
+	if err == nil && held == nil {
 		if err := cl.cache.CreateName(cl.name); !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		return cl.take()
+		held, err = cl.holder() // another process was quicker
+	}
+	switch {
+	case err != nil, held == nil:
+		return err
 	case held.ID != cl.name.ID:
 		return cl.cache.SetName(cl.name)
 	case cl.name.Pinned: // the name stays with the sources that hold it
