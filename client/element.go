@@ -6,12 +6,12 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/float16"
+
+	"github.com/flightsrv/flightsrv/internal/half"
 )
 
 const (
@@ -48,14 +48,6 @@ func formatElement(elements arrow.Array, slot int, inRow bool) string {
 	return plainText(elements, slot)
 }
 
-// printable keeps a name from moving the cursor.
-func printable(name string) string {
-	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(name)
-	}
-	return name
-}
-
 // floatAt returns an element, and the float64 with the fewest digits that still stands for it.
 func floatAt(elements arrow.Array, slot int) (exact, short float64) {
 	switch a := elements.(type) {
@@ -64,27 +56,27 @@ func floatAt(elements arrow.Array, slot int) (exact, short float64) {
 		short, _ = strconv.ParseFloat(strconv.FormatFloat(exact, 'g', -1, 32), 64)
 		return exact, short
 	case *array.Float16:
-		return fromHalf(a.Value(slot))
+		h := a.Value(slot).Uint16()
+		return half.Decode(h), shortestHalf(h)
 	}
 	exact = elements.(*array.Float64).Value(slot)
 	return exact, exact
 }
 
-func fromHalf(h float16.Num) (exact, short float64) {
-	exponent, fraction := int(h.Uint16()>>10&0x1f), float64(h.Uint16()&0x3ff)
-	if exponent == 0x1f {
-		return float64(h.Float32()), float64(h.Float32())
+// shortestHalf returns the number with the fewest digits that is nearer to h than to its neighbours.
+func shortestHalf(h uint16) float64 {
+	exact := half.Decode(h)
+	if exact == 0 || math.IsNaN(exact) || math.IsInf(exact, 0) {
+		return exact
 	}
-	step := math.Ldexp(1, max(exponent, 1)-25) // to the next value up
-	exact, below := (fraction+float64(min(exponent, 1)<<10))*step, step
-	if fraction == 0 && exponent > 1 {
-		below /= 2
+	inner, outer := half.Decode(h-1), half.Decode(h+1)
+	if math.IsInf(outer, 0) {
+		outer = 2*exact - inner
 	}
 	for digits := 0; ; digits++ {
 		x, _ := strconv.ParseFloat(strconv.FormatFloat(exact, 'e', digits, 64), 64)
-		if x-exact < step/2 && exact-x < below/2 {
-			sign := float64(int16(h.Uint16()))
-			return math.Copysign(exact, sign), math.Copysign(x, sign)
+		if off := math.Abs(x - exact); off < math.Abs(x-inner) && off < math.Abs(x-outer) {
+			return x
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightsrv/flightsrv/internal/printable"
 )
 
 const (
@@ -112,7 +114,7 @@ func (p *printer) fields(t Tensor) string {
 	_, fields := t.members()
 	count, pair := len(fields), func(i int) (string, Tensor) {
 		value, _ := t.Field(fields[i].Name) // one that has no view prints as null
-		return printable(fields[i].Name), value
+		return printable.Name(fields[i].Name), value
 	}
 	if t.elements().DataType().ID() == arrow.MAP {
 		keys, _ := t.Field("key")

@@ -13,13 +13,8 @@ import (
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
-)
 
-// The numbers of FlightData's fields.
-const (
-	dataHeaderField  = 2
-	appMetadataField = 3
-	dataBodyField    = 1000
+	"github.com/flightsrv/flightsrv/internal/flightdata"
 )
 
 // messages yields the IPC messages of a DoGet.
@@ -82,13 +77,13 @@ func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 		}
 		var into []byte
 		switch field {
-		case dataBodyField:
+		case flightdata.Body:
 			m.body = m.bodies.get(int(size))
 			into = m.body.Bytes()
-		case dataHeaderField:
+		case flightdata.Header:
 			m.header = make([]byte, size)
 			into = m.header
-		case appMetadataField:
+		case flightdata.Metadata:
 			m.metadata = make([]byte, size)
 			into = m.metadata
 		default:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/flightsrv/flightsrv/internal/half"
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -46,7 +47,7 @@ func castFloats(v *vector.Vector, rank int, to schema.DType) (*vector.Vector, er
 		var x float64
 		switch from.Width {
 		case 2:
-			x = fromHalf(le.Uint16(from.Values[2*i:]))
+			x = half.Decode(le.Uint16(from.Values[2*i:]))
 		case 4:
 			x = float64(math.Float32frombits(le.Uint32(from.Values[4*i:])))
 		default:
@@ -57,7 +58,7 @@ func castFloats(v *vector.Vector, rank int, to schema.DType) (*vector.Vector, er
 		var overflows bool
 		switch cast.Width {
 		case 2:
-			le.PutUint16(cast.Values[2*i:], toHalf(x))
+			le.PutUint16(cast.Values[2*i:], half.Encode(x))
 			overflows = math.Abs(x) >= halfLimit
 		case 4:
 			le.PutUint32(cast.Values[4*i:], math.Float32bits(float32(x)))
@@ -70,34 +71,4 @@ func castFloats(v *vector.Vector, rank int, to schema.DType) (*vector.Vector, er
 		}
 	}
 	return v.WithElements(rank, &cast), nil
-}
-
-// toHalf rounds once, to even. Libraries go through float32, and so round twice.
-func toHalf(x float64) uint16 {
-	sign := uint16(math.Float64bits(x)>>48) & 0x8000
-	switch x = math.Abs(x); {
-	case math.IsNaN(x):
-		return sign | 0x7e00
-	case x >= 1<<16:
-		return sign | 0x7c00
-	}
-	_, exponent := math.Frexp(max(x, 0x1p-14))
-	// The leading bit of the significand carries into the exponent field.
-	return sign | (uint16(exponent+13)<<10 + uint16(math.RoundToEven(math.Ldexp(x, 11-exponent))))
-}
-
-func fromHalf(h uint16) float64 {
-	exponent, significand := int(h>>10&0x1f), float64(h&0x3ff)
-	var x float64
-	switch {
-	case exponent == 0:
-		x = math.Ldexp(significand, -24)
-	case exponent < 0x1f:
-		x = math.Ldexp(1024+significand, exponent-25)
-	case significand == 0:
-		x = math.Inf(1)
-	default:
-		x = math.NaN()
-	}
-	return math.Copysign(x, float64(int16(h)))
 }

@@ -8,14 +8,8 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/flightsrv/flightsrv/internal/flightdata"
 	"github.com/flightsrv/flightsrv/internal/loader"
-)
-
-// The numbers of FlightData's fields.
-const (
-	dataHeaderField  = 2
-	appMetadataField = 3
-	dataBodyField    = 1000
 )
 
 // bodyAlignment places the body within its message. Clients use the received bytes in place, so
@@ -36,18 +30,18 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	if err != nil {
 		return nil, err
 	}
-	afterHeader := protowire.SizeTag(appMetadataField) + protowire.SizeBytes(len(metadata)) +
-		protowire.SizeTag(dataBodyField) + protowire.SizeVarint(uint64(len(batch.Body)))
+	afterHeader := protowire.SizeTag(flightdata.Metadata) + protowire.SizeBytes(len(metadata)) +
+		protowire.SizeTag(flightdata.Body) + protowire.SizeVarint(uint64(len(batch.Body)))
 	headerSize := len(batch.Header) // a flatbuffer ignores the zeros that follow it
-	for (protowire.SizeTag(dataHeaderField)+protowire.SizeBytes(headerSize)+afterHeader)%bodyAlignment != 0 {
+	for (protowire.SizeTag(flightdata.Header)+protowire.SizeBytes(headerSize)+afterHeader)%bodyAlignment != 0 {
 		headerSize++
 	}
 
 	prefix := make([]byte, 0, headerSize+afterHeader+16)
-	prefix = protowire.AppendVarint(protowire.AppendTag(prefix, dataHeaderField, protowire.BytesType), uint64(headerSize))
+	prefix = protowire.AppendVarint(protowire.AppendTag(prefix, flightdata.Header, protowire.BytesType), uint64(headerSize))
 	prefix = append(prefix, batch.Header...)[:len(prefix)+headerSize]
-	prefix = protowire.AppendBytes(protowire.AppendTag(prefix, appMetadataField, protowire.BytesType), metadata)
-	prefix = protowire.AppendVarint(protowire.AppendTag(prefix, dataBodyField, protowire.BytesType), uint64(len(batch.Body)))
+	prefix = protowire.AppendBytes(protowire.AppendTag(prefix, flightdata.Metadata, protowire.BytesType), metadata)
+	prefix = protowire.AppendVarint(protowire.AppendTag(prefix, flightdata.Body, protowire.BytesType), uint64(len(batch.Body)))
 	return mem.BufferSlice{mem.SliceBuffer(prefix), mem.NewBuffer(&batch.Body, releaser(batch.Release))}, nil
 }
 

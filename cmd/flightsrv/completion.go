@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/printable"
 )
 
 const completionPatience = 2 * time.Second
@@ -70,7 +71,7 @@ func (a *app) complete(command *cobra.Command, typed string, candidates func(con
 	}
 	// Bash's script expands what it is offered, so names that a shell could read as code stay out.
 	unfit := func(word string) bool {
-		return !strings.HasPrefix(word, typed) || word != printable(word) || strings.ContainsAny(word, "$`<>(){}*?[]!\\\"'")
+		return !strings.HasPrefix(word, typed) || word != printable.Name(word) || strings.ContainsAny(word, "$`<>(){}*?[]!\\\"'")
 	}
 	return slices.DeleteFunc(words, unfit), cobra.ShellCompDirectiveNoFileComp
 }

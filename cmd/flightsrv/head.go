@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -92,7 +93,7 @@ func (s sample) writeTable(out io.Writer) (written bool) {
 	var text strings.Builder
 	table, cells := newTable(&text), make([]string, len(s.columns))
 	for i, name := range s.columns {
-		cells[i] = printable(name)
+		cells[i] = printable.Name(name)
 	}
 	fmt.Fprintln(table, strings.Join(cells, "\t"))
 	for _, row := range s.rows {
@@ -116,7 +117,7 @@ func (s sample) writeTable(out io.Writer) (written bool) {
 func (s sample) writeRows(out io.Writer) {
 	width := 0
 	for _, name := range s.columns {
-		width = max(width, utf8.RuneCountInString(printable(name)))
+		width = max(width, utf8.RuneCountInString(printable.Name(name)))
 	}
 	for i, row := range s.rows {
 		if i > 0 {
@@ -124,7 +125,7 @@ func (s sample) writeRows(out io.Writer) {
 		}
 		fmt.Fprintln(out, "row", i)
 		for j, cell := range row {
-			text, label := cell.Text(), printable(s.columns[j])
+			text, label := cell.Text(), printable.Name(s.columns[j])
 			if cell.Rank() > 0 && !cell.IsNull() {
 				cell, _ = cell.Rectangular()
 				text = cell.String()

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -61,14 +62,14 @@ func originText(o *protocol.Origin) string {
 		if o.Uploaded {
 			where = "uploaded from"
 		}
-		text = fmt.Sprintf("from %s (%s, %s, %s %s)", firstFew(o.Sources, 3), count(o.Files, "file"), size(o.Bytes), where, printable(o.Host))
+		text = fmt.Sprintf("from %s (%s, %s, %s %s)", firstFew(o.Sources, 3), count(o.Files, "file"), size(o.Bytes), where, printable.Name(o.Host))
 	}
 	var options []string
 	for _, column := range slices.Sorted(maps.Keys(o.Shapes)) {
-		options = append(options, fmt.Sprintf("%s as %s", printable(column), o.Shapes[column]))
+		options = append(options, fmt.Sprintf("%s as %s", printable.Name(column), o.Shapes[column]))
 	}
 	if o.DType != "" {
-		options = append(options, "floats as "+printable(o.DType))
+		options = append(options, "floats as "+printable.Name(o.DType))
 	}
 	if text += "\nconverted " + timestamp(o.Time); options != nil {
 		text += ", with " + strings.Join(options, ", ")
@@ -93,7 +94,7 @@ func printFields(table io.Writer, columns []protocol.Column, indent string) {
 		if c.InnerNulls > 0 {
 			nulls += ", and " + humanize.Comma(c.InnerNulls) + " inside arrays"
 		}
-		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, printable(c.Name), printable(c.DType), shape, nulls)
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, printable.Name(c.Name), printable.Name(c.DType), shape, nulls)
 		printFields(table, c.Fields, indent+"  ")
 	}
 }
@@ -101,7 +102,7 @@ func printFields(table io.Writer, columns []protocol.Column, indent string) {
 func printLengths(out io.Writer, columns []protocol.Column, parent string) {
 	for _, c := range columns {
 		for _, h := range c.Lengths {
-			printHistogram(out, printable(parent+c.Name), h)
+			printHistogram(out, printable.Name(parent+c.Name), h)
 		}
 		printLengths(out, c.Fields, parent+c.Name+".")
 	}

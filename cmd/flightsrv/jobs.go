@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -64,7 +65,7 @@ JOB is an id or a unique prefix of one.`,
 // subject says what is being warmed.
 func subject(name string, sources []string) string {
 	if name != "" {
-		return printable(name)
+		return printable.Name(name)
 	}
 	return firstFew(sources, 1)
 }
@@ -79,4 +80,6 @@ func jobDetail(j protocol.Job) string {
 	return oneLine(j.Error)
 }
 
-func oneLine(message string) string { return strings.Join(strings.Fields(inert(message)), " ") }
+func oneLine(message string) string {
+	return strings.Join(strings.Fields(printable.Message(message)), " ")
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/flightsrv/flightsrv/internal/machine"
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/internal/suggest"
 )
 
@@ -38,7 +39,7 @@ func run() int {
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
-	fmt.Fprintln(a.stderr, "flightsrv:", inert(err.Error()))
+	fmt.Fprintln(a.stderr, "flightsrv:", printable.Message(err.Error()))
 	if a.called {
 		return exitFailure
 	}

@@ -4,15 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -51,7 +50,7 @@ func timestamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04:0
 func firstFew(items []string, limit int) string {
 	shown := make([]string, min(len(items), limit))
 	for i := range shown {
-		shown[i] = printable(items[i])
+		shown[i] = printable.Name(items[i])
 	}
 	if len(items) > limit {
 		shown = append(shown, "...")
@@ -63,23 +62,5 @@ func displayName(d protocol.Description) string {
 	if d.Name == "" {
 		return "(no name)"
 	}
-	return printable(d.Name)
-}
-
-// printable keeps text from a source from moving the cursor or breaking a table.
-func printable(text string) string {
-	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
-}
-
-// inert does the same for a message, which may have lines of its own.
-func inert(message string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, message)
+	return printable.Name(d.Name)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -73,7 +74,7 @@ func (d *display) interject(write func()) {
 }
 
 func (g *gauge) say(line string) {
-	g.interject(func() { fmt.Fprintln(g.out, g.label+inert(line)) })
+	g.interject(func() { fmt.Fprintln(g.out, g.label+printable.Message(line)) })
 }
 
 func (g *gauge) close() {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -44,14 +45,14 @@ func removalText(r protocol.Removal) string {
 	}
 	text := fmt.Sprintf("dataset %s %s", r.ID[:shortID], fate)
 	if r.Name != "" {
-		return fmt.Sprintf("removed %s; %s", printable(r.Name), text)
+		return fmt.Sprintf("removed %s; %s", printable.Name(r.Name), text)
 	}
 	return text
 }
 
 func listNames(names []string) string {
 	if len(names) == 1 {
-		return "name " + printable(names[0])
+		return "name " + printable.Name(names[0])
 	}
-	return "names " + printable(strings.Join(names, ", "))
+	return "names " + printable.Name(strings.Join(names, ", "))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/internal/machine"
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -45,5 +46,5 @@ func versionText(whose string, v protocol.Version) string {
 	if v.Commit != "" {
 		commit = fmt.Sprintf("commit %.12s, ", v.Commit)
 	}
-	return inert(fmt.Sprintf("%s %s (%scache format %d, %s, %s)", whose, v.Version, commit, v.CacheFormat, v.Go, v.Platform))
+	return printable.Message(fmt.Sprintf("%s %s (%scache format %d, %s, %s)", whose, v.Version, commit, v.CacheFormat, v.Go, v.Platform))
 }

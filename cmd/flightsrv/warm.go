@@ -12,6 +12,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -50,7 +51,7 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 		case (len(sources) > 0) == (len(*lists) > 0), len(*lists) > 1:
 			return errors.New("warm takes either at least one SOURCE, or one list with -f")
 		case len(sources) == 1 && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(sources[0])):
-			return fmt.Errorf("%s is no source; if it is a list of datasets, give it with -f", printable(sources[0]))
+			return fmt.Errorf("%s is no source; if it is a list of datasets, give it with -f", printable.Name(sources[0]))
 		case *parallel < 1:
 			return errors.New("--parallel must be at least 1")
 		}
