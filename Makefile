@@ -8,7 +8,7 @@ build:
 wheel: .env/ready
 	$(BIN)/python -m hatchling build --target wheel
 
-test: build .env/ready
+test: build .env/ready $(BIN)/minio
 	go test -race -count=1 ./...
 	cd integration/arrow15 && go test -race -count=1 ./...
 	$(BIN)/python -m pytest
@@ -21,12 +21,15 @@ lint: .env/ready $(BIN)/golangci-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-bench: build .env/ready
+bench: build .env/ready $(BIN)/minio
 	$(BIN)/python -m bench $(ARGS)
 
 .env/ready: scripts/setup-env
 	scripts/setup-env
 
-# Only an environment made without micromamba lacks it.
+# Only an environment made without micromamba lacks these.
 $(BIN)/golangci-lint: | .env/ready
 	test -x $@ || GOBIN="$(CURDIR)/$(BIN)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+
+$(BIN)/minio: | .env/ready
+	test -x $@ || GOBIN="$(CURDIR)/$(BIN)" go install github.com/minio/minio@RELEASE.2025-01-20T14-49-07Z

@@ -1,4 +1,4 @@
-"""Times shuffled epochs to pyarrow, make_reader and the Go client, and conversion within a memory budget."""
+"""Times shuffled epochs to pyarrow, make_reader and the Go client, conversions, and data beyond the budgets."""
 
 import argparse
 import json
@@ -7,26 +7,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
 import pyarrow.flight as flight
 
-from bench import go_client, reader
-from bench.servers import BINARY, connect
+from bench import beyond, go_client, reader, storage
+from bench.servers import BINARY, allocated_kib, connect, epoch_rate
 from bench.workloads import DATA, WORKLOADS, Workload
 
 MEMORY_MIB = 128
-
-
-def epoch_rate(client: flight.FlightClient, workload: Workload, epoch: int) -> float:
-    """Returns rows a second, after checking that each row came once, and shuffled."""
-    ticket = flight.Ticket(json.dumps({"dataset": workload.name, "epoch": epoch, "batch_size": workload.batch_size}))
-    start = time.perf_counter()
-    batches = [chunk.data.column(0).to_numpy().copy() for chunk in client.do_get(ticket)]
-    seconds = time.perf_counter() - start
-    workload.check_epoch(batches)
-    return workload.rows / seconds
 
 
 def convert(workload: Workload, cache: str) -> str:
@@ -40,15 +29,6 @@ def convert(workload: Workload, cache: str) -> str:
     if process.returncode != 0:
         raise RuntimeError(f"{workload.name}: warm failed")
     return f"{time.perf_counter() - start:.1f} s, peak memory {peak / 1024 / MEMORY_MIB:.2f}x of {MEMORY_MIB} MiB"
-
-
-def allocated_kib(pid: int) -> int:
-    """Leaves out mapped files, as the budget does. It gives 0 off Linux."""
-    try:
-        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    except OSError:
-        return 0
-    return next((int(line.split()[1]) for line in lines if line.startswith("RssAnon")), 0)
 
 
 def measure(workload: Workload, rounds: int) -> None:
@@ -75,19 +55,22 @@ def measure(workload: Workload, rounds: int) -> None:
     print(f"  1st after --preload {median(preloaded) / median(later):.2f}x", flush=True)
 
 
-PARTS = {"server": measure, "reader": reader.measure, "go": go_client.measure}
+PARTS = {"server": measure, "reader": reader.measure, "go": go_client.measure, "storage": storage.measure}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=WORKLOADS, action="append", help="run this workload; repeatable")
-    parser.add_argument("--part", choices=PARTS, action="append", help="run this comparison; repeatable")
+    parser.add_argument("--part", choices=[*PARTS, "beyond"], action="append", help="run this comparison; repeatable")
     parser.add_argument("--rounds", type=int, default=11)
     args = parser.parse_args()
     print(f"{os.cpu_count()} cores; medians of {args.rounds} interleaved rounds")
+    parts = args.part or [*PARTS, "beyond"]
     for name in args.only or WORKLOADS:
-        for part in args.part or PARTS:
+        for part in filter(PARTS.__contains__, parts):
             PARTS[part](WORKLOADS[name], args.rounds)
+    if "beyond" in parts:
+        beyond.measure()
 
 
 if __name__ == "__main__":

@@ -1,24 +1,39 @@
 """Starts the servers that are measured."""
 
+import json
+import os
+import socket
 import subprocess
+import time
+import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import pyarrow.flight as flight
+
+from bench.workloads import Workload
 
 BINARY = str(Path(__file__).parent.parent / "bin" / "flightsrv")
 
 
 @contextmanager
-def start(*command: str) -> Iterator[str]:
-    """Starts a server that prints its address, and yields that."""
+def launch(*command: str) -> Iterator[tuple[str, int]]:
+    """Starts a server that prints its address, and yields that and its process id."""
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         assert server.stdout is not None
         try:
-            yield server.stdout.readline().split()[-1]
+            yield server.stdout.readline().split()[-1], server.pid
         finally:
             server.kill()
+
+
+@contextmanager
+def start(*command: str) -> Iterator[str]:
+    with launch(*command) as (uri, _):
+        yield uri
 
 
 @contextmanager
@@ -26,3 +41,61 @@ def connect(*command: str) -> Iterator[flight.FlightClient]:
     with start(*command) as uri, flight.connect(uri) as client:
         client.wait_for_available()
         yield client
+
+
+@contextmanager
+def bucket(folder: Path) -> Iterator[str]:
+    """Starts MinIO on loopback, points the processes that follow at it, and yields the URL of a bucket."""
+    (folder / "bench").mkdir(parents=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    settings = {
+        **dict.fromkeys(["AWS_ACCESS_KEY_ID", "MINIO_ROOT_USER"], "dummy"),
+        **dict.fromkeys(["AWS_SECRET_ACCESS_KEY", "MINIO_ROOT_PASSWORD"], "dummy-secret"),
+        **dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"], os.devnull),
+        **dict.fromkeys(["MINIO_BROWSER", "MINIO_UPDATE"], "off"),
+        "AWS_ENDPOINT_URL": f"http://{address}",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "HOME": str(folder.parent),
+    }
+    command = [str(Path(BINARY).parent.parent / ".env/bin/minio"), "server", "--address", address, str(folder)]
+    with (
+        mock.patch.dict(os.environ, settings, clear=True),
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as minio,
+    ):
+        try:
+            while minio.poll() is None:
+                with suppress(OSError), urllib.request.urlopen(f"http://{address}/minio/health/cluster"):
+                    break
+                time.sleep(0.05)
+            yield "s3://bench"
+        finally:
+            minio.kill()
+
+
+def warm(*args: object) -> tuple[float, dict[str, Any]]:
+    """Returns the seconds that a conversion took, and the description."""
+    began = time.perf_counter()
+    description = json.loads(
+        subprocess.check_output([BINARY, "warm", "--json", *map(str, args)], stderr=subprocess.DEVNULL)
+    )
+    return time.perf_counter() - began, description
+
+
+def epoch_rate(client: flight.FlightClient, workload: Workload, epoch: int) -> float:
+    """Returns rows a second, after checking that each row came once, and shuffled."""
+    ticket = flight.Ticket(json.dumps({"dataset": workload.name, "epoch": epoch, "batch_size": workload.batch_size}))
+    start = time.perf_counter()
+    batches = [chunk.data.column(0).to_numpy().copy() for chunk in client.do_get(ticket)]
+    seconds = time.perf_counter() - start
+    workload.check_epoch(batches)
+    return workload.rows / seconds
+
+
+def allocated_kib(pid: int) -> int:
+    """Leaves out mapped files, as the budget does. It gives 0 off Linux."""
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except OSError:
+        return 0
+    return next((int(line.split()[1]) for line in lines if line.startswith("RssAnon")), 0)

@@ -1,11 +1,9 @@
 package cache_test
 
 import (
-	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -16,38 +14,11 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func write(t *testing.T, path, text string) {
-	t.Helper()
-	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func open(t *testing.T) *cache.Cache {
-	return must(cache.Open(t.TempDir(), slog.New(slog.DiscardHandler)))
-}
-
-// publish publishes one part that holds text, which the cache does not look into.
 func publish(t *testing.T, c *cache.Cache, text string) (*cache.Dataset, bool, error) {
-	draft := c.NewDraft()
+	draft := c.NewDraft(t.Context())
 	defer draft.Discard()
-	return draft.Publish(t.Context(), nil, []cache.Part{stage(t, draft, text)})
-}
-
-func stage(t *testing.T, draft *cache.Draft, text string) cache.Part {
-	f := must(draft.CreatePart())
-	part := cache.Part{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(text))), Size: int64(must(f.WriteString(text)))}
-	if err := draft.Seal(f, part); err != nil {
-		t.Fatal(err)
-	}
-	return part
+	must(0, stage(t, draft, text))
+	return draft.Publish(t.Context(), nil, []cache.Part{partOf(text)})
 }
 
 func dataset(t *testing.T, c *cache.Cache, text string) *cache.Dataset {
@@ -55,33 +26,45 @@ func dataset(t *testing.T, c *cache.Cache, text string) *cache.Dataset {
 	return must(d, err)
 }
 
+func record(t *testing.T, c *cache.Cache, key cache.Key, d *cache.Dataset) (*cache.Dataset, error) {
+	draft := c.NewDraft(t.Context())
+	defer draft.Discard()
+	return draft.Record(t.Context(), key, d)
+}
+
+func lookup(t *testing.T, c *cache.Cache, key cache.Key) *cache.Dataset {
+	draft := c.NewDraft(t.Context())
+	defer draft.Discard()
+	return must(draft.Lookup(t.Context(), key))
+}
+
 func TestPublishingAgainMendsDamage(t *testing.T) {
 	c := open(t)
 	d := dataset(t, c, "rows")
-	part := filepath.Join(c.Dir(), "parts", d.Parts[0].FileName())
-	manifest := filepath.Join(c.Dir(), "manifests", string(d.ID)+".json")
+	part := filepath.Join(c.Location(), "parts", d.Parts[0].FileName())
+	manifest := filepath.Join(c.Location(), "manifests", string(d.ID)+".json")
 	for _, file := range []string{"", part, manifest} {
 		if file != "" {
 			write(t, file, "rots")
 		}
-		if _, err := c.Load(d.ID); errors.Is(err, fault.Damaged) != (file == manifest) {
+		if _, err := c.Load(t.Context(), d.ID); errors.Is(err, fault.Damaged) != (file == manifest) {
 			t.Errorf("with %q damaged, Load gave %v", file, err)
 		}
 		again, existed, err := publish(t, c, "rows")
 		if err != nil || again.ID != d.ID || existed != (file == "") || string(must(os.ReadFile(part))) != "rows" {
 			t.Errorf("with %q damaged: existed=%t, %v", file, existed, err)
 		}
-		must(c.Load(d.ID))
+		must(c.Load(t.Context(), d.ID))
 	}
 }
 
 func TestNoManifestAppearsBeforeItsParts(t *testing.T) {
 	c := open(t)
-	write(t, filepath.Join(c.Dir(), "parts"), "a file in the folder's place")
+	write(t, filepath.Join(c.Location(), "parts"), "a file in the folder's place")
 	if _, _, err := publish(t, c, "rows"); err == nil {
 		t.Fatal("published without a part")
 	}
-	if entries, staged := must(c.List()), must(os.ReadDir(filepath.Join(c.Dir(), "staging"))); len(entries)+len(staged) > 0 {
+	if entries, staged := must(c.List(t.Context())), must(os.ReadDir(filepath.Join(c.Location(), "staging"))); len(entries)+len(staged) > 0 {
 		t.Errorf("left behind %v and %v", entries, staged)
 	}
 }
@@ -89,15 +72,15 @@ func TestNoManifestAppearsBeforeItsParts(t *testing.T) {
 func TestTheFirstWholeDatasetKeepsAKey(t *testing.T) {
 	c, key := open(t), cache.NewKey([]byte("recipe"))
 	first, second := dataset(t, c, "first"), dataset(t, c, "second")
-	must(c.Record(key, first))
-	if winner := must(c.Record(key, second)); winner.ID != first.ID {
+	must(record(t, c, key, first))
+	if winner := must(record(t, c, key, second)); winner.ID != first.ID {
 		t.Error("the second writer took the key")
 	}
-	write(t, filepath.Join(c.Dir(), "parts", first.Parts[0].FileName()), "cut")
-	if c.Lookup(key) != nil {
+	write(t, filepath.Join(c.Location(), "parts", first.Parts[0].FileName()), "cut")
+	if lookup(t, c, key) != nil {
 		t.Error("found a dataset whose part is cut short")
 	}
-	if must(c.Record(key, second)); c.Lookup(key).ID != second.ID {
+	if must(record(t, c, key, second)); lookup(t, c, key).ID != second.ID {
 		t.Error("a broken dataset kept the key")
 	}
 }
@@ -107,11 +90,11 @@ func TestANewerManifestIsRefused(t *testing.T) {
 	dataset(t, c, "rows")
 	text := `{"format":2,"parts":"another shape"}`
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
-	write(t, filepath.Join(c.Dir(), "manifests", id+".json"), text)
-	if _, err := c.Inspect(id); !errors.Is(err, fault.TooNew) {
+	write(t, filepath.Join(c.Location(), "manifests", id+".json"), text)
+	if _, err := c.Inspect(t.Context(), id); !errors.Is(err, fault.TooNew) {
 		t.Errorf("got %v", err)
 	}
-	if entries := must(c.List()); len(entries) != 1 {
+	if entries := must(c.List(t.Context())); len(entries) != 1 {
 		t.Errorf("listed %v", entries)
 	}
 }
@@ -124,14 +107,14 @@ func TestResolvePrefersANameToAPrefix(t *testing.T) {
 		b = dataset(t, c, fmt.Sprint(i))
 		a, byDigit[b.ID[:1]] = byDigit[b.ID[:1]], b
 	}
-	if _, err := c.Resolve(string(a.ID[:1])); !errors.Is(err, fault.Invalid) {
+	if _, err := c.Resolve(t.Context(), string(a.ID[:1])); !errors.Is(err, fault.Invalid) {
 		t.Errorf("an ambiguous prefix gave %v", err)
 	}
 	prefix := string(a.ID[:10])
-	if id := must(c.Resolve(prefix)); id != a.ID {
+	if id := must(c.Resolve(t.Context(), prefix)); id != a.ID {
 		t.Errorf("the prefix gave %s", id)
 	}
-	if err := c.SetName(cache.Name{Name: prefix, ID: b.ID}); err != nil || must(c.Resolve(prefix)) != b.ID {
+	if err := c.SetName(t.Context(), cache.Name{Name: prefix, ID: b.ID}); err != nil || must(c.Resolve(t.Context(), prefix)) != b.ID {
 		t.Errorf("the name did not win: %v", err)
 	}
 }
@@ -151,8 +134,8 @@ func TestOnlySettledFilesAreRemembered(t *testing.T) {
 	written := must(os.Stat(path)).ModTime()
 	later := written.Add(time.Minute)
 	got := []int64{bytesRead(written), bytesRead(later), bytesRead(later)}
-	write(t, filepath.Join(c.Dir(), "index", "MANIFEST"), "a damaged index")
-	if got = append(got, bytesRead(later)); fmt.Sprint(got) != "[5 5 0 5]" {
+	write(t, filepath.Join(c.Location(), "index", "MANIFEST"), "a damaged index")
+	if got = append(got, bytesRead(later), bytesRead(later)); fmt.Sprint(got) != "[5 5 0 5 0]" {
 		t.Errorf("bytes read: %v", got)
 	}
 }
@@ -161,36 +144,10 @@ func TestAChangeDuringConversionIsNoticed(t *testing.T) {
 	c, path := open(t), filepath.Join(t.TempDir(), "source")
 	write(t, path, "before")
 	hashes := must(c.Hash(t.Context(), []string{path}, time.Now(), nil))
-	if err := hashes.Confirm(t.Context()); err != nil {
+	if err := hashes.Confirm(t.Context(), 0); err != nil {
 		t.Fatal(err)
 	}
-	if write(t, path, "behind"); hashes.Confirm(t.Context()) == nil {
+	if write(t, path, "behind"); hashes.Confirm(t.Context(), 0) == nil {
 		t.Error("confirmed a changed file")
 	}
-}
-
-func TestAnInterruptedPublishLeavesAllOrNothing(t *testing.T) {
-	for patience := range 4 {
-		c := open(t)
-		draft := c.NewDraft()
-		parts := []cache.Part{stage(t, draft, "one"), stage(t, draft, "two")}
-		_, _, err := draft.Publish(&endsAfter{t.Context(), patience}, nil, parts)
-		draft.Discard()
-		if left := must(filepath.Glob(filepath.Join(c.Dir(), "parts", "*"))); (err == nil) != (patience > 0) || len(left) != 2*len(must(c.List())) {
-			t.Errorf("after %d looks at the context: %v, leaving %v", patience, err, left)
-		}
-	}
-}
-
-// endsAfter is a context that ends once it has been looked at so many times.
-type endsAfter struct {
-	context.Context
-	looks int
-}
-
-func (c *endsAfter) Err() error {
-	if c.looks--; c.looks < 0 {
-		return context.Canceled
-	}
-	return nil
 }

@@ -2,8 +2,11 @@ package cache
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,31 +16,31 @@ import (
 )
 
 // Resolve returns the id that a name, an id or a unique id prefix stands for, in that order.
-func (c *Cache) Resolve(reference string) (ID, error) {
+func (c *Cache) Resolve(ctx context.Context, reference string) (ID, error) {
 	if isHash(reference) { // never a name
 		return ID(reference), nil
 	}
-	if n, err := c.ReadName(reference); err != nil {
+	if n, err := c.ReadName(ctx, reference); err != nil {
 		return "", err
 	} else if n != nil {
 		return n.ID, nil
 	}
-	ids, err := c.ids()
+	ids, err := c.ids(ctx)
 	if err != nil {
 		return "", err
 	}
 	ids = slices.DeleteFunc(ids, func(id ID) bool { return !isHex(reference) || !strings.HasPrefix(string(id), reference) })
 	switch len(ids) {
 	case 0:
-		return "", c.unknown(reference)
+		return "", c.unknown(ctx, reference)
 	case 1:
 		return ids[0], nil
 	}
 	return "", fault.Invalid.Errorf("%d datasets have ids that start with %q; give more of the id", len(ids), reference)
 }
 
-func (c *Cache) unknown(reference string) error {
-	names, _ := c.names() // they only improve the message
+func (c *Cache) unknown(ctx context.Context, reference string) error {
+	names, _ := c.names(ctx) // they only improve the message
 	var known []string
 	for id := range names {
 		known = append(known, names.of(id)...)
@@ -47,16 +50,16 @@ func (c *Cache) unknown(reference string) error {
 }
 
 // Inspect describes the dataset that a reference stands for.
-func (c *Cache) Inspect(reference string) (protocol.Description, error) {
-	id, err := c.Resolve(reference)
+func (c *Cache) Inspect(ctx context.Context, reference string) (protocol.Description, error) {
+	id, err := c.Resolve(ctx, reference)
 	if err != nil {
 		return protocol.Description{}, err
 	}
-	d, err := c.Load(id)
+	d, err := c.Load(ctx, id)
 	if err != nil {
 		return protocol.Description{}, err
 	}
-	names, err := c.names()
+	names, err := c.names(ctx)
 	if err != nil {
 		return protocol.Description{}, err
 	}
@@ -65,7 +68,7 @@ func (c *Cache) Inspect(reference string) (protocol.Description, error) {
 	} else if !slices.Contains(own, reference) {
 		reference = own[0]
 	}
-	return c.describe(d, reference, names), nil
+	return c.describe(ctx, d, reference, names), nil
 }
 
 // Entry is a dataset under one of its names, or under none.
@@ -77,23 +80,32 @@ type Entry struct {
 
 // List returns an entry for each name, in order, and then one for each dataset that has no name.
 // It logs and skips what is damaged or too new, so that one bad file does not hide the rest.
-func (c *Cache) List() ([]Entry, error) {
-	ids, err := c.ids()
+func (c *Cache) List(ctx context.Context) ([]Entry, error) {
+	ids, err := c.ids(ctx)
 	if err != nil {
 		return nil, err
 	}
-	names, err := c.names()
+	names, err := c.names(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pins, err := c.listHashes(ctx, pinsDir, "")
+	if err != nil {
+		return nil, err
+	}
+	summaries, err := c.summaries(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
 	var entries []Entry
-	for _, s := range c.summaries(ids) {
+	for _, s := range summaries {
 		own := names.of(s.ID)
 		if own == nil {
 			own = []string{""}
 		}
+		_, pinned := pins[string(s.ID)]
 		for _, name := range own {
-			entries = append(entries, Entry{name, c.isPinned(s.ID, names), s})
+			entries = append(entries, Entry{name, pinned || names.pin(s.ID), s})
 		}
 	}
 	const afterAllNames = "\xff"
@@ -104,7 +116,7 @@ func (c *Cache) List() ([]Entry, error) {
 }
 
 // summaries prefers the index. A manifest never changes, so an entry there is never stale.
-func (c *Cache) summaries(ids []ID) []Summary {
+func (c *Cache) summaries(ctx context.Context, ids []ID) ([]Summary, error) {
 	keys := make([]string, len(ids))
 	for i, id := range ids {
 		keys[i] = fmt.Sprintf("summary %d %s", Format, id)
@@ -114,8 +126,10 @@ func (c *Cache) summaries(ids []ID) []Summary {
 	for i, id := range ids {
 		var s Summary
 		if json.Unmarshal(known[keys[i]], &s) != nil {
-			d, err := c.Load(id)
-			if err != nil {
+			d, err := c.Load(ctx, id)
+			if errors.Is(err, fault.Outage) || ctx.Err() != nil {
+				return nil, cmp.Or(err, ctx.Err())
+			} else if err != nil {
 				c.log.Warn("a dataset is left out of the list", "error", err)
 				continue
 			}
@@ -125,16 +139,13 @@ func (c *Cache) summaries(ids []ID) []Summary {
 		summaries = append(summaries, s)
 	}
 	c.index.Put(learned)
-	return summaries
+	return summaries, nil
 }
 
-func (c *Cache) ids() ([]ID, error) {
-	files, err := c.store.List(manifestsDir)
-	var ids []ID
-	for _, file := range files {
-		if id, ok := strings.CutSuffix(file, ".json"); ok && isHash(id) {
-			ids = append(ids, ID(id))
-		}
+func (c *Cache) ids(ctx context.Context) (ids []ID, _ error) {
+	manifests, err := c.listHashes(ctx, manifestsDir, ".json")
+	for _, id := range slices.Sorted(maps.Keys(manifests)) {
+		ids = append(ids, ID(id))
 	}
 	return ids, err
 }

@@ -1,11 +1,13 @@
 package cache
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -65,34 +67,39 @@ func (s Summary) Describe(name string) protocol.Description {
 }
 
 // Describe returns the description of a dataset under a name.
-func (c *Cache) Describe(d *Dataset, name string) protocol.Description {
-	names, _ := c.names() // they only tell of pins
-	return c.describe(d, name, names)
+func (c *Cache) Describe(ctx context.Context, d *Dataset, name string) protocol.Description {
+	names, _ := c.names(ctx) // they only tell of pins
+	return c.describe(ctx, d, name, names)
 }
 
-func (c *Cache) describe(d *Dataset, name string, names namesByID) protocol.Description {
+func (c *Cache) describe(ctx context.Context, d *Dataset, name string, names namesByID) protocol.Description {
 	description := d.Summary().Describe(name)
-	description.Origin, description.Pinned = c.origin(d.ID), c.isPinned(d.ID, names)
+	pinned, _ := c.exists(ctx, pinFile(d.ID))
+	description.Origin, description.Pinned = c.origin(ctx, d.ID), pinned || names.pin(d.ID)
 	for _, p := range d.Parts {
-		description.FileURLs = append(description.FileURLs, c.store.URL(partsDir+p.FileName()))
+		description.FileURLs = append(description.FileURLs, c.store.URL(partFile(p.SHA256)))
 	}
 	return description
 }
 
 // Load reads a manifest and checks it against its id.
-func (c *Cache) Load(id ID) (*Dataset, error) {
+func (c *Cache) Load(ctx context.Context, id ID) (*Dataset, error) {
 	if !isHash(string(id)) {
 		return nil, fault.Invalid.Errorf("%q is not a dataset's id", id)
 	}
-	file := manifestFile(id)
-	data, err := c.store.Load(file)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	data, err := c.store.Load(ctx, manifestFile(id))
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, notCached(id)
-	case err != nil:
+	} else if err != nil {
 		return nil, err
-	case hash(data) != string(id):
-		return nil, fault.Damaged.Errorf("%s does not match its checksum; warm its source again", file)
+	}
+	return parseManifest(id, data)
+}
+
+func parseManifest(id ID, data []byte) (*Dataset, error) {
+	file := manifestFile(id)
+	if hash(data) != string(id) {
+		return nil, fault.Damaged.Errorf("%s does not match its checksum; warm its source again, or remove the dataset", file)
 	}
 	if err := checkVersion(file, data); err != nil {
 		return nil, err
@@ -101,7 +108,19 @@ func (c *Cache) Load(id ID) (*Dataset, error) {
 	if err := json.Unmarshal(data, &d.Manifest); err != nil {
 		return nil, fault.Damaged.Errorf("%s is not a manifest: %w", file, err)
 	}
+	if slices.ContainsFunc(d.Parts, func(p Part) bool { return !isHash(p.SHA256) }) {
+		return nil, fault.Damaged.Errorf("%s is not a manifest: it names a part by no hash", file)
+	}
 	return d, nil
+}
+
+// Has fails if the dataset is not in the cache.
+func (c *Cache) Has(ctx context.Context, id ID) error {
+	found, err := c.exists(ctx, manifestFile(id))
+	if !found && err == nil {
+		return notCached(id)
+	}
+	return err
 }
 
 func notCached(id ID) error {

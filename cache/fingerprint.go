@@ -65,23 +65,22 @@ func (c *Cache) Hash(ctx context.Context, paths []string, now time.Time, progres
 // Digest returns the hash of the i-th file, in hex.
 func (h *Hashes) Digest(i int) string { return h.files[i].digest }
 
-// Confirm fails if a file has changed since it was hashed.
-func (h *Hashes) Confirm(ctx context.Context) error {
-	return parallel.Each(ctx, len(h.files), func(ctx context.Context, i int) error {
-		f := &h.files[i]
-		text, _, err := fingerprint(f.path)
-		digest := f.digest
-		if err == nil && text == f.fingerprint && !f.settled {
-			digest, err = files.Hash(ctx, f.path, nil)
-		}
-		if err == nil && (text != f.fingerprint || digest != f.digest) {
-			return fmt.Errorf("source %q changed while it was being read; try again once it is written", f.path)
-		}
-		return err
-	})
+// Confirm fails if the i-th file has changed since it was hashed.
+func (h *Hashes) Confirm(ctx context.Context, i int) error {
+	f := &h.files[i]
+	text, _, err := fingerprint(f.path)
+	digest := f.digest
+	if err == nil && text == f.fingerprint && !f.settled {
+		digest, err = files.Hash(ctx, f.path, nil)
+	}
+	if err == nil && (text != f.fingerprint || digest != f.digest) {
+		return fmt.Errorf("source %q changed while it was being read; try again once it is written", f.path)
+	}
+	return err
 }
 
-// Remember puts the hashes in the index, so that unchanged files are not read again.
+// Remember puts the hashes in the index, so that unchanged files are not read again. A file that
+// changed while it was hashed never has its old fingerprint again.
 func (h *Hashes) Remember() {
 	learned := make(map[string][]byte)
 	for _, f := range h.files {
@@ -91,3 +90,9 @@ func (h *Hashes) Remember() {
 	}
 	h.cache.index.Put(learned)
 }
+
+// Recall returns what Memorize was told of the keys, as far as the index still has it.
+func (c *Cache) Recall(keys []string) map[string][]byte { return c.index.Get(keys) }
+
+// Memorize puts facts about sources in the index, if it can. They must be true for ever.
+func (c *Cache) Memorize(facts map[string][]byte) { c.index.Put(facts) }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -24,7 +25,9 @@ type Name struct {
 
 // nameFile hashes the name, so that no name leaves the folder or meets another on a file system
 // that ignores case.
-func nameFile(name string) string { return namesDir + hash([]byte(name)) }
+func nameFile(name string) string { return namesDir + nameHash(name) }
+
+func nameHash(name string) string { return hash([]byte(name)) }
 
 // CheckName says why a name cannot be used, if it cannot.
 func CheckName(name string) error {
@@ -39,45 +42,61 @@ func CheckName(name string) error {
 }
 
 // ReadName returns nil if there is no such name.
-func (c *Cache) ReadName(name string) (*Name, error) { return c.readName(nameFile(name)) }
-
-func (c *Cache) readName(file string) (*Name, error) {
-	data, err := c.store.Load(file)
+func (c *Cache) ReadName(ctx context.Context, name string) (*Name, error) {
+	data, err := c.store.Load(ctx, nameFile(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
+	return parseName(nameFile(name), data)
+}
+
+func parseName(file string, data []byte) (*Name, error) {
 	var n Name
 	if json.Unmarshal(data, &n) != nil || nameFile(n.Name) != file || !isHash(string(n.ID)) {
-		return nil, fault.Damaged.Errorf("%s is damaged; warm its source again with --name", file)
+		return nil, fault.Damaged.Errorf("%s is damaged; warm its source again with --name, or delete the file", file)
 	}
 	return &n, nil
 }
 
 // CreateName adds a name, or fails with fs.ErrExist.
-func (c *Cache) CreateName(n Name) error {
-	if err := CheckName(n.Name); err != nil {
-		return err
-	}
-	return c.point(n.ID, func() error { return c.store.Create(nameFile(n.Name), encode(n)) })
+func (c *Cache) CreateName(ctx context.Context, n Name) error {
+	return c.pointName(ctx, n, func() error { return c.store.Create(ctx, nameFile(n.Name), encode(n)) })
 }
 
 // SetName adds or moves a name. One that is pinned stays so.
-func (c *Cache) SetName(n Name) error {
+func (c *Cache) SetName(ctx context.Context, n Name) error {
+	held, _ := c.ReadName(ctx, n.Name)
+	if held != nil && held.ID == n.ID && (held.Pinned || !n.Pinned) && slices.Equal(held.Sources, n.Sources) {
+		return nil // so a repeated warm works on a cache that is read-only
+	}
+	return c.pointName(ctx, n, func() error {
+		held, err := c.ReadName(ctx, n.Name)
+		if err != nil && !errors.Is(err, fault.Damaged) {
+			return err
+		}
+		if held != nil {
+			if n.Pinned = n.Pinned || held.Pinned; held.ID != n.ID {
+				c.log.Info("a name moves to another dataset", "name", n.Name, "from", held.ID, "to", n.ID)
+			}
+		}
+		return c.store.Save(ctx, nameFile(n.Name), encode(n))
+	})
+}
+
+// pointName leases the name too, or the collector of the dataset that it leaves could delete it.
+func (c *Cache) pointName(ctx context.Context, n Name, write func() error) error {
 	if err := CheckName(n.Name); err != nil {
 		return err
 	}
-	return c.point(n.ID, func() error {
-		if held, _ := c.ReadName(n.Name); held != nil {
-			n.Pinned = n.Pinned || held.Pinned
-			if held.ID != n.ID {
-				c.log.Info("a name moves to another dataset", "name", n.Name, "from", held.ID, "to", n.ID)
-			} else if held.Pinned == n.Pinned && slices.Equal(held.Sources, n.Sources) {
-				return nil // so a repeated warm works on a cache that is read-only
-			}
+	return c.point(ctx, n.ID, func() error {
+		release, err := c.use(ctx, nameHash(n.Name), nil)
+		if err != nil {
+			return err
 		}
-		return c.store.Save(nameFile(n.Name), encode(n))
+		defer release()
+		return write()
 	})
 }
 
@@ -93,24 +112,27 @@ func (all namesByID) of(id ID) (names []string) {
 	return names
 }
 
-func (c *Cache) names() (namesByID, error) {
-	files, err := c.store.List(namesDir)
+// pin reports whether one of a dataset's names pins it.
+func (all namesByID) pin(id ID) bool {
+	return slices.ContainsFunc(all[id], func(n Name) bool { return n.Pinned })
+}
+
+// names logs and skips those that are damaged.
+func (c *Cache) names(ctx context.Context) (namesByID, error) {
+	return c.readNames(ctx, func(_ string, err error) { c.log.Warn("a name is left out of the list", "error", err) })
+}
+
+func (c *Cache) readNames(ctx context.Context, damaged func(file string, _ error)) (namesByID, error) {
+	entries, err := c.listHashes(ctx, namesDir, "")
 	if err != nil {
 		return nil, err
 	}
 	names := make(namesByID)
-	for _, file := range files {
-		if !isHash(file) {
-			continue
-		}
-		switch n, err := c.readName(namesDir + file); {
-		case errors.Is(err, fault.Damaged):
-			c.log.Warn("a name is left out of the list", "error", err)
-		case err != nil:
-			return nil, err
-		case n != nil:
+	return names, c.loadEach(ctx, entries, func(stem string, data []byte) {
+		if n, err := parseName(namesDir+stem, data); err != nil {
+			damaged(namesDir+stem, err)
+		} else {
 			names[n.ID] = append(names[n.ID], *n)
 		}
-	}
-	return names, nil
+	})
 }

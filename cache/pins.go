@@ -1,10 +1,7 @@
 package cache
 
 import (
-	"errors"
-	"io/fs"
-	"os"
-	"slices"
+	"context"
 
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -15,49 +12,46 @@ import (
 func pinFile(id ID) string { return pinsDir + string(id) }
 
 // Pin keeps a dataset in the cache until Unpin, even if it loses its names.
-func (c *Cache) Pin(id ID) error {
-	return c.point(id, func() error {
-		if pinned, err := c.hasPinFile(id); pinned || err != nil {
-			return err // so a repeated warm works on a cache that is read-only
-		}
-		return c.store.Save(pinFile(id), nil)
-	})
+func (c *Cache) Pin(ctx context.Context, id ID) error {
+	if pinned, _ := c.exists(ctx, pinFile(id)); pinned {
+		return c.Keep(ctx, id) // so a repeated warm works on a cache that is read-only
+	}
+	return c.point(ctx, id, func() error { return c.store.Save(ctx, pinFile(id), nil) })
 }
 
 // Unpin drops all of a dataset's pins. If it was removed meanwhile, it now goes.
-func (c *Cache) Unpin(reference string) (protocol.Removal, error) {
-	return c.loosen(reference, func(id ID, r *protocol.Removal) error {
-		names, err := c.names()
-		if err != nil {
-			return err
-		}
-		r.KeptBy = names.of(id)
-		for _, n := range names[id] {
-			if n.Pinned {
-				n.Pinned = false
-				if err := c.store.Save(nameFile(n.Name), encode(n)); err != nil {
-					return err
-				}
+func (c *Cache) Unpin(ctx context.Context, reference string) (r protocol.Removal, _ error) {
+	id, err := c.resolveKnown(ctx, reference)
+	if err != nil {
+		return r, err
+	}
+	names, err := c.names(ctx)
+	if err != nil {
+		return r, err
+	}
+	r.ID, r.KeptBy = string(id), names.of(id)
+	for _, n := range names[id] {
+		if n.Pinned {
+			if err := c.unpinName(ctx, n); err != nil {
+				return r, err
 			}
 		}
-		if err := c.store.Remove(pinFile(id)); err != nil || !c.isDoomed(id) {
+	}
+	if err := c.store.Remove(ctx, pinFile(id)); err != nil {
+		return r, err
+	}
+	r.Deleted, err = c.deleteIfDoomed(ctx, id)
+	return r, err
+}
+
+// unpinName keeps out those who would move or drop the name, so that it undoes none of their work.
+func (c *Cache) unpinName(ctx context.Context, n Name) error {
+	return c.asCollector(ctx, nameHash(n.Name), func(*collector) error {
+		now, err := c.ReadName(ctx, n.Name)
+		if now == nil || now.ID != n.ID {
 			return err
 		}
-		r.Deleted, err = c.deleteIfUnheld(id)
-		return err
+		now.Pinned = false
+		return c.store.Save(ctx, nameFile(n.Name), encode(now))
 	})
-}
-
-func (c *Cache) hasPinFile(id ID) (bool, error) {
-	_, err := os.Stat(c.store.Path(pinFile(id)))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// isPinned is for descriptions. Deletion asks hasPinFile, and stops at an error.
-func (c *Cache) isPinned(id ID, names namesByID) bool {
-	pinned, _ := c.hasPinFile(id)
-	return pinned || slices.ContainsFunc(names[id], func(n Name) bool { return n.Pinned })
 }

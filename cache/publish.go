@@ -1,153 +1,166 @@
 package cache
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
-	"strings"
 	"sync"
 
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/parallel"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Draft collects the files of a dataset that is being written. Until Publish, readers see none
-// of them. It is safe for concurrent use.
-type Draft struct {
-	cache *Cache
-
-	mu             sync.Mutex
-	parts, scratch []*os.File
-	sealed         map[string]string // a part's hash to its staged file
-}
-
-// NewDraft starts a dataset. The caller must Discard the draft, published or not.
-func (c *Cache) NewDraft() *Draft { return &Draft{cache: c, sealed: make(map[string]string)} }
-
-// CreatePart returns an empty file for a part. The draft owns it.
-func (d *Draft) CreatePart() (*os.File, error) { return d.create(&d.parts) }
-
-// CreateScratch returns an empty file that lasts until Discard.
-func (d *Draft) CreateScratch() (*os.File, error) { return d.create(&d.scratch) }
-
-func (d *Draft) create(files *[]*os.File) (*os.File, error) {
-	f, err := d.cache.store.Stage()
-	if err != nil {
-		return nil, err
-	}
+// claim keeps collectors off parts, which need not exist yet, for as long as the draft's lease lives.
+func (d *Draft) claim(ctx context.Context, parts []Part) error {
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	*files = append(*files, f)
-	return f, nil
-}
-
-// Seal syncs and closes a file from CreatePart that now holds the part p.
-func (d *Draft) Seal(f *os.File, p Part) error {
-	if err := errors.Join(f.Sync(), f.Close()); err != nil {
+	l, err := d.announce()
+	var claims []string
+	for i := 0; err == nil && i < len(parts); i++ {
+		claims = append(claims, claimsDir+l.ID+"."+parts[i].SHA256)
+	}
+	d.claims = append(d.claims, claims...)
+	d.mu.Unlock()
+	if err != nil {
 		return err
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.sealed[p.SHA256] = f.Name()
-	return nil
-}
-
-// DropParts removes the parts written so far, so that the writer can start over.
-func (d *Draft) DropParts() { d.remove(&d.parts) }
-
-// Discard removes whatever the draft has not published.
-func (d *Draft) Discard() {
-	d.remove(&d.parts)
-	d.remove(&d.scratch)
-}
-
-func (d *Draft) remove(files *[]*os.File) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, f := range *files {
-		_ = f.Close()
-		_ = os.Remove(f.Name())
-	}
-	*files = nil
-}
-
-// Publish makes sealed parts a dataset, and reports whether the cache already held all of it.
-// A damaged file of the same name is replaced. After a failure, no manifest lacks a part.
-// Once it has begun, it finishes even if ctx ends, since nothing would list the parts that it left.
-func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part) (_ *Dataset, existed bool, err error) {
-	c := d.cache
-	if err := c.markFormat(); err != nil {
-		return nil, false, err
-	}
-	unlock, err := c.share(ctx, formatFile)
+	err = parallel.Requests(ctx, len(claims), func(ctx context.Context, i int) error { return d.cache.store.Touch(ctx, claims[i]) })
 	if err != nil {
-		return nil, false, err
+		return err
 	}
-	defer unlock()
-	if err := ctx.Err(); err != nil {
-		return nil, false, err
-	}
-	existed = true
-	place := func(name, digest string, write func() error) error {
-		if found, _ := files.Hash(context.WithoutCancel(ctx), c.store.Path(name), nil); found == digest {
-			return c.store.Sync(name)
-		}
-		existed = false
-		return write()
-	}
+	return l.Await(ctx)
+}
 
-	manifest := Manifest{Format: Format, Fields: fields, Parts: parts}
+// place makes sure that the cache holds the parts, whole and durably, until Discard.
+func (d *Draft) place(ctx context.Context, parts []Part) error {
+	var unclaimed []Part
+	for _, p := range parts {
+		if _, begun := d.placing.Load(p.SHA256); !begun {
+			unclaimed = append(unclaimed, p)
+		}
+	}
+	if len(unclaimed) > 0 {
+		if err := d.claim(ctx, unclaimed); err != nil {
+			return err
+		}
+		if err := d.cache.markFormat(ctx); err != nil {
+			return err
+		}
+	}
+	return parallel.Each(ctx, len(parts), func(ctx context.Context, i int) error {
+		once, _ := d.placing.LoadOrStore(parts[i].SHA256, sync.OnceValue(func() error { return d.put(ctx, parts[i]) }))
+		return once.(func() error)()
+	})
+}
+
+// put replaces a part that is missing or damaged with the draft's own, if it has one.
+func (d *Draft) put(ctx context.Context, p Part) error {
+	c := d.cache
+	err := c.checkPart(ctx, p)
+	d.mu.Lock()
+	staged := d.sealed[p.SHA256]
+	if _, before := d.added[p.SHA256]; errors.Is(err, fault.Damaged) && staged != "" && !before {
+		d.added[p.SHA256] = false
+	}
+	d.mu.Unlock()
+	if err == nil {
+		_ = os.Remove(staged)
+		return c.store.Sync(ctx, partsDir)
+	} else if !errors.Is(err, fault.Damaged) || staged == "" {
+		return err
+	}
+	if err := c.store.Adopt(ctx, staged, partFile(p.SHA256), p.SHA256); err != nil {
+		return err
+	}
+	if reported, err := c.exists(ctx, damagedDir+p.SHA256); !reported {
+		return err
+	}
+	return c.store.Remove(ctx, damagedDir+p.SHA256)
+}
+
+// listed notes that a manifest or a unit lists the parts, and reports whether the draft added any of them.
+func (d *Draft) listed(parts []Part) (added bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, p := range parts {
+		if _, ours := d.added[p.SHA256]; ours {
+			d.added[p.SHA256], added = true, true
+		}
+	}
+	return added
+}
+
+// Publish makes parts a dataset, and reports whether the cache already held all of it. The parts are
+// sealed or reused. A damaged file of the same name is replaced. After a failure, no manifest lacks a part.
+func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part) (_ *Dataset, existed bool, _ error) {
+	c, manifest := d.cache, Manifest{Format: Format, Fields: fields, Parts: parts}
 	for _, p := range parts {
 		manifest.Rows += p.Rows
-		name := partsDir + p.FileName()
-		if err := place(name, p.SHA256, func() error { return c.store.Adopt(d.sealed[p.SHA256], name) }); err != nil {
-			return nil, false, err
-		}
 	}
 	data := encode(manifest)
 	id := ID(hash(data))
-	if err := place(manifestFile(id), string(id), func() error { return c.store.Save(manifestFile(id), data) }); err != nil {
+	if err := d.place(ctx, parts); err != nil {
 		return nil, false, err
 	}
-	return &Dataset{id, manifest}, existed, c.reprieve(id)
-}
-
-// NewKey returns the key of a recipe: the bytes that say how a dataset is made.
-func NewKey(recipe []byte) Key { return Key(hash(recipe)) }
-
-// Lookup returns the dataset that was made under key. It returns nil if there is none, or if a
-// file of it is missing or cut short, which converting again will mend.
-func (c *Cache) Lookup(key Key) *Dataset {
-	d, err := c.Load(c.target(key))
+	release, err := c.hold(ctx, id, "")
 	if err != nil {
-		return nil
+		return nil, false, err
 	}
-	for _, p := range d.Parts {
-		if info, err := os.Stat(c.store.Path(partsDir + p.FileName())); err != nil || info.Size() != p.Size {
-			return nil
+	d.keepUntilDiscard(release)
+	if err := d.confirm(ctx, parts); err != nil {
+		return nil, false, err
+	}
+	if err := c.reprieve(ctx, id); err != nil {
+		return nil, false, err
+	}
+	found, _ := c.store.Load(ctx, manifestFile(id))
+	if existed = bytes.Equal(found, data); existed {
+		err = c.store.Sync(ctx, manifestsDir)
+	} else {
+		err = c.store.Save(ctx, manifestFile(id), data)
+	}
+	if err == nil { // the lease may have lapsed on the way there
+		if err = d.confirm(ctx, parts); errors.Is(err, errCollected) && !existed {
+			_ = c.store.Remove(ctx, manifestFile(id))
 		}
 	}
-	return d
-}
-
-// target returns the id that a key points at. It is empty if the key cannot be read.
-func (c *Cache) target(key Key) ID {
-	pointer, err := c.store.Load(keysDir + string(key))
 	if err != nil {
-		return ""
+		return nil, false, err
 	}
-	return ID(strings.TrimSpace(string(pointer)))
+	return &Dataset{id, manifest}, !d.listed(parts) && existed, nil
 }
 
-// Record points key at d, unless a racing writer got there first. It returns the one that won.
-func (c *Cache) Record(key Key, d *Dataset) (*Dataset, error) {
-	file, pointer := keysDir+string(key), []byte(d.ID+"\n")
-	if err := c.point(d.ID, func() error { return c.store.Create(file, pointer) }); !errors.Is(err, fs.ErrExist) {
-		return d, err
+func (d *Draft) keepUntilDiscard(release func() bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.holds = append(d.holds, release)
+}
+
+var errCollected = errors.New("the conversion stood still for so long that a collection took its parts; warm the source again")
+
+// confirm claims the parts anew, and looks for them, if a collector may have taken the draft for dead.
+func (d *Draft) confirm(ctx context.Context, parts []Part) error {
+	d.mu.Lock()
+	l, err := d.announce()
+	if err != nil || l.Unbroken() {
+		d.mu.Unlock()
+		return err
 	}
-	if winner := c.Lookup(key); winner != nil {
-		return winner, nil
+	err = d.addLease()
+	d.mu.Unlock()
+	if err == nil {
+		err = d.claim(ctx, parts)
 	}
-	return d, c.point(d.ID, func() error { return c.store.Save(file, pointer) })
+	if err != nil {
+		return err
+	}
+	return parallel.Requests(ctx, len(parts), func(ctx context.Context, i int) error {
+		_, err := d.cache.store.Stat(ctx, partFile(parts[i].SHA256))
+		if errors.Is(err, fs.ErrNotExist) {
+			return errCollected
+		}
+		return err
+	})
 }

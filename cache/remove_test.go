@@ -17,14 +17,14 @@ import (
 func name(t *testing.T, c *cache.Cache, d *cache.Dataset, names ...string) {
 	t.Helper()
 	for _, n := range names {
-		if err := c.SetName(cache.Name{Name: n, ID: d.ID}); err != nil {
+		if err := c.SetName(t.Context(), cache.Name{Name: n, ID: d.ID}); err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
 func hasPart(c *cache.Cache, d *cache.Dataset) bool {
-	_, err := os.Stat(filepath.Join(c.Dir(), "parts", d.Parts[0].FileName()))
+	_, err := os.Stat(filepath.Join(c.Location(), "parts", d.Parts[0].FileName()))
 	return err == nil
 }
 
@@ -33,7 +33,7 @@ func TestADatasetGoesWithItsLastName(t *testing.T) {
 	d := dataset(t, c, "rows")
 	id := string(d.ID)
 	name(t, c, d, "a", "b")
-	must(c.Record(cache.NewKey(nil), d))
+	must(record(t, c, cache.NewKey(nil), d))
 	for _, step := range []struct {
 		reference string
 		want      protocol.Removal
@@ -42,19 +42,19 @@ func TestADatasetGoesWithItsLastName(t *testing.T) {
 		{"a", protocol.Removal{ID: id, Name: "a", KeptBy: []string{"b"}}},
 		{"b", protocol.Removal{ID: id, Name: "b", Deleted: true}},
 	} {
-		if got := must(c.Remove(step.reference)); !reflect.DeepEqual(got, step.want) || hasPart(c, d) == got.Deleted {
+		if got := must(c.Remove(t.Context(), step.reference)); !reflect.DeepEqual(got, step.want) || hasPart(c, d) == got.Deleted {
 			t.Errorf("Remove(%q) = %+v, want %+v", step.reference, got, step.want)
 		}
 	}
-	if left := must(filepath.Glob(filepath.Join(c.Dir(), "*", "*"))); len(left) > 0 {
+	if left := must(filepath.Glob(filepath.Join(c.Location(), "*", "*"))); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 	for _, reference := range []string{"b", id} {
-		if _, err := c.Remove(reference); !errors.Is(err, fault.NotFound) {
+		if _, err := c.Remove(t.Context(), reference); !errors.Is(err, fault.NotFound) {
 			t.Errorf("removing %q again gave %v", reference, err)
 		}
 	}
-	if err := c.SetName(cache.Name{Name: "late", ID: d.ID}); !errors.Is(err, fault.NotFound) {
+	if err := c.SetName(t.Context(), cache.Name{Name: "late", ID: d.ID}); !errors.Is(err, fault.NotFound) {
 		t.Errorf("naming a deleted dataset gave %v", err)
 	}
 }
@@ -63,11 +63,13 @@ func TestASharedPartStays(t *testing.T) {
 	for _, damaged := range []bool{false, true} {
 		c := open(t)
 		d := dataset(t, c, "rows")
-		other, _, err := c.NewDraft().Publish(t.Context(), []schema.Field{{Name: "x"}}, d.Parts)
+		draft := c.NewDraft(t.Context())
+		other, _, err := draft.Publish(t.Context(), []schema.Field{{Name: "x"}}, d.Parts)
+		draft.Discard()
 		if must(other, err); damaged {
-			write(t, filepath.Join(c.Dir(), "manifests", string(other.ID)+".json"), "rot")
+			write(t, filepath.Join(c.Location(), "manifests", string(other.ID)+".json"), "rot")
 		}
-		if r := must(c.Remove(string(d.ID))); !r.Deleted || !hasPart(c, d) {
+		if r := must(c.Remove(t.Context(), string(d.ID))); !r.Deleted || !hasPart(c, d) {
 			t.Errorf("damaged=%t: %+v, and the part is there: %t", damaged, r, hasPart(c, d))
 		}
 	}
@@ -77,8 +79,8 @@ func TestTheLastReaderDeletes(t *testing.T) {
 	for _, wantedAgain := range []bool{false, true} {
 		c := open(t)
 		d := dataset(t, c, "rows")
-		first, second := must(c.Hold(d.ID)), must(c.Hold(d.ID))
-		if must(c.Remove(string(d.ID))).Deleted || first() || !hasPart(c, d) {
+		first, second := must(c.Hold(t.Context(), d.ID)), must(c.Hold(t.Context(), d.ID))
+		if must(c.Remove(t.Context(), string(d.ID))).Deleted || first() || !hasPart(c, d) {
 			t.Fatal("deleted under a reader")
 		}
 		if wantedAgain {
@@ -95,10 +97,10 @@ func TestRemovingNeverBreaksARacingPublication(t *testing.T) {
 	for range 50 {
 		d := dataset(t, c, "rows")
 		var racers sync.WaitGroup
-		racers.Go(func() { must(c.Remove(string(d.ID))) })
+		racers.Go(func() { must(c.Remove(t.Context(), string(d.ID))) })
 		racers.Go(func() { dataset(t, c, "rows") })
 		racers.Wait()
-		if c.Has(d.ID) == nil && !hasPart(c, d) {
+		if c.Has(t.Context(), d.ID) == nil && !hasPart(c, d) {
 			t.Fatal("a manifest lacks its part")
 		}
 	}
@@ -107,16 +109,16 @@ func TestRemovingNeverBreaksARacingPublication(t *testing.T) {
 func TestAPinUnderANameFollowsIt(t *testing.T) {
 	c := open(t)
 	monday, tuesday, wednesday := dataset(t, c, "monday"), dataset(t, c, "tuesday"), dataset(t, c, "wednesday")
-	must(0, errors.Join(c.SetName(cache.Name{Name: "daily", ID: monday.ID, Pinned: true}), c.Pin(tuesday.ID)))
+	must(0, errors.Join(c.SetName(t.Context(), cache.Name{Name: "daily", ID: monday.ID, Pinned: true}), c.Pin(t.Context(), tuesday.ID)))
 	name(t, c, tuesday, "daily")
 	name(t, c, wednesday, "daily")
-	if c.Describe(monday, "").Pinned || !c.Describe(tuesday, "").Pinned || !c.Describe(wednesday, "").Pinned {
-		t.Errorf("the cache holds %+v", must(c.List()))
+	if c.Describe(t.Context(), monday, "").Pinned || !c.Describe(t.Context(), tuesday, "").Pinned || !c.Describe(t.Context(), wednesday, "").Pinned {
+		t.Errorf("the cache holds %+v", must(c.List(t.Context())))
 	}
-	if r := must(c.Remove("daily")); r.Deleted || !r.Pinned || !hasPart(c, wednesday) {
+	if r := must(c.Remove(t.Context(), "daily")); r.Deleted || !r.Pinned || !hasPart(c, wednesday) {
 		t.Errorf("removing a pinned name gave %+v", r)
 	}
-	if r := must(c.Unpin(string(tuesday.ID))); r.Deleted || !hasPart(c, tuesday) || c.Describe(tuesday, "").Pinned {
+	if r := must(c.Unpin(t.Context(), string(tuesday.ID))); r.Deleted || !hasPart(c, tuesday) || c.Describe(t.Context(), tuesday, "").Pinned {
 		t.Errorf("unpinning a dataset that was not removed gave %+v", r)
 	}
 }

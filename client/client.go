@@ -44,6 +44,10 @@ type (
 	Description = protocol.Description
 	// Removal tells what became of a dataset that lost a name or a pin.
 	Removal = protocol.Removal
+	// Collection tells what Collect did, or would do.
+	Collection = protocol.Collection
+	// Verification tells how much Verify has checked, and what it found.
+	Verification = protocol.Verification
 	// Job is a conversion that a server runs, or ran.
 	Job = protocol.Job
 	// JobQuery picks jobs. The zero value picks the newest 20.

@@ -17,9 +17,10 @@ var (
 	ErrInvalid     = errors.New("invalid request or source")
 	ErrNotFound    = errors.New("no such dataset, source, column or job")
 	ErrUnavailable = errors.New("the server does not answer")
-	ErrDenied      = errors.New("the source may not be read")
+	ErrDenied      = errors.New("the source may not be read, or the cache not written")
 	ErrNameTaken   = errors.New("another source holds the default name")
 	ErrCanceled    = errors.New("the job was canceled")
+	ErrDamaged     = errors.New("a file of the cache is damaged")
 	ErrType        = errors.New("wrong element type")
 	ErrNull        = errors.New("null value")
 	ErrIndex       = errors.New("index out of range")
@@ -46,6 +47,7 @@ func (e *Error) Is(target error) bool {
 	return target == map[codes.Code]error{
 		codes.InvalidArgument: ErrInvalid, codes.NotFound: ErrNotFound, codes.Unavailable: ErrUnavailable,
 		codes.PermissionDenied: ErrDenied, codes.AlreadyExists: ErrNameTaken, codes.Aborted: ErrCanceled,
+		codes.DataLoss: ErrDamaged,
 	}[e.Code]
 }
 

@@ -63,7 +63,7 @@ func startServer(dir, address string) server {
 		network = "unix"
 	}
 	roots := must(convert.NewRoots([]string{"../examples"}))
-	s := flight.NewServer(flight.Config{Cache: must(cache.Open(dir, log)), Memory: 1 << 30, Roots: *roots, Log: log})
+	s := flight.NewServer(flight.Config{Cache: must(cache.Open(context.Background(), dir, cache.Options{})), Memory: 1 << 30, Roots: *roots, Log: log})
 	listener := must(net.Listen(network, address))
 	go func() { _ = s.Serve(listener) }()
 	now, cancel := context.WithCancel(context.Background())

@@ -20,9 +20,10 @@ const messageBytes = 8 << 20
 
 // UploadOptions steer Upload. The zero value is ready to use.
 type UploadOptions struct {
-	Name   string           // by default, the dataset has only its id
-	Shapes map[string]Shape // of one row, by column
-	DType  string           // the type that all floats are cast to, such as "float32"
+	Name        string           // by default, the dataset has only its id
+	Shapes      map[string]Shape // of one row, by column
+	DType       string           // the type that all floats are cast to, such as "float32"
+	Compression string           // "zstd" trades speed for space
 }
 
 // Upload converts all that rows gives into a dataset. If rows ends with an error, or ctx ends
@@ -33,7 +34,7 @@ func (c *Client) Upload(ctx context.Context, rows array.RecordReader, o UploadOp
 	}
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
-	command, err := json.Marshal(protocol.Upload{Name: o.Name, Shapes: o.Shapes, DType: o.DType})
+	command, err := json.Marshal(protocol.Upload{Name: o.Name, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression})
 	if err != nil {
 		return d, err
 	}

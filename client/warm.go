@@ -31,6 +31,7 @@ type WarmOptions struct {
 	OptionalName bool             // a default name that is taken leaves the dataset unnamed, and is no error
 	Shapes       map[string]Shape // of one row, by column
 	DType        string           // the type that all floats are cast to, such as "float32"
+	Compression  string           // "zstd" trades speed for space
 	Pin          bool             // pin the dataset, with a pin that moves when its name does
 	Preload      bool             // read it into the server's memory, so that the first epoch is a warm one
 	Upload       bool             // the sources are on this machine; send them unless the server has converted them
@@ -45,7 +46,7 @@ type WarmOptions struct {
 // waits for the job, which goes on if ctx ends first; Cancel ends it.
 func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Description, error) {
 	w := &warming{WarmOptions: o, request: protocol.Delivery{Warm: protocol.Warm{
-		Sources: sources, Name: o.Name, OptionalName: o.OptionalName, Shapes: o.Shapes, DType: o.DType,
+		Sources: sources, Name: o.Name, OptionalName: o.OptionalName, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression,
 		Pin: o.Pin, Preload: o.Preload, Progress: true,
 	}}}
 	attempt := func() error { return w.deliver(ctx, c) }

@@ -1,8 +1,9 @@
 // Package convert turns a source into Parquet parts, and publishes them as a dataset.
 //
-// A source is cut into segments, which are converted in parallel. A segment's rows are copied
-// into blocks, cast, reshaped, folded into a shape summary and written to staged parts. One
-// commit then publishes all the parts, so a failure leaves the cache as it was.
+// A source consists of units, which are files or an upload. Those that were converted before are
+// reused. The others are cut into segments, which are converted in parallel: their rows are copied
+// into blocks, cast, reshaped, folded into a shape summary and written to parts. One manifest then
+// publishes all the parts, so a reader sees all of a dataset or none.
 package convert
 
 import (
@@ -13,7 +14,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/bucket"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -23,8 +26,9 @@ const version = 2
 
 // Converter converts sources into one cache. It is safe for concurrent use.
 type Converter struct {
-	cache  *cache.Cache
-	naming naming
+	cache   *cache.Cache
+	naming  naming
+	buckets *bucket.Client
 
 	// An upload moves at its client's pace, so conversions of files never wait for one.
 	budget  int64
@@ -36,7 +40,8 @@ type Converter struct {
 // Those of Batches share half as much again.
 func New(c *cache.Cache, memory int64) *Converter {
 	uploads := max(minUploads, memory/2/segmentMemory)
-	return &Converter{cache: c, budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
+	return &Converter{cache: c, buckets: bucket.New(c.Options().S3Endpoint),
+		budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
 }
 
 // Options steer a conversion.
@@ -47,6 +52,7 @@ type Options struct {
 	Fingerprint  string                  // for Batches: if not empty, Lookup finds the upload by it from then on
 	Shapes       map[string]schema.Shape // by column, or by a dotted path into a struct
 	DType        string                  // the type that all floats are cast to, if not empty
+	Compression  string                  // "zstd", or "none" as by default
 	Roots        *Roots                  // if not nil, Files reads nothing outside them
 	Progress     func(protocol.Progress) // if not nil, it is called often, but never concurrently
 	Warn         func(message string)    // if not nil, it is told of files that are left out, and of a name that is lost
@@ -64,13 +70,23 @@ func (o Options) turn(ctx context.Context, key cache.Key) error {
 }
 
 func (o Options) origin() protocol.Origin {
-	return protocol.Origin{Time: time.Now().UTC().Truncate(time.Second), Shapes: o.Shapes, DType: o.DType}
+	return protocol.Origin{Time: time.Now().UTC().Truncate(time.Second), Shapes: o.Shapes, DType: o.DType, Compression: string(o.compression())}
+}
+
+func (o Options) compression() part.Compression {
+	if o.Compression == "none" {
+		return part.None
+	}
+	return part.Compression(o.Compression)
 }
 
 // Check says what is wrong with the options, as far as that shows without a source.
 func (o Options) Check() error {
 	if o.DType != "" && !schema.DType(o.DType).IsFloat() {
 		return fault.Invalid.Errorf("floats cannot be cast to the dtype %q; use float16, float32 or float64", o.DType)
+	}
+	if c := o.compression(); c != part.None && c != part.Zstd {
+		return fault.Invalid.Errorf("there is no compression %.40q; use zstd or none", o.Compression)
 	}
 	if o.Name != "" {
 		return cache.CheckName(o.Name)
@@ -80,11 +96,12 @@ func (o Options) Check() error {
 
 func (o Options) key(inputs ...string) cache.Key {
 	recipe := struct {
-		Version int
-		Files   []string
-		Shapes  map[string]schema.Shape `json:",omitempty"`
-		DType   string
-	}{version, inputs, o.Shapes, o.DType}
+		Version     int
+		Files       []string
+		Shapes      map[string]schema.Shape `json:",omitempty"`
+		DType       string
+		Compression part.Compression `json:",omitempty"`
+	}{version, inputs, o.Shapes, o.DType, o.compression()}
 	data, _ := json.Marshal(recipe) // nothing in it can fail to encode, and maps come out sorted
 	return cache.NewKey(data)
 }

@@ -3,7 +3,6 @@ package convert_test
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -40,8 +39,8 @@ type fixture struct {
 
 // newFixture takes the names and contents of files, in turn.
 func newFixture(t *testing.T, files ...string) fixture {
-	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-	f := fixture{t, dir, convert.New(must(cache.Open(filepath.Join(dir, "cache"), log)), 256<<20)}
+	dir := t.TempDir()
+	f := fixture{t, dir, convert.New(must(cache.Open(t.Context(), filepath.Join(dir, "cache"), cache.Options{})), 256<<20)}
 	for i := 0; i < len(files); i += 2 {
 		f.write(files[i], files[i+1])
 	}
@@ -168,7 +167,7 @@ func TestASlowRequestDoesNotTakeTheNameFromALaterOne(t *testing.T) {
 	var warning string
 	overtake := sync.OnceFunc(func() { later = must(f.warm(convert.Options{Name: "d", Pin: true}, "new.csv")) })
 	slow := must(f.warm(convert.Options{Name: "d", Pin: true, Progress: func(protocol.Progress) { overtake() }, Warn: func(m string) { warning = m }}, "old.csv"))
-	named := must(must(cache.Open(filepath.Join(f.dir, "cache"), slog.New(slog.DiscardHandler))).Inspect("d"))
+	named := must(must(cache.Open(t.Context(), filepath.Join(f.dir, "cache"), cache.Options{})).Inspect(t.Context(), "d"))
 	if named.ID != later.ID || !named.Pinned || slow.Name != "" || slow.Pinned || !strings.Contains(warning, "a later request") {
 		t.Errorf("the name has %+v, and the slow request got %+v and %q", named, slow, warning)
 	}

@@ -7,23 +7,21 @@ import (
 	"errors"
 	"io"
 
-	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-var errWithdrawn = fault.NotFound.Errorf("the dataset was removed just as it was found in the cache; send the files again")
+var errWithdrawn = fault.NotFound.Errorf("the dataset was lost just after it was found in the cache; send the files again")
 
 // Delivery is files that a client has. They convert to the key and the id that they would have here.
 type Delivery struct {
 	converter *Converter
-	draft     *cache.Draft
 	in        input
 }
 
 // Expect starts a delivery. The caller must Discard it, converted or not.
-func (c *Converter) Expect(announced protocol.Delivery) (*Delivery, error) {
+func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*Delivery, error) {
 	if len(announced.Sources) == 0 || len(announced.Files) == 0 {
 		return nil, fault.Invalid.Errorf(`"sources" or "files" is empty; list the sources, and the files that they stand for`)
 	}
@@ -36,17 +34,20 @@ func (c *Converter) Expect(announced protocol.Delivery) (*Delivery, error) {
 		in.files = append(in.files, files.File{Path: f.Path, Format: files.Format(f.Format), Size: f.Size})
 		in.digests = append(in.digests, hex.EncodeToString(digest))
 	}
-	return &Delivery{c, c.cache.NewDraft(), in}, nil
+	in.draft = c.cache.NewDraft(ctx)
+	return &Delivery{c, in}, nil
 }
 
 // Needed reports whether a conversion with these options needs the files' bytes. It fails if
 // that conversion is sure to, so that nothing is sent in vain.
-func (d *Delivery) Needed(o Options) (bool, error) {
+func (d *Delivery) Needed(ctx context.Context, o Options) (bool, error) {
 	if err := o.Check(); err != nil {
 		return false, err
 	}
-	found := d.converter.cache.Lookup(d.in.key(o))
-	_, err := d.converter.newClaim(o, &d.in, found)
+	found, err := d.in.draft.Lookup(ctx, d.in.key(o))
+	if err == nil {
+		_, err = d.converter.newClaim(ctx, o, &d.in, found)
+	}
 	return found == nil, err
 }
 
@@ -55,7 +56,7 @@ func (d *Delivery) Needed(o Options) (bool, error) {
 func (d *Delivery) Receive(r io.Reader) error {
 	buffer := make([]byte, 256<<10)
 	for i, announced := range d.in.files {
-		staged, err := d.draft.CreateScratch()
+		staged, err := d.in.draft.CreateScratch()
 		if err != nil {
 			return err
 		}
@@ -73,7 +74,7 @@ func (d *Delivery) Receive(r io.Reader) error {
 			return err
 		}
 	}
-	d.in.confirm = func() error { return nil } // nothing else writes the copies
+	d.in.confirm = func(context.Context, int) error { return nil } // nothing else writes the copies
 	return nil
 }
 
@@ -83,4 +84,4 @@ func (d *Delivery) Convert(ctx context.Context, o Options) (protocol.Description
 }
 
 // Discard removes the staged files.
-func (d *Delivery) Discard() { d.draft.Discard() }
+func (d *Delivery) Discard() { d.in.draft.Discard() }

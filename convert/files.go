@@ -1,130 +1,161 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/meter"
 	"github.com/flightsrv/flightsrv/protocol"
 )
-
-// input is the files of one conversion, found here or delivered by a client.
-type input struct {
-	request  int64
-	sources  []string // absolute paths and globs
-	host     string
-	uploaded bool
-	files    []files.File
-	digests  []string
-	confirm  func() error // fails if a file no longer has its digest; nil if the bytes are not here
-}
-
-func (in *input) size() (bytes int64) {
-	for _, f := range in.files {
-		bytes += f.Size
-	}
-	return bytes
-}
-
-func (in *input) key(o Options) cache.Key {
-	inputs := make([]string, len(in.files))
-	for i, f := range in.files {
-		inputs[i] = source.Reader(f.Format) + " " + in.digests[i]
-	}
-	return o.key(inputs...)
-}
 
 // Files converts files, folders and globs into one dataset, unless the cache already holds it.
 func (c *Converter) Files(ctx context.Context, sources []string, o Options) (none protocol.Description, err error) {
 	if err := o.Check(); err != nil {
 		return none, err
 	}
-	in := &input{request: c.naming.number()}
+	in := &input{request: c.naming.number(), draft: c.cache.NewDraft(ctx)}
+	defer in.draft.Discard()
 	in.host, _ = os.Hostname() // it only labels the sources
 	if in.sources, err = o.Roots.absolute(sources); err != nil {
 		return none, err
 	}
-	if in.files, err = (files.Finder{Allow: o.Roots.allow, Skip: c.cache.IsAt, Warn: o.Warn}).Find(in.sources); err != nil {
+	finder := files.Finder{Allow: o.Roots.allow, Skip: c.cache.IsAt, Warn: o.Warn, Buckets: lister{ctx, c.buckets}}
+	if in.files, err = finder.Find(in.sources); err != nil {
 		return none, err
 	}
 
 	// The key is not known until the files are hashed, and that is worth sharing too.
-	paths, listing := make([]string, len(in.files)), make([]string, len(in.files))
-	for i, f := range in.files {
-		paths[i], listing[i] = f.Path, fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path)
+	listing := []string{source.Readers()}
+	for _, f := range in.files {
+		listing = append(listing, cmp.Or(fingerprint(f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path)))
 	}
 	if err := o.turn(ctx, o.key(listing...)); err != nil {
 		return none, err
 	}
-	hashes, err := c.cache.Hash(ctx, paths, time.Now(), meter.Start(o.Progress, protocol.Hashing, in.size()).AddBytes)
-	if err != nil {
+	// ETags mean the same everywhere, so a machine with a new index need not download the objects.
+	if !slices.ContainsFunc(in.files, func(f files.File) bool { return f.ETag == "" }) {
+		if found, err := in.draft.Lookup(ctx, o.key(listing...)); err != nil {
+			return none, err
+		} else if found != nil {
+			return c.finish(ctx, in, o, found)
+		}
+		in.alias = o.key(listing...)
+	}
+	if err := c.hash(ctx, in, meter.Start(o.Progress, protocol.Hashing, in.size()).AddBytes); err != nil {
 		return none, err
 	}
-	for i := range in.files {
-		in.digests = append(in.digests, hashes.Digest(i))
+	return c.warm(ctx, in, o)
+}
+
+// hash settles the digests of the files.
+func (c *Converter) hash(ctx context.Context, in *input, progress func(bytes int64)) error {
+	in.digests, in.surveys = make([]string, len(in.files)), make([]*source.Survey, len(in.files))
+	var paths []string
+	var inBuckets []int
+	among := make(map[int]int) // a file's index among the paths
+	for i, f := range in.files {
+		if files.IsObject(f.Path) {
+			inBuckets = append(inBuckets, i)
+		} else {
+			among[i], paths = len(paths), append(paths, f.Path)
+		}
 	}
-	in.confirm = func() error { return hashes.Confirm(ctx) }
-	description, err := c.warm(ctx, in, o)
-	if err == nil {
-		hashes.Remember()
+	hashes, err := c.cache.Hash(ctx, paths, time.Now(), progress)
+	if err != nil {
+		return err
 	}
-	return description, err
+	hashes.Remember()
+	for i, n := range among {
+		in.digests[i] = hashes.Digest(n)
+	}
+	in.confirm = func(ctx context.Context, i int) error {
+		if n, ok := among[i]; ok {
+			return hashes.Confirm(ctx, n)
+		}
+		return nil // each download is checked
+	}
+	if inBuckets == nil {
+		return nil
+	}
+	in.objects = c.newObjects(in)
+	return c.hashObjects(ctx, in, inBuckets, progress)
 }
 
 // warm finds or makes the dataset of hashed files, and names it.
 func (c *Converter) warm(ctx context.Context, in *input, o Options) (none protocol.Description, err error) {
 	key := in.key(o)
-	dataset := c.cache.Lookup(key)
-	if dataset == nil {
-		if err := o.turn(ctx, key); err != nil {
-			return none, err
+	found, err := in.draft.Lookup(ctx, key)
+	if found == nil && err == nil {
+		if err = o.turn(ctx, key); err == nil {
+			found, err = in.draft.Lookup(ctx, key)
 		}
-		dataset = c.cache.Lookup(key)
-	}
-	cached := dataset != nil
-	claim, err := c.newClaim(o, in, dataset)
-	if err == nil && !cached {
-		dataset, err = c.build(ctx, in, o)
-	}
-	if err == nil {
-		err = claim.settle(dataset, o.Warn)
 	}
 	if err != nil {
 		return none, err
 	}
-	description := c.cache.Describe(dataset, claim.name.Name)
-	description.Cached = cached
+	return c.finish(ctx, in, o, found)
+}
+
+// finish makes the dataset unless it was found, and names it.
+func (c *Converter) finish(ctx context.Context, in *input, o Options, found *cache.Dataset) (none protocol.Description, err error) {
+	made := outcome{Dataset: found}
+	claim, err := c.newClaim(ctx, o, in, found)
+	if err == nil && found == nil {
+		// The files that are done are kept for the next try, unless they are what fills the disk.
+		if made, err = c.build(ctx, in, o); err != nil && (len(in.files) == 1 || fault.IsFull(err)) {
+			in.draft.Forget()
+		}
+	}
+	if err == nil && in.alias != "" {
+		_, _ = in.draft.Record(ctx, in.alias, made.Dataset) // it only saves time
+	}
+	if err == nil {
+		err = claim.settle(ctx, made.Dataset, o.Warn)
+	}
+	if err != nil {
+		return none, err
+	}
+	description := c.cache.Describe(ctx, made.Dataset, claim.name.Name)
+	description.Cached, description.Reused = found != nil, made.reused
 	return description, nil
 }
 
-func (c *Converter) build(ctx context.Context, in *input, o Options) (*cache.Dataset, error) {
+func (c *Converter) build(ctx context.Context, in *input, o Options) (none outcome, _ error) {
 	if in.confirm == nil {
-		return nil, errWithdrawn
+		return none, errWithdrawn
 	}
-	segments, err := source.Plan(ctx, in.files, meter.Start(o.Progress, protocol.Scanning, in.size()).AddBytes)
-	if err != nil {
-		return nil, err
+	if err := c.survey(ctx, in, meter.Start(o.Progress, protocol.Scanning, in.size()).AddBytes); err != nil {
+		return none, err
 	}
-	p, err := newPlan(segments, o)
+	units, err := source.Plan(in.files, in.surveys)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	draft := c.cache.NewDraft()
-	defer draft.Discard()
-	dataset, _, err := c.convert(ctx, draft, p, segments, in.confirm)
+	p, err := newPlan(units, o)
 	if err != nil {
-		return nil, err
+		return none, err
+	}
+	if err := c.findSaved(ctx, p, in, o); err != nil {
+		return none, err
+	}
+	made, err := c.convert(ctx, in.draft, p, func() error { return in.confirmAll(ctx) })
+	if err != nil {
+		return none, err
 	}
 	origin := o.origin()
 	origin.Host, origin.Sources, origin.Uploaded = in.host, in.sources, in.uploaded
 	origin.Files, origin.Bytes = len(in.files), in.size()
-	if err := c.cache.SetOrigin(dataset.ID, origin); err != nil {
-		return nil, err
+	if err := c.cache.SetOrigin(ctx, made.ID, origin); err != nil {
+		return none, err
 	}
-	return c.cache.Record(in.key(o), dataset)
+	made.Dataset, err = in.draft.Record(ctx, in.key(o), made.Dataset)
+	return made, err
 }

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -59,7 +60,7 @@ type claim struct {
 }
 
 // newClaim fails early if the name is another's. found is the dataset, if it is already cached.
-func (c *Converter) newClaim(o Options, in *input, found *cache.Dataset) (*claim, error) {
+func (c *Converter) newClaim(ctx context.Context, o Options, in *input, found *cache.Dataset) (*claim, error) {
 	cl := &claim{c, in.request, cache.Name{Name: o.Name, Sources: in.holders(), Pinned: o.Pin}, o.Name != "", o.OptionalName}
 	if cl.explicit {
 		return cl, nil
@@ -71,7 +72,7 @@ func (c *Converter) newClaim(o Options, in *input, found *cache.Dataset) (*claim
 	if found != nil {
 		cl.name.ID = found.ID
 	}
-	if _, err := cl.holder(); !cl.optional {
+	if _, err := cl.holder(ctx); !cl.optional {
 		return cl, err
 	}
 	return cl, nil
@@ -87,8 +88,8 @@ func (cl *claim) waive(err error) error {
 }
 
 // holder returns the pointer that now has the name, or nil. It fails if that is a rival's.
-func (cl *claim) holder() (*cache.Name, error) {
-	held, err := cl.cache.ReadName(cl.name.Name)
+func (cl *claim) holder(ctx context.Context) (*cache.Name, error) {
+	held, err := cl.cache.ReadName(ctx, cl.name.Name)
 	if err != nil || held == nil || held.ID == cl.name.ID || cl.owns(held) {
 		return held, err
 	}
@@ -105,13 +106,13 @@ func (cl *claim) owns(held *cache.Name) bool {
 }
 
 // settle names and pins the dataset. If it gets no name, the claim's is empty afterwards.
-func (cl *claim) settle(d *cache.Dataset, warn func(string)) error {
+func (cl *claim) settle(ctx context.Context, d *cache.Dataset, warn func(string)) error {
 	cl.name.ID = d.ID
-	if err := cl.cache.Keep(d.ID); err != nil {
+	if err := cl.cache.Keep(ctx, d.ID); err != nil {
 		return err
 	}
 	if cl.name.Name != "" {
-		superseded, err := cl.naming.point(cl.request, cl.name, cl.take)
+		superseded, err := cl.naming.point(cl.request, cl.name, func() error { return cl.take(ctx) })
 		if superseded {
 			if warn != nil {
 				warn(fmt.Sprintf("a later request has moved the name %q, so this dataset has only its id", cl.name.Name))
@@ -124,30 +125,30 @@ func (cl *claim) settle(d *cache.Dataset, warn func(string)) error {
 		}
 	}
 	if cl.name.Name == "" && cl.name.Pinned {
-		return cl.cache.Pin(d.ID)
+		return cl.cache.Pin(ctx, d.ID)
 	}
 	return nil
 }
 
-func (cl *claim) take() error {
+func (cl *claim) take(ctx context.Context) error {
 	if cl.explicit {
-		return cl.cache.SetName(cl.name)
+		return cl.cache.SetName(ctx, cl.name)
 	}
-	held, err := cl.holder()
+	held, err := cl.holder(ctx)
 	if err == nil && held == nil {
-		if err := cl.cache.CreateName(cl.name); !errors.Is(err, fs.ErrExist) {
+		if err := cl.cache.CreateName(ctx, cl.name); !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		held, err = cl.holder() // another process was quicker
+		held, err = cl.holder(ctx) // another process was quicker
 	}
 	switch {
 	case err != nil, held == nil:
 		return err
 	case held.ID != cl.name.ID:
-		return cl.cache.SetName(cl.name)
+		return cl.cache.SetName(ctx, cl.name)
 	case cl.name.Pinned: // the name stays with the sources that hold it
 		held.Pinned = true
-		return cl.cache.SetName(*held)
+		return cl.cache.SetName(ctx, *held)
 	}
 	return nil
 }

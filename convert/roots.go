@@ -5,22 +5,27 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
 )
 
-// Roots confines a conversion to some folders. The zero Roots allows nothing.
-type Roots struct{ dirs []string }
+// Roots confines a conversion to some folders, here or in buckets. The zero Roots allows nothing.
+type Roots struct{ dirs, prefixes []string }
 
 // NewRoots allows what lies under the folders once links are followed.
-// A relative source is taken from the first of them.
+// A relative source is taken from the first that is on this machine.
 func NewRoots(folders []string) (*Roots, error) {
 	r := &Roots{}
 	for _, folder := range folders {
-		dir, err := files.LocalPath(folder)
+		dir, err := files.Locate(folder)
 		if err != nil {
-			return nil, fmt.Errorf("source root %q: %w", folder, err)
+			return nil, fmt.Errorf("source root %q: %w", files.Redact(folder), err)
+		}
+		if files.IsObject(dir) {
+			r.prefixes = append(r.prefixes, dir+"/")
+			continue
 		}
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return nil, fault.Invalid.Errorf("source root %q is not a folder", folder)
@@ -41,6 +46,12 @@ func (r *Roots) absolute(sources []string) ([]string, error) {
 func (r *Roots) allow(path string) error {
 	if r == nil {
 		return nil
+	}
+	if files.IsObject(path) {
+		if slices.ContainsFunc(r.prefixes, func(prefix string) bool { return strings.HasPrefix(path+"/", prefix) }) {
+			return nil
+		}
+		return fault.Denied.Errorf("%q is under no --source-root of this server; start it with one such as s3://BUCKET/PREFIX", path)
 	}
 	if len(r.dirs) == 0 {
 		return fault.Denied.Errorf("this server reads no files; start it with --source-root, or send them with --upload")

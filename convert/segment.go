@@ -13,10 +13,8 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/meter"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/vector"
-	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
@@ -25,26 +23,6 @@ const (
 	// Two blocks with room to grow, a cast copy of one, and a batch.
 	segmentMemory = 32 << 20
 )
-
-// pass is one attempt to write all segments in one layout.
-type pass struct {
-	*plan
-	known    *shapeinfer.Summary // what earlier passes saw
-	storages []schema.Storage
-	layout   *part.Layout
-	draft    *cache.Draft
-	meter    *meter.Meter
-}
-
-// emptyPart gives a dataset of no rows a file, so that Parquet readers still see its columns.
-func (p *pass) emptyPart() ([]cache.Part, error) {
-	w := segmentWriter{pass: p}
-	err := w.beginPart()
-	if err == nil {
-		err = w.endPart()
-	}
-	return w.parts, err
-}
 
 // segmentWriter turns one segment into staged parts.
 type segmentWriter struct {
@@ -96,9 +74,9 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 			return ctx.Err()
 		case block, more := <-blocks:
 			if !more {
-				return w.endPart()
+				return w.endPart(ctx)
 			}
-			err := w.writeBlock(block)
+			err := w.writeBlock(ctx, block)
 			if bad, ok := errors.AsType[*vector.RowError](err); ok {
 				bad.Row += row
 				return files.Blame(w.segment.Path, bad)
@@ -110,7 +88,7 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 	}
 }
 
-func (w *segmentWriter) writeBlock(columns []*vector.Vector) (err error) {
+func (w *segmentWriter) writeBlock(ctx context.Context, columns []*vector.Vector) (err error) {
 	if columns, err = vector.Rewrite(w.fields, columns, w.checkAndCast); err != nil {
 		return err
 	}
@@ -132,17 +110,17 @@ func (w *segmentWriter) writeBlock(columns []*vector.Vector) (err error) {
 	if err := w.writer.WriteBlock(columns); err != nil || w.writer.Size() < partBytes {
 		return err
 	}
-	return w.endPart()
+	return w.endPart(ctx)
 }
 
 func (w *segmentWriter) beginPart() (err error) {
 	if w.file, err = w.draft.CreatePart(); err == nil {
-		w.writer = part.NewWriter(w.file, w.layout)
+		w.writer = part.NewWriter(w.file, w.layout, w.compression)
 	}
 	return err
 }
 
-func (w *segmentWriter) endPart() error {
+func (w *segmentWriter) endPart(ctx context.Context) error {
 	if w.writer == nil {
 		return nil
 	}
@@ -151,5 +129,5 @@ func (w *segmentWriter) endPart() error {
 		return err
 	}
 	w.parts, w.writer = append(w.parts, info), nil
-	return w.draft.Seal(w.file, info)
+	return w.draft.Seal(ctx, w.file, info)
 }

@@ -23,7 +23,7 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 		return none, err
 	}
 	request := c.naming.number()
-	p, err := newPlan([]source.Segment{source.Upload(r, false)}, o)
+	p, err := planUpload(r, o)
 	if err != nil {
 		return none, err
 	}
@@ -35,50 +35,67 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 	}
 	defer c.uploads.Release(1)
 
-	draft := c.cache.NewDraft()
+	draft := c.cache.NewDraft(ctx)
 	defer draft.Discard()
-	dataset, cached, err := c.convert(ctx, draft, p, []source.Segment{source.Upload(r, p.mayRestart())}, func() error { return nil })
+	made, err := c.convert(ctx, draft, p, func() error { return nil })
 	if err == nil {
 		origin := o.origin()
 		origin.Uploaded = true
-		err = c.cache.SetOrigin(dataset.ID, origin)
+		err = c.cache.SetOrigin(ctx, made.ID, origin)
 	}
 	if err == nil && o.Fingerprint != "" {
-		_, err = c.cache.Record(o.uploadKey(), dataset)
+		_, err = draft.Record(ctx, o.uploadKey(), made.Dataset)
 	}
 	if err != nil {
 		return none, err
 	}
-	return c.nameUpload(request, dataset, o.Name, cached)
+	return c.nameUpload(ctx, request, made.Dataset, o.Name, made.existed)
+}
+
+// planUpload has the batches spooled only if they may be needed again.
+func planUpload(r array.RecordReader, o Options) (*plan, error) {
+	u, err := source.Upload(r, false)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPlan([]source.Unit{u}, o)
+	if err == nil && p.mayRestart() {
+		p.units[0].Unit, err = source.Upload(r, true)
+	}
+	return p, err
 }
 
 // Lookup does what Batches would, if an earlier call of that had the same fingerprint and options.
-func (c *Converter) Lookup(o Options) (none protocol.Description, err error) {
+func (c *Converter) Lookup(ctx context.Context, o Options) (none protocol.Description, err error) {
 	if err := o.Check(); err != nil {
 		return none, err
 	}
-	dataset := c.cache.Lookup(o.uploadKey())
-	if dataset == nil {
+	draft := c.cache.NewDraft(ctx)
+	defer draft.Discard()
+	dataset, err := draft.Lookup(ctx, o.uploadKey())
+	if err != nil {
+		return none, err
+	} else if dataset == nil {
 		return none, fault.NotFound.Errorf("no upload had the fingerprint %.80q and these options; upload the rows", o.Fingerprint)
 	}
-	if err := c.cache.Keep(dataset.ID); err != nil {
+	if err := c.cache.Keep(ctx, dataset.ID); err != nil {
 		return none, err
 	}
-	return c.nameUpload(c.naming.number(), dataset, o.Name, true)
+	return c.nameUpload(ctx, c.naming.number(), dataset, o.Name, true)
 }
 
 func (o Options) uploadKey() cache.Key { return o.key("upload " + o.Fingerprint) }
 
-func (c *Converter) nameUpload(request int64, d *cache.Dataset, name string, cached bool) (description protocol.Description, err error) {
+func (c *Converter) nameUpload(ctx context.Context, request int64, d *cache.Dataset, name string, cached bool) (description protocol.Description, err error) {
 	if name != "" {
 		pointer := cache.Name{Name: name, ID: d.ID}
-		if superseded, err := c.naming.point(request, pointer, func() error { return c.cache.SetName(pointer) }); err != nil {
+		if superseded, err := c.naming.point(request, pointer, func() error { return c.cache.SetName(ctx, pointer) }); err != nil {
 			return description, err
 		} else if superseded {
 			name = ""
 		}
 	}
-	description = c.cache.Describe(d, name)
+	description = c.cache.Describe(ctx, d, name)
 	description.Cached = cached
 	return description, nil
 }

@@ -49,23 +49,25 @@ func withBody[B any](name, help string, run func(ctx context.Context, body B, ea
 }
 
 // onDataset returns an action whose body names a dataset.
-func onDataset[R any](name, help string, run func(dataset string) (R, error)) action {
-	return withBody(name, help+`: {"dataset": ...}`, func(_ context.Context, t protocol.Target, _ reply) (any, error) {
+func onDataset[R any](name, help string, run func(ctx context.Context, dataset string) (R, error)) action {
+	return withBody(name, help+`: {"dataset": ...}`, func(ctx context.Context, t protocol.Target, _ reply) (any, error) {
 		if t.Dataset == "" {
 			return nil, invalid(name+" action", errors.New(`"dataset" is missing; give a dataset's name or id`))
 		}
-		return run(t.Dataset)
+		return run(ctx, t.Dataset)
 	})
 }
 
 func (s *service) actions() []action {
 	return []action{
-		withBody(protocol.WarmAction, `Convert files on the server, unless they are cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ..., "pin": ..., "preload": ..., "progress": ...}`, s.warm),
+		withBody(protocol.WarmAction, `Convert files on the server, unless they are cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ..., "compression": ..., "pin": ..., "preload": ..., "progress": ...}`, s.warm),
 		onDataset(protocol.InspectAction, "Describe a dataset", s.Cache.Inspect),
-		withBody(protocol.LookupAction, `Stand in for an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ...}`, s.lookup),
+		withBody(protocol.LookupAction, `Stand in for an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ..., "compression": ...}`, s.lookup),
 		onDataset(protocol.RemoveAction, "Drop a name, and the dataset once nothing holds it", s.mayDelete(s.Cache.Remove)),
 		onDataset(protocol.PinAction, "Keep a dataset, even without a name", s.pin),
 		onDataset(protocol.UnpinAction, "Drop a dataset's pins", s.mayDelete(s.Cache.Unpin)),
+		withBody(protocol.CollectAction, `Delete leftovers, and evict datasets: {"max_size": BYTES, "older_than": SECONDS, "grace": SECONDS, "dry_run": ...}`, s.collect),
+		withBody(protocol.VerifyAction, `Check every byte of the cache, or of one dataset: {"dataset": ..., "progress": ...}`, s.verify),
 		withBody(protocol.ListAction, "Describe every dataset", s.list),
 		withBody(protocol.JobsAction, `List recent jobs, or one: {"limit": ..., "job": ...}`, s.listJobs),
 		withBody(protocol.CancelAction, `End a job, for all who wait on it: {"job": ...}`, s.cancel),
@@ -99,28 +101,28 @@ func (s *service) DoAction(request *flight.Action, stream flight.FlightService_D
 	return fault.Invalid.Errorf("unknown action %.60q; %s", request.GetType(), suggest.Among(request.GetType(), "actions", names))
 }
 
-func (s *service) lookup(_ context.Context, u protocol.Upload, _ reply) (any, error) {
-	return s.converter.Lookup(uploadOptions(u))
+func (s *service) lookup(ctx context.Context, u protocol.Upload, _ reply) (any, error) {
+	return s.converter.Lookup(ctx, uploadOptions(u))
 }
 
-func (s *service) mayDelete(drop func(string) (protocol.Removal, error)) func(string) (protocol.Removal, error) {
-	return func(dataset string) (protocol.Removal, error) {
+func (s *service) mayDelete(drop func(context.Context, string) (protocol.Removal, error)) func(context.Context, string) (protocol.Removal, error) {
+	return func(ctx context.Context, dataset string) (protocol.Removal, error) {
 		defer s.loader.UnmapDeleted()
-		return drop(dataset)
+		return drop(ctx, dataset)
 	}
 }
 
-func (s *service) pin(dataset string) (protocol.Description, error) {
-	d, err := s.Cache.Inspect(dataset)
+func (s *service) pin(ctx context.Context, dataset string) (protocol.Description, error) {
+	d, err := s.Cache.Inspect(ctx, dataset)
 	if err != nil {
 		return d, err
 	}
 	d.Pinned = true
-	return d, s.Cache.Pin(cache.ID(d.ID))
+	return d, s.Cache.Pin(ctx, cache.ID(d.ID))
 }
 
-func (s *service) list(context.Context, struct{}, reply) (any, error) {
-	entries, err := s.Cache.List()
+func (s *service) list(ctx context.Context, _ struct{}, _ reply) (any, error) {
+	entries, err := s.Cache.List(ctx)
 	descriptions := make([]protocol.Description, len(entries))
 	for i, e := range entries {
 		descriptions[i] = e.Describe(e.Name)

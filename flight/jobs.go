@@ -21,26 +21,26 @@ const (
 	recordPoll  = 500 * time.Millisecond
 )
 
-func (s *service) listJobs(_ context.Context, q protocol.JobQuery, _ reply) (any, error) {
+func (s *service) listJobs(ctx context.Context, q protocol.JobQuery, _ reply) (any, error) {
 	if q.Job != "" {
-		status, _, err := s.findJob(q.Job)
+		status, _, err := s.findJob(ctx, q.Job)
 		return []protocol.Job{status}, err
 	}
 	if q.Limit < 0 {
 		return nil, fault.Invalid.Errorf(`jobs action: "limit" is %d; it must be at least 1`, q.Limit)
 	}
-	return s.jobs.List("", cmp.Or(q.Limit, defaultJobs)), nil
+	return s.jobs.List(ctx, "", cmp.Or(q.Limit, defaultJobs)), nil
 }
 
-// findJob takes an id or a unique prefix of one. The task is nil if only the index knows the job.
-func (s *service) findJob(id string) (status protocol.Job, _ *job.Task, _ error) {
+// findJob takes an id or a unique prefix of one. The task is nil if only the cache knows the job.
+func (s *service) findJob(ctx context.Context, id string) (status protocol.Job, _ *job.Task, _ error) {
 	if t := s.jobs.Find(id); t != nil {
 		return t.Status(), t, nil
 	}
 	if id == "" {
 		return status, nil, fault.Invalid.Errorf(`"job" is missing; give a job's id`)
 	}
-	switch found := s.jobs.List(id, 2); len(found) {
+	switch found := s.jobs.List(ctx, id, 2); len(found) {
 	case 0:
 		return status, nil, fault.NotFound.Errorf("no job has the id %.60q; flightsrv jobs shows the recent ones", id)
 	case 1:
@@ -55,7 +55,7 @@ func (s *service) cancel(ctx context.Context, target protocol.JobTarget, _ reply
 }
 
 func (s *service) cancelJob(ctx context.Context, id string) (protocol.Job, error) {
-	status, t, err := s.findJob(id)
+	status, t, err := s.findJob(ctx, id)
 	if err != nil || status.State != protocol.Running {
 		return status, err
 	}
@@ -106,7 +106,7 @@ func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor
 		if err := protocol.Decode(d.Cmd, &target); err != nil {
 			return nil, invalid("poll command", err)
 		}
-		status, t, err := s.findJob(target.Job)
+		status, t, err := s.findJob(ctx, target.Job)
 		if err == nil && target.Wait && status.State == protocol.Running {
 			status, err = s.awaitNews(ctx, status, t)
 		}
@@ -122,7 +122,7 @@ func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor
 func (s *service) awaitNews(ctx context.Context, seen protocol.Job, t *job.Task) (status protocol.Job, err error) {
 	if t == nil { // another process runs it, and keeps its record fresh
 		time.Sleep(recordPoll)
-		status, _, err = s.findJob(seen.ID)
+		status, _, err = s.findJob(ctx, seen.ID)
 		return status, err
 	}
 	wait, cancel := context.WithTimeout(ctx, longestPoll)
@@ -136,7 +136,7 @@ func (s *service) awaitNews(ctx context.Context, seen protocol.Job, t *job.Task)
 func (s *service) pollInfo(ctx context.Context, d *flight.FlightDescriptor, status protocol.Job, t *job.Task) (*flight.PollInfo, error) {
 	switch status.State {
 	case protocol.Done:
-		plan, err := s.loader.Plan(storedOrder(status.Dataset))
+		plan, err := s.loader.Plan(ctx, storedOrder(status.Dataset))
 		if err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package flight
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
@@ -25,23 +26,23 @@ func pathOf(dataset string) *flight.FlightDescriptor {
 	return &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{dataset}}
 }
 
-func (s *service) plan(d *flight.FlightDescriptor) (*loader.Plan, error) {
+func (s *service) plan(ctx context.Context, d *flight.FlightDescriptor) (*loader.Plan, error) {
 	if d.GetType() == flight.DescriptorCMD {
 		request, err := protocol.ParseRequest(d.Cmd)
 		if err != nil {
 			return nil, invalid("request", err)
 		}
-		return s.loader.Plan(request)
+		return s.loader.Plan(ctx, request)
 	}
 	if len(d.GetPath()) != 1 {
 		return nil, fault.Invalid.Errorf("the descriptor's path has %d parts; give one: a dataset's name or id", len(d.GetPath()))
 	}
-	return s.loader.Plan(storedOrder(d.Path[0]))
+	return s.loader.Plan(ctx, storedOrder(d.Path[0]))
 }
 
 // ListFlights lists a dataset under each of its names, or under its id if it has none.
 func (s *service) ListFlights(_ *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
-	entries, err := s.Cache.List()
+	entries, err := s.Cache.List(stream.Context())
 	if err != nil {
 		return err
 	}
@@ -65,8 +66,8 @@ func (s *service) ListFlights(_ *flight.Criteria, stream flight.FlightService_Li
 	return nil
 }
 
-func (s *service) GetFlightInfo(_ context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
-	plan, err := s.plan(d)
+func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	plan, err := s.plan(ctx, d)
 	if err != nil {
 		return nil, err
 	}
@@ -93,8 +94,8 @@ func flightInfo(d *flight.FlightDescriptor, plan *loader.Plan, job *protocol.Job
 	return info, err
 }
 
-func (s *service) GetSchema(_ context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
-	plan, err := s.plan(d)
+func (s *service) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
+	plan, err := s.plan(ctx, d)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +107,11 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	if err != nil {
 		return invalid("ticket", err)
 	}
-	return s.loader.Stream(stream.Context(), request, sink{stream})
+	if err = s.loader.Stream(stream.Context(), request, sink{stream}); errors.Is(err, fault.Outage) {
+		s.chronicle().Warn("a stream is cut off", "error", err)
+		return fault.Stopped.Errorf("%w", err) // so that clients try to resume it
+	}
+	return err
 }
 
 // sink blocks while the client's flow-control window is full.

@@ -24,6 +24,9 @@ type Config struct {
 	Memory int64         // in bytes: half for streams, and the rest for conversions
 	Roots  convert.Roots // where the warm action may read
 	Log    *slog.Logger
+
+	MaxSize int64          // if not 0, the least recently used datasets are evicted while the parts take more bytes
+	Grace   *time.Duration // how long a stream protects its dataset after its end; cache.DefaultGrace if nil
 }
 
 // Server is a Flight server.
@@ -39,6 +42,7 @@ type service struct {
 	loader    *loader.Loader
 	converter *convert.Converter
 	jobs      *job.Runner
+	janitor   *janitor
 	private   bool // it serves only its own process
 }
 
@@ -48,6 +52,7 @@ func NewServer(c Config) *Server { return newServer(c, false, c.Memory/3) }
 func newServer(c Config, private bool, forConversions int64) *Server {
 	s := &service{Config: c, private: private, loader: loader.New(c.Cache, c.Memory/2), converter: convert.New(c.Cache, forConversions)}
 	s.jobs = job.NewRunner(c.Cache, private, s.chronicle())
+	s.janitor = s.startJanitor()
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(math.MaxInt32), // pyarrow sends a whole chunk of a table as one message
@@ -99,6 +104,7 @@ func (l shallowLoopback) Accept() (net.Conn, error) {
 // Then it cuts them off: their clients see Unavailable, never a short epoch.
 func (s *Server) Shutdown(ctx context.Context) {
 	defer s.service.loader.Close()
+	defer s.service.janitor.stop()
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	s.grpc.GracefulStop()
 	s.service.jobs.Shutdown(ctx)

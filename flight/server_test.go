@@ -37,7 +37,7 @@ func must[T any](value T, err error) T {
 // start returns a client of a new server, and the server's address.
 func start(t *testing.T, budget int64) (arrowflight.Client, string) {
 	log := slog.New(slog.DiscardHandler)
-	server := flight.NewServer(flight.Config{Cache: must(cache.Open(t.TempDir(), log)), Memory: budget, Log: log})
+	server := flight.NewServer(flight.Config{Cache: must(cache.Open(t.Context(), t.TempDir(), cache.Options{})), Memory: budget, Log: log})
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = server.Serve(listener) }()
 	client := dial(listener.Addr().String())

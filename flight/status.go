@@ -5,7 +5,6 @@ import (
 	"errors"
 	"runtime/debug"
 	"strings"
-	"syscall"
 
 	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
@@ -32,7 +31,7 @@ func codeOf(err error) codes.Code {
 		{fault.Denied, codes.PermissionDenied},
 		{fault.Taken, codes.AlreadyExists},
 		{fault.TooLarge, codes.ResourceExhausted},
-		{syscall.ENOSPC, codes.ResourceExhausted},
+		{fault.Full, codes.ResourceExhausted},
 		{fault.TooNew, codes.FailedPrecondition},
 		{fault.Damaged, codes.DataLoss},
 	} {
@@ -41,6 +40,18 @@ func codeOf(err error) codes.Code {
 		}
 	}
 	return codes.Internal
+}
+
+// explainSystem gives a kind and a remedy to what the file system refuses.
+func explainSystem(err error) error {
+	switch _, isSorted := errors.AsType[fault.Kind](err); {
+	case errors.Is(err, fault.Full), errors.Is(err, fault.Denied):
+	case fault.IsFull(err):
+		return fault.Full.Errorf("the disk is full (%v); make room, as with flightsrv gc --max-size, and try again", err)
+	case fault.IsRefusal(err) && !isSorted:
+		return fault.Denied.Errorf("this process may not do that to the cache (%v); use one that it can write to", err)
+	}
+	return err
 }
 
 // guard runs a call, gives its error a gRPC code, and keeps a panic from ending the server.
@@ -56,6 +67,7 @@ func (s *service) guard(method string, call func() error) (err error) {
 	if _, fromGRPC := err.(interface{ GRPCStatus() *status.Status }); fromGRPC || err == nil {
 		return err
 	}
+	err = explainSystem(err)
 	code, message := codeOf(err), err.Error()
 	if code == codes.Internal || code == codes.DataLoss {
 		s.chronicle().Error("a call failed", "method", method, "error", err)

@@ -33,6 +33,7 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 	defer u.Release()
 
 	description, err := s.converter.Batches(stream.Context(), u, uploadOptions(u.command))
+	s.janitor.nudge()
 	if u.messages.err != nil && !errors.Is(u.messages.err, io.EOF) {
 		return u.messages.err // the connection failed, not the data
 	} else if err != nil {
@@ -46,7 +47,7 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 }
 
 func uploadOptions(u protocol.Upload) convert.Options {
-	return convert.Options{Name: u.Name, Shapes: u.Shapes, DType: u.DType, Fingerprint: u.Fingerprint}
+	return convert.Options{Name: u.Name, Shapes: u.Shapes, DType: u.DType, Compression: u.Compression, Fingerprint: u.Fingerprint}
 }
 
 // upload is a record reader that ends without an error only if the client meant to finish.

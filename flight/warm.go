@@ -20,7 +20,7 @@ import (
 type conversion func(context.Context, convert.Options) (protocol.Description, error)
 
 func warmOptions(w protocol.Warm) convert.Options {
-	return convert.Options{Name: w.Name, OptionalName: w.OptionalName, Pin: w.Pin, Shapes: w.Shapes, DType: w.DType}
+	return convert.Options{Name: w.Name, OptionalName: w.OptionalName, Pin: w.Pin, Shapes: w.Shapes, DType: w.DType, Compression: w.Compression}
 }
 
 func (s *service) warm(ctx context.Context, w protocol.Warm, early reply) (any, error) {
@@ -42,11 +42,12 @@ func (s *service) start(w protocol.Warm, run conversion) *job.Task {
 		o := warmOptions(w)
 		o.Progress, o.Warn, o.Turn = t.Report, t.Warn, t.Turn
 		d, err := run(ctx, o)
+		s.janitor.nudge()
 		if err == nil && w.Preload {
 			t.GoAlone()
 			err = s.preload(ctx, d, t)
 		}
-		return d, err
+		return d, explainSystem(err)
 	})
 }
 
@@ -54,7 +55,11 @@ func (s *service) preload(ctx context.Context, d protocol.Description, t *job.Ta
 	if ram := machine.RAM(); d.Bytes > ram {
 		t.Warn(fmt.Sprintf("the dataset's %s cannot all stay in %s of RAM", humanize.IBytes(uint64(d.Bytes)), humanize.IBytes(uint64(ram))))
 	}
-	return s.loader.Preload(ctx, d.ID, meter.Start(t.Report, protocol.Preloading, d.Bytes).AddBytes)
+	fits, err := s.loader.Preload(ctx, d.ID, meter.Start(t.Report, protocol.Preloading, d.Bytes).AddBytes)
+	if err == nil && !fits {
+		t.Warn("the dataset is larger than --disk, so only its start is preloaded")
+	}
+	return err
 }
 
 // follow returns a task's description. If the caller leaves first, the task goes on.
@@ -87,12 +92,12 @@ func (s *service) DoExchange(stream flight.FlightService_DoExchangeServer) error
 	if err := protocol.Decode(first.FlightDescriptor.Cmd, &command); err != nil {
 		return invalid("delivery command", err)
 	}
-	delivery, err := s.converter.Expect(command)
+	delivery, err := s.converter.Expect(stream.Context(), command)
 	if err != nil {
 		return err
 	}
 	send := replyBy(func(body []byte) error { return stream.Send(&flight.FlightData{AppMetadata: body}) })
-	needed, err := delivery.Needed(warmOptions(command.Warm))
+	needed, err := delivery.Needed(stream.Context(), warmOptions(command.Warm))
 	if needed && err == nil {
 		if err = send(protocol.Update{Send: true}); err == nil {
 			err = delivery.Receive(&metadataReader{stream, first.AppMetadata})

@@ -2,11 +2,14 @@
 
 import json
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.flight as flight
+import pyarrow.parquet as pq
 
 ROOT = Path(__file__).parent.parent
 BINARY = ROOT / "bin" / "flightsrv"
@@ -23,9 +26,30 @@ def warm(cache, *args, **options):
     return json.loads(run("warm", "--json", "--cache", cache, *args, **options).stdout)
 
 
+def ask(cache, *args, **options):
+    """Returns the JSON of a command."""
+    return json.loads(run(*args, "--json", "--cache", cache, **options).stdout)
+
+
+def shard_table(index, rows=1000, width=8):
+    """Returns the index-th run of rows, each of whose columns follows from its id."""
+    ids = np.arange(index * rows, (index + 1) * rows)
+    wide = pa.FixedSizeListArray.from_arrays((ids[:, None] + np.arange(width)).astype(np.float32).ravel(), width)
+    return pa.table({"id": ids, "x": wide, "word": [None if i % 7 == 0 else "w" * (i % 5) for i in ids]})
+
+
+def write_shards(folder, indexes, **size):
+    folder.mkdir(exist_ok=True)
+    for index in indexes:
+        pq.write_table(shard_table(index, **size), folder / f"{index:03}.parquet", use_dictionary=False)
+    return folder
+
+
 def snapshot(cache):
-    """Returns every file of a cache with its contents, except the index, where a server lists even failed jobs."""
-    files = [path for path in Path(cache).rglob("*") if path.is_file() and path.parent.name != "index"]
+    """Returns every file of a cache with its contents, except for the index and the records of jobs and uses."""
+    files = [
+        path for path in Path(cache).rglob("*") if path.is_file() and path.parent.name not in ("index", "jobs", "uses")
+    ]
     return {path: path.read_bytes() for path in files}
 
 
@@ -46,15 +70,17 @@ def command(**body):
 
 
 class Server:
-    def __init__(self, cache, *args, listen="127.0.0.1:0"):
+    def __init__(self, cache, *args, listen="127.0.0.1:0", binary=BINARY, **options):
         self.cache = cache
-        self.log = Path(f"{cache}.log")
-        with self.log.open("w") as log:
+        handle, path = tempfile.mkstemp(suffix=".log")
+        self.log = Path(path)
+        with open(handle, "w") as log:
             self.process = subprocess.Popen(
-                [BINARY, "serve", "--cache", cache, "--listen", listen, *map(str, args)],
+                [binary, "serve", "--cache", cache, "--listen", listen, *map(str, args)],
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
+                **options,
             )
         line = self.process.stdout.readline()
         assert line.startswith("listening on "), self.log.read_text()
@@ -68,7 +94,9 @@ class Server:
         self.client.close()
         self.process.kill()
         self.process.communicate()
-        assert "panic" not in self.log.read_text()
+        log = self.log.read_text()
+        self.log.unlink()
+        assert "panic" not in log
 
     def upload(self, table, chunk=None, **body):
         writer, results = self.client.do_put(command(rows=table.num_rows, **body), table.schema)

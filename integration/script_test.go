@@ -23,13 +23,14 @@ func TestScripts(t *testing.T) {
 					cache := filepath.Join(env.WorkDir, ".cache")
 					env.Setenv("PATH", filepath.Dir(flightsrv)+string(os.PathListSeparator)+env.Getenv("PATH"))
 					env.Setenv("TZ", "UTC")
+					env.Setenv("FLIGHTSRV_DISK_DIR", filepath.Join(env.WorkDir, ".disk"))
 					if way != "through" {
 						env.Setenv("FLIGHTSRV_CACHE", cache)
 					}
 					if way == "alone" {
 						return nil
 					}
-					address, stop, err := binary.Serve(flightsrv, io.Discard, "--cache", cache, "--source-root", env.WorkDir)
+					address, stop, err := binary.Serve(flightsrv, io.Discard, "--cache", cache, "--source-root", env.WorkDir, "--disk-dir", env.Getenv("FLIGHTSRV_DISK_DIR"))
 					if env.Defer(stop); way == "through" {
 						env.Setenv("FLIGHTSRV_SERVER", "grpc://"+address)
 					}

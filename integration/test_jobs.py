@@ -6,7 +6,9 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
+import uuid
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -25,10 +27,13 @@ def server(cache, tmp_path):
 
 @contextmanager
 def held(cache):
-    """Keeps every job from publishing."""
-    with (cache / "flightsrv.json").open() as lock:
+    """Keeps every job from publishing, as a collector does."""
+    lease = cache / "collectors" / str(uuid.uuid4())
+    with lease.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        print(socket.gethostname(), file=lock, flush=True)
         yield
+    lease.unlink()
 
 
 def caller(server, *args):

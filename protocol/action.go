@@ -8,6 +8,8 @@ const (
 	RemoveAction  = "rm"      // Target; a Removal
 	PinAction     = "pin"     // Target; a Description
 	UnpinAction   = "unpin"   // Target; a Removal
+	CollectAction = "gc"      // Collect; a Collection
+	VerifyAction  = "verify"  // Verify; a Verification, after Updates if it asks for progress
 	ListAction    = "ls"      // no body; a list of Descriptions
 	JobsAction    = "jobs"    // JobQuery; a list of Jobs
 	CancelAction  = "cancel"  // JobTarget; a Job
@@ -33,12 +35,13 @@ type Removal struct {
 // or if Rows is nil and the metadata of the last message is a Commit.
 //
 // It is also the body of the lookup action, which stands in for an upload that has been done
-// before with the same Fingerprint, Shapes and DType.
+// before with the same Fingerprint, Shapes, DType and Compression.
 type Upload struct {
-	Name   string           `json:"name,omitzero"`
-	Shapes map[string]Shape `json:"shapes,omitzero"`
-	DType  string           `json:"dtype,omitzero"`
-	Rows   *int64           `json:"rows,omitzero"`
+	Name        string           `json:"name,omitzero"`
+	Shapes      map[string]Shape `json:"shapes,omitzero"`
+	DType       string           `json:"dtype,omitzero"`
+	Compression string           `json:"compression,omitzero"` // "zstd", or "none" as by default
+	Rows        *int64           `json:"rows,omitzero"`
 
 	Fingerprint string `json:"fingerprint,omitzero"` // the client's hash of all that it sends
 }

@@ -14,8 +14,9 @@ type Description struct {
 	ID       string   `json:"id"`
 	Name     string   `json:"name"` // empty if no name points at the dataset
 	Rows     int64    `json:"rows"`
-	Bytes    int64    `json:"bytes"`  // the size of its files
-	Cached   bool     `json:"cached"` // a conversion found the work already done
+	Bytes    int64    `json:"bytes"`           // the size of its files
+	Cached   bool     `json:"cached"`          // a conversion found the work already done
+	Reused   int      `json:"reused,omitzero"` // or else, the files whose parts it found
 	Pinned   bool     `json:"pinned,omitzero"`
 	Columns  []Column `json:"columns"`
 	Origin   *Origin  `json:"origin,omitzero"`
@@ -48,12 +49,13 @@ type Histogram struct {
 
 // Origin tells of the first conversion that gave a dataset.
 type Origin struct {
-	Time     time.Time        `json:"time"`
-	Host     string           `json:"host,omitzero"`    // the machine that had the sources
-	Sources  []string         `json:"sources,omitzero"` // none for a frame
-	Files    int              `json:"files,omitzero"`
-	Bytes    int64            `json:"bytes,omitzero"` // of those files
-	Uploaded bool             `json:"uploaded,omitzero"`
-	Shapes   map[string]Shape `json:"shapes,omitzero"` // as declared
-	DType    string           `json:"dtype,omitzero"`
+	Time        time.Time        `json:"time"`
+	Host        string           `json:"host,omitzero"`    // the machine that had the sources
+	Sources     []string         `json:"sources,omitzero"` // none for a frame
+	Files       int              `json:"files,omitzero"`
+	Bytes       int64            `json:"bytes,omitzero"` // of those files
+	Uploaded    bool             `json:"uploaded,omitzero"`
+	Shapes      map[string]Shape `json:"shapes,omitzero"` // as declared
+	DType       string           `json:"dtype,omitzero"`
+	Compression string           `json:"compression,omitzero"`
 }

@@ -10,6 +10,7 @@ type Warm struct {
 	OptionalName bool             `json:"optional_name,omitzero"` // do without a default name that is taken
 	Shapes       map[string]Shape `json:"shapes,omitzero"`
 	DType        string           `json:"dtype,omitzero"`
+	Compression  string           `json:"compression,omitzero"` // "zstd", or "none" as by default
 	Pin          bool             `json:"pin,omitzero"`
 	Preload      bool             `json:"preload,omitzero"`  // read the dataset into the server's memory
 	Progress     bool             `json:"progress,omitzero"` // send Updates before the Description
@@ -33,10 +34,11 @@ type File struct {
 	SHA256 string `json:"sha256"`
 }
 
-// Update is a reply that precedes the Description. Just one of its fields is set.
+// Update is a reply that precedes the result. Just one of its fields is set.
 type Update struct {
-	Job  *Job `json:"job,omitzero"`
-	Send bool `json:"send,omitzero"` // the server waits for a Delivery's bytes
+	Job      *Job      `json:"job,omitzero"`
+	Send     bool      `json:"send,omitzero"`     // the server waits for a Delivery's bytes
+	Progress *Progress `json:"progress,omitzero"` // of a verification
 }
 
 // JobState says whether a job has ended, and how.
@@ -76,6 +78,8 @@ const (
 	Scanning   Stage = "scanning"
 	Converting Stage = "converting"
 	Preloading Stage = "preloading"
+
+	Verifying Stage = "verifying" // the only stage of a verification
 )
 
 // Progress says how far a stage has come. A stage may start over.

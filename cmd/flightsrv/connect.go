@@ -3,50 +3,16 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
-	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/flight"
 )
-
-// place is where a command acts: through server if that is not empty, and else on cache.
-type place struct {
-	cache, server string
-	wait          time.Duration
-}
-
-// settle applies the defaults from the environment.
-func (p *place) settle(command *cobra.Command) error {
-	flags := command.Flags()
-	switch {
-	case flags.Changed("cache") && flags.Changed("server"):
-		return errors.New("give --server or --cache, not both: a server has a cache of its own")
-	case flags.Changed("server") && p.server == "":
-		return errors.New("--server is empty; write grpc://HOST:PORT, or leave it out")
-	case flags.Changed("cache"), flags.Changed("server"):
-		return nil
-	case flags.Lookup("server") != nil:
-		p.server = os.Getenv("FLIGHTSRV_SERVER")
-	}
-	if p.cache = os.Getenv("FLIGHTSRV_CACHE"); p.cache != "" || p.server != "" {
-		return nil
-	}
-	dir, err := os.UserCacheDir()
-	if err != nil {
-		return fmt.Errorf("%w; name a cache with --cache or FLIGHTSRV_CACHE", err)
-	}
-	p.cache = filepath.Join(dir, "flightsrv")
-	return nil
-}
 
 // withClient gives a command the flags that all but serve have, and a body that runs connected.
 func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, c *client.Client, args []string) error) *cobra.Command {
@@ -62,6 +28,11 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 			return err
 		}
 		a.called = true
+		for _, flag := range []string{"s3-endpoint", "disk", "disk-dir"} {
+			if a.place.server != "" && flags.Changed(flag) {
+				fmt.Fprintf(a.stderr, "warning: the server has its own --%s, not this one\n", flag)
+			}
+		}
 		return a.connected(command.Context(), func(c *client.Client) error { return body(command.Context(), c, args) })
 	}
 	return command
@@ -73,7 +44,7 @@ func (a *app) connected(ctx context.Context, body func(*client.Client) error) er
 	uri, option := a.place.server, client.WithReconnectTimeout(a.place.wait)
 	if uri == "" {
 		log := slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})) // a server's chatter is not shown either
-		store, err := cache.Open(a.place.cache, log)
+		store, err := a.place.open(ctx, log, true)
 		if err != nil {
 			return err
 		}

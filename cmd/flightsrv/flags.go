@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"runtime/debug"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -30,21 +33,23 @@ func (c *conversion) addFlags(command *cobra.Command) {
 	flags.StringVar(&c.options.Name, "name", "", "the dataset's `NAME` (default the first source's base name)")
 	flags.Func("shape", "declare a shape, as `COL=28,28` or COL=?,5; repeatable", c.addShape)
 	flags.StringVar(&c.options.DType, "dtype", "", "cast all floats to `TYPE`: float16, float32 or float64")
+	flags.StringVar(&c.options.Compression, "compression", "", "store the dataset with `CODEC`: zstd, which trades speed for space, or none")
 	flags.Func("memory", "the `SIZE` of memory to allocate, such as 512MiB (default a quarter of the RAM)", c.setMemory)
 	_ = command.RegisterFlagCompletionFunc("dtype",
 		cobra.FixedCompletions([]string{"float16", "float32", "float64"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("compression", cobra.FixedCompletions([]string{"zstd", "none"}, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // accept checks the flags, and puts the process on its budget.
 func (a *app) accept(c conversion, command *cobra.Command, sources []string) error {
-	for _, flag := range []string{"name", "shape", "dtype"} {
+	for _, flag := range []string{"name", "shape", "dtype", "compression"} {
 		if len(sources) == 0 && command.Flags().Changed(flag) {
 			return fmt.Errorf("--%s applies to a SOURCE, and none is given; in a list, it belongs to an entry", flag)
 		}
 	}
 	a.memory = cmp.Or(c.memory, defaultMemory())
 	debug.SetMemoryLimit(a.memory)
-	return convert.Options{Name: c.options.Name, DType: c.options.DType}.Check()
+	return convert.Options{Name: c.options.Name, DType: c.options.DType, Compression: c.options.Compression}.Check()
 }
 
 func (c *conversion) addShape(flag string) error {
@@ -67,13 +72,42 @@ func (c *conversion) addShape(flag string) error {
 	return nil
 }
 
-func (c *conversion) setMemory(flag string) error {
-	bytes, err := humanize.ParseBytes(flag)
-	if err != nil || bytes < minMemory || bytes > math.MaxInt64/16 {
-		return fmt.Errorf("give a size of at least %dMiB, such as 512MiB or 4GiB", minMemory>>20)
+func (c *conversion) setMemory(flag string) (err error) {
+	c.memory, err = parseSize(flag, minMemory)
+	return err
+}
+
+func parseSize(text string, least int64) (int64, error) {
+	bytes, err := humanize.ParseBytes(text)
+	switch {
+	case err == nil && bytes <= math.MaxInt64/16 && int64(bytes) >= least:
+		return int64(bytes), nil
+	case least < 1<<20:
+		return 0, errors.New("give a size such as 512MiB or 4GiB")
 	}
-	c.memory = int64(bytes)
-	return nil
+	return 0, fmt.Errorf("give a size of at least %dMiB, such as 512MiB or 4GiB", least>>20)
+}
+
+var days = regexp.MustCompile(`^(\d+(?:\.\d+)?)([dw])(.*)$`)
+
+// durationFlag takes Go's durations, and days and weeks before them.
+func durationFlag(command *cobra.Command, to **time.Duration, name, usage string) {
+	command.Flags().Func(name, usage, func(text string) error {
+		var hours float64
+		if match := days.FindStringSubmatch(text); match != nil {
+			n, _ := strconv.ParseFloat(match[1], 64) // too large a one is infinite, and refused below
+			hours, text = n*map[string]float64{"d": 24, "w": 7 * 24}[match[2]], cmp.Or(match[3], "0")
+		}
+		rest, err := time.ParseDuration(text)
+		if *to = new(time.Duration(hours*float64(time.Hour)) + rest); err != nil || rest < 0 || hours+rest.Hours() > 2e6 {
+			return errors.New("give a time such as 90s, 12h or 30d")
+		}
+		return nil
+	})
+}
+
+func addGrace(command *cobra.Command, to **time.Duration) {
+	durationFlag(command, to, "grace", "the `TIME` after a stream's end for which its dataset is not evicted (default 2m)")
 }
 
 func defaultMemory() int64 { return max(machine.RAM()/4, minMemory) }

@@ -71,6 +71,9 @@ func originText(o *protocol.Origin) string {
 	if o.DType != "" {
 		options = append(options, "floats as "+printable.Name(o.DType))
 	}
+	if o.Compression != "" {
+		options = append(options, "compressed with "+printable.Name(o.Compression))
+	}
 	if text += "\nconverted " + timestamp(o.Time); options != nil {
 		text += ", with " + strings.Join(options, ", ")
 	}

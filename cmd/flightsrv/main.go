@@ -72,11 +72,9 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("flightsrv {{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
-	root.PersistentFlags().StringVar(&a.place.cache, "cache", "",
-		"the cache, as a path or a file: `URL` (default $FLIGHTSRV_CACHE, else the user's cache directory)")
-	_ = root.MarkPersistentFlagDirname("cache")
+	a.place.addFlags(root)
 	root.AddCommand(a.serveCommand(), a.warmCommand(), a.lsCommand(), a.inspectCommand(), a.headCommand(),
-		a.rmCommand(), a.pinCommand(), a.unpinCommand(), a.jobsCommand(), a.versionCommand())
+		a.rmCommand(), a.pinCommand(), a.unpinCommand(), a.gcCommand(), a.verifyCommand(), a.jobsCommand(), a.versionCommand())
 	addCompletion(root)
 	return root
 }

@@ -23,6 +23,8 @@ type serveFlags struct {
 	roots   []string
 	drain   time.Duration
 	users   string
+	maxSize int64
+	grace   *time.Duration
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -36,9 +38,14 @@ The first line on stdout gives the address, once the server is ready.`,
 	f := serveFlags{address: address{"tcp", "127.0.0.1:8815"}}
 	f.addFlags(command)
 	command.Flags().Var(&f.address, "listen", "HOST:PORT, where port 0 picks one, or unix:PATH")
-	command.Flags().StringArrayVar(&f.roots, "source-root", nil, "a `FOLDER` under which callers may have files converted; repeatable")
+	command.Flags().StringArrayVar(&f.roots, "source-root", nil, "a `FOLDER` or an s3:// prefix under which callers may have files converted; repeatable")
 	command.Flags().DurationVar(&f.drain, "drain", 10*time.Second, "how long calls and jobs may go on after SIGTERM")
 	command.Flags().StringVar(&f.users, "while-locked", "", "exit once no process holds a flock on `FILE`")
+	command.Flags().Func("max-size", "evict the least recently used datasets while the cache takes more than `SIZE`", func(text string) (err error) {
+		f.maxSize, err = parseSize(text, 1)
+		return err
+	})
+	addGrace(command, &f.grace)
 	command.RunE = func(command *cobra.Command, sources []string) error {
 		if err := cmp.Or(a.accept(f.conversion, command, sources), a.place.settle(command)); err != nil {
 			return err
@@ -50,7 +57,7 @@ The first line on stdout gives the address, once the server is ready.`,
 }
 
 func (a *app) serve(ctx context.Context, sources []string, f serveFlags) error {
-	c, err := cache.Open(a.place.cache, a.log)
+	c, err := a.place.open(ctx, a.log, false)
 	if err != nil {
 		return err
 	}
@@ -68,7 +75,7 @@ func (a *app) serve(ctx context.Context, sources []string, f serveFlags) error {
 		return err
 	}
 
-	server := flight.NewServer(flight.Config{Cache: c, Memory: a.memory, Roots: *roots, Log: a.log})
+	server := flight.NewServer(flight.Config{Cache: c, Memory: a.memory, Roots: *roots, Log: a.log, MaxSize: f.maxSize, Grace: f.grace})
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(listener) }()
 	fmt.Fprintln(a.stdout, "listening on", uriOf(listener))
@@ -108,9 +115,9 @@ func (a *app) prepare(ctx context.Context, c *cache.Cache, sources []string, o c
 		}
 		return d.Name, printWarmed(a.stderr, d)
 	}
-	entries, err := c.List()
+	entries, err := c.List(ctx)
 	if err != nil || len(entries) == 0 {
-		a.log.Info("the cache is empty; add a dataset with flightsrv warm or DoPut", "cache", c.Dir())
+		a.log.Info("the cache is empty; add a dataset with flightsrv warm or DoPut", "cache", c.Location())
 		return "NAME", err
 	}
 	return cmp.Or(entries[0].Name, string(entries[0].ID)), nil

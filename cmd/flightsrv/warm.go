@@ -21,7 +21,8 @@ func (a *app) warmCommand() *cobra.Command {
 		Use:   "warm SOURCE... | warm -f LIST",
 		Short: "Convert sources, or find the conversion already cached",
 		Long: `Convert sources into one dataset, or find the conversion already cached.
-A source is a file, a folder or a glob of Parquet, Arrow IPC, CSV or JSON Lines.
+A source is a file, a folder or a glob of Parquet, Arrow IPC, CSV or JSON Lines, here or at s3://.
+Files that were converted before, also by a run that was interrupted, are not converted again.
 
 With --server, the server reads the files and converts them as a job, which outlives this command.
 With -f, every dataset of a YAML list is warmed, and one that fails does not stop the others:
@@ -103,6 +104,9 @@ func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o cl
 
 func printWarmed(out io.Writer, d protocol.Description) error {
 	fmt.Fprint(out, warmVerb(d.Cached), " ", headline(d), "\n")
+	if d.Reused > 0 {
+		fmt.Fprintln(out, "reused the conversion of", count(d.Reused, "file"))
+	}
 	return printColumns(out, d.Columns)
 }
 

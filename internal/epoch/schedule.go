@@ -38,7 +38,7 @@ func (s Schedule) Size(step, shard int64) (rows, genuine int64) {
 // AppendRows appends the stored rows of a shard's batch to dst.
 func (s Schedule) AppendRows(dst []int64, order Order, step, shard int64) []int64 {
 	rows, _ := s.Size(step, shard)
-	position := s.Start + step*s.stepRows() + shard
+	position := s.Before(step) + shard
 	for range rows {
 		if position >= s.Rows {
 			position %= s.Rows
@@ -48,6 +48,9 @@ func (s Schedule) AppendRows(dst []int64, order Order, step, shard int64) []int6
 	}
 	return dst
 }
+
+// Before returns the first position of a step.
+func (s Schedule) Before(step int64) int64 { return s.Start + step*s.stepRows() }
 
 // After returns the resume point that follows a step. The last step ends the epoch even if it
 // drops rows, so that no other shard count finds more to send.

@@ -11,6 +11,10 @@ const maxLanes = 16
 // turns, so that every step holds rows from distant places. Each lane is cut into windows at
 // block boundaries, and the rows of a window are shuffled.
 func Windowed(blocks []Block, windowBytes int64, seed, epoch uint64) Order {
+	return newWindowed(blocks, windowBytes, seed, epoch).row
+}
+
+func newWindowed(blocks []Block, windowBytes int64, seed, epoch uint64) *windowed {
 	var rows, bytes int64
 	firstRows := make([]int64, len(blocks))
 	for i, b := range blocks {
@@ -24,7 +28,7 @@ func Windowed(blocks []Block, windowBytes int64, seed, epoch uint64) Order {
 	var start int64
 	for i := range o.tape {
 		b := blockOrder.at(int64(i))
-		o.tape[i] = stretch{start, firstRows[b], blocks[b]}
+		o.tape[i] = stretch{start, firstRows[b], int(b), blocks[b]}
 		start += blocks[b].Rows
 	}
 
@@ -40,7 +44,7 @@ func Windowed(blocks []Block, windowBytes int64, seed, epoch uint64) Order {
 		o.cutWindows(start, end, windowBytes/lanes, key)
 		start = end
 	}
-	return o.row
+	return o
 }
 
 type windowed struct {
@@ -52,6 +56,7 @@ type windowed struct {
 // stretch is a block's place on the tape.
 type stretch struct {
 	start, firstRow int64
+	index           int // among the stored blocks
 	Block
 }
 

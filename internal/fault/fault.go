@@ -2,20 +2,25 @@
 package fault
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"runtime/debug"
+	"syscall"
 )
 
 // Kind classifies an error. Test for one with errors.Is.
 type Kind string
 
-// The kinds. An error of no kind is the server's own trouble, such as a full disk.
+// The kinds. An error of no kind is the server's own trouble.
 const (
 	Invalid  Kind = "invalid input"
 	NotFound Kind = "not found"
 	Denied   Kind = "not permitted"
 	Taken    Kind = "name is taken"
-	TooLarge Kind = "does not fit in memory"
+	TooLarge Kind = "does not fit in its budget"
+	Full     Kind = "no room is left"
+	Outage   Kind = "the store fails"
 	TooNew   Kind = "written by a newer release"
 	Damaged  Kind = "cache is damaged"
 	Canceled Kind = "job was canceled"
@@ -36,6 +41,16 @@ type kindError struct {
 
 func (e kindError) Error() string   { return e.err.Error() }
 func (e kindError) Unwrap() []error { return []error{e.kind, e.err} }
+
+// IsFull reports whether a write failed for want of room.
+func IsFull(err error) bool {
+	return errors.Is(err, Full) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
+}
+
+// IsRefusal reports whether a write failed because it is not allowed.
+func IsRefusal(err error) bool {
+	return errors.Is(err, Denied) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
+}
 
 // Guard runs fn, which parses bytes from outside that may be mapped from a file.
 // A panic or a memory fault becomes an error of this kind.

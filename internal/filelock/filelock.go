@@ -2,11 +2,9 @@
 package filelock
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,19 +12,9 @@ import (
 // ErrHeld says that another holder is in the way.
 var ErrHeld = errors.New("the lock is held")
 
-// Shared waits for a lock that others may hold too. Closing the file releases it.
-func Shared(ctx context.Context, path string) (*os.File, error) {
-	const poll = 5 * time.Millisecond // a wait in the kernel could not be called off
-	for {
-		if f, err := lock(path, os.O_RDONLY, unix.LOCK_SH|unix.LOCK_NB); !errors.Is(err, ErrHeld) {
-			return f, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(poll):
-		}
-	}
+// TryShared takes a lock that others may hold too, or fails with ErrHeld. Closing the file releases it.
+func TryShared(path string) (*os.File, error) {
+	return lock(path, os.O_RDONLY, unix.LOCK_SH|unix.LOCK_NB)
 }
 
 // Exclusive waits until no one else holds the lock.
@@ -57,7 +45,7 @@ func lock(path string, mode, how int) (*os.File, error) {
 
 func lockOnce(path string, mode, how int) (*os.File, error) {
 	f, err := os.OpenFile(path, mode, 0) // NFS locks exclusively only what is open for writing
-	if mode == os.O_RDWR && errors.Is(err, fs.ErrPermission) {
+	if mode == os.O_RDWR && (errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EISDIR)) {
 		f, err = os.Open(path)
 	}
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,10 +44,11 @@ func (f Format) Known() bool { return slices.Contains(slices.Collect(maps.Values
 // File is one file of a source.
 type File struct {
 	Path     string // as the user knows it
-	Local    string // where its bytes are: Path, or the copy that a client sent
+	Local    string // where its bytes are: Path, or a copy; empty for an object until it is fetched
 	Format   Format
 	Size     int64
 	Modified time.Time
+	ETag     string // of an object
 }
 
 // Describe looks at the file that the user knows as path, and whose bytes are at local.
@@ -61,7 +61,7 @@ func Describe(path, local string) (File, error) {
 		return File{}, Blame(path, errors.New("it is not a regular file; save it to one first"))
 	}
 	format, err := formatOf(path, local)
-	return File{path, local, format, info.Size(), info.ModTime()}, Blame(path, err)
+	return File{Path: path, Local: local, Format: format, Size: info.Size(), Modified: info.ModTime()}, Blame(path, err)
 }
 
 // formatOf trusts a file's first bytes over its name.
@@ -88,48 +88,6 @@ func formatOf(path, local string) (Format, error) {
 	return "", errors.New("it is not Parquet or Arrow, and not named .csv, .tsv or .jsonl; rename it, or leave it out with a glob")
 }
 
-// LocalPath returns the absolute path that a path or a file: URL stands for.
-func LocalPath(location string) (string, error) {
-	path, isURL := strings.CutPrefix(location, "file:")
-	if !isURL {
-		if scheme, _, found := strings.Cut(location, "://"); found && !strings.Contains(scheme, "/") {
-			return "", fault.Invalid.Errorf("%s:// is not supported; give a local path or a file: URL", scheme)
-		}
-		if location == "" {
-			return "", fault.Invalid.Errorf("the path is empty")
-		}
-		return filepath.Abs(location)
-	}
-	if rest, hasHost := strings.CutPrefix(path, "//"); hasHost {
-		path = strings.TrimPrefix(rest, "localhost")
-	}
-	// Not url.Parse, which would take a glob's ? for the start of a query.
-	path, err := url.PathUnescape(path)
-	if err != nil || !filepath.IsAbs(path) {
-		return "", fault.Invalid.Errorf("a file: URL needs an absolute, percent-encoded path, as in file:///data")
-	}
-	return filepath.Clean(path), nil
-}
-
-// Absolute returns the paths and globs that sources stand for. A relative one is taken from the
-// folder base, or from the working folder if that is empty.
-func Absolute(sources []string, base string) ([]string, error) {
-	if len(sources) == 0 {
-		return nil, fault.Invalid.Errorf("no sources are given; name a file, a folder or a glob")
-	}
-	paths := make([]string, len(sources))
-	for i, s := range sources {
-		if s != "" && !filepath.IsAbs(s) && !strings.Contains(s, ":/") {
-			s = filepath.Join(base, s)
-		}
-		var err error
-		if paths[i], err = LocalPath(s); err != nil {
-			return nil, fmt.Errorf("source %q: %w", s, err)
-		}
-	}
-	return paths, nil
-}
-
 // Blame names the source that caused err, and sorts err by what the user can do about it.
 func Blame(path string, err error) error {
 	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
@@ -145,7 +103,7 @@ func Blame(path string, err error) error {
 		return fault.NotFound.Errorf("%s does not exist", name)
 	case isSystem && errors.Is(err, fs.ErrPermission):
 		return fault.Denied.Errorf("%s: %w", name, pathErr)
-	case isSystem, isSorted:
+	case isSystem, isSorted, fault.IsFull(err):
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return fault.Invalid.Errorf("%s: %w", name, err)

@@ -21,7 +21,16 @@ type Finder struct {
 	Allow func(path string) error // asked before a path is looked at
 	Skip  func(dir string) bool   // true for a folder that is never entered
 	Warn  func(message string)
+
+	Buckets Buckets // if nil, an s3:// source is refused
+
+	warned map[string]bool
 }
+
+const (
+	hiddenWarning    = "%q is left out because its name starts with . or _"
+	partitionWarning = "the key=value in the name of %q does not become a column"
+)
 
 func (f Finder) allow(path string) error {
 	if f.Allow == nil {
@@ -36,8 +45,9 @@ func (f Finder) skip(dir string) bool {
 }
 
 func (f Finder) warn(format, path string) {
-	if f.Warn != nil {
-		f.Warn(fmt.Sprintf(format, path))
+	if message := fmt.Sprintf(format, path); f.Warn != nil && !f.warned[message] {
+		f.warned[message] = true
+		f.Warn(message)
 	}
 }
 
@@ -46,33 +56,49 @@ func (f Finder) warn(format, path string) {
 func (f Finder) Find(patterns []string) ([]File, error) {
 	var files []File
 	seen := make(map[string]bool)
+	f.warned = make(map[string]bool)
 	for _, pattern := range patterns {
-		paths, err := f.expand(pattern)
+		found, err := f.findOne(pattern)
 		if err != nil {
-			return nil, Blame(pattern, err)
+			return nil, err
 		}
-		if len(paths) == 0 {
+		if len(found) == 0 {
 			return nil, fault.NotFound.Errorf("source %q holds no data file", pattern)
 		}
-		slices.Sort(paths)
-		for _, path := range paths {
-			target, err := filepath.EvalSymlinks(path)
-			if err != nil {
-				return nil, Blame(path, err)
+		for _, file := range found {
+			target := file.Path
+			if !IsObject(target) {
+				if target, err = filepath.EvalSymlinks(target); err != nil {
+					return nil, Blame(file.Path, err)
+				}
 			}
 			if seen[target] {
-				f.warn("%q is named twice, and is read once", path)
+				f.warn("%q is named twice, and is read once", file.Path)
 				continue
 			}
-			seen[target] = true
-			file, err := Describe(path, path)
-			if err != nil {
-				return nil, err
-			}
-			files = append(files, file)
+			seen[target], files = true, append(files, file)
 		}
 	}
 	return files, nil
+}
+
+func (f Finder) findOne(pattern string) ([]File, error) {
+	if IsObject(pattern) {
+		found, err := f.findObjects(pattern)
+		return found, Blame(pattern, err)
+	}
+	paths, err := f.expand(pattern)
+	if err != nil {
+		return nil, Blame(pattern, err)
+	}
+	slices.Sort(paths)
+	found := make([]File, len(paths))
+	for i, path := range paths {
+		if found[i], err = Describe(path, path); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
 }
 
 func (f Finder) expand(pattern string) ([]string, error) {
@@ -120,6 +146,9 @@ func splitAt(pattern string, literal func(dir string) bool) (base, glob string) 
 // precedes its first wildcard: "train" for both train/*.csv and train-*.csv. first is a file that
 // the source stands for, if one is known, and tells brackets in names from wildcards.
 func DefaultName(source, first string) string {
+	if IsObject(source) { // named as a path would be
+		source, first = source[len("s3:/"):], strings.TrimPrefix(first, "s3:/")
+	}
 	if !Within(source, first) {
 		_, glob := splitAt(source, func(dir string) bool { return Within(dir, first) })
 		if wildcard := strings.IndexAny(glob, wildcards); wildcard >= 0 {
@@ -165,12 +194,12 @@ func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
 		child := filepath.Join(path, entry.Name())
 		if ignored(entry.Name()) || (!entry.Type().IsRegular() && f.skip(child)) {
 			if _, isData := extensions[filepath.Ext(child)]; isData {
-				f.warn("%q is left out because its name starts with . or _", child)
+				f.warn(hiddenWarning, child)
 			}
 			continue
 		}
 		if entry.IsDir() && strings.Contains(entry.Name(), "=") {
-			f.warn("the key=value in the name of %q does not become a column", child)
+			f.warn(partitionWarning, child)
 		}
 		found, err := f.walk(child, append(above, info))
 		if err != nil {

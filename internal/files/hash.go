@@ -16,9 +16,14 @@ func Hash(ctx context.Context, path string, progress func(bytes int64)) (string,
 		return "", err
 	}
 	defer f.Close()
+	return HashStream(ctx, f, progress)
+}
+
+// HashStream is Hash, of all that r gives.
+func HashStream(ctx context.Context, r io.Reader, progress func(bytes int64)) (string, error) {
 	digest := sha256.New()
 	for ctx.Err() == nil {
-		n, err := io.CopyN(digest, f, 8<<20)
+		n, err := io.CopyN(digest, r, 8<<20)
 		if progress != nil {
 			progress(n)
 		}

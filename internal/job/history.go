@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ const (
 	lostAfter   = 15 * time.Second
 )
 
-// history keeps the index up to date with a runner's jobs.
+// history keeps the cache up to date with a runner's jobs.
 type history struct {
 	cache           *cache.Cache
 	onlyConversions bool
@@ -63,7 +64,7 @@ func (h *history) refresh(tasks []*Task) {
 		}
 	}
 	if len(records) > 0 {
-		h.cache.RecordJobs(records)
+		h.cache.RecordJobs(context.Background(), records)
 	}
 }
 
@@ -76,18 +77,18 @@ func (h *history) settle(t *Task) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if job.ID == id {
-		h.cache.RecordJobs(map[string]*cache.JobRecord{id: {Job: job, Recorded: time.Now()}})
+		h.cache.RecordJobs(context.Background(), map[string]*cache.JobRecord{id: {Job: job, Recorded: time.Now()}})
 	} else if h.recorded[id] {
-		h.cache.RecordJobs(map[string]*cache.JobRecord{id: nil})
+		h.cache.RecordJobs(context.Background(), map[string]*cache.JobRecord{id: nil})
 	}
 	delete(h.recorded, id)
 }
 
 // List returns up to limit jobs of the cache whose ids start with prefix, newest first.
-func (r *Runner) List(prefix string, limit int) []protocol.Job {
+func (r *Runner) List(ctx context.Context, prefix string, limit int) []protocol.Job {
 	live := r.listed() // first, so that a job which ends meanwhile is in one or the other
 	byID := make(map[string]protocol.Job)
-	for _, record := range r.history.cache.Jobs(prefix, limit) {
+	for _, record := range r.history.cache.Jobs(ctx, prefix, limit) {
 		if record.State == protocol.Running && time.Since(record.Recorded) > lostAfter {
 			record.State, record.Ended, record.Error = protocol.Lost, record.Recorded.UTC(), errStopped.Error()
 		}

@@ -35,7 +35,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, dir string) *fixture {
 	log := slog.New(slog.DiscardHandler)
-	f := &fixture{Runner: NewRunner(must(cache.Open(dir, log)), false, log), t: t, outcome: make(chan error)}
+	f := &fixture{Runner: NewRunner(must(cache.Open(t.Context(), dir, cache.Options{})), false, log), t: t, outcome: make(chan error)}
 	t.Cleanup(func() { f.Shutdown(t.Context()) })
 	return f
 }
@@ -75,7 +75,7 @@ func TestRequestsForOneKeyShareAJob(t *testing.T) {
 	}
 	f.outcome <- nil
 	a, b := must(first.Result(t.Context())), must(second.Result(t.Context()))
-	if jobs := f.List("", 9); a.Cached || !b.Cached || b.Name != "b" || len(jobs) != 1 || jobs[0].State != protocol.Done || uuid.Validate(jobs[0].ID) != nil {
+	if jobs := f.List(t.Context(), "", 9); a.Cached || !b.Cached || b.Name != "b" || len(jobs) != 1 || jobs[0].State != protocol.Done || uuid.Validate(jobs[0].ID) != nil {
 		t.Errorf("got %+v and %+v, from %+v", a, b, jobs)
 	}
 }
@@ -99,7 +99,7 @@ func TestHowAJobEndsForThoseWhoWait(t *testing.T) {
 				t.Errorf("got %v, want %v", err, c.kind)
 			}
 		}
-		if jobs := newFixture(t, dir).List("", 9); len(jobs) != 1 || jobs[0].State != c.state || jobs[0].Error == "" {
+		if jobs := newFixture(t, dir).List(t.Context(), "", 9); len(jobs) != 1 || jobs[0].State != c.state || jobs[0].Error == "" {
 			t.Errorf("another process lists %+v, want %s", jobs, c.state)
 		}
 	}
@@ -111,7 +111,7 @@ func TestAnotherRequestTriesForItself(t *testing.T) {
 	f.outcome <- fault.Taken.Errorf("the name is taken")
 	f.outcome <- nil
 	_, err := first.Result(t.Context())
-	if d := must(second.Result(t.Context())); err == nil || d.Cached || len(f.List("", 9)) != 2 {
+	if d := must(second.Result(t.Context())); err == nil || d.Cached || len(f.List(t.Context(), "", 9)) != 2 {
 		t.Errorf("got %v and %+v", err, d)
 	}
 }
@@ -122,11 +122,11 @@ func TestAJobThatIsNoLongerRecordedIsLost(t *testing.T) {
 	f.history.close()
 	task := f.request("a")
 	f.history.refresh(f.listed())
-	if jobs := other.List(task.Handle(), 9); len(jobs) != 1 || jobs[0].State != protocol.Running {
+	if jobs := other.List(t.Context(), task.Handle(), 9); len(jobs) != 1 || jobs[0].State != protocol.Running {
 		t.Errorf("while it is recorded: %+v", jobs)
 	}
-	f.history.cache.RecordJobs(map[string]*cache.JobRecord{task.Handle(): {Job: task.Status(), Recorded: time.Now().Add(-2 * lostAfter)}})
-	if theirs, ours := other.List("", 9), f.List("", 9); theirs[0].State != protocol.Lost || ours[0].State != protocol.Running {
+	f.history.cache.RecordJobs(t.Context(), map[string]*cache.JobRecord{task.Handle(): {Job: task.Status(), Recorded: time.Now().Add(-2 * lostAfter)}})
+	if theirs, ours := other.List(t.Context(), "", 9), f.List(t.Context(), "", 9); theirs[0].State != protocol.Lost || ours[0].State != protocol.Running {
 		t.Errorf("later, others see %+v, and its own process %+v", theirs, ours)
 	}
 }

@@ -45,7 +45,7 @@ type Runner struct {
 	turns   map[cache.Key]*turn
 }
 
-// NewRunner returns a Runner that records jobs in the cache's index. With onlyConversions it
+// NewRunner returns a Runner that records jobs in the cache. With onlyConversions it
 // records a job only once that has converted something, and so writes to no cache that it leaves
 // as it was. The caller must Shutdown.
 func NewRunner(c *cache.Cache, onlyConversions bool, log *slog.Logger) *Runner {

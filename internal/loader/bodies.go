@@ -69,13 +69,16 @@ func (a *account) borrow(ctx context.Context, size int) ([]byte, func(), error) 
 	}, nil
 }
 
+// mustSettle reports whether a body of this size has to wait until the stream's others are sent.
+// A second one only adds speed, so it is taken only while memory is plentiful.
+func (a *account) mustSettle(size int) bool {
+	_, capacity := sizeClass(size)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.out > 0 && a.pool.lent.Load()+int64(capacity) > a.pool.size/4
+}
+
 func (a *account) reserve(ctx context.Context, bytes int64) error {
-	// A second body only adds speed, so it is taken only while memory is plentiful.
-	if a.pool.lent.Load()+bytes > a.pool.size/4 {
-		if err := a.settle(ctx); err != nil {
-			return err
-		}
-	}
 	if !a.pool.budget.TryAcquire(bytes) {
 		wait, cancel := context.WithTimeoutCause(ctx, memoryPatience, fault.TooLarge.Errorf(
 			"other streams have held the memory that a batch of %s needs for %s; raise the server's --memory, or lower batch_size",

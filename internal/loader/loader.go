@@ -1,16 +1,21 @@
 // Package loader turns a request into a stream of batches.
 //
-// It keeps no state for a stream beyond its call. What it does keep, manifests and mapped
-// parts, only saves time.
+// It keeps no state for a stream beyond its call. What it does keep, manifests, mapped
+// parts and copies of blocks, only saves time.
 package loader
 
 import (
+	"context"
+	"errors"
 	"math"
 	"math/bits"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/epoch"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/mmap"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/shelf"
 )
 
 // Loader serves one cache. It is safe for concurrent use.
@@ -19,25 +24,31 @@ type Loader struct {
 	datasets *boundedLRU[cache.ID, *dataset]
 	parts    *openParts
 	bodies   *bodyPool
+	shelf    *shelf.Shelf
 }
 
 // New returns a Loader that allocates within a budget of memory, in bytes.
 func New(c *cache.Cache, memory int64) *Loader {
 	const maxMessage = math.MaxInt32 - 16<<20 // gRPC's limit, less room for a header
+	parts := newOpenParts(memory * 3 / 16)
 	return &Loader{
 		cache:    c,
 		datasets: newBoundedLRU[cache.ID](memory/16, func(*dataset) {}),
-		parts:    newOpenParts(c, memory*3/16),
+		parts:    parts,
+		shelf:    newShelf(c, parts.open.remove),
 		bodies:   newBodyPool(memory*3/4, maxMessage),
 	}
 }
 
-// Close unmaps the parts, each as soon as no stream is reading it.
-func (l *Loader) Close() { l.parts.close() }
+// Close unmaps the parts and ends the fetches. No stream may be running.
+func (l *Loader) Close() {
+	l.shelf.Close()
+	l.parts.close()
+}
 
 // UnmapDeleted lets go of the parts whose files are gone, which frees their room on the disk.
 func (l *Loader) UnmapDeleted() {
-	l.parts.open.removeIf(func(p *openPart) bool { return p.file.Changed() })
+	l.parts.open.removeIf(func(p *openPart) bool { return p.file.Fate() != mmap.Untouched })
 }
 
 // dataset is a manifest, prepared for finding rows.
@@ -50,19 +61,22 @@ type dataset struct {
 	places    []place // of each block
 	nearby    []int32 // the block of every 2^nearShift-th row
 	nearShift int
+
+	copies                  []*shelf.Item // of each block, unless the parts are read where they lie
+	copyBytes, largestBlock int64
 }
 
 type place struct{ part, block int }
 
-func (l *Loader) open(reference string) (*dataset, error) {
-	id, err := l.cache.Resolve(reference)
+func (l *Loader) open(ctx context.Context, reference string) (*dataset, error) {
+	id, err := l.cache.Resolve(ctx, reference)
 	if err != nil {
 		return nil, err
 	}
 	if d, ok := l.datasets.get(id); ok {
-		return d, l.cache.Has(id) // any process may have removed it since
+		return d, l.cache.Has(ctx, id) // any process may have removed it since
 	}
-	manifest, err := l.cache.Load(id)
+	manifest, err := l.cache.Load(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +86,8 @@ func (l *Loader) open(reference string) (*dataset, error) {
 		for j, b := range p.Blocks {
 			d.blocks = append(d.blocks, epoch.Block{Rows: b.Rows, Bytes: b.Bytes})
 			d.firstRows, d.places = append(d.firstRows, row), append(d.places, place{i, j})
-			row += b.Rows
+			row, d.largestBlock = row+b.Rows, max(d.largestBlock, b.Bytes)
+			d.copyBytes += b.CopySize()
 		}
 	}
 	d.nearShift = bits.Len64(uint64(d.Rows) / uint64(8*len(d.blocks)+1))
@@ -81,19 +96,30 @@ func (l *Loader) open(reference string) (*dataset, error) {
 			d.nearby = append(d.nearby, int32(block))
 		}
 	}
-	const bytesPerBlock, bytesPerField = 160, 1024
-	l.datasets.add(id, d, int64(bytesPerBlock*len(d.blocks)+bytesPerField*len(d.Fields)))
+	d.copies = l.copiesOf(d)
+	const bytesPerBlock, bytesPerCopy, bytesPerField = 160, 200, 1024
+	l.datasets.add(id, d, int64(bytesPerBlock*len(d.blocks)+bytesPerCopy*len(d.copies)+bytesPerField*len(d.Fields)))
 	return d, nil
 }
 
-// hold keeps a dataset in the cache until release.
-func (l *Loader) hold(d *dataset) (release func(), err error) {
-	letGo, err := l.cache.Hold(d.ID)
-	return func() {
-		if deleted := letGo(); deleted {
+// using calls read while the dataset cannot be deleted, and records the damage that it meets.
+func (l *Loader) using(ctx context.Context, d *dataset, read func() error) error {
+	release, err := l.cache.Hold(ctx, d.ID)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if deleted := release(); deleted {
 			l.UnmapDeleted()
 		}
-	}, err
+	}()
+	if err = read(); errors.Is(err, fault.Damaged) {
+		if err := l.cache.Has(ctx, d.ID); errors.Is(err, fault.NotFound) { // as it may be where no lease can be written
+			return err
+		}
+		l.cache.Report(ctx, err)
+	}
+	return err
 }
 
 // blockOf avoids a binary search, in which every step is a branch that shuffled rows make unpredictable.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -36,7 +35,7 @@ func must[T any](value T, err error) T {
 
 // newDataset caches the dataset "d", and returns the paths of its parts: one for each file.
 func newDataset(t *testing.T, parts, rows int) (*cache.Cache, []string) {
-	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
+	dir := t.TempDir()
 	for file := range parts {
 		var text bytes.Buffer
 		for i := file * rows; i < (file+1)*rows; i++ {
@@ -46,7 +45,7 @@ func newDataset(t *testing.T, parts, rows int) (*cache.Cache, []string) {
 			t.Fatal(err)
 		}
 	}
-	c := must(cache.Open(t.TempDir(), log))
+	c := must(cache.Open(t.Context(), t.TempDir(), cache.Options{}))
 	var paths []string
 	for _, url := range must(convert.New(c, 1<<30).Files(t.Context(), []string{dir}, convert.Options{Name: "d"})).FileURLs {
 		paths = append(paths, must(files.LocalPath(url)))
@@ -186,8 +185,8 @@ func TestPreloadChecksEveryPageAhead(t *testing.T) {
 	l := New(c, 1<<30)
 	defer l.Close()
 	var read atomic.Int64
-	must(0, l.Preload(t.Context(), "d", func(bytes int64) { read.Add(bytes) }))
-	d := must(l.open("d"))
+	must(l.Preload(t.Context(), "d", func(bytes int64) { read.Add(bytes) }))
+	d := must(l.open(t.Context(), "d"))
 	if want := d.Parts[0].Blocks[0].Size + d.Parts[1].Blocks[0].Size; read.Load() != want || l.parts.open.entries.Len() != 2 {
 		t.Errorf("it read %d of %d bytes, and keeps %d parts mapped", read.Load(), want, l.parts.open.entries.Len())
 	}
@@ -195,7 +194,7 @@ func TestPreloadChecksEveryPageAhead(t *testing.T) {
 	data := must(os.ReadFile(parts[1]))
 	data[bytes.Index(data, []byte("wwwwwwww"))] ^= 1
 	must(0, errors.Join(os.Remove(parts[1]), os.WriteFile(parts[1], data, 0o666)))
-	if err := l.Preload(t.Context(), "d", func(int64) {}); !errors.Is(err, fault.Damaged) {
+	if _, err := l.Preload(t.Context(), "d", func(int64) {}); !errors.Is(err, fault.Damaged) {
 		t.Errorf("with a flipped bit: %v", err)
 	}
 }

@@ -2,8 +2,8 @@ package loader
 
 import (
 	"sync/atomic"
+	"time"
 
-	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/mmap"
 	"github.com/flightsrv/flightsrv/internal/part"
@@ -12,9 +12,11 @@ import (
 // maxMappings keeps well below Linux's default of 65,530 for a process.
 const maxMappings = 16384
 
-// openParts keeps parts mapped, with the record of which pages have passed their checksums.
+// checksLast is how long a new stream trusts earlier checks. The kernel may have read a page from the disk again since.
+const checksLast = 10 * time.Minute
+
+// openParts keeps parts and copies mapped, with the record of which pages have passed their checksums.
 type openParts struct {
-	cache   *cache.Cache
 	open    *boundedLRU[string, *openPart]
 	minSize int64 // counted for each part, which bounds their number
 }
@@ -24,30 +26,31 @@ type openParts struct {
 type openPart struct {
 	*part.Reader
 	file       *mmap.File
+	opened     time.Time
 	references atomic.Int64
 }
 
-func newOpenParts(c *cache.Cache, memory int64) *openParts {
-	return &openParts{c, newBoundedLRU[string](memory, (*openPart).release), max(memory/maxMappings, 1)}
+func newOpenParts(memory int64) *openParts {
+	return &openParts{newBoundedLRU[string](memory, (*openPart).release), max(memory/maxMappings, 1)}
 }
 
 // acquire returns a part that the caller must release. With recheck, a file that has changed
-// since it was mapped is mapped and checked anew.
-func (o *openParts) acquire(info cache.Part, layout *part.Layout, recheck bool) (*openPart, error) {
-	if p, ok := o.open.get(info.SHA256); ok && p.retain() {
-		if !recheck || !p.file.Changed() {
+// since it was mapped, or was mapped long ago, is mapped and checked anew.
+func (o *openParts) acquire(key string, recheck bool, open func() (*mmap.File, error), read func([]byte) (*part.Reader, error)) (*openPart, error) {
+	if p, ok := o.open.get(key); ok && p.retain() {
+		if !recheck || (p.file.Fate() == mmap.Untouched && time.Since(p.opened) < checksLast) {
 			return p, nil
 		}
 		p.release()
-		o.open.remove(info.SHA256)
+		o.open.remove(key)
 	}
-	file, err := o.cache.MapPart(info)
+	file, err := open()
 	if err != nil {
 		return nil, err
 	}
-	p := &openPart{file: file}
+	p := &openPart{file: file, opened: time.Now()}
 	err = fault.Contain(func() (err error) {
-		p.Reader, err = part.NewReader(layout, info, file.Data)
+		p.Reader, err = read(file.Data)
 		return err
 	})
 	if err != nil {
@@ -55,8 +58,16 @@ func (o *openParts) acquire(info cache.Part, layout *part.Layout, recheck bool) 
 		return nil, err
 	}
 	p.references.Store(2)
-	o.open.add(info.SHA256, p, max(info.Footprint(), o.minSize))
+	o.open.add(key, p, max(p.Footprint(), o.minSize))
 	return p, nil
+}
+
+// openPart maps a part where it lies.
+func (l *Loader) openPart(d *dataset, index int, recheck bool) (*openPart, error) {
+	info := &d.Parts[index]
+	return l.parts.acquire(info.SHA256, recheck,
+		func() (*mmap.File, error) { return l.cache.MapPart(*info) },
+		func(data []byte) (*part.Reader, error) { return part.NewReader(d.layout, *info, data) })
 }
 
 func (o *openParts) close() { o.open.purge() }

@@ -2,6 +2,7 @@ package loader
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -30,13 +31,13 @@ type Plan struct {
 }
 
 // Plan checks a request, as parsed by protocol.ParseRequest.
-func (l *Loader) Plan(r protocol.Request) (*Plan, error) {
-	_, p, err := l.plan(r)
+func (l *Loader) Plan(ctx context.Context, r protocol.Request) (*Plan, error) {
+	_, p, err := l.plan(ctx, r)
 	return p, err
 }
 
-func (l *Loader) plan(r protocol.Request) (*dataset, *Plan, error) {
-	d, err := l.open(r.Dataset)
+func (l *Loader) plan(ctx context.Context, r protocol.Request) (*dataset, *Plan, error) {
+	d, err := l.open(ctx, r.Dataset)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -44,7 +45,7 @@ func (l *Loader) plan(r protocol.Request) (*dataset, *Plan, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return d, p, l.checkSize(p)
+	return d, p, cmp.Or(l.checkSize(p), l.checkDisk(d, p))
 }
 
 // NewPlan checks a request against a dataset's summary, without regard to memory.
@@ -146,6 +147,17 @@ func (p *Plan) order(blocks []epoch.Block) epoch.Order {
 		return epoch.Global(p.summary.Rows, r.Seed, r.Epoch)
 	default:
 		return epoch.Windowed(blocks, r.ShuffleWindow, r.Seed, r.Epoch)
+	}
+}
+
+func (p *Plan) visits(blocks []epoch.Block) []epoch.Visit {
+	switch r := p.Request; p.start.Order {
+	case storedOrder:
+		return epoch.StoredVisits(blocks)
+	case globalOrder:
+		return epoch.GlobalVisits(blocks)
+	default:
+		return epoch.WindowedVisits(blocks, r.ShuffleWindow, r.Seed, r.Epoch)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 // File is a mapped file. It holds no file descriptor.
 type File struct {
 	Data []byte
-	info fs.FileInfo
+	stat unix.Stat_t
 	path string
 }
 
@@ -23,22 +23,36 @@ func Open(path string) (*File, error) {
 	}
 	defer f.Close()
 	m := &File{path: path}
-	if m.info, err = f.Stat(); err != nil {
-		return nil, err
+	err = unix.Fstat(int(f.Fd()), &m.stat)
+	if err == nil && m.stat.Size > 0 { // else nothing can be mapped, and nothing need be
+		m.Data, err = unix.Mmap(int(f.Fd()), 0, int(m.stat.Size), unix.PROT_READ, unix.MAP_SHARED)
 	}
-	if m.info.Size() == 0 { // nothing can be mapped, and nothing need be
-		return m, nil
-	}
-	if m.Data, err = unix.Mmap(int(f.Fd()), 0, int(m.info.Size()), unix.PROT_READ, unix.MAP_SHARED); err != nil {
+	if err != nil {
 		return nil, &fs.PathError{Op: "mmap", Path: path, Err: err}
 	}
 	return m, nil
 }
 
-// Changed reports whether the file has been written, replaced or removed since it was mapped.
-func (m *File) Changed() bool {
-	now, err := os.Stat(m.path)
-	return err != nil || !os.SameFile(now, m.info) || now.Size() != m.info.Size() || !now.ModTime().Equal(m.info.ModTime())
+// Fate is what has become of a file since it was mapped.
+type Fate int
+
+// The fates.
+const (
+	Untouched Fate = iota
+	Written        // so Data may have changed
+	Gone           // removed or replaced, which leaves Data as it was
+)
+
+// Fate looks at the file again.
+func (m *File) Fate() Fate {
+	var now unix.Stat_t
+	switch err := unix.Stat(m.path, &now); {
+	case err != nil, now.Dev != m.stat.Dev, now.Ino != m.stat.Ino:
+		return Gone
+	case now.Size != m.stat.Size, now.Mtim != m.stat.Mtim, now.Ctim != m.stat.Ctim:
+		return Written
+	}
+	return Untouched
 }
 
 // Forget takes the pages read so far out of the process's resident size. Data stays readable.

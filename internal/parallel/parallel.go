@@ -1,4 +1,4 @@
-// Package parallel spreads independent jobs over the cores.
+// Package parallel spreads independent jobs over goroutines.
 package parallel
 
 import (
@@ -11,8 +11,18 @@ import (
 // Each calls fn for 0 to n-1, one call for each core at a time. The first error cancels the
 // rest, and is returned. A nil result means that every call was made.
 func Each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
+	return Limit(ctx, runtime.GOMAXPROCS(0), n, fn)
+}
+
+// Requests is Each, for calls that mostly wait on a store.
+func Requests(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
+	return Limit(ctx, 16, n, fn)
+}
+
+// Limit is Each, with so many calls at a time.
+func Limit(ctx context.Context, atOnce, n int, fn func(ctx context.Context, i int) error) error {
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
+	group.SetLimit(atOnce)
 	for i := 0; i < n && groupCtx.Err() == nil; i++ {
 		group.Go(func() error { return fn(groupCtx, i) })
 	}

@@ -8,8 +8,7 @@ const (
 
 	encodingPlain, encodingRLE, encodingDeltaLengths int32 = 0, 3, 6
 
-	dataPageV2   int32 = 3
-	uncompressed int32 = 0
+	dataPageV2 int32 = 3
 )
 
 // annotation is a LogicalType, and the ConvertedType that tells older readers the same.
@@ -75,15 +74,16 @@ func leafElement(name string, repetition int32, t leafType) object {
 }
 
 type pageHeader struct {
-	size, rows, levels, values, repSize, defSize int
-	encoding                                     int32
+	size, plainSize, rows, levels, values, repSize, defSize int
+	compressed                                              bool
+	encoding                                                int32
 }
 
 func (h pageHeader) thrift() object {
 	return object{
-		1: dataPageV2,    // type
-		2: int32(h.size), // uncompressed_page_size
-		3: int32(h.size), // compressed_page_size
+		1: dataPageV2,         // type
+		2: int32(h.plainSize), // uncompressed_page_size
+		3: int32(h.size),      // compressed_page_size
 		8: object{ // data_page_header_v2
 			1: int32(h.levels),            // num_values
 			2: int32(h.levels - h.values), // num_nulls
@@ -91,7 +91,7 @@ func (h pageHeader) thrift() object {
 			4: h.encoding,                 // encoding
 			5: int32(h.defSize),           // definition_levels_byte_length
 			6: int32(h.repSize),           // repetition_levels_byte_length
-			7: false,                      // is_compressed
+			7: h.compressed,               // is_compressed
 		},
 	}
 }
@@ -102,14 +102,14 @@ func pageLocation(offset int64, size uint32, firstRow int) object {
 
 func offsetIndex(pageLocations list) object { return object{1: pageLocations} }
 
-func columnMetadata(l *leaf, offset, size int64, levels int) object {
+func columnMetadata(l *leaf, c Compression, offset, size, plainSize int64, levels int) object {
 	return object{
 		1: l.physical,                      // type
 		2: list{l.encoding(), encodingRLE}, // encodings
 		3: l.path,                          // path_in_schema
-		4: uncompressed,                    // codec
+		4: c.codec(),                       // codec
 		5: int64(levels),                   // num_values
-		6: size,                            // total_uncompressed_size
+		6: plainSize,                       // total_uncompressed_size
 		7: size,                            // total_compressed_size
 		9: offset,                          // data_page_offset
 	}
@@ -124,13 +124,13 @@ func columnChunk(metadata encoded, indexOffset int64, indexSize int) object {
 	}
 }
 
-func rowGroup(chunks list, rows, offset, size int64) object {
+func rowGroup(chunks list, rows, offset, size, plainSize int64) object {
 	return object{
-		1: chunks, // columns
-		2: size,   // total_byte_size
-		3: rows,   // num_rows
-		5: offset, // file_offset
-		6: size,   // total_compressed_size
+		1: chunks,    // columns
+		2: plainSize, // total_byte_size
+		3: rows,      // num_rows
+		5: offset,    // file_offset
+		6: size,      // total_compressed_size
 	}
 }
 

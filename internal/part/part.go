@@ -5,7 +5,7 @@
 //	PAR1  block  block  …  page index  footer  PAR1
 //	block:  the pages of one row group  a guide for each page  the page table
 //
-// Values are uncompressed and are the last bytes of their page. A guide says where each row's
+// Values are the last bytes of their page, once any compression is undone. A guide says where each row's
 // values lie among them, and the page table locates and checksums pages and guides. Parquet
 // readers skip both; the reader here parses nothing else. docs/cache-format.md has the details.
 //
@@ -14,7 +14,10 @@ package part
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // Info is a manifest's record of a part.
@@ -24,6 +27,8 @@ type Info struct {
 	Rows    int64   `json:"rows"`
 	TailCRC uint32  `json:"tail_crc32c"` // of all that follows the last block
 	Blocks  []Block `json:"blocks"`
+
+	Compression Compression `json:"compression,omitzero"`
 }
 
 // Block is a manifest's record of a row group. Blocks follow one another without gaps.
@@ -40,10 +45,29 @@ func (i Info) FileName() string { return i.SHA256 + ".parquet" }
 
 const magic = "PAR1"
 
-// tableEntry describes one page in the page table. The CRC covers the page and then its guide.
-type tableEntry struct{ pageSize, valuesSize, guideSize, crc uint32 }
+// starts returns where each block begins, and then where the last one ends.
+func (i Info) starts() []int64 {
+	starts := []int64{int64(len(magic))}
+	for j, b := range i.Blocks {
+		starts = append(starts, starts[j]+b.Size)
+	}
+	return starts
+}
 
-const tableEntrySize = 16
+// Damage says that a part cannot be trusted. It is of the kind fault.Damaged.
+type Damage struct {
+	SHA256 string
+	Cause  error
+}
+
+func (d *Damage) Error() string {
+	return fmt.Sprintf("part %s.parquet is damaged: %v; warm its source again", d.SHA256, d.Cause)
+}
+
+func (d *Damage) Unwrap() error { return fault.Damaged }
+
+// Damaged returns the Damage of this part.
+func (i Info) Damaged(cause error) error { return &Damage{i.SHA256, cause} }
 
 var le = binary.LittleEndian
 

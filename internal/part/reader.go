@@ -40,32 +40,25 @@ type Page struct {
 	sections []section
 }
 
-// NewReader checks the ends of a part, and returns a Reader of the rest.
+var errEnds = errors.New("its header or footer fails the checksum")
+
+// NewReader checks the ends of a part that is not compressed, and returns a Reader of the rest.
 func NewReader(layout *Layout, info Info, data []byte) (*Reader, error) {
-	r := &Reader{layout: layout, info: info, data: data, blocks: make([]atomic.Pointer[[]Chunk], len(info.Blocks))}
+	r := &Reader{layout: layout, info: info, data: data, starts: info.starts(), blocks: make([]atomic.Pointer[[]Chunk], len(info.Blocks))}
 	if int64(len(data)) != info.Size {
 		return nil, info.Damaged(fmt.Errorf("it holds %d bytes in place of %d", len(data), info.Size))
 	}
-	end := int64(len(magic))
-	for _, b := range info.Blocks {
-		r.starts = append(r.starts, end)
-		end += b.Size
-	}
-	if string(data[:len(magic)]) != magic || checksum(0, data[end:]) != info.TailCRC {
-		return nil, info.Damaged(errors.New("its header or footer fails the checksum"))
+	if string(data[:len(magic)]) != magic || checksum(0, data[r.starts[len(info.Blocks)]:]) != info.TailCRC {
+		return nil, info.Damaged(errEnds)
 	}
 	return r, nil
 }
 
-// Damaged returns the error for a part that cannot be trusted.
-func (i Info) Damaged(cause error) error {
-	return fault.Damaged.Errorf("part %s is damaged: %w; delete it from the cache's parts folder, and warm its source again", i.FileName(), cause)
-}
-
 // Footprint estimates the memory that a Reader holds once it has seen every page.
-func (i Info) Footprint() (bytes int64) {
-	const bytesPerPage = 300
-	for _, b := range i.Blocks {
+func (r *Reader) Footprint() int64 {
+	const bytesPerReader, bytesPerPage = 1024, 300
+	bytes := int64(bytesPerReader)
+	for _, b := range r.info.Blocks {
 		bytes += b.TableSize / tableEntrySize * bytesPerPage
 	}
 	return bytes
@@ -91,34 +84,13 @@ func (r *Reader) Chunks(block int) ([]Chunk, error) {
 	if chunks := r.blocks[block].Load(); chunks != nil {
 		return *chunks, nil
 	}
-	b, offset := r.info.Blocks[block], r.starts[block]
-	table := r.data[offset+b.Size-b.TableSize : offset+b.Size]
-	if checksum(0, table) != b.TableCRC {
-		return nil, r.info.Damaged(fmt.Errorf("the page table of block %d fails the checksum", block))
+	end := r.starts[block+1]
+	chunks, err := parseTable(r.layout, r.info, block, r.starts[block], r.data[end-r.info.Blocks[block].TableSize:end])
+	if err != nil {
+		return nil, err
 	}
-	next := func() uint32 {
-		n := le.Uint32(table)
-		table = table[4:]
-		return n
-	}
-
-	chunks := make([]Chunk, len(r.layout.leaves))
 	for i := range chunks {
-		c := Chunk{Shift: uint(next()), kinds: r.layout.leaves[i].kinds, part: r}
-		c.pages = make([]pageSlot, (b.Rows-1)>>c.Shift+1)
-		for j := range c.pages {
-			p := &c.pages[j]
-			p.tableEntry = tableEntry{next(), next(), next(), next()}
-			p.rows = min(1<<c.Shift, int(b.Rows)-j<<c.Shift)
-			p.offset, offset = offset, offset+int64(p.pageSize)
-		}
-		chunks[i] = c
-	}
-	for _, c := range chunks {
-		for j := range c.pages {
-			p := &c.pages[j]
-			p.guideOffset, offset = offset, offset+int64(p.guideSize)
-		}
+		chunks[i].part = r
 	}
 	r.blocks[block].CompareAndSwap(nil, &chunks)
 	return *r.blocks[block].Load(), nil
@@ -150,7 +122,7 @@ func (c *Chunk) check(slot *pageSlot) (*Page, error) {
 	end := slot.offset + int64(slot.pageSize)
 	data, guide := c.part.data[slot.offset:end:end], c.part.data[slot.guideOffset:][:slot.guideSize]
 	if checksum(checksum(0, data), guide) != slot.crc {
-		return nil, c.part.info.Damaged(fmt.Errorf("the page at byte %d fails the checksum", slot.offset))
+		return nil, c.part.info.badPage(slot)
 	}
 	page := &Page{Values: data[slot.pageSize-slot.valuesSize:], sections: parseGuide(guide, c.kinds, slot.rows)}
 	slot.checked.Store(page)

@@ -31,19 +31,23 @@ type Writer struct {
 	// Reused from block to block.
 	shredder                     shredder
 	guides, table, head, scratch []byte
+	plain, packed                []byte
 }
 
 // group is what the footer will say of a row group.
 type group struct {
-	offset, size int64
-	chunks       []chunkRecord
+	offset, size, plainSize int64
+	chunks                  []chunkRecord
 }
 
-type chunkRecord struct{ metadata, index encoded }
+type chunkRecord struct {
+	metadata, index encoded
+	plainSize       int64
+}
 
 // NewWriter starts a part.
-func NewWriter(out io.Writer, layout *Layout) *Writer {
-	w := &Writer{layout: layout, digest: sha256.New(), info: Info{Blocks: []Block{}}}
+func NewWriter(out io.Writer, layout *Layout, c Compression) *Writer {
+	w := &Writer{layout: layout, digest: sha256.New(), info: Info{Blocks: []Block{}, Compression: c}}
 	// Whole, aligned 2 MiB writes let Linux cache the file in huge pages.
 	w.out = bufio.NewWriterSize(io.MultiWriter(out, w.digest), 2<<20)
 	w.write([]byte(magic))
@@ -69,16 +73,17 @@ func (w *Writer) WriteBlock(columns []*vector.Vector) error {
 	start, block := w.info.Size, Block{Rows: int64(columns[0].Len)}
 	w.guides, w.table = w.guides[:0], w.table[:0]
 	var chunks []chunkRecord
+	var plainSize int64
 	for _, column := range columns {
 		for _, path := range column.Paths() {
 			chunk, err := w.writeChunk(&w.layout.leaves[len(chunks)], path, &block)
 			if err != nil {
 				return err
 			}
-			chunks = append(chunks, chunk)
+			chunks, plainSize = append(chunks, chunk), plainSize+chunk.plainSize
 		}
 	}
-	w.groups = append(w.groups, group{start, w.info.Size - start, chunks})
+	w.groups = append(w.groups, group{start, w.info.Size - start, plainSize, chunks})
 
 	w.write(w.guides)
 	w.write(w.table)
@@ -102,7 +107,7 @@ func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (ch
 	}
 	w.table = le.AppendUint32(w.table, uint32(shift))
 
-	start, levels := w.info.Size, 0
+	start, levels, plainSize := w.info.Size, 0, int64(0)
 	var pages list
 	w.shredder.begin(path)
 	for row := 0; row < rows; row += 1 << shift {
@@ -111,14 +116,14 @@ func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (ch
 		if err != nil {
 			return chunkRecord{}, err
 		}
-		for _, n := range []uint32{entry.pageSize, entry.valuesSize, entry.guideSize, entry.crc} {
-			w.table = le.AppendUint32(w.table, n)
-		}
+		w.table = entry.appendTo(w.table, w.info.Compression)
+		plainSize += int64(entry.pageSize-entry.packedSize) + int64(entry.plainSize)
 		block.Bytes += int64(entry.valuesSize) + int64(entry.guideSize)
 		levels += w.shredder.levels
 		pages = append(pages, pageLocation(offset, entry.pageSize, row))
 	}
-	return chunkRecord{appendThrift(nil, columnMetadata(leaf, start, w.info.Size-start, levels)), appendThrift(nil, offsetIndex(pages))}, nil
+	metadata := columnMetadata(leaf, w.info.Compression, start, w.info.Size-start, plainSize, levels)
+	return chunkRecord{appendThrift(nil, metadata), appendThrift(nil, offsetIndex(pages)), plainSize}, nil
 }
 
 func (l *leaf) encoding() int32 {
@@ -151,18 +156,26 @@ func (w *Writer) writePage(leaf *leaf, rows int) (tableEntry, error) {
 	}
 
 	size := len(w.head) + len(values)
-	if max(size, len(guide)) > math.MaxInt32-1024 {
+	if max(size, len(guide)) > math.MaxInt32-1<<20 {
 		return tableEntry{}, fmt.Errorf("column %q has a row too large for a Parquet page of 2 GiB; split it", leaf.path[0])
 	}
+	entry := tableEntry{valuesSize: uint32(len(values)), guideSize: uint32(len(guide))}
+	if levels := len(rep) + len(def); w.info.Compression == Zstd && size > levels { // version 2 leaves levels as they are
+		w.plain = append(append(w.plain[:0], w.head[levels:]...), values...)
+		w.packed = encoder().EncodeAll(w.plain, w.packed[:0])
+		w.head, values = w.head[:levels], w.packed
+		entry.packedSize, entry.plainSize = uint32(len(w.packed)), uint32(len(w.plain))
+	}
 	header := appendThrift(nil, pageHeader{
-		size: size, rows: rows, levels: s.levels, values: hi - lo, repSize: len(rep), defSize: len(def), encoding: leaf.encoding(),
+		size: len(w.head) + len(values), plainSize: size, compressed: entry.packedSize > 0,
+		rows: rows, levels: s.levels, values: hi - lo, repSize: len(rep), defSize: len(def), encoding: leaf.encoding(),
 	}.thrift())
-	var crc uint32
 	for _, data := range [][]byte{header, w.head, values} {
 		w.write(data)
-		crc = checksum(crc, data)
+		entry.pageSize, entry.crc = entry.pageSize+uint32(len(data)), checksum(entry.crc, data)
 	}
-	return tableEntry{uint32(len(header) + size), uint32(len(values)), uint32(len(guide)), checksum(crc, guide)}, nil
+	entry.crc = checksum(entry.crc, guide)
+	return entry, nil
 }
 
 // Close writes the page index and the footer. It does not close the destination.
@@ -175,7 +188,7 @@ func (w *Writer) Close() (Info, error) {
 			chunks = append(chunks, columnChunk(c.metadata, w.info.Size+int64(len(tail)), len(c.index)))
 			tail = append(tail, c.index...)
 		}
-		rowGroups = append(rowGroups, encoded(appendThrift(nil, rowGroup(chunks, w.info.Blocks[i].Rows, g.offset, g.size))))
+		rowGroups = append(rowGroups, encoded(appendThrift(nil, rowGroup(chunks, w.info.Blocks[i].Rows, g.offset, g.size, g.plainSize))))
 	}
 	footerStart := len(tail)
 	tail = appendThrift(tail, fileMetadata(w.layout, w.info.Rows, rowGroups))

@@ -88,4 +88,4 @@ def translate(error: Exception) -> Error:
 
 def in_our_terms(message: str) -> str:
     """Names our arguments where a remedy names the command's flags."""
-    return re.sub(r"(?<= )--(name|shape|dtype)\b", lambda m: m[1].replace("shape", "shapes") + "=", message)
+    return re.sub(r"(?<= )--(name|shape|dtype|compression)\b", lambda m: m[1].replace("shape", "shapes") + "=", message)

@@ -120,6 +120,7 @@ def make_converter(
     name: str | None = None,
     shapes: Mapping[str, int | Sequence[int | None]] | None = None,
     dtype: Any = None,
+    compression: str | None = None,
     server: str | None = None,
     cache: Location | None = None,
     progress: bool | None = None,
@@ -128,18 +129,19 @@ def make_converter(
     """Converts a source, or finds it already converted.
 
     Args:
-        source: A path or a glob, or a list of them; a pandas, Polars, Arrow or Hugging Face frame; a dict of
-            arrays; or an iterable of rows or of frames.
+        source: A path, an s3:// URL or a glob, or a list of them; a pandas, Polars, Arrow or Hugging Face frame;
+            a dict of arrays; or an iterable of rows or of frames.
         name: A name by which to open it. Files are named after the first, if that name is free.
         shapes: The shape of one row of a column, with None where rows differ, as in `{"pixels": (8, 8)}`.
         dtype: The type that all floats are cast to, such as "float32".
+        compression: "zstd" trades speed for space in the cache.
         server: A server's URI. The default is `FLIGHTSRV_SERVER`, or else an embedded server.
         cache: The embedded server's cache. The default is `FLIGHTSRV_CACHE`, or else in the user's cache directory.
         progress: Whether to show progress on stderr. The default is to, in a terminal or a notebook.
         reconnect_timeout: How many seconds to wait for a server that does not answer.
     """
     where = Server.choose(server, cache, check_seconds(reconnect_timeout))
-    options = _conversion(name, shapes, dtype)
+    options = _conversion(name, shapes, dtype, compression)
     show = _progress.is_watched() if progress is None else progress
     paths = source if isinstance(source, list | tuple) and source else [source]
     if all(isinstance(path, str | os.PathLike) for path in paths):
@@ -148,8 +150,8 @@ def make_converter(
         return Converter(where, upload(where, frame_of(source, cleanup, show), options, show))
 
 
-def _conversion(name: str | None, shapes: Any, dtype: Any) -> JSON:
-    options: JSON = {}
+def _conversion(name: str | None, shapes: Any, dtype: Any, compression: str | None) -> JSON:
+    options: JSON = {} if compression is None else {"compression": str(compression)}
     if name is not None:
         if not isinstance(name, str) or not name:
             raise InputError(f"name= must be some text, not {name!r}")

@@ -19,6 +19,8 @@ from ._errors import Error
 
 _MAX_SOCKET_PATH = 103  # macOS's limit; Linux allows four more
 
+_BUCKET_SETTINGS = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID", "FLIGHTSRV_DISK"]
+
 _locks: dict[Path, int] = {}
 
 
@@ -36,7 +38,10 @@ def ensure(cache: str) -> str:
 
 def _stem(cache: str) -> Path:
     # With the version, since a server does not know the requests of a later one.
-    return _private_folder() / hashlib.sha256(os.fsencode(f"{_binary.__version__} {cache}")).hexdigest()[:20]
+    identity = [_binary.__version__, cache]
+    if "://" in cache:  # a bucket's name means something else at another endpoint, or to other credentials
+        identity += [os.environ.get(name, "") for name in _BUCKET_SETTINGS]
+    return _private_folder() / hashlib.sha256(os.fsencode(" ".join(identity))).hexdigest()[:20]
 
 
 def _private_folder() -> Path:

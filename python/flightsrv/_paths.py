@@ -41,7 +41,7 @@ def _warm_there(server: Server, sources: Sequence[str], options: JSON) -> JSON:
 
 
 def _warm(where: Sequence[str], paths: Sequence[str], options: JSON, progress: bool) -> JSON:
-    flags = [f"--{key}={options[key]}" for key in ("name", "dtype") if key in options]
+    flags = [f"--{key}={options[key]}" for key in ("name", "dtype", "compression") if key in options]
     flags += [f"--shape={column}={json.dumps(shape)}" for column, shape in options.get("shapes", {}).items()]
     command = [_binary.find(), "warm", "--json", "--optional-name", *where, *flags, "--", *paths]
     # The command draws its progress only on a terminal.

@@ -1,19 +1,22 @@
 // Package index remembers, in Badger, answers that are slow to work out.
 //
-// The index is disposable, so no call fails: trouble is a miss. Badger locks its directory, so it
+// The index is disposable, so no call fails: trouble is a miss, and damage empties it. Badger needs its directory to itself, so it
 // is opened only for the length of a call, and any number of processes can take turns.
 package index
 
 import (
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+
+	"github.com/flightsrv/flightsrv/internal/filelock"
+	"github.com/flightsrv/flightsrv/internal/workdir"
 )
 
 const (
@@ -21,6 +24,8 @@ const (
 	lockPoll     = 20 * time.Millisecond
 	lifetime     = 90 * 24 * time.Hour // so that entries for files long gone do not pile up
 	maxValue     = 256 << 10
+	// Badger writes through mappings, so a disk that fills up under it would end the process.
+	minFree = 256 << 20
 )
 
 // Index is a map on disk. It is safe for concurrent use.
@@ -39,21 +44,24 @@ func (x *Index) Get(keys []string) map[string][]byte {
 	if len(keys) == 0 {
 		return values
 	}
-	x.view(func(txn *badger.Txn) {
+	x.view(func(txn *badger.Txn) error {
 		for _, key := range keys {
-			if item, err := txn.Get([]byte(key)); err == nil {
-				if value, err := item.ValueCopy(nil); err == nil {
-					values[key] = value
-				}
+			item, err := txn.Get([]byte(key))
+			if err == nil {
+				values[key], err = item.ValueCopy(nil)
+			}
+			if err != nil && !errors.Is(err, badger.ErrKeyNotFound) {
+				return err
 			}
 		}
+		return nil
 	})
 	return values
 }
 
 // Last returns the values of up to limit keys that start with prefix, from the greatest key down.
 func (x *Index) Last(prefix string, limit int) (values [][]byte) {
-	x.view(func(txn *badger.Txn) {
+	x.view(func(txn *badger.Txn) error {
 		it := txn.NewIterator(badger.IteratorOptions{Reverse: true, Prefix: []byte(prefix)})
 		defer it.Close()
 		for it.Seek([]byte(prefix + "\xff")); it.Valid() && len(values) < limit; it.Next() {
@@ -61,25 +69,25 @@ func (x *Index) Last(prefix string, limit int) (values [][]byte) {
 				values = append(values, value)
 			}
 		}
+		return nil
 	})
 	return values
 }
 
-func (x *Index) view(fn func(*badger.Txn)) {
+func (x *Index) view(fn func(*badger.Txn) error) {
 	if _, err := os.Stat(filepath.Join(x.dir, badger.ManifestFilename)); err != nil {
 		return
 	}
 	x.use(x.options().WithReadOnly(true), func(db *badger.DB) error {
 		txn := db.NewTransaction(false)
 		defer txn.Discard()
-		fn(txn)
-		return nil
+		return fn(txn)
 	})
 }
 
 // Put stores values, if it can. A nil value erases its key.
 func (x *Index) Put(values map[string][]byte) {
-	if len(values) == 0 {
+	if len(values) == 0 || workdir.Free(x.dir) < minFree {
 		return
 	}
 	x.use(x.options(), func(db *badger.DB) error {
@@ -98,30 +106,54 @@ func (x *Index) Put(values map[string][]byte) {
 		}
 		return batch.Flush()
 	})
-	// A megabyte of statistics for the value log, which holds nothing. Badger makes it anew.
-	_ = os.Remove(filepath.Join(x.dir, "DISCARD"))
 }
 
 func (x *Index) use(opts badger.Options, fn func(*badger.DB) error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	db, err := badger.Open(opts)
-	for waited := time.Duration(0); isLocked(err) && waited < lockPatience; waited += lockPoll {
-		time.Sleep(lockPoll)
-		db, err = badger.Open(opts)
-	}
-	if err == nil {
-		defer db.Close()
-		err = fn(db)
-	}
-	if err != nil {
+	if err := x.open(opts, fn); err != nil {
 		x.log.Debug("going on without the index", "error", err)
 	}
 }
 
-// isLocked reads the message, because Badger does not wrap the cause.
-func isLocked(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "Cannot acquire directory lock")
+// open lets Badger see only files that are as it left them, since it ends the process over some damage.
+func (x *Index) open(opts badger.Options, fn func(*badger.DB) error) error {
+	lock, err := x.lock(opts.ReadOnly)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if !isSealed(x.dir) {
+		if opts.ReadOnly {
+			return errors.New("it is damaged, until the next write empties it")
+		}
+		if err := empty(x.dir); err != nil {
+			return err
+		}
+	}
+	db, err := badger.Open(opts)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(fn(db), db.Close()); err != nil || opts.ReadOnly {
+		return err
+	}
+	return seal(x.dir)
+}
+
+func (x *Index) lock(readOnly bool) (lock *os.File, err error) {
+	try := filelock.TryShared
+	if !readOnly {
+		if try, err = filelock.TryExclusive, os.MkdirAll(x.dir, 0o777); err != nil {
+			return nil, err
+		}
+	}
+	lock, err = try(x.dir)
+	for waited := time.Duration(0); errors.Is(err, filelock.ErrHeld) && waited < lockPatience; waited += lockPoll {
+		time.Sleep(lockPoll)
+		lock, err = try(x.dir)
+	}
+	return lock, err
 }
 
 // options are small, since the defaults map 2 GB. Closing compacts, since no open lasts long
@@ -129,6 +161,7 @@ func isLocked(err error) bool {
 func (x *Index) options() badger.Options {
 	return badger.DefaultOptions(x.dir).
 		WithLogger(nil).
+		WithBypassLockGuard(true). // the lock is ours, and covers the seal too
 		WithMetricsEnabled(false).
 		WithMemTableSize(4 << 20).
 		WithValueThreshold(maxValue + 1).

@@ -202,8 +202,8 @@ func (d *delimited) surveyor(row *guess) func([]byte) error {
 		columns[i] = row.member(name)
 	}
 	return d.eachCell(func(i int, c cell) error {
-		if columns[i].kinds&kindText == 0 {
-			columns[i].kinds |= cellKind(c)
+		if columns[i].Kinds&kindText == 0 {
+			columns[i].Kinds |= cellKind(c)
 		}
 		return nil
 	})

@@ -33,36 +33,36 @@ const (
 
 // guess is what the values of a column have shown of its type. A row is a guess too: an object.
 type guess struct {
-	kinds   kinds
-	element *guess // of a list
-	names   []string
-	members map[string]*guess // of an object
+	Kinds   kinds             `json:",omitzero"`
+	Element *guess            `json:",omitzero"` // of a list
+	Names   []string          `json:",omitzero"`
+	Members map[string]*guess `json:",omitzero"` // of an object
 }
 
 func (g *guess) elements() *guess {
-	if g.element == nil {
-		g.element = &guess{}
+	if g.Element == nil {
+		g.Element = &guess{}
 	}
-	return g.element
+	return g.Element
 }
 
 func (g *guess) member(name string) *guess {
-	if g.members[name] == nil {
-		if g.members == nil {
-			g.members = make(map[string]*guess)
+	if g.Members[name] == nil {
+		if g.Members == nil {
+			g.Members = make(map[string]*guess)
 		}
-		g.names, g.members[name] = append(g.names, name), &guess{}
+		g.Names, g.Members[name] = append(g.Names, name), &guess{}
 	}
-	return g.members[name]
+	return g.Members[name]
 }
 
 func (g *guess) merge(other *guess) {
-	g.kinds |= other.kinds
-	if other.element != nil {
-		g.elements().merge(other.element)
+	g.Kinds |= other.Kinds
+	if other.Element != nil {
+		g.elements().merge(other.Element)
 	}
-	for _, name := range other.names {
-		g.member(name).merge(other.members[name])
+	for _, name := range other.Names {
+		g.member(name).merge(other.Members[name])
 	}
 }
 
@@ -76,19 +76,19 @@ func (g *guess) fields(names []string) []arrow.Field {
 
 // dataType returns the type that holds every value exactly. Text is the last resort.
 func (g *guess) dataType() arrow.DataType {
-	k := g.kinds &^ kindNullWord
+	k := g.Kinds &^ kindNullWord
 	only := func(allowed kinds) bool { return k != 0 && k&^allowed == 0 }
 	unit := arrow.Microsecond
 	if k&kindNanos != 0 {
 		unit = arrow.Nanosecond
 	}
 	switch {
-	case g.kinds == 0:
+	case g.Kinds == 0:
 		return arrow.Null
 	case only(kindList):
 		return arrow.ListOf(g.elements().dataType())
 	case only(kindObject):
-		return arrow.StructOf(g.fields(g.names)...)
+		return arrow.StructOf(g.fields(g.Names)...)
 	case only(kindBool):
 		return arrow.FixedWidthTypes.Boolean
 	case only(kindInteger | kindNegative | kindInexact):

@@ -26,7 +26,7 @@ func (jsonLines) split(data []byte, atEOF bool) (int, []byte, error) {
 
 func (jsonLines) blank(record []byte) bool { return len(bytes.TrimSpace(record)) == 0 }
 
-func (jsonLines) columns(row *guess) []arrow.Field { return row.fields(row.names) }
+func (jsonLines) columns(row *guess) []arrow.Field { return row.fields(row.Names) }
 
 // stringOrInfinity shortens Python's Infinity, outside strings, to the Inf that the parser reads.
 var stringOrInfinity = regexp.MustCompile(`("(?:[^"\\]|\\.)*")|(Inf)inity`)
@@ -56,34 +56,34 @@ func (jsonLines) surveyor(row *guess) func([]byte) error {
 }
 
 func (g *guess) note(path schema.Path, v *fastjson.Value) (err error) {
-	before := g.kinds
+	before := g.Kinds
 	switch v.Type() {
 	case fastjson.TypeTrue, fastjson.TypeFalse:
-		g.kinds |= kindBool
+		g.Kinds |= kindBool
 	case fastjson.TypeString:
-		g.kinds |= kindText
+		g.Kinds |= kindText
 	case fastjson.TypeNumber:
 		k := numberKind(numberText(v))
 		if k == 0 {
 			return badRecordf("column %q: %.40s is not a number that fits 64 bits", path, v)
 		}
-		g.kinds |= k
+		g.Kinds |= k
 	case fastjson.TypeArray:
-		g.kinds |= kindList
+		g.Kinds |= kindList
 		for _, element := range v.GetArray() {
 			if err := g.elements().note(path, element); err != nil {
 				return err
 			}
 		}
 	case fastjson.TypeObject:
-		g.kinds |= kindObject
+		g.Kinds |= kindObject
 		v.GetObject().Visit(func(key []byte, value *fastjson.Value) {
 			if name := string(key); err == nil {
 				err = g.member(name).note(append(path, name), value)
 			}
 		})
 	}
-	if err == nil && (g.kinds != before || len(g.names) > maxKeys) {
+	if err == nil && (g.Kinds != before || len(g.Names) > maxKeys) {
 		if err := g.conflict(path); err != nil {
 			return badRecord{err}
 		}
@@ -100,17 +100,17 @@ func numberText(v *fastjson.Value) string {
 func (g *guess) conflict(path schema.Path) error {
 	var seen []string
 	for i, k := range []kinds{kindBool, numberKinds, kindText, kindList, kindObject} {
-		if g.kinds&k != 0 {
+		if g.Kinds&k != 0 {
 			seen = append(seen, []string{"booleans", "numbers", "strings", "arrays", "objects"}[i])
 		}
 	}
 	if len(seen) > 1 {
 		return fmt.Errorf("column %q holds both %s; give it one type", path, strings.Join(seen, " and "))
 	}
-	if g.kinds&numberKinds != 0 && g.dataType() == arrow.BinaryTypes.String {
+	if g.Kinds&numberKinds != 0 && g.dataType() == arrow.BinaryTypes.String {
 		return fmt.Errorf("column %q holds integers that no one 64-bit type keeps exact beside its other numbers; write them as strings, or with a decimal point", path)
 	}
-	if len(g.names) > maxKeys {
+	if len(g.Names) > maxKeys {
 		return fmt.Errorf("the objects at %q have over %d different keys; write them as a list of pairs", path, maxKeys)
 	}
 	return nil
@@ -119,11 +119,11 @@ func (g *guess) conflict(path schema.Path) error {
 // checkJSON finds the conflicts that only appear when guesses are merged.
 func (g *guess) checkJSON(path schema.Path) error {
 	err := g.conflict(path)
-	if err == nil && g.element != nil {
-		err = g.element.checkJSON(path)
+	if err == nil && g.Element != nil {
+		err = g.Element.checkJSON(path)
 	}
-	for i := 0; err == nil && i < len(g.names); i++ {
-		err = g.members[g.names[i]].checkJSON(path.Child(g.names[i]))
+	for i := 0; err == nil && i < len(g.Names); i++ {
+		err = g.Members[g.Names[i]].checkJSON(path.Child(g.Names[i]))
 	}
 	return err
 }

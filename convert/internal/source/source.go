@@ -5,21 +5,21 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/parallel"
 )
 
 // readers holds the version of each format's reader. It is part of a conversion's key, so raise it
-// whenever a reader gives other rows for the same bytes.
+// whenever a reader gives other rows or another Survey for the same bytes.
 var readers = map[files.Format]int{files.Parquet: 1, files.Arrow: 1, files.CSV: 1, files.TSV: 1, files.JSONLines: 1}
 
 // Reader names the reader of a format, with its version.
 func Reader(f files.Format) string { return fmt.Sprintf("%s/%d", f, readers[f]) }
+
+// Readers names all readers, for a key that is made before the formats are known.
+func Readers() string { return fmt.Sprint(readers) }
 
 // File is one file of a source.
 type File = files.File
@@ -49,29 +49,3 @@ type Emit func(columns []arrow.Array, done float64) error
 
 // batchBytes is about the size of the batches that readers emit.
 const batchBytes = 1 << 20
-
-// Plan cuts files into segments, in order. Each file has at least one.
-// It reads text files through, to settle their types, and tells progress of their bytes.
-func Plan(ctx context.Context, sources []File, progress func(bytes int64)) ([]Segment, error) {
-	segments, texts := make([][]Segment, len(sources)), make([]*textFile, len(sources))
-	err := parallel.Each(ctx, len(sources), func(ctx context.Context, i int) error {
-		f := sources[i]
-		return files.Blame(f.Path, fault.Invalid.Guard(func() (err error) {
-			switch f.Format {
-			case files.Parquet:
-				segments[i], err = planParquet(f)
-			case files.Arrow:
-				segments[i], err = planArrow(f)
-			default:
-				texts[i], err = openText(ctx, f)
-				return err
-			}
-			progress(f.Size)
-			return err
-		}))
-	})
-	if err == nil {
-		err = planTexts(ctx, texts, segments, progress)
-	}
-	return slices.Concat(segments...), err
-}

@@ -15,7 +15,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/parallel"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -49,8 +48,8 @@ type textFile struct {
 
 // span is a run of whole records.
 type span struct {
-	start, end     int64
-	line, firstRow int64
+	Start, End     int64
+	Line, FirstRow int64
 }
 
 func openText(ctx context.Context, f File) (*textFile, error) {
@@ -64,8 +63,8 @@ func openText(ctx context.Context, f File) (*textFile, error) {
 	}
 	open, rows := rest, int64(0)
 	err = t.records(ctx, rest, func(_ []byte, after span) error {
-		if rows++; after.start-open.start >= textSegmentBytes {
-			open.end, after.firstRow = after.start, rows
+		if rows++; after.Start-open.Start >= textSegmentBytes {
+			open.End, after.FirstRow = after.Start, rows
 			t.spans, open = append(t.spans, open), after
 		}
 		return nil
@@ -81,9 +80,9 @@ func wholeText(f File) (span, error) {
 	}
 	defer file.Close()
 	head, err := io.ReadAll(io.LimitReader(file, 1024))
-	whole := span{end: f.Size, line: 1}
+	whole := span{End: f.Size, Line: 1}
 	if bytes.HasPrefix(head, []byte(byteOrderMark)) {
-		whole.start = int64(len(byteOrderMark))
+		whole.Start = int64(len(byteOrderMark))
 	}
 	if bytes.IndexByte(head, 0) >= 0 {
 		return whole, errors.New("it is not UTF-8 text: it is binary, compressed or UTF-16; save it as plain UTF-8")
@@ -98,19 +97,19 @@ func (t *textFile) records(ctx context.Context, s span, fn func(record []byte, a
 		return err
 	}
 	defer file.Close()
-	scanner := bufio.NewScanner(io.NewSectionReader(file, s.start, s.end-s.start))
-	scanner.Buffer(make([]byte, min(s.end-s.start+1, batchBytes)), maxRecordBytes)
+	scanner := bufio.NewScanner(io.NewSectionReader(file, s.Start, s.End-s.Start))
+	scanner.Buffer(make([]byte, min(s.End-s.Start+1, batchBytes)), maxRecordBytes)
 	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		advance, record, err := t.split(data, atEOF)
-		s.start += int64(advance)
+		s.Start += int64(advance)
 		return advance, record, err
 	})
 	for n := 0; scanner.Scan(); n++ {
 		if n%1024 == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		record, line := scanner.Bytes(), s.line
-		s.line += 1 + int64(bytes.Count(record, []byte("\n")))
+		record, line := scanner.Bytes(), s.Line
+		s.Line += 1 + int64(bytes.Count(record, []byte("\n")))
 		if t.blank(record) {
 			continue
 		}
@@ -125,9 +124,9 @@ func (t *textFile) records(ctx context.Context, s span, fn func(record []byte, a
 		}
 	}
 	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d: the record is longer than %d MiB; is a quote left open?", s.line, maxRecordBytes>>20)
+		return fmt.Errorf("line %d: the record is longer than %d MiB; is a quote left open?", s.Line, maxRecordBytes>>20)
 	} else if scanner.Err() != nil {
-		return fmt.Errorf("line %d: %w", s.line, scanner.Err())
+		return fmt.Errorf("line %d: %w", s.Line, scanner.Err())
 	}
 	return nil
 }
@@ -137,51 +136,11 @@ type badRecord struct{ error }
 
 func badRecordf(format string, args ...any) error { return badRecord{fmt.Errorf(format, args...)} }
 
-// planTexts sets the segments of those files that are text. A column's type comes from all the
-// rows of all the files of its format.
-func planTexts(ctx context.Context, texts []*textFile, segments [][]Segment, progress func(bytes int64)) error {
-	type survey struct {
-		file *textFile
-		span span
-		row  guess
-	}
-	var surveys []survey
-	for _, t := range texts {
-		for i := 0; t != nil && i < len(t.spans); i++ {
-			surveys = append(surveys, survey{file: t, span: t.spans[i]})
-		}
-	}
-	err := parallel.Each(ctx, len(surveys), func(ctx context.Context, i int) error {
-		s := &surveys[i]
-		defer progress(s.span.end - s.span.start)
-		note := s.file.surveyor(&s.row)
-		return files.Blame(s.file.Path, s.file.records(ctx, s.span, func(record []byte, _ span) error { return note(record) }))
-	})
-	if err != nil {
-		return err
-	}
-
-	cells, objects := &guess{}, &guess{}
-	rows := map[files.Format]*guess{files.CSV: cells, files.TSV: cells, files.JSONLines: objects}
-	for _, s := range surveys {
-		rows[s.file.Format].merge(&s.row)
-		if err := objects.checkJSON(nil); err != nil {
-			return files.Blame(s.file.Path, fmt.Errorf("from line %d on: %w", s.span.line, err))
-		}
-	}
-	for i, t := range texts {
-		if t != nil {
-			segments[i] = t.segments(arrow.NewSchema(t.columns(rows[t.Format]), nil))
-		}
-	}
-	return nil
-}
-
 func (t *textFile) segments(columns *arrow.Schema) []Segment {
 	segments := make([]Segment, len(t.spans))
 	for i, s := range t.spans {
 		segments[i] = Segment{
-			Path: t.Path, Schema: columns, FirstRow: s.firstRow, Size: s.end - s.start, Memory: 4 * batchBytes,
+			Path: t.Path, Schema: columns, FirstRow: s.FirstRow, Size: s.End - s.Start, Memory: 4 * batchBytes,
 			Read: func(ctx context.Context, _ Room, emit Emit) error { return t.read(ctx, s, columns, emit) },
 		}
 	}
@@ -211,7 +170,7 @@ func (t *textFile) read(ctx context.Context, s span, columns *arrow.Schema, emit
 			return err
 		}
 		if pending += max(len(record), rowBytes); pending >= batchBytes {
-			return flush(float64(after.start-s.start) / float64(s.end-s.start))
+			return flush(float64(after.Start-s.Start) / float64(s.End-s.Start))
 		}
 		return nil
 	})

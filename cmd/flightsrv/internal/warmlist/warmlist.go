@@ -81,7 +81,7 @@ func (e *Entry) locate(folder string) error {
 
 func (e *Entry) read(node *yaml.Node) error {
 	o := &e.Options
-	options := keys{"shapes": e.readShapes, "dtype": into(&o.DType, "a dtype such as float32")}
+	options := keys{"shapes": e.readShapes, "dtype": into(&o.DType, "a dtype such as float32"), "compression": into(&o.Compression, "zstd or none")}
 	err := readKeys(node, keys{
 		"name":    into(&o.Name, "text"),
 		"sources": e.readSources,

@@ -1,0 +1,145 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/cache/internal/local"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// deletionsAtOnce is how many files go between two looks at the collector's lease.
+const deletionsAtOnce = 128
+
+// collector is the one process that may delete just now.
+type collector struct {
+	*Cache
+	lease *lease.Lease
+}
+
+// asCollector calls work while new users wait, once none has announced the subject, if one is given.
+func (c *Cache) asCollector(ctx context.Context, subject string, work func(*collector) error) error {
+	l, err := lease.Collect(ctx, c.store, subject)
+	if fault.IsRefusal(err) {
+		return fault.Denied.Errorf("nothing can be removed from this cache, which is read-only here: %w", err)
+	} else if err != nil {
+		return err
+	}
+	defer l.Release()
+	return work(&collector{c, l})
+}
+
+// Size returns the bytes of all parts, and of the files that writers have staged in the cache.
+func (c *Cache) Size(ctx context.Context) (bytes int64, _ error) {
+	for _, folder := range []string{partsDir, local.StagingDir} {
+		entries, err := c.store.List(ctx, folder)
+		if err != nil {
+			return 0, err
+		}
+		for _, e := range entries {
+			bytes += e.Size
+		}
+	}
+	return bytes, nil
+}
+
+// Preview returns what Collect would do, and writes nothing.
+func (c *Cache) Preview(ctx context.Context, policy Policy) (protocol.Collection, error) {
+	p, err := c.plan(ctx, policy, ownClock, nil)
+	if err != nil {
+		return protocol.Collection{}, err
+	}
+	p.report.DryRun = true
+	return p.report, nil
+}
+
+func ownClock(context.Context) (time.Time, error) { return time.Now(), nil }
+
+func (c *Cache) plan(ctx context.Context, policy Policy, clock func(context.Context) (time.Time, error), earlier *stock) (*plan, error) {
+	s, err := c.takeStock(ctx, clock, earlier)
+	if err != nil {
+		return nil, err
+	}
+	return s.planCollection(policy)
+}
+
+// Collect deletes what crashed processes have left, the datasets that were removed, and those that
+// the policy evicts. After a failure, every dataset that is left is whole.
+func (c *Cache) Collect(ctx context.Context, policy Policy) (none protocol.Collection, _ error) {
+	if c.IsRemote() {
+		if dir, err := c.takeStagingDir(); err == nil {
+			dir.Release()
+		}
+	}
+	// Users wait while a collector works, so most of the reading is done before it is one.
+	p, err := c.plan(ctx, policy, ownClock, nil)
+	if err == nil && len(slices.Concat(p.steps()...)) > 0 {
+		err = c.asCollector(ctx, "", func(col *collector) (err error) {
+			if p, err = c.plan(ctx, policy, col.lease.Now, p.stock); err != nil {
+				return err
+			}
+			return col.carryOut(ctx, p)
+		})
+	}
+	if err != nil {
+		return none, err
+	}
+	return p.report, nil
+}
+
+func (col *collector) carryOut(ctx context.Context, p *plan) error {
+	// A collector that died may have deleted pointers or manifests, and not made that durable.
+	for _, folder := range []string{namesDir, keysDir, pinsDir, manifestsDir} {
+		if err := col.store.Sync(ctx, folder); err != nil {
+			return err
+		}
+	}
+	for _, file := range p.uploads {
+		if err := col.checkLease(); err != nil {
+			return err
+		}
+		if err := col.store.Abort(ctx, file); errors.Is(err, fault.Denied) {
+			col.log.Warn("an unfinished upload may be left; give the bucket a rule that aborts them", "error", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	for _, files := range p.steps() {
+		if err := col.remove(ctx, files); err != nil {
+			return fmt.Errorf("the deletion stopped half-way, and flightsrv gc will finish it: %w", err)
+		}
+	}
+	return nil
+}
+
+func (col *collector) remove(ctx context.Context, files []string) error {
+	byFolder := make(map[string][]string)
+	for _, file := range files {
+		byFolder[path.Dir(file)] = append(byFolder[path.Dir(file)], file)
+	}
+	for _, folder := range slices.Sorted(maps.Keys(byFolder)) {
+		for some := range slices.Chunk(byFolder[folder], deletionsAtOnce) {
+			if err := col.checkLease(); err != nil {
+				return err
+			}
+			if err := col.store.Remove(ctx, some...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (col *collector) checkLease() error {
+	if !col.lease.Unbroken() {
+		return errors.New("the collection stood still for so long that others may have gone ahead")
+	}
+	return nil
+}

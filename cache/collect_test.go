@@ -1,0 +1,124 @@
+package cache_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+func TestWhatAPolicyEvicts(t *testing.T) {
+	size, hours := func(n int64) *int64 { return &n }, func(n time.Duration) *time.Duration { return new(n * time.Hour) }
+	for _, c := range []struct {
+		policy        cache.Policy
+		deleted, kept string
+		left          int64
+	}{
+		{cache.Policy{}, "", "", 25},
+		{cache.Policy{MaxSize: size(25)}, "", "", 25},
+		{cache.Policy{MaxSize: size(24)}, "b:evicted", "", 20}, // v1 is older, but would free nothing
+		{cache.Policy{MaxSize: size(19)}, "v1:evicted b:evicted v2:evicted", "", 10},
+		{cache.Policy{MaxSize: size(0)}, "v1:evicted b:evicted v2:evicted a:evicted", "pinned:pinned", 5},
+		{cache.Policy{MaxSize: size(0), SpareNewest: true}, "v1:evicted b:evicted v2:evicted", "pinned:pinned a:recent", 10},
+		{cache.Policy{OlderThan: hours(3)}, "v1:unused b:unused", "pinned:pinned", 20},
+		{cache.Policy{OlderThan: hours(4), MaxSize: size(20)}, "v1:unused b:evicted", "pinned:pinned", 20},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			process, _ := place(t, "bucket")
+			for _, step := range []string{"a aaaaa", "pinned ppppp", "v1 11111", "b bbbbb", "v2 11111 22222", "a aaaaa"} {
+				words := strings.Fields(step)
+				if d := must(warm(t, process(), words[0], words[1:]...)); words[0] == "pinned" {
+					must(0, process().Pin(t.Context(), d.ID))
+				}
+				time.Sleep(time.Hour)
+			}
+			before := census(t, process())
+			preview := must(process().Preview(t.Context(), c.policy))
+			if preview.DryRun = !preview.DryRun; census(t, process()) != before {
+				t.Error("the preview has deleted something")
+			}
+			done := must(process().Collect(t.Context(), c.policy))
+			if named(done.Deleted) != c.deleted || named(done.Kept) != c.kept || done.Bytes != c.left || done.Freed != 25-c.left {
+				t.Errorf("got %+v, want %+v", done, c)
+			}
+			if !reflect.DeepEqual(preview, done) || must(process().Size(t.Context())) != c.left {
+				t.Errorf("the preview was %+v, and the outcome %+v", preview, done)
+			}
+			whole(t, process(), "pinned")
+		})
+	}
+}
+
+func TestFilesThatAreNotOursStay(t *testing.T) {
+	c, hash := open(t), strings.Repeat("ab", 32)
+	must(warm(t, c, "d", "rows"))
+	foreign := []string{"notes.txt", "parts/" + hash, "parts/" + hash + ".parquet.bak", "parts/" + strings.ToUpper(hash) + ".parquet",
+		"parts/" + hash + ".parquet/inside", "parts/more/" + hash + ".parquet", "staging/" + uuid.NewString(), "leases/" + uuid.NewString() + ".pdf"}
+	for _, folder := range strings.Fields("claims collectors damaged doomed index jobs keys leases manifests names origins parts pins staging units uses") {
+		foreign = append(foreign, folder+"/mine.parquet", folder+"/.DS_Store")
+	}
+	for _, file := range foreign {
+		write(t, filepath.Join(c.Location(), file), "mine")
+		must(0, os.Chtimes(filepath.Join(c.Location(), file), time.Time{}, time.Unix(0, 0)))
+	}
+	c.Memorize(map[string][]byte{"so that": []byte("the index is emptied")})
+	if done := must(c.Collect(t.Context(), evictAll)); named(done.Deleted) != "d:evicted" || done.Leftovers != 0 {
+		t.Errorf("got %+v", done)
+	}
+	for _, file := range foreign {
+		must(os.Stat(filepath.Join(c.Location(), file)))
+	}
+
+	other := open(t) // a folder that was never a cache
+	write(t, filepath.Join(other.Location(), "parts", hash+".parquet"), "theirs")
+	write(t, filepath.Join(other.Location(), "keys", hash), "theirs")
+	if must(other.Collect(t.Context(), evictAll)); census(t, other) != "keys:1 parts:1" {
+		t.Errorf("it is left with %s", census(t, other))
+	}
+}
+
+func TestDoubtStopsACollection(t *testing.T) {
+	for _, folder := range []string{"manifests", "names"} {
+		c := open(t)
+		must(warm(t, c, "d", "rows"))
+		before := census(t, c)
+		write(t, must(filepath.Glob(filepath.Join(c.Location(), folder, "*")))[0], "rot")
+		if _, err := c.Collect(t.Context(), evictAll); !errors.Is(err, fault.Damaged) || census(t, c) != before {
+			t.Errorf("with one of the %s damaged: %v, leaving %s", folder, err, census(t, c))
+		}
+		if v := must(c.Verify(t.Context(), "", nil)); len(v.Damage) != 1 || !strings.HasPrefix(v.Damage[0].File, folder) {
+			t.Errorf("got %+v", v)
+		}
+		must(warm(t, c, "d", "rows"))
+		whole(t, c, "d")
+	}
+}
+
+func TestTheIndexOutlivesAnyDamage(t *testing.T) {
+	c, fact := open(t), map[string][]byte{"key": []byte("value")}
+	c.Memorize(fact)
+	for i := range len(must(filepath.Glob(filepath.Join(c.Location(), "index", "*")))) * 3 {
+		files := must(filepath.Glob(filepath.Join(c.Location(), "index", "*")))
+		file := files[i/3%len(files)]
+		data := append(must(os.ReadFile(file)), 0)
+		data[len(data)/2] ^= 4
+		if write(t, file, string(data[:[]int{len(data) - 1, len(data) / 2, 0}[i%3]])); i%3 == 2 {
+			must(0, os.Remove(file))
+		}
+		if got := c.Recall([]string{"key"}); len(got) > 0 {
+			t.Errorf("with %s damaged, it still gives %q", file, got)
+		}
+		if c.Memorize(fact); !reflect.DeepEqual(c.Recall([]string{"key"}), fact) {
+			t.Errorf("with %s damaged, it is not rebuilt", file)
+		}
+	}
+}

@@ -1,0 +1,191 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/internal/workdir"
+)
+
+// stagedSuffix ends the name of a draft's file, which begins with the id of the draft's lease.
+const stagedSuffix = ".staged"
+
+// Draft is a dataset that is being found or written. Until Publish, readers see nothing of it, and
+// until Discard, collectors leave all of it alone. It is safe for concurrent use.
+type Draft struct {
+	cache *Cache
+	ctx   context.Context
+
+	mu             sync.Mutex
+	leases         []*lease.Lease // the last is in force; none until the draft writes
+	dir            *workdir.Dir   // where a remote cache's files are staged
+	parts, scratch []*os.File
+	created        int
+	sealed         map[string]string // a part's hash to its staged file
+	claims         []string
+	holds          []func() bool
+
+	placing sync.Map        // a part's hash to the function that puts it in place, once
+	added   map[string]bool // the parts that were not in the cache, and whether anything lists them now
+}
+
+// NewDraft starts a dataset, and writes nothing yet. The caller must Discard the draft, published or not.
+func (c *Cache) NewDraft(ctx context.Context) *Draft {
+	return &Draft{cache: c, ctx: context.WithoutCancel(ctx), sealed: make(map[string]string), added: make(map[string]bool)}
+}
+
+// announce returns the draft's lease. The caller holds d.mu.
+func (d *Draft) announce() (*lease.Lease, error) {
+	if len(d.leases) == 0 {
+		if _, err := d.cache.checkFormat(d.ctx); err != nil {
+			return nil, err
+		}
+		if err := d.addLease(); err != nil {
+			return nil, err
+		}
+	}
+	return d.leases[len(d.leases)-1], nil
+}
+
+func (d *Draft) addLease() error {
+	l, err := lease.Take(d.ctx, d.cache.store, lease.Users, "")
+	if err == nil {
+		d.leases = append(d.leases, l)
+	}
+	return err
+}
+
+// CreatePart returns an empty file for a part. The draft owns it.
+func (d *Draft) CreatePart() (*os.File, error) { return d.create(&d.parts) }
+
+// CreateScratch returns an empty file that lasts until Discard.
+func (d *Draft) CreateScratch() (*os.File, error) { return d.create(&d.scratch) }
+
+func (d *Draft) create(files *[]*os.File) (f *os.File, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.created++
+	base := strconv.Itoa(d.created) + stagedSuffix
+	if d.cache.IsRemote() {
+		f, err = d.stageHere(base)
+	} else {
+		f, err = d.stageInCache(base)
+	}
+	if err == nil {
+		*files = append(*files, f)
+	}
+	return f, err
+}
+
+func (d *Draft) stageInCache(base string) (*os.File, error) {
+	l, err := d.announce()
+	if err != nil {
+		return nil, err
+	}
+	return d.cache.local.Stage(l.ID + "." + base)
+}
+
+// stageHere also clears away what crashed writers on this machine have staged.
+func (d *Draft) stageHere(base string) (_ *os.File, err error) {
+	if d.dir == nil {
+		if _, err := d.announce(); err != nil { // so that a cache which refuses writes says so before the work
+			return nil, err
+		}
+		if d.dir, err = d.cache.takeStagingDir(); err != nil {
+			return nil, err
+		}
+	}
+	return os.OpenFile(filepath.Join(d.dir.Path, base), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+func (c *Cache) takeStagingDir() (*workdir.Dir, error) {
+	return workdir.Take(filepath.Join(c.options.DiskDir, "staging"), func(name string) bool { return filepath.Ext(name) == stagedSuffix })
+}
+
+// Seal closes a file from CreatePart that now holds the part p. A bucket is sent it at once, so
+// that the local disk need not hold the whole dataset.
+func (d *Draft) Seal(ctx context.Context, f *os.File, p Part) error {
+	var err error
+	if !d.cache.IsRemote() {
+		err = d.cache.local.Fsync(f)
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	twin := d.sealed[p.SHA256]
+	d.sealed[p.SHA256] = cmp.Or(twin, f.Name())
+	d.mu.Unlock()
+	if twin != "" {
+		_ = os.Remove(f.Name())
+	}
+	if d.cache.IsRemote() {
+		return d.place(ctx, []Part{p})
+	}
+	return nil
+}
+
+// DropParts gives up the parts written so far, so that the writer can start over.
+func (d *Draft) DropParts() {
+	d.remove(&d.parts)
+	d.placing.Clear()
+	d.Forget()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	clear(d.sealed)
+}
+
+func (d *Draft) remove(files *[]*os.File) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, f := range *files {
+		_ = f.Close()
+		_ = os.Remove(f.Name())
+	}
+	*files = nil
+}
+
+// Forget has Discard take back the draft's units too, unless a dataset lists their parts.
+func (d *Draft) Forget() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for sha256 := range d.added {
+		d.added[sha256] = false
+	}
+}
+
+// Discard removes what the draft has made, except for a published dataset and saved units.
+// What it fails to remove is left to the next collection.
+func (d *Draft) Discard() {
+	d.remove(&d.parts)
+	d.remove(&d.scratch)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	ctx, cancel := afterwards(d.ctx)
+	defer cancel()
+	for _, release := range d.holds {
+		release()
+	}
+	_ = d.cache.store.Remove(ctx, d.claims...)
+	for _, l := range d.leases {
+		l.Release()
+	}
+	if d.dir != nil {
+		d.dir.Release()
+	}
+	if maps.DeleteFunc(d.added, func(_ string, listed bool) bool { return listed }); len(d.added) > 0 {
+		if err := d.cache.deleteUnlisted(ctx, slices.Collect(maps.Keys(d.added))); err != nil {
+			d.cache.log.Warn("some parts that are not needed stay until flightsrv gc", "error", err)
+		}
+	}
+	d.holds, d.claims, d.leases, d.dir = nil, nil, nil, nil
+	clear(d.added)
+}

@@ -1,0 +1,135 @@
+package cache_test
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(text), 0o666)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T) *cache.Cache { return openAt(t, t.TempDir()) }
+
+func openAt(t *testing.T, dir string) *cache.Cache {
+	return must(cache.Open(t.Context(), dir, cache.Options{}))
+}
+
+// partOf returns a part that holds text, which the cache does not look into.
+func partOf(text string) cache.Part {
+	return cache.Part{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(text))), Size: int64(len(text))}
+}
+
+func stage(t *testing.T, draft *cache.Draft, text string) error {
+	f, err := draft.CreatePart()
+	if err != nil {
+		return err
+	}
+	must(f.WriteString(text))
+	return draft.Seal(t.Context(), f, partOf(text))
+}
+
+// warm goes through the steps of a conversion, with a unit of one part for each text.
+func warm(t *testing.T, c *cache.Cache, name string, texts ...string) (*cache.Dataset, error) {
+	ctx, key := t.Context(), cache.NewKey(fmt.Append(nil, texts))
+	draft := c.NewDraft(ctx)
+	defer draft.Discard()
+	d, err := draft.Lookup(ctx, key)
+	if d == nil && err == nil {
+		var parts []cache.Part
+		for _, text := range texts {
+			if parts = append(parts, partOf(text)); err == nil {
+				err = convertUnit(t, c, draft, text)
+			}
+		}
+		if err == nil {
+			d, _, err = draft.Publish(ctx, nil, parts)
+		}
+		if err == nil {
+			err = c.SetOrigin(ctx, d.ID, protocol.Origin{})
+		}
+		if err == nil {
+			d, err = draft.Record(ctx, key, d)
+		}
+	}
+	if err == nil {
+		err = c.Keep(ctx, d.ID)
+	}
+	if err == nil && name != "" {
+		err = c.SetName(ctx, cache.Name{Name: name, ID: d.ID})
+	}
+	return d, err
+}
+
+func convertUnit(t *testing.T, c *cache.Cache, draft *cache.Draft, text string) error {
+	key := cache.NewKey([]byte("unit " + text))
+	saved, err := c.Units(t.Context(), []cache.Key{key})
+	if err != nil {
+		return err
+	} else if saved[0] != nil {
+		if reused, err := draft.Reuse(t.Context(), saved[0].Parts); reused || err != nil {
+			return err
+		}
+	}
+	if err := stage(t, draft, text); err != nil {
+		return err
+	}
+	return draft.SaveUnit(t.Context(), key, cache.Unit{Parts: []cache.Part{partOf(text)}})
+}
+
+// whole fails the test unless every dataset has its parts, every name its dataset, and the names are there.
+func whole(t *testing.T, c *cache.Cache, names ...string) {
+	t.Helper()
+	if v := must(c.Verify(t.Context(), "", nil)); len(v.Damage) > 0 {
+		t.Fatalf("damage: %+v", v.Damage)
+	}
+	for _, name := range names {
+		if _, err := c.Inspect(t.Context(), name); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// census counts the files in each folder that has any, except for those that only order evictions.
+func census(t *testing.T, c *cache.Cache) string {
+	var counts []string
+	for _, folder := range strings.Fields("claims collectors damaged doomed keys leases manifests names parts pins staging") {
+		if n := len(must(c.Store().List(t.Context(), folder+"/"))); n > 0 {
+			counts = append(counts, fmt.Sprint(folder, ":", n))
+		}
+	}
+	return strings.Join(counts, " ")
+}
+
+// named lists the names of collected datasets, with the reasons.
+func named(datasets []protocol.Collected) string {
+	var all []string
+	for _, d := range datasets {
+		all = append(all, strings.Join(d.Names, "+")+":"+string(d.Reason))
+	}
+	return strings.Join(all, " ")
+}
+
+var evictAll = cache.Policy{MaxSize: new(int64(0))}

@@ -1,0 +1,173 @@
+package cache
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// servedSuffix follows an id in a server's lease, and in the file that has the time of its last stream.
+const servedSuffix = ".served"
+
+// sharedLeases gives all of a process's users of a subject one lease.
+type sharedLeases struct {
+	mu        sync.Mutex
+	bySubject map[string]*sharedLease
+}
+
+type sharedLease struct {
+	interested int           // under sharedLeases.mu
+	turn       chan struct{} // a lock on the rest, whose wait can be called off
+	lease      *lease.Lease
+	users      int
+}
+
+func (s *sharedLeases) get(subject string) (_ *sharedLease, forget func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bySubject == nil {
+		s.bySubject = make(map[string]*sharedLease)
+	}
+	shared := s.bySubject[subject]
+	if shared == nil {
+		shared = &sharedLease{turn: make(chan struct{}, 1)}
+		s.bySubject[subject] = shared
+	}
+	shared.interested++
+	return shared, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if shared.interested--; shared.interested == 0 {
+			delete(s.bySubject, subject)
+		}
+	}
+}
+
+// use keeps collectors off a subject until release. What it finds there afterwards will stay.
+// The process's last user calls ending, if that is not nil, before the lease goes.
+func (c *Cache) use(ctx context.Context, subject string, ending func()) (release func(), err error) {
+	shared, forget := c.leases.get(subject)
+	select {
+	case shared.turn <- struct{}{}:
+	case <-ctx.Done():
+		forget()
+		return nil, ctx.Err()
+	}
+	defer func() { <-shared.turn }()
+	if shared.users == 0 {
+		shared.lease, err = lease.Take(ctx, c.store, lease.Users, subject)
+	}
+	if err == nil && (shared.users == 0 || shared.lease.Lapsed()) {
+		if err = shared.lease.Await(ctx); err != nil && shared.users == 0 {
+			shared.lease.Release()
+		}
+	}
+	if err != nil {
+		forget()
+		return nil, err
+	}
+	shared.users++
+	return func() {
+		defer forget()
+		shared.turn <- struct{}{}
+		defer func() { <-shared.turn }()
+		if shared.users--; shared.users > 0 {
+			return
+		}
+		if ending != nil {
+			ending()
+		}
+		shared.lease.Release()
+	}, nil
+}
+
+// Hold keeps a dataset in the cache for a stream, until release, which reports whether the dataset
+// was then deleted. It counts as a use. Where no lease can be written, it goes on without one.
+func (c *Cache) Hold(ctx context.Context, id ID) (release func() (deleted bool), err error) {
+	if c.options.Brief {
+		return c.holdIfAble(ctx, id, "")
+	}
+	return c.holdIfAble(ctx, id, servedSuffix)
+}
+
+func (c *Cache) holdIfAble(ctx context.Context, id ID, suffix string) (release func() bool, err error) {
+	if release, err = c.hold(ctx, id, suffix); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		} else if !fault.IsRefusal(err) {
+			c.log.Warn("a dataset is used without a lease, so a collection may delete it", "id", id, "error", err)
+		}
+		release = func() bool { return false }
+	}
+	if err := c.Has(ctx, id); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+// hold leases an id, which need not be in the cache yet.
+func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() (deleted bool), err error) {
+	var last bool
+	letGo, err := c.use(ctx, string(id)+suffix, func() {
+		ctx, cancel := afterwards(ctx)
+		defer cancel()
+		if last = true; c.Has(ctx, id) == nil {
+			_ = c.store.Touch(ctx, usesDir+string(id)+suffix) // it only orders evictions
+		}
+	})
+	return func() bool {
+		if letGo(); !last {
+			return false
+		}
+		ctx, cancel := afterwards(ctx)
+		defer cancel()
+		deleted, err := c.deleteIfDoomed(ctx, id)
+		if err != nil {
+			c.log.Warn("if the dataset was removed, it stays until flightsrv gc", "id", id, "error", err)
+		}
+		return deleted
+	}, err
+}
+
+// afterwards is for clearing up after work that may have been called off.
+func afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+}
+
+// point writes a pointer while its dataset cannot be deleted, and calls off a pending deletion.
+func (c *Cache) point(ctx context.Context, id ID, write func() error) error {
+	if _, err := c.checkFormat(ctx); err != nil {
+		return err
+	}
+	release, err := c.hold(ctx, id, "")
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := c.Has(ctx, id); err != nil {
+		return err
+	}
+	if err := c.reprieve(ctx, id); err != nil {
+		return err
+	}
+	return write()
+}
+
+// Keep calls off the deletion of a dataset that was removed while a stream or a pin held it.
+func (c *Cache) Keep(ctx context.Context, id ID) error {
+	if doomed, err := c.exists(ctx, doomedFile(id)); !doomed {
+		return err
+	}
+	return c.point(ctx, id, func() error { return nil })
+}
+
+func (c *Cache) reprieve(ctx context.Context, id ID) error {
+	if doomed, err := c.exists(ctx, doomedFile(id)); !doomed {
+		return err
+	}
+	return c.store.Remove(ctx, doomedFile(id))
+}

@@ -1,0 +1,219 @@
+package cache_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// An actor is a process. Whatever it was promised, it checks before it lets go.
+type actor func(t *testing.T, c *cache.Cache, old *cache.Dataset) error
+
+var actors = map[string]actor{
+	"collector": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
+		_, err := c.Collect(t.Context(), evictAll)
+		return err
+	},
+	"remover": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
+		_, err := c.Remove(t.Context(), "old")
+		return unlessGone(err)
+	},
+	"reader": func(t *testing.T, c *cache.Cache, old *cache.Dataset) error {
+		release, err := c.Hold(t.Context(), old.ID)
+		if err != nil {
+			return unlessGone(err)
+		}
+		defer release()
+		for _, p := range old.Parts {
+			r, err := c.ReadPart(t.Context(), p, 0, p.Size)
+			if err != nil {
+				return err
+			}
+			must(io.ReadAll(r))
+		}
+		return nil
+	},
+	"pinner": func(t *testing.T, c *cache.Cache, old *cache.Dataset) error {
+		if err := c.Pin(t.Context(), old.ID); err != nil {
+			return unlessGone(err)
+		}
+		time.Sleep(time.Hour)
+		return c.Has(t.Context(), old.ID)
+	},
+	// It builds on a part that only the doomed dataset lists.
+	"writer": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
+		_, err := warm(t, c, "new", "stale", "fresh")
+		return err
+	},
+	"rewriter": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
+		_, err := warm(t, c, "again", "shared", "stale")
+		return err
+	},
+	// It moves the doomed dataset's name to one that is pinned.
+	"mover": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
+		d, err := warm(t, c, "old", "shared", "own")
+		if err != nil {
+			return err
+		}
+		time.Sleep(time.Hour)
+		if n, err := c.ReadName(t.Context(), "old"); n == nil || n.ID != d.ID {
+			return fmt.Errorf("the name is lost: %v, %w", n, err)
+		}
+		return nil
+	},
+}
+
+func unlessGone(err error) error {
+	if errors.Is(err, fault.NotFound) {
+		return nil
+	}
+	return err
+}
+
+// freeze stops all of a process's work on the store, for a time, from the operation on that at picks.
+func freeze(c *cache.Cache, pause time.Duration, at func(op string) bool) (frozen <-chan struct{}) {
+	began, thawed := make(chan struct{}), make(chan struct{})
+	stop := sync.OnceFunc(func() {
+		close(began)
+		time.AfterFunc(pause, func() { close(thawed) })
+	})
+	c.Hook(func(op, name string, call func() error) error {
+		if at(op + " " + name) {
+			stop()
+		}
+		select {
+		case <-began:
+			<-thawed
+		default:
+		}
+		return call()
+	})
+	return began
+}
+
+// interleave runs second while first stands still before its n-th operation, if it has so many.
+// After a pause longer than a lease, second begins only once that has run out.
+func interleave(t *testing.T, first, second actor, n int64, pause time.Duration) (c *cache.Cache, reached bool, _ error) {
+	process, _ := place(t, "bucket")
+	populate(t, process())
+	old := must(warm(t, process(), "old", "shared", "stale"))
+	var ops atomic.Int64
+	slow, ended := process(), make(chan error, 1)
+	frozen := freeze(slow, pause, func(string) bool { return ops.Add(1) == n })
+	go func() { ended <- first(t, slow, old) }()
+	select {
+	case err := <-ended:
+		return process(), false, err
+	case <-frozen:
+	}
+	time.Sleep(pause / 2)
+	return process(), true, errors.Join(second(t, process(), old), <-ended)
+}
+
+func TestEveryInterleaving(t *testing.T) {
+	for _, pair := range []string{
+		"collector reader", "collector writer", "collector rewriter", "collector pinner", "collector mover", "collector collector",
+		"remover reader", "remover writer", "remover rewriter", "remover pinner", "remover collector", "writer writer",
+	} {
+		a, b, _ := strings.Cut(pair, " ")
+		for _, order := range [][2]string{{a, b}, {b, a}} {
+			t.Run(order[0]+" stops for "+order[1], func(t *testing.T) {
+				for n, reached := int64(1), true; reached; n++ {
+					synctest.Test(t, func(t *testing.T) {
+						c, stopped, err := interleave(t, actors[order[0]], actors[order[1]], n, 2*time.Second)
+						if reached = stopped; err != nil {
+							t.Fatalf("at operation %d: %v", n, err)
+						}
+						whole(t, c, "kept")
+						if left := census(t, c); strings.Contains(left, "leases") || strings.Contains(left, "claims") || strings.Contains(left, "collectors") {
+							t.Fatalf("at operation %d, it leaves %s", n, left)
+						}
+					})
+				}
+			})
+		}
+	}
+}
+
+func TestALostLeaseCostsAtMostAConversion(t *testing.T) {
+	for _, order := range [][2]string{{"writer", "collector"}, {"collector", "writer"}} {
+		failures := 0
+		for n, reached := int64(1), true; reached; n++ {
+			synctest.Test(t, func(t *testing.T) {
+				c, stopped, err := interleave(t, actors[order[0]], actors[order[1]], n, 4*lease.Life)
+				if reached = stopped; err != nil {
+					failures++
+				}
+				must(warm(t, c, "new", "stale", "fresh"))
+				if v := must(c.Verify(t.Context(), "new", nil)); len(v.Damage) > 0 || len(must(c.Verify(t.Context(), "kept", nil)).Damage) > 0 {
+					t.Fatalf("%v, at operation %d: %+v", order, n, v.Damage)
+				}
+			})
+		}
+		if failures == 0 {
+			t.Errorf("%v: the sleeper never noticed", order)
+		}
+	}
+}
+
+func TestADatasetIsKeptThroughAndBetweenEpochs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		process, _ := place(t, "bucket")
+		d, policy := must(warm(t, process(), "d", "rows")), cache.Policy{MaxSize: new(int64(0)), Grace: cache.DefaultGrace}
+		after := func(pause time.Duration, want string) {
+			t.Helper()
+			time.Sleep(pause)
+			if done := must(process().Collect(t.Context(), policy)); named(done.Kept)+named(done.Deleted) != want {
+				t.Fatalf("got %+v, want %s", done, want)
+			}
+		}
+		release := must(process().Hold(t.Context(), d.ID))
+		after(24*time.Hour, "d:in_use")
+		release()
+		after(cache.DefaultGrace-time.Second, "d:recent")
+
+		var dead atomic.Bool
+		killed := process()
+		killed.Hook(func(_, _ string, call func() error) error {
+			if dead.Load() {
+				return errInjected
+			}
+			return call()
+		})
+		defer must(killed.Hold(t.Context(), d.ID))()
+		dead.Store(true)
+		after(lease.Life-time.Second, "d:in_use")
+		after(time.Second, "d:recent") // its trainers may resume on another server
+		after(cache.DefaultGrace, "d:evicted")
+		if left := census(t, process()); left != "" {
+			t.Errorf("it leaves %s", left)
+		}
+	})
+}
+
+func TestASlowWriterKeepsItsPartsAndBlocksNoEviction(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		process, _ := place(t, "bucket")
+		must(warm(t, process(), "old", "reused", "stale"))
+		writer := process()
+		draft := writer.NewDraft(t.Context())
+		defer draft.Discard()
+		must(0, errors.Join(convertUnit(t, writer, draft, "reused"), convertUnit(t, writer, draft, "fresh")))
+		time.Sleep(24 * time.Hour)
+		if done := must(process().Collect(t.Context(), evictAll)); named(done.Deleted) != "old:evicted" || done.Freed != int64(len("stale")) {
+			t.Errorf("got %+v", done)
+		}
+		d, _, err := draft.Publish(t.Context(), nil, []cache.Part{partOf("reused"), partOf("fresh")})
+		whole(t, process(), string(must(d, err).ID))
+	})
+}

@@ -1,0 +1,243 @@
+// Package lease lets the users of a cache and its collectors keep out of each other's way, with
+// nothing but files.
+//
+// Each side announces itself and then looks for the other, so of any two at least one sees the
+// other. A collector spares what it sees in use. A user waits for the collectors that it sees to
+// end, and only then looks whether its files are there.
+//
+// A lease is a file whose time its holder keeps fresh. Ages are differences of the store's own
+// times, so the holders' clocks need not agree.
+package lease
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/flightsrv/flightsrv/cache/internal/store"
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// The folders of the two sides.
+const (
+	Users      = "leases/"
+	Collectors = "collectors/"
+)
+
+const (
+	// Life is how long others respect a lease that is not renewed.
+	Life = 30 * time.Second
+	// A holder trusts its lease for less, which leaves time for a request that is on its way.
+	trust      = Life * 2 / 3
+	renewEvery = Life / 6
+
+	firstPoll, longestPoll = 2 * time.Millisecond, 500 * time.Millisecond
+)
+
+// Lease is held until Release. It is safe for concurrent use.
+type Lease struct {
+	ID    string // a UUID
+	store store.Store
+	file  string
+	stop  func()
+
+	mu      sync.Mutex
+	renewed time.Time
+	lapses  int // how often it went unrenewed for too long
+	mended  int // how many of those an Await has followed
+}
+
+// Take announces the caller in a folder. The subject, which may be empty, says what it uses.
+func Take(ctx context.Context, s store.Store, folder, subject string) (*Lease, error) {
+	l := &Lease{ID: uuid.NewString(), store: s, renewed: now()}
+	l.file = strings.TrimSuffix(folder+l.ID+"."+subject, ".")
+	if err := s.Touch(ctx, l.file); err != nil {
+		if !fault.IsRefusal(err) { // it may have arrived
+			l.remove(ctx)
+		}
+		return nil, err
+	}
+	leave := s.Attend(l.file)
+	keep, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		for pause(keep, renewEvery) == nil {
+			_ = l.renew(keep) // the next may succeed, and Lapsed tells if none did
+		}
+	})
+	l.stop = sync.OnceFunc(func() {
+		cancel()
+		renewer.Wait()
+		l.remove(ctx)
+		leave()
+	})
+	return l, nil
+}
+
+// now is the wall clock, because the monotonic one stands still while a machine sleeps.
+func now() time.Time { return time.Now().Round(0) }
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+func (l *Lease) renew(ctx context.Context) error {
+	began := now()
+	if err := l.store.Touch(ctx, l.file); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now().Sub(l.renewed) > trust {
+		l.lapses++
+	}
+	l.renewed = began
+	return nil
+}
+
+// remove gives up after a while, since the file soon means nothing anyway.
+func (l *Lease) remove(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
+	defer cancel()
+	_ = l.store.Remove(ctx, l.file)
+}
+
+// Release ends the lease.
+func (l *Lease) Release() { l.stop() }
+
+// Lapsed reports whether others may have taken the holder for dead, since its last Await if any.
+func (l *Lease) Lapsed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lapses > l.mended || now().Sub(l.renewed) > trust
+}
+
+// Unbroken reports whether the lease has never lapsed.
+func (l *Lease) Unbroken() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lapses == 0 && now().Sub(l.renewed) <= trust
+}
+
+// Collect returns a collector's lease, once no other collector is at work and no user has announced
+// the subject, if one is given.
+func Collect(ctx context.Context, s store.Store, subject string) (*Lease, error) {
+	for poll := firstPoll; ; poll = min(2*poll, longestPoll) {
+		l, err := Take(ctx, s, Collectors, "")
+		if err != nil {
+			return nil, err
+		}
+		rivals, err := List(ctx, s, Collectors, l.Now)
+		if err == nil && subject != "" {
+			var users []Holder
+			users, err = List(ctx, s, Users, l.Now)
+			rivals = append(rivals, slices.DeleteFunc(users, func(u Holder) bool { return u.Subject != subject })...)
+		}
+		if err == nil && !slices.ContainsFunc(rivals, func(r Holder) bool { return r.Live && r.ID != l.ID }) {
+			return l, nil
+		}
+		l.Release() // a rival may be waiting for it
+		if err = cmp.Or(err, pause(ctx, poll/2+rand.N(poll))); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Await returns once every collector that may have missed what the caller has announced is over.
+// It renews a lease that has lapsed.
+func (l *Lease) Await(ctx context.Context) error {
+	if l.Lapsed() {
+		if err := l.renew(ctx); err != nil {
+			return err
+		}
+	}
+	l.mu.Lock()
+	lapses := l.lapses
+	l.mu.Unlock()
+
+	var ahead []Holder
+	for first, poll := true, firstPoll; ; first, poll = false, min(2*poll, longestPoll) {
+		collectors, err := List(ctx, l.store, Collectors, l.Now)
+		if err != nil {
+			return err
+		}
+		ahead = slices.DeleteFunc(collectors, func(c Holder) bool {
+			return !c.Live || (!first && !slices.ContainsFunc(ahead, func(seen Holder) bool { return seen.ID == c.ID }))
+		})
+		if len(ahead) == 0 {
+			break
+		}
+		if err := pause(ctx, poll); err != nil {
+			return err
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.mended = max(l.mended, lapses)
+	return nil
+}
+
+// Now returns a time that the store's clock has reached.
+func (l *Lease) Now(ctx context.Context) (time.Time, error) {
+	if err := l.renew(ctx); err != nil {
+		return time.Time{}, err
+	}
+	own, err := l.store.Stat(ctx, l.file)
+	return own.Modified, err
+}
+
+// Holder is someone's lease, as others see it.
+type Holder struct {
+	store.Entry
+	ID, Subject string
+	Live        bool
+}
+
+// List returns the leases in a folder. It asks for the store's time only if it needs it.
+func List(ctx context.Context, s store.Store, folder string, clock func(context.Context) (time.Time, error)) ([]Holder, error) {
+	holders, unsure, err := list(ctx, s, folder, time.Time{})
+	if err != nil || !unsure {
+		return holders, err
+	}
+	// A list that is older than the time could make a lease seem stale that has been renewed since.
+	at, err := clock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	holders, _, err = list(ctx, s, folder, at)
+	return holders, err
+}
+
+func list(ctx context.Context, s store.Store, folder string, at time.Time) (holders []Holder, unsure bool, _ error) {
+	entries, err := s.List(ctx, folder)
+	for _, e := range entries {
+		id, subject, ok := Parse(e.Name)
+		if !ok {
+			continue
+		}
+		attendance := s.Attendance(e.Name)
+		unsure = unsure || attendance == store.Unknown
+		live := attendance == store.Alive || (attendance == store.Unknown && at.Sub(e.Modified) < Life)
+		holders = append(holders, Holder{e, id, subject, live})
+	}
+	return holders, unsure, err
+}
+
+// Parse splits the name of a lease, or of a file that belongs to one, into the lease's id and the rest.
+func Parse(file string) (id, rest string, ok bool) {
+	id, rest, _ = strings.Cut(path.Base(file), ".")
+	parsed, err := uuid.Parse(id)
+	return id, rest, err == nil && parsed.String() == id
+}

@@ -1,0 +1,95 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+	"sync/atomic"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/parallel"
+)
+
+// NewKey returns the key of a recipe: the bytes that say how a dataset or a unit is made.
+func NewKey(recipe []byte) Key { return Key(hash(recipe)) }
+
+func keyFile(key Key) string { return keysDir + string(key) }
+
+func pointerTo(id ID) []byte { return []byte(id + "\n") }
+
+// parsePointer returns "" for a damaged one.
+func parsePointer(data []byte) ID {
+	if id := strings.TrimSuffix(string(data), "\n"); isHash(id) {
+		return ID(id)
+	}
+	return ""
+}
+
+// Lookup returns the dataset that was made under key, and holds it until Discard. It returns nil if
+// there is none, or if it is found damaged, which converting again will mend.
+func (d *Draft) Lookup(ctx context.Context, key Key) (*Dataset, error) {
+	dataset, err := d.lookup(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fault.NotFound) || errors.Is(err, fault.Damaged) {
+		return nil, nil
+	}
+	return dataset, err
+}
+
+func (d *Draft) lookup(ctx context.Context, key Key) (*Dataset, error) {
+	c := d.cache
+	pointer, err := c.store.Load(ctx, keyFile(key))
+	id := parsePointer(pointer)
+	if id == "" {
+		return nil, err
+	}
+	release, err := c.holdIfAble(ctx, id, "")
+	if err != nil {
+		return nil, err
+	}
+	d.keepUntilDiscard(release)
+	dataset, err := c.Load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return dataset, c.glance(ctx, key, dataset)
+}
+
+// glance reads only the parts that there is cause to doubt: those reported as damaged, and those
+// written since the key was.
+func (c *Cache) glance(ctx context.Context, key Key, d *Dataset) error {
+	recorded, keyErr := c.store.Stat(ctx, keyFile(key))
+	reported, err := c.listHashes(ctx, damagedDir, "")
+	if err := cmp.Or(keyErr, err); err != nil {
+		return err
+	}
+	var newer atomic.Bool
+	err = parallel.Requests(ctx, len(d.Parts), func(ctx context.Context, i int) error {
+		p := d.Parts[i]
+		entry, err := c.store.Stat(ctx, partFile(p.SHA256))
+		if _, doubted := reported[p.SHA256]; err == nil && (doubted || entry.Size != p.Size) {
+			return c.checkPart(ctx, p)
+		} else if err == nil && entry.Modified.After(recorded.Modified) {
+			newer.Store(true)
+			return c.checkPart(ctx, p)
+		}
+		return err
+	})
+	if err == nil && newer.Load() {
+		_ = c.store.Save(ctx, keyFile(key), pointerTo(d.ID)) // so that they are not read every time
+	}
+	return err
+}
+
+// Record points key at a dataset, unless a racing writer got there first. It returns the one that won.
+func (d *Draft) Record(ctx context.Context, key Key, own *Dataset) (*Dataset, error) {
+	c, file := d.cache, keyFile(key)
+	if err := c.point(ctx, own.ID, func() error { return c.store.Create(ctx, file, pointerTo(own.ID)) }); !errors.Is(err, fs.ErrExist) {
+		return own, err
+	}
+	if winner, err := d.Lookup(ctx, key); winner != nil || err != nil {
+		return winner, err
+	}
+	return own, c.point(ctx, own.ID, func() error { return c.store.Save(ctx, file, pointerTo(own.ID)) })
+}

@@ -1,0 +1,53 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/flightsrv/flightsrv/cache/internal/store"
+	"github.com/flightsrv/flightsrv/internal/parallel"
+)
+
+// exists tells a file that is missing from one that cannot be looked at.
+func (c *Cache) exists(ctx context.Context, file string) (bool, error) {
+	_, err := c.store.Stat(ctx, file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// listHashes returns the files of a folder that are named by a hash and the suffix, by that hash.
+func (c *Cache) listHashes(ctx context.Context, folder, suffix string) (map[string]store.Entry, error) {
+	entries, err := c.store.List(ctx, folder)
+	found := make(map[string]store.Entry)
+	for _, e := range entries {
+		if stem, ok := strings.CutSuffix(e.Name[len(folder):], suffix); ok && isHash(stem) {
+			found[stem] = e
+		}
+	}
+	return found, err
+}
+
+// loadEach passes on the contents of files, one call at a time. It skips those that have gone.
+func (c *Cache) loadEach(ctx context.Context, entries map[string]store.Entry, take func(stem string, data []byte)) error {
+	stems := slices.Sorted(maps.Keys(entries))
+	var mu sync.Mutex
+	return parallel.Requests(ctx, len(stems), func(ctx context.Context, i int) error {
+		data, err := c.store.Load(ctx, entries[stems[i]].Name)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		take(stems[i], data)
+		return nil
+	})
+}

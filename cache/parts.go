@@ -1,0 +1,105 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"syscall"
+
+	"github.com/flightsrv/flightsrv/cache/internal/store"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/mmap"
+	"github.com/flightsrv/flightsrv/internal/part"
+)
+
+const partSuffix = ".parquet"
+
+func partFile(sha256 string) string { return partsDir + sha256 + partSuffix }
+
+// MapPart maps a published part of a cache that is not remote.
+func (c *Cache) MapPart(p Part) (*mmap.File, error) {
+	m, err := mmap.Open(c.local.Path(partFile(p.SHA256)))
+	return m, asDamage(p, err)
+}
+
+// ReadPart reads length bytes of a published part, from offset on.
+func (c *Cache) ReadPart(ctx context.Context, p Part, offset, length int64) (io.ReadCloser, error) {
+	r, err := c.store.Open(ctx, partFile(p.SHA256), p.Size, offset, length)
+	if err != nil {
+		return nil, asDamage(p, err)
+	}
+	return &partReader{r, p, length}, nil
+}
+
+type partReader struct {
+	io.ReadCloser
+	part Part
+	left int64
+}
+
+func (r *partReader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	if r.left -= int64(n); errors.Is(err, io.EOF) && r.left > 0 {
+		err = store.ErrOtherSize
+	}
+	return n, asDamage(r.part, err)
+}
+
+// asDamage tells what is wrong with a part from what is wrong with the store.
+func asDamage(p Part, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return p.Damaged(errors.New("it is missing"))
+	case errors.Is(err, store.ErrOtherSize):
+		return p.Damaged(fmt.Errorf("it does not hold the %d bytes that it should", p.Size))
+	case errors.Is(err, syscall.EIO):
+		return p.Damaged(errors.New("the disk cannot read it"))
+	}
+	return err
+}
+
+// Report records the damage to a part that err tells of, if any, so that the next conversion mends it.
+func (c *Cache) Report(ctx context.Context, err error) {
+	damage, ok := errors.AsType[*part.Damage](err)
+	if !ok {
+		return
+	}
+	ctx, cancel := afterwards(ctx)
+	defer cancel()
+	if err := c.store.Save(ctx, damagedDir+damage.SHA256, nil); err != nil && !fault.IsRefusal(err) {
+		c.log.Warn("the damage to a part cannot be recorded", "part", damage.SHA256, "error", err)
+	}
+}
+
+// hashPart reads all of a part, and fails unless it has its hash.
+func (c *Cache) hashPart(ctx context.Context, p Part, progress func(bytes int64)) error {
+	r, err := c.ReadPart(ctx, p, 0, p.Size)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	digest, err := files.HashStream(ctx, r, progress)
+	if err == nil && digest != p.SHA256 {
+		return p.Damaged(errors.New("it does not have the hash that names it"))
+	}
+	return err
+}
+
+// checkPart is hashPart, but takes a store's word for a part that no one has found damaged.
+func (c *Cache) checkPart(ctx context.Context, p Part) error {
+	entry, err := c.store.Stat(ctx, partFile(p.SHA256))
+	if err != nil {
+		return asDamage(p, err)
+	}
+	reported, err := c.exists(ctx, damagedDir+p.SHA256)
+	if err != nil || (!reported && entry.Size == p.Size && entry.SHA256 == p.SHA256) {
+		return err
+	}
+	if err := c.hashPart(ctx, p, nil); err != nil || !reported {
+		return err
+	}
+	return c.store.Remove(ctx, damagedDir+p.SHA256)
+}

@@ -1,0 +1,257 @@
+package cache
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flightsrv/flightsrv/cache/internal/local"
+	"github.com/flightsrv/flightsrv/cache/internal/store"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// DefaultGrace is how long a server's last stream protects a dataset from eviction, so that it
+// outlasts the gap between two epochs.
+const DefaultGrace = 2 * time.Minute
+
+// Policy says which datasets a collection evicts. With none set, it takes only those that were
+// removed, and what crashed processes have left.
+type Policy struct {
+	MaxSize     *int64         // evict the least recently used until the parts take no more bytes
+	OlderThan   *time.Duration // evict those that have not been used for so long
+	Grace       time.Duration  // see DefaultGrace
+	SpareNewest bool           // never evict the dataset that was used last, whose user may be about to read it
+}
+
+// plan is what a collection will delete. Making one touches no file.
+type plan struct {
+	*stock
+	listers map[string]int // of each part, the datasets that stay
+	size    int64          // of the parts that are listed or claimed
+	dropped map[ID]bool
+
+	// In the order of deletion, which is the reverse of publishing.
+	pointerFiles, manifestFiles, unitFiles, partFiles, otherFiles []string
+	uploads                                                       []string // of parts, begun by dead drafts
+
+	report protocol.Collection
+}
+
+func (s *stock) newPlan() *plan {
+	p := &plan{stock: s, listers: make(map[string]int), dropped: make(map[ID]bool)}
+	p.report.Deleted, p.report.Kept = []protocol.Collected{}, []protocol.Collected{}
+	for _, d := range s.datasets {
+		for _, part := range d.parts {
+			p.listers[part]++
+		}
+	}
+	for part, e := range s.parts {
+		if p.needs(part) {
+			p.size += e.Size
+		}
+	}
+	return p
+}
+
+func (p *plan) needs(part string) bool { return p.listers[part] > 0 || p.held[part] }
+
+// unknownParts fails if a dataset that stays cannot be read, so that any part may be one of its own.
+func (p *plan) unknownParts() error {
+	for _, id := range slices.Sorted(maps.Keys(p.datasets)) {
+		if d := p.datasets[id]; d.unreadable != nil && !p.dropped[id] {
+			return d.unreadable
+		}
+	}
+	return nil
+}
+
+// drop deletes a dataset, but none of its parts.
+func (p *plan) drop(d *stocked, why protocol.Reason) {
+	entry := d.entry(why)
+	entry.Bytes = p.unlist(d)
+	p.dropped[d.id], p.report.Deleted = true, append(p.report.Deleted, entry)
+	for _, name := range d.names {
+		p.pointerFiles = append(p.pointerFiles, nameFile(name))
+	}
+	for _, e := range p.pointers[d.id] {
+		p.pointerFiles = append(p.pointerFiles, e.Name)
+	}
+	p.manifestFiles = append(p.manifestFiles, manifestFile(d.id))
+	if d.doomed {
+		p.otherFiles = append(p.otherFiles, doomedFile(d.id))
+	}
+}
+
+func (d *stocked) entry(why protocol.Reason) protocol.Collected {
+	return protocol.Collected{ID: string(d.id), Names: d.names, LastUsed: d.used.UTC(), Reason: why}
+}
+
+// unlist returns the bytes of the parts that only this dataset needed.
+func (p *plan) unlist(d *stocked) (freed int64) {
+	for _, part := range d.parts {
+		if p.listers[part]--; !p.needs(part) {
+			freed += p.parts[part].Size
+		}
+	}
+	p.size -= freed
+	return freed
+}
+
+// dropParts deletes those of the parts that nothing needs, and the units that list them.
+func (p *plan) dropParts(parts []string) {
+	gone := make(map[string]bool)
+	for _, part := range parts {
+		if gone[part] = !p.needs(part); !gone[part] {
+			continue
+		}
+		if e, ok := p.parts[part]; ok {
+			p.partFiles, p.report.Freed = append(p.partFiles, e.Name), p.report.Freed+e.Size
+		}
+		if e, ok := p.reported[part]; ok {
+			p.otherFiles = append(p.otherFiles, e.Name)
+		}
+	}
+	for _, u := range p.units {
+		if slices.ContainsFunc(u.parts, func(part string) bool { return gone[part] }) {
+			p.unitFiles = append(p.unitFiles, u.Name)
+		}
+	}
+}
+
+// planCollection plans the whole of a collection.
+func (s *stock) planCollection(policy Policy) (*plan, error) {
+	p := s.newPlan()
+	p.sweep(policy.Grace)
+	byUse := slices.SortedFunc(maps.Values(s.datasets), func(a, b *stocked) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })
+	for _, d := range byUse {
+		if d.doomed && len(d.names) == 0 && !d.pinned && !d.inUse && !errors.Is(d.unreadable, fault.TooNew) {
+			p.drop(d, protocol.Removed)
+		}
+	}
+	if err := p.unknownParts(); err != nil {
+		return nil, fmt.Errorf("nothing is collected while a manifest, which may list any part, cannot be read: %w", err)
+	}
+	if policy.MaxSize != nil || policy.OlderThan != nil {
+		if s.damagedName != nil {
+			return nil, s.damagedName
+		}
+		p.evict(slices.DeleteFunc(byUse, func(d *stocked) bool { return p.dropped[d.id] }), policy)
+	}
+
+	known := slices.Concat(slices.Collect(maps.Keys(s.parts)), slices.Collect(maps.Keys(s.reported)))
+	for _, u := range s.units {
+		known = append(known, u.parts...)
+	}
+	p.dropParts(slices.Compact(slices.Sorted(slices.Values(known))))
+	p.report.Bytes = p.size
+	return p, nil
+}
+
+// evict takes datasets from the least recently used on.
+func (p *plan) evict(byUse []*stocked, policy Policy) {
+	var free []*stocked
+	var protected []protocol.Collected
+	for i, d := range byUse {
+		why := d.protection(p.now, policy.Grace)
+		if why == "" && policy.SpareNewest && i == len(byUse)-1 {
+			why = protocol.Recent
+		}
+		switch old := policy.OlderThan != nil && p.now.Sub(d.used) >= *policy.OlderThan; {
+		case why != "" && old:
+			p.report.Kept = append(p.report.Kept, d.entry(why))
+		case why != "":
+			protected = append(protected, d.entry(why))
+		case old:
+			p.drop(d, protocol.Unused)
+		default:
+			free = append(free, d)
+		}
+	}
+	if policy.MaxSize == nil {
+		return
+	}
+
+	// A dataset whose parts all stay, as an older version of a grown folder may, would go for nothing.
+	trial := &plan{stock: p.stock, listers: maps.Clone(p.listers), size: p.size}
+	n := 0
+	for ; n < len(free) && trial.size > *policy.MaxSize; n++ {
+		trial.unlist(free[n])
+	}
+	for _, d := range free[:n] {
+		if slices.ContainsFunc(d.parts, func(part string) bool { return !trial.needs(part) }) {
+			p.drop(d, protocol.Evicted)
+		}
+	}
+	if p.size > *policy.MaxSize {
+		p.report.Kept = append(p.report.Kept, protected...)
+	}
+}
+
+// protection says why a dataset cannot be evicted, if it cannot.
+func (d *stocked) protection(now time.Time, grace time.Duration) protocol.Reason {
+	switch {
+	case d.pinned:
+		return protocol.Pinned
+	case d.inUse:
+		return protocol.InUse
+	case grace > 0 && now.Sub(d.served) < grace:
+		return protocol.Recent
+	}
+	return ""
+}
+
+// sweep deletes what crashed processes have left, except for parts, which it only counts.
+func (p *plan) sweep(grace time.Duration) {
+	leftover := func(e store.Entry, list *[]string) {
+		*list, p.report.Leftovers = append(*list, e.Name), p.report.Leftovers+1
+	}
+	for _, e := range p.litter {
+		if leftover(e, &p.otherFiles); strings.HasPrefix(e.Name, local.StagingDir) {
+			p.report.Freed += e.Size
+		}
+	}
+	for _, u := range p.deadReads {
+		if p.now.Sub(u.Modified) >= grace { // until then, it stands for a trainer that will resume
+			leftover(u.Entry, &p.otherFiles)
+		}
+	}
+	for id, files := range p.pointers {
+		for i := 0; p.datasets[id] == nil && (id == "" || !p.held[string(id)]) && i < len(files); i++ {
+			leftover(files[i], &p.pointerFiles)
+		}
+	}
+	for id, e := range p.doomed {
+		if d := p.datasets[ID(id)]; d == nil || len(d.names) > 0 {
+			leftover(e, &p.pointerFiles)
+		}
+	}
+	for _, u := range p.units {
+		if len(u.parts) == 0 {
+			leftover(u.Entry, &p.unitFiles)
+		}
+	}
+	for part := range p.parts {
+		if !p.needs(part) {
+			p.report.Leftovers++
+		}
+	}
+	for _, part := range p.abandoned {
+		if !p.held[part] {
+			p.uploads = append(p.uploads, partFile(part))
+		}
+	}
+	for _, e := range p.jobs {
+		if p.now.Sub(e.Modified) > jobLife {
+			p.otherFiles = append(p.otherFiles, e.Name)
+		}
+	}
+}
+
+func (p *plan) steps() [][]string {
+	return [][]string{p.pointerFiles, p.manifestFiles, p.unitFiles, p.partFiles, p.otherFiles}
+}

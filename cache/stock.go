@@ -1,0 +1,230 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/cache/internal/local"
+	"github.com/flightsrv/flightsrv/cache/internal/store"
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// stock is all that a collector knows of the cache. Files that are not ours are not in it.
+type stock struct {
+	now time.Time
+
+	// Of the users.
+	held      map[string]bool // the subjects of live leases, and the parts that live drafts claim
+	deadReads []lease.Holder  // the leases of servers that died during a stream
+	abandoned []string        // the parts that dead drafts claimed
+	litter    []store.Entry   // what else the dead have left
+
+	datasets    map[ID]*stocked
+	pointers    map[ID][]store.Entry // keys, origins and times of use, also of datasets that are gone
+	doomed      map[string]store.Entry
+	parts       map[string]store.Entry
+	reported    map[string]store.Entry // as damaged
+	units       map[string]stockedUnit
+	jobs        map[string]store.Entry
+	damagedName error
+}
+
+// stocked is a dataset, as a collector sees it.
+type stocked struct {
+	id                    ID
+	parts                 []string
+	unreadable            error // why its parts are not known
+	names                 []string
+	doomed, pinned, inUse bool
+	used, served          time.Time
+}
+
+type stockedUnit struct {
+	store.Entry
+	parts []string // none if it is damaged
+}
+
+// takeStock fails rather than give a part of the truth. It reads again only the manifests and units
+// that an earlier stock, if there is one, lacks.
+//
+// Its order matters. A lease comes before the files that belong to it, and goes after what it has
+// published. So those files are listed before the leases, and everything else after.
+func (c *Cache) takeStock(ctx context.Context, clock func(context.Context) (time.Time, error), earlier *stock) (*stock, error) {
+	s := &stock{held: make(map[string]bool), datasets: make(map[ID]*stocked), pointers: make(map[ID][]store.Entry), units: make(map[string]stockedUnit)}
+	if earlier == nil {
+		earlier = &stock{}
+	}
+	marked, err := c.checkFormat(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.now, err = clock(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.stockUsers(ctx, s); err != nil {
+		return nil, err
+	}
+	if err := c.stockDatasets(ctx, s, earlier); err != nil {
+		return nil, err
+	}
+	if !marked && len(s.datasets) == 0 { // it may be another program's folder
+		return s, nil
+	}
+	if err := c.stockPointers(ctx, s); err != nil {
+		return nil, err
+	}
+	return s, c.stockParts(ctx, s, earlier)
+}
+
+func (c *Cache) stockUsers(ctx context.Context, s *stock) error {
+	staged, stagedErr := c.store.List(ctx, local.StagingDir)
+	claims, claimsErr := c.store.List(ctx, claimsDir)
+	began := func(context.Context) (time.Time, error) { return s.now, nil }
+	users, usersErr := lease.List(ctx, c.store, lease.Users, began)
+	collectors, err := lease.List(ctx, c.store, lease.Collectors, began)
+	if err := errors.Join(stagedErr, claimsErr, usersErr, err); err != nil {
+		return err
+	}
+
+	live := make(map[string]bool)
+	for _, u := range users {
+		subject, served := strings.CutSuffix(u.Subject, servedSuffix)
+		switch {
+		case subject != "" && !isHash(subject):
+		case u.Live:
+			live[u.ID], s.held[subject] = true, true
+		case served:
+			s.deadReads = append(s.deadReads, u)
+		default:
+			s.litter = append(s.litter, u.Entry)
+		}
+	}
+	for _, other := range collectors {
+		if !other.Live && other.Subject == "" {
+			s.litter = append(s.litter, other.Entry)
+		}
+	}
+	for _, e := range claims {
+		if id, part, ok := lease.Parse(e.Name); ok && isHash(part) && live[id] {
+			s.held[part] = true
+		} else if ok && isHash(part) {
+			s.litter, s.abandoned = append(s.litter, e), append(s.abandoned, part)
+		}
+	}
+	for _, e := range staged {
+		id, rest, ok := lease.Parse(e.Name)
+		// A small file on its way into place has no lease of its own, and is there for a moment.
+		stale := "."+rest == local.TempSuffix && s.now.Sub(e.Modified) > lease.Life
+		if ok && (stale || (strings.HasSuffix(rest, stagedSuffix) && !live[id])) {
+			s.litter = append(s.litter, e)
+		}
+	}
+	return nil
+}
+
+func (c *Cache) stockDatasets(ctx context.Context, s, earlier *stock) error {
+	manifests, err := c.listHashes(ctx, manifestsDir, ".json")
+	if err != nil {
+		return err
+	}
+	unread := maps.Clone(manifests)
+	for stem, e := range manifests {
+		if known := earlier.datasets[ID(stem)]; known != nil && known.unreadable == nil {
+			s.datasets[known.id] = &stocked{id: known.id, parts: known.parts, used: e.Modified}
+			delete(unread, stem)
+		}
+	}
+	return c.loadEach(ctx, unread, func(stem string, data []byte) {
+		d := &stocked{id: ID(stem), used: manifests[stem].Modified}
+		if manifest, err := parseManifest(d.id, data); err != nil {
+			d.unreadable = err
+		} else {
+			d.parts = hashesOf(manifest.Parts)
+		}
+		s.datasets[d.id] = d
+	})
+}
+
+func hashesOf(parts []Part) (hashes []string) {
+	for _, p := range parts {
+		hashes = append(hashes, p.SHA256)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(hashes)))
+}
+
+func (c *Cache) stockPointers(ctx context.Context, s *stock) error {
+	names, err := c.readNames(ctx, func(_ string, err error) {
+		s.damagedName = fault.Damaged.Errorf("nothing is evicted while a name, which may hold a pin, cannot be read: %w", err)
+	})
+	list := func(folder, suffix string) (found map[string]store.Entry) {
+		if err == nil {
+			found, err = c.listHashes(ctx, folder, suffix)
+		}
+		return found
+	}
+	pins, keys, origins := list(pinsDir, ""), list(keysDir, ""), list(originsDir, ".json")
+	used, served := list(usesDir, ""), list(usesDir, servedSuffix)
+	if s.doomed = list(doomedDir, ""); err != nil {
+		return err
+	}
+	for _, byID := range []map[string]store.Entry{origins, used, served} {
+		for id, e := range byID {
+			s.pointers[ID(id)] = append(s.pointers[ID(id)], e)
+		}
+	}
+
+	for id, d := range s.datasets {
+		stem := string(id)
+		_, d.doomed = s.doomed[stem]
+		_, d.pinned = pins[stem]
+		d.names, d.pinned = names.of(id), d.pinned || names.pin(id)
+		d.inUse = s.held[stem] || slices.ContainsFunc(d.names, func(name string) bool { return s.held[nameHash(name)] })
+		d.served = served[stem].Modified
+		for _, u := range s.deadReads {
+			if u.Subject == stem+servedSuffix {
+				d.served = latest(d.served, u.Modified)
+			}
+		}
+		d.used = latest(d.used, used[stem].Modified, d.served)
+	}
+	return c.loadEach(ctx, keys, func(key string, data []byte) {
+		id := parsePointer(data)
+		s.pointers[id] = append(s.pointers[id], keys[key])
+	})
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+func (c *Cache) stockParts(ctx context.Context, s, earlier *stock) (err error) {
+	if s.parts, err = c.listHashes(ctx, partsDir, partSuffix); err != nil {
+		return err
+	}
+	if s.reported, err = c.listHashes(ctx, damagedDir, ""); err != nil {
+		return err
+	}
+	if s.jobs, err = c.listJobs(ctx); err != nil {
+		return err
+	}
+	units, err := c.listHashes(ctx, unitsDir, "")
+	if err != nil {
+		return err
+	}
+	for key, e := range units {
+		if known, ok := earlier.units[key]; ok && known.Modified.Equal(e.Modified) {
+			s.units[key] = known
+			delete(units, key)
+		}
+	}
+	return c.loadEach(ctx, units, func(key string, data []byte) {
+		unit := stockedUnit{Entry: units[key]}
+		if u := parseUnit(Key(key), data); u != nil {
+			unit.parts = hashesOf(u.Parts)
+		}
+		s.units[key] = unit
+	})
+}

@@ -1,0 +1,161 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/meter"
+	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// verifier gathers the findings of one Verify.
+type verifier struct {
+	*Cache
+	names   namesByID
+	parts   map[string]Part
+	listers map[string][]ID
+
+	mu     sync.Mutex
+	result protocol.Verification
+}
+
+// Verify reads every byte of a dataset, or of the whole cache if reference is empty. It records the
+// damage that it finds, so that the next conversion mends it. progress may be nil.
+//
+// It takes no lease, since it is no use of a dataset. What is deleted meanwhile is not damage.
+func (c *Cache) Verify(ctx context.Context, reference string, progress func(protocol.Progress)) (none protocol.Verification, err error) {
+	v := &verifier{Cache: c, parts: make(map[string]Part), listers: make(map[string][]ID)}
+	v.result.Damage = []protocol.Damage{}
+	if _, err := c.checkFormat(ctx); err != nil {
+		return none, err
+	}
+	v.names, err = c.readNames(ctx, func(file string, err error) {
+		if reference == "" {
+			v.found(file, err.Error())
+		}
+	})
+	if err != nil {
+		return none, err
+	}
+	if reference == "" {
+		err = v.everything(ctx)
+	} else {
+		err = v.one(ctx, reference)
+	}
+	if err == nil {
+		err = v.readParts(ctx, progress)
+	}
+	slices.SortFunc(v.result.Damage, func(a, b protocol.Damage) int { return cmp.Compare(a.File, b.File) })
+	return v.result, err
+}
+
+func (v *verifier) found(file, problem string, ids ...ID) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	damage := protocol.Damage{File: file, Problem: problem}
+	for _, id := range ids {
+		damage.Datasets, damage.Names = append(damage.Datasets, string(id)), append(damage.Names, v.names.of(id)...)
+	}
+	v.result.Damage = append(v.result.Damage, damage)
+}
+
+func (v *verifier) one(ctx context.Context, reference string) error {
+	id, err := v.Resolve(ctx, reference)
+	if err != nil {
+		return err
+	}
+	return v.readManifest(ctx, id)
+}
+
+func (v *verifier) everything(ctx context.Context) error {
+	ids, err := v.ids(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(ids, maps.Keys(v.names))))) {
+		if err := v.readManifest(ctx, id); err != nil && !errors.Is(err, fault.NotFound) {
+			return err
+		}
+	}
+	for folder, whole := range map[string]func(stem string, data []byte) bool{
+		keysDir:  func(_ string, data []byte) bool { return parsePointer(data) != "" },
+		unitsDir: func(key string, data []byte) bool { return parseUnit(Key(key), data) != nil },
+	} {
+		entries, err := v.listHashes(ctx, folder, "")
+		if err != nil {
+			return err
+		}
+		err = v.loadEach(ctx, entries, func(stem string, data []byte) {
+			if !whole(stem, data) {
+				v.found(folder+stem, folder+stem+" is damaged, which costs a conversion but no row; flightsrv gc deletes it")
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *verifier) readManifest(ctx context.Context, id ID) error {
+	d, err := v.Load(ctx, id)
+	if errors.Is(err, fault.NotFound) && v.isStillNamed(ctx, id) {
+		err = fault.Damaged.Errorf("%s is missing; warm its source again, or remove its name", manifestFile(id))
+	}
+	if errors.Is(err, fault.Damaged) {
+		v.result.Datasets++
+		v.found(manifestFile(id), err.Error(), id)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	v.result.Datasets++
+	for _, p := range d.Parts {
+		if !slices.Contains(v.listers[p.SHA256], id) {
+			v.parts[p.SHA256], v.listers[p.SHA256] = p, append(v.listers[p.SHA256], id)
+		}
+	}
+	return nil
+}
+
+func (v *verifier) isStillNamed(ctx context.Context, id ID) bool {
+	return slices.ContainsFunc(v.names.of(id), func(name string) bool {
+		n, _ := v.ReadName(ctx, name)
+		return n != nil && n.ID == id && errors.Is(v.Has(ctx, id), fault.NotFound)
+	})
+}
+
+func (v *verifier) readParts(ctx context.Context, progress func(protocol.Progress)) error {
+	parts := slices.Collect(maps.Values(v.parts))
+	for _, p := range parts {
+		v.result.Parts, v.result.Bytes = v.result.Parts+1, v.result.Bytes+p.Size
+	}
+	reported, err := v.listHashes(ctx, damagedDir, "")
+	if err != nil {
+		return err
+	}
+	read := meter.Start(progress, protocol.Verifying, v.result.Bytes)
+	return parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(parts), func(ctx context.Context, i int) error {
+		p := parts[i]
+		err := v.hashPart(ctx, p, read.AddBytes)
+		if mark, ok := reported[p.SHA256]; ok && err == nil {
+			_ = v.store.Remove(ctx, mark.Name) // a stale mark only costs a reading
+		}
+		if !errors.Is(err, fault.Damaged) {
+			return err
+		}
+		present := slices.DeleteFunc(v.listers[p.SHA256], func(id ID) bool { return errors.Is(v.Has(ctx, id), fault.NotFound) })
+		if len(present) > 0 {
+			v.Report(ctx, err)
+			v.found(partFile(p.SHA256), err.Error(), present...)
+		}
+		return nil
+	})
+}

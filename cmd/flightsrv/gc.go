@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+func (a *app) gcCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "gc",
+		Short: "Delete what crashed processes have left, and evict datasets",
+		Long: `Delete what crashed and interrupted conversions have left. With a limit, also evict datasets, names
+and all, from the least recently used on. One that is pinned, being read or being written always stays.`,
+		Example: `  flightsrv gc
+  flightsrv gc --max-size 500GiB --older-than 30d --dry-run`,
+		Args: takes(0, 0, "no arguments"),
+	}
+	var o client.CollectOptions
+	command.Flags().Func("max-size", "evict the least recently used datasets until the rest fit in `SIZE`", func(text string) error {
+		bytes, err := parseSize(text, 0)
+		o.MaxSize = &bytes
+		return err
+	})
+	durationFlag(command, &o.OlderThan, "older-than", "evict the datasets that have not been used for `TIME`, such as 12h or 30d")
+	addGrace(command, &o.Grace)
+	command.Flags().BoolVar(&o.DryRun, "dry-run", false, "only print what would be deleted")
+
+	return a.withClient(command, func(ctx context.Context, c *client.Client, _ []string) error {
+		done, err := c.Collect(ctx, o)
+		if err != nil {
+			return err
+		}
+		if o.MaxSize != nil && done.Bytes > *o.MaxSize {
+			defer fmt.Fprintf(a.stderr, "warning: what has to stay takes more than %s\n", size(*o.MaxSize))
+		}
+		return a.print(done, func(out io.Writer) error { return printCollection(out, done) })
+	})
+}
+
+func printCollection(out io.Writer, c protocol.Collection) error {
+	deleted, kept, freed := "deleted", "kept", "freed"
+	if c.DryRun {
+		deleted, kept, freed = "would delete", "would keep", "would free"
+	}
+	table := newTable(out)
+	for i, d := range slices.Concat(c.Deleted, c.Kept) {
+		verb, why := deleted, "frees "+size(d.Bytes)+"; last used "+timestamp(d.LastUsed)
+		if i >= len(c.Deleted) {
+			verb, why = kept, cmp.Or(keptBecause[d.Reason], string(d.Reason))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", verb, cmp.Or(firstFew(d.Names, 3), "(no name)"), d.ID[:shortID], why)
+	}
+	var what []string
+	if len(c.Deleted) > 0 {
+		what = append(what, count(len(c.Deleted), "dataset"))
+	}
+	if c.Leftovers > 0 {
+		what = append(what, count(c.Leftovers, "leftover file"))
+	}
+	summary := "nothing to delete"
+	if what != nil {
+		summary = fmt.Sprintf("%s %s, from %s", freed, size(c.Freed), strings.Join(what, " and "))
+	}
+	fmt.Fprintf(table, "%s; that leaves %s\n", summary, size(c.Bytes))
+	return table.Flush()
+}
+
+var keptBecause = map[protocol.Reason]string{
+	protocol.Pinned: "it is pinned",
+	protocol.InUse:  "it is being read or written",
+	protocol.Recent: "a stream has just read it; see --grace",
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/bucket"
+)
+
+// minDisk holds two blocks, with room to spare.
+const minDisk = 32 << 20
+
+// place is where a command acts: through server if that is not empty, and else on cache.
+type place struct {
+	cache, server string
+	wait          time.Duration
+	options       cache.Options
+}
+
+func (p *place) addFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVar(&p.cache, "cache", "",
+		"the cache, as a path, a file: `URL` or s3://BUCKET/PREFIX (default $FLIGHTSRV_CACHE, else the user's cache directory)")
+	flags.Func("s3-endpoint", "the `URL` of an S3 store other than Amazon's (default $AWS_ENDPOINT_URL)", func(text string) error {
+		p.options.S3Endpoint = text
+		return bucket.CheckEndpoint(text)
+	})
+	flags.Func("disk", "the `SIZE` of local copies of what is in a bucket or compressed (default $FLIGHTSRV_DISK, else half of the free space)", p.setDisk)
+	flags.StringVar(&p.options.DiskDir, "disk-dir", "", "the `FOLDER` for those copies (default $FLIGHTSRV_DISK_DIR, else in the user's cache directory)")
+	_ = root.MarkPersistentFlagDirname("cache")
+	_ = root.MarkPersistentFlagDirname("disk-dir")
+}
+
+func (p *place) setDisk(text string) (err error) {
+	p.options.Disk, err = parseSize(text, minDisk)
+	return err
+}
+
+// open opens the cache, for a server or else for one command.
+func (p *place) open(ctx context.Context, log *slog.Logger, brief bool) (*cache.Cache, error) {
+	o := p.options
+	o.Log, o.Brief = log, brief
+	return cache.Open(ctx, p.cache, o)
+}
+
+// settle applies the defaults from the environment.
+func (p *place) settle(command *cobra.Command) error {
+	flags := command.Flags()
+	p.options.DiskDir = cmp.Or(p.options.DiskDir, os.Getenv("FLIGHTSRV_DISK_DIR"))
+	if text := os.Getenv("FLIGHTSRV_DISK"); text != "" && !flags.Changed("disk") {
+		if err := p.setDisk(text); err != nil {
+			return fmt.Errorf("FLIGHTSRV_DISK: %w", err)
+		}
+	}
+	switch {
+	case flags.Changed("cache") && flags.Changed("server"):
+		return errors.New("give --server or --cache, not both: a server has a cache of its own")
+	case flags.Changed("server") && p.server == "":
+		return errors.New("--server is empty; write grpc://HOST:PORT, or leave it out")
+	case flags.Changed("cache"), flags.Changed("server"):
+		return nil
+	case flags.Lookup("server") != nil:
+		p.server = os.Getenv("FLIGHTSRV_SERVER")
+	}
+	if p.cache = os.Getenv("FLIGHTSRV_CACHE"); p.cache != "" || p.server != "" {
+		return nil
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return fmt.Errorf("%w; name a cache with --cache or FLIGHTSRV_CACHE", err)
+	}
+	p.cache = filepath.Join(dir, "flightsrv")
+	return nil
+}

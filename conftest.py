@@ -1,0 +1,38 @@
+"""What the tests of the binary and of the package share."""
+
+import itertools
+import os
+
+import pytest
+from store import SETTINGS, Store
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_account(tmp_path_factory):
+    """Keeps every test from the user's AWS settings and copies."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("AWS_", "FLIGHTSRV_")):
+                patch.delenv(name)
+        for name, value in SETTINGS.items():
+            patch.setenv(name, value)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("user-cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def running_store(tmp_path_factory, no_real_account):
+    with Store(tmp_path_factory.mktemp("store")) as store:
+        yield store
+
+
+_prefixes = itertools.count()
+
+
+@pytest.fixture
+def store(running_store, monkeypatch, tmp_path):
+    """Is the endpoint for this test, in which `store.url` is an empty prefix."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", running_store.endpoint)
+    monkeypatch.setenv("FLIGHTSRV_DISK_DIR", str(tmp_path / "disk"))
+    running_store.begin(f"test{next(_prefixes)}")
+    return running_store

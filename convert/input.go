@@ -1,0 +1,113 @@
+package convert
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/parallel"
+)
+
+// input is the files of one conversion: found here or in a bucket, or delivered by a client.
+type input struct {
+	draft    *cache.Draft
+	request  int64
+	sources  []string // absolute paths, URLs and globs
+	host     string
+	uploaded bool
+	files    []files.File
+	digests  []string
+	surveys  []*source.Survey // nil until known
+
+	objects *objects                         // nil if no file is in a bucket
+	confirm func(context.Context, int) error // fails if a file no longer has its digest; nil if the bytes are not here
+	alias   cache.Key                        // if not empty, another key that stands for the same bytes
+}
+
+func (in *input) size() (bytes int64) {
+	for _, f := range in.files {
+		bytes += f.Size
+	}
+	return bytes
+}
+
+// identity says what rows a file holds.
+func (in *input) identity(i int) string {
+	return source.Reader(in.files[i].Format) + " " + in.digests[i]
+}
+
+func (in *input) key(o Options) cache.Key {
+	identities := make([]string, len(in.files))
+	for i := range identities {
+		identities[i] = in.identity(i)
+	}
+	return o.key(identities...)
+}
+
+// fetch returns where a file's bytes are, until release.
+func (in *input) fetch(ctx context.Context, i int) (path string, release func(), _ error) {
+	if f := in.files[i]; !files.IsObject(f.Path) || in.uploaded {
+		return f.Local, func() {}, nil
+	}
+	return in.objects.fetch(ctx, i, nil)
+}
+
+func (in *input) confirmAll(ctx context.Context) error {
+	return parallel.Each(ctx, len(in.files), in.confirm)
+}
+
+// survey looks at those files that the index knows nothing of.
+func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes int64)) error {
+	keys := make([]string, len(in.files))
+	for i := range keys {
+		keys[i] = in.surveyKey(i)
+	}
+	var known map[string][]byte
+	surveyor, indexed := source.NewSurveyor(), !source.IsQuick(in.files)
+	if indexed {
+		known = c.cache.Recall(keys)
+	}
+	if in.surveys == nil {
+		in.surveys = make([]*source.Survey, len(in.files))
+	}
+	fresh := make([]bool, len(in.files))
+	defer func() { // also after a failure, so that the next try is quicker
+		learned := make(map[string][]byte)
+		for i := range fresh {
+			if fresh[i] {
+				in.noteSurvey(i, learned)
+			}
+		}
+		c.cache.Memorize(learned)
+	}()
+	return parallel.Each(ctx, len(in.files), func(ctx context.Context, i int) (err error) {
+		f := in.files[i]
+		if in.surveys[i] != nil || json.Unmarshal(known[keys[i]], &in.surveys[i]) == nil {
+			progress(f.Size)
+			return nil
+		}
+		var release func()
+		if f.Local, release, err = in.fetch(ctx, i); err != nil {
+			return err
+		}
+		defer release()
+		if in.surveys[i], err = surveyor.Survey(ctx, f, progress); err == nil && indexed {
+			err = in.confirm(ctx, i)
+		}
+		fresh[i] = err == nil && indexed
+		return err
+	})
+}
+
+func (in *input) surveyKey(i int) string { return "survey " + in.identity(i) }
+
+// noteSurvey skips one that JSON would alter, as it does a name that is not UTF-8.
+func (in *input) noteSurvey(i int, facts map[string][]byte) {
+	var back *source.Survey
+	if data, err := json.Marshal(in.surveys[i]); err == nil && json.Unmarshal(data, &back) == nil && reflect.DeepEqual(back, in.surveys[i]) {
+		facts[in.surveyKey(i)] = data
+	}
+}

@@ -1,0 +1,146 @@
+package convert
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/internal/bucket"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/workdir"
+)
+
+// lister is a files.Buckets.
+type lister struct {
+	ctx    context.Context
+	client *bucket.Client
+}
+
+func (l lister) Stat(url string) (*files.File, error) {
+	o, err := l.client.Stat(l.ctx, bucket.Parse(url))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return new(fileOf(o)), err
+}
+
+func (l lister) List(prefix string) (found []files.File, _ error) {
+	listed, err := l.client.List(l.ctx, bucket.Parse(prefix), false)
+	for _, o := range listed {
+		found = append(found, fileOf(o))
+	}
+	return found, err
+}
+
+func fileOf(o bucket.Object) files.File {
+	return files.File{Path: "s3://" + o.Bucket + "/" + o.Key, Size: o.Size, Modified: o.Modified, ETag: o.ETag}
+}
+
+// fingerprint stands for an object's bytes. It is empty if the store gives no ETag.
+func fingerprint(f files.File) string {
+	if f.ETag == "" {
+		return ""
+	}
+	return fmt.Sprintf("object %d %q %q", f.Size, f.ETag, f.Path)
+}
+
+// objects downloads a source's objects for the readers, which need files. It keeps those that fit
+// for their next use, and deletes the others, so a source may be far larger than the disk.
+type objects struct {
+	*input
+	client *bucket.Client
+
+	mu   sync.Mutex
+	room int64
+	kept map[int]string
+}
+
+func (c *Converter) newObjects(in *input) *objects {
+	o, stagedIn := c.cache.Options(), c.cache.Location()
+	if c.cache.IsRemote() {
+		stagedIn = o.DiskDir
+	}
+	room := workdir.Free(stagedIn) / 4 // the parts need room too
+	return &objects{input: in, client: c.buckets, kept: make(map[int]string), room: min(room, cmp.Or(o.Disk, room))}
+}
+
+// fetch settles a file's digest, or else checks it. One file is not fetched twice at once.
+func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) (path string, release func(), err error) {
+	f := o.files[i]
+	o.mu.Lock()
+	path = o.kept[i]
+	o.mu.Unlock()
+	if path != "" {
+		return path, func() {}, nil
+	}
+	staged, err := o.draft.CreateScratch()
+	if err != nil {
+		return "", nil, err
+	}
+	body := o.client.Open(ctx, bucket.Object{Location: bucket.Parse(f.Path), Size: f.Size, ETag: f.ETag}, 0, f.Size)
+	defer body.Close()
+	digest, err := files.HashStream(ctx, io.TeeReader(body, staged), progress)
+	if errors.Is(err, bucket.ErrOtherSize) || (err == nil && o.digests[i] != "" && o.digests[i] != digest) {
+		err = bucket.ErrChanged
+	}
+	if err = errors.Join(err, staged.Close()); err != nil {
+		return "", nil, files.Blame(f.Path, err)
+	}
+	o.digests[i], path = digest, staged.Name()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if f.Size > o.room {
+		return path, func() { _ = os.Remove(path) }, nil
+	}
+	o.room, o.kept[i] = o.room-f.Size, path
+	return path, func() {}, nil
+}
+
+// hashObjects settles the digests and formats of the files at these indexes. It downloads those whose
+// fingerprints the index does not know, and surveys them while they are here.
+func (c *Converter) hashObjects(ctx context.Context, in *input, indexes []int, progress func(bytes int64)) error {
+	var fingerprints []string
+	for _, i := range indexes {
+		fingerprints = append(fingerprints, cmp.Or(fingerprint(in.files[i]), "none"))
+	}
+	known, surveyor := c.cache.Recall(fingerprints), source.NewSurveyor()
+	err := parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(indexes), func(ctx context.Context, n int) error {
+		i, f := indexes[n], &in.files[indexes[n]]
+		if digest, format, _ := strings.Cut(string(known[fingerprints[n]]), " "); files.Format(format).Known() {
+			in.digests[i], f.Format = digest, files.Format(format)
+			return nil
+		}
+		path, release, err := in.objects.fetch(ctx, i, progress)
+		if err != nil {
+			return err
+		}
+		defer release()
+		copied, err := files.Describe(f.Path, path)
+		if err != nil {
+			return err
+		}
+		survey, err := surveyor.Survey(ctx, copied, func(int64) {})
+		if err == nil {
+			f.Format, in.surveys[i] = copied.Format, survey
+		}
+		return err
+	})
+	learned := make(map[string][]byte)
+	for _, i := range indexes {
+		if f := in.files[i]; in.surveys[i] != nil && f.ETag != "" {
+			learned[fingerprint(f)] = fmt.Appendf(nil, "%s %s", in.digests[i], f.Format)
+			in.noteSurvey(i, learned)
+		}
+	}
+	c.cache.Memorize(learned)
+	return err
+}

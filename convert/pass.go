@@ -1,0 +1,182 @@
+package convert
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/internal/meter"
+	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+	"github.com/flightsrv/flightsrv/shapeinfer"
+)
+
+// errRestart stops a pass whose rows have turned out to need another storage.
+var errRestart = errors.New("the rows need another storage")
+
+// pass is one attempt to write all units in one layout.
+type pass struct {
+	*plan
+	known    *shapeinfer.Summary // what earlier passes and conversions saw
+	storages []schema.Storage
+	layout   *part.Layout
+	draft    *cache.Draft
+	meter    *meter.Meter
+}
+
+// outcome is what a conversion has published.
+type outcome struct {
+	*cache.Dataset
+	existed bool // all of it was in the cache
+	reused  int  // units
+}
+
+// convert writes the units that it cannot reuse, and publishes all if confirm then agrees.
+//
+// How an array of small integers is stored depends on all its rows. A pass hopes for the
+// smallest storage that the rows seen so far allow, and is repeated if it meets others.
+func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, confirm func() error) (o outcome, _ error) {
+	var size int64
+	var known shapeinfer.Summary // of every pass, so it counts some rows twice
+	for _, u := range p.units {
+		if size += u.Size; u.saved != nil {
+			known.Merge(&u.saved.Summary)
+		}
+	}
+	for {
+		hoped := p.rules.Fields(&known)
+		pass := &pass{plan: p, known: &known, storages: storages(hoped), layout: part.NewLayout(hoped),
+			draft: draft, meter: meter.Start(p.progress, protocol.Converting, size)}
+		results, err := c.run(ctx, pass)
+		if err != nil && !errors.Is(err, errRestart) {
+			return o, err
+		}
+		var all result
+		for _, r := range results {
+			all.add(r)
+		}
+		if fields := p.rules.Fields(&all.Summary); err == nil && slices.Equal(storages(fields), pass.storages) {
+			if o.reused = all.reused; len(all.parts) == 0 {
+				all.parts, err = pass.emptyPart(ctx)
+			}
+			if err = errors.Join(err, confirm()); err == nil {
+				o.Dataset, o.existed, err = draft.Publish(ctx, fields, all.parts)
+			}
+			return o, err
+		}
+		known.Merge(&all.Summary)
+		if slices.Equal(storages(p.rules.Fields(&known)), pass.storages) {
+			return o, errors.New("the source changed while it was being read; try again once it is written")
+		}
+		draft.DropParts()
+	}
+}
+
+// emptyPart gives a dataset of no rows a file, so that Parquet readers still see its columns.
+func (p *pass) emptyPart(ctx context.Context) ([]cache.Part, error) {
+	w := segmentWriter{pass: p}
+	err := w.beginPart()
+	if err == nil {
+		err = w.endPart(ctx)
+	}
+	return w.parts, err
+}
+
+// run returns a result for each unit. It converts as many segments at once as the cores and the
+// memory allow. Even after an error, the summaries hold the rows that were seen.
+func (c *Converter) run(ctx context.Context, p *pass) ([]result, error) {
+	results := make([]result, len(p.units))
+	err := parallel.Each(ctx, len(p.units), func(ctx context.Context, i int) (err error) {
+		results[i], err = p.reuse(ctx, p.units[i])
+		return err
+	})
+	if err != nil {
+		return results, err
+	}
+
+	var tasks []func(context.Context) error
+	for i, u := range p.units {
+		if results[i].reused > 0 {
+			continue
+		}
+		w := &unitWriter{pass: p, unit: u, segments: make([]segmentWriter, u.Segments), release: func() {}}
+		defer func() {
+			results[i] = w.result()
+			w.release()
+		}()
+		for j := range u.Segments {
+			tasks = append(tasks, func(ctx context.Context) error { return c.writeSegment(ctx, w, j) })
+		}
+	}
+	return results, parallel.Each(ctx, len(tasks), func(ctx context.Context, i int) error { return tasks[i](ctx) })
+}
+
+// unitWriter is shared by the goroutines that write a unit's segments. The first opens the unit,
+// and the last saves it.
+type unitWriter struct {
+	*pass
+	unit     unit
+	segments []segmentWriter
+	finished atomic.Int64
+
+	opening sync.Once
+	err     error
+	release func()
+}
+
+func (w *unitWriter) open(ctx context.Context) {
+	var path string
+	if w.unit.fetch != nil {
+		var release func()
+		if path, release, w.err = w.unit.fetch(ctx); w.err != nil {
+			return
+		}
+		w.release = sync.OnceFunc(release)
+	}
+	var segments []source.Segment
+	segments, w.err = w.unit.Open(path)
+	for i := 0; w.err == nil && i < len(segments); i++ {
+		w.segments[i] = segmentWriter{pass: w.pass, segment: segments[i]}
+	}
+}
+
+func (w *unitWriter) result() (r result) {
+	for _, s := range w.segments {
+		r.add(result{parts: s.parts, Summary: s.summary})
+	}
+	return r
+}
+
+func (c *Converter) writeSegment(ctx context.Context, w *unitWriter, i int) error {
+	if w.opening.Do(func() { w.open(ctx) }); w.err != nil {
+		return w.err
+	}
+	if err := c.runWithinBudget(ctx, &w.segments[i]); err != nil || int(w.finished.Add(1)) < len(w.segments) {
+		return err
+	}
+	w.release()
+	rest := w.unit.Size // such as a header
+	for _, s := range w.segments {
+		rest -= s.segment.Size
+	}
+	w.meter.AddBytes(rest)
+	return w.save(ctx, w.unit, w.result())
+}
+
+func (c *Converter) runWithinBudget(ctx context.Context, w *segmentWriter) error {
+	if w.segment.Path == "" { // an upload has its own allowance
+		return w.run(ctx, 0)
+	}
+	share := min(segmentMemory+w.segment.Memory, c.budget)
+	if err := c.memory.Acquire(ctx, share); err != nil {
+		return err
+	}
+	defer c.memory.Release(share)
+	return w.run(ctx, share-segmentMemory)
+}

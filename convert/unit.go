@@ -1,0 +1,99 @@
+package convert
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/schema"
+	"github.com/flightsrv/flightsrv/shapeinfer"
+)
+
+// unit is a file or an upload. An upload has only the first field, and is never reused.
+type unit struct {
+	source.Unit
+	key     cache.Key
+	saved   *result // by an earlier conversion
+	fetch   func(context.Context) (local string, release func(), _ error)
+	confirm func(context.Context) error // fails if the bytes were not those that the key stands for
+}
+
+// result is what some rows were converted to. Its JSON is the notes of a cache.Unit.
+type result struct {
+	Summary  shapeinfer.Summary `json:"summary"`
+	Storages []schema.Storage   `json:"storages"`
+	parts    []cache.Part
+	reused   int // units
+}
+
+func (r *result) add(next result) {
+	r.Summary.Merge(&next.Summary)
+	r.parts, r.reused = append(r.parts, next.parts...), r.reused+next.reused
+}
+
+// findSaved gives the units of files their keys, and what was saved under those.
+//
+// A key covers all that a file's parts depend on, except for the storages, which are settled only
+// by all the rows. So a dataset gets the same id whichever of its units are reused.
+func (c *Converter) findSaved(ctx context.Context, p *plan, in *input, o Options) error {
+	keys, settled := make([]cache.Key, len(p.units)), types(p.fields)
+	for i := range p.units {
+		u := &p.units[i]
+		u.key = o.key("unit", in.identity(i), types(u.Fields), settled)
+		u.fetch = func(ctx context.Context) (string, func(), error) { return in.fetch(ctx, i) }
+		u.confirm = func(ctx context.Context) error { return in.confirm(ctx, i) }
+		keys[i] = u.key
+	}
+	saved, err := c.cache.Units(ctx, keys)
+	for i, s := range saved {
+		if r := (result{}); s != nil && json.Unmarshal(s.Notes, &r) == nil {
+			r.parts, r.reused = s.Parts, 1
+			p.units[i].saved = &r
+		}
+	}
+	return err
+}
+
+// types leaves out whether a field may be null, as every stored one may.
+func types(fields []schema.Field) string {
+	fields = schema.Clone(fields)
+	for _, f := range schema.All(fields) {
+		f.Nullable = true
+	}
+	data, _ := json.Marshal(fields) // as in a manifest
+	return string(cache.NewKey(data))
+}
+
+// reuse returns the zero result if the unit has to be converted.
+func (p *pass) reuse(ctx context.Context, u unit) (result, error) {
+	if u.saved == nil || !slices.Equal(u.saved.Storages, p.storages) {
+		return result{}, nil
+	}
+	if whole, err := p.draft.Reuse(ctx, u.saved.parts); !whole {
+		return result{}, err
+	}
+	var rows int64
+	for _, part := range u.saved.parts {
+		rows += part.Rows
+	}
+	p.meter.Add(rows, u.Size)
+	return *u.saved, nil
+}
+
+// save lets any later conversion, also after a crash of this one, skip the unit.
+func (p *pass) save(ctx context.Context, u unit, r result) error {
+	if u.key == "" {
+		return nil
+	}
+	if err := u.confirm(ctx); err != nil {
+		return err
+	}
+	r.Storages = p.storages
+	notes, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return p.draft.SaveUnit(ctx, u.key, cache.Unit{Parts: r.parts, Notes: notes})
+}

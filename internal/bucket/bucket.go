@@ -1,0 +1,180 @@
+// Package bucket reads and writes S3 objects, for caches and sources alike.
+package bucket
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+const (
+	attempts     = 7
+	firstBackoff = 100 * time.Millisecond
+	longestStall = 30 * time.Second // on a connection, after which the request is made again
+)
+
+// Client reaches any bucket of one endpoint. It is safe for concurrent use.
+type Client struct {
+	api     func() (*s3.Client, error)
+	regions sync.Map // of the buckets that are not in the configured one
+}
+
+// New returns a Client that takes its credentials and region, and its endpoint if that is empty,
+// from the SDK's usual places. It looks at none of them before the first request.
+func New(endpoint string) *Client {
+	return &Client{api: sync.OnceValues(func() (*s3.Client, error) { return connect(endpoint) })}
+}
+
+// CheckEndpoint says why an endpoint cannot be used, if it cannot.
+func CheckEndpoint(endpoint string) error {
+	if u, err := url.Parse(endpoint); err != nil || u.Host == "" || u.User != nil || (u.Scheme != "http" && u.Scheme != "https") {
+		return fault.Invalid.Errorf("an S3 endpoint is written http://HOST:PORT or https://HOST")
+	}
+	return nil
+}
+
+func connect(endpoint string) (*s3.Client, error) {
+	transport := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
+		dial := t.DialContext
+		t.MaxIdleConnsPerHost, t.IdleConnTimeout = 64, longestStall/2
+		t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			return impatientConn{conn}, nil
+		}
+	})
+	settings, err := config.LoadDefaultConfig(context.Background(), config.WithHTTPClient(transport), config.WithLogger(logging.Nop{}))
+	if err != nil {
+		return nil, fault.Invalid.Errorf("the AWS settings cannot be loaded: %w", err)
+	}
+	return s3.NewFromConfig(settings, func(o *s3.Options) {
+		if endpoint != "" {
+			o.BaseEndpoint = &endpoint
+		}
+		o.Region = cmp.Or(o.Region, "us-east-1")
+		o.UsePathStyle = o.BaseEndpoint != nil // such a host seldom has a name for each bucket
+		// Content-MD5 guards what is written. Many stores refuse the SDK's newer checksums.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
+			r.MaxAttempts, r.RateLimiter = attempts, ratelimit.None
+			r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
+			r.Retryables = append(r.Retryables, retry.IsErrorRetryableFunc(isCutOff),
+				retry.RetryableErrorCode{Codes: map[string]struct{}{"ConditionalRequestConflict": {}, "BadDigest": {}}})
+		})
+	}), nil
+}
+
+// isCutOff tells of an answer that broke off within its body, which the SDK would not ask for again.
+func isCutOff(err error) aws.Ternary {
+	if _, ok := errors.AsType[*smithy.DeserializationError](err); ok {
+		return aws.TrueTernary
+	}
+	return aws.UnknownTernary
+}
+
+func backoff(attempt int) time.Duration { return rand.N(firstBackoff << min(attempt, attempts)) }
+
+// impatientConn fails once nothing has moved either way for longestStall.
+type impatientConn struct{ net.Conn }
+
+func (c impatientConn) Read(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(longestStall))
+	return c.Conn.Read(p)
+}
+
+func (c impatientConn) Write(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(longestStall))
+	return c.Conn.Write(p)
+}
+
+// call makes a request, and makes it again if the answer says that the bucket is in another region.
+func call[In, Out any](ctx context.Context, c *Client, at Location, method func(*s3.Client, context.Context, In, ...func(*s3.Options)) (Out, error), in func() In) (out Out, _ error) {
+	api, err := c.api()
+	if err != nil {
+		return out, err
+	}
+	var region string
+	inRegion := func(o *s3.Options) {
+		if known, ok := c.regions.Load(at.Bucket); ok {
+			o.Region = known.(string)
+		}
+		region = o.Region
+	}
+	out, err = method(api, ctx, in(), inRegion)
+	if r, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Response != nil {
+		if actual := r.Response.Header.Get("X-Amz-Bucket-Region"); actual != "" && actual != region {
+			c.regions.Store(at.Bucket, actual)
+			out, err = method(api, ctx, in(), inRegion)
+		}
+	}
+	return out, explain(ctx, at, err)
+}
+
+var (
+	errUnmet       = errors.New("the request's condition does not hold")
+	errUnsupported = errors.New("the store does not implement the request")
+)
+
+// explain sorts the SDK's errors, and drops their request ids.
+func explain(ctx context.Context, at Location, err error) error {
+	if err == nil {
+		return nil
+	} else if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	status, code, cause := 0, "", err.Error()
+	if r, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Response != nil {
+		status = r.HTTPStatusCode()
+	}
+	if answer, ok := errors.AsType[smithy.APIError](err); ok {
+		code, cause = answer.ErrorCode(), answer.ErrorCode()+": "+answer.ErrorMessage()
+	} else if unsent, ok := errors.AsType[*url.Error](err); ok {
+		cause = unsent.Err.Error()
+	}
+	switch {
+	case isAboutCredentials(err):
+		return fault.Denied.Errorf("%s: no AWS credentials were found (%s); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", at, cause)
+	case code == "NoSuchBucket", code == "InvalidBucketName":
+		return fault.NotFound.Errorf("the bucket %q does not exist; create it, or check its name and the endpoint", at.Bucket)
+	case status == http.StatusNotFound:
+		return &fs.PathError{Op: "read", Path: at.String(), Err: fs.ErrNotExist}
+	case status == http.StatusForbidden, status == http.StatusUnauthorized:
+		return fault.Denied.Errorf("%s: the store refuses (%s); check the AWS credentials and the bucket's policy", at, cause)
+	case status == http.StatusPreconditionFailed:
+		return fmt.Errorf("%s: %w", at, errUnmet)
+	case status == http.StatusRequestedRangeNotSatisfiable:
+		return fmt.Errorf("%s: %w", at, ErrOtherSize)
+	case status == http.StatusNotImplemented:
+		return fmt.Errorf("%s: %w (%s)", at, errUnsupported, cause)
+	case status == http.StatusInsufficientStorage:
+		return fault.Full.Errorf("%s: %s", at, cause)
+	}
+	return fault.Outage.Errorf("%s: the store fails (%s); check that it is running, and the endpoint", at, cause)
+}
+
+// isAboutCredentials reads the message, because the SDK has no type for a chain that came up empty.
+func isAboutCredentials(err error) bool { return strings.Contains(err.Error(), "get identity:") }

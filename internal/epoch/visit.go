@@ -1,0 +1,57 @@
+package epoch
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Visit says that a block holds rows for some of the positions from From up to Until, and for no
+// others but those of its other visits. Those positions all leave the remainder Lane when divided by Lanes.
+type Visit struct {
+	Block       int
+	From, Until int64
+	Lane, Lanes int64
+}
+
+// Concerns reports whether any position first + k*shards can be among the visit's.
+func (v Visit) Concerns(first, shards int64) bool {
+	common := min(shards&-shards, v.Lanes) // their greatest common divisor, as Lanes is a power of two
+	return (first-v.Lane)%common == 0
+}
+
+// StoredVisits returns the visits of Stored, in order.
+func StoredVisits(blocks []Block) []Visit {
+	visits := make([]Visit, len(blocks))
+	var row int64
+	for i, b := range blocks {
+		visits[i] = Visit{Block: i, From: row, Until: row + b.Rows, Lanes: 1}
+		row += b.Rows
+	}
+	return visits
+}
+
+// GlobalVisits returns the visits of Global.
+func GlobalVisits(blocks []Block) []Visit {
+	visits := StoredVisits(blocks)
+	for i := range visits {
+		visits[i].From, visits[i].Until = 0, visits[len(visits)-1].Until
+	}
+	return visits
+}
+
+// WindowedVisits returns the visits of Windowed, in the order in which they begin.
+func WindowedVisits(blocks []Block, windowBytes int64, seed, epoch uint64) (visits []Visit) {
+	o := newWindowed(blocks, windowBytes, seed, epoch)
+	lanes, lane := int64(len(o.laneStarts)), int64(0)
+	for _, w := range o.windows {
+		for lane+1 < lanes && o.laneStarts[lane+1] <= w.start {
+			lane++
+		}
+		from := (w.start-o.laneStarts[lane])*lanes + lane
+		for _, s := range o.tape[o.stretchAt(w.start) : o.stretchAt(w.start+w.rows-1)+1] {
+			visits = append(visits, Visit{s.index, from, from + (w.rows-1)*lanes + 1, lane, lanes})
+		}
+	}
+	slices.SortStableFunc(visits, func(a, b Visit) int { return cmp.Compare(a.From, b.From) })
+	return visits
+}

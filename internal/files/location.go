@@ -1,0 +1,86 @@
+package files
+
+import (
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+const objectScheme = "s3://"
+
+var (
+	objectURL  = regexp.MustCompile(`(?is)^s3[an]?://([^/]*)/?(.*?)/*$`) // Hadoop has schemes of its own
+	bucketName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
+	userInfo   = regexp.MustCompile(`^(\w+://)[^/:]*:.*@`)
+)
+
+// IsObject reports whether what Locate returned is in a bucket.
+func IsObject(location string) bool { return strings.HasPrefix(location, objectScheme) }
+
+// Locate returns the absolute path, or the s3:// URL with no slash at its end, that a location
+// stands for. As in the AWS tools, a key is written as it is, with no percent-encoding.
+func Locate(location string) (string, error) {
+	match := objectURL.FindStringSubmatch(location)
+	if match == nil {
+		return LocalPath(location)
+	}
+	bucket, key := match[1], match[2]
+	if !bucketName.MatchString(bucket) {
+		return "", fault.Invalid.Errorf("write s3://BUCKET/KEY; an endpoint goes in --s3-endpoint, and credentials in the AWS settings")
+	}
+	for step := range strings.SplitSeq(key, "/") {
+		if step == "." || step == ".." { // some stores would follow it out of a source root
+			return "", fault.Invalid.Errorf("a key cannot have %q between slashes", step)
+		}
+	}
+	return strings.TrimSuffix(objectScheme+bucket+"/"+key, "/"), nil
+}
+
+// Redact hides the credentials in a URL, for a message.
+func Redact(location string) string { return userInfo.ReplaceAllString(location, "$1…@") }
+
+// LocalPath returns the absolute path that a path or a file: URL stands for.
+func LocalPath(location string) (string, error) {
+	path, isURL := strings.CutPrefix(location, "file:")
+	if !isURL {
+		if scheme, _, found := strings.Cut(location, "://"); found && !strings.Contains(scheme, "/") {
+			return "", fault.Invalid.Errorf("%s:// is not supported; give a local path, a file: URL or an s3:// URL", scheme)
+		}
+		if location == "" {
+			return "", fault.Invalid.Errorf("the path is empty")
+		}
+		return filepath.Abs(location)
+	}
+	if rest, hasHost := strings.CutPrefix(path, "//"); hasHost {
+		path = strings.TrimPrefix(rest, "localhost")
+	}
+	// Not url.Parse, which would take a glob's ? for the start of a query.
+	path, err := url.PathUnescape(path)
+	if err != nil || !filepath.IsAbs(path) {
+		return "", fault.Invalid.Errorf("a file: URL needs an absolute, percent-encoded path, as in file:///data")
+	}
+	return filepath.Clean(path), nil
+}
+
+// Absolute returns the paths, URLs and globs that sources stand for. A relative one is taken from the
+// folder base, or from the working folder if that is empty.
+func Absolute(sources []string, base string) ([]string, error) {
+	if len(sources) == 0 {
+		return nil, fault.Invalid.Errorf("no sources are given; name a file, a folder or a glob")
+	}
+	paths := make([]string, len(sources))
+	for i, s := range sources {
+		if s != "" && !filepath.IsAbs(s) && !strings.Contains(s, ":/") {
+			s = filepath.Join(base, s)
+		}
+		var err error
+		if paths[i], err = Locate(s); err != nil {
+			return nil, fmt.Errorf("source %q: %w", Redact(s), err)
+		}
+	}
+	return paths, nil
+}

@@ -1,0 +1,95 @@
+package files
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// Buckets looks at objects, by their URLs. The Files that it gives have no Format yet.
+type Buckets interface {
+	// Stat returns nil if there is no such object.
+	Stat(url string) (*File, error)
+	// List returns the objects whose URLs start with prefix.
+	List(prefix string) ([]File, error)
+}
+
+// findObjects treats the slashes in keys as a file system would.
+func (f Finder) findObjects(pattern string) ([]File, error) {
+	if f.Buckets == nil {
+		return nil, fault.Invalid.Errorf("it is not on this machine, so it cannot be uploaded; let the server read it")
+	}
+	if err := f.allow(pattern); err != nil {
+		return nil, err
+	}
+	if strings.Contains(pattern[len(objectScheme):], "/") {
+		if file, err := f.Buckets.Stat(pattern); err != nil || file != nil {
+			return sliceOf(file), err
+		}
+	}
+	// As with files, a folder whose name has brackets is not a glob.
+	base, glob := pattern+"/", ""
+	listed, err := f.Buckets.List(base)
+	if wildcard := strings.IndexAny(pattern, wildcards); err == nil && len(listed) == 0 && wildcard >= 0 {
+		base = pattern[:strings.LastIndex(pattern[:wildcard], "/")+1]
+		if glob = pattern[len(base):]; !doublestar.ValidatePattern(glob) {
+			return nil, doublestar.ErrBadPattern
+		}
+		if err := f.allow(base); err != nil {
+			return nil, err
+		}
+		listed, err = f.Buckets.List(pattern[:wildcard])
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	var caches []string
+	for _, o := range listed {
+		if dir, isMarker := strings.CutSuffix(o.Path, "/"+CacheMarker); isMarker && dir != pattern {
+			caches = append(caches, dir+"/")
+		}
+	}
+	listed = slices.DeleteFunc(listed, func(o File) bool {
+		inCache := slices.ContainsFunc(caches, func(dir string) bool { return strings.HasPrefix(o.Path, dir) })
+		return inCache || strings.HasSuffix(o.Path, "/") || strings.HasSuffix(o.Path, "_$folder$") || !f.picks(base, glob, o.Path[len(base):])
+	})
+	slices.SortFunc(listed, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	return listed, nil
+}
+
+func sliceOf(file *File) []File {
+	if file == nil {
+		return nil
+	}
+	return []File{*file}
+}
+
+// picks reports whether a key under base is, or lies in, something that the glob matches. An empty
+// glob matches base itself.
+func (f Finder) picks(base, glob, key string) bool {
+	steps := strings.Split(key, "/")
+	for n := range len(steps) + 1 {
+		match, inside := strings.Join(steps[:n], "/"), steps[n:]
+		if (glob == "") != (n == 0) || (n > 0 && (!doublestar.MatchUnvalidated(glob, match) || (ignored(match) && !ignored(glob)))) {
+			continue
+		}
+		if len(inside) > 0 && ignored(strings.Join(inside, "/")) {
+			if _, isData := extensions[filepath.Ext(key)]; isData && !ignored(strings.Join(inside[:len(inside)-1], "/")) {
+				f.warn(hiddenWarning, base+key)
+			}
+			continue
+		}
+		for i := 0; i < len(inside)-1; i++ {
+			if strings.Contains(inside[i], "=") {
+				f.warn(partitionWarning, base+strings.Join(steps[:n+i+1], "/"))
+			}
+		}
+		return !slices.Contains(steps, "..") && !slices.Contains(steps, ".")
+	}
+	return false
+}

@@ -1,0 +1,75 @@
+// Package s3test starts a real S3 server for a test, on loopback.
+package s3test
+
+import (
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+	"time"
+)
+
+// Bucket exists, and is empty at first.
+const Bucket = "bucket"
+
+// Start returns the endpoint of a MinIO that ends with the test. It also sets the environment, so
+// that the SDK has dummy credentials and looks for nothing elsewhere.
+func Start(t *testing.T) (endpoint string) {
+	t.Helper()
+	probe, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	address, data := probe.Addr().String(), t.TempDir()
+	if err := errors.Join(probe.Close(), os.Mkdir(filepath.Join(data, Bucket), 0o777)); err != nil {
+		t.Fatal(err)
+	}
+	for name, value := range map[string]string{
+		"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy-secret", "AWS_SESSION_TOKEN": "", "AWS_PROFILE": "",
+		"AWS_ENDPOINT_URL": "http://" + address, "AWS_ENDPOINT_URL_S3": "http://" + address, "AWS_REGION": "us-east-1",
+		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+	} {
+		t.Setenv(name, value)
+	}
+
+	_, self, _, _ := runtime.Caller(0)
+	server := exec.Command(filepath.Join(self, "../../../.env/bin/minio"), "server", "--quiet", "--address", address, "--certs-dir", t.TempDir(), data)
+	server.Env = []string{"MINIO_ROOT_USER=dummy", "MINIO_ROOT_PASSWORD=dummy-secret", "MINIO_BROWSER=off", "MINIO_UPDATE=off", "HOME=" + t.TempDir()}
+	if err := server.Start(); err != nil {
+		t.Fatalf("%v; make test installs MinIO", err)
+	}
+	t.Cleanup(func() {
+		_ = server.Process.Kill()
+		_ = server.Wait()
+	})
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if r, err := http.Get("http://" + address + "/minio/health/cluster"); err == nil && r.Body.Close() == nil && r.StatusCode == http.StatusOK {
+			return "http://" + address
+		}
+	}
+	t.Fatal("MinIO did not start")
+	return ""
+}
+
+// Proxy returns an endpoint at which handle sees each request, and may pass it on to the server.
+func Proxy(t *testing.T, endpoint string, handle func(w http.ResponseWriter, r *http.Request, server http.Handler)) string {
+	t.Helper()
+	target, err := url.Parse(endpoint)
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := httputil.NewSingleHostReverseProxy(target) // it keeps the Host header, which is signed
+	server.ErrorLog = log.New(io.Discard, "", 0)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, server) }))
+	t.Cleanup(proxy.Close)
+	return proxy.URL
+}
