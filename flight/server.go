@@ -55,8 +55,8 @@ func newServer(c Config, private bool, forConversions int64) *Server {
 	s.janitor = s.startJanitor()
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(newCodec()),
-		grpc.MaxRecvMsgSize(math.MaxInt32), // pyarrow sends a whole chunk of a table as one message
-		grpc.WriteBufferSize(512<<10),
+		grpc.MaxRecvMsgSize(math.MaxInt32),                                 // pyarrow sends a whole chunk of a table as one message
+		grpc.WriteBufferSize(int(min(max(c.Memory>>10, 32<<10), 512<<10))), // each connection that is behind holds one
 		grpc.WaitForHandlers(true),
 		// With pings on, gRPC has the kernel drop a peer that reads nothing for 20 s, as a trainer
 		// may while it saves a checkpoint. TCP's own keepalive finds the peers that are gone.

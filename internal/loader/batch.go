@@ -7,10 +7,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/flightsrv/flightsrv/internal/epoch"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/gather"
 	"github.com/flightsrv/flightsrv/internal/mmap"
-	"github.com/flightsrv/flightsrv/internal/shelf"
 )
 
 // maxTries bounds the attempts at a batch whose files keep changing under it.
@@ -20,36 +20,41 @@ var errUnsent = errors.New("the stream's last batch has to be sent first")
 
 // stream gathers one batch after another.
 type stream struct {
-	*Loader
-	dataset  *dataset
-	gatherer *gather.Gatherer
-	account  *account
-	ahead    *lookahead // nil unless the dataset is served from copies
-	checked  []bool     // the parts whose files this stream has looked at
-	lastSize int
+	loader      *Loader
+	dataset     *dataset
+	plan        *Plan
+	order       epoch.Order
+	account     *account
+	withScratch func(context.Context, func(*scratch) error) error
+	ahead       *lookahead // nil unless the dataset is served from copies
+	checked     []bool     // the parts whose files this stream has looked at
+	lastSize    int
 
 	// For the batch at hand.
-	rows   gather.Rows
-	blocks []int   // the dataset's blocks that rows.Blocks holds
-	slots  []int32 // for each of the dataset's blocks, 1 + its index there, or 0
-	items  []*shelf.Item
-	held   map[int]*openPart // by part; or by block, for copies
+	*scratch
+	held map[int]*openPart // by part; or by block, for copies
 }
 
-func (s *stream) gather(ctx context.Context, rows []int64, genuine int) (batch Batch, err error) {
-	s.locate(rows, genuine)
+func (s *stream) gather(ctx context.Context, step int64) (batch Batch, err error) {
+	from := s.fromParts
+	if s.ahead != nil {
+		from = s.fromCopies
+	}
 	for try, again := 1, true; again && try <= maxTries; try++ {
 		// A trainer may pause for any length of time, so this wait comes before anything is held.
 		if errors.Is(err, errUnsent) || s.account.mustSettle(s.lastSize) {
 			if err := s.account.settle(ctx); err != nil {
-				return batch, err
+				return Batch{}, err
 			}
 		}
-		if s.ahead != nil {
-			batch, again, err = s.fromCopies(ctx)
-		} else {
-			batch, again, err = s.fromParts(ctx)
-		}
+		batch, again = Batch{}, false
+		err = s.withScratch(ctx, func(lent *scratch) (err error) {
+			s.scratch = lent
+			s.locate(step)
+			batch, again, err = from(ctx)
+			s.scratch = nil
+			return err
+		})
 		if err != nil && batch.Release != nil {
 			batch.Release()
 		}
@@ -57,14 +62,16 @@ func (s *stream) gather(ctx context.Context, rows []int64, genuine int) (batch B
 	return batch, err
 }
 
-// locate finds each row's block.
-func (s *stream) locate(rows []int64, genuine int) {
+// locate finds the rows of a step, and their blocks.
+func (s *stream) locate(step int64) {
 	for _, block := range s.blocks {
 		s.slots[block] = 0
 	}
-	d := s.dataset
-	s.blocks, s.rows.Picks, s.rows.Genuine = s.blocks[:0], s.rows.Picks[:0], genuine
-	for _, row := range rows {
+	d, shard := s.dataset, int64(s.plan.Request.Shard)
+	_, genuine := s.plan.schedule.Size(step, shard)
+	s.stored = s.plan.schedule.AppendRows(s.stored[:0], s.order, step, shard)
+	s.blocks, s.rows.Picks, s.rows.Genuine = s.blocks[:0], s.rows.Picks[:0], int(genuine)
+	for _, row := range s.stored {
 		block := d.blockOf(row)
 		if s.slots[block] == 0 {
 			s.blocks = append(s.blocks, block)
@@ -81,7 +88,7 @@ func (s *stream) fromParts(ctx context.Context) (batch Batch, again bool, err er
 	batch, err = s.fill(ctx, func(block int) (p *openPart, index int, err error) {
 		at := s.dataset.places[block]
 		if p = s.held[at.part]; p == nil {
-			if p, err = s.openPart(s.dataset, at.part, !s.checked[at.part]); err == nil {
+			if p, err = s.loader.openPart(s.dataset, at.part, !s.checked[at.part]); err == nil {
 				s.held[at.part], s.checked[at.part] = p, true
 			}
 		}
@@ -89,7 +96,7 @@ func (s *stream) fromParts(ctx context.Context) (batch Batch, again bool, err er
 	})
 	for index, p := range s.held {
 		if info := &s.dataset.Parts[index]; p.file.Fate() == mmap.Written {
-			s.parts.open.remove(info.SHA256)
+			s.loader.parts.open.remove(info.SHA256)
 			again, err = true, info.Damaged(errors.New("it is being overwritten"))
 		}
 	}
@@ -109,7 +116,7 @@ func (s *stream) fromCopies(ctx context.Context) (batch Batch, again bool, err e
 	}
 	defer s.releaseParts()
 	batch, err = s.fill(ctx, func(block int) (p *openPart, _ int, err error) {
-		if p, err = s.openCopy(s.dataset, block); err == nil {
+		if p, err = s.loader.openCopy(s.dataset, block); err == nil {
 			s.held[block] = p
 		}
 		return p, 0, err
@@ -118,7 +125,7 @@ func (s *stream) fromCopies(ctx context.Context) (batch Batch, again bool, err e
 		return batch, errors.Is(err, errUnsent), err
 	}
 	for i, block := range s.blocks {
-		if isBadCopy(s.checkCopy(s.dataset, block)) {
+		if isBadCopy(s.loader.checkCopy(s.dataset, block)) {
 			reader.Replace(s.items[i])
 		}
 	}
@@ -139,11 +146,11 @@ func (s *stream) fill(ctx context.Context, open func(block int) (*openPart, int,
 			}
 			s.rows.Blocks = append(s.rows.Blocks, chunks)
 		}
-		switch s.lastSize, err = s.gatherer.Plan(s.rows, s.bodies.maxBody); {
+		switch s.lastSize, err = s.gatherer.Plan(s.rows, s.loader.bodies.maxBody); {
 		case err != nil:
 			return err
-		case s.lastSize > s.bodies.maxBody:
-			return s.tooLarge(int64(len(s.rows.Picks)))
+		case s.lastSize > s.loader.bodies.maxBody:
+			return s.loader.tooLarge(int64(len(s.rows.Picks)))
 		case s.account.mustSettle(s.lastSize):
 			return errUnsent
 		}

@@ -24,6 +24,7 @@ type Loader struct {
 	datasets *boundedLRU[cache.ID, *dataset]
 	parts    *openParts
 	bodies   *bodyPool
+	scratch  *scratchPool
 	shelf    *shelf.Shelf
 }
 
@@ -36,6 +37,7 @@ func New(c *cache.Cache, memory int64) *Loader {
 		datasets: newBoundedLRU[cache.ID](memory/16, func(*dataset) {}),
 		parts:    parts,
 		shelf:    newShelf(c, parts.open.remove),
+		scratch:  newScratchPool(memory / 8),
 		bodies:   newBodyPool(memory*3/4, maxMessage),
 	}
 }

@@ -16,7 +16,10 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-const defaultBatchBytes = 1 << 20
+const (
+	defaultBatchBytes = 1 << 20
+	bytesToPlanRow    = 24
+)
 
 // Plan is a request, checked against its dataset.
 type Plan struct {
@@ -199,7 +202,7 @@ func (p *Plan) Rows() int64 {
 // checkSize refuses a batch before anything is allocated for its rows. The exact size of each
 // batch is checked when it is known.
 func (l *Loader) checkSize(p *Plan) error {
-	const bytesToPlanRow, bytesToTraceValue = 24, 16
+	const bytesToTraceValue = 16
 	perRow := int64(bytesToPlanRow)
 	for _, f := range schema.All(p.fields) {
 		if f.Shape.Static() && f.DType.Width() > 0 {

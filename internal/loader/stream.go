@@ -3,7 +3,6 @@ package loader
 import (
 	"context"
 
-	"github.com/flightsrv/flightsrv/internal/gather"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -35,20 +34,19 @@ func (l *Loader) stream(ctx context.Context, d *dataset, p *Plan, sink Sink) err
 		return err
 	}
 	s := &stream{
-		Loader: l, dataset: d, account: l.bodies.newAccount(),
-		gatherer: gather.New(p.fields, p.chosen, d.layout),
-		slots:    make([]int32, len(d.blocks)),
-		held:     make(map[int]*openPart),
-		checked:  make([]bool, len(d.Parts)),
+		loader: l, dataset: d, plan: p, order: p.order(d.blocks), account: l.bodies.newAccount(),
+		held: make(map[int]*openPart), checked: make([]bool, len(d.Parts)),
 	}
+	var end func()
+	s.withScratch, end = l.scratch.open(d, p)
+	defer end()
 	defer s.account.close()
 	if d.copies != nil {
 		s.ahead = l.newLookahead(d, p)
 		defer s.ahead.reader.Close()
 	}
 
-	order, shard, selection := p.order(d.blocks), int64(p.Request.Shard), p.Request.Batches
-	var rows []int64
+	selection := p.Request.Batches
 	for i := range p.Steps() {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -57,9 +55,7 @@ func (l *Loader) stream(ctx context.Context, d *dataset, p *Plan, sink Sink) err
 		if s.ahead != nil {
 			s.ahead.moveTo(p.schedule.Before(step), p.schedule.After(step))
 		}
-		rows = p.schedule.AppendRows(rows[:0], order, step, shard)
-		_, genuine := p.schedule.Size(step, shard)
-		batch, err := s.gather(ctx, rows, int(genuine))
+		batch, err := s.gather(ctx, step)
 		if err != nil {
 			return err
 		}
