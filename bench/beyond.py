@@ -79,7 +79,8 @@ def epoch(cache: str, folder: Path, size: int, shards: int, window: int) -> str:
     if not np.array_equal(np.sort(ids), np.arange(FILES * FILE_ROWS)):
         raise RuntimeError("an epoch does not hold each row once")
     memory, used = np.max(peaks, axis=0) / BUDGET
-    return f"fetched {fetched / size:.2f}x, peak memory {memory:.2f}x, peak disk {used:.2f}x, {size / seconds / 1e6:.0f} MB/s"
+    rate = size / seconds / 1e6
+    return f"fetched {fetched / size:.2f}x, peak memory {memory:.2f}x, peak disk {used:.2f}x, {rate:.0f} MB/s"
 
 
 def mixing(uri: str, **request: Any) -> str:
@@ -87,7 +88,8 @@ def mixing(uri: str, **request: Any) -> str:
     batches = [batch for n in range(3) for batch in read(uri, "label", columns=["label"], epoch=n, **request)[:-1]]
     counts = np.array([np.bincount(batch, minlength=LABELS) for batch in batches])
     distance = np.abs(counts / BATCH - 1 / LABELS).sum(axis=1).mean() / 2
-    return f"{np.count_nonzero(counts, axis=1).mean():.1f} of {LABELS} labels in a batch, distance from even {distance:.2f}"
+    seen = np.count_nonzero(counts, axis=1).mean()
+    return f"{seen:.1f} of {LABELS} labels in a batch, distance from even {distance:.2f}"
 
 
 def measure() -> None:
@@ -97,9 +99,7 @@ def measure() -> None:
         source, local = write_source(folder / "sorted"), str(folder / "cache")
         size = warm(source, "--cache", url)[1]["bytes"]
         warm(source, "--cache", local)
-        print(
-            f"beyond memory: {size / BUDGET:.1f} times a budget of {BUDGET // MIB} MiB (targets: fetched 1.2, memory 1.25)"
-        )
+        print(f"{size / BUDGET:.1f} times a budget of {BUDGET // MIB} MiB (targets: fetched 1.2, memory 1.25)")
         for where, cache in [("bucket", url), ("local", local)]:
             for shards in (1, 8, 64):
                 print(f"  {where:<7}{shards:>3} streams: {epoch(cache, folder, size, shards, BUDGET // 2)}", flush=True)

@@ -42,7 +42,8 @@ def measure(workload: Workload, rounds: int) -> None:
     print(f"  adding the last file takes {grown / seconds:.2f}x of converting all")
     for kind in ("zstd", "bucket"):
         print(
-            f"  {kind:<8}size {made[kind][1]['bytes'] / plain['bytes']:.2f}x, time to convert {made[kind][0] / seconds:.2f}x, "
+            f"  {kind:<8}size {made[kind][1]['bytes'] / plain['bytes']:.2f}x, "
+            f"time to convert {made[kind][0] / seconds:.2f}x, "
             f"rate of 1st epoch {median(first[kind]) / median(first['plain']):.2f}x, "
             f"of later ones {median(later[kind]) / median(later['plain']):.2f}x",
             flush=True,

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -99,5 +100,26 @@ func TestFilesAreSentOnlyIfTheServerNeedsThem(t *testing.T) {
 	}
 	if there := must(c.Warm(t.Context(), []string{"figures.jsonl"}, client.WarmOptions{})); !there.Cached || there.ID != sent.ID {
 		t.Errorf("the same bytes on the server gave %+v", there)
+	}
+}
+
+func TestVerifyAndCollect(t *testing.T) {
+	s, c := start(t)
+	upload(t, c, "d", 0, 10, 1)
+	part := must(filepath.Glob(filepath.Join(s.dir, "parts", "*")))[0]
+	must(0, os.Truncate(part, 10))
+	if _, err := read(t, c, client.Request{Dataset: "d"}, nil); !errors.Is(err, client.ErrDamaged) {
+		t.Errorf("reading gave %v", err)
+	}
+	var stage protocol.Stage
+	v := must(c.Verify(t.Context(), client.VerifyOptions{Progress: func(p protocol.Progress) { stage = p.Stage }}))
+	if len(v.Damage) != 1 || v.Damage[0].Names[0] != "d" || stage != protocol.Verifying {
+		t.Errorf("got %+v, after the stage %q", v, stage)
+	}
+	for grace, deleted := range map[int]int{0: 1, 1: 0} {
+		done := must(c.Collect(t.Context(), client.CollectOptions{OlderThan: new(time.Duration(0)), Grace: new(time.Duration(grace) * time.Hour), DryRun: true}))
+		if len(done.Deleted) != deleted || len(done.Kept) != 1-deleted {
+			t.Errorf("with a grace of %d hours: %+v", grace, done)
+		}
 	}
 }

@@ -285,3 +285,17 @@ def test_every_type_keeps_its_id(server):
     columns = [pa.array([*(sample * 2)[:2], None], kind) for kind, sample in samples.items()]
     description = server.upload(pa.table(columns, names=[f"c{i}" for i in range(len(columns))]))
     assert description["id"] == "04d45e0e55a628759c27e986f1b905650a90f8311a22141597af355aa8a9c2ec"
+
+
+@pytest.mark.parametrize("seed", range(400, 430))
+def test_compression_changes_no_value_and_no_order(server, seed):
+    table = random_table(seed)
+    plain, packed = server.upload(table), server.upload(table, compression="zstd")
+    assert (packed["columns"], packed["origin"]["compression"]) == (plain["columns"], "zstd")
+    for window in (2000, 1 << 30):
+        request = {"shuffle": True, "shuffle_window": window, "batch_size": 37}
+        assert server.read(packed["id"], **request).equals(server.read(plain["id"], **request))
+    assert stored(packed).equals(stored(plain))
+    assert not table or pq.read_metadata(paths(packed)[0]).row_group(0).column(0).compression == "ZSTD"
+    query = "select columns(*)::varchar from read_parquet(?)"
+    assert duckdb.execute(query, [paths(packed)]).fetchall() == duckdb.execute(query, [paths(plain)]).fetchall()

@@ -1,6 +1,8 @@
 package shapeinfer_test
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -50,6 +52,10 @@ func infer(t rapid.TB, kind arrow.DataType, declared map[string]schema.Shape, pi
 		var s shapeinfer.Summary
 		if _, err := rules.Fold(&s, []*vector.Vector{v}); err != nil {
 			return schema.Field{}, err
+		}
+		saved, err := json.Marshal(s) // as the summary of a reused file is
+		if s = (shapeinfer.Summary{}); errors.Join(err, json.Unmarshal(saved, &s)) != nil {
+			t.Fatalf("%s cannot be read back", saved)
 		}
 		all.Merge(&s)
 	}

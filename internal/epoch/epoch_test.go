@@ -178,3 +178,28 @@ func genuineRows(t *rapid.T, s epoch.Schedule, order epoch.Order, step int64) (r
 	}
 	return rows
 }
+
+func TestVisitsSayJustWhenABlockIsNeeded(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var blocks []epoch.Block
+		var blockOf []int
+		for i, rows := range rapid.SliceOfN(rapid.Int64Range(1, 30), 1, 40).Draw(t, "rows") {
+			blocks, blockOf = append(blocks, epoch.Block{Rows: rows, Bytes: 10 * rows}), append(blockOf, slices.Repeat([]int{i}, int(rows))...)
+		}
+		window, shards := rapid.Int64Range(1, 8000).Draw(t, "window"), rapid.Int64Range(1, 40).Draw(t, "shards")
+		order, visits := epoch.Windowed(blocks, window, 1, 2), epoch.WindowedVisits(blocks, window, 1, 2)
+		used := make(map[epoch.Visit]bool)
+		for p := range int64(len(blockOf)) {
+			i := slices.IndexFunc(visits, func(v epoch.Visit) bool {
+				return v.Block == blockOf[order(p)] && v.From <= p && p < v.Until && p%v.Lanes == v.Lane && v.Concerns(p%shards, shards)
+			})
+			if i < 0 {
+				t.Fatalf("no visit has position %d", p)
+			}
+			used[visits[i]] = true
+		}
+		if len(used) != len(visits) || len(visits) > len(blocks)+15 {
+			t.Fatalf("%d blocks have %d visits, of which %d are used", len(blocks), len(visits), len(used))
+		}
+	})
+}

@@ -10,11 +10,11 @@ LAUNCHER_PREFIXES = ("RANK", "WORLD_SIZE", "HOROVOD_", "OMPI_", "MV2_", "PMI_", 
 
 
 @pytest.fixture(scope="session", autouse=True)
-def environment(tmp_path_factory):
+def environment(tmp_path_factory, no_real_account):
     """One cache, and so one embedded server, serves the tests that do not name another."""
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(dir="/tmp") as runtime:
         for name in list(os.environ):
-            if name.startswith(("FLIGHTSRV_", *LAUNCHER_PREFIXES)):
+            if name.startswith(LAUNCHER_PREFIXES):
                 patch.delenv(name)
         patch.setenv("FLIGHTSRV_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("FLIGHTSRV_RUNTIME_DIR", runtime)
