@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/cache/internal/storetest"
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
@@ -119,6 +120,24 @@ func TestTheIndexOutlivesAnyDamage(t *testing.T) {
 		}
 		if c.Memorize(fact); !reflect.DeepEqual(c.Recall([]string{"key"}), fact) {
 			t.Errorf("with %s damaged, it is not rebuilt", file)
+		}
+	}
+}
+
+func TestAFailedListingStopsACollection(t *testing.T) {
+	for _, folder := range strings.Fields("claims collectors damaged doomed keys leases manifests names parts pins staging units uses") {
+		s := &storetest.Memory{}
+		c, blind := cache.OpenOn(s, t.TempDir()), cache.OpenOn(s, t.TempDir())
+		must(warm(t, c, "d", "rows"))
+		before := census(t, c)
+		blind.Hook(func(op, name string, call func() error) error {
+			if op == "list" && name == folder+"/" {
+				return errInjected
+			}
+			return call()
+		})
+		if _, err := blind.Collect(t.Context(), evictAll); !errors.Is(err, errInjected) || census(t, c) != before {
+			t.Errorf("without %s: %v, leaving %s", folder, err, census(t, c))
 		}
 	}
 }

@@ -62,6 +62,9 @@ func (d *disk) sync(f *os.File) error {
 	return nil
 }
 
+// transient are the folders whose files die with their processes.
+var transient = []string{"staging", "leases", "claims", "collectors"}
+
 // crash returns the cache that is left if lasts decides on each change that is not safe.
 func (d *disk) crash(lasts func() bool) *cache.Cache {
 	left := &storetest.Memory{}
@@ -75,7 +78,7 @@ func (d *disk) crash(lasts func() bool) *cache.Cache {
 			}
 			if n.isDir {
 				walk(path)
-			} else if file := must(filepath.Rel(filepath.Join(d.root, "cache"), path)); n.inode != 0 && filepath.Dir(file) != "staging" {
+			} else if file := must(filepath.Rel(filepath.Join(d.root, "cache"), path)); n.inode != 0 && !slices.Contains(transient, filepath.Dir(file)) {
 				must(0, left.Save(d.t.Context(), file, d.bytes[n.inode]))
 			}
 		}

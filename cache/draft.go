@@ -174,7 +174,7 @@ func (d *Draft) Discard() {
 	for _, release := range d.holds {
 		release()
 	}
-	_ = d.cache.store.Remove(ctx, d.claims...)
+	_ = d.cache.store.Untouch(ctx, d.claims...)
 	for _, l := range d.leases {
 		l.Release()
 	}

@@ -217,3 +217,16 @@ func TestASlowWriterKeepsItsPartsAndBlocksNoEviction(t *testing.T) {
 		whole(t, process(), string(must(d, err).ID))
 	})
 }
+
+func TestANameThatMovesDuringACollectionIsNotLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		process, _ := place(t, "bucket")
+		populate(t, process())
+		mover, collector, moved := process(), process(), make(chan error)
+		saving := freeze(mover, time.Second, func(op string) bool { return strings.HasPrefix(op, "save names/") })
+		freeze(collector, 2*time.Second, func(op string) bool { return strings.HasPrefix(op, "remove names/") })
+		go func() { moved <- actors["mover"](t, mover, nil) }()
+		<-saving
+		must(0, errors.Join(actors["collector"](t, collector, nil), <-moved))
+	})
+}

@@ -107,7 +107,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	if err != nil {
 		return invalid("ticket", err)
 	}
-	if err = s.loader.Stream(stream.Context(), request, sink{stream}); errors.Is(err, fault.Outage) {
+	if err = s.loader.Stream(stream.Context(), request, sink{stream}); errors.Is(err, fault.Outage) && !s.private {
 		s.chronicle().Warn("a stream is cut off", "error", err)
 		return fault.Stopped.Errorf("%w", err) // so that clients try to resume it
 	}

@@ -69,7 +69,10 @@ func Take(ctx context.Context, s store.Store, folder, subject string) (*Lease, e
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
 		for pause(keep, renewEvery) == nil {
-			_ = l.renew(keep) // the next may succeed, and Lapsed tells if none did
+			// Release does not call this off, or it could arrive after the removal.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
+			_ = l.renew(ctx) // the next may succeed, and Lapsed tells if none did
+			cancel()
 		}
 	})
 	l.stop = sync.OnceFunc(func() {
@@ -111,7 +114,7 @@ func (l *Lease) renew(ctx context.Context) error {
 func (l *Lease) remove(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
 	defer cancel()
-	_ = l.store.Remove(ctx, l.file)
+	_ = l.store.Untouch(ctx, l.file)
 }
 
 // Release ends the lease.

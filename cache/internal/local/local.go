@@ -121,15 +121,20 @@ func (s *Store) Create(_ context.Context, name string, data []byte) error {
 	return s.write(linkOnce, name, data)
 }
 
-// Remove implements store.Store.
-func (s *Store) Remove(ctx context.Context, names ...string) error {
+// Untouch implements store.Store.
+func (s *Store) Untouch(_ context.Context, names ...string) error {
 	for _, name := range names {
 		if err := os.Remove(s.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	if len(names) == 0 {
-		return nil
+	return nil
+}
+
+// Remove implements store.Store.
+func (s *Store) Remove(ctx context.Context, names ...string) error {
+	if err := s.Untouch(ctx, names...); err != nil || len(names) == 0 {
+		return err
 	}
 	return s.Sync(ctx, filepath.Dir(names[0]))
 }

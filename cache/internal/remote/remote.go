@@ -78,6 +78,8 @@ func (p prefix) Adopt(ctx context.Context, staged, name, sha256 string) error {
 
 func (p prefix) Touch(ctx context.Context, name string) error { return p.Save(ctx, name, nil) }
 
+func (p prefix) Untouch(ctx context.Context, names ...string) error { return p.Remove(ctx, names...) }
+
 // Remove deletes one object at a time, since stores disagree on the checksum that a batch needs.
 func (p prefix) Remove(ctx context.Context, names ...string) error {
 	return parallel.Requests(ctx, len(names), func(ctx context.Context, i int) error {

@@ -166,4 +166,6 @@ func touching(t *testing.T, s store.Store) {
 	if got := [2]store.Attendance{during, s.Attendance("f/a")}; got != want {
 		t.Errorf("the attendance is %v, want %v", got, want)
 	}
+	must(0, s.Untouch(t.Context(), "f/a", "f/b"))
+	missingFiles(t, s)
 }

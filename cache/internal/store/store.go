@@ -12,7 +12,7 @@ import (
 // Store keeps files under names of the form "folder/base". It is safe for concurrent use.
 //
 // A file appears whole or not at all. Every call sees what calls that returned before it did, and
-// a write or a removal is durable once it returns, except for Touch. A missing file is fs.ErrNotExist.
+// a write or a removal is durable once it returns, except for Touch and Untouch. A missing file is fs.ErrNotExist.
 type Store interface {
 	// URL returns the address at which other programs find a file.
 	URL(name string) string
@@ -35,6 +35,8 @@ type Store interface {
 	Adopt(ctx context.Context, staged, name, sha256 string) error
 	// Touch sets a file's time to the store's own, and makes it, empty, if it is missing. It needs no room.
 	Touch(ctx context.Context, name string) error
+	// Untouch is Remove, for files that mean nothing after a power cut.
+	Untouch(ctx context.Context, names ...string) error
 	// Remove deletes files of one folder. They need not exist.
 	Remove(ctx context.Context, names ...string) error
 	// Abort drops what an Adopt of name has left, if its process died.

@@ -82,6 +82,8 @@ func (m *Memory) Adopt(ctx context.Context, staged, name, _ string) error {
 
 func (m *Memory) Touch(ctx context.Context, name string) error { return m.Save(ctx, name, nil) }
 
+func (m *Memory) Untouch(ctx context.Context, names ...string) error { return m.Remove(ctx, names...) }
+
 func (m *Memory) Remove(_ context.Context, names ...string) error {
 	for _, name := range names {
 		m.files.Delete(name)
@@ -138,6 +140,10 @@ func (h Hooked) Adopt(ctx context.Context, staged, name, sha256 string) error {
 
 func (h Hooked) Touch(ctx context.Context, name string) error {
 	return h.Hook("touch", name, func() error { return h.Store.Touch(ctx, name) })
+}
+
+func (h Hooked) Untouch(ctx context.Context, names ...string) error {
+	return h.Hook("untouch", strings.Join(names, " "), func() error { return h.Store.Untouch(ctx, names...) })
 }
 
 // Remove takes one file at a time, so that it can be stopped half-way.
