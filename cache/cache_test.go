@@ -12,6 +12,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 )
 
 func publish(t *testing.T, c *cache.Cache, text string) (*cache.Dataset, bool, error) {
@@ -123,7 +124,7 @@ func TestOnlySettledFilesAreRemembered(t *testing.T) {
 	c, path := open(t), filepath.Join(t.TempDir(), "source")
 	bytesRead := func(now time.Time) int64 {
 		var read atomic.Int64
-		hashes := must(c.Hash(t.Context(), []string{path}, now, func(n int64) { read.Add(n) }))
+		hashes := must(c.Hash(t.Context(), []files.File{{Path: path, Size: must(os.Stat(path)).Size()}}, now, func(n int64) { read.Add(n) }))
 		if want := fmt.Sprintf("%x", sha256.Sum256(must(os.ReadFile(path)))); hashes.Digest(0) != want {
 			t.Errorf("the digest is %s, want %s", hashes.Digest(0), want)
 		}
@@ -143,7 +144,7 @@ func TestOnlySettledFilesAreRemembered(t *testing.T) {
 func TestAChangeDuringConversionIsNoticed(t *testing.T) {
 	c, path := open(t), filepath.Join(t.TempDir(), "source")
 	write(t, path, "before")
-	hashes := must(c.Hash(t.Context(), []string{path}, time.Now(), nil))
+	hashes := must(c.Hash(t.Context(), []files.File{{Path: path, Size: must(os.Stat(path)).Size()}}, time.Now(), nil))
 	if err := hashes.Confirm(t.Context(), 0); err != nil {
 		t.Fatal(err)
 	}

@@ -20,7 +20,7 @@ func (c *Cache) Resolve(ctx context.Context, reference string) (ID, error) {
 	if isHash(reference) { // never a name
 		return ID(reference), nil
 	}
-	if n, err := c.ReadName(ctx, reference); err != nil {
+	if n, err := c.readPointer(ctx, reference); err != nil {
 		return "", err
 	} else if n != nil {
 		return n.ID, nil

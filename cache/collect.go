@@ -25,7 +25,7 @@ type collector struct {
 }
 
 // asCollector calls work while new users wait, once none has announced the subject, if one is given.
-func (c *Cache) asCollector(ctx context.Context, subject string, work func(*collector) error) error {
+func (c *Cache) asCollector(ctx context.Context, subject string, work func(context.Context, *collector) error) error {
 	l, err := lease.Collect(ctx, c.store, subject)
 	if fault.IsRefusal(err) {
 		return fault.Denied.Errorf("nothing can be removed from this cache, which is read-only here: %w", err)
@@ -33,7 +33,12 @@ func (c *Cache) asCollector(ctx context.Context, subject string, work func(*coll
 		return err
 	}
 	defer l.Release()
-	return work(&collector{c, l})
+	guarded, stop := l.Guard(ctx)
+	defer stop()
+	if err = work(guarded, &collector{c, l}); errors.Is(err, context.Canceled) && ctx.Err() == nil {
+		return lease.ErrLapsed
+	}
+	return err
 }
 
 // Size returns the bytes of all parts, and of the files that writers have staged in the cache.
@@ -78,10 +83,9 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (none protocol.Colle
 			dir.Release()
 		}
 	}
-	// Users wait while a collector works, so most of the reading is done before it is one.
 	p, err := c.plan(ctx, policy, ownClock, nil)
 	if err == nil && len(slices.Concat(p.steps()...)) > 0 {
-		err = c.asCollector(ctx, "", func(col *collector) (err error) {
+		err = c.asCollector(ctx, "", func(ctx context.Context, col *collector) (err error) {
 			if p, err = c.plan(ctx, policy, col.lease.Now, p.stock); err != nil {
 				return err
 			}
@@ -113,7 +117,7 @@ func (col *collector) carryOut(ctx context.Context, p *plan) error {
 	}
 	for _, files := range p.steps() {
 		if err := col.remove(ctx, files); err != nil {
-			return fmt.Errorf("the deletion stopped half-way, and flightsrv gc will finish it: %w", err)
+			return fmt.Errorf("the deletion stopped half-way, and a gc with the same limits will finish it: %w", err)
 		}
 	}
 	return nil
@@ -137,9 +141,10 @@ func (col *collector) remove(ctx context.Context, files []string) error {
 	return nil
 }
 
+// checkLease does not wait for the guard to notice, as after the machine has slept.
 func (col *collector) checkLease() error {
 	if !col.lease.Unbroken() {
-		return errors.New("the collection stood still for so long that others may have gone ahead")
+		return lease.ErrLapsed
 	}
 	return nil
 }

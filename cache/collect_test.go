@@ -1,6 +1,7 @@
 package cache_test
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -82,7 +83,9 @@ func TestFilesThatAreNotOursStay(t *testing.T) {
 	other := open(t) // a folder that was never a cache
 	write(t, filepath.Join(other.Location(), "parts", hash+".parquet"), "theirs")
 	write(t, filepath.Join(other.Location(), "keys", hash), "theirs")
-	if must(other.Collect(t.Context(), evictAll)); census(t, other) != "keys:1 parts:1" {
+	write(t, filepath.Join(other.Location(), "leases", uuid.NewString()), "theirs")
+	must(0, os.Chtimes(must(filepath.Glob(filepath.Join(other.Location(), "leases", "*")))[0], time.Time{}, time.Unix(0, 0)))
+	if must(other.Collect(t.Context(), evictAll)); census(t, other) != "keys:1 leases:1 parts:1" {
 		t.Errorf("it is left with %s", census(t, other))
 	}
 }
@@ -138,6 +141,25 @@ func TestAFailedListingStopsACollection(t *testing.T) {
 		})
 		if _, err := blind.Collect(t.Context(), evictAll); !errors.Is(err, errInjected) || census(t, c) != before {
 			t.Errorf("without %s: %v, leaving %s", folder, err, census(t, c))
+		}
+	}
+}
+
+func TestNoFlipInANameCostsItsDataset(t *testing.T) {
+	s := &storetest.Memory{}
+	c := cache.OpenOn(s, t.TempDir())
+	d := must(warm(t, c, "", "rows"))
+	must(0, c.SetName(t.Context(), cache.Name{Name: "prod", ID: d.ID, Pinned: true}))
+	file := must(s.List(t.Context(), "names/"))[0].Name
+	good := must(s.Load(t.Context(), file))
+	for i := range good {
+		bad := bytes.Clone(good)
+		bad[i] ^= 1
+		must(0, s.Save(t.Context(), file, bad))
+		_, removeErr := c.Remove(t.Context(), string(d.ID))
+		_, collectErr := c.Collect(t.Context(), evictAll)
+		if !errors.Is(removeErr, fault.Damaged) || !errors.Is(collectErr, fault.Damaged) || c.Has(t.Context(), d.ID) != nil {
+			t.Fatalf("with byte %d flipped: %v, and %v", i, removeErr, collectErr)
 		}
 	}
 }

@@ -34,12 +34,14 @@ type Draft struct {
 	holds          []func() bool
 
 	placing sync.Map        // a part's hash to the function that puts it in place, once
-	added   map[string]bool // the parts that were not in the cache, and whether anything lists them now
+	added   map[string]bool // the parts that the cache lacked
+	listed  map[string]bool // by a manifest or a unit of the draft
 }
 
 // NewDraft starts a dataset, and writes nothing yet. The caller must Discard the draft, published or not.
 func (c *Cache) NewDraft(ctx context.Context) *Draft {
-	return &Draft{cache: c, ctx: context.WithoutCancel(ctx), sealed: make(map[string]string), added: make(map[string]bool)}
+	return &Draft{cache: c, ctx: context.WithoutCancel(ctx),
+		sealed: make(map[string]string), added: make(map[string]bool), listed: make(map[string]bool)}
 }
 
 // announce returns the draft's lease. The caller holds d.mu.
@@ -107,7 +109,7 @@ func (d *Draft) stageHere(base string) (_ *os.File, err error) {
 }
 
 func (c *Cache) takeStagingDir() (*workdir.Dir, error) {
-	return workdir.Take(filepath.Join(c.options.DiskDir, "staging"), func(name string) bool { return filepath.Ext(name) == stagedSuffix })
+	return workdir.Take(filepath.Join(c.options.DiskDir, "staging"), workdir.Files{Litter: []string{stagedSuffix}})
 }
 
 // Seal closes a file from CreatePart that now holds the part p. A bucket is sent it at once, so
@@ -157,9 +159,7 @@ func (d *Draft) remove(files *[]*os.File) {
 func (d *Draft) Forget() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for sha256 := range d.added {
-		d.added[sha256] = false
-	}
+	clear(d.listed)
 }
 
 // Discard removes what the draft has made, except for a published dataset and saved units.
@@ -181,7 +181,8 @@ func (d *Draft) Discard() {
 	if d.dir != nil {
 		d.dir.Release()
 	}
-	if maps.DeleteFunc(d.added, func(_ string, listed bool) bool { return listed }); len(d.added) > 0 {
+	maps.DeleteFunc(d.added, func(sha256 string, _ bool) bool { return d.listed[sha256] })
+	if len(d.added) > 0 {
 		if err := d.cache.deleteUnlisted(ctx, slices.Collect(maps.Keys(d.added))); err != nil {
 			d.cache.log.Warn("some parts that are not needed stay until flightsrv gc", "error", err)
 		}

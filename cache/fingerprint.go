@@ -29,27 +29,29 @@ type hashedFile struct {
 }
 
 // fingerprint includes the change time, which, unlike the modification time, no user can set.
-func fingerprint(path string) (text string, changed time.Time, err error) {
+func fingerprint(path string) (text string, size int64, changed time.Time, err error) {
 	var s unix.Stat_t
 	if err := unix.Stat(path, &s); err != nil {
-		return "", changed, &fs.PathError{Op: "stat", Path: path, Err: err}
+		return "", 0, changed, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
 	text = fmt.Sprintf("file %d %d %d %d %d %s", s.Dev, s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano(), path)
-	return text, time.Unix(0, max(s.Ctim.Nano(), s.Mtim.Nano())), nil
+	return text, s.Size, time.Unix(0, max(s.Ctim.Nano(), s.Mtim.Nano())), nil
 }
 
 // Hash hashes those files whose fingerprints the index does not know. It tells progress, from
 // any goroutine, of each run of bytes that it has read.
-func (c *Cache) Hash(ctx context.Context, paths []string, now time.Time, progress func(bytes int64)) (*Hashes, error) {
-	h := &Hashes{c, make([]hashedFile, len(paths))}
-	fingerprints := make([]string, len(paths))
-	for i, path := range paths {
-		text, changed, err := fingerprint(path)
+func (c *Cache) Hash(ctx context.Context, found []files.File, now time.Time, progress func(bytes int64)) (*Hashes, error) {
+	h := &Hashes{c, make([]hashedFile, len(found))}
+	fingerprints := make([]string, len(found))
+	for i, f := range found {
+		text, size, changed, err := fingerprint(f.Path)
 		if err != nil {
 			return nil, err
+		} else if size != f.Size { // a reader would stop short of what is hashed
+			return nil, files.Blame(f.Path, files.ErrChanged)
 		}
 		fingerprints[i] = text
-		h.files[i] = hashedFile{path: path, fingerprint: text, settled: now.Sub(changed) > settleTime}
+		h.files[i] = hashedFile{path: f.Path, fingerprint: text, settled: now.Sub(changed) > settleTime}
 	}
 	known := c.index.Get(fingerprints)
 	return h, parallel.Each(ctx, len(h.files), func(ctx context.Context, i int) (err error) {
@@ -68,13 +70,13 @@ func (h *Hashes) Digest(i int) string { return h.files[i].digest }
 // Confirm fails if the i-th file has changed since it was hashed.
 func (h *Hashes) Confirm(ctx context.Context, i int) error {
 	f := &h.files[i]
-	text, _, err := fingerprint(f.path)
+	text, _, _, err := fingerprint(f.path)
 	digest := f.digest
 	if err == nil && text == f.fingerprint && !f.settled {
 		digest, err = files.Hash(ctx, f.path, nil)
 	}
 	if err == nil && (text != f.fingerprint || digest != f.digest) {
-		return fmt.Errorf("source %q changed while it was being read; try again once it is written", f.path)
+		return files.Blame(f.path, files.ErrChanged)
 	}
 	return err
 }

@@ -89,7 +89,7 @@ func convertUnit(t *testing.T, c *cache.Cache, draft *cache.Draft, text string) 
 	if err != nil {
 		return err
 	} else if saved[0] != nil {
-		if reused, err := draft.Reuse(t.Context(), saved[0].Parts); reused || err != nil {
+		if reused, err := draft.Reuse(t.Context(), [][]cache.Part{saved[0].Parts, saved[0].Parts}[:1+len(text)%2]); err != nil || reused[0] { // claims have two forms
 			return err
 		}
 	}

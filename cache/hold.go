@@ -115,12 +115,14 @@ func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() 
 	letGo, err := c.use(ctx, string(id)+suffix, func() {
 		ctx, cancel := afterwards(ctx)
 		defer cancel()
-		if last = true; c.Has(ctx, id) == nil {
+		last = true
+		if c.Has(ctx, id) == nil {
 			_ = c.store.Touch(ctx, usesDir+string(id)+suffix) // it only orders evictions
 		}
 	})
 	return func() bool {
-		if letGo(); !last {
+		letGo()
+		if !last {
 			return false
 		}
 		ctx, cancel := afterwards(ctx)
@@ -135,7 +137,7 @@ func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() 
 
 // afterwards is for clearing up after work that may have been called off.
 func afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	return context.WithTimeout(context.WithoutCancel(ctx), 5*time.Minute)
 }
 
 // point writes a pointer while its dataset cannot be deleted, and calls off a pending deletion.

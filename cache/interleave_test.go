@@ -1,6 +1,7 @@
 package cache_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/cache/internal/storetest"
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
@@ -50,6 +52,16 @@ var actors = map[string]actor{
 		time.Sleep(time.Hour)
 		return c.Has(t.Context(), old.ID)
 	},
+	"namepinner": func(t *testing.T, c *cache.Cache, old *cache.Dataset) error {
+		if err := c.SetName(t.Context(), cache.Name{Name: "old", ID: old.ID, Pinned: true}); err != nil {
+			return unlessGone(err)
+		}
+		time.Sleep(time.Hour)
+		if n, err := c.ReadName(t.Context(), "old"); n == nil || !n.Pinned {
+			return fmt.Errorf("the pin is lost: %v, %w", n, err)
+		}
+		return nil
+	},
 	// It builds on a part that only the doomed dataset lists.
 	"writer": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
 		_, err := warm(t, c, "new", "stale", "fresh")
@@ -59,7 +71,11 @@ var actors = map[string]actor{
 		_, err := warm(t, c, "again", "shared", "stale")
 		return err
 	},
-	// It moves the doomed dataset's name to one that is pinned.
+	// These move the doomed dataset's name to one that is pinned.
+	"plainmover": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
+		_, err := warm(t, c, "old", "shared", "own")
+		return err
+	},
 	"mover": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
 		d, err := warm(t, c, "old", "shared", "own")
 		if err != nil {
@@ -124,6 +140,7 @@ func TestEveryInterleaving(t *testing.T) {
 	for _, pair := range []string{
 		"collector reader", "collector writer", "collector rewriter", "collector pinner", "collector mover", "collector collector",
 		"remover reader", "remover writer", "remover rewriter", "remover pinner", "remover collector", "writer writer",
+		"collector namepinner", "plainmover namepinner",
 	} {
 		a, b, _ := strings.Cut(pair, " ")
 		for _, order := range [][2]string{{a, b}, {b, a}} {
@@ -135,6 +152,9 @@ func TestEveryInterleaving(t *testing.T) {
 							t.Fatalf("at operation %d: %v", n, err)
 						}
 						whole(t, c, "kept")
+						if _, err := c.Inspect(t.Context(), "again"); err == nil && strings.Contains(census(t, c), "doomed") {
+							t.Fatalf("at operation %d, a dataset with a name is doomed", n)
+						}
 						if left := census(t, c); strings.Contains(left, "leases") || strings.Contains(left, "claims") || strings.Contains(left, "collectors") {
 							t.Fatalf("at operation %d, it leaves %s", n, left)
 						}
@@ -229,4 +249,58 @@ func TestANameThatMovesDuringACollectionIsNotLost(t *testing.T) {
 		<-saving
 		must(0, errors.Join(actors["collector"](t, collector, nil), <-moved))
 	})
+}
+
+func TestACollectorThatIsCutOffStopsRetrying(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &outage{Memory: &storetest.Memory{}, began: make(chan struct{}), over: make(chan struct{})}
+		c := cache.OpenOn(s.Memory, t.TempDir())
+		must(warm(t, c, "old", "rows"))
+		ended := make(chan error, 1)
+		go func() { ended <- actors["collector"](t, cache.OpenOn(s, t.TempDir()), nil) }()
+		<-s.began
+		must(warm(t, c, "new", "rows")) // once it takes the collector for dead
+		close(s.over)
+		if err := <-ended; !errors.Is(err, lease.ErrLapsed) {
+			t.Errorf("got %v", err)
+		}
+		whole(t, c, "new")
+	})
+}
+
+// outage holds up writes from the first removal of a part on, as a client does that keeps retrying.
+type outage struct {
+	*storetest.Memory
+	begin       sync.Once
+	began, over chan struct{}
+}
+
+func (o *outage) wait(ctx context.Context) error {
+	select {
+	case <-o.began:
+	default:
+		return nil
+	}
+	select {
+	case <-o.over:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+func (o *outage) Touch(ctx context.Context, name string) error {
+	if err := o.wait(ctx); err != nil {
+		return err
+	}
+	return o.Memory.Touch(ctx, name)
+}
+
+func (o *outage) Remove(ctx context.Context, names ...string) error {
+	if strings.HasPrefix(names[0], "parts/") {
+		o.begin.Do(func() { close(o.began) })
+	}
+	if err := o.wait(ctx); err != nil {
+		return err
+	}
+	return o.Memory.Remove(ctx, names...)
 }

@@ -64,19 +64,18 @@ func (c *Cache) glance(ctx context.Context, key Key, d *Dataset) error {
 	if err := cmp.Or(keyErr, err); err != nil {
 		return err
 	}
-	var newer atomic.Bool
+	var checked atomic.Bool
 	err = parallel.Requests(ctx, len(d.Parts), func(ctx context.Context, i int) error {
 		p := d.Parts[i]
 		entry, err := c.store.Stat(ctx, partFile(p.SHA256))
-		if _, doubted := reported[p.SHA256]; err == nil && (doubted || entry.Size != p.Size) {
-			return c.checkPart(ctx, p)
-		} else if err == nil && entry.Modified.After(recorded.Modified) {
-			newer.Store(true)
-			return c.checkPart(ctx, p)
+		_, doubted := reported[p.SHA256]
+		if err != nil || (!doubted && entry.Size == p.Size && !entry.Modified.After(recorded.Modified)) {
+			return err
 		}
-		return err
+		checked.Store(true)
+		return c.checkPart(ctx, p, doubted)
 	})
-	if err == nil && newer.Load() {
+	if err == nil && checked.Load() {
 		_ = c.store.Save(ctx, keyFile(key), pointerTo(d.ID)) // so that they are not read every time
 	}
 	return err

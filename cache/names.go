@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"slices"
@@ -20,7 +19,7 @@ type Name struct {
 	Name    string   `json:"name"`
 	ID      ID       `json:"id"`
 	Sources []string `json:"sources,omitempty"` // what was converted under it; none for an upload
-	Pinned  bool     `json:"pinned,omitzero"`   // whatever it points at is pinned
+	Pinned  bool     `json:"-"`                 // whatever it points at is pinned
 }
 
 // nameFile hashes the name, so that no name leaves the folder or meets another on a file system
@@ -43,45 +42,53 @@ func CheckName(name string) error {
 
 // ReadName returns nil if there is no such name.
 func (c *Cache) ReadName(ctx context.Context, name string) (*Name, error) {
+	n, err := c.readPointer(ctx, name)
+	if n != nil {
+		if n.Pinned, err = c.exists(ctx, namePinFile(name)); err != nil {
+			return nil, err
+		}
+	}
+	return n, err
+}
+
+// readPointer is ReadName, without the pin.
+func (c *Cache) readPointer(ctx context.Context, name string) (*Name, error) {
 	data, err := c.store.Load(ctx, nameFile(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return parseName(nameFile(name), data)
+	return parseName(nameHash(name), data)
 }
 
-func parseName(file string, data []byte) (*Name, error) {
+func parseName(stem string, data []byte) (*Name, error) {
 	var n Name
-	if json.Unmarshal(data, &n) != nil || nameFile(n.Name) != file || !isHash(string(n.ID)) {
-		return nil, fault.Damaged.Errorf("%s is damaged; warm its source again with --name, or delete the file", file)
+	if !unseal(stem, data, &n) || nameHash(n.Name) != stem || !isHash(string(n.ID)) {
+		return nil, fault.Damaged.Errorf("%s is damaged; warm its source again with --name, or delete the file", namesDir+stem)
 	}
 	return &n, nil
 }
 
 // CreateName adds a name, or fails with fs.ErrExist.
 func (c *Cache) CreateName(ctx context.Context, n Name) error {
-	return c.pointName(ctx, n, func() error { return c.store.Create(ctx, nameFile(n.Name), encode(n)) })
+	return c.pointName(ctx, n, func() error { return c.store.Create(ctx, nameFile(n.Name), seal(nameHash(n.Name), n)) })
 }
 
 // SetName adds or moves a name. One that is pinned stays so.
 func (c *Cache) SetName(ctx context.Context, n Name) error {
-	held, _ := c.ReadName(ctx, n.Name)
-	if held != nil && held.ID == n.ID && (held.Pinned || !n.Pinned) && slices.Equal(held.Sources, n.Sources) {
+	isSet := func(held *Name) bool { return held != nil && held.ID == n.ID && slices.Equal(held.Sources, n.Sources) }
+	if held, _ := c.ReadName(ctx, n.Name); isSet(held) && (held.Pinned || !n.Pinned) {
 		return nil // so a repeated warm works on a cache that is read-only
 	}
 	return c.pointName(ctx, n, func() error {
-		held, err := c.ReadName(ctx, n.Name)
-		if err != nil && !errors.Is(err, fault.Damaged) {
-			return err
+		held, _ := c.readPointer(ctx, n.Name)
+		if isSet(held) {
+			return nil
+		} else if held != nil && held.ID != n.ID {
+			c.log.Info("a name moves to another dataset", "name", n.Name, "from", held.ID, "to", n.ID)
 		}
-		if held != nil {
-			if n.Pinned = n.Pinned || held.Pinned; held.ID != n.ID {
-				c.log.Info("a name moves to another dataset", "name", n.Name, "from", held.ID, "to", n.ID)
-			}
-		}
-		return c.store.Save(ctx, nameFile(n.Name), encode(n))
+		return c.store.Save(ctx, nameFile(n.Name), seal(nameHash(n.Name), n))
 	})
 }
 
@@ -96,7 +103,10 @@ func (c *Cache) pointName(ctx context.Context, n Name, write func() error) error
 			return err
 		}
 		defer release()
-		return write()
+		if err := write(); err != nil || !n.Pinned {
+			return err
+		}
+		return c.store.Save(ctx, namePinFile(n.Name), nil)
 	})
 }
 
@@ -127,11 +137,16 @@ func (c *Cache) readNames(ctx context.Context, damaged func(file string, _ error
 	if err != nil {
 		return nil, err
 	}
+	pins, err := c.listHashes(ctx, pinsDir, namePinSuffix)
+	if err != nil {
+		return nil, err
+	}
 	names := make(namesByID)
 	return names, c.loadEach(ctx, entries, func(stem string, data []byte) {
-		if n, err := parseName(namesDir+stem, data); err != nil {
+		if n, err := parseName(stem, data); err != nil {
 			damaged(namesDir+stem, err)
 		} else {
+			_, n.Pinned = pins[stem]
 			names[n.ID] = append(names[n.ID], *n)
 		}
 	})

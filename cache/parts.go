@@ -88,15 +88,14 @@ func (c *Cache) hashPart(ctx context.Context, p Part, progress func(bytes int64)
 	return err
 }
 
-// checkPart is hashPart, but takes a store's word for a part that no one has found damaged.
-func (c *Cache) checkPart(ctx context.Context, p Part) error {
+// checkPart is hashPart, but takes a store's word for a part that no one has reported as damaged.
+func (c *Cache) checkPart(ctx context.Context, p Part, reported bool) error {
 	entry, err := c.store.Stat(ctx, partFile(p.SHA256))
 	if err != nil {
 		return asDamage(p, err)
 	}
-	reported, err := c.exists(ctx, damagedDir+p.SHA256)
-	if err != nil || (!reported && entry.Size == p.Size && entry.SHA256 == p.SHA256) {
-		return err
+	if !reported && entry.Size == p.Size && entry.SHA256 == p.SHA256 {
+		return nil
 	}
 	if err := c.hashPart(ctx, p, nil); err != nil || !reported {
 		return err

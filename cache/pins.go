@@ -6,10 +6,14 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// A pin is an empty file named for the id, or a mark in a name. The mark moves with the name, in
-// one step, so a scheduled job keeps its newest dataset pinned and not all that it ever made.
+// A pin is an empty file, for an id or for a name. The second holds whatever the name points at, so
+// a scheduled job keeps its newest dataset pinned and not all that it ever made.
+
+const namePinSuffix = ".name"
 
 func pinFile(id ID) string { return pinsDir + string(id) }
+
+func namePinFile(name string) string { return pinsDir + nameHash(name) + namePinSuffix }
 
 // Pin keeps a dataset in the cache until Unpin, even if it loses its names.
 func (c *Cache) Pin(ctx context.Context, id ID) error {
@@ -44,14 +48,12 @@ func (c *Cache) Unpin(ctx context.Context, reference string) (r protocol.Removal
 	return r, err
 }
 
-// unpinName keeps out those who would move or drop the name, so that it undoes none of their work.
+// unpinName keeps out those who would move the name, so that it unpins no other dataset.
 func (c *Cache) unpinName(ctx context.Context, n Name) error {
-	return c.asCollector(ctx, nameHash(n.Name), func(*collector) error {
-		now, err := c.ReadName(ctx, n.Name)
-		if now == nil || now.ID != n.ID {
+	return c.asCollector(ctx, nameHash(n.Name), func(ctx context.Context, _ *collector) error {
+		if now, err := c.readPointer(ctx, n.Name); now == nil || now.ID != n.ID {
 			return err
 		}
-		now.Pinned = false
-		return c.store.Save(ctx, nameFile(n.Name), encode(now))
+		return c.store.Remove(ctx, namePinFile(n.Name))
 	})
 }

@@ -87,6 +87,9 @@ func (p *plan) drop(d *stocked, why protocol.Reason) {
 	}
 }
 
+// isDue reports whether the dataset was removed, and nothing holds it any more.
+func (d *stocked) isDue() bool { return d.doomed && len(d.names) == 0 && !d.pinned && !d.inUse }
+
 func (d *stocked) entry(why protocol.Reason) protocol.Collected {
 	return protocol.Collected{ID: string(d.id), Names: d.names, LastUsed: d.used.UTC(), Reason: why}
 }
@@ -129,7 +132,7 @@ func (s *stock) planCollection(policy Policy) (*plan, error) {
 	p.sweep(policy.Grace)
 	byUse := slices.SortedFunc(maps.Values(s.datasets), func(a, b *stocked) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })
 	for _, d := range byUse {
-		if d.doomed && len(d.names) == 0 && !d.pinned && !d.inUse && !errors.Is(d.unreadable, fault.TooNew) {
+		if d.isDue() && !errors.Is(d.unreadable, fault.TooNew) {
 			p.drop(d, protocol.Removed)
 		}
 	}
@@ -137,10 +140,10 @@ func (s *stock) planCollection(policy Policy) (*plan, error) {
 		return nil, fmt.Errorf("nothing is collected while a manifest, which may list any part, cannot be read: %w", err)
 	}
 	if policy.MaxSize != nil || policy.OlderThan != nil {
-		if s.damagedName != nil {
-			return nil, s.damagedName
-		}
 		p.evict(slices.DeleteFunc(byUse, func(d *stocked) bool { return p.dropped[d.id] }), policy)
+	}
+	if s.damagedName != nil && len(p.dropped) > 0 {
+		return nil, s.damagedName
 	}
 
 	known := slices.Concat(slices.Collect(maps.Keys(s.parts)), slices.Collect(maps.Keys(s.reported)))
@@ -211,7 +214,8 @@ func (p *plan) sweep(grace time.Duration) {
 		*list, p.report.Leftovers = append(*list, e.Name), p.report.Leftovers+1
 	}
 	for _, e := range p.litter {
-		if leftover(e, &p.otherFiles); strings.HasPrefix(e.Name, local.StagingDir) {
+		leftover(e, &p.otherFiles)
+		if strings.HasPrefix(e.Name, local.StagingDir) {
 			p.report.Freed += e.Size
 		}
 	}
@@ -221,8 +225,11 @@ func (p *plan) sweep(grace time.Duration) {
 		}
 	}
 	for id, files := range p.pointers {
-		for i := 0; p.datasets[id] == nil && (id == "" || !p.held[string(id)]) && i < len(files); i++ {
-			leftover(files[i], &p.pointerFiles)
+		if p.datasets[id] != nil || (id != "" && p.held[string(id)]) {
+			continue
+		}
+		for _, e := range files {
+			leftover(e, &p.pointerFiles)
 		}
 	}
 	for id, e := range p.doomed {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -13,20 +15,29 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
+// listSuffix ends the name of a claim that lists its parts. A claim of one is named for it, and
+// is empty, which spares it a sync.
+const listSuffix = ".list"
+
 // claim keeps collectors off parts, which need not exist yet, for as long as the draft's lease lives.
 func (d *Draft) claim(ctx context.Context, parts []Part) error {
 	d.mu.Lock()
 	l, err := d.announce()
-	var claims []string
-	for i := 0; err == nil && i < len(parts); i++ {
-		claims = append(claims, claimsDir+l.ID+"."+parts[i].SHA256)
-	}
-	d.claims = append(d.claims, claims...)
-	d.mu.Unlock()
 	if err != nil {
+		d.mu.Unlock()
 		return err
 	}
-	err = parallel.Requests(ctx, len(claims), func(ctx context.Context, i int) error { return d.cache.store.Touch(ctx, claims[i]) })
+	file := claimsDir + l.ID + "." + strconv.Itoa(len(d.claims)) + listSuffix
+	if len(parts) == 1 {
+		file = claimsDir + l.ID + "." + parts[0].SHA256
+	}
+	d.claims = append(d.claims, file)
+	d.mu.Unlock()
+	if len(parts) == 1 {
+		err = d.cache.store.Touch(ctx, file)
+	} else {
+		err = d.cache.store.Save(ctx, file, []byte(strings.Join(hashesOf(parts), "\n")))
+	}
 	if err != nil {
 		return err
 	}
@@ -58,36 +69,36 @@ func (d *Draft) place(ctx context.Context, parts []Part) error {
 // put replaces a part that is missing or damaged with the draft's own, if it has one.
 func (d *Draft) put(ctx context.Context, p Part) error {
 	c := d.cache
-	err := c.checkPart(ctx, p)
+	reported, err := c.exists(ctx, damagedDir+p.SHA256)
+	if err == nil {
+		err = c.checkPart(ctx, p, reported)
+	}
 	d.mu.Lock()
 	staged := d.sealed[p.SHA256]
-	if _, before := d.added[p.SHA256]; errors.Is(err, fault.Damaged) && staged != "" && !before {
-		d.added[p.SHA256] = false
+	adopt := errors.Is(err, fault.Damaged) && staged != ""
+	if adopt {
+		d.added[p.SHA256] = true
 	}
 	d.mu.Unlock()
-	if err == nil {
+	switch {
+	case err == nil:
 		_ = os.Remove(staged)
 		return c.store.Sync(ctx, partsDir)
-	} else if !errors.Is(err, fault.Damaged) || staged == "" {
+	case !adopt:
 		return err
 	}
-	if err := c.store.Adopt(ctx, staged, partFile(p.SHA256), p.SHA256); err != nil {
-		return err
-	}
-	if reported, err := c.exists(ctx, damagedDir+p.SHA256); !reported {
+	if err := c.store.Adopt(ctx, staged, partFile(p.SHA256), p.SHA256); err != nil || !reported {
 		return err
 	}
 	return c.store.Remove(ctx, damagedDir+p.SHA256)
 }
 
-// listed notes that a manifest or a unit lists the parts, and reports whether the draft added any of them.
-func (d *Draft) listed(parts []Part) (added bool) {
+// list notes that a manifest or a unit lists the parts, and reports whether the draft added any of them.
+func (d *Draft) list(parts []Part) (added bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, p := range parts {
-		if _, ours := d.added[p.SHA256]; ours {
-			d.added[p.SHA256], added = true, true
-		}
+		d.listed[p.SHA256], added = true, added || d.added[p.SHA256]
 	}
 	return added
 }
@@ -129,7 +140,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	if err != nil {
 		return nil, false, err
 	}
-	return &Dataset{id, manifest}, !d.listed(parts) && existed, nil
+	return &Dataset{id, manifest}, !d.list(parts) && existed, nil
 }
 
 func (d *Draft) keepUntilDiscard(release func() bool) {

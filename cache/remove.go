@@ -18,7 +18,11 @@ func (c *Cache) Remove(ctx context.Context, reference string) (r protocol.Remova
 	if _, err := c.resolveKnown(ctx, reference); err != nil { // first, so that a mistake writes nothing
 		return r, err
 	}
-	err := c.asCollector(ctx, nameHash(reference), func(col *collector) error {
+	earlier, err := c.takeStock(ctx, ownClock, nil)
+	if err != nil {
+		return r, err
+	}
+	err = c.asCollector(ctx, nameHash(reference), func(ctx context.Context, col *collector) error {
 		id, err := c.resolveKnown(ctx, reference)
 		if err != nil {
 			return err
@@ -36,7 +40,7 @@ func (c *Cache) Remove(ctx context.Context, reference string) (r protocol.Remova
 		if err := c.store.Save(ctx, doomedFile(id), nil); err != nil {
 			return err
 		}
-		r.Deleted, err = col.deleteDoomed(ctx, id)
+		r.Deleted, err = col.deleteDoomed(ctx, id, earlier)
 		return err
 	})
 	return r, err
@@ -50,6 +54,9 @@ func (c *Cache) dropName(ctx context.Context, name string) (string, error) {
 	}
 	if n.Pinned {
 		if err := c.store.Save(ctx, pinFile(n.ID), nil); err != nil {
+			return "", err
+		}
+		if err := c.store.Remove(ctx, namePinFile(name)); err != nil {
 			return "", err
 		}
 	}
@@ -78,22 +85,34 @@ func (c *Cache) deleteIfDoomed(ctx context.Context, id ID) (deleted bool, _ erro
 	if doomed, err := c.exists(ctx, doomedFile(id)); !doomed {
 		return false, err
 	}
-	err := c.asCollector(ctx, "", func(col *collector) (err error) {
-		deleted, err = col.deleteDoomed(ctx, id)
+	if pinned, err := c.exists(ctx, pinFile(id)); pinned || err != nil {
+		return false, err
+	}
+	earlier, err := c.takeStock(ctx, ownClock, nil)
+	if err != nil {
+		return false, err
+	}
+	err = c.asCollector(ctx, "", func(ctx context.Context, col *collector) (err error) {
+		deleted, err = col.deleteDoomed(ctx, id, earlier)
 		return err
 	})
 	return deleted, err
 }
 
 // deleteDoomed deletes a doomed dataset, unless something holds it.
-func (col *collector) deleteDoomed(ctx context.Context, id ID) (bool, error) {
-	s, err := col.takeStock(ctx, col.lease.Now, nil)
+func (col *collector) deleteDoomed(ctx context.Context, id ID, earlier *stock) (bool, error) {
+	s, err := col.takeStock(ctx, col.lease.Now, earlier)
 	if err != nil {
 		return false, err
 	}
 	p, d := s.newPlan(), s.datasets[id]
-	if d == nil || !d.doomed || len(d.names) > 0 || d.pinned || d.inUse {
+	switch {
+	case d != nil && len(d.names) > 0: // it was named just as it was removed
+		return false, col.store.Remove(ctx, doomedFile(id))
+	case d == nil || !d.isDue():
 		return false, nil
+	case s.damagedName != nil:
+		return false, s.damagedName
 	}
 	p.drop(d, protocol.Removed)
 	if err := p.unknownParts(); err != nil {
@@ -106,8 +125,12 @@ func (col *collector) deleteDoomed(ctx context.Context, id ID) (bool, error) {
 
 // deleteUnlisted deletes those of the parts that no manifest lists and no draft claims.
 func (c *Cache) deleteUnlisted(ctx context.Context, parts []string) error {
-	return c.asCollector(ctx, "", func(col *collector) error {
-		s, err := c.takeStock(ctx, col.lease.Now, nil)
+	earlier, err := c.takeStock(ctx, ownClock, nil)
+	if err != nil {
+		return err
+	}
+	return c.asCollector(ctx, "", func(ctx context.Context, col *collector) error {
+		s, err := c.takeStock(ctx, col.lease.Now, earlier)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -50,7 +51,8 @@ type stockedUnit struct {
 }
 
 // takeStock fails rather than give a part of the truth. It reads again only the manifests and units
-// that an earlier stock, if there is one, lacks.
+// that an earlier stock, if there is one, lacks. Users wait while a collector works, so it takes that
+// one before it begins.
 //
 // Its order matters. A lease comes before the files that belong to it, and goes after what it has
 // published. So those files are listed before the leases, and everything else after.
@@ -73,6 +75,10 @@ func (c *Cache) takeStock(ctx context.Context, clock func(context.Context) (time
 		return nil, err
 	}
 	if !marked && len(s.datasets) == 0 { // it may be another program's folder
+		s.litter = slices.DeleteFunc(s.litter, func(e store.Entry) bool {
+			return !strings.HasSuffix(e.Name, stagedSuffix) && c.store.Attendance(e.Name) != store.Dead
+		})
+		s.deadReads, s.abandoned = nil, nil
 		return s, nil
 	}
 	if err := c.stockPointers(ctx, s); err != nil {
@@ -110,10 +116,8 @@ func (c *Cache) stockUsers(ctx context.Context, s *stock) error {
 		}
 	}
 	for _, e := range claims {
-		if id, part, ok := lease.Parse(e.Name); ok && isHash(part) && live[id] {
-			s.held[part] = true
-		} else if ok && isHash(part) {
-			s.litter, s.abandoned = append(s.litter, e), append(s.abandoned, part)
+		if err := c.stockClaim(ctx, s, e, live); err != nil {
+			return err
 		}
 	}
 	for _, e := range staged {
@@ -123,6 +127,28 @@ func (c *Cache) stockUsers(ctx context.Context, s *stock) error {
 		if ok && (stale || (strings.HasSuffix(rest, stagedSuffix) && !live[id])) {
 			s.litter = append(s.litter, e)
 		}
+	}
+	return nil
+}
+
+func (c *Cache) stockClaim(ctx context.Context, s *stock, e store.Entry, live map[string]bool) error {
+	id, rest, ok := lease.Parse(e.Name)
+	parts := []string{rest}
+	if ok && strings.HasSuffix(rest, listSuffix) {
+		data, err := c.store.Load(ctx, e.Name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // else its draft has ended, as the rest will show
+			return err
+		}
+		parts = slices.DeleteFunc(strings.Fields(string(data)), func(part string) bool { return !isHash(part) })
+	} else if !ok || !isHash(rest) {
+		return nil
+	}
+	if !live[id] {
+		s.litter, s.abandoned = append(s.litter, e), append(s.abandoned, parts...)
+		return nil
+	}
+	for _, part := range parts {
+		s.held[part] = true
 	}
 	return nil
 }
@@ -159,7 +185,7 @@ func hashesOf(parts []Part) (hashes []string) {
 
 func (c *Cache) stockPointers(ctx context.Context, s *stock) error {
 	names, err := c.readNames(ctx, func(_ string, err error) {
-		s.damagedName = fault.Damaged.Errorf("nothing is evicted while a name, which may hold a pin, cannot be read: %w", err)
+		s.damagedName = fault.Damaged.Errorf("no dataset is deleted while a name, which may be one of its own, cannot be read: %w", err)
 	})
 	list := func(folder, suffix string) (found map[string]store.Entry) {
 		if err == nil {
@@ -169,7 +195,8 @@ func (c *Cache) stockPointers(ctx context.Context, s *stock) error {
 	}
 	pins, keys, origins := list(pinsDir, ""), list(keysDir, ""), list(originsDir, ".json")
 	used, served := list(usesDir, ""), list(usesDir, servedSuffix)
-	if s.doomed = list(doomedDir, ""); err != nil {
+	s.doomed = list(doomedDir, "")
+	if err != nil {
 		return err
 	}
 	for _, byID := range []map[string]store.Entry{origins, used, served} {

@@ -1,7 +1,7 @@
 package cache
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,15 +21,9 @@ type Unit struct {
 
 func unitFile(key Key) string { return unitsDir + string(key) }
 
-// A unit's file begins with a line that has the hash of its key and of the rest, since a manifest
-// will be built on its word.
-func sealUnit(key Key, body []byte) []byte {
-	return slices.Concat([]byte(hash(slices.Concat([]byte(key), body))+"\n"), body)
-}
-
 // parseUnit returns nil for a damaged one.
 func parseUnit(key Key, data []byte) (u *Unit) {
-	if _, body, _ := bytes.Cut(data, []byte("\n")); !bytes.Equal(data, sealUnit(key, body)) || json.Unmarshal(body, &u) != nil {
+	if !unseal(string(key), data, &u) {
 		return nil
 	}
 	return u
@@ -55,30 +49,39 @@ func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
 	if err := d.place(ctx, u.Parts); err != nil {
 		return err
 	}
-	if err := d.cache.store.Save(ctx, unitFile(key), sealUnit(key, encode(u))); err != nil {
+	if err := d.cache.store.Save(ctx, unitFile(key), seal(string(key), u)); err != nil {
 		return err
 	}
-	d.listed(u.Parts)
+	d.list(u.Parts)
 	return nil
 }
 
-// Reuse reports whether all of a unit's parts are in the cache and whole. If so, the draft may publish them.
-func (d *Draft) Reuse(ctx context.Context, parts []Part) (bool, error) {
-	if err := d.claim(ctx, parts); err != nil {
-		return false, err
+// Reuse reports, for the parts of each of some units, whether they are all in the cache and whole.
+// If so, the draft may publish them.
+func (d *Draft) Reuse(ctx context.Context, units [][]Part) (whole []bool, _ error) {
+	c, all := d.cache, slices.Concat(units...)
+	if whole = make([]bool, len(units)); len(all) == 0 {
+		return whole, nil
 	}
-	for _, p := range parts {
-		if err := d.cache.checkPart(ctx, p); errors.Is(err, fault.Damaged) {
-			return false, nil
-		} else if err != nil {
-			return false, err
+	if err := d.claim(ctx, all); err != nil {
+		return nil, err
+	}
+	reported, err := c.listHashes(ctx, damagedDir, "")
+	if err != nil {
+		return nil, err
+	}
+	err = parallel.Requests(ctx, len(units), func(ctx context.Context, i int) error {
+		for _, p := range units[i] {
+			_, doubted := reported[p.SHA256]
+			if err := c.checkPart(ctx, p, doubted); errors.Is(err, fault.Damaged) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			d.placing.LoadOrStore(p.SHA256, func() error { return nil })
 		}
-	}
-	if err := d.cache.store.Sync(ctx, partsDir); err != nil {
-		return false, err
-	}
-	for _, p := range parts {
-		d.placing.LoadOrStore(p.SHA256, func() error { return nil })
-	}
-	return true, nil
+		whole[i] = len(units[i]) > 0
+		return nil
+	})
+	return whole, cmp.Or(err, c.store.Sync(ctx, partsDir))
 }

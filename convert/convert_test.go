@@ -1,6 +1,7 @@
 package convert_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -138,6 +139,10 @@ func TestTheExampleKeepsItsID(t *testing.T) {
 	if got := must(f.warm(convert.Options{}, "figures.jsonl")).ID; got != want {
 		t.Errorf("got %s", got)
 	}
+	const compressed = "4d6e10baf86699b22acdc2e7b37b7ea70346e15c757d05865004513e58a64c62" // which an upgrade of the compressor may change
+	if got := must(f.warm(convert.Options{Compression: "zstd"}, "figures.jsonl")).ID; got != compressed {
+		t.Errorf("with zstd, got %s", got)
+	}
 }
 
 func TestALargeTextFileIsConvertedInSegments(t *testing.T) {
@@ -170,5 +175,19 @@ func TestASlowRequestDoesNotTakeTheNameFromALaterOne(t *testing.T) {
 	named := must(must(cache.Open(t.Context(), filepath.Join(f.dir, "cache"), cache.Options{})).Inspect(t.Context(), "d"))
 	if named.ID != later.ID || !named.Pinned || slow.Name != "" || slow.Pinned || !strings.Contains(warning, "a later request") {
 		t.Errorf("the name has %+v, and the slow request got %+v and %q", named, slow, warning)
+	}
+}
+
+func TestAFileThatGrowsAfterItIsListedIsNotCut(t *testing.T) {
+	f := newFixture(t, "a.csv", "n\n1\n2")
+	grow := func(context.Context, cache.Key) error {
+		f.write("a.csv", "n\n1\n2345\n6\n")
+		return nil
+	}
+	if _, err := f.warm(convert.Options{Turn: grow}, "a.csv"); !errors.Is(err, files.ErrChanged) {
+		t.Errorf("got %v", err)
+	}
+	if got := f.dump(must(f.warm(convert.Options{}, "a.csv"))); got != "n:int64=1|2345|6" {
+		t.Errorf("got %s", got)
 	}
 }

@@ -58,17 +58,17 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 // hash settles the digests of the files.
 func (c *Converter) hash(ctx context.Context, in *input, progress func(bytes int64)) error {
 	in.digests, in.surveys = make([]string, len(in.files)), make([]*source.Survey, len(in.files))
-	var paths []string
+	var here []files.File
 	var inBuckets []int
-	among := make(map[int]int) // a file's index among the paths
+	among := make(map[int]int) // a file's index among those here
 	for i, f := range in.files {
 		if files.IsObject(f.Path) {
 			inBuckets = append(inBuckets, i)
 		} else {
-			among[i], paths = len(paths), append(paths, f.Path)
+			among[i], here = len(here), append(here, f)
 		}
 	}
-	hashes, err := c.cache.Hash(ctx, paths, time.Now(), progress)
+	hashes, err := c.cache.Hash(ctx, here, time.Now(), progress)
 	if err != nil {
 		return err
 	}

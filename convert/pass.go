@@ -45,7 +45,8 @@ func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, co
 	var size int64
 	var known shapeinfer.Summary // of every pass, so it counts some rows twice
 	for _, u := range p.units {
-		if size += u.Size; u.saved != nil {
+		size += u.Size
+		if u.saved != nil {
 			known.Merge(&u.saved.Summary)
 		}
 	}
@@ -62,7 +63,8 @@ func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, co
 			all.add(r)
 		}
 		if fields := p.rules.Fields(&all.Summary); err == nil && slices.Equal(storages(fields), pass.storages) {
-			if o.reused = all.reused; len(all.parts) == 0 {
+			o.reused = all.reused
+			if len(all.parts) == 0 {
 				all.parts, err = pass.emptyPart(ctx)
 			}
 			if err = errors.Join(err, confirm()); err == nil {
@@ -91,11 +93,7 @@ func (p *pass) emptyPart(ctx context.Context) ([]cache.Part, error) {
 // run returns a result for each unit. It converts as many segments at once as the cores and the
 // memory allow. Even after an error, the summaries hold the rows that were seen.
 func (c *Converter) run(ctx context.Context, p *pass) ([]result, error) {
-	results := make([]result, len(p.units))
-	err := parallel.Each(ctx, len(p.units), func(ctx context.Context, i int) (err error) {
-		results[i], err = p.reuse(ctx, p.units[i])
-		return err
-	})
+	results, err := p.reuse(ctx)
 	if err != nil {
 		return results, err
 	}
@@ -154,7 +152,8 @@ func (w *unitWriter) result() (r result) {
 }
 
 func (c *Converter) writeSegment(ctx context.Context, w *unitWriter, i int) error {
-	if w.opening.Do(func() { w.open(ctx) }); w.err != nil {
+	w.opening.Do(func() { w.open(ctx) })
+	if w.err != nil {
 		return w.err
 	}
 	if err := c.runWithinBudget(ctx, &w.segments[i]); err != nil || int(w.finished.Add(1)) < len(w.segments) {

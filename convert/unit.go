@@ -66,20 +66,29 @@ func types(fields []schema.Field) string {
 	return string(cache.NewKey(data))
 }
 
-// reuse returns the zero result if the unit has to be converted.
-func (p *pass) reuse(ctx context.Context, u unit) (result, error) {
-	if u.saved == nil || !slices.Equal(u.saved.Storages, p.storages) {
-		return result{}, nil
+// reuse returns a result for each unit: the zero one if it has to be converted.
+func (p *pass) reuse(ctx context.Context) ([]result, error) {
+	results, parts := make([]result, len(p.units)), make([][]cache.Part, len(p.units))
+	for i, u := range p.units {
+		if u.saved != nil && slices.Equal(u.saved.Storages, p.storages) {
+			parts[i] = u.saved.parts
+		}
 	}
-	if whole, err := p.draft.Reuse(ctx, u.saved.parts); !whole {
-		return result{}, err
+	whole, err := p.draft.Reuse(ctx, parts)
+	if err != nil {
+		return nil, err
 	}
-	var rows int64
-	for _, part := range u.saved.parts {
-		rows += part.Rows
+	for i, u := range p.units {
+		if !whole[i] {
+			continue
+		}
+		results[i] = *u.saved
+		p.meter.AddBytes(u.Size)
+		for _, part := range parts[i] {
+			p.meter.Add(part.Rows, 0)
+		}
 	}
-	p.meter.Add(rows, u.Size)
-	return *u.saved, nil
+	return results, nil
 }
 
 // save lets any later conversion, also after a crash of this one, skip the unit.

@@ -13,6 +13,7 @@ import (
 
 const (
 	tidyEvery     = 15 * time.Second
+	longestPause  = 2 * time.Minute
 	progressEvery = 100 * time.Millisecond
 	maxSeconds    = 9e9 // about the longest Duration
 )
@@ -66,14 +67,17 @@ func (s *service) startJanitor() *janitor {
 		working.Wait()
 	}}
 	working.Go(func() {
-		for complaint := ""; ctx.Err() == nil; {
+		for complaint, pause := "", tidyEvery; ctx.Err() == nil; {
 			if s.MaxSize > 0 {
 				complaint = s.evict(ctx, complaint)
+			}
+			if pause = min(2*pause, longestPause); complaint == "" { // each vain attempt reads all the manifests
+				pause = tidyEvery
 			}
 			s.loader.UnmapDeleted() // whoever deleted them
 			select {
 			case <-j.wake:
-			case <-time.After(tidyEvery):
+			case <-time.After(pause):
 			case <-ctx.Done():
 			}
 		}

@@ -115,12 +115,13 @@ def test_eight_processes_race_while_some_are_killed(cache, store, many, in_bucke
 
     racers = [start(where, "warm", source) for _ in range(8)]
     chance.shuffle(racers)
-    for victim, after in zip(racers[:4], [1, 8, 20, 40], strict=True):
+    for victim, after in zip(racers[:4], [0, 1, 8, 20], strict=True):
         wait_until(lambda after=after: len(parts()) >= after)
         victim.kill()
+    for _ in range(3):
         assert ask(where, "gc")["deleted"] == []
     outputs = [racer.communicate() for racer in racers]
-    assert racers[0].returncode == -signal.SIGKILL
+    assert [racer.returncode for racer in racers[:2]] == [-signal.SIGKILL] * 2
     assert [racer.returncode for racer in racers[4:]] == [0] * 4, outputs
     assert {json.loads(out)["id"] for out, _ in outputs[4:]} == {dataset}
     assert [(d["name"], d["id"]) for d in ask(where, "ls")] == [("d", dataset)]

@@ -24,7 +24,8 @@ The next warm of a damaged dataset's source mends it.`,
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		g := newDisplay(a.stderr).newGauge("")
 		v, err := c.Verify(ctx, client.VerifyOptions{Dataset: cmp.Or(args...), Progress: g.show})
-		if g.close(); err != nil {
+		g.close()
+		if err != nil {
 			return err
 		}
 		err = a.print(v, func(out io.Writer) error { return printVerification(out, v) })

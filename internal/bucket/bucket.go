@@ -162,7 +162,7 @@ func explain(ctx context.Context, at Location, err error) error {
 		return fault.NotFound.Errorf("the bucket %q does not exist; create it, or check its name and the endpoint", at.Bucket)
 	case status == http.StatusNotFound:
 		return &fs.PathError{Op: "read", Path: at.String(), Err: fs.ErrNotExist}
-	case status == http.StatusForbidden, status == http.StatusUnauthorized:
+	case status == http.StatusForbidden, status == http.StatusUnauthorized, strings.Contains(code, "Token"), code == "AuthorizationHeaderMalformed":
 		return fault.Denied.Errorf("%s: the store refuses (%s); check the AWS credentials and the bucket's policy", at, cause)
 	case status == http.StatusPreconditionFailed:
 		return fmt.Errorf("%s: %w", at, errUnmet)

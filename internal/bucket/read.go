@@ -14,11 +14,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 )
 
 // The ways in which an object can differ from what its reader was told.
 var (
-	ErrChanged   = errors.New("it changed while it was being read; try again once it is written")
+	ErrChanged   = files.ErrChanged
 	ErrOtherSize = errors.New("it does not have the size that it should")
 )
 
@@ -98,7 +99,8 @@ func (c *Client) Load(ctx context.Context, at Location) ([]byte, error) {
 			return nil, err
 		}
 		data, err := io.ReadAll(out.Body)
-		if _ = out.Body.Close(); err == nil || attempt == attempts {
+		_ = out.Body.Close()
+		if err == nil || attempt == attempts {
 			return data, explain(ctx, at, err)
 		}
 	}
@@ -130,7 +132,8 @@ func (r *rangeReader) Read(p []byte) (int, error) {
 			}
 		}
 		n, err := r.body.Read(p[:min(int64(len(p)), r.end-r.offset)])
-		if r.offset += int64(n); err != nil {
+		r.offset += int64(n)
+		if err != nil {
 			_ = r.Close()
 		}
 		if n > 0 || err == nil {
@@ -163,7 +166,8 @@ func (r *rangeReader) request() error {
 	default:
 		err = fmt.Errorf("%s: %w", o.Location, ErrOtherSize)
 	}
-	if r.body = out.Body; err != nil {
+	r.body = out.Body
+	if err != nil {
 		_ = r.Close()
 	}
 	return err

@@ -1,6 +1,10 @@
 package epoch
 
-import "github.com/flightsrv/flightsrv/protocol"
+import (
+	"iter"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
 
 // Schedule deals the positions of an epoch, from Start on, to shards and steps.
 // Shard r of S takes positions Start+r, Start+r+S, and so on.
@@ -35,18 +39,19 @@ func (s Schedule) Size(step, shard int64) (rows, genuine int64) {
 	}
 }
 
-// AppendRows appends the stored rows of a shard's batch to dst.
-func (s Schedule) AppendRows(dst []int64, order Order, step, shard int64) []int64 {
-	rows, _ := s.Size(step, shard)
-	position := s.Before(step) + shard
-	for range rows {
-		if position >= s.Rows {
-			position %= s.Rows
+// Batch yields the stored rows of a shard's batch.
+func (s Schedule) Batch(order Order, step, shard int64) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		rows, _ := s.Size(step, shard)
+		for position := s.Before(step) + shard; rows > 0; rows, position = rows-1, position+s.Shards {
+			if position >= s.Rows {
+				position %= s.Rows
+			}
+			if !yield(order(position)) {
+				return
+			}
 		}
-		dst = append(dst, order(position))
-		position += s.Shards
 	}
-	return dst
 }
 
 // Before returns the first position of a step.

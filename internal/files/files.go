@@ -88,6 +88,9 @@ func formatOf(path, local string) (Format, error) {
 	return "", errors.New("it is not Parquet or Arrow, and not named .csv, .tsv or .jsonl; rename it, or leave it out with a glob")
 }
 
+// ErrChanged is said of a source.
+var ErrChanged = errors.New("it changed while it was being read; try again once it is written")
+
 // Blame names the source that caused err, and sorts err by what the user can do about it.
 func Blame(path string, err error) error {
 	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {

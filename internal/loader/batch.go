@@ -11,6 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/gather"
 	"github.com/flightsrv/flightsrv/internal/mmap"
+	"github.com/flightsrv/flightsrv/internal/shelf"
 )
 
 // maxTries bounds the attempts at a batch whose files keep changing under it.
@@ -20,22 +21,25 @@ var errUnsent = errors.New("the stream's last batch has to be sent first")
 
 // stream gathers one batch after another.
 type stream struct {
-	loader      *Loader
-	dataset     *dataset
-	plan        *Plan
-	order       epoch.Order
-	account     *account
-	withScratch func(context.Context, func(*scratch) error) error
-	ahead       *lookahead // nil unless the dataset is served from copies
-	checked     []bool     // the parts whose files this stream has looked at
-	lastSize    int
+	loader   *Loader
+	dataset  *dataset
+	plan     *Plan
+	order    epoch.Order
+	account  *account
+	kept     *scratch   // nil if it has to borrow one for each batch
+	ahead    *lookahead // nil unless the dataset is served from copies
+	checked  []bool     // the files that this stream has looked at, numbered as in held
+	lastSize int
 
 	// For the batch at hand.
-	*scratch
-	held map[int]*openPart // by part; or by block, for copies
+	step   int64
+	blocks []int   // that have its rows
+	slots  []int32 // for each of the dataset's blocks, 1 + its index there, or 0
+	items  []*shelf.Item
+	held   map[int]*openPart // by part; or by block, for copies
 }
 
-func (s *stream) gather(ctx context.Context, step int64) (batch Batch, err error) {
+func (s *stream) gather(ctx context.Context) (batch Batch, err error) {
 	from := s.fromParts
 	if s.ahead != nil {
 		from = s.fromCopies
@@ -47,14 +51,8 @@ func (s *stream) gather(ctx context.Context, step int64) (batch Batch, err error
 				return Batch{}, err
 			}
 		}
-		batch, again = Batch{}, false
-		err = s.withScratch(ctx, func(lent *scratch) (err error) {
-			s.scratch = lent
-			s.locate(step)
-			batch, again, err = from(ctx)
-			s.scratch = nil
-			return err
-		})
+		s.locate(s.kept)
+		batch, again, err = from(ctx)
 		if err != nil && batch.Release != nil {
 			batch.Release()
 		}
@@ -62,45 +60,37 @@ func (s *stream) gather(ctx context.Context, step int64) (batch Batch, err error
 	return batch, err
 }
 
-// locate finds the rows of a step, and their blocks.
-func (s *stream) locate(step int64) {
+// locate finds the step's blocks. Given a scratch, it also notes each row's place in them.
+func (s *stream) locate(into *scratch) {
 	for _, block := range s.blocks {
 		s.slots[block] = 0
 	}
 	d, shard := s.dataset, int64(s.plan.Request.Shard)
-	_, genuine := s.plan.schedule.Size(step, shard)
-	s.stored = s.plan.schedule.AppendRows(s.stored[:0], s.order, step, shard)
-	s.blocks, s.rows.Picks, s.rows.Genuine = s.blocks[:0], s.rows.Picks[:0], int(genuine)
-	for _, row := range s.stored {
+	s.blocks = s.blocks[:0]
+	if into != nil {
+		_, genuine := s.plan.schedule.Size(s.step, shard)
+		into.rows.Picks, into.rows.Genuine = into.rows.Picks[:0], int(genuine)
+	}
+	for row := range s.plan.schedule.Batch(s.order, s.step, shard) {
 		block := d.blockOf(row)
 		if s.slots[block] == 0 {
 			s.blocks = append(s.blocks, block)
 			s.slots[block] = int32(len(s.blocks))
 		}
-		s.rows.Picks = append(s.rows.Picks, gather.Pick{Block: s.slots[block] - 1, Row: int32(row - d.firstRows[block])})
+		if into != nil {
+			into.rows.Picks = append(into.rows.Picks, gather.Pick{Block: s.slots[block] - 1, Row: int32(row - d.firstRows[block])})
+		}
 	}
 }
 
-// fromParts looks at the files after it has copied the rows, since a page that has passed its
-// checksum is not checked again, and may have been overwritten since.
 func (s *stream) fromParts(ctx context.Context) (batch Batch, again bool, err error) {
-	defer s.releaseParts()
-	batch, err = s.fill(ctx, func(block int) (p *openPart, index int, err error) {
-		at := s.dataset.places[block]
-		if p = s.held[at.part]; p == nil {
-			if p, err = s.loader.openPart(s.dataset, at.part, !s.checked[at.part]); err == nil {
-				s.held[at.part], s.checked[at.part] = p, true
-			}
-		}
-		return p, at.block, err
-	})
-	for index, p := range s.held {
-		if info := &s.dataset.Parts[index]; p.file.Fate() == mmap.Written {
-			s.loader.parts.open.remove(info.SHA256)
-			again, err = true, info.Damaged(errors.New("it is being overwritten"))
-		}
+	batch, written, err := s.fill(ctx)
+	for _, index := range written {
+		info := &s.dataset.Parts[index]
+		s.loader.parts.open.remove(info.SHA256)
+		err = info.Damaged(errors.New("it is being overwritten"))
 	}
-	return batch, again || errors.Is(err, errUnsent), err
+	return batch, written != nil || errors.Is(err, errUnsent), err
 }
 
 // fromCopies replaces the copies that turn out bad, which says nothing against their parts.
@@ -114,14 +104,8 @@ func (s *stream) fromCopies(ctx context.Context) (batch Batch, again bool, err e
 	if err := reader.Hold(ctx, s.items); err != nil {
 		return batch, false, err
 	}
-	defer s.releaseParts()
-	batch, err = s.fill(ctx, func(block int) (p *openPart, _ int, err error) {
-		if p, err = s.loader.openCopy(s.dataset, block); err == nil {
-			s.held[block] = p
-		}
-		return p, 0, err
-	})
-	if !isBadCopy(err) {
+	batch, written, err := s.fill(ctx)
+	if written == nil && !isBadCopy(err) {
 		return batch, errors.Is(err, errUnsent), err
 	}
 	for i, block := range s.blocks {
@@ -132,11 +116,37 @@ func (s *stream) fromCopies(ctx context.Context) (batch Batch, again bool, err e
 	return batch, true, errBadCopies
 }
 
-// fill gathers the batch from the blocks, each of which open finds at an index in a held part.
-func (s *stream) fill(ctx context.Context, open func(block int) (*openPart, int, error)) (batch Batch, err error) {
+// open returns the file that has a block, and the block's index in it. It is held until releaseParts.
+func (s *stream) open(block int) (p *openPart, index int, err error) {
+	at := s.dataset.places[block]
+	file, index, open := at.part, at.block, s.loader.openPart
+	if s.ahead != nil {
+		file, index, open = block, 0, s.loader.openCopy
+	}
+	if p = s.held[file]; p == nil {
+		if p, err = open(s.dataset, file, !s.checked[file]); err == nil {
+			s.held[file], s.checked[file] = p, true
+		}
+	}
+	return p, index, err
+}
+
+// fill gathers the batch. Then it looks which of its files have been written to, since a page that
+// has passed its checksum is not checked again. If there are any, the batch cannot be trusted.
+func (s *stream) fill(ctx context.Context) (batch Batch, written []int, err error) {
+	work := s.kept
+	if work == nil { // borrowed only now, so that no stream waits for a copy while others wait for its scratch
+		var release func()
+		if work, release, err = s.loader.scratch.borrow(ctx, s.dataset, s.plan); err != nil {
+			return batch, nil, err
+		}
+		defer release()
+		s.locate(work)
+	}
+	defer s.releaseParts(work)
 	err = fault.Contain(func() error {
 		for _, block := range s.blocks {
-			p, index, err := open(block)
+			p, index, err := s.open(block)
 			if err != nil {
 				return err
 			}
@@ -144,35 +154,38 @@ func (s *stream) fill(ctx context.Context, open func(block int) (*openPart, int,
 			if err != nil {
 				return err
 			}
-			s.rows.Blocks = append(s.rows.Blocks, chunks)
+			work.rows.Blocks = append(work.rows.Blocks, chunks)
 		}
-		switch s.lastSize, err = s.gatherer.Plan(s.rows, s.loader.bodies.maxBody); {
+		switch s.lastSize, err = work.gatherer.Plan(work.rows, s.loader.bodies.maxBody); {
 		case err != nil:
 			return err
 		case s.lastSize > s.loader.bodies.maxBody:
-			return s.loader.tooLarge(int64(len(s.rows.Picks)))
+			return s.loader.tooLarge(int64(len(work.rows.Picks)))
 		case s.account.mustSettle(s.lastSize):
 			return errUnsent
 		}
 		if batch.Body, batch.Release, err = s.account.borrow(ctx, s.lastSize); err != nil {
 			return err
 		}
-		batch.Header, err = s.gatherer.Fill(batch.Body)
+		batch.Header, err = work.gatherer.Fill(batch.Body)
 		return err
 	})
-	for _, p := range s.held {
+	for file, p := range s.held {
 		err = cmp.Or(p.CheckEnd(), err) // it names the part, which a fault cannot
+		if p.file.Fate() == mmap.Written {
+			written = append(written, file)
+		}
 	}
-	return batch, err
+	return batch, written, err
 }
 
-func (s *stream) releaseParts() {
+func (s *stream) releaseParts(work *scratch) {
 	for _, p := range s.held {
 		p.release()
 	}
 	clear(s.held)
-	clear(s.rows.Blocks)
-	s.rows.Blocks = s.rows.Blocks[:0]
+	clear(work.rows.Blocks)
+	work.rows.Blocks = work.rows.Blocks[:0]
 }
 
 func (l *Loader) tooLarge(rows int64) error {

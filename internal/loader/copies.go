@@ -57,9 +57,9 @@ func (l *Loader) copiesOf(d *dataset) (items []*shelf.Item) {
 }
 
 // openCopy maps the copy of a block, which the caller holds.
-func (l *Loader) openCopy(d *dataset, block int) (*openPart, error) {
+func (l *Loader) openCopy(d *dataset, block int, recheck bool) (*openPart, error) {
 	name, at := d.copies[block].Name, d.places[block]
-	return l.parts.acquire(name, false,
+	return l.parts.acquire(name, recheck,
 		func() (*mmap.File, error) { return mmap.Open(l.shelf.Path(name)) },
 		func(data []byte) (*part.Reader, error) {
 			return part.OpenCopy(d.layout, d.Parts[at.part], at.block, data)
@@ -69,7 +69,7 @@ func (l *Loader) openCopy(d *dataset, block int) (*openPart, error) {
 // checkCopy reads all of the copy of a block, which the caller holds.
 func (l *Loader) checkCopy(d *dataset, block int) error {
 	l.parts.open.remove(d.copies[block].Name) // and with it, the record of what has passed before
-	p, err := l.openCopy(d, block)
+	p, err := l.openCopy(d, block, false)
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,10 @@ func must[T any](value T, err error) T {
 
 // newDataset caches the dataset "d", and returns the paths of its parts: one for each file.
 func newDataset(t *testing.T, parts, rows int) (*cache.Cache, []string) {
+	return newStoredAs(t, parts, rows, "none", 0)
+}
+
+func newStoredAs(t *testing.T, parts, rows int, compression string, disk int64) (*cache.Cache, []string) {
 	dir := t.TempDir()
 	for file := range parts {
 		var text bytes.Buffer
@@ -45,9 +49,9 @@ func newDataset(t *testing.T, parts, rows int) (*cache.Cache, []string) {
 			t.Fatal(err)
 		}
 	}
-	c := must(cache.Open(t.Context(), t.TempDir(), cache.Options{}))
+	c := must(cache.Open(t.Context(), t.TempDir(), cache.Options{DiskDir: t.TempDir(), Disk: disk}))
 	var paths []string
-	for _, url := range must(convert.New(c, 1<<30).Files(t.Context(), []string{dir}, convert.Options{Name: "d"})).FileURLs {
+	for _, url := range must(convert.New(c, 1<<30).Files(t.Context(), []string{dir}, convert.Options{Name: "d", Compression: compression})).FileURLs {
 		paths = append(paths, must(files.LocalPath(url)))
 	}
 	return c, paths
@@ -81,7 +85,13 @@ func newLoader(t *testing.T, c *cache.Cache, memory int64) *Loader {
 }
 
 func TestEveryByteOfAPartIsChecked(t *testing.T) {
-	c, parts := newDataset(t, 1, 12)
+	for _, compression := range []string{"none", "zstd"} {
+		t.Run(compression, func(t *testing.T) { flipEveryByte(t, compression) })
+	}
+}
+
+func flipEveryByte(t *testing.T, compression string) {
+	c, parts := newStoredAs(t, 1, 12, compression, 0)
 	good, file := must(os.ReadFile(parts[0])), must(os.OpenFile(parts[0], os.O_WRONLY, 0))
 	defer file.Close()
 	for i, b := range good {

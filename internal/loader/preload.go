@@ -55,6 +55,7 @@ func (l *Loader) preloadCopy(ctx context.Context, d *dataset, block int) error {
 			return err
 		}
 		reader.Replace(item[0])
+		reader.Release()
 	}
 	return errBadCopies
 }

@@ -6,34 +6,24 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/flightsrv/flightsrv/internal/gather"
-	"github.com/flightsrv/flightsrv/internal/shelf"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
 // scratch is what planning a batch takes, which for many narrow rows is more than the batch.
 type scratch struct {
 	gatherer *gather.Gatherer
-	stored   []int64 // the rows
 	rows     gather.Rows
-	blocks   []int   // the dataset's blocks that rows.Blocks holds
-	slots    []int32 // for each of the dataset's blocks, 1 + its index there, or 0
-	items    []*shelf.Item
 }
 
 func newScratch(d *dataset, p *Plan) *scratch {
 	rows, _ := p.schedule.Size(0, 0)
-	return &scratch{
-		gatherer: gather.New(p.fields, p.chosen, d.layout),
-		stored:   make([]int64, 0, rows),
-		rows:     gather.Rows{Picks: make([]gather.Pick, 0, rows)},
-		slots:    make([]int32, len(d.blocks)),
-	}
+	return &scratch{gather.New(p.fields, p.chosen, d.layout), gather.Rows{Picks: make([]gather.Pick, 0, rows)}}
 }
 
-func scratchBytes(d *dataset, p *Plan) int64 {
+func scratchBytes(p *Plan) int64 {
 	const bytesToTrace, bytesPerField = 32, 1024
 	rows, _ := p.schedule.Size(0, 0)
-	bytes := rows*bytesToPlanRow + 4*int64(len(d.blocks))
+	bytes := rows * bytesToPlanRow
 	for _, f := range schema.All(p.fields) {
 		if bytes += bytesPerField; f.Nulls > 0 || !f.Shape.Static() || f.DType.Width() == 0 {
 			bytes += rows * bytesToTrace
@@ -53,19 +43,20 @@ func newScratchPool(budget int64) *scratchPool {
 	return &scratchPool{semaphore.NewWeighted(budget / 2), semaphore.NewWeighted(budget / 2), budget / 2}
 }
 
-// open returns the function by which a stream gets its scratch for one batch, and one to call in the end.
-func (pool *scratchPool) open(d *dataset, p *Plan) (with func(context.Context, func(*scratch) error) error, end func()) {
-	bytes := scratchBytes(d, p)
-	if p.Steps() > 0 && pool.kept.TryAcquire(bytes) {
-		own := newScratch(d, p)
-		return func(_ context.Context, use func(*scratch) error) error { return use(own) }, func() { pool.kept.Release(bytes) }
+// keep returns nil if there is no room for a stream to keep its scratch.
+func (pool *scratchPool) keep(d *dataset, p *Plan) (_ *scratch, release func()) {
+	bytes := scratchBytes(p)
+	if p.Steps() == 0 || !pool.kept.TryAcquire(bytes) {
+		return nil, func() {}
 	}
-	bytes = min(bytes, pool.size)
-	return func(ctx context.Context, use func(*scratch) error) error {
-		if err := pool.lent.Acquire(ctx, bytes); err != nil {
-			return err
-		}
-		defer pool.lent.Release(bytes)
-		return use(newScratch(d, p))
-	}, func() {}
+	return newScratch(d, p), func() { pool.kept.Release(bytes) }
+}
+
+// borrow waits for the stream's turn.
+func (pool *scratchPool) borrow(ctx context.Context, d *dataset, p *Plan) (_ *scratch, release func(), _ error) {
+	bytes := min(scratchBytes(p), pool.size)
+	if err := pool.lent.Acquire(ctx, bytes); err != nil {
+		return nil, nil, err
+	}
+	return newScratch(d, p), func() { pool.lent.Release(bytes) }, nil
 }

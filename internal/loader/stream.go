@@ -35,11 +35,11 @@ func (l *Loader) stream(ctx context.Context, d *dataset, p *Plan, sink Sink) err
 	}
 	s := &stream{
 		loader: l, dataset: d, plan: p, order: p.order(d.blocks), account: l.bodies.newAccount(),
-		held: make(map[int]*openPart), checked: make([]bool, len(d.Parts)),
+		slots: make([]int32, len(d.blocks)), held: make(map[int]*openPart), checked: make([]bool, max(len(d.Parts), len(d.copies))),
 	}
-	var end func()
-	s.withScratch, end = l.scratch.open(d, p)
-	defer end()
+	var release func()
+	s.kept, release = l.scratch.keep(d, p)
+	defer release()
 	defer s.account.close()
 	if d.copies != nil {
 		s.ahead = l.newLookahead(d, p)
@@ -55,7 +55,8 @@ func (l *Loader) stream(ctx context.Context, d *dataset, p *Plan, sink Sink) err
 		if s.ahead != nil {
 			s.ahead.moveTo(p.schedule.Before(step), p.schedule.After(step))
 		}
-		batch, err := s.gather(ctx, step)
+		s.step = step
+		batch, err := s.gather(ctx)
 		if err != nil {
 			return err
 		}

@@ -12,9 +12,15 @@ import (
 //
 //	PAR1  the values of each page  the guides  a page table  the table's checksum  PAR1
 //
-// It has checksums of its own, so one that has rotted is told from a damaged part.
+// It has checksums of its own, so one that has rotted is told from a damaged part. Copies outlive
+// releases, so the last is masked with the form's version and with the block's own checksum.
 
-const copyTail = 4 + len(magic)
+const (
+	copyVersion = 1
+	copyTail    = 4 + len(magic)
+)
+
+func (b Block) copyMask() uint32 { return b.TableCRC + copyVersion }
 
 // CopySize returns the most that the copy of a block takes.
 func (b Block) CopySize() int64 { return int64(len(magic)+copyTail) + b.Bytes + b.TableSize }
@@ -26,7 +32,7 @@ func OpenCopy(layout *Layout, info Info, block int, data []byte) (*Reader, error
 	if b.TableSize = b.Size - b.Bytes; b.TableSize <= 0 {
 		return nil, info.Damaged(errors.New("a copy of it is cut short"))
 	}
-	b.TableCRC = le.Uint32(data[end:])
+	b.TableCRC = le.Uint32(data[end:]) ^ b.copyMask()
 	tail := checksum(checksum(0, data[end:end+4]), []byte(magic))
 	return NewReader(layout, Info{SHA256: info.SHA256, Size: int64(len(data)), TailCRC: tail, Blocks: []Block{b}}, data)
 }
@@ -57,7 +63,7 @@ func WriteCopy(dst io.Writer, layout *Layout, info Info, block int, source Sourc
 	} else if lead > 0 && string(head) != magic {
 		return info.Damaged(errEnds)
 	}
-	return c.copy(chunks)
+	return c.copy(chunks, b.copyMask())
 }
 
 func fetchTable(layout *Layout, info Info, block int, source Source) ([]Chunk, error) {
@@ -95,7 +101,7 @@ func (c *copier) next(n uint32) ([]byte, error) {
 	return c.read, err
 }
 
-func (c *copier) copy(chunks []Chunk) error {
+func (c *copier) copy(chunks []Chunk, mask uint32) error {
 	type sums struct{ stored, copied uint32 }
 	var pages []sums
 	_, _ = c.out.WriteString(magic)
@@ -132,7 +138,7 @@ func (c *copier) copy(chunks []Chunk) error {
 			table, pages = entry.appendTo(table, None), pages[1:]
 		}
 	}
-	_, _ = c.out.Write(append(le.AppendUint32(table, checksum(0, table)), magic...))
+	_, _ = c.out.Write(append(le.AppendUint32(table, checksum(0, table)^mask), magic...))
 	return c.out.Flush()
 }
 

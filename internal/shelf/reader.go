@@ -12,7 +12,7 @@ import (
 const (
 	standstill = 2 * time.Second  // after which a reader's wants count for nothing
 	patience   = 10 * time.Second // after which no one's do
-	lookAgain  = 100 * time.Millisecond
+	lookAgain  = standstill / 4
 )
 
 // Reader is one user of a shelf. It is not safe for concurrent use.
@@ -87,19 +87,14 @@ func (r *Reader) enter(ctx context.Context, items []*Item) (fetches []*fetch, _ 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	began := time.Now()
-	for !r.makeRoom(items, time.Since(began) >= patience) {
-		r.letGo()
-		changed := s.changed
-		r.blocked, s.blocked = true, s.blocked+1
-		s.mu.Unlock()
-		select {
-		case <-changed:
-		case <-time.After(lookAgain):
-		case <-ctx.Done():
+	for {
+		ruthless := time.Since(began) >= patience || !slices.ContainsFunc(s.readers, r.canWaitFor)
+		if r.makeRoom(items, ruthless) {
+			break
 		}
-		s.mu.Lock()
-		if r.blocked, s.blocked = false, s.blocked-1; ctx.Err() != nil {
-			return nil, ctx.Err()
+		r.letGo()
+		if err := r.wait(ctx, ruthless); err != nil {
+			return nil, err
 		}
 	}
 	for _, item := range items {
@@ -109,11 +104,40 @@ func (r *Reader) enter(ctx context.Context, items []*Item) (fetches []*fetch, _ 
 			r.take(e)
 			s.start(e, item)
 		}
-		if e.lastHeld = began; e.fetch != nil {
+		e.lastHeld = began
+		if e.fetch != nil {
 			fetches = append(fetches, e.fetch)
 		}
 	}
 	return fetches, nil
+}
+
+func (r *Reader) isActive() bool {
+	return r.blocked || len(r.held) > 0 || time.Since(r.moved) < standstill
+}
+
+func (r *Reader) canWaitFor(other *Reader) bool {
+	return other != r && !other.blocked && other.isActive()
+}
+
+// wait lets go of the shelf's mutex until there may be more room.
+func (r *Reader) wait(ctx context.Context, cornered bool) error {
+	s := r.shelf
+	changed := s.changed
+	r.blocked, s.blocked = true, s.blocked+1
+	if cornered {
+		s.cornered++
+		defer func() { s.cornered-- }()
+	}
+	s.mu.Unlock()
+	select {
+	case <-changed:
+	case <-time.After(lookAgain):
+	case <-ctx.Done():
+	}
+	s.mu.Lock()
+	r.blocked, s.blocked = false, s.blocked-1
+	return ctx.Err()
 }
 
 func (r *Reader) take(e *entry) {
@@ -122,7 +146,7 @@ func (r *Reader) take(e *entry) {
 }
 
 // makeRoom holds those of the items that are here, and reports whether the rest can now be fetched.
-func (r *Reader) makeRoom(items []*Item, impatient bool) bool {
+func (r *Reader) makeRoom(items []*Item, ruthless bool) bool {
 	s := r.shelf
 	var missing int64
 	for _, item := range items {
@@ -136,47 +160,39 @@ func (r *Reader) makeRoom(items []*Item, impatient bool) bool {
 		return true
 	}
 
-	var room int64
-	victims, alone := r.victims(impatient)
-	for i, e := range victims {
-		if room += e.size; s.used-room+missing <= s.config.Limit {
-			victims, alone = victims[:i+1], true
-			break
-		}
+	victims, needed := r.victims(ruthless), s.used+missing-s.config.Limit
+	n := 0
+	for ; n < len(victims) && needed > 0; n++ {
+		needed -= victims[n].size
 	}
-	for i := 0; alone && i < len(victims); i++ {
-		s.evict(victims[i])
+	if alone := n+len(r.held) == len(s.entries); needed > 0 && !alone {
+		return false
 	}
-	return alone
+	for _, e := range victims[:n] {
+		s.evict(e)
+	}
+	return true
 }
 
 // victims returns the copies that the reader may evict, from the one held longest ago, or never, on.
-// It also reports whether they are all that it does not hold itself.
-func (r *Reader) victims(impatient bool) (victims []*entry, all bool) {
+// Unless it is ruthless, it spares those that other active readers want.
+func (r *Reader) victims(ruthless bool) (victims []*entry) {
 	s := r.shelf
-	spared, othersMove := make(map[string]bool), false
+	void := make(map[string]int) // the wants that do not count
 	for _, other := range s.readers {
-		if other != r && (other.blocked || len(other.held) > 0 || time.Since(other.moved) < standstill) {
-			othersMove = othersMove || !other.blocked
+		if !ruthless && (other == r || !other.isActive()) {
 			for _, item := range other.wanted {
-				spared[item.Name] = true
+				void[item.Name]++
 			}
 		}
 	}
-	if impatient || !othersMove {
-		clear(spared)
-	}
-	own := make(map[*entry]bool)
-	for _, e := range r.held {
-		own[e] = true
-	}
 	for _, e := range s.entries {
-		if e.holds == 0 && e.fetch == nil && !spared[e.name] {
+		if e.holds == 0 && e.fetch == nil && (ruthless || s.wants[e.name] == void[e.name]) {
 			victims = append(victims, e)
 		}
 	}
 	slices.SortFunc(victims, func(a, b *entry) int { return a.lastHeld.Compare(b.lastHeld) })
-	return victims, len(victims)+len(own) == len(s.entries)
+	return victims
 }
 
 // Release lets go of what Hold has held.
@@ -186,7 +202,9 @@ func (r *Reader) Release() {
 	defer s.mu.Unlock()
 	r.letGo()
 	r.moved = time.Now()
-	s.proceed()
+	if s.blocked == 0 || s.cornered > 0 { // the others wait for wants to change
+		s.proceed()
+	}
 }
 
 func (r *Reader) letGo() {

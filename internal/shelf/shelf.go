@@ -63,6 +63,7 @@ type Shelf struct {
 	readers  []*Reader
 	fetching int
 	blocked  int           // readers that wait for room
+	cornered int           // those of them that only others' holds keep waiting
 	changed  chan struct{} // closed when there may be more of it
 }
 
@@ -93,7 +94,11 @@ func (s *Shelf) Limit() (_ int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dir == nil {
-		if s.dir, err = workdir.Take(s.config.Parent, s.isLitter); err != nil {
+		files := workdir.Files{Litter: []string{partialSuffix, copySuffix}}
+		if s.config.Keep {
+			files = workdir.Files{Litter: []string{partialSuffix}, Keep: []string{copySuffix}}
+		}
+		if s.dir, err = workdir.Take(s.config.Parent, files); err != nil {
 			return 0, err
 		}
 		s.adopt()
@@ -101,10 +106,6 @@ func (s *Shelf) Limit() (_ int64, err error) {
 		s.evictIdle(0)
 	}
 	return s.config.Limit, nil
-}
-
-func (s *Shelf) isLitter(file string) bool {
-	return strings.HasSuffix(file, partialSuffix) || (!s.config.Keep && strings.HasSuffix(file, copySuffix))
 }
 
 // adopt takes over what an earlier process has left.
@@ -130,8 +131,8 @@ func (s *Shelf) Close() {
 	s.mu.Lock()
 	s.stop()
 	s.mu.Unlock()
-	if s.fetchers.Wait(); s.dir != nil {
-		s.dir.Clear(s.isLitter)
+	s.fetchers.Wait()
+	if s.dir != nil {
 		s.dir.Release()
 	}
 }
@@ -205,12 +206,14 @@ func (s *Shelf) start(e *entry, item *Item) {
 		defer func() { <-s.slots }()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if f.err = errUnwanted; e.holds > 0 || s.wants[e.name] > 0 {
+		f.err = errUnwanted
+		if e.holds > 0 || s.wants[e.name] > 0 {
 			s.mu.Unlock()
 			f.err = s.write(item)
 			s.mu.Lock()
 		}
-		if e.fetch, s.fetching = nil, s.fetching-1; f.err != nil {
+		e.fetch, s.fetching = nil, s.fetching-1
+		if f.err != nil {
 			s.evict(e)
 		}
 		s.file(e)

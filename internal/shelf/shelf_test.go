@@ -122,10 +122,10 @@ func TestTheNextProcessTakesOverTheCopies(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		parent := t.TempDir()
 		first, beside := newFixture(t, parent, 4), newFixture(t, parent, 4)
-		defer beside.Close()
-		first.walk(0, 4, 0)
+		first.walk(0, 2, 0)
 		beside.walk(0, 4, 0)
 		first.Close()
+		beside.Close()
 		next := newFixture(t, parent, 4)
 		defer next.Close()
 		if next.walk(0, 4, 0); beside.fetches.Load() != 4 || next.fetches.Load() != 0 {

@@ -1,6 +1,6 @@
 // Package workdir lends a process a numbered folder that no other is using.
 //
-// The lowest free number is taken, so a process that starts again finds what it left. A lock marks
+// A process that starts again finds what it left. A lock marks
 // the folder as taken, and the kernel drops that however the process ends.
 package workdir
 
@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -18,25 +20,33 @@ import (
 
 // Dir is a folder that is the caller's until Release.
 type Dir struct {
-	Path string
-	lock *os.File
+	Path  string
+	files Files
+	lock  *os.File
 }
 
-// Take returns a free folder in parent, as its last user left it. In the other free ones, it
-// deletes the files that are litter.
-func Take(parent string, litter func(name string) bool) (*Dir, error) {
+// Files says, by the ends of their names, what becomes of the files that earlier users have left.
+type Files struct{ Litter, Keep []string }
+
+func endsIn(name string, suffixes []string) bool {
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+// Take returns a free folder in parent. It moves into it what is worth keeping in the other free
+// ones, so that none of them takes room for ever.
+func Take(parent string, files Files) (*Dir, error) {
 	var taken *Dir
 	for n := 0; ; n++ {
 		path := filepath.Join(parent, strconv.Itoa(n))
 		if _, err := os.Stat(path); err != nil && taken != nil {
 			return taken, nil
 		}
-		switch d, err := take(path); {
+		switch d, err := take(path, files); {
 		case err == nil && taken == nil:
 			taken = d
-			d.Clear(litter)
+			d.tidy(d.Path)
 		case err == nil:
-			d.Clear(litter)
+			d.tidy(taken.Path)
 			d.Release()
 		case taken == nil && !errors.Is(err, filelock.ErrHeld):
 			return nil, fmt.Errorf("no local folder can be had for copies (%w); name one with --disk-dir", err)
@@ -44,7 +54,7 @@ func Take(parent string, litter func(name string) bool) (*Dir, error) {
 	}
 }
 
-func take(path string) (*Dir, error) {
+func take(path string, files Files) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil { // it holds rows that a bucket's policy guards
 		return nil, err
 	}
@@ -54,21 +64,26 @@ func take(path string) (*Dir, error) {
 	}
 	_ = f.Close()
 	lock, err := filelock.TryExclusive(f.Name())
-	return &Dir{path, lock}, err
+	return &Dir{path, files, lock}, err
 }
 
-// Clear deletes those of the folder's files that are litter, if it can.
-func (d *Dir) Clear(litter func(name string) bool) {
+// tidy does what it can: the next user will try again.
+func (d *Dir) tidy(keepIn string) {
 	entries, _ := os.ReadDir(d.Path)
 	for _, e := range entries {
-		if litter(e.Name()) {
-			_ = os.Remove(filepath.Join(d.Path, e.Name()))
+		if path := filepath.Join(d.Path, e.Name()); endsIn(path, d.files.Litter) {
+			_ = os.Remove(path)
+		} else if endsIn(path, d.files.Keep) && keepIn != d.Path {
+			_ = os.Rename(path, filepath.Join(keepIn, e.Name()))
 		}
 	}
 }
 
-// Release leaves the folder's files for its next user.
-func (d *Dir) Release() { _ = d.lock.Close() }
+// Release deletes the litter, and leaves the rest for the next user.
+func (d *Dir) Release() {
+	d.tidy(d.Path)
+	_ = d.lock.Close()
+}
 
 // Free returns the bytes that can still be written at path, which need not exist yet.
 func Free(path string) int64 {

@@ -12,6 +12,7 @@ package lease
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"path"
 	"slices"
@@ -132,6 +133,23 @@ func (l *Lease) Unbroken() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.lapses == 0 && now().Sub(l.renewed) <= trust
+}
+
+// ErrLapsed ends the context of Guard.
+var ErrLapsed = errors.New("the lease went unrenewed for so long that others may have gone ahead")
+
+// Guard returns a context that ends as soon as the lease lapses, so that no retry outlives it.
+func (l *Lease) Guard(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		for l.Unbroken() {
+			if pause(ctx, time.Second) != nil {
+				return
+			}
+		}
+		cancel(ErrLapsed)
+	}()
+	return ctx, func() { cancel(nil) }
 }
 
 // Collect returns a collector's lease, once no other collector is at work and no user has announced

@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 
@@ -34,7 +33,8 @@ func (v *Surveyor) Survey(ctx context.Context, f File, progress func(bytes int64
 	return s, files.Blame(f.Path, fault.Invalid.Guard(func() (err error) {
 		if plan := typedFormats[f.Format]; plan != nil {
 			segments, err := plan(f)
-			if progress(f.Size); err != nil {
+			progress(f.Size)
+			if err != nil {
 				return err
 			}
 			s.Segments = len(segments)
@@ -115,7 +115,7 @@ func Plan(sources []File, surveys []*Survey) ([]Unit, error) {
 func (s *Survey) reopen(f File) (segments []Segment, _ error) {
 	err := fault.Invalid.Guard(func() (err error) {
 		if segments, err = typedFormats[f.Format](f); err == nil && len(segments) != s.Segments {
-			return errors.New("it changed while it was being read; try again once it is written")
+			return files.ErrChanged
 		}
 		return err
 	})
@@ -160,7 +160,8 @@ func (v *Surveyor) text(ctx context.Context, f File, progress func(bytes int64))
 
 // mergeFrom merges the guess of the rows from a line on, and fails if their types conflict with earlier ones.
 func (g *guess) mergeFrom(format files.Format, other *guess, line int64) error {
-	if g.merge(other); format != files.JSONLines {
+	g.merge(other)
+	if format != files.JSONLines {
 		return nil
 	}
 	if err := g.checkJSON(nil); err != nil {
