@@ -59,16 +59,14 @@ func (c *Cache) Inspect(ctx context.Context, reference string) (protocol.Descrip
 	if err != nil {
 		return protocol.Description{}, err
 	}
+	if n, _ := c.readPointer(ctx, reference); n != nil && n.ID == id {
+		return c.Describe(ctx, d, reference), nil
+	}
 	names, err := c.names(ctx)
 	if err != nil {
 		return protocol.Description{}, err
 	}
-	if own := names.of(id); len(own) == 0 {
-		reference = ""
-	} else if !slices.Contains(own, reference) {
-		reference = own[0]
-	}
-	return c.describe(ctx, d, reference, names), nil
+	return c.Describe(ctx, d, cmp.Or(names.of(id)...)), nil
 }
 
 // Entry is a dataset under one of its names, or under none.

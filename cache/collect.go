@@ -12,6 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/cache/internal/local"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/workdir"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -79,9 +80,7 @@ func (c *Cache) plan(ctx context.Context, policy Policy, clock func(context.Cont
 // the policy evicts. After a failure, every dataset that is left is whole.
 func (c *Cache) Collect(ctx context.Context, policy Policy) (none protocol.Collection, _ error) {
 	if c.IsRemote() {
-		if dir, err := c.takeStagingDir(); err == nil {
-			dir.Release()
-		}
+		workdir.Tidy(c.stagingDirs())
 	}
 	p, err := c.plan(ctx, policy, ownClock, nil)
 	if err == nil && len(slices.Concat(p.steps()...)) > 0 {

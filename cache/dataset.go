@@ -68,14 +68,8 @@ func (s Summary) Describe(name string) protocol.Description {
 
 // Describe returns the description of a dataset under a name.
 func (c *Cache) Describe(ctx context.Context, d *Dataset, name string) protocol.Description {
-	names, _ := c.names(ctx) // they only tell of pins
-	return c.describe(ctx, d, name, names)
-}
-
-func (c *Cache) describe(ctx context.Context, d *Dataset, name string, names namesByID) protocol.Description {
 	description := d.Summary().Describe(name)
-	pinned, _ := c.exists(ctx, pinFile(d.ID))
-	description.Origin, description.Pinned = c.origin(ctx, d.ID), pinned || names.pin(d.ID)
+	description.Origin, description.Pinned = c.origin(ctx, d.ID), c.isPinned(ctx, d.ID, name)
 	for _, p := range d.Parts {
 		description.FileURLs = append(description.FileURLs, c.store.URL(partFile(p.SHA256)))
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/workdir"
@@ -31,6 +33,7 @@ type Draft struct {
 	created        int
 	sealed         map[string]string // a part's hash to its staged file
 	claims         []string
+	marked         atomic.Bool // the cache has its format file
 	holds          []func() bool
 
 	placing sync.Map        // a part's hash to the function that puts it in place, once
@@ -40,7 +43,7 @@ type Draft struct {
 
 // NewDraft starts a dataset, and writes nothing yet. The caller must Discard the draft, published or not.
 func (c *Cache) NewDraft(ctx context.Context) *Draft {
-	return &Draft{cache: c, ctx: context.WithoutCancel(ctx),
+	return &Draft{cache: c, ctx: ctx,
 		sealed: make(map[string]string), added: make(map[string]bool), listed: make(map[string]bool)}
 }
 
@@ -101,15 +104,15 @@ func (d *Draft) stageHere(base string) (_ *os.File, err error) {
 		if _, err := d.announce(); err != nil { // so that a cache which refuses writes says so before the work
 			return nil, err
 		}
-		if d.dir, err = d.cache.takeStagingDir(); err != nil {
+		if d.dir, err = workdir.Take(d.cache.stagingDirs()); err != nil {
 			return nil, err
 		}
 	}
 	return os.OpenFile(filepath.Join(d.dir.Path, base), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
-func (c *Cache) takeStagingDir() (*workdir.Dir, error) {
-	return workdir.Take(filepath.Join(c.options.DiskDir, "staging"), workdir.Files{Litter: []string{stagedSuffix}})
+func (c *Cache) stagingDirs() (parent string, _ workdir.Files) {
+	return filepath.Join(c.options.DiskDir, "staging"), workdir.Files{Litter: []string{stagedSuffix}}
 }
 
 // Seal closes a file from CreatePart that now holds the part p. A bucket is sent it at once, so
@@ -169,12 +172,12 @@ func (d *Draft) Discard() {
 	d.remove(&d.scratch)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	ctx, cancel := afterwards(d.ctx)
-	defer cancel()
 	for _, release := range d.holds {
 		release()
 	}
-	_ = d.cache.store.Untouch(ctx, d.claims...)
+	ctx, cancel := afterwards(d.ctx, briefly+time.Duration(len(d.claims))*time.Second/50)
+	defer cancel()
+	unreachable := d.cache.store.Untouch(ctx, d.claims...) != nil
 	for _, l := range d.leases {
 		l.Release()
 	}
@@ -182,7 +185,9 @@ func (d *Draft) Discard() {
 		d.dir.Release()
 	}
 	maps.DeleteFunc(d.added, func(sha256 string, _ bool) bool { return d.listed[sha256] })
-	if len(d.added) > 0 {
+	if len(d.added) > 0 && !unreachable {
+		ctx, cancel := afterwards(d.ctx, atLength)
+		defer cancel()
 		if err := d.cache.deleteUnlisted(ctx, slices.Collect(maps.Keys(d.added))); err != nil {
 			d.cache.log.Warn("some parts that are not needed stay until flightsrv gc", "error", err)
 		}

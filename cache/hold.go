@@ -113,7 +113,7 @@ func (c *Cache) holdIfAble(ctx context.Context, id ID, suffix string) (release f
 func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() (deleted bool), err error) {
 	var last bool
 	letGo, err := c.use(ctx, string(id)+suffix, func() {
-		ctx, cancel := afterwards(ctx)
+		ctx, cancel := afterwards(ctx, briefly)
 		defer cancel()
 		last = true
 		if c.Has(ctx, id) == nil {
@@ -125,19 +125,27 @@ func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() 
 		if !last {
 			return false
 		}
-		ctx, cancel := afterwards(ctx)
+		look, cancel := afterwards(ctx, briefly)
+		defer cancel()
+		if doomed, _ := c.exists(look, doomedFile(id)); !doomed { // or else gc will find it
+			return false
+		}
+		ctx, cancel := afterwards(ctx, atLength)
 		defer cancel()
 		deleted, err := c.deleteIfDoomed(ctx, id)
 		if err != nil {
-			c.log.Warn("if the dataset was removed, it stays until flightsrv gc", "id", id, "error", err)
+			c.log.Warn("a removed dataset stays until flightsrv gc", "id", id, "error", err)
 		}
 		return deleted
 	}, err
 }
 
+// How long clearing up may take: a few requests, or a deletion.
+const briefly, atLength = 5 * time.Second, 5 * time.Minute
+
 // afterwards is for clearing up after work that may have been called off.
-func afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 5*time.Minute)
+func afterwards(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), limit)
 }
 
 // point writes a pointer while its dataset cannot be deleted, and calls off a pending deletion.

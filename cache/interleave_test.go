@@ -230,7 +230,7 @@ func TestASlowWriterKeepsItsPartsAndBlocksNoEviction(t *testing.T) {
 		defer draft.Discard()
 		must(0, errors.Join(convertUnit(t, writer, draft, "reused"), convertUnit(t, writer, draft, "fresh")))
 		time.Sleep(24 * time.Hour)
-		if done := must(process().Collect(t.Context(), evictAll)); named(done.Deleted) != "old:evicted" || done.Freed != int64(len("stale")) {
+		if done := must(process().Collect(t.Context(), evictAll)); named(done.Deleted) != "old:evicted" || done.Freed != int64(len("stale")) || done.Claimed != int64(len("reusedfresh")) {
 			t.Errorf("got %+v", done)
 		}
 		d, _, err := draft.Publish(t.Context(), nil, []cache.Part{partOf("reused"), partOf("fresh")})

@@ -30,6 +30,8 @@ func jobFile(id string) string { return jobsDir + id + ".json" }
 // RecordJobs records jobs, if it can: in the index while they run, and in files once they have ended.
 // A nil record erases the running job with that id.
 func (c *Cache) RecordJobs(ctx context.Context, byID map[string]*JobRecord) {
+	ctx, cancel := afterwards(ctx, briefly)
+	defer cancel()
 	if _, err := c.checkFormat(ctx); err != nil {
 		return
 	}

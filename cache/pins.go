@@ -2,7 +2,9 @@ package cache
 
 import (
 	"context"
+	"strings"
 
+	"github.com/flightsrv/flightsrv/cache/internal/store"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -56,4 +58,23 @@ func (c *Cache) unpinName(ctx context.Context, n Name) error {
 		}
 		return c.store.Remove(ctx, namePinFile(n.Name))
 	})
+}
+
+// isPinned is for descriptions, so it takes trouble for a no. It reads only pinned names, and
+// none if name, which is one of the dataset's, is among them.
+func (c *Cache) isPinned(ctx context.Context, id ID, name string) (pinned bool) {
+	pins, _ := c.store.List(ctx, pinsDir)
+	others := make(map[string]store.Entry)
+	for _, e := range pins {
+		if e.Name == pinFile(id) || e.Name == namePinFile(name) {
+			return true
+		} else if stem, ok := strings.CutSuffix(e.Name[len(pinsDir):], namePinSuffix); ok && isHash(stem) {
+			others[stem] = store.Entry{Name: namesDir + stem}
+		}
+	}
+	_ = c.loadEach(ctx, others, func(stem string, data []byte) {
+		n, _ := parseName(stem, data)
+		pinned = pinned || (n != nil && n.ID == id)
+	})
+	return pinned
 }

@@ -152,6 +152,11 @@ func (s *stock) planCollection(policy Policy) (*plan, error) {
 	}
 	p.dropParts(slices.Compact(slices.Sorted(slices.Values(known))))
 	p.report.Bytes = p.size
+	for part, e := range s.parts {
+		if p.held[part] && p.listers[part] == 0 {
+			p.report.Claimed += e.Size
+		}
+	}
 	return p, nil
 }
 

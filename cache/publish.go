@@ -56,9 +56,12 @@ func (d *Draft) place(ctx context.Context, parts []Part) error {
 		if err := d.claim(ctx, unclaimed); err != nil {
 			return err
 		}
+	}
+	if !d.marked.Load() {
 		if err := d.cache.markFormat(ctx); err != nil {
 			return err
 		}
+		d.marked.Store(true)
 	}
 	return parallel.Each(ctx, len(parts), func(ctx context.Context, i int) error {
 		once, _ := d.placing.LoadOrStore(parts[i].SHA256, sync.OnceValue(func() error { return d.put(ctx, parts[i]) }))
@@ -112,6 +115,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	}
 	data := encode(manifest)
 	id := ID(hash(data))
+	d.marked.Store(false) // a long conversion may outlive an upgrade
 	if err := d.place(ctx, parts); err != nil {
 		return nil, false, err
 	}

@@ -37,16 +37,39 @@ type VerifyOptions struct {
 
 // Verify has the server check every byte. Damage is in the result, and is no error. The next Warm
 // of a damaged dataset's source mends it.
-func (c *Client) Verify(ctx context.Context, o VerifyOptions) (v Verification, err error) {
-	err = c.persist(ctx, func() (bool, error) {
-		return false, c.act(ctx, protocol.VerifyAction, protocol.Verify{Dataset: o.Dataset, Progress: o.Progress != nil}, func(data []byte) error {
+func (c *Client) Verify(ctx context.Context, o VerifyOptions) (Verification, error) {
+	return follow[Verification](ctx, c, protocol.VerifyAction, protocol.Verify{Dataset: o.Dataset, Progress: true}, o.Progress, nil)
+}
+
+// PreloadOptions steer Preload. The zero value is ready to use.
+type PreloadOptions struct {
+	Progress func(protocol.Progress)
+	Warn     func(message string) // is told if the dataset does not fit
+}
+
+// Preload has the server fetch, map and check a cached dataset, so that the first epoch is a warm one.
+func (c *Client) Preload(ctx context.Context, dataset string, o PreloadOptions) (Description, error) {
+	return follow[Description](ctx, c, protocol.PreloadAction, protocol.Preload{Dataset: dataset, Progress: true}, o.Progress, o.Warn)
+}
+
+// follow is ask, for an action whose result comes after Updates. Either function may be nil.
+func follow[R any](ctx context.Context, c *Client, action string, body any, progress func(protocol.Progress), warn func(string)) (result R, _ error) {
+	var last []byte
+	err := c.persist(ctx, func() (bool, error) {
+		return false, c.act(ctx, action, body, func(data []byte) error {
 			var update protocol.Update
-			if json.Unmarshal(data, &update) != nil || update.Progress == nil || o.Progress == nil {
-				return json.Unmarshal(data, &v)
+			err := json.Unmarshal(data, &update)
+			if update.Progress != nil && progress != nil {
+				progress(*update.Progress)
+			} else if update.Warning != "" && warn != nil {
+				warn(update.Warning)
 			}
-			o.Progress(*update.Progress)
-			return nil
+			last = data
+			return err
 		})
 	})
-	return v, err
+	if err == nil {
+		err = json.Unmarshal(last, &result)
+	}
+	return result, err
 }

@@ -34,7 +34,7 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 		in.files = append(in.files, files.File{Path: f.Path, Format: files.Format(f.Format), Size: f.Size})
 		in.digests = append(in.digests, hex.EncodeToString(digest))
 	}
-	in.draft = c.cache.NewDraft(ctx)
+	in.draft = c.cache.NewDraft(context.WithoutCancel(ctx)) // its job outlives the call
 	return &Delivery{c, in}, nil
 }
 

@@ -3,6 +3,7 @@ package convert
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
+
+const smallFile = 1 << 20
 
 // errRestart stops a pass whose rows have turned out to need another storage.
 var errRestart = errors.New("the rows need another storage")
@@ -42,10 +45,8 @@ type outcome struct {
 // How an array of small integers is stored depends on all its rows. A pass hopes for the
 // smallest storage that the rows seen so far allow, and is repeated if it meets others.
 func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, confirm func() error) (o outcome, _ error) {
-	var size int64
 	var known shapeinfer.Summary // of every pass, so it counts some rows twice
 	for _, u := range p.units {
-		size += u.Size
 		if u.saved != nil {
 			known.Merge(&u.saved.Summary)
 		}
@@ -53,7 +54,7 @@ func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, co
 	for {
 		hoped := p.rules.Fields(&known)
 		pass := &pass{plan: p, known: &known, storages: storages(hoped), layout: part.NewLayout(hoped),
-			draft: draft, meter: meter.Start(p.progress, protocol.Converting, size)}
+			draft: draft, meter: meter.Start(p.progress, protocol.Converting, p.size)}
 		results, err := c.run(ctx, pass)
 		if err != nil && !errors.Is(err, errRestart) {
 			return o, err
@@ -112,7 +113,11 @@ func (c *Converter) run(ctx context.Context, p *pass) ([]result, error) {
 			tasks = append(tasks, func(ctx context.Context) error { return c.writeSegment(ctx, w, j) })
 		}
 	}
-	return results, parallel.Each(ctx, len(tasks), func(ctx context.Context, i int) error { return tasks[i](ctx) })
+	atOnce := runtime.GOMAXPROCS(0)
+	if p.size/int64(len(p.units)) < smallFile { // their time goes on waiting for the store
+		atOnce *= 4
+	}
+	return results, parallel.Limit(ctx, atOnce, len(tasks), func(ctx context.Context, i int) error { return tasks[i](ctx) })
 }
 
 // unitWriter is shared by the goroutines that write a unit's segments. The first opens the unit,

@@ -14,6 +14,7 @@ import (
 // plan holds what is settled before any row is read.
 type plan struct {
 	units       []unit
+	size        int64          // of them all
 	fields      []schema.Field // as the source has them
 	dtype       schema.DType
 	compression part.Compression
@@ -24,7 +25,7 @@ type plan struct {
 func newPlan(units []source.Unit, o Options) (_ *plan, err error) {
 	p := &plan{fields: units[0].Fields, dtype: schema.DType(o.DType), compression: o.compression(), progress: o.Progress}
 	for _, u := range units {
-		p.units = append(p.units, unit{Unit: u})
+		p.units, p.size = append(p.units, unit{Unit: u}), p.size+u.Size
 		if p.fields, err = schema.Unify(p.fields, u.Fields); err != nil {
 			return nil, fault.Invalid.Errorf("sources %q and %q do not match: %w; give them the same columns, or convert them apart",
 				units[0].Path, u.Path, err)

@@ -48,11 +48,13 @@ func withBody[B any](name, help string, run func(ctx context.Context, body B, ea
 	}}
 }
 
+var errNoDataset = errors.New(`"dataset" is missing; give a dataset's name or id`)
+
 // onDataset returns an action whose body names a dataset.
 func onDataset[R any](name, help string, run func(ctx context.Context, dataset string) (R, error)) action {
 	return withBody(name, help+`: {"dataset": ...}`, func(ctx context.Context, t protocol.Target, _ reply) (any, error) {
 		if t.Dataset == "" {
-			return nil, invalid(name+" action", errors.New(`"dataset" is missing; give a dataset's name or id`))
+			return nil, invalid(name+" action", errNoDataset)
 		}
 		return run(ctx, t.Dataset)
 	})
@@ -68,6 +70,7 @@ func (s *service) actions() []action {
 		onDataset(protocol.UnpinAction, "Drop a dataset's pins", s.mayDelete(s.Cache.Unpin)),
 		withBody(protocol.CollectAction, `Delete leftovers, and evict datasets: {"max_size": BYTES, "older_than": SECONDS, "grace": SECONDS, "dry_run": ...}`, s.collect),
 		withBody(protocol.VerifyAction, `Check every byte of the cache, or of one dataset: {"dataset": ..., "progress": ...}`, s.verify),
+		withBody(protocol.PreloadAction, `Make a dataset's first epoch a warm one: {"dataset": ..., "progress": ...}`, s.preloadAction),
 		withBody(protocol.ListAction, "Describe every dataset", s.list),
 		withBody(protocol.JobsAction, `List recent jobs, or one: {"limit": ..., "job": ...}`, s.listJobs),
 		withBody(protocol.CancelAction, `End a job, for all who wait on it: {"job": ...}`, s.cancel),

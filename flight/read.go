@@ -26,18 +26,15 @@ func pathOf(dataset string) *flight.FlightDescriptor {
 	return &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{dataset}}
 }
 
-func (s *service) plan(ctx context.Context, d *flight.FlightDescriptor) (*loader.Plan, error) {
+func requestOf(d *flight.FlightDescriptor) (protocol.Request, error) {
 	if d.GetType() == flight.DescriptorCMD {
 		request, err := protocol.ParseRequest(d.Cmd)
-		if err != nil {
-			return nil, invalid("request", err)
-		}
-		return s.loader.Plan(ctx, request)
+		return request, invalid("request", err)
 	}
 	if len(d.GetPath()) != 1 {
-		return nil, fault.Invalid.Errorf("the descriptor's path has %d parts; give one: a dataset's name or id", len(d.GetPath()))
+		return protocol.Request{}, fault.Invalid.Errorf("the descriptor's path has %d parts; give one: a dataset's name or id", len(d.GetPath()))
 	}
-	return s.loader.Plan(ctx, storedOrder(d.Path[0]))
+	return storedOrder(d.Path[0]), nil
 }
 
 // ListFlights lists a dataset under each of its names, or under its id if it has none.
@@ -67,7 +64,11 @@ func (s *service) ListFlights(_ *flight.Criteria, stream flight.FlightService_Li
 }
 
 func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
-	plan, err := s.plan(ctx, d)
+	request, err := requestOf(d)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := s.loader.Plan(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +96,11 @@ func flightInfo(d *flight.FlightDescriptor, plan *loader.Plan, job *protocol.Job
 }
 
 func (s *service) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
-	plan, err := s.plan(ctx, d)
+	request, err := requestOf(d)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := s.loader.Schema(ctx, request)
 	if err != nil {
 		return nil, err
 	}

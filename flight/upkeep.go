@@ -40,17 +40,38 @@ func (s *service) collect(ctx context.Context, c protocol.Collect, _ reply) (_ a
 		return s.Cache.Preview(ctx, policy)
 	}
 	defer s.loader.UnmapDeleted()
+	s.loader.TidyCopies()
 	return s.Cache.Collect(ctx, policy)
 }
 
 func (s *service) verify(ctx context.Context, v protocol.Verify, early reply) (any, error) {
-	var told time.Time
-	return s.Cache.Verify(ctx, v.Dataset, func(p protocol.Progress) {
-		if v.Progress && time.Since(told) >= progressEvery {
-			told = time.Now()
-			_ = early(protocol.Update{Progress: &p}) // a caller that has left ends ctx
+	return s.Cache.Verify(ctx, v.Dataset, updates(v.Progress, early))
+}
+
+func (s *service) preloadAction(ctx context.Context, p protocol.Preload, early reply) (any, error) {
+	if p.Dataset == "" {
+		return nil, invalid("preload action", errNoDataset)
+	}
+	d, err := s.Cache.Inspect(ctx, p.Dataset)
+	if err != nil {
+		return nil, err
+	}
+	return d, s.preload(ctx, d, updates(p.Progress, early), func(warning string) {
+		if p.Progress {
+			_ = early(protocol.Update{Warning: warning})
 		}
 	})
+}
+
+// updates returns a function that passes on progress now and then, if that is wanted.
+func updates(wanted bool, early reply) func(protocol.Progress) {
+	var told time.Time
+	return func(p protocol.Progress) {
+		if wanted && time.Since(told) >= progressEvery {
+			told = time.Now()
+			_ = early(protocol.Update{Progress: &p}) // a caller that has left ends the call's context
+		}
+	}
 }
 
 // janitor looks after the cache now and then, and after each conversion.

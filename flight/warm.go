@@ -45,19 +45,19 @@ func (s *service) start(w protocol.Warm, run conversion) *job.Task {
 		s.janitor.nudge()
 		if err == nil && w.Preload {
 			t.GoAlone()
-			err = s.preload(ctx, d, t)
+			err = s.preload(ctx, d, t.Report, t.Warn)
 		}
 		return d, explainSystem(err)
 	})
 }
 
-func (s *service) preload(ctx context.Context, d protocol.Description, t *job.Task) error {
+func (s *service) preload(ctx context.Context, d protocol.Description, report func(protocol.Progress), warn func(string)) error {
 	if ram := machine.RAM(); d.Bytes > ram {
-		t.Warn(fmt.Sprintf("the dataset's %s cannot all stay in %s of RAM", humanize.IBytes(uint64(d.Bytes)), humanize.IBytes(uint64(ram))))
+		warn(fmt.Sprintf("the dataset's %s cannot all stay in %s of RAM", humanize.IBytes(uint64(d.Bytes)), humanize.IBytes(uint64(ram))))
 	}
-	fits, err := s.loader.Preload(ctx, d.ID, meter.Start(t.Report, protocol.Preloading, d.Bytes).AddBytes)
+	fits, err := s.loader.Preload(ctx, d.ID, meter.Start(report, protocol.Preloading, d.Bytes).AddBytes)
 	if err == nil && !fits {
-		t.Warn("the dataset is larger than --disk, so only its start is preloaded")
+		warn("the dataset is larger than --disk, so only its start is preloaded")
 	}
 	return err
 }

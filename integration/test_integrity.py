@@ -58,6 +58,7 @@ def test_200_flipped_bits_give_no_wrong_row(cache, tmp_path, flags):
 def test_a_flip_in_any_other_file_changes_no_row_and_no_id(cache, tmp_path):
     chance, source = random.Random(1), write_shards(tmp_path / "d", range(2), rows=200)
     dataset = warm(cache, source)["id"]
+    ask(cache, "ls")  # which makes the index
     for folder in ["manifests", "units", "keys", "names", "origins", "index"] * 6:
         path = chance.choice([path for path in sorted(cache.glob(f"{folder}/*")) if path.stat().st_size])
         path.write_bytes(flipped(path.read_bytes(), chance))
@@ -65,6 +66,7 @@ def test_a_flip_in_any_other_file_changes_no_row_and_no_id(cache, tmp_path):
             shutil.rmtree(cache / "keys")
         assert warm(cache, source, "--name", "d")["id"] == dataset
         assert ask(cache, "verify")["damage"] == []
+        assert [d["id"] for d in ask(cache, "ls")] == [dataset]
 
 
 def test_a_flip_during_a_stream_is_caught(cache, tmp_path):

@@ -113,3 +113,12 @@ def test_gc_finishes_an_rm_whose_reader_was_killed(cache):
         server.process.kill()
     assert [d["reason"] for d in ask(cache, "gc")["deleted"]] == ["removed"]
     assert not list(cache.glob("parts/*"))
+
+
+def test_gc_deletes_the_copies_of_a_killed_server(cache, tmp_path):
+    with Server(cache, "--disk-dir", tmp_path / "disk") as server:
+        server.upload(table(0), name="d", compression="zstd")
+        server.read("d")
+    assert list(tmp_path.glob("disk/**/*.copy"))
+    ask(cache, "gc", "--disk-dir", tmp_path / "disk")
+    assert not list(tmp_path.glob("disk/**/*.copy"))

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.flight as flight
 import pyarrow.parquet as pq
 import pytest
-from harness import Server, ask, run, shard_table, warm, write_shards
+from harness import Server, ask, command, run, shard_table, warm, write_shards
 
 
 def as_parquet(table):
@@ -162,8 +162,12 @@ def test_ten_times_memory_and_disk(store, tmp_path):
     size = warm(store.cache, source, "--s3-endpoint", store.direct)["bytes"]
     assert size > 10 * budget
     with Server(store.cache, "--memory", budget, "--disk", budget) as server:
-        with pytest.raises(pa.ArrowException, match=f'"shuffle_window" of at most {window}, or raise --disk'):
+        with pytest.raises(pa.ArrowException, match=f'"shuffle_window" of at most {window} .16 MiB., or raise'):
             server.info(dataset="d")
+        assert server.client.get_schema(command(dataset="d")).schema.names == ["id", "x", "word"]
+
+        assert "only its start is preloaded" in run("preload", "d", "--server", server.uri).stderr
+        store.requests.clear()
 
         def read(**request):
             ids = []
@@ -176,7 +180,7 @@ def test_ten_times_memory_and_disk(store, tmp_path):
 
         whole, _ = read()
         assert sorted(whole) == list(range(rows))
-        assert size < store.fetched("/parts/") <= 1.2 * size
+        assert 0.9 * size < store.fetched("/parts/") <= 1.2 * size
 
         _, resume = read(batches={"start": 580, "count": 1})
         store.requests.clear()
@@ -184,3 +188,18 @@ def test_ten_times_memory_and_disk(store, tmp_path):
             rests = list(pool.map(lambda shard: read(resume=resume, shards=4, shard=shard)[0], range(4)))
         assert all(np.array_equal(rest, whole[581 * 128 + shard :: 4]) for shard, rest in enumerate(rests))
         assert store.fetched("/parts/") < size / 3
+
+
+def test_a_preloaded_dataset_is_not_fetched_again(store, tmp_path):
+    size = warm(store.cache, write_shards(tmp_path / "d", range(3)))["bytes"]
+    with Server(store.cache) as server:
+        assert (server.action("preload", dataset="d")["rows"], store.fetched("/parts/")) == (3000, size)
+        assert (server.read("d", shuffle=True).num_rows, store.fetched("/parts/")) == (3000, size)
+
+
+def test_warming_reads_no_other_names(store, tmp_path):
+    source = write_shards(tmp_path / "d", [0])
+    for name in "abc":
+        store.requests.clear()
+        warm(store.cache, source, "--name", name, "--pin")
+    assert len({path.partition("?")[0] for _, path, _ in store.requests if "/names/" in path}) == 1

@@ -9,6 +9,7 @@ const (
 	PinAction     = "pin"     // Target; a Description
 	UnpinAction   = "unpin"   // Target; a Removal
 	CollectAction = "gc"      // Collect; a Collection
+	PreloadAction = "preload" // Preload; a Description, after Updates if it asks for progress
 	VerifyAction  = "verify"  // Verify; a Verification, after Updates if it asks for progress
 	ListAction    = "ls"      // no body; a list of Descriptions
 	JobsAction    = "jobs"    // JobQuery; a list of Jobs

@@ -38,7 +38,8 @@ type File struct {
 type Update struct {
 	Job      *Job      `json:"job,omitzero"`
 	Send     bool      `json:"send,omitzero"`     // the server waits for a Delivery's bytes
-	Progress *Progress `json:"progress,omitzero"` // of a verification
+	Progress *Progress `json:"progress,omitzero"` // of a call that is no job
+	Warning  string    `json:"warning,omitzero"`  // the same
 }
 
 // JobState says whether a job has ended, and how.

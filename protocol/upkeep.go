@@ -14,10 +14,11 @@ type Collect struct {
 type Collection struct {
 	DryRun    bool        `json:"dry_run"`
 	Deleted   []Collected `json:"deleted"`
-	Kept      []Collected `json:"kept"`      // the datasets that stand in the way of a limit
-	Leftovers int         `json:"leftovers"` // files that belonged to no dataset
-	Freed     int64       `json:"freed"`     // bytes
-	Bytes     int64       `json:"bytes"`     // of the parts that remain
+	Kept      []Collected `json:"kept"`             // the datasets that stand in the way of a limit
+	Leftovers int         `json:"leftovers"`        // files that belonged to no dataset
+	Freed     int64       `json:"freed"`            // bytes
+	Bytes     int64       `json:"bytes"`            // of the parts that remain
+	Claimed   int64       `json:"claimed,omitzero"` // those of them that only unfinished conversions need
 }
 
 // Collected is a dataset that a collection has deleted, or had to keep.
@@ -42,6 +43,12 @@ const (
 	InUse  Reason = "in_use" // it is being read or written
 	Recent Reason = "recent" // its last stream ended within the grace
 )
+
+// Preload is the body of the preload action.
+type Preload struct {
+	Dataset  string `json:"dataset"`
+	Progress bool   `json:"progress,omitzero"` // send Updates before the Description
+}
 
 // Verify is the body of the verify action.
 type Verify struct {

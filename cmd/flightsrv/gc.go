@@ -71,6 +71,9 @@ func printCollection(out io.Writer, c protocol.Collection) error {
 		summary = fmt.Sprintf("%s %s, from %s", freed, size(c.Freed), strings.Join(what, " and "))
 	}
 	fmt.Fprintf(table, "%s; that leaves %s\n", summary, size(c.Bytes))
+	if c.Claimed > 0 {
+		fmt.Fprintf(table, "%s of that belongs to conversions that are running, or were within the last 30 s\n", size(c.Claimed))
+	}
 	return table.Flush()
 }
 

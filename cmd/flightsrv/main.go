@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -32,6 +33,10 @@ func run() int {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
 	a := &app{stdout: os.Stdout, stderr: os.Stderr, log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	context.AfterFunc(ctx, func() {
+		time.Sleep(2 * time.Second)
+		fmt.Fprintln(a.stderr, "still stopping; a second signal ends it at once")
+	})
 	command, err := a.rootCommand().ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -73,7 +78,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetVersionTemplate("flightsrv {{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
 	a.place.addFlags(root)
-	root.AddCommand(a.serveCommand(), a.warmCommand(), a.lsCommand(), a.inspectCommand(), a.headCommand(),
+	root.AddCommand(a.serveCommand(), a.warmCommand(), a.preloadCommand(), a.lsCommand(), a.inspectCommand(), a.headCommand(),
 		a.rmCommand(), a.pinCommand(), a.unpinCommand(), a.gcCommand(), a.verifyCommand(), a.jobsCommand(), a.versionCommand())
 	addCompletion(root)
 	return root

@@ -28,6 +28,9 @@ The next warm of a damaged dataset's source mends it.`,
 		if err != nil {
 			return err
 		}
+		if v.Datasets == 0 {
+			fmt.Fprintln(a.stderr, "warning: the cache holds no dataset; is it the right one?")
+		}
 		err = a.print(v, func(out io.Writer) error { return printVerification(out, v) })
 		if err == nil && len(v.Damage) > 0 {
 			return fmt.Errorf("found damage in %s", count(len(v.Damage), "file"))

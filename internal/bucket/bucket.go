@@ -31,7 +31,7 @@ import (
 const (
 	attempts     = 7
 	firstBackoff = 100 * time.Millisecond
-	longestStall = 30 * time.Second // on a connection, after which the request is made again
+	longestStall = 15 * time.Second // on a connection, after which the request is made once more
 )
 
 // Client reaches any bucket of one endpoint. It is safe for concurrent use.
@@ -59,6 +59,8 @@ func connect(endpoint string) (*s3.Client, error) {
 		dial := t.DialContext
 		t.MaxIdleConnsPerHost, t.IdleConnTimeout = 64, longestStall/2
 		t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, longestStall)
+			defer cancel()
 			conn, err := dial(ctx, network, address)
 			if err != nil {
 				return nil, err
@@ -81,7 +83,7 @@ func connect(endpoint string) (*s3.Client, error) {
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
 			r.MaxAttempts, r.RateLimiter = attempts, ratelimit.None
-			r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
+			r.Backoff = retry.BackoffDelayerFunc(backoff)
 			r.Retryables = append(r.Retryables, retry.IsErrorRetryableFunc(isCutOff),
 				retry.RetryableErrorCode{Codes: map[string]struct{}{"ConditionalRequestConflict": {}, "BadDigest": {}}})
 		})
@@ -96,7 +98,12 @@ func isCutOff(err error) aws.Ternary {
 	return aws.UnknownTernary
 }
 
-func backoff(attempt int) time.Duration { return rand.N(firstBackoff << min(attempt, attempts)) }
+func backoff(attempt int, err error) (time.Duration, error) {
+	if silence, ok := errors.AsType[net.Error](err); ok && silence.Timeout() && attempt > 1 {
+		return 0, err
+	}
+	return rand.N(firstBackoff << min(attempt, attempts)), nil
+}
 
 // impatientConn fails once nothing has moved either way for longestStall.
 type impatientConn struct{ net.Conn }

@@ -33,6 +33,9 @@ func newShelf(c *cache.Cache, evicted func(name string)) *shelf.Shelf {
 	return shelf.New(shelf.Config{Parent: filepath.Join(o.DiskDir, folder), Limit: o.Disk, Keep: c.IsRemote(), Evicted: evicted})
 }
 
+// TidyCopies deletes the copies that killed processes have left, and that none will take over.
+func (l *Loader) TidyCopies() { l.shelf.Tidy() }
+
 // copiesOf returns an item for each block, or nil if the dataset is read where it lies.
 func (l *Loader) copiesOf(d *dataset) (items []*shelf.Item) {
 	if !l.cache.IsRemote() && !slices.ContainsFunc(d.Parts, func(p cache.Part) bool { return p.Compression != part.None }) {
@@ -104,8 +107,8 @@ func (l *Loader) checkDisk(d *dataset, p *Plan) error {
 	case d.largestBlock > disk/2:
 		return fault.TooLarge.Errorf("the dataset has blocks of %s, and two must fit the server's --disk of %s; raise that", size(d.largestBlock), size(disk))
 	case window > disk/2:
-		return fault.TooLarge.Errorf(`shuffling %s at once does not fit the server's --disk of %s; ask for a "shuffle_window" of at most %d, or raise --disk to %s`,
-			size(window), size(disk), disk/2, size(min(2*window, d.copyBytes)*17/16))
+		return fault.TooLarge.Errorf(`shuffling %s at once does not fit the server's --disk of %s; ask for a "shuffle_window" of at most %d (%s), or raise --disk to %s`,
+			size(window), size(disk), disk/2, size(disk/2), size(min(2*window, d.copyBytes)*17/16))
 	case window+step > disk:
 		return fault.TooLarge.Errorf(`a step of all shards spans %s, which does not fit the server's --disk of %s; lower batch_size, or raise --disk`, size(window+step), size(disk))
 	}

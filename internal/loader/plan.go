@@ -39,6 +39,15 @@ func (l *Loader) Plan(ctx context.Context, r protocol.Request) (*Plan, error) {
 	return p, err
 }
 
+// Schema is Plan, for a caller that will read no rows, and so need not fit any budget.
+func (l *Loader) Schema(ctx context.Context, r protocol.Request) (*Plan, error) {
+	d, err := l.open(ctx, r.Dataset)
+	if err != nil {
+		return nil, err
+	}
+	return NewPlan(d.summary, r)
+}
+
 func (l *Loader) plan(ctx context.Context, r protocol.Request) (*dataset, *Plan, error) {
 	d, err := l.open(ctx, r.Dataset)
 	if err != nil {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/workdir"
 )
 
@@ -41,7 +42,7 @@ type Item struct {
 // Config sets up a Shelf.
 type Config struct {
 	Parent  string            // of the folder that the shelf takes for itself
-	Limit   int64             // in bytes; by default, half of the free space
+	Limit   int64             // in bytes; by default half of the free space, and at most nine tenths
 	Keep    bool              // leave the copies for the next process
 	Evicted func(name string) // called when a copy goes, which no reader holds
 }
@@ -94,19 +95,26 @@ func (s *Shelf) Limit() (_ int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dir == nil {
-		files := workdir.Files{Litter: []string{partialSuffix, copySuffix}}
-		if s.config.Keep {
-			files = workdir.Files{Litter: []string{partialSuffix}, Keep: []string{copySuffix}}
-		}
-		if s.dir, err = workdir.Take(s.config.Parent, files); err != nil {
+		if s.dir, err = workdir.Take(s.config.Parent, s.files()); err != nil {
 			return 0, err
 		}
 		s.adopt()
-		s.config.Limit = cmp.Or(s.config.Limit, (workdir.Free(s.dir.Path)+s.used)/2)
+		room := workdir.Free(s.dir.Path) + s.used
+		s.config.Limit = min(cmp.Or(s.config.Limit, room/2), room/10*9)
 		s.evictIdle(0)
 	}
 	return s.config.Limit, nil
 }
+
+func (s *Shelf) files() workdir.Files {
+	if s.config.Keep {
+		return workdir.Files{Litter: []string{partialSuffix}, Keep: []string{copySuffix}}
+	}
+	return workdir.Files{Litter: []string{partialSuffix, copySuffix}}
+}
+
+// Tidy deletes the litter of other processes that have ended.
+func (s *Shelf) Tidy() { workdir.Tidy(s.config.Parent, s.files()) }
 
 // adopt takes over what an earlier process has left.
 func (s *Shelf) adopt() {
@@ -208,9 +216,11 @@ func (s *Shelf) start(e *entry, item *Item) {
 		defer s.mu.Unlock()
 		f.err = errUnwanted
 		if e.holds > 0 || s.wants[e.name] > 0 {
-			s.mu.Unlock()
-			f.err = s.write(item)
-			s.mu.Lock()
+			f.err = s.writeUnlocked(item)
+		}
+		if fault.IsFull(f.err) && s.idle.Len() > 0 { // others have taken room since the budget was set
+			s.evictIdle(s.config.Limit)
+			f.err = s.writeUnlocked(item)
 		}
 		e.fetch, s.fetching = nil, s.fetching-1
 		if f.err != nil {
@@ -222,8 +232,10 @@ func (s *Shelf) start(e *entry, item *Item) {
 	})
 }
 
-// write is called without s.mu.
-func (s *Shelf) write(item *Item) error {
+// writeUnlocked lets go of s.mu while it works.
+func (s *Shelf) writeUnlocked(item *Item) error {
+	s.mu.Unlock()
+	defer s.mu.Lock()
 	if err := os.MkdirAll(s.dir.Path, 0o700); err != nil { // a cleaner of caches may have been there
 		return err
 	}

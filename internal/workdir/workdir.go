@@ -6,7 +6,6 @@ package workdir
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/filelock"
 )
 
@@ -49,8 +49,18 @@ func Take(parent string, files Files) (*Dir, error) {
 			d.tidy(taken.Path)
 			d.Release()
 		case taken == nil && !errors.Is(err, filelock.ErrHeld):
-			return nil, fmt.Errorf("no local folder can be had for copies (%w); name one with --disk-dir", err)
+			return nil, fault.Denied.Errorf("no local folder can be had for copies (%w); name one with --disk-dir", err)
 		}
+	}
+}
+
+// Tidy does to the free folders what Take would, if there are any.
+func Tidy(parent string, files Files) {
+	if _, err := os.Stat(parent); err != nil {
+		return
+	}
+	if d, err := Take(parent, files); err == nil {
+		d.Release()
 	}
 }
 

@@ -32,7 +32,7 @@ class Converter:
 
     def __init__(self, server: Server, description: JSON) -> None:
         self._server, self._description = server, description
-        served, _ = server.ask(_calls.plan, {"dataset": description["id"], "batch_size": 1})
+        served, _ = server.ask(_calls.plan, {"dataset": description["id"], "batch_size": 1, "shuffle": False})
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description)]
 
     @property

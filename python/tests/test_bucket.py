@@ -26,3 +26,12 @@ def test_a_reader_outlasts_an_outage_of_the_bucket(store):
 def test_an_unknown_compression_is_refused():
     with pytest.raises(flightsrv.InputError, match="use zstd or none"):
         flightsrv.make_converter({"id": [1]}, compression="snappy")
+
+
+def test_a_dataset_larger_than_the_disk(store, monkeypatch):
+    monkeypatch.setenv("FLIGHTSRV_DISK", "32MiB")
+    data = flightsrv.make_converter({"id": np.arange(12_000), "x": np.zeros((12_000, 512))}, cache=store.cache)
+    with pytest.raises(flightsrv.InputError, match="shuffle_window"):
+        list(data.make_reader())
+    with data.make_reader(shuffle_window=16 << 20, batch_size=500) as reader:
+        assert sorted(np.concatenate([batch["id"] for batch in reader])) == list(range(12_000))
