@@ -10,7 +10,6 @@ import (
 	"github.com/flightsrv/flightsrv/internal/epoch"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/gather"
-	"github.com/flightsrv/flightsrv/internal/mmap"
 	"github.com/flightsrv/flightsrv/internal/shelf"
 )
 
@@ -84,13 +83,13 @@ func (s *stream) locate(into *scratch) {
 }
 
 func (s *stream) fromParts(ctx context.Context) (batch Batch, again bool, err error) {
-	batch, written, err := s.fill(ctx)
-	for _, index := range written {
+	batch, changed, err := s.fill(ctx)
+	for _, index := range changed {
 		info := &s.dataset.Parts[index]
 		s.loader.parts.open.remove(info.SHA256)
 		err = info.Damaged(errors.New("it is being overwritten"))
 	}
-	return batch, written != nil || errors.Is(err, errUnsent), err
+	return batch, changed != nil || errors.Is(err, errUnsent), err
 }
 
 // fromCopies replaces the copies that turn out bad, which says nothing against their parts.
@@ -104,8 +103,8 @@ func (s *stream) fromCopies(ctx context.Context) (batch Batch, again bool, err e
 	if err := reader.Hold(ctx, s.items); err != nil {
 		return batch, false, err
 	}
-	batch, written, err := s.fill(ctx)
-	if written == nil && !isBadCopy(err) {
+	batch, changed, err := s.fill(ctx)
+	if changed == nil && !isBadCopy(err) {
 		return batch, errors.Is(err, errUnsent), err
 	}
 	for i, block := range s.blocks {
@@ -131,9 +130,10 @@ func (s *stream) open(block int) (p *openPart, index int, err error) {
 	return p, index, err
 }
 
-// fill gathers the batch. Then it looks which of its files have been written to, since a page that
-// has passed its checksum is not checked again. If there are any, the batch cannot be trusted.
-func (s *stream) fill(ctx context.Context) (batch Batch, written []int, err error) {
+// fill gathers the batch. Then it looks which of its files have changed, since a page that has
+// passed its checksum is not checked again. If any has, the batch cannot be trusted: even one that
+// is gone may have been written to first.
+func (s *stream) fill(ctx context.Context) (batch Batch, changed []int, err error) {
 	work := s.kept
 	if work == nil { // borrowed only now, so that no stream waits for a copy while others wait for its scratch
 		var release func()
@@ -172,11 +172,11 @@ func (s *stream) fill(ctx context.Context) (batch Batch, written []int, err erro
 	})
 	for file, p := range s.held {
 		err = cmp.Or(p.CheckEnd(), err) // it names the part, which a fault cannot
-		if p.file.Fate() == mmap.Written {
-			written = append(written, file)
+		if p.file.Changed() {
+			changed = append(changed, file)
 		}
 	}
-	return batch, written, err
+	return batch, changed, err
 }
 
 func (s *stream) releaseParts(work *scratch) {

@@ -13,7 +13,6 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/epoch"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/mmap"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/shelf"
 )
@@ -50,7 +49,7 @@ func (l *Loader) Close() {
 
 // UnmapDeleted lets go of the parts whose files are gone, which frees their room on the disk.
 func (l *Loader) UnmapDeleted() {
-	l.parts.open.removeIf(func(p *openPart) bool { return p.file.Fate() != mmap.Untouched })
+	l.parts.open.removeIf(func(p *openPart) bool { return p.file.Changed() })
 }
 
 // dataset is a manifest, prepared for finding rows.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -206,5 +207,18 @@ func TestPreloadChecksEveryPageAhead(t *testing.T) {
 	must(0, errors.Join(os.Remove(parts[1]), os.WriteFile(parts[1], data, 0o666)))
 	if _, err := l.Preload(t.Context(), "d", func(int64) {}); !errors.Is(err, fault.Damaged) {
 		t.Errorf("with a flipped bit: %v", err)
+	}
+}
+
+func TestAPartThatIsDamagedAndMendedBetweenTwoBatches(t *testing.T) {
+	c, parts := newDataset(t, 1, 100)
+	l, good := newLoader(t, c, 1<<20), must(os.ReadFile(parts[0]))
+	want := must(read(t.Context(), l, 10, nil))
+	got, err := read(t.Context(), l, 10, sync.OnceFunc(func() {
+		bad := bytes.ReplaceAll(good, []byte("w"), []byte("v"))
+		must(0, errors.Join(os.WriteFile(parts[0], bad, 0), os.WriteFile(parts[0]+".new", good, 0o666), os.Rename(parts[0]+".new", parts[0])))
+	}))
+	if err != nil || !bytes.Equal(got, want) {
+		t.Errorf("%v, or other bytes", err)
 	}
 }

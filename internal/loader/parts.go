@@ -38,7 +38,7 @@ func newOpenParts(memory int64) *openParts {
 // since it was mapped, or was mapped long ago, is mapped and checked anew.
 func (o *openParts) acquire(key string, recheck bool, open func() (*mmap.File, error), read func([]byte) (*part.Reader, error)) (*openPart, error) {
 	if p, ok := o.open.get(key); ok && p.retain() {
-		if !recheck || (p.file.Fate() == mmap.Untouched && time.Since(p.opened) < checksLast) {
+		if !recheck || (!p.file.Changed() && time.Since(p.opened) < checksLast) {
 			return p, nil
 		}
 		p.release()

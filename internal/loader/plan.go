@@ -39,16 +39,21 @@ func (l *Loader) Plan(ctx context.Context, r protocol.Request) (*Plan, error) {
 	return p, err
 }
 
-// Schema is Plan, for a caller that will read no rows, and so need not fit any budget.
+// Schema is Plan, for a caller that will read no rows, and so needs no room on the disk.
 func (l *Loader) Schema(ctx context.Context, r protocol.Request) (*Plan, error) {
-	d, err := l.open(ctx, r.Dataset)
-	if err != nil {
-		return nil, err
-	}
-	return NewPlan(d.summary, r)
+	_, p, err := l.planInMemory(ctx, r)
+	return p, err
 }
 
 func (l *Loader) plan(ctx context.Context, r protocol.Request) (*dataset, *Plan, error) {
+	d, p, err := l.planInMemory(ctx, r)
+	if err == nil {
+		err = l.checkDisk(d, p)
+	}
+	return d, p, err
+}
+
+func (l *Loader) planInMemory(ctx context.Context, r protocol.Request) (*dataset, *Plan, error) {
 	d, err := l.open(ctx, r.Dataset)
 	if err != nil {
 		return nil, nil, err
@@ -57,7 +62,7 @@ func (l *Loader) plan(ctx context.Context, r protocol.Request) (*dataset, *Plan,
 	if err != nil {
 		return nil, nil, err
 	}
-	return d, p, cmp.Or(l.checkSize(p), l.checkDisk(d, p))
+	return d, p, l.checkSize(p)
 }
 
 // NewPlan checks a request against a dataset's summary, without regard to memory.

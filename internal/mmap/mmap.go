@@ -33,26 +33,12 @@ func Open(path string) (*File, error) {
 	return m, nil
 }
 
-// Fate is what has become of a file since it was mapped.
-type Fate int
-
-// The fates.
-const (
-	Untouched Fate = iota
-	Written        // so Data may have changed
-	Gone           // removed or replaced, which leaves Data as it was
-)
-
-// Fate looks at the file again.
-func (m *File) Fate() Fate {
+// Changed reports whether the file has been written, replaced or removed since it was mapped.
+func (m *File) Changed() bool {
 	var now unix.Stat_t
-	switch err := unix.Stat(m.path, &now); {
-	case err != nil, now.Dev != m.stat.Dev, now.Ino != m.stat.Ino:
-		return Gone
-	case now.Size != m.stat.Size, now.Mtim != m.stat.Mtim, now.Ctim != m.stat.Ctim:
-		return Written
-	}
-	return Untouched
+	then := &m.stat
+	return unix.Stat(m.path, &now) != nil || now.Dev != then.Dev || now.Ino != then.Ino ||
+		now.Size != then.Size || now.Mtim != then.Mtim || now.Ctim != then.Ctim
 }
 
 // Forget takes the pages read so far out of the process's resident size. Data stays readable.
