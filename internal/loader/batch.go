@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -13,8 +14,13 @@ import (
 	"github.com/flightsrv/flightsrv/internal/shelf"
 )
 
-// maxTries bounds the attempts at a batch whose files keep changing under it.
-const maxTries = 4
+const (
+	// maxTries bounds the attempts at a batch whose files keep changing under it.
+	maxTries = 4
+	// Looking at a file takes longer than copying a row from it. So of a batch's many files, only
+	// those are looked at that have not just been.
+	manyFiles, lookLasts = 8, 20 * time.Millisecond
+)
 
 var errUnsent = errors.New("the stream's last batch has to be sent first")
 
@@ -170,9 +176,13 @@ func (s *stream) fill(ctx context.Context) (batch Batch, changed []int, err erro
 		batch.Header, err = work.gatherer.Fill(batch.Body)
 		return err
 	})
+	now, maxAge := time.Now(), time.Duration(0)
+	if len(s.held) > manyFiles {
+		maxAge = lookLasts
+	}
 	for file, p := range s.held {
 		err = cmp.Or(p.CheckEnd(), err) // it names the part, which a fault cannot
-		if p.file.Changed() {
+		if p.changed(now, maxAge) {
 			changed = append(changed, file)
 		}
 	}

@@ -222,3 +222,19 @@ func TestAPartThatIsDamagedAndMendedBetweenTwoBatches(t *testing.T) {
 		t.Errorf("%v, or other bytes", err)
 	}
 }
+
+func TestAWriteToOneOfManyPartsIsNoticed(t *testing.T) {
+	c, parts := newDataset(t, 3*manyFiles, 50)
+	synctest.Test(t, func(t *testing.T) {
+		l := newLoader(t, c, 1<<20)
+		want := must(read(t.Context(), l, 100, nil))
+		got, err := read(t.Context(), l, 100, sync.OnceFunc(func() {
+			bad := bytes.ReplaceAll(must(os.ReadFile(parts[0])), []byte("w"), []byte("v"))
+			must(0, errors.Join(os.WriteFile(parts[0], bad, 0), backdate(parts[0])))
+			time.Sleep(lookLasts)
+		}))
+		if !errors.Is(err, fault.Damaged) || !bytes.HasPrefix(want, got) {
+			t.Errorf("%v, or other bytes", err)
+		}
+	})
+}

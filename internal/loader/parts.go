@@ -28,6 +28,7 @@ type openPart struct {
 	file       *mmap.File
 	opened     time.Time
 	references atomic.Int64
+	unchanged  atomic.Int64 // how long after it was opened the file was last seen to be so
 }
 
 func newOpenParts(memory int64) *openParts {
@@ -71,6 +72,18 @@ func (l *Loader) openPart(d *dataset, index int, recheck bool) (*openPart, error
 }
 
 func (o *openParts) close() { o.open.purge() }
+
+// changed is the file's Changed, but takes a look that is no older than maxAge for a new one.
+func (p *openPart) changed(now time.Time, maxAge time.Duration) bool {
+	age := now.Sub(p.opened)
+	if maxAge > 0 && age-time.Duration(p.unchanged.Load()) < maxAge {
+		return false
+	} else if p.file.Changed() {
+		return true
+	}
+	p.unchanged.Store(int64(age))
+	return false
+}
 
 // retain fails if the part was evicted and unmapped just now.
 func (p *openPart) retain() bool {
