@@ -37,17 +37,18 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 	for _, f := range in.files {
 		listing = append(listing, cmp.Or(fingerprint(f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path)))
 	}
-	if err := o.turn(ctx, o.key(listing...)); err != nil {
+	listed := o.key(listing...)
+	if err := o.turn(ctx, listed); err != nil {
 		return none, err
 	}
 	// ETags mean the same everywhere, so a machine with a new index need not download the objects.
 	if !slices.ContainsFunc(in.files, func(f files.File) bool { return f.ETag == "" }) {
-		if found, err := in.draft.Lookup(ctx, o.key(listing...)); err != nil {
+		if found, err := in.draft.Lookup(ctx, listed); err != nil {
 			return none, err
 		} else if found != nil {
 			return c.finish(ctx, in, o, found)
 		}
-		in.alias = o.key(listing...)
+		in.alias = listed
 	}
 	if err := c.hash(ctx, in, meter.Start(o.Progress, protocol.Hashing, in.size()).AddBytes); err != nil {
 		return none, err

@@ -49,8 +49,8 @@ func (in *input) key(o Options) cache.Key {
 
 // fetch returns where a file's bytes are, until release.
 func (in *input) fetch(ctx context.Context, i int) (path string, release func(), _ error) {
-	if f := in.files[i]; !files.IsObject(f.Path) || in.uploaded {
-		return f.Local, func() {}, nil
+	if local := in.files[i].Local; local != "" {
+		return local, func() {}, nil
 	}
 	return in.objects.fetch(ctx, i, nil)
 }

@@ -90,7 +90,7 @@ func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) 
 	defer body.Close()
 	digest, err := files.HashStream(ctx, io.TeeReader(body, staged), progress)
 	if errors.Is(err, bucket.ErrOtherSize) || (err == nil && o.digests[i] != "" && o.digests[i] != digest) {
-		err = bucket.ErrChanged
+		err = files.ErrChanged
 	}
 	if err = errors.Join(err, staged.Close()); err != nil {
 		return "", nil, files.Blame(f.Path, err)

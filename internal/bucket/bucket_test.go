@@ -17,6 +17,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/bucket"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/s3test"
 )
 
@@ -146,7 +147,7 @@ func TestABadDay(t *testing.T) {
 		must(0, direct.Save(t.Context(), at("moving"), []byte("before")))
 		o := must(direct.Stat(t.Context(), at("moving")))
 		must(0, direct.Save(t.Context(), at("moving"), []byte("behind")))
-		if _, err := io.ReadAll(direct.Open(t.Context(), o, 0, o.Size)); !errors.Is(err, bucket.ErrChanged) {
+		if _, err := io.ReadAll(direct.Open(t.Context(), o, 0, o.Size)); !errors.Is(err, files.ErrChanged) {
 			t.Errorf("got %v", err)
 		}
 	})

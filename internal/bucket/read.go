@@ -17,11 +17,8 @@ import (
 	"github.com/flightsrv/flightsrv/internal/files"
 )
 
-// The ways in which an object can differ from what its reader was told.
-var (
-	ErrChanged   = files.ErrChanged
-	ErrOtherSize = errors.New("it does not have the size that it should")
-)
+// ErrOtherSize says that an object is longer or shorter than its reader was told.
+var ErrOtherSize = errors.New("it does not have the size that it should")
 
 // Location is an object, or a prefix of some.
 type Location struct{ Bucket, Key string }
@@ -107,7 +104,7 @@ func (c *Client) Load(ctx context.Context, at Location) ([]byte, error) {
 }
 
 // Open reads length bytes of an object, from offset on. A transfer that breaks off goes on where it
-// was. A read fails with ErrOtherSize if the object's size is not o's, and with ErrChanged if its
+// was. A read fails with ErrOtherSize if the object's size is not o's, and with files.ErrChanged if its
 // ETag is not. An empty ETag stands for any.
 func (c *Client) Open(ctx context.Context, o Object, offset, length int64) io.ReadCloser {
 	return &rangeReader{ctx: ctx, client: c, object: o, offset: offset, end: offset + length}
@@ -154,7 +151,7 @@ func (r *rangeReader) request() error {
 		return in
 	})
 	if errors.Is(err, errUnmet) {
-		return ErrChanged
+		return files.ErrChanged
 	} else if err != nil {
 		return err
 	}

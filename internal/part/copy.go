@@ -44,7 +44,7 @@ type Source func(offset, length int64) (io.ReadCloser, error)
 // that it reads, and it reads the part's ends with the blocks beside them.
 func WriteCopy(dst io.Writer, layout *Layout, info Info, block int, source Source) error {
 	b, start := info.Blocks[block], info.starts()[block]
-	chunks, err := fetchTable(layout, info, block, source)
+	chunks, err := fetchTable(layout, info, block, start, source)
 	if err != nil {
 		return err
 	}
@@ -66,8 +66,8 @@ func WriteCopy(dst io.Writer, layout *Layout, info Info, block int, source Sourc
 	return c.copy(chunks, b.copyMask())
 }
 
-func fetchTable(layout *Layout, info Info, block int, source Source) ([]Chunk, error) {
-	b, start := info.Blocks[block], info.starts()[block]
+func fetchTable(layout *Layout, info Info, block int, start int64, source Source) ([]Chunk, error) {
+	b := info.Blocks[block]
 	tableStart, length := start+b.Size-b.TableSize, b.TableSize
 	if block == len(info.Blocks)-1 {
 		length = info.Size - tableStart
