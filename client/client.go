@@ -52,6 +52,10 @@ type (
 	Job = protocol.Job
 	// JobQuery picks jobs. The zero value picks the newest 20.
 	JobQuery = protocol.JobQuery
+	// Reading says how a source becomes columns.
+	Reading = protocol.Reading
+	// Words is a list of strings.
+	Words = protocol.Words
 	// Shape holds sizes, or Dynamic.
 	Shape = protocol.Shape
 )

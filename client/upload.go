@@ -24,6 +24,7 @@ type UploadOptions struct {
 	Shapes      map[string]Shape // of one row, by column
 	DType       string           // the type that all floats are cast to, such as "float32"
 	Compression string           // "zstd" trades speed for space
+	Reading     Reading          // those of its options that are not for text or a query
 }
 
 // Upload converts all that rows gives into a dataset. If rows ends with an error, or ctx ends
@@ -34,7 +35,7 @@ func (c *Client) Upload(ctx context.Context, rows array.RecordReader, o UploadOp
 	}
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
-	command, err := json.Marshal(protocol.Upload{Name: o.Name, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression})
+	command, err := json.Marshal(protocol.Upload{Name: o.Name, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression, Reading: o.Reading})
 	if err != nil {
 		return d, err
 	}

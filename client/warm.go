@@ -14,6 +14,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/meter"
 	"github.com/flightsrv/flightsrv/internal/parallel"
@@ -32,6 +33,7 @@ type WarmOptions struct {
 	Shapes       map[string]Shape // of one row, by column
 	DType        string           // the type that all floats are cast to, such as "float32"
 	Compression  string           // "zstd" trades speed for space
+	Reading      Reading          // for a source that is not an ordinary one, and for a query
 	Pin          bool             // pin the dataset, with a pin that moves when its name does
 	Preload      bool             // read it into the server's memory, so that the first epoch is a warm one
 	Upload       bool             // the sources are on this machine; send them unless the server has converted them
@@ -42,12 +44,12 @@ type WarmOptions struct {
 	Warn func(message string)
 }
 
-// Warm has the server convert files, folders and globs into one dataset, or find that done. It
+// Warm has the server convert files, folders and globs, or a query, into one dataset, or find that done. It
 // waits for the job, which goes on if ctx ends first; Cancel ends it.
 func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Description, error) {
 	w := &warming{WarmOptions: o, request: protocol.Delivery{Warm: protocol.Warm{
 		Sources: sources, Name: o.Name, OptionalName: o.OptionalName, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression,
-		Pin: o.Pin, Preload: o.Preload, Progress: true,
+		Reading: o.Reading, Pin: o.Pin, Preload: o.Preload, Progress: true,
 	}}}
 	attempt := func() error { return w.deliver(ctx, c) }
 	if !o.Upload {
@@ -135,7 +137,10 @@ func (w *warming) announce(ctx context.Context) error {
 	if r.Sources, err = files.Absolute(r.Sources, ""); err != nil {
 		return err
 	}
-	found, err := files.Finder{Warn: w.Warn}.Find(r.Sources)
+	if r.Query != "" || slices.ContainsFunc(r.Sources, files.IsDatabase) {
+		return fault.Invalid.Errorf("a database cannot be uploaded; let the server run the query")
+	}
+	found, err := files.Finder{Warn: w.Warn, Text: files.TextFormat(r.Format)}.Find(r.Sources)
 	if err != nil {
 		return err
 	}

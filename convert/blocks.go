@@ -3,24 +3,19 @@ package convert
 import (
 	"context"
 	"fmt"
-
-	"github.com/apache/arrow-go/v18/arrow"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/ingest"
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-const (
-	blockWeight  = 8 << 20 // a block ends with the row that brings it to this weight
-	maxRowWeight = 1 << 30
-)
+const blockWeight = 8 << 20 // a block ends with the row that brings it to this weight
 
 // blockCutter copies batches of any size into blocks whose ends depend only on the rows.
 type blockCutter struct {
-	fields   []schema.Field
-	declared []arrow.Field
-	out      chan<- []*vector.Vector
+	fields []schema.Field
+	out    chan<- []*vector.Vector
 
 	// out is unbuffered, so once it takes one block, its reader is done with the other.
 	filling, sent []*vector.Vector
@@ -28,8 +23,7 @@ type blockCutter struct {
 	row           int64 // the next one, within its file
 }
 
-func (c *blockCutter) add(ctx context.Context, arrays []arrow.Array) error {
-	columns, rows := ingest.Columns(c.fields, c.declared, arrays), arrays[0].Len()
+func (c *blockCutter) add(ctx context.Context, columns []ingest.Column, rows int) error {
 	// Gallop towards the end of the block: weighing a range costs far less than weighing each row.
 	for at, step := 0, 256; at < rows; {
 		if err := ctx.Err(); err != nil {
@@ -44,8 +38,9 @@ func (c *blockCutter) add(ctx context.Context, arrays []arrow.Array) error {
 			step /= 2
 			continue
 		}
-		if weight > maxRowWeight {
-			return fmt.Errorf("row %d holds %d bytes, over the limit of 1 GiB; split it", c.row, weight)
+		if weight > schema.MaxRowBytes {
+			heaviest := slices.IndexFunc(columns, func(column ingest.Column) bool { return column.Weight(at, at+1) >= weight/int64(len(columns)) })
+			return &vector.RowError{Column: schema.Path{c.fields[heaviest].Name}, Row: c.row, Reason: fmt.Sprintf("the row holds %d bytes, over the limit of 1 GiB; split it", weight)}
 		}
 		if err := c.take(columns, at, at+step); err != nil {
 			return err
@@ -66,10 +61,25 @@ func (c *blockCutter) take(columns []ingest.Column, lo, hi int) error {
 			c.filling = append(c.filling, vector.New(c.fields[i]))
 		}
 		if err := column.AppendTo(c.filling[i], lo, hi); err != nil {
-			return fmt.Errorf("column %q, from row %d on: %w", c.fields[i].Name, c.row, err)
+			return c.locate(c.fields[i], column, lo, hi, err)
 		}
 	}
 	return nil
+}
+
+// locate goes over rows that have failed again, one at a time.
+func (c *blockCutter) locate(f schema.Field, column ingest.Column, lo, hi int, err error) error {
+	row := c.row
+	for i, v := lo, vector.New(f); i < hi; i++ {
+		v.Reset()
+		if own := column.AppendTo(v, i, i+1); own != nil {
+			row, err = c.row+int64(i-lo), own
+			break
+		}
+	}
+	bad := ingest.Within(f.Name, err)
+	bad.Row = row
+	return bad
 }
 
 // flush sends the block that is being filled, if it holds any rows.

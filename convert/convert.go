@@ -1,8 +1,8 @@
 // Package convert turns a source into Parquet parts, and publishes them as a dataset.
 //
-// A source consists of units, which are files or an upload. Those that were converted before are
+// A source consists of units, such as files or an upload. Those that were converted before are
 // reused. The others are cut into segments, which are converted in parallel: their rows are copied
-// into blocks, cast, reshaped, folded into a shape summary and written to parts. One manifest then
+// into blocks, decoded, cast, reshaped, folded into a shape summary and written to parts. One manifest then
 // publishes all the parts, so a reader sees all of a dataset or none.
 package convert
 
@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/bucket"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
@@ -22,7 +23,7 @@ import (
 )
 
 // version is part of every key. Raise it when the same rows and options should give other parts.
-const version = 2
+const version = 3
 
 // Converter converts sources into one cache. It is safe for concurrent use.
 type Converter struct {
@@ -53,9 +54,10 @@ type Options struct {
 	Shapes       map[string]schema.Shape // by column, or by a dotted path into a struct
 	DType        string                  // the type that all floats are cast to, if not empty
 	Compression  string                  // "zstd", or "none" as by default
-	Roots        *Roots                  // if not nil, Files reads nothing outside them
-	Progress     func(protocol.Progress) // if not nil, it is called often, but never concurrently
-	Warn         func(message string)    // if not nil, it is told of files that are left out, and of a name that is lost
+	protocol.Reading
+	Roots    *Roots                  // if not nil, Files reads nothing outside them
+	Progress func(protocol.Progress) // if not nil, it is called often, but never concurrently
+	Warn     func(message string)    // if not nil, it is told of what is left out or taken for granted, and of a name that is lost
 
 	// Turn, if not nil, precedes each slow step of Files. It may block while another conversion
 	// does the work that key names, so that this one finds it done. An error ends the conversion.
@@ -69,8 +71,14 @@ func (o Options) turn(ctx context.Context, key cache.Key) error {
 	return o.Turn(ctx, key)
 }
 
+func (o Options) warn(message string) {
+	if o.Warn != nil {
+		o.Warn(message)
+	}
+}
+
 func (o Options) origin() protocol.Origin {
-	return protocol.Origin{Time: time.Now().UTC().Truncate(time.Second), Shapes: o.Shapes, DType: o.DType, Compression: string(o.compression())}
+	return protocol.Origin{Time: time.Now().UTC().Truncate(time.Second), Shapes: o.Shapes, DType: o.DType, Compression: string(o.compression()), Reading: o.Reading}
 }
 
 func (o Options) compression() part.Compression {
@@ -82,26 +90,35 @@ func (o Options) compression() part.Compression {
 
 // Check says what is wrong with the options, as far as that shows without a source.
 func (o Options) Check() error {
+	_, err := o.rules()
+	return err
+}
+
+func (o Options) rules() (*reading.Rules, error) {
 	if o.DType != "" && !schema.DType(o.DType).IsFloat() {
-		return fault.Invalid.Errorf("floats cannot be cast to the dtype %q; use float16, float32 or float64", o.DType)
+		return nil, fault.Invalid.Errorf("floats cannot be cast to the dtype %q; use float16, float32 or float64", o.DType)
 	}
 	if c := o.compression(); c != part.None && c != part.Zstd {
-		return fault.Invalid.Errorf("there is no compression %.40q; use zstd or none", o.Compression)
+		return nil, fault.Invalid.Errorf("there is no compression %.40q; use zstd or none", o.Compression)
 	}
 	if o.Name != "" {
-		return cache.CheckName(o.Name)
+		if err := cache.CheckName(o.Name); err != nil {
+			return nil, err
+		}
 	}
-	return nil
+	return reading.New(o.Reading)
 }
 
 func (o Options) key(inputs ...string) cache.Key {
+	o.Query, o.QueryVersion = "", "" // the result stands for them
 	recipe := struct {
 		Version     int
 		Files       []string
 		Shapes      map[string]schema.Shape `json:",omitempty"`
 		DType       string
 		Compression part.Compression `json:",omitempty"`
-	}{version, inputs, o.Shapes, o.DType, o.compression()}
+		protocol.Reading
+	}{version, inputs, o.Shapes, o.DType, o.compression(), o.Reading}
 	data, _ := json.Marshal(recipe) // nothing in it can fail to encode, and maps come out sorted
 	return cache.NewKey(data)
 }

@@ -155,7 +155,7 @@ func TestALargeTextFileIsConvertedInSegments(t *testing.T) {
 	f := newFixture(t, "a.csv", text.String()+"1e39,last\n")
 	var last protocol.Progress
 	d := must(f.warm(convert.Options{Progress: func(p protocol.Progress) { last = p }}, "a.csv"))
-	if d.Rows != rows+1 || len(d.FileURLs) != 2 || d.Columns[0].DType != "float64" {
+	if d.Rows != rows+1 || len(d.FileURLs) != 3 || d.Columns[0].DType != "float64" {
 		t.Errorf("got %+v", d)
 	}
 	if last.Stage != protocol.Converting || last.Rows != d.Rows || last.Done != last.Total {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -34,6 +35,11 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 		in.files = append(in.files, files.File{Path: f.Path, Format: files.Format(f.Format), Size: f.Size})
 		in.digests = append(in.digests, hex.EncodeToString(digest))
 	}
+	var err error
+	if in.rules, err = reading.New(announced.Reading); err != nil {
+		return nil, err
+	}
+	files.Place(in.files, in.sources)
 	in.draft = c.cache.NewDraft(context.WithoutCancel(ctx)) // its job outlives the call
 	return &Delivery{c, in}, nil
 }
@@ -70,9 +76,10 @@ func (d *Delivery) Receive(r io.Reader) error {
 		case hex.EncodeToString(digest.Sum(nil)) != d.in.digests[i]:
 			return fault.Invalid.Errorf("source %q does not have the hash that was announced; try again once it is written", announced.Path)
 		}
-		if d.in.files[i], err = files.Describe(announced.Path, staged.Name()); err != nil {
+		if d.in.files[i], err = files.Describe(announced.Path, staged.Name(), files.TextFormat(d.in.rules.Format)); err != nil {
 			return err
 		}
+		d.in.files[i].Folder = announced.Folder
 	}
 	d.in.confirm = func(context.Context, int) error { return nil } // nothing else writes the copies
 	return nil

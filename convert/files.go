@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -16,26 +17,38 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// Files converts files, folders and globs into one dataset, unless the cache already holds it.
+// Files converts files, folders and globs, or a query on a database, into one dataset, unless the cache already holds it.
 func (c *Converter) Files(ctx context.Context, sources []string, o Options) (none protocol.Description, err error) {
-	if err := o.Check(); err != nil {
-		return none, err
-	}
 	in := &input{request: c.naming.number(), draft: c.cache.NewDraft(ctx)}
 	defer in.draft.Discard()
+	if in.rules, err = o.rules(); err != nil {
+		return none, err
+	}
 	in.host, _ = os.Hostname() // it only labels the sources
 	if in.sources, err = o.Roots.absolute(sources); err != nil {
 		return none, err
 	}
-	finder := files.Finder{Allow: o.Roots.allow, Skip: c.cache.IsAt, Warn: o.Warn, Buckets: lister{ctx, c.buckets}}
+	if i := slices.IndexFunc(in.sources, files.IsDatabase); i >= 0 {
+		if len(in.sources) > 1 {
+			return none, files.Blame(files.Redact(in.sources[i]), errors.New("a database must be the only source; convert the others apart"))
+		} else if err := o.Roots.allow(in.sources[0]); err != nil {
+			return none, err
+		}
+		return c.query(ctx, in, in.sources[0], o)
+	}
+	finder := files.Finder{Allow: o.Roots.allow, Skip: c.cache.IsAt, Warn: o.Warn, Text: files.TextFormat(o.Format), Buckets: lister{ctx, c.buckets}}
 	if in.files, err = finder.Find(in.sources); err != nil {
 		return none, err
 	}
+	if len(in.files) == 1 && in.files[0].Format == files.SQLite {
+		return c.query(ctx, in, in.files[0].Path, o)
+	}
+	files.Place(in.files, in.sources)
 
 	// The key is not known until the files are hashed, and that is worth sharing too.
 	listing := []string{source.Readers()}
 	for _, f := range in.files {
-		listing = append(listing, cmp.Or(fingerprint(f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path)))
+		listing = append(listing, cmp.Or(fingerprint(f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path)), f.Folder)
 	}
 	listed := o.key(listing...)
 	if err := o.turn(ctx, listed); err != nil {
@@ -92,6 +105,9 @@ func (c *Converter) hash(ctx context.Context, in *input, progress func(bytes int
 
 // warm finds or makes the dataset of hashed files, and names it.
 func (c *Converter) warm(ctx context.Context, in *input, o Options) (none protocol.Description, err error) {
+	if o.Query != "" && in.rules.Stated == nil {
+		return none, files.Blame(in.files[0].Path, errors.New("it is no database on the machine that converts it, so --query does not apply"))
+	}
 	key := in.key(o)
 	found, err := in.draft.Lookup(ctx, key)
 	if found == nil && err == nil {
@@ -136,11 +152,12 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	if err := c.survey(ctx, in, meter.Start(o.Progress, protocol.Scanning, in.size()).AddBytes); err != nil {
 		return none, err
 	}
-	units, err := source.Plan(in.files, in.surveys)
+	planner := source.Planner{Files: in.files, Digests: in.digests, Surveys: in.surveys, Rules: in.rules, Warn: o.warn}
+	units, err := planner.Plan()
 	if err != nil {
 		return none, err
 	}
-	p, err := newPlan(units, o)
+	p, err := newPlan(units, in.rules, o)
 	if err != nil {
 		return none, err
 	}
@@ -153,7 +170,9 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	}
 	origin := o.origin()
 	origin.Host, origin.Sources, origin.Uploaded = in.host, in.sources, in.uploaded
-	origin.Files, origin.Bytes = len(in.files), in.size()
+	if in.rules.Stated == nil {
+		origin.Files, origin.Bytes = len(in.files), in.size()
+	}
 	if err := c.cache.SetOrigin(ctx, made.ID, origin); err != nil {
 		return none, err
 	}

@@ -1,11 +1,13 @@
 package convert
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
-	"reflect"
+	"fmt"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/parallel"
@@ -18,6 +20,7 @@ type input struct {
 	sources  []string // absolute paths, URLs and globs
 	host     string
 	uploaded bool
+	rules    *reading.Rules
 	files    []files.File
 	digests  []string
 	surveys  []*source.Survey // nil until known
@@ -27,14 +30,14 @@ type input struct {
 	alias   cache.Key                        // if not empty, another key that stands for the same bytes
 }
 
-func (in *input) size() (bytes int64) {
+func (in *input) size() (total int64) {
 	for _, f := range in.files {
-		bytes += f.Size
+		total += f.Size
 	}
-	return bytes
+	return total
 }
 
-// identity says what rows a file holds.
+// identity says what a file holds, wherever it lies.
 func (in *input) identity(i int) string {
 	return source.Reader(in.files[i].Format) + " " + in.digests[i]
 }
@@ -42,7 +45,7 @@ func (in *input) identity(i int) string {
 func (in *input) key(o Options) cache.Key {
 	identities := make([]string, len(in.files))
 	for i := range identities {
-		identities[i] = in.identity(i)
+		identities[i] = fmt.Sprintf("%s %q", in.identity(i), source.Placing(in.files[i]))
 	}
 	return o.key(identities...)
 }
@@ -62,12 +65,12 @@ func (in *input) confirmAll(ctx context.Context) error {
 // survey looks at those files that the index knows nothing of.
 func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes int64)) error {
 	keys := make([]string, len(in.files))
-	for i := range keys {
-		keys[i] = in.surveyKey(i)
-	}
 	var known map[string][]byte
-	surveyor, indexed := source.NewSurveyor(), !source.IsQuick(in.files)
+	surveyor, indexed := source.NewSurveyor(in.rules), !source.IsQuick(in.files)
 	if indexed {
+		for i := range keys {
+			keys[i] = in.surveyKey(i)
+		}
 		known = c.cache.Recall(keys)
 	}
 	if in.surveys == nil {
@@ -89,6 +92,10 @@ func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes i
 			progress(f.Size)
 			return nil
 		}
+		if !source.NeedsBytes(f) {
+			in.surveys[i], err = surveyor.Survey(ctx, f, progress)
+			return err
+		}
 		var release func()
 		if f.Local, release, err = in.fetch(ctx, i); err != nil {
 			return err
@@ -102,12 +109,13 @@ func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes i
 	})
 }
 
-func (in *input) surveyKey(i int) string { return "survey " + in.identity(i) }
+func (in *input) surveyKey(i int) string {
+	return "survey " + string(Options{Reading: in.rules.Reading}.key(in.identity(i)))
+}
 
 // noteSurvey skips one that JSON would alter, as it does a name that is not UTF-8.
 func (in *input) noteSurvey(i int, facts map[string][]byte) {
-	var back *source.Survey
-	if data, err := json.Marshal(in.surveys[i]); err == nil && json.Unmarshal(data, &back) == nil && reflect.DeepEqual(back, in.surveys[i]) {
+	if data, err := json.Marshal(in.surveys[i]); err == nil && !bytes.Contains(data, []byte(`\ufffd`)) {
 		facts[in.surveyKey(i)] = data
 	}
 }

@@ -110,9 +110,9 @@ func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) 
 func (c *Converter) hashObjects(ctx context.Context, in *input, indexes []int, progress func(bytes int64)) error {
 	var fingerprints []string
 	for _, i := range indexes {
-		fingerprints = append(fingerprints, cmp.Or(fingerprint(in.files[i]), "none"))
+		fingerprints = append(fingerprints, fingerprint(in.files[i])+" as "+in.rules.Format)
 	}
-	known, surveyor := c.cache.Recall(fingerprints), source.NewSurveyor()
+	known, surveyor := c.cache.Recall(fingerprints), source.NewSurveyor(in.rules)
 	err := parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(indexes), func(ctx context.Context, n int) error {
 		i, f := indexes[n], &in.files[indexes[n]]
 		if digest, format, _ := strings.Cut(string(known[fingerprints[n]]), " "); files.Format(format).Known() {
@@ -124,7 +124,7 @@ func (c *Converter) hashObjects(ctx context.Context, in *input, indexes []int, p
 			return err
 		}
 		defer release()
-		copied, err := files.Describe(f.Path, path)
+		copied, err := files.Describe(f.Path, path, files.TextFormat(in.rules.Format))
 		if err != nil {
 			return err
 		}
@@ -135,9 +135,9 @@ func (c *Converter) hashObjects(ctx context.Context, in *input, indexes []int, p
 		return err
 	})
 	learned := make(map[string][]byte)
-	for _, i := range indexes {
+	for n, i := range indexes {
 		if f := in.files[i]; in.surveys[i] != nil && f.ETag != "" {
-			learned[fingerprint(f)] = fmt.Appendf(nil, "%s %s", in.digests[i], f.Format)
+			learned[fingerprints[n]] = fmt.Appendf(nil, "%s %s", in.digests[i], f.Format)
 			in.noteSurvey(i, learned)
 		}
 	}

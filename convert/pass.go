@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/meter"
 	"github.com/flightsrv/flightsrv/internal/parallel"
 	"github.com/flightsrv/flightsrv/internal/part"
@@ -37,7 +36,7 @@ type pass struct {
 type outcome struct {
 	*cache.Dataset
 	existed bool // all of it was in the cache
-	reused  int  // units
+	reused  int  // files
 }
 
 // convert writes the units that it cannot reuse, and publishes all if confirm then agrees.
@@ -68,7 +67,7 @@ func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, co
 			if len(all.parts) == 0 {
 				all.parts, err = pass.emptyPart(ctx)
 			}
-			if err = errors.Join(err, confirm()); err == nil {
+			if err = errors.Join(err, all.Sightings.settleVectors(fields, p.warn), confirm()); err == nil {
 				o.Dataset, o.existed, err = draft.Publish(ctx, fields, all.parts)
 			}
 			return o, err
@@ -104,7 +103,7 @@ func (c *Converter) run(ctx context.Context, p *pass) ([]result, error) {
 		if results[i].reused > 0 {
 			continue
 		}
-		w := &unitWriter{pass: p, unit: u, segments: make([]segmentWriter, u.Segments), release: func() {}}
+		w := &unitWriter{pass: p, unit: u, segments: make([]segmentWriter, u.Segments)}
 		defer func() {
 			results[i] = w.result()
 			w.release()
@@ -130,34 +129,48 @@ type unitWriter struct {
 
 	opening sync.Once
 	err     error
-	release func()
+	held    []func() // each frees something
 }
 
-func (w *unitWriter) open(ctx context.Context) {
-	var path string
-	if w.unit.fetch != nil {
-		var release func()
-		if path, release, w.err = w.unit.fetch(ctx); w.err != nil {
-			return
+func (w *unitWriter) open(ctx context.Context) error {
+	locals := make([]string, len(w.unit.Files))
+	for n, file := range w.unit.Files {
+		local, release, err := w.unit.fetch(ctx, file)
+		if err != nil {
+			return err
 		}
-		w.release = sync.OnceFunc(release)
+		locals[n], w.held = local, append(w.held, release)
 	}
-	var segments []source.Segment
-	segments, w.err = w.unit.Open(path)
-	for i := 0; w.err == nil && i < len(segments); i++ {
-		w.segments[i] = segmentWriter{pass: w.pass, segment: segments[i]}
+	segments, err := w.unit.Open(locals)
+	for i := 0; err == nil && i < len(segments); i++ {
+		w.segments[i] = segmentWriter{pass: w.pass, segment: segments[i], encodings: w.unit.encodings}
+		if segments[i].Close != nil {
+			w.held = append(w.held, segments[i].Close)
+		}
+	}
+	return err
+}
+
+// release also forgets the readers, which may hold a large footer.
+func (w *unitWriter) release() {
+	for _, free := range w.held {
+		free()
+	}
+	w.held = nil
+	for i := range w.segments {
+		w.segments[i].segment.Read = nil
 	}
 }
 
 func (w *unitWriter) result() (r result) {
 	for _, s := range w.segments {
-		r.add(result{parts: s.parts, Summary: s.summary})
+		r.add(s.result)
 	}
 	return r
 }
 
 func (c *Converter) writeSegment(ctx context.Context, w *unitWriter, i int) error {
-	w.opening.Do(func() { w.open(ctx) })
+	w.opening.Do(func() { w.err = w.open(ctx) })
 	if w.err != nil {
 		return w.err
 	}

@@ -1,10 +1,16 @@
 package convert
 
 import (
+	"maps"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/ingest"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
@@ -15,32 +21,64 @@ import (
 type plan struct {
 	units       []unit
 	size        int64          // of them all
-	fields      []schema.Field // as the source has them
-	dtype       schema.DType
+	read        []schema.Field // what the units' columns are read as
+	makings     []making
+	fields      []schema.Field // what those make, before any shape is declared or inferred
 	compression part.Compression
 	rules       *shapeinfer.Rules
 	progress    func(protocol.Progress)
+	warn        func(string)
 }
 
-func newPlan(units []source.Unit, o Options) (_ *plan, err error) {
-	p := &plan{fields: units[0].Fields, dtype: schema.DType(o.DType), compression: o.compression(), progress: o.Progress}
-	for _, u := range units {
+func newPlan(units []source.Unit, r *reading.Rules, o Options) (_ *plan, err error) {
+	p := &plan{compression: o.compression(), progress: o.Progress, warn: o.warn}
+	for i, u := range units {
 		p.units, p.size = append(p.units, unit{Unit: u}), p.size+u.Size
-		if p.fields, err = schema.Unify(p.fields, u.Fields); err != nil {
-			return nil, fault.Invalid.Errorf("sources %q and %q do not match: %w; give them the same columns, or convert them apart",
-				units[0].Path, u.Path, err)
+		if err := p.units[i].adapt(r, o.Shapes); err != nil {
+			return nil, files.Blame(u.Path, err)
 		}
 	}
-	cast := schema.Clone(p.fields)
-	for _, f := range schema.All(cast) {
-		if p.casts(f) {
-			f.DType, f.Extension = p.dtype, nil
-		}
+	if p.read, err = unify(p.units, o.warn); err != nil {
+		return nil, err
 	}
-	if p.rules, err = shapeinfer.NewRules(cast, o.Shapes); err != nil {
+	if err := p.settle(r, o); err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
 	return p, nil
+}
+
+// settle applies the options that concern all the units alike.
+func (p *plan) settle(r *reading.Rules, o Options) (err error) {
+	if err := checkNames(r, p.read); err != nil {
+		return err
+	}
+	if p.makings, err = stack(p.read, r); err != nil {
+		return err
+	}
+	for _, m := range p.makings {
+		if o.DType != "" {
+			m.castFloats(p.read, schema.DType(o.DType), r)
+		}
+		p.fields = append(p.fields, m.field(p.read))
+	}
+	shapes := make(map[string]schema.Shape)
+	for _, name := range r.Sparse { // how many values a row has is chance, even if all have as many
+		if _, f := schema.Find(p.fields, name); f.Fields != nil {
+			shapes[name+".indices"], shapes[name+".values"] = schema.Shape{schema.Dynamic}, schema.Shape{schema.Dynamic}
+		}
+	}
+	maps.Copy(shapes, o.Shapes)
+	p.rules, err = shapeinfer.NewRules(p.fields, shapes)
+	return err
+}
+
+// columns reads a batch of a source as the fields.
+func (p *plan) columns(declared []arrow.Field, arrays []arrow.Array, decoders map[string]ingest.Decoder) []ingest.Column {
+	read, columns := ingest.Columns(p.read, declared, arrays, decoders), make([]ingest.Column, len(p.makings))
+	for i, m := range p.makings {
+		columns[i] = m.column(read)
+	}
+	return columns
 }
 
 // mayRestart reports whether any field starts out in a storage that its rows may not suit.

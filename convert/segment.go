@@ -3,16 +3,18 @@ package convert
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/ingest"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/shapeinfer"
@@ -20,16 +22,16 @@ import (
 
 const (
 	partBytes = 256 << 20 // a part ends with the block that brings it to this size
-	// Two blocks with room to grow, a cast copy of one, and a batch.
+	// Two blocks with room to grow, and a batch.
 	segmentMemory = 32 << 20
 )
 
 // segmentWriter turns one segment into staged parts.
 type segmentWriter struct {
 	*pass
-	segment source.Segment
-	summary shapeinfer.Summary
-	parts   []cache.Part
+	segment   source.Segment
+	encodings map[string]cells.Encoding
+	result
 
 	file   *os.File
 	writer *part.Writer
@@ -42,7 +44,7 @@ func (w *segmentWriter) run(ctx context.Context, readerMemory int64) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		if err := fault.Invalid.Guard(func() error { return w.read(ctx, room, blocks) }); err != nil {
-			return files.Blame(w.segment.Path, err)
+			return w.blame(err)
 		}
 		close(blocks)
 		return nil
@@ -51,18 +53,36 @@ func (w *segmentWriter) run(ctx context.Context, readerMemory int64) error {
 	return group.Wait()
 }
 
+func (w *segmentWriter) blame(err error) error {
+	if blamed, ok := errors.AsType[source.Blamed](err); ok {
+		return blamed
+	}
+	if bad, ok := errors.AsType[*vector.RowError](err); ok && w.segment.FileOf != nil {
+		return files.Blame(w.segment.FileOf(bad.Row), fmt.Errorf("column %q: %s", bad.Column, bad.Reason))
+	}
+	return files.Blame(w.segment.Path, err)
+}
+
 func (w *segmentWriter) read(ctx context.Context, room source.Room, blocks chan<- []*vector.Vector) error {
 	s := w.segment
-	cutter := blockCutter{fields: w.fields, declared: s.Schema.Fields(), out: blocks, row: s.FirstRow}
+	cutter, declared := blockCutter{fields: w.fields, out: blocks, row: s.FirstRow}, s.Schema.Fields()
+	decoders, seen := make(map[string]ingest.Decoder), make(map[string]*cells.Seen)
+	for key, e := range w.encodings {
+		seen[key] = &cells.Seen{}
+		decoders[key] = e.Decoder(seen[key])
+	}
 	var reported int64
 	err := s.Read(ctx, room, func(columns []arrow.Array, done float64) error {
 		bytes := int64(done * float64(s.Size))
 		w.meter.Add(int64(columns[0].Len()), bytes-reported)
 		reported = bytes
-		return cutter.add(ctx, columns)
+		return cutter.add(ctx, w.columns(declared, columns, decoders), columns[0].Len())
 	})
 	if err != nil {
 		return err
+	}
+	for key := range seen {
+		w.Sightings.note(key, sighting{*seen[key], s.Path})
 	}
 	return cutter.flush(ctx)
 }
@@ -79,7 +99,7 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 			err := w.writeBlock(ctx, block)
 			if bad, ok := errors.AsType[*vector.RowError](err); ok {
 				bad.Row += row
-				return files.Blame(w.segment.Path, bad)
+				return w.blame(bad)
 			} else if err != nil {
 				return err
 			}
@@ -89,15 +109,15 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 }
 
 func (w *segmentWriter) writeBlock(ctx context.Context, columns []*vector.Vector) (err error) {
-	if columns, err = vector.Rewrite(w.fields, columns, w.checkAndCast); err != nil {
+	if columns, err = vector.Rewrite(w.fields, columns, checkValues); err != nil {
 		return err
 	}
-	if columns, err = w.rules.Fold(&w.summary, columns); err != nil {
+	if columns, err = w.rules.Fold(&w.Summary, columns); err != nil {
 		return err
 	}
 	var all shapeinfer.Summary
 	all.Merge(w.known)
-	all.Merge(&w.summary)
+	all.Merge(&w.Summary)
 	if !slices.Equal(storages(w.rules.Fields(&all)), w.storages) {
 		return errRestart
 	}

@@ -1,71 +1,252 @@
 package convert_test
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"io"
 	"strings"
 	"testing"
 
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// Each case is the names and contents of files, and then what is expected.
-func TestTextIsReadExactly(t *testing.T) {
-	for _, c := range [][]string{
-		{"a.csv", "a,b\n1,x\n2.5,y", "a:float64=1|2.5 b:string=x|y"},
-		{"a.csv", "\xef\xbb\xbfa;b\r\n1;x,y\r\n\r\n2;z\r\n", "a:int64=1|2 b:string=x,y|z"},
-		{"a.tsv", "a\tb,c\n1\t2\n\t\n", "a:int64=1|∅ b,c:int64=2|∅"},
-		{"a.csv", "a,b\n\"x,\"\"y\"\"\r\nz\",5\" disk\n\"\",\n", "a:string=x,\"y\"\r\nz| b:string=5\" disk|∅"},
-		{"a.csv", "code,phone,sex,country\n007,+44,F,NA\n8,+1,T,DE\n", "code:string=007|8 phone:string=+44|+1 sex:string=F|T country:string=NA|DE"},
-		{"a.csv", "a,b,c\nNA,TRUE,nan\n 3,false,1\n", "a:int64=∅|3 b:bool=true|false c:float64=NaN|1"},
-		{"a.csv", "a,b\n9007199254740993,18446744073709551615\n-1,0\n", "a:int64=9007199254740993|-1 b:uint64=18446744073709551615|0"},
-		{"a.csv", "a,b,c\n9007199254740993,18446744073709551616,0x10\n0.5,1,1e999\n", "a:string=9007199254740993|0.5 b:string=18446744073709551616|1 c:string=0x10|1e999"},
-		{"a.csv", "d,no\n1969-12-31,01/02/2024\n2024-02-29,2023-02-29\n", "d:date32=1969-12-31|2024-02-29 no:string=01/02/2024|2023-02-29"},
-		{"a.csv", "t\n2024-01-01T03:00:00+02:00\n2024-01-01 00:00Z\n", "t:timestamp[us, tz=UTC]=2024-01-01T01:00:00Z|2024-01-01T00:00:00Z"},
-		{"a.csv", "a\n1\n\n3\n", "a:int64=1|∅|3"},
-		{"a.jsonl", `{"a":-Infinity,"b":"\"Infinity"}` + "\n\t\n", `a:float64=-Inf b:string="Infinity`},
-		{"a.csv", ",0\n5,6\n", "column_1:int64=5 0:int64=6"},
-		{"a.csv", "a,b\n", "a:null= b:null="},
-		{"a.csv", "a,b\n1,\n", "b.csv", "b,a\nx,0.5\n", "a:float64=1|0.5 b:string=∅|x"},
-		{"a.jsonl", "{\"a\":1}\n\n{\"b\":\"\\u00e9\",\"a\":2.5}\r\n", "a:float64=1|2.5 b:string=∅|é"},
-		{"a.jsonl", `{"a":null}` + "\n" + `{"a":[]}` + "\n" + `{"a":[[1,2],null]}`, "a:int64=∅|[]|[[1,2],null]"},
-		{"a.jsonl", `{"s":{"x":1}}` + "\n" + `{"s":null}` + "\n" + `{"s":{"y":true}}`, `s:struct={"x":1,"y":null}|∅|{"x":null,"y":true}`},
-		{"a.jsonl", `{"a":NaN,"n":9007199254740993}`, "b.jsonl", "", "a:float64=NaN n:int64=9007199254740993"},
-	} {
-		f, want := newFixture(t, c[:len(c)-1]...), c[len(c)-1]
-		if d, err := f.warm(convert.Options{}, "."); err != nil {
-			t.Errorf("%q: %v", c[1], err)
-		} else if got := f.dump(d); got != want {
-			t.Errorf("%q:\n got %q\nwant %q", c[1], got, want)
+// outcome converts the files that a case starts with. What is left of it may hold the JSON of a Reading.
+func outcome(t *testing.T, c []string) (dump, warnings string, _ error) {
+	o := convert.Options{Name: "n", Warn: func(message string) { warnings += message + "\n" }}
+	if len(c)%2 == 1 {
+		if err := protocol.Decode([]byte(c[len(c)-1]), &o.Reading); err != nil {
+			t.Fatal(err)
+		}
+	}
+	f := newFixture(t, c[:len(c)/2*2]...)
+	d, err := f.warm(o, ".")
+	if err != nil {
+		return "", warnings, err
+	}
+	return f.dump(d), warnings, nil
+}
+
+// expectRows takes cases that end with the columns, and after a ! a part of the warnings, of which there are otherwise none.
+func expectRows(t *testing.T, cases [][]string) {
+	t.Helper()
+	for _, c := range cases {
+		want, warning, _ := strings.Cut(c[len(c)-1], " ! ")
+		got, warnings, err := outcome(t, c[:len(c)-1])
+		if err != nil || got != want || !strings.Contains(warnings, warning) || (warning == "" && warnings != "") {
+			t.Errorf("%.200q:\n got %q, %q, %v\nwant %q, %q", c[1], got, warnings, err, want, warning)
 		}
 	}
 }
 
-func TestBadTextIsRefused(t *testing.T) {
-	for _, c := range [][]string{
-		{"a.csv", "a,b\n\"1\n\",2\n3\n", "line 4: it has 1 cells, but the header has 2"},
-		{"a.csv", "a,b\n1,\"open\n", "line 2: a quote is never closed"},
-		{"a.csv", "a\n\"x\"y\n", "line 2: text follows the closing quote"},
-		{"a.csv", "a\ncaf\xe9\n", "line 2 is not UTF-8"},
-		{"a.csv", "a,b\r1,2\r", "carriage return"},
-		{"a.csv", "1.5,2\n3,4\n", "header seems to be missing"},
-		{"a.csv", "Report,,\na,b,c\n1,2,3\n", "looks like a title"},
-		{"a.csv", "sep=,\na,b\n1,2\n", "looks like a title"},
-		{"a.csv", "a,a\n1,2\n", `two columns are named "a"`},
-		{"a.csv", "a\n1\n", "b.csv", "a,b\n1,2\n", `b.csv" do not match: only the second has the column "b"`},
-		{"a.csv", "a\n1\n", "b.jsonl", `{"a":[1]}`, `column "a" is int64 in the first and int64 of shape (None,) in the second`},
-		{"a.csv", "a\n1\n", "b.csv.gz", "\x1f\x8b", `b.csv.gz": it is not Parquet`},
-		{"a.jsonl", "{\"a\":1}\n{\"a\":", "line 2: "},
-		{"a.jsonl", `[{"a":1}]`, "line 1: it holds a JSON array"},
-		{"a.jsonl", `{"a":1,"a":2}`, `the key "a" twice`},
-		{"a.jsonl", `{"a":0.5}` + "\n" + `{"a":9007199254740993}`, `line 2: column "a" holds integers that no one`},
-		{"a.jsonl", `{"a":1.2.3}`, "1.2.3 is not a number"},
-		{"a.jsonl", `{"s":{"a":[1]}}` + "\n" + `{"s":{"a":["x"]}}`, `line 2: column "s.a" holds both numbers and strings`},
-		{"a.jsonl", `{"a":1}`, "b.jsonl", `{"a":true}`, `b.jsonl": from line 1 on: column "a" holds both`},
-	} {
-		_, err := newFixture(t, c[:len(c)-1]...).warm(convert.Options{}, ".")
+func expectRefusals(t *testing.T, cases [][]string) {
+	t.Helper()
+	for _, c := range cases {
+		got, _, err := outcome(t, c[:len(c)-1])
 		if want := c[len(c)-1]; !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %s", c[1], err, want)
+			t.Errorf("%.200q:\n got %.200q, %v\nwant %s", c[1], got, err, want)
 		}
 	}
+}
+
+func packed(text string, wrap func(io.Writer) io.WriteCloser) string {
+	var buffer bytes.Buffer
+	w := wrap(&buffer)
+	must(io.WriteString(w, text))
+	must(0, w.Close())
+	return buffer.String()
+}
+
+func gzipped(text string) string {
+	return packed(text, func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) })
+}
+
+func zstdPacked(text string) string {
+	return packed(text, func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) })
+}
+
+func utf16(order unicode.Endianness, bom unicode.BOMPolicy, text string) string {
+	return must(unicode.UTF16(order, bom).NewEncoder().String(text))
+}
+
+func TestDialectsAreFound(t *testing.T) {
+	const plain, table = "a,b\n1,é\n2,z\n", "a:int64=1|2 b:string=é|z"
+	expectRows(t, [][]string{
+		{"a.csv", "\xef\xbb\xbfa;b\r\n1;x,y\r\n\r\n2;z\r\n", "a:int64=1|2 b:string=x,y|z"},
+		{"a.csv", "a|b\r1|é\r2|z\r", table},
+		{"a.csv", "a\tb\n1\té\n2\tz", table},
+		{"a.tsv", "a\tb,c\n1\t2\n\t\n", "a:int64=1|∅ b,c:int64=2|∅"},
+		{"a.csv", "last, first;age\nDoe, Jo;42\nRoe, Al;7\n", "last, first:string=Doe, Jo|Roe, Al age:int64=42|7"},
+		{"a.csv", "a, b\n1, \"é\"\n2, z\n", table},
+		{"a.csv", "a,b\n\"x,\"\"y\"\"\r\nz\",5\" disk\n\"\",\n", "a:string=x,\"y\"\r\nz| b:string=5\" disk|∅"},
+		{"a.csv", "a,b\n1,\"say \\\"hi\\\", \\\\\"\n", `a:int64=1 b:string=say "hi", \ ! is read as a quote`},
+		{"a.tsv", "a\tb\n1\t\"Hi\" he said\n2\t\"open\n", `a:int64=1|2 b:string="Hi" he said|"open ! read as text`},
+		{"a.data", "a b\n1 é\n2 z\n", `{"format":"csv","delimiter":"space"}`, table},
+
+		{"a.csv", utf16(unicode.LittleEndian, unicode.UseBOM, plain), table},
+		{"a.csv", utf16(unicode.BigEndian, unicode.UseBOM, plain), table},
+		{"a.csv", utf16(unicode.LittleEndian, unicode.IgnoreBOM, plain), table},
+		{"a.csv", "a,\x80\n1,Gr\xf6\xdfe\n", "a:int64=1 €:string=Größe ! Windows-1252"},
+		{"a.csv", "a,b\n1,\xef\xf0\xe8\xe2\xe5\xf2\n", `{"encoding":"cp1251"}`, "a:int64=1 b:string=привет"},
+		{"a.csv.gz", gzipped("a,b\n1,é\n") + gzipped("2,z\n"), table},
+		{"a.tsv.zst", zstdPacked(utf16(unicode.LittleEndian, unicode.UseBOM, "a\tb\n1\té\n2\tz\n")), table},
+
+		{"a.csv", "sep=;\na;b,c\n1;2,x\n", "a:int64=1 b,c:string=2,x"},
+		{"a.csv", "Report\n" + plain, table + " ! above line 2"},
+		{"a.csv", "Sales, north, 2024\nBy,me,\n\na,b,c,d\n1,2,3,x\n", "a:int64=1 b:int64=2 c:int64=3 d:string=x ! above line 4"},
+		{"a.csv", "Report;;\n;;\na;b;c\nx;y;z\nu;v;w\n", "a:string=x|u b:string=y|v c:string=z|w ! above line 3"},
+		{"a.csv", "\"odd\nReport\na,b\nx,y\n", `{"skip":2}`, "a:string=x b:string=y"},
+		{"a.csv", "1.5,2,x\n3,4,x\n", "column_1:float64=1.5|3 column_2:int64=2|4 column_3:string=x|x ! first line is read as a row"},
+		{"a.csv", "1,5;2,5\n3,5;4\n", `{"column_names":["a","b"]}`, "a:float64=1.5|3.5 b:float64=2.5|4"},
+		{"a.tsv", "ham\thi\nspam\twin\nham\tyes\nham\tno\nham\tok\n", "column_1:string=ham|spam|ham|ham|ham column_2:string=hi|win|yes|no|ok ! read as a row"},
+		{"a.csv", "x,y\nu,v\n", `{"header":false}`, "column_1:string=x|u column_2:string=y|v"},
+		{"a.csv", "0,1\n0.5,1.5\n", "0:float64=0.5 1:float64=1.5"},
+		{"a.csv", ",0\n5,6\n", "column_1:int64=5 0:int64=6"},
+		{"a.csv", "land,2019,2020\nDE,5,6\n", "land:string=DE 2019:int64=5 2020:int64=6"},
+		{"a.csv", " a ,,a,a_2,a\n1,2,3,4,5\n", "a:int64=1 column_2:int64=2 a_3:int64=3 a_2:int64=4 a_4:int64=5"},
+		{"a.csv", "a,b,\n1,é,\n2,z,\n", table},
+		{"a.csv", "a,b\n1,é,\n2,z,\n", table},
+		{"a.csv", "a,b,,\n1,é\n2,z\n", table},
+		{"a.csv", "a,b,c\n1,,3\n,,\n4,5,6\n,,\n", "a:int64=1|4 b:int64=∅|5 c:int64=3|6 ! left out, 2 in all"},
+		{"a.csv", "a,b,c\n1,2,3\n,,\n", `{"keep_empty_rows":true}`, "a:int64=1|∅ b:int64=2|∅ c:int64=3|∅"},
+		{"a.csv", "a,b,c\n1,,\n,2,3\n,,\n", "a:int64=1|∅|∅ b:int64=∅|2|∅ c:int64=∅|3|∅"},
+		{"a.csv", "a\n1\n\n3\n", "a:int64=1|∅|3"},
+		{"a.csv", "a,b\n", "a:null= b:null="},
+	})
+	expectRefusals(t, [][]string{
+		{"a.csv", "a,b\n\"1\n\",2\n3\n", "line 4: it has 1 cells where the table has 2"},
+		{"a.csv", "a,b\n1,2\n3,4\nx,y,\n", "line 4: it has 3 cells"},
+		{"a.csv", "a,b\nr1,1,2\nr2,3,4\n", "line 2: it has 3 cells"},
+		{"a.csv", "a,b\n1,\"open\n", "line 2: a quote is never closed"},
+		{"a.csv", "a\n\"x\"y\n", "line 2: text follows the closing quote"},
+		{"a.csv", "a,b\n1,2\na,b\n3,4\n", "line 3: it repeats the header"},
+		{"a.csv", "a,b;c\nx,y;z\n", "pass --delimiter"},
+		{"a.csv", "price\n1,5\n2,5\n", "pass --skip 1, and if it names the only column, --delimiter ';'"},
+		{"a.csv", "Report,,\na,b,c\nx,y,z\n", "pass --skip 1 or --skip 0"},
+		{"a.csv", "0,1\n2,3\n", "pass --header yes or --header no"},
+		{"a.csv", "gene,0.5,1,2,4\nx,3,1,4,1\ny,5,9,2,6\n", "pass --header yes"},
+		{"a.csv", "1,2\n", `{"column_names":["a"]}`, "--column-names gives 1"},
+		{"a.csv", "a\nx\n\xef\xf0\xe8\xe2\xe5\xf2\n", "line 3: \"\\xef"},
+		{"a.csv", "a\né\ncaf\xe9\n", "is not UTF-8; pass --encoding"},
+		{"a.csv", utf16(unicode.LittleEndian, unicode.UseBOM, plain) + "x", "is not UTF-16LE"},
+		{"a.csv", "PK\x03\x04", "it is not text"},
+		{"a.csv.gz", gzipped(plain)[:25], "gzip data is damaged or truncated"},
+		{"a.csv.zst", zstdPacked(plain)[:20], "zstd data is damaged or truncated"},
+		{"a.txt", plain, "pass --format"},
+		{"a.csv", "\n\n", "it is empty"},
+		{"a.csv", strings.Repeat("x,", 1<<16) + "x\n", "line 1: it has over 65536 cells"},
+	})
+}
+
+func TestCellsKeepTheirValues(t *testing.T) {
+	expectRows(t, [][]string{
+		{"a.csv", "a,b\n1,x\n2.5,y", "a:float64=1|2.5 b:string=x|y"},
+		{"a.csv", "code,phone,sex,country\n007,+44,F,NA\n8,+1,T,DE\n", "code:string=007|8 phone:string=+44|+1 sex:string=F|T country:string=NA|DE"},
+		{"a.csv", "a,b,c\nNA,TRUE,nan\n 3,false,1\n", "a:int64=∅|3 b:bool=true|false c:float64=NaN|1"},
+		{"a.csv", "a,b\n9007199254740993,18446744073709551615\n-1,0\n", "a:int64=9007199254740993|-1 b:uint64=18446744073709551615|0"},
+		{"a.csv", "a,b,c\n9007199254740993,18446744073709551616,0x10\n0.5,1,1e999\n",
+			`a:string=9007199254740993|0.5 b:string=18446744073709551616|1 c:string=0x10|1e999 ! line 2: column "a": "9007199254740993" makes the column text`},
+		{"a.csv", "a,b\n1,x\n?,?\n3,y\n", `a:string=1|?|3 b:string=x|?|y ! line 3: column "a": "?" makes the column text; if that marks a missing value, pass --null '?'`},
+		{"a.csv", "a,b\n1,x\n?,?\n-999,NA\n", `{"null":["?","-999"]}`, "a:int64=1|∅|∅ b:string=x|∅|NA"},
+
+		{"a.csv", "a;b;c\n1,5;1.234,5;1.234\n-2;1.000.000;12\n", "a:float64=1.5|-2 b:float64=1234.5|1e+06 c:int64=1234|12"},
+		{"a.csv", "a,b,c\n\"1,234.5\",\"1,234\",1.234\n", "a:float64=1234.5 b:int64=1234 c:float64=1.234"},
+		{"a.csv", "a;b;c\n1 234,5;1'234;1\u00a0234\n", "a:float64=1234.5 b:int64=1234 c:int64=1234"},
+		{"a.csv", "a,b\n\"1,234\",x\n", `{"decimal":","}`, "a:float64=1.234 b:string=x"},
+		{"a.csv", "ip,ids,tokens,x\n192.168.100.200,\"1,2\",101 202,0.5\n", `ip:string=192.168.100.200 ids:string=1,2 tokens:string=101 202 x:float64=0.5 ! "1,2" makes the column text`},
+		{"a.csv", "a;b\n1,5;x\n", "b.csv", "a,b\n2.5,y\n", "a:float64=1.5|2.5 b:string=x|y"},
+
+		{"a.csv", "d,no\n1969-12-31,1/2/24\n2024-02-29,2023-02-29\n", "d:date32=1969-12-31|2024-02-29 no:string=1/2/24|2023-02-29"},
+		{"a.csv", "a,b\n01.02.2024,01/02/2024\n31.01.2024,1/31/2024\n", "a:date32=2024-02-01|2024-01-31 b:date32=2024-01-02|2024-01-31"},
+		{"a.csv", "d\n2024/3/5\n5 March 2024\n\"Mar 5th, 2024\"\n05-MAR-2024\n\"Tuesday, March 5, 2024\"\n", "d:date32=2024-03-05|2024-03-05|2024-03-05|2024-03-05|2024-03-05"},
+		{"a.csv", "d\n01/02/2024\n", `{"dates":"dmy"}`, "d:date32=2024-02-01"},
+		{"a.csv", "d\n01/02/2024\n", "b.csv", "d\n01/31/2024\n", "d:date32=2024-01-02|2024-01-31"},
+		{"a.csv", "t\n2024-01-01T03:00:00+02:00\n2024-01-01 00:00Z\n2024-01-01 05:00:00 UTC\n",
+			"t:timestamp[us, tz=UTC]=2024-01-01T01:00:00Z|2024-01-01T00:00:00Z|2024-01-01T05:00:00Z"},
+		{"a.csv", "t\n1/31/2024 12:05 AM\n1/31/2024 1:05:06.5 pm\n", "t:timestamp[us]=2024-01-31T00:05:00Z|2024-01-31T13:05:06.5Z"},
+		{"a.csv", "t\n2024-01-01 00:00Z\n2024-01-01 00:00\n", "t:string=2024-01-01 00:00Z|2024-01-01 00:00 ! makes the column text"},
+
+		{"a.csv", "a,b\n\"[1.0, 2.5]\",[ 1.  -2.e+01]\nNA,[nan 3]\n", "a:float64=[1,2.5]|∅ b:float64=[1,-20]|[\"NaN\",3]"},
+		{"a.csv", "a,b\n\"[[1 2]\n [3 4]]\",\"['x', \"\"it's\"\", None]\"\n", `a:int64=[[1,2],[3,4]] b:string=["x","it's",null]`},
+		{"a.csv", "a,b\n[ True False],\"[np.float32(1.5), np.int64(2)]\"\n", "a:bool=[true,false] b:float64=[1.5,2]"},
+		{"a.csv", "a,b\n[note],[007]\n[1],[8]\n", "a:string=[note]|[1] b:string=[007]|[8]"},
+
+		{"a.csv", "zip,n,on,x,p1\n1,007,yes,1,[1 2]\n2,8.0,0,2,[3]\n", `{"types":{"zip":"string","n":"uint16","on":"bool","x":"float32","p*":"int32"}}`,
+			"zip:string=1|2 n:uint16=7|8 on:bool=true|false x:float32=1|2 p1:int32=[1,2]|[3]"},
+		{"a.csv", "m,b\n-1.50,aGk=\n.5,\n", `{"types":{"m":"decimal128(5, 2)","b":"base64"}}`, "m:decimal128(5, 2)=-1.5|0.5 b:binary=aGk=|∅"},
+		{"a.csv", "y,p2,p1,on\n7,1,2.5,true\n8,3,,false\n", `{"stack":{"x":["p*","on"]}}`, "y:int64=7|8 x:float64=[1,2.5,1]|[3,null,0]"},
+		{"a.csv", "p1,d,p2\n1,01/02/2024,2\n3,,4\n", `{"columns":"p?","stack":{"x":"p*"},"types":{"x":"int32"}}`, "x:int32=[1,2]|[3,4]"},
+	})
+	expectRefusals(t, [][]string{
+		{"a.csv", "a,b\n\"1,234\",x\n", `line 2: column "a": "1,234" may have a decimal mark or a separator of thousands; pass --decimal`},
+		{"a.csv", "a;b\n1.234;x\n", "pass --decimal"},
+		{"a.csv", "d\n01/01/2024\n01/02/2024\n", `line 3: column "d": "01/02/2024" may have the day or the month first`},
+		{"a.csv", "d\n31/01/2024\n01/31/2024\n", "has the day first"},
+		{"a.csv", "d\n31/01/2024\n", `{"dates":"mdy"}`, "is no date in the order mdy"},
+		{"a.csv", "a\n[1. 2. ... 9.]\n", "lost values when it was written"},
+		{"a.csv", "price\n1\nfree\n", `{"types":{"price":"float32"}}`, `line 3: column "price": "free" is no float32 value`},
+		{"a.csv", "a\n256\n", `{"types":{"a":"uint8"}}`, `"256" is no uint8 value`},
+		{"a.csv", "a\n2.5\n", `{"types":{"a":"int"}}`, `"2.5" is no int64 value`},
+		{"a.csv", "price\n1\n", `{"types":{"prise":"int8"}}`, `no column "prise" for --type; did you mean "price"?`},
+		{"a.csv", "p1,p2\n1,2\n1,300\n", `{"stack":{"x":"p*"},"types":{"x":"uint8"}}`, `column "x", row 1: 300 does not fit uint8`},
+		{"a.csv", "p1,p2\n1,x\n", `{"stack":{"x":"p*"}}`, `column "p2" is string, which does not go with int64`},
+		{"a.csv", "p1,p2\n0.5,9007199254740993\n", `{"stack":{"x":"p*"}}`, "9007199254740993 does not fit float64"},
+	})
+}
+
+func TestJSONIsReadExactly(t *testing.T) {
+	expectRows(t, [][]string{
+		{"a.jsonl", `{"a":-Infinity,"b":"\"Infinity"}` + "\n\t\n", `a:float64=-Inf b:string="Infinity`},
+		{"a.jsonl", "\ufeff{\"a\":1}\n\n{\"b\":\"\\u00e9\\ud83d\\ude00\",\"a\":2.5}\r\n", "a:float64=1|2.5 b:string=∅|é😀"},
+		{"a.jsonl", `{"a":null}` + "\n" + `{"a":[]}` + "\n" + `{"a":[[1,2],null]}`, "a:int64=∅|[]|[[1,2],null]"},
+		{"a.jsonl", `{"s":{"x":1}}` + "\n" + `{"s":null}` + "\n" + `{"s":{"y":true}}`, `s:struct={"x":1,"y":null}|∅|{"x":null,"y":true}`},
+		{"a.jsonl", `{"a":NaN,"n":9007199254740993,"d":"2024-01-01","e":{}}`, "b.jsonl", "", "a:float64=NaN n:int64=9007199254740993 d:string=2024-01-01 e:string={} ! has no bytes"},
+		{"a.json", "[\n {\"a\": 1,\n  \"b\": \"}{\"},\n {\"a\": 2}\n]\n", "b.json", " [ ] ", "a:int64=1|2 b:string=}{|∅"},
+		{"a.json.gz", gzipped("{\n \"a\": 1\n}\n{\n \"a\": 2\n}"), "a:int64=1|2"},
+		{"a.json", `{"a":{"0":1,"1":2}}`, `a:struct={"0":1,"1":2} ! holds one object`},
+		{"a.jsonl", `{"a":1,"t":"2024-01-31"}` + "\n" + `{"a":["x", 2]}`, `{"types":{"a":"string","t":"date"}}`, `a:string=1|["x", 2] t:date32=2024-01-31|∅`},
+		{"a.jsonl", `{"a":1,"b":1}` + "\n" + `{"b":"x","a":"n/a"}`, `{"null":"n/a","columns":"a"}`, "a:int64=1|∅"},
+	})
+	var keys strings.Builder
+	for i := range 1<<16 + 1 {
+		fmt.Fprintf(&keys, "{\"m\":{\"k%d\":1}}\n", i)
+	}
+	expectRefusals(t, [][]string{
+		{"a.jsonl", "{\"a\":1}\n{\"a\":", "line 2: the JSON ends"},
+		{"a.jsonl", "{\"a\":1\n{\"a\":2}\n", "line 1: it is not valid JSON"},
+		{"a.json", `[{"a":1},{"a":2}`, "is the file truncated?"},
+		{"a.json", `[{"a":1}][{"a":2}]`, "where the end should"},
+		{"a.json", `[1,2]`, "where a row's object should"},
+		{"a.jsonl", `{"a":1,"a":2}`, `the key "a" twice`},
+		{"a.jsonl", `{"a":"\ud83d"}`, "stands for no character"},
+		{"a.jsonl", `{"a":0.5}` + "\n" + `{"a":9007199254740993}`, `line 2: column "a": no 64-bit type keeps 9007199254740993 exact`},
+		{"a.jsonl", `{"a":1.2.3}`, "where a value should"},
+		{"a.jsonl", `{"s":{"a":[1]}}` + "\n" + `{"s":{"a":["x"]}}`, `line 2: column "s.a": the string "x" follows the value 1`},
+		{"a.jsonl", `{"a":1}`, "b.jsonl", `{"a":true}`, `b.jsonl": line 1: column "a": the value true follows`},
+		{"a.jsonl", `{"a":` + strings.Repeat("[", 1<<20), "nested more than 32 deep"},
+		{"a.jsonl", keys.String(), "over 65536 different keys"},
+	})
+}
+
+func TestFilesAreUnified(t *testing.T) {
+	expectRows(t, [][]string{
+		{"a.csv", "a,b\n1,\n", "b.csv", "b,a\nx,0.5\n", "a:float64=1|0.5 b:string=∅|x"},
+		{"a.csv", "a\n1\n", "b.csv", "a,b\n1,2\n", `a:int64=1|1 b:int64=∅|2 ! the column "b" is in`},
+		{"a.csv", "a\n1\n", "b.jsonl", `{"a":2.5}`, "c.csv", "other\n", "a:float64=1|2.5"},
+		{"year=2024/id=007/c=a%2Fb/x.csv", "n\n1\n", "year=__HIVE_DEFAULT_PARTITION__/id=8/c=NA/x.csv", "n\n2\n", "n:int64=1|2 year:int64=2024|∅ id:string=007|8 c:string=a/b|NA"},
+		{"_day=2024-01-31/n=5/x.csv", "n\n1\n", "n:int64=1 _day:date32=2024-01-31"},
+		{"k=1/x.csv", "n\n1\n", `{"types":{"k":"string"}}`, "n:int64=1 k:string=1"},
+	})
+	expectRefusals(t, [][]string{
+		{"a.csv", "a\n1\n", "b.jsonl", `{"a":[1]}`, `column "a" is int64 in the first and int64 of shape (None,) in the second`},
+		{"a.csv", "a,b\n1,2\n", "b.csv", "3,4\n5,6\n", `b.csv" do not match: they have no column in common`},
+		{"a.csv", "id,label\n1,2\n", "b.csv", "id,Label\n1,2\n", `the first has the column "label" and the second "Label"`},
+		{"a.csv", "a\n1\n", "_delta_log/0.json", "{}", "a Delta table"},
+	})
 }

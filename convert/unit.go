@@ -6,31 +6,39 @@ import (
 	"slices"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
-// unit is a file or an upload. An upload has only the first field, and is never reused.
+// unit is a source's unit, with the fields that it is read as. An upload has no key, and is never reused.
 type unit struct {
 	source.Unit
-	key     cache.Key
-	saved   *result // by an earlier conversion
-	fetch   func(context.Context) (local string, release func(), _ error)
-	confirm func(context.Context) error // fails if the bytes were not those that the key stands for
+	encodings map[string]cells.Encoding // by Path.Key
+	key       cache.Key
+	saved     *result // by an earlier conversion
+	fetch     func(ctx context.Context, file int) (local string, release func(), _ error)
+	confirm   func(ctx context.Context, file int) error // fails if the bytes were not those that the key stands for
 }
 
 // result is what some rows were converted to. Its JSON is the notes of a cache.Unit.
 type result struct {
-	Summary  shapeinfer.Summary `json:"summary"`
-	Storages []schema.Storage   `json:"storages"`
-	parts    []cache.Part
-	reused   int // units
+	Summary   shapeinfer.Summary `json:"summary"`
+	Storages  []schema.Storage   `json:"storages"`
+	Sightings sightings          `json:"sightings,omitzero"`
+	parts     []cache.Part
+	reused    int // files
 }
 
 func (r *result) add(next result) {
 	r.Summary.Merge(&next.Summary)
 	r.parts, r.reused = append(r.parts, next.parts...), r.reused+next.reused
+	for key, all := range next.Sightings {
+		for _, seen := range all {
+			r.Sightings.note(key, seen)
+		}
+	}
 }
 
 // findSaved gives the units of files their keys, and what was saved under those.
@@ -38,18 +46,22 @@ func (r *result) add(next result) {
 // A key covers all that a file's parts depend on, except for the storages, which are settled only
 // by all the rows. So a dataset gets the same id whichever of its units are reused.
 func (c *Converter) findSaved(ctx context.Context, p *plan, in *input, o Options) error {
-	keys, settled := make([]cache.Key, len(p.units)), types(p.fields)
+	keys, settled := make([]cache.Key, len(p.units)), types(p.read)
 	for i := range p.units {
 		u := &p.units[i]
-		u.key = o.key("unit", in.identity(i), types(u.Fields), settled)
-		u.fetch = func(ctx context.Context) (string, func(), error) { return in.fetch(ctx, i) }
-		u.confirm = func(ctx context.Context) error { return in.confirm(ctx, i) }
+		encodings, _ := json.Marshal(u.encodings) // nothing in it can fail to encode
+		inputs := []string{"unit", u.Recipe, string(encodings), types(u.Fields), settled}
+		for _, file := range u.Files {
+			inputs = append(inputs, in.identity(file))
+		}
+		u.key, u.fetch, u.confirm = o.key(inputs...), in.fetch, in.confirm
 		keys[i] = u.key
 	}
 	saved, err := c.cache.Units(ctx, keys)
 	for i, s := range saved {
 		if r := (result{}); s != nil && json.Unmarshal(s.Notes, &r) == nil {
-			r.parts, r.reused = s.Parts, 1
+			r.parts, r.reused = s.Parts, len(p.units[i].Files)
+			r.Sightings.attribute(p.units[i].Path)
 			p.units[i].saved = &r
 		}
 	}
@@ -96,8 +108,10 @@ func (p *pass) save(ctx context.Context, u unit, r result) error {
 	if u.key == "" {
 		return nil
 	}
-	if err := u.confirm(ctx); err != nil {
-		return err
+	for _, file := range u.Files {
+		if err := u.confirm(ctx, file); err != nil {
+			return err
+		}
 	}
 	r.Storages = p.storages
 	notes, err := json.Marshal(r)

@@ -1,12 +1,14 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -19,9 +21,6 @@ const (
 
 // Batches converts a stream of batches. If the reader ends with an error, nothing is published.
 func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options) (none protocol.Description, err error) {
-	if err := o.Check(); err != nil {
-		return none, err
-	}
 	request := c.naming.number()
 	p, err := planUpload(r, o)
 	if err != nil {
@@ -54,20 +53,36 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 
 // planUpload has the batches spooled only if they may be needed again.
 func planUpload(r array.RecordReader, o Options) (*plan, error) {
-	u, err := source.Upload(r, false)
+	rules, err := o.uploadRules()
 	if err != nil {
 		return nil, err
 	}
-	p, err := newPlan([]source.Unit{u}, o)
+	u, err := source.Upload(r, rules, false)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPlan([]source.Unit{u}, rules, o)
 	if err == nil && p.mayRestart() {
-		p.units[0].Unit, err = source.Upload(r, true)
+		u, err = source.Upload(r, rules, true)
+		p.units[0].Open = u.Open
 	}
 	return p, err
 }
 
+func (o Options) uploadRules() (*reading.Rules, error) {
+	rules, err := o.rules()
+	if err != nil {
+		return nil, err
+	}
+	if flag := rules.TextFlag(); flag != "" || o.Format != "" || o.Query != "" {
+		return nil, fault.Invalid.Errorf("an upload is neither text nor a database, so %s does not apply; leave that out", cmp.Or(flag, "--format or --query"))
+	}
+	return rules, nil
+}
+
 // Lookup does what Batches would, if an earlier call of that had the same fingerprint and options.
 func (c *Converter) Lookup(ctx context.Context, o Options) (none protocol.Description, err error) {
-	if err := o.Check(); err != nil {
+	if _, err := o.uploadRules(); err != nil {
 		return none, err
 	}
 	draft := c.cache.NewDraft(ctx)

@@ -62,7 +62,7 @@ func onDataset[R any](name, help string, run func(ctx context.Context, dataset s
 
 func (s *service) actions() []action {
 	return []action{
-		withBody(protocol.WarmAction, `Convert files on the server, unless they are cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ..., "compression": ..., "pin": ..., "preload": ..., "progress": ...}`, s.warm),
+		withBody(protocol.WarmAction, `Convert files or a query on the server, unless that is cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ..., "compression": ..., "pin": ..., "preload": ..., "progress": ...}, and keys such as "types", "stack", "decode" and "query"`, s.warm),
 		onDataset(protocol.InspectAction, "Describe a dataset", s.Cache.Inspect),
 		withBody(protocol.LookupAction, `Stand in for an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ..., "compression": ...}`, s.lookup),
 		onDataset(protocol.RemoveAction, "Drop a name, and the dataset once nothing holds it", s.mayDelete(s.Cache.Remove)),

@@ -36,13 +36,14 @@ type Removal struct {
 // or if Rows is nil and the metadata of the last message is a Commit.
 //
 // It is also the body of the lookup action, which stands in for an upload that has been done
-// before with the same Fingerprint, Shapes, DType and Compression.
+// before with the same Fingerprint and options.
 type Upload struct {
 	Name        string           `json:"name,omitzero"`
 	Shapes      map[string]Shape `json:"shapes,omitzero"`
 	DType       string           `json:"dtype,omitzero"`
 	Compression string           `json:"compression,omitzero"` // "zstd", or "none" as by default
 	Rows        *int64           `json:"rows,omitzero"`
+	Reading
 
 	Fingerprint string `json:"fingerprint,omitzero"` // the client's hash of all that it sends
 }

@@ -4,9 +4,11 @@ import "time"
 
 // Keys in the metadata of a served schema.
 const (
-	DatasetKey  = "flightsrv.dataset"   // on the schema: the dataset's id
-	ShapeKey    = "flightsrv.shape"     // on each field: its Shape, as JSON
-	MaxShapeKey = "flightsrv.max_shape" // on a field with a dynamic dimension
+	DatasetKey    = "flightsrv.dataset"     // on the schema: the dataset's id
+	ShapeKey      = "flightsrv.shape"       // on each field: its Shape, as JSON
+	MaxShapeKey   = "flightsrv.max_shape"   // on a field with a dynamic dimension
+	ClassesKey    = "flightsrv.classes"     // on a label: the name of each value, as a JSON list
+	SparseSizeKey = "flightsrv.sparse_size" // on a struct of indices and values: the length of the vectors that it stands for
 )
 
 // Description tells what a dataset holds. In a listing it has no Origin and no FileURLs.
@@ -32,6 +34,8 @@ type Column struct {
 	Lengths    []Histogram `json:"lengths,omitzero"`     // for each dynamic dimension that a row shows
 	Nulls      int64       `json:"nulls,omitzero"`       // values that are null as a whole
 	InnerNulls int64       `json:"inner_nulls,omitzero"` // null lists and elements inside arrays
+	Classes    []string    `json:"classes,omitzero"`     // the name of each value of a label
+	SparseSize int         `json:"sparse_size,omitzero"` // the length of the vectors that a struct of indices and values stands for
 	Fields     []Column    `json:"fields,omitzero"`      // a struct's fields, or a map's key and value
 }
 
@@ -58,4 +62,5 @@ type Origin struct {
 	Shapes      map[string]Shape `json:"shapes,omitzero"` // as declared
 	DType       string           `json:"dtype,omitzero"`
 	Compression string           `json:"compression,omitzero"`
+	Reading
 }

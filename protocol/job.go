@@ -5,7 +5,7 @@ import "time"
 // Warm asks for a job that converts files. It is the body of the warm action, and a command of
 // PollFlightInfo.
 type Warm struct {
-	Sources      []string         `json:"sources"` // files, folders and globs
+	Sources      []string         `json:"sources"` // files, folders and globs, or one database
 	Name         string           `json:"name,omitzero"`
 	OptionalName bool             `json:"optional_name,omitzero"` // do without a default name that is taken
 	Shapes       map[string]Shape `json:"shapes,omitzero"`
@@ -14,6 +14,7 @@ type Warm struct {
 	Pin          bool             `json:"pin,omitzero"`
 	Preload      bool             `json:"preload,omitzero"`  // read the dataset into the server's memory
 	Progress     bool             `json:"progress,omitzero"` // send Updates before the Description
+	Reading
 }
 
 // Delivery is the command of a DoExchange, which warms files that only the client has.
@@ -29,7 +30,7 @@ type Delivery struct {
 // File announces one file of a Delivery.
 type File struct {
 	Path   string `json:"path"`
-	Format string `json:"format"` // parquet, arrow, csv, tsv or jsonl
+	Format string `json:"format"` // parquet, arrow, csv, tsv, jsonl, npy, npz, tar, image or petastorm
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
 }
@@ -74,6 +75,7 @@ type Stage string
 
 // The stages, in order. A source that is already cached is only hashed.
 const (
+	Querying   Stage = "querying" // in place of hashing; its total is not known
 	Hashing    Stage = "hashing"
 	Uploading  Stage = "uploading"
 	Scanning   Stage = "scanning"
@@ -86,7 +88,7 @@ const (
 // Progress says how far a stage has come. A stage may start over.
 type Progress struct {
 	Stage Stage `json:"stage"`
-	Rows  int64 `json:"rows,omitzero"` // counted only while converting
+	Rows  int64 `json:"rows,omitzero"` // counted only while querying and converting
 	Done  int64 `json:"done"`          // bytes
 	Total int64 `json:"total"`
 }

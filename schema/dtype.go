@@ -13,12 +13,15 @@ type DType string
 
 // The dtypes that other packages single out.
 const (
-	Null   DType = "null"
-	Bool   DType = "bool"
-	Int32  DType = "int32"
-	Binary DType = "binary"
-	Struct DType = "struct"
-	Map    DType = "map"
+	Null    DType = "null"
+	Bool    DType = "bool"
+	Int32   DType = "int32"
+	Int64   DType = "int64"
+	Float64 DType = "float64"
+	String  DType = "string"
+	Binary  DType = "binary"
+	Struct  DType = "struct"
+	Map     DType = "map"
 )
 
 var plainTypes = map[DType]arrow.DataType{
@@ -27,15 +30,15 @@ var plainTypes = map[DType]arrow.DataType{
 	"int8":                    arrow.PrimitiveTypes.Int8,
 	"int16":                   arrow.PrimitiveTypes.Int16,
 	Int32:                     arrow.PrimitiveTypes.Int32,
-	"int64":                   arrow.PrimitiveTypes.Int64,
+	Int64:                     arrow.PrimitiveTypes.Int64,
 	"uint8":                   arrow.PrimitiveTypes.Uint8,
 	"uint16":                  arrow.PrimitiveTypes.Uint16,
 	"uint32":                  arrow.PrimitiveTypes.Uint32,
 	"uint64":                  arrow.PrimitiveTypes.Uint64,
 	"float16":                 arrow.FixedWidthTypes.Float16,
 	"float32":                 arrow.PrimitiveTypes.Float32,
-	"float64":                 arrow.PrimitiveTypes.Float64,
-	"string":                  arrow.BinaryTypes.String,
+	Float64:                   arrow.PrimitiveTypes.Float64,
+	String:                    arrow.BinaryTypes.String,
 	"large_string":            arrow.BinaryTypes.LargeString,
 	Binary:                    arrow.BinaryTypes.Binary,
 	"large_binary":            arrow.BinaryTypes.LargeBinary,
@@ -64,8 +67,8 @@ const (
 	fixedBinaryFormat = "fixed_size_binary[%d]"
 )
 
-// dtypeOf names a type that has no children, if Parquet can hold it.
-func dtypeOf(t arrow.DataType) (DType, bool) {
+// DTypeOf names a type that has no children, if Parquet can hold it.
+func DTypeOf(t arrow.DataType) (DType, bool) {
 	switch t := t.(type) {
 	case *arrow.StringViewType:
 		return "string", true

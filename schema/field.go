@@ -31,7 +31,9 @@ type Field struct {
 	Tensor     bool        `json:"tensor,omitzero"`      // served as arrow.fixed_shape_tensor
 	Storage    Storage     `json:"storage,omitzero"`
 	Extension  *Extension  `json:"extension,omitzero"`
-	Fields     []Field     `json:"fields,omitzero"` // a struct's fields, or a map's key and value
+	Classes    []string    `json:"classes,omitzero"`     // the name of each value of a label
+	SparseSize int         `json:"sparse_size,omitzero"` // of the vectors that a struct of indices and values stands for
+	Fields     []Field     `json:"fields,omitzero"`      // a struct's fields, or a map's key and value
 }
 
 // Histogram is the stored form of a protocol.Histogram. It is hashed into ids, so it cannot grow as that may.
@@ -114,6 +116,24 @@ func walk(parent Path, fields []Field, yield func(Path, *Field) bool) bool {
 	return true
 }
 
+// Find returns the field with a dotted path, or nil. It prefers a column whose own name has dots to a field inside a struct.
+func Find(fields []Field, name string) (found Path, field *Field) {
+	for path, f := range All(fields) {
+		if path.String() == name && (field == nil || len(path) < len(found)) {
+			found, field = path, f
+		}
+	}
+	return found, field
+}
+
+// Paths returns the dotted paths of the fields, and of all the fields inside them.
+func Paths(fields []Field) (all []string) {
+	for path := range All(fields) {
+		all = append(all, path.String())
+	}
+	return all
+}
+
 // Clone copies fields deeply enough that assigning to them through All leaves the originals alone.
 func Clone(fields []Field) []Field {
 	fields = slices.Clone(fields)
@@ -137,7 +157,7 @@ func Describe(fields []Field) []protocol.Column {
 	var columns []protocol.Column
 	for _, f := range fields {
 		c := protocol.Column{Name: f.Name, DType: string(f.DType), Shape: f.Shape, MaxShape: f.MaxShape,
-			Nulls: f.Nulls, InnerNulls: f.InnerNulls, Fields: Describe(f.Fields)}
+			Nulls: f.Nulls, InnerNulls: f.InnerNulls, Classes: f.Classes, SparseSize: f.SparseSize, Fields: Describe(f.Fields)}
 		for _, h := range f.Lengths {
 			c.Lengths = append(c.Lengths, protocol.Histogram(h))
 		}

@@ -3,15 +3,21 @@ package schema
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 )
 
-// MaxDepth limits a column's dimensions and nested structs, counted together.
-const MaxDepth = 32
+// The limits of a dataset.
+const (
+	MaxDepth    = 32      // a column's dimensions and nested structs, counted together
+	MaxColumns  = 1 << 16 // with the fields inside them
+	MaxRowBytes = 1 << 30
+)
+
+// ErrManyColumns is said of a source that is over the limit.
+var ErrManyColumns = fmt.Errorf("it has over %d columns and fields, which is the limit; write them as arrays", MaxColumns)
 
 // FromArrow returns the fields of a source's schema. Every kind of list and tensor becomes
 // dimensions, and dictionaries, runs and views become their values.
@@ -19,7 +25,11 @@ func FromArrow(s *arrow.Schema) ([]Field, error) {
 	if s.NumFields() == 0 {
 		return nil, errors.New("there are no columns")
 	}
-	return fromArrowFields(nil, s.Fields(), 0)
+	fields, err := fromArrowFields(nil, s.Fields(), 0)
+	if err == nil && len(Paths(fields)) > MaxColumns {
+		err = ErrManyColumns
+	}
+	return fields, err
 }
 
 func fromArrowFields(parent Path, sources []arrow.Field, depth int) ([]Field, error) {
@@ -81,8 +91,8 @@ func (f *Field) setType(path Path, source arrow.Field, depth int) (err error) {
 		}
 	}
 	var ok bool
-	if f.DType, ok = dtypeOf(storage); !ok {
-		return fmt.Errorf("column %q has the type %s, which Parquet cannot hold; cast or drop it", path, storage)
+	if f.DType, ok = DTypeOf(storage); !ok {
+		return fmt.Errorf("column %q has the type %s, which Parquet cannot hold; cast it, or leave it out with --columns", path, storage)
 	}
 	if len(f.Shape) == 0 {
 		f.Extension = extension
@@ -101,69 +111,4 @@ func SplitExtension(f arrow.Field) (arrow.DataType, *Extension) {
 		return f.Type, &Extension{name, []byte(metadata)}
 	}
 	return f.Type, nil
-}
-
-// Unify returns fields that hold the rows of both a and b, in a's order.
-func Unify(a, b []Field) ([]Field, error) { return unifyFields(nil, a, b) }
-
-func unifyFields(parent Path, a, b []Field) ([]Field, error) {
-	rest := make(map[string]Field, len(b))
-	for _, f := range b {
-		rest[f.Name] = f
-	}
-	unified := make([]Field, len(a))
-	for i, f := range a {
-		other, ok := rest[f.Name]
-		if !ok {
-			return nil, fmt.Errorf("only the first has the column %q", parent.Child(f.Name))
-		}
-		delete(rest, f.Name)
-		var err error
-		if unified[i], err = unify(parent.Child(f.Name), f, other); err != nil {
-			return nil, err
-		}
-	}
-	for _, f := range b {
-		if _, extra := rest[f.Name]; extra {
-			return nil, fmt.Errorf("only the second has the column %q", parent.Child(f.Name))
-		}
-	}
-	return unified, nil
-}
-
-func unify(path Path, a, b Field) (f Field, err error) {
-	// Nulls fit any type, and so do lists that hold nothing else.
-	fitsIn := func(a, b Field) bool { return a.DType == Null && len(a.Shape) <= len(b.Shape) }
-	switch {
-	case fitsIn(b, a):
-		f = a
-	case fitsIn(a, b):
-		f, b = b, a
-	case a.DType == "large_"+b.DType && len(a.Shape) == len(b.Shape):
-		f = a
-	case b.DType == "large_"+a.DType && len(a.Shape) == len(b.Shape):
-		f, b = b, a
-	case a.DType != b.DType || len(a.Shape) != len(b.Shape):
-		return f, fmt.Errorf("column %q is %s in the first and %s in the second", path, a.typeName(), b.typeName())
-	default:
-		f = a
-		if a.Fields != nil {
-			f.Fields, err = unifyFields(path, a.Fields, b.Fields)
-		}
-	}
-	f.Nullable = f.Nullable || b.Nullable
-	f.Shape = slices.Clone(f.Shape)
-	for i, n := range b.Shape {
-		if f.Shape[i] != n {
-			f.Shape[i] = Dynamic
-		}
-	}
-	return f, err
-}
-
-func (f Field) typeName() string {
-	if len(f.Shape) == 0 {
-		return string(f.DType)
-	}
-	return fmt.Sprintf("%s of shape %s", f.DType, f.Shape)
 }

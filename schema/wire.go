@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"encoding/json"
 	"slices"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
@@ -53,6 +55,13 @@ func (f Field) wire() arrow.Field {
 	keys, values := []string{protocol.ShapeKey}, []string{f.Shape.JSON()}
 	if f.MaxShape != nil {
 		keys, values = append(keys, protocol.MaxShapeKey), append(values, f.MaxShape.JSON())
+	}
+	if f.Classes != nil {
+		classes, _ := json.Marshal(f.Classes) // strings always encode
+		keys, values = append(keys, protocol.ClassesKey), append(values, string(classes))
+	}
+	if f.SparseSize > 0 {
+		keys, values = append(keys, protocol.SparseSizeKey), append(values, strconv.Itoa(f.SparseSize))
 	}
 	if extension != nil {
 		keys = append(keys, ipc.ExtensionTypeKeyName, ipc.ExtensionMetadataKeyName)

@@ -23,9 +23,9 @@ func NewRules(fields []schema.Field, declared map[string]schema.Shape) (*Rules, 
 	r := &Rules{fields: fields, declared: make(map[string]schema.Shape)}
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		shape := declared[name]
-		path, f := find(fields, name)
+		path, f := schema.Find(fields, name)
 		if f == nil {
-			return nil, fmt.Errorf("a shape is declared for %q, but there is no such column; %s", name, suggest.Among(name, "columns", paths(fields)))
+			return nil, fmt.Errorf("a shape is declared for %q, but there is no such column; %s", name, suggest.Among(name, "columns", schema.Paths(fields)))
 		}
 		if reason := misfit(*f, shape); reason != "" {
 			return nil, fmt.Errorf("column %q, of shape %s, cannot take the shape %s: %s", name, f.Shape, shape, reason)
@@ -35,23 +35,6 @@ func NewRules(fields []schema.Field, declared map[string]schema.Shape) (*Rules, 
 		}
 	}
 	return r, nil
-}
-
-func paths(fields []schema.Field) (all []string) {
-	for path := range schema.All(fields) {
-		all = append(all, path.String())
-	}
-	return all
-}
-
-// find prefers a column whose own name has dots to a field inside a struct.
-func find(fields []schema.Field, name string) (found schema.Path, field *schema.Field) {
-	for path, f := range schema.All(fields) {
-		if path.String() == name && (field == nil || len(path) < len(found)) {
-			found, field = path, f
-		}
-	}
-	return found, field
 }
 
 func misfit(f schema.Field, shape schema.Shape) (reason string) {

@@ -46,7 +46,7 @@ func infer(t rapid.TB, kind arrow.DataType, declared map[string]schema.Shape, pi
 			t.Fatal(err)
 		}
 		v := vector.New(fields[0])
-		if err := ingest.Columns(fields, source, []arrow.Array{rows})[0].AppendTo(v, 0, rows.Len()); err != nil {
+		if err := ingest.Columns(fields, source, []arrow.Array{rows}, nil)[0].AppendTo(v, 0, rows.Len()); err != nil {
 			t.Fatal(err)
 		}
 		var s shapeinfer.Summary

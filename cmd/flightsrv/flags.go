@@ -13,8 +13,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/readflags"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/machine"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -26,6 +28,7 @@ const minMemory = 32 << 20
 type conversion struct {
 	options client.WarmOptions
 	memory  int64
+	reading *pflag.FlagSet
 }
 
 func (c *conversion) addFlags(command *cobra.Command) {
@@ -35,6 +38,8 @@ func (c *conversion) addFlags(command *cobra.Command) {
 	flags.StringVar(&c.options.DType, "dtype", "", "cast all floats to `TYPE`: float16, float32 or float64")
 	flags.StringVar(&c.options.Compression, "compression", "", "store the dataset with `CODEC`: zstd, which trades speed for space, or none")
 	flags.Func("memory", "the `SIZE` of memory to allocate, such as 512MiB (default a quarter of the RAM)", c.setMemory)
+	c.reading = readflags.New(&c.options.Reading)
+	flags.AddFlagSet(c.reading)
 	_ = command.RegisterFlagCompletionFunc("dtype",
 		cobra.FixedCompletions([]string{"float16", "float32", "float64"}, cobra.ShellCompDirectiveNoFileComp))
 	_ = command.RegisterFlagCompletionFunc("compression", cobra.FixedCompletions([]string{"zstd", "none"}, cobra.ShellCompDirectiveNoFileComp))
@@ -42,14 +47,16 @@ func (c *conversion) addFlags(command *cobra.Command) {
 
 // accept checks the flags, and puts the process on its budget.
 func (a *app) accept(c conversion, command *cobra.Command, sources []string) error {
-	for _, flag := range []string{"name", "shape", "dtype", "compression"} {
+	ofSources := []string{"name", "shape", "dtype", "compression"}
+	c.reading.VisitAll(func(f *pflag.Flag) { ofSources = append(ofSources, f.Name) })
+	for _, flag := range ofSources {
 		if len(sources) == 0 && command.Flags().Changed(flag) {
 			return fmt.Errorf("--%s applies to a SOURCE, and none is given; in a list, it belongs to an entry", flag)
 		}
 	}
 	a.memory = cmp.Or(c.memory, defaultMemory())
 	debug.SetMemoryLimit(a.memory)
-	return convert.Options{Name: c.options.Name, DType: c.options.DType, Compression: c.options.Compression}.Check()
+	return convert.Options{Name: c.options.Name, DType: c.options.DType, Compression: c.options.Compression, Reading: c.options.Reading}.Check()
 }
 
 func (c *conversion) addShape(flag string) error {

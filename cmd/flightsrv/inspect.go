@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -57,7 +58,9 @@ func originText(o *protocol.Origin) string {
 		return ""
 	}
 	text := "from an uploaded frame"
-	if len(o.Sources) > 0 {
+	if len(o.Sources) > 0 && o.Files == 0 {
+		text = fmt.Sprintf("from a query on %s (run on %s)", printable.Name(o.Sources[0]), printable.Name(o.Host))
+	} else if len(o.Sources) > 0 {
 		where := "on"
 		if o.Uploaded {
 			where = "uploaded from"
@@ -73,6 +76,9 @@ func originText(o *protocol.Origin) string {
 	}
 	if o.Compression != "" {
 		options = append(options, "compressed with "+printable.Name(o.Compression))
+	}
+	if reading, _ := json.Marshal(o.Reading); len(reading) > len("{}") { // nothing in it can fail to encode
+		options = append(options, "the options "+printable.Message(string(reading)))
 	}
 	if text += "\nconverted " + timestamp(o.Time); options != nil {
 		text += ", with " + strings.Join(options, ", ")
@@ -92,6 +98,12 @@ func printFields(table io.Writer, columns []protocol.Column, indent string) {
 		shape := c.Shape.Batch().String()
 		if c.MaxShape != nil {
 			shape += ", at most " + c.MaxShape.Batch().String()
+		}
+		if c.SparseSize > 0 {
+			shape += ", sparse " + protocol.Shape{c.SparseSize}.Batch().String()
+		}
+		if c.Classes != nil {
+			shape += ", classes " + firstFew(c.Classes, 3)
 		}
 		nulls := humanize.Comma(c.Nulls)
 		if c.InnerNulls > 0 {

@@ -104,7 +104,7 @@ func (g *gauge) show(now protocol.Progress) {
 func (g *gauge) text() string {
 	now, elapsed := g.last, time.Since(g.began).Seconds()
 	amount := size(now.Done)
-	if now.Stage == protocol.Converting {
+	if now.Stage == protocol.Converting || now.Stage == protocol.Querying {
 		amount = count(now.Rows, "row")
 	}
 	text := fmt.Sprintf("%s%s %s", g.label, now.Stage, amount)

@@ -38,7 +38,7 @@ The first line on stdout gives the address, once the server is ready.`,
 	f := serveFlags{address: address{"tcp", "127.0.0.1:8815"}}
 	f.addFlags(command)
 	command.Flags().Var(&f.address, "listen", "HOST:PORT, where port 0 picks one, or unix:PATH")
-	command.Flags().StringArrayVar(&f.roots, "source-root", nil, "a `FOLDER` or an s3:// prefix under which callers may have files converted; repeatable")
+	command.Flags().StringArrayVar(&f.roots, "source-root", nil, "a `FOLDER`, an s3:// prefix or a postgresql:// URL from which callers may have sources converted; repeatable")
 	command.Flags().DurationVar(&f.drain, "drain", 10*time.Second, "how long calls and jobs may go on after SIGTERM")
 	command.Flags().StringVar(&f.users, "while-locked", "", "exit once no process holds a flock on `FILE`")
 	command.Flags().Func("max-size", "evict the least recently used datasets while the cache takes more than `SIZE`", func(text string) (err error) {

@@ -21,7 +21,8 @@ func (a *app) warmCommand() *cobra.Command {
 		Use:   "warm SOURCE... | warm -f LIST",
 		Short: "Convert sources, or find the conversion already cached",
 		Long: `Convert sources into one dataset, or find the conversion already cached.
-A source is a file, a folder or a glob of Parquet, Arrow IPC, CSV or JSON Lines, here or at s3://.
+A source is a file, a folder or a glob, here or at s3://, of Parquet, Arrow IPC, CSV, JSON, NumPy arrays,
+images or WebDataset tars. It may also be a SQLite file or a postgresql:// URL, with --query.
 Files that were converted before, also by a run that was interrupted, are not converted again.
 
 With --server, the server reads the files and converts them as a job, which outlives this command.
@@ -32,6 +33,9 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
     options: {shapes: {pixels: [8, 8]}, dtype: float32}
     pin: true`,
 		Example: `  flightsrv warm 'train/*.parquet' --shape pixels=28,28 --dtype float32
+  flightsrv warm digits.csv --stack pixels='pixel*' --type pixels=uint8
+  flightsrv warm photos/ --decode image --resize 224,224
+  flightsrv warm postgresql://me@localhost/shop --query 'SELECT * FROM orders'
   flightsrv warm train.csv --server grpc://127.0.0.1:8815 --upload --preload
   flightsrv warm -f datasets.yaml`,
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/warmlist"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -32,7 +33,7 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 	screen, width := newDisplay(a.stderr), 0
 	labels, ended := make([]string, len(entries)), make([]chan outcome, len(entries))
 	for i, e := range entries {
-		if labels[i] = subject(e.Name, e.Sources); labels[i] == "" {
+		if labels[i] = subject(e.Name, redacted(e.Sources)); labels[i] == "" {
 			labels[i] = fmt.Sprint("entry ", i+1)
 		}
 		width, ended[i] = max(width, utf8.RuneCountInString(labels[i])), make(chan outcome, 1)
@@ -67,6 +68,14 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 	return err
 }
 
+func redacted(sources []string) []string {
+	shown := make([]string, len(sources))
+	for i, source := range sources {
+		shown[i] = files.Redact(source)
+	}
+	return shown
+}
+
 func readList(path string) ([]warmlist.Entry, error) {
 	read := os.ReadFile
 	if path == "-" {
@@ -85,7 +94,7 @@ func readList(path string) ([]warmlist.Entry, error) {
 
 // warmEntry turns on for the entry what the command's flags turn on for all.
 func (a *app) warmEntry(ctx context.Context, c *client.Client, e warmlist.Entry, all client.WarmOptions, g *gauge) outcome {
-	result, o := outcome{Name: e.Name, Sources: append([]string{}, e.Sources...), Status: "failed"}, e.Options
+	result, o := outcome{Name: e.Name, Sources: redacted(e.Sources), Status: "failed"}, e.Options
 	if e.Err != nil {
 		g.close()
 		result.Error = e.Err.Error()

@@ -3,56 +3,30 @@
 package files
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"maps"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-// Format is a kind of file.
-type Format string
-
-// The formats.
-const (
-	Parquet   Format = "parquet"
-	Arrow     Format = "arrow"
-	CSV       Format = "csv"
-	TSV       Format = "tsv"
-	JSONLines Format = "jsonl"
-)
-
-var extensions = map[string]Format{
-	".parquet": Parquet, ".pq": Parquet,
-	".arrow": Arrow, ".arrows": Arrow, ".feather": Arrow, ".ipc": Arrow,
-	".csv": CSV, ".tsv": TSV,
-	".jsonl": JSONLines, ".ndjson": JSONLines, ".json": JSONLines,
-}
-
-// Known reports whether f is one of the formats.
-func (f Format) Known() bool { return slices.Contains(slices.Collect(maps.Values(extensions)), f) }
-
 // File is one file of a source.
 type File struct {
 	Path     string // as the user knows it
 	Local    string // where its bytes are: Path, or a copy; empty for an object until it is fetched
+	Folder   string // the steps to it from the folder that holds all the sources, once Place has run
 	Format   Format
 	Size     int64
 	Modified time.Time
 	ETag     string // of an object
 }
 
-// Describe looks at the file that the user knows as path, and whose bytes are at local.
-func Describe(path, local string) (File, error) {
+// Describe looks at the file that the user knows as path, and whose bytes are at local. Unless text is
+// empty, it is the format of a file whose first bytes show none.
+func Describe(path, local string, text Format) (File, error) {
 	info, err := os.Stat(local)
 	if err != nil {
 		return File{}, Blame(path, err)
@@ -60,32 +34,8 @@ func Describe(path, local string) (File, error) {
 	if !info.Mode().IsRegular() {
 		return File{}, Blame(path, errors.New("it is not a regular file; save it to one first"))
 	}
-	format, err := formatOf(path, local)
+	format, err := formatOf(path, local, text)
 	return File{Path: path, Local: local, Format: format, Size: info.Size(), Modified: info.ModTime()}, Blame(path, err)
-}
-
-// formatOf trusts a file's first bytes over its name.
-func formatOf(path, local string) (Format, error) {
-	f, err := os.Open(local)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	head := make([]byte, 8)
-	n, err := io.ReadFull(f, head)
-	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-		return "", err
-	}
-	switch head = head[:n]; {
-	case bytes.HasPrefix(head, []byte("PAR1\x15")): // a text file may start with PAR1
-		return Parquet, nil
-	case bytes.HasPrefix(head, []byte("ARROW1\x00\x00")), bytes.HasPrefix(head, []byte("\xff\xff\xff\xff")): // a file, or a stream
-		return Arrow, nil
-	}
-	if format, ok := extensions[strings.ToLower(filepath.Ext(path))]; ok {
-		return format, nil
-	}
-	return "", errors.New("it is not Parquet or Arrow, and not named .csv, .tsv or .jsonl; rename it, or leave it out with a glob")
 }
 
 // ErrChanged is said of a source.

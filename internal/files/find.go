@@ -22,15 +22,13 @@ type Finder struct {
 	Skip  func(dir string) bool   // true for a folder that is never entered
 	Warn  func(message string)
 
+	Text    Format  // if not empty, the format of the files whose first bytes show none
 	Buckets Buckets // if nil, an s3:// source is refused
 
 	warned map[string]bool
 }
 
-const (
-	hiddenWarning    = "%q is left out because its name starts with . or _"
-	partitionWarning = "the key=value in the name of %q does not become a column"
-)
+const hiddenWarning = "%q is left out because its name starts with . or _"
 
 func (f Finder) allow(path string) error {
 	if f.Allow == nil {
@@ -66,11 +64,9 @@ func (f Finder) Find(patterns []string) ([]File, error) {
 			return nil, fault.NotFound.Errorf("source %q holds no data file", pattern)
 		}
 		for _, file := range found {
-			target := file.Path
-			if !IsObject(target) {
-				if target, err = filepath.EvalSymlinks(target); err != nil {
-					return nil, Blame(file.Path, err)
-				}
+			target, err := file.target()
+			if err != nil {
+				return nil, Blame(file.Path, err)
 			}
 			if seen[target] {
 				f.warn("%q is named twice, and is read once", file.Path)
@@ -79,7 +75,18 @@ func (f Finder) Find(patterns []string) ([]File, error) {
 			seen[target], files = true, append(files, file)
 		}
 	}
-	return files, nil
+	return f.withSchemas(files)
+}
+
+// target is the same for two ways to one file. An image that is linked into two classes is two rows.
+func (f File) target() (string, error) {
+	if IsObject(f.Path) {
+		return f.Path, nil
+	} else if f.Format != Image {
+		return filepath.EvalSymlinks(f.Path)
+	}
+	folder, err := filepath.EvalSymlinks(filepath.Dir(f.Path))
+	return filepath.Join(folder, filepath.Base(f.Path)), err
 }
 
 func (f Finder) findOne(pattern string) ([]File, error) {
@@ -92,9 +99,10 @@ func (f Finder) findOne(pattern string) ([]File, error) {
 		return nil, Blame(pattern, err)
 	}
 	slices.Sort(paths)
+	paths = withoutState(paths, func(path string) string { return path })
 	found := make([]File, len(paths))
 	for i, path := range paths {
-		if found[i], err = Describe(path, path); err != nil {
+		if found[i], err = Describe(path, path, f.Text); err != nil {
 			return nil, err
 		}
 	}
@@ -146,6 +154,10 @@ func splitAt(pattern string, literal func(dir string) bool) (base, glob string) 
 // precedes its first wildcard: "train" for both train/*.csv and train-*.csv. first is a file that
 // the source stands for, if one is known, and tells brackets in names from wildcards.
 func DefaultName(source, first string) string {
+	if IsDatabase(source) {
+		source, _, _ = strings.Cut(Redact(source), "?")
+		return filepath.Base(source)
+	}
 	if IsObject(source) { // named as a path would be
 		source, first = source[len("s3:/"):], strings.TrimPrefix(first, "s3:/")
 	}
@@ -192,14 +204,14 @@ func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
 	var paths []string
 	for _, entry := range entries {
 		child := filepath.Join(path, entry.Name())
+		if entry.Name() == deltaLog {
+			return nil, errDelta
+		}
 		if ignored(entry.Name()) || (!entry.Type().IsRegular() && f.skip(child)) {
-			if _, isData := extensions[filepath.Ext(child)]; isData {
+			if isData(child) {
 				f.warn(hiddenWarning, child)
 			}
 			continue
-		}
-		if entry.IsDir() && strings.Contains(entry.Name(), "=") {
-			f.warn(partitionWarning, child)
 		}
 		found, err := f.walk(child, append(above, info))
 		if err != nil {
@@ -208,16 +220,4 @@ func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
 		paths = append(paths, found...)
 	}
 	return paths, nil
-}
-
-// ignored reports whether a relative path is hidden, a marker such as _SUCCESS, or a note that
-// lies beside data.
-func ignored(path string) bool {
-	for name := range strings.SplitSeq(path, "/") {
-		if strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") {
-			return true
-		}
-	}
-	name := strings.TrimSuffix(strings.ToLower(filepath.Base(path)), ".txt")
-	return name == "readme" || name == "license" || strings.HasSuffix(name, ".md")
 }

@@ -15,7 +15,6 @@ const objectScheme = "s3://"
 var (
 	objectURL  = regexp.MustCompile(`(?is)^s3[an]?://([^/]*)/?(.*?)/*$`) // Hadoop has schemes of its own
 	bucketName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
-	userInfo   = regexp.MustCompile(`^(\w+://)[^/:]*:.*@`)
 )
 
 // IsObject reports whether what Locate returned is in a bucket.
@@ -40,15 +39,12 @@ func Locate(location string) (string, error) {
 	return strings.TrimSuffix(objectScheme+bucket+"/"+key, "/"), nil
 }
 
-// Redact hides the credentials in a URL, for a message.
-func Redact(location string) string { return userInfo.ReplaceAllString(location, "$1…@") }
-
 // LocalPath returns the absolute path that a path or a file: URL stands for.
 func LocalPath(location string) (string, error) {
 	path, isURL := strings.CutPrefix(location, "file:")
 	if !isURL {
 		if scheme, _, found := strings.Cut(location, "://"); found && !strings.Contains(scheme, "/") {
-			return "", fault.Invalid.Errorf("%s:// is not supported; give a local path, a file: URL or an s3:// URL", scheme)
+			return "", fault.Invalid.Errorf("%s:// is not supported; give a local path, or a file:, s3://, postgresql:// or sqlite: URL", scheme)
 		}
 		if location == "" {
 			return "", fault.Invalid.Errorf("the path is empty")
@@ -74,7 +70,13 @@ func Absolute(sources []string, base string) ([]string, error) {
 	}
 	paths := make([]string, len(sources))
 	for i, s := range sources {
-		if s != "" && !filepath.IsAbs(s) && !strings.Contains(s, ":/") {
+		if paths[i] = s; IsDatabase(s) {
+			continue
+		}
+		if connectionString.MatchString(s) {
+			return nil, fault.Invalid.Errorf("a source looks like a database's settings; write them as postgresql://USER@HOST/DATABASE")
+		}
+		if s = sqlitePath(s, base); s != "" && !filepath.IsAbs(s) && !strings.Contains(s, ":/") {
 			s = filepath.Join(base, s)
 		}
 		var err error

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -50,6 +49,9 @@ func (f Finder) findObjects(pattern string) ([]File, error) {
 
 	var caches []string
 	for _, o := range listed {
+		if glob == "" && strings.Contains(o.Path[len(base)-1:], "/"+deltaLog+"/") {
+			return nil, errDelta
+		}
 		if dir, isMarker := strings.CutSuffix(o.Path, "/"+CacheMarker); isMarker && dir != pattern {
 			caches = append(caches, dir+"/")
 		}
@@ -59,7 +61,7 @@ func (f Finder) findObjects(pattern string) ([]File, error) {
 		return inCache || strings.HasSuffix(o.Path, "/") || strings.HasSuffix(o.Path, "_$folder$") || !f.picks(base, glob, o.Path[len(base):])
 	})
 	slices.SortFunc(listed, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
-	return listed, nil
+	return withoutState(listed, func(o File) string { return o.Path }), nil
 }
 
 func sliceOf(file *File) []File {
@@ -79,15 +81,10 @@ func (f Finder) picks(base, glob, key string) bool {
 			continue
 		}
 		if len(inside) > 0 && ignored(strings.Join(inside, "/")) {
-			if _, isData := extensions[filepath.Ext(key)]; isData && !ignored(strings.Join(inside[:len(inside)-1], "/")) {
+			if isData(key) && !ignored(strings.Join(inside[:len(inside)-1], "/")) {
 				f.warn(hiddenWarning, base+key)
 			}
 			continue
-		}
-		for i := 0; i < len(inside)-1; i++ {
-			if strings.Contains(inside[i], "=") {
-				f.warn(partitionWarning, base+strings.Join(steps[:n+i+1], "/"))
-			}
 		}
 		return !slices.Contains(steps, "..") && !slices.Contains(steps, ".")
 	}

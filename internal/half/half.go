@@ -3,6 +3,12 @@ package half
 
 import "math"
 
+// The least magnitudes that round to infinity, in a float16 and in a float32.
+const (
+	Limit       = 65520
+	SingleLimit = 0x1.ffffffp127
+)
+
 // Encode rounds once, to even. Libraries go through float32, and so round twice.
 func Encode(x float64) uint16 {
 	sign := uint16(math.Float64bits(x)>>48) & 0x8000

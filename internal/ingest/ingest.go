@@ -26,28 +26,54 @@ type Column interface {
 	AppendTo(v *vector.Vector, lo, hi int) error
 }
 
-// Columns returns a Column for each of the fields, found by name among those declared.
+// A Decoder reads the structs or the binary values of an array, but for its nulls, as the elements of a field.
+type Decoder func(want *schema.Field, a arrow.Array) Column
+
+// target is the field that an array is read as.
+type target struct {
+	*schema.Field
+	path     schema.Path        // kept only if there are decoders
+	decoders map[string]Decoder // by Path.Key
+}
+
+// Columns returns a Column for each of the fields, found by name among those declared. One that is
+// missing is null, and values of another dtype are converted if that loses nothing but a float's last digits.
+//
 // An array may differ from its declared type in the kind of its lists, strings and integers of
 // one width, since that is how Parquet returns it.
-func Columns(fields []schema.Field, declared []arrow.Field, arrays []arrow.Array) []Column {
+func Columns(fields []schema.Field, declared []arrow.Field, arrays []arrow.Array, decoders map[string]Decoder) []Column {
+	return target{Field: &schema.Field{Fields: fields}, decoders: decoders}.members(declared, arrays).columns
+}
+
+// Of returns a Column that reads an array as the elements of a field.
+func Of(want *schema.Field, a arrow.Array) Column {
+	return target{Field: want}.column(arrow.Field{Type: a.DataType()}, a)
+}
+
+func (t target) members(declared []arrow.Field, arrays []arrow.Array) structs {
 	index := make(map[string]int, len(declared))
 	for i, d := range declared {
 		index[d.Name] = i
 	}
-	columns := make([]Column, len(fields))
-	for i, f := range fields {
-		j := index[f.Name]
-		columns[i] = newColumn(f.Fields, declared[j], arrays[j])
+	s := structs{t.Fields, make([]Column, len(t.Fields))}
+	for i := range t.Fields {
+		member := target{Field: &t.Fields[i], decoders: t.decoders}
+		if len(t.decoders) > 0 {
+			member.path = t.path.Child(member.Name)
+		}
+		s.columns[i] = nulls{}
+		if j, found := index[member.Name]; found {
+			s.columns[i] = member.column(declared[j], arrays[j])
+		}
 	}
-	return columns
+	return s
 }
 
-// newColumn takes the members of the struct or map that the array holds, if any.
-func newColumn(members []schema.Field, declared arrow.Field, a arrow.Array) Column {
+func (t target) column(declared arrow.Field, a arrow.Array) Column {
 	if extension, ok := a.(array.ExtensionArray); ok {
 		a = extension.Storage()
 	}
-	c := validColumn(members, declared, a)
+	c := t.validColumn(declared, a)
 	data := a.Data()
 	if len(data.Buffers()) == 0 || data.Buffers()[0] == nil || data.Buffers()[0].Len() == 0 || a.NullN() == 0 {
 		return c
@@ -56,42 +82,50 @@ func newColumn(members []schema.Field, declared arrow.Field, a arrow.Array) Colu
 }
 
 // validColumn returns a Column for the ranges of a that hold no null.
-func validColumn(members []schema.Field, declared arrow.Field, a arrow.Array) Column {
+func (t target) validColumn(declared arrow.Field, a arrow.Array) Column {
 	if tensor, _ := schema.TensorOf(declared); tensor != nil { // schema.FromArrow reports errors
-		return newTensors(members, tensor, a)
+		return t.tensors(tensor, a)
 	}
 	declaredType, _ := schema.SplitExtension(declared)
 	switch a := a.(type) {
 	case *array.Null:
 		return nulls{}
 	case *array.Boolean:
-		return bools{a}
+		if t.DType == schema.Bool {
+			return bools{a}
+		}
+		var flags vector.Vector
+		_ = bools{a}.AppendTo(&flags, 0, a.Len()) // it cannot fail
+		return convertTo(t.DType, arrow.PrimitiveTypes.Uint8, fixed{flags.Values, 1})
 	case *array.Dictionary:
 		values := a.Dictionary()
-		return indirect{newColumn(members, arrow.Field{Type: values.DataType()}, values), values.Len(), a.GetValueIndex}
+		return indirect{t.column(arrow.Field{Type: values.DataType()}, values), values.Len(), a.GetValueIndex}
 	case *array.RunEndEncoded:
 		values := a.Values()
 		index := func(i int) int { return encoded.FindPhysicalIndex(a.Data(), a.Offset()+i) }
-		return indirect{newColumn(members, arrow.Field{Type: values.DataType()}, values), values.Len(), index}
+		return indirect{t.column(arrow.Field{Type: values.DataType()}, values), values.Len(), index}
 	case *array.Map:
-		t, entries := declaredType.(*arrow.MapType), a.ListValues().(*array.Struct)
-		return lists{a, structs{
-			newColumn(members[0].Fields, t.KeyField(), entries.Field(0)),
-			newColumn(members[1].Fields, t.ItemField(), entries.Field(1)),
-		}}
+		m, entries := declaredType.(*arrow.MapType), a.ListValues().(*array.Struct)
+		key, value := m.KeyField(), m.ItemField()
+		key.Name, value.Name = t.Fields[0].Name, t.Fields[1].Name
+		return lists{a, t.members([]arrow.Field{key, value}, []arrow.Array{entries.Field(0), entries.Field(1)})}
 	case array.ListLike:
-		return lists{a, newColumn(members, declaredType.(arrow.ListLikeType).ElemField(), a.ListValues())}
-	case *array.Struct:
-		arrays := make([]arrow.Array, a.NumField())
+		return lists{a, t.column(declaredType.(arrow.ListLikeType).ElemField(), a.ListValues())}
+	}
+	if decode := t.decoders[t.path.Key()]; decode != nil {
+		return decode(t.Field, a)
+	}
+	if s, ok := a.(*array.Struct); ok {
+		arrays := make([]arrow.Array, s.NumField())
 		for i := range arrays {
-			arrays[i] = a.Field(i)
+			arrays[i] = s.Field(i)
 		}
-		return structs(Columns(members, declaredType.(*arrow.StructType).Fields(), arrays))
+		return t.members(declaredType.(*arrow.StructType).Fields(), arrays)
 	}
 	if _, isBytes := a.DataType().(arrow.BinaryDataType); isBytes {
-		return newBytes(a)
+		return Bytes(a)
 	}
-	return newFixed(a)
+	return convertTo(t.DType, declaredType, newFixed(a))
 }
 
 // nullable splits ranges into runs of nulls and runs of values.

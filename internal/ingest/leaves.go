@@ -60,24 +60,27 @@ func (c fixed) AppendTo(v *vector.Vector, lo, hi int) error {
 	return nil
 }
 
-// byteStrings reads text or binary, with any kind of offsets or views.
-type byteStrings func(i int) string
+// ByteStrings gives the values of an array of text or binary. They are valid for as long as it is.
+type ByteStrings func(i int) string
 
-func newBytes(a arrow.Array) byteStrings {
+// Bytes reads an array with any kind of offsets or views.
+func Bytes(a arrow.Array) ByteStrings {
 	if binary, ok := a.(interface{ ValueString(int) string }); ok {
 		return binary.ValueString
 	}
 	return a.(interface{ Value(int) string }).Value
 }
 
-func (value byteStrings) Weight(lo, hi int) (weight int64) {
+// Weight implements Column.
+func (value ByteStrings) Weight(lo, hi int) (weight int64) {
 	for i := lo; i < hi; i++ {
 		weight += 4 + int64(len(value(i)))
 	}
 	return weight
 }
 
-func (value byteStrings) AppendTo(v *vector.Vector, lo, hi int) error {
+// AppendTo implements Column.
+func (value ByteStrings) AppendTo(v *vector.Vector, lo, hi int) error {
 	v.AppendSlots(true, hi-lo)
 	for i := lo; i < hi; i++ {
 		s := value(i)

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -12,10 +13,13 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-type structs []Column
+type structs struct {
+	fields  []schema.Field
+	columns []Column
+}
 
 func (c structs) Weight(lo, hi int) (weight int64) {
-	for _, member := range c {
+	for _, member := range c.columns {
 		weight += member.Weight(lo, hi)
 	}
 	return weight
@@ -23,12 +27,22 @@ func (c structs) Weight(lo, hi int) (weight int64) {
 
 func (c structs) AppendTo(v *vector.Vector, lo, hi int) error {
 	v.AppendSlots(true, hi-lo)
-	for i, member := range c {
+	for i, member := range c.columns {
 		if err := member.AppendTo(v.Children[i], lo, hi); err != nil {
-			return err
+			return Within(c.fields[i].Name, err)
 		}
 	}
 	return nil
+}
+
+// Within puts a name before the column of an error from AppendTo. The row is for the caller to find.
+func Within(name string, err error) *vector.RowError {
+	bad, ok := errors.AsType[*vector.RowError](err)
+	if !ok {
+		bad = &vector.RowError{Reason: err.Error()}
+	}
+	bad.Column = append(schema.Path{name}, bad.Column...)
+	return bad
 }
 
 type lists struct {
@@ -90,16 +104,16 @@ type tensors struct {
 	shapes array.ListLike // nil if the type fixes the shape
 }
 
-func newTensors(members []schema.Field, tensor *schema.Tensor, a arrow.Array) Column {
+func (t target) tensors(tensor *schema.Tensor, a arrow.Array) Column {
 	c := tensors{tensor: tensor}
 	if s, ok := a.(*array.Struct); ok {
-		t := s.DataType().(*arrow.StructType)
-		data, _ := t.FieldIdx("data")
-		shape, _ := t.FieldIdx("shape")
+		storage := s.DataType().(*arrow.StructType)
+		data, _ := storage.FieldIdx("data")
+		shape, _ := storage.FieldIdx("shape")
 		a, c.shapes = s.Field(data), s.Field(shape).(array.ListLike)
 	}
 	c.array = a.(array.ListLike)
-	c.elements = newColumn(members, tensor.Element, c.array.ListValues())
+	c.elements = t.column(tensor.Element, c.array.ListValues())
 	return c
 }
 
@@ -125,13 +139,10 @@ func (c tensors) AppendTo(v *vector.Vector, lo, hi int) error {
 			return fmt.Errorf("a tensor of shape %v holds %d values", stored, end-start)
 		}
 		shape := c.tensor.Permute(stored)
-		if empty := slices.Index(shape, 0); empty > 0 && schema.Size(shape[:empty]) > maxEmptyLists {
-			return fmt.Errorf("a tensor of shape %v holds more than %d empty lists", stored, maxEmptyLists)
+		err := AppendShape(v, shape)
+		if err != nil {
+			return err
 		}
-		v.AppendSlots(true, 1)
-		v.AppendShape(shape, 1)
-
-		var err error
 		if c.tensor.Permutation == nil {
 			err = c.elements.AppendTo(elements, start, end)
 		} else {
@@ -144,8 +155,16 @@ func (c tensors) AppendTo(v *vector.Vector, lo, hi int) error {
 	return nil
 }
 
-// maxEmptyLists bounds a shape such as (2^30, 0), whose lists weigh nothing in the source.
-const maxEmptyLists = 1 << 16
+// AppendShape adds an array to v, but not yet its elements.
+func AppendShape(v *vector.Vector, shape []int) error {
+	const maxEmptyLists = 1 << 16 // a shape such as (2^30, 0) weighs nothing in the source
+	if empty := slices.Index(shape, 0); empty > 0 && schema.Size(shape[:empty]) > maxEmptyLists {
+		return fmt.Errorf("a tensor of shape %v holds more than %d empty lists", shape, maxEmptyLists)
+	}
+	v.AppendSlots(true, 1)
+	v.AppendShape(shape, 1)
+	return nil
+}
 
 func strides(shape []int) []int {
 	steps := make([]int, len(shape))

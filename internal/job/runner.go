@@ -17,6 +17,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -65,6 +66,9 @@ func (r *Runner) Start(request protocol.Warm, work Work) *Task {
 	t.job = protocol.Job{
 		ID: uuid.Must(uuid.NewV7()).String(), State: protocol.Running, Started: time.Now().UTC(),
 		Sources: append([]string{}, request.Sources[:min(len(request.Sources), maxSources)]...), Name: request.Name,
+	}
+	for i, source := range t.job.Sources {
+		t.job.Sources[i] = files.Redact(source)
 	}
 	t.place = sync.OnceFunc(func() { close(t.placed) })
 	r.mu.Lock()

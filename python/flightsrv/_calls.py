@@ -86,6 +86,22 @@ def translate(error: Exception) -> Error:
     return kind(in_our_terms(_WRAPPING.sub("", str(error))))
 
 
+_FLAG = re.compile(
+    r"(?<= )--(name|shape|dtype|compression|columns|type|stack|sparse|decode|resize|query|format|encoding|null"
+    r"|delimiter|quote|skip|header|column-names|decimal|dates|keep-empty-rows)(?![\w=-])"
+    r"(?: ('[^']*'|\S+=[\w\[\]]+|\d+|yes|no|none|backslash|dmy|mdy|csv|[.,](?= |$)|(?<=--null )\S+))?"
+)
+
+
+def _as_argument(match: re.Match[str]) -> str:
+    flag, value = match[1], (match[2] or "").strip("'")
+    if flag == "type" and value:
+        column, _, dtype = value.rpartition("=")
+        return f"types={ {column: dtype} }"
+    literal = {"yes": "True", "no": "False"}.get(value, value) if flag in ("header", "skip") else value and repr(value)
+    return {"shape": "shapes", "type": "types"}.get(flag, flag).replace("-", "_") + "=" + literal
+
+
 def in_our_terms(message: str) -> str:
     """Names our arguments where a remedy names the command's flags."""
-    return re.sub(r"(?<= )--(name|shape|dtype|compression)\b", lambda m: m[1].replace("shape", "shapes") + "=", message)
+    return _FLAG.sub(_as_argument, message)

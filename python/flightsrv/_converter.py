@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _calls, _paths, _progress, _state
+from . import _calls, _paths, _progress, _reading, _state
 from ._calls import JSON
 from ._column import Target
 from ._errors import InputError, NotFoundError
@@ -21,6 +21,8 @@ from ._server import Location, Server
 from ._upload import upload
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from ._tensorflow import TFDataset
     from ._torch import TorchDataset, TorchLoader
 
@@ -125,12 +127,13 @@ def make_converter(
     cache: Location | None = None,
     progress: bool | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
+    **reading: "Unpack[_reading.Reading]",
 ) -> Converter:
     """Converts a source, or finds it already converted.
 
     Args:
         source: A path, an s3:// URL or a glob, or a list of them; a pandas, Polars, Arrow or Hugging Face frame;
-            a dict of arrays; or an iterable of rows or of frames.
+            a dict of arrays; an iterable of rows or of frames; or a database, with `query`.
         name: A name by which to open it. Files are named after the first, if that name is free.
         shapes: The shape of one row of a column, with None where rows differ, as in `{"pixels": (8, 8)}`.
         dtype: The type that all floats are cast to, such as "float32".
@@ -139,9 +142,12 @@ def make_converter(
         cache: The embedded server's cache. The default is `FLIGHTSRV_CACHE`, or else in the user's cache directory.
         progress: Whether to show progress on stderr. The default is to, in a terminal or a notebook.
         reconnect_timeout: How many seconds to wait for a server that does not answer.
+        reading: How the source becomes columns, by the names of the command's flags: `columns`, `types`, `stack`,
+            `sparse`, `decode`, `resize`, `query` and `query_version`; and for text `format`, `encoding`, `null`,
+            `delimiter`, `quote`, `skip`, `header`, `column_names`, `decimal`, `dates` and `keep_empty_rows`.
     """
     where = Server.choose(server, cache, check_seconds(reconnect_timeout))
-    options = _conversion(name, shapes, dtype, compression)
+    options = _conversion(name, shapes, dtype, compression) | _reading.as_json(reading)
     show = _progress.is_watched() if progress is None else progress
     paths = source if isinstance(source, list | tuple) and source else [source]
     if all(isinstance(path, str | os.PathLike) for path in paths):
@@ -157,9 +163,7 @@ def _conversion(name: str | None, shapes: Any, dtype: Any, compression: str | No
             raise InputError(f"name= must be some text, not {name!r}")
         options["name"] = name
     if dtype is not None:
-        with suppress(TypeError):
-            dtype = np.dtype(dtype).name
-        options["dtype"] = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+        options["dtype"] = _reading.dtype_name(dtype)
     try:
         for column, shape in (shapes or {}).items():
             sizes = [None if size is None else range(size).stop for size in (shape if np.ndim(shape) else [shape])]

@@ -10,6 +10,7 @@ from . import _values
 from ._column import Batch, Column, Target
 from ._errors import InputError
 from ._schema import VALID, Field, Layout, Leaf, Schema, expand
+from ._sparse import SparseColumn
 from ._values import NO_FILL
 
 _MANY_COLUMNS = 8
@@ -38,10 +39,7 @@ class Decoder:
     def __init__(self, leaves: list[Leaf], layout: Mapping[str, Layout], fill_nulls: Any, target: Target) -> None:
         names = [leaf.field.name for leaf in leaves]
         chosen = _by_field(layout, names, "layout=")
-        self._columns = [
-            Column(leaf, chosen.get(name, "padded" if None in leaf.field.shape else "dense"), target)
-            for name, leaf in zip(names, leaves, strict=True)
-        ]
+        self._columns = [_column(leaf, chosen.get(leaf.field.name), target) for leaf in leaves]
         fills = _by_field(fill_nulls, names, "fill_nulls=") if isinstance(fill_nulls, Mapping) else {}
         for column in self._columns:
             wanted = fills.get(column.name, fill_nulls)
@@ -98,6 +96,12 @@ class Decoder:
                 values = nested.values if nested.missing is None else nested.values[~nested.missing]
             column.arrange(column.stretch(values, rows, longest), batch)
         return batch
+
+
+def _column(leaf: Leaf, layout: Layout | None, target: Target) -> Column:
+    if leaf.field.layout == "sparse":
+        return SparseColumn(leaf, layout or "sparse", target)
+    return Column(leaf, layout or ("padded" if None in leaf.field.shape else "dense"), target)
 
 
 def _by_field(option: Mapping[str, Any], names: list[str], what: str) -> dict[str, Any]:

@@ -96,9 +96,14 @@ def _from_hugging_face(dataset: Any) -> Frame:
     dataset = dataset.with_format("arrow", columns=chosen)
     schema = dataset[:0].schema.remove_metadata()
     step = rows_in_chunk(dataset.data.num_rows, dataset.data.nbytes)
-    return Frame(
-        schema, lambda: (b for table in dataset.iter(step) for b in table.combine_chunks().to_batches()), len(dataset)
-    )
+    # An image may be only the path of a file, which no trainer or server need have.
+    has_images, embed = "Image(" in repr(dataset.features), sys.modules["datasets.table"].embed_table_storage
+
+    def read() -> Iterable[pa.RecordBatch]:
+        for table in dataset.iter(min(step, 64) if has_images else step):
+            yield from (embed(table) if has_images else table).combine_chunks().to_batches()
+
+    return Frame(schema, read, len(dataset))
 
 
 def _columns_of(source: Any) -> list[tuple[Any, Any]] | None:

@@ -11,8 +11,9 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from urllib.parse import unquote
 
-from . import _binary, _calls
+from . import _binary, _calls, _reading
 from ._calls import JSON
 from ._errors import Error, InputError, NotFoundError, UnavailableError, warn
 from ._server import Server, local_path
@@ -20,9 +21,11 @@ from ._server import Server, local_path
 
 def convert(server: Server, sources: Sequence[str], options: JSON, progress: bool) -> JSON:
     """Returns the description. A remote server is sent the files, if they are here."""
-    paths = [local_path(source) or source for source in sources]
+    paths = [source if source.startswith("sqlite:") else local_path(source) or source for source in sources]
     if server.uri is None:
         return _warm([f"--cache={server.cache}"], paths, options, progress)
+    if "query" in options or any(map(_reading.is_database, sources)):
+        return dict(server.ask(_calls.act, "warm", {"sources": paths, "optional_name": True, **options}))
     if all(map(local_path, sources)):
         where = [f"--server={server.uri}", f"--wait={min(server.timeout, 1e9):f}s", "--upload"]
         with suppress(NotFoundError):
@@ -43,12 +46,16 @@ def _warm_there(server: Server, sources: Sequence[str], options: JSON) -> JSON:
 def _warm(where: Sequence[str], paths: Sequence[str], options: JSON, progress: bool) -> JSON:
     flags = [f"--{key}={options[key]}" for key in ("name", "dtype", "compression") if key in options]
     flags += [f"--shape={column}={json.dumps(shape)}" for column, shape in options.get("shapes", {}).items()]
-    command = [_binary.find(), "warm", "--json", "--optional-name", *where, *flags, "--", *paths]
+    flags += _reading.as_flags(options)
+    # Any user of this machine can see a command line.
+    shown, passwords = zip(*map(_reading.split_password, paths), strict=True)
+    environment = os.environ | {"PGPASSWORD": unquote(password) for password in passwords if password is not None}
+    command = [_binary.find(), "warm", "--json", "--optional-name", *where, *flags, "--", *shown]
     # The command draws its progress only on a terminal.
     ours, theirs = pty.openpty() if progress else os.pipe()
     with tempfile.TemporaryFile() as out, open(ours, "rb", buffering=0) as errors:
         try:
-            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=theirs)
+            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=theirs, env=environment)
         finally:
             os.close(theirs)
         try:
@@ -62,7 +69,7 @@ def _warm(where: Sequence[str], paths: Sequence[str], options: JSON, progress: b
             raise _failure(lines, child.returncode)
         for line in lines:
             if found := re.search(r"(?:^warning: |level=WARN msg=)(.*)", line):
-                warn(found[1])
+                warn(_calls.in_our_terms(found[1]))
         out.seek(0)
         description: JSON = json.load(out)
         return description

@@ -30,6 +30,8 @@ class Field:
     max_shape: tuple[int, ...] | None = None
     nulls: int = 0
     layout: Layout = "dense"
+    classes: tuple[str, ...] | None = None
+    """The name of each value of a label."""
 
     @property
     def batch_shape(self) -> Shape:
@@ -108,11 +110,16 @@ def leaves_of(schema: pa.Schema, description: JSON) -> list[Leaf]:
 def _walk(
     field: pa.Field, described: JSON, names: tuple[str, ...], members: tuple[int, ...], shape: Shape, bounds: Any
 ) -> Iterator[Leaf]:
-    metadata = field.metadata or {}
+    metadata, nulls = field.metadata or {}, described.get("nulls", 0)
     own = json.loads(metadata.get(b"flightsrv.shape", b"[]"))
     names, shape = (*names, field.name), (*shape, *own)
     bounds = (*bounds, *json.loads(metadata.get(b"flightsrv.max_shape", json.dumps(own))))
     kind = field.type
+    if size := metadata.get(b"flightsrv.sparse_size"):
+        kind, name = kind.field("values").type.value_type, ".".join(names)
+        sparse = Field(name, _dtype_name(kind), (int(size),), _numpy_dtype(kind), None, nulls, "sparse")
+        yield Leaf(sparse, names[0], (*members, 1), kind)
+        return
     while isinstance(kind, pa.BaseExtensionType) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
         kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind.value_type
     if pa.types.is_map(kind):
@@ -121,8 +128,9 @@ def _walk(
         children = list(kind)
     else:
         max_shape = bounds if None in shape and None not in bounds else None
-        name, nulls = ".".join(names), described.get("nulls", 0)
-        yield Leaf(Field(name, _dtype_name(kind), shape, _numpy_dtype(kind), max_shape, nulls), names[0], members, kind)
+        classes = tuple(json.loads(metadata.get(b"flightsrv.classes", b"[]"))) or None
+        plain = Field(".".join(names), _dtype_name(kind), shape, _numpy_dtype(kind), max_shape, nulls, classes=classes)
+        yield Leaf(plain, names[0], members, kind)
         return
     inner = described.get("fields") or [{}] * len(children)
     for i, child in enumerate(children):

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/arrow/util"
 
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/ipcguard"
 	"github.com/flightsrv/flightsrv/internal/mmap"
 )
@@ -48,6 +49,8 @@ func withArrow(path string, fn func(r arrowReader, m *mmap.File, done func(batch
 		}
 		defer r.Release()
 		return fn(r, m, func(int) float64 { return 1 - float64(len(messages.rest))/float64(len(m.Data)) })
+	case bytes.HasPrefix(m.Data, []byte("FEA1")):
+		return errors.New("it is Feather 1, which is not supported; write it again as Feather 2")
 	case !bytes.HasPrefix(m.Data, []byte(arrowFileMagic)):
 		return errors.New("it is not an Arrow IPC file or stream")
 	case !bytes.HasSuffix(m.Data, []byte("ARROW1")):
@@ -64,7 +67,17 @@ func withArrow(path string, fn func(r arrowReader, m *mmap.File, done func(batch
 	return fn(r, m, func(batches int) float64 { return float64(batches) / float64(r.NumRecords()) })
 }
 
-func planArrow(f File) ([]Segment, error) {
+func surveyArrow(f File, rules *reading.Rules) (*Survey, error) {
+	const small = 1 << 20 // a larger file is taken to have rows
+	s := &Survey{Segments: 1}
+	return s, withArrow(f.Local, func(r arrowReader, m *mmap.File, done func(int) float64) error {
+		stopAtARow := func([]arrow.Array, float64) error { return io.EOF }
+		s.Empty = f.Size < small && readArrow(r, m, done, stopAtARow) == nil
+		return s.setFields(r.Schema(), rules)
+	})
+}
+
+func openArrow(f File, _ *reading.Rules) ([]Segment, error) {
 	segment := Segment{Path: f.Path, Size: f.Size}
 	segment.Read = func(_ context.Context, _ Room, emit Emit) error {
 		return withArrow(f.Local, func(r arrowReader, m *mmap.File, done func(int) float64) error {

@@ -2,14 +2,17 @@ package source
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
+
+	"github.com/flightsrv/flightsrv/convert/internal/petastorm"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+
+	pqfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
@@ -17,7 +20,6 @@ import (
 )
 
 const (
-	parquetMagic = "PAR1"
 	// A segment is the fewest row groups that hold this many bytes before compression.
 	parquetSegmentBytes = 64 << 20
 	// What the library holds for a column: a page and a dictionary, each before and after decoding.
@@ -25,60 +27,40 @@ const (
 	parquetReaderMemory = 32 << 10 // and its buffers
 )
 
-// parquetFile reads through the library, but takes its types from parquetSchema.
+// parquetFile reads through the library, but has a footer and types of its own making.
 type parquetFile struct {
 	*pqarrow.FileReader
-	raw    *file.Reader
-	schema *arrow.Schema
+	*footer
+	file   *os.File
+	schema *arrow.Schema // of the columns that are read
+	leaves []int         // under those
 }
 
-func withParquet(path string, fn func(*parquetFile) error) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if err := checkParquetEnds(f); err != nil {
-		return err
-	}
+// openParquetFile leaves it to the caller to close the file.
+func openParquetFile(file *os.File, footer *footer, r *reading.Rules) (*parquetFile, error) {
 	allocator := &ipcguard.Allocator{}
 	properties := parquet.NewReaderProperties(allocator)
 	properties.BufferedStreamEnabled = true // or it reads whole column chunks
 	properties.MaxCompressedPageSize, properties.MaxUncompressedPageSize = 1<<31, 1<<31
-	p := &parquetFile{}
-	if p.raw, err = file.NewParquetReader(f, file.WithReadProps(properties)); err != nil {
-		return fmt.Errorf("its Parquet footer is damaged: %w", err)
-	}
-	origin := takeOriginSchema(p.raw.MetaData())
-	if p.FileReader, err = pqarrow.NewFileReader(p.raw, pqarrow.ArrowReadProperties{}, allocator); err != nil {
-		return err
-	}
-	plain, err := p.Schema()
+	raw, err := pqfile.NewParquetReader(file, pqfile.WithReadProps(properties), pqfile.WithMetadata(footer.FileMetaData))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	p.schema = restoreSchema(plain, origin)
-	return fn(p)
-}
-
-func checkParquetEnds(f *os.File) error {
-	info, err := f.Stat()
+	p := &parquetFile{footer: footer, file: file}
+	if p.FileReader, err = pqarrow.NewFileReader(raw, pqarrow.ArrowReadProperties{}, allocator); err != nil {
+		return nil, fmt.Errorf("its Parquet schema is not supported: %w", err)
+	}
+	plain, err := p.FileReader.Schema()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var head [4]byte
-	var tail [8]byte
-	_, _ = f.ReadAt(head[:], 0) // a file too short for these fails below
-	_, _ = f.ReadAt(tail[:], info.Size()-8)
-	switch {
-	case string(tail[4:]) == "PARE":
-		return errors.New("it is encrypted Parquet; decrypt it first")
-	case string(head[:]) != parquetMagic:
-		return errors.New("it is not a Parquet file: it does not start with PAR1")
-	case string(tail[4:]) != parquetMagic, int64(binary.LittleEndian.Uint32(tail[:])) > info.Size()-12:
-		return errors.New("it is truncated: its Parquet footer is missing; copy or write it again")
+	p.schema = arrow.NewSchema(slices.DeleteFunc(footer.restore(plain.Fields()), func(f arrow.Field) bool { return !r.Keeps(f.Name) }), nil)
+	for leaf := range footer.NumColumns() {
+		if r.Keeps(footer.FileMetaData.Schema.ColumnRoot(leaf).Name()) {
+			p.leaves = append(p.leaves, leaf)
+		}
 	}
-	return nil
+	return p, nil
 }
 
 // rowGroups are the row groups of one segment.
@@ -89,11 +71,11 @@ type rowGroups struct {
 	held, rowBytes []int64
 }
 
-func (s *rowGroups) add(index int, group *metadata.RowGroupMetaData) error {
+func (s *rowGroups) add(index int, group *metadata.RowGroupMetaData, leaves []int) error {
 	if s.held == nil {
 		s.held, s.rowBytes = make([]int64, group.NumColumns()), make([]int64, group.NumColumns())
 	}
-	for leaf := range s.held {
+	for _, leaf := range leaves {
 		chunk, err := group.ColumnChunk(leaf)
 		if err != nil {
 			return err
@@ -107,35 +89,82 @@ func (s *rowGroups) add(index int, group *metadata.RowGroupMetaData) error {
 	return nil
 }
 
-func planParquet(f File) (segments []Segment, err error) {
-	err = withParquet(f.Local, func(p *parquetFile) error {
-		all := []rowGroups{{}}
-		for i := range p.raw.NumRowGroups() {
-			group := p.raw.MetaData().RowGroup(i)
-			if group.NumRows() == 0 {
-				continue
-			}
-			if all[len(all)-1].bytes >= parquetSegmentBytes {
-				all = append(all, rowGroups{})
-			}
-			if err := all[len(all)-1].add(i, group); err != nil {
-				return err
-			}
+// cut divides the row groups that have rows into segments: at least one.
+func (p *parquetFile) cut() ([]rowGroups, error) {
+	all := []rowGroups{{}}
+	for i := range p.NumRowGroups() {
+		group := p.FileMetaData.RowGroup(i)
+		if group.NumRows() == 0 {
+			continue
 		}
+		if all[len(all)-1].bytes >= parquetSegmentBytes {
+			all = append(all, rowGroups{})
+		}
+		if err := all[len(all)-1].add(i, group, p.leaves); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func withParquet(f File, known *footer, r *reading.Rules, fn func(*parquetFile) error) error {
+	file, err := os.Open(f.Local)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if known == nil {
+		if known, err = readFooter(file, r); err != nil {
+			return err
+		}
+	}
+	p, err := openParquetFile(file, known, r)
+	if err != nil {
+		return err
+	}
+	return fn(p)
+}
+
+func surveyParquet(f File, r *reading.Rules) (*Survey, error) {
+	s := &Survey{}
+	return s, withParquet(f, nil, r, func(p *parquetFile) error {
+		all, err := p.cut()
+		if err != nil {
+			return err
+		}
+		s.Segments, s.Empty = len(all), all[0].rows == 0
+		return s.setFields(p.schema, r)
+	})
+}
+
+func openParquet(f File, r *reading.Rules) (segments []Segment, err error) {
+	err = withParquet(f, nil, r, func(p *parquetFile) error {
+		all, err := p.cut()
 		var firstRow int64
 		for _, s := range all {
 			segments = append(segments, Segment{
 				Path: f.Path, Schema: p.schema, FirstRow: firstRow, Memory: sum(s.held),
-				Size: int64(float64(f.Size) * float64(s.rows) / float64(max(p.raw.NumRows(), 1))),
+				Size: int64(float64(f.Size) * float64(s.rows) / float64(max(p.NumRows, s.rows, 1))),
 				Read: func(ctx context.Context, room Room, emit Emit) error {
-					return withParquet(f.Local, func(p *parquetFile) error { return p.read(ctx, s, room, emit) })
+					return withParquet(f, p.footer, r, func(p *parquetFile) error { return p.read(ctx, s, room, emit) })
 				},
 			})
 			firstRow += s.rows
 		}
-		return nil
+		return err
 	})
 	return segments, err
+}
+
+// surveyPetastorm finds nothing in the _common_metadata that other writers leave.
+func surveyPetastorm(f File, r *reading.Rules) (*Survey, error) {
+	s := &Survey{}
+	return s, withParquet(f, nil, r, func(p *parquetFile) (err error) {
+		if pickle := p.KeyValueMetadata().FindValue(petastorm.Key); pickle != nil {
+			s.Cells, err = petastorm.Encodings(*pickle)
+		}
+		return err
+	})
 }
 
 func sum(sizes []int64) (total int64) {

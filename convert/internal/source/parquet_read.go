@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -21,6 +22,10 @@ func (p *parquetFile) read(ctx context.Context, s rowGroups, room Room, emit Emi
 	if s.rows == 0 {
 		return nil
 	}
+	if err := p.checkPages(ctx, s.indexes); err != nil {
+		return err
+	}
+	emit = p.withTimes(emit)
 	bands := p.bands(s.held, room.Memory)
 	if len(bands) == 1 {
 		return p.decode(ctx, s, bands[0], batchBytes, emit)
@@ -50,9 +55,10 @@ func (p *parquetFile) read(ctx context.Context, s rowGroups, room Room, emit Emi
 func (p *parquetFile) bands(held []int64, memory int64) (bands [][]int) {
 	const maxBands = 128 // each is an open file
 	memory = max(memory, sum(held)/maxBands)
-	layout, used := p.raw.MetaData().Schema, int64(0)
-	for leaf, bytes := range held {
-		if leaf == 0 || (used+bytes > memory && layout.ColumnRoot(leaf) != layout.ColumnRoot(leaf-1)) {
+	layout, used := p.FileMetaData.Schema, int64(0)
+	for i, leaf := range p.leaves {
+		bytes := held[leaf]
+		if i == 0 || (used+bytes > memory && layout.ColumnRoot(leaf) != layout.ColumnRoot(leaf-1)) {
 			bands, used = append(bands, nil), 0
 		}
 		bands[len(bands)-1], used = append(bands[len(bands)-1], leaf), used+bytes
@@ -84,7 +90,9 @@ func (p *parquetFile) decode(ctx context.Context, s rowGroups, leaves []int, tar
 	for done, size := int64(0), int64(1); done < s.rows; {
 		size = min(size, s.rows-done)
 		columns, err := nextBatch(readers, size)
-		if err != nil {
+		if err != nil && strings.Contains(err.Error(), "INT96 timestamp is outside") {
+			return fmt.Errorf("%w, from 1677 to 2262; pass --type with the column and timestamp, to read microseconds", err)
+		} else if err != nil {
 			return fault.Invalid.Errorf("its Parquet data is damaged, or uses a feature that is not supported: %w", err)
 		}
 		done += size

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 
 	"github.com/flightsrv/flightsrv/internal/ipcguard"
@@ -30,13 +31,49 @@ func takeOriginSchema(footer *metadata.FileMetaData) (origin *arrow.Schema) {
 	return origin
 }
 
-// restoreSchema gives the types that Parquet yields what only origin knows: time zones,
+// restore gives the types that the library yields what only the origin knows: time zones,
 // durations, fixed sizes and extensions. No change alters how the values are laid out.
-func restoreSchema(plain, origin *arrow.Schema) *arrow.Schema {
-	if origin == nil {
+func (f *footer) restore(plain []arrow.Field) []arrow.Field {
+	leaf := 0
+	for i := range plain {
+		plain[i] = f.withoutZones(plain[i], &leaf)
+		if unit, isSet := f.timeUnits[plain[i].Name]; isSet {
+			plain[i].Type = &arrow.TimestampType{Unit: unit}
+		}
+	}
+	if f.origin == nil {
 		return plain
 	}
-	return arrow.NewSchema(restoreFields(plain.Fields(), origin.Fields()), nil)
+	return restoreFields(plain, f.origin.Fields())
+}
+
+// withoutZones takes back the UTC that the library gives INT96, which states no zone. It counts the leaves that it passes.
+func (f *footer) withoutZones(field arrow.Field, leaf *int) arrow.Field {
+	storage, extension := schema.SplitExtension(field)
+	nested, isNested := storage.(arrow.NestedType)
+	if !isNested {
+		if f.Schema.Column(*leaf).PhysicalType() == parquet.Types.Int96 {
+			field.Type = &arrow.TimestampType{Unit: arrow.Nanosecond}
+		}
+		*leaf++
+		return field
+	}
+	inner := nested.Fields()
+	for i := range inner {
+		inner[i] = f.withoutZones(inner[i], leaf)
+	}
+	switch storage.(type) {
+	case *arrow.MapType:
+		entry := inner[0].Type.(*arrow.StructType)
+		field.Type = arrow.MapOfFields(entry.Field(0), entry.Field(1))
+	case *arrow.ListType:
+		field.Type = arrow.ListOfField(inner[0])
+	case *arrow.StructType:
+		if extension == nil {
+			field.Type = arrow.StructOf(inner...)
+		}
+	}
+	return field
 }
 
 func restoreFields(plain, origin []arrow.Field) []arrow.Field {

@@ -3,17 +3,26 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/flightsrv/flightsrv/convert/internal/cells"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/schema"
 )
 
 // readers holds the version of each format's reader. It is part of a conversion's key, so raise it
 // whenever a reader gives other rows or another Survey for the same bytes.
-var readers = map[files.Format]int{files.Parquet: 1, files.Arrow: 1, files.CSV: 1, files.TSV: 1, files.JSONLines: 1}
+var readers = map[files.Format]int{
+	files.Parquet: 2, files.Arrow: 2, files.CSV: 2, files.TSV: 2, files.JSON: 2,
+	files.NPY: 1, files.NPZ: 1, files.Tar: 1, files.Image: 1, files.Petastorm: 1,
+}
 
 // Reader names the reader of a format, with its version.
 func Reader(f files.Format) string { return fmt.Sprintf("%s/%d", f, readers[f]) }
@@ -33,8 +42,30 @@ type Segment struct {
 	Size     int64 // its share of the file's bytes
 	Memory   int64 // what reading it would like to hold, beyond a batch
 
-	// Read emits the rows in order. It may be called again.
+	// Read emits the rows in order. Only an upload's may be called again.
 	Read func(ctx context.Context, room Room, emit Emit) error
+	// Close, if not nil, is called once none of the unit's segments is being read.
+	Close func()
+	// FileOf, if not nil, says that each row is a file of its own, and returns its path.
+	FileOf func(row int64) string
+}
+
+// Unit is rows whose conversion depends on no others, once the types are settled: a file, a group of
+// images, arrays that stand side by side, or an upload.
+type Unit struct {
+	Path     string // of its first file; empty for an upload
+	Files    []int  // among those of the source
+	Size     int64
+	Fields   []schema.Field
+	Keys     int // the last so many fields come from folder names
+	Segments int
+	Cells    map[string]cells.Encoding // what the source says that its columns hold
+	Recipe   string                    // all that the rows depend on, besides the bytes, the options and the fields
+
+	// Open returns the segments, in order, given where the bytes of the files are.
+	Open func(locals []string) ([]Segment, error)
+
+	isEmpty bool
 }
 
 // Room is what a reader may use. It never changes the rows.
@@ -49,3 +80,26 @@ type Emit func(columns []arrow.Array, done float64) error
 
 // batchBytes is about the size of the batches that readers emit.
 const batchBytes = 1 << 20
+
+// fieldsOf returns those of a schema that the user wants.
+func fieldsOf(s *arrow.Schema, r *reading.Rules) ([]schema.Field, error) {
+	kept := slices.DeleteFunc(s.Fields(), func(f arrow.Field) bool { return !r.Keeps(f.Name) })
+	if len(kept) == 0 && len(r.Columns) > 0 {
+		return nil, fmt.Errorf("it has none of the columns %q; give --columns some that it has", r.Columns)
+	}
+	return schema.FromArrow(arrow.NewSchema(kept, nil))
+}
+
+// emitRecord emits what b holds.
+func emitRecord(b *array.RecordBuilder, emit Emit, done float64) error {
+	batch := b.NewRecordBatch()
+	defer batch.Release()
+	return emit(batch.Columns(), done)
+}
+
+var errLargeRow = errors.New("it is over the limit of 1 GiB for a row; split it")
+
+// Blamed is an error from a Segment's Read that names its own file.
+type Blamed struct{ error }
+
+func (e Blamed) Unwrap() error { return e.error }

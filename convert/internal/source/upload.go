@@ -6,13 +6,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/schema"
 )
 
 // Upload returns the unit of a stream of batches. Only with keep, which spools what has
 // arrived, can it be read more than once.
-func Upload(live array.RecordReader, keep bool) (Unit, error) {
+func Upload(live array.RecordReader, r *reading.Rules, keep bool) (Unit, error) {
 	var kept *spool
 	read := func(_ context.Context, room Room, emit Emit) (err error) {
 		if kept != nil {
@@ -34,7 +34,7 @@ func Upload(live array.RecordReader, keep bool) (Unit, error) {
 		}
 		return live.Err()
 	}
-	fields, err := schema.FromArrow(live.Schema())
-	open := func(string) ([]Segment, error) { return []Segment{{Schema: live.Schema(), Read: read}}, nil }
+	fields, err := fieldsOf(live.Schema(), r)
+	open := func([]string) ([]Segment, error) { return []Segment{{Schema: live.Schema(), Read: read}}, nil }
 	return Unit{Fields: fields, Segments: 1, Open: open}, files.Blame("", err)
 }

@@ -12,9 +12,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/readflags"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -82,6 +84,9 @@ func (e *Entry) locate(folder string) error {
 func (e *Entry) read(node *yaml.Node) error {
 	o := &e.Options
 	options := keys{"shapes": e.readShapes, "dtype": into(&o.DType, "a dtype such as float32"), "compression": into(&o.Compression, "zstd or none")}
+	readflags.New(&o.Reading).VisitAll(func(f *pflag.Flag) {
+		options[readflags.Key(f.Name)] = func(n *yaml.Node) error { return setFlag(f, n) }
+	})
 	err := readKeys(node, keys{
 		"name":    into(&o.Name, "text"),
 		"sources": e.readSources,
@@ -94,6 +99,29 @@ func (e *Entry) read(node *yaml.Node) error {
 		return faultAt(node, `the entry has no "sources"; name a file, a folder or a glob`)
 	}
 	return err
+}
+
+// setFlag gives a flag each value of a list, or each KEY=VALUE of a mapping.
+func setFlag(f *pflag.Flag, node *yaml.Node) error {
+	names, nodes := []string{""}, []*yaml.Node{node}
+	if node = resolve(node); node.Kind == yaml.MappingNode {
+		names, nodes = nil, nil
+		for pair := range slices.Chunk(node.Content, 2) {
+			names, nodes = append(names, pair[0].Value+"="), append(nodes, pair[1])
+		}
+	}
+	for i, n := range nodes {
+		values, err := scalars(n, "a value, or a list of them")
+		if err != nil {
+			return err
+		}
+		for _, value := range readflags.Spell(f.Name, values) {
+			if err := f.Value.Set(names[i] + value); err != nil {
+				return faultAt(n, "%s: %w", readflags.Key(f.Name), err)
+			}
+		}
+	}
+	return nil
 }
 
 func (e *Entry) readSources(node *yaml.Node) error {
@@ -151,6 +179,11 @@ type keys map[string]func(value *yaml.Node) error
 func readKeys(node *yaml.Node, readers, options keys) (first error) {
 	known := slices.Sorted(maps.Keys(readers))
 	var values map[string]yaml.Node
+	for i := 0; i < len(node.Content) && node.Kind == yaml.MappingNode; i += 2 {
+		if key := node.Content[i]; key.Value == "null" { // an option's name, which YAML would take for no key
+			key.Tag = "!!str"
+		}
+	}
 	if err := into(&values, "keys such as "+strings.Join(known, ", ")+", each once")(node); err != nil {
 		return err
 	}

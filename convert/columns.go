@@ -1,0 +1,121 @@
+package convert
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightsrv/flightsrv/convert/internal/cells"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// adapt gives a unit the fields that its cells decode to, in the types that the user has chosen.
+func (u *unit) adapt(r *reading.Rules, shapes map[string]schema.Shape) error {
+	u.Fields, u.encodings = schema.Clone(u.Fields), make(map[string]cells.Encoding)
+	for path, f := range schema.All(u.Fields) {
+		name := path.String()
+		e, err := encodingOf(name, f, u.Cells[name], r)
+		if err != nil {
+			return fmt.Errorf("column %q is %s, %w", name, f.TypeName(), err)
+		}
+		if e.Kind != cells.Plain {
+			_, e.Wide = shapes[name]
+			u.encodings[path.Key()] = e
+			e.Apply(f)
+		} else if e.DType.IsNumber() && f.DType.IsNumber() { // Spark has no unsigned integers for Petastorm to write
+			f.DType = e.DType
+		}
+		if e.Kind == cells.SparseVector {
+			f = &f.Fields[1]
+		}
+		if _, isNamed := r.Types[name]; f.Fields == nil || isNamed {
+			if err := retype(name, f, r.TypeOf(name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// encodingOf takes what the source says of a field's cells, if anything.
+func encodingOf(name string, f *schema.Field, stated cells.Encoding, r *reading.Rules) (cells.Encoding, error) {
+	e, decode, sparse := stated, slices.Contains(r.Decode, name), slices.Contains(r.Sparse, name)
+	switch {
+	case f.DType == schema.Null:
+		return cells.Encoding{}, nil
+	case sparse && (!cells.IsVector(f) || len(f.Shape) > 0):
+		return e, fmt.Errorf("and --sparse takes only a Spark vector")
+	case sparse:
+		return cells.Encoding{Kind: cells.SparseVector, DType: schema.Float64}, nil
+	case cells.IsVector(f):
+		return cells.Encoding{Kind: cells.Vector, DType: schema.Float64, Shape: schema.Shape{schema.Dynamic}}, nil
+	case (decode || e.Kind != cells.Plain) && !cells.MayBeImage(f), e.Kind == cells.NumPy && f.Fields != nil:
+		return e, fmt.Errorf("and only binary values can be decoded")
+	case decode && e.Kind == cells.Plain:
+		e = cells.Encoding{Kind: cells.Image, DType: "uint8", Shape: schema.Shape{schema.Dynamic, schema.Dynamic, 3}}
+		if r.TypeOf(name) == "uint16" {
+			e.DType = "uint16"
+		}
+	}
+	if decode && r.Resize != nil {
+		if e.Kind != cells.Image {
+			return e, fmt.Errorf("and holds arrays, where --resize takes images")
+		}
+		e.Resize, e.Shape = r.Resize, slices.Concat(r.Resize, e.Shape[2:])
+	}
+	return e, nil
+}
+
+func retype(name string, f *schema.Field, to schema.DType) error {
+	if to == "" || to == f.DType || (to == reading.Base64 && (f.DType == schema.Binary || len(f.Shape) > 0)) {
+		return nil
+	}
+	// A unit of time that is given without a zone keeps the column's.
+	if was, ok := f.DType.Arrow().(*arrow.TimestampType); ok {
+		if wanted, ok := to.Arrow().(*arrow.TimestampType); ok && wanted.TimeZone == "" {
+			to, _ = schema.DTypeOf(&arrow.TimestampType{Unit: wanted.Unit, TimeZone: was.TimeZone})
+		}
+	}
+	if to == reading.Base64 || !schema.Converts(f.DType, to) {
+		return fmt.Errorf("column %q is %s, which cannot become %s; give --type another type", name, f.DType, to)
+	}
+	f.DType, f.Extension = to, nil
+	return nil
+}
+
+// checkNames fails if an option names a column that is not there.
+func checkNames(r *reading.Rules, fields []schema.Field) error {
+	paths := schema.Paths(fields)
+	check := func(flag string, patterns []reading.Pattern, known []string) error {
+		for _, p := range patterns {
+			if !slices.ContainsFunc(known, p.Matches) {
+				return fmt.Errorf("there is no column %q for %s; %s", p.Text, flag, suggest.Among(p.Text, "columns", known))
+			}
+		}
+		return nil
+	}
+	exactly := func(names []string) (patterns []reading.Pattern) {
+		for _, name := range names {
+			patterns = append(patterns, reading.Pattern{Text: name})
+		}
+		return patterns
+	}
+	err := cmp.Or(
+		check("--type", reading.Patterns(slices.Sorted(maps.Keys(r.Types))), slices.Concat(paths, slices.Sorted(maps.Keys(r.Stack)))),
+		check("--decode", exactly(r.Decode), paths), check("--sparse", exactly(r.Sparse), paths))
+	for _, name := range slices.Sorted(maps.Keys(r.Stack)) {
+		err = cmp.Or(err, check("--stack", reading.Patterns(r.Stack[name]), schema.Names(fields)))
+	}
+	for _, p := range reading.Patterns(r.Columns) { // a structured array in a .npz file gives several
+		if !slices.ContainsFunc(paths, func(path string) bool { return strings.HasPrefix(path, p.Text+".") }) {
+			err = cmp.Or(err, check("--columns", []reading.Pattern{p}, schema.Names(fields)))
+		}
+	}
+	return err
+}

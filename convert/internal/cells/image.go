@@ -1,0 +1,91 @@
+package cells
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/flightsrv/flightsrv/convert/internal/picture"
+	"github.com/flightsrv/flightsrv/internal/ingest"
+	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// MayBeImage reports whether f is binary, or Hugging Face's struct of bytes and a path.
+func MayBeImage(f *schema.Field) bool {
+	isBinary := func(f schema.Field) bool { return f.DType.IsBytes() && !f.DType.IsText() }
+	if f.DType != schema.Struct {
+		return isBinary(*f)
+	}
+	return len(f.Fields) == 2 && slices.Contains(schema.Names(f.Fields), "path") &&
+		slices.ContainsFunc(f.Fields, func(m schema.Field) bool { return m.Name == "bytes" && isBinary(m) && len(m.Shape) == 0 })
+}
+
+type images struct {
+	want    *schema.Field
+	form    picture.Form
+	data    arrow.Array
+	paths   arrow.Array // nil unless the cells are structs
+	weights []int64     // 0 until known
+}
+
+func newImages(a arrow.Array, want *schema.Field, form picture.Form) images {
+	c := images{want: want, form: form, data: a, weights: make([]int64, a.Len())}
+	if s, ok := a.(*array.Struct); ok {
+		c.data, c.paths = member(s, "bytes"), member(s, "path")
+	}
+	return c
+}
+
+func member(s *array.Struct, name string) arrow.Array {
+	i, _ := s.DataType().(*arrow.StructType).FieldIdx(name) // the field's type was checked
+	return s.Field(i)
+}
+
+func (c images) Weight(lo, hi int) (weight int64) {
+	for i := lo; i < hi; i++ {
+		if c.weights[i] == 0 {
+			shape, _ := c.form.Shape(ingest.Bytes(c.data)(i)) // AppendTo reports it
+			c.weights[i] = 4 + int64(schema.Size(shape)*c.want.DType.Width())
+		}
+		weight += c.weights[i]
+	}
+	return weight
+}
+
+func (c images) AppendTo(v *vector.Vector, lo, hi int) error {
+	for i := lo; i < hi; i++ {
+		if c.data.IsNull(i) {
+			if c.paths.IsValid(i) && c.paths.DataType().ID() != arrow.NULL {
+				return fmt.Errorf("it has only the path %.200q, and not the image; save the dataset with its images embedded", c.paths.ValueStr(i))
+			}
+			v.AppendSlots(false, 1)
+			continue
+		}
+		pixels, shape, err := c.form.Decode(ingest.Bytes(c.data)(i))
+		if err != nil {
+			return err
+		}
+		dtype := arrow.PrimitiveTypes.Uint8
+		if c.form.Wide {
+			dtype = arrow.PrimitiveTypes.Uint16
+		}
+		values := array.NewData(dtype, schema.Size(shape), []*memory.Buffer{nil, memory.NewBufferBytes(pixels)}, nil, 0, 0)
+		if err := appendArray(v, c.want, shape, array.MakeFromData(values)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func appendArray(v *vector.Vector, want *schema.Field, shape []int, values arrow.Array) error {
+	if len(shape) > 0 {
+		if err := ingest.AppendShape(v, shape); err != nil || values.Len() == 0 {
+			return err
+		}
+	}
+	return ingest.Of(want, values).AppendTo(v.Elements(len(shape)), 0, values.Len())
+}

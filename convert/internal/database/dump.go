@@ -1,0 +1,88 @@
+// Package database writes the result of a query as JSON Lines, which is then converted as any file is.
+// So a transaction lasts no longer than the reading, and a result that has been seen before is found in the cache.
+package database
+
+import (
+	"bufio"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// Dump takes the rows of one result.
+type Dump struct {
+	// Fields holds the names of the columns, and the dtypes of those whose values do not settle them.
+	Fields []schema.Field
+
+	out      *bufio.Writer
+	progress func(rows int64)
+	keys     [][]byte
+	line     []byte
+	rows     int64
+}
+
+// NewDump tells progress of each run of rows.
+func NewDump(out io.Writer, progress func(rows int64)) *Dump {
+	return &Dump{out: bufio.NewWriterSize(out, 256<<10), progress: progress}
+}
+
+func (d *Dump) begin(fields []schema.Field) error {
+	if len(fields) == 0 {
+		return fmt.Errorf("the query gives no columns; give --query a SELECT")
+	}
+	names := schema.Names(fields)
+	for i, name := range names {
+		if slices.Index(names, name) < i {
+			return fmt.Errorf("the query gives two columns the name %q; rename one with AS", name)
+		}
+		d.keys = append(d.keys, append(appendString(nil, name), ':'))
+	}
+	d.Fields = fields
+	return nil
+}
+
+// add writes a row. value appends the JSON of each of its columns.
+func (d *Dump) add(value func(line []byte, column int) ([]byte, error)) (err error) {
+	const progressEvery = 1024
+	d.rows++
+	line := append(d.line[:0], '{')
+	for i, key := range d.keys {
+		start := len(line)
+		if line, err = value(append(line, key...), i); err == nil && !utf8.Valid(line[start:]) {
+			err = fmt.Errorf("%.40q is not UTF-8; cast it to a binary type", line[start+len(key):])
+		}
+		if err != nil {
+			return fmt.Errorf("result row %d: column %q: %w", d.rows, d.Fields[i].Name, err)
+		}
+		line = append(line, ',')
+	}
+	if d.line = append(line[:len(line)-1], "}\n"...); d.rows%progressEvery == 0 {
+		d.progress(progressEvery)
+	}
+	_, err = d.out.Write(d.line)
+	return err
+}
+
+// appendString leaves what is not UTF-8 as it is, where encoding/json would replace it.
+func appendString(line []byte, s string) []byte {
+	line = append(line, '"')
+	for _, c := range []byte(s) {
+		switch {
+		case c == '"', c == '\\':
+			line = append(line, '\\', c)
+		case c < ' ':
+			line = fmt.Appendf(line, `\u%04x`, c)
+		default:
+			line = append(line, c)
+		}
+	}
+	return append(line, '"')
+}
+
+func appendBytes(line, data []byte) []byte {
+	return append(base64.StdEncoding.AppendEncode(append(line, '"'), data), '"')
+}

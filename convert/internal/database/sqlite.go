@@ -1,0 +1,132 @@
+package database
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// SQLite runs a query that can neither write nor open another file. Without one, it reads the only table.
+func (d *Dump) SQLite(ctx context.Context, path, query string) error {
+	location := url.URL{Scheme: "file", Path: path, RawQuery: "mode=ro&_pragma=query_only(1)&_pragma=busy_timeout(30000)"}
+	db, err := sql.Open("sqlite", location.String())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if _, err = sqlite.Limit(conn, sqlite3.SQLITE_LIMIT_ATTACHED, 0); err == nil && query == "" {
+		query, err = onlyTable(ctx, conn)
+	}
+	if err != nil {
+		return err
+	}
+	err = d.readSQLite(ctx, conn, strings.TrimRight(query, "; \t\r\n"))
+	if _, isTheirs := errors.AsType[*sqlite.Error](err); isTheirs {
+		return cmp.Or(ctx.Err(), fmt.Errorf("the query, which must be one SELECT, fails: %w", err))
+	}
+	return err
+}
+
+func onlyTable(ctx context.Context, conn *sql.Conn) (query string, _ error) {
+	var count int
+	var names sql.NullString
+	err := conn.QueryRowContext(ctx, `SELECT count(*), group_concat('"' || replace(name, '"', '""') || '"', ', ') FROM sqlite_schema
+		WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'`).Scan(&count, &names)
+	if err == nil && count != 1 {
+		err = fmt.Errorf("it has %d tables and views (%.200s); say which rows with --query", count, names.String)
+	}
+	return "SELECT * FROM " + names.String, err
+}
+
+// sqliteColumn notes what a column's values have been, since SQLite fixes no type.
+type sqliteColumn struct {
+	isBool        bool // it is declared so, and has held only 0 and 1
+	blobs, others bool
+}
+
+func (d *Dump) readSQLite(ctx context.Context, conn *sql.Conn, query string) error {
+	declared, err := describe(ctx, conn, query)
+	if err != nil {
+		return err
+	}
+	n := len(declared)
+	fields, columns, names := make([]schema.Field, n), make([]sqliteColumn, n), make([]string, n)
+	values, targets := make([]any, n), make([]any, n)
+	for i, t := range declared {
+		fields[i].Name, columns[i].isBool, names[i], targets[i] = t.Name(), strings.HasPrefix(t.DatabaseTypeName(), "BOOL"), "c"+strconv.Itoa(i), &values[i]
+	}
+	if err := d.begin(fields); err != nil {
+		return err
+	}
+	// A plus sign changes no value, but hides a column's declared type, by which the driver would parse text as times.
+	rows, err := conn.QueryContext(ctx, fmt.Sprintf("WITH flightsrv_result(%s) AS (%s\n) SELECT +%s FROM flightsrv_result", strings.Join(names, ","), query, strings.Join(names, ",+")))
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for err == nil && rows.Next() {
+		if err = rows.Scan(targets...); err == nil {
+			err = d.add(func(line []byte, i int) ([]byte, error) { return columns[i].appendValue(line, values[i]) })
+		}
+	}
+	for i, c := range columns {
+		if c.blobs {
+			fields[i].DType = reading.Base64
+		} else if c.isBool {
+			fields[i].DType = schema.Bool
+		}
+	}
+	return cmp.Or(err, rows.Err(), d.out.Flush())
+}
+
+func describe(ctx context.Context, conn *sql.Conn, query string) ([]*sql.ColumnType, error) {
+	rows, err := conn.QueryContext(ctx, "SELECT * FROM ("+query+"\n) LIMIT 0")
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	return rows.ColumnTypes()
+}
+
+func (c *sqliteColumn) appendValue(line []byte, value any) ([]byte, error) {
+	if value == nil {
+		return append(line, "null"...), nil
+	}
+	_, isBlob := value.([]byte)
+	if c.blobs, c.others = c.blobs || isBlob, c.others || !isBlob; c.blobs && c.others {
+		return nil, errors.New("it holds both blobs and other values; CAST it to one type")
+	}
+	n, isInteger := value.(int64)
+	c.isBool = c.isBool && isInteger && (n == 0 || n == 1)
+	switch v := value.(type) {
+	case []byte:
+		return appendBytes(line, v), nil
+	case string:
+		return appendString(line, v), nil
+	case float64:
+		if v == math.Trunc(v) && math.Abs(v) < 1e15 { // it must not look like an integer
+			return strconv.AppendFloat(line, v, 'f', 1, 64), nil
+		}
+		return strconv.AppendFloat(line, v, 'g', -1, 64), nil
+	case int64:
+		return strconv.AppendInt(line, v, 10), nil
+	}
+	return nil, fmt.Errorf("the driver gives a %T", value)
+}

@@ -1,0 +1,193 @@
+// Package reading checks how the user wants a source read, and answers the readers' questions about it.
+package reading
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/flightsrv/flightsrv/convert/internal/picture"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// The ways to write a quote inside quotes.
+const (
+	Double    = "double"
+	Backslash = "backslash"
+	NoQuotes  = "none"
+)
+
+// Base64 is the type of text that stands for binary values.
+const Base64 schema.DType = "base64"
+
+var aliases = map[string]schema.DType{
+	"int": "int64", "float": "float64", "double": "float64", "str": "string", "text": "string",
+	"boolean": schema.Bool, "date": "date32", "timestamp": "timestamp[us]",
+}
+
+// Rules is a Reading that has been checked.
+type Rules struct {
+	protocol.Reading
+	Separator byte // 0 unless Delimiter gives one
+
+	// Stated holds the types that a database gives the columns of a query's result.
+	Stated []schema.Field
+
+	typed, kept []Pattern
+	stated      map[string]schema.DType
+}
+
+// New says what is wrong with r, as far as that shows without a source.
+func New(r protocol.Reading) (*Rules, error) {
+	rules := &Rules{Reading: r, kept: Patterns(r.Columns), typed: Patterns(slices.Sorted(maps.Keys(r.Types)))}
+	// Of two patterns that match a name, the longer says more about it.
+	slices.SortStableFunc(rules.typed, func(a, b Pattern) int { return len(b.Text) - len(a.Text) })
+	err := cmp.Or(rules.checkText(), rules.checkColumns())
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%w", err)
+	}
+	return rules, nil
+}
+
+func (r *Rules) checkText() error {
+	delimiter := cmp.Or(map[string]string{"tab": "\t", `\t`: "\t", "space": " "}[r.Delimiter], r.Delimiter)
+	if delimiter != "" {
+		if r.Separator = delimiter[0]; len(delimiter) > 1 || r.Separator >= utf8.RuneSelf || strings.ContainsAny(delimiter, "\"\r\n\x00") {
+			return fmt.Errorf("%.20q cannot be a delimiter; give --delimiter one ASCII character, tab or space", r.Delimiter)
+		}
+	}
+	if r.Encoding != "" && EncodingName(r.Encoding) == "" {
+		return fmt.Errorf("there is no encoding %.40q; give --encoding a name such as utf-8, utf-16, windows-1252 or shift_jis", r.Encoding)
+	}
+	if r.Skip != nil && *r.Skip < 0 {
+		return fmt.Errorf("%d lines cannot be skipped; give --skip 0 or more", *r.Skip)
+	}
+	return cmp.Or(
+		oneOf("format", r.Format, "csv", "tsv", "json", string(files.JSON)), oneOf("quote", r.Quote, Double, Backslash, NoQuotes),
+		oneOf("decimal", r.Decimal, ".", ","), oneOf("dates", r.Dates, "dmy", "mdy"))
+}
+
+// EncodingName returns the standard name of an encoding, also for Python's spellings, or "".
+func EncodingName(label string) string {
+	label = strings.TrimSuffix(strings.ToLower(label), "-sig")
+	label = cmp.Or(map[string]string{"cp932": "shift_jis", "cp936": "gbk", "cp949": "euc-kr", "cp950": "big5", "utf16": "utf-16"}[label], label)
+	for _, spelling := range []string{label, strings.ReplaceAll(label, "_", "-"), strings.ReplaceAll(label, "-", ""), strings.Replace(label, "16-", "16", 1)} {
+		if e, err := htmlindex.Get(spelling); err == nil {
+			name, _ := htmlindex.Name(e) // it has just come from the index
+			return name
+		}
+	}
+	return ""
+}
+
+func oneOf(flag, value string, allowed ...string) error {
+	if value == "" || slices.Contains(allowed, value) {
+		return nil
+	}
+	return fmt.Errorf("the value of --%s is %.40q; give one of %q", flag, value, allowed)
+}
+
+func (r *Rules) checkColumns() error {
+	for _, p := range r.typed {
+		if t := r.TypeOf(p.Text); t != Base64 && (t.Arrow() == nil || t == schema.Null) {
+			return fmt.Errorf("there is no type %.40q; give --type one such as string, bool, int32, float32, date or timestamp", r.Types[p.Text])
+		}
+	}
+	for name, members := range r.Stack {
+		if name == "" || len(members) == 0 || slices.Contains(members, "") {
+			return fmt.Errorf("the stack %.40q needs a name and columns; give --stack both, as in pixels='pixel*'", name)
+		}
+	}
+	switch size := r.Resize; {
+	case r.QueryVersion != "" && r.Query == "":
+		return fmt.Errorf("the version %.40q belongs to no query; pass --query too", r.QueryVersion)
+	case size == nil:
+	case len(size) != 2 || min(size[0], size[1]) < 1 || size[0] > picture.MaxPixels/size[1]:
+		return fmt.Errorf("images cannot be resized to %v; give --resize a height and a width, such as 224,224", size)
+	case len(r.Decode) == 0:
+		return fmt.Errorf("only decoded images can be resized; name their column with --decode too")
+	}
+	return nil
+}
+
+// WithStated returns the rules for the result of a query. A field without a DType has no fixed one.
+func (r Rules) WithStated(fields []schema.Field) *Rules {
+	r.Stated, r.stated = fields, make(map[string]schema.DType, len(fields))
+	for _, f := range fields {
+		r.stated[f.Name] = f.DType
+	}
+	return &r
+}
+
+// TypeOf returns the type that a field is to have, or "" if its values settle that.
+func (r *Rules) TypeOf(path string) schema.DType {
+	name, _ := r.declared(path)
+	return cmp.Or(aliases[name], schema.DType(name), r.stated[path])
+}
+
+// Declares reports whether the user has given a field a type.
+func (r *Rules) Declares(path string) bool {
+	_, found := r.declared(path)
+	return found
+}
+
+func (r *Rules) declared(path string) (name string, found bool) {
+	if name, found = r.Types[path]; found {
+		return name, true
+	}
+	if i := slices.IndexFunc(r.typed, func(p Pattern) bool { return p.Matches(path) }); i >= 0 {
+		return r.Types[r.typed[i].Text], true
+	}
+	return "", false
+}
+
+// Keeps reports whether a column of the source is read.
+func (r *Rules) Keeps(column string) bool {
+	return len(r.kept) == 0 || slices.ContainsFunc(r.kept, func(p Pattern) bool { return p.Matches(column) })
+}
+
+// TextFlag returns a flag that is set and concerns only text, or "".
+func (r *Rules) TextFlag() string {
+	set := map[string]bool{
+		"encoding": r.Encoding != "", "delimiter": r.Delimiter != "", "quote": r.Quote != "", "skip": r.Skip != nil, "header": r.Header != nil,
+		"column-names": len(r.ColumnNames) > 0, "null": len(r.Null) > 0, "decimal": r.Decimal != "", "dates": r.Dates != "", "keep-empty-rows": r.KeepEmptyRows,
+	}
+	for _, flag := range slices.Sorted(maps.Keys(set)) {
+		if set[flag] {
+			return "--" + flag
+		}
+	}
+	return ""
+}
+
+// Pattern is a name in which * and ? are wildcards.
+type Pattern struct {
+	Text     string
+	wildcard *regexp.Regexp
+}
+
+// Patterns compiles each of the texts.
+func Patterns(texts []string) []Pattern {
+	patterns := make([]Pattern, len(texts))
+	for i, text := range texts {
+		if patterns[i].Text = text; strings.ContainsAny(text, "*?") {
+			quoted := regexp.QuoteMeta(strings.ToValidUTF8(text, "?"))
+			patterns[i].wildcard, _ = regexp.Compile(`(?s)^` + strings.NewReplacer(`\*`, ".*", `\?`, ".", `\\`, `\\`).Replace(quoted) + `$`) // too long a one is a plain name
+		}
+	}
+	return patterns
+}
+
+// Matches reports whether p stands for the name.
+func (p Pattern) Matches(name string) bool {
+	return name == p.Text || (p.wildcard != nil && p.wildcard.MatchString(name))
+}

@@ -1,0 +1,67 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/flightsrv/flightsrv/convert/internal/text"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// addKeys gives the units the columns that their key=value folders stand for, unless they have them.
+func (p *Planner) addKeys(units []Unit) error {
+	var names []string
+	holders, values := make(map[string][]*Unit), make(map[string][]string)
+	for i := range units {
+		keys, _ := files.Keys(p.Files[units[i].Files[0]].Folder)
+		for _, k := range keys {
+			if !p.Rules.Keeps(k.Name) || slices.Contains(schema.Names(units[i].Fields), k.Name) {
+				continue
+			}
+			if holders[k.Name] == nil {
+				names = append(names, k.Name)
+			}
+			holders[k.Name], values[k.Name] = append(holders[k.Name], &units[i]), append(values[k.Name], k.Value)
+		}
+	}
+	for _, name := range names {
+		first := holders[name][0]
+		column, err := text.Keys(name, values[name], p.Rules.WithStated([]schema.Field{{Name: name, DType: first.Cells[name].DType}}))
+		for i := 0; err == nil && i < column.Len(); i++ {
+			err = holders[name][i].addKey(name, array.NewSlice(column, int64(i), int64(i+1)))
+		}
+		if err != nil {
+			return files.Blame(files.Parent(first.Path), fmt.Errorf("in the names of its folders, %w", err))
+		}
+	}
+	return nil
+}
+
+// addKey adds a column that has the one value in every row.
+func (u *Unit) addKey(name string, value arrow.Array) error {
+	field := arrow.Field{Name: name, Type: &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: value.DataType()}, Nullable: true}
+	described, err := schema.FromArrow(arrow.NewSchema([]arrow.Field{field}, nil))
+	open := u.Open
+	u.Fields, u.Keys, u.Recipe = slices.Concat(u.Fields, described), u.Keys+1, fmt.Sprintf("%s %q", u.Recipe, value)
+	u.Open = func(locals []string) ([]Segment, error) {
+		segments, err := open(locals)
+		for i, s := range segments {
+			segments[i].Schema = arrow.NewSchema(append(s.Schema.Fields(), field), nil)
+			segments[i].Read = func(ctx context.Context, room Room, emit Emit) error {
+				return s.Read(ctx, room, func(columns []arrow.Array, done float64) error {
+					rows := columns[0].Len()
+					zeros := array.NewData(arrow.PrimitiveTypes.Int8, rows, []*memory.Buffer{nil, memory.NewBufferBytes(make([]byte, rows))}, nil, 0, 0)
+					return emit(append(slices.Clip(columns), array.NewDictionaryArray(field.Type, array.MakeFromData(zeros), value)), done)
+				})
+			}
+		}
+		return segments, err
+	}
+	return err
+}

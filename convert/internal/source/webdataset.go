@@ -1,0 +1,173 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/flightsrv/flightsrv/convert/internal/cells"
+	"github.com/flightsrv/flightsrv/convert/internal/npy"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/convert/internal/text"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+const keyColumn = "__key__"
+
+// What the last extension of a member says that it holds. All others are bytes.
+const (
+	labelMember = iota + 1
+	jsonMember
+	textMember
+	arrayMember
+)
+
+func memberKind(column string) int {
+	switch strings.TrimPrefix(path.Ext("."+column), ".") {
+	case "cls", "cls2", "class", "index", "inx", "id":
+		return labelMember
+	case "json", "jsn":
+		return jsonMember
+	case "txt", "text", "transcript":
+		return textMember
+	case "npy":
+		return arrayMember
+	}
+	return 0
+}
+
+// json returns the value of a JSON member, or of a label, which is a string unless it is an integer.
+func (m member) json() (string, error) {
+	data, err := m.bytes()
+	value := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if err == nil && !utf8.ValidString(value) {
+		err = errors.New("it is not UTF-8; mend it")
+	}
+	if n, notANumber := strconv.ParseInt(value, 10, 64); err == nil && memberKind(m.column) == labelMember && (notANumber != nil || strconv.FormatInt(n, 10) != value) {
+		data, err = json.Marshal(value)
+		value = string(data)
+	}
+	return value, err
+}
+
+func surveyTar(ctx context.Context, f File, r *reading.Rules) (*Survey, error) {
+	s := &Survey{Segments: 1, Text: &text.Survey{}, Cells: make(map[string]cells.Encoding)}
+	seen := make(map[string]bool)
+	return s, eachMember(ctx, f, func(m member, _ float64) error {
+		if m.startsRow {
+			s.Text.Rows++
+		}
+		if !r.Keeps(m.column) {
+			return nil
+		}
+		if !seen[m.column] {
+			if seen[m.column], s.Members = true, append(s.Members, m.column); len(seen) > schema.MaxColumns {
+				return schema.ErrManyColumns
+			}
+		}
+		switch memberKind(m.column) {
+		case labelMember, jsonMember:
+			value, err := m.json()
+			if err != nil {
+				return err
+			}
+			return s.Text.Row.NoteMember(r, m.column, value, s.Text.Rows-1)
+		case arrayMember:
+			h, err := npy.ReadHeader(m)
+			if err != nil {
+				return err
+			}
+			// A member that does not fit the first is refused when it is decoded.
+			e, known := s.Cells[m.column]
+			if dtype := h.Fields[0].Type.DType; !known {
+				e = cells.Encoding{Kind: cells.NumPy, DType: dtype, Shape: slices.Repeat(schema.Shape{schema.Dynamic}, len(h.Shape))}
+			} else if h.Bytes > 0 {
+				e.DType = cmp.Or(schema.Wider(e.DType, dtype), e.DType)
+			}
+			s.Cells[m.column] = e
+		}
+		return nil
+	})
+}
+
+func (p *Planner) planTar(u *Unit, s *Survey, t *text.Table) (err error) {
+	fields := []arrow.Field{{Name: keyColumn, Type: arrow.BinaryTypes.String}}
+	for _, column := range s.Members {
+		field := arrow.Field{Name: column, Type: arrow.BinaryTypes.Binary, Nullable: true}
+		if settled, ok := t.Schema.FieldsByName(column); ok {
+			field = settled[0]
+		} else if memberKind(column) == textMember {
+			field.Type = arrow.BinaryTypes.String
+		}
+		fields = append(fields, field)
+	}
+	f, all := p.Files[u.Files[0]], arrow.NewSchema(fields, nil)
+	u.Open = func(locals []string) ([]Segment, error) {
+		f.Local = locals[0]
+		read := func(ctx context.Context, _ Room, emit Emit) error { return readTar(ctx, f, all, p.Rules, emit) }
+		return []Segment{{Path: f.Path, Schema: all, Size: f.Size, Memory: 8 * batchBytes, Read: read}}, nil
+	}
+	if u.Cells, u.isEmpty = s.Cells, t.Survey.Rows == 0; !u.isEmpty {
+		u.Fields, err = fieldsOf(all, p.Rules)
+	}
+	return err
+}
+
+func readTar(ctx context.Context, f File, columns *arrow.Schema, r *reading.Rules, emit Emit) error {
+	b := array.NewRecordBuilder(memory.DefaultAllocator, columns)
+	defer b.Release()
+	keys, values, pending := b.Field(0).(*array.StringBuilder), make(map[string]*text.Value), int64(0)
+	endRow := func() {
+		for _, column := range b.Fields() {
+			if column.Len() < keys.Len() {
+				column.AppendNull()
+			}
+		}
+		pending += 4 * int64(columns.NumFields())
+	}
+	err := eachMember(ctx, f, func(m member, done float64) error {
+		if m.startsRow {
+			if endRow(); pending >= batchBytes {
+				if err := emitRecord(b, emit, done); err != nil {
+					return emitted{err}
+				}
+				pending = 0
+			}
+			keys.Append(m.key)
+		}
+		places := columns.FieldIndices(m.column)
+		if len(places) == 0 {
+			return nil
+		}
+		column := b.Field(places[0])
+		pending += m.size
+		if kind := memberKind(m.column); kind == labelMember || kind == jsonMember {
+			if values[m.column] == nil {
+				values[m.column] = text.NewValue(column, m.column, r)
+			}
+			value, err := m.json()
+			return cmp.Or(err, values[m.column].Append(value))
+		}
+		data, err := m.bytes()
+		if text, ok := column.(*array.StringBuilder); ok {
+			column = text.BinaryBuilder
+		}
+		column.(*array.BinaryBuilder).Append(data)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	endRow()
+	return emitRecord(b, emit, 1)
+}

@@ -1,0 +1,137 @@
+package text
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	chunkBytes     = 1 << 20
+	maxRecordBytes = 256 << 20
+)
+
+// chunk is a run of whole records.
+type chunk struct {
+	data        string
+	start, line int64
+	first, last bool   // of the file's rows
+	noun        string // what a line is to the user
+
+	counted      int // the bytes whose line ends are known
+	countedLines int64
+}
+
+func countLines(s string) int64 {
+	n := strings.Count(s, "\n")
+	if returns := strings.Count(s, "\r"); returns > n { // mixed line ends are counted roughly
+		n = returns
+	}
+	return int64(n)
+}
+
+func (c *chunk) lineAt(offset int) int64 {
+	if offset < c.counted {
+		c.counted, c.countedLines = 0, 0
+	}
+	c.counted, c.countedLines = offset, c.countedLines+countLines(c.data[c.counted:offset])
+	return c.line + c.countedLines
+}
+
+func (c *chunk) blame(offset int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %d: %w", c.noun, c.lineAt(offset), err)
+}
+
+// encodingError says that the bytes are not what the encoding allows.
+type encodingError struct{ error }
+
+// check fails for what is not UTF-8, or else for the mark that a decoder leaves where it fails.
+func (c *chunk) check(encoding string) error {
+	at := -1
+	if encoding != utf8Name {
+		at = strings.Index(c.data, string(utf8.RuneError))
+	} else if !utf8.ValidString(c.data) {
+		for r, n := rune(0), 1; r != utf8.RuneError || n > 1; r, n = utf8.DecodeRuneInString(c.data[at:]) {
+			at += n
+		}
+	}
+	if at < 0 {
+		return nil
+	}
+	near, _, _ := strings.Cut(c.data[max(at-10, strings.LastIndexByte(c.data[:at], '\n')+1):], "\n")
+	return c.blame(at, encodingError{fmt.Errorf("%.24q is not %s; pass --encoding with the file's encoding, or mend the line", near, strings.ToUpper(encoding))})
+}
+
+// chunker cuts a stream into chunks. Their ends depend only on its bytes.
+type chunker struct {
+	from    io.Reader
+	buffer  []byte // what has been read and not yet cut
+	atEOF   bool
+	next    chunk // but for its data
+	hasRest bool  // the stream ends before the file does
+}
+
+// fill reads until the buffer holds size bytes, or the stream ends.
+func (k *chunker) fill(size int) error {
+	for len(k.buffer) < size && !k.atEOF {
+		if len(k.buffer) == cap(k.buffer) {
+			k.buffer = append(make([]byte, 0, min(size, max(16*cap(k.buffer), 4<<10))), k.buffer...)
+		}
+		n, err := k.from.Read(k.buffer[len(k.buffer):min(size, cap(k.buffer))])
+		if k.buffer, k.atEOF = k.buffer[:len(k.buffer)+n], errors.Is(err, io.EOF); err != nil && !k.atEOF {
+			return err
+		}
+	}
+	return nil
+}
+
+// peek reads on until enough finds a length in the buffer, or the stream ends. It consumes nothing.
+func (k *chunker) peek(enough func([]byte) int) (int, error) {
+	for size := max(chunkBytes, len(k.buffer)); ; size *= 2 {
+		if err := k.fill(size); err != nil {
+			return 0, err
+		}
+		if len(k.buffer) < size {
+			return len(k.buffer), nil
+		}
+		if n := enough(k.buffer); n > 0 {
+			return n, nil
+		}
+		if size >= maxRecordBytes {
+			return 0, k.next.blame(0, fmt.Errorf("the record is longer than the limit of %d MiB; is a quote or a bracket left open?", maxRecordBytes>>20))
+		}
+	}
+}
+
+// view returns the next n bytes as a chunk.
+func (k *chunker) view(n int) *chunk {
+	c := k.next
+	c.data, c.last = string(k.buffer[:n]), k.atEOF && n == len(k.buffer) && !k.hasRest
+	return &c
+}
+
+func (k *chunker) consume(s string) {
+	k.next.start, k.next.line = k.next.start+int64(len(s)), k.next.line+countLines(s)
+	k.buffer = k.buffer[:copy(k.buffer, k.buffer[len(s):])]
+}
+
+// each calls fn with every chunk: at least one.
+func (k *chunker) each(cut func([]byte) int, fn func(*chunk) error) error {
+	for {
+		n, err := k.peek(cut)
+		if err != nil {
+			return err
+		}
+		c := k.view(n)
+		k.consume(c.data)
+		k.next.first = false
+		if err := fn(c); err != nil || (k.atEOF && len(k.buffer) == 0) {
+			return err
+		}
+	}
+}

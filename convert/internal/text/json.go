@@ -1,0 +1,117 @@
+package text
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+var errManyKeys = fmt.Errorf("the objects have over %d different keys; write them as lists of pairs, or keep them as text with --type COLUMN=string", schema.MaxColumns)
+
+// objects is the syntax of JSON objects: one after another, as in JSON Lines, or in one array.
+type objects struct{ InArray bool }
+
+// sniffJSON returns where the first object may start.
+func sniffJSON(sample string) (*objects, int) {
+	rest, inArray := strings.CutPrefix(strings.TrimLeft(sample, " \t\r\n"), "[")
+	if !inArray {
+		return &objects{}, 0
+	}
+	return &objects{InArray: true}, len(sample) - len(rest)
+}
+
+func (o *objects) cut(data []byte) int {
+	if o.InArray {
+		return lastElementEnd(data)
+	}
+	// Nowhere inside a value does a { follow a } on a later line.
+	for end := bytes.LastIndexByte(data, '\n'); end >= 0; end = bytes.LastIndexByte(data[:end], '\n') {
+		before := bytes.TrimRight(data[:end], " \t\r\n")
+		if len(before) == 0 || (before[len(before)-1] == '}' && bytes.HasPrefix(bytes.TrimLeft(data[end:], " \t\r\n"), []byte("{"))) {
+			return end + 1
+		}
+		end = len(before)
+	}
+	return 0
+}
+
+func lastElementEnd(data []byte) (end int) {
+	for i, depth := 0, 0; i < len(data); i++ {
+		switch data[i] {
+		case '"':
+			for i++; i < len(data) && data[i] != '"'; i++ {
+				if data[i] == '\\' {
+					i++
+				}
+			}
+		case '{':
+			depth++
+		case '}':
+			if depth--; depth == 0 {
+				end = i + 1
+			}
+		}
+	}
+	return end
+}
+
+// each calls read at the start of each of a chunk's objects.
+func (o *objects) each(c *chunk, p *parser, read func() error) error {
+	for n := 0; p.problem == nil; n++ {
+		if o.InArray && c.last && p.take(']') {
+			p.finish()
+			break
+		}
+		if p.atEnd() && (!o.InArray || !c.last) {
+			break
+		}
+		if o.InArray && (n > 0 || !c.first) && !p.take(',') {
+			p.expected("a comma or ]")
+		}
+		if p.peek() != '{' {
+			p.expected("a row's object")
+			break
+		}
+		start := p.at
+		if err := read(); err != nil {
+			return err
+		}
+		// A line that is cut short shows only at the start of the next.
+		if rest := c.data[min(p.problemAt, len(c.data)):]; p.problem != nil && !o.InArray && (rest == "" || strings.HasSuffix(c.data[:p.problemAt], "\n")) {
+			p.problemAt = start
+		}
+	}
+	return c.blame(p.problemAt, p.problem)
+}
+
+func (o *objects) scan(c *chunk, r *reading.Rules) (t tally, _ error) {
+	p := &parser{data: c.data, rules: r}
+	p.line = func() int64 { return c.lineAt(p.at) }
+	err := o.each(c, p, func() error {
+		t.rows++
+		p.noteMembers(&t.row, 0)
+		return nil
+	})
+	return t, err
+}
+
+func (o *objects) appender(b *array.RecordBuilder, t *Table) func(c *chunk, added func(bytes int) error) error {
+	row := &Value{rules: t.rules}
+	row.setMembers(b.Schema().Fields(), b.Field, "", style{MonthFirst: t.rules.Dates == "mdy"})
+	return func(c *chunk, added func(int) error) error {
+		p := &parser{data: c.data, rules: t.rules}
+		return o.each(c, p, func() error {
+			start := p.at
+			p.load = row.leaves
+			if row.readMembers(p); p.problem != nil {
+				return nil
+			}
+			return added(max(p.at-start, 4*p.load))
+		})
+	}
+}

@@ -1,0 +1,159 @@
+package text
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// settleCells first settles how each file writes its numbers and dates, since files may differ in that.
+func (s settler) settleCells(tables []*Table) error {
+	all, plain := merged(tables), &Guess{}
+	var marks kinds // that any column of numbers shows
+	for _, g := range all.Members {
+		if g.Kinds&^(numberKinds|nullKinds) == 0 {
+			marks |= g.Kinds & (kindPoint | kindComma)
+		}
+	}
+	styles := make([][]style, len(tables))
+	for i, t := range tables {
+		row := Guess{}
+		for _, own := range t.columns() {
+			c := column{settler: s, Guess: *own, path: t.Path, delimiter: t.Survey.CSV.Delimiter, all: all.member(own.Name).Kinds, marks: marks}
+			if err := c.settleMark(); err != nil {
+				return err
+			}
+			if err := c.settleOrder(); err != nil {
+				return err
+			}
+			if row.Members = append(row.Members, &c.Guess); s.Keeps(own.Name) {
+				styles[i] = append(styles[i], c.style)
+			}
+		}
+		plain.merge(&row, t.Path)
+		t.Styles = styles[i]
+	}
+	return s.giveSchemas(tables, plain, s.cellType)
+}
+
+// column is one column of one file. Settling it leaves only kinds that say nothing of style.
+type column struct {
+	settler
+	Guess
+	path       string
+	delimiter  byte
+	all, marks kinds // of this column in all files, and of all columns
+	style      style
+}
+
+// matters reports whether the column may come to have a type of the class.
+func (c *column) matters(class kinds) bool {
+	if declared := c.TypeOf(c.Name); declared != "" {
+		return !declared.IsBytes() && c.Keeps(c.Name)
+	}
+	return c.all&^(class|nullKinds|kindNaN) == 0
+}
+
+func (c *column) doubt(k kinds, format string, args ...any) error {
+	e := c.first(k)
+	e.path = c.path
+	return c.complain(e, c.Name, "%q "+format, append([]any{e.Value}, args...)...)
+}
+
+// sure returns a or b, as the first of the sets that has any of them says, or 0 if that has both.
+func sure(a, b kinds, sets ...kinds) kinds {
+	for _, set := range sets {
+		if k := set & (a | b); k == a|b {
+			break
+		} else if k != 0 {
+			return k
+		}
+	}
+	return 0
+}
+
+func (c *column) settleMark() error {
+	k := c.Kinds
+	if c.Kinds &^= markKinds; k&markKinds == 0 || !c.matters(numberKinds) {
+		c.Kinds |= min(k&markKinds, 1) * kindText
+		return nil
+	}
+	european := c.delimiter == ';'
+	mark := map[string]kinds{".": kindPoint, ",": kindComma}[c.Decimal]
+	if mark == 0 {
+		mark = sure(kindPoint, kindComma, k, c.all, c.marks)
+		isOwn := c.all&(kindPoint|kindComma) != 0
+		switch {
+		case k&kindPoint != 0 && k&kindComma != 0:
+			mark = kindPoint
+		case k&kindDotted != 0 && !isOwn: // it is a number only among decimal commas
+			if mark != kindComma || !european {
+				mark = kindPoint
+			}
+		case k&kindComma != 0 && c.all&kindPoint == 0 && c.marks&kindPoint != 0 && !european: // such as the ids "1,2"
+			mark = kindPoint
+		case k&kindMaybeComma != 0 && mark == 0, k&kindMaybePoint != 0 && ((mark == 0 && european) || (mark == kindComma && !isOwn && !european)):
+			return c.doubt(kindMaybePoint|kindMaybeComma, "may have a decimal mark or a separator of thousands; pass --decimal . or --decimal , to say which is the decimal mark")
+		}
+	}
+	fraction, thousands, alien := kindMaybePoint, kindMaybeComma, kindComma|kindDotted
+	if c.style.Comma = mark == kindComma; c.style.Comma {
+		fraction, thousands, alien = kindMaybeComma, kindMaybePoint, kindPoint
+	}
+	if k&fraction != 0 {
+		c.Kinds |= kindFloat
+	}
+	if k&thousands != 0 {
+		c.Kinds |= kindInteger | kindNegative
+	}
+	if k&alien != 0 || (k&kindSpaced != 0 && c.Kinds&kindFloat == 0 && c.Decimal == "" && !(c.style.Comma && european)) {
+		c.Kinds |= kindText
+	}
+	return nil
+}
+
+func (c *column) settleOrder() error {
+	k := c.Kinds
+	if c.Kinds &^= orderKinds; k&orderKinds == 0 || !c.matters(timeKinds) {
+		return nil
+	}
+	order := map[string]kinds{"dmy": kindDayFirst, "mdy": kindMonthFirst}[c.Dates]
+	if order == 0 {
+		order = sure(kindDayFirst, kindMonthFirst, k, c.all)
+	}
+	switch against := k & (kindDayFirst | kindMonthFirst) &^ order; {
+	case against != 0 && order != 0:
+		return c.doubt(against, "is no date in the order %s; pass --dates with the other, or %s", c.Dates, typeFlag(c.Name, "string"))
+	case against != 0:
+		return c.doubt(kindDayFirst, "has the day first, but %q the month; mend one, or pass %s", c.first(kindMonthFirst).Value, typeFlag(c.Name, "string"))
+	case order == 0:
+		return c.doubt(kindEitherFirst, "may have the day or the month first, and no other date tells; pass --dates dmy or --dates mdy")
+	}
+	c.style.MonthFirst = order == kindMonthFirst
+	return nil
+}
+
+// cellType returns the type of a column of CSV, and warns if a few cells make it text.
+func (s settler) cellType(g *Guess) (arrow.DataType, error) {
+	declared, err := s.declared(g, g.Name)
+	if err != nil || (declared != nil && (g.Kinds&kindList == 0 || arrow.IsBinaryLike(declared.ID()))) {
+		return declared, err
+	}
+	if declared != nil || g.Kinds&^(nullKinds|kindNaN|kindElided) == kindList {
+		if e := g.first(kindElided); g.Kinds&kindElided != 0 {
+			return nil, s.complain(e, g.Name, "%q lost values when it was written with ...; write the arrays as lists, or pass %s", e.Value, typeFlag(g.Name, "string"))
+		}
+		if element, err := s.valueType(g.elements(), g.Name); err == nil {
+			return arrow.ListOf(element), nil
+		}
+	}
+	t := scalarType(g.Kinds)
+	if t == arrow.BinaryTypes.String && g.Typed > g.Texts && g.Kinds&kindCode == 0 {
+		e, remedy := g.first(kindText), "pass "+typeFlag(g.Name, "TYPE")+" to choose its type"
+		if e.Line > 0 {
+			remedy = "if that marks a missing value, pass --null " + shellWord(trim(e.Value))
+		} else if e = g.first(kindInexact); e.Line == 0 {
+			e = g.First[len(g.First)-1]
+		}
+		s.warn(s.complain(e, g.Name, "%q makes the column text; %s", e.Value, remedy).Error())
+	}
+	return t, nil
+}

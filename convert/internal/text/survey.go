@@ -1,0 +1,258 @@
+// Package text reads CSV and JSON.
+//
+// A file is read twice. Scan finds its encoding and its dialect, where it can be cut, and what its values
+// show of their types. Settle gives the columns their types from the scans of all files, and Read converts.
+package text
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+const (
+	spanBytes = 16 << 20
+	readAhead = 8 // chunks of one file that are scanned at once
+)
+
+// syntax is what differs between CSV and JSON.
+type syntax interface {
+	// cut returns the length of the whole records at the start of data.
+	cut(data []byte) int
+	scan(c *chunk, r *reading.Rules) (tally, error)
+	// appender returns a function that adds a chunk's rows to b, and tells of each one's size.
+	appender(b *array.RecordBuilder, t *Table) func(c *chunk, added func(bytes int) error) error
+}
+
+// tally is what some rows have shown.
+type tally struct {
+	row         Guess
+	rows, empty int64 // those of empty cells are counted apart
+}
+
+// Survey is what a scan has shown of a file. It can be saved as JSON.
+type Survey struct {
+	Encoding string
+	Seekable bool     `json:",omitzero"` // offsets in its text are offsets in the file
+	CSV      *dialect `json:",omitzero"`
+	JSON     *objects `json:",omitzero"`
+	Spans    []Span
+	Rows     int64
+	Row      Guess
+	Notes    []string `json:",omitzero"` // of what was taken for granted
+}
+
+// Span is a run of whole records.
+type Span struct {
+	Start, End     int64
+	Line, FirstRow int64
+
+	rows, empty int64
+}
+
+func (s *Survey) syntax() syntax {
+	if s.CSV != nil {
+		return s.CSV
+	}
+	return s.JSON
+}
+
+// Scanner lets the files of one source share the cores. It is safe for concurrent use.
+type Scanner struct {
+	Rules *reading.Rules
+	Cores chan struct{} // a place for each
+}
+
+// attempt is one reading of a file, under one encoding and one way of quoting.
+type attempt struct {
+	Scanner
+	file            files.File
+	encoding, quote string
+	reached         func(offset int64)
+	*Survey
+}
+
+// Scan reads a file through, and tells progress of its bytes.
+func (s Scanner) Scan(ctx context.Context, f files.File, progress func(bytes int64)) (*Survey, error) {
+	var reported int64
+	a := attempt{Scanner: s, file: f, encoding: reading.EncodingName(s.Rules.Encoding), quote: cmp.Or(s.Rules.Quote, reading.Double)}
+	a.reached = func(offset int64) {
+		progress(max(0, offset-reported))
+		reported = max(reported, offset)
+	}
+	err := a.run(ctx)
+	if _, bad := errors.AsType[encodingError](err); bad && a.encoding == "" && a.Encoding == utf8Name {
+		if western, failure := looksWestern(ctx, f.Local); failure != nil {
+			return nil, failure
+		} else if western {
+			a.encoding = westernName
+			err = a.run(ctx)
+			a.note("it is not UTF-8, and is read as Windows-1252; if it is not that either, pass --encoding")
+		}
+	}
+	if _, bad := errors.AsType[quoteError](err); bad && s.Rules.Quote == "" {
+		return a.requote(ctx, err)
+	}
+	return a.Survey, err
+}
+
+// requote tries the ways of Spark, and of the many TSV files that quote nothing. It fails with err if neither fits.
+func (a *attempt) requote(ctx context.Context, err error) (*Survey, error) {
+	if a.quote = reading.Backslash; a.run(ctx) == nil {
+		a.note(`\" is read as a quote inside quotes; if it is none, pass --quote none`)
+		return a.Survey, nil
+	}
+	if a.quote = reading.NoQuotes; a.run(ctx) == nil && a.CSV != nil && a.CSV.Delimiter == '\t' {
+		a.note("its quotes do not enclose cells, so they are read as text")
+		return a.Survey, nil
+	}
+	return nil, cmp.Or(ctx.Err(), err)
+}
+
+func (a *attempt) note(format string, args ...any) {
+	a.Notes = append(a.Notes, fmt.Sprintf(format, args...))
+}
+
+func lineNoun(r *reading.Rules) string {
+	if r.Stated != nil {
+		return "result row"
+	}
+	return "line"
+}
+
+func (a *attempt) run(ctx context.Context) error {
+	a.Survey = &Survey{}
+	text, err := openStream(a.file.Local, a.encoding)
+	if err != nil {
+		return err
+	}
+	defer text.file.Close()
+	a.Encoding, a.Seekable = text.encoding, text.encoding == utf8Name && text.file.Codec == ""
+	chunks := &chunker{from: text, next: chunk{line: 1, first: true, noun: lineNoun(a.Rules)}}
+	if err := a.sniff(chunks); err != nil || (a.CSV == nil && a.JSON == nil) {
+		return err
+	}
+	for _, f := range a.Rules.Stated {
+		a.Row.member(f.Name)
+	}
+
+	// Chunks are scanned side by side, and taken in order, so that the first error is always the one reported.
+	var queue []func() error
+	takeOldest := func() (err error) {
+		err, queue = queue[0](), queue[1:]
+		return err
+	}
+	var failed error
+	err = chunks.each(a.syntax().cut, func(c *chunk) error {
+		a.reached(text.file.Consumed())
+		if queue = append(queue, a.start(c)); len(queue) > readAhead {
+			failed = takeOldest()
+		}
+		return cmp.Or(failed, ctx.Err())
+	})
+	for len(queue) > 0 {
+		failed = cmp.Or(failed, takeOldest())
+	}
+	if err = cmp.Or(failed, err); err == nil {
+		a.finish()
+	}
+	return err
+}
+
+// sniff takes all that precedes the first row off the chunks.
+func (a *attempt) sniff(chunks *chunker) (err error) {
+	lines := 3
+	if a.Rules.Skip != nil {
+		lines += *a.Rules.Skip
+	}
+	n, err := chunks.peek(func(data []byte) int {
+		if a.file.Format == files.JSON || len(data) > maxRecordBytes/2 || max(bytes.Count(data, []byte("\n")), bytes.Count(data, []byte("\r"))) > lines {
+			return len(data)
+		}
+		return 0
+	})
+	if err != nil {
+		return err
+	}
+	sample, start := chunks.view(n), 0
+	if rest, marked := strings.CutPrefix(sample.data, byteOrderMark); marked {
+		sample.data = rest
+		chunks.consume(byteOrderMark)
+	}
+	switch a.file.Format {
+	case files.JSON:
+		a.JSON, start = sniffJSON(sample.data)
+	case files.TSV:
+		a.CSV, start, err = sniffCSV(sample, "\t", a.quote, a.Rules, a.note)
+	default:
+		a.CSV, start, err = sniffCSV(sample, ",;\t|", a.quote, a.Rules, a.note)
+	}
+	if err != nil {
+		return err
+	}
+	chunks.consume(sample.data[:start])
+	sample.data = sample.data[:start]
+	return sample.check(a.Encoding)
+}
+
+// start scans a chunk, and returns a function that waits for that and adds the result to the survey.
+func (a *attempt) start(c *chunk) func() error {
+	var t tally
+	span, done := Span{Start: c.start, End: c.start + int64(len(c.data)), Line: c.line}, make(chan error, 1)
+	a.Cores <- struct{}{}
+	go func() {
+		defer func() { <-a.Cores }()
+		done <- fault.Contain(func() (err error) {
+			if err = c.check(a.Encoding); err == nil {
+				t, err = a.syntax().scan(c, a.Rules)
+			}
+			return err
+		})
+	}()
+	return func() error {
+		if err := <-done; err != nil {
+			return err
+		}
+		if n := len(a.Spans); n == 0 || (a.Spans[n-1].End-a.Spans[n-1].Start >= spanBytes && span.End > span.Start) {
+			a.Spans = append(a.Spans, span)
+		}
+		last := &a.Spans[len(a.Spans)-1]
+		last.End, last.rows, last.empty = span.End, last.rows+t.rows, last.empty+t.empty
+		if a.Row.merge(&t.row, ""); a.JSON != nil && a.Row.fields() > schema.MaxColumns {
+			return errManyKeys
+		}
+		return nil
+	}
+}
+
+// finish numbers the rows.
+func (a *attempt) finish() {
+	var empty int64
+	for _, span := range a.Spans {
+		empty += span.empty
+	}
+	// A row of empty cells is a spreadsheet's blank row, unless it may be a row of nulls: in a narrow table, or
+	// in one where every column has nulls.
+	if columns := a.Row.Members; empty > 0 && !a.Rules.KeepEmptyRows && len(columns) > 2 {
+		if a.CSV.SkipEmpty = slices.ContainsFunc(columns, func(g *Guess) bool { return g.Kinds&kindEmpty == 0 }); a.CSV.SkipEmpty {
+			a.note("rows with nothing but delimiters are left out, %d in all; to read them as nulls, pass --keep-empty-rows", empty)
+		}
+	}
+	for i := range a.Spans {
+		span := &a.Spans[i]
+		if span.FirstRow, a.Rows = a.Rows, a.Rows+span.rows; span.empty > 0 && !a.CSV.SkipEmpty {
+			a.Rows += span.empty
+		}
+	}
+}

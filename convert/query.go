@@ -1,0 +1,51 @@
+package convert
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/flightsrv/flightsrv/convert/internal/database"
+	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/meter"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// query converts the result of a query, whose only source is a database. From here on, in holds no password.
+func (c *Converter) query(ctx context.Context, in *input, location string, o Options) (none protocol.Description, _ error) {
+	name := files.Redact(location)
+	in.sources[0], in.files = files.Redact(in.sources[0]), []files.File{{Path: name, Format: files.JSON}}
+	if o.QueryVersion != "" {
+		in.alias = o.key("query", source.Readers(), name, o.Query, o.QueryVersion)
+		if err := o.turn(ctx, in.alias); err != nil {
+			return none, err
+		}
+		if found, err := in.draft.Lookup(ctx, in.alias); err != nil {
+			return none, err
+		} else if found != nil {
+			return c.finish(ctx, in, o, found)
+		}
+	}
+	scratch, err := in.draft.CreateScratch()
+	if err != nil {
+		return none, err
+	}
+	digest, progress := sha256.New(), meter.Start(o.Progress, protocol.Querying, 0)
+	dump := database.NewDump(io.MultiWriter(scratch, digest), func(rows int64) { progress.Add(rows, 0) })
+	if files.IsDatabase(location) {
+		err = dump.Postgres(ctx, files.ConnectionURL(location), o.Query)
+	} else {
+		err = dump.SQLite(ctx, location, o.Query)
+	}
+	size, seekErr := scratch.Seek(0, io.SeekCurrent)
+	if err = errors.Join(err, seekErr, scratch.Close(), json.NewEncoder(digest).Encode(dump.Fields)); err != nil {
+		return none, files.Blame(name, err)
+	}
+	in.files[0].Local, in.files[0].Size, in.digests = scratch.Name(), size, []string{hex.EncodeToString(digest.Sum(nil))}
+	in.rules, in.confirm = in.rules.WithStated(dump.Fields), func(context.Context, int) error { return nil } // nothing else writes the dump
+	return c.warm(ctx, in, o)
+}

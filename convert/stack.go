@@ -1,0 +1,110 @@
+package convert
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/ingest"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// making says which of the columns that are read make one that is stored.
+type making struct {
+	name    string // of a stack; empty for a column that is kept as it is
+	members []int
+}
+
+// stack gives the members of each stack one type. It returns the makings of the stored columns, where a
+// stack takes the place of its first member.
+func stack(read []schema.Field, r *reading.Rules) ([]making, error) {
+	var makings []making
+	owners := make(map[int]string)
+	for _, name := range slices.Sorted(maps.Keys(r.Stack)) {
+		m := making{name: name}
+		for _, pattern := range reading.Patterns(r.Stack[name]) {
+			for i, f := range read {
+				if !pattern.Matches(f.Name) {
+					continue
+				}
+				if owner, taken := owners[i]; taken {
+					return nil, fmt.Errorf("column %q is in the stack %q already; give --stack each column once", f.Name, owner)
+				}
+				owners[i], m.members = name, append(m.members, i)
+			}
+		}
+		if err := m.align(read, r.TypeOf(name)); err != nil {
+			return nil, fmt.Errorf("the stack %q: %w", name, err)
+		}
+		makings = append(makings, m)
+	}
+	for i, f := range read {
+		if _, stacked := owners[i]; stacked {
+			continue
+		}
+		if _, clashes := r.Stack[f.Name]; clashes {
+			return nil, fmt.Errorf("a column is named %q already; give --stack another name", f.Name)
+		}
+		makings = append(makings, making{members: []int{i}})
+	}
+	slices.SortFunc(makings, func(a, b making) int { return slices.Min(a.members) - slices.Min(b.members) })
+	return makings, nil
+}
+
+// align gives the members the declared dtype, or else one that holds them all. Among numbers, a bool is 0 or 1.
+func (m making) align(read []schema.Field, declared schema.DType) error {
+	hasNumbers := slices.ContainsFunc(m.members, func(i int) bool { return read[i].DType.IsNumber() })
+	common := []schema.Field{{DType: schema.Null, Shape: schema.Shape{}}}
+	for _, i := range m.members {
+		f := read[i]
+		if f.DType == schema.Bool && hasNumbers {
+			f.DType = "uint8"
+		}
+		if err := retype(f.Name, &f, declared); err != nil {
+			return err
+		}
+		f.Name, f.Extension, f.Classes = "", nil, nil
+		both, err := schema.Unify(common, []schema.Field{f})
+		if err != nil || f.Fields != nil || len(f.Shape) >= schema.MaxDepth {
+			return fmt.Errorf("column %q is %s, which does not go with %s; leave it out, or give it another type with --type", read[i].Name, read[i].TypeName(), common[0].TypeName())
+		}
+		common = both
+	}
+	for _, i := range m.members {
+		common[0].Name = read[i].Name
+		read[i] = common[0]
+	}
+	return nil
+}
+
+// castFloats spares the fields that the user has given a type.
+func (m making) castFloats(read []schema.Field, to schema.DType, r *reading.Rules) {
+	for _, i := range m.members {
+		for path, f := range schema.All(read[i : i+1]) {
+			if f.DType.IsFloat() && f.DType != to && !r.Declares(cmp.Or(m.name, path.String())) {
+				f.DType, f.Extension = to, nil
+			}
+		}
+	}
+}
+
+func (m making) field(read []schema.Field) schema.Field {
+	f := read[m.members[0]]
+	if m.name != "" {
+		f.Name, f.Shape = m.name, slices.Concat(schema.Shape{len(m.members)}, f.Shape)
+	}
+	return f
+}
+
+func (m making) column(read []ingest.Column) ingest.Column {
+	if m.name == "" {
+		return read[m.members[0]]
+	}
+	members := make(ingest.Stack, len(m.members))
+	for n, i := range m.members {
+		members[n] = read[i]
+	}
+	return members
+}

@@ -1,0 +1,105 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Format is a kind of file.
+type Format string
+
+// The formats.
+const (
+	Parquet   Format = "parquet"
+	Arrow     Format = "arrow"
+	CSV       Format = "csv"
+	TSV       Format = "tsv"
+	JSON      Format = "jsonl" // or an array of objects
+	NPY       Format = "npy"
+	NPZ       Format = "npz"
+	Tar       Format = "tar" // a WebDataset
+	Image     Format = "image"
+	SQLite    Format = "sqlite"
+	Petastorm Format = "petastorm" // the schema of the Parquet files around it
+)
+
+var extensions = map[string]Format{
+	".parquet": Parquet, ".pq": Parquet, ".parq": Parquet,
+	".arrow": Arrow, ".arrows": Arrow, ".feather": Arrow, ".ipc": Arrow,
+	".csv": CSV, ".psv": CSV, ".tsv": TSV, ".tab": TSV,
+	".jsonl": JSON, ".ndjson": JSON, ".json": JSON,
+	".npy": NPY, ".npz": NPZ, ".tar": Tar, ".tgz": Tar,
+	".jpg": Image, ".jpeg": Image, ".png": Image, ".gif": Image, ".bmp": Image, ".tif": Image, ".tiff": Image, ".webp": Image,
+}
+
+var magics = map[string]Format{
+	"PAR1\x15":            Parquet, // a text file may start with PAR1
+	"ARROW1\x00\x00":      Arrow,
+	"\xff\xff\xff\xff":    Arrow, // a stream
+	"\x93NUMPY":           NPY,
+	"SQLite format 3\x00": SQLite,
+}
+
+// Known reports whether f is one of the formats.
+func (f Format) Known() bool {
+	return f == SQLite || f == Petastorm || slices.Contains(slices.Collect(maps.Values(extensions)), f)
+}
+
+// IsText reports whether f is CSV, TSV or JSON.
+func (f Format) IsText() bool { return f == CSV || f == TSV || f == JSON }
+
+// TextFormat returns the format that a user's word for one stands for.
+func TextFormat(word string) Format { return cmp.Or(extensions["."+word], Format(word)) }
+
+// namedFormat returns what a file's name says, or "". Text and tars may be compressed.
+func namedFormat(path string) Format {
+	name := strings.ToLower(filepath.Base(path))
+	if name == schemaFile {
+		return Petastorm
+	}
+	if last := filepath.Ext(name); slices.Contains([]string{".gz", ".gzip", ".zst", ".zstd"}, last) {
+		if inner := extensions[filepath.Ext(strings.TrimSuffix(name, last))]; inner.IsText() || inner == Tar {
+			return inner
+		}
+	}
+	return extensions[filepath.Ext(name)]
+}
+
+func isData(path string) bool { return namedFormat(path) != "" && namedFormat(path) != Petastorm }
+
+// formatOf trusts a file's first bytes over its name.
+func formatOf(path, local string, text Format) (Format, error) {
+	named := namedFormat(path)
+	if named == Image || named == Petastorm {
+		return named, nil
+	}
+	f, err := os.Open(local)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	head, err := io.ReadAll(io.LimitReader(f, 16))
+	if err != nil {
+		return "", err
+	}
+	for magic, format := range magics {
+		if strings.HasPrefix(string(head), magic) {
+			return format, nil
+		}
+	}
+	switch {
+	case named != "" && !named.IsText():
+		return named, nil
+	case text != "" || named != "":
+		return cmp.Or(text, named), nil
+	case strings.HasPrefix(string(head), "PAR1"), strings.HasPrefix(string(head), "PARE"), len(head) == 0:
+		return Parquet, nil // its reader says that it is encrypted, or empty
+	}
+	return "", errors.New("its format is not known; if it is text, pass --format csv, tsv or json, and otherwise leave it out with a glob")
+}

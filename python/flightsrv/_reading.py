@@ -1,0 +1,122 @@
+"""The options that say how a source becomes columns, as JSON and as the command's flags."""
+
+import csv
+import io
+import operator
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from ._calls import JSON
+from ._errors import InputError, suggest
+
+Words = str | Sequence[str]
+
+
+class Reading(TypedDict, total=False):
+    columns: Words
+    types: Mapping[str, Any]
+    stack: Mapping[str, Words]
+    sparse: Words
+    decode: Words
+    resize: int | tuple[int, int]
+    query: str
+    query_version: str | int
+    format: Literal["csv", "tsv", "json"]
+    encoding: str
+    null: Words
+    delimiter: str
+    quote: Literal["double", "backslash", "none"]
+    skip: int
+    header: bool
+    column_names: Words
+    decimal: Literal[".", ","]
+    dates: Literal["dmy", "mdy"]
+    keep_empty_rows: bool
+
+
+def dtype_name(dtype: Any) -> str:
+    """Takes a name, or a type of Python, NumPy, Arrow, PyTorch or TensorFlow."""
+    with suppress(TypeError):
+        dtype = np.dtype(dtype).name
+    name = str(getattr(dtype, "name", dtype)).removeprefix("torch.").replace("datetime64", "timestamp")
+    return {"halffloat": "float16", "float": "float32", "date32[day]": "date32"}.get(name, name)  # Arrow's names
+
+
+def _words(value: Any) -> list[str]:
+    return [str(word) for word in ([value] if np.ndim(value) == 0 and not isinstance(value, set) else value)]
+
+
+def _size(value: Any) -> list[int]:
+    height, width = (value, value) if np.ndim(value) == 0 else value
+    return [operator.index(height), operator.index(width)]
+
+
+def _boolean(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):  # pandas has header=0 for "the first line"
+        raise TypeError
+    return bool(value)
+
+
+_NAMES = (_words, "a name, or a list of them")
+_FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    **dict.fromkeys(Reading.__annotations__, (str, "text")),
+    **dict.fromkeys(("columns", "sparse", "decode", "null", "column_names"), _NAMES),
+    **dict.fromkeys(("header", "keep_empty_rows"), (_boolean, "True or False")),
+    "types": (lambda types: {str(k): dtype_name(v) for k, v in types.items()}, 'a dict such as {"zip": "string"}'),
+    "stack": (lambda stack: {str(k): _words(v) for k, v in stack.items()}, 'a dict such as {"pixels": "pixel*"}'),
+    "resize": (_size, "a height and a width"),
+    "skip": (operator.index, "a number of lines"),
+}
+
+
+def as_json(reading: Mapping[str, Any]) -> JSON:
+    options = {}
+    for key, value in reading.items():
+        if key not in _FORMS:
+            raise TypeError(f"make_converter has no argument {key!r}; {suggest(key, _FORMS)}")
+        form, expected = _FORMS[key]
+        if value is None and key != "header":  # pandas has header=None for "no header"
+            continue
+        try:
+            options[key] = form(value)
+        except (AttributeError, TypeError, ValueError):
+            raise InputError(f"{key}= must be {expected}, not {value!r}") from None
+    return options
+
+
+def _joined(values: Sequence[Any]) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(values)
+    return line.getvalue().removesuffix("\r\n")
+
+
+def as_flags(options: JSON) -> Iterator[str]:
+    for key in filter(options.__contains__, _FORMS):
+        value = options[key]
+        if key in ("types", "stack"):
+            values = [f"{name}={v if key == 'types' else _joined(v)}" for name, v in value.items()]
+        elif key in ("sparse", "decode", "null"):
+            values = value
+        else:
+            values = [_joined(value) if isinstance(value, list) else value] if value != [] else []
+        yield from (f"--{'type' if key == 'types' else key.replace('_', '-')}={v}" for v in values)
+
+
+_DATABASE = re.compile(r"(?:jdbc:)?postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
+_PASSWORD = re.compile(r"(://[^/:]*):((?:(?!\?\w+=).)*)@|(?<=[?&])password=([^&]*)&?", re.DOTALL)
+
+
+def is_database(source: str) -> bool:
+    return bool(_DATABASE.match(source))
+
+
+def split_password(source: str) -> tuple[str, str | None]:
+    """Returns a database's URL without its password, and that password, still percent-encoded."""
+    if not is_database(source) or not (found := _PASSWORD.search(source)):
+        return source, None
+    rest = source[: found.start()] + (f"{found[1]}@" if found[1] else "") + source[found.end() :]
+    return rest.rstrip("?&"), found[2] if found[1] else found[3]
