@@ -3,32 +3,22 @@
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from statistics import median
 
 import pyarrow.flight as flight
 
-from bench import beyond, go_client, reader, storage
-from bench.servers import BINARY, allocated_kib, connect, epoch_rate
+from bench import beyond, go_client, reader, storage, text
+from bench.servers import BINARY, connect, epoch_rate, timed_warm
 from bench.workloads import DATA, WORKLOADS, Workload
 
 MEMORY_MIB = 128
 
 
 def convert(workload: Workload, cache: str) -> str:
-    start = time.perf_counter()
-    command = [BINARY, "warm", str(workload.file()), "--cache", cache, "--memory", f"{MEMORY_MIB}MiB"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        peak = 0
-        while process.poll() is None:
-            peak = max(peak, allocated_kib(process.pid))
-            time.sleep(0.02)
-    if process.returncode != 0:
-        raise RuntimeError(f"{workload.name}: warm failed")
-    return f"{time.perf_counter() - start:.1f} s, peak memory {peak / 1024 / MEMORY_MIB:.2f}x of {MEMORY_MIB} MiB"
+    seconds, peak = timed_warm(workload.file(), "--cache", cache, "--memory", f"{MEMORY_MIB}MiB")
+    return f"{seconds:.1f} s, peak memory {peak / MEMORY_MIB:.2f}x of {MEMORY_MIB} MiB"
 
 
 def measure(workload: Workload, rounds: int) -> None:
@@ -56,21 +46,22 @@ def measure(workload: Workload, rounds: int) -> None:
 
 
 PARTS = {"server": measure, "reader": reader.measure, "go": go_client.measure, "storage": storage.measure}
+OTHERS = {"text": text.measure, "scale": lambda _: text.scale(), "beyond": lambda _: beyond.measure()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=WORKLOADS, action="append", help="run this workload; repeatable")
-    parser.add_argument("--part", choices=[*PARTS, "beyond"], action="append", help="run this comparison; repeatable")
+    parser.add_argument("--part", choices=[*PARTS, *OTHERS], action="append", help="run this comparison; repeatable")
     parser.add_argument("--rounds", type=int, default=11)
     args = parser.parse_args()
     print(f"{os.cpu_count()} cores; medians of {args.rounds} interleaved rounds")
-    parts = args.part or [*PARTS, "beyond"]
+    parts = args.part or [*PARTS, *OTHERS]
     for name in args.only or WORKLOADS:
         for part in filter(PARTS.__contains__, parts):
             PARTS[part](WORKLOADS[name], args.rounds)
-    if "beyond" in parts:
-        beyond.measure()
+    for part in filter(OTHERS.__contains__, parts):
+        OTHERS[part](args.rounds)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,18 @@ def bucket(folder: Path) -> Iterator[str]:
             minio.kill()
 
 
+def timed_warm(*args: object) -> tuple[float, float]:
+    """Returns the seconds that a conversion takes, and the most MiB that it has allocated at once."""
+    start, peak = time.perf_counter(), 0
+    with subprocess.Popen([BINARY, "warm", *map(str, args)], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, allocated_kib(process.pid))
+            time.sleep(0.02)
+    if process.returncode != 0:
+        raise RuntimeError(f"warm {args[0]} failed")
+    return time.perf_counter() - start, peak / 1024
+
+
 def warm(*args: object) -> tuple[float, dict[str, Any]]:
     """Returns the seconds that a conversion took, and the description."""
     began = time.perf_counter()

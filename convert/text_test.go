@@ -140,7 +140,8 @@ func TestDialectsAreFound(t *testing.T) {
 		{"a.csv.zst", zstdPacked(plain)[:20], "zstd data is damaged or truncated"},
 		{"a.txt", plain, "pass --format"},
 		{"a.csv", "\n\n", "it is empty"},
-		{"a.csv", strings.Repeat("x,", 1<<16) + "x\n", "line 1: it has over 65536 cells"},
+		{"a.csv", strings.Repeat("x,", 1<<16) + "x\n", "over 65536 columns"},
+		{"a.csv", "a,b\n1,2\n" + strings.Repeat(",", 1<<20), "line 3: it has over 65536 cells"},
 	})
 }
 
@@ -169,7 +170,7 @@ func TestCellsKeepTheirValues(t *testing.T) {
 		{"a.csv", "d\n01/02/2024\n", "b.csv", "d\n01/31/2024\n", "d:date32=2024-01-02|2024-01-31"},
 		{"a.csv", "t\n2024-01-01T03:00:00+02:00\n2024-01-01 00:00Z\n2024-01-01 05:00:00 UTC\n",
 			"t:timestamp[us, tz=UTC]=2024-01-01T01:00:00Z|2024-01-01T00:00:00Z|2024-01-01T05:00:00Z"},
-		{"a.csv", "t\n1/31/2024 12:05 AM\n1/31/2024 1:05:06.5 pm\n", "t:timestamp[us]=2024-01-31T00:05:00Z|2024-01-31T13:05:06.5Z"},
+		{"a.csv", "t\n1/31/2024 12:05 AM\n1/31/2024 1:05:06.5 pm\n", "t:timestamp[us]=2024-01-31T00:05:00|2024-01-31T13:05:06.5"},
 		{"a.csv", "t\n2024-01-01 00:00Z\n2024-01-01 00:00\n", "t:string=2024-01-01 00:00Z|2024-01-01 00:00 ! makes the column text"},
 
 		{"a.csv", "a,b\n\"[1.0, 2.5]\",[ 1.  -2.e+01]\nNA,[nan 3]\n", "a:float64=[1,2.5]|∅ b:float64=[1,-20]|[\"NaN\",3]"},

@@ -66,7 +66,7 @@ func (s *Summary) add(key string, o seen) {
 		s.fields = make(map[string]seen)
 	}
 	before := s.fields[key]
-	for d := range o.dims {
+	for d := 0; d < len(o.dims) && before.dims[d].shown; d++ {
 		o.dims[d] = o.dims[d].merge(before.dims[d])
 	}
 	o.nulls += before.nulls

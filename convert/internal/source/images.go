@@ -114,7 +114,7 @@ func (g *imageGroup) read(ctx context.Context, locals []string, emit Emit) error
 			labels.AppendValues([]int64{int64(g.labels[class])}, []bool{class != ""})
 		}
 		if images.DataLen() >= batchBytes || i == len(g.files)-1 {
-			if err := emitRecord(b, emit, float64(i+1)/float64(len(g.files))); err != nil {
+			if err := emit(b.NewRecordBatch().Columns(), float64(i+1)/float64(len(g.files))); err != nil {
 				return err
 			}
 		}

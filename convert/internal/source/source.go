@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
@@ -88,13 +87,6 @@ func fieldsOf(s *arrow.Schema, r *reading.Rules) ([]schema.Field, error) {
 		return nil, fmt.Errorf("it has none of the columns %q; give --columns some that it has", r.Columns)
 	}
 	return schema.FromArrow(arrow.NewSchema(kept, nil))
-}
-
-// emitRecord emits what b holds.
-func emitRecord(b *array.RecordBuilder, emit Emit, done float64) error {
-	batch := b.NewRecordBatch()
-	defer batch.Release()
-	return emit(batch.Columns(), done)
 }
 
 var errLargeRow = errors.New("it is over the limit of 1 GiB for a row; split it")

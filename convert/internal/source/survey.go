@@ -29,7 +29,7 @@ type Survey struct {
 
 // setFields lets a file without rows be without columns too.
 func (s *Survey) setFields(of *arrow.Schema, r *reading.Rules) (err error) {
-	if s.Fields, err = fieldsOf(of, r); s.Empty && err != nil {
+	if s.Fields, err = fieldsOf(of, r); s.Empty && err != nil && !errors.Is(err, schema.ErrManyColumns) {
 		s.Fields = nil
 		return nil
 	}

@@ -12,8 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/npy"
@@ -123,51 +121,45 @@ func (p *Planner) planTar(u *Unit, s *Survey, t *text.Table) (err error) {
 	return err
 }
 
-func readTar(ctx context.Context, f File, columns *arrow.Schema, r *reading.Rules, emit Emit) error {
-	b := array.NewRecordBuilder(memory.DefaultAllocator, columns)
-	defer b.Release()
-	keys, values, pending := b.Field(0).(*array.StringBuilder), make(map[string]*text.Value), int64(0)
-	endRow := func() {
-		for _, column := range b.Fields() {
-			if column.Len() < keys.Len() {
+func readTar(ctx context.Context, f File, all *arrow.Schema, r *reading.Rules, emit Emit) error {
+	columns, pending := make([]*text.Value, all.NumFields()), int64(0)
+	for i, field := range all.Fields() {
+		columns[i] = text.NewValue(field.Type, field.Name, r)
+	}
+	endRow := func(done float64, isLast bool) error {
+		for _, column := range columns {
+			if column.Len() < columns[0].Len() {
 				column.AppendNull()
 			}
 		}
-		pending += 4 * int64(columns.NumFields())
+		if pending += 4 * int64(len(columns)); pending < batchBytes && !isLast {
+			return nil
+		}
+		pending = 0
+		return text.Emit(columns, func(arrays []arrow.Array) error { return emit(arrays, done) })
 	}
 	err := eachMember(ctx, f, func(m member, done float64) error {
 		if m.startsRow {
-			if endRow(); pending >= batchBytes {
-				if err := emitRecord(b, emit, done); err != nil {
-					return emitted{err}
-				}
-				pending = 0
+			if err := endRow(done, false); err != nil {
+				return emitted{err}
 			}
-			keys.Append(m.key)
+			columns[0].AppendBytes([]byte(m.key))
 		}
-		places := columns.FieldIndices(m.column)
+		places := all.FieldIndices(m.column)
 		if len(places) == 0 {
 			return nil
 		}
-		column := b.Field(places[0])
 		pending += m.size
 		if kind := memberKind(m.column); kind == labelMember || kind == jsonMember {
-			if values[m.column] == nil {
-				values[m.column] = text.NewValue(column, m.column, r)
-			}
 			value, err := m.json()
-			return cmp.Or(err, values[m.column].Append(value))
+			return cmp.Or(err, columns[places[0]].Append(value))
 		}
 		data, err := m.bytes()
-		if text, ok := column.(*array.StringBuilder); ok {
-			column = text.BinaryBuilder
-		}
-		column.(*array.BinaryBuilder).Append(data)
+		columns[places[0]].AppendBytes(data)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	endRow()
-	return emitRecord(b, emit, 1)
+	return endRow(1, true)
 }

@@ -25,11 +25,7 @@ type chunk struct {
 }
 
 func countLines(s string) int64 {
-	n := strings.Count(s, "\n")
-	if returns := strings.Count(s, "\r"); returns > n { // mixed line ends are counted roughly
-		n = returns
-	}
-	return int64(n)
+	return int64(max(strings.Count(s, "\n"), strings.Count(s, "\r"))) // mixed line ends are counted roughly
 }
 
 func (c *chunk) lineAt(offset int) int64 {
@@ -90,29 +86,24 @@ func (k *chunker) fill(size int) error {
 	return nil
 }
 
-// peek reads on until enough finds a length in the buffer, or the stream ends. It consumes nothing.
-func (k *chunker) peek(enough func([]byte) int) (int, error) {
+// peek reads on until enough finds a chunk's length in the buffer, or the stream ends. It consumes nothing.
+func (k *chunker) peek(enough func(string) int) (*chunk, error) {
 	for size := max(chunkBytes, len(k.buffer)); ; size *= 2 {
 		if err := k.fill(size); err != nil {
-			return 0, err
+			return nil, err
 		}
-		if len(k.buffer) < size {
-			return len(k.buffer), nil
+		c := k.next
+		if c.data = string(k.buffer); len(k.buffer) < size {
+			c.last = !k.hasRest
+			return &c, nil
 		}
-		if n := enough(k.buffer); n > 0 {
-			return n, nil
+		if c.data = c.data[:enough(c.data)]; c.data != "" {
+			return &c, nil
 		}
 		if size >= maxRecordBytes {
-			return 0, k.next.blame(0, fmt.Errorf("the record is longer than the limit of %d MiB; is a quote or a bracket left open?", maxRecordBytes>>20))
+			return nil, k.next.blame(0, fmt.Errorf("the record is longer than the limit of %d MiB; is a quote or a bracket left open?", maxRecordBytes>>20))
 		}
 	}
-}
-
-// view returns the next n bytes as a chunk.
-func (k *chunker) view(n int) *chunk {
-	c := k.next
-	c.data, c.last = string(k.buffer[:n]), k.atEOF && n == len(k.buffer) && !k.hasRest
-	return &c
 }
 
 func (k *chunker) consume(s string) {
@@ -121,13 +112,12 @@ func (k *chunker) consume(s string) {
 }
 
 // each calls fn with every chunk: at least one.
-func (k *chunker) each(cut func([]byte) int, fn func(*chunk) error) error {
+func (k *chunker) each(cut func(string) int, fn func(*chunk) error) error {
 	for {
-		n, err := k.peek(cut)
+		c, err := k.peek(cut)
 		if err != nil {
 			return err
 		}
-		c := k.view(n)
 		k.consume(c.data)
 		k.next.first = false
 		if err := fn(c); err != nil || (k.atEOF && len(k.buffer) == 0) {

@@ -1,12 +1,8 @@
 package text
 
 import (
-	"bytes"
 	"fmt"
-	"slices"
 	"strings"
-
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/schema"
@@ -29,26 +25,31 @@ type dialect struct {
 type quoteError struct{ error }
 
 // closingQuote returns the index of the quote that ends a cell, or -1, and whether any is escaped before it.
-func closingQuote[T string | []byte](s T, backslash bool) (at int, escaped bool) {
-	for i := 0; i < len(s); i++ {
-		switch c := s[i]; {
-		case c == '"' && (backslash || i+1 == len(s) || s[i+1] != '"'):
-			return i, escaped
-		case c == '"', c == '\\' && backslash:
-			escaped = true
-			i++
+func closingQuote(s string, backslash bool) (at int, escaped bool) {
+	for from := 0; ; from, escaped = at+1, true {
+		if at = from + strings.IndexByte(s[from:], '"'); at < from {
+			return -1, false
+		}
+		if backslash && !isEscaped(s, at) {
+			return at, strings.Contains(s[:at], `\`)
+		} else if !backslash {
+			if at++; at == len(s) || s[at] != '"' {
+				return at - 1, escaped
+			}
 		}
 	}
-	return -1, false
 }
+
+// isEscaped reports whether an odd number of backslashes stands before s[i].
+func isEscaped(s string, i int) bool { return (i-len(strings.TrimRight(s[:i], `\`)))%2 == 1 }
 
 var unescapeBackslashes = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
 
 // cut returns where the last line end outside quotes is. A quote counts only at the start of a cell.
-func (d *dialect) cut(data []byte) (end int) {
-	data = bytes.TrimSuffix(data, []byte("\r")) // a line feed may follow
+func (d *dialect) cut(data string) (end int) {
+	data = strings.TrimSuffix(data, "\r") // a line feed may follow
 	for at := 0; ; {
-		quote := at + bytes.IndexByte(data[at:], '"')
+		quote := at + strings.IndexByte(data[at:], '"')
 		if quote < at || d.Quote == reading.NoQuotes {
 			quote = len(data)
 		}
@@ -62,7 +63,7 @@ func (d *dialect) cut(data []byte) (end int) {
 		}
 		before := data[:quote]
 		if at = quote + 1; d.Padded {
-			before = bytes.TrimRight(before, " ")
+			before = strings.TrimRight(before, " ")
 		}
 		if n := len(before); n == 0 || before[n-1] == d.Delimiter || before[n-1] == '\n' || before[n-1] == '\r' {
 			length, _ := closingQuote(data[at:], d.Quote == reading.Backslash)
@@ -84,35 +85,45 @@ type records struct {
 
 func (r *records) more() bool { return r.at < len(r.data) }
 
-func (r *records) next() (err error) {
-	data, i, delimiter, quotes := r.data, r.at, r.Delimiter, r.Quote != reading.NoQuotes
-	r.start, r.cells = i, r.cells[:0]
-	for ; ; i++ {
-		for r.Padded && i < len(data) && data[i] == ' ' {
-			i++
+func (r *records) next() error {
+	r.start, r.cells = r.at, r.cells[:0]
+	for i := r.at; len(r.cells) <= schema.MaxColumns; i++ {
+		c, end, err := r.cellAt(i)
+		if err != nil {
+			return err
 		}
-		var c cell
-		if from := i; i < len(data) && data[i] == '"' && quotes {
-			if c, i, err = r.quoted(i); err != nil {
-				return err
-			}
-		} else {
-			for i < len(data) && data[i] != delimiter && (data[i] > '\r' || (data[i] != '\n' && data[i] != '\r')) {
-				i++
-			}
-			c.text = data[from:i]
-		}
-		if r.cells = append(r.cells, c); i == len(data) || data[i] != delimiter {
-			break
-		} else if len(r.cells) > schema.MaxColumns {
-			return fmt.Errorf("it has over %d cells, which is the limit; write the values as arrays", schema.MaxColumns)
+		if r.cells, i = append(r.cells, c), end; i == len(r.data) || r.data[i] != r.Delimiter {
+			r.endRecord(i)
+			return nil
 		}
 	}
-	if strings.HasPrefix(data[i:], "\r\n") {
+	return fmt.Errorf("it has over %d cells, which is the limit; write the values as arrays", schema.MaxColumns)
+}
+
+// endRecord takes where the last cell ends.
+func (r *records) endRecord(i int) {
+	if strings.HasPrefix(r.data[i:], "\r\n") {
 		i++
 	}
-	r.at = min(i+1, len(data))
-	return nil
+	r.at = min(i+1, len(r.data))
+}
+
+func endsCell(c, delimiter byte) bool { return c == delimiter || c == '\n' || c == '\r' }
+
+// cellAt returns the cell that starts at i, and where it ends.
+func (r *records) cellAt(i int) (cell, int, error) {
+	data, delimiter := r.data, r.Delimiter
+	for r.Padded && i < len(data) && data[i] == ' ' {
+		i++
+	}
+	if i < len(data) && data[i] == '"' && r.Quote != reading.NoQuotes {
+		return r.quoted(i)
+	}
+	from := i
+	for i < len(data) && !endsCell(data[i], delimiter) {
+		i++
+	}
+	return cell{text: data[from:i]}, i, nil
 }
 
 // quoted returns the cell that starts at i, and where it ends.
@@ -131,85 +142,8 @@ func (r *records) quoted(i int) (cell, int, error) {
 	for end < len(r.data) && r.data[end] == ' ' && r.Delimiter != ' ' {
 		end++
 	}
-	if end < len(r.data) && r.data[end] != r.Delimiter && r.data[end] != '\n' && r.data[end] != '\r' {
+	if end < len(r.data) && !endsCell(r.data[end], r.Delimiter) {
 		return c, 0, quoteError{fmt.Errorf(`text follows the closing quote of %.40q; inside quotes, write a quote as "", or pass --quote backslash or none`, c.text)}
 	}
 	return c, end, nil
-}
-
-func isEmpty(cells []cell) bool {
-	return !slices.ContainsFunc(cells, func(c cell) bool { return c != cell{} })
-}
-
-func isBlankLine(cells []cell) bool {
-	return len(cells) == 1 && !cells[0].quoted && trim(strings.TrimSuffix(cells[0].text, "\x1a")) == "" // DOS ends a file so
-}
-
-// each calls fn with the rows of a chunk. Each has a cell for every name.
-func (d *dialect) each(c *chunk, fn func(r *records) error) error {
-	for r := (&records{dialect: d, data: c.data}); r.more(); {
-		err := r.next()
-		if n, columns := len(r.cells), len(d.Names); err == nil && n != columns {
-			switch {
-			case isBlankLine(r.cells), isEmpty(r.cells) && (n < d.Least || n > d.Most):
-				continue // but in a file of one column, that is how a null is written
-			case n < d.Least || n > d.Most || !isEmpty(r.cells[min(n, columns):]):
-				err = fmt.Errorf("it has %d cells where the table has %d; mend it, quote any cell that holds %q, or pass --delimiter or --skip", n, columns, d.Delimiter)
-			default:
-				r.cells = append(r.cells, make([]cell, max(0, columns-n))...)[:columns]
-			}
-		}
-		if err != nil {
-			return c.blame(r.start, err)
-		}
-		if err := fn(r); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *dialect) scan(c *chunk, rules *reading.Rules) (t tally, _ error) {
-	columns := make([]Guess, len(d.Names))
-	for i, name := range d.Names {
-		columns[i] = Guess{Name: name, opaque: rules.TypeOf(name).IsBytes() || !rules.Keeps(name)}
-		t.row.Members = append(t.row.Members, &columns[i])
-	}
-	var start int
-	line := func() int64 { return c.lineAt(start) }
-	err := d.each(c, func(r *records) error {
-		if start = r.start; isEmpty(r.cells) {
-			t.empty++
-			return nil
-		}
-		if d.Header && d.Least > 1 && slices.EqualFunc(r.cells[:d.Least], d.Names[:d.Least], func(c cell, name string) bool { return trim(c.text) == name }) {
-			return c.blame(start, fmt.Errorf("it repeats the header; remove it, or pass --header no if the first line is a row too"))
-		}
-		for i, c := range r.cells {
-			noteCell(&columns[i], c, rules, line)
-		}
-		t.rows++
-		return nil
-	})
-	return t, err
-}
-
-func (d *dialect) appender(b *array.RecordBuilder, t *Table) func(c *chunk, added func(bytes int) error) error {
-	values := make([]*Value, len(t.Places))
-	for i, place := range t.Places {
-		values[i] = newValue(b.Field(i), d.Names[place], t.rules, t.Styles[i])
-	}
-	return func(c *chunk, added func(int) error) error {
-		return d.each(c, func(r *records) error {
-			if d.SkipEmpty && isEmpty(r.cells) {
-				return nil
-			}
-			for i, v := range values {
-				if err := v.appendCell(r.cells[t.Places[i]]); err != nil {
-					return c.blame(r.start, err)
-				}
-			}
-			return added(r.at - r.start)
-		})
-	}
 }

@@ -12,7 +12,7 @@ type dateReader struct {
 }
 
 func (r *dateReader) take(prefix string) bool {
-	found := len(r.rest) >= len(prefix) && (r.rest[:len(prefix)] == prefix || (prefix[0] >= 'A' && strings.EqualFold(r.rest[:len(prefix)], prefix)))
+	found := len(r.rest) >= len(prefix) && r.rest[0]|0x20 == prefix[0]|0x20 && (r.rest[0] == prefix[0] && len(prefix) == 1 || strings.EqualFold(r.rest[:len(prefix)], prefix))
 	if found {
 		r.rest = r.rest[len(prefix):]
 	}
@@ -23,11 +23,11 @@ func (r *dateReader) need(prefix string) { r.bad = !r.take(prefix) || r.bad }
 
 // number takes from least to most digits, whose value must not pass limit.
 func (r *dateReader) number(least, most, limit int) (n int) {
-	digits := min(digitsFrom(r.rest, 0), most)
-	for i := range digits {
-		n = 10*n + int(r.rest[i]-'0')
+	s, digits := r.rest, 0
+	for ; digits < min(most, len(s)) && isDigit(s[digits]); digits++ {
+		n = 10*n + int(s[digits]-'0')
 	}
-	r.rest, r.bad = r.rest[digits:], r.bad || digits < least || n > limit
+	r.rest, r.bad = s[digits:], r.bad || digits < least || n > limit
 	return n
 }
 
@@ -72,6 +72,10 @@ func (r *dateReader) day() int {
 
 // date returns the order that the day and the month show, if they are both numbers before the year.
 func (r *dateReader) date(monthFirst bool) (year, month, day int, order kinds) {
+	if s := r.rest; len(s) >= len(time.DateOnly) && s[4] == '-' && s[7] == '-' && isDigit(s[5]) && isDigit(s[6]) && isDigit(s[9]) { // the usual form
+		year, r.rest = r.number(4, 4, 9999), s[8:]
+		return year, int(s[5]-'0')*10 + int(s[6]-'0'), r.number(2, 2, 31), 0
+	}
 	for d := time.Sunday; d <= time.Saturday && !r.startsWithDigit(); d++ {
 		if r.word(d.String()) {
 			r.take(",")
@@ -133,7 +137,7 @@ func (r *dateReader) clock() time.Duration {
 		since += time.Duration(r.number(2, 2, 59)) * time.Second
 		if r.take(".") || r.take(",") {
 			digits := min(digitsFrom(r.rest, 0), 9)
-			since += time.Duration(r.number(1, 9, 1e9)) * time.Duration(powersOfTen[9-digits])
+			since += time.Duration(r.number(1, 9, 1e9)) * time.Duration(tens[min(9-digits, 8)])
 		}
 	}
 	if r.rest != "" {

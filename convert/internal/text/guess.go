@@ -48,6 +48,14 @@ const (
 	nullKinds   = kindEmpty | kindNullWord
 )
 
+// withPoint settles a number's kinds, where the decimal mark can only be a point.
+func (k kinds) withPoint() kinds {
+	if k&(kindPoint|kindMaybePoint) != 0 {
+		return kindFloat
+	}
+	return k
+}
+
 // Guess is what the values of a column have shown of its type. A row is a Guess too: an object.
 type Guess struct {
 	Name    string    `json:",omitzero"`
@@ -58,8 +66,9 @@ type Guess struct {
 	Element *Guess    `json:",omitzero"` // of a list
 	Members []*Guess  `json:",omitzero"` // of an object
 
-	index  map[string]int
-	opaque bool // its values are kept as text, whatever they are
+	index   map[string]int
+	isPlain bool // its name needs no escapes
+	opaque  bool // its values are kept as text, whatever they are
 }
 
 // example is a value to show in a message.

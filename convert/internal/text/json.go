@@ -1,11 +1,8 @@
 package text
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
-
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/schema"
@@ -25,14 +22,14 @@ func sniffJSON(sample string) (*objects, int) {
 	return &objects{InArray: true}, len(sample) - len(rest)
 }
 
-func (o *objects) cut(data []byte) int {
+func (o *objects) cut(data string) int {
 	if o.InArray {
 		return lastElementEnd(data)
 	}
 	// Nowhere inside a value does a { follow a } on a later line.
-	for end := bytes.LastIndexByte(data, '\n'); end >= 0; end = bytes.LastIndexByte(data[:end], '\n') {
-		before := bytes.TrimRight(data[:end], " \t\r\n")
-		if len(before) == 0 || (before[len(before)-1] == '}' && bytes.HasPrefix(bytes.TrimLeft(data[end:], " \t\r\n"), []byte("{"))) {
+	for end := strings.LastIndexByte(data, '\n'); end >= 0; end = strings.LastIndexByte(data[:end], '\n') {
+		before := strings.TrimRight(data[:end], " \t\r\n")
+		if len(before) == 0 || (before[len(before)-1] == '}' && strings.HasPrefix(strings.TrimLeft(data[end:], " \t\r\n"), "{")) {
 			return end + 1
 		}
 		end = len(before)
@@ -40,15 +37,15 @@ func (o *objects) cut(data []byte) int {
 	return 0
 }
 
-func lastElementEnd(data []byte) (end int) {
+func lastElementEnd(data string) (end int) {
 	for i, depth := 0, 0; i < len(data); i++ {
 		switch data[i] {
 		case '"':
-			for i++; i < len(data) && data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
+			length, _ := closingQuote(data[i+1:], true)
+			if length < 0 {
+				return end
 			}
+			i += length + 1
 		case '{':
 			depth++
 		case '}':
@@ -100,10 +97,10 @@ func (o *objects) scan(c *chunk, r *reading.Rules) (t tally, _ error) {
 	return t, err
 }
 
-func (o *objects) appender(b *array.RecordBuilder, t *Table) func(c *chunk, added func(bytes int) error) error {
+func (o *objects) appender(t *Table) ([]*Value, appendChunk) {
 	row := &Value{rules: t.rules}
-	row.setMembers(b.Schema().Fields(), b.Field, "", style{MonthFirst: t.rules.Dates == "mdy"})
-	return func(c *chunk, added func(int) error) error {
+	row.setMembers(t.Schema.Fields(), "", style{MonthFirst: t.rules.Dates == "mdy"})
+	return row.members, func(c *chunk, added func(int) error) error {
 		p := &parser{data: c.data, rules: t.rules}
 		return o.each(c, p, func() error {
 			start := p.at

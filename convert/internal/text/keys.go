@@ -2,20 +2,18 @@ package text
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 )
 
 // Keys returns the values of one column that folder names give, where "" is a null. Only numbers and dates
-// in their plainest forms are not text. The caller releases the array.
+// in their plainest forms are not text.
 func Keys(column string, values []string, r *reading.Rules) (arrow.Array, error) {
 	var g Guess
 	for _, value := range values {
 		k := cellKind(&g, cell{text: value}, r, func() int64 { return 0 })
-		if k&(kindPoint|kindMaybePoint) != 0 && numberKind(value) != 0 {
-			k = kindFloat
+		if numberKind(value) != 0 {
+			k = k.withPoint()
 		}
 		g.Kinds |= k
 	}
@@ -25,13 +23,11 @@ func Keys(column string, values []string, r *reading.Rules) (arrow.Array, error)
 	} else if t == nil {
 		t = scalarType(g.Kinds)
 	}
-	b := array.NewBuilder(memory.DefaultAllocator, t)
-	defer b.Release()
-	v := NewValue(b, column, r)
+	v := NewValue(t, column, r)
 	for _, value := range values {
 		if err := v.appendCell(cell{text: value}); err != nil {
 			return nil, err
 		}
 	}
-	return b.NewArray(), nil
+	return v.Array(), nil
 }

@@ -19,6 +19,10 @@ func (g *Guess) NoteMember(r *reading.Rules, name, json string, n int64) error {
 // note adds the next value to what g has shown.
 func (p *parser) note(g *Guess, depth int) {
 	c, start := p.peek(), p.at
+	if n, ok := p.plain(); ok && !g.lacks(n.kind().withPoint()) {
+		p.at = n.end
+		return
+	}
 	var k kinds
 	switch {
 	case g.opaque:
@@ -73,9 +77,12 @@ func (p *parser) noteMembers(g *Guess, depth int) {
 	}
 	steps := len(p.path)
 	for i, next := 0, 0; p.more(i, '}'); i, next = i+1, next+1 {
-		key := p.key()
-		p.path = append(p.path[:steps], key)
-		if next >= len(g.Members) || g.Members[next].Name != key { // most objects have the keys of the last
+		// Most objects have the keys of the last.
+		if next < len(g.Members) && g.Members[next].isPlain && p.takeKey(g.Members[next].Name) {
+			p.path = append(p.path[:steps], g.Members[next].Name)
+		} else {
+			key := p.key()
+			p.path = append(p.path[:steps], key)
 			next = p.place(g, key)
 		}
 		p.note(g.Members[next], depth)
@@ -87,7 +94,8 @@ func (p *parser) noteMembers(g *Guess, depth int) {
 func (p *parser) place(g *Guess, key string) int {
 	i, isNew := g.place(key)
 	if isNew {
-		g.Members[i].opaque = p.rules.TypeOf(strings.Join(p.path, ".")).IsText() || !p.rules.Keeps(p.path[0])
+		g.Members[i].isPlain = !needsEscapes(key)
+		g.Members[i].opaque = p.rules.TypeOf(strings.Join(p.path, ".")).IsBytes() || !p.rules.Keeps(p.path[0])
 		if p.fields++; p.fields > schema.MaxColumns {
 			p.failf("%w", errManyKeys)
 		}

@@ -156,54 +156,13 @@ func plainNumber(s string, mark byte) string {
 		}
 		plain = append(append(plain, '.'), s[1:]...)
 	}
+	if numberKind(string(plain)) == 0 {
+		return ""
+	}
 	return string(plain)
 }
 
-// parseInt is quicker than strconv on the short integers that most cells hold.
-func parseInt(s string) (n int64, ok bool) {
-	digits, negative := strings.CutPrefix(s, "-")
-	if digits == "" || len(digits) > 18 || digits[0] == '+' {
-		n, err := strconv.ParseInt(s, 10, 64)
-		return n, err == nil
-	}
-	for i := range len(digits) {
-		if !isDigit(digits[i]) {
-			return 0, false
-		}
-		n = 10*n + int64(digits[i]-'0')
-	}
-	if negative {
-		n = -n
-	}
-	return n, true
-}
-
-var powersOfTen = [...]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
-
-// parseFloat divides for up to 15 digits. Both operands are then exact, so the result is the nearest float.
 func parseFloat(s string) (float64, bool) {
-	if digits, negative := strings.CutPrefix(s, "-"); len(digits) < len(powersOfTen) {
-		n, i, point := int64(0), 0, -1
-		for ; i < len(digits); i++ {
-			if c := digits[i]; isDigit(c) {
-				n = 10*n + int64(c-'0')
-			} else if c == '.' && point < 0 && i > 0 {
-				point = i
-			} else {
-				break
-			}
-		}
-		if i == len(digits) && i > 0 {
-			x := float64(n)
-			if point >= 0 {
-				x /= powersOfTen[i-point-1]
-			}
-			if negative {
-				x = -x
-			}
-			return x, true
-		}
-	}
 	if len(s) == len("-nan") && strings.EqualFold(s[1:], "nan") && (s[0] == '-' || s[0] == '+') { // as C prints it
 		s = s[1:]
 	}

@@ -87,39 +87,40 @@ func (p *parser) more(i int, closing byte) bool {
 func (p *parser) isQuote(c byte) bool { return c == '"' || (p.loose && c == '\'') }
 
 // raw returns what stands between the quotes of a string.
-func (p *parser) raw() (s string, escaped bool) {
-	data, quote := p.data, p.data[p.at]
-	for i := p.at + 1; i < len(data) && data[i] != '\n'; i++ {
-		if c := data[i]; c == quote {
-			s, p.at = data[p.at+1:i], i+1
-			return s, escaped
-		} else if c == '\\' {
-			escaped = true
-			i++
+func (p *parser) raw() string {
+	rest, quote := p.data[p.at+1:], p.data[p.at]
+	for from := 0; ; {
+		end := from + strings.IndexByte(rest[from:], quote)
+		if end < from || strings.IndexByte(rest[from:end], '\n') >= 0 {
+			break
+		}
+		if from = end + 1; end == 0 || rest[end-1] != '\\' || !isEscaped(rest, end) {
+			p.at += end + 2
+			return rest[:end]
 		}
 	}
 	p.failf("a string is not closed on its line; is the file truncated?")
-	return "", false
+	return ""
 }
 
 func (p *parser) text() string {
-	s, escaped := p.raw()
-	if !escaped {
+	s := p.raw()
+	if strings.IndexByte(s, '\\') < 0 {
 		return s
 	}
-	var plain strings.Builder
-	plain.Grow(len(s))
+	var text strings.Builder
+	text.Grow(len(s))
 	for {
 		before, after, found := strings.Cut(s, `\`)
-		if plain.WriteString(before); !found {
-			return plain.String()
+		if text.WriteString(before); !found {
+			return text.String()
 		}
 		r, n := p.escape(after)
 		if n == 0 {
 			p.failf(`%.13q in a string stands for no character; mend it`, `\`+after)
 			return ""
 		}
-		plain.WriteRune(r)
+		text.WriteRune(r)
 		s = after[n:]
 	}
 }
@@ -166,10 +167,31 @@ func (p *parser) key() string {
 	return key
 }
 
+// takeKey is quicker than key, for one that is expected. The name must need no escapes.
+func (p *parser) takeKey(name string) bool {
+	p.peek()
+	rest := p.data[p.at:]
+	found := len(rest) > len(name)+2 && rest[0] == '"' && rest[len(name)+1:len(name)+3] == `":` && rest[1:len(name)+1] == name
+	if found {
+		p.at += len(name) + 3
+	}
+	return found
+}
+
+func needsEscapes(name string) bool { return strings.ContainsAny(name, "\"\\\n") }
+
+func endsWord(c byte) bool { return c <= ' ' || c == ',' || c == ']' || c == '}' }
+
+// plain returns the next value if it is a plain number, but does not move on.
+func (p *parser) plain() (plain, bool) {
+	n, ok := plainAt(p.data, p.at)
+	return n, ok && endsWord(p.data[n.end]) && len(p.rules.Null) == 0
+}
+
 // word returns a number or a literal, and its kind, which is kindEmpty for null.
 func (p *parser) word() (string, kinds) {
 	data, start, end := p.data, p.at, p.at
-	for end < len(data) && data[end] > ' ' && data[end] != ',' && data[end]|0x20 != '}' { // nor a ]
+	for end < len(data) && !endsWord(data[end]) {
 		end++
 	}
 	s := data[start:end]
@@ -177,10 +199,8 @@ func (p *parser) word() (string, kinds) {
 		s = strings.TrimRight(s[max(strings.IndexByte(s, '('), 2)+1:], ")_")
 	}
 	switch k := numberKind(s); {
-	case k&kindMaybePoint != 0:
-		return s, kindFloat
 	case k != 0 && k != kindCode:
-		return s, k &^ kindPoint
+		return s, k.withPoint()
 	case s == "null", p.loose && (s == "None" || s == "<NA>" || s == "NULL"):
 		return s, kindEmpty
 	case s == "true", s == "false", p.loose && (s == "True" || s == "False"):

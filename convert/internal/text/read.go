@@ -8,8 +8,6 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightsrv/flightsrv/internal/files"
 )
@@ -55,26 +53,19 @@ func (r *Reader) Read(ctx context.Context, i int, scratch func() (*os.File, erro
 	}
 	defer file.Close()
 
-	builder := array.NewRecordBuilder(memory.DefaultAllocator, t.Schema)
-	defer builder.Release()
-	var pending, rows int
+	columns, add := t.Survey.syntax().appender(t)
+	var pending int
 	var done float64
 	flush := func() error {
-		batch := builder.NewRecordBatch()
-		defer batch.Release()
-		if done < 1 {
-			builder.Reserve(rows + rows/8)
-		}
-		pending, rows = 0, 0
-		return emit(batch.Columns(), done)
+		pending = 0
+		return Emit(columns, func(arrays []arrow.Array) error { return emit(arrays, done) })
 	}
 	added := func(bytes int) error {
-		if pending, rows = pending+bytes, rows+1; pending < chunkBytes {
+		if pending += bytes; pending < chunkBytes {
 			return nil
 		}
 		return flush()
 	}
-	add := t.Survey.syntax().appender(builder, t)
 	chunks := &chunker{from: io.NewSectionReader(file, offset, size), hasRest: i < len(t.Survey.Spans)-1,
 		next: chunk{line: span.Line, first: i == 0, noun: lineNoun(t.rules)}}
 	err = chunks.each(t.Survey.syntax().cut, func(c *chunk) error {

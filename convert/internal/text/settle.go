@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -118,19 +116,17 @@ func (s settler) declared(g *Guess, path string) (arrow.DataType, error) {
 	switch {
 	case dtype == "":
 		return nil, nil
-	case dtype.IsText():
+	case dtype.IsBytes(): // binary is stored as its text
 		return arrow.BinaryTypes.String, nil
 	case dtype == reading.Base64:
 		return arrow.BinaryTypes.Binary, nil
 	case dtype == "timestamp[us]" && g.Kinds&kindZonedTime != 0:
 		return arrow.FixedWidthTypes.Timestamp_us, nil
 	}
-	b := array.NewBuilder(memory.DefaultAllocator, dtype.Arrow())
-	defer b.Release()
-	if newScalar(b, style{}) == nil {
+	if newScalar(dtype.Arrow(), style{}) == nil {
 		return nil, fault.Invalid.Errorf("column %q is text, which cannot be read as %s; give --type another type", path, dtype)
 	}
-	return b.Type(), nil
+	return dtype.Arrow(), nil
 }
 
 // valueType returns the type of a field of JSON.

@@ -5,15 +5,12 @@
 package text
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -29,11 +26,14 @@ const (
 // syntax is what differs between CSV and JSON.
 type syntax interface {
 	// cut returns the length of the whole records at the start of data.
-	cut(data []byte) int
+	cut(data string) int
 	scan(c *chunk, r *reading.Rules) (tally, error)
-	// appender returns a function that adds a chunk's rows to b, and tells of each one's size.
-	appender(b *array.RecordBuilder, t *Table) func(c *chunk, added func(bytes int) error) error
+	// appender returns the columns of a table, and the function that fills them.
+	appender(t *Table) ([]*Value, appendChunk)
 }
+
+// appendChunk adds a chunk's rows, and tells of each one's size.
+type appendChunk func(c *chunk, added func(bytes int) error) error
 
 // tally is what some rows have shown.
 type tally struct {
@@ -176,8 +176,8 @@ func (a *attempt) sniff(chunks *chunker) (err error) {
 	if a.Rules.Skip != nil {
 		lines += *a.Rules.Skip
 	}
-	n, err := chunks.peek(func(data []byte) int {
-		if a.file.Format == files.JSON || len(data) > maxRecordBytes/2 || max(bytes.Count(data, []byte("\n")), bytes.Count(data, []byte("\r"))) > lines {
+	sample, err := chunks.peek(func(data string) int {
+		if a.file.Format == files.JSON || len(data) > maxRecordBytes/2 || countLines(data) > int64(lines) {
 			return len(data)
 		}
 		return 0
@@ -185,7 +185,7 @@ func (a *attempt) sniff(chunks *chunker) (err error) {
 	if err != nil {
 		return err
 	}
-	sample, start := chunks.view(n), 0
+	start := 0
 	if rest, marked := strings.CutPrefix(sample.data, byteOrderMark); marked {
 		sample.data = rest
 		chunks.consume(byteOrderMark)

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/schema"
@@ -14,50 +13,57 @@ import (
 // maxLoad bounds the values of one row, nulls included: a short line may leave out very many keys.
 const maxLoad = schema.MaxRowBytes / 8
 
-// Value appends cells or JSON values to a builder.
+// Value gathers the cells or the JSON values of a column, or of a field inside one.
 type Value struct {
-	builder array.Builder
-	rules   *reading.Rules
-	name    string
-	path    string
-	leaves  int
+	buffers
+	dataType   arrow.DataType
+	width      int // of each value, if that is fixed
+	rules      *reading.Rules
+	name, path string
+	leaves     int
 
-	// Just one of these four is set.
+	// At most one of these four is set.
 	scalar  scalar
-	text    *array.StringBuilder
+	isText  bool
 	element *Value
 	members []*Value
 
+	quick           arrow.Type // of a column that takes plain numbers as they stand
+	isPlain         bool       // its name needs no escapes
 	index           map[string]int
 	objects, lastIn int // it has read so many objects, and was last a member of this one of its parent's
 }
 
-// NewValue returns a Value for a column whose type Settle has given.
-func NewValue(b array.Builder, column string, r *reading.Rules) *Value {
-	return newValue(b, column, r, style{})
+// NewValue returns a Value for a column of binary, or of a type that Settle has given.
+func NewValue(t arrow.DataType, column string, r *reading.Rules) *Value {
+	return newValue(t, column, r, style{})
 }
 
-func newValue(b array.Builder, path string, r *reading.Rules, how style) *Value {
-	v := &Value{builder: b, rules: r, path: path, leaves: 1}
-	switch b := b.(type) {
-	case *array.StringBuilder:
-		v.text = b
-	case *array.ListBuilder:
-		v.element = newValue(b.ValueBuilder(), path, r, style{MonthFirst: how.MonthFirst})
-	case *array.StructBuilder:
-		v.setMembers(b.Type().(*arrow.StructType).Fields(), b.FieldBuilder, path+".", how)
+func newValue(t arrow.DataType, path string, r *reading.Rules, how style) *Value {
+	v := &Value{dataType: t, width: widthOf(t), rules: r, path: path, leaves: 1}
+	switch t := t.(type) {
+	case arrow.BinaryDataType:
+		if v.offsets, v.isText = []int32{0}, r.TypeOf(path) != reading.Base64; !v.isText {
+			v.scalar = fromBase64
+		}
+	case *arrow.ListType:
+		v.offsets, v.element = []int32{0}, newValue(t.Elem(), path, r, style{MonthFirst: how.MonthFirst})
+	case *arrow.StructType:
+		v.setMembers(t.Fields(), path+".", how)
 	default:
-		how.Base64 = r.TypeOf(path) == reading.Base64
-		v.scalar = newScalar(b, how)
+		if v.scalar = newScalar(t, how); !how.Comma {
+			v.quick = t.ID()
+		}
 	}
 	return v
 }
 
-func (v *Value) setMembers(fields []arrow.Field, builder func(int) array.Builder, prefix string, how style) {
+func (v *Value) setMembers(fields []arrow.Field, prefix string, how style) {
 	v.index, v.members = make(map[string]int, len(fields)), make([]*Value, len(fields))
 	for i, f := range fields {
-		member := newValue(builder(i), prefix+f.Name, v.rules, how)
-		member.name, v.index[f.Name], v.members[i], v.leaves = f.Name, i, member, v.leaves+member.leaves
+		member := newValue(f.Type, prefix+f.Name, v.rules, how)
+		member.name, member.isPlain = f.Name, !needsEscapes(f.Name)
+		v.index[f.Name], v.members[i], v.leaves = i, member, v.leaves+member.leaves
 	}
 }
 
@@ -72,15 +78,26 @@ func (v *Value) Append(json string) error {
 func (v *Value) appendCell(c cell) error {
 	switch {
 	case c == (cell{}) || isNull(v.rules, c.text):
-		v.builder.AppendNull()
-	case v.text != nil:
-		v.text.Append(c.text)
+		v.AppendNull()
+	case v.isText:
+		v.appendText(c.text)
 	case v.element != nil:
 		return v.appendArray(trim(c.text))
-	case !v.scalar(trim(c.text)):
-		return v.nullOrMisfit(trim(c.text))
+	default:
+		return v.appendScalar(trim(c.text))
 	}
 	return nil
+}
+
+func (v *Value) appendScalar(s string) error {
+	if v.scalar != nil {
+		if values, ok := v.scalar(v.values, s); ok {
+			v.values = values
+			v.endValue()
+			return nil
+		}
+	}
+	return v.nullOrMisfit(s)
 }
 
 func (v *Value) appendArray(s string) error {
@@ -95,12 +112,12 @@ func (v *Value) appendArray(s string) error {
 
 func (v *Value) nullOrMisfit(s string) error {
 	if isNullWord(s) || numberKind(s) == kindNaN {
-		v.builder.AppendNull()
+		v.AppendNull()
 		return nil
 	}
-	dtype, _ := schema.DTypeOf(v.builder.Type())
+	dtype, _ := schema.DTypeOf(v.dataType)
 	if v.element != nil || v.members != nil {
-		dtype = schema.DType(v.builder.Type().Name())
+		dtype = schema.DType(v.dataType.Name())
 	}
 	remedy := "pass " + typeFlag(v.path, "TYPE") + " with a type that holds it"
 	if len(s) <= 20 && scalarKind(s) == kindText {
@@ -114,22 +131,27 @@ func (v *Value) read(p *parser) {
 	if p.load += v.leaves; p.load > maxLoad {
 		p.failf("the row holds over %d values, with the keys that its objects lack; split it", maxLoad)
 	}
-	switch c := p.peek(); {
+	c := p.peek()
+	if n, ok := p.plain(); ok && v.appendPlain(n) {
+		p.at = n.end
+		return
+	}
+	switch {
 	case c == '[' && v.element != nil:
-		v.builder.(*array.ListBuilder).Append(true)
 		for i := 0; p.more(i, ']'); i++ {
 			v.element.read(p)
 		}
+		v.endValue()
 	case c == '{' && v.members != nil:
-		v.builder.(*array.StructBuilder).Append(true)
 		v.readMembers(p)
+		v.endValue()
 	case c == '[' || c == '{':
 		v.put(p, p.skip(0))
 	case p.isQuote(c):
 		v.put(p, p.text())
 	default:
 		if word, k := p.word(); k == kindEmpty {
-			v.builder.AppendNull()
+			v.AppendNull()
 		} else {
 			v.put(p, word)
 		}
@@ -139,11 +161,11 @@ func (v *Value) read(p *parser) {
 func (v *Value) put(p *parser, s string) {
 	switch {
 	case isNull(v.rules, s):
-		v.builder.AppendNull()
-	case v.text != nil:
-		v.text.Append(s)
-	case v.scalar == nil || !v.scalar(s):
-		if err := v.nullOrMisfit(s); err != nil {
+		v.AppendNull()
+	case v.isText:
+		v.appendText(s)
+	default:
+		if err := v.appendScalar(s); err != nil {
 			p.failf("%w", err)
 		}
 	}
@@ -153,15 +175,15 @@ func (v *Value) readMembers(p *parser) {
 	v.objects++
 	found := 0
 	for i, next := 0, 0; p.more(i, '}'); i++ {
-		key, known := p.key(), true
-		if next >= len(v.members) || v.members[next].name != key {
-			next, known = v.index[key]
+		known := next < len(v.members) && v.members[next].isPlain && p.takeKey(v.members[next].name)
+		if !known {
+			next, known = v.index[p.key()]
 		}
 		switch {
 		case !known: // a column that is left out
 			p.skip(0)
 		case v.members[next].lastIn == v.objects:
-			p.failf("an object has the key %.60q twice; keep one", key)
+			p.failf("an object has the key %.60q twice; keep one", v.members[next].name)
 		default:
 			v.members[next].lastIn = v.objects
 			v.members[next].read(p)
@@ -170,7 +192,7 @@ func (v *Value) readMembers(p *parser) {
 	}
 	for i := 0; found < len(v.members) && i < len(v.members); i++ {
 		if member := v.members[i]; member.lastIn != v.objects {
-			member.builder.AppendNull()
+			member.AppendNull()
 		}
 	}
 }
