@@ -46,7 +46,9 @@ def _documents(rng: np.random.Generator, rows: int = 100_000) -> pd.DataFrame:
 
 
 def _tokens(rng: np.random.Generator, rows: int = 100_000) -> pd.DataFrame:
-    return pd.DataFrame({"id": np.arange(rows), "tokens": [rng.integers(0, 50_000, n) for n in rng.integers(1, 400, rows)]})
+    return pd.DataFrame(
+        {"id": np.arange(rows), "tokens": [rng.integers(0, 50_000, n) for n in rng.integers(1, 400, rows)]}
+    )
 
 
 SOURCES: dict[str, Callable[[np.random.Generator], pd.DataFrame]] = {

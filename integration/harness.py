@@ -1,5 +1,6 @@
 """Drives the built binary, as a user would."""
 
+import io
 import json
 import subprocess
 import tempfile
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.flight as flight
 import pyarrow.parquet as pq
+from PIL import Image
 
 ROOT = Path(__file__).parent.parent
 BINARY = ROOT / "bin" / "flightsrv"
@@ -158,3 +160,17 @@ def fold(flat, shape):
 
 def shape_of(field, key=b"flightsrv.shape"):
     return json.loads(field.metadata[key])
+
+
+def converted(server, *args):
+    """Converts in the server's cache, and returns all the rows."""
+    return server.read(warm(server.cache, *args, "--name", "converted")["id"])
+
+
+def refusal(server, *args):
+    return run("warm", "--cache", server.cache, *args, "--name", "refused", status=1).stderr
+
+
+def encode(pixels, kind="PNG"):
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), kind)
+    return buffer.getvalue()

@@ -49,7 +49,7 @@ def _warm(where: Sequence[str], paths: Sequence[str], options: JSON, progress: b
     flags += _reading.as_flags(options)
     # Any user of this machine can see a command line.
     shown, passwords = zip(*map(_reading.split_password, paths), strict=True)
-    environment = os.environ | {"PGPASSWORD": unquote(password) for password in passwords if password is not None}
+    environment = os.environ | ({"PGPASSWORD": unquote(passwords[0])} if passwords[0] else {})
     command = [_binary.find(), "warm", "--json", "--optional-name", *where, *flags, "--", *shown]
     # The command draws its progress only on a terminal.
     ours, theirs = pty.openpty() if progress else os.pipe()

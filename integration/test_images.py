@@ -1,0 +1,97 @@
+import io
+import json
+import struct
+import zlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from harness import converted, encode, refusal, run, shape_of, values, warm
+from PIL import Image
+
+RNG = np.random.default_rng(6)
+BLOCKS = Image.fromarray(RNG.integers(0, 256, (6, 7, 4), np.uint8)).resize((45, 37), Image.Resampling.NEAREST)
+
+
+def write_images(folder, images):
+    for name, data in images.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def test_a_folder_of_classes(server, tmp_path):
+    images = {
+        f"{name}.png": encode(np.full((2, i + 1), i, np.uint8)) for i, name in enumerate(["b/1", "cat/1", "cat/2"])
+    }
+    write_images(tmp_path, {**images, "cat/.DS_Store": b"", "Thumbs.db": b""})
+    table = converted(server, tmp_path)
+    assert table.to_pydict() == {"image": list(images.values()), "label": [0, 1, 1], "path": list(images)}
+    assert json.loads(table.schema.field("label").metadata[b"flightsrv.classes"]) == ["b", "cat"]
+    assert shape_of(converted(server, tmp_path, "--decode", "image").schema.field("image")) == [2, None, 3]
+    assert converted(server, tmp_path / "cat").column_names == ["image", "path"]
+
+    sent = run("warm", "--server", server.uri, "--upload", tmp_path / "b", tmp_path / "cat", "--json")
+    assert json.loads(sent.stdout)["id"] == table.schema.metadata[b"flightsrv.dataset"].decode()
+    (tmp_path / "b").rename(tmp_path / "dog")
+    assert values(converted(server, tmp_path)["label"]) == [0, 0, 1]
+
+    (tmp_path / "cat" / "2.png").write_bytes(images["cat/2.png"][:-20])
+    assert 'cat/2.png": column "image": the PNG image is damaged' in refusal(server, tmp_path, "--decode", "image")
+    (tmp_path / "cat" / "2.png").write_bytes(b"<html>")
+    assert refusal(server, tmp_path).startswith(f'flightsrv: source "{tmp_path}/cat/2.png": it is not a JPEG')
+
+
+def test_an_added_image_converts_only_its_group(cache, tmp_path):
+    folder = write_images(tmp_path / "d", {f"a/{i:02}.bmp": b"BM" + RNG.bytes(2 << 20) for i in range(24)})
+    warm(cache, folder)
+    write_images(folder, {"a/00a.bmp": b"BM"})
+    grown = warm(cache, folder)
+    assert 0 < grown["reused"] < 24
+    assert grown["id"] == warm(tmp_path / "fresh", folder)["id"]
+
+
+# The mode, the format, its options, and how far a value may be from Pillow's.
+KINDS = [
+    *[(mode, "PNG", {}, 0) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
+    *[("RGB", "JPEG", {"subsampling": n}, 4) for n in (0, 1, 2)],
+    ("RGB", "JPEG", {"progressive": True}, 4),
+    ("L", "JPEG", {}, 1),
+    ("CMYK", "JPEG", {}, 3),
+    ("RGB", "GIF", {}, 0),
+    ("RGB", "BMP", {}, 0),
+    ("RGB", "TIFF", {"compression": "tiff_lzw"}, 0),
+    ("RGBA", "WEBP", {"lossless": True}, 0),
+    ("RGB", "WEBP", {}, 4),
+]
+
+
+@pytest.mark.parametrize("resize", [None, (16, 60)])
+def test_pixels_are_pillows(server, tmp_path, resize):
+    cells = []
+    for mode, kind, options, _ in KINDS:
+        BLOCKS.convert(mode).save(buffer := io.BytesIO(), kind, **options)
+        cells.append({"bytes": buffer.getvalue(), "path": None})
+    pq.write_table(pa.table({"photo": [*cells, None]}), tmp_path / "a.parquet")
+    flags = ["--resize", "16,60"] if resize else []
+    *got, last = values(converted(server, tmp_path, "--decode", "photo", *flags)["photo"])
+    assert last is None
+    for cell, pixels, (*kind, levels) in zip(cells, got, KINDS, strict=True):
+        want = Image.open(io.BytesIO(cell["bytes"])).convert("RGBA").convert("RGB")
+        want = want.resize(resize[::-1], Image.Resampling.BILINEAR) if resize else want
+        assert np.abs(np.array(pixels) - np.array(want)).max() <= levels + bool(resize), kind
+
+
+def test_images_that_are_refused(server, tmp_path):
+    depth = RNG.integers(0, 1 << 16, (2, 3), np.uint16)
+    write_images(tmp_path, {"a.png": encode(depth)})
+    assert "16 bits of gray" in refusal(server, tmp_path, "--decode", "image")
+    wide = converted(server, tmp_path, "--decode", "image", "--type", "image=uint16")
+    assert np.array(values(wide["image"]))[0, ..., 1].tolist() == depth.tolist()
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", 50_000, 50_000, 8, 2, 0, 0, 0)
+    write_images(tmp_path, {"a.png": b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header))})
+    assert "50000 by 50000 pixels" in refusal(server, tmp_path, "--decode", "image", "--resize", "8")
+    assert "only binary values can be decoded" in refusal(server, tmp_path, "--decode", "path")
+    assert 'did you mean "image"' in refusal(server, tmp_path, "--decode", "imag")

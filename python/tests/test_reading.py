@@ -1,0 +1,106 @@
+"""The options of reading, as Python gives them."""
+
+import datasets
+import jax
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+import flightsrv
+
+VECTOR = pa.struct(
+    {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+)
+
+
+def first(batches):
+    return next(iter(batches))
+
+
+def vectors(*rows):
+    return pa.table({"v": pa.array([row and dict(zip(VECTOR.names, row, strict=True)) for row in rows], VECTOR)})
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
+def test_what_pandas_writes_comes_back(tmp_path, separator):
+    rng, rows = np.random.default_rng(6), 20_000
+    frame = pd.DataFrame({"n": rng.integers(-(2**62), 2**62, rows) >> rng.integers(0, 63, rows)})
+    frame["x"] = rng.standard_normal(rows) * 10.0 ** rng.integers(-6, 12, rows)
+    frame["text"] = ["".join(rng.choice(list('a é,;|\t"\n'), 9)) + "." for _ in range(rows)]
+    frame["array"] = list(rng.integers(0, 99, (rows, 2, 2)) / 4)
+    frame.to_csv(tmp_path / "a.csv.gz", sep=separator, index=False, decimal=",."[separator != ";"])
+    frame.to_json(tmp_path / "a.json", orient="records", indent=1)
+    got = first(flightsrv.make_converter(tmp_path / "a.csv.gz").make_reader(batch_size=rows, shuffle=False))
+    assert all(np.array_equal(got[name], np.stack(frame[name])) for name in frame)
+    got = first(flightsrv.make_converter(tmp_path / "a.json").make_reader(batch_size=rows, shuffle=False))
+    assert all(np.array_equal(got[name], np.stack(frame[name])) for name in ("n", "text", "array"))
+
+
+def test_options_reach_files_and_frames(tmp_path):
+    (tmp_path / "a.txt").write_text("title\n1;2;01/02/2024;-\n")
+    options = {"stack": {"x": ["p,1", "p2"]}, "types": {"x": np.uint8}}
+    text = {"format": "csv", "skip": 1, "header": False, "column_names": ["p,1", "p2", "day", "z"], "null": "-"}
+    with pytest.raises(flightsrv.InputError, match="pass dates='dmy' or dates='mdy'"):
+        flightsrv.make_converter(tmp_path / "a.txt", **options, **text)
+    for data in [
+        flightsrv.make_converter(tmp_path / "a.txt", dates="dmy", **options, **text),
+        flightsrv.make_converter({"p,1": [1], "p2": [2.0], "y": [0]}, columns="p*", **options),
+    ]:
+        batch = first(data.make_reader(columns=["x"]))
+        assert (batch["x"].tolist(), batch["x"].dtype) == ([[1, 2]], np.uint8)
+    with pytest.raises(flightsrv.InputError, match="header= must be True or False, not 0"):
+        flightsrv.make_converter(tmp_path / "a.txt", header=0)
+    with pytest.raises(flightsrv.InputError, match="delimiter= does not apply"):
+        flightsrv.make_converter({"n": [1]}, delimiter=";")
+    with pytest.raises(TypeError, match="'types'"):
+        flightsrv.make_converter({"n": [1]}, type={})
+
+
+def test_images_of_a_folder_and_of_hugging_face(tmp_path):
+    paths = [tmp_path / name / "0.png" for name in ("cat", "dog")]
+    for i, path in enumerate(paths):
+        path.parent.mkdir()
+        Image.new("RGB", (3 + i, 5), (i, 20, 30)).save(path)
+    hub = datasets.Dataset.from_dict({"image": list(map(str, paths))}).cast_column("image", datasets.Image())
+    assert flightsrv.make_converter(tmp_path).schema["label"].classes == ("cat", "dog")
+    assert flightsrv.make_converter(hub, decode="image").schema["image"].shape == (5, None, 3)
+    hub.save_to_disk(saved := tmp_path / "_saved")
+    for source in (tmp_path, hub, saved):
+        batch = first(flightsrv.make_converter(source, decode="image", resize=(2, 6)).make_reader(shuffle=False))
+        assert batch["image"].tolist() == [[[[i, 20, 30]] * 6] * 2 for i in range(2)]
+
+
+def test_a_sparse_column_in_every_framework():
+    table = vectors((1, None, None, [1.0, 0, 0, 4]), (0, 4, [1, 3], [5.0, 6]), (0, 4, [], []), None)
+    data = flightsrv.make_converter(table, sparse="v", dtype="float32")
+    want = [[1, 0, 0, 4], [0, 5, 0, 6], [0] * 4, [0] * 4]
+    assert (data.schema["v"].shape, data.schema["v"].dtype, data.schema["v"].layout) == ((4,), "float32", "sparse")
+    sparse = first(data.make_reader(shuffle=False, transform=lambda batch: batch))["v"]
+    assert (sparse.values.tolist(), jax.device_get(sparse.to_jax().todense()).tolist()) == ([1, 4, 5, 6], want)
+    assert first(data.make_torch_dataloader(shuffle=False))["v"].to_dense().tolist() == want
+    dataset = data.make_tf_dataset(shuffle=False, transform=lambda batch: batch)
+    assert dataset.element_spec["v"] == tf.SparseTensorSpec([None, 4], tf.float32)
+    assert tf.sparse.to_dense(first(dataset)["v"]).numpy().tolist() == want
+    dense = first(data.make_reader(shuffle=False, layout={"v": "padded"}))
+    np.testing.assert_equal(dense, {"v": [*want[:3], [np.nan] * 4]})
+
+
+def test_wide_and_broken_vectors(tmp_path):
+    wide = vectors((0, 1 << 30, [7], [1.0]))
+    assert first(flightsrv.make_converter(wide, sparse="v").make_reader())["v"].shape == (1, 1 << 30)
+    for table, options, message in [
+        (wide, {}, "pass sparse="),
+        (vectors((0, 4, [], []), (0, 4, [4], [1.0])), {}, 'column "v", row 1: the index 4'),
+        (vectors((0, 4, [], []), (1, None, None, [1.0])), {"sparse": "v"}, "row 1: its size is 1"),
+    ]:
+        with pytest.raises(flightsrv.InputError, match=message):
+            flightsrv.make_converter(table, **options)
+    for size in (4, 5):
+        pq.write_table(vectors((0, size, [1], [1.0])), tmp_path / f"{size}.parquet")
+        assert flightsrv.make_converter(tmp_path / f"{size}.parquet", sparse="v").schema["v"].shape == (size,)
+    with pytest.raises(flightsrv.InputError, match=r'size 4 in .*4.parquet", and of 5 in'):
+        flightsrv.make_converter(tmp_path, sparse="v")
