@@ -105,7 +105,7 @@ def test_a_truncated_file_is_refused(cache, tmp_path, name, write, keep):
     assert snapshot(cache) == {}
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.csv", "a.jsonl", "a.png"])
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.csv", "a.jsonl", "a.npy", "a.npz", "a.tar", "a.wav"])
 @pytest.mark.parametrize("data", [b"", b"\x89PNG\r\n\x1a\n" + bytes(range(256))])
 def test_a_foreign_file_is_refused(cache, tmp_path, name, data):
     (tmp_path / name).write_bytes(data)

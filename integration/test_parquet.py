@@ -84,7 +84,9 @@ def test_what_spark_writes(server, tmp_path):
     env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "TZ": "UTC"}
     if (java := Path(sys.prefix, "lib", "jvm")).exists():
         env["JAVA_HOME"] = str(java)
-    done = subprocess.run([sys.executable, "-c", SPARK, tmp_path], env=env, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", SPARK, tmp_path], env=env, cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr[-2000:]
 
     assert "pass --type with the column and timestamp" in refusal(server, tmp_path / "new")

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.flight as flight
 import pyarrow.parquet as pq
 import pytest
-from harness import Server, ask, command, run, shard_table, warm, write_shards
+from harness import Server, ask, command, encode, run, shard_table, warm, write_shards
 
 
 def as_parquet(table):
@@ -72,6 +72,22 @@ def test_objects_are_found_as_files_are(store, cache, tmp_path):
         assert (there["id"], here["cached"]) == (here["id"], True), pattern
     mixed = warm(cache, f"{store.url}/dd", tmp_path / "s/d/b.csv", f"{store.url.replace('s3:', 's3a:')}/d/a.csv")
     assert (mixed["name"], [row["n"] for row in ask(cache, "head", "dd")]) == ("dd", [5, 3, 1])
+
+
+def test_the_names_of_objects_give_columns(store, cache):
+    pixel = encode(np.zeros((1, 1), np.uint8))
+    for key, data in {
+        "t/k=1/a.csv": b"n\n1\n",
+        "t/k=2/a.csv": b"n\n1\n",
+        "i/a/0.png": pixel,
+        "i/b/0.png": pixel,
+    }.items():
+        store.write(f"{store.url}/{key}", data)
+    warm(cache, f"{store.url}/t")
+    warm(cache, f"{store.url}/i", "--decode", "image")
+    assert ask(cache, "head", "t") == [{"n": 1, "k": 1}, {"n": 1, "k": 2}]
+    assert [(row["image"], row["label"]) for row in ask(cache, "head", "i")] == [([[[0] * 3]], n) for n in (0, 1)]
+    assert warm(cache, f"{store.url}/t/k=*/a.csv", "--name", "n")["cached"]
 
 
 def test_only_new_objects_are_downloaded(store, tmp_path):

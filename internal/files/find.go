@@ -208,7 +208,7 @@ func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
 			return nil, errDelta
 		}
 		if ignored(entry.Name()) || (!entry.Type().IsRegular() && f.skip(child)) {
-			if isData(child) {
+			if isHiddenData(child) {
 				f.warn(hiddenWarning, child)
 			}
 			continue

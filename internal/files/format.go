@@ -71,7 +71,12 @@ func namedFormat(path string) Format {
 	return extensions[filepath.Ext(name)]
 }
 
-func isData(path string) bool { return namedFormat(path) != "" && namedFormat(path) != Petastorm }
+// isHiddenData reports whether a file is left out only for the start of its name.
+func isHiddenData(path string) bool {
+	name := filepath.Base(path)
+	format := namedFormat(name)
+	return format != "" && format != Petastorm && strings.ContainsAny(name[:1], "._") && !strings.HasPrefix(name, "._") // macOS leaves those
+}
 
 // formatOf trusts a file's first bytes over its name.
 func formatOf(path, local string, text Format) (Format, error) {

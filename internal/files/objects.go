@@ -81,7 +81,7 @@ func (f Finder) picks(base, glob, key string) bool {
 			continue
 		}
 		if len(inside) > 0 && ignored(strings.Join(inside, "/")) {
-			if isData(key) && !ignored(strings.Join(inside[:len(inside)-1], "/")) {
+			if isHiddenData(key) && !ignored(strings.Join(inside[:len(inside)-1], "/")) {
 				f.warn(hiddenWarning, base+key)
 			}
 			continue
