@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from statistics import median
 
 import pyarrow.flight as flight
@@ -46,7 +47,11 @@ def measure(workload: Workload, rounds: int) -> None:
 
 
 PARTS = {"server": measure, "reader": reader.measure, "go": go_client.measure, "storage": storage.measure}
-OTHERS = {"text": text.measure, "scale": lambda _: text.scale(), "beyond": lambda _: beyond.measure()}
+OTHERS: dict[str, Callable[[int], None]] = {
+    "text": text.measure,
+    "scale": lambda _: text.scale(),
+    "beyond": lambda _: beyond.measure(),
+}
 
 
 def main() -> None:

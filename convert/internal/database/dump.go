@@ -49,18 +49,18 @@ func (d *Dump) begin(fields []schema.Field) error {
 func (d *Dump) add(value func(line []byte, column int) ([]byte, error)) (err error) {
 	const progressEvery = 1024
 	d.rows++
-	line := append(d.line[:0], '{')
+	d.line = append(d.line[:0], '{')
 	for i, key := range d.keys {
-		start := len(line)
-		if line, err = value(append(line, key...), i); err == nil && !utf8.Valid(line[start:]) {
-			err = fmt.Errorf("%.40q is not UTF-8; cast it to a binary type", line[start+len(key):])
+		start := len(d.line) + len(key)
+		if d.line, err = value(append(d.line, key...), i); err == nil && !utf8.Valid(d.line[start:]) {
+			err = fmt.Errorf("%.40q is not UTF-8; cast it to a binary type", d.line[start:])
 		}
 		if err != nil {
 			return fmt.Errorf("result row %d: column %q: %w", d.rows, d.Fields[i].Name, err)
 		}
-		line = append(line, ',')
+		d.line = append(d.line, ',')
 	}
-	if d.line = append(line[:len(line)-1], "}\n"...); d.rows%progressEvery == 0 {
+	if d.line = append(d.line[:len(d.line)-1], "}\n"...); d.rows%progressEvery == 0 {
 		d.progress(progressEvery)
 	}
 	_, err = d.out.Write(d.line)

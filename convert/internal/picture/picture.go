@@ -6,18 +6,16 @@ import (
 	"fmt"
 	"image"
 	"image/color"
+	_ "image/gif"  // registers its format
+	_ "image/jpeg" // likewise
+	_ "image/png"  // likewise
 	"slices"
 	"strings"
 
-	// The formats.
-	_ "image/gif"
-	_ "image/jpeg"
-	_ "image/png"
-
-	_ "golang.org/x/image/bmp"
+	_ "golang.org/x/image/bmp" // likewise
 	"golang.org/x/image/draw"
-	_ "golang.org/x/image/tiff"
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/tiff" // likewise
+	_ "golang.org/x/image/webp" // likewise
 )
 
 // MaxPixels limits an image. Pillow gives up at about the same size.

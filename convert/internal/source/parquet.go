@@ -50,7 +50,7 @@ func openParquetFile(file *os.File, footer *footer, r *reading.Rules) (*parquetF
 	if p.FileReader, err = pqarrow.NewFileReader(raw, pqarrow.ArrowReadProperties{}, allocator); err != nil {
 		return nil, fmt.Errorf("its Parquet schema is not supported: %w", err)
 	}
-	plain, err := p.FileReader.Schema()
+	plain, err := p.Schema()
 	if err != nil {
 		return nil, err
 	}

@@ -48,11 +48,12 @@ func (p *Planner) Plan() ([]Unit, error) {
 	p.schemas = make(map[string]map[string]cells.Encoding)
 	byFormat := make(map[files.Format][]int)
 	for i, f := range p.Files {
-		if f.Format == files.Petastorm {
+		switch {
+		case f.Format == files.Petastorm:
 			p.schemas[files.Parent(f.Path)] = p.Surveys[i].Cells
-		} else if f.Size == 0 && f.Format != files.Image && p.Rules.Stated == nil {
+		case f.Size == 0 && f.Format != files.Image && p.Rules.Stated == nil:
 			p.Warn(fmt.Sprintf("source %q has no bytes, and is left out", f.Path))
-		} else {
+		default:
 			byFormat[f.Format] = append(byFormat[f.Format], i)
 		}
 	}

@@ -92,11 +92,12 @@ func checkTarEnd(rest *countingReader, before int64) error {
 	}
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := rest.Read(buffer)
-		if slices.ContainsFunc(buffer[:n], func(b byte) bool { return b != 0 }) {
+		switch {
+		case slices.ContainsFunc(buffer[:n], func(b byte) bool { return b != 0 }):
 			return errors.New("more follows the end of its archive; keep one archive in each file")
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 	}

@@ -71,7 +71,9 @@ func FuzzJSON(f *testing.F) {
 	for _, seed := range []string{`[{"a":[1,2.5,null],"b":{"c":"\u00e9"}},{}]`, "{\"a\":NaN}\n{\"b\":[[]],\"a\":-1e5}", `{"a":{},"a\"":true}`} {
 		f.Add(seed + strings.Repeat(" ", 50))
 	}
-	f.Fuzz(func(t *testing.T, data string) { readsAsScanned(t, files.JSON, data, "twice", "stands for no character") })
+	f.Fuzz(func(t *testing.T, data string) {
+		readsAsScanned(t, files.JSON, data, "twice", "stands for no character")
+	})
 }
 
 func FuzzStringsAreTheStandardLibrarys(f *testing.F) {

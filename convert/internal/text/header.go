@@ -137,7 +137,8 @@ func isHeader(rows []sampleRow) (header, sure bool) {
 // name settles whether there is a header, the names of the columns, and how many cells a row may have.
 func (s *sample) name(r *reading.Rules, note func(string, ...any)) error {
 	rows := s.rows[s.titles:]
-	first, sure := rows[0], true
+	first := rows[0]
+	var sure bool
 	if r.Header != nil {
 		s.Header = *r.Header
 	} else if s.Header, sure = isHeader(rows); !sure {

@@ -48,9 +48,10 @@ func (p *parser) note(g *Guess, depth int) {
 	if g.lacks(k) {
 		g.add(k, p.line(), p.data[start:max(p.at, start+1)])
 	}
-	if k == kindList {
+	switch k {
+	case kindList:
 		p.noteElements(g.elements(), depth+1)
-	} else if k == kindObject {
+	case kindObject:
 		p.noteMembers(g, depth+1)
 	}
 }

@@ -104,7 +104,7 @@ func (c *column) settleMark() error {
 	if k&thousands != 0 {
 		c.Kinds |= kindInteger | kindNegative
 	}
-	if k&alien != 0 || (k&kindSpaced != 0 && c.Kinds&kindFloat == 0 && c.Decimal == "" && !(c.style.Comma && european)) {
+	if k&alien != 0 || (k&kindSpaced != 0 && c.Kinds&kindFloat == 0 && c.Decimal == "" && (!c.style.Comma || !european)) {
 		c.Kinds |= kindText
 	}
 	return nil
