@@ -84,6 +84,7 @@ func TestDialectsAreFound(t *testing.T) {
 		{"a.tsv", "a\tb,c\n1\t2\n\t\n", "a:int64=1|∅ b,c:int64=2|∅"},
 		{"a.csv", "last, first;age\nDoe, Jo;42\nRoe, Al;7\n", "last, first:string=Doe, Jo|Roe, Al age:int64=42|7"},
 		{"a.csv", "a, b\n1, \"é\"\n2, z\n", table},
+		{"a.csv", "a, b\n1,\"é\"\n2, z\n", table},
 		{"a.csv", "a,b\n\"x,\"\"y\"\"\r\nz\",5\" disk\n\"\",\n", "a:string=x,\"y\"\r\nz| b:string=5\" disk|∅"},
 		{"a.csv", "a,b\n1,\"say \\\"hi\\\", \\\\\"\n", `a:int64=1 b:string=say "hi", \ ! is read as a quote`},
 		{"a.tsv", "a\tb\n1\t\"Hi\" he said\n2\t\"open\n", `a:int64=1|2 b:string="Hi" he said|"open ! read as text`},

@@ -41,6 +41,18 @@ def test_arrays(server, tmp_path, save):
     assert shape_of(table.schema.field("fortran")) == [2, 3, 4]
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_array_is_converted_in_segments(server, tmp_path, order):
+    array = np.arange(33_001 * 1024, dtype="i4").reshape(-1, 1024)
+    np.save(tmp_path / "x.npy", array.copy(order))
+    np.save(tmp_path / "y.npy", array[:, 0])
+    made = warm(server.cache, tmp_path, "--name", "large")
+    table = server.read(made["id"])
+    assert len(made["file_urls"]) == 2
+    assert np.array_equal(table["x"].combine_chunks().to_numpy_ndarray(), array)
+    assert np.array_equal(table["y"], array[:, 0])
+
+
 def test_a_structured_array(server, tmp_path):
     dtype = np.dtype([("it's", "u1"), ("box", "<f8", (2,)), ("é", [("x", ">i4")])], align=True)
     np.save(tmp_path / "a.npy", np.array([(1, [2, 3], (4,)), (5, [6, 7], (8,))], dtype))

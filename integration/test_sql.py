@@ -44,7 +44,10 @@ def test_postgres_values_keep_their_types(server, database):
         "'{{1,2},{3,NULL}}'::int4[]": ([[1, 2], [3, None]], pa.list_(pa.list_(pa.int32(), 2), 2)),
         "ARRAY['a,b', 'NULL', NULL]": (["a,b", "NULL", None], pa.list_(pa.string(), 3)),
         "NULL::int4": (None, pa.int32()),
+        "'[1,-2.5]'::vector": ([1, -2.5], pa.fixed_shape_tensor(pa.float32(), [2])),
+        "'[0.5]'::halfvec": ([0.5], pa.fixed_shape_tensor(pa.float16(), [1])),
     }
+    assert database.run("CREATE EXTENSION vector").returncode == 0
     columns = ", ".join(f"{value} AS c{i}" for i, value in enumerate(cases))
     got, schema = rows(server, database.url, "--query", f"SELECT {columns};")
     assert [(got[field.name][0], field.type) for field in schema] == list(cases.values())

@@ -1,6 +1,7 @@
 package files_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/flightsrv/flightsrv/internal/files"
@@ -13,6 +14,24 @@ func TestLocalPath(t *testing.T) {
 	} {
 		if got, err := files.LocalPath(location); got != want || (err != nil) != (want == "") {
 			t.Errorf("LocalPath(%q) = %q, %v; want %q", location, got, err, want)
+		}
+	}
+}
+
+func TestADatabaseIsNamedWithoutItsPassword(t *testing.T) {
+	for _, c := range []struct{ source, redacted, database string }{
+		{"postgresql://h/db", "postgresql://h/db", "postgresql://h/db"},
+		{"postgres://me:p@s/s#@h:1/db", "postgres://me@h:1/db", "postgresql://h:1/db"},
+		{"postgresql+psycopg://me:p%40ss@h/db?sslmode=require", "postgresql+psycopg://me@h/db?sslmode=require", "postgresql://h/db?sslmode=require"},
+		{"jdbc:postgresql://h/db?password=pass&user=me", "jdbc:postgresql://h/db?user=me", "postgresql://h/db"},
+	} {
+		if redacted, database := files.Redact(c.source), files.Database(c.source); redacted != c.redacted || database != c.database {
+			t.Errorf("%s: got %s and %s", c.source, redacted, database)
+		}
+	}
+	for _, source := range []string{"mysql://me:secret@h/db", "host=h password='a secret' dbname=db", "postgresql://h/db?sslpassword=secret"} {
+		if got := files.Redact(source); strings.Contains(got, "secret") {
+			t.Errorf("%s: got %s", source, got)
 		}
 	}
 }

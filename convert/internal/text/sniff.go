@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 )
@@ -106,9 +105,11 @@ func takeSample(d dialect, c *chunk, start int) *sample {
 			if c.quoted || trim(c.text) != "" {
 				row.filled++
 			}
-			if i > 0 && !c.quoted && strings.HasPrefix(c.text, " ") {
+			switch {
+			case i == 0, c.quoted, c.text == "":
+			case c.text[0] == ' ':
 				padded++
-			} else if i > 0 && c != (cell{}) {
+			default:
 				unpadded++
 			}
 		}

@@ -1,0 +1,49 @@
+"""Text that is too large for the tables in convert/text_test.go, and the options of a list."""
+
+import gzip
+import json
+
+import pytest
+from harness import converted, refusal, run, values, warm
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("a.csv.gz", "utf-8"), ("a.csv", "utf-16"), ("a.json.gz", "utf-8")])
+def test_text_that_cannot_be_sought_in_is_converted_in_segments(server, tmp_path, name, encoding):
+    rows = [{"n": n, "note": f'{n}"é\n' + "x" * 4000} for n in range(9000)]
+    lines = ['{n},"{}"\r\n'.format(row["note"].replace('"', '""'), **row) for row in rows]
+    data = (json.dumps(rows) if "json" in name else "".join(["n,note\r\n", *lines])).encode(encoding)
+    (tmp_path / name).write_bytes(gzip.compress(data, 1) if name.endswith(".gz") else data)
+    made = warm(server.cache, tmp_path, "--name", "segments")
+    assert len(made["file_urls"]) == 3
+    assert server.read(made["id"]).to_pylist() == rows
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.csv.gz", b'a,b\n1,2\n3,"'), ("a.jsonl.gz", b'{"a":1}\n\n{"a":"')])
+def test_an_endless_record_is_refused(server, tmp_path, name, start):
+    (tmp_path / name).write_bytes(gzip.compress(start) + gzip.compress(b"x" * (1 << 20)) * 4096)
+    assert "line 3: the record is longer than the limit of 256 MiB" in refusal(server, tmp_path)
+
+
+def test_a_list_takes_the_options_of_the_flags(server, tmp_path):
+    (tmp_path / "a.data").write_text("title\n1;2,5;01/02/2024;7;-\n3;4;03/04/2024;8;x\n")
+    (tmp_path / "list.yaml").write_text("""
+- name: listed
+  sources: a.data
+  options:
+    format: csv
+    skip: 1
+    header: no
+    delimiter: ;
+    decimal: ","
+    dates: dmy
+    null: "-"
+    column_names: ["x,1", x2, day, zip, note]
+    stack: {x: [x2, "x,1"]}
+    types: {zip: string, x: float32}
+""")
+    run("warm", "--cache", server.cache, "-f", tmp_path / "list.yaml")
+    table = server.read("listed")
+    assert [values(table[name]) for name in ("x", "zip", "note")] == [[[2.5, 1], [4, 3]], ["7", "8"], [None, "x"]]
+    flags = ["--format=csv", "--skip=1", "--header=no", "--delimiter=;", "--decimal=,", "--dates=dmy", "--null=-"]
+    flags += ['--column-names="x,1",x2,day,zip,note', '--stack=x=x2,"x,1"', "--type=zip=string", "--type=x=float32"]
+    assert converted(server, tmp_path / "a.data", *flags) == table
