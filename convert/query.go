@@ -20,7 +20,11 @@ func (c *Converter) query(ctx context.Context, in *input, location string, o Opt
 	name := files.Redact(location)
 	in.sources[0], in.files = files.Redact(in.sources[0]), []files.File{{Path: name, Format: files.JSON}}
 	if o.QueryVersion != "" {
-		in.alias = o.key("query", source.Readers(), name, o.Query, o.QueryVersion)
+		identity, err := database.Identity(location, in.host)
+		if err != nil {
+			return none, files.Blame(name, err)
+		}
+		in.alias = o.key("query", source.Readers(), identity, o.Query, o.QueryVersion)
 		if err := o.turn(ctx, in.alias); err != nil {
 			return none, err
 		}
@@ -37,7 +41,7 @@ func (c *Converter) query(ctx context.Context, in *input, location string, o Opt
 	digest, progress := sha256.New(), meter.Start(o.Progress, protocol.Querying, 0)
 	dump := database.NewDump(io.MultiWriter(scratch, digest), func(rows int64) { progress.Add(rows, 0) })
 	if files.IsDatabase(location) {
-		err = dump.Postgres(ctx, files.ConnectionURL(location), o.Query)
+		err = dump.Postgres(ctx, location, o.Query)
 	} else {
 		err = dump.SQLite(ctx, location, o.Query)
 	}
@@ -46,6 +50,9 @@ func (c *Converter) query(ctx context.Context, in *input, location string, o Opt
 		return none, files.Blame(name, err)
 	}
 	in.files[0].Local, in.files[0].Size, in.digests = scratch.Name(), size, []string{hex.EncodeToString(digest.Sum(nil))}
+	if err := in.rules.CheckBlobs(dump.Fields); err != nil {
+		return none, files.Blame(name, err)
+	}
 	in.rules, in.confirm = in.rules.WithStated(dump.Fields), func(context.Context, int) error { return nil } // nothing else writes the dump
 	return c.warm(ctx, in, o)
 }

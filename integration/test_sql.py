@@ -3,6 +3,7 @@ import json
 import math
 import sqlite3
 from decimal import Decimal
+from urllib.parse import quote
 
 import postgres
 import pyarrow as pa
@@ -86,6 +87,7 @@ def test_the_password_is_kept_nowhere(tmp_path, cache, database):
             (as_setting, 0),
             (database.url.replace("w#rd", "wrong"), 1),
             (database.url + "?sslmode=nonsense", 1),
+            (database.root.replace("://", "://me:a?b=s3cret@"), 1),
         ]:
             for where in (["--server", server.uri], ["--cache", cache]):
                 shown.append(
@@ -98,6 +100,16 @@ def test_the_password_is_kept_nowhere(tmp_path, cache, database):
 
     data = flightsrv.make_converter(database.url, query="SELECT 7 AS n", cache=tmp_path / "own")
     assert next(iter(data.make_reader()))["n"].tolist() == [7]
+    with Server(cache, "--source-root", database.root) as server, pytest.raises(flightsrv.Error) as raised:
+        flightsrv.make_converter(database.url, query="SELECT x", server=server.uri)
+    assert "s3cr" not in str(raised.value)
+
+
+def test_a_version_belongs_to_one_database(cache, database, monkeypatch):
+    for name, rows in (("postgres", 8), ("template1", 9)):
+        monkeypatch.setenv("PGDATABASE", name)
+        query = ["--query", "SELECT generate_series(1, length(current_database()))", "--query-version", "1"]
+        assert warm(cache, database.url.removesuffix("/postgres"), *query, "--name", "n")["rows"] == rows
 
 
 def test_a_server_connects_only_to_its_roots(cache, database):
@@ -106,6 +118,9 @@ def test_a_server_connects_only_to_its_roots(cache, database):
         for url in (database.url.replace("/postgres", "/template1"), database.url + "?dbname=template1"):
             error = run("warm", "--server", server.uri, url, "--query", "SELECT 1", status=1).stderr
             assert "--source-root" in error
+        two_hosts = database.root.replace("://", f"://me@{quote(str(cache), safe='')}@")
+        error = run("warm", "--server", server.uri, two_hosts, "--query", "SELECT 1", status=1).stderr
+        assert "password authentication failed" in error  # so the root was asked, and not the socket
 
 
 def test_sqlite(server, tmp_path):
@@ -135,6 +150,10 @@ def test_sqlite(server, tmp_path):
         assert 'result row 3: column "x": the string "many" follows the value 1' in error()
         for query in ['DELETE FROM "a""b"', f"SELECT 1); VACUUM INTO '{tmp_path}/copy'; SELECT * FROM (SELECT 1"]:
             assert "must be one SELECT" in error("--query", query)
+        assert "too big" in error("--query", "SELECT zeroblob(900000000)")
+        blob = ["--query", "SELECT x'00ff' AS b, ';' AS s; -- and nothing else"]
+        assert "cast it in the query" in error(*blob, "--type", "b=string")
+        assert warm(server.cache, path, *blob, "--type", "b=binary")["id"] == warm(server.cache, path, *blob)["id"]
         db.execute("CREATE TABLE other (n)")
         assert '"other"' in error()
     assert not (tmp_path / "copy").exists()

@@ -1,75 +1,108 @@
 package files
 
 import (
+	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 var (
 	databaseScheme   = regexp.MustCompile(`(?i)^(?:jdbc:)?postgres(?:ql)?(?:\+\w+)?://`) // SQLAlchemy names a driver
 	connectionString = regexp.MustCompile(`(^|\s)(host|dbname|user|password)=\S*\s+\w+=`)
-	userInfo         = regexp.MustCompile(`(?s)^([\w+:]+://)([^/:]*):(.*)@`) // a password may hold any character
+	userInfo         = regexp.MustCompile(`(?s)^([\w+:]+://)[^/:]*:.*@`) // a password may hold any character
 	settingsStart    = regexp.MustCompile(`\?\w+=`)
-	passwordSetting  = regexp.MustCompile(`(?i)([?&;\s]|^)\w*password=('[^']*'|[^&\s]*)`)
+	passwordSetting  = regexp.MustCompile(`(?is)([?&;\s]|^)\w*password=.*`)
 )
 
-// cutSettings parts a URL where its settings start.
-func cutSettings(location string) (place, settings string) {
-	if at := settingsStart.FindStringIndex(location); at != nil {
-		return location[:at[0]], location[at[0]:]
-	}
-	return location, ""
-}
+// ErrDatabaseURL quotes no part of the URL, since any might be the password.
+var ErrDatabaseURL = errors.New("its URL or its settings are not valid; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any ? & or @ in a password or a setting")
 
 // IsDatabase reports whether a source is the URL of a PostgreSQL database.
 func IsDatabase(source string) bool { return databaseScheme.MatchString(source) }
 
+// databaseURL holds parts that are escaped, so that no parser can cut them elsewhere. The roots
+// are checked against the same text that the driver gets.
+type databaseURL struct {
+	scheme, user, password string
+	place                  string   // hosts, ports and the database
+	settings               []string // each as key=value
+}
+
+func escapeAgain(s string) string {
+	if plain, err := url.PathUnescape(s); err == nil {
+		s = plain
+	}
+	return strings.ReplaceAll(url.QueryEscape(s), "+", "%20")
+}
+
+func parseDatabase(source string) (u databaseURL, ok bool) {
+	u.scheme = databaseScheme.FindString(source)
+	u.place = source[len(u.scheme):]
+	if at := settingsStart.FindStringIndex(u.place); at != nil {
+		for setting := range strings.SplitSeq(strings.TrimRight(u.place[at[0]+1:], "&"), "&") {
+			key, value, isPair := strings.Cut(setting, "=")
+			if !isPair || (strings.Contains(value, "@") && key != "user" && key != "password") { // it may be the end of a password
+				return u, false
+			}
+			u.settings = append(u.settings, escapeAgain(key)+"="+escapeAgain(value))
+		}
+		u.place = u.place[:at[0]]
+	}
+	if at := strings.LastIndexByte(u.place, '@'); at >= 0 {
+		user, password, _ := strings.Cut(u.place[:at], ":")
+		u.user, u.password, u.place = escapeAgain(user), escapeAgain(password), u.place[at+1:]
+	}
+	return u, !strings.ContainsAny(u.place, "?#")
+}
+
+func (u databaseURL) String() string {
+	credentials := strings.TrimSuffix(u.user+":"+u.password, ":")
+	if credentials != "" {
+		credentials += "@"
+	}
+	return strings.TrimSuffix(u.scheme+credentials+u.place+"?"+strings.Join(u.settings, "&"), "?")
+}
+
 // Redact returns a location without its credentials, for a message or a record. A database keeps its user.
 func Redact(location string) string {
-	if !strings.Contains(location, "://") && !connectionString.MatchString(location) {
-		return location
+	if !IsDatabase(location) {
+		if !strings.Contains(location, "://") && !connectionString.MatchString(location) {
+			return location
+		}
+		return userInfo.ReplaceAllString(passwordSetting.ReplaceAllString(location, "$1…"), "$1…@")
 	}
-	place, settings := cutSettings(location)
-	user := "$1…@"
-	if IsDatabase(location) {
-		user = "$1$2@"
+	u, ok := parseDatabase(location)
+	if !ok {
+		return u.scheme + "…"
 	}
-	location = passwordSetting.ReplaceAllString(userInfo.ReplaceAllString(place, user)+settings, "$1")
-	return strings.TrimRight(strings.NewReplacer("?&", "?", "&&", "&").Replace(location), "?&")
+	u.password, u.settings = "", slices.DeleteFunc(u.settings, passwordSetting.MatchString)
+	return u.String()
 }
 
 // ConnectionURL returns a database's URL in the form that a driver reads.
-func ConnectionURL(source string) string {
-	place, settings := cutSettings(databaseScheme.ReplaceAllString(source, "postgresql://"))
-	parts := userInfo.FindStringSubmatch(place)
-	if parts == nil {
-		return place + settings
+func ConnectionURL(source string) (string, error) {
+	u, ok := parseDatabase(source)
+	if !ok {
+		return "", ErrDatabaseURL
 	}
-	for i := range parts[2:] {
-		if plain, err := url.PathUnescape(parts[2+i]); err == nil {
-			parts[2+i] = plain
-		}
-	}
-	return parts[1] + url.UserPassword(parts[2], parts[3]).String() + "@" + place[len(parts[0]):] + settings
+	u.scheme = "postgresql://"
+	return u.String(), nil
 }
 
 // Database returns a database's URL without the user and the password, or "" if it is malformed.
 func Database(source string) string {
-	u, err := url.Parse(ConnectionURL(source))
-	if err != nil {
+	u, ok := parseDatabase(source)
+	if !ok {
 		return ""
 	}
-	settings, err := url.ParseQuery(u.RawQuery)
-	if err != nil || strings.Contains(u.Path, "@") || u.Fragment != "" { // parsers disagree on where such a one leads
-		return ""
-	}
-	settings.Del("user")
-	settings.Del("password")
-	u.User, u.RawQuery = nil, settings.Encode()
-	return u.String()
+	keyOf := func(setting string) string { return setting[:strings.IndexByte(setting, '=')] }
+	settings := slices.DeleteFunc(u.settings, func(s string) bool { return keyOf(s) == "user" || keyOf(s) == "password" })
+	slices.SortStableFunc(settings, func(a, b string) int { return strings.Compare(keyOf(a), keyOf(b)) })
+	return databaseURL{scheme: "postgresql://", place: u.place, settings: settings}.String()
 }
 
 // sqlitePath returns the path in a sqlite: URL, and any other source as it is. After three slashes,

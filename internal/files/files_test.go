@@ -24,12 +24,17 @@ func TestADatabaseIsNamedWithoutItsPassword(t *testing.T) {
 		{"postgres://me:p@s/s#@h:1/db", "postgres://me@h:1/db", "postgresql://h:1/db"},
 		{"postgresql+psycopg://me:p%40ss@h/db?sslmode=require", "postgresql+psycopg://me@h/db?sslmode=require", "postgresql://h/db?sslmode=require"},
 		{"jdbc:postgresql://h/db?password=pass&user=me", "jdbc:postgresql://h/db?user=me", "postgresql://h/db"},
+		{"postgresql://me@other@h/db?b=1&a=x y", "postgresql://me%40other@h/db?b=1&a=x%20y", "postgresql://h/db?a=x%20y&b=1"},
+		{"postgresql://me:a?b=c@h/db", "postgresql://…", ""},
 	} {
 		if redacted, database := files.Redact(c.source), files.Database(c.source); redacted != c.redacted || database != c.database {
 			t.Errorf("%s: got %s and %s", c.source, redacted, database)
 		}
 	}
-	for _, source := range []string{"mysql://me:secret@h/db", "host=h password='a secret' dbname=db", "postgresql://h/db?sslpassword=secret"} {
+	for _, source := range []string{
+		"mysql://me:secret@h/db", "mysql://me:a?b=secret@h/db", "host=h password='a secret' dbname=db", "postgresql://h/db?sslpassword=secret",
+		"postgresql://h/db?password=a secret", "postgresql://h/db?password=a&secret", "postgresql://me:a@b?c=secret@h/db",
+	} {
 		if got := files.Redact(source); strings.Contains(got, "secret") {
 			t.Errorf("%s: got %s", source, got)
 		}

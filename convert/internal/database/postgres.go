@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -34,14 +36,41 @@ var dtypes = map[string]schema.DType{
 	"vector": "float32", "halfvec": "float16", // pgvector's
 }
 
-// Postgres runs a query that cannot write. No error holds the password.
-func (d *Dump) Postgres(ctx context.Context, url, query string) error {
-	if query == "" {
-		return errors.New("it is a database; say which rows with --query, as in 'SELECT * FROM samples'")
+func configOf(location string) (*pgx.ConnConfig, error) {
+	url, err := files.ConnectionURL(location)
+	if err != nil {
+		return nil, err
 	}
 	config, err := pgx.ParseConfig(url)
 	if err != nil { // its text may quote the URL
-		return errors.New("its URL or its settings are not valid; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
+		return nil, files.ErrDatabaseURL
+	}
+	return config, nil
+}
+
+// Identity returns all that settles which tables a query sees, also what the environment adds to a URL. It holds no password.
+func Identity(location, thisHost string) (string, error) {
+	if !files.IsDatabase(location) {
+		return fmt.Sprintf("%q %q", thisHost, location), nil
+	}
+	c, err := configOf(location)
+	if err != nil {
+		return "", err
+	}
+	if !strings.HasPrefix(c.Host, "/") && c.Host != "localhost" && !net.ParseIP(c.Host).IsLoopback() {
+		thisHost = ""
+	}
+	delete(c.RuntimeParams, "application_name")
+	return fmt.Sprintf("%q %q %d %q %q %q", thisHost, c.Host, c.Port, c.Database, c.User, c.RuntimeParams), nil
+}
+
+// Postgres runs a query that cannot write. No error holds the password.
+func (d *Dump) Postgres(ctx context.Context, location, query string) error {
+	config, err := configOf(location)
+	if err != nil {
+		return err
+	} else if query == "" {
+		return errors.New("it is a database; say which rows with --query, as in 'SELECT * FROM samples'")
 	}
 	config.ConnectTimeout, config.DefaultQueryExecMode = cmp.Or(config.ConnectTimeout, connectTimeout), pgx.QueryExecModeExec
 	conn, err := pgx.ConnectConfig(ctx, config)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -31,17 +32,37 @@ func (d *Dump) SQLite(ctx context.Context, path, query string) error {
 		return err
 	}
 	defer conn.Close()
-	if _, err = sqlite.Limit(conn, sqlite3.SQLITE_LIMIT_ATTACHED, 0); err == nil && query == "" {
+	for limit, value := range map[int]int{sqlite3.SQLITE_LIMIT_ATTACHED: 0, sqlite3.SQLITE_LIMIT_LENGTH: maxLineBytes} {
+		if _, err := sqlite.Limit(conn, limit, value); err != nil {
+			return err
+		}
+	}
+	if query == "" {
 		query, err = onlyTable(ctx, conn)
+	} else {
+		query, err = onlyStatement(query)
 	}
 	if err != nil {
 		return err
 	}
-	err = d.readSQLite(ctx, conn, strings.TrimRight(query, "; \t\r\n"))
+	err = d.readSQLite(ctx, conn, query)
 	if _, isTheirs := errors.AsType[*sqlite.Error](err); isTheirs {
 		return cmp.Or(ctx.Err(), fmt.Errorf("the query, which must be one SELECT, fails: %w", err))
 	}
 	return err
+}
+
+// quotedOrComment matches the stretches of a query in which a semicolon ends nothing.
+var quotedOrComment = regexp.MustCompile(`(?s)'[^']*'|"[^"]*"|\x60[^\x60]*\x60|\[[^\]]*\]|--[^\n]*|/\*.*?(\*/|$)`)
+
+// onlyStatement returns a query without its closing semicolon. The driver would run whatever follows one.
+func onlyStatement(query string) (string, error) {
+	bare := quotedOrComment.ReplaceAllStringFunc(query, func(s string) string { return strings.Repeat(" ", len(s)) })
+	first, rest, _ := strings.Cut(bare, ";")
+	if strings.Trim(rest, "; \t\r\n") != "" {
+		return "", errors.New("the query must be one SELECT; leave out what follows its semicolon")
+	}
+	return query[:len(first)], nil
 }
 
 func onlyTable(ctx context.Context, conn *sql.Conn) (query string, _ error) {
