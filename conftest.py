@@ -9,7 +9,7 @@ from store import SETTINGS, Store
 
 @pytest.fixture(scope="session", autouse=True)
 def no_real_account(tmp_path_factory):
-    """Keeps every test from the user's AWS settings and copies."""
+    """Keeps every test from the user's AWS and Hugging Face settings and copies."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("AWS_", "FLIGHTSRV_")):
@@ -17,6 +17,8 @@ def no_real_account(tmp_path_factory):
         for name, value in SETTINGS.items():
             patch.setenv(name, value)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("user-cache")))
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("huggingface")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
         yield
 
 

@@ -24,7 +24,7 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 	if in.rules, err = o.rules(); err != nil {
 		return none, err
 	}
-	in.host, _ = os.Hostname() // it only labels the sources
+	in.host, _ = os.Hostname() // it labels the sources, and tells local databases apart
 	if in.sources, err = o.Roots.absolute(sources); err != nil {
 		return none, err
 	}

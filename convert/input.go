@@ -43,9 +43,9 @@ func (in *input) identity(i int) string {
 }
 
 func (in *input) key(o Options) cache.Key {
-	identities := make([]string, len(in.files))
-	for i := range identities {
-		identities[i] = fmt.Sprintf("%s %q", in.identity(i), source.Placing(in.files[i]))
+	identities := source.Placings(in.files)
+	for i, placing := range identities {
+		identities[i] = fmt.Sprintf("%s %q", in.identity(i), placing)
 	}
 	return o.key(identities...)
 }

@@ -102,10 +102,19 @@ func TestDialectsAreFound(t *testing.T) {
 		{"a.csv", "Report\n" + plain, table + " ! above line 2"},
 		{"a.csv", "Sales, north, 2024\nBy,me,\n\na,b,c,d\n1,2,3,x\n", "a:int64=1 b:int64=2 c:int64=3 d:string=x ! above line 4"},
 		{"a.csv", "Report;;\n;;\na;b;c\nx;y;z\nu;v;w\n", "a:string=x|u b:string=y|v c:string=z|w ! above line 3"},
-		{"a.csv", "\"odd\nReport\na,b\nx,y\n", `{"skip":2}`, "a:string=x b:string=y"},
+		{"a.csv", "\"odd\nReport\na,b\nx,y\n", `{"skip":2}`, "a:string=x b:string=y ! if it is a row, pass --header no"},
 		{"a.csv", "1.5,2,x\n3,4,x\n", "column_1:float64=1.5|3 column_2:int64=2|4 column_3:string=x|x ! first line is read as a row"},
 		{"a.csv", "1,5;2,5\n3,5;4\n", `{"column_names":["a","b"]}`, "a:float64=1.5|3.5 b:float64=2.5|4"},
 		{"a.tsv", "ham\thi\nspam\twin\nham\tyes\nham\tno\nham\tok\n", "column_1:string=ham|spam|ham|ham|ham column_2:string=hi|win|yes|no|ok ! read as a row"},
+		{"a.csv", "img0.jpg,a cat\nimg1.jpg,a dog\nimg10.jpg,me\n", "column_1:string=img0.jpg|img1.jpg|img10.jpg column_2:string=a cat|a dog|me ! read as a row"},
+		{"a.csv", "Al,NA\nBo,3\n", "column_1:string=Al|Bo column_2:int64=∅|3 ! read as a row"},
+		{"a.tsv", "Go.\tVa!\nHi.\tSalut!\n", "Go.:string=Hi. Va!:string=Salut! ! if it is a row, pass --header no"},
+		{"a.csv", "name,city\nAl,Rome\n", "name:string=Al city:string=Rome"},
+		{"a.csv", "1.0e+00 2.5e+00\nnan 4.0e+00\n", "column_1:float64=1|NaN column_2:float64=2.5|4 ! read as a row"},
+		{"a.csv", "# one\n# made, by me\n" + plain, table + " ! above line 3"},
+		{"a.csv", "#a,b\n1,é\n2,z\n", "#" + table},
+		{"a.csv", "a,b\nr1,1,2\nr2,3,4\n", `{"column_names":["r","a","b"]}`, "r:string=r1|r2 a:int64=1|3 b:int64=2|4"},
+		{"a.tsv", "a\tb\n1\t\"x\ty\nz\"\n", "a:int64=1 b:string=x\ty\nz"},
 		{"a.csv", "x,y\nu,v\n", `{"header":false}`, "column_1:string=x|u column_2:string=y|v"},
 		{"a.csv", "0,1\n0.5,1.5\n", "0:float64=0.5 1:float64=1.5"},
 		{"a.csv", ",0\n5,6\n", "column_1:int64=5 0:int64=6"},
@@ -123,7 +132,9 @@ func TestDialectsAreFound(t *testing.T) {
 	expectRefusals(t, [][]string{
 		{"a.csv", "a,b\n\"1\n\",2\n3\n", "line 4: it has 1 cells where the table has 2"},
 		{"a.csv", "a,b\n1,2\n3,4\nx,y,\n", "line 4: it has 3 cells"},
-		{"a.csv", "a,b\nr1,1,2\nr2,3,4\n", "line 2: it has 3 cells"},
+		{"a.csv", "a,b\nr1,1,2\nr2,3,4\n", "line 2: it has 3 cells where the header has 2; if that lacks a name"},
+		{"a.tsv", "word\tn\nsaid\t1\n\"\t2\nhi\t3\n\"\t4\n", "line 3: its quote may be plain text"},
+		{"a.csv", "\ufeffa,b\n1,2\n\ufeff\"a\",b\n3,4\n", "line 3: it repeats the header"},
 		{"a.csv", "a,b\n1,\"open\n", "line 2: a quote is never closed"},
 		{"a.csv", "a\n\"x\"y\n", "line 2: text follows the closing quote"},
 		{"a.csv", "a,b\n1,2\na,b\n3,4\n", "line 3: it repeats the header"},
@@ -162,6 +173,9 @@ func TestCellsKeepTheirValues(t *testing.T) {
 		{"a.csv", "a;b;c\n1 234,5;1'234;1\u00a0234\n", "a:float64=1234.5 b:int64=1234 c:int64=1234"},
 		{"a.csv", "a,b\n\"1,234\",x\n", `{"decimal":","}`, "a:float64=1.234 b:string=x"},
 		{"a.csv", "ip,ids,tokens,x\n192.168.100.200,\"1,2\",101 202,0.5\n", `ip:string=192.168.100.200 ids:string=1,2 tokens:string=101 202 x:float64=0.5 ! "1,2" makes the column text`},
+		{"a.csv", "a;b\n1.500;x\n2,5;x\n", "b.csv", "a,b\n1.500,y\n", "a:float64=1500|2.5|1.5 b:string=x|x|y"},
+		{"a.tsv", "n\tlabels\n1\t27\n2\t8,20\n", `n:int64=1|2 labels:float64=27|8.2 ! "8,20" is read as a number with a decimal comma`},
+		{"a.csv", "a,b\n9007199254740993,20240131\nNaN,\n", `{"types":{"b":"date"}}`, "a:int64=9007199254740993|∅ b:date32=2024-01-31|∅"},
 		{"a.csv", "a;b\n1,5;x\n", "b.csv", "a,b\n2.5,y\n", "a:float64=1.5|2.5 b:string=x|y"},
 
 		{"a.csv", "d,no\n1969-12-31,1/2/24\n2024-02-29,2023-02-29\n", "d:date32=1969-12-31|2024-02-29 no:string=1/2/24|2023-02-29"},
@@ -181,13 +195,16 @@ func TestCellsKeepTheirValues(t *testing.T) {
 
 		{"a.csv", "zip,n,on,x,p1\n1,007,yes,1,[1 2]\n2,8.0,0,2,[3]\n", `{"types":{"zip":"string","n":"uint16","on":"bool","x":"float32","p*":"int32"}}`,
 			"zip:string=1|2 n:uint16=7|8 on:bool=true|false x:float32=1|2 p1:int32=[1,2]|[3]"},
-		{"a.csv", "m,b\n-1.50,aGk=\n.5,\n", `{"types":{"m":"decimal128(5, 2)","b":"base64"}}`, "m:decimal128(5, 2)=-1.5|0.5 b:binary=aGk=|∅"},
+		{"a.csv", "m,b\n-1.50,aGk=\n.5,\n", `{"types":{"m":"decimal(5,2)","b":"base64"}}`, "m:decimal128(5, 2)=-1.5|0.5 b:binary=aGk=|∅"},
 		{"a.csv", "y,p2,p1,on\n7,1,2.5,true\n8,3,,false\n", `{"stack":{"x":["p*","on"]}}`, "y:int64=7|8 x:float64=[1,2.5,1]|[3,null,0]"},
 		{"a.csv", "p1,d,p2\n1,01/02/2024,2\n3,,4\n", `{"columns":"p?","stack":{"x":"p*"},"types":{"x":"int32"}}`, "x:int32=[1,2]|[3,4]"},
 	})
 	expectRefusals(t, [][]string{
 		{"a.csv", "a,b\n\"1,234\",x\n", `line 2: column "a": "1,234" may have a decimal mark or a separator of thousands; pass --decimal`},
 		{"a.csv", "a;b\n1.234;x\n", "pass --decimal"},
+		{"a.csv", "a;b\n2,5;x\n", "b.csv", "a,b\n\"1,500\",y\n", `b.csv": line 2: column "a": "1,500" may have`},
+		{"a.csv", "a,b\n\"2,5\",x\n", "b.csv", "a,b\n1.500,y\n", `b.csv": line 2: column "a": "1.500" may have`},
+		{"a.csv", "d;n\n31.01.2024;1\n", "b.csv", "d,n\n01/02/2024,1\n", "may have the day or the month first"},
 		{"a.csv", "d\n01/01/2024\n01/02/2024\n", `line 3: column "d": "01/02/2024" may have the day or the month first`},
 		{"a.csv", "d\n31/01/2024\n01/31/2024\n", "has the day first"},
 		{"a.csv", "d\n31/01/2024\n", `{"dates":"mdy"}`, "is no date in the order mdy"},
@@ -214,7 +231,14 @@ func TestJSONIsReadExactly(t *testing.T) {
 		{"a.json", `{"a":{"0":1,"1":2}}`, `a:struct={"0":1,"1":2} ! holds one object`},
 		{"a.jsonl", `{"a":1,"t":"2024-01-31"}` + "\n" + `{"a":["x", 2]}`, `{"types":{"a":"string","t":"date"}}`, `a:string=1|["x", 2] t:date32=2024-01-31|∅`},
 		{"a.jsonl", `{"a":1,"b":1}` + "\n" + `{"b":"x","a":"n/a"}`, `{"null":"n/a","columns":"a"}`, "a:int64=1|∅"},
+		{"a.jsonl", `{"d":"01/02/2024"}`, `{"types":{"d":"date"},"dates":"mdy"}`, "d:date32=2024-01-02"},
+		{"a.jsonl", `{"d":"01/31/2024"}`, `{"types":{"d":"date"}}`, "d:date32=2024-01-31"},
+		{"a.jsonl", `{"x":"1,234"} {"x":1.234} {"x":"1.234"}`, `{"types":{"x":"float"},"decimal":","}`, "x:float64=1.234|1.234|1234"},
 	})
+	var wide strings.Builder
+	for i := range 1 << 12 {
+		fmt.Fprintf(&wide, `{"k%d":1},`, i)
+	}
 	var keys strings.Builder
 	for i := range 1<<16 + 1 {
 		fmt.Fprintf(&keys, "{\"m\":{\"k%d\":1}}\n", i)
@@ -228,11 +252,16 @@ func TestJSONIsReadExactly(t *testing.T) {
 		{"a.jsonl", `{"a":1,"a":2}`, `the key "a" twice`},
 		{"a.jsonl", `{"a":"\ud83d"}`, "stands for no character"},
 		{"a.jsonl", `{"a":0.5}` + "\n" + `{"a":9007199254740993}`, `line 2: column "a": no 64-bit type keeps 9007199254740993 exact`},
+		{"a.jsonl", `{"a":"x"}` + "\n" + `{"a":NaN}`, "pass --null NaN"},
 		{"a.jsonl", `{"a":1.2.3}`, "where a value should"},
 		{"a.jsonl", `{"s":{"a":[1]}}` + "\n" + `{"s":{"a":["x"]}}`, `line 2: column "s.a": the string "x" follows the value 1`},
 		{"a.jsonl", `{"a":1}`, "b.jsonl", `{"a":true}`, `b.jsonl": line 1: column "a": the value true follows`},
 		{"a.jsonl", `{"a":` + strings.Repeat("[", 1<<20), "nested more than 32 deep"},
 		{"a.jsonl", keys.String(), "over 65536 different keys"},
+		{"a.jsonl", `{"a":[` + wide.String() + `{},{}]}`, "lack over 16777216 keys"},
+		{"a.jsonl", `{"` + strings.Repeat("k", 4096) + `":{"a":1}}`, "over 4096 bytes together"},
+		{"a.jsonl", `{"d":"01/02/2024"}`, `{"types":{"d":"date"}}`, `line 1: column "d": "01/02/2024" can be read in two ways; pass --dates`},
+		{"a.jsonl", `{"x":["1,234"]}`, `{"types":{"x":"float"}}`, "two ways; pass --decimal"},
 	})
 }
 
@@ -243,6 +272,10 @@ func TestFilesAreUnified(t *testing.T) {
 		{"a.csv", "a\n1\n", "b.jsonl", `{"a":2.5}`, "c.csv", "other\n", "a:float64=1|2.5"},
 		{"year=2024/id=007/c=a%2Fb/x.csv", "n\n1\n", "year=__HIVE_DEFAULT_PARTITION__/id=8/c=NA/x.csv", "n\n2\n", "n:int64=1|2 year:int64=2024|∅ id:string=007|8 c:string=a/b|NA"},
 		{"_day=2024-01-31/n=5/x.csv", "n\n1\n", "n:int64=1 _day:date32=2024-01-31"},
+		{"v=1.1/r=0.5/x.csv", "n\n1\n", "v=1.10/r=1.0/x.csv", "n\n2\n", "n:int64=1|2 v:string=1.1|1.10 r:float64=0.5|1"},
+		{"a.csv", "n\n1\n", "_more/b.csv", "n\n2\n", `n:int64=1 ! _more" is left out`},
+		{"license/a.csv", "n\n1\n", "site=a.md/b.csv", "n\n2\n", "site=a.md/LICENSE", "", `n:int64=1|2 site:string=∅|a.md ! "site"`},
+		{"d=01-02-2024/x.csv", "n\n1\n", `{"types":{"d":"date"},"dates":"mdy"}`, "n:int64=1 d:date32=2024-01-02"},
 		{"k=1/x.csv", "n\n1\n", `{"types":{"k":"string"}}`, "n:int64=1 k:string=1"},
 	})
 	expectRefusals(t, [][]string{
@@ -250,5 +283,7 @@ func TestFilesAreUnified(t *testing.T) {
 		{"a.csv", "a,b\n1,2\n", "b.csv", "3,4\n5,6\n", `b.csv" do not match: they have no column in common`},
 		{"a.csv", "id,label\n1,2\n", "b.csv", "id,Label\n1,2\n", `the first has the column "label" and the second "Label"`},
 		{"a.csv", "a\n1\n", "_delta_log/0.json", "{}", "a Delta table"},
+		{"d=01-02-2024/x.csv", "n\n1\n", `{"types":{"d":"date"}}`, "pass --dates"},
+		{"a.csv", "d\n['01/02/2024']\n", `{"types":{"d":"date"}}`, "pass --dates"},
 	})
 }

@@ -53,6 +53,14 @@ def test_a_large_array_is_converted_in_segments(server, tmp_path, order):
     assert np.array_equal(table["y"], array[:, 0])
 
 
+def test_shards_are_paired_by_their_numbers(server, tmp_path):
+    for n in (0, 2, 10):
+        np.save(tmp_path / f"x_{n}.npy", [n])
+        np.save(tmp_path / f"y_{n:02}.npy", [-n])
+    assert "from 0 to 10 have gaps" in run("warm", "--cache", server.cache, tmp_path).stderr
+    assert converted(server, tmp_path).to_pydict() == {"x": [0, 10, 2], "y": [0, -10, -2]}
+
+
 def test_a_structured_array(server, tmp_path):
     dtype = np.dtype([("it's", "u1"), ("box", "<f8", (2,)), ("é", [("x", ">i4")])], align=True)
     np.save(tmp_path / "a.npy", np.array([(1, [2, 3], (4,)), (5, [6, 7], (8,))], dtype))
@@ -114,6 +122,8 @@ def test_webdataset(server, tmp_path):
         "pyd": [None, b"\x80.", None],
     }
     path = tmp_path / "0.tar"
+    names = ["README.md", "__a.cls", "__meta__/a.json", "readme.cls"]
+    assert values(converted(server, write_tar(path, [(n, b"1") for n in names]))["__key__"]) == ["__a", "readme"]
     for members, message in [
         ([("a.cls", b"1"), ("b.cls", b"1"), ("a.txt", b"")], "are not next to each other"),
         ([("a.cls", b"1"), ("a.cls", b"1")], "two members"),

@@ -60,6 +60,7 @@ KINDS = [
     ("L", "JPEG", {}, 1),
     ("CMYK", "JPEG", {}, 3),
     ("RGB", "GIF", {}, 0),
+    ("P", "GIF", {"transparency": 3, "comment": "x", "loop": 0}, 0),
     ("RGB", "BMP", {}, 0),
     ("RGB", "TIFF", {"compression": "tiff_lzw"}, 0),
     ("RGBA", "WEBP", {"lossless": True}, 0),
@@ -93,5 +94,7 @@ def test_images_that_are_refused(server, tmp_path):
     header = b"IHDR" + struct.pack(">IIBBBBB", 50_000, 50_000, 8, 2, 0, 0, 0)
     write_images(tmp_path, {"a.png": b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header))})
     assert "50000 by 50000 pixels" in refusal(server, tmp_path, "--decode", "image", "--resize", "8")
+    write_images(tmp_path, {"b.png": encode(np.zeros((200_000, 1), np.uint8))})
+    assert "a smaller width" in refusal(server, tmp_path / "b.png", "--decode", "image", "--resize", "224")
     assert "only binary values can be decoded" in refusal(server, tmp_path, "--decode", "path")
     assert 'did you mean "image"' in refusal(server, tmp_path, "--decode", "imag")

@@ -64,6 +64,39 @@ def test_partitioned_folders(server, tmp_path, writer):
     assert ("part" in converted(server, first).column_names) == (writer == "polars")  # it keeps the column in the file
 
 
+@pytest.mark.parametrize("index", [range(10, 13), range(9, 0, -4), [1, 5, 6]])
+def test_a_named_index_is_a_column(server, tmp_path, index):
+    pd.DataFrame({"v": [1, 2, 3]}, pd.Index(index, name="uid")).to_parquet(tmp_path / "a.parquet", row_group_size=2)
+    assert columns(converted(server, tmp_path)) == {"v": [1, 2, 3], "uid": list(index)}
+    pq.write_table(pq.read_table(tmp_path / "a.parquet")[1:], tmp_path / "a.parquet")  # its notes are now stale
+    assert columns(converted(server, tmp_path)).get("uid") == (None if isinstance(index, range) else index[1:])
+
+
+def test_json_is_text(server, tmp_path):
+    duckdb.sql(f"COPY (SELECT '[1]'::json AS j) TO '{tmp_path}/a.parquet'")
+    assert columns(converted(server, tmp_path)) == {"j": ["[1]"]}
+
+
+def test_what_hugging_face_saves(server, tmp_path):
+    import datasets  # it reads its settings now
+
+    def labelled(*names):
+        features = datasets.Features(
+            {"label": datasets.ClassLabel(names=list(names)), "x": [datasets.Value("int8")]},
+        )
+        return datasets.Dataset.from_dict({"label": [1, 0], "x": [[1], []]}, features)
+
+    labelled("no", "yes").save_to_disk(tmp_path / "saved")
+    datasets.load_from_disk(tmp_path / "saved").map(lambda row: {"label": 0})
+    assert list((tmp_path / "saved").glob("cache-*.arrow"))
+    labelled("no", "yes").to_parquet(tmp_path / "a.parquet")
+    table = converted(server, tmp_path)
+    assert values(table["label"]) == [1, 0, 1, 0]
+    assert table.schema.field("label").metadata[b"flightsrv.classes"] == b'["no","yes"]'
+    labelled("yes", "no").to_parquet(tmp_path / "a.parquet")
+    assert 'has the classes "yes, no" in the first and "no, yes" in the second' in refusal(server, tmp_path)
+
+
 SPARK = """
 import datetime as dt, sys
 from pyspark.ml.linalg import Vectors

@@ -11,9 +11,10 @@ import (
 
 // The limits of a dataset.
 const (
-	MaxDepth    = 32      // a column's dimensions and nested structs, counted together
-	MaxColumns  = 1 << 16 // with the fields inside them
-	MaxRowBytes = 1 << 30
+	MaxDepth     = 32      // a column's dimensions and nested structs, counted together
+	MaxColumns   = 1 << 16 // with the fields inside them
+	MaxRowBytes  = 1 << 30
+	MaxPathBytes = 4096 // the names of a nested field and of those around it, in JSON and NumPy
 )
 
 // ErrManyColumns is said of a source that is over the limit.

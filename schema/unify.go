@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -45,6 +46,11 @@ func unify(path Path, a, b Field) (f Field, err error) {
 	default:
 		if f.DType = Wider(a.DType, b.DType); f.DType == "" || len(a.Shape) != len(b.Shape) {
 			return f, fmt.Errorf("column %q is %s in the first and %s in the second", path, a.TypeName(), b.TypeName())
+		}
+		if a.Classes != nil && b.Classes != nil && !slices.Equal(a.Classes, b.Classes) {
+			return f, fmt.Errorf("column %q has the classes %.40q in the first and %.40q in the second", path, strings.Join(a.Classes, ", "), strings.Join(b.Classes, ", "))
+		} else if b.Classes == nil {
+			f.Classes = nil
 		}
 		if f.DType != a.DType {
 			f.Extension = nil

@@ -127,7 +127,7 @@ func (f Finder) expand(pattern string) ([]string, error) {
 	}
 	var paths []string
 	for _, match := range matches {
-		if (!ignored(glob) && ignored(match)) || f.skipsAny(base, match) {
+		if (!ignored(glob, false) && ignoredUnder(base, match)) || f.skipsAny(base, match) {
 			continue
 		}
 		found, err := f.walk(filepath.Join(base, match), nil)
@@ -207,8 +207,8 @@ func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
 		if entry.Name() == deltaLog {
 			return nil, errDelta
 		}
-		if ignored(entry.Name()) || (!entry.Type().IsRegular() && f.skip(child)) {
-			if isHiddenData(child) {
+		if isIgnored := ignoredUnder(path, entry.Name()); isIgnored || (!entry.Type().IsRegular() && f.skip(child)) {
+			if isIgnored && mayHideData(entry.Name(), entry.IsDir()) && !f.skip(child) {
 				f.warn(hiddenWarning, child)
 			}
 			continue

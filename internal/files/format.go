@@ -35,7 +35,7 @@ var extensions = map[string]Format{
 	".csv": CSV, ".psv": CSV, ".tsv": TSV, ".tab": TSV,
 	".jsonl": JSON, ".ndjson": JSON, ".json": JSON,
 	".npy": NPY, ".npz": NPZ, ".tar": Tar, ".tgz": Tar,
-	".jpg": Image, ".jpeg": Image, ".png": Image, ".gif": Image, ".bmp": Image, ".tif": Image, ".tiff": Image, ".webp": Image,
+	".jpg": Image, ".jpeg": Image, ".jfif": Image, ".png": Image, ".gif": Image, ".bmp": Image, ".tif": Image, ".tiff": Image, ".webp": Image,
 }
 
 var magics = map[string]Format{
@@ -69,13 +69,6 @@ func namedFormat(path string) Format {
 		}
 	}
 	return extensions[filepath.Ext(name)]
-}
-
-// isHiddenData reports whether a file is left out only for the start of its name.
-func isHiddenData(path string) bool {
-	name := filepath.Base(path)
-	format := namedFormat(name)
-	return format != "" && format != Petastorm && strings.ContainsAny(name[:1], "._") && !strings.HasPrefix(name, "._") // macOS leaves those
 }
 
 // formatOf trusts a file's first bytes over its name.

@@ -14,36 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-const (
-	schemaFile = "_common_metadata"
-	deltaLog   = "_delta_log"
-)
-
-var errDelta = errors.New("it holds a Delta table, whose files may include rows that were deleted or replaced; export the table, or name the files with a glob")
-
-// ignored reports whether a relative path is hidden, a marker such as _SUCCESS, or a note that
-// lies beside data.
-func ignored(path string) bool {
-	for name := range strings.SplitSeq(path, "/") {
-		if strings.HasPrefix(name, ".") || (strings.HasPrefix(name, "_") && !strings.Contains(name, "=")) {
-			return true
-		}
-	}
-	name := strings.TrimSuffix(strings.ToLower(filepath.Base(path)), ".txt")
-	notes := []string{"readme", "license", "thumbs.db", "desktop.ini", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"}
-	return slices.Contains(notes, name) || strings.HasSuffix(name, ".md") || strings.HasSuffix(name, ".crc")
-}
-
-// withoutState drops the state.json that Hugging Face saves beside Arrow files.
-func withoutState[T any](found []T, pathOf func(T) string) []T {
-	saved := make(map[string]bool)
-	for _, f := range found {
-		if path := pathOf(f); strings.HasSuffix(path, ".arrow") {
-			saved[Parent(path)+"/state.json"] = true
-		}
-	}
-	return slices.DeleteFunc(found, func(f T) bool { return saved[pathOf(f)] })
-}
+const schemaFile = "_common_metadata"
 
 // Parent returns a path or a URL up to its last slash.
 func Parent(path string) string { return path[:max(strings.LastIndexByte(path, '/'), 0)] }

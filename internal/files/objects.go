@@ -77,12 +77,12 @@ func (f Finder) picks(base, glob, key string) bool {
 	steps := strings.Split(key, "/")
 	for n := range len(steps) + 1 {
 		match, inside := strings.Join(steps[:n], "/"), steps[n:]
-		if (glob == "") != (n == 0) || (n > 0 && (!doublestar.MatchUnvalidated(glob, match) || (ignored(match) && !ignored(glob)))) {
+		if (glob == "") != (n == 0) || (n > 0 && (!doublestar.MatchUnvalidated(glob, match) || (ignored(match, len(inside) > 0) && !ignored(glob, false)))) {
 			continue
 		}
-		if len(inside) > 0 && ignored(strings.Join(inside, "/")) {
-			if isHiddenData(key) && !ignored(strings.Join(inside[:len(inside)-1], "/")) {
-				f.warn(hiddenWarning, base+key)
+		if len(inside) > 0 && ignored(strings.Join(inside, "/"), false) {
+			if i := n + slices.IndexFunc(inside, isHidden); i >= n && mayHideData(steps[i], i < len(steps)-1) {
+				f.warn(hiddenWarning, base+strings.Join(steps[:i+1], "/"))
 			}
 			continue
 		}

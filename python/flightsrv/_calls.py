@@ -89,12 +89,14 @@ def translate(error: Exception) -> Error:
 _FLAG = re.compile(
     r"(?<= )--(name|shape|dtype|compression|columns|type|stack|sparse|decode|resize|query|format|encoding|null"
     r"|delimiter|quote|skip|header|column-names|decimal|dates|keep-empty-rows)(?![\w=-])"
-    r"(?: ('[^']*'|\S+=[\w\[\]]+|\d+|yes|no|none|backslash|dmy|mdy|csv|[.,](?= |$)|(?<=--null )\S+))?"
+    r"(?: ('[^']*'|\S+=[\w\[\]]+|\d+|yes|no|none|double|backslash|dmy|mdy|csv|[.,](?= |$)|(?<=--null )\S+))?"
 )
 
 
 def _as_argument(match: re.Match[str]) -> str:
     flag, value = match[1], (match[2] or "").strip("'")
+    if flag == "keep-empty-rows":
+        return "keep_empty_rows=True"
     if flag == "type" and value:
         column, _, dtype = value.rpartition("=")
         return f"types={ {column: dtype} }"

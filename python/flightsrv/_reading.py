@@ -40,14 +40,20 @@ class Reading(TypedDict, total=False):
 
 def dtype_name(dtype: Any) -> str:
     """Takes a name, or a type of Python, NumPy, Arrow, PyTorch or TensorFlow."""
-    with suppress(TypeError):
+    with suppress(TypeError, ValueError, SyntaxError):  # NumPy parses a name with a comma as several
         dtype = np.dtype(dtype).name
     name = str(getattr(dtype, "name", dtype)).removeprefix("torch.").replace("datetime64", "timestamp")
     return {"halffloat": "float16", "float": "float32", "date32[day]": "date32"}.get(name, name)  # Arrow's names
 
 
 def _words(value: Any) -> list[str]:
-    return [str(word) for word in ([value] if np.ndim(value) == 0 and not isinstance(value, set) else value)]
+    if isinstance(value, set | frozenset):  # its order differs between processes
+        raise TypeError
+    return [str(word) for word in ([value] if np.ndim(value) == 0 else value)]
+
+
+def _unordered(value: Any) -> list[str]:
+    return sorted(map(str, value)) if isinstance(value, set | frozenset) else _words(value)
 
 
 def _size(value: Any) -> list[int]:
@@ -61,11 +67,12 @@ def _boolean(value: Any) -> bool:
     return bool(value)
 
 
-_NAMES = (_words, "a name, or a list of them")
+_NAMES = "a name, or a list of them"
 _FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
     **dict.fromkeys(Reading.__annotations__, (str, "text")),
-    **dict.fromkeys(("columns", "sparse", "decode", "null", "column_names"), _NAMES),
+    **dict.fromkeys(("columns", "sparse", "decode", "null"), (_unordered, _NAMES)),
     **dict.fromkeys(("header", "keep_empty_rows"), (_boolean, "True or False")),
+    "column_names": (_words, _NAMES),
     "types": (lambda types: {str(k): dtype_name(v) for k, v in types.items()}, 'a dict such as {"zip": "string"}'),
     "stack": (lambda stack: {str(k): _words(v) for k, v in stack.items()}, 'a dict such as {"pixels": "pixel*"}'),
     "resize": (_size, "a height and a width"),

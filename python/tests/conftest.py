@@ -18,8 +18,6 @@ def environment(tmp_path_factory, no_real_account):
                 patch.delenv(name)
         patch.setenv("FLIGHTSRV_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("FLIGHTSRV_RUNTIME_DIR", runtime)
-        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("huggingface")))
-        patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("KERAS_HOME", str(tmp_path_factory.mktemp("keras")))
         patch.setenv("KERAS_BACKEND", "tensorflow")
         yield

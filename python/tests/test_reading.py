@@ -56,6 +56,11 @@ def test_options_reach_files_and_frames(tmp_path):
         flightsrv.make_converter(tmp_path / "a.txt", header=0)
     with pytest.raises(flightsrv.InputError, match="delimiter= does not apply"):
         flightsrv.make_converter({"n": [1]}, delimiter=";")
+    with pytest.raises(flightsrv.InputError, match="stack= must be"):
+        flightsrv.make_converter({"a": [1], "b": [2]}, stack={"x": {"a", "b"}})
+    (tmp_path / "b.csv").write_text("price\n1.5\n")
+    priced = flightsrv.make_converter(tmp_path / "b.csv", types={"price": "decimal128(10, 2)"})
+    assert [str(price) for price in first(priced.make_reader())["price"]] == ["1.50"]
     with pytest.raises(TypeError, match="'types'"):
         flightsrv.make_converter({"n": [1]}, type={})
 
@@ -68,7 +73,7 @@ def test_images_of_a_folder_and_of_hugging_face(tmp_path):
     hub = datasets.Dataset.from_dict({"image": list(map(str, paths))}).cast_column("image", datasets.Image())
     assert flightsrv.make_converter(tmp_path).schema["label"].classes == ("cat", "dog")
     assert flightsrv.make_converter(hub, decode="image").schema["image"].shape == (5, None, 3)
-    hub.save_to_disk(saved := tmp_path / "_saved")
+    hub.save_to_disk(saved := tmp_path / ".saved")
     for source in (tmp_path, hub, saved):
         batch = first(flightsrv.make_converter(source, decode="image", resize=(2, 6)).make_reader(shuffle=False))
         assert batch["image"].tolist() == [[[[i, 20, 30]] * 6] * 2 for i in range(2)]

@@ -157,6 +157,9 @@ func (h *Header) setFields(name string, descr any, shape []int) error {
 		if !isText || err != nil || len(h.Fields) > schema.MaxColumns {
 			return errHeader
 		}
+		if len(name)+len(own) > schema.MaxPathBytes {
+			return fmt.Errorf("the name of a field is over the limit of %d bytes; shorten it", schema.MaxPathBytes)
+		}
 		if err := h.setFields(name+"."+own, parts[1], dims); err != nil {
 			return err
 		}

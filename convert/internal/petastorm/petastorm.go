@@ -40,7 +40,7 @@ func Encodings(pickle string) (map[string]cells.Encoding, error) {
 		}
 		codec, _ := classOf(s.items[3])
 		e := cells.Encoding{Kind: codecs[codec], DType: dtypeOf(s.items[1])}
-		for _, size := range dims.items {
+		for _, size := range dims.items[:min(len(dims.items), schema.MaxDepth+1)] {
 			n, isStatic := size.(int)
 			if !isStatic || n <= 0 {
 				n = schema.Dynamic

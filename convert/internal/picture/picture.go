@@ -21,6 +21,9 @@ import (
 // MaxPixels limits an image. Pillow gives up at about the same size.
 const MaxPixels = 180_000_000
 
+// maxMidway limits an image that has its new width and still its old height. The filter takes 32 bytes for each such pixel.
+const maxMidway = 32_000_000
+
 // ErrUnknown is said of bytes that start as no image does.
 var ErrUnknown = errors.New("it is not a JPEG, PNG, GIF, BMP, TIFF or WebP image")
 
@@ -40,6 +43,7 @@ type Form struct {
 // Shape returns the dimensions that an image will have, from its header alone.
 func (f Form) Shape(data string) ([]int, error) {
 	config, format, err := image.DecodeConfig(strings.NewReader(data))
+	shape := f.shape(config.Height, config.Width)
 	switch {
 	case errors.Is(err, image.ErrFormat):
 		return nil, fmt.Errorf("%w: it starts with %.12q", ErrUnknown, data)
@@ -47,10 +51,12 @@ func (f Form) Shape(data string) ([]int, error) {
 		return nil, damaged(format, err)
 	case config.Width < 1 || config.Height < 1 || config.Width > MaxPixels/config.Height:
 		return nil, fmt.Errorf("the image has %d by %d pixels, and the limit is 1 to %d in all; scale it down", config.Width, config.Height, MaxPixels)
+	case (shape[0] != config.Height || shape[1] != config.Width) && shape[1] > maxMidway/config.Height:
+		return nil, fmt.Errorf("the image is %d pixels high, which times the new width is over the limit of %d; scale it down, or give --resize a smaller width", config.Height, maxMidway)
 	case config.ColorModel == color.Gray16Model && !f.Wide:
 		return nil, errors.New("the image has 16 bits of gray, which uint8 would lose; pass --type with the column and uint16")
 	}
-	return f.shape(config.Height, config.Width), nil
+	return shape, nil
 }
 
 func (f Form) shape(height, width int) []int {
@@ -72,7 +78,7 @@ func (f Form) Decode(data string) (pixels []byte, shape []int, _ error) {
 	if _, err := f.Shape(data); err != nil {
 		return nil, nil, err
 	}
-	decoded, format, err := image.Decode(strings.NewReader(data))
+	decoded, format, err := image.Decode(strings.NewReader(withOpaquePalette(data)))
 	if err != nil {
 		return nil, nil, damaged(format, err)
 	}

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -91,14 +93,17 @@ func surveyArrays(f File, r *reading.Rules) (*Survey, error) {
 // arrayUnits sets the .npy files of one folder and shard side by side. A .npz file stands alone.
 func (p *Planner) arrayUnits(indexes []int) (units []Unit, _ error) {
 	var groups []*arrayGroup
-	byShard := make(map[string]*arrayGroup)
+	byShard, numbers := make(map[string]*arrayGroup), make(map[string][]int)
 	for _, i := range indexes {
 		f, s := p.Files[i], p.Surveys[i]
 		name, shard := strings.TrimSuffix(filepath.Base(f.Path), filepath.Ext(f.Path)), ""
 		if parts := shardedName.FindStringSubmatch(name); f.Format == files.NPZ {
 			shard = name
 		} else if parts != nil && len(indexes) > 1 {
-			name, shard = cmp.Or(parts[2]+parts[3], "data"), parts[1]+parts[4]
+			name, shard = cmp.Or(parts[2]+parts[3], "data"), strings.TrimLeft(parts[1]+parts[4], "0")+"#"
+			if n, err := strconv.Atoi(parts[1] + parts[4]); err == nil && p.Rules.Keeps(name) {
+				numbers[name] = append(numbers[name], n)
+			}
 		}
 		fields := slices.Clone(s.Fields)
 		if len(fields) == 1 && fields[0].Name == "" {
@@ -117,6 +122,12 @@ func (p *Planner) arrayUnits(indexes []int) (units []Unit, _ error) {
 		}
 		g.files, g.names = append(g.files, f), append(g.names, name)
 		g.unit.Files, g.unit.Fields, g.unit.Size = append(g.unit.Files, i), append(g.unit.Fields, fields...), g.unit.Size+f.Size
+	}
+	for _, name := range slices.Sorted(maps.Keys(numbers)) {
+		if n := slices.Compact(slices.Sorted(slices.Values(numbers[name]))); n[len(n)-1]-n[0] >= len(n) {
+			p.Warn(fmt.Sprintf("the .npy files of %q are read as shards of one column, though their numbers from %d to %d have gaps; if they are columns, end each name with a letter", name, n[0], n[len(n)-1]))
+			break
+		}
 	}
 	for _, g := range groups {
 		if g.unit.Open, g.unit.Segments = g.open, 1; g.files[0].Format == files.NPY {

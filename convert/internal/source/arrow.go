@@ -73,7 +73,10 @@ func surveyArrow(f File, rules *reading.Rules) (*Survey, error) {
 	return s, withArrow(f.Local, func(r arrowReader, m *mmap.File, done func(int) float64) error {
 		stopAtARow := func([]arrow.Array, float64) error { return io.EOF }
 		s.Empty = f.Size < small && readArrow(r, m, done, stopAtARow) == nil
-		return s.setFields(r.Schema(), rules)
+		err := s.setFields(r.Schema(), rules)
+		notes, _ := r.Schema().Metadata().GetValue(huggingFaceKey)
+		nameClasses(s.Fields, notes)
+		return err
 	})
 }
 

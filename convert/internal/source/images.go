@@ -58,7 +58,7 @@ func (p *Planner) imageUnits(indexes []int) (units []Unit, _ error) {
 		for _, i := range u.Files {
 			f := p.Files[i]
 			_, class := files.Keys(f.Folder)
-			fmt.Fprintf(&recipe, "%q %d ", Placing(f), labels[class])
+			fmt.Fprintf(&recipe, "%q %d ", placing(f), labels[class])
 			g.files, g.size = append(g.files, f), g.size+f.Size
 		}
 		u.Size, u.Recipe = g.size, recipe.String()

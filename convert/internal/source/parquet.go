@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -8,14 +9,12 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
-
-	"github.com/flightsrv/flightsrv/convert/internal/petastorm"
-	"github.com/flightsrv/flightsrv/convert/internal/reading"
-
 	pqfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/flightsrv/flightsrv/convert/internal/petastorm"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/ipcguard"
 )
 
@@ -34,6 +33,7 @@ type parquetFile struct {
 	file   *os.File
 	schema *arrow.Schema // of the columns that are read
 	leaves []int         // under those
+	index  *rangeIndex   // nil unless it is read too
 }
 
 // openParquetFile leaves it to the caller to close the file.
@@ -60,7 +60,15 @@ func openParquetFile(file *os.File, footer *footer, r *reading.Rules) (*parquetF
 			p.leaves = append(p.leaves, leaf)
 		}
 	}
+	if x := findRangeIndex(p.notes(pandasKey), p.NumRows); x != nil && r.Keeps(x.Name) && !plain.HasField(x.Name) && p.leaves != nil {
+		p.index = x
+	}
 	return p, nil
+}
+
+// notes returns the footer's value for a key, or "".
+func (p *parquetFile) notes(key string) string {
+	return *cmp.Or(p.KeyValueMetadata().FindValue(key), new(""))
 }
 
 // rowGroups are the row groups of one segment.
@@ -133,23 +141,26 @@ func surveyParquet(f File, r *reading.Rules) (*Survey, error) {
 			return err
 		}
 		s.Segments, s.Empty = len(all), all[0].rows == 0
-		return s.setFields(p.schema, r)
+		err = s.setFields(p.index.extend(p.schema), r)
+		nameClasses(s.Fields, p.notes(huggingFaceKey))
+		return err
 	})
 }
 
 func openParquet(f File, r *reading.Rules) (segments []Segment, err error) {
 	err = withParquet(f, nil, r, func(p *parquetFile) error {
 		all, err := p.cut()
-		var firstRow int64
+		var rows int64
 		for _, s := range all {
+			firstRow := rows
 			segments = append(segments, Segment{
-				Path: f.Path, Schema: p.schema, FirstRow: firstRow, Memory: sum(s.held),
+				Path: f.Path, Schema: p.index.extend(p.schema), FirstRow: firstRow, Memory: sum(s.held),
 				Size: int64(float64(f.Size) * float64(s.rows) / float64(max(p.NumRows, s.rows, 1))),
 				Read: func(ctx context.Context, room Room, emit Emit) error {
-					return withParquet(f, p.footer, r, func(p *parquetFile) error { return p.read(ctx, s, room, emit) })
+					return withParquet(f, p.footer, r, func(p *parquetFile) error { return p.read(ctx, s, room, p.index.adding(firstRow, emit)) })
 				},
 			})
-			firstRow += s.rows
+			rows += s.rows
 		}
 		return err
 	})
@@ -160,8 +171,8 @@ func openParquet(f File, r *reading.Rules) (segments []Segment, err error) {
 func surveyPetastorm(f File, r *reading.Rules) (*Survey, error) {
 	s := &Survey{}
 	return s, withParquet(f, nil, r, func(p *parquetFile) (err error) {
-		if pickle := p.KeyValueMetadata().FindValue(petastorm.Key); pickle != nil {
-			s.Cells, err = petastorm.Encodings(*pickle)
+		if pickle := p.notes(petastorm.Key); pickle != "" {
+			s.Cells, err = petastorm.Encodings(pickle)
 		}
 		return err
 	})

@@ -25,7 +25,9 @@ const (
 const (
 	typeInt96, typeFixedBytes = 3, 7
 	repeated                  = 2
+	convertedText             = 0
 	convertedList             = 3
+	convertedJSON             = 19
 )
 
 var errEncrypted = errors.New("it uses Parquet encryption, which is not supported; decrypt it first")
@@ -116,6 +118,9 @@ func (f *footer) mend(r *reading.Rules) error {
 	for i, node := range nodes {
 		if node.LogicalType != nil && node.LogicalType.CountSetFieldsLogicalType() == 0 {
 			node.LogicalType = nil // one from the future
+		}
+		if kind := node.ConvertedType; kind != nil && *kind == convertedJSON { // the library reads it as binary
+			*kind, node.LogicalType = convertedText, nil
 		}
 		children := node.GetNumChildren()
 		if children < 0 || int(children) >= len(nodes)-i || (i > 0 && len(left) == 0) {

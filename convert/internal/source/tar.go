@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -103,6 +104,9 @@ func checkTarEnd(rest *countingReader, before int64) error {
 	}
 }
 
+// notASample matches WebDataset's folders of metadata, and notes.
+var notASample = regexp.MustCompile(`^__[^/]*__/|(^|/)(README\.txt|(?i:readme\.md))$`)
+
 // sampler groups members into samples.
 type sampler struct {
 	key     string
@@ -116,7 +120,7 @@ func (s *sampler) take(h *tar.Header) (m member, _ error) {
 	folder, name := path.Split(strings.TrimPrefix(h.Name, "./"))
 	stem, column, _ := strings.Cut(name, ".")
 	switch {
-	case h.Typeflag == tar.TypeDir, h.Typeflag == tar.TypeXGlobalHeader, stem == "", column == "", strings.HasPrefix(folder+name, "__"), strings.EqualFold(stem, "readme"):
+	case h.Typeflag == tar.TypeDir, h.Typeflag == tar.TypeXGlobalHeader, stem == "", column == "", notASample.MatchString(folder + name):
 		return m, nil
 	case h.Typeflag != tar.TypeReg && h.Typeflag != tar.TypeGNUSparse:
 		return m, fmt.Errorf("member %q is a link, or no file at all; pack it with tar --dereference --hard-dereference", h.Name)

@@ -122,20 +122,21 @@ func (p *Planner) planTar(u *Unit, s *Survey, t *text.Table) (err error) {
 }
 
 func readTar(ctx context.Context, f File, all *arrow.Schema, r *reading.Rules, emit Emit) error {
-	columns, pending := make([]*text.Value, all.NumFields()), int64(0)
+	columns := make([]*text.Value, all.NumFields())
 	for i, field := range all.Fields() {
 		columns[i] = text.NewValue(field.Type, field.Name, r)
 	}
 	endRow := func(done float64, isLast bool) error {
+		pending := 0
 		for _, column := range columns {
 			if column.Len() < columns[0].Len() {
 				column.AppendNull()
 			}
+			pending += column.Size()
 		}
-		if pending += 4 * int64(len(columns)); pending < batchBytes && !isLast {
+		if pending < batchBytes && !isLast {
 			return nil
 		}
-		pending = 0
 		return text.Emit(columns, func(arrays []arrow.Array) error { return emit(arrays, done) })
 	}
 	err := eachMember(ctx, f, func(m member, done float64) error {
@@ -149,7 +150,6 @@ func readTar(ctx context.Context, f File, all *arrow.Schema, r *reading.Rules, e
 		if len(places) == 0 {
 			return nil
 		}
-		pending += m.size
 		if kind := memberKind(m.column); kind == labelMember || kind == jsonMember {
 			value, err := m.json()
 			return cmp.Or(err, columns[places[0]].Append(value))

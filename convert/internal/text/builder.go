@@ -22,6 +22,18 @@ type buffers struct {
 // Len returns how many values have been appended since the last Reset.
 func (v *Value) Len() int { return v.length }
 
+// Size returns the bytes that they take.
+func (v *Value) Size() int {
+	size := len(v.values) + 8*len(v.nulls) + 4*len(v.offsets)
+	if v.element != nil {
+		return size + v.element.Size()
+	}
+	for _, member := range v.members {
+		size += member.Size()
+	}
+	return size
+}
+
 // AppendNull adds a null.
 func (v *Value) AppendNull() {
 	v.nulls, v.values = append(v.nulls, v.length), append(v.values, make([]byte, v.width)...)

@@ -206,6 +206,14 @@ func parseTime(s string, monthFirst bool) (time.Time, kinds) {
 	return midnight.Add(since), k | order
 }
 
+// withDashes spells out 20240131, which is a date only in a column that is declared to hold them.
+func withDashes(s string) string {
+	if len(s) != len("20240131") || digitsFrom(s, 0) != len(s) {
+		return s
+	}
+	return s[:4] + "-" + s[4:6] + "-" + s[6:]
+}
+
 // timeKind tries both orders of day and month.
 func timeKind(s string) kinds {
 	_, k := parseTime(s, false)

@@ -3,9 +3,12 @@ package text
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 )
@@ -55,14 +58,22 @@ type evidence struct {
 }
 
 func weigh(rows []sampleRow) (e evidence) {
+	others := slices.DeleteFunc(slices.Clone(rows), func(r sampleRow) bool { return slices.Equal(r.cells, rows[0].cells) })
 	for i, c := range rows[0].cells {
 		own, below, repeats := classOf(c), columnClass(rows[1:], i), 0
-		for _, row := range rows[1:] {
-			if own == kindText && row.at(i) == c && !slices.Equal(row.cells, rows[0].cells) {
+		stem, serials := withoutDigits(c.text), 0
+		for _, row := range others {
+			if own != kindText {
+				break
+			} else if text := row.at(i).text; text == c.text {
 				repeats++
+			} else if stem != c.text && withoutDigits(text) == stem {
+				serials++
 			}
 		}
 		switch e.repeats = max(e.repeats, repeats); {
+		case 2*serials > len(rows), own == 0 && below&^kindText != 0 && trim(c.text) != "": // img0.jpg above img1.jpg, or NA above numbers
+			e.alike++
 		case own == 0, below == 0, below == kindText, repeats > 0, strings.Trim(c.text, "?-. ") == "":
 		case own == below:
 			e.alike++
@@ -71,6 +82,40 @@ func weigh(rows []sampleRow) (e evidence) {
 		}
 	}
 	return e
+}
+
+var digits = regexp.MustCompile(`[0-9]+`)
+
+func withoutDigits(s string) string { return digits.ReplaceAllLiteralString(s[:min(len(s), 200)], "#") }
+
+// nameLike matches what a column may well be called.
+var nameLike = regexp.MustCompile(`^[\pL_#][\pL\pN_ ./()%#-]{0,39}$`)
+
+// formOf tells roughly how a text looks.
+func formOf(c cell) (form [4]bool) {
+	s := trim(c.text)
+	first, _ := utf8.DecodeRuneInString(s)
+	return [...]bool{nameLike.MatchString(s), unicode.IsUpper(first), strings.Contains(s, " "), strings.ContainsAny(s, "0123456789./")}
+}
+
+// standsOut reports whether the first of the rows has a name above values of another class or form, or is numbers that name columns.
+func standsOut(rows []sampleRow) bool {
+	first := rows[0]
+	if len(rows) == 1 || weigh(rows).unlike > 0 || len(first.numbers()) > 0 {
+		return true
+	}
+	for i, c := range first.cells {
+		form, alike := formOf(c), 0
+		for _, row := range rows[1:] {
+			if formOf(row.at(i)) == form {
+				alike++
+			}
+		}
+		if form[0] && 20*alike < len(rows)-1 {
+			return true
+		}
+	}
+	return false
 }
 
 // numbers returns the values of those cells that are plain numbers.
@@ -145,6 +190,8 @@ func (s *sample) name(r *reading.Rules, note func(string, ...any)) error {
 		return fmt.Errorf("it may name the columns, or be the first row; pass --header yes or --header no")
 	} else if !s.Header && r.ColumnNames == nil {
 		note("its first line is read as a row; pass --column-names to name the columns, or --header yes if that line does")
+	} else if s.Header && !standsOut(rows) {
+		note("its first line is read as the names of the columns; if it is a row, pass --header no")
 	}
 
 	given := make([]string, len(first.cells))
@@ -161,7 +208,7 @@ func (s *sample) name(r *reading.Rules, note func(string, ...any)) error {
 		}
 	}
 	if n := len(r.ColumnNames); n > 0 {
-		if n > len(given) || !isEmpty(first.cells[n:]) {
+		if n > s.Most || !isEmpty(first.cells[min(n, len(given)):]) {
 			return fmt.Errorf("it has %d cells, but --column-names gives %d names; give one for each", len(given), n)
 		}
 		given, s.Least = r.ColumnNames, n

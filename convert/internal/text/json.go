@@ -99,16 +99,16 @@ func (o *objects) scan(c *chunk, r *reading.Rules) (t tally, _ error) {
 
 func (o *objects) appender(t *Table) ([]*Value, appendChunk) {
 	row := &Value{rules: t.rules}
-	row.setMembers(t.Schema.Fields(), "", style{MonthFirst: t.rules.Dates == "mdy"})
+	row.setMembers(t.Schema.Fields(), "", styleOf(t.rules))
 	return row.members, func(c *chunk, added func(int) error) error {
 		p := &parser{data: c.data, rules: t.rules}
 		return o.each(c, p, func() error {
 			start := p.at
-			p.load = row.leaves
+			p.absent = 0
 			if row.readMembers(p); p.problem != nil {
 				return nil
 			}
-			return added(max(p.at-start, 4*p.load))
+			return added(p.at - start + 8*p.absent)
 		})
 	}
 }

@@ -95,8 +95,11 @@ func (p *parser) noteMembers(g *Guess, depth int) {
 func (p *parser) place(g *Guess, key string) int {
 	i, isNew := g.place(key)
 	if isNew {
-		g.Members[i].isPlain = !needsEscapes(key)
-		g.Members[i].opaque = p.rules.TypeOf(strings.Join(p.path, ".")).IsBytes() || !p.rules.Keeps(p.path[0])
+		path := strings.Join(p.path, ".")
+		g.Members[i].isPlain, g.Members[i].opaque = !needsEscapes(key), p.rules.TypeOf(path).IsBytes() || !p.rules.Keeps(p.path[0])
+		if len(p.path) > 1 && len(path) > schema.MaxPathBytes {
+			p.failf("the keys %.60q… are over %d bytes together; shorten them, or keep the column as text with --type COLUMN=string", path, schema.MaxPathBytes)
+		}
 		if p.fields++; p.fields > schema.MaxColumns {
 			p.failf("%w", errManyKeys)
 		}

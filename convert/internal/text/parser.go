@@ -21,7 +21,7 @@ type parser struct {
 	path   []string // of the value that is being noted
 	fields int      // that have been noted
 	elided bool     // an array has had ... in it
-	load   int      // the values that have been appended for this row
+	absent int      // the nulls of this row that its text does not spell
 
 	problem   error
 	problemAt int

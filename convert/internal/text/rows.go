@@ -45,6 +45,8 @@ func (d *dialect) each(c *chunk, rules *reading.Rules, rows rowReader) error {
 			switch {
 			case isBlankLine(r.cells), isEmpty(r.cells) && (n < d.Least || n > d.Most):
 				continue // but in a file of one column, that is how a null is written
+			case d.Most == columns+1 && n == d.Most && d.Header && !isEmpty(r.cells[columns:]):
+				err = fmt.Errorf("it has %d cells where the header has %d; if that lacks a name, as R's does for row names, give all with --column-names", n, columns)
 			case n < d.Least || n > d.Most || !isEmpty(r.cells[min(n, columns):]):
 				err = fmt.Errorf("it has %d cells where the table has %d; mend it, quote any cell that holds %q, or pass --delimiter or --skip", n, columns, d.Delimiter)
 			default:
@@ -82,6 +84,12 @@ func (d *dialect) scan(c *chunk, rules *reading.Rules) (tally, error) {
 	return s.tally, err
 }
 
+func (s *rowScanner) note(g *Guess, c cell, delimiter byte) {
+	if noteCell(g, c, s.rules, s.line); c.quoted && delimiter == '\t' && s.joined == 0 && strings.Contains(c.text, "\t") && strings.Contains(c.text, "\n") {
+		s.joined = s.line()
+	}
+}
+
 func (s *rowScanner) inPlace(r *records) (bool, error) {
 	data, at, delimiter := r.data, r.at, r.Delimiter
 	s.start = at
@@ -95,7 +103,7 @@ func (s *rowScanner) inPlace(r *records) (bool, error) {
 			if at = end; err != nil {
 				return false, nil
 			}
-			noteCell(g, c, s.rules, s.line)
+			s.note(g, c, delimiter)
 		}
 		if goesOn := at < len(data) && data[at] == delimiter; goesOn != (i < len(s.columns)-1) {
 			return false, nil
@@ -112,11 +120,11 @@ func (s *rowScanner) cut(r *records) error {
 		s.empty++
 		return nil
 	}
-	if r.Header && r.Least > 1 && slices.EqualFunc(r.cells[:r.Least], r.Names[:r.Least], func(c cell, name string) bool { return trim(c.text) == name }) {
+	if r.Header && r.Least > 1 && slices.EqualFunc(r.cells[:r.Least], r.Names[:r.Least], func(c cell, name string) bool { return strings.Trim(trim(c.text), byteOrderMark+`"`) == name }) {
 		return s.chunk.blame(r.start, errors.New("it repeats the header; remove it, or pass --header no if the first line is a row too"))
 	}
 	for i, c := range r.cells {
-		noteCell(&s.columns[i], c, s.rules, s.line)
+		s.note(&s.columns[i], c, r.Delimiter)
 	}
 	s.rows++
 	return nil
@@ -173,5 +181,5 @@ func (a *rowAppender) cut(r *records) error {
 			return a.chunk.blame(r.start, err)
 		}
 	}
-	return a.added(r.at - r.start)
+	return a.added(max(r.at-r.start, 4*len(a.values))) // a short row is filled with nulls
 }

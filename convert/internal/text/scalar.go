@@ -12,13 +12,37 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/half"
 )
 
-// style is how one file writes the values of one column.
+// style is how one file writes the values of one column. Where it says nothing, a value that has two readings has none.
 type style struct {
-	Comma      bool `json:",omitzero"` // is the decimal mark
-	MonthFirst bool `json:",omitzero"`
+	Decimal string `json:",omitzero"` // . or ,
+	Dates   string `json:",omitzero"` // dmy or mdy
+}
+
+func styleOf(r *reading.Rules) style { return style{r.Decimal, r.Dates} }
+
+// doubt returns the flags that would tell which of two readings s has, or "".
+func (how style) doubt(s string) string {
+	switch {
+	case how.Decimal == "" && scalarKind(s)&kindMaybeComma != 0:
+		return "--decimal . or --decimal ,"
+	case how.Dates == "" && scalarKind(s)&kindEitherFirst != 0:
+		return "--dates dmy or --dates mdy"
+	}
+	return ""
+}
+
+func (how style) time(s string) (time.Time, kinds) {
+	t, k := parseTime(withDashes(s), how.Dates == "mdy")
+	if how.Dates == "" && k == 0 {
+		return parseTime(s, true)
+	} else if how.Dates == "" && k&kindEitherFirst != 0 {
+		return t, 0
+	}
+	return t, k
 }
 
 // scalar appends the bytes of the value that s spells, if its type holds that exactly. Floats are rounded.
@@ -46,7 +70,7 @@ func newScalar(t arrow.DataType, how style) scalar {
 	case id == arrow.DATE32:
 		return fixed(func(s string) (uint64, bool) {
 			const day = 24 * 60 * 60
-			moment, k := parseTime(s, how.MonthFirst)
+			moment, k := how.time(s)
 			return uint64(moment.Unix() / day), k&(kindDate|kindLocalTime) != 0 && moment.Unix()%day == 0 && moment.Nanosecond() == 0
 		})
 	case id == arrow.TIMESTAMP:
@@ -85,12 +109,15 @@ func parseBool(s string) (value uint64, ok bool) {
 
 // exact returns a number in the form that programs write, or "".
 func (how style) exact(s string) string {
-	if how.Comma && (strings.Contains(s, ".") || numberKind(s) == 0) {
+	switch isPlain := numberKind(s) != 0; {
+	case how.Decimal == "," && (strings.Contains(s, ".") || !isPlain):
 		return plainNumber(s, ',')
-	} else if numberKind(s) == 0 {
-		return plainNumber(s, '.')
+	case isPlain:
+		return s
+	case how.doubt(s) != "":
+		return ""
 	}
-	return s
+	return plainNumber(s, '.')
 }
 
 func (how style) integers(bits int, signed bool) func(string) (uint64, bool) {
@@ -145,7 +172,7 @@ func (how style) decimals(t arrow.DecimalType) scalar {
 func (how style) timestamps(to *arrow.TimestampType) func(string) (uint64, bool) {
 	unit := int64(to.Unit.Multiplier())
 	return func(s string) (uint64, bool) {
-		t, k := parseTime(s, how.MonthFirst)
+		t, k := how.time(s)
 		zoned, nanos := k&kindZonedTime != 0, int64(t.Nanosecond())
 		return uint64(t.Unix()*(int64(time.Second)/unit) + nanos/unit),
 			k != 0 && nanos%unit == 0 && (unit > 1 || k&kindFar == 0) && (to.TimeZone == "UTC" || zoned == (to.TimeZone != ""))

@@ -34,8 +34,9 @@ func (t *Table) IsOneObject() bool {
 // settler gives the columns of some files their types.
 type settler struct {
 	*reading.Rules
-	noun string
-	warn func(string)
+	noun   string
+	warn   func(string)
+	warned map[string]bool // the columns whose decimal commas have been
 }
 
 // Settle gives each table its Schema. A column takes its type from all the rows of all the tables of its syntax.
@@ -52,7 +53,7 @@ func Settle(tables []*Table, r *reading.Rules, warn func(string)) error {
 			samples = append(samples, t)
 		}
 	}
-	s := settler{r, lineNoun(r), warn}
+	s := settler{r, lineNoun(r), warn, make(map[string]bool)}
 	if err := s.settleCells(cells); err != nil {
 		return err
 	}
@@ -169,7 +170,11 @@ func (s settler) conflict(g *Guess, path string) error {
 	asText := typeFlag(path, "string")
 	if len(seen) > 1 {
 		slices.SortFunc(seen, func(a, b example) int { return slices.Index(g.First, a) - slices.Index(g.First, b) })
-		return s.complain(seen[1], path, "%s follows %s, and a column has one type; pass %s to keep all as text", seen[1].describe(), seen[0].describe(), asText)
+		remedy := asText + " to keep all as text"
+		if g.Kinds&numberKinds == kindNaN {
+			remedy = "--null " + g.first(kindNaN).Value + " if that marks a missing value"
+		}
+		return s.complain(seen[1], path, "%s follows %s, and a column has one type; pass %s", seen[1].describe(), seen[0].describe(), remedy)
 	}
 	if g.Kinds&numberKinds != 0 && scalarType(g.Kinds) == arrow.BinaryTypes.String {
 		e := g.first(kindInexact | kindUnsigned)
@@ -193,7 +198,7 @@ func (e example) describe() string {
 // scalarType returns the type that holds every value exactly. Text is the last resort.
 func scalarType(all kinds) arrow.DataType {
 	k := all &^ nullKinds
-	if k&^numberKinds != 0 { // among dates or booleans, pandas writes a null so
+	if k&^numberKinds != 0 || k&kindInexact != 0 { // among values that no float holds, pandas writes a null so
 		k &^= kindNaN
 	}
 	only := func(allowed kinds) bool { return k != 0 && k&^allowed == 0 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 )
@@ -60,6 +61,11 @@ func sniffCSV(c *chunk, delimiters string, quote string, r *reading.Rules, note 
 		samples = append(samples, s)
 	}
 	s, err := choose(samples, r)
+	if r.Separator == 0 && s.width == 1 {
+		if spaced := takeSample(dialect{Delimiter: ' ', Quote: quote}, c, start); spaced.isMatrix() {
+			s = spaced
+		}
+	}
 	if len(s.rows) == 0 {
 		return nil, 0, s.firstProblem(c, start)
 	}
@@ -131,10 +137,17 @@ func takeSample(d dialect, c *chunk, start int) *sample {
 
 // countTitles takes rows for titles only if what follows them is clearly a table of another form.
 func (s *sample) countTitles() int {
-	lone := true // each row so far has one value
+	lone, comments := true, true // each row so far has one value; starts with #
 	for n := 1; n < min(len(s.rows), maxTitles); n++ {
 		above, row := s.rows[n-1], s.rows[n]
-		if len(above.cells) == s.width && above.filled > min(2, s.width-1) {
+		if isComment := func(r sampleRow) bool { return strings.HasPrefix(r.cells[0].text, "#") }; comments && isComment(above) {
+			if e := weigh(s.rows[n:]); !isComment(row) && len(row.cells) == s.width && e.unlike > 0 && e.alike == 0 {
+				return n
+			} else if isComment(row) {
+				continue
+			}
+		}
+		if comments = false; len(above.cells) == s.width && above.filled > min(2, s.width-1) {
 			break
 		}
 		lone = lone && above.filled == 1
@@ -161,6 +174,13 @@ func (s *sample) misfits(n int) (count int) {
 		}
 	}
 	return count
+}
+
+// isMatrix reports whether the rows are all of floats, as numpy.savetxt writes them.
+func (s *sample) isMatrix() bool {
+	return s.width > 1 && !slices.ContainsFunc(s.rows, func(r sampleRow) bool {
+		return len(r.cells) != s.width || slices.ContainsFunc(r.cells, func(c cell) bool { return numberKind(c.text)&(kindFloat|kindMaybePoint|kindNaN) == 0 })
+	})
 }
 
 // typedShare is high where the delimiter cuts numbers and dates out whole.

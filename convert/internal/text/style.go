@@ -1,23 +1,32 @@
 package text
 
 import (
+	"cmp"
+
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
 // settleCells first settles how each file writes its numbers and dates, since files may differ in that.
 func (s settler) settleCells(tables []*Table) error {
 	all, plain := merged(tables), &Guess{}
-	var marks kinds // that any column of numbers shows
-	for _, g := range all.Members {
-		if g.Kinds&^(numberKinds|nullKinds) == 0 {
-			marks |= g.Kinds & (kindPoint | kindComma)
+	kin, marks := make(map[byte]*Guess), make(map[byte]kinds) // by delimiter: another one shows another writer
+	for _, t := range tables {
+		d := t.Survey.CSV.Delimiter
+		kin[d] = cmp.Or(kin[d], &Guess{})
+		kin[d].merge(&t.Survey.Row, t.Path)
+	}
+	for d, row := range kin {
+		for _, g := range row.Members {
+			if g.Kinds&^(numberKinds|nullKinds) == 0 {
+				marks[d] |= g.Kinds & (kindPoint | kindComma)
+			}
 		}
 	}
 	styles := make([][]style, len(tables))
 	for i, t := range tables {
-		row := Guess{}
+		row, d := Guess{}, t.Survey.CSV.Delimiter
 		for _, own := range t.columns() {
-			c := column{settler: s, Guess: *own, path: t.Path, delimiter: t.Survey.CSV.Delimiter, all: all.member(own.Name).Kinds, marks: marks}
+			c := column{settler: s, Guess: *own, path: t.Path, delimiter: d, all: all.member(own.Name).Kinds, kin: kin[d].member(own.Name).Kinds, marks: marks[d], style: styleOf(s.Rules)}
 			if err := c.settleMark(); err != nil {
 				return err
 			}
@@ -38,10 +47,11 @@ func (s settler) settleCells(tables []*Table) error {
 type column struct {
 	settler
 	Guess
-	path       string
-	delimiter  byte
-	all, marks kinds // of this column in all files, and of all columns
-	style      style
+	path      string
+	delimiter byte
+	all, kin  kinds // of this column in all files, and in those of its delimiter
+	marks     kinds // that any column of numbers shows in the latter
+	style     style
 }
 
 // matters reports whether the column may come to have a type of the class.
@@ -79,8 +89,8 @@ func (c *column) settleMark() error {
 	european := c.delimiter == ';'
 	mark := map[string]kinds{".": kindPoint, ",": kindComma}[c.Decimal]
 	if mark == 0 {
-		mark = sure(kindPoint, kindComma, k, c.all, c.marks)
-		isOwn := c.all&(kindPoint|kindComma) != 0
+		mark = sure(kindPoint, kindComma, k, c.kin, c.marks)
+		isOwn := c.kin&(kindPoint|kindComma) != 0
 		switch {
 		case k&kindPoint != 0 && k&kindComma != 0:
 			mark = kindPoint
@@ -88,15 +98,15 @@ func (c *column) settleMark() error {
 			if mark != kindComma || !european {
 				mark = kindPoint
 			}
-		case k&kindComma != 0 && c.all&kindPoint == 0 && c.marks&kindPoint != 0 && !european: // such as the ids "1,2"
+		case k&kindComma != 0 && c.kin&kindPoint == 0 && c.marks&kindPoint != 0 && !european: // such as the ids "1,2"
 			mark = kindPoint
-		case k&kindMaybeComma != 0 && mark == 0, k&kindMaybePoint != 0 && ((mark == 0 && european) || (mark == kindComma && !isOwn && !european)):
+		case k&kindMaybeComma != 0 && mark == 0, k&kindMaybePoint != 0 && ((mark == 0 && european) || (mark == kindComma && k&kindComma == 0 && !european)):
 			return c.doubt(kindMaybePoint|kindMaybeComma, "may have a decimal mark or a separator of thousands; pass --decimal . or --decimal , to say which is the decimal mark")
 		}
 	}
 	fraction, thousands, alien := kindMaybePoint, kindMaybeComma, kindComma|kindDotted
-	if c.style.Comma = mark == kindComma; c.style.Comma {
-		fraction, thousands, alien = kindMaybeComma, kindMaybePoint, kindPoint
+	if c.style.Decimal = "."; mark == kindComma {
+		c.style.Decimal, fraction, thousands, alien = ",", kindMaybeComma, kindMaybePoint, kindPoint
 	}
 	if k&fraction != 0 {
 		c.Kinds |= kindFloat
@@ -104,8 +114,13 @@ func (c *column) settleMark() error {
 	if k&thousands != 0 {
 		c.Kinds |= kindInteger | kindNegative
 	}
-	if k&alien != 0 || (k&kindSpaced != 0 && c.Kinds&kindFloat == 0 && c.Decimal == "" && (!c.style.Comma || !european)) {
+	if k&alien != 0 || (k&kindSpaced != 0 && c.Kinds&kindFloat == 0 && c.Decimal == "" && (mark != kindComma || !european)) {
 		c.Kinds |= kindText
+	}
+	// Where nothing else is European, 8,20 may be the labels 8 and 20.
+	if e := c.first(kindComma); mark == kindComma && c.Decimal == "" && !european && e.Line > 0 && c.Kinds&kindText == 0 && !c.warned[c.Name] {
+		c.warned[c.Name] = true
+		c.warn(c.doubt(kindComma, "is read as a number with a decimal comma; if it is a list, pass %s", typeFlag(c.Name, "string")).Error())
 	}
 	return nil
 }
@@ -117,7 +132,7 @@ func (c *column) settleOrder() error {
 	}
 	order := map[string]kinds{"dmy": kindDayFirst, "mdy": kindMonthFirst}[c.Dates]
 	if order == 0 {
-		order = sure(kindDayFirst, kindMonthFirst, k, c.all)
+		order = sure(kindDayFirst, kindMonthFirst, k, c.kin)
 	}
 	switch against := k & (kindDayFirst | kindMonthFirst) &^ order; {
 	case against != 0 && order != 0:
@@ -127,7 +142,7 @@ func (c *column) settleOrder() error {
 	case order == 0:
 		return c.doubt(kindEitherFirst, "may have the day or the month first, and no other date tells; pass --dates dmy or --dates mdy")
 	}
-	c.style.MonthFirst = order == kindMonthFirst
+	c.style.Dates = map[kinds]string{kindDayFirst: "dmy", kindMonthFirst: "mdy"}[order]
 	return nil
 }
 

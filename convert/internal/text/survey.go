@@ -39,6 +39,7 @@ type appendChunk func(c *chunk, added func(bytes int) error) error
 type tally struct {
 	row         Guess
 	rows, empty int64 // those of empty cells are counted apart
+	joined      int64 // the first line of a TSV row with a cell that may be several rows, or 0
 }
 
 // Survey is what a scan has shown of a file. It can be saved as JSON.
@@ -80,6 +81,7 @@ type attempt struct {
 	file            files.File
 	encoding, quote string
 	reached         func(offset int64)
+	joined          int64 // as in a tally
 	*Survey
 }
 
@@ -104,7 +106,19 @@ func (s Scanner) Scan(ctx context.Context, f files.File, progress func(bytes int
 	if _, bad := errors.AsType[quoteError](err); bad && s.Rules.Quote == "" {
 		return a.requote(ctx, err)
 	}
+	if err == nil && s.Rules.Quote == "" && a.joined > 0 {
+		return a.doubtQuotes(ctx)
+	}
 	return a.Survey, err
+}
+
+// doubtQuotes fails if a TSV file is a table also without quoting, since two stray quotes would swallow the rows between them.
+func (a *attempt) doubtQuotes(ctx context.Context) (*Survey, error) {
+	quoted, line := a.Survey, a.joined
+	if a.quote = reading.NoQuotes; a.run(ctx) == nil && a.Rows > quoted.Rows {
+		return nil, fmt.Errorf("line %d: its quote may be plain text, or open a cell of several lines; pass --quote none or --quote double", line)
+	}
+	return quoted, ctx.Err()
 }
 
 // requote tries the ways of Spark, and of the many TSV files that quote nothing. It fails with err if neither fits.
@@ -132,7 +146,7 @@ func lineNoun(r *reading.Rules) string {
 }
 
 func (a *attempt) run(ctx context.Context) error {
-	a.Survey = &Survey{}
+	a.Survey, a.joined = &Survey{}, 0
 	text, err := openStream(a.file.Local, a.encoding)
 	if err != nil {
 		return err
@@ -228,6 +242,7 @@ func (a *attempt) start(c *chunk) func() error {
 			a.Spans = append(a.Spans, span)
 		}
 		last := &a.Spans[len(a.Spans)-1]
+		a.joined = cmp.Or(a.joined, t.joined)
 		last.End, last.rows, last.empty = span.End, last.rows+t.rows, last.empty+t.empty
 		if a.Row.merge(&t.row, ""); a.JSON != nil && a.Row.fields() > schema.MaxColumns {
 			return errManyKeys

@@ -10,8 +10,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// maxLoad bounds the values of one row, nulls included: a short line may leave out very many keys.
-const maxLoad = schema.MaxRowBytes / 8
+// maxAbsent bounds the nulls that a row gets for the keys it leaves out, since a short line may lack very many.
+const maxAbsent = 1 << 24
 
 // Value gathers the cells or the JSON values of a column, or of a field inside one.
 type Value struct {
@@ -20,6 +20,7 @@ type Value struct {
 	width      int // of each value, if that is fixed
 	rules      *reading.Rules
 	name, path string
+	style      style
 	leaves     int
 
 	// At most one of these four is set.
@@ -28,6 +29,7 @@ type Value struct {
 	element *Value
 	members []*Value
 
+	bare            scalar     // for a word of JSON, whose decimal mark is always a point
 	quick           arrow.Type // of a column that takes plain numbers as they stand
 	isPlain         bool       // its name needs no escapes
 	index           map[string]int
@@ -36,22 +38,23 @@ type Value struct {
 
 // NewValue returns a Value for a column of binary, or of a type that Settle has given.
 func NewValue(t arrow.DataType, column string, r *reading.Rules) *Value {
-	return newValue(t, column, r, style{})
+	return newValue(t, column, r, styleOf(r))
 }
 
 func newValue(t arrow.DataType, path string, r *reading.Rules, how style) *Value {
-	v := &Value{dataType: t, width: widthOf(t), rules: r, path: path, leaves: 1}
+	v := &Value{dataType: t, width: widthOf(t), rules: r, path: path, style: how, leaves: 1}
 	switch t := t.(type) {
 	case arrow.BinaryDataType:
 		if v.offsets, v.isText = []int32{0}, r.TypeOf(path) != reading.Base64; !v.isText {
-			v.scalar = fromBase64
+			v.scalar, v.bare = fromBase64, fromBase64
 		}
 	case *arrow.ListType:
-		v.offsets, v.element = []int32{0}, newValue(t.Elem(), path, r, style{MonthFirst: how.MonthFirst})
+		v.offsets, v.element = []int32{0}, newValue(t.Elem(), path, r, how)
 	case *arrow.StructType:
 		v.setMembers(t.Fields(), path+".", how)
 	default:
-		if v.scalar = newScalar(t, how); !how.Comma {
+		v.scalar, v.bare = newScalar(t, how), newScalar(t, style{Dates: how.Dates})
+		if how.Decimal != "," || t.ID() == arrow.INT64 {
 			v.quick = t.ID()
 		}
 	}
@@ -84,14 +87,14 @@ func (v *Value) appendCell(c cell) error {
 	case v.element != nil:
 		return v.appendArray(trim(c.text))
 	default:
-		return v.appendScalar(trim(c.text))
+		return v.appendScalar(trim(c.text), v.scalar)
 	}
 	return nil
 }
 
-func (v *Value) appendScalar(s string) error {
-	if v.scalar != nil {
-		if values, ok := v.scalar(v.values, s); ok {
+func (v *Value) appendScalar(s string, parse scalar) error {
+	if parse != nil {
+		if values, ok := parse(v.values, s); ok {
 			v.values = values
 			v.endValue()
 			return nil
@@ -119,8 +122,13 @@ func (v *Value) nullOrMisfit(s string) error {
 	if v.element != nil || v.members != nil {
 		dtype = schema.DType(v.dataType.Name())
 	}
+	if flags := v.style.doubt(s); flags != "" && v.width > 0 {
+		if _, fits := newScalar(v.dataType, style{".", "dmy"})(nil, s); fits {
+			return fmt.Errorf("column %q: %q can be read in two ways; pass %s", v.path, s, flags)
+		}
+	}
 	remedy := "pass " + typeFlag(v.path, "TYPE") + " with a type that holds it"
-	if len(s) <= 20 && scalarKind(s) == kindText {
+	if len(s) <= 20 && scalarKind(s) == kindText && !strings.ContainsAny(s, "0123456789") {
 		remedy += ", or --null " + shellWord(s) + " if it marks a missing value"
 	}
 	return fmt.Errorf("column %q: %.60q is no %s value; %s", v.path, s, dtype, remedy)
@@ -128,9 +136,6 @@ func (v *Value) nullOrMisfit(s string) error {
 
 // read appends the parser's next value.
 func (v *Value) read(p *parser) {
-	if p.load += v.leaves; p.load > maxLoad {
-		p.failf("the row holds over %d values, with the keys that its objects lack; split it", maxLoad)
-	}
 	c := p.peek()
 	if n, ok := p.plain(); ok && v.appendPlain(n) {
 		p.at = n.end
@@ -146,26 +151,34 @@ func (v *Value) read(p *parser) {
 		v.readMembers(p)
 		v.endValue()
 	case c == '[' || c == '{':
-		v.put(p, p.skip(0))
+		v.put(p, p.skip(0), nil)
 	case p.isQuote(c):
-		v.put(p, p.text())
+		v.put(p, p.text(), v.scalar)
 	default:
 		if word, k := p.word(); k == kindEmpty {
-			v.AppendNull()
+			v.putNull(p, v.leaves-1)
 		} else {
-			v.put(p, word)
+			v.put(p, word, v.bare)
 		}
 	}
 }
 
-func (v *Value) put(p *parser, s string) {
+func (v *Value) putNull(p *parser, absent int) {
+	if p.absent += absent; p.absent > maxAbsent {
+		p.failf("the row's objects lack over %d keys that others have; write them as lists of pairs, or keep them as text with --type COLUMN=string", maxAbsent)
+		return
+	}
+	v.AppendNull()
+}
+
+func (v *Value) put(p *parser, s string, parse scalar) {
 	switch {
 	case isNull(v.rules, s):
-		v.AppendNull()
+		v.putNull(p, v.leaves-1)
 	case v.isText:
 		v.appendText(s)
 	default:
-		if err := v.appendScalar(s); err != nil {
+		if err := v.appendScalar(s, parse); err != nil {
 			p.failf("%w", err)
 		}
 	}
@@ -192,7 +205,7 @@ func (v *Value) readMembers(p *parser) {
 	}
 	for i := 0; found < len(v.members) && i < len(v.members); i++ {
 		if member := v.members[i]; member.lastIn != v.objects {
-			member.AppendNull()
+			member.putNull(p, member.leaves)
 		}
 	}
 }

@@ -50,8 +50,8 @@ func New(r *protocol.Reading) *pflag.FlagSet {
 		return nil
 	})
 	f.Func("column-names", "CSV: name the columns `A,B,C`", addNames(&r.ColumnNames))
-	f.StringVar(&r.Decimal, "decimal", "", "CSV: the decimal `MARK`: . or ,")
-	f.StringVar(&r.Dates, "dates", "", "CSV: the `ORDER` of day and month: dmy or mdy")
+	f.StringVar(&r.Decimal, "decimal", "", "text: the decimal `MARK`: . or ,")
+	f.StringVar(&r.Dates, "dates", "", "text: the `ORDER` of day and month: dmy or mdy")
 	f.BoolVar(&r.KeepEmptyRows, "keep-empty-rows", false, "CSV: read a line of nothing but delimiters as a row of nulls")
 	return f
 }
