@@ -40,9 +40,10 @@ func (s *Summary) UnmarshalJSON(data []byte) error {
 	for key, stored := range fields {
 		o := seen{nulls: stored.Nulls, innerNulls: stored.InnerNulls, jagged: stored.Jagged}
 		for _, h := range stored.Dims {
-			if h.Dim < 0 || h.Dim >= len(o.dims) || h.Min < 0 || h.Min > h.Max {
+			if h.Dim < 0 || h.Dim >= schema.MaxDepth || h.Min < 0 || h.Min > h.Max {
 				return errNoSummary
 			}
+			o.dims = append(o.dims, make([]extent, max(0, h.Dim+1-len(o.dims)))...)
 			if o.dims[h.Dim] = newExtent(h.Min, h.Max, h.Sum); len(h.Counts) != len(o.dims[h.Dim].counts) {
 				return errNoSummary
 			}

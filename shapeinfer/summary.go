@@ -14,10 +14,17 @@ import (
 type Summary struct{ fields map[string]seen }
 
 type seen struct {
-	dims       [schema.MaxDepth]extent
+	dims       []extent
 	nulls      int64 // values that are null as a whole
 	innerNulls int64 // null lists and elements inside arrays
 	jagged     bool  // an array whose lists on one dimension differ in length
+}
+
+func (o seen) dim(d int) extent {
+	if d < len(o.dims) {
+		return o.dims[d]
+	}
+	return extent{}
 }
 
 // Fold adds rows to s, and returns them in their declared shapes.
@@ -36,7 +43,7 @@ func (r *Rules) Fold(s *Summary, columns []*vector.Vector) ([]*vector.Vector, er
 }
 
 func observe(v *vector.Vector, rank int) seen {
-	o := seen{nulls: int64(v.Nulls)}
+	o := seen{dims: make([]extent, rank), nulls: int64(v.Nulls)}
 	innerVaries := false
 	for d := range rank {
 		level := v.Elements(d)
@@ -62,13 +69,18 @@ func (s *Summary) Merge(other *Summary) {
 }
 
 func (s *Summary) add(key string, o seen) {
-	if s.fields == nil {
+	// A wide table has a summary for each of its pieces, so a plain column takes no room in one.
+	if len(o.dims) == 0 && o.nulls == 0 {
+		return
+	} else if s.fields == nil {
 		s.fields = make(map[string]seen)
 	}
 	before := s.fields[key]
-	for d := 0; d < len(o.dims) && before.dims[d].shown; d++ {
-		o.dims[d] = o.dims[d].merge(before.dims[d])
+	dims := make([]extent, max(len(o.dims), len(before.dims)))
+	for d := range dims {
+		dims[d] = o.dim(d).merge(before.dim(d))
 	}
+	o.dims = dims
 	o.nulls += before.nulls
 	o.innerNulls += before.innerNulls
 	o.jagged = o.jagged || before.jagged
@@ -100,9 +112,9 @@ func (r *Rules) resolve(s *Summary, parent schema.Path, fields []schema.Field, a
 		if !f.Shape.Static() {
 			f.MaxShape = make(schema.Shape, len(f.Shape))
 			for d, n := range f.Shape {
-				f.MaxShape[d] = max(n, o.dims[d].most)
-				if n == schema.Dynamic && o.dims[d].shown {
-					f.Lengths = append(f.Lengths, o.dims[d].histogram(d))
+				f.MaxShape[d] = max(n, o.dim(d).most)
+				if n == schema.Dynamic && o.dim(d).shown {
+					f.Lengths = append(f.Lengths, o.dim(d).histogram(d))
 				}
 			}
 		}
@@ -121,7 +133,7 @@ func (r *Rules) resolve(s *Summary, parent schema.Path, fields []schema.Field, a
 func (o seen) shape(fixed schema.Shape, inMap bool) schema.Shape {
 	shape := make(schema.Shape, len(fixed))
 	for d := range shape {
-		switch e := o.dims[d]; {
+		switch e := o.dim(d); {
 		case !e.shown, e.least == fixed[d] && e.most == fixed[d]:
 			shape[d] = fixed[d]
 		case e.least == e.most && e.most > 0 && !inMap:
@@ -138,8 +150,8 @@ func (o seen) storage(f schema.Field) schema.Storage {
 	if len(f.Shape) == 0 || !f.DType.IsInteger() || f.DType.Width() > 2 || o.innerNulls > 0 || o.jagged {
 		return schema.Lists
 	}
-	for _, e := range o.dims[1:len(f.Shape)] {
-		if e.shown && (e.least != e.most || e.most == 0) {
+	for d := 1; d < len(f.Shape); d++ {
+		if e := o.dim(d); e.shown && (e.least != e.most || e.most == 0) {
 			return schema.ShapedBytes
 		}
 	}

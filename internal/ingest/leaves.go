@@ -85,6 +85,7 @@ func (value ByteStrings) AppendTo(v *vector.Vector, lo, hi int) error {
 	for i := lo; i < hi; i++ {
 		s := value(i)
 		v.Lengths.Append(len(s), 1)
+		v.Grow(len(s))
 		v.Values = append(v.Values, s...)
 	}
 	return nil

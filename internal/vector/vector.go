@@ -70,6 +70,15 @@ func (v *Vector) Reset() {
 	}
 }
 
+// Grow makes room for so many more bytes of values. Left to append, which grows by a quarter, a
+// block would be copied four times over on its way to full size.
+func (v *Vector) Grow(bytes int) {
+	if at := len(v.Values); at+bytes > cap(v.Values) {
+		const block = 8 << 20
+		v.Values = append(make([]byte, 0, max(at+bytes, min(2*at, block+block/16), at+at/4)), v.Values...)
+	}
+}
+
 // AppendSlots adds n slots. The caller adds the lengths and values of those that are valid.
 func (v *Vector) AppendSlots(valid bool, n int) {
 	if !valid && n > 0 {
