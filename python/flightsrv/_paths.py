@@ -37,9 +37,8 @@ def _warm_there(server: Server, sources: Sequence[str], options: JSON) -> JSON:
     try:
         description: JSON = server.ask(_calls.act, "warm", {"sources": sources, "optional_name": True, **options})
     except Error as error:
-        if isinstance(error, ConnectionError) or any(
-            "://" in source for source in sources
-        ):  # a URL may hold a password
+        has_url = any("://" in source for source in sources)  # which may hold a password
+        if isinstance(error, ConnectionError) or has_url:
             raise
         raise type(error)(f"{', '.join(sources)} is not on this machine, and {server} says: {error}") from None
     return description

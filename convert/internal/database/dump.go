@@ -10,11 +10,9 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/schema"
 )
-
-// maxLineBytes is the longest line that the reader of JSON takes.
-const maxLineBytes = 256 << 20
 
 // Dump takes the rows of one result.
 type Dump struct {
@@ -57,8 +55,8 @@ func (d *Dump) add(value func(line []byte, column int) ([]byte, error)) (err err
 		start := len(d.line) + len(key)
 		if d.line, err = value(append(d.line, key...), i); err == nil && !utf8.Valid(d.line[start:]) {
 			err = fmt.Errorf("%.40q is not UTF-8; cast it to a binary type", d.line[start:])
-		} else if len(d.line) > maxLineBytes {
-			err = fmt.Errorf("the row is over the limit of %d MiB; select less of it", maxLineBytes>>20)
+		} else if len(d.line) > reading.MaxRecordBytes {
+			err = fmt.Errorf("the row is over the limit of %d MiB; select less of it", reading.MaxRecordBytes>>20)
 		}
 		if err != nil {
 			return fmt.Errorf("result row %d: column %q: %w", d.rows, d.Fields[i].Name, err)

@@ -32,7 +32,7 @@ func (d *Dump) SQLite(ctx context.Context, path, query string) error {
 		return err
 	}
 	defer conn.Close()
-	for limit, value := range map[int]int{sqlite3.SQLITE_LIMIT_ATTACHED: 0, sqlite3.SQLITE_LIMIT_LENGTH: maxLineBytes} {
+	for limit, value := range map[int]int{sqlite3.SQLITE_LIMIT_ATTACHED: 0, sqlite3.SQLITE_LIMIT_LENGTH: reading.MaxRecordBytes} {
 		if _, err := sqlite.Limit(conn, limit, value); err != nil {
 			return err
 		}

@@ -26,6 +26,9 @@ const (
 	NoQuotes  = "none"
 )
 
+// MaxRecordBytes limits a record of text, and so a row of a query, which is written as one.
+const MaxRecordBytes = 256 << 20
+
 // Base64 is the type of text that stands for binary values.
 const Base64 schema.DType = "base64"
 

@@ -6,12 +6,11 @@ import (
 	"io"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 )
 
-const (
-	chunkBytes     = 1 << 20
-	maxRecordBytes = 256 << 20
-)
+const chunkBytes = 1 << 20
 
 // chunk is a run of whole records.
 type chunk struct {
@@ -100,8 +99,8 @@ func (k *chunker) peek(enough func(string) int) (*chunk, error) {
 		if c.data = c.data[:enough(c.data)]; c.data != "" {
 			return &c, nil
 		}
-		if size >= maxRecordBytes {
-			return nil, k.next.blame(0, fmt.Errorf("the record is longer than the limit of %d MiB; is a quote or a bracket left open?", maxRecordBytes>>20))
+		if size >= reading.MaxRecordBytes {
+			return nil, k.next.blame(0, fmt.Errorf("the record is longer than the limit of %d MiB; is a quote or a bracket left open?", reading.MaxRecordBytes>>20))
 		}
 	}
 }

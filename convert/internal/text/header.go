@@ -60,16 +60,10 @@ type evidence struct {
 func weigh(rows []sampleRow) (e evidence) {
 	others := slices.DeleteFunc(slices.Clone(rows), func(r sampleRow) bool { return slices.Equal(r.cells, rows[0].cells) })
 	for i, c := range rows[0].cells {
-		own, below, repeats := classOf(c), columnClass(rows[1:], i), 0
-		stem, serials := withoutDigits(c.text), 0
-		for _, row := range others {
-			if own != kindText {
-				break
-			} else if text := row.at(i).text; text == c.text {
-				repeats++
-			} else if stem != c.text && withoutDigits(text) == stem {
-				serials++
-			}
+		own, below := classOf(c), columnClass(rows[1:], i)
+		var repeats, serials int
+		if own == kindText {
+			repeats, serials = echoes(c.text, others, i)
 		}
 		switch e.repeats = max(e.repeats, repeats); {
 		case 2*serials > len(rows), own == 0 && below&^kindText != 0 && trim(c.text) != "": // img0.jpg above img1.jpg, or NA above numbers
@@ -82,6 +76,19 @@ func weigh(rows []sampleRow) (e evidence) {
 		}
 	}
 	return e
+}
+
+// echoes counts the cells of a column that are a text again, and those that differ from it only in digits.
+func echoes(text string, rows []sampleRow, column int) (repeats, serials int) {
+	stem := withoutDigits(text)
+	for _, row := range rows {
+		if other := row.at(column).text; other == text {
+			repeats++
+		} else if stem != text && withoutDigits(other) == stem {
+			serials++
+		}
+	}
+	return repeats, serials
 }
 
 var digits = regexp.MustCompile(`[0-9]+`)
@@ -99,9 +106,9 @@ func formOf(c cell) (form [4]bool) {
 }
 
 // standsOut reports whether the first of the rows has a name above values of another class or form, or is numbers that name columns.
-func standsOut(rows []sampleRow) bool {
+func standsOut(rows []sampleRow, e evidence) bool {
 	first := rows[0]
-	if len(rows) == 1 || weigh(rows).unlike > 0 || len(first.numbers()) > 0 {
+	if len(rows) == 1 || e.unlike > 0 || len(first.numbers()) > 0 {
 		return true
 	}
 	for i, c := range first.cells {
@@ -152,8 +159,8 @@ func counts(cells []cell) bool {
 }
 
 // isHeader reports whether the first of the rows names the columns, and whether that is sure.
-func isHeader(rows []sampleRow) (header, sure bool) {
-	first, rest, e := rows[0], rows[1:], weigh(rows)
+func isHeader(rows []sampleRow, e evidence) (header, sure bool) {
+	first, rest := rows[0], rows[1:]
 	corner := first.cells[0] == cell{} // above the index of a frame
 	cells := first.cells
 	if corner {
@@ -183,15 +190,19 @@ func isHeader(rows []sampleRow) (header, sure bool) {
 func (s *sample) name(r *reading.Rules, note func(string, ...any)) error {
 	rows := s.rows[s.titles:]
 	first := rows[0]
-	var sure bool
 	if r.Header != nil {
 		s.Header = *r.Header
-	} else if s.Header, sure = isHeader(rows); !sure {
-		return fmt.Errorf("it may name the columns, or be the first row; pass --header yes or --header no")
-	} else if !s.Header && r.ColumnNames == nil {
-		note("its first line is read as a row; pass --column-names to name the columns, or --header yes if that line does")
-	} else if s.Header && !standsOut(rows) {
-		note("its first line is read as the names of the columns; if it is a row, pass --header no")
+	} else {
+		e := weigh(rows)
+		header, sure := isHeader(rows, e)
+		switch s.Header = header; {
+		case !sure:
+			return fmt.Errorf("it may name the columns, or be the first row; pass --header yes or --header no")
+		case !header && r.ColumnNames == nil:
+			note("its first line is read as a row; pass --column-names to name the columns, or --header yes if that line does")
+		case header && !standsOut(rows, e):
+			note("its first line is read as the names of the columns; if it is a row, pass --header no")
+		}
 	}
 
 	given := make([]string, len(first.cells))

@@ -114,7 +114,7 @@ func (how style) exact(s string) string {
 		return plainNumber(s, ',')
 	case isPlain:
 		return s
-	case how.doubt(s) != "":
+	case how.Decimal == "" && how.doubt(s) != "":
 		return ""
 	}
 	return plainNumber(s, '.')

@@ -135,16 +135,18 @@ func takeSample(d dialect, c *chunk, start int) *sample {
 	return s
 }
 
+func (r sampleRow) isComment() bool { return strings.HasPrefix(r.cells[0].text, "#") }
+
 // countTitles takes rows for titles only if what follows them is clearly a table of another form.
 func (s *sample) countTitles() int {
 	lone, comments := true, true // each row so far has one value; starts with #
 	for n := 1; n < min(len(s.rows), maxTitles); n++ {
 		above, row := s.rows[n-1], s.rows[n]
-		if isComment := func(r sampleRow) bool { return strings.HasPrefix(r.cells[0].text, "#") }; comments && isComment(above) {
-			if e := weigh(s.rows[n:]); !isComment(row) && len(row.cells) == s.width && e.unlike > 0 && e.alike == 0 {
-				return n
-			} else if isComment(row) {
+		if comments && above.isComment() {
+			if row.isComment() {
 				continue
+			} else if e := weigh(s.rows[n:]); len(row.cells) == s.width && e.unlike > 0 && e.alike == 0 {
+				return n
 			}
 		}
 		if comments = false; len(above.cells) == s.width && above.filled > min(2, s.width-1) {

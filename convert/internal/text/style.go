@@ -22,8 +22,7 @@ func (s settler) settleCells(tables []*Table) error {
 			}
 		}
 	}
-	styles := make([][]style, len(tables))
-	for i, t := range tables {
+	for _, t := range tables {
 		row, d := Guess{}, t.Survey.CSV.Delimiter
 		for _, own := range t.columns() {
 			c := column{settler: s, Guess: *own, path: t.Path, delimiter: d, all: all.member(own.Name).Kinds, kin: kin[d].member(own.Name).Kinds, marks: marks[d], style: styleOf(s.Rules)}
@@ -34,11 +33,10 @@ func (s settler) settleCells(tables []*Table) error {
 				return err
 			}
 			if row.Members = append(row.Members, &c.Guess); s.Keeps(own.Name) {
-				styles[i] = append(styles[i], c.style)
+				t.Styles = append(t.Styles, c.style)
 			}
 		}
 		plain.merge(&row, t.Path)
-		t.Styles = styles[i]
 	}
 	return s.giveSchemas(tables, plain, s.cellType)
 }

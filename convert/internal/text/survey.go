@@ -191,7 +191,7 @@ func (a *attempt) sniff(chunks *chunker) (err error) {
 		lines += *a.Rules.Skip
 	}
 	sample, err := chunks.peek(func(data string) int {
-		if a.file.Format == files.JSON || len(data) > maxRecordBytes/2 || countLines(data) > int64(lines) {
+		if a.file.Format == files.JSON || len(data) > reading.MaxRecordBytes/2 || countLines(data) > int64(lines) {
 			return len(data)
 		}
 		return 0
