@@ -23,7 +23,7 @@ import (
 )
 
 // version is part of every key. Raise it when the same rows and options should give other parts.
-const version = 3
+const version = 4
 
 // Converter converts sources into one cache. It is safe for concurrent use.
 type Converter struct {

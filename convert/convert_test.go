@@ -134,12 +134,12 @@ func TestOptionsArePartOfTheKey(t *testing.T) {
 
 // A change here gives the same source another id. If that is meant, raise the version in convert.go.
 func TestTheExampleKeepsItsID(t *testing.T) {
-	const want = "75192fb0ced3e51ffffba05119494476012fe5c74f8df2e8f2a87bbdd7ac9384"
+	const want = "0fd8716414f126d31435e6737267afaf40480860a2e209d2ce87a96d4b097b4b"
 	f := newFixture(t, "figures.jsonl", string(must(os.ReadFile("../examples/figures.jsonl"))))
 	if got := must(f.warm(convert.Options{}, "figures.jsonl")).ID; got != want {
 		t.Errorf("got %s", got)
 	}
-	const compressed = "4d6e10baf86699b22acdc2e7b37b7ea70346e15c757d05865004513e58a64c62" // which an upgrade of the compressor may change
+	const compressed = "20921dce486d832efc928c67ec03ca5b4cfe1646af6118387c334ef451e84fd4" // which an upgrade of the compressor may change
 	if got := must(f.warm(convert.Options{Compression: "zstd"}, "figures.jsonl")).ID; got != compressed {
 		t.Errorf("with zstd, got %s", got)
 	}

@@ -284,7 +284,7 @@ def test_every_type_keeps_its_id(server):
     samples[pa.list_(pa.list_(pa.int16()))] = [[[1, 2]], [[3], [4]]]
     columns = [pa.array([*(sample * 2)[:2], None], kind) for kind, sample in samples.items()]
     description = server.upload(pa.table(columns, names=[f"c{i}" for i in range(len(columns))]))
-    assert description["id"] == "04d45e0e55a628759c27e986f1b905650a90f8311a22141597af355aa8a9c2ec"
+    assert description["id"] == "bd0b17255b1eb58006af3caa8ebafddbd64c7ae56747ac1c179bc7ede506723f"
 
 
 @pytest.mark.parametrize("seed", range(400, 430))

@@ -37,9 +37,6 @@ func OpenCopy(layout *Layout, info Info, block int, data []byte) (*Reader, error
 	return NewReader(layout, Info{SHA256: info.SHA256, Size: int64(len(data)), TailCRC: tail, Blocks: []Block{b}}, data)
 }
 
-// Source reads a range of a part.
-type Source func(offset, length int64) (io.ReadCloser, error)
-
 // WriteCopy makes the copy of a block from two reads, and holds one page at a time. It checks all
 // that it reads, and it reads the part's ends with the blocks beside them.
 func WriteCopy(dst io.Writer, layout *Layout, info Info, block int, source Source) error {
@@ -72,13 +69,8 @@ func fetchTable(layout *Layout, info Info, block int, start int64, source Source
 	if block == len(info.Blocks)-1 {
 		length = info.Size - tableStart
 	}
-	body, err := source(tableStart, length)
+	data, err := source.read(tableStart, length)
 	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	data := make([]byte, length)
-	if _, err := io.ReadFull(body, data); err != nil {
 		return nil, err
 	}
 	if tail := data[b.TableSize:]; len(tail) > 0 && checksum(0, tail) != info.TailCRC {
@@ -112,9 +104,9 @@ func (c *copier) copy(chunks []Chunk, mask uint32) error {
 			if err != nil {
 				return err
 			}
-			values, err := c.values(slot, page)
+			values, err := slot.values(page, &c.decoded)
 			if err != nil {
-				return c.info.Damaged(fmt.Errorf("the page at byte %d cannot be decompressed", slot.offset))
+				return c.info.Damaged(err)
 			}
 			_, _ = c.out.Write(values)
 			pages = append(pages, sums{checksum(0, page), checksum(0, values)})
@@ -143,13 +135,11 @@ func (c *copier) copy(chunks []Chunk, mask uint32) error {
 }
 
 // values may see a page before its checksum does, so it lets nothing grow past what the table says.
-func (c *copier) values(slot *pageSlot, page []byte) (_ []byte, err error) {
+func (slot *pageSlot) values(page []byte, decoded *[]byte) (_ []byte, err error) {
 	if slot.packedSize > 0 {
-		c.decoded = slices.Grow(c.decoded[:0], int(slot.plainSize))
-		if page, err = decoder().DecodeAll(page[slot.pageSize-slot.packedSize:], c.decoded); err != nil {
-			return nil, err
-		} else if len(page) != int(slot.plainSize) {
-			return nil, io.ErrUnexpectedEOF
+		*decoded = slices.Grow((*decoded)[:0], int(slot.plainSize))
+		if page, err = decoder().DecodeAll(page[slot.pageSize-slot.packedSize:], *decoded); err != nil || len(page) != int(slot.plainSize) {
+			return nil, fmt.Errorf("the page at byte %d cannot be decompressed", slot.offset)
 		}
 	}
 	return page[len(page)-int(slot.valuesSize):], nil

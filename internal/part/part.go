@@ -38,6 +38,7 @@ type Block struct {
 	Size      int64  `json:"size"`  // in the file
 	TableSize int64  `json:"table_size"`
 	TableCRC  uint32 `json:"table_crc32c"`
+	GuidesCRC uint32 `json:"guides_crc32c,omitzero"` // lets lengths be read without the values; 0 if unknown
 }
 
 // FileName returns the name under which the part is published.

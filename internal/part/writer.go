@@ -88,6 +88,7 @@ func (w *Writer) WriteBlock(columns []*vector.Vector) error {
 	w.write(w.guides)
 	w.write(w.table)
 	block.Size, block.TableSize, block.TableCRC = w.info.Size-start, int64(len(w.table)), checksum(0, w.table)
+	block.GuidesCRC = checksum(0, w.guides)
 	w.info.Rows += block.Rows
 	w.info.Blocks = append(w.info.Blocks, block)
 	_, err = w.out.Write(nil) // reports an earlier failure
