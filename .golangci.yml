@@ -16,7 +16,7 @@ linters:
         epoch:
           files: ["**/internal/epoch/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp, crypto/sha256, encoding/binary, fmt, iter, math/bits, slices, sort, github.com/flightsrv/flightsrv/protocol]
+          allow: [cmp, crypto/sha256, encoding/binary, fmt, iter, math, math/bits, slices, sort, github.com/flightsrv/flightsrv/protocol]
         shapes:
           files: ["**/schema/*.go", "**/shapeinfer/*.go", "**/internal/vector/*.go", "!$test"]
           deny:

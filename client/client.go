@@ -38,6 +38,24 @@ type (
 	Request = protocol.Request
 	// Selection picks some of a shard's batches.
 	Selection = protocol.Batches
+	// NGram asks for windows of consecutive rows.
+	NGram = protocol.NGram
+	// Split keeps one of several parts of the rows.
+	Split = protocol.Split
+	// Source is one dataset of a mix.
+	Source = protocol.Source
+	// Pack asks for rows that each hold several sequences.
+	Pack = protocol.Pack
+	// MaxTokens asks for batches under a budget.
+	MaxTokens = protocol.MaxTokens
+	// Transform is one change to the columns.
+	Transform = protocol.Transform
+	// Pad makes a column's rows all of one shape.
+	Pad = protocol.Pad
+	// Sizes has a number for each dynamic dimension of a column.
+	Sizes = protocol.Sizes
+	// Value is the text of one element, such as "-100".
+	Value = protocol.Value
 	// Resume is a point in an epoch. It can be saved as JSON.
 	Resume = protocol.Resume
 	// Description tells what a dataset holds.

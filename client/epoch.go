@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/flight"
@@ -23,14 +24,22 @@ type Plan struct {
 	Schema  *arrow.Schema
 	Steps   int64 // batches in each shard
 	Rows    int64 // in all shards together
+
+	StepsVary bool // other epochs may have a few steps more or fewer
 }
+
+var errNotJSON = errorf(ErrInvalid, "a weight, a fraction or a gap of the request is NaN or infinite; give a finite number")
 
 // Plan checks a request, and tells what it will give. Its Request goes on giving that after the
 // dataset's name has moved, so use it for every epoch of a run.
 func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
+	ticket := r.Ticket()
+	if ticket == nil {
+		return p, errNotJSON
+	}
 	var info *flight.FlightInfo
 	err = c.persist(ctx, func() (_ bool, err error) {
-		info, err = c.flight.GetFlightInfo(ctx, &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: r.Ticket()})
+		info, err = c.flight.GetFlightInfo(ctx, &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: ticket})
 		return false, err
 	})
 	if err != nil {
@@ -42,7 +51,7 @@ func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 	var metadata protocol.InfoMetadata
 	p.Schema, err = flight.DeserializeSchema(info.Schema, memory.DefaultAllocator)
 	err = errors.Join(err, json.Unmarshal(info.AppMetadata, &metadata), json.Unmarshal(info.Endpoint[r.Shard].GetTicket().GetTicket(), &p.Request))
-	p.Steps, p.Rows = metadata.Steps, info.TotalRecords
+	p.Steps, p.StepsVary, p.Rows = metadata.Steps, metadata.StepsVary, info.TotalRecords
 	return p, err
 }
 
@@ -74,10 +83,14 @@ type shard struct {
 
 // prepare settles the batch size. It is what rest counts in, and the next server may have another default.
 func (s *shard) prepare(ctx context.Context, ticket []byte) error {
-	if err := json.Unmarshal(ticket, &s.rest); err != nil || s.rest.BatchSize != 0 {
+	if ticket == nil {
+		return errNotJSON
+	} else if err := json.Unmarshal(ticket, &s.rest); err != nil || s.rest.BatchSize != 0 || s.rest.MaxTokens != nil {
 		return err
 	}
-	plan, err := s.client.Plan(ctx, Request{Dataset: s.rest.Dataset, Columns: s.rest.Columns, Batches: Selection{Count: new(int64(0))}})
+	probe := s.rest
+	probe.Shards, probe.Shard, probe.Batches = 0, 0, Selection{Count: new(int64(0))}
+	plan, err := s.client.Plan(ctx, probe)
 	s.rest.BatchSize = plan.Request.BatchSize
 	return err
 }
@@ -104,7 +117,12 @@ func (s *shard) read(ctx context.Context) (headway bool, _ error) {
 		return false, in.failure(err)
 	}
 	defer reader.Release()
-	s.rest.Dataset, _ = reader.Schema().Metadata().GetValue(protocol.DatasetKey)
+	pinned, _ := reader.Schema().Metadata().GetValue(protocol.DatasetKey)
+	ids := strings.Split(pinned, ",")
+	if len(ids) != len(s.rest.Sources()) {
+		return false, errors.New("the stream does not tell its datasets; check that the server is flightsrv")
+	}
+	s.rest = s.rest.Pin(ids)
 
 	for ctx.Err() == nil && reader.Next() {
 		var metadata protocol.BatchMetadata

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -33,7 +34,11 @@ func NewTensor(field arrow.Field, column arrow.Array) (Tensor, error) {
 	if err != nil {
 		return Tensor{}, fmt.Errorf("column %q: %w", field.Name, err)
 	}
-	return Tensor{levels: levels, hi: column.Len(), ranked: true, valid: true}, nil
+	t := Tensor{levels: levels, hi: column.Len(), ranked: true, valid: true}
+	if _, padded := field.Metadata.GetValue(protocol.PaddedKey); padded {
+		t, _ = t.Rectangular()
+	}
+	return t, nil
 }
 
 func (t Tensor) elements() arrow.Array {
@@ -62,7 +67,7 @@ func (t Tensor) Rank() int {
 }
 
 // Shape returns the size of each dimension. It is Dynamic where the column's type lets rows
-// differ, even if these happen not to: see Rectangular.
+// differ, even if these happen not to: see Rectangular. A padded column has the sizes of its batch.
 func (t Tensor) Shape() Shape {
 	if !t.ranked {
 		return Shape{}

@@ -48,7 +48,7 @@ func (s *service) ListFlights(_ *flight.Criteria, stream flight.FlightService_Li
 		if reference == "" {
 			reference = string(entry.ID)
 		}
-		plan, err := loader.NewPlan(entry.Summary, storedOrder(reference))
+		plan, err := loader.Listed(entry.Summary)
 		if err != nil {
 			return err
 		}
@@ -78,10 +78,12 @@ func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 func flightInfo(d *flight.FlightDescriptor, plan *loader.Plan, job *protocol.Job) (*flight.FlightInfo, error) {
 	request := plan.Request
 	if request.Shards*len(request.Ticket()) > maxTicketBytes {
-		return nil, fault.TooLarge.Errorf("the tickets of %d shards would take over %d MiB; ask for fewer columns, or write each ticket by hand",
+		return nil, fault.TooLarge.Errorf("the tickets of %d shards would take over %d MiB; ask for fewer columns or a shorter filter, or write each ticket by hand",
 			request.Shards, maxTicketBytes>>20)
 	}
-	metadata, err := json.Marshal(protocol.InfoMetadata{Steps: plan.Steps(), Job: job})
+	about := plan.Info()
+	about.Job = job
+	metadata, err := json.Marshal(about)
 	info := &flight.FlightInfo{
 		FlightDescriptor: d,
 		Schema:           flight.SerializeSchema(plan.Schema, memory.DefaultAllocator),
@@ -100,11 +102,11 @@ func (s *service) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*f
 	if err != nil {
 		return nil, err
 	}
-	plan, err := s.loader.Schema(ctx, request)
+	served, err := s.loader.Schema(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	return &flight.SchemaResult{Schema: flight.SerializeSchema(plan.Schema, memory.DefaultAllocator)}, nil
+	return &flight.SchemaResult{Schema: flight.SerializeSchema(served, memory.DefaultAllocator)}, nil
 }
 
 func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {

@@ -4,9 +4,10 @@ import "time"
 
 // Keys in the metadata of a served schema.
 const (
-	DatasetKey    = "flightsrv.dataset"     // on the schema: the dataset's id
+	DatasetKey    = "flightsrv.dataset"     // on the schema: the dataset's id, or those of a mix with commas between
 	ShapeKey      = "flightsrv.shape"       // on each field: its Shape, as JSON
 	MaxShapeKey   = "flightsrv.max_shape"   // on a field with a dynamic dimension
+	PaddedKey     = "flightsrv.padded"      // on a field whose rows have one shape in each batch
 	ClassesKey    = "flightsrv.classes"     // on a label: the name of each value, as a JSON list
 	SparseSizeKey = "flightsrv.sparse_size" // on a struct of indices and values: the length of the vectors that it stands for
 )

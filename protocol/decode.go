@@ -36,9 +36,25 @@ func checkKeys(data []byte, t reflect.Type, prefix string) error {
 		t = t.Elem()
 	}
 	var object map[string]json.RawMessage
-	if isObject := t.Kind() == reflect.Struct && json.Unmarshal(data, &object) == nil; !isObject {
-		return nil
+	var list []json.RawMessage
+	switch kind := t.Kind(); {
+	case kind == reflect.Slice && t.Elem().Kind() == reflect.Struct && json.Unmarshal(data, &list) == nil:
+	case kind == reflect.Map && t.Elem().Kind() == reflect.Struct && json.Unmarshal(data, &object) == nil:
+		for _, key := range slices.Sorted(maps.Keys(object)) {
+			list = append(list, object[key])
+		}
+	case kind == reflect.Struct && json.Unmarshal(data, &object) == nil:
+		return checkFields(object, t, prefix)
 	}
+	for _, element := range list {
+		if err := checkKeys(element, t.Elem(), prefix); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkFields(object map[string]json.RawMessage, t reflect.Type, prefix string) error {
 	fields := slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Anonymous })
 	known := make([]string, len(fields))
 	for i, f := range fields {
@@ -66,6 +82,8 @@ func jsonKind(t reflect.Type) string {
 		return "a list"
 	case reflect.Struct, reflect.Map:
 		return "an object"
+	case reflect.Float64:
+		return "a number"
 	case reflect.Uint64:
 		return "an integer from 0 to 2^64-1"
 	default:

@@ -5,15 +5,17 @@ package protocol
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
 	"math"
+	"slices"
 )
 
 // Limits on a request.
 const (
-	MaxShards    = 1 << 16
-	MaxBatchSize = math.MaxInt32
+	MaxShards      = 1 << 16
+	MaxBatchSize   = math.MaxInt32
+	MaxEpochLength = 1 << 53
+	MaxSources     = 256 // of a mix
+	MaxTransforms  = 64
 )
 
 // Remainder says what happens to the rows at the end of an epoch that do not fill a step.
@@ -34,7 +36,7 @@ const ValidColumn = "_valid"
 // Request asks for one epoch of a dataset. It is both GetFlightInfo's command and DoGet's ticket.
 // A zero field stands for its default.
 type Request struct {
-	Dataset       string    `json:"dataset"` // a name, an id or a unique id prefix
+	Dataset       string    `json:"dataset,omitzero"` // a name, an id or a unique id prefix
 	Epoch         uint64    `json:"epoch"`
 	Seed          uint64    `json:"seed"`
 	Shuffle       *bool     `json:"shuffle,omitzero"`        // default true
@@ -45,7 +47,22 @@ type Request struct {
 	Remainder     Remainder `json:"remainder,omitzero"`
 	Resume        *Resume   `json:"resume"`
 	Batches       Batches   `json:"batches"`
-	Columns       []string  `json:"columns,omitzero"`
+	Columns       []string  `json:"columns,omitzero"` // by the names that they have after Transforms
+
+	// The stages, in the order in which they run. The shuffle follows EpochLength, and the
+	// dealing to shards follows MaxTokens.
+	NGram       *NGram         `json:"ngram,omitzero"`
+	Split       *Split         `json:"split,omitzero"`
+	Filter      string         `json:"filter,omitzero"`       // an expression, such as "label == 3"
+	Balance     string         `json:"balance,omitzero"`      // a column whose classes are drawn equally often
+	Weights     string         `json:"weights,omitzero"`      // a column that says how often each row is drawn
+	Mix         []Source       `json:"mix,omitzero"`          // in place of Dataset
+	EpochLength int64          `json:"epoch_length,omitzero"` // rows to draw; default as many as pass Split and Filter
+	Pack        *Pack          `json:"pack,omitzero"`
+	MaxTokens   *MaxTokens     `json:"max_tokens,omitzero"`
+	RowIndex    bool           `json:"row_index,omitzero"` // adds RowColumn, and SourceColumn to a mix
+	Transforms  []Transform    `json:"transforms,omitzero"`
+	Pad         map[string]Pad `json:"pad,omitzero"`
 }
 
 // Batches picks some of a shard's batches, counted from the resume point.
@@ -61,8 +78,16 @@ type Resume struct {
 	Epoch    uint64 `json:"epoch"`
 	Seed     uint64 `json:"seed"`
 	Order    string `json:"order"`    // the keys that chose and ordered the rows
-	Position int64  `json:"position"` // rows consumed by all shards together
+	Position int64  `json:"position"` // rows, or batches under MaxTokens, consumed by all shards together
 	Step     int64  `json:"step"`     // the number of the next step
+	Mix      *Phase `json:"mix,omitzero"`
+}
+
+// Phase is the part of a mix's epoch since its weights last changed.
+type Phase struct {
+	Position int64   `json:"position"` // at which it began
+	Taken    []int64 `json:"taken"`    // the rows that each source had given by then
+	Shares   []int64 `json:"shares"`   // the weights, as whole numbers
 }
 
 // BatchMetadata is the app_metadata of each batch.
@@ -73,65 +98,35 @@ type BatchMetadata struct {
 
 // InfoMetadata is the app_metadata of a FlightInfo.
 type InfoMetadata struct {
-	Steps int64 `json:"steps"`        // batches in each shard's stream
-	Job   *Job  `json:"job,omitzero"` // from PollFlightInfo
+	Steps     int64    `json:"steps"`               // batches in each shard's stream
+	StepsVary bool     `json:"steps_vary,omitzero"` // other epochs may have a few more or fewer
+	Columns   []Column `json:"columns,omitzero"`    // as served, if a stage changes them
+	Job       *Job     `json:"job,omitzero"`        // from PollFlightInfo
 }
 
-// Ticket returns the request as a ticket or a command.
+// Ticket returns the request as a ticket or a command. It is nil if a weight, a fraction or a gap
+// is NaN or infinite, which JSON cannot say.
 func (r Request) Ticket() []byte {
-	data, _ := json.Marshal(r) // nothing in a Request can fail to encode
+	data, _ := json.Marshal(r)
 	return data
 }
 
-// ParseRequest reads a ticket or a command, and checks all that does not depend on the dataset.
-func ParseRequest(data []byte) (Request, error) {
-	var r Request
-	if err := Decode(data, &r); err != nil {
-		return r, err
+// Sources returns the sources of the mix, or else the dataset as the only one.
+func (r Request) Sources() []Source {
+	if r.Mix != nil {
+		return r.Mix
 	}
-	// In a Request zero means the default, but a zero that was written out is a mistake.
-	var written struct {
-		ShuffleWindow *int64 `json:"shuffle_window"`
-		Shards        *int64 `json:"shards"`
-		BatchSize     *int64 `json:"batch_size"`
-		Batches       struct{ Stride *int64 }
-	}
-	if err := json.Unmarshal(data, &written); err != nil {
-		return r, err
-	}
-	return r, errors.Join(
-		inRange("shuffle_window", written.ShuffleWindow, 1, math.MaxInt64),
-		inRange("shards", written.Shards, 1, MaxShards),
-		inRange("batch_size", written.BatchSize, 1, MaxBatchSize),
-		inRange("batches.start", &r.Batches.Start, 0, math.MaxInt64),
-		inRange("batches.stride", written.Batches.Stride, 1, math.MaxInt64),
-		inRange("batches.count", r.Batches.Count, 0, math.MaxInt64),
-		r.check(),
-	)
+	return []Source{{Dataset: r.Dataset, Weight: 1}}
 }
 
-func (r Request) check() error {
-	switch shards := max(r.Shards, 1); {
-	case r.Dataset == "":
-		return errors.New(`"dataset" is missing; give a dataset's name or id`)
-	case r.Shard < 0 || r.Shard >= shards:
-		return fmt.Errorf(`"shard" %d is out of range: with "shards" %d it is from 0 to %d`, r.Shard, shards, shards-1)
-	case r.Columns != nil && len(r.Columns) == 0:
-		return errors.New(`"columns" is empty; name a column, or leave the key out to get them all`)
+// Pin returns the request with ids in place of the names of its Sources.
+func (r Request) Pin(ids []string) Request {
+	if r.Mix == nil {
+		r.Dataset = ids[0]
 	}
-	switch r.Remainder {
-	case "", Repeat, Drop, Mask, Exact:
-		return nil
+	r.Mix = slices.Clone(r.Mix)
+	for i := range r.Mix {
+		r.Mix[i].Dataset = ids[i]
 	}
-	return fmt.Errorf(`"remainder" is %q; use "repeat", "drop", "mask" or "exact"`, r.Remainder)
-}
-
-func inRange(key string, value *int64, low, high int64) error {
-	switch {
-	case value != nil && *value < low:
-		return fmt.Errorf("%q is %d; it must be at least %d", key, *value, low)
-	case value != nil && *value > high:
-		return fmt.Errorf("%q is %d; it must be at most %d", key, *value, high)
-	}
-	return nil
+	return r
 }

@@ -34,6 +34,8 @@ type Field struct {
 	Classes    []string    `json:"classes,omitzero"`     // the name of each value of a label
 	SparseSize int         `json:"sparse_size,omitzero"` // of the vectors that a struct of indices and values stands for
 	Fields     []Field     `json:"fields,omitzero"`      // a struct's fields, or a map's key and value
+
+	Padded bool `json:"-"` // served with one shape in each batch
 }
 
 // Histogram is the stored form of a protocol.Histogram. It is hashed into ids, so it cannot grow as that may.

@@ -56,6 +56,9 @@ func (f Field) wire() arrow.Field {
 	if f.MaxShape != nil {
 		keys, values = append(keys, protocol.MaxShapeKey), append(values, f.MaxShape.JSON())
 	}
+	if f.Padded {
+		keys, values = append(keys, protocol.PaddedKey), append(values, "true")
+	}
 	if f.Classes != nil {
 		classes, _ := json.Marshal(f.Classes) // strings always encode
 		keys, values = append(keys, protocol.ClassesKey), append(values, string(classes))

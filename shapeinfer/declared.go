@@ -57,7 +57,11 @@ func misfit(f schema.Field, shape schema.Shape) (reason string) {
 // conform returns v with the declared shape, or names the first row that does not fit it.
 func conform(v *vector.Vector, rank int, declared schema.Shape) (*vector.Vector, error) {
 	if rank != len(declared) {
-		return reshape(v, rank, declared)
+		reshaped, misfit := v.Reshape(rank, declared)
+		if reshaped == nil {
+			return nil, mismatch(v, misfit, declared)
+		}
+		return reshaped, nil
 	}
 	for a := range v.Arrays(rank) {
 		for d, n := range declared[:a.Shown] {
@@ -67,21 +71,6 @@ func conform(v *vector.Vector, rank int, declared schema.Shape) (*vector.Vector,
 		}
 	}
 	return v, nil
-}
-
-func reshape(v *vector.Vector, rank int, declared schema.Shape) (*vector.Vector, error) {
-	reshaped := v.Nest(len(declared), v.Elements(rank))
-	shape, free, size := slices.Clone(declared), slices.Index(declared, schema.Dynamic), schema.Size(declared)
-	for a := range v.Arrays(rank) {
-		if free >= 0 {
-			shape[free] = a.Size / size
-		}
-		if !a.Rectangular() || schema.Size(shape) != a.Size {
-			return nil, mismatch(v, a, declared)
-		}
-		reshaped.AppendShape(shape, 1)
-	}
-	return reshaped, nil
 }
 
 func mismatch(v *vector.Vector, a vector.Array, declared schema.Shape) error {

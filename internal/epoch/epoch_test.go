@@ -158,7 +158,10 @@ func genuineRows(t *rapid.T, s epoch.Schedule, order epoch.Order, step int64) (r
 	batches := make([][]int64, s.Shards)
 	var filler int64
 	for shard := range s.Shards {
-		batch := slices.Collect(s.Batch(order, step, shard))
+		var batch []int64
+		for position := range s.Positions(step, shard) {
+			batch = append(batch, order(position))
+		}
 		_, genuine := s.Size(step, shard)
 		batches[shard], filler = batch[:genuine], filler+int64(len(batch))-genuine
 		mayBeShort := step == s.Steps()-1 && (s.Remainder == protocol.Repeat || s.Remainder == protocol.Exact)

@@ -33,6 +33,13 @@ func Global(rows int64, seed, epoch uint64) Order {
 	return p.at
 }
 
+// The stages derive their keys from the epoch's with these numbers, which Windowed leaves free.
+const (
+	sampleKey = -2 - iota
+	mixKey
+	groupKey
+)
+
 func orderKey(rows int64, seed, epoch uint64) uint64 {
 	sum := sha256.Sum256(fmt.Appendf(nil, "flightsrv order 1 %d %d %d", rows, seed, epoch))
 	return binary.LittleEndian.Uint64(sum[:])

@@ -11,6 +11,7 @@ import (
 type Schedule struct {
 	Rows      int64 // the length of the epoch
 	Start     int64 // the resume point
+	Wrap      int64 // the position from which filler repeats the epoch
 	Shards    int64
 	BatchSize int64
 	Remainder protocol.Remainder
@@ -39,15 +40,15 @@ func (s Schedule) Size(step, shard int64) (rows, genuine int64) {
 	}
 }
 
-// Batch yields the stored rows of a shard's batch.
-func (s Schedule) Batch(order Order, step, shard int64) iter.Seq[int64] {
+// Positions yields the positions of a shard's batch.
+func (s Schedule) Positions(step, shard int64) iter.Seq[int64] {
 	return func(yield func(int64) bool) {
 		rows, _ := s.Size(step, shard)
 		for position := s.Before(step) + shard; rows > 0; rows, position = rows-1, position+s.Shards {
 			if position >= s.Rows {
-				position %= s.Rows
+				position = s.Wrap + (position-s.Wrap)%(s.Rows-s.Wrap)
 			}
-			if !yield(order(position)) {
+			if !yield(position) {
 				return
 			}
 		}

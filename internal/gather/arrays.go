@@ -47,7 +47,7 @@ func (s slots) repeat(times int) slots {
 }
 
 // addField adds the arrays of f from dimension dim inwards, as schema.Wire types them.
-func (m *message) addField(f *schema.Field, v *vector.Vector, dim int, outer slots) {
+func (m *Message) addField(f *schema.Field, v *vector.Vector, dim int, outer slots) {
 	if m.size > m.limit {
 		return
 	}
@@ -81,7 +81,7 @@ func (m *message) addField(f *schema.Field, v *vector.Vector, dim int, outer slo
 
 // addNode adds an array's node and validity. Under a null parent, a field that may not be null
 // is given valid zeros.
-func (m *message) addNode(f *schema.Field, v *vector.Vector, dim int, valid slots) {
+func (m *Message) addNode(f *schema.Field, v *vector.Vector, dim int, valid slots) {
 	nulls := valid.n - v.Present()
 	if f.DType == schema.Null && dim == len(f.Shape) {
 		m.nodes = append(m.nodes, [2]int{valid.n, nulls}) // the null type has no buffers
@@ -101,7 +101,7 @@ func (m *message) addNode(f *schema.Field, v *vector.Vector, dim int, valid slot
 	})
 }
 
-func (m *message) addOffsets(v *vector.Vector, valid slots, width int) {
+func (m *Message) addOffsets(v *vector.Vector, valid slots, width int) {
 	m.addBuffer((valid.n+1)*width, func(dst []byte) {
 		clear(dst)
 		for i, next := 0, 0; i < valid.n; i++ {
@@ -113,7 +113,7 @@ func (m *message) addOffsets(v *vector.Vector, valid slots, width int) {
 	})
 }
 
-func (m *message) addValues(dtype schema.DType, v *vector.Vector, valid slots) {
+func (m *Message) addValues(dtype schema.DType, v *vector.Vector, valid slots) {
 	switch {
 	case dtype == schema.Null:
 	case v.Kind == vector.Bytes:

@@ -1,8 +1,8 @@
 // Package gather copies chosen rows from the pages of parts into an Arrow IPC message.
 //
-// It works in two steps, so that values are copied once. Plan follows each row through the
-// pages' guides, which gives the batch's nulls, its lengths and its exact size. Fill then
-// copies the values from the pages to their place in the message's body.
+// It works in two steps, so that values are copied once. A Tracer follows each row through the
+// pages' guides, which gives vectors with the batch's nulls and lengths, and a Message made of
+// those knows its exact size. Filling it then copies the values from the pages to their place.
 package gather
 
 import (
@@ -13,95 +13,65 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Rows are the rows of one batch.
+// Rows are some rows of one dataset.
 type Rows struct {
-	Blocks  [][]part.Chunk // those that hold any of the rows
-	Picks   []Pick         // in the batch's order
-	Genuine int            // how many of the first picks are not filler
+	Blocks [][]part.Chunk // those that hold any of the rows
+	Picks  []Pick         // in the batch's order
 }
 
 // Pick is a row of one of Rows.Blocks.
 type Pick struct{ Block, Row int32 }
 
-// Gatherer makes one batch after another. It is not safe for concurrent use.
-type Gatherer struct {
-	fields  []schema.Field // as served
+// Tracer traces one batch after another. It is not safe for concurrent use.
+type Tracer struct {
+	fields  []schema.Field
 	columns []column
 	rows    Rows
 	byBlock byBlock
-	message message
 	err     atomic.Pointer[error] // met by a Load
 }
 
-// column is one served column, in its stored form.
+// column is one column, in its stored form.
 type column struct {
 	stored *vector.Vector
 	trace  func() error // fills stored with the nulls and lengths of the rows
 }
 
-// New returns a Gatherer of fields. The first of them are the dataset's columns that chosen
-// numbers. One more, if there is one, is the mask that tells genuine rows from filler.
-func New(fields []schema.Field, chosen []int, layout *part.Layout) *Gatherer {
-	g := &Gatherer{fields: fields}
-	for i, f := range fields {
-		switch {
-		case i == len(chosen):
-			g.columns = append(g.columns, g.maskColumn())
-		case isUniform(f):
-			g.columns = append(g.columns, g.uniformColumn(f, layout.FirstLeaf(chosen[i]), layout))
-		default:
-			g.columns = append(g.columns, g.tracedColumn(f, layout.FirstLeaf(chosen[i]), layout))
+// NewTracer returns a Tracer of those of a dataset's fields that chosen numbers.
+func NewTracer(fields []schema.Field, chosen []int, layout *part.Layout) *Tracer {
+	g := &Tracer{}
+	for _, i := range chosen {
+		newColumn := g.tracedColumn
+		if isUniform(fields[i]) {
+			newColumn = g.uniformColumn
 		}
+		g.fields, g.columns = append(g.fields, fields[i]), append(g.columns, newColumn(fields[i], layout.FirstLeaf(i), layout))
 	}
 	return g
 }
 
-// Plan prepares a batch, and returns the size of its body. If that would pass limit, it may stop
-// early with any size that does. The rows' parts must stay mapped until Fill returns.
-func (g *Gatherer) Plan(rows Rows, limit int) (size int, err error) {
+// Trace returns a vector for each field, which is valid until the next call. Their values come
+// through Load, so the rows' parts must stay mapped while they are in use.
+func (g *Tracer) Trace(rows Rows) ([]*vector.Vector, error) {
 	g.rows = rows
 	g.byBlock.sort(rows)
 	vectors := make([]*vector.Vector, len(g.columns))
 	for i, c := range g.columns {
 		c.stored.Reset()
 		if err := c.trace(); err != nil {
-			return 0, err
+			return nil, err
 		}
 		vectors[i] = c.stored
 	}
-	vectors, err = vector.Rewrite(g.fields, vectors, func(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vector, error) {
+	return vector.Rewrite(g.fields, vectors, func(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vector, error) {
 		return vector.Unpack(f, v), nil
 	})
-	if err != nil {
-		return 0, err
-	}
-	g.message.reset(len(rows.Picks), limit)
-	for i, v := range vectors {
-		g.message.addField(&g.fields[i], v, 0, slots{n: v.Len})
-	}
-	return g.message.size, nil
 }
 
-// Fill writes every byte of the planned body, and returns the message's header, which is valid
-// until the next call.
-func (g *Gatherer) Fill(body []byte) (header []byte, err error) {
-	err = g.message.fill(body)
-	if loadErr := g.err.Swap(nil); loadErr != nil {
-		err = *loadErr
+// Err returns, once, the bad page that a Load has met. What was loaded is then of no use.
+func (g *Tracer) Err() error {
+	if err := g.err.Swap(nil); err != nil {
+		return *err
 	}
-	return g.message.header(), err
-}
-
-func (g *Gatherer) maskColumn() column {
-	v := &vector.Vector{Kind: vector.Fixed, Width: 1}
-	v.Load = func(dst []byte) {
-		clear(dst)
-		for i := range g.rows.Genuine {
-			dst[i] = 1
-		}
-	}
-	return column{v, func() error {
-		v.AppendSlots(true, len(g.rows.Picks))
-		return nil
-	}}
+	return nil
 }

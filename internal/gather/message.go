@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/schema"
 )
 
 const (
@@ -16,9 +18,9 @@ const (
 	readsForACore   = 16 << 10 // rows times arrays that repay waking another core
 )
 
-// message is the plan of an IPC record batch. The library's writer would need finished arrays,
+// Message is the plan of an IPC record batch. The library's writer would need finished arrays,
 // and would copy them.
-type message struct {
+type Message struct {
 	rows, size, limit int
 	nodes             [][2]int // each array's length and nulls
 	buffers           []buffer
@@ -30,20 +32,26 @@ type buffer struct {
 	write        func(dst []byte) // sets every byte
 }
 
-func (m *message) reset(rows, limit int) {
-	m.rows, m.size, m.limit, m.nodes, m.buffers = rows, 0, limit, m.nodes[:0], m.buffers[:0]
+// Plan prepares a batch, and returns the size of its body. If that would pass limit, it may stop
+// early with any size that does.
+func (m *Message) Plan(fields []schema.Field, columns []*vector.Vector, limit int) (size int) {
+	m.rows, m.size, m.limit, m.nodes, m.buffers = columns[0].Len, 0, limit, m.nodes[:0], m.buffers[:0]
+	for i, v := range columns {
+		m.addField(&fields[i], v, 0, slots{n: v.Len})
+	}
+	return m.size
 }
 
-func (m *message) addBuffer(size int, write func(dst []byte)) {
+func (m *Message) addBuffer(size int, write func(dst []byte)) {
 	m.buffers = append(m.buffers, buffer{m.size, size, write})
 	m.size += padded(size)
 }
 
 func padded(size int) int { return (size + bufferAlignment - 1) &^ (bufferAlignment - 1) }
 
-// fill shares the buffers of a large batch among cores, since each core can wait on only so many
-// cache misses.
-func (m *message) fill(body []byte) error {
+// Fill writes every byte of the planned body, and returns the header, which is valid until the next call.
+// It shares the buffers of a large batch among cores, since each can wait on only so many cache misses.
+func (m *Message) Fill(body []byte) (header []byte, _ error) {
 	var next atomic.Int64
 	work := func() error {
 		return fault.Contain(func() error {
@@ -60,11 +68,11 @@ func (m *message) fill(body []byte) error {
 	for range min(runtime.GOMAXPROCS(0), len(m.nodes), m.rows*len(m.nodes)/readsForACore) - 1 {
 		helpers.Go(work)
 	}
-	return cmp.Or(work(), helpers.Wait())
+	return m.header(), cmp.Or(work(), helpers.Wait())
 }
 
 // header builds the Message of Arrow's Message.fbs, whose generated code the library keeps to itself.
-func (m *message) header() []byte {
+func (m *Message) header() []byte {
 	const versionV5, recordBatchHeader = 4, 3
 	b := &m.builder
 	b.Reset()

@@ -1,6 +1,8 @@
 package gather
 
 import (
+	"sort"
+
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
@@ -8,25 +10,26 @@ import (
 
 // tracedLeaf gathers a leaf of any column, by following each row through its page's guide.
 type tracedLeaf struct {
-	index int
-	codec part.Codec
-	path  []*vector.Vector // nil where an earlier leaf fills in the vector
-	spans []span
+	index  int
+	copier *copier
+	path   []*vector.Vector // nil where an earlier leaf fills in the vector
+	spans  []span
 }
 
-// span is a range of a page's values.
+// span is a range of a page's values, which so many others of the batch come before.
 type span struct {
 	page   *part.Page
 	lo, hi int32
+	before int
 }
 
-func (g *Gatherer) tracedColumn(f schema.Field, firstLeaf int, layout *part.Layout) column {
+func (g *Tracer) tracedColumn(f schema.Field, firstLeaf int, layout *part.Layout) column {
 	v := vector.New(f.Stored())
 	var leaves []*tracedLeaf
 	taken := make(map[*vector.Vector]bool)
 	for i, path := range v.Paths() {
-		leaf := &tracedLeaf{index: firstLeaf + i, codec: layout.Codec(firstLeaf + i), path: path}
-		path[len(path)-1].Load = leaf.load
+		leaf := &tracedLeaf{index: firstLeaf + i, copier: &copier{codec: layout.Codec(firstLeaf + i)}, path: path}
+		path[len(path)-1].SetLoad(leaf.load)
 		for depth, node := range path {
 			if taken[node] {
 				path[depth] = nil
@@ -47,6 +50,7 @@ func (g *Gatherer) tracedColumn(f schema.Field, firstLeaf int, layout *part.Layo
 
 func (l *tracedLeaf) trace(rows Rows) error {
 	l.spans = l.spans[:0]
+	before := 0
 	for _, pick := range rows.Picks {
 		chunk := &rows.Blocks[pick.Block][l.index]
 		page, err := chunk.Page(int(pick.Row) >> chunk.Shift)
@@ -57,18 +61,25 @@ func (l *tracedLeaf) trace(rows Rows) error {
 		if last := len(l.spans) - 1; last >= 0 && l.spans[last].page == page && l.spans[last].hi == int32(lo) {
 			l.spans[last].hi = int32(hi)
 		} else if lo < hi {
-			l.spans = append(l.spans, span{page, int32(lo), int32(hi)})
+			l.spans = append(l.spans, span{page, int32(lo), int32(hi), before})
 		}
+		before += hi - lo
 	}
 	return nil
 }
 
-func (l *tracedLeaf) load(dst []byte) {
-	c := copier{codec: l.codec}
-	for _, s := range l.spans {
-		size := int(s.hi-s.lo) * l.codec.Width()
-		c.add(dst[:size], s.page.Values, int(s.lo))
+func (l *tracedLeaf) load(dst []byte, from int) {
+	if len(dst) == 0 {
+		return
+	}
+	width := l.copier.codec.Width()
+	from /= width
+	for i := sort.Search(len(l.spans), func(i int) bool { return l.spans[i].before > from }) - 1; len(dst) > 0; i++ {
+		s := &l.spans[i]
+		lo := int(s.lo) + max(from-s.before, 0)
+		size := min((int(s.hi)-lo)*width, len(dst))
+		l.copier.add(dst[:size], s.page.Values, lo)
 		dst = dst[size:]
 	}
-	c.flush()
+	l.copier.flush()
 }

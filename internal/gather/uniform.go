@@ -16,7 +16,7 @@ func isUniform(f schema.Field) bool {
 	return (f.Tensor && f.Storage != schema.ShapedBytes) || (len(f.Shape) == 0 && f.Nulls == 0 && f.DType.Width() > 0)
 }
 
-func (g *Gatherer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) column {
+func (g *Tracer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) column {
 	v, shape, codec := vector.New(f.Stored()), f.Shape, layout.Codec(leaf)
 	values := v.Elements(len(f.Stored().Shape))
 	rowBytes := schema.Size(shape) * f.DType.Width()
@@ -39,8 +39,22 @@ func (g *Gatherer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) 
 			c.flush()
 		}
 	}
+	// Narrow rows are far faster to gather all at once than to find one by one.
+	var all []byte
+	values.LoadAt = func(dst []byte, from int) {
+		if rowBytes > NarrowRow {
+			g.loadRange(dst, from, rowBytes, leaf, codec)
+			return
+		}
+		if size := rowBytes * len(g.rows.Picks); len(all) < size {
+			all = slices.Grow(all, size)[:size]
+			values.Load(all)
+		}
+		copy(dst, all[from:])
+	}
 	return column{v, func() error {
 		n := len(g.rows.Picks)
+		all = all[:0]
 		v.AppendSlots(true, n)
 		v.AppendShape(shape, n)
 		if values != v {
@@ -50,9 +64,26 @@ func (g *Gatherer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) 
 	}}
 }
 
+// NarrowRow is the most bytes in a row of a column that LoadAt keeps a copy of.
+const NarrowRow = 32
+
+func (g *Tracer) loadRange(dst []byte, from, rowBytes, leaf int, codec part.Codec) {
+	for len(dst) > 0 {
+		pick, within := g.rows.Picks[from/rowBytes], from%rowBytes
+		chunk, size := &g.rows.Blocks[pick.Block][leaf], min(rowBytes-within, len(dst))
+		page, err := chunk.Page(int(pick.Row) >> chunk.Shift)
+		if err != nil {
+			g.err.Store(new(err))
+			return
+		}
+		codec.Decode(dst[:size], page.Values, (int(pick.Row)&(1<<chunk.Shift-1)*rowBytes+within)/codec.Width())
+		dst, from = dst[size:], from+size
+	}
+}
+
 // loadWords gathers rows of one machine word. Each is a cache miss, and the processor overlaps
 // misses only in a very short loop; so the addresses are worked out first, in a loop of their own.
-func loadWords[Word uint32 | uint64](g *Gatherer, dst []byte, leaf int) {
+func loadWords[Word uint32 | uint64](g *Tracer, dst []byte, leaf int) {
 	var addresses [1024]*Word
 	n, moves := 0, g.byBlock.moves
 	for run := range g.runs(leaf) {
@@ -88,7 +119,7 @@ type run struct {
 }
 
 // runs yields all the batch's moves in order, with the pages of a leaf. It stops at a bad page.
-func (g *Gatherer) runs(leaf int) iter.Seq[run] {
+func (g *Tracer) runs(leaf int) iter.Seq[run] {
 	return func(yield func(run) bool) {
 		for block, chunks := range g.rows.Blocks {
 			chunk := &chunks[leaf]

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/flightsrv/flightsrv/internal/epoch"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/form"
 	"github.com/flightsrv/flightsrv/internal/gather"
+	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/shelf"
 )
 
@@ -27,28 +30,43 @@ var errUnsent = errors.New("the stream's last batch has to be sent first")
 // stream gathers one batch after another.
 type stream struct {
 	loader   *Loader
-	dataset  *dataset
 	plan     *Plan
-	order    epoch.Order
+	rows     func(step, shard int64) iter.Seq[int64]
+	feeds    []*feed
 	account  *account
 	kept     *scratch   // nil if it has to borrow one for each batch
-	ahead    *lookahead // nil unless the dataset is served from copies
-	checked  []bool     // the files that this stream has looked at, numbered as in held
+	ahead    *lookahead // nil unless a source is served from copies
 	lastSize int
 
 	// For the batch at hand.
-	step   int64
-	blocks []int   // that have its rows
-	slots  []int32 // for each of the dataset's blocks, 1 + its index there, or 0
-	items  []*shelf.Item
-	held   map[int]*openPart // by part; or by block, for copies
+	step  int64
+	items []*shelf.Item
+}
+
+// feed is a stream's hold on one source.
+type feed struct {
+	*source
+	checked []bool // the files that this stream has looked at, numbered as in held
+
+	// For the batch at hand.
+	needed  []int             // the blocks that have its rows
+	slots   []int32           // for each of the dataset's blocks, 1 + its index there, or 0
+	held    map[int]*openPart // by part; or by block, for copies
+	changed []int             // those of held that cannot be trusted
+}
+
+func newStream(l *Loader, p *Plan) *stream {
+	s := &stream{loader: l, plan: p, rows: p.epoch.Batches(), account: l.bodies.newAccount()}
+	for _, source := range p.sources {
+		s.feeds = append(s.feeds, &feed{
+			source: source, checked: make([]bool, max(len(source.Parts), len(source.copies))),
+			slots: make([]int32, len(source.blocks)), held: make(map[int]*openPart),
+		})
+	}
+	return s
 }
 
 func (s *stream) gather(ctx context.Context) (batch Batch, err error) {
-	from := s.fromParts
-	if s.ahead != nil {
-		from = s.fromCopies
-	}
 	for try, again := 1, true; again && try <= maxTries; try++ {
 		// A trainer may pause for any length of time, so this wait comes before anything is held.
 		if errors.Is(err, errUnsent) || s.account.mustSettle(s.lastSize) {
@@ -57,7 +75,7 @@ func (s *stream) gather(ctx context.Context) (batch Batch, err error) {
 			}
 		}
 		s.locate(s.kept)
-		batch, again, err = from(ctx)
+		batch, again, err = s.try(ctx)
 		if err != nil && batch.Release != nil {
 			batch.Release()
 		}
@@ -67,138 +85,180 @@ func (s *stream) gather(ctx context.Context) (batch Batch, err error) {
 
 // locate finds the step's blocks. Given a scratch, it also notes each row's place in them.
 func (s *stream) locate(into *scratch) {
-	for _, block := range s.blocks {
-		s.slots[block] = 0
+	for i, f := range s.feeds {
+		for _, block := range f.needed {
+			f.slots[block] = 0
+		}
+		if f.needed = f.needed[:0]; into != nil {
+			into.sources[i].rows.Picks = into.sources[i].rows.Picks[:0]
+		}
 	}
-	d, shard := s.dataset, int64(s.plan.Request.Shard)
-	s.blocks = s.blocks[:0]
+	r := &s.plan.Request
 	if into != nil {
-		_, genuine := s.plan.schedule.Size(s.step, shard)
-		into.rows.Picks, into.rows.Genuine = into.rows.Picks[:0], int(genuine)
+		s.plan.epoch.Lay(s.step, int64(r.Shard), &into.batch.Layout)
+		into.batch.Sources, into.batch.Indexes = into.batch.Sources[:0], into.batch.Indexes[:0]
 	}
-	for row := range s.plan.schedule.Batch(s.order, s.step, shard) {
-		block := d.blockOf(row)
-		if s.slots[block] == 0 {
-			s.blocks = append(s.blocks, block)
-			s.slots[block] = int32(len(s.blocks))
+	for row := range s.rows(s.step, int64(r.Shard)) {
+		i := s.plan.sourceOf(row)
+		f := s.feeds[i]
+		row -= f.first
+		block := f.blockOf(row)
+		if f.slots[block] == 0 {
+			f.needed = append(f.needed, block)
+			f.slots[block] = int32(len(f.needed))
 		}
-		if into != nil {
-			into.rows.Picks = append(into.rows.Picks, gather.Pick{Block: s.slots[block] - 1, Row: int32(row - d.firstRows[block])})
+		if into == nil {
+			continue
+		}
+		picks := &into.sources[i].rows.Picks
+		*picks = append(*picks, gather.Pick{Block: f.slots[block] - 1, Row: int32(row - f.firstRows[block])})
+		if r.Mix != nil {
+			into.batch.Sources = append(into.batch.Sources, int32(i))
+		}
+		if r.RowIndex {
+			into.batch.Indexes = append(into.batch.Indexes, row)
 		}
 	}
 }
 
-func (s *stream) fromParts(ctx context.Context) (batch Batch, again bool, err error) {
-	batch, changed, err := s.fill(ctx)
-	for _, index := range changed {
-		info := &s.dataset.Parts[index]
-		s.loader.parts.open.remove(info.SHA256)
-		err = info.Damaged(errors.New("it is being overwritten"))
+// try gathers the batch once, and reports whether another try may do better.
+func (s *stream) try(ctx context.Context) (batch Batch, again bool, err error) {
+	if s.ahead != nil {
+		s.items = s.items[:0]
+		for f, block := range s.copiedBlocks {
+			s.items = append(s.items, f.copies[block])
+		}
+		defer s.ahead.reader.Release()
+		if err := s.ahead.reader.Hold(ctx, s.items); err != nil {
+			return batch, false, err
+		}
 	}
-	return batch, changed != nil || errors.Is(err, errUnsent), err
-}
-
-// fromCopies replaces the copies that turn out bad, which says nothing against their parts.
-func (s *stream) fromCopies(ctx context.Context) (batch Batch, again bool, err error) {
-	reader := s.ahead.reader
-	s.items = s.items[:0]
-	for _, block := range s.blocks {
-		s.items = append(s.items, s.dataset.copies[block])
+	batch, err = s.fill(ctx)
+	again, badCopies := errors.Is(err, errUnsent), s.ahead != nil && isBadCopy(err)
+	for _, f := range s.feeds {
+		if f.copies != nil {
+			badCopies = badCopies || len(f.changed) > 0
+			continue
+		}
+		for _, index := range f.changed {
+			s.loader.parts.open.remove(f.Parts[index].SHA256)
+			again, err = true, f.Parts[index].Damaged(errors.New("it is being overwritten"))
+		}
 	}
-	defer reader.Release()
-	if err := reader.Hold(ctx, s.items); err != nil {
-		return batch, false, err
+	if !badCopies || slices.ContainsFunc(s.feeds, func(f *feed) bool { return f.copies == nil && f.hasPartOf(err) }) {
+		return batch, again, err
 	}
-	batch, changed, err := s.fill(ctx)
-	if changed == nil && !isBadCopy(err) {
-		return batch, errors.Is(err, errUnsent), err
-	}
-	for i, block := range s.blocks {
-		if isBadCopy(s.loader.checkCopy(s.dataset, block)) {
-			reader.Replace(s.items[i])
+	// A copy that turns out bad is replaced, and says nothing against its part.
+	for f, block := range s.copiedBlocks {
+		if isBadCopy(s.loader.checkCopy(f.dataset, block)) {
+			s.ahead.reader.Replace(f.copies[block])
 		}
 	}
 	return batch, true, errBadCopies
 }
 
-// open returns the file that has a block, and the block's index in it. It is held until releaseParts.
-func (s *stream) open(block int) (p *openPart, index int, err error) {
-	at := s.dataset.places[block]
-	file, index, open := at.part, at.block, s.loader.openPart
-	if s.ahead != nil {
-		file, index, open = block, 0, s.loader.openCopy
-	}
-	if p = s.held[file]; p == nil {
-		if p, err = open(s.dataset, file, !s.checked[file]); err == nil {
-			s.held[file], s.checked[file] = p, true
+// copiedBlocks yields those of the batch's blocks that are served from copies.
+func (s *stream) copiedBlocks(yield func(*feed, int) bool) {
+	for _, f := range s.feeds {
+		for i := 0; i < len(f.needed) && f.copies != nil; i++ {
+			if !yield(f, f.needed[i]) {
+				return
+			}
 		}
 	}
-	return p, index, err
 }
 
-// fill gathers the batch. Then it looks which of its files have changed, since a page that has
-// passed its checksum is not checked again. If any has, the batch cannot be trusted: even one that
-// is gone may have been written to first.
-func (s *stream) fill(ctx context.Context) (batch Batch, changed []int, err error) {
-	work := s.kept
+func (d *dataset) hasPartOf(err error) bool {
+	damage, ok := errors.AsType[*part.Damage](err)
+	return ok && slices.ContainsFunc(d.Parts, func(p part.Info) bool { return p.SHA256 == damage.SHA256 })
+}
+
+// open adds the needed blocks to rows. Their files are held until release.
+func (f *feed) open(l *Loader, rows *gather.Rows) (err error) {
+	for _, block := range f.needed {
+		file, index, open := f.places[block].part, f.places[block].block, l.openPart
+		if f.copies != nil {
+			file, index, open = block, 0, l.openCopy
+		}
+		p := f.held[file]
+		if p == nil {
+			if p, err = open(f.dataset, file, !f.checked[file]); err != nil {
+				return err
+			}
+			f.held[file], f.checked[file] = p, true
+		}
+		chunks, err := p.Chunks(index)
+		if err != nil {
+			return err
+		}
+		rows.Blocks = append(rows.Blocks, chunks)
+	}
+	return nil
+}
+
+// release first looks which of the files have changed, since a page that has passed its checksum is
+// not checked again. If any has, the batch cannot be trusted: even one that is gone may have been
+// written to first.
+func (f *feed) release(rows *gather.Rows) (err error) {
+	now, maxAge := time.Now(), time.Duration(0)
+	if len(f.held) > manyFiles {
+		maxAge = lookLasts
+	}
+	f.changed = f.changed[:0]
+	for file, p := range f.held {
+		if err = cmp.Or(p.CheckEnd(), err); p.changed(now, maxAge) {
+			f.changed = append(f.changed, file)
+		}
+		p.release()
+	}
+	clear(f.held)
+	clear(rows.Blocks)
+	rows.Blocks = rows.Blocks[:0]
+	return err
+}
+
+func (s *stream) fill(ctx context.Context) (batch Batch, err error) {
+	work, maxBody := s.kept, s.loader.bodies.maxBody
 	if work == nil { // borrowed only now, so that no stream waits for a copy while others wait for its scratch
-		var release func()
-		if work, release, err = s.loader.scratch.borrow(ctx, s.dataset, s.plan); err != nil {
-			return batch, nil, err
+		release, err := s.loader.scratch.reserve(ctx, scratchBytes(s.plan))
+		if err != nil {
+			return batch, err
 		}
 		defer release()
+		work = newScratch(s.plan, maxBody)
 		s.locate(work)
 	}
-	defer s.releaseParts(work)
 	err = fault.Contain(func() error {
-		for _, block := range s.blocks {
-			p, index, err := s.open(block)
-			if err != nil {
+		for i, f := range s.feeds {
+			if err := f.open(s.loader, &work.sources[i].rows); err != nil {
 				return err
 			}
-			chunks, err := p.Chunks(index)
-			if err != nil {
-				return err
-			}
-			work.rows.Blocks = append(work.rows.Blocks, chunks)
 		}
-		switch s.lastSize, err = work.gatherer.Plan(work.rows, s.loader.bodies.maxBody); {
+		columns, err := work.trace(s.plan.form)
+		if err == nil {
+			s.lastSize = work.message.Plan(s.plan.form.Fields, columns, maxBody)
+		}
+		switch {
+		case errors.Is(err, form.ErrTooLarge) || (err == nil && s.lastSize > maxBody):
+			return s.loader.tooLarge(s.plan, int64(work.batch.Rows))
 		case err != nil:
 			return err
-		case s.lastSize > s.loader.bodies.maxBody:
-			return s.loader.tooLarge(int64(len(work.rows.Picks)))
 		case s.account.mustSettle(s.lastSize):
 			return errUnsent
 		}
 		if batch.Body, batch.Release, err = s.account.borrow(ctx, s.lastSize); err != nil {
 			return err
 		}
-		batch.Header, err = work.gatherer.Fill(batch.Body)
+		batch.Header, err = work.fill(batch.Body)
 		return err
 	})
-	now, maxAge := time.Now(), time.Duration(0)
-	if len(s.held) > manyFiles {
-		maxAge = lookLasts
+	for i, f := range s.feeds {
+		err = cmp.Or(f.release(&work.sources[i].rows), err) // it names the part, which a fault cannot
 	}
-	for file, p := range s.held {
-		err = cmp.Or(p.CheckEnd(), err) // it names the part, which a fault cannot
-		if p.changed(now, maxAge) {
-			changed = append(changed, file)
-		}
-	}
-	return batch, changed, err
+	return batch, err
 }
 
-func (s *stream) releaseParts(work *scratch) {
-	for _, p := range s.held {
-		p.release()
-	}
-	clear(s.held)
-	clear(work.rows.Blocks)
-	work.rows.Blocks = work.rows.Blocks[:0]
-}
-
-func (l *Loader) tooLarge(rows int64) error {
-	return fault.TooLarge.Errorf("a batch of %d rows needs more than the %s that one may take; lower batch_size, or raise the server's --memory",
-		rows, humanize.IBytes(uint64(l.bodies.maxBody)))
+func (l *Loader) tooLarge(p *Plan, rows int64) error {
+	return fault.TooLarge.Errorf("a batch of %d rows needs more than the %s that one may take; lower %s, or raise the server's --memory",
+		rows, humanize.IBytes(uint64(l.bodies.maxBody)), p.sizeKey())
 }

@@ -6,33 +6,23 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/dustin/go-humanize"
-	"golang.org/x/sync/semaphore"
-
-	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-const (
-	// minBodyCapacity is above the 1 KiB up to which gRPC does not say when it is done with a buffer.
-	minBodyCapacity = 4 << 10
-	// memoryPatience ends a wait on other streams, which may be stalled until this one moves.
-	memoryPatience = 30 * time.Second
-)
+// minBodyCapacity is above the 1 KiB up to which gRPC does not say when it is done with a buffer.
+const minBodyCapacity = 4 << 10
 
 // bodyPool lends the buffers that batches are gathered into, within a budget.
 type bodyPool struct {
-	budget  *semaphore.Weighted
+	budget  *budget
 	maxBody int
 	size    int64
 	lent    atomic.Int64
 	free    [32 * 4]sync.Pool // by size class
 }
 
-func newBodyPool(budget int64, maxBody int) *bodyPool {
+func newBodyPool(size int64, maxBody int) *bodyPool {
 	// A size class is at most a quarter above the size asked for.
-	return &bodyPool{budget: semaphore.NewWeighted(budget), maxBody: min(maxBody, int(budget*4/5)), size: budget}
+	return &bodyPool{budget: newBudget(size), maxBody: min(maxBody, int(size*4/5)), size: size}
 }
 
 // sizeClass rounds size up to one of four steps between powers of two.
@@ -79,14 +69,8 @@ func (a *account) mustSettle(size int) bool {
 }
 
 func (a *account) reserve(ctx context.Context, bytes int64) error {
-	if !a.pool.budget.TryAcquire(bytes) {
-		wait, cancel := context.WithTimeoutCause(ctx, memoryPatience, fault.TooLarge.Errorf(
-			"other streams have held the memory that a batch of %s needs for %s; raise the server's --memory, or lower batch_size",
-			humanize.IBytes(uint64(bytes)), memoryPatience))
-		defer cancel()
-		if a.pool.budget.Acquire(wait, bytes) != nil {
-			return context.Cause(wait)
-		}
+	if err := a.pool.budget.take(ctx, bytes, "a batch", "lower batch_size"); err != nil {
+		return err
 	}
 	a.pool.lent.Add(bytes)
 	a.mu.Lock()

@@ -1,7 +1,7 @@
 // Package loader turns a request into a stream of batches.
 //
 // It keeps no state for a stream beyond its call. What it does keep, manifests, mapped
-// parts and copies of blocks, only saves time.
+// parts, copies of blocks and the plans of epochs, only saves time.
 package loader
 
 import (
@@ -9,11 +9,13 @@ import (
 	"errors"
 	"math"
 	"math/bits"
+	"runtime"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/epoch"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/scan"
 	"github.com/flightsrv/flightsrv/internal/shelf"
 )
 
@@ -25,19 +27,21 @@ type Loader struct {
 	bodies   *bodyPool
 	scratch  *scratchPool
 	shelf    *shelf.Shelf
+	memo     *memo
 }
 
 // New returns a Loader that allocates within a budget of memory, in bytes.
 func New(c *cache.Cache, memory int64) *Loader {
 	const maxMessage = math.MaxInt32 - 16<<20 // gRPC's limit, less room for a header
-	parts := newOpenParts(memory * 3 / 16)
+	parts, bodies := newOpenParts(memory*3/16), newBodyPool(memory*3/4, maxMessage)
 	return &Loader{
 		cache:    c,
 		datasets: newBoundedLRU[cache.ID](memory/16, func(*dataset) {}),
 		parts:    parts,
 		shelf:    newShelf(c, parts.open.remove),
 		scratch:  newScratchPool(memory / 8),
-		bodies:   newBodyPool(memory*3/4, maxMessage),
+		bodies:   bodies,
+		memo:     newMemo(memory/2, bodies.budget),
 	}
 }
 
@@ -121,6 +125,16 @@ func (l *Loader) using(ctx context.Context, d *dataset, read func() error) error
 		l.cache.Report(ctx, err)
 	}
 	return err
+}
+
+// table returns the dataset as a scan reads it.
+func (l *Loader) table(d *dataset) *scan.Table {
+	const requests = 16
+	t := &scan.Table{Rows: d.Rows, Fields: d.Fields, Layout: d.layout, Parts: d.Parts, Read: l.cache.ReadPart, Reserve: l.scratch.reserve, AtOnce: runtime.GOMAXPROCS(0)}
+	if l.cache.IsRemote() {
+		t.AtOnce = max(t.AtOnce, requests)
+	}
+	return t
 }
 
 // blockOf avoids a binary search, in which every step is a branch that shuffled rows make unpredictable.

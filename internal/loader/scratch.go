@@ -1,31 +1,81 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/flightsrv/flightsrv/internal/form"
 	"github.com/flightsrv/flightsrv/internal/gather"
+	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
+const bytesToPlanRow = 24
+
 // scratch is what planning a batch takes, which for many narrow rows is more than the batch.
 type scratch struct {
-	gatherer *gather.Gatherer
-	rows     gather.Rows
+	sources []sourceScratch
+	batch   form.Batch
+	message gather.Message
 }
 
-func newScratch(d *dataset, p *Plan) *scratch {
-	rows, _ := p.schedule.Size(0, 0)
-	return &scratch{gather.New(p.fields, p.chosen, d.layout), gather.Rows{Picks: make([]gather.Pick, 0, rows)}}
+type sourceScratch struct {
+	tracer *gather.Tracer
+	rows   gather.Rows
+	stored []*vector.Vector // by field of the dataset
+}
+
+func newScratch(p *Plan, maxBody int) *scratch {
+	_, rows := p.epoch.MostRows()
+	work := &scratch{batch: form.Batch{Stored: make([][]*vector.Vector, len(p.sources)), Limit: maxBody}}
+	for i, s := range p.sources {
+		work.sources = append(work.sources, sourceScratch{
+			tracer: gather.NewTracer(s.Fields, p.form.Reads[i], s.layout),
+			rows:   gather.Rows{Picks: make([]gather.Pick, 0, rows/int64(len(p.sources)))},
+			stored: make([]*vector.Vector, len(s.Fields)),
+		})
+	}
+	return work
+}
+
+// trace returns the served columns of the rows that have been picked.
+func (work *scratch) trace(f *form.Form) ([]*vector.Vector, error) {
+	for i, s := range work.sources {
+		if work.batch.Stored[i] = nil; len(s.rows.Picks) == 0 && len(work.sources) > 1 {
+			continue
+		}
+		vectors, err := s.tracer.Trace(s.rows)
+		if err != nil {
+			return nil, err
+		}
+		for j, field := range f.Reads[i] {
+			s.stored[field] = vectors[j]
+		}
+		work.batch.Stored[i] = s.stored
+	}
+	return f.Apply(&work.batch)
+}
+
+// fill prefers the error of a bad page to what a cast made of its absence.
+func (work *scratch) fill(body []byte) (header []byte, err error) {
+	header, err = work.message.Fill(body)
+	err = cmp.Or(err, work.batch.Err())
+	for _, s := range work.sources {
+		err = cmp.Or(s.tracer.Err(), err)
+	}
+	return header, err
 }
 
 func scratchBytes(p *Plan) int64 {
-	const bytesToTrace, bytesPerField = 32, 1024
-	rows, _ := p.schedule.Size(0, 0)
+	const bytesToTrace, bytesToForm, bytesPerField = 32, 128, 1024
+	_, rows := p.epoch.MostRows()
 	bytes := rows * bytesToPlanRow
-	for _, f := range schema.All(p.fields) {
-		if bytes += bytesPerField; f.Nulls > 0 || !f.Shape.Static() || f.DType.Width() == 0 {
+	for _, f := range schema.All(p.form.Fields) {
+		if bytes += bytesPerField * int64(len(p.sources)); p.changesColumns() {
+			bytes += rows * bytesToForm
+		} else if f.Nulls > 0 || !f.Shape.Static() || f.DType.Width() == 0 {
 			bytes += rows * bytesToTrace
 		}
 	}
@@ -43,20 +93,13 @@ func newScratchPool(budget int64) *scratchPool {
 	return &scratchPool{semaphore.NewWeighted(budget / 2), semaphore.NewWeighted(budget / 2), budget / 2}
 }
 
-// keep returns nil if there is no room for a stream to keep its scratch.
-func (pool *scratchPool) keep(d *dataset, p *Plan) (_ *scratch, release func()) {
-	bytes := scratchBytes(p)
-	if p.Steps() == 0 || !pool.kept.TryAcquire(bytes) {
-		return nil, func() {}
-	}
-	return newScratch(d, p), func() { pool.kept.Release(bytes) }
+// keep fails if there is no room for a stream to keep its scratch.
+func (pool *scratchPool) keep(bytes int64) (release func(), ok bool) {
+	return func() { pool.kept.Release(bytes) }, pool.kept.TryAcquire(bytes)
 }
 
-// borrow waits for the stream's turn.
-func (pool *scratchPool) borrow(ctx context.Context, d *dataset, p *Plan) (_ *scratch, release func(), _ error) {
-	bytes := min(scratchBytes(p), pool.size)
-	if err := pool.lent.Acquire(ctx, bytes); err != nil {
-		return nil, nil, err
-	}
-	return newScratch(d, p), func() { pool.lent.Release(bytes) }, nil
+// reserve waits for the turn of a stream, or of a scan.
+func (pool *scratchPool) reserve(ctx context.Context, bytes int64) (release func(), _ error) {
+	bytes = min(bytes, pool.size)
+	return func() { pool.lent.Release(bytes) }, pool.lent.Acquire(ctx, bytes)
 }

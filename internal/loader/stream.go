@@ -2,7 +2,10 @@ package loader
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -22,27 +25,31 @@ type Sink interface {
 
 // Stream sends the batches of one shard.
 func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) error {
-	d, p, err := l.plan(ctx, r)
+	held := l.memo.newHolding()
+	defer held.release()
+	p, err := l.plan(ctx, r, held)
 	if err != nil {
 		return err
 	}
-	return l.using(ctx, d, func() error { return l.stream(ctx, d, p, sink) })
+	send := func() error { return l.stream(ctx, p, sink) }
+	for _, s := range p.sources {
+		inner := send
+		send = func() error { return l.using(ctx, s.dataset, inner) }
+	}
+	return send()
 }
 
-func (l *Loader) stream(ctx context.Context, d *dataset, p *Plan, sink Sink) error {
-	if err := sink.Begin(p); err != nil {
+func (l *Loader) stream(ctx context.Context, p *Plan, sink Sink) error {
+	if err := sink.Begin(p); err != nil || p.Steps() == 0 {
 		return err
 	}
-	s := &stream{
-		loader: l, dataset: d, plan: p, order: p.order(d.blocks), account: l.bodies.newAccount(),
-		slots: make([]int32, len(d.blocks)), held: make(map[int]*openPart), checked: make([]bool, max(len(d.Parts), len(d.copies))),
-	}
-	var release func()
-	s.kept, release = l.scratch.keep(d, p)
-	defer release()
+	s := newStream(l, p)
 	defer s.account.close()
-	if d.copies != nil {
-		s.ahead = l.newLookahead(d, p)
+	if release, ok := l.scratch.keep(scratchBytes(p)); ok {
+		defer release()
+		s.kept = newScratch(p, l.bodies.maxBody)
+	}
+	if s.ahead = l.newLookahead(p); s.ahead != nil {
 		defer s.ahead.reader.Close()
 	}
 
@@ -51,17 +58,16 @@ func (l *Loader) stream(ctx context.Context, d *dataset, p *Plan, sink Sink) err
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		step := selection.Start + i*selection.Stride
-		if s.ahead != nil {
-			s.ahead.moveTo(p.schedule.Before(step), p.schedule.After(step))
+		if s.step = selection.Start + i*selection.Stride; s.ahead != nil {
+			s.ahead.moveTo(s.step)
 		}
-		s.step = step
 		batch, err := s.gather(ctx)
-		if err != nil {
+		if errors.Is(err, fault.Invalid) {
+			return fmt.Errorf("step %d of shard %d: %w", p.start.Step+s.step, p.Request.Shard, err)
+		} else if err != nil {
 			return err
 		}
-		batch.Metadata = protocol.BatchMetadata{Step: p.start.Step + step, Resume: p.start}
-		batch.Metadata.Resume.Position, batch.Metadata.Resume.Step = p.schedule.After(step), batch.Metadata.Step+1
+		batch.Metadata = protocol.BatchMetadata{Step: p.start.Step + s.step, Resume: p.resumeAfter(s.step)}
 		if err := sink.Send(batch); err != nil {
 			return err
 		}

@@ -72,6 +72,23 @@ func (v *Vector) Nest(rank int, elements *Vector) *Vector {
 	return v.withSlots(listOf(elements))
 }
 
+// Reshape lays the elements of each value into a shape that has at most one dynamic dimension, and
+// none of 0. It returns nil if a value does not fit, and that value.
+func (v *Vector) Reshape(rank int, to schema.Shape) (_ *Vector, misfit Array) {
+	reshaped := v.Nest(len(to), v.Elements(rank))
+	shape, free, size := slices.Clone(to), slices.Index(to, schema.Dynamic), schema.Size(to)
+	for a := range v.Arrays(rank) {
+		if free >= 0 {
+			shape[free] = a.Size / size
+		}
+		if !a.Rectangular() || schema.Size(shape) != a.Size {
+			return nil, a
+		}
+		reshaped.AppendShape(shape, 1)
+	}
+	return reshaped, misfit
+}
+
 func (v *Vector) withSlots(other *Vector) *Vector {
 	other.Required, other.Len, other.Nulls, other.Valid = v.Required, v.Len, v.Nulls, v.Valid
 	return other
@@ -110,7 +127,7 @@ func Unpack(f *schema.Field, v *Vector) *Vector {
 		data = v.Children[1]
 	}
 	width, shape := f.DType.Width(), slices.Clone(f.Bounds())
-	lists := v.Nest(len(shape), &Vector{Kind: Fixed, Width: width, Len: data.Lengths.Total / width, Load: data.Load})
+	lists := v.Nest(len(shape), &Vector{Kind: Fixed, Width: width, Len: data.Lengths.Total / width, Load: data.Load, LoadAt: data.LoadAt})
 
 	if f.Storage == schema.Bytes {
 		innerBytes := max(schema.Size(shape[1:])*width, 1)

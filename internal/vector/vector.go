@@ -38,6 +38,8 @@ type Vector struct {
 
 	// Load, if set, stands in for Values, so that they are copied only to where they are sent from.
 	Load func(dst []byte)
+	// LoadAt is set with it, and gives just some of the values, from a byte on.
+	LoadAt func(dst []byte, from int)
 }
 
 // New returns an empty vector for a field: a List for each dimension, around its elements.
@@ -60,6 +62,11 @@ func New(f schema.Field) *Vector {
 }
 
 func listOf(child *Vector) *Vector { return &Vector{Kind: List, Children: []*Vector{child}} }
+
+// SetLoad sets both Load and LoadAt.
+func (v *Vector) SetLoad(at func(dst []byte, from int)) {
+	v.Load, v.LoadAt = func(dst []byte) { at(dst, 0) }, at
+}
 
 // Reset empties the vector and keeps its memory.
 func (v *Vector) Reset() {

@@ -1,0 +1,124 @@
+package cast
+
+import (
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// IsTime reports whether a dtype counts units of time in one integer.
+func IsTime(d schema.DType) bool {
+	name := string(d)
+	return strings.HasPrefix(name, "time") || strings.HasPrefix(name, "date") || strings.HasPrefix(name, "duration")
+}
+
+// Values returns a function that converts a run of values, or nil if no value could be converted.
+// Beyond what Value does, it reads a bool as 0 or 1, a time as its count of units, and a decimal as a float.
+func Values(from, to schema.DType, remedy string) func(dst, src []byte) error {
+	var one func(dst, src []byte) error
+	switch decimal, isDecimal := from.Arrow().(arrow.DecimalType); {
+	case from == schema.Bool && to.IsNumber():
+		return Values("uint8", to, remedy)
+	case IsTime(from) && to.IsNumber() && from.Width() == 4:
+		return Values(schema.Int32, to, remedy)
+	case IsTime(from) && to.IsNumber():
+		return Values(schema.Int64, to, remedy)
+	case from.IsNumber() && to == schema.Bool:
+		one = toBool(from, remedy)
+	case isDecimal && to.IsFloat():
+		one = func(dst, src []byte) error { return putFloat(dst, DecimalOf(src, decimal.GetScale())) }
+	case from.Width() > 0 && schema.Wider(from, to) != "":
+		one = Value(from.Arrow(), to, remedy)
+	default:
+		return nil
+	}
+	if bulk := fromIntegers(from, to, one); bulk != nil {
+		return bulk
+	}
+	was, is := from.Width(), to.Width()
+	return func(dst, src []byte) error {
+		for ; len(src) > 0; dst, src = dst[is:], src[was:] {
+			if err := one(dst[:is], src[:was]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func toBool(from schema.DType, remedy string) converter {
+	isFloat, signed := from.IsFloat(), arrow.IsSignedInteger(from.Arrow().ID())
+	return func(dst, src []byte) error {
+		x, _ := IntegerOf(src, signed).Float()
+		if isFloat {
+			x = FloatOf(src)
+		}
+		if x != 0 && x != 1 {
+			return fmt.Errorf("%v is neither 0 nor 1, as a bool has to be; %s", x, remedy)
+		}
+		dst[0] = byte(x)
+		return nil
+	}
+}
+
+type converter = func(dst, src []byte) error
+
+type integer interface {
+	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
+}
+
+// fromIntegers has a loop for each pair of types, since whole batches of pixels and tokens go through it.
+func fromIntegers(from, to schema.DType, one converter) converter {
+	switch from {
+	case "int8":
+		return fromInteger[int8](to, one)
+	case "int16":
+		return fromInteger[int16](to, one)
+	case "int32":
+		return fromInteger[int32](to, one)
+	case "int64":
+		return fromInteger[int64](to, one)
+	case "uint8":
+		return fromInteger[uint8](to, one)
+	case "uint16":
+		return fromInteger[uint16](to, one)
+	case "uint32":
+		return fromInteger[uint32](to, one)
+	}
+	return nil
+}
+
+func fromInteger[From integer](to schema.DType, one converter) converter {
+	switch to {
+	case "int32":
+		return loop[From, int32](one)
+	case "int64":
+		return loop[From, int64](one)
+	case "float32":
+		return loop[From, float32](one)
+	case "float64":
+		return loop[From, float64](one)
+	}
+	return nil
+}
+
+// loop leaves to one the values that do not plainly fit.
+func loop[From integer, To int32 | int64 | float32 | float64](one converter) converter {
+	was, is := int(unsafe.Sizeof(From(0))), int(unsafe.Sizeof(To(0)))
+	return func(dst, src []byte) error {
+		values := unsafe.Slice((*From)(unsafe.Pointer(unsafe.SliceData(src))), len(src)/was)
+		converted := unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(dst))), len(values))
+		for i, x := range values {
+			if converted[i] = To(x); int64(x) < -1<<24 || int64(x) > 1<<24 {
+				if err := one(dst[i*is:][:is], src[i*was:][:was]); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+}

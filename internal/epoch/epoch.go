@@ -1,0 +1,171 @@
+package epoch
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// Phase is a part of an epoch in which the shares of the sources stay as they are.
+type Phase struct {
+	Start  int64 // its first position
+	Mix    *Mix
+	Groups *Groups // nil if each draw is a position
+}
+
+// End returns the position that follows the phase.
+func (p Phase) End() int64 {
+	if p.Groups != nil {
+		return p.Start + p.Groups.Len()
+	}
+	return p.Start + p.Mix.Len
+}
+
+// Drawn returns the fewest of the phase's draws that settle what lies before a position.
+func (p Phase) Drawn(position int64) int64 {
+	if p.Groups != nil {
+		return p.Groups.Drawn(position - p.Start)
+	}
+	return position - p.Start
+}
+
+// Epoch joins the stages, and says which stored rows make each batch.
+type Epoch struct {
+	Schedule
+	Phases       []Phase // from the one that holds the resume point on
+	Window       int64   // each draw stands for so many consecutive rows
+	WholeBatches bool    // a group is a batch, and not a packed row
+}
+
+// New returns an epoch that a schedule, whose length and filler it sets, deals out.
+func New(s Schedule, phases []Phase, window int64, wholeBatches bool) *Epoch {
+	last := phases[len(phases)-1]
+	s.Rows, s.Wrap = last.End(), last.Start // a later resume point knows of no earlier phase
+	if wholeBatches {
+		s.BatchSize = 1
+	}
+	return &Epoch{s, phases, window, wholeBatches}
+}
+
+func (e *Epoch) phaseAt(position int64) int {
+	i := len(e.Phases) - 1
+	for i > 0 && e.Phases[i].Start > position {
+		i--
+	}
+	return i
+}
+
+// PhaseAt returns what a resume point has to keep of the phase that holds its position.
+func (e *Epoch) PhaseAt(position int64) *protocol.Phase {
+	p := e.Phases[e.phaseAt(position)]
+	return &protocol.Phase{Position: p.Start, Taken: p.Mix.Taken, Shares: p.Mix.Shares}
+}
+
+func (e *Epoch) group(position int64) (rows []uint32, skip int) {
+	p := e.Phases[e.phaseAt(position)]
+	return p.Groups.At(position - p.Start)
+}
+
+// MostRows returns a bound on the rows that a batch has, and on the stored rows that it is made of.
+func (e *Epoch) MostRows() (served, stored int64) {
+	served, _ = e.Size(0, 0)
+	stored = served * e.Window
+	for _, p := range e.Phases {
+		if p.Groups != nil {
+			stored = max(stored, served*int64(p.Groups.Largest))
+		}
+	}
+	if e.WholeBatches {
+		served = stored
+	}
+	return served, stored
+}
+
+// Served returns the number of rows in the chosen batches of all shards.
+func (e *Epoch) Served(selection protocol.Batches) (rows int64) {
+	steps, first := e.Count(selection), int64(0)
+	if !e.WholeBatches && steps > 0 { // only a last step can be short
+		first = steps - 1
+		rows = first * e.stepRows()
+	}
+	var layout Layout
+	for i := first; i < steps; i++ {
+		for shard := range e.Shards {
+			e.size(selection.Start+i*selection.Stride, shard, &layout)
+			rows += int64(layout.Rows)
+		}
+	}
+	return rows
+}
+
+// Layout says how a batch's stored rows make its rows.
+type Layout struct {
+	Rows, Genuine int // of those served; the genuine ones come before the filler
+	Packed        []PackedRow
+}
+
+// PackedRow takes the next so many stored rows, but for the first tokens of the first.
+type PackedRow struct{ Rows, Skip int }
+
+func (e *Epoch) size(step, shard int64, l *Layout) {
+	rows, genuine := e.Size(step, shard)
+	if e.WholeBatches {
+		for position := range e.Positions(step, shard) {
+			group, _ := e.group(position)
+			rows, genuine = int64(len(group)), genuine*int64(len(group))
+		}
+	}
+	l.Rows, l.Genuine = int(rows), int(genuine)
+}
+
+// Lay fills in the layout of a shard's batch.
+func (e *Epoch) Lay(step, shard int64, l *Layout) {
+	e.size(step, shard, l)
+	if l.Packed = l.Packed[:0]; e.Phases[0].Groups != nil && !e.WholeBatches {
+		for position := range e.Positions(step, shard) {
+			group, skip := e.group(position)
+			l.Packed = append(l.Packed, PackedRow{len(group), skip})
+		}
+	}
+}
+
+// Batches returns a function that yields the stored rows of a batch, numbered through all the sources.
+// It is for one goroutine.
+func (e *Epoch) Batches() func(step, shard int64) iter.Seq[int64] {
+	orders := make([]Order, len(e.Phases))
+	for i, p := range e.Phases {
+		orders[i] = p.Mix.Order()
+	}
+	return func(step, shard int64) iter.Seq[int64] {
+		return func(yield func(int64) bool) {
+			for position := range e.Positions(step, shard) {
+				i := e.phaseAt(position)
+				if e.Phases[i].Groups != nil {
+					group, _ := e.group(position)
+					if slices.ContainsFunc(group, func(row uint32) bool { return !yield(int64(row)) }) {
+						return
+					}
+					continue
+				}
+				first := orders[i](position - e.Phases[i].Start)
+				for row := first; row < first+e.Window; row++ {
+					if !yield(row) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// Reach returns, for each source, the range of its draws in which the rows of a step lie, filler aside.
+func (e *Epoch) Reach(step int64) (from, to []int64) {
+	first, end := e.Before(step), min(e.Before(step+1), e.Rows)
+	p, q := e.Phases[e.phaseAt(first)], e.Phases[e.phaseAt(end-1)]
+	spent := first - p.Start
+	if p.Groups != nil {
+		spent = p.Groups.Spent(spent)
+	}
+	return p.Mix.TakenAfter(spent), q.Mix.TakenAfter(q.Drawn(end))
+}

@@ -1,0 +1,145 @@
+package epoch
+
+import (
+	"iter"
+	"sort"
+)
+
+// poolGroups is about how many groups a pool makes. That is enough for little padding, and few
+// enough that a pool's rows lie close together in the epoch.
+const poolGroups = 256
+
+// Rule is a way to make groups.
+type Rule uint8
+
+// The rules.
+const (
+	Batch Rule = iota // rows of similar length, whose number times the longest is at most the size
+	Pack              // whole rows whose lengths add up to at most the size
+	Cut               // the next so many tokens, whichever rows they are in
+)
+
+// Grouping says how rows are put into groups: whole batches, or packed rows.
+type Grouping struct {
+	Rule    Rule
+	Size    int64
+	Costs   func(rows, into []uint32) // each at least 1; and at most Size, except under Cut
+	OnePool bool                      // it makes the number of groups depend on the costs alone, and not on their order
+	Shuffle Shuffle
+}
+
+// Groups is a sequence of groups of rows.
+type Groups struct {
+	Largest int // the most rows in a group
+
+	rows   []uint32 // group after group
+	starts []uint32 // of each group in rows, and then the end
+	skips  []uint32 // under Cut, for each start: the tokens of that row that earlier groups hold
+	pools  []uint32 // otherwise, the first group of each pool, and then the end
+	key    uint64   // of the order of the groups in each pool
+	stored bool     // they keep the order in which they were made
+}
+
+// costs yields the index and the cost of each row. Each cost is a cache miss, and the processor
+// overlaps those only in a short loop, so they are looked up some hundreds at a time.
+func (g Grouping) costs(rows []uint32) iter.Seq2[int, int64] {
+	return func(yield func(int, int64) bool) {
+		var costs [512]uint32
+		for first := 0; first < len(rows); first += len(costs) {
+			n := min(len(costs), len(rows)-first)
+			g.Costs(rows[first:][:n], costs[:n])
+			for i, cost := range costs[:n] {
+				if !yield(first+i, int64(cost)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Group puts the rows of an epoch, from the draw at offset on, into groups. It takes over rows.
+// Before it allocates much, it asks reserve, whose error it returns.
+func (g Grouping) Group(rows []uint32, offset int64, reserve func(bytes int64) error) (*Groups, error) {
+	groups := &Groups{rows: rows, stored: g.Shuffle.Off}
+	if g.Rule == Cut {
+		return groups, g.cut(groups, reserve)
+	}
+	groups.key = derive(orderKey(offset, g.Shuffle.Seed, g.Shuffle.Epoch), groupKey)
+	groups.starts, groups.pools = []uint32{0}, []uint32{0}
+	for p := (pool{Grouping: g, groups: groups, reserve: reserve}); len(rows) > 0; {
+		n, err := p.arrange(rows)
+		if err != nil {
+			return nil, err
+		}
+		rows, groups.pools = rows[n:], append(groups.pools, uint32(groups.Len()))
+	}
+	return groups, nil
+}
+
+func (g Grouping) cut(groups *Groups, reserve func(bytes int64) error) error {
+	var tokens int64
+	for _, cost := range g.costs(groups.rows) {
+		tokens += cost
+	}
+	count := ceilDiv(tokens, g.Size)
+	if err := reserve(8 * count); err != nil {
+		return err
+	}
+	groups.starts, groups.skips = make([]uint32, 0, count+1), make([]uint32, 0, count+1)
+	var next int64 // where the next group begins, counted from the row's first token
+	for i, cost := range g.costs(groups.rows) {
+		for ; next < cost; next += g.Size {
+			groups.starts, groups.skips = append(groups.starts, uint32(i)), append(groups.skips, uint32(next))
+		}
+		next -= cost
+	}
+	groups.starts, groups.skips = append(groups.starts, uint32(len(groups.rows))), append(groups.skips, 0)
+	for i := range count {
+		rows, _ := groups.At(i)
+		groups.Largest = max(groups.Largest, len(rows))
+	}
+	return nil
+}
+
+// Len returns the number of groups.
+func (g *Groups) Len() int64 { return int64(len(g.starts) - 1) }
+
+// Footprint returns the bytes that the groups take.
+func (g *Groups) Footprint() int64 {
+	return 4 * int64(cap(g.rows)+cap(g.starts)+cap(g.skips)+cap(g.pools))
+}
+
+// At returns the rows of a group, and how many tokens of the first it leaves to earlier groups.
+func (g *Groups) At(position int64) (rows []uint32, skip int) {
+	if g.skips != nil {
+		return g.rows[g.starts[position]:g.Drawn(position+1)], int(g.skips[position])
+	}
+	if !g.stored {
+		index := g.poolOf(position)
+		first, end := int64(g.pools[index]), int64(g.pools[index+1])
+		order := newPermutation(end-first, derive(g.key, int64(index)))
+		position = first + order.at(position-first)
+	}
+	return g.rows[g.starts[position]:g.starts[position+1]], 0
+}
+
+func (g *Groups) poolOf(position int64) int {
+	return sort.Search(len(g.pools), func(i int) bool { return int64(g.pools[i]) > position }) - 1
+}
+
+// Drawn returns the fewest draws that settle the groups before a position. Grouped on their own,
+// those draws give the same groups there.
+func (g *Groups) Drawn(position int64) int64 {
+	if g.skips != nil {
+		return int64(g.starts[position]) + int64(min(g.skips[position], 1))
+	}
+	return int64(g.starts[g.pools[g.poolOf(position-1)+1]])
+}
+
+// Spent returns the number of draws that no group from a position on needs.
+func (g *Groups) Spent(position int64) int64 {
+	if g.skips != nil {
+		return int64(g.starts[position])
+	}
+	return int64(g.starts[g.pools[g.poolOf(position)]])
+}

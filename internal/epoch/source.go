@@ -1,0 +1,91 @@
+package epoch
+
+import "sort"
+
+// Shuffle says how a dataset's rows are ordered.
+type Shuffle struct {
+	Off         bool
+	Window      int64 // the bytes that are mixed at once, or 0 for all
+	Seed, Epoch uint64
+}
+
+// Source gives the chosen rows of one dataset, lap after lap, and each lap in an order of its own.
+type Source struct {
+	Rows
+	First int64 // the number that the dataset's first row has among those of all sources
+
+	shuffle Shuffle
+	index   int64
+	blocks  []Block // that hold any of the rows, with the count of those
+	stored  []int   // the index of each among all the dataset's blocks
+}
+
+// NewSource returns the index-th source of an epoch.
+func NewSource(index int, first int64, rows Rows, blocks []Block, s Shuffle) *Source {
+	source := &Source{Rows: rows, First: first, shuffle: s, index: int64(index)}
+	var end, before int64
+	for i, b := range blocks {
+		end += b.Rows
+		upTo := int64(sort.Search(int(rows.Len), func(i int) bool { return rows.At(int64(i)) >= end }))
+		if upTo > before {
+			source.blocks, source.stored = append(source.blocks, Block{upTo - before, b.Bytes}), append(source.stored, i)
+		}
+		before = upTo
+	}
+	return source
+}
+
+// Bytes returns the size of the blocks that hold any of the rows.
+func (s *Source) Bytes() (bytes int64) {
+	for _, b := range s.blocks {
+		bytes += b.Bytes
+	}
+	return bytes
+}
+
+func (s *Source) seed(lap int64) uint64 {
+	if s.index == 0 && lap == 0 {
+		return s.shuffle.Seed
+	}
+	return derive(derive(s.shuffle.Seed, s.index), lap)
+}
+
+// lap returns an order of the indexes into Rows.
+func (s *Source) lap(lap int64) Order {
+	switch {
+	case s.shuffle.Off:
+		return Stored
+	case s.shuffle.Window == 0:
+		return Global(s.Len, s.seed(lap), s.shuffle.Epoch)
+	}
+	return Windowed(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
+}
+
+// Visits returns the visits of a lap, in the order in which they begin.
+func (s *Source) Visits(lap int64) (visits []Visit) {
+	switch {
+	case s.shuffle.Off:
+		visits = StoredVisits(s.blocks)
+	case s.shuffle.Window == 0:
+		visits = GlobalVisits(s.blocks)
+	default:
+		visits = WindowedVisits(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
+	}
+	for i := range visits {
+		visits[i].Block = s.stored[visits[i].Block]
+	}
+	return visits
+}
+
+// order returns the rows of all laps. It remembers the latest, and so is for one goroutine.
+func (s *Source) order() Order {
+	var start, end int64
+	var lap Order
+	return func(draw int64) int64 {
+		if draw < start || draw >= end {
+			start, lap = draw-draw%s.Len, s.lap(draw/s.Len)
+			end = start + s.Len
+		}
+		return s.First + s.At(lap(draw-start))
+	}
+}

@@ -1,0 +1,149 @@
+package form
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/internal/cast"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// window gives every column a first dimension, for the rows of a window.
+func (all columns) window(length int) {
+	for _, c := range all {
+		c.nest(length, length)
+		c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return evenLists(b.Rows, length, v), nil })
+	}
+}
+
+// nest puts a dimension before the column's others.
+func (c *column) nest(size, bound int) {
+	c.Shape, c.MaxShape = append(schema.Shape{size}, c.Shape...), append(schema.Shape{bound}, c.Bounds()...)
+	c.Nulls, c.InnerNulls, c.Lengths, c.added = 0, c.InnerNulls+c.Nulls, nil, c.added+1
+	c.SparseSize = 0
+	c.settle()
+}
+
+// pack lays the sequences of a packed row end to end. A column that has no element for each token
+// becomes a list with a value for each sequence.
+func (all columns) pack(p protocol.Pack) (columns, error) {
+	named := all.byName()
+	var tokens column
+	var owner *column
+	for i, name := range append([]string{p.Column}, p.With...) {
+		key := []string{"pack.column", "pack.with"}[min(i, 1)]
+		c, err := named.find(name, key)
+		if err = cmp.Or(err, c.checkSequence(key)); err != nil {
+			return nil, err
+		}
+		if i == 0 {
+			tokens, owner = *c, c
+		}
+		if err := c.pack(p); err != nil {
+			return nil, err
+		}
+	}
+	for _, c := range all {
+		if !c.packed {
+			c.nest(schema.Dynamic, p.Length)
+			c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
+				lists := listsOf(b.Rows, v)
+				for _, row := range b.Packed {
+					lists.Lengths.Append(row.Rows, 1)
+				}
+				return lists, nil
+			})
+		}
+	}
+	segments := numbering(p, &tokens, protocol.SegmentsSuffix, func(segment int) int { return segment << 32 }, 32)
+	positions := numbering(p, &tokens, protocol.PositionsSuffix, func(int) int { return 0 }, 0)
+	segments.owner, positions.owner = owner, owner
+	return slices.Insert(all, slices.Index(all, owner)+1, segments, positions), nil
+}
+
+func (c *column) checkSequence(key string) error {
+	switch {
+	case c == nil:
+		return nil
+	case c.broken != nil:
+		return c.broken
+	case c.packed:
+		return fault.Invalid.Errorf(`"pack" names %q twice; name it once`, c.Name)
+	case len(c.Shape) == 0:
+		return fault.Invalid.Errorf("%q names %q, which holds single %s values; name a column of sequences", key, c.Name, c.DType)
+	}
+	return nil
+}
+
+// pack takes for granted that the planner has found the columns of p.With as long as the tokens.
+func (c *column) pack(p protocol.Pack) error {
+	var value protocol.Value
+	if c.Name == p.Column {
+		value = p.Value
+	}
+	t, err := fillingWith(value, c.DType, "pack.value", c.Name)
+	if err != nil {
+		return err
+	}
+	f := c.Field
+	c.Shape, c.MaxShape = append(schema.Shape{p.Length}, f.Shape[1:]...), append(schema.Shape{p.Length}, f.Bounds()[1:]...)
+	c.Nulls, c.Lengths, c.packed, c.origin = 0, nil, true, ""
+	c.settle()
+	c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
+		laid := lay(b, v, p.Length, func(_, start int) int { return start })
+		return evenLists(b.Rows, p.Length, t.take(&f, 1, v.Children, laid)), nil
+	})
+	return nil
+}
+
+// lay returns the runs of the batch's packed rows. For a segment, numbered from 1 in each row, and
+// its first element among those of v, from says where its run begins.
+func lay(b *Batch, v *vector.Vector, length int, from func(segment, start int) int) runs {
+	laid, ranks, slot := make(runs, 0, v.Len+b.Rows), rank(v), 0
+	for _, row := range b.Packed {
+		room, empty, skip := length, 0, row.Skip
+		for segment := range row.Rows {
+			start, n := ranks.list(v, slot)
+			if n == 0 { // the plan gives it the room of one token, which stays filler
+				empty++
+			}
+			n = min(n-skip, room-empty)
+			laid.add(0, from(segment+1, start+skip), n)
+			room, skip, slot = room-n, 0, slot+1
+		}
+		laid.add(filler, 0, room)
+	}
+	return laid
+}
+
+// numbering returns a column whose elements count on from where each segment says, shifted right.
+func numbering(p protocol.Pack, tokens *column, suffix string, first func(segment int) int, shift uint) *column {
+	f := schema.Field{Name: tokens.Name + suffix, DType: schema.Int32, Shape: schema.Shape{p.Length}, Tensor: true}
+	counter := &vector.Vector{LoadAt: func(dst []byte, from int) {
+		for n := from / 4; len(dst) >= 4; n, dst = n+1, dst[4:] {
+			binary.LittleEndian.PutUint32(dst, uint32(n>>(shift&63)))
+		}
+	}}
+	c := &column{Field: f, make: tokens.make, reads: tokens.reads, packed: true}
+	c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
+		laid := lay(b, v, p.Length, func(segment, _ int) int { return first(segment) })
+		return evenLists(b.Rows, p.Length, taker{}.take(&f, 1, []*vector.Vector{counter}, laid)), nil
+	})
+	return c
+}
+
+// fillingWith returns a taker whose filler is a value that the request has under a key.
+func fillingWith(value protocol.Value, dtype schema.DType, key, name string) (taker, error) {
+	bytes, err := cast.Parse(string(value), dtype)
+	if err != nil {
+		return taker{}, fault.Invalid.Errorf("%q does not suit column %q: %w; give one that is, or cast the column", key, name, err)
+	}
+	if !dtype.IsBytes() && !slices.ContainsFunc(bytes, func(b byte) bool { return b != 0 }) {
+		bytes = nil
+	}
+	return taker{value: bytes}, nil
+}

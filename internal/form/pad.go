@@ -1,0 +1,212 @@
+package form
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// padding is a protocol.Pad, checked against its column.
+type padding struct {
+	taker
+	field    schema.Field // before it
+	dims     []int        // whose lengths it reports
+	sizes    schema.Shape // up to the last of those; dynamic where the batch decides
+	multiple []int        // likewise
+	truncate bool
+}
+
+const tooLong = `raise "length", add "truncate": true, or leave such rows out with a "filter"`
+
+func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
+	named := all.byName()
+	for _, name := range slices.Sorted(maps.Keys(pads)) {
+		c, err := named.find(name, "pad")
+		if err != nil {
+			return nil, err
+		} else if c.broken != nil {
+			continue
+		}
+		p, err := newPadding(c, pads[name])
+		if err != nil {
+			return nil, err
+		}
+		all = slices.Insert(all, slices.Index(all, c)+1, p.lengthColumn(c))
+		p.apply(c)
+	}
+	return all, nil
+}
+
+// multiple returns what the first dimension of a stored column is padded to a multiple of, or 0.
+func (all columns) multiple(stored string, pads map[string]protocol.Pad) (int, error) {
+	for _, c := range all {
+		if pad, ok := pads[c.Name]; ok && c.origin == stored && c.broken == nil {
+			p, err := newPadding(c, pad)
+			switch {
+			case err != nil:
+				return 0, err
+			case p.dims[0] == 0 && len(pad.Length) > 0 && pad.Length[0] != schema.Dynamic:
+				return 0, fault.Invalid.Errorf(`"max_tokens" and a fixed "length" in the "pad" of %q cannot go together: all rows would be of one length, so batch_size sets a batch's tokens`, c.Name)
+			}
+			return p.multiple[0], nil
+		}
+	}
+	return 0, nil
+}
+
+func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
+	p = &padding{field: c.Field, truncate: pad.Truncate}
+	for d, n := range c.Shape {
+		if n == schema.Dynamic {
+			p.dims = append(p.dims, d)
+		}
+	}
+	if p.dims == nil { // the rows may all be of one length only by chance
+		p.dims = []int{min(c.added, max(len(c.Shape)-1, 0))}
+	}
+	if len(pad.Multiple) == 1 {
+		pad.Multiple = slices.Repeat(pad.Multiple, len(p.dims))
+	}
+	switch {
+	case len(c.Shape) == 0:
+		return nil, fault.Invalid.Errorf(`"pad" names %q, which holds single %s values; name a column of arrays`, c.Name, c.DType)
+	case c.packed && c.Shape.Static():
+		return nil, fault.Invalid.Errorf(`"pad" names %q, whose rows "pack" fills to their length already; give the filler as "pack.value"`, c.Name)
+	case (pad.Length != nil && len(pad.Length) != len(p.dims)) || (pad.Multiple != nil && len(pad.Multiple) != len(p.dims)):
+		return nil, fault.Invalid.Errorf(`"pad" of %q, which is of shape %s, takes a list of %d as "length" or "multiple": a size or null for each dynamic dimension`, c.Name, c.Shape, len(p.dims))
+	}
+	p.sizes = slices.Clone(c.Shape[:slices.Max(p.dims)+1])
+	p.multiple = slices.Repeat([]int{1}, len(p.sizes))
+	for i, d := range p.dims {
+		if pad.Multiple != nil {
+			p.multiple[d] = max(pad.Multiple[i], 1)
+		}
+		if pad.Length != nil && pad.Length[i] != schema.Dynamic {
+			if p.sizes[d] = pad.Length[i]; p.sizes[d]%p.multiple[d] != 0 {
+				return nil, fault.Invalid.Errorf(`"pad" of %q has the "length" %d, which is no "multiple" of %d; leave one out`, c.Name, p.sizes[d], p.multiple[d])
+			}
+		} else if p.sizes[d] != schema.Dynamic {
+			p.sizes[d] = RoundUp(p.sizes[d], p.multiple[d])
+		}
+	}
+	p.taker, err = fillingWith(pad.Value, c.DType, "pad.value", c.Name)
+	return p, err
+}
+
+// RoundUp returns the least multiple that is not below n.
+func RoundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
+
+func (p *padding) apply(c *column) {
+	c.Shape, c.MaxShape = slices.Clone(c.Shape), slices.Clone(c.Bounds())
+	for _, d := range p.dims {
+		if size := p.sizes[d]; size == schema.Dynamic {
+			c.MaxShape[d] = RoundUp(c.MaxShape[d], p.multiple[d])
+		} else {
+			if size < c.MaxShape[d] && !p.truncate && c.origin != "" && d >= c.added {
+				c.limits = append(c.limits, Limit{c.origin, d - c.added, size, fmt.Sprintf(`the "length" in "pad" is %d; %s`, size, tooLong)})
+			}
+			c.Shape[d], c.MaxShape[d] = size, size
+		}
+	}
+	c.Nulls, c.Lengths, c.Padded = 0, nil, true
+	c.settle()
+	c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
+		sizes, elements, _, err := p.measure(b, v)
+		if err != nil {
+			return nil, err
+		}
+		padded, n := p.take(&p.field, len(sizes), []*vector.Vector{v.Elements(len(sizes))}, elements), v.Len
+		for range sizes[1:] {
+			padded = listsOf(0, padded)
+		}
+		padded = listsOf(n, padded)
+		padded.AppendShape(sizes, n)
+		return padded, nil
+	})
+}
+
+func (p *padding) lengthColumn(of *column) *column {
+	c := &column{Field: schema.Field{Name: of.Name + protocol.LengthSuffix, DType: schema.Int32}, make: of.make, reads: of.reads, owner: of, partial: of.partial}
+	if len(p.dims) > 1 {
+		c.Shape, c.Tensor = schema.Shape{len(p.dims)}, true
+	}
+	c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
+		_, _, lengths, err := p.measure(b, v)
+		if len(p.dims) > 1 {
+			return evenLists(v.Len, len(p.dims), vectorOf(lengths)), err
+		}
+		return vectorOf(lengths), err
+	})
+	return c
+}
+
+// measure returns the batch's padded sizes, the runs of what lies inside them, and for each row the
+// longest that is kept of it on each of p.dims. A null list counts as empty.
+func (p *padding) measure(b *Batch, v *vector.Vector) (sizes schema.Shape, slots runs, lengths []int32, _ error) {
+	rows, perRow := v.Len, 1
+	sizes, lengths = slices.Clone(p.sizes), make([]int32, rows*len(p.dims))
+	slots.add(0, 0, rows)
+	for d := range sizes {
+		ranks, reported, longest := rank(v), slices.Index(p.dims, d), 0
+		for at, slot := range slots.all() {
+			_, n := ranks.list(v, slot)
+			if size := sizes[d]; size != schema.Dynamic && n > size {
+				if !p.truncate {
+					return nil, nil, nil, fault.Invalid.Errorf(`row %d of the batch: column %q has a length of %d, and the "length" in "pad" is %d; %s`, at/perRow, p.field.Name, n, size, tooLong)
+				}
+				n = size
+			}
+			if longest = max(longest, n); reported >= 0 {
+				kept := &lengths[at/perRow*len(p.dims)+reported]
+				*kept = max(*kept, int32(n))
+			}
+		}
+		if sizes[d] == schema.Dynamic {
+			sizes[d] = RoundUp(longest, p.multiple[d])
+		}
+		perRow *= sizes[d]
+		if float64(rows)*float64(perRow)*float64(leastBytes(&p.field, d+1)) > float64(b.Limit) {
+			return nil, nil, nil, ErrTooLarge
+		}
+		slots, v = slots.within(v, ranks, sizes[d]), v.Children[0]
+	}
+	return sizes, slots, lengths, nil
+}
+
+// all yields each slot that is not filler, after its place among all.
+func (s runs) all() iter.Seq2[int, int] {
+	return func(yield func(at, slot int) bool) {
+		at := 0
+		for _, r := range s {
+			for i := 0; i < r.n && r.source != filler; i++ {
+				if !yield(at+i, r.from+i) {
+					return
+				}
+			}
+			at += r.n
+		}
+	}
+}
+
+// within returns the runs of what these slots of v hold, once each is made a list of the given size.
+func (s runs) within(v *vector.Vector, ranks ranking, size int) runs {
+	inner := make(runs, 0, 2*v.Len)
+	for _, r := range s {
+		if r.source == filler {
+			inner.add(filler, 0, r.n*size)
+			continue
+		}
+		for slot := r.from; slot < r.from+r.n; slot++ {
+			start, n := ranks.list(v, slot)
+			inner.add(0, start, min(n, size))
+			inner.add(filler, 0, max(size-n, 0))
+		}
+	}
+	return inner
+}

@@ -1,0 +1,48 @@
+package loader
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// memoryPatience ends a wait on other streams, which may be stalled until this one moves.
+const memoryPatience = 30 * time.Second
+
+// budget is an amount of memory, some of which may be kept only in case it is of use again.
+type budget struct {
+	*semaphore.Weighted
+	reclaim func() bool // gives some of that back, if any is left
+	waiting atomic.Int32
+}
+
+func newBudget(bytes int64) *budget {
+	return &budget{Weighted: semaphore.NewWeighted(bytes), reclaim: func() bool { return false }}
+}
+
+// take waits for memory. If it gives up, the error names what that was for, and a remedy.
+func (b *budget) take(ctx context.Context, bytes int64, what, remedy string) error {
+	if b.TryAcquire(bytes) {
+		return nil
+	}
+	b.waiting.Add(1)
+	defer b.waiting.Add(-1)
+	for b.reclaim() {
+		if b.TryAcquire(bytes) {
+			return nil
+		}
+	}
+	wait, cancel := context.WithTimeoutCause(ctx, memoryPatience, fault.TooLarge.Errorf(
+		"other streams have held the memory that %s of %s needs for %s; raise the server's --memory, or %s",
+		what, humanize.IBytes(uint64(bytes)), memoryPatience, remedy))
+	defer cancel()
+	if b.Acquire(wait, bytes) != nil {
+		return context.Cause(wait)
+	}
+	return nil
+}

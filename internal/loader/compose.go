@@ -1,0 +1,196 @@
+package loader
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/internal/epoch"
+	"github.com/flightsrv/flightsrv/internal/facts"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/form"
+	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// planner runs a plan's stages. A plain epoch has none that look at rows, and needs only the Plan.
+type planner struct {
+	*Plan
+	loader *Loader
+	held   *holding
+}
+
+// window returns the stored rows that each draw stands for.
+func (p *Plan) window() int64 {
+	if p.Request.NGram != nil {
+		return int64(p.Request.NGram.Length)
+	}
+	return 1
+}
+
+func (p *Plan) shuffle(s *source) epoch.Shuffle {
+	r := &p.Request
+	shuffle := epoch.Shuffle{Off: !*r.Shuffle, Seed: r.Seed, Epoch: r.Epoch}
+	if *r.Shuffle && s.summary.RowBytes > r.ShuffleWindow {
+		shuffle.Window = r.ShuffleWindow
+	}
+	return shuffle
+}
+
+// compose chooses the rows, draws from them, groups the draws, and deals out the result.
+func (p *planner) compose(ctx context.Context) (err error) {
+	r := &p.Request
+	var chosen int64
+	for _, s := range p.sources {
+		if s.chosen, err = p.choose(ctx, s); err == nil {
+			err = p.checkLengths(ctx, s)
+		}
+		if chosen += s.chosen.Len; err != nil {
+			return s.named(*r, err)
+		}
+	}
+	length := min(chosen, 1) * cmp.Or(r.EpochLength, chosen)
+	if r.Mix != nil || r.Balance != "" || r.Weights != "" {
+		r.EpochLength = cmp.Or(r.EpochLength, length)
+	}
+	if err := p.checkOrder(length, chosen); err != nil {
+		return err
+	}
+
+	sources, weights := make([]*epoch.Source, len(p.sources)), make([]float64, len(p.sources))
+	for i, s := range p.sources {
+		if weights[i] = s.asked.Weight; weights[i] > 0 && s.chosen.Len == 0 && chosen > 0 {
+			return s.named(*r, fault.Invalid.Errorf(`none of its rows is chosen, so it cannot give its share; mend the filter, or set its "weight" to 0`))
+		}
+		drawn, err := p.draw(ctx, s, length)
+		if err != nil {
+			return err
+		}
+		sources[i] = epoch.NewSource(i, s.first, drawn, s.blocks, p.shuffle(s))
+	}
+	phases, err := p.phases(ctx, sources, epoch.Shares(weights), length)
+	if err != nil {
+		return err
+	}
+	schedule := epoch.Schedule{Start: p.start.Position, Shards: int64(r.Shards), BatchSize: int64(r.BatchSize), Remainder: r.Remainder}
+	p.epoch = epoch.New(schedule, phases, p.window(), r.MaxTokens != nil)
+	p.stepsVary = p.varies(length != chosen)
+	return nil
+}
+
+// phases goes on with the shares that the resume point has, for as long as what lies before that
+// point depends on them, and from there with the request's.
+func (p *planner) phases(ctx context.Context, sources []*epoch.Source, shares []int64, length int64) ([]epoch.Phase, error) {
+	saved := protocol.Phase{Taken: make([]int64, len(sources)), Shares: shares}
+	if p.start.Mix != nil {
+		saved = *p.start.Mix
+		if err := p.checkPhase(saved, length); err != nil {
+			return nil, err
+		}
+	}
+	old, err := p.group(ctx, saved.Position, epoch.NewMix(sources, saved.Taken, saved.Shares, length))
+	if err != nil {
+		return nil, err
+	} else if p.start.Position > old.End() {
+		return nil, misfit("its position %d is past the epoch's %d; pass a batch's value on unchanged", p.start.Position, old.End())
+	}
+	if slices.Equal(shares, saved.Shares) {
+		return []epoch.Phase{old}, nil
+	}
+	drawn := old.Drawn(p.start.Position)
+	if drawn == old.Mix.Len {
+		return []epoch.Phase{old}, nil
+	}
+	if old, err = p.group(ctx, old.Start, old.Mix.Until(drawn)); err != nil {
+		return nil, err
+	}
+	next, err := p.group(ctx, old.End(), epoch.NewMix(sources, old.Mix.TakenAfter(drawn), shares, length))
+	return []epoch.Phase{old, next}, err
+}
+
+// grouping returns no Costs. Its Size is 0 if the request makes no groups.
+func (p *Plan) grouping() (g epoch.Grouping) {
+	r := &p.Request
+	switch g.Shuffle = p.shuffle(p.sources[0]); {
+	case r.MaxTokens != nil:
+		g.Rule, g.Size = epoch.Batch, int64(r.MaxTokens.Budget)
+	case r.Pack != nil && r.Pack.Cut:
+		g.Rule, g.Size = epoch.Cut, int64(r.Pack.Length)
+	case r.Pack != nil:
+		g.Rule, g.Size = epoch.Pack, int64(r.Pack.Length)
+	}
+	// The weights of a mix change between pools, and beyond a window only near rows are at hand.
+	g.OnePool = r.Mix == nil && !g.Shuffle.Off && g.Shuffle.Window == 0
+	return g
+}
+
+// varies reports whether the number of groups depends on the seed and the epoch.
+func (p *Plan) varies(resized bool) bool {
+	g, r := p.grouping(), &p.Request
+	otherRows := p.sources[0].weigher != nil || (*r.Shuffle && (resized || r.Mix != nil))
+	return g.Size > 0 && (otherRows || (g.Shuffle.Window > 0 && g.Rule != epoch.Cut))
+}
+
+// group returns the phase of a mix that begins at a position.
+func (p *planner) group(ctx context.Context, start int64, mix *epoch.Mix) (phase epoch.Phase, err error) {
+	phase, g := epoch.Phase{Start: start, Mix: mix}, p.grouping()
+	if g.Size == 0 {
+		return phase, nil
+	}
+	key := fmt.Sprintf("groups %s %q %d %d %v %v %d", p.Schema.Metadata().Values(), p.start.Order, p.start.Seed, p.start.Epoch, mix.Taken, mix.Shares, mix.Len)
+	phase.Groups, err = recall(ctx, p.held, key, func(reserve reserver) (_ *epoch.Groups, _ int64, err error) {
+		if g.Costs, err = p.costs(ctx, g); err != nil {
+			return nil, 0, err
+		}
+		last := p.sources[len(p.sources)-1]
+		if err := cmp.Or(checkListable(max(mix.Len, last.first+last.Rows)), reserve(4*mix.Len)); err != nil {
+			return nil, 0, err
+		}
+		rows, err := listDraws(ctx, mix)
+		if err != nil {
+			return nil, 0, err
+		}
+		groups, err := g.Group(rows, mix.Before(), reserve)
+		if err != nil {
+			return nil, 0, err
+		}
+		return groups, groups.Footprint(), nil
+	})
+	return phase, err
+}
+
+func listDraws(ctx context.Context, mix *epoch.Mix) ([]uint32, error) {
+	const piece = 1 << 20
+	rows := make([]uint32, mix.Len)
+	return rows, parallel.Each(ctx, (len(rows)+piece-1)/piece, func(_ context.Context, i int) error {
+		order := mix.Order()
+		for draw := i * piece; draw < min((i+1)*piece, len(rows)); draw++ {
+			rows[draw] = uint32(order(int64(draw)))
+		}
+		return nil
+	})
+}
+
+// costs returns what rows count for in a group. An empty one counts as one token, which bounds a group's rows.
+func (p *planner) costs(ctx context.Context, g epoch.Grouping) (_ func(rows, into []uint32), err error) {
+	lengths := make([]*facts.Lengths, len(p.sources))
+	for i, s := range p.sources {
+		if lengths[i], err = p.measure(ctx, s, s.lengths); err != nil {
+			return nil, err
+		}
+	}
+	return func(rows, into []uint32) {
+		for i, row := range rows {
+			source := p.sourceOf(int64(row))
+			into[i] = lengths[source].At(int64(row) - p.sources[source].first)
+		}
+		for i, length := range into {
+			if into[i] = max(length, 1); g.Rule == epoch.Pack {
+				into[i] = min(into[i], uint32(g.Size))
+			} else if g.Rule == epoch.Batch && p.Request.MaxTokens.Multiple > 1 {
+				into[i] = uint32(form.RoundUp(int(into[i]), p.Request.MaxTokens.Multiple))
+			}
+		}
+	}, nil
+}

@@ -1,0 +1,156 @@
+package loader
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/flightsrv/flightsrv/internal/epoch"
+	"github.com/flightsrv/flightsrv/internal/facts"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/scan"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// source is one dataset of a request, with what the request has to know of its rows.
+type source struct {
+	*dataset
+	asked protocol.Source
+	first int64 // the number of its first row among those of all the sources
+
+	// Each is nil, or zero, if the request has no such key.
+	filters       []facts.Marker
+	split, breaks facts.Marker
+	weigher       *facts.Weigher
+	lengths       facts.Measurer // of the column that is packed or budgeted
+
+	key    string     // of the chosen rows, in the memo
+	chosen epoch.Rows // once they are known
+}
+
+func newSource(d *dataset, r protocol.Request, asked protocol.Source, first int64) (s *source, err error) {
+	s = &source{dataset: d, asked: asked, first: first}
+	keys := stageKeys(r)
+	s.key = fmt.Sprintf("%s %q %q %q %q", d.ID, keys["ngram"], keys["split"], digest(r.Filter), digest(asked.Filter))
+	for _, text := range []string{r.Filter, asked.Filter} {
+		if text != "" && err == nil {
+			s.filters = append(s.filters, nil)
+			s.filters[len(s.filters)-1], err = facts.Filter(d.Fields, text)
+		}
+	}
+	if r.Split != nil && err == nil {
+		s.split, err = facts.Split(d.Fields, *r.Split)
+	}
+	if r.NGram != nil && err == nil {
+		s.breaks, err = facts.Breaks(d.Fields, *r.NGram)
+	}
+	switch {
+	case err != nil:
+	case r.Balance != "":
+		s.weigher, err = facts.Balance(d.Fields, r.Balance)
+	case r.Weights != "":
+		s.weigher, err = facts.Weights(d.Fields, r.Weights)
+	}
+	switch {
+	case err != nil:
+	case r.Pack != nil:
+		s.lengths, err = facts.Measure(d.Fields, "pack.column", r.Pack.Column, 0)
+	case r.MaxTokens != nil:
+		s.lengths, err = facts.Measure(d.Fields, "max_tokens.column", r.MaxTokens.Column, 0)
+	}
+	return s, err
+}
+
+// scanning calls read while the source cannot be deleted.
+func scanning[T any](ctx context.Context, p *planner, s *source, read func(context.Context, *scan.Table) (T, error)) (found T, _ error) {
+	err := p.loader.using(ctx, s.dataset, func() (err error) {
+		found, err = read(ctx, p.loader.table(s.dataset))
+		return err
+	})
+	return found, err
+}
+
+func checkListable(rows int64) error {
+	if rows > epoch.MaxRows {
+		return fault.TooLarge.Errorf("the request's stages have to list %d rows, and can list %d; ask for a shorter epoch, or convert fewer rows into each dataset", rows, int64(epoch.MaxRows))
+	}
+	return nil
+}
+
+// choose finds the rows, or the first rows of the windows, that pass the split and the filters.
+func (p *planner) choose(ctx context.Context, s *source) (epoch.Rows, error) {
+	if p.Request.NGram == nil && s.split == nil && s.filters == nil {
+		return epoch.Rows{Len: s.Rows}, nil
+	}
+	return recall(ctx, p.held, "rows "+s.key, func(reserve reserver) (rows epoch.Rows, _ int64, _ error) {
+		const marks = 4
+		if err := cmp.Or(checkListable(s.Rows), reserve(marks*s.Rows/8)); err != nil {
+			return rows, 0, err
+		}
+		choice, err := p.mark(ctx, s)
+		if err != nil {
+			return rows, 0, err
+		}
+		for first, whole := range choice.Windows() {
+			if rows.Len++; !whole {
+				return rows, 0, fault.Invalid.Errorf(`the window of rows %d to %d lies in two parts of the "split", which would leak one into the other; name the split's column as "ngram.group" too`, first, first+choice.Length-1)
+			}
+		}
+		if rows.Len == s.Rows {
+			return rows, 0, nil
+		} else if err := reserve(4 * rows.Len); err != nil {
+			return rows, 0, err
+		}
+		rows.List = make([]uint32, 0, rows.Len)
+		for first := range choice.Windows() {
+			rows.List = append(rows.List, uint32(first))
+		}
+		return rows, 4 * rows.Len, nil
+	})
+}
+
+func (p *planner) mark(ctx context.Context, s *source) (c epoch.Choice, err error) {
+	c = epoch.Choice{Rows: s.Rows, Length: p.window(), Stride: 1}
+	if p.Request.NGram != nil {
+		c.Stride = int64(p.Request.NGram.Stride)
+	}
+	run := func(marker facts.Marker) (marks epoch.Marks) {
+		if marker != nil && err == nil {
+			marks, err = scanning(ctx, p, s, marker)
+		}
+		return marks
+	}
+	c.Breaks, c.Split = run(s.breaks), run(s.split)
+	for _, filter := range s.filters {
+		c.Filter = run(filter).And(c.Filter)
+	}
+	return c, err
+}
+
+// draw returns the rows of the epoch, in stored order, as balance or weights draws them.
+func (p *planner) draw(ctx context.Context, s *source, n int64) (epoch.Rows, error) {
+	r := p.Request
+	if s.weigher == nil || n == 0 {
+		return s.chosen, nil
+	}
+	key := fmt.Sprintf("%s %q %q", s.key, r.Balance, r.Weights)
+	sample, err := recall(ctx, p.held, "weights "+key, func(reserve reserver) (facts.Sampler, int64, error) {
+		bytes := s.weigher.BytesPerRow * s.chosen.Len
+		if err := cmp.Or(checkListable(max(s.Rows, n)), reserve(bytes)); err != nil {
+			return nil, 0, err
+		}
+		sample, err := scanning(ctx, p, s, func(ctx context.Context, t *scan.Table) (facts.Sampler, error) {
+			return s.weigher.Scan(ctx, t, s.chosen, p.window()-1)
+		})
+		return sample, bytes, err
+	})
+	if err != nil {
+		return epoch.Rows{}, err
+	}
+	return recall(ctx, p.held, fmt.Sprintf("draws %s %d %d %d", key, n, r.Seed, r.Epoch), func(reserve reserver) (epoch.Rows, int64, error) {
+		if err := cmp.Or(checkListable(n), reserve(4*n)); err != nil {
+			return epoch.Rows{}, 0, err
+		}
+		return sample(n, r.Seed, r.Epoch), 4 * n, nil
+	})
+}

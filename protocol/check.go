@@ -1,0 +1,192 @@
+package protocol
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+)
+
+// ParseRequest reads a ticket or a command, and checks all that does not depend on the dataset.
+func ParseRequest(data []byte) (Request, error) {
+	var r Request
+	if err := Decode(data, &r); err != nil {
+		return r, err
+	}
+	// In a Request zero means the default, but a zero that was written out is a mistake.
+	var written struct {
+		ShuffleWindow *int64 `json:"shuffle_window"`
+		Shards        *int64
+		BatchSize     *int64 `json:"batch_size"`
+		EpochLength   *int64 `json:"epoch_length"`
+		Batches       struct{ Stride *int64 }
+		NGram         struct{ Stride *int64 }
+		MaxTokens     struct{ Multiple *int64 } `json:"max_tokens"`
+		Split         struct{ Index *int64 }
+		Mix           []struct{ Weight *float64 }
+	}
+	if err := json.Unmarshal(data, &written); err != nil {
+		return r, err
+	}
+	for i, source := range written.Mix {
+		if source.Weight == nil {
+			return r, fmt.Errorf(`source %d of "mix" has no "weight"; give its share of the rows, such as 0.7`, i)
+		}
+	}
+	if r.Split != nil && written.Split.Index == nil {
+		return r, errors.New(`"split" has no "index"; say which of the "fractions" to keep, counting from 0`)
+	}
+	return r, errors.Join(
+		inRange("shuffle_window", written.ShuffleWindow, 1, math.MaxInt64),
+		inRange("shards", written.Shards, 1, MaxShards),
+		inRange("batch_size", written.BatchSize, 1, MaxBatchSize),
+		inRange("epoch_length", written.EpochLength, 1, MaxEpochLength),
+		inRange("batches.start", &r.Batches.Start, 0, math.MaxInt64),
+		inRange("batches.stride", written.Batches.Stride, 1, math.MaxInt64),
+		inRange("batches.count", r.Batches.Count, 0, math.MaxInt64),
+		inRange("ngram.stride", written.NGram.Stride, 1, math.MaxInt32),
+		inRange("max_tokens.multiple", written.MaxTokens.Multiple, 1, math.MaxInt32),
+		cmp.Or(r.check(), r.checkCombination(), r.checkMix(), r.NGram.check(), r.Split.check(), r.MaxTokens.check(), r.Pack.check(), r.checkColumns()),
+	)
+}
+
+func (r Request) check() error {
+	switch shards := max(r.Shards, 1); {
+	case r.Dataset == "" && r.Mix == nil:
+		return errors.New(`"dataset" is missing; give a dataset's name or id`)
+	case r.Shard < 0 || r.Shard >= shards:
+		return fmt.Errorf(`"shard" %d is out of range: with "shards" %d it is from 0 to %d`, r.Shard, shards, shards-1)
+	case r.Columns != nil && len(r.Columns) == 0:
+		return errors.New(`"columns" is empty; name a column, or leave the key out to get them all`)
+	}
+	switch r.Remainder {
+	case "", Repeat, Drop, Mask, Exact:
+		return nil
+	}
+	return fmt.Errorf(`"remainder" is %q; use "repeat", "drop", "mask" or "exact"`, r.Remainder)
+}
+
+func (r Request) checkCombination() error {
+	given := map[string]bool{
+		"dataset": r.Dataset != "", "mix": r.Mix != nil, "balance": r.Balance != "", "weights": r.Weights != "",
+		"ngram": r.NGram != nil, "pack": r.Pack != nil, "max_tokens": r.MaxTokens != nil, "batch_size": r.BatchSize != 0,
+	}
+	const bothDraw = "each says how often a row is drawn"
+	for _, clash := range [][3]string{
+		{"dataset", "mix", "a mix names its own datasets"},
+		{"balance", "weights", bothDraw},
+		{"balance", "mix", bothDraw},
+		{"weights", "mix", bothDraw},
+		{"pack", "max_tokens", "packed rows are all of one length, so batch_size sets a batch's tokens"},
+		{"max_tokens", "batch_size", "the budget sets the rows in each batch"},
+		{"ngram", "pack", "windows are all of one length already"},
+		{"ngram", "max_tokens", "windows are all of one length, so batch_size sets a batch's tokens"},
+	} {
+		if given[clash[0]] && given[clash[1]] {
+			return fmt.Errorf("%q and %q cannot go together: %s; leave one out", clash[0], clash[1], clash[2])
+		}
+	}
+	return nil
+}
+
+func (r Request) checkMix() error {
+	var sum float64
+	for i, source := range r.Mix {
+		if sum += source.Weight; source.Dataset == "" {
+			return fmt.Errorf(`source %d of "mix" has no "dataset"; give a dataset's name or id`, i)
+		} else if source.Weight < 0 || math.IsInf(sum, 0) {
+			return fmt.Errorf(`source %d of "mix" has the "weight" %g; give its share of the rows, such as 0.7`, i, source.Weight)
+		}
+	}
+	switch {
+	case len(r.Mix) > MaxSources:
+		return fmt.Errorf(`"mix" has %d sources; it may have %d, so convert some of them as one dataset`, len(r.Mix), MaxSources)
+	case r.Mix != nil && sum == 0:
+		return errors.New(`"mix" draws from no dataset; give at least one, with a "weight" above 0`)
+	}
+	return nil
+}
+
+func (n *NGram) check() error {
+	switch {
+	case n == nil:
+		return nil
+	case (n.Time == "") != (n.MaxGap == nil):
+		return errors.New(`"ngram" takes "time" and "max_gap" together: a column, and the most by which neighbours may differ in it`)
+	case n.MaxGap != nil && *n.MaxGap < 0:
+		return fmt.Errorf(`"ngram.max_gap" is %g; it must be at least 0`, *n.MaxGap)
+	}
+	return isSize("ngram.length", n.Length)
+}
+
+func (s *Split) check() error {
+	if s == nil {
+		return nil
+	}
+	var sum float64
+	for _, fraction := range s.Fractions {
+		sum += fraction
+	}
+	const rounding = 1e-9
+	if len(s.Fractions) == 0 || slices.Min(s.Fractions) < 0 || sum > 1+rounding {
+		return fmt.Errorf(`"split.fractions" is %.6g; give the share of each part, such as [0.8, 0.2], adding up to at most 1`, s.Fractions)
+	}
+	return cmp.Or(isName("split.column", s.Column), inRange("split.index", new(int64(s.Index)), 0, int64(len(s.Fractions)-1)))
+}
+
+func (m *MaxTokens) check() error {
+	if m == nil {
+		return nil
+	}
+	return cmp.Or(isName("max_tokens.column", m.Column), isSize("max_tokens.budget", m.Budget))
+}
+
+func (p *Pack) check() error {
+	switch {
+	case p == nil:
+		return nil
+	case p.Cut && p.Truncate:
+		return errors.New(`"pack.cut" and "pack.truncate" cannot go together: a sequence that is cut across rows keeps its end; leave one out`)
+	}
+	return cmp.Or(isName("pack.column", p.Column), isSize("pack.length", p.Length))
+}
+
+func (r Request) checkColumns() error {
+	if len(r.Transforms) > MaxTransforms {
+		return fmt.Errorf(`"transforms" has %d entries; it may have %d, and each may name many columns`, len(r.Transforms), MaxTransforms)
+	}
+	for i, t := range r.Transforms {
+		keys := []bool{t.Drop != nil, t.Rename != nil, t.Cast != nil, t.Reshape != nil, t.FillNulls != nil}
+		if n := len(slices.DeleteFunc(keys, func(given bool) bool { return !given })); n != 1 {
+			return fmt.Errorf(`entry %d of "transforms" has %d keys; give each entry one of drop, rename, cast, reshape and fill_nulls, in the order to apply them`, i, n)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Pad)) {
+		if pad := r.Pad[name]; pad.Truncate && !slices.ContainsFunc(pad.Length, func(n int) bool { return n != Dynamic }) {
+			return fmt.Errorf(`"pad" of %.200q has "truncate" but no "length"; give the length to truncate to`, name)
+		}
+	}
+	return nil
+}
+
+func isName(key, value string) error {
+	if value == "" {
+		return fmt.Errorf("%q is missing; name a column", key)
+	}
+	return nil
+}
+
+func isSize(key string, value int) error { return inRange(key, new(int64(value)), 1, math.MaxInt32) }
+
+func inRange(key string, value *int64, low, high int64) error {
+	switch {
+	case value != nil && *value < low:
+		return fmt.Errorf("%q is %d; it must be at least %d", key, *value, low)
+	case value != nil && *value > high:
+		return fmt.Errorf("%q is %d; it must be at most %d", key, *value, high)
+	}
+	return nil
+}

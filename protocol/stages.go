@@ -1,0 +1,131 @@
+package protocol
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// The columns that Request.RowIndex adds.
+const (
+	RowColumn    = "_row"    // the row's index in its dataset's stored order
+	SourceColumn = "_source" // in a mix, the index of the row's source
+)
+
+// The endings of the columns that Pad and Pack add to a column's name.
+const (
+	LengthSuffix    = "_length"
+	SegmentsSuffix  = "_segment_ids"
+	PositionsSuffix = "_positions"
+)
+
+// NGram asks for windows of consecutive rows in place of rows.
+type NGram struct {
+	Length int      `json:"length"`
+	Stride int      `json:"stride,omitzero"`  // default 1
+	Group  string   `json:"group,omitzero"`   // a column that is the same throughout a window
+	Time   string   `json:"time,omitzero"`    // a column that never falls within a group
+	MaxGap *float64 `json:"max_gap,omitzero"` // between neighbours in Time; in seconds, if that holds times
+}
+
+// Split keeps one of several parts of the rows, by a hash of a key.
+type Split struct {
+	Column    string    `json:"column"`
+	Fractions []float64 `json:"fractions"`
+	Index     int       `json:"index"`
+}
+
+// Source is one dataset of a mix.
+type Source struct {
+	Dataset string  `json:"dataset"`
+	Weight  float64 `json:"weight"` // its share of the rows, relative to the other weights
+	Filter  string  `json:"filter,omitzero"`
+}
+
+// MaxTokens asks for batches of rows of similar length, in place of a batch size.
+type MaxTokens struct {
+	Column   string `json:"column"`
+	Budget   int    `json:"budget"`            // the most that a batch's rows times its longest may be
+	Multiple int    `json:"multiple,omitzero"` // lengths count as rounded up to this; default as Pad rounds the column
+}
+
+// Pack asks for rows of a fixed length, each of which holds several sequences.
+type Pack struct {
+	Column   string   `json:"column"`
+	Length   int      `json:"length"`
+	Cut      bool     `json:"cut,omitzero"`      // a sequence goes on in the next row
+	Truncate bool     `json:"truncate,omitzero"` // a sequence that is longer than a row loses its end
+	Value    Value    `json:"value,omitzero"`    // fills what is left of a row
+	With     []string `json:"with,omitzero"`     // columns with an element for each token, which are packed alike
+}
+
+// Transform is one change to the columns. Just one of its fields is set.
+type Transform struct {
+	Drop      []string          `json:"drop,omitzero"`
+	Rename    map[string]string `json:"rename,omitzero"` // from old names to new
+	Cast      map[string]string `json:"cast,omitzero"`   // to dtypes
+	Reshape   map[string]Shape  `json:"reshape,omitzero"`
+	FillNulls map[string]Value  `json:"fill_nulls,omitzero"`
+}
+
+// Pad makes a column's rows all of one shape. By default that is the smallest that holds the batch.
+type Pad struct {
+	Value    Value `json:"value,omitzero"`
+	Length   Sizes `json:"length,omitzero"`
+	Multiple Sizes `json:"multiple,omitzero"` // one number stands for all the dimensions
+	Truncate bool  `json:"truncate,omitzero"` // a row that is longer than Length loses its end
+}
+
+// Sizes has a number, or Dynamic for none, for each dynamic dimension of a column. In JSON, one
+// number needs no list.
+type Sizes []int
+
+// MarshalJSON implements json.Marshaler.
+func (s Sizes) MarshalJSON() ([]byte, error) {
+	if len(s) == 1 && s[0] != Dynamic {
+		return json.Marshal(s[0])
+	}
+	return Shape(s).MarshalJSON()
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (s *Sizes) UnmarshalJSON(data []byte) error {
+	list := string(data)
+	if list == "null" {
+		return nil
+	} else if !strings.HasPrefix(list, "[") {
+		list = "[" + list + "]"
+	}
+	if err := (*Shape)(s).UnmarshalJSON([]byte(list)); err != nil || slices.Contains(*s, 0) {
+		return fmt.Errorf(`"pad" has %.60s for a size; give a whole number above 0, or a list with one or null for each dynamic dimension`, data)
+	}
+	return nil
+}
+
+// Value is the text of one element, such as "-100", "true", "NaN" or "<pad>". The dtype of its
+// column says how it is read, so no integer is rounded on the way. The empty Value is a zero.
+type Value string
+
+// MarshalJSON implements json.Marshaler.
+func (v Value) MarshalJSON() ([]byte, error) {
+	if v.isBare() {
+		return []byte(v), nil
+	}
+	return json.Marshal(string(v))
+}
+
+// isBare reports whether v is a JSON number or boolean.
+func (v Value) isBare() bool {
+	return v == "true" || v == "false" || (json.Valid([]byte(v)) && strings.Trim(string(v), "+-.0123456789eE") == "")
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (v *Value) UnmarshalJSON(data []byte) error {
+	if Value(data).isBare() {
+		*v = Value(data)
+	} else if json.Unmarshal(data, (*string)(v)) != nil {
+		return fmt.Errorf("%.60s is not a value to fill with; give a number, a string, true or false", data)
+	}
+	return nil
+}
