@@ -1,157 +1,203 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
+	"math"
+	"os"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-const widestTable = 120
+// shardColumn is added to a step that is shown for several shards.
+const shardColumn = "_shard"
+
+// head holds what the command was asked for.
+type head struct {
+	request    client.Request
+	rows, step int64
+	replays    bool // it shows a step, and not the first rows
+	oneShard   bool
+}
 
 func (a *app) headCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "head DATASET",
-		Short: "Print a dataset's first rows",
+		Short: "Print a dataset's first rows, or the rows of a step",
 		Long: `Print a dataset's first rows, in stored order. Long axes and long text are cut.
-With --json, every value is printed in full.`,
-		Example:           "  flightsrv head digits -n 2 --columns pixels,label",
-		Args:              takes(1, 1, "one DATASET"),
+With --json, every value is printed in full.
+
+With --epoch, --seed, --step or --request, the rows come as a trainer gets them. --step
+prints that step of every shard, and reads no earlier one.`,
+		Example: `  flightsrv head digits -n 2 --columns pixels,label
+  flightsrv head digits --filter 'label == 3' --row-index
+  flightsrv head digits --epoch 3 --step 12 --batch-size 32 --shards 4
+  flightsrv head --request @request.json --epoch 3 --step 1200`,
+		Args:              takes(0, 1, "one DATASET"),
 		ValidArgsFunction: a.completeDataset,
 	}
-	rows := command.Flags().Int64P("rows", "n", 5, "print the first `N` rows")
-	columns := command.Flags().StringSlice("columns", nil, "print only these `COLUMNS`, in this order")
+	var h head
+	flags := command.Flags()
+	flags.Int64VarP(&h.rows, "rows", "n", 5, "print the first `N` rows; of a --step, the default is all")
+	flags.Int64Var(&h.step, "step", 0, "print the batches of step `N`, counted from 0 in its epoch")
+	flags.StringSlice("columns", nil, "print only these `COLUMNS`, in this order")
+	flags.String("filter", "", "print only rows of which `EXPRESSION` is true")
+	flags.Bool("row-index", false, "add each row's index in the dataset, as "+protocol.RowColumn)
+	flags.Uint64("epoch", 0, "shuffle as in epoch `N`")
+	flags.Uint64("seed", 0, "shuffle with the seed `N`")
+	flags.Int("batch-size", 0, "the trainer's batch size, `N` rows for each shard")
+	flags.Int("shards", 0, "the number of trainers, `N`")
+	flags.Int("shard", 0, "print only shard `N`")
+	flags.String("remainder", "", "`HOW` the epoch ends: repeat, drop, mask or exact")
+	flags.String("request", "", "the other keys of the trainer's request, as `JSON` or @FILE")
 	_ = command.RegisterFlagCompletionFunc("columns", a.completeColumn)
-	command.PreRunE = func(*cobra.Command, []string) error {
-		if *rows < 0 {
-			return errors.New("--rows cannot be negative; give the number of rows to print")
+	command.PreRunE = func(command *cobra.Command, args []string) error {
+		if len(args) == 0 && !flags.Changed("request") {
+			return takes(1, 1, "one DATASET")(command, args)
 		}
-		return nil
+		return h.accept(flags, args)
 	}
-	return a.withClient(command, func(ctx context.Context, c *client.Client, args []string) error {
-		s, err := firstRows(ctx, c, client.Request{Dataset: args[0], Columns: *columns, Shuffle: new(false)}, *rows)
+	return a.withClient(command, func(ctx context.Context, c *client.Client, _ []string) error {
+		plan, err := c.Plan(ctx, h.request)
 		if err != nil {
 			return err
 		}
-		out := bufio.NewWriter(a.stdout)
-		if a.asJSON {
-			err = s.writeJSON(out)
-		} else if !s.writeTable(out) {
-			s.writeRows(out)
+		var s sample
+		for _, field := range plan.Schema.Fields() {
+			s.columns = append(s.columns, field.Name)
 		}
-		return errors.Join(err, out.Flush())
+		if !h.replays {
+			err = h.firstRows(ctx, c, plan, &s)
+		} else if err = h.replay(ctx, c, plan, &s); h.request.BatchSize == 0 && h.request.MaxTokens == nil {
+			fmt.Fprintf(a.stderr, "warning: these are batches of %d rows, the server's default; give the trainer's --batch-size\n", plan.Request.BatchSize)
+		}
+		if err != nil {
+			return err
+		}
+		s.rows = s.rows[:min(int64(len(s.rows)), h.rows)]
+		return s.write(a.stdout, a.asJSON)
 	})
 }
 
-// sample holds rows, each with a cell for every column.
-type sample struct {
-	columns []string
-	rows    [][]client.Tensor
+// accept lays the flags over the keys of --request, and checks the whole as a server would.
+func (h *head) accept(flags *pflag.FlagSet, args []string) error {
+	if h.rows < 0 {
+		return errors.New("--rows cannot be negative; give the number of rows to print")
+	} else if h.step < 0 {
+		return errors.New("--step cannot be negative; steps count from 0")
+	}
+	keys, err := readRequest(flags.Lookup("request").Value.String())
+	if err != nil {
+		return err
+	}
+	delete(keys, "batches")
+	set := func(key string, value any) { keys[key], _ = json.Marshal(value) } // none of them can fail
+	if len(args) > 0 {
+		set("dataset", args[0])
+	}
+	flags.Visit(func(f *pflag.Flag) {
+		switch key := strings.ReplaceAll(f.Name, "-", "_"); key {
+		case "epoch", "seed", "batch_size", "shards", "shard", "row_index":
+			keys[key] = json.RawMessage(f.Value.String())
+		case "filter", "remainder":
+			set(key, f.Value.String())
+		case "columns":
+			set(key, f.Value.(pflag.SliceValue).GetSlice())
+		}
+	})
+	if h.replays = flags.Changed("step"); h.replays && !flags.Changed("rows") {
+		h.rows = math.MaxInt64
+	} else if !h.replays && !flags.Changed("epoch") && !flags.Changed("seed") && !flags.Changed("request") {
+		set("shuffle", false)
+	}
+	_, h.oneShard = keys["shard"]
+	whole, _ := json.Marshal(keys)
+	h.request, err = protocol.ParseRequest(whole)
+	return err
 }
 
-func firstRows(ctx context.Context, c *client.Client, r client.Request, n int64) (s sample, _ error) {
-	plan, err := c.Plan(ctx, r)
-	if err != nil || n == 0 {
-		return sample{columns: plan.Request.Columns}, err
+func readRequest(flag string) (keys map[string]json.RawMessage, err error) {
+	text := []byte(flag)
+	if path, isFile := strings.CutPrefix(flag, "@"); isFile {
+		if text, err = os.ReadFile(path); err != nil {
+			return nil, fmt.Errorf("--request: %w", err)
+		}
+	} else if flag == "" {
+		text = []byte("{}")
 	}
-	r, s.columns = plan.Request, plan.Request.Columns
-	r.BatchSize = int(min(int64(r.BatchSize), n))
-	r.Batches = protocol.Batches{Count: new((n-1)/int64(r.BatchSize) + 1)}
+	if json.Unmarshal(text, &keys) != nil || keys == nil {
+		return nil, fmt.Errorf(`--request %.60q is no JSON object; write one such as '{"balance": "label"}', or @ and the name of a file`, flag)
+	}
+	return keys, nil
+}
+
+func (h *head) firstRows(ctx context.Context, c *client.Client, plan client.Plan, s *sample) error {
+	if h.rows == 0 {
+		return nil
+	}
+	r := plan.Request
+	if r.MaxTokens == nil && h.request.BatchSize == 0 {
+		r.BatchSize = int(min(int64(r.BatchSize), h.rows))
+	}
+	r.Batches.Count = new((h.rows-1)/int64(max(r.BatchSize, 1)) + 1)
 	for batch, err := range c.Batches(ctx, r) {
-		if err != nil {
-			return s, err
+		if err == nil {
+			err = s.add(batch)
 		}
-		first := len(s.rows)
-		s.rows = append(s.rows, make([][]client.Tensor, batch.NumRows())...)
-		for _, name := range s.columns {
-			column, err := batch.Tensor(name)
-			if err != nil {
-				return s, err
-			}
-			for i, cell := range column.Rows() {
-				s.rows[first+i] = append(s.rows[first+i], cell)
-			}
+		if err != nil || int64(len(s.rows)) >= h.rows {
+			return err
 		}
 	}
-	s.rows = s.rows[:min(int64(len(s.rows)), n)]
-	return s, nil
+	return nil
 }
 
-// writeTable writes nothing unless the rows are all scalars, and fit on a line.
-func (s sample) writeTable(out io.Writer) (written bool) {
-	var text strings.Builder
-	table, cells := newTable(&text), make([]string, len(s.columns))
-	for i, name := range s.columns {
-		cells[i] = printable.Name(name)
+func (h *head) replay(ctx context.Context, c *client.Client, plan client.Plan, s *sample) error {
+	r, first := plan.Request, int64(0)
+	if r.Resume != nil {
+		first = r.Resume.Step
 	}
-	fmt.Fprintln(table, strings.Join(cells, "\t"))
-	for _, row := range s.rows {
-		for i, cell := range row {
-			if cell.Rank() > 0 {
-				return false
+	if h.step < first {
+		return fmt.Errorf(`step %d lies before the request's "resume", which is at step %d; give the request that the trainer had then`, h.step, first)
+	} else if h.step >= first+plan.Steps {
+		return fmt.Errorf("epoch %d has no step %d: it has %d, counted from 0; check --batch-size and --shards", r.Epoch, h.step, first+plan.Steps)
+	}
+	r.Batches = client.Selection{Start: h.step - first, Count: new(int64(1))}
+	shard, end, labelled := r.Shard, r.Shard+1, !h.oneShard && r.Shards > 1
+	if labelled {
+		end, s.columns = r.Shards, append(s.columns, shardColumn)
+	}
+	for ; shard < end && int64(len(s.rows)) < h.rows; shard++ {
+		before := len(s.rows)
+		r.Shard = shard
+		for batch, err := range c.Batches(ctx, r) {
+			if err == nil {
+				err = s.add(batch)
 			}
-			cells[i] = cell.Text()
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	_ = table.Flush() // a Builder cannot fail
-	tooWide := func(line string) bool { return utf8.RuneCountInString(line) > widestTable }
-	if len(s.rows) > 0 && slices.ContainsFunc(strings.Split(text.String(), "\n"), tooWide) {
-		return false
-	}
-	fmt.Fprint(out, text.String())
-	return true
-}
-
-func (s sample) writeRows(out io.Writer) {
-	width := 0
-	for _, name := range s.columns {
-		width = max(width, utf8.RuneCountInString(printable.Name(name)))
-	}
-	for i, row := range s.rows {
-		if i > 0 {
-			fmt.Fprintln(out)
-		}
-		fmt.Fprintln(out, "row", i)
-		for j, cell := range row {
-			text, label := cell.Text(), printable.Name(s.columns[j])
-			if cell.Rank() > 0 && !cell.IsNull() {
-				cell, _ = cell.Rectangular()
-				text = cell.String()
-			}
-			for line := range strings.SplitSeq(text, "\n") {
-				fmt.Fprintln(out, strings.TrimRight(fmt.Sprintf("  %-*s  %s", width, label, line), " "))
-				label = ""
-			}
-		}
-	}
-}
-
-// writeJSON gives each row one line, where indenting would give each element one.
-func (s sample) writeJSON(out io.Writer) error {
-	lines := make([]string, len(s.rows))
-	for i, row := range s.rows {
-		pairs := make([]string, len(row))
-		for j, cell := range row {
-			value, err := json.Marshal(cell)
 			if err != nil {
 				return err
 			}
-			pairs[j] = fmt.Sprintf("%s: %s", quote(s.columns[j]), value)
 		}
-		lines[i] = "\n  {" + strings.Join(pairs, ", ") + "}"
+		for i := before; i < len(s.rows) && labelled; i++ {
+			s.rows[i] = append(s.rows[i], cellOf(shard))
+		}
 	}
-	_, err := fmt.Fprintf(out, "[%s\n]\n", strings.Join(lines, ","))
-	return err
+	return nil
+}
+
+func cellOf(n int) client.Tensor {
+	b := array.NewInt64Builder(memory.DefaultAllocator)
+	b.Append(int64(n))
+	column, _ := client.NewTensor(arrow.Field{Type: b.Type()}, b.NewArray()) // integers always make one
+	cell, _ := column.At(0)
+	return cell
 }
