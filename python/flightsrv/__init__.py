@@ -6,7 +6,7 @@ model.fit(data.make_tf_dataset(features="pixels", label="label"))
 
 from ._arrays import Ragged, Sparse
 from ._binary import __version__
-from ._converter import Converter, make_converter, open
+from ._converter import Converter, Mixture, make_converter, mix, open
 from ._errors import Error, InputError, NotFoundError, UnavailableError
 from ._reader import Reader, infer_spec
 from ._schema import Field, Schema
@@ -17,6 +17,7 @@ __all__ = [
     "Error",
     "Field",
     "InputError",
+    "Mixture",
     "NotFoundError",
     "Ragged",
     "Reader",
@@ -27,5 +28,6 @@ __all__ = [
     "__version__",
     "infer_spec",
     "make_converter",
+    "mix",
     "open",
 ]

@@ -21,5 +21,9 @@ def keras_is_peeking() -> bool:
     return any(frame.f_code.co_name in ("_symbolic_build", "get_tf_dataset") for frame in _frames_of("keras."))
 
 
+def keras_is_asking() -> bool:
+    return any(_frames_of("keras."))
+
+
 def loader_batches_again() -> bool:
     return any(frame.f_locals.get("auto_collation") for frame in _frames_of("torch.utils.data._utils.fetch"))

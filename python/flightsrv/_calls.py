@@ -32,10 +32,10 @@ def act(connection: Connection, kind: str, body: JSON) -> Iterator[JSON]:
         yield json.loads(result.body.to_pybytes())
 
 
-def plan(connection: Connection, request: JSON) -> Iterator[tuple[pa.Schema, int]]:
-    """Yields the schema, and the number of batches in each shard."""
+def plan(connection: Connection, request: JSON) -> Iterator[tuple[pa.Schema, JSON]]:
+    """Yields the schema, and the metadata, which has the `steps` of each shard."""
     info = connection.client.get_flight_info(flight.FlightDescriptor.for_command(json.dumps(request)))
-    yield info.schema, json.loads(info.app_metadata)["steps"]
+    yield info.schema, json.loads(info.app_metadata)
 
 
 def get(connection: Connection, request: JSON) -> Iterator[tuple[pa.RecordBatch, bytes]]:

@@ -37,6 +37,7 @@ class Column:
         if pa.types.is_decimal(leaf.kind) and not target.decimals:
             self.dtype = np.dtype(np.float64)
         self.layout: Layout = "dense" if layout == "padded" and not leaf.field.shape else layout
+        self._is_even = leaf.padded and layout == "padded"  # and the server sends the lengths
         self.fill = _values.natural_fill(self.dtype) if self.dtype.kind in target.null_kinds else NO_FILL
         self._padding = _values.padding(leaf.kind, self.dtype)
         self._omits_nulls = layout == "sparse" or (layout == "ragged" and not leaf.field.shape)
@@ -48,7 +49,7 @@ class Column:
             rank = _layout.ragged_rank(field.shape)
             field = replace(field, shape=(None,) * rank + field.shape[rank:])
         yield replace(field, shape=field.shape or (1,)) if self.layout == "sparse" else field
-        if self.layout == "padded":
+        if self.layout == "padded" and not self._is_even:
             dynamic = field.shape.count(None)
             yield Field(self.name + LENGTH, "int32", (dynamic,) if dynamic > 1 else (), np.dtype(np.int32))
 
@@ -80,7 +81,7 @@ class Column:
         if self._is_plain and rows:
             # Arrow gives no buffer for validity where there is no null.
             buffers = [buffer for buffer in array.buffers() if buffer is not None]
-            if self.layout == "dense" and len(buffers) == 1:
+            if (self.layout == "dense" or self._is_even) and len(buffers) == 1:
                 batch[self.name] = copy(np.ndarray((rows, *shape), self.dtype, buffers[0]))
                 return
             if shape == (None,) and len(buffers) == 2 and not array.null_count:
@@ -119,7 +120,7 @@ class Column:
                 raise self._null_error()
             nested.values = nested.values.copy()
             nested.values[nested.missing] = self.fill
-        if self.layout == "dense":
+        if self.layout == "dense" or self._is_even:
             batch[self.name] = _layout.dense(nested)
         elif self.layout == "padded":
             batch[self.name], batch[self.name + LENGTH] = _layout.padded(nested, self._padding)

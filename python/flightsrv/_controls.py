@@ -1,6 +1,7 @@
 """What users can ask of a reader, in any framework."""
 
 import bisect
+import copy
 from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, TypeVar
@@ -30,7 +31,7 @@ class Controls:
 
     @property
     def steps_per_epoch(self) -> int:
-        """The batches in a whole epoch. It is the same on every shard."""
+        """The batches in all of the epoch at hand. It is the same on every shard."""
         return self._feed.epochs.whole_epoch(self._feed.cursor.origin)
 
     @property
@@ -45,6 +46,7 @@ class Controls:
         return self._count(Point(origin.dataset, origin.epoch))
 
     def _count(self, start: Point) -> int:
+        self._feed.check_length_asked()
         if (count := self._feed.epochs.count(start)) is None:
             raise TypeError("with num_epochs=None there is no end, and so no length; see steps_per_epoch")
         return count
@@ -69,6 +71,20 @@ class Controls:
         """Starts the next iteration from a state, saved with any number of shards and any batch size."""
         self._feed.cursor.move(self._feed.restore(state), loaded=True)
 
+    @property
+    def request(self) -> dict[str, Any]:
+        """What is asked of the server for the epoch at hand, for all shards. `flightsrv head --request` takes it."""
+        request = self._feed.epochs.at(self._feed.cursor.origin)
+        return copy.deepcopy({key: value for key, value in request.items() if key != "shard" and value is not None})
+
+    def replay(self, *, epoch: int, step: int, shard: int | None = None) -> dict[str, Any]:
+        """Returns the batch of any step, by default of this shard, and reads no other.
+
+        It is a dict of NumPy arrays as they were before `transform`, and `_row` has each row's index in the dataset.
+        """
+        shard = self._feed.shard if shard is None else whole_number("shard", shard, 0)
+        return self._feed.replay(whole_number("epoch", epoch, 0), whole_number("step", step, 0), shard)
+
     def close(self) -> None:
         """Ends the iterations that are under way. Dropping them does so too."""
         self._feed.close()
@@ -81,7 +97,7 @@ class Controls:
 
     def __repr__(self) -> str:
         feed, at = self._feed, self._feed.cursor.position
-        dataset = feed.description["name"] or at.dataset[:12]
+        dataset = feed.description["name"] or ",".join(id[:12] for id in at.dataset.split(","))
         return (
             f"<flightsrv.{type(self).__name__} of {dataset!r}, shard {feed.shard} of {feed.shards}, epoch {at.epoch}>"
         )

@@ -1,21 +1,22 @@
-"""The handle on a converted dataset, and the two ways to get one."""
+"""The handles on a converted dataset and on a mix of them, and the ways to get one."""
 
-import importlib.util
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from . import _calls, _paths, _progress, _reading, _state
+from . import _calls, _paths, _progress, _reading, _stages, _state
 from ._calls import JSON
 from ._column import Target
+from ._cursor import Cursor
 from ._errors import InputError, NotFoundError
 from ._feed import Feed
 from ._frames import frame_of
-from ._options import Options, TFOptions, TorchOptions, check_seconds, takes
-from ._reader import Reader
+from ._options import Options, check_seconds
+from ._readable import Readable
 from ._schema import Field, Schema, leaves_of
 from ._server import Location, Server
 from ._upload import upload
@@ -23,19 +24,17 @@ from ._upload import upload
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ._tensorflow import TFDataset
-    from ._torch import TorchDataset, TorchLoader
-
 _RECONNECT_SECONDS = 30.0
+_ONLY_INDEXES = {"row_index": True, "columns": ["_source"], "batch_size": 1, "shuffle": False}
 
 
-class Converter:
+class Converter(Readable):
     """A dataset in a cache. It holds no connection, and it pickles."""
 
     def __init__(self, server: Server, description: JSON) -> None:
         self._server, self._description = server, description
         served, _ = server.ask(_calls.plan, {"dataset": description["id"], "batch_size": 1, "shuffle": False})
-        self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description)]
+        self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
 
     @property
     def id(self) -> str:
@@ -76,44 +75,32 @@ class Converter:
         with suppress(NotFoundError):  # every rank may call it
             self._server.ask(_calls.act, "rm", {"dataset": reference})
 
-    @takes(Options)
-    def make_reader(self, options: Options) -> Reader:
-        """Returns batches as dicts of NumPy arrays, which JAX takes too."""
-        return Reader(Feed(self._server, self._description, options, Target()))
 
-    @takes(TorchOptions)
-    def make_torch_dataloader(self, options: TorchOptions) -> "TorchLoader":
-        """Returns a DataLoader of batches as dicts of tensors. It takes DataLoader's options for workers too."""
-        dataset = self._torch_dataset(options)
-        from ._torch import TorchLoader
+class Mixture(Readable):
+    """Datasets that are read as one, each for its share of the rows. `flightsrv.mix` makes one."""
 
-        return TorchLoader(dataset, **options.for_loader())
+    def __init__(self, server: Server, sources: list[JSON]) -> None:
+        self._server, self._description = server, {"id": None}
+        self._sources, self._names = [], []
+        for source in _stages.as_json({"mix": sources})["mix"]:
+            found = server.ask(_calls.act, "inspect", {"dataset": source["dataset"]})
+            self._sources.append(source | {"dataset": found["id"]})
+            self._names.append(found["name"] or found["id"][:12])
+        # The sources may differ in columns that a reader will leave out.
+        self._rows = server.ask(_calls.plan, {"mix": self._sources, **_ONLY_INDEXES})[1]["steps"]
 
-    @takes(Options)
-    def make_torch_dataset(self, options: Options) -> "TorchDataset":
-        """Returns an IterableDataset of whole batches, for a loader of your own with `batch_size=None`."""
-        return self._torch_dataset(options)
+    def __len__(self) -> int:
+        """The rows that the sources have together, which is the default `epoch_length`."""
+        return int(self._rows)
 
-    def _torch_dataset(self, options: Options) -> "TorchDataset":
-        _require("torch")
-        from ._rounds import SharedCursor
-        from ._torch import TorchDataset
-        from ._torch_tensors import TARGET
+    def __repr__(self) -> str:
+        shares = (f"{name!r}: {source['weight']:g}" for name, source in zip(self._names, self._sources, strict=True))
+        return f"<flightsrv.Mixture {{{', '.join(shares)}}}, {len(self):,} rows>"
 
-        return TorchDataset(Feed(self._server, self._description, options, TARGET, SharedCursor))
-
-    @takes(TFOptions)
-    def make_tf_dataset(self, options: TFOptions) -> "TFDataset":
-        """Returns a tf.data.Dataset of batches, with known shapes and cardinality."""
-        _require("tensorflow")
-        from ._tensorflow import TARGET, TFDataset
-
-        return TFDataset(Feed(self._server, self._description, options, TARGET), options.output_signature)
-
-
-def _require(framework: str) -> None:
-    if importlib.util.find_spec(framework) is None:
-        raise ModuleNotFoundError(f"this needs the package {framework}; install it, or use make_reader", name=framework)
+    def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
+        if options.mix is not None:
+            raise InputError("this is a mix already; for other weights, make another with flightsrv.mix")
+        return super()._feed(replace(options, mix=self._sources), target, cursor)
 
 
 def make_converter(
@@ -173,16 +160,56 @@ def _conversion(name: str | None, shapes: Any, dtype: Any, compression: str | No
     return options
 
 
+@overload
+def open(
+    dataset: str, *, server: str | None = ..., cache: Location | None = ..., reconnect_timeout: float = ...
+) -> Converter: ...
+
+
+@overload
+def open(
+    dataset: Mapping[str, Any],
+    *,
+    server: str | None = ...,
+    cache: Location | None = ...,
+    reconnect_timeout: float = ...,
+) -> Converter | Mixture: ...
+
+
 def open(
     dataset: str | Mapping[str, Any],
     *,
     server: str | None = None,
     cache: Location | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
-) -> Converter:
-    """Opens a converted dataset by its name, its id or a prefix of that, or a reader's saved state."""
+) -> Converter | Mixture:
+    """Opens a converted dataset by its name, its id or a prefix of that; or what a reader's saved state is of."""
     where = Server.choose(server, cache, check_seconds(reconnect_timeout))
     if isinstance(dataset, os.PathLike):
         raise InputError(f"open takes a dataset's name or id; to read the path {dataset}, use make_converter")
     reference = dataset if isinstance(dataset, str) else _state.dataset_of(dataset)
+    if not isinstance(dataset, str) and "mix" in dataset:
+        return Mixture(where, dataset["mix"])
     return Converter(where, where.ask(_calls.act, "inspect", {"dataset": reference}))
+
+
+def mix(
+    sources: Mapping[Any, float] | Sequence[Mapping[str, Any]],
+    *,
+    server: str | None = None,
+    cache: Location | None = None,
+    reconnect_timeout: float = _RECONNECT_SECONDS,
+) -> Mixture:
+    """Joins datasets of one cache, so that each gives its share of the rows in any stretch of an epoch.
+
+    Args:
+        sources: Weights by dataset, as in `{web: 0.7, "books": 0.3}`; or a list of dicts, each with a `dataset`, a
+            `weight` and perhaps a `filter`. A dataset is a Converter, a name or an id.
+        server: As for `open`. The default is where the Converters are.
+        cache: Likewise.
+        reconnect_timeout: How many seconds to wait for a server that does not answer.
+    """
+    listed, timeout = _stages.sources_of(sources), check_seconds(reconnect_timeout)
+    homes = [source["dataset"]._server for source in listed if isinstance(source.get("dataset"), Converter)]
+    where = homes[0] if homes and server is None and cache is None else Server.choose(server, cache, timeout)
+    return Mixture(replace(where, timeout=timeout), listed)

@@ -57,13 +57,16 @@ class Decoder:
         """Decodes from now on only what these fields need, and returns all that it then gives."""
         wanted = {*names, VALID}
         self._columns = [c for c in self._columns if any(field.name in wanted for field in c.fields())]
-        for column in self._columns:
-            column.check_nulls()
         self._plan()
         return Schema(self.fields())
 
+    def check_nulls(self) -> None:
+        for column in self._columns:
+            column.check_nulls()
+
     def _plan(self) -> None:
-        positions = {name: position for position, name in enumerate(self.columns)}
+        self._names = self.columns
+        positions = {name: position for position, name in enumerate(self._names)}
         alike: dict[object, list[Column]] = {}
         for column in self._columns:
             if column.is_plain_scalar and (column.fills_with_nan or not column.leaf.field.nulls):
@@ -79,6 +82,8 @@ class Decoder:
         return list(dict.fromkeys(column.leaf.column for column in self._columns))
 
     def __call__(self, served: pa.RecordBatch) -> Batch:
+        if served.num_columns != len(self._names):  # a stage has added some that are not needed
+            served = served.select(self._names)
         batch: Batch = self._keys.copy()  # so that they keep their order
         for group in self._groups:
             group.decode(served, batch)
@@ -101,7 +106,7 @@ class Decoder:
 def _column(leaf: Leaf, layout: Layout | None, target: Target) -> Column:
     if leaf.field.layout == "sparse":
         return SparseColumn(leaf, layout or "sparse", target)
-    return Column(leaf, layout or ("padded" if None in leaf.field.shape else "dense"), target)
+    return Column(leaf, layout or ("padded" if leaf.padded or None in leaf.field.shape else "dense"), target)
 
 
 def _by_field(option: Mapping[str, Any], names: list[str], what: str) -> dict[str, Any]:

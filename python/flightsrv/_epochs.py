@@ -24,30 +24,40 @@ class Epochs:
 
     def __init__(self, server: Server, request: JSON, num_epochs: int | None) -> None:
         self.server, self.num_epochs = server, num_epochs
-        self.schema, _ = server.ask(_calls.plan, request)  # so the server has checked every key
+        self.schema, about = server.ask(_calls.plan, request)  # so the server has checked every key
+        self.dataset: str = self.schema.metadata[b"flightsrv.dataset"].decode()  # the ids of a mix have commas between
+        self.vary: bool = about.get("steps_vary", False)
+        self.columns: list[JSON] | None = about.get("columns")  # unless they are the dataset's
         self.request = {key: value for key, value in request.items() if key not in ("resume", "batches")}
+        if "mix" in request:
+            ids = self.dataset.split(",")
+            self.request["mix"] = [source | {"dataset": id} for source, id in zip(request["mix"], ids, strict=True)]
         self._selection: Mapping[str, Any] = request.get("batches") or {}
         self._given_resume: JSON | None = request.get("resume")
         self._remaining: dict[str, int] = {}
 
-    def _at(self, point: Point) -> JSON:
-        return {**self.request, "dataset": point.dataset, "epoch": point.epoch, "resume": point.resume}
+    def at(self, point: Point) -> JSON:
+        """Returns the request for what follows a point."""
+        dataset = {} if "mix" in self.request else {"dataset": point.dataset}
+        return {**self.request, **dataset, "epoch": point.epoch, "resume": point.resume}
 
     def steps(self, point: Point) -> range:
         """Returns the numbers of the steps that are left in a point's epoch."""
-        key = json.dumps([point.dataset, point.resume])  # without the epoch, since all are of one length
+        given = self._given_resume
+        return self._selected(point, given["step"] if given and given["epoch"] == point.epoch else 0)
+
+    def _selected(self, point: Point, counted_from: int) -> range:
+        key = json.dumps([point.dataset, point.resume, point.epoch if self.vary else None])
         if key not in self._remaining:
-            self._remaining[key] = self.server.ask(_calls.plan, self._at(point))[1]
+            self._remaining[key] = self.server.ask(_calls.plan, self.at(point))[1]["steps"]
         total = self._remaining[key] + (point.step if point.resume else 0)
-        first, stride = self._selection.get("start") or 0, self._selection.get("stride") or 1
-        if self._given_resume and self._given_resume["epoch"] == point.epoch:
-            first += self._given_resume["step"]
+        first, stride = counted_from + (self._selection.get("start") or 0), self._selection.get("stride") or 1
         chosen = range(first, total, stride)[: self._selection.get("count")]
         return chosen[len(range(first, point.step, stride)) :]
 
-    def whole_epoch(self, point: Point) -> int:
-        """Returns the number of batches in each epoch after a point's."""
-        return len(self.steps(Point(point.dataset, point.epoch + 1)))
+    def whole_epoch(self, point: Point, later: int = 0) -> int:
+        """Returns the number of batches in all of a point's epoch, or of a later one."""
+        return len(self._selected(Point(point.dataset, point.epoch + later), 0))
 
     def end(self, start: Point) -> Point | None:
         """Returns where an iteration from a point ends, unless it is endless."""
@@ -59,7 +69,9 @@ class Epochs:
         """Returns the number of batches in an iteration from a point, unless it is endless."""
         if (end := self.end(start)) is None:
             return None
-        return len(self.steps(start)) + (end.epoch - start.epoch - 1) * self.whole_epoch(start)
+        later = range(1, end.epoch - start.epoch)
+        rest = sum(self.whole_epoch(start, n) for n in later) if self.vary else len(later) * self.whole_epoch(start)
+        return len(self.steps(start)) + rest
 
     def read(
         self, point: Point, stop: threading.Event, turn: int = 0, workers: int = 1
@@ -69,7 +81,9 @@ class Epochs:
         while end is None or point.epoch < end.epoch:
             steps = self.steps(point)
             if end is None and not steps and point.step == 0:
-                raise InputError("an epoch has no batches, so num_epochs=None would give none; lower batch_size=")
+                raise InputError(
+                    "an epoch has no batches, so num_epochs=None would give none; lower batch_size=, or filter less"
+                )
             lap = (point.lap + 1) % (self.num_epochs or 1)
             following = Point(point.dataset, point.epoch + 1, lap=lap, rolled=True)
             with closing(self._stream(point, steps[turn::workers], stop)) as stream:
@@ -82,7 +96,7 @@ class Epochs:
         while steps:
             selection = {"start": steps.start - point.step, "stride": steps.step, "count": len(steps)}
             try:
-                with closing(self.server.run(_calls.get, {**self._at(point), "batches": selection})) as stream:
+                with closing(self.server.run(_calls.get, {**self.at(point), "batches": selection})) as stream:
                     for batch, text in stream:
                         metadata = json.loads(text.decode())
                         if not steps or metadata["step"] != steps[0]:
@@ -98,7 +112,16 @@ class Epochs:
                 if steps:
                     patience.wait(error)
 
-    def sample(self, dataset: str) -> list[pa.RecordBatch]:
+    def sample(self, start: Point) -> list[pa.RecordBatch]:
         """Returns a few batches, the same on every shard."""
-        request = {**self._at(Point(dataset, 0)), "shard": 0, "shards": 1, "batches": {"count": _SAMPLED_BATCHES}}
+        point = Point(start.dataset, self.request["epoch"])  # which is planned already
+        request = {**self.at(point), "shard": 0, "shards": 1, "batches": {"count": _SAMPLED_BATCHES}}
         return [batch for batch, _ in self.server.gather(_calls.get, request)]
+
+    def replay(self, start: Point, step: int, **keys: Any) -> tuple[pa.RecordBatch, JSON]:
+        """Returns one batch of those that follow a point, and its metadata."""
+        request = {**self.at(start), **keys, "batches": {"start": step - start.step, "count": 1}}
+        for batch, text in self.server.gather(_calls.get, request):
+            return batch, json.loads(text.decode())
+        total = start.step + self.server.ask(_calls.plan, self.at(start))[1]["steps"]
+        raise InputError(f"epoch {start.epoch} has no step {step}: it has {total}, counted from 0")

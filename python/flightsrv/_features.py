@@ -9,7 +9,7 @@ import numpy as np
 from ._arrays import allocate, copy
 from ._errors import InputError
 from ._options import Options
-from ._schema import LENGTH, VALID, Field, expand
+from ._schema import INDEXES, LENGTH, VALID, Field, expand
 from ._spec import Spec, as_namedtuple, flatten
 
 
@@ -23,6 +23,7 @@ class Picker:
                 f'with remainder="mask" and no label=, nothing would mark the filler; add "{VALID}" to features=, '
                 'or use remainder="exact"'
             )
+        self._indexes = INDEXES if options.row_index else ()
         self._padded = {field.name for field in incoming if field.layout == "padded"}
 
     def __call__(self, batch: Any, valid: Any) -> Any:
@@ -48,7 +49,7 @@ class Picker:
         features = self._features
         if features is None:
             labels = expand(_listed(self._label), batch, "label=")
-            taken = {VALID, *labels, *(f"{name}{LENGTH}" for name in labels if name in self._padded)}
+            taken = {VALID, *self._indexes, *labels, *(f"{name}{LENGTH}" for name in labels if name in self._padded)}
             features = [name for name in batch if name not in taken]
         x = _pick(batch, features, "features=")
         return (x,) if self._label is None else (x, _pick(batch, self._label, "label="))

@@ -9,9 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import _calls, _launcher, _state
+from . import _calls, _launcher, _stages, _state
+from ._callers import keras_is_asking
 from ._calls import JSON
-from ._column import Target
+from ._column import Batch, Target
 from ._cursor import Cursor, Iteration, Point, Step
 from ._epochs import Epochs
 from ._errors import InputError, warn
@@ -31,17 +32,26 @@ class Feed:
         self.shard, self.shards = _launcher.resolve(options.shard, options.shards)
         self._follows_launcher = options.shard is None and options.shards is None
         keys = ("batch_size", "epoch", "seed", "shuffle", "shuffle_window", "remainder", "columns", "resume", "batches")
-        request = {key: getattr(options, key) for key in keys}
-        request |= {"dataset": description["id"], "shard": self.shard, "shards": self.shards}
+        request = {key: getattr(options, key) for key in keys} | _stages.as_json(vars(options))
+        request |= {"shard": self.shard, "shards": self.shards} | (
+            {} if "mix" in request else {"dataset": description["id"]}
+        )
         if isinstance(options.columns, str):
             request["columns"] = [options.columns]
         self.epochs = Epochs(server, request, options.num_epochs)
-        self.pipeline = Pipeline(leaves_of(self.epochs.schema, description), options, target)
+        if "mix" in request:
+            if description["id"] not in (None, *self.epochs.dataset.split(",")):
+                raise InputError("mix= does not have this dataset among its sources; add it, or use flightsrv.mix")
+            description = {"id": self.epochs.dataset, "name": ""}
+        leaves = leaves_of(self.epochs.schema, self.epochs.columns or description["columns"])
+        is_filtered = any(keys.get("filter") for keys in [request, *request.get("mix", ())])
+        self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered)
         added = [VALID] if options.remainder == "mask" else []
         self.epochs.request["columns"] = [name for name in self.pipeline.decode.columns if name not in added]
         resume = dict(options.resume) if options.resume else None
         self.cursor = cursor(Point(description["id"], options.epoch, resume["step"] if resume else 0, resume))
         self.description, self._prefetch = description, options.prefetch
+        self.resumed = self.cursor.origin  # the latest point that an epoch went on from
         self._iterations: weakref.WeakSet[Iteration] = weakref.WeakSet()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -51,7 +61,7 @@ class Feed:
         vars(self).update(state, _iterations=weakref.WeakSet())
 
     def sample(self) -> list[pa.RecordBatch]:
-        return self.epochs.sample(self.cursor.origin.dataset)
+        return self.epochs.sample(self.cursor.origin)
 
     def decoded(
         self, start: Point, stop: threading.Event, turn: int = 0, workers: int = 1
@@ -68,6 +78,29 @@ class Feed:
 
     def ahead(self, steps: Generator[Step, None, None], stop: threading.Event) -> Iterator[Step]:
         return Prefetch(steps, self._prefetch, stop) if self._prefetch else steps
+
+    def replay(self, epoch: int, step: int, shard: int) -> Batch:
+        start, resumed = Point(self.cursor.origin.dataset, epoch), self.resumed
+        if resumed.resume and resumed.epoch == epoch:
+            if step >= resumed.step:
+                start = resumed
+            elif len(self.epochs.steps(start)) < resumed.step or (
+                self.epochs.replay(start, resumed.step - 1)[1]["resume"] != resumed.resume
+            ):
+                raise InputError(
+                    f"step {step} came before this reader resumed, with other shards, batch size or weights; "
+                    "replay it from a reader with the options of that run"
+                )
+        served, _ = self.epochs.replay(start, step, shard=shard, row_index=True)
+        return self.pipeline.plainly(served)
+
+    def check_length_asked(self) -> None:
+        if self.epochs.vary and self.epochs.num_epochs is not None and keras_is_asking():
+            self.cursor.warn_once(
+                "varying",
+                "these epochs differ a little in their number of steps, and Keras holds each to that of its first; "
+                "for more than one, pass num_epochs=None here, and steps_per_epoch= to fit",
+            )
 
     def check_shard(self) -> None:
         if self._follows_launcher:
@@ -94,6 +127,7 @@ class Feed:
             self._follow_moved_name(point.dataset, state.get("name"))
         point = replace(point, lap=point.lap % (self.epochs.num_epochs or 1))
         self.epochs.steps(point)
+        self.resumed = point
         return point
 
     def _follow_moved_name(self, dataset: str, name: str | None) -> None:

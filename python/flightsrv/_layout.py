@@ -26,7 +26,9 @@ class Nested:
 
 
 def dense(nested: Nested) -> NDArray[Any]:
-    return copy(nested.values.reshape(nested.rows, *map(int, nested.dimensions)))
+    """Takes lists that are all of one length."""
+    sizes = [size if isinstance(size, int) else int(size[:2][-1]) for size in nested.dimensions]
+    return copy(nested.values.reshape(nested.rows, *sizes))
 
 
 def padded(nested: Nested, padding: Any) -> tuple[NDArray[Any], NDArray[np.int32]]:

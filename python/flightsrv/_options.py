@@ -11,10 +11,17 @@ from ._errors import InputError, suggest, warn
 from ._transform import TransformSpec
 
 
+class _Unsaid(int):
+    """A default that can be told from the same number given."""
+
+
+_BATCH_SIZE = _Unsaid(32)
+
+
 @dataclass(kw_only=True)
 class Options:
     # The request's keys. The server checks what is not checked here.
-    batch_size: int | None = 32
+    batch_size: int | None = _BATCH_SIZE
     epoch: int = 0
     seed: int = 0
     shuffle: bool = True
@@ -25,6 +32,18 @@ class Options:
     columns: str | Sequence[str] | None = None
     resume: Mapping[str, Any] | None = None
     batches: Mapping[str, int | None] | None = None
+    ngram: Mapping[str, Any] | None = None
+    split: Mapping[str, Any] | None = None
+    filter: str | None = None
+    balance: str | None = None
+    weights: str | None = None
+    mix: Mapping[Any, float] | Sequence[Mapping[str, Any]] | None = None
+    epoch_length: int | None = None
+    pack: Mapping[str, Any] | None = None
+    max_tokens: Mapping[str, Any] | None = None
+    row_index: bool = False
+    transforms: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None
+    pad: Mapping[str, Mapping[str, Any]] | None = None
 
     num_epochs: int | None = 1
     layout: Mapping[str, Literal["padded", "ragged", "sparse"]] | None = None
@@ -39,6 +58,8 @@ class Options:
     reconnect_timeout: float | None = None
 
     def __post_init__(self) -> None:
+        if self.max_tokens is not None and self.batch_size is _BATCH_SIZE:
+            self.batch_size = None
         for name, least in _WHOLE_NUMBERS.items():
             if (value := getattr(self, name)) is not None or name in ("epoch", "seed", "prefetch"):
                 setattr(self, name, whole_number(name, value, least))
@@ -61,7 +82,10 @@ class Options:
             warn("transform_spec= is deprecated; pass the same value as transform=", DeprecationWarning)
             self.transform, self.transform_spec = self.transform_spec, None
         if not (self.transform is None or callable(self.transform) or isinstance(self.transform, TransformSpec)):
-            raise InputError(f"transform= must be a function or a flightsrv.TransformSpec, not {self.transform!r}")
+            raise InputError(
+                f"transform= must be a function or a flightsrv.TransformSpec, not {self.transform!r}; "
+                "changes that the server is to make go in transforms="
+            )
 
 
 @dataclass(kw_only=True)
@@ -88,7 +112,7 @@ class TFOptions(Options):
 
 _WHOLE_NUMBERS = {
     **dict.fromkeys(["epoch", "seed", "shard", "prefetch"], 0),
-    **dict.fromkeys(["batch_size", "shuffle_window", "shards", "num_epochs"], 1),
+    **dict.fromkeys(["batch_size", "shuffle_window", "shards", "num_epochs", "epoch_length"], 1),
 }
 _OTHER_LOADERS = {
     "drop_last": 'remainder="drop"',
@@ -99,6 +123,8 @@ _OTHER_LOADERS = {
     "world_size": "shards=",
     "shuffling_queue_capacity": "nothing in its place: every epoch is shuffled whole",
     "schema_fields": "columns=",
+    "predicate": "filter= or split=",
+    "sampler": "balance= or weights=",
 }
 
 

@@ -11,7 +11,7 @@ from ._decode import Decoder
 from ._errors import InputError
 from ._features import Picker
 from ._options import Options
-from ._schema import VALID, Leaf, Schema
+from ._schema import VALID, Leaf, Schema, leaves_of
 from ._spec import Spec, infer
 from ._transform import Declared, TransformSpec
 
@@ -19,7 +19,8 @@ Sampler = Callable[[], list[pa.RecordBatch]]
 
 
 class Pipeline:
-    def __init__(self, leaves: list[Leaf], options: Options, target: Target) -> None:
+    def __init__(self, leaves: list[Leaf], options: Options, target: Target, all_rows: bool) -> None:
+        """Unless all rows are read, that a column has nulls does not mean that a batch will."""
         self.decode = Decoder(leaves, options.layout or {}, options.fill_nulls, target)
         incoming = self.decode.fields()
         self._pick = Picker(options, incoming)
@@ -30,6 +31,8 @@ class Pipeline:
         if self._declared and not self._declared.func:  # so nothing else is fetched
             needed = self._pick.needs(self._declared.names)
         self._incoming = self.decode.keep(needed)
+        if all_rows:
+            self.decode.check_nulls()
         self._needed = {*needed, VALID}
         self._schema: Schema | None = None
         if not self.calls_user:
@@ -44,6 +47,13 @@ class Pipeline:
         valid = batch.get(VALID)
         output, complaint = self._transform(batch)
         return self._pick(output, valid), complaint
+
+    def plainly(self, served: pa.RecordBatch) -> Batch:
+        """Decodes a batch that may have more columns than were asked for, and goes no further."""
+        others = served.drop_columns(self.decode.columns)
+        decode = Decoder(leaves_of(others.schema, []), {}, None, Target())
+        decode.keep(field.name for field in decode.fields())
+        return decode(others) | self.decode(served)
 
     def _transform(self, batch: Batch) -> tuple[Any, str | None]:
         if self._declared is not None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ Layout = Literal["dense", "padded", "ragged", "sparse"]
 
 VALID = "_valid"
 LENGTH = "_length"
+INDEXES = ("_row", "_source")
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,19 @@ class Leaf:
     column: str
     members: tuple[int, ...]  # which field to follow in each struct on the way
     kind: pa.DataType  # of the values
+    padded: bool = False  # by the server, so that it has one shape in each batch
 
 
-def leaves_of(schema: pa.Schema, description: JSON) -> list[Leaf]:
+def leaves_of(schema: pa.Schema, columns: list[JSON]) -> list[Leaf]:
     """Flattens a served schema. The lists around a struct become dimensions of each of its fields."""
-    described = {column["name"]: column for column in description["columns"]}
-    return [leaf for field in schema for leaf in _walk(field, described.get(field.name, {}), (), (), (), ())]
+    described = {column["name"]: column for column in columns}
+    leaves = []
+    for field in schema:
+        metadata = field.metadata or {}
+        rank = len(json.loads(metadata.get(b"flightsrv.shape", b"[]")))
+        for leaf in _walk(field, described.get(field.name, {}), (), (), (), ()):
+            leaves.append(replace(leaf, padded=b"flightsrv.padded" in metadata and None not in leaf.field.shape[rank:]))
+    return leaves
 
 
 def _walk(

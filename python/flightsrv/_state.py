@@ -24,6 +24,7 @@ def save(point: Point, name: str, request: JSON) -> JSON:
         "epochs_done": point.lap,
         "between_epochs": point.rolled,
         **{key: request[key] for key in _ORDER_KEYS},
+        **({"mix": [dict(source) for source in request["mix"]]} if "mix" in request else {}),
     }
 
 

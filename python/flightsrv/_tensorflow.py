@@ -85,7 +85,7 @@ class _Generator:
         if self._fell_short:  # this is the repeat; an empty one ends it
             self._fell_short = False
             return
-        count = self._feed.epochs.count(self._feed.cursor.origin)
+        count = None if length < 0 else self._feed.epochs.count(self._feed.cursor.origin)
         if count is not None and count > length:
             raise InputError("the loaded state has longer epochs; load it before deriving other datasets from this one")
         peek, self.peek = self.peek, False
@@ -122,21 +122,27 @@ class TFDataset(Controls, tf.data.Dataset):  # type: ignore[misc]
 
     def _build(self) -> None:
         generator, num_epochs = self._generator, self._feed.epochs.num_epochs
-        length = -1 if num_epochs is None else self.steps_per_epoch * num_epochs
-        # Unlike assert_cardinality, repeat and take let an iteration be shorter, as a resumed one is.
-        source = tf.data.Dataset.from_generator(
-            lambda: generator(length), output_signature=generator.signature
-        ).repeat()
+        vary = self._feed.epochs.vary  # then no cardinality holds for every iteration
+        length = -1 if num_epochs is None or vary else self.steps_per_epoch * num_epochs
+        source = tf.data.Dataset.from_generator(lambda: generator(length), output_signature=generator.signature)
+        if num_epochs is None:
+            source = source.repeat()
+        elif not vary:  # unlike assert_cardinality, repeat and take let an iteration be shorter, as a resumed one is
+            source = source.repeat().take(length)
         options = tf.data.Options()
         options.experimental_optimization.inject_prefetch = False  # or batches would count before the trainer has them
         if self._feed.shards > 1:
             options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-        self._source = (source if num_epochs is None else source.take(length)).with_options(options)
+        self._source = source.with_options(options)
         tf.data.Dataset.__init__(self, self._source._variant_tensor)
 
     def __iter__(self) -> Any:
         self._generator.peek = keras_is_peeking()  # the generator runs in other threads, with other stacks
         return super().__iter__()
+
+    def cardinality(self) -> Any:
+        self._feed.check_length_asked()
+        return super().cardinality()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)

@@ -1,0 +1,63 @@
+"""What a dataset and a mix of datasets both do: make readers."""
+
+import importlib.util
+from typing import TYPE_CHECKING
+
+from ._calls import JSON
+from ._column import Target
+from ._cursor import Cursor
+from ._feed import Feed
+from ._options import Options, TFOptions, TorchOptions, takes
+from ._reader import Reader
+from ._server import Server
+
+if TYPE_CHECKING:
+    from ._tensorflow import TFDataset
+    from ._torch import TorchDataset, TorchLoader
+
+
+class Readable:
+    _server: Server
+    _description: JSON
+
+    def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
+        return Feed(self._server, self._description, options, target, cursor)
+
+    @takes(Options)
+    def make_reader(self, options: Options) -> Reader:
+        """Returns batches as dicts of NumPy arrays, which JAX takes too."""
+        return Reader(self._feed(options, Target()))
+
+    @takes(TorchOptions)
+    def make_torch_dataloader(self, options: TorchOptions) -> "TorchLoader":
+        """Returns a DataLoader of batches as dicts of tensors. It takes DataLoader's options for workers too."""
+        dataset = self._torch_dataset(options)
+        from ._torch import TorchLoader
+
+        return TorchLoader(dataset, **options.for_loader())
+
+    @takes(Options)
+    def make_torch_dataset(self, options: Options) -> "TorchDataset":
+        """Returns an IterableDataset of whole batches, for a loader of your own with `batch_size=None`."""
+        return self._torch_dataset(options)
+
+    def _torch_dataset(self, options: Options) -> "TorchDataset":
+        _require("torch")
+        from ._rounds import SharedCursor
+        from ._torch import TorchDataset
+        from ._torch_tensors import TARGET
+
+        return TorchDataset(self._feed(options, TARGET, SharedCursor))
+
+    @takes(TFOptions)
+    def make_tf_dataset(self, options: TFOptions) -> "TFDataset":
+        """Returns a tf.data.Dataset of batches, with known shapes and cardinality."""
+        _require("tensorflow")
+        from ._tensorflow import TARGET, TFDataset
+
+        return TFDataset(self._feed(options, TARGET), options.output_signature)
+
+
+def _require(framework: str) -> None:
+    if importlib.util.find_spec(framework) is None:
+        raise ModuleNotFoundError(f"this needs the package {framework}; install it, or use make_reader", name=framework)
