@@ -1,4 +1,4 @@
-"""Times shuffled epochs to pyarrow, make_reader and the Go client, conversions, and data beyond the budgets."""
+"""Times shuffled epochs to pyarrow, make_reader and the Go client, conversions, plans, and data beyond the budgets."""
 
 import argparse
 import json
@@ -10,7 +10,7 @@ from statistics import median
 
 import pyarrow.flight as flight
 
-from bench import beyond, go_client, reader, storage, text
+from bench import beyond, go_client, plans, reader, storage, text
 from bench.servers import BINARY, connect, epoch_rate, timed_warm
 from bench.workloads import DATA, WORKLOADS, Workload
 
@@ -50,6 +50,8 @@ PARTS = {"server": measure, "reader": reader.measure, "go": go_client.measure, "
 OTHERS: dict[str, Callable[[int], None]] = {
     "text": text.measure,
     "scale": lambda _: text.scale(),
+    "stages": plans.measure_stages,
+    "planning": plans.measure_planning,
     "beyond": lambda _: beyond.measure(),
 }
 
