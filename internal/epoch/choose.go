@@ -71,19 +71,57 @@ func (c Choice) Windows() iter.Seq2[int64, bool] {
 	}
 }
 
-// Rows are some of a dataset's rows, in stored order, perhaps with repeats.
+// Rows are some of a dataset's rows, in stored order, perhaps with repeats. With only its Len
+// set, it stands for the first so many.
 type Rows struct {
-	Len  int64
-	List []uint32 // nil stands for the first Len rows
+	Len int64
+
+	list  []uint32 // all of them; or, with marks, every 64th
+	marks Marks
 }
 
 // Listed returns the rows of a list.
-func Listed(list []uint32) Rows { return Rows{int64(len(list)), list} }
+func Listed(list []uint32) Rows { return Rows{Len: int64(len(list)), list: list} }
+
+// Marked returns the marked rows among so many, in whichever form is smaller.
+func Marked(marks Marks, among int64) Rows {
+	r, every := Rows{Len: marks.Count(0, among)}, int64(1)
+	if r.Len == among {
+		return r
+	} else if 32*r.Len > among {
+		r.marks, every = marks, 64
+	}
+	r.list = make([]uint32, 0, ceilDiv(r.Len, every))
+	var seen int64
+	for i, word := range marks {
+		for ; word != 0; word, seen = word&(word-1), seen+1 {
+			if seen&(every-1) == 0 {
+				r.list = append(r.list, uint32(64*i+bits.TrailingZeros64(word)))
+			}
+		}
+	}
+	return r
+}
+
+// Footprint returns the bytes that the rows take.
+func (r *Rows) Footprint() int64 { return int64(4*len(r.list) + 8*len(r.marks)) }
 
 // At returns the i-th row.
-func (r Rows) At(i int64) int64 {
-	if r.List == nil {
+func (r *Rows) At(i int64) int64 {
+	if r.list == nil {
 		return i
+	} else if r.marks == nil {
+		return int64(r.list[i])
 	}
-	return int64(r.List[i])
+	near, skip := r.list[i/64], int(i%64)
+	at := near / 64
+	word := r.marks[at] >> (near % 64) << (near % 64)
+	for n := bits.OnesCount64(word); n <= skip; n = bits.OnesCount64(word) {
+		at, skip = at+1, skip-n
+		word = r.marks[at]
+	}
+	for range skip {
+		word &= word - 1
+	}
+	return 64*int64(at) + int64(bits.TrailingZeros64(word))
 }

@@ -24,6 +24,19 @@ func (l *Lengths) At(row int64) uint32 {
 	return uint32(l.narrow[row])
 }
 
+// Gather looks up many rows, in a loop so short that the processor overlaps their cache misses.
+func (l *Lengths) Gather(rows, into []uint32) {
+	if wide, narrow := l.wide, l.narrow; wide != nil {
+		for i, row := range rows {
+			into[i] = wide[row]
+		}
+	} else {
+		for i, row := range rows {
+			into[i] = uint32(narrow[row])
+		}
+	}
+}
+
 // Measurer learns the lengths of a column's rows on one dimension.
 type Measurer struct {
 	ref scan.Ref

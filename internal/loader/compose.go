@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/epoch"
@@ -180,16 +181,26 @@ func (p *planner) costs(ctx context.Context, g epoch.Grouping) (_ func(rows, int
 			return nil, err
 		}
 	}
-	return func(rows, into []uint32) {
-		for i, row := range rows {
-			source := p.sourceOf(int64(row))
-			into[i] = lengths[source].At(int64(row) - p.sources[source].first)
+	gather := lengths[0].Gather
+	if len(lengths) > 1 {
+		gather = func(rows, into []uint32) {
+			for i, row := range rows {
+				source := p.sourceOf(int64(row))
+				into[i] = lengths[source].At(int64(row) - p.sources[source].first)
+			}
 		}
+	}
+	multiple, most := 1, uint32(math.MaxUint32)
+	if g.Rule == epoch.Batch {
+		multiple = p.Request.MaxTokens.Multiple
+	} else if g.Rule == epoch.Pack {
+		most = uint32(g.Size) // the rest is truncated
+	}
+	return func(rows, into []uint32) {
+		gather(rows, into)
 		for i, length := range into {
-			if into[i] = max(length, 1); g.Rule == epoch.Pack {
-				into[i] = min(into[i], uint32(g.Size))
-			} else if g.Rule == epoch.Batch && p.Request.MaxTokens.Multiple > 1 {
-				into[i] = uint32(form.RoundUp(int(into[i]), p.Request.MaxTokens.Multiple))
+			if into[i] = min(max(length, 1), most); multiple > 1 {
+				into[i] = uint32(form.RoundUp(int(into[i]), multiple))
 			}
 		}
 	}, nil

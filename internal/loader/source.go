@@ -83,7 +83,7 @@ func (p *planner) choose(ctx context.Context, s *source) (epoch.Rows, error) {
 		return epoch.Rows{Len: s.Rows}, nil
 	}
 	return recall(ctx, p.held, "rows "+s.key, func(reserve reserver) (rows epoch.Rows, _ int64, _ error) {
-		const marks = 4
+		const marks = 6 // those of mark, the chosen rows, and their list
 		if err := cmp.Or(checkListable(s.Rows), reserve(marks*s.Rows/8)); err != nil {
 			return rows, 0, err
 		}
@@ -91,21 +91,14 @@ func (p *planner) choose(ctx context.Context, s *source) (epoch.Rows, error) {
 		if err != nil {
 			return rows, 0, err
 		}
+		chosen := epoch.NewMarks(s.Rows)
 		for first, whole := range choice.Windows() {
-			if rows.Len++; !whole {
+			if chosen.Set(first); !whole {
 				return rows, 0, fault.Invalid.Errorf(`the window of rows %d to %d lies in two parts of the "split", which would leak one into the other; name the split's column as "ngram.group" too`, first, first+choice.Length-1)
 			}
 		}
-		if rows.Len == s.Rows {
-			return rows, 0, nil
-		} else if err := reserve(4 * rows.Len); err != nil {
-			return rows, 0, err
-		}
-		rows.List = make([]uint32, 0, rows.Len)
-		for first := range choice.Windows() {
-			rows.List = append(rows.List, uint32(first))
-		}
-		return rows, 4 * rows.Len, nil
+		rows = epoch.Marked(chosen, s.Rows)
+		return rows, rows.Footprint(), nil
 	})
 }
 
