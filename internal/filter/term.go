@@ -192,9 +192,10 @@ func suit(t, with term) (term, error) {
 	}
 	switch x := t.literal.(type) {
 	case float64: // so that a float32 that shows as 0.7 is not below 0.7
-		if with.ref.DType == "float32" {
+		switch with.ref.DType {
+		case "float32":
 			return literalOf(float, float64(float32(x))), nil
-		} else if with.ref.DType == "float16" {
+		case "float16":
 			return literalOf(float, half.Decode(half.Encode(x))), nil
 		}
 	case string:

@@ -154,17 +154,17 @@ func (c *column) settle() {
 }
 
 // settle takes whether the fields have neither a null nor a map around them.
-func settle(fields []schema.Field, clear bool) {
+func settle(fields []schema.Field, solid bool) {
 	for i := range fields {
 		f := &fields[i]
-		clear := clear && f.Nulls == 0 && f.InnerNulls == 0 && f.DType != schema.Map
-		f.Tensor = clear && len(f.Shape) > 0 && f.Shape.Static() && f.DType.IsNumber() && schema.Size(f.Shape) < 1<<31
+		solid := solid && f.Nulls == 0 && f.InnerNulls == 0 && f.DType != schema.Map
+		f.Tensor = solid && len(f.Shape) > 0 && f.Shape.Static() && f.DType.IsNumber() && schema.Size(f.Shape) < 1<<31
 		if f.Shape.Static() {
 			f.MaxShape = nil
 		}
 		if len(f.Shape) > 0 {
 			f.Extension = nil
 		}
-		settle(f.Fields, clear)
+		settle(f.Fields, solid)
 	}
 }

@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,8 +9,6 @@ import (
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
-
-var le = binary.LittleEndian
 
 // converted reads values of one dtype as another's.
 type converted struct {

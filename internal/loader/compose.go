@@ -191,9 +191,10 @@ func (p *planner) costs(ctx context.Context, g epoch.Grouping) (_ func(rows, int
 		}
 	}
 	multiple, most := 1, uint32(math.MaxUint32)
-	if g.Rule == epoch.Batch {
+	switch g.Rule {
+	case epoch.Batch:
 		multiple = p.Request.MaxTokens.Multiple
-	} else if g.Rule == epoch.Pack {
+	case epoch.Pack:
 		most = uint32(g.Size) // the rest is truncated
 	}
 	return func(rows, into []uint32) {
