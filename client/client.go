@@ -46,6 +46,8 @@ type (
 	Source = protocol.Source
 	// Pack asks for rows that each hold several sequences.
 	Pack = protocol.Pack
+	// Fillers has a filler for each of some columns.
+	Fillers = protocol.Fillers
 	// MaxTokens asks for batches under a budget.
 	MaxTokens = protocol.MaxTokens
 	// Transform is one change to the columns.

@@ -57,8 +57,13 @@ func TestBrokenConnectionsChangeNothing(t *testing.T) {
 		{BatchSize: 10, Shards: 4, Shard: 3, Remainder: protocol.Exact},
 		{BatchSize: 10, Shards: 3, Shard: 1, Remainder: protocol.Mask, Resume: &first.resume},
 		{BatchSize: 5, Batches: protocol.Batches{Start: 2, Stride: 3, Count: new(int64(40))}},
+		{BatchSize: 10, Shards: 2, Filter: "id > 9", Split: &client.Split{Column: "id", Fractions: []float64{0.9}}, Weights: "id"},
+		{BatchSize: 10, Mix: []client.Source{{Dataset: "d", Weight: 1, Filter: "id < 50"}, {Dataset: "d", Weight: 2}}},
+		{MaxTokens: &client.MaxTokens{Column: "x", Budget: 400}, Shards: 2, Shard: 1},
 	} {
-		r.Dataset = "d"
+		if r.Mix == nil {
+			r.Dataset = "d"
+		}
 		random := rand.New(rand.NewPCG(1, uint64(i)))
 		cut := &wire{limit: func() int { return 500 + random.IntN(30_000) }} // before, inside or between messages
 		want, got := must(read(t, steady, r, nil)), must(read(t, s.connect(t, cut.option(s)), r, nil))
@@ -82,6 +87,29 @@ func TestAnEpochOutlivesItsServerAndItsName(t *testing.T) {
 	}))
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAMixOutlivesItsServerAndItsNames(t *testing.T) {
+	s, c := start(t)
+	r := client.Request{Mix: []client.Source{{Dataset: "a", Weight: 1}, {Dataset: "b", Weight: 3}}}
+	upload(t, c, "a", 0, 200, 8000)
+	upload(t, c, "b", 1000, 200, 8000)
+	want := must(read(t, c, r, nil))
+	got := must(read(t, c, r, func(steps int) {
+		if steps == 2 {
+			upload(t, c, "b", 5000, 300, 1)
+			s.stop()
+			t.Cleanup(startServer(s.dir, s.address).stop)
+		}
+	}))
+	if !reflect.DeepEqual(got, want) || r.Mix[1].Dataset != "b" {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	r.Mix[0].Weight = math.NaN()
+	_, planErr := c.Plan(t.Context(), r)
+	if _, err := read(t, c, r, nil); !errors.Is(err, client.ErrInvalid) || !errors.Is(planErr, client.ErrInvalid) {
+		t.Errorf("a weight of NaN gave %v and %v", err, planErr)
 	}
 }
 

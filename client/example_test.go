@@ -43,6 +43,23 @@ func Example() {
 	// step 1 (28, 8, 8) 1792
 }
 
+// The server filters and pads, and a padded column has the shape of its batch.
+func ExampleClient_Batches_stages() {
+	ctx := context.Background()
+	c := must(client.Connect(ctx, uri))
+	defer c.Close()
+
+	request := client.Request{
+		Dataset: "figures", Filter: "id < 3", Shuffle: new(false), Columns: []string{"lit"},
+		Pad: map[string]client.Pad{"lit": {Value: "-1", Multiple: client.Sizes{4}}},
+	}
+	for batch, err := range c.Batches(ctx, request) {
+		fmt.Println(must(must(batch, err).Tensor("lit")).Shape(), must(batch.Tensor("lit_length")).Text())
+	}
+	// Output:
+	// (3, 16) [ 6  6 16]
+}
+
 // A saved point continues the epoch, here with another batch size. must panics on an error.
 func ExampleClient_Batches_resume() {
 	ctx := context.Background()

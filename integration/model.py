@@ -135,13 +135,22 @@ class Position:
     settled: int  # the draws that this position and those before it depend on
 
 
-def pooled(draws, cost, size, is_batch, one_pool, key):
+def spread(groups, key):
+    if len(groups) < 2:
+        return groups
+    half = (len(groups) + 1) // 2
+    first, second = spread(groups[:half], derive(key, 0)), spread(groups[half:], derive(key, 1))
+    pairs = [pair[:: -1 if derive(key, j + 2) % 2 else 1] for j, pair in enumerate(zip(first, second, strict=False))]
+    return [group for pair in pairs for group in pair] + first[len(second) :]
+
+
+def pooled(draws, laps, cost, size, is_batch, one_pool, key):
     positions, done = [], 0
     for number in itertools.count():
         if done == len(draws):
             return positions
         pool, groups = [], []
-        while done < len(draws) and (one_pool or sum(map(cost, pool)) < 256 * size):
+        while done < len(draws) and not (pool and laps[done]) and (one_pool or sum(map(cost, pool)) < 256 * size):
             pool, done = [*pool, draws[done]], done + 1
         pool.sort(key=cost, reverse=True)
         while pool:
@@ -154,7 +163,7 @@ def pooled(draws, cost, size, is_batch, one_pool, key):
                     room -= cost(draw) if cost(draw) <= room else 0
                 pool = rest
             groups.append(Position([(*draw, 0) for draw in group], done))
-        positions += groups if key is None else permuted(groups, derive(key, number))
+        positions += groups if key is None else spread(groups, derive(key, number))
 
 
 def cut(draws, cost, size):
@@ -219,14 +228,23 @@ class Epoch:
             return max(1, len(self.tables[draw[0]][draw[1]][(pack or budget)["column"]] or ()))
 
         key = derive(key_of(before, self.seed, self.epoch), -4) if self.shuffles else None
-        one_pool = "mix" not in self.request and self.shuffles and not self.is_windowed(0)
+        laps = [
+            (taken := sum(other == source for other, _ in self.draws[:i])) > 0 and taken % len(self.rows[source]) == 0
+            for i, (source, _) in enumerate(draws, before)
+            if pack or budget
+        ]
+        one_pool = not {"mix", "balance", "weights"} & self.request.keys() and self.shuffles and not self.is_windowed(0)
         if budget:
             step = budget["multiple"]
-            positions = pooled(draws, lambda d: -(-length(d) // step) * step, budget["budget"], True, one_pool, key)
+            positions = pooled(
+                draws, laps, lambda d: -(-length(d) // step) * step, budget["budget"], True, one_pool, key
+            )
         elif pack and pack.get("cut"):
             positions = cut(draws, length, pack["length"])
         elif pack:
-            positions = pooled(draws, lambda d: min(length(d), pack["length"]), pack["length"], False, one_pool, key)
+            positions = pooled(
+                draws, laps, lambda d: min(length(d), pack["length"]), pack["length"], False, one_pool, key
+            )
         else:
             positions = [Position([(*draw, 0)], i + 1) for i, draw in enumerate(draws)]
         return [Position(p.pieces, before + p.settled) for p in positions]

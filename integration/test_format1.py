@@ -41,6 +41,15 @@ def test_its_datasets_open_whole(frozen):
     assert [d["names"] for d in ask(frozen, "gc", "--max-size", 0, "--grace", "0s")["deleted"]] == [["packed"]]
 
 
+def test_lengths_are_read_from_blocks_whose_guides_have_no_checksum_of_their_own(frozen):
+    with Server(frozen) as server:
+        for dataset in golden("datasets"):
+            for name, column in dataset["values"].items():
+                if any(isinstance(value, list) for value in column):
+                    kept = server.read(dataset["id"], filter=f"len({name}) > 1", row_index=True)["_row"].to_pylist()
+                    assert kept == [i for i, value in enumerate(column) if len(value or ()) > 1]
+
+
 def test_its_tickets_and_resume_points_give_the_same_batches(frozen):
     with Server(frozen) as server:
         for stream in golden("streams"):

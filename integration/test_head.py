@@ -8,7 +8,7 @@ import textwrap
 import numpy as np
 import pyarrow as pa
 import pytest
-from harness import run
+from harness import ask, run, shard_table
 
 RNG = np.random.default_rng(4)
 SHAPES = [(1,), (5,), (3, 4), (2, 3, 2), (1001,), (40, 40), (7, 12, 13), (2, 2, 20, 20)]
@@ -91,3 +91,32 @@ def test_histograms_count_each_list_once(server):
 def test_inspect_counts_nulls_inside_arrays(server):
     dataset = server.upload(pa.table({"x": [[[1, None], None], None, [[None]]]}))["id"]
     assert "  1, and 3 inside arrays\n" in run("inspect", dataset, "--server", server.uri).stdout
+
+
+def test_a_step_is_replayed_as_its_trainers_got_it(server, tmp_path):
+    server.upload(shard_table(0, rows=200), name="replayed")
+    keys = {"dataset": "replayed", "epoch": 3, "seed": 5, "shards": 3, "batch_size": 4, "filter": "id % 5 > 0"}
+    steps = [server.steps(**keys, shard=shard) for shard in range(3)]
+    flags = ["replayed", *(f"--{key.replace('_', '-')}={value}" for key, value in keys.items() if key != "dataset")]
+
+    def head(*args):
+        return ask(server.cache, "head", "--columns", "id", *args)
+
+    assert head(*flags, "--step", 9) == [{"id": i, "_shard": shard} for shard in range(3) for i in steps[shard][9][0]]
+    assert head(*flags, "--step", 9, "--shard", 2, "--row-index") == [{"id": i, "_row": i} for i in steps[2][9][0]]
+    assert [row["id"] for row in head(*flags, "-n", 6)] == (steps[0][0][0] + steps[0][1][0])[:6]
+    assert head("replayed", "--filter", "id > 7", "-n", 2) == [{"id": 8}, {"id": 9}]
+
+    resumed = keys | {"resume": steps[0][4][1]["resume"], "shards": 1, "batch_size": 7}
+    (tmp_path / "request.json").write_text(json.dumps(resumed))
+    request = ["--request", f"@{tmp_path / 'request.json'}"]
+    assert [row["id"] for row in head(*request, "--step", 6)] == server.steps(**resumed)[1][0]
+    for args, status, cause in [
+        ([*request, "--step", 4], 1, 'step 4 lies before the request\'s "resume"'),
+        ([*flags, "--step", 14], 1, "epoch 3 has no step 14: it has 14"),
+        (["replayed", "--request", "[]"], 2, "is no JSON object"),
+        (["replayed", "--request", '{"filtre": 1}'], 2, 'unknown key "filtre"'),
+        (["replayed", "--shard", 1], 2, '"shard" 1 is out of range'),
+        (["replayed", "--step", 0], 0, "give the trainer's --batch-size"),
+    ]:
+        assert cause in run("head", "--cache", server.cache, *args, status=status).stderr

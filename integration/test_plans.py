@@ -106,7 +106,9 @@ def draw_request(rng):
             how = rng.choice(
                 [{"length": 9}, {"length": 30}, {"length": 4, "cut": True}, {"length": 4, "truncate": True}]
             )
-            request["pack"] = {"column": "tokens", "value": 255, **how} | ({"with": ["targets"]} if chance(0.5) else {})
+            request["pack"] = {"column": "tokens", "value": 255, **how} | (
+                {"with": rng.choice([["targets"], {"targets": -100}])} if chance(0.5) else {}
+            )
             pads = {"id": {"value": -1}}
         case "max_tokens":
             multiple = rng.choice([1, 3])
@@ -152,8 +154,9 @@ def served_rows(epoch, position):
         kept += [(segment, place, i) for place, i in enumerate(taken)]
         room -= max(len(taken), 1)
     spare = pack["length"] - len(kept)
-    for name in ["tokens", *pack.get("with", [])]:
-        packed[name] = [rows[s - 1][name][i] for s, _, i in kept] + [255 if name == "tokens" else 0] * spare
+    fillers = dict.fromkeys(pack["with"], 0) if isinstance(pack.get("with"), list) else pack.get("with", {})
+    for name, filler in ({"tokens": 255} | fillers).items():
+        packed[name] = [rows[s - 1][name][i] for s, _, i in kept] + [filler] * spare
     packed["tokens_segment_ids"] = [segment for segment, *_ in kept] + [0] * spare
     packed["tokens_positions"] = [place for _, place, _ in kept] + [0] * spare
     return [packed]
@@ -178,8 +181,7 @@ def transformed(row, transforms, outer):
     return row
 
 
-def pad_column(rows, name, pad, static, dynamic):
-    """Pads the dynamic dimensions that follow some static ones."""
+def pad_column(rows, name, pad, window, dynamic):
 
     def listed(sizes):
         return sizes if isinstance(sizes, list) else [sizes] * dynamic
@@ -195,13 +197,18 @@ def pad_column(rows, name, pad, static, dynamic):
         kept = [padded(inner, sizes[1:]) for inner in (value or [])[: sizes[0]]]
         return kept + [padded(None if sizes[1:] else pad.get("value", 0), sizes[1:])] * (sizes[0] - len(kept))
 
-    sizes, lengths = list(static), [[] for _ in rows]
+    values = [value for row in rows for value in (row[name] if window else [row[name]])]
+    sizes, lengths = [], [[] for _ in values]
     for fixed, multiple in zip(listed(pad.get("length")), listed(pad.get("multiple")), strict=True):
-        longest = [min(max(map(len, lists(row[name], sizes)), default=0), fixed or 99) for row in rows]
+        longest = [min(max(map(len, lists(value, sizes)), default=0), fixed or 99) for value in values]
         sizes.append(fixed or -(-max(longest, default=0) // (multiple or 1)) * (multiple or 1))
         lengths = [[*before, n] for before, n in zip(lengths, longest, strict=True)]
-    for row, length in zip(rows, lengths, strict=True):
-        row |= {name: padded(row[name], sizes), f"{name}_length": length if dynamic > 1 else length[0]}
+    columns = {
+        name: [padded(v, sizes) for v in values],
+        f"{name}_length": [n if dynamic > 1 else n[0] for n in lengths],
+    }
+    for i, row in enumerate(rows):
+        row |= {key: column[i * window : (i + 1) * window] if window else column[i] for key, column in columns.items()}
 
 
 def expected_batch(epoch, batch, remainder):
@@ -213,7 +220,7 @@ def expected_batch(epoch, batch, remainder):
         for row in served_rows(epoch, position)
     ]
     for name, pad in request["pad"].items():
-        pad_column(rows, name, pad, [request["ngram"]["length"]] if "ngram" in request else [], 1 + (name == "grid"))
+        pad_column(rows, name, pad, request.get("ngram", {}).get("length"), 1 + (name == "grid"))
     return rows
 
 

@@ -45,6 +45,16 @@ def test_a_bucket_serves_what_a_folder_does(store, cache, tmp_path, flags):
     assert store.fetched("/parts/") == there["bytes"]
 
 
+def test_a_plan_fetches_only_its_columns_and_an_epoch_only_its_blocks(store, tmp_path):
+    size = warm(store.cache, write_shards(tmp_path / "d", range(10), width=100))["bytes"]
+    request = {"dataset": "d", "filter": "id >= 9000", "max_tokens": {"column": "x", "budget": 1000}}
+    with Server(store.cache) as server:
+        assert server.info(**request).total_records == 1000
+        assert 0 < store.fetched("/parts/") < size / 15
+        assert sorted(server.read(**request, shuffle=True)["id"].to_pylist()) == list(range(9000, 10_000))
+        assert store.fetched("/parts/") < size / 5
+
+
 def test_every_command_works_on_a_bucket(store, tmp_path):
     source = write_shards(tmp_path / "d", range(2))
     store.write(f"{store.cache}/parts/mine.parquet", b"not ours")

@@ -10,6 +10,8 @@ import (
 	"slices"
 )
 
+const maxMixFilters = 512 << 10
+
 // ParseRequest reads a ticket or a command, and checks all that does not depend on the dataset.
 func ParseRequest(data []byte) (Request, error) {
 	var r Request
@@ -94,7 +96,9 @@ func (r Request) checkCombination() error {
 
 func (r Request) checkMix() error {
 	var sum float64
+	filters := 0
 	for i, source := range r.Mix {
+		filters += len(r.Filter) + len(source.Filter)
 		if sum += source.Weight; source.Dataset == "" {
 			return fmt.Errorf(`source %d of "mix" has no "dataset"; give a dataset's name or id`, i)
 		} else if source.Weight < 0 || math.IsInf(sum, 0) {
@@ -104,6 +108,8 @@ func (r Request) checkMix() error {
 	switch {
 	case len(r.Mix) > MaxSources:
 		return fmt.Errorf(`"mix" has %d sources; it may have %d, so convert some of them as one dataset`, len(r.Mix), MaxSources)
+	case filters > maxMixFilters:
+		return fmt.Errorf(`the filters of "mix" are over %d KiB long, with the request's own counted for each source; give the rows a column that marks them`, maxMixFilters>>10)
 	case r.Mix != nil && sum == 0:
 		return errors.New(`"mix" draws from no dataset; give at least one, with a "weight" above 0`)
 	}
@@ -130,7 +136,7 @@ func (s *Split) check() error {
 	for _, fraction := range s.Fractions {
 		sum += fraction
 	}
-	const rounding = 1e-9
+	const rounding = 1e-6 // of float32
 	if len(s.Fractions) == 0 || slices.Min(s.Fractions) < 0 || sum > 1+rounding {
 		return fmt.Errorf(`"split.fractions" is %.6g; give the share of each part, such as [0.8, 0.2], adding up to at most 1`, s.Fractions)
 	}

@@ -43,6 +43,12 @@ func TestTicketRoundTrip(t *testing.T) {
 			Remainder: protocol.Mask, Resume: &protocol.Resume{Dataset: "x", Order: "global", Position: 5, Step: 1},
 			Batches: protocol.Batches{Start: 1, Stride: 2, Count: new(int64(0))}, Columns: []string{"b", "a"},
 		},
+		{
+			Mix: []protocol.Source{{Dataset: "a", Weight: 0.7, Filter: "x < 1"}, {Dataset: "b"}}, EpochLength: 9, RowIndex: true,
+			Pack:       &protocol.Pack{Column: "t", Length: 8, Value: "-9007199254740993", With: protocol.Fillers{"u": "-1"}},
+			Transforms: []protocol.Transform{{FillNulls: map[string]protocol.Value{"a": "", "b": "1", "c": "true", "d": "null", "e": "1 ", "f": "NaN"}}},
+			Pad:        map[string]protocol.Pad{"a": {}, "b": {Length: protocol.Sizes{4}}, "c": {Multiple: protocol.Sizes{protocol.Dynamic, 2}}},
+		},
 	} {
 		if got, err := protocol.ParseRequest(want.Ticket()); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s came back as %+v, %v", want.Ticket(), got, err)

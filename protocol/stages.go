@@ -52,12 +52,31 @@ type MaxTokens struct {
 
 // Pack asks for rows of a fixed length, each of which holds several sequences.
 type Pack struct {
-	Column   string   `json:"column"`
-	Length   int      `json:"length"`
-	Cut      bool     `json:"cut,omitzero"`      // a sequence goes on in the next row
-	Truncate bool     `json:"truncate,omitzero"` // a sequence that is longer than a row loses its end
-	Value    Value    `json:"value,omitzero"`    // fills what is left of a row
-	With     []string `json:"with,omitzero"`     // columns with an element for each token, which are packed alike
+	Column   string  `json:"column"`
+	Length   int     `json:"length"`
+	Cut      bool    `json:"cut,omitzero"`      // a sequence goes on in the next row
+	Truncate bool    `json:"truncate,omitzero"` // a sequence that is longer than a row loses its end
+	Value    Value   `json:"value,omitzero"`    // fills what is left of a row
+	With     Fillers `json:"with,omitzero"`     // columns with an element for each token, which are packed alike
+}
+
+// Fillers has a filler for each of some columns. In JSON, a list of names gives each a zero.
+type Fillers map[string]Value
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (f *Fillers) UnmarshalJSON(data []byte) error {
+	var names []string
+	if json.Unmarshal(data, &names) == nil {
+		for _, name := range names {
+			if *f == nil {
+				*f = make(Fillers)
+			}
+			(*f)[name] = ""
+		}
+	} else if json.Unmarshal(data, (*map[string]Value)(f)) != nil {
+		return fmt.Errorf(`"pack.with" is %.60s; give a list of columns, or a filler for each, as in {"labels": -100}`, data)
+	}
+	return nil
 }
 
 // Transform is one change to the columns. Just one of its fields is set.

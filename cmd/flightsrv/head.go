@@ -123,6 +123,9 @@ func (h *head) accept(flags *pflag.FlagSet, args []string) error {
 	_, h.oneShard = keys["shard"]
 	whole, _ := json.Marshal(keys)
 	h.request, err = protocol.ParseRequest(whole)
+	if resume := h.request.Resume; resume != nil && resume.Epoch < h.request.Epoch {
+		h.request.Resume = nil // the trainer began the later epochs at their start
+	}
 	return err
 }
 

@@ -1,5 +1,5 @@
-// Package cast turns values of one dtype into another's. Only a float is ever rounded: any other
-// value fits exactly, or is refused.
+// Package cast turns values of one dtype into another's. A value is rounded only if it becomes a float:
+// otherwise it fits exactly, or is refused.
 package cast
 
 import (

@@ -1,9 +1,12 @@
 package cast
 
 import (
-	"cmp"
 	"fmt"
+	"math"
+	"math/big"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -12,37 +15,79 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Parse returns the bytes of a value that is given as text. The empty text is a zero of any dtype.
+// Parse returns the bytes of a value that is given as text. It returns none for a zero of any dtype,
+// or for empty text.
 func Parse(text string, dtype schema.DType) ([]byte, error) {
-	value, wide := make([]byte, dtype.Width()), make([]byte, 8)
 	if dtype.IsBytes() {
 		return []byte(text), nil
-	} else if text == "" {
-		return value, nil
+	} else if text == "" || text == "0" {
+		return nil, nil
 	}
+	var value []byte
+	if decimal, ok := dtype.Arrow().(arrow.DecimalType); ok {
+		value = parseDecimal(text, decimal)
+	} else if dtype.IsNumber() || dtype == schema.Bool {
+		value = parseNumber(text, dtype)
+	} else if IsTime(dtype) {
+		value = parseTime(text, dtype)
+	}
+	if value == nil {
+		return nil, fmt.Errorf("%.60q is not a value of %s", text, dtype)
+	}
+	return value, nil
+}
+
+func parseNumber(text string, dtype schema.DType) []byte {
 	var from schema.DType
-	if n, err := strconv.ParseInt(cmp.Or(map[string]string{"true": "1", "false": "0"}[text], text), 10, 64); err == nil {
-		from, wide = schema.Int64, le.AppendUint64(nil, uint64(n))
-	} else if n, err := strconv.ParseUint(text, 10, 64); err == nil {
-		from, wide = "uint64", le.AppendUint64(nil, n)
-	} else if x, err := strconv.ParseFloat(text, 64); err == nil && putFloat(wide, x) == nil {
-		from = schema.Float64
+	var word uint64
+	if text == "true" || text == "false" {
+		text = map[string]string{"true": "1", "false": "0"}[text]
 	}
-	as := dtype
-	if IsTime(dtype) {
-		as = schema.DType(fmt.Sprint("int", 8*dtype.Width()))
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil && !dtype.IsFloat() {
+		from, word = schema.Int64, uint64(n)
+	} else if n, err := strconv.ParseUint(text, 10, 64); err == nil && !dtype.IsFloat() {
+		from, word = "uint64", n
+	} else if x, err := strconv.ParseFloat(text, 64); err == nil && (dtype.IsFloat() || math.Abs(x) <= 1<<53) {
+		from, word = schema.Float64, math.Float64bits(x)
+	} else {
+		return nil
 	}
-	if from != "" && (as.IsNumber() || as == schema.Bool) {
-		if Values(from, as, "")(value, wide) == nil {
-			return value, nil
+	value := make([]byte, dtype.Width())
+	if Values(from, dtype, "")(value, le.AppendUint64(nil, word)) != nil {
+		return nil
+	}
+	return value
+}
+
+// parseTime takes a count of the dtype's units too.
+func parseTime(text string, dtype schema.DType) []byte {
+	if count := parseNumber(text, schema.DType(fmt.Sprint("int", 8*dtype.Width()))); count != nil {
+		return count
+	}
+	t := dtype.Arrow()
+	if timestamp, ok := t.(*arrow.TimestampType); ok { // its builder insists on an offset wherever there is a zone
+		n, err := arrow.TimestampFromString(text, timestamp.Unit)
+		if err != nil {
+			return nil
 		}
-	} else if t := dtype.Arrow(); IsTime(dtype) || (t != nil && arrow.IsDecimal(t.ID())) {
-		b := array.NewBuilder(memory.DefaultAllocator, t)
-		if b.AppendValueFromString(text) == nil && b.NullN() == 0 {
-			return b.NewArray().Data().Buffers()[1].Bytes()[:len(value)], nil
-		}
-	} else if text == "0" {
-		return value, nil
+		return le.AppendUint64(nil, uint64(n))
 	}
-	return nil, fmt.Errorf("%.60q is not a value of %s", text, dtype)
+	b := array.NewBuilder(memory.DefaultAllocator, t)
+	if b.AppendValueFromString(text) != nil || b.NullN() > 0 {
+		return nil
+	}
+	return b.NewArray().Data().Buffers()[1].Bytes()[:dtype.Width()]
+}
+
+func parseDecimal(text string, t arrow.DecimalType) []byte {
+	if _, exponent, _ := strings.Cut(strings.ToLower(text), "e"); len(exponent) > 3 || strings.Trim(text, "+-.0123456789eE") != "" {
+		return nil
+	}
+	x, ok := new(big.Rat).SetString(text)
+	if !ok || !x.Mul(x, new(big.Rat).SetInt(power(10, t.GetScale()))).IsInt() || x.Num().CmpAbs(power(10, t.GetPrecision())) >= 0 {
+		return nil
+	}
+	value := new(big.Int).Mod(x.Num(), power(2, int32(t.BitWidth()))).FillBytes(make([]byte, t.BitWidth()/8))
+	slices.Reverse(value)
+	return value
 }

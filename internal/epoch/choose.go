@@ -28,11 +28,20 @@ func (m Marks) And(other Marks) Marks {
 	return m
 }
 
-// Count returns the number of marked rows in [from, to).
-func (m Marks) Count(from, to int64) (n int64) {
-	for from < to {
-		word, width := m[from/64]>>(from%64), min(64-from%64, to-from)
-		n, from = n+int64(bits.OnesCount64(word<<(64-width))), from+width
+// Next returns the first marked row in [from, to), or else to.
+func (m Marks) Next(from, to int64) int64 {
+	for ; from < to; from += 64 - from%64 {
+		if word := m[from/64] >> (from % 64); word != 0 {
+			return min(from+int64(bits.TrailingZeros64(word)), to)
+		}
+	}
+	return to
+}
+
+// Count returns the number of marked rows.
+func (m Marks) Count() (n int64) {
+	for _, word := range m {
+		n += int64(bits.OnesCount64(word))
 	}
 	return n
 }
@@ -49,26 +58,32 @@ type Choice struct {
 // Windows yields the first row of each window that has any row of the split, and whether all of its rows are.
 func (c Choice) Windows() iter.Seq2[int64, bool] {
 	return func(yield func(int64, bool) bool) {
-		marked := func(m Marks, first int64) int64 {
-			if m == nil {
-				return c.Length
-			}
-			return m.Count(first, first+c.Length)
-		}
-		var first int64
+		var first, filtered, split int64 // the latter count the marks of the window that ends at last
 		for last := range c.Rows {
+			filtered, split = filtered+c.gain(c.Filter, last), split+c.gain(c.Split, last)
 			if c.Breaks != nil && c.Breaks.Has(last) {
 				first = last
 			}
 			if last != first+c.Length-1 {
 				continue
 			}
-			if n := marked(c.Split, first); n > 0 && marked(c.Filter, first) == c.Length && !yield(first, n == c.Length) {
+			if split > 0 && filtered == c.Length && !yield(first, split == c.Length) {
 				return
 			}
 			first += c.Stride
 		}
 	}
+}
+
+// gain returns how the marks in a window change as it moves on to end at a row.
+func (c *Choice) gain(m Marks, last int64) (n int64) {
+	if m == nil || m.Has(last) {
+		n++
+	}
+	if left := last - c.Length; left >= 0 && (m == nil || m.Has(left)) {
+		n--
+	}
+	return n
 }
 
 // Rows are some of a dataset's rows, in stored order, perhaps with repeats. With only its Len
@@ -85,7 +100,7 @@ func Listed(list []uint32) Rows { return Rows{Len: int64(len(list)), list: list}
 
 // Marked returns the marked rows among so many, in whichever form is smaller.
 func Marked(marks Marks, among int64) Rows {
-	r, every := Rows{Len: marks.Count(0, among)}, int64(1)
+	r, every := Rows{Len: marks.Count()}, int64(1)
 	if r.Len == among {
 		return r
 	} else if 32*r.Len > among {

@@ -24,7 +24,7 @@ type Grouping struct {
 	Rule    Rule
 	Size    int64
 	Costs   func(rows, into []uint32) // each at least 1; and at most Size, except under Cut
-	OnePool bool                      // it makes the number of groups depend on the costs alone, and not on their order
+	OnePool bool                      // for each lap; it makes the number of groups depend on the costs alone, and not on their order
 	Shuffle Shuffle
 }
 
@@ -57,21 +57,29 @@ func (g Grouping) costs(rows []uint32) iter.Seq2[int, int64] {
 	}
 }
 
-// Group puts the rows of an epoch, from the draw at offset on, into groups. It takes over rows.
+// Group puts the draws of an epoch, from the one at offset on, into groups. It takes over their list.
 // Before it allocates much, it asks reserve, whose error it returns.
-func (g Grouping) Group(rows []uint32, offset int64, reserve func(bytes int64) error) (*Groups, error) {
-	groups := &Groups{rows: rows, stored: g.Shuffle.Off}
+func (g Grouping) Group(draws Draws, offset int64, reserve func(bytes int64) error) (*Groups, error) {
+	groups := &Groups{rows: draws.Rows, stored: g.Shuffle.Off}
 	if g.Rule == Cut {
 		return groups, g.cut(groups, reserve)
 	}
 	groups.key = derive(orderKey(offset, g.Shuffle.Seed, g.Shuffle.Epoch), groupKey)
 	groups.starts, groups.pools = []uint32{0}, []uint32{0}
-	for p := (pool{Grouping: g, groups: groups, reserve: reserve}); len(rows) > 0; {
-		n, err := p.arrange(rows)
+	p := pool{Grouping: g, groups: groups, reserve: reserve}
+	// A pool ends with any source's lap. Sorting would put a row beside its repeat, and ahead of rows not yet given.
+	for first, end := int64(0), int64(0); first < int64(len(draws.Rows)); {
+		if first == end {
+			end = draws.Laps.Next(first+1, int64(len(draws.Rows)))
+		}
+		n, err := p.arrange(draws.Rows[first:end])
+		if err == nil {
+			groups.pools, err = grow(groups.pools, 1, 4, reserve)
+		}
 		if err != nil {
 			return nil, err
 		}
-		rows, groups.pools = rows[n:], append(groups.pools, uint32(groups.Len()))
+		first, groups.pools = first+int64(n), append(groups.pools, uint32(groups.Len()))
 	}
 	return groups, nil
 }
@@ -117,10 +125,25 @@ func (g *Groups) At(position int64) (rows []uint32, skip int) {
 	if !g.stored {
 		index := g.poolOf(position)
 		first, end := int64(g.pools[index]), int64(g.pools[index+1])
-		order := newPermutation(end-first, derive(g.key, int64(index)))
-		position = first + order.at(position-first)
+		position = first + spread(position-first, end-first, derive(g.key, int64(index)))
 	}
 	return g.rows[g.starts[position]:g.starts[position+1]], 0
+}
+
+// spread is a random permutation of n groups that are sorted by length, in which any stretch has long
+// and short ones in proportion. So it also has the sources of a mix in proportion, if their lengths differ.
+// Each pair of positions takes one group from each half, and the halves are ordered likewise.
+func spread(position, n int64, key uint64) (group int64) {
+	for n > 1 {
+		pair, half := position/2, (n+1)/2
+		if pair < n/2 && uint64(position)&1 != derive(key, pair+2)&1 {
+			group, n, key = group+half, n-half, derive(key, 1)
+		} else {
+			n, key = half, derive(key, 0)
+		}
+		position = pair
+	}
+	return group
 }
 
 func (g *Groups) poolOf(position int64) int {

@@ -64,26 +64,58 @@ func (m *Mix) Until(draws int64) *Mix {
 	return &shorter
 }
 
-// Order returns the row of each draw, numbered through all the sources. It is for one goroutine.
-func (m *Mix) Order() Order {
+// pick returns the source of a draw, and how many that has given before.
+func (m *Mix) pick(draw int64) (source int, taken int64) {
+	lo, hi := 0, len(m.Sources)
+	for hi-lo > 1 {
+		mid := (lo + hi) / 2
+		if left := m.left(lo, hi, draw); m.left(lo, hi, draw+1) > left {
+			hi, draw = mid, left
+		} else {
+			lo, draw = mid, draw-left
+		}
+	}
+	return lo, m.Taken[lo] + draw
+}
+
+func (m *Mix) orders() []Order {
 	orders := make([]Order, len(m.Sources))
 	for i, s := range m.Sources {
 		orders[i] = s.order()
 	}
+	return orders
+}
+
+// Order returns the row of each draw, numbered through all the sources. It is for one goroutine.
+func (m *Mix) Order() Order {
+	orders := m.orders()
 	if len(orders) == 1 && m.Taken[0] == 0 {
 		return orders[0]
 	}
 	return func(draw int64) int64 {
-		lo, hi := 0, len(orders)
-		for hi-lo > 1 {
-			mid := (lo + hi) / 2
-			if left := m.left(lo, hi, draw); m.left(lo, hi, draw+1) > left {
-				hi, draw = mid, left
-			} else {
-				lo, draw = mid, draw-left
-			}
+		source, taken := m.pick(draw)
+		return orders[source](taken)
+	}
+}
+
+// Draws lists the draws of a Mix.
+type Draws struct {
+	Rows []uint32
+	Laps Marks // the draws with which a source begins to give its rows again
+}
+
+// NewDraws returns room for the mix's draws.
+func (m *Mix) NewDraws() Draws { return Draws{make([]uint32, m.Len), NewMarks(m.Len)} }
+
+// List fills in a range of the draws. Ranges that begin at multiples of 64 may be filled at once.
+func (m *Mix) List(into Draws, from, to int64) {
+	orders := m.orders()
+	for draw := from; draw < to; draw++ {
+		source, taken := m.pick(draw)
+		into.Rows[draw] = uint32(orders[source](taken))
+		if rows := m.Sources[source].Len; taken >= rows && taken%rows == 0 {
+			into.Laps.Set(draw)
 		}
-		return orders[lo](m.Taken[lo] + draw)
 	}
 }
 

@@ -2,6 +2,7 @@ package facts
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"math"
 
@@ -82,6 +83,7 @@ func (w *groupWatch) changes(cells *scan.Cells, row int) bool {
 type timeWatch struct {
 	whole   bool    // the times are integers, which a float may not hold
 	maxGap  float64 // in the column's units
+	epsilon float64 // of the column's floats
 	known   bool
 	integer cast.Integer
 	float   float64
@@ -91,7 +93,8 @@ func newTimeWatch(ref scan.Ref, maxGap float64) *timeWatch {
 	if unit := ref.Unit(); unit > 0 {
 		return &timeWatch{whole: true, maxGap: math.Round(maxGap*1e9) / float64(unit)}
 	}
-	return &timeWatch{whole: ref.DType.IsInteger(), maxGap: maxGap}
+	epsilon := cmp.Or(map[schema.DType]float64{"float16": 0x1p-10, "float32": 0x1p-23}[ref.DType], 0x1p-52)
+	return &timeWatch{whole: ref.DType.IsInteger(), maxGap: maxGap, epsilon: epsilon}
 }
 
 func (w *timeWatch) step(cells *scan.Cells, row int) (jumps, falls bool) {
@@ -105,7 +108,9 @@ func (w *timeWatch) step(cells *scan.Cells, row int) (jumps, falls bool) {
 		jumps, falls = float64(gap) > w.maxGap, w.integer.Compare(before.integer) < 0
 	} else {
 		w.float = cells.Float(row)
-		jumps, falls = w.float-before.float > w.maxGap, w.float < before.float
+		// Floats that are meant to be 0.1 apart are often a little more.
+		rounding := min((math.Abs(w.float)+math.Abs(before.float))*w.epsilon, w.maxGap/8)
+		jumps, falls = w.float-before.float > w.maxGap+rounding, w.float < before.float
 	}
 	return jumps || !before.known, falls && before.known
 }

@@ -2,6 +2,7 @@ package facts
 
 import (
 	"context"
+	"fmt"
 	"math"
 
 	"github.com/flightsrv/flightsrv/internal/epoch"
@@ -10,18 +11,15 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// maxClasses is well above any set of labels, and stops a column of ids from filling the memory.
-const maxClasses = 1 << 20
+// bytesPerClass is what a class takes besides its label.
+const bytesPerClass = 160
 
 // Sampler draws n of the rows that it was made for, in stored order.
 type Sampler func(n int64, seed, epoch uint64) epoch.Rows
 
 // Weigher learns how often each of some rows is to be drawn. Of a window, it goes by the last row,
 // which lies offset rows after the one that is listed.
-type Weigher struct {
-	BytesPerRow int64
-	Scan        func(ctx context.Context, t *scan.Table, rows epoch.Rows, offset int64) (Sampler, error)
-}
+type Weigher func(ctx context.Context, t *scan.Table, rows epoch.Rows, offset int64, reserve func(bytes int64) error) (Sampler, error)
 
 // eachChosen calls fn in order for the listed rows, with each one's number and its place in its block.
 func eachChosen(ctx context.Context, t *scan.Table, ref scan.Ref, rows epoch.Rows, offset int64, fn func(row int64, cells *scan.Cells, i int) error) error {
@@ -40,13 +38,15 @@ func eachChosen(ctx context.Context, t *scan.Table, ref scan.Ref, rows epoch.Row
 }
 
 // Balance draws each value of a column equally often. Classes are numbered as they first appear.
-func Balance(fields []schema.Field, name string) (*Weigher, error) {
+func Balance(fields []schema.Field, name string) (Weigher, error) {
 	ref, err := scalar(fields, "balance", name, "labels", anyScalar)
 	isFloat, zero := ref.DType.IsFloat(), make([]byte, ref.DType.Width())
-	return &Weigher{4, func(ctx context.Context, t *scan.Table, rows epoch.Rows, offset int64) (Sampler, error) {
+	return func(ctx context.Context, t *scan.Table, rows epoch.Rows, offset int64, reserve func(int64) error) (Sampler, error) {
+		if err := reserve(4 * rows.Len); err != nil {
+			return nil, err
+		}
 		numbers, classes := make(map[string]uint32), make([]uint32, 0, rows.Len)
 		var sizes []int64
-		var labelBytes int
 		err := eachChosen(ctx, t, ref, rows, offset, func(row int64, cells *scan.Cells, i int) error {
 			if cells.Null(i) || (isFloat && math.IsNaN(cells.Float(i))) {
 				return fault.Invalid.Errorf(`"balance": row %d has no value of %q; leave such rows out with the "filter" %s`, row, name, hasValue(name))
@@ -57,8 +57,8 @@ func Balance(fields []schema.Field, name string) (*Weigher, error) {
 			}
 			class, seen := numbers[string(label)]
 			if !seen {
-				if labelBytes += len(label); len(sizes) == maxClasses || labelBytes > 64*maxClasses {
-					return fault.Invalid.Errorf(`"balance": %q has too many different values to be a label (%d by row %d); name a column of classes`, name, len(sizes), row)
+				if err := reserve(bytesPerClass + int64(len(label))); err != nil {
+					return fmt.Errorf(`"balance" has found %d classes in %q by row %d: %w`, len(sizes), name, row, err)
 				}
 				class, sizes = uint32(len(sizes)), append(sizes, 0)
 				numbers[string(label)] = class
@@ -68,16 +68,19 @@ func Balance(fields []schema.Field, name string) (*Weigher, error) {
 			return nil
 		})
 		return func(n int64, seed, e uint64) epoch.Rows { return epoch.Balanced(rows, classes, sizes, n, seed, e) }, err
-	}}, err
+	}, err
 }
 
 // hasValue returns a filter that neither a null nor a NaN passes.
 func hasValue(name string) string { return "`" + name + "` == `" + name + "`" }
 
 // Weights draws rows in proportion to a column.
-func Weights(fields []schema.Field, name string) (*Weigher, error) {
+func Weights(fields []schema.Field, name string) (Weigher, error) {
 	ref, err := scalar(fields, "weights", name, "numbers", func(r scan.Ref) bool { return r.DType.IsNumber() || r.IsDecimal() || r.DType == schema.Bool })
-	return &Weigher{8, func(ctx context.Context, t *scan.Table, rows epoch.Rows, offset int64) (Sampler, error) {
+	return func(ctx context.Context, t *scan.Table, rows epoch.Rows, offset int64, reserve func(int64) error) (Sampler, error) {
+		if err := reserve(8 * rows.Len); err != nil {
+			return nil, err
+		}
 		weights := make([]float64, 0, rows.Len)
 		var total float64
 		err := eachChosen(ctx, t, ref, rows, offset, func(row int64, cells *scan.Cells, i int) error {
@@ -96,5 +99,5 @@ func Weights(fields []schema.Field, name string) (*Weigher, error) {
 			err = fault.Invalid.Errorf(`"weights": %q is 0 in all the rows, so none can be drawn; name another column`, name)
 		}
 		return func(n int64, seed, e uint64) epoch.Rows { return epoch.Weighted(rows, weights, n, seed, e) }, err
-	}}, err
+	}, err
 }

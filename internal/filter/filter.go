@@ -6,26 +6,14 @@
 package filter
 
 import (
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/conf"
-	"github.com/expr-lang/expr/file"
-	"github.com/expr-lang/expr/parser"
 
 	"github.com/flightsrv/flightsrv/internal/scan"
 	"github.com/flightsrv/flightsrv/schema"
-)
-
-const (
-	maxText  = 256 << 10
-	maxTerms = 512 // the values of a list do not count, since they go into a set
-
-	language = "a filter has ==, !=, <, <=, >, >=, in [1, 2], and, or, not, + - * / %, len(x), x == null, " +
-		"and startsWith, endsWith and contains; a name with spaces goes in `backticks`"
 )
 
 // Filter is an expression that is true or not of each row. It is safe for concurrent use.
@@ -61,30 +49,19 @@ func constant[T any](x T) value[T] { return func(*row) (T, bool) { return x, tru
 // compiler turns the nodes of an expression into terms.
 type compiler struct {
 	fields []schema.Field
-	source []rune
+	source source
 	refs   []scan.Ref
 	terms  int
 }
 
-var sqlNullTest = regexp.MustCompile(`(?i)\bis\s+(not\s+)?(null|none)\b`)
-
 // Compile parses an expression, and checks its names and types.
 func Compile(text string, fields []schema.Field) (*Filter, error) {
-	if len(text) > maxText {
-		return nil, fmt.Errorf("it is over %d KiB long; give the rows a column that marks them", maxText>>10)
-	}
-	tree, err := parser.ParseWithConfig(text, &conf.Config{MaxNodes: maxText, DisableIfOperator: true})
-	if e, ok := errors.AsType[*file.Error](err); ok {
-		remedy := language
-		if sqlNullTest.MatchString(text) {
-			remedy = "test for a null with x == null or x != null"
-		}
-		return nil, fmt.Errorf("%.200s at character %d; %s", e.Message, e.From+1, remedy)
-	} else if err != nil {
+	node, source, err := parse(text)
+	if err != nil {
 		return nil, err
 	}
-	c := &compiler{fields: fields, source: []rune(text)}
-	t, err := c.condition(tree.Node)
+	c := &compiler{fields: fields, source: source}
+	t, err := c.condition(node)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +96,7 @@ func (c *compiler) name(node ast.Node) (string, bool) {
 
 func (c *compiler) compile(node ast.Node) (term, error) {
 	if c.terms++; c.terms > maxTerms {
-		return term{}, fmt.Errorf("it has over %d terms; test for one of many values with x in [1, 2, 3]", maxTerms)
+		return term{}, errManyTerms
 	}
 	if t, ok := c.literal(node); ok {
 		return t, nil
@@ -138,17 +115,17 @@ func (c *compiler) compile(node ast.Node) (term, error) {
 			return c.length(n.Arguments[0])
 		}
 	}
-	return term{}, unsupported(node)
+	return term{}, c.unsupported(node)
 }
 
-func unsupported(node ast.Node) error {
-	return fmt.Errorf("%.100s is not supported; %s", node.String(), language)
+func (c *compiler) unsupported(node ast.Node) error {
+	return fmt.Errorf("%s is not supported; %s", c.source.quote(node), language)
 }
 
 func (c *compiler) condition(node ast.Node) (value[bool], error) {
 	t, err := c.compile(node)
 	if err == nil && t.kind != truth && t.kind != null {
-		err = fmt.Errorf("%.100s is %s, not true or false; compare it with something", node.String(), t.kind)
+		err = fmt.Errorf("%s is %s, not true or false; compare it with something", c.source.quote(node), t.kind)
 	}
 	if err != nil {
 		return nil, err
@@ -158,7 +135,11 @@ func (c *compiler) condition(node ast.Node) (value[bool], error) {
 
 func (c *compiler) unary(n *ast.UnaryNode) (term, error) {
 	if n.Operator == "-" || n.Operator == "+" {
-		return c.binary(&ast.BinaryNode{Operator: n.Operator, Left: &ast.IntegerNode{}, Right: n.Node})
+		zero, difference := &ast.IntegerNode{}, &ast.BinaryNode{Operator: n.Operator, Right: n.Node}
+		zero.SetLocation(n.Location())
+		difference.SetLocation(n.Location())
+		difference.Left = zero
+		return c.binary(difference)
 	}
 	test, err := c.condition(n.Node)
 	return conditionOf(func(r *row) (bool, bool) {
@@ -174,35 +155,30 @@ func (c *compiler) binary(n *ast.BinaryNode) (term, error) {
 	case "or", "||":
 		return c.logic(n, true)
 	}
-	// The parser binds "not" closer than a comparison. Those who write Python or SQL mean otherwise.
-	if not, ok := n.Left.(*ast.UnaryNode); ok && not.Operator == "not" && !c.isNegatedOperator(not) {
-		return c.compile(&ast.UnaryNode{Operator: "not", Node: &ast.BinaryNode{Operator: n.Operator, Left: not.Node, Right: n.Right}})
-	}
 	left, err := c.compile(n.Left)
 	if err != nil {
 		return term{}, err
-	} else if n.Operator == "in" {
-		return c.membership(n, left)
 	}
-	right, err := c.compile(n.Right)
-	if err != nil {
-		return term{}, err
+	right := term{literal: n.Right}
+	if _, isList := n.Right.(*ast.ArrayNode); !isList || n.Operator != "in" {
+		if right, err = c.compile(n.Right); err != nil {
+			return term{}, err
+		}
+	}
+	if isSum := strings.Contains("+-*/%", n.Operator); !isSum && left.isConstant() && right.isConstant() {
+		return term{}, fmt.Errorf("%s compares two constants; write a column's name without quotes, or in `backticks`", c.source.quote(n))
 	}
 	switch n.Operator {
+	case "in":
+		return c.membership(n, left)
 	case "==", "!=", "<", "<=", ">", ">=":
-		return compare(n, left, right)
+		return c.compare(n, left, right)
 	case "+", "-", "*", "/", "%":
-		return arithmetic(n, left, right)
+		return c.arithmetic(n, left, right)
 	case "startsWith", "endsWith", "contains":
-		return search(n, left, right)
+		return c.search(n, left, right)
 	}
-	return term{}, unsupported(n)
-}
-
-// isNegatedOperator tells the "not" of "x not in y", which follows its operand's start, from one that leads.
-func (c *compiler) isNegatedOperator(not *ast.UnaryNode) bool {
-	inner, ok := not.Node.(*ast.BinaryNode)
-	return ok && inner.Left.Location().From < not.Location().From
+	return term{}, c.unsupported(n)
 }
 
 // logic joins two conditions, of which one that has the deciding value settles the whole.

@@ -25,9 +25,9 @@ func both[A, R any](left, right value[A], op func(r *row, a, b A) (R, bool)) val
 	}
 }
 
-func mismatch(n *ast.BinaryNode, left, right term) error {
-	return fmt.Errorf("in %.200s, the left is %s and the right is %s, which %s does not take; check the column's dtype with flightsrv inspect",
-		n.String(), left.kind, right.kind, n.Operator)
+func (c *compiler) mismatch(n *ast.BinaryNode, left, right term) error {
+	return fmt.Errorf("in %s, the left is %s and the right is %s, which %s does not take; check the column's dtype with flightsrv inspect",
+		c.source.quote(n), left.kind, right.kind, n.Operator)
 }
 
 // common returns the kind as which two terms are compared, or "".
@@ -44,17 +44,14 @@ func common(a, b kind) kind {
 	return ""
 }
 
-func compare(n *ast.BinaryNode, left, right term) (_ term, err error) {
+func (c *compiler) compare(n *ast.BinaryNode, left, right term) (_ term, err error) {
 	isEquality := n.Operator == "==" || n.Operator == "!="
 	for _, pair := range [][2]term{{left, right}, {right, left}} {
 		if pair[0].kind == null && pair[0].ref == nil && isEquality {
 			return conditionOf(nullTest(pair[1], n.Operator == "==")), nil
 		} else if pair[0].kind == null && pair[0].ref == nil {
-			return term{}, fmt.Errorf("%.200s is never true; test for a null with == or !=", n.String())
+			return term{}, fmt.Errorf("%s is never true; test for a null with == or !=", c.source.quote(n))
 		}
-	}
-	if left.literal != nil && right.literal != nil {
-		return term{}, fmt.Errorf("%.200s compares two constants; write a column's name without quotes, or in `backticks`", n.String())
 	}
 	if left, err = suit(left, right); err == nil {
 		right, err = suit(right, left)
@@ -82,7 +79,7 @@ func compare(n *ast.BinaryNode, left, right term) (_ term, err error) {
 	case k == truth && isEquality:
 		return conditionOf(both(as[bool](left), as[bool](right), func(_ *row, a, b bool) (bool, bool) { return (a == b) == holds[1], true })), nil
 	}
-	return term{}, mismatch(n, left, right)
+	return term{}, c.mismatch(n, left, right)
 }
 
 // ordered takes whether the comparison holds if the left is below, at and above the right.
@@ -117,19 +114,19 @@ func unknown[T any](v value[T]) value[bool] {
 func (c *compiler) membership(n *ast.BinaryNode, left term) (term, error) {
 	list, ok := n.Right.(*ast.ArrayNode)
 	if !ok {
-		return term{}, fmt.Errorf("in %.200s, the right is no list; write one such as [1, 2]", n.String())
+		return term{}, fmt.Errorf("in %s, the right is no list; write one such as [1, 2]", c.source.quote(n))
 	}
 	k, members := left.kind, make([]term, len(list.Nodes))
 	for i, node := range list.Nodes {
 		member, isLiteral := c.literal(node)
 		if !isLiteral || member.kind == null {
-			return term{}, fmt.Errorf("a list holds %.100s; it takes only numbers, text in quotes, true and false, so test for anything else with ==", node.String())
+			return term{}, fmt.Errorf("a list holds %s; it takes only numbers, text in quotes, true and false, so test for anything else with ==", c.source.quote(node))
 		}
 		var err error
 		if members[i], err = suit(member, left); err != nil {
 			return term{}, err
 		} else if k = common(k, members[i].kind); k == "" {
-			return term{}, mismatch(n, left, members[i])
+			return term{}, c.mismatch(n, left, members[i])
 		}
 	}
 	switch k {
@@ -144,7 +141,7 @@ func (c *compiler) membership(n *ast.BinaryNode, left term) (term, error) {
 	case truth, null:
 		return inSet(left, members, as[bool]), nil
 	}
-	return term{}, mismatch(n, left, term{kind: "a list"})
+	return term{}, c.mismatch(n, left, term{kind: "a list"})
 }
 
 func inSet[T comparable](t term, members []term, read func(term) value[T]) term {
@@ -159,16 +156,16 @@ func inSet[T comparable](t term, members []term, read func(term) value[T]) term 
 	})
 }
 
-func search(n *ast.BinaryNode, left, right term) (term, error) {
+func (c *compiler) search(n *ast.BinaryNode, left, right term) (term, error) {
 	if common(left.kind, right.kind) != text {
-		return term{}, mismatch(n, left, right)
+		return term{}, c.mismatch(n, left, right)
 	}
 	finds := map[string]func(s, part string) bool{"startsWith": strings.HasPrefix, "endsWith": strings.HasSuffix, "contains": strings.Contains}[n.Operator]
 	return conditionOf(both(as[string](left), as[string](right), func(_ *row, s, part string) (bool, bool) { return finds(s, part), true })), nil
 }
 
 // arithmetic follows Python: / gives a float, and % has the sign of its right. Dividing by 0 gives null.
-func arithmetic(n *ast.BinaryNode, left, right term) (term, error) {
+func (c *compiler) arithmetic(n *ast.BinaryNode, left, right term) (term, error) {
 	k, op := common(left.kind, right.kind), n.Operator[0]
 	if k == integer && op != '/' {
 		return termOf(integer, both(as[cast.Integer](left), as[cast.Integer](right), func(r *row, a, b cast.Integer) (cast.Integer, bool) {
@@ -177,7 +174,7 @@ func arithmetic(n *ast.BinaryNode, left, right term) (term, error) {
 			return result, op != '%' || b.Magnitude != 0
 		})), nil
 	} else if !k.isNumber() || op == '%' {
-		return term{}, mismatch(n, left, right)
+		return term{}, c.mismatch(n, left, right)
 	}
 	return termOf(float, both(asFloat(left), asFloat(right), func(_ *row, a, b float64) (float64, bool) {
 		switch op {

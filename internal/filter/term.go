@@ -43,6 +43,8 @@ type term struct {
 	literal any         // if it is a constant, other than null
 }
 
+func (t term) isConstant() bool { return t.literal != nil || (t.kind == null && t.ref == nil) }
+
 func termOf[T any](k kind, v value[T]) term { return term{kind: k, get: func() any { return v }} }
 
 func conditionOf(v value[bool]) term { return termOf(truth, v) }
@@ -177,7 +179,7 @@ func (c *compiler) length(node ast.Node) (term, error) {
 	case t.kind == null:
 		return t, nil
 	}
-	return t, fmt.Errorf("%.100s has no length; len takes a column of arrays or of text, without quotes", node.String())
+	return t, fmt.Errorf("%s has no length; len takes a column of arrays or of text, without quotes", c.source.quote(node))
 }
 
 var timeLayouts = map[kind][]string{

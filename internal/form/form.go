@@ -23,7 +23,7 @@ type Form struct {
 	Columns  []string // the request's, spelled out
 	Reads    [][]int  // for each source, the fields that it has to give
 	Limits   []Limit
-	Multiple int // that the column of max_tokens is padded to, or 0
+	Multiple int // that max_tokens rounds lengths up to
 
 	served []*column
 }
@@ -92,7 +92,7 @@ func New(r protocol.Request, sources []Dataset) (*Form, error) {
 		all, err = all.transform(r.Transforms[i])
 	}
 	if err == nil && r.MaxTokens != nil {
-		f.Multiple, err = all.multiple(r.MaxTokens.Column, r.Pad)
+		f.Multiple, err = all.multiple(*r.MaxTokens, r.Pad)
 	}
 	if err == nil {
 		all, err = all.pad(r.Pad)

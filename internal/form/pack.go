@@ -3,6 +3,7 @@ package form
 import (
 	"cmp"
 	"encoding/binary"
+	"maps"
 	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/cast"
@@ -16,7 +17,9 @@ import (
 func (all columns) window(length int) {
 	for _, c := range all {
 		c.nest(length, length)
-		c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return evenLists(b.Rows, length, v), nil })
+		c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
+			return shaped(b.Rows, schema.Shape{length}, v), nil
+		})
 	}
 }
 
@@ -34,24 +37,27 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 	named := all.byName()
 	var tokens column
 	var owner *column
-	for i, name := range append([]string{p.Column}, p.With...) {
+	for i, name := range append([]string{p.Column}, slices.Sorted(maps.Keys(p.With))...) {
 		key := []string{"pack.column", "pack.with"}[min(i, 1)]
 		c, err := named.find(name, key)
 		if err = cmp.Or(err, c.checkSequence(key)); err != nil {
 			return nil, err
 		}
+		value, valueKey := p.With[name], key
 		if i == 0 {
-			tokens, owner = *c, c
+			tokens, owner, value, valueKey = *c, c, p.Value, "pack.value"
 		}
-		if err := c.pack(p); err != nil {
+		t, err := fillingWith(value, c.DType, valueKey, name)
+		if err != nil {
 			return nil, err
 		}
+		c.pack(p, t)
 	}
 	for _, c := range all {
 		if !c.packed {
 			c.nest(schema.Dynamic, p.Length)
 			c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
-				lists := listsOf(b.Rows, v)
+				lists := (&vector.Vector{Len: b.Rows}).Nest(1, v)
 				for _, row := range b.Packed {
 					lists.Lengths.Append(row.Rows, 1)
 				}
@@ -59,8 +65,8 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 			})
 		}
 	}
-	segments := numbering(p, &tokens, protocol.SegmentsSuffix, func(segment int) int { return segment << 32 }, 32)
-	positions := numbering(p, &tokens, protocol.PositionsSuffix, func(int) int { return 0 }, 0)
+	segments := numbering(p, &tokens, protocol.SegmentsSuffix, segmentBits)
+	positions := numbering(p, &tokens, protocol.PositionsSuffix, 0)
 	segments.owner, positions.owner = owner, owner
 	return slices.Insert(all, slices.Index(all, owner)+1, segments, positions), nil
 }
@@ -80,24 +86,15 @@ func (c *column) checkSequence(key string) error {
 }
 
 // pack takes for granted that the planner has found the columns of p.With as long as the tokens.
-func (c *column) pack(p protocol.Pack) error {
-	var value protocol.Value
-	if c.Name == p.Column {
-		value = p.Value
-	}
-	t, err := fillingWith(value, c.DType, "pack.value", c.Name)
-	if err != nil {
-		return err
-	}
+func (c *column) pack(p protocol.Pack, t taker) {
 	f := c.Field
 	c.Shape, c.MaxShape = append(schema.Shape{p.Length}, f.Shape[1:]...), append(schema.Shape{p.Length}, f.Bounds()[1:]...)
 	c.Nulls, c.Lengths, c.packed, c.origin = 0, nil, true, ""
 	c.settle()
 	c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
 		laid := lay(b, v, p.Length, func(_, start int) int { return start })
-		return evenLists(b.Rows, p.Length, t.take(&f, 1, v.Children, laid)), nil
+		return shaped(b.Rows, schema.Shape{p.Length}, t.take(&f, 1, v.Children, laid)), nil
 	})
-	return nil
 }
 
 // lay returns the runs of the batch's packed rows. For a segment, numbered from 1 in each row, and
@@ -120,8 +117,12 @@ func lay(b *Batch, v *vector.Vector, length int, from func(segment, start int) i
 	return laid
 }
 
-// numbering returns a column whose elements count on from where each segment says, shifted right.
-func numbering(p protocol.Pack, tokens *column, suffix string, first func(segment int) int, shift uint) *column {
+// segmentBits is where an index into numbering's counter has the segment. The position is in the bits below.
+const segmentBits = 32
+
+// numbering returns the column of the segments or of the positions. Both are taken from an endless
+// vector whose elements are 32 bits of their own indexes.
+func numbering(p protocol.Pack, tokens *column, suffix string, shift uint) *column {
 	f := schema.Field{Name: tokens.Name + suffix, DType: schema.Int32, Shape: schema.Shape{p.Length}, Tensor: true}
 	counter := &vector.Vector{LoadAt: func(dst []byte, from int) {
 		for n := from / 4; len(dst) >= 4; n, dst = n+1, dst[4:] {
@@ -130,8 +131,8 @@ func numbering(p protocol.Pack, tokens *column, suffix string, first func(segmen
 	}}
 	c := &column{Field: f, make: tokens.make, reads: tokens.reads, packed: true}
 	c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
-		laid := lay(b, v, p.Length, func(segment, _ int) int { return first(segment) })
-		return evenLists(b.Rows, p.Length, taker{}.take(&f, 1, []*vector.Vector{counter}, laid)), nil
+		laid := lay(b, v, p.Length, func(segment, _ int) int { return segment << segmentBits })
+		return shaped(b.Rows, schema.Shape{p.Length}, taker{}.take(&f, 1, []*vector.Vector{counter}, laid)), nil
 	})
 	return c
 }
@@ -141,9 +142,6 @@ func fillingWith(value protocol.Value, dtype schema.DType, key, name string) (ta
 	bytes, err := cast.Parse(string(value), dtype)
 	if err != nil {
 		return taker{}, fault.Invalid.Errorf("%q does not suit column %q: %w; give one that is, or cast the column", key, name, err)
-	}
-	if !dtype.IsBytes() && !slices.ContainsFunc(bytes, func(b byte) bool { return b != 0 }) {
-		bytes = nil
 	}
 	return taker{value: bytes}, nil
 }

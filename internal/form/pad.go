@@ -1,6 +1,7 @@
 package form
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -43,21 +44,27 @@ func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
 	return all, nil
 }
 
-// multiple returns what the first dimension of a stored column is padded to a multiple of, or 0.
-func (all columns) multiple(stored string, pads map[string]protocol.Pad) (int, error) {
+// multiple returns what the lengths that a budget counts are rounded up to, so that padding stays within it.
+func (all columns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) (int, error) {
 	for _, c := range all {
-		if pad, ok := pads[c.Name]; ok && c.origin == stored && c.broken == nil {
-			p, err := newPadding(c, pad)
-			switch {
-			case err != nil:
-				return 0, err
-			case p.dims[0] == 0 && len(pad.Length) > 0 && pad.Length[0] != schema.Dynamic:
-				return 0, fault.Invalid.Errorf(`"max_tokens" and a fixed "length" in the "pad" of %q cannot go together: all rows would be of one length, so batch_size sets a batch's tokens`, c.Name)
-			}
-			return p.multiple[0], nil
+		pad, ok := pads[c.Name]
+		if !ok || c.broken != nil || !slices.Contains(c.reads, m.Column) {
+			continue
 		}
+		p, err := newPadding(c, pad)
+		switch {
+		case err != nil:
+			return 0, err
+		case p.dims[0] == 0 && len(pad.Length) > 0 && pad.Length[0] != schema.Dynamic:
+			return 0, fault.Invalid.Errorf(`"max_tokens" and a fixed "length" in the "pad" of %q cannot go together: all rows would be of one length, so batch_size sets a batch's tokens`, c.Name)
+		case c.origin == "" && (pad.Multiple != nil || pad.Length != nil):
+			return 0, fault.Invalid.Errorf(`"max_tokens" cannot allow for the "pad" of %q, since it counts lengths from before the reshape; pad to the batch's longest, or declare the shape when converting`, c.Name)
+		case m.Multiple%p.multiple[0] != 0:
+			return 0, fault.Invalid.Errorf(`"max_tokens.multiple" is %d and that of "pad" is %d, so batches would pass the budget; leave the first out`, m.Multiple, p.multiple[0])
+		}
+		return cmp.Or(m.Multiple, p.multiple[0]), nil
 	}
-	return 0, nil
+	return cmp.Or(m.Multiple, 1), nil
 }
 
 func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
@@ -77,7 +84,7 @@ func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
 	case len(c.Shape) == 0:
 		return nil, fault.Invalid.Errorf(`"pad" names %q, which holds single %s values; name a column of arrays`, c.Name, c.DType)
 	case c.packed && c.Shape.Static():
-		return nil, fault.Invalid.Errorf(`"pad" names %q, whose rows "pack" fills to their length already; give the filler as "pack.value"`, c.Name)
+		return nil, fault.Invalid.Errorf(`"pad" names %q, whose rows "pack" fills to their length already; give the filler in "pack.value" or "pack.with"`, c.Name)
 	case (pad.Length != nil && len(pad.Length) != len(p.dims)) || (pad.Multiple != nil && len(pad.Multiple) != len(p.dims)):
 		return nil, fault.Invalid.Errorf(`"pad" of %q, which is of shape %s, takes a list of %d as "length" or "multiple": a size or null for each dynamic dimension`, c.Name, c.Shape, len(p.dims))
 	}
@@ -121,36 +128,30 @@ func (p *padding) apply(c *column) {
 		if err != nil {
 			return nil, err
 		}
-		padded, n := p.take(&p.field, len(sizes), []*vector.Vector{v.Elements(len(sizes))}, elements), v.Len
-		for range sizes[1:] {
-			padded = listsOf(0, padded)
-		}
-		padded = listsOf(n, padded)
-		padded.AppendShape(sizes, n)
-		return padded, nil
+		return shaped(v.Len, sizes, p.take(&p.field, len(sizes), []*vector.Vector{v.Elements(len(sizes))}, elements)), nil
 	})
 }
 
 func (p *padding) lengthColumn(of *column) *column {
 	c := &column{Field: schema.Field{Name: of.Name + protocol.LengthSuffix, DType: schema.Int32}, make: of.make, reads: of.reads, owner: of, partial: of.partial}
+	c.Shape = slices.Clone(p.sizes[:p.dims[0]])
 	if len(p.dims) > 1 {
-		c.Shape, c.Tensor = schema.Shape{len(p.dims)}, true
+		c.Shape = append(c.Shape, len(p.dims))
 	}
+	c.settle()
+	shape := c.Shape
 	c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
 		_, _, lengths, err := p.measure(b, v)
-		if len(p.dims) > 1 {
-			return evenLists(v.Len, len(p.dims), vectorOf(lengths)), err
-		}
-		return vectorOf(lengths), err
+		return shaped(v.Len, shape, vectorOf(lengths)), err
 	})
 	return c
 }
 
-// measure returns the batch's padded sizes, the runs of what lies inside them, and for each row the
-// longest that is kept of it on each of p.dims. A null list counts as empty.
+// measure returns the batch's padded sizes, the runs of what lies inside them, and for each list on the
+// first of p.dims, the longest that is kept of it on each of them. A null list counts as empty.
 func (p *padding) measure(b *Batch, v *vector.Vector) (sizes schema.Shape, slots runs, lengths []int32, _ error) {
-	rows, perRow := v.Len, 1
-	sizes, lengths = slices.Clone(p.sizes), make([]int32, rows*len(p.dims))
+	rows, perRow, listsInRow := v.Len, 1, schema.Size(p.sizes[:p.dims[0]])
+	sizes, lengths = slices.Clone(p.sizes), make([]int32, rows*listsInRow*len(p.dims))
 	slots.add(0, 0, rows)
 	for d := range sizes {
 		ranks, reported, longest := rank(v), slices.Index(p.dims, d), 0
@@ -163,7 +164,7 @@ func (p *padding) measure(b *Batch, v *vector.Vector) (sizes schema.Shape, slots
 				n = size
 			}
 			if longest = max(longest, n); reported >= 0 {
-				kept := &lengths[at/perRow*len(p.dims)+reported]
+				kept := &lengths[at/(perRow/listsInRow)*len(p.dims)+reported]
 				*kept = max(*kept, int32(n))
 			}
 		}
@@ -182,14 +183,12 @@ func (p *padding) measure(b *Batch, v *vector.Vector) (sizes schema.Shape, slots
 // all yields each slot that is not filler, after its place among all.
 func (s runs) all() iter.Seq2[int, int] {
 	return func(yield func(at, slot int) bool) {
-		at := 0
 		for _, r := range s {
 			for i := 0; i < r.n && r.source != filler; i++ {
-				if !yield(at+i, r.from+i) {
+				if !yield(r.at+i, r.from+i) {
 					return
 				}
 			}
-			at += r.n
 		}
 	}
 }

@@ -2,16 +2,19 @@ package form
 
 import (
 	"encoding/binary"
+	"slices"
 	"sort"
 
 	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// run is n slots of a source, or of filler.
-type run struct{ source, from, n int }
+// run is n slots of a source, or of filler, that go to a place among those of all its runs.
+type run struct{ source, from, n, at int }
 
 const filler = -1
+
+func (r run) end() int { return r.at + r.n }
 
 // runs leaves out those that are empty, and joins those that touch.
 type runs []run
@@ -20,10 +23,12 @@ func (s *runs) add(source, from, n int) {
 	last := len(*s) - 1
 	switch {
 	case n == 0:
-	case last >= 0 && (*s)[last].source == source && (source == filler || (*s)[last].from+(*s)[last].n == from):
+	case last < 0:
+		*s = append(*s, run{source, from, n, 0})
+	case (*s)[last].source == source && (source == filler || (*s)[last].from+(*s)[last].n == from):
 		(*s)[last].n += n
 	default:
-		*s = append(*s, run{source, from, n})
+		*s = append(*s, run{source, from, n, (*s)[last].end()})
 	}
 }
 
@@ -74,12 +79,18 @@ func children(parents []*vector.Vector, i int) []*vector.Vector {
 
 // addSlots returns the runs without their nulls, and counted without those of the sources.
 func (t taker) addSlots(v *vector.Vector, sources []*vector.Vector, taken runs, onlyNulls bool) runs {
+	if len(taken) == 0 {
+		return nil
+	} else if onlyNulls {
+		v.AppendSlots(false, taken[len(taken)-1].end())
+		return nil
+	} else if !slices.ContainsFunc(sources, func(source *vector.Vector) bool { return source != nil && source.Nulls > 0 }) {
+		v.AppendSlots(true, taken[len(taken)-1].end())
+		return taken
+	}
 	present, ranks := make(runs, 0, len(taken)), make([]ranking, len(sources))
 	for _, r := range taken {
-		if onlyNulls {
-			v.AppendSlots(false, r.n)
-			continue
-		} else if r.source == filler || sources[r.source].Nulls == 0 {
+		if r.source == filler || sources[r.source].Nulls == 0 {
 			v.AppendSlots(true, r.n)
 			present.add(r.source, r.from, r.n)
 			continue
@@ -149,15 +160,11 @@ func addLengths(v *vector.Vector, sources []*vector.Vector, present runs, filler
 
 // loader returns the LoadAt of runs of values that have a width.
 func (t taker) loader(sources []*vector.Vector, values runs, width int) func(dst []byte, from int) {
-	ends, end := make([]int, len(values)), 0
-	for i, r := range values {
-		end += r.n * width
-		ends[i] = end
-	}
 	return func(dst []byte, from int) {
-		for i := sort.SearchInts(ends, from+1); len(dst) > 0; i++ {
-			r, n := values[i], min(ends[i]-from, len(dst))
-			if skip := from - (ends[i] - r.n*width); r.source == filler {
+		for i := sort.Search(len(values), func(i int) bool { return values[i].end()*width > from }); len(dst) > 0; i++ {
+			r := values[i]
+			n, skip := min(r.end()*width-from, len(dst)), from-r.at*width
+			if r.source == filler {
 				repeat(dst[:n], t.value, skip)
 			} else {
 				sources[r.source].LoadAt(dst[:n], r.from*width+skip)
@@ -179,15 +186,13 @@ func repeat(dst, value []byte, skip int) {
 	}
 }
 
-// listsOf returns n lists around elements. The caller gives them their lengths.
-func listsOf(n int, elements *vector.Vector) *vector.Vector {
-	return &vector.Vector{Kind: vector.List, Len: n, Children: []*vector.Vector{elements}}
-}
-
-// evenLists returns n lists of one length around elements.
-func evenLists(n, length int, elements *vector.Vector) *vector.Vector {
-	v := listsOf(n, elements)
-	v.Lengths.Append(length, n)
+// shaped returns n arrays of one shape around elements.
+func shaped(n int, shape schema.Shape, elements *vector.Vector) *vector.Vector {
+	if len(shape) == 0 {
+		return elements
+	}
+	v := (&vector.Vector{Len: n}).Nest(len(shape), elements)
+	v.AppendShape(shape, n)
 	return v
 }
 

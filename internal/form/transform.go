@@ -105,7 +105,7 @@ func castField(name string, f *schema.Field, dtype string) (change, error) {
 	const remedy = `cast it to a wider dtype, or leave such rows out with a "filter"`
 	keepsBytes := from.DType.IsBytes() && to.IsBytes() && (from.DType.IsText() || !to.IsText())
 	if from.DType != to && from.DType != schema.Null && !keepsBytes && cast.Values(from.DType, to, remedy) == nil {
-		return nil, fmt.Errorf("its values cannot become %s; numbers, bools, times and decimals become numbers, and a struct's fields are cast one by one", to)
+		return nil, fmt.Errorf("its values cannot become %s; numbers, bools and times become numbers, decimals become floats, and a struct's fields are cast one by one", to)
 	}
 	if f.DType, f.Extension = to, nil; !to.IsInteger() {
 		f.Classes = nil
@@ -140,7 +140,7 @@ func reshapeField(_ string, f *schema.Field, shape schema.Shape) (change, error)
 		if len(shape) == 0 {
 			return v.Elements(rank), nil
 		} else if rank == 0 {
-			v, rank = evenLists(v.Len, 1, v), 1
+			v, rank = shaped(v.Len, schema.Shape{1}, v), 1
 		}
 		reshaped, misfit := v.Reshape(rank, shape)
 		if reshaped == nil {

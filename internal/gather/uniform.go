@@ -42,7 +42,7 @@ func (g *Tracer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) co
 	// Narrow rows are far faster to gather all at once than to find one by one.
 	var all []byte
 	values.LoadAt = func(dst []byte, from int) {
-		if rowBytes > NarrowRow {
+		if rowBytes > narrowRow {
 			g.loadRange(dst, from, rowBytes, leaf, codec)
 			return
 		}
@@ -64,8 +64,8 @@ func (g *Tracer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) co
 	}}
 }
 
-// NarrowRow is the most bytes in a row of a column that LoadAt keeps a copy of.
-const NarrowRow = 32
+// narrowRow is the most bytes in a row of a column that LoadAt keeps a copy of.
+const narrowRow = 32
 
 func (g *Tracer) loadRange(dst []byte, from, rowBytes, leaf int, codec part.Codec) {
 	for len(dst) > 0 {

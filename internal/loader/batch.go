@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/form"
 	"github.com/flightsrv/flightsrv/internal/gather"
@@ -89,7 +87,8 @@ func (s *stream) locate(into *scratch) {
 		for _, block := range f.needed {
 			f.slots[block] = 0
 		}
-		if f.needed = f.needed[:0]; into != nil {
+		f.needed = f.needed[:0]
+		if into != nil {
 			into.sources[i].rows.Picks = into.sources[i].rows.Picks[:0]
 		}
 	}
@@ -218,14 +217,14 @@ func (f *feed) release(rows *gather.Rows) (err error) {
 }
 
 func (s *stream) fill(ctx context.Context) (batch Batch, err error) {
-	work, maxBody := s.kept, s.loader.bodies.maxBody
+	work, maxBody := s.kept, s.plan.maxBody
 	if work == nil { // borrowed only now, so that no stream waits for a copy while others wait for its scratch
 		release, err := s.loader.scratch.reserve(ctx, scratchBytes(s.plan))
 		if err != nil {
 			return batch, err
 		}
 		defer release()
-		work = newScratch(s.plan, maxBody)
+		work = newScratch(s.plan)
 		s.locate(work)
 	}
 	err = fault.Contain(func() error {
@@ -240,7 +239,7 @@ func (s *stream) fill(ctx context.Context) (batch Batch, err error) {
 		}
 		switch {
 		case errors.Is(err, form.ErrTooLarge) || (err == nil && s.lastSize > maxBody):
-			return s.loader.tooLarge(s.plan, int64(work.batch.Rows))
+			return s.plan.tooLarge(int64(work.batch.Rows))
 		case err != nil:
 			return err
 		case s.account.mustSettle(s.lastSize):
@@ -256,9 +255,4 @@ func (s *stream) fill(ctx context.Context) (batch Batch, err error) {
 		err = cmp.Or(f.release(&work.sources[i].rows), err) // it names the part, which a fault cannot
 	}
 	return batch, err
-}
-
-func (l *Loader) tooLarge(p *Plan, rows int64) error {
-	return fault.TooLarge.Errorf("a batch of %d rows needs more than the %s that one may take; lower %s, or raise the server's --memory",
-		rows, humanize.IBytes(uint64(l.bodies.maxBody)), p.sizeKey())
 }

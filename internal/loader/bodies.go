@@ -21,8 +21,12 @@ type bodyPool struct {
 }
 
 func newBodyPool(size int64, maxBody int) *bodyPool {
-	// A size class is at most a quarter above the size asked for.
-	return &bodyPool{budget: newBudget(size), maxBody: min(maxBody, int(size*4/5)), size: size}
+	return &bodyPool{budget: newBudget(size), maxBody: maxBody, size: size}
+}
+
+// maxBeside returns the largest body that fits beside memory that its own stream holds.
+func (p *bodyPool) maxBeside(held int64) int {
+	return min(p.maxBody, int((p.size-held)*4/5)) // a size class is at most a quarter above the size asked for
 }
 
 // sizeClass rounds size up to one of four steps between powers of two.

@@ -47,11 +47,15 @@ func (p *planner) compose(ctx context.Context) (err error) {
 		if s.chosen, err = p.choose(ctx, s); err == nil {
 			err = p.checkLengths(ctx, s)
 		}
-		if chosen += s.chosen.Len; err != nil {
-			return s.named(*r, err)
+		if err != nil {
+			return named(*r, s.asked, err)
 		}
+		chosen += s.chosen.Len
 	}
-	length := min(chosen, 1) * cmp.Or(r.EpochLength, chosen)
+	length := cmp.Or(r.EpochLength, chosen)
+	if chosen == 0 {
+		length = 0
+	}
 	if r.Mix != nil || r.Balance != "" || r.Weights != "" {
 		r.EpochLength = cmp.Or(r.EpochLength, length)
 	}
@@ -61,8 +65,9 @@ func (p *planner) compose(ctx context.Context) (err error) {
 
 	sources, weights := make([]*epoch.Source, len(p.sources)), make([]float64, len(p.sources))
 	for i, s := range p.sources {
-		if weights[i] = s.asked.Weight; weights[i] > 0 && s.chosen.Len == 0 && chosen > 0 {
-			return s.named(*r, fault.Invalid.Errorf(`none of its rows is chosen, so it cannot give its share; mend the filter, or set its "weight" to 0`))
+		weights[i] = s.asked.Weight
+		if weights[i] > 0 && s.chosen.Len == 0 && chosen > 0 {
+			return named(*r, s.asked, fault.Invalid.Errorf(`none of its rows is chosen, so it cannot give its share; mend the filter, or set its "weight" to 0`))
 		}
 		drawn, err := p.draw(ctx, s, length)
 		if err != nil {
@@ -121,8 +126,8 @@ func (p *Plan) grouping() (g epoch.Grouping) {
 	case r.Pack != nil:
 		g.Rule, g.Size = epoch.Pack, int64(r.Pack.Length)
 	}
-	// The weights of a mix change between pools, and beyond a window only near rows are at hand.
-	g.OnePool = r.Mix == nil && !g.Shuffle.Off && g.Shuffle.Window == 0
+	// Small pools keep most copies of a row apart, let a mix's weights change soon, and need only near rows.
+	g.OnePool = r.Mix == nil && p.sources[0].weigher == nil && !g.Shuffle.Off && g.Shuffle.Window == 0
 	return g
 }
 
@@ -145,14 +150,14 @@ func (p *planner) group(ctx context.Context, start int64, mix *epoch.Mix) (phase
 			return nil, 0, err
 		}
 		last := p.sources[len(p.sources)-1]
-		if err := cmp.Or(checkListable(max(mix.Len, last.first+last.Rows)), reserve(4*mix.Len)); err != nil {
+		if err := cmp.Or(checkListable(max(mix.Len, last.first+last.Rows)), reserve(4*mix.Len+mix.Len/8)); err != nil {
 			return nil, 0, err
 		}
-		rows, err := listDraws(ctx, mix)
+		draws, err := listDraws(ctx, mix)
 		if err != nil {
 			return nil, 0, err
 		}
-		groups, err := g.Group(rows, mix.Before(), reserve)
+		groups, err := g.Group(draws, mix.Before(), reserve)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -161,15 +166,14 @@ func (p *planner) group(ctx context.Context, start int64, mix *epoch.Mix) (phase
 	return phase, err
 }
 
-func listDraws(ctx context.Context, mix *epoch.Mix) ([]uint32, error) {
-	const piece = 1 << 20
-	rows := make([]uint32, mix.Len)
-	return rows, parallel.Each(ctx, (len(rows)+piece-1)/piece, func(_ context.Context, i int) error {
-		order := mix.Order()
-		for draw := i * piece; draw < min((i+1)*piece, len(rows)); draw++ {
-			rows[draw] = uint32(order(int64(draw)))
-		}
-		return nil
+func listDraws(ctx context.Context, mix *epoch.Mix) (epoch.Draws, error) {
+	const piece = 1 << 18
+	draws := mix.NewDraws()
+	return draws, parallel.Each(ctx, int((mix.Len+piece-1)/piece), func(_ context.Context, i int) error {
+		return fault.Contain(func() error {
+			mix.List(draws, int64(i)*piece, min(int64(i+1)*piece, mix.Len))
+			return nil
+		})
 	})
 }
 

@@ -47,16 +47,17 @@ func backdate(path string) error {
 	return nil
 }
 
+func bytesOf(t *testing.T, l *Loader, r protocol.Request) (sent []byte, err error) {
+	err = l.Stream(t.Context(), r, sinkFunc(func(b Batch) error {
+		sent = append(append(sent, b.Header...), b.Body...)
+		b.Release()
+		return nil
+	}))
+	return sent, err
+}
+
 func TestTheDiskAndOtherStreamsNeverChangeAByte(t *testing.T) {
 	const window = 6 << 10
-	stream := func(l *Loader, r protocol.Request) (sent []byte, err error) {
-		err = l.Stream(t.Context(), r, sinkFunc(func(b Batch) error {
-			sent = append(append(sent, b.Header...), b.Body...)
-			b.Release()
-			return nil
-		}))
-		return sent, err
-	}
 	plain, _ := newDataset(t, 40, 20)
 	packed, _ := newStoredAs(t, 40, 20, "zstd", 2*window)
 	roomy, tight := newLoader(t, plain, 1<<30), newLoader(t, packed, 64<<10)
@@ -64,8 +65,8 @@ func TestTheDiskAndOtherStreamsNeverChangeAByte(t *testing.T) {
 	for i := range 12 {
 		r := protocol.Request{Dataset: "d", Epoch: uint64(i / 4), Shards: 4, Shard: i % 4, BatchSize: 7, ShuffleWindow: window, Remainder: protocol.Mask}
 		streams.Go(func() error {
-			got, err := stream(tight, r)
-			if err == nil && !bytes.Equal(got, must(stream(roomy, r))) {
+			got, err := bytesOf(t, tight, r)
+			if err == nil && !bytes.Equal(got, must(bytesOf(t, roomy, r))) {
 				return fmt.Errorf("stream %d differs", i)
 			}
 			return err

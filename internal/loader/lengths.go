@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/facts"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -40,7 +42,7 @@ func (p *planner) checkLengths(ctx context.Context, s *source) error {
 		}
 	}
 	if pack := p.Request.Pack; pack != nil {
-		for _, name := range pack.With {
+		for _, name := range slices.Sorted(maps.Keys(pack.With)) {
 			m, err := facts.Measure(s.Fields, "pack.with", name, 0)
 			if err != nil {
 				return err

@@ -28,7 +28,8 @@ func (l *Loader) checkDisk(p *Plan) error {
 		if s.copies == nil || drawn.Len == 0 {
 			continue
 		}
-		used, reach := drawn.Bytes(), min(p.window(), 2) // a window of rows may end in the next block
+		// A window of rows may reach into the blocks that follow its first.
+		used, reach := drawn.Bytes(), 1+((p.window()-1)*int64(len(s.blocks))+s.Rows-1)/s.Rows
 		all, largest = all+min(s.copyBytes, reach*(used+s.copyBytes-s.summary.RowBytes)), max(largest, s.largestBlock)
 		mixed := s.largestBlock
 		if *p.Request.Shuffle {

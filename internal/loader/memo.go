@@ -105,6 +105,9 @@ func (h *holding) release() {
 	}
 }
 
+// keptAll stands for all the bytes that some work has reserved.
+const keptAll = math.MaxInt64 / 2
+
 // reserver takes memory, ahead of its allocation, for a thing that is being worked out.
 type reserver func(bytes int64) error
 

@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/dustin/go-humanize"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/epoch"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/form"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
@@ -30,6 +32,7 @@ type Plan struct {
 	// Known once the rows have been looked at.
 	epoch     *epoch.Epoch
 	stepsVary bool
+	maxBody   int // what a batch may take beside the plan
 }
 
 // Plan checks a request, as parsed by protocol.ParseRequest, and works out its epoch.
@@ -84,7 +87,8 @@ func (l *Loader) planInMemory(ctx context.Context, r protocol.Request, held *hol
 	if err != nil {
 		return nil, err
 	}
-	return p, l.checkSize(p)
+	p.maxBody = l.bodies.maxBeside(held.bytes())
+	return p, p.checkSize()
 }
 
 // newPlan checks all that the manifests can tell.
@@ -97,7 +101,7 @@ func newPlan(r protocol.Request, datasets []*dataset) (_ *Plan, err error) {
 		d := datasets[i]
 		s, err := newSource(d, r, asked, rows)
 		if err != nil {
-			return nil, s.named(r, err)
+			return nil, named(r, asked, err)
 		}
 		p.sources, ids, rows = append(p.sources, s), append(ids, string(d.ID)), rows+d.Rows
 		described = append(described, form.Dataset{Name: asked.Dataset, Rows: d.Rows, Fields: d.Fields})
@@ -107,6 +111,9 @@ func newPlan(r protocol.Request, datasets []*dataset) (_ *Plan, err error) {
 	}
 	p.Request, p.Schema = r.Pin(ids), schema.Wire(strings.Join(ids, ","), p.form.Fields)
 	p.spellOutDefaults()
+	if m := p.Request.MaxTokens; m != nil && m.Multiple > m.Budget {
+		return nil, fault.Invalid.Errorf(`"max_tokens.budget" is %d, and rows are rounded up to a "multiple" of %d, so none fits; raise the budget`, m.Budget, m.Multiple)
+	}
 	return p, p.begin()
 }
 
@@ -133,7 +140,7 @@ func (p *Plan) spellOutDefaults() {
 	}
 	if r.MaxTokens != nil {
 		r.MaxTokens = new(*r.MaxTokens)
-		r.MaxTokens.Multiple = cmp.Or(r.MaxTokens.Multiple, p.form.Multiple, 1)
+		r.MaxTokens.Multiple = p.form.Multiple
 	} else {
 		r.BatchSize = cmp.Or(r.BatchSize, int(min(max(1, rows), defaultBatchBytes)))
 	}
@@ -188,18 +195,24 @@ func (p *Plan) Info() protocol.InfoMetadata {
 
 // checkSize refuses a batch before anything is allocated for its rows. The exact size of each
 // batch is checked when it is known.
-func (l *Loader) checkSize(p *Plan) error {
+func (p *Plan) checkSize() error {
 	served, stored := p.epoch.MostRows()
-	if bytes := float64(served)*float64(p.form.RowBytes()) + float64(stored)*bytesToPlanRow; p.Steps() > 0 && bytes > float64(l.bodies.maxBody) {
-		return l.tooLarge(p, served)
+	bytes := float64(served)*float64(p.form.RowBytes()) + float64(stored)*bytesToPlanRow
+	if p.Steps() > 0 && (bytes > float64(p.maxBody) || (p.changesColumns() && scratchBytes(p) > 2*int64(p.maxBody))) {
+		return p.tooLarge(served)
 	}
 	return nil
 }
 
+func (p *Plan) tooLarge(rows int64) error {
+	return fault.TooLarge.Errorf("a batch of %d rows needs more than the %s that one may take; lower %s, or raise the server's --memory",
+		rows, humanize.IBytes(uint64(p.maxBody)), p.sizeKey())
+}
+
 // named says which source of a mix an error is of.
-func (s *source) named(r protocol.Request, err error) error {
-	if err == nil || r.Mix == nil {
+func named(r protocol.Request, asked protocol.Source, err error) error {
+	if r.Mix == nil {
 		return err
 	}
-	return fmt.Errorf("the mix's dataset %.64q: %w", s.asked.Dataset, err)
+	return fmt.Errorf("the mix's dataset %.64q: %w", asked.Dataset, err)
 }

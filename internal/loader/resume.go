@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,7 +75,8 @@ func (p *Plan) checkOrder(length, chosen int64) error {
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		name += "; " + key + " " + keys[key]
 	}
-	if p.start.Order = cmp.Or(p.start.Order, name); p.start.Order == name {
+	p.start.Order = cmp.Or(p.start.Order, name)
+	if p.start.Order == name {
 		return nil
 	}
 
@@ -86,6 +88,8 @@ func (p *Plan) checkOrder(length, chosen int64) error {
 		key, was, _ := strings.Cut(stage, " ")
 		if keys[key] != was && key == "epoch_length" {
 			return misfit(`it was saved with the "epoch_length" %.20s; ask for that`, was)
+		} else if keys[key] != was && key == "max_tokens" {
+			return misfit(`it was saved with another "max_tokens", whose "multiple" is by default that of "pad"; give both as they were, or start the epoch afresh`)
 		} else if keys[key] != was {
 			return misfit("it was saved with another %.20q; give that as it was, or start the epoch afresh", key)
 		}
@@ -105,10 +109,14 @@ func stageKeys(r protocol.Request) map[string]string {
 		keys[key] = digest(string(text))
 	}
 	if n := r.NGram; n != nil {
-		add("ngram", n.Length, max(n.Stride, 1), digest(n.Group), digest(n.Time), *cmp.Or(n.MaxGap, new(0.0)))
+		add("ngram", n.Length, max(n.Stride, 1), digest(n.Group), digest(n.Time), math.Float64bits(*cmp.Or(n.MaxGap, new(0.0))))
 	}
 	if s := r.Split; s != nil {
-		add("split", digest(s.Column), s.Fractions, s.Index)
+		parts := []any{digest(s.Column), s.Index}
+		for _, fraction := range s.Fractions {
+			parts = append(parts, math.Float64bits(fraction))
+		}
+		add("split", parts...)
 	}
 	for key, text := range map[string]string{"filter": r.Filter, "balance": r.Balance, "weights": r.Weights} {
 		if text != "" {
@@ -141,14 +149,15 @@ func (p *Plan) checkPhase(saved protocol.Phase, length int64) error {
 	if len(saved.Taken) != len(p.sources) || len(saved.Shares) != len(p.sources) || saved.Position < 0 || saved.Position > min(p.start.Position, 1<<62) || slices.Max(saved.Shares) <= 0 {
 		return misfit(notAsSent)
 	}
+	var drawn int64
 	for i, taken := range saved.Taken {
 		share := saved.Shares[i]
-		if taken < 0 || taken > length || share < 0 || share > epoch.MaxShare || (share+taken > 0 && p.sources[i].chosen.Len == 0) {
+		if taken < 0 || taken >= length-drawn || share < 0 || share > epoch.MaxShare || (share+taken > 0 && p.sources[i].chosen.Len == 0) {
 			return misfit(notAsSent)
 		}
-		length -= taken
+		drawn += taken
 	}
-	if length == 0 {
+	if isGrouped := p.grouping().Size > 0; (drawn == 0) != (saved.Position == 0) || (!isGrouped && drawn != saved.Position) {
 		return misfit(notAsSent)
 	}
 	return nil
@@ -157,7 +166,8 @@ func (p *Plan) checkPhase(saved protocol.Phase, length int64) error {
 // resumeAfter returns the point that follows one of the plan's steps.
 func (p *Plan) resumeAfter(step int64) protocol.Resume {
 	next := p.start
-	if next.Position, next.Step = p.epoch.After(step), p.start.Step+step+1; p.Request.Mix != nil {
+	next.Position, next.Step = p.epoch.After(step), p.start.Step+step+1
+	if p.Request.Mix != nil {
 		next.Mix = p.epoch.PhaseAt(next.Position)
 	}
 	return next

@@ -27,9 +27,9 @@ type sourceScratch struct {
 	stored []*vector.Vector // by field of the dataset
 }
 
-func newScratch(p *Plan, maxBody int) *scratch {
+func newScratch(p *Plan) *scratch {
 	_, rows := p.epoch.MostRows()
-	work := &scratch{batch: form.Batch{Stored: make([][]*vector.Vector, len(p.sources)), Limit: maxBody}}
+	work := &scratch{batch: form.Batch{Stored: make([][]*vector.Vector, len(p.sources)), Limit: p.maxBody}}
 	for i, s := range p.sources {
 		work.sources = append(work.sources, sourceScratch{
 			tracer: gather.NewTracer(s.Fields, p.form.Reads[i], s.layout),
@@ -69,17 +69,23 @@ func (work *scratch) fill(body []byte) (header []byte, err error) {
 }
 
 func scratchBytes(p *Plan) int64 {
-	const bytesToTrace, bytesToForm, bytesPerField = 32, 128, 1024
+	const bytesToTrace, bytesPerRun, bytesPerField = 32, 32, 1024
 	_, rows := p.epoch.MostRows()
-	bytes := rows * bytesToPlanRow
+	r, perRow, fixed := &p.Request, int64(bytesToPlanRow), int64(0)
+	if r.Mix != nil {
+		perRow += bytesPerRun
+	}
 	for _, f := range schema.All(p.form.Fields) {
-		if bytes += bytesPerField * int64(len(p.sources)); p.changesColumns() {
-			bytes += rows * bytesToForm
-		} else if f.Nulls > 0 || !f.Shape.Static() || f.DType.Width() == 0 {
-			bytes += rows * bytesToTrace
+		fixed += bytesPerField * int64(len(p.sources))
+		isFlat := f.Nulls+f.InnerNulls == 0 && f.Shape.Static() && f.DType.Width() > 0
+		if !isFlat {
+			perRow += bytesToTrace
+		}
+		if (r.Mix != nil && (!isFlat || len(f.Shape) > 0)) || f.Padded || (r.Pack != nil && f.Shape.Static()) {
+			perRow += 2 * bytesPerRun
 		}
 	}
-	return bytes
+	return fixed + rows*perRow
 }
 
 // scratchPool lets streams keep their scratch while there is room. The others take turns, and make

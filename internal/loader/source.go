@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/epoch"
 	"github.com/flightsrv/flightsrv/internal/facts"
@@ -21,44 +22,42 @@ type source struct {
 	// Each is nil, or zero, if the request has no such key.
 	filters       []facts.Marker
 	split, breaks facts.Marker
-	weigher       *facts.Weigher
+	weigher       facts.Weigher
 	lengths       facts.Measurer // of the column that is packed or budgeted
 
 	key    string     // of the chosen rows, in the memo
 	chosen epoch.Rows // once they are known
 }
 
-func newSource(d *dataset, r protocol.Request, asked protocol.Source, first int64) (s *source, err error) {
-	s = &source{dataset: d, asked: asked, first: first}
+func newSource(d *dataset, r protocol.Request, asked protocol.Source, first int64) (*source, error) {
+	s := &source{dataset: d, asked: asked, first: first}
 	keys := stageKeys(r)
 	s.key = fmt.Sprintf("%s %q %q %q %q", d.ID, keys["ngram"], keys["split"], digest(r.Filter), digest(asked.Filter))
-	for _, text := range []string{r.Filter, asked.Filter} {
-		if text != "" && err == nil {
-			s.filters = append(s.filters, nil)
-			s.filters[len(s.filters)-1], err = facts.Filter(d.Fields, text)
+	for _, text := range slices.DeleteFunc([]string{r.Filter, asked.Filter}, func(text string) bool { return text == "" }) {
+		filter, err := facts.Filter(d.Fields, text)
+		if err != nil {
+			return nil, err
 		}
+		s.filters = append(s.filters, filter)
 	}
-	if r.Split != nil && err == nil {
-		s.split, err = facts.Split(d.Fields, *r.Split)
+	var splitErr, windowErr, drawErr, groupErr error
+	if r.Split != nil {
+		s.split, splitErr = facts.Split(d.Fields, *r.Split)
 	}
-	if r.NGram != nil && err == nil {
-		s.breaks, err = facts.Breaks(d.Fields, *r.NGram)
+	if r.NGram != nil {
+		s.breaks, windowErr = facts.Breaks(d.Fields, *r.NGram)
 	}
-	switch {
-	case err != nil:
-	case r.Balance != "":
-		s.weigher, err = facts.Balance(d.Fields, r.Balance)
-	case r.Weights != "":
-		s.weigher, err = facts.Weights(d.Fields, r.Weights)
+	if r.Balance != "" {
+		s.weigher, drawErr = facts.Balance(d.Fields, r.Balance)
+	} else if r.Weights != "" {
+		s.weigher, drawErr = facts.Weights(d.Fields, r.Weights)
 	}
-	switch {
-	case err != nil:
-	case r.Pack != nil:
-		s.lengths, err = facts.Measure(d.Fields, "pack.column", r.Pack.Column, 0)
-	case r.MaxTokens != nil:
-		s.lengths, err = facts.Measure(d.Fields, "max_tokens.column", r.MaxTokens.Column, 0)
+	if r.Pack != nil {
+		s.lengths, groupErr = facts.Measure(d.Fields, "pack.column", r.Pack.Column, 0)
+	} else if r.MaxTokens != nil {
+		s.lengths, groupErr = facts.Measure(d.Fields, "max_tokens.column", r.MaxTokens.Column, 0)
 	}
-	return s, err
+	return s, cmp.Or(splitErr, windowErr, drawErr, groupErr)
 }
 
 // scanning calls read while the source cannot be deleted.
@@ -128,14 +127,13 @@ func (p *planner) draw(ctx context.Context, s *source, n int64) (epoch.Rows, err
 	}
 	key := fmt.Sprintf("%s %q %q", s.key, r.Balance, r.Weights)
 	sample, err := recall(ctx, p.held, "weights "+key, func(reserve reserver) (facts.Sampler, int64, error) {
-		bytes := s.weigher.BytesPerRow * s.chosen.Len
-		if err := cmp.Or(checkListable(max(s.Rows, n)), reserve(bytes)); err != nil {
+		if err := checkListable(s.Rows); err != nil {
 			return nil, 0, err
 		}
 		sample, err := scanning(ctx, p, s, func(ctx context.Context, t *scan.Table) (facts.Sampler, error) {
-			return s.weigher.Scan(ctx, t, s.chosen, p.window()-1)
+			return s.weigher(ctx, t, s.chosen, p.window()-1, reserve)
 		})
-		return sample, bytes, err
+		return sample, keptAll, err
 	})
 	if err != nil {
 		return epoch.Rows{}, err

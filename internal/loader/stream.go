@@ -47,7 +47,7 @@ func (l *Loader) stream(ctx context.Context, p *Plan, sink Sink) error {
 	defer s.account.close()
 	if release, ok := l.scratch.keep(scratchBytes(p)); ok {
 		defer release()
-		s.kept = newScratch(p, l.bodies.maxBody)
+		s.kept = newScratch(p)
 	}
 	if s.ahead = l.newLookahead(p); s.ahead != nil {
 		defer s.ahead.reader.Close()
@@ -58,7 +58,8 @@ func (l *Loader) stream(ctx context.Context, p *Plan, sink Sink) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if s.step = selection.Start + i*selection.Stride; s.ahead != nil {
+		s.step = selection.Start + i*selection.Stride
+		if s.ahead != nil {
 			s.ahead.moveTo(s.step)
 		}
 		batch, err := s.gather(ctx)

@@ -100,8 +100,10 @@ func (t *Table) needs(refs []Ref) (columns []int, needs []part.Need) {
 			} else if len(own) > 0 {
 				need = part.Guides
 			}
-			if f.Storage == schema.ShapedBytes { // its dimensions are the values of a leaf of their own
-				needs = append(needs, min(2*need, part.Values))
+			if f.Storage == schema.ShapedBytes && need == part.Nothing {
+				needs = append(needs, need)
+			} else if f.Storage == schema.ShapedBytes { // its dimensions are the values of a leaf of their own
+				needs = append(needs, part.Values)
 			}
 			if f.Fields == nil {
 				needs = append(needs, need)

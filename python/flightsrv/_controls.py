@@ -73,8 +73,8 @@ class Controls:
 
     @property
     def request(self) -> dict[str, Any]:
-        """What is asked of the server for the epoch at hand, for all shards. `flightsrv head --request` takes it."""
-        request = self._feed.epochs.at(self._feed.cursor.origin)
+        """What this reader began or resumed with, for all shards. `flightsrv head --request` takes it."""
+        request = self._feed.epochs.at(self._feed.resumed)
         return copy.deepcopy({key: value for key, value in request.items() if key != "shard" and value is not None})
 
     def replay(self, *, epoch: int, step: int, shard: int | None = None) -> dict[str, Any]:

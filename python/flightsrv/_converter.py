@@ -80,14 +80,20 @@ class Mixture(Readable):
     """Datasets that are read as one, each for its share of the rows. `flightsrv.mix` makes one."""
 
     def __init__(self, server: Server, sources: list[JSON]) -> None:
-        self._server, self._description = server, {"id": None}
-        self._sources, self._names = [], []
+        self._server, self._sources, self._names = server, [], []
         for source in _stages.as_json({"mix": sources})["mix"]:
             found = server.ask(_calls.act, "inspect", {"dataset": source["dataset"]})
             self._sources.append(source | {"dataset": found["id"]})
             self._names.append(found["name"] or found["id"][:12])
+        self._description = {"id": None, "name": " + ".join(self._names)}
         # The sources may differ in columns that a reader will leave out.
         self._rows = server.ask(_calls.plan, {"mix": self._sources, **_ONLY_INDEXES})[1]["steps"]
+
+    @property
+    def schema(self) -> Schema:
+        """The columns that hold the rows of all the sources. It is an error if one lacks any."""
+        served, about = self._server.ask(_calls.plan, {"mix": self._sources, "batch_size": 1, "shuffle": False})
+        return Schema(leaf.field for leaf in leaves_of(served, about["columns"]))
 
     def __len__(self) -> int:
         """The rows that the sources have together, which is the default `epoch_length`."""

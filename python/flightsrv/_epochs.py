@@ -29,17 +29,16 @@ class Epochs:
         self.vary: bool = about.get("steps_vary", False)
         self.columns: list[JSON] | None = about.get("columns")  # unless they are the dataset's
         self.request = {key: value for key, value in request.items() if key not in ("resume", "batches")}
-        if "mix" in request:
-            ids = self.dataset.split(",")
-            self.request["mix"] = [source | {"dataset": id} for source, id in zip(request["mix"], ids, strict=True)]
         self._selection: Mapping[str, Any] = request.get("batches") or {}
         self._given_resume: JSON | None = request.get("resume")
         self._remaining: dict[str, int] = {}
 
     def at(self, point: Point) -> JSON:
         """Returns the request for what follows a point."""
-        dataset = {} if "mix" in self.request else {"dataset": point.dataset}
-        return {**self.request, **dataset, "epoch": point.epoch, "resume": point.resume}
+        pinned: JSON = {"dataset": point.dataset}
+        if mix := self.request.get("mix"):
+            pinned = {"mix": [s | {"dataset": id} for s, id in zip(mix, point.dataset.split(","), strict=True)]}
+        return {**self.request, **pinned, "epoch": point.epoch, "resume": point.resume}
 
     def steps(self, point: Point) -> range:
         """Returns the numbers of the steps that are left in a point's epoch."""

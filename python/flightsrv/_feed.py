@@ -42,7 +42,7 @@ class Feed:
         if "mix" in request:
             if description["id"] not in (None, *self.epochs.dataset.split(",")):
                 raise InputError("mix= does not have this dataset among its sources; add it, or use flightsrv.mix")
-            description = {"id": self.epochs.dataset, "name": ""}
+            description = {"id": self.epochs.dataset, "name": "" if description["id"] else description["name"]}
         leaves = leaves_of(self.epochs.schema, self.epochs.columns or description["columns"])
         is_filtered = any(keys.get("filter") for keys in [request, *request.get("mix", ())])
         self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered)
@@ -52,6 +52,7 @@ class Feed:
         self.cursor = cursor(Point(description["id"], options.epoch, resume["step"] if resume else 0, resume))
         self.description, self._prefetch = description, options.prefetch
         self.resumed = self.cursor.origin  # the latest point that an epoch went on from
+        self._is_restored = resume is not None
         self._iterations: weakref.WeakSet[Iteration] = weakref.WeakSet()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -81,7 +82,13 @@ class Feed:
 
     def replay(self, epoch: int, step: int, shard: int) -> Batch:
         start, resumed = Point(self.cursor.origin.dataset, epoch), self.resumed
-        if resumed.resume and resumed.epoch == epoch:
+        if self._is_restored and epoch < resumed.epoch:
+            self.cursor.warn_once(
+                "replay",
+                f"epoch {epoch} came before this reader's state was saved, so the batch is the one of that step "
+                "only if that run had the same options and shards throughout",
+            )
+        elif resumed.resume and resumed.epoch == epoch:
             if step >= resumed.step:
                 start = resumed
             elif len(self.epochs.steps(start)) < resumed.step or (
@@ -89,7 +96,7 @@ class Feed:
             ):
                 raise InputError(
                     f"step {step} came before this reader resumed, with other shards, batch size or weights; "
-                    "replay it from a reader with the options of that run"
+                    "replay it from a reader with the options of that run, and the state that it began with"
                 )
         served, _ = self.epochs.replay(start, step, shard=shard, row_index=True)
         return self.pipeline.plainly(served)
@@ -118,7 +125,7 @@ class Feed:
             iteration.close()
 
     def save(self, point: Point) -> JSON:
-        return _state.save(point, self.description["name"], self.epochs.request)
+        return _state.save(point, self.description["name"], self.epochs.at(point))
 
     def restore(self, state: Mapping[str, Any]) -> Point:
         """Returns a state's point, once the server has agreed to go on from it."""
@@ -127,14 +134,14 @@ class Feed:
             self._follow_moved_name(point.dataset, state.get("name"))
         point = replace(point, lap=point.lap % (self.epochs.num_epochs or 1))
         self.epochs.steps(point)
-        self.resumed = point
+        self.resumed, self._is_restored = point, True
         return point
 
     def _follow_moved_name(self, dataset: str, name: str | None) -> None:
         remedy = "make the reader from flightsrv.open(state), or start afresh"
         if not name or name != self.description["name"]:
             raise InputError(f"the state is of dataset {dataset}, not of {self.description['id']}; {remedy}")
-        then, _ = self.epochs.server.ask(_calls.plan, {**self.epochs.request, "dataset": dataset})
+        then, _ = self.epochs.server.ask(_calls.plan, self.epochs.at(Point(dataset, 0)))
         if any(field.type != self.epochs.schema.field(field.name).type for field in then):
             raise InputError(f"{name!r} had other types or shapes when the state was saved, as {dataset}; {remedy}")
         warn(f"{name!r} has moved since the state was saved; this reader goes on with the earlier dataset {dataset}")

@@ -51,7 +51,10 @@ class Pipeline:
     def plainly(self, served: pa.RecordBatch) -> Batch:
         """Decodes a batch that may have more columns than were asked for, and goes no further."""
         others = served.drop_columns(self.decode.columns)
-        decode = Decoder(leaves_of(others.schema, []), {}, None, Target())
+        leaves = leaves_of(others.schema, [])
+        # Padding would add zeros to the indexes of a packed row, and 0 is an index too.
+        layout: Any = {leaf.column: "ragged" for leaf in leaves if None in leaf.field.shape}
+        decode = Decoder(leaves, layout, None, Target())
         decode.keep(field.name for field in decode.fields())
         return decode(others) | self.decode(served)
 

@@ -16,7 +16,7 @@ Layout = Literal["dense", "padded", "ragged", "sparse"]
 
 VALID = "_valid"
 LENGTH = "_length"
-INDEXES = ("_row", "_source")
+INDEXES = ("_row", "_source", "_row_length", "_source_length")  # those of packed rows are lists
 
 
 @dataclass(frozen=True)

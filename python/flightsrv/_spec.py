@@ -11,7 +11,7 @@ import numpy as np
 from ._arrays import Shape
 from ._errors import InputError
 from ._layout import ragged_rank
-from ._schema import Field
+from ._schema import INDEXES, VALID, Field
 
 
 @dataclass(frozen=True)
@@ -145,4 +145,6 @@ def _batch_class(names: tuple[str, ...]) -> Any:
 
 def as_namedtuple(batch: Mapping[str, Any]) -> Any:
     """Uses one class for all batches with these fields. No field of one may start with an underscore."""
-    return _batch_class(tuple("valid" if name == "_valid" else name for name in batch))(*batch.values())
+    return _batch_class(tuple(name[1:] if name == VALID or name in INDEXES else name for name in batch))(
+        *batch.values()
+    )
