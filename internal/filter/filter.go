@@ -8,7 +8,6 @@ package filter
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/expr-lang/expr/ast"
 
@@ -165,7 +164,9 @@ func (c *compiler) binary(n *ast.BinaryNode) (term, error) {
 			return term{}, err
 		}
 	}
-	if isSum := strings.Contains("+-*/%", n.Operator); !isSum && left.isConstant() && right.isConstant() {
+	if slices.Contains([]string{"+", "-", "*", "/", "%"}, n.Operator) {
+		return c.arithmetic(n, left, right)
+	} else if left.isConstant() && right.isConstant() {
 		return term{}, fmt.Errorf("%s compares two constants; write a column's name without quotes, or in `backticks`", c.source.quote(n))
 	}
 	switch n.Operator {
@@ -173,8 +174,6 @@ func (c *compiler) binary(n *ast.BinaryNode) (term, error) {
 		return c.membership(n, left)
 	case "==", "!=", "<", "<=", ">", ">=":
 		return c.compare(n, left, right)
-	case "+", "-", "*", "/", "%":
-		return c.arithmetic(n, left, right)
 	case "startsWith", "endsWith", "contains":
 		return c.search(n, left, right)
 	}

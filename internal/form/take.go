@@ -79,12 +79,13 @@ func children(parents []*vector.Vector, i int) []*vector.Vector {
 
 // addSlots returns the runs without their nulls, and counted without those of the sources.
 func (t taker) addSlots(v *vector.Vector, sources []*vector.Vector, taken runs, onlyNulls bool) runs {
-	if len(taken) == 0 {
+	switch {
+	case len(taken) == 0:
 		return nil
-	} else if onlyNulls {
+	case onlyNulls:
 		v.AppendSlots(false, taken[len(taken)-1].end())
 		return nil
-	} else if !slices.ContainsFunc(sources, func(source *vector.Vector) bool { return source != nil && source.Nulls > 0 }) {
+	case !slices.ContainsFunc(sources, func(source *vector.Vector) bool { return source != nil && source.Nulls > 0 }):
 		v.AppendSlots(true, taken[len(taken)-1].end())
 		return taken
 	}

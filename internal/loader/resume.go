@@ -86,14 +86,16 @@ func (p *Plan) checkOrder(length, chosen int64) error {
 	}
 	for _, stage := range saved[1:] {
 		key, was, _ := strings.Cut(stage, " ")
-		if keys[key] != was && key == "epoch_length" {
+		switch {
+		case keys[key] == was:
+			delete(keys, key)
+		case key == "epoch_length":
 			return misfit(`it was saved with the "epoch_length" %.20s; ask for that`, was)
-		} else if keys[key] != was && key == "max_tokens" {
+		case key == "max_tokens":
 			return misfit(`it was saved with another "max_tokens", whose "multiple" is by default that of "pad"; give both as they were, or start the epoch afresh`)
-		} else if keys[key] != was {
+		default:
 			return misfit("it was saved with another %.20q; give that as it was, or start the epoch afresh", key)
 		}
-		delete(keys, key)
 	}
 	return misfit("it was saved without %q; leave that out, or start the epoch afresh", strings.Join(slices.Sorted(maps.Keys(keys)), ", "))
 }
