@@ -106,7 +106,13 @@ class Mixture(Readable):
     def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
         if options.mix is not None:
             raise InputError("this is a mix already; for other weights, make another with flightsrv.mix")
-        return super()._feed(replace(options, mix=self._sources), target, cursor)
+        try:
+            return super()._feed(replace(options, mix=self._sources), target, cursor)
+        except InputError as error:  # the server knows the sources only by their ids
+            message = str(error)
+            for name, source in zip(self._names, self._sources, strict=True):
+                message = message.replace(f'dataset "{source["dataset"]}"', f'dataset "{name}"')
+            raise InputError(message) from None
 
 
 def make_converter(

@@ -84,6 +84,8 @@ def test_nulls_that_the_server_removes_are_no_error():
 def test_a_mix_resumes_with_other_weights_and_shards(numbers, others):
     mixed = pickle.loads(pickle.dumps(flightsrv.mix({numbers: 1, "others": 1})))
     assert (len(mixed), "'others': 1" in repr(mixed)) == (143, True)
+    with pytest.raises(InputError, match='dataset "others" has no column "x"'):
+        mixed.make_reader()
     first = mixed.make_reader(batch_size=10, columns="id")
     before = rows(take(first, 4))
     state = json.loads(json.dumps(first.state_dict()))
