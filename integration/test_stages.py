@@ -288,6 +288,11 @@ def test_batches_under_a_budget_keep_a_mixs_ratio_in_any_stretch(server):
     assert np.ptp(ahead) < 2 * max(map(len, batches))
 
 
+def test_a_null_of_a_static_shape_counts_in_full_against_a_budget(server):
+    dataset = server.upload(pa.table({"id": range(9), "tokens": [[1, 2], *[None] * 8]}))["id"]
+    assert sorted(len(ids) for ids, _ in server.steps(dataset=dataset, max_tokens=BUDGET)) == [1, 2, 2, 2, 2]
+
+
 def test_what_does_not_fit_in_memory_is_refused_at_once(cache):
     with Server(cache, "--memory", "64MiB") as small:
         small.upload(pa.table({"id": np.arange(500_000), "x": np.ones(500_000, np.uint8)}), name="d")

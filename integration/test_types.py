@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-from harness import command, values, warm, write_stream
+from harness import command, shape_of, values, warm, write_stream
 
 MOMENT = dt.datetime(2024, 2, 29, 23, 59, 58)
 ZONED = MOMENT.replace(tzinfo=dt.timezone.utc)
@@ -299,3 +299,23 @@ def test_compression_changes_no_value_and_no_order(server, seed):
     assert not table or pq.read_metadata(paths(packed)[0]).row_group(0).column(0).compression == "ZSTD"
     query = "select columns(*)::varchar from read_parquet(?)"
     assert duckdb.execute(query, [paths(packed)]).fetchall() == duckdb.execute(query, [paths(plain)]).fetchall()
+
+
+@pytest.mark.parametrize("seed", range(500, 540))
+def test_random_schemas_go_through_filters_windows_mixes_and_padding(server, seed):
+    table = random_table(seed)
+    dataset = server.upload(table)["id"]
+    plain = server.read(dataset)
+    want = {name: values(plain[name]) for name in table.column_names}
+    mix = [{"dataset": dataset, "weight": weight} for weight in (1, 2)]
+    windows = server.read(None, mix=mix, ngram={"length": 2}, shuffle=True, batch_size=33)
+    pairs = values(windows["id"])
+    assert len(pairs) == 2 * max(len(table) - 1, 0)
+    for name, column in want.items():
+        assert values(windows[name]) == [[column[i] for i in pair] for pair in pairs]
+        kept = server.read(dataset, filter=f"{name} != null")["id"].to_pylist()
+        assert kept == [i for i, value in enumerate(column) if value is not None]
+        if shape_of(plain.schema.field(name)) == [None]:
+            padded = server.read(dataset, pad={name: {"multiple": 2}}, filter=f"len({name}) > 0", batch_size=33)
+            rows = zip(values(padded[name]), values(padded[f"{name}_length"]), strict=True)
+            assert [row[:length] for row, length in rows] == [value for value in column if value]

@@ -57,6 +57,9 @@ func Measure(fields []schema.Field, key, name string, dim int) (Measurer, error)
 // Bound returns the length that no row passes.
 func (m Measurer) Bound() int { return m.ref.Bounds()[m.dim] }
 
+// Least returns what a row takes in a batch even if it is null, and at least 1.
+func (m Measurer) Least() int { return max(m.ref.Shape[m.dim], 1) }
+
 // Mean returns the mean length of the rows that are not null.
 func (m Measurer) Mean() float64 {
 	for _, h := range m.ref.Lengths {

@@ -194,17 +194,21 @@ func (p *planner) costs(ctx context.Context, g epoch.Grouping) (_ func(rows, int
 			}
 		}
 	}
-	multiple, most := 1, uint32(math.MaxUint32)
+	multiple, least, most := 1, uint32(1), uint32(math.MaxUint32)
 	switch g.Rule {
 	case epoch.Batch:
 		multiple = p.Request.MaxTokens.Multiple
+		least = uint32(int(g.Size) / multiple * multiple) // no cost may pass the budget, even if all the rows are null
+		for _, s := range p.sources {
+			least = min(least, uint32(s.lengths.Least()))
+		}
 	case epoch.Pack:
 		most = uint32(g.Size) // the rest is truncated
 	}
 	return func(rows, into []uint32) {
 		gather(rows, into)
 		for i, length := range into {
-			if into[i] = min(max(length, 1), most); multiple > 1 {
+			if into[i] = min(max(length, least), most); multiple > 1 {
 				into[i] = uint32(form.RoundUp(int(into[i]), multiple))
 			}
 		}
