@@ -73,18 +73,23 @@ func TestBrokenConnectionsChangeNothing(t *testing.T) {
 	}
 }
 
+// moveAndRestart gives a name to other rows and restarts the server, after the second batch.
+func moveAndRestart(t *testing.T, s server, c *client.Client, name string) func(steps int) {
+	return func(steps int) {
+		if steps == 2 {
+			upload(t, c, name, 5000, 300, 1)
+			s.stop()
+			t.Cleanup(startServer(s.dir, s.address).stop)
+		}
+	}
+}
+
 func TestAnEpochOutlivesItsServerAndItsName(t *testing.T) {
 	s, c := start(t)
 	r := client.Request{Dataset: "d", BatchSize: 10}
 	upload(t, c, "d", 0, 300, 8000) // more than arrives ahead
 	want := must(read(t, c, r, nil))
-	got := must(read(t, c, r, func(steps int) {
-		if steps == 2 {
-			upload(t, c, "d", 5000, 300, 1)
-			s.stop()
-			t.Cleanup(startServer(s.dir, s.address).stop)
-		}
-	}))
+	got := must(read(t, c, r, moveAndRestart(t, s, c, "d")))
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -96,13 +101,7 @@ func TestAMixOutlivesItsServerAndItsNames(t *testing.T) {
 	upload(t, c, "a", 0, 200, 8000)
 	upload(t, c, "b", 1000, 200, 8000)
 	want := must(read(t, c, r, nil))
-	got := must(read(t, c, r, func(steps int) {
-		if steps == 2 {
-			upload(t, c, "b", 5000, 300, 1)
-			s.stop()
-			t.Cleanup(startServer(s.dir, s.address).stop)
-		}
-	}))
+	got := must(read(t, c, r, moveAndRestart(t, s, c, "b")))
 	if !reflect.DeepEqual(got, want) || r.Mix[1].Dataset != "b" {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -153,6 +153,11 @@ func (h *head) firstRows(ctx context.Context, c *client.Client, plan client.Plan
 		r.BatchSize = int(min(int64(r.BatchSize), h.rows))
 	}
 	r.Batches.Count = new((h.rows-1)/int64(max(r.BatchSize, 1)) + 1)
+	return h.read(ctx, c, r, s)
+}
+
+// read adds a request's rows to a sample, until that has enough.
+func (h *head) read(ctx context.Context, c *client.Client, r client.Request, s *sample) error {
 	for batch, err := range c.Batches(ctx, r) {
 		if err == nil {
 			err = s.add(batch)
@@ -182,13 +187,8 @@ func (h *head) replay(ctx context.Context, c *client.Client, plan client.Plan, s
 	for ; shard < end && int64(len(s.rows)) < h.rows; shard++ {
 		before := len(s.rows)
 		r.Shard = shard
-		for batch, err := range c.Batches(ctx, r) {
-			if err == nil {
-				err = s.add(batch)
-			}
-			if err != nil {
-				return err
-			}
+		if err := h.read(ctx, c, r, s); err != nil {
+			return err
 		}
 		for i := before; i < len(s.rows) && labelled; i++ {
 			s.rows[i] = append(s.rows[i], cellOf(shard))

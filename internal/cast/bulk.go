@@ -2,7 +2,7 @@ package cast
 
 import (
 	"fmt"
-	"strings"
+	"time"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,10 +10,17 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// IsTime reports whether a dtype counts units of time in one integer.
-func IsTime(d schema.DType) bool {
-	name := string(d)
-	return strings.HasPrefix(name, "time") || strings.HasPrefix(name, "date") || strings.HasPrefix(name, "duration")
+// Unit returns what a dtype of times counts in, and 0 for any other.
+func Unit(d schema.DType) time.Duration {
+	switch t := d.Arrow().(type) {
+	case arrow.TemporalWithUnit:
+		return t.TimeUnit().Multiplier()
+	case *arrow.Date32Type:
+		return 24 * time.Hour
+	case *arrow.Date64Type:
+		return time.Millisecond
+	}
+	return 0
 }
 
 // Values returns a function that converts a run of values, or nil if no value could be converted.
@@ -23,10 +30,8 @@ func Values(from, to schema.DType, remedy string) func(dst, src []byte) error {
 	switch decimal, isDecimal := from.Arrow().(arrow.DecimalType); {
 	case from == schema.Bool && to.IsNumber():
 		return Values("uint8", to, remedy)
-	case IsTime(from) && to.IsNumber() && from.Width() == 4:
-		return Values(schema.Int32, to, remedy)
-	case IsTime(from) && to.IsNumber():
-		return Values(schema.Int64, to, remedy)
+	case Unit(from) > 0 && to.IsNumber():
+		return Values(countOf(from), to, remedy)
 	case from.IsNumber() && to == schema.Bool:
 		one = toBool(from, remedy)
 	case isDecimal && to.IsFloat():
@@ -50,6 +55,9 @@ func Values(from, to schema.DType, remedy string) func(dst, src []byte) error {
 	}
 }
 
+// countOf returns the integer that a dtype of times counts its units in.
+func countOf(d schema.DType) schema.DType { return schema.DType(fmt.Sprint("int", 8*d.Width())) }
+
 func toBool(from schema.DType, remedy string) converter {
 	isFloat, signed := from.IsFloat(), arrow.IsSignedInteger(from.Arrow().ID())
 	return func(dst, src []byte) error {
@@ -68,7 +76,7 @@ func toBool(from schema.DType, remedy string) converter {
 type converter = func(dst, src []byte) error
 
 type integer interface {
-	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
+	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32
 }
 
 // fromIntegers has a loop for each pair of types, since whole batches of pixels and tokens go through it.

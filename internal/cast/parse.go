@@ -28,7 +28,7 @@ func Parse(text string, dtype schema.DType) ([]byte, error) {
 		value = parseDecimal(text, decimal)
 	} else if dtype.IsNumber() || dtype == schema.Bool {
 		value = parseNumber(text, dtype)
-	} else if IsTime(dtype) {
+	} else if Unit(dtype) > 0 {
 		value = parseTime(text, dtype)
 	}
 	if value == nil {
@@ -61,7 +61,7 @@ func parseNumber(text string, dtype schema.DType) []byte {
 
 // parseTime takes a count of the dtype's units too.
 func parseTime(text string, dtype schema.DType) []byte {
-	if count := parseNumber(text, schema.DType(fmt.Sprint("int", 8*dtype.Width()))); count != nil {
+	if count := parseNumber(text, countOf(dtype)); count != nil {
 		return count
 	}
 	t := dtype.Arrow()

@@ -2,13 +2,10 @@ package epoch
 
 import "math/bits"
 
-// Balanced draws n rows so that the counts of any two classes differ by at most one, and so do those
+// Balanced draws n of at least one row, so that the counts of any two classes differ by at most one, and so do those
 // of any two rows of a class. The i-th row is of classes[i], and sizes counts the rows of each class.
 func Balanced(rows Rows, classes []uint32, sizes []int64, n int64, seed, epoch uint64) Rows {
 	key, count := derive(orderKey(n, seed, epoch), sampleKey), int64(len(sizes))
-	if count == 0 {
-		return Rows{}
-	}
 	shares, all := make([]share, count), newShare(n, count)
 	for class, size := range sizes {
 		shares[class] = newShare(all.next(derive(key, rows.Len+int64(class))), size)

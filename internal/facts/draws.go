@@ -26,8 +26,11 @@ func eachChosen(ctx context.Context, t *scan.Table, ref scan.Ref, rows epoch.Row
 	var next int64
 	return t.Scan(ctx, []scan.Ref{ref}, func(b scan.Block) func() error {
 		return func() error {
-			for ; next < rows.Len && rows.At(next)+offset < b.First+int64(b.Rows); next++ {
+			for ; next < rows.Len; next++ {
 				row := rows.At(next) + offset
+				if row >= b.First+int64(b.Rows) {
+					break
+				}
 				if err := fn(row, b.Cells[0], int(row-b.First)); err != nil {
 					return err
 				}

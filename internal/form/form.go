@@ -46,7 +46,7 @@ type Dataset struct {
 type column struct {
 	schema.Field
 	make  func(*Batch) (*vector.Vector, error)
-	reads []string // the stored columns that it is made of
+	reads string // the stored column that it is made of, if any
 
 	origin string // the stored column whose dimensions are its last ones, if any
 	added  int    // the dimensions that come before those
@@ -155,9 +155,7 @@ func (f *Form) prepare(sources []Dataset) {
 	read := make(map[string]bool)
 	for _, c := range f.served {
 		f.Fields, f.Limits = append(f.Fields, c.Field), append(f.Limits, c.limits...)
-		for _, name := range c.reads {
-			read[name] = true
-		}
+		read[c.reads] = true
 	}
 	f.Reads = make([][]int, len(sources))
 	for i, source := range sources {

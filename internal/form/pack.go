@@ -1,7 +1,6 @@
 package form
 
 import (
-	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -40,7 +39,10 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 	for i, name := range append([]string{p.Column}, slices.Sorted(maps.Keys(p.With))...) {
 		key := []string{"pack.column", "pack.with"}[min(i, 1)]
 		c, err := named.find(name, key)
-		if err = cmp.Or(err, c.checkSequence(key)); err != nil {
+		if err == nil {
+			err = c.checkSequence(key)
+		}
+		if err != nil {
 			return nil, err
 		}
 		value, valueKey := p.With[name], key
@@ -73,8 +75,6 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 
 func (c *column) checkSequence(key string) error {
 	switch {
-	case c == nil:
-		return nil
 	case c.broken != nil:
 		return c.broken
 	case c.packed:

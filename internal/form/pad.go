@@ -48,7 +48,7 @@ func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
 func (all columns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) (int, error) {
 	for _, c := range all {
 		pad, ok := pads[c.Name]
-		if !ok || c.broken != nil || !slices.Contains(c.reads, m.Column) {
+		if !ok || c.broken != nil || c.reads != m.Column {
 			continue
 		}
 		p, err := newPadding(c, pad)

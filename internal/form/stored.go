@@ -16,7 +16,7 @@ func stored(sources []Dataset, mixed bool) (all columns) {
 		for j, f := range source.Fields {
 			if places[f.Name] == nil {
 				places[f.Name] = slices.Repeat([]int{-1}, len(sources))
-				all = append(all, &column{Field: f, reads: []string{f.Name}, origin: f.Name})
+				all = append(all, &column{Field: f, reads: f.Name, origin: f.Name})
 			}
 			places[f.Name][i] = j
 		}

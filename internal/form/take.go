@@ -112,20 +112,10 @@ func (t taker) addSlots(v *vector.Vector, sources []*vector.Vector, taken runs, 
 	return present
 }
 
-// ranking has, for each slot of a vector, the number of valid ones before it. It is nil if all are valid.
+// ranking is the Indexes of a vector.
 type ranking []int32
 
-func rank(v *vector.Vector) (r ranking) {
-	if v.Nulls > 0 {
-		r = make(ranking, v.Len)
-		for i := 1; i < v.Len; i++ {
-			if r[i] = r[i-1]; v.Valid[i-1] {
-				r[i]++
-			}
-		}
-	}
-	return r
-}
+func rank(v *vector.Vector) ranking { return v.Indexes() }
 
 // list returns where a slot's list begins, and its length. A null one is empty.
 func (r ranking) list(v *vector.Vector, slot int) (start, length int) {

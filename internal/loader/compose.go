@@ -198,7 +198,7 @@ func (p *planner) costs(ctx context.Context, g epoch.Grouping) (_ func(rows, int
 	switch g.Rule {
 	case epoch.Batch:
 		multiple = p.Request.MaxTokens.Multiple
-		least = uint32(int(g.Size) / multiple * multiple) // no cost may pass the budget, even if all the rows are null
+		least = uint32(longestWithin(p.Request.MaxTokens)) // no cost may pass the budget, even if all the rows are null
 		for _, s := range p.sources {
 			least = min(least, uint32(s.lengths.Least()))
 		}

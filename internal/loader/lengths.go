@@ -69,7 +69,7 @@ func (p *planner) limits() []form.Limit {
 		own = append(own, form.Limit{Column: pack.Column, Most: pack.Length, Remedy: remedy})
 	}
 	if m := p.Request.MaxTokens; m != nil {
-		most := m.Budget / m.Multiple * m.Multiple
+		most := longestWithin(m)
 		remedy := fmt.Sprintf(`"max_tokens.budget" has room for %d; raise that, `+orFilter, most, m.Column, most)
 		own = append(own, form.Limit{Column: m.Column, Most: most, Remedy: remedy})
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/epoch"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/parallel"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/scan"
 	"github.com/flightsrv/flightsrv/internal/shelf"
@@ -129,10 +130,9 @@ func (l *Loader) using(ctx context.Context, d *dataset, read func() error) error
 
 // table returns the dataset as a scan reads it.
 func (l *Loader) table(d *dataset) *scan.Table {
-	const requests = 16
 	t := &scan.Table{Rows: d.Rows, Fields: d.Fields, Layout: d.layout, Parts: d.Parts, Read: l.cache.ReadPart, Reserve: l.scratch.reserve, AtOnce: runtime.GOMAXPROCS(0)}
 	if l.cache.IsRemote() {
-		t.AtOnce = max(t.AtOnce, requests)
+		t.AtOnce = max(t.AtOnce, parallel.RequestsAtOnce)
 	}
 	return t
 }

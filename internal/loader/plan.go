@@ -93,13 +93,13 @@ func (l *Loader) planInMemory(ctx context.Context, r protocol.Request, held *hol
 
 // newPlan checks all that the manifests can tell.
 func newPlan(r protocol.Request, datasets []*dataset) (_ *Plan, err error) {
-	p := &Plan{}
+	p, keys := &Plan{}, stageKeys(r)
 	var ids []string
 	var described []form.Dataset
 	var rows int64
 	for i, asked := range r.Sources() {
 		d := datasets[i]
-		s, err := newSource(d, r, asked, rows)
+		s, err := newSource(d, r, keys, asked, rows)
 		if err != nil {
 			return nil, named(r, asked, err)
 		}
@@ -111,11 +111,14 @@ func newPlan(r protocol.Request, datasets []*dataset) (_ *Plan, err error) {
 	}
 	p.Request, p.Schema = r.Pin(ids), schema.Wire(strings.Join(ids, ","), p.form.Fields)
 	p.spellOutDefaults()
-	if m := p.Request.MaxTokens; m != nil && m.Multiple > m.Budget {
+	if m := p.Request.MaxTokens; m != nil && longestWithin(m) == 0 {
 		return nil, fault.Invalid.Errorf(`"max_tokens.budget" is %d, and rows are rounded up to a "multiple" of %d, so none fits; raise the budget`, m.Budget, m.Multiple)
 	}
 	return p, p.begin()
 }
+
+// longestWithin returns the longest row that a budget has room for, once that is rounded up.
+func longestWithin(m *protocol.MaxTokens) int { return m.Budget / m.Multiple * m.Multiple }
 
 // spellOutDefaults does not look at the chosen columns, so that streams of different columns line up.
 func (p *Plan) spellOutDefaults() {

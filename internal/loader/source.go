@@ -29,10 +29,10 @@ type source struct {
 	chosen epoch.Rows // once they are known
 }
 
-func newSource(d *dataset, r protocol.Request, asked protocol.Source, first int64) (*source, error) {
+// newSource takes the request's stageKeys.
+func newSource(d *dataset, r protocol.Request, keys map[string]string, asked protocol.Source, first int64) (*source, error) {
 	s := &source{dataset: d, asked: asked, first: first}
-	keys := stageKeys(r)
-	s.key = fmt.Sprintf("%s %q %q %q %q", d.ID, keys["ngram"], keys["split"], digest(r.Filter), digest(asked.Filter))
+	s.key = fmt.Sprintf("%s %q %q %q %q", d.ID, keys["ngram"], keys["split"], keys["filter"], digest(asked.Filter))
 	for _, text := range slices.DeleteFunc([]string{r.Filter, asked.Filter}, func(text string) bool { return text == "" }) {
 		filter, err := facts.Filter(d.Fields, text)
 		if err != nil {

@@ -14,9 +14,12 @@ func Each(ctx context.Context, n int, fn func(ctx context.Context, i int) error)
 	return Limit(ctx, runtime.GOMAXPROCS(0), n, fn)
 }
 
+// RequestsAtOnce is how many calls may wait on a store at a time.
+const RequestsAtOnce = 16
+
 // Requests is Each, for calls that mostly wait on a store.
 func Requests(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
-	return Limit(ctx, 16, n, fn)
+	return Limit(ctx, RequestsAtOnce, n, fn)
 }
 
 // Limit is Each, with so many calls at a time.

@@ -46,18 +46,12 @@ func ReadExcerpt(layout *Layout, info Info, block int, needs []Need, source Sour
 		}
 		for i := range c.pages {
 			slot := &c.pages[i]
-			page, guide := &Page{}, guides[slot.guideOffset-guidesStart:][:slot.guideSize]
-			if pages != nil {
-				data := pages[slot.offset-first.offset:][:slot.pageSize]
-				if checksum(checksum(0, data), guide) != slot.crc {
-					return nil, info.badPage(slot)
-				}
-				if page.Values, err = slot.values(data, new([]byte)); err != nil {
-					return nil, info.Damaged(err)
-				}
+			guide := guides[slot.guideOffset-guidesStart:][:slot.guideSize]
+			if pages == nil {
+				c.keep(slot, nil, guide)
+			} else if _, err := c.open(info, slot, pages[slot.offset-first.offset:][:slot.pageSize], guide); err != nil {
+				return nil, err
 			}
-			page.sections = parseGuide(guide, c.kinds, slot.rows)
-			slot.checked.Store(page)
 		}
 	}
 	return chunks, nil

@@ -121,10 +121,23 @@ func (c *Chunk) Page(i int) (*Page, error) {
 func (c *Chunk) check(slot *pageSlot) (*Page, error) {
 	end := slot.offset + int64(slot.pageSize)
 	data, guide := c.part.data[slot.offset:end:end], c.part.data[slot.guideOffset:][:slot.guideSize]
+	return c.open(c.part.info, slot, data, guide)
+}
+
+// open checks a page with its guide, and keeps it for Page.
+func (c *Chunk) open(info Info, slot *pageSlot, data, guide []byte) (*Page, error) {
 	if checksum(checksum(0, data), guide) != slot.crc {
-		return nil, c.part.info.badPage(slot)
+		return nil, info.badPage(slot)
 	}
-	page := &Page{Values: data[slot.pageSize-slot.valuesSize:], sections: parseGuide(guide, c.kinds, slot.rows)}
+	values, err := slot.values(data, new([]byte))
+	if err != nil {
+		return nil, info.Damaged(err)
+	}
+	return c.keep(slot, values, guide), nil
+}
+
+func (c *Chunk) keep(slot *pageSlot, values, guide []byte) *Page {
+	page := &Page{Values: values, sections: parseGuide(guide, c.kinds, slot.rows)}
 	slot.checked.Store(page)
-	return page, nil
+	return page
 }

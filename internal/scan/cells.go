@@ -51,17 +51,7 @@ func (r Ref) IsDecimal() bool {
 }
 
 // Unit returns what a field of times counts in, and 0 for any other.
-func (r Ref) Unit() time.Duration {
-	switch t := r.DType.Arrow().(type) {
-	case arrow.TemporalWithUnit:
-		return t.TimeUnit().Multiplier()
-	case *arrow.Date32Type:
-		return 24 * time.Hour
-	case *arrow.Date64Type:
-		return time.Millisecond
-	}
-	return 0
-}
+func (r Ref) Unit() time.Duration { return cast.Unit(r.DType) }
 
 // Cells holds a field's values in the rows of a block. But for Null, its methods take only rows
 // that have a value.
@@ -95,16 +85,10 @@ func (r Ref) open(v *vector.Vector) *Cells {
 
 // presentIn takes the slot of v that each row has, and returns the index among those that are valid.
 func presentIn(v *vector.Vector, slots []int32) []int32 {
-	if v.Nulls == 0 {
+	indexes := v.Indexes()
+	if indexes == nil {
 		return slots
-	}
-	indexes, next := make([]int32, v.Len), int32(0)
-	for slot, valid := range v.Valid {
-		if indexes[slot] = -1; valid {
-			indexes[slot], next = next, next+1
-		}
-	}
-	if slots == nil {
+	} else if slots == nil {
 		return indexes
 	}
 	for row, slot := range slots {

@@ -124,6 +124,20 @@ func (v *Vector) PresentIn(lo, hi int) int {
 	return n
 }
 
+// Indexes returns, for each slot, its index among those that are not null, or -1. It is nil if none is null.
+func (v *Vector) Indexes() []int32 {
+	if v.Nulls == 0 {
+		return nil
+	}
+	indexes, next := make([]int32, v.Len), int32(0)
+	for slot, valid := range v.Valid {
+		if indexes[slot] = -1; valid {
+			indexes[slot], next = next, next+1
+		}
+	}
+	return indexes
+}
+
 // Run tells whether slot lo is valid, and how many slots of [lo, hi) in a row are like it.
 func (v *Vector) Run(lo, hi int) (valid bool, n int) {
 	if v.Nulls == 0 {
