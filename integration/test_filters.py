@@ -5,8 +5,10 @@ import re
 from decimal import Decimal
 
 import model
+import numpy as np
 import pyarrow as pa
 import pytest
+from harness import encode, warm
 
 DAY = dt.datetime(2024, 3, 1)
 TABLE = pa.table(
@@ -156,6 +158,16 @@ def test_a_filter_keeps_just_the_rows_of_which_it_is_true(server, text, ids):
 def test_a_bad_filter_names_its_cause(server, text, cause):
     with pytest.raises(pa.ArrowInvalid, match=re.escape(cause)):
         server.info(dataset="t", filter=text)
+
+
+def test_a_class_is_chosen_by_its_name(server, tmp_path):
+    for name in ("cat", "dog"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "0.png").write_bytes(encode(np.zeros((2, 2), np.uint8)))
+    dataset = warm(server.cache, tmp_path, "--name", "pets")["id"]
+    assert server.read(dataset, filter="label == 'dog'")["label"].to_pylist() == [1]
+    with pytest.raises(pa.ArrowInvalid, match='has no class "dogs"; did you mean "dog"'):
+        server.info(dataset=dataset, filter="label in ['dogs']")
 
 
 def test_a_long_list_is_one_term(server):

@@ -8,7 +8,7 @@ import textwrap
 import numpy as np
 import pyarrow as pa
 import pytest
-from harness import ask, run, shard_table
+from harness import ask, run, shard_table, values
 
 RNG = np.random.default_rng(4)
 SHAPES = [(1,), (5,), (3, 4), (2, 3, 2), (1001,), (40, 40), (7, 12, 13), (2, 2, 20, 20)]
@@ -120,3 +120,32 @@ def test_a_step_is_replayed_as_its_trainers_got_it(server, tmp_path):
         (["replayed", "--step", 0], 0, "give the trainer's --batch-size"),
     ]:
         assert cause in run("head", "--cache", server.cache, *args, status=status).stderr
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        {
+            "filter": "id > 4",
+            "split": {"column": "id", "fractions": [0.8], "index": 0},
+            "pad": {"tokens": {"length": 5}},
+        },
+        {"balance": "label", "transforms": [{"cast": {"id": "int16"}}, {"rename": {"label": "y"}}]},
+        {"weights": "id", "epoch_length": 300, "pack": {"column": "tokens", "length": 6}},
+        {"max_tokens": {"column": "tokens", "budget": 8}, "batch_size": None},
+        {"dataset": None, "mix": [{"dataset": "staged", "weight": w} for w in (1, 3)], "row_index": True},
+        {"ngram": {"length": 3, "stride": 2}},
+    ],
+    ids=" ".join,
+)
+def test_every_stage_is_replayed_through_the_go_client_as_a_stock_one_gets_it(server, stages):
+    table = {"id": range(90), "label": [i % 7 // 5 for i in range(90)], "tokens": [[i] * (i % 5) for i in range(90)]}
+    server.upload(pa.table(table), name="staged")
+    request = {"dataset": "staged", "epoch": 3, "shards": 2, "shard": 1, "batch_size": 3} | stages
+    batch = list(server.get(**request))[4].data
+    shown = json.loads(
+        run("head", "--json", "--server", server.uri, "--request", json.dumps(request), "--step", 4).stdout
+    )
+    assert {name: [row[name] for row in shown] for name in shown[0]} == {
+        n: values(batch[n]) for n in batch.schema.names
+    }

@@ -39,6 +39,7 @@ def listed(batches):
         {"max_tokens": BUDGET, "remainder": "mask", "pad": {"tokens": {}}},
         {"max_tokens": BUDGET, "weights": "id"},
         {"ngram": {"length": 3, "stride": 2}},
+        {"balance": "id", "pack": PACK | {"length": 3, "cut": True}},
     ],
     ids=lambda stages: " ".join(stages),
 )
