@@ -1,6 +1,6 @@
 BIN := .env/bin
 
-.PHONY: build wheel test lint bench
+.PHONY: build wheel test lint bench browser
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/flightsrv ./cmd/flightsrv
@@ -8,7 +8,7 @@ build:
 wheel: .env/ready
 	$(BIN)/python -m hatchling build --target wheel
 
-test: build .env/ready $(BIN)/minio
+test: build .env/ready $(BIN)/minio browser
 	go test -race -count=1 ./...
 	cd integration/arrow15 && go test -race -count=1 ./...
 	$(BIN)/python -m pytest
@@ -23,6 +23,9 @@ lint: .env/ready $(BIN)/golangci-lint
 
 bench: build .env/ready $(BIN)/minio
 	$(BIN)/python -m bench $(ARGS)
+
+browser:
+	scripts/setup-browser
 
 .env/ready: scripts/setup-env
 	scripts/setup-env

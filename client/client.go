@@ -14,21 +14,15 @@ package client
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"math"
-	"net"
+	"crypto/tls"
+	"encoding/json"
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow/flight"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/status"
 
+	"github.com/flightsrv/flightsrv/internal/dial"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -91,87 +85,77 @@ const (
 	Exact  = protocol.Exact
 )
 
-// readAhead is how many bytes of a stream arrive while its reader is busy.
-const readAhead = 8 << 20
-
-// Client calls one server. It is safe for concurrent use.
+// Client calls a server, or the replicas of one cache. It is safe for concurrent use.
 type Client struct {
-	uri      string
-	conn     *grpc.ClientConn
-	flight   flight.FlightServiceClient
-	patience time.Duration
+	uri        string
+	replicas   *replicas
+	replicated bool // so endpoints have locations
+	patience   time.Duration
 }
 
 // An Option sets up a Client.
 type Option func(*settings)
 
 type settings struct {
-	patience time.Duration
-	dial     []grpc.DialOption
+	patience    time.Duration
+	credentials dial.Credentials
+	dial        []grpc.DialOption
 }
 
-// WithReconnectTimeout says how long to keep trying a server that does not answer, at first and
-// whenever it goes away. The default is 30 s, and with 0 there is one attempt.
+// WithReconnectTimeout says how long to keep trying while no server answers, at first and whenever
+// one goes away or is busy. The default is 30 s, and with 0 there is one attempt at each.
 func WithReconnectTimeout(d time.Duration) Option { return func(s *settings) { s.patience = d } }
+
+// WithToken sends a bearer token with every call.
+func WithToken(token string) Option { return func(s *settings) { s.credentials.Token = token } }
+
+// WithTLS gives the authorities to trust and the certificate to show at a grpc+tls:// address.
+// By default, the system's authorities are trusted.
+func WithTLS(config *tls.Config) Option { return func(s *settings) { s.credentials.TLS = config } }
 
 // WithDialOptions passes options to gRPC, after the client's own.
 func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(s *settings) { s.dial = append(s.dial, options...) }
 }
 
-// Connect waits until the server answers. The URI is grpc://HOST:PORT, HOST:PORT or
-// grpc+unix://PATH. The caller must Close the client.
+// Connect waits until a server answers, and learns its replicas. The URI is grpc://HOST:PORT,
+// grpc+tls://HOST:PORT, HOST:PORT or grpc+unix://PATH; or those of several replicas, with commas
+// between. The caller must Close the client.
 func Connect(ctx context.Context, uri string, options ...Option) (*Client, error) {
 	s := settings{patience: 30 * time.Second}
 	for _, option := range options {
 		option(&s)
 	}
-	target, dial, err := parseURI(uri)
-	if err != nil {
-		return nil, &Error{Code: codes.InvalidArgument, Message: err.Error()}
-	}
-	dial = append(dial,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
-		grpc.WithReadBufferSize(256<<10),
-		grpc.WithStaticStreamWindowSize(readAhead),
-		grpc.WithStaticConnWindowSize(8*readAhead),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second},
-			MinConnectTimeout: min(max(s.patience, 2*time.Second), 20*time.Second),
-		}),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 15 * time.Second}), // for a host that vanishes
-	)
-	conn, err := grpc.NewClient("passthrough:///"+target, append(dial, s.dial...)...)
-	if err != nil {
+	c := &Client{uri: uri, replicas: &replicas{settings: s}, patience: s.patience}
+	if err := c.connect(ctx); err != nil {
+		c.replicas.close()
 		return nil, err
-	}
-	c := &Client{uri, conn, flight.NewFlightServiceClient(conn), s.patience}
-	if _, err := c.Version(ctx); err != nil {
-		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-func parseURI(uri string) (target string, _ []grpc.DialOption, _ error) {
-	for _, scheme := range []string{"grpc+unix://", "unix://", "unix:"} {
-		if path, ok := strings.CutPrefix(uri, scheme); ok && path != "" {
-			return "localhost", []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-				return new(net.Dialer).DialContext(ctx, "unix", path)
-			})}, nil
+func (c *Client) connect(ctx context.Context) error {
+	for uri := range strings.SplitSeq(c.uri, ",") {
+		address, err := dial.Parse(strings.TrimSpace(uri))
+		if err == nil {
+			_, err = c.replicas.add(address)
+		}
+		if err != nil {
+			return &Error{Code: codes.InvalidArgument, Message: err.Error()}
 		}
 	}
-	target = strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(uri, "grpc://"), "grpc+tcp://"), "/")
-	if _, port, err := net.SplitHostPort(target); err != nil || port == "" || strings.Trim(port, "0123456789") != "" {
-		return "", nil, fmt.Errorf("%q is not a server's address; write grpc://HOST:PORT or grpc+unix://PATH", uri)
-	}
-	return target, nil, nil
+	return c.persist(ctx, nil, func(server *replica) (bool, error) {
+		return false, server.act(ctx, protocol.ReplicasAction, struct{}{}, func(data []byte) error {
+			var uris []string
+			err := json.Unmarshal(data, &uris)
+			c.replicated = c.replicas.learn(server, uris) != nil
+			return err
+		})
+	})
 }
 
 // Close ends the calls that are under way. Batches that were handed over stay valid.
 func (c *Client) Close() error {
-	if err := c.conn.Close(); status.Code(err) != codes.Canceled { // which means that it was closed before
-		return err
-	}
+	c.replicas.close()
 	return nil
 }

@@ -53,28 +53,28 @@ func (c *Client) Version(ctx context.Context) (protocol.Version, error) {
 
 // ask is for actions that are safe to repeat.
 func ask[R any](ctx context.Context, c *Client, action string, body any) (result R, err error) {
-	err = c.persist(ctx, func() (bool, error) {
-		return false, c.act(ctx, action, body, func(data []byte) error { return json.Unmarshal(data, &result) })
+	err = c.persist(ctx, nil, func(server *replica) (bool, error) {
+		return false, server.act(ctx, action, body, func(data []byte) error { return json.Unmarshal(data, &result) })
 	})
 	return result, err
 }
 
 // askOnce waits for the server, but does not repeat the action.
 func askOnce[R any](ctx context.Context, c *Client, action string, body any) (result R, err error) {
-	if _, err = c.Version(ctx); err == nil {
-		err = translate(ctx, c.act(ctx, action, body, func(data []byte) error { return json.Unmarshal(data, &result) }))
-	}
+	err = c.once(ctx, func(server *replica) error {
+		return server.act(ctx, action, body, func(data []byte) error { return json.Unmarshal(data, &result) })
+	})
 	return result, err
 }
 
-func (c *Client) act(ctx context.Context, action string, body any, take func(result []byte) error) error {
+func (server *replica) act(ctx context.Context, action string, body any, take func(result []byte) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	data, err := json.Marshal(body)
 	if err != nil {
 		return err
 	}
-	stream, err := c.flight.DoAction(ctx, &flight.Action{Type: action, Body: data})
+	stream, err := server.DoAction(ctx, &flight.Action{Type: action, Body: data})
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,8 @@ type Plan struct {
 	Rows    int64 // in all shards together
 
 	StepsVary bool // other epochs may have a few steps more or fewer
+
+	homes []*replica // where the shard is best read
 }
 
 var errNotJSON = errorf(ErrInvalid, "a weight, a fraction or a gap of the request is NaN or infinite; give a finite number")
@@ -38,8 +40,10 @@ func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 		return p, errNotJSON
 	}
 	var info *flight.FlightInfo
-	err = c.persist(ctx, func() (_ bool, err error) {
-		info, err = c.flight.GetFlightInfo(ctx, &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: ticket})
+	var planner *replica
+	err = c.persist(ctx, nil, func(server *replica) (_ bool, err error) {
+		planner = server
+		info, err = server.GetFlightInfo(ctx, &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: ticket})
 		return false, err
 	})
 	if err != nil {
@@ -52,20 +56,24 @@ func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 	p.Schema, err = flight.DeserializeSchema(info.Schema, memory.DefaultAllocator)
 	err = errors.Join(err, json.Unmarshal(info.AppMetadata, &metadata), json.Unmarshal(info.Endpoint[r.Shard].GetTicket().GetTicket(), &p.Request))
 	p.Steps, p.StepsVary, p.Rows = metadata.Steps, metadata.StepsVary, info.TotalRecords
+	for _, location := range info.Endpoint[r.Shard].Location {
+		p.homes = append(p.homes, c.replicas.learn(planner, []string{location.GetUri()})...)
+	}
 	return p, err
 }
 
 // Batches ranges over one shard of an epoch. An error is the last thing that it yields.
 //
-// If the connection breaks or the server restarts, it goes on with the next batch, of the same
-// dataset even if the name has moved. Leaving the loop ends the stream.
+// It reads from the replica that the server names for the shard. If the connection breaks or that
+// one stops, it goes on with the next batch, there or on another, and of the same dataset even if
+// the name has moved. Leaving the loop ends the stream.
 func (c *Client) Batches(ctx context.Context, r Request) iter.Seq2[*Batch, error] {
 	ticket := r.Ticket() // a deep copy: the loop's body may well overwrite what r.Resume points at
 	return func(yield func(*Batch, error) bool) {
 		s := &shard{client: c, yield: yield}
 		err := s.prepare(ctx, ticket)
 		if err == nil {
-			err = c.persist(ctx, func() (bool, error) { return s.read(ctx) })
+			err = c.persist(ctx, s.homes, func(server *replica) (bool, error) { return s.read(ctx, server) })
 		}
 		if err != nil {
 			yield(nil, err)
@@ -78,20 +86,28 @@ type shard struct {
 	client *Client
 	rest   Request // asks for the batches that have not been yielded
 	yield  func(*Batch, error) bool
+	homes  []*replica
 	bodies bodies
 }
 
-// prepare settles the batch size. It is what rest counts in, and the next server may have another default.
+// prepare finds where the shard is best read, and settles the batch size. That is what rest counts
+// in, and the next server may have another default.
 func (s *shard) prepare(ctx context.Context, ticket []byte) error {
 	if ticket == nil {
 		return errNotJSON
-	} else if err := json.Unmarshal(ticket, &s.rest); err != nil || s.rest.BatchSize != 0 || s.rest.MaxTokens != nil {
+	} else if err := json.Unmarshal(ticket, &s.rest); err != nil {
 		return err
 	}
 	probe := s.rest
-	probe.Shards, probe.Shard, probe.Batches = 0, 0, Selection{Count: new(int64(0))}
+	if !s.client.replicated {
+		if s.rest.BatchSize != 0 || s.rest.MaxTokens != nil {
+			return nil
+		}
+		probe.Shards, probe.Shard = 0, 0
+	}
+	probe.Batches = Selection{Count: new(int64(0))}
 	plan, err := s.client.Plan(ctx, probe)
-	s.rest.BatchSize = plan.Request.BatchSize
+	s.rest.BatchSize, s.homes = plan.Request.BatchSize, plan.homes
 	return err
 }
 
@@ -103,10 +119,10 @@ func (s *shard) nextStep() int64 {
 	return s.rest.Resume.Step + s.rest.Batches.Start
 }
 
-func (s *shard) read(ctx context.Context) (headway bool, _ error) {
+func (s *shard) read(ctx context.Context, server *replica) (headway bool, _ error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := s.client.flight.DoGet(ctx, &flight.Ticket{Ticket: s.rest.Ticket()}, grpc.ForceCodecV2(newCodec()))
+	stream, err := server.DoGet(ctx, &flight.Ticket{Ticket: s.rest.Ticket()}, grpc.ForceCodecV2(newCodec()))
 	if err != nil {
 		return false, err
 	}

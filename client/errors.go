@@ -17,7 +17,7 @@ var (
 	ErrInvalid     = errors.New("invalid request or source")
 	ErrNotFound    = errors.New("no such dataset, source, column or job")
 	ErrUnavailable = errors.New("the server does not answer")
-	ErrDenied      = errors.New("the source may not be read, or the cache not written")
+	ErrDenied      = errors.New("the token is refused, the source may not be read, or the cache not written")
 	ErrNameTaken   = errors.New("another source holds the default name")
 	ErrCanceled    = errors.New("the job was canceled")
 	ErrDamaged     = errors.New("a file of the cache is damaged")
@@ -25,6 +25,8 @@ var (
 	ErrNull        = errors.New("null value")
 	ErrIndex       = errors.New("index out of range")
 )
+
+var errClosed = errors.New("the client is closed")
 
 // errorf formats an error that matches kind, whose own words it leaves out.
 func errorf(kind error, format string, args ...any) error {
@@ -47,7 +49,7 @@ func (e *Error) Is(target error) bool {
 	return target == map[codes.Code]error{
 		codes.InvalidArgument: ErrInvalid, codes.NotFound: ErrNotFound, codes.Unavailable: ErrUnavailable,
 		codes.PermissionDenied: ErrDenied, codes.AlreadyExists: ErrNameTaken, codes.Aborted: ErrCanceled,
-		codes.DataLoss: ErrDamaged,
+		codes.DataLoss: ErrDamaged, codes.Unauthenticated: ErrDenied,
 	}[e.Code]
 }
 
@@ -71,27 +73,4 @@ func translate(ctx context.Context, err error) error {
 		return &Error{codes.InvalidArgument, err.Error()}
 	}
 	return err
-}
-
-// persist repeats attempt while the server is away, for up to the client's patience. An attempt
-// that made headway gets that much time anew.
-func (c *Client) persist(ctx context.Context, attempt func() (headway bool, _ error)) error {
-	var since time.Time
-	for pause := time.Duration(0); ; pause = min(2*pause+10*time.Millisecond, 250*time.Millisecond) {
-		headway, err := attempt()
-		if err = translate(ctx, err); !errors.Is(err, ErrUnavailable) {
-			return err
-		}
-		if headway || since.IsZero() {
-			since, pause = time.Now(), 0
-		}
-		if time.Since(since) >= c.patience {
-			return &Error{codes.Unavailable, fmt.Sprintf("the server at %s does not answer, and was tried for %s (%v); check that it is running", c.uri, c.patience, err)}
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
 }

@@ -58,13 +58,16 @@ type server struct {
 
 // startServer listens on a Unix socket if the address is a path.
 func startServer(dir, address string) server {
-	log, network := slog.New(slog.DiscardHandler), "tcp"
+	network := "tcp"
 	if filepath.IsAbs(address) {
 		network = "unix"
 	}
-	roots := must(convert.NewRoots([]string{"../examples"}))
-	s := flight.NewServer(flight.Config{Cache: must(cache.Open(context.Background(), dir, cache.Options{})), Memory: 1 << 30, Roots: *roots, Log: log})
-	listener := must(net.Listen(network, address))
+	return serveOn(must(net.Listen(network, address)), dir, flight.Config{Roots: *must(convert.NewRoots([]string{"../examples"}))})
+}
+
+func serveOn(listener net.Listener, dir string, c flight.Config) server {
+	c.Cache, c.Memory, c.Log = must(cache.Open(context.Background(), dir, cache.Options{})), 1<<30, slog.New(slog.DiscardHandler)
+	s := must(flight.NewServer(c))
 	go func() { _ = s.Serve(listener) }()
 	now, cancel := context.WithCancel(context.Background())
 	cancel()

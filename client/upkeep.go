@@ -55,8 +55,8 @@ func (c *Client) Preload(ctx context.Context, dataset string, o PreloadOptions) 
 // follow is ask, for an action whose result comes after Updates. Either function may be nil.
 func follow[R any](ctx context.Context, c *Client, action string, body any, progress func(protocol.Progress), warn func(string)) (result R, _ error) {
 	var last []byte
-	err := c.persist(ctx, func() (bool, error) {
-		return false, c.act(ctx, action, body, func(data []byte) error {
+	err := c.persist(ctx, nil, func(server *replica) (bool, error) {
+		return false, server.act(ctx, action, body, func(data []byte) error {
 			var update protocol.Update
 			err := json.Unmarshal(data, &update)
 			if update.Progress != nil && progress != nil {

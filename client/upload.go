@@ -30,18 +30,23 @@ type UploadOptions struct {
 // Upload converts all that rows gives into a dataset. If rows ends with an error, or ctx ends
 // first, nothing is published. The caller still releases rows.
 func (c *Client) Upload(ctx context.Context, rows array.RecordReader, o UploadOptions) (d Description, err error) {
-	if _, err := c.Version(ctx); err != nil { // rows can be read only once, so wait before, and do not repeat
-		return d, err
-	}
+	err = c.once(ctx, func(server *replica) (err error) { // rows can be read only once
+		d, err = server.upload(ctx, rows, o)
+		return err
+	})
+	return d, err
+}
+
+func (server *replica) upload(ctx context.Context, rows array.RecordReader, o UploadOptions) (d Description, err error) {
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
 	command, err := json.Marshal(protocol.Upload{Name: o.Name, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression, Reading: o.Reading})
 	if err != nil {
 		return d, err
 	}
-	stream, err := c.flight.DoPut(call)
+	stream, err := server.DoPut(call)
 	if err != nil {
-		return d, translate(ctx, err)
+		return d, err
 	}
 	writer := flight.NewRecordWriter(stream, ipc.WithSchema(rows.Schema()))
 	writer.SetFlightDescriptor(&flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: command})
@@ -59,7 +64,7 @@ func (c *Client) Upload(ctx context.Context, rows array.RecordReader, o UploadOp
 	if err = unlessEnded(err); err == nil {
 		err = drain(stream.Recv, func(r *flight.PutResult) error { return json.Unmarshal(r.AppMetadata, &d) })
 	}
-	return d, translate(ctx, err)
+	return d, err
 }
 
 func writeInPieces(writer *flight.Writer, batch arrow.RecordBatch) error {

@@ -51,17 +51,17 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 		Sources: sources, Name: o.Name, OptionalName: o.OptionalName, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression,
 		Reading: o.Reading, Pin: o.Pin, Preload: o.Preload, Progress: true,
 	}}}
-	attempt := func() error { return w.deliver(ctx, c) }
+	attempt := func(server *replica) error { return w.deliver(ctx, server) }
 	if !o.Upload {
 		w.request.Sources = encodable(sources)
-		attempt = func() error { return c.act(ctx, protocol.WarmAction, w.request.Warm, w.take) }
+		attempt = func(server *replica) error { return server.act(ctx, protocol.WarmAction, w.request.Warm, w.take) }
 	} else if err := w.announce(ctx); err != nil {
 		return Description{}, translate(ctx, err)
 	}
 	restarts := 0
-	err := c.persist(ctx, func() (bool, error) {
+	err := c.persist(ctx, nil, func(server *replica) (bool, error) {
 		w.answered = false
-		err := attempt()
+		err := attempt(server)
 		if w.answered {
 			restarts++
 		}
@@ -137,7 +137,7 @@ func (w *warming) announce(ctx context.Context) error {
 	if r.Sources, err = files.Absolute(r.Sources, ""); err != nil {
 		return err
 	}
-	if r.Query != "" || slices.ContainsFunc(r.Sources, files.IsDatabase) {
+	if r.Query != "" || slices.ContainsFunc(r.Sources, files.TakesQuery) {
 		return fault.Invalid.Errorf("a database cannot be uploaded; let the server run the query")
 	}
 	found, err := files.Finder{Warn: w.Warn, Text: files.TextFormat(r.Format)}.Find(r.Sources)
@@ -154,14 +154,14 @@ func (w *warming) announce(ctx context.Context) error {
 	})
 }
 
-func (w *warming) deliver(ctx context.Context, c *Client) error {
+func (w *warming) deliver(ctx context.Context, server *replica) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	command, err := json.Marshal(w.request)
 	if err != nil {
 		return err
 	}
-	stream, err := c.flight.DoExchange(ctx)
+	stream, err := server.DoExchange(ctx)
 	if err != nil {
 		return err
 	}

@@ -55,9 +55,10 @@ type Options struct {
 	DType        string                  // the type that all floats are cast to, if not empty
 	Compression  string                  // "zstd", or "none" as by default
 	protocol.Reading
-	Roots    *Roots                  // if not nil, Files reads nothing outside them
-	Progress func(protocol.Progress) // if not nil, it is called often, but never concurrently
-	Warn     func(message string)    // if not nil, it is told of what is left out or taken for granted, and of a name that is lost
+	Connections Connections             // what the sources of the form sql:NAME stand for
+	Roots       *Roots                  // if not nil, Files reads nothing outside them
+	Progress    func(protocol.Progress) // if not nil, it is called often, but never concurrently
+	Warn        func(message string)    // if not nil, it is told of what is left out or taken for granted, and of a name that is lost
 
 	// Turn, if not nil, precedes each slow step of Files. It may block while another conversion
 	// does the work that key names, so that this one finds it done. An error ends the conversion.

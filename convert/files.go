@@ -28,20 +28,22 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 	if in.sources, err = o.Roots.absolute(sources); err != nil {
 		return none, err
 	}
-	if i := slices.IndexFunc(in.sources, files.IsDatabase); i >= 0 {
+	if i := slices.IndexFunc(in.sources, files.TakesQuery); i >= 0 {
 		if len(in.sources) > 1 {
 			return none, files.Blame(files.Redact(in.sources[i]), errors.New("a database must be the only source; convert the others apart"))
-		} else if err := o.Roots.allow(in.sources[0]); err != nil {
+		}
+		location, err := o.database(in.sources[0])
+		if err != nil {
 			return none, err
 		}
-		return c.query(ctx, in, in.sources[0], o)
+		return c.query(ctx, in, files.Redact(in.sources[0]), location, o)
 	}
 	finder := files.Finder{Allow: o.Roots.allow, Skip: c.cache.IsAt, Warn: o.Warn, Text: files.TextFormat(o.Format), Buckets: lister{ctx, c.buckets}}
 	if in.files, err = finder.Find(in.sources); err != nil {
 		return none, err
 	}
 	if len(in.files) == 1 && in.files[0].Format == files.SQLite {
-		return c.query(ctx, in, in.files[0].Path, o)
+		return c.query(ctx, in, in.files[0].Path, in.files[0].Path, o)
 	}
 	files.Place(in.files, in.sources)
 

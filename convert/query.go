@@ -16,8 +16,7 @@ import (
 )
 
 // query converts the result of a query, whose only source is a database. From here on, in holds no password.
-func (c *Converter) query(ctx context.Context, in *input, location string, o Options) (none protocol.Description, _ error) {
-	name := files.Redact(location)
+func (c *Converter) query(ctx context.Context, in *input, name, location string, o Options) (none protocol.Description, _ error) {
 	in.sources[0], in.files = files.Redact(in.sources[0]), []files.File{{Path: name, Format: files.JSON}}
 	if o.QueryVersion != "" {
 		identity, err := database.Identity(location, in.host)

@@ -11,8 +11,8 @@ import (
 	"github.com/flightsrv/flightsrv/internal/files"
 )
 
-// Roots confines a conversion to some folders, here or in buckets, and to some databases. The zero Roots allows nothing.
-type Roots struct{ dirs, prefixes, databases []string }
+// Roots confines a conversion to some folders, here or in buckets, and to its Connections. The zero Roots allows nothing else.
+type Roots struct{ dirs, prefixes []string }
 
 // NewRoots allows what lies under the folders once links are followed.
 // A relative source is taken from the first that is on this machine.
@@ -20,11 +20,7 @@ func NewRoots(folders []string) (*Roots, error) {
 	r := &Roots{}
 	for _, folder := range folders {
 		if files.IsDatabase(folder) {
-			if files.Database(folder) == "" {
-				return nil, fault.Invalid.Errorf("source root %q is malformed; write postgresql://HOST:PORT/DATABASE", files.Redact(folder))
-			}
-			r.databases = append(r.databases, files.Database(folder))
-			continue
+			return nil, fault.Invalid.Errorf("source root %q is a database; give it a name, with --connection NAME=URL", files.Redact(folder))
 		}
 		dir, err := files.Locate(folder)
 		if err != nil {
@@ -54,11 +50,8 @@ func (r *Roots) allow(path string) error {
 	if r == nil {
 		return nil
 	}
-	if files.IsDatabase(path) { // with its settings, which may name other hosts and this machine's files
-		if slices.Contains(r.databases, files.Database(path)) {
-			return nil
-		}
-		return fault.Denied.Errorf("this server does not connect to %q; start it with that as a --source-root", files.Redact(path))
+	if files.IsDatabase(path) { // its settings may name any host, and this machine's files
+		return fault.Denied.Errorf("this server connects to no URL that a caller gives; start it with --connection NAME=URL, and ask for the source sql:NAME")
 	}
 	if files.IsObject(path) {
 		if slices.ContainsFunc(r.prefixes, func(prefix string) bool { return strings.HasPrefix(path+"/", prefix) }) {

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/access"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/machine"
 	"github.com/flightsrv/flightsrv/internal/suggest"
@@ -56,6 +57,7 @@ func onDataset[R any](name, help string, run func(ctx context.Context, dataset s
 		if t.Dataset == "" {
 			return nil, invalid(name+" action", errNoDataset)
 		}
+		callOf(ctx).note("dataset", datasetsOf(protocol.Request{Dataset: t.Dataset}))
 		return run(ctx, t.Dataset)
 	})
 }
@@ -75,8 +77,18 @@ func (s *service) actions() []action {
 		withBody(protocol.JobsAction, `List recent jobs, or one: {"limit": ..., "job": ...}`, s.listJobs),
 		withBody(protocol.CancelAction, `End a job, for all who wait on it: {"job": ...}`, s.cancel),
 		{flight.CancelFlightInfoActionType, "End the job of a FlightInfo from PollFlightInfo", s.cancelFlightInfo},
+		withBody(protocol.ReplicasAction, "List the URIs of the cache's servers", func(context.Context, struct{}, reply) (any, error) { return s.replicas.uris(), nil }),
 		withBody(protocol.VersionAction, "Identify the server's build", func(context.Context, struct{}, reply) (any, error) { return machine.Version(), nil }),
 	}
+}
+
+// roleOf lists the actions that change nothing, so that a new one starts out closed to readers.
+func roleOf(action string) access.Role {
+	switch action {
+	case protocol.InspectAction, protocol.ListAction, protocol.JobsAction, protocol.PreloadAction, protocol.ReplicasAction, protocol.VersionAction:
+		return access.Read
+	}
+	return access.Write
 }
 
 func (s *service) ListActions(_ *flight.Empty, stream flight.FlightService_ListActionsServer) error {
@@ -94,6 +106,11 @@ func (s *service) DoAction(request *flight.Action, stream flight.FlightService_D
 	for _, a := range s.actions() {
 		if names = append(names, a.name); a.name != request.GetType() {
 			continue
+		}
+		c := callOf(stream.Context())
+		c.method += " " + a.name
+		if err := c.require(roleOf(a.name), "the action "+a.name); err != nil {
+			return err
 		}
 		result, err := a.run(stream.Context(), request.GetBody(), send)
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/flightsrv/flightsrv/internal/access"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/job"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -92,10 +93,16 @@ func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor
 	switch {
 	case keys["sources"] != nil:
 		var w protocol.Warm
+		if err := callOf(ctx).require(access.Write, "a conversion"); err != nil {
+			return nil, err
+		}
 		if err := protocol.Decode(d.Cmd, &w); err != nil {
 			return nil, invalid("warm command", err)
 		}
-		t := s.startFiles(w)
+		t, err := s.startFiles(ctx, w)
+		if err != nil {
+			return nil, err
+		}
 		status, err := t.First(ctx)
 		if err != nil {
 			return nil, err
@@ -140,7 +147,7 @@ func (s *service) pollInfo(ctx context.Context, d *flight.FlightDescriptor, stat
 		if err != nil {
 			return nil, err
 		}
-		info, err := flightInfo(pathOf(status.Dataset), plan, &status)
+		info, err := s.flightInfo(pathOf(status.Dataset), plan, &status)
 		return &flight.PollInfo{Info: info, Progress: new(1.0)}, err
 	case protocol.Running:
 		next := protocol.Poll{Job: status.ID, Wait: true}

@@ -4,12 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/live"
 	"github.com/flightsrv/flightsrv/internal/loader"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -52,7 +55,7 @@ func (s *service) ListFlights(_ *flight.Criteria, stream flight.FlightService_Li
 		if err != nil {
 			return err
 		}
-		info, err := flightInfo(pathOf(reference), plan, nil)
+		info, err := s.flightInfo(pathOf(reference), plan, nil)
 		if err != nil {
 			return err
 		}
@@ -68,16 +71,17 @@ func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 	if err != nil {
 		return nil, err
 	}
+	callOf(ctx).note("dataset", datasetsOf(request))
 	plan, err := s.loader.Plan(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	return flightInfo(d, plan, nil)
+	return s.flightInfo(d, plan, nil)
 }
 
-func flightInfo(d *flight.FlightDescriptor, plan *loader.Plan, job *protocol.Job) (*flight.FlightInfo, error) {
+func (s *service) flightInfo(d *flight.FlightDescriptor, plan *loader.Plan, job *protocol.Job) (*flight.FlightInfo, error) {
 	request := plan.Request
-	if request.Shards*len(request.Ticket()) > maxTicketBytes {
+	if request.Shards*(len(request.Ticket())+len(strings.Join(s.Replicas, " "))) > maxTicketBytes {
 		return nil, fault.TooLarge.Errorf("the tickets of %d shards would take over %d MiB; ask for fewer columns or a shorter filter, or write each ticket by hand",
 			request.Shards, maxTicketBytes>>20)
 	}
@@ -92,7 +96,7 @@ func flightInfo(d *flight.FlightDescriptor, plan *loader.Plan, job *protocol.Job
 		AppMetadata:      metadata,
 	}
 	for request.Shard = range request.Shards {
-		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: request.Ticket()}})
+		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: request.Ticket()}, Location: s.replicas.of(request)})
 	}
 	return info, err
 }
@@ -114,19 +118,37 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	if err != nil {
 		return invalid("ticket", err)
 	}
-	if err = s.loader.Stream(stream.Context(), request, sink{stream}); errors.Is(err, fault.Outage) && !s.private {
-		s.chronicle().Warn("a stream is cut off", "error", err)
+	c := callOf(stream.Context())
+	about := live.About{Request: c.id, Peer: c.peer, Caller: c.caller.Name,
+		Dataset: datasetsOf(request), Epoch: request.Epoch, Shard: request.Shard, Shards: max(request.Shards, 1)}
+	out := sink{stream, s.streams.Open(about)}
+	defer func() {
+		sent := out.Close()
+		c.note("dataset", about.Dataset, "epoch", about.Epoch, "shard", about.Shard, "shards", about.Shards, "rows", sent.Rows, "bytes", sent.Bytes)
+	}()
+	if err = s.loader.Stream(stream.Context(), request, out); errors.Is(err, fault.Outage) && !s.private {
 		return fault.Stopped.Errorf("%w", err) // so that clients try to resume it
 	}
 	return err
 }
 
+// datasetsOf names what a request reads, at a length that suits a log.
+func datasetsOf(r protocol.Request) string {
+	var names []string
+	for _, source := range r.Sources() {
+		names = append(names, source.Dataset)
+	}
+	return fmt.Sprintf("%.300s", strings.Join(names, ","))
+}
+
 // sink blocks while the client's flow-control window is full.
 type sink struct {
 	stream flight.FlightService_DoGetServer
+	*live.Stream
 }
 
 func (s sink) Begin(plan *loader.Plan) error {
+	s.Planned(plan.Steps())
 	payload := ipc.GetSchemaPayload(plan.Schema, memory.DefaultAllocator)
 	defer payload.Release()
 	header := payload.Meta()
@@ -134,4 +156,10 @@ func (s sink) Begin(plan *loader.Plan) error {
 	return s.stream.Send(&flight.FlightData{DataHeader: header.Bytes()})
 }
 
-func (s sink) Send(batch loader.Batch) error { return s.stream.SendMsg(batch) }
+func (s sink) Send(batch loader.Batch) error {
+	err := s.Await(func() error { return s.stream.SendMsg(batch) })
+	if err == nil {
+		s.Sent(batch.Rows, int64(len(batch.Body)))
+	}
+	return err
+}

@@ -3,36 +3,58 @@ package flight
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"log/slog"
 	"math"
 	"net"
+	"net/http"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
+	flightgen "github.com/apache/arrow-go/v18/arrow/flight/gen/flight"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/access"
 	"github.com/flightsrv/flightsrv/internal/job"
+	"github.com/flightsrv/flightsrv/internal/live"
 	"github.com/flightsrv/flightsrv/internal/loader"
+	"github.com/flightsrv/flightsrv/internal/status"
+)
+
+const (
+	maxHeaders       = 64 << 10
+	handshakeTimeout = 20 * time.Second
 )
 
 // Config sets up a Server.
 type Config struct {
-	Cache  *cache.Cache
-	Memory int64         // in bytes: half for streams, and the rest for conversions
-	Roots  convert.Roots // where the warm action may read
-	Log    *slog.Logger
+	Cache       *cache.Cache
+	Memory      int64               // in bytes: half for streams, and the rest for conversions
+	Roots       convert.Roots       // where the warm action may read
+	Connections convert.Connections // the databases that it may query
+	Log         *slog.Logger
 
 	MaxSize int64          // if not 0, the least recently used datasets are evicted while the parts take more bytes
 	Grace   *time.Duration // how long a stream protects its dataset after its end; cache.DefaultGrace if nil
+
+	TLS      *tls.Config // if not nil, for Flight and for HTTP
+	Tokens   string      // if not empty, the file of the tokens that callers must show
+	Limits   Limits
+	Replicas []string // the URIs of all the cache's servers, this one too, as clients reach them
 }
 
 // Server is a Flight server.
 type Server struct {
 	grpc    *grpc.Server
+	http    *http.Server
 	service *service
+	drain   func()
 }
 
 // service holds the Flight calls.
@@ -42,39 +64,56 @@ type service struct {
 	loader    *loader.Loader
 	converter *convert.Converter
 	jobs      *job.Runner
+	jobSlots  *slots
 	janitor   *janitor
+	tokens    *access.Tokens
+	replicas  replicas
+	streams   *live.Streams
+	metrics   *metrics
+	page      *status.Page
+	draining  context.Context
 	private   bool // it serves only its own process
 }
 
-// NewServer returns a server that is ready to Serve.
-func NewServer(c Config) *Server { return newServer(c, false, c.Memory/3) }
+// NewServer returns a server that is ready to Serve. The caller must Shutdown.
+func NewServer(c Config) (_ *Server, err error) {
+	s := &service{Config: c}
+	if c.Tokens != "" {
+		if s.tokens, err = access.LoadTokens(c.Tokens, c.Log); err != nil {
+			return nil, err
+		}
+	}
+	return s.newServer(c.Memory / 3), nil
+}
 
-func newServer(c Config, private bool, forConversions int64) *Server {
-	s := &service{Config: c, private: private, loader: loader.New(c.Cache, c.Memory/2), converter: convert.New(c.Cache, forConversions)}
-	s.jobs = job.NewRunner(c.Cache, private, s.chronicle())
+func (s *service) newServer(forConversions int64) *Server {
+	s.Limits, s.replicas, s.streams = s.Limits.withDefaults(), newReplicas(s.Replicas), live.NewStreams(time.Now)
+	s.loader, s.converter = loader.New(s.Cache, s.Memory/2), convert.New(s.Cache, forConversions)
+	s.loader.LimitBatches(s.Limits.Batch)
+	s.jobs, s.jobSlots = job.NewRunner(s.Cache, s.private, s.chronicle()), newSlots(maxJobs, "jobs", "cancel some")
+	s.metrics = s.newMetrics()
 	s.janitor = s.startJanitor()
-	server := grpc.NewServer(
+
+	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(math.MaxInt32),                                 // pyarrow sends a whole chunk of a table as one message
-		grpc.WriteBufferSize(int(min(max(c.Memory>>10, 32<<10), 512<<10))), // each connection that is behind holds one
+		grpc.WriteBufferSize(int(min(max(s.Memory>>10, 32<<10), 512<<10))), // each connection that is behind holds one
+		grpc.MaxHeaderListSize(maxHeaders),
+		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.WaitForHandlers(true),
 		// With pings on, gRPC has the kernel drop a peer that reads nothing for 20 s, as a trainer
 		// may while it saves a checkpoint. TCP's own keepalive finds the peers that are gone.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: math.MaxInt64}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
-			err = s.guard(info.FullMethod, func() (err error) {
-				reply, err = handle(ctx, request)
-				return err
-			})
-			return reply, err
-		}),
-		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-			return s.guard(info.FullMethod, func() error { return handle(srv, stream) })
-		}),
-	)
-	flight.RegisterFlightServiceServer(server, s)
-	return &Server{server, s}
+	}
+	if s.TLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(s.TLS)))
+	}
+	server := &Server{grpc: grpc.NewServer(options...), http: s.newHTTP(), service: s}
+	s.draining, server.drain = context.WithCancel(context.Background())
+	flightgen.RegisterFlightServiceServer(gate{s, server.grpc, s.flightRules()}, s)
+	health.RegisterHealthServer(gate{s, server.grpc, healthRules()}, healthService{draining: s.draining})
+	return server
 }
 
 // chronicle is the log of what callers are told anyway.
@@ -87,6 +126,17 @@ func (s *service) chronicle() *slog.Logger {
 
 // Serve answers calls until Shutdown.
 func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(shallowLoopback{listener}) }
+
+// ServeStatus answers HTTP requests for the status page, /metrics and /healthz until Shutdown.
+func (s *Server) ServeStatus(listener net.Listener) error {
+	if s.service.TLS != nil {
+		listener = tls.NewListener(listener, s.service.TLS)
+	}
+	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
 
 // shallowLoopback gives connections on one host a small send buffer. With no distance to cover,
 // a deep one only makes the client read megabytes at once, into memory that it must fault in.
@@ -105,7 +155,10 @@ func (l shallowLoopback) Accept() (net.Conn, error) {
 func (s *Server) Shutdown(ctx context.Context) {
 	defer s.service.loader.Close()
 	defer s.service.janitor.stop()
+	defer s.service.page.Close()
+	defer s.http.Close() // last of the three, so that a drain can be watched
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
+	s.drain()
 	s.grpc.GracefulStop()
 	s.service.jobs.Shutdown(ctx)
 }

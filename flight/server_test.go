@@ -34,18 +34,21 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// serve returns a new server of the cache in dir, and its address.
+func serve(t *testing.T, dir string, c flight.Config) (*flight.Server, string) {
+	c.Cache, c.Log = must(cache.Open(t.Context(), dir, cache.Options{})), slog.New(slog.DiscardHandler)
+	server, listener := must(flight.NewServer(c)), must(net.Listen("tcp", "127.0.0.1:0"))
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { server.Shutdown(t.Context()) })
+	return server, listener.Addr().String()
+}
+
 // start returns a client of a new server, and the server's address.
 func start(t *testing.T, budget int64) (arrowflight.Client, string) {
-	log := slog.New(slog.DiscardHandler)
-	server := flight.NewServer(flight.Config{Cache: must(cache.Open(t.Context(), t.TempDir(), cache.Options{})), Memory: budget, Log: log})
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	go func() { _ = server.Serve(listener) }()
-	client := dial(listener.Addr().String())
-	t.Cleanup(func() {
-		_ = client.Close()
-		server.Shutdown(t.Context())
-	})
-	return client, listener.Addr().String()
+	_, address := serve(t, t.TempDir(), flight.Config{Memory: budget})
+	client := dial(address)
+	t.Cleanup(func() { _ = client.Close() })
+	return client, address
 }
 
 func dial(address string, options ...grpc.DialOption) arrowflight.Client {

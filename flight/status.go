@@ -6,7 +6,6 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -28,6 +27,7 @@ func codeOf(err error) codes.Code {
 		{fault.Stopped, codes.Unavailable},
 		{fault.Invalid, codes.InvalidArgument},
 		{fault.NotFound, codes.NotFound},
+		{fault.Unknown, codes.Unauthenticated},
 		{fault.Denied, codes.PermissionDenied},
 		{fault.Taken, codes.AlreadyExists},
 		{fault.TooLarge, codes.ResourceExhausted},
@@ -55,24 +55,23 @@ func explainSystem(err error) error {
 }
 
 // guard runs a call, gives its error a gRPC code, and keeps a panic from ending the server.
-func (s *service) guard(method string, call func() error) (err error) {
+func (s *service) guard(c *call, run func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			request := uuid.NewString()
-			s.Log.Error("a call panicked", "method", method, "request", request, "panic", p, "stack", string(debug.Stack()))
-			err = status.Errorf(codes.Internal, "a bug in flightsrv; the server's log has the details under %s", request)
+			s.Log.Error("a call panicked", "request", c.id, "method", c.method, "panic", p, "stack", string(debug.Stack()))
+			err = status.Errorf(codes.Internal, "a bug in flightsrv; the server's log has the details under %s", c.id)
 		}
 	}()
-	err = call()
+	err = run()
 	if _, fromGRPC := err.(interface{ GRPCStatus() *status.Status }); fromGRPC || err == nil {
 		return err
 	}
 	err = explainSystem(err)
 	code, message := codeOf(err), err.Error()
-	if code == codes.Internal || code == codes.DataLoss {
-		s.chronicle().Error("a call failed", "method", method, "error", err)
-	}
 	if len(message) > maxMessage {
+		if code == codes.Internal { // it may hold a stack
+			c.note("details", message)
+		}
 		message = strings.ToValidUTF8(message[:maxMessage], "") + "…"
 	}
 	return status.Error(code, message)

@@ -116,8 +116,8 @@ func (j *janitor) nudge() {
 // evict returns why the cache is still too large, if it is. It logs that unless it is the last complaint.
 func (s *service) evict(ctx context.Context, last string) (complaint string) {
 	var done protocol.Collection
-	size, err := s.Cache.Size(ctx)
-	if err == nil && size > s.MaxSize {
+	bytes, err := s.Cache.Size(ctx)
+	if err == nil && bytes > s.MaxSize {
 		done, err = s.Cache.Collect(ctx, cache.Policy{MaxSize: &s.MaxSize, Grace: s.grace(), SpareNewest: true})
 	}
 	for _, d := range done.Deleted {

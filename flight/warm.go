@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
-	"github.com/dustin/go-humanize"
 
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -24,21 +24,30 @@ func warmOptions(w protocol.Warm) convert.Options {
 }
 
 func (s *service) warm(ctx context.Context, w protocol.Warm, early reply) (any, error) {
-	return follow(ctx, s.startFiles(w), w.Progress, early)
+	t, err := s.startFiles(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	return follow(ctx, t, w.Progress, early)
 }
 
 // startFiles starts a job on files that are here.
-func (s *service) startFiles(w protocol.Warm) *job.Task {
-	return s.start(w, func(ctx context.Context, o convert.Options) (protocol.Description, error) {
-		if !s.private {
+func (s *service) startFiles(ctx context.Context, w protocol.Warm) (*job.Task, error) {
+	return s.start(ctx, w, func(ctx context.Context, o convert.Options) (protocol.Description, error) {
+		if o.Connections = s.Connections; !s.private {
 			o.Roots = &s.Roots
 		}
 		return s.converter.Files(ctx, w.Sources, o)
 	})
 }
 
-func (s *service) start(w protocol.Warm, run conversion) *job.Task {
-	return s.jobs.Start(w, func(ctx context.Context, t *job.Task) (protocol.Description, error) {
+// start calls run unless it fails. The context only tells of the call.
+func (s *service) start(ctx context.Context, w protocol.Warm, run conversion) (*job.Task, error) {
+	if err := s.jobSlots.take(); err != nil {
+		return nil, err
+	}
+	t := s.jobs.Start(w, func(ctx context.Context, t *job.Task) (protocol.Description, error) {
+		defer s.jobSlots.release()
 		o := warmOptions(w)
 		o.Progress, o.Warn, o.Turn = t.Report, t.Warn, t.Turn
 		d, err := run(ctx, o)
@@ -47,13 +56,28 @@ func (s *service) start(w protocol.Warm, run conversion) *job.Task {
 			t.GoAlone()
 			err = s.preload(ctx, d, t.Report, t.Warn)
 		}
+		s.metrics.jobs.WithLabelValues(outcomeOf(d, err)).Inc()
 		return d, explainSystem(err)
 	})
+	callOf(ctx).note("job", t.Handle())
+	return t, nil
+}
+
+func outcomeOf(d protocol.Description, err error) string {
+	switch {
+	case errors.Is(err, context.Canceled):
+		return "canceled"
+	case err != nil:
+		return "failed"
+	case d.Cached:
+		return "cached"
+	}
+	return "converted"
 }
 
 func (s *service) preload(ctx context.Context, d protocol.Description, report func(protocol.Progress), warn func(string)) error {
 	if ram := machine.RAM(); d.Bytes > ram {
-		warn(fmt.Sprintf("the dataset's %s cannot all stay in %s of RAM", humanize.IBytes(uint64(d.Bytes)), humanize.IBytes(uint64(ram))))
+		warn(fmt.Sprintf("the dataset's %s cannot all stay in %s of RAM", size(d.Bytes), size(ram)))
 	}
 	fits, err := s.loader.Preload(ctx, d.ID, meter.Start(report, protocol.Preloading, d.Bytes).AddBytes)
 	if err == nil && !fits {
@@ -99,23 +123,38 @@ func (s *service) DoExchange(stream flight.FlightService_DoExchangeServer) error
 	send := replyBy(func(body []byte) error { return stream.Send(&flight.FlightData{AppMetadata: body}) })
 	needed, err := delivery.Needed(stream.Context(), warmOptions(command.Warm))
 	if needed && err == nil {
-		if err = send(protocol.Update{Send: true}); err == nil {
-			err = delivery.Receive(&metadataReader{stream, first.AppMetadata})
-		}
+		err = s.receive(command.Files, delivery, send, &metadataReader{stream, first.AppMetadata})
+	}
+	var task *job.Task
+	if err == nil {
+		task, err = s.start(stream.Context(), command.Warm, func(ctx context.Context, o convert.Options) (protocol.Description, error) {
+			defer delivery.Discard()
+			return delivery.Convert(ctx, o)
+		})
 	}
 	if err != nil {
 		delivery.Discard()
 		return err
 	}
-	task := s.start(command.Warm, func(ctx context.Context, o convert.Options) (protocol.Description, error) {
-		defer delivery.Discard()
-		return delivery.Convert(ctx, o)
-	})
 	description, err := follow(stream.Context(), task, command.Progress, send)
 	if err != nil {
 		return err
 	}
 	return send(description)
+}
+
+// receive asks for the files, unless they would be refused on their way.
+func (s *service) receive(announced []protocol.File, into *convert.Delivery, send reply, from io.Reader) error {
+	var bytes int64
+	for _, f := range announced {
+		bytes += min(f.Size, math.MaxInt64-bytes)
+	}
+	if err := checkUpload(bytes, s.Limits.Upload); err != nil {
+		return err
+	} else if err := send(protocol.Update{Send: true}); err != nil {
+		return err
+	}
+	return into.Receive(from)
 }
 
 // metadataReader joins the metadata of a stream's messages, which is where pyarrow can put plain bytes.

@@ -2,9 +2,12 @@
 
 import io
 import json
+import socket
 import subprocess
 import tempfile
 import time
+import urllib.request
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ import pyarrow as pa
 import pyarrow.flight as flight
 import pyarrow.parquet as pq
 from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parent.parent
 BINARY = ROOT / "bin" / "flightsrv"
@@ -62,6 +66,30 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+def free_addresses(count):
+    """Is for servers that must be told each other's addresses before they start."""
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"127.0.0.1:{probe.getsockname()[1]}" for probe in probes]
+
+
+def fetch(url, context=None, **headers):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
+    with direct.open(urllib.request.Request(url, headers=headers)) as response:
+        return response.read().decode()
+
+
+def metrics(server):
+    """Returns each metric's sum by its name, and each sample by its name and its labels' values."""
+    found = {}
+    for family in text_string_to_metric_families(fetch(server.page + "/metrics")):
+        for sample in family.samples:
+            name = sample.name.removeprefix("flightsrv_")
+            found[name] = found.get(name, 0) + sample.value
+            found[(name, *sample.labels.values())] = sample.value
+    return found
+
+
 def write_stream(table, path):
     with pa.ipc.new_stream(path, table.schema) as writer:
         writer.write_table(table, max_chunksize=50)
@@ -72,7 +100,7 @@ def command(**body):
 
 
 class Server:
-    def __init__(self, cache, *args, listen="127.0.0.1:0", binary=BINARY, **options):
+    def __init__(self, cache, *args, listen="127.0.0.1:0", binary=BINARY, tls=None, **options):
         self.cache = cache
         handle, path = tempfile.mkstemp(suffix=".log")
         self.log = Path(path)
@@ -87,7 +115,8 @@ class Server:
         line = self.process.stdout.readline()
         assert line.startswith("listening on "), self.log.read_text()
         self.uri = line.split()[-1]
-        self.client = flight.connect(self.uri)
+        self.page = self.process.stdout.readline().split()[-1] if "--http" in args else None
+        self.client = flight.connect(self.uri, **(tls or {}))
 
     def __enter__(self):
         return self

@@ -30,9 +30,9 @@ func TestScripts(t *testing.T) {
 					if way == "alone" {
 						return nil
 					}
-					address, stop, err := binary.Serve(flightsrv, io.Discard, "--cache", cache, "--source-root", env.WorkDir, "--disk-dir", env.Getenv("FLIGHTSRV_DISK_DIR"))
-					if env.Defer(stop); way == "through" {
-						env.Setenv("FLIGHTSRV_SERVER", "grpc://"+address)
+					server, err := binary.Serve(flightsrv, io.Discard, "--cache", cache, "--source-root", env.WorkDir, "--disk-dir", env.Getenv("FLIGHTSRV_DISK_DIR"))
+					if env.Defer(server.Stop); way == "through" {
+						env.Setenv("FLIGHTSRV_SERVER", "grpc://"+server.Address)
 					}
 					return err
 				},

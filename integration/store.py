@@ -2,14 +2,13 @@
 
 import http.client
 import os
-import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pyarrow.fs
-from harness import ROOT, wait_until
+from harness import ROOT, free_addresses, wait_until
 
 SETTINGS = {
     "AWS_ACCESS_KEY_ID": "dummy",
@@ -26,8 +25,7 @@ class Store:
 
     def __init__(self, folder):
         Path(folder, "data", "bucket").mkdir(parents=True)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+        (self.address,) = free_addresses(1)
         environment = {
             "MINIO_ROOT_USER": SETTINGS["AWS_ACCESS_KEY_ID"],
             "MINIO_ROOT_PASSWORD": SETTINGS["AWS_SECRET_ACCESS_KEY"],

@@ -229,7 +229,7 @@ def test_the_example_and_the_logged_snippet_run(cache):
             for step, rows in enumerate([32, 28])
         ]
         wait_until(lambda: "print(" in server.log.read_text())
-        snippet = server.log.read_text().split("from Python:")[1]
+        snippet = server.log.read_text().split("from Python:")[1].split("\ntime=")[0]
         assert python("-c", snippet) == "120 ['id', 'label', 'pixels', 'lit']\n"
 
 

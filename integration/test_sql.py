@@ -1,9 +1,9 @@
 import datetime as dt
 import json
 import math
+import os
 import sqlite3
 from decimal import Decimal
-from urllib.parse import quote
 
 import postgres
 import pyarrow as pa
@@ -80,7 +80,7 @@ def test_a_query_runs_again_unless_it_has_a_version(cache, database):
 def test_the_password_is_kept_nowhere(tmp_path, cache, database):
     as_setting = f"{database.root}?user=me&password=s3cr%40t%2Fw%23rd"
     (tmp_path / "list.yaml").write_text(json.dumps([{"sources": database.url, "options": {"query": "SELECT x"}}]))
-    with Server(cache, "--source-root", database.root) as server:
+    with Server(cache, "--connection", f"shop={database.url}", "--log-level", "debug") as server:
         shown = [run("warm", "--server", server.uri, "-f", tmp_path / "list.yaml", "--json", status=1)]
         for url, status in [
             (database.url, 0),
@@ -89,10 +89,14 @@ def test_the_password_is_kept_nowhere(tmp_path, cache, database):
             (database.url + "?sslmode=nonsense", 1),
             (database.root.replace("://", "://me:a?b=s3cret@"), 1),
         ]:
-            for where in (["--server", server.uri], ["--cache", cache]):
-                shown.append(
-                    run("warm", *where, url, "--query", f"SELECT {len(shown)} AS n", "--name", "n", status=status)
-                )
+            query = ["--query", f"SELECT {len(shown)} AS n", "--name", "n"]
+            shown.append(run("warm", "--server", server.uri, url, *query, status=1))
+            shown.append(run("warm", "--cache", cache, url, *query, status=status))
+            named = os.environ | {"FLIGHTSRV_CONNECTION": f"db={url}"}
+            shown.append(run("warm", "--cache", cache, "sql:db", *query, status=status + ("a?b" in url), env=named))
+        shown.append(run("serve", "--cache", cache, "--connection", database.url, status=2))
+        shown.append(run("warm", "--server", server.uri, "sql:shop", "--query", "SELECT x", status=1))
+        shown.append(run("warm", "--server", server.uri, "sql:shop", "--query", "SELECT 1"))
         shown += [run(*command, "--server", server.uri, "--json") for command in (["jobs"], ["inspect", "n"])]
         assert "127.0.0.1" in shown[-2].stdout
         written = [server.log.read_bytes(), *(path.read_bytes() for path in cache.rglob("*") if path.is_file())]
@@ -100,7 +104,7 @@ def test_the_password_is_kept_nowhere(tmp_path, cache, database):
 
     data = flightsrv.make_converter(database.url, query="SELECT 7 AS n", cache=tmp_path / "own")
     assert next(iter(data.make_reader()))["n"].tolist() == [7]
-    with Server(cache, "--source-root", database.root) as server, pytest.raises(flightsrv.Error) as raised:
+    with Server(cache) as server, pytest.raises(flightsrv.Error) as raised:
         flightsrv.make_converter(database.url, query="SELECT x", server=server.uri)
     assert "s3cr" not in str(raised.value)
 
@@ -112,15 +116,15 @@ def test_a_version_belongs_to_one_database(cache, database, monkeypatch):
         assert warm(cache, database.url.removesuffix("/postgres"), *query, "--name", "n")["rows"] == rows
 
 
-def test_a_server_connects_only_to_its_roots(cache, database):
-    with Server(cache, "--source-root", database.root) as server:
-        assert len(flightsrv.make_converter(database.url, query="SELECT 1", server=server.uri)) == 1
-        for url in (database.url.replace("/postgres", "/template1"), database.url + "?dbname=template1"):
-            error = run("warm", "--server", server.uri, url, "--query", "SELECT 1", status=1).stderr
-            assert "--source-root" in error
-        two_hosts = database.root.replace("://", f"://me@{quote(str(cache), safe='')}@")
-        error = run("warm", "--server", server.uri, two_hosts, "--query", "SELECT 1", status=1).stderr
-        assert "password authentication failed" in error  # so the root was asked, and not the socket
+def test_a_server_connects_only_to_its_named_connections(cache, database):
+    with Server(cache, "--connection", f"shop={database.url}") as server:
+        data = flightsrv.make_converter("sql:shop", query="SELECT 1", server=server.uri)
+        assert (len(data), data.name) == (1, "shop")
+        assert server.action("inspect", dataset="shop")["origin"]["sources"] == ["sql:shop"]
+        for source, message in [(database.url, "--connection NAME=URL"), ("sql:shp", 'did you mean "shop"')]:
+            assert message in run("warm", "--server", server.uri, source, "--query", "SELECT 1", status=1).stderr
+    assert "--connection shop=URL" in run("warm", "--cache", cache, "sql:shop", "--query", "SELECT 1", status=1).stderr
+    assert "--connection NAME=URL" in run("serve", "--cache", cache, "--source-root", database.url, status=1).stderr
 
 
 def test_sqlite(server, tmp_path):

@@ -15,7 +15,13 @@ const (
 	JobsAction    = "jobs"    // JobQuery; a list of Jobs
 	CancelAction  = "cancel"  // JobTarget; a Job
 	VersionAction = "version" // no body; a Version
+
+	ReplicasAction = "replicas" // no body; the URIs of the cache's servers, if the server was told them
 )
+
+// Busy starts the message of a ResourceExhausted error after which the same call may succeed, later
+// or on another replica. Nothing was done.
+const Busy = "the server is busy:"
 
 // Target is the body of an action on one dataset.
 type Target struct {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -63,7 +64,8 @@ func (a *app) completeColumn(command *cobra.Command, args []string, typed string
 func (a *app) complete(command *cobra.Command, typed string, candidates func(context.Context, *client.Client) ([]string, error)) (words []string, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
 	defer cancel()
-	if a.place.wait = 0; a.place.settle(command) == nil {
+	if err := cmp.Or(readEnvironment(command.Flags()), a.place.settle(command)); err == nil {
+		a.place.wait = 0
 		_ = a.connected(ctx, func(c *client.Client) (err error) {
 			words, err = candidates(ctx, c)
 			return err

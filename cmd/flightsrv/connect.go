@@ -20,6 +20,7 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 	flags.BoolVar(&a.asJSON, "json", false, "print one JSON document")
 	flags.StringVar(&a.place.server, "server", "", "act through the server at `URI` (default $FLIGHTSRV_SERVER, unless --cache is given)")
 	flags.DurationVar(&a.place.wait, "wait", 2*time.Second, "how long to keep trying a server that does not answer")
+	a.caller.addFlags(flags)
 	if command.ValidArgsFunction == nil {
 		command.ValidArgsFunction = cobra.NoFileCompletions
 	}
@@ -28,8 +29,8 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 			return err
 		}
 		a.called = true
-		for _, flag := range []string{"s3-endpoint", "disk", "disk-dir"} {
-			if a.place.server != "" && flags.Changed(flag) {
+		for _, flag := range []string{"s3-endpoint", "disk", "disk-dir", "connection"} {
+			if a.place.server != "" && typed(flags, flag) {
 				fmt.Fprintf(a.stderr, "warning: the server has its own --%s, not this one\n", flag)
 			}
 		}
@@ -41,20 +42,31 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 // connected calls body with a client of the server. For a cache, that is a server inside this
 // process, so a command has one body and one output.
 func (a *app) connected(ctx context.Context, body func(*client.Client) error) error {
-	uri, option := a.place.server, client.WithReconnectTimeout(a.place.wait)
-	if uri == "" {
+	if a.place.server == "" {
 		log := slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})) // a server's chatter is not shown either
-		store, err := a.place.open(ctx, log, true)
-		if err != nil {
-			return err
-		}
-		server, dial := flight.NewPrivate(flight.Config{Cache: store, Memory: cmp.Or(a.memory, defaultMemory()), Log: log})
-		now, cancel := context.WithCancel(ctx)
-		cancel()
-		defer server.Shutdown(now) // ends a job that was interrupted, and waits for it to clean up
-		uri, option = "localhost:0", client.WithDialOptions(grpc.WithContextDialer(dial))
+		return a.direct(ctx, log, body)
 	}
-	c, err := client.Connect(ctx, uri, option)
+	credentials, err := a.caller.load()
+	if err != nil {
+		return err
+	}
+	return connect(ctx, body, a.place.server, client.WithReconnectTimeout(a.place.wait), client.WithToken(credentials.Token), client.WithTLS(credentials.TLS))
+}
+
+func (a *app) direct(ctx context.Context, log *slog.Logger, body func(*client.Client) error) error {
+	store, err := a.place.open(ctx, log, true)
+	if err != nil {
+		return err
+	}
+	server, dial := flight.NewPrivate(flight.Config{Cache: store, Memory: cmp.Or(a.memory, defaultMemory()), Connections: a.connections, Log: log})
+	now, cancel := context.WithCancel(ctx)
+	cancel()
+	defer server.Shutdown(now) // ends a job that was interrupted, and waits for it to clean up
+	return connect(ctx, body, "localhost:0", client.WithDialOptions(grpc.WithContextDialer(dial)))
+}
+
+func connect(ctx context.Context, body func(*client.Client) error, uri string, options ...client.Option) error {
+	c, err := client.Connect(ctx, uri, options...)
 	if err != nil {
 		return err
 	}

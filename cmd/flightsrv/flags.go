@@ -29,6 +29,8 @@ type conversion struct {
 	options client.WarmOptions
 	memory  int64
 	reading *pflag.FlagSet
+
+	connections []string // checked later, since pflag's errors would quote a password
 }
 
 func (c *conversion) addFlags(command *cobra.Command) {
@@ -37,7 +39,8 @@ func (c *conversion) addFlags(command *cobra.Command) {
 	flags.Func("shape", "declare a shape, as `COL=28,28` or COL=?,5; repeatable", c.addShape)
 	flags.StringVar(&c.options.DType, "dtype", "", "cast all floats to `TYPE`: float16, float32 or float64")
 	flags.StringVar(&c.options.Compression, "compression", "", "store the dataset with `CODEC`: zstd, which trades speed for space, or none")
-	flags.Func("memory", "the `SIZE` of memory to allocate, such as 512MiB (default a quarter of the RAM)", c.setMemory)
+	sizeFlag(flags, &c.memory, minMemory, "memory", "the `SIZE` of memory to allocate, such as 512MiB (default a quarter of the RAM)")
+	flags.StringArrayVar(&c.connections, "connection", nil, "let the source sql:NAME stand for a database, as `NAME=postgresql://…`; repeatable")
 	c.reading = readflags.New(&c.options.Reading)
 	flags.AddFlagSet(c.reading)
 	_ = command.RegisterFlagCompletionFunc("dtype",
@@ -46,13 +49,16 @@ func (c *conversion) addFlags(command *cobra.Command) {
 }
 
 // accept checks the flags, and puts the process on its budget.
-func (a *app) accept(c conversion, command *cobra.Command, sources []string) error {
+func (a *app) accept(c conversion, command *cobra.Command, sources []string) (err error) {
 	ofSources := []string{"name", "shape", "dtype", "compression"}
 	c.reading.VisitAll(func(f *pflag.Flag) { ofSources = append(ofSources, f.Name) })
 	for _, flag := range ofSources {
-		if len(sources) == 0 && command.Flags().Changed(flag) {
+		if len(sources) == 0 && typed(command.Flags(), flag) {
 			return fmt.Errorf("--%s applies to a SOURCE, and none is given; in a list, it belongs to an entry", flag)
 		}
+	}
+	if a.connections, err = convert.NewConnections(c.connections); err != nil {
+		return fmt.Errorf("--connection: %w", err)
 	}
 	a.memory = cmp.Or(c.memory, defaultMemory())
 	debug.SetMemoryLimit(a.memory)
@@ -79,9 +85,11 @@ func (c *conversion) addShape(flag string) error {
 	return nil
 }
 
-func (c *conversion) setMemory(flag string) (err error) {
-	c.memory, err = parseSize(flag, minMemory)
-	return err
+func sizeFlag(flags *pflag.FlagSet, to *int64, least int64, name, usage string) {
+	flags.Func(name, usage, func(text string) (err error) {
+		*to, err = parseSize(text, least)
+		return err
+	})
 }
 
 func parseSize(text string, least int64) (int64, error) {

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,7 +15,7 @@ import (
 	"syscall"
 )
 
-// address is the value of --listen.
+// address is the value of --listen or --http.
 type address struct{ network, name string }
 
 func (a *address) String() string { return a.name }
@@ -33,13 +35,21 @@ func (a *address) Set(flag string) (err error) {
 	return nil
 }
 
-func (a *address) listen(ctx context.Context) (net.Listener, error) {
+// listen refuses to go beyond loopback if it is given a reason not to. It binds no port to find that out.
+func (a *address) listen(ctx context.Context, flag string, unsafe error) (net.Listener, error) {
 	if a.network == "unix" {
 		removeDeadSocket(ctx, a.name)
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, a.network, a.name)
+	var refusal error
+	config := net.ListenConfig{Control: func(network, resolved string, _ syscall.RawConn) error {
+		if at, _ := netip.ParseAddrPort(resolved); network != "unix" && !at.Addr().IsLoopback() && unsafe != nil {
+			refusal = fmt.Errorf("--%s %s is beyond loopback, %w", flag, a.name, unsafe)
+		}
+		return refusal
+	}}
+	listener, err := config.Listen(ctx, a.network, a.name)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+		return nil, cmp.Or(refusal, fmt.Errorf("%w; choose another address with --%s", err, flag))
 	}
 	return listener, nil
 }
@@ -56,12 +66,15 @@ func removeDeadSocket(ctx context.Context, path string) {
 	}
 }
 
-// uriOf returns the location that a Flight client connects to.
-func uriOf(listener net.Listener) string {
-	if listener.Addr().Network() == "unix" {
-		return "grpc+unix://" + listener.Addr().String()
+// uriOf returns where a client connects, given the schemes of a protocol without TLS and with it.
+func uriOf(listener net.Listener, plain, secure string, hasTLS bool) string {
+	switch {
+	case listener.Addr().Network() == "unix":
+		plain += "+unix"
+	case hasTLS:
+		plain = secure
 	}
-	return "grpc://" + listener.Addr().String()
+	return plain + "://" + listener.Addr().String()
 }
 
 func isPublic(listener net.Listener) bool {

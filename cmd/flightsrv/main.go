@@ -6,15 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/machine"
 	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/internal/suggest"
@@ -32,10 +33,11 @@ func run() int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	a := &app{stdout: os.Stdout, stderr: os.Stderr, log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	a := &app{stdout: os.Stdout, stderr: os.Stderr}
 	context.AfterFunc(ctx, func() {
-		time.Sleep(2 * time.Second)
-		fmt.Fprintln(a.stderr, "still stopping; a second signal ends it at once")
+		if time.Sleep(2 * time.Second); !a.serves.Load() { // a server's log says so
+			fmt.Fprintln(a.stderr, "still stopping; a second signal ends it at once")
+		}
 	})
 	command, err := a.rootCommand().ExecuteContextC(ctx)
 	if err == nil {
@@ -56,11 +58,16 @@ func run() int {
 type app struct {
 	stdout io.Writer
 	stderr *os.File
-	log    *slog.Logger
 
 	place  place
-	memory int64 // set by the commands that convert
+	caller caller
+
+	// Set by the commands that convert.
+	memory      int64
+	connections convert.Connections
+
 	asJSON bool
+	serves atomic.Bool
 	called bool // the arguments and flags were accepted
 }
 
@@ -68,18 +75,21 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "flightsrv",
 		Short: "Serve shuffled, sharded, correctly shaped training batches over Arrow Flight",
+		Long: `Serve shuffled, sharded, correctly shaped training batches over Arrow Flight.
+Each flag is also a variable of the environment: --max-size is FLIGHTSRV_MAX_SIZE.`,
 		Example: `  flightsrv warm digits.parquet --shape pixels=8,8
   flightsrv head digits
   flightsrv serve`,
-		Version:       machine.Version().Version,
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Version:           machine.Version().Version,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) },
 	}
 	root.SetVersionTemplate("flightsrv {{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
 	a.place.addFlags(root)
 	root.AddCommand(a.serveCommand(), a.warmCommand(), a.preloadCommand(), a.lsCommand(), a.inspectCommand(), a.headCommand(),
-		a.rmCommand(), a.pinCommand(), a.unpinCommand(), a.gcCommand(), a.verifyCommand(), a.jobsCommand(), a.versionCommand())
+		a.rmCommand(), a.pinCommand(), a.unpinCommand(), a.gcCommand(), a.verifyCommand(), a.jobsCommand(), a.healthCommand(), a.versionCommand())
 	addCompletion(root)
 	return root
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,15 +33,10 @@ func (p *place) addFlags(root *cobra.Command) {
 		p.options.S3Endpoint = text
 		return bucket.CheckEndpoint(text)
 	})
-	flags.Func("disk", "the `SIZE` of local copies of what is in a bucket or compressed (default $FLIGHTSRV_DISK, else half of the free space)", p.setDisk)
-	flags.StringVar(&p.options.DiskDir, "disk-dir", "", "the `FOLDER` for those copies (default $FLIGHTSRV_DISK_DIR, else in the user's cache directory)")
+	sizeFlag(flags, &p.options.Disk, minDisk, "disk", "the `SIZE` of local copies of what is in a bucket or compressed (default half of the free space)")
+	flags.StringVar(&p.options.DiskDir, "disk-dir", "", "the `FOLDER` for those copies (default in the user's cache directory)")
 	_ = root.MarkPersistentFlagDirname("cache")
 	_ = root.MarkPersistentFlagDirname("disk-dir")
-}
-
-func (p *place) setDisk(text string) (err error) {
-	p.options.Disk, err = parseSize(text, minDisk)
-	return err
 }
 
 // open opens the cache, for a server or else for one command.
@@ -52,15 +46,9 @@ func (p *place) open(ctx context.Context, log *slog.Logger, brief bool) (*cache.
 	return cache.Open(ctx, p.cache, o)
 }
 
-// settle applies the defaults from the environment.
+// settle applies the defaults from the environment, where either flag overrides both variables.
 func (p *place) settle(command *cobra.Command) error {
 	flags := command.Flags()
-	p.options.DiskDir = cmp.Or(p.options.DiskDir, os.Getenv("FLIGHTSRV_DISK_DIR"))
-	if text := os.Getenv("FLIGHTSRV_DISK"); text != "" && !flags.Changed("disk") {
-		if err := p.setDisk(text); err != nil {
-			return fmt.Errorf("FLIGHTSRV_DISK: %w", err)
-		}
-	}
 	switch {
 	case flags.Changed("cache") && flags.Changed("server"):
 		return errors.New("give --server or --cache, not both: a server has a cache of its own")

@@ -4,27 +4,28 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/flight"
+	"github.com/flightsrv/flightsrv/internal/access"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-type serveFlags struct {
-	conversion
-	address address
-	roots   []string
-	drain   time.Duration
-	users   string
-	maxSize int64
-	grace   *time.Duration
+var errExposed = errors.New("or accept that with --insecure")
+
+// serving is one run of serve.
+type serving struct {
+	*app
+	serveFlags
+	listener, pageListener net.Listener // the second is nil without --http
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -32,95 +33,149 @@ func (a *app) serveCommand() *cobra.Command {
 		Use:   "serve [SOURCE...]",
 		Short: "Convert any sources, then serve the cache",
 		Long: `Convert any sources into one dataset, then serve every dataset in the cache over Arrow Flight.
-The first line on stdout gives the address, once the server is ready.`,
-		Example: "  flightsrv serve digits.parquet --shape pixels=8,8",
+The first line on stdout gives the address, once the server is ready.
+Each flag is also a variable of the environment: --max-size is FLIGHTSRV_MAX_SIZE.`,
+		Example: `  flightsrv serve digits.parquet --shape pixels=8,8 --http 127.0.0.1:8816
+  flightsrv serve --listen :8815 --tls-cert cert.pem --tls-key key.pem --tokens tokens.txt`,
 	}
-	f := serveFlags{address: address{"tcp", "127.0.0.1:8815"}}
-	f.addFlags(command)
-	command.Flags().Var(&f.address, "listen", "HOST:PORT, where port 0 picks one, or unix:PATH")
-	command.Flags().StringArrayVar(&f.roots, "source-root", nil, "a `FOLDER`, an s3:// prefix or a postgresql:// URL from which callers may have sources converted; repeatable")
-	command.Flags().DurationVar(&f.drain, "drain", 10*time.Second, "how long calls and jobs may go on after SIGTERM")
-	command.Flags().StringVar(&f.users, "while-locked", "", "exit once no process holds a flock on `FILE`")
-	command.Flags().Func("max-size", "evict the least recently used datasets while the cache takes more than `SIZE`", func(text string) (err error) {
-		f.maxSize, err = parseSize(text, 1)
-		return err
-	})
-	addGrace(command, &f.grace)
+	s := &serving{app: a}
+	s.addFlags(command)
 	command.RunE = func(command *cobra.Command, sources []string) error {
-		if err := cmp.Or(a.accept(f.conversion, command, sources), a.place.settle(command)); err != nil {
+		if err := cmp.Or(s.check(command.Flags()), a.accept(s.conversion, command, sources), a.place.settle(command)); err != nil {
 			return err
 		}
-		a.called = true
-		return a.serve(command.Context(), sources, f)
+		err := s.run(command.Context(), sources)
+		a.called = !errors.Is(err, errExposed)
+		return err
 	}
 	return command
 }
 
-func (a *app) serve(ctx context.Context, sources []string, f serveFlags) error {
-	c, err := a.place.open(ctx, a.log, false)
+func (s *serving) run(ctx context.Context, sources []string) (err error) {
+	s.config.Log = s.logger(s.stderr)
+	// First, so that a taken port does not wait for a conversion.
+	if s.listener, err = s.listen(ctx, "listen", s.address); err != nil {
+		return err
+	}
+	defer s.listener.Close()
+	if s.http.name != "" {
+		if s.pageListener, err = s.listen(ctx, "http", s.http); err != nil {
+			return err
+		}
+		defer s.pageListener.Close()
+	}
+	server, err := s.newServer(ctx)
 	if err != nil {
 		return err
 	}
-	roots, err := convert.NewRoots(f.roots)
-	if err != nil {
-		return err
-	}
-	listener, err := f.address.listen(ctx) // first, so that a taken port does not wait for a conversion
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	example, err := a.prepare(ctx, c, sources, f.options)
-	if err != nil {
-		return err
-	}
-
-	server := flight.NewServer(flight.Config{Cache: c, Memory: a.memory, Roots: *roots, Log: a.log, MaxSize: f.maxSize, Grace: f.grace})
-	stopped := make(chan error, 1)
-	go func() { stopped <- server.Serve(listener) }()
-	fmt.Fprintln(a.stdout, "listening on", uriOf(listener))
-	if isPublic(listener) {
-		a.log.Warn("anyone who can reach this address can read and write the cache", "address", listener.Addr())
-	}
-	fmt.Fprintf(a.stderr, snippet, quote(uriOf(listener)), quote(example))
-
-	deserted := make(chan *os.File, 1)
-	if f.users != "" {
-		go watchUsers(ctx, f.users, deserted)
-	}
-	select {
-	case lock := <-deserted:
+	example, err := s.prepare(ctx, sources)
+	if err == nil {
+		var lock *os.File
+		lock, err = s.serve(ctx, server, example)
 		defer lock.Close()
-		a.log.Info("exiting, since no process holds the lock", "file", f.users)
-	case err = <-stopped:
-	case <-ctx.Done():
-		a.log.Info("draining; a second signal stops at once", "limit", f.drain)
 	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.drain)
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.drain)
 	defer cancel()
 	server.Shutdown(drain)
 	return err
 }
 
+func (s *serving) listen(ctx context.Context, flag string, at address) (net.Listener, error) {
+	var refusal error
+	risk := s.exposure()
+	if risk != nil && !s.insecure {
+		refusal = fmt.Errorf("%w, %w", risk, errExposed)
+	}
+	listener, err := at.listen(ctx, flag, refusal)
+	if err == nil && risk != nil && isPublic(listener) {
+		s.config.Log.Warn("listening beyond loopback, "+risk.Error(), "address", listener.Addr().String())
+	}
+	return listener, err
+}
+
+func (s *serving) newServer(ctx context.Context) (_ *flight.Server, err error) {
+	c := &s.config
+	roots, err := convert.NewRoots(s.roots)
+	if err != nil {
+		return nil, err
+	}
+	c.Roots, c.Connections, c.Memory = *roots, s.app.connections, s.app.memory
+	if s.cert != "" {
+		if c.TLS, err = access.LoadTLS(s.cert, s.key, s.clientCA, c.Log); err != nil {
+			return nil, err
+		}
+	}
+	if c.Cache, err = s.place.open(ctx, c.Log, false); err != nil {
+		return nil, err
+	}
+	return flight.NewServer(*c)
+}
+
+// serve returns when it is time to stop: with the lock of --while-locked, if that is why.
+func (s *serving) serve(ctx context.Context, server *flight.Server, example string) (lock *os.File, err error) {
+	log, uri, stopped := s.config.Log, uriOf(s.listener, "grpc", "grpc+tls", s.cert != ""), make(chan error, 2)
+	go func() { stopped <- server.Serve(s.listener) }()
+	ready := "listening on " + uri + "\n"
+	if s.pageListener != nil {
+		go func() { stopped <- server.ServeStatus(s.pageListener) }()
+		ready += "status page at " + uriOf(s.pageListener, "http", "https", s.cert != "") + "\n"
+	}
+	s.serves.Store(true)
+	fmt.Fprint(s.stdout, ready)
+	log.Info("serving", "address", uri, "cache", s.config.Cache.Location(), "memory", s.config.Memory, "replicas", s.config.Replicas)
+	if s.logFormat == "text" && s.cert == "" && s.config.Tokens == "" {
+		fmt.Fprintf(s.stderr, snippet, quote(uri), quote(example))
+	}
+
+	deserted := make(chan *os.File, 1)
+	if s.users != "" {
+		go watchUsers(ctx, s.users, deserted)
+	}
+	select {
+	case lock = <-deserted:
+		log.Info("exiting, since no process holds the lock", "file", s.users)
+	case err = <-stopped:
+	case <-ctx.Done():
+		log.Info("draining; a second signal stops at once", "limit", s.drain.String())
+	}
+	return lock, err
+}
+
 // prepare converts the sources, if any, and returns the dataset to show in the snippet.
-func (a *app) prepare(ctx context.Context, c *cache.Cache, sources []string, o client.WarmOptions) (string, error) {
+func (s *serving) prepare(ctx context.Context, sources []string) (string, error) {
 	if len(sources) > 0 {
 		var d protocol.Description
-		err := a.connected(ctx, func(c *client.Client) (err error) {
-			d, err = a.warm(ctx, c, sources, o, newDisplay(a.stderr).newGauge(""))
+		err := s.direct(ctx, s.config.Log, func(c *client.Client) (err error) {
+			d, err = s.convert(ctx, c, sources)
 			return err
 		})
-		if err != nil {
-			return "", err
-		}
-		return d.Name, printWarmed(a.stderr, d)
+		return d.Name, err
 	}
-	entries, err := c.List(ctx)
-	if err != nil || len(entries) == 0 {
-		a.log.Info("the cache is empty; add a dataset with flightsrv warm or DoPut", "cache", c.Location())
-		return "NAME", err
+	entries, err := s.config.Cache.List(ctx)
+	if err != nil {
+		return "", err
+	} else if len(entries) == 0 {
+		s.config.Log.Info("the cache is empty; add a dataset with flightsrv warm or DoPut")
+		return "NAME", nil
 	}
 	return cmp.Or(entries[0].Name, string(entries[0].ID)), nil
+}
+
+// convert writes only JSON to a log that is JSON.
+func (s *serving) convert(ctx context.Context, c *client.Client, sources []string) (d protocol.Description, err error) {
+	if s.logFormat == "text" {
+		if d, err = s.warm(ctx, c, sources, s.options, newDisplay(s.stderr).newGauge("")); err != nil {
+			return d, err
+		}
+		return d, printWarmed(s.stderr, d)
+	}
+	s.options.Warn = func(message string) { s.config.Log.Warn(message) }
+	if sources, err = files.Absolute(sources, ""); err != nil {
+		return d, err
+	} else if d, err = c.Warm(ctx, sources, s.options); err == nil {
+		s.config.Log.Info("warmed", "name", d.Name, "id", d.ID, "cached", d.Cached)
+	}
+	return d, err
 }
 
 const snippet = `

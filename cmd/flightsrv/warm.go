@@ -22,7 +22,7 @@ func (a *app) warmCommand() *cobra.Command {
 		Short: "Convert sources, or find the conversion already cached",
 		Long: `Convert sources into one dataset, or find the conversion already cached.
 A source is a file, a folder or a glob, here or at s3://, of Parquet, Arrow IPC, CSV, JSON, NumPy arrays,
-images or WebDataset tars. It may also be a SQLite file or a postgresql:// URL, with --query.
+images or WebDataset tars. It may also be a SQLite file, a postgresql:// URL or sql:NAME, with --query.
 Files that were converted before, also by a run that was interrupted, are not converted again.
 
 With --server, the server reads the files and converts them as a job, which outlives this command.
@@ -63,7 +63,7 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 		return a.accept(how, command, sources)
 	}
 	return a.withClient(command, func(ctx context.Context, c *client.Client, sources []string) error {
-		if a.place.server != "" && how.memory != 0 {
+		if a.place.server != "" && typed(flags, "memory") {
 			fmt.Fprintln(a.stderr, "warning: the server converts within its own --memory, not this one")
 		}
 		if len(*lists) > 0 {

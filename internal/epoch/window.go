@@ -2,7 +2,8 @@ package epoch
 
 import "sort"
 
-const maxLanes = 16
+// MaxLanes is the most lanes that Windowed makes.
+const MaxLanes = 16
 
 // Windowed mixes about windowBytes of rows at once, so that each block is needed for only one
 // stretch of the epoch.
@@ -33,7 +34,7 @@ func newWindowed(blocks []Block, windowBytes int64, seed, epoch uint64) *windowe
 	}
 
 	// A lane needs room for a block, so a small window has fewer lanes.
-	lanes := int64(maxLanes)
+	lanes := int64(MaxLanes)
 	for lanes > 1 && windowBytes/lanes < bytes/int64(len(blocks)) {
 		lanes /= 2
 	}

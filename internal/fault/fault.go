@@ -16,6 +16,7 @@ type Kind string
 const (
 	Invalid  Kind = "invalid input"
 	NotFound Kind = "not found"
+	Unknown  Kind = "caller is not known"
 	Denied   Kind = "not permitted"
 	Taken    Kind = "name is taken"
 	TooLarge Kind = "does not fit in its budget"

@@ -12,6 +12,7 @@ import (
 
 var (
 	databaseScheme   = regexp.MustCompile(`(?i)^(?:jdbc:)?postgres(?:ql)?(?:\+\w+)?://`) // SQLAlchemy names a driver
+	connection       = regexp.MustCompile(`^sql:(\w[\w.-]{0,63})$`)
 	connectionString = regexp.MustCompile(`(^|\s)(host|dbname|user|password)=\S*\s+\w+=`)
 	userInfo         = regexp.MustCompile(`(?s)^([\w+:]+://)[^/:]*:.*@`) // a password may hold any character
 	settingsStart    = regexp.MustCompile(`\?\w+=`)
@@ -24,8 +25,18 @@ var ErrDatabaseURL = errors.New("its URL or its settings are not valid; write po
 // IsDatabase reports whether a source is the URL of a PostgreSQL database.
 func IsDatabase(source string) bool { return databaseScheme.MatchString(source) }
 
-// databaseURL holds parts that are escaped, so that no parser can cut them elsewhere. The roots
-// are checked against the same text that the driver gets.
+// Connection returns the name in a source of the form sql:NAME, which stands for a database.
+func Connection(source string) (name string, ok bool) {
+	if match := connection.FindStringSubmatch(source); match != nil {
+		return match[1], true
+	}
+	return "", false
+}
+
+// TakesQuery reports whether a source is a database that is no file.
+func TakesQuery(source string) bool { return IsDatabase(source) || connection.MatchString(source) }
+
+// databaseURL holds parts that are escaped, so that the driver cannot cut them elsewhere than Redact does.
 type databaseURL struct {
 	scheme, user, password string
 	place                  string   // hosts, ports and the database
@@ -91,18 +102,6 @@ func ConnectionURL(source string) (string, error) {
 	}
 	u.scheme = "postgresql://"
 	return u.String(), nil
-}
-
-// Database returns a database's URL without the user and the password, or "" if it is malformed.
-func Database(source string) string {
-	u, ok := parseDatabase(source)
-	if !ok {
-		return ""
-	}
-	keyOf := func(setting string) string { return setting[:strings.IndexByte(setting, '=')] }
-	settings := slices.DeleteFunc(u.settings, func(s string) bool { return keyOf(s) == "user" || keyOf(s) == "password" })
-	slices.SortStableFunc(settings, func(a, b string) int { return strings.Compare(keyOf(a), keyOf(b)) })
-	return databaseURL{scheme: "postgresql://", place: u.place, settings: settings}.String()
 }
 
 // sqlitePath returns the path in a sqlite: URL, and any other source as it is. After three slashes,

@@ -19,16 +19,16 @@ func TestLocalPath(t *testing.T) {
 }
 
 func TestADatabaseIsNamedWithoutItsPassword(t *testing.T) {
-	for _, c := range []struct{ source, redacted, database string }{
+	for _, c := range []struct{ source, redacted, connection string }{
 		{"postgresql://h/db", "postgresql://h/db", "postgresql://h/db"},
-		{"postgres://me:p@s/s#@h:1/db", "postgres://me@h:1/db", "postgresql://h:1/db"},
-		{"postgresql+psycopg://me:p%40ss@h/db?sslmode=require", "postgresql+psycopg://me@h/db?sslmode=require", "postgresql://h/db?sslmode=require"},
-		{"jdbc:postgresql://h/db?password=pass&user=me", "jdbc:postgresql://h/db?user=me", "postgresql://h/db"},
-		{"postgresql://me@other@h/db?b=1&a=x y", "postgresql://me%40other@h/db?b=1&a=x%20y", "postgresql://h/db?a=x%20y&b=1"},
+		{"postgres://me:p@s/s#@h:1/db", "postgres://me@h:1/db", "postgresql://me:p%40s%2Fs%23@h:1/db"},
+		{"postgresql+psycopg://me:p%40ss@h/db?sslmode=require", "postgresql+psycopg://me@h/db?sslmode=require", "postgresql://me:p%40ss@h/db?sslmode=require"},
+		{"jdbc:postgresql://h/db?password=pass&user=me", "jdbc:postgresql://h/db?user=me", "postgresql://h/db?password=pass&user=me"},
+		{"postgresql://me@other@h/db?b=1&a=x y", "postgresql://me%40other@h/db?b=1&a=x%20y", "postgresql://me%40other@h/db?b=1&a=x%20y"},
 		{"postgresql://me:a?b=c@h/db", "postgresql://…", ""},
 	} {
-		if redacted, database := files.Redact(c.source), files.Database(c.source); redacted != c.redacted || database != c.database {
-			t.Errorf("%s: got %s and %s", c.source, redacted, database)
+		if connection, _ := files.ConnectionURL(c.source); files.Redact(c.source) != c.redacted || connection != c.connection {
+			t.Errorf("%s: got %s and %s", c.source, files.Redact(c.source), connection)
 		}
 	}
 	for _, source := range []string{

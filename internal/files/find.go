@@ -154,7 +154,9 @@ func splitAt(pattern string, literal func(dir string) bool) (base, glob string) 
 // precedes its first wildcard: "train" for both train/*.csv and train-*.csv. first is a file that
 // the source stands for, if one is known, and tells brackets in names from wildcards.
 func DefaultName(source, first string) string {
-	if IsDatabase(source) {
+	if name, ok := Connection(source); ok {
+		return name
+	} else if IsDatabase(source) {
 		source, _, _ = strings.Cut(Redact(source), "?")
 		return filepath.Base(source)
 	}

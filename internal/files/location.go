@@ -70,7 +70,7 @@ func Absolute(sources []string, base string) ([]string, error) {
 	}
 	paths := make([]string, len(sources))
 	for i, s := range sources {
-		if paths[i] = s; IsDatabase(s) {
+		if paths[i] = s; TakesQuery(s) {
 			continue
 		}
 		if connectionString.MatchString(s) {

@@ -29,6 +29,7 @@ var errUnsent = errors.New("the stream's last batch has to be sent first")
 type stream struct {
 	loader   *Loader
 	plan     *Plan
+	sink     Sink
 	rows     func(step, shard int64) iter.Seq[int64]
 	feeds    []*feed
 	account  *account
@@ -53,8 +54,8 @@ type feed struct {
 	changed []int             // those of held that cannot be trusted
 }
 
-func newStream(l *Loader, p *Plan) *stream {
-	s := &stream{loader: l, plan: p, rows: p.epoch.Batches(), account: l.bodies.newAccount()}
+func newStream(l *Loader, p *Plan, sink Sink) *stream {
+	s := &stream{loader: l, plan: p, sink: sink, rows: p.epoch.Batches(), account: l.bodies.newAccount()}
 	for _, source := range p.sources {
 		s.feeds = append(s.feeds, &feed{
 			source: source, checked: make([]bool, max(len(source.Parts), len(source.copies))),
@@ -68,7 +69,7 @@ func (s *stream) gather(ctx context.Context) (batch Batch, err error) {
 	for try, again := 1, true; again && try <= maxTries; try++ {
 		// A trainer may pause for any length of time, so this wait comes before anything is held.
 		if errors.Is(err, errUnsent) || s.account.mustSettle(s.lastSize) {
-			if err := s.account.settle(ctx); err != nil {
+			if err := s.settle(ctx); err != nil {
 				return Batch{}, err
 			}
 		}
@@ -79,6 +80,10 @@ func (s *stream) gather(ctx context.Context) (batch Batch, err error) {
 		}
 	}
 	return batch, err
+}
+
+func (s *stream) settle(ctx context.Context) error {
+	return s.sink.Await(func() error { return s.account.settle(ctx) })
 }
 
 // locate finds the step's blocks. Given a scratch, it also notes each row's place in them.
@@ -248,6 +253,7 @@ func (s *stream) fill(ctx context.Context) (batch Batch, err error) {
 		if batch.Body, batch.Release, err = s.account.borrow(ctx, s.lastSize); err != nil {
 			return err
 		}
+		batch.Rows = int64(work.batch.Rows)
 		batch.Header, err = work.fill(batch.Body)
 		return err
 	})

@@ -39,6 +39,7 @@ func (l *Loader) copiesOf(d *dataset) (items []*shelf.Item) {
 		fetch := func(ctx context.Context, to io.Writer) error {
 			err := fault.Contain(func() error {
 				return part.WriteCopy(to, d.layout, *p, at.block, func(offset, length int64) (io.ReadCloser, error) {
+					l.fetched.Add(length)
 					return l.cache.ReadPart(ctx, *p, offset, length)
 				})
 			})

@@ -10,6 +10,7 @@ import (
 	"math"
 	"math/bits"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/epoch"
@@ -20,6 +21,10 @@ import (
 	"github.com/flightsrv/flightsrv/internal/shelf"
 )
 
+// MaxLanes is the most lanes that an epoch has. Of a dataset beyond its window, shards read the same
+// blocks only if their numbers agree modulo the factor that their count shares with this.
+const MaxLanes = epoch.MaxLanes
+
 // Loader serves one cache. It is safe for concurrent use.
 type Loader struct {
 	cache    *cache.Cache
@@ -29,6 +34,8 @@ type Loader struct {
 	scratch  *scratchPool
 	shelf    *shelf.Shelf
 	memo     *memo
+	maxBatch int
+	fetched  atomic.Int64
 }
 
 // New returns a Loader that allocates within a budget of memory, in bytes.
@@ -42,9 +49,22 @@ func New(c *cache.Cache, memory int64) *Loader {
 		shelf:    newShelf(c, parts.open.remove),
 		scratch:  newScratchPool(memory / 8),
 		bodies:   bodies,
+		maxBatch: math.MaxInt,
 		memo:     newMemo(memory/2, bodies.budget),
 	}
 }
+
+// LimitBatches refuses batches of more bytes, even if the memory would hold them. Call it before all else.
+func (l *Loader) LimitBatches(bytes int64) { l.maxBatch = int(bytes) }
+
+// Usage is what a Loader holds and has read, in bytes.
+type Usage struct {
+	Batches, Copies int64
+	Fetched         int64 // ever, to make copies
+}
+
+// Usage returns the figures of the moment.
+func (l *Loader) Usage() Usage { return Usage{l.bodies.lent.Load(), l.shelf.Used(), l.fetched.Load()} }
 
 // Close unmaps the parts and ends the fetches. No stream may be running.
 func (l *Loader) Close() {

@@ -60,8 +60,9 @@ func newStoredAs(t *testing.T, parts, rows int, compression string, disk int64) 
 
 type sinkFunc func(Batch) error
 
-func (sinkFunc) Begin(*Plan) error    { return nil }
-func (f sinkFunc) Send(b Batch) error { return f(b) }
+func (sinkFunc) Await(wait func() error) error { return wait() }
+func (sinkFunc) Begin(*Plan) error             { return nil }
+func (f sinkFunc) Send(b Batch) error          { return f(b) }
 
 // read returns the bytes of a stream. It calls between, if set, after each batch.
 func read(ctx context.Context, l *Loader, batchSize int, between func()) (sent []byte, err error) {

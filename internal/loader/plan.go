@@ -33,6 +33,7 @@ type Plan struct {
 	epoch     *epoch.Epoch
 	stepsVary bool
 	maxBody   int // what a batch may take beside the plan
+	maxBatch  int // the server's own limit, which may be what sets that
 }
 
 // Plan checks a request, as parsed by protocol.ParseRequest, and works out its epoch.
@@ -87,7 +88,7 @@ func (l *Loader) planInMemory(ctx context.Context, r protocol.Request, held *hol
 	if err != nil {
 		return nil, err
 	}
-	p.maxBody = l.bodies.maxBeside(held.bytes())
+	p.maxBody, p.maxBatch = min(l.bodies.maxBeside(held.bytes()), l.maxBatch), l.maxBatch
 	return p, p.checkSize()
 }
 
@@ -208,8 +209,12 @@ func (p *Plan) checkSize() error {
 }
 
 func (p *Plan) tooLarge(rows int64) error {
-	return fault.TooLarge.Errorf("a batch of %d rows needs more than the %s that one may take; lower %s, or raise the server's --memory",
-		rows, humanize.IBytes(uint64(p.maxBody)), p.sizeKey())
+	flag := "--memory"
+	if p.maxBody == p.maxBatch {
+		flag = "--max-batch"
+	}
+	return fault.TooLarge.Errorf("a batch of %d rows needs more than the %s that one may take; lower %s, or raise the server's %s",
+		rows, humanize.IBytes(uint64(p.maxBody)), p.sizeKey(), flag)
 }
 
 // named says which source of a mix an error is of.

@@ -12,6 +12,7 @@ import (
 // Batch is one record batch, as an Arrow IPC message.
 type Batch struct {
 	Metadata protocol.BatchMetadata
+	Rows     int64
 	Header   []byte // valid only during Sink.Send
 	Body     []byte
 	Release  func() // call it once, when nothing reads Body any more
@@ -21,6 +22,8 @@ type Batch struct {
 type Sink interface {
 	Begin(*Plan) error
 	Send(Batch) error
+	// Await calls a function that waits until batches which Send has taken are released.
+	Await(func() error) error
 }
 
 // Stream sends the batches of one shard.
@@ -39,11 +42,24 @@ func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) erro
 	return send()
 }
 
+// Peek is Stream for one who only looks. It writes nothing to the cache and counts as no use of a
+// dataset, so it fails if that is deleted meanwhile.
+func (l *Loader) Peek(ctx context.Context, r protocol.Request, maxBatch int, sink Sink) error {
+	held := l.memo.newHolding()
+	defer held.release()
+	p, err := l.plan(ctx, r, held)
+	if err != nil {
+		return err
+	}
+	p.maxBody = min(p.maxBody, maxBatch)
+	return l.stream(ctx, p, sink)
+}
+
 func (l *Loader) stream(ctx context.Context, p *Plan, sink Sink) error {
 	if err := sink.Begin(p); err != nil || p.Steps() == 0 {
 		return err
 	}
-	s := newStream(l, p)
+	s := newStream(l, p, sink)
 	defer s.account.close()
 	if release, ok := l.scratch.keep(scratchBytes(p)); ok {
 		defer release()
@@ -73,5 +89,5 @@ func (l *Loader) stream(ctx context.Context, p *Plan, sink Sink) error {
 			return err
 		}
 	}
-	return s.account.settle(ctx) // the last batch counts until it is sent
+	return s.settle(ctx) // the last batch counts until it is sent
 }

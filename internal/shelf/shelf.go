@@ -106,6 +106,13 @@ func (s *Shelf) Limit() (_ int64, err error) {
 	return s.config.Limit, nil
 }
 
+// Used returns the bytes of the copies that are here or on their way.
+func (s *Shelf) Used() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.used
+}
+
 func (s *Shelf) files() workdir.Files {
 	if s.config.Keep {
 		return workdir.Files{Litter: []string{partialSuffix}, Keep: []string{copySuffix}}

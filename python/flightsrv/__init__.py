@@ -7,13 +7,16 @@ model.fit(data.make_tf_dataset(features="pixels", label="label"))
 from ._arrays import Ragged, Sparse
 from ._binary import __version__
 from ._converter import Converter, Mixture, make_converter, mix, open
-from ._errors import Error, InputError, NotFoundError, UnavailableError
+from ._credentials import TLS
+from ._errors import DeniedError, Error, InputError, NotFoundError, UnavailableError
 from ._reader import Reader, infer_spec
 from ._schema import Field, Schema
 from ._transform import TransformSpec
 
 __all__ = [
+    "TLS",
     "Converter",
+    "DeniedError",
     "Error",
     "Field",
     "InputError",

@@ -9,6 +9,8 @@ from ._errors import Error
 
 __version__ = "0.1.0"
 
+_PASSED = {f"FLIGHTSRV_{flag}" for flag in ("MEMORY", "DISK", "DISK_DIR", "S3_ENDPOINT", "CONNECTION", "LOG_LEVEL")}
+
 
 def _own() -> str | None:
     """Returns the wheel's binary, or that of the checkout which holds this package."""
@@ -24,6 +26,11 @@ def find() -> str:
     if chosen:
         raise Error(f"FLIGHTSRV_BINARY is {chosen!r}, which is not a program; correct it, or unset it")
     raise Error("the flightsrv binary is missing; install the wheel, run `make build`, or set FLIGHTSRV_BINARY")
+
+
+def environment() -> dict[str, str]:
+    """Returns the variables for a run of it. Those that would stand for other flags are meant for other runs."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("FLIGHTSRV_") or name in _PASSED}
 
 
 def main() -> None:

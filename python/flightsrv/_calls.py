@@ -10,9 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.flight as flight
 
-from ._errors import Error, InputError, NotFoundError, UnavailableError
+from ._errors import DeniedError, Error, InputError, NotFoundError, UnavailableError
 
 JSON = dict[str, Any]
+
+BUSY = "the server is busy:"  # it starts a refusal that may pass
 
 
 @dataclass(eq=False)
@@ -20,6 +22,7 @@ class Connection:
     """All the gRPC objects of one call, and the batches that it is to send."""
 
     client: flight.FlightClient
+    options: flight.FlightCallOptions
     inputs: Iterator[pa.RecordBatch]
     streams: list[Any] = field(default_factory=list)
 
@@ -28,19 +31,24 @@ Call = Callable[..., Iterator[Any]]
 
 
 def act(connection: Connection, kind: str, body: JSON) -> Iterator[JSON]:
-    for result in connection.client.do_action(flight.Action(kind, json.dumps(body).encode())):
+    for result in connection.client.do_action(flight.Action(kind, json.dumps(body).encode()), connection.options):
         yield json.loads(result.body.to_pybytes())
 
 
 def plan(connection: Connection, request: JSON) -> Iterator[tuple[pa.Schema, JSON]]:
-    """Yields the schema, and the metadata, which has the `steps` of each shard."""
-    info = connection.client.get_flight_info(flight.FlightDescriptor.for_command(json.dumps(request)))
-    yield info.schema, json.loads(info.app_metadata)
+    """Yields the schema, and the metadata: the `steps` of each shard, and the `replicas` to try for this one."""
+    info = connection.client.get_flight_info(_command(request), connection.options)
+    replicas = [location.uri.decode() for location in info.endpoints[request.get("shard") or 0].locations]
+    yield info.schema, json.loads(info.app_metadata) | {"replicas": replicas}
+
+
+def _command(body: JSON) -> flight.FlightDescriptor:
+    return flight.FlightDescriptor.for_command(json.dumps(body))
 
 
 def get(connection: Connection, request: JSON) -> Iterator[tuple[pa.RecordBatch, bytes]]:
     """Yields each batch with its metadata."""
-    connection.streams.append(connection.client.do_get(flight.Ticket(json.dumps(request))))
+    connection.streams.append(connection.client.do_get(flight.Ticket(json.dumps(request)), connection.options))
     while True:
         try:
             chunk = connection.streams[0].read_chunk()
@@ -51,7 +59,7 @@ def get(connection: Connection, request: JSON) -> Iterator[tuple[pa.RecordBatch,
 
 def put(connection: Connection, command: JSON, schema: pa.Schema) -> Iterator[JSON]:
     """Yields the description. Unless the inputs end without an error, nothing is published."""
-    writer, results = connection.client.do_put(flight.FlightDescriptor.for_command(json.dumps(command)), schema)
+    writer, results = connection.client.do_put(_command(command), schema, connection.options)
     try:
         for batch in connection.inputs:
             writer.write_batch(batch)
@@ -70,11 +78,12 @@ def put(connection: Connection, command: JSON, schema: pa.Schema) -> Iterator[JS
 
 _KINDS: list[tuple[Any, type[Error]]] = [
     ((flight.FlightUnavailableError, flight.FlightCancelledError, flight.FlightTimedOutError), UnavailableError),
+    ((flight.FlightUnauthenticatedError, flight.FlightUnauthorizedError), DeniedError),
     (pa.ArrowKeyError, NotFoundError),
     (pa.ArrowInvalid, InputError),
 ]
 _WRAPPING = re.compile(
-    r"^.*?Flight (returned .*?|RPC failed|cancelled call|prerequisite failed),? with message: "
+    r"^.*?(Flight|gRPC) (returned .*?|RPC failed|cancelled call|prerequisite failed),? with message: "
     r"|\. (gRPC client debug context|Client context|Detail): .*",
     re.DOTALL,
 )
@@ -83,7 +92,8 @@ _WRAPPING = re.compile(
 def translate(error: Exception) -> Error:
     """Returns one of our errors, with the server's words alone."""
     kind = next((ours for theirs, ours in _KINDS if isinstance(error, theirs)), Error)
-    return kind(in_our_terms(_WRAPPING.sub("", str(error))))
+    message = _WRAPPING.sub("", str(error))
+    return UnavailableError(message) if message.startswith(BUSY) else kind(in_our_terms(message))
 
 
 _FLAG = re.compile(

@@ -11,6 +11,7 @@ import numpy as np
 from . import _calls, _paths, _progress, _reading, _stages, _state
 from ._calls import JSON
 from ._column import Target
+from ._credentials import TLS, Credentials
 from ._cursor import Cursor
 from ._errors import InputError, NotFoundError
 from ._feed import Feed
@@ -18,7 +19,7 @@ from ._frames import frame_of
 from ._options import Options, check_seconds
 from ._readable import Readable
 from ._schema import Field, Schema, leaves_of
-from ._server import Location, Server
+from ._server import Location, Server, Servers
 from ._upload import upload
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ class Converter(Readable):
     """A dataset in a cache. It holds no connection, and it pickles."""
 
     def __init__(self, server: Server, description: JSON) -> None:
-        self._server, self._description = server, description
-        served, _ = server.ask(_calls.plan, {"dataset": description["id"], "batch_size": 1, "shuffle": False})
+        served, about = server.ask(_calls.plan, {"dataset": description["id"], "batch_size": 1, "shuffle": False})
+        self._server, self._description = server.knowing(about["replicas"], first=False), description
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
 
     @property
@@ -80,14 +81,15 @@ class Mixture(Readable):
     """Datasets that are read as one, each for its share of the rows. `flightsrv.mix` makes one."""
 
     def __init__(self, server: Server, sources: list[JSON]) -> None:
-        self._server, self._sources, self._names = server, [], []
+        self._sources, self._names = [], []
         for source in _stages.as_json({"mix": sources})["mix"]:
             found = server.ask(_calls.act, "inspect", {"dataset": source["dataset"]})
             self._sources.append(source | {"dataset": found["id"]})
             self._names.append(found["name"] or found["id"][:12])
         self._description = {"id": None, "name": " + ".join(self._names)}
         # The sources may differ in columns that a reader will leave out.
-        self._rows = server.ask(_calls.plan, {"mix": self._sources, **_ONLY_INDEXES})[1]["steps"]
+        _, about = server.ask(_calls.plan, {"mix": self._sources, **_ONLY_INDEXES})
+        self._server, self._rows = server.knowing(about["replicas"], first=False), about["steps"]
 
     @property
     def schema(self) -> Schema:
@@ -122,8 +124,10 @@ def make_converter(
     shapes: Mapping[str, int | Sequence[int | None]] | None = None,
     dtype: Any = None,
     compression: str | None = None,
-    server: str | None = None,
+    server: Servers | None = None,
     cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
     progress: bool | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
     **reading: "Unpack[_reading.Reading]",
@@ -137,15 +141,17 @@ def make_converter(
         shapes: The shape of one row of a column, with None where rows differ, as in `{"pixels": (8, 8)}`.
         dtype: The type that all floats are cast to, such as "float32".
         compression: "zstd" trades speed for space in the cache.
-        server: A server's URI. The default is `FLIGHTSRV_SERVER`, or else an embedded server.
+        server: A server's URI, or those of its replicas. The default is `FLIGHTSRV_SERVER`, or else an embedded server.
         cache: The embedded server's cache. The default is `FLIGHTSRV_CACHE`, or else in the user's cache directory.
+        token: The server's token. The default is in the file `FLIGHTSRV_TOKEN_FILE`, or else `FLIGHTSRV_TOKEN`.
+        tls: The certificates for a grpc+tls:// server.
         progress: Whether to show progress on stderr. The default is to, in a terminal or a notebook.
         reconnect_timeout: How many seconds to wait for a server that does not answer.
         reading: How the source becomes columns, by the names of the command's flags: `columns`, `types`, `stack`,
             `sparse`, `decode`, `resize`, `query` and `query_version`; and for text `format`, `encoding`, `null`,
             `delimiter`, `quote`, `skip`, `header`, `column_names`, `decimal`, `dates` and `keep_empty_rows`.
     """
-    where = Server.choose(server, cache, check_seconds(reconnect_timeout))
+    where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
     options = _conversion(name, shapes, dtype, compression) | _reading.as_json(reading)
     show = _progress.is_watched() if progress is None else progress
     paths = source if isinstance(source, list | tuple) and source else [source]
@@ -174,7 +180,13 @@ def _conversion(name: str | None, shapes: Any, dtype: Any, compression: str | No
 
 @overload
 def open(
-    dataset: str, *, server: str | None = ..., cache: Location | None = ..., reconnect_timeout: float = ...
+    dataset: str,
+    *,
+    server: Servers | None = ...,
+    cache: Location | None = ...,
+    token: str | None = ...,
+    tls: TLS | None = ...,
+    reconnect_timeout: float = ...,
 ) -> Converter: ...
 
 
@@ -182,8 +194,10 @@ def open(
 def open(
     dataset: Mapping[str, Any],
     *,
-    server: str | None = ...,
+    server: Servers | None = ...,
     cache: Location | None = ...,
+    token: str | None = ...,
+    tls: TLS | None = ...,
     reconnect_timeout: float = ...,
 ) -> Converter | Mixture: ...
 
@@ -191,12 +205,14 @@ def open(
 def open(
     dataset: str | Mapping[str, Any],
     *,
-    server: str | None = None,
+    server: Servers | None = None,
     cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
 ) -> Converter | Mixture:
     """Opens a converted dataset by its name, its id or a prefix of that; or what a reader's saved state is of."""
-    where = Server.choose(server, cache, check_seconds(reconnect_timeout))
+    where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
     if isinstance(dataset, os.PathLike):
         raise InputError(f"open takes a dataset's name or id; to read the path {dataset}, use make_converter")
     reference = dataset if isinstance(dataset, str) else _state.dataset_of(dataset)
@@ -208,8 +224,10 @@ def open(
 def mix(
     sources: Mapping[Any, float] | Sequence[Mapping[str, Any]],
     *,
-    server: str | None = None,
+    server: Servers | None = None,
     cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
 ) -> Mixture:
     """Joins datasets of one cache, so that each gives its share of the rows in any stretch of an epoch.
@@ -219,9 +237,14 @@ def mix(
             `weight` and perhaps a `filter`. A dataset is a Converter, a name or an id.
         server: As for `open`. The default is where the Converters are.
         cache: Likewise.
+        token: Likewise.
+        tls: Likewise.
         reconnect_timeout: How many seconds to wait for a server that does not answer.
     """
     listed, timeout = _stages.sources_of(sources), check_seconds(reconnect_timeout)
     homes = [source["dataset"]._server for source in listed if isinstance(source.get("dataset"), Converter)]
-    where = homes[0] if homes and server is None and cache is None else Server.choose(server, cache, timeout)
-    return Mixture(replace(where, timeout=timeout), listed)
+    if not homes or server is not None or cache is not None:
+        return Mixture(Server.choose(server, cache, timeout, token, tls), listed)
+    known = homes[0].credentials
+    credentials = Credentials.of(token or known.token, tls or known.tls)
+    return Mixture(replace(homes[0], timeout=timeout, credentials=credentials), listed)

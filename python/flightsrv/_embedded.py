@@ -19,7 +19,10 @@ from ._errors import Error
 
 _MAX_SOCKET_PATH = 103  # macOS's limit; Linux allows four more
 
-_BUCKET_SETTINGS = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID", "FLIGHTSRV_DISK"]
+_BUCKET_SETTINGS = [
+    *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID"),
+    *("FLIGHTSRV_S3_ENDPOINT", "FLIGHTSRV_DISK"),
+]
 
 _locks: dict[Path, int] = {}
 
@@ -78,6 +81,7 @@ def _answers(address: Path) -> bool:
 
 def _start(cache: str, address: Path, users: Path, log: Path) -> None:
     serve = [_binary.find(), "serve", f"--cache={cache}", f"--listen=unix:{address}", f"--while-locked={users}"]
+    serve += ["--max-request=1GiB", "--max-streams=65536", "--max-upload-size=64PiB"]  # its callers are its owner
     with log.open("ab") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)  # one starter at a time
         try:
@@ -91,6 +95,7 @@ def _start(cache: str, address: Path, users: Path, log: Path) -> None:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
+                env={"FLIGHTSRV_LOG_LEVEL": "warn", **_binary.environment()},
                 start_new_session=True,
             ) as shell:
                 assert shell.stdout is not None

@@ -23,8 +23,8 @@ class Epochs:
     """It holds no connection and no place, so it pickles and forks."""
 
     def __init__(self, server: Server, request: JSON, num_epochs: int | None) -> None:
-        self.server, self.num_epochs = server, num_epochs
         self.schema, about = server.ask(_calls.plan, request)  # so the server has checked every key
+        self.server, self.num_epochs = server.knowing(about["replicas"], first=True), num_epochs
         self.dataset: str = self.schema.metadata[b"flightsrv.dataset"].decode()  # the ids of a mix have commas between
         self.vary: bool = about.get("steps_vary", False)
         self.columns: list[JSON] | None = about.get("columns")  # unless they are the dataset's

@@ -27,8 +27,14 @@ class NotFoundError(Error, LookupError):
     __module__ = "flightsrv"
 
 
+class DeniedError(Error, PermissionError):
+    """The server refuses the token or the source, or its own certificate is not trusted."""
+
+    __module__ = "flightsrv"
+
+
 class UnavailableError(Error, ConnectionError):
-    """The server cannot be reached."""
+    """The server cannot be reached, or stays busy."""
 
     __module__ = "flightsrv"
 

@@ -19,6 +19,7 @@ import pyarrow.flight as flight
 
 from . import _relay
 from ._calls import Call, Connection, translate
+from ._credentials import Credentials
 from ._errors import Error, InputError
 
 _THREAD_NAMES = ("event_engine", "lifeguard", "grpc", "timer_manager", "default-executo", "resolver-execut")
@@ -75,16 +76,22 @@ os.register_at_fork(
 
 
 def run(
-    uri: str, silence: float, call: Call, *args: Any, inputs: Iterable[pa.RecordBatch] = ()
+    uri: str,
+    credentials: Credentials | None,
+    silence: float,
+    call: Call,
+    *args: Any,
+    inputs: Iterable[pa.RecordBatch] = (),
 ) -> Generator[Any, None, None]:
     """Yields a call's results. It fails if the server answers no ping for `silence` seconds."""
     if _process.broken:
-        yield from _relay.run(run, (uri, silence, call, *args), inputs)
+        yield from _relay.run(run, (uri, credentials, silence, call, *args), inputs)
         return
+    headers, tls = (credentials.headers(), credentials.for_pyarrow(uri)) if credentials else ([], {})
     with _process.lock:
-        connection = Connection(_connect(uri, silence), iter(inputs))
+        connection = Connection(_connect(uri, silence, tls), flight.FlightCallOptions(headers=headers), iter(inputs))
         _process.open.add(connection)
-        _process.used, _process.anchor = True, _process.anchor or _connect(uri, silence)
+        _process.used, _process.anchor = True, _process.anchor or _connect(uri, silence, tls)
     try:
         for result in call(connection, *args):
             yield result
@@ -100,11 +107,11 @@ def run(
             _process.open.remove(connection)
 
 
-def _connect(uri: str, silence: float) -> flight.FlightClient:
+def _connect(uri: str, silence: float, tls: dict[str, Any]) -> flight.FlightClient:
     half = int(1000 * max(silence / 2, 1.5))  # the server refuses pings less than a second apart
     waits = ["keepalive_time_ms", "keepalive_timeout_ms", "http2.ping_timeout_ms", "min_reconnect_backoff_ms"]
     options = [(f"grpc.{name}", half) for name in waits] + [("grpc.http2.max_pings_without_data", 0)]
     try:
-        return flight.connect(uri, generic_options=options)
+        return flight.connect(uri, generic_options=options, **tls)
     except pa.ArrowException as error:
         raise InputError(f"{uri!r} is not a server's address ({error}); write it as in grpc://host:8815") from None

@@ -15,21 +15,21 @@ from urllib.parse import unquote
 
 from . import _binary, _calls, _reading
 from ._calls import JSON
-from ._errors import Error, InputError, NotFoundError, UnavailableError, warn
+from ._errors import DeniedError, Error, InputError, NotFoundError, UnavailableError, warn
 from ._server import Server, local_path
 
 
 def convert(server: Server, sources: Sequence[str], options: JSON, progress: bool) -> JSON:
     """Returns the description. A remote server is sent the files, if they are here."""
-    paths = [source if source.startswith("sqlite:") else local_path(source) or source for source in sources]
-    if server.uri is None:
-        return _warm([f"--cache={server.cache}"], paths, options, progress)
-    if "query" in options or any(map(_reading.is_database, sources)):
+    paths = [source if source.startswith(("sqlite:", "sql:")) else local_path(source) or source for source in sources]
+    if not server.uris:
+        return _warm([f"--cache={server.cache}"], {}, paths, options, progress)
+    if "query" in options or any(_reading.is_database(source) or source.startswith("sql:") for source in sources):
         return dict(server.ask(_calls.act, "warm", {"sources": paths, "optional_name": True, **options}))
     if all(map(local_path, sources)):
-        where = [f"--server={server.uri}", f"--wait={min(server.timeout, 1e9):f}s", "--upload"]
+        where = [f"--server={','.join(server.uris)}", f"--wait={min(server.timeout, 1e9):f}s", "--upload"]
         with suppress(NotFoundError):
-            return _warm(where, paths, options, progress)
+            return _warm(where, server.credentials.for_command(), paths, options, progress)
     return _warm_there(server, sources, options)
 
 
@@ -44,13 +44,13 @@ def _warm_there(server: Server, sources: Sequence[str], options: JSON) -> JSON:
     return description
 
 
-def _warm(where: Sequence[str], paths: Sequence[str], options: JSON, progress: bool) -> JSON:
+def _warm(where: Sequence[str], variables: dict[str, str], paths: Sequence[str], options: JSON, progress: bool) -> JSON:
     flags = [f"--{key}={options[key]}" for key in ("name", "dtype", "compression") if key in options]
     flags += [f"--shape={column}={json.dumps(shape)}" for column, shape in options.get("shapes", {}).items()]
     flags += _reading.as_flags(options)
     # Any user of this machine can see a command line.
     shown, passwords = zip(*map(_reading.split_password, paths), strict=True)
-    environment = os.environ | ({"PGPASSWORD": unquote(passwords[0])} if passwords[0] else {})
+    environment = _binary.environment() | variables | ({"PGPASSWORD": unquote(passwords[0])} if passwords[0] else {})
     command = [_binary.find(), "warm", "--json", "--optional-name", *where, *flags, "--", *shown]
     # The command draws its progress only on a terminal.
     ours, theirs = pty.openpty() if progress else os.pipe()
@@ -99,6 +99,8 @@ def _failure(lines: list[str], status: int) -> Error:
     if not said:
         return Error(f"flightsrv warm ended with status {status}: {' '.join(lines)[-2000:]}")
     message = _calls.in_our_terms(message.partition("\nRun '")[0])
-    if message.endswith("check that it is running"):
+    if message.endswith("check that it is running") or message.startswith(_calls.BUSY):
         return UnavailableError(f"{message}, or give a longer reconnect_timeout=")
+    if re.match(r"this server (needs a|does not know the) token|the token may only read|.*x509: ", message):
+        return DeniedError(message)
     return (NotFoundError if message.endswith(("does not exist", "holds no data file")) else InputError)(message)

@@ -1,51 +1,91 @@
 """Which server to call, and how long to wait for it."""
 
 import os
+import re
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterable
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from . import _calls, _embedded, _grpc
-from ._errors import InputError, UnavailableError, log
+from ._credentials import TLS, Credentials
+from ._errors import DeniedError, InputError, UnavailableError, log
 
 Location = str | os.PathLike[str]
+Servers = str | Sequence[str]
 
 _LONGEST_SILENCE = 30.0
+_SHUNNED_SECONDS = 60.0
+
+_failed_at: dict[str, float] = {}  # by URI
 
 
 @dataclass(frozen=True)
 class Server:
-    """A server at a URI, or else the embedded server of a cache. It holds no connection."""
+    """A server or its replicas, in the order to try them in; or else the embedded server of a cache.
 
-    uri: str | None
+    It holds no connection.
+    """
+
+    uris: tuple[str, ...]
     cache: str
     timeout: float
+    credentials: Credentials = field(default_factory=Credentials)
 
     @classmethod
-    def choose(cls, server: str | None, cache: Location | None, timeout: float) -> "Server":
+    def choose(
+        cls,
+        server: Servers | None,
+        cache: Location | None,
+        timeout: float,
+        token: str | None = None,
+        tls: TLS | None = None,
+    ) -> "Server":
         """Applies the command line's defaults."""
         if server is not None and cache is not None:
             raise InputError("give server= or cache=, not both: a server has a cache of its own")
         if cache is None and (server := server or os.environ.get("FLIGHTSRV_SERVER")):
-            return cls(server if "://" in server else f"grpc://{server}", "", timeout)
+            listed = (str(uri).strip() for uri in (server.split(",") if isinstance(server, str) else server))
+            uris = tuple(uri if "://" in uri else f"grpc://{uri}" for uri in listed)
+            if any("@" in uri and "+unix:" not in uri for uri in uris):
+                raise InputError("a server's URI takes no user or password; give a token as token=")
+            return cls(uris, "", timeout, Credentials.of(token, tls))
         if cache == "":
             raise InputError("cache= is empty; give a folder, or leave it out")
         cache = cache or os.environ.get("FLIGHTSRV_CACHE") or _default_cache()
-        return cls(None, os.path.realpath(path) if (path := local_path(cache)) else os.fspath(cache), timeout)
+        return cls((), os.path.realpath(path) if (path := local_path(cache)) else os.fspath(cache), timeout)
 
     def __str__(self) -> str:
-        return f"the server at {self.uri}" if self.uri else f"the embedded server of {self.cache}"
+        if len(self.uris) > 1:
+            return f"the server at {self.uris[0]} or one of its replicas"
+        return f"the server at {self.uris[0]}" if self.uris else f"the embedded server of {self.cache}"
+
+    def knowing(self, replicas: Iterable[str], *, first: bool) -> "Server":
+        """Adds replicas that a server has named. One that was reached over TLS cannot lead to one without."""
+        needs_tls = any(uri.startswith("grpc+tls:") for uri in self.uris)
+        named = [uri for uri in replicas if self.uris and (uri.startswith("grpc+tls:") or not needs_tls)]
+        return replace(self, uris=tuple(dict.fromkeys([*named, *self.uris] if first else [*self.uris, *named])))
 
     def run(self, call: _calls.Call, *args: Any, inputs: Iterable[pa.RecordBatch] = ()) -> Generator[Any, None, None]:
-        """Makes one attempt at a call."""
-        uri = self.uri or _embedded.ensure(self.cache)
-        return _grpc.run(uri, min(self.timeout / 2, _LONGEST_SILENCE), call, *args, inputs=inputs)
+        """Makes one attempt at a call: on the first replica that has not failed of late, or else failed first."""
+        silence = min(self.timeout / 2, _LONGEST_SILENCE)
+        if not self.uris:
+            yield from _grpc.run(_embedded.ensure(self.cache), None, silence, call, *args, inputs=inputs)
+            return
+        forgiven = time.monotonic() - _SHUNNED_SECONDS
+        uri = min(self.uris, key=lambda uri: max(_failed_at.get(uri, forgiven), forgiven))
+        try:
+            yield from _grpc.run(uri, self.credentials, silence, call, *args, inputs=inputs)
+        except UnavailableError as error:
+            _failed_at[uri] = time.monotonic()
+            if len(self.uris) > 1:
+                log.info("flightsrv: %s fails (%s); trying another replica", uri, error)
+            raise
 
     def gather(self, call: _calls.Call, *args: Any) -> list[Any]:
         """Returns the results of a call that is safe to repeat."""
@@ -71,17 +111,36 @@ class Patience:
     def wait(self, error: UnavailableError) -> None:
         """Returns when it is time to try again. Set `failures` to 0 after a success."""
         server, now = self._server, time.monotonic()
-        self.failures += 1
-        if self.failures == 1:
+        if self.failures == 0:
             self._deadline = now + server.timeout
+        self.failures += 1
+        rounds, tried = divmod(self.failures, len(server.uris) or 1)
+        if tried or rounds == 1:
             return
-        if self.failures == 2:
-            log.warning("flightsrv: %s does not answer; trying for up to %g s", server, server.timeout)
-        if now >= self._deadline or self._stop.wait(min(0.02 * 2 ** min(self.failures, 6), self._deadline - now)):
+        who = f"each of {', '.join(server.uris)}" if len(server.uris) > 1 else str(server)
+        if re.search(r"(?i)certificate.verify.failed|verification.*failed", str(error)):  # waiting will not mend it
+            raise DeniedError(
+                f"the certificate of {who} is not trusted ({error}); check that it is for that host, "
+                "and give its authority as tls=flightsrv.TLS(ca=…) or in FLIGHTSRV_TLS_CA"
+            ) from None
+        if rounds == 2 and now < self._deadline:
+            state = "is busy" if str(error).startswith(_calls.BUSY) else "does not answer"
+            log.warning("flightsrv: %s %s; trying for up to %g s", who, state, server.timeout)
+        if now >= self._deadline or self._stop.wait(min(0.02 * 2 ** min(rounds, 6), self._deadline - now)):
             raise UnavailableError(
-                f"{server} has not answered for {server.timeout:g} s ({error}); check that it is running, "
+                f"{who} has not answered for {server.timeout:g} s ({error}); {_remedy(server, str(error))}"
                 "or give a longer reconnect_timeout="
             ) from None
+
+
+def _remedy(server: Server, cause: str) -> str:
+    if cause.startswith(_calls.BUSY):
+        return ""
+    if not server.uris or "refused" in cause:
+        return "check that it is running, "
+    if server.uris[0].startswith("grpc+tls:"):
+        return "check that it is running with TLS, and whether it asks for a client's certificate (tls=), "
+    return "check that it is running, and write grpc+tls:// if it uses TLS, "
 
 
 def local_path(location: Location) -> str | None:

@@ -37,6 +37,8 @@ def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
         (description,) = server.run(_calls.put, command, frame.schema, inputs=batches)
         return description
     except UnavailableError as error:
+        if str(error).startswith(_calls.BUSY):
+            raise
         raise UnavailableError(f"{server} went away during the upload ({error}); convert the source again") from None
     except _SourceFailedError as carrier:
         cause = carrier.args[0]

@@ -2,14 +2,13 @@
 package binary
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
+	"slices"
 	"testing"
 )
 
@@ -31,37 +30,42 @@ func Build(t *testing.T) string {
 	return filepath.Join(dir, "flightsrv")
 }
 
-// Serve starts a server on a loopback port, and returns its address and the function that ends it.
-func Serve(binary string, log io.Writer, args ...string) (address string, stop func(), _ error) {
+// Server is a running flightsrv.
+type Server struct {
+	Address string // HOST:PORT
+	Page    string // the URL of its status page, if it has --http
+	Stop    func() // must be called, even after an error
+}
+
+// Serve starts a server on a loopback port.
+func Serve(binary string, log io.Writer, args ...string) (s Server, _ error) {
 	ctx, kill := context.WithCancel(context.Background())
-	server := exec.CommandContext(ctx, binary, append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
-	server.Stderr = log
-	stop = func() {
+	process := exec.CommandContext(ctx, binary, append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
+	process.Stderr = log
+	s.Stop = func() {
 		kill()
-		_ = server.Wait()
+		_ = process.Wait()
 	}
-	stdout, err := server.StdoutPipe()
+	stdout, err := process.StdoutPipe()
 	if err == nil {
-		err = server.Start()
+		err = process.Start()
 	}
-	if err != nil {
-		return "", stop, err
+	if err == nil {
+		_, err = fmt.Fscanf(stdout, "listening on grpc://%s\n", &s.Address)
 	}
-	line, _ := bufio.NewReader(stdout).ReadString('\n')
-	address, ok := strings.CutPrefix(strings.TrimSpace(line), "listening on grpc://")
-	if !ok {
-		return "", stop, fmt.Errorf("the server's first line is %q", line)
+	if err == nil && slices.Contains(args, "--http") {
+		_, err = fmt.Fscanf(stdout, "status page at %s\n", &s.Page)
 	}
-	return address, stop, nil
+	return s, err
 }
 
 // ServeExample serves the sample in examples/ until the test ends, and returns the address.
 func ServeExample(t *testing.T) string {
 	t.Helper()
 	examples := filepath.Join(Root(), "examples")
-	address, stop, err := Serve(Build(t), t.Output(), filepath.Join(examples, "figures.jsonl"), "--cache", t.TempDir(), "--source-root", examples)
-	if t.Cleanup(stop); err != nil {
+	server, err := Serve(Build(t), t.Output(), filepath.Join(examples, "figures.jsonl"), "--cache", t.TempDir(), "--source-root", examples)
+	if t.Cleanup(server.Stop); err != nil {
 		t.Fatal(err)
 	}
-	return address
+	return server.Address
 }

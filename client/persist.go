@@ -1,0 +1,71 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// persist repeats attempt while servers are away or busy: on each replica in turn, from the
+// preferred ones on, and for up to the client's patience. An attempt that made headway gets all that anew.
+func (c *Client) persist(ctx context.Context, preferred []*replica, attempt func(*replica) (headway bool, _ error)) error {
+	var since time.Time
+	for pause, failures := time.Duration(0), 0; ; {
+		server := c.replicas.pick(preferred)
+		headway, err := attempt(server)
+		if err = translate(ctx, err); !errors.Is(err, ErrUnavailable) && !isBusy(err) {
+			return err
+		}
+		c.replicas.shun(server)
+		if headway || since.IsZero() {
+			since, pause, failures = time.Now(), 0, 0
+		}
+		if failures++; failures%c.replicas.count() != 0 {
+			continue
+		}
+		if time.Since(since) >= c.patience {
+			return c.giveUp(server, err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+			pause = min(2*pause+10*time.Millisecond, 250*time.Millisecond)
+		}
+	}
+}
+
+func isBusy(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Code == codes.ResourceExhausted && strings.HasPrefix(failure.Message, protocol.Busy)
+}
+
+func (c *Client) giveUp(last *replica, err error) error {
+	if isBusy(err) {
+		return err
+	}
+	who := "the server at " + c.uri
+	if c.replicas.count() > 1 {
+		who += ", like every replica of it,"
+	}
+	return &Error{codes.Unavailable, fmt.Sprintf("%s does not answer, and was tried for %s (%v); %s", who, c.patience, err, last.address.Remedy(err))}
+}
+
+// once is for a call that must not be repeated. It waits for a server that answers, and calls that.
+func (c *Client) once(ctx context.Context, call func(*replica) error) error {
+	var answering *replica
+	err := c.persist(ctx, nil, func(server *replica) (bool, error) {
+		answering = server
+		return false, server.act(ctx, protocol.VersionAction, struct{}{}, func([]byte) error { return nil })
+	})
+	if err != nil {
+		return err
+	}
+	return translate(ctx, call(answering))
+}

@@ -1,0 +1,80 @@
+package client_test
+
+import (
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/flight"
+)
+
+// startReplicas returns three servers of one cache, and their URIs.
+func startReplicas(t *testing.T, c flight.Config) (servers []server, uris []string) {
+	sockets, dir := must(os.MkdirTemp("", "")), t.TempDir() //nolint:usetesting // a socket's path must be short
+	t.Cleanup(func() { _ = os.RemoveAll(sockets) })
+	for _, name := range []string{"a", "b", "c"} {
+		c.Replicas = append(c.Replicas, "grpc+unix://"+filepath.Join(sockets, name))
+	}
+	for _, uri := range c.Replicas {
+		servers = append(servers, serveOn(must(net.Listen("unix", strings.TrimPrefix(uri, "grpc+unix://"))), dir, c))
+		t.Cleanup(servers[len(servers)-1].stop)
+	}
+	return servers, c.Replicas
+}
+
+func readIDs(t *testing.T, c *client.Client, r client.Request, each func(step int64)) (ids []int64) {
+	for batch, err := range c.Batches(t.Context(), r) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		ids = append(ids, must(client.Values[int64](must(batch.Tensor("id"))))...)
+		each(batch.Step)
+	}
+	return ids
+}
+
+func TestAnEpochOutlivesAllButOneReplica(t *testing.T) {
+	for survivor := range 3 {
+		servers, _ := startReplicas(t, flight.Config{})
+		c, r := servers[0].connect(t, client.WithReconnectTimeout(0)), client.Request{Dataset: "d", BatchSize: 100}
+		upload(t, c, "d", 0, 4000, 1024) // more than can be on its way
+		want := readIDs(t, c, r, func(int64) {})
+		got := readIDs(t, c, r, func(step int64) {
+			if step == 1 || step == 20 {
+				servers[(survivor+1+int(step)%2)%3].stop()
+			}
+		})
+		if !slices.Equal(got, want) || len(must(c.List(t.Context()))) != 1 {
+			t.Errorf("with server %d left, the epoch differs", survivor)
+		}
+		servers[survivor].stop()
+		if _, err := c.List(t.Context()); !errors.Is(err, client.ErrUnavailable) {
+			t.Error(err)
+		}
+	}
+}
+
+func TestAFullReplicaIsPassedOver(t *testing.T) {
+	servers, uris := startReplicas(t, flight.Config{Limits: flight.Limits{Streams: 1}})
+	c := must(client.Connect(t.Context(), uris[0]+"-gone,"+uris[1], client.WithReconnectTimeout(0)))
+	defer c.Close()
+	upload(t, servers[0].connect(t), "d", 0, 4000, 1024)
+	var open func(streams int) (int, error)
+	open = func(streams int) (int, error) {
+		for _, err := range c.Batches(t.Context(), client.Request{Dataset: "d", BatchSize: 100}) {
+			if err != nil {
+				return streams, err
+			}
+			return open(streams + 1)
+		}
+		return streams, nil
+	}
+	if streams, err := open(0); streams != 3 || err == nil || !strings.Contains(err.Error(), "--max-streams") {
+		t.Errorf("after %d streams: %v", streams, err)
+	}
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/flightsrv/flightsrv/internal/dial"
+)
+
+func (a *app) healthCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "health",
+		Short:             "Ask one server whether it is serving",
+		Long:              "Ask one server whether it is serving. The exit status is 1 if it is not. This needs no token.",
+		Example:           "  flightsrv health --server grpc://127.0.0.1:8815",
+		Args:              takes(0, 0, "no arguments"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	flags := command.Flags()
+	flags.BoolVar(&a.asJSON, "json", false, "print one JSON document")
+	uri := flags.String("server", "", "the server's `URI` (default $FLIGHTSRV_SERVER, else grpc://"+defaultAddress+")")
+	wait := flags.Duration("wait", 2*time.Second, "how long to keep trying")
+	a.caller.addFlags(flags)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		address, err := dial.Parse(cmp.Or(*uri, os.Getenv("FLIGHTSRV_SERVER"), defaultAddress))
+		if err != nil {
+			return err
+		}
+		a.called = true
+		if err := a.checkHealth(command.Context(), address, *wait); err != nil {
+			return err
+		}
+		return a.printLine(map[string]string{"status": "serving"}, "serving")
+	}
+	return command
+}
+
+func (a *app) checkHealth(ctx context.Context, address dial.Address, wait time.Duration) error {
+	credentials, err := a.caller.load()
+	if err != nil {
+		return err
+	}
+	conn, err := address.Open(dial.Credentials{TLS: credentials.TLS})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, max(wait, time.Second))
+	defer cancel()
+	reply, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{}, grpc.WaitForReady(true))
+	if err != nil {
+		return fmt.Errorf("the server at %s does not answer (%s); %s", address, status.Convert(err).Message(), address.Remedy(err))
+	} else if reply.Status != health.HealthCheckResponse_SERVING {
+		return fmt.Errorf("the server at %s is draining", address)
+	}
+	return nil
+}

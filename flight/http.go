@@ -1,0 +1,77 @@
+package flight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/flightsrv/flightsrv/internal/status"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+const maxPageViews = 16 // at once
+
+func (s *service) newHTTP() *http.Server {
+	s.page = status.NewPage(status.Server{
+		Cache: s.Cache, Loader: s.loader, Streams: s.streams, Started: time.Now(), Memory: s.Memory, MaxSize: s.MaxSize, Replicas: s.replicas.uris(),
+		Size: func(ctx context.Context) (int64, error) { return s.cacheSize(ctx, 0) },
+		Jobs: func(ctx context.Context) []protocol.Job { return s.jobs.List(ctx, "", defaultJobs) },
+	})
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", s.guardHTTP(newSlots(maxPageViews, "page views", "close some pages"), s.page))
+	mux.Handle("GET /metrics", s.guardHTTP(newSlots(maxPageViews, "scrapes", "scrape less often"), promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{})))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if s.draining.Err() != nil {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+		} else {
+			fmt.Fprintln(w, "serving")
+		}
+	})
+	return &http.Server{
+		Handler: mux, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
+		MaxHeaderBytes: maxHeaders, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+	}
+}
+
+func (s *service) guardHTTP(slots *slots, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		log := s.Log.With("request", uuid.NewString(), "path", r.URL.Path, "peer", r.RemoteAddr)
+		refuse := func(code int, err error) {
+			log.Warn("page", "code", code, "error", err)
+			http.Error(w, err.Error(), code)
+		}
+		if caller, err := s.tokens.Identify(r.Header.Get("Authorization")); err != nil {
+			w.Header().Set("WWW-Authenticate", `Basic realm="flightsrv: any user name, and a token as the password"`)
+			w.Header().Add("WWW-Authenticate", "Bearer")
+			refuse(http.StatusUnauthorized, err)
+		} else if s.tokens == nil && isRebound(r) {
+			refuse(http.StatusForbidden, errRebound)
+		} else if err := slots.take(); err != nil {
+			refuse(http.StatusTooManyRequests, err)
+		} else {
+			defer slots.release()
+			next.ServeHTTP(w, r)
+			log.Debug("page", "caller", caller.Name)
+		}
+	})
+}
+
+var errRebound = errors.New("with no --tokens, this page answers only to localhost or an IP address; use one of those, or give the server tokens")
+
+// isRebound reports whether a request came over loopback under some other host's name. That is how
+// a web site would have a browser on this machine read the page for it.
+func isRebound(r *http.Request) bool {
+	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	host, _, err := net.SplitHostPort(r.Host)
+	if err != nil {
+		host = r.Host
+	}
+	return isTCP && local.IP.IsLoopback() && r.TLS == nil && host != "localhost" && net.ParseIP(host) == nil
+}

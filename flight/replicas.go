@@ -1,0 +1,59 @@
+package flight
+
+import (
+	"fmt"
+	"hash/crc32"
+	"math/bits"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+
+	"github.com/flightsrv/flightsrv/internal/loader"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// replicas are the servers of the cache, sorted, so that all of them place shards alike.
+type replicas []*flight.Location
+
+func newReplicas(uris []string) (all replicas) {
+	for _, uri := range slices.Compact(slices.Sorted(slices.Values(uris))) {
+		all = append(all, &flight.Location{Uri: uri})
+	}
+	return all
+}
+
+func (all replicas) uris() []string {
+	uris := make([]string, len(all))
+	for i, location := range all {
+		uris[i] = location.Uri
+	}
+	return uris
+}
+
+// of returns the replicas in the order in which a shard should try them.
+//
+// The first ones are spread evenly, with shards that read the same blocks together. They stay the
+// same from epoch to epoch, and differ between jobs, so that small jobs do not all meet on one. The
+// shards of a replica that fails are spread over the others.
+func (all replicas) of(r protocol.Request) []*flight.Location {
+	n := len(all)
+	if n < 2 {
+		return all
+	}
+	job := int(crc32.ChecksumIEEE(fmt.Appendln(nil, r.Sources()[0].Dataset, r.Seed)) >> 1)
+	rank := rankOf(r.Shard, r.Shards)
+	home := (job%n + rank*n/r.Shards) % n
+	order := []*flight.Location{all[home]}
+	for i := range n - 1 {
+		order = append(order, all[(home+1+(rank+i)%(n-1))%n])
+	}
+	return order
+}
+
+// rankOf sorts the shards by the lanes that they read. With the bits reversed, neighbours also
+// share lanes in an epoch that has only a few.
+func rankOf(shard, shards int) int {
+	classes := min(shards&-shards, loader.MaxLanes)
+	class := bits.Reverse(uint(shard%classes)) >> (bits.UintSize - bits.TrailingZeros(uint(classes)))
+	return int(class)*(shards/classes) + shard/classes
+}

@@ -1,0 +1,38 @@
+package access
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+)
+
+// LoadTLS returns a server's configuration, from PEM files. Unless clientCA is empty, clients must
+// show a certificate that it has signed.
+func LoadTLS(cert, key, clientCA string, log *slog.Logger) (*tls.Config, error) {
+	paths := []string{cert, key}
+	if clientCA != "" {
+		paths = append(paths, clientCA)
+	}
+	files, err := watch(log, parseTLS, paths...)
+	if err != nil {
+		return nil, fmt.Errorf("TLS cannot be set up: %w", err)
+	}
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return files.get(), nil }}, nil
+}
+
+func parseTLS(contents [][]byte) (*tls.Config, error) {
+	pair, err := tls.X509KeyPair(contents[0], contents[1])
+	if err != nil {
+		return nil, fmt.Errorf("%w; give --tls-cert and --tls-key a certificate and its key, as PEM with no passphrase", err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	if len(contents) > 2 {
+		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+		if !config.ClientCAs.AppendCertsFromPEM(contents[2]) {
+			return nil, errors.New("--client-ca holds no certificate; give it as PEM")
+		}
+	}
+	return config, nil
+}
