@@ -1,4 +1,4 @@
-"""Times shuffled epochs to pyarrow, make_reader and the Go client, conversions, plans, and data beyond the budgets."""
+"""Times shuffled epochs to pyarrow, make_reader and the Go client, conversions, plans, crowds, and large data."""
 
 import argparse
 import json
@@ -10,7 +10,7 @@ from statistics import median
 
 import pyarrow.flight as flight
 
-from bench import beyond, go_client, plans, reader, storage, text
+from bench import beyond, crowd, go_client, plans, reader, storage, text
 from bench.servers import BINARY, connect, epoch_rate, timed_warm
 from bench.workloads import DATA, WORKLOADS, Workload
 
@@ -46,7 +46,13 @@ def measure(workload: Workload, rounds: int) -> None:
     print(f"  1st after --preload {median(preloaded) / median(later):.2f}x", flush=True)
 
 
-PARTS = {"server": measure, "reader": reader.measure, "go": go_client.measure, "storage": storage.measure}
+PARTS = {
+    "server": measure,
+    "reader": reader.measure,
+    "go": go_client.measure,
+    "storage": storage.measure,
+    "crowd": crowd.measure,
+}
 OTHERS: dict[str, Callable[[int], None]] = {
     "text": text.measure,
     "scale": lambda _: text.scale(),

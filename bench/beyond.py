@@ -5,7 +5,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.flight as flight
 import pyarrow.parquet as pq
 
-from bench.servers import BINARY, allocated_kib, bucket, launch, warm
+from bench.servers import BINARY, allocated_kib, bucket, free_address, launch, warm
 from bench.workloads import DATA, dense
 
 MIB = 1 << 20
@@ -76,11 +76,30 @@ def epoch(cache: str, folder: Path, size: int, shards: int, window: int) -> str:
                 finally:
                     done.set()
             seconds, fetched = time.perf_counter() - began, bytes_received(pid)
-    if not np.array_equal(np.sort(ids), np.arange(FILES * FILE_ROWS)):
-        raise RuntimeError("an epoch does not hold each row once")
+    check(ids)
     memory, used = np.max(peaks, axis=0) / BUDGET
     rate = size / seconds / 1e6
     return f"fetched {fetched / size:.2f}x, peak memory {memory:.2f}x, peak disk {used:.2f}x, {rate:.0f} MB/s"
+
+
+def replicated(cache: str, folder: Path, size: int, replicas: int, shards: int, window: int) -> str:
+    """Each shard goes to the first location of its endpoint."""
+    addresses = [free_address() for _ in range(replicas)]
+    with tempfile.TemporaryDirectory(dir=folder) as disk, ExitStack() as stack, ThreadPoolExecutor(shards) as pool:
+        serve = ["serve", f"--cache={cache}", f"--replica={','.join(addresses)}", f"--disk-dir={disk}"]
+        serve += [f"--memory={BUDGET}", f"--disk={BUDGET}"]
+        servers = [stack.enter_context(launch(BINARY, *serve, f"--listen={address}")) for address in addresses]
+        request = {"dataset": "sorted", "shards": shards, "shuffle_window": window}
+        with flight.connect(servers[0][0]) as client:
+            endpoints = client.get_flight_info(flight.FlightDescriptor.for_command(json.dumps(request))).endpoints
+        streams = pool.map(lambda i: read(endpoints[i].locations[0], "id", shard=i, **request), range(shards))
+        check(np.concatenate([batch for stream in streams for batch in stream]))
+        return f"fetched {sum(bytes_received(pid) for _, pid in servers) / size:.2f}x"
+
+
+def check(ids: Any) -> None:
+    if not np.array_equal(np.sort(ids), np.arange(FILES * FILE_ROWS)):
+        raise RuntimeError("an epoch does not hold each row once")
 
 
 def mixing(uri: str, **request: Any) -> str:
@@ -103,6 +122,12 @@ def measure() -> None:
         for where, cache in [("bucket", url), ("local", local)]:
             for shards in (1, 8, 64):
                 print(f"  {where:<7}{shards:>3} streams: {epoch(cache, folder, size, shards, BUDGET // 2)}", flush=True)
+        for replicas, shards in [(4, 8), (3, 8), (3, 16), (4, 6), (4, 7)]:
+            fetched = replicated(url, folder, size, replicas, shards, BUDGET // 2)
+            print(
+                f"  {replicas} replicas, {shards:>2} shards: {fetched}"
+                + " (target 1.5)" * ((replicas, shards) == (4, 8))
+            )
         with launch(BINARY, "serve", "--cache", local, "--listen", "127.0.0.1:0") as (uri, _):
             print(f"  not shuffled     {mixing(uri, shuffle=False)}")
             for window in (32, 128, 512, 1024):

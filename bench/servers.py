@@ -19,6 +19,11 @@ from bench.workloads import Workload
 BINARY = str(Path(__file__).parent.parent / "bin" / "flightsrv")
 
 
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
 @contextmanager
 def launch(*command: str) -> Iterator[tuple[str, int]]:
     """Starts a server that prints its address, and yields that and its process id."""
@@ -47,8 +52,7 @@ def connect(*command: str) -> Iterator[flight.FlightClient]:
 def bucket(folder: Path) -> Iterator[str]:
     """Starts MinIO on loopback, points the processes that follow at it, and yields the URL of a bucket."""
     (folder / "bench").mkdir(parents=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = free_address()
     settings = {
         **dict.fromkeys(["AWS_ACCESS_KEY_ID", "MINIO_ROOT_USER"], "dummy"),
         **dict.fromkeys(["AWS_SECRET_ACCESS_KEY", "MINIO_ROOT_PASSWORD"], "dummy-secret"),

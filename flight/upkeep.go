@@ -3,6 +3,8 @@ package flight
 import (
 	"cmp"
 	"context"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -88,7 +90,12 @@ func (s *service) startJanitor() *janitor {
 		working.Wait()
 	}}
 	working.Go(func() {
+		var idle idleness
 		for complaint, pause := "", tidyEvery; ctx.Err() == nil; {
+			if s.hasFallenIdle(&idle) {
+				runtime.GC() // pools take two collections to empty
+				debug.FreeOSMemory()
+			}
 			if s.MaxSize > 0 {
 				complaint = s.evict(ctx, complaint)
 			}
@@ -104,6 +111,25 @@ func (s *service) startJanitor() *janitor {
 		}
 	})
 	return j
+}
+
+// idleness is what the janitor saw of the streams at its last look.
+type idleness struct {
+	sent, sentWhenIdle int64
+	at                 time.Time
+}
+
+// hasFallenIdle reports, once, that no batch has been sent for a while. Go would keep the memory of
+// a burst for minutes, which on a trainer's host is the trainer's loss.
+func (s *service) hasFallenIdle(last *idleness) bool {
+	open, total := s.streams.List()
+	if len(open) > 0 || total.Batches != last.sent {
+		last.sent, last.at = total.Batches, time.Now()
+	} else if last.sentWhenIdle != last.sent && time.Since(last.at) >= tidyEvery {
+		last.sentWhenIdle = last.sent
+		return true
+	}
+	return false
 }
 
 func (j *janitor) nudge() {

@@ -71,8 +71,9 @@ func (s *serving) run(ctx context.Context, sources []string) (err error) {
 	example, err := s.prepare(ctx, sources)
 	if err == nil {
 		var lock *os.File
-		lock, err = s.serve(ctx, server, example)
-		defer lock.Close()
+		if lock, err = s.serve(ctx, server, example); lock != nil {
+			defer lock.Close()
+		}
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.drain)
 	defer cancel()
@@ -99,7 +100,7 @@ func (s *serving) newServer(ctx context.Context) (_ *flight.Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Roots, c.Connections, c.Memory = *roots, s.app.connections, s.app.memory
+	c.Roots, c.Connections, c.Memory = *roots, s.app.connections, s.memory
 	if s.cert != "" {
 		if c.TLS, err = access.LoadTLS(s.cert, s.key, s.clientCA, c.Log); err != nil {
 			return nil, err
