@@ -140,6 +140,8 @@ func (c *Cache) stockClaim(ctx context.Context, s *stock, e store.Entry, live ma
 			return err
 		}
 		parts = slices.DeleteFunc(strings.Fields(string(data)), func(part string) bool { return !isHash(part) })
+	} else if ok && isContribution(rest) { // its parts have claims of their own
+		parts = nil
 	} else if !ok || !isHash(rest) {
 		return nil
 	}

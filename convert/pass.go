@@ -40,10 +40,19 @@ type outcome struct {
 }
 
 // convert writes the units that it cannot reuse, and publishes all if confirm then agrees.
+func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, confirm func() error) (outcome, error) {
+	all, err := c.write(ctx, draft, p)
+	if err != nil {
+		return outcome{}, err
+	}
+	return p.publish(ctx, draft, all, confirm)
+}
+
+// write returns the parts of all the units, in the storages that their rows settle on.
 //
 // How an array of small integers is stored depends on all its rows. A pass hopes for the
 // smallest storage that the rows seen so far allow, and is repeated if it meets others.
-func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, confirm func() error) (o outcome, _ error) {
+func (c *Converter) write(ctx context.Context, draft *cache.Draft, p *plan) (result, error) {
 	var known shapeinfer.Summary // of every pass, so it counts some rows twice
 	for _, u := range p.units {
 		if u.saved != nil {
@@ -56,38 +65,38 @@ func (c *Converter) convert(ctx context.Context, draft *cache.Draft, p *plan, co
 			draft: draft, meter: meter.Start(p.progress, protocol.Converting, p.size)}
 		results, err := c.run(ctx, pass)
 		if err != nil && !errors.Is(err, errRestart) {
-			return o, err
+			return result{}, err
 		}
-		var all result
+		all := result{Storages: pass.storages}
 		for _, r := range results {
 			all.add(r)
 		}
-		if fields := p.rules.Fields(&all.Summary); err == nil && slices.Equal(storages(fields), pass.storages) {
-			o.reused = all.reused
-			if len(all.parts) == 0 {
-				all.parts, err = pass.emptyPart(ctx)
-			}
-			if err = errors.Join(err, all.Sightings.settleVectors(fields, p.warn), confirm()); err == nil {
-				o.Dataset, o.existed, err = draft.Publish(ctx, fields, all.parts)
-			}
-			return o, err
+		if err == nil && slices.Equal(storages(p.rules.Fields(&all.Summary)), pass.storages) {
+			return all, nil
 		}
 		known.Merge(&all.Summary)
 		if slices.Equal(storages(p.rules.Fields(&known)), pass.storages) {
-			return o, errors.New("the source changed while it was being read; try again once it is written")
+			return result{}, errors.New("the source changed while it was being read; try again once it is written")
 		}
 		draft.DropParts()
 	}
 }
 
-// emptyPart gives a dataset of no rows a file, so that Parquet readers still see its columns.
-func (p *pass) emptyPart(ctx context.Context) ([]cache.Part, error) {
-	w := segmentWriter{pass: p}
-	err := w.beginPart()
-	if err == nil {
-		err = w.endPart(ctx)
+// publish makes all the rows a dataset, if confirm agrees.
+func (p *plan) publish(ctx context.Context, draft *cache.Draft, all result, confirm func() error) (o outcome, err error) {
+	fields := p.rules.Fields(&all.Summary)
+	if len(all.parts) == 0 { // it gets a file all the same, so that Parquet readers see its columns
+		w := writerOf(draft, fields, p.compression)
+		if err = w.beginPart(); err == nil {
+			err = w.endPart(ctx)
+		}
+		all.parts = w.parts
 	}
-	return w.parts, err
+	if err = errors.Join(err, all.Sightings.settleVectors(fields, p.warn), confirm()); err == nil {
+		o.reused = all.reused
+		o.Dataset, o.existed, err = draft.Publish(ctx, fields, all.parts)
+	}
+	return o, err
 }
 
 // run returns a result for each unit. It converts as many segments at once as the cores and the

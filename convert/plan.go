@@ -23,7 +23,8 @@ type plan struct {
 	size        int64          // of them all
 	read        []schema.Field // what the units' columns are read as
 	makings     []making
-	fields      []schema.Field // what those make, before any shape is declared or inferred
+	fields      []schema.Field          // what those make, before any shape is declared or inferred
+	shapes      map[string]schema.Shape // as declared, and as the options imply
 	compression part.Compression
 	rules       *shapeinfer.Rules
 	progress    func(protocol.Progress)
@@ -61,14 +62,14 @@ func (p *plan) settle(r *reading.Rules, o Options) (err error) {
 		}
 		p.fields = append(p.fields, m.field(p.read))
 	}
-	shapes := make(map[string]schema.Shape)
+	p.shapes = make(map[string]schema.Shape)
 	for _, name := range r.Sparse { // how many values a row has is chance, even if all have as many
 		if _, f := schema.Find(p.fields, name); f.Fields != nil {
-			shapes[name+".indices"], shapes[name+".values"] = schema.Shape{schema.Dynamic}, schema.Shape{schema.Dynamic}
+			p.shapes[name+".indices"], p.shapes[name+".values"] = schema.Shape{schema.Dynamic}, schema.Shape{schema.Dynamic}
 		}
 	}
-	maps.Copy(shapes, o.Shapes)
-	p.rules, err = shapeinfer.NewRules(p.fields, shapes)
+	maps.Copy(p.shapes, o.Shapes)
+	p.rules, err = shapeinfer.NewRules(p.fields, p.shapes)
 	return err
 }
 

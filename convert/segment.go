@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -17,6 +18,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/ingest"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
@@ -35,6 +37,11 @@ type segmentWriter struct {
 
 	file   *os.File
 	writer *part.Writer
+}
+
+// writerOf returns a writer of parts that needs no source.
+func writerOf(draft *cache.Draft, fields []schema.Field, compression part.Compression) *segmentWriter {
+	return &segmentWriter{pass: &pass{plan: &plan{compression: compression}, layout: part.NewLayout(fields), draft: draft}}
 }
 
 // run reads the next block while it writes the last. The reader may hold readerMemory.
@@ -121,7 +128,11 @@ func (w *segmentWriter) writeBlock(ctx context.Context, columns []*vector.Vector
 	if !slices.Equal(storages(w.rules.Fields(&all)), w.storages) {
 		return errRestart
 	}
+	return w.store(ctx, columns)
+}
 
+// store adds a block to the part at hand, or to a new one.
+func (w *segmentWriter) store(ctx context.Context, columns []*vector.Vector) error {
 	if w.writer == nil {
 		if err := w.beginPart(); err != nil {
 			return err

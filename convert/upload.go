@@ -37,11 +37,17 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 	draft := c.cache.NewDraft(ctx)
 	defer draft.Discard()
 	made, err := c.convert(ctx, draft, p, func() error { return nil })
-	if err == nil {
-		origin := o.origin()
-		origin.Uploaded = true
-		err = c.cache.SetOrigin(ctx, made.ID, origin)
+	if err != nil {
+		return none, err
 	}
+	return c.finishUpload(ctx, request, draft, made, o)
+}
+
+// finishUpload writes what points at a published dataset.
+func (c *Converter) finishUpload(ctx context.Context, request int64, draft *cache.Draft, made outcome, o Options) (none protocol.Description, _ error) {
+	origin := o.origin()
+	origin.Uploaded = true
+	err := c.cache.SetOrigin(ctx, made.ID, origin)
 	if err == nil && o.Fingerprint != "" {
 		_, err = draft.Record(ctx, o.uploadKey(), made.Dataset)
 	}

@@ -63,7 +63,7 @@ func onDataset[R any](name, help string, run func(ctx context.Context, dataset s
 }
 
 func (s *service) actions() []action {
-	return []action{
+	return append([]action{
 		withBody(protocol.WarmAction, `Convert files or a query on the server, unless that is cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ..., "compression": ..., "pin": ..., "preload": ..., "progress": ...}, and keys such as "types", "stack", "decode" and "query"`, s.warm),
 		onDataset(protocol.InspectAction, "Describe a dataset", s.Cache.Inspect),
 		withBody(protocol.LookupAction, `Stand in for an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ..., "compression": ...}`, s.lookup),
@@ -79,7 +79,7 @@ func (s *service) actions() []action {
 		{flight.CancelFlightInfoActionType, "End the job of a FlightInfo from PollFlightInfo", s.cancelFlightInfo},
 		withBody(protocol.ReplicasAction, "List the URIs of the cache's servers", func(context.Context, struct{}, reply) (any, error) { return s.replicas.uris(), nil }),
 		withBody(protocol.VersionAction, "Identify the server's build", func(context.Context, struct{}, reply) (any, error) { return machine.Version(), nil }),
-	}
+	}, s.draftActions()...)
 }
 
 // roleOf lists the actions that change nothing, so that a new one starts out closed to readers.

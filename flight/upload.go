@@ -32,14 +32,14 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 	}
 	defer u.Release()
 
-	description, err := s.converter.Batches(stream.Context(), u, uploadOptions(u.command))
+	answer, err := s.receive(stream.Context(), u)
 	s.janitor.nudge()
 	if u.messages.err != nil && !errors.Is(u.messages.err, io.EOF) {
 		return u.messages.err // the connection failed, not the data
 	} else if err != nil {
 		return err
 	}
-	result, err := json.Marshal(description)
+	result, err := json.Marshal(answer)
 	if err != nil {
 		return err
 	}

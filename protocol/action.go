@@ -52,6 +52,10 @@ type Upload struct {
 	Reading
 
 	Fingerprint string `json:"fingerprint,omitzero"` // the client's hash of all that it sends
+
+	// With these, the upload is a partition of a draft. It publishes nothing, and gives a Receipt.
+	Draft     string `json:"draft,omitzero"`
+	Partition *int   `json:"partition,omitzero"`
 }
 
 // Commit is the metadata that marks an upload as complete.

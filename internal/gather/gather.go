@@ -19,6 +19,15 @@ type Rows struct {
 	Picks  []Pick         // in the batch's order
 }
 
+// Whole returns all the rows of one block, in their order.
+func Whole(block []part.Chunk, rows int) Rows {
+	picks := make([]Pick, rows)
+	for i := range picks {
+		picks[i].Row = int32(i)
+	}
+	return Rows{[][]part.Chunk{block}, picks}
+}
+
 // Pick is a row of one of Rows.Blocks.
 type Pick struct{ Block, Row int32 }
 

@@ -114,12 +114,8 @@ func (t *Table) needs(refs []Ref) (columns []int, needs []part.Need) {
 }
 
 func (t *Table) open(b *Block, chunks []part.Chunk, columns []int, refs []Ref) error {
-	rows := gather.Rows{Blocks: [][]part.Chunk{chunks}, Picks: make([]gather.Pick, b.Rows)}
-	for i := range rows.Picks {
-		rows.Picks[i].Row = int32(i)
-	}
 	tracer := gather.NewTracer(t.Fields, columns, t.Layout)
-	vectors, err := tracer.Trace(rows)
+	vectors, err := tracer.Trace(gather.Whole(chunks, b.Rows))
 	if err != nil {
 		return err
 	}

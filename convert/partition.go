@@ -1,0 +1,144 @@
+package convert
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+	"github.com/flightsrv/flightsrv/shapeinfer"
+)
+
+// partition is the notes of a unit in a joint draft. They hold all that publishing it takes, so
+// the caller is trusted with nothing but its key.
+type partition struct {
+	result
+	Index  int                     `json:"index"`
+	Recipe cache.Key               `json:"recipe"` // of its types and the options
+	Fields []schema.Field          `json:"fields"` // as in a plan
+	Shapes map[string]schema.Shape `json:"shapes"`
+}
+
+// noIndex marks a summary of all partitions, which has no parts.
+const noIndex = -1
+
+func (o Options) recipe(fields []schema.Field) cache.Key { return o.key("partition", types(fields)) }
+
+// Partition converts a stream of batches into a joint draft, and publishes nothing. It may be done
+// any number of times for one index: only the receipt that is given to Commit counts.
+func (c *Converter) Partition(ctx context.Context, j cache.Joint, index int, r array.RecordReader, o Options) (receipt cache.Key, _ error) {
+	if index < 0 {
+		return "", fault.Invalid.Errorf("the partition is %d; number them from 0", index)
+	}
+	p, err := planUpload(r, o)
+	if err != nil {
+		return "", err
+	}
+	// A cluster may well have more tasks than there is room for, and none of them waits for another.
+	if err := c.uploads.Acquire(ctx, 1); err != nil {
+		return "", err
+	}
+	defer c.uploads.Release(1)
+
+	draft := c.cache.NewDraft(ctx)
+	defer draft.Discard()
+	all, err := c.write(ctx, draft, p)
+	if err != nil {
+		return "", fmt.Errorf("partition %d: %w", index, err)
+	}
+	return partition{all, index, o.recipe(p.fields), p.fields, p.shapes}.contribute(ctx, j, draft)
+}
+
+func (p partition) contribute(ctx context.Context, j cache.Joint, draft *cache.Draft) (cache.Key, error) {
+	notes, err := json.Marshal(p)
+	if err != nil {
+		return "", err
+	}
+	return j.Contribute(ctx, draft, cache.Unit{Parts: p.parts, Notes: notes})
+}
+
+// take returns at least one partition, and the rules of the first.
+func take(ctx context.Context, j cache.Joint, draft *cache.Draft, receipts []cache.Key) ([]partition, *shapeinfer.Rules, error) {
+	if len(receipts) == 0 {
+		return nil, nil, fault.Invalid.Errorf("there is no receipt; for a dataset of no rows, upload one partition of none")
+	}
+	units, err := j.Take(ctx, draft, receipts)
+	if err != nil {
+		return nil, nil, err
+	}
+	partitions := make([]partition, len(units))
+	for i, u := range units {
+		p := &partitions[i]
+		if err := json.Unmarshal(u.Notes, p); err != nil {
+			return nil, nil, fmt.Errorf("receipt %s is of another release; run one release on all servers: %w", receipts[i], err)
+		}
+		p.parts = u.Parts
+		p.Sightings.attribute(fmt.Sprint("partition ", p.Index))
+	}
+	rules, err := shapeinfer.NewRules(partitions[0].Fields, partitions[0].Shapes)
+	return partitions, rules, err
+}
+
+// Commit publishes the partitions of a joint draft, unless some have to be rewritten first. It takes
+// a receipt for each in turn, or "" for one that has no rows. It may be repeated until the draft ends.
+func (c *Converter) Commit(ctx context.Context, j cache.Joint, receipts []string, o Options) (answer protocol.Published, _ error) {
+	request := c.naming.number()
+	if _, err := o.uploadRules(); err != nil {
+		return answer, err
+	}
+	var keys []cache.Key
+	var places []int
+	for i, receipt := range receipts {
+		if receipt != "" {
+			keys, places = append(keys, cache.Key(receipt)), append(places, i)
+		}
+	}
+	draft := c.cache.NewDraft(ctx)
+	defer draft.Discard()
+	partitions, rules, err := take(ctx, j, draft, keys)
+	if err != nil {
+		return answer, err
+	}
+	all, err := merge(partitions, places, o.recipe(partitions[0].Fields))
+	if err != nil {
+		return answer, err
+	}
+
+	all.Storages = storages(rules.Fields(&all.Summary))
+	for _, p := range partitions {
+		if len(p.parts) > 0 && !slices.Equal(p.Storages, all.Storages) {
+			answer.Rewrite = append(answer.Rewrite, p.Index)
+		}
+	}
+	if answer.Rewrite != nil {
+		like, err := partition{result: result{Summary: all.Summary}, Index: noIndex, Recipe: partitions[0].Recipe}.contribute(ctx, j, draft)
+		answer.Like = string(like)
+		return answer, err
+	}
+	p := &plan{rules: rules, compression: o.compression(), warn: o.warn}
+	made, err := p.publish(ctx, draft, all, func() error { return nil })
+	if err != nil {
+		return answer, err
+	}
+	description, err := c.finishUpload(ctx, request, draft, made, o)
+	return protocol.Published{Dataset: &description}, err
+}
+
+// merge fails unless each partition is in its place, and all were converted alike.
+func merge(partitions []partition, places []int, recipe cache.Key) (all result, _ error) {
+	for i, p := range partitions {
+		if p.Index != places[i] {
+			return all, fault.Invalid.Errorf("receipt %d is of partition %d; give one for each partition, in their order", places[i], p.Index)
+		} else if p.Recipe != recipe {
+			return all, fault.Invalid.Errorf("partition %d went up with other columns or options than the first, or than this commit has; give them all the same", p.Index)
+		}
+		all.add(p.result)
+	}
+	return all, nil
+}
