@@ -4,7 +4,9 @@ data = flightsrv.make_converter(frame)
 model.fit(data.make_tf_dataset(features="pixels", label="label"))
 """
 
+from . import predicates, spark
 from ._arrays import Ragged, Sparse
+from ._batch_reader import make_batch_reader
 from ._binary import __version__
 from ._converter import Converter, Mixture, make_converter, mix, open
 from ._credentials import TLS
@@ -30,7 +32,10 @@ __all__ = [
     "UnavailableError",
     "__version__",
     "infer_spec",
+    "make_batch_reader",
     "make_converter",
     "mix",
     "open",
+    "predicates",
+    "spark",
 ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from . import _calls, _paths, _progress, _reading, _stages, _state
+from . import _calls, _executors, _paths, _progress, _reading, _stages, _state
 from ._calls import JSON
 from ._column import Target
 from ._credentials import TLS, Credentials
@@ -135,8 +135,8 @@ def make_converter(
     """Converts a source, or finds it already converted.
 
     Args:
-        source: A path, an s3:// URL or a glob, or a list of them; a pandas, Polars, Arrow or Hugging Face frame;
-            a dict of arrays; an iterable of rows or of frames; or a database, with `query`.
+        source: A path, an s3:// URL or a glob, or a list of them; a pandas, Polars, Arrow, Hugging Face or
+            Spark frame; a dict of arrays; an iterable of rows or of frames; or a database, with `query`.
         name: A name by which to open it. Files are named after the first, if that name is free.
         shapes: The shape of one row of a column, with None where rows differ, as in `{"pixels": (8, 8)}`.
         dtype: The type that all floats are cast to, such as "float32".
@@ -157,6 +157,8 @@ def make_converter(
     paths = source if isinstance(source, list | tuple) and source else [source]
     if all(isinstance(path, str | os.PathLike) for path in paths):
         return Converter(where, _paths.convert(where, [os.fspath(path) for path in paths], options, show))
+    if (frame := _executors.spark_frame(source)) is not None:
+        return Converter(where, _executors.convert(where, frame, options))
     with ExitStack() as cleanup:
         return Converter(where, upload(where, frame_of(source, cleanup, show), options, show))
 

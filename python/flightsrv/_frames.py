@@ -29,30 +29,30 @@ def frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
         return Frame(source.schema, lambda: source, once=True)
     if isinstance(source, pa.RecordBatch):
         source = pa.Table.from_batches([source])
-    if _is(source, "polars", "LazyFrame"):
+    if is_instance(source, "polars", "LazyFrame"):
         source = source.collect()
-    if _is(source, "polars", "DataFrame"):
+    if is_instance(source, "polars", "DataFrame"):
         source = _from_polars(source)
     if isinstance(source, pa.Table):
         return Frame(source.schema.remove_metadata(), source.to_batches, source.num_rows)
-    if _is(source, "pyarrow.dataset", "Dataset"):
+    if is_instance(source, "pyarrow.dataset", "Dataset"):
         return Frame(source.schema, source.to_batches, once=True)
-    if _is(source, "pyarrow.dataset", "Scanner"):
+    if is_instance(source, "pyarrow.dataset", "Scanner"):
         return Frame(source.projected_schema, source.to_batches, once=True)
-    if _is(source, "datasets", "Dataset") and source.format["type"] != "custom":
+    if is_instance(source, "datasets", "Dataset") and source.format["type"] != "custom":
         return _from_hugging_face(source)
     _refuse_lookalikes(source)
     if (columns := _columns_of(source)) is not None:
-        return _from_columns(columns, _is(source, "pandas", "DataFrame"))
+        return _from_columns(columns, is_instance(source, "pandas", "DataFrame"))
     if hasattr(source, "__arrow_c_stream__"):
         return frame_of(pa.RecordBatchReader.from_stream(source), cleanup, progress)
-    if _is(source, "datasets", "IterableDataset") and source.features is not None:
+    if is_instance(source, "datasets", "IterableDataset") and source.features is not None:
         source = source.with_format("arrow").iter(1000)
     elif not hasattr(source, "__iter__") and hasattr(source, "__len__"):  # as PyTorch's, which may never say IndexError
         source = map(source.__getitem__, range(len(source)))
 
     def as_batches(item: Any) -> Iterable[pa.RecordBatch] | None:
-        is_frame = hasattr(item, "__arrow_c_stream__") or _is(item, "pandas", "DataFrame")
+        is_frame = hasattr(item, "__arrow_c_stream__") or is_instance(item, "pandas", "DataFrame")
         return frame_of(item, cleanup, False).read() if is_frame else None
 
     spool = cleanup.enter_context(Spool())
@@ -60,16 +60,14 @@ def frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
     return Frame(spool.schema, spool.read, spool.rows)
 
 
-def _is(value: object, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     kind = getattr(sys.modules.get(module), name, None)
     return isinstance(kind, type) and isinstance(value, kind)
 
 
 def _refuse_lookalikes(source: Any) -> None:
-    if _is(source, "datasets", "DatasetDict") or _is(source, "datasets", "IterableDatasetDict"):
+    if is_instance(source, "datasets", "DatasetDict") or is_instance(source, "datasets", "IterableDatasetDict"):
         raise InputError(f"the source holds the splits {', '.join(map(repr, source))}; pass one of them")
-    if type(source).__module__.startswith("pyspark."):
-        raise InputError("a Spark frame cannot be converted directly; write it as Parquet, and pass the folder")
     is_column = is_tensor(source) and not hasattr(source, "columns") and not hasattr(source, "column_names")
     if is_column and not getattr(getattr(source, "dtype", None), "names", None):
         raise InputError('an array has no column names; pass a dict of arrays, as in {"x": array}')
@@ -107,7 +105,7 @@ def _from_hugging_face(dataset: Any) -> Frame:
 
 
 def _columns_of(source: Any) -> list[tuple[Any, Any]] | None:
-    if _is(source, "pandas", "DataFrame"):
+    if is_instance(source, "pandas", "DataFrame"):
         index = source.index
         levels = [(name, i) for i, name in enumerate(index.names) if name is not None and name not in source.columns]
         return [(name, index.get_level_values(i)) for name, i in levels] + list(source.items())
@@ -121,7 +119,7 @@ class _Column:
 
     def __init__(self, name: Any, values: Any, in_pandas: bool) -> None:
         self.name = ".".join(str(part) for part in name if part != "") if isinstance(name, tuple) else str(name)
-        self._nan_is_null = in_pandas or _is(values, "pandas", "Series")
+        self._nan_is_null = in_pandas or is_instance(values, "pandas", "Series")
         with blaming(self.name):
             self._values = self._sliceable(values)
         self.rows = len(self._values)
@@ -131,10 +129,10 @@ class _Column:
         if self._nan_is_null:
             if hasattr(values, "sparse"):
                 values = values.sparse.to_dense()
-            if _is(values.dtype, "pandas", "PeriodDtype"):  # Arrow would hold bare ordinals
+            if is_instance(values.dtype, "pandas", "PeriodDtype"):  # Arrow would hold bare ordinals
                 values = values.array.to_timestamp()
             return values.to_numpy() if values.dtype == object else pa.array(values, from_pandas=True)
-        if _is(values, "polars", "Series"):
+        if is_instance(values, "polars", "Series"):
             return _from_polars(values.to_frame()).column(0)
         if isinstance(values, pa.Array | pa.ChunkedArray):
             return values

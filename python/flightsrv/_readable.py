@@ -42,7 +42,7 @@ class Readable:
         return self._torch_dataset(options)
 
     def _torch_dataset(self, options: Options) -> "TorchDataset":
-        _require("torch")
+        require("torch")
         from ._rounds import SharedCursor
         from ._torch import TorchDataset
         from ._torch_tensors import TARGET
@@ -52,12 +52,12 @@ class Readable:
     @takes(TFOptions)
     def make_tf_dataset(self, options: TFOptions) -> "TFDataset":
         """Returns a tf.data.Dataset of batches, with known shapes and cardinality."""
-        _require("tensorflow")
+        require("tensorflow")
         from ._tensorflow import TARGET, TFDataset
 
         return TFDataset(self._feed(options, TARGET), options.output_signature)
 
 
-def _require(framework: str) -> None:
+def require(framework: str) -> None:
     if importlib.util.find_spec(framework) is None:
         raise ModuleNotFoundError(f"this needs the package {framework}; install it, or use make_reader", name=framework)

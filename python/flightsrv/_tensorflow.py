@@ -51,12 +51,12 @@ def _spec(path: str, declared: Any) -> Spec:
     return Spec(dtype_name(declared.dtype), tuple(declared.shape), sparse, rank)
 
 
-def _tensor(path: str, value: Any) -> Any:
+def to_tensor(path: str, value: Any) -> Any:
     if isinstance(value, Ragged):
         offsets = np.asarray(value.offsets, np.int64)
-        return tf.RaggedTensor.from_row_splits(_tensor(path, value.values), offsets, validate=False)
+        return tf.RaggedTensor.from_row_splits(to_tensor(path, value.values), offsets, validate=False)
     if isinstance(value, Sparse):
-        return tf.SparseTensor(value.indices, _tensor(path, value.values), value.dense_shape)
+        return tf.SparseTensor(value.indices, to_tensor(path, value.values), value.dense_shape)
     if tf.is_tensor(value):
         return value
     array = as_array(value)
@@ -66,6 +66,15 @@ def _tensor(path: str, value: Any) -> Any:
         return tf.constant(array.astype(object), tf.string) if array.dtype.kind in "OSUT" else tf.constant(array)
     except (TypeError, ValueError):
         raise InputError(f"{path} holds objects other than text and bytes; convert them in a transform") from None
+
+
+def as_read(source: Any, shards: int) -> Any:
+    """Keeps tf.data from reading ahead, and from sharding a shard again."""
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False  # or batches would count before the trainer has them
+    if shards > 1:
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return source.with_options(options)
 
 
 class _Generator:
@@ -105,7 +114,7 @@ class _Generator:
                 yield Step(step.after, self._convert(step.batch))
 
     def _convert(self, batch: Any) -> Any:
-        tensors = {path: _tensor(path, value) for path, value in flatten(batch)}
+        tensors = {path: to_tensor(path, value) for path, value in flatten(batch)}
         may_differ = self._feed.pipeline.calls_user or self._declared
         if may_differ and (problems := differences(self._specs, {path: Spec.of(t) for path, t in tensors.items()})):
             remedy = "correct output_signature=" if self._declared else _DECLARE
@@ -129,11 +138,7 @@ class TFDataset(Controls, tf.data.Dataset):  # type: ignore[misc]
             source = source.repeat()
         elif not vary:  # unlike assert_cardinality, repeat and take let an iteration be shorter, as a resumed one is
             source = source.repeat().take(length)
-        options = tf.data.Options()
-        options.experimental_optimization.inject_prefetch = False  # or batches would count before the trainer has them
-        if self._feed.shards > 1:
-            options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-        self._source = source.with_options(options)
+        self._source = as_read(source, self._feed.shards)
         tf.data.Dataset.__init__(self, self._source._variant_tensor)
 
     def __iter__(self) -> Any:

@@ -16,8 +16,8 @@ class TransformSpec:
     """A transform of each batch, with what it does to the schema. It takes Petastorm's arguments.
 
     Args:
-        func: Takes a dict of NumPy arrays, and returns one. If nothing else is given, the fields are
-            deduced from what it returns.
+        func: Takes a dict of NumPy arrays, and returns one; for `make_batch_reader` and a Spark converter's
+            loaders, a pandas frame. If nothing else is given, the fields are deduced from what it returns.
         edit_fields: The fields that `func` adds or changes, each as `(name, numpy_dtype, shape, nullable)`.
             The shape is one row's.
         removed_fields: Dropped after `func` has run.
@@ -41,18 +41,18 @@ class TransformSpec:
                 raise InputError("removed_fields and selected_fields exclude each other; give only one")
         if func is not None and not callable(func):
             raise InputError(f"func must be a function, not {func!r}")
-        if Schema(map(_edited, self.edit_fields)) and func is None:
+        if Schema(map(edited_field, self.edit_fields)) and func is None:
             raise InputError("edit_fields declares what func does, and there is no func; give one")
 
     def __repr__(self) -> str:
         return f"TransformSpec({', '.join(f'{name}={value!r}' for name, value in vars(self).items() if value)})"
 
 
-def _edited(entry: Sequence[Any] | Field) -> Field:
+def edited_field(entry: Sequence[Any] | Field) -> Field:
     if isinstance(entry, Field):
         return entry
     try:
-        name, dtype, shape, *_ = entry if len(entry) <= 4 and not isinstance(entry, str) else ()
+        name, dtype, shape, *_ = entry if len(entry) <= 5 and not isinstance(entry, str) else ()
         dtype = np.dtype(object if isinstance(dtype, str) and dtype in ("string", "binary") else dtype)
         sizes = tuple(None if size is None or size == -1 else range(size).stop for size in shape)
     except (TypeError, ValueError):
@@ -68,7 +68,7 @@ class Declared:
 
     def __init__(self, spec: TransformSpec, incoming: list[Field]) -> None:
         self.func = spec.func
-        self._edited = Schema(map(_edited, spec.edit_fields))
+        self._edited = Schema(map(edited_field, spec.edit_fields))
         fields = {field.name: field for field in incoming} | dict(self._edited)
         self.checked = spec.func is not None and bool(
             spec.edit_fields or spec.removed_fields or spec.selected_fields is not None

@@ -32,10 +32,14 @@ def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
         return description
     if frame.rows is not None:
         command["rows"] = frame.rows
-    batches = _guard(track(_messages(frame.read()), "uploading", frame.rows, progress))
+    return send(server, command, frame.schema, track(_messages(frame.read()), "uploading", frame.rows, progress))
+
+
+def send(server: Server, command: JSON, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> JSON:
+    """Makes one attempt at an upload, and returns the server's answer. An error of the source stays as it is."""
     try:
-        (description,) = server.run(_calls.put, command, frame.schema, inputs=batches)
-        return description
+        (answer,) = server.run(_calls.put, command, schema, inputs=_guard(_messages(batches)))
+        return dict(answer)
     except UnavailableError as error:
         if str(error).startswith(_calls.BUSY):
             raise

@@ -1,0 +1,166 @@
+"""Petastorm's reader of Parquet, and the passes that it and its adapters make over the rows."""
+
+import os
+import threading
+import weakref
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from types import SimpleNamespace
+from typing import Any
+
+from ._column import Batch
+from ._converter import Converter, make_converter
+from ._errors import Error, InputError
+from ._petastorm_options import Arguments
+from ._petastorm_rows import Rows
+from ._server import Location
+from ._spec import as_namedtuple
+from .unischema import UnischemaField
+
+
+class _Pass:
+    """An iterator that any thread may advance or close, as tf.data's do."""
+
+    def __init__(self, batches: Generator[Batch, None, None]) -> None:
+        self._batches, self._lock = batches, threading.Lock()
+        self.broken = False
+
+    def __iter__(self) -> "_Pass":
+        return self
+
+    def __next__(self) -> Batch:
+        with self._lock:
+            if self.broken:  # and its end must not pass for the end of the rows
+                raise Error("this pass over the rows was stopped, or has failed; start another")
+            self.broken = True
+            batch = next(self._batches, None)
+            self.broken = False
+        if batch is None:
+            raise StopIteration
+        return batch
+
+    def close(self) -> None:
+        with self._lock:
+            self.broken = True
+            self._batches.close()
+
+
+class BatchReader:
+    """An iterator of namedtuples of NumPy arrays. `make_batch_reader` makes one."""
+
+    batched_output = is_batched_reader = True
+    ngram = None
+
+    def __init__(self, data: Converter, arguments: Arguments) -> None:
+        self._rows, self.num_epochs = Rows(data, arguments), arguments.num_epochs
+        self.last_row_consumed = self.stopped = False
+        self._epoch = 0  # that the next pass starts with
+        self._own: _Pass | None = None
+        self._endless: dict[int | None, _Pass] = {}
+        self._passes: weakref.WeakSet[_Pass] = weakref.WeakSet()
+
+    @property
+    def schema(self) -> Any:
+        """Has `fields`, a UnischemaField for each name, and each of those as an attribute."""
+        fields = {f.name: UnischemaField(f.name, f.numpy_dtype.type, f.shape) for f in self._rows.fields()}
+        return SimpleNamespace(**{**fields, "fields": fields})
+
+    def _pass(self, batch_size: int | None) -> _Pass:
+        """An endless pass goes on where it was left. Any other starts anew, in a new order once one has ended."""
+        if self.stopped:
+            raise Error("the reader has stopped; read inside its with block")
+        if self.num_epochs is not None:
+            made = _Pass(self._finite(batch_size, self.num_epochs))
+        elif batch_size not in self._endless or (made := self._endless[batch_size]).broken:
+            made = self._endless[batch_size] = _Pass(self._rows.read(batch_size, 0))
+        self._passes.add(made)
+        return made
+
+    def _finite(self, batch_size: int | None, epochs: int) -> Generator[Batch, None, None]:
+        """Ends with its last batch, since Keras and others ask for no more."""
+        start = self._epoch
+        with closing(self._rows.read(batch_size, start)) as batches:
+            following = next(batches, None)
+            while (batch := following) is not None:
+                if (following := next(batches, None)) is None:
+                    self._epoch = start + epochs
+                yield batch
+
+    def __iter__(self) -> "BatchReader":
+        return self
+
+    def __next__(self) -> Any:
+        if self._own is None or self.stopped:
+            self._own = self._pass(None)
+        batch = next(self._own, None)
+        if batch is None:
+            self.last_row_consumed = True
+            raise StopIteration
+        return named(batch)
+
+    next = __next__
+
+    def reset(self) -> None:
+        """Starts the epochs again."""
+        self._own, self.last_row_consumed = None, False
+
+    def stop(self) -> None:
+        """Ends every pass, also those of a loader or a dataset that was made from the reader."""
+        self.stopped = True
+        for made in list(self._passes):
+            made.close()
+
+    def join(self) -> None:
+        """Has nothing to wait for after `stop`."""
+
+    def __enter__(self) -> "BatchReader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def named(batch: Mapping[str, Any]) -> Any:
+    try:
+        return as_namedtuple(batch)
+    except InputError:
+        raise InputError(
+            f"a namedtuple cannot have all of the fields {list(batch)!r:.300}; "
+            "give the columns Python names, or leave some out with schema_fields="
+        ) from None
+
+
+def checked(reader: Any) -> BatchReader:
+    if not isinstance(reader, BatchReader):
+        raise InputError(f"the reader must come from flightsrv.make_batch_reader, not be a {type(reader).__name__}")
+    return reader
+
+
+def make_batch_reader(
+    dataset_url_or_urls: Location | Sequence[Location],
+    schema_fields: Sequence[Any] | None = None,
+    reader_pool_type: str = "thread",
+    workers_count: int | None = None,
+    *,
+    server: str | None = None,
+    cache: Location | None = None,
+    **arguments: Any,
+) -> BatchReader:
+    """Converts existing Parquet, or finds that done, and reads it with Petastorm's arguments and defaults.
+
+    Args:
+        dataset_url_or_urls: A path, a file: or s3:// URL, or a list of them.
+        schema_fields: Regular expressions, one of which a column's whole name must match.
+        reader_pool_type: "dummy" runs a transform in the caller's thread.
+        workers_count: A hint of how many threads run a transform.
+        server: As for `make_converter`.
+        cache: Likewise.
+        arguments: `num_epochs` (1; None is endless), `seed`, `shuffle_row_groups`, `shuffle_rows`, `cur_shard` and
+            `shard_count`, `predicate`, `filters` and `transform_spec`, whose function gets a pandas frame.
+    """
+    given = {"schema_fields": schema_fields, "reader_pool_type": reader_pool_type, "workers_count": workers_count}
+    wanted = Arguments.of(given | arguments)
+    urls = dataset_url_or_urls if isinstance(dataset_url_or_urls, list | tuple) else [dataset_url_or_urls]
+    if not urls or not all(isinstance(url, str | os.PathLike) for url in urls):
+        raise InputError(f"make_batch_reader takes a URL or a list of them, not {dataset_url_or_urls!r:.80}")
+    return BatchReader(make_converter(urls, server=server, cache=cache), wanted)

@@ -1,0 +1,163 @@
+"""A shard's rows as Petastorm has them: transformed first, and then cut into batches across epochs."""
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._column import Batch
+from ._converter import Converter
+from ._errors import InputError
+from ._petastorm_options import Arguments
+from ._petastorm_transform import FrameTransform, uneven
+from ._reader import Reader
+from ._schema import Field
+from ._spec import Spec
+
+_FRAME_ROWS = 256  # enough to repay pandas, and few enough to decode as images
+_SAMPLE_ROWS = 8
+_WORKERS = 4
+
+
+class Rows:
+    def __init__(self, data: Converter, arguments: Arguments) -> None:
+        self._data, self.arguments = data, arguments
+        self._options = arguments.request([column["name"] for column in data._description["columns"]])
+        spec, columns = arguments.transform_spec, self._options["columns"]
+        has_func = spec is not None and spec.func is not None
+        stored = [f for f in data.schema.values() if any(f"{f.name}.".startswith(f"{c}.") for c in columns)]
+        layout = {f.name: "ragged" if has_func else "padded" for f in stored if None in f.shape}
+        self._is_padded = bool(layout) and not has_func
+        casts = {f.name: "float64" for f in stored if _needs_nan(f, arguments.fill_nulls)}
+        self._options |= {
+            "layout": layout | {f.name: "padded" for f in stored if f.layout == "sparse"},
+            "transforms": [{"cast": casts}] if casts else None,
+            "transform": None if has_func else spec,
+        }
+        self._incoming = self._reader(1).schema  # so a bad argument fails now
+        self._transform = FrameTransform(spec, self._incoming) if spec and has_func else None
+
+    def _reader(self, batch_size: int | None, **options: Any) -> Reader:
+        return self._data.make_reader(**{**self._options, "batch_size": batch_size, **options})
+
+    def shuffle(self) -> None:
+        self._options["shuffle"] = True
+
+    def _in_epoch(self) -> int:
+        """Returns this shard's rows before the transform."""
+        shard, shards = self._options["shard"], self._options["shards"]
+        total = self._reader(1, shard=0, shards=1).steps_per_epoch
+        return len(range(shard if self.arguments.remainder == "exact" else 0, total, shards))
+
+    def count(self, batch_size: int) -> int | None:
+        """Returns the batches in a pass, unless it is endless, or a function may drop rows."""
+        if self.arguments.num_epochs is None or self._transform:
+            return None
+        return len(range(0, self._in_epoch() * self.arguments.num_epochs, batch_size))
+
+    def fields(self) -> list[Field]:
+        """Returns what a batch holds. A function is tried on the first rows, which are the same on every shard."""
+        if self._transform is None:
+            return list(self._incoming.values())
+        declared = {field.name: replace(field, layout="dense") for field in self._transform.declared()}
+        with self._reader(_SAMPLE_ROWS, shard=0, shards=1, shuffle=False, num_epochs=1, prefetch=0) as reader:
+            sample = next(filter(length, map(self._transform, reader)), None)
+        if sample is None:
+            return list(declared.values())
+        return [_as_declared(Spec.of(array).as_field(name), declared.get(name)) for name, array in sample.items()]
+
+    def read(self, batch_size: int | None, epoch: int) -> Generator[Batch, None, None]:
+        """Makes one pass, of which only the last batch may be short. With no size, batches are about 1 MiB."""
+        if self.arguments.num_epochs is None and not self._in_epoch():
+            raise InputError("this shard has no rows, so its endless epochs would give none; choose more rows")
+        # Rows are padded to the longest of those that are fetched with them.
+        with self._reader(batch_size if self._is_padded else None, epoch=epoch) as reader:
+            chunks: Iterable[Batch] = reader
+            if self._transform:
+                size = max(batch_size or 0, _FRAME_ROWS)
+                chunks = (_slice(chunk, at, at + size) for chunk in reader for at in range(0, length(chunk), size))
+            with closing(self._transformed(chunks)) as made:
+                chunks = filter(length, made)
+                yield from chunks if batch_size is None else _cut(chunks, batch_size, self._is_padded)
+
+    def _transformed(self, chunks: Iterable[Batch]) -> Generator[Batch, None, None]:
+        """Keeps their order, however many threads work on them."""
+        transform = self._transform
+        if transform is None or self.arguments.reader_pool_type == "dummy":
+            yield from map(transform, chunks) if transform else chunks
+            return
+        workers = min(self.arguments.workers_count or _WORKERS, os.cpu_count() or 1)
+        pool, pending = ThreadPoolExecutor(workers, "flightsrv-transform"), deque[Future[Batch]]()
+        try:
+            for chunk in chunks:
+                pending.append(pool.submit(transform, chunk))
+                if len(pending) > workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _needs_nan(field: Field, fill_nulls: Any) -> bool:
+    """Petastorm goes through pandas, where integers with nulls become floats."""
+    is_filled = field.name in fill_nulls if isinstance(fill_nulls, Mapping) else fill_nulls is not None
+    return bool(field.nulls) and not field.shape and field.numpy_dtype.kind in "iub" and not is_filled
+
+
+def _as_declared(found: Field, declared: Field | None) -> Field:
+    """Adds what a few rows cannot show: which dimensions vary, and what objects are."""
+    if declared is None or len(declared.shape) != len(found.shape):
+        return found
+    shape = tuple(None if wanted is None else size for wanted, size in zip(declared.shape, found.shape, strict=True))
+    return replace(declared if declared.numpy_dtype == found.numpy_dtype else found, shape=shape)
+
+
+def length(batch: Batch) -> int:
+    return len(next(iter(batch.values())))
+
+
+def _slice(batch: Batch, start: int, stop: int) -> Batch:
+    return {name: array[start:stop] for name, array in batch.items()}
+
+
+def _cut(chunks: Iterable[Batch], size: int, pad: bool) -> Generator[Batch, None, None]:
+    pieces, missing = list[Batch](), size
+    for chunk in chunks:
+        at, rows = 0, length(chunk)
+        while rows - at >= missing:
+            yield _join([*pieces, _slice(chunk, at, at + missing)], pad)
+            at, pieces, missing = at + missing, [], size
+        if at < rows:
+            pieces.append(_slice(chunk, at, rows))
+            missing -= rows - at
+    if pieces:
+        yield _join(pieces, pad)
+
+
+def _join(pieces: list[Batch], pad: bool) -> Batch:
+    if len(pieces) == 1:
+        return pieces[0]
+    if any(piece.keys() != pieces[0].keys() for piece in pieces):
+        raise InputError("the transform returns other fields for some rows than for others; give them all the same")
+    return {name: _concatenate(name, [piece[name] for piece in pieces], pad) for name in pieces[0]}
+
+
+def _concatenate(name: str, arrays: list[NDArray[Any]], pad: bool) -> NDArray[Any]:
+    shapes = {array.shape[1:] for array in arrays}
+    if len(shapes) == 1:
+        return np.concatenate(arrays)
+    if not pad:
+        raise uneven(name)
+    dtype, at = arrays[0].dtype, 0
+    joined = np.full((sum(map(len, arrays)), *np.max(list(shapes), axis=0)), "" if dtype.hasobject else 0, dtype)
+    for array in arrays:
+        joined[(slice(at, at + len(array)), *map(slice, array.shape[1:]))] = array
+        at += len(array)
+    return joined

@@ -1,0 +1,91 @@
+"""Applies a TransformSpec as Petastorm's batch readers do: to a pandas frame, with an array in each cell."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import Ragged
+from ._column import Batch
+from ._errors import InputError
+from ._schema import Field, Schema
+from ._transform import Declared, TransformSpec, edited_field
+
+
+class FrameTransform:
+    """Its output has one array for each field, of whole rows."""
+
+    def __init__(self, spec: TransformSpec, incoming: Schema) -> None:
+        assert spec.func is not None
+        self._func, self._incoming = spec.func, incoming
+        self._edited = Schema(map(edited_field, spec.edit_fields))
+        self._removed, self._is_closed = set(spec.removed_fields), spec.selected_fields is not None
+        names = Declared(spec, list(incoming.values())).names
+        self._names = names if self._is_closed else sorted(names, key=self._place)
+        self._required = [name for name in self._names if self._is_closed or name in self._edited]
+
+    def _place(self, name: str) -> int:
+        """Petastorm puts the edited fields last, which shows in a namedtuple."""
+        return list(self._edited).index(name) if name in self._edited else -1
+
+    def declared(self) -> list[Field]:
+        """Returns the fields that the output has, as far as that is known without running the function."""
+        fields = {**self._incoming, **self._edited}
+        return [fields[name] for name in self._names if name in fields]
+
+    def __call__(self, batch: Batch) -> Batch:
+        import pandas
+
+        frame = self._func(pandas.DataFrame({name: _cells(array) for name, array in batch.items()}, copy=False))
+        if not isinstance(frame, pandas.DataFrame):
+            raise InputError(f"the TransformSpec's func returned a {type(frame).__name__}; return the pandas frame")
+        if missing := [name for name in self._required if name not in frame]:
+            raise InputError(f"the TransformSpec declares {missing}, which its func did not return; correct either")
+        names = [name for name in self._names if name in frame]
+        if not self._is_closed:
+            names += [name for name in frame if name not in self._removed and name not in self._names]
+        if not names:
+            raise InputError("the TransformSpec leaves no field; keep at least one")
+        return {name: self._conform(name, _array(name, frame[name].to_numpy())) for name in names}
+
+    def _conform(self, name: str, array: NDArray[Any]) -> NDArray[Any]:
+        if name not in self._edited:
+            was = self._incoming[name].numpy_dtype if name in self._incoming else array.dtype
+            return array.astype(was, copy=False) if was.kind == array.dtype.kind == "f" else array
+        field = self._edited[name]
+        found = array.shape[1:]
+        if len(array) and (
+            len(found) != len(field.shape) or any(n not in (None, m) for n, m in zip(field.shape, found, strict=True))
+        ):
+            raise InputError(f"the func gives {name!r} the shape {found}, not {field.shape}; correct edit_fields")
+        try:
+            with np.errstate(invalid="ignore"):
+                cast = array.astype(field.numpy_dtype, copy=False)
+            if cast is array or cast.dtype.kind not in "iub" or np.array_equal(cast, array):
+                return cast
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise InputError(f"the func gives {name!r} values that are not {field.dtype}; correct edit_fields")
+
+
+def _cells(array: Any) -> NDArray[Any]:
+    if isinstance(array, Ragged):
+        return np.fromiter((_cells(row) if isinstance(row, Ragged) else row for row in array), object, len(array))
+    return np.fromiter(array, object, len(array)) if array.ndim > 1 else np.asarray(array)
+
+
+def _array(name: str, cells: NDArray[Any]) -> NDArray[Any]:
+    """Undoes `_cells`, if the rows have one shape."""
+    if cells.dtype != object or not len(cells):
+        return cells
+    if not np.iterable(cells[0]) or isinstance(cells[0], str | bytes):
+        return np.array(cells.tolist()) if isinstance(cells[0], int | float | np.number | np.bool_) else cells
+    try:
+        array = np.stack([_array(name, cell) if isinstance(cell, np.ndarray) else cell for cell in cells])
+    except ValueError:
+        raise uneven(name) from None
+    return array.astype(object) if array.dtype.kind in "SU" else array
+
+
+def uneven(name: str) -> InputError:
+    return InputError(f"the rows of {name!r} differ in shape after the transform; pad them there, or remove the field")

@@ -1,0 +1,80 @@
+"""Petastorm's loaders for PyTorch, over a reader from `make_batch_reader`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from ._batch_reader import BatchReader, checked
+from ._column import Batch
+from ._options import whole_number
+from ._petastorm_rows import length
+from ._torch_tensors import to_tensors
+
+__all__ = ["BatchedDataLoader", "DataLoader"]
+
+Self = TypeVar("Self", bound="_Loader")
+
+
+class _Loader:
+    def __init__(self, reader: BatchReader, batch_size: int, shuffling_queue_capacity: int | None) -> None:
+        self.reader, self.batch_size = checked(reader), whole_number("batch_size", batch_size, 1)
+        self.shuffling_queue_capacity = shuffling_queue_capacity
+        if shuffling_queue_capacity:
+            reader._rows.shuffle()
+
+    def _deliver(self, batch: Batch) -> Any:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._deliver, self.reader._pass(self.batch_size))
+
+    def __len__(self) -> int:
+        if (count := self.reader._rows.count(self.batch_size)) is None:
+            raise TypeError("a loader has no length if its epochs are endless, or a transform may drop rows")
+        return count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.reader.stop()
+
+
+class DataLoader(_Loader):
+    """Dicts of tensors; or what `collate_fn` makes of a batch's rows, each a dict."""
+
+    def __init__(
+        self,
+        reader: BatchReader,
+        batch_size: int = 1,
+        collate_fn: Callable[[list[dict[str, Any]]], Any] | None = None,
+        shuffling_queue_capacity: int | None = 0,
+    ) -> None:
+        super().__init__(reader, batch_size, shuffling_queue_capacity)
+        self.collate_fn = collate_fn
+
+    def _deliver(self, batch: Batch) -> Any:
+        if self.collate_fn is None:
+            return to_tensors(batch)
+        return self.collate_fn([{name: array[row] for name, array in batch.items()} for row in range(length(batch))])
+
+
+class BatchedDataLoader(_Loader):
+    """Dicts of tensors; or of what `transform_fn` makes of each array."""
+
+    def __init__(
+        self,
+        reader: BatchReader,
+        batch_size: int = 1,
+        transform_fn: Callable[[Any], Any] | None = None,
+        shuffling_queue_capacity: int | None = 0,
+    ) -> None:
+        super().__init__(reader, batch_size, shuffling_queue_capacity)
+        self.transform_fn = transform_fn
+
+    def _deliver(self, batch: Batch) -> Any:
+        if self.transform_fn is None:
+            return to_tensors(batch)
+        return {name: self.transform_fn(array) for name, array in batch.items()}

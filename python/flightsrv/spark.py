@@ -1,0 +1,164 @@
+"""Petastorm's Spark converter. A frame is converted on the executors, and no row passes through the driver."""
+
+import hashlib
+import os
+import sys
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from ._batch_reader import BatchReader
+from ._converter import Converter, make_converter
+from ._errors import InputError
+from ._executors import spark_frame
+from ._options import whole_number
+from ._petastorm_options import Arguments
+from ._readable import require
+from ._server import local_path
+
+__all__ = ["SparkDatasetConverter", "make_spark_converter"]
+
+_BATCH_SIZE = 32
+_PLAIN = ("none", "uncompressed")
+_CODECS = ("brotli", "bzip2", "deflate", "gzip", "lz4", "lz4_raw", "lzo", "snappy", "zstd")
+_BUCKETS = ("s3://", "s3a://", "s3n://")
+_PROCESS = uuid.uuid4().hex[:12]
+
+
+class SparkDatasetConverter(Converter):
+    """A Converter whose PyTorch and TensorFlow methods take Petastorm's arguments. It pickles, and needs no Spark.
+
+    Both also take `seed`, `shuffle_row_groups`, `shuffle_rows`, `cur_shard` and `shard_count`, `schema_fields`,
+    `predicate`, `filters` and `transform_spec`, as `flightsrv.make_batch_reader` does.
+    """
+
+    PARENT_CACHE_DIR_URL_CONF = "petastorm.spark.converter.parentCacheDirUrl"
+
+    @property
+    def dataset_size(self) -> int:
+        return len(self)
+
+    def make_tf_dataset(
+        self,
+        batch_size: int | None = None,
+        prefetch: int | None = None,
+        num_epochs: int | None = None,
+        workers_count: int | None = None,
+        shuffling_queue_capacity: int | None = None,
+        **arguments: Any,
+    ) -> Any:
+        """Returns a tf.data.Dataset of namedtuples, by default of 32 rows and endless. It works in a `with`.
+
+        Rows are always read ahead, whatever `prefetch` is.
+        """
+        require("tensorflow")
+        from .tf_utils import _Dataset
+
+        reader = self._batch_reader(num_epochs, workers_count, shuffling_queue_capacity, arguments)
+        return _Dataset(reader, _batch_size(batch_size))
+
+    def make_torch_dataloader(
+        self,
+        batch_size: int | None = _BATCH_SIZE,
+        num_epochs: int | None = None,
+        workers_count: int | None = None,
+        shuffling_queue_capacity: int | None = 0,
+        data_loader_fn: Callable[..., Any] | None = None,
+        **arguments: Any,
+    ) -> Any:
+        """Returns a loader of dicts of tensors, by default of 32 rows and endless. It works in a `with`.
+
+        A `data_loader_fn` makes the loader instead, from `reader`, `batch_size` and `shuffling_queue_capacity`.
+        """
+        arguments.pop("prefetch", None)  # a hint
+        reader = self._batch_reader(num_epochs, workers_count, shuffling_queue_capacity, arguments)
+        size = _batch_size(batch_size)
+        if data_loader_fn is not None:
+            loader = data_loader_fn(reader=reader, batch_size=size, shuffling_queue_capacity=shuffling_queue_capacity)
+            return _UsersLoader(reader, loader)
+        require("torch")
+        from .pytorch import DataLoader
+
+        return DataLoader(reader, size, shuffling_queue_capacity=shuffling_queue_capacity)
+
+    def _batch_reader(self, epochs: Any, workers: Any, capacity: Any, others: dict[str, Any]) -> BatchReader:
+        given = {"num_epochs": epochs, "workers_count": workers, "shuffling_queue_capacity": capacity}
+        return BatchReader(self, Arguments.of(given | others))
+
+
+def _batch_size(given: int | None) -> int:
+    return _BATCH_SIZE if given is None else whole_number("batch_size", given, 1)
+
+
+class _UsersLoader:
+    """Gives what a `data_loader_fn` has made to a `with`, or to a loop."""
+
+    def __init__(self, reader: BatchReader, loader: Any) -> None:
+        self.reader, self.loader = reader, loader
+
+    def __iter__(self) -> Any:
+        return iter(self.loader)
+
+    def __enter__(self) -> Any:
+        return self.loader
+
+    def __exit__(self, *_: object) -> None:
+        self.reader.stop()
+
+
+def make_spark_converter(
+    df: Any,
+    parquet_row_group_size_bytes: int | None = None,
+    compression_codec: str | None = None,
+    dtype: Any = "float32",
+    **options: Any,
+) -> SparkDatasetConverter:
+    """Converts a Spark frame on its executors. The dataset lasts until `delete()`, or until it is evicted.
+
+    Args:
+        df: A DataFrame, or the URL of Parquet files. ML vectors become arrays.
+        parquet_row_group_size_bytes: A hint. Row groups are about 8 MiB.
+        compression_codec: A hint. Any codec gives zstd, which trades speed for space.
+        dtype: The type that all floats are cast to. None keeps them as they are.
+        options: Those of `flightsrv.make_converter`, such as `shapes`, `sparse`, `name` and `server`. The Spark
+            setting `SparkDatasetConverter.PARENT_CACHE_DIR_URL_CONF` is the default of `cache`.
+    """
+    if parquet_row_group_size_bytes is not None:
+        whole_number("parquet_row_group_size_bytes", parquet_row_group_size_bytes, 1)
+    codec = str(compression_codec or "none").lower()
+    if codec not in _PLAIN + _CODECS:
+        raise InputError(f"compression_codec={compression_codec!r} is unknown; use {', '.join(_PLAIN + _CODECS)}")
+    source, session = _source(df)
+    defaults = {"compression": None if codec in _PLAIN else "zstd"}
+    if session is not None and options.get("server") is None:
+        defaults["cache"] = _setting(session, SparkDatasetConverter.PARENT_CACHE_DIR_URL_CONF)
+    options = defaults | {key: value for key, value in options.items() if value is not None} | {"dtype": dtype}
+    options.setdefault("name", _name(source, session, options))
+    data = make_converter(source, **options)
+    return SparkDatasetConverter(data._server, data._description)
+
+
+def _source(df: Any) -> tuple[Any, Any]:
+    """Returns a frame or a URL, and the Spark session if there is one."""
+    if (frame := spark_frame(df)) is not None:
+        return frame, frame.sparkSession
+    if not isinstance(df, str | os.PathLike):
+        raise InputError(f"df must be a Spark frame or a URL, not a {type(df).__name__}; use flightsrv.make_converter")
+    url, sql = os.fspath(df), sys.modules.get("pyspark.sql")
+    session = sql and (sql.SparkSession.getActiveSession() or sql.SparkSession._instantiatedSession)
+    is_hadoops = url.startswith("dbfs:") or not (local_path(url) or url.startswith(_BUCKETS))
+    return session.read.parquet(url) if session and is_hadoops else url, session
+
+
+def _setting(session: Any, key: str) -> str | None:
+    value: str | None = session.conf.get(key, None)
+    if value and value.startswith("dbfs:"):  # it would pass for a relative path
+        raise InputError(f"{key} is {value!r}; write it as a folder, as in file:/dbfs/cache, or use an s3:// URL")
+    return value
+
+
+def _name(source: Any, session: Any, options: dict[str, Any]) -> str:
+    """Equal rows are one dataset. A name of its own keeps one application's `delete()` from taking another's."""
+    application = (session and _setting(session, "spark.app.id")) or f"{_PROCESS}-{os.getpid()}"
+    recipe = repr((source if isinstance(source, str) else source.semanticHash(), sorted(options.items())))
+    return f"spark-{application.removeprefix('spark-')}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
