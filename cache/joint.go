@@ -125,10 +125,7 @@ func (j Joint) Take(ctx context.Context, d *Draft, keys []Key) ([]Unit, error) {
 	if err != nil || len(parts) == 0 {
 		return units, err
 	}
-	if err := d.claim(ctx, parts); err != nil {
-		return nil, err
-	}
-	reported, err := c.listHashes(ctx, damagedDir, "")
+	reported, err := d.claimWritten(ctx, parts)
 	if err != nil {
 		return nil, err
 	}

@@ -134,15 +134,16 @@ func (c *Cache) stockUsers(ctx context.Context, s *stock) error {
 func (c *Cache) stockClaim(ctx context.Context, s *stock, e store.Entry, live map[string]bool) error {
 	id, rest, ok := lease.Parse(e.Name)
 	parts := []string{rest}
-	if ok && strings.HasSuffix(rest, listSuffix) {
+	switch {
+	case ok && strings.HasSuffix(rest, listSuffix):
 		data, err := c.store.Load(ctx, e.Name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) { // else its draft has ended, as the rest will show
 			return err
 		}
 		parts = slices.DeleteFunc(strings.Fields(string(data)), func(part string) bool { return !isHash(part) })
-	} else if ok && isContribution(rest) { // its parts have claims of their own
+	case ok && isContribution(rest): // its parts have claims of their own
 		parts = nil
-	} else if !ok || !isHash(rest) {
+	case !ok || !isHash(rest):
 		return nil
 	}
 	if !live[id] {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/flightsrv/flightsrv/cache/internal/store"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/parallel"
 )
@@ -56,6 +57,14 @@ func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
 	return nil
 }
 
+// claimWritten claims parts that others have written, and returns all that are reported as damaged.
+func (d *Draft) claimWritten(ctx context.Context, parts []Part) (reported map[string]store.Entry, _ error) {
+	if err := d.claim(ctx, parts); err != nil {
+		return nil, err
+	}
+	return d.cache.listHashes(ctx, damagedDir, "")
+}
+
 // Reuse reports, for the parts of each of some units, whether they are all in the cache and whole.
 // If so, the draft may publish them.
 func (d *Draft) Reuse(ctx context.Context, units [][]Part) (whole []bool, _ error) {
@@ -63,10 +72,7 @@ func (d *Draft) Reuse(ctx context.Context, units [][]Part) (whole []bool, _ erro
 	if whole = make([]bool, len(units)); len(all) == 0 {
 		return whole, nil
 	}
-	if err := d.claim(ctx, all); err != nil {
-		return nil, err
-	}
-	reported, err := c.listHashes(ctx, damagedDir, "")
+	reported, err := d.claimWritten(ctx, all)
 	if err != nil {
 		return nil, err
 	}
