@@ -1,5 +1,6 @@
 """Petastorm's reader of Parquet, and the passes that it and its adapters make over the rows."""
 
+import math
 import os
 import threading
 import weakref
@@ -77,12 +78,16 @@ class BatchReader:
         return made
 
     def _finite(self, batch_size: int | None, epochs: int) -> Generator[Batch, None, None]:
-        """Ends with its last batch, since Keras and others ask for no more."""
-        start = self._epoch
+        """Counts as ended with its last batch, since Keras and others ask for no more.
+
+        The last of the smallest shard counts too. Ranks that all stop there must all go on to one new order.
+        """
+        start, left = self._epoch, self._rows.fewest(batch_size, epochs) if batch_size else math.inf
         with closing(self._rows.read(batch_size, start)) as batches:
             following = next(batches, None)
             while (batch := following) is not None:
-                if (following := next(batches, None)) is None:
+                following, left = next(batches, None), left - 1
+                if following is None or left == 0:
                     self._epoch = start + epochs
                 yield batch
 
@@ -101,7 +106,9 @@ class BatchReader:
     next = __next__
 
     def reset(self) -> None:
-        """Starts the epochs again."""
+        """Starts the epochs again, once they have ended."""
+        if self._own is not None and not self.last_row_consumed:
+            raise Error("the reader has rows left, and so cannot be reset; read to its end, or make another")
         self._own, self.last_row_consumed = None, False
 
     def stop(self) -> None:

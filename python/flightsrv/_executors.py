@@ -24,12 +24,10 @@ _OUR_ERROR = re.compile(r"\bflightsrv\.((?:Input|NotFound|Unavailable)?Error): (
 
 def spark_frame(source: Any) -> Any:
     """Returns the source as a Spark DataFrame, or None if it is not Spark's."""
-    if is_instance(source, "pyspark.pandas", "DataFrame"):
-        return source.to_spark(index_col=list(source.index.names) if all(source.index.names) else None)
     if any(is_instance(source, module, "DataFrame") for module in ("pyspark.sql", "pyspark.sql.connect.dataframe")):
         return source
-    if type(source).__module__.startswith("pyspark."):
-        raise InputError(f"a Spark {type(source).__name__} is not a source; make a DataFrame of it")
+    if (kind := type(source)).__module__.startswith("pyspark."):
+        raise InputError(f"a {kind.__module__}.{kind.__name__} is not a source; make a pyspark.sql.DataFrame of it")
     return None
 
 

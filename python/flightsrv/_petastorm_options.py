@@ -54,7 +54,8 @@ class Arguments:
     def of(cls, given: dict[str, Any]) -> "Arguments":
         for name, value in given.items():
             if name in _REFUSED and value not in _REFUSED[name][0]:
-                raise InputError(f"{name}={value!r:.80} is not supported: {_REFUSED[name][1]}; leave it out")
+                shown = repr(value) if isinstance(value, str | int) else ""  # anything else may hold a secret
+                raise InputError(f"{name}={shown} is not supported: {_REFUSED[name][1]}; leave it out")
             if name not in _REFUSED and name not in cls.__annotations__:
                 raise TypeError(f"a reader has no argument {name!r}; {suggest(name, cls.__annotations__)}")
         return cls(**{name: value for name, value in given.items() if name in cls.__annotations__})

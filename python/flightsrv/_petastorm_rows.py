@@ -49,17 +49,20 @@ class Rows:
     def shuffle(self) -> None:
         self._options["shuffle"] = True
 
-    def _in_epoch(self) -> int:
-        """Returns this shard's rows before the transform."""
-        shard, shards = self._options["shard"], self._options["shards"]
+    def _in_epoch(self, shard: int) -> int:
+        """Returns a shard's rows before the transform."""
         total = self._reader(1, shard=0, shards=1).steps_per_epoch
-        return len(range(shard if self.arguments.remainder == "exact" else 0, total, shards))
+        return len(range(shard if self.arguments.remainder == "exact" else 0, total, self._options["shards"]))
+
+    def fewest(self, batch_size: int, epochs: int) -> int:
+        """Returns the batches of the smallest shard, if no row is dropped."""
+        return len(range(0, self._in_epoch(self._options["shards"] - 1) * epochs, batch_size))
 
     def count(self, batch_size: int) -> int | None:
         """Returns the batches in a pass, unless it is endless, or a function may drop rows."""
         if self.arguments.num_epochs is None or self._transform:
             return None
-        return len(range(0, self._in_epoch() * self.arguments.num_epochs, batch_size))
+        return len(range(0, self._in_epoch(self._options["shard"]) * self.arguments.num_epochs, batch_size))
 
     def fields(self) -> list[Field]:
         """Returns what a batch holds. A function is tried on the first rows, which are the same on every shard."""
@@ -74,7 +77,7 @@ class Rows:
 
     def read(self, batch_size: int | None, epoch: int) -> Generator[Batch, None, None]:
         """Makes one pass, of which only the last batch may be short. With no size, batches are about 1 MiB."""
-        if self.arguments.num_epochs is None and not self._in_epoch():
+        if self.arguments.num_epochs is None and not self._in_epoch(self._options["shard"]):
             raise InputError("this shard has no rows, so its endless epochs would give none; choose more rows")
         # Rows are padded to the longest of those that are fetched with them.
         with self._reader(batch_size if self._is_padded else None, epoch=epoch) as reader:

@@ -36,7 +36,12 @@ class FrameTransform:
     def __call__(self, batch: Batch) -> Batch:
         import pandas
 
-        frame = self._func(pandas.DataFrame({name: _cells(array) for name, array in batch.items()}, copy=False))
+        columns = {name: _cells(array) for name, array in batch.items()}
+        # Left to itself, pandas would look into objects, and make NaN of a null text.
+        columns |= {
+            name: pandas.Series(cells, dtype=object) for name, cells in columns.items() if cells.dtype == object
+        }
+        frame = self._func(pandas.DataFrame(columns, copy=False))
         if not isinstance(frame, pandas.DataFrame):
             raise InputError(f"the TransformSpec's func returned a {type(frame).__name__}; return the pandas frame")
         if missing := [name for name in self._required if name not in frame]:
@@ -46,7 +51,7 @@ class FrameTransform:
             names += [name for name in frame if name not in self._removed and name not in self._names]
         if not names:
             raise InputError("the TransformSpec leaves no field; keep at least one")
-        return {name: self._conform(name, _array(name, frame[name].to_numpy())) for name in names}
+        return {name: self._conform(name, _array(name, _values(frame[name]))) for name in names}
 
     def _conform(self, name: str, array: NDArray[Any]) -> NDArray[Any]:
         if name not in self._edited:
@@ -74,12 +79,24 @@ def _cells(array: Any) -> NDArray[Any]:
     return np.fromiter(array, object, len(array)) if array.ndim > 1 else np.asarray(array)
 
 
+def _values(series: Any) -> NDArray[Any]:
+    """Returns an array that may be written to, in which a missing object is None."""
+    if getattr(series.dtype, "tz", None):
+        series = series.dt.tz_convert(None)
+    values: NDArray[Any] = series.to_numpy(copy=True)
+    if values.dtype == object:
+        values[series.isna().to_numpy()] = None
+    return values
+
+
 def _array(name: str, cells: NDArray[Any]) -> NDArray[Any]:
     """Undoes `_cells`, if the rows have one shape."""
-    if cells.dtype != object or not len(cells):
+    first = next((cell for cell in cells if cell is not None), None) if cells.dtype == object else None
+    if isinstance(first, int | float | np.number | np.bool_):
+        numbers = np.array([np.nan if cell is None else cell for cell in cells])
+        return numbers if numbers.dtype.kind in "biuf" else cells
+    if not np.iterable(first) or isinstance(first, str | bytes):
         return cells
-    if not np.iterable(cells[0]) or isinstance(cells[0], str | bytes):
-        return np.array(cells.tolist()) if isinstance(cells[0], int | float | np.number | np.bool_) else cells
     try:
         array = np.stack([_array(name, cell) if isinstance(cell, np.ndarray) else cell for cell in cells])
     except ValueError:

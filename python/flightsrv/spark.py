@@ -130,8 +130,8 @@ def make_spark_converter(
         raise InputError(f"compression_codec={compression_codec!r} is unknown; use {', '.join(_PLAIN + _CODECS)}")
     source, session = _source(df)
     defaults = {"compression": None if codec in _PLAIN else "zstd"}
-    if session is not None and options.get("server") is None:
-        defaults["cache"] = _setting(session, SparkDatasetConverter.PARENT_CACHE_DIR_URL_CONF)
+    if session is not None and options.get("server") is None and options.get("cache") is None:
+        defaults["cache"] = _cache(session)
     options = defaults | {key: value for key, value in options.items() if value is not None} | {"dtype": dtype}
     options.setdefault("name", _name(source, session, options))
     data = make_converter(source, **options)
@@ -146,19 +146,23 @@ def _source(df: Any) -> tuple[Any, Any]:
         raise InputError(f"df must be a Spark frame or a URL, not a {type(df).__name__}; use flightsrv.make_converter")
     url, sql = os.fspath(df), sys.modules.get("pyspark.sql")
     session = sql and (sql.SparkSession.getActiveSession() or sql.SparkSession._instantiatedSession)
-    is_hadoops = url.startswith("dbfs:") or not (local_path(url) or url.startswith(_BUCKETS))
-    return session.read.parquet(url) if session and is_hadoops else url, session
+    return session.read.parquet(url) if session and _needs_hadoop(url) else url, session
 
 
-def _setting(session: Any, key: str) -> str | None:
-    value: str | None = session.conf.get(key, None)
-    if value and value.startswith("dbfs:"):  # it would pass for a relative path
-        raise InputError(f"{key} is {value!r}; write it as a folder, as in file:/dbfs/cache, or use an s3:// URL")
-    return value
+def _needs_hadoop(url: str) -> bool:
+    return url.startswith("dbfs:") or not (local_path(url) or url.startswith(_BUCKETS))  # dbfs:/x looks like a path
+
+
+def _cache(session: Any) -> str | None:
+    key = SparkDatasetConverter.PARENT_CACHE_DIR_URL_CONF
+    url: str | None = session.conf.get(key, None)
+    if url is not None and _needs_hadoop(url):
+        raise InputError(f"{key} is {url!r}, but a cache is a folder, as in file:/dbfs/cache, or an s3:// URL")
+    return url
 
 
 def _name(source: Any, session: Any, options: dict[str, Any]) -> str:
     """Equal rows are one dataset. A name of its own keeps one application's `delete()` from taking another's."""
-    application = (session and _setting(session, "spark.app.id")) or f"{_PROCESS}-{os.getpid()}"
+    application = (session and session.conf.get("spark.app.id", None)) or f"{_PROCESS}-{os.getpid()}"
     recipe = repr((source if isinstance(source, str) else source.semanticHash(), sorted(options.items())))
     return f"spark-{application.removeprefix('spark-')}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"

@@ -1,6 +1,7 @@
 """A Spark cluster of real executor processes, on loopback."""
 
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -47,6 +48,7 @@ def cluster(folder, runtime, s3_endpoint):
     }
     if (java := Path(sys.prefix, "lib", "jvm")).exists():
         environment["JAVA_HOME"] = java
+    on_interrupt = signal.getsignal(signal.SIGINT)  # Spark puts its own there for good
     with pytest.MonkeyPatch.context() as patch:
         for name, value in environment.items():
             patch.setenv(name, str(value))
@@ -59,6 +61,7 @@ def cluster(folder, runtime, s3_endpoint):
         wait_until(lambda: executors(session) == 2)
         yield session
     finally:
+        signal.signal(signal.SIGINT, on_interrupt)
         session.stop()
         gateway.shutdown()
         gateway.proc.stdin.close()

@@ -20,7 +20,7 @@ from pyspark.mllib.linalg import Vectors as OldVectors
 from pyspark.sql import functions as F
 
 import flightsrv
-from flightsrv import _executors, _lineage
+from flightsrv import _drafts, _executors, _lineage, _server
 from flightsrv.spark import SparkDatasetConverter, make_spark_converter
 
 CACHE = SparkDatasetConverter.PARENT_CACHE_DIR_URL_CONF
@@ -198,6 +198,15 @@ def test_a_collection_during_the_job_spares_finished_partitions(spark, local, ar
     assert rows_of(make_spark_converter(spark.range(0, 40, 1, 4)))["id"].tolist() == list(range(40))
 
 
+def test_the_driver_renews_its_draft_while_no_task_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(_drafts, "_RENEW_SECONDS", 0.01)
+    with _drafts.drafting(_server.Server.choose(None, tmp_path, 30), {}) as draft:
+        (lease,) = tmp_path.glob(f"leases/{draft.id}.*")
+        os.utime(lease, (0, 0))
+        wait_until(lambda: lease.stat().st_mtime > 0)
+    assert not lease.exists()
+
+
 def test_types_vectors_and_partitions_that_show_little(spark, local):
     at = dt.datetime(2024, 1, 2, 3, 4, 5, tzinfo=dt.timezone.utc)
     partitions = [
@@ -338,7 +347,7 @@ def test_bad_frames_and_rows_are_named(spark, local):
         (ids.select("id", "id"), {}, 'two columns are named "id"'),
         (ids.selectExpr("make_interval(1) AS span"), {}, "cast it, or drop it"),
         (spark.readStream.format("rate").load(), {}, "a streaming frame has no last row"),
-        (ids.rdd, {}, "make a DataFrame of it"),
+        (ids.rdd, {}, "make a pyspark.sql.DataFrame of it"),
         (
             ids.selectExpr("array_repeat(id, IF(id = 3, 1, 2)) AS x"),
             {"shapes": {"x": 2}},
@@ -348,6 +357,9 @@ def test_bad_frames_and_rows_are_named(spark, local):
         with pytest.raises(flightsrv.InputError, match=message):
             make_spark_converter(frame, **options)
     local.holds_only()
+    spark.conf.set(CACHE, "dbfs:/cache")
+    with pytest.raises(flightsrv.InputError, match="a cache is a folder"):
+        make_spark_converter(ids)
 
 
 def test_executors_that_lack_the_cache_or_the_package_say_so(spark, local, tmp_path, monkeypatch):
