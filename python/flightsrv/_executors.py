@@ -19,7 +19,7 @@ from ._server import Server
 
 Task = Callable[[int, Iterator[pa.RecordBatch]], Receipt]
 
-_OUR_ERROR = re.compile(r"\bflightsrv\.((?:Input|NotFound|Unavailable)?Error): (.*)")
+_OUR_ERROR = re.compile(r"\bflightsrv\.(\w*Error): (.*)")
 
 
 def spark_frame(source: Any) -> Any:
@@ -88,7 +88,7 @@ def _run(frame: Any, task: Task) -> list[Receipt]:
         if not (ours := _OUR_ERROR.findall(str(failure))):
             raise
         kind, message = ours[-1]
-        raise getattr(_errors, kind)(message) from failure
+        raise getattr(_errors, kind, Error)(message) from failure
     # Spark Connect does not tell the number. Asking for it runs nothing again.
     count = job._jdf.queryExecution().toRdd().getNumPartitions() if _lineage.has_jvm(job) else len(results)
     if [row.partition for row in results] != list(range(count)):
