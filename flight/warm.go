@@ -123,7 +123,7 @@ func (s *service) DoExchange(stream flight.FlightService_DoExchangeServer) error
 	send := replyBy(func(body []byte) error { return stream.Send(&flight.FlightData{AppMetadata: body}) })
 	needed, err := delivery.Needed(stream.Context(), warmOptions(command.Warm))
 	if needed && err == nil {
-		err = s.receive(command.Files, delivery, send, &metadataReader{stream, first.AppMetadata})
+		err = s.askForFiles(command.Files, delivery, send, &metadataReader{stream, first.AppMetadata})
 	}
 	var task *job.Task
 	if err == nil {
@@ -143,8 +143,8 @@ func (s *service) DoExchange(stream flight.FlightService_DoExchangeServer) error
 	return send(description)
 }
 
-// receive asks for the files, unless they would be refused on their way.
-func (s *service) receive(announced []protocol.File, into *convert.Delivery, send reply, from io.Reader) error {
+// askForFiles does not let files be sent that would be refused on their way.
+func (s *service) askForFiles(announced []protocol.File, into *convert.Delivery, send reply, from io.Reader) error {
 	var bytes int64
 	for _, f := range announced {
 		bytes += min(f.Size, math.MaxInt64-bytes)

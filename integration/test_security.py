@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError, URLError
 
 import pyarrow as pa
@@ -209,7 +210,12 @@ def test_each_limit_refuses_with_its_remedy(cache, tmp_path):
         wait_until(lambda: metrics(server)["received_bytes_total"] > 0)
         with pytest.raises(flightsrv.UnavailableError, match=r"uploads at once is 1.*--max-uploads"):
             flightsrv.make_converter(small, server=server.uri, reconnect_timeout=0)
-        assert finish(writer, results)["rows"] == 10
+        with ThreadPoolExecutor() as pool:  # a source that can be read only once loses no row to a refusal
+            once = pa.RecordBatchReader.from_batches(small.schema, small.to_batches(max_chunksize=1))
+            refused = metrics(server)["calls_total", "ResourceExhausted", "DoPut"]
+            waiting = pool.submit(flightsrv.make_converter, once, server=server.uri)
+            wait_until(lambda: metrics(server)["calls_total", "ResourceExhausted", "DoPut"] > refused + 1)
+            assert finish(writer, results)["id"] == waiting.result().id
         with pytest.raises(flightsrv.InputError, match=r"limit of 100 KiB.*--max-upload-size"):
             flightsrv.make_converter(shard_table(0, rows=5000), name="large", server=server.uri)
         said = run("warm", tmp_path / "d/000.parquet", "--upload", "--server", server.uri, status=1).stderr

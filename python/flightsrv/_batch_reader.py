@@ -11,10 +11,11 @@ from typing import Any
 
 from ._column import Batch
 from ._converter import Converter, make_converter
+from ._credentials import TLS
 from ._errors import Error, InputError
 from ._petastorm_options import Arguments
 from ._petastorm_rows import Rows
-from ._server import Location
+from ._server import Location, Servers
 from ._spec import as_namedtuple
 from .unischema import UnischemaField
 
@@ -149,8 +150,10 @@ def make_batch_reader(
     reader_pool_type: str = "thread",
     workers_count: int | None = None,
     *,
-    server: str | None = None,
+    server: Servers | None = None,
     cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
     **arguments: Any,
 ) -> BatchReader:
     """Converts existing Parquet, or finds that done, and reads it with Petastorm's arguments and defaults.
@@ -162,6 +165,8 @@ def make_batch_reader(
         workers_count: A hint of how many threads run a transform.
         server: As for `make_converter`.
         cache: Likewise.
+        token: Likewise.
+        tls: Likewise.
         arguments: `num_epochs` (1; None is endless), `seed`, `shuffle_row_groups`, `shuffle_rows`, `cur_shard` and
             `shard_count`, `predicate`, `filters` and `transform_spec`, whose function gets a pandas frame.
     """
@@ -170,4 +175,4 @@ def make_batch_reader(
     urls = dataset_url_or_urls if isinstance(dataset_url_or_urls, list | tuple) else [dataset_url_or_urls]
     if not urls or not all(isinstance(url, str | os.PathLike) for url in urls):
         raise InputError(f"make_batch_reader takes a URL or a list of them, not {dataset_url_or_urls!r:.80}")
-    return BatchReader(make_converter(urls, server=server, cache=cache), wanted)
+    return BatchReader(make_converter(urls, server=server, cache=cache, token=token, tls=tls), wanted)

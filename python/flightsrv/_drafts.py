@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import pyarrow as pa
@@ -26,16 +26,22 @@ class Draft:
     server: Server
     id: str
     options: JSON
+    replicas: tuple[str, ...]
 
     def renew(self) -> None:
         self.server.ask(_calls.act, "renew", {"draft": self.id})
 
     def put(self, partition: int, batches: Iterable[pa.RecordBatch]) -> Receipt:
         """Uploads a partition. That may be done again: only the receipt that is committed counts."""
-        self.renew()  # so that no row is computed for a server that is away, or has another cache
+        draft = self._on_replica(partition)
+        draft.renew()  # so that no row is computed for a server that is away, or has another cache
         rest = iter(batches)
         first = next(rest, None)
-        return None if first is None else self._send(partition, first.schema, chain([first], rest))
+        return None if first is None else draft._send(partition, first.schema, chain([first], rest))
+
+    def _on_replica(self, partition: int) -> "Draft":
+        turn = partition % (len(self.replicas) or 1)
+        return replace(self, server=self.server.knowing(self.replicas[turn:] + self.replicas[:turn], first=True))
 
     def put_nothing(self, schema: pa.Schema) -> Receipt:
         """Checks the options against the columns, and returns the one receipt of a dataset with no rows."""
@@ -64,7 +70,9 @@ class Draft:
 @contextmanager
 def drafting(server: Server, options: JSON) -> Iterator[Draft]:
     """Keeps a draft from being collected during the block, and then deletes what of it was not published."""
-    draft, ended = Draft(server, server.ask(_calls.act, "begin", {})["draft"], options), threading.Event()
+    replicas, ended = tuple(server.ask(_calls.act, "replicas", {})), threading.Event()
+    server = server.knowing(replicas, first=False)
+    draft = Draft(server, server.ask(_calls.act, "begin", {})["draft"], options, replicas)
 
     def keep() -> None:
         while not ended.wait(_RENEW_SECONDS):

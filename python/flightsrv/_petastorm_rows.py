@@ -23,6 +23,7 @@ from ._spec import Spec
 _FRAME_ROWS = 256  # enough to repay pandas, and few enough to decode as images
 _SAMPLE_ROWS = 8
 _WORKERS = 4
+_BEYOND_A_PEEK = 4
 
 
 class Rows:
@@ -55,8 +56,9 @@ class Rows:
         return len(range(shard if self.arguments.remainder == "exact" else 0, total, self._options["shards"]))
 
     def fewest(self, batch_size: int, epochs: int) -> int:
-        """Returns the batches of the smallest shard, if no row is dropped."""
-        return len(range(0, self._in_epoch(self._options["shards"] - 1) * epochs, batch_size))
+        """Returns the batches of the smallest shard. If a function may drop rows, that is any number beyond a peek."""
+        most = len(range(0, self._in_epoch(self._options["shards"] - 1) * epochs, batch_size))
+        return min(most, _BEYOND_A_PEEK) if self._transform and self._options["shards"] > 1 else most
 
     def count(self, batch_size: int) -> int | None:
         """Returns the batches in a pass, unless it is endless, or a function may drop rows."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -14,7 +15,9 @@ from ._chunks import rows_in_chunk
 from ._errors import NotFoundError, UnavailableError
 from ._frames import Frame
 from ._progress import track
-from ._server import Server
+from ._server import Patience, Server
+
+_REWINDABLE_BYTES, _BYTES_FOR_A_MESSAGE = 24 << 20, 1 << 10
 
 
 class _SourceFailedError(Exception):
@@ -36,17 +39,40 @@ def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
 
 
 def send(server: Server, command: JSON, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> JSON:
-    """Makes one attempt at an upload, and returns the server's answer. An error of the source stays as it is."""
-    try:
-        (answer,) = server.run(_calls.put, command, schema, inputs=_guard(_messages(batches)))
-        return dict(answer)
-    except UnavailableError as error:
-        if str(error).startswith(_calls.BUSY):
-            raise
-        raise UnavailableError(f"{server} went away during the upload ({error}); convert the source again") from None
-    except _SourceFailedError as carrier:
-        cause = carrier.args[0]
+    """Uploads batches, and returns the server's answer. An error of the source stays as it is."""
+    messages, patience = _Rewindable(_guard(_messages(batches))), Patience(server, threading.Event())
+    while True:
+        try:
+            (answer,) = server.run(_calls.put, command, schema, inputs=messages)
+            return dict(answer)
+        except UnavailableError as error:
+            if not str(error).startswith(_calls.BUSY) or messages.taken is None:
+                raise UnavailableError(
+                    f"{server} went away during the upload ({error}); convert the source again"
+                ) from None
+            patience.wait(error)
+        except _SourceFailedError as carrier:
+            cause = carrier.args[0]
+            break
     raise cause
+
+
+class _Rewindable:
+    """Keeps the first messages. A busy server reads none, so only a few are spent before it is known to be."""
+
+    def __init__(self, messages: Iterator[pa.RecordBatch]) -> None:
+        self._rest, self._bytes = messages, 0
+        self.taken: list[pa.RecordBatch] | None = []
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        yield from self.taken or ()
+        for message in self._rest:
+            if self._bytes > _REWINDABLE_BYTES:
+                self.taken = None
+            elif self.taken is not None:
+                self.taken.append(message)
+                self._bytes += message.nbytes + _BYTES_FOR_A_MESSAGE
+            yield message
 
 
 def _guard(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -164,5 +164,6 @@ def _cache(session: Any) -> str | None:
 def _name(source: Any, session: Any, options: dict[str, Any]) -> str:
     """Equal rows are one dataset. A name of its own keeps one application's `delete()` from taking another's."""
     application = (session and session.conf.get("spark.app.id", None)) or f"{_PROCESS}-{os.getpid()}"
-    recipe = repr((source if isinstance(source, str) else source.semanticHash(), sorted(options.items())))
+    public = sorted(item for item in options.items() if item[0] != "token")
+    recipe = repr((source if isinstance(source, str) else source.semanticHash(), public))
     return f"spark-{application.removeprefix('spark-')}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"

@@ -166,6 +166,19 @@ def test_a_transform_gets_a_pandas_frame_and_may_drop_rows(data):
     assert list(next(iter(data.make_torch_dataloader(transform_spec=only)))) == ["label", "id"]
 
 
+def test_shards_stay_in_one_order_when_a_function_makes_them_uneven(tmp_path):
+    data = make_spark_converter(written(tmp_path, id=np.arange(400)))
+    specs = [TransformSpec(lambda frame: frame[frame["id"] < 200]), TransformSpec(lambda frame: frame)]
+    loaders = [
+        data.make_torch_dataloader(10, 1, cur_shard=shard, shard_count=2, transform_spec=spec)
+        for shard, spec in enumerate(specs)
+    ]
+    assert 4 < len(list(zip(*loaders, strict=False))) < 20  # the second is left unfinished
+    ids = [int(row) for loader in loaders for batch in loader for row in batch["id"]]
+    assert len(set(ids)) == len(ids)
+    assert set(ids) >= set(range(200))
+
+
 def test_threads_keep_the_order_of_a_long_transform(tmp_path):
     same = TransformSpec(lambda frame: frame)
     long = make_spark_converter(written(tmp_path, id=np.arange(5000)))

@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from certificates import Certificates
 from cluster import another_host, cluster
-from harness import BINARY, Server, ask, wait_until
+from harness import BINARY, Server, ask, free_addresses, wait_until
 from pyspark import TaskContext
 from pyspark.ml.linalg import Vectors
 from pyspark.mllib.linalg import Vectors as OldVectors
@@ -332,10 +333,19 @@ def test_a_program_of_petastorms_trains_on_the_executors(spark, local):
     assert sorted(spark.sparkContext.range(2, numSlices=2).flatMap(train).collect()) == [(i, i / 2) for i in range(50)]
 
 
-def test_a_server_takes_the_place_of_a_shared_cache(spark, local, tmp_path):
-    with Server(tmp_path / "served") as server:
-        data = make_spark_converter(spark.range(0, 10, 1, 2), server=server.uri)
-        assert server.read(data.id)["id"].to_pylist() == list(range(10))
+def test_replicas_take_the_place_of_a_shared_cache(spark, local, tmp_path):
+    certificates, token = Certificates(tmp_path / "certificates"), "secret-for-writing"
+    (tmp_path / "tokens").write_text(f"write {token}\n")
+    addresses = free_addresses(2)
+    flags = [*certificates.serving, "--tokens", tmp_path / "tokens", "--replica", ",".join(addresses)]
+    with (
+        Server(tmp_path / "served", *flags, listen=addresses[0]) as one,
+        Server(tmp_path / "served", *flags, listen=addresses[1]) as other,
+    ):
+        where = {"server": one.uri, "token": token, "tls": flightsrv.TLS(ca=certificates.ca)}
+        data = make_spark_converter(spark.range(0, 10, 1, 4), **where)
+        assert next(iter(data.make_reader(shuffle=False)))["id"].tolist() == list(range(10))
+        assert other.log.read_text().count("method=DoPut code=OK") == 2
     assert [found["id"] for found in ask(tmp_path / "served", "ls")] == [data.id]
     assert not local.url.exists()
 
