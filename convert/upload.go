@@ -27,7 +27,7 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 		return none, err
 	}
 	wait, cancel := context.WithTimeoutCause(ctx, uploadPatience,
-		fault.TooLarge.Errorf("too many uploads are open; finish some, or raise the server's --memory"))
+		fault.TooLarge.Errorf("%s too many uploads are open; finish some, or raise the server's --memory", protocol.Busy))
 	defer cancel()
 	if c.uploads.Acquire(wait, 1) != nil {
 		return none, context.Cause(wait)

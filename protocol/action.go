@@ -20,7 +20,7 @@ const (
 )
 
 // Busy starts the message of a ResourceExhausted error after which the same call may succeed, later
-// or on another replica. Nothing was done.
+// or on another replica. The call has changed nothing.
 const Busy = "the server is busy:"
 
 // Target is the body of an action on one dataset.

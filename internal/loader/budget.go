@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // memoryPatience ends a wait on other streams, which may be stalled until this one moves.
@@ -38,8 +39,8 @@ func (b *budget) take(ctx context.Context, bytes int64, what, remedy string) err
 		}
 	}
 	wait, cancel := context.WithTimeoutCause(ctx, memoryPatience, fault.TooLarge.Errorf(
-		"other streams have held the memory that %s of %s needs for %s; raise the server's --memory, or %s",
-		what, humanize.IBytes(uint64(bytes)), memoryPatience, remedy))
+		"%s other streams have held the memory that %s of %s needs for %s; raise the server's --memory, or %s",
+		protocol.Busy, what, humanize.IBytes(uint64(bytes)), memoryPatience, remedy))
 	defer cancel()
 	if b.Acquire(wait, bytes) != nil {
 		return context.Cause(wait)
