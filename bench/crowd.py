@@ -17,8 +17,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from bench.servers import BINARY, allocated_kib, free_address, launch, warm
 from bench.workloads import DATA, Workload
 
-MEMORY_MIB, FEW, MANY, SHARDS, CANCELLED = 512, 4, 256, 16, 1000
-EPOCHS = MANY // SHARDS
+MEMORY_MIB, FEW, MANY, CANCELLED = 512, 4, 256, 1000
+# Each of the many streams reads one of so many shards. Dense is quick, and in a short run the
+# clients would spend much of the time on first touching their 256 sets of buffers.
+SHARDS = {"dense": 4, "tabular": 16, "tokens": 16}
 SETTLING_SECONDS = 35
 
 
@@ -86,14 +88,15 @@ def serving(workload: Workload, folder: Path, *flags: str) -> Iterator[Target]:
 def measure(workload: Workload, rounds: int) -> None:
     with prepared(workload) as folder:
         tls = [f"--tls-{part}={folder / 'server.pem'}" for part in ("cert", "key")]
+        epochs = MANY // SHARDS[workload.name]
         cases = {
             f"{FEW} streams": (FEW, FEW, []),
-            f"{MANY} streams": (MANY, SHARDS, []),
-            f"{MANY}, with TLS": (MANY, SHARDS, tls),
+            f"{MANY} streams": (MANY, SHARDS[workload.name], []),
+            f"{MANY}, with TLS": (MANY, SHARDS[workload.name], tls),
         }
         with ExitStack() as stack:
             loads = [(stack.enter_context(serving(workload, folder, *case[2])), *case[:2]) for case in cases.values()]
-            runs = [[target.load(streams, shards, EPOCHS) for target, streams, shards in loads] for _ in range(rounds)]
+            runs = [[target.load(streams, shards, epochs) for target, streams, shards in loads] for _ in range(rounds)]
         print(f"{workload.name}, in a crowd, with --memory {MEMORY_MIB}MiB (targets: rate 0.8, memory 1)")
         for i, label in enumerate(cases):
             rates, peaks, costs = zip(*(run[i] for run in runs), strict=True)
