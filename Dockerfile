@@ -12,8 +12,8 @@ COPY --from=build /image/etc /etc
 COPY --from=build --chown=65532:65532 /image/tmp /tmp
 COPY --from=build --chown=65532:65532 /image/data /data
 USER 65532:65532
-ENV FLIGHTSRV_CACHE=/data/cache FLIGHTSRV_DISK_DIR=/data/copies
+# That address is beyond loopback, so a container must be given TLS and tokens, or --insecure.
+ENV FLIGHTSRV_CACHE=/data/cache FLIGHTSRV_DISK_DIR=/data/copies FLIGHTSRV_LISTEN=0.0.0.0:8815
 EXPOSE 8815
 ENTRYPOINT ["/bin/flightsrv"]
-# So a container must be given TLS and tokens, or --insecure.
-CMD ["serve", "--listen", "0.0.0.0:8815"]
+CMD ["serve"]

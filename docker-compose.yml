@@ -16,15 +16,14 @@ x-flightsrv: &flightsrv
   build: .
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  depends_on:
-    store: { condition: service_healthy }
 
 x-replica: &replica
   <<: *flightsrv
   command: [serve]
+  depends_on:
+    warm: { condition: service_completed_successfully }
   environment:
     <<: *cache
-    FLIGHTSRV_LISTEN: 0.0.0.0:8815
     FLIGHTSRV_HTTP: 0.0.0.0:8080
     FLIGHTSRV_INSECURE: "true" # the ports are published on loopback only
     FLIGHTSRV_REPLICA: grpc://127.0.0.1:8815,grpc://127.0.0.1:8816 # as the host's trainers reach them
@@ -56,6 +55,7 @@ services:
       - -s3.port=8333
       - -s3.port.iceberg=0
     environment: *credentials
+    restart: unless-stopped
     volumes: ["store:/data"]
     ports: ["127.0.0.1:8333:8333"]
     healthcheck: # It is ready once it has the bucket.
@@ -70,6 +70,8 @@ services:
   warm:
     <<: *flightsrv
     command: [warm, /sources/figures.jsonl, --pin]
+    depends_on:
+      store: { condition: service_healthy }
     environment: *cache
     volumes: ["./examples:/sources:ro"]
 

@@ -14,6 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -99,15 +101,20 @@ func (s *shard) prepare(ctx context.Context, ticket []byte) error {
 		return err
 	}
 	probe := s.rest
-	if !s.client.replicated {
-		if s.rest.BatchSize != 0 || s.rest.MaxTokens != nil {
-			return nil
-		}
-		probe.Shards, probe.Shard = 0, 0
-	}
 	probe.Batches = Selection{Count: new(int64(0))}
+	if s.client.replicated {
+		plan, err := s.client.Plan(ctx, probe)
+		if status.Code(err) != codes.ResourceExhausted || isBusy(err) { // else the shards may just have too many tickets
+			s.rest.BatchSize, s.homes = plan.Request.BatchSize, plan.homes
+			return err
+		}
+	}
+	if s.rest.BatchSize != 0 || s.rest.MaxTokens != nil {
+		return nil
+	}
+	probe.Shards, probe.Shard = 0, 0
 	plan, err := s.client.Plan(ctx, probe)
-	s.rest.BatchSize, s.homes = plan.Request.BatchSize, plan.homes
+	s.rest.BatchSize = plan.Request.BatchSize
 	return err
 }
 

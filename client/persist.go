@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,17 +17,17 @@ import (
 // preferred ones on, and for up to the client's patience. An attempt that made headway gets all that anew.
 func (c *Client) persist(ctx context.Context, preferred []*replica, attempt func(*replica) (headway bool, _ error)) error {
 	var since time.Time
-	for pause, failures := time.Duration(0), 0; ; {
-		server := c.replicas.pick(preferred)
+	for pause, round := time.Duration(0), c.replicas.ranked(preferred); ; {
+		server := round[0]
 		headway, err := attempt(server)
 		if err = translate(ctx, err); !errors.Is(err, ErrUnavailable) && !isBusy(err) {
 			return err
 		}
 		c.replicas.shun(server)
 		if headway || since.IsZero() {
-			since, pause, failures = time.Now(), 0, 0
+			since, pause, round = time.Now(), 0, c.replicas.ranked(preferred)
 		}
-		if failures++; failures%c.replicas.count() != 0 {
+		if round = slices.DeleteFunc(round, func(other *replica) bool { return other == server }); len(round) > 0 {
 			continue
 		}
 		if time.Since(since) >= c.patience {
@@ -36,7 +37,7 @@ func (c *Client) persist(ctx context.Context, preferred []*replica, attempt func
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(pause):
-			pause = min(2*pause+10*time.Millisecond, 250*time.Millisecond)
+			pause, round = min(2*pause+10*time.Millisecond, 250*time.Millisecond), c.replicas.ranked(preferred)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync"
@@ -81,16 +82,20 @@ func (r *replicas) count() int {
 	return len(r.all)
 }
 
-// pick returns the first that has not failed of late, among the preferred and then the others. If
-// all have, it returns the one that failed first.
-func (r *replicas) pick(preferred []*replica) *replica {
+// ranked returns each replica once: the preferred and then the others, but those that have failed
+// of late last, in the order in which they did.
+func (r *replicas) ranked(preferred []*replica) (order []*replica) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	order := slices.Concat(preferred, r.all)
-	if i := slices.IndexFunc(order, func(one *replica) bool { return time.Since(one.failed) > shunned }); i >= 0 {
-		return order[i]
+	for _, one := range slices.Concat(preferred, r.all) {
+		if !slices.Contains(order, one) {
+			order = append(order, one)
+		}
 	}
-	return slices.MinFunc(order, func(a, b *replica) int { return a.failed.Compare(b.failed) })
+	forgiven := time.Now().Add(-shunned)
+	blame := func(one *replica) time.Duration { return max(one.failed.Sub(forgiven), 0) }
+	slices.SortStableFunc(order, func(a, b *replica) int { return cmp.Compare(blame(a), blame(b)) })
+	return order
 }
 
 func (r *replicas) shun(one *replica) {

@@ -1,13 +1,18 @@
 package client_test
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
+
+	"google.golang.org/grpc"
 
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/flight"
@@ -77,4 +82,24 @@ func TestAFullReplicaIsPassedOver(t *testing.T) {
 	if streams, err := open(0); streams != 3 || err == nil || !strings.Contains(err.Error(), "--max-streams") {
 		t.Errorf("after %d streams: %v", streams, err)
 	}
+}
+
+func TestEveryReplicaIsTriedHoweverLongTheOthersTake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var mu sync.Mutex
+		tried := make(map[string]bool)
+		silent := grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			mu.Lock()
+			tried[address] = true
+			mu.Unlock()
+			<-ctx.Done()
+			return nil, ctx.Err()
+		})
+		_, err := client.Connect(t.Context(), "a:1,b:1,c:1,d:1,e:1,f:1,g:1", client.WithDialOptions(silent))
+		mu.Lock()
+		defer mu.Unlock()
+		if !errors.Is(err, client.ErrUnavailable) || len(tried) != 7 {
+			t.Errorf("after trying %v: %v", tried, err)
+		}
+	})
 }

@@ -38,6 +38,12 @@ func NewRoots(folders []string) (*Roots, error) {
 	return r, nil
 }
 
+// Holds reports whether a file on this machine could be converted.
+func (r *Roots) Holds(path string) bool {
+	path, err := filepath.Abs(path)
+	return err == nil && r.allow(path) == nil
+}
+
 func (r *Roots) absolute(sources []string) ([]string, error) {
 	if r == nil || len(r.dirs) == 0 {
 		return files.Absolute(sources, "")

@@ -7,6 +7,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -21,7 +25,7 @@ const maxPageViews = 16 // at once
 func (s *service) newHTTP() *http.Server {
 	s.page = status.NewPage(status.Server{
 		Cache: s.Cache, Loader: s.loader, Streams: s.streams, Started: time.Now(), Memory: s.Memory, MaxSize: s.MaxSize, Replicas: s.replicas.uris(),
-		Size: func(ctx context.Context) (int64, error) { return s.cacheSize(ctx, 0) },
+		Size: s.size.get,
 		Jobs: func(ctx context.Context) []protocol.Job { return s.jobs.List(ctx, "", defaultJobs) },
 	})
 	mux := http.NewServeMux()
@@ -51,7 +55,7 @@ func (s *service) guardHTTP(slots *slots, next http.Handler) http.Handler {
 			w.Header().Set("WWW-Authenticate", `Basic realm="flightsrv: any user name, and a token as the password"`)
 			w.Header().Add("WWW-Authenticate", "Bearer")
 			refuse(http.StatusUnauthorized, err)
-		} else if s.tokens == nil && isRebound(r) {
+		} else if s.tokens == nil && r.TLS == nil && r.URL.Path == "/" && !isPrivateHost(r.Host) {
 			refuse(http.StatusForbidden, errRebound)
 		} else if err := slots.take(); err != nil {
 			refuse(http.StatusTooManyRequests, err)
@@ -63,15 +67,11 @@ func (s *service) guardHTTP(slots *slots, next http.Handler) http.Handler {
 	})
 }
 
-var errRebound = errors.New("with no --tokens, this page answers only to localhost or an IP address; use one of those, or give the server tokens")
+var errRebound = errors.New("with neither --tokens nor TLS, this page answers only to an IP address, a name with no dot, or one in .internal or .local; use one of those")
 
-// isRebound reports whether a request came over loopback under some other host's name. That is how
-// a web site would have a browser on this machine read the page for it.
-func isRebound(r *http.Request) bool {
-	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	host, _, err := net.SplitHostPort(r.Host)
-	if err != nil {
-		host = r.Host
-	}
-	return isTCP && local.IP.IsLoopback() && r.TLS == nil && host != "localhost" && net.ParseIP(host) == nil
+// isPrivateHost reports whether no web site can own a host's name. One that does can point it at
+// this server, and have a visitor's browser read the page for it.
+func isPrivateHost(hostAndPort string) bool {
+	host := strings.ToLower((&url.URL{Host: hostAndPort}).Hostname())
+	return net.ParseIP(host) != nil || slices.Contains([]string{"", ".internal", ".local", ".localhost"}, path.Ext(host))
 }

@@ -1,8 +1,6 @@
 package flight
 
 import (
-	"context"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,19 +10,12 @@ import (
 	"github.com/flightsrv/flightsrv/internal/machine"
 )
 
-// A listing of a large bucket is slow, and is paid for.
-const sizeLasts, sizePatience = time.Minute, 5 * time.Second
-
 // metrics holds those that are counted as things happen. The others are read at each scrape.
 type metrics struct {
 	registry    *prometheus.Registry
 	calls, jobs *prometheus.CounterVec
 	seconds     *prometheus.HistogramVec
 	received    prometheus.Counter
-
-	mu       sync.Mutex
-	size     int64 // of the cache
-	sizeFrom time.Time
 }
 
 func (s *service) newMetrics() *metrics {
@@ -77,24 +68,7 @@ func (s scraped) Collect(out chan<- prometheus.Metric) {
 	gauge("max_streams", "The server's --max-streams.", int64(s.Limits.Streams))
 	gauge("jobs", "Requests to warm that are under way.", int64(len(s.jobSlots.taken)))
 	emit(prometheus.GaugeValue, "build_info", "Always 1.", 1, prometheus.Labels{"version": machine.Version().Version})
-	if bytes, err := s.cacheSize(context.Background(), sizeLasts); err == nil {
-		gauge("cache_bytes", "Bytes of the cache's parts, up to a minute ago.", bytes)
+	if bytes, known := s.size.get(); known {
+		gauge("cache_bytes", "Bytes of the cache's parts, as last listed.", bytes)
 	}
-}
-
-// cacheSize takes an earlier answer that is no older than maxAge.
-func (s *service) cacheSize(ctx context.Context, maxAge time.Duration) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, sizePatience)
-	defer cancel()
-	m := s.metrics
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if time.Since(m.sizeFrom) >= maxAge {
-		bytes, err := s.Cache.Size(ctx)
-		if err != nil {
-			return 0, err
-		}
-		m.size, m.sizeFrom = bytes, time.Now()
-	}
-	return m.size, nil
 }

@@ -70,6 +70,7 @@ type service struct {
 	replicas  replicas
 	streams   *live.Streams
 	metrics   *metrics
+	size      *cacheSize
 	page      *status.Page
 	draining  context.Context
 	private   bool // it serves only its own process
@@ -91,7 +92,8 @@ func (s *service) newServer(forConversions int64) *Server {
 	s.loader, s.converter = loader.New(s.Cache, s.Memory/2), convert.New(s.Cache, forConversions)
 	s.loader.LimitBatches(s.Limits.Batch)
 	s.jobs, s.jobSlots = job.NewRunner(s.Cache, s.private, s.chronicle()), newSlots(maxJobs, "jobs", "cancel some")
-	s.metrics = s.newMetrics()
+	draining, drain := context.WithCancel(context.Background())
+	s.draining, s.size, s.metrics = draining, &cacheSize{cache: s.Cache, ctx: draining}, s.newMetrics()
 	s.janitor = s.startJanitor()
 
 	options := []grpc.ServerOption{
@@ -109,8 +111,7 @@ func (s *service) newServer(forConversions int64) *Server {
 	if s.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(s.TLS)))
 	}
-	server := &Server{grpc: grpc.NewServer(options...), http: s.newHTTP(), service: s}
-	s.draining, server.drain = context.WithCancel(context.Background())
+	server := &Server{grpc: grpc.NewServer(options...), http: s.newHTTP(), service: s, drain: drain}
 	flightgen.RegisterFlightServiceServer(gate{s, server.grpc, s.flightRules()}, s)
 	health.RegisterHealthServer(gate{s, server.grpc, healthRules()}, healthService{draining: s.draining})
 	return server

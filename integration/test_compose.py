@@ -108,10 +108,12 @@ def test_the_services_come_up_and_serve(services, tmp_path):
         assert not store.is_healthy()
         store.start(cleanup)
         wait_until(store.is_healthy)
-        for container in (warm, *replicas):
-            assert container.service["depends_on"]["store"]["condition"] == "service_healthy"
-            container.start(cleanup)
+        assert warm.service["depends_on"]["store"]["condition"] == "service_healthy"
+        warm.start(cleanup)
         assert warm.process.wait() == 0, (warm.folder / "log").read_text()
+        for replica in replicas:
+            assert replica.service["depends_on"]["warm"]["condition"] == "service_completed_successfully"
+            replica.start(cleanup)
         wait_until(lambda: store.is_healthy() and all(replica.is_healthy() for replica in replicas))
 
         assert all("figures" in fetch(f"http://127.0.0.1:{store.published[port]}") for port in ("8080", "8081"))

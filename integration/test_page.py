@@ -124,12 +124,14 @@ def test_many_datasets_take_pages_and_odd_ones_do_no_harm(browser, server):
         server.upload(pa.table({"n": [i]}), name=f"set{i}")
     server.upload(pa.table({"n": pa.array([], pa.list_(pa.int8()))}), name="u-empty")
     server.upload(pa.table({f"c{i}": [None] for i in range(100)}), name="v-wide")
+    server.upload(pa.table({"thread": [encode(np.zeros((1 << 20, 1), np.uint8))]}), name="w-tall")
     server.upload(pa.table({"film": [bytes(20 << 20)]}))
     show(browser, server.page)
     assert len(texts(browser, "h3")) == 10
     show(browser, browser.find_element(By.LINK_TEXT, "Next").get_attribute("href"))
-    assert texts(browser, "h3") == ["v-wide", "(no name)"]
-    wide, film = texts(browser, "article")
+    assert texts(browser, "h3") == ["v-wide", "w-tall", "(no name)"]
+    assert not browser.find_elements(By.TAG_NAME, "img")
+    wide, _, film = texts(browser, "article")
     assert ("And 60 more" in wide, "and 88 more" in wide, "too large to show" in film) == (True, True, True)
     show(browser, server.page + "?q=SET3&page=oops")
     assert texts(browser, "h3") == ["set3"]

@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.flight as flight
 import pytest
-from harness import Server, free_addresses, metrics, run, warm, write_shards
+from harness import Server, command, finish, free_addresses, metrics, run, shard_table, wait_until, warm, write_shards
 
 import flightsrv
+from flightsrv._drafts import drafting
 
 
 @contextmanager
@@ -84,3 +86,39 @@ def test_a_replica_that_cannot_be_reached_is_done_without(cache, tmp_path):
         assert len(list(data.make_reader(columns=["id"], batch_size=100))) == 10
         assert len(json.loads(run("head", "d", "--json", "--server", server.uri, "--wait", "0").stdout)) == 5
     assert "is not a server's address" in run("serve", "--cache", cache, "--replica", "nowhere", status=2).stderr
+
+
+def test_every_replica_is_tried_however_long_the_others_take(cache, tmp_path, monkeypatch):
+    warm(cache, write_shards(tmp_path / "d", [0]))
+    monkeypatch.setattr(flightsrv._server, "_SHUNNED_SECONDS", 0)  # as when each is silent for long
+    with Server(cache, *(f"--replica=unix:{tmp_path}/{n}" for n in range(5))) as server:
+        data = flightsrv.open("d", server=server.uri, reconnect_timeout=0)
+        assert len(list(data.make_reader(columns=["id"], batch_size=100))) == 10
+
+
+def test_an_upload_goes_on_to_another_replica(cache):
+    with replicas(cache, 2) as servers:
+        first = next(iter(servers.values()))
+
+        def batches():
+            yield from shard_table(0).to_batches()
+            first.process.kill()
+            first.process.wait()
+            yield from shard_table(1).to_batches()
+
+        once = pa.RecordBatchReader.from_batches(shard_table(0).schema, batches())
+        data = flightsrv.make_converter(once, server=list(servers), reconnect_timeout=0)
+        (batch,) = data.make_reader(columns=["id"], shuffle=False, batch_size=5000)
+        assert batch["id"].tolist() == list(range(2000))
+
+
+def test_partitions_queue_at_a_busy_server(cache):
+    table = shard_table(0, rows=10)
+    with Server(cache, "--max-uploads=1", "--http", "127.0.0.1:0") as server, ThreadPoolExecutor() as pool:
+        writer, results = server.client.do_put(command(rows=10), table.schema)
+        writer.write_table(table)
+        wait_until(lambda: metrics(server)["received_bytes_total"] > 0)
+        with drafting(flightsrv._server.Server.choose(server.uri, None, 0), {}) as draft:
+            receipt = pool.submit(draft.put, 0, table.to_batches())
+            wait_until(lambda: metrics(server).get(("calls_total", "ResourceExhausted", "DoPut"), 0) > 3)
+            assert finish(writer, results)["id"] == draft.commit([receipt.result()], None)["id"]

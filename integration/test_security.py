@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import pickle
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError, URLError
@@ -130,7 +131,7 @@ def test_secrets_rotate_without_a_restart(cache, tokens, certificates):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("# none yet\n", "it has no token"),
+        ("# none yet\n", "has no token"),
         (f"{READ}\n", "line 1 is not of the form"),
         (f"\nadmin {READ}\n", "line 2 is not of the form"),
         ("read secret-short\n", "at least 16"),
@@ -142,6 +143,23 @@ def test_a_bad_file_of_tokens_stops_the_server(cache, tokens, text, message):
     said = run("serve", "--cache", cache, "--listen", "127.0.0.1:0", "--tokens", tokens, status=1).stderr
     assert message in said
     assert "secret-" not in said
+
+
+def test_a_secret_is_not_shown_or_served_by_mistake(cache, tmp_path, tokens, certificates):
+    serve, key = ["serve", "--cache", cache, "--listen", "127.0.0.1:0"], certificates.key.read_text()
+    with Server(cache) as server:
+        ls = ["ls", "--server", server.uri]
+        for args, variable, secret in [
+            (serve, "TOKENS", f"write {WRITE}"),
+            ([*serve, "--tls-cert", certificates.cert], "TLS_KEY", key),
+            (ls, "TOKEN_FILE", WRITE),
+            ([*ls, "--client-cert", certificates.client_cert], "CLIENT_KEY", key),
+        ]:
+            said = run(*args, status=1, env=os.environ | {f"FLIGHTSRV_{variable}": secret}).stderr
+            assert "takes the path of a file" in said
+            assert not re.search("secret-|PRIVATE", said)
+    for flags in (["--tokens", tokens], certificates.serving):
+        assert "lies under a --source-root" in run(*serve, *flags, "--source-root", tmp_path, status=1).stderr
 
 
 def test_listening_beyond_loopback_takes_protection_or_a_flag(cache, tokens, certificates):
@@ -225,6 +243,6 @@ def test_each_limit_refuses_with_its_remedy(cache, tmp_path):
 
 def test_a_page_without_tokens_answers_to_no_other_name(cache):
     with Server(cache, "--http", "127.0.0.1:0") as server:
-        assert "Datasets" in fetch(server.page, Host="localhost:80")
+        assert all("Datasets" in fetch(server.page, Host=host) for host in ("localhost:80", "[::1]", "a.b.local"))
         with pytest.raises(HTTPError, match="403"):
             fetch(server.page, Host="rebound.invalid")

@@ -98,12 +98,10 @@ func (c *crowd) read(ctx context.Context, trainer *client.Client, n int, hangUp 
 	r := c.request
 	r.Epoch, r.Shard, r.Remainder = uint64(n/r.Shards), n%r.Shards, client.Exact
 	for batch, err := range trainer.Batches(ctx, r) {
-		if err != nil {
-			return err
-		} else if hangUp {
+		if err == nil && hangUp {
 			return trainer.Close()
-		} else if c.cancel {
-			return nil
+		} else if err != nil || c.cancel {
+			return err
 		}
 		column, err := batch.Tensor("id")
 		ids, typeErr := client.Values[int64](column)

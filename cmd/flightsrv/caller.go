@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/flightsrv/flightsrv/internal/access"
 	"github.com/flightsrv/flightsrv/internal/dial"
 )
 
@@ -27,16 +29,16 @@ func (c *caller) addFlags(flags *pflag.FlagSet) {
 func (c caller) load() (dial.Credentials, error) {
 	loaded := dial.Credentials{Token: strings.TrimSpace(os.Getenv("FLIGHTSRV_TOKEN")), TLS: &tls.Config{}}
 	if c.tokenFile != "" {
-		token, err := os.ReadFile(c.tokenFile)
-		if err != nil { // without the path, in case that is the token itself
-			return loaded, fmt.Errorf("--token-file cannot be read: %w", errors.Unwrap(err))
+		token, err := access.ReadFile("--token-file", c.tokenFile)
+		if err != nil {
+			return loaded, err
 		}
 		loaded.Token = strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff"))
 	}
 	if c.ca != "" {
-		authorities, err := os.ReadFile(c.ca)
+		authorities, err := access.ReadFile("--tls-ca", c.ca)
 		if loaded.TLS.RootCAs = x509.NewCertPool(); err != nil {
-			return loaded, fmt.Errorf("--tls-ca: %w", err)
+			return loaded, err
 		} else if !loaded.TLS.RootCAs.AppendCertsFromPEM(authorities) {
 			return loaded, fmt.Errorf("--tls-ca %q holds no certificate; give it as PEM", c.ca)
 		}
@@ -44,7 +46,12 @@ func (c caller) load() (dial.Credentials, error) {
 	if (c.cert == "") != (c.key == "") {
 		return loaded, errors.New("give --client-cert and --client-key together")
 	} else if c.cert != "" {
-		pair, err := tls.LoadX509KeyPair(c.cert, c.key)
+		cert, certErr := access.ReadFile("--client-cert", c.cert)
+		key, keyErr := access.ReadFile("--client-key", c.key)
+		if err := cmp.Or(certErr, keyErr); err != nil {
+			return loaded, err
+		}
+		pair, err := tls.X509KeyPair(cert, key)
 		if err != nil {
 			return loaded, fmt.Errorf("--client-cert and --client-key: %w", err)
 		}

@@ -13,7 +13,7 @@ import (
 const fromEnvironment = "from the environment"
 
 // readEnvironment gives each flag that was not typed the value of its variable, if that is not
-// empty. A flag that can be repeated takes each line. No error quotes a value, which may be a secret.
+// empty. A flag that can be repeated takes each line; its help says "repeatable", unless it is a list. No error quotes a value, which may be a secret.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "FLIGHTSRV_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))

@@ -30,7 +30,7 @@ type conversion struct {
 	memory  int64
 	reading *pflag.FlagSet
 
-	connections []string // checked later, since pflag's errors would quote a password
+	databases []string // checked later, since pflag's errors would quote a password
 }
 
 func (c *conversion) addFlags(command *cobra.Command) {
@@ -40,7 +40,7 @@ func (c *conversion) addFlags(command *cobra.Command) {
 	flags.StringVar(&c.options.DType, "dtype", "", "cast all floats to `TYPE`: float16, float32 or float64")
 	flags.StringVar(&c.options.Compression, "compression", "", "store the dataset with `CODEC`: zstd, which trades speed for space, or none")
 	sizeFlag(flags, &c.memory, minMemory, "memory", "the `SIZE` of memory to allocate, such as 512MiB (default a quarter of the RAM)")
-	flags.StringArrayVar(&c.connections, "connection", nil, "let the source sql:NAME stand for a database, as `NAME=postgresql://…`; repeatable")
+	flags.StringArrayVar(&c.databases, "connection", nil, "let the source sql:NAME stand for a database, as `NAME=postgresql://…`; repeatable")
 	c.reading = readflags.New(&c.options.Reading)
 	flags.AddFlagSet(c.reading)
 	_ = command.RegisterFlagCompletionFunc("dtype",
@@ -57,7 +57,7 @@ func (a *app) accept(c conversion, command *cobra.Command, sources []string) (er
 			return fmt.Errorf("--%s applies to a SOURCE, and none is given; in a list, it belongs to an entry", flag)
 		}
 	}
-	if a.connections, err = convert.NewConnections(c.connections); err != nil {
+	if a.connections, err = convert.NewConnections(c.databases); err != nil {
 		return fmt.Errorf("--connection: %w", err)
 	}
 	a.memory = cmp.Or(c.memory, defaultMemory())

@@ -100,7 +100,12 @@ func (s *serving) newServer(ctx context.Context) (_ *flight.Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Roots, c.Connections, c.Memory = *roots, s.app.connections, s.memory
+	for flag, path := range map[string]string{"--tokens": c.Tokens, "--tls-key": s.key} {
+		if _, err := os.Stat(path); err == nil && roots.Holds(path) {
+			return nil, fmt.Errorf("%s lies under a --source-root, so callers could have it served to them; move it out", flag)
+		}
+	}
+	c.Roots, c.Connections, c.Memory = *roots, s.connections, s.memory
 	if s.cert != "" {
 		if c.TLS, err = access.LoadTLS(s.cert, s.key, s.clientCA, c.Log); err != nil {
 			return nil, err

@@ -42,14 +42,11 @@ type callers map[[sha256.Size]byte]Caller
 
 // LoadTokens reads a file whose lines are a role, a token and perhaps a name.
 func LoadTokens(path string, log *slog.Logger) (*Tokens, error) {
-	file, err := watch(log, func(contents [][]byte) (callers, error) { return parseTokens(contents[0]) }, path)
+	file, err := watch(log, func(contents [][]byte) (callers, error) { return parseTokens(contents[0]) }, []string{"--tokens"}, path)
 	if err == nil && len(file.value) == 0 {
-		err = errors.New("it has no token; add a line such as: read TOKEN trainers")
+		err = errors.New("--tokens has no token; add a line such as: read TOKEN trainers")
 	}
-	if err != nil {
-		return nil, fmt.Errorf("--tokens %q: %w", path, err)
-	}
-	return &Tokens{file}, nil
+	return &Tokens{file}, err
 }
 
 var tokenForm = regexp.MustCompile(`^[\w.~+/-]+=*$`) // RFC 6750
@@ -63,14 +60,14 @@ func parseTokens(data []byte) (callers, error) {
 		}
 		role := map[string]Role{"read": Read, "write": Write}[words[0]]
 		if role == Anyone || len(words) < 2 || len(words) > 3 {
-			return nil, fmt.Errorf("%s is not of the form ROLE TOKEN [NAME], where ROLE is read or write", where)
+			return nil, fmt.Errorf("--tokens: %s is not of the form ROLE TOKEN [NAME], where ROLE is read or write", where)
 		}
 		if len(words[1]) < minToken || !tokenForm.MatchString(words[1]) {
-			return nil, fmt.Errorf("%s: a token is at least %d letters, digits and -._~+/; make one with: openssl rand -hex 32", where, minToken)
+			return nil, fmt.Errorf("--tokens: %s: a token is at least %d letters, digits and -._~+/; make one with: openssl rand -hex 32", where, minToken)
 		}
 		hash := sha256.Sum256([]byte(words[1]))
 		if _, repeated := all[hash]; repeated {
-			return nil, fmt.Errorf("%s repeats an earlier token; give each token one role", where)
+			return nil, fmt.Errorf("--tokens: %s repeats an earlier token; give each token one role", where)
 		}
 		all[hash] = Caller{append(words, where)[2], role}
 	}

@@ -15,7 +15,7 @@ func LoadTLS(cert, key, clientCA string, log *slog.Logger) (*tls.Config, error) 
 	if clientCA != "" {
 		paths = append(paths, clientCA)
 	}
-	files, err := watch(log, parseTLS, paths...)
+	files, err := watch(log, parseTLS, []string{"--tls-cert", "--tls-key", "--client-ca"}, paths...)
 	if err != nil {
 		return nil, fmt.Errorf("TLS cannot be set up: %w", err)
 	}

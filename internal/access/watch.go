@@ -1,6 +1,8 @@
 package access
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -10,17 +12,17 @@ import (
 // watched is a value that is made from files, and made again when one changes. While they are
 // missing or malformed, as between two steps of a rotation, the last good value stands.
 type watched[T any] struct {
-	paths []string
-	parse func(contents [][]byte) (T, error)
-	log   *slog.Logger
+	flags, paths []string
+	parse        func(contents [][]byte) (T, error)
+	log          *slog.Logger
 
 	mu    sync.Mutex
 	seen  []os.FileInfo
 	value T
 }
 
-func watch[T any](log *slog.Logger, parse func([][]byte) (T, error), paths ...string) (_ *watched[T], err error) {
-	w := &watched[T]{paths: paths, parse: parse, log: log}
+func watch[T any](log *slog.Logger, parse func([][]byte) (T, error), flags []string, paths ...string) (_ *watched[T], err error) {
+	w := &watched[T]{flags: flags, paths: paths, parse: parse, log: log}
 	w.seen = w.stat()
 	w.value, err = w.read()
 	return w, err
@@ -59,9 +61,18 @@ func unchanged(a, b os.FileInfo) bool {
 func (w *watched[T]) read() (none T, err error) {
 	contents := make([][]byte, len(w.paths))
 	for i, path := range w.paths {
-		if contents[i], err = os.ReadFile(path); err != nil {
+		if contents[i], err = ReadFile(w.flags[i], path); err != nil {
 			return none, err
 		}
 	}
 	return w.parse(contents)
+}
+
+// ReadFile leaves the path out of its error, since a flag or its variable may have been given the secret itself.
+func ReadFile(flag, path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s takes the path of a file, and that cannot be read: %w", flag, errors.Unwrap(err))
+	}
+	return data, nil
 }

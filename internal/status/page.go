@@ -40,7 +40,7 @@ type Server struct {
 	Cache           *cache.Cache
 	Loader          *loader.Loader
 	Streams         *live.Streams
-	Size            func(context.Context) (int64, error)
+	Size            func() (bytes int64, known bool)
 	Jobs            func(context.Context) []protocol.Job
 	Started         time.Time
 	Memory, MaxSize int64
@@ -69,6 +69,7 @@ type view struct {
 	Now           time.Time
 	Trouble       error
 	Bytes         int64
+	HasSize       bool
 	Used          loader.Usage
 	JobList       []protocol.Job
 
@@ -99,9 +100,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v := &view{Server: p.server, Version: machine.Version().Version, Query: r.FormValue("q"), Page: max(number("page"), 1), Refresh: number("refresh")}
 	v.Host, _ = os.Hostname()
 	entries, err := v.Cache.List(ctx)
-	if err == nil {
-		v.Bytes, err = v.Size(ctx)
-	}
+	v.Bytes, v.HasSize = v.Size()
 	v.Trouble, v.JobList = err, v.Jobs(ctx)
 	p.addDatasets(ctx, v, entries)
 	v.addStreams(entries)

@@ -26,7 +26,8 @@ import (
 
 const (
 	thumbnailSide = 96
-	minSide       = 8 // an array with a shorter one is a table of numbers
+	minSide       = 8    // an array with a shorter one is a table of numbers
+	maxSide       = 8192 // scaling takes memory for each row of pixels
 	maxPixels     = 16 << 20
 )
 
@@ -60,7 +61,7 @@ func thumbnail(value client.Tensor) (_ template.URL, caption string) {
 func decode(data []byte) (whole image.Image, caption string) {
 	err := fault.Invalid.Guard(func() error {
 		c, format, err := image.DecodeConfig(bytes.NewReader(data))
-		if err == nil && c.Width > 0 && c.Height > 0 && c.Width <= maxPixels/c.Height {
+		if err == nil && max(c.Width, c.Height) <= maxSide && c.Width*c.Height <= maxPixels {
 			caption = fmt.Sprintf("%s, %d×%d", strings.ToUpper(format), c.Width, c.Height)
 			whole, _, err = image.Decode(bytes.NewReader(data))
 		}
@@ -85,7 +86,7 @@ func paint(t client.Tensor) image.Image {
 	case len(shape) == 3 && isChannels(shape[0]):
 		height, width, channels, pixelStep, channelStep = shape[1], shape[2], shape[0], 1, shape[1]*shape[2]
 	}
-	if min(height, width) < minSide {
+	if min(height, width) < minSide || max(height, width) > maxSide {
 		return nil
 	}
 	values := numbers(t)

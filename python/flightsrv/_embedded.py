@@ -81,7 +81,8 @@ def _answers(address: Path) -> bool:
 
 def _start(cache: str, address: Path, users: Path, log: Path) -> None:
     serve = [_binary.find(), "serve", f"--cache={cache}", f"--listen=unix:{address}", f"--while-locked={users}"]
-    serve += ["--max-request=1GiB", "--max-streams=65536", "--max-upload-size=64PiB"]  # its callers are its owner
+    # Its callers are its owner.
+    serve += ["--max-request=1GiB", "--max-streams=65536", "--max-uploads=65536", "--max-upload-size=64PiB"]
     with log.open("ab") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)  # one starter at a time
         try:

@@ -12,7 +12,7 @@ from . import _calls
 from ._calls import JSON
 from ._cursor import Point
 from ._errors import Error, InputError, UnavailableError
-from ._server import Patience, Server
+from ._server import Attempts, Server
 
 Served = tuple[Point, pa.RecordBatch]  # a batch, and the point after it
 
@@ -91,16 +91,17 @@ class Epochs:
             point, turn = following, (turn - len(steps)) % workers
 
     def _stream(self, point: Point, steps: range, stop: threading.Event) -> Generator[Served, None, None]:
-        patience = Patience(self.server, stop)
+        attempts = Attempts(self.server, stop)
         while steps:
             selection = {"start": steps.start - point.step, "stride": steps.step, "count": len(steps)}
             try:
-                with closing(self.server.run(_calls.get, {**self.at(point), "batches": selection})) as stream:
+                with closing(attempts.run(_calls.get, {**self.at(point), "batches": selection})) as stream:
                     for batch, text in stream:
                         metadata = json.loads(text.decode())
                         if not steps or metadata["step"] != steps[0]:
                             raise Error(f"{self.server} sent step {metadata['step']} out of turn")
-                        steps, patience.failures = steps[1:], 0
+                        steps = steps[1:]
+                        attempts.note_headway()
                         yield (
                             Point(point.dataset, point.epoch, metadata["step"] + 1, metadata["resume"], point.lap),
                             batch,
@@ -109,7 +110,7 @@ class Epochs:
                     raise UnavailableError(f"the stream ended before step {steps[0]}")
             except UnavailableError as error:
                 if steps:
-                    patience.wait(error)
+                    attempts.wait(error)
 
     def sample(self, start: Point) -> list[pa.RecordBatch]:
         """Returns a few batches, the same on every shard."""

@@ -1,5 +1,6 @@
 """Which server to call, and how long to wait for it."""
 
+import math
 import os
 import re
 import sys
@@ -20,6 +21,7 @@ Location = str | os.PathLike[str]
 Servers = str | Sequence[str]
 
 _LONGEST_SILENCE = 30.0
+_LONGEST_PAUSE = 1.0
 _SHUNNED_SECONDS = 60.0
 
 _failed_at: dict[str, float] = {}  # by URI
@@ -71,71 +73,79 @@ class Server:
         named = [uri for uri in replicas if self.uris and (uri.startswith("grpc+tls:") or not needs_tls)]
         return replace(self, uris=tuple(dict.fromkeys([*named, *self.uris] if first else [*self.uris, *named])))
 
-    def run(self, call: _calls.Call, *args: Any, inputs: Iterable[pa.RecordBatch] = ()) -> Generator[Any, None, None]:
-        """Makes one attempt at a call: on the first replica that has not failed of late, or else failed first."""
-        silence = min(self.timeout / 2, _LONGEST_SILENCE)
-        if not self.uris:
-            yield from _grpc.run(_embedded.ensure(self.cache), None, silence, call, *args, inputs=inputs)
-            return
-        forgiven = time.monotonic() - _SHUNNED_SECONDS
-        uri = min(self.uris, key=lambda uri: max(_failed_at.get(uri, forgiven), forgiven))
-        try:
-            yield from _grpc.run(uri, self.credentials, silence, call, *args, inputs=inputs)
-        except UnavailableError as error:
-            _failed_at[uri] = time.monotonic()
-            if len(self.uris) > 1:
-                log.info("flightsrv: %s fails (%s); trying another replica", uri, error)
-            raise
-
     def gather(self, call: _calls.Call, *args: Any) -> list[Any]:
         """Returns the results of a call that is safe to repeat."""
-        patience = Patience(self, threading.Event())
+        attempts = Attempts(self)
         while True:
             try:
-                return list(self.run(call, *args))
+                return list(attempts.run(call, *args))
             except UnavailableError as error:
-                patience.wait(error)
+                attempts.wait(error)
 
     def ask(self, call: _calls.Call, *args: Any) -> Any:
         (result,) = self.gather(call, *args)
         return result
 
 
-class Patience:
-    """Spaces out the attempts to reach a server, and ends them."""
+class Attempts:
+    """Makes the attempts at one call: on each replica in turn, round after round, until the time is up."""
 
-    def __init__(self, server: Server, stop: threading.Event) -> None:
-        self._server, self._stop = server, stop
-        self.failures, self._deadline = 0, 0.0
+    def __init__(self, server: Server, stop: threading.Event | None = None) -> None:
+        self._server, self._stop = server, stop or threading.Event()
+        self._round, self._rounds = self._ranked(), 0
+        self._deadline: float | None = None
 
-    def wait(self, error: UnavailableError) -> None:
-        """Returns when it is time to try again. Set `failures` to 0 after a success."""
-        server, now = self._server, time.monotonic()
-        if self.failures == 0:
-            self._deadline = now + server.timeout
-        self.failures += 1
-        rounds, tried = divmod(self.failures, len(server.uris) or 1)
-        if tried or rounds == 1:
-            return
+    def _ranked(self) -> list[str]:
+        """Puts those that have failed of late last, in the order in which they did. "" is the embedded server."""
+        forgiven = time.monotonic() - _SHUNNED_SECONDS
+        return sorted(self._server.uris, key=lambda uri: max(_failed_at.get(uri, forgiven), forgiven)) or [""]
+
+    def run(self, call: _calls.Call, *args: Any, inputs: Iterable[pa.RecordBatch] = ()) -> Generator[Any, None, None]:
+        server, uri = self._server, self._round[0]
+        where = (uri, server.credentials) if uri else (_embedded.ensure(server.cache), None)
+        return _grpc.run(*where, min(server.timeout / 2, _LONGEST_SILENCE), call, *args, inputs=inputs)
+
+    def note_headway(self) -> None:
+        """Gives the next failure all the time anew."""
+        self._deadline = None
+
+    def wait(self, error: UnavailableError, *, queue: bool = False) -> None:
+        """Returns when it is time to try again. With `queue`, time does not run out while a server is busy."""
+        server, uri, now = self._server, self._round[0], time.monotonic()
+        is_busy = str(error).startswith(_calls.BUSY)
+        if len(server.uris) > 1 and not is_busy and now - _failed_at.get(uri, -math.inf) > _SHUNNED_SECONDS:
+            log.warning("flightsrv: %s does not answer (%s); trying another replica", uri, error)
+        _failed_at[uri] = now
+        if self._deadline is None:
+            self._deadline, self._round, self._rounds = now + server.timeout, self._ranked(), 0
+        if queue and is_busy:
+            self._deadline = now + server.timeout + _LONGEST_PAUSE
+        self._round = [other for other in self._round if other != uri]
+        if not self._round:
+            self._round, self._rounds = self._ranked(), self._rounds + 1
+            if self._rounds > 1:
+                self._pause(str(error), self._deadline - now)
+
+    def _pause(self, cause: str, left: float) -> None:
+        server = self._server
         who = f"each of {', '.join(server.uris)}" if len(server.uris) > 1 else str(server)
-        if re.search(r"(?i)certificate.verify.failed|verification.*failed", str(error)):  # waiting will not mend it
+        if re.search(r"(?i)certificate.verify.failed|verification.*failed", cause):  # waiting will not mend it
             raise DeniedError(
-                f"the certificate of {who} is not trusted ({error}); check that it is for that host, "
+                f"the certificate of {who} is not trusted ({cause}); check that it is for that host, "
                 "and give its authority as tls=flightsrv.TLS(ca=…) or in FLIGHTSRV_TLS_CA"
             ) from None
-        if rounds == 2 and now < self._deadline:
-            state = "is busy" if str(error).startswith(_calls.BUSY) else "does not answer"
+        is_busy = cause.startswith(_calls.BUSY)
+        if self._rounds == 2 and left > 0:
+            state = "is busy" if is_busy else "does not answer"
             log.warning("flightsrv: %s %s; trying for up to %g s", who, state, server.timeout)
-        if now >= self._deadline or self._stop.wait(min(0.02 * 2 ** min(rounds, 6), self._deadline - now)):
+        if left <= 0 or self._stop.wait(min(0.02 * 2 ** min(self._rounds, 6), _LONGEST_PAUSE, left)):
             raise UnavailableError(
-                f"{who} has not answered for {server.timeout:g} s ({error}); {_remedy(server, str(error))}"
-                "or give a longer reconnect_timeout="
+                f"{who} has {'been busy' if is_busy else 'not answered'} for {server.timeout:g} s ({cause}); "
+                f"{'' if is_busy else _remedy(server, cause)}or give a longer reconnect_timeout="
             ) from None
 
 
 def _remedy(server: Server, cause: str) -> str:
-    if cause.startswith(_calls.BUSY):
-        return ""
     if not server.uris or "refused" in cause:
         return "check that it is running, "
     if server.uris[0].startswith("grpc+tls:"):

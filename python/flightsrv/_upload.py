@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -15,7 +14,7 @@ from ._chunks import rows_in_chunk
 from ._errors import NotFoundError, UnavailableError
 from ._frames import Frame
 from ._progress import track
-from ._server import Patience, Server
+from ._server import Attempts, Server
 
 _REWINDABLE_BYTES, _BYTES_FOR_A_MESSAGE = 24 << 20, 1 << 10
 
@@ -40,17 +39,17 @@ def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
 
 def send(server: Server, command: JSON, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> JSON:
     """Uploads batches, and returns the server's answer. An error of the source stays as it is."""
-    messages, patience = _Rewindable(_guard(_messages(batches))), Patience(server, threading.Event())
+    messages, attempts = _Rewindable(_guard(_messages(batches))), Attempts(server)
     while True:
         try:
-            (answer,) = server.run(_calls.put, command, schema, inputs=messages)
+            (answer,) = attempts.run(_calls.put, command, schema, inputs=messages)
             return dict(answer)
         except UnavailableError as error:
-            if not str(error).startswith(_calls.BUSY) or messages.taken is None:
+            if messages.taken is None:
                 raise UnavailableError(
                     f"{server} went away during the upload ({error}); convert the source again"
                 ) from None
-            patience.wait(error)
+            attempts.wait(error, queue="draft" in command)  # a cluster may have far more tasks than there is room for
         except _SourceFailedError as carrier:
             cause = carrier.args[0]
             break
@@ -58,7 +57,7 @@ def send(server: Server, command: JSON, schema: pa.Schema, batches: Iterable[pa.
 
 
 class _Rewindable:
-    """Keeps the first messages. A busy server reads none, so only a few are spent before it is known to be."""
+    """Keeps the first messages, which is all that are spent on a server that is busy or gone."""
 
     def __init__(self, messages: Iterator[pa.RecordBatch]) -> None:
         self._rest, self._bytes = messages, 0

@@ -66,7 +66,9 @@ def test_a_killed_server_is_started_again_mid_epoch(tmp_path, cleaned):
     seen = [next(batches)]
     (server,) = servers_of(tmp_path)
     if cleaned:  # as /tmp is, now and then
-        Path(os.fsdecode(Path(f"/proc/{server}/cmdline").read_bytes().split(b"--while-locked=")[1][:-1])).unlink()
+        Path(
+            os.fsdecode(Path(f"/proc/{server}/cmdline").read_bytes().split(b"--while-locked=")[1].split(b"\0")[0])
+        ).unlink()
     os.kill(server, signal.SIGKILL)
     assert ids([*seen, *batches]) == ids(data.make_reader(batch_size=4))
     assert len(set(servers_of(tmp_path)) - {server}) == 1

@@ -1,0 +1,55 @@
+package flight
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/flightsrv/flightsrv/cache"
+)
+
+const sizePatience, sizeLastsAtMost = 2 * time.Second, 10 * time.Minute
+
+// cacheSize lists the cache for those who watch the server. That is slow in a large bucket, and is
+// paid for, so an answer serves for a hundred times as long as it took.
+type cacheSize struct {
+	cache *cache.Cache
+	ctx   context.Context
+
+	mu      sync.Mutex
+	listed  chan struct{} // closed when the listing under way ends
+	expires time.Time
+	bytes   int64
+	known   bool
+}
+
+// get gives the last answer if a new one takes long.
+func (s *cacheSize) get() (bytes int64, known bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.listed == nil && time.Now().After(s.expires) {
+		s.listed = make(chan struct{})
+		go s.list()
+	}
+	if listed := s.listed; listed != nil {
+		s.mu.Unlock()
+		select {
+		case <-listed:
+		case <-time.After(sizePatience):
+		}
+		s.mu.Lock()
+	}
+	return s.bytes, s.known
+}
+
+func (s *cacheSize) list() {
+	began := time.Now()
+	bytes, err := s.cache.Size(s.ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bytes, s.known = bytes, err == nil; s.known {
+		s.expires = time.Now().Add(min(100*time.Since(began), sizeLastsAtMost))
+	}
+	close(s.listed)
+	s.listed = nil
+}
