@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,22 +16,34 @@ import (
 
 // persist repeats attempt while servers are away or busy: on each replica in turn, from the
 // preferred ones on, and for up to the client's patience. An attempt that made headway gets all that anew.
+//
+// A refusal may be one replica's own, as with stale tokens or another cache. It stands once the round is over.
 func (c *Client) persist(ctx context.Context, preferred []*replica, attempt func(*replica) (headway bool, _ error)) error {
 	var since time.Time
+	var refusal error
 	for pause, round := time.Duration(0), c.replicas.ranked(preferred); ; {
 		server := round[0]
 		headway, err := attempt(server)
-		if err = translate(ctx, err); !errors.Is(err, ErrUnavailable) && !isBusy(err) {
+		if headway {
+			refusal = nil
+		}
+		switch err = translate(ctx, err); {
+		case errors.Is(err, ErrUnavailable), isBusy(err):
+			c.replicas.shun(server)
+		case errors.Is(err, ErrDenied), errors.Is(err, ErrNotFound):
+			refusal = cmp.Or(refusal, err)
+		default:
 			return err
 		}
-		c.replicas.shun(server)
 		if headway || since.IsZero() {
 			since, pause, round = time.Now(), 0, c.replicas.ranked(preferred)
 		}
 		if round = slices.DeleteFunc(round, func(other *replica) bool { return other == server }); len(round) > 0 {
 			continue
 		}
-		if time.Since(since) >= c.patience {
+		if refusal != nil {
+			return refusal
+		} else if time.Since(since) >= c.patience {
 			return c.giveUp(server, err)
 		}
 		select {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,15 +59,19 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 	} else if err := w.announce(ctx); err != nil {
 		return Description{}, translate(ctx, err)
 	}
+	var failure error // of a job, which is not to be run again on each replica
 	restarts := 0
 	err := c.persist(ctx, nil, func(server *replica) (bool, error) {
 		w.answered = false
-		err := attempt(server)
-		if w.answered {
+		err := translate(ctx, attempt(server))
+		if w.answered && !errors.Is(err, ErrUnavailable) && !isBusy(err) {
+			failure, err = err, nil
+		} else if w.answered {
 			restarts++
 		}
 		return w.answered && restarts <= maxRestarts, err
 	})
+	err = cmp.Or(err, failure)
 	if err == nil && w.result.ID == "" {
 		err = errNoResult
 	}

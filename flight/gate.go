@@ -3,8 +3,11 @@ package flight
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io"
 	"log/slog"
 	"math"
+	"net"
 	"regexp"
 	"slices"
 	"time"
@@ -28,6 +31,7 @@ var requestID = regexp.MustCompile(`^[\w.:-]{1,64}$`)
 type call struct {
 	id, method, peer string
 	caller           access.Caller
+	needs            access.Role
 	notes            []any
 }
 
@@ -38,8 +42,11 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 // note adds keys and values to the call's line. They must hold no secret.
 func (c *call) note(pairs ...any) { c.notes = append(c.notes, pairs...) }
 
-// require is for a call whose role depends on its message.
-func (c *call) require(role access.Role, what string) error { return c.caller.May(role, what) }
+// require may be called again once the message shows that the call needs more.
+func (c *call) require(role access.Role, what string) error {
+	c.needs = role
+	return c.caller.May(role, what)
+}
 
 // callStream carries a call in its context.
 type callStream struct {
@@ -67,13 +74,12 @@ type rule struct {
 func (s *service) flightRules() func(string) rule {
 	calls := newSlots(maxCalls, "calls", "add a replica")
 	streams := newSlots(s.Limits.Streams, "streams", "add a replica or raise --max-streams")
-	uploads := newSlots(s.Limits.Uploads, "uploads", "raise --max-uploads")
 	return func(method string) rule {
 		switch method {
 		case "DoGet":
 			return rule{access.Read, streams, s.Limits.Request}
 		case "DoPut", "DoExchange":
-			return rule{access.Write, uploads, 0}
+			return rule{access.Write, s.uploadSlots, 0}
 		}
 		return rule{access.Read, calls, s.Limits.Request}
 	}
@@ -175,4 +181,18 @@ func (s *service) record(ctx context.Context, c *call, rule rule, took time.Dura
 		line = append(line, "error", outcome.Message())
 	}
 	s.chronicle().Log(ctx, level, "call", line...)
+}
+
+// loggedTLS tells of the callers who never reach the gate. They learn little themselves of why.
+type loggedTLS struct {
+	credentials.TransportCredentials
+	log *slog.Logger
+}
+
+func (t loggedTLS) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	secure, info, err := t.TransportCredentials.ServerHandshake(conn)
+	if err != nil && !errors.Is(err, io.EOF) { // as after a probe of the port
+		t.log.Warn("a TLS handshake fails", "peer", conn.RemoteAddr().String(), "error", err)
+	}
+	return secure, info, err
 }

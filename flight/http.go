@@ -25,7 +25,7 @@ const maxPageViews = 16 // at once
 func (s *service) newHTTP() *http.Server {
 	s.page = status.NewPage(status.Server{
 		Cache: s.Cache, Loader: s.loader, Streams: s.streams, Started: time.Now(), Memory: s.Memory, MaxSize: s.MaxSize, Replicas: s.replicas.uris(),
-		Size: s.size.get,
+		Size: s.size.get, Uploads: s.uploadSlots.inUse,
 		Jobs: func(ctx context.Context) []protocol.Job { return s.jobs.List(ctx, "", defaultJobs) },
 	})
 	mux := http.NewServeMux()

@@ -57,6 +57,8 @@ func (s *slots) take() error {
 
 func (s *slots) release() { <-s.taken }
 
+func (s *slots) inUse() int { return len(s.taken) }
+
 // uploadStream counts what a call is sent.
 type uploadStream struct {
 	grpc.ServerStream

@@ -66,7 +66,8 @@ func (s scraped) Collect(out chan<- prometheus.Metric) {
 	gauge("batches_bytes", "Bytes of the batches that are being gathered or sent.", used.Batches)
 	gauge("memory_budget_bytes", "The server's --memory.", s.Memory)
 	gauge("max_streams", "The server's --max-streams.", int64(s.Limits.Streams))
-	gauge("jobs", "Requests to warm that are under way.", int64(len(s.jobSlots.taken)))
+	gauge("jobs", "Requests to warm that are under way.", int64(s.jobSlots.inUse()))
+	gauge("uploads", "Uploads that are open.", int64(s.uploadSlots.inUse()))
 	emit(prometheus.GaugeValue, "build_info", "Always 1.", 1, prometheus.Labels{"version": machine.Version().Version})
 	if bytes, known := s.size.get(); known {
 		gauge("cache_bytes", "Bytes of the cache's parts, as last listed.", bytes)

@@ -3,7 +3,6 @@ package flight
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -126,10 +125,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 		sent := out.Close()
 		c.note("dataset", about.Dataset, "epoch", about.Epoch, "shard", about.Shard, "shards", about.Shards, "rows", sent.Rows, "bytes", sent.Bytes)
 	}()
-	if err = s.loader.Stream(stream.Context(), request, out); errors.Is(err, fault.Outage) && !s.private {
-		return fault.Stopped.Errorf("%w", err) // so that clients try to resume it
-	}
-	return err
+	return s.loader.Stream(stream.Context(), request, out)
 }
 
 // datasetsOf names what a request reads, at a length that suits a log.

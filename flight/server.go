@@ -61,19 +61,19 @@ type Server struct {
 type service struct {
 	flight.BaseFlightServer
 	Config
-	loader    *loader.Loader
-	converter *convert.Converter
-	jobs      *job.Runner
-	jobSlots  *slots
-	janitor   *janitor
-	tokens    *access.Tokens
-	replicas  replicas
-	streams   *live.Streams
-	metrics   *metrics
-	size      *cacheSize
-	page      *status.Page
-	draining  context.Context
-	private   bool // it serves only its own process
+	loader                *loader.Loader
+	converter             *convert.Converter
+	jobs                  *job.Runner
+	jobSlots, uploadSlots *slots
+	janitor               *janitor
+	tokens                *access.Tokens
+	replicas              replicas
+	streams               *live.Streams
+	metrics               *metrics
+	size                  *cacheSize
+	page                  *status.Page
+	draining              context.Context
+	private               bool // it serves only its own process
 }
 
 // NewServer returns a server that is ready to Serve. The caller must Shutdown.
@@ -91,7 +91,8 @@ func (s *service) newServer(forConversions int64) *Server {
 	s.Limits, s.replicas, s.streams = s.Limits.withDefaults(), newReplicas(s.Replicas), live.NewStreams(time.Now)
 	s.loader, s.converter = loader.New(s.Cache, s.Memory/2), convert.New(s.Cache, forConversions)
 	s.loader.LimitBatches(s.Limits.Batch)
-	s.jobs, s.jobSlots = job.NewRunner(s.Cache, s.private, s.chronicle()), newSlots(maxJobs, "jobs", "cancel some")
+	s.jobs = job.NewRunner(s.Cache, s.private, s.chronicle())
+	s.jobSlots, s.uploadSlots = newSlots(maxJobs, "jobs", "cancel some"), newSlots(s.Limits.Uploads, "uploads", "raise --max-uploads")
 	draining, drain := context.WithCancel(context.Background())
 	s.draining, s.size, s.metrics = draining, &cacheSize{cache: s.Cache, ctx: draining}, s.newMetrics()
 	s.janitor = s.startJanitor()
@@ -109,7 +110,7 @@ func (s *service) newServer(forConversions int64) *Server {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	}
 	if s.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(s.TLS)))
+		options = append(options, grpc.Creds(loggedTLS{credentials.NewTLS(s.TLS), s.Log}))
 	}
 	server := &Server{grpc: grpc.NewServer(options...), http: s.newHTTP(), service: s, drain: drain}
 	flightgen.RegisterFlightServiceServer(gate{s, server.grpc, s.flightRules()}, s)

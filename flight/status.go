@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/flightsrv/flightsrv/internal/access"
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
@@ -68,6 +69,9 @@ func (s *service) guard(c *call, run func() error) (err error) {
 	}
 	err = explainSystem(err)
 	code, message := codeOf(err), err.Error()
+	if errors.Is(err, fault.Outage) && c.needs == access.Read && !s.private {
+		code = codes.Unavailable // so that clients try again, here or on a replica
+	}
 	if len(message) > maxMessage {
 		if code == codes.Internal { // it may hold a stack
 			c.note("details", message)

@@ -122,3 +122,22 @@ def test_partitions_queue_at_a_busy_server(cache):
             receipt = pool.submit(draft.put, 0, table.to_batches())
             wait_until(lambda: metrics(server).get(("calls_total", "ResourceExhausted", "DoPut"), 0) > 3)
             assert finish(writer, results)["id"] == draft.commit([receipt.result()], None)["id"]
+
+
+@pytest.mark.parametrize("fault", ["store", "credentials", "tokens", "cache"])
+def test_a_replica_with_a_fault_of_its_own_is_passed_over(store, tmp_path, fault):
+    warm(store.cache, write_shards(tmp_path / "d", [0]))
+    (tmp_path / "tokens").write_text("read a-token-of-its-own\n")
+    (address,) = free_addresses(1)
+    flags = ["--replica", address, *["--tokens", tmp_path / "tokens"] * (fault == "tokens")]
+    with (
+        Server(tmp_path / "empty" if fault == "cache" else store.cache, *flags, listen=address) as faulty,
+        Server(store.cache, "--replica", address, "--s3-endpoint", store.direct) as sound,
+    ):
+        store.refusal = lambda *_: {"store": 400, "credentials": 403}.get(fault)
+        both = f"{faulty.uri},{sound.uri}"
+        assert len(json.loads(run("head", "d", "--json", "--server", both, "--wait", "0").stdout)) == 5
+        data = flightsrv.open("d", server=both, reconnect_timeout=0)
+        assert len(list(data.make_reader(columns=["id"], batch_size=100))) == 10
+        with pytest.raises((flightsrv.NotFoundError, flightsrv.DeniedError)):
+            flightsrv.open("absent", server=both)

@@ -88,6 +88,10 @@ def test_mutual_tls_admits_only_its_authority(cache, tmp_path, certificates):
         for showing in ([], stranger.showing):
             assert "--client-cert" in run(*ls, *showing, status=1).stderr
 
+        wait_until(lambda: "provide a certificate" in server.log.read_text())
+        with pytest.raises(flightsrv.InputError, match="own key"):
+            flightsrv.open("d", server=server.uri, tls=flightsrv.TLS(cert=stranger.cert, key=certificates.key))
+
         def connect(showing):
             tls = flightsrv.TLS(certificates.ca, showing.client_cert, showing.client_key)
             return flightsrv.open("d", server=server.uri, tls=tls, reconnect_timeout=0)
@@ -226,6 +230,7 @@ def test_each_limit_refuses_with_its_remedy(cache, tmp_path):
         writer, results = server.client.do_put(command(rows=10), small.schema)
         writer.write_table(small)
         wait_until(lambda: metrics(server)["received_bytes_total"] > 0)
+        assert "Uploads under way: 1" in fetch(server.page)
         with pytest.raises(flightsrv.UnavailableError, match=r"uploads at once is 1.*--max-uploads"):
             flightsrv.make_converter(small, server=server.uri, reconnect_timeout=0)
         with ThreadPoolExecutor() as pool:  # a source that can be read only once loses no row to a refusal

@@ -13,7 +13,7 @@ import (
 const fromEnvironment = "from the environment"
 
 // readEnvironment gives each flag that was not typed the value of its variable, if that is not
-// empty. A flag that can be repeated takes each line; its help says "repeatable", unless it is a list. No error quotes a value, which may be a secret.
+// empty. A flag that can be repeated takes each line; its help says "repeatable", unless it is a list.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "FLIGHTSRV_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
@@ -26,7 +26,9 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 		for _, value := range values {
 			if invalid, ok := errors.AsType[*pflag.InvalidValueError](flags.Set(f.Name, value)); ok && err == nil {
-				err = fmt.Errorf("%s: %w", name, invalid.Unwrap())
+				if err = fmt.Errorf("%s: %w", name, invalid.Unwrap()); f.Value.Type() == "bool" {
+					err = fmt.Errorf("%s: give true or false", name)
+				}
 			}
 		}
 		_ = flags.SetAnnotation(f.Name, fromEnvironment, []string{name}) // the flag exists

@@ -53,7 +53,7 @@ func (a Address) Remedy(err error) string {
 		return "it does not use TLS, so write grpc://"
 	case has("connection refused"), has("no such"), has("timeout"), has("deadline"):
 	case a.IsTLS():
-		return "if it asks for a client's certificate, give --client-cert and --client-key; else check that it is running"
+		return "if it asks for a client's certificate, give --client-cert and --client-key from its authority, and see its log; else check that it is running"
 	case has("preface"):
 		return "if it uses TLS, write grpc+tls://; else check that it is running"
 	}

@@ -41,6 +41,7 @@ type Server struct {
 	Loader          *loader.Loader
 	Streams         *live.Streams
 	Size            func() (bytes int64, known bool)
+	Uploads         func() int
 	Jobs            func(context.Context) []protocol.Job
 	Started         time.Time
 	Memory, MaxSize int64

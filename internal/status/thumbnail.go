@@ -97,12 +97,12 @@ func paint(t client.Tensor) image.Image {
 	if t.DType() != "uint8" || channels == 1 {
 		black, white = slices.Min(values), slices.Max(values)
 	}
+	if black == white { // its text says more, as of NaN
+		return nil
+	}
 	picture := image.NewNRGBA(image.Rect(0, 0, width, height))
 	for i := range height * width {
 		level := func(channel int) uint8 {
-			if black == white {
-				return 0
-			}
 			return uint8(255*(float64(values[i*pixelStep+min(channel, channels-1)*channelStep])-float64(black))/(float64(white)-float64(black)) + 0.5)
 		}
 		picture.SetNRGBA(i%width, i/width, color.NRGBA{level(0), level(1), level(2), 255})

@@ -58,7 +58,7 @@ class BatchReader:
         self.last_row_consumed = self.stopped = False
         self._epoch = 0  # that the next pass starts with
         self._own: _Pass | None = None
-        self._endless: dict[int | None, _Pass] = {}
+        self._endless: dict[tuple[int | None, bool], _Pass] = {}
         self._passes: weakref.WeakSet[_Pass] = weakref.WeakSet()
 
     @property
@@ -67,24 +67,24 @@ class BatchReader:
         fields = {f.name: UnischemaField(f.name, f.numpy_dtype.type, f.shape) for f in self._rows.fields()}
         return SimpleNamespace(**{**fields, "fields": fields})
 
-    def _pass(self, batch_size: int | None) -> _Pass:
+    def _pass(self, batch_size: int | None, for_tensors: bool = True) -> _Pass:
         """An endless pass goes on where it was left. Any other starts anew, in a new order once one has ended."""
         if self.stopped:
             raise Error("the reader has stopped; read inside its with block")
         if self.num_epochs is not None:
-            made = _Pass(self._finite(batch_size, self.num_epochs))
-        elif batch_size not in self._endless or (made := self._endless[batch_size]).broken:
-            made = self._endless[batch_size] = _Pass(self._rows.read(batch_size, 0))
+            made = _Pass(self._finite(batch_size, self.num_epochs, for_tensors))
+        elif (kind := (batch_size, for_tensors)) not in self._endless or (made := self._endless[kind]).broken:
+            made = self._endless[kind] = _Pass(self._rows.read(batch_size, 0, for_tensors))
         self._passes.add(made)
         return made
 
-    def _finite(self, batch_size: int | None, epochs: int) -> Generator[Batch, None, None]:
+    def _finite(self, batch_size: int | None, epochs: int, for_tensors: bool) -> Generator[Batch, None, None]:
         """Counts as ended with its last batch, since Keras and others ask for no more.
 
         The last of the smallest shard counts too. Ranks that all stop there must all go on to one new order.
         """
         start, left = self._epoch, self._rows.fewest(batch_size, epochs) if batch_size else math.inf
-        with closing(self._rows.read(batch_size, start)) as batches:
+        with closing(self._rows.read(batch_size, start, for_tensors)) as batches:
             following = next(batches, None)
             while (batch := following) is not None:
                 following, left = next(batches, None), left - 1
@@ -97,7 +97,7 @@ class BatchReader:
 
     def __next__(self) -> Any:
         if self._own is None or self.stopped:
-            self._own = self._pass(None)
+            self._own = self._pass(None, for_tensors=False)
         batch = next(self._own, None)
         if batch is None:
             self.last_row_consumed = True
@@ -134,7 +134,7 @@ def named(batch: Mapping[str, Any]) -> Any:
     except InputError:
         raise InputError(
             f"a namedtuple cannot have all of the fields {list(batch)!r:.300}; "
-            "give the columns Python names, or leave some out with schema_fields="
+            "give the columns Python names, select a struct's fields as columns, or leave some out with schema_fields="
         ) from None
 
 
@@ -154,6 +154,7 @@ def make_batch_reader(
     cache: Location | None = None,
     token: str | None = None,
     tls: TLS | None = None,
+    types: Mapping[str, Any] | None = None,
     **arguments: Any,
 ) -> BatchReader:
     """Converts existing Parquet, or finds that done, and reads it with Petastorm's arguments and defaults.
@@ -167,6 +168,7 @@ def make_batch_reader(
         cache: Likewise.
         token: Likewise.
         tls: Likewise.
+        types: Likewise.
         arguments: `num_epochs` (1; None is endless), `seed`, `shuffle_row_groups`, `shuffle_rows`, `cur_shard` and
             `shard_count`, `predicate`, `filters` and `transform_spec`, whose function gets a pandas frame.
     """
@@ -175,4 +177,6 @@ def make_batch_reader(
     urls = dataset_url_or_urls if isinstance(dataset_url_or_urls, list | tuple) else [dataset_url_or_urls]
     if not urls or not all(isinstance(url, str | os.PathLike) for url in urls):
         raise InputError(f"make_batch_reader takes a URL or a list of them, not {dataset_url_or_urls!r:.80}")
-    return BatchReader(make_converter(urls, server=server, cache=cache, token=token, tls=tls), wanted)
+    return BatchReader(
+        make_converter(urls, server=server, cache=cache, token=token, tls=tls, types=types or {}), wanted
+    )

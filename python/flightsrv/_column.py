@@ -7,9 +7,10 @@ from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from . import _layout, _values
-from ._arrays import copy
+from ._arrays import Ragged, copy
 from ._errors import InputError
 from ._layout import Dimension, Nested
 from ._schema import LENGTH, Field, Layout, Leaf
@@ -26,6 +27,7 @@ class Target:
 
     decimals: bool = True  # or else they become float64
     null_kinds: str = "fmMO"  # the kinds of dtype in which it can mark a null
+    cells: frozenset[str] = frozenset()  # the arrays that it takes row by row, and so can take null
 
 
 class Column:
@@ -139,3 +141,24 @@ class Column:
         if not len(values):
             values = np.full(1, self._padding, self.dtype)
         return Nested(rows, dimensions, np.resize(values, math.prod(sizes)))
+
+
+class CellColumn(Column):
+    """Gives an array for each row, and None for a null one, as pandas holds them."""
+
+    def check_nulls(self) -> None:
+        """Has a way to show them."""
+
+    def decode(self, array: pa.Array, batch: Batch) -> None:
+        cells = np.full(len(array), None, object)
+        if len(present := array.drop_null()):
+            self.arrange(self.nest(present), batch)
+            cells[array.is_valid().to_numpy(zero_copy_only=False)] = as_cells(batch[self.name])
+        batch[self.name] = cells
+
+
+def as_cells(array: Any) -> NDArray[Any]:
+    """Returns an array of one dimension."""
+    if isinstance(array, Ragged):
+        return np.fromiter((as_cells(row) if isinstance(row, Ragged) else row for row in array), object, len(array))
+    return np.fromiter(array, object, len(array)) if array.ndim > 1 else np.asarray(array)

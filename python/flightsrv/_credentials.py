@@ -1,6 +1,7 @@
 """What a caller shows a server, and what it trusts."""
 
 import os
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -65,10 +66,19 @@ class Credentials:
     def for_pyarrow(self, uri: str) -> dict[str, Any]:
         """Returns keyword arguments of flight.connect."""
         names, keys = {"ca": "tls_root_certs", "cert": "cert_chain", "key": "private_key"}, {}
-        for role, path in self._files().items() if uri.startswith("grpc+tls:") else ():
+        files = self._files() if uri.startswith("grpc+tls:") else {}
+        for role, path in files.items():
             keys[names[role]] = _read(path, f"the TLS {role}= or {_VARIABLES[role]}")
-            if b"-----BEGIN " not in keys[names[role]]:
-                raise InputError(f"{path} is not a PEM file; give {role}= one")
+        try:  # gRPC would say only that it has no address
+            check = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            if "ca" in files:
+                check.load_verify_locations(files["ca"])
+            if "cert" in files:
+                check.load_cert_chain(files["cert"], files["key"], password="")
+        except ssl.SSLError as error:
+            raise InputError(
+                f"the TLS files cannot be used ({error}); give certificates as PEM, and the cert's own key"
+            ) from None
         return keys
 
     def for_command(self) -> dict[str, str]:

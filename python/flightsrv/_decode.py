@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from . import _values
-from ._column import Batch, Column, Target
+from ._column import Batch, CellColumn, Column, Target
 from ._errors import InputError
 from ._schema import VALID, Field, Layout, Leaf, Schema, expand
 from ._sparse import SparseColumn
@@ -106,7 +106,8 @@ class Decoder:
 def _column(leaf: Leaf, layout: Layout | None, target: Target) -> Column:
     if leaf.field.layout == "sparse":
         return SparseColumn(leaf, layout or "sparse", target)
-    return Column(leaf, layout or ("padded" if leaf.padded or None in leaf.field.shape else "dense"), target)
+    kind = CellColumn if leaf.field.name in target.cells and not leaf.members else Column
+    return kind(leaf, layout or ("padded" if leaf.padded or None in leaf.field.shape else "dense"), target)
 
 
 def _by_field(option: Mapping[str, Any], names: list[str], what: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from . import _calls
 from ._calls import JSON
 from ._cursor import Point
 from ._errors import Error, InputError, UnavailableError
-from ._server import Attempts, Server
+from ._server import PASSABLE, Attempts, Server
 
 Served = tuple[Point, pa.RecordBatch]  # a batch, and the point after it
 
@@ -108,7 +108,7 @@ class Epochs:
                         )
                 if steps:
                     raise UnavailableError(f"the stream ended before step {steps[0]}")
-            except UnavailableError as error:
+            except PASSABLE as error:
                 if steps:
                     attempts.wait(error)
 

@@ -21,6 +21,7 @@ _OPERATORS = frozenset(
     RepartitionByExpression Sample Sort Union Window WindowGroupLimit""".split()  # noqa: SIM905
 )
 _CLASS = re.compile(r'"class":"([\w.$]+)"')
+_EXPRESSION_ID = re.compile(r'"id":\d+,"jvmId":"[\w-]+"')
 _EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions."
 _USERS_CODE = re.compile(r"UDF|UDAF|UDTF|Aggregator|Reflect|\.objects\.(?!StaticInvoke|AssertNotNull)")
 _FORMATS = ("ParquetFileFormat", "OrcFileFormat", "CSVFileFormat", "JsonFileFormat", "TextFileFormat")
@@ -57,7 +58,9 @@ def fingerprint(frame: Any, names: list[str]) -> str:
     try:
         plan, session = frame._jdf.queryExecution().optimizedPlan(), frame.sparkSession
         settings = session._jsparkSession.conf().getAll().mkString("\n")  # the application's id is among them
-        facts = [names, frame.schema, sorted(settings.splitlines()), _inputs(frame, plan)]
+        # Spark alone takes (a + b) + c for a + (b + c), and 0.0 for -0.0.
+        written = _EXPRESSION_ID.sub("", plan.toJSON())
+        facts = [names, frame.schema, sorted(settings.splitlines()), written, _inputs(frame, plan, written)]
         known = next((seen for seen in list(_seen) if seen.facts == facts and seen.plan.sameResult(plan)), None)
     except (_UnsureError, OSError, Py4JError) as reason:  # the last is also how another Spark's internals show
         log.debug("the frame is converted whether or not it was before: %s", reason)
@@ -67,11 +70,11 @@ def fingerprint(frame: Any, names: list[str]) -> str:
     return known.fingerprint
 
 
-def _inputs(frame: Any, plan: Any) -> list[Any]:
+def _inputs(frame: Any, plan: Any, written: str) -> list[Any]:
     """Returns all that the rows depend on, besides the plan and the settings."""
     if not plan.deterministic():
         raise _UnsureError("its plan is not deterministic")
-    for kind in set(_CLASS.findall(plan.toJSON())):
+    for kind in set(_CLASS.findall(written)):
         is_operator = kind.startswith("org.apache.spark.sql.") and kind.rpartition(".")[2] in _OPERATORS
         if not is_operator and (not kind.startswith(_EXPRESSIONS) or _USERS_CODE.search(kind)):
             raise _UnsureError(f"its plan has a {kind}")

@@ -25,6 +25,7 @@ _REFUSED: dict[str, tuple[tuple[Any, ...], str]] = {
     **dict.fromkeys(("cache_row_size_estimate", "cache_extra_settings"), ((None,), _ON_DISK)),
     "hdfs_driver": (("libhdfs3",), "read HDFS with Spark, and convert that frame"),
     **dict.fromkeys(("storage_options", "s3_config_kwargs", "filesystem"), ((None,), _AWS)),
+    "convert_early_to_numpy": ((False, True), "batches are NumPy from the start"),
     "zmq_copy_buffers": ((True,), "there is no pool of processes"),
 }
 
@@ -39,6 +40,7 @@ class Arguments:
     shuffle_rows: bool = False
     shuffle_row_groups: bool = True
     shuffling_queue_capacity: int | None = None
+    results_queue_size: int | None = None
     predicate: Predicate | None = None
     filters: Any = None
     num_epochs: int | None = 1
@@ -69,6 +71,7 @@ class Arguments:
                 raise InputError(f"cur_shard={shard} is not below shard_count={shards}; count shards from 0")
         if self.workers_count is not None:
             whole_number("workers_count", self.workers_count, 1)
+        whole_number("shuffling_queue_capacity", self.shuffling_queue_capacity or 0, 0)
         if not isinstance(self.transform_spec, TransformSpec | None):
             raise InputError(f"transform_spec= must be a flightsrv.TransformSpec, not {self.transform_spec!r:.80}")
         if self.remainder not in ("exact", "repeat"):
@@ -93,9 +96,9 @@ class Arguments:
 
     def _seed(self) -> int:
         """Shards take turns in one order, so they cannot each draw a seed."""
-        if (seed := self.shard_seed if self.seed is None else self.seed) is not None:
-            return seed
-        return secrets.randbits(63) if (self.shard_count or 1) == 1 else 0
+        if (self.shard_count or 1) > 1:
+            return next(seed for seed in (self.shard_seed, self.seed, 0) if seed is not None)
+        return next(seed for seed in (self.seed, self.shard_seed, secrets.randbits(63)) if seed is not None)
 
     def _columns(self, columns: list[str]) -> list[str]:
         wanted = self.schema_fields

@@ -1,19 +1,22 @@
 """A shard's rows as Petastorm has them: transformed first, and then cut into batches across epochs."""
 
+import math
 import os
+import re
 from collections import deque
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._column import Batch
+from ._column import Batch, Target
 from ._converter import Converter
 from ._errors import InputError
+from ._options import Options
 from ._petastorm_options import Arguments
 from ._petastorm_transform import FrameTransform, uneven
 from ._reader import Reader
@@ -24,16 +27,19 @@ _FRAME_ROWS = 256  # enough to repay pandas, and few enough to decode as images
 _SAMPLE_ROWS = 8
 _WORKERS = 4
 _BEYOND_A_PEEK = 4
+_EPOCHS_OF_NOTHING = 20  # a shard has other rows in each, so it may miss a few rare ones
 
 
 class Rows:
     def __init__(self, data: Converter, arguments: Arguments) -> None:
-        self._data, self.arguments = data, arguments
+        self._data, self.arguments, self._is_endless = data, arguments, arguments.num_epochs is None
         self._options = arguments.request([column["name"] for column in data._description["columns"]])
         spec, columns = arguments.transform_spec, self._options["columns"]
         has_func = spec is not None and spec.func is not None
         stored = [f for f in data.schema.values() if any(f"{f.name}.".startswith(f"{c}.") for c in columns)]
         layout = {f.name: "ragged" if has_func else "padded" for f in stored if None in f.shape}
+        cells = (f.name for f in stored if has_func and f.shape and f.nulls and not _is_filled(f, arguments.fill_nulls))
+        self._target = Target(cells=frozenset(cells))
         self._is_padded = bool(layout) and not has_func
         casts = {f.name: "float64" for f in stored if _needs_nan(f, arguments.fill_nulls)}
         self._options |= {
@@ -45,7 +51,10 @@ class Rows:
         self._transform = FrameTransform(spec, self._incoming) if spec and has_func else None
 
     def _reader(self, batch_size: int | None, **options: Any) -> Reader:
-        return self._data.make_reader(**{**self._options, "batch_size": batch_size, **options})
+        with _in_petastorms_terms():
+            return Reader(
+                self._data._feed(Options(**{**self._options, "batch_size": batch_size, **options}), self._target)
+            )
 
     def shuffle(self) -> None:
         self._options["shuffle"] = True
@@ -77,25 +86,44 @@ class Rows:
             return list(declared.values())
         return [_as_declared(Spec.of(array).as_field(name), declared.get(name)) for name, array in sample.items()]
 
-    def read(self, batch_size: int | None, epoch: int) -> Generator[Batch, None, None]:
+    def read(self, batch_size: int | None, epoch: int, for_tensors: bool) -> Generator[Batch, None, None]:
         """Makes one pass, of which only the last batch may be short. With no size, batches are about 1 MiB."""
-        if self.arguments.num_epochs is None and not self._in_epoch(self._options["shard"]):
+        if self._is_endless and not self._in_epoch(self._options["shard"]):
             raise InputError("this shard has no rows, so its endless epochs would give none; choose more rows")
         # Rows are padded to the longest of those that are fetched with them.
-        with self._reader(batch_size if self._is_padded else None, epoch=epoch) as reader:
+        with self._reader(batch_size if self._is_padded else None, epoch=epoch) as reader, _in_petastorms_terms():
             chunks: Iterable[Batch] = reader
             if self._transform:
                 size = max(batch_size or 0, _FRAME_ROWS)
                 chunks = (_slice(chunk, at, at + size) for chunk in reader for at in range(0, length(chunk), size))
             with closing(self._transformed(chunks)) as made:
-                chunks = filter(length, made)
+                chunks = map(_in_nanoseconds, made) if for_tensors else made
                 yield from chunks if batch_size is None else _cut(chunks, batch_size, self._is_padded)
 
     def _transformed(self, chunks: Iterable[Batch]) -> Generator[Batch, None, None]:
-        """Keeps their order, however many threads work on them."""
+        """Leaves out those with no rows. An endless pass fails rather than give none for good."""
+        patience = _EPOCHS_OF_NOTHING * self._in_epoch(self._options["shard"]) if self._is_endless else math.inf
+        sizes, dropped = deque[int](), 0
+
+        def measured(chunk: Batch) -> Batch:
+            sizes.append(length(chunk))
+            return chunk
+
+        with closing(self._in_threads(map(measured, chunks))) as made:
+            for chunk in made:
+                dropped += sizes.popleft()
+                if length(chunk):
+                    dropped = 0
+                    yield chunk
+                elif dropped > patience:
+                    raise InputError("the transform drops every row, so endless epochs would give none; keep some")
+
+    def _in_threads(self, chunks: Iterable[Batch]) -> Generator[Batch, None, None]:
+        """Keeps their order, however many work on them."""
         transform = self._transform
         if transform is None or self.arguments.reader_pool_type == "dummy":
-            yield from map(transform, chunks) if transform else chunks
+            for chunk in chunks:  # map would take the function's StopIteration for the end of the rows
+                yield transform(chunk) if transform else chunk
             return
         workers = min(self.arguments.workers_count or _WORKERS, os.cpu_count() or 1)
         pool, pending = ThreadPoolExecutor(workers, "flightsrv-transform"), deque[Future[Batch]]()
@@ -112,8 +140,39 @@ class Rows:
 
 def _needs_nan(field: Field, fill_nulls: Any) -> bool:
     """Petastorm goes through pandas, where integers with nulls become floats."""
-    is_filled = field.name in fill_nulls if isinstance(fill_nulls, Mapping) else fill_nulls is not None
-    return bool(field.nulls) and not field.shape and field.numpy_dtype.kind in "iub" and not is_filled
+    return (
+        bool(field.nulls) and not field.shape and field.numpy_dtype.kind in "iub" and not _is_filled(field, fill_nulls)
+    )
+
+
+def _is_filled(field: Field, fill_nulls: Any) -> bool:
+    return field.name in fill_nulls if isinstance(fill_nulls, Mapping) else fill_nulls is not None
+
+
+@contextmanager
+def _in_petastorms_terms() -> Iterator[None]:
+    """Rewords the remedies that name arguments which these readers lack."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r" or layout=\{.*\},", ",", str(error)).replace("out of columns=", "out of schema_fields=")
+        message = re.sub(r"(does not fit float64).*", r"\1, which its nulls need; give it fill_nulls=", message)
+        if message == str(error):
+            raise
+        raise InputError(message) from None
+
+
+def _in_nanoseconds(batch: Batch) -> Batch:
+    """Tensors have no units, so all times get Petastorm's."""
+    for name, array in batch.items():
+        if array.dtype.kind in "mM":
+            batch[name] = array.astype(f"{array.dtype.kind}8[ns]")
+            if not np.array_equal(batch[name].astype(array.dtype), array, equal_nan=True):
+                raise InputError(
+                    f"{name!r} has a time that does not fit in int64 nanoseconds; change it in a transform, "
+                    "or leave it out of schema_fields="
+                )
+    return batch
 
 
 def _as_declared(found: Field, declared: Field | None) -> Field:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Ragged
-from ._column import Batch
+from ._column import Batch, as_cells
 from ._errors import InputError
 from ._schema import Field, Schema
 from ._transform import Declared, TransformSpec, edited_field
@@ -19,7 +18,8 @@ class FrameTransform:
         assert spec.func is not None
         self._func, self._incoming = spec.func, incoming
         self._edited = Schema(map(edited_field, spec.edit_fields))
-        self._removed, self._is_closed = set(spec.removed_fields), spec.selected_fields is not None
+        members = {name for name in incoming if name.startswith(tuple(f"{whole}." for whole in spec.removed_fields))}
+        self._removed, self._is_closed = {*spec.removed_fields, *members}, spec.selected_fields is not None
         names = Declared(spec, list(incoming.values())).names
         self._names = names if self._is_closed else sorted(names, key=self._place)
         self._required = [name for name in self._names if self._is_closed or name in self._edited]
@@ -36,7 +36,7 @@ class FrameTransform:
     def __call__(self, batch: Batch) -> Batch:
         import pandas
 
-        columns = {name: _cells(array) for name, array in batch.items()}
+        columns = {name: as_cells(array) for name, array in batch.items()}
         # Left to itself, pandas would look into objects, and make NaN of a null text.
         columns |= {
             name: pandas.Series(cells, dtype=object) for name, cells in columns.items() if cells.dtype == object
@@ -73,12 +73,6 @@ class FrameTransform:
         raise InputError(f"the func gives {name!r} values that are not {field.dtype}; correct edit_fields")
 
 
-def _cells(array: Any) -> NDArray[Any]:
-    if isinstance(array, Ragged):
-        return np.fromiter((_cells(row) if isinstance(row, Ragged) else row for row in array), object, len(array))
-    return np.fromiter(array, object, len(array)) if array.ndim > 1 else np.asarray(array)
-
-
 def _values(series: Any) -> NDArray[Any]:
     """Returns an array that may be written to, in which a missing object is None."""
     if getattr(series.dtype, "tz", None):
@@ -90,7 +84,7 @@ def _values(series: Any) -> NDArray[Any]:
 
 
 def _array(name: str, cells: NDArray[Any]) -> NDArray[Any]:
-    """Undoes `_cells`, if the rows have one shape."""
+    """Undoes `as_cells`, if the rows have one shape."""
     first = next((cell for cell in cells if cell is not None), None) if cells.dtype == object else None
     if isinstance(first, int | float | np.number | np.bool_):
         numbers = np.array([np.nan if cell is None else cell for cell in cells])
@@ -105,4 +99,6 @@ def _array(name: str, cells: NDArray[Any]) -> NDArray[Any]:
 
 
 def uneven(name: str) -> InputError:
-    return InputError(f"the rows of {name!r} differ in shape after the transform; pad them there, or remove the field")
+    return InputError(
+        f"the rows of {name!r} differ in shape after the transform, or some are null; mend or remove it there"
+    )

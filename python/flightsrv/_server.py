@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from . import _calls, _embedded, _grpc
 from ._credentials import TLS, Credentials
-from ._errors import DeniedError, InputError, UnavailableError, log
+from ._errors import DeniedError, Error, InputError, NotFoundError, UnavailableError, log
 
 Location = str | os.PathLike[str]
 Servers = str | Sequence[str]
@@ -23,6 +23,9 @@ Servers = str | Sequence[str]
 _LONGEST_SILENCE = 30.0
 _LONGEST_PAUSE = 1.0
 _SHUNNED_SECONDS = 60.0
+
+# The last two may be one replica's own, as with stale tokens or another cache. They stand once each was tried.
+PASSABLE = (UnavailableError, DeniedError, NotFoundError)
 
 _failed_at: dict[str, float] = {}  # by URI
 
@@ -75,11 +78,12 @@ class Server:
 
     def gather(self, call: _calls.Call, *args: Any) -> list[Any]:
         """Returns the results of a call that is safe to repeat."""
-        attempts = Attempts(self)
+        attempts, only_reads = Attempts(self), call is not _calls.act or args[0] == "inspect"
+        passable = PASSABLE if only_reads else (UnavailableError,)
         while True:
             try:
                 return list(attempts.run(call, *args))
-            except UnavailableError as error:
+            except passable as error:
                 attempts.wait(error)
 
     def ask(self, call: _calls.Call, *args: Any) -> Any:
@@ -94,6 +98,7 @@ class Attempts:
         self._server, self._stop = server, stop or threading.Event()
         self._round, self._rounds = self._ranked(), 0
         self._deadline: float | None = None
+        self._refusal: Error | None = None
 
     def _ranked(self) -> list[str]:
         """Puts those that have failed of late last, in the order in which they did. "" is the embedded server."""
@@ -107,21 +112,26 @@ class Attempts:
 
     def note_headway(self) -> None:
         """Gives the next failure all the time anew."""
-        self._deadline = None
+        self._deadline = self._refusal = None
 
-    def wait(self, error: UnavailableError, *, queue: bool = False) -> None:
+    def wait(self, error: Error, *, queue: bool = False) -> None:
         """Returns when it is time to try again. With `queue`, time does not run out while a server is busy."""
         server, uri, now = self._server, self._round[0], time.monotonic()
         is_busy = str(error).startswith(_calls.BUSY)
-        if len(server.uris) > 1 and not is_busy and now - _failed_at.get(uri, -math.inf) > _SHUNNED_SECONDS:
-            log.warning("flightsrv: %s does not answer (%s); trying another replica", uri, error)
-        _failed_at[uri] = now
+        if not isinstance(error, UnavailableError):
+            self._refusal = self._refusal or error
+        else:
+            if len(server.uris) > 1 and not is_busy and now - _failed_at.get(uri, -math.inf) > _SHUNNED_SECONDS:
+                log.warning("flightsrv: %s does not answer (%s); trying another replica", uri, error)
+            _failed_at[uri] = now
         if self._deadline is None:
             self._deadline, self._round, self._rounds = now + server.timeout, self._ranked(), 0
         if queue and is_busy:
             self._deadline = now + server.timeout + _LONGEST_PAUSE
         self._round = [other for other in self._round if other != uri]
         if not self._round:
+            if self._refusal:
+                raise self._refusal from None
             self._round, self._rounds = self._ranked(), self._rounds + 1
             if self._rounds > 1:
                 self._pause(str(error), self._deadline - now)

@@ -1,5 +1,6 @@
 """Petastorm's adapter for TensorFlow, over a reader from `make_batch_reader`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -28,6 +29,7 @@ class _Dataset(tf.data.Dataset):  # type: ignore[misc]
         decimals = {field.name for field in fields if field.dtype.startswith("decimal")}
         specs = {field.name: Spec.of_field(field) for field in fields}
         specs |= {name: replace(specs[name], dtype="float64") for name in decimals}
+        specs |= {name: replace(s, dtype=re.sub(r"64\[\w+]$", "64[ns]", s.dtype)) for name, s in specs.items()}
 
         def generate() -> Iterator[Any]:
             for batch in reader._pass(batch_size):

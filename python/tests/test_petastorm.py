@@ -179,6 +179,39 @@ def test_shards_stay_in_one_order_when_a_function_makes_them_uneven(tmp_path):
     assert set(ids) >= set(range(200))
 
 
+def test_shards_share_the_shard_seed_whatever_their_own(data):
+    shards = [epoch(data, cur_shard=rank, shard_count=4, seed=rank, shard_seed=42) for rank in range(4)]
+    assert sorted(row for shard in shards for row in shard) == ALL
+
+
+@pytest.mark.parametrize("spec", [None, TransformSpec(lambda frame: frame)])
+def test_times_are_nanoseconds_in_tensors(tmp_path, spec):
+    columns = {"day": [dt.date(1970, 1, 2)], "at": pa.array([5], pa.timestamp("us")), "never": [dt.date(9999, 12, 31)]}
+    data, want = make_spark_converter(written(tmp_path, **columns)), [86_400 * 10**9, 5000]
+    arguments = {"batch_size": 1, "transform_spec": spec, "schema_fields": ["day", "at"]}
+    assert [int(column[0]) for column in next(iter(data.make_torch_dataloader(**arguments))).values()] == want
+    assert [int(column[0]) for column in next(iter(data.make_tf_dataset(**arguments)))] == want
+    with pytest.raises(InputError, match="'never' has a time that does not fit"):
+        next(iter(data.make_torch_dataloader(transform_spec=spec)))
+
+
+def test_a_function_can_drop_null_arrays_and_structs(tmp_path):
+    even, ragged = [[1, 2], None, [3, 4], [5, 6]], [[1.0], [1.0], None, []]
+    data = make_spark_converter(written(tmp_path, id=range(4), even=even, ragged=ragged, pair=[{"p": 1}] * 4))
+    spec = TransformSpec(lambda frame: frame.dropna(), removed_fields=["ragged", "pair"])
+    (batch,) = data.make_torch_dataloader(num_epochs=1, shuffle_row_groups=False, transform_spec=spec)
+    assert {name: column.tolist() for name, column in batch.items()} == {"id": [0, 3], "even": [[1, 2], [5, 6]]}
+    with pytest.raises(InputError, match=r"fill_nulls=.'even': 0., or leave it out of schema_fields="):
+        data.make_torch_dataloader()
+
+
+def test_a_function_can_neither_end_a_pass_nor_spin_it(data):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        epoch(data, transform_spec=TransformSpec(lambda _: next(iter([]))), reader_pool_type="dummy")
+    with pytest.raises(InputError, match="drops every row"):
+        next(iter(data.make_torch_dataloader(transform_spec=TransformSpec(lambda frame: frame[:0]))))
+
+
 def test_threads_keep_the_order_of_a_long_transform(tmp_path):
     same = TransformSpec(lambda frame: frame)
     long = make_spark_converter(written(tmp_path, id=np.arange(5000)))

@@ -333,6 +333,13 @@ def test_a_program_of_petastorms_trains_on_the_executors(spark, local):
     assert sorted(spark.sparkContext.range(2, numSlices=2).flatMap(train).collect()) == [(i, i / 2) for i in range(50)]
 
 
+def test_frames_that_spark_takes_for_equal_stay_apart(spark, local):
+    terms = spark.range(1, 2, 1, 1).selectExpr("id * 1e16 AS a", "id * -1e16 AS b", "double(id) AS c")
+    sums = [make_spark_converter(terms.selectExpr(f"{sum} AS y")) for sum in ("(a + b) + c", "a + (b + c)")]
+    assert [rows_of(data)["y"].tolist() for data in sums] == [[1], [0]]
+    assert len({make_spark_converter(terms.select("c").toDF(name)).name for name in "xy"}) == 2
+
+
 def test_replicas_take_the_place_of_a_shared_cache(spark, local, tmp_path):
     certificates, token = Certificates(tmp_path / "certificates"), "secret-for-writing"
     (tmp_path / "tokens").write_text(f"write {token}\n")

@@ -75,7 +75,7 @@ func (d *Dump) Postgres(ctx context.Context, location, query string) error {
 	config.ConnectTimeout, config.DefaultQueryExecMode = cmp.Or(config.ConnectTimeout, connectTimeout), pgx.QueryExecModeExec
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
-		return cmp.Or(ctx.Err(), fmt.Errorf("%s; check the URL, and that the database is running", strings.Join(strings.Fields(err.Error()), " ")))
+		return cmp.Or(ctx.Err(), fmt.Errorf("%s; check the URL and the password, and that the database is running", strings.Join(strings.Fields(err.Error()), " ")))
 	}
 	defer conn.Close(ctx)
 	if _, err := conn.Exec(ctx, begin); err != nil {
