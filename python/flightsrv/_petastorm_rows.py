@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -166,8 +166,10 @@ def _in_nanoseconds(batch: Batch) -> Batch:
     """Tensors have no units, so all times get Petastorm's."""
     for name, array in batch.items():
         if array.dtype.kind in "mM":
-            batch[name] = array.astype(f"{array.dtype.kind}8[ns]")
-            if not np.array_equal(batch[name].astype(array.dtype), array, equal_nan=True):
+            with suppress(OverflowError):  # an older NumPy wraps around instead
+                batch[name] = array.astype(f"{array.dtype.kind}8[ns]")
+            is_exact = np.array_equal(batch[name].astype(array.dtype), array, equal_nan=True)
+            if not is_exact or np.datetime_data(batch[name].dtype)[0] != "ns":
                 raise InputError(
                     f"{name!r} has a time that does not fit in int64 nanoseconds; change it in a transform, "
                     "or leave it out of schema_fields="
