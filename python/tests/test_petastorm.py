@@ -190,7 +190,8 @@ def test_times_are_nanoseconds_in_tensors(tmp_path, spec):
     data, want = make_spark_converter(written(tmp_path, **columns)), [86_400 * 10**9, 5000]
     arguments = {"batch_size": 1, "transform_spec": spec, "schema_fields": ["day", "at"]}
     assert [int(column[0]) for column in next(iter(data.make_torch_dataloader(**arguments))).values()] == want
-    assert [int(column[0]) for column in next(iter(data.make_tf_dataset(**arguments)))] == want
+    with data.make_tf_dataset(**arguments) as dataset:
+        assert [int(column[0]) for column in next(iter(dataset))] == want
     with pytest.raises(InputError, match="'never' has a time that does not fit"):
         next(iter(data.make_torch_dataloader(transform_spec=spec)))
 
