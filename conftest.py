@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import subprocess
 
 import pytest
 from store import SETTINGS, Store
@@ -16,6 +17,8 @@ def no_real_account(tmp_path_factory):
                 patch.delenv(name)
         for name, value in SETTINGS.items():
             patch.setenv(name, value)
+        # Go's cache would move too, and building the wheel would compile every dependency again.
+        patch.setenv("GOCACHE", subprocess.check_output(["go", "env", "GOCACHE"], text=True).strip())
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("user-cache")))
         patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("huggingface")))
         patch.setenv("HF_HUB_OFFLINE", "1")
