@@ -28,7 +28,7 @@ func (c *Client) persist(ctx context.Context, preferred []*replica, attempt func
 			refusal = nil
 		}
 		switch err = translate(ctx, err); {
-		case errors.Is(err, ErrUnavailable), isBusy(err):
+		case mayPass(err):
 			c.replicas.shun(server)
 		case errors.Is(err, ErrDenied), errors.Is(err, ErrNotFound):
 			refusal = cmp.Or(refusal, err)
@@ -54,6 +54,9 @@ func (c *Client) persist(ctx context.Context, preferred []*replica, attempt func
 		}
 	}
 }
+
+// mayPass reports whether a server is away or busy.
+func mayPass(err error) bool { return errors.Is(err, ErrUnavailable) || isBusy(err) }
 
 func isBusy(err error) bool {
 	failure, ok := errors.AsType[*Error](err)

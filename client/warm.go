@@ -64,7 +64,7 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 	err := c.persist(ctx, nil, func(server *replica) (bool, error) {
 		w.answered = false
 		err := translate(ctx, attempt(server))
-		if w.answered && !errors.Is(err, ErrUnavailable) && !isBusy(err) {
+		if w.answered && !mayPass(err) {
 			failure, err = err, nil
 		} else if w.answered {
 			restarts++

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache"
@@ -51,13 +52,14 @@ type Server struct {
 // Page is safe for concurrent use.
 type Page struct {
 	server   Server
-	template *template.Template
+	template func() *template.Template // parsed at the first view, since every command starts a server
 	samples  *samples
 }
 
 // NewPage returns a Page, which the caller must Close before the loader.
 func NewPage(s Server) *Page {
-	return &Page{s, template.Must(template.New("").Funcs(functions()).Parse(source)), newSamples(s.Loader)}
+	parse := func() *template.Template { return template.Must(template.New("").Funcs(functions()).Parse(source)) }
+	return &Page{s, sync.OnceValue(parse), newSamples(s.Loader)}
 }
 
 // Close ends the reading of sample rows.
@@ -107,7 +109,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v.addStreams(entries)
 
 	var out bytes.Buffer
-	if err := p.template.Execute(&out, v); err != nil {
+	if err := p.template().Execute(&out, v); err != nil {
 		http.Error(w, "a bug in flightsrv: "+err.Error(), http.StatusInternalServerError)
 		return
 	}

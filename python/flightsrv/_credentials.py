@@ -66,7 +66,9 @@ class Credentials:
     def for_pyarrow(self, uri: str) -> dict[str, Any]:
         """Returns keyword arguments of flight.connect."""
         names, keys = {"ca": "tls_root_certs", "cert": "cert_chain", "key": "private_key"}, {}
-        files = self._files() if uri.startswith("grpc+tls:") else {}
+        if not uri.startswith("grpc+tls:"):
+            return {}
+        files = self._files()
         for role, path in files.items():
             keys[names[role]] = _read(path, f"the TLS {role}= or {_VARIABLES[role]}")
         try:  # gRPC would say only that it has no address

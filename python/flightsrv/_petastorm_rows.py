@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,10 +60,14 @@ class Rows:
     def shuffle(self) -> None:
         self._options["shuffle"] = True
 
+    @cached_property
+    def _in_all_shards(self) -> int:
+        return self._reader(1, shard=0, shards=1).steps_per_epoch
+
     def _in_epoch(self, shard: int) -> int:
         """Returns a shard's rows before the transform."""
-        total = self._reader(1, shard=0, shards=1).steps_per_epoch
-        return len(range(shard if self.arguments.remainder == "exact" else 0, total, self._options["shards"]))
+        first = shard if self.arguments.remainder == "exact" else 0
+        return len(range(first, self._in_all_shards, self._options["shards"]))
 
     def fewest(self, batch_size: int, epochs: int) -> int:
         """Returns the batches of the smallest shard. If a function may drop rows, that is any number beyond a peek."""
