@@ -29,7 +29,7 @@ dist:
 # The longest come first, for make -j.
 test: test-package test-go test-binary test-oldest
 
-test-package: build .env/ready $(BIN)/minio
+test-package: build .env/ready .env/petastorm/ready $(BIN)/minio
 	$(BIN)/python -m pytest python/tests
 
 # The linter runs vet.
@@ -41,7 +41,7 @@ test-binary: build .env/ready $(BIN)/minio browser
 	$(BIN)/python -m pytest integration
 
 test-oldest: build .env/oldest/ready
-	PYTHONPATH="$(CURDIR)/python" .env/oldest/bin/python -m pytest -m 'not frameworks' $(OLDEST_TESTS)
+	.env/oldest/bin/python -m pytest -m 'not frameworks' $(OLDEST_TESTS)
 
 lint: .env/ready $(BIN)/golangci-lint
 	for module in . integration/arrow15 examples/arrow15; do \
@@ -57,16 +57,19 @@ bench: build .env/ready $(BIN)/minio bench/.data/lance-env/ready
 browser:
 	scripts/setup-browser
 
-.env/ready: scripts/setup-env
+.env/ready: scripts/setup-env scripts/setup-python scripts/requirements.txt
 	scripts/setup-env
 
 # The oldest versions that pyproject.toml allows.
-.env/oldest/ready: scripts/setup-python310 | .env/ready
-	$< $(@D) 'numpy==1.26.*' 'pyarrow==21.*' pandas polars duckdb pillow prometheus_client pytest pytest-timeout
+.env/oldest/ready: scripts/setup-python | .env/ready
+	$< 3.10 $(@D) 'numpy==1.26.*' 'pyarrow==21.*' pandas polars duckdb pillow prometheus_client pytest pytest-timeout
 
-# This build of Lance needs Python 3.10, so it cannot join .env.
-bench/.data/lance-env/ready: scripts/setup-python310
-	$< $(@D) 'pylance>=0.38,<0.39' 'pyarrow>=21' numpy
+# The tests hold our Petastorm layer to the real one, which runs only on an old pyarrow.
+.env/petastorm/ready: scripts/setup-python | .env/ready
+	$< 3.10 $(@D) petastorm==0.13.1 'pyarrow==12.*' 'numpy<2' 'pandas<2' 'pyspark<4' 'setuptools<80'
+
+bench/.data/lance-env/ready: scripts/setup-python
+	$< 3.10 $(@D) 'pylance>=0.38,<0.39' 'pyarrow>=21' numpy
 
 # Only an environment made without micromamba lacks these.
 $(BIN)/golangci-lint: | .env/ready
