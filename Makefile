@@ -63,13 +63,16 @@ browser:
 # The oldest versions that pyproject.toml allows.
 .env/oldest/ready: scripts/setup-python | .env/ready
 	$< 3.10 $(@D) 'numpy==1.26.*' 'pyarrow==21.*' pandas polars duckdb pillow prometheus_client pytest pytest-timeout
+	touch $@
 
 # The tests hold our Petastorm layer to the real one, which runs only on an old pyarrow.
 .env/petastorm/ready: scripts/setup-python | .env/ready
 	$< 3.10 $(@D) petastorm==0.13.1 'pyarrow==12.*' 'numpy<2' 'pandas<2' 'pyspark<4' 'setuptools<80'
+	touch $@
 
 bench/.data/lance-env/ready: scripts/setup-python
 	$< 3.10 $(@D) 'pylance>=0.38,<0.39' 'pyarrow>=21' numpy
+	touch $@
 
 # Only an environment made without micromamba lacks these.
 $(BIN)/golangci-lint: | .env/ready

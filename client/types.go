@@ -68,4 +68,5 @@ const (
 	Drop   = protocol.Drop
 	Mask   = protocol.Mask
 	Exact  = protocol.Exact
+	Spread = protocol.Spread
 )

@@ -18,6 +18,7 @@ const (
 	maxSources     = 256 // of a mix
 	maxMixFilters  = 512 << 10
 	maxTransforms  = 64
+	maxSplits      = 8 // within each other
 )
 
 // ParseRequest reads a ticket or a command, and checks all that does not depend on the dataset.
@@ -35,8 +36,11 @@ func ParseRequest(data []byte) (Request, error) {
 		Batches       struct{ Stride *int64 }
 		NGram         struct{ Stride *int64 }
 		MaxTokens     struct{ Multiple *int64 } `json:"max_tokens"`
-		Split         struct{ Index *int64 }
-		Mix           []struct{ Weight *float64 }
+		Split         *writtenSplit
+		Mix           []struct {
+			Weight *float64
+			Split  *writtenSplit
+		}
 	}
 	if err := json.Unmarshal(data, &written); err != nil {
 		return r, err
@@ -44,10 +48,12 @@ func ParseRequest(data []byte) (Request, error) {
 	for i, source := range written.Mix {
 		if source.Weight == nil {
 			return r, fmt.Errorf(`source %d of "mix" has no "weight"; give its share of the rows, such as 0.7`, i)
+		} else if err := cmp.Or(source.Split.check(), r.Mix[i].Split.check()); err != nil {
+			return r, fmt.Errorf(`source %d of "mix": %w`, i, err)
 		}
 	}
-	if r.Split != nil && written.Split.Index == nil {
-		return r, errors.New(`"split" has no "index"; say which of the "fractions" to keep, counting from 0`)
+	if err := written.Split.check(); err != nil {
+		return r, err
 	}
 	return r, errors.Join(
 		inRange("shuffle_window", written.ShuffleWindow, 1, math.MaxInt64),
@@ -63,6 +69,23 @@ func ParseRequest(data []byte) (Request, error) {
 	)
 }
 
+// writtenSplit tells an index of 0 from one that was left out.
+type writtenSplit struct {
+	Index  *int64
+	Within *writtenSplit
+}
+
+func (s *writtenSplit) check() error {
+	for depth := 1; s != nil; s, depth = s.Within, depth+1 {
+		if s.Index == nil {
+			return errors.New(`"split" has no "index"; say which of the "fractions" to keep, counting from 0`)
+		} else if depth > maxSplits {
+			return fmt.Errorf(`"split" has more than %d splits "within" each other; use fewer`, maxSplits)
+		}
+	}
+	return nil
+}
+
 func (r Request) check() error {
 	switch shards := max(r.Shards, 1); {
 	case r.Dataset == "" && r.Mix == nil:
@@ -71,25 +94,34 @@ func (r Request) check() error {
 		return fmt.Errorf(`"shard" %d is out of range: with "shards" %d it is from 0 to %d`, r.Shard, shards, shards-1)
 	case r.Columns != nil && len(r.Columns) == 0:
 		return errors.New(`"columns" is empty; name a column, or leave the key out to get them all`)
+	case r.Rows != nil && r.Shuffle != nil && *r.Shuffle:
+		return errors.New(`"rows" come in the order that you give; leave "shuffle" out`)
 	}
 	switch r.Remainder {
-	case "", Repeat, Drop, Mask, Exact:
+	case "", Repeat, Drop, Mask, Exact, Spread:
 		return nil
 	}
-	return fmt.Errorf(`"remainder" is %q; use "repeat", "drop", "mask" or "exact"`, r.Remainder)
+	return fmt.Errorf(`"remainder" is %q; use "spread", "repeat", "drop", "mask" or "exact"`, r.Remainder)
 }
 
 func (r Request) checkCombination() error {
 	given := map[string]bool{
 		"dataset": r.Dataset != "", "mix": r.Mix != nil, "balance": r.Balance != "", "weights": r.Weights != "",
 		"ngram": r.NGram != nil, "pack": r.Pack != nil, "max_tokens": r.MaxTokens != nil, "batch_size": r.BatchSize != 0,
+		"rows": r.Rows != nil, "epoch_length": r.EpochLength != 0,
 	}
-	const bothDraw = "each says how often a row is drawn"
+	const bothDraw, asGiven = "each says how often a row is drawn", "rows by index come just as they are listed"
 	for _, clash := range [][3]string{
 		{"dataset", "mix", "a mix names its own datasets"},
 		{"balance", "weights", bothDraw},
 		{"balance", "mix", bothDraw},
 		{"weights", "mix", bothDraw},
+		{"rows", "mix", asGiven},
+		{"rows", "balance", asGiven},
+		{"rows", "weights", asGiven},
+		{"rows", "epoch_length", asGiven},
+		{"rows", "pack", asGiven},
+		{"rows", "max_tokens", asGiven},
 		{"pack", "max_tokens", "packed rows are all of one length, so batch_size sets a batch's tokens"},
 		{"max_tokens", "batch_size", "the budget sets the rows in each batch"},
 		{"ngram", "pack", "windows are all of one length already"},
@@ -148,7 +180,7 @@ func (s *Split) check() error {
 	if len(s.Fractions) == 0 || slices.Min(s.Fractions) < 0 || sum > 1+rounding {
 		return fmt.Errorf(`"split.fractions" is %.6g; give the share of each part, such as [0.8, 0.2], adding up to at most 1`, s.Fractions)
 	}
-	return cmp.Or(isName("split.column", s.Column), inRange("split.index", new(int64(s.Index)), 0, int64(len(s.Fractions)-1)))
+	return cmp.Or(isName("split.column", s.Column), inRange("split.index", new(int64(s.Index)), 0, int64(len(s.Fractions)-1)), s.Within.check())
 }
 
 func (m *MaxTokens) check() error {

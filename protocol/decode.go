@@ -55,6 +55,10 @@ func checkKeys(data []byte, t reflect.Type, prefix string) error {
 }
 
 func checkFields(object map[string]json.RawMessage, t reflect.Type, prefix string) error {
+	const maxDepth = 16 // each level reads all that lies within it again
+	if strings.Count(prefix, ".") > maxDepth {
+		return fmt.Errorf("%.60q has more than %d objects within each other; use fewer", prefix, maxDepth)
+	}
 	fields, known := keysOf(t)
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		i := slices.Index(known, key)

@@ -18,6 +18,7 @@ const (
 	Drop   Remainder = "drop"   // send only steps that fill every shard's batch
 	Mask   Remainder = "mask"   // fill every batch, and mark the filler in ValidColumn
 	Exact  Remainder = "exact"  // add nothing; the last batch may be short or empty
+	Spread Remainder = "spread" // add nothing, and share the last rows between two steps so that no batch is empty
 )
 
 // ValidColumn is the boolean column that Mask adds. It is false on filler rows.
@@ -35,6 +36,8 @@ type Request struct {
 	Shard         int       `json:"shard"`
 	BatchSize     int       `json:"batch_size,omitzero"`
 	Remainder     Remainder `json:"remainder,omitzero"`
+	GatherOrder   bool      `json:"gather_order,omitzero"` // the shards' batches, joined in order, have their filler last
+	EqualEpochs   bool      `json:"equal_epochs,omitzero"` // all epochs have one number of steps
 	Resume        *Resume   `json:"resume"`
 	Batches       Batches   `json:"batches"`
 	Columns       []string  `json:"columns,omitzero"` // by the names that they have after Transforms
@@ -44,6 +47,7 @@ type Request struct {
 	NGram       *NGram         `json:"ngram,omitzero"`
 	Split       *Split         `json:"split,omitzero"`
 	Filter      string         `json:"filter,omitzero"`       // an expression, such as "label == 3"
+	Rows        []int64        `json:"rows,omitzero"`         // serve just these, by their indices among the rows that pass Split and Filter
 	Balance     string         `json:"balance,omitzero"`      // a column whose classes are drawn equally often
 	Weights     string         `json:"weights,omitzero"`      // a column that says how often each row is drawn
 	Mix         []Source       `json:"mix,omitzero"`          // in place of Dataset
@@ -71,6 +75,7 @@ type Resume struct {
 	Position int64  `json:"position"` // rows, or batches under MaxTokens, consumed by all shards together
 	Step     int64  `json:"step"`     // the number of the next step
 	Mix      *Phase `json:"mix,omitzero"`
+	Equal    bool   `json:"equal,omitzero"` // EqualEpochs set the epoch's length
 }
 
 // Phase is the part of a mix's epoch since its weights last changed.
@@ -84,6 +89,10 @@ type Phase struct {
 type BatchMetadata struct {
 	Step   int64  `json:"step"`
 	Resume Resume `json:"resume"`
+
+	// In a step that has filler, the rows of all shards together that are filler, and those that are not.
+	Filler  int64 `json:"filler,omitzero"`
+	Genuine int64 `json:"genuine,omitzero"`
 }
 
 // InfoMetadata is the app_metadata of a FlightInfo.

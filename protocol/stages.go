@@ -35,6 +35,7 @@ type Split struct {
 	Column    string    `json:"column"` // or RowColumn, for rows that have no key
 	Fractions []float64 `json:"fractions"`
 	Index     int       `json:"index"`
+	Within    *Split    `json:"within,omitzero"` // rows must lie in this part too
 }
 
 // Source is one dataset of a mix.
@@ -42,6 +43,7 @@ type Source struct {
 	Dataset string  `json:"dataset"`
 	Weight  float64 `json:"weight"` // its share of the rows, relative to the other weights
 	Filter  string  `json:"filter,omitzero"`
+	Split   *Split  `json:"split,omitzero"`
 }
 
 // MaxTokens asks for batches of rows of similar length, in place of a batch size.

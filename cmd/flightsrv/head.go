@@ -59,7 +59,7 @@ prints that step of every shard, and reads no earlier one.`,
 	flags.Int("batch-size", 0, "the trainer's batch size, `N` rows for each shard")
 	flags.Int("shards", 0, "the number of trainers, `N`")
 	flags.Int("shard", 0, "print only shard `N`")
-	flags.String("remainder", "", "`HOW` the epoch ends: repeat, drop, mask or exact")
+	flags.String("remainder", "", "`HOW` the epoch ends: repeat, spread, drop, mask or exact; Python's readers use spread")
 	flags.String("request", "", "the other keys of the trainer's request, as `JSON` or @FILE")
 	_ = command.RegisterFlagCompletionFunc("columns", a.completeColumn)
 	command.PreRunE = func(command *cobra.Command, args []string) error {

@@ -12,14 +12,21 @@ type Phase struct {
 	Start  int64 // its first position
 	Mix    *Mix
 	Groups *Groups // nil if each draw is a position
+	Unused int64   // groups at its end that are not served
 }
 
 // End returns the position that follows the phase.
 func (p Phase) End() int64 {
 	if p.Groups != nil {
-		return p.Start + p.Groups.Len()
+		return p.Start + p.Groups.Len() - p.Unused
 	}
 	return p.Start + p.Mix.Len
+}
+
+// Until returns the phase without what lies from a position on.
+func (p Phase) Until(position int64) Phase {
+	p.Unused += max(p.End()-max(position, p.Start), 0)
+	return p
 }
 
 // Drawn returns the fewest of the phase's draws that settle what lies before a position.
@@ -36,6 +43,8 @@ type Epoch struct {
 	Phases       []Phase // from the one that holds the resume point on
 	Window       int64   // each draw stands for so many consecutive rows
 	WholeBatches bool    // a group is a batch, and not a packed row
+
+	splitBatches map[int64][][]uint32 // each shard's rows, in the last steps of whole batches under Spread
 }
 
 // New returns an epoch that a schedule, whose length and filler it sets, deals out.
@@ -45,7 +54,9 @@ func New(s Schedule, phases []Phase, window int64, wholeBatches bool) *Epoch {
 	if wholeBatches {
 		s.BatchSize = 1
 	}
-	return &Epoch{s, phases, window, wholeBatches}
+	e := &Epoch{Schedule: s, Phases: phases, Window: window, WholeBatches: wholeBatches}
+	e.spreadRemainder()
+	return e
 }
 
 func (e *Epoch) phaseAt(position int64) int {
@@ -69,7 +80,10 @@ func (e *Epoch) group(position int64) (rows []uint32, skip int) {
 
 // MostRows returns a bound on the rows that a batch has, and on the stored rows that it is made of.
 func (e *Epoch) MostRows() (served, stored int64) {
-	served, _ = e.Size(0, 0)
+	served = e.BatchSize
+	if e.Remainder != protocol.Mask {
+		served = min(served, ceilDiv(e.Rows-e.Start, e.Shards))
+	}
 	stored = served * e.Window
 	for _, p := range e.Phases {
 		if p.Groups != nil {
@@ -85,8 +99,8 @@ func (e *Epoch) MostRows() (served, stored int64) {
 // Served returns the number of rows in the chosen batches of all shards.
 func (e *Epoch) Served(selection protocol.Batches) (rows int64) {
 	steps, first := e.Count(selection), int64(0)
-	if !e.WholeBatches && steps > 0 { // only a last step can be short
-		first = steps - 1
+	if !e.WholeBatches && steps > 2 { // only the last two steps can be short
+		first = steps - 2
 		rows = first * e.stepRows()
 	}
 	var layout Layout
@@ -97,6 +111,22 @@ func (e *Epoch) Served(selection protocol.Batches) (rows int64) {
 		}
 	}
 	return rows
+}
+
+// Filler returns the rows of a step, in all shards together, that are filler, and if there are any, those that are not.
+func (e *Epoch) Filler(step int64) (filler, genuine int64) {
+	if step < e.Steps()-1 {
+		return 0, 0
+	}
+	var layout Layout
+	for shard := range e.Shards {
+		e.size(step, shard, &layout)
+		filler, genuine = filler+int64(layout.Rows-layout.Genuine), genuine+int64(layout.Genuine)
+	}
+	if filler == 0 {
+		return 0, 0
+	}
+	return filler, genuine
 }
 
 // Layout says how a batch's stored rows make its rows.
@@ -110,7 +140,9 @@ type PackedRow struct{ Rows, Skip int }
 
 func (e *Epoch) size(step, shard int64, l *Layout) {
 	rows, genuine := e.Size(step, shard)
-	if e.WholeBatches {
+	if split := e.splitBatches[step]; split != nil {
+		rows, genuine = int64(len(split[shard])), int64(len(split[shard]))
+	} else if e.WholeBatches {
 		for position := range e.positions(step, shard) {
 			group, _ := e.group(position)
 			rows, genuine = int64(len(group)), genuine*int64(len(group))
@@ -174,11 +206,17 @@ func (e *Epoch) anyBatches() func(step, shard int64) iter.Seq[int64] {
 	}
 	return func(step, shard int64) iter.Seq[int64] {
 		return func(yield func(int64) bool) {
+			yieldAll := func(group []uint32) bool {
+				return !slices.ContainsFunc(group, func(row uint32) bool { return !yield(int64(row)) })
+			}
+			if split := e.splitBatches[step]; split != nil {
+				yieldAll(split[shard])
+				return
+			}
 			for position := range e.positions(step, shard) {
 				i := e.phaseAt(position)
 				if e.Phases[i].Groups != nil {
-					group, _ := e.group(position)
-					if slices.ContainsFunc(group, func(row uint32) bool { return !yield(int64(row)) }) {
+					if group, _ := e.group(position); !yieldAll(group) {
 						return
 					}
 					continue
@@ -196,7 +234,7 @@ func (e *Epoch) anyBatches() func(step, shard int64) iter.Seq[int64] {
 
 // Reach returns, for each source, the range of its draws in which the rows of a step lie, filler aside.
 func (e *Epoch) Reach(step int64) (from, to []int64) {
-	first, end := e.before(step), min(e.before(step+1), e.Rows)
+	first, end := e.before(step), e.before(step+1)
 	p, q := e.Phases[e.phaseAt(first)], e.Phases[e.phaseAt(end-1)]
 	spent := first - p.Start
 	if p.Groups != nil {

@@ -57,11 +57,11 @@ func (m *Mix) Before() (draws int64) {
 	return draws
 }
 
-// Until returns the mix's first draws.
+// Until returns the mix with another number of draws. The draws that both have are the same.
 func (m *Mix) Until(draws int64) *Mix {
-	shorter := *m
-	shorter.Len = draws
-	return &shorter
+	resized := *m
+	resized.Len = draws
+	return &resized
 }
 
 // pick returns the source of a draw, and how many that has given before.

@@ -42,7 +42,16 @@ const (
 	sampleKey = -2 - iota
 	mixKey
 	groupKey
+	retryKey
 )
+
+// RetrySeed returns the seed of another try at an epoch's order. Try 0 has the seed itself.
+func RetrySeed(seed uint64, try int64) uint64 {
+	if try == 0 {
+		return seed
+	}
+	return derive(derive(seed, retryKey), try)
+}
 
 func orderKey(rows int64, seed, epoch uint64) uint64 {
 	sum := sha256.Sum256(fmt.Appendf(nil, "flightsrv order 1 %d %d %d", rows, seed, epoch))

@@ -1,6 +1,9 @@
 package epoch
 
-import "sort"
+import (
+	"slices"
+	"sort"
+)
 
 // Shuffle says how a dataset's rows are ordered.
 type Shuffle struct {
@@ -32,6 +35,18 @@ func NewSource(index int, first int64, rows Rows, blocks []Block, s Shuffle) *So
 		}
 		before = upTo
 	}
+	return source
+}
+
+// NewSelection returns a source that gives the rows with these indices among some, in that order.
+// Its Visits do not follow that order.
+func NewSelection(rows Rows, indices []int64, blocks []Block) *Source {
+	list := make([]uint32, len(indices))
+	for i, index := range indices {
+		list[i] = uint32(rows.At(index))
+	}
+	source := NewSource(0, 0, listed(slices.Sorted(slices.Values(list))), blocks, Shuffle{Off: true})
+	source.Rows = listed(list)
 	return source
 }
 

@@ -15,6 +15,9 @@ type planner struct {
 	*Plan
 	loader *Loader
 	held   *holding
+
+	length    int64 // the epoch's draws
+	drawsRows bool  // so that each epoch has other rows
 }
 
 // window returns the stored rows that each draw stands for.
@@ -47,65 +50,121 @@ func (p *planner) compose(ctx context.Context) (err error) {
 		}
 		chosen += s.chosen.Len
 	}
-	length := cmp.Or(r.EpochLength, chosen)
-	if chosen == 0 {
-		length = 0
+	p.length = cmp.Or(r.EpochLength, chosen)
+	if r.Rows != nil || chosen == 0 {
+		p.length = int64(len(r.Rows))
 	}
 	if r.Mix != nil || r.Balance != "" || r.Weights != "" {
-		r.EpochLength = cmp.Or(r.EpochLength, length)
+		r.EpochLength = cmp.Or(r.EpochLength, p.length)
 	}
-	if err := p.checkOrder(length, chosen); err != nil {
+	if err := p.checkOrder(p.length, chosen); err != nil {
 		return err
 	}
+	p.drawsRows = p.sources[0].weigher != nil || (*r.Shuffle && (p.length != chosen || r.Mix != nil))
+	p.stepsVary = p.varies()
+	// An epoch that is under way keeps the length that it began with.
+	p.start.Equal = p.stepsVary && p.length > 0 && (p.start.Equal || (r.EqualEpochs && r.Resume == nil))
 
-	sources, weights := make([]*epoch.Source, len(p.sources)), make([]float64, len(p.sources))
+	weights := make([]float64, len(p.sources))
 	for i, s := range p.sources {
-		weights[i] = s.asked.Weight
-		if weights[i] > 0 && s.chosen.Len == 0 && chosen > 0 {
+		if weights[i] = s.asked.Weight; weights[i] > 0 && s.chosen.Len == 0 && chosen > 0 {
 			return named(*r, s.asked, fault.Invalid.Errorf(`none of its rows is chosen, so it cannot give its share; mend the filter, or set its "weight" to 0`))
 		}
-		drawn, err := p.draw(ctx, s, length)
-		if err != nil {
-			return err
-		}
-		sources[i] = epoch.NewSource(i, s.first, drawn, s.blocks, p.shuffle(s))
 	}
-	phases, err := p.phases(ctx, sources, epoch.Shares(weights), length)
+	phases, err := p.phases(ctx, epoch.Shares(weights))
 	if err != nil {
 		return err
 	}
-	schedule := epoch.Schedule{Start: p.start.Position, Shards: int64(r.Shards), BatchSize: int64(r.BatchSize), Remainder: r.Remainder}
+	schedule := epoch.Schedule{Start: p.start.Position, Shards: int64(r.Shards), BatchSize: int64(r.BatchSize), Remainder: r.Remainder, Runs: p.runs()}
 	p.epoch = epoch.New(schedule, phases, p.window(), r.MaxTokens != nil)
-	p.stepsVary = p.varies(length != chosen)
 	return nil
+}
+
+// runs keeps shuffled steps dealt in turns, which lets each shard read only its own lanes.
+func (p *Plan) runs() epoch.Runs {
+	switch {
+	case !p.Request.GatherOrder:
+		return epoch.NoRuns
+	case *p.Request.Shuffle:
+		return epoch.LastStepInRuns
+	}
+	return epoch.AllInRuns
+}
+
+// mix returns the epoch's draws that follow those taken.
+func (p *planner) mix(ctx context.Context, taken, shares []int64) (*epoch.Mix, error) {
+	if p.Request.Rows != nil {
+		source, err := p.selection()
+		if err != nil {
+			return nil, err
+		}
+		return epoch.NewMix([]*epoch.Source{source}, taken, shares, p.length), nil
+	}
+	sources := make([]*epoch.Source, len(p.sources))
+	for i, s := range p.sources {
+		drawn, err := p.draw(ctx, s, p.length)
+		if err != nil {
+			return nil, err
+		}
+		sources[i] = epoch.NewSource(i, s.first, drawn, s.blocks, p.shuffle(s))
+	}
+	return epoch.NewMix(sources, taken, shares, p.length), nil
+}
+
+// phase returns the rest of the epoch, from a point on which the shares stay as they are.
+func (p *planner) phase(ctx context.Context, from protocol.Phase) (epoch.Phase, error) {
+	if p.start.Equal {
+		return p.equalPhase(ctx, from)
+	}
+	return p.naturalPhase(ctx, from)
+}
+
+// naturalPhase has as many groups as its draws make.
+func (p *planner) naturalPhase(ctx context.Context, from protocol.Phase) (epoch.Phase, error) {
+	mix, err := p.mix(ctx, from.Taken, from.Shares)
+	if err != nil {
+		return epoch.Phase{}, err
+	}
+	return p.group(ctx, from.Position, mix)
+}
+
+func (p *planner) beginning(shares []int64) protocol.Phase {
+	return protocol.Phase{Taken: make([]int64, len(p.sources)), Shares: shares}
 }
 
 // phases goes on with the shares that the resume point has, for as long as what lies before that
 // point depends on them, and from there with the request's.
-func (p *planner) phases(ctx context.Context, sources []*epoch.Source, shares []int64, length int64) ([]epoch.Phase, error) {
-	saved := protocol.Phase{Taken: make([]int64, len(sources)), Shares: shares}
+func (p *planner) phases(ctx context.Context, shares []int64) ([]epoch.Phase, error) {
+	saved, position := p.beginning(shares), p.start.Position
 	if p.start.Mix != nil {
 		saved = *p.start.Mix
-		if err := p.checkPhase(saved, length); err != nil {
+		if err := p.checkPhase(saved, p.length); err != nil {
 			return nil, err
 		}
 	}
-	old, err := p.group(ctx, saved.Position, epoch.NewMix(sources, saved.Taken, saved.Shares, length))
+	whole, err := p.phase(ctx, saved)
 	if err != nil {
 		return nil, err
-	} else if p.start.Position > old.End() {
-		return nil, misfit("its position %d is past the epoch's %d; pass a batch's value on unchanged", p.start.Position, old.End())
+	} else if position > whole.End() {
+		return nil, misfit("its position %d is past the epoch's %d; pass a batch's value on unchanged", position, whole.End())
 	}
-	if slices.Equal(shares, saved.Shares) {
-		return []epoch.Phase{old}, nil
+	if slices.Equal(shares, saved.Shares) || position == whole.End() {
+		return []epoch.Phase{whole}, nil
 	}
-	drawn := old.Drawn(p.start.Position)
-	if drawn == old.Mix.Len {
-		return []epoch.Phase{old}, nil
+	drawn := whole.Drawn(position)
+	if drawn == whole.Mix.Len && !p.start.Equal {
+		return []epoch.Phase{whole}, nil
 	}
-	if old, err = p.group(ctx, old.Start, old.Mix.Until(drawn)); err != nil {
+	old, err := p.group(ctx, whole.Start, whole.Mix.Until(drawn))
+	if err != nil {
 		return nil, err
 	}
-	next, err := p.group(ctx, old.End(), epoch.NewMix(sources, old.Mix.TakenAfter(drawn), shares, length))
+	if p.start.Equal {
+		end, err := p.firstEpochLength(ctx, shares)
+		if old = old.Until(whole.End()); err != nil || end <= old.End() {
+			return []epoch.Phase{old.Until(max(end, position))}, err
+		}
+	}
+	next, err := p.phase(ctx, protocol.Phase{Position: old.End(), Taken: old.Mix.TakenAfter(drawn), Shares: shares})
 	return []epoch.Phase{old, next}, err
 }

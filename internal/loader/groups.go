@@ -30,10 +30,14 @@ func (p *Plan) grouping() (g epoch.Grouping) {
 }
 
 // varies reports whether the number of groups depends on the seed and the epoch.
-func (p *Plan) varies(resized bool) bool {
-	g, r := p.grouping(), &p.Request
-	otherRows := p.sources[0].weigher != nil || (*r.Shuffle && (resized || r.Mix != nil))
-	return g.Size > 0 && (otherRows || (g.Shuffle.Window > 0 && g.Rule != epoch.Cut))
+func (p *planner) varies() bool {
+	g := p.grouping()
+	return g.Size > 0 && (p.drawsRows || (g.Shuffle.Window > 0 && g.Rule != epoch.Cut))
+}
+
+// groupsKey names the groups of a mix in the memo.
+func (p *Plan) groupsKey(mix *epoch.Mix) string {
+	return fmt.Sprintf("%s %q %d %d %v %v %d", p.Schema.Metadata().Values(), p.start.Order, p.Request.Seed, p.Request.Epoch, mix.Taken, mix.Shares, mix.Len)
 }
 
 // group returns the phase of a mix that begins at a position.
@@ -42,8 +46,7 @@ func (p *planner) group(ctx context.Context, start int64, mix *epoch.Mix) (phase
 	if g.Size == 0 {
 		return phase, nil
 	}
-	key := fmt.Sprintf("groups %s %q %d %d %v %v %d", p.Schema.Metadata().Values(), p.start.Order, p.start.Seed, p.start.Epoch, mix.Taken, mix.Shares, mix.Len)
-	phase.Groups, err = recall(ctx, p.held, key, func(reserve reserver) (_ *epoch.Groups, _ int64, err error) {
+	phase.Groups, err = recall(ctx, p.held, "groups "+p.groupsKey(mix), func(reserve reserver) (_ *epoch.Groups, _ int64, err error) {
 		if g.Costs, err = p.costs(ctx, g); err != nil {
 			return nil, 0, err
 		}

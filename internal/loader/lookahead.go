@@ -85,7 +85,7 @@ func (l *Loader) newLookahead(p *Plan) *lookahead {
 		return nil
 	}
 	a, selection, phase := &lookahead{reader: l.shelf.NewReader(), epoch: p.epoch}, p.Request.Batches, p.epoch.Phases[0]
-	if p.Steps() == 1 { // a single batch asks for just what it needs
+	if p.Steps() == 1 || p.Request.Rows != nil { // each batch asks for just what it needs
 		return a
 	}
 	from, _ := p.epoch.Reach(selection.Start)

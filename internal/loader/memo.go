@@ -3,6 +3,7 @@ package loader
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"sync"
 	"time"
@@ -99,16 +100,27 @@ func (h *holding) join(key string) (_ *entry, isNew bool) {
 	return e, !found
 }
 
-func (h *holding) release() {
+func (h *holding) release() { h.releaseExcept(nil) }
+
+// temporarily returns a function that releases the entries that are recalled from now on.
+func (h *holding) temporarily() (release func()) {
+	kept := maps.Clone(h.entries)
+	return func() { h.releaseExcept(kept) }
+}
+
+func (h *holding) releaseExcept(kept map[*entry]int64) {
 	m := h.memo
 	m.mu.Lock()
 	for e := range h.entries {
+		if _, ok := kept[e]; ok {
+			continue
+		}
+		delete(h.entries, e)
 		if e.users--; e.users == 0 && m.entries[e.key] == e {
 			m.idle.Add(e.key, e)
 		}
 	}
 	m.mu.Unlock()
-	clear(h.entries)
 	for wanted := true; wanted; {
 		wanted = m.own.waiting.Load()+m.shared.waiting.Load() > 0 && m.evict()
 	}

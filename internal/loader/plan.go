@@ -87,7 +87,7 @@ func (l *Loader) planInMemory(ctx context.Context, r protocol.Request, held *hol
 		if p, err = newPlan(r, datasets, l.distinct(ctx, held, datasets)); err != nil {
 			return err
 		}
-		return (&planner{p, l, held}).compose(ctx)
+		return (&planner{Plan: p, loader: l, held: held}).compose(ctx)
 	})
 	if err != nil {
 		return nil, err
@@ -136,7 +136,7 @@ func (p *Plan) spellOutDefaults() {
 	for _, s := range p.sources {
 		bytes, rowBytes = bytes+s.summary.RowBytes, max(rowBytes, meanRowBytes(s.summary))
 	}
-	r.Shuffle = cmp.Or(r.Shuffle, new(true))
+	r.Shuffle = cmp.Or(r.Shuffle, new(r.Rows == nil))
 	r.ShuffleWindow = cmp.Or(r.ShuffleWindow, epoch.DefaultWindow(bytes))
 	r.Shards = cmp.Or(r.Shards, 1)
 	r.Remainder = cmp.Or(r.Remainder, protocol.Repeat)
@@ -198,7 +198,7 @@ func (p *Plan) Rows() int64 { return p.epoch.Served(p.Request.Batches) }
 
 // Info returns what a FlightInfo tells of the plan.
 func (p *Plan) Info() protocol.InfoMetadata {
-	info := protocol.InfoMetadata{Steps: p.Steps(), StepsVary: p.stepsVary}
+	info := protocol.InfoMetadata{Steps: p.Steps(), StepsVary: p.stepsVary && !p.Request.EqualEpochs}
 	if p.changesColumns() {
 		info.Columns = schema.Describe(p.form.Fields)
 	}

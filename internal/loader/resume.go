@@ -113,12 +113,11 @@ func stageKeys(r protocol.Request) map[string]string {
 	if n := r.NGram; n != nil {
 		add("ngram", n.Length, max(n.Stride, 1), digest(n.Group), digest(n.Time), math.Float64bits(*cmp.Or(n.MaxGap, new(0.0))))
 	}
-	if s := r.Split; s != nil {
-		parts := []any{digest(s.Column), s.Index}
-		for _, fraction := range s.Fractions {
-			parts = append(parts, math.Float64bits(fraction))
-		}
-		add("split", parts...)
+	if r.Split != nil {
+		add("split", splitParts(r.Split)...)
+	}
+	if r.Rows != nil {
+		add("rows", r.Rows)
 	}
 	for key, text := range map[string]string{"filter": r.Filter, "balance": r.Balance, "weights": r.Weights} {
 		if text != "" {
@@ -128,7 +127,7 @@ func stageKeys(r protocol.Request) map[string]string {
 	if r.Mix != nil {
 		var filters []any
 		for _, s := range r.Mix {
-			filters = append(filters, digest(s.Filter))
+			filters = append(append(filters, digest(s.Filter)), splitParts(s.Split)...)
 		}
 		add("mix", filters...)
 	}
@@ -141,6 +140,16 @@ func stageKeys(r protocol.Request) map[string]string {
 	return keys
 }
 
+func splitParts(s *protocol.Split) (parts []any) {
+	for ; s != nil; s = s.Within {
+		parts = append(parts, digest(s.Column), s.Index)
+		for _, fraction := range s.Fractions {
+			parts = append(parts, math.Float64bits(fraction))
+		}
+	}
+	return parts
+}
+
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("%x", sum[:12])
@@ -150,6 +159,9 @@ func digest(text string) string {
 func (p *Plan) checkPhase(saved protocol.Phase, length int64) error {
 	if len(saved.Taken) != len(p.sources) || len(saved.Shares) != len(p.sources) || saved.Position < 0 || saved.Position > min(p.start.Position, 1<<62) || slices.Max(saved.Shares) <= 0 {
 		return misfit(notAsSent)
+	}
+	if p.start.Equal { // the epoch may have been extended
+		length = epoch.MaxRows
 	}
 	var drawn int64
 	for i, taken := range saved.Taken {

@@ -20,10 +20,10 @@ type source struct {
 	first int64 // the number of its first row among those of all the sources
 
 	// Each is nil, or zero, if the request has no such key.
-	filters       []facts.Marker
-	split, breaks facts.Marker
-	weigher       facts.Weigher
-	lengths       facts.Measurer // of the column that is packed or budgeted
+	filters, splits []facts.Marker
+	breaks          facts.Marker
+	weigher         facts.Weigher
+	lengths         facts.Measurer // of the column that is packed or budgeted
 
 	isReadWhole bool // all its columns are, and they can stay in the page cache
 
@@ -34,7 +34,7 @@ type source struct {
 // newSource takes the request's stageKeys.
 func newSource(d *dataset, r protocol.Request, keys map[string]string, asked protocol.Source, first int64) (*source, error) {
 	s := &source{dataset: d, asked: asked, first: first}
-	s.key = fmt.Sprintf("%s %q %q %q %q", d.ID, keys["ngram"], keys["split"], keys["filter"], digest(asked.Filter))
+	s.key = fmt.Sprintf("%s %q %q %q %q %v", d.ID, keys["ngram"], keys["split"], keys["filter"], digest(asked.Filter), splitParts(asked.Split))
 	for _, text := range slices.DeleteFunc([]string{r.Filter, asked.Filter}, func(text string) bool { return text == "" }) {
 		filter, err := facts.Filter(d.Fields, text)
 		if err != nil {
@@ -42,10 +42,16 @@ func newSource(d *dataset, r protocol.Request, keys map[string]string, asked pro
 		}
 		s.filters = append(s.filters, filter)
 	}
-	var splitErr, windowErr, drawErr, groupErr error
-	if r.Split != nil {
-		s.split, splitErr = facts.Split(d.Fields, *r.Split)
+	for _, split := range []*protocol.Split{r.Split, asked.Split} {
+		for ; split != nil; split = split.Within {
+			marker, err := facts.Split(d.Fields, *split)
+			if err != nil {
+				return nil, err
+			}
+			s.splits = append(s.splits, marker)
+		}
 	}
+	var windowErr, drawErr, groupErr error
 	if r.NGram != nil {
 		s.breaks, windowErr = facts.Breaks(d.Fields, *r.NGram)
 	}
@@ -59,7 +65,7 @@ func newSource(d *dataset, r protocol.Request, keys map[string]string, asked pro
 	} else if r.MaxTokens != nil {
 		s.lengths, groupErr = facts.Measure(d.Fields, "max_tokens.column", r.MaxTokens.Column, 0)
 	}
-	return s, cmp.Or(splitErr, windowErr, drawErr, groupErr)
+	return s, cmp.Or(windowErr, drawErr, groupErr)
 }
 
 // scanning calls read while the source cannot be deleted.
@@ -80,7 +86,7 @@ func checkListable(rows int64) error {
 
 // choose finds the rows, or the first rows of the windows, that pass the split and the filters.
 func (p *planner) choose(ctx context.Context, s *source) (epoch.Rows, error) {
-	if p.Request.NGram == nil && s.split == nil && s.filters == nil {
+	if p.Request.NGram == nil && s.splits == nil && s.filters == nil {
 		return epoch.Rows{Len: s.Rows}, nil
 	}
 	return recall(ctx, p.held, "rows "+s.key, func(reserve reserver) (rows epoch.Rows, _ int64, _ error) {
@@ -114,11 +120,28 @@ func (p *planner) mark(ctx context.Context, s *source) (c epoch.Choice, err erro
 		}
 		return marks
 	}
-	c.Breaks, c.Split = run(s.breaks), run(s.split)
+	c.Breaks = run(s.breaks)
+	for _, split := range s.splits {
+		c.Split = run(split).And(c.Split)
+	}
 	for _, filter := range s.filters {
 		c.Filter = run(filter).And(c.Filter)
 	}
 	return c, err
+}
+
+// selection returns the source of a request for rows by index.
+func (p *planner) selection() (*epoch.Source, error) {
+	s := p.sources[0]
+	for _, index := range p.Request.Rows {
+		if index < 0 || index >= s.chosen.Len {
+			return nil, fault.Invalid.Errorf(`"rows" has the index %d, and there are %d rows; count them from 0`, index, s.chosen.Len)
+		}
+	}
+	if err := checkListable(s.Rows); err != nil {
+		return nil, err
+	}
+	return epoch.NewSelection(s.chosen, p.Request.Rows, s.blocks), nil
 }
 
 // draw returns the rows of the epoch, in stored order, as balance or weights draws them.

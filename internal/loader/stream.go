@@ -94,6 +94,7 @@ func (l *Loader) stream(ctx context.Context, p *Plan, sink Sink) error {
 			return err
 		}
 		batch.Metadata = protocol.BatchMetadata{Step: p.start.Step + s.step, Resume: p.resumeAfter(s.step)}
+		batch.Metadata.Filler, batch.Metadata.Genuine = p.epoch.Filler(s.step)
 		if err := sink.Send(batch); err != nil {
 			return err
 		}

@@ -1,0 +1,20 @@
+package client
+
+import (
+	"context"
+	"errors"
+)
+
+// Rows fetches rows by their indices, in one call and as one batch in that order. An index counts the
+// request's rows in stored order: all of its dataset's, or those that pass its Filter and Split. The
+// request may also choose and change columns.
+func (c *Client) Rows(ctx context.Context, r Request, indices ...int64) (*Batch, error) {
+	if len(indices) == 0 || r.Shards > 1 {
+		return nil, errorf(ErrInvalid, "Rows takes at least one index, and a request without Shards")
+	}
+	r.Rows, r.BatchSize = indices, len(indices)
+	for batch, err := range c.Batches(ctx, r) {
+		return batch, err
+	}
+	return nil, errors.New("the server sent no rows; leave Resume and Batches out of the request")
+}

@@ -1,0 +1,103 @@
+package epoch
+
+import (
+	"iter"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// spreadRemainder gives every shard a batch in the last step without repeating a row, if that is possible.
+func (e *Epoch) spreadRemainder() {
+	last := e.Steps() - 1
+	if e.Remainder != protocol.Spread || last < 0 || e.span(last) >= e.Shards {
+		return
+	}
+	if e.WholeBatches {
+		e.splitLastBatches(last)
+	} else if last > 0 {
+		// Half of each batch moves, since layers such as batch normalisation fail on a single row.
+		e.deferred = e.Shards * (e.BatchSize / 2)
+	}
+}
+
+// splitLastBatches splits the last step's batches into one for each shard. If they have too few rows,
+// it takes batches from the step before, and splits the rest of that step too.
+func (e *Epoch) splitLastBatches(last int64) {
+	first := e.before(max(last-1, 0))
+	var groups [][]uint32
+	for position := first; position < e.Rows; position++ {
+		group, _ := e.group(position)
+		groups = append(groups, group)
+	}
+	at := len(groups) - int(e.span(last)) // the first group of the last step
+	rows := rowsIn(groups[at:])
+	for ; rows < e.Shards && at > 0; at-- {
+		rows += int64(len(groups[at-1]))
+	}
+	if rows < e.Shards || (last > 0 && rowsIn(groups[:at]) < e.Shards) {
+		return
+	}
+	e.deferred = e.before(last) - (first + int64(at))
+	e.splitBatches = map[int64][][]uint32{last: splitInto(groups[at:], e.Shards)}
+	if e.deferred > 0 {
+		e.splitBatches[last-1] = splitInto(groups[:at], e.Shards)
+	}
+}
+
+func rowsIn(groups [][]uint32) (rows int64) {
+	for _, group := range groups {
+		rows += int64(len(group))
+	}
+	return rows
+}
+
+func splitInto(groups [][]uint32, count int64) (pieces [][]uint32) {
+	s := newSplitter(int64(len(groups)), rowsIn(groups), count)
+	for _, group := range groups {
+		for from, to := range s.split(int64(len(group))) {
+			pieces = append(pieces, group[from:to])
+		}
+	}
+	return pieces
+}
+
+// splitter makes more groups out of some. It spaces its cuts evenly among all the places between two rows of a group.
+type splitter struct{ cuts, places, passed int64 }
+
+// newSplitter takes a count from groups to rows.
+func newSplitter(groups, rows, count int64) *splitter {
+	return &splitter{cuts: count - groups, places: max(rows-groups, 1)}
+}
+
+// split yields the range of each piece of the next group.
+func (s *splitter) split(rows int64) iter.Seq2[int64, int64] {
+	before := mulAddDiv(s.passed, s.cuts, 0, s.places)
+	s.passed += rows - 1
+	pieces := 1 + mulAddDiv(s.passed, s.cuts, 0, s.places) - before
+	return func(yield func(int64, int64) bool) {
+		for i := range pieces {
+			if !yield(mulAddDiv(i, rows, 0, pieces), mulAddDiv(i+1, rows, 0, pieces)) {
+				return
+			}
+		}
+	}
+}
+
+// SplitInto returns the same rows in count groups, which is at least Len and at most the number of rows.
+// The two share their list of rows. It is not for groups that were made by Cut.
+func (g *Groups) SplitInto(count int64, reserve func(bytes int64) error) (*Groups, error) {
+	if err := reserve(4 * (count + 1 + int64(len(g.pools)))); err != nil {
+		return nil, err
+	}
+	more, s := *g, newSplitter(g.Len(), int64(len(g.rows)), count)
+	more.starts, more.pools = make([]uint32, 1, count+1), make([]uint32, 1, len(g.pools))
+	for i, start := range g.starts[:g.Len()] {
+		for _, to := range s.split(int64(g.starts[i+1] - start)) {
+			more.starts = append(more.starts, start+uint32(to))
+		}
+		if uint32(i+1) == g.pools[len(more.pools)] {
+			more.pools = append(more.pools, uint32(more.Len()))
+		}
+	}
+	return &more, nil
+}
