@@ -177,7 +177,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing(cache, big):
     os.close(terminal)
     assert re.search(r"converting [\d,]+ rows, [\d,]+ rows/s, \w+ left", screen)
     assert process.returncode == 1
-    assert snapshot(cache) == {}
+    assert snapshot(cache).keys() <= {cache / "flightsrv.json"}  # which marks a cache, and comes with its first part
 
 
 def test_ctrl_c_ends_a_whole_list(cache, big, tmp_path):

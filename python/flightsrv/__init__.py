@@ -4,6 +4,9 @@ data = flightsrv.make_converter(frame)
 model.fit(data.make_tf_dataset(features="pixels", label="label"))
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from . import predicates, spark
 from ._arrays import Ragged, Sparse
 from ._batch_reader import make_batch_reader
@@ -39,3 +42,14 @@ __all__ = [
     "predicates",
     "spark",
 ]
+
+if TYPE_CHECKING:
+    from . import hf as hf
+    from . import keras as keras
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports a trainer's module when it is first used, since that imports the trainer."""
+        if name in ("hf", "keras"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

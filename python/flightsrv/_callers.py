@@ -1,29 +1,60 @@
-"""Tells from the stack what a framework is doing, where it has no way to say.
+"""Tells from the call stack what a framework is doing. Each function is for a case that has no public hook.
 
-If a framework renames these functions, the answers become no, and only a safeguard is lost.
+The tests run each case on the real framework, so they fail if one renames what is looked for here.
 """
 
 import inspect
+import sys
 from collections.abc import Iterator
 from types import FrameType
+from typing import Any
+
+_LIGHTNING_LOOPS = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
 
 
-def _frames_of(package: str) -> Iterator[FrameType]:
-    frame = inspect.currentframe()
+def _frames(modules: str | tuple[str, ...], frame: FrameType | None = None) -> Iterator[FrameType]:
+    frame = frame or inspect.currentframe()
     while frame:
-        if str(frame.f_globals.get("__name__")).startswith(package):
+        if str(frame.f_globals.get("__name__")).startswith(modules):
             yield frame
         frame = frame.f_back
 
 
-def keras_is_peeking() -> bool:
-    """Keras drops the batches that it builds a model from. They may be the last of a resumed epoch."""
-    return any(frame.f_code.co_name in ("_symbolic_build", "get_tf_dataset") for frame in _frames_of("keras."))
+def _self_in(modules: str | tuple[str, ...], attribute: str) -> Any:
+    callers = (frame.f_locals.get("self") for frame in _frames(modules))
+    return next((caller for caller in callers if hasattr(caller, attribute)), None)
 
 
-def keras_is_asking() -> bool:
-    return any(_frames_of("keras."))
+def keras_is_building() -> bool:
+    """Keras drops the batches that it builds a model from, before any callback runs. They may end a resumed epoch.
+
+    It looks at all threads, since tf.data reads in its own.
+    """
+    names = ("_symbolic_build", "_maybe_symbolic_build", "get_tf_dataset")
+    stacks = sys._current_frames().values() if "keras" in sys.modules else ()
+    return any(frame.f_code.co_name in names for stack in stacks for frame in _frames("keras.", stack))
+
+
+def keras_is_calling() -> bool:
+    return any(_frames("keras.src.trainers."))
+
+
+def tensorflow_is_in(function: str) -> bool:
+    """tf.distribute splits a dataset's batches among all workers, even if its sharding is turned off."""
+    return any(frame.f_code.co_name == function for frame in _frames("tensorflow.python.distribute."))
 
 
 def loader_batches_again() -> bool:
-    return any(frame.f_locals.get("auto_collation") for frame in _frames_of("torch.utils.data._utils.fetch"))
+    return any(frame.f_locals.get("auto_collation") for frame in _frames("torch.utils.data._utils.fetch"))
+
+
+def lightning_fit_loop() -> Any:
+    return _self_in(_LIGHTNING_LOOPS, "epoch_loop")
+
+
+def trainers_epoch() -> int | None:
+    """Lightning and Transformers do not announce their epoch to a dataset that lies under another loader."""
+    if loop := lightning_fit_loop():
+        return int(loop.epoch_progress.current.processed)
+    trainer = _self_in("transformers.trainer", "callback_handler")
+    return None if trainer is None else int(trainer.state.epoch or 0)

@@ -46,11 +46,11 @@ def warm(connection: Connection, body: JSON) -> Iterator[tuple[JSON, list[str]]]
 
 
 def plan(connection: Connection, request: JSON) -> Iterator[tuple[pa.Schema, JSON]]:
-    """Yields the schema, and the metadata: the `steps` of each shard, and the `replicas` to try for this one."""
+    """Yields the schema, and the metadata: the `steps` of each shard, the `rows` of all, and this one's `replicas`."""
     connection.headers = [*connection.headers, (b"flightsrv-one-shard", b"true")]
     info = connection.client.get_flight_info(_command(request), connection.options)
     replicas = [location.uri.decode() for location in info.endpoints[0].locations]
-    yield info.schema, json.loads(info.app_metadata) | {"replicas": replicas}
+    yield info.schema, json.loads(info.app_metadata) | {"replicas": replicas, "rows": info.total_records}
 
 
 def _command(body: JSON) -> flight.FlightDescriptor:

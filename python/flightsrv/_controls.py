@@ -26,18 +26,18 @@ class Controls:
 
     @property
     def epoch(self) -> int:
-        """The epoch of the next batch. It advances when an epoch's last batch is handed over."""
+        """The epoch that `state_dict` is in. It advances when an epoch's last batch is handed over."""
         return self._feed.cursor.position.epoch
 
     @property
     def steps_per_epoch(self) -> int:
         """The batches in all of the epoch at hand. It is the same on every shard."""
-        return self._feed.epochs.whole_epoch(self._feed.cursor.origin)
+        return self._feed.settle().whole_epoch(self._feed.cursor.position)
 
     @property
     def steps_left(self) -> int:
         """The batches that are left in the epoch, after those handed over."""
-        steps = self._feed.epochs.steps(self._feed.cursor.origin)
+        steps = self._feed.settle().steps(self._feed.cursor.epoch_start)
         return len(steps) - bisect.bisect_left(steps, self._feed.cursor.position.step)
 
     def __len__(self) -> int:
@@ -46,8 +46,7 @@ class Controls:
         return self._count(Point(origin.dataset, origin.epoch))
 
     def _count(self, start: Point) -> int:
-        self._feed.check_length_asked()
-        if (count := self._feed.epochs.count(start)) is None:
+        if (count := self._feed.settle().count(start)) is None:
             raise TypeError("with num_epochs=None there is no end, and so no length; see steps_per_epoch")
         return count
 
@@ -69,12 +68,12 @@ class Controls:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Starts the next iteration from a state, saved with any number of shards and any batch size."""
-        self._feed.cursor.move(self._feed.restore(state), loaded=True)
+        self._feed.cursor.load(self._feed.restore(state), state.get("trainer_epoch"))
 
     @property
     def request(self) -> dict[str, Any]:
         """What this reader began or resumed with, for all shards. `flightsrv head --request` takes it."""
-        request = self._feed.epochs.at(self._feed.resumed)
+        request = self._feed.settle().at(self._feed.resumed)
         return copy.deepcopy({key: value for key, value in request.items() if key != "shard" and value is not None})
 
     def replay(self, *, epoch: int, step: int, shard: int | None = None) -> dict[str, Any]:
@@ -82,7 +81,8 @@ class Controls:
 
         It is a dict of NumPy arrays as they were before `transform`, and `_row` has each row's index in the dataset.
         """
-        shard = self._feed.shard if shard is None else whole_number("shard", shard, 0)
+        self._feed.settle()
+        shard = self._feed.sharding.shard if shard is None else whole_number("shard", shard, 0)
         return self._feed.replay(whole_number("epoch", epoch, 0), whole_number("step", step, 0), shard)
 
     def close(self) -> None:
@@ -98,6 +98,6 @@ class Controls:
     def __repr__(self) -> str:
         feed, at = self._feed, self._feed.cursor.position
         dataset = feed.description["name"] or ",".join(id[:12] for id in at.dataset.split(","))
-        return (
-            f"<flightsrv.{type(self).__name__} of {dataset!r}, shard {feed.shard} of {feed.shards}, epoch {at.epoch}>"
-        )
+        feed.sharding.update()
+        shard = f"shard {feed.sharding.shard} of {feed.sharding.shards}"
+        return f"<flightsrv.{type(self).__name__} of {dataset!r}, {shard}, epoch {at.epoch}>"

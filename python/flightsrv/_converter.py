@@ -1,14 +1,15 @@
 """The handles on a converted dataset and on a mix of them, and the ways to get one."""
 
+import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 
-from . import _calls, _executors, _paths, _progress, _reading, _stages, _state
+from . import _calls, _executors, _indexing, _paths, _progress, _reading, _stages, _state, _views
 from ._calls import JSON
 from ._column import Target
 from ._credentials import TLS, Credentials
@@ -30,11 +31,17 @@ _ONLY_INDEXES = {"row_index": True, "columns": ["_source"], "batch_size": 1, "sh
 
 
 class Converter(Readable):
-    """A dataset in a cache. It holds no connection, and it pickles."""
+    """A dataset in a cache, or a view of some of its rows. It holds no connection, and it pickles.
+
+    It is a map-style dataset: `len(data)` counts its rows, and `data[i]` is one of them.
+    """
 
     def __init__(self, server: Server, description: JSON) -> None:
-        served, about = server.ask(_calls.plan, {"dataset": description["id"], "batch_size": 1, "shuffle": False})
+        self._view: JSON = description.get("view", {})  # the keys of a request that choose its rows
+        self._request = {"dataset": description["id"], **self._view}
+        served, about = server.ask(_calls.plan, self._request | {"batch_size": 1, "shuffle": False})
         self._server, self._description = server.knowing(about["replicas"], first=False), description
+        self._rows: int = about["steps"]
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
 
     @property
@@ -58,17 +65,68 @@ class Converter(Readable):
     @property
     def file_urls(self) -> list[str]:
         """The dataset's Parquet files, in row order."""
+        self._refuse_view("has no files of its own; ask the dataset that it was made from")
         return list(self._description["file_urls"])
 
     def __len__(self) -> int:
-        return int(self._description["rows"])
+        return self._rows
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]: ...
+
+    @overload
+    def __getitem__(self, index: slice | Iterable[SupportsIndex]) -> list[dict[str, Any]]: ...
+
+    def __getitem__(self, index: Any) -> Any:
+        """Returns a row as it was written; or for a slice or a list of indices, a list of rows.
+
+        Scalars are Python values, arrays of numbers are NumPy arrays, and structs are dicts.
+        """
+        indices, is_one = _indexing.indices_of(index, len(self))
+        rows = _indexing.fetch(self._server, self._request, indices)
+        return rows[0] if is_one else rows
+
+    def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[dict[str, Any]]:
+        """Fetches the rows of a batch in one call. PyTorch's DataLoader uses it."""
+        return self[list(indices)]
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Yields every row in stored order, whatever this process's rank."""
+        return _indexing.scan(self._server, self._request)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self.rows()
+
+    def filter(self, expression: str) -> "Converter":
+        """Returns a view of the rows that pass an expression, such as "lang == 'en'". Nothing is copied."""
+        return self._with_view({"filter": _views.checked_filter(expression)})
+
+    def split(self, fractions: Sequence[float], *, column: str | None = None) -> list["Converter"]:
+        """Returns a view for each fraction, as in `train, test = data.split([0.9, 0.1])`. No row is in two.
+
+        Args:
+            fractions: Each part's share of the rows, give or take chance.
+            column: A key of integers or text. Rows with the same key stay together, and keep their part when the
+                dataset grows. The default is that of the split that this view comes from, or else the row's index.
+        """
+        column = column or self._view.get("split", {}).get("column", "_row")
+        return [self._with_view({"split": split}) for split in _views.splits(fractions, column)]
+
+    def _with_view(self, keys: JSON) -> "Converter":
+        return type(self)(self._server, self._description | {"view": _views.restrict(keys, self._view)})
+
+    def _refuse_view(self, reason: str) -> None:
+        if self._view:
+            raise InputError(f"this is a view of some of a dataset's rows, and {reason}")
 
     def __repr__(self) -> str:
         name = f"{self.name!r} " if self.name else ""
-        return f"<flightsrv.Converter {name}{self.id[:12]}, {len(self):,} rows>\n{self.schema!r}"
+        whole = f" of {self._description['rows']:,}" if self._view else ""
+        return f"<flightsrv.Converter {name}{self.id[:12]}, {len(self):,}{whole} rows>\n{self.schema!r}"
 
     def delete(self) -> None:
         """Drops the dataset's name, and its data once no other name or stream holds it. The source stays."""
+        self._refuse_view("takes no space; to delete all the rows, call delete() on the dataset that it was made from")
         reference = self.id
         with suppress(NotFoundError):
             if self.name and self._server.ask(_calls.act, "inspect", {"dataset": self.name})["id"] == self.id:
@@ -108,8 +166,10 @@ class Mixture(Readable):
     def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
         if options.mix is not None:
             raise InputError("this is a mix already; for other weights, make another with flightsrv.mix")
+        options = copy.copy(options)
+        options.mix = self._sources
         try:
-            return super()._feed(replace(options, mix=self._sources), target, cursor)
+            return super()._feed(options, target, cursor)
         except InputError as error:  # the server knows the sources only by their ids
             message = str(error)
             for name, source in zip(self._names, self._sources, strict=True):
@@ -220,7 +280,8 @@ def open(
     reference = dataset if isinstance(dataset, str) else _state.dataset_of(dataset)
     if not isinstance(dataset, str) and "mix" in dataset:
         return Mixture(where, dataset["mix"])
-    return Converter(where, where.ask(_calls.act, "inspect", {"dataset": reference}))
+    view = {} if isinstance(dataset, str) else {"view": dict(dataset.get("view", {}))}
+    return Converter(where, where.ask(_calls.act, "inspect", {"dataset": reference}) | view)
 
 
 def mix(
@@ -236,8 +297,8 @@ def mix(
 
     Args:
         sources: Weights by dataset, as in `{web: 0.7, "books": 0.3}`; or a list of dicts, each with a `dataset`, a
-            `weight` and perhaps a `filter`. A dataset is a Converter, a name or an id. Weights count rows: for
-            shares of the tokens, divide each by its dataset's mean length.
+            `weight` and perhaps a `filter`. A dataset is a Converter, a view, a name or an id. Weights count rows:
+            for shares of the tokens, divide each by its dataset's mean length.
         server: As for `open`. The default is where the Converters are.
         cache: Likewise.
         token: Likewise.

@@ -1,5 +1,6 @@
 """Reads one shard's batches, epoch after epoch, across restarts of the server."""
 
+import copy
 import json
 import threading
 from collections.abc import Generator, Mapping
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from . import _calls, _ring
 from ._calls import JSON
-from ._cursor import Point
+from ._cursor import LastStep, Point
 from ._errors import Error, InputError, UnavailableError, log
 from ._served import Served
 from ._server import PASSABLE, Attempts, Server
@@ -23,16 +24,30 @@ class Epochs:
     """It holds no connection and no place, so it pickles and forks."""
 
     def __init__(self, server: Server, request: JSON, num_epochs: int | None) -> None:
-        self.schema, about = server.ask(_calls.plan, request)  # so the server has checked every key
-        self.server, self.num_epochs = server.knowing(about["replicas"], first=True), num_epochs
+        self.server, self.num_epochs = server, num_epochs
+        self.schema, about = self._plan(request)  # so the server has checked every key
         self.dataset: str = self.schema.metadata[b"flightsrv.dataset"].decode()  # the ids of a mix have commas between
-        self.vary: bool = about.get("steps_vary", False)
         self.columns: list[JSON] | None = about.get("columns")  # unless they are the dataset's
         self.request = {key: value for key, value in request.items() if key not in ("resume", "batches")}
         self._selection: Mapping[str, Any] = request.get("batches") or {}
         self._given_resume: JSON | None = request.get("resume")
-        self._remaining: dict[str, int] = {}
         self.pad_if_shared: list[str] | None = None  # None keeps the batches out of shared memory
+
+    def _plan(self, request: JSON) -> tuple[pa.Schema, JSON]:
+        schema, about = self.server.ask(_calls.plan, request)
+        self.server = self.server.knowing(about["replicas"], first=True)
+        self.vary: bool = about.get("steps_vary", False)
+        self._remaining: dict[str, int] = {}
+        return schema, about
+
+    def with_keys(self, **keys: Any) -> "Epochs":
+        """Returns the epochs of a request that differs in some keys. They must not change the columns."""
+        if all(self.request.get(key) == value for key, value in keys.items()):
+            return self
+        other = copy.copy(self)
+        other.request = self.request | keys
+        other._plan(other.at(Point(self.dataset, self.request["epoch"])))
+        return other
 
     def at(self, point: Point) -> JSON:
         """Returns the request for what follows a point."""
@@ -59,6 +74,11 @@ class Epochs:
         """Returns the number of batches in all of a point's epoch, or of a later one."""
         return len(self._selected(Point(point.dataset, point.epoch + later), 0))
 
+    def rows(self, point: Point) -> int:
+        """Returns the rows that all shards together have in a point's epoch, without filler."""
+        request = self.at(Point(point.dataset, point.epoch)) | {"shard": 0, "shards": 1}
+        return int(self.server.ask(_calls.plan, request | {"remainder": "exact"})[1]["rows"])
+
     def end(self, start: Point) -> Point | None:
         """Returns where an iteration from a point ends, unless it is endless."""
         if self.num_epochs is None:
@@ -73,9 +93,21 @@ class Epochs:
         rest = sum(self.whole_epoch(start, n) for n in later) if self.vary else len(later) * self.whole_epoch(start)
         return len(self.steps(start)) + rest
 
+    def _following(self, point: Point) -> Point:
+        return Point(point.dataset, point.epoch + 1, lap=(point.lap + 1) % (self.num_epochs or 1), rolled=True)
+
+    def advance(self, point: Point, batches: int) -> Point:
+        """Returns the point that lies so many batches after another. It reads only the last of them."""
+        while batches > 0 and (steps := self.steps(point)):
+            if batches < len(steps):
+                _, metadata = self.replay(point, steps[batches - 1])
+                return _point_after(point, metadata)
+            point, batches = self._following(point), batches - len(steps)
+        return point
+
     def read(
         self, point: Point, stop: threading.Event, turn: int = 0, workers: int = 1
-    ) -> Generator[tuple[Point, Served], None, None]:
+    ) -> Generator[tuple[Point, Served, LastStep | None], None, None]:
         """Yields an iteration's batches from the `turn`-th on, every `workers`-th, and the point after each."""
         end = self.end(point)
         while end is None or point.epoch < end.epoch:
@@ -84,14 +116,17 @@ class Epochs:
                 raise InputError(
                     "an epoch has no batches, so num_epochs=None would give none; lower batch_size=, or filter less"
                 )
-            lap = (point.lap + 1) % (self.num_epochs or 1)
-            following = Point(point.dataset, point.epoch + 1, lap=lap, rolled=True)
+            following = self._following(point)
             with closing(self._stream(point, steps[turn::workers], stop)) as stream:
-                for after, batch in stream:
-                    yield following if after.step > steps[-1] else after, batch
+                for metadata, served in stream:
+                    if metadata["step"] < steps[-1]:
+                        yield _point_after(point, metadata), served, None
+                    else:
+                        last = LastStep(served.rows, metadata.get("filler", 0), metadata.get("genuine", 0))
+                        yield following, served, last
             point, turn = following, (turn - len(steps)) % workers
 
-    def _stream(self, point: Point, steps: range, stop: threading.Event) -> Generator[tuple[Point, Served], None, None]:
+    def _stream(self, point: Point, steps: range, stop: threading.Event) -> Generator[tuple[JSON, Served], None, None]:
         attempts, pad = Attempts(self.server, stop), self.pad_if_shared if _ring.is_possible() else None
         while steps:
             selection = {"start": steps.start - point.step, "stride": steps.step, "count": len(steps)}
@@ -103,8 +138,7 @@ class Epochs:
                             raise Error(f"{self.server} sent step {metadata['step']} out of turn")
                         steps = steps[1:]
                         attempts.note_headway()
-                        after = Point(point.dataset, point.epoch, metadata["step"] + 1, metadata["resume"], point.lap)
-                        yield after, served
+                        yield metadata, served
                 if steps:
                     raise UnavailableError(f"the stream ended before step {steps[0]}")
             except _ring.Forked:
@@ -133,3 +167,7 @@ class Epochs:
             return batch, json.loads(text.decode())
         total = start.step + self.server.ask(_calls.plan, self.at(start))[1]["steps"]
         raise InputError(f"epoch {start.epoch} has no step {step}: it has {total}, counted from 0")
+
+
+def _point_after(start: Point, metadata: JSON) -> Point:
+    return Point(start.dataset, start.epoch, metadata["step"] + 1, metadata["resume"], start.lap)

@@ -1,5 +1,6 @@
 """Converts a Spark frame on its executors. The driver sees only a receipt for each partition."""
 
+import inspect
 import pickle
 import re
 from collections.abc import Callable, Iterator
@@ -59,7 +60,9 @@ def _schema(frame: Any) -> pa.Schema:
     if frame.isStreaming:
         raise InputError("a streaming frame has no last row; write it to a table, and convert that")
     try:
-        return to_arrow_schema(frame.schema)
+        # Spark 4.3 wants to be told the zone that earlier ones assume.
+        zone = {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_schema).parameters else {}
+        return to_arrow_schema(frame.schema, **zone)
     except TypeError as error:
         raise InputError(f"Spark cannot hand over a column as Arrow ({error}); cast it, or drop it") from None
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ._arrays import allocate, copy
 from ._errors import InputError
+from ._mask import check_rows
 from ._nesting import as_namedtuple, flatten
 from ._options import Options
 from ._schema import INDEXES, LENGTH, VALID, Field, expand
@@ -22,7 +23,7 @@ class Picker:
         if self._masked and self._picks and self._label is None and VALID not in _listed(self._features):
             raise InputError(
                 f'with remainder="mask" and no label=, nothing would mark the filler; add "{VALID}" to features=, '
-                'or use remainder="exact"'
+                "or leave remainder= out"
             )
         self._indexes = INDEXES if options.row_index else ()
         self._padded = {field.name for field in incoming if field.layout == "padded"}
@@ -40,7 +41,11 @@ class Picker:
         x = _concatenate(x if isinstance(x, dict) else {str(self._features): x}) if self._concat else self._named(x)
         if not y:
             return x
-        return (x, self._named(*y), _weights(batch.get(VALID, valid))) if self._masked else (x, self._named(*y))
+        if not self._masked:
+            return x, self._named(*y)
+        if not isinstance(valid := batch.get(VALID, valid), Spec):
+            check_rows(valid, [label for _, label in flatten(y[0])])
+        return x, self._named(*y), _weights(valid)
 
     def needs(self, names: list[str]) -> list[str]:
         """Returns those of a batch's fields that are picked."""

@@ -1,5 +1,6 @@
 """What the readers of all frameworks share: a shard's epochs, their pipeline, and a place in them."""
 
+import copy
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -9,19 +10,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import _calls, _launcher, _stages, _state
-from ._callers import keras_is_asking
+from . import _calls, _peers, _stages, _state, _views
 from ._calls import JSON
 from ._column import Batch, Target
-from ._cursor import Cursor, Iteration, Point, Step
+from ._cursor import Cursor, Point, Step
 from ._epochs import Epochs
 from ._errors import InputError, warn
 from ._features import picked_columns
+from ._iteration import Iteration
 from ._options import DEFAULT_PREFETCH, Options
 from ._pipeline import Pipeline
 from ._prefetch import Prefetch
 from ._schema import VALID, leaves_of
 from ._server import Server
+from ._sharding import Sharding
 
 
 class Feed:
@@ -30,9 +32,12 @@ class Feed:
     ) -> None:
         if options.reconnect_timeout is not None:
             server = replace(server, timeout=options.reconnect_timeout)
-        self.shard, self.shards = _launcher.resolve(options.shard, options.shards)
-        self._follows_launcher = options.shard is None and options.shards is None
-        request: JSON = _stages.request_of(vars(options)) | {"shard": self.shard, "shards": self.shards}
+        self.sharding = Sharding(options.shard, options.shards, options.process_group)
+        self.view: JSON = description.get("view", {})
+        request = _views.restrict(_stages.request_of(vars(options)), self.view)
+        request |= {"shard": self.sharding.shard, "shards": self.sharding.shards}
+        if "pack" in request or "max_tokens" in request:  # other epochs are of one length anyway
+            request["equal_epochs"] = True
         if "mix" not in request:
             request["dataset"] = description["id"]
         self.epochs = _plan(server, request, options)
@@ -47,11 +52,16 @@ class Feed:
         self.epochs.request["columns"] = [name for name in self.pipeline.decode.columns if name not in added]
         if options.shared_memory:
             self.epochs.pad_if_shared = [] if request.get("pad") else self.pipeline.decode.paddable
+        self.description, self.defaults, self._prefetch = description, options.defaults, options.prefetch
+        self.compares_epochs = True
         resume = request["resume"] or None
-        self.cursor = cursor(Point(description["id"], options.epoch, resume["step"] if resume else 0, resume))
-        self.description, self._prefetch = description, options.prefetch
-        self.resumed = self.cursor.origin  # the latest point that an epoch went on from
-        self._is_restored = resume is not None
+        self._start_at(Point(description["id"], options.epoch, resume["step"] if resume else 0, resume), cursor)
+
+    def _start_at(self, origin: Point, cursor: type[Cursor]) -> None:
+        self.cursor = cursor(origin, bool(self.epochs.request["shuffle"]), self.epochs.num_epochs)
+        self.resumed = origin  # the latest point that an epoch went on from
+        self._is_restored = origin.resume is not None
+        self._warned: set[str] = set()
         self._iterations: weakref.WeakSet[Iteration] = weakref.WeakSet()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -59,6 +69,19 @@ class Feed:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _iterations=weakref.WeakSet())
+
+    def with_keys(self, **keys: Any) -> "Feed":
+        """Returns a feed at its first epoch, with other keys in its request. They must not change the columns."""
+        feed = copy.copy(self)
+        feed.sharding, feed.epochs = copy.copy(self.sharding), self.epochs.with_keys(**keys)
+        feed._start_at(self.cursor.first, type(self.cursor))
+        return feed
+
+    def settle(self) -> Epochs:
+        """Takes the shard that this process has by now. Call it before anything that depends on the shard."""
+        self.sharding.update()
+        self.epochs = self.epochs.with_keys(shard=self.sharding.shard, shards=self.sharding.shards)
+        return self.epochs
 
     def sample(self) -> list[pa.RecordBatch]:
         return self.epochs.sample(self.cursor.origin)
@@ -69,26 +92,45 @@ class Feed:
         schema = None
         is_shallow = self._prefetch <= DEFAULT_PREFETCH  # a ring holds at least so many ready
         with closing(self.epochs.read(start, stop, turn, workers)) as stream:
-            for after, served in stream:
+            for after, served, last in stream:
                 if served.schema is not schema:
                     schema, decode = served.schema, self.pipeline.decode.fit(served.schema)
                 is_ready = is_shallow and not after.rolled and decode.only_points(served)
-                yield Step(after, decode(served), None, is_ready)
+                yield Step(after, decode(served), last, None, is_ready)
 
     def finished(self, steps: Any, deliver: Callable[[Any], Any] = lambda batch: batch) -> Generator[Step, None, None]:
         is_idle = not self.pipeline.computes
         with closing(steps):
             for step in steps:
                 batch, complaint = self.pipeline.finish(step.batch)
-                yield Step(step.after, deliver(batch), complaint, is_idle and step.next_is_ready)
+                yield Step(step.after, deliver(batch), step.last, complaint, is_idle and step.next_is_ready)
 
     def ahead(self, steps: Generator[Step, None, None], stop: threading.Event) -> Iterator[Step]:
         return Prefetch(steps, self._prefetch, stop) if self._prefetch else steps
 
+    def warn_of(self, step: Step) -> None:
+        if step.complaint:
+            self.warn_once("spec", step.complaint)
+        if step.last and step.last.filler and self.epochs.request["remainder"] == "spread":
+            self.warn_once(
+                "filler",
+                f"this epoch repeats {step.last.filler} of its rows, since too few are left to give each of "
+                f'{self.sharding.shards} shards a last batch; raise batch_size=, or pass remainder="mask" to mark them',
+            )
+
+    def warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            warn(message)
+
+    def compare_epochs(self, start: Point) -> None:
+        if self.compares_epochs and (group := self.sharding.group) is not None:
+            _peers.compare_epochs(group, self.epochs.request, start)
+
     def replay(self, epoch: int, step: int, shard: int) -> Batch:
         start, resumed = Point(self.cursor.origin.dataset, epoch), self.resumed
         if self._is_restored and epoch < resumed.epoch:
-            self.cursor.warn_once(
+            self.warn_once(
                 "replay",
                 f"epoch {epoch} came before this reader's state was saved, so the batch is the one of that step "
                 "only if that run had the same options and shards throughout",
@@ -106,22 +148,8 @@ class Feed:
         served, _ = self.epochs.replay(start, step, shard=shard, row_index=True)
         return self.pipeline.plainly(served)
 
-    def check_length_asked(self) -> None:
-        if self.epochs.vary and self.epochs.num_epochs is not None and keras_is_asking():
-            self.cursor.warn_once(
-                "varying",
-                "these epochs differ a little in their number of steps, and Keras holds each to that of its first; "
-                "for more than one, pass num_epochs=None here, and steps_per_epoch= to fit",
-            )
-
-    def check_shard(self, trainers_group: _launcher.World | None = None) -> None:
-        if self._follows_launcher:
-            _launcher.confirm(self.shard, self.shards, trainers_group)
-
-    def iterate(self, steps_from: Callable[[Point], Iterator[Step]], peek: bool = False) -> Iteration:
-        """A peek leaves no mark on the cursor."""
-        self.check_shard()
-        iteration = Iteration(Cursor(self.cursor.origin) if peek else self.cursor, steps_from, self.epochs.end)
+    def iterate(self, steps_from: Callable[[Point], Iterator[Step]]) -> Iteration:
+        iteration = Iteration(self, steps_from)
         self._iterations.add(iteration)
         return iteration
 
@@ -130,16 +158,19 @@ class Feed:
             iteration.close()
 
     def save(self, point: Point) -> JSON:
-        return _state.save(point, self.description["name"], self.epochs.at(point))
+        return _state.save(point, self.description["name"], self.epochs.at(point), self.view, self.cursor.followed)
 
     def restore(self, state: Mapping[str, Any]) -> Point:
         """Returns a state's point, once the server has agreed to go on from it."""
-        point = _state.load(state, self.epochs.request)
+        point = _state.load(state, self.epochs.request, self.view)
         if point.dataset not in (self.description["id"], self.cursor.origin.dataset):
             self._follow_moved_name(point.dataset, state.get("name"))
         point = replace(point, lap=point.lap % (self.epochs.num_epochs or 1))
-        self.epochs.steps(point)
-        self.resumed, self._is_restored = point, True
+        epochs = self.settle()
+        if "equal_epochs" in epochs.request:  # a state without the key stands for epochs that keep their own lengths
+            epochs = epochs.with_keys(equal_epochs=bool(state.get("equal_epochs")))
+        epochs.steps(point)
+        self.epochs, self.resumed, self._is_restored = epochs, point, True
         return point
 
     def _follow_moved_name(self, dataset: str, name: str | None) -> None:

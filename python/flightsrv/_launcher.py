@@ -1,11 +1,13 @@
 """Finds which of how many trainers this process is."""
 
-import functools
+import json
 import os
 import sys
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from ._errors import InputError, log, warn
+from ._errors import InputError
 
 
 class World(NamedTuple):
@@ -25,16 +27,69 @@ _VARIABLES = [
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm numbers a batch script and an interactive shell from here
 
 
-def process_group() -> World | None:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return World(distributed.get_rank(), distributed.get_world_size(), "torch.distributed")
-    return None
-
-
 def detect() -> World | None:
-    if group := process_group():
-        return group
+    """Asks the frameworks that the program has imported, and then the environment."""
+    asked = (_keras, _torch, _jax, _tensorflow, _ray, _environment)
+    return next((world for ask in asked for world in ask()), None)
+
+
+def torch_distributed() -> Any:
+    """Returns the module, if its default process group is set up."""
+    distributed = sys.modules.get("torch.distributed")
+    return distributed if distributed and distributed.is_available() and distributed.is_initialized() else None
+
+
+def keras_distribution() -> Any:
+    """Returns the one that is set, if it spans processes."""
+    api = getattr(sys.modules.get("keras"), "distribution", None)
+    distribution = api and api.distribution()
+    return distribution if getattr(distribution, "num_processes", 1) > 1 else None
+
+
+def tf_workers() -> tuple[int, int] | None:
+    """Returns this worker's index and their number, if TF_CONFIG describes synchronous training."""
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        cluster, task = config.get("cluster", {}), config.get("task", {})
+        tasks = [(kind, i) for kind in ("chief", "worker") for i in range(len(cluster.get(kind, ())))]
+        if "ps" in cluster or task.get("type") not in ("chief", "worker"):
+            return None
+        return tasks.index((task["type"], int(task.get("index", 0)))), len(tasks)
+    except (AttributeError, TypeError, ValueError):
+        raise InputError("TF_CONFIG does not name this task in a cluster; correct it, or pass shards=1") from None
+
+
+def _keras() -> Iterator[World]:
+    if distribution := keras_distribution():
+        yield World(distribution.data_shard_id, distribution.num_data_shards, "keras.distribution")
+
+
+def _torch() -> Iterator[World]:
+    if distributed := torch_distributed():
+        yield World(distributed.get_rank(), distributed.get_world_size(), "torch.distributed")
+
+
+def _jax() -> Iterator[World]:
+    distributed = sys.modules.get("jax.distributed")
+    if getattr(distributed, "is_initialized", bool)():
+        yield World(sys.modules["jax"].process_index(), sys.modules["jax"].process_count(), "jax.distributed")
+
+
+def _tensorflow() -> Iterator[World]:
+    if "tensorflow" in sys.modules and (workers := tf_workers()):
+        yield World(*workers, "TF_CONFIG")
+
+
+def _ray() -> Iterator[World]:
+    train = sys.modules.get("ray.train")
+    if train and sys.modules["ray"].is_initialized():
+        with suppress(RuntimeError):  # outside a training function
+            context = train.get_context()
+            if (context.get_world_size() or 1) > 1:
+                yield World(context.get_world_rank(), context.get_world_size(), "Ray Train")
+
+
+def _environment() -> Iterator[World]:
     variables = list(_VARIABLES)
     # A batch script has SLURM_PROCID and SLURM_NTASKS too, though it runs alone.
     step = os.environ.get("SLURM_STEP_ID") or os.environ.get("SLURM_STEPID", "")
@@ -48,43 +103,4 @@ def detect() -> World | None:
                     f"{rank_name}={rank!r} and {size_name}={size!r} are not a rank and a size; "
                     "correct them, or pass shards=1"
                 )
-            return World(int(rank), int(size), launcher)
-    return None
-
-
-def resolve(shard: int | None, shards: int | None) -> tuple[int, int]:
-    """Returns the shard and the number of shards."""
-    if shards == 1:  # as for validation, where every rank reads everything
-        return shard or 0, 1
-    world = detect()
-    if shards is None:
-        if world is None and shard:
-            raise InputError(f"shard={shard} is given, and no launcher tells the number of shards; pass shards= too")
-        shards = world.size if world else 1
-    if shard is None:
-        if shards > 1 and (world is None or world.size != shards):
-            found = f"{world.launcher} has {world.size} ranks" if world else "no launcher tells which this is"
-            raise InputError(f"shards={shards} is given, but {found}; pass shard= too")
-        shard = world.rank if world else 0
-    if world and (shard, shards) == (world.rank, world.size):
-        _announce(world)
-    elif world:
-        warn(
-            f"reading shard {shard} of {shards}, though {world.launcher} makes this rank {world.rank} of {world.size}; "
-            "leave out shard= and shards= to follow it"
-        )
-    return shard, shards
-
-
-def confirm(shard: int, shards: int, trainers_group: World | None) -> None:
-    """Fails if a launcher has appeared since a reader took its shard by default."""
-    if (world := process_group() or trainers_group or detect()) and (world.rank, world.size) != (shard, shards):
-        raise InputError(
-            f"this reader was made as shard {shard} of {shards}, but {world.launcher} now makes this rank {world.rank} "
-            f"of {world.size}; make it once the process group is set up, or pass shards=1 to read everything"
-        )
-
-
-@functools.cache
-def _announce(world: World) -> None:
-    log.info("reading shard %d of %d, as %s says", *world)
+            yield World(int(rank), int(size), launcher)

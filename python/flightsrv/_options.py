@@ -15,7 +15,14 @@ class _Unsaid(int):
     """A default that can be told from the same number given."""
 
 
+class _UnsaidTrue:
+    def __repr__(self) -> str:
+        return "True"
+
+
 _BATCH_SIZE = _Unsaid(32)
+_SHUFFLE: Any = _UnsaidTrue()
+_UNSAID = (_Unsaid, _UnsaidTrue)
 DEFAULT_PREFETCH = 2
 
 
@@ -25,11 +32,11 @@ class Options:
     batch_size: int | None = _BATCH_SIZE
     epoch: int = 0
     seed: int = 0
-    shuffle: bool = True
+    shuffle: bool = _SHUFFLE
     shuffle_window: int | None = None
     shard: int | None = None
     shards: int | None = None
-    remainder: Literal["repeat", "drop", "mask", "exact"] = "repeat"
+    remainder: Literal["spread", "repeat", "drop", "mask", "exact"] = "spread"
     columns: str | Sequence[str] | None = None
     resume: Mapping[str, Any] | None = None
     batches: Mapping[str, int | None] | None = None
@@ -46,6 +53,7 @@ class Options:
     transforms: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None
     pad: Mapping[str, Mapping[str, Any]] | None = None
 
+    process_group: Any = None
     num_epochs: int | None = 1
     layout: Mapping[str, Literal["padded", "ragged", "sparse"]] | None = None
     fill_nulls: Any = None
@@ -62,6 +70,9 @@ class Options:
     def __post_init__(self) -> None:
         if self.max_tokens is not None and self.batch_size is _BATCH_SIZE:
             self.batch_size = None
+        # A trainer's own settings may take the place of these.
+        self.defaults = {name for name in ("batch_size", "shuffle") if isinstance(getattr(self, name), _UNSAID)}
+        self.shuffle = True if self.shuffle in (_SHUFFLE, None) else self.shuffle
         for name, least in _WHOLE_NUMBERS.items():
             if (value := getattr(self, name)) is not None or name in ("epoch", "seed", "prefetch"):
                 setattr(self, name, whole_number(name, value, least))
@@ -114,6 +125,14 @@ def loader_options(holder: object) -> dict[str, Any]:
 @dataclass(kw_only=True)
 class TFOptions(Options):
     output_signature: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.features is not None and self.label is None and "shuffle" in self.defaults:
+            raise InputError(
+                "features= without label= is what predict takes, and shuffled predictions would not match the rows; "
+                "pass shuffle=False to predict, or shuffle=True to train without labels"
+            )
 
 
 _WHOLE_NUMBERS = {

@@ -53,9 +53,9 @@ class Rows:
 
     def _reader(self, batch_size: int | None, **options: Any) -> Reader:
         with _in_petastorms_terms():
-            return Reader(
-                self._data._feed(Options(**{**self._options, "batch_size": batch_size, **options}), self._target)
-            )
+            feed = self._data._feed(Options(**{**self._options, "batch_size": batch_size, **options}), self._target)
+        feed.compares_epochs = False  # its batches are not the trainer's steps
+        return Reader(feed)
 
     def shuffle(self) -> None:
         self._options["shuffle"] = True

@@ -10,6 +10,7 @@ from ._column import Batch, Target
 from ._decode import Decoder
 from ._errors import InputError, warn
 from ._features import Picker
+from ._mask import KeepingMask
 from ._options import Options
 from ._schema import VALID, Leaf, Schema, leaves_of
 from ._spec import Spec, infer
@@ -26,7 +27,11 @@ class Pipeline:
         self._pick = Picker(options, incoming)
         transform = TransformSpec() if options.transform is None else options.transform
         self._declared = Declared(transform, incoming) if isinstance(transform, TransformSpec) else None
-        self._bare = None if isinstance(transform, TransformSpec) else transform
+        self._bare: Callable[[Batch], Any] | None = None if isinstance(transform, TransformSpec) else transform
+        if options.remainder == "mask":
+            self._bare = self._bare and KeepingMask(self._bare)
+            if self._declared and self._declared.func:
+                self._declared.func = KeepingMask(self._declared.func)
         needed = [field.name for field in incoming]
         if self._declared and not self._declared.func:  # so nothing else is fetched
             needed = self._pick.needs(self._declared.names)

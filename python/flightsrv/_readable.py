@@ -13,7 +13,8 @@ from ._server import Server
 
 if TYPE_CHECKING:
     from ._tensorflow import TFDataset
-    from ._torch import TorchDataset, TorchLoader
+    from ._torch_dataset import TorchDataset
+    from ._torch_loader import TorchLoader
 
 
 class Readable:
@@ -32,7 +33,7 @@ class Readable:
     def make_torch_dataloader(self, options: TorchOptions) -> "TorchLoader":
         """Returns a DataLoader of batches as dicts of tensors. It takes DataLoader's options for workers too."""
         dataset = self._torch_dataset(options)
-        from ._torch import TorchLoader
+        from ._torch_loader import TorchLoader
 
         return TorchLoader(dataset, **loader_options(options))
 
@@ -43,8 +44,8 @@ class Readable:
 
     def _torch_dataset(self, options: Options) -> "TorchDataset":
         require("torch")
-        from ._rounds import SharedCursor
-        from ._torch import TorchDataset
+        from ._torch_dataset import TorchDataset
+        from ._torch_rounds import SharedCursor
         from ._torch_tensors import TARGET
 
         return TorchDataset(self._feed(options, TARGET, SharedCursor))
@@ -53,8 +54,9 @@ class Readable:
     def make_tf_dataset(self, options: TFOptions) -> "TFDataset":
         """Returns a tf.data.Dataset of batches, with known shapes and cardinality."""
         require("tensorflow")
-        from ._tensorflow import TARGET, TFDataset
+        from ._tensorflow import TARGET, TFDataset, fit_keras_distribution
 
+        fit_keras_distribution(options)
         return TFDataset(self._feed(options, TARGET), options.output_signature)
 
 

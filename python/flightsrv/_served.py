@@ -19,6 +19,10 @@ class Sent:
     metadata: bytes
     record: pa.RecordBatch
 
+    @property
+    def rows(self) -> int:
+        return int(self.record.num_rows)
+
 
 @dataclass(slots=True)
 class Lent:

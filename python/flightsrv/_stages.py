@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _views
 from ._calls import JSON
 from ._errors import InputError
 from ._reading import dtype_name
@@ -38,11 +39,13 @@ def request_of(options: Mapping[str, Any]) -> JSON:
 
 
 def mix_of(mix: Any) -> list[JSON]:
-    """Puts each Converter's id in its place."""
-    return [
-        _plain("mix", source | {"dataset": getattr(source.get("dataset"), "id", source.get("dataset"))})
-        for source in sources_of(mix)
-    ]
+    """Puts each Converter's id, and the keys of its view, in its place."""
+    sources = []
+    for source in sources_of(mix):
+        data = source.get("dataset")
+        source = _plain("mix", source | {"dataset": getattr(data, "id", data)})
+        sources.append(_views.restrict(source, getattr(data, "_view", {})))
+    return sources
 
 
 def sources_of(mix: Any) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """The saved form of a reader's place. Users keep it in checkpoints, so it is a format."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ _FORMAT = 1
 _ORDER_KEYS = ("seed", "shuffle", "shuffle_window")
 
 
-def save(point: Point, name: str, request: JSON) -> JSON:
+def save(point: Point, name: str, request: JSON, view: JSON, followed: int | None) -> JSON:
     if point.step == PAST_THE_END:
         point = Point(point.dataset, point.epoch + 1, rolled=True)
     return {
@@ -24,7 +25,10 @@ def save(point: Point, name: str, request: JSON) -> JSON:
         "epochs_done": point.lap,
         "between_epochs": point.rolled,
         **{key: request[key] for key in _ORDER_KEYS},
-        **({"mix": [dict(source) for source in request["mix"]]} if "mix" in request else {}),
+        **({"mix": copy.deepcopy(request["mix"])} if "mix" in request else {}),
+        **({"view": copy.deepcopy(view)} if view else {}),
+        **({} if followed is None else {"trainer_epoch": followed}),
+        **({"equal_epochs": True} if request.get("equal_epochs") else {}),
     }
 
 
@@ -44,8 +48,12 @@ def dataset_of(state: Any) -> str:
     return str(state["dataset"])
 
 
-def load(state: Mapping[str, Any], request: JSON) -> Point:
+def load(state: Mapping[str, Any], request: JSON, view: JSON) -> Point:
     dataset = dataset_of(state)
+    if any(value != request.get(key) and view != state["view"] for key, value in state.get("view", {}).items()):
+        raise InputError(
+            f"the state is of a view of the dataset, {state['view']}; make the reader from flightsrv.open(state)"
+        )
     for key in _ORDER_KEYS:
         if state.get(key) != request[key]:
             raise InputError(

@@ -1,21 +1,23 @@
 """The tf.data.Dataset."""
 
 import threading
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from . import _launcher
 from ._arrays import Ragged, Sparse
-from ._callers import keras_is_peeking
+from ._callers import tensorflow_is_in
 from ._column import Target
 from ._controls import Controls
 from ._cursor import Point, Step
-from ._errors import InputError
+from ._errors import InputError, warn
 from ._feed import Feed
 from ._nesting import flatten, map_leaves, rebuild
+from ._options import TFOptions
 from ._spec import Spec, as_array, differences, dtype_name
 from ._values import time_as_int64
 
@@ -100,17 +102,21 @@ class _Generator:
             for served in feed.sample()[:1]:
                 self._convert(feed.pipeline.finish(feed.pipeline.decode(served))[0])
         self._fell_short = False
-        self.peek = False  # of the next iteration
 
-    def __call__(self, length: int) -> Iterator[Any]:
+    def __call__(self, length: int, shards: int) -> Iterator[Any]:
         if self._fell_short:  # this is the repeat; an empty one ends it
             self._fell_short = False
             return
-        count = None if length < 0 else self._feed.epochs.count(self._feed.cursor.origin)
+        epochs = self._feed.settle()
+        if length >= 0 and self._feed.sharding.shards != shards:
+            raise InputError(
+                f"this dataset's length was fixed for {shards} shards, and there are now {self._feed.sharding.shards}; "
+                "set up the processes before deriving other datasets from it"
+            )
+        count = None if length < 0 else epochs.count(self._feed.cursor.origin)
         if count is not None and count > length:
             raise InputError("the loaded state has longer epochs; load it before deriving other datasets from this one")
-        peek, self.peek = self.peek, False
-        with closing(self._feed.iterate(self._steps, peek)) as batches:
+        with closing(self._feed.iterate(self._steps)) as batches:
             yield from batches
         self._fell_short = count is not None and 0 < count < length
 
@@ -123,7 +129,7 @@ class _Generator:
             for step in steps:
                 if step.complaint:
                     raise InputError(step.complaint)
-                yield Step(step.after, self._convert(step.batch))
+                yield Step(step.after, self._convert(step.batch), step.last)
 
     def _convert(self, batch: Any) -> Any:
         tensors = {path: to_tensor(path, value) for path, value in flatten(batch)}
@@ -142,23 +148,51 @@ class TFDataset(Controls, Wrapper):
         self._build()
 
     def _build(self) -> None:
-        generator, num_epochs = self._generator, self._feed.epochs.num_epochs
-        vary = self._feed.epochs.vary  # then no cardinality holds for every iteration
-        length = -1 if num_epochs is None or vary else self.steps_per_epoch * num_epochs
-        source = tf.data.Dataset.from_generator(lambda: generator(length), output_signature=generator.signature)
-        if num_epochs is None:
+        generator, epochs = self._generator, self._feed.settle()
+        self._shards = shards = self._feed.sharding.shards
+        self._length = tf.data.INFINITE_CARDINALITY if epochs.num_epochs is None else tf.data.UNKNOWN_CARDINALITY
+        if epochs.num_epochs is not None and not epochs.vary:
+            self._length = self.steps_per_epoch * epochs.num_epochs
+        # tf.distribute splits the batches of a dataset that is derived from this one, which then has more steps.
+        length = -1 if shards > 1 and _launcher.tf_workers() else self._length
+        source = tf.data.Dataset.from_generator(lambda: generator(length, shards), output_signature=generator.signature)
+        if epochs.num_epochs is None:
             source = source.repeat()
-        elif not vary:  # unlike assert_cardinality, repeat and take let an iteration be shorter, as a resumed one is
+        elif length >= 0:  # unlike assert_cardinality, repeat and take let an iteration be shorter, as a resumed one is
             source = source.repeat().take(length)
-        self._wrap(source, self._feed.shards)
+        self._wrap(source, shards)
 
-    def __iter__(self) -> Any:
-        self._generator.peek = keras_is_peeking()  # the generator runs in other threads, with other stacks
-        return super().__iter__()
+    @property
+    def _variant_tensor(self) -> Any:
+        """Every use of a dataset reads this, so the shard is settled here."""
+        self._feed.sharding.update()
+        if self._feed.sharding.shards != self._shards:
+            self._build()
+        return super()._variant_tensor
 
     def cardinality(self) -> Any:
-        self._feed.check_length_asked()
-        return super().cardinality()
+        super().cardinality()  # which settles the shard
+        return tf.constant(self._length, tf.int64)
+
+    @property
+    def element_spec(self) -> Any:
+        """tf.distribute calls our `rebatch` only if it sees a static batch size. Any size will do."""
+        spec = super().element_spec
+        if self._shards > 1 and tensorflow_is_in("_make_rebatch_fn"):
+            return tf.TensorSpec([self._shards])
+        return spec
+
+    def rebatch(self, batch_size: Any, *args: Any, **options: Any) -> Any:
+        """Gives tf.distribute a piece of each batch for each replica of this worker, and none for other workers."""
+        if not tensorflow_is_in("apply_rebatch"):
+            return super().rebatch(batch_size, *args, **options)
+        replicas = len(batch_size) // (_launcher.tf_workers() or (0, 1))[1]
+
+        def pieces(*batch: Any) -> Any:
+            whole = batch if isinstance(self.element_spec, tuple) else batch[0]
+            return tf.data.Dataset.range(replicas).map(lambda i: tf.nest.map_structure(_piece(i, replicas), whole))
+
+        return self.flat_map(pieces) if replicas > 1 else self._source
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
@@ -166,3 +200,25 @@ class TFDataset(Controls, Wrapper):
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, element_spec={self.element_spec}>"
+
+
+def _piece(index: Any, pieces: int) -> Callable[[Any], Any]:
+    def cut(tensor: Any) -> Any:
+        shape = tensor.bounding_shape() if isinstance(tensor, tf.RaggedTensor) else tf.shape(tensor, tf.int64)
+        start, end = shape[0] * index // pieces, shape[0] * (index + 1) // pieces
+        if not isinstance(tensor, tf.SparseTensor):
+            return tensor[start:end]
+        origin = tf.concat([[start], tf.zeros_like(shape[1:])], 0)
+        return tf.sparse.slice(tensor, origin, tf.concat([[end - start], shape[1:]], 0))
+
+    return cut
+
+
+def fit_keras_distribution(options: TFOptions) -> None:
+    """Keras joins the batches of all processes into one array, so they must be of one size."""
+    if (distribution := _launcher.keras_distribution()) is None:
+        return
+    if options.remainder == "spread":
+        options.remainder = "repeat" if options.label is None else "mask"
+    if distribution.auto_shard_dataset:
+        warn("this dataset is one shard already; make the distribution with auto_shard_dataset=False")

@@ -1,19 +1,19 @@
 """Keeps the workers of a DataLoader that is not ours in step.
 
 Such a loader tells its dataset nothing: not that an iteration has begun, nor what was handed over.
-So the workers of one iteration meet in a round on the board. The first to come fixes its start,
-and the last to finish moves the origin on to the next epoch.
+So the workers of one iteration form a round, in a value that they share with the trainer. The first
+to come fixes its start, and together they move the cursor's origin as the trainer's batches would.
 """
 
-import multiprocessing
 import os
 from dataclasses import dataclass, field
 
-from ._board import Board
-from ._cursor import Cursor, Point
+from ._cursor import PEEK, Cursor, Point
 from ._errors import InputError
+from ._shared_value import SharedValue, trainer_of_worker
 
 _KEPT_ROUNDS = 8
+_PREFETCH_FACTOR = 2  # DataLoader's default; a worker cannot see its own
 
 
 @dataclass
@@ -38,40 +38,38 @@ class _Shared:
         self.origin, self.version = origin, self.version + 1
 
 
-def trainer_of_worker() -> int:
-    parent = multiprocessing.parent_process()
-    return parent.pid if parent and parent.pid else os.getppid()
-
-
 class SharedCursor(Cursor):
     """A cursor whose origin the workers see and move."""
 
-    def __init__(self, origin: Point) -> None:
-        super().__init__(origin)
-        self.board = Board(_Shared(origin))
+    def __init__(self, origin: Point, shuffled: bool, num_epochs: int | None) -> None:
+        super().__init__(origin, shuffled, num_epochs)
+        self.shared = SharedValue(_Shared(origin))
 
     @property
     def origin(self) -> Point:
-        with self.board.edit(os.getpid()) as shared:
+        with self.shared.edit(os.getpid()) as shared:
             return shared.origin
 
     @property
     def has_had_workers(self) -> bool:
-        with self.board.edit(os.getpid()) as shared:
+        with self.shared.edit(os.getpid()) as shared:
             return bool(shared.rounds)
 
     def _set_origin(self, point: Point) -> None:
-        with self.board.edit(os.getpid()) as shared:
+        with self.shared.edit(os.getpid()) as shared:
             shared.move(point)
 
 
-class Seat:
+class WorkerRound:
     """One worker's part in one round. The tag is the same for all the workers of an iteration."""
 
-    def __init__(self, cursor: SharedCursor, tag: object, worker: int, workers: int) -> None:
-        self._board, self._trainer = cursor.board, trainer_of_worker()
+    def __init__(self, cursor: SharedCursor, tag: object, worker: int, workers: int, first: Point | None) -> None:
+        """`first` takes the place of an origin that has never moved."""
+        self._cursor, self._trainer = cursor, trainer_of_worker()
         self.worker, self.workers = worker, workers
-        with self._board.edit(self._trainer) as shared:
+        with cursor.shared.edit(self._trainer) as shared:
+            if first and not shared.version and not shared.rounds:
+                shared.move(first)
             number = max((n for n, r in shared.rounds.items() if r.tag == tag), default=None)
             if number is None or worker in shared.rounds[number].joined:
                 number = max(shared.rounds, default=0) + 1
@@ -80,12 +78,13 @@ class Seat:
             shared.rounds[number].joined.add(worker)
             self._number, self.point = number, shared.rounds[number].start
         self.ended = False  # this worker gave the last batch of the iteration
-        self.taken = False
+        self.has_begun = False
+        self._reported: Point | None = None
 
     def restore(self, point: Point, ended: bool) -> None:
         """Takes the point after this worker's last batch. The furthest of them all is the loader's."""
         self.point, self.ended = point, ended
-        with self._board.edit(self._trainer) as shared:
+        with self._cursor.shared.edit(self._trainer) as shared:
             current = shared.rounds[self._number]
             current.restored[self.worker] = point, ended
             if len(current.restored) == self.workers:
@@ -96,7 +95,7 @@ class Seat:
 
     def plan(self) -> tuple[Point, int] | None:
         """Returns the round's start and this worker's turn in it, unless nothing is left to read."""
-        with self._board.edit(self._trainer) as shared:
+        with self._cursor.shared.edit(self._trainer) as shared:
             current = shared.rounds.get(self._number)
         if current is None or current.spent:
             return None
@@ -106,10 +105,29 @@ class Seat:
             )
         return current.start, (self.worker - current.first) % self.workers
 
+    def note(self, batch: int, before: Point) -> None:
+        """Says that this worker has made an iteration's batch, counted from 0, which follows a point.
+
+        The loader asks for that batch only when the trainer has taken all but the last few before it.
+        """
+        if batch >= PEEK + _PREFETCH_FACTOR * self.workers:
+            start = self._cursor.start_after(Point(before.dataset, before.epoch))
+            if start != self._reported:
+                self._reported = start
+                self._move_origin(start)
+
     def finish(self, end: Point, batches: int) -> None:
         """Says that this worker has made the last of its share of an iteration's batches."""
-        with self._board.edit(self._trainer) as shared:
-            if current := shared.rounds.get(self._number):
+        with self._cursor.shared.edit(self._trainer) as shared:
+            current = shared.rounds.get(self._number)
+            if current:
                 current.finished.add(self.worker)
-                if len(current.finished) >= min(self.workers, batches) and current.version == shared.version:
-                    shared.move(end)
+        if current and len(current.finished) >= min(self.workers, batches):
+            self._move_origin(end)
+
+    def _move_origin(self, origin: Point) -> None:
+        with self._cursor.shared.edit(self._trainer) as shared:
+            current = shared.rounds.get(self._number)
+            if current and current.version == shared.version and origin.epoch >= shared.origin.epoch:
+                shared.move(origin)
+                current.version = shared.version

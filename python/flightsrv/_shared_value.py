@@ -1,0 +1,67 @@
+"""What a process shares with its DataLoader workers, however they are started: a file, and a value in one."""
+
+import fcntl
+import multiprocessing.context
+import multiprocessing.reduction
+import os
+import pickle
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class SharedFile:
+    """A file with no name. On Linux it is in memory, and not under the limit of /dev/shm."""
+
+    def __init__(self, inherited: Any = None) -> None:
+        if inherited is not None:
+            self.descriptor: int = inherited.detach()
+        elif hasattr(os, "memfd_create"):
+            self.descriptor = os.memfd_create("flightsrv-workers")
+        else:
+            with tempfile.TemporaryFile() as file:
+                self.descriptor = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self.descriptor)
+
+    def __reduce__(self) -> Any:
+        """Shares the file with a process that is being spawned. Any other pickle gets an empty one."""
+        if multiprocessing.context.get_spawning_popen() is None:
+            return SharedFile, ()
+        return SharedFile, (multiprocessing.reduction.DupFd(self.descriptor),)
+
+
+class SharedValue(Generic[T]):
+    """Is edited under a lock that dies with its holder.
+
+    Each trainer has a value of its own, so that ranks which inherit one SharedValue do not meet.
+    """
+
+    def __init__(self, value: T) -> None:
+        self._file, self._last_seen = SharedFile(), value
+
+    @contextmanager
+    def edit(self, trainer: int) -> Iterator[T]:
+        """Yields the value of the trainer with this process id, and saves it afterwards."""
+        descriptor = self._file.descriptor
+        fcntl.lockf(descriptor, fcntl.LOCK_EX)
+        try:
+            data = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
+            values: dict[int, T] = pickle.loads(data) if data else {}
+            self._last_seen = values.setdefault(trainer, self._last_seen)
+            yield self._last_seen
+            os.pwrite(descriptor, pickle.dumps(values), 0)  # pickle ignores what a longer one left behind
+        finally:
+            fcntl.lockf(descriptor, fcntl.LOCK_UN)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self.edit(os.getpid()):  # so that a copy starts from the latest value
+            return dict(vars(self))
+
+
+def trainer_of_worker() -> int:
+    parent = multiprocessing.parent_process()
+    return parent.pid if parent and parent.pid else os.getppid()

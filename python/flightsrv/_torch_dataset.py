@@ -1,0 +1,143 @@
+"""The IterableDataset, for a DataLoader that is not ours."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from torch.utils.data import IterableDataset, get_worker_info
+
+from . import _accelerate
+from ._callers import loader_batches_again, trainers_epoch
+from ._controls import Controls
+from ._cursor import Point, Step
+from ._errors import InputError
+from ._feed import Feed
+from ._iteration import Iteration
+from ._options import whole_number
+from ._torch_rounds import SharedCursor, WorkerRound
+from ._torch_tensors import to_tensors
+
+
+def steps_in_process(feed: Feed, start: Point) -> Iterator[Step]:
+    """Only decoding runs ahead, so that a transform's random numbers do not race with the model's."""
+    stop = threading.Event()
+    return feed.finished(feed.ahead(feed.decoded(start, stop), stop), to_tensors)
+
+
+class TorchDataset(Controls, IterableDataset[Any]):
+    """Whole batches of tensors, for a DataLoader or StatefulDataLoader that has `batch_size=None`."""
+
+    def __init__(self, feed: Feed) -> None:
+        assert isinstance(feed.cursor, SharedCursor)
+        self._feed, self._cursor = feed, feed.cursor
+        self._round: WorkerRound | None = None  # in a worker
+        self._rounds = 0
+        self._first_for_workers: Point | None = None
+        self._is_copy = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker that is not forked has neither the trainer's process group nor its call stack."""
+        self._feed.sharding.update()
+        return {**vars(self), "_first_for_workers": self._trainers_start(), "_is_copy": True}
+
+    def __getattribute__(self, name: str) -> Any:
+        """Keras calls any `__len__` that it finds, and an endless dataset's fails."""
+        if name == "__len__" and self._feed.epochs.num_epochs is None:
+            raise AttributeError(name)
+        return super().__getattribute__(name)
+
+    def set_epoch(self, epoch: int) -> None:
+        if (ahead := _accelerate.batches_read_ahead(self)) is None:
+            super().set_epoch(epoch)
+        else:  # it is Accelerate's count of iterations, which starts from 0 after a resume too
+            self._cursor.follow(whole_number("epoch", epoch, 0), ahead=ahead)
+
+    def _trainers_start(self) -> Point | None:
+        """Returns where a trainer that has resumed in a later epoch would have the first iteration start."""
+        first, num_epochs = self._cursor.first, self._feed.epochs.num_epochs
+        if num_epochs and self._cursor.is_untouched and (epoch := trainers_epoch()):
+            return Point(first.dataset, first.epoch + epoch * num_epochs)
+        return None
+
+    def __iter__(self) -> Iterator[Any]:
+        if loader_batches_again():
+            self._feed.warn_once("batched", "this dataset yields whole batches; give its DataLoader batch_size=None")
+        if get_worker_info() is None:
+            if start := self._trainers_start():
+                self._cursor.move(start)
+            return _Resumable(self._feed.iterate(lambda start: steps_in_process(self._feed, start)))
+        current = self._next_round()
+        current.has_begun = True
+        return self._work(current)
+
+    def _next_round(self) -> WorkerRound:
+        info = get_worker_info()
+        assert info is not None
+        if self._round is None or self._round.has_begun:
+            if self._is_copy:  # its environment may count nodes in place of ranks
+                self._feed.sharding.fix()
+            self._feed.settle()
+            self._rounds += 1
+            tag, first = (info.seed - info.id, self._rounds), self._first_for_workers or self._trainers_start()
+            self._round = WorkerRound(self._cursor, tag, info.id, info.num_workers, first)
+        return self._round
+
+    def _work(self, current: WorkerRound) -> Iterator[Any]:
+        if (plan := current.plan()) is None:
+            return
+        feed, (start, turn) = self._feed, plan
+        end, total = feed.epochs.end(start), feed.epochs.count(start) or 0
+        share = len(range(turn, total, current.workers))
+        if end and not total:
+            current.finish(end, total)
+        steps = feed.finished(feed.decoded(start, threading.Event(), turn, current.workers), to_tensors)
+        for made, step in enumerate(steps):
+            if current.worker == 0 or step.last:
+                feed.warn_of(step)
+            current.note(turn + made * current.workers, current.point)
+            current.point, current.ended = step.after, step.after == end
+            if end and made + 1 == share:
+                current.finish(end, total)
+            yield step.batch
+
+    def state_dict(self, *, after: int | None = None) -> dict[str, Any]:
+        if get_worker_info() is None:
+            if self._cursor.has_had_workers:
+                self._feed.warn_once(
+                    "workers",
+                    "a DataLoader's workers do not tell the dataset what was handed over, so this state is right only "
+                    "between epochs; use make_torch_dataloader, or the state of a StatefulDataLoader",
+                )
+            return super().state_dict(after=after)
+        current = self._round or self._next_round()
+        return {**self._feed.save(current.point), "ended": current.ended, "workers": current.workers}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if (info := get_worker_info()) is None:
+            return super().load_state_dict(state)
+        if (saved := state.get("workers", info.num_workers)) != info.num_workers:
+            raise InputError(
+                f"the state was saved with num_workers={saved}, not {info.num_workers}; load it with {saved}"
+            )
+        self._next_round().restore(self._feed.restore(state), state.get("ended", False))
+
+
+class _Resumable:
+    """Tells a StatefulDataLoader whether an iteration has ended, which the dataset's state does not."""
+
+    def __init__(self, iteration: Iteration) -> None:
+        self._iteration = iteration
+
+    def __iter__(self) -> "_Resumable":
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._iteration)
+
+    def state_dict(self) -> dict[str, bool]:
+        return {"ended": self._iteration._has_ended}
+
+    def load_state_dict(self, state: Mapping[str, bool]) -> None:
+        if state["ended"]:
+            self._iteration._has_ended = True
+            self._iteration.close()

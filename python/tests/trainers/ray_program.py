@@ -1,0 +1,36 @@
+"""Sends a reader to two workers of Ray Train, which have no process group and no RANK."""
+
+import fcntl
+import json
+import os
+import socket
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+import ray
+import ray.train
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+import flightsrv
+
+SET_FLAGS, UP = 0x8914, 1
+with socket.socket() as handle:  # a new namespace has its loopback down
+    fcntl.ioctl(handle, SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
+
+folder = sys.argv[1]
+reader = flightsrv.make_converter({"id": np.arange(49)}).make_reader(batch_size=4)
+
+
+def work():
+    steps = [batch["id"].tolist() for batch in reader]
+    Path(folder, f"rank{ray.train.get_context().get_world_rank()}").write_text(json.dumps(steps))
+
+
+short = os.environ["FLIGHTSRV_RUNTIME_DIR"]  # for its sockets
+ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20, _temp_dir=short)
+assert len(reader) == 13
+scaling, run = ray.train.ScalingConfig(num_workers=2), ray.train.RunConfig(storage_path=folder)
+DataParallelTrainer(work, scaling_config=scaling, run_config=run).fit()
+ray.shutdown()
