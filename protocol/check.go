@@ -108,9 +108,10 @@ func (r Request) checkCombination() error {
 	given := map[string]bool{
 		"dataset": r.Dataset != "", "mix": r.Mix != nil, "balance": r.Balance != "", "weights": r.Weights != "",
 		"ngram": r.NGram != nil, "pack": r.Pack != nil, "max_tokens": r.MaxTokens != nil, "batch_size": r.BatchSize != 0,
-		"rows": r.Rows != nil, "epoch_length": r.EpochLength != 0,
+		"rows": r.Rows != nil, "row_groups": r.RowGroups != nil, "epoch_length": r.EpochLength != 0,
 	}
 	const bothDraw, asGiven = "each says how often a row is drawn", "rows by index come just as they are listed"
+	const keepsOrder = "a row group keeps its rows, and their order"
 	for _, clash := range [][3]string{
 		{"dataset", "mix", "a mix names its own datasets"},
 		{"balance", "weights", bothDraw},
@@ -122,6 +123,11 @@ func (r Request) checkCombination() error {
 		{"rows", "epoch_length", asGiven},
 		{"rows", "pack", asGiven},
 		{"rows", "max_tokens", asGiven},
+		{"row_groups", "mix", keepsOrder},
+		{"row_groups", "balance", keepsOrder},
+		{"row_groups", "weights", keepsOrder},
+		{"row_groups", "pack", keepsOrder},
+		{"row_groups", "max_tokens", keepsOrder},
 		{"pack", "max_tokens", "packed rows are all of one length, so batch_size sets a batch's tokens"},
 		{"max_tokens", "batch_size", "the budget sets the rows in each batch"},
 		{"ngram", "pack", "windows are all of one length already"},

@@ -32,6 +32,7 @@ type Request struct {
 	Seed          uint64    `json:"seed"`
 	Shuffle       *bool     `json:"shuffle,omitzero"`        // default true
 	ShuffleWindow int64     `json:"shuffle_window,omitzero"` // bytes of rows mixed at once
+	RowGroups     []int64   `json:"row_groups,omitzero"`     // shuffle only whole groups of so many rows; if empty, the cache's own
 	Shards        int       `json:"shards,omitzero"`
 	Shard         int       `json:"shard"`
 	BatchSize     int       `json:"batch_size,omitzero"`

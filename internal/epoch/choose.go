@@ -3,6 +3,7 @@ package epoch
 import (
 	"iter"
 	"math/bits"
+	"sort"
 )
 
 // MaxRows is the most rows that a plan can list. It numbers them in four bytes.
@@ -120,6 +121,11 @@ func Marked(marks Marks, among int64) Rows {
 
 // Footprint returns the bytes that the rows take.
 func (r *Rows) Footprint() int64 { return int64(4*len(r.list) + 8*len(r.marks)) }
+
+// before returns how many of the rows lie before a stored row.
+func (r *Rows) before(row int64) int64 {
+	return int64(sort.Search(int(r.Len), func(i int) bool { return r.At(int64(i)) >= row }))
+}
 
 // At returns the i-th row.
 func (r *Rows) At(i int64) int64 {

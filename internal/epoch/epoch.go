@@ -166,7 +166,7 @@ func (e *Epoch) Lay(step, shard int64, l *Layout) {
 // It is for one goroutine.
 func (e *Epoch) Batches() func(step, shard int64) iter.Seq[int64] {
 	if p := e.Phases[0]; len(e.Phases) == 1 && p.Start == 0 && p.Groups == nil && e.Window == 1 {
-		if s := p.Mix.Sources[0]; len(p.Mix.Sources) == 1 && p.Mix.Taken[0] == 0 && p.Mix.Len <= s.Len && !s.shuffle.Off && s.shuffle.Window == 0 {
+		if s := p.Mix.Sources[0]; len(p.Mix.Sources) == 1 && p.Mix.Taken[0] == 0 && p.Mix.Len <= s.Len && !s.shuffle.Off && s.shuffle.Window == 0 && s.runs == nil {
 			return e.globalBatches(s)
 		}
 	}

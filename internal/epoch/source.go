@@ -1,14 +1,12 @@
 package epoch
 
-import (
-	"slices"
-	"sort"
-)
+import "slices"
 
 // Shuffle says how a dataset's rows are ordered.
 type Shuffle struct {
 	Off         bool
-	Window      int64 // the bytes that are mixed at once, or 0 for all
+	Window      int64   // the bytes that are mixed at once, or 0 for all
+	RowGroups   []int64 // the rows of each, if they are shuffled as wholes
 	Seed, Epoch uint64
 }
 
@@ -21,15 +19,16 @@ type Source struct {
 	index   int64
 	blocks  []Block // that hold any of the rows, with the count of those
 	stored  []int   // the index of each among all the dataset's blocks
+	runs    []run   // nil unless row groups are shuffled
 }
 
 // NewSource returns the index-th source of an epoch.
 func NewSource(index int, first int64, rows Rows, blocks []Block, s Shuffle) *Source {
-	source := &Source{Rows: rows, First: first, shuffle: s, index: int64(index)}
+	source := &Source{Rows: rows, First: first, shuffle: s, index: int64(index), runs: runsOf(rows, s.RowGroups)}
 	var end, before int64
 	for i, b := range blocks {
 		end += b.Rows
-		upTo := int64(sort.Search(int(rows.Len), func(i int) bool { return rows.At(int64(i)) >= end }))
+		upTo := rows.before(end)
 		if upTo > before {
 			source.blocks, source.stored = append(source.blocks, Block{upTo - before, b.Bytes}), append(source.stored, i)
 		}
@@ -70,6 +69,8 @@ func (s *Source) lap(lap int64) Order {
 	switch {
 	case s.shuffle.Off:
 		return storedOrder
+	case s.runs != nil:
+		return runsOrder(s.shuffledRuns(lap))
 	case s.shuffle.Window == 0:
 		return globalOrder(s.Len, s.seed(lap), s.shuffle.Epoch)
 	}
@@ -81,6 +82,8 @@ func (s *Source) Visits(lap int64) (visits []Visit) {
 	switch {
 	case s.shuffle.Off:
 		visits = storedVisits(s.blocks)
+	case s.runs != nil:
+		visits = runsVisits(s.shuffledRuns(lap), s.blocks)
 	case s.shuffle.Window == 0:
 		visits = globalVisits(s.blocks)
 	default:

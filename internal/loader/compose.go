@@ -31,7 +31,9 @@ func (p *Plan) window() int64 {
 func (p *Plan) shuffle(s *source) epoch.Shuffle {
 	r := &p.Request
 	shuffle := epoch.Shuffle{Off: !*r.Shuffle, Seed: r.Seed, Epoch: r.Epoch}
-	if *r.Shuffle && s.summary.RowBytes > r.ShuffleWindow {
+	if *r.Shuffle && s.rowGroups != nil {
+		shuffle.RowGroups = s.rowGroups
+	} else if *r.Shuffle && s.summary.RowBytes > r.ShuffleWindow {
 		shuffle.Window = r.ShuffleWindow
 	}
 	return shuffle

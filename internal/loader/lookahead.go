@@ -31,7 +31,7 @@ func (l *Loader) checkDisk(p *Plan) error {
 		used, reach := drawn.Bytes(), 1+((p.window()-1)*int64(len(s.blocks))+s.Rows-1)/s.Rows
 		all, largest = all+min(s.copyBytes, reach*(used+s.copyBytes-s.summary.RowBytes)), max(largest, s.largestBlock)
 		mixed := s.largestBlock
-		if *p.Request.Shuffle {
+		if *p.Request.Shuffle && s.rowGroups == nil {
 			mixed = max(mixed, min(p.Request.ShuffleWindow, used))
 		}
 		window, windows = window+reach*mixed, windows+reach

@@ -116,6 +116,9 @@ func stageKeys(r protocol.Request) map[string]string {
 	if r.Split != nil {
 		add("split", splitParts(r.Split)...)
 	}
+	if r.RowGroups != nil {
+		add("row_groups", r.RowGroups)
+	}
 	if r.Rows != nil {
 		add("rows", r.Rows)
 	}

@@ -25,6 +25,8 @@ type source struct {
 	weigher         facts.Weigher
 	lengths         facts.Measurer // of the column that is packed or budgeted
 
+	rowGroups []int64 // the rows of each, if they are shuffled as wholes
+
 	isReadWhole bool // all its columns are, and they can stay in the page cache
 
 	key    string     // of the chosen rows, in the memo
@@ -65,7 +67,30 @@ func newSource(d *dataset, r protocol.Request, keys map[string]string, asked pro
 	} else if r.MaxTokens != nil {
 		s.lengths, groupErr = facts.Measure(d.Fields, "max_tokens.column", r.MaxTokens.Column, 0)
 	}
-	return s, cmp.Or(windowErr, drawErr, groupErr)
+	return s, cmp.Or(windowErr, drawErr, groupErr, s.setRowGroups(r.RowGroups))
+}
+
+func (s *source) setRowGroups(sizes []int64) error {
+	if sizes == nil {
+		return nil
+	}
+	if len(sizes) == 0 {
+		for _, b := range s.blocks {
+			sizes = append(sizes, b.Rows)
+		}
+	}
+	left := s.Rows
+	for _, size := range sizes {
+		if left -= size; size < 0 || left < 0 {
+			left = -1
+			break
+		}
+	}
+	if left != 0 {
+		return fault.Invalid.Errorf(`"row_groups" does not add up to the dataset's %d rows; give the rows of each group, or [] for the cache's own`, s.Rows)
+	}
+	s.rowGroups = sizes
+	return nil
 }
 
 // scanning calls read while the source cannot be deleted.

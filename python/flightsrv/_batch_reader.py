@@ -15,6 +15,7 @@ from ._credentials import TLS
 from ._errors import Error, InputError
 from ._nesting import as_namedtuple
 from ._petastorm_options import Arguments
+from ._petastorm_row_groups import row_groups_of
 from ._petastorm_rows import Rows
 from ._server import Location, Servers
 from .unischema import UnischemaField
@@ -174,9 +175,10 @@ def make_batch_reader(
     """
     given = {"schema_fields": schema_fields, "reader_pool_type": reader_pool_type, "workers_count": workers_count}
     wanted = Arguments.of(given | arguments)
-    urls = dataset_url_or_urls if isinstance(dataset_url_or_urls, list | tuple) else [dataset_url_or_urls]
+    urls: Any = dataset_url_or_urls if isinstance(dataset_url_or_urls, list | tuple) else [dataset_url_or_urls]
     if not urls or not all(isinstance(url, str | os.PathLike) for url in urls):
         raise InputError(f"make_batch_reader takes a URL or a list of them, not {dataset_url_or_urls!r:.80}")
-    return BatchReader(
-        make_converter(urls, server=server, cache=cache, token=token, tls=tls, types=types or {}), wanted
-    )
+    data = make_converter(urls, server=server, cache=cache, token=token, tls=tls, types=types or {})
+    if wanted.keeps_row_groups:
+        data._description["row_groups"] = row_groups_of(urls, len(data))
+    return BatchReader(data, wanted)

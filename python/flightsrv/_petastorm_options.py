@@ -77,6 +77,11 @@ class Arguments:
         if self.remainder not in ("exact", "repeat"):
             raise InputError(f'remainder= must be "exact" or "repeat" here, not {self.remainder!r}')
 
+    @property
+    def keeps_row_groups(self) -> bool:
+        """Whether row groups are shuffled, but not the rows within them."""
+        return self.shuffle_row_groups and not (self.shuffle_rows or self.shuffling_queue_capacity)
+
     def request(self, columns: list[str]) -> JSON:
         """Returns the options of a native reader, given the dataset's columns."""
         chosen = [checked(self.predicate)] if self.predicate is not None else []

@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 
 from ._column import Batch, Target
 from ._converter import Converter
-from ._errors import InputError
+from ._errors import InputError, warn
 from ._options import Options
 from ._petastorm_options import Arguments
 from ._petastorm_transform import FrameTransform, uneven
 from ._reader import Reader
 from ._schema import Field
 from ._spec import Spec
+from ._transform import TransformSpec, edited_field
 
 _FRAME_ROWS = 256  # enough to repay pandas, and few enough to decode as images
 _SAMPLE_ROWS = 8
@@ -33,9 +34,12 @@ _EPOCHS_OF_NOTHING = 20  # a shard has other rows in each, so it may miss a few 
 
 class Rows:
     def __init__(self, data: Converter, arguments: Arguments) -> None:
+        self._row_groups = data._description.get("row_groups", []) if arguments.keeps_row_groups else None
         self._data, self.arguments, self._is_endless = data, arguments, arguments.num_epochs is None
         self._options = arguments.request([column["name"] for column in data._description["columns"]])
-        spec, columns = arguments.transform_spec, self._options["columns"]
+        columns = self._options["columns"]
+        spec, columns = _without_structs(data, arguments, columns)
+        self._options["columns"] = columns
         has_func = spec is not None and spec.func is not None
         stored = [f for f in data.schema.values() if any(f"{f.name}.".startswith(f"{c}.") for c in columns)]
         layout = {f.name: "ragged" if has_func else "padded" for f in stored if None in f.shape}
@@ -54,11 +58,12 @@ class Rows:
     def _reader(self, batch_size: int | None, **options: Any) -> Reader:
         with _in_petastorms_terms():
             feed = self._data._feed(Options(**{**self._options, "batch_size": batch_size, **options}), self._target)
+            feed.epochs = feed.epochs.with_keys(row_groups=self._row_groups)
         feed.compares_epochs = False  # its batches are not the trainer's steps
         return Reader(feed)
 
     def shuffle(self) -> None:
-        self._options["shuffle"] = True
+        self._options["shuffle"], self._row_groups = True, None
 
     @cached_property
     def _in_all_shards(self) -> int:
@@ -141,6 +146,38 @@ class Rows:
                 yield pending.popleft().result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _without_structs(
+    data: Converter, arguments: Arguments, columns: list[str]
+) -> tuple[TransformSpec | None, list[str]]:
+    """Petastorm leaves out structs and maps. Here one stays if it is named, and a function gets those that it can.
+
+    Returns the transform, and the columns to read.
+    """
+    given = arguments.transform_spec
+    spec = given or TransformSpec()
+    named = [getattr(field, "name", field) for field in arguments.schema_fields or ()]
+    named += [*spec.removed_fields, *(spec.selected_fields or ()), *(edited_field(f).name for f in spec.edit_fields)]
+    unread = [c for c in columns if c not in data.schema and not any(f"{n}.".startswith(f"{c}.") for n in named)]
+    if spec.func:
+        passed = [column for column in unread if not _has_unshown_nulls(data, column)]
+        unread = [column for column in unread if column not in passed]
+        if spec.selected_fields is None:
+            given = TransformSpec(spec.func, spec.edit_fields, [*spec.removed_fields, *passed])
+    if unread in ([], columns):
+        return given, columns
+    warn(
+        f"as in Petastorm, the structs and maps {unread} are left out; to get their fields, name them in schema_fields="
+    )
+    return given, [column for column in columns if column not in unread]
+
+
+def _has_unshown_nulls(data: Converter, struct: str) -> bool:
+    """An integer field cannot show that its whole struct is null."""
+    (described,) = (column for column in data._description["columns"] if column["name"] == struct)
+    kinds = {field.numpy_dtype.kind for name, field in data.schema.items() if name.startswith(f"{struct}.")}
+    return bool((described.get("nulls") or described.get("inner_nulls")) and kinds & set("iub"))
 
 
 def _needs_nan(field: Field, fill_nulls: Any) -> bool:

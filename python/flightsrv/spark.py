@@ -13,6 +13,7 @@ from ._errors import InputError
 from ._executors import spark_frame
 from ._options import whole_number
 from ._petastorm_options import Arguments
+from ._petastorm_row_groups import row_groups_of
 from ._readable import require
 from ._server import local_path
 
@@ -135,7 +136,8 @@ def make_spark_converter(
     options = defaults | {key: value for key, value in options.items() if value is not None} | {"dtype": dtype}
     options.setdefault("name", _name(source, session, options))
     data = make_converter(source, **options)
-    return SparkDatasetConverter(data._server, data._description)
+    row_groups = row_groups_of([source], len(data)) if isinstance(source, str) else []
+    return SparkDatasetConverter(data._server, data._description | {"row_groups": row_groups})
 
 
 def _source(df: Any) -> tuple[Any, Any]:

@@ -46,6 +46,22 @@ class _Dataset(Wrapper):
         self._reader = reader
         self._wrap(source, reader._rows.arguments.shard_count or 1)
 
+    # Petastorm's dataset is TensorFlow 1's, which has these.
+
+    def make_one_shot_iterator(self) -> Any:
+        return tf.compat.v1.data.make_one_shot_iterator(self._source)
+
+    def make_initializable_iterator(self, shared_name: str | None = None) -> Any:
+        return tf.compat.v1.data.make_initializable_iterator(self._source, shared_name)
+
+    @property
+    def output_shapes(self) -> Any:
+        return tf.compat.v1.data.get_output_shapes(self)
+
+    @property
+    def output_types(self) -> Any:
+        return tf.compat.v1.data.get_output_types(self)
+
     def __enter__(self) -> "_Dataset":
         return self
 

@@ -29,7 +29,7 @@ WORDS = ['a" or true or "', "back\\slash", "line\r\nbreak", "é`'//", None]
 
 def written(folder, **columns):
     folder.mkdir(exist_ok=True)
-    pq.write_table(pa.table(columns), folder / "part-0.parquet")
+    pq.write_table(pa.table(columns), folder / "part-0.parquet", row_group_size=10)
     return folder.as_uri()
 
 
@@ -304,6 +304,33 @@ def test_a_batch_reader_and_its_loaders(url):
         assert ids(loader) == ALL
     assert next(iter(DataLoader(stored(), 2, collate_fn=lambda rows: [row["id"] for row in rows]))) == [0, 1]
     assert next(iter(BatchedDataLoader(stored(), 2, transform_fn=len))) == {"id": 2, "x": 2, "label": 2}
+
+
+def test_one_row_group_keeps_its_order(tmp_path):
+    pq.write_table(pa.table({"id": ALL}), tmp_path / "0.parquet")
+    assert ids(make_batch_reader(tmp_path)) == epoch(make_spark_converter(tmp_path)) == ALL
+    assert ids(DataLoader(make_batch_reader(tmp_path), 10, shuffling_queue_capacity=20)) != ALL
+
+
+def test_a_struct_is_left_out_unless_it_is_named(tmp_path):
+    url = written(tmp_path, id=[1, 2], pair=[{"n": 3}, {"n": 4}])
+    with pytest.warns(UserWarning, match=r"\['pair'\] are left out; to get their fields, name them in schema_fields"):
+        assert next(make_batch_reader(url))._fields == ("id",)
+    (batch,) = DataLoader(make_batch_reader(url, ["id", "pair"]), 2)
+    assert batch["pair.n"].tolist() == [3, 4]
+    spec = TransformSpec(lambda frame: frame.assign(n=frame["pair.n"]))
+    assert next(make_batch_reader(url, transform_spec=spec))._fields == ("id", "n")
+
+
+def test_a_graph_of_tensorflow_1_iterates(data):
+    import tensorflow.compat.v1 as tf
+
+    with tf.Graph().as_default(), data.make_tf_dataset(ROWS) as dataset, tf.Session() as session:
+        assert (dataset.output_types.x, dataset.output_shapes.x.as_list()) == (tf.float32, [None, 4])
+        initializable = dataset.make_initializable_iterator()
+        session.run(initializable.initializer)
+        for iterator in (dataset.make_one_shot_iterator(), initializable):
+            assert sorted(session.run(iterator.get_next()).id) == ALL
 
 
 def test_a_data_loader_fn_makes_the_loader(data):
