@@ -1,6 +1,7 @@
 BIN := .env/bin
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-OLDEST_TESTS := $(patsubst %,python/tests/test_%.py,converter reader layouts transforms shared_memory)
+OLDEST_TESTS := $(patsubst %,python/tests/test_%.py,converter reader indexing remainder layouts transforms shared_memory)
+TRAINER_TESTS := python/tests/test_trainers.py python/tests/test_examples.py
 
 # With one set of flags, the build, the linter and the v15 tests compile each dependency once.
 PLAIN := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
@@ -10,7 +11,7 @@ ROOMY := GOGC=400
 BULKY := github.com/apache/arrow-go/v18/arrow/compute github.com/aws github.com/goccy github.com/jackc modernc.org
 RACE := -race -gcflags=all=-dwarf=false $(BULKY:%='-gcflags=%/...=-dwarf=false -N -l')
 
-.PHONY: build wheel dist test test-package test-go test-binary test-oldest lint bench browser
+.PHONY: build wheel dist test test-package test-trainers test-go test-binary test-oldest lint bench browser
 
 build:
 	$(PLAIN) $(ROOMY) go build -o bin/flightsrv ./cmd/flightsrv
@@ -27,10 +28,13 @@ dist:
 	cd dist && shasum -a 256 flightsrv-* >SHA256SUMS
 
 # The longest come first, for make -j.
-test: test-package test-go test-binary test-oldest
+test: test-trainers test-package test-go test-binary test-oldest
 
 test-package: build .env/ready .env/petastorm/ready $(BIN)/minio
-	$(BIN)/python -m pytest python/tests
+	$(BIN)/python -m pytest python/tests $(TRAINER_TESTS:%=--ignore %)
+
+test-trainers: build .env/ready
+	$(BIN)/python -m pytest $(TRAINER_TESTS)
 
 # The linter runs vet.
 test-go: $(BIN)/minio

@@ -17,6 +17,7 @@ from bench import (
     storage,
     tenfold,
     text,
+    trainers,
     worker,
 )
 from bench.workloads import WORKLOADS, Workload
@@ -26,6 +27,7 @@ ALL, NUMERIC = tuple(WORKLOADS), ("dense", "tabular", "tokens")
 # The parts that run for each of some workloads. One may return panels for the chart.
 PARTS: dict[str, tuple[Callable[[Workload, int], list[chart.Panel] | None], tuple[str, ...]]] = {
     "loaders": (loaders.measure, ALL),
+    "trainers": (trainers.measure, NUMERIC),
     "server": (stock_client.measure, ALL),
     "conversion": (conversion.measure, ALL),
     "tenfold": (tenfold.measure, NUMERIC),

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from harness import BINARY, ROOT
 from markdown_it import MarkdownIt
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def parse(path):

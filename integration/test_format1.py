@@ -60,10 +60,11 @@ def test_its_tickets_and_resume_points_give_the_same_batches(frozen):
             assert [ids for ids, _ in server.steps(**resumed)] == stream["ids"][1:]
 
 
-def test_a_stored_ticket_of_any_kind_of_plan_gives_the_same_batches(cache):
+@pytest.mark.parametrize("folder", ["orders1", "orders2"])
+def test_a_stored_ticket_of_any_kind_of_plan_gives_the_same_batches(cache, folder):
     got, want = {}, {}
     with Server(shutil.copytree(ORDERS / "cache", cache)) as server:
-        for stream in (ORDERS / "streams.txt").read_bytes().split(b"\n\n"):
+        for stream in (ORDERS.with_name(folder) / "streams.txt").read_bytes().split(b"\n\n"):
             name, ticket, batches = stream.splitlines()
             reader = server.client.do_get(flight.Ticket(ticket))
             chunks = list(reader)

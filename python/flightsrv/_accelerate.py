@@ -43,7 +43,7 @@ def active_loader() -> Any:
     return state and state.GradientState().active_dataloader
 
 
-def batches_read_ahead(dataset: Any) -> int | None:
+def batches_read_ahead(dataset: object, feed: Feed) -> int | None:
     """Returns None, unless a loader of Accelerate's is about to read the dataset. It fails if that would lose rows."""
     loader = active_loader()
     inner = getattr(loader, "dataset", None)
@@ -51,8 +51,8 @@ def batches_read_ahead(dataset: Any) -> int | None:
         return None
     if not hasattr(loader, "iteration"):  # skip_first_batches made it, and it neither shards nor reads ahead
         return None
-    dataset._feed.settle()
-    if dataset._feed.sharding.shards > 1:
+    feed.settle()
+    if feed.sharding.shards > 1:
         raise InputError(
             "this dataset is one shard already, and Accelerate would shard it again and lose rows; write "
             "accelerator.prepare(data.make_torch_dataloader(…)), or for a Trainer either "

@@ -31,8 +31,10 @@ def keras_is_building() -> bool:
     It looks at all threads, since tf.data reads in its own.
     """
     names = ("_symbolic_build", "_maybe_symbolic_build", "get_tf_dataset")
-    stacks = sys._current_frames().values() if "keras" in sys.modules else ()
-    return any(frame.f_code.co_name in names for stack in stacks for frame in _frames("keras.", stack))
+    # A variable that held the frames would hold this one too, and keep the callers' objects alive.
+    return "keras" in sys.modules and any(
+        frame.f_code.co_name in names for stack in sys._current_frames().values() for frame in _frames("keras.", stack)
+    )
 
 
 def keras_is_calling() -> bool:

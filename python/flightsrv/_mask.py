@@ -54,7 +54,7 @@ class KeepingMask:
 
 
 def check_rows(valid: Any, arrays: list[Any]) -> None:
-    sizes = {len(array) for array in arrays if isinstance(array, list) or getattr(array, "ndim", 0)}
+    sizes = {len(array) for array in arrays if isinstance(array, list) or getattr(array, "ndim", 0) > 0}
     if len(valid) not in sizes:
         raise InputError(
             f'the function changes the number of rows, so the mask of remainder="mask" no longer fits them; '

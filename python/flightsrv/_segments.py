@@ -42,7 +42,7 @@ class Segment:
         except OSError:
             os.close(file)
             raise
-        weakref.finalize(self, _unmap, self._address, self.size, file).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, _unmap, self._address, self.size, file).atexit = False
         self.is_shared = True
         with process.lock:
             process.segments.add(self)

@@ -47,7 +47,7 @@ class TorchDataset(Controls, IterableDataset[Any]):
         return super().__getattribute__(name)
 
     def set_epoch(self, epoch: int) -> None:
-        if (ahead := _accelerate.batches_read_ahead(self)) is None:
+        if (ahead := _accelerate.batches_read_ahead(self, self._feed)) is None:
             super().set_epoch(epoch)
         else:  # it is Accelerate's count of iterations, which starts from 0 after a resume too
             self._cursor.follow(whole_number("epoch", epoch, 0), ahead=ahead)

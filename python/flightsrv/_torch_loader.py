@@ -38,7 +38,8 @@ class TorchLoader(Controls, DataLoader[Any]):
 
     def __init__(self, dataset: TorchDataset, collate_fn: Callable[[Any], Any] | None = None, **options: Any) -> None:
         # Its own attributes describe a plain loader, for the libraries that build a copy from them.
-        DataLoader.__init__(self, dataset, collate_fn=collate_fn or unchanged, **{"batch_size": None, **options})
+        options.setdefault("batch_size", None)
+        DataLoader.__init__(self, dataset, collate_fn=collate_fn or unchanged, **options)
         self._feed, self._workers = dataset._feed, Workers(dataset._feed)
         vars(self)["sampler"] = _EpochSampler(self._feed)
 

@@ -40,13 +40,16 @@ class Workers:
             return _finished_here(steps, collate or unchanged, options["pin_memory"])
         return steps
 
-    def _in_workers(self, start: Point, collate: Callable[[Any], Any] | None, options: dict[str, Any]) -> Any:
+    def _in_workers(
+        self, start: Point, collate: Callable[[Any], Any] | None, options: dict[str, Any]
+    ) -> Iterator[Step]:
         feed, inner = self._feed, self._persistent
         feed.epochs.count(start)  # once here, rather than in every worker
         if inner is None:
             handoffs = [Handoff(options["prefetch_factor"] or 2) for _ in range(options["num_workers"])]
             work = _Work(feed, collate, handoffs)
-            inner = DataLoader(work, batch_size=None, **options | {"collate_fn": unchanged})
+            options = options | {"collate_fn": unchanged, "batch_size": None}
+            inner = DataLoader(work, **options)
         assert isinstance(inner.dataset, _Work)
         with inner.dataset.task.edit(os.getpid()) as task:
             task[:] = [start, feed.epochs]

@@ -27,11 +27,9 @@ def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
     """Returns the description."""
     fingerprint = "" if frame.once else _fingerprint(frame, progress)
     command = {**options, "fingerprint": fingerprint}
-    description: JSON
     # Even with no fingerprint, this waits for the server and checks the options before a row is spent.
     with suppress(NotFoundError):
-        description = server.ask(_calls.act, "lookup", command)
-        return description
+        return dict(server.ask(_calls.act, "lookup", command))
     if frame.rows is not None:
         command["rows"] = frame.rows
     return send(server, command, frame.schema, track(_messages(frame.read()), "uploading", frame.rows, progress))

@@ -77,7 +77,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **options: Any) -> Any:
         folder, self._saved = resume_from_checkpoint, None
         if folder is True and os.path.isdir(self.args.output_dir):
-            folder = get_last_checkpoint(self.args.output_dir)  # type: ignore[no-untyped-call]
+            folder = get_last_checkpoint(self.args.output_dir)
         if isinstance(folder, str | os.PathLike) and (path := Path(folder, TRAINER_STATE_NAME)).exists():
             state = json.loads(path.read_text(encoding="utf-8"))
             if (saved := (state.get("stateful_callbacks") or {}).get(_KEY)) and not self.args.ignore_data_skip:
@@ -163,7 +163,9 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         keys = {key: defaults[key] for key in feed.defaults}
         if feed.epochs.request["remainder"] in ("exact", "repeat"):  # the default scores each row once, too
             keys["remainder"] = "spread"
-        loader = TorchLoader(TorchDataset(feed.with_keys(**keys)), **given._options() | {"persistent_workers": False})
+        options = given._options()
+        options["persistent_workers"] = False  # each evaluation makes a new loader
+        loader = TorchLoader(TorchDataset(feed.with_keys(**keys)), **options)
         loader._prepare(self._model_inputs(given))
         return loader
 
@@ -228,7 +230,7 @@ class _TrainingLoader(TorchLoader):
                 cursor.move(Point(cursor.origin.dataset, first + epoch * num_epochs))
 
 
-class _SaveState(transformers.TrainerCallback):
+class _SaveState(transformers.TrainerCallback):  # type: ignore[misc]
     """Keeps the loader's place in the TrainerState, which every checkpoint holds."""
 
     def on_step_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:

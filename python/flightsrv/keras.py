@@ -29,13 +29,16 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
             that has the same number of batches.
     """
 
-    def __init__(self, dataset: Any, **options: Any) -> None:
+    def __init__(self, dataset: Any) -> None:
+        super().__init__()
+        self._follow(dataset)
+
+    def _follow(self, dataset: Any) -> None:
         if not isinstance(dataset, Controls):
             raise InputError(
                 f"the callback takes what make_tf_dataset or make_torch_dataloader returned, not a "
                 f"{type(dataset).__name__}; pass the dataset as it was before any map or prefetch"
             )
-        super().__init__(**options)
         self._dataset, self._feed = dataset, dataset._feed
         self._start: Point | None = None  # of Keras's iterator, which may span several of its epochs
         self._before_epoch = self._trained = 0  # batches of that iterator
@@ -89,7 +92,8 @@ class BackupAndRestore(Callback, keras.callbacks.BackupAndRestore):  # type: ign
     """
 
     def __init__(self, dataset: Any, backup_dir: str | os.PathLike[str], **options: Any) -> None:
-        super().__init__(dataset, backup_dir=os.fspath(backup_dir), **options)
+        keras.callbacks.BackupAndRestore.__init__(self, os.fspath(backup_dir), **options)
+        self._follow(dataset)
         self._path = Path(backup_dir, "flightsrv.json")
         # By the optimizer's step, which is saved with the weights. So a crash between the two files does no harm.
         self._states: dict[str, Any] = {}

@@ -28,6 +28,10 @@ TYPES = pa.table(
     }
 )
 
+VECTOR = pa.struct(
+    {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+)
+
 NULLS = pa.table({"count": [1, None, 3], "score": [0.5, None, 1.5], "word": ["a", None, "c"]})
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import sqlite3
 from pathlib import Path
@@ -118,8 +119,103 @@ def test_readers(page, numbers):
     images = page.python(data=photos, io=io, Image=Image)["images"]
     assert sorted(image.size for image in images) == [(3, 2), (4, 2)]
 
+
+@pytest.fixture
+def digits(frame):
+    return flightsrv.make_converter(frame, dtype="float32")
+
+
+def test_rows(page):
+    chats = [{"id": i, "lang": ["en", "de"][i % 2], "messages": [{"role": "user", "content": "Hi"}]} for i in range(99)]
+    Path("chats.jsonl").write_text("\n".join(map(json.dumps, chats)))
+    names = page.python(flightsrv=flightsrv)
+    assert [names["first"], *names["some"]] == [chats[i] for i in (0, 3, 1, 2, 3, 4)]
+    assert (len(names["train"]) + len(names["test"]), names["languages"]) == (50, {"en"})
+
+
+def test_pytorch(page, digits, numbers):
+    seen = []
+    page.python(data=digits, train_step=lambda pixels, label: seen.extend(label))
+    assert len(seen) == 3 * 300
     (batch,) = page.python(data=numbers)["loader"]
     assert sorted(batch["id"].tolist()) == list(range(103))
+
+
+def test_accelerate(page, digits):
+    import torch
+    from accelerate import Accelerator
+
+    text, seen = page.text("python"), []
+
+    def loss(predicted, label):
+        if len(seen) == 13 and not Path("crashed").exists():
+            Path("crashed").touch()
+            raise MemoryError
+        seen.append(label.tolist())
+        return predicted.sum()
+
+    def run():
+        model = torch.nn.Linear(64, 1)
+        optimizer = torch.optim.SGD(model.parameters())
+        names = {"accelerator": Accelerator(cpu=True), "model": model, "optimizer": optimizer, "loss": loss}
+        exec(text, names | {"data": digits, "os": os})
+
+    with pytest.raises(MemoryError):
+        run()
+    run()
+    assert seen == [batch["label"].tolist() for batch in digits.make_reader(num_epochs=3)]
+
+
+def test_transformers(page):
+    import transformers
+    import trl
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=9, **sizes))
+    data = flightsrv.make_converter([{"input_ids": [1, 2 + i % 2], "label": i % 2} for i in range(40)])
+    args = transformers.TrainingArguments("out", use_cpu=True, report_to=[], disable_tqdm=True)
+    names = page.python(data=data, model=model, args=args)
+    assert names["trainer"].state.global_step == 3 * -(-len(names["train"]) // 8)
+    assert issubclass(page.python(flightsrv=flightsrv, trl=trl)["MyTrainer"], trl.SFTTrainer)
+
+
+def test_lightning(page, digits):
+    import lightning
+    import torch
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer, self.rows = torch.nn.Linear(64, 1), 0
+
+        def training_step(self, batch):
+            self.rows += len(batch[0])
+            return self.layer(batch[0]).sum()
+
+        def validation_step(self, batch):
+            self.rows += 0 if self.trainer.sanity_checking else len(batch[0])
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    assert page.python(data=digits, model=Model(), lightning=lightning)["model"].rows == 3 * 300
+
+
+def test_keras(page, digits):
+    import keras
+
+    model = keras.Sequential([keras.Input([64]), keras.layers.Dense(10, "softmax")])
+    model.compile(keras.optimizers.Adam(0.1), "sparse_categorical_crossentropy")
+    predicted = page.python(data=digits, model=model, flightsrv=flightsrv)["predicted"]
+    assert predicted.argmax(1).tolist() == [row["label"] for row in digits]
+
+
+def test_jax(page, digits):
+    import jax
+
+    weights = []
+    page.python(data=digits, jax=jax, train_step=lambda pixels, label, weight: weights.append(weight))
+    assert ({weight.shape for weight in weights}, int(sum(weights).sum())) == ({(32,)}, 300)
 
 
 def test_batches(page, frame):

@@ -174,23 +174,22 @@ def test_indexes_are_named_and_replayed_without_filler(numbers):
     assert batch["_row"].tolist() == [row[:n].tolist() for row, n in zip(batch["id"], batch["id_length"], strict=True)]
 
 
-def test_epochs_of_different_lengths_are_each_counted(numbers, others):
-    import keras
-
+def test_epochs_have_one_length_unless_an_old_state_says_otherwise(numbers, others):
     mixed = flightsrv.mix({numbers: 1, others: 1})
     options = {"pack": PACK, "batch_size": 1, "epoch_length": 50, "columns": ["tokens"]}
-    reader, lengths = mixed.make_reader(**options), []
+    reader, dataset = mixed.make_reader(**options), mixed.make_tf_dataset(**options)
+    old = {key: value for key, value in reader.state_dict().items() if key != "equal_epochs"}
+    assert {len(list(batches)) for batches in [reader, dataset] * 6} == {len(reader)} == {int(dataset.cardinality())}
+
+    lengths = []
+    reader.load_state_dict(old)
     for _ in range(6):
         lengths.append(len(reader))
         assert reader.steps_per_epoch == len(list(reader)) == lengths[-1]
+        reader.load_state_dict(reader.state_dict())
     assert len(set(lengths)) > 1
-    assert len(mixed.make_reader(**options, num_epochs=6)) == sum(lengths)
-    dataset = mixed.make_tf_dataset(**options, features="tokens", label="tokens_positions")
+    dataset.load_state_dict(old)
     assert [sum(1 for _ in dataset) for _ in range(6)] == lengths
-    model = keras.Sequential([keras.layers.Dense(8)])
-    model.compile("sgd", "mse")
-    with pytest.warns(Warning, match="Keras holds each to that of its first"):
-        model.fit(dataset, verbose=0, shuffle=False)
 
 
 def test_a_step_is_replayed_from_python_and_from_the_command(numbers):

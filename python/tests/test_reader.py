@@ -24,7 +24,7 @@ def test_batches_are_a_stock_clients(tmp_path):
             {"batches": {"start": 1, "stride": 3, "count": 2}},
             {"resume": server.steps(dataset=data.id, batch_size=5)[2][1]["resume"], "batches": {"start": 1}},
         ]:
-            reader = data.make_reader(batch_size=4, **keys)
+            reader, keys = data.make_reader(batch_size=4, **keys), {"remainder": "spread"} | keys
             expected = [batch for batch, _ in server.steps(dataset=data.id, batch_size=4, **keys)]
             assert (len(reader), ids(reader)) == (len(expected), expected)
 
@@ -71,18 +71,39 @@ def test_an_epoch_of_no_batches(numbers):
         take(numbers.make_reader(batch_size=200, remainder="drop", num_epochs=None), 1)
 
 
-def test_an_abandoned_iteration_changes_nothing(numbers):
+@pytest.mark.filterwarnings("error")
+def test_a_loop_that_is_left_early_goes_on_to_the_next_epoch(numbers):
     reader = numbers.make_reader(batch_size=10)
-    expected = ids(numbers.make_reader(batch_size=10))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for count, warned in [(2, 0), (9, 0), (9, 1), (11, 1)]:
-            assert ids(take(reader, count)) == expected[:count]
-            assert len(caught) == warned
-    assert "stopped after 9 batches" in str(caught[0].message)
-    assert caught[0].filename.endswith("samples.py")
+    epochs = [ids(numbers.make_reader(batch_size=10, epoch=epoch)) for epoch in range(4)]
+    for count, epoch in [(2, 0), (4, 0), (5, 0), (9, 1), (1, 2), (11, 2), (6, 3)]:
+        assert ids(take(reader, count)) == epochs[epoch][:count]
+    state = reader.state_dict()
+    assert (state["epoch"], state["step"], reader.steps_left) == (3, 6, 5)
+    reader.set_epoch(3)
+    assert ids(take(reader, 7)) == epochs[3][:7]
+    reader.load_state_dict(state)
+    assert ids(take(reader, 1)) + ids(reader) == epochs[3][6:7] + epochs[3][6:]
+
+    held = iter(reader)
+    take(held, 6)
+    reader.set_epoch(4)
+    assert ids(reader) == ids(numbers.make_reader(batch_size=10, epoch=4))
+    del held
     gc.collect()
     wait_until(lambda: all("flightsrv" not in thread.name for thread in threading.enumerate()))
+
+
+def test_an_endless_loop_that_is_left_repeats_no_batch(numbers):
+    reader = numbers.make_reader(batch_size=10, num_epochs=None)
+    take(reader, 12)
+    assert ids(take(reader, 11)) == ids(numbers.make_reader(batch_size=10, epoch=2))
+
+
+def test_without_a_shuffle_each_loop_starts_over(numbers):
+    reader = numbers.make_reader(batch_size=10, shuffle=False)
+    assert rows(take(reader, 5)) == rows(take(reader, 5)) == list(range(50))
+    reader.load_state_dict(reader.state_dict())
+    assert rows(take(reader, 5)) + rows(reader) == [*range(50, 100), *range(103)]
 
 
 def test_a_peek_from_inside_the_loop_leaves_its_state_alone(numbers, recwarn):
@@ -252,6 +273,8 @@ def test_features_and_label(numbers):
         ({"features": "x", "remainder": "mask"}, "nothing would mark the filler"),
         ({"features": ["tokens"], "concat": True}, "numbers of a static shape"),
         ({"shards": 2}, "pass shard= too"),
+        ({"process_group": 0}, "must be a PyTorch process group"),
+        ({"process_group": 0, "shards": 1}, "leave out shard= and shards="),
         ({"shard": 1}, "pass shards= too"),
         ({"shard": 2, "shards": 2}, "out of range"),
     ],
@@ -288,18 +311,26 @@ def test_the_launcher_gives_rank_and_size(numbers, monkeypatch, caplog, variable
     assert len(caplog.records) == (expected is not None)
 
 
-def test_disagreeing_with_the_launcher(numbers, monkeypatch):
-    early = numbers.make_reader()
-    monkeypatch.setenv("RANK", "1")
-    monkeypatch.setenv("WORLD_SIZE", "2")
+def test_a_given_shard_is_warned_of_only_if_no_mesh_has_it(numbers, monkeypatch):
+    monkeypatch.setenv("RANK", "5")
+    monkeypatch.setenv("WORLD_SIZE", "8")
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert len(rows(numbers.make_reader(shards=1))) == 103
-        assert len(rows(numbers.make_reader(shards=2))) == 52
-    with pytest.warns(UserWarning, match="shard 0 of 3, though torchrun makes this rank 1 of 2"):
-        assert len(rows(numbers.make_reader(shard=0, shards=3))) == 35
-    with pytest.raises(InputError, match="once the process group is set up"):
-        iter(early)
+        assert len(rows(numbers.make_reader(shards=8))) == 13
+        for shard, shards in [(5, 8), (2, 4), (1, 4), (1, 2), (0, 2)]:
+            numbers.make_reader(shard=shard, shards=shards)
+    for shard, shards in [(0, 3), (0, 8), (3, 4)]:
+        with pytest.warns(UserWarning, match=f"shard {shard} of {shards}, though torchrun makes this rank 5 of 8"):
+            numbers.make_reader(shard=shard, shards=shards)
+
+
+def test_a_reader_follows_a_launcher_that_comes_later(numbers, monkeypatch):
+    early, expected = numbers.make_reader(), ids(numbers.make_reader(shard=1, shards=2))
+    assert (len(early), len(take(early, 1))) == (4, 1)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert (len(early), ids(early)) == (2, expected)
 
 
 def large(server, **options):

@@ -9,12 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 from PIL import Image
+from samples import VECTOR
 
 import flightsrv
-
-VECTOR = pa.struct(
-    {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
-)
 
 
 def first(batches):

@@ -226,7 +226,7 @@ def test_a_close_at_any_line_does_not_pass_for_the_end_of_the_epoch(server, pref
             if event == "line" and next(lines) == 0:
                 with ThreadPoolExecutor() as pool:
                     pool.submit(reader.close).result()
-            return trace if frame.f_code.co_filename.endswith(("_cursor.py", "_prefetch.py", "_feed.py")) else None
+            return trace if frame.f_code.co_filename.endswith(("_iteration.py", "_prefetch.py", "_feed.py")) else None
 
         return trace
 

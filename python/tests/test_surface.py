@@ -40,6 +40,7 @@ def members(label, value, inherited=()):
 
 
 def surface(data):
+    import keras
     from torch.utils.data import DataLoader
 
     public = [f"flightsrv.{m.name}" for m in pkgutil.iter_modules(flightsrv.__path__) if not m.name.startswith("_")]
@@ -67,6 +68,7 @@ def surface(data):
         "make_torch_dataset()": dataset,
         "iter(make_torch_dataset())": iter(dataset),
         "make_tf_dataset()": data.make_tf_dataset(),
+        "keras.Callback": flightsrv.keras.Callback(dataset),
         "make_batch_reader()": rows,
         "in_set()": flightsrv.predicates.in_set([], "id"),
         "DataLoader": flightsrv.pytorch.DataLoader(rows),
@@ -74,7 +76,7 @@ def surface(data):
         "make_petastorm_dataset()": flightsrv.tf_utils.make_petastorm_dataset(rows),
         "a data_loader_fn's loader": spark.make_torch_dataloader(data_loader_fn=dict),
     }.items():
-        yield from members(label, value)
+        yield from members(label, value, vars(keras.callbacks.Callback()))
     yield from members("make_torch_dataloader()", data.make_torch_dataloader(), vars(DataLoader(dataset)))
 
 

@@ -120,6 +120,43 @@ def test_keras_loses_no_row_after_a_resume(backend):
     assert output_of(RESUMED_FIT, env={**os.environ, "KERAS_BACKEND": backend}).split() == ["1"] * 4
 
 
+def test_features_without_a_label_need_a_word_on_the_order(tf, numbers):
+    with pytest.raises(InputError, match="pass shuffle=False to predict"):
+        numbers.make_tf_dataset(features="id")
+    stored, shuffled = (np.concatenate(list(numbers.make_tf_dataset(features="id", shuffle=s))) for s in (False, True))
+    assert stored.tolist() == sorted(shuffled) != shuffled.tolist()
+
+
+def test_a_dataset_follows_a_launcher_that_comes_later(tf, numbers, monkeypatch):
+    dataset, expected = numbers.make_tf_dataset(), ids(numbers.make_reader(shard=1, shards=2))
+    too_early = dataset.map(add_double)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert (dataset.map(add_double).cardinality(), len(dataset), ids(dataset)) == (2, 2, expected)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="before deriving"):
+        list(too_early)
+
+
+REPLICAS = """
+    import flightsrv, numpy as np, tensorflow as tf
+    cpu, = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    strategy, lists = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), [[i] * (i % 3) for i in range(14)]
+    data = flightsrv.make_converter({"id": np.arange(14), "r": lists, "s": lists})
+    dataset = data.make_tf_dataset(
+        batch_size=4, shard=0, shards=2, shuffle=False, label="id", layout={"r": "ragged", "s": "sparse"}
+    )
+    for batch in strategy.experimental_distribute_dataset(dataset):
+        for x, y in strategy.experimental_local_results(batch):
+            assert x["r"].to_list() == [lists[i] for i in y] == tf.RaggedTensor.from_sparse(x["s"]).to_list()
+            print(*y.numpy(), end=";")
+"""
+
+
+def test_a_shards_batch_is_split_among_the_workers_own_replicas():
+    assert output_of(REPLICAS) == "0 2;4 6;8;10 12;"
+
+
 def test_what_each_type_becomes(tf):
     (batch,) = make_converter(TYPES).make_tf_dataset(shuffle=False)
     assert {name: (tensor.dtype.name, tensor.numpy().tolist()) for name, tensor in batch.items()} == {

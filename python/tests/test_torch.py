@@ -123,6 +123,57 @@ def test_a_stateful_dataloader_resumes_on_other_world_sizes(numbers, num_workers
     assert sorted(seen) == list(range(103))
 
 
+@pytest.mark.parametrize("workers", WORKERS[:1] + WORKERS[2:4], ids=str)
+def test_a_plain_dataloader_that_is_left_early_goes_on_to_the_next_epoch(numbers, workers):
+    loader = DataLoader(numbers.make_torch_dataset(batch_size=2), batch_size=None, **workers)
+    expected = epochs(numbers, 3, batch_size=2)
+    assert [ids(take(loader, count)) for count in (4, 20, 20, 1)] == [
+        *(expected[0][:4], expected[0][:20], expected[1][:20], expected[2][:1])
+    ]
+
+
+def test_the_sampler_counts_from_the_place_that_the_user_chose(numbers):
+    def firsts(counts):
+        return [loader.sampler.set_epoch(count) or ids(take(loader, 1))[0] for count in counts]
+
+    expected, loader = [steps[0] for steps in epochs(numbers, 9)], numbers.make_torch_dataloader(epoch=1)
+    assert firsts([0, 1, 4, 0]) == [expected[epoch] for epoch in (1, 2, 5, 1)]
+    loader.set_epoch(7)
+    assert firsts([1, 2]) == expected[7:9]
+
+
+def test_without_a_function_to_run_there_are_no_workers(numbers):
+    batches = iter(numbers.make_torch_dataloader(num_workers=2, persistent_workers=True, pin_memory=False))
+    seen = take(batches, 1)
+    assert not multiprocessing.active_children()
+    assert ids([*seen, *batches]) == ids(numbers.make_reader())
+
+
+def wide(batch):
+    x = np.repeat(batch["id"][:, None], 500 + batch["id"][0] * 50, axis=1)
+    return batch | {"c": x, "f": np.asfortranarray(x), "strided": x[:, ::-2], "tensor": torch.tensor(x).T}
+
+
+def of_tensors(batch):
+    more = {"half": batch["c"].bfloat16(), "sparse": batch["c"].to_sparse(), "one": batch["id"][0]}
+    return batch | more | {"none": batch["c"][:0], "list": [batch["f"] > 50], "column": batch["c"][:1, 0]}
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"collate_fn": of_tensors, "prefetch_factor": 1}], ids=["transform", "collate"]
+)
+def test_a_workers_batches_cross_whole_and_are_the_trainers_to_keep(numbers, options):
+    def descriptors():
+        return len(os.listdir("/proc/self/fd"))
+
+    expected = list(numbers.make_torch_dataloader(batch_size=3, transform=wide, collate_fn=options.get("collate_fn")))
+    batches = iter(numbers.make_torch_dataloader(batch_size=3, transform=wide, num_workers=2, **options))
+    kept, before = take(batches, 1), descriptors()
+    kept += take(batches, len(expected) - 1)
+    assert descriptors() <= before
+    torch.testing.assert_close(kept, expected, rtol=0, atol=0)
+
+
 def test_attributes_that_are_set_on_a_loader_count(numbers):
     loader = numbers.make_torch_dataloader(batch_size=60, transform=lambda _: os.getenv("MARK", ""), num_workers=1)
     loader.worker_init_fn = lambda worker: os.environ.update(MARK=f"worker {worker}")
@@ -139,8 +190,7 @@ def test_a_spawned_worker_goes_by_its_trainers_process_group(numbers, monkeypatc
             return DataLoader(pickle.loads(pickle.dumps(make())), batch_size=None, num_workers=1)
 
     early, expected = numbers.make_torch_dataset(), ids(numbers.make_reader(shard=1, shards=2))
-    with pytest.raises(InputError, match="once the process group is set up"):
-        list(pickled_in_a_group(lambda: early))
+    assert ids(pickled_in_a_group(lambda: early)) == expected
     monkeypatch.setenv("RANK", "0")  # of the node, which starts a rank for each device
     monkeypatch.setenv("WORLD_SIZE", "1")
     assert ids(pickled_in_a_group(numbers.make_torch_dataset)) == expected
@@ -275,7 +325,7 @@ dist.destroy_process_group()
 
 
 def test_a_two_process_gloo_job_ends(tmp_path):
-    # 1,003 rows are 502 and 501, which unpadded would be four batches and three.
+    # 1,003 rows are 502 and 501, which without a remainder would be four batches and three.
     command = [sys.executable, "-c", GLOO_JOB]
     options = {"stdout": subprocess.PIPE, "text": True, "env": {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}}
     ranks = [subprocess.Popen([*command, str(rank), tmp_path / "store"], **options) for rank in range(2)]
@@ -288,4 +338,4 @@ def test_a_two_process_gloo_job_ends(tmp_path):
     steps = [[line for line in output if line[0].isdigit()] for output in outputs]
     assert [len(lines) for lines in steps] == [8, 8]
     seen = [int(word) for lines in steps for line in lines[:4] for word in line.split()]
-    assert (len(seen), set(seen)) == (1004, set(range(1003)))
+    assert (len(seen), set(seen)) == (1003, set(range(1003)))
