@@ -126,9 +126,9 @@ def test_splits_nest_and_apply_to_one_source_of_a_mix(server):
 
     outer = {"column": "id", "fractions": [0.5, 0.5], "index": 1}
     inner = {"column": "_row", "fractions": [0.3, 0.4], "index": 1}
-    both = ids(dataset="rows", split=outer) & ids(dataset="rows", split=inner)
-    assert 0 < len(both) < ROWS / 4
-    assert ids(dataset="rows", split=inner | {"within": outer}) == both
+    both = ids(dataset="rows", split=inner | {"within": outer})
+    assert both < ids(dataset="rows", split=outer)
+    assert len(both) == pytest.approx(ROWS * 0.5 * 0.4, rel=0.1)  # though the two columns hold the same keys
     assert ids(mix=[{"dataset": "rows", "weight": 1, "split": outer}], split=inner) == both
 
 
@@ -151,6 +151,7 @@ def nested(depth):
     ("keys", "cause"),
     [
         ({"rows": [ROWS]}, f"has the index {ROWS}, and there are {ROWS} rows"),
+        ({"rows": [None]}, "has a null"),
         ({"rows": [-1]}, "has the index -1"),
         ({"rows": [0], "filter": "id < 0"}, "there are 0 rows"),
         ({"rows": [0], "shuffle": True}, 'leave "shuffle" out'),

@@ -36,6 +36,7 @@ func ParseRequest(data []byte) (Request, error) {
 		Batches       struct{ Stride *int64 }
 		NGram         struct{ Stride *int64 }
 		MaxTokens     struct{ Multiple *int64 } `json:"max_tokens"`
+		Rows          []*int64
 		Split         *writtenSplit
 		Mix           []struct {
 			Weight *float64
@@ -54,6 +55,8 @@ func ParseRequest(data []byte) (Request, error) {
 	}
 	if err := written.Split.check(); err != nil {
 		return r, err
+	} else if slices.Contains(written.Rows, nil) {
+		return r, errors.New(`"rows" has a null; give each row's index`)
 	}
 	return r, errors.Join(
 		inRange("shuffle_window", written.ShuffleWindow, 1, math.MaxInt64),

@@ -35,7 +35,7 @@ type Split struct {
 	Column    string    `json:"column"` // or RowColumn, for rows that have no key
 	Fractions []float64 `json:"fractions"`
 	Index     int       `json:"index"`
-	Within    *Split    `json:"within,omitzero"` // rows must lie in this part too
+	Within    *Split    `json:"within,omitzero"` // the part that this split divides further
 }
 
 // Source is one dataset of a mix.

@@ -2,6 +2,7 @@ package epoch
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -16,31 +17,34 @@ func (e *Epoch) spreadRemainder() {
 		e.splitLastBatches(last)
 	} else if last > 0 {
 		// Half of each batch moves, since layers such as batch normalisation fail on a single row.
-		e.deferred = e.Shards * (e.BatchSize / 2)
+		e.deferred = []int64{e.Shards * (e.BatchSize / 2)}
 	}
 }
 
+// maxSplitSteps bounds the search for batches that can be split. It is part of the order.
+const maxSplitSteps = 64
+
 // splitLastBatches splits the last step's batches into one for each shard. If they have too few rows,
-// it takes batches from the step before, and splits the rest of that step too.
+// the step first takes batches from the step before, which then has too few batches, and does the same.
 func (e *Epoch) splitLastBatches(last int64) {
-	first := e.before(max(last-1, 0))
-	var groups [][]uint32
-	for position := first; position < e.Rows; position++ {
-		group, _ := e.group(position)
-		groups = append(groups, group)
-	}
-	at := len(groups) - int(e.span(last)) // the first group of the last step
-	rows := rowsIn(groups[at:])
-	for ; rows < e.Shards && at > 0; at-- {
-		rows += int64(len(groups[at-1]))
-	}
-	if rows < e.Shards || (last > 0 && rowsIn(groups[:at]) < e.Shards) {
-		return
-	}
-	e.deferred = e.before(last) - (first + int64(at))
-	e.splitBatches = map[int64][][]uint32{last: splitInto(groups[at:], e.Shards)}
-	if e.deferred > 0 {
-		e.splitBatches[last-1] = splitInto(groups[:at], e.Shards)
+	var deferred []int64
+	split, end := make(map[int64][][]uint32), e.Rows
+	for step := last; step >= max(last-maxSplitSteps+1, 0); step-- {
+		var groups [][]uint32
+		first, rows := end, int64(0)
+		for ; first > e.before(step) || (rows < e.Shards && first > e.Start); first-- {
+			group, _ := e.group(first - 1)
+			groups, rows = append(groups, group), rows+int64(len(group))
+		}
+		if rows < e.Shards {
+			return
+		}
+		slices.Reverse(groups)
+		split[step], deferred, end = splitInto(groups, e.Shards), append(deferred, e.before(step)-first), first
+		if first == e.before(step) {
+			e.splitBatches, e.deferred = split, deferred
+			return
+		}
 	}
 }
 

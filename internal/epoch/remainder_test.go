@@ -92,8 +92,8 @@ func TestSpreadSplitsWholeBatches(t *testing.T) {
 			s.Start = start
 			return New(s, []Phase{{Mix: storedMix(rows), Groups: groups}}, 1, true)
 		})
-		if filler > 0 && int64(slices.Min(sizes)) >= s.Shards {
-			t.Fatalf("%d rows are repeated, though any batch could be split among all shards", filler)
+		if filler > 0 && int64(sizes[0]) >= s.Shards {
+			t.Fatalf("%d rows are repeated, though the first batch could fill a step on its own", filler)
 		}
 	})
 }

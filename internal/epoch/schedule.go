@@ -17,7 +17,7 @@ type Schedule struct {
 	Remainder protocol.Remainder
 	Runs      Runs
 
-	deferred int64 // positions that the step before the last leaves to the last
+	deferred []int64 // for the last steps, from the very last back: the positions that each takes from the step before
 }
 
 // Runs says in which steps each shard takes consecutive positions.
@@ -90,8 +90,8 @@ func (s Schedule) positions(step, shard int64) iter.Seq[int64] {
 // before returns the first position of a step.
 func (s Schedule) before(step int64) int64 {
 	first := s.Start + step*s.stepRows()
-	if s.deferred > 0 && step == s.Steps()-1 {
-		return first - s.deferred
+	if back := s.Steps() - 1 - step; back >= 0 && back < int64(len(s.deferred)) {
+		return first - s.deferred[back]
 	}
 	return min(first, s.Rows)
 }

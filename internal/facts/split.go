@@ -15,9 +15,10 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Split marks the rows that Petastorm's in_pseudorandom_split keeps.
-func Split(fields []schema.Field, s protocol.Split) (Marker, error) {
-	keeps := keeper(s)
+// Split marks the rows that Petastorm's in_pseudorandom_split keeps. A split that lies within others, as many
+// as its depth, has a hash of its own. With theirs, it would find their rows all in one of its parts.
+func Split(fields []schema.Field, s protocol.Split, depth int) (Marker, error) {
+	keeps := keeper(s, depth)
 	if _, stored := schema.Find(fields, s.Column); stored == nil && s.Column == protocol.RowColumn {
 		return splitByRow(keeps), nil
 	}
@@ -61,7 +62,7 @@ func splitByRow(keeps func(key []byte) bool) Marker {
 }
 
 // keeper returns the test of whether a key lies in the part that is asked for.
-func keeper(s protocol.Split) func(key []byte) bool {
+func keeper(s protocol.Split, depth int) func(key []byte) bool {
 	var before float64
 	for _, fraction := range s.Fractions[:s.Index] {
 		before += fraction
@@ -71,6 +72,9 @@ func keeper(s protocol.Split) func(key []byte) bool {
 	low, high := bound(before), bound(before+s.Fractions[s.Index])
 	return func(key []byte) bool {
 		sum := md5.Sum(key)
+		for range depth {
+			sum = md5.Sum(sum[:])
+		}
 		bucket := bits.Rem64(binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:]), math.MaxInt64)
 		return low <= bucket && bucket < high
 	}

@@ -44,14 +44,18 @@ func newSource(d *dataset, r protocol.Request, keys map[string]string, asked pro
 		}
 		s.filters = append(s.filters, filter)
 	}
+	var splits []*protocol.Split // from the innermost out
 	for _, split := range []*protocol.Split{r.Split, asked.Split} {
 		for ; split != nil; split = split.Within {
-			marker, err := facts.Split(d.Fields, *split)
-			if err != nil {
-				return nil, err
-			}
-			s.splits = append(s.splits, marker)
+			splits = append(splits, split)
 		}
+	}
+	for i, split := range splits {
+		marker, err := facts.Split(d.Fields, *split, len(splits)-1-i)
+		if err != nil {
+			return nil, err
+		}
+		s.splits = append(s.splits, marker)
 	}
 	var windowErr, drawErr, groupErr error
 	if r.NGram != nil {

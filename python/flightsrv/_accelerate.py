@@ -70,20 +70,17 @@ def batches_skipped(dataset: Any) -> int:
 
 def skip(feed: Feed, batches: int) -> bool:
     """Moves past an iteration's first batches, and tells whether any are left. A loaded state is past them already."""
-    epochs, origin = feed.settle(), feed.cursor.origin
-    if origin.step or origin.lap or (epochs.num_epochs is None and origin != feed.cursor.first):
-        return True
-    count = epochs.count(origin)
-    if count is not None and batches >= count:
-        if not (origin.rolled and feed.cursor.is_chosen):
-            feed.cursor.move(epochs.advance(origin, count))
-        return False
-    feed.cursor.move(epochs.advance(origin, batches))
-    return True
+    epochs, cursor = feed.settle(), feed.cursor
+    origin, count = cursor.origin, epochs.count(cursor.origin)
+    is_all = count is not None and batches >= count
+    if origin == cursor.loaded and (origin.step or origin.lap or origin.rolled):
+        return bool(origin.step or origin.lap) or not is_all
+    cursor.move(epochs.advance(origin, min(batches, count or batches)))
+    return not is_all
 
 
 def batches(feed: Feed, iteration: Iteration, finish: Callable[[Any], Any]) -> Iterator[Any]:
-    """Puts each batch on the device, and tells gradient accumulation and `gather_for_metrics` of the last one."""
+    """Puts each batch on the device, and tells gradient accumulation and `gather_for_metrics` of an epoch's last."""
     from accelerate.data_loader import DataLoaderStateMixin
     from accelerate.state import GradientState, PartialState
 
@@ -94,7 +91,8 @@ def batches(feed: Feed, iteration: Iteration, finish: Callable[[Any], Any]) -> I
         with closing(iteration):
             for step in iter(iteration._next_step, None):
                 state.genuine_rows = _genuine_rows(feed, step.last)
-                if iteration._has_ended and step.last:
+                state.reset()
+                if step.last and feed.epochs.num_epochs:
                     state.end_of_dataloader, state.remainder = True, _rows_to_keep(feed, step.last)
                 yield _to_device(finish(step.batch), device)
     finally:

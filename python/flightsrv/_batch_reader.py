@@ -103,7 +103,7 @@ class BatchReader:
         if batch is None:
             self.last_row_consumed = True
             raise StopIteration
-        return named(batch)
+        return named(self._rows.for_namedtuple(batch))
 
     next = __next__
 

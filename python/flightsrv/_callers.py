@@ -37,8 +37,9 @@ def keras_is_building() -> bool:
     )
 
 
-def keras_is_calling() -> bool:
-    return any(_frames("keras.src.trainers."))
+def caller_counts_iterations() -> bool:
+    """Keras and Fabric give a sampler their count of iterations, peeks included, as if it were the epoch."""
+    return any(_frames(("keras.src.trainers.", "lightning.fabric.wrappers", "lightning_fabric.wrappers")))
 
 
 def tensorflow_is_in(function: str) -> bool:

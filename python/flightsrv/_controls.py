@@ -26,8 +26,8 @@ class Controls:
 
     @property
     def epoch(self) -> int:
-        """The epoch that `state_dict` is in. It advances when an epoch's last batch is handed over."""
-        return self._feed.cursor.position.epoch
+        """The epoch of the next batch. It advances when an epoch's last batch is handed over."""
+        return self._feed.cursor.epoch
 
     @property
     def steps_per_epoch(self) -> int:
@@ -68,7 +68,8 @@ class Controls:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Starts the next iteration from a state, saved with any number of shards and any batch size."""
-        self._feed.cursor.load(self._feed.restore(state), state.get("trainer_epoch"))
+        self._feed.cursor.load(self._feed.restore(state))
+        self._feed.numbering.saved = state.get("trainer_epoch")
 
     @property
     def request(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, overload
 
 import numpy as np
 
@@ -107,7 +107,7 @@ class Converter(Readable):
         Args:
             fractions: Each part's share of the rows, give or take chance.
             column: A key of integers or text. Rows with the same key stay together, and keep their part when the
-                dataset grows. The default is that of the split that this view comes from, or else the row's index.
+                dataset grows. The default is the row's index; or, to split a part again, the earlier column.
         """
         column = column or self._view.get("split", {}).get("column", "_row")
         return [self._with_view({"split": split}) for split in _views.splits(fractions, column)]
@@ -122,7 +122,8 @@ class Converter(Readable):
     def __repr__(self) -> str:
         name = f"{self.name!r} " if self.name else ""
         whole = f" of {self._description['rows']:,}" if self._view else ""
-        return f"<flightsrv.Converter {name}{self.id[:12]}, {len(self):,}{whole} rows>\n{self.schema!r}"
+        view = f", {self._view}" if self._view else ""
+        return f"<flightsrv.Converter {name}{self.id[:12]}, {len(self):,}{whole} rows{view}>\n{self.schema!r}"
 
     def delete(self) -> None:
         """Drops the dataset's name, and its data once no other name or stream holds it. The source stays."""
@@ -158,6 +159,9 @@ class Mixture(Readable):
     def __len__(self) -> int:
         """The rows that the sources have together, which is the default `epoch_length`."""
         return int(self._rows)
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise TypeError("a mix draws its rows anew in each epoch, so none has an index; use make_torch_dataloader")
 
     def __repr__(self) -> str:
         shares = (f"{name!r}: {source['weight']:g}" for name, source in zip(self._names, self._sources, strict=True))

@@ -1,14 +1,14 @@
 """A reader's place in its epochs, as one state machine. Every framework's adapter drives this.
 
-Its main state is the origin, where the next iteration starts. These events change it:
+Its main state is the origin, where the next iteration starts. These events move it:
 
-    load(point)          that point
-    set_epoch(epoch)     the start of that epoch, unless the origin is in it already
-    follow(count)        the epoch that a framework's counter stands for
-    hand(…, point)       after an epoch's last batch, or more than four batches, the next epoch
+    load(point)          to that point
+    set_epoch(epoch)     to the start of that epoch, unless it is in that epoch already
+    hand(…, point)       to the next epoch, with an epoch's last batch or an iteration's fifth
+
+The position, which a state saves, is the point after the last batch that was handed over.
 """
 
-import math
 from collections import deque
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -67,19 +67,16 @@ class Progress:
 
 class Cursor:
     def __init__(self, origin: Point, shuffled: bool, num_epochs: int | None) -> None:
-        self.first, self._shuffled, self._num_epochs = origin, shuffled, num_epochs
+        self.first, self._shuffled, self.num_epochs = origin, shuffled, num_epochs
         self._origin = origin
         self._moves = 0
         self._latest: Progress | None = None
         self._earlier: Progress | None = None  # the one that the latest followed, or broke in on
-        self._loaded: Point | None = None
-        self._epoch_is_set = False  # by the user, for the next iteration
-        self._loaded_in: float = math.inf  # the framework's number of the iteration that the state was saved in
-
-        self.followed: int | None = None  # a framework's number of the latest iteration
-        self._base = origin.epoch  # the epoch that its number 0 stands for
-        self._base_is_open = self._has_followed = False  # the user has moved the origin; a number has come since
-        self._ahead = 0  # for the next iteration
+        self._reached: dict[int, int] = {}  # by epoch, the furthest step that was handed over since the last move
+        self.loaded: Point | None = None
+        self.is_chosen = False  # `load` or `set_epoch` has chosen where the next iteration starts
+        self.was_chosen = False  # or where any earlier one did
+        self.ahead = 0  # the `ahead` of the next iteration's Progress
 
     @property
     def origin(self) -> Point:
@@ -89,16 +86,7 @@ class Cursor:
         self._origin = point
 
     @property
-    def is_chosen(self) -> bool:
-        """Whether the user has said where the next iteration starts."""
-        return self._epoch_is_set or self._loaded == self.origin
-
-    @property
-    def is_untouched(self) -> bool:
-        return not self._base_is_open and self.followed is None and self.origin == self.first
-
-    @property
-    def _current(self) -> Progress | None:
+    def current(self) -> Progress | None:
         """A peek from inside a training loop gives way to the loop."""
         latest, earlier = self._latest, self._earlier
         if latest and earlier and earlier.is_open and not latest.is_open:
@@ -108,22 +96,31 @@ class Cursor:
     @property
     def position(self) -> Point:
         """The place after the last batch that the trainer has had."""
-        current = self._current
+        current = self.current
         if not current or not current.count:
             return self.origin
         point = current.recent[-1 - min(current.ahead, current.count)]
         return self.origin if point.rolled and not point.lap and not current.ahead else point
 
     @property
+    def epoch(self) -> int:
+        """The epoch of the next batch: of the loop that is under way, or else of the next one."""
+        return (self.position if self.current and self.current.is_open else self.origin).epoch
+
+    def has_reached(self, point: Point) -> bool:
+        """Tells whether some iteration has handed over the batch that lies before a point."""
+        return self._reached.get(point.epoch - point.rolled, 0) >= (PAST_THE_END if point.rolled else point.step)
+
+    @property
     def epoch_start(self) -> Point:
         """Where the iteration entered the epoch that the position is in."""
-        current, position = self._current, self.position
+        current, position = self.current, self.position
         is_inside = current and current.count and current.in_epoch_from.epoch == position.epoch and position.step
         return current.in_epoch_from if current and is_inside else position
 
     def after(self, batches: int) -> Point:
         """Returns the point after so many batches of the latest iteration."""
-        current = self._current or Progress(self.origin, 0, 0)
+        current = self.current or Progress(self.origin, 0, 0)
         if not 0 <= (back := current.count - batches) < len(current.recent):
             least = current.count + 1 - len(current.recent)
             raise InputError(f"after= must be from {least} to {current.count}, the batches handed over, not {batches}")
@@ -133,53 +130,37 @@ class Cursor:
         """Sets where the next iteration starts. One that is under way no longer counts."""
         self._set_origin(point)
         self._latest, self._earlier, self._moves = None, None, self._moves + 1
+        self._reached = {}
 
-    def load(self, point: Point, followed: int | None = None) -> None:
+    def load(self, point: Point) -> None:
         self.move(point)
-        self._loaded, self._loaded_in = point, math.inf if followed is None else followed
-        self._base_is_open, self._has_followed, self._epoch_is_set = True, False, False
+        self.loaded, self.is_chosen, self.was_chosen = point, True, True
 
     def set_epoch(self, epoch: int) -> None:
-        self._go_to(epoch)
-        self._base_is_open, self._has_followed, self._epoch_is_set, self._loaded_in = True, False, True, math.inf
+        self.go_to(epoch)
+        self.is_chosen = self.was_chosen = True
 
-    def _go_to(self, epoch: int) -> None:
+    def go_to(self, epoch: int) -> None:
         """Keeps the place in the epoch that a state was saved in, even if that is its very end."""
-        origin, current = self.origin, self._current
+        origin, current = self.origin, self.current
         if epoch != origin.epoch:
-            is_spent = origin == self._loaded and origin.rolled and epoch == origin.epoch - 1
+            is_spent = self.is_chosen and origin == self.loaded and origin.rolled and epoch == origin.epoch - 1
             origin = Point(origin.dataset, epoch, PAST_THE_END if is_spent else 0)
         if current and current.is_open and current.recent[-1].epoch == epoch:
             self._set_origin(origin)  # the loop may go on, and then still counts
         else:
             self.move(origin)
 
-    def follow(self, count: int, stride: int = 1, ahead: int = 0) -> None:
-        """Takes a framework's number of the coming iteration, each of which spans `stride` epochs if it is endless.
-
-        The numbers count from the reader's first epoch. After `load` or `set_epoch` they count from there, since
-        some frameworks start from 0 again after a resume, and others skip a number.
-        """
-        current, origin = self._current, self.origin
-        if self.followed is None and self._num_epochs is None and current and current.is_open and current.count == 1:
-            current.ahead = 1  # Lightning takes a batch from a loader that has no length before it says the number
-        self.followed, self._ahead, epochs = count, ahead, count * (self._num_epochs or stride)
-        if self._base_is_open:
-            if origin == self._loaded and (origin.step or origin.lap) and count > self._loaded_in:
-                self.load(origin := self.start_after(origin))  # the framework has left that iteration early
-            self._base, self._has_followed = origin.epoch - origin.lap - epochs, True
-        else:
-            self._go_to(self._base + epochs if self._num_epochs else max(self._base + epochs, origin.epoch))
-
     def begin(self) -> Progress:
-        progress = Progress(self.origin, self._moves, self._ahead)
-        self._latest, self._earlier, self._epoch_is_set, self._ahead = progress, self._current, False, 0
-        self._base_is_open &= not self._has_followed
+        progress = Progress(self.origin, self._moves, self.ahead)
+        self._latest, self._earlier, self.is_chosen, self.ahead = progress, self.current, False, 0
         return progress
 
     def hand(self, progress: Progress, point: Point) -> None:
         """Notes that an iteration has handed over the batch that lies before a point."""
         is_first = progress.recent[-1] is progress.in_epoch_from
+        if not self.has_reached(point):
+            self._reached[point.epoch - point.rolled] = PAST_THE_END if point.rolled else point.step
         progress.recent.append(point)
         progress.count += 1
         if point.rolled:
@@ -199,4 +180,4 @@ class Cursor:
 
     def for_peek(self) -> "Cursor":
         """Returns a cursor for an iteration that must leave no mark, however far it reads."""
-        return Cursor(self.origin, self._shuffled, self._num_epochs)
+        return Cursor(self.origin, self._shuffled, self.num_epochs)

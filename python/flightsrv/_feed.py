@@ -18,6 +18,7 @@ from ._epochs import Epochs
 from ._errors import InputError, warn
 from ._features import picked_columns
 from ._iteration import Iteration
+from ._numbering import Numbering
 from ._options import DEFAULT_PREFETCH, Options
 from ._pipeline import Pipeline
 from ._prefetch import Prefetch
@@ -59,6 +60,7 @@ class Feed:
 
     def _start_at(self, origin: Point, cursor: type[Cursor]) -> None:
         self.cursor = cursor(origin, bool(self.epochs.request["shuffle"]), self.epochs.num_epochs)
+        self.numbering = Numbering(self.cursor)
         self.resumed = origin  # the latest point that an epoch went on from
         self._is_restored = origin.resume is not None
         self._warned: set[str] = set()
@@ -115,7 +117,7 @@ class Feed:
             self.warn_once(
                 "filler",
                 f"this epoch repeats {step.last.filler} of its rows, since too few are left to give each of "
-                f'{self.sharding.shards} shards a last batch; raise batch_size=, or pass remainder="mask" to mark them',
+                f'{self.sharding.shards} shards a last batch; use larger batches, or remainder="mask" to mark them',
             )
 
     def warn_once(self, subject: str, message: str) -> None:
@@ -158,7 +160,7 @@ class Feed:
             iteration.close()
 
     def save(self, point: Point) -> JSON:
-        return _state.save(point, self.description["name"], self.epochs.at(point), self.view, self.cursor.followed)
+        return _state.save(point, self.description["name"], self.epochs.at(point), self.view, self.numbering.latest)
 
     def restore(self, state: Mapping[str, Any]) -> Point:
         """Returns a state's point, once the server has agreed to go on from it."""

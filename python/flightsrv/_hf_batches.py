@@ -10,12 +10,14 @@ from ._errors import InputError
 from ._schema import LENGTH
 
 _IGNORED_LABEL = -100
+_SEGMENTS = "input_ids_segment_ids"
 
 
 @dataclass(frozen=True)
 class ModelInputs:
     collator: Callable[[list[dict[str, Any]]], Any] | None
     accepted: frozenset[str] | None  # None keeps every column
+    is_causal: bool  # the model predicts each token from those before it
 
     def __call__(self, batch: Any) -> Any:
         if not isinstance(batch, Mapping):
@@ -23,12 +25,36 @@ class ModelInputs:
                 f"a Trainer passes a batch's columns to the model by name, and this loader gives a "
                 f"{type(batch).__name__}; leave out features= and label=, and have a transform return a dict"
             )
-        if self.collator:
-            return self.collator(rows_of(batch, self.accepted))
-        inputs = _with_padding_marked({name: _as_collated(value) for name, value in batch.items()})
+        inputs = dict(self.collator(rows_of(batch, self.accepted))) if self.collator else self._as_it_is(batch)
+        if _SEGMENTS in batch and not batch.keys() & {"attention_mask", "position_ids"}:
+            inputs = self._with_sequences_apart(inputs, batch)
+        return inputs
+
+    def takes(self, name: str) -> bool:
+        return self.accepted is None or name in self.accepted
+
+    def _as_it_is(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        inputs = {name: _as_collated(value) for name, value in batch.items()}
         if "label" in inputs and "labels" not in inputs:
             inputs["labels"] = inputs.pop("label")
-        return {name: value for name, value in inputs.items() if self.accepted is None or name in self.accepted}
+        if self.is_causal and "labels" not in inputs and inputs.keys() & {"input_ids" + LENGTH, _SEGMENTS}:
+            inputs["labels"] = inputs["input_ids"]
+        return {name: value for name, value in _with_padding_marked(inputs).items() if self.takes(name)}
+
+    def _with_sequences_apart(self, inputs: dict[str, Any], batch: Mapping[str, Any]) -> dict[str, Any]:
+        """A causal model finds packed sequences by their positions, if it gets no attention mask."""
+        if _SEGMENTS in inputs and not self.is_causal:  # the model sees to it
+            return inputs
+        positions = batch.get("input_ids_positions")
+        if not self.is_causal or positions is None or inputs["input_ids"].shape != positions.shape:
+            raise InputError(
+                "the model would attend across packed sequences, and to their filler; use max_tokens= in place of "
+                f"pack=, or have a transform make its attention_mask and labels from {_SEGMENTS}"
+            )
+        inputs = {name: value for name, value in inputs.items() if name != "attention_mask"}
+        if "labels" in inputs:  # filler has position 0 too, and nothing predicts a first token
+            inputs["labels"] = inputs["labels"].long().masked_fill(positions == 0, _IGNORED_LABEL)
+        return inputs | {"position_ids": positions.long()}
 
 
 def _is_padded(name: str, batch: Mapping[str, Any]) -> bool:
@@ -64,8 +90,13 @@ def _with_padding_marked(inputs: dict[str, Any]) -> dict[str, Any]:
         mask: torch.Tensor = torch.arange(inputs[name].shape[1]) < inputs[name + LENGTH][:, None]
         return mask
 
+    labels, has_label = inputs.get("labels"), None
     if _is_padded("input_ids", inputs) and "attention_mask" not in inputs:
-        inputs["attention_mask"] = is_token("input_ids").long()
-    if _is_padded("labels", inputs) and inputs["labels"].ndim == 2:
-        inputs["labels"] = inputs["labels"].long().masked_fill(~is_token("labels"), _IGNORED_LABEL)
+        has_label = is_token("input_ids")
+        inputs["attention_mask"] = has_label.long()
+    if _is_padded("labels", inputs):
+        has_label = is_token("labels")
+    is_per_token = isinstance(labels, torch.Tensor) and has_label is not None and labels.shape == has_label.shape
+    if is_per_token and has_label is not None and not inputs["labels"].is_floating_point():
+        inputs["labels"] = inputs["labels"].long().masked_fill(~has_label, _IGNORED_LABEL)
     return inputs

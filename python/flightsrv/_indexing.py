@@ -22,7 +22,7 @@ def indices_of(index: Any, length: int) -> tuple[list[int], bool]:
     """Returns the indices that a subscript stands for, and whether it is a single one."""
     if isinstance(index, slice):
         return list(range(length)[index]), False
-    if isinstance(index, str):
+    if isinstance(index, str | bytes):
         raise TypeError(
             f"a dataset is indexed by row, not by column; write data[0][{index!r}] for one value, "
             f"[row[{index!r}] for row in data] for all, or data.make_reader(columns={index!r}) for batches"

@@ -1,18 +1,32 @@
 """What a loader needs of Lightning's training loop beyond its hooks."""
 
 import math
+from typing import Any
 
 from ._callers import lightning_fit_loop
 from ._controls import Controls
 from ._feed import Feed
 
 
-def epochs_per_iteration(feed: Feed) -> int:
-    """Returns how many epochs of an endless loader Lightning begins within `limit_train_batches`."""
-    if feed.epochs.num_epochs is not None or (loop := lightning_fit_loop()) is None:
-        return 1
+def follow(feed: Feed, epoch: int) -> None:
+    """Takes an epoch that was given to the loader's sampler, by Lightning or by anyone else."""
+    if (loop := lightning_fit_loop()) is None:
+        return feed.numbering.follow(epoch)
+    _count_epoch_as_started(loop)
     limit, steps = loop.trainer.limit_train_batches, feed.settle().whole_epoch(feed.cursor.first)
-    return math.ceil(limit / steps) if isinstance(limit, int) and limit and steps else 1
+    epochs = math.ceil(limit / steps) if isinstance(limit, int) and steps else None if limit == 1 else 1
+    feed.numbering.follow(0 if loop.trainer.overfit_batches else epoch, epochs)
+
+
+def _count_epoch_as_started(loop: Any) -> None:
+    """Mends a count that Lightning leaves one short when it resumes from an epoch's last batch.
+
+    It would take each later checkpoint for one between epochs, and not restore the loader's state from it.
+    """
+    progress = loop.epoch_progress
+    if loop.restarted_mid_epoch and progress.current.ready == progress.current.processed:
+        progress.increment_ready()
+        progress.increment_started()
 
 
 def align_batch_count(loader: Controls) -> None:

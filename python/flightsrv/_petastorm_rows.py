@@ -40,6 +40,7 @@ class Rows:
         columns = self._options["columns"]
         spec, columns = _without_structs(data, arguments, columns)
         self._options["columns"] = columns
+        self._structs = tuple(f"{column}." for column in columns if column not in data.schema)
         has_func = spec is not None and spec.func is not None
         stored = [f for f in data.schema.values() if any(f"{f.name}.".startswith(f"{c}.") for c in columns)]
         layout = {f.name: "ragged" if has_func else "padded" for f in stored if None in f.shape}
@@ -61,6 +62,10 @@ class Rows:
             feed.epochs = feed.epochs.with_keys(row_groups=self._row_groups)
         feed.compares_epochs = False  # its batches are not the trainer's steps
         return Reader(feed)
+
+    def for_namedtuple(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """Leaves out the fields of structs, whose dotted names a namedtuple cannot have."""
+        return {name: value for name, value in batch.items() if not name.startswith(self._structs)} or dict(batch)
 
     def shuffle(self) -> None:
         self._options["shuffle"], self._row_groups = True, None
@@ -168,7 +173,8 @@ def _without_structs(
     if unread in ([], columns):
         return given, columns
     warn(
-        f"as in Petastorm, the structs and maps {unread} are left out; to get their fields, name them in schema_fields="
+        f"as in Petastorm, the structs and maps {unread} are left out; "
+        "to get their fields from a PyTorch loader, name them in schema_fields="
     )
     return given, [column for column in columns if column not in unread]
 

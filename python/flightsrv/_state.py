@@ -12,7 +12,7 @@ _FORMAT = 1
 _ORDER_KEYS = ("seed", "shuffle", "shuffle_window")
 
 
-def save(point: Point, name: str, request: JSON, view: JSON, followed: int | None) -> JSON:
+def save(point: Point, name: str, request: JSON, view: JSON, number: int | None) -> JSON:
     if point.step == PAST_THE_END:
         point = Point(point.dataset, point.epoch + 1, rolled=True)
     return {
@@ -27,7 +27,7 @@ def save(point: Point, name: str, request: JSON, view: JSON, followed: int | Non
         **{key: request[key] for key in _ORDER_KEYS},
         **({"mix": copy.deepcopy(request["mix"])} if "mix" in request else {}),
         **({"view": copy.deepcopy(view)} if view else {}),
-        **({} if followed is None else {"trainer_epoch": followed}),
+        **({} if number is None else {"trainer_epoch": number}),
         **({"equal_epochs": True} if request.get("equal_epochs") else {}),
     }
 
@@ -54,6 +54,9 @@ def load(state: Mapping[str, Any], request: JSON, view: JSON) -> Point:
         raise InputError(
             f"the state is of a view of the dataset, {state['view']}; make the reader from flightsrv.open(state)"
         )
+    sources = zip(state.get("mix", ()), request.get("mix", ()), strict=False)
+    if any(saved.get("split") not in (None, source.get("split")) for saved, source in sources):
+        raise InputError("the state is of a mix of other views; make the reader from flightsrv.open(state)")
     for key in _ORDER_KEYS:
         if state.get(key) != request[key]:
             raise InputError(

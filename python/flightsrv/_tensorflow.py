@@ -71,24 +71,13 @@ def to_tensor(path: str, value: Any) -> Any:
         raise InputError(f"{path} holds objects other than text and bytes; convert them in a transform") from None
 
 
-class Wrapper(tf.data.Dataset):  # type: ignore[misc]
-    """Stands for a dataset of one shard's batches, so that a subclass can add methods."""
-
-    def _wrap(self, source: Any, shards: int) -> None:
-        """Keeps tf.data from reading ahead, and from sharding a shard again."""
-        options = tf.data.Options()
-        options.experimental_optimization.inject_prefetch = False  # or batches would count before the trainer has them
-        if shards > 1:
-            options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-        self._source = source.with_options(options)
-        super().__init__(self._source._variant_tensor)
-
-    def _inputs(self) -> list[Any]:
-        return [self._source]
-
-    @property
-    def element_spec(self) -> Any:
-        return self._source.element_spec
+def as_one_shard(source: Any, shards: int) -> Any:
+    """Keeps tf.data from reading ahead, and from sharding a shard again."""
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False  # or batches would count before the trainer has them
+    if shards > 1:
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return source.with_options(options)
 
 
 class _Generator:
@@ -140,11 +129,12 @@ class _Generator:
         return rebuild(self.signature, (tensors[path] for path in self._specs))
 
 
-class TFDataset(Controls, Wrapper):
+class TFDataset(Controls, tf.data.Dataset):  # type: ignore[misc]
     """A tf.data.Dataset of known shapes and cardinality. `make_tf_dataset` makes one."""
 
     def __init__(self, feed: Feed, signature: Any) -> None:
         self._feed, self._generator = feed, _Generator(feed, signature)
+        self._sources: list[Any] = []  # a derived dataset calls the generator of an earlier one, but does not hold it
         self._build()
 
     def _build(self) -> None:
@@ -160,7 +150,12 @@ class TFDataset(Controls, Wrapper):
             source = source.repeat()
         elif length >= 0:  # unlike assert_cardinality, repeat and take let an iteration be shorter, as a resumed one is
             source = source.repeat().take(length)
-        self._wrap(source, shards)
+        self._source = as_one_shard(source, shards)
+        self._sources.append(self._source)
+        tf.data.Dataset.__init__(self, self._source._variant_tensor)
+
+    def _inputs(self) -> list[Any]:
+        return [self._source]
 
     @property
     def _variant_tensor(self) -> Any:
@@ -177,10 +172,9 @@ class TFDataset(Controls, Wrapper):
     @property
     def element_spec(self) -> Any:
         """tf.distribute calls our `rebatch` only if it sees a static batch size. Any size will do."""
-        spec = super().element_spec
         if self._shards > 1 and tensorflow_is_in("_make_rebatch_fn"):
             return tf.TensorSpec([self._shards])
-        return spec
+        return self._source.element_spec
 
     def rebatch(self, batch_size: Any, *args: Any, **options: Any) -> Any:
         """Gives tf.distribute a piece of each batch for each replica of this worker, and none for other workers."""

@@ -50,12 +50,13 @@ class TorchDataset(Controls, IterableDataset[Any]):
         if (ahead := _accelerate.batches_read_ahead(self, self._feed)) is None:
             super().set_epoch(epoch)
         else:  # it is Accelerate's count of iterations, which starts from 0 after a resume too
-            self._cursor.follow(whole_number("epoch", epoch, 0), ahead=ahead)
+            self._feed.numbering.follow(whole_number("epoch", epoch, 0), ahead=ahead)
 
     def _trainers_start(self) -> Point | None:
         """Returns where a trainer that has resumed in a later epoch would have the first iteration start."""
         first, num_epochs = self._cursor.first, self._feed.epochs.num_epochs
-        if num_epochs and self._cursor.is_untouched and (epoch := trainers_epoch()):
+        is_untouched = self._cursor.origin == first and not self._cursor.was_chosen
+        if num_epochs and is_untouched and self._feed.numbering.latest is None and (epoch := trainers_epoch()):
             return Point(first.dataset, first.epoch + epoch * num_epochs)
         return None
 

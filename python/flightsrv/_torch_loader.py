@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from torch.utils.data import DataLoader, Sampler
 
 from . import _accelerate, _lightning
-from ._callers import keras_is_calling
+from ._callers import caller_counts_iterations
 from ._controls import Controls
 from ._errors import InputError
 from ._feed import Feed
@@ -18,7 +18,7 @@ from ._torch_workers import Workers, unchanged
 
 
 class _EpochSampler(Sampler[None]):
-    """Lightning and Fabric announce an epoch only to `loader.sampler`."""
+    """Lightning announces an epoch only to `loader.sampler`."""
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
@@ -27,8 +27,8 @@ class _EpochSampler(Sampler[None]):
         return itertools.repeat(None)
 
     def set_epoch(self, epoch: int) -> None:
-        if not keras_is_calling():  # its number is not the epoch's: it starts from 1, and ignores initial_epoch
-            self._feed.cursor.follow(whole_number("epoch", epoch, 0), _lightning.epochs_per_iteration(self._feed))
+        if not caller_counts_iterations():
+            _lightning.follow(self._feed, whole_number("epoch", epoch, 0))
 
 
 class TorchLoader(Controls, DataLoader[Any]):
@@ -51,13 +51,24 @@ class TorchLoader(Controls, DataLoader[Any]):
         workers, options = self._workers, loader_options(self)
         return self._feed.iterate(lambda start: workers.steps(start, options))
 
+    @property
+    def total_batch_size(self) -> int | None:
+        """The rows in a full step of all shards together, as Accelerate's loaders have it."""
+        size: int | None = self._feed.settle().request["batch_size"]
+        return size and size * self._feed.sharding.shards
+
+    @property
+    def total_dataset_length(self) -> int:
+        """The rows in an epoch of all shards together. `len(loader.dataset)` counts this shard's batches."""
+        return self._feed.settle().rows(self._feed.cursor.origin)
+
     def _options(self) -> dict[str, Any]:
         """Returns DataLoader's options as they were before any `prepare`."""
         return loader_options(self.dataset._loader if isinstance(self.dataset, _PreparedDataset) else self)
 
     @property
-    def _has_collate_fn(self) -> bool:
-        return self._options()["collate_fn"] is not unchanged
+    def _has_function(self) -> bool:
+        return self._feed.pipeline.calls_user or self._options()["collate_fn"] is not unchanged
 
     def __getitems__(self, indices: Any) -> NoReturn:
         """Is called when a trainer takes the loader for a dataset."""

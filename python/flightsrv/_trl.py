@@ -46,7 +46,7 @@ def _columns(dataset: Any) -> list[str] | None:
     """Returns None if a function decides them."""
     if isinstance(dataset, Converter):
         return list(dataset.schema)
-    if dataset._feed.pipeline.calls_user or getattr(dataset, "_has_collate_fn", False):
+    if dataset._feed.pipeline.calls_user or getattr(dataset, "_has_function", False):
         return None
     return list(dataset.schema)
 

@@ -21,6 +21,7 @@ from ._converter import Mixture
 from ._cursor import Point
 from ._errors import InputError
 from ._hf_batches import ModelInputs
+from ._schema import VALID
 from ._torch_dataset import TorchDataset
 from ._torch_loader import TorchLoader
 
@@ -62,7 +63,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     def _model_inputs(self, loader: TorchLoader) -> ModelInputs:
         """The Trainer's own choice of collator applies only to batches that the loader has not shaped already."""
         feed = loader._feed
-        is_shaped = feed.pipeline.calls_user or loader._has_collate_fn or "pack" in feed.epochs.request
+        is_shaped = loader._has_function or "pack" in feed.epochs.request
         is_default = self.data_collator is transformers.default_data_collator
         collates = not is_default and (self._collator_is_given or not is_shaped)
         self._set_signature_columns_if_needed()
@@ -70,7 +71,9 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         if not collates:
             accepted |= {"labels", "attention_mask", "position_ids", *inspect.signature(self.model.forward).parameters}
         kept = frozenset(accepted) if self.args.remove_unused_columns else None
-        return ModelInputs(self.data_collator if collates else None, kept)
+        generates = getattr(self.model, "can_generate", bool)()
+        is_causal = generates and not getattr(self.model.config, "is_encoder_decoder", False)
+        return ModelInputs(self.data_collator if collates else None, kept, is_causal)
 
     # Training
 
@@ -87,13 +90,18 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     def get_train_dataloader(self) -> Any:
         if (given := _as_loader(self.train_dataset)) is None:
             return super().get_train_dataloader()
-        feed = given._feed
+        feed, inputs = given._feed, self._model_inputs(given)
+        if feed.epochs.request["remainder"] == "mask" and not inputs.takes(VALID):
+            raise InputError(
+                f'the model does not take {VALID}, so it would train on the filler of remainder="mask"; '
+                "leave remainder= out, or apply the mask yourself and set remove_unused_columns=False"
+            )
         if "batch_size" in feed.defaults:
             feed.epochs = feed.epochs.with_keys(batch_size=self._train_batch_size)
         is_known = self._training is not None and self._training._feed is feed
         first = self._training._first if self._training and is_known else feed.cursor.origin
         loader = _TrainingLoader(TorchDataset(feed), **given._options())
-        loader._prepare(self._model_inputs(given))
+        loader._prepare(inputs)
         loader._first, self._training = first, loader
         if self._saved:
             loader.load_state_dict(self._saved["loader"])
@@ -122,7 +130,9 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             if args.max_steps > 0:
                 values[0] = epochs + math.ceil((updates + max(args.max_steps - step, 0)) / per_epoch) + 1
             else:
-                values[-1] = step + max(values[-1] - epochs * per_epoch - updates, 0)
+                left = loader._feed.epochs.count(loader._feed.cursor.origin) or 0
+                in_epoch = math.ceil(left / args.gradient_accumulation_steps)
+                values[-1] = step + max(values[-1] - (epochs + 1) * per_epoch + in_epoch, 0)
         return tuple(values)
 
     def _init_training_state(self, *args: Any, **options: Any) -> tuple[int, int]:
@@ -135,13 +145,13 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     def num_examples(self, dataloader: Any) -> int:
         if not isinstance(dataloader, TorchLoader):
             return int(super().num_examples(dataloader))
-        return dataloader._feed.settle().rows(dataloader._feed.cursor.origin)
+        return dataloader.total_dataset_length
 
     def get_total_train_batch_size(self, args: Any) -> int:
-        feed = self._training._feed if self._training and _as_loader(self.train_dataset) is not None else None
-        if feed is None or not feed.epochs.request["batch_size"]:
+        is_ours = self._training is not None and _as_loader(self.train_dataset) is not None
+        if self._training is None or not is_ours or not (rows := self._training.total_batch_size):
             return int(super().get_total_train_batch_size(args))
-        return int(feed.epochs.request["batch_size"] * feed.sharding.shards * args.gradient_accumulation_steps)
+        return int(rows * args.gradient_accumulation_steps)
 
     # Evaluation
 

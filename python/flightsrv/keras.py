@@ -25,8 +25,8 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
     """Starts a dataset in the epoch that `fit` starts in, and knows which of its batches have been trained on.
 
     Args:
-        dataset: What `make_tf_dataset` or `make_torch_dataloader` returned. `fit` may get one derived from it, if
-            that has the same number of batches.
+        dataset: What `make_tf_dataset` or `make_torch_dataloader` returned. `fit` may get one derived from it by
+            `map`, `prefetch` or `repeat`.
     """
 
     def __init__(self, dataset: Any) -> None:
@@ -40,46 +40,55 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
                 f"{type(dataset).__name__}; pass the dataset as it was before any map or prefetch"
             )
         self._dataset, self._feed = dataset, dataset._feed
-        self._start: Point | None = None  # of Keras's iterator, which may span several of its epochs
-        self._before_epoch = self._trained = 0  # batches of that iterator
+        self._is_training = False
+        self._start: Point | None = None  # where Keras's epoch began, unless that cannot be told
+        self._batches = 0  # that Keras has begun in it
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the dataset's state after the last batch that was trained on, however far Keras has read ahead."""
-        if self._start is None:
+        if not self._is_training:
             return self._dataset.state_dict()
-        return self._feed.save(self._feed.epochs.advance(self._start, self._trained))
+        if (place := self._place()) is None:
+            raise InputError(
+                "fit does not take the dataset's batches one by one, so its place cannot be saved; "
+                "leave out take, skip and batch, and use steps_per_epoch= and the dataset's own options"
+            )
+        return self._feed.save(place)
+
+    def _place(self) -> Point | None:
+        start, epochs = self._start, self._feed.epochs
+        if start is None or not self._batches:
+            return start
+        batches = min(self._batches, self.params["steps"]) if self._has_whole_iterations() else self._batches
+        if self._feed.cursor.has_reached(place := epochs.advance(start, batches)):
+            return place
+        left = epochs.count(start)  # Keras begins a step before it finds that the input has ended
+        return epochs.end(start) if left is not None and 0 < batches - left < 2 * self._steps_at_once() else None
+
+    def _has_whole_iterations(self) -> bool:
+        return self._length() is not None and self.params.get("steps") == self._length()
+
+    def _length(self) -> int | None:
+        first = self._feed.cursor.first
+        return self._feed.epochs.count(Point(first.dataset, first.epoch))
+
+    def _steps_at_once(self) -> int:
+        return int(self._model.steps_per_execution)  # `model` would copy JAX's state
 
     def on_train_begin(self, logs: Any = None) -> None:
         super().on_train_begin(logs)
-        self._start, self._trained = None, 0
+        self._is_training = False
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         epochs, cursor = self._feed.settle(), self._feed.cursor
-        if self._start is None:
-            self._start = self._start_of(epoch) if epoch and not cursor.is_chosen else cursor.origin
-        elif cursor.is_chosen and self._trained in (0, epochs.count(self._start)):
-            self._start, self._trained = cursor.origin, 0
-        elif self._trained == epochs.count(self._start):
-            self._start, self._trained = epochs.end(self._start), 0
-        if self._start and not self._trained and cursor.origin != self._start:
-            cursor.move(self._start)
-        self._before_epoch = self._trained
-
-    def _start_of(self, epoch: int) -> Point:
-        """Returns where an unbroken `fit` would be when one of its epochs begins."""
-        epochs, first = self._feed.epochs, self._feed.cursor.first
-        length, steps = epochs.count(Point(first.dataset, first.epoch)), self.params.get("steps") or 0
-        if length is None or epochs.num_epochs is None:
-            return epochs.advance(first, epoch * steps)
-        iterations, epochs_in = divmod(epoch, math.ceil(length / steps) if length and steps else 1)
-        return epochs.advance(Point(first.dataset, first.epoch + iterations * epochs.num_epochs), epochs_in * steps)
+        if not self._is_training and epoch and not cursor.is_chosen:  # go to where an unbroken fit would be
+            cursor.move(epochs.advance(cursor.first, epoch * (self.params.get("steps") or self._length() or 0)))
+        self._start = self._place() if self._is_training and not cursor.is_chosen else cursor.origin
+        self._is_training, self._batches = True, 0
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         """Counts here, so that `state_dict` is right in any callback's `on_train_batch_end`."""
-        assert self._start is not None
-        trained = self._before_epoch + batch + self._model.steps_per_execution  # `model` would copy JAX's state
-        length = self._feed.epochs.count(self._start)
-        self._trained = trained if length is None else min(trained, length)
+        self._batches = batch + self._steps_at_once()
 
 
 class BackupAndRestore(Callback, keras.callbacks.BackupAndRestore):  # type: ignore[misc]
@@ -112,10 +121,11 @@ class BackupAndRestore(Callback, keras.callbacks.BackupAndRestore):  # type: ign
         return str(int(self.model.optimizer.iterations.numpy()))
 
     def _save_model(self) -> None:
-        assert self._start is not None
-        if self._trained == self._feed.epochs.count(self._start):
-            self._current_epoch = self._epoch + 1  # or Keras would give this epoch the next one's rows
-        self._states = dict([*self._states.items(), (self._optimizer_step(), self.state_dict())][-_KEPT_STATES:])
+        state = self.state_dict()
+        has_ended = self._has_whole_iterations() and state["between_epochs"] and not state["epochs_done"]
+        if has_ended or self._batches >= (self.params.get("steps") or math.inf):
+            self._current_epoch = self._epoch + 1  # or Keras would run this epoch again, on the next one's rows
+        self._states = dict([*self._states.items(), (self._optimizer_step(), state)][-_KEPT_STATES:])
         self._path.parent.mkdir(parents=True, exist_ok=True)
         draft = self._path.with_suffix(f".{self._feed.sharding.shard}")
         draft.write_text(json.dumps(self._states))

@@ -11,7 +11,7 @@ import tensorflow as tf
 from ._batch_reader import BatchReader, checked, named
 from ._errors import InputError
 from ._spec import Spec, differences
-from ._tensorflow import Wrapper, to_signature, to_tensor
+from ._tensorflow import as_one_shard, to_signature, to_tensor
 
 __all__ = ["make_petastorm_dataset"]
 
@@ -21,11 +21,11 @@ def make_petastorm_dataset(reader: BatchReader) -> Any:
     return _Dataset(checked(reader), None)
 
 
-class _Dataset(Wrapper):
-    """In a `with`, it stops its reader at the end."""
+class _Dataset(tf.compat.v1.data.Dataset):  # type: ignore[misc]
+    """Is TensorFlow 1's kind of dataset, as Petastorm's is. In a `with`, it stops its reader at the end."""
 
     def __init__(self, reader: BatchReader, batch_size: int | None) -> None:
-        fields = reader._rows.fields()
+        fields = reader._rows.for_namedtuple({field.name: field for field in reader._rows.fields()}).values()
         decimals = {field.name for field in fields if field.dtype.startswith("decimal")}
         specs = {field.name: Spec.of_field(field) for field in fields}
         specs |= {name: replace(specs[name], dtype="float64") for name in decimals}
@@ -33,7 +33,8 @@ class _Dataset(Wrapper):
 
         def generate() -> Iterator[Any]:
             for batch in reader._pass(batch_size):
-                batch = batch | {name: batch[name].astype(np.float64) for name in decimals & batch.keys()}
+                batch = reader._rows.for_namedtuple(batch)
+                batch |= {name: batch[name].astype(np.float64) for name in decimals & batch.keys()}
                 if problems := differences(specs, {name: Spec.of(array) for name, array in batch.items()}):
                     raise InputError(f"a batch differs from the first rows ({problems}); declare it in edit_fields")
                 yield named({name: to_tensor(name, batch[name]) for name in specs})
@@ -43,24 +44,18 @@ class _Dataset(Wrapper):
             source = source.repeat()  # which tells Keras that it is endless
         elif batch_size is not None and (count := reader._rows.count(batch_size)) is not None:
             source = source.apply(tf.data.experimental.assert_cardinality(count))
-        self._reader = reader
-        self._wrap(source, reader._rows.arguments.shard_count or 1)
+        self._reader, self._source = reader, as_one_shard(source, reader._rows.arguments.shard_count or 1)
+        super().__init__()
 
-    # Petastorm's dataset is TensorFlow 1's, which has these.
+    def _as_variant_tensor(self) -> Any:
+        return self._source._variant_tensor
 
-    def make_one_shot_iterator(self) -> Any:
-        return tf.compat.v1.data.make_one_shot_iterator(self._source)
-
-    def make_initializable_iterator(self, shared_name: str | None = None) -> Any:
-        return tf.compat.v1.data.make_initializable_iterator(self._source, shared_name)
+    def _inputs(self) -> list[Any]:
+        return [self._source]
 
     @property
-    def output_shapes(self) -> Any:
-        return tf.compat.v1.data.get_output_shapes(self)
-
-    @property
-    def output_types(self) -> Any:
-        return tf.compat.v1.data.get_output_types(self)
+    def element_spec(self) -> Any:
+        return self._source.element_spec
 
     def __enter__(self) -> "_Dataset":
         return self

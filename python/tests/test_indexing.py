@@ -138,11 +138,15 @@ def test_a_filter_gives_a_view(numbers):
     assert (view.id, view.schema, "6 of 103 rows" in repr(view)) == (numbers.id, numbers.schema, True)
     assert sorted(rows(view.make_reader())) == ids_of(view)
     assert sorted(rows(view.make_reader(filter="id < 95 or id == 2"))) == [91, 93]
+    assert len(flightsrv.make_converter({"a)": [")", "("]}).filter("true").filter("`a)` == ')'")) == 1
     assert (len(numbers.filter("id < 0")), list(numbers.filter("id < 0"))) == (0, [])
     for refused, message in [
         (view.delete, "call delete.. on the dataset"),
         (lambda: view.file_urls, "no files of its own"),
         (lambda: view.filter(lambda row: True), "is an expression"),
+        (lambda: view.filter("id < 5) or (id > 5"), "closes nothing"),
+        (lambda: view.make_reader(filter="id < 5) or (id > 5"), "closes nothing"),
+        (lambda: flightsrv.mix({view: 1}).make_reader(filter="id < 5) or (id > 5"), "filter"),
         (lambda: view.filter("idd > 1"), "did you mean"),
         (lambda: view.split([80, 20]), "adding up to at most 1"),
         (lambda: view.split(0.8), "each part's share"),
@@ -153,7 +157,9 @@ def test_a_filter_gives_a_view(numbers):
     assert len(numbers[:]) == 103
 
 
-@pytest.mark.parametrize("columns", [(None, None), ("user", None), ("user", "id"), ("id", "user", "id")], ids=str)
+@pytest.mark.parametrize(
+    "columns", [(None, None), (None, "id"), ("user", None), ("user", "id"), ("id", "user", "id")], ids=str
+)
 def test_splits_of_splits_share_out_their_rows(columns):
     whole = flightsrv.make_converter({"id": np.arange(8000), "user": np.arange(8000) // 3 + 10_000})
     for column in columns:
@@ -168,13 +174,19 @@ def test_splits_of_splits_share_out_their_rows(columns):
 
 
 def test_a_mix_of_views_draws_only_their_rows(numbers):
-    train, _ = numbers.split([0.5, 0.5])
+    train, test = numbers.split([0.5, 0.5])
     mixed = flightsrv.mix({train: 1, numbers.filter("id == 0"): 0})
     assert set(rows(mixed.make_reader())) == set(ids_of(train))
     split = {"column": "_row", "fractions": [0.5, 0.5], "index": 1}
     assert set(rows(mixed.make_reader(split=split))) == set(ids_of(train.split([0.5, 0.5])[1]))
     reopened = flightsrv.open(json.loads(json.dumps(mixed.make_reader().state_dict())))
     assert set(rows(reopened.make_reader())) == set(ids_of(train))
+    state = mixed.make_reader(split=split).state_dict()
+    assert rows(flightsrv.open(state).make_reader(split=split)) == rows(mixed.make_reader(split=split))
+    with pytest.raises(InputError, match="other views"):
+        flightsrv.mix({test: 1, numbers: 0}).make_reader().load_state_dict(state)
+    with pytest.raises(TypeError, match="none has an index"):
+        mixed[0]
 
 
 def test_a_state_keeps_its_view(numbers):

@@ -314,10 +314,14 @@ def test_one_row_group_keeps_its_order(tmp_path):
 
 def test_a_struct_is_left_out_unless_it_is_named(tmp_path):
     url = written(tmp_path, id=[1, 2], pair=[{"n": 3}, {"n": 4}])
-    with pytest.warns(UserWarning, match=r"\['pair'\] are left out; to get their fields, name them in schema_fields"):
+    with pytest.warns(
+        UserWarning,
+        match=r"\[.pair.\] are left out; .* name them in schema_fields",
+    ):
         assert next(make_batch_reader(url))._fields == ("id",)
     (batch,) = DataLoader(make_batch_reader(url, ["id", "pair"]), 2)
     assert batch["pair.n"].tolist() == [3, 4]
+    assert next(make_batch_reader(url, ["id", "pair"]))._fields == ("id",)
     spec = TransformSpec(lambda frame: frame.assign(n=frame["pair.n"]))
     assert next(make_batch_reader(url, transform_spec=spec))._fields == ("id", "n")
 
@@ -329,7 +333,8 @@ def test_a_graph_of_tensorflow_1_iterates(data):
         assert (dataset.output_types.x, dataset.output_shapes.x.as_list()) == (tf.float32, [None, 4])
         initializable = dataset.make_initializable_iterator()
         session.run(initializable.initializer)
-        for iterator in (dataset.make_one_shot_iterator(), initializable):
+        derived = dataset.unbatch().batch(ROWS).make_one_shot_iterator()
+        for iterator in (dataset.make_one_shot_iterator(), initializable, derived):
             assert sorted(session.run(iterator.get_next()).id) == ALL
 
 

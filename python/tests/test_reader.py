@@ -78,7 +78,7 @@ def test_a_loop_that_is_left_early_goes_on_to_the_next_epoch(numbers):
     for count, epoch in [(2, 0), (4, 0), (5, 0), (9, 1), (1, 2), (11, 2), (6, 3)]:
         assert ids(take(reader, count)) == epochs[epoch][:count]
     state = reader.state_dict()
-    assert (state["epoch"], state["step"], reader.steps_left) == (3, 6, 5)
+    assert (state["epoch"], state["step"], reader.steps_left, reader.epoch) == (3, 6, 5, 4)
     reader.set_epoch(3)
     assert ids(take(reader, 7)) == epochs[3][:7]
     reader.load_state_dict(state)

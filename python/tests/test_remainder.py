@@ -54,7 +54,9 @@ def test_a_function_may_use_the_mask_itself(few):
     assert sum(map(len, scored(lambda batch: batch["id"][batch["_valid"]]))) == 22
     assert sum(batch["w"].sum() for batch in scored(lambda batch: {"w": batch["_valid"] * 1.0})) == 22
     assert sum(batch[-1].sum() for batch in scored(lambda batch: tuple(batch.values()))) == 22
-    assert {type(batch) for batch in scored(lambda batch: batch)} == {dict}
+    assert sum(batch[1].sum() for batch in scored(lambda batch: (batch["id"], 1.0 * batch["_valid"]))) == 22
+    for transform in (lambda b: {"id": b["id"][b["_valid"]]}, lambda b: {k: b[k] for k in b if b[k].dtype.kind == "i"}):
+        assert sorted(row for batch in scored(transform) for row in batch["id"][batch["_valid"]]) == list(range(22))
 
 
 @pytest.mark.parametrize(
@@ -62,12 +64,13 @@ def test_a_function_may_use_the_mask_itself(few):
     [
         ({"transform": lambda batch: (batch["id"],)}, "returns a tuple without the mask"),
         ({"transform": lambda batch: {"id": batch["id"][:2]}}, "changes the number of rows"),
+        ({"transform": lambda b: b | {"id": np.tile(b["id"], 2)}, "columns": "id"}, "changes the number of rows"),
         ({"transform": lambda b: {"x": b["id"], "y": b["id"][b["_valid"]][:2]}, "label": "y"}, "number of rows"),
     ],
 )
 def test_losing_the_mask_is_an_error(few, options, message):
     with pytest.raises(InputError, match=message):
-        next(iter(few.make_reader(shard=0, **MASKED, **options)))
+        list(few.make_reader(shard=2, **MASKED, **options))
 
 
 @pytest.mark.frameworks

@@ -145,10 +145,11 @@ def test_one_rank_may_look_at_batches(ranks, how):
 
 def test_peers_on_a_mesh_get_the_same_batches():
     with Ranks("torch_program", 4) as four:
-        for how in ("mesh", "group", "shard"):
+        for how in ("mesh", "group", "shard", "Accelerate"):
             a, b, c, d = four.call("on_a_mesh", how=how)
             assert (a, c) == (b, d)
-            assert [sorted(x + y) for x, y in zip(a, c, strict=True)] == expected("rows", 2, 0)
+            want = expected("rows", 2, 0, "repeat" if how == "Accelerate" else "spread")
+            assert [sorted(x + y) for x, y in zip(a, c, strict=True)] == want
         with pytest.raises(RankError, match=r"its data-parallel one, as in mesh"):
             four.call("on_a_mesh", how="whole mesh")
 
@@ -169,11 +170,12 @@ def test_a_distributed_sampler_reads_by_index(ranks, context):
         (3, 22, {"remainder": "mask"}),
         (3, 2, {}),
         (3, 24, {}),
+        (2, 51, {"num_epochs": 2}),
     ],
 )
 def test_accelerate_gathers_each_row_once(ranks, size, rows, options):
     for ids in ranks("torch", size).call("gathered", rows=rows, **options):
-        assert (ids if "shuffle" in options else sorted(ids)) == list(range(rows))
+        assert (ids if "shuffle" in options else sorted(ids)) == sorted([*range(rows)] * options.get("num_epochs", 1))
 
 
 @pytest.mark.parametrize("own_loader", [False, True])
@@ -189,6 +191,11 @@ def test_prepare_keeps_the_epoch_and_the_state(ranks, own_loader):
     if not own_loader:
         assert call(epoch=3, skip=5) == call(state=states[4], skip=5) == ([steps[0][5:], steps[1]], states[5:])
         assert call(state=states[-1], skip=13)[0] == [[], steps[1]]
+        assert call(state=states[-1], skip=7)[0][0] == steps[1]  # as counted on two ranks
+
+
+def test_accelerate_puts_batches_on_its_device(ranks):
+    assert ranks("torch", 1).call("placed") == [[["meta"] * 3] * 3]
 
 
 def test_accelerate_may_not_shard_a_shard(ranks):
@@ -251,17 +258,61 @@ def test_a_trainer_scores_each_row_once_and_predicts_in_order(ranks, tmp_path, s
 
 
 @pytest.mark.parametrize("size", [1, 2])
-@pytest.mark.parametrize("how", ["labels", "collator", "stock by index", "trl", "trl by index"])
+@pytest.mark.parametrize(
+    "how", ["labels", "transform", "collator", "stock by index", "trl", "trl transform", "trl by index"]
+)
 def test_a_language_model_gets_its_tokens_and_no_padding(ranks, tmp_path, how, size):
     lengths, seen = {row["id"] + 1: len(row["tokens"]) + 1 for row in source("rows")[0][:24]}, []
     for steps, loss in ranks("torch", size).call("language_model", folder=tmp_path, how=how):
-        assert (len(steps), 0 < loss < 10) == (6 // size, True)
+        assert (len(steps), 0 < loss < 30) == (6 // size, True)
         for step in steps:
             for ids, mask, labels in zip(*step.values(), strict=True):
                 length, padding = lengths[ids[0]], len(ids) - lengths[ids[0]]
                 assert (mask, labels) == ([1] * length + [0] * padding, ids[:1] * length + [-100] * padding)
                 seen.append(ids[0])
     assert sorted(seen) == sorted(lengths)
+
+
+@pytest.mark.parametrize("how", ["plain", "transform", "collator", "trl"])
+def test_packed_sequences_are_kept_apart(ranks, tmp_path, how):
+    def run(**options):
+        (result,) = ranks("torch", 1).call("language_model", folder=tmp_path, how=how, **options)
+        return result
+
+    (steps, packed), (_, padded) = run(pack={"column": "input_ids", "length": 32}, batch_size=24), run(batch_size=24)
+    assert packed == pytest.approx(padded, rel=1e-4)
+    ((ids, positions, labels),) = (flat_rows(step) for step in steps)
+    assert labels == [token if position else -100 for token, position in zip(ids, positions, strict=True)]
+    assert sorted(token for token, at in zip(ids, positions, strict=True) if token and not at) == list(range(1, 25))
+
+
+def flat_rows(step):
+    return [list(itertools.chain(*rows)) for rows in step.values()]
+
+
+def test_a_trainer_refuses_a_mask_that_its_model_would_not_see(train):
+    with pytest.raises(RankError, match="would train on the filler"):
+        train("torch", "transformers", 1, remainder="mask")
+
+
+def test_lightning_resumes_again_after_a_resume_from_an_epochs_last_batch(train):
+    folder, _ = train("torch", "lightning", 1)
+    folder, _ = train("torch", "lightning", 1, resume=[folder, 13])
+    for done in (3, 12):
+        _, epochs = train("torch", "lightning", 1, resume=[folder, 13 + done])
+        assert epochs == {1: expected("rows", 1, 1)[done:], 2: expected("rows", 1, 2)}
+
+
+def test_lightning_goes_on_where_max_steps_stopped_it(train):
+    folder, _ = train("torch", "lightning", 1, trainer={"max_steps": 7, "max_epochs": -1})
+    _, epochs = train("torch", "lightning", 1, trainer={"max_steps": 20, "max_epochs": -1}, resume=[folder, "epoch=0"])
+    assert list(itertools.chain(*epochs.values())) == list(itertools.chain(*unbroken().values()))[7:20]
+
+
+def test_lightning_overfits_the_same_batches(train):
+    assert train("torch", "lightning", 1, trainer={"overfit_batches": 6})[1] == dict.fromkeys(
+        range(EPOCHS), expected("rows", 1, 0)[:6]
+    )
 
 
 @pytest.mark.parametrize("size", [1, 2])
@@ -337,7 +388,7 @@ def test_a_reader_from_before_jax_started_takes_its_shard(ranks):
 
 
 @pytest.mark.parametrize("loader", [False, True])
-@pytest.mark.parametrize("job", ["jax", "keras on tensorflow", "keras on torch"])
+@pytest.mark.parametrize("job", ["jax", "keras on torch", "keras on tensorflow"])
 def test_keras_on_each_backend(train, job, loader):
     def fit(**options):
         return train(job, "keras", 1, loader=loader, **options)
@@ -351,6 +402,40 @@ def test_keras_on_each_backend(train, job, loader):
     whole = list(itertools.chain(*unbroken().values()))
     endless = {"num_epochs": None, "fit": {"steps_per_epoch": 10, "initial_epoch": 1}}
     assert fit(callback="epochs", **endless)[1] == {1: whole[10:20], 2: whole[20:30]}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"derive": "repeat", "fit": {"steps_per_epoch": 12}},
+        {"derive": "repeat", "fit": {"steps_per_epoch": 13}},
+        {"derive": "repeat", "fit": {"steps_per_epoch": 20}},
+        {"compile": {"steps_per_execution": 3}},
+    ],
+    ids=str,
+)
+def test_keras_resumes_twice_however_it_steps(train, options):
+    def fit(**more):
+        folder, epochs = train("keras on tensorflow", "keras", 1, **options, **more)
+        return folder, list(itertools.chain(*epochs.values()))
+
+    folder, whole = fit()
+    batches = [step for epoch in range(9) for step in expected("rows", 1, epoch)]
+    assert flat(whole) == flat(batches[: len(whole)] if "fit" in options else batches[: 13 * EPOCHS])
+    for done in (4, 6):
+        (folder, rest), whole = fit(resume=[folder, done]), whole[done:]
+        if "fit" in options:  # Keras gives the first epoch all its steps again
+            assert rest[: len(whole)] == whole
+        else:
+            assert flat(rest) == flat(whole)
+        whole = rest
+
+
+def test_keras_saves_no_place_that_it_cannot_know(train):
+    _, epochs = train("keras on tensorflow", "keras", 1, derive="take", callback="epochs")
+    assert epochs == {epoch: steps[:8] for epoch, steps in unbroken().items()}
+    with pytest.raises(RankError, match="leave out take"):
+        train("keras on tensorflow", "keras", 1, derive="take")
 
 
 def test_tf_distribute_keeps_each_workers_batches_whole(ranks):

@@ -1,5 +1,6 @@
 """Programs for Keras on any backend, for JAX and for tf.distribute."""
 
+import gc
 import json
 import os
 import shutil
@@ -45,7 +46,9 @@ def early_reader():
     return [batch["id"].tolist() for batch in made_early]
 
 
-def keras(folder, resume=None, kind="rows", loader=False, callback="backup", fit=None, compile=None, **options):
+def keras(
+    folder, resume=None, kind="rows", loader=False, callback="backup", fit=None, compile=None, derive="", **options
+):
     """The model's bias counts how often each row is trained on, so a step has the ids of all ranks."""
     import keras
 
@@ -64,6 +67,7 @@ def keras(folder, resume=None, kind="rows", loader=False, callback="backup", fit
 
     class Record(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs):
+            gc.collect(0 if not derive else 2)  # what a derived dataset needs must outlive this
             self.epoch, self.before = epoch, self.model.get_weights()[1]
 
         def on_train_batch_end(self, batch, logs):
@@ -81,7 +85,8 @@ def keras(folder, resume=None, kind="rows", loader=False, callback="backup", fit
         "epochs": lambda: [flightsrv.keras.Callback(batches)],
         None: list,
     }[callback]()
-    model.fit(batches, callbacks=[*callbacks, Record()], shuffle=False, verbose=0, **{"epochs": EPOCHS} | (fit or {}))
+    derived = batches.repeat().prefetch(2) if derive == "repeat" else batches.take(8) if derive else batches
+    model.fit(derived, callbacks=[*callbacks, Record()], shuffle=False, verbose=0, **{"epochs": EPOCHS} | (fit or {}))
     return steps
 
 

@@ -68,6 +68,10 @@ def on_a_mesh(how):
         "shard": {"shard": RANK // 2, "shards": SIZE // 2},
         "whole mesh": {"process_group": mesh},
     }
+    if how == "Accelerate":  # which builds a mesh itself only on accelerators
+        accelerator = new_accelerator()
+        accelerator.state.device_mesh = init_device_mesh("cpu", (SIZE // 2, 2), mesh_dim_names=("dp_shard", "tp"))
+        return [ids_in(batch["x"]) for batch in accelerator.prepare(make_loader())]
     with warnings.catch_warnings():
         warnings.filterwarnings("error", category=UserWarning, message=".*shard")
         return [ids_in(batch["x"]) for batch in make_loader(num_workers=1, **options[how])]
@@ -114,6 +118,18 @@ def accelerate(folder, resume=None, skips=False, **options):
         active = loader
     barrier()
     return steps
+
+
+def placed():
+    """The meta device stands in for a GPU."""
+    from accelerate import PartialState
+
+    accelerator, data = new_accelerator(), flightsrv.make_converter({"x": [[[1], [2, 3]], []], "word": ["a", "b"]})
+    type(accelerator.state)._shared_state["device"] = PartialState._shared_state["device"] = torch.device("meta")
+    loader = accelerator.prepare(data.make_torch_dataloader(layout={"x": "ragged"}, row_index=True, batch_size=1))
+    batches = [*loader, *accelerator.skip_first_batches(loader, 1)]
+    new_accelerator()
+    return [[t.device.type for t in (b["_row"], b["x"].offsets, b["x"].values.values)] for b in batches]
 
 
 def gathered(rows, dispatch_batches=None, objects=False, **options):
@@ -204,6 +220,7 @@ def transformers(folder, resume=None, how="ours", arguments=None, **options):
         loader.collate_fn = without_unused
     trainer = kind(model, training_arguments(folder, **arguments), train_dataset=train, callbacks=[Record()], **more)
     trainer.train(resume and str(Path(resume[0], f"checkpoint-{resume[1]}")))
+    assert trainer.state.global_step == trainer.state.max_steps
     barrier()
     return steps
 
@@ -228,7 +245,7 @@ def evaluated(folder, rows, by_index=False, **options):
     return scores["eval_rows"], scores["eval_loss"], predicted.predictions.tolist()
 
 
-def language_model(folder, how):
+def language_model(folder, how, **options):
     """Returns the inputs of each training step, and the loss of an evaluation."""
     import transformers
     import trl
@@ -239,24 +256,30 @@ def language_model(folder, how):
         tokenizer_object=Tokenizer(models.WordLevel(vocabulary, "t0")), pad_token="t199", eos_token="t198"
     )
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    transformers.set_seed(0)
+    sizes["initializer_range"] = 1.0  # so that what a token attends to shows in the loss
     model, seen = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=IDS, **sizes)), []
+
+    marks = "position_ids" if "pack" in options else "attention_mask"
 
     def record(module, args, inputs):
         if module.training:
-            seen.append({name: inputs[name].tolist() for name in ("input_ids", "attention_mask", "labels")})
+            seen.append({name: inputs[name].tolist() for name in ("input_ids", marks, "labels")})
 
     model.register_forward_pre_hook(record, with_kwargs=True)
     rows = [{"input_ids": [row["id"] + 1] * (len(row["tokens"]) + 1), "text": "unused"} for row in dataset(24)]
     data = flightsrv.make_converter([row | {"labels": row["input_ids"]} for row in rows] if how == "labels" else rows)
-    train = data if how.endswith("by index") else data.make_torch_dataloader()
-    options = {"num_train_epochs": 1, "save_strategy": "no"}
+    if how.endswith("transform"):
+        options["transform"] = lambda batch: batch | {"labels": batch["input_ids"]}
+    train = data if how.endswith("by index") else data.make_torch_dataloader(**options)
+    options = {"num_train_epochs": 1, "save_strategy": "no", "learning_rate": 0.0}
     arguments, more = training_arguments(folder, **options), {}
     kind = transformers.Trainer if how == "stock by index" else flightsrv.hf.Trainer
     if how.startswith("trl"):
         kind, more = type("MyTrainer", (flightsrv.hf.TrainerMixin, trl.SFTTrainer), {}), {"processing_class": tokenizer}
         quiet = {"report_to": [], "disable_tqdm": True, "bf16": False, "gradient_checkpointing": False}
         arguments = trl.SFTConfig(folder, use_cpu=True, per_device_train_batch_size=4, **quiet | options)
-    elif how != "labels":
+    elif how in ("collator", "stock by index"):
         more = {"data_collator": transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)}
     trainer = kind(model, arguments, train_dataset=train, eval_dataset=train, **more)
     trainer.train()
@@ -338,6 +361,8 @@ def fabric(folder, resume=None, **options):
     if resume:
         runner.load(Path(resume[0], str(resume[1])), {"data": loader})
     batches = runner.setup_dataloaders(loader)
+    if loader.steps_left > 1:
+        next(iter(batches))  # a peek, which Fabric counts as an epoch
     for epoch in range(loader.epoch, EPOCHS):
         for batch in batches:
             steps.append((epoch, ids_in(batch["x"])))
