@@ -5,6 +5,7 @@ import json
 import os
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -125,10 +126,9 @@ def placed():
     from accelerate import PartialState
 
     accelerator, data = new_accelerator(), flightsrv.make_converter({"x": [[[1], [2, 3]], []], "word": ["a", "b"]})
-    type(accelerator.state)._shared_state["device"] = PartialState._shared_state["device"] = torch.device("meta")
     loader = accelerator.prepare(data.make_torch_dataloader(layout={"x": "ragged"}, row_index=True, batch_size=1))
-    batches = [*loader, *accelerator.skip_first_batches(loader, 1)]
-    new_accelerator()
+    with mock.patch.dict(PartialState._shared_state, device=torch.device("meta")):
+        batches = [*loader, *accelerator.skip_first_batches(loader, 1)]
     return [[t.device.type for t in (b["_row"], b["x"].offsets, b["x"].values.values)] for b in batches]
 
 
