@@ -221,16 +221,18 @@ def test_threads_can_share_an_iteration(server, request):
 
 @pytest.mark.parametrize("prefetch", [0, 2])
 def test_a_close_at_any_line_does_not_pass_for_the_end_of_the_epoch(server, prefetch):
+    traced = ("_cursor.py", "_iteration.py", "_prefetch.py", "_feed.py")
+
     def close_at(reader, lines):
         def trace(frame, event, _):
             if event == "line" and next(lines) == 0:
                 with ThreadPoolExecutor() as pool:
                     pool.submit(reader.close).result()
-            return trace if frame.f_code.co_filename.endswith(("_iteration.py", "_prefetch.py", "_feed.py")) else None
+            return trace if frame.f_code.co_filename.endswith(traced) else None
 
         return trace
 
-    for line in range(24):
+    for line in range(64):
         reader = server.data.make_reader(batch_size=BATCH, epoch=11, prefetch=prefetch)
         batches = iter(reader)
         next(batches)
