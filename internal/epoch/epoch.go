@@ -113,7 +113,7 @@ func (e *Epoch) Served(selection protocol.Batches) (rows int64) {
 	return rows
 }
 
-// Filler returns the rows of a step, in all shards together, that are filler, and if there are any, those that are not.
+// Filler counts a step's filler and genuine rows, in all shards together. Both are 0 if it has no filler.
 func (e *Epoch) Filler(step int64) (filler, genuine int64) {
 	if step < e.Steps()-1 {
 		return 0, 0
@@ -166,7 +166,7 @@ func (e *Epoch) Lay(step, shard int64, l *Layout) {
 // It is for one goroutine.
 func (e *Epoch) Batches() func(step, shard int64) iter.Seq[int64] {
 	if p := e.Phases[0]; len(e.Phases) == 1 && p.Start == 0 && p.Groups == nil && e.Window == 1 {
-		if s := p.Mix.Sources[0]; len(p.Mix.Sources) == 1 && p.Mix.Taken[0] == 0 && p.Mix.Len <= s.Len && !s.shuffle.Off && s.shuffle.Window == 0 && s.runs == nil {
+		if s := p.Mix.Sources[0]; len(p.Mix.Sources) == 1 && p.Mix.Taken[0] == 0 && p.Mix.Len <= s.Len && !s.shuffle.Off && s.shuffle.Window == 0 && s.rowGroups == nil {
 			return e.globalBatches(s)
 		}
 	}

@@ -65,10 +65,10 @@ func splitInto(groups [][]uint32, count int64) (pieces [][]uint32) {
 	return pieces
 }
 
-// splitter makes more groups out of some. It spaces its cuts evenly among all the places between two rows of a group.
+// splitter cuts groups into more groups. It spaces its cuts evenly among all the places between two rows of a group.
 type splitter struct{ cuts, places, passed int64 }
 
-// newSplitter takes a count from groups to rows.
+// newSplitter needs groups <= count <= rows.
 func newSplitter(groups, rows, count int64) *splitter {
 	return &splitter{cuts: count - groups, places: max(rows-groups, 1)}
 }

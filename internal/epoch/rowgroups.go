@@ -2,49 +2,49 @@ package epoch
 
 import "sort"
 
-// run is a row group, as a range of a source's rows.
-type run struct{ from, to int64 }
+// rowGroup is a range of a source's rows.
+type rowGroup struct{ from, to int64 }
 
-// runsOf takes the stored rows of each row group. It leaves out those that have none of the rows.
-func runsOf(rows Rows, groups []int64) (runs []run) {
+// rowGroupsOf takes the stored rows of each row group. It leaves out those that have none of the rows.
+func rowGroupsOf(rows Rows, sizes []int64) (groups []rowGroup) {
 	var end, from int64
-	for _, size := range groups {
+	for _, size := range sizes {
 		end += size
 		if to := rows.before(end); to > from {
-			runs, from = append(runs, run{from, to}), to
+			groups, from = append(groups, rowGroup{from, to}), to
 		}
 	}
-	return runs
+	return groups
 }
 
-// shuffledRuns returns the source's row groups in the order of a lap.
-func (s *Source) shuffledRuns(lap int64) []run {
-	order, runs := globalOrder(int64(len(s.runs)), s.seed(lap), s.shuffle.Epoch), make([]run, len(s.runs))
-	for i := range runs {
-		runs[i] = s.runs[order(int64(i))]
+// shuffledRowGroups returns the source's row groups in the order of a lap.
+func (s *Source) shuffledRowGroups(lap int64) []rowGroup {
+	order, groups := globalOrder(int64(len(s.rowGroups)), s.seed(lap), s.shuffle.Epoch), make([]rowGroup, len(s.rowGroups))
+	for i := range groups {
+		groups[i] = s.rowGroups[order(int64(i))]
 	}
-	return runs
+	return groups
 }
 
-// runsOrder lays runs end to end.
-func runsOrder(runs []run) Order {
-	ends := make([]int64, len(runs))
+// rowGroupOrder lays row groups end to end.
+func rowGroupOrder(groups []rowGroup) Order {
+	ends := make([]int64, len(groups))
 	var end int64
-	for i, r := range runs {
+	for i, r := range groups {
 		end += r.to - r.from
 		ends[i] = end
 	}
 	return func(position int64) int64 {
 		i := sort.Search(len(ends), func(i int) bool { return ends[i] > position })
-		return runs[i].to - (ends[i] - position)
+		return groups[i].to - (ends[i] - position)
 	}
 }
 
-// runsVisits returns the visits of runsOrder, in order.
-func runsVisits(runs []run, blocks []Block) (visits []Visit) {
+// rowGroupVisits returns the visits of rowGroupOrder, in order.
+func rowGroupVisits(groups []rowGroup, blocks []Block) (visits []Visit) {
 	stored := storedVisits(blocks)
 	var start int64
-	for _, r := range runs {
+	for _, r := range groups {
 		first := sort.Search(len(stored), func(i int) bool { return stored[i].Until > r.from })
 		for _, v := range stored[first:] {
 			if v.From >= r.to {

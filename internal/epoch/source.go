@@ -15,16 +15,16 @@ type Source struct {
 	Rows
 	First int64 // the number that the dataset's first row has among those of all sources
 
-	shuffle Shuffle
-	index   int64
-	blocks  []Block // that hold any of the rows, with the count of those
-	stored  []int   // the index of each among all the dataset's blocks
-	runs    []run   // nil unless row groups are shuffled
+	shuffle   Shuffle
+	index     int64
+	blocks    []Block    // that hold any of the rows, with the count of those
+	stored    []int      // the index of each among all the dataset's blocks
+	rowGroups []rowGroup // nil unless row groups are shuffled
 }
 
 // NewSource returns the index-th source of an epoch.
 func NewSource(index int, first int64, rows Rows, blocks []Block, s Shuffle) *Source {
-	source := &Source{Rows: rows, First: first, shuffle: s, index: int64(index), runs: runsOf(rows, s.RowGroups)}
+	source := &Source{Rows: rows, First: first, shuffle: s, index: int64(index), rowGroups: rowGroupsOf(rows, s.RowGroups)}
 	var end, before int64
 	for i, b := range blocks {
 		end += b.Rows
@@ -69,8 +69,8 @@ func (s *Source) lap(lap int64) Order {
 	switch {
 	case s.shuffle.Off:
 		return storedOrder
-	case s.runs != nil:
-		return runsOrder(s.shuffledRuns(lap))
+	case s.rowGroups != nil:
+		return rowGroupOrder(s.shuffledRowGroups(lap))
 	case s.shuffle.Window == 0:
 		return globalOrder(s.Len, s.seed(lap), s.shuffle.Epoch)
 	}
@@ -82,8 +82,8 @@ func (s *Source) Visits(lap int64) (visits []Visit) {
 	switch {
 	case s.shuffle.Off:
 		visits = storedVisits(s.blocks)
-	case s.runs != nil:
-		visits = runsVisits(s.shuffledRuns(lap), s.blocks)
+	case s.rowGroups != nil:
+		visits = rowGroupVisits(s.shuffledRowGroups(lap), s.blocks)
 	case s.shuffle.Window == 0:
 		visits = globalVisits(s.blocks)
 	default:

@@ -15,8 +15,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Split marks the rows that Petastorm's in_pseudorandom_split keeps. A split that lies within others, as many
-// as its depth, has a hash of its own. With theirs, it would find their rows all in one of its parts.
+// Split marks the rows that Petastorm's in_pseudorandom_split keeps. depth is the number of splits
+// that this one lies within. Each depth has its own hash; with a shared one, a part's rows would not split evenly.
 func Split(fields []schema.Field, s protocol.Split, depth int) (Marker, error) {
 	keeps := keeper(s, depth)
 	if _, stored := schema.Find(fields, s.Column); stored == nil && s.Column == protocol.RowColumn {

@@ -82,7 +82,7 @@ func (p *planner) compose(ctx context.Context) (err error) {
 	return nil
 }
 
-// runs keeps shuffled steps dealt in turns, which lets each shard read only its own lanes.
+// runs deals only the last step of a shuffled epoch in runs, so that in the others each shard reads only its own lanes.
 func (p *Plan) runs() epoch.Runs {
 	switch {
 	case !p.Request.GatherOrder:

@@ -11,7 +11,7 @@ import (
 // Under "equal_epochs", every epoch has one number of groups. docs/order.md defines how, so these
 // constants are part of the format.
 const (
-	spareGroupEvery = 256 // a lone dataset's epochs have a spare group for so many of epoch 0's, and one more
+	spareGroupEvery = 256 // a lone dataset gets one spare group for every 256 in epoch 0, plus one
 	maxOrderTries   = 16
 )
 

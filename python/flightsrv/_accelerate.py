@@ -19,7 +19,7 @@ def is_running() -> bool:
 
 
 def prepare(feed: Feed) -> None:
-    """A gather needs batches of one size, and can cut filler off only at its end."""
+    """Asks for batches of one size with the filler last, since a gather can cut rows off only at its end."""
     feed.sharding.fix(_data_parallel_world())
     request = feed.epochs.request
     is_uneven = request["remainder"] == "spread" and "max_tokens" not in request  # those differ in size anyway
@@ -44,7 +44,10 @@ def active_loader() -> Any:
 
 
 def batches_read_ahead(dataset: object, feed: Feed) -> int | None:
-    """Returns None, unless a loader of Accelerate's is about to read the dataset. It fails if that would lose rows."""
+    """Returns how far Accelerate's own loader reads ahead in the dataset, or None if none is reading it.
+
+    It fails if that loader would lose rows.
+    """
     loader = active_loader()
     inner = getattr(loader, "dataset", None)
     if inner is not dataset and getattr(inner, "dataset", None) is not dataset:

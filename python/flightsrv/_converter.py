@@ -41,7 +41,7 @@ class Converter(Readable):
         self._request = {"dataset": description["id"], **self._view}
         served, about = server.ask(_calls.plan, self._request | {"batch_size": 1, "shuffle": False})
         self._server, self._description = server.knowing(about["replicas"], first=False), description
-        self._rows: int = about["steps"]
+        self._rows: int = about["steps"]  # of one row each
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
 
     @property
@@ -170,7 +170,7 @@ class Mixture(Readable):
     def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
         if options.mix is not None:
             raise InputError("this is a mix already; for other weights, make another with flightsrv.mix")
-        options = copy.copy(options)
+        options = copy.copy(options)  # `replace` would forget which options were left at their defaults
         options.mix = self._sources
         try:
             return super()._feed(options, target, cursor)

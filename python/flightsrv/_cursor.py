@@ -33,6 +33,11 @@ class Point:
     lap: int = 0  # the epochs that this iteration has finished
     rolled: bool = False  # it was reached by finishing the epoch before
 
+    @property
+    def first_epoch(self) -> int:
+        """The epoch in which this iteration began. It differs from `epoch` only if `num_epochs` is above 1."""
+        return self.epoch - self.lap
+
 
 class LastStep(NamedTuple):
     """The rows in an epoch's last step."""

@@ -54,7 +54,7 @@ class Feed:
         if options.shared_memory:
             self.epochs.pad_if_shared = [] if request.get("pad") else self.pipeline.decode.paddable
         self.description, self.defaults, self._prefetch = description, options.defaults, options.prefetch
-        self.compares_epochs = True
+        self.compares_epochs = True  # with the other ranks of a process group
         resume = request["resume"] or None
         self._start_at(Point(description["id"], options.epoch, resume["step"] if resume else 0, resume), cursor)
 

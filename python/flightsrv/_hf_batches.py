@@ -25,7 +25,7 @@ class ModelInputs:
                 f"a Trainer passes a batch's columns to the model by name, and this loader gives a "
                 f"{type(batch).__name__}; leave out features= and label=, and have a transform return a dict"
             )
-        inputs = dict(self.collator(rows_of(batch, self.accepted))) if self.collator else self._as_it_is(batch)
+        inputs = dict(self.collator(_rows(batch, self.accepted))) if self.collator else self._as_it_is(batch)
         if _SEGMENTS in batch and not batch.keys() & {"attention_mask", "position_ids"}:
             inputs = self._with_sequences_apart(inputs, batch)
         return inputs
@@ -43,7 +43,7 @@ class ModelInputs:
 
     def _with_sequences_apart(self, inputs: dict[str, Any], batch: Mapping[str, Any]) -> dict[str, Any]:
         """A causal model finds packed sequences by their positions, if it gets no attention mask."""
-        if _SEGMENTS in inputs and not self.is_causal:  # the model sees to it
+        if _SEGMENTS in inputs and not self.is_causal:  # the model takes the segment ids itself
             return inputs
         positions = batch.get("input_ids_positions")
         if not self.is_causal or positions is None or inputs["input_ids"].shape != positions.shape:
@@ -62,7 +62,7 @@ def _is_padded(name: str, batch: Mapping[str, Any]) -> bool:
     return name in batch and isinstance(lengths, torch.Tensor) and lengths.ndim == 1
 
 
-def rows_of(batch: Mapping[str, Any], accepted: frozenset[str] | None = None) -> list[dict[str, Any]]:
+def _rows(batch: Mapping[str, Any], accepted: frozenset[str] | None) -> list[dict[str, Any]]:
     """Returns the rows as a collator takes them: without padding, and with token ids as lists."""
     columns = {}
     for name, column in batch.items():

@@ -59,6 +59,7 @@ class Iteration:
         if (step := next(steps, None)) is not None:
             if step.complaint or step.last:
                 self._feed.warn_of(step)
+            # Only once it is more than a peek, since one rank may peek alone.
             if progress.count == PEEK or (progress.count < PEEK and step.after == self._end):
                 self._feed.compare_epochs(progress.start)
         return step

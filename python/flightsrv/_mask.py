@@ -11,7 +11,7 @@ from ._schema import VALID
 
 @dataclass(frozen=True)
 class KeepingMask:
-    """Calls a function, and sees to it that filler cannot pass for rows in what that returns."""
+    """Calls a function, and makes sure that its output still marks the filler."""
 
     function: Callable[[Any], Any]
 
@@ -41,7 +41,7 @@ def _lengths(arrays: list[Any]) -> set[int]:
 
 
 def _is_mask(array: Any, valid: Any) -> bool:
-    """Takes weights for a mask too, if they are 0 on just the filler."""
+    """Weights count as a mask too, if they are 0 on exactly the filler."""
     if getattr(array, "ndim", 0) != 1 or len(array) != len(valid):
         return False
     return bool([value != 0 for value in array.tolist()] == valid.tolist())

@@ -33,4 +33,4 @@ class Numbering:
         is_later = self.saved is not None and number > self.saved
         if limit and is_later and cursor.origin == cursor.loaded and cursor.origin.step:
             cursor.load(cursor.start_after(cursor.origin))  # the state is from the end of a stopped iteration
-        self._base = cursor.origin.epoch - cursor.origin.lap - epochs
+        self._base = cursor.origin.first_epoch - epochs

@@ -16,7 +16,7 @@ from ._cursor import Point
 from ._errors import InputError
 
 _WAIT_SECONDS = 2.0
-_MOST_WAITS = 3  # in vain; ranks that are never in step should not pay for each epoch
+_MOST_WAITS = 3  # that time out; after these a rank stops waiting, so that it is not delayed in every epoch
 
 
 @dataclass

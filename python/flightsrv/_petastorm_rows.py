@@ -37,8 +37,7 @@ class Rows:
         self._row_groups = data._description.get("row_groups", []) if arguments.keeps_row_groups else None
         self._data, self.arguments, self._is_endless = data, arguments, arguments.num_epochs is None
         self._options = arguments.request([column["name"] for column in data._description["columns"]])
-        columns = self._options["columns"]
-        spec, columns = _without_structs(data, arguments, columns)
+        spec, columns = _without_structs(data, arguments, self._options["columns"])
         self._options["columns"] = columns
         self._structs = tuple(f"{column}." for column in columns if column not in data.schema)
         has_func = spec is not None and spec.func is not None
@@ -156,7 +155,7 @@ class Rows:
 def _without_structs(
     data: Converter, arguments: Arguments, columns: list[str]
 ) -> tuple[TransformSpec | None, list[str]]:
-    """Petastorm leaves out structs and maps. Here one stays if it is named, and a function gets those that it can.
+    """Leaves out structs and maps, as Petastorm does, unless they are named. A function still gets those it can read.
 
     Returns the transform, and the columns to read.
     """

@@ -53,19 +53,22 @@ class TorchDataset(Controls, IterableDataset[Any]):
             self._feed.numbering.follow(whole_number("epoch", epoch, 0), ahead=ahead)
 
     def _trainers_start(self) -> Point | None:
-        """Returns where a trainer that has resumed in a later epoch would have the first iteration start."""
+        """Returns the start of the epoch that a trainer has resumed in, unless this dataset has moved already."""
         first, num_epochs = self._cursor.first, self._feed.epochs.num_epochs
         is_untouched = self._cursor.origin == first and not self._cursor.was_chosen
         if num_epochs and is_untouched and self._feed.numbering.latest is None and (epoch := trainers_epoch()):
             return Point(first.dataset, first.epoch + epoch * num_epochs)
         return None
 
+    def _move_to_trainers_start(self) -> None:
+        if start := self._trainers_start():
+            self._cursor.move(start)
+
     def __iter__(self) -> Iterator[Any]:
         if loader_batches_again():
             self._feed.warn_once("batched", "this dataset yields whole batches; give its DataLoader batch_size=None")
         if get_worker_info() is None:
-            if start := self._trainers_start():
-                self._cursor.move(start)
+            self._move_to_trainers_start()
             return _Resumable(self._feed.iterate(lambda start: steps_in_process(self._feed, start)))
         current = self._next_round()
         current.has_begun = True

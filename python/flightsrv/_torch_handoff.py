@@ -73,7 +73,7 @@ class Parcel:
         return step._replace(batch=to_tensors(step.batch)) if self.is_numpy else step
 
     def pin_memory(self) -> Step:
-        """Is called in the DataLoader's own thread for that."""
+        """The DataLoader calls this in its pinning thread."""
         step = self.open()
         return step._replace(batch=torch.utils.data._utils.pin_memory.pin_memory(step.batch))  # type: ignore[no-untyped-call]
 

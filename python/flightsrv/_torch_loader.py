@@ -71,7 +71,7 @@ class TorchLoader(Controls, DataLoader[Any]):
         return self._feed.pipeline.calls_user or self._options()["collate_fn"] is not unchanged
 
     def __getitems__(self, indices: Any) -> NoReturn:
-        """Is called when a trainer takes the loader for a dataset."""
+        """PyTorch calls this if a trainer was given the loader as its dataset."""
         raise InputError(
             "this is a loader of whole batches, not a dataset of rows; give it to flightsrv.hf.Trainer in place of "
             "transformers.Trainer, or pass the converter itself as the dataset"
@@ -97,7 +97,7 @@ class TorchLoader(Controls, DataLoader[Any]):
         pass
 
     def _prepare(self, finish: Callable[[Any], Any] = unchanged) -> None:
-        """`skip_first_batches` builds a new loader on `dataset`, so the workers and all else move in there."""
+        """Moves the workers and options into `dataset`, since `skip_first_batches` builds a new loader on that."""
         if not isinstance(self.dataset, _PreparedDataset):
             _accelerate.prepare(self._feed)
             inner = TorchLoader(TorchDataset(self._feed), **loader_options(self))
@@ -115,8 +115,7 @@ class _PreparedDataset(TorchDataset):
 
     def __iter__(self) -> Iterator[Any]:
         if skipped := _accelerate.batches_skipped(self):
-            if start := self._trainers_start():
-                self._cursor.move(start)
+            self._move_to_trainers_start()
             yield from itertools.repeat(None, skipped)  # which the outer loader drops
             if not _accelerate.skip(self._feed, skipped):
                 return

@@ -57,7 +57,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         self.add_callback(_SaveState())
 
     def _prepare_dataset(self, dataset: Any, *args: Any, **options: Any) -> Any:
-        """Is TRL's step that tokenizes a dataset into a new copy."""
+        """Skips TRL's tokenizing step for our datasets, since that step makes a `datasets.Dataset`."""
         return dataset if _trl.is_ours(dataset) else super()._prepare_dataset(dataset, *args, **options)
 
     def _model_inputs(self, loader: TorchLoader) -> ModelInputs:
@@ -98,8 +98,8 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             )
         if "batch_size" in feed.defaults:
             feed.epochs = feed.epochs.with_keys(batch_size=self._train_batch_size)
-        is_known = self._training is not None and self._training._feed is feed
-        first = self._training._first if self._training and is_known else feed.cursor.origin
+        earlier = self._training
+        first = earlier._first if earlier and earlier._feed is feed else feed.cursor.origin
         loader = _TrainingLoader(TorchDataset(feed), **given._options())
         loader._prepare(inputs)
         loader._first, self._training = first, loader
@@ -111,16 +111,20 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return self.accelerator.prepare(loader)
 
     def _done(self, loader: "_TrainingLoader") -> tuple[int, int]:
-        """Returns the Trainer's epochs and updates that lie before the loader's place, on today's number of ranks."""
+        """Returns the Trainer's epochs and updates before the loader's place, on this run's number of ranks."""
         epochs, origin = loader._feed.epochs, loader._feed.cursor.origin
         assert epochs.num_epochs is not None
         batches = max(len(loader) - (epochs.count(origin) or 0), 0)
-        iterations = (origin.epoch - origin.lap - loader._first.epoch) // epochs.num_epochs
+        iterations = (origin.first_epoch - loader._first.epoch) // epochs.num_epochs
         return iterations, batches // self.args.gradient_accumulation_steps
 
+    def _training_loader(self) -> "_TrainingLoader | None":
+        """Returns None if `train_dataset` is not ours. The user may have replaced it since the last run."""
+        return self._training if isinstance(self.train_dataset, TorchDataset | TorchLoader) else None
+
     def _resumed_loader(self) -> "_TrainingLoader | None":
-        is_ours = self._saved and self._training and _as_loader(self.train_dataset) is not None
-        return self._training if is_ours and self._training and self._training._feed.epochs.num_epochs else None
+        loader = self._training_loader()
+        return loader if self._saved and loader and loader._feed.epochs.num_epochs else None
 
     def set_initial_training_values(self, args: Any, *others: Any, **options: Any) -> Any:
         """A checkpoint's steps may have been of another size, so count the steps that are left from its rows."""
@@ -148,8 +152,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return dataloader.total_dataset_length
 
     def get_total_train_batch_size(self, args: Any) -> int:
-        is_ours = self._training is not None and _as_loader(self.train_dataset) is not None
-        if self._training is None or not is_ours or not (rows := self._training.total_batch_size):
+        if (loader := self._training_loader()) is None or not (rows := loader.total_batch_size):
             return int(super().get_total_train_batch_size(args))
         return int(rows * args.gradient_accumulation_steps)
 
@@ -180,7 +183,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return loader
 
     def evaluation_loop(self, dataloader: Any, description: str, *args: Any, **options: Any) -> Any:
-        """Weighs each batch's loss by its rows. The Trainer takes all batches to be of its own batch size."""
+        """Weighs each batch's loss by its rows. The stock Trainer assumes that all have its own batch size."""
         if not isinstance(dataloader, TorchLoader):
             return super().evaluation_loop(dataloader, description, *args, **options)
         bound = inspect.signature(super().evaluation_loop).bind(dataloader, description, *args, **options)
@@ -235,9 +238,9 @@ class _TrainingLoader(TorchLoader):
     def set_epoch(self, epoch: int) -> None:
         """Takes the Trainer's number of the epoch. An endless loader has just one such epoch."""
         if num_epochs := self._feed.epochs.num_epochs:
-            cursor, first = self._feed.cursor, self._first.epoch - self._first.lap
-            if cursor.origin.epoch - cursor.origin.lap != first + epoch * num_epochs:
-                cursor.move(Point(cursor.origin.dataset, first + epoch * num_epochs))
+            cursor, wanted = self._feed.cursor, self._first.first_epoch + epoch * num_epochs
+            if cursor.origin.first_epoch != wanted:
+                cursor.move(Point(cursor.origin.dataset, wanted))
 
 
 class _SaveState(transformers.TrainerCallback):  # type: ignore[misc]
@@ -245,5 +248,4 @@ class _SaveState(transformers.TrainerCallback):  # type: ignore[misc]
 
     def on_step_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
         if isinstance(loader := objects.get("train_dataloader"), _TrainingLoader):
-            first = loader._first.epoch - loader._first.lap
-            state.stateful_callbacks[_KEY] = {"loader": loader.state_dict(), "first_epoch": first}
+            state.stateful_callbacks[_KEY] = {"loader": loader.state_dict(), "first_epoch": loader._first.first_epoch}

@@ -66,7 +66,7 @@ def train(ranks, tmp_path_factory):
         results = ranks(job, size).call(function, folder=folder, **arguments)
         epochs = {}
         for step in zip(*results[: 1 if function == "keras" else None], strict=True):  # so the steps are equal
-            ((epoch, _),) = {(epoch, None) for epoch, _ in step}
+            (epoch,) = {epoch for epoch, _ in step}
             assert all(ids for _, ids in step)
             epochs.setdefault(epoch, []).append(sorted(row for _, ids in step for row in ids))
         return folder, epochs
