@@ -19,6 +19,7 @@ const maxRestarts = 3 // so that a job which kills its server is not asked for w
 type WarmOptions struct {
 	Name         string           // the default comes from the first source
 	OptionalName bool             // a default name that is taken leaves the dataset unnamed, and is no error
+	Force        bool             // move the name even to an empty dataset, or to other types
 	Shapes       map[string]Shape // of one row, by column
 	DType        string           // the type that all floats are cast to, such as "float32"
 	Compression  string           // "zstd" trades speed for space
@@ -37,7 +38,7 @@ type WarmOptions struct {
 // waits for the job, which goes on if ctx ends first; Cancel ends it.
 func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Description, error) {
 	w := &warming{WarmOptions: o, request: protocol.Delivery{Warm: protocol.Warm{
-		Sources: sources, Name: o.Name, OptionalName: o.OptionalName, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression,
+		Sources: sources, Name: o.Name, OptionalName: o.OptionalName, Force: o.Force, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression,
 		Reading: o.Reading, Pin: o.Pin, Preload: o.Preload, Progress: true,
 	}}}
 	attempt := func(server *replica) error { return w.deliver(ctx, server) }

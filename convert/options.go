@@ -21,6 +21,7 @@ const version = 4
 type Options struct {
 	Name         string                  // for Files, the default comes from the first source
 	OptionalName bool                    // a default name that cannot be had leaves the dataset unnamed
+	Force        bool                    // move the name even to an empty dataset, or to other types
 	Pin          bool                    // for Files: pin the name, or the dataset if it has none
 	Fingerprint  string                  // for Batches: if not empty, Lookup finds the upload by it from then on
 	Shapes       map[string]schema.Shape // by column, or by a dotted path into a struct

@@ -12,7 +12,7 @@ import (
 type conversion func(context.Context, convert.Options) (protocol.Description, error)
 
 func warmOptions(w protocol.Warm) convert.Options {
-	return convert.Options{Name: w.Name, OptionalName: w.OptionalName, Pin: w.Pin, Shapes: w.Shapes, DType: w.DType, Compression: w.Compression, Reading: w.Reading}
+	return convert.Options{Name: w.Name, OptionalName: w.OptionalName, Force: w.Force, Pin: w.Pin, Shapes: w.Shapes, DType: w.DType, Compression: w.Compression, Reading: w.Reading}
 }
 
 func (s *service) warm(ctx context.Context, w protocol.Warm, early reply) (any, error) {

@@ -53,6 +53,7 @@ type Removal struct {
 // before with the same Fingerprint and options.
 type Upload struct {
 	Name        string           `json:"name,omitzero"`
+	Force       bool             `json:"force,omitzero"` // as in Warm
 	Shapes      map[string]Shape `json:"shapes,omitzero"`
 	DType       string           `json:"dtype,omitzero"`
 	Compression string           `json:"compression,omitzero"` // "zstd", or "none" as by default

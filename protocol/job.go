@@ -8,6 +8,7 @@ type Warm struct {
 	Sources      []string         `json:"sources"` // files, folders and globs, or one database
 	Name         string           `json:"name,omitzero"`
 	OptionalName bool             `json:"optional_name,omitzero"` // do without a default name that is taken
+	Force        bool             `json:"force,omitzero"`         // move the name even to an empty dataset, or to other types
 	Shapes       map[string]Shape `json:"shapes,omitzero"`
 	DType        string           `json:"dtype,omitzero"`
 	Compression  string           `json:"compression,omitzero"` // "zstd", or "none" as by default

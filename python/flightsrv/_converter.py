@@ -185,6 +185,7 @@ def make_converter(
     source: Any,
     *,
     name: str | None = None,
+    force: bool = False,
     shapes: Mapping[str, int | Sequence[int | None]] | None = None,
     dtype: Any = None,
     compression: str | None = None,
@@ -202,6 +203,7 @@ def make_converter(
         source: A path, an s3:// URL or a glob, or a list of them; a pandas, Polars, Arrow, Hugging Face or
             Spark frame; a dict of arrays; an iterable of rows or of frames; or a database, with `query`.
         name: A name by which to open it. Files are named after the first, if that name is free.
+        force: Whether to move the name even to an empty dataset, or to one whose types have changed.
         shapes: The shape of one row of a column, with None where rows differ, as in `{"pixels": (8, 8)}`.
         dtype: The type that all floats are cast to, such as "float32".
         compression: "zstd" trades speed for space in the cache.
@@ -211,12 +213,13 @@ def make_converter(
         tls: The certificates for a grpc+tls:// server.
         progress: Whether to show progress on stderr. The default is to, in a terminal or a notebook.
         reconnect_timeout: How many seconds to wait for a server that does not answer.
-        reading: How the source becomes columns, by the names of the command's flags: `exclude`, `columns`, `types`,
-            `stack`, `sparse`, `decode`, `resize`, `query` and `query_version`; and for text `format`, `encoding`,
-            `null`, `delimiter`, `quote`, `skip`, `header`, `column_names`, `decimal`, `dates` and `keep_empty_rows`.
+        reading: How the source becomes columns, by the names of the command's flags: `exclude`, `split`, `per_file`,
+            `like`, `columns`, `types`, `stack`, `sparse`, `decode`, `resize`, `exif`, `query` and `query_version`; and
+            for text `format`, `encoding`, `null`, `delimiter`, `quote`, `skip`, `skip_after_header`, `skip_footer`,
+            `header`, `column_names`, `decimal`, `dates` and `keep_empty_rows`.
     """
     where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
-    options = _conversion(name, shapes, dtype, compression) | _reading.as_json(reading)
+    options = _conversion(name, shapes, dtype, compression) | _reading.as_json(reading) | ({"force": True} if force else {})
     show = _progress.is_watched() if progress is None else progress
     paths = source if isinstance(source, list | tuple) and source else [source]
     if all(isinstance(path, str | os.PathLike) for path in paths):

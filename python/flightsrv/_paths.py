@@ -50,7 +50,7 @@ def _warm_there(server: Server, sources: Sequence[str], options: JSON) -> JSON:
 
 
 def _warm(where: Sequence[str], variables: dict[str, str], paths: Sequence[str], options: JSON, progress: bool) -> JSON:
-    flags = [f"--{key}={options[key]}" for key in ("name", "dtype", "compression") if key in options]
+    flags = [f"--{key}={options[key]}" for key in ("name", "force", "dtype", "compression") if key in options]
     flags += [f"--shape={column}={json.dumps(shape)}" for column, shape in options.get("shapes", {}).items()]
     flags += _reading.as_flags(options)
     # Any user of this machine can see a command line.

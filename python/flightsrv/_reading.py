@@ -3,26 +3,34 @@
 import csv
 import io
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import numpy as np
+import pyarrow as pa
 
 from ._calls import JSON
 from ._errors import InputError, suggest
 
-Words = str | Sequence[str]
+if TYPE_CHECKING:
+    from ._converter import Converter
+
+Words = str | Iterable[str]
 
 
 class Reading(TypedDict, total=False):
     exclude: Words
+    split: str | Literal[False]
+    per_file: bool
+    like: "Converter | str | Literal[False]"
     columns: Words
     types: Mapping[str, Any]
     stack: Mapping[str, Words]
     sparse: Words
-    decode: Words
+    decode: Words | Mapping[str, Literal["rgb", "index"]]
     resize: int | tuple[int, int]
+    exif: bool
     query: str
     query_version: str | int
     format: Literal["csv", "tsv", "json"]
@@ -31,6 +39,8 @@ class Reading(TypedDict, total=False):
     delimiter: str
     quote: Literal["double", "backslash", "none"]
     skip: int
+    skip_after_header: int
+    skip_footer: int
     header: bool
     column_names: Words
     decimal: Literal[".", ","]
@@ -38,22 +48,39 @@ class Reading(TypedDict, total=False):
     keep_empty_rows: bool
 
 
+_ARROW_NAMES = {"halffloat": "float16", "float": "float32", "double": "float64", "date32[day]": "date32"}
+
+
 def dtype_name(dtype: Any) -> str:
     """Takes a name, or a type of Python, NumPy, Arrow, PyTorch or TensorFlow."""
+    if isinstance(dtype, pa.DataType):
+        return _ARROW_NAMES.get(str(dtype), str(dtype))
     with suppress(TypeError, ValueError, SyntaxError):  # NumPy parses a name with a comma as several
         dtype = np.dtype(dtype).name
-    name = str(getattr(dtype, "name", dtype)).removeprefix("torch.").replace("datetime64", "timestamp")
-    return {"halffloat": "float16", "float": "float32", "date32[day]": "date32"}.get(name, name)  # Arrow's names
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.").replace("datetime64", "timestamp")
 
 
 def _words(value: Any) -> list[str]:
-    if isinstance(value, set | frozenset | bool):  # a set's order differs between processes
+    if isinstance(value, set | frozenset | bool | bytes | Mapping):  # a set's order differs between processes
         raise TypeError
-    return [str(word) for word in ([value] if np.ndim(value) == 0 else value)]
+    is_one = isinstance(value, str) or not np.iterable(value)
+    return [str(word) for word in ([value] if is_one else value)]
 
 
 def _unordered(value: Any) -> list[str]:
     return sorted(map(str, value)) if isinstance(value, set | frozenset) else _words(value)
+
+
+def _decodings(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return sorted(f"{column}={mode}" for column, mode in value.items())
+    return _unordered(value)
+
+
+def _choice(value: Any) -> str:
+    if value is not False and not (isinstance(value, str) and value):
+        raise TypeError
+    return value or "false"
 
 
 def _size(value: Any) -> list[int]:
@@ -70,13 +97,16 @@ def _boolean(value: Any) -> bool:
 _NAMES = "a name, or a list of them"
 _FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
     **dict.fromkeys(Reading.__annotations__, (str, "text")),
-    **dict.fromkeys(("exclude", "columns", "sparse", "decode", "null"), (_unordered, _NAMES)),
-    **dict.fromkeys(("header", "keep_empty_rows"), (_boolean, "True or False")),
+    **dict.fromkeys(("exclude", "columns", "sparse", "null"), (_unordered, _NAMES)),
+    **dict.fromkeys(("per_file", "exif", "header", "keep_empty_rows"), (_boolean, "True or False")),
+    **dict.fromkeys(("skip", "skip_after_header", "skip_footer"), (operator.index, "a number of lines")),
+    "split": (_choice, 'a name such as "train", or "all", or False'),
+    "like": (lambda like: _choice(getattr(like, "id", like)), "a dataset, its name, or False"),
+    "decode": (_decodings, 'a name, a list of them, or a dict such as {"image": "rgb", "mask": "index"}'),
     "column_names": (_words, _NAMES),
     "types": (lambda types: {str(k): dtype_name(v) for k, v in types.items()}, 'a dict such as {"zip": "string"}'),
     "stack": (lambda stack: {str(k): _words(v) for k, v in stack.items()}, 'a dict such as {"pixels": "pixel*"}'),
     "resize": (_size, "a height and a width"),
-    "skip": (operator.index, "a number of lines"),
 }
 
 

@@ -18,16 +18,20 @@ import (
 func New(r *protocol.Reading) *pflag.FlagSet {
 	f := pflag.NewFlagSet("reading", pflag.ContinueOnError)
 	f.Func("exclude", "leave out the files and folders that match `GLOB`, such as '*.txt'; repeatable", add(&r.Exclude))
+	f.StringVar((*string)(&r.Split), "split", "", "take this `SPLIT` of a source that has several, such as train; all adds a column, and false looks for none")
+	f.BoolFunc("per-file", "make each .npy file one row, labelled by its folder; with =no, its first axis is rows", yesOrNo(&r.PerFile))
+	f.StringVar((*string)(&r.Like), "like", "", "take the columns, types and classes of this `DATASET`")
 	f.Func("columns", "read only these `COL,COL`; * and ? are wildcards", addNames(&r.Columns))
 	f.Func("type", "give a column a dtype, as `COL=float32` or 'pixel*=uint8'; repeatable", addByColumn(&r.Types, "COLUMN=TYPE, as in zip=string", strings.LastIndex,
 		func(dtype string) (string, error) { return dtype, nil }))
 	f.Func("stack", "make one array of many columns, as `NAME='pixel*'` or NAME=x,y,z; repeatable", addByColumn(&r.Stack, "NAME=COLUMNS, as in pixels='pixel*'", strings.Index, names))
 	f.Func("sparse", "keep the Spark vectors of `COL` sparse; repeatable", add(&r.Sparse))
-	f.Func("decode", "store the images of `COL` as uint8 tensors; repeatable", add(&r.Decode))
+	f.Func("decode", "store the images of `COL` as uint8 tensors, or with COL=index a mask's ids; repeatable", add((*protocol.Strings)(&r.Decode)))
 	f.Func("resize", "scale decoded images to `HEIGHT,WIDTH`", func(text string) (err error) {
 		r.Resize, err = size(text)
 		return err
 	})
+	f.Func("exif", "whether to turn decoded photos upright: `yes|no` (default yes)", yesOrNo(&r.EXIF))
 	f.StringVar(&r.Query, "query", "", "the `SQL` that gives the rows, if the source is a database")
 	f.StringVar(&r.QueryVersion, "query-version", "", "do not run the query again while this `TEXT` stays the same")
 
@@ -43,13 +47,9 @@ func New(r *protocol.Reading) *pflag.FlagSet {
 		}
 		return nil
 	})
-	f.Func("header", "CSV: whether the first line names the columns: `yes|no`", func(text string) error {
-		header, known := map[string]bool{"yes": true, "true": true, "no": false, "false": false, "none": false}[strings.ToLower(text)]
-		if r.Header = &header; !known {
-			return errors.New("give yes or no")
-		}
-		return nil
-	})
+	f.IntVar(&r.SkipAfterHeader, "skip-after-header", 0, "CSV: the number of `LINES` between the header and the rows, such as units")
+	f.IntVar(&r.SkipFooter, "skip-footer", 0, "CSV: the number of `LINES` below the table, such as totals")
+	f.Func("header", "CSV: whether the first line names the columns: `yes|no`", yesOrNo(&r.Header))
 	f.Func("column-names", "CSV: name the columns `A,B,C`", addNames(&r.ColumnNames))
 	f.StringVar(&r.Decimal, "decimal", "", "text: the decimal `MARK`: . or ,")
 	f.StringVar(&r.Dates, "dates", "", "text: the `ORDER` of day and month: dmy or mdy")
@@ -75,6 +75,16 @@ func Spell(flag string, values []string) []string {
 func add(to *protocol.Strings) func(string) error {
 	return func(word string) error {
 		*to = append(*to, word)
+		return nil
+	}
+}
+
+func yesOrNo(to **bool) func(string) error {
+	return func(text string) error {
+		answer, known := map[string]bool{"yes": true, "true": true, "no": false, "false": false, "none": false}[strings.ToLower(text)]
+		if *to = &answer; !known {
+			return errors.New("give yes or no")
+		}
 		return nil
 	}
 }
