@@ -219,7 +219,7 @@ def make_converter(
             `header`, `column_names`, `decimal`, `dates` and `keep_empty_rows`.
     """
     where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
-    options = _conversion(name, shapes, dtype, compression) | _reading.as_json(reading) | ({"force": True} if force else {})
+    options = _conversion(name, force, shapes, dtype, compression) | _reading.as_json(reading)
     show = _progress.is_watched() if progress is None else progress
     paths = source if isinstance(source, list | tuple) and source else [source]
     if all(isinstance(path, str | os.PathLike) for path in paths):
@@ -230,8 +230,10 @@ def make_converter(
         return Converter(where, upload(where, frame_of(source, cleanup, show), options, show))
 
 
-def _conversion(name: str | None, shapes: Any, dtype: Any, compression: str | None) -> JSON:
+def _conversion(name: str | None, force: bool, shapes: Any, dtype: Any, compression: str | None) -> JSON:
     options: JSON = {} if compression is None else {"compression": str(compression)}
+    if force:
+        options["force"] = True
     if name is not None:
         if not isinstance(name, str) or not name:
             raise InputError(f"name= must be some text, not {name!r}")
