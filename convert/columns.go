@@ -45,7 +45,8 @@ func (u *unit) adapt(r *reading.Rules, shapes map[string]schema.Shape) error {
 
 // encodingOf takes what the source says of a field's cells, if anything.
 func encodingOf(name string, f *schema.Field, stated cells.Encoding, r *reading.Rules) (cells.Encoding, error) {
-	e, decode, sparse := stated, slices.Contains(r.Decode, name), slices.Contains(r.Sparse, name)
+	e, sparse := stated, slices.Contains(r.Sparse, name)
+	mode, decode := modeOf(name, r)
 	switch {
 	case f.DType == schema.Null:
 		return cells.Encoding{}, nil
@@ -57,17 +58,8 @@ func encodingOf(name string, f *schema.Field, stated cells.Encoding, r *reading.
 		return cells.Encoding{Kind: cells.Vector, DType: schema.Float64, Shape: schema.Shape{schema.Dynamic}}, nil
 	case (decode || e.Kind != cells.Plain) && !cells.MayBeImage(f), e.Kind == cells.NumPy && f.Fields != nil:
 		return e, fmt.Errorf("and only binary values can be decoded")
-	case decode && e.Kind == cells.Plain:
-		e = cells.Encoding{Kind: cells.Image, DType: "uint8", Shape: schema.Shape{schema.Dynamic, schema.Dynamic, 3}}
-		if r.TypeOf(name) == "uint16" {
-			e.DType = "uint16"
-		}
-	}
-	if decode && r.Resize != nil {
-		if e.Kind != cells.Image {
-			return e, fmt.Errorf("and holds arrays, where --resize takes images")
-		}
-		e.Resize, e.Shape = r.Resize, slices.Concat(r.Resize, e.Shape[2:])
+	case decode:
+		return decoded(name, mode, e, r)
 	}
 	return e, nil
 }
@@ -108,7 +100,7 @@ func checkNames(r *reading.Rules, fields []schema.Field) error {
 	}
 	err := cmp.Or(
 		check("--type", reading.Patterns(slices.Sorted(maps.Keys(r.Types))), slices.Concat(paths, slices.Sorted(maps.Keys(r.Stack)))),
-		check("--decode", exactly(r.Decode), paths), check("--sparse", exactly(r.Sparse), paths))
+		checkDecode(r, paths), check("--sparse", exactly(r.Sparse), paths))
 	for _, name := range slices.Sorted(maps.Keys(r.Stack)) {
 		err = cmp.Or(err, check("--stack", reading.Patterns(r.Stack[name]), schema.Names(fields)))
 	}

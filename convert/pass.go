@@ -82,7 +82,7 @@ func (p *plan) publish(ctx context.Context, draft *cache.Draft, all result, orig
 		}
 		all.parts = w.parts
 	}
-	if err = errors.Join(err, all.Sightings.settleVectors(fields, p.warn)); err == nil {
+	if err = errors.Join(err, all.Sightings.settleVectors(fields, p.warn), all.Sightings.checkIDs(fields)); err == nil {
 		made.reused = all.reused
 		made.Dataset, made.cached, err = draft.Publish(ctx, fields, all.parts, origin)
 	}

@@ -75,6 +75,9 @@ func (w *segmentWriter) read(ctx context.Context, room source.Room, blocks chan<
 		bytes := int64(done * float64(s.Size))
 		w.meter.Add(int64(columns[0].Len()), bytes-reported)
 		reported = bytes
+		if err := cells.CheckMasks(w.encodings, declared, columns, cutter.row); err != nil {
+			return err
+		}
 		return cutter.add(ctx, w.columns(declared, columns, decoders), columns[0].Len())
 	})
 	if err != nil {

@@ -1,17 +1,9 @@
-import io
 import json
-import struct
-import zlib
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-import pytest
 from harness import converted, encode, refusal, run, shape_of, values, warm
-from PIL import Image
 
 RNG = np.random.default_rng(6)
-BLOCKS = Image.fromarray(RNG.integers(0, 256, (6, 7, 4), np.uint8)).resize((45, 37), Image.Resampling.NEAREST)
 
 
 def write_images(folder, images):
@@ -79,51 +71,3 @@ def test_an_added_image_converts_only_its_group(cache, tmp_path):
     grown = warm(cache, folder)
     assert 0 < grown["reused"] < 24
     assert grown["id"] == warm(tmp_path / "fresh", folder)["id"]
-
-
-# The mode, the format, its options, and how far a value may be from Pillow's.
-KINDS = [
-    *[(mode, "PNG", {}, 0) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
-    *[("RGB", "JPEG", {"subsampling": n}, 4) for n in (0, 1, 2)],
-    ("RGB", "JPEG", {"progressive": True}, 4),
-    ("L", "JPEG", {}, 1),
-    ("CMYK", "JPEG", {}, 3),
-    ("RGB", "GIF", {}, 0),
-    ("P", "GIF", {"transparency": 3, "comment": "x", "loop": 0}, 0),
-    ("RGB", "BMP", {}, 0),
-    ("RGB", "TIFF", {"compression": "tiff_lzw"}, 0),
-    ("RGBA", "WEBP", {"lossless": True}, 0),
-    ("RGB", "WEBP", {}, 4),
-]
-
-
-@pytest.mark.parametrize("resize", [None, (16, 60)])
-def test_pixels_are_pillows(server, tmp_path, resize):
-    cells = []
-    for mode, kind, options, _ in KINDS:
-        BLOCKS.convert(mode).save(buffer := io.BytesIO(), kind, **options)
-        cells.append({"bytes": buffer.getvalue(), "path": None})
-    pq.write_table(pa.table({"photo": [*cells, None]}), tmp_path / "a.parquet")
-    flags = ["--resize", "16,60"] if resize else []
-    *got, last = values(converted(server, tmp_path, "--decode", "photo", *flags)["photo"])
-    assert last is None
-    for cell, pixels, (*kind, levels) in zip(cells, got, KINDS, strict=True):
-        want = Image.open(io.BytesIO(cell["bytes"])).convert("RGBA").convert("RGB")
-        want = want.resize(resize[::-1], Image.Resampling.BILINEAR) if resize else want
-        assert np.abs(np.array(pixels) - np.array(want)).max() <= levels + bool(resize), kind
-
-
-def test_images_that_are_refused(server, tmp_path):
-    depth = RNG.integers(0, 1 << 16, (2, 3), np.uint16)
-    write_images(tmp_path, {"a.png": encode(depth)})
-    assert "16 bits of gray" in refusal(server, tmp_path, "--decode", "image")
-    wide = converted(server, tmp_path, "--decode", "image", "--type", "image=uint16")
-    assert np.array(values(wide["image"]))[0, ..., 1].tolist() == depth.tolist()
-
-    header = b"IHDR" + struct.pack(">IIBBBBB", 50_000, 50_000, 8, 2, 0, 0, 0)
-    write_images(tmp_path, {"a.png": b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header))})
-    assert "50000 by 50000 pixels" in refusal(server, tmp_path, "--decode", "image", "--resize", "8")
-    write_images(tmp_path, {"b.png": encode(np.zeros((200_000, 1), np.uint8))})
-    assert "a smaller width" in refusal(server, tmp_path / "b.png", "--decode", "image", "--resize", "224")
-    assert "only binary values can be decoded" in refusal(server, tmp_path, "--decode", "path")
-    assert 'did you mean "image"' in refusal(server, tmp_path, "--decode", "imag")

@@ -30,6 +30,11 @@ type Encoding struct {
 	Shape  schema.Shape `json:",omitzero"`
 	Resize []int        `json:",omitzero"`
 	Wide   bool         `json:",omitzero"` // vectors are made dense however long they are
+
+	// These concern images.
+	Upright bool `json:",omitzero"` // they are turned as their orientation tags say
+	Index   bool `json:",omitzero"` // they are masks, and give their ids
+	Tallied bool `json:",omitzero"` // they may be photos or masks, so Seen counts both
 }
 
 // Apply makes f the field that its cells decode to.
@@ -48,6 +53,8 @@ func (e Encoding) Apply(f *schema.Field) {
 type Seen struct {
 	Size   int // of the vectors that stay sparse
 	Filled int // the longest sparse vector that was made dense
+
+	Images picture.Tally `json:",omitzero"`
 }
 
 // Decoder returns nil for Plain.
@@ -56,8 +63,12 @@ func (e Encoding) Decoder(seen *Seen) ingest.Decoder {
 	case NumPy:
 		return func(want *schema.Field, a arrow.Array) ingest.Column { return arrays{ingest.Bytes(a), want, e} }
 	case Image:
-		form := picture.Form{Gray: len(e.Shape) == 2, Wide: e.DType == "uint16", Resize: e.Resize}
-		return func(want *schema.Field, a arrow.Array) ingest.Column { return newImages(a, want, form) }
+		form := picture.Form{Gray: len(e.Shape) == 2, Index: e.Index, Wide: e.DType == "uint16", Upright: e.Upright, Resize: e.Resize}
+		var tally *picture.Tally
+		if e.Tallied {
+			tally = &seen.Images
+		}
+		return func(want *schema.Field, a arrow.Array) ingest.Column { return newImages(a, want, form, tally) }
 	case Vector, SparseVector:
 		return func(want *schema.Field, a arrow.Array) ingest.Column { return newVectors(a, want, e, seen) }
 	}

@@ -24,16 +24,24 @@ func MayBeImage(f *schema.Field) bool {
 		slices.ContainsFunc(f.Fields, func(m schema.Field) bool { return m.Name == "bytes" && isBinary(m) && len(m.Shape) == 0 })
 }
 
+// OnlyPath is the error for a struct of Hugging Face's that names a file, and lacks its bytes.
+// The file is not opened, since whoever wrote the source could then read any file of the server.
+func OnlyPath(path string) error {
+	return fmt.Errorf("it has only the path %.200q, and not the file's bytes; give the Hugging Face Dataset itself to make_converter, "+
+		"or save it with save_to_disk, or leave the column out with --columns", path)
+}
+
 type images struct {
 	want    *schema.Field
 	form    picture.Form
+	tally   *picture.Tally // may be nil
 	data    arrow.Array
 	paths   arrow.Array // nil unless the cells are structs
 	weights []int64     // 0 until known
 }
 
-func newImages(a arrow.Array, want *schema.Field, form picture.Form) images {
-	c := images{want: want, form: form, data: a, weights: make([]int64, a.Len())}
+func newImages(a arrow.Array, want *schema.Field, form picture.Form, tally *picture.Tally) images {
+	c := images{want: want, form: form, tally: tally, data: a, weights: make([]int64, a.Len())}
 	if s, ok := a.(*array.Struct); ok {
 		c.data, c.paths = member(s, "bytes"), member(s, "path")
 	}
@@ -60,12 +68,12 @@ func (c images) AppendTo(v *vector.Vector, lo, hi int) error {
 	for i := lo; i < hi; i++ {
 		if c.data.IsNull(i) {
 			if c.paths.IsValid(i) && c.paths.DataType().ID() != arrow.NULL {
-				return fmt.Errorf("it has only the path %.200q, and not the image; save the dataset with its images embedded", c.paths.ValueStr(i))
+				return OnlyPath(c.paths.ValueStr(i))
 			}
 			v.AppendSlots(false, 1)
 			continue
 		}
-		pixels, shape, err := c.form.Decode(ingest.Bytes(c.data)(i))
+		pixels, shape, err := c.form.Decode(ingest.Bytes(c.data)(i), c.tally)
 		if err != nil {
 			return err
 		}

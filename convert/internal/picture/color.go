@@ -16,16 +16,25 @@ func straight(c color.Color) color.RGBA64 {
 	return color.RGBA64{n.R, n.G, n.B, 0xffff}
 }
 
+// isWide reports whether an image has 16 bits for a value.
+func isWide(m image.Image) bool {
+	switch m.(type) {
+	case *image.Gray16, *image.RGBA64, *image.NRGBA64:
+		return true
+	}
+	return false
+}
+
 type canvas interface {
 	SetRGBA64(x, y int, c color.RGBA64)
 }
 
 func paint[T canvas](from image.Image, blank func(image.Rectangle) T) T {
 	b := from.Bounds()
-	to := blank(b.Sub(b.Min))
+	to := blank(b)
 	for y := range b.Dy() {
 		for x := range b.Dx() {
-			to.SetRGBA64(x, y, straight(from.At(b.Min.X+x, b.Min.Y+y)))
+			to.SetRGBA64(x, y, straight(from.At(x, y)))
 		}
 	}
 	return to
@@ -36,16 +45,14 @@ func opaque16(from image.Image) *image.RGBA64 { return paint(from, image.NewRGBA
 // opaque may reuse the memory of from. A lossy WebP has the narrow range of video.
 func opaque(from image.Image, video bool) *image.RGBA {
 	b := from.Bounds()
-	if b.Min != (image.Point{}) {
-		return paint(from, image.NewRGBA)
-	}
 	switch from := from.(type) {
 	case *image.YCbCr:
 		return fromYCbCr(from, video)
 	case *image.NYCbCrA:
 		return fromYCbCr(&from.YCbCr, video)
 	case *image.RGBA:
-		if from.Opaque() && from.Stride == 4*b.Dx() {
+		if from.Stride == 4*b.Dx() {
+			divideByAlpha(from.Pix)
 			return from
 		}
 	case *image.NRGBA:
@@ -67,6 +74,18 @@ func opaque(from image.Image, video bool) *image.RGBA {
 	return paint(from, image.NewRGBA)
 }
 
+// divideByAlpha makes premultiplied pixels opaque, and rounds as Pillow does.
+func divideByAlpha(pixels []byte) {
+	for ; len(pixels) > 0; pixels = pixels[4:] {
+		if alpha := int(pixels[3]); alpha != 0xff {
+			for c, v := range pixels[:3] {
+				pixels[c] = byte(min(int(v)*0xff/max(alpha, 1), 0xff*min(alpha, 1)))
+			}
+			pixels[3] = 0xff
+		}
+	}
+}
+
 // fromYCbCr interpolates the colour planes, as libjpeg and libwebp do. The standard library repeats their
 // values, which at a sharp edge is tens of levels away from what a model sees of the same file in Python.
 func fromYCbCr(from *image.YCbCr, video bool) *image.RGBA {
@@ -81,6 +100,9 @@ func fromYCbCr(from *image.YCbCr, video bool) *image.RGBA {
 	case image.YCbCrSubsampleRatio420:
 		across, down = 2, 2
 	default:
+		return paint(from, image.NewRGBA)
+	}
+	if across == 2 && width <= 4 && !video { // libjpeg too repeats the values of so narrow an image
 		return paint(from, image.NewRGBA)
 	}
 	// In 16.16 fixed point: the black level, and what luma and the two differences add to each primary.

@@ -1,4 +1,4 @@
-// Package picture decodes images to rows of pixels.
+// Package picture decodes images to rows of pixels. It gives the pixels that Pillow gives, or an error.
 package picture
 
 import (
@@ -35,59 +35,109 @@ func Is(data string) bool {
 
 // Form is what an image is decoded to.
 type Form struct {
-	Gray   bool  // one value for a pixel, rather than red, green and blue
-	Wide   bool  // 16 bits for a value, rather than 8
-	Resize []int // the height and the width, unless nil
+	Gray    bool  // one value for a pixel, rather than red, green and blue
+	Index   bool  // that value is a mask's id, which is never blended
+	Wide    bool  // 16 bits for a value, rather than 8
+	Upright bool  // turned as its orientation tag says
+	Resize  []int // the height and the width, unless nil
+}
+
+// header is what is known of an image before it is decoded.
+type header struct {
+	format        string
+	orientation   orientation
+	height, width int // once it is turned
+}
+
+func (f Form) header(data string) (h header, _ error) {
+	config, format, err := image.DecodeConfig(strings.NewReader(data))
+	switch {
+	case errors.Is(err, image.ErrFormat):
+		return h, fmt.Errorf("%w: it starts with %.12q; save it as one of those", ErrUnknown, data)
+	case err != nil:
+		return h, damaged(format, err)
+	case config.Width < 1 || config.Height < 1 || config.Width > MaxPixels/config.Height:
+		return h, fmt.Errorf("the image has %d by %d pixels, and the limit is 1 to %d in all; scale it down", config.Width, config.Height, MaxPixels)
+	case config.ColorModel == color.Gray16Model && !f.Wide && !f.Index:
+		return h, errors.New("the image has 16 bits of gray, which uint8 would lose; pass --type with the column and uint16")
+	}
+	h = header{format: format, height: config.Height, width: config.Width}
+	if f.Upright {
+		h.orientation = orientationOf(format, data)
+	}
+	if h.orientation.transpose {
+		h.height, h.width = h.width, h.height
+	}
+	if f.resizes(h) && !f.Index && f.Resize[1] > maxMidway/h.height {
+		return h, fmt.Errorf("the image is %d pixels high, which times the new width is over the limit of %d; scale it down, or give --resize a smaller width", h.height, maxMidway)
+	}
+	return h, nil
+}
+
+func (f Form) resizes(h header) bool {
+	return f.Resize != nil && (f.Resize[0] != h.height || f.Resize[1] != h.width)
 }
 
 // Shape returns the dimensions that an image will have, from its header alone.
 func (f Form) Shape(data string) ([]int, error) {
-	config, format, err := image.DecodeConfig(strings.NewReader(data))
-	shape := f.shape(config.Height, config.Width)
-	switch {
-	case errors.Is(err, image.ErrFormat):
-		return nil, fmt.Errorf("%w: it starts with %.12q", ErrUnknown, data)
-	case err != nil:
-		return nil, damaged(format, err)
-	case config.Width < 1 || config.Height < 1 || config.Width > MaxPixels/config.Height:
-		return nil, fmt.Errorf("the image has %d by %d pixels, and the limit is 1 to %d in all; scale it down", config.Width, config.Height, MaxPixels)
-	case (shape[0] != config.Height || shape[1] != config.Width) && shape[1] > maxMidway/config.Height:
-		return nil, fmt.Errorf("the image is %d pixels high, which times the new width is over the limit of %d; scale it down, or give --resize a smaller width", config.Height, maxMidway)
-	case config.ColorModel == color.Gray16Model && !f.Wide:
-		return nil, errors.New("the image has 16 bits of gray, which uint8 would lose; pass --type with the column and uint16")
+	h, err := f.header(data)
+	if err != nil {
+		return nil, err
 	}
-	return shape, nil
+	return f.shape(h), nil
 }
 
-func (f Form) shape(height, width int) []int {
+func (f Form) shape(h header) []int {
 	if f.Resize != nil {
-		height, width = f.Resize[0], f.Resize[1]
+		h.height, h.width = f.Resize[0], f.Resize[1]
 	}
 	if f.Gray {
-		return []int{height, width}
+		return []int{h.height, h.width}
 	}
-	return []int{height, width, 3}
+	return []int{h.height, h.width, 3}
 }
 
 func damaged(format string, err error) error {
-	return fmt.Errorf("the %s image is damaged, or of a rare kind (%s); save it again", strings.ToUpper(format), err.Error())
+	return fmt.Errorf("the %s image is damaged, or of a rare kind (%s); save it again, as an RGB or gray PNG", strings.ToUpper(format), err.Error())
 }
 
-// Decode returns the pixels, little-endian and without their alpha, and their shape.
-func (f Form) Decode(data string) (pixels []byte, shape []int, _ error) {
-	if _, err := f.Shape(data); err != nil {
+// Decode returns the pixels, little-endian and without their alpha, and their shape. It adds the image to tally, unless that is nil.
+func (f Form) Decode(data string, tally *Tally) (pixels []byte, shape []int, _ error) {
+	h, err := f.header(data)
+	if err != nil {
 		return nil, nil, err
 	}
-	decoded, format, err := image.Decode(strings.NewReader(withOpaquePalette(data)))
+	decoded, err := decode(h.format, data)
 	if err != nil {
-		return nil, nil, damaged(format, err)
+		return nil, nil, damaged(h.format, err)
 	}
-	shape = f.shape(decoded.Bounds().Dy(), decoded.Bounds().Dx())
-	size := image.Rect(0, 0, shape[1], shape[0])
-	if model := decoded.ColorModel(); model == color.Gray16Model || (f.Wide && (model == color.RGBA64Model || model == color.NRGBA64Model)) {
-		return f.pack(scale(opaque16(decoded), size, image.NewRGBA64).Pix, 2), shape, nil
+	shape = f.shape(h)
+	if f.Index {
+		pixels, err = f.ids(decoded, h, data)
+		return pixels, shape, err
 	}
-	return f.pack(scale(opaque(decoded, format == "webp"), size, image.NewRGBA).Pix, 1), shape, nil
+	if tally != nil {
+		tally.count(decoded, h.format, f.resizes(h))
+	}
+	stored, upright, wanted := decoded.Bounds().Size(), image.Rect(0, 0, h.width, h.height), image.Rect(0, 0, shape[1], shape[0])
+	if isWide(decoded) && f.Wide {
+		turned := &image.RGBA64{Pix: h.orientation.turn(opaque16(decoded).Pix, stored, 8), Stride: 8 * h.width, Rect: upright}
+		return f.pack(scale(turned, wanted, image.NewRGBA64).Pix, 2), shape, nil
+	}
+	turned := &image.RGBA{Pix: h.orientation.turn(opaque(decoded, h.format == "webp").Pix, stored, 4), Stride: 4 * h.width, Rect: upright}
+	return f.pack(scale(turned, wanted, image.NewRGBA).Pix, 1), shape, nil
+}
+
+// decode returns an image of the size that the header gives, with its origin at zero.
+func decode(format, data string) (image.Image, error) {
+	switch format {
+	case "gif":
+		return decodeGIF(data)
+	case "tiff":
+		return decodeTIFF(data)
+	}
+	decoded, _, err := image.Decode(strings.NewReader(data))
+	return decoded, err
 }
 
 // scale filters as Pillow's BILINEAR does: over all the pixels that a smaller one covers.

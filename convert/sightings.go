@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
+	"github.com/flightsrv/flightsrv/convert/internal/picture"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -17,7 +19,7 @@ type sighting struct {
 	path string
 }
 
-// note keeps two sightings that differ, which is enough to complain of.
+// note adds up the tallies of images. Of vectors it keeps two sightings that differ, which is enough to complain of.
 func (s *sightings) note(key string, seen sighting) {
 	if seen.Seen == (cells.Seen{}) {
 		return
@@ -25,7 +27,9 @@ func (s *sightings) note(key string, seen sighting) {
 	if *s == nil {
 		*s = make(sightings)
 	}
-	if !slices.ContainsFunc((*s)[key], func(other sighting) bool { return other.Seen == seen.Seen }) && len((*s)[key]) < 2 {
+	if all := (*s)[key]; len(all) > 0 && seen.Images != (picture.Tally{}) {
+		all[0].Images.Add(seen.Images)
+	} else if !slices.ContainsFunc((*s)[key], func(other sighting) bool { return other.Seen == seen.Seen }) && len((*s)[key]) < 2 {
 		(*s)[key] = append((*s)[key], seen)
 	}
 }
@@ -50,6 +54,21 @@ func (s sightings) settleVectors(fields []schema.Field, warn func(string)) error
 			if f.SparseSize = seen.Size; seen.Filled >= long {
 				warn(fmt.Sprintf("the sparse vectors of %q are stored with all their %d values; to leave out the zeros, pass --sparse", path, seen.Filled))
 				break
+			}
+		}
+	}
+	return nil
+}
+
+// checkIDs fails if a column that was decoded with no mode looks like masks, and lost their ids.
+// It judges all the rows together, so the answer does not depend on how they were cut into files or segments.
+func (s sightings) checkIDs(fields []schema.Field) error {
+	for path := range schema.All(fields) {
+		for _, seen := range s[path.Key()] {
+			if seen.Images.LostIDs() {
+				name := path.String()
+				return fault.Invalid.Errorf("column %q looks like masks, whose ids would become colours or be blended: %d of its images have a palette or few levels of gray; "+
+					"pass --decode %s=%s to keep the ids, or --decode %[3]s=%[5]s if they are pictures", name, seen.Images.Masks, printable.Name(name), indexMode, rgbMode)
 			}
 		}
 	}

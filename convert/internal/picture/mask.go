@@ -1,0 +1,176 @@
+package picture
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"image"
+	"image/color"
+	"slices"
+)
+
+// ids returns the ids of a mask: its palette's indexes, or its levels of gray.
+func (f Form) ids(decoded image.Image, h header, data string) ([]byte, error) {
+	if isLossy(decoded, h.format) {
+		return nil, errors.New("the image has lossy compression, which does not keep ids; save the masks as PNG, or decode the column as rgb")
+	}
+	bytes, isBilevel := 1, hasOneBit(h.format, data)
+	if f.Wide {
+		bytes = 2
+	}
+	size, level := decoded.Bounds().Size(), levels(decoded)
+	if paletted, ok := decoded.(*image.Paletted); ok {
+		level = func(x, y int) int { return int(paletted.Pix[y*paletted.Stride+x]) }
+	}
+	ids := make([]byte, 0, size.X*size.Y*bytes)
+	for y := range size.Y {
+		for x := range size.X {
+			switch id := level(x, y); {
+			case id == coloured:
+				return nil, errors.New("the image has colours and no palette, so it holds no ids; save the masks as gray or palette PNGs, or decode the column as rgb")
+			case id > 0xff && !f.Wide:
+				return nil, fmt.Errorf("the mask has the id %d, which uint8 cannot hold; pass --type with the column and uint16", id)
+			default:
+				if isBilevel {
+					id = min(id, 1)
+				}
+				if ids = append(ids, byte(id)); f.Wide {
+					ids = append(ids, byte(id>>8))
+				}
+			}
+		}
+	}
+	rows, columns := h.orientation.offsets(size, bytes)
+	if f.resizes(h) {
+		rows, columns = nearest(rows, f.Resize[0], isWide(decoded)), nearest(columns, f.Resize[1], isWide(decoded))
+	}
+	return pick(ids, rows, columns, bytes), nil
+}
+
+// nearest chooses n of the offsets, as Pillow's NEAREST does. Pillow finds each position by adding up
+// steps, but for a 16-bit image by multiplying, and the two round apart at the border of a pixel.
+func nearest(offsets []int, n int, multiply bool) []int {
+	chosen, step := make([]int, n), float64(len(offsets))/float64(n)
+	for i, position := 0, step/2; i < n; i, position = i+1, position+step {
+		if multiply {
+			position = float64(step * (float64(i) + 0.5))
+		}
+		chosen[i] = offsets[min(int(position), len(offsets)-1)]
+	}
+	return chosen
+}
+
+// coloured is the level of a pixel that is not gray.
+const coloured = -1
+
+// levels returns a function that gives the level of gray of a pixel.
+func levels(m image.Image) func(x, y int) int {
+	switch m := m.(type) {
+	case *image.Gray:
+		return func(x, y int) int { return int(m.Pix[y*m.Stride+x]) }
+	case *image.Gray16:
+		return func(x, y int) int { return int(binary.BigEndian.Uint16(m.Pix[y*m.Stride+2*x:])) }
+	}
+	shift := 8
+	if isWide(m) {
+		shift = 0
+	}
+	return func(x, y int) int {
+		if c := straight(m.At(x, y)); c.R == c.G && c.G == c.B {
+			return int(c.R >> shift)
+		}
+		return coloured
+	}
+}
+
+func isLossy(m image.Image, format string) bool {
+	switch m.(type) {
+	case *image.YCbCr, *image.NYCbCrA:
+		return true
+	}
+	return format == "jpeg"
+}
+
+// hasOneBit reports whether a pixel is stored as 0 or 1. Unless there is a palette, the decoders make those 0 and 255.
+func hasOneBit(format, data string) bool {
+	const pngDepth = 24
+	return (format == "png" && data[pngDepth] == 1) || (format == "tiff" && readTags(data).first(tagBitsPerSample, 1) == 1)
+}
+
+// maxIDs is the most levels that a gray image may have and still look like a mask.
+const maxIDs = 32
+
+// Tally counts the images that were decoded to colours, to tell a column of masks from one of photos.
+// An image of one level of gray counts as neither.
+type Tally struct {
+	Photos  int64 `json:",omitzero"`
+	Masks   int64 `json:",omitzero"` // images with a palette, and lossless gray ones with few levels
+	Altered int64 `json:",omitzero"` // the masks whose ids became colours, or were blended
+}
+
+// Add adds another tally to t.
+func (t *Tally) Add(other Tally) {
+	t.Photos, t.Masks, t.Altered = t.Photos+other.Photos, t.Masks+other.Masks, t.Altered+other.Altered
+}
+
+// LostIDs reports whether at least half of the images look like masks, and some of those were altered.
+func (t Tally) LostIDs() bool { return t.Altered > 0 && t.Masks >= t.Photos }
+
+func (t *Tally) count(m image.Image, format string, isResized bool) {
+	switch paletted, _ := m.(*image.Paletted); {
+	case paletted != nil && !isGrayScale(paletted.Palette, format):
+		t.Add(Tally{Masks: 1, Altered: 1})
+	case isLossy(m, format):
+		t.Photos++
+	default:
+		if n := countLevels(m); n > maxIDs {
+			t.Photos++
+		} else if n > 1 {
+			if t.Masks++; isResized {
+				t.Altered++
+			}
+		}
+	}
+}
+
+// isGrayScale reports whether a palette only stands in for a mode of gray, which BMP and GIF lack.
+func isGrayScale(palette color.Palette, format string) bool {
+	step := 0x101
+	if format == "bmp" && len(palette) == 2 { // black and white
+		step = 0xffff
+	}
+	for i, c := range palette {
+		if level := uint16(i * step); straight(c) != (color.RGBA64{level, level, level, 0xffff}) {
+			return false
+		}
+	}
+	return true
+}
+
+// countLevels returns more than maxIDs if an image has that many levels of gray, or any colour.
+func countLevels(m image.Image) int {
+	var seen []int
+	size, level, last := m.Bounds().Size(), levels(m), coloured
+	for y := range size.Y {
+		for x := range size.X {
+			switch v := level(x, y); {
+			case v == coloured || len(seen) > maxIDs:
+				return maxIDs + 1
+			case v != last && !slices.Contains(seen, v):
+				seen, last = append(seen, v), v
+			default:
+				last = v
+			}
+		}
+	}
+	return len(seen)
+}
+
+// Misaligned reports whether a mask fits its photo as that is stored, and no longer once both are upright.
+func Misaligned(photo, mask string) bool {
+	form := Form{Upright: true, Wide: true}
+	p, photoErr := form.header(photo)
+	m, maskErr := form.header(mask)
+	return photoErr == nil && maskErr == nil && // decoding reports those
+		p.orientation.transpose != m.orientation.transpose && p.height != p.width && p.height == m.width && p.width == m.height
+}
