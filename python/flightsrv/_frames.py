@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from . import _hugging_face
 from ._cells import as_numpy, blaming, from_cells, from_numpy, is_tensor
 from ._chunks import conform, rows_in_chunk, unify, weigh, without_views
 from ._errors import InputError
@@ -42,20 +43,21 @@ def _frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
     if is_instance(source, "polars", "DataFrame"):
         source = _from_polars(source)
     if isinstance(source, pa.Table):
-        return Frame(source.schema.remove_metadata(), source.to_batches, source.num_rows)
+        return Frame(_hugging_face.only_notes(source.schema), source.to_batches, source.num_rows)
     if is_instance(source, "pyarrow.dataset", "Dataset"):
         return Frame(source.schema, source.to_batches, once=True)
     if is_instance(source, "pyarrow.dataset", "Scanner"):
         return Frame(source.projected_schema, source.to_batches, once=True)
     if is_instance(source, "datasets", "Dataset") and source.format["type"] != "custom":
-        return _from_hugging_face(source)
+        return Frame(*_hugging_face.read_dataset(source), len(source))
     _refuse_lookalikes(source)
     if (columns := _columns_of(source)) is not None:
         return _from_columns(columns, is_instance(source, "pandas", "DataFrame"))
     if hasattr(source, "__arrow_c_stream__"):
         return _frame_of(pa.RecordBatchReader.from_stream(source), cleanup, progress)
+    notes = {}
     if is_instance(source, "datasets", "IterableDataset") and source.features is not None:
-        source = source.with_format("arrow").iter(1000)
+        source, notes = _hugging_face.read_stream(source), _hugging_face.notes_of(source.features)
     elif not hasattr(source, "__iter__") and hasattr(source, "__len__"):  # as PyTorch's, which may never say IndexError
         source = map(source.__getitem__, range(len(source)))
 
@@ -65,7 +67,7 @@ def _frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
 
     spool = cleanup.enter_context(Spool())
     spool.fill(chunk_rows(source, as_batches), progress)
-    return Frame(spool.schema, spool.read, spool.rows)
+    return Frame(spool.schema.with_metadata(notes), spool.read, spool.rows)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -73,8 +75,12 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(kind, type) and isinstance(value, kind)
 
 
+def has_splits(source: Any) -> bool:
+    return is_instance(source, "datasets", "DatasetDict") or is_instance(source, "datasets", "IterableDatasetDict")
+
+
 def _refuse_lookalikes(source: Any) -> None:
-    if is_instance(source, "datasets", "DatasetDict") or is_instance(source, "datasets", "IterableDatasetDict"):
+    if has_splits(source):
         raise InputError(f"the source holds the splits {', '.join(map(repr, source))}; pass one of them")
     is_column = is_tensor(source) and not hasattr(source, "columns") and not hasattr(source, "column_names")
     if is_column and not getattr(getattr(source, "dtype", None), "names", None):
@@ -95,21 +101,6 @@ def _from_polars(frame: Any) -> pa.Table:
             is_object = series.dtype.is_object()
             columns[series.name] = from_cells(series.to_list()) if is_object else series.to_frame().to_arrow().column(0)
     return pa.table(columns)
-
-
-def _from_hugging_face(dataset: Any) -> Frame:
-    chosen = None if dataset.format["output_all_columns"] else dataset.format["columns"]
-    dataset = dataset.with_format("arrow", columns=chosen)
-    schema = dataset[:0].schema.remove_metadata()
-    step = rows_in_chunk(dataset.data.num_rows, dataset.data.nbytes)
-    # An image may be only the path of a file, which no trainer or server need have.
-    has_images, embed = "Image(" in repr(dataset.features), sys.modules["datasets.table"].embed_table_storage
-
-    def read() -> Iterable[pa.RecordBatch]:
-        for table in dataset.iter(min(step, 64) if has_images else step):
-            yield from (embed(table) if has_images else table).combine_chunks().to_batches()
-
-    return Frame(schema, read, len(dataset))
 
 
 def _columns_of(source: Any) -> list[tuple[Any, Any]] | None:

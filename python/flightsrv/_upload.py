@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -12,15 +12,25 @@ from . import _calls
 from ._calls import JSON
 from ._chunks import rows_in_chunk, weigh
 from ._errors import NotFoundError, UnavailableError
-from ._frames import Frame
+from ._frames import Frame, frame_of, has_splits
 from ._progress import track
 from ._server import Attempts, Server
+from ._splits import frame_of_split
 
 _REWINDABLE_BYTES, _BYTES_FOR_A_MESSAGE = 24 << 20, 1 << 10
 
 
 class _SourceFailedError(Exception):
     """Carries an error of the source past the code that translates Flight's."""
+
+
+def convert(server: Server, source: Any, options: JSON, progress: bool) -> JSON:
+    """Converts anything that `frame_of` reads, or splits of those. Returns the description."""
+    with ExitStack() as cleanup:
+        if not has_splits(source):
+            return upload(server, frame_of(source, cleanup, progress), options, progress)
+        frame = frame_of_split(source, options.get("split"), cleanup, progress)
+        return upload(server, frame, {key: value for key, value in options.items() if key != "split"}, progress)
 
 
 def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:

@@ -2,6 +2,7 @@ package source
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,22 +18,38 @@ const (
 	pandasKey      = "pandas"
 )
 
-// nameClasses gives Hugging Face's ClassLabel columns their names.
+// nameClasses gives Hugging Face's ClassLabel fields their names, at any depth.
 func nameClasses(fields []schema.Field, notes string) {
 	var saved struct {
-		Info struct {
-			Features map[string]struct {
-				Type  string `json:"_type"`
-				Names []string
+		Info struct{ Features map[string]any }
+	}
+	_ = json.Unmarshal([]byte(notes), &saved)
+	nameMembers(fields, saved.Info.Features)
+}
+
+func nameMembers(fields []schema.Field, features map[string]any) {
+	for i, f := range fields {
+		feature := elementFeature(features[f.Name])
+		if f.DType == schema.Struct {
+			nameMembers(f.Fields, feature)
+		} else if names, _ := feature["names"].([]any); feature["_type"] == "ClassLabel" && f.DType.IsInteger() {
+			for _, name := range names {
+				fields[i].Classes = append(fields[i].Classes, fmt.Sprint(name))
 			}
 		}
 	}
-	_ = json.Unmarshal([]byte(notes), &saved) // it passes over the features of another form
-	for i, f := range fields {
-		if feature := saved.Info.Features[f.Name]; feature.Type == "ClassLabel" && f.DType.IsInteger() && len(feature.Names) > 0 {
-			fields[i].Classes = feature.Names
-		}
+}
+
+// elementFeature looks inside lists, since a field has those as its shape. Old releases wrote a list as [feature].
+func elementFeature(feature any) map[string]any {
+	if list, ok := feature.([]any); ok && len(list) == 1 {
+		return elementFeature(list[0])
 	}
+	object, _ := feature.(map[string]any)
+	if _, isTyped := object["_type"].(string); isTyped && object["feature"] != nil {
+		return elementFeature(object["feature"])
+	}
+	return object
 }
 
 // rangeIndex is a named index of evenly spaced integers, for which pandas writes no column.

@@ -35,6 +35,8 @@ func Upload(live array.RecordReader, r *reading.Rules, keep bool) (Unit, error) 
 		return live.Err()
 	}
 	fields, err := fieldsOf(live.Schema(), r)
+	notes, _ := live.Schema().Metadata().GetValue(huggingFaceKey)
+	nameClasses(fields, notes)
 	open := func([]string) ([]Segment, error) { return []Segment{{Schema: live.Schema(), Read: read}}, nil }
 	return Unit{Fields: fields, Segments: 1, Open: open}, files.Blame("", err)
 }
