@@ -137,6 +137,8 @@ class _Column:
             return values
         if hasattr(values, "tocsr"):
             raise TypeError("it is a sparse matrix, where toarray() would give a tensor")
+        if is_instance(values, "torch", "Tensor") and values.is_nested:
+            return values.unbind()
         if is_tensor(values) and getattr(values, "ndim", 1) > 0:
             return as_numpy(values)
         if isinstance(values, str | bytes) or not isinstance(values, Sequence):

@@ -98,6 +98,26 @@ def test_a_hugging_face_transform_is_applied():
     assert table_of(make_converter(dataset)) == {"next": [2, 3]}
 
 
+@pytest.mark.frameworks
+def test_tensors_that_numpy_cannot_view_become_float32():
+    import ml_dtypes
+    import torch
+
+    want = [[0.5, 0.0], [-2.0, 448.0]]
+    plain = torch.tensor(want)
+    for x in [
+        plain.bfloat16().requires_grad_(),
+        plain.to(torch.float8_e4m3fn),
+        plain.to_sparse(),
+        torch.nested.nested_tensor(list(plain), layout=torch.jagged),
+        np.array(want, ml_dtypes.bfloat16),  # as JAX and TensorFlow give it
+        np.array(want, ml_dtypes.float8_e5m2),
+    ]:
+        for source in ({"x": x}, {"x": [x[0], x[1]]}, [{"x": x[0]}, {"x": x[1]}], [{"x": list(x[i])} for i in (0, 1)]):
+            data = make_converter(source)
+            assert (table_of(data), data.schema["x"].dtype) == ({"x": want}, "float32"), x
+
+
 def test_cells_of_different_shapes_keep_their_dtype():
     images = [np.full((h, w, 3), h, np.uint8) for h, w in [(1, 2), (3, 1)]]
     data = make_converter(pd.DataFrame({"image": [*images, np.nan]}))

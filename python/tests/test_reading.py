@@ -1,5 +1,7 @@
 """The options of reading, as Python gives them."""
 
+import io
+
 import datasets
 import jax
 import numpy as np
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
+from harness import encode
 from PIL import Image
 from samples import VECTOR
 
@@ -60,6 +63,56 @@ def test_options_reach_files_and_frames(tmp_path):
     assert [str(price) for price in first(priced.make_reader())["price"]] == ["1.50"]
     with pytest.raises(TypeError, match="'types'"):
         flightsrv.make_converter({"n": [1]}, type={})
+
+
+@pytest.mark.parametrize(
+    "form",
+    [tuple, iter, np.array, pd.Series, pa.array, lambda w: map(str, w), lambda w: dict.fromkeys(w).keys()],
+    ids=["tuple", "iterator", "numpy", "pandas", "arrow", "map", "keys"],
+)
+def test_lists_of_words_are_any_iterable(tmp_path, form):
+    (tmp_path / "a.csv").write_text("1,2,-999,4\n5,6,7,8\n")
+    (tmp_path / "b.csv").write_text("0,0,0,0\n")
+    words = {"exclude": ["b.csv"], "column_names": list("pqrs"), "columns": list("pqr"), "null": [-999]}
+    options = {key: form(value) for key, value in words.items()}
+    data = flightsrv.make_converter(tmp_path, header=False, stack={"x": form(["q", "p"])}, **options)
+    assert [(row["x"].tolist(), row["r"], len(row)) for row in data] == [([2, 1], None, 2), ([6, 5], 7, 2)]
+    table = vectors((0, 3, [2], [5])).append_column("photo", [[encode(np.zeros((1, 2), np.uint8))]])
+    schema = flightsrv.make_converter(table, sparse=form(["v"]), decode=form(["photo"])).schema
+    assert (schema["v"].layout, schema["photo"].shape) == ("sparse", (1, 2, 3))
+
+
+def test_types_may_be_arrows():
+    floats = {"float16": pa.float16(), "float32": pa.float32(), "float64": pa.float64()}
+    for name, kind in floats.items():
+        assert flightsrv.make_converter({"x": np.float32([1])}, dtype=kind).schema["x"].dtype == name
+    renamed = {"date32": pa.date32(), "date64": pa.date64(), "string": pa.string_view(), "binary": pa.binary_view()}
+    others = [
+        *map(pa.type_for_alias, "bool i1 i2 i4 i8 u1 u2 u4 u8 string large_string binary large_binary".split()),
+        *map(pa.type_for_alias, "time32[s] time64[ns] timestamp[ms] duration[us] month_day_nano_interval".split()),
+        *[pa.binary(2), pa.timestamp("us", "Europe/Oslo"), pa.decimal128(10, 2), pa.decimal256(50, 2)],
+    ]
+    cases = [*floats.items(), *renamed.items(), *((str(kind), kind) for kind in others)]
+    types = {f"c{i}": kind for i, (_, kind) in enumerate(cases)}
+    data = flightsrv.make_converter(pa.table(dict.fromkeys(types, pa.nulls(1))), types=types)
+    assert [field.dtype for field in data.schema.values()] == [name for name, _ in cases]
+    with pytest.raises(flightsrv.InputError, match='there is no type "list<item: int8>"'):
+        flightsrv.make_converter({"x": [[1]]}, types={"x": pa.list_(pa.int8())})
+
+
+def test_the_remedies_of_decoding_are_keywords():
+    ids, tags = np.uint8([[0, 3], [15, 255], [0, 0]]), Image.Exif()
+    tags[0x0112] = 6
+    Image.new("RGB", (2, 3)).save(photo := io.BytesIO(), "JPEG", exif=tags)
+    source = {"photo": [photo.getvalue()], "mask": [encode(ids)]}
+    with pytest.raises(
+        flightsrv.InputError, match=r"decode={'mask': 'index'} to keep the ids, or decode={'mask': 'rgb'}"
+    ):
+        flightsrv.make_converter(source, decode="mask", resize=4)
+    with pytest.raises(flightsrv.InputError, match="pass exif=False"):
+        flightsrv.make_converter(source, decode={"photo": "rgb", "mask": "index"})
+    (row,) = flightsrv.make_converter(source, decode={"photo": "rgb", "mask": "index"}, exif=False)
+    assert (row["photo"].shape, row["mask"].tolist()) == ((3, 2, 3), ids.tolist())
 
 
 def test_images_of_a_folder_and_of_hugging_face(tmp_path):
