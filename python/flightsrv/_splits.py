@@ -15,7 +15,7 @@ _COLUMN = pa.field("split", pa.string())
 
 
 def frame_of_split(splits: Mapping[str, Any], split: str | None, cleanup: ExitStack, progress: bool) -> Frame:
-    if split in splits:
+    if split is not None and split in splits:
         return frame_of(splits[split], cleanup, progress)
     if split == "all" and splits:
         return _join({str(name): frame_of(dataset, cleanup, progress) for name, dataset in splits.items()})

@@ -88,8 +88,9 @@ def test_types_may_be_arrows():
         assert flightsrv.make_converter({"x": np.float32([1])}, dtype=kind).schema["x"].dtype == name
     renamed = {"date32": pa.date32(), "date64": pa.date64(), "string": pa.string_view(), "binary": pa.binary_view()}
     others = [
-        *map(pa.type_for_alias, "bool i1 i2 i4 i8 u1 u2 u4 u8 string large_string binary large_binary".split()),
-        *map(pa.type_for_alias, "time32[s] time64[ns] timestamp[ms] duration[us] month_day_nano_interval".split()),
+        *[pa.type_for_alias(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)],
+        *[pa.bool_(), pa.string(), pa.large_string(), pa.binary(), pa.large_binary()],
+        *[pa.time32("s"), pa.time64("ns"), pa.timestamp("ms"), pa.duration("us"), pa.month_day_nano_interval()],
         *[pa.binary(2), pa.timestamp("us", "Europe/Oslo"), pa.decimal128(10, 2), pa.decimal256(50, 2)],
     ]
     cases = [*floats.items(), *renamed.items(), *((str(kind), kind) for kind in others)]

@@ -27,7 +27,7 @@ func MayBeImage(f *schema.Field) bool {
 // OnlyPath is the error for a struct of Hugging Face's that names a file, and lacks its bytes.
 // The file is not opened, since whoever wrote the source could then read any file of the server.
 func OnlyPath(path string) error {
-	return fmt.Errorf("it has only the path %.200q, and not the file's bytes; give the Hugging Face Dataset itself to make_converter, "+
+	return fmt.Errorf("it has only the path %.200q, and not the file's bytes; give make_converter the Hugging Face dataset itself, with its features, "+
 		"or save it with save_to_disk, or leave the column out with --columns", path)
 }
 
