@@ -39,12 +39,14 @@ func (w *warming) announce(ctx context.Context) error {
 	if r.Query != "" || slices.ContainsFunc(r.Sources, files.TakesQuery) {
 		return fault.Invalid.Errorf("a database cannot be uploaded; let the server run the query")
 	}
-	found, err := files.Finder{Warn: w.Warn, Text: files.TextFormat(r.Format), Exclude: r.Exclude}.Find(r.Sources)
+	source, err := files.Finder{Warn: w.Warn, Reading: r.Reading}.Find(r.Sources)
 	if err != nil {
 		return err
 	}
+	found := source.Files
+	r.Classes = source.Classes
 	for _, f := range found {
-		r.Files, w.size = append(r.Files, protocol.File{Path: f.Path, Format: string(f.Format), Size: f.Size}), w.size+f.Size
+		r.Files, w.size = append(r.Files, protocol.File{Path: f.Path, Format: string(f.Format), Size: f.Size, Placement: f.Placement}), w.size+f.Size
 	}
 	hashing := w.stage(protocol.Hashing)
 	return parallel.Each(ctx, len(found), func(ctx context.Context, i int) (err error) {

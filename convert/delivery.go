@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 
-	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -20,6 +19,7 @@ var errWithdrawn = fault.NotFound.Errorf("the dataset was lost just after it was
 type Delivery struct {
 	converter *Converter
 	in        input
+	model     model
 }
 
 // Expect starts a delivery. The caller must Discard it, converted or not.
@@ -34,15 +34,22 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 		if f.Path == "" || f.Size < 0 || err != nil || len(digest) != sha256.Size || !files.Format(f.Format).Known() {
 			return nil, fault.Invalid.Errorf(`the file %.200q is not announced in full; give its "path", "size", "sha256" in hex, and a "format" that this server reads`, f.Path)
 		}
-		in.files[i], in.digests[i] = files.File{Path: f.Path, Format: files.Format(f.Format), Size: f.Size}, hex.EncodeToString(digest)
+		in.files[i], in.digests[i] = files.File{Path: f.Path, Format: files.Format(f.Format), Size: f.Size, Placement: f.Placement}, hex.EncodeToString(digest)
 	}
-	var err error
-	if in.rules, err = reading.New(announced.Reading); err != nil {
+	arranged, err := files.Arrange(files.Source{Files: in.files, Classes: announced.Classes}, in.sources, announced.Reading)
+	if err != nil {
 		return nil, err
 	}
-	files.Place(in.files, in.sources)
+	in.classes = arranged.Classes
+	o, err := c.withModel(ctx, Options{Reading: announced.Reading})
+	if err != nil {
+		return nil, err
+	}
+	if in.rules, err = o.rules(); err != nil {
+		return nil, err
+	}
 	in.draft = c.cache.NewDraft(context.WithoutCancel(ctx)) // its job outlives the call
-	return &Delivery{c, in}, nil
+	return &Delivery{c, in, o.model}, nil
 }
 
 // Needed reports whether a conversion with these options needs the files' bytes. It fails if
@@ -51,6 +58,7 @@ func (d *Delivery) Needed(ctx context.Context, o Options) (bool, error) {
 	if err := o.Check(); err != nil {
 		return false, err
 	}
+	o.model = d.model
 	found, err := d.in.draft.Lookup(ctx, d.in.key(o))
 	if err == nil {
 		_, err = d.converter.label(ctx, &d.in, o, found)
@@ -77,10 +85,9 @@ func (d *Delivery) Receive(r io.Reader) error {
 		case hex.EncodeToString(digest.Sum(nil)) != d.in.digests[i]:
 			return fault.Invalid.Errorf("source %q does not have the hash that was announced; try again once it is written", announced.Path)
 		}
-		if d.in.files[i], err = files.Describe(announced.Path, staged.Name(), files.TextFormat(d.in.rules.Format)); err != nil {
+		if err := d.in.files[i].Describe(staged.Name(), d.in.rules.Reading); err != nil {
 			return err
 		}
-		d.in.files[i].Folder = announced.Folder
 	}
 	d.in.awaited = false
 	return nil
@@ -88,6 +95,7 @@ func (d *Delivery) Receive(r io.Reader) error {
 
 // Convert does what Files would.
 func (d *Delivery) Convert(ctx context.Context, o Options) (protocol.Description, error) {
+	o.model = d.model
 	return d.converter.warm(ctx, &d.in, o)
 }
 

@@ -23,6 +23,10 @@ import (
 // unless the cache already holds it.
 func (c *Converter) Files(ctx context.Context, sources []string, o Options) (protocol.Description, error) {
 	var none protocol.Description
+	o, err := c.withModel(ctx, o)
+	if err != nil {
+		return none, err
+	}
 	rules, err := o.rules()
 	if err != nil {
 		return none, err
@@ -43,25 +47,25 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (pro
 		}
 		return c.query(ctx, in, files.Redact(in.sources[0]), location, o)
 	}
-	finder := files.Finder{Allow: o.Roots.allow, Skip: c.isCache, Warn: o.Warn, Text: files.TextFormat(o.Format), Exclude: o.Exclude, Buckets: lister{ctx, c.buckets}}
+	finder := files.Finder{Allow: o.Roots.allow, Skip: c.isCache, Warn: o.Warn, Reading: o.Reading, Buckets: lister{ctx, c.buckets}}
 	found, err := finder.Find(in.sources)
 	if err != nil {
 		return none, err
 	}
-	if len(found) == 1 && found[0].Format == files.SQLite {
-		return c.query(ctx, in, found[0].Path, found[0].Path, o)
+	if first := found.Files[0]; len(found.Files) == 1 && first.Format == files.SQLite {
+		return c.query(ctx, in, first.Path, first.Path, o)
 	}
-	files.Place(found, in.sources)
-	in.setFiles(found)
+	in.setFiles(found.Files)
+	in.classes = found.Classes
 	return c.warmListed(ctx, in, o)
 }
 
 // warmListed is warm, for files that are not hashed yet.
 func (c *Converter) warmListed(ctx context.Context, in *input, o Options) (none protocol.Description, _ error) {
 	// The key is not known until the files are hashed, and that is worth sharing too.
-	listing := []string{source.Readers()}
+	listing := []string{source.Readers(), fmt.Sprintf("%q", in.classes)}
 	for _, f := range in.files {
-		listing = append(listing, cmp.Or(objectFingerprint(f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path)), f.Folder)
+		listing = append(listing, cmp.Or(objectFingerprint(f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path)), fmt.Sprintf("%q %q", f.Folder, f.Placement))
 	}
 	listed := o.key(listing...)
 	if err := o.turn(ctx, listed); err != nil {
@@ -155,8 +159,9 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	if err := c.survey(ctx, in, meter.Start(o.Progress, protocol.Scanning, in.size()).AddBytes); err != nil {
 		return none, err
 	}
-	planner := source.Planner{Files: in.files, Digests: in.digests, Surveys: in.surveys, Rules: in.rules, Warn: o.warn}
-	units, err := planner.Plan()
+	planner := source.Planner{Source: files.Source{Files: in.files, Classes: in.classes}, Sources: in.sources, Digests: in.digests, Surveys: in.surveys,
+		Rules: in.rules, Warn: o.warn, Fetch: in.fetch, Room: source.Room{Memory: segmentMemory, Scratch: in.draft.Stage}}
+	units, err := planner.Plan(ctx)
 	if err != nil {
 		return none, err
 	}

@@ -29,6 +29,7 @@ type input struct {
 	hashed  []fingerprint.File // zero unless others can write to the file
 	surveys []*source.Survey   // nil until known
 
+	classes []string  // of the class folders, in all splits
 	objects *objects  // nil if no file is in a bucket
 	alias   cache.Key // if not empty, another key that stands for the same bytes
 }
@@ -47,7 +48,11 @@ func (in *input) size() (total int64) {
 
 // identity says what a file holds, wherever it lies.
 func (in *input) identity(i int) string {
-	return source.Reader(in.files[i].Format) + " " + in.digests[i]
+	identity := source.Reader(in.files[i].Format) + " " + in.digests[i]
+	if in.files[i].IsMetadata { // it is surveyed in another way
+		identity += " metadata"
+	}
+	return identity
 }
 
 func (in *input) key(o Options) cache.Key {
@@ -55,7 +60,7 @@ func (in *input) key(o Options) cache.Key {
 	for i, placing := range identities {
 		identities[i] = fmt.Sprintf("%s %q", in.identity(i), placing)
 	}
-	return o.key(identities...)
+	return o.key(append(identities, fmt.Sprintf("%q", in.classes))...)
 }
 
 // fetch returns where a file's bytes are, until release.

@@ -50,6 +50,16 @@ func (l lister) List(prefix string) (found []files.File, _ error) {
 	return found, err
 }
 
+func (l lister) Read(f files.File) ([]byte, error) {
+	body := l.client.Open(l.ctx, objectOf(f), 0, f.Size)
+	defer body.Close()
+	return io.ReadAll(body)
+}
+
+func objectOf(f files.File) bucket.Object {
+	return bucket.Object{Location: bucket.Parse(f.Path), Size: f.Size, ETag: f.ETag}
+}
+
 func fileOf(o bucket.Object) files.File {
 	return files.File{Path: "s3://" + o.Bucket + "/" + o.Key, Size: o.Size, Modified: o.Modified, ETag: o.ETag}
 }
@@ -82,11 +92,11 @@ func (c *Converter) newObjects(in *input) *objects {
 	return &objects{input: in, client: c.buckets, kept: make(map[int]string), room: min(room, cmp.Or(o.Disk, room))}
 }
 
-// fetch settles a file's digest, or else checks it. One file is not fetched twice at once.
+// fetch settles a file's digest, or else checks it.
 func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) (path string, release func(), err error) {
 	f := o.files[i]
 	o.mu.Lock()
-	path = o.kept[i]
+	path, known := o.kept[i], o.digests[i]
 	o.mu.Unlock()
 	if path != "" {
 		return path, func() {}, nil
@@ -95,19 +105,21 @@ func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) 
 	if err != nil {
 		return "", nil, err
 	}
-	body := o.client.Open(ctx, bucket.Object{Location: bucket.Parse(f.Path), Size: f.Size, ETag: f.ETag}, 0, f.Size)
+	body := o.client.Open(ctx, objectOf(f), 0, f.Size)
 	defer body.Close()
 	digest, err := files.HashStream(ctx, io.TeeReader(body, staged), progress)
-	if errors.Is(err, bucket.ErrOtherSize) || (err == nil && o.digests[i] != "" && o.digests[i] != digest) {
+	if errors.Is(err, bucket.ErrOtherSize) || (err == nil && known != "" && known != digest) {
 		err = files.ErrChanged
 	}
 	if err = errors.Join(err, staged.Close()); err != nil {
 		return "", nil, files.Blame(f.Path, err)
 	}
-	o.digests[i], path = digest, staged.Name()
+	if path = staged.Name(); known == "" {
+		o.digests[i] = digest
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if f.Size > o.room {
+	if f.Size > o.room || o.kept[i] != "" { // two units may share a file
 		return path, func() { _ = os.Remove(path) }, nil
 	}
 	o.room, o.kept[i] = o.room-f.Size, path
@@ -119,7 +131,7 @@ func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) 
 func (c *Converter) hashObjects(ctx context.Context, in *input, indexes []int, progress func(bytes int64)) error {
 	var fingerprints []string
 	for _, i := range indexes {
-		fingerprints = append(fingerprints, objectFingerprint(in.files[i])+" as "+in.rules.Format)
+		fingerprints = append(fingerprints, fmt.Sprintf("%s as %s %t", objectFingerprint(in.files[i]), in.rules.Format, files.Text.IsSample(in.rules.Reading)))
 	}
 	known, surveyor := c.cache.Index().Get(fingerprints), source.NewSurveyor(in.rules)
 	err := parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(indexes), func(ctx context.Context, n int) error {
@@ -133,8 +145,8 @@ func (c *Converter) hashObjects(ctx context.Context, in *input, indexes []int, p
 			return err
 		}
 		defer release()
-		copied, err := files.Describe(f.Path, path, files.TextFormat(in.rules.Format))
-		if err != nil {
+		copied := *f
+		if err := copied.Describe(path, in.rules.Reading); err != nil {
 			return err
 		}
 		survey, err := surveyor.Survey(ctx, copied, func(int64) {})

@@ -38,6 +38,8 @@ type Options struct {
 	// Turn, if not nil, precedes each slow step of Files. It may block while another conversion
 	// does the work that key names, so that this one finds it done. An error ends the conversion.
 	Turn func(ctx context.Context, key cache.Key) error
+
+	model model // what Like stands for, once it is looked up
 }
 
 func (o Options) turn(ctx context.Context, key cache.Key) error {
@@ -85,11 +87,18 @@ func (o Options) rules() (*reading.Rules, error) {
 	if err := files.CheckExclusions(o.Exclude); err != nil {
 		return nil, err
 	}
-	return reading.New(o.Reading)
+	rules, err := reading.New(o.Reading)
+	if err != nil || o.model == nil {
+		return rules, err
+	}
+	return reading.New(o.model.typing(rules))
 }
 
 func (o Options) key(inputs ...string) cache.Key {
 	o.Query, o.QueryVersion, o.Exclude = "", "", nil // the inputs stand for them
+	if o.model != nil {
+		o.Like = o.model.identity()
+	}
 	recipe := struct {
 		Version     int
 		Files       []string

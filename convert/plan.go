@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -35,8 +36,8 @@ func newPlan(units []source.Unit, r *reading.Rules, o Options) (_ *plan, err err
 	p := &plan{compression: o.compression(), progress: o.Progress, warn: o.warn}
 	for i, u := range units {
 		p.units, p.size = append(p.units, unit{Unit: u}), p.size+u.Size
-		if err := p.units[i].adapt(r, o.Shapes); err != nil {
-			return nil, files.Blame(u.Path, err)
+		if err := cmp.Or(o.model.renumber(&p.units[i].Unit), p.units[i].adapt(r, o.Shapes)); err != nil {
+			return nil, files.Blame(u.Path, o.model.explain(err))
 		}
 	}
 	if p.read, err = unify(p.units, o.warn); err != nil {
@@ -50,11 +51,18 @@ func newPlan(units []source.Unit, r *reading.Rules, o Options) (_ *plan, err err
 
 // settle applies the options that concern all the units alike.
 func (p *plan) settle(r *reading.Rules, o Options) (err error) {
-	if err := checkNames(r, p.read); err != nil {
+	named := *r
+	named.Types = o.Types // without the model's, whose columns choose asks for
+	if err := checkNames(&named, p.read); err != nil {
 		return err
 	}
 	if p.makings, err = stack(p.read, r); err != nil {
 		return err
+	}
+	if o.model != nil {
+		if p.makings, err = o.model.choose(p.makings, p.read, r); err != nil {
+			return err
+		}
 	}
 	for _, m := range p.makings {
 		if o.DType != "" {
@@ -62,7 +70,7 @@ func (p *plan) settle(r *reading.Rules, o Options) (err error) {
 		}
 		p.fields = append(p.fields, m.field(p.read))
 	}
-	p.shapes = make(map[string]schema.Shape)
+	p.shapes = o.model.shapes(p.fields)
 	for _, name := range r.Sparse { // how many values a row has is chance, even if all have as many
 		if _, f := schema.Find(p.fields, name); f.Fields != nil {
 			p.shapes[name+".indices"], p.shapes[name+".values"] = schema.Shape{schema.Dynamic}, schema.Shape{schema.Dynamic}

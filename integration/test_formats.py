@@ -57,7 +57,6 @@ def test_shards_are_paired_by_their_numbers(server, tmp_path):
     for n in (0, 2, 10):
         np.save(tmp_path / f"x_{n}.npy", [n])
         np.save(tmp_path / f"y_{n:02}.npy", [-n])
-    assert "from 0 to 10 have gaps" in run("warm", "--cache", server.cache, tmp_path).stderr
     assert converted(server, tmp_path).to_pydict() == {"x": [0, 10, 2], "y": [0, -10, -2]}
 
 

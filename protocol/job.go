@@ -26,14 +26,25 @@ type Delivery struct {
 	Warm
 	Host  string `json:"host,omitzero"`
 	Files []File `json:"files"` // what the sources stand for, in row order
+
+	Classes []string `json:"classes,omitzero"` // the class folders of all the splits, if the files have Placements
 }
 
 // File announces one file of a Delivery.
 type File struct {
 	Path   string `json:"path"`
-	Format string `json:"format"` // parquet, arrow, csv, tsv, jsonl, npy, npz, tar, image or petastorm
+	Format string `json:"format"` // parquet, arrow, csv, tsv, jsonl, npy, npz, tar, image, audio, video, text or petastorm
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
+	Placement
+}
+
+// Placement is what a file's path says of its rows. A client that has picked one split announces it,
+// since the server cannot see the other splits. Otherwise the server works it out.
+type Placement struct {
+	Split  string `json:"split,omitzero"`
+	Class  string `json:"class,omitzero"`
+	Column string `json:"column,omitzero"` // if the file is one of a pair, such as an image and its mask
 }
 
 // Update is a reply that precedes the result. Just one of its fields is set.

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // exclusions leaves out the files and folders that the user's globs match.
@@ -25,6 +27,18 @@ func CheckExclusions(globs []string) error {
 		}
 	}
 	return nil
+}
+
+// LeftOut reports whether the options leave out a file that metadata names, by the steps to it from there.
+func LeftOut(r protocol.Reading, sources []string, path, steps string) bool {
+	if r.Split != "" && r.Split != protocol.Off && r.Split != protocol.AllSplits {
+		names := strings.Split(steps, "/")
+		if split := cmp.Or(byFolder(path, names).name, byFileName(path, names).name); split != "" && !SameSplit(split, string(r.Split)) {
+			return true
+		}
+	}
+	e := exclusions{globs: r.Exclude, used: make(map[string]bool)}
+	return slices.ContainsFunc(sources, func(source string) bool { return e.covers(source, path) })
 }
 
 // covers reports whether to leave out a path that was found for a source.

@@ -12,31 +12,38 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // File is one file of a source.
 type File struct {
 	Path     string // as the user knows it
 	Local    string // where its bytes are: Path, or a copy; empty for an object until it is fetched
-	Folder   string // the steps to it from the folder that holds all the sources, once Place has run
+	Folder   string // the steps to it from the folder that holds all the sources
 	Format   Format
 	Size     int64
 	Modified time.Time
 	ETag     string // of an object
+
+	protocol.Placement
+	IsMetadata bool // it is a table whose rows name other files of the source
+
+	pattern int    // the index of the source that it was found for
+	target  string // of a table's file on this machine: its path once links are followed
 }
 
-// Describe looks at the file that the user knows as path, and whose bytes are at local. Unless text is
-// empty, it is the format of a file whose first bytes show none.
-func Describe(path, local string, text Format) (File, error) {
+// Describe looks at the file's bytes, which are at local.
+func (f *File) Describe(local string, r protocol.Reading) error {
 	info, err := os.Stat(local)
 	if err != nil {
-		return File{}, Blame(path, err)
+		return Blame(f.Path, err)
 	}
 	if !info.Mode().IsRegular() {
-		return File{}, Blame(path, errors.New("it is not a regular file; save it to one first"))
+		return Blame(f.Path, errors.New("it is not a regular file; save it to one first"))
 	}
-	format, err := formatOf(path, local, text)
-	return File{Path: path, Local: local, Format: format, Size: info.Size(), Modified: info.ModTime()}, Blame(path, err)
+	f.Local, f.Size, f.Modified = local, info.Size(), info.ModTime()
+	f.Format, err = formatOf(f.Path, local, r)
+	return Blame(f.Path, err)
 }
 
 // ErrChanged is said of a source.

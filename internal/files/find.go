@@ -1,6 +1,7 @@
 package files
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -8,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // CacheMarker is the file by which a folder is known to be a cache, and so no part of a source.
@@ -22,197 +22,206 @@ type Finder struct {
 	Skip  func(dir string) bool   // true for a folder that is never entered
 	Warn  func(message string)
 
-	Text    Format   // if not empty, the format of the files whose first bytes show none
-	Exclude []string // globs
-	Buckets Buckets  // if nil, an s3:// source is refused
-
-	warned   map[string]bool
-	excluded *exclusions
-	source   string // the pattern that is being expanded
+	Reading protocol.Reading
+	Buckets Buckets // if nil, an s3:// source is refused
 }
 
-const hiddenWarning = "%q is left out because its name starts with . or _"
+// Source is the files of a conversion, in row order.
+type Source struct {
+	Files   []File
+	Classes []string // the sorted names of the class folders, in all splits
+}
 
-func (f Finder) allow(path string) error {
-	if f.Allow == nil {
+// search is one run of a Finder.
+type search struct {
+	Finder
+	warned      map[string]bool
+	excluded    *exclusions
+	listings    map[string][]File // of buckets, by prefix, in order of path
+	savedSplits map[string]bool   // the folders of saved DatasetDicts
+	source      string            // the pattern that is being expanded
+}
+
+func (f Finder) start() *search {
+	return &search{Finder: f, warned: make(map[string]bool), listings: make(map[string][]File), savedSplits: make(map[string]bool),
+		excluded: &exclusions{globs: f.Reading.Exclude, used: make(map[string]bool)}}
+}
+
+func (s *search) allow(path string) error {
+	if s.Allow == nil {
 		return nil
 	}
-	return f.Allow(path)
+	return s.Allow(path)
 }
 
-func (f Finder) skip(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, CacheMarker))
-	return err == nil || (f.Skip != nil && f.Skip(dir))
-}
+func (s *search) excludes(path string) bool { return s.excluded.covers(s.source, path) }
 
-func (f Finder) excludes(path string) bool { return f.excluded.covers(f.source, path) }
-
-func (f Finder) warn(format, path string) {
-	if message := fmt.Sprintf(format, path); f.Warn != nil && !f.warned[message] {
-		f.warned[message] = true
-		f.Warn(message)
+func (s *search) warn(format string, args ...any) {
+	if message := fmt.Sprintf(format, args...); s.Warn != nil && !s.warned[message] {
+		s.warned[message] = true
+		s.Warn(message)
 	}
 }
 
 // Find returns the files that absolute patterns stand for: in the patterns' order, and within a
 // pattern in bytewise order of path. A file that is reached twice counts once.
-func (f Finder) Find(patterns []string) ([]File, error) {
-	if err := CheckExclusions(f.Exclude); err != nil {
-		return nil, err
+func (f Finder) Find(patterns []string) (none Source, _ error) {
+	if err := CheckExclusions(f.Reading.Exclude); err != nil {
+		return none, err
 	}
-	var files []File
-	seen := make(map[string]bool)
-	f.warned, f.excluded = make(map[string]bool), &exclusions{globs: f.Exclude, used: make(map[string]bool)}
-	for _, pattern := range patterns {
-		f.source = pattern
-		before := f.excluded.covered
-		found, err := f.findOne(pattern)
-		if err != nil {
-			return nil, err
+	s := f.start()
+	found, err := s.listAll(patterns)
+	if err != nil {
+		return none, err
+	}
+	s.excluded.report(f.Warn)
+	source, err := s.arrange(found, patterns)
+	if err == nil {
+		err = s.checkShards(source.Files, patterns)
+	}
+	if err == nil {
+		err = f.checkSiblings(source, patterns)
+	}
+	for i := 0; err == nil && i < len(source.Files); i++ {
+		if file := &source.Files[i]; !IsObject(file.Path) {
+			err = file.Describe(file.Path, f.Reading)
 		}
-		if len(found) == 0 && f.excluded.covered == before {
+	}
+	if err == nil {
+		source.Files, err = s.withSchemas(source.Files)
+	}
+	return source, err
+}
+
+// listAll returns the live files of all the patterns. It opens none of them.
+func (s *search) listAll(patterns []string) (all []File, _ error) {
+	for i, pattern := range patterns {
+		before := s.excluded.covered
+		found, err := s.list(pattern)
+		if err != nil {
+			return nil, Blame(pattern, err)
+		}
+		if len(found) == 0 && s.excluded.covered == before {
 			return nil, fault.NotFound.Errorf("source %q holds no data file", pattern)
-		} else if len(found) == 0 && !f.excludes(pattern) { // or else a shell has expanded a glob
-			f.warn("all of the source %q is excluded", pattern)
+		} else if len(found) == 0 && !s.excludes(pattern) { // or else a shell has expanded a glob
+			s.warn("all of the source %q is excluded", pattern)
 		}
 		for _, file := range found {
-			target, err := file.target()
-			if err != nil {
-				return nil, Blame(file.Path, err)
-			}
-			if seen[target] {
-				f.warn("%q is named twice, and is read once", file.Path)
-				continue
-			}
-			seen[target], files = true, append(files, file)
+			file.pattern = i
+			all = append(all, file)
 		}
 	}
-	if len(files) == 0 && len(f.Exclude) > 0 {
+	if len(all) == 0 {
 		return nil, fault.Invalid.Errorf("every source is excluded; give --exclude a narrower glob")
 	}
-	f.excluded.report(f.Warn)
-	return f.withSchemas(files)
+	return s.keepLive(s.withoutRepeats(all), patterns)
 }
 
-// target is the same for two ways to one file. An image that is linked into two classes is two rows.
-func (f File) target() (string, error) {
-	if IsObject(f.Path) {
-		return f.Path, nil
-	} else if f.Format != Image {
-		return filepath.EvalSymlinks(f.Path)
+func (s *search) list(pattern string) ([]File, error) {
+	if s.source = pattern; IsObject(pattern) {
+		return s.listObjects(pattern)
 	}
-	folder, err := filepath.EvalSymlinks(filepath.Dir(f.Path))
-	return filepath.Join(folder, filepath.Base(f.Path)), err
-}
-
-func (f Finder) findOne(pattern string) ([]File, error) {
-	if IsObject(pattern) {
-		found, err := f.findObjects(pattern)
-		return found, Blame(pattern, err)
-	}
-	paths, err := f.expand(pattern)
-	if err != nil {
-		return nil, Blame(pattern, err)
-	}
+	paths, err := s.expand(pattern)
 	slices.Sort(paths)
-	paths = withoutState(paths, func(path string) string { return path })
+	paths = slices.Compact(paths) // ** matches both a folder and its files
 	found := make([]File, len(paths))
 	for i, path := range paths {
-		if found[i], err = Describe(path, path, f.Text); err != nil {
-			return nil, err
+		found[i].Path = path
+	}
+	return found, err
+}
+
+// withoutRepeats keeps the first of several paths to one file.
+//
+// Links that share a target outside the source are separate files: Hugging Face's cache links equal
+// shards to one blob. So are links to an image, which may belong to two classes.
+func (s *search) withoutRepeats(found []File) (kept []File) {
+	entries, folders := make([]string, len(found)), make(map[string]string)
+	isEntry := make(map[string]bool)
+	for i, f := range found {
+		if entries[i] = f.Path; !IsObject(f.Path) {
+			folder, name := filepath.Split(f.Path)
+			if folders[folder] == "" {
+				folders[folder] = followLinks(folder)
+			}
+			entries[i] = filepath.Join(folders[folder], name)
 		}
+		isEntry[entries[i]] = true
+	}
+	seen := make(map[string]bool)
+	for i, f := range found {
+		identity := entries[i]
+		if !IsObject(f.Path) && !s.isSample(f.Path) {
+			if f.target = followLinks(identity); isEntry[f.target] {
+				identity = f.target
+			}
+		}
+		if seen[identity] {
+			s.warn("%q is named twice, and is read once", f.Path)
+			continue
+		}
+		seen[identity], kept = true, append(kept, f)
+	}
+	return kept
+}
+
+// followLinks leaves a broken link as it is, for Describe to report.
+func followLinks(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
+}
+
+const schemaFile = "_common_metadata"
+
+// withSchemas adds the file in which Petastorm says what the cells of its Parquet files hold.
+func (s *search) withSchemas(found []File) ([]File, error) {
+	seen := make(map[string]bool)
+	for _, file := range found {
+		seen[file.Path] = true
+	}
+	for _, file := range found {
+		path := Table(file.Path) + "/" + schemaFile
+		if NamedFormat(file.Path) != Parquet || seen[path] {
+			continue
+		}
+		seen[path] = true
+		schema, err := s.stat(path)
+		if errors.Is(err, fs.ErrNotExist) || fault.IsRefusal(err) {
+			continue
+		} else if err != nil {
+			return nil, Blame(path, err)
+		}
+		found = append(found, schema)
 	}
 	return found, nil
 }
 
-func (f Finder) expand(pattern string) ([]string, error) {
-	if err := f.allow(pattern); err != nil {
-		return nil, err
+func (s *search) stat(path string) (File, error) {
+	file := File{Path: path}
+	if err := s.allow(path); err != nil {
+		return file, err
 	}
-	// A file or a folder whose name has brackets is not a glob.
-	base, glob := splitAt(pattern, func(dir string) bool {
-		info, err := os.Stat(dir)
-		return err == nil && info.IsDir()
+	if !IsObject(path) {
+		if _, err := os.Stat(path); err != nil {
+			return file, err
+		}
+		err := file.Describe(path, s.Reading)
+		return file, err
+	}
+	object, err := s.Buckets.Stat(path)
+	if err != nil {
+		return file, err
+	} else if object == nil {
+		return file, fs.ErrNotExist
+	}
+	return *object, nil
+}
+
+// wants reports whether a folder or a glob among the patterns would have found a file, if it existed.
+func (s *search) wants(patterns []string, path string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		return (strings.HasPrefix(path, pattern+"/") || globReaches(pattern, path)) && !s.excluded.covers(pattern, path)
 	})
-	if _, err := os.Lstat(pattern); err == nil || !strings.ContainsAny(glob, wildcards) {
-		paths, err := f.walk(pattern, nil)
-		if slices.Equal(paths, []string{pattern}) && f.excludes(pattern) { // walk asks only about what is in folders
-			return nil, err
-		}
-		return paths, err
-	}
-	matches, err := doublestar.Glob(os.DirFS(base), glob, doublestar.WithFailOnIOErrors(), doublestar.WithNoFollow())
-	if err != nil {
-		return nil, err
-	}
-	var paths []string
-	for _, match := range matches {
-		if (!ignored(glob, false) && ignoredUnder(base, match)) || f.skipsAny(base, match) || f.excludes(filepath.Join(base, match)) {
-			continue
-		}
-		found, err := f.walk(filepath.Join(base, match), nil)
-		if err != nil {
-			return nil, err
-		}
-		paths = append(paths, found...)
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths), nil // ** matches both a folder and its files
-}
-
-const wildcards = "*?[{"
-
-// splitAt cuts an absolute pattern after its longest folder that is meant literally.
-func splitAt(pattern string, literal func(dir string) bool) (base, glob string) {
-	for base = filepath.Dir(pattern); base != filepath.Dir(base) && !literal(base); {
-		base = filepath.Dir(base)
-	}
-	return base, strings.TrimPrefix(pattern[min(len(base), len(pattern)):], "/")
-}
-
-// skipsAny asks about each folder on the way from base to what a glob matched.
-func (f Finder) skipsAny(base, match string) bool {
-	return match != "." && (f.skip(filepath.Join(base, match)) || f.skipsAny(base, filepath.Dir(match)))
-}
-
-// walk follows links, so it carries the folders above path to notice a loop.
-func (f Finder) walk(path string, above []fs.FileInfo) ([]string, error) {
-	if err := f.allow(path); err != nil {
-		return nil, err
-	}
-	info, err := os.Stat(path)
-	if err != nil || !info.IsDir() {
-		if len(above) > 0 {
-			err = nil // Find names the file, rather than its folder
-		}
-		return []string{path}, err
-	}
-	if slices.ContainsFunc(above, func(dir fs.FileInfo) bool { return os.SameFile(dir, info) }) {
-		return nil, nil
-	}
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return nil, err
-	}
-	var paths []string
-	for _, entry := range entries {
-		child := filepath.Join(path, entry.Name())
-		if entry.Name() == deltaLog && !f.excludes(path+"/") { // a table is excluded whole, or refused
-			return nil, errDelta
-		} else if f.excludes(child) {
-			continue
-		}
-		if isIgnored := ignoredUnder(path, entry.Name()); isIgnored || (!entry.Type().IsRegular() && f.skip(child)) {
-			if isIgnored && mayHideData(entry.Name(), entry.IsDir()) && !f.skip(child) {
-				f.warn(hiddenWarning, child)
-			}
-			continue
-		}
-		found, err := f.walk(child, append(above, info))
-		if err != nil {
-			return nil, err
-		}
-		paths = append(paths, found...)
-	}
-	return paths, nil
 }

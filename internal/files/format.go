@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // Format is a kind of file.
@@ -25,6 +27,9 @@ const (
 	NPZ       Format = "npz"
 	Tar       Format = "tar" // a WebDataset
 	Image     Format = "image"
+	Audio     Format = "audio"
+	Video     Format = "video"
+	Text      Format = "text" // a .txt file, if each file is one row
 	SQLite    Format = "sqlite"
 	Petastorm Format = "petastorm" // the schema of the Parquet files around it
 )
@@ -36,6 +41,8 @@ var extensions = map[string]Format{
 	".jsonl": JSON, ".ndjson": JSON, ".json": JSON,
 	".npy": NPY, ".npz": NPZ, ".tar": Tar, ".tgz": Tar,
 	".jpg": Image, ".jpeg": Image, ".jfif": Image, ".png": Image, ".gif": Image, ".bmp": Image, ".tif": Image, ".tiff": Image, ".webp": Image,
+	".wav": Audio, ".flac": Audio, ".mp3": Audio, ".ogg": Audio, ".opus": Audio, ".m4a": Audio,
+	".mp4": Video, ".mkv": Video, ".webm": Video, ".mov": Video, ".avi": Video,
 }
 
 var magics = map[string]Format{
@@ -48,7 +55,7 @@ var magics = map[string]Format{
 
 // Known reports whether f is one of the formats.
 func (f Format) Known() bool {
-	return f == SQLite || f == Petastorm || slices.Contains(slices.Collect(maps.Values(extensions)), f)
+	return f == SQLite || f == Text || f == Petastorm || slices.Contains(slices.Collect(maps.Values(extensions)), f)
 }
 
 // IsText reports whether f is CSV, TSV or JSON.
@@ -57,8 +64,33 @@ func (f Format) IsText() bool { return f == CSV || f == TSV || f == JSON }
 // TextFormat returns the format that a user's word for one stands for.
 func TextFormat(word string) Format { return cmp.Or(extensions["."+word], Format(word)) }
 
-// namedFormat returns what a file's name says, or "". Text and tars may be compressed.
-func namedFormat(path string) Format {
+// IsTable reports whether f is a format of tables with named columns.
+func (f Format) IsTable() bool { return f.IsText() || f == Parquet || f == Arrow }
+
+// IsSample reports whether a file of this format is one row, or a cell of one.
+func (f Format) IsSample(r protocol.Reading) bool {
+	return f == Image || f == Audio || f == Video || (isPerFile(r) && (f == NPY || f == NPZ || f == Text))
+}
+
+func isPerFile(r protocol.Reading) bool { return r.PerFile != nil && *r.PerFile }
+
+// isSample is IsSample for a file that has not been opened.
+func (s *search) isSample(path string) bool { return sampleFormat(path, s.Reading) != "" }
+
+// sampleFormat returns the format of a file whose name shows it to be a sample, or "".
+func sampleFormat(path string, r protocol.Reading) Format {
+	format := NamedFormat(path)
+	if strings.EqualFold(filepath.Ext(path), ".txt") && r.Format == "" {
+		format = Text
+	}
+	if !format.IsSample(r) {
+		return ""
+	}
+	return format
+}
+
+// NamedFormat returns what a file's name says, or "". Text and tars may be compressed.
+func NamedFormat(path string) Format {
 	name := strings.ToLower(filepath.Base(path))
 	if name == schemaFile {
 		return Petastorm
@@ -72,10 +104,10 @@ func namedFormat(path string) Format {
 }
 
 // formatOf trusts a file's first bytes over its name.
-func formatOf(path, local string, text Format) (Format, error) {
-	named := namedFormat(path)
-	if named == Image || named == Petastorm {
-		return named, nil
+func formatOf(path, local string, r protocol.Reading) (Format, error) {
+	named, text := NamedFormat(path), TextFormat(r.Format)
+	if sample := sampleFormat(path, r); sample != "" || named == Petastorm {
+		return cmp.Or(sample, named), nil
 	}
 	f, err := os.Open(local)
 	if err != nil {
@@ -99,5 +131,9 @@ func formatOf(path, local string, text Format) (Format, error) {
 	case strings.HasPrefix(string(head), "PAR1"), strings.HasPrefix(string(head), "PARE"), len(head) == 0:
 		return Parquet, nil // its reader says that it is encrypted, or empty
 	}
-	return "", errors.New("its format is not known; leave it out with --exclude, or if it is a table in text, pass --format csv, tsv or json")
+	remedy := "leave it out with --exclude, or if it is a table in text, pass --format csv, tsv or json"
+	if strings.EqualFold(filepath.Ext(path), ".txt") {
+		remedy += "; to make each text file one row, pass --per-file"
+	}
+	return "", errors.New("its format is not known; " + remedy)
 }

@@ -2,6 +2,7 @@ package files
 
 import (
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -15,19 +16,21 @@ type Buckets interface {
 	Stat(url string) (*File, error)
 	// List returns the objects whose URLs start with prefix.
 	List(prefix string) ([]File, error)
+	// Read returns the bytes of an object that List gave.
+	Read(object File) ([]byte, error)
 }
 
-// findObjects treats the slashes in keys as a file system would.
-func (f Finder) findObjects(pattern string) ([]File, error) {
-	if f.Buckets == nil {
+// listObjects treats the slashes in keys as a file system would.
+func (s *search) listObjects(pattern string) ([]File, error) {
+	if s.Buckets == nil {
 		return nil, fault.Invalid.Errorf("it is not on this machine, so it cannot be uploaded; let the server read it")
 	}
-	if err := f.allow(pattern); err != nil {
+	if err := s.allow(pattern); err != nil {
 		return nil, err
 	}
 	if strings.Contains(pattern[len(objectScheme):], "/") {
-		switch file, err := f.Buckets.Stat(pattern); {
-		case err != nil, file != nil && f.excludes(file.Path):
+		switch file, err := s.Buckets.Stat(pattern); {
+		case err != nil, file != nil && s.excludes(file.Path):
 			return nil, err
 		case file != nil:
 			return []File{*file}, nil
@@ -35,16 +38,16 @@ func (f Finder) findObjects(pattern string) ([]File, error) {
 	}
 	// As with files, a folder whose name has brackets is not a glob.
 	base, glob := pattern+"/", ""
-	listed, err := f.Buckets.List(base)
+	listed, err := s.objectsWith(base)
 	if wildcard := strings.IndexAny(pattern, wildcards); err == nil && len(listed) == 0 && wildcard >= 0 {
 		base = pattern[:strings.LastIndex(pattern[:wildcard], "/")+1]
 		if glob = pattern[len(base):]; !doublestar.ValidatePattern(glob) {
 			return nil, doublestar.ErrBadPattern
 		}
-		if err := f.allow(base); err != nil {
+		if err := s.allow(base); err != nil {
 			return nil, err
 		}
-		listed, err = f.Buckets.List(pattern[:wildcard])
+		listed, err = s.objectsWith(pattern[:wildcard])
 	}
 	if err != nil {
 		return nil, err
@@ -52,36 +55,48 @@ func (f Finder) findObjects(pattern string) ([]File, error) {
 
 	var caches []string
 	for _, o := range listed {
-		table, _, isLog := strings.Cut(o.Path[len(base)-1:], "/"+deltaLog+"/")
-		if glob == "" && isLog && !f.excludes(base[:len(base)-1]+table+"/") {
-			return nil, errDelta
-		}
 		if dir, isMarker := strings.CutSuffix(o.Path, "/"+CacheMarker); isMarker && dir != pattern {
 			caches = append(caches, dir+"/")
 		}
 	}
-	listed = slices.DeleteFunc(listed, func(o File) bool {
+	return slices.DeleteFunc(slices.Clone(listed), func(o File) bool {
 		inCache := slices.ContainsFunc(caches, func(dir string) bool { return strings.HasPrefix(o.Path, dir) })
 		isFolder := strings.HasSuffix(o.Path, "/") || strings.HasSuffix(o.Path, "_$folder$")
-		return inCache || isFolder || f.excludes(o.Path) || !f.picks(base, glob, o.Path[len(base):])
-	})
-	slices.SortFunc(listed, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
-	return withoutState(listed, func(o File) string { return o.Path }), nil
+		return inCache || isFolder || s.excludes(o.Path) || !s.picks(base, glob, o.Path[len(base):])
+	}), nil
+}
+
+// objectsWith returns the objects whose URLs start with prefix, in order of path. It asks the
+// store only if no earlier listing holds them.
+func (s *search) objectsWith(prefix string) ([]File, error) {
+	for n := len(prefix); n > 0; n-- {
+		if listed, found := s.listings[prefix[:n]]; found {
+			start := sort.Search(len(listed), func(i int) bool { return listed[i].Path >= prefix })
+			listed = listed[start:]
+			return listed[:sort.Search(len(listed), func(i int) bool { return !strings.HasPrefix(listed[i].Path, prefix) })], nil
+		}
+	}
+	listed, err := s.Buckets.List(prefix)
+	if err == nil {
+		slices.SortFunc(listed, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+		s.listings[prefix] = listed
+	}
+	return listed, err
 }
 
 // picks reports whether a key under base is, or lies in, something that the glob matches. An empty
 // glob matches base itself.
-func (f Finder) picks(base, glob, key string) bool {
+func (s *search) picks(base, glob, key string) bool {
 	steps := strings.Split(key, "/")
 	for n := range len(steps) + 1 {
-		match, inside := strings.Join(steps[:n], "/"), steps[n:]
-		if (glob == "") != (n == 0) || (n > 0 && (!doublestar.MatchUnvalidated(glob, match) || (ignored(match, len(inside) > 0) && !ignored(glob, false)))) {
+		if (glob == "") != (n == 0) || (n > 0 && !doublestar.MatchUnvalidated(glob, strings.Join(steps[:n], "/"))) {
 			continue
 		}
-		if len(inside) > 0 && ignored(strings.Join(inside, "/"), false) {
-			if i := n + slices.IndexFunc(inside, isHidden); i >= n && mayHideData(steps[i], i < len(steps)-1) {
-				f.warn(hiddenWarning, base+strings.Join(steps[:i+1], "/"))
-			}
+		spelled := 0
+		if namesIgnored(glob) {
+			spelled = n
+		}
+		if spelled < len(steps) && s.ignores(base+key, strings.Join(steps[spelled:], "/"), false) {
 			continue
 		}
 		return !slices.Contains(steps, "..") && !slices.Contains(steps, ".")

@@ -32,7 +32,7 @@ func fingerprint(path string) (text string, size int64, changed time.Time, err e
 	if err := unix.Stat(path, &s); err != nil {
 		return "", 0, changed, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
-	text = fmt.Sprintf("file %d %d %d %d %d %s", s.Dev, s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano(), path)
+	text = fmt.Sprintf("flushed %d %d %d %d %d %s", s.Dev, s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano(), path)
 	return text, s.Size, time.Unix(0, max(s.Ctim.Nano(), s.Mtim.Nano())), nil
 }
 
@@ -59,6 +59,7 @@ func Hash(ctx context.Context, x *index.Index, found []files.File, now time.Time
 	err := parallel.Each(ctx, len(hashed), func(ctx context.Context, i int) (err error) {
 		f := &hashed[i]
 		if f.Digest = string(known[f.fingerprint]); f.Digest == "" && f.path != "" {
+			f.settled = f.settled && flush(f.path)
 			f.Digest, err = files.Hash(ctx, f.path, progress)
 		}
 		return err

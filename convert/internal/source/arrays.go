@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -45,7 +43,7 @@ func withArrays(f File, name string, r *reading.Rules, fn func([]*storedArray) e
 	}
 	archive, err := zip.NewReader(file, f.Size)
 	if err != nil {
-		return fmt.Errorf("it is damaged, or no .npz file (%w); copy or write it again", err)
+		return damagedNPZ(err)
 	}
 	var arrays []*storedArray
 	for _, member := range archive.File {
@@ -63,10 +61,14 @@ func withArrays(f File, name string, r *reading.Rules, fn func([]*storedArray) e
 		}
 		a.isMember = true
 		if arrays = append(arrays, a); a.Shape[0] != arrays[0].Shape[0] {
-			return fmt.Errorf("its array %q has %d rows, but %q has %d; choose arrays of one length with --columns", arrays[0].name, arrays[0].Shape[0], name, a.Shape[0])
+			return fmt.Errorf("its array %q has %d rows, but %q has %d; choose arrays of one length with --columns, or make each file one row with --per-file", arrays[0].name, arrays[0].Shape[0], name, a.Shape[0])
 		}
 	}
 	return fn(arrays)
+}
+
+func damagedNPZ(err error) error {
+	return fmt.Errorf("it is damaged, or no .npz file (%w); copy or write it again", err)
 }
 
 func schemaOf(arrays []*storedArray) *arrow.Schema {
@@ -93,18 +95,10 @@ func surveyArrays(f File, r *reading.Rules) (*Survey, error) {
 // arrayUnits sets the .npy files of one folder and shard side by side. A .npz file stands alone.
 func (p *Planner) arrayUnits(indexes []int) (units []Unit, _ error) {
 	var groups []*arrayGroup
-	byShard, numbers := make(map[string]*arrayGroup), make(map[string][]int)
+	byShard := make(map[string]*arrayGroup)
 	for _, i := range indexes {
 		f, s := p.Files[i], p.Surveys[i]
-		name, shard := strings.TrimSuffix(filepath.Base(f.Path), filepath.Ext(f.Path)), ""
-		if parts := shardedName.FindStringSubmatch(name); f.Format == files.NPZ {
-			shard = name
-		} else if parts != nil && len(indexes) > 1 {
-			name, shard = cmp.Or(parts[2]+parts[3], "data"), strings.TrimLeft(parts[1]+parts[4], "0")+"#"
-			if n, err := strconv.Atoi(parts[1] + parts[4]); err == nil && p.Rules.Keeps(name) {
-				numbers[name] = append(numbers[name], n)
-			}
-		}
+		name, shard, number := p.arrayName(f, len(indexes) > 1)
 		fields := slices.Clone(s.Fields)
 		if len(fields) == 1 && fields[0].Name == "" {
 			fields[0].Name = name
@@ -112,21 +106,21 @@ func (p *Planner) arrayUnits(indexes []int) (units []Unit, _ error) {
 		if fields = slices.DeleteFunc(fields, func(c schema.Field) bool { return f.Format == files.NPY && !p.Rules.Keeps(c.Name) }); len(fields) == 0 {
 			continue
 		}
-		g := byShard[files.Parent(f.Path)+"/"+shard]
+		place := fmt.Sprintf("%q %q %q", files.Parent(f.Path), f.Split, shard)
+		g := byShard[place]
 		if g == nil || slices.Contains(schema.Names(g.unit.Fields), fields[0].Name) {
-			g = &arrayGroup{rules: p.Rules, rows: s.Rows, unit: Unit{Path: f.Path, isEmpty: s.Empty}}
-			byShard[files.Parent(f.Path)+"/"+shard], groups = g, append(groups, g)
+			g = &arrayGroup{rules: p.Rules, rows: s.Rows, number: number, unit: Unit{Path: f.Path, isEmpty: s.Empty}}
+			byShard[place], groups = g, append(groups, g)
 		} else if s.Rows != g.rows {
-			return nil, fault.Invalid.Errorf("sources %q and %q are columns of one table, but have %d and %d rows; convert them apart, or number them if they are shards, as in x-0.npy",
+			return nil, fault.Invalid.Errorf("sources %q and %q are columns of one table, but have %d and %d rows; convert them apart, number them if they are shards, as in x-0.npy, or make each file one row with --per-file",
 				g.unit.Path, f.Path, g.rows, s.Rows)
 		}
 		g.files, g.names = append(g.files, f), append(g.names, name)
 		g.unit.Files, g.unit.Fields, g.unit.Size = append(g.unit.Files, i), append(g.unit.Fields, fields...), g.unit.Size+f.Size
 	}
-	for _, name := range slices.Sorted(maps.Keys(numbers)) {
-		if n := slices.Compact(slices.Sorted(slices.Values(numbers[name]))); n[len(n)-1]-n[0] >= len(n) {
-			p.Warn(fmt.Sprintf("the .npy files of %q are read as shards of one column, though their numbers from %d to %d have gaps; if they are columns, end each name with a letter", name, n[0], n[len(n)-1]))
-			break
+	if p.Rules.PerFile == nil {
+		if err := checkFirstAxis(groups); err != nil {
+			return nil, err
 		}
 	}
 	for _, g := range groups {
@@ -138,13 +132,36 @@ func (p *Planner) arrayUnits(indexes []int) (units []Unit, _ error) {
 	return units, nil
 }
 
+// arrayName returns the column that a .npy file's name stands for, and what tells its shard from the
+// others. number is -1 unless that is a plain number.
+func (p *Planner) arrayName(f File, hasOthers bool) (name, shard string, number int) {
+	name, number = f.Stem(), -1
+	if f.Split != "" && p.Rules.Split != "" { // x_train and x_test are one column
+		name = cmp.Or(files.WithoutSplitWord(name), "data")
+	}
+	parts := shardedName.FindStringSubmatch(name)
+	if parts != nil {
+		if n, err := strconv.Atoi(parts[1] + parts[4]); err == nil {
+			number = n
+		}
+	}
+	switch {
+	case f.Format == files.NPZ:
+		return name, name, number
+	case parts == nil || !hasOthers:
+		return name, "", -1
+	}
+	return cmp.Or(parts[2]+parts[3], "data"), strings.TrimLeft(parts[1]+parts[4], "0") + "#", number
+}
+
 // arrayGroup is files whose arrays have the same rows.
 type arrayGroup struct {
-	unit  Unit
-	rules *reading.Rules
-	rows  int64
-	files []File
-	names []string
+	unit   Unit
+	rules  *reading.Rules
+	rows   int64
+	number int // of its shard, or -1
+	files  []File
+	names  []string
 }
 
 // with opens the files from the ith on, and adds their arrays to those before.

@@ -36,7 +36,7 @@ func newStoredArray(name string, r io.Reader, size int64) (*storedArray, error) 
 	case err != nil:
 		return nil, err
 	case len(h.Shape) == 0:
-		return nil, errors.New("it is a single value, and has no rows; save it as an array")
+		return nil, errors.New("it is a single value, and has no rows; save it as an array, or make each file one row with --per-file")
 	case h.Offset+h.Bytes != size:
 		return nil, fmt.Errorf("it has %d bytes of values, where its shape %s needs %d; copy it again, with one array in the file", size-h.Offset, schema.Shape(h.Shape), h.Bytes)
 	}

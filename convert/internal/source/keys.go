@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,17 +12,36 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/text"
 	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// addKeys gives the units the columns that their key=value folders stand for, unless they have them.
+const splitColumn = "split"
+
+func (p *Planner) addsSplit(column string) bool {
+	return column == splitColumn && p.Rules.Split == protocol.AllSplits
+}
+
+// keysOf returns the columns that a file's path gives its rows: those of its key=value folders, and its split.
+func (p *Planner) keysOf(f File) []files.Key {
+	keys, _ := files.Keys(f.Folder)
+	if f.Split == "" || !p.addsSplit(splitColumn) {
+		return keys
+	}
+	keys = slices.DeleteFunc(keys, func(k files.Key) bool { return k.Name == splitColumn })
+	return append(keys, files.Key{Name: splitColumn, Value: f.Split})
+}
+
+// addKeys gives the units the columns that their paths stand for, unless they have them.
 func (p *Planner) addKeys(units []Unit) error {
 	var names []string
 	holders, values := make(map[string][]*Unit), make(map[string][]string)
 	for i := range units {
-		keys, _ := files.Keys(p.Files[units[i].Files[0]].Folder)
-		for _, k := range keys {
-			if !p.Rules.Keeps(k.Name) || slices.Contains(schema.Names(units[i].Fields), k.Name) {
+		for _, k := range p.keysOf(p.Files[units[i].Files[0]]) {
+			hasColumn := slices.Contains(schema.Names(units[i].Fields), k.Name)
+			if hasColumn && p.addsSplit(k.Name) {
+				return files.Blame(units[i].Path, errors.New("it has a column named split already; to read all the splits with that column, pass --split false"))
+			} else if hasColumn || !p.Rules.Keeps(k.Name) {
 				continue
 			}
 			if holders[k.Name] == nil {
@@ -32,7 +52,11 @@ func (p *Planner) addKeys(units []Unit) error {
 	}
 	for _, name := range names {
 		first := holders[name][0]
-		column, err := text.Keys(name, values[name], p.Rules.WithStated([]schema.Field{{Name: name, DType: first.Cells[name].DType}}))
+		stated := schema.Field{Name: name, DType: first.Cells[name].DType}
+		if p.addsSplit(name) {
+			stated.DType = schema.String
+		}
+		column, err := text.Keys(name, values[name], p.Rules.WithStated([]schema.Field{stated}))
 		for i := 0; err == nil && i < column.Len(); i++ {
 			err = holders[name][i].addKey(name, array.NewSlice(column, int64(i), int64(i+1)))
 		}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -13,13 +14,18 @@ import (
 	"github.com/flightsrv/flightsrv/internal/files"
 )
 
-// Planner turns surveyed files into units, and reads none of them.
+// Planner turns surveyed files into units, and reads none of them but the metadata of samples.
 type Planner struct {
-	Files   []File
+	files.Source
+	Sources []string // as the user gave them
 	Digests []string
 	Surveys []*Survey
 	Rules   *reading.Rules
 	Warn    func(message string)
+
+	// These are for reading metadata.
+	Fetch func(ctx context.Context, file int) (path string, release func(), _ error)
+	Room  Room
 
 	tables  []*text.Table                        // for each file that has a text survey
 	schemas map[string]map[string]cells.Encoding // Petastorm's, by folder
@@ -43,17 +49,31 @@ func Placings(all []File) []string {
 }
 
 func placing(f File) string {
-	if f.Format == files.Image || f.Format == files.NPY {
-		return f.Folder + "/" + filepath.Base(f.Path)
+	if f.IsMetadata || !(f.Format.IsTable() || f.Format == files.Tar || f.Format == files.Petastorm) {
+		return fmt.Sprintf("%q %q", f.Folder+"/"+filepath.Base(f.Path), f.Placement)
 	}
-	if keys, _ := files.Keys(f.Folder); len(keys) > 0 {
-		return fmt.Sprintf("%q", keys)
-	}
-	return ""
+	keys, _ := files.Keys(f.Folder)
+	return fmt.Sprintf("%q %q", keys, f.Split)
 }
 
 // Plan returns at least one unit. Files without rows have a say only if all are so.
-func (p *Planner) Plan() ([]Unit, error) {
+func (p *Planner) Plan(ctx context.Context) (units []Unit, err error) {
+	if i := slices.IndexFunc(p.Files, func(f File) bool { return f.Format.IsSample(p.Rules.Reading) }); i >= 0 {
+		units, err = p.sampleUnits(ctx, p.Files[i])
+	} else {
+		units, err = p.tableUnits()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return units, p.addKeys(units)
+}
+
+// tableUnits plans a source whose files each hold many rows.
+func (p *Planner) tableUnits() ([]Unit, error) {
+	if p.Rules.PerFile != nil && *p.Rules.PerFile && p.Files[0].Format != files.Tar {
+		return nil, files.Blame(p.Files[0].Path, errors.New("it is a table, which cannot be one row; leave out --per-file"))
+	}
 	if err := p.settleText(); err != nil {
 		return nil, err
 	}
@@ -63,7 +83,7 @@ func (p *Planner) Plan() ([]Unit, error) {
 		switch {
 		case f.Format == files.Petastorm:
 			p.schemas[files.Parent(f.Path)] = p.Surveys[i].Cells
-		case f.Size == 0 && f.Format != files.Image && p.Rules.Stated == nil:
+		case f.Size == 0 && p.Rules.Stated == nil:
 			p.Warn(fmt.Sprintf("source %q has no bytes, and is left out", f.Path))
 		default:
 			byFormat[f.Format] = append(byFormat[f.Format], i)
@@ -82,26 +102,23 @@ func (p *Planner) Plan() ([]Unit, error) {
 	if units = slices.DeleteFunc(units, func(u Unit) bool { return u.isEmpty && (hasRows || u.Fields == nil) }); len(units) == 0 {
 		return nil, files.Blame(p.Files[0].Path, errors.New("it is empty, without even the names of columns"))
 	}
-	return units, p.addKeys(units)
+	return units, nil
 }
 
 func (p *Planner) unitsOf(format files.Format, indexes []int) (units []Unit, err error) {
-	switch format {
-	case files.Image:
-		return p.imageUnits(indexes)
-	case files.NPY, files.NPZ:
+	if format == files.NPY || format == files.NPZ {
 		return p.arrayUnits(indexes)
 	}
 	units = make([]Unit, len(indexes))
 	for n, i := range indexes {
 		f, s := p.Files[i], p.Surveys[i]
 		units[n] = Unit{Path: f.Path, Files: []int{i}, Size: f.Size, Fields: s.Fields, Segments: s.Segments, isEmpty: s.Empty}
-		switch u := &units[n]; format {
-		case files.Parquet:
+		switch u := &units[n]; {
+		case format == files.Parquet:
 			u.Open, u.Cells = p.opener(f, s, openParquet), p.schemas[files.Table(f.Path)]
-		case files.Arrow:
+		case format == files.Arrow:
 			u.Open = p.opener(f, s, openArrow)
-		case files.Tar:
+		case format == files.Tar && !s.IsTable:
 			err = p.planTar(u, s, p.tables[i])
 		default:
 			err = p.planText(u, p.tables[i])

@@ -20,7 +20,8 @@ import (
 // whenever a reader gives other rows or another Survey for the same bytes.
 var readers = map[files.Format]int{
 	files.Parquet: 3, files.Arrow: 2, files.CSV: 2, files.TSV: 2, files.JSON: 2,
-	files.NPY: 1, files.NPZ: 1, files.Tar: 1, files.Image: 1, files.Petastorm: 1,
+	files.NPY: 2, files.NPZ: 2, files.Tar: 2, files.Petastorm: 1,
+	files.Image: 2, files.Audio: 1, files.Video: 1, files.Text: 1,
 }
 
 // Reader names the reader of a format, with its version.
@@ -50,7 +51,7 @@ type Segment struct {
 }
 
 // Unit is rows whose conversion depends on no others, once the types are settled: a file, a group of
-// images, arrays that stand side by side, or an upload.
+// samples, arrays that stand side by side, or an upload.
 type Unit struct {
 	Path     string // of its first file; empty for an upload
 	Files    []int  // among those of the source
@@ -84,9 +85,13 @@ const batchBytes = 1 << 20
 func fieldsOf(s *arrow.Schema, r *reading.Rules) ([]schema.Field, error) {
 	kept := slices.DeleteFunc(s.Fields(), func(f arrow.Field) bool { return !r.Keeps(f.Name) })
 	if len(kept) == 0 && len(r.Columns) > 0 {
-		return nil, fmt.Errorf("it has none of the columns %q; give --columns some that it has", r.Columns)
+		return nil, noneOfColumns(r)
 	}
 	return schema.FromArrow(arrow.NewSchema(kept, nil))
+}
+
+func noneOfColumns(r *reading.Rules) error {
+	return fmt.Errorf("it has none of the columns %q; give --columns some that it has", r.Columns)
 }
 
 var errLargeRow = errors.New("it is over the limit of 1 GiB for a row; split it")

@@ -12,6 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/text"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -24,6 +25,7 @@ type Survey struct {
 	Text     *text.Survey              `json:",omitzero"` // of text, or of the JSON in a tar
 	Rows     int64                     `json:",omitzero"` // of arrays
 	Members  []string                  `json:",omitzero"` // of a tar's samples
+	IsTable  bool                      `json:",omitzero"` // the tar holds one file, a table in text
 	Cells    map[string]cells.Encoding `json:",omitzero"`
 }
 
@@ -50,22 +52,27 @@ func NewSurveyor(r *reading.Rules) Surveyor {
 }
 
 // NeedsBytes reports whether a survey of the file reads it.
-func NeedsBytes(f File) bool { return f.Format != files.Image && (f.Size > 0 || f.Format.IsText()) }
+// Metadata is surveyed when it is read, with the columns that name its files.
+func NeedsBytes(f File) bool {
+	return !f.IsMetadata && !f.Format.IsSample(protocol.Reading{}) && f.Format != files.Text && (f.Size > 0 || f.Format.IsText())
+}
 
 // Survey looks at a file. It reads text and tars through, and tells progress of the bytes.
 func (v Surveyor) Survey(ctx context.Context, f File, progress func(bytes int64)) (s *Survey, _ error) {
 	err := fault.Invalid.Guard(func() (err error) {
 		switch {
+		case !NeedsBytes(f):
+			s = &Survey{Empty: f.Size == 0}
 		case f.Format.IsText():
 			s = &Survey{}
 			s.Text, err = v.Scan(ctx, f, progress)
 			return err
-		case !NeedsBytes(f):
-			s = &Survey{Empty: f.Format != files.Image}
+		case f.Format.IsSample(v.Rules.Reading):
+			s, err = surveySample(f)
 		case f.Format == files.SQLite:
 			err = errors.New("it is a SQLite database, which must be the only source, and a file on the machine that converts it")
 		case f.Format == files.Tar:
-			s, err = surveyTar(ctx, f, v.Rules)
+			s, err = v.surveyTar(ctx, f)
 		default:
 			s, err = headed[f.Format](f, v.Rules)
 		}

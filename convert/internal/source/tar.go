@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -46,7 +45,7 @@ var errTarTruncated = errors.New("it is truncated, or no tar file; copy or write
 
 // eachMember calls fn with the members in order, and with the fraction of the file that precedes each.
 func eachMember(ctx context.Context, f File, fn func(m member, done float64) error) error {
-	file, err := unpack.Open(f.Local)
+	file, err := unpack.Decompress(f.Local)
 	if err != nil {
 		return err
 	}
@@ -104,9 +103,6 @@ func checkTarEnd(rest *countingReader, before int64) error {
 	}
 }
 
-// notASample matches WebDataset's folders of metadata, and notes.
-var notASample = regexp.MustCompile(`^__[^/]*__/|(^|/)(README\.txt|(?i:readme\.md))$`)
-
 // sampler groups members into samples.
 type sampler struct {
 	key     string
@@ -120,7 +116,7 @@ func (s *sampler) take(h *tar.Header) (m member, _ error) {
 	folder, name := path.Split(strings.TrimPrefix(h.Name, "./"))
 	stem, column, _ := strings.Cut(name, ".")
 	switch {
-	case h.Typeflag == tar.TypeDir, h.Typeflag == tar.TypeXGlobalHeader, stem == "", column == "", notASample.MatchString(folder + name):
+	case !unpack.HoldsData(h):
 		return m, nil
 	case h.Typeflag != tar.TypeReg && h.Typeflag != tar.TypeGNUSparse:
 		return m, fmt.Errorf("member %q is a link, or no file at all; pack it with tar --dereference --hard-dereference", h.Name)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -17,6 +16,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/npy"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/convert/internal/text"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -44,25 +44,43 @@ func memberKind(column string) int {
 	return 0
 }
 
-// json returns the value of a JSON member, or of a label, which is a string unless it is an integer.
-func (m member) json() (string, error) {
+// json returns the value of a JSON member, or of a label, which is a string unless it is an integer, as 007 is.
+func (m member) json(r *reading.Rules) (string, error) {
 	data, err := m.bytes()
 	value := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
 	if err == nil && !utf8.ValidString(value) {
 		err = errors.New("it is not UTF-8; mend it")
 	}
-	if n, notANumber := strconv.ParseInt(value, 10, 64); err == nil && memberKind(m.column) == labelMember && (notANumber != nil || strconv.FormatInt(n, 10) != value) {
-		data, err = json.Marshal(value)
-		value = string(data)
+	if err != nil || memberKind(m.column) != labelMember {
+		return value, err
 	}
-	return value, err
+	if n, err := strconv.ParseInt(value, 10, 64); err == nil && r.TypeOf(m.column) != schema.String {
+		return strconv.FormatInt(n, 10), nil
+	}
+	data, err = json.Marshal(value)
+	return string(data), err
 }
 
-func surveyTar(ctx context.Context, f File, r *reading.Rules) (*Survey, error) {
+// surveyTar reads a tar as a WebDataset, unless all that it holds is one table.
+func (v Surveyor) surveyTar(ctx context.Context, f File) (*Survey, error) {
+	var contents tarContents
+	s, err := surveySamples(ctx, f, v.Rules, &contents)
+	if err != nil {
+		return nil, err
+	}
+	if f.Format, err = contents.format(v.Rules); err != nil || f.Format == files.Tar {
+		return s, err
+	}
+	s = &Survey{IsTable: true}
+	s.Text, err = v.Scan(ctx, f, func(int64) {})
+	return s, err
+}
+
+func surveySamples(ctx context.Context, f File, r *reading.Rules, contents *tarContents) (*Survey, error) {
 	s := &Survey{Segments: 1, Text: &text.Survey{}, Cells: make(map[string]cells.Encoding)}
 	seen := make(map[string]bool)
 	return s, eachMember(ctx, f, func(m member, _ float64) error {
-		if m.startsRow {
+		if contents.note(m); m.startsRow {
 			s.Text.Rows++
 		}
 		if !r.Keeps(m.column) {
@@ -75,7 +93,7 @@ func surveyTar(ctx context.Context, f File, r *reading.Rules) (*Survey, error) {
 		}
 		switch memberKind(m.column) {
 		case labelMember, jsonMember:
-			value, err := m.json()
+			value, err := m.json(r)
 			if err != nil {
 				return err
 			}
@@ -88,7 +106,7 @@ func surveyTar(ctx context.Context, f File, r *reading.Rules) (*Survey, error) {
 			// A member that does not fit the first is refused when it is decoded.
 			e, known := s.Cells[m.column]
 			if dtype := h.Fields[0].Type.DType; !known {
-				e = cells.Encoding{Kind: cells.NumPy, DType: dtype, Shape: slices.Repeat(schema.Shape{schema.Dynamic}, len(h.Shape))}
+				e = arrayCells(h)
 			} else if h.Bytes > 0 {
 				e.DType = cmp.Or(schema.Wider(e.DType, dtype), e.DType)
 			}
@@ -151,7 +169,7 @@ func readTar(ctx context.Context, f File, all *arrow.Schema, r *reading.Rules, e
 			return nil
 		}
 		if kind := memberKind(m.column); kind == labelMember || kind == jsonMember {
-			value, err := m.json()
+			value, err := m.json(r)
 			return cmp.Or(err, columns[places[0]].Append(value))
 		}
 		data, err := m.bytes()

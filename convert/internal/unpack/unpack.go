@@ -1,4 +1,4 @@
-// Package unpack reads a file that may be compressed with gzip or zstd.
+// Package unpack reads a file that may be compressed with gzip or zstd, or packed in a tar.
 package unpack
 
 import (
@@ -18,15 +18,15 @@ const maxWindow = 1 << 31 // that of zstd --long=31, which large public dumps us
 
 // Reader gives a file's bytes, decompressed.
 type Reader struct {
-	Codec string // empty if the file is not compressed
+	Codec string // empty if the file's bytes are given as they are
 
 	file    *os.File
 	plain   io.Reader
 	release func()
 }
 
-// Open tells the compression from the file's first bytes.
-func Open(path string) (_ *Reader, err error) {
+// Decompress tells the compression from the file's first bytes.
+func Decompress(path string) (_ *Reader, err error) {
 	r := &Reader{release: func() {}}
 	if r.file, err = os.Open(path); err != nil {
 		return nil, err

@@ -1,0 +1,81 @@
+package source
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// fewFiles is too few to be the samples of a dataset.
+const fewFiles = 3
+
+// These match the names of files that say that they are shards. In class folders, the second may as well name samples.
+var (
+	namedShard = regexp.MustCompile(`(?i)\d-of-\d|shard`)
+	namedPiece = regexp.MustCompile(`(?i)(^|[-_.])(part|chunk|batch)[-_.]?\d`)
+)
+
+// checkFirstAxis fails unless the files show that the first axis of their arrays is rows. Otherwise
+// each may be one row, such as a scan in the folder of its class.
+func checkFirstAxis(groups []*arrayGroup) error {
+	var all []File
+	inOneFolder, areTables := true, true
+	for _, g := range groups {
+		all = append(all, g.files...)
+		inOneFolder = inOneFolder && plainFolder(g.files[0]) == plainFolder(all[0])
+		areTables = areTables && g.isTable() && slices.Contains(schema.Names(groups[0].unit.Fields), g.unit.Fields[0].Name)
+	}
+	allNamed := func(pattern *regexp.Regexp) bool {
+		return !slices.ContainsFunc(all, func(f File) bool { return !pattern.MatchString(f.Stem()) })
+	}
+	if len(all) <= 1 || areTables || allNamed(namedShard) {
+		return nil
+	}
+	if inOneFolder && (allNamed(namedPiece) || (!hasGaps(groups) && (len(all) <= fewFiles || endsShort(groups)))) {
+		return nil
+	}
+	return files.Blame(all[0].Path, fmt.Errorf("it is one of %d NumPy files, each of which may be one row or hold many; %s", len(all), perFileRemedy))
+}
+
+const perFileRemedy = "pass --per-file to make each file a row, labelled by its folder, or --per-file=no to take the first axis for rows"
+
+// plainFolder is the folder of a file, without the steps that give it a column or a split.
+func plainFolder(f File) string {
+	_, folder := files.Keys(f.Folder)
+	steps := strings.Split(folder, "/")
+	return strings.Join(slices.DeleteFunc(steps, func(step string) bool { return f.Split != "" && files.WithoutSplitWord(step) != step }), "/")
+}
+
+// isTable reports whether the group's arrays differ as the columns of a table do. A picture and its mask
+// agree in their first two axes, and samples of one kind agree in everything.
+func (g *arrayGroup) isTable() bool {
+	fields := g.unit.Fields
+	asPictures, asSamples := true, len(g.files) > fewFiles
+	for _, f := range fields {
+		asPictures = asPictures && len(f.Shape) > 0 && f.Shape[0] == fields[0].Shape[0]
+		asSamples = asSamples && f.TypeName() == fields[0].TypeName()
+	}
+	return len(fields) > 1 && !asPictures && !asSamples
+}
+
+// hasGaps reports whether the numbers in the names skip some, as those of resnet50 and resnet101 do.
+func hasGaps(groups []*arrayGroup) bool {
+	var numbers []int
+	for _, g := range groups {
+		if g.number >= 0 {
+			numbers = append(numbers, g.number)
+		}
+	}
+	return len(numbers) > 0 && slices.Max(numbers)-slices.Min(numbers) >= len(numbers)
+}
+
+// endsShort reports whether the groups look cut from one array: all have one length, but the last is shorter.
+func endsShort(groups []*arrayGroup) bool {
+	last := slices.MaxFunc(groups, func(a, b *arrayGroup) int { return a.number - b.number })
+	longest := slices.MaxFunc(groups, func(a, b *arrayGroup) int { return int(a.rows - b.rows) })
+	return !slices.ContainsFunc(groups, func(g *arrayGroup) bool { return (g.rows < longest.rows) != (g == last) })
+}

@@ -1,0 +1,102 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
+)
+
+func columnOf(f File) string { return cmp.Or(f.Column, files.SampleColumn(f.Format)) }
+
+// pair makes a row of the files that have one name and belong in different columns, such as an image
+// and its mask. If all belong in one column, each is a row.
+func (p *Planner) pair(samples []int) (set sampleRows, _ error) {
+	counts, isTarget := make(map[string]int), make(map[string]int)
+	for _, i := range samples {
+		f := p.Files[i]
+		if counts[columnOf(f)]++; columnOf(f) != files.SampleColumn(f.Format) {
+			isTarget[f.Column] = 1
+		}
+	}
+	set.names = slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(isTarget[a]-isTarget[b], strings.Compare(a, b)) })
+	if len(set.names) == 1 {
+		for n := range samples {
+			set.rows = append(set.rows, samples[n:n+1])
+		}
+		return set, p.checkClasses(samples)
+	}
+	rows := make(map[string][]int)
+	for _, i := range samples {
+		f := p.Files[i]
+		name, place := fmt.Sprintf("%q %q %q %q", f.Split, f.Class, p.keysOf(f), f.Stem()), slices.Index(set.names, columnOf(f))
+		if rows[name] == nil {
+			rows[name] = slices.Repeat([]int{noFile}, len(set.names))
+			set.rows = append(set.rows, rows[name])
+		}
+		if other := rows[name][place]; other != noFile {
+			return set, fault.Invalid.Errorf("sources %q and %q are both the %s of one row; leave one kind out with --exclude", p.Files[other].Path, f.Path, set.names[place])
+		}
+		rows[name][place] = i
+	}
+	return set, p.checkPairs(set, counts)
+}
+
+// checkPairs fails if a row lacks a column that others of its split have. It prefers to name a file of a
+// rare column, since that is more likely the stray one.
+func (p *Planner) checkPairs(set sampleRows, counts map[string]int) error {
+	examples := make(map[string][]int) // for each split, a file of each column
+	for _, row := range set.rows {
+		split := p.Files[first(row)].Split
+		if examples[split] == nil {
+			examples[split] = slices.Clone(row)
+		}
+		for place, i := range row {
+			examples[split][place] = max(examples[split][place], i)
+		}
+	}
+	lone, partner := noFile, noFile
+	for _, row := range set.rows {
+		f := p.Files[first(row)]
+		for place, example := range examples[f.Split] {
+			if row[place] == noFile && example != noFile && (lone == noFile || counts[columnOf(f)] < counts[columnOf(p.Files[lone])]) {
+				lone, partner = first(row), example
+			}
+		}
+	}
+	if lone == noFile {
+		return nil
+	}
+	return files.Blame(p.Files[lone].Path, fmt.Errorf("files of one name form a row, but this one has no %s, as %q is to others; add that file, leave files out with --exclude, or list the pairs in a metadata.csv",
+		columnOf(p.Files[partner]), p.Files[partner].Path))
+}
+
+// checkClasses fails if the class folders could as well be the columns of pairs: they hold the
+// same names, and differ in the type of their files, or one is named images.
+func (p *Planner) checkClasses(samples []int) error {
+	if len(p.Classes) < 2 || p.Rules.PerFile != nil {
+		return nil
+	}
+	stems, extensions := make(map[string]int), make(map[string]string)
+	for _, i := range samples {
+		f := p.Files[i]
+		extension := strings.ToLower(path.Ext(f.Path))
+		if known, seen := extensions[f.Class]; seen && known != extension {
+			extension = "mixed"
+		}
+		extensions[f.Class] = extension
+		stems[f.Split+"/"+f.Stem()]++
+	}
+	kinds := slices.Compact(slices.Sorted(maps.Values(extensions)))
+	sameNames := len(stems) > 1 && len(stems)*len(extensions) == len(samples) && len(extensions) > 1
+	if sameNames && ((len(kinds) > 1 && !slices.Contains(kinds, "mixed")) || slices.ContainsFunc(p.Classes, files.NamesInputs)) {
+		return files.Blame(p.Files[samples[0]].Path, fmt.Errorf("the folders %q and %q hold the same names, so they may be classes or pairs; for classes, pass --per-file; for pairs, name the folders images and masks, or list the pairs in a metadata.csv",
+			p.Classes[0], p.Classes[1]))
+	}
+	return nil
+}

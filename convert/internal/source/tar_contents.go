@@ -1,0 +1,100 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// tarContents notes what tells a WebDataset from another archive.
+type tarContents struct {
+	members     int
+	first       member
+	table       string            // a member that is a table, if any
+	onlyTables  bool              // and notes in text
+	holders     map[string]string // for each column, its first member
+	firstSample []string          // its columns
+	apart       string            // a member of the latest sample, while that shares no column with the first
+	strayDot    string            // such a member, where a dot in a name is the likely cause
+	splitOf     map[string]string // for each split that a folder names, a member
+	outside     bool              // a member is in no such folder
+}
+
+func (m member) name() string { return m.key + "." + m.column }
+
+func (c *tarContents) note(m member) {
+	if c.members++; c.members == 1 {
+		c.first, c.onlyTables, c.holders, c.splitOf = m, true, make(map[string]string), make(map[string]string)
+	}
+	format := files.NamedFormat(m.name())
+	if format.IsTable() && memberKind(m.column) != jsonMember { // a sample may be of JSON alone
+		c.table = cmp.Or(c.table, m.name())
+	} else if !format.IsTable() && memberKind(m.column) != textMember {
+		c.onlyTables = false
+	}
+	c.holders[m.column] = cmp.Or(c.holders[m.column], m.name())
+	if m.key == c.first.key {
+		c.firstSample = append(c.firstSample, m.column)
+	}
+	if m.startsRow {
+		c.endSample()
+		c.apart = m.name()
+		c.noteSplit(m)
+	}
+	if slices.Contains(c.firstSample, m.column) {
+		c.apart = ""
+	}
+}
+
+func (c *tarContents) endSample() {
+	if c.apart != "" && c.strayDot == "" && strings.Count(path.Base(c.apart)+path.Base(c.first.name()), ".") > 2 {
+		c.strayDot = c.apart
+	}
+}
+
+func (c *tarContents) noteSplit(m member) {
+	for step := range strings.SplitSeq(path.Dir(m.key), "/") {
+		if before, word, after := files.SplitWord(step); word != "" && before+after == "" {
+			c.splitOf[strings.ToLower(word)] = m.name()
+			return
+		}
+	}
+	c.outside = true
+}
+
+// format returns Tar for a WebDataset, or the format of the one table that the archive holds.
+func (c *tarContents) format(r *reading.Rules) (files.Format, error) {
+	asSamples := r.PerFile != nil && *r.PerFile
+	if format := cmp.Or(files.TextFormat(r.Format), files.NamedFormat(c.first.name())); c.members == 1 && format.IsText() && !asSamples &&
+		(r.Format != "" || format == files.NamedFormat(path.Ext(c.first.name()))) { // and is not compressed once more
+		return format, nil
+	}
+	if c.table != "" && c.onlyTables && !asSamples {
+		return "", fmt.Errorf("it is an archive of tables, such as %q; unpack it, and convert those; if each is one row of a WebDataset, pass --per-file", c.table)
+	}
+	if len(c.splitOf) > 1 && !c.outside && r.Split != protocol.Off {
+		return "", fmt.Errorf("it holds the splits %q, which must not be trained on together; unpack it, and take one with --split; or read them all with --split false", slices.Sorted(maps.Keys(c.splitOf)))
+	}
+	c.endSample()
+	if c.strayDot != "" {
+		return "", dotInName(c.first.name(), c.strayDot)
+	}
+	// Of 1.mp3 and 1.5.mp3, the second would pass for one more column of the first.
+	for _, column := range slices.Sorted(maps.Keys(c.holders)) {
+		if _, plain, hasDot := strings.Cut(column, "."); hasDot && column[0] >= '0' && column[0] <= '9' && c.holders[plain] != "" {
+			return "", dotInName(c.holders[plain], c.holders[column])
+		}
+	}
+	return files.Tar, nil
+}
+
+func dotInName(a, b string) error {
+	return fmt.Errorf("its members %q and %q would be in different columns, since a WebDataset's column is all that follows the first dot of a name; rename the files, or unpack it and convert the folder", a, b)
+}

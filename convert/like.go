@@ -1,0 +1,120 @@
+package convert
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// model is the columns of the dataset that a conversion is to be like. It is nil if there is none.
+type model []schema.Field
+
+// withModel looks up the dataset that the option Like names.
+func (c *Converter) withModel(ctx context.Context, o Options) (Options, error) {
+	if o.Like == "" || o.Like == protocol.Off {
+		return o, nil
+	}
+	id, err := c.cache.Resolve(ctx, string(o.Like))
+	if err != nil {
+		return o, fmt.Errorf("the dataset for --like: %w", err)
+	}
+	dataset, err := c.cache.Load(ctx, id)
+	if err != nil {
+		return o, fmt.Errorf("the dataset for --like: %w", err)
+	}
+	o.model = withoutCounts(dataset.Fields)
+	return o, nil
+}
+
+// withoutCounts keeps only what a model passes on, so that a conversion stays cached while its model gains rows.
+func withoutCounts(fields []schema.Field) (kept []schema.Field) {
+	for _, f := range fields {
+		kept = append(kept, schema.Field{Name: f.Name, DType: f.DType, Shape: f.Shape, Extension: f.Extension, Classes: f.Classes, Fields: withoutCounts(f.Fields)})
+	}
+	return kept
+}
+
+// identity stands for the model in a key.
+func (m model) identity() protocol.Choice {
+	data, _ := json.Marshal(m) // as in a manifest
+	return protocol.Choice(data)
+}
+
+// typing returns the options with the model's types for the columns that the user has given none. They
+// are needed before text is read, or 007 would be a number already.
+func (m model) typing(r *reading.Rules) protocol.Reading {
+	options := r.Reading
+	options.Types = maps.Collect(maps.All(r.Types))
+	for path, f := range schema.All(m) {
+		hasOwnForm := f.Fields != nil || f.Extension != nil || f.DType == schema.Null || (f.DType.IsBytes() && f.DType != schema.String)
+		if name := path.String(); !hasOwnForm && !r.Declares(name) {
+			options.Types[name] = string(f.DType)
+		}
+	}
+	return options
+}
+
+// renumber gives a unit's labels the model's classes and their numbers.
+func (m model) renumber(u *source.Unit) error {
+	u.Fields = schema.Clone(u.Fields)
+	for path, f := range schema.All(u.Fields) {
+		_, wanted := schema.Find(m, path.String())
+		if wanted == nil || wanted.Classes == nil || f.DType == schema.Null {
+			continue
+		}
+		if f.Classes != nil && !slices.Equal(f.Classes, wanted.Classes) {
+			if len(path) > 1 || len(f.Shape) > 0 {
+				return fmt.Errorf("column %q has other classes than in the dataset given to --like, and only a plain column can be renumbered; give both the same class names", path)
+			}
+			u.Renumber(f, wanted.Classes)
+		}
+		f.Classes = wanted.Classes
+	}
+	return nil
+}
+
+// explain adds the cause to an error about a type that the user may not have asked for.
+func (m model) explain(err error) error {
+	if m == nil {
+		return err
+	}
+	return fmt.Errorf("%w (the types come from the dataset given to --like, so convert both with the same options)", err)
+}
+
+// choose returns the columns that the model has, in its order.
+func (m model) choose(makings []making, read []schema.Field, r *reading.Rules) (chosen []making, _ error) {
+	byName := make(map[string]making)
+	for _, one := range makings {
+		byName[one.field(read).Name] = one
+	}
+	for _, f := range m {
+		if one, found := byName[f.Name]; found {
+			chosen = append(chosen, one)
+		} else if r.Keeps(f.Name) {
+			return nil, fmt.Errorf("the source has no column %q, which the dataset given to --like has; convert both with the same options, or list the source's columns with --columns", f.Name)
+		}
+	}
+	if chosen == nil {
+		return nil, fmt.Errorf("the dataset given to --like has none of the columns %q; give --columns some that it has", r.Columns)
+	}
+	return chosen, nil
+}
+
+// shapes returns the model's shapes for those of the fields that have arrays. A dimension that
+// varies there then varies here, even if these rows happen to agree.
+func (m model) shapes(fields []schema.Field) map[string]schema.Shape {
+	shapes := make(map[string]schema.Shape)
+	for path, f := range schema.All(fields) {
+		if _, wanted := schema.Find(m, path.String()); wanted != nil && f.DType != schema.Null && len(wanted.Shape)+len(f.Shape) > 0 {
+			shapes[path.String()] = wanted.Shape
+		}
+	}
+	return shapes
+}

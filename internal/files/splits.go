@@ -1,0 +1,119 @@
+package files
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+func (s *search) picksSplit() bool { return s.Reading.Split != "" && s.Reading.Split != protocol.Off }
+
+// markSplits gives each file its Split, and returns where the paths name them. It fails if a source
+// has several splits, and the user has not said which to take.
+func (s *search) markSplits(found []File, patterns []string) ([]splitMark, error) {
+	marks := make([]splitMark, len(found))
+	if s.Reading.Split == protocol.Off {
+		return marks, nil
+	}
+	inEach := true // every source has splits of its own
+	for start, end := 0, 0; start < len(found); start = end {
+		for end < len(found) && found[end].pattern == found[start].pattern {
+			end++
+		}
+		own, pattern := found[start:end], patterns[found[start].pattern]
+		splits := s.splitsOf(own, rootOf(own, []string{pattern}))
+		if len(splits.names) > 1 && splits.complete && !s.picksSplit() {
+			names := usualNames(splits.names)
+			return nil, Blame(pattern, fmt.Errorf("it has the splits %s, which must not be trained on together; take one, as with --split %s; --split all takes every one and adds a column, and --split false reads the files as they are",
+				listed(names, splits.names), names[firstToSuggest(splits.names)]))
+		}
+		inEach = inEach && len(splits.names) > 1
+		copy(marks[start:], splits.marks)
+	}
+	splits := splitting{marks: marks, complete: true}
+	if !inEach { // the user may have listed the splits, one source for each
+		splits = s.splitsOf(found, rootOf(found, patterns))
+	}
+	if !s.picksSplit() && (len(splits.names) < 2 || !splits.complete) {
+		return make([]splitMark, len(found)), nil
+	}
+	if !inEach && len(splits.names) < 2 && !splits.complete {
+		return nil, Blame(patterns[0], errNoSplits)
+	}
+	var spelled []string
+	for _, mark := range splits.marks {
+		if mark.name != "" && !slices.Contains(spelled, mark.name) {
+			spelled = append(spelled, mark.name)
+		}
+	}
+	names := usualNames(spelled)
+	for i, mark := range splits.marks {
+		found[i].Split = names[mark.name]
+	}
+	return splits.marks, nil
+}
+
+var errNoSplits = fault.Invalid.Errorf("its files and folders are not named after splits, such as train and test; leave out --split")
+
+// usualNames maps val to validation and so on, unless that would make one split of two.
+func usualNames(spelled []string) map[string]string {
+	names := make(map[string]string)
+	for _, name := range spelled {
+		names[name] = name
+		if usual := splitWords[name]; usual != "" && !slices.ContainsFunc(spelled, func(other string) bool { return other != name && SameSplit(other, name) }) {
+			names[name] = usual
+		}
+	}
+	return names
+}
+
+func firstToSuggest(spelled []string) string {
+	return spelled[max(0, slices.IndexFunc(spelled, func(name string) bool { return SameSplit(name, "train") }))]
+}
+
+func listed(names map[string]string, spelled []string) string {
+	quoted := make([]string, len(spelled))
+	for i, name := range spelled {
+		quoted[i] = fmt.Sprintf("%q", names[name])
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// takeSplit keeps the files of the split that the user has picked, and the metadata that all splits share.
+func (s *search) takeSplit(found []File, patterns []string) ([]File, error) {
+	var names []string
+	hasSplits := make([]bool, len(patterns))
+	for _, f := range found {
+		hasSplits[f.pattern] = hasSplits[f.pattern] || f.Split != ""
+		if f.Split != "" && !slices.Contains(names, f.Split) {
+			names = append(names, f.Split)
+		}
+	}
+	wanted := string(s.Reading.Split)
+	if s.Reading.Split != protocol.AllSplits && !slices.Contains(names, wanted) {
+		i := slices.IndexFunc(names, func(name string) bool { return SameSplit(name, wanted) })
+		if i < 0 {
+			return nil, Blame(patterns[0], fmt.Errorf("it has no split %q; %s", wanted, suggest.Among(wanted, "splits", names)))
+		}
+		wanted = names[i]
+	}
+	var kept, strays []File
+	for _, f := range found {
+		switch {
+		case !hasSplits[f.pattern] && !f.IsMetadata:
+			return nil, Blame(patterns[f.pattern], errNoSplits)
+		case f.Split == "" && !f.IsMetadata:
+			strays = append(strays, f)
+		case f.Split == "" || f.Split == wanted || s.Reading.Split == protocol.AllSplits:
+			kept = append(kept, f)
+		}
+	}
+	if len(strays) > 0 {
+		s.warn("files that are in no split are left out: %d, such as %q", len(strays), strays[0].Path)
+	}
+	return kept, nil
+}
