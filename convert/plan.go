@@ -40,7 +40,7 @@ func newPlan(units []source.Unit, r *reading.Rules, o Options) (_ *plan, err err
 			return nil, files.Blame(u.Path, o.model.explain(err))
 		}
 	}
-	if p.read, err = unify(p.units, o.warn); err != nil {
+	if p.read, err = unify(p.units, len(r.Columns) > 0, o.warn); err != nil {
 		return nil, err
 	}
 	if err := p.settle(r, o); err != nil {

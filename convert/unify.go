@@ -10,7 +10,8 @@ import (
 )
 
 // unify returns the fields that hold the rows of all the units. It warns of a column that some lack.
-func unify(units []unit, warn func(string)) (fields []schema.Field, _ error) {
+// Unless the user has chosen the columns, it fails for files that look like different tables.
+func unify(units []unit, columnsChosen bool, warn func(string)) (fields []schema.Field, _ error) {
 	fields = units[0].Fields
 	holders := make(map[string]int)      // how many units have each column
 	spellings := make(map[string]string) // their names, by their lower case
@@ -24,6 +25,11 @@ func unify(units []unit, warn func(string)) (fields []schema.Field, _ error) {
 		isKnown := func(name string) bool { return holders[name] > 0 }
 		if i > 0 && !slices.ContainsFunc(inFile, isKnown) {
 			return nil, mismatch(units[0], u, fmt.Errorf("they have no column in common, with %.40q first in one and %.40q in the other", fields[0].Name, names[0]), "convert them apart")
+		}
+		shared := len(inFile) - len(slices.DeleteFunc(slices.Clone(inFile), isKnown))
+		if own, others := len(inFile)-shared, len(holders)-shared-u.Keys; !columnsChosen && i > 0 && min(own, others) > shared {
+			return nil, mismatch(units[0], u, fmt.Errorf("they look like different tables, since they share only %d of %d columns", shared, shared+own+others),
+				"convert them apart, or to read them as one table with nulls, pass --columns '*'")
 		}
 		for _, name := range inFile {
 			if other, found := spellings[strings.ToLower(name)]; found && !isKnown(name) && !slices.Contains(names, other) {

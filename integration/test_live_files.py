@@ -160,6 +160,18 @@ def test_a_missing_shard(server, tmp_path, files, missing):
     assert ids(server, tmp_path) == [*every, len(every)]
 
 
+def test_a_file_that_was_never_written(server, tmp_path):
+    write(write(tmp_path, "a.parquet"), {"b.parquet": b""})
+    assert 'b.parquet": it is empty' in refusal(server, tmp_path)
+    assert ids(server, tmp_path, "--exclude", "b.parquet") == [0]
+
+
+def test_different_tables_in_one_folder(server, tmp_path):
+    write(tmp_path, {"orders.csv": "id,user,price\n1,2,3\n", "users.csv": "id,name,age\n2,a,4\n"})
+    assert "look like different tables" in refusal(server, tmp_path)
+    assert ids(server, tmp_path, "--columns", "*") == [1, 2]
+
+
 def test_shards_of_two_writes(server, tmp_path):
     write(tmp_path, "a/x-00000-of-00001.csv a/x-00000-of-00002.csv a/x-00001-of-00002.csv")
     write(tmp_path, f"b/x-00000-of-00001-{'a' * 16}.csv b/x-00000-of-00001-{'b' * 16}.csv")

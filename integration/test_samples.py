@@ -86,12 +86,13 @@ def test_clips_and_texts(server, tmp_path):
     assert "--encoding" in refusal(server, texts, "--per-file")
     assert values(read(server, texts / "pos" / "3.txt", "--per-file", "--encoding", "cp1250")["text"]) == ["Łódź"]
 
-    clips = write(tmp_path / "clips", {"1.wav": b"RIFF1", "1.txt": "one", "_2.wav": b"RIFF2", "_2.txt": "two"})
+    clips = write(tmp_path / "clips", {"1.wav": b"RIFF\1", "1.txt": "one", "_2.wav": b"RIFF\2", "_2.txt": "two"})
     assert read(server, clips, "--per-file").to_pydict() == {
-        "audio": [b"RIFF1", b"RIFF2"],
+        "audio": [b"RIFF\1", b"RIFF\2"],
         "text": ["one", "two"],
         "path": ["1.wav", "_2.wav"],
     }
+    assert "it is no audio" in refusal(server, write(tmp_path / "failed", {"1.mp3": "<html>Not found</html>"}))
     assert "leave out --per-file" in refusal(server, write(tmp_path / "table", "a.csv"), "--per-file")
 
 

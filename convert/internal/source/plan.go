@@ -83,6 +83,8 @@ func (p *Planner) tableUnits() ([]Unit, error) {
 		switch {
 		case f.Format == files.Petastorm:
 			p.schemas[files.Parent(f.Path)] = p.Surveys[i].Cells
+		case f.Size == 0 && !f.Format.IsText() && files.NamedFormat(f.Path) != "": // such a file has at least a header
+			return nil, files.Blame(f.Path, errors.New("it is empty, so its writing or its download has failed; write it again, or leave it out with --exclude"))
 		case f.Size == 0 && p.Rules.Stated == nil:
 			p.Warn(fmt.Sprintf("source %q has no bytes, and is left out", f.Path))
 		default:

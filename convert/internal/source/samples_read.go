@@ -4,12 +4,13 @@ import (
 	"archive/zip"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -215,12 +216,26 @@ func (g *sampleGroup) readCell(c sampleColumn, f File, local string) ([]byte, er
 		return text.ReadAll(local, g.rules)
 	}
 	data, err := os.ReadFile(local)
-	if head := string(data[:min(len(data), 12)]); err == nil && c.format == files.Image && !picture.Is(head) {
-		err = fmt.Errorf("%w: it starts with %q; replace or remove it", picture.ErrUnknown, head)
-	} else if err == nil && len(data) == 0 {
-		err = errors.New("it is empty; replace or remove it")
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	return data, checkKind(c.format, data)
+}
+
+// checkKind fails for a file that only has the name of its format, such as the error page of a failed download.
+func checkKind(format files.Format, data []byte) error {
+	head := string(data[:min(len(data), 12)])
+	switch format {
+	case files.Image:
+		if !picture.Is(head) {
+			return fmt.Errorf("%w: it starts with %q; replace or remove it", picture.ErrUnknown, head)
+		}
+	case files.Audio, files.Video:
+		if kind := http.DetectContentType(data); strings.HasPrefix(kind, "image/") || (strings.HasPrefix(kind, "text/") && utf8.Valid(data)) {
+			return fmt.Errorf("it is no %s: it starts with %q; replace or remove it", format, head)
+		}
+	}
+	return nil
 }
 
 func readMember(path, name string) ([]byte, error) {
