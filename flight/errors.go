@@ -11,6 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/access"
 	"github.com/flightsrv/flightsrv/internal/errcode"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/printable"
 )
 
 // maxMessage keeps an error within the 8 KiB of metadata that clients accept, even if every
@@ -52,10 +53,10 @@ func (s *service) guard(c *call, run func() error) (err error) {
 	return status.Error(code, fitted(message))
 }
 
-// fitted cuts a long message in the middle, since its remedy comes last. It also replaces the bytes
-// that are not UTF-8, each of which gRPC would send as nine.
+// fitted cuts a long message in the middle, since its remedy comes last. It also makes it printable,
+// because stock clients show it as it is.
 func fitted(message string) string {
-	if message = strings.ToValidUTF8(message, "\uFFFD"); len(message) <= maxMessage {
+	if message = printable.Message(message); len(message) <= maxMessage {
 		return message
 	}
 	return strings.ToValidUTF8(message[:maxMessage*3/4]+" … "+message[len(message)-maxMessage/4:], "")

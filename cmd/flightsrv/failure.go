@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
@@ -35,7 +36,11 @@ func failureOf(err error) failure {
 // fail tells of a command's error, and returns the exit status.
 func (a *app) fail(command *cobra.Command, err error) int {
 	f, exit := failureOf(err), exitFailure
-	fmt.Fprintln(a.stderr, "flightsrv:", printable.Message(f.Error))
+	message := printable.Message(f.Error)
+	if strings.HasPrefix(f.Error, "unknown command") { // cobra has quoted it, and adds suggestions on lines of their own
+		message = f.Error
+	}
+	fmt.Fprintln(a.stderr, "flightsrv:", message)
 	if !a.called {
 		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", command.CommandPath())
 		f.Code, exit = codes.InvalidArgument.String(), exitWrongCall

@@ -22,7 +22,7 @@ func (a *app) jobsCommand() *cobra.Command {
 		Use:   "jobs [JOB]",
 		Short: "List recent conversions, or cancel one",
 		Long: `List the jobs that servers have run on the cache, and the conversions done on it directly, newest first.
-JOB is an id or a unique prefix of one.`,
+JOB is an id or a unique prefix of one, with at least six digits.`,
 		Example: `  flightsrv jobs -n 5
   flightsrv jobs 019b5643-07d2 --cancel --server grpc://127.0.0.1:8815`,
 		Args:              takes(0, 1, "at most one JOB"),
@@ -78,9 +78,5 @@ func jobDetail(j protocol.Job) string {
 	case protocol.Done:
 		return warmVerb(j.Cached) + " " + printable.ShortID(j.Dataset)
 	}
-	return oneLine(j.Error)
-}
-
-func oneLine(message string) string {
-	return strings.Join(strings.Fields(printable.Message(message)), " ")
+	return printable.Message(j.Error)
 }

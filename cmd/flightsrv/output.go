@@ -21,7 +21,7 @@ func (a *app) print(value any, text func(out io.Writer) error) error {
 		return text(a.stdout)
 	}
 	a.printed = true
-	encoder := json.NewEncoder(a.stdout)
+	encoder := json.NewEncoder(printable.JSON(a.stdout))
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)

@@ -42,7 +42,7 @@ func (s *sample) add(batch *client.Batch) error {
 func (s sample) write(to io.Writer, asJSON bool) (err error) {
 	out := bufio.NewWriter(to)
 	if asJSON {
-		err = s.writeJSON(out)
+		err = s.writeJSON(printable.JSON(out))
 	} else if !s.writeTable(out) {
 		s.writeRows(out)
 	}
@@ -109,7 +109,8 @@ func (s sample) writeJSON(out io.Writer) error {
 			if err != nil {
 				return err
 			}
-			pairs[j] = fmt.Sprintf("%s: %s", quote(s.columns[j]), value)
+			key, _ := json.Marshal(s.columns[j]) // a string cannot fail to encode
+			pairs[j] = fmt.Sprintf("%s: %s", key, value)
 		}
 		lines[i] = "\n  {" + strings.Join(pairs, ", ") + "}"
 	}

@@ -105,10 +105,11 @@ func (a *app) warmEntry(ctx context.Context, c *client.Client, e warmlist.Entry,
 		return result
 	}
 	o.Pin, o.Preload, o.Upload, o.OptionalName = o.Pin || all.Pin, o.Preload || all.Preload, o.Upload || all.Upload, all.OptionalName
+	o.Force = o.Force || all.Force
 	d, err := a.warm(ctx, c, e.Sources, o, g)
 	if err != nil {
 		result.failure = failureOf(err)
-		result.Error = strings.NewReplacer("pass --name", `set "name"`, "with --name", `with "name"`).Replace(result.Error)
+		result.Error = strings.NewReplacer("pass --name", `set "name"`, "with --name", `with "name"`, "pass --force", `set "force: true"`).Replace(result.Error)
 		return result
 	}
 	result.Name, result.Dataset, result.Status = d.Name, &d, "converted"
@@ -122,5 +123,5 @@ func (o outcome) detail() string {
 	if d := o.Dataset; d != nil {
 		return fmt.Sprintf("%s, %s, %s%s", printable.ShortID(d.ID), count(d.Rows, "row"), printable.Size(d.Bytes), pinNote(*d))
 	}
-	return oneLine(o.Error)
+	return printable.Message(o.Error)
 }

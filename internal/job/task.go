@@ -9,6 +9,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -128,7 +129,7 @@ func (t *Task) Warn(message string) {
 		message = "more warnings are left out"
 	}
 	if len(t.job.Warnings) <= maxWarnings {
-		t.job.Warnings = append(t.job.Warnings, message)
+		t.job.Warnings = append(t.job.Warnings, printable.Message(message))
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/flightsrv/flightsrv/internal/printable"
 )
 
 const (
@@ -50,7 +52,11 @@ func Among(typed, kind string, known []string) string {
 	if question := Closest(typed, known); question != "" {
 		return question
 	}
-	list := strings.Join(known[:min(len(known), maxListed)], ", ")
+	listed := make([]string, min(len(known), maxListed))
+	for i := range listed {
+		listed[i] = printable.Name(known[i])
+	}
+	list := strings.Join(listed, ", ")
 	if len(known) > maxListed {
 		list += fmt.Sprintf(" and %d more", len(known)-maxListed)
 	}

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import logging
+import re
 import warnings
 from collections.abc import Iterable
 
@@ -10,11 +11,22 @@ log = logging.getLogger("flightsrv")
 
 FORKED = "this iteration began before a fork; start a new one in this process"
 
+_FROM_WORKER = re.compile(r"Caught \w+ in .*\nOriginal Traceback")  # PyTorch's report of a worker's error
+
+
+def printable(text: str) -> str:
+    """Returns text as one line, with escapes for the characters that a terminal would act on."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
 
 class Error(Exception):
     """Any failure that flightsrv reports."""
 
     __module__ = "flightsrv"
+
+    def __str__(self) -> str:
+        message = super().__str__()
+        return "\n".join(map(printable, message.split("\n"))) if _FROM_WORKER.match(message) else printable(message)
 
 
 class InputError(Error, ValueError):
@@ -46,7 +58,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__package__") == __package__:
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(printable(message), category, stacklevel=level)
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
