@@ -7,7 +7,7 @@
 // [Cache.Verify] do what the commands pin, rm, gc and verify do. [Draft] and [Joint] are the steps
 // that package convert takes to write a dataset.
 //
-// A reference is a dataset's name, its [ID] or a unique prefix of that.
+// A reference is a dataset's name, its [ID] or a unique prefix of that with at least six digits.
 //
 // # Invariants
 //
@@ -93,11 +93,11 @@ func (c *Cache) locate(location string) (err error) {
 	if files.IsObject(c.location) {
 		c.store = remote.New(bucket.New(c.options.S3Endpoint), bucket.Parse(c.location))
 		// The same URL at two endpoints shares an index, whose facts are true of any cache.
-		c.index = index.New(filepath.Join(c.options.DiskDir, "index", hash([]byte(c.location))[:16]), c.log)
+		c.index = index.New(filepath.Join(c.options.DiskDir, indexDir, hash([]byte(c.location))[:16]), c.log)
 		return nil
 	}
 	c.local = local.New(c.location)
-	c.store, c.index = c.local, index.New(c.local.Path("index"), c.log)
+	c.store, c.index = c.local, index.New(c.local.Path(indexDir), c.log)
 	return nil
 }
 

@@ -74,11 +74,15 @@ func (d *Draft) addLease() error {
 func (d *Draft) Stage() (f *os.File, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	base := strconv.Itoa(len(d.staged)+1) + stagedSuffix
+	l, err := d.announce() // first, so that a bucket which refuses writes says so before the work
+	if err != nil {
+		return nil, err
+	}
+	base := l.ID + "." + strconv.Itoa(len(d.staged)+1) + stagedSuffix
 	if d.cache.IsRemote() {
 		f, err = d.stageHere(base)
 	} else {
-		f, err = d.stageInCache(base)
+		f, err = d.cache.local.Stage(base)
 	}
 	if err == nil {
 		d.staged = append(d.staged, f)
@@ -86,25 +90,14 @@ func (d *Draft) Stage() (f *os.File, err error) {
 	return f, err
 }
 
-func (d *Draft) stageInCache(base string) (*os.File, error) {
-	l, err := d.announce()
-	if err != nil {
-		return nil, err
-	}
-	return d.cache.local.Stage(l.ID + "." + base)
-}
-
 // stageHere also clears away what crashed writers on this machine have staged.
 func (d *Draft) stageHere(base string) (_ *os.File, err error) {
 	if d.dir == nil {
-		if _, err := d.announce(); err != nil { // so that a cache which refuses writes says so before the work
-			return nil, err
-		}
 		if d.dir, err = workdir.Take(d.cache.stagingDirs()); err != nil {
 			return nil, err
 		}
 	}
-	return os.OpenFile(filepath.Join(d.dir.Path, base), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	return os.OpenFile(filepath.Join(d.dir.Path, base), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
 func (c *Cache) stagingDirs() (parent string, _ workdir.Files) {

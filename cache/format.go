@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"os"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -29,6 +31,7 @@ const (
 	doomedDir    = "doomed/"
 	claimsDir    = "claims/"
 	jobsDir      = "jobs/"
+	indexDir     = "index/"
 )
 
 // versioned is the start of the format file and of every manifest, in every version.
@@ -57,6 +60,33 @@ func (c *Cache) checkFormat(ctx context.Context) (marked bool, _ error) {
 		return false, err
 	}
 	return true, checkVersion(formatFile, data)
+}
+
+// CheckExists fails if there is no cache at the location, as after a slip in its path. An empty folder
+// counts as an empty cache, and so does one in which no conversion has got as far as the format file.
+func (c *Cache) CheckExists(ctx context.Context) error {
+	if marked, err := c.checkFormat(ctx); marked || err != nil {
+		return err
+	}
+	folders := []string{manifestsDir, jobsDir, lease.Users, indexDir}
+	if c.local != nil {
+		entries, err := os.ReadDir(c.location)
+		isOurs := func(e fs.DirEntry) bool { return slices.Contains(folders, e.Name()+"/") }
+		if err == nil && (len(entries) == 0 || slices.ContainsFunc(entries, isOurs)) {
+			return nil
+		}
+		return c.missing()
+	}
+	for _, folder := range folders {
+		if entries, err := c.store.List(ctx, folder); len(entries) > 0 || err != nil {
+			return err
+		}
+	}
+	return c.missing()
+}
+
+func (c *Cache) missing() error {
+	return fault.NotFound.Errorf("there is no cache at %q; check the path, or convert a source into it first", c.location)
 }
 
 // markFormat precedes every publication. It checks again because a server outlives upgrades.

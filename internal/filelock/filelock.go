@@ -1,7 +1,10 @@
 // Package filelock takes advisory locks, which the kernel drops when their process dies.
+//
+// It locks only regular files. NFS passes those locks on to its server, but never a directory's.
 package filelock
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -11,6 +14,13 @@ import (
 
 // ErrHeld says that another holder is in the way.
 var ErrHeld = errors.New("the lock is held")
+
+// Host identifies the running kernel. Its processes see each other's locks even on a network file
+// system that is mounted without locking. A host's name would not do: clones share one, and containers do not.
+func Host() string {
+	name, _ := os.Hostname()
+	return cmp.Or(bootID(), name)
+}
 
 // TryShared takes a lock that others may hold too, or fails with ErrHeld. Closing the file releases it.
 func TryShared(path string) (*os.File, error) {
@@ -45,7 +55,7 @@ func lock(path string, mode, how int) (*os.File, error) {
 
 func lockOnce(path string, mode, how int) (*os.File, error) {
 	f, err := os.OpenFile(path, mode, 0) // NFS locks exclusively only what is open for writing
-	if mode == os.O_RDWR && (errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EISDIR)) {
+	if mode == os.O_RDWR && errors.Is(err, fs.ErrPermission) {
 		f, err = os.Open(path)
 	}
 	if err != nil {

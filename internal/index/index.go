@@ -3,6 +3,9 @@
 // The index is disposable, so no call fails: trouble is a miss, and damage empties it. Badger needs
 // its directory to itself, so it is opened only for the length of a call, and any number of
 // processes can take turns.
+//
+// Hosts never share an index. Badger maps its files, so a second writer would end the process with
+// SIGBUS, and a network file system may be mounted so that no lock reaches other hosts.
 package index
 
 import (
@@ -12,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +27,9 @@ import (
 )
 
 const (
+	lockFile   = "IN-USE" // LOCK is Badger's
+	hostPrefix = "host-"
+
 	lockPatience = time.Second
 	lockPoll     = 20 * time.Millisecond
 	lifetime     = 90 * 24 * time.Hour // so that entries for files long gone do not pile up
@@ -36,13 +43,21 @@ const (
 
 // Index is a map on disk. It is safe for concurrent use.
 type Index struct {
-	dir string
-	log *slog.Logger
-	mu  sync.Mutex
+	root string // the folder that the index lies in
+	dir  string
+	log  *slog.Logger
+	mu   sync.Mutex
 }
 
-// New returns the index in dir, which the first Put creates.
-func New(dir string, log *slog.Logger) *Index { return &Index{dir: dir, log: log} }
+// New returns the index in dir, which the first Put creates. If that creates the folder above dir too,
+// such as a cache's root, only this user may enter it.
+func New(dir string, log *slog.Logger) *Index {
+	root := filepath.Dir(dir)
+	if !workdir.IsLocal(dir) {
+		dir = filepath.Join(dir, hostPrefix+filelock.Host())
+	}
+	return &Index{root: root, dir: dir, log: log}
+}
 
 // Get returns the values of those keys that it knows. It changes nothing on disk.
 func (x *Index) Get(keys []string) map[string][]byte {
@@ -135,6 +150,7 @@ func (x *Index) use(opts badger.Options, fn func(*badger.DB) error) {
 }
 
 // open lets Badger see only files that are as it left them, since it ends the process over some damage.
+// Badger locks the directory, which would cover neither the seal nor, on NFS, other hosts.
 func (x *Index) open(opts badger.Options, fn func(*badger.DB) error) error {
 	lock, err := x.lock(opts.ReadOnly)
 	if err != nil {
@@ -162,16 +178,42 @@ func (x *Index) open(opts badger.Options, fn func(*badger.DB) error) error {
 func (x *Index) lock(readOnly bool) (lock *os.File, err error) {
 	try := filelock.TryShared
 	if !readOnly {
-		if try, err = filelock.TryExclusive, os.MkdirAll(x.dir, 0o777); err != nil {
+		if try, err = filelock.TryExclusive, x.create(); err != nil {
 			return nil, err
 		}
 	}
-	lock, err = try(x.dir)
+	path := filepath.Join(x.dir, lockFile)
+	lock, err = try(path)
 	for waited := time.Duration(0); errors.Is(err, filelock.ErrHeld) && waited < lockPatience; waited += lockPoll {
 		time.Sleep(lockPoll)
-		lock, err = try(x.dir)
+		lock, err = try(path)
 	}
 	return lock, err
+}
+
+// create makes the folder and its lock file, unless they exist.
+func (x *Index) create() error {
+	path := filepath.Join(x.dir, lockFile)
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	x.removeExpiredHosts()
+	return cmp.Or(os.MkdirAll(filepath.Dir(x.root), 0o777), os.MkdirAll(x.root, 0o700), os.MkdirAll(x.dir, 0o777), os.WriteFile(path, nil, 0o666))
+}
+
+// removeExpiredHosts deletes the indexes of other hosts in which every entry has expired.
+func (x *Index) removeExpiredHosts() {
+	if !strings.HasPrefix(filepath.Base(x.dir), hostPrefix) {
+		return
+	}
+	parent := filepath.Dir(x.dir)
+	entries, _ := os.ReadDir(parent)
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil && strings.HasPrefix(e.Name(), hostPrefix) && time.Since(info.ModTime()) > lifetime {
+			dir := filepath.Join(parent, e.Name())
+			_ = errors.Join(empty(dir), os.Remove(filepath.Join(dir, sealFile)), os.Remove(filepath.Join(dir, lockFile)), os.Remove(dir))
+		}
+	}
 }
 
 // options are small, since the defaults map 2 GB. Closing compacts, since no open lasts long
@@ -179,7 +221,6 @@ func (x *Index) lock(readOnly bool) (lock *os.File, err error) {
 func (x *Index) options() badger.Options {
 	return badger.DefaultOptions(x.dir).
 		WithLogger(nil).
-		WithBypassLockGuard(true). // the lock is ours, and covers the seal too
 		WithMetricsEnabled(false).
 		WithMemTableSize(4 << 20).
 		WithValueThreshold(maxValue + 1).

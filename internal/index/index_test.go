@@ -42,7 +42,7 @@ func TestItOutlivesAnyDamage(t *testing.T) {
 	x, dir := newIndex(t)
 	fact := map[string][]byte{"key": []byte("value")}
 	x.Put(fact)
-	files := func() []string { return must(filepath.Glob(filepath.Join(dir, "*"))) }
+	files := func() []string { return must(filepath.Glob(filepath.Join(dir, "[^I]*"))) } // all but the lock
 	for i := range len(files()) * 3 {
 		file := files()[i/3%len(files())]
 		data := append(must(os.ReadFile(file)), 0)

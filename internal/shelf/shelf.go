@@ -246,7 +246,7 @@ func (s *Shelf) writeUnlocked(item *Item) error {
 	if err := os.MkdirAll(s.dir.Path, 0o700); err != nil { // a cleaner of caches may have been there
 		return err
 	}
-	f, err := os.Create(filepath.Join(s.dir.Path, item.Name+partialSuffix))
+	f, err := os.OpenFile(filepath.Join(s.dir.Path, item.Name+partialSuffix), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}

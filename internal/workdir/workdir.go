@@ -12,8 +12,6 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/filelock"
 )
@@ -93,15 +91,4 @@ func (d *Dir) tidy(keepIn string) {
 func (d *Dir) Release() {
 	d.tidy(d.Path)
 	_ = d.lock.Close()
-}
-
-// Free returns the bytes that can still be written at path, which need not exist yet.
-func Free(path string) int64 {
-	var s unix.Statfs_t
-	if err := unix.Statfs(path, &s); err == nil {
-		return int64(s.Bavail) * int64(s.Bsize) //nolint:unconvert // its type differs on macOS
-	} else if parent := filepath.Dir(path); parent != path {
-		return Free(parent)
-	}
-	return 0
 }

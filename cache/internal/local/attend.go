@@ -36,7 +36,7 @@ func (s *Store) Touch(_ context.Context, name string) error {
 	return f.Close()
 }
 
-// Attend locks the file, and then writes the host's name into it. So a file with that name and no
+// Attend locks the file, and then writes this host's identity into it. So a file with that and no
 // lock has lost its process. Other hosts do not judge, since locks may not reach them.
 func (s *Store) Attend(name string) (leave func()) {
 	lock, err := filelock.Exclusive(s.Path(name))
@@ -64,6 +64,6 @@ func (s *Store) Attendance(name string) store.Attendance {
 }
 
 func thisHost() string {
-	host, _ := os.Hostname()
-	return host + "\n"
+	name, _ := os.Hostname()
+	return name + " " + filelock.Host() + "\n"
 }

@@ -187,7 +187,8 @@ func linkOnce(from, to string) error {
 	return os.Rename(from, to)
 }
 
-// MakeFolder makes a folder and those above it, durably.
+// MakeFolder makes a folder and those above it, durably. If it makes the store's own directory, only
+// this user may enter that. Everything inside follows the umask, so a team can share a directory that exists.
 func (s *Store) MakeFolder(folder string) error { return s.makeDir(s.Path(folder)) }
 
 func (s *Store) makeDir(dir string) error {
@@ -198,7 +199,11 @@ func (s *Store) makeDir(dir string) error {
 	if err := s.makeDir(parent); err != nil {
 		return err
 	}
-	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+	mode := fs.FileMode(0o777)
+	if dir == filepath.Clean(s.Dir) {
+		mode = 0o700
+	}
+	if err := os.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return s.syncDir(parent)

@@ -1,0 +1,11 @@
+package filelock
+
+import (
+	"os"
+	"strings"
+)
+
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}

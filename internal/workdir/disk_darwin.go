@@ -1,0 +1,7 @@
+package workdir
+
+import "golang.org/x/sys/unix"
+
+func freeBytes(s unix.Statfs_t) int64 { return int64(s.Bavail) * int64(s.Bsize) }
+
+func isLocal(s unix.Statfs_t) bool { return s.Flags&unix.MNT_LOCAL != 0 }
