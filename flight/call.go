@@ -28,6 +28,7 @@ var requestID = regexp.MustCompile(`^[\w.:-]{1,64}$`)
 // call is what is known of a call, for its line in the log.
 type call struct {
 	id, method, peer string
+	refusal          error // of the connection's local user
 	caller           access.Caller
 	needs            access.Role
 	notes            []any
@@ -64,7 +65,7 @@ func newCall(ctx context.Context, method string) *call {
 		c.id = uuid.NewString()
 	}
 	if p, ok := peer.FromContext(ctx); ok {
-		c.peer = p.Addr.String()
+		c.peer, c.refusal = p.Addr.String(), access.Refusal(p.LocalAddr)
 		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok && len(info.State.PeerCertificates) > 0 {
 			c.note("certificate", info.State.PeerCertificates[0].Subject.String())
 		}

@@ -27,8 +27,18 @@ type Config struct {
 
 	TLS        *tls.Config // if not nil, for Flight and for HTTP
 	TokensFile string      // if not empty, the path of the tokens that callers must show
-	Limits     Limits
-	Replicas   []string // the URIs of all the cache's servers, this one too, as clients reach them
+
+	// AllowLocalUsers admits every user of this machine. Otherwise a server that asks for neither tokens
+	// nor certificates admits only its own user and root, on loopback and on a Unix socket.
+	AllowLocalUsers bool
+
+	Limits   Limits
+	Replicas []string // the URIs of all the cache's servers, this one too, as clients reach them
+}
+
+// admitsOwnUserOnly reports whether the local user is all that identifies a caller.
+func (c Config) admitsOwnUserOnly() bool {
+	return !c.AllowLocalUsers && c.TokensFile == "" && (c.TLS == nil || c.TLS.ClientAuth != tls.RequireAndVerifyClientCert)
 }
 
 // settled checks a Config, and fills in its defaults.

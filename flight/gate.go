@@ -81,7 +81,9 @@ func (g gate) pass(method string, stream grpc.ServerStream, handle func(grpc.Ser
 	stream = callStream{stream, context.WithValue(stream.Context(), callKey{}, c)}
 	err := g.guard(c, func() (err error) {
 		if rule.role != access.Anyone {
-			if c.caller, err = g.tokens.Identify(header(stream.Context(), "authorization")); err != nil {
+			if c.refusal != nil {
+				return c.refusal
+			} else if c.caller, err = g.tokens.Identify(header(stream.Context(), "authorization")); err != nil {
 				return err
 			}
 		}

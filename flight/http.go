@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/flightsrv/flightsrv/internal/access"
 	"github.com/flightsrv/flightsrv/internal/status"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -51,7 +52,10 @@ func (s *service) guardHTTP(slots *slots, next http.Handler) http.Handler {
 			log.Warn("page", "code", code, "error", err)
 			http.Error(w, err.Error(), code)
 		}
-		if caller, err := s.tokens.Identify(r.Header.Get("Authorization")); err != nil {
+		local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+		if err := access.Refusal(local); err != nil {
+			refuse(http.StatusForbidden, err)
+		} else if caller, err := s.tokens.Identify(r.Header.Get("Authorization")); err != nil {
 			w.Header().Set("WWW-Authenticate", `Basic realm="flightsrv: any user name, and a token as the password"`)
 			w.Header().Add("WWW-Authenticate", "Bearer")
 			refuse(http.StatusUnauthorized, err)

@@ -113,13 +113,22 @@ func (s *service) chronicle() *slog.Logger {
 	return s.Log
 }
 
-// Serve answers calls until Shutdown. With neither tokens nor TLS, whoever can reach the listener
-// may read and change the cache.
-func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(shallowLoopback{listener}) }
+// Serve answers calls until Shutdown. With neither tokens nor clients' certificates, whoever can reach
+// a listener beyond loopback may read and change the cache.
+func (s *Server) Serve(listener net.Listener) error {
+	return s.grpc.Serve(s.checkUsers(shallowLoopback{listener}))
+}
+
+func (s *Server) checkUsers(listener net.Listener) net.Listener {
+	if s.service.admitsOwnUserOnly() {
+		return access.OwnUserOnly(listener)
+	}
+	return listener
+}
 
 // ServeStatus answers HTTP requests for the status page, /metrics and /healthz until Shutdown.
 func (s *Server) ServeStatus(listener net.Listener) error {
-	if s.service.TLS != nil {
+	if listener = s.checkUsers(listener); s.service.TLS != nil {
 		listener = tls.NewListener(listener, s.service.TLS)
 	}
 	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

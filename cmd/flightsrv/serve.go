@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -88,10 +87,16 @@ func (s *serving) listen(ctx context.Context, flag string, at address) (net.List
 		refusal = fmt.Errorf("%w, %w", risk, errExposed)
 	}
 	listener, err := at.listen(ctx, flag, refusal)
-	if err == nil && risk != nil && isPublic(listener) {
+	switch {
+	case err != nil:
+		return nil, err
+	case isPublic(listener) && risk != nil:
 		s.config.Log.Warn("listening beyond loopback, "+risk.Error(), "address", listener.Addr().String())
+	case !access.KnowsTCPOwners && at.network == "tcp" && s.isOpen() && !s.config.AllowLocalUsers: // it would refuse every call
+		_ = listener.Close()
+		return nil, fmt.Errorf("macOS does not tell which user is calling over TCP; give --allow-local-users if you trust all users of this machine, or --tokens, or --%s unix:PATH", flag)
 	}
-	return listener, err
+	return listener, nil
 }
 
 func (s *serving) newServer(ctx context.Context) (_ *flight.Server, err error) {
@@ -130,7 +135,7 @@ func (s *serving) serve(ctx context.Context, server *flight.Server, example stri
 	fmt.Fprint(s.stdout, ready)
 	log.Info("serving", "address", uri, "cache", s.config.Cache.Location(), "memory", s.config.Memory, "replicas", s.config.Replicas)
 	if s.logFormat == "text" && s.cert == "" && s.config.TokensFile == "" {
-		fmt.Fprintf(s.stderr, snippet, quote(uri), quote(example))
+		fmt.Fprintf(s.stderr, snippet, uri, example)
 	}
 
 	deserted := make(chan *os.File, 1)
@@ -184,19 +189,14 @@ func (s *serving) convert(ctx context.Context, c *client.Client, sources []strin
 	return d, err
 }
 
+// snippet quotes with %q, since Go's escapes are Python's too.
 const snippet = `
 Read an epoch from Python:
 
 import json, pyarrow.flight as flight
-client = flight.connect(%s)
-request = {"dataset": %s, "epoch": 0, "shards": 1, "shard": 0, "batch_size": 256}
+client = flight.connect(%q)
+request = {"dataset": %q, "epoch": 0, "shards": 1, "shard": 0, "batch_size": 256}
 for chunk in client.do_get(flight.Ticket(json.dumps(request))):
     print(chunk.data.num_rows, chunk.data.column_names)
 
 `
-
-// quote returns a Python literal: JSON's escapes are Python's too.
-func quote(text string) []byte {
-	literal, _ := json.Marshal(text) // a string cannot fail to encode
-	return literal
-}

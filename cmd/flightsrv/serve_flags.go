@@ -12,6 +12,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/flight"
 	"github.com/flightsrv/flightsrv/internal/dial"
+	"github.com/flightsrv/flightsrv/internal/printable"
 )
 
 const defaultAddress = "127.0.0.1:8815"
@@ -46,6 +47,7 @@ func (f *serveFlags) addFlags(command *cobra.Command) {
 	flags.StringVar(&f.key, "tls-key", "", "a PEM `FILE` of that certificate's key")
 	flags.StringVar(&f.clientCA, "client-ca", "", "admit only clients with a certificate from an authority in this PEM `FILE`")
 	flags.StringVar(&f.config.TokensFile, "tokens", "", "admit only callers with a token from this `FILE`, whose lines are: read|write TOKEN [NAME]")
+	flags.BoolVar(&f.config.AllowLocalUsers, "allow-local-users", false, "without --tokens, admit every user of this machine, not only this one and root")
 	flags.BoolVar(&f.insecure, "insecure", false, "listen beyond loopback even without TLS, or with neither --tokens nor --client-ca")
 
 	sizeFlag(flags, &limits.RequestBytes, 1, "max-request", "the `SIZE` of a ticket, a descriptor or an action (default 4MiB)")
@@ -85,10 +87,12 @@ func (f *serveFlags) check(flags *pflag.FlagSet) error {
 	return nil
 }
 
+// isOpen reports whether callers show neither a token nor a certificate.
+func (f *serveFlags) isOpen() bool { return f.config.TokensFile == "" && f.clientCA == "" }
+
 // exposure says what is at risk beyond loopback, if anything.
 func (f *serveFlags) exposure() error {
-	isOpen := f.config.TokensFile == "" && f.clientCA == ""
-	switch {
+	switch isOpen := f.isOpen(); {
 	case isOpen && f.cert == "":
 		return errors.New("where anyone could read and change the cache; give --tls-cert, --tls-key and --tokens")
 	case isOpen:
@@ -102,7 +106,7 @@ func (f *serveFlags) exposure() error {
 func (f *serveFlags) logger(out io.Writer) *slog.Logger {
 	options := &slog.HandlerOptions{Level: f.logLevel}
 	if f.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(out, options))
+		return slog.New(slog.NewJSONHandler(printable.JSON(out), options))
 	}
 	return slog.New(slog.NewTextHandler(out, options))
 }

@@ -1,4 +1,4 @@
-// Package access says who may call a server, from files of tokens and certificates.
+// Package access says who may call a server, by its local user, or from files of tokens and certificates.
 //
 // The files are read again when they change, so secrets rotate without a restart. No error and no
 // log line quotes them.

@@ -20,7 +20,7 @@ func LoadTLS(cert, key, clientCA string, log *slog.Logger) (*tls.Config, error) 
 	if err != nil {
 		return nil, fmt.Errorf("TLS cannot be set up: %w", err)
 	}
-	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return files.get(), nil }}, nil
+	return &tls.Config{ClientAuth: files.get().ClientAuth, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return files.get(), nil }}, nil
 }
 
 func parseTLS(contents [][]byte, log *slog.Logger) (*tls.Config, error) {

@@ -9,7 +9,8 @@ from ._errors import Error
 
 __version__ = "0.1.0"
 
-_PASSED = {f"FLIGHTSRV_{flag}" for flag in ("MEMORY", "DISK", "DISK_DIR", "S3_ENDPOINT", "CONNECTION", "LOG_LEVEL")}
+_FLAGS = ("MEMORY", "DISK", "DISK_DIR", "S3_ENDPOINT", "CONNECTION", "LOG_LEVEL", "ALLOW_LOCAL_USERS")
+_PASSED = {f"FLIGHTSRV_{flag}" for flag in _FLAGS}
 
 
 def _own() -> str | None:
