@@ -100,13 +100,9 @@ func TestANewerManifestIsRefused(t *testing.T) {
 
 func TestResolvePrefersANameToAPrefix(t *testing.T) {
 	c := open(t)
-	byDigit := make(map[cache.ID]*cache.Dataset)
-	var a, b *cache.Dataset
-	for i := 0; a == nil; i++ { // until two ids start alike
-		b = dataset(t, c, fmt.Sprint(i))
-		a, byDigit[b.ID[:1]] = byDigit[b.ID[:1]], b
-	}
-	if _, err := c.Resolve(t.Context(), string(a.ID[:1])); !errors.Is(err, fault.Invalid) {
+	a, b := dataset(t, c, "a"), dataset(t, c, "b")
+	write(t, filepath.Join(c.Location(), "manifests", string(a.ID[:6]+b.ID[6:])+".json"), "{}")
+	if _, err := c.Resolve(t.Context(), string(a.ID[:6])); !errors.Is(err, fault.Invalid) {
 		t.Errorf("an ambiguous prefix gave %v", err)
 	}
 	prefix := string(a.ID[:10])

@@ -15,6 +15,10 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
+// MinPrefix is the fewest digits that stand for the id of a dataset or a job. With fewer, a mistyped
+// or removed name such as "b" would open some other dataset.
+const MinPrefix = 6
+
 // Resolve returns the id that a name, an id or a unique id prefix stands for, in that order.
 func (c *Cache) Resolve(ctx context.Context, reference string) (ID, error) {
 	if isHash(reference) { // never a name
@@ -30,10 +34,12 @@ func (c *Cache) Resolve(ctx context.Context, reference string) (ID, error) {
 		return "", err
 	}
 	ids = slices.DeleteFunc(ids, func(id ID) bool { return !isHex(reference) || !strings.HasPrefix(string(id), reference) })
-	switch len(ids) {
-	case 0:
+	switch {
+	case len(ids) == 0:
 		return "", c.unknown(ctx, reference)
-	case 1:
+	case len(reference) < MinPrefix:
+		return "", fault.NotFound.Errorf("no dataset has the name %q; if you mean an id, give at least %d digits of it", reference, MinPrefix)
+	case len(ids) == 1:
 		return ids[0], nil
 	}
 	return "", fault.Invalid.Errorf("%d datasets have ids that start with %q; give more of the id", len(ids), reference)
@@ -46,6 +52,9 @@ func (c *Cache) unknown(ctx context.Context, reference string) error {
 		known = append(known, names.of(id)...)
 	}
 	remedy := cmp.Or(suggest.Closest(reference, known), "check that this is the cache that has it; flightsrv ls lists them")
+	if err := c.CheckExists(ctx); errors.Is(err, fault.NotFound) {
+		remedy = err.Error()
+	}
 	return fault.NotFound.Errorf("no dataset has the name or id %.200q; %s", reference, remedy)
 }
 

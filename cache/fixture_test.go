@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -92,8 +93,9 @@ func convertUnit(t *testing.T, draft *cache.Draft, text string) error {
 // whole fails the test unless every dataset has its parts, every name its dataset, and the names are there.
 func whole(t *testing.T, c *cache.Cache, names ...string) {
 	t.Helper()
-	if v := must(c.Verify(t.Context(), "", nil)); len(v.Damage) > 0 {
-		t.Fatalf("damage: %+v", v.Damage)
+	v, err := c.Verify(t.Context(), "", nil)
+	if isBlank := errors.Is(err, fault.NotFound); len(v.Damage) > 0 || (err != nil && !isBlank) {
+		t.Fatalf("%v; damage: %+v", err, v.Damage)
 	}
 	for _, name := range names {
 		if _, err := c.Inspect(t.Context(), name); err != nil {

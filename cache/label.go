@@ -8,6 +8,7 @@ import (
 	"io/fs"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // Label says how a dataset is to be kept. The zero Label gives it neither a name nor a pin.
@@ -16,6 +17,9 @@ type Label struct {
 	Sources []string // what was converted under the name; none for an upload
 	Default bool     // the user did not choose the name, so it moves only for the sources that hold it
 	Pin     bool     // pin whatever the name points at, or the dataset itself if there is no name
+
+	Options protocol.Origin // those of the conversion; only its Shapes, DType and Reading count
+	Force   bool            // move the name even to an empty dataset, or to other columns under the same options
 }
 
 // Keep gives a dataset a label, and calls off its deletion if it was removed while a stream or a pin
@@ -26,10 +30,17 @@ func (c *Cache) Keep(ctx context.Context, id ID, l Label) error {
 	}
 	if err := c.revive(ctx, id); err != nil || l.Name == "" {
 		return err
-	} else if l.Default {
-		return c.takeName(ctx, l.pointerTo(id))
 	}
-	return c.setName(ctx, l.pointerTo(id))
+	n := l.pointerTo(id)
+	if !l.Force {
+		if err := c.checkMove(ctx, n); err != nil {
+			return cmp.Or(c.CheckLabel(ctx, id, l), err) // Force would not help with a name that is another source's
+		}
+	}
+	if l.Default {
+		return c.takeName(ctx, n)
+	}
+	return c.setName(ctx, n)
 }
 
 // CheckLabel fails if Keep would now find the name taken. The id is empty if it is not known yet.
@@ -40,7 +51,9 @@ func (c *Cache) CheckLabel(ctx context.Context, id ID, l Label) (err error) {
 	return err
 }
 
-func (l Label) pointerTo(id ID) namePointer { return namePointer{l.Name, id, l.Sources, l.Pin} }
+func (l Label) pointerTo(id ID) namePointer {
+	return namePointer{l.Name, id, l.Sources, optionsDigest(l.Options), l.Pin}
+}
 
 // holder returns the pointer that now has a default name, or nil. It fails if that is a rival's.
 func (c *Cache) holder(ctx context.Context, wanted namePointer) (*namePointer, error) {
@@ -73,8 +86,10 @@ func (c *Cache) takeName(ctx context.Context, n namePointer) error {
 		return err
 	case held.ID != n.ID:
 		return c.setName(ctx, n)
+	case cmp.Or(held.Sources...) == cmp.Or(n.Sources...) && c.optionsOf(ctx, *held) != n.Options:
+		return c.setName(ctx, n)
 	case n.Pinned: // the name stays with the sources that hold it
-		held.Pinned = true
+		held.Options, held.Pinned = c.optionsOf(ctx, *held), true
 		return c.setName(ctx, *held)
 	}
 	return nil

@@ -19,6 +19,7 @@ type namePointer struct {
 	Name    string   `json:"name"`
 	ID      ID       `json:"id"`
 	Sources []string `json:"sources,omitempty"` // what was converted under it; none for an upload
+	Options string   `json:"options,omitempty"` // the digest of that conversion's options
 	Pinned  bool     `json:"-"`                 // whatever it points at is pinned
 }
 
@@ -78,7 +79,7 @@ func (c *Cache) createName(ctx context.Context, n namePointer) error {
 // setName adds or moves a name. One that is pinned stays so.
 func (c *Cache) setName(ctx context.Context, n namePointer) error {
 	isSet := func(held *namePointer) bool {
-		return held != nil && held.ID == n.ID && slices.Equal(held.Sources, n.Sources)
+		return held != nil && held.ID == n.ID && slices.Equal(held.Sources, n.Sources) && c.optionsOf(ctx, *held) == n.Options
 	}
 	if held, _ := c.readName(ctx, n.Name); isSet(held) && (held.Pinned || !n.Pinned) {
 		return nil // so a repeated warm works on a cache that is read-only

@@ -27,16 +27,17 @@ type verifier struct {
 }
 
 // Verify reads every byte of a dataset, or of the whole cache if reference is empty. It records the
-// damage that it finds, so that the next conversion mends it. progress may be nil.
+// damage that it finds, so that the next conversion mends it. It fails if nothing was ever
+// published at the location. progress may be nil.
 //
 // It takes no lease, since it is no use of a dataset. What is deleted meanwhile is not damage.
 func (c *Cache) Verify(ctx context.Context, reference string, progress func(protocol.Progress)) (protocol.Verification, error) {
 	v := &verifier{Cache: c, parts: make(map[string]Part), listers: make(map[string][]ID)}
 	v.result.Damage = []protocol.Damage{}
-	if _, err := c.checkFormat(ctx); err != nil {
+	marked, err := c.checkFormat(ctx)
+	if err != nil {
 		return protocol.Verification{}, err
 	}
-	var err error
 	v.names, err = c.readNames(ctx, func(file string, err error) {
 		if reference == "" {
 			v.found(file, err.Error())
@@ -50,7 +51,9 @@ func (c *Cache) Verify(ctx context.Context, reference string, progress func(prot
 	} else {
 		err = v.one(ctx, reference)
 	}
-	if err == nil {
+	if err == nil && !marked && v.result.Datasets == 0 {
+		err = c.missing()
+	} else if err == nil {
 		err = v.readParts(ctx, progress)
 	}
 	slices.SortFunc(v.result.Damage, func(a, b protocol.Damage) int { return cmp.Compare(a.File, b.File) })

@@ -141,5 +141,5 @@ func upload(t *testing.T, c *client.Client, name string, first, rows, width int)
 	defer mem.AssertSize(t, 0)
 	reader := numbered(mem, first, rows, width)
 	defer reader.Release()
-	return must(c.Upload(t.Context(), reader, client.UploadOptions{Name: name}))
+	return must(c.Upload(t.Context(), reader, client.UploadOptions{Name: name, Force: true}))
 }

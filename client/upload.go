@@ -22,6 +22,7 @@ const messageBytes = 8 << 20
 // UploadOptions steer Upload. The zero value is ready to use.
 type UploadOptions struct {
 	Name        string           // by default, the dataset has only its id
+	Force       bool             // move the name even to an empty dataset, or to other types
 	Shapes      map[string]Shape // of one row, by column
 	DType       string           // the type that all floats are cast to, such as "float32"
 	Compression string           // "zstd" trades speed for space
@@ -33,7 +34,7 @@ type UploadOptions struct {
 //
 // It reads no row until a server has room for the upload. After that, it is not repeated.
 func (c *Client) Upload(ctx context.Context, rows array.RecordReader, o UploadOptions) (d Description, err error) {
-	command, err := json.Marshal(protocol.Upload{Name: o.Name, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression, Reading: o.Reading})
+	command, err := json.Marshal(protocol.Upload{Name: o.Name, Force: o.Force, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression, Reading: o.Reading})
 	if err != nil {
 		return d, err
 	}

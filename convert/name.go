@@ -75,13 +75,17 @@ func (c *Converter) label(ctx context.Context, in *input, o Options, found *cach
 
 // keep labels a dataset as far as it may, and describes it.
 func (c *Converter) keep(ctx context.Context, request int64, made outcome, l cache.Label, o Options) (none protocol.Description, _ error) {
+	l.Options, l.Force = o.origin(), o.Force
 	keep := func() error { return c.cache.Keep(ctx, made.ID, l) }
 	superseded, err := c.naming.point(request, l.Name, made.ID, keep)
 	if superseded {
 		o.warn(fmt.Sprintf("a later request has moved the name %q, so this dataset has only its id", l.Name))
 		l = cache.Label{}
 		err = keep()
-	} else if o.OptionalName && errors.Is(err, fault.Taken) {
+	} else if l.Default && o.OptionalName && (errors.Is(err, fault.Taken) || errors.Is(err, fault.Changed)) {
+		if errors.Is(err, fault.Changed) { // the name now gives older rows than its source has
+			o.warn(err.Error())
+		}
 		l.Name = ""
 		err = keep()
 	}

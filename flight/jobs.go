@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/job"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -29,6 +30,8 @@ func (s *service) findJob(ctx context.Context, id string) (status protocol.Job, 
 	}
 	if id == "" {
 		return status, nil, fault.Invalid.Errorf(`"job" is missing; give a job's id`)
+	} else if len(id) < cache.MinPrefix {
+		return status, nil, fault.NotFound.Errorf("no job has the id %q; give at least %d digits of one", id, cache.MinPrefix)
 	}
 	switch found := s.jobs.List(ctx, id, 2); len(found) {
 	case 0:

@@ -199,7 +199,7 @@ def shape_of(field, key=b"flightsrv.shape"):
 
 def converted(server, *args):
     """Converts in the server's cache, and returns all the rows."""
-    return server.read(warm(server.cache, *args, "--name", "converted")["id"])
+    return server.read(warm(server.cache, *args, "--name", "converted", "--force")["id"])
 
 
 def refusal(server, *args):

@@ -21,6 +21,9 @@ func TestScripts(t *testing.T) {
 				Condition: func(name string) (bool, error) { return name == way, nil },
 				Setup: func(env *testscript.Env) error {
 					cache := filepath.Join(env.WorkDir, ".cache")
+					if err := os.Mkdir(cache, 0o700); err != nil {
+						return err
+					}
 					env.Setenv("PATH", filepath.Dir(flightsrv)+string(os.PathListSeparator)+env.Getenv("PATH"))
 					env.Setenv("TZ", "UTC")
 					env.Setenv("FLIGHTSRV_DISK_DIR", filepath.Join(env.WorkDir, ".disk"))

@@ -40,11 +40,6 @@ def test_warm_ls_and_inspect(cache, prices):
     assert [d["id"] for d in json.loads(run("ls", "--json", env=environment).stdout)] == [first["id"]]
 
 
-def test_ls_of_no_cache_is_empty_and_makes_none(cache):
-    assert json.loads(run("ls", "--json", "--cache", cache).stdout) == []
-    assert not cache.exists()
-
-
 def test_the_id_depends_on_neither_path_nor_threads_nor_memory(tmp_path, big):
     copy = shutil.copy(big, tmp_path / "elsewhere")
     one = warm(tmp_path / "a", big, "--memory", "32MiB", env={**os.environ, "GOMAXPROCS": "1"})

@@ -54,7 +54,7 @@ def test_a_grown_dataset_has_the_id_of_a_fresh_one(cache, tmp_path, old, new, re
             (tmp_path / f"d/{name}.csv").write_text(rows)
         else:
             pq.write_table(rows, tmp_path / f"d/{name}.parquet")
-        grown = warm(cache, tmp_path / "d")
+        grown = warm(cache, tmp_path / "d", "--force")
     assert (grown["id"], grown.get("reused", 0)) == (warm(tmp_path / "fresh", tmp_path / "d")["id"], reused)
     assert ask(cache, "gc")["leftovers"] == 0
 

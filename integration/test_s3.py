@@ -139,7 +139,7 @@ def test_mistakes_are_explained(store, cache):
         said = run(*args, status=1, env=os.environ | changes).stderr
         assert cause in said
         assert "hunter2" not in said
-    run("ls", "--cache", store.cache, "--s3-endpoint", store.direct)
+    assert "no cache" in run("ls", "--cache", store.cache, "--s3-endpoint", store.direct, status=1).stderr
     assert not any("flightsrv.json" in path and size == 0 for _, path, size in store.requests)
 
 

@@ -66,7 +66,7 @@ def test_shapes_are_settled_across_files(cache, tmp_path):
         pq.write_table(pa.table({"x": pa.array([[1.0] * 10] * 5, FLOATS)}), folder / f"{name}.parquet")
     assert warm(cache, folder)["columns"] == [{"name": "x", "dtype": "float32", "shape": [10]}]
     pq.write_table(pa.table({"x": pa.array([[1.0] * 9], pa.list_(F32, 9))}), folder / "c.parquet")
-    assert warm(cache, folder)["columns"][0]["shape"] == [None]
+    assert warm(cache, folder, "--force")["columns"][0]["shape"] == [None]
 
 
 def test_shapes_inside_structs(server):
@@ -86,7 +86,7 @@ def by_upload(server, table):
 
 def by_parquet(server, table):
     pq.write_table(table, server.root / "tensor.parquet")
-    return server.action("warm", sources=["tensor.parquet"])["id"]
+    return server.action("warm", sources=["tensor.parquet"], force=True)["id"]
 
 
 @pytest.mark.parametrize("convert", [by_upload, by_parquet])

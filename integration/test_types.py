@@ -203,7 +203,7 @@ def test_random_schemas_from_files(server, seed):
     for extension, write in writers.items():
         path = server.root / f"{seed}.{extension}"
         write(table, path)
-        got = server.read(server.action("warm", sources=[str(path)], name="file")["id"])
+        got = server.read(server.action("warm", sources=[str(path)], name="file", force=True)["id"])
         for name in table.column_names:
             assert values(got[name]) == table[name].to_pylist(), (extension, table.schema.field(name))
 

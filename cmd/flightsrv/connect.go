@@ -35,7 +35,7 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 		if err := a.place.settle(command); err != nil {
 			return err
 		}
-		a.called = true
+		a.called, a.place.mustExist = true, len(args) == 0 && command.Name() != "warm"
 		for _, flag := range []string{"s3-endpoint", "disk", "disk-dir", "connection"} {
 			if a.place.server != "" && typed(flags, flag) {
 				fmt.Fprintf(a.stderr, "warning: the server has its own --%s, not this one\n", flag)

@@ -31,6 +31,7 @@ type conversion struct {
 func (c *conversion) addFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&c.options.Name, "name", "", "the dataset's `NAME` (default the first source's base name)")
+	flags.BoolVar(&c.options.Force, "force", false, "move the name even to an empty dataset, or to changed types under unchanged options")
 	flags.Func("shape", "declare a shape, as `COL=28,28` or COL=?,5; repeatable", c.addShape)
 	flags.StringVar(&c.options.DType, "dtype", "", "cast all floats to `TYPE`: float16, float32 or float64")
 	flags.StringVar(&c.options.Compression, "compression", "", "store the dataset with `CODEC`: zstd, which trades speed for space, or none")

@@ -23,6 +23,8 @@ type place struct {
 	cache, server string
 	wait          time.Duration
 	options       cache.Options
+	isDefault     bool // no one has typed the cache's path
+	mustExist     bool // the command would otherwise succeed on a mistyped path
 }
 
 func (p *place) addFlags(root *cobra.Command) {
@@ -43,7 +45,11 @@ func (p *place) addFlags(root *cobra.Command) {
 func (p *place) open(ctx context.Context, log *slog.Logger, brief bool) (*cache.Cache, error) {
 	o := p.options
 	o.Log, o.Brief = log, brief
-	return cache.Open(ctx, p.cache, o)
+	c, err := cache.Open(ctx, p.cache, o)
+	if err == nil && p.mustExist && !p.isDefault {
+		err = c.CheckExists(ctx)
+	}
+	return c, err
 }
 
 // settle applies the defaults from the environment, where either flag overrides both variables.
@@ -66,6 +72,6 @@ func (p *place) settle(command *cobra.Command) error {
 	if err != nil {
 		return fmt.Errorf("%w; name a cache with --cache or FLIGHTSRV_CACHE", err)
 	}
-	p.cache = filepath.Join(dir, "flightsrv")
+	p.cache, p.isDefault = filepath.Join(dir, "flightsrv"), true
 	return nil
 }

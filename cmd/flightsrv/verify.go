@@ -16,8 +16,8 @@ func (a *app) verifyCommand() *cobra.Command {
 	return a.withClient(&cobra.Command{
 		Use:   "verify [DATASET]",
 		Short: "Check every byte of the cache, or of one dataset",
-		Long: `Check every byte of the cache, or of one dataset. The exit status is 1 if anything is damaged.
-The next warm of a damaged dataset's source mends it.`,
+		Long: `Check every byte of the cache, or of one dataset. The exit status is 1 if anything is damaged,
+or if there is no cache. The next warm of a damaged dataset's source mends it.`,
 		Example:           "  flightsrv verify",
 		Args:              takes(0, 1, "at most one DATASET"),
 		ValidArgsFunction: a.completeDataset,
@@ -27,9 +27,6 @@ The next warm of a damaged dataset's source mends it.`,
 		g.close()
 		if err != nil {
 			return err
-		}
-		if v.Datasets == 0 {
-			fmt.Fprintln(a.stderr, "warning: the cache holds no dataset; is it the right one?")
 		}
 		err = a.print(v, func(out io.Writer) error { return printVerification(out, v) })
 		if err == nil && len(v.Damage) > 0 {

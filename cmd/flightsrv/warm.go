@@ -43,7 +43,7 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 	var how conversion
 	how.addFlags(command)
 	flags := command.Flags()
-	flags.BoolVar(&how.options.OptionalName, "optional-name", false, "leave the dataset unnamed, rather than fail, if its default name is taken")
+	flags.BoolVar(&how.options.OptionalName, "optional-name", false, "leave the dataset unnamed, rather than fail, if its default name is taken or may not move")
 	flags.BoolVar(&how.options.Pin, "pin", false, "pin the dataset, with a pin that moves when its name does")
 	flags.BoolVar(&how.options.Preload, "preload", false, "read the dataset into memory, so that the first epoch is a warm one")
 	flags.BoolVar(&how.options.Upload, "upload", false, "send the files to the server, unless it has converted them before")

@@ -25,6 +25,7 @@ func Of(err error) codes.Code {
 		{fault.Canceled, codes.Aborted},
 		{fault.Stopped, codes.Unavailable},
 		{fault.Invalid, codes.InvalidArgument},
+		{fault.Changed, codes.InvalidArgument},
 		{fault.NotFound, codes.NotFound},
 		{fault.Unknown, codes.Unauthenticated},
 		{fault.Denied, codes.PermissionDenied},

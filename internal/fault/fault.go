@@ -19,6 +19,7 @@ const (
 	Unknown  Kind = "caller is not known"
 	Denied   Kind = "not permitted"
 	Taken    Kind = "name is taken"
+	Changed  Kind = "name would move to unexpected data"
 	TooLarge Kind = "does not fit in its budget"
 	Full     Kind = "no room is left"
 	Outage   Kind = "the store fails"

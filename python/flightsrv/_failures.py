@@ -49,22 +49,28 @@ def of_command(printed: bytes, lines: list[str], status: int) -> Error:
     return (DeniedError if "x509: " in message else _CODES.get(failure["code"], Error))(message)
 
 
+_SWITCHES = ("force", "keep-empty-rows", "per-file")  # on their own, they mean True
 _FLAG = re.compile(
-    r"(?<= )--(name|shape|dtype|compression|exclude|columns|type|stack|sparse|decode|resize|query|format|encoding"
-    r"|null|delimiter|quote|skip|header|column-names|decimal|dates|keep-empty-rows)(?![\w=-])"
-    r"(?: ('[^']*'|\S+=[\w\[\]]+|\d+|yes|no|none|double|backslash|dmy|mdy|csv|[.,](?= |$)|(?<=--null )\S+))?"
+    r"(?<= )--(name|shape|dtype|compression|exclude|split|like|columns|type|stack|sparse|decode|resize|exif|query"
+    r"|format|encoding|null|delimiter|quote|skip|skip-after-header|skip-footer|header|column-names|decimal|dates"
+    rf"|{'|'.join(_SWITCHES)})(?![\w-])"
+    r"(?:[ =]('[^']*'|\S+=[\w\[\]]+|(?:\d+|yes|no|true|false|none|double|backslash|dmy|mdy|csv)\b|[.,](?= |$)"
+    r"|(?<=--null )\S+|(?<=--split )[\w-]+))?(?!=)"
 )
+_BOOLEANS = {"yes": True, "true": True, "no": False, "false": False}
 
 
 def _as_argument(match: re.Match[str]) -> str:
     flag, value = match[1], (match[2] or "").strip("'")
-    if flag == "keep-empty-rows":
-        return "keep_empty_rows=True"
-    if flag == "type" and value:
-        column, _, dtype = value.rpartition("=")
-        return f"types={ {column: dtype} }"
-    literal = {"yes": "True", "no": "False"}.get(value, value) if flag in ("header", "skip") else value and repr(value)
-    return {"shape": "shapes", "type": "types"}.get(flag, flag).replace("-", "_") + "=" + literal
+    name = {"shape": "shapes", "type": "types"}.get(flag, flag).replace("-", "_")
+    column, is_pair, setting = value.rpartition("=")
+    if flag in ("type", "decode") and is_pair:
+        return f"{name}={ {column: setting} }"
+    if flag in (*_SWITCHES, "header", "exif", "split", "like") and value in _BOOLEANS:
+        return f"{name}={_BOOLEANS[value]}"
+    if flag in _SWITCHES:
+        return f"{name}=True"
+    return f"{name}={value if flag.startswith('skip') else value and repr(value)}"
 
 
 def in_our_terms(message: str) -> str:

@@ -134,7 +134,8 @@ def make_spark_converter(
     if session is not None and options.get("server") is None and options.get("cache") is None:
         defaults["cache"] = _cache(session)
     options = defaults | {key: value for key, value in options.items() if value is not None} | {"dtype": dtype}
-    options.setdefault("name", _name(source, session, options))
+    if "name" not in options:  # no one else opens this name, so it may follow the frame wherever that goes
+        options |= {"name": _name(source, session, options), "force": True}
     data = make_converter(source, **options)
     row_groups = row_groups_of([source], len(data)) if isinstance(source, str) else []
     return SparkDatasetConverter(data._server, data._description | {"row_groups": row_groups})

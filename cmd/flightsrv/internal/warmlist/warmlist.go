@@ -91,6 +91,7 @@ func (e *Entry) read(node *yaml.Node) error {
 		"name":    into(&o.Name, "text"),
 		"sources": e.readSources,
 		"options": func(n *yaml.Node) error { return readKeys(n, options, nil) },
+		"force":   into(&o.Force, "true or false"),
 		"pin":     into(&o.Pin, "true or false"),
 		"preload": into(&o.Preload, "true or false"),
 		"upload":  into(&o.Upload, "true or false"),
