@@ -57,6 +57,45 @@ def test_postgres_values_keep_their_types(server, database):
     assert (got, schema.types) == ({"a": [], "b": []}, [pa.int16(), pa.string()])
 
 
+def test_domains_have_the_types_of_their_bases(server, database):
+    domains = "age AS int2", "adult AS age", "price AS numeric(5,2)", "pair AS int4[]", "tag AS text", "at AS timestamptz"
+    assert database.run("; ".join(f"CREATE DOMAIN {domain}" for domain in domains)).returncode == 0
+    noon = dt.datetime(2024, 1, 2, 12, tzinfo=dt.UTC)
+    cases = {
+        "7::adult": (7, pa.int16()),
+        "ARRAY[7, NULL]::adult[]": ([7, None], pa.list_(pa.int16(), 2)),
+        "1.5::price": (Decimal("1.50"), pa.decimal128(5, 2)),
+        "ARRAY[1.5]::price[]": ([Decimal("1.50")], pa.list_(pa.decimal128(5, 2), 1)),
+        "ARRAY['{1,2}'::pair]": ([[1, 2]], pa.fixed_shape_tensor(pa.int32(), [1, 2])),
+        "ARRAY['7']::tag[]": (["7"], pa.list_(pa.string(), 1)),
+        "ARRAY['2024-01-02 12:00Z', NULL]::at[]": ([noon, None], pa.list_(pa.timestamp("us", "UTC"), 2)),
+    }
+    columns = ", ".join(f"{value} AS c{i}" for i, value in enumerate(cases))
+    got, schema = rows(server, database.url, "--query", f"SELECT {columns}")
+    assert [(got[field.name][0], field.type) for field in schema] == list(cases.values())
+
+
+@pytest.mark.parametrize(("zone", "day"), [("UTC", 2), ("Asia/Tokyo", 2), ("America/New_York", 1)])
+def test_a_sessions_settings_change_no_value_but_keep_what_the_query_means(server, database, zone, day):
+    name = zone.rpartition("/")[2].lower()
+    database.run(f"CREATE DATABASE {name}")
+    for setting in (f"TimeZone = '{zone}'", "DateStyle = German", "IntervalStyle = iso_8601", "bytea_output = escape"):
+        assert database.run(f"ALTER DATABASE {name} SET {setting}").returncode == 0
+    cases = {
+        "'9999-12-31 23:59:59+00'::timestamptz": dt.datetime(9999, 12, 31, 23, 59, 59, tzinfo=dt.UTC),
+        "ARRAY['0001-01-01 00:00+00'::timestamptz]": [dt.datetime(1, 1, 1, tzinfo=dt.UTC)],
+        "'2024-01-02 01:00+00'::timestamptz::date": dt.date(2024, 1, day),
+        "'1 day'::interval": "1 day",
+        "'\\xff'::bytea": b"\xff",
+        "'infinity'::timestamptz": None,
+    }
+    columns = ", ".join(f"{value} AS c{i}" for i, value in enumerate(cases))
+    query = [database.url.removesuffix("postgres") + name, "--query", f"SELECT {columns}"]
+    assert "--null infinity" in run("warm", "--cache", server.cache, *query, status=1).stderr
+    got, _ = rows(server, *query, "--null", "infinity")
+    assert [column[0] for column in got.values()] == list(cases.values())
+
+
 def test_a_query_runs_again_unless_it_has_a_version(cache, database):
     database.run("CREATE TABLE t AS SELECT generate_series(1, 5000) AS n")
     query = [database.url, "--query", "SELECT n FROM t ORDER BY n"]

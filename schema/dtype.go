@@ -20,6 +20,7 @@ const (
 	Float64 DType = "float64"
 	String  DType = "string"
 	Binary  DType = "binary"
+	JSON    DType = "json" // text that spells any JSON value, served as arrow.json
 	Struct  DType = "struct"
 	Map     DType = "map"
 )
@@ -97,6 +98,8 @@ func DTypeOf(t arrow.DataType) (DType, bool) {
 func (d DType) Arrow() arrow.DataType {
 	if t, ok := plainTypes[d]; ok {
 		return t
+	} else if d == JSON {
+		return arrow.BinaryTypes.String
 	}
 	if rest, ok := strings.CutPrefix(string(d), "timestamp["); ok {
 		unitName, zone, _ := strings.Cut(strings.TrimSuffix(rest, "]"), ", tz=")
@@ -147,7 +150,7 @@ func (d DType) IsFloat() bool { return d == "float16" || d == "float32" || d == 
 func (d DType) IsNumber() bool { return d.IsInteger() || d.IsFloat() }
 
 // IsText reports whether d holds UTF-8.
-func (d DType) IsText() bool { return d == "string" || d == "large_string" }
+func (d DType) IsText() bool { return d == String || d == "large_string" || d == JSON }
 
 // IsBytes reports whether d is text or binary of any length.
 func (d DType) IsBytes() bool { return d.IsText() || d == Binary || d == "large_binary" }

@@ -17,6 +17,8 @@ const (
 	MaxPathBytes = 4096 // the names of a nested field and of those around it, in JSON and NumPy
 )
 
+const jsonExtension = "arrow.json"
+
 // ErrManyColumns is said of a source that is over the limit.
 var ErrManyColumns = fmt.Errorf("it has over %d columns and fields, which is the limit; write them as arrays", MaxColumns)
 
@@ -95,7 +97,9 @@ func (f *Field) setType(path Path, source arrow.Field, depth int) (err error) {
 	if f.DType, ok = DTypeOf(storage); !ok {
 		return fmt.Errorf("column %q has the type %s, which Parquet cannot hold; cast it, or leave it out with --columns", path, storage)
 	}
-	if len(f.Shape) == 0 {
+	if extension != nil && extension.Name == jsonExtension && f.DType.IsText() {
+		f.DType = JSON
+	} else if len(f.Shape) == 0 {
 		f.Extension = extension
 	}
 	return nil

@@ -115,5 +115,5 @@ func widerType(a, b arrow.DataType) arrow.DataType {
 
 // Converts reports whether values of one dtype can become the other's, where they fit.
 func Converts(from, to DType) bool {
-	return from == Null || (from == Bool && to.IsNumber()) || (from.IsBytes() && to.IsBytes()) || Wider(from, to) != ""
+	return from == Null || (from == Bool && to.IsNumber()) || (from.IsBytes() && to.IsBytes() && to != JSON) || Wider(from, to) != ""
 }

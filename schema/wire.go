@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/flightsrv/flightsrv/protocol"
@@ -33,6 +34,8 @@ func (f Field) wire() arrow.Field {
 	case Map:
 		members[0].Nullable = false
 		t = arrow.MapOfFields(members[0], members[1])
+	case JSON: // it needs a type of its own, since the elements of a list have no metadata here
+		t, _ = extensions.NewJSONType(arrow.BinaryTypes.String) // fails only for storage that is not text
 	default:
 		t = f.DType.Arrow()
 	}

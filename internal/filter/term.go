@@ -129,7 +129,7 @@ func cellsOf[T any](c *compiler, ref scan.Ref, k kind, values bool, read func(*s
 
 func (c *compiler) column(ref scan.Ref) (t term) {
 	switch dtype, unit := ref.DType, ref.Unit(); {
-	case !ref.IsScalar():
+	case !ref.IsScalar(), dtype == schema.JSON:
 		t = cellsOf(c, ref, other, false, (*scan.Cells).Null)
 	case dtype == schema.Null:
 		t = cellsOf(c, ref, null, false, (*scan.Cells).Null)
@@ -172,6 +172,8 @@ func (c *compiler) length(node ast.Node) (term, error) {
 	switch {
 	case err != nil:
 		return t, err
+	case t.ref != nil && t.ref.IsScalar() && t.ref.DType == schema.JSON:
+		return t, fmt.Errorf("%s is json, whose length is not known; store that as a column of its own", c.source.quote(node))
 	case t.ref != nil && t.ref.IsScalar() && t.ref.DType.IsText():
 		return cellsOf(c, *t.ref, integer, true, func(cells *scan.Cells, i int) cast.Integer { return integerOf(utf8.RuneCount(cells.Bytes(i))) }), nil
 	case t.ref != nil && (len(t.ref.Shape) > 0 || t.ref.DType.IsBytes() || t.ref.DType == schema.Map):

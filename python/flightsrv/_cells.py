@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ._errors import InputError
+from ._json import CHAT_KEYS, has_json, is_json, to_json
 
 
 @contextmanager
@@ -59,8 +60,12 @@ def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(f"{dtype.kind}8[{unit}]")
 
 
-def from_cells(cells: Sequence[Any], *, nan_is_null: bool = False) -> pa.Array:
-    """Converts values of any kind and depth. None is null, as is NaN in place of text or an array."""
+def from_cells(cells: Sequence[Any], *, nan_is_null: bool = False, name: str = "") -> pa.Array:
+    """Converts a column's values, of any kind and depth. None is null, as is NaN in place of text or an array."""
+    return _convert(cells, nan_is_null=nan_is_null, in_chat=name in CHAT_KEYS, is_column=True)
+
+
+def _convert(cells: Sequence[Any], *, in_chat: bool, nan_is_null: bool = False, is_column: bool = False) -> pa.Array:
     if any(is_tensor(sample) or _is_null(sample) for sample in _samples(cells) if sample is not None):
         cells = list(map(_plain, cells))
     kinds = {_kind(sample) for sample in _samples(cells) if sample is not None}
@@ -68,17 +73,55 @@ def from_cells(cells: Sequence[Any], *, nan_is_null: bool = False) -> pa.Array:
         cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
         kinds = {_kind(sample) for sample in _samples(cells) if sample is not None}
     if len(kinds) > 1:  # Arrow would make True a 1.0, or cut the time off a datetime
-        raise TypeError(f"it mixes values of the kinds {' and '.join(sorted(kinds))}")
+        if is_column and not kinds & {"array", "dict"}:  # that is more often a mistake than meant
+            raise TypeError(f"it mixes values of the kinds {' and '.join(sorted(kinds))}")
+        return to_json(cells)
     match next(iter(kinds), None):
         case "array":
-            return _from_arrays(cells)
+            return _from_arrays(cells, in_chat)
         case "dict":
-            return _from_dicts(cells)
+            return to_json(cells) if in_chat else _from_dicts(cells)
         case "number":
             return _from_numbers(cells)
         case "datetime" | "timedelta" | "time":
             return _from_times(cells)
     return _whole(pa.array(cells))
+
+
+def as_type(cells: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """Converts values to a type that is known to hold them, and that may have JSON inside."""
+    if is_json(kind):
+        return to_json(cells)
+    if not has_json(kind):
+        return _convert(cells, in_chat=False).cast(kind)
+    cells = [cell if _kind(cell) in ("array", "dict") else None for cell in cells]  # NaN is null here
+    if pa.types.is_struct(kind):
+        fields = [as_type(_members(cells, field.name), field.type) for field in kind]
+        return pa.StructArray.from_arrays(fields, fields=list(kind), mask=_missing(cells))
+    return _lists(_lengths(cells), as_type(_elements(cells), kind.value_type), cells)
+
+
+def has_widened_ints(cells: Sequence[Any], kind: pa.DataType) -> bool:
+    """Reports whether Python's ints among the cells became floats when they got this type."""
+    if pa.types.is_struct(kind):
+        return any(has_widened_ints(_members(cells, field.name), field.type) for field in kind)
+    if pa.types.is_large_list(kind) and "double" in str(kind):
+        return has_widened_ints(_elements([cell for cell in cells if isinstance(cell, list)]), kind.value_type)
+    return bool(pa.types.is_floating(kind)) and int in set(map(type, cells))
+
+
+def _members(cells: Sequence[Any], name: str) -> list[Any]:
+    dicts = [cell if isinstance(cell, Mapping) else {} for cell in cells]
+    key = next((key for key in next(filter(None, dicts), ()) if str(key) == name), name)
+    return [cell.get(key) for cell in dicts]
+
+
+def _lengths(cells: Sequence[Any]) -> list[int]:
+    return [0 if cell is None else len(cell) for cell in cells]
+
+
+def _elements(cells: Sequence[Any]) -> list[Any]:
+    return [value for cell in cells if cell is not None for value in cell]
 
 
 def _samples(cells: Sequence[Any]) -> list[Any]:
@@ -142,15 +185,15 @@ def _from_times(cells: Sequence[Any]) -> pa.Array:
     return array
 
 
-def _from_arrays(cells: Sequence[Any]) -> pa.Array:
+def _from_arrays(cells: Sequence[Any], in_chat: bool) -> pa.Array:
     rows = [cell for cell in cells if cell is not None]
     filled = [row for row in rows if len(row)] or rows
-    forms = {(row.dtype, row.ndim) if isinstance(row, np.ndarray) else None for row in filled}
-    if len(forms) == 1 and None not in forms:
-        values = _from_tensors(filled)
-    else:
-        values = from_cells([value for row in rows for value in row])
-    return _lists([0 if cell is None else len(cell) for cell in cells], values, cells)
+    forms = {(row.dtype, row.ndim) if isinstance(row, np.ndarray) and row.dtype != object else None for row in filled}
+    is_tensors = len(forms) == 1 and None not in forms
+    values = _from_tensors(filled) if is_tensors else _convert(_elements(rows), in_chat=in_chat)
+    if is_json(values.type):  # an array of such values is one itself
+        return to_json(cells)
+    return _lists(_lengths(cells), values, cells)
 
 
 def _from_tensors(rows: list[NDArray[Any]]) -> pa.Array:
@@ -164,10 +207,12 @@ def _from_tensors(rows: list[NDArray[Any]]) -> pa.Array:
 
 
 def _from_dicts(cells: Sequence[Any]) -> pa.Array:
-    keys = list(dict.fromkeys(key for cell in cells if cell is not None for key in cell))
-    if not keys:
-        return pa.nulls(len(cells))
-    fields = [from_cells([None if cell is None else cell.get(key) for cell in cells]) for key in keys]
+    keys = next(cell for cell in cells if cell is not None).keys()
+    if not keys or any(cell is not None and cell.keys() != keys for cell in cells):
+        return to_json(cells)
+    fields = [
+        _convert([None if cell is None else cell[key] for cell in cells], in_chat=key in CHAT_KEYS) for key in keys
+    ]
     return pa.StructArray.from_arrays(fields, list(map(str, keys)), mask=_missing(cells))
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ._cells import blaming
+from ._cells import as_type, blaming
+from ._json import JSON_TYPE, has_json, is_json, parse_within
 from ._values import is_text
 
 CHUNK_BYTES = 4 << 20
@@ -63,22 +64,26 @@ def unify(name: str, kinds: Iterable[pa.DataType]) -> pa.Field:
     with blaming(name):
         kind = found[0]
         for other in found[1:]:
-            kind = _wider(kind, other)
+            kind = _wider(kind, other, is_column=True)
     return pa.field(name, kind)
 
 
-def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
+def _wider(a: pa.DataType, b: pa.DataType, is_column: bool = False) -> pa.DataType:
+    """Follows the rules by which the values of one chunk get their type."""
     if a == b or pa.types.is_null(b):
         return a
     if pa.types.is_null(a):
         return b
     if _is_list(a) and _is_list(b):
-        return pa.large_list(_wider(a.value_type, b.value_type))
+        element = _wider(a.value_type, b.value_type)
+        return element if is_json(element) else pa.large_list(element)
     if pa.types.is_struct(a) and pa.types.is_struct(b):
-        fields = {field.name: field.type for field in a}
-        return pa.struct(fields | {field.name: _wider(fields.get(field.name, pa.null()), field.type) for field in b})
+        if {field.name for field in a} != {field.name for field in b}:
+            return JSON_TYPE
+        return pa.struct({field.name: _wider(field.type, b.field(field.name).type) for field in a})
     if pa.types.is_dictionary(a) or pa.types.is_dictionary(b):
-        return _wider(*(kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (a, b)))
+        a, b = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (a, b))
+        return _wider(a, b, is_column)
     if {a, b} == {pa.int64(), pa.uint64()}:  # Python's integers are unsigned only where they must be
         return pa.uint64()
     # Arrow would make text into bytes, and a decimal into a float.
@@ -88,7 +93,9 @@ def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
             return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
         except pa.ArrowException:
             pass
-    raise TypeError(f"some rows are {a} and others {b}")
+    if is_column and not any(is_json(kind) or kind.num_fields for kind in (a, b)):
+        raise TypeError(f"some rows are {a} and others {b}")
+    return JSON_TYPE
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -98,4 +105,8 @@ def _is_list(kind: pa.DataType) -> bool:
 def conform(array: pa.Array | pa.ChunkedArray, field: pa.Field) -> pa.Array | pa.ChunkedArray:
     """Casts a chunk, and fails rather than round an integer."""
     with blaming(field.name):
-        return array if array.type == field.type else array.cast(field.type)
+        if array.type == field.type:
+            return array
+        if has_json(field.type):
+            return as_type([parse_within(value, array.type) for value in array.to_pylist()], field.type)
+        return array.cast(field.type)

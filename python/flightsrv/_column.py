@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _layout, _values
 from ._arrays import Ragged, copy
 from ._errors import InputError
+from ._json import is_json, parse
 from ._layout import Dimension, Nested
 from ._schema import LENGTH, Field, Layout, Leaf
 from ._served import Lent
@@ -31,11 +32,19 @@ class Target:
     null_kinds: str = "fmMO"  # the kinds of dtype in which it can mark a null
     cells: frozenset[str] = frozenset()  # the arrays that it takes row by row, and so can take null
 
+    @property
+    def holds_objects(self) -> bool:
+        """Whether it takes any of Python's values. If not, it gets JSON as text."""
+        return "O" in self.null_kinds
+
 
 class Column:
     """Decodes one leaf."""
 
     def __init__(self, leaf: Leaf, layout: Layout, target: Target) -> None:
+        self._parses_json = is_json(leaf.kind) and target.holds_objects
+        if is_json(leaf.kind) and not target.holds_objects:
+            leaf = replace(leaf, kind=pa.string())
         self.leaf, self.name = leaf, leaf.field.name
         self.dtype = leaf.field.numpy_dtype
         if pa.types.is_decimal(leaf.kind) and not target.decimals:
@@ -156,6 +165,8 @@ class Column:
                 array, missing = array.values, None
             elif isinstance(array, pa.StructArray):
                 array = array.field(next(members))
+            elif self._parses_json:
+                return Nested(rows, dimensions, np.fromiter(parse(array.to_pylist()), object, len(array)), missing)
             else:
                 return Nested(rows, dimensions, _values.to_numpy(array, self.dtype), missing)
 

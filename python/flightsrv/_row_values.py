@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ._json import is_json, parse
+
 
 def rows_of(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return _dicts(list(batch.schema), batch.columns, batch.num_rows)
@@ -24,6 +26,8 @@ def _values(field: pa.Field, array: pa.Array) -> list[Any]:
         return [vector and _dense(vector, json.loads(size)) for vector in _values(field.remove_metadata(), array)]
     if isinstance(array, pa.FixedShapeTensorArray):
         return list(_numbers(array.storage.flatten()).reshape(len(array), *array.type.shape))
+    if is_json(array.type):
+        return parse(array.to_pylist())
     if isinstance(array, pa.StructArray):
         values: Sequence[Any] = _dicts(list(array.type), array.flatten(), len(array))
     elif isinstance(array, pa.MapArray):

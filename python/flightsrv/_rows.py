@@ -1,19 +1,25 @@
 """Reads an iterable of rows. Its types are known only at its end, so it is spooled to disk."""
 
 import dataclasses
+import pickle
 import tempfile
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 
-from ._cells import as_numpy, blaming, from_cells, is_tensor
+from ._cells import as_numpy, as_type, blaming, from_cells, has_widened_ints, is_tensor
 from ._chunks import CHUNK_BYTES, conform, unify, weigh
 from ._errors import InputError
+from ._json import has_json
 from ._progress import track
 
 _PLAIN = {int, float, str, bytes, bool, type(None)}
 _CHUNK_ROWS = 1 << 14
+_FREE_VALUES, _VALUES_PER_KEY = 1 << 22, 256  # they bound the nulls of a chunk
+# The key, in a field's metadata, of its cells before they were converted. It is random, so no frame from outside has it.
+_WRITTEN = uuid.uuid4().hex.encode()
 
 
 def chunk_rows(
@@ -68,11 +74,21 @@ def _snapshot(value: Any) -> Any:
 
 
 def _batch(rows: list[dict[str, Any]]) -> pa.RecordBatch:
-    columns = {}
-    for name in dict.fromkeys(name for row in rows for name in row):
+    names = dict.fromkeys(name for row in rows for name in row)
+    if len(names) * len(rows) > _FREE_VALUES + _VALUES_PER_KEY * sum(map(len, rows)):
+        raise InputError(
+            f"{len(rows):,} rows have {len(names):,} different keys, so nearly every value would be null; "
+            'put each row\'s keys under one key, as in ({"values": row} for row in rows)'
+        )
+    fields, arrays = [], []
+    for name in names:
+        cells = [row.get(name) for row in rows]
         with blaming(name):
-            columns[name] = from_cells([row.get(name) for row in rows])
-    return pa.RecordBatch.from_pydict(columns)
+            arrays.append(array := from_cells(cells, name=name))
+        # A later chunk may turn the column into JSON, in which an int has to be an int again.
+        written = {_WRITTEN: pickle.dumps(cells)} if has_widened_ints(cells, array.type) else None
+        fields.append(pa.field(name, array.type, metadata=written))
+    return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
 
 
 class Spool:
@@ -108,9 +124,15 @@ class Spool:
         self._file.seek(0)
         for _ in range(self._count):
             (batch,) = pa.ipc.open_stream(self._file)
-            found = dict(zip(batch.schema.names, batch.columns, strict=True))
-            arrays = [
-                conform(found[field.name], field) if field.name in found else pa.nulls(batch.num_rows, field.type)
-                for field in self.schema
-            ]
-            yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+            yield pa.RecordBatch.from_arrays([_column(batch, field) for field in self.schema], schema=self.schema)
+
+
+def _column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
+    index = batch.schema.get_field_index(field.name)
+    if index < 0:
+        return pa.nulls(batch.num_rows, field.type)
+    written = (batch.schema.field(index).metadata or {}).get(_WRITTEN)
+    if written and has_json(field.type):
+        with blaming(field.name):
+            return as_type(pickle.loads(written), field.type)
+    return conform(batch.column(index), field)

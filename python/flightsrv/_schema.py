@@ -11,6 +11,7 @@ import pyarrow as pa
 from ._arrays import Shape
 from ._calls import JSON
 from ._errors import InputError, suggest
+from ._json import is_json
 
 Layout = Literal["dense", "padded", "ragged", "sparse"]
 
@@ -135,7 +136,7 @@ def _walk(
         sparse = Field(name, _dtype_name(kind), (int(size),), _numpy_dtype(kind), nulls=nulls, layout="sparse")
         yield Leaf(sparse, names[0], (*members, 1), kind)
         return
-    while isinstance(kind, pa.BaseExtensionType) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+    while not is_json(kind) and _is_wrapper(kind):
         kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind.value_type
     if pa.types.is_map(kind):
         children, shape, bounds = [kind.key_field, kind.item_field], (*shape, None), (*bounds, None)
@@ -154,7 +155,13 @@ def _walk(
         yield from _walk(child, inner[i], names, (*members, i), shape, bounds)
 
 
+def _is_wrapper(kind: pa.DataType) -> bool:
+    return bool(isinstance(kind, pa.BaseExtensionType) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
 def _dtype_name(kind: pa.DataType) -> str:
+    if is_json(kind):
+        return "json"
     if pa.types.is_floating(kind):
         return f"float{kind.bit_width}"
     return f"date{kind.bit_width}" if pa.types.is_date(kind) else str(kind)

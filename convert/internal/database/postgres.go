@@ -3,38 +3,25 @@ package database
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
 const (
 	connectTimeout = 30 * time.Second
-	// The values come as text, so that types of every kind have a form.
-	begin = `BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex; SET LOCAL client_encoding = UTF8`
-	// The name of a type, or of its elements if it is an array.
-	typeName = `SELECT coalesce(e.typname, t.typname)::text, e.oid IS NOT NULL FROM pg_catalog.pg_type t
-		LEFT JOIN pg_catalog.pg_type e ON e.typarray = t.oid AND e.typdelim = ',' WHERE t.oid = $1`
+	// The values come as text, so that types of every kind have a form. The time zone stays the session's, since it is
+	// part of what a query means; instants come in binary, which has no zone.
+	begin = `BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3;
+		SET LOCAL bytea_output = hex; SET LOCAL client_encoding = UTF8`
 )
-
-// dtypes leaves out the types that are read as text. The values of a numeric without a scale settle its dtype.
-var dtypes = map[string]schema.DType{
-	"bool": schema.Bool, "int2": "int16", "int4": schema.Int32, "int8": schema.Int64, "oid": "uint32", "float4": "float32", "float8": schema.Float64,
-	"numeric": "", "bytea": reading.Base64, "date": "date32", "time": "time64[us]", "timestamp": "timestamp[us]", "timestamptz": "timestamp[us, tz=UTC]",
-	"vector": "float32", "halfvec": "float16", // pgvector's
-}
 
 func configOf(location string) (*pgx.ConnConfig, error) {
 	url, err := files.ConnectionURL(location)
@@ -85,17 +72,18 @@ func (d *Dump) Postgres(ctx context.Context, location, query string) error {
 	if err != nil {
 		return fmt.Errorf("the query fails: %w", err)
 	}
-	columns, fields := make([]postgresColumn, len(statement.Fields)), make([]schema.Field, len(statement.Fields))
+	n := len(statement.Fields)
+	columns, fields, formats := make([]*postgresType, n), make([]schema.Field, n), make([]int16, n)
 	for i, f := range statement.Fields {
-		if err := conn.QueryRow(ctx, typeName, f.DataTypeOID).Scan(&columns[i].kind, &columns[i].isArray); err != nil {
+		if columns[i], err = typeOf(ctx, conn, f.DataTypeOID, f.TypeModifier); err != nil {
 			return err
 		}
-		columns[i].types, fields[i] = conn.TypeMap(), schema.Field{Name: f.Name, DType: columns[i].dtype(f)}
+		fields[i], formats[i] = schema.Field{Name: f.Name, DType: columns[i].dtype()}, columns[i].format
 	}
 	if err := d.begin(fields); err != nil {
 		return err
 	}
-	result := conn.PgConn().ExecParams(ctx, query, nil, nil, nil, nil)
+	result := conn.PgConn().ExecParams(ctx, query, nil, nil, nil, formats)
 	for result.NextRow() {
 		values := result.Values()
 		if err := d.add(func(line []byte, i int) ([]byte, error) { return columns[i].appendValue(line, values[i]) }); err != nil {
@@ -106,70 +94,4 @@ func (d *Dump) Postgres(ctx context.Context, location, query string) error {
 		return fmt.Errorf("the query fails: %w", err)
 	}
 	return d.out.Flush()
-}
-
-type postgresColumn struct {
-	kind    string
-	isArray bool
-	types   *pgtype.Map
-}
-
-func (c postgresColumn) dtype(f pgconn.FieldDescription) schema.DType {
-	if packed := f.TypeModifier - 4; c.kind == "numeric" && packed >= 0 {
-		for _, bits := range []int{128, 256} {
-			if dtype := schema.DType(fmt.Sprintf("decimal%d(%d, %d)", bits, packed>>16, packed&0xffff)); dtype.Arrow() != nil {
-				return dtype
-			}
-		}
-	}
-	dtype, known := dtypes[c.kind]
-	if !known && !c.isArray {
-		return schema.String
-	}
-	return dtype
-}
-
-func (c postgresColumn) appendValue(line, value []byte) ([]byte, error) {
-	if value == nil {
-		return append(line, "null"...), nil
-	} else if !c.isArray {
-		return c.appendElement(line, string(value))
-	}
-	var elements pgtype.Array[pgtype.Text]
-	if err := c.types.Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, value, &elements); err != nil {
-		return nil, err
-	}
-	return c.appendArray(line, elements.Dims, elements.Elements)
-}
-
-func (c postgresColumn) appendArray(line []byte, dims []pgtype.ArrayDimension, elements []pgtype.Text) (_ []byte, err error) {
-	if len(elements) == 0 {
-		return append(line, "[]"...), nil
-	}
-	separator := byte('[')
-	for part := range slices.Chunk(elements, len(elements)/int(dims[0].Length)) {
-		switch line, separator = append(line, separator), ','; {
-		case len(dims) > 1:
-			line, err = c.appendArray(line, dims[1:], part)
-		case part[0].Valid:
-			line, err = c.appendElement(line, part[0].String)
-		default:
-			line = append(line, "null"...)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return append(line, ']'), nil
-}
-
-func (c postgresColumn) appendElement(line []byte, value string) ([]byte, error) {
-	switch {
-	case c.kind == "bytea":
-		data, err := hex.DecodeString(strings.TrimPrefix(value, `\x`))
-		return appendBytes(line, data), err
-	case c.kind == "numeric", dtypes[c.kind].IsNumber():
-		return append(line, value...), nil
-	}
-	return appendString(line, value), nil
 }

@@ -3,6 +3,7 @@ package reading
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -71,13 +72,20 @@ func (r *Rules) checkText() error {
 	if r.Encoding != "" && EncodingName(r.Encoding) == "" {
 		return fmt.Errorf("there is no encoding %.40q; give --encoding a name such as utf-8, utf-16, windows-1252 or shift_jis", r.Encoding)
 	}
-	if r.Skip != nil && *r.Skip < 0 {
-		return fmt.Errorf("%d lines cannot be skipped; give --skip 0 or more", *r.Skip)
+	footer, _ := r.Footer()
+	if lines := min(*cmp.Or(r.Skip, new(int)), r.SkipAfterHeader, footer); lines < 0 {
+		return fmt.Errorf("%d lines cannot be skipped; give --skip, --skip-after-header and --skip-footer 0 or more", lines)
+	}
+	if r.SkipAfterHeader > 0 && r.Header != nil && !*r.Header {
+		return errors.New("--skip-after-header needs a header; without one, pass --skip")
 	}
 	return cmp.Or(
 		oneOf("format", r.Format, "csv", "tsv", "json", string(files.JSON)), oneOf("quote", r.Quote, Double, Backslash, NoQuotes),
 		oneOf("decimal", r.Decimal, ".", ","), oneOf("dates", r.Dates, "dmy", "mdy"))
 }
+
+// Footer returns the number of lines below a table, and whether the user has given it.
+func (r *Rules) Footer() (lines int, isGiven bool) { return r.SkipFooter, r.SkipFooter != 0 }
 
 // EncodingName returns the standard name of an encoding, also for Python's spellings, or "".
 func EncodingName(label string) string {
@@ -101,8 +109,8 @@ func oneOf(flag, value string, allowed ...string) error {
 
 func (r *Rules) checkColumns() error {
 	for _, p := range r.typed {
-		if t := r.TypeOf(p.Text); t != Base64 && (t.Arrow() == nil || t == schema.Null) {
-			return fmt.Errorf("there is no type %.40q; give --type one such as string, bool, int32, float32, date or timestamp", r.Types[p.Text])
+		if t := r.TypeOf(p.Text); t != Base64 && t != schema.Struct && (t.Arrow() == nil || t == schema.Null) {
+			return fmt.Errorf("there is no type %.40q; give --type one such as string, bool, int32, float32, date, timestamp or json", r.Types[p.Text])
 		}
 	}
 	for name, members := range r.Stack {
@@ -180,9 +188,11 @@ func (r *Rules) Keeps(column string) bool {
 
 // TextFlag returns a flag that is set and concerns only text, or "".
 func (r *Rules) TextFlag() string {
+	_, hasFooter := r.Footer()
 	set := map[string]bool{
 		"encoding": r.Encoding != "", "delimiter": r.Delimiter != "", "quote": r.Quote != "", "skip": r.Skip != nil, "header": r.Header != nil,
 		"column-names": len(r.ColumnNames) > 0, "null": len(r.Null) > 0, "decimal": r.Decimal != "", "dates": r.Dates != "", "keep-empty-rows": r.KeepEmptyRows,
+		"skip-after-header": r.SkipAfterHeader != 0, "skip-footer": hasFooter,
 	}
 	for _, flag := range slices.Sorted(maps.Keys(set)) {
 		if set[flag] {

@@ -3,45 +3,34 @@ package source
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"path/filepath"
+	"regexp"
 
 	"github.com/flightsrv/flightsrv/convert/internal/text"
 	"github.com/flightsrv/flightsrv/internal/files"
 )
 
-// settleText gives the columns of text their types, and passes on what the surveys took for granted.
+var documentName = regexp.MustCompile(`(?i)\.json(\.\w+)?$`)
+
+// settleText gives the columns of text their types.
 func (p *Planner) settleText() error {
 	p.tables = make([]*text.Table, len(p.Files))
 	var tables []*text.Table
-	var notes []string
-	noted := make(map[string][]string)
 	for i, s := range p.Surveys {
-		if s.Text == nil {
-			continue
-		}
-		p.tables[i] = &text.Table{Path: p.Files[i].Path, Survey: s.Text}
-		tables = append(tables, p.tables[i])
-		for _, note := range s.Text.Notes {
-			if noted[note] = append(noted[note], p.Files[i].Path); len(noted[note]) == 1 {
-				notes = append(notes, note)
-			}
+		if s.Text != nil {
+			p.tables[i] = &text.Table{Path: p.Files[i].Path, Survey: s.Text}
+			tables = append(tables, p.tables[i])
 		}
 	}
 	if flag := p.Rules.TextFlag(); flag != "" && len(tables) == 0 {
 		return files.Blame(p.Files[0].Path, fmt.Errorf("it is not text, so %s does not apply; leave that out", flag))
 	}
-	for _, note := range notes {
-		subject := fmt.Sprintf("source %q", noted[note][0])
-		if n := len(noted[note]) - 1; n > 0 {
-			subject += fmt.Sprintf(" and %d more", n)
-		}
-		p.Warn(subject + ": " + note)
+	if len(p.Files) == 1 && len(tables) == 1 && tables[0].IsDocument() && documentName.MatchString(tables[0].Path) && p.Rules.Format == "" && p.Rules.Stated == nil {
+		return files.Blame(tables[0].Path, errors.New("it holds one object, which may be one row or have the rows inside it; "+
+			"pass --format json for one row, or write the rows as an array of objects"))
 	}
-	if len(p.Files) == 1 && len(tables) == 1 && tables[0].IsOneObject() && filepath.Ext(tables[0].Path) == ".json" {
-		p.Warn(fmt.Sprintf("source %q holds one object, and so one row; for more, write an array of objects, or one on each line", tables[0].Path))
-	}
-	return text.Settle(tables, p.Rules, p.Warn)
+	return text.Settle(tables, p.Rules)
 }
 
 func (p *Planner) planText(u *Unit, t *text.Table) error {

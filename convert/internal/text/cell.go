@@ -79,19 +79,22 @@ func cellKind(g *Guess, c cell, r *reading.Rules, line func() int64) kinds {
 	return kindList
 }
 
-// noteCell stops looking at a column once that is plainly text.
-func noteCell(g *Guess, c cell, r *reading.Rules, line func() int64) {
+// noteCell returns the cell's kind. It stops looking at a column once that is plainly text.
+func noteCell(g *Guess, c cell, r *reading.Rules, line func() int64) kinds {
 	const enough = 16
-	k := kindText
-	if c == (cell{}) || (g.Texts < enough+g.Typed && !g.opaque) {
-		k = cellKind(g, c, r, line)
+	k, isNew := kindText, false
+	if c == (cell{}) || (!g.opaque && !slices.Contains(g.Words, c.text) && (len(g.Words) <= fewWords || g.Texts < enough+g.Typed)) {
+		k, isNew = cellKind(g, c, r, line), true
 	}
 	if k == kindText {
-		g.Texts++
+		if g.Texts++; isNew {
+			g.addWord(c.text)
+		}
 	} else if k&nullKinds == 0 {
 		g.Typed++
 	}
 	if g.lacks(k) {
 		g.add(k, line(), c.text)
 	}
+	return k
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 )
@@ -40,26 +39,6 @@ func (c *chunk) blame(offset int, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s %d: %w", c.noun, c.lineAt(offset), err)
-}
-
-// encodingError says that the bytes are not what the encoding allows.
-type encodingError struct{ error }
-
-// check fails for what is not UTF-8, or else for the mark that a decoder leaves where it fails.
-func (c *chunk) check(encoding string) error {
-	at := -1
-	if encoding != utf8Name {
-		at = strings.Index(c.data, string(utf8.RuneError))
-	} else if !utf8.ValidString(c.data) {
-		for r, n := rune(0), 1; r != utf8.RuneError || n > 1; r, n = utf8.DecodeRuneInString(c.data[at:]) {
-			at += n
-		}
-	}
-	if at < 0 {
-		return nil
-	}
-	near, _, _ := strings.Cut(c.data[max(at-10, strings.LastIndexByte(c.data[:at], '\n')+1):], "\n")
-	return c.blame(at, encodingError{fmt.Errorf("%.24q is not %s; pass --encoding with the file's encoding, or mend the line", near, strings.ToUpper(encoding))})
 }
 
 // chunker cuts a stream into chunks. Their ends depend only on its bytes.

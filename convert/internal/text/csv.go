@@ -13,7 +13,7 @@ import (
 type dialect struct {
 	Delimiter byte
 	Quote     string
-	Padded    bool     `json:",omitzero"` // spaces follow each delimiter
+	Padded    bool     `json:",omitzero"` // spaces follow each delimiter; if that is a space, runs of them part the cells
 	Header    bool     `json:",omitzero"`
 	Names     []string // of the columns
 	Least     int      // cells in a row
@@ -62,7 +62,7 @@ func (d *dialect) cut(data string) (end int) {
 			return end
 		}
 		before := data[:quote]
-		if at = quote + 1; d.Padded {
+		if at = quote + 1; d.Padded && d.Delimiter != ' ' {
 			before = strings.TrimRight(before, " ")
 		}
 		if n := len(before); n == 0 || before[n-1] == d.Delimiter || before[n-1] == '\n' || before[n-1] == '\r' {
@@ -93,6 +93,9 @@ func (r *records) next() error {
 			return err
 		}
 		if r.cells, i = append(r.cells, c), end; i == len(r.data) || r.data[i] != r.Delimiter {
+			if r.Padded && r.Delimiter == ' ' && c == (cell{}) && len(r.cells) > 1 { // the line ends in spaces
+				r.cells = r.cells[:len(r.cells)-1]
+			}
 			r.endRecord(i)
 			return nil
 		}

@@ -33,7 +33,7 @@ func readsAsScanned(t *testing.T, format files.Format, data string, excuses ...s
 		t.Fatal(err)
 	}
 	table := &Table{Survey: survey}
-	if err != nil || Settle([]*Table{table}, rules, func(string) {}) != nil || table.Schema.NumFields() == 0 {
+	if err != nil || Settle([]*Table{table}, rules) != nil || table.Schema.NumFields() == 0 {
 		return
 	}
 	reader, rows := table.Open(path), int64(0)
@@ -72,7 +72,7 @@ func FuzzJSON(f *testing.F) {
 		f.Add(seed + strings.Repeat(" ", 50))
 	}
 	f.Fuzz(func(t *testing.T, data string) {
-		readsAsScanned(t, files.JSON, data, "twice", "stands for no character")
+		readsAsScanned(t, files.JSON, data, "twice", "not valid JSON", "stands for no character")
 	})
 }
 

@@ -40,11 +40,13 @@ const (
 	kindList
 	kindElided // an array that NumPy has shortened with ...
 	kindObject
+	kindJSON // objects that no one struct holds
 
 	markKinds   = kindPoint | kindComma | kindMaybePoint | kindMaybeComma | kindDotted | kindSpaced
 	numberKinds = kindInteger | kindNegative | kindUnsigned | kindInexact | kindFloat | kindNaN | markKinds
 	orderKinds  = kindDayFirst | kindMonthFirst | kindEitherFirst
 	timeKinds   = kindDate | kindLocalTime | kindZonedTime | kindNanos | kindFar | orderKinds
+	typedKinds  = kindBool | numberKinds&^kindNaN | timeKinds | kindList
 	nullKinds   = kindEmpty | kindNullWord
 )
 
@@ -63,9 +65,12 @@ type Guess struct {
 	First   []example `json:",omitzero"` // the values that brought new kinds
 	Typed   int64     `json:",omitzero"` // cells that are not text
 	Texts   int64     `json:",omitzero"`
+	Words   []string  `json:",omitzero"` // the first different texts
 	Element *Guess    `json:",omitzero"` // of a list
 	Members []*Guess  `json:",omitzero"` // of an object
+	Struct  bool      `json:",omitzero"` // it is declared one, so its objects may differ in their keys
 
+	sum     sum
 	index   map[string]int
 	isPlain bool // its name needs no escapes
 	opaque  bool // its values are kept as text, whatever they are
@@ -81,10 +86,14 @@ type example struct {
 
 func (g *Guess) lacks(k kinds) bool { return k&^g.Kinds != 0 }
 
-func (g *Guess) add(k kinds, line int64, value string) {
+// excerpt copies the start of a value, so that it does not keep its whole chunk alive.
+func excerpt(value string) string {
 	const shown = 60
-	value = strings.ToValidUTF8(value[:min(len(value), shown)], "")
-	g.First = append(g.First, example{Kinds: k &^ g.Kinds, Line: line, Value: strings.Clone(value)})
+	return strings.Clone(strings.ToValidUTF8(value[:min(len(value), shown)], ""))
+}
+
+func (g *Guess) add(k kinds, line int64, value string) {
+	g.First = append(g.First, example{Kinds: k &^ g.Kinds, Line: line, Value: excerpt(value)})
 	g.Kinds |= k
 }
 
@@ -98,7 +107,7 @@ func (g *Guess) first(k kinds) example {
 
 func (g *Guess) elements() *Guess {
 	if g.Element == nil {
-		g.Element = &Guess{}
+		g.Element = &Guess{Struct: g.Struct}
 	}
 	return g.Element
 }
@@ -124,8 +133,23 @@ func (g *Guess) member(name string) *Guess {
 	return g.Members[i]
 }
 
+// keepAsJSON forgets the members, so that keys which never come again cost nothing.
+func (g *Guess) keepAsJSON() {
+	g.Kinds, g.Members, g.index, g.opaque = g.Kinds|kindJSON, nil, nil, true
+}
+
+func (g *Guess) hasKeysOf(other *Guess) bool {
+	known := len(g.Members)
+	for _, m := range other.Members {
+		g.place(m.Name)
+	}
+	return len(g.Members) == known && len(other.Members) == known
+}
+
 // merge adds later rows, which are those of the file at path.
 func (g *Guess) merge(later *Guess, path string) {
+	g.Struct = g.Struct || later.Struct
+	differs := g.Kinds&later.Kinds&kindObject != 0 && !g.Struct && !g.hasKeysOf(later)
 	for _, e := range later.First {
 		if e.Kinds &^= g.Kinds; e.Kinds != 0 {
 			e.path = path
@@ -133,6 +157,14 @@ func (g *Guess) merge(later *Guess, path string) {
 		}
 	}
 	g.Kinds, g.Typed, g.Texts = g.Kinds|later.Kinds, g.Typed+later.Typed, g.Texts+later.Texts
+	if differs || g.Kinds&kindJSON != 0 {
+		g.keepAsJSON()
+		return
+	}
+	g.sum.merge(later.sum)
+	for _, word := range later.Words {
+		g.addWord(word)
+	}
 	if later.Element != nil {
 		g.elements().merge(later.Element, path)
 	}

@@ -101,6 +101,13 @@ var nameLike = sync.OnceValue(func() *regexp.Regexp { // compiling it would slow
 	return regexp.MustCompile(`^[\pL_#][\pL\pN_ ./()%#-]{0,39}$`)
 })
 
+var (
+	identifier = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\p{Ll}[\pL\pN]*|\pL|[\pL\pN]*_[\pL\pN_]*|)$`) })
+	commonName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^(\pL+ )?(id|name|label|class|category|type|text|title|description|question|answer|prompt|source|target|city|country)$`)
+	})
+)
+
 // formOf tells roughly how a text looks.
 func formOf(c cell) (form [4]bool) {
 	s := trim(c.text)
@@ -108,10 +115,10 @@ func formOf(c cell) (form [4]bool) {
 	return [...]bool{nameLike().MatchString(s), unicode.IsUpper(first), strings.Contains(s, " "), strings.ContainsAny(s, "0123456789./")}
 }
 
-// standsOut reports whether the first of the rows has a name above values of another class or form, or is numbers that name columns.
-func standsOut(rows []sampleRow, e evidence) bool {
+// standsOut reports whether the first of the rows has a name above values of another form, or is numbers that name columns.
+func standsOut(rows []sampleRow) bool {
 	first := rows[0]
-	if len(rows) == 1 || e.unlike > 0 || len(first.numbers()) > 0 {
+	if len(first.numbers()) > 0 {
 		return true
 	}
 	for i, c := range first.cells {
@@ -126,6 +133,19 @@ func standsOut(rows []sampleRow, e evidence) bool {
 		}
 	}
 	return false
+}
+
+// usualNames reports whether the cells are written as programs name columns, or one has a word that names often do.
+func usualNames(cells []cell) bool {
+	all := true
+	for _, c := range cells {
+		name := trim(c.text)
+		if commonName().MatchString(name) {
+			return true
+		}
+		all = all && identifier().MatchString(name)
+	}
+	return all
 }
 
 // numbers returns the values of those cells that are plain numbers.
@@ -177,8 +197,10 @@ func isHeader(rows []sampleRow, e evidence) (header, sure bool) {
 		return true, corner || len(cells) >= 5 || !integers
 	case len(rest) == 0:
 		return slices.ContainsFunc(cells, func(c cell) bool { return classOf(c) == kindText }), true
+	case e.alike == 0 && e.repeats == 0:
+		return true, standsOut(rows) || usualNames(cells)
 	case e.alike == 0:
-		return e.repeats == 0, e.repeats == 0 || e.repeats > 2
+		return false, e.repeats > 2
 	case e.repeats > 0:
 		return false, true
 	case first.years() > 0 && !anyBelow(func(r sampleRow) bool { return r.years() > 0 }):
@@ -190,22 +212,15 @@ func isHeader(rows []sampleRow, e evidence) (header, sure bool) {
 }
 
 // name settles whether there is a header, the names of the columns, and how many cells a row may have.
-func (s *sample) name(r *reading.Rules, note func(string, ...any)) error {
+func (s *sample) name(r *reading.Rules) error {
 	rows := s.rows[s.titles:]
 	first := rows[0]
-	if r.Header != nil {
-		s.Header = *r.Header
+	if r.Header != nil || r.SkipAfterHeader > 0 {
+		s.Header = r.SkipAfterHeader > 0 || *r.Header
+	} else if header, sure := isHeader(rows, weigh(rows)); sure {
+		s.Header = header
 	} else {
-		e := weigh(rows)
-		header, sure := isHeader(rows, e)
-		switch s.Header = header; {
-		case !sure:
-			return fmt.Errorf("it may name the columns, or be the first row; pass --header yes or --header no")
-		case !header && r.ColumnNames == nil:
-			note("its first line is read as a row; pass --column-names to name the columns, or --header yes if that line does")
-		case header && !standsOut(rows, e):
-			note("its first line is read as the names of the columns; if it is a row, pass --header no")
-		}
+		return fmt.Errorf("it may name the columns, or be the first row; pass --header yes or --header no")
 	}
 
 	given := make([]string, len(first.cells))

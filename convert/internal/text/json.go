@@ -8,7 +8,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-var errManyKeys = fmt.Errorf("the objects have over %d different keys; write them as lists of pairs, or keep them as text with --type COLUMN=string", schema.MaxColumns)
+var errManyKeys = fmt.Errorf("the objects have over %d different keys; put them under one key, and pass --type KEY=json", schema.MaxColumns)
 
 // objects is the syntax of JSON objects: one after another, as in JSON Lines, or in one array.
 type objects struct{ InArray bool }

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
@@ -45,21 +46,33 @@ func (p *parser) note(g *Guess, depth int) {
 			return
 		}
 	}
-	if g.lacks(k) {
+	isFirst := g.lacks(k)
+	if isFirst {
 		g.add(k, p.line(), p.data[start:max(p.at, start+1)])
 	}
-	switch k {
-	case kindList:
+	switch {
+	case k == kindList:
 		p.noteElements(g.elements(), depth+1)
-	case kindObject:
-		p.noteMembers(g, depth+1)
+	case k == kindObject && !g.Struct && slices.ContainsFunc(p.path, isChatKey):
+		g.keepAsJSON()
+		p.skip(0)
+	case k == kindObject:
+		known := len(g.Members)
+		if keys := p.noteMembers(g, depth+1); !isFirst && !g.Struct && (keys != known || len(g.Members) != known) {
+			g.keepAsJSON()
+		}
 	}
+}
+
+// isChatKey reports whether chat templates print the objects under a key as JSON, so that 1 must not become 1.0.
+func isChatKey(key string) bool {
+	return key == "tools" || key == "tool_calls" || key == "function_call"
 }
 
 func (p *parser) checkDepth(depth int) bool {
 	if depth > schema.MaxDepth {
 		column := strings.Join(p.path[:min(1, len(p.path))], "")
-		p.failf("column %.60q is nested more than %d deep; flatten it, or keep it as text with %s", column, schema.MaxDepth, typeFlag(column, "string"))
+		p.failf("column %.60q is nested more than %d deep; flatten it, or pass %s", column, schema.MaxDepth, typeFlag(column, schema.JSON))
 	}
 	return p.problem == nil
 }
@@ -72,12 +85,13 @@ func (p *parser) noteElements(g *Guess, depth int) {
 	}
 }
 
-func (p *parser) noteMembers(g *Guess, depth int) {
+// noteMembers returns how many keys the object has.
+func (p *parser) noteMembers(g *Guess, depth int) (keys int) {
 	if !p.checkDepth(depth) {
-		return
+		return 0
 	}
 	steps := len(p.path)
-	for i, next := 0, 0; p.more(i, '}'); i, next = i+1, next+1 {
+	for next := 0; p.more(keys, '}'); keys, next = keys+1, next+1 {
 		// Most objects have the keys of the last.
 		if next < len(g.Members) && g.Members[next].isPlain && p.takeKey(g.Members[next].Name) {
 			p.path = append(p.path[:steps], g.Members[next].Name)
@@ -89,6 +103,7 @@ func (p *parser) noteMembers(g *Guess, depth int) {
 		p.note(g.Members[next], depth)
 	}
 	p.path = p.path[:steps]
+	return keys
 }
 
 // place returns the index in g of the member that the path ends in.
@@ -96,9 +111,10 @@ func (p *parser) place(g *Guess, key string) int {
 	i, isNew := g.place(key)
 	if isNew {
 		path := strings.Join(p.path, ".")
-		g.Members[i].isPlain, g.Members[i].opaque = !needsEscapes(key), p.rules.TypeOf(path).IsBytes() || !p.rules.Keeps(p.path[0])
+		m, declared := g.Members[i], p.rules.TypeOf(path)
+		m.isPlain, m.opaque, m.Struct = !needsEscapes(key), declared.IsBytes() || !p.rules.Keeps(p.path[0]), declared == schema.Struct
 		if len(p.path) > 1 && len(path) > schema.MaxPathBytes {
-			p.failf("the keys %.60q… are over %d bytes together; shorten them, or keep the column as text with --type COLUMN=string", path, schema.MaxPathBytes)
+			p.failf("the keys %.60q… are over %d bytes together; shorten them, or pass --type COLUMN=json", path, schema.MaxPathBytes)
 		}
 		if p.fields++; p.fields > schema.MaxColumns {
 			p.failf("%w", errManyKeys)

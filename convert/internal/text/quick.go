@@ -106,6 +106,15 @@ func (p plain) float() uint64 {
 	return math.Float64bits(x)
 }
 
+// roughly is quicker than float.
+func (p plain) roughly() float64 {
+	x := float64(p.digits)
+	if p.kinds&kindNegative != 0 {
+		x = -x
+	}
+	return x * math.Pow10(-p.fraction)
+}
+
 // integer returns the bits of the int64, if p has no fraction.
 func (p plain) integer() uint64 {
 	if p.kinds&kindNegative != 0 {

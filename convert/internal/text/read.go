@@ -85,7 +85,7 @@ func (r *Reader) copyOf(i int, scratch func() (*os.File, error)) (string, error)
 	defer r.mu.Unlock()
 	s := r.table.Survey
 	if r.stream == nil && r.err == nil {
-		if r.stream, r.err = openStream(r.local, s.Encoding); r.err == nil {
+		if r.stream, r.err = openStream(r.local, r.table.rules); r.err == nil {
 			_, r.err = io.CopyN(io.Discard, r.stream, s.Spans[0].Start)
 		}
 	}

@@ -54,7 +54,7 @@ func (d *dialect) each(c *chunk, rules *reading.Rules, rows rowReader) error {
 			}
 		}
 		if err != nil {
-			return c.blame(r.start, err)
+			return d.blameRow(c, r.start, rules, err)
 		}
 		if err := rows.cut(r); err != nil {
 			return err
@@ -70,22 +70,33 @@ type rowScanner struct {
 	rules   *reading.Rules
 	columns []Guess
 	start   int // of the row at hand
+	typedAt int // the start of the last row with a cell that is not text, or -1
 	line    func() int64
 }
 
 func (d *dialect) scan(c *chunk, rules *reading.Rules) (tally, error) {
-	s := &rowScanner{chunk: c, rules: rules, columns: make([]Guess, len(d.Names))}
+	s := &rowScanner{chunk: c, rules: rules, columns: make([]Guess, len(d.Names)), typedAt: -1}
 	s.line = func() int64 { return c.lineAt(s.start) }
 	for i, name := range d.Names {
 		s.columns[i] = Guess{Name: name, opaque: rules.TypeOf(name).IsBytes() || !rules.Keeps(name)}
 		s.row.Members = append(s.row.Members, &s.columns[i])
 	}
-	err := d.each(c, rules, s)
-	return s.tally, err
+	if err := d.each(c, rules, s); err != nil {
+		return tally{}, err
+	}
+	if r := (records{dialect: d, data: c.data, at: s.typedAt}); s.typedAt >= 0 && r.next() == nil {
+		s.lastTyped, s.ending.LastTyped = &finalRow{r.cells[:min(len(r.cells), len(d.Names))], c.data[:r.start]}, c.lineAt(r.start)
+	}
+	s.ending.Last = c.lastLine()
+	return s.tally, nil
 }
 
-func (s *rowScanner) note(g *Guess, c cell, delimiter byte) {
-	if noteCell(g, c, s.rules, s.line); c.quoted && delimiter == '\t' && s.joined == 0 && strings.Contains(c.text, "\t") && strings.Contains(c.text, "\n") {
+func (s *rowScanner) note(g *Guess, c cell, d *dialect) {
+	if k := noteCell(g, c, s.rules, s.line); k&typedKinds != 0 {
+		s.typedAt = s.start
+		g.sum.add(d.amount(c.text, k))
+	}
+	if c.quoted && d.Delimiter == '\t' && s.joined == 0 && strings.Contains(c.text, "\t") && strings.Contains(c.text, "\n") {
 		s.joined = s.line()
 	}
 }
@@ -95,15 +106,15 @@ func (s *rowScanner) inPlace(r *records) (bool, error) {
 	s.start = at
 	for i := range s.columns {
 		g := &s.columns[i]
-		if p, ok := plainAt(data, at); ok && !g.lacks(p.kind()) && endsCell(data[p.end], delimiter) {
-			g.Typed++
-			at = p.end
+		if p, ok := plainAt(data, at); ok && !g.lacks(p.kind()) && endsCell(data[p.end], delimiter) && (delimiter != ';' || p.kind() != kindMaybePoint) {
+			g.sum.add(p.roughly())
+			g.Typed, s.typedAt, at = g.Typed+1, s.start, p.end
 		} else {
 			c, end, err := r.cellAt(at)
 			if at = end; err != nil {
 				return false, nil
 			}
-			s.note(g, c, delimiter)
+			s.note(g, c, r.dialect)
 		}
 		if goesOn := at < len(data) && data[at] == delimiter; goesOn != (i < len(s.columns)-1) {
 			return false, nil
@@ -124,7 +135,7 @@ func (s *rowScanner) cut(r *records) error {
 		return s.chunk.blame(r.start, errors.New("it repeats the header; remove it, or pass --header no if the first line is a row too"))
 	}
 	for i, c := range r.cells {
-		s.note(&s.columns[i], c, r.Delimiter)
+		s.note(&s.columns[i], c, r.dialect)
 	}
 	s.rows++
 	return nil
@@ -133,6 +144,7 @@ func (s *rowScanner) cut(r *records) error {
 // rowAppender adds rows that have been scanned to their columns.
 type rowAppender struct {
 	chunk  *chunk
+	rules  *reading.Rules
 	values []*Value // nil for a cell that is left out
 	added  func(bytes int) error
 }
@@ -143,7 +155,9 @@ func (d *dialect) appender(t *Table) ([]*Value, appendChunk) {
 		columns[i] = newValue(t.Schema.Field(i).Type, d.Names[place], t.rules, t.Styles[i])
 		values[place] = columns[i]
 	}
-	return columns, func(c *chunk, added func(int) error) error { return d.each(c, t.rules, &rowAppender{c, values, added}) }
+	return columns, func(c *chunk, added func(int) error) error {
+		return d.each(c, t.rules, &rowAppender{c, t.rules, values, added})
+	}
 }
 
 func (a *rowAppender) inPlace(r *records) (bool, error) {
@@ -157,7 +171,7 @@ func (a *rowAppender) inPlace(r *records) (bool, error) {
 				err = v.appendCell(c)
 			}
 			if err != nil {
-				return false, a.chunk.blame(r.start, err)
+				return false, r.blameRow(a.chunk, r.start, a.rules, err)
 			}
 		}
 		if goesOn := at < len(data) && data[at] == delimiter; goesOn != (i < len(a.values)-1) {
@@ -178,7 +192,7 @@ func (a *rowAppender) cut(r *records) error {
 			continue
 		}
 		if err := v.appendCell(r.cells[i]); err != nil {
-			return a.chunk.blame(r.start, err)
+			return r.blameRow(a.chunk, r.start, a.rules, err)
 		}
 	}
 	return a.added(max(r.at-r.start, 4*len(a.values))) // a short row is filled with nulls

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -26,22 +27,23 @@ type Table struct {
 	rules *reading.Rules
 }
 
-// IsOneObject reports whether the file is a single JSON object.
-func (t *Table) IsOneObject() bool {
-	return t.Survey.JSON != nil && !t.Survey.JSON.InArray && t.Survey.Rows == 1
+// IsDocument reports whether the file is a single JSON object with arrays or objects in it, which may be the rows.
+func (t *Table) IsDocument() bool {
+	s := t.Survey
+	return s.JSON != nil && !s.JSON.InArray && s.Rows == 1 && slices.ContainsFunc(s.Row.Members, func(g *Guess) bool { return g.Kinds&(kindList|kindObject) != 0 })
 }
+
+var jsonType, _ = extensions.NewJSONType(arrow.BinaryTypes.String) // fails only for storage that is not text
 
 // settler gives the columns of some files their types.
 type settler struct {
 	*reading.Rules
-	noun   string
-	warn   func(string)
-	warned map[string]bool // the columns whose decimal commas have been
+	noun string
 }
 
 // Settle gives each table its Schema. A column takes its type from all the rows of all the tables of its syntax.
 // A table with neither syntax holds JSON values, and its lines are called samples.
-func Settle(tables []*Table, r *reading.Rules, warn func(string)) error {
+func Settle(tables []*Table, r *reading.Rules) error {
 	var cells, values, samples []*Table
 	for _, t := range tables {
 		switch t.rules = r; {
@@ -53,7 +55,7 @@ func Settle(tables []*Table, r *reading.Rules, warn func(string)) error {
 			samples = append(samples, t)
 		}
 	}
-	s := settler{r, lineNoun(r), warn, make(map[string]bool)}
+	s := settler{r, lineNoun(r)}
 	if err := s.settleCells(cells); err != nil {
 		return err
 	}
@@ -73,7 +75,37 @@ func merged(tables []*Table) *Guess {
 }
 
 func (s settler) settleValues(tables []*Table) error {
-	return s.giveSchemas(tables, merged(tables), func(g *Guess) (arrow.DataType, error) { return s.valueType(g, g.Name) })
+	all := merged(tables)
+	if err := s.checkDensity(tables, all); err != nil {
+		return err
+	}
+	return s.giveSchemas(tables, all, func(g *Guess) (arrow.DataType, error) {
+		if err := s.checkColumn(g); err != nil {
+			return nil, err
+		}
+		return s.valueType(g, g.Name)
+	})
+}
+
+// checkDensity refuses rows that have so few keys in common that the nulls would far outweigh the text.
+func (s settler) checkDensity(tables []*Table, all *Guess) error {
+	const freeValues, valuesPerByte = 1 << 22, 32
+	var rows, bytes, fields int64
+	for _, t := range tables {
+		if spans := t.Survey.Spans; len(spans) > 0 {
+			rows, bytes = rows+t.Survey.Rows, bytes+spans[len(spans)-1].End
+		}
+	}
+	for _, g := range all.Members {
+		if s.Keeps(g.Name) {
+			fields += 1 + int64(g.fields())
+		}
+	}
+	if rows*fields > freeValues+valuesPerByte*bytes {
+		return files.Blame(tables[0].Path, fmt.Errorf("the %d rows have %d different keys, so nearly every value would be null; "+
+			"choose some with --columns, or put each row's keys under one key", rows, fields))
+	}
+	return nil
 }
 
 func (s settler) giveSchemas(tables []*Table, all *Guess, typeOf func(*Guess) (arrow.DataType, error)) error {
@@ -115,8 +147,10 @@ func (s settler) complain(e example, column, format string, args ...any) error {
 func (s settler) declared(g *Guess, path string) (arrow.DataType, error) {
 	dtype := s.TypeOf(path)
 	switch {
-	case dtype == "":
+	case dtype == "", dtype == schema.Struct:
 		return nil, nil
+	case dtype == schema.JSON:
+		return jsonType, nil
 	case dtype.IsBytes(): // binary is stored as its text
 		return arrow.BinaryTypes.String, nil
 	case dtype == reading.Base64:
@@ -130,20 +164,18 @@ func (s settler) declared(g *Guess, path string) (arrow.DataType, error) {
 	return dtype.Arrow(), nil
 }
 
-// valueType returns the type of a field of JSON.
+// valueType returns the type of a field of JSON. It is json where no other type holds the values as they are written.
 func (s settler) valueType(g *Guess, path string) (arrow.DataType, error) {
 	declared, err := s.declared(g, path)
-	if err != nil || declared == arrow.BinaryTypes.String || (declared != nil && g.Kinds&kindList == 0) {
-		return declared, err
-	}
-	if err := s.conflict(g, path); err != nil && declared == nil {
-		return nil, err
-	}
 	switch {
+	case err != nil, s.TypeOf(path).IsBytes(), declared != nil && g.Kinds&kindList == 0:
+		return declared, err
+	case declared == nil && (g.Kinds&kindJSON != 0 || len(g.classes()) > 1 || g.isInexact()):
+		return jsonType, nil
 	case g.Kinds&kindList != 0:
 		element, err := s.valueType(g.elements(), path)
-		if err != nil {
-			return nil, err
+		if err != nil || element == jsonType { // an array of such values is one itself
+			return element, err
 		}
 		return arrow.ListOf(element), nil
 	case len(g.Members) > 0:
@@ -155,32 +187,53 @@ func (s settler) valueType(g *Guess, path string) (arrow.DataType, error) {
 			}
 		}
 		return arrow.StructOf(fields...), nil
+	case g.Kinds&kindObject != 0: // it never has a key
+		return jsonType, nil
 	}
-	return scalarType(g.Kinds), nil // an object that never has a key stays text
+	return scalarType(g.Kinds), nil
 }
 
-// conflict fails if no one type holds the JSON values that g has seen.
-func (s settler) conflict(g *Guess, path string) error {
-	var seen []example
+// classes returns the first value of each of JSON's types that g has seen, in their order.
+func (g *Guess) classes() (seen []example) {
 	for _, class := range []kinds{kindBool, numberKinds, kindText, kindList, kindObject} {
 		if g.Kinds&class != 0 {
 			seen = append(seen, g.first(class))
 		}
 	}
-	asText := typeFlag(path, "string")
-	if len(seen) > 1 {
-		slices.SortFunc(seen, func(a, b example) int { return slices.Index(g.First, a) - slices.Index(g.First, b) })
-		remedy := asText + " to keep all as text"
-		if g.Kinds&numberKinds == kindNaN {
-			remedy = "--null " + g.first(kindNaN).Value + " if that marks a missing value"
-		}
-		return s.complain(seen[1], path, "%s follows %s, and a column has one type; pass %s", seen[1].describe(), seen[0].describe(), remedy)
+	slices.SortFunc(seen, func(a, b example) int { return slices.Index(g.First, a) - slices.Index(g.First, b) })
+	return seen
+}
+
+// isInexact reports whether g has seen numbers that no one type holds.
+func (g *Guess) isInexact() bool {
+	return g.Kinds&numberKinds != 0 && scalarType(g.Kinds&numberKinds) == arrow.BinaryTypes.String
+}
+
+// checkColumn fails for a column of plain values that no one type holds, since that is more often a mistake than meant.
+func (s settler) checkColumn(g *Guess) error {
+	seen, keep := g.classes(), typeFlag(g.Name, schema.JSON)+" to keep each as it is"
+	if s.Stated != nil {
+		keep = typeFlag(g.Name, schema.String) + " to keep all as text"
 	}
-	if g.Kinds&numberKinds != 0 && scalarType(g.Kinds) == arrow.BinaryTypes.String {
-		e := g.first(kindInexact | kindUnsigned)
-		return s.complain(e, path, "no 64-bit type keeps %s exact beside the other numbers; pass %s, or %s to round it", e.Value, asText, typeFlag(path, "float64"))
+	switch {
+	case s.TypeOf(g.Name) != "":
+		return nil
+	case len(seen) > 1 && g.Kinds&numberKinds == kindNaN:
+		keep = "--null " + g.first(kindNaN).Value + " if that marks a missing value, or " + keep
+	case g.Kinds&(kindList|kindObject) != 0:
+		return nil
+	}
+	if len(seen) > 1 {
+		return s.complain(seen[1], g.Name, "%s follows %s, and a column has one type; pass %s", seen[1].describe(), seen[0].describe(), keep)
+	} else if g.isInexact() {
+		return s.inexact(g, keep)
 	}
 	return nil
+}
+
+func (s settler) inexact(g *Guess, remedy string) error {
+	e := g.first(kindInexact | kindUnsigned)
+	return s.complain(e, g.Name, "no 64-bit type keeps %s exact beside the other numbers; pass %s, or %s to round it", e.Value, remedy, typeFlag(g.Name, schema.Float64))
 }
 
 func (e example) describe() string {

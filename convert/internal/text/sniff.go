@@ -37,37 +37,34 @@ type sampleRow struct {
 
 // sniffCSV settles the dialect from the start of a file, and returns where its rows start. The dialect is
 // nil for a file of nothing but blanks.
-func sniffCSV(c *chunk, delimiters string, quote string, r *reading.Rules, note func(string, ...any)) (*dialect, int, error) {
-	start := 0
-	for n := 0; r.Skip != nil && n < *r.Skip && start < len(c.data); n++ {
-		line := records{dialect: &dialect{Delimiter: '"', Quote: reading.NoQuotes}, data: c.data, at: start}
-		if err := line.next(); err != nil {
-			return nil, 0, c.blame(start, err)
-		}
-		start = line.at
-	}
+func sniffCSV(c *chunk, delimiters string, quote string, r *reading.Rules) (*dialect, int, error) {
+	start := skipLines(c.data, 0, *cmp.Or(r.Skip, new(int)))
 	if match := separatorLine.FindStringSubmatch(c.data[start:]); match != nil {
 		start, delimiters = start+len(match[0]), match[1]
 	}
 	if r.Separator != 0 {
 		delimiters = string(r.Separator)
 	}
-	var samples []*sample
-	for _, delimiter := range []byte(delimiters) {
+	sampleBy := func(delimiter byte) *sample {
 		s := takeSample(dialect{Delimiter: delimiter, Quote: quote}, c, start)
+		if delimiter == ' ' {
+			s = s.orAligned(c, start)
+		}
 		if r.Skip == nil {
 			s.titles = s.countTitles()
 		}
-		samples = append(samples, s)
+		return s
+	}
+	var samples []*sample
+	for _, delimiter := range []byte(delimiters) {
+		samples = append(samples, sampleBy(delimiter))
 	}
 	s, err := choose(samples, r)
-	if r.Separator == 0 && s.width == 1 {
-		if spaced := takeSample(dialect{Delimiter: ' ', Quote: quote}, c, start); spaced.isMatrix() {
-			s = spaced
-		}
-	}
 	if len(s.rows) == 0 {
 		return nil, 0, s.firstProblem(c, start)
+	}
+	if err == nil && r.Separator == 0 && !slices.ContainsFunc(s.rows, func(row sampleRow) bool { return len(row.cells) > 1 && !row.isComment() }) {
+		s, err = chooseSpaces(s, sampleBy(' '))
 	}
 	if err == nil {
 		err = s.checkTitle(r)
@@ -76,14 +73,13 @@ func sniffCSV(c *chunk, delimiters string, quote string, r *reading.Rules, note 
 		return nil, 0, c.blame(s.rows[0].start, err)
 	}
 	first := s.rows[s.titles]
-	if s.titles > 0 {
-		note("what stands above line %d is read as a title, and left out; if it is none, pass --skip 0", c.lineAt(first.start))
-	}
-	if err := s.name(r, note); err != nil {
+	if err := s.name(r); err != nil {
 		return nil, 0, c.blame(first.start, err)
 	}
 	if s.Header {
-		return &s.dialect, first.end, nil
+		return &s.dialect, skipLines(c.data, first.end, r.SkipAfterHeader), nil
+	} else if s.titles > 0 && !s.rows[0].isComment() {
+		return nil, 0, c.blame(s.rows[0].start, fmt.Errorf("it may be a title, or belong to the table; pass --skip %d or --skip 0", c.lineAt(first.start)-1))
 	}
 	return &s.dialect, first.start, nil
 }
@@ -145,7 +141,7 @@ func (s *sample) countTitles() int {
 		if comments && above.isComment() {
 			if row.isComment() {
 				continue
-			} else if e := weigh(s.rows[n:]); len(row.cells) == s.width && e.unlike > 0 && e.alike == 0 {
+			} else if e := weigh(s.rows[n:]); len(row.cells) == s.width && ((e.unlike > 0 && e.alike == 0) || len(row.numbers()) == s.width && len(above.cells) != s.width) {
 				return n
 			}
 		}
@@ -160,7 +156,7 @@ func (s *sample) countTitles() int {
 		if e := weigh(s.rows[n:]); e.unlike > 0 && e.alike == 0 {
 			return n
 		}
-		narrow := len(s.rows[0].cells) == 1 && s.width > 2 && s.Delimiter != '|'
+		narrow := len(s.rows[0].cells) == 1 && s.width > 2 && s.Delimiter != '|' && s.Delimiter != ' '
 		if lone && (row.afterBlank || narrow) && s.misfits(n) == 0 && n+1 < len(s.rows) {
 			return n
 		}
@@ -176,13 +172,6 @@ func (s *sample) misfits(n int) (count int) {
 		}
 	}
 	return count
-}
-
-// isMatrix reports whether the rows are all of floats, as numpy.savetxt writes them.
-func (s *sample) isMatrix() bool {
-	return s.width > 1 && !slices.ContainsFunc(s.rows, func(r sampleRow) bool {
-		return len(r.cells) != s.width || slices.ContainsFunc(r.cells, func(c cell) bool { return numberKind(c.text)&(kindFloat|kindMaybePoint|kindNaN) == 0 })
-	})
 }
 
 // typedShare is high where the delimiter cuts numbers and dates out whole.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightsrv/flightsrv/schema"
 )
 
 // settleCells first settles how each file writes its numbers and dates, since files may differ in that.
@@ -38,7 +40,7 @@ func (s settler) settleCells(tables []*Table) error {
 		}
 		plain.merge(&row, t.Path)
 	}
-	return s.giveSchemas(tables, plain, s.cellType)
+	return s.giveSchemas(tables, plain, func(g *Guess) (arrow.DataType, error) { return s.cellType(g, tables) })
 }
 
 // column is one column of one file. Settling it leaves only kinds that say nothing of style.
@@ -112,13 +114,18 @@ func (c *column) settleMark() error {
 	if k&thousands != 0 {
 		c.Kinds |= kindInteger | kindNegative
 	}
-	if k&alien != 0 || (k&kindSpaced != 0 && c.Kinds&kindFloat == 0 && c.Decimal == "" && (mark != kindComma || !european)) {
-		c.Kinds |= kindText
+	if k&kindSpaced != 0 && c.Kinds&kindFloat == 0 && c.Decimal == "" && (mark != kindComma || !european) {
+		alien |= kindSpaced
 	}
-	// Where nothing else is European, 8,20 may be the labels 8 and 20.
-	if e := c.first(kindComma); mark == kindComma && c.Decimal == "" && !european && e.Line > 0 && c.Kinds&kindText == 0 && !c.warned[c.Name] {
-		c.warned[c.Name] = true
-		c.warn(c.doubt(kindComma, "is read as a number with a decimal comma; if it is a list, pass %s", typeFlag(c.Name, "string")).Error())
+	switch asText := typeFlag(c.Name, schema.String); {
+	case c.TypeOf(c.Name) != "": // a value that does not fit is refused when it is read
+		return nil
+	case k&alien != 0 && (c.Decimal != "" || (k&kindPoint != 0 && k&kindComma != 0)):
+		return c.doubt(alien, "is no number where the decimal mark is %q; mend it, or pass %s", c.style.Decimal, asText)
+	case k&alien&^kindSpaced == 0 && k&alien != 0:
+		return c.doubt(alien, "may be one number or several; pass --decimal %s to read it as one, or %s", c.style.Decimal, asText)
+	case k&alien != 0, mark == kindComma && c.Decimal == "" && !european && k&kindComma != 0: // 8,20 may be the labels 8 and 20
+		return c.doubt(kindComma|kindDotted, "may be a number or a list; pass --decimal , to read it as a number, or %s", asText)
 	}
 	return nil
 }
@@ -144,8 +151,8 @@ func (c *column) settleOrder() error {
 	return nil
 }
 
-// cellType returns the type of a column of CSV, and warns if a few cells make it text.
-func (s settler) cellType(g *Guess) (arrow.DataType, error) {
+// cellType returns the type of a column of CSV.
+func (s settler) cellType(g *Guess, tables []*Table) (arrow.DataType, error) {
 	declared, err := s.declared(g, g.Name)
 	if err != nil || (declared != nil && (g.Kinds&kindList == 0 || arrow.IsBinaryLike(declared.ID()))) {
 		return declared, err
@@ -154,19 +161,14 @@ func (s settler) cellType(g *Guess) (arrow.DataType, error) {
 		if e := g.first(kindElided); g.Kinds&kindElided != 0 {
 			return nil, s.complain(e, g.Name, "%q lost values when it was written with ...; write the arrays as lists, or pass %s", e.Value, typeFlag(g.Name, "string"))
 		}
-		if element, err := s.valueType(g.elements(), g.Name); err == nil {
-			return arrow.ListOf(element), nil
+		element, err := s.valueType(g.elements(), g.Name)
+		if err != nil || element == jsonType { // such an array need not be JSON
+			return arrow.BinaryTypes.String, err
 		}
+		return arrow.ListOf(element), nil
 	}
-	t := scalarType(g.Kinds)
-	if t == arrow.BinaryTypes.String && g.Typed > g.Texts && g.Kinds&kindCode == 0 {
-		e, remedy := g.first(kindText), "pass "+typeFlag(g.Name, "TYPE")+" to choose its type"
-		if e.Line > 0 {
-			remedy = "if that marks a missing value, pass --null " + shellWord(trim(e.Value))
-		} else if e = g.first(kindInexact); e.Line == 0 {
-			e = g.First[len(g.First)-1]
-		}
-		s.warn(s.complain(e, g.Name, "%q makes the column text; %s", e.Value, remedy).Error())
+	if t := scalarType(g.Kinds); t != arrow.BinaryTypes.String {
+		return t, nil
 	}
-	return t, nil
+	return arrow.BinaryTypes.String, s.checkText(g, tables)
 }

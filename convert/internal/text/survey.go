@@ -1,6 +1,6 @@
 // Package text reads CSV and JSON.
 //
-// A file is read twice. Scan finds its encoding and its dialect, where it can be cut, and what its values
+// A file is read twice. Scan finds its dialect, where it can be cut, and what its values
 // show of their types. Settle gives the columns their types from the scans of all files, and Read converts.
 package text
 
@@ -40,18 +40,19 @@ type tally struct {
 	row         Guess
 	rows, empty int64 // those of empty cells are counted apart
 	joined      int64 // the first line of a TSV row with a cell that may be several rows, or 0
+	lastTyped   *finalRow
+	ending      ending
 }
 
 // Survey is what a scan has shown of a file. It can be saved as JSON.
 type Survey struct {
-	Encoding string
 	Seekable bool     `json:",omitzero"` // offsets in its text are offsets in the file
 	CSV      *dialect `json:",omitzero"`
 	JSON     *objects `json:",omitzero"`
 	Spans    []Span
 	Rows     int64
 	Row      Guess
-	Notes    []string `json:",omitzero"` // of what was taken for granted
+	Ending   ending `json:",omitzero"` // of CSV
 }
 
 // Span is a run of whole records.
@@ -75,67 +76,56 @@ type Scanner struct {
 	Cores chan struct{} // a place for each
 }
 
-// attempt is one reading of a file, under one encoding and one way of quoting.
+// attempt is one reading of a file, under one way of quoting.
 type attempt struct {
 	Scanner
-	file            files.File
-	encoding, quote string
-	reached         func(offset int64)
-	joined          int64 // as in a tally
+	file      files.File
+	quote     string
+	text      *stream
+	reached   func(offset int64)
+	joined    int64     // as in a tally
+	lastTyped *finalRow // the row at Ending.LastTyped
 	*Survey
 }
 
 // Scan reads a file through, and tells progress of its bytes.
 func (s Scanner) Scan(ctx context.Context, f files.File, progress func(bytes int64)) (*Survey, error) {
 	var reported int64
-	a := attempt{Scanner: s, file: f, encoding: reading.EncodingName(s.Rules.Encoding), quote: cmp.Or(s.Rules.Quote, reading.Double)}
+	a := attempt{Scanner: s, file: f, quote: cmp.Or(s.Rules.Quote, reading.Double)}
 	a.reached = func(offset int64) {
 		progress(max(0, offset-reported))
 		reported = max(reported, offset)
 	}
 	err := a.run(ctx)
-	if _, bad := errors.AsType[encodingError](err); bad && a.encoding == "" && a.Encoding == utf8Name {
-		if western, failure := looksWestern(ctx, f.Local); failure != nil {
-			return nil, failure
-		} else if western {
-			a.encoding = westernName
-			err = a.run(ctx)
-			a.note("it is not UTF-8, and is read as Windows-1252; if it is not that either, pass --encoding")
-		}
-	}
 	if _, bad := errors.AsType[quoteError](err); bad && s.Rules.Quote == "" {
-		return a.requote(ctx, err)
+		err = a.requote(ctx, err)
+	} else if err == nil && s.Rules.Quote == "" && a.joined > 0 {
+		err = a.doubtQuotes(ctx)
 	}
-	if err == nil && s.Rules.Quote == "" && a.joined > 0 {
-		return a.doubtQuotes(ctx)
+	if err != nil || a.CSV == nil {
+		return a.Survey, err
 	}
-	return a.Survey, err
+	return a.Survey, cmp.Or(a.checkUnits(), a.checkTotals())
 }
 
 // doubtQuotes fails if a TSV file is a table also without quoting, since two stray quotes would swallow the rows between them.
-func (a *attempt) doubtQuotes(ctx context.Context) (*Survey, error) {
-	quoted, line := a.Survey, a.joined
-	if a.quote = reading.NoQuotes; a.run(ctx) == nil && a.Rows > quoted.Rows {
-		return nil, fmt.Errorf("line %d: its quote may be plain text, or open a cell of several lines; pass --quote none or --quote double", line)
+func (a *attempt) doubtQuotes(ctx context.Context) error {
+	plain := *a
+	if plain.quote = reading.NoQuotes; plain.run(ctx) == nil && plain.Rows > a.Rows {
+		return fmt.Errorf("line %d: its quote may be plain text, or open a cell of several lines; pass --quote none or --quote double", a.joined)
 	}
-	return quoted, ctx.Err()
+	return ctx.Err()
 }
 
 // requote tries the ways of Spark, and of the many TSV files that quote nothing. It fails with err if neither fits.
-func (a *attempt) requote(ctx context.Context, err error) (*Survey, error) {
+func (a *attempt) requote(ctx context.Context, err error) error {
 	if a.quote = reading.Backslash; a.run(ctx) == nil {
-		a.note(`\" is read as a quote inside quotes; if it is none, pass --quote none`)
-		return a.Survey, nil
+		return nil
 	}
 	if a.quote = reading.NoQuotes; a.run(ctx) == nil && a.CSV != nil && a.CSV.Delimiter == '\t' {
-		a.note("its quotes do not enclose cells, so they are read as text")
-		return a.Survey, nil
+		return nil
 	}
-	return nil, cmp.Or(ctx.Err(), err)
-}
-
-func (a *attempt) note(format string, args ...any) {
-	a.Notes = append(a.Notes, fmt.Sprintf(format, args...))
+	return cmp.Or(ctx.Err(), err)
 }
 
 func lineNoun(r *reading.Rules) string {
@@ -146,14 +136,17 @@ func lineNoun(r *reading.Rules) string {
 }
 
 func (a *attempt) run(ctx context.Context) error {
-	a.Survey, a.joined = &Survey{}, 0
-	text, err := openStream(a.file.Local, a.encoding)
+	a.Survey, a.joined, a.lastTyped = &Survey{}, 0, nil
+	text, err := openStream(a.file.Local, a.Rules)
 	if err != nil {
 		return err
 	}
 	defer text.file.Close()
-	a.Encoding, a.Seekable = text.encoding, text.encoding == utf8Name && text.file.Codec == ""
+	a.text, a.Seekable = text, !text.isDecoded && text.file.Codec == ""
 	chunks := &chunker{from: text, next: chunk{line: 1, first: true, noun: lineNoun(a.Rules)}}
+	if lines, _ := a.Rules.Footer(); lines > 0 && a.file.Format != files.JSON {
+		chunks.from = &withoutFooter{from: text, lines: lines}
+	}
 	if err := a.sniff(chunks); err != nil || (a.CSV == nil && a.JSON == nil) {
 		return err
 	}
@@ -178,15 +171,16 @@ func (a *attempt) run(ctx context.Context) error {
 	for len(queue) > 0 {
 		failed = cmp.Or(failed, takeOldest())
 	}
-	if err = cmp.Or(failed, err); err == nil {
-		a.finish()
+	if err = cmp.Or(failed, err); err != nil {
+		return err
 	}
-	return err
+	a.numberRows()
+	return nil
 }
 
 // sniff takes all that precedes the first row off the chunks.
 func (a *attempt) sniff(chunks *chunker) (err error) {
-	lines := 3
+	lines := 3 + a.Rules.SkipAfterHeader
 	if a.Rules.Skip != nil {
 		lines += *a.Rules.Skip
 	}
@@ -196,6 +190,9 @@ func (a *attempt) sniff(chunks *chunker) (err error) {
 		}
 		return 0
 	})
+	if err == nil {
+		err = a.text.checkStart(*sample)
+	}
 	if err != nil {
 		return err
 	}
@@ -208,16 +205,12 @@ func (a *attempt) sniff(chunks *chunker) (err error) {
 	case files.JSON:
 		a.JSON, start = sniffJSON(sample.data)
 	case files.TSV:
-		a.CSV, start, err = sniffCSV(sample, "\t", a.quote, a.Rules, a.note)
+		a.CSV, start, err = sniffCSV(sample, "\t", a.quote, a.Rules)
 	default:
-		a.CSV, start, err = sniffCSV(sample, ",;\t|", a.quote, a.Rules, a.note)
-	}
-	if err != nil {
-		return err
+		a.CSV, start, err = sniffCSV(sample, ",;\t|", a.quote, a.Rules)
 	}
 	chunks.consume(sample.data[:start])
-	sample.data = sample.data[:start]
-	return sample.check(a.Encoding)
+	return err
 }
 
 // start scans a chunk, and returns a function that waits for that and adds the result to the survey.
@@ -228,7 +221,7 @@ func (a *attempt) start(c *chunk) func() error {
 	go func() {
 		defer func() { <-a.Cores }()
 		done <- fault.Contain(func() (err error) {
-			if err = c.check(a.Encoding); err == nil {
+			if err = a.text.check(c); err == nil {
 				t, err = a.syntax().scan(c, a.Rules)
 			}
 			return err
@@ -242,7 +235,10 @@ func (a *attempt) start(c *chunk) func() error {
 			a.Spans = append(a.Spans, span)
 		}
 		last := &a.Spans[len(a.Spans)-1]
-		a.joined = cmp.Or(a.joined, t.joined)
+		a.joined, a.Ending.Last = cmp.Or(a.joined, t.joined), max(a.Ending.Last, t.ending.Last)
+		if t.lastTyped != nil {
+			a.lastTyped, a.Ending.LastTyped = t.lastTyped, t.ending.LastTyped
+		}
 		last.End, last.rows, last.empty = span.End, last.rows+t.rows, last.empty+t.empty
 		if a.Row.merge(&t.row, ""); a.JSON != nil && a.Row.fields() > schema.MaxColumns {
 			return errManyKeys
@@ -251,8 +247,7 @@ func (a *attempt) start(c *chunk) func() error {
 	}
 }
 
-// finish numbers the rows.
-func (a *attempt) finish() {
+func (a *attempt) numberRows() {
 	var empty int64
 	for _, span := range a.Spans {
 		empty += span.empty
@@ -260,9 +255,7 @@ func (a *attempt) finish() {
 	// A row of empty cells is a spreadsheet's blank row, unless it may be a row of nulls: in a narrow table, or
 	// in one where every column has nulls.
 	if columns := a.Row.Members; empty > 0 && !a.Rules.KeepEmptyRows && len(columns) > 2 {
-		if a.CSV.SkipEmpty = slices.ContainsFunc(columns, func(g *Guess) bool { return g.Kinds&kindEmpty == 0 }); a.CSV.SkipEmpty {
-			a.note("rows with nothing but delimiters are left out, %d in all; to read them as nulls, pass --keep-empty-rows", empty)
-		}
+		a.CSV.SkipEmpty = slices.ContainsFunc(columns, func(g *Guess) bool { return g.Kinds&kindEmpty == 0 })
 	}
 	for i := range a.Spans {
 		span := &a.Spans[i]

@@ -1,10 +1,13 @@
 package text
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/schema"
@@ -23,9 +26,10 @@ type Value struct {
 	style      style
 	leaves     int
 
-	// At most one of these four is set.
+	// At most one of these five is set.
 	scalar  scalar
 	isText  bool
+	isJSON  bool
 	element *Value
 	members []*Value
 
@@ -44,6 +48,8 @@ func NewValue(t arrow.DataType, column string, r *reading.Rules) *Value {
 func newValue(t arrow.DataType, path string, r *reading.Rules, how style) *Value {
 	v := &Value{dataType: t, width: widthOf(t), rules: r, path: path, style: how, leaves: 1}
 	switch t := t.(type) {
+	case *extensions.JSONType:
+		v.offsets, v.isJSON = []int32{0}, true
 	case arrow.BinaryDataType:
 		if v.offsets, v.isText = []int32{0}, r.TypeOf(path) != reading.Base64; !v.isText {
 			v.scalar, v.bare = fromBase64, fromBase64
@@ -71,8 +77,8 @@ func (v *Value) setMembers(fields []arrow.Field, prefix string, how style) {
 }
 
 // Append adds the value that some JSON spells.
-func (v *Value) Append(json string) error {
-	p := parser{data: json, rules: v.rules}
+func (v *Value) Append(spelled string) error {
+	p := parser{data: spelled, rules: v.rules}
 	v.read(&p)
 	p.finish()
 	return p.problem
@@ -84,12 +90,46 @@ func (v *Value) appendCell(c cell) error {
 		v.AppendNull()
 	case v.isText:
 		v.appendText(c.text)
+	case v.isJSON:
+		return v.appendJSON(c.text)
 	case v.element != nil:
 		return v.appendArray(trim(c.text))
 	default:
 		return v.appendScalar(trim(c.text), v.scalar)
 	}
 	return nil
+}
+
+// nonFinite makes standard JSON of what Python writes, for checking it.
+var nonFinite = strings.NewReplacer("NaN", "0", "Infinity", "0")
+
+// appendJSON drops the white space between tokens, so that indenting a file changes no value.
+func (v *Value) appendJSON(s string) error {
+	values := bytes.NewBuffer(v.values)
+	if err := json.Compact(values, []byte(s)); err != nil {
+		if !json.Valid([]byte(nonFinite.Replace(s))) {
+			return fmt.Errorf("column %q: %.60q is not valid JSON: %w; mend it, or pass %s", v.path, s, err, typeFlag(v.path, schema.String))
+		}
+		values.WriteString(s)
+	}
+	v.values = values.Bytes()
+	v.endValue()
+	return nil
+}
+
+// readJSON appends the parser's next value as it is written. A database gives its JSON as a string.
+func (v *Value) readJSON(p *parser) {
+	var s string
+	if p.peek() == '"' && v.rules.Stated != nil {
+		s = p.text()
+	} else {
+		s = p.skip(0)
+	}
+	if s == "null" || isNull(v.rules, strings.Trim(s, `"`)) {
+		v.AppendNull()
+	} else if err := v.appendJSON(s); err != nil {
+		p.failf("%w", err)
+	}
 }
 
 func (v *Value) appendScalar(s string, parse scalar) error {
@@ -128,7 +168,7 @@ func (v *Value) nullOrMisfit(s string) error {
 		}
 	}
 	remedy := "pass " + typeFlag(v.path, "TYPE") + " with a type that holds it"
-	if len(s) <= 20 && scalarKind(s) == kindText && !strings.ContainsAny(s, "0123456789") {
+	if len(s) <= 20 && (scalarKind(s) == kindText || specialKind(strings.TrimPrefix(s, "-")) != 0) && !strings.ContainsAny(s, "0123456789") {
 		remedy += ", or --null " + shellWord(s) + " if it marks a missing value"
 	}
 	return fmt.Errorf("column %q: %.60q is no %s value; %s", v.path, s, dtype, remedy)
@@ -142,6 +182,8 @@ func (v *Value) read(p *parser) {
 		return
 	}
 	switch {
+	case v.isJSON:
+		v.readJSON(p)
 	case c == '[' && v.element != nil:
 		for i := 0; p.more(i, ']'); i++ {
 			v.element.read(p)
@@ -165,7 +207,7 @@ func (v *Value) read(p *parser) {
 
 func (v *Value) putNull(p *parser, absent int) {
 	if p.absent += absent; p.absent > maxAbsent {
-		p.failf("the row's objects lack over %d keys that others have; write them as lists of pairs, or keep them as text with --type COLUMN=string", maxAbsent)
+		p.failf("the row's objects lack over %d keys that others have; pass --type COLUMN=json", maxAbsent)
 		return
 	}
 	v.AppendNull()

@@ -1,0 +1,63 @@
+package text
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// fewWords is the most different words that may all stand for missing values.
+const fewWords = 3
+
+// addWord keeps one word more than fewWords, which shows that there are more.
+func (g *Guess) addWord(word string) {
+	if word = excerpt(word); len(g.Words) <= fewWords && !slices.Contains(g.Words, word) {
+		g.Words = append(g.Words, word)
+	}
+}
+
+// hasOnlyWords reports whether the texts are a few words, such as "?" and "missing". Those with digits may be codes.
+func (g *Guess) hasOnlyWords() bool {
+	return len(g.Words) <= fewWords && !slices.ContainsFunc(g.Words, digits.MatchString)
+}
+
+// hasStrays reports whether the texts of a column are exceptions among its other values.
+func (g *Guess) hasStrays() bool {
+	return 20*g.Texts <= g.Typed || (g.hasOnlyWords() && g.Typed > int64(len(g.Words)) && 10*g.Typed > g.Texts)
+}
+
+func (g *Guess) strayRemedies() string {
+	remedy := typeFlag(g.Name, schema.String) + " to keep the column as text"
+	if len(g.Words) > fewWords {
+		return "each text that marks a missing value to --null, or " + remedy
+	}
+	flags := make([]string, len(g.Words))
+	for i, word := range g.Words {
+		flags[i] = "--null " + shellWord(trim(word))
+	}
+	return strings.Join(flags, " ") + " for missing values, or " + remedy
+}
+
+// checkText fails if a few cells are all that makes a column of CSV text.
+func (s settler) checkText(g *Guess, tables []*Table) error {
+	asText := typeFlag(g.Name, schema.String)
+	switch typed := g.Kinds & typedKinds; {
+	case g.Kinds&kindCode != 0, g.Typed == 0, g.Texts > 0 && !g.hasStrays():
+		return nil
+	case g.Texts > 0:
+		e, advice := g.first(kindText), ""
+		i := slices.IndexFunc(tables, func(t *Table) bool { return t.Path == e.path })
+		if ending := tables[i].Survey.Ending; e.Line >= ending.LastTyped {
+			advice = footerAdvice(s.Rules, e.Line, ending.Last)
+		}
+		return s.complain(e, g.Name, "%q would make the column text; pass %s%s", e.Value, g.strayRemedies(), advice)
+	case typed&^numberKinds == 0 && g.first(markKinds).Line == 0: // integers of over 64 bits are ids
+		return nil
+	case typed&^numberKinds == 0:
+		return s.inexact(g, asText)
+	}
+	values := slices.DeleteFunc(slices.Clone(g.First), func(e example) bool { return e.Kinds&typedKinds == 0 })
+	first, odd := values[0], values[len(values)-1]
+	return s.complain(odd, g.Name, "no one type holds %q and the values before it, such as %q; mend it, or pass %s", odd.Value, first.Value, asText)
+}
