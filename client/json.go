@@ -10,6 +10,7 @@ import (
 
 // MarshalJSON gives every value, as nested lists. A struct is an object, a map a list of
 // [key, value] pairs, and bytes are base64. Times, decimals, "NaN", "Infinity" and "-Infinity" are text.
+// A json value stands as it is, or as text if it holds such a number.
 func (t Tensor) MarshalJSON() ([]byte, error) {
 	switch {
 	case !t.valid:
@@ -28,6 +29,9 @@ func (t Tensor) MarshalJSON() ([]byte, error) {
 	case *array.Map:
 		return t.marshalMap()
 	case interface{ Value(int) string }:
+		if value := []byte(a.Value(t.lo)); t.isJSON() && json.Valid(value) {
+			return value, nil
+		}
 		return json.Marshal(a.Value(t.lo))
 	case interface{ Value(int) []byte }:
 		return json.Marshal(append([]byte{}, a.Value(t.lo)...))

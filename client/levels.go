@@ -19,6 +19,7 @@ type level struct {
 	skip   int            // otherwise, the runs that precede slot 0
 
 	elements arrow.Array
+	isJSON   bool // they are text that spells JSON
 }
 
 func (l *level) isNull(slot int) bool {
@@ -77,6 +78,8 @@ func levelsOf(field arrow.Field, column arrow.Array, around []arrow.Array) ([]le
 	case *arrow.ListType, *arrow.LargeListType:
 		outer[0].ragged = column.(array.ListLike)
 	default:
+		_, extension := schema.SplitExtension(field)
+		outer[0].isJSON = extension != nil && extension.Name == "arrow.json"
 		if outer[0].elements = column; tensor != nil {
 			return noView()
 		}

@@ -48,8 +48,13 @@ func (t Tensor) elements() arrow.Array {
 	return t.levels[len(t.levels)-1].elements
 }
 
+func (t Tensor) isJSON() bool { return t.levels != nil && t.levels[len(t.levels)-1].isJSON }
+
 // DType names the type of the elements as a Description does, such as "float32" or "string".
 func (t Tensor) DType() string {
+	if t.isJSON() {
+		return string(schema.JSON)
+	}
 	kind := t.elements().DataType()
 	fields, err := schema.FromArrow(arrow.NewSchema([]arrow.Field{{Type: kind}}, nil))
 	if err != nil {

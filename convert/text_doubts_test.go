@@ -105,6 +105,8 @@ func TestAFewCellsDoNotMakeAColumnText(t *testing.T) {
 		{[]string{"a.csv", "d\n2024-01-01\n2024-01-02\n", "b.csv", "d\nunknown\n"}, `b.csv": line 2: column "d": "unknown"`, []string{
 			`{"null":"unknown"}`, "d:date32=2024-01-01|2024-01-02|∅"}},
 		{csv("x\n" + strings.Repeat("0.5\n", 20) + "<0.1\n0.5\n"), `line 22: column "x": "<0.1"`, nil},
+		{csv("n\n1\n#DIV/0!\n2\n"), "pass --null '#DIV/0!'", []string{`{"null":"#DIV/0!"}`, "n:int64=1|∅|2"}},
+		{csv("x\n0.5\nabout 3\n2\n"), `line 3: column "x": "about 3"`, nil},
 		{csv("n\n1\n" + strings.Repeat("-\n", 20) + "2\n3\n"), "pass --null - for", nil},
 		{csv("t\n2024-01-01 00:00Z\n2024-01-01 00:00\n"), `line 3: column "t": no one type holds`, nil},
 		{csv("x\n9007199254740993\n0.5\n"), "no 64-bit type keeps", []string{`{"types":{"x":"float64"}}`, "x:float64=9.007199254740992e+15|0.5"}},
@@ -127,6 +129,7 @@ func TestOtherDoubtsAreErrors(t *testing.T) {
 		{csv("city\n\xa3\xf3d\x9f\n"), "pass --encoding", []string{`{"encoding":"cp1250"}`, "city:string=Łódź"}},
 		{csv(utf16(unicode.LittleEndian, unicode.IgnoreBOM, "a\n1\n")), "pass --encoding", []string{`{"encoding":"utf-16le"}`, "a:int64=1"}},
 		{[]string{"a.tsv", "Go.\tVa!\nHi.\tSalut!\n"}, "pass --header yes or --header no", []string{`{"header":false}`, "column_1:string=Go.|Hi. column_2:string=Va!|Salut!"}},
+		{[]string{"a.tsv", "a;b\n1;x\n"}, "pass --delimiter ';'", []string{`{"delimiter":";"}`, "a:int64=1 b:string=x", `{"delimiter":"tab","header":true}`, "a;b:string=1;x"}},
 		{csv("Al,Rome\nBo,Oslo\n"), "pass --header yes or --header no", []string{`{"header":true}`, "Al:string=Bo Rome:string=Oslo"}},
 		{csv("Run 7\n1,2,5\n4,5,6\n"), "pass --skip 1", []string{`{"skip":1}`, "column_1:int64=1|4 column_2:int64=2|5 column_3:int64=5|6"}},
 		{[]string{"a.json", `{"data":[1,2]}`}, "pass --format json for one row", []string{`{"format":"json"}`, "data:int64=[1,2]"}},

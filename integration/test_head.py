@@ -66,6 +66,11 @@ def test_json_keeps_the_other_types(server):
     assert json.loads(head(server, table, "--json")) == json.loads(json.dumps(expected))
 
 
+def test_json_values_stand_as_they_are(server):
+    table = pa.table({"j": pa.array(['{"a":1}', '"Paris"', "[NaN]", None], pa.json_())})
+    assert [row["j"] for row in json.loads(head(server, table, "--json"))] == [{"a": 1}, "Paris", "[NaN]", None]
+
+
 def test_a_ragged_row_has_its_own_shape(server):
     assert "shape=(2, 3) dtype=int64" in head(server, pa.table({"x": [[[1, 2, 3], [4, 5, 6]], [[1]]]}))
 

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/flightsrv/flightsrv/protocol"
@@ -34,8 +33,6 @@ func (f Field) wire() arrow.Field {
 	case Map:
 		members[0].Nullable = false
 		t = arrow.MapOfFields(members[0], members[1])
-	case JSON: // it needs a type of its own, since the elements of a list have no metadata here
-		t, _ = extensions.NewJSONType(arrow.BinaryTypes.String) // fails only for storage that is not text
 	default:
 		t = f.DType.Arrow()
 	}
@@ -46,11 +43,15 @@ func (f Field) wire() arrow.Field {
 		extension = &Extension{fixedTensor, []byte(`{"shape":` + f.Shape.JSON() + `}`)}
 		t = arrow.FixedSizeListOf(int32(Size(f.Shape)), t)
 	} else {
+		if f.DType == JSON {
+			extension = &Extension{Name: jsonExtension}
+		}
 		for _, n := range slices.Backward(f.Shape) {
-			if n == Dynamic {
-				t = arrow.ListOf(t)
+			element := arrow.Field{Name: "item", Type: t, Nullable: true, Metadata: arrow.NewMetadata(extension.addTo(nil, nil))}
+			if extension = nil; n == Dynamic {
+				t = arrow.ListOfField(element)
 			} else {
-				t = arrow.FixedSizeListOf(int32(n), t)
+				t = arrow.FixedSizeListOfField(int32(n), element)
 			}
 		}
 	}
@@ -69,9 +70,13 @@ func (f Field) wire() arrow.Field {
 	if f.SparseSize > 0 {
 		keys, values = append(keys, protocol.SparseSizeKey), append(values, strconv.Itoa(f.SparseSize))
 	}
-	if extension != nil {
-		keys = append(keys, ipc.ExtensionTypeKeyName, ipc.ExtensionMetadataKeyName)
-		values = append(values, extension.Name, string(extension.Metadata))
+	return arrow.Field{Name: f.Name, Type: t, Nullable: f.Nullable, Metadata: arrow.NewMetadata(extension.addTo(keys, values))}
+}
+
+// addTo appends the metadata of an extension, which may be nil.
+func (e *Extension) addTo(keys, values []string) (_, _ []string) {
+	if e == nil {
+		return keys, values
 	}
-	return arrow.Field{Name: f.Name, Type: t, Nullable: f.Nullable, Metadata: arrow.NewMetadata(keys, values)}
+	return append(keys, ipc.ExtensionTypeKeyName, ipc.ExtensionMetadataKeyName), append(values, e.Name, string(e.Metadata))
 }

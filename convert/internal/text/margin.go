@@ -151,9 +151,10 @@ func (s *sum) endsInTotal(last float64, others int64, tolerance float64) bool {
 }
 
 // amount returns the value of a cell before the file's decimal mark is settled, or 0 if it is no number.
+// It is 0 also with an exponent, which is slow to parse, and which reports do not have.
 func (d *dialect) amount(s string, k kinds) float64 {
 	how := style{Decimal: "."}
-	if k&numberKinds&^kindNaN == 0 {
+	if k&numberKinds&^kindNaN == 0 || strings.IndexByte(s, 'e') >= 0 {
 		return 0
 	} else if k&(kindComma|kindDotted) != 0 || (k&(kindMaybeComma|kindMaybePoint) != 0 && d.Delimiter == ';') {
 		how.Decimal = ","

@@ -17,14 +17,16 @@ func (g *Guess) addWord(word string) {
 	}
 }
 
-// hasOnlyWords reports whether the texts are a few words, such as "?" and "missing". Those with digits may be codes.
-func (g *Guess) hasOnlyWords() bool {
-	return len(g.Words) <= fewWords && !slices.ContainsFunc(g.Words, digits.MatchString)
+// mayHoldCodes reports whether the column has texts such as "B42" among integers, which may all be codes.
+func (g *Guess) mayHoldCodes() bool {
+	isCode := func(word string) bool { return digits.MatchString(word) && word[0] != '#' } // #DIV/0! is a spreadsheet's error
+	return g.Kinds&typedKinds&^(kindInteger|kindInexact) == 0 && slices.ContainsFunc(g.Words, isCode)
 }
 
 // hasStrays reports whether the texts of a column are exceptions among its other values.
 func (g *Guess) hasStrays() bool {
-	return 20*g.Texts <= g.Typed || (g.hasOnlyWords() && g.Typed > int64(len(g.Words)) && 10*g.Typed > g.Texts)
+	words := int64(len(g.Words))
+	return 20*g.Texts <= g.Typed || (words <= fewWords && words < g.Typed && g.Texts < 10*g.Typed && !g.mayHoldCodes())
 }
 
 func (g *Guess) strayRemedies() string {
