@@ -58,7 +58,14 @@ def test_postgres_values_keep_their_types(server, database):
 
 
 def test_domains_have_the_types_of_their_bases(server, database):
-    domains = "age AS int2", "adult AS age", "price AS numeric(5,2)", "pair AS int4[]", "tag AS text", "at AS timestamptz"
+    domains = (
+        "age AS int2",
+        "adult AS age",
+        "price AS numeric(5,2)",
+        "pair AS int4[]",
+        "tag AS text",
+        "at AS timestamptz",
+    )
     assert database.run("; ".join(f"CREATE DOMAIN {domain}" for domain in domains)).returncode == 0
     noon = dt.datetime(2024, 1, 2, 12, tzinfo=dt.UTC)
     cases = {

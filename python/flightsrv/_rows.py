@@ -18,7 +18,7 @@ from ._progress import track
 _PLAIN = {int, float, str, bytes, bool, type(None)}
 _CHUNK_ROWS = 1 << 14
 _FREE_VALUES, _VALUES_PER_KEY = 1 << 22, 256  # they bound the nulls of a chunk
-# The key, in a field's metadata, of its cells before they were converted. It is random, so no frame from outside has it.
+# A field's metadata keeps its unconverted cells under this key. It is random, so that no frame from outside has it.
 _WRITTEN = uuid.uuid4().hex.encode()
 
 
