@@ -274,7 +274,7 @@ func TestFilesAreUnified(t *testing.T) {
 		{"a.csv", "a\n1\n", "b.jsonl", `{"a":[1]}`, `column "a" is int64 in the first and int64 of shape (None,) in the second`},
 		{"a.csv", "a,b\n1,2\n", "b.csv", "3,4\n5,6\n", `b.csv" do not match: they have no column in common`},
 		{"a.csv", "id,label\n1,2\n", "b.csv", "id,Label\n1,2\n", `the first has the column "label" and the second "Label"`},
-		{"a.csv", "a\n1\n", "_delta_log/00000000000000000000.json", "{}", "a Delta table"},
+		{"a.parquet", "PAR1", "_delta_log/0.json", "{}", "a Delta table"},
 		{"d=01-02-2024/x.csv", "n\n1\n", `{"types":{"d":"date"}}`, "pass --dates"},
 		{"a.csv", "d\n['01/02/2024']\n", `{"types":{"d":"date"}}`, "pass --dates"},
 	})
