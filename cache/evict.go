@@ -9,7 +9,7 @@ import (
 )
 
 // DefaultGrace is how long a server's last stream protects a dataset from eviction, so that it
-// outlasts the gap between two epochs.
+// outlasts the gap between two epochs of a client that takes no hold.
 const DefaultGrace = 2 * time.Minute
 
 // Policy says which datasets a collection evicts. With none set, it takes only those that were

@@ -122,22 +122,24 @@ func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() 
 	})
 	return func() bool {
 		letGo()
-		if !last {
-			return false
-		}
-		look, cancel := afterwards(ctx, briefly)
-		defer cancel()
-		if doomed, _ := c.exists(look, doomedFile(id)); !doomed { // or else gc will find it
-			return false
-		}
-		ctx, cancel := afterwards(ctx, atLength)
-		defer cancel()
-		deleted, err := c.deleteIfDoomed(ctx, id)
-		if err != nil {
-			c.log.Warn("a removed dataset stays until flightsrv gc", "id", id, "error", err)
-		}
-		return deleted
+		return last && c.deleteIfRemoved(ctx, id)
 	}, err
+}
+
+// deleteIfRemoved follows the end of a hold, and reports whether it deleted the dataset. After an error, gc will.
+func (c *Cache) deleteIfRemoved(ctx context.Context, id ID) bool {
+	look, cancel := afterwards(ctx, briefly)
+	defer cancel()
+	if doomed, _ := c.exists(look, doomedFile(id)); !doomed {
+		return false
+	}
+	ctx, cancel = afterwards(ctx, atLength)
+	defer cancel()
+	deleted, err := c.deleteIfDoomed(ctx, id)
+	if err != nil {
+		c.log.Warn("a removed dataset stays until flightsrv gc", "id", id, "error", err)
+	}
+	return deleted
 }
 
 // How long clearing up may take: a few requests, or a deletion.

@@ -26,7 +26,7 @@ func (c *Cache) listUsers(ctx context.Context, s *inventory) error {
 
 	live := make(map[string]bool)
 	for _, u := range users {
-		subject, served := strings.CutSuffix(u.Subject, servedSuffix)
+		subject, served := strings.CutSuffix(strings.TrimSuffix(u.Subject, lease.ReaderSuffix), servedSuffix)
 		switch {
 		case subject != "" && !isHash(subject):
 		case u.Live:

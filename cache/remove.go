@@ -9,10 +9,10 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// doomedFile marks a dataset that goes once no pin or stream holds it.
+// doomedFile marks a dataset that goes once no pin, reader or stream holds it.
 func doomedFile(id ID) string { return doomedDir + string(id) }
 
-// Remove drops a name. The dataset goes too, once no other name, pin or stream holds it.
+// Remove drops a name. The dataset goes too, once no other name, pin, reader or stream holds it.
 // Given an id, it drops no name.
 func (c *Cache) Remove(ctx context.Context, reference string) (r protocol.Removal, _ error) {
 	if _, err := c.resolveKnown(ctx, reference); err != nil { // first, so that a mistake writes nothing

@@ -32,6 +32,7 @@ type Client struct {
 	replicas   *replicas
 	replicated bool // so endpoints have locations
 	patience   time.Duration
+	holds      *holds
 }
 
 // An Option sets up a Client.
@@ -72,6 +73,7 @@ func Connect(ctx context.Context, uri string, options ...Option) (*Client, error
 		c.replicas.close()
 		return nil, err
 	}
+	c.startHolds()
 	return c, nil
 }
 
@@ -95,8 +97,9 @@ func (c *Client) connect(ctx context.Context) error {
 	})
 }
 
-// Close ends the calls that are under way. Batches that were handed over stay valid.
+// Close ends the client's holds, and the calls that are under way. Batches that were handed over stay valid.
 func (c *Client) Close() error {
+	c.releaseAll()
 	c.replicas.close()
 	return nil
 }

@@ -121,7 +121,7 @@ func TestFilesAreSentOnlyIfTheServerNeedsThem(t *testing.T) {
 
 func TestVerifyAndGC(t *testing.T) {
 	s, c := start(t)
-	upload(t, c, "d", 0, 10, 1)
+	d := upload(t, c, "d", 0, 10, 1)
 	part := must(filepath.Glob(filepath.Join(s.dir, "parts", "*")))[0]
 	must(0, os.Truncate(part, 10))
 	if _, err := read(t, c, client.Request{Dataset: "d"}, nil); !errors.Is(err, client.ErrDamaged) {
@@ -132,6 +132,7 @@ func TestVerifyAndGC(t *testing.T) {
 	if len(v.Damage) != 1 || v.Damage[0].Names[0] != "d" || stage != protocol.Verifying {
 		t.Errorf("got %+v, after the stage %q", v, stage)
 	}
+	must(c.Release(t.Context(), d.ID))
 	for grace, deleted := range map[int]int{0: 1, 1: 0} {
 		done := must(c.GC(t.Context(), client.GCOptions{OlderThan: new(time.Duration(0)), Grace: new(time.Duration(grace) * time.Hour), DryRun: true}))
 		if len(done.Deleted) != deleted || len(done.Kept) != 1-deleted {

@@ -16,9 +16,16 @@ func (c *Client) Inspect(ctx context.Context, dataset string) (Description, erro
 	return ask[Description](ctx, c, protocol.InspectAction, protocol.Target{Dataset: dataset})
 }
 
-// Remove drops a name. The dataset goes once no other name, pin or stream holds it.
+// Remove drops a name. The dataset goes once no other name, pin or reader holds it.
+// With the last name, this client's own hold ends.
 func (c *Client) Remove(ctx context.Context, dataset string) (Removal, error) {
-	return askOnce[Removal](ctx, c, protocol.RemoveAction, protocol.Target{Dataset: dataset})
+	r, err := askOnce[Removal](ctx, c, protocol.RemoveAction, protocol.Target{Dataset: dataset})
+	if err != nil || len(r.KeptBy) > 0 || !c.holds.has(r.ID) {
+		return r, err
+	}
+	deleted, err := c.Release(ctx, r.ID)
+	r.Deleted = r.Deleted || len(deleted) > 0
+	return r, err
 }
 
 // Pin keeps a dataset in the cache until Unpin, even if it loses its names.

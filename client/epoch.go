@@ -35,6 +35,9 @@ var errNotJSON = errorf(ErrInvalid, "a weight, a fraction or a gap of the reques
 
 // Plan checks a request, and tells what it will give. Its Request goes on giving that after the
 // dataset's name has moved, so use it for every epoch of a run.
+//
+// From then on the client holds the datasets, so that no other process can delete or evict them,
+// until Release, its own Remove, or Close. Batches and Rows take that hold too.
 func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 	ticket := r.Ticket()
 	if ticket == nil {
@@ -61,7 +64,10 @@ func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 	for _, location := range info.Endpoint[0].Location {
 		p.homes = append(p.homes, c.replicas.learn(planner, []string{location.GetUri()})...)
 	}
-	return p, err
+	if err != nil {
+		return p, err
+	}
+	return p, c.hold(ctx, p.Request)
 }
 
 // Batches ranges over one shard of an epoch. An error is the last thing that it yields.
@@ -93,20 +99,20 @@ type shard struct {
 }
 
 // prepare finds where the shard is best read, and settles the batch size. That is what rest counts
-// in, and the next server may have another default.
+// in, and the next server may have another default. It also pins the datasets that have classes.
 func (s *shard) prepare(ctx context.Context, ticket []byte) error {
 	if ticket == nil {
 		return errNotJSON
 	} else if err := json.Unmarshal(ticket, &s.rest); err != nil {
 		return err
 	}
-	if !s.client.replicated && (s.rest.BatchSize != 0 || s.rest.MaxTokens != nil) {
+	if !s.client.replicated && s.rest.Transforms == nil && (s.rest.BatchSize != 0 || s.rest.MaxTokens != nil) {
 		return nil
 	}
 	probe := s.rest
 	probe.Batches = Batches{Count: new(int64(0))}
 	plan, err := s.client.Plan(ctx, probe)
-	s.rest.BatchSize, s.homes = plan.Request.BatchSize, plan.homes
+	s.rest.BatchSize, s.rest.Transforms, s.homes = plan.Request.BatchSize, plan.Request.Transforms, plan.homes
 	return err
 }
 
@@ -138,6 +144,9 @@ func (s *shard) read(ctx context.Context, server *replica) (headway bool, _ erro
 		return false, errors.New("the stream does not tell its datasets; check that the server is flightsrv")
 	}
 	s.rest = s.rest.Pin(ids)
+	if err := s.client.hold(ctx, s.rest); err != nil {
+		return false, err
+	}
 
 	for ctx.Err() == nil && reader.Next() {
 		var about protocol.BatchMetadata

@@ -27,6 +27,10 @@ type (
 	Transform = protocol.Transform
 	// Classes has the classes of each of some columns.
 	Classes = protocol.Classes
+	// Encoding says how a column's values become numbers.
+	Encoding = protocol.Encoding
+	// ClassSource stands for classes that lie in the cache.
+	ClassSource = protocol.ClassSource
 	// Pad makes a column's rows all of one shape.
 	Pad = protocol.Pad
 	// Sizes has a number for each dynamic dimension of a column.

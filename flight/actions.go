@@ -69,6 +69,9 @@ func (s *service) actions() []action {
 		onDataset(protocol.RemoveAction, "Drop a name, and the dataset once nothing holds it", s.mayDelete(s.Cache.Remove)),
 		onDataset(protocol.PinAction, "Keep a dataset, even without a name", s.pin),
 		onDataset(protocol.UnpinAction, "Drop a dataset's pins", s.mayDelete(s.Cache.Unpin)),
+		withBody(protocol.HoldAction, `Keep datasets for two minutes, whoever removes them: {"holder": UUID, "datasets": [ID, ...]}`, s.hold),
+		withBody(protocol.ReleaseAction, `End a hold: {"holder": UUID, "datasets": [ID, ...]}`, s.release),
+		withBody(protocol.ClassesAction, `List the classes that "encode" finds: {"datasets": [...], "column": ..., "with": [...], "stored_order": ...}`, s.classes),
 		withBody(protocol.GCAction, `Delete leftovers, and evict datasets: {"max_size": BYTES, "older_than": SECONDS, "grace": SECONDS, "dry_run": ...}`, s.collect),
 		withBody(protocol.VerifyAction, `Check every byte of the cache, or of one dataset: {"dataset": ..., "progress": ...}`, s.verify),
 		withBody(protocol.PreloadAction, `Make a dataset's first epoch a warm one: {"dataset": ..., "progress": ...}`, s.preloadAction),
@@ -81,10 +84,11 @@ func (s *service) actions() []action {
 	}, s.draftActions()...)
 }
 
-// roleOf lists the actions that change nothing, so that a new one starts out closed to readers.
+// roleOf lists the actions that a reader needs, so that a new one starts out closed to readers.
 func roleOf(action string) access.Role {
 	switch action {
-	case protocol.InspectAction, protocol.ListAction, protocol.JobsAction, protocol.PreloadAction, protocol.ReplicasAction, protocol.VersionAction:
+	case protocol.InspectAction, protocol.ListAction, protocol.JobsAction, protocol.PreloadAction, protocol.ReplicasAction, protocol.VersionAction,
+		protocol.HoldAction, protocol.ReleaseAction, protocol.ClassesAction:
 		return access.Read
 	}
 	return access.Write

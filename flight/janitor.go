@@ -18,8 +18,9 @@ const (
 
 // janitor looks after the cache now and then, and after each conversion.
 type janitor struct {
-	wake chan struct{}
-	stop func()
+	wake  chan struct{}
+	stop  func()
+	holds *holdQuota
 }
 
 func (s *service) startJanitor() *janitor {
@@ -28,13 +29,18 @@ func (s *service) startJanitor() *janitor {
 	j := &janitor{make(chan struct{}, 1), func() {
 		cancel()
 		working.Wait()
-	}}
+	}, newHoldQuota(maxHoldsOfToken)}
 	working.Go(func() {
 		var idle idleness
+		expired := time.Now()
 		for complaint, pause := "", tidyEvery; ctx.Err() == nil; {
 			if s.hasFallenIdle(&idle) {
 				runtime.GC() // pools take two collections to empty
 				debug.FreeOSMemory()
+			}
+			if j.holds.expire(time.Now()); time.Since(expired) >= protocol.HoldLife {
+				_ = s.Cache.ExpireHolds(ctx) // a read-only server cannot, and gc does it too
+				expired = time.Now()
 			}
 			if s.MaxSize > 0 {
 				complaint = s.evict(ctx, complaint)

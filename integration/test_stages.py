@@ -150,13 +150,14 @@ def test_a_value_that_does_not_fit_ends_the_stream(server, keys, cause):
     ("column", "dtype", "want"),
     [
         (pa.array([0, 255], pa.uint8()), "float32", [0.0, 255.0]),
-        (pa.array([-(2**31), 2**24 + 1], pa.int32()), "float32", [-(2.0**31), 2.0**24]),
+        (pa.array([-(2**31), 2**24 + 2], pa.int32()), "float32", [-(2.0**31), 2.0**24 + 2]),
         (pa.array([2**32 - 1, None], pa.uint32()), "int64", [2**32 - 1, None]),
         (pa.array([-3.0, 2.0]), "int8", [-3, 2]),
         (pa.array([0.1, math.inf]), "float16", [np.float16(0.1), math.inf]),
         (pa.array([True, None, False]), "float32", [1.0, None, 0.0]),
         (pa.array([1, 0]), "bool", [True, False]),
         (pa.array([Decimal("-0.10")]), "float64", [-0.1]),
+        (pa.array([Decimal("-7.00"), Decimal(2**63 - 1)]), "int64", [-7, 2**63 - 1]),
         (pa.array([dt.date(1970, 1, 3)]), "int64", [2]),
         (pa.array([1500], pa.timestamp("ms")), "timestamp[us]", [dt.datetime(1970, 1, 1, 0, 0, 1, 500_000)]),
         (pa.array(["é", None]), "large_binary", ["é".encode(), None]),
@@ -407,16 +408,59 @@ def test_classes_that_are_listed(server):
     for encode, cause in [
         ({"long": ["x"]}, 'column "long" has "xxxxxx+", which is not among its classes'),
         ({"long": ["x", "x"]}, 'the class "x" is listed twice'),
-        (["tags"], "only where each row has one value; list them"),
+        ({"long": {"unseen": 1}}, 'the number of one of its classes; give "next" or -1'),
+        ({"long": {"unseen": "last"}}, 'give an integer, or "next"'),
+        ({"long": {"unknown": 1}}, 'unknown key "unknown"; the keys are classes, datasets'),
+        ({"long": {"classes": ["x"], "column": "tags"}}, '"classes" lists them all'),
+        ({"long": {"column": "tag"}}, 'no stored column "tag" .* did you mean "tags"'),
         ({"long": ["x", None]}, "give a list of columns, or the classes of each"),
         ("tags", "give a list of columns, or the classes of each"),
     ]:
         with pytest.raises(pa.ArrowInvalid, match=cause):
             read(server, table, transforms=[{"encode": encode}])
-    with pytest.raises(pa.ArrowInvalid, match="takes only text"):
-        read(server, ROWS, transforms=[{"encode": ["id"]}])
-    with pytest.raises(pa.ArrowInvalid, match="by row 65536; encode a column of categories"):
-        read(server, pa.table({"key": np.arange(70_000).astype(str)}), transforms=[{"encode": ["key"]}])
+    with pytest.raises(pa.ArrowInvalid, match="takes only text and integers"):
+        read(server, pa.table({"x": [0.5]}), transforms=[{"encode": ["x"]}])
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pa.array([7, -3, None, 2**40]), [1, 0, None, 2]),
+        (pa.array([2**64 - 1, 0], pa.uint64()), [1, 0]),
+        (pa.array([["y", None, "x"], None, []]), [[1, None, 0], None, []]),
+        (pa.array([[300, 2], [2], []], pa.list_(pa.int16())), [[1, 0], [0], []]),
+        (pa.array([[[9, 4]], [[4], None]], pa.list_(pa.list_(pa.uint8()))), [[[1, 0]], [[0], None]]),
+        (pa.array([[5, 1], [1, 8]], pa.list_(pa.int64(), 2)), [[1, 0], [0, 2]]),
+        (pa.nulls(2), [None, None]),
+    ],
+)
+def test_classes_are_found_in_integers_and_in_arrays(server, column, expected):
+    assert values(read(server, pa.table({"x": column}), transforms=[{"encode": ["x"]}])["x"]) == expected
+
+
+def test_a_ticket_points_at_the_classes_of_another_dataset(server):
+    keys = np.random.default_rng(5).permutation(200_000).astype(str)
+    train = server.upload(pa.table({"key": keys}), name="keys")["id"]
+    test = server.upload(pa.table({"s": [[{"key": keys[0]}, {"key": "new"}]]}))["id"]
+    encoding = {"datasets": ["keys"], "column": "key", "unseen": "next"}
+    info = server.info(dataset=test, transforms=[{"encode": {"s.key": encoding}}])
+    ticket = info.endpoints[0].ticket
+    assert train in ticket.ticket.decode()
+    assert len(ticket.ticket) + len(info.app_metadata) + len(info.schema.serialize()) < 3000
+
+    pages = server.client.do_action(("classes", json.dumps({"datasets": [train], "column": "key"}).encode()))
+    classes = [key for page in pages for key in json.loads(page.body.to_pybytes())["classes"]]
+    assert classes == sorted(keys)
+    assert values(server.client.do_get(ticket).read_all()["s"]) == [[{"key": classes.index(keys[0])}, {"key": 200_000}]]
+
+
+def test_no_cast_rounds_an_integer_unasked(server):
+    table = pa.table({"id": [2**24, 2**24 + 2, 2**24 + 1], "small": pa.array([1, 2048, 2049], pa.int16())})
+    for cast, cause in [({"id": "float32"}, "16777217 would become 16777216"), ({"small": "float16"}, "2049 would")]:
+        with pytest.raises(pa.ArrowInvalid, match=f'{cause}.* "cast" it to float64 first'):
+            read(server, table, transforms=[{"cast": cast}])
+    served = read(server, table, transforms=[{"cast": {"id": "float64"}}, {"cast": {"id": "float32"}}])
+    assert served["id"].to_pylist() == [2**24, 2**24 + 2, 2**24]
 
 
 def test_rows_without_a_key_are_split_by_their_index(server):

@@ -74,7 +74,7 @@ func checkFields(object map[string]json.RawMessage, t reflect.Type, prefix strin
 
 func keysOf(t reflect.Type) (fields []reflect.StructField, keys []string) {
 	for _, f := range reflect.VisibleFields(t) {
-		if key, _, _ := strings.Cut(f.Tag.Get("json"), ","); !f.Anonymous {
+		if key, _, _ := strings.Cut(f.Tag.Get("json"), ","); !f.Anonymous && key != "-" {
 			fields, keys = append(fields, f), append(keys, key)
 		}
 	}

@@ -102,6 +102,8 @@ type InfoMetadata struct {
 	StepsVary bool     `json:"steps_vary,omitzero"` // other epochs may have a few more or fewer
 	Columns   []Column `json:"columns,omitzero"`    // as served, if a stage changes them
 	Job       *Job     `json:"job,omitzero"`        // from PollFlightInfo
+
+	Numberings []Numbering `json:"numberings,omitzero"` // of the served fields that have classes
 }
 
 // Ticket returns the request as a ticket or a command. It is nil if a weight, a fraction or a gap
@@ -117,6 +119,20 @@ func (r Request) Sources() []Source {
 		return r.Mix
 	}
 	return []Source{{Dataset: r.Dataset, Weight: 1}}
+}
+
+// Datasets returns each dataset that the request needs: its Sources, and those that have its classes.
+func (r Request) Datasets() (all []string) {
+	for _, source := range r.Sources() {
+		all = append(all, source.Dataset)
+	}
+	for _, t := range r.Transforms {
+		for _, e := range t.EncodeWith {
+			all = append(all, e.Datasets...)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // Pin returns the request with ids in place of the names of its Sources.

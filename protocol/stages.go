@@ -3,7 +3,6 @@ package protocol
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -97,22 +96,9 @@ type Transform struct {
 	Reshape   map[string]Shape  `json:"reshape,omitzero"`
 	FillNulls map[string]Value  `json:"fill_nulls,omitzero"`
 	AsBytes   []string          `json:"as_bytes,omitzero"` // text or binary, to become arrays of uint8
-	Encode    Classes           `json:"encode,omitzero"`   // text, to become the number of its class
-}
+	Encode    Classes           `json:"encode,omitzero"`   // text or integers, to become the number of their class
 
-// Classes has the classes of each of some columns, in the order of their numbers. Nil stands for all the
-// values that the column has, sorted. In JSON, a list of names gives each of them nil.
-type Classes map[string][]string
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (c *Classes) UnmarshalJSON(data []byte) error {
-	var listed map[string][]*string // a null would pass for empty text
-	_ = json.Unmarshal(data, &listed)
-	hasNull := slices.ContainsFunc(slices.Collect(maps.Values(listed)), func(classes []*string) bool { return slices.Contains(classes, nil) })
-	if hasNull || !unmarshalByName(data, (*map[string][]string)(c)) {
-		return fmt.Errorf(`"transforms.encode" is %.60s; give a list of columns, or the classes of each, as in {"label": ["no", "yes"]}`, data)
-	}
-	return nil
+	EncodeWith map[string]Encoding `json:"-"` // more columns to encode, with options; in JSON they are under "encode" too
 }
 
 // Pad makes a column's rows all of one shape. By default that is the smallest that holds the batch.

@@ -17,7 +17,7 @@ func (a *app) rmCommand() *cobra.Command {
 	return a.withClient(&cobra.Command{
 		Use:   "rm DATASET",
 		Short: "Drop a name, and the dataset once nothing holds it",
-		Long: `Drop a name. Its dataset is deleted once no other name, pin or stream holds it.
+		Long: `Drop a name. Its dataset is deleted once no other name, pin or reader holds it.
 An id deletes a dataset that has no name. Sources are never touched.`,
 		Example:           "  flightsrv rm digits",
 		Args:              takes(1, 1, "one DATASET"),
@@ -35,7 +35,7 @@ An id deletes a dataset that has no name. Sources are never touched.`,
 }
 
 func removalText(r protocol.Removal) string {
-	fate := "goes when its last stream ends"
+	fate := "goes when its last reader ends"
 	switch {
 	case r.Deleted:
 		fate = "is deleted"

@@ -2,6 +2,7 @@ package cast
 
 import (
 	"fmt"
+	"math/big"
 	"time"
 	"unsafe"
 
@@ -24,7 +25,7 @@ func Unit(d schema.DType) time.Duration {
 }
 
 // Values returns a function that converts a run of values, or nil if no value could be converted.
-// Beyond what Value does, it reads a bool as 0 or 1, a time as its count of units, and a decimal as a float.
+// Beyond what Value does, it reads a bool as 0 or 1, a time as its count of units, and a decimal as any number.
 func Values(from, to schema.DType, remedy string) func(dst, src []byte) error {
 	var one func(dst, src []byte) error
 	switch decimal, isDecimal := from.Arrow().(arrow.DecimalType); {
@@ -36,6 +37,8 @@ func Values(from, to schema.DType, remedy string) func(dst, src []byte) error {
 		one = toBool(from, remedy)
 	case isDecimal && to.IsFloat():
 		one = func(dst, src []byte) error { return putFloat(dst, DecimalOf(src, decimal.GetScale())) }
+	case isDecimal && to.IsInteger():
+		one = fromWholeDecimal(decimal, to, remedy)
 	case from.Width() > 0 && schema.Wider(from, to) != "":
 		one = Value(from.Arrow(), to, remedy)
 	default:
@@ -55,6 +58,35 @@ func Values(from, to schema.DType, remedy string) func(dst, src []byte) error {
 	}
 }
 
+// Exactly makes a conversion from integers to floats refuse a value that it would round, since that may be an id.
+func Exactly(from, to schema.DType, convert func(dst, src []byte) error) func(dst, src []byte) error {
+	was, is, signed := from.Width(), to.Width(), arrow.IsSignedInteger(from.Arrow().ID())
+	if was < is || is == 8 { // every value fits, or else convert checks it
+		return convert
+	}
+	return func(dst, src []byte) error {
+		if err := convert(dst, src); err != nil {
+			return err
+		}
+		for ; len(src) > 0; dst, src = dst[is:], src[was:] {
+			if x := FloatOf(dst[:is]); x > -exactInHalf && x < exactInHalf {
+				continue
+			} else if n := IntegerOf(src[:was], signed); !n.equals(x) {
+				return fmt.Errorf(`%v would become %.0f as %s; "encode" an id, or to have a quantity rounded, "cast" it to float64 first`, n, x, to)
+			}
+		}
+		return nil
+	}
+}
+
+// exactInHalf is the integer up to which even float16 holds every one.
+const exactInHalf = 1 << 11
+
+func (n Integer) equals(x float64) bool {
+	own, exact := n.Float()
+	return exact && own == x
+}
+
 // countOf returns the integer that a dtype of times counts its units in.
 func countOf(d schema.DType) schema.DType { return schema.DType(fmt.Sprint("int", 8*d.Width())) }
 
@@ -69,6 +101,17 @@ func toBool(from schema.DType, remedy string) converter {
 			return fmt.Errorf("%v is neither 0 nor 1, as a bool has to be; %s", x, remedy)
 		}
 		dst[0] = byte(x)
+		return nil
+	}
+}
+
+func fromWholeDecimal(from arrow.DecimalType, to schema.DType, remedy string) converter {
+	unit, signed := power(10, from.GetScale()), arrow.IsSignedInteger(to.Arrow().ID())
+	return func(dst, src []byte) error {
+		x := new(big.Rat).SetFrac(unscaled(src), unit)
+		if size := new(big.Int).Abs(x.Num()); !x.IsInt() || !size.IsUint64() || !(Integer{size.Uint64(), x.Sign() < 0}).put(dst, signed) {
+			return fmt.Errorf("%s does not fit %s; %s", x.FloatString(int(from.GetScale())), to, remedy)
+		}
 		return nil
 	}
 }

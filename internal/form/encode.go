@@ -1,77 +1,203 @@
 package form
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
+	"github.com/flightsrv/flightsrv/internal/cast"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/vocabulary"
+	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Distinct returns a new list of the values that the sources have in a stored field of text.
-type Distinct func(stored schema.Path) ([]string, error)
+// The classes that are found go into every schema that is sent, up to these limits.
+const (
+	maxListedClasses = 1 << 16
+	maxListedBytes   = 1 << 20
+)
+
+// ClassFinder returns the classes of a source, and pins its Datasets to their ids.
+type ClassFinder func(*protocol.ClassSource) (*vocabulary.Vocabulary, error)
 
 // failedScan is no fault of the request.
 type failedScan struct{ error }
 
-// encodeField takes the classes that the request lists, or else finds them.
-func (distinct Distinct) encodeField(t target, classes []string) (change, error) {
-	if !t.DType.IsText() {
-		return nil, errors.New(`that takes only text; if it has no type of its own, "cast" it to string first`)
+// encodeField gives each value the number of its class. A stored label counts by its class's name.
+func (n *numberings) encodeField(t target, e protocol.Encoding) (change, error) {
+	before, names := *t.Field, t.Classes
+	if earlier := n.of(t); earlier != nil && earlier.Stored == "" {
+		return nil, errors.New("it is encoded already; encode it once")
+	} else if !t.DType.IsText() && !t.DType.IsInteger() && t.DType != schema.Null {
+		return nil, errors.New(`that takes only text and integers; convert it with "types" as one of those`)
 	}
-	if classes == nil {
-		var err error
-		if classes, err = distinct.of(t); err != nil {
-			return nil, err
-		}
+	integers := t.DType.IsInteger() && names == nil
+	classes, err := n.classesOf(t, &e, integers)
+	if err != nil {
+		return nil, err
+	} else if classes.Integers != integers && t.DType != schema.Null && classes.Len() > 0 {
+		return nil, errors.New(`its classes are not of that type; convert both datasets with the same "types"`)
 	}
-	numbers, longest := make(map[string]uint64, len(classes)), 0
-	for i, class := range classes {
-		if _, twice := numbers[class]; twice {
-			return nil, fmt.Errorf("the class %.60q is listed twice; list it once", class)
-		}
-		numbers[class], longest = uint64(i), max(longest, len(class))
+	unseen, err := unseenNumber(&e, classes.Len())
+	if err != nil {
+		return nil, err
 	}
-	t.DType, t.Extension, t.Classes = schema.Int64, nil, classes
 
-	const width, shown = 8, 60
-	rank, name := len(t.Shape), t.name
-	return func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
-		texts := v.Elements(rank)
-		encoded := &vector.Vector{Width: width, Len: texts.Len, Nulls: texts.Nulls, Valid: texts.Valid}
-		encoded.SetLoad(func(dst []byte, from int) {
-			buffer := make([]byte, max(longest+1, shown)) // as much as this of a longer text is no class either
-			for i := from / width; len(dst) > 0; i, dst = i+1, dst[width:] {
-				text := buffer[:min(texts.Lengths.At(i), len(buffer))]
-				if len(text) > 0 {
-					texts.LoadAt(text, texts.Lengths.Start(i))
-				}
-				number, known := numbers[string(text)]
-				if !known {
-					b.fail(fault.Invalid.Errorf(`column %q has %.60q, which is not among its classes in "encode"; list it there, or leave such rows out with a "filter"`, name, text))
-					return
-				}
-				binary.LittleEndian.PutUint64(dst, number)
-			}
-		})
-		return v.WithElements(rank, encoded), nil
-	}, nil
+	told := protocol.Numbering{Name: t.name, Encoding: e, Count: classes.Len(), Digest: classes.Digest(), Integers: classes.Integers}
+	if fillers := t.fillers(); fillers != nil && names == nil {
+		if key, err := classes.KeyOf(fillers[0]); err == nil && classes.Number(key) >= 0 {
+			told.Null = new(int64(classes.Number(key)))
+		} else {
+			told.Null = unseen
+		}
+	}
+	n.set(t, told)
+	t.DType, t.Extension, t.Classes = schema.Int64, nil, listed(classes, e)
+	if before.DType == schema.Null {
+		conform := conformer(t.name, &before, new(*t.Field), 0, "")
+		return func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return conform(b, v), nil }, nil
+	}
+	return encoder{t.name, before, classes, unseen}.encode, nil
 }
 
-// of returns the sorted values that a field may have by now.
-func (distinct Distinct) of(t target) ([]string, error) {
-	values, err := distinct(append(schema.Path{t.column.reads}, t.inside...))
-	if errors.Is(err, fault.Invalid) {
-		return nil, err
-	} else if err != nil {
+// classesOf takes the classes that an encoding lists, or else finds them and spells out where.
+func (n *numberings) classesOf(t target, e *protocol.Encoding, integers bool) (*vocabulary.Vocabulary, error) {
+	isOwn := e.Datasets == nil && e.Column == ""
+	if e.Classes != nil && (!isOwn || e.With != nil || e.StoredOrder) {
+		return nil, errors.New(`"classes" lists them all; leave out "datasets", "column", "with" and "stored_order"`)
+	} else if e.Classes == nil && isOwn && t.Classes != nil {
+		e.Classes = t.Classes
+	}
+	if e.Classes != nil {
+		return vocabularyOf(e.Classes, integers)
+	}
+	if isOwn {
+		e.With = slices.Concat(e.With, t.fillers())
+	}
+	e.Column = cmp.Or(e.Column, append(schema.Path{t.column.reads}, t.inside...).String())
+	classes, err := n.find(&e.ClassSource)
+	if err != nil && !errors.Is(err, fault.Invalid) {
 		return nil, failedScan{err}
 	}
-	for n := range len(t.inside) + 1 { // a struct's filler goes into its fields too
-		values = append(values, t.column.fillers[t.inside[:n].Key()]...)
+	return classes, err
+}
+
+func vocabularyOf(classes []string, integers bool) (*vocabulary.Vocabulary, error) {
+	v := vocabulary.New(integers)
+	for _, class := range classes {
+		key, err := v.KeyOf(class)
+		if err != nil {
+			return nil, err
+		} else if isNew, err := v.Add(key); !isNew {
+			return nil, cmp.Or(err, fmt.Errorf("the class %.60q is listed twice; list it once", class))
+		}
 	}
-	slices.Sort(values)
-	return slices.Compact(values), nil
+	return v, nil
+}
+
+// unseenNumber returns nil if an unseen value is an error. It spells the number out in the encoding.
+func unseenNumber(e *protocol.Encoding, count int) (*int64, error) {
+	switch e.Unseen {
+	case "":
+		return nil, nil
+	case protocol.NextNumber:
+		e.Unseen = protocol.Value(strconv.Itoa(count))
+	}
+	number, err := strconv.ParseInt(string(e.Unseen), 10, 64)
+	if err != nil {
+		return nil, fmt.Errorf(`"unseen" is %.60q; give an integer, or "next" for the one after the last class`, e.Unseen)
+	} else if isSorted := e.Classes == nil && !e.StoredOrder; isSorted && number >= 0 && number < int64(count) {
+		return nil, fmt.Errorf(`"unseen" is %d, which is the number of one of its classes; give "next" or -1`, number)
+	}
+	return &number, nil
+}
+
+// listed returns the names of the classes, if the schema is to have them.
+func listed(classes *vocabulary.Vocabulary, e protocol.Encoding) (names []string) {
+	if classes.Integers || (e.Classes == nil && (classes.Len() > maxListedClasses || classes.KeyBytes() > maxListedBytes)) {
+		return nil
+	}
+	for i := range classes.Len() {
+		names = append(names, string(classes.Key(i)))
+	}
+	return names
+}
+
+// encoder turns the vectors of one field into numbers.
+type encoder struct {
+	name    string
+	from    schema.Field
+	classes *vocabulary.Vocabulary
+	unseen  *int64
+}
+
+func (e encoder) encode(b *Batch, v *vector.Vector) (*vector.Vector, error) {
+	const width = 8
+	rank := len(e.from.Shape)
+	values := v.Elements(rank)
+	encoded := &vector.Vector{Width: width, Len: values.Len, Nulls: values.Nulls, Valid: values.Valid}
+	encoded.SetLoad(func(dst []byte, from int) {
+		numberAt := e.ofText(values)
+		if e.from.DType.IsInteger() {
+			numberAt = e.ofIntegers(values, from/width, len(dst)/width)
+		}
+		for i := from / width; len(dst) > 0; i, dst = i+1, dst[width:] {
+			number, err := numberAt(i)
+			if err != nil {
+				b.fail(err)
+				return
+			}
+			binary.LittleEndian.PutUint64(dst, uint64(number))
+		}
+	})
+	return v.WithElements(rank, encoded), nil
+}
+
+func (e encoder) ofText(texts *vector.Vector) func(i int) (int64, error) {
+	const shown = 60
+	buffer := make([]byte, max(e.classes.Longest+1, shown)) // as much as this of a longer text is no class either
+	return func(i int) (int64, error) {
+		text := buffer[:min(texts.Lengths.At(i), len(buffer))]
+		if len(text) > 0 {
+			texts.LoadAt(text, texts.Lengths.Start(i))
+		}
+		return e.number(text, func() string { return fmt.Sprintf("%.60q", text) })
+	}
+}
+
+// ofIntegers is for the count values from first on.
+func (e encoder) ofIntegers(integers *vector.Vector, first, count int) func(i int) (int64, error) {
+	width, signed, names := integers.Width, e.from.DType[0] != 'u', e.from.Classes
+	loaded, key := make([]byte, count*width), []byte(nil)
+	if count > 0 {
+		integers.LoadAt(loaded, first*width)
+	}
+	return func(i int) (int64, error) {
+		switch n := cast.IntegerOf(loaded[(i-first)*width:][:width], signed); {
+		case names == nil:
+			key = vocabulary.AppendInteger(key[:0], n)
+			return e.number(key, n.String)
+		case n.Negative: // the mark of a row that has no label
+			return n.Int64(), nil
+		case n.Magnitude >= uint64(len(names)):
+			return 0, fault.Invalid.Errorf(`column %q has %s, and only %d class names; leave such rows out with a "filter"`, e.name, n, len(names))
+		default:
+			key = append(key[:0], names[n.Magnitude]...)
+			return e.number(key, func() string { return fmt.Sprintf("%.60q", key) })
+		}
+	}
+}
+
+func (e encoder) number(key []byte, show func() string) (int64, error) {
+	if number := e.classes.Number(key); number >= 0 {
+		return int64(number), nil
+	} else if e.unseen != nil {
+		return *e.unseen, nil
+	}
+	return 0, fault.Invalid.Errorf(`column %q has %s, which is not among its classes; give such values a number with {"encode": {%[1]q: {"unseen": "next"}}}, or leave them out with a "filter"`, e.name, show())
 }

@@ -24,6 +24,8 @@ type Form struct {
 	Limits   []Limit
 	Multiple int // that max_tokens rounds lengths up to
 
+	Numberings []protocol.Numbering
+
 	served []*column
 }
 
@@ -42,7 +44,7 @@ type Dataset struct {
 }
 
 // New checks a request's stages against its sources.
-func New(r protocol.Request, sources []Dataset, distinct Distinct) (*Form, error) {
+func New(r protocol.Request, sources []Dataset, find ClassFinder) (*Form, error) {
 	all := stored(sources, r.Mix != nil)
 	if r.RowIndex {
 		all = append(all, indexColumns(r.Mix != nil)...)
@@ -55,8 +57,9 @@ func New(r protocol.Request, sources []Dataset, distinct Distinct) (*Form, error
 	if r.Pack != nil {
 		all, err = all.pack(*r.Pack)
 	}
+	numbered := newNumberings(all, find)
 	for i := 0; i < len(r.Transforms) && err == nil; i++ {
-		all, err = all.transform(r.Transforms[i], distinct)
+		all, err = all.transform(r.Transforms[i], numbered)
 	}
 	if err == nil && r.MaxTokens != nil {
 		f.Multiple, err = all.multiple(*r.MaxTokens, r.Pad)
@@ -71,6 +74,7 @@ func New(r protocol.Request, sources []Dataset, distinct Distinct) (*Form, error
 		return nil, err
 	}
 	f.prepare(sources)
+	f.Numberings = numbered.served(f.served)
 	return f, nil
 }
 

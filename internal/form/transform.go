@@ -15,7 +15,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-func (all columns) transform(t protocol.Transform, distinct Distinct) (columns, error) {
+func (all columns) transform(t protocol.Transform, numbered *numberings) (columns, error) {
 	named, dropped := all.byName(), make(map[*column]bool)
 	for _, name := range t.Drop {
 		c, err := named.find(name, "transforms.drop")
@@ -32,9 +32,9 @@ func (all columns) transform(t protocol.Transform, distinct Distinct) (columns, 
 		named.rename(t.Rename),
 		edit(named, "cast", t.Cast, castField),
 		edit(named, "reshape", t.Reshape, reshapeField),
-		edit(named, "fill_nulls", t.FillNulls, fillField),
+		edit(named, "fill_nulls", t.FillNulls, numbered.fillField),
 		edit(named, "as_bytes", asBytes, bytesField),
-		edit(named, "encode", t.Encode, distinct.encodeField),
+		edit(named, "encode", t.Encodings(), numbered.encodeField),
 	)
 	return slices.DeleteFunc(all, func(c *column) bool { return dropped[c] }), err
 }
@@ -121,7 +121,7 @@ func castField(f target, dtype string) (change, error) {
 	const remedy = `cast it to a wider dtype, or leave such rows out with a "filter"`
 	keepsBytes := from.DType.IsBytes() && to.IsBytes() && (from.DType.IsText() || !to.IsText())
 	if from.DType != to && from.DType != schema.Null && !keepsBytes && cast.Values(from.DType, to, remedy) == nil {
-		return nil, fmt.Errorf("its values cannot become %s; numbers, bools and times become numbers, decimals become floats, text takes \"encode\", and a struct's fields are cast one by one", to)
+		return nil, fmt.Errorf("its values cannot become %s; numbers, bools, decimals and times become numbers, text takes \"encode\", and a struct's fields are cast one by one", to)
 	}
 	if f.DType, f.Extension = to, nil; !to.IsInteger() {
 		f.Classes = nil
@@ -174,10 +174,6 @@ func fillField(f target, value protocol.Value) (change, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.column.fillers == nil {
-		f.column.fillers = make(map[string][]string)
-	}
-	f.column.fillers[f.inside.Key()] = append(f.column.fillers[f.inside.Key()], string(value))
 	t.fillNulls, f.Nulls, f.InnerNulls = true, 0, 0
 	for _, member := range schema.All(f.Fields) {
 		if member.DType != schema.Null {

@@ -82,9 +82,13 @@ func (l *Loader) planInMemory(ctx context.Context, r protocol.Request, held *hol
 		}
 		datasets = append(datasets, d)
 	}
+	var err error
+	if r.Transforms, err = l.pinClasses(ctx, r.Transforms); err != nil {
+		return nil, err
+	}
 	var p *Plan
-	err := held.attempt(ctx, func(ctx context.Context) (err error) {
-		if p, err = newPlan(r, datasets, l.distinct(ctx, held, datasets)); err != nil {
+	err = held.attempt(ctx, func(ctx context.Context) (err error) {
+		if p, err = newPlan(r, datasets, l.classFinder(ctx, held, datasets)); err != nil {
 			return err
 		}
 		return (&planner{Plan: p, loader: l, held: held}).compose(ctx)
@@ -101,7 +105,7 @@ func (l *Loader) planInMemory(ctx context.Context, r protocol.Request, held *hol
 }
 
 // newPlan checks all that the manifests can tell, and settles the schema.
-func newPlan(r protocol.Request, datasets []*dataset, distinct form.Distinct) (_ *Plan, err error) {
+func newPlan(r protocol.Request, datasets []*dataset, find form.ClassFinder) (_ *Plan, err error) {
 	p, keys := &Plan{}, stageKeys(r)
 	var ids []string
 	var described []form.Dataset
@@ -115,7 +119,7 @@ func newPlan(r protocol.Request, datasets []*dataset, distinct form.Distinct) (_
 		p.sources, ids, rows = append(p.sources, s), append(ids, string(d.ID)), rows+d.Rows
 		described = append(described, form.Dataset{Name: asked.Dataset, Rows: d.Rows, Fields: d.Fields})
 	}
-	if p.form, err = form.New(r, described, distinct); err != nil {
+	if p.form, err = form.New(r, described, find); err != nil {
 		return nil, err
 	}
 	p.Request, p.Schema = r.Pin(ids), schema.Wire(strings.Join(ids, ","), p.form.Fields)
@@ -198,7 +202,7 @@ func (p *Plan) Rows() int64 { return p.epoch.Served(p.Request.Batches) }
 
 // Info returns what a FlightInfo tells of the plan.
 func (p *Plan) Info() protocol.InfoMetadata {
-	info := protocol.InfoMetadata{Steps: p.Steps(), StepsVary: p.stepsVary && !p.Request.EqualEpochs}
+	info := protocol.InfoMetadata{Steps: p.Steps(), StepsVary: p.stepsVary && !p.Request.EqualEpochs, Numberings: p.form.Numberings}
 	if p.changesColumns() {
 		info.Columns = schema.Describe(p.form.Fields)
 	}

@@ -21,6 +21,7 @@ type Ref struct {
 	column  int
 	members []int
 	path    schema.Path
+	ranks   []int // of each field on the path, if the Cells are to be its elements
 }
 
 // Find returns the field with a name or a dotted path.
@@ -39,6 +40,22 @@ func Find(fields []schema.Field, name string) (Ref, error) {
 	}
 	ref.Name, ref.column, ref.members = name, ref.members[0], ref.members[1:]
 	return ref, nil
+}
+
+// Elements returns a field, which must exist, so that its Cells are the values that it has at any depth, without the nulls.
+func Elements(fields []schema.Field, name string) Ref {
+	path, f := schema.Find(fields, name)
+	ref := Ref{Field: *f, Values: true, path: path}
+	for _, step := range path {
+		i := slices.Index(schema.Names(fields), step)
+		rank := len(fields[i].Shape)
+		if fields[i].DType == schema.Map {
+			rank++
+		}
+		ref.members, ref.ranks, fields = append(ref.members, i), append(ref.ranks, rank), fields[i].Fields
+	}
+	ref.Name, ref.column, ref.members = name, ref.members[0], ref.members[1:]
+	return ref
 }
 
 // IsScalar reports whether the field's value is one number, text or the like.
@@ -69,10 +86,17 @@ func (r Ref) open(v *vector.Vector) *Cells {
 	if decimal, ok := r.DType.Arrow().(arrow.DecimalType); ok {
 		c.scale = decimal.GetScale()
 	}
-	c.at = presentIn(v, nil)
-	for _, member := range r.members {
-		c.v = c.v.Children[member]
-		c.at = presentIn(c.v, c.at)
+	if r.ranks != nil {
+		c.v = v.Elements(r.ranks[0])
+		for i, member := range r.members {
+			c.v = c.v.Children[member].Elements(r.ranks[i+1])
+		}
+	} else {
+		c.at = presentIn(v, nil)
+		for _, member := range r.members {
+			c.v = c.v.Children[member]
+			c.at = presentIn(c.v, c.at)
+		}
 	}
 	if r.Values {
 		c.values = make([]byte, c.v.Lengths.Total+c.v.Present()*c.v.Width)
@@ -105,6 +129,9 @@ func (c *Cells) index(row int) int {
 	}
 	return int(c.at[row])
 }
+
+// Count returns the number of values that are not null.
+func (c *Cells) Count() int { return c.v.Present() }
 
 // Null reports whether a row has no value.
 func (c *Cells) Null(row int) bool { return c.index(row) < 0 }

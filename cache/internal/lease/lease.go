@@ -24,6 +24,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache/internal/store"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // The folders of the two sides.
@@ -31,6 +32,9 @@ const (
 	Users      = "leases/"
 	Collectors = "collectors/"
 )
+
+// ReaderSuffix ends the subject of a reader's lease. That lasts for protocol.HoldLife, which outlasts a server's restart.
+const ReaderSuffix = ".reader"
 
 const (
 	// Life is how long others respect a lease that is not renewed.
@@ -83,6 +87,13 @@ func Take(ctx context.Context, s store.Store, folder, subject string) (*Lease, e
 		leave()
 	})
 	return l, nil
+}
+
+// OfReader returns the lease of a reader in another process. Only Await writes or renews it.
+func OfReader(s store.Store, id, subject string) *Lease {
+	l := &Lease{ID: id, store: s, file: Users + id + "." + subject + ReaderSuffix}
+	l.stop = func() { l.remove(context.Background()) }
+	return l
 }
 
 // now is the wall clock, because the monotonic one stands still while a machine sleeps.
@@ -250,7 +261,11 @@ func list(ctx context.Context, s store.Store, folder string, at time.Time) (hold
 		}
 		attendance := s.Attendance(e.Name)
 		unsure = unsure || attendance == store.Unknown
-		live := attendance == store.Alive || (attendance == store.Unknown && at.Sub(e.Modified) < Life)
+		life := Life
+		if strings.HasSuffix(subject, ReaderSuffix) {
+			life = protocol.HoldLife
+		}
+		live := attendance == store.Alive || (attendance == store.Unknown && at.Sub(e.Modified) < life)
 		holders = append(holders, Holder{e, id, subject, live})
 	}
 	return holders, unsure, err

@@ -1,0 +1,84 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// HoldFor keeps a dataset in the cache for protocol.HoldLife, on behalf of a reader that the UUID
+// holder stands for. The hold outlives this process, and any other may renew or release it.
+// It reports false if the dataset is gone, or no lease can be written.
+func (c *Cache) HoldFor(ctx context.Context, holder string, id ID) (held bool, _ error) {
+	l, err := c.readerLease(holder, id)
+	if err != nil {
+		return false, err
+	}
+	if err = c.Has(ctx, id); err == nil { // first, so that a wrong id writes nothing
+		if err = l.Await(ctx); err == nil {
+			err = c.Has(ctx, id)
+		}
+	}
+	if errors.Is(err, fault.NotFound) {
+		l.Release()
+	} else if err != nil && ctx.Err() == nil && !fault.IsRefusal(err) {
+		c.log.Warn("a reader has no lease, so a collection may delete its dataset", "id", id, "error", err)
+	}
+	return err == nil, ctx.Err()
+}
+
+// ReleaseFor ends a hold of HoldFor, and reports whether the dataset was then deleted.
+func (c *Cache) ReleaseFor(ctx context.Context, holder string, id ID) (deleted bool, _ error) {
+	l, err := c.readerLease(holder, id)
+	if err != nil {
+		return false, err
+	}
+	l.Release()
+	return c.deleteIfRemoved(ctx, id), nil
+}
+
+func (c *Cache) readerLease(holder string, id ID) (*lease.Lease, error) {
+	if uuid, _, ok := lease.Parse(holder); !ok || uuid != holder {
+		return nil, fault.Invalid.Errorf("the holder %.60q is not a UUID; give a random one, in lower case and with its hyphens", holder)
+	} else if !isHash(string(id)) {
+		return nil, fault.Invalid.Errorf("%.80q is not a whole id; give the one that inspect shows", id)
+	}
+	return lease.OfReader(c.store, holder, string(id)), nil
+}
+
+// ExpireHolds deletes the leases of readers that have died, and then the removed datasets that nothing holds.
+func (c *Cache) ExpireHolds(ctx context.Context) error {
+	users, err := lease.List(ctx, c.store, lease.Users, ownClock)
+	if err == nil && len(expiredHolds(users)) > 0 {
+		err = c.asCollector(ctx, "", func(ctx context.Context, col *collector) (err error) {
+			if users, err = lease.List(ctx, c.store, lease.Users, col.lease.Now); err != nil {
+				return err
+			}
+			return col.remove(ctx, expiredHolds(users))
+		})
+	}
+	if err != nil {
+		return err
+	}
+	doomed, err := c.listHashes(ctx, doomedDir, "")
+	for _, id := range slices.Sorted(maps.Keys(doomed)) {
+		if !slices.ContainsFunc(users, func(u lease.Holder) bool { return u.Live && strings.HasPrefix(u.Subject, id) }) {
+			c.deleteIfRemoved(ctx, ID(id))
+		}
+	}
+	return err
+}
+
+func expiredHolds(users []lease.Holder) (files []string) {
+	for _, u := range users {
+		if id, isReader := strings.CutSuffix(u.Subject, lease.ReaderSuffix); isReader && isHash(id) && !u.Live {
+			files = append(files, u.Name)
+		}
+	}
+	return files
+}

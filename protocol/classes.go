@@ -1,0 +1,132 @@
+package protocol
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// ClassesAction lists the classes that lie in datasets. Its body is a ClassSource, and its results are ClassPages.
+const ClassesAction = "classes"
+
+// NextNumber is an Encoding's Unseen that stands for the number after its last class.
+const NextNumber Value = "next"
+
+// Classes has the classes of each of some columns, in the order of their numbers. Nil stands for all the
+// values that the column has, sorted. In JSON, a list of names gives each of them nil.
+type Classes map[string][]string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (c *Classes) UnmarshalJSON(data []byte) error {
+	var listed map[string]ClassList
+	if !unmarshalByName(data, &listed) {
+		return errBadEncode(data)
+	} else if listed != nil {
+		*c = make(Classes)
+	}
+	for name, classes := range listed {
+		(*c)[name] = classes
+	}
+	return nil
+}
+
+func errBadEncode(data []byte) error {
+	return fmt.Errorf(`"transforms.encode" is %.60s; give a list of columns, or the classes of each, as in {"label": ["no", "yes"]}`, data)
+}
+
+// ClassList is classes as text. In JSON, those of a column of integers may be numbers.
+type ClassList []string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (l *ClassList) UnmarshalJSON(data []byte) error {
+	var values []*Value // a null would pass for empty text
+	if json.Unmarshal(data, &values) != nil || slices.Contains(values, nil) {
+		return errBadEncode(data)
+	} else if values != nil {
+		*l = make(ClassList, len(values))
+	}
+	for i, value := range values {
+		(*l)[i] = string(*value)
+	}
+	return nil
+}
+
+// Encoding says how a column's values become numbers. By default its classes are the column's own values.
+type Encoding struct {
+	Classes ClassList `json:"classes,omitzero"` // in the order of their numbers; or else they come from the ClassSource
+	ClassSource
+	Unseen Value `json:"unseen,omitzero"` // the number of any other value, or NextNumber; by default such a value is an error
+}
+
+// ClassSource stands for classes that lie in the cache, so that no ticket has to list them.
+type ClassSource struct {
+	Datasets    []string  `json:"datasets,omitzero"`     // by default those of the request
+	Column      string    `json:"column,omitzero"`       // whose different values are the classes; by default the one that is encoded
+	With        ClassList `json:"with,omitzero"`         // more classes, such as the one that fills its nulls
+	StoredOrder bool      `json:"stored_order,omitzero"` // number them as they first appear, and not sorted
+}
+
+// ClassPage is a run of classes: strings, or integers.
+type ClassPage struct {
+	Classes []any `json:"classes"`
+}
+
+// Numbering tells how a served field's numbers stand for classes.
+type Numbering struct {
+	Field    string   `json:"field"`           // as served, with dots
+	Name     string   `json:"name"`            // as "encode" has it, or as it is stored
+	Encoding Encoding `json:"encoding"`        // gives the same numbers in any request to this cache
+	Count    int      `json:"count"`           // of the classes
+	Digest   string   `json:"digest"`          // the same for equal lists of classes
+	Integers bool     `json:"integers"`        // the classes are integers, and not text
+	Null     *int64   `json:"null,omitzero"`   // the number that "fill_nulls" gives to a null
+	Stored   string   `json:"stored,omitzero"` // the dtype of the numbers, if they are stored and not encoded
+}
+
+// Encodings returns both Encode and EncodeWith, in one form.
+func (t Transform) Encodings() map[string]Encoding {
+	all := make(map[string]Encoding)
+	for name, classes := range t.Encode {
+		all[name] = Encoding{Classes: classes}
+	}
+	maps.Copy(all, t.EncodeWith)
+	return all
+}
+
+// plainTransform lacks Transform's methods.
+type plainTransform Transform
+
+// MarshalJSON implements json.Marshaler.
+func (t Transform) MarshalJSON() ([]byte, error) {
+	if t.EncodeWith == nil {
+		return json.Marshal(plainTransform(t))
+	}
+	return json.Marshal(struct {
+		plainTransform
+		Encode map[string]Encoding `json:"encode"`
+	}{plainTransform(t), t.Encodings()})
+}
+
+// UnmarshalJSON implements json.Unmarshaler. A column's object under "encode" goes to EncodeWith.
+func (t *Transform) UnmarshalJSON(data []byte) error {
+	var keys, columns map[string]json.RawMessage
+	if json.Unmarshal(data, &keys) == nil && json.Unmarshal(keys["encode"], &columns) == nil && columns != nil {
+		for _, name := range slices.Sorted(maps.Keys(columns)) {
+			if columns[name][0] != '{' {
+				continue
+			}
+			var e Encoding
+			if err := Decode(columns[name], &e); err != nil {
+				return fmt.Errorf(`"transforms.encode" of %.200q: %w`, name, err)
+			} else if t.EncodeWith == nil {
+				t.EncodeWith = make(map[string]Encoding)
+			}
+			t.EncodeWith[name] = e
+			delete(columns, name)
+		}
+		keys["encode"], _ = json.Marshal(columns) // it has just been parsed
+		data, _ = json.Marshal(keys)
+	}
+	return json.Unmarshal(data, (*plainTransform)(t))
+}
