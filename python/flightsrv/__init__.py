@@ -11,6 +11,7 @@ from . import predicates, spark
 from ._arrays import Ragged, Sparse
 from ._batch_reader import make_batch_reader
 from ._binary import __version__
+from ._classes import Classes
 from ._converter import Converter, Mixture, make_converter, mix, open
 from ._credentials import TLS
 from ._errors import DeniedError, Error, InputError, NotFoundError, UnavailableError
@@ -20,6 +21,7 @@ from ._transform import TransformSpec
 
 __all__ = [
     "TLS",
+    "Classes",
     "Converter",
     "DeniedError",
     "Error",

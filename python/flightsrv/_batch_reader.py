@@ -56,6 +56,7 @@ class BatchReader:
 
     def __init__(self, data: Converter, arguments: Arguments) -> None:
         self._rows, self.num_epochs = Rows(data, arguments), arguments.num_epochs
+        self._feed = self._rows.feed
         self.last_row_consumed = self.stopped = False
         self._epoch = 0  # that the next pass starts with
         self._own: _Pass | None = None
@@ -114,10 +115,11 @@ class BatchReader:
         self._own, self.last_row_consumed = None, False
 
     def stop(self) -> None:
-        """Ends every pass, also those of a loader or a dataset that was made from the reader."""
+        """Ends its hold, and every pass, also those of a loader or a dataset that was made from the reader."""
         self.stopped = True
         for made in list(self._passes):
             made.close()
+        self._feed.close()
 
     def join(self) -> None:
         """Has nothing to wait for after `stop`."""

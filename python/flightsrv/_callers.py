@@ -6,7 +6,7 @@ The tests run each case on the real framework, so they fail if one renames what 
 import inspect
 import sys
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 _LIGHTNING_LOOPS = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
@@ -47,8 +47,26 @@ def tensorflow_is_in(function: str) -> bool:
     return any(frame.f_code.co_name == function for frame in _frames("tensorflow.python.distribute."))
 
 
-def loader_batches_again() -> bool:
-    return any(frame.f_locals.get("auto_collation") for frame in _frames("torch.utils.data._utils.fetch"))
+def collator_of_batches() -> Any:
+    """Returns the collate_fn of a DataLoader that is about to make batches of a dataset's batches, if there is one."""
+    fetchers = (frame.f_locals for frame in _frames("torch.utils.data._utils.fetch"))
+    return next((fetcher["collate_fn"] for fetcher in fetchers if fetcher.get("auto_collation")), None)
+
+
+def _callers_globals() -> dict[str, Any]:
+    """Looks past this package, and past the module through which isinstance may go."""
+    scopes = (frame.f_globals for frame in _frames(""))
+    return next((s for s in scopes if s.get("__package__") != __package__ and s.get("__name__") != "abc"), {})
+
+
+def caller_is_loader() -> bool:
+    """A loader only asks a map-style dataset for its class and its length, if the rows are all read in workers."""
+    return str(_callers_globals().get("__name__")).partition(".")[0] in ("torch", "transformers", "grain")
+
+
+def caller_imports(package: str) -> bool:
+    modules = (value for value in list(_callers_globals().values()) if type(value) is ModuleType)
+    return any(module.__name__.partition(".")[0] == package for module in modules)
 
 
 def lightning_fit_loop() -> Any:

@@ -45,6 +45,19 @@ def warm(connection: Connection, body: JSON) -> Iterator[tuple[JSON, list[str]]]
             yield result, warnings
 
 
+def classes(connection: Connection, source: JSON) -> Iterator[pa.Array]:
+    """Yields each page as an array, since millions of Python objects would take far more memory."""
+    for page in act(connection, "classes", source):
+        yield class_array(page["classes"])
+
+
+def class_array(values: list[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except OverflowError:
+        return pa.array(values, pa.uint64())
+
+
 def plan(connection: Connection, request: JSON) -> Iterator[tuple[pa.Schema, JSON]]:
     """Yields the schema, and the metadata: the `steps` of each shard, the `rows` of all, and this one's `replicas`."""
     connection.headers = [*connection.headers, (b"flightsrv-one-shard", b"true")]

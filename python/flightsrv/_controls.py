@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, TypeVar
 
+from ._classes import Classes
 from ._cursor import Point
 from ._feed import Feed
 from ._options import whole_number
@@ -23,6 +24,11 @@ class Controls:
     def schema(self) -> Schema:
         """The fields after the transform, and before `features` and `label` pick from them."""
         return self._feed.pipeline.schema(self._feed.sample)
+
+    @property
+    def classes(self) -> dict[str, Classes]:
+        """The classes of each field that has any, to save beside the model. They need no server afterwards."""
+        return self._feed.export_classes()
 
     @property
     def epoch(self) -> int:
@@ -87,7 +93,7 @@ class Controls:
         return self._feed.replay(whole_number("epoch", epoch, 0), whole_number("step", step, 0), shard)
 
     def close(self) -> None:
-        """Ends the iterations that are under way. Dropping them does so too."""
+        """Ends the iterations that are under way, and the hold on the dataset. Dropping the reader does so too."""
         self._feed.close()
 
     def __enter__(self: Self) -> Self:

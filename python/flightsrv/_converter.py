@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, overload
 import numpy as np
 
 from . import _calls, _executors, _indexing, _paths, _progress, _reading, _stages, _state, _views
+from ._callers import caller_is_loader
 from ._calls import JSON
 from ._column import Target
 from ._credentials import TLS, Credentials
@@ -17,6 +18,7 @@ from ._cursor import Cursor
 from ._errors import InputError, NotFoundError
 from ._feed import Feed
 from ._frames import frame_of
+from ._holds import Hold, end_holds_on
 from ._options import Options, check_seconds
 from ._readable import Readable
 from ._schema import Field, Schema, leaves_of
@@ -33,7 +35,8 @@ _ONLY_INDEXES = {"row_index": True, "columns": ["_source"], "batch_size": 1, "sh
 class Converter(Readable):
     """A dataset in a cache, or a view of some of its rows. It holds no connection, and it pickles.
 
-    It is a map-style dataset: `len(data)` counts its rows, and `data[i]` is one of them.
+    It is a map-style dataset: `len(data)` counts its rows, and `data[i]` is one of them. Once it is used as
+    one, it holds its dataset as a reader does.
     """
 
     def __init__(self, server: Server, description: JSON) -> None:
@@ -42,6 +45,7 @@ class Converter(Readable):
         served, about = server.ask(_calls.plan, self._request | {"batch_size": 1, "shuffle": False})
         self._server, self._description = server.knowing(about["replicas"], first=False), description
         self._rows: int = about["steps"]  # of one row each
+        self._hold = Hold(self._server, [self.id])
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
 
     @property
@@ -69,7 +73,18 @@ class Converter(Readable):
         return list(self._description["file_urls"])
 
     def __len__(self) -> int:
+        self._hold_for_loader()
         return self._rows
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """A DataLoader's isinstance reads this, and is the only sign of one that has not been iterated yet."""
+        self._hold_for_loader()
+        return type(self)
+
+    def _hold_for_loader(self) -> None:
+        if caller_is_loader() and "_hold" in vars(self):  # which one that is being unpickled lacks
+            self._hold.take()
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]: ...
@@ -82,7 +97,8 @@ class Converter(Readable):
 
         Scalars are Python values, arrays of numbers are NumPy arrays, and structs are dicts.
         """
-        indices, is_one = _indexing.indices_of(index, len(self))
+        indices, is_one = _indexing.indices_of(index, self._rows)
+        self._hold.take()
         rows = _indexing.fetch(self._server, self._request, indices)
         return rows[0] if is_one else rows
 
@@ -126,14 +142,16 @@ class Converter(Readable):
         return f"<flightsrv.Converter {name}{self.id[:12]}, {len(self):,}{whole} rows{view}>\n{self.schema!r}"
 
     def delete(self) -> None:
-        """Drops the dataset's name, and its data once no other name or stream holds it. The source stays."""
+        """Drops the dataset's name, and its data once no other name or process holds it. The source stays."""
         self._refuse_view("takes no space; to delete all the rows, call delete() on the dataset that it was made from")
         reference = self.id
         with suppress(NotFoundError):
             if self.name and self._server.ask(_calls.act, "inspect", {"dataset": self.name})["id"] == self.id:
                 reference = self.name
         with suppress(NotFoundError):  # every rank may call it
-            self._server.ask(_calls.act, "rm", {"dataset": reference})
+            if self._server.ask(_calls.act, "rm", {"dataset": reference}).get("kept_by"):
+                return
+        end_holds_on(self.id)
 
 
 class Mixture(Readable):

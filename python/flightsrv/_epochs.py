@@ -28,6 +28,7 @@ class Epochs:
         self.schema, about = self._plan(request)  # so the server has checked every key
         self.dataset: str = self.schema.metadata[b"flightsrv.dataset"].decode()  # the ids of a mix have commas between
         self.columns: list[JSON] | None = about.get("columns")  # unless they are the dataset's
+        self.numberings: list[JSON] = about.get("numberings", [])
         self.request = {key: value for key, value in request.items() if key not in ("resume", "batches")}
         self._selection: Mapping[str, Any] = request.get("batches") or {}
         self._given_resume: JSON | None = request.get("resume")

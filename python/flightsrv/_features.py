@@ -14,10 +14,18 @@ from ._options import Options
 from ._schema import INDEXES, LENGTH, VALID, Field, expand
 from ._spec import Spec
 
+_EXACT_IN_FLOAT32 = 2**24
+
 
 class Picker:
-    def __init__(self, options: Options, incoming: list[Field]) -> None:
+    def __init__(self, options: Options, incoming: list[Field], like: dict[str, int] | None) -> None:
+        """`like` has the features that another reader joins, and their widths."""
         self._features, self._label, self._concat = options.features, options.label, options.concat
+        self._like = like
+        if like and self._features is None:
+            self._features = list(like)
+        if self._concat and self._features is None and self._label is None:
+            raise InputError("concat=True joins features, and the reader in like= joins none; pass features= too")
         self._namedtuples, self._masked = options.namedtuples, options.remainder == "mask"
         self._picks = self._features is not None or self._label is not None
         if self._masked and self._picks and self._label is None and VALID not in _listed(self._features):
@@ -38,7 +46,7 @@ class Picker:
                 "return a dict, or leave them out"
             )
         x, *y = self._split(batch)
-        x = _concatenate(x if isinstance(x, dict) else {str(self._features): x}) if self._concat else self._named(x)
+        x = _concatenate(self._in_order(x)) if self._concat else self._named(x)
         if not y:
             return x
         if not self._masked:
@@ -46,6 +54,26 @@ class Picker:
         if not isinstance(valid := batch.get(VALID, valid), Spec):
             check_rows(valid, [label for _, label in flatten(y[0])])
         return x, self._named(*y), _weights(valid)
+
+    def _in_order(self, x: Any) -> Mapping[str, Any]:
+        features = x if isinstance(x, dict) else {str(self._features): x}
+        if self._like is None:
+            return features
+        if (widths := _widths(features)) != self._like:
+            name = next(name for name in self._like | widths if widths.get(name) != self._like.get(name))
+            raise InputError(
+                f"this reader joins {widths.get(name, 0)} values of {name!r}, and the one in like= joins "
+                f"{self._like.get(name, 0)}; give both the same features= and shapes"
+            )
+        return {name: features[name] for name in self._like}
+
+    def joined(self, batch: Mapping[str, Any]) -> dict[str, int]:
+        return _widths(self._in_order(self._split(batch)[0]))
+
+    def labels(self, fields: Iterable[str]) -> set[str]:
+        """Returns those of the fields that label= names."""
+        structs = tuple(f"{name}." for name in _listed(self._label))
+        return {name for name in fields if f"{name}.".startswith(structs)}
 
     def needs(self, names: list[str]) -> list[str]:
         """Returns those of a batch's fields that are picked."""
@@ -86,12 +114,10 @@ def _weights(valid: Any) -> Any:
     return Spec("float32", (None,)) if isinstance(valid, Spec) else np.asarray(valid, np.float32)
 
 
-def _concatenate(features: Mapping[str, Any]) -> Any:
-    """Lays the features side by side, as one matrix of float32."""
-    arrays = list(features.values())
-    if all(type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind in "biuf" for array in arrays):
-        return copy(np.array(arrays, np.float32).T)
-    widths = []
+def _widths(features: Mapping[str, Any]) -> dict[str, int]:
+    if _are_scalars(features):
+        return dict.fromkeys(features, 1)
+    widths = {}
     for name, value in features.items():
         spec = value if isinstance(value, Spec) else Spec.of(value)
         if spec.sparse or None in spec.shape[1:] or not spec.dtype.startswith(("bool", "int", "uint", "float")):
@@ -99,11 +125,49 @@ def _concatenate(features: Mapping[str, Any]) -> Any:
                 f"concat=True takes numbers of a static shape, but {name!r} is {spec}; leave it out of features=, "
                 'or have transforms= "encode" text or "cast" a time'
             )
-        widths.append(math.prod(size or 0 for size in spec.shape[1:]))
-    if any(isinstance(value, Spec) for value in features.values()):
-        return Spec("float32", (None, sum(widths)))
-    arrays = [
-        np.asarray(value).reshape(len(value), width) for value, width in zip(features.values(), widths, strict=True)
-    ]
-    matrix = allocate((len(arrays[0]), sum(widths)), np.dtype(np.float32))
-    return np.concatenate(arrays, axis=1, out=matrix, casting="unsafe")
+        widths[name] = math.prod(size or 0 for size in spec.shape[1:])
+    return widths
+
+
+def _are_scalars(features: Mapping[str, Any]) -> bool:
+    return all(type(a) is np.ndarray and a.ndim == 1 and a.dtype.kind in "biuf" for a in features.values())
+
+
+def _concatenate(features: Mapping[str, Any]) -> Any:
+    """Lays the features side by side, as one matrix of float32."""
+    with np.errstate(over="ignore"):  # which is an error below
+        if _are_scalars(features):
+            matrix = copy(np.array(list(features.values()), np.float32).T)
+        else:
+            widths = _widths(features)
+            if any(isinstance(value, Spec) for value in features.values()):
+                return Spec("float32", (None, sum(widths.values())))
+            arrays = [np.asarray(value).reshape(len(value), widths[name]) for name, value in features.items()]
+            matrix = allocate((len(arrays[0]), sum(widths.values())), np.dtype(np.float32))
+            np.concatenate(arrays, axis=1, out=matrix, casting="unsafe")
+    if np.fmax.reduce(np.abs(matrix), axis=None, initial=0) >= _EXACT_IN_FLOAT32:
+        for name, value in features.items():
+            _check_fits(name, np.asarray(value))
+    return matrix
+
+
+def _check_fits(name: str, values: Any) -> None:
+    """A float may be rounded. An integer may be an id, which rounding would turn into another."""
+    with np.errstate(all="ignore"):
+        joined = values.astype(np.float32)
+        if values.dtype.kind == "f":
+            changed, remedy = np.isinf(joined) & np.isfinite(values), "scale it in a transform"
+        else:
+            # The largest integers round up and out of their type, which some processors cast back to the largest.
+            changed = (joined.astype(values.dtype) != values) | (
+                joined >= 2.0 ** (8 * values.itemsize - (values.dtype.kind == "i"))
+            )
+            remedy = (
+                f"pass transforms={ {'encode': name} } for an id, "
+                f"or transforms={ {'cast': {name: 'float64'}} } for a quantity that may be rounded"
+            )
+    if changed.any():
+        raise InputError(
+            f"concat=True joins features as float32, in which the {values[changed][0]} of {name!r} would become "
+            f"{joined[changed][0]:.0f}; {remedy}, or leave it out of features="
+        )

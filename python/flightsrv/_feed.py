@@ -10,24 +10,28 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import _calls, _peers, _stages, _state, _views
+from . import _calls, _encodings, _jax, _like, _peers, _stages, _state, _views
 from ._calls import JSON
+from ._classes import Classes, ServedClasses
 from ._column import Batch, Target
 from ._cursor import Cursor, Point, Step
 from ._epochs import Epochs
 from ._errors import InputError, warn
 from ._features import picked_columns
+from ._holds import Hold
 from ._iteration import Iteration
 from ._numbering import Numbering
 from ._options import DEFAULT_PREFETCH, Options
 from ._pipeline import Pipeline
 from ._prefetch import Prefetch
-from ._schema import VALID, leaves_of
+from ._schema import VALID, Leaf, leaves_of
 from ._server import Server
 from ._sharding import Sharding
 
 
 class Feed:
+    pipeline: Pipeline
+
     def __init__(
         self, server: Server, description: JSON, options: Options, target: Target, cursor: type[Cursor] = Cursor
     ) -> None:
@@ -35,7 +39,10 @@ class Feed:
             server = replace(server, timeout=options.reconnect_timeout)
         self.sharding = Sharding(options.shard, options.shards, options.process_group)
         self.view: JSON = description.get("view", {})
-        request = _views.restrict(_stages.request_of(vars(options)), self.view)
+        model = _like.model_of(options.like)
+        transforms = _encodings.for_server(server, _stages.transforms_of(options.transforms or []), options.fill_nulls)
+        transforms = _like.with_classes(server, transforms, model) if model else transforms
+        request = _views.restrict(_stages.request_of({**vars(options), "transforms": transforms or None}), self.view)
         request |= {"shard": self.sharding.shard, "shards": self.sharding.shards}
         if "pack" in request or "max_tokens" in request:  # other epochs are of one length anyway
             request["equal_epochs"] = True
@@ -46,9 +53,17 @@ class Feed:
             if description["id"] not in (None, *self.epochs.dataset.split(",")):
                 raise InputError("mix= does not have this dataset among its sources; add it, or use flightsrv.mix")
             description = {"id": self.epochs.dataset, "name": "" if description["id"] else description["name"]}
-        leaves = leaves_of(self.epochs.schema, self.epochs.columns or description["columns"])
+        leaves = _leaves(self.epochs, description)
+        if model and (matching := _like.matching(self.epochs, leaves, options, model)) != request.get("transforms", []):
+            self.epochs = _plan(server, request | {"transforms": matching}, options)
+            leaves = _leaves(self.epochs, description)
         is_filtered = any(keys.get("filter") for keys in [request, *request.get("mix", ())])
-        self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered)
+        joined = model.pipeline.joined(model.sample) if model and options.concat and model.pipeline.joins else None
+        self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered, joined=joined)
+        self.classes = {name: c for name, c in _classes(self.epochs).items() if name in self.pipeline.incoming}
+        others = _encodings.datasets_of(self.epochs.numberings)
+        self.hold = Hold(self.epochs.server, self.epochs.dataset.split(","), others)
+        self._is_for_jax = self._checks_integers = False
         added = [VALID] if options.remainder == "mask" else []
         self.epochs.request["columns"] = [name for name in self.pipeline.decode.columns if name not in added]
         if options.shared_memory:
@@ -57,6 +72,16 @@ class Feed:
         self.compares_epochs = True  # with the other ranks of a process group
         resume = request["resume"] or None
         self._start_at(Point(description["id"], options.epoch, resume["step"] if resume else 0, resume), cursor)
+
+    def open(self, like: Any) -> None:
+        """Makes it a live reader, which holds its datasets and agrees with the others."""
+        _like.check_beside_others(self, like)
+        self._begin_reading()
+
+    def _begin_reading(self) -> None:
+        self.hold.take()
+        self._is_for_jax = self._is_for_jax or _jax.is_in_use()
+        self._checks_integers = self._is_for_jax and _jax.is_narrowing()
 
     def _start_at(self, origin: Point, cursor: type[Cursor]) -> None:
         self.cursor = cursor(origin, bool(self.epochs.request["shuffle"]), self.epochs.num_epochs)
@@ -105,6 +130,8 @@ class Feed:
         with closing(steps):
             for step in steps:
                 batch, complaint = self.pipeline.finish(step.batch)
+                if self._checks_integers:
+                    _jax.check_integers(batch)
                 yield Step(step.after, deliver(batch), step.last, complaint, is_idle and step.next_is_ready)
 
     def ahead(self, steps: Generator[Step, None, None], stop: threading.Event) -> Iterator[Step]:
@@ -151,6 +178,7 @@ class Feed:
         return self.pipeline.plainly(served)
 
     def iterate(self, steps_from: Callable[[Point], Iterator[Step]]) -> Iteration:
+        self._begin_reading()
         iteration = Iteration(self, steps_from)
         self._iterations.add(iteration)
         return iteration
@@ -158,15 +186,30 @@ class Feed:
     def close(self) -> None:
         for iteration in list(self._iterations):
             iteration.close()
+        self.hold.release()
+
+    def export_classes(self) -> dict[str, Classes]:
+        fills = self.pipeline.decode.whole_fills
+        return {
+            name: Classes(served, unseen=served.unseen, null=fills.get(name) if served.null is None else served.null)
+            for name, served in self.classes.items()
+        }
+
+    @property
+    def _digests(self) -> JSON:
+        return {name: served.digest for name, served in self.classes.items()}
 
     def save(self, point: Point) -> JSON:
-        return _state.save(point, self.description["name"], self.epochs.at(point), self.view, self.numbering.latest)
+        name, request = self.description["name"], self.epochs.at(point)
+        return _state.save(point, name, request, self.view, self.numbering.latest, self._digests)
 
     def restore(self, state: Mapping[str, Any]) -> Point:
         """Returns a state's point, once the server has agreed to go on from it."""
         point = _state.load(state, self.epochs.request, self.view)
         if point.dataset not in (self.description["id"], self.cursor.origin.dataset):
-            self._follow_moved_name(point.dataset, state.get("name"))
+            self._follow_moved_name(point.dataset, state)
+        _state.check_classes(state, self._digests)
+        self.hold.add(point.dataset.split(","))
         point = replace(point, lap=point.lap % (self.epochs.num_epochs or 1))
         epochs = self.settle()
         if "equal_epochs" in epochs.request:  # a state without the key stands for epochs that keep their own lengths
@@ -175,12 +218,15 @@ class Feed:
         self.epochs, self.resumed, self._is_restored = epochs, point, True
         return point
 
-    def _follow_moved_name(self, dataset: str, name: str | None) -> None:
-        remedy = "make the reader from flightsrv.open(state), or start afresh"
+    def _follow_moved_name(self, dataset: str, state: Mapping[str, Any]) -> None:
+        name, remedy = state.get("name"), "make the reader from flightsrv.open(state), or start afresh"
         if not name or name != self.description["name"]:
             raise InputError(f"the state is of dataset {dataset}, not of {self.description['id']}; {remedy}")
-        then, _ = self.epochs.server.ask(_calls.plan, self.epochs.at(Point(dataset, 0)))
-        if any(_meaning(field) != _meaning(self.epochs.schema.field(field.name)) for field in then):
+        then, about = self.epochs.server.ask(_calls.plan, self.epochs.at(Point(dataset, 0)))
+        is_renumbered = any(
+            self._digests.get(n["field"], n["digest"]) != n["digest"] for n in about.get("numberings", ())
+        )
+        if is_renumbered or any(_meaning(field) != _meaning(self.epochs.schema.field(field.name)) for field in then):
             raise InputError(
                 f"{name!r} had other types, shapes or classes when the state was saved, as {dataset}; {remedy}"
             )
@@ -188,6 +234,19 @@ class Feed:
             f"{name!r} has moved since the state was saved; this reader goes on with the earlier dataset {dataset}. "
             "To read the new one, leave the state out and pass epoch="
         )
+
+
+def _classes(epochs: Epochs) -> dict[str, ServedClasses]:
+    return {numbering["field"]: ServedClasses(epochs.server, numbering) for numbering in epochs.numberings}
+
+
+def _leaves(epochs: Epochs, description: JSON) -> list[Leaf]:
+    """Adds the classes that a schema does not list: integers, and those that are too many."""
+    classes: dict[str, Any] = _classes(epochs)
+    return [
+        replace(leaf, field=replace(leaf.field, classes=leaf.field.classes or classes.get(leaf.field.name) or None))
+        for leaf in leaves_of(epochs.schema, epochs.columns or description["columns"])
+    ]
 
 
 def _meaning(field: pa.Field) -> list[Any]:

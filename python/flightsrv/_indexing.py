@@ -12,6 +12,7 @@ from . import _calls
 from ._calls import JSON
 from ._cursor import Point
 from ._epochs import Epochs
+from ._holds import Hold
 from ._row_values import rows_of
 from ._server import Server
 
@@ -53,6 +54,7 @@ def fetch(server: Server, request: JSON, indices: list[int]) -> list[dict[str, A
 
 def scan(server: Server, request: JSON) -> Iterator[dict[str, Any]]:
     epochs = Epochs(server, request | {"shuffle": False, "epoch": 0}, num_epochs=1)
-    with closing(epochs.read(Point(epochs.dataset, 0), threading.Event())) as stream:
+    hold = Hold(server, [epochs.dataset])  # the stream's own ends if the server restarts
+    with hold.taken(), closing(epochs.read(Point(epochs.dataset, 0), threading.Event())) as stream:
         for _, served, _ in stream:
             yield from rows_of(served.record)

@@ -62,6 +62,7 @@ class Options:
     features: str | Sequence[str] | None = None
     label: str | Sequence[str] | None = None
     concat: bool = False
+    like: Any = None
     namedtuples: bool = False
     prefetch: int = DEFAULT_PREFETCH
     shared_memory: bool = True
@@ -86,7 +87,7 @@ class Options:
             raise InputError(f'layout= must map columns to "padded", "ragged" or "sparse", not {self.layout!r}')
         for name in ("columns", "features", "label"):
             setattr(self, name, _names(name, getattr(self, name)))
-        if self.concat and self.features is None and self.label is None:
+        if self.concat and self.features is None and self.label is None and self.like in (None, False):
             raise InputError("concat=True joins features; pass features= or label= too")
         self._settle_transform()
 

@@ -51,6 +51,7 @@ class Arguments:
     # Ours.
     remainder: Literal["exact", "repeat"] = "exact"
     fill_nulls: Any = None
+    like: Any = None
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Arguments":
@@ -97,6 +98,7 @@ class Arguments:
             "remainder": self.remainder,
             "num_epochs": self.num_epochs,
             "fill_nulls": self.fill_nulls,
+            "like": self.like,
         }
 
     def _seed(self) -> int:

@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from ._column import Batch, Target
 from ._converter import Converter
 from ._errors import InputError, warn
+from ._feed import Feed
+from ._holds import Hold
 from ._options import Options
 from ._petastorm_options import Arguments
 from ._petastorm_transform import FrameTransform, uneven
@@ -52,14 +54,21 @@ class Rows:
             "transforms": [{"cast": casts}] if casts else None,
             "transform": None if has_func else spec,
         }
-        self._incoming = self._reader(1).schema  # so a bad argument fails now
+        self.feed = self._feed(1)  # so a bad argument fails now
+        self.feed.open(arguments.like)
+        self._incoming = Reader(self.feed).schema
         self._transform = FrameTransform(spec, self._incoming) if spec and has_func else None
 
-    def _reader(self, batch_size: int | None, **options: Any) -> Reader:
+    def _feed(self, batch_size: int | None, **options: Any) -> Feed:
         with _in_petastorms_terms():
             feed = self._data._feed(Options(**{**self._options, "batch_size": batch_size, **options}), self._target)
             feed.epochs = feed.epochs.with_keys(row_groups=self._row_groups)
         feed.compares_epochs = False  # its batches are not the trainer's steps
+        return feed
+
+    def _reader(self, batch_size: int | None, **options: Any) -> Reader:
+        feed = self._feed(batch_size, **options)
+        feed.hold = Hold(feed.epochs.server, ())  # that of self.feed lasts for all the passes
         return Reader(feed)
 
     def for_namedtuple(self, batch: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The stages from a served batch to the trainer's: decode, transform, and pick features and label."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from ._column import Batch, Target
 from ._decode import Decoder
-from ._errors import InputError, warn
+from ._errors import InputError
 from ._features import Picker
 from ._mask import KeepingMask
 from ._options import Options
@@ -20,11 +21,18 @@ Sampler = Callable[[], list[pa.RecordBatch]]
 
 
 class Pipeline:
-    def __init__(self, leaves: list[Leaf], options: Options, target: Target, all_rows: bool) -> None:
-        """Unless all rows are read, that a column has nulls does not mean that a batch will."""
+    def __init__(
+        self, leaves: list[Leaf], options: Options, target: Target, all_rows: bool, joined: dict[str, int] | None
+    ) -> None:
+        """Unless all rows are read, that a column has nulls does not mean that a batch will.
+
+        `joined` has the features that another reader joins, and their widths.
+        """
+        if options.concat and options.transform is None:  # a NaN would reach the model
+            target = replace(target, null_kinds=target.null_kinds.replace("f", ""))
         self.decode = Decoder(leaves, options.layout or {}, options.fill_nulls, target)
         incoming = self.decode.fields()
-        self._pick = Picker(options, incoming)
+        self._pick = Picker(options, incoming, joined)
         transform = TransformSpec() if options.transform is None else options.transform
         self._declared = Declared(transform, incoming) if isinstance(transform, TransformSpec) else None
         self._bare: Callable[[Batch], Any] | None = None if isinstance(transform, TransformSpec) else transform
@@ -35,11 +43,12 @@ class Pipeline:
         needed = [field.name for field in incoming]
         if self._declared and not self._declared.func:  # so nothing else is fetched
             needed = self._pick.needs(self._declared.names)
-        self._incoming = self.decode.keep(needed)
+        self.incoming = self.decode.keep(needed)
         if all_rows:
             self.decode.check_nulls()
-            if options.concat and options.transform is None and (names := self.decode.nan_filled):
-                warn(f"the nulls of {', '.join(map(repr, names))} reach the model as NaN; choose values in fill_nulls=")
+        self.joins, self.labels = options.concat, self._pick.labels(self.incoming)
+        # Readers that agree on this join their features alike, unless their functions differ.
+        self.asked_order = options.features, [name for name in self.incoming if name not in self.labels]
         self._needed = {*needed, VALID}
         self._schema: Schema | None = None
         self.computes = self.calls_user or options.concat  # after decoding
@@ -93,15 +102,24 @@ class Pipeline:
             for served in sample()[:1]:
                 if complaint := self._transform(self.decode(served))[1]:
                     raise InputError(complaint)
-        specs = {name: Spec.of_field(field) for name, field in self.schema(sample).items()}
-        return self._pick(specs, Spec("bool", (None,)))
+        return self._pick(self._specs(sample), Spec("bool", (None,)))
+
+    def joined(self, sample: Sampler) -> dict[str, int]:
+        """Returns the features that concat=True lays side by side, in order and with their widths."""
+        return self._pick.joined(self._specs(sample))
+
+    def _specs(self, sample: Sampler) -> Any:
+        """Returns a Spec for each array that the transform gives."""
+        if self._declared is None:
+            return self._infer(sample, lambda batch: self._transform(batch)[0])
+        return {name: Spec.of_field(field) for name, field in self.schema(sample).items()}
 
     def _infer(self, sample: Sampler, apply: Callable[[Batch], Any]) -> Any:
         """Tries the transform on a few batches, and on two with the dynamic dimensions at their extremes."""
         served = sample()
         inputs = [self.decode(batch) for batch in served]
         dynamic = [
-            (f.name, axis) for f in self._incoming.values() for axis, size in enumerate(f.batch_shape) if size is None
+            (f.name, axis) for f in self.incoming.values() for axis, size in enumerate(f.batch_shape) if size is None
         ]
         sizes = {batch[name].shape[axis] for batch in inputs for name, axis in dynamic}
         outputs = [apply(batch) for batch in inputs]

@@ -24,10 +24,15 @@ class Readable:
     def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
         return Feed(self._server, self._description, options, target, cursor)
 
+    def _open_feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
+        feed = self._feed(options, target, cursor)
+        feed.open(options.like)
+        return feed
+
     @takes(Options)
     def make_reader(self, options: Options) -> Reader:
         """Returns batches as dicts of NumPy arrays, which JAX takes too."""
-        return Reader(self._feed(options, Target()))
+        return Reader(self._open_feed(options, Target()))
 
     @takes(TorchOptions)
     def make_torch_dataloader(self, options: TorchOptions) -> "TorchLoader":
@@ -48,7 +53,7 @@ class Readable:
         from ._torch_rounds import SharedCursor
         from ._torch_tensors import TARGET
 
-        return TorchDataset(self._feed(options, TARGET, SharedCursor))
+        return TorchDataset(self._open_feed(options, TARGET, SharedCursor))
 
     @takes(TFOptions)
     def make_tf_dataset(self, options: TFOptions) -> "TFDataset":
@@ -57,7 +62,7 @@ class Readable:
         from ._tensorflow import TARGET, TFDataset, fit_keras_distribution
 
         fit_keras_distribution(options)
-        return TFDataset(self._feed(options, TARGET), options.output_signature)
+        return TFDataset(self._open_feed(options, TARGET), options.output_signature)
 
 
 def require(framework: str) -> None:

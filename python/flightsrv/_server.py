@@ -28,6 +28,8 @@ _SHUNNED_SECONDS = 60.0
 # The last two may be one replica's own, as with stale tokens or another cache. They stand once each was tried.
 PASSABLE = (UnavailableError, DeniedError, NotFoundError)
 
+_READING_CALLS = (_calls.plan, _calls.get, _calls.classes)
+
 _failed_at: dict[str, float] = {}  # by URI
 
 
@@ -71,6 +73,9 @@ class Server:
             return f"the server at {self.uris[0]} or one of its replicas"
         return f"the server at {self.uris[0]}" if self.uris else f"the embedded server of {self.cache}"
 
+    def has_cache_of(self, other: "Server") -> bool:
+        return bool(set(self.uris) & set(other.uris)) if self.uris else self.cache == other.cache
+
     def knowing(self, replicas: Iterable[str], *, first: bool) -> "Server":
         """Adds replicas that a server has named. One that was reached over TLS cannot lead to one without."""
         needs_tls = any(uri.startswith("grpc+tls:") for uri in self.uris)
@@ -79,7 +84,7 @@ class Server:
 
     def gather(self, call: _calls.Call, *args: Any) -> list[Any]:
         """Returns the results of a call that is safe to repeat."""
-        attempts, only_reads = Attempts(self), call in (_calls.plan, _calls.get) or args[0] == "inspect"
+        attempts, only_reads = Attempts(self), call in _READING_CALLS or args[0] in ("inspect", "hold", "release")
         passable = PASSABLE if only_reads else (UnavailableError,)
         while True:
             try:

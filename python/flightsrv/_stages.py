@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _views
+from . import _encodings, _views
 from ._calls import JSON
 from ._errors import InputError
 from ._reading import dtype_name
@@ -31,8 +31,6 @@ def request_of(options: Mapping[str, Any]) -> JSON:
         raise InputError("resume= takes a batch's resume value; give a reader's state to its load_state_dict")
     if "weights" in keys and not isinstance(keys["weights"], str):
         raise InputError("weights= takes the name of a column; add the weights to the frame before converting it")
-    if "transforms" in keys:
-        keys["transforms"] = _transforms(keys["transforms"])
     if "mix" in keys:
         keys["mix"] = mix_of(keys["mix"])
     return {key: _plain(key, value) for key, value in keys.items()}
@@ -59,7 +57,7 @@ def sources_of(mix: Any) -> list[dict[str, Any]]:
     )
 
 
-def _transforms(transforms: Any) -> list[Any]:
+def transforms_of(transforms: Any) -> list[Any]:
     """One dict stands for a list of its keys, in their order."""
     entries = [{key: value} for key, value in transforms.items()] if isinstance(transforms, Mapping) else transforms
     if not isinstance(entries, Sequence) or not all(isinstance(entry, Mapping) for entry in entries):
@@ -73,7 +71,9 @@ def _transforms(transforms: Any) -> list[Any]:
 def _argument(transform: str, value: Any) -> Any:
     if transform == "cast" and isinstance(value, Mapping):
         return {name: dtype_name(dtype) for name, dtype in value.items()}
-    return [value] if transform in ("drop", "encode", "as_bytes") and isinstance(value, str) else value
+    if transform == "encode":
+        return _encodings.by_column(value)
+    return [value] if transform in ("drop", "as_bytes") and isinstance(value, str) else value
 
 
 def _plain(option: str, value: Any) -> Any:

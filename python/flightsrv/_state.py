@@ -12,7 +12,7 @@ _FORMAT = 1
 _ORDER_KEYS = ("seed", "shuffle", "shuffle_window")
 
 
-def save(point: Point, name: str, request: JSON, view: JSON, number: int | None) -> JSON:
+def save(point: Point, name: str, request: JSON, view: JSON, number: int | None, digests: JSON) -> JSON:
     if point.step == PAST_THE_END:
         point = Point(point.dataset, point.epoch + 1, rolled=True)
     return {
@@ -27,6 +27,7 @@ def save(point: Point, name: str, request: JSON, view: JSON, number: int | None)
         **{key: request[key] for key in _ORDER_KEYS},
         **({"mix": copy.deepcopy(request["mix"])} if "mix" in request else {}),
         **({"view": copy.deepcopy(view)} if view else {}),
+        **({"classes": dict(digests)} if digests else {}),
         **({} if number is None else {"trainer_epoch": number}),
         **({"equal_epochs": True} if request.get("equal_epochs") else {}),
     }
@@ -46,6 +47,15 @@ def dataset_of(state: Any) -> str:
     if not isinstance(state, Mapping) or not all(isinstance(state.get(key, ...), kinds[key]) for key in kinds):
         raise InputError(f"{state!r:.80} is not a reader's state; pass on what state_dict() returned, unchanged")
     return str(state["dataset"])
+
+
+def check_classes(state: Mapping[str, Any], digests: JSON) -> None:
+    for field, digest in state.get("classes", {}).items():
+        if digests.get(field, digest) != digest:
+            raise InputError(
+                f"the classes of {field!r} had other numbers when the state was saved; make the reader from "
+                'flightsrv.open(state), with the like= or the classes that it had then, or else del state["classes"]'
+            )
 
 
 def load(state: Mapping[str, Any], request: JSON, view: JSON) -> Point:

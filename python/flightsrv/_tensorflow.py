@@ -14,7 +14,7 @@ from ._callers import tensorflow_is_in
 from ._column import Target
 from ._controls import Controls
 from ._cursor import Point, Step
-from ._errors import InputError, warn
+from ._errors import InputError
 from ._feed import Feed
 from ._nesting import flatten, map_leaves, rebuild
 from ._options import TFOptions
@@ -215,4 +215,7 @@ def fit_keras_distribution(options: TFOptions) -> None:
     if options.remainder == "spread":
         options.remainder = "repeat" if options.label is None else "mask"
     if distribution.auto_shard_dataset:
-        warn("this dataset is one shard already; make the distribution with auto_shard_dataset=False")
+        raise InputError(
+            "this dataset is one shard already, and Keras would drop most of it by sharding it again; "
+            "make the distribution with auto_shard_dataset=False"
+        )

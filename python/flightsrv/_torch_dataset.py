@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import IterableDataset, default_collate, get_worker_info
 
 from . import _accelerate
-from ._callers import loader_batches_again, trainers_epoch
+from ._callers import collator_of_batches, trainers_epoch
 from ._controls import Controls
 from ._cursor import Point, Step
 from ._errors import InputError
@@ -16,6 +16,8 @@ from ._iteration import Iteration
 from ._options import whole_number
 from ._torch_rounds import SharedCursor, WorkerRound
 from ._torch_tensors import to_tensors
+
+_WHOLE_BATCHES = "this dataset yields whole batches; give its DataLoader batch_size=None"
 
 
 def steps_in_process(feed: Feed, start: Point) -> Iterator[Step]:
@@ -65,8 +67,10 @@ class TorchDataset(Controls, IterableDataset[Any]):
             self._cursor.move(start)
 
     def __iter__(self) -> Iterator[Any]:
-        if loader_batches_again():
-            self._feed.warn_once("batched", "this dataset yields whole batches; give its DataLoader batch_size=None")
+        if (collate := collator_of_batches()) is default_collate:
+            raise InputError(_WHOLE_BATCHES)
+        if collate:  # which may well take the batches apart again
+            self._feed.warn_once("batched", _WHOLE_BATCHES)
         if get_worker_info() is None:
             self._move_to_trainers_start()
             return _Resumable(self._feed.iterate(lambda start: steps_in_process(self._feed, start)))
@@ -81,6 +85,7 @@ class TorchDataset(Controls, IterableDataset[Any]):
             if self._is_copy:  # its environment may count nodes in place of ranks
                 self._feed.sharding.fix()
             self._feed.settle()
+            self._feed.hold.take()
             self._rounds += 1
             tag, first = (info.seed - info.id, self._rounds), self._first_for_workers or self._trainers_start()
             self._round = WorkerRound(self._cursor, tag, info.id, info.num_workers, first)
@@ -107,10 +112,10 @@ class TorchDataset(Controls, IterableDataset[Any]):
     def state_dict(self, *, after: int | None = None) -> dict[str, Any]:
         if get_worker_info() is None:
             if self._cursor.has_had_workers:
-                self._feed.warn_once(
-                    "workers",
-                    "a DataLoader's workers do not tell the dataset what was handed over, so this state is right only "
-                    "between epochs; use make_torch_dataloader, or the state of a StatefulDataLoader",
+                raise InputError(
+                    "a DataLoader's workers do not tell the dataset what was handed over, so its state could lose or "
+                    "repeat rows; use make_torch_dataloader, or the state of a StatefulDataLoader; or between epochs, "
+                    "save dataset.epoch and resume with set_epoch"
                 )
             return super().state_dict(after=after)
         current = self._round or self._next_round()

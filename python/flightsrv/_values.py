@@ -23,6 +23,8 @@ def to_numpy(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
     if pa.types.is_decimal(kind) and dtype.kind == "f":
         # Through text, since Arrow's own cast is not the nearest float.
         values = array.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if kind.scale <= 0:
+            _check_whole_decimals(array, values)
     elif is_text(kind) or _is_bytes(kind):
         values = array.to_numpy(zero_copy_only=False)
     elif dtype.hasobject:
@@ -35,6 +37,16 @@ def to_numpy(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
     else:
         values = np.frombuffer(array.buffers()[1], dtype, count, array.offset * dtype.itemsize)
     return values
+
+
+def _check_whole_decimals(decimals: pa.Array, floats: NDArray[Any]) -> None:
+    """Databases keep ids as decimals with no fraction."""
+    for i in np.flatnonzero(np.abs(floats) >= 2**53):
+        if (exact := decimals[int(i)].as_py()) != int(floats[i]):
+            raise InputError(
+                f"the decimal {exact} would become {floats[i]:.0f} as a float64; "
+                'have transforms= "cast" its column to int64, or to float64 if it may be rounded'
+            )
 
 
 def time_as_int64(path: str, array: NDArray[Any]) -> NDArray[np.int64]:

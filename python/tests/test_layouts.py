@@ -106,7 +106,7 @@ def test_many_columns_decode_as_few_do(options):
         np.testing.assert_array_equal(array, alone, strict=True)
         assert array.flags.owndata or array.ctypes.data % 64 == 0
         array += 1
-    (matrix,) = data.make_reader(features=list(columns), concat=True, **options)
+    (matrix,) = data.make_reader(features=list(columns), concat=True, **({"fill_nulls": np.nan} | options))
     np.testing.assert_array_equal(matrix + 1, np.stack(list(batch.values()), axis=1))
     assert repr(data).splitlines()[21] == "… 15 more"
 

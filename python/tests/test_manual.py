@@ -252,6 +252,14 @@ def test_columns(page):
         "y": ((1,), 3),
     }
 
+    Path("train.csv").write_text("city,age,y\nBern,30,0\nOslo,40,1\nRome,50,0\n")
+    Path("test.csv").write_text("age,city,y\n20,Rome,0\n25,Lima,1\n")
+    names = page.python(flightsrv=flightsrv)
+    assert next(iter(names["test"]))[0].tolist() == [[2, 20], [3, 25]]
+    assert page.python(**names)["numbers"] == [1, 3]
+    for reader in ("train", "test"):
+        names[reader].close()
+
 
 def test_go(page):
     assert page.text("sh") == f"go get {MODULE}/client\n"

@@ -161,8 +161,13 @@ def test_nulls_are_settled_in_one_round():
         data.make_reader()
     with pytest.raises(InputError, match=r"pass transforms={'cast': {'a': 'float32'}} too"):
         data.make_reader(fill_nulls={"a": 0.5})
-    with pytest.warns(Warning, match="nulls of 'c' reach the model as NaN"):
-        data.make_reader(features=["a", "c"], concat=True, fill_nulls={"a": 0})
+    joined = {"features": ["a", "c"], "concat": True, "shuffle": False}
+    for chosen in (None, "a != 0 or a == null"):
+        with pytest.raises(InputError, match=r"'c' has nulls.* pass fill_nulls={'c': 0}"):
+            list(data.make_reader(**joined, filter=chosen, fill_nulls={"a": 0}))
+    for fill in (0, np.nan):
+        (x,) = data.make_reader(**joined, fill_nulls={"a": 0, "c": fill})
+        np.testing.assert_array_equal(x, [[1, 0.5], [0, fill]])
     (days,) = data.make_reader(features="d", fill_nulls={"d": "2020-01-02"})
     assert days.tolist() == [day, day]
 

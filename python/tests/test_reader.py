@@ -90,7 +90,7 @@ def test_a_loop_that_is_left_early_goes_on_to_the_next_epoch(numbers):
     assert ids(reader) == ids(numbers.make_reader(batch_size=10, epoch=4))
     del held
     gc.collect()
-    wait_until(lambda: all("flightsrv" not in thread.name for thread in threading.enumerate()))
+    wait_until(lambda: all("flightsrv" not in t.name or t.name == "flightsrv-holds" for t in threading.enumerate()))
 
 
 def test_an_endless_loop_that_is_left_repeats_no_batch(numbers):

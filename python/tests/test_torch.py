@@ -196,13 +196,16 @@ def test_a_spawned_worker_goes_by_its_trainers_process_group(numbers, monkeypatc
     assert ids(pickled_in_a_group(numbers.make_torch_dataset)) == expected
 
 
-def test_misuse_of_a_plain_dataloader_is_warned_of(numbers):
+def test_misuse_of_a_plain_dataloader_is_refused(numbers):
     dataset = numbers.make_torch_dataset()
-    with pytest.warns(UserWarning, match="batch_size=None"):
+    with pytest.raises(InputError, match="batch_size=None"):
         list(DataLoader(dataset))
     list(DataLoader(dataset, batch_size=None, num_workers=1))
-    with pytest.warns(UserWarning, match="right only between epochs"):
-        assert dataset.state_dict()["epoch"] == 2
+    with pytest.raises(InputError, match=r"save dataset\.epoch and resume with set_epoch"):
+        dataset.state_dict()
+    resumed = numbers.make_torch_dataset()
+    resumed.set_epoch(dataset.epoch)
+    assert ids(resumed) == ids(numbers.make_reader(epoch=1))
 
 
 def test_forking_right_after_a_call_never_hangs(numbers):

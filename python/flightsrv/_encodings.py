@@ -1,0 +1,78 @@
+"""Spells out the "encode" of a reader's transforms, so that a ticket never lists many classes."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ._calls import JSON
+from ._classes import COLUMN, Classes, ServedClasses
+from ._errors import InputError
+from ._frames import frame_of
+from ._server import Server
+from ._upload import upload
+
+_MOST_LISTED_BYTES = 1 << 20
+_SOURCE_KEYS = {"classes", "datasets", "column"}
+
+
+def by_column(argument: Any) -> Any:
+    """Returns the argument of "encode" with a dict of options for each column. The server refuses any other."""
+    if isinstance(argument, str | list | tuple):
+        names = [argument] if isinstance(argument, str) else argument
+        return {name: {} for name in names} if all(isinstance(name, str) for name in names) else argument
+    if not isinstance(argument, Mapping):
+        return argument
+    return {
+        name: dict(given) if isinstance(given, Mapping) else {} if given is None else {"classes": given}
+        for name, given in argument.items()
+    }
+
+
+def has_own_classes(encoding: JSON) -> bool:
+    return not _SOURCE_KEYS.isdisjoint(encoding)
+
+
+def datasets_of(numberings: list[JSON]) -> set[str]:
+    """Returns the ids of the datasets that have some of the classes."""
+    return {dataset for numbering in numberings for dataset in numbering["encoding"].get("datasets", ())}
+
+
+def for_server(server: Server, transforms: list[JSON], filled: Any) -> list[JSON]:
+    """Replaces the classes that users gave. Their number for nulls counts unless fill_nulls= or a transform has one."""
+    fills = [filled, *(entry.get("fill_nulls") for entry in transforms)]
+    has_fill = {name for fill in fills if isinstance(fill, Mapping) for name in fill}
+    entries: list[JSON] = []
+    for entry in transforms:
+        if not isinstance(encodings := entry.get("encode"), dict):
+            entries.append(entry)
+            continue
+        entries.append(entry | {"encode": {name: _spelled_out(server, e) for name, e in encodings.items()}})
+        nulls = {name: getattr(e.get("classes"), "null", None) for name, e in encodings.items() if name not in has_fill}
+        if nulls := {name: null for name, null in nulls.items() if null is not None}:
+            entries.append({"fill_nulls": nulls})
+    return entries
+
+
+def _spelled_out(server: Server, encoding: JSON) -> JSON:
+    if (given := encoding.get("classes")) is None:
+        return encoding
+    options = {key: value for key, value in encoding.items() if key != "classes"}
+    return of_classes(server, given if isinstance(given, Classes) else Classes(given)) | options
+
+
+def of_classes(server: Server, classes: Classes) -> JSON:
+    """Returns an encoding that numbers values as the classes do."""
+    unseen = {} if classes.unseen is None else {"unseen": classes.unseen}
+    if isinstance(classes, ServedClasses) and server.has_cache_of(classes.server):
+        return classes.source | unseen
+    values = classes._values
+    if values.nbytes <= _MOST_LISTED_BYTES:
+        return {"classes": values.to_pylist()} | unseen
+    if len(pc.unique(values)) < len(values):
+        raise InputError('a class in "encode" is listed twice; list it once')
+    with ExitStack() as cleanup:
+        stored = upload(server, frame_of(pa.table({COLUMN: values}), cleanup, False), {}, False)
+    return {"datasets": [stored["id"]], "column": COLUMN, "stored_order": True} | unseen
