@@ -29,7 +29,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 
 	"github.com/flightsrv/flightsrv/cache/internal/local"
@@ -39,6 +38,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/index"
+	"github.com/flightsrv/flightsrv/internal/workdir"
 )
 
 // Options set up a Cache. Any of them may be left out.
@@ -61,15 +61,15 @@ type Cache struct {
 	leases   sharedLeases
 }
 
-// Open opens the cache at a path, a file: URL or an s3:// URL. It writes nothing, and the cache need not exist.
+// Open opens the cache at a path, a file: URL or an s3:// URL. It writes nothing there, and the cache need not exist.
 func Open(ctx context.Context, location string, o Options) (*Cache, error) {
 	if o.Log == nil {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
 	if o.DiskDir == "" {
-		parent, err := os.UserCacheDir()
-		if o.DiskDir = filepath.Join(parent, "flightsrv-copies"); err != nil {
-			o.DiskDir = filepath.Join(os.TempDir(), fmt.Sprint("flightsrv-copies-", os.Geteuid()))
+		var err error
+		if o.DiskDir, err = workdir.Default(); err != nil {
+			return nil, err
 		}
 	}
 	c := &Cache{options: o, log: o.Log}

@@ -7,7 +7,6 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
-	"github.com/flightsrv/flightsrv/schema"
 )
 
 // checkMove fails if a name would leave its dataset for one that looks like a broken export: one
@@ -29,7 +28,7 @@ func (c *Cache) checkMove(ctx context.Context, wanted namePointer) error {
 	if after.Rows == 0 {
 		change = "there are no rows"
 	} else if c.optionsOf(ctx, *held) == wanted.Options {
-		change = schema.Change(before.Fields, after.Fields)
+		change = columnChange("", before.Fields, after.Fields)
 	}
 	if change == "" {
 		return nil

@@ -20,7 +20,7 @@ const (
 
 // String returns Text, followed by the shape and the dtype.
 func (t Tensor) String() string {
-	return fmt.Sprintf("%s shape=%s dtype=%s", t.Text(), t.Shape(), t.DType())
+	return fmt.Sprintf("%s shape=%s dtype=%s", t.Text(), t.Shape(), printable.Name(t.DType()))
 }
 
 // Text prints the values as NumPy does. An axis of over 10, or over 6 in a tensor of over 1,000

@@ -141,6 +141,7 @@ def test_the_root_of_a_new_cache_is_private(tmp_path, monkeypatch):
     assert (mode(tmp_path / "above"), mode(tmp_path / "above/files")) == (0o755, 0o700)
     with Server(tmp_path / "uploads", umask=0) as server:
         server.upload(shard_table(0))
+    monkeypatch.delenv("FLIGHTSRV_CACHE", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     flightsrv.make_converter(shard_table(0))
     assert mode(tmp_path / "uploads") == mode(tmp_path / "flightsrv") == 0o700
@@ -160,3 +161,13 @@ def test_what_is_kept_of_a_bucket_on_the_local_disk_is_private(store, tmp_path):
         files = [path for path in (tmp_path / "disk").rglob("*") if path.is_file() and "index" not in path.parts]
         assert {mode(path) for path in files} == {0o600}
         assert {mode(path) for path in (tmp_path / "disk").iterdir()} == {0o700}
+
+
+@needs_root
+def test_a_user_with_no_home_takes_no_one_elses_folder_for_copies(cache, tmp_path):
+    source, homeless = write_shards(tmp_path / "d", [0]), {"TMPDIR": str(tmp_path)}
+    warm(cache, source, env=homeless)
+    assert mode(tmp_path / "flightsrv-copies-0") == 0o700
+    os.chown(tmp_path / "flightsrv-copies-0", STRANGER, STRANGER)
+    assert "--disk-dir" in run("ls", "--cache", cache, env=homeless, status=1).stderr
+    run("ls", "--cache", cache, "--disk-dir", tmp_path / "mine", env=homeless)

@@ -158,6 +158,7 @@ def test_a_mistyped_cache_is_an_error_and_is_not_created(tmp_path, store):
 
 
 def test_a_cache_that_was_never_filled_can_be_listed_but_not_verified(cache, tmp_path, monkeypatch):
+    monkeypatch.delenv("FLIGHTSRV_CACHE", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     cache.mkdir()
     with Server(tmp_path / "new") as server:

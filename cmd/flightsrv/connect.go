@@ -35,8 +35,13 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 		if err := a.place.settle(command); err != nil {
 			return err
 		}
+		for _, flag := range []string{"s3-endpoint", "connection"} { // the server's own could lead to other rows
+			if a.place.server != "" && typed(flags, flag) {
+				return fmt.Errorf("a server reads with its own --%s, not this one; leave it out, or give it to flightsrv serve", flag)
+			}
+		}
 		a.called, a.place.mustExist = true, len(args) == 0 && command.Name() != "warm"
-		for _, flag := range []string{"s3-endpoint", "disk", "disk-dir", "connection"} {
+		for _, flag := range []string{"disk", "disk-dir"} {
 			if a.place.server != "" && typed(flags, flag) {
 				fmt.Fprintf(a.stderr, "warning: the server has its own --%s, not this one\n", flag)
 			}

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -29,7 +30,7 @@ func TestALockOnTheRegularFileKeepsWritersOut(t *testing.T) {
 
 // /proc stands for a network file system, since neither is known to be local. Nothing is written there.
 func TestEachHostHasItsOwnOnAFileSystemThatMayBeShared(t *testing.T) {
-	if got, want := New("/proc/cache/index", quiet).dir, "/proc/cache/index/host-"+filelock.Host(); got != want {
+	if got, want := New("/proc/cache/index", quiet).dir, "/proc/cache/index/host-"+filelock.Host(); !strings.HasPrefix(got, want) {
 		t.Errorf("it is in %s, not %s", got, want)
 	}
 }

@@ -11,6 +11,7 @@ package index
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -53,8 +54,8 @@ type Index struct {
 // such as a cache's root, only this user may enter it.
 func New(dir string, log *slog.Logger) *Index {
 	root := filepath.Dir(dir)
-	if !workdir.IsLocal(dir) {
-		dir = filepath.Join(dir, hostPrefix+filelock.Host())
+	if device, local := workdir.Mount(dir); !local { // two mounts on one host may not share their locks either
+		dir = filepath.Join(dir, fmt.Sprint(hostPrefix, filelock.Host(), "-", device))
 	}
 	return &Index{root: root, dir: dir, log: log}
 }

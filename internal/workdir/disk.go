@@ -7,16 +7,23 @@ import (
 )
 
 // Free returns the bytes that can still be written at path, which need not exist yet.
-func Free(path string) int64 { return freeBytes(fileSystem(path)) }
+func Free(path string) int64 {
+	system, _ := mountOf(path)
+	return freeBytes(system)
+}
 
-// IsLocal reports whether path, which need not exist yet, is on a file system that only this host uses.
-// It is false for one that it does not know.
-func IsLocal(path string) bool { return isLocal(fileSystem(path)) }
+// Mount returns the device number of the mount that holds path, which need not exist yet, and whether
+// its file system is known to be one that only this host uses.
+func Mount(path string) (device uint64, local bool) {
+	system, device := mountOf(path)
+	return device, isLocal(system)
+}
 
-// fileSystem describes the one that holds path, or else the nearest folder above it that exists.
-func fileSystem(path string) (s unix.Statfs_t) {
-	if parent := filepath.Dir(path); unix.Statfs(path, &s) != nil && parent != path {
-		return fileSystem(parent)
+// mountOf looks at path, or else at the nearest folder above it that exists.
+func mountOf(path string) (system unix.Statfs_t, device uint64) {
+	var file unix.Stat_t
+	if parent := filepath.Dir(path); (unix.Statfs(path, &system) != nil || unix.Stat(path, &file) != nil) && parent != path {
+		return mountOf(parent)
 	}
-	return s
+	return system, uint64(file.Dev) //nolint:unconvert // its type differs on macOS
 }

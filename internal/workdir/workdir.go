@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/filelock"
@@ -28,6 +29,20 @@ type Files struct{ Litter, Keep []string }
 
 func endsIn(name string, suffixes []string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+// Default returns the user's folder for local copies. For a user with no home it is in the temporary
+// folder, where it is created at once so that no one else can create it later.
+func Default() (string, error) {
+	if parent, err := os.UserCacheDir(); err == nil {
+		return filepath.Join(parent, "flightsrv-copies"), nil
+	}
+	dir := filepath.Join(os.TempDir(), "flightsrv-copies-"+strconv.Itoa(os.Geteuid()))
+	_ = os.Mkdir(dir, 0o700) // most caches need no copies
+	if info, err := os.Lstat(dir); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+		return "", fault.Denied.Errorf("%q belongs to another user, who could change the copies in it; name another folder with --disk-dir", dir)
+	}
+	return dir, nil
 }
 
 // Take returns a free folder in parent. It moves into it what is worth keeping in the other free

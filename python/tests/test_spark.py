@@ -341,6 +341,15 @@ def test_frames_that_spark_takes_for_equal_stay_apart(spark, local):
     assert len({make_spark_converter(terms.select("c").toDF(name)).name for name in "xy"}) == 2
 
 
+def test_a_name_moves_to_an_empty_frame_only_by_force(spark, local):
+    make_spark_converter(spark.range(0, 3, 1, 1), name="nightly")
+    with pytest.raises(flightsrv.InputError, match=r"no rows.*force=True"):
+        make_spark_converter(spark.range(0, 0, 1, 1), name="nightly")
+    assert len(flightsrv.open("nightly", cache=local.url)) == 3
+    make_spark_converter(spark.range(0, 0, 1, 1), name="nightly", force=True)
+    assert len(flightsrv.open("nightly", cache=local.url)) == 0
+
+
 def test_replicas_take_the_place_of_a_shared_cache(spark, local, tmp_path):
     certificates, token = Certificates(tmp_path / "certificates"), "secret-for-writing"
     (tmp_path / "tokens").write_text(f"write {token}\n")

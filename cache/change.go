@@ -1,17 +1,18 @@
-package schema
+package cache
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Change describes the first difference that would break or mislead a program written for the columns
+// columnChange describes the first difference that would break or mislead a program written for the columns
 // before, if it were given those after. It is empty if there is none. New columns and new classes at the
 // end of the numbering are no such difference, nor is a type for a column that had only nulls.
-func Change(before, after []Field) string { return changeWithin("", before, after) }
-
-func changeWithin(parent string, before, after []Field) string {
+// parent is the path of the struct that holds the fields, with its dot.
+func columnChange(parent string, before, after []schema.Field) string {
 	places := make(map[string]int, len(after))
 	for i, f := range after {
 		places[f.Name] = i
@@ -24,7 +25,7 @@ func changeWithin(parent string, before, after []Field) string {
 			return fmt.Sprintf("column %q is missing", path)
 		} else if i < last && parent == "" { // columns are concatenated in their order
 			return fmt.Sprintf("column %q comes before %q, not after it", path, after[last].Name)
-		} else if change := old.changeTo(after[i], path); change != "" {
+		} else if change := fieldChange(path, old, after[i]); change != "" {
 			return change
 		}
 		last = i
@@ -32,11 +33,11 @@ func changeWithin(parent string, before, after []Field) string {
 	return ""
 }
 
-func (f Field) changeTo(next Field, path string) string {
-	plain := func(d DType) string { return strings.TrimPrefix(string(d), "large_") }
-	fits := func(old, size int) bool { return old == size || old == Dynamic }
+func fieldChange(path string, f, next schema.Field) string {
+	plain := func(d schema.DType) string { return strings.TrimPrefix(string(d), "large_") }
+	fits := func(old, size int) bool { return old == size || old == schema.Dynamic }
 	switch {
-	case f.DType == Null:
+	case f.DType == schema.Null:
 		return ""
 	case plain(f.DType) != plain(next.DType), !slices.EqualFunc(f.Shape, next.Shape, fits):
 		return fmt.Sprintf("column %q is %s, not %s", path, next.TypeName(), f.TypeName())
@@ -48,5 +49,5 @@ func (f Field) changeTo(next Field, path string) string {
 			return fmt.Sprintf("class %d of column %q is %q, not %q", i, path, next.Classes[i], class)
 		}
 	}
-	return changeWithin(path+".", f.Fields, next.Fields)
+	return columnChange(path+".", f.Fields, next.Fields)
 }
