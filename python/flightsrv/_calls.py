@@ -59,11 +59,16 @@ def class_array(values: list[Any]) -> pa.Array:
 
 
 def plan(connection: Connection, request: JSON) -> Iterator[tuple[pa.Schema, JSON]]:
-    """Yields the schema, and the metadata: the `steps` of each shard, the `rows` of all, and this one's `replicas`."""
+    """Yields the schema, and the metadata: the `steps` of each shard, the `rows` of all, and this one's `replicas`.
+
+    Its `transforms` have ids in place of the names of the datasets that have their classes.
+    """
     connection.headers = [*connection.headers, (b"flightsrv-one-shard", b"true")]
     info = connection.client.get_flight_info(_command(request), connection.options)
     replicas = [location.uri.decode() for location in info.endpoints[0].locations]
-    yield info.schema, json.loads(info.app_metadata) | {"replicas": replicas, "rows": info.total_records}
+    pinned = json.loads(info.endpoints[0].ticket.ticket).get("transforms")
+    more = {"replicas": replicas, "rows": info.total_records, "transforms": pinned}
+    yield info.schema, json.loads(info.app_metadata) | more
 
 
 def _command(body: JSON) -> flight.FlightDescriptor:

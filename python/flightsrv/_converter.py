@@ -151,7 +151,7 @@ class Converter(Readable):
         with suppress(NotFoundError):  # every rank may call it
             if self._server.ask(_calls.act, "rm", {"dataset": reference}).get("kept_by"):
                 return
-        end_holds_on(self.id)
+        end_holds_on(self._server, self.id)
 
 
 class Mixture(Readable):

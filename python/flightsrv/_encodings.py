@@ -1,6 +1,6 @@
 """Spells out the "encode" of a reader's transforms, so that a ticket never lists many classes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,7 +15,6 @@ from ._server import Server
 from ._upload import upload
 
 _MOST_LISTED_BYTES = 1 << 20
-_SOURCE_KEYS = {"classes", "datasets", "column"}
 
 
 def by_column(argument: Any) -> Any:
@@ -31,13 +30,10 @@ def by_column(argument: Any) -> Any:
     }
 
 
-def has_own_classes(encoding: JSON) -> bool:
-    return not _SOURCE_KEYS.isdisjoint(encoding)
-
-
-def datasets_of(numberings: list[JSON]) -> set[str]:
-    """Returns the ids of the datasets that have some of the classes."""
-    return {dataset for numbering in numberings for dataset in numbering["encoding"].get("datasets", ())}
+def datasets_of(transforms: Iterable[JSON]) -> set[str]:
+    """Returns the other datasets that have some of the classes."""
+    encodings = (encoding for entry in transforms for encoding in entry.get("encode", {}).values())
+    return {dataset for encoding in encodings for dataset in encoding.get("datasets", ())}
 
 
 def for_server(server: Server, transforms: list[JSON], filled: Any) -> list[JSON]:

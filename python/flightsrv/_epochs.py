@@ -30,6 +30,9 @@ class Epochs:
         self.columns: list[JSON] | None = about.get("columns")  # unless they are the dataset's
         self.numberings: list[JSON] = about.get("numberings", [])
         self.request = {key: value for key, value in request.items() if key not in ("resume", "batches")}
+        if pinned := about["transforms"]:  # or a name that moves would change the numbers between two epochs
+            entries = zip(request["transforms"], pinned, strict=True)
+            self.request["transforms"] = [theirs if "encode" in theirs else ours for ours, theirs in entries]
         self._selection: Mapping[str, Any] = request.get("batches") or {}
         self._given_resume: JSON | None = request.get("resume")
         self.pad_if_shared: list[str] | None = None  # None keeps the batches out of shared memory

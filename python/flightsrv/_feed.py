@@ -54,14 +54,14 @@ class Feed:
                 raise InputError("mix= does not have this dataset among its sources; add it, or use flightsrv.mix")
             description = {"id": self.epochs.dataset, "name": "" if description["id"] else description["name"]}
         leaves = _leaves(self.epochs, description)
-        if model and (matching := _like.matching(self.epochs, leaves, options, model)) != request.get("transforms", []):
+        if model and (matching := _like.matching(self.epochs, leaves, options, model)):
             self.epochs = _plan(server, request | {"transforms": matching}, options)
             leaves = _leaves(self.epochs, description)
         is_filtered = any(keys.get("filter") for keys in [request, *request.get("mix", ())])
         joined = model.pipeline.joined(model.sample) if model and options.concat and model.pipeline.joins else None
         self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered, joined=joined)
         self.classes = {name: c for name, c in _classes(self.epochs).items() if name in self.pipeline.incoming}
-        others = _encodings.datasets_of(self.epochs.numberings)
+        others = _encodings.datasets_of(self.epochs.request.get("transforms", ()))
         self.hold = Hold(self.epochs.server, self.epochs.dataset.split(","), others)
         self._is_for_jax = self._checks_integers = False
         added = [VALID] if options.remainder == "mask" else []

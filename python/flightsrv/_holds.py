@@ -30,13 +30,13 @@ class _Lease:
     """One reader's lease in one process. It does not refer to the reader, so that the reader can be collected."""
 
     def __init__(self, server: Server, datasets: frozenset[str]) -> None:
-        self._server, self.datasets, self.process = server, datasets, os.getpid()
+        self.server, self.process = server, os.getpid()
         self._body = {"holder": str(uuid.uuid4()), "datasets": sorted(datasets)}
-        self._turn = threading.Lock()  # or a renewal could bring back what was just released
+        self._turn = threading.RLock()  # or a renewal could bring back what was just released
         self.has_ended = False
 
     def take(self) -> None:
-        self._server.ask(_calls.act, "hold", self._body)
+        self.server.ask(_calls.act, "hold", self._body)
 
     def renew(self) -> None:
         with self._turn:
@@ -54,7 +54,7 @@ class _Lease:
     def _try(self, action: str) -> None:
         """Does not wait for a server that is away: the next renewal may find it, and a lease runs out anyway."""
         with suppress(Error, OSError):
-            replace(self._server, timeout=0).ask(_calls.act, action, self._body)
+            replace(self.server, timeout=0).ask(_calls.act, action, self._body)
 
 
 class _Keeper:
@@ -98,9 +98,13 @@ class _Keeper:
         self._leases.pop(lease, None)
         self._dropped.put(None)  # so the thread ends with the last
 
-    def end_all(self, dataset: str | None = None) -> None:
+    def end_all(self) -> None:
+        for lease in self._leases.copy():
+            lease.end()
+
+    def end_on(self, server: Server, dataset: str) -> None:
         for lease, rows in self._leases.copy().items():
-            if dataset is None or dataset in rows:
+            if dataset in rows and server.has_cache_of(lease.server):  # another cache may have the same rows
                 lease.end()
 
     def _run(self) -> None:
@@ -131,9 +135,9 @@ class _Keeper:
 _keeper = _Keeper()
 
 
-def end_holds_on(dataset: str) -> None:
+def end_holds_on(server: Server, dataset: str) -> None:
     """Ends the holds of this process's readers of a dataset."""
-    _keeper.end_all(dataset)
+    _keeper.end_on(server, dataset)
 
 
 class Hold:

@@ -39,9 +39,10 @@ def with_classes(server: Server, transforms: list[JSON], model: "Feed") -> list[
     known = model.classes | {classes.numbering["name"]: classes for classes in model.classes.values()}
 
     def like(name: str, encoding: JSON) -> JSON:
-        if name not in known or _encodings.has_own_classes(encoding):
+        if name not in known or "classes" in encoding or "datasets" in encoding:
             return encoding
-        return _encodings.of_classes(server, known[name]) | encoding
+        own = {key: value for key, value in encoding.items() if key not in ("column", "with", "stored_order")}
+        return _encodings.of_classes(server, known[name]) | own
 
     return [
         entry | {"encode": {name: like(name, encoding) for name, encoding in entry["encode"].items()}}
@@ -52,9 +53,9 @@ def with_classes(server: Server, transforms: list[JSON], model: "Feed") -> list[
 
 
 def matching(epochs: Epochs, leaves: list[Leaf], options: Options, model: "Feed") -> list[JSON]:
-    """Returns the request's transforms, with those that give its stored labels and its types the model's meaning."""
-    casts = _casts(leaves, model) if options.concat else []
-    return [*_renumbering(epochs, model), *epochs.request.get("transforms", ()), *casts]
+    """Returns the transforms that give stored labels and types the model's meaning, unless they have it already."""
+    first, last = _renumbering(epochs, model), _casts(leaves, model) if options.concat else []
+    return [*first, *epochs.request.get("transforms", ()), *last] if first or last else []
 
 
 def _renumbering(epochs: Epochs, model: "Feed") -> list[JSON]:

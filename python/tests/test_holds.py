@@ -138,8 +138,9 @@ def test_a_closed_reader_holds_again_when_it_is_read(cache, data):
     assert (leases(cache), ids(reader), len(leases(cache))) == ([], ROWS, 1)
 
 
-def test_delete_ends_the_holds_of_its_own_process_with_the_last_name(cache, data):
+def test_delete_ends_the_holds_of_its_own_process_with_the_last_name(cache, data, tmp_path):
     reader = data.make_reader()
+    make_converter({"id": ROWS}, cache=tmp_path / "another").delete()
     make_converter({"id": ROWS}, name="alias").delete()
     assert len(leases(cache)) == 1
     data.delete()

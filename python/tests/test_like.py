@@ -86,6 +86,20 @@ def test_like_takes_a_reader_of_any_kind():
         test.make_reader(like=train)
 
 
+def test_a_list_of_items_shares_the_numbers_of_a_column():
+    options = {"transforms": {"encode": {"item": None, "history": {"column": "item"}}}, "shuffle": False}
+    train = make_converter({"item": [30, 10, 20], "history": [[10], [20], [30]]}).make_reader(**options)
+    test = make_converter({"item": [30], "history": [[20]]}).make_reader(**options, like=train)
+    assert (column(train, "history"), column(test, "item"), column(test, "history")) == ([[0], [1], [2]], [2], [[1]])
+
+
+def test_classes_stay_when_their_datasets_name_moves():
+    make_converter({"city": ["Bern", "Oslo"]}, name="all-cities")
+    reader = cities("Oslo").make_reader(transforms={"encode": {"city": {"datasets": ["all-cities"]}}})
+    make_converter({"city": ["Oslo", "Rome"]}, name="all-cities")
+    assert column(reader) == [1]
+
+
 def test_like_reaches_another_cache(tmp_path):
     train = cities("Bern", "Oslo", "Rome").make_reader(**ENCODE)
     assert column(make_converter({"city": ["Rome"]}, cache=tmp_path).make_reader(**ENCODE, like=train)) == [2]

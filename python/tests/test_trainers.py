@@ -382,6 +382,15 @@ def test_each_row_once_in_equal_steps_and_an_exact_resume_on_jax(train, name, ki
     check_trainer(train, name, kind, *TRAINERS[name])
 
 
+@pytest.mark.parametrize(
+    ("program", "size", "cause"),
+    [("sharded_again", 2, "auto_shard_dataset=False"), ("wide_ids", 1, "2147483648, which JAX would change")],
+)
+def test_keras_on_jax_loses_no_row_and_no_bit(ranks, program, size, cause):
+    with pytest.raises(RankError, match=cause):
+        ranks("jax", size).call(program)
+
+
 def test_a_reader_from_before_jax_started_takes_its_shard(ranks):
     first, second = ranks("jax", 2).call("early_reader")
     assert [sorted(a + b) for a, b in zip(first, second, strict=True)] == expected("rows", 2, 0)

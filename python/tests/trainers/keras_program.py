@@ -26,6 +26,23 @@ if "TF_CONFIG" in os.environ:
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
 
 
+def sharded_again():
+    import keras
+
+    keras.distribution.set_distribution(keras.distribution.DataParallel())
+    try:
+        dataset().make_tf_dataset()
+    finally:
+        keras.distribution.set_distribution(None)
+
+
+def wide_ids():
+    import keras
+
+    model = keras.Sequential([keras.Input([], dtype="int64"), keras.layers.Identity()])
+    model.predict(flightsrv.make_converter({"id": [2**31]}).make_tf_dataset(features="id", shuffle=False))
+
+
 def jax(folder, resume=None, kind="rows"):
     from jax.experimental import multihost_utils
 
