@@ -301,7 +301,7 @@ def test_upkeep(page, cache, tmp_path):
 
     command, output = page.text("console", {"2GiB": "1KiB"}).split("\n", 1)
     warm(cache, write_shards(tmp_path / "digits", [0]))
-    warm(cache, write_shards(tmp_path / "digits", [0], width=4), "--pin")
+    warm(cache, write_shards(tmp_path / "digits", [0], width=4), "--pin", "--force")
     assert form(run(*command.split()[2:]).stdout) == form(output)
 
 

@@ -208,7 +208,7 @@ def test_set_epoch_keeps_the_place_of_a_loaded_state(numbers, step):
 
 
 def test_a_state_reopens_its_dataset_by_id(numbers):
-    reader = flightsrv.make_converter({"id": np.arange(70)}, name="moving").make_reader()
+    reader = flightsrv.make_converter({"id": np.arange(70)}, name="moving", force=True).make_reader()
     take(reader, 1)
     state, rest = reader.state_dict(), ids(reader)[1:]
     moved = flightsrv.make_converter({"id": np.arange(9)}, name="moving").make_reader()
@@ -220,7 +220,7 @@ def test_a_state_reopens_its_dataset_by_id(numbers):
 
     for other, bad, message in [
         (numbers.make_reader(), state, r"flightsrv\.open\(state\)"),
-        (flightsrv.make_converter({"id": [0.5]}, name="moving").make_reader(), state, "other types"),
+        (flightsrv.make_converter({"id": [0.5]}, name="moving", force=True).make_reader(), state, "other types"),
         (flightsrv.open(state).make_reader(seed=1), state, "saved with seed=0, not 1"),
         (reopened, {"model": state}, "not a reader's state"),
         (reopened, {**state, "format": 2}, "upgrade flightsrv"),
