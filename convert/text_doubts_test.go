@@ -39,6 +39,7 @@ func TestSpacesPartATable(t *testing.T) {
 		{"a.csv", aligned, `{"delimiter":"space"}`, table},
 		{"a.csv", "# x, y\n1.5 2\n3 4\n", "column_1:float64=1.5|3 column_2:int64=2|4"},
 		{"a.csv", "name age\n\"Al B\" 30\nBo 7\n", "name:string=Al B|Bo age:int64=30|7"},
+		{"a.csv", "\"a\" \"b c\"\n1 \"x\"\n", "a:int64=1 b c:string=x"},
 		{"a.csv", "name  city\nAl    Rome\n", "name:string=Al city:string=Rome"},
 		{"a.csv", "a b c\n1  3\n4 5 \n", `{"delimiter":"space"}`, "a:int64=1|4 b:int64=∅|5 c:int64=3|∅"},
 
@@ -52,6 +53,7 @@ func TestSpacesPartATable(t *testing.T) {
 		{csv("unit price\n1 234\n5 678\n"), either, []string{
 			`{"delimiter":"space"}`, "unit:int64=1|5 price:int64=234|678", `{"delimiter":",","decimal":"."}`, "unit price:int64=1234|5678"}},
 		{csv("full name\nAl Smith\nBo Jones\n"), either, []string{`{"delimiter":","}`, "full name:string=Al Smith|Bo Jones"}},
+		{csv("name  city\nAl    New York\nBo    Rome\n"), either, nil},
 		{csv("I have 2 cats\nYou own 3 dogs\n"), either, nil},
 		{csv("price\n1 234\n56\n"), "pass --decimal . to read it as one, or --type price=string", []string{
 			`{"decimal":"."}`, "price:int64=1234|56", `{"types":{"price":"string"}}`, "price:string=1 234|56"}},
@@ -78,6 +80,7 @@ func TestTotalsAndUnitsAreNoRows(t *testing.T) {
 		{csv("item,n\n,kg\nx,10\ny,25\n"), `line 2: column "n": "kg" stands above values that are not text; if the line holds units, pass --skip-after-header 1`, units},
 		{csv("item,n\r\nname,m2\r\nx,10\r\ny,25\r\n"), "pass --skip-after-header 1", units},
 		{csv("item  n\n----  --\nx     10\ny     25\n"), "pass --skip-after-header 1", units},
+		{csv("a,b\nkg,m\n1,2\n"), "pass --skip-after-header 1", []string{`{"skip_after_header":1}`, "a:int64=1 b:int64=2"}},
 		{csv("item,n\nin kg\nx,10\ny,25\n"), "pass --skip-after-header 1", units},
 	})
 	expectRefusals(t, [][]string{

@@ -121,14 +121,16 @@ func (a *attempt) checkUnits() error {
 			firstTyped = min(firstTyped, e.Line)
 		}
 	}
-	for _, g := range a.Row.Members {
-		e, lines := g.first(kindText), firstTyped-a.Spans[0].Line
-		if a.CSV.Header && 0 < g.Texts && g.Texts < g.Typed && g.Texts <= lines && lines <= maxMargin && e.Line < firstTyped && g.Kinds&kindCode == 0 {
-			return fmt.Errorf("line %d: column %q: %q stands above values that are not text; if the line holds units, pass %s, and if it is a row, %s",
-				e.Line, g.Name, e.Value, skipAfterHeaderFlag(a.Rules, lines), g.strayRemedies())
-		}
+	lines := firstTyped - a.Spans[0].Line
+	suspects := slices.DeleteFunc(slices.Clone(a.Row.Members), func(g *Guess) bool {
+		return g.Texts == 0 || g.Texts > min(g.Typed, lines) || g.first(kindText).Line >= firstTyped || g.Kinds&kindCode != 0
+	})
+	if !a.CSV.Header || lines > maxMargin || len(suspects) == 0 || (len(suspects) == 1 && suspects[0].Texts == suspects[0].Typed) {
+		return nil
 	}
-	return nil
+	g, e := suspects[0], suspects[0].first(kindText)
+	return fmt.Errorf("line %d: column %q: %q stands above values that are not text; if the line holds units, pass %s, and if it is a row, %s",
+		e.Line, g.Name, e.Value, skipAfterHeaderFlag(a.Rules, lines), g.strayRemedies())
 }
 
 // sum adds up a column, roughly, to compare it with a row of totals.

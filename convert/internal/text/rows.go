@@ -46,7 +46,7 @@ func (d *dialect) each(c *chunk, rules *reading.Rules, rows rowReader) error {
 			case isBlankLine(r.cells), isEmpty(r.cells) && (n < d.Least || n > d.Most):
 				continue // but in a file of one column, that is how a null is written
 			case d.Most == columns+1 && n == d.Most && d.Header && !isEmpty(r.cells[columns:]):
-				err = fmt.Errorf("it has %d cells where the header has %d; if that lacks a name, as R's does for row names, give all with --column-names", n, columns)
+				return c.blame(r.start, fmt.Errorf("it has %d cells where the header has %d; if that lacks a name, as R's does for row names, give all with --column-names", n, columns))
 			case n < d.Least || n > d.Most || !isEmpty(r.cells[min(n, columns):]):
 				err = fmt.Errorf("it has %d cells where the table has %d; mend it, quote any cell that holds %q, or pass --delimiter or --skip", n, columns, d.Delimiter)
 			default:

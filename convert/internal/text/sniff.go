@@ -60,9 +60,6 @@ func sniffCSV(c *chunk, delimiters string, quote string, r *reading.Rules) (*dia
 		samples = append(samples, sampleBy(delimiter))
 	}
 	s, err := choose(samples, r)
-	if len(s.rows) == 0 {
-		return nil, 0, s.firstProblem(c, start)
-	}
 	if err == nil && r.Separator == 0 && !slices.ContainsFunc(s.rows, func(row sampleRow) bool { return len(row.cells) > 1 && !row.isComment() }) {
 		s, err = chooseSpaces(s, sampleBy(' '))
 		for _, other := range []byte(",;|") { // in a TSV file
@@ -70,6 +67,9 @@ func sniffCSV(c *chunk, delimiters string, quote string, r *reading.Rules) (*dia
 				err = fmt.Errorf("it has no tab, but every line has %q; pass --delimiter '%c', or --delimiter tab for one column", other, other)
 			}
 		}
+	}
+	if len(s.rows) == 0 {
+		return nil, 0, s.firstProblem(c, start)
 	}
 	if err == nil {
 		err = s.checkTitle(r)

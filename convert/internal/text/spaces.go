@@ -24,8 +24,13 @@ func (s *sample) isRectangle() bool {
 
 // chooseSpaces takes the lines of a file without delimiters, and the same as spaces part them. It returns one also with an error.
 func chooseSpaces(lines, spaced *sample) (*sample, error) {
-	rows := spaced.rows[spaced.titles:]
-	if len(rows) == 0 || len(rows[0].cells) == 1 || 2*spaced.misfits(spaced.titles) >= len(rows) {
+	rows, isAligned := spaced.rows[spaced.titles:], lines.hasRuns()
+	switch {
+	case len(rows) == 0, len(rows[0].cells) == 1:
+		return lines, nil
+	case len(lines.rows) == 0: // only a space may follow the first closing quote
+		return spaced, nil
+	case !isAligned && 2*spaced.misfits(spaced.titles) >= len(rows):
 		return lines, nil
 	}
 	var typed int
@@ -36,11 +41,11 @@ func chooseSpaces(lines, spaced *sample) (*sample, error) {
 	}
 	hasTitle := spaced.titles > 0 && !spaced.rows[0].isComment() // which may as well be the first of some sentences
 	switch e, whole := weigh(rows), columnClass(belowFirst(lines.rows), 0); {
-	case whole == timeKinds, whole == kindList, (typed == 0 || hasTitle) && (len(rows) == 1 || !spaced.isRectangle()):
+	case whole == timeKinds, whole == kindList, !isAligned && (typed == 0 || hasTitle) && (len(rows) == 1 || !spaced.isRectangle()):
 		return lines, nil
 	case whole == numberKinds && !slices.ContainsFunc(belowFirst(lines.rows), func(r sampleRow) bool { return classOf(r.cells[0]) == kindText }):
 		// Each line is also one number, as 1 234 is.
-	case typed == spaced.width, e.unlike > 0 && e.alike == 0 && !hasTitle, spaced.isRectangle() && lines.hasRuns():
+	case typed == spaced.width, e.unlike > 0 && e.alike == 0 && !hasTitle, isAligned && spaced.isRectangle():
 		return spaced, nil
 	}
 	return lines, errors.New("it may be one column, or several that spaces part; pass --delimiter space for several, or --delimiter , for one")
