@@ -181,7 +181,7 @@ func TestCellsKeepTheirValues(t *testing.T) {
 		{"a.csv", "a,b\n\"[1.0, 2.5]\",[ 1.  -2.e+01]\nNA,[nan 3]\n", "a:float64=[1,2.5]|∅ b:float64=[1,-20]|[\"NaN\",3]"},
 		{"a.csv", "a,b\n\"[[1 2]\n [3 4]]\",\"['x', \"\"it's\"\", None]\"\n", `a:int64=[[1,2],[3,4]] b:string=["x","it's",null]`},
 		{"a.csv", "a,b\n[ True False],\"[np.float32(1.5), np.int64(2)]\"\n", "a:bool=[true,false] b:float64=[1.5,2]"},
-		{"a.csv", "a,b\n[note],[007]\n[1],[8]\n", "a:string=[note]|[1] b:string=[007]|[8]"},
+		{"a.csv", "a,b\n[1],[8]\n[note],[007]\n", "a:string=[1]|[note] b:string=[8]|[007]"},
 
 		{"a.csv", "zip,n,on,x,p1\n1,007,yes,1,[1 2]\n2,8.0,0,2,[3]\n", `{"types":{"zip":"string","n":"uint16","on":"bool","x":"float32","p*":"int32"}}`,
 			"zip:string=1|2 n:uint16=7|8 on:bool=true|false x:float32=1|2 p1:int32=[1,2]|[3]"},

@@ -20,7 +20,7 @@ def database():
 
 
 def rows(server, *args):
-    table = server.read(warm(server.cache, *args, "--name", "sql")["id"])
+    table = server.read(warm(server.cache, *args, "--name", "sql", "--force")["id"])
     return {name: values(table[name]) for name in table.column_names}, table.schema
 
 

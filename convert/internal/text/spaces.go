@@ -28,7 +28,7 @@ func chooseSpaces(lines, spaced *sample) (*sample, error) {
 	switch {
 	case len(rows) == 0, len(rows[0].cells) == 1:
 		return lines, nil
-	case len(lines.rows) == 0: // only a space may follow the first closing quote
+	case len(lines.rows) == 0: // the first line has quotes that make sense only if spaces part it
 		return spaced, nil
 	case !isAligned && 2*spaced.misfits(spaced.titles) >= len(rows):
 		return lines, nil
