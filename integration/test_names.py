@@ -32,7 +32,8 @@ def listed(cache):
     ("text", "rows", "cause"),
     [
         ("id,price\n", 0, "there are no rows"),
-        ("id,price\n1,10\n2,oops\n3,30\n", 3, 'column "price" is string, not int64'),
+        ("id,price\n1,10\n2,2.5\n3,30\n", 3, 'column "price" is float64, not int64'),
+        ("id,price\n1,ten\n", 1, 'column "price" is string, not int64'),
         ("id\n1\n", 1, 'column "price" is missing'),
         ("price,id\n10,1\n", 1, 'column "price" comes before "id"'),
     ],
@@ -57,7 +58,7 @@ def test_changed_options_excuse_changed_types_but_not_an_empty_dataset(cache, ex
 
 def test_options_are_compared_with_those_of_the_latest_conversion(cache, export):
     assert warm(cache, export, "--null", "none")["id"] == ask(cache, "ls")[0]["id"]  # the same dataset
-    export.write_text(GOOD + "3,oops\n")
+    export.write_text(GOOD + "3,2.5\n")
     for flags in ([], ["--compression", "zstd"]):  # which changes no type
         assert "--force" in run("warm", export, "--null", "none", *flags, "--cache", cache, status=1).stderr
 
