@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -63,17 +62,9 @@ func (c *Cache) dropName(ctx context.Context, name string) (string, error) {
 	return name, c.store.Remove(ctx, nameFile(name))
 }
 
-// resolveKnown is Resolve, but takes neither an id on trust, nor a short prefix: a name such as "a"
-// that is removed twice must not stand for another dataset the second time.
+// resolveKnown is Resolve, but checks that a whole id is in the cache.
 func (c *Cache) resolveKnown(ctx context.Context, reference string) (ID, error) {
-	const shortestPrefix = 6
 	id, err := c.Resolve(ctx, reference)
-	if err == nil && len(reference) < shortestPrefix {
-		if n, err := c.readName(ctx, reference); n == nil {
-			return "", cmp.Or(err, fault.NotFound.Errorf("no dataset has the name %q; if you mean the id %s, give at least %d digits of it",
-				reference, id, shortestPrefix))
-		}
-	}
 	if err == nil && isHash(reference) {
 		err = c.Has(ctx, id)
 	}

@@ -57,7 +57,7 @@ func (n *naming) point(request int64, name string, id cache.ID, write func() err
 func (c *Converter) label(ctx context.Context, in *input, o Options, found *cache.Dataset) (cache.Label, error) {
 	l := cache.Label{Name: o.Name, Sources: in.holders(), Default: o.Name == "", Pin: o.Pin}
 	if l.Default {
-		l.Name = files.DefaultName(in.sources[0], in.files[0].Path)
+		l.Name = files.DefaultName(in.sources[0], in.files[0].Path, o.Split)
 	}
 	switch err := cache.CheckName(l.Name); {
 	case l.Default && o.OptionalName:

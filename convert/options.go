@@ -15,7 +15,7 @@ import (
 )
 
 // version is part of every key. Raise it when the same rows and options should give other parts.
-const version = 4
+const version = 5
 
 // Options steer a conversion. Any of them may be left out.
 type Options struct {

@@ -36,6 +36,10 @@ func (c *Converter) Partition(ctx context.Context, j cache.Joint, index int, r a
 	if index < 0 {
 		return "", fault.Invalid.Errorf("the partition is %d; number them from 0", index)
 	}
+	o, err := c.uploadOptions(ctx, o)
+	if err != nil {
+		return "", err
+	}
 	p, err := planUpload(r, o)
 	if err != nil {
 		return "", err
@@ -89,7 +93,8 @@ func take(ctx context.Context, j cache.Joint, draft *cache.Draft, receipts []cac
 // a receipt for each in turn, or "" for one that has no rows. It may be repeated until the draft ends.
 func (c *Converter) Commit(ctx context.Context, j cache.Joint, receipts []string, o Options) (answer protocol.Published, _ error) {
 	request := c.naming.number()
-	if _, err := o.uploadRules(); err != nil {
+	o, err := c.uploadOptions(ctx, o)
+	if err != nil {
 		return answer, err
 	}
 	var keys []cache.Key

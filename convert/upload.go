@@ -23,6 +23,10 @@ const (
 func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options) (protocol.Description, error) {
 	var none protocol.Description
 	request := c.naming.number()
+	o, err := c.uploadOptions(ctx, o)
+	if err != nil {
+		return none, err
+	}
 	p, err := planUpload(r, o)
 	if err != nil {
 		return none, err
@@ -76,6 +80,14 @@ func planUpload(r array.RecordReader, o Options) (*plan, error) {
 	return p, err
 }
 
+// uploadOptions checks the options, and looks up the dataset that they name.
+func (c *Converter) uploadOptions(ctx context.Context, o Options) (Options, error) {
+	if _, err := o.uploadRules(); err != nil {
+		return o, err
+	}
+	return c.withModel(ctx, o)
+}
+
 func (o Options) uploadRules() (*reading.Rules, error) {
 	rules, err := o.rules()
 	if err != nil {
@@ -85,6 +97,8 @@ func (o Options) uploadRules() (*reading.Rules, error) {
 		return nil, fault.Invalid.Errorf("an upload is neither text nor a database, so %s does not apply; leave that out", cmp.Or(flag, "--format or --query"))
 	} else if len(o.Exclude) > 0 {
 		return nil, fault.Invalid.Errorf("an upload has no files, so --exclude does not apply; to leave out columns, name the others with --columns")
+	} else if (o.Split != "" && o.Split != protocol.Off) || o.PerFile != nil {
+		return nil, fault.Invalid.Errorf("an upload has no files, so neither --split nor --per-file applies; leave them out")
 	}
 	return rules, nil
 }
@@ -92,7 +106,8 @@ func (o Options) uploadRules() (*reading.Rules, error) {
 // Lookup does what Batches would, if an earlier call of that had the same fingerprint and options.
 func (c *Converter) Lookup(ctx context.Context, o Options) (protocol.Description, error) {
 	var none protocol.Description
-	if _, err := o.uploadRules(); err != nil {
+	o, err := c.uploadOptions(ctx, o)
+	if err != nil {
 		return none, err
 	}
 	draft := c.cache.NewDraft(ctx)

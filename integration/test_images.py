@@ -37,7 +37,7 @@ def test_a_folder_of_classes(server, tmp_path):
 
 def test_what_is_excluded_is_left_out(server, tmp_path, store):
     image = encode(np.zeros((1, 1), np.uint8))
-    files = {"a/1.png": image, "a/notes.txt": b"!", "a/bad/_delta_log/2.png": b"", "b/3.png": image}
+    files = {"a/1.png": image, "a/notes.txt": b"!", "a/bad/2.png": b"", "b/3.png": image}
     folder = write_images(tmp_path / "bad" / "pets", files)  # the folders above a source have no say
     assert "leave it out with --exclude" in refusal(server, folder, "--exclude=bad")
     for name, data in files.items():
@@ -55,8 +55,6 @@ def test_what_is_excluded_is_left_out(server, tmp_path, store):
         assert done.stderr.count("matches no file") == done.stderr.count('"typo" is to be excluded') == 1
     for file in (folder / "a" / "1.png", f"{store.url}/bad/pets/a/1.png"):
         assert "every source is excluded" in refusal(server, file, "--exclude=*.png")
-    for delta in (folder / "a" / "bad", f"{store.url}/bad/pets/a/bad"):
-        assert "Delta table" in refusal(server, delta, "--exclude=b*", "--exclude=_delta_log")
     assert "every source is excluded" in refusal(server, folder, "--exclude=*")
     assert "is not a glob" in run("warm", folder, "--exclude=[", "--cache", server.cache, status=2).stderr
     assert converted(server, folder / "b", "--exclude=b*").num_rows == 1

@@ -55,6 +55,7 @@ def test_an_iceberg_table(server, store, tmp_path):
     table.append(rows(1, 2, 3))
     table.overwrite(rows(4, 5))
     assert_refused(server, store, tmp_path / "db" / "t", "an Iceberg table", "data")
+    assert values(server.read(server.upload(table.scan().to_arrow_batch_reader().read_all())["id"])["id"]) == [4, 5]
 
 
 def test_a_hudi_table(server, store, tmp_path):

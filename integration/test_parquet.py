@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
+from layouts import run_spark
 from harness import ROOT, converted, refusal, run, values
 
 SHARED = ROOT.parent / "shared" / "data"
@@ -114,14 +115,7 @@ frame.select("id", "text").write.csv(sys.argv[1] + "/csv", header=True, compress
 
 
 def test_what_spark_writes(server, tmp_path):
-    env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "TZ": "UTC"}
-    if (java := Path(sys.prefix, "lib", "jvm")).exists():
-        env["JAVA_HOME"] = str(java)
-    done = subprocess.run(
-        [sys.executable, "-c", SPARK, tmp_path], env=env, cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-2000:]
-
+    run_spark(SPARK, tmp_path)
     assert "pass --type with the column and timestamp" in refusal(server, tmp_path / "new")
     lists = [[[i], []] for i in range(4)]
     assert columns(converted(server, tmp_path / "new", "--type", "time=timestamp").sort_by("id")) == {

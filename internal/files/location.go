@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 const objectScheme = "s3://"
@@ -90,7 +91,14 @@ func Absolute(sources []string, base string) ([]string, error) {
 // DefaultName returns an absolute source's base name without extensions. A glob is named for what
 // precedes its first wildcard: "train" for both train/*.csv and train-*.csv. first is a file that
 // the source stands for, if one is known, and tells brackets in names from wildcards.
-func DefaultName(source, first string) string {
+func DefaultName(source, first string, split protocol.Choice) string {
+	if split == "" || split == protocol.Off {
+		return baseName(source, first)
+	}
+	return baseName(source, first) + "-" + string(split) // or the test split would take the training split's name
+}
+
+func baseName(source, first string) string {
 	if name, ok := Connection(source); ok {
 		return name
 	} else if IsDatabase(source) {

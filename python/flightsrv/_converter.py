@@ -3,13 +3,13 @@
 import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, overload
 
 import numpy as np
 
-from . import _calls, _executors, _indexing, _paths, _progress, _reading, _stages, _state, _views
+from . import _calls, _executors, _indexing, _paths, _progress, _reading, _stages, _state, _upload, _views
 from ._callers import caller_is_loader
 from ._calls import JSON
 from ._column import Target
@@ -17,13 +17,11 @@ from ._credentials import TLS, Credentials
 from ._cursor import Cursor
 from ._errors import InputError, NotFoundError
 from ._feed import Feed
-from ._frames import frame_of
 from ._holds import Hold, end_holds_on
 from ._options import Options, check_seconds
 from ._readable import Readable
 from ._schema import Field, Schema, leaves_of
 from ._server import Location, Server, Servers
-from ._upload import upload
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -244,8 +242,7 @@ def make_converter(
         return Converter(where, _paths.convert(where, [os.fspath(path) for path in paths], options, show))
     if (frame := _executors.spark_frame(source)) is not None:
         return Converter(where, _executors.convert(where, frame, options))
-    with ExitStack() as cleanup:
-        return Converter(where, upload(where, frame_of(source, cleanup, show), options, show))
+    return Converter(where, _upload.convert(where, source, options, show))
 
 
 def _conversion(name: str | None, force: bool, shapes: Any, dtype: Any, compression: str | None) -> JSON:
@@ -300,7 +297,7 @@ def open(
     tls: TLS | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
 ) -> Converter | Mixture:
-    """Opens a converted dataset by its name, its id or a prefix of that; or what a reader's saved state is of."""
+    """Opens a converted dataset by its name, its id or at least six digits of that, or a reader's saved state."""
     where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
     if isinstance(dataset, os.PathLike):
         raise InputError(f"open takes a dataset's name or id; to read the path {dataset}, use make_converter")

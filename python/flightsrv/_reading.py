@@ -48,7 +48,15 @@ class Reading(TypedDict, total=False):
     keep_empty_rows: bool
 
 
-_ARROW_NAMES = {"halffloat": "float16", "float": "float32", "double": "float64", "date32[day]": "date32"}
+_ARROW_NAMES = {
+    "halffloat": "float16",
+    "float": "float32",
+    "double": "float64",
+    "date32[day]": "date32",
+    "date64[ms]": "date64",
+    "string_view": "string",
+    "binary_view": "binary",
+}
 
 
 def dtype_name(dtype: Any) -> str:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from certificates import Certificates
 from harness import ROOT, Server, ask, encode, run, shard_table, warm, write_shards
+from layouts import write
 from manual import PAGES, Page, snippets
 from PIL import Image
 
@@ -68,6 +69,31 @@ def test_README(page, cache, frame, monkeypatch):
 def test_python(page, frame):
     data = page.python(frame=frame)["data"]
     assert (data.schema["pixels"].dtype, data.schema["pixels"].shape) == ("float32", (8, 8, 1))
+
+
+def test_images(page):
+    photo, ids = encode(np.zeros((3, 5, 3), np.uint8)), np.uint8([[0, 3], [15, 255]])
+    Path("pets/cat").mkdir(parents=True)
+    Path("pets/cat/a.png").write_bytes(photo)
+    Path("scenes").mkdir()
+    pq.write_table(pa.table({"image": [photo], "mask": [encode(ids)]}), "scenes/a.parquet")
+    names = page.python(flightsrv=flightsrv)
+    assert names["photos"][0]["image"].shape == (224, 224, 3)
+    assert np.array_equal(names["scenes"][0]["mask"], ids.repeat(128, 0).repeat(128, 1))
+
+
+def test_splits(page):
+    write(Path("pets"), "train/ant/1.png train/cat/2.png val/cat/3.png")
+    names = page.python()
+    assert (names["val"].name, names["val"][0]["label"]) == ("pets-validation", names["train"][1]["label"])
+    write(Path(), {"train.csv": "zip,y\nK1A,0\n", "test.csv": "y,zip\n1,10\n"})
+    assert list(page.python(flightsrv=flightsrv)["test"][0].items()) == [("zip", "10"), ("y", 1)]
+
+
+def test_samples(page):
+    write(Path(), "photos/cat/1.jpg photos/dog/2.jpg scans/healthy/1.npy scans/tumour/2.npy")
+    names = page.python()
+    assert [row["label"] for row in names["photos"]] == [row["label"] for row in names["scans"]] == [0, 1]
 
 
 def test_recipes(page, cache, store):
@@ -316,6 +342,12 @@ def test_warming(page, cache, tmp_path):
 
 
 def test_sources(page, cache):
+    import deltalake
+
+    for ids in ([1, 2], [3, 4, 5]):
+        deltalake.write_deltalake("events", pa.table({"id": ids}), mode="overwrite")
+    assert [row["id"] for row in page.python()["data"]] == [3, 4, 5]
+
     Path("mnist.csv").write_text("label," + ",".join(f"pixel{i}" for i in range(784)) + "\n7" + ",255" * 784 + "\n")
     page.shell()
     assert {"name": "pixels", "dtype": "uint8", "shape": [28, 28]} in ask(cache, "inspect", "mnist")["columns"]

@@ -49,7 +49,7 @@ func Placings(all []File) []string {
 }
 
 func placing(f File) string {
-	if f.IsMetadata || !(f.Format.IsTable() || f.Format == files.Tar || f.Format == files.Petastorm) {
+	if f.IsMetadata || (!f.Format.IsTable() && f.Format != files.Tar && f.Format != files.Petastorm) {
 		return fmt.Sprintf("%q %q", f.Folder+"/"+filepath.Base(f.Path), f.Placement)
 	}
 	keys, _ := files.Keys(f.Folder)

@@ -19,7 +19,7 @@ import (
 // readers holds the version of each format's reader. It is part of a conversion's key, so raise it
 // whenever a reader gives other rows or another Survey for the same bytes.
 var readers = map[files.Format]int{
-	files.Parquet: 3, files.Arrow: 2, files.CSV: 2, files.TSV: 2, files.JSON: 2,
+	files.Parquet: 4, files.Arrow: 3, files.CSV: 3, files.TSV: 3, files.JSON: 3,
 	files.NPY: 2, files.NPZ: 2, files.Tar: 2, files.Petastorm: 1,
 	files.Image: 2, files.Audio: 1, files.Video: 1, files.Text: 1,
 }
