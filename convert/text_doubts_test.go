@@ -69,6 +69,7 @@ func TestTotalsAndUnitsAreNoRows(t *testing.T) {
 		{csv(sales + "Total,35\n"), totals, footer},
 		{csv(sales + "TOTAL:,99\r\n\r\n"), totals, footer},
 		{csv(sales + ",35"), totals, footer},
+		{csv(sales + "total,7"), "or --skip-footer 0 if it is a row", []string{`{"skip_footer":0}`, "item:string=x|y|total n:int64=10|25|7"}},
 		{csv("item n\nx 10\ny 25\nTotal 35\n"), totals, footer},
 		{csv(sales + "Total,35\n\nSource: me,\n"), "pass --skip-footer 3", []string{`{"skip_footer":3}`, table}},
 		{csv(sales + "(2 rows)\n"), "if the table ends above this line, pass --skip-footer 1", footer},

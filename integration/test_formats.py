@@ -116,7 +116,7 @@ def test_webdataset(server, tmp_path):
         "png": pixels.tolist(),
         "cls": [3, 4, None],
         "txt": ["é", None, None],
-        "json": [{"w": 1.0, "tags": None}, None, {"w": 2.5, "tags": ["a"]}],
+        "json": ['{"w":1}', None, '{"w":2.5,"tags":["a"]}'],
         "x.npy": [[[1, 0], [0, 1]], None, [[1, 1]]],
         "pyd": [None, b"\x80.", None],
     }

@@ -1,12 +1,8 @@
 """Parquet as other programs write it."""
 
 import datetime as dt
-import os
 import struct
-import subprocess
-import sys
 from decimal import Decimal
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -16,8 +12,8 @@ import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-from layouts import run_spark
 from harness import ROOT, converted, refusal, run, values
+from layouts import run_spark
 
 SHARED = ROOT.parent / "shared" / "data"
 REFUSED = {"int96_from_spark.parquet": "INT96", "uniform_encryption.parquet.encrypted": "encryption"}

@@ -30,7 +30,7 @@ type Reading struct {
 	Quote           string  `json:"quote,omitzero"`             // how a quote is written inside quotes: double, backslash or none
 	Skip            *int    `json:"skip,omitzero"`              // the lines above the table
 	SkipAfterHeader int     `json:"skip_after_header,omitzero"` // the lines between the header and the rows
-	SkipFooter      int     `json:"skip_footer,omitzero"`       // the lines below the table
+	SkipFooter      *int    `json:"skip_footer,omitzero"`       // the lines below the table; 0 says that the last is no row of totals
 	Header          *bool   `json:"header,omitzero"`
 	ColumnNames     Strings `json:"column_names,omitzero"` // in place of the header's
 	Null            Strings `json:"null,omitzero"`         // more words for null; these count in text columns too

@@ -26,13 +26,27 @@ def blaming(column: str) -> Iterator[None]:
 
 def is_tensor(value: object) -> bool:
     """Reports whether NumPy can view a value: an array, a framework's tensor or an image."""
-    return not isinstance(value, np.generic) and (hasattr(value, "__array__") or hasattr(value, "__array_interface__"))
+    if isinstance(value, np.generic):
+        return _is_ml_dtype(value.dtype)
+    return hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+
+
+def _is_ml_dtype(dtype: np.dtype[Any]) -> bool:
+    """Reports whether a dtype is one of JAX's and TensorFlow's narrow ones, such as bfloat16, float8 and int4."""
+    return dtype.type.__module__.startswith("ml_dtypes")
 
 
 def as_numpy(tensor: Any) -> NDArray[Any]:
-    if hasattr(tensor, "detach"):
-        tensor = tensor.detach().cpu()
-    return tensor if isinstance(tensor, np.ma.MaskedArray) else np.asarray(tensor)
+    """Makes a sparse tensor dense, and widens the dtypes that Arrow lacks, which changes no value."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(tensor, torch.Tensor):
+        if tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float64):
+            tensor = tensor.float()
+        return np.asarray((tensor.dequantize() if tensor.is_quantized else tensor.to_dense()).numpy(force=True))
+    array = tensor if isinstance(tensor, np.ma.MaskedArray) else np.asarray(tensor)
+    if _is_ml_dtype(array.dtype):
+        return array.astype(np.int8 if "int" in array.dtype.name else np.float32, casting="same_kind")
+    return array
 
 
 def from_numpy(rows: NDArray[Any]) -> pa.Array:

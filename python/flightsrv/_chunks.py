@@ -30,6 +30,8 @@ def weigh(value: Any) -> int:
             return 8 + 8 * len(value)
         some = value[:: max(1, len(value) // _WEIGHED_CELLS)]
         return sum(map(weigh, some)) * len(value) // len(some)
+    if hasattr(value, "element_size"):  # a sparse tensor of PyTorch has no nbytes
+        return int(value.numel() * value.element_size())
     try:
         return int(getattr(value, "nbytes", 8))
     except pa.ArrowTypeError:  # Arrow cannot tell how much of its buffers a view uses

@@ -95,7 +95,7 @@ class Column:
 
     @property
     def fills_with_nan(self) -> bool:
-        return self.dtype.itemsize > 2 and self.dtype.kind == "f" and math.isnan(self.fill)
+        return self.fill is not NO_FILL and self.dtype.itemsize > 2 and self.dtype.kind == "f" and math.isnan(self.fill)
 
     @property
     def has_unshown_nulls(self) -> bool:

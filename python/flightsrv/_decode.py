@@ -18,10 +18,6 @@ _MANY_COLUMNS = 8
 _MOST_POINTED = 128  # columns that take less time than to pass a batch between threads
 
 
-def _fills_with_nan(column: Column) -> bool:
-    return column.fill is not NO_FILL and column.fills_with_nan
-
-
 class _Group:
     """Decodes many scalar columns of one dtype in one call, since a call for each costs more than their values."""
 
@@ -29,7 +25,7 @@ class _Group:
         self.columns = columns
         self._names = [column.name for column in columns]
         self._positions = [positions[name] for name in self._names]
-        self._null_to_nan = _fills_with_nan(columns[0])
+        self._null_to_nan = columns[0].fills_with_nan
 
     def decode(self, served: pa.RecordBatch, batch: Batch) -> None:
         try:
@@ -49,8 +45,8 @@ class Decoding:
         self._placed = [(column, positions[column.leaf.column], column.can_point) for column in columns]
         alike: dict[object, list[Column]] = {}
         for column in columns:
-            if column.is_plain_scalar and (_fills_with_nan(column) or not column.leaf.field.nulls):
-                alike.setdefault((column.dtype, _fills_with_nan(column)), []).append(column)
+            if column.is_plain_scalar and (column.fills_with_nan or not column.leaf.field.nulls):
+                alike.setdefault((column.dtype, column.fills_with_nan), []).append(column)
         self._groups = [_Group(group, positions) for group in alike.values() if len(group) >= _MANY_COLUMNS]
         self._grouped = {column for group in self._groups for column in group.columns}
         self._singles = [(column, position) for column, position, _ in self._placed if column not in self._grouped]

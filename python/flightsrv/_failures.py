@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from typing import Any
 
 import pyarrow as pa
@@ -54,9 +55,10 @@ _FLAG = re.compile(
     r"(?<= )--(name|shape|dtype|compression|exclude|split|like|columns|type|stack|sparse|decode|resize|exif|query"
     r"|format|encoding|null|delimiter|quote|skip|skip-after-header|skip-footer|header|column-names|decimal|dates"
     rf"|{'|'.join(_SWITCHES)})(?![\w-])"
-    r"(?:[ =]('[^']*'|\S+=[\w\[\]]+|(?:\d+|yes|no|true|false|none|double|backslash|dmy|mdy|csv)\b|[.,](?= |$)"
-    r"|(?<=--null )\S+|(?<=--split )[\w-]+))?(?!=)"
+    r"(?:[ =]('[^']*'|\S+=[\w\[\]]+|(?:\d+|yes|no|true|false|none|double|backslash|dmy|mdy|csv|json)\b|[.,](?= |$)"
+    r"|(?<=--delimiter )(?:space|tab)\b|(?<=--null )\S+|(?<=--split )[\w-]+))?(?!=)"
 )
+_NULLS = re.compile(r"--null ('[^']*'|[^\s']+)( --null ('[^']*'|[^\s']+))+(?!\S)")
 _BOOLEANS = {"yes": True, "true": True, "no": False, "false": False}
 
 
@@ -75,4 +77,5 @@ def _as_argument(match: re.Match[str]) -> str:
 
 def in_our_terms(message: str) -> str:
     """Names our arguments where a remedy names the command's flags."""
+    message = _NULLS.sub(lambda flags: f"null={shlex.split(flags[0])[1::2]}", message)
     return _FLAG.sub(_as_argument, message).replace("declare ? where", "declare None where")

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from . import _hugging_face
-from ._cells import as_numpy, blaming, from_cells, from_numpy, is_tensor
+from ._cells import as_numpy, as_type, blaming, from_cells, from_numpy, is_tensor
 from ._chunks import conform, rows_in_chunk, unify, weigh, without_views
 from ._errors import InputError
+from ._json import has_json
 from ._rows import Spool, chunk_rows
 
 
@@ -157,7 +158,16 @@ class _Column:
                 return from_numpy(values)
             if isinstance(values, pa.Array | pa.ChunkedArray):
                 return values
-            return from_cells(list(values), nan_is_null=self._nan_is_null)
+            return from_cells(list(values), nan_is_null=self._nan_is_null, name=self.name)
+
+    def convert_to(self, field: pa.Field, start: int, stop: int) -> pa.Array | pa.ChunkedArray:
+        """JSON is made from the values themselves, since the stretch's own type may make floats of its ints."""
+        array = self.convert(start, stop)
+        if self.is_typed or not has_json(field.type) or array.type == field.type:
+            return conform(array, field)
+        with blaming(self.name):
+            cells = zip(self._values[start:stop], array.is_valid().to_pylist(), strict=True)
+            return as_type([cell if is_valid else None for cell, is_valid in cells], field.type)
 
 
 def _from_columns(items: list[tuple[Any, Any]], in_pandas: bool) -> Frame:
@@ -179,7 +189,7 @@ def _from_columns(items: list[tuple[Any, Any]], in_pandas: bool) -> Frame:
 
     def read() -> Iterable[pa.RecordBatch]:
         for span in spans:
-            arrays = [conform(column.convert(*span), field) for column, field in zip(columns, schema, strict=True)]
+            arrays = [column.convert_to(field, *span) for column, field in zip(columns, schema, strict=True)]
             yield from pa.Table.from_arrays(arrays, schema=schema).to_batches()
 
     return Frame(schema, read, rows)

@@ -1,7 +1,7 @@
 """Columns as users see them: a name, a dtype and a shape for each array."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ._arrays import Shape
 from ._calls import JSON
-from ._errors import InputError, suggest
+from ._errors import InputError, printable, suggest
 from ._json import is_json
 
 Layout = Literal["dense", "padded", "ragged", "sparse"]
@@ -37,7 +37,7 @@ class Field:
     """Of an array's first dimension, over the stored rows that are not null."""
     nulls: int = 0
     layout: Layout = "dense"
-    classes: tuple[str, ...] | None = None
+    classes: Sequence[Any] | None = None
     """The name of each value of a label."""
 
     @property
@@ -85,7 +85,7 @@ class Schema(Mapping[str, Field]):
         ]
         if len(lines) > 40:
             lines[20:-10] = [f"… {len(lines) - 30:,} more"]
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
 
 
 def expand(names: Iterable[str], known: Iterable[str], option: str) -> list[str]:

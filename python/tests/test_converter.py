@@ -135,8 +135,7 @@ def test_types_come_from_all_rows():
         "number": (1.0, 0.5),
         "list": ([], [1]),
         "big": (1, 2**64 - 1),
-        "box.a": (0, 1),
-        "box.b": (None, "b"),
+        "box": ({"a": 0}, {"a": 1, "b": "b"}),
         "late": (None, "here"),
     }
 
@@ -220,7 +219,6 @@ def test_masks_and_zero_bytes_survive():
         ({"a": [True, 0.5]}, "bool and number"),
         ({"a": [datetime.date.min, datetime.datetime.max]}, "date and datetime"),
         ({"a": [2**60 + 1, 0.5]}, "column 'a'"),
-        ({"a": [[1], [[2]]]}, "array and number"),
         ({"a": np.array([1j])}, "column 'a'"),
         ({"a": [object()]}, "column 'a'"),
         ({"a": [NANOS, NANOS.tz_localize("UTC")]}, "times that have a zone"),
@@ -366,9 +364,8 @@ def test_local_files_are_uploaded_to_a_server(tmp_path, monkeypatch):
         assert server.action("inspect", dataset="sent")["id"] == data.id
         assert make_converter(tmp_path / "here.parquet", **options).cached
         assert table_of(make_converter("there.csv")) == {"x": [1]}
-        (tmp_path / "root" / "words.csv").write_text("x\ny\n")
-        with pytest.warns(UserWarning, match="pass header=False"):
-            make_converter("words.csv")
+        with pytest.warns(UserWarning, match="matches"):
+            make_converter("there.csv", exclude="none*")
         with pytest.raises(NotFoundError, match="not on this machine"):
             make_converter("nowhere.csv")
     assert set(Path(os.environ["FLIGHTSRV_RUNTIME_DIR"]).glob("*/*.lo*")) == before

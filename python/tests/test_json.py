@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import flightsrv
-from flightsrv import _rows
+from flightsrv import _frames, _rows
 
 
 def call(name, **arguments):
@@ -55,7 +55,9 @@ def test_rows_come_back_as_they_were_written(convert, tmp_path, monkeypatch, row
         assert json.dumps(list(data.rows())) == json.dumps([data[i] for i in range(len(rows))]) == json.dumps(rows)
     for chunk_rows in (1, 2):
         monkeypatch.setattr(_rows, "_CHUNK_ROWS", chunk_rows)
-        assert json.dumps(list(convert(iter(rows)).rows())) == json.dumps(rows)
+        monkeypatch.setattr(_frames, "rows_in_chunk", lambda *_, count=chunk_rows: count)
+        for source in (iter(rows), {name: [row[name] for row in rows] for name in rows[0]}):
+            assert json.dumps(list(convert(source).rows())) == json.dumps(rows)
 
 
 def test_the_json_of_a_webdataset_does_too(convert, tmp_path):
@@ -119,3 +121,23 @@ def test_keys_that_never_come_again(convert):
 def test_what_json_cannot_hold_is_refused(convert):
     with pytest.raises(flightsrv.InputError, match=r"'image': its values differ .* holds no bytes"):
         convert([{"image": {"bytes": b"x"}}, {"image": {"path": "a.png"}}])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "rows"),
+    [
+        ("a.csv", "n\n1\n?\n2\nx\n3\n", {"null": ["?", "x"]}, 5),
+        ("a.csv", "a b\n1 234\n", {"delimiter": "space"}, 1),
+        ("a.csv", "k,n\nx,1\nTotal,1\n", {"skip_footer": 1}, 1),
+        ("a.csv", "k,n\nx,1\nTotal,1\n", {"skip_footer": 0}, 2),
+        ("a.csv", "n\nkg\n1\n2\n", {"skip_after_header": 1}, 2),
+        ("a.json", '{"a": [1]}', {"format": "json"}, 1),
+        ("a.jsonl", '{"a": 1} {"a": "x"}', {"types": {"a": "json"}}, 2),
+    ],
+)
+def test_the_remedies_for_text_are_keywords(convert, tmp_path, name, text, options, rows):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(flightsrv.InputError) as refusal:
+        convert(tmp_path / name)
+    assert all(f"{key}={value!r}" in str(refusal.value) for key, value in options.items())
+    assert len(convert(tmp_path / name, **options)) == rows

@@ -85,7 +85,9 @@ func (r *Rules) checkText() error {
 }
 
 // Footer returns the number of lines below a table, and whether the user has given it.
-func (r *Rules) Footer() (lines int, isGiven bool) { return r.SkipFooter, r.SkipFooter != 0 }
+func (r *Rules) Footer() (lines int, isGiven bool) {
+	return *cmp.Or(r.SkipFooter, new(int)), r.SkipFooter != nil
+}
 
 // EncodingName returns the standard name of an encoding, also for Python's spellings, or "".
 func EncodingName(label string) string {

@@ -40,15 +40,9 @@ func New(r *protocol.Reading) *pflag.FlagSet {
 	f.Func("null", "text: a `WORD` that means null, in any column; repeatable", add(&r.Null))
 	f.StringVar(&r.Delimiter, "delimiter", "", "CSV: the `CHARACTER` between cells, or tab or space")
 	f.StringVar(&r.Quote, "quote", "", "CSV: `HOW` a quote is written inside quotes: double, backslash, or none if quotes are text")
-	f.Func("skip", "CSV: the number of `LINES` above the table", func(text string) error {
-		lines, err := strconv.Atoi(text)
-		if r.Skip = &lines; err != nil {
-			return errors.New("give a number of lines")
-		}
-		return nil
-	})
+	f.Func("skip", "CSV: the number of `LINES` above the table", lineCount(&r.Skip))
 	f.IntVar(&r.SkipAfterHeader, "skip-after-header", 0, "CSV: the number of `LINES` between the header and the rows, such as units")
-	f.IntVar(&r.SkipFooter, "skip-footer", 0, "CSV: the number of `LINES` below the table, such as totals")
+	f.Func("skip-footer", "CSV: the number of `LINES` below the table, such as totals", lineCount(&r.SkipFooter))
 	f.Func("header", "CSV: whether the first line names the columns: `yes|no`", yesOrNo(&r.Header))
 	f.Func("column-names", "CSV: name the columns `A,B,C`", addNames(&r.ColumnNames))
 	f.StringVar(&r.Decimal, "decimal", "", "text: the decimal `MARK`: . or ,")
@@ -75,6 +69,16 @@ func Spell(flag string, values []string) []string {
 func add(to *protocol.Strings) func(string) error {
 	return func(word string) error {
 		*to = append(*to, word)
+		return nil
+	}
+}
+
+func lineCount(target **int) func(string) error {
+	return func(text string) error {
+		lines, err := strconv.Atoi(text)
+		if *target = &lines; err != nil {
+			return errors.New("give a number of lines")
+		}
 		return nil
 	}
 }
