@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -10,7 +11,8 @@ import (
 )
 
 // checkMove fails if a name would leave its dataset for one that looks like a broken export: one
-// with no rows, or with other columns although the options are the same.
+// with no rows, or with other types although the options are the same. If the source is the same
+// too, its columns and classes must also keep their places.
 func (c *Cache) checkMove(ctx context.Context, wanted namePointer) error {
 	held, err := c.readPointer(ctx, wanted.Name)
 	if held == nil || held.ID == wanted.ID {
@@ -28,7 +30,10 @@ func (c *Cache) checkMove(ctx context.Context, wanted namePointer) error {
 	if after.Rows == 0 {
 		change = "there are no rows"
 	} else if c.optionsOf(ctx, *held) == wanted.Options {
-		change = columnChange("", before.Fields, after.Fields)
+		change = typeChange(before.Fields, after.Fields)
+		if len(held.Sources) > 0 && held.Sources[0] == cmp.Or(wanted.Sources...) {
+			change = cmp.Or(change, layoutChange(before.Fields, after.Fields))
+		}
 	}
 	if change == "" {
 		return nil

@@ -19,7 +19,7 @@ var errWithdrawn = fault.NotFound.Errorf("the dataset was lost just after it was
 type Delivery struct {
 	converter *Converter
 	in        input
-	model     model
+	reference reference
 }
 
 // Expect starts a delivery. The caller must Discard it, converted or not.
@@ -41,7 +41,7 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 		return nil, err
 	}
 	in.classes = arranged.Classes
-	o, err := c.withModel(ctx, Options{Reading: announced.Reading})
+	o, err := c.withReference(ctx, Options{Reading: announced.Reading})
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 		return nil, err
 	}
 	in.draft = c.cache.NewDraft(context.WithoutCancel(ctx)) // its job outlives the call
-	return &Delivery{c, in, o.model}, nil
+	return &Delivery{c, in, o.reference}, nil
 }
 
 // Needed reports whether a conversion with these options needs the files' bytes. It fails if
@@ -58,7 +58,7 @@ func (d *Delivery) Needed(ctx context.Context, o Options) (bool, error) {
 	if err := o.Check(); err != nil {
 		return false, err
 	}
-	o.model = d.model
+	o.reference = d.reference
 	found, err := d.in.draft.Lookup(ctx, d.in.key(o))
 	if err == nil {
 		_, err = d.converter.label(ctx, &d.in, o, found)
@@ -95,7 +95,7 @@ func (d *Delivery) Receive(r io.Reader) error {
 
 // Convert does what Files would.
 func (d *Delivery) Convert(ctx context.Context, o Options) (protocol.Description, error) {
-	o.model = d.model
+	o.reference = d.reference
 	return d.converter.warm(ctx, &d.in, o)
 }
 

@@ -23,7 +23,7 @@ import (
 // unless the cache already holds it.
 func (c *Converter) Files(ctx context.Context, sources []string, o Options) (protocol.Description, error) {
 	var none protocol.Description
-	o, err := c.withModel(ctx, o)
+	o, err := c.withReference(ctx, o)
 	if err != nil {
 		return none, err
 	}

@@ -13,11 +13,11 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// model is the columns of the dataset that a conversion is to be like. It is nil if there is none.
-type model []schema.Field
+// reference is the columns of the dataset that a conversion is to be like. It is nil if there is none.
+type reference []schema.Field
 
-// withModel looks up the dataset that the option Like names.
-func (c *Converter) withModel(ctx context.Context, o Options) (Options, error) {
+// withReference looks up the dataset that the option Like names.
+func (c *Converter) withReference(ctx context.Context, o Options) (Options, error) {
 	if o.Like == "" || o.Like == protocol.Off {
 		return o, nil
 	}
@@ -29,11 +29,11 @@ func (c *Converter) withModel(ctx context.Context, o Options) (Options, error) {
 	if err != nil {
 		return o, fmt.Errorf("the dataset for --like: %w", err)
 	}
-	o.model = withoutCounts(dataset.Fields)
+	o.reference = withoutCounts(dataset.Fields)
 	return o, nil
 }
 
-// withoutCounts keeps only what a model passes on, so that a conversion stays cached while its model gains rows.
+// withoutCounts keeps only what a reference passes on, so that a conversion stays cached while its reference gains rows.
 func withoutCounts(fields []schema.Field) (kept []schema.Field) {
 	for _, f := range fields {
 		kept = append(kept, schema.Field{Name: f.Name, DType: f.DType, Shape: f.Shape, Extension: f.Extension, Classes: f.Classes, Fields: withoutCounts(f.Fields)})
@@ -41,31 +41,32 @@ func withoutCounts(fields []schema.Field) (kept []schema.Field) {
 	return kept
 }
 
-// identity stands for the model in a key.
-func (m model) identity() protocol.Choice {
-	data, _ := json.Marshal(m) // as in a manifest
+// identity stands for the reference in a key.
+func (ref reference) identity() protocol.Choice {
+	data, _ := json.Marshal(ref) // as in a manifest
 	return protocol.Choice(data)
 }
 
-// typing returns the options with the model's types for the columns that the user has given none. They
+// typing returns the options with the reference's types for the columns that the user has given none. They
 // are needed before text is read, or 007 would be a number already.
-func (m model) typing(r *reading.Rules) protocol.Reading {
+func (ref reference) typing(r *reading.Rules) protocol.Reading {
 	options := r.Reading
 	options.Types = maps.Collect(maps.All(r.Types))
-	for path, f := range schema.All(m) {
-		hasOwnForm := f.Fields != nil || f.Extension != nil || f.DType == schema.Null || (f.DType.IsBytes() && f.DType != schema.String)
-		if name := path.String(); !hasOwnForm && !r.Declares(name) {
+	for path, f := range schema.All(ref) {
+		isBinary := f.DType == schema.Binary || f.DType == "large_binary"
+		isPlain := f.Fields == nil && f.Extension == nil && f.DType != schema.Null && !isBinary
+		if name := path.String(); isPlain && !r.Declares(name) {
 			options.Types[name] = string(f.DType)
 		}
 	}
 	return options
 }
 
-// renumber gives a unit's labels the model's classes and their numbers.
-func (m model) renumber(u *source.Unit) error {
+// renumber gives a unit's labels the reference's classes and their numbers.
+func (ref reference) renumber(u *source.Unit) error {
 	u.Fields = schema.Clone(u.Fields)
 	for path, f := range schema.All(u.Fields) {
-		_, wanted := schema.Find(m, path.String())
+		_, wanted := schema.Find(ref, path.String())
 		if wanted == nil || wanted.Classes == nil || f.DType == schema.Null {
 			continue
 		}
@@ -81,25 +82,31 @@ func (m model) renumber(u *source.Unit) error {
 }
 
 // explain adds the cause to an error about a type that the user may not have asked for.
-func (m model) explain(err error) error {
-	if m == nil {
+func (ref reference) explain(err error) error {
+	if ref == nil {
 		return err
 	}
 	return fmt.Errorf("%w (the types come from the dataset given to --like, so convert both with the same options)", err)
 }
 
-// choose returns the columns that the model has, in its order.
-func (m model) choose(makings []making, read []schema.Field, r *reading.Rules) (chosen []making, _ error) {
+// choose returns the columns that the reference has, in its order.
+func (ref reference) choose(makings []making, read []schema.Field, r *reading.Rules) (chosen []making, _ error) {
 	byName := make(map[string]making)
 	for _, one := range makings {
 		byName[one.field(read).Name] = one
 	}
-	for _, f := range m {
-		if one, found := byName[f.Name]; found {
-			chosen = append(chosen, one)
-		} else if r.Keeps(f.Name) {
+	for _, f := range ref {
+		one, found := byName[f.Name]
+		if !found && r.Keeps(f.Name) {
 			return nil, fmt.Errorf("the source has no column %q, which the dataset given to --like has; convert both with the same options, or list the source's columns with --columns", f.Name)
+		} else if !found {
+			continue
 		}
+		own, wanted := one.field(read), slices.Sorted(slices.Values(schema.Paths(f.Fields)))
+		if inside := slices.Sorted(slices.Values(schema.Paths(own.Fields))); own.DType != schema.Null && f.Extension == nil && !slices.Equal(inside, wanted) {
+			return nil, fmt.Errorf("column %q has the fields %q, but %q in the dataset given to --like; leave it out with --columns, or give it the type json in both", f.Name, inside, wanted)
+		}
+		chosen = append(chosen, one)
 	}
 	if chosen == nil {
 		return nil, fmt.Errorf("the dataset given to --like has none of the columns %q; give --columns some that it has", r.Columns)
@@ -107,12 +114,12 @@ func (m model) choose(makings []making, read []schema.Field, r *reading.Rules) (
 	return chosen, nil
 }
 
-// shapes returns the model's shapes for those of the fields that have arrays. A dimension that
+// shapes returns the reference's shapes for those of the fields that have arrays. A dimension that
 // varies there then varies here, even if these rows happen to agree.
-func (m model) shapes(fields []schema.Field) map[string]schema.Shape {
+func (ref reference) shapes(fields []schema.Field) map[string]schema.Shape {
 	shapes := make(map[string]schema.Shape)
 	for path, f := range schema.All(fields) {
-		if _, wanted := schema.Find(m, path.String()); wanted != nil && f.DType != schema.Null && len(wanted.Shape)+len(f.Shape) > 0 {
+		if _, wanted := schema.Find(ref, path.String()); wanted != nil && f.DType != schema.Null && len(wanted.Shape)+len(f.Shape) > 0 {
 			shapes[path.String()] = wanted.Shape
 		}
 	}

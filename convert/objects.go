@@ -50,6 +50,10 @@ func (l lister) List(prefix string) (found []files.File, _ error) {
 	return found, err
 }
 
+func (l lister) Folders(prefix string) ([]string, error) {
+	return l.client.Folders(l.ctx, bucket.Parse(prefix))
+}
+
 func (l lister) Read(f files.File) ([]byte, error) {
 	body := l.client.Open(l.ctx, objectOf(f), 0, f.Size)
 	defer body.Close()

@@ -39,7 +39,7 @@ type Options struct {
 	// does the work that key names, so that this one finds it done. An error ends the conversion.
 	Turn func(ctx context.Context, key cache.Key) error
 
-	model model // what Like stands for, once it is looked up
+	reference reference // what Like stands for, once it is looked up
 }
 
 func (o Options) turn(ctx context.Context, key cache.Key) error {
@@ -88,16 +88,16 @@ func (o Options) rules() (*reading.Rules, error) {
 		return nil, err
 	}
 	rules, err := reading.New(o.Reading)
-	if err != nil || o.model == nil {
+	if err != nil || o.reference == nil {
 		return rules, err
 	}
-	return reading.New(o.model.typing(rules))
+	return reading.New(o.reference.typing(rules))
 }
 
 func (o Options) key(inputs ...string) cache.Key {
 	o.Query, o.QueryVersion, o.Exclude = "", "", nil // the inputs stand for them
-	if o.model != nil {
-		o.Like = o.model.identity()
+	if o.reference != nil {
+		o.Like = o.reference.identity()
 	}
 	recipe := struct {
 		Version     int

@@ -36,8 +36,8 @@ func newPlan(units []source.Unit, r *reading.Rules, o Options) (_ *plan, err err
 	p := &plan{compression: o.compression(), progress: o.Progress, warn: o.warn}
 	for i, u := range units {
 		p.units, p.size = append(p.units, unit{Unit: u}), p.size+u.Size
-		if err := cmp.Or(o.model.renumber(&p.units[i].Unit), p.units[i].adapt(r, o.Shapes)); err != nil {
-			return nil, files.Blame(u.Path, o.model.explain(err))
+		if err := cmp.Or(o.reference.renumber(&p.units[i].Unit), p.units[i].adapt(r, o.Shapes)); err != nil {
+			return nil, files.Blame(u.Path, o.reference.explain(err))
 		}
 	}
 	if p.read, err = unify(p.units, len(r.Columns) > 0, o.warn); err != nil {
@@ -52,15 +52,15 @@ func newPlan(units []source.Unit, r *reading.Rules, o Options) (_ *plan, err err
 // settle applies the options that concern all the units alike.
 func (p *plan) settle(r *reading.Rules, o Options) (err error) {
 	named := *r
-	named.Types = o.Types // without the model's, whose columns choose asks for
+	named.Types = o.Types // without the reference's, whose columns choose asks for
 	if err := checkNames(&named, p.read); err != nil {
 		return err
 	}
 	if p.makings, err = stack(p.read, r); err != nil {
 		return err
 	}
-	if o.model != nil {
-		if p.makings, err = o.model.choose(p.makings, p.read, r); err != nil {
+	if o.reference != nil {
+		if p.makings, err = o.reference.choose(p.makings, p.read, r); err != nil {
 			return err
 		}
 	}
@@ -70,7 +70,7 @@ func (p *plan) settle(r *reading.Rules, o Options) (err error) {
 		}
 		p.fields = append(p.fields, m.field(p.read))
 	}
-	p.shapes = o.model.shapes(p.fields)
+	p.shapes = o.reference.shapes(p.fields)
 	for _, name := range r.Sparse { // how many values a row has is chance, even if all have as many
 		if _, f := schema.Find(p.fields, name); f.Fields != nil {
 			p.shapes[name+".indices"], p.shapes[name+".values"] = schema.Shape{schema.Dynamic}, schema.Shape{schema.Dynamic}

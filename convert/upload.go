@@ -85,7 +85,7 @@ func (c *Converter) uploadOptions(ctx context.Context, o Options) (Options, erro
 	if _, err := o.uploadRules(); err != nil {
 		return o, err
 	}
-	return c.withModel(ctx, o)
+	return c.withReference(ctx, o)
 }
 
 func (o Options) uploadRules() (*reading.Rules, error) {

@@ -202,7 +202,7 @@ def test_datasets_that_petastorm_wrote(server, release):
             return cell
         return np.array((Image.open if cell.startswith(b"\x89PNG") else np.load)(io.BytesIO(cell))).tolist()
 
-    got, want = server.read(warm(server.cache, folder, "--name", "p")["id"]), pq.read_table(folder)
+    got, want = server.read(warm(server.cache, folder, "--name", release)["id"]), pq.read_table(folder)
     assert got.num_rows == 100
     for name in want.column_names:
         assert values(got[name]) == [decoded(cell) for cell in want[name].to_pylist()], name

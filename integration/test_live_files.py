@@ -161,6 +161,16 @@ def test_a_missing_shard(server, tmp_path, files, missing):
     assert ids(server, tmp_path) == [*every, len(every)]
 
 
+def test_names_that_only_look_like_shards(server, tmp_path):
+    assert ids(server, write(tmp_path, "week_1_of_2024.csv week_2_of_2024.csv top_10_of_50.csv")) == [0, 1, 2]
+
+
+def test_a_few_of_many_shards(server, tmp_path):
+    write(tmp_path, "c4.00000-of-01024.jsonl c4.00001-of-01024.jsonl")
+    assert "1022 shards" in refusal(server, tmp_path)
+    assert ids(server, tmp_path / "c4.0000[01]-*") == [0, 1]
+
+
 def test_a_file_that_was_never_written(server, tmp_path):
     write(write(tmp_path, "a.parquet"), {"b.parquet": b""})
     assert 'b.parquet": it is empty' in refusal(server, tmp_path)

@@ -72,7 +72,8 @@ def test_options_are_compared_with_those_of_the_latest_conversion(cache, export)
         ({"a": [[1], [1, 2]]}, {"a": [[1, 2, 3]]}, None),
         ({"a": pa.array([], pa.string())}, {"b": [1]}, None),
         ({"a": [1]}, {"a": [None]}, '"a" is null'),
-        ({"a": [[1, 2]]}, {"a": [[1, 2], [3]]}, '"a" is int64 of shape'),
+        ({"a": [[1, 2]], "b": [1]}, {"a": [[1, 2], [3]]}, None),
+        ({"a": [[1, 2]]}, {"a": [1]}, '"a" is int64, not int64 of shape'),
         ({"a": [{"b": 1}]}, {"a": [{"b": 0.5}]}, '"a.b" is float64'),
     ],
 )

@@ -135,7 +135,6 @@ def test_files_of_other_widths_and_columns_are_unified(server, tmp_path):
     pq.write_table(a, tmp_path / "a.parquet")
     feather.write_feather(b.select(b.column_names[::-1]), tmp_path / "b.feather")
     pd.DataFrame({"n": ["no rows"]})[:0].to_parquet(tmp_path / "0.parquet")
-    (tmp_path / "c.parquet").touch()
     got = converted(server, tmp_path)
     assert got.schema.field("n").type == pa.int16()
     assert columns(got) == {

@@ -44,7 +44,10 @@ def test_arrays_in_class_folders(server, store, tmp_path):
     [
         ({f"scan_{n}": (4, 4) for n in range(5)}, None),
         ({f"{n}": (4 + n % 3, 8) for n in range(5)}, None),
-        (dict.fromkeys(("ann", "bob", "eve", "joe"), (4,)), None),
+        (dict.fromkeys("abcdefghi", (4,)), None),
+        ({f"scan_{n}": (4, 4) for n in range(3)}, None),
+        ({f"{n}/{name}": shape for n in range(4) for name, shape in [("points", (4, 3)), ("seg", (4,))]}, None),
+        (dict.fromkeys(("input_ids", "attention_mask", "token_type_ids", "labels"), (4, 2)), 4),
         ({f"{name}_{n}": shape for n in range(3) for name, shape in [("img", (4, 4, 3)), ("mask", (4, 4))]}, None),
         ({"a/p": (4,), "a/q": (4,), "b/r": (4,), "b/s": (4,)}, None),
         ({"resnet50": (4, 2), "resnet101": (4, 2)}, None),
@@ -73,6 +76,14 @@ def test_each_array_of_a_zipped_sample_is_a_column(server, tmp_path):
     table = read(server, tmp_path, "--per-file")
     assert values(table["image"]) == [[[n, n], [n, n]] for n in range(4)]
     assert values(table["label"]) == [None, 11, 12, 13]
+
+
+def test_zipped_tables_in_class_folders_may_be_rows(server, tmp_path):
+    for name in ["a/1", "a/2", "b/3", "b/4"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        np.savez(tmp_path / name, points=np.ones((5, 3)), seg=np.ones(5))
+    assert "may be one row or hold many" in refusal(server, tmp_path)
+    assert values(read(server, tmp_path, "--per-file")["label"]) == [0, 0, 1, 1]
 
 
 def test_clips_and_texts(server, tmp_path):
@@ -163,8 +174,13 @@ def test_images_are_paired_with_their_masks(server, tmp_path, files):
         "path": files.split()[:2],
     }
     write(tmp_path, files.split()[0].replace("a.", "c."))
-    assert "this one has no mask" in refusal(server, tmp_path)
+    assert "no matching mask" in refusal(server, tmp_path)
     assert read(server, tmp_path, "--exclude", "c.*").num_rows == 2
+
+
+def test_a_class_may_end_with_mask(server, tmp_path):
+    write(tmp_path, "dog/1.png ski/1.png ski/2.png ski_mask/1.png")
+    assert values(read(server, tmp_path)["label"]) == [0, 1, 1, 2]
 
 
 def test_pairs_with_splits_and_classes(server, store, tmp_path):
@@ -185,6 +201,8 @@ def test_pairs_with_splits_and_classes(server, store, tmp_path):
         (("mask/{}.png", "no_mask/{}.png"), False),
         (("with_mask/{}.png", "without_mask/{}.png"), False),
         (("_unknown/{}.png", "cat/{}.png"), False),
+        (("ski/{}.png", "ski_mask/{}.png"), True),
+        (("imagesTr/{}.png", "labelsTr/{}.png"), True),
         (("lesions/{}.png", "skin/{}.jpg"), True),
         (("images/{}.png", "roads/{}.png"), True),
     ],
@@ -227,6 +245,8 @@ def test_an_archive_of_one_table(server, tmp_path, name, members):
         ("rows.csv.gz", "archive of tables"),
         ("1.mp3,mix 2.0.mp3", "first dot"),
         ("Mr. X.mp3,Mr. X.txt,b.mp3,b.txt", "first dot"),
+        ("v1.0_a.wav,v1.0_b.wav", "first dot"),
+        ("test.json,train.json", "holds the splits"),
         ("1.mp3,1.5.mp3,2.mp3", "first dot"),
         ("d/test/cat/1.jpg,d/train/cat/2.jpg", "holds the splits"),
     ],

@@ -17,6 +17,9 @@ PETS = "train/ant/1.png train/bee/2.png train/cat/3.png val/ant/4.png val/cat/5.
     [
         ("data/train-00000-of-00001.parquet data/test-00000-of-00001.parquet", ["train", "test"]),
         ("data/train-00000-of-00001.parquet data/unsupervised-00000-of-00001.parquet", ["train", "unsupervised"]),
+        ("text/train-00000-of-00001.parquet text/extra-00000-of-00001.parquet", ["train", "extra"]),
+        ("train_data/train.csv train_data/val.csv test_data/test.csv", ["train", "validation", "test"]),
+        ("trainset.csv TestData.csv", ["train", "test"]),
         ("train.jsonl test.jsonl", ["train", "test"]),
         ("my_train_file.csv dev2.csv Testing.csv", ["train", "validation", "test"]),
         ("en/training/a.csv en/val/a.csv", ["train", "validation"]),
@@ -64,6 +67,22 @@ def test_choosing_a_split(server, tmp_path):
     assert "--split false" in refusal(server, own, "--split", "all")
 
 
+def test_folds_and_configurations_are_not_joined_unasked(server, tmp_path):
+    write(tmp_path, "en/train.csv en/val.csv de/train.csv de/val.csv")
+    assert "may hold the same rows" in refusal(server, tmp_path, "--split", "train")
+    assert values(read(server, tmp_path / "*", "--split", "train")["id"]) == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("train", "val"), [("train_set/", "Val/"), ("train/train/", "val/val/"), ("train/a/", "val/a/")]
+)
+def test_siblings_are_found_by_any_name(server, store, tmp_path, train, val):
+    pets = write(tmp_path / "pets", PETS.replace("train/", train).replace("val/", val))
+    for source in (pets / val.split("/")[0], f"{to_bucket(store, pets)}/{val.split('/')[0]}"):
+        assert "lacks the class" in refusal(server, source)
+    assert values(read(server, pets / train)["label"]) == [0, 1, 2]
+
+
 def test_arrays_lose_the_name_of_their_split(server, tmp_path):
     write(tmp_path, "x_test.npy y_test.npy x_train.npy y_train.npy")
     assert "has the splits" in refusal(server, tmp_path)
@@ -79,7 +98,13 @@ def test_classes_that_are_named_like_splits(server, tmp_path, names):
 
 
 @pytest.mark.parametrize(
-    ("train", "val"), [("train/", "val/"), ("data/seg_train/", "data/seg_val/"), ("Training_", "Validation_")]
+    ("train", "val"),
+    [
+        ("train/", "val/"),
+        ("data/seg_train/", "data/seg_val/"),
+        ("Training_", "Validation_"),
+        ("a_train/a_train/", "a_val/a_val/"),
+    ],
 )
 def test_all_splits_share_one_numbering(server, store, tmp_path, train, val):
     pets = write(tmp_path / "pets", PETS.replace("train/", train).replace("val/", val))
@@ -90,10 +115,11 @@ def test_all_splits_share_one_numbering(server, store, tmp_path, train, val):
 
 
 def test_splits_of_classes_beside_other_folders(server, tmp_path):
-    write(tmp_path, f"{PETS} pred/6.png test/7.png")
+    write(tmp_path, f"{PETS} pred/6.png test/unknown/7.png")
     assert "has the splits" in refusal(server, tmp_path)
     assert classes_of(read(server, tmp_path, "--split", "val")) == ["ant", "bee", "cat"]
     assert read(server, tmp_path, "--split", "test").column_names == ["image", "path"]
+    assert classes_of(read(server, tmp_path / "train")) == ["ant", "bee", "cat"]
     assert values(read(server, tmp_path / "train", tmp_path / "val")["label"]) == [0, 1, 2, 0, 2]
 
 
@@ -145,6 +171,21 @@ def test_like_takes_the_columns_their_order_and_their_types(server, tmp_path):
     assert warm(server.cache, b, "--like", "model", "--optional-name")["cached"]
     warm(server.cache, a, "--name", "model", "--type", "y=float32")
     assert read(server, b, "--like", "model")["y"].type == pa.float32()
+
+
+def test_like_takes_the_types_of_an_upload(server, tmp_path):
+    columns = {"zip": pa.array(["a"], pa.large_string()), "m": pa.array(['{"b": 2}'], pa.json_())}
+    first = server.upload(pa.table(columns))["id"]
+    table = read(server, write(tmp_path, {"a.jsonl": '{"m": {"a":1}, "zip": 7}'}), "--like", first)
+    assert table.to_pydict() == {"zip": ["7"], "m": ['{"a":1}']}
+    second = server.upload(pa.table({"x": [1], "m": columns["m"], "zip": ["b"]}), like=first)
+    assert [(c["name"], c["dtype"]) for c in second["columns"]] == [("zip", "large_string"), ("m", "json")]
+
+
+def test_like_compares_the_fields_of_structs(server, tmp_path):
+    write(tmp_path, {"a.jsonl": '{"m": {"a": 1}}', "b.jsonl": '{"m": {"a": 1, "b": 2}}'})
+    first = warm(server.cache, tmp_path / "a.jsonl", "--optional-name")["id"]
+    assert 'has the fields ["a" "b"]' in refusal(server, tmp_path / "b.jsonl", "--like", first)
 
 
 def test_like_renumbers_a_class_label(server, tmp_path):

@@ -1,10 +1,11 @@
-"""Text that is too large for the tables in convert/text_test.go, and the options of a list."""
+"""Text that is too large for the tables in convert/text_test.go, doubtful tables, and the options of a list."""
 
 import gzip
 import json
 
 import pytest
 from harness import converted, refusal, run, values, warm
+from layouts import read, write
 
 
 @pytest.mark.parametrize(("name", "encoding"), [("a.csv.gz", "utf-8"), ("a.csv", "utf-16"), ("a.json.gz", "utf-8")])
@@ -47,3 +48,33 @@ def test_a_list_takes_the_options_of_the_flags(server, tmp_path):
     flags = ["--format=csv", "--skip=1", "--header=no", "--delimiter=;", "--decimal=,", "--dates=dmy", "--null=-"]
     flags += ['--column-names="x,1",x2,day,zip,note', '--stack=x=x2,"x,1"', "--type=zip=string", "--type=x=float32"]
     assert converted(server, tmp_path / "a.data", *flags) == table
+
+
+@pytest.mark.parametrize(
+    ("odd", "flag"), [("k,n\nd,4\ne,5\nf,6\nTotal,15\n", "footer"), ("k,n\nid,kg\nd,4\ne,5\nf,6\n", "after-header")]
+)
+def test_lines_are_not_cut_from_files_that_lack_them(server, tmp_path, odd, flag):
+    write(tmp_path, {"a.csv": "k,n\na,1\nb,2\nc,7\n", "b.csv": odd})
+    assert "would cut rows from" in refusal(server, tmp_path, f"--skip-{flag}=1")
+    write(tmp_path, {"a.csv": odd})
+    assert values(read(server, tmp_path, f"--skip-{flag}=1")["n"]) == [4, 5, 6] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("product name\niPhone 12\nPixel 7\n", "may be one column"),
+        ("film,gross\nTotal Recall,5\nHeat,7\nTotal,12\n", "totals"),
+        ("sex,a,b\nf,1,2\nm,3,5\nAll,4,7\n", "totals"),
+        ("region,n\nx,1\ny,5\nTotal (2 regions),6\n", "totals"),
+        ("word,count\nthe,90\nof,50\ntotal,12\n", 3),
+        ("invoice,n\n" + "".join(f"{'C' * (n % 50 == 9)}{536000 + n},1\n" for n in range(400)), 400),
+    ],
+    ids=lambda value: str(value)[:8],
+)
+def test_tables_that_resemble_others(server, tmp_path, text, outcome):
+    write(tmp_path, {"a.csv": text})
+    if isinstance(outcome, str):
+        assert outcome in refusal(server, tmp_path)
+    else:
+        assert read(server, tmp_path).num_rows == outcome

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,7 +22,7 @@ func Arrange(announced Source, patterns []string, r protocol.Reading) (Source, e
 	for i := range announced.Files {
 		announced.Files[i].Placement = protocol.Placement{}
 	}
-	return s.label(announced.Files, make([]splitMark, len(announced.Files))), nil
+	return s.label(announced.Files, make([]splitMark, len(announced.Files)))
 }
 
 func checkClasses(announced Source) error {
@@ -42,7 +41,7 @@ func (s *search) arrange(found []File, patterns []string) (source Source, _ erro
 	if err != nil {
 		return source, err
 	}
-	if source = s.label(found, marks); s.picksSplit() {
+	if source, err = s.label(found, marks); err == nil && s.picksSplit() {
 		source.Files, err = s.takeSplit(found, patterns)
 	}
 	return source, err
@@ -58,65 +57,5 @@ func (s *search) place(found []File, patterns []string) {
 		}
 		name, _, _ := strings.Cut(filepath.Base(f.Path), ".")
 		found[i].IsMetadata = hasSamples && name == "metadata" && NamedFormat(f.Path).IsTable()
-	}
-}
-
-// label gives the samples their Class and Column, unless metadata describes them.
-func (s *search) label(found []File, marks []splitMark) Source {
-	described := make(map[string]bool)
-	for _, f := range found {
-		if f.IsMetadata {
-			described[Parent(f.Path)] = true
-		}
-	}
-	var samples []*File
-	var depths []int
-	for i, f := range found {
-		folder := Parent(f.Path)
-		for folder != "" && !described[folder] {
-			folder = Parent(folder)
-		}
-		if folder == "" && s.isSample(f.Path) {
-			samples, depths = append(samples, &found[i]), append(depths, marks[i].depth)
-		}
-	}
-	setClasses(samples, depths)
-	markPairs(samples, s.Reading)
-	classes := make(map[string]bool)
-	for _, f := range samples {
-		if f.Class != "" && (f.Split != "" || !s.picksSplit()) {
-			classes[f.Class] = true
-		}
-	}
-	return Source{found, slices.Sorted(maps.Keys(classes))}
-}
-
-// setClasses makes each sample's Folder its Class, without its key=value steps and the step that
-// names its split, whose place from the end of the path is in depths.
-func setClasses(samples []*File, depths []int) {
-	type cut struct{ above, rest, below string } // around the word of the split
-	cuts, aboves := make([]cut, len(samples)), make(map[string]bool)
-	restOfSplit, restsDiffer := make(map[string]string), false
-	for i, f := range samples {
-		steps := strings.Split(f.Folder, "/")
-		at := len(steps) - depths[i]
-		if depths[i] == 0 || at < 0 {
-			cuts[i].below = f.Folder
-			continue
-		}
-		cuts[i] = cut{strings.Join(steps[:at], "/"), WithoutSplitWord(steps[at]), strings.Join(steps[at+1:], "/")}
-		rest, seen := restOfSplit[f.Split]
-		restsDiffer = restsDiffer || (seen && rest != cuts[i].rest)
-		restOfSplit[f.Split], aboves[cuts[i].above] = cuts[i].rest, true
-	}
-	// What all the samples of a split share, as data and seg do in data/seg_train/forest, is no part of a class.
-	for i, c := range cuts {
-		if len(aboves) == 1 {
-			c.above = ""
-		}
-		if !restsDiffer {
-			c.rest = ""
-		}
-		_, samples[i].Class = Keys(filepath.Join(c.above, c.rest, c.below))
 	}
 }

@@ -74,12 +74,12 @@ func (f Finder) Find(patterns []string) (none Source, _ error) {
 	if err != nil {
 		return none, err
 	}
-	s.excluded.report(f.Warn)
 	source, err := s.arrange(found, patterns)
 	if err == nil {
 		err = s.checkShards(source.Files, patterns)
 	}
 	if err == nil {
+		s.excluded.report(f.Warn)
 		err = f.checkSiblings(source, patterns)
 	}
 	for i := 0; err == nil && i < len(source.Files); i++ {

@@ -43,11 +43,12 @@ func (s *search) keepLive(found []File, patterns []string) (live []File, _ error
 		if err == nil && staleIn == "" && f.target != "" && f.target != f.Path {
 			staleIn, err = logs.staleIn(f.target)
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, Blame(patterns[f.pattern], err)
-		} else if staleIn == "" {
+		case staleIn == "":
 			live = append(live, f)
-		} else if firstStale == nil {
+		case firstStale == nil:
 			firstStale = Blame(f.Path, fmt.Errorf("%s does not list it as live; convert that folder, or copy the file out of it", staleIn))
 		}
 	}
@@ -79,9 +80,11 @@ func (r logReader) staleIn(path string) (string, error) {
 			live, err := r.liveIn(log, folder)
 			if err != nil {
 				return "", err
-			} else if live != nil && !live.has(path[len(folder)+1:]) {
+			}
+			if live != nil && !live.has(path[len(folder)+1:]) {
 				return fmt.Sprintf("%s in %q", log.name, folder), nil
-			} else if live != nil || !log.nested {
+			}
+			if live != nil || !log.nested {
 				break
 			}
 		}

@@ -55,16 +55,16 @@ func refuseTable(subfolder, text, kind, remedy string) func(*search, string) (*l
 	}
 }
 
-// decodeLog reads a log's file of JSON, and reports whether it is there.
-func (s *search) decodeLog(path string, into any) (found bool, _ error) {
+// decodeLog reads a log's file of JSON, if it is there.
+func (s *search) decodeLog(path string, into any) error {
 	data, err := s.readLog(path)
 	if err != nil || data == nil {
-		return false, err
+		return err
 	}
 	if err := json.Unmarshal(data, into); err != nil {
-		return false, damagedLog(path, err)
+		return damagedLog(path, err)
 	}
-	return true, nil
+	return nil
 }
 
 func damagedLog(path string, err error) error {
@@ -76,7 +76,10 @@ func readSavedState(s *search, folder string) (*liveFiles, error) {
 	var state struct {
 		Files []struct{ Filename string } `json:"_data_files"`
 	}
-	if _, err := s.decodeLog(folder+"/"+savedState, &state); err != nil || state.Files == nil {
+	err := s.decodeLog(folder+"/"+savedState, &state)
+	if _, isOtherJSON := errors.AsType[*json.UnmarshalTypeError](err); isOtherJSON {
+		return nil, nil
+	} else if err != nil || state.Files == nil {
 		return nil, err
 	}
 	live := &liveFiles{listed: make(map[string]bool)}
@@ -89,7 +92,7 @@ func readSavedState(s *search, folder string) (*liveFiles, error) {
 // readSplitList reads the list of a saved DatasetDict, which may lie beside the splits of an earlier save.
 func readSplitList(s *search, folder string) (*liveFiles, error) {
 	var saved struct{ Splits []string }
-	if _, err := s.decodeLog(folder+"/"+splitList, &saved); err != nil || saved.Splits == nil {
+	if err := s.decodeLog(folder+"/"+splitList, &saved); err != nil || saved.Splits == nil {
 		return nil, err
 	}
 	s.savedSplits[folder] = true
@@ -123,7 +126,7 @@ func readCommitMarkers(s *search, folder string) (*liveFiles, error) {
 			marked[id] = true
 		} else if id, isCommit := strings.CutPrefix(name, "_committed_"); isCommit {
 			var commit struct{ Added, Removed []string }
-			if _, err := s.decodeLog(folder+"/"+name, &commit); err != nil {
+			if err := s.decodeLog(folder+"/"+name, &commit); err != nil {
 				return nil, err
 			}
 			marked[id] = true

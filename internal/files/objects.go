@@ -16,6 +16,8 @@ type Buckets interface {
 	Stat(url string) (*File, error)
 	// List returns the objects whose URLs start with prefix.
 	List(prefix string) ([]File, error)
+	// Folders returns the names of the folders directly under a prefix that ends with a slash.
+	Folders(prefix string) ([]string, error)
 	// Read returns the bytes of an object that List gave.
 	Read(object File) ([]byte, error)
 }

@@ -2,6 +2,8 @@ package files
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -13,7 +15,7 @@ import (
 // roleWord matches a name that is or ends with a word for what its files are: a model's input, or one of
 // three kinds of target.
 var roleWord = regexp.MustCompile(`(?i)(?:^|[-_. ])(?:(image|img|jpegimage|rgb|input|lr)|` +
-	`(mask|label|annotation|ann|gt|ground[-_ ]?truth|seg|segmentation(?:class|object)?|trimap)|(depth)|(target|hr))s?$`)
+	`(mask|label|annotation|annot|ann|gt|ground[-_ ]?truth|seg|segmentation(?:class|object)?|trimap)|(depth)|(target|hr))s?$`)
 
 const inputRole = "input"
 
@@ -28,10 +30,15 @@ func cutRole(name string) (rest, role string) {
 	return name[:len(name)-len(match[0])], roles[slices.IndexFunc(match[1:], func(word string) bool { return word != "" })]
 }
 
-// NamesInputs reports whether a folder has a name such as images, which is hardly that of a class.
-func NamesInputs(folder string) bool {
-	rest, role := cutRole(folder)
-	return rest == "" && role == inputRole
+// cutRoleFolder is cutRole for the last step of a class that has a role.
+func cutRoleFolder(class string) (rest, role string) {
+	steps := strings.Split(class, "/")
+	for i := range slices.Backward(steps) {
+		if steps[i], role = cutRole(steps[i]); role != "" {
+			break
+		}
+	}
+	return filepath.Join(steps...), role
 }
 
 // Stem returns a file's name without its extension. That of one of a pair also loses the word for
@@ -52,50 +59,85 @@ func SampleColumn(format Format) string {
 	return string(format)
 }
 
-// markPairs gives the samples their Columns, if they are inputs and targets rather than classes. They are
-// if folders such as images and masks lie side by side, or if a target has the name of an input.
-func markPairs(samples []*File, r protocol.Reading) {
-	type reading struct{ class, stem, role string }
-	read, byFolder := make([]reading, len(samples)), make(map[string]reading)
-	inputFolders, targetFolders := make(map[string]bool), make(map[string]bool)
+// pairing is what a sample's path says if the source is one of pairs.
+type pairing struct{ class, stem, role string }
+
+// markPairs gives the samples their Columns, if they are inputs and targets rather than classes.
+func markPairs(samples []*File, r protocol.Reading) error {
+	if isPerFile(r) && !slices.ContainsFunc(samples, func(f *File) bool { return NamedFormat(f.Path) != Image }) {
+		return nil // images need no --per-file, so it says that they are no pairs
+	}
+	pairings, arePairs := pairingsOf(samples)
+	if !arePairs && isPerFile(r) {
+		return nil
+	} else if !arePairs {
+		return checkNoPairs(samples)
+	}
+	hasClasses := slices.ContainsFunc(pairings, func(p pairing) bool { return p.class != pairings[0].class })
 	for i, f := range samples {
-		folder, known := byFolder[f.Class]
-		if !known {
-			folder.class, folder.role = cutRoleFolder(f.Class)
-			byFolder[f.Class] = folder
-			inputFolders[folder.class] = inputFolders[folder.class] || folder.role == inputRole
-			targetFolders[folder.class] = targetFolders[folder.class] || (folder.role != "" && folder.role != inputRole)
-		}
-		stem, role := cutRole(strings.TrimSuffix(filepath.Base(f.Path), filepath.Ext(f.Path)))
-		read[i] = reading{folder.class, stem, cmp.Or(folder.role, role, inputRole)}
-	}
-	inputs := make(map[reading]bool)
-	for _, one := range read {
-		inputs[one] = one.role == inputRole
-	}
-	if !slices.ContainsFunc(read, func(one reading) bool {
-		return one.role != inputRole && (inputs[reading{one.class, one.stem, inputRole}] || (inputFolders[one.class] && targetFolders[one.class]))
-	}) {
-		return
-	}
-	hasClasses := slices.ContainsFunc(read, func(one reading) bool { return one.class != read[0].class })
-	for i, f := range samples {
-		if f.Class, f.Column = "", read[i].role; f.Column == inputRole {
+		if f.Class, f.Column = "", pairings[i].role; f.Column == inputRole {
 			f.Column = SampleColumn(sampleFormat(f.Path, r))
 		}
 		if hasClasses {
-			f.Class = read[i].class
+			f.Class = pairings[i].class
 		}
 	}
+	return nil
 }
 
-// cutRoleFolder is cutRole for the last step of a class that has a role.
-func cutRoleFolder(class string) (rest, role string) {
-	steps := strings.Split(class, "/")
-	for i := range slices.Backward(steps) {
-		if steps[i], role = cutRole(steps[i]); role != "" {
-			break
+// pairingsOf finds pairs if folders such as images and masks lie side by side, or if a target has
+// the name of an input. The class ski_mask is no target of ski, but train_masks is one of train.
+func pairingsOf(samples []*File) (pairings []pairing, arePairs bool) {
+	folders, inputFolders := make(map[string]pairing), make(map[string]bool)
+	for _, f := range samples {
+		if _, known := folders[f.Class]; !known {
+			rest, role := cutRoleFolder(f.Class)
+			folders[f.Class], inputFolders[rest] = pairing{class: rest, role: role}, inputFolders[rest] || role == inputRole
 		}
 	}
-	return filepath.Join(steps...), role
+	inputs := make(map[pairing]bool)
+	for _, f := range samples {
+		folder := folders[f.Class]
+		isInSplit := splitWords[strings.ToLower(folder.class)] != ""
+		if folder.role != inputRole && !inputFolders[folder.class] && folder.class != "" && !isInSplit && filepath.Dir(f.Class) != folder.class {
+			folder = pairing{class: f.Class}
+		}
+		stem, role := cutRole(f.Stem())
+		p := pairing{folder.class, stem, cmp.Or(folder.role, role, inputRole)}
+		pairings, inputs[p] = append(pairings, p), p.role == inputRole
+		arePairs = arePairs || (folder.role != "" && folder.role != inputRole && inputFolders[folder.class])
+	}
+	return pairings, arePairs || slices.ContainsFunc(pairings, func(p pairing) bool {
+		return p.role != inputRole && inputs[pairing{p.class, p.stem, inputRole}]
+	})
+}
+
+var imageWord = regexp.MustCompile(`(?i)image|img`)
+
+// checkNoPairs fails if class folders hold the same names, and something else suggests pairs too: they differ
+// in their type of file, only one is named for images, or one is named as the other's target.
+func checkNoPairs(samples []*File) error {
+	stems, extensions := make(map[string]bool), make(map[string]string)
+	for _, f := range samples {
+		extension := strings.ToLower(filepath.Ext(f.Path))
+		if known, seen := extensions[f.Class]; seen && known != extension {
+			extension = ""
+		}
+		stems[f.Split+"/"+f.Stem()], extensions[f.Class] = true, extension
+	}
+	classes := slices.Sorted(maps.Keys(extensions))
+	if len(classes) < 2 || len(stems) < 2 || len(stems)*len(classes) != len(samples) {
+		return nil
+	}
+	kinds := slices.Compact(slices.Sorted(maps.Values(extensions)))
+	namedImages := len(slices.DeleteFunc(slices.Clone(classes), func(class string) bool { return !imageWord.MatchString(class) }))
+	namedTarget := slices.ContainsFunc(classes, func(class string) bool {
+		rest, role := cutRole(class)
+		return role != "" && slices.Contains(classes, rest)
+	})
+	if (len(kinds) > 1 && kinds[0] != "") || namedImages == 1 || namedTarget {
+		return Blame(samples[0].Path, fmt.Errorf("the folders %q and %q hold the same names, so they may be classes or pairs; for classes, pass --per-file; for pairs, name the folders images and masks, or list the pairs in a metadata.csv",
+			classes[0], classes[1]))
+	}
+	return nil
 }

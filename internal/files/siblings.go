@@ -2,12 +2,10 @@ package files
 
 import (
 	"fmt"
-	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // checkSiblings fails if the source is one split of class folders, and another split has a class that it
@@ -18,18 +16,16 @@ func (f Finder) checkSiblings(own Source, patterns []string) error {
 	}
 	root := strings.TrimSuffix(rootOf(own.Files, patterns), "/")
 	for _, split := range []string{root, Parent(root)} { // as in val/cat, and val/images/cat
-		before, word, after := SplitWord(filepath.Base(split))
+		_, word, _ := SplitWord(filepath.Base(split))
 		if word == "" {
 			continue
 		}
-		for _, other := range slices.Sorted(maps.Keys(splitWords)) {
-			sibling := Parent(split) + "/" + before + inCaseOf(word, other) + after
-			if sibling == split {
-				continue
-			}
-			for _, class := range f.classesAt(sibling, split, patterns) {
-				if _, has := slices.BinarySearch(own.Classes, class); !has {
-					return Blame(root, fmt.Errorf("it lacks the class %q, which %q has, so the two would number their classes differently; convert %q with --split %s, or take the classes of a converted dataset with --like",
+		for _, sibling := range f.siblingsOf(split) {
+			classes := f.classesAt(sibling, split, patterns)
+			for _, class := range classes {
+				// A sibling's only folder, such as test/unknown, is no class.
+				if _, has := slices.BinarySearch(own.Classes, class); !has && len(classes) > 1 {
+					return Blame(root, fmt.Errorf("it lacks the class %q, which %q has, so the two would number their classes differently; convert %q with --split %s, take the classes of a converted dataset with --like, or if they are meant to differ, pass --like false",
 						class, sibling, Parent(split), strings.ToLower(word)))
 				}
 			}
@@ -38,10 +34,32 @@ func (f Finder) checkSiblings(own Source, patterns []string) error {
 	return nil
 }
 
+// siblingsOf returns the folders beside a split's that are named after other splits. If their parent
+// cannot be listed, there are none.
+func (f Finder) siblingsOf(split string) (siblings []string) {
+	var names []string
+	if parent := Parent(split); !IsObject(split) {
+		entries, _ := os.ReadDir(parent + "/")
+		for _, entry := range entries {
+			names = append(names, entry.Name())
+		}
+	} else if IsObject(parent) {
+		names, _ = f.Buckets.Folders(parent + "/")
+	}
+	own := filepath.Base(split)
+	_, ownWord, _ := SplitWord(own)
+	for _, name := range names {
+		if _, word, _ := SplitWord(name); word != "" && !strings.EqualFold(word, ownWord) && qualifier(name) == qualifier(own) {
+			siblings = append(siblings, Parent(split)+"/"+name)
+		}
+	}
+	return siblings
+}
+
 // classesAt returns the classes that the patterns give once they are moved from a split's folder to a
-// sibling's. One that is missing or cannot be listed has none.
+// sibling's. One that cannot be listed has none.
 func (f Finder) classesAt(sibling, split string, patterns []string) []string {
-	f.Warn, f.Reading.Split = nil, protocol.Off
+	f.Warn = nil
 	s := f.start()
 	var found []File
 	moved := make([]string, len(patterns))
@@ -54,17 +72,7 @@ func (f Finder) classesAt(sibling, split string, patterns []string) []string {
 	if len(found) == 0 {
 		return nil
 	}
-	source, _ := s.arrange(found, moved) // without splits, it cannot fail
+	s.place(found, moved)
+	source, _ := s.label(found, make([]splitMark, len(found))) // folders that may be pairs have no classes
 	return source.Classes
-}
-
-// inCaseOf writes a lower-case word as the model is written: train, Train or TRAIN.
-func inCaseOf(model, word string) string {
-	switch model {
-	case strings.ToLower(model):
-		return word
-	case strings.ToUpper(model):
-		return strings.ToUpper(word)
-	}
-	return strings.ToUpper(word[:1]) + word[1:]
 }

@@ -17,22 +17,33 @@ var splitWords = map[string]string{
 
 const separators = "-._ "
 
+// nameWord matches each word of a name. Separators and digits end one, and so does a capital after small letters.
+var nameWord = regexp.MustCompile(`[A-Z]*[^-._ 0-9A-Z]+|[A-Z]+`)
+
+// gluedWord matches what may follow a split's word with nothing between, as in trainset.
+var gluedWord = regexp.MustCompile(`(?i)(set|data|annot)$`)
+
 // SplitWord finds the one word of a name that stands for a split, and returns it with what precedes and
-// follows it. Digits part words too. word is empty if the name has none, or those of two splits.
+// follows it. word is empty if the name has none, or has those of two splits.
 func SplitWord(name string) (before, word, after string) {
-	start := 0
-	for end := 0; end <= len(name); end++ {
-		if end < len(name) && !strings.ContainsRune(separators+"0123456789", rune(name[end])) {
-			continue
-		}
-		if split := splitWords[strings.ToLower(name[start:end])]; split != "" && word == "" {
-			before, word, after = name[:start], name[start:end], name[end:]
-		} else if split != "" && split != splitWords[strings.ToLower(word)] {
+	for _, at := range nameWord.FindAllStringIndex(name, -1) {
+		candidate := gluedWord.ReplaceAllString(name[at[0]:at[1]], "")
+		switch {
+		case splitWords[strings.ToLower(candidate)] == "":
+		case word == "":
+			before, word, after = name[:at[0]], candidate, name[at[0]+len(candidate):]
+		case !SameSplit(word, candidate):
 			return "", "", ""
 		}
-		start = end + 1
 	}
 	return before, word, after
+}
+
+var generalWord = regexp.MustCompile(`(?i)^(image|img|pic|photo|set|data)s?$`)
+
+// qualifier returns what a split's folder is named besides its split, its numbers and a word such as images.
+func qualifier(folder string) string {
+	return generalWord.ReplaceAllString(strings.Trim(WithoutSplitWord(folder), separators+"0123456789"), "")
 }
 
 // WithoutSplitWord returns x for x_train, and a name that has no such word as it is.
@@ -69,17 +80,12 @@ func (s *search) bySavedList(path string, steps []string) splitMark {
 
 var hubShard = regexp.MustCompile(`^([\w.]+)-\d{5}-of-\d{5}`)
 
-// byShard is for the Hub's data/NAME-00000-of-00001.parquet, where NAME may be anything. Outside data/,
-// it needs a split's word. The shards of NumPy arrays are named after their columns.
+// byShard is for the Hub's NAME-00000-of-00001.parquet. The shards of NumPy arrays are named after their columns.
 func byShard(path string, steps []string) splitMark {
-	match := hubShard.FindStringSubmatch(steps[len(steps)-1])
-	if match == nil || NamedFormat(path) == NPY {
-		return splitMark{}
+	if match := hubShard.FindStringSubmatch(steps[len(steps)-1]); match != nil && NamedFormat(path) != NPY {
+		return splitMark{name: match[1]}
 	}
-	if _, word, _ := SplitWord(match[1]); word == "" && filepath.Base(Parent(path)) != "data" {
-		return splitMark{}
-	}
-	return splitMark{name: match[1]}
+	return splitMark{}
 }
 
 func byFolder(_ string, steps []string) splitMark {
@@ -113,6 +119,9 @@ type splitting struct {
 	complete bool        // every data file is in a split
 }
 
+// isWhole reports whether there are several splits, which cover all the data files.
+func (s splitting) isWhole() bool { return len(s.names) > 1 && s.complete }
+
 // splitBy applies a convention to files under root.
 func (s *search) splitBy(find convention, found []File, root string) splitting {
 	all, names := splitting{marks: make([]splitMark, len(found)), complete: true}, make(map[string]bool)
@@ -127,26 +136,34 @@ func (s *search) splitBy(find convention, found []File, root string) splitting {
 	return all
 }
 
-// splitsOf returns the first splitting that has several splits and covers all the files; or else the
-// first with the most splits.
+// splitsOf returns the splitting with the most splits, and prefers those that cover all the files.
 func (s *search) splitsOf(found []File, root string) (best splitting) {
 	folders := s.splitBy(byFolder, found, root)
 	if len(folders.names) > 1 && s.areClasses(found, folders) {
 		return splitting{}
 	}
 	folders.complete = folders.complete || s.holdClassFolders(found, folders)
-	candidates := []splitting{s.splitBy(s.bySavedList, found, root), s.splitBy(byShard, found, root), folders, s.splitBy(byFileName, found, root)}
+	candidates := []splitting{s.splitBy(s.bySavedList, found, root)}
+	// Shards with any names are splits in the Hub's folder data, or beside one such as train.
+	shards := s.splitBy(byShard, found, root)
+	if filepath.Base(Parent(found[0].Path)) == "data" || slices.ContainsFunc(shards.names, hasSplitWord) {
+		candidates = append(candidates, shards)
+	}
+	candidates = append(candidates, folders, s.splitBy(byFileName, found, root))
 	if s.picksSplit() { // otherwise they give a column, like any key=value folders
 		candidates = append(candidates, s.splitBy(byKey, found, root))
 	}
 	for _, c := range candidates {
-		if len(c.names) > 1 && c.complete {
-			return c
-		} else if len(c.names) > len(best.names) {
+		if (c.isWhole() && !best.isWhole()) || (c.isWhole() == best.isWhole() && len(c.names) > len(best.names)) {
 			best = c
 		}
 	}
 	return best
+}
+
+func hasSplitWord(name string) bool {
+	_, word, _ := SplitWord(name)
+	return word != ""
 }
 
 // areClasses reports whether folders of samples have a split's word by chance, as bullet_train and
@@ -160,10 +177,7 @@ func (s *search) areClasses(found []File, folders splitting) bool {
 		} else if mark.depth > 1 || !s.isSample(f.Path) {
 			return false
 		}
-		rest := strings.Trim(WithoutSplitWord(filepath.Base(Parent(f.Path))), separators+"0123456789")
-		if NamesInputs(rest) || slices.Contains([]string{"set", "data"}, strings.ToLower(rest)) {
-			rest = ""
-		}
+		rest := qualifier(filepath.Base(Parent(f.Path)))
 		if other, seen := splitOfRest[rest]; seen && other != mark.name {
 			return false
 		}

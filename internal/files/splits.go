@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,10 +27,16 @@ func (s *search) markSplits(found []File, patterns []string) ([]splitMark, error
 		}
 		own, pattern := found[start:end], patterns[found[start].pattern]
 		splits := s.splitsOf(own, rootOf(own, []string{pattern}))
-		if len(splits.names) > 1 && splits.complete && !s.picksSplit() {
+		if len(splits.names) > 1 && !splits.complete && !s.picksSplit() && !s.isSample(own[0].Path) {
+			s.warn("the source %q is read whole, although some of its files are named after splits; to take one, pass --split", pattern)
+		}
+		if splits.isWhole() && !s.picksSplit() {
 			names := usualNames(splits.names)
 			return nil, Blame(pattern, fmt.Errorf("it has the splits %s, which must not be trained on together; take one, as with --split %s; --split all takes every one and adds a column, and --split false reads the files as they are",
 				listed(names, splits.names), names[firstToSuggest(splits.names)]))
+		}
+		if err := s.checkOneDataset(own, splits, pattern); err != nil {
+			return nil, Blame(pattern, err)
 		}
 		inEach = inEach && len(splits.names) > 1
 		copy(marks[start:], splits.marks)
@@ -38,7 +45,7 @@ func (s *search) markSplits(found []File, patterns []string) ([]splitMark, error
 	if !inEach { // the user may have listed the splits, one source for each
 		splits = s.splitsOf(found, rootOf(found, patterns))
 	}
-	if !s.picksSplit() && (len(splits.names) < 2 || !splits.complete) {
+	if !s.picksSplit() && !splits.isWhole() {
 		return make([]splitMark, len(found)), nil
 	}
 	if !inEach && len(splits.names) < 2 && !splits.complete {
@@ -57,6 +64,30 @@ func (s *search) markSplits(found []File, patterns []string) ([]splitMark, error
 	return splits.marks, nil
 }
 
+// checkOneDataset fails if a split is taken from a folder whose subfolders each have splits of tables. They
+// may be the folds of one dataset, or the Hub's configurations, which repeat its rows.
+func (s *search) checkOneDataset(found []File, splits splitting, pattern string) error {
+	firstSplit, holder := make(map[string]string), ""
+	for i, mark := range splits.marks {
+		folder, isInside := strings.CutPrefix(found[i].Path, pattern+"/")
+		if !s.picksSplit() || !isInside || mark.name == "" || s.isSample(folder) {
+			continue
+		}
+		for range mark.depth + 1 {
+			folder = Parent(folder)
+		}
+		_, folder = Keys(folder)
+		if firstSplit[folder] = cmp.Or(firstSplit[folder], mark.name); firstSplit[folder] == mark.name {
+			continue
+		}
+		if holder != "" && folder != "" && holder != folder {
+			return fmt.Errorf("its folders %q and %q each have splits, and may hold the same rows; convert one of them, or to join them, give the glob %q", holder, folder, pattern+"/*")
+		}
+		holder = cmp.Or(folder, holder)
+	}
+	return nil
+}
+
 var errNoSplits = fault.Invalid.Errorf("its files and folders are not named after splits, such as train and test; leave out --split")
 
 // usualNames maps val to validation and so on, unless that would make one split of two.
@@ -72,7 +103,10 @@ func usualNames(spelled []string) map[string]string {
 }
 
 func firstToSuggest(spelled []string) string {
-	return spelled[max(0, slices.IndexFunc(spelled, func(name string) bool { return SameSplit(name, "train") }))]
+	return spelled[max(0, slices.IndexFunc(spelled, func(name string) bool {
+		_, word, _ := SplitWord(name)
+		return SameSplit(word, "train")
+	}))]
 }
 
 func listed(names map[string]string, spelled []string) string {

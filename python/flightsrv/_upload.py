@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from ._calls import JSON
 from ._chunks import rows_in_chunk, weigh
 from ._errors import NotFoundError, UnavailableError
 from ._frames import Frame, frame_of, has_splits
+from ._json import parse_within, to_json
 from ._progress import track
 from ._server import Attempts, Server
 from ._splits import frame_of_split
@@ -27,10 +29,35 @@ class _SourceFailedError(Exception):
 def convert(server: Server, source: Any, options: JSON, progress: bool) -> JSON:
     """Converts anything that `frame_of` reads, or splits of those. Returns the description."""
     with ExitStack() as cleanup:
-        if not has_splits(source):
-            return upload(server, frame_of(source, cleanup, progress), options, progress)
-        frame = frame_of_split(source, options.get("split"), cleanup, progress)
-        return upload(server, frame, {key: value for key, value in options.items() if key != "split"}, progress)
+        if has_splits(source):
+            options = dict(options)
+            frame = frame_of_split(source, options.pop("split", None), cleanup, progress)
+        else:
+            frame = frame_of(source, cleanup, progress)
+        return upload(server, _with_json(frame, _wanted_types(server, options)), options, progress)
+
+
+def _wanted_types(server: Server, options: JSON) -> dict[str, str]:
+    """Returns the dtypes that like= and types= give the columns."""
+    like = options.get("like", "false")
+    columns = [] if like == "false" else server.ask(_calls.act, "inspect", {"dataset": like})["columns"]
+    return {column["name"]: column["dtype"] for column in columns if not column["shape"]} | options.get("types", {})
+
+
+def _with_json(frame: Frame, types: dict[str, str]) -> Frame:
+    """Writes the dicts and lists of the columns that are to be json as JSON, which the server cannot do."""
+    nested = [i for i, field in enumerate(frame.schema) if types.get(field.name) == "json" and field.type.num_fields]
+
+    def rewrite(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for i in nested:
+            values = (parse_within(value, batch.schema.types[i]) for value in batch[i].to_pylist())
+            batch = batch.set_column(i, batch.schema.names[i], to_json(values))
+        return batch
+
+    if not nested:
+        return frame
+    schema = rewrite(pa.RecordBatch.from_pylist([], frame.schema)).schema
+    return replace(frame, schema=schema, read=lambda: map(rewrite, frame.read()))
 
 
 def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:

@@ -141,3 +141,11 @@ def test_the_remedies_for_text_are_keywords(convert, tmp_path, name, text, optio
         convert(tmp_path / name)
     assert all(f"{key}={value!r}" in str(refusal.value) for key, value in options.items())
     assert len(convert(tmp_path / name, **options)) == rows
+
+
+def test_regular_rows_become_json_on_request():
+    train = flightsrv.make_converter([{"messages": [{"role": "user"}, {"role": "tool", "id": 1}]}])
+    rows = [{"messages": [{"role": "user"}]}, {"messages": None}]
+    for options in ({"like": train}, {"types": {"messages": "json"}}):
+        test = flightsrv.make_converter(rows, **options)
+        assert (test.schema["messages"].dtype, list(test)) == ("json", rows)

@@ -10,8 +10,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// fewFiles is too few to be the samples of a dataset.
-const fewFiles = 3
+// These are too few to be the samples of a dataset: files one after another, and files side by side.
+const fewFiles, fewColumns = 3, 8
 
 // These match the names of files that say that they are shards. In class folders, the second may as well name samples.
 var (
@@ -32,10 +32,12 @@ func checkFirstAxis(groups []*arrayGroup) error {
 	allNamed := func(pattern *regexp.Regexp) bool {
 		return !slices.ContainsFunc(all, func(f File) bool { return !pattern.MatchString(f.Stem()) })
 	}
-	if len(all) <= 1 || areTables || allNamed(namedShard) {
+	switch {
+	case len(groups) <= 1 && len(all) <= fewColumns, allNamed(namedShard), inOneFolder && allNamed(namedPiece):
 		return nil
-	}
-	if inOneFolder && (allNamed(namedPiece) || (!hasGaps(groups) && (len(all) <= fewFiles || endsShort(groups)))) {
+	case areTables && (len(groups) <= fewFiles || (inOneFolder && all[0].Format == files.NPY)):
+		return nil
+	case inOneFolder && !hasGaps(groups) && (endsShort(groups) || (len(all) <= fewFiles && !groups[0].isSquare())):
 		return nil
 	}
 	return files.Blame(all[0].Path, fmt.Errorf("it is one of %d NumPy files, each of which may be one row or hold many; %s", len(all), perFileRemedy))
@@ -60,6 +62,12 @@ func (g *arrayGroup) isTable() bool {
 		asSamples = asSamples && f.TypeName() == fields[0].TypeName()
 	}
 	return len(fields) > 1 && !asPictures && !asSamples
+}
+
+// isSquare reports whether the first array has two equal axes, as a picture often has and a shard hardly ever.
+func (g *arrayGroup) isSquare() bool {
+	shape := g.unit.Fields[0].Shape
+	return len(shape) > 0 && int64(shape[0]) == g.rows
 }
 
 // hasGaps reports whether the numbers in the names skip some, as those of resnet50 and resnet101 do.

@@ -71,28 +71,16 @@ func (p *Planner) readTables(ctx context.Context, indexes []int) (tables []*meta
 	if options.PerFile = nil; len(options.Columns) > 0 {
 		options.Columns = append(slices.Clip(options.Columns), "*"+fileNameColumn)
 	}
-	own := Planner{Warn: p.Warn}
-	if own.Rules, err = reading.New(options); err != nil {
+	rules, err := reading.New(options)
+	if err != nil {
 		return nil, err
 	}
-	for _, i := range indexes {
-		local, release, err := p.Fetch(ctx, i)
-		if err != nil {
-			return nil, err
-		}
-		defer release()
-		f := File{Path: p.Files[i].Path, Local: local, Format: p.Files[i].Format, Size: p.Files[i].Size}
-		survey, err := NewSurveyor(own.Rules).Survey(ctx, f, func(int64) {})
-		if err != nil {
-			return nil, err
-		}
-		own.Files, own.Surveys = append(own.Files, f), append(own.Surveys, survey)
-	}
-	units, err := own.Plan(ctx)
+	units, release, err := p.planApart(ctx, indexes, rules, p.Warn)
+	defer release()
 	for n := 0; err == nil && n < len(units); n++ {
-		u, i := units[n], indexes[units[n].Files[0]]
+		u, i := units[n], units[n].Files[0]
 		m := &metadataTable{path: u.Path, fields: u.Fields, recipe: fmt.Sprint(Reader(p.Files[i].Format), p.Digests[i], u.Recipe)}
-		err = files.Blame(u.Path, fault.Invalid.Guard(func() error { return m.load(ctx, u, own.Files[u.Files[0]].Local, p.Room) }))
+		err = files.Blame(u.Path, fault.Invalid.Guard(func() error { return m.load(ctx, u, p.Room) }))
 		if m.columns != nil {
 			tables = append(tables, m)
 		}
@@ -100,8 +88,8 @@ func (p *Planner) readTables(ctx context.Context, indexes []int) (tables []*meta
 	return tables, err
 }
 
-func (m *metadataTable) load(ctx context.Context, u Unit, local string, room Room) error {
-	segments, err := u.Open([]string{local})
+func (m *metadataTable) load(ctx context.Context, u Unit, room Room) error {
+	segments, err := u.Open(nil)
 	if err != nil || len(segments) == 0 {
 		return err
 	}

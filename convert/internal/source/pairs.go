@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -29,7 +28,7 @@ func (p *Planner) pair(samples []int) (set sampleRows, _ error) {
 		for n := range samples {
 			set.rows = append(set.rows, samples[n:n+1])
 		}
-		return set, p.checkClasses(samples)
+		return set, nil
 	}
 	rows := make(map[string][]int)
 	for _, i := range samples {
@@ -72,31 +71,6 @@ func (p *Planner) checkPairs(set sampleRows, counts map[string]int) error {
 	if lone == noFile {
 		return nil
 	}
-	return files.Blame(p.Files[lone].Path, fmt.Errorf("files of one name form a row, but this one has no %s, as %q is to others; add that file, leave files out with --exclude, or list the pairs in a metadata.csv",
+	return files.Blame(p.Files[lone].Path, fmt.Errorf("it has no matching %s, though other files have one, such as %q; add that file, leave files out with --exclude, or list the pairs in a metadata.csv; if each image is a row of its own, pass --per-file",
 		columnOf(p.Files[partner]), p.Files[partner].Path))
-}
-
-// checkClasses fails if the class folders could as well be the columns of pairs: they hold the
-// same names, and differ in the type of their files, or one is named images.
-func (p *Planner) checkClasses(samples []int) error {
-	if len(p.Classes) < 2 || p.Rules.PerFile != nil {
-		return nil
-	}
-	stems, extensions := make(map[string]int), make(map[string]string)
-	for _, i := range samples {
-		f := p.Files[i]
-		extension := strings.ToLower(path.Ext(f.Path))
-		if known, seen := extensions[f.Class]; seen && known != extension {
-			extension = "mixed"
-		}
-		extensions[f.Class] = extension
-		stems[f.Split+"/"+f.Stem()]++
-	}
-	kinds := slices.Compact(slices.Sorted(maps.Values(extensions)))
-	sameNames := len(stems) > 1 && len(stems)*len(extensions) == len(samples) && len(extensions) > 1
-	if sameNames && ((len(kinds) > 1 && !slices.Contains(kinds, "mixed")) || slices.ContainsFunc(p.Classes, files.NamesInputs)) {
-		return files.Blame(p.Files[samples[0]].Path, fmt.Errorf("the folders %q and %q hold the same names, so they may be classes or pairs; for classes, pass --per-file; for pairs, name the folders images and masks, or list the pairs in a metadata.csv",
-			p.Classes[0], p.Classes[1]))
-	}
-	return nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/files"
 )
 
-// Planner turns surveyed files into units, and reads none of them but the metadata of samples.
+// Planner turns surveyed files into units, and ordinarily reads none of them.
 type Planner struct {
 	files.Source
 	Sources []string // as the user gave them
@@ -23,7 +23,7 @@ type Planner struct {
 	Rules   *reading.Rules
 	Warn    func(message string)
 
-	// These are for reading metadata.
+	// These are for reading metadata, and for checking that an option suits every file.
 	Fetch func(ctx context.Context, file int) (path string, release func(), _ error)
 	Room  Room
 
@@ -60,13 +60,44 @@ func placing(f File) string {
 func (p *Planner) Plan(ctx context.Context) (units []Unit, err error) {
 	if i := slices.IndexFunc(p.Files, func(f File) bool { return f.Format.IsSample(p.Rules.Reading) }); i >= 0 {
 		units, err = p.sampleUnits(ctx, p.Files[i])
-	} else {
+	} else if err = p.checkMargins(ctx); err == nil {
 		units, err = p.tableUnits()
 	}
 	if err != nil {
 		return nil, err
 	}
 	return units, p.addKeys(units)
+}
+
+// planApart plans the tables at these indexes as a source of their own, under other rules. Until
+// release, which is never nil, their units can be opened without the paths of their bytes.
+func (p *Planner) planApart(ctx context.Context, indexes []int, r *reading.Rules, warn func(string)) (_ []Unit, release func(), _ error) {
+	var held []func()
+	release = func() {
+		for _, free := range held {
+			free()
+		}
+	}
+	own := Planner{Rules: r, Warn: warn}
+	for _, i := range indexes {
+		local, free, err := p.Fetch(ctx, i)
+		if err != nil {
+			return nil, release, err
+		}
+		held = append(held, free)
+		f := File{Path: p.Files[i].Path, Local: local, Format: p.Files[i].Format, Size: p.Files[i].Size}
+		survey, err := NewSurveyor(r).Survey(ctx, f, func(int64) {})
+		if err != nil {
+			return nil, release, err
+		}
+		own.Files, own.Surveys = append(own.Files, f), append(own.Surveys, survey)
+	}
+	units, err := own.tableUnits()
+	for n, u := range units {
+		units[n].Files = []int{indexes[u.Files[0]]}
+		units[n].Open = func([]string) ([]Segment, error) { return u.Open([]string{own.Files[u.Files[0]].Local}) }
+	}
+	return units, release, err
 }
 
 // tableUnits plans a source whose files each hold many rows.

@@ -13,7 +13,7 @@ import (
 type dialect struct {
 	Delimiter byte
 	Quote     string
-	Padded    bool     `json:",omitzero"` // spaces follow each delimiter; if that is a space, runs of them part the cells
+	Padded    bool     `json:",omitzero"` // spaces follow each delimiter; if that is a space, a run of them separates two cells
 	Header    bool     `json:",omitzero"`
 	Names     []string // of the columns
 	Least     int      // cells in a row

@@ -166,7 +166,7 @@ func (d *dialect) amount(s string, k kinds) float64 {
 }
 
 var totalsLabel = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)^((grand |sub)?total[es]?|sum|summe|(ins)?gesamt|totaal|итого|合計|合计|总计):?$`)
+	return regexp.MustCompile(`(?i)^((grand |sub)?total[es]?|sum|summe|(ins)?gesamt|totaal|итого|合計|合计|总计)( \(.*\))?:?$`)
 })
 
 // finalRow is a row that may hold totals.
@@ -178,38 +178,51 @@ type finalRow struct {
 // isLabel reports whether a cell says "Total" or the like. Where rows above do too, that is a category.
 func (r *finalRow) isLabel(c cell) bool {
 	label := trim(c.text)
-	return totalsLabel().MatchString(label) && !strings.Contains(r.above, label)
+	if !totalsLabel().MatchString(label) {
+		return false
+	}
+	above := strings.FieldsFunc(r.above, func(c rune) bool { return strings.ContainsRune(",;|\t\"\r\n", c) })
+	return !slices.ContainsFunc(above, func(cell string) bool { return trim(cell) == label })
 }
 
-// checkTotals fails if the last row of numbers seems to sum up the others. A label is enough to show that. A blank in
-// a column that has no other needs sums too, and a row with neither needs exact sums of many numbers.
+// The relative errors up to which a number counts as a sum: of a report that rounds, and of floats.
+const roundedSum, exactSum = 1e-3, 1e-11
+
+// checkTotals fails if the last row of numbers seems to sum up the others. A label is enough to show that,
+// though one in lower case needs a large number. A blank in a column that has no other, or pandas's label All, needs sums. Any other row needs exact
+// sums of many numbers.
 func (a *attempt) checkTotals() error {
 	footer, isGiven := a.Rules.Footer()
 	row, line := a.lastTyped, a.Ending.LastTyped
 	if row == nil || (isGiven && footer == 0) || a.Rows < 2 || a.Ending.Last-line >= maxMargin {
 		return nil
 	}
-	hasLabel := slices.ContainsFunc(row.cells, row.isLabel)
+	label := slices.IndexFunc(row.cells, row.isLabel)
+	hasLabel := label >= 0
+	isPlainWord := hasLabel && row.cells[label].text == strings.ToLower(row.cells[label].text) // as in a list of word counts
 	gap := slices.IndexFunc(a.Row.Members, func(g *Guess) bool { return g.first(kindEmpty).Line == line })
+	isAll := trim(row.cells[0].text) == "All"
 	var numbers, sums int
+	var isLarge bool
 	for i, c := range row.cells {
 		g, x := a.Row.Members[i], a.CSV.amount(c.text, scalarKind(trim(c.text)))
 		var addsUp bool
 		switch {
 		case x == 0:
 			continue
-		case hasLabel, gap == 0 && x != float64(a.Rows): // 1, 2 and 3 only count the rows
-			addsUp = g.sum.endsInTotal(x, 2, 1e-3)
+		case hasLabel, isAll, gap == 0 && x != float64(a.Rows): // 1, 2 and 3 only count the rows
+			addsUp = g.sum.endsInTotal(x, 2, roundedSum)
 		case gap > 0:
-			addsUp = g.sum.endsInTotal(x, 3, 1e-3)
+			addsUp = g.sum.endsInTotal(x, 3, roundedSum)
 		default: // small numbers of both signs add up by chance
-			addsUp = g.sum.endsInTotal(x, 5, 1e-11) && g.Kinds&kindNegative == 0
+			addsUp = g.sum.endsInTotal(x, 5, exactSum) && g.Kinds&kindNegative == 0
 		}
 		if numbers++; addsUp {
 			sums++
 		}
+		isLarge = isLarge || 2*math.Abs(x) >= math.Abs(g.sum.value-x) // half the sum of the others, or more
 	}
-	if numbers == 0 || (2*sums < numbers && (!hasLabel || isGiven)) {
+	if numbers == 0 || (2*sums < numbers && (!hasLabel || isGiven || (isPlainWord && !isLarge))) {
 		return nil
 	}
 	return fmt.Errorf("line %d: it seems to hold the totals of the rows above; pass %s to leave it out, or --skip-footer 0 if it is a row",

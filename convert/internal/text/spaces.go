@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// orAligned takes a sample that single spaces part, and returns the one that runs of them do. It keeps the first if
-// only that is a table, as where an empty cell is written as nothing.
+// orAligned takes a sample that was cut at every space, and returns one that is cut at runs of spaces. It returns
+// the first if only that is a table, as where an empty cell is written as nothing.
 func (s *sample) orAligned(c *chunk, start int) *sample {
 	d := s.dialect
 	d.Padded = true
@@ -22,13 +22,14 @@ func (s *sample) isRectangle() bool {
 	return !s.broken && len(s.rows[s.titles].cells) == s.width && s.misfits(s.titles) == 0
 }
 
-// chooseSpaces takes the lines of a file without delimiters, and the same as spaces part them. It returns one also with an error.
+// chooseSpaces decides whether a file without delimiters is one column, or several separated by spaces. It takes a sample
+// read each way, and returns the right one. With an error, it returns lines.
 func chooseSpaces(lines, spaced *sample) (*sample, error) {
 	rows, isAligned := spaced.rows[spaced.titles:], lines.hasRuns()
 	switch {
 	case len(rows) == 0, len(rows[0].cells) == 1:
 		return lines, nil
-	case len(lines.rows) == 0: // the first line has quotes that make sense only if spaces part it
+	case len(lines.rows) == 0: // the first line has quotes that make sense only between spaces
 		return spaced, nil
 	case !isAligned && 2*spaced.misfits(spaced.titles) >= len(rows):
 		return lines, nil
@@ -45,10 +46,12 @@ func chooseSpaces(lines, spaced *sample) (*sample, error) {
 		return lines, nil
 	case whole == numberKinds && !slices.ContainsFunc(belowFirst(lines.rows), func(r sampleRow) bool { return classOf(r.cells[0]) == kindText }):
 		// Each line is also one number, as 1 234 is.
-	case typed == spaced.width, e.unlike > 0 && e.alike == 0 && !hasTitle, isAligned && spaced.isRectangle():
+	case typed == spaced.width, isAligned && spaced.isRectangle():
+		return spaced, nil
+	case e.unlike > 0 && e.alike == 0 && !hasTitle && (isAligned || spaced.width > 2): // a header; but "iPhone 12" may be one cell
 		return spaced, nil
 	}
-	return lines, errors.New("it may be one column, or several that spaces part; pass --delimiter space for several, or --delimiter , for one")
+	return lines, errors.New("it may be one column, or several separated by spaces; pass --delimiter space for several, or --delimiter , for one")
 }
 
 // belowFirst leaves out what may be a header, unless that is all.

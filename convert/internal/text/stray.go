@@ -26,7 +26,10 @@ func (g *Guess) mayHoldCodes() bool {
 // hasStrays reports whether the texts of a column are exceptions among its other values.
 func (g *Guess) hasStrays() bool {
 	words := int64(len(g.Words))
-	return 20*g.Texts <= g.Typed || (words <= fewWords && words < g.Typed && g.Texts < 10*g.Typed && !g.mayHoldCodes())
+	if words > fewWords { // many different codes, such as those of cancelled invoices, are no typing errors
+		return 20*g.Texts <= g.Typed && !g.mayHoldCodes()
+	}
+	return 20*g.Texts <= g.Typed || (words < g.Typed && g.Texts < 10*g.Typed && !g.mayHoldCodes())
 }
 
 func (g *Guess) strayRemedies() string {
