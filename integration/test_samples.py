@@ -178,6 +178,13 @@ def test_images_are_paired_with_their_masks(server, tmp_path, files):
     assert read(server, tmp_path, "--exclude", "c.*").num_rows == 2
 
 
+@pytest.mark.parametrize(
+    "files", ["image_7.png mask_7.png", "images/img7.png masks/mask7.png", "img_7.png img_7_mask.png"]
+)
+def test_a_name_may_start_with_its_role(server, tmp_path, files):
+    assert values(read(server, write(tmp_path, files))["mask"]) == [content(".png", 1)]
+
+
 def test_a_class_may_end_with_mask(server, tmp_path):
     write(tmp_path, "dog/1.png ski/1.png ski/2.png ski_mask/1.png")
     assert values(read(server, tmp_path)["label"]) == [0, 1, 1, 2]

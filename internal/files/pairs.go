@@ -41,12 +41,23 @@ func cutRoleFolder(class string) (rest, role string) {
 	return filepath.Join(steps...), role
 }
 
+// cutRoleStem is cutRole for the name of a file, which may also start with the word, as mask_7 does.
+func cutRoleStem(stem string) (rest, role string) {
+	if at := strings.IndexAny(stem, "0123456789"); at > 0 {
+		if before, role := cutRole(strings.TrimRight(stem[:at], separators)); role != "" && before == "" {
+			rest, last := cutRole(stem[at:]) // as in img_7_mask
+			return rest, cmp.Or(last, role)
+		}
+	}
+	return cutRole(stem)
+}
+
 // Stem returns a file's name without its extension. That of one of a pair also loses the word for
 // its role, so 7.jpg and 7_mask.png have the same.
 func (f File) Stem() string {
 	stem := strings.TrimSuffix(filepath.Base(f.Path), filepath.Ext(f.Path))
 	if f.Column != "" {
-		stem, _ = cutRole(stem)
+		stem, _ = cutRoleStem(stem)
 	}
 	return stem
 }
@@ -102,7 +113,7 @@ func pairingsOf(samples []*File) (pairings []pairing, arePairs bool) {
 		if folder.role != inputRole && !inputFolders[folder.class] && folder.class != "" && !isInSplit && filepath.Dir(f.Class) != folder.class {
 			folder = pairing{class: f.Class}
 		}
-		stem, role := cutRole(f.Stem())
+		stem, role := cutRoleStem(f.Stem())
 		p := pairing{folder.class, stem, cmp.Or(folder.role, role, inputRole)}
 		pairings, inputs[p] = append(pairings, p), p.role == inputRole
 		arePairs = arePairs || (folder.role != "" && folder.role != inputRole && inputFolders[folder.class])

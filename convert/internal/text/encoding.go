@@ -68,5 +68,5 @@ func (s *stream) checkStart(c chunk) error {
 
 func (c *chunk) wrongEncoding(at int) error {
 	near, _, _ := strings.Cut(c.data[max(at-10, strings.LastIndexByte(c.data[:at], '\n')+1):], "\n")
-	return c.blame(at, fmt.Errorf("%.24q cannot be read as text; unless the file is UTF-8, save it as that, or pass --encoding with its encoding, such as windows-1252 or utf-16le", near))
+	return c.blame(at, fmt.Errorf("%.24q cannot be read as text; save the file as UTF-8, or pass --encoding with its encoding, such as windows-1252 or utf-16le", near))
 }
