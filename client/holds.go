@@ -60,7 +60,7 @@ func (c *Client) hold(ctx context.Context, r Request) error {
 	h := c.holds
 	ids := slices.DeleteFunc(r.Datasets(), h.has)
 	for some := range slices.Chunk(ids, holdsInCall) {
-		if _, err := ask[protocol.Held](ctx, c, protocol.HoldAction, protocol.Hold{Holder: h.holder, Datasets: some}); err != nil {
+		if _, err := ask[struct{}](ctx, c, protocol.HoldAction, protocol.Hold{Holder: h.holder, Datasets: some}); err != nil {
 			return err
 		}
 	}
@@ -79,7 +79,7 @@ func (c *Client) renewHolds(ctx context.Context) {
 	h.turns.Lock()
 	defer h.turns.Unlock()
 	for some := range slices.Chunk(h.list(), holdsInCall) {
-		_, _ = ask[protocol.Held](ctx, c, protocol.HoldAction, protocol.Hold{Holder: h.holder, Datasets: some}) // the next may succeed
+		_, _ = ask[struct{}](ctx, c, protocol.HoldAction, protocol.Hold{Holder: h.holder, Datasets: some}) // the next may succeed
 	}
 }
 

@@ -20,7 +20,7 @@ const (
 
 func (s *service) hold(ctx context.Context, h protocol.Hold, _ reply) (any, error) {
 	quota, caller := s.janitor.holds, callOf(ctx).caller.Name
-	held, err := eachHold(ctx, h, func(ctx context.Context, id string) (held bool, err error) {
+	_, err := eachHold(ctx, h, func(ctx context.Context, id string) (held bool, err error) {
 		if err := quota.take(caller, h.Holder+id, time.Now()); err != nil {
 			return false, err
 		}
@@ -29,7 +29,7 @@ func (s *service) hold(ctx context.Context, h protocol.Hold, _ reply) (any, erro
 		}
 		return held, err
 	})
-	return protocol.Held{Held: held}, err
+	return struct{}{}, err
 }
 
 func (s *service) release(ctx context.Context, h protocol.Hold, _ reply) (any, error) {

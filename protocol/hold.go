@@ -4,7 +4,7 @@ import "time"
 
 // The actions by which a reader keeps its datasets in the cache while no stream is open.
 const (
-	HoldAction    = "hold"    // Hold; a Held
+	HoldAction    = "hold"    // Hold; an empty object
 	ReleaseAction = "release" // Hold; a Released
 )
 
@@ -15,11 +15,6 @@ const HoldLife = 2 * time.Minute
 type Hold struct {
 	Holder   string   `json:"holder"`   // a random UUID that the reader chooses
 	Datasets []string `json:"datasets"` // whole ids
-}
-
-// Held lists the datasets that are held. It lacks those that are gone, and all those of a read-only cache.
-type Held struct {
-	Held []string `json:"held"`
 }
 
 // Released lists the datasets that had been removed, and went with their last hold.

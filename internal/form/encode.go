@@ -25,7 +25,7 @@ const (
 // ClassFinder returns the classes of a source, and pins its Datasets to their ids.
 type ClassFinder func(*protocol.ClassSource) (*vocabulary.Vocabulary, error)
 
-// failedScan is no fault of the request.
+// failedScan marks an error in reading a dataset for its classes, so that it is not reported as an invalid transform.
 type failedScan struct{ error }
 
 // encodeField gives each value the number of its class. A stored label counts by its class's name.
@@ -48,15 +48,15 @@ func (n *numberings) encodeField(t target, e protocol.Encoding) (change, error) 
 		return nil, err
 	}
 
-	told := protocol.Numbering{Name: t.name, Encoding: e, Count: classes.Len(), Digest: classes.Digest(), Integers: classes.Integers}
+	result := protocol.Numbering{Name: t.name, Encoding: e, Count: classes.Len(), Digest: classes.Digest(), Integers: classes.Integers}
 	if fillers := t.fillers(); fillers != nil && names == nil {
 		if key, err := classes.KeyOf(fillers[0]); err == nil && classes.Number(key) >= 0 {
-			told.Null = new(int64(classes.Number(key)))
+			result.Null = new(int64(classes.Number(key)))
 		} else {
-			told.Null = unseen
+			result.Null = unseen
 		}
 	}
-	n.set(t, told)
+	n.set(t, result)
 	t.DType, t.Extension, t.Classes = schema.Int64, nil, listed(classes, e)
 	if before.DType == schema.Null {
 		conform := conformer(t.name, &before, new(*t.Field), 0, "")

@@ -29,8 +29,8 @@ func newNumberings(all columns, find ClassFinder) *numberings {
 				continue
 			}
 			if classes, err := vocabularyOf(f.Classes, false); err == nil { // a name that repeats stands for no one number
-				told := protocol.Numbering{Name: path.String(), Encoding: protocol.Encoding{Classes: f.Classes}, Count: classes.Len(), Digest: classes.Digest(), Stored: string(f.DType)}
-				n.all = append(n.all, &numbering{told, c, slices.Clone(path[1:])})
+				stored := protocol.Numbering{Name: path.String(), Encoding: protocol.Encoding{Classes: f.Classes}, Count: classes.Len(), Digest: classes.Digest(), Stored: string(f.DType)}
+				n.all = append(n.all, &numbering{stored, c, slices.Clone(path[1:])})
 			}
 		}
 	}
@@ -46,11 +46,11 @@ func (n *numberings) of(t target) *numbering {
 	return nil
 }
 
-func (n *numberings) set(t target, told protocol.Numbering) {
+func (n *numberings) set(t target, next protocol.Numbering) {
 	if known := n.of(t); known != nil {
-		known.Numbering = told
+		known.Numbering = next
 	} else {
-		n.all = append(n.all, &numbering{told, t.column, t.inside})
+		n.all = append(n.all, &numbering{next, t.column, t.inside})
 	}
 }
 
@@ -83,12 +83,12 @@ func (n *numberings) fillField(t target, value protocol.Value) (change, error) {
 func (t target) fillers() []string { return t.column.fillers[t.inside.Key()] }
 
 // served returns the numberings of some columns, with the names that their fields have by now.
-func (n *numberings) served(columns []*column) (told []protocol.Numbering) {
+func (n *numberings) served(columns []*column) (served []protocol.Numbering) {
 	for _, known := range n.all {
 		if slices.Contains(columns, known.column) {
 			known.Field = append(schema.Path{known.column.Name}, known.inside...).String()
-			told = append(told, known.Numbering)
+			served = append(served, known.Numbering)
 		}
 	}
-	return told
+	return served
 }

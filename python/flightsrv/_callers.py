@@ -53,19 +53,15 @@ def collator_of_batches() -> Any:
     return next((fetcher["collate_fn"] for fetcher in fetchers if fetcher.get("auto_collation")), None)
 
 
-def _callers_globals() -> dict[str, Any]:
-    """Looks past this package, and past the module through which isinstance may go."""
-    scopes = (frame.f_globals for frame in _frames(""))
-    return next((s for s in scopes if s.get("__package__") != __package__ and s.get("__name__") != "abc"), {})
-
-
-def caller_is_loader() -> bool:
-    """A loader only asks a map-style dataset for its class and its length, if the rows are all read in workers."""
-    return str(_callers_globals().get("__name__")).partition(".")[0] in ("torch", "transformers", "grain")
+def loader_is_calling() -> bool:
+    """A loader asks a map-style dataset for its length, perhaps through a dataset of the user's that wraps it."""
+    return any(_frames(("torch.utils.data.", "torchdata.", "transformers.", "grain.")))
 
 
 def caller_imports(package: str) -> bool:
-    modules = (value for value in list(_callers_globals().values()) if type(value) is ModuleType)
+    """Whether the nearest module outside this package does."""
+    scope = next((f.f_globals for f in _frames("") if f.f_globals.get("__package__") != __package__), {})
+    modules = (value for value in list(scope.values()) if type(value) is ModuleType)
     return any(module.__name__.partition(".")[0] == package for module in modules)
 
 

@@ -1,6 +1,7 @@
 """The Flight calls. Each is a generator of results that pickle, so that a relay can make it too."""
 
 import json
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,10 +22,11 @@ class Connection:
     headers: list[tuple[bytes, bytes]]
     inputs: Iterator[pa.RecordBatch]
     streams: list[Any] = field(default_factory=list)
+    timeout: float | None = None
 
     @property
     def options(self) -> flight.FlightCallOptions:
-        return flight.FlightCallOptions(headers=self.headers)
+        return flight.FlightCallOptions(headers=self.headers, timeout=self.timeout)
 
 
 Call = Callable[..., Iterator[Any]]
@@ -33,6 +35,12 @@ Call = Callable[..., Iterator[Any]]
 def act(connection: Connection, kind: str, body: JSON) -> Iterator[JSON]:
     for result in connection.client.do_action(flight.Action(kind, json.dumps(body).encode()), connection.options):
         yield json.loads(result.body.to_pybytes())
+
+
+def act_until(connection: Connection, kind: str, body: JSON, deadline: float) -> Iterator[JSON]:
+    """Gives up at a time of `time.monotonic`."""
+    connection.timeout = max(deadline - time.monotonic(), 0)
+    return act(connection, kind, body)
 
 
 def warm(connection: Connection, body: JSON) -> Iterator[tuple[JSON, list[str]]]:

@@ -8,18 +8,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from . import _calls
 from ._calls import JSON
-from ._errors import InputError
+from ._errors import InputError, NotFoundError
 from ._server import Server
 
 COLUMN = "class"
 _NUMBERS_KEY = b"flightsrv.numbers"
+_FEW = 1 << 16  # as many as a served schema lists
 
 
 class Classes(Sequence[Any]):
@@ -57,11 +57,12 @@ class Classes(Sequence[Any]):
         return pc.sort_indices(self._values).to_numpy()
 
     def encode(self, value: Any) -> Any:
-        """Returns the number that the reader gives to a value; or for a list or an array of them, a list."""
-        value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-        if isinstance(value, list | tuple):
+        """Returns the number that the reader gives to a value; or for any iterable or array of them, a list."""
+        if convert := next((name for name in ("to_pylist", "as_py", "tolist") if hasattr(value, name)), None):
+            value = getattr(value, convert)()
+        if isinstance(value, Iterable) and not isinstance(value, str | bytes):
             return [self.encode(element) for element in value]
-        if value is None or value != value:  # pandas has NaN for a null
+        if value is None or (value == value) is not True:  # pandas has NaN or NA for a null
             return self.null
         is_text = pa.types.is_large_string(self._values.type)
         if len(self) and not isinstance(value, str if is_text else numbers.Real):
@@ -90,17 +91,18 @@ class Classes(Sequence[Any]):
 
 
 class ServedClasses(Classes):
-    """Classes that stay on their server until one is asked for, and that pickle without them."""
+    """Classes that stay on their server until one is asked for, and that pickle without them, unless they are few."""
 
-    def __init__(self, server: Server, numbering: JSON) -> None:
+    def __init__(self, server: Server, numbering: JSON, few: Sequence[Any] | None = None) -> None:
         self.server, self.numbering, self.null = server, numbering, numbering.get("null")
         self.unseen = numbering["encoding"].get("unseen")
+        self._few = few
 
     def __len__(self) -> int:
         return int(self.numbering["count"])
 
     def __reduce__(self) -> Any:
-        return ServedClasses, (self.server, self.numbering)
+        return ServedClasses, (self.server, self.numbering, self._few)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ServedClasses) and self.digest == other.digest
@@ -117,11 +119,29 @@ class ServedClasses(Classes):
         """The keys of an encoding that give these classes."""
         return {key: value for key, value in self.numbering["encoding"].items() if key != "unseen"}
 
+    def for_schema(self) -> Sequence[Any] | None:
+        return self if len(self) > _FEW else tuple(self._download().to_pylist()) or None
+
+    def fetch(self) -> Classes:
+        """Returns classes that need no server. It keeps no copy of them."""
+        return Classes(self._download(), unseen=self.unseen, null=self.null)
+
     @cached_property
     def _values(self) -> pa.Array:
+        return self._download()
+
+    def _download(self) -> pa.Array:
+        if self._few is not None:
+            return _as_array(self._few)
         if (listed := self.source.get("classes")) is not None:
             return _as_array(map(int, listed) if self.numbering["integers"] else listed)
-        pages = self.server.gather(_calls.classes, self.source)
+        try:
+            pages = self.server.gather(_calls.classes, self.source)
+        except NotFoundError:
+            raise NotFoundError(
+                f"the {len(self):,} classes of {self.numbering['field']!r} were in a dataset that has been deleted; "
+                "convert it again, and save reader.classes before you delete it"
+            ) from None
         kind = next((page.type for page in pages if page.type == pa.uint64()), pages[0].type)
         return _as_array(pa.concat_arrays([page.cast(kind) for page in pages]))
 
@@ -149,15 +169,24 @@ def _listed(values: Any) -> list[Any]:
     return list(values.tolist() if hasattr(values, "tolist") else values)
 
 
-def clash(ours: Classes, theirs: Classes) -> str | None:
-    """Tells how two lists that share a class differ, unless one only goes on where the other ends."""
+def clash(ours: Classes, theirs: Classes, *, is_label: bool) -> str | None:
+    """Tells how a number would mislead. Labels that share no class are taken to be those of different tasks."""
     a, b = ours._values, theirs._values
-    if pa.types.is_integer(a.type) != pa.types.is_integer(b.type):  # as when one file's codes all look like numbers
+    if a.type != b.type:  # as when one file's codes all look like numbers
         a, b = a.cast(pa.large_string()), b.cast(pa.large_string())
-    elif a.type != b.type:
-        a, b = a.cast(pa.decimal128(20)), b.cast(pa.decimal128(20))
     common = min(len(a), len(b))
-    first = pc.index(pc.not_equal(a[:common], b[:common]), True).as_py()
-    if first < 0 or not pc.any(pc.is_in(a, b)).as_py():
-        return None
-    return f"{first} stands for {ours[first]!r:.60} here, and for {theirs[first]!r:.60} there"
+    if (first := pc.index(pc.not_equal(a[:common], b[:common]), True).as_py()) >= 0:
+        if is_label and not pc.any(pc.is_in(_lower(a), _lower(b))).as_py():
+            return None
+        return f"{first} stands for {ours[first]!r:.60} here, and for {theirs[first]!r:.60} there"
+    short, long, places = (ours, theirs, ("there", "here")) if len(a) < len(b) else (theirs, ours, ("here", "there"))
+    if short.unseen is not None and len(long) > max(short.unseen, common):
+        number = max(short.unseen, common)
+        return f"{long[number]!r:.60} is {number} {places[0]}, and {short.unseen} as an unseen value {places[1]}"
+    if short.null is not None and common <= short.null < len(long):
+        return f"{short.null} stands for {long[short.null]!r:.60} {places[0]}, and for a null {places[1]}"
+    return None
+
+
+def _lower(values: pa.Array) -> pa.Array:
+    return pc.utf8_lower(values) if pa.types.is_large_string(values.type) else values

@@ -31,6 +31,7 @@ class Target:
     decimals: bool = True  # or else they become float64
     null_kinds: str = "fmMO"  # the kinds of dtype in which it can mark a null
     cells: frozenset[str] = frozenset()  # the arrays that it takes row by row, and so can take null
+    joins: bool = False  # the features, into one matrix
 
     @property
     def holds_objects(self) -> bool:
@@ -45,7 +46,7 @@ class Column:
         self._parses_json = is_json(leaf.kind) and target.holds_objects
         if is_json(leaf.kind) and not target.holds_objects:
             leaf = replace(leaf, kind=pa.string())
-        self.leaf, self.name = leaf, leaf.field.name
+        self.leaf, self.name, self._is_joined = leaf, leaf.field.name, target.joins
         self.dtype = leaf.field.numpy_dtype
         if pa.types.is_decimal(leaf.kind) and not target.decimals:
             self.dtype = np.dtype(np.float64)
@@ -106,6 +107,12 @@ class Column:
     def null_error(self, others: Sequence["Column"] = ()) -> InputError:
         fills = {c.name: "" if c.dtype.hasobject else -1 if c.leaf.field.classes else 0 for c in (self, *others)}
         also = f", and so {'do' if others[1:] else 'does'} {', '.join(repr(c.name) for c in others)}" if others else ""
+        if self._is_joined:
+            nan = ", or fill_nulls=np.nan if the model takes NaN" if self.dtype.kind == "f" else ""
+            return InputError(
+                f"column {self.name!r} has nulls{also}, and concat=True needs a number for each; "
+                f"pass fill_nulls={fills}{nan}, or leave it out of features="
+            )
         return InputError(
             f"column {self.name!r} has nulls, which its {self.leaf.field.dtype} values cannot show here{also}; pass "
             f"fill_nulls={fills}, name only the columns that you need in columns=, "

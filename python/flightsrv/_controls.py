@@ -28,7 +28,7 @@ class Controls:
     @property
     def classes(self) -> dict[str, Classes]:
         """The classes of each field that has any, to save beside the model. They need no server afterwards."""
-        return self._feed.export_classes()
+        return dict(self._feed.classes)
 
     @property
     def epoch(self) -> int:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, overload
 import numpy as np
 
 from . import _calls, _executors, _indexing, _paths, _progress, _reading, _stages, _state, _upload, _views
-from ._callers import caller_is_loader
+from ._callers import loader_is_calling
 from ._calls import JSON
 from ._column import Target
 from ._credentials import TLS, Credentials
@@ -18,8 +18,10 @@ from ._cursor import Cursor
 from ._errors import InputError, NotFoundError
 from ._feed import Feed
 from ._holds import Hold, end_holds_on
+from ._like import Dataset
 from ._options import Options, check_seconds
 from ._readable import Readable
+from ._records import history_of
 from ._schema import Field, Schema, leaves_of
 from ._server import Location, Server, Servers
 
@@ -37,7 +39,7 @@ class Converter(Readable):
     one, it holds its dataset as a reader does.
     """
 
-    def __init__(self, server: Server, description: JSON) -> None:
+    def __init__(self, server: Server, description: JSON, like: Dataset | None = None) -> None:
         self._view: JSON = description.get("view", {})  # the keys of a request that choose its rows
         self._request = {"dataset": description["id"], **self._view}
         served, about = server.ask(_calls.plan, self._request | {"batch_size": 1, "shuffle": False})
@@ -45,6 +47,9 @@ class Converter(Readable):
         self._rows: int = about["steps"]  # of one row each
         self._hold = Hold(self._server, [self.id])
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
+        self._history, self._like = history_of(self._server, self.id), like
+        names = [field.name for field in self._fields]
+        self._dataset = Dataset(self._server, self.id, names, about.get("numberings", []), self._history)
 
     @property
     def id(self) -> str:
@@ -71,18 +76,9 @@ class Converter(Readable):
         return list(self._description["file_urls"])
 
     def __len__(self) -> int:
-        self._hold_for_loader()
-        return self._rows
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """A DataLoader's isinstance reads this, and is the only sign of one that has not been iterated yet."""
-        self._hold_for_loader()
-        return type(self)
-
-    def _hold_for_loader(self) -> None:
-        if caller_is_loader() and "_hold" in vars(self):  # which one that is being unpickled lacks
+        if loader_is_calling():  # which may leave all the indexing to its workers
             self._hold.take()
+        return self._rows
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]: ...
@@ -127,7 +123,7 @@ class Converter(Readable):
         return [self._with_view({"split": split}) for split in _views.splits(fractions, column)]
 
     def _with_view(self, keys: JSON) -> "Converter":
-        return type(self)(self._server, self._description | {"view": _views.restrict(keys, self._view)})
+        return type(self)(self._server, self._description | {"view": _views.restrict(keys, self._view)}, self._like)
 
     def _refuse_view(self, reason: str) -> None:
         if self._view:
@@ -165,6 +161,7 @@ class Mixture(Readable):
         # The sources may differ in columns that a reader will leave out.
         _, about = server.ask(_calls.plan, {"mix": self._sources, **_ONLY_INDEXES})
         self._server, self._rows = server.knowing(about["replicas"], first=False), about["steps"]
+        self._history = history_of(self._server, ",".join(source["dataset"] for source in self._sources))
 
     @property
     def schema(self) -> Schema:
@@ -238,11 +235,21 @@ def make_converter(
     options = _conversion(name, force, shapes, dtype, compression) | _reading.as_json(reading)
     show = _progress.is_watched() if progress is None else progress
     paths = source if isinstance(source, list | tuple) and source else [source]
+    like = _reference(where, reading.get("like"))  # first, since the conversion may move its name
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        return Converter(where, _paths.convert(where, [os.fspath(path) for path in paths], options, show))
-    if (frame := _executors.spark_frame(source)) is not None:
-        return Converter(where, _executors.convert(where, frame, options))
-    return Converter(where, _upload.convert(where, source, options, show))
+        description = _paths.convert(where, [os.fspath(path) for path in paths], options, show)
+    elif (frame := _executors.spark_frame(source)) is not None:
+        description = _executors.convert(where, frame, options)
+    else:
+        description = _upload.convert(where, source, options, show)
+    return Converter(where, description, like)
+
+
+def _reference(server: Server, like: Any) -> Dataset | None:
+    if isinstance(like, str):
+        with suppress(NotFoundError):  # the conversion reports it
+            like = Converter(server, server.ask(_calls.act, "inspect", {"dataset": like}))
+    return like._dataset if isinstance(like, Converter) else None
 
 
 def _conversion(name: str | None, force: bool, shapes: Any, dtype: Any, compression: str | None) -> JSON:

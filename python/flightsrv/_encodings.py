@@ -1,6 +1,6 @@
 """Spells out the "encode" of a reader's transforms, so that a ticket never lists many classes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -36,6 +36,16 @@ def datasets_of(transforms: Iterable[JSON]) -> set[str]:
     return {dataset for encoding in encodings for dataset in encoding.get("datasets", ())}
 
 
+def edited(transforms: list[JSON], edit: Callable[[str, JSON], JSON]) -> list[JSON]:
+    """Returns the transforms, with what `edit` makes of each column's name and encoding."""
+    return [
+        entry | {"encode": {name: edit(name, encoding) for name, encoding in entry["encode"].items()}}
+        if isinstance(entry.get("encode"), dict)
+        else entry
+        for entry in transforms
+    ]
+
+
 def for_server(server: Server, transforms: list[JSON], filled: Any) -> list[JSON]:
     """Replaces the classes that users gave. Their number for nulls counts unless fill_nulls= or a transform has one."""
     fills = [filled, *(entry.get("fill_nulls") for entry in transforms)]
@@ -62,8 +72,10 @@ def _spelled_out(server: Server, encoding: JSON) -> JSON:
 def of_classes(server: Server, classes: Classes) -> JSON:
     """Returns an encoding that numbers values as the classes do."""
     unseen = {} if classes.unseen is None else {"unseen": classes.unseen}
-    if isinstance(classes, ServedClasses) and server.has_cache_of(classes.server):
-        return classes.source | unseen
+    if isinstance(classes, ServedClasses):
+        if server.has_cache_of(classes.server) and server.has_datasets(classes.source.get("datasets", ())):
+            return classes.source | unseen
+        classes = classes.fetch()
     values = classes._values
     if values.nbytes <= _MOST_LISTED_BYTES:
         return {"classes": values.to_pylist()} | unseen

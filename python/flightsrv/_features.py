@@ -1,7 +1,7 @@
 """Picks features, label and weights from a batch, as Keras's `fit` takes them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,9 @@ class Picker:
         self._like = like
         if like and self._features is None:
             self._features = list(like)
-        if self._concat and self._features is None and self._label is None:
-            raise InputError("concat=True joins features, and the reader in like= joins none; pass features= too")
         self._namedtuples, self._masked = options.namedtuples, options.remainder == "mask"
-        self._picks = self._features is not None or self._label is not None
-        if self._masked and self._picks and self._label is None and VALID not in _listed(self._features):
+        self.picks = self._concat or self._features is not None or self._label is not None
+        if self._masked and self.picks and self._label is None and VALID not in _listed(self._features):
             raise InputError(
                 f'with remainder="mask" and no label=, nothing would mark the filler; add "{VALID}" to features=, '
                 "or leave remainder= out"
@@ -38,7 +36,7 @@ class Picker:
 
     def __call__(self, batch: Any, valid: Any) -> Any:
         """Picks features and label, from arrays or from their Specs."""
-        if not self._picks:
+        if not self.picks:
             return self._named(batch)
         if not isinstance(batch, Mapping):
             raise InputError(
@@ -63,12 +61,20 @@ class Picker:
             name = next(name for name in self._like | widths if widths.get(name) != self._like.get(name))
             raise InputError(
                 f"this reader joins {widths.get(name, 0)} values of {name!r}, and the one in like= joins "
-                f"{self._like.get(name, 0)}; give both the same features= and shapes"
+                f"{self._like.get(name, 0)}; give both the same features= and shapes, or pass like=False"
             )
         return {name: features[name] for name in self._like}
 
     def joined(self, batch: Mapping[str, Any]) -> dict[str, int]:
         return _widths(self._in_order(self._split(batch)[0]))
+
+    def features(self, fields: list[str]) -> list[str]:
+        """Returns what features= names, or else those of the fields that are features by default."""
+        return list(_listed(self._features)) or self._all_but(self.labels(fields), fields)
+
+    def _all_but(self, labels: Collection[str], fields: Iterable[str]) -> list[str]:
+        taken = {VALID, *self._indexes, *labels, *(f"{name}{LENGTH}" for name in labels if name in self._padded)}
+        return [name for name in fields if name not in taken]
 
     def labels(self, fields: Iterable[str]) -> set[str]:
         """Returns those of the fields that label= names."""
@@ -77,14 +83,12 @@ class Picker:
 
     def needs(self, names: list[str]) -> list[str]:
         """Returns those of a batch's fields that are picked."""
-        return [name for _, name in flatten(self._split({name: name for name in names}))] if self._picks else names
+        return [name for _, name in flatten(self._split({name: name for name in names}))] if self.picks else names
 
     def _split(self, batch: Mapping[str, Any]) -> tuple[Any, ...]:
         features = self._features
         if features is None:
-            labels = expand(_listed(self._label), batch, "label=")
-            taken = {VALID, *self._indexes, *labels, *(f"{name}{LENGTH}" for name in labels if name in self._padded)}
-            features = [name for name in batch if name not in taken]
+            features = self._all_but(expand(_listed(self._label), batch, "label="), batch)
         x = _pick(batch, features, "features=")
         return (x,) if self._label is None else (x, _pick(batch, self._label, "label="))
 

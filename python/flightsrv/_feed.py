@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -24,6 +25,7 @@ from ._numbering import Numbering
 from ._options import DEFAULT_PREFETCH, Options
 from ._pipeline import Pipeline
 from ._prefetch import Prefetch
+from ._records import History, Record, admit
 from ._schema import VALID, Leaf, leaves_of
 from ._server import Server
 from ._sharding import Sharding
@@ -39,28 +41,33 @@ class Feed:
             server = replace(server, timeout=options.reconnect_timeout)
         self.sharding = Sharding(options.shard, options.shards, options.process_group)
         self.view: JSON = description.get("view", {})
-        model = _like.model_of(options.like)
         transforms = _encodings.for_server(server, _stages.transforms_of(options.transforms or []), options.fill_nulls)
-        transforms = _like.with_classes(server, transforms, model) if model else transforms
         request = _views.restrict(_stages.request_of({**vars(options), "transforms": transforms or None}), self.view)
         request |= {"shard": self.sharding.shard, "shards": self.sharding.shards}
         if "pack" in request or "max_tokens" in request:  # other epochs are of one length anyway
             request["equal_epochs"] = True
         if "mix" not in request:
             request["dataset"] = description["id"]
-        self.epochs = _plan(server, request, options)
+        reference = None if options.like is None or options.like is False else _like.Reference(options.like, options)
+        if options.concat and not (options.features or options.label or (reference and reference.has_features)):
+            raise InputError("concat=True joins features; pass features= or label= too")
+        if reference:
+            self.epochs = _plan_like(reference, server, description, request, options)
+        else:
+            self.epochs = _plan(server, request, options)
         if "mix" in request:
             if description["id"] not in (None, *self.epochs.dataset.split(",")):
                 raise InputError("mix= does not have this dataset among its sources; add it, or use flightsrv.mix")
-            description = {"id": self.epochs.dataset, "name": "" if description["id"] else description["name"]}
-        leaves = _leaves(self.epochs, description)
-        if model and (matching := _like.matching(self.epochs, leaves, options, model)):
-            self.epochs = _plan(server, request | {"transforms": matching}, options)
-            leaves = _leaves(self.epochs, description)
+            name = "" if description["id"] else description["name"]
+            description = {"id": self.epochs.dataset, "name": name, "columns": self.epochs.columns}
+        leaves = _with_classes(_leaves(self.epochs, description), self.epochs)
+        if reference:
+            leaves, options = reference.arrange(leaves, options, request)
         is_filtered = any(keys.get("filter") for keys in [request, *request.get("mix", ())])
-        joined = model.pipeline.joined(model.sample) if model and options.concat and model.pipeline.joins else None
-        self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered, joined=joined)
-        self.classes = {name: c for name, c in _classes(self.epochs).items() if name in self.pipeline.incoming}
+        widths = reference.widths if reference else None
+        self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered, joined=widths)
+        classes = _classes(self.epochs, leaves, self.pipeline.decode.whole_fills)
+        self.record = Record(self.epochs.server, description, options, self.pipeline, classes)
         others = _encodings.datasets_of(self.epochs.request.get("transforms", ()))
         self.hold = Hold(self.epochs.server, self.epochs.dataset.split(","), others)
         self._is_for_jax = self._checks_integers = False
@@ -73,14 +80,14 @@ class Feed:
         resume = request["resume"] or None
         self._start_at(Point(description["id"], options.epoch, resume["step"] if resume else 0, resume), cursor)
 
-    def open(self, like: Any) -> None:
-        """Makes it a live reader, which holds its datasets and agrees with the others."""
-        _like.check_beside_others(self, like)
+    def open(self, history: History, like: Any) -> None:
+        """Makes it a live reader, which agrees with the others and holds its datasets."""
+        admit(self.record, self.hold, history, like)
         self._begin_reading()
 
     def _begin_reading(self) -> None:
         self.hold.take()
-        self._is_for_jax = self._is_for_jax or _jax.is_in_use()
+        self._is_for_jax = self._is_for_jax or _jax.is_in_use(feeds_keras=self.pipeline.picks)
         self._checks_integers = self._is_for_jax and _jax.is_narrowing()
 
     def _start_at(self, origin: Point, cursor: type[Cursor]) -> None:
@@ -92,7 +99,7 @@ class Feed:
         self._iterations: weakref.WeakSet[Iteration] = weakref.WeakSet()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_iterations": None}
+        return {key: value for key, value in vars(self).items() if key not in ("_iterations", "classes")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _iterations=weakref.WeakSet())
@@ -188,16 +195,13 @@ class Feed:
             iteration.close()
         self.hold.release()
 
-    def export_classes(self) -> dict[str, Classes]:
-        fills = self.pipeline.decode.whole_fills
-        return {
-            name: Classes(served, unseen=served.unseen, null=fills.get(name) if served.null is None else served.null)
-            for name, served in self.classes.items()
-        }
+    @cached_property
+    def classes(self) -> dict[str, Classes]:
+        return {name: served.fetch() for name, served in self.record.used_classes.items()}
 
     @property
     def _digests(self) -> JSON:
-        return {name: served.digest for name, served in self.classes.items()}
+        return {name: served.digest for name, served in self.record.used_classes.items()}
 
     def save(self, point: Point) -> JSON:
         name, request = self.description["name"], self.epochs.at(point)
@@ -236,23 +240,44 @@ class Feed:
         )
 
 
-def _classes(epochs: Epochs) -> dict[str, ServedClasses]:
-    return {numbering["field"]: ServedClasses(epochs.server, numbering) for numbering in epochs.numberings}
-
-
 def _leaves(epochs: Epochs, description: JSON) -> list[Leaf]:
+    return leaves_of(epochs.schema, epochs.columns or description["columns"])
+
+
+def _with_classes(leaves: list[Leaf], epochs: Epochs) -> list[Leaf]:
     """Adds the classes that a schema does not list: integers, and those that are too many."""
-    classes: dict[str, Any] = _classes(epochs)
+    served = {numbering["field"]: ServedClasses(epochs.server, numbering) for numbering in epochs.numberings}
     return [
-        replace(leaf, field=replace(leaf.field, classes=leaf.field.classes or classes.get(leaf.field.name) or None))
-        for leaf in leaves_of(epochs.schema, epochs.columns or description["columns"])
+        replace(leaf, field=replace(leaf.field, classes=served[leaf.field.name].for_schema()))
+        if leaf.field.name in served and not leaf.field.classes
+        else leaf
+        for leaf in leaves
     ]
+
+
+def _classes(epochs: Epochs, leaves: list[Leaf], fills: dict[str, int]) -> dict[str, ServedClasses]:
+    """Returns each field's classes, with the number that the server or else the reader gives to its nulls."""
+    listed = {leaf.field.name: leaf.field.classes for leaf in leaves if isinstance(leaf.field.classes, tuple)}
+    return {
+        n["field"]: ServedClasses(epochs.server, {"null": fills.get(n["field"])} | n, listed.get(n["field"]))
+        for n in epochs.numberings
+    }
 
 
 def _meaning(field: pa.Field) -> list[Any]:
     """Returns all that says what a field's values stand for."""
     inner = [_meaning(field.type.field(i)) for i in range(field.type.num_fields)]
     return [field.type, *map((field.metadata or {}).get, (b"flightsrv.classes", b"flightsrv.sparse_size")), *inner]
+
+
+def _plan_like(
+    reference: _like.Reference, server: Server, description: JSON, request: JSON, options: Options
+) -> Epochs:
+    asked = request.get("transforms", [])
+    tried = _like.for_trial(asked)
+    trial = _plan(server, request | {"transforms": tried} if tried else request, options)
+    transforms = reference.transforms(trial, _leaves(trial, description), asked, options)
+    return trial if transforms == tried else _plan(server, request | {"transforms": transforms}, options)
 
 
 def _plan(server: Server, request: JSON, options: Options) -> Epochs:

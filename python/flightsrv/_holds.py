@@ -23,7 +23,9 @@ from ._errors import Error
 from ._server import Server
 
 _RENEW_SECONDS = 20.0  # a lease lasts for two minutes
+_CALL_SECONDS = 60.0
 _FORK_WAIT_SECONDS = 0.5
+_EXIT_WAIT_SECONDS = 2.0  # for all the leases together; those that are left run out
 
 
 class _Lease:
@@ -41,20 +43,23 @@ class _Lease:
     def renew(self) -> None:
         with self._turn:
             if not self.has_ended:
-                self._try("hold")
+                self._try("hold", time.monotonic() + _CALL_SECONDS)
 
-    def end(self) -> None:
-        if self.process == os.getpid():
-            with self._turn:
+    def end(self, seconds: float = _CALL_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
+        if self.process == os.getpid() and self._turn.acquire(timeout=seconds):
+            try:
                 if not self.has_ended:
                     self.has_ended = True
-                    self._try("release")
-            _keeper.forget(self)
+                    self._try("release", deadline)
+            finally:
+                self._turn.release()
+        _keeper.forget(self)
 
-    def _try(self, action: str) -> None:
+    def _try(self, action: str, deadline: float) -> None:
         """Does not wait for a server that is away: the next renewal may find it, and a lease runs out anyway."""
         with suppress(Error, OSError):
-            replace(self.server, timeout=0).ask(_calls.act, action, self._body)
+            replace(self.server, timeout=0).ask(_calls.act_until, action, self._body, deadline)
 
 
 class _Keeper:
@@ -99,8 +104,9 @@ class _Keeper:
         self._dropped.put(None)  # so the thread ends with the last
 
     def end_all(self) -> None:
+        deadline = time.monotonic() + _EXIT_WAIT_SECONDS
         for lease in self._leases.copy():
-            lease.end()
+            lease.end(max(deadline - time.monotonic(), 0))
 
     def end_on(self, server: Server, dataset: str) -> None:
         for lease, rows in self._leases.copy().items():

@@ -11,9 +11,12 @@ from ._errors import InputError
 from ._nesting import flatten
 
 
-def is_in_use() -> bool:
-    """TensorFlow and others import JAX too, so it counts only if the user's module or Keras computes with it."""
-    keras = sys.modules.get("keras")
+def is_in_use(*, feeds_keras: bool) -> bool:
+    """TensorFlow and others import JAX too, so it counts only if the user's module or Keras computes with it.
+
+    Keras may be imported for something else, and it is fed by a reader that has features= or label=.
+    """
+    keras = sys.modules.get("keras") if feeds_keras else None
     return "jax" in sys.modules and (caller_imports("jax") or (keras is not None and keras.backend.backend() == "jax"))
 
 

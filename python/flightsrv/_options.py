@@ -87,8 +87,6 @@ class Options:
             raise InputError(f'layout= must map columns to "padded", "ragged" or "sparse", not {self.layout!r}')
         for name in ("columns", "features", "label"):
             setattr(self, name, _names(name, getattr(self, name)))
-        if self.concat and self.features is None and self.label is None and self.like in (None, False):
-            raise InputError("concat=True joins features; pass features= or label= too")
         self._settle_transform()
 
     def _settle_transform(self) -> None:

@@ -55,7 +55,7 @@ class Rows:
             "transform": None if has_func else spec,
         }
         self.feed = self._feed(1)  # so a bad argument fails now
-        self.feed.open(arguments.like)
+        self.feed.open(data._history, arguments.like)
         self._incoming = Reader(self.feed).schema
         self._transform = FrameTransform(spec, self._incoming) if spec and has_func else None
 

@@ -29,7 +29,7 @@ class Pipeline:
         `joined` has the features that another reader joins, and their widths.
         """
         if options.concat and options.transform is None:  # a NaN would reach the model
-            target = replace(target, null_kinds=target.null_kinds.replace("f", ""))
+            target = replace(target, null_kinds=target.null_kinds.replace("f", ""), joins=True)
         self.decode = Decoder(leaves, options.layout or {}, options.fill_nulls, target)
         incoming = self.decode.fields()
         self._pick = Picker(options, incoming, joined)
@@ -46,9 +46,7 @@ class Pipeline:
         self.incoming = self.decode.keep(needed)
         if all_rows:
             self.decode.check_nulls()
-        self.joins, self.labels = options.concat, self._pick.labels(self.incoming)
-        # Readers that agree on this join their features alike, unless their functions differ.
-        self.asked_order = options.features, [name for name in self.incoming if name not in self.labels]
+        self.picks, self.labels = self._pick.picks, self._pick.labels(self.incoming)
         self._needed = {*needed, VALID}
         self._schema: Schema | None = None
         self.computes = self.calls_user or options.concat  # after decoding
@@ -58,6 +56,11 @@ class Pipeline:
     @property
     def calls_user(self) -> bool:
         return self._declared is None or self._declared.func is not None
+
+    @property
+    def asked_features(self) -> list[str]:
+        """The features in order, as far as they are known without calling the user's function."""
+        return self._pick.features(self._declared.names if self._declared else list(self.incoming))
 
     def finish(self, batch: Batch) -> tuple[Any, str | None]:
         """Returns what the trainer gets of a decoded batch, and how that differs from the TransformSpec."""

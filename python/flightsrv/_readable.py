@@ -7,8 +7,10 @@ from ._calls import JSON
 from ._column import Target
 from ._cursor import Cursor
 from ._feed import Feed
+from ._like import Dataset
 from ._options import Options, TFOptions, TorchOptions, loader_options, takes
 from ._reader import Reader
+from ._records import History
 from ._server import Server
 
 if TYPE_CHECKING:
@@ -20,13 +22,17 @@ if TYPE_CHECKING:
 class Readable:
     _server: Server
     _description: JSON
+    _history: History
+    _like: Dataset | None = None  # its readers' default like=
 
     def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
         return Feed(self._server, self._description, options, target, cursor)
 
     def _open_feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
+        if options.like is None:
+            options.like = self._like
         feed = self._feed(options, target, cursor)
-        feed.open(options.like)
+        feed.open(self._history, options.like)
         return feed
 
     @takes(Options)

@@ -76,6 +76,12 @@ class Server:
     def has_cache_of(self, other: "Server") -> bool:
         return bool(set(self.uris) & set(other.uris)) if self.uris else self.cache == other.cache
 
+    def has_datasets(self, ids: Iterable[str]) -> bool:
+        try:
+            return all(self.ask(_calls.act, "inspect", {"dataset": id}) for id in ids)
+        except NotFoundError:
+            return False
+
     def knowing(self, replicas: Iterable[str], *, first: bool) -> "Server":
         """Adds replicas that a server has named. One that was reached over TLS cannot lead to one without."""
         needs_tls = any(uri.startswith("grpc+tls:") for uri in self.uris)

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -88,14 +89,27 @@ def test_petastorms_reader_holds_between_its_passes(cache, tmp_path):
     wait_until(lambda: not ask(cache, "ls"))
 
 
+class Wrapper:
+    def __init__(self, data):
+        self.data = data
+
+    def __len__(self):
+        return len(self.data)
+
+    def __getitem__(self, index):
+        return self.data[index]
+
+
 @pytest.mark.frameworks
-def test_a_converter_holds_once_it_is_a_map_style_dataset(cache, data):
+@pytest.mark.parametrize("wrap", [lambda data: data, Wrapper])
+def test_a_converter_holds_once_a_loader_has_used_it(cache, data, wrap):
     from torch.utils.data import DataLoader
 
     assert (len(data), leases(cache)) == (100, [])
-    loader = DataLoader(data, batch_size=50, num_workers=1)
+    loader = DataLoader(wrap(data), batch_size=50, num_workers=2)
+    assert ids(loader) == ROWS
     try_to_delete(cache)
-    assert ids(loader) == ids(loader) == ROWS
+    assert ids(loader) == ROWS
     data.delete()
     wait_until(lambda: not ask(cache, "ls"))
 
@@ -175,6 +189,26 @@ def test_another_rank_holds_a_pickled_reader_until_it_exits(cache, data, is_kill
             assert rank.communicate()[0] == b"100\n"
     wait_until(lambda: not ask(cache, "ls"))
     assert leases(cache) == []
+
+
+EXIT = """
+import sys, flightsrv
+readers = [flightsrv.open("data", server=sys.argv[1]).make_reader() for _ in range(50)]
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_frozen_server_does_not_hold_up_an_exit(cache, data):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with Server(cache) as server, subprocess.Popen([sys.executable, "-c", EXIT, server.uri], **pipes) as rank:
+        rank.stdout.readline()
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            rank.communicate(timeout=30)  # a wait for each reader would take far longer
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        assert rank.returncode == 0
 
 
 def test_renewals_outlast_a_restart_and_leave_forks_fast(cache, monkeypatch):

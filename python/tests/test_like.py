@@ -1,15 +1,19 @@
 """Classes and features mean the same to the readers of one model."""
 
+import gc
 import json
 import pickle
+import weakref
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
-from harness import encode
+from harness import ask, encode
 
 import flightsrv
-from flightsrv import Classes, InputError, TransformSpec, make_converter
+from flightsrv import Classes, InputError, NotFoundError, TransformSpec, make_converter
 
 ENCODE = {"transforms": {"encode": "city"}, "shuffle": False}
 CONCAT = {"label": "y", "concat": True, "shuffle": False}
@@ -39,11 +43,11 @@ def pets(folder, *kinds):
 )
 def test_classes_that_differ_need_like(train, test, cause):
     train, test = cities(*train).make_reader(**ENCODE), cities(*test)
-    with pytest.raises(InputError, match=f"classes of 'city' differently: {cause}.* like=the_other_reader"):
+    with pytest.raises(InputError, match=f"classes of 'city' differently: {cause}.* like=the_training_reader"):
         test.make_reader(**ENCODE)
     assert column(test.make_reader(**ENCODE, like=False)) == [1, 0]
     assert column(test.make_reader(**ENCODE, like=train)) == [2, 0]
-    train.close()
+    train.close()  # and its converter is gone
     assert column(test.make_reader(**ENCODE)) == [1, 0]
 
 
@@ -51,12 +55,205 @@ def test_readers_that_agree_or_are_unrelated_need_nothing():
     data = cities("Bern", "Oslo", "Rome", "Rome", id=range(4))
     readers = [
         view.make_reader(**ENCODE)
-        for view in (data, *data.split([0.5, 0.5]), data.filter("city == 'Rome'"), cities("Bern"), cities("x", "y"))
+        for view in (data, *data.split([0.5, 0.5]), data.filter("city == 'Rome'"), cities("Bern"))
     ]
-    readers.append(cities("Rome", size=[1]).make_reader(**ENCODE))
-    assert [column(reader) for reader in readers[3:]] == [[2, 2], [0], [0, 1], [0]]
+    assert [column(reader) for reader in readers[3:]] == [[2, 2], [0]]
+    del readers[4]
+    assert column(cities("Rome", size=[1]).make_reader(**ENCODE)) == [0]
     with pytest.raises(InputError, match="differently"):  # a view too may be given other classes
         data.filter("id > 0").make_reader(transforms={"encode": {"city": ["Rome", "Oslo"]}})
+
+
+def csv(path, text, **options):
+    path.write_text(text.replace(" ", "\n") + "\n")
+    return make_converter(path, **options)
+
+
+def in_a_with(data, **options):
+    with data.make_reader(**options) as reader:
+        return list(reader)
+
+
+def in_a_loop(data, **options):
+    return list(data.make_reader(**options))
+
+
+def in_tensorflow(data, **options):
+    return list(data.make_tf_dataset(**options).as_numpy_iterator())
+
+
+def features(batches):
+    return [row for batch in batches for row in (batch[0] if isinstance(batch, tuple) else batch).tolist()]
+
+
+@pytest.mark.parametrize("read", [in_a_with, in_a_loop, pytest.param(in_tensorflow, marks=pytest.mark.frameworks)])
+@pytest.mark.parametrize("transform", [None, dict])
+@pytest.mark.parametrize(
+    ("train", "test", "options", "cause", "expected"),
+    [
+        ("city,y Bern,0 Lima,1 Oslo,2", "city,y Lima,1 Oslo,2", ENCODE, "differently", [[1], [2]]),
+        ("a,b,y 1,2,0", "b,a,y 2,1,0", {}, "another order", [[1, 2]]),
+    ],
+)
+def test_a_reader_that_has_ended_counts_while_its_converter_lives(
+    tmp_path, read, transform, train, test, options, cause, expected
+):
+    options = options | CONCAT | {"transform": transform}
+    train, text = csv(tmp_path / "train.csv", train), test
+    test, made_like = csv(tmp_path / "test.csv", text), csv(tmp_path / "like.csv", text, like=train)
+    for _ in range(2):  # without a record of the training reader, and with one
+        assert features(read(test, **options, like=train)) == features(read(made_like, **options)) == expected
+        read(train, **options)
+    with pytest.raises(InputError, match=cause):
+        read(test, **options)
+    del train, made_like
+    assert features(read(test, **options)) != expected
+
+
+def test_a_record_keeps_no_reader_and_no_dataset(tmp_path):
+    train, test = (make_converter({"city": names}, cache=tmp_path) for names in (["Bern", "Oslo"], ["Oslo"]))
+
+    class Module:
+        def transform(self, batch):
+            return batch
+
+    module = Module()
+    module.reader = train.make_reader(**ENCODE, features="city", concat=True, transform=module.transform)
+    module.reader.close()
+    module = weakref.ref(module)
+    gc.collect()
+    assert module() is None
+    with pytest.raises(InputError, match="differently"):
+        test.make_reader(**ENCODE)
+    ask(tmp_path, "rm", train.id)
+    assert column(test.make_reader(**ENCODE)) == [0]
+    (unread := make_converter({"city": ["Lima"]}, cache=tmp_path)).delete()
+    with pytest.raises(NotFoundError, match="has been deleted"):
+        test.make_reader(**ENCODE, like=unread)
+
+
+def test_a_notebooks_cell_runs_again(tmp_path):
+    data = csv(tmp_path / "train.csv", "city,a Cork,1 Oslo,2")
+    in_a_with(data, transforms={"encode": {"city": ["Oslo", "Cork"]}})
+    readers = [data.make_reader(**ENCODE)]
+    grown = csv(tmp_path / "train.csv", "city,a Bern,0 Cork,1 Oslo,2")
+    readers += [grown.make_reader(**ENCODE, features=names, concat=True) for names in (["city", "a"], ["a", "city"])]
+    assert features(readers[2]) == [[0, 0], [1, 1], [2, 2]]
+
+
+def test_the_splits_of_one_folder_are_no_newer_conversion(tmp_path):
+    (tmp_path / "train.csv").write_text("city,n\nBern,7\nOslo,8\n")
+    (tmp_path / "test.csv").write_text("city,n\nOslo,9\n")
+    train, test = (make_converter(tmp_path, split=split) for split in ("train", "test"))
+    in_a_with(train, **ENCODE)
+    with pytest.raises(InputError, match="differently"):
+        test.make_reader(**ENCODE)
+
+
+def test_a_converter_gives_its_latest_readers_classes_or_else_its_values():
+    train = make_converter({"city": ["Oslo", None, "Bern"], "x": [1, 2, 3]}, name="reference")
+    rows = {"x": [5, 6], "city": ["Oslo", None]}
+    filled = {"transforms": [{"fill_nulls": {"city": "Cork"}}, {"encode": "city"}], "shuffle": False}
+    assert column(make_converter(rows).make_reader(**filled, like=train)) == [2, 1]
+    in_a_with(train, transforms={"encode": {"city": ["Cork", "Oslo", "Bern"]}}, fill_nulls={"city": 0})
+    for test in (make_converter(rows, like=train), make_converter(rows, like="reference")):
+        assert column(test.make_reader(**filled)) == [1, 0]
+        assert column(pickle.loads(pickle.dumps(test.filter("x == 5"))).make_reader(**filled)) == [1]
+        assert column(test.filter("x == 5").make_reader(**ENCODE, like=False)) == [0]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [1, 2]),
+        ({"transforms": {"rename": {"a": "z"}}}, [1, 2]),
+        ({"features": ["b", "a"]}, [2, 1]),
+        ({"columns": ["b", "a"]}, [2, 1]),
+    ],
+)
+def test_a_converter_gives_its_order_unless_the_reader_lists_one(options, expected):
+    train, test = make_converter({"a": [0], "b": [0], "y": [0]}), make_converter({"id": [7], "b": [2], "a": [1]})
+    assert features(test.make_reader(concat=True, like=train, **options)) == [expected]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"features": ["city", "x"]}, {"features": ["city", "x"], "concat": True, "transform": dict}]
+)
+def test_a_test_set_with_an_id_and_no_label_is_compared(options):
+    train, test = cities("Bern", "Lima", x=[1, 2], y=[0, 1]), cities("Lima", x=[2], id=[7])
+    in_a_with(train, **ENCODE, **options)
+    with pytest.raises(InputError, match="differently"):
+        test.make_reader(**ENCODE, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "train", "test", "options", "cause"),
+    [
+        ("city", ["Bern", "Oslo"], ["Rome"], {}, "0 stands for 'Rome' here, and for 'Bern' there"),
+        ("city", ["Bern"], ["Bern", "Oslo"], {"unseen": "next"}, "'Oslo' is 1 here, and 1 as an unseen value there"),
+        ("city", ["Bern", "Oslo"], ["Bern"], {"unseen": -1}, "'Oslo' is 1 there, and -1 as an unseen value here"),
+        ("city", ["Bern"], ["Bern", "Oslo"], {"null": 1}, "1 stands for 'Oslo' here, and for a null there"),
+        ("city", ["Bern"], ["Bern", "Oslo"], {}, None),
+        ("label", ["no", "yes"], ["No", "Yes"], {}, "0 stands for 'No' here"),
+        ("label", ["neg", "pos"], ["ham", "spam"], {}, None),
+        ("mood", ["neg", "pos"], ["ham", "spam"], {"label": "mood"}, None),
+    ],
+)
+def test_which_classes_clash(name, train, test, options, cause):
+    train, test = (make_converter({"x": range(len(values)), name: values}) for values in (train, test))
+    options = {
+        "transforms": {"encode": {name: {"unseen": options["unseen"]} if "unseen" in options else {}}},
+        "fill_nulls": {name: options["null"]} if "null" in options else None,
+        "label": options.get("label"),
+    }
+    in_a_with(train, **options)
+    if cause:
+        with pytest.raises(InputError, match=cause):
+            test.make_reader(**options)
+    else:
+        assert len(in_a_with(test, **options)) == 1
+
+
+def test_like_takes_the_number_for_nulls():
+    with cities("Lima", None, "Oslo").make_reader(**ENCODE, fill_nulls={"city": 2}) as train:
+        test = cities("Oslo", None)
+    assert column(test.make_reader(**ENCODE, like=train)) == [1, 2]
+    assert column(test.make_reader(**ENCODE, like=train, fill_nulls={"city": -1})) == [1, -1]
+
+
+def test_like_must_have_classes_for_each_encoded_column():
+    data = cities("Bern", "Lima", x=[1, 2])
+    train, test = data.make_reader(**ENCODE), make_converter({"City": ["Lima"], "x": [2]})
+    for reference in (train, data):
+        with pytest.raises(InputError, match=r"like= has no classes for 'City'.*rename.*'datasets'"):
+            test.make_reader(transforms={"encode": "City"}, like=reference)
+        assert column(test.make_reader(transforms={"encode": "City", "rename": {"City": "city"}}, like=reference)) == [
+            1
+        ]
+    assert column(test.make_reader(transforms={"encode": {"City": {"datasets": [test.id]}}}, like=train), "City") == [0]
+    with pytest.raises(InputError, match="has no classes for 'city'"):
+        data.make_reader(**ENCODE, like=data.make_reader(columns="x"))
+
+
+def test_unseen_may_be_one_of_the_references_listed_classes():
+    train = cities("Bern").make_reader(transforms={"encode": {"city": ["?", "Bern"]}})
+    test = cities("Bern", "Lima").make_reader(transforms={"encode": {"city": {"unseen": 0}}}, shuffle=False, like=train)
+    assert column(test) == [1, 0]
+
+
+def test_each_fold_has_its_own_numbers():
+    options = ENCODE | {"transforms": {"encode": {"city": {"unseen": "next"}}}}
+    first, second, validation = cities(*"cdef"), cities(*"abef"), cities(*"cde")
+    train = first.make_reader(**options)
+    with pytest.raises(InputError, match="If it is a new training reader, pass like=False"):
+        second.make_reader(**options)
+    train = second.make_reader(**options, like=False)
+    assert column(train) == [0, 1, 2, 3]
+    with pytest.raises(InputError, match=f"earlier one of '{second.id[:12]}'"):
+        validation.make_reader(**options)
+    assert column(validation.make_reader(**options, like=train)) == [4, 4, 2]
+    for _ in range(2):  # it agrees with the reader that the second was meant to differ from
+        assert column(first.make_reader(**options)) == [0, 1, 2, 3]
 
 
 def test_stored_classes_are_numbered_anew(tmp_path):
@@ -79,11 +276,13 @@ def test_like_takes_a_reader_of_any_kind():
     from torch.utils.data import DataLoader
 
     train, test = cities("Bern", "Oslo", "Rome"), cities("Rome")
-    models = train.make_tf_dataset(**ENCODE), DataLoader(train.make_torch_dataset(**ENCODE), batch_size=None)
-    for model in (*models, pickle.loads(pickle.dumps(train.make_reader(**ENCODE)))):
-        assert column(test.make_torch_dataloader(**ENCODE, like=model)) == [2]
-    with pytest.raises(InputError, match="give like= to make_converter"):
-        test.make_reader(like=train)
+    references = train.make_tf_dataset(**ENCODE), DataLoader(train.make_torch_dataset(**ENCODE), batch_size=None)
+    for reference in (*references, pickle.loads(pickle.dumps(train.make_reader(**ENCODE)))):
+        assert column(test.make_torch_dataloader(**ENCODE, like=reference)) == [2]
+    with pytest.raises(InputError, match=r"from before \.prefetch or \.map"):
+        test.make_tf_dataset(**ENCODE, like=references[0].prefetch(1))
+    with pytest.raises(InputError, match="takes the training reader, its converter, or False"):
+        test.make_reader(like="train")
 
 
 def test_a_list_of_items_shares_the_numbers_of_a_column():
@@ -110,7 +309,7 @@ def test_features_in_another_order_need_like(transform):
     options = CONCAT | {"transform": transform}
     with make_converter({"a": [1.5], "b": [2], "y": [0.0]}).make_reader(**options) as train:
         test = make_converter({"b": [20.5], "a": [10], "y": [1]})
-        with pytest.raises(InputError, match=r"feature 0 is 'b' here, and 'a' there.* like="):
+        with pytest.raises(InputError, match=r"'b' comes before 'a' here, and after it there.* like="):
             test.make_reader(**options)
         ((x, y),) = test.make_reader(**options, like=train)
         assert (x.tolist(), y.dtype) == ([[10, 20.5]], np.float64)
@@ -178,6 +377,25 @@ def test_jax_gets_no_integer_that_it_would_change():
 
 
 @pytest.mark.frameworks
+def test_keras_on_jax_concerns_only_readers_that_pick_features(monkeypatch):
+    import keras
+
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
+    data = make_converter({"id": [2**31]})
+    assert column(data.make_reader(), "id") == [2**31]
+    with pytest.raises(InputError, match="JAX would change"):
+        list(data.make_reader(features="id"))
+
+
+def test_concat_offers_a_fill_for_null_floats():
+    data = make_converter({"a": [1.5], "b": pa.array([None], pa.float64()), "y": [0]})
+    with pytest.raises(InputError, match=r"needs a number for each; pass fill_nulls={'b': 0}, or fill_nulls=np\.nan"):
+        data.make_reader(**CONCAT)
+    assert features(data.make_reader(**CONCAT, fill_nulls={"b": 0})) == [[1.5, 0]]
+    assert np.isnan(features(data.make_reader(**CONCAT, fill_nulls=np.nan))[0][1])
+
+
+@pytest.mark.frameworks
 def test_a_whole_decimal_is_not_rounded_for_a_tensor():
     data = make_converter({"id": [Decimal(2**53 + 1)]})
     with pytest.raises(InputError, match=f"the decimal {2**53 + 1} would become {2**53}"):
@@ -214,6 +432,35 @@ def test_exported_classes_give_the_readers_numbers(tmp_path, kind, fill, count):
     with elsewhere.make_reader(transforms={"encode": {"city": loaded}}, shuffle=False) as imported:
         assert column(imported) == expected
         assert len(json.dumps(imported.request)) < 2000
+
+
+@pytest.mark.parametrize("values", [["b", "a"], [9, 3]])
+def test_few_classes_outlast_their_dataset(tmp_path, values):
+    data = make_converter({"city": values}, cache=tmp_path)
+    with data.make_reader(**ENCODE) as train:
+        assert json.dumps(train.schema["city"].classes) == json.dumps(values[::-1])
+    data.delete()
+    assert list(train.classes["city"]) == values[::-1]
+    assert train.classes["city"] is train.classes["city"]
+    assert column(make_converter({"city": values[:1]}, cache=tmp_path).make_reader(**ENCODE, like=train)) == [1]
+
+
+def test_many_classes_are_fetched_before_their_dataset_is_deleted(tmp_path):
+    data = make_converter({"city": np.arange(70_000)}, cache=tmp_path)
+    early, late = data.make_reader(**ENCODE), data.make_reader(**ENCODE)
+    assert len(early.classes["city"]) == 70_000 > len(pickle.dumps(early))
+    data.delete()
+    assert early.classes["city"].encode(69_999) == 69_999
+    with pytest.raises(NotFoundError, match=r"save reader\.classes before you delete it"):
+        late.classes["city"]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [tuple, iter, np.array, pd.Series, pd.Index, pd.Categorical, pa.array, lambda v: pd.Series(v, dtype="string")],
+)
+def test_classes_encode_any_iterable(kind):
+    assert Classes(["a", "b"], null=-1).encode(kind(["b", None, "a"])) == [1, -1, 0]
 
 
 def test_many_listed_classes_keep_their_order():
