@@ -20,7 +20,7 @@ _USUAL_LABELS = ("label", "labels", "target", "class", "cls", "y")
 
 
 class Record:
-    """It refers to no reader and to no function of the user's, and it holds no dataset."""
+    """One reader's classes and order of features. It keeps neither the reader alive nor a dataset in the cache."""
 
     def __init__(
         self, server: Server, description: JSON, options: Options, pipeline: Pipeline, classes: dict[str, ServedClasses]
@@ -30,7 +30,7 @@ class Record:
         origin = description.get("origin", {})
         self.source = origin.get("sources") and [origin.get(key) for key in ("sources", "split", "exclude", "query")]
         self.columns = {column["name"] for column in description["columns"]}
-        self.classes = classes
+        self.classes = classes  # also those of fields that features= leaves out
         self.used_classes = {name: classes[name] for name in pipeline.incoming if name in classes}
         self.labels = pipeline.labels | {name for name in classes if "stored" in classes[name].numbering}
         if options.features is None and options.label is None:
@@ -46,7 +46,7 @@ class Record:
         }
 
     def covers(self, other: "Record") -> bool:
-        """Whether it has something to say on all that the other has."""
+        """Whether it has classes for all the fields that the other does, and features if the other does."""
         return self.used_classes.keys() >= other.used_classes.keys() and bool(self.features or not other.features)
 
     def equals(self, other: "Record") -> bool:

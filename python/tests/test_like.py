@@ -267,6 +267,9 @@ def test_stored_classes_are_numbered_anew(tmp_path):
     assert val.make_reader(**options, like=train).schema["label"] == train.schema["label"]
     assert column(val.make_reader(**options, filter="label == 'cat'", like=train), "label") == [2]
 
+    unread = pets(tmp_path / "c" / "pets", "ant", "bat", "bee", "cat")
+    assert column(val.make_reader(**options, like=unread), "label") == [0, 3]
+
     named = make_converter({"label": ["cat", "bee"]})
     assert column(named.make_reader(**options, transforms={"encode": "label"}, like=train), "label") == [2, 1]
 

@@ -108,14 +108,14 @@ def test_a_mix_resumes_with_other_weights_and_shards(numbers, others):
 
 
 def test_a_mix_goes_back_to_a_dataset_whose_name_has_moved(others):
-    make_converter({"id": [1, 2, 3], "tokens": [[1], [], []]}, name="moving")
-    mixed = flightsrv.mix({"moving": 1, others: 9})
+    make_converter({"id": [1, 2, 3], "tokens": [[1], [], []]}, name="moving-part")
+    mixed = flightsrv.mix({"moving-part": 1, others: 9})
     assert (mixed.schema["tokens"].dtype, mixed.schema["tokens"].max_shape) == ("int64", (6,))
     first = mixed.make_reader(batch_size=4)
     take(first, 2)
     state = first.state_dict()
-    make_converter({"id": [7, 8], "tokens": [[1], []]}, name="moving")
-    reader = flightsrv.mix({"moving": 1, others: 9}).make_reader(batch_size=4)
+    make_converter({"id": [7, 8], "tokens": [[1], []]}, name="moving-part")
+    reader = flightsrv.mix({"moving-part": 1, others: 9}).make_reader(batch_size=4)
     with pytest.warns(Warning, match="has moved"):
         reader.load_state_dict(state)
     assert reader.state_dict() == state

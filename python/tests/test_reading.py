@@ -3,7 +3,6 @@
 import io
 
 import datasets
-import jax
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -131,6 +130,8 @@ def test_images_of_a_folder_and_of_hugging_face(tmp_path):
 
 
 def test_a_sparse_column_in_every_framework():
+    import jax  # not above, or every reader of this module would be taken to feed JAX
+
     table = vectors((1, None, None, [1.0, 0, 0, 4]), (0, 4, [1, 3], [5.0, 6]), (0, 4, [], []), None)
     data = flightsrv.make_converter(table, sparse="v", dtype="float32")
     want = [[1, 0, 0, 4], [0, 5, 0, 6], [0] * 4, [0] * 4]
