@@ -25,7 +25,7 @@ func explainSystem(err error) error {
 	case fault.IsFull(err):
 		return fault.Full.Errorf("the disk is full (%v); make room, as with flightsrv gc --max-size, and try again", err)
 	case fault.IsRefusal(err) && !isSorted:
-		return fault.Denied.Errorf("this process may not do that to the cache (%v); use one that it can write to, or have its owner share it, as with chmod -R g+rwX", err)
+		return fault.Denied.Errorf("this process may not do that to the cache (%v); use one that it can write to, or ask its owner for access, since a new cache is private", err)
 	}
 	return err
 }
