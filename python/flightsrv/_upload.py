@@ -41,7 +41,8 @@ def _wanted_types(server: Server, options: JSON) -> dict[str, str]:
     """Returns the dtypes that like= and types= give the columns."""
     like = options.get("like", "false")
     columns = [] if like == "false" else server.ask(_calls.act, "inspect", {"dataset": like})["columns"]
-    return {column["name"]: column["dtype"] for column in columns if not column["shape"]} | options.get("types", {})
+    inherited = {column["name"]: column["dtype"] for column in columns if not column["shape"]}
+    return {**inherited, **options.get("types", {})}
 
 
 def _with_json(frame: Frame, types: dict[str, str]) -> Frame:
