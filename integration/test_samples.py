@@ -161,6 +161,7 @@ def test_metadata_with_splits_and_several_files_in_a_row(server, tmp_path):
     [
         "images/a.jpg images/b.jpg masks/a.png masks/b.png",
         "JPEGImages/a.jpg JPEGImages/b.jpg SegmentationClass/a.png SegmentationClass/b.png",
+        "rgb/a.jpg rgb/b.jpg ground_truth/a.png ground_truth/b.png",
         "img/a.jpg img/b.jpg annotations/a.png annotations/b.png",
         "train/a.jpg train/b.jpg train_masks/a_mask.png train_masks/b_mask.png",
         "a.png b.png a_mask.png b_mask.png",

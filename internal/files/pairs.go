@@ -12,22 +12,34 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// roleWord matches a name that is or ends with a word for what its files are: a model's input, or one of
-// three kinds of target.
-var roleWord = regexp.MustCompile(`(?i)(?:^|[-_. ])(?:(image|img|jpegimage|rgb|input|lr)|` +
-	`(mask|label|annotation|annot|ann|gt|ground[-_ ]?truth|seg|segmentation(?:class|object)?|trimap)|(depth)|(target|hr))s?$`)
-
 const inputRole = "input"
 
-var roles = []string{inputRole, "mask", "depth", "target"} // of roleWord's groups
+// roleOf says what a word in a name calls its files: a model's input, or one of three kinds of target.
+func roleOf(word string) string {
+	switch strings.ToLower(word) {
+	case "image", "images", "img", "imgs", "jpegimages", "rgb", "input", "inputs", "lr":
+		return inputRole
+	case "mask", "masks", "label", "labels", "annotation", "annotations", "annot", "ann", "anns", "gt", "groundtruth", "truth",
+		"trimap", "trimaps", "seg", "segs", "segmentation", "segmentations", "segmentationclass", "segmentationobject":
+		return "mask"
+	case "depth", "depths":
+		return "depth"
+	case "target", "targets", "hr":
+		return "target"
+	}
+	return ""
+}
 
-// cutRole returns a name without the word for its role, and that role or "".
+// cutRole returns a name without its last word, and that word's role. If it has none, the name stays whole.
 func cutRole(name string) (rest, role string) {
-	match := roleWord.FindStringSubmatch(name)
-	if match == nil {
+	at := strings.LastIndexAny(name, separators)
+	if role = roleOf(name[at+1:]); role == "" {
 		return name, ""
 	}
-	return name[:len(name)-len(match[0])], roles[slices.IndexFunc(match[1:], func(word string) bool { return word != "" })]
+	if rest = name[:max(at, 0)]; strings.HasSuffix(strings.ToLower(name), "truth") && strings.HasSuffix(strings.ToLower(rest), "ground") {
+		rest = strings.TrimRight(rest[:len(rest)-len("ground")], separators)
+	}
+	return rest, role
 }
 
 // cutRoleFolder is cutRole for the last step of a class that has a role.
@@ -44,7 +56,7 @@ func cutRoleFolder(class string) (rest, role string) {
 // cutRoleStem is cutRole for the name of a file, which may also start with the word, as mask_7 does.
 func cutRoleStem(stem string) (rest, role string) {
 	if at := strings.IndexAny(stem, "0123456789"); at > 0 {
-		if before, role := cutRole(strings.TrimRight(stem[:at], separators)); role != "" && before == "" {
+		if role := roleOf(strings.TrimRight(stem[:at], separators)); role != "" {
 			rest, last := cutRole(stem[at:]) // as in img_7_mask
 			return rest, cmp.Or(last, role)
 		}

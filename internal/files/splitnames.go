@@ -26,6 +26,10 @@ var gluedWord = regexp.MustCompile(`(?i)(set|data|annot)$`)
 // SplitWord finds the one word of a name that stands for a split, and returns it with what precedes and
 // follows it. word is empty if the name has none, or has those of two splits.
 func SplitWord(name string) (before, word, after string) {
+	lower := strings.ToLower(name)
+	if !slices.ContainsFunc([]string{"train", "val", "dev", "test"}, func(part string) bool { return strings.Contains(lower, part) }) {
+		return "", "", "" // every split's word has one of those, and this is asked of each of millions of names
+	}
 	for _, at := range nameWord.FindAllStringIndex(name, -1) {
 		candidate := gluedWord.ReplaceAllString(name[at[0]:at[1]], "")
 		switch {
