@@ -32,8 +32,11 @@ func (s *search) checkShards(found []File, patterns []string) error {
 	var sets []*shardSet
 	byName := make(map[[3]string]*shardSet)
 	for _, f := range found {
+		if s.isSample(f.Path) || f.Path == patterns[f.pattern] {
+			continue
+		}
 		parts := shardParts(f.Path)
-		if parts == nil || s.isSample(f.Path) || f.Path == patterns[f.pattern] {
+		if parts == nil {
 			continue
 		}
 		name := [3]string{Parent(f.Path), parts[1], parts[6]}

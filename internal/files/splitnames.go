@@ -86,8 +86,10 @@ var hubShard = regexp.MustCompile(`^([\w.]+)-\d{5}-of-\d{5}`)
 
 // byShard is for the Hub's NAME-00000-of-00001.parquet. The shards of NumPy arrays are named after their columns.
 func byShard(path string, steps []string) splitMark {
-	if match := hubShard.FindStringSubmatch(steps[len(steps)-1]); match != nil && NamedFormat(path) != NPY {
-		return splitMark{name: match[1]}
+	if name := steps[len(steps)-1]; strings.Contains(name, "-of-") && NamedFormat(path) != NPY {
+		if match := hubShard.FindStringSubmatch(name); match != nil {
+			return splitMark{name: match[1]}
+		}
 	}
 	return splitMark{}
 }

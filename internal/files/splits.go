@@ -16,52 +16,62 @@ func (s *search) picksSplit() bool { return s.Reading.Split != "" && s.Reading.S
 // markSplits gives each file its Split, and returns where the paths name them. It fails if a source
 // has several splits, and the user has not said which to take.
 func (s *search) markSplits(found []File, patterns []string) ([]splitMark, error) {
-	marks := make([]splitMark, len(found))
 	if s.Reading.Split == protocol.Off {
-		return marks, nil
-	}
-	inEach := true // every source has splits of its own
-	for start, end := 0, 0; start < len(found); start = end {
-		for end < len(found) && found[end].pattern == found[start].pattern {
-			end++
-		}
-		own, pattern := found[start:end], patterns[found[start].pattern]
-		splits := s.splitsOf(own, rootOf(own, []string{pattern}))
-		if len(splits.names) > 1 && !splits.complete && !s.picksSplit() && !s.isSample(own[0].Path) {
-			s.warn("the source %q is read whole, although some of its files are named after splits; to take one, pass --split", pattern)
-		}
-		if splits.isWhole() && !s.picksSplit() {
-			names := usualNames(splits.names)
-			return nil, Blame(pattern, fmt.Errorf("it has the splits %s, which must not be trained on together; take one, as with --split %s; --split all takes every one and adds a column, and --split false reads the files as they are",
-				listed(names, splits.names), names[firstToSuggest(splits.names)]))
-		}
-		if err := s.checkOneDataset(own, splits, pattern); err != nil {
-			return nil, Blame(pattern, err)
-		}
-		inEach = inEach && len(splits.names) > 1
-		copy(marks[start:], splits.marks)
-	}
-	splits := splitting{marks: marks, complete: true}
-	if !inEach { // the user may have listed the splits, one source for each
-		splits = s.splitsOf(found, rootOf(found, patterns))
-	}
-	if !s.picksSplit() && !splits.isWhole() {
 		return make([]splitMark, len(found)), nil
 	}
-	if !inEach && len(splits.names) < 2 && !splits.complete {
+	splits, err := s.splitsOfSources(found, patterns)
+	switch {
+	case err != nil:
+		return nil, err
+	case !s.picksSplit() && !splits.isWhole():
+		return make([]splitMark, len(found)), nil
+	case len(splits.names) < 2 && !splits.complete:
 		return nil, Blame(patterns[0], errNoSplits)
 	}
-	var spelled []string
-	for _, mark := range splits.marks {
-		if mark.name != "" && !slices.Contains(spelled, mark.name) {
-			spelled = append(spelled, mark.name)
-		}
-	}
-	names := usualNames(spelled)
+	names := usualNames(splits.names)
 	for i, mark := range splits.marks {
 		found[i].Split = names[mark.name]
 	}
 	return splits.marks, nil
+}
+
+// splitsOfSources looks for splits within each source. Unless all have some, the user may have
+// listed one source for each split, so it then looks at them together.
+func (s *search) splitsOfSources(found []File, patterns []string) (splitting, error) {
+	all, inEach := splitting{complete: true}, true
+	for rest := found; len(rest) > 0; {
+		n := slices.IndexFunc(rest, func(f File) bool { return f.pattern != rest[0].pattern })
+		if n < 0 {
+			n = len(rest)
+		}
+		own, pattern := rest[:n], patterns[rest[0].pattern]
+		splits := s.splitsOf(own, rootOf(own, []string{pattern}))
+		if err := s.checkSplits(own, splits, pattern); err != nil || len(patterns) == 1 {
+			return splits, Blame(pattern, err)
+		}
+		all.marks, all.names = append(all.marks, splits.marks...), append(all.names, splits.names...)
+		inEach, rest = inEach && len(splits.names) > 1, rest[n:]
+	}
+	if !inEach {
+		return s.splitsOf(found, rootOf(found, patterns)), nil
+	}
+	all.names = slices.Compact(slices.Sorted(slices.Values(all.names)))
+	return all, nil
+}
+
+// checkSplits fails if the splits of one source would be read together unasked.
+func (s *search) checkSplits(found []File, splits splitting, pattern string) error {
+	switch {
+	case s.picksSplit():
+		return s.checkOneDataset(found, splits, pattern)
+	case splits.isWhole():
+		names := usualNames(splits.names)
+		return fmt.Errorf("it has the splits %s, which must not be trained on together; take one, as with --split %s; --split all takes every one and adds a column, and --split false reads the files as they are",
+			listed(names, splits.names), names[firstToSuggest(splits.names)])
+	case len(splits.names) > 1 && !s.isSample(found[0].Path):
+		s.warn("the source %q is read whole, although some of its files are named after splits; to take one, pass --split", pattern)
+	}
+	return nil
 }
 
 // checkOneDataset fails if a split is taken from a folder whose subfolders each have splits of tables. They
@@ -70,7 +80,7 @@ func (s *search) checkOneDataset(found []File, splits splitting, pattern string)
 	firstSplit, holder := make(map[string]string), ""
 	for i, mark := range splits.marks {
 		folder, isInside := strings.CutPrefix(found[i].Path, pattern+"/")
-		if !s.picksSplit() || !isInside || mark.name == "" || s.isSample(folder) {
+		if !isInside || mark.name == "" || s.isSample(folder) {
 			continue
 		}
 		for range mark.depth + 1 {

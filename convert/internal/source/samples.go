@@ -43,8 +43,8 @@ func (p *Planner) sampleUnits(ctx context.Context, example File) (units []Unit, 
 		case f.Format.IsSample(p.Rules.Reading):
 			samples = append(samples, i)
 		case f.Size > 0 && f.Format != files.Petastorm:
-			return nil, files.Blame(f.Path, fmt.Errorf("it holds many rows, while %q is one; leave it out with --exclude, or if it describes the other files, name it metadata%s and give it the column file_name",
-				example.Path, path.Ext(f.Path)))
+			return nil, files.Blame(f.Path, fmt.Errorf("it holds many rows, while %q is one; leave it out with --exclude, or if it describes the other files, make it a metadata.csv, .jsonl or .parquet with the column file_name",
+				example.Path))
 		}
 	}
 	sets, err := p.describedRows(ctx, tables, samples)
