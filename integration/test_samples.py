@@ -153,7 +153,7 @@ def test_metadata_with_splits_and_several_files_in_a_row(server, tmp_path):
     write(apart, {"train/metadata.csv": "name,y\na.png,1\n"})
     assert "no column file_name" in refusal(server, apart / "train")
     (apart / "train" / "metadata.csv").rename(apart / "train" / "labels.csv")
-    assert "name it metadata.csv" in refusal(server, apart / "train")
+    assert "make it a metadata.csv" in refusal(server, apart / "train")
 
 
 @pytest.mark.parametrize(
