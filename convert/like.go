@@ -33,7 +33,7 @@ func (c *Converter) withReference(ctx context.Context, o Options) (Options, erro
 	return o, nil
 }
 
-// withoutCounts keeps only what a reference passes on, so that a conversion stays cached while its reference gains rows.
+// withoutCounts drops the counts of nulls and lengths, so that a conversion stays cached while its reference gains rows.
 func withoutCounts(fields []schema.Field) (kept []schema.Field) {
 	for _, f := range fields {
 		kept = append(kept, schema.Field{Name: f.Name, DType: f.DType, Shape: f.Shape, Extension: f.Extension, Classes: f.Classes, Fields: withoutCounts(f.Fields)})
