@@ -47,9 +47,9 @@ func (ref reference) identity() protocol.Choice {
 	return protocol.Choice(data)
 }
 
-// typing returns the options with the reference's types for the columns that the user has given none. They
-// are needed before text is read, or 007 would be a number already.
-func (ref reference) typing(r *reading.Rules) protocol.Reading {
+// withTypes returns the user's options, with the reference's type for each column that they give no type.
+// The text reader needs the types in advance, or it would read the code 7 as a number.
+func (ref reference) withTypes(r *reading.Rules) protocol.Reading {
 	options := r.Reading
 	options.Types = maps.Collect(maps.All(r.Types))
 	for path, f := range schema.All(ref) {
@@ -64,10 +64,13 @@ func (ref reference) typing(r *reading.Rules) protocol.Reading {
 
 // renumber gives a unit's labels the reference's classes and their numbers.
 func (ref reference) renumber(u *source.Unit) error {
-	u.Fields = schema.Clone(u.Fields)
-	for path, f := range schema.All(u.Fields) {
-		_, wanted := schema.Find(ref, path.String())
-		if wanted == nil || wanted.Classes == nil || f.DType == schema.Null {
+	for name, wanted := range schema.All(ref) {
+		if wanted.Classes == nil {
+			continue
+		}
+		u.Fields = schema.Clone(u.Fields) // units may share their fields
+		path, f := schema.Find(u.Fields, name.String())
+		if f == nil || f.DType == schema.Null {
 			continue
 		}
 		if f.Classes != nil && !slices.Equal(f.Classes, wanted.Classes) {

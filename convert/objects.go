@@ -100,7 +100,7 @@ func (c *Converter) newObjects(in *input) *objects {
 func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) (path string, release func(), err error) {
 	f := o.files[i]
 	o.mu.Lock()
-	path, known := o.kept[i], o.digests[i]
+	path = o.kept[i]
 	o.mu.Unlock()
 	if path != "" {
 		return path, func() {}, nil
@@ -112,13 +112,13 @@ func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) 
 	body := o.client.Open(ctx, objectOf(f), 0, f.Size)
 	defer body.Close()
 	digest, err := files.HashStream(ctx, io.TeeReader(body, staged), progress)
-	if errors.Is(err, bucket.ErrOtherSize) || (err == nil && known != "" && known != digest) {
+	if errors.Is(err, bucket.ErrOtherSize) || (err == nil && o.digests[i] != "" && o.digests[i] != digest) {
 		err = files.ErrChanged
 	}
 	if err = errors.Join(err, staged.Close()); err != nil {
 		return "", nil, files.Blame(f.Path, err)
 	}
-	if path = staged.Name(); known == "" {
+	if path = staged.Name(); o.digests[i] == "" { // later fetches of one file may run at once, so only the first writes
 		o.digests[i] = digest
 	}
 	o.mu.Lock()

@@ -91,7 +91,7 @@ func (o Options) rules() (*reading.Rules, error) {
 	if err != nil || o.reference == nil {
 		return rules, err
 	}
-	return reading.New(o.reference.typing(rules))
+	return reading.New(o.reference.withTypes(rules))
 }
 
 func (o Options) key(inputs ...string) cache.Key {

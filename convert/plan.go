@@ -52,7 +52,7 @@ func newPlan(units []source.Unit, r *reading.Rules, o Options) (_ *plan, err err
 // settle applies the options that concern all the units alike.
 func (p *plan) settle(r *reading.Rules, o Options) (err error) {
 	named := *r
-	named.Types = o.Types // without the reference's, whose columns choose asks for
+	named.Types = o.Types // only the user's; choose reports a column of the reference that is missing
 	if err := checkNames(&named, p.read); err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func NewRoots(folders []string) (*Roots, error) {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return nil, fault.Invalid.Errorf("source root %q is not a folder", folder)
 		}
-		r.dirs = append(r.dirs, followLinks(dir))
+		r.dirs = append(r.dirs, files.FollowLinks(dir))
 	}
 	return r, nil
 }
@@ -68,20 +68,9 @@ func (r *Roots) allow(path string) error {
 	if len(r.dirs) == 0 {
 		return fault.Denied.Errorf("this server reads no files; start it with --source-root, or send them with --upload")
 	}
-	target := followLinks(path)
+	target := files.FollowLinks(path)
 	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return files.Within(dir, target) }) {
 		return fault.Denied.Errorf("%q leads outside every --source-root of this server; move it under one, or send it with --upload", path)
 	}
 	return nil
-}
-
-// followLinks resolves as much of an absolute path as exists.
-func followLinks(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(followLinks(parent), filepath.Base(path))
-	}
-	return path
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -97,7 +98,7 @@ func (o Options) uploadRules() (*reading.Rules, error) {
 		return nil, fault.Invalid.Errorf("an upload is neither text nor a database, so %s does not apply; leave that out", cmp.Or(flag, "--format or --query"))
 	} else if len(o.Exclude) > 0 {
 		return nil, fault.Invalid.Errorf("an upload has no files, so --exclude does not apply; to leave out columns, name the others with --columns")
-	} else if (o.Split != "" && o.Split != protocol.Off) || o.PerFile != nil {
+	} else if files.PicksSplit(o.Split) || o.PerFile != nil {
 		return nil, fault.Invalid.Errorf("an upload has no files, so neither --split nor --per-file applies; leave them out")
 	}
 	return rules, nil

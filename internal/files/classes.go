@@ -46,7 +46,7 @@ func (s *search) label(found []File, marks []splitMark) (Source, error) {
 }
 
 // setClasses makes each sample's Folder its Class, without its key=value steps and the step that
-// names its split, whose place from the end of the path is in depths.
+// names its split. depths has the depth of each sample's splitMark.
 func setClasses(samples []*File, depths []int) {
 	type cut struct{ above, rest, below string } // around the word of the split
 	cuts, aboves := make([]cut, len(samples)), make(map[string]bool)
@@ -87,8 +87,8 @@ func classesBySplit(samples []*File) map[string]map[string]bool {
 	return all
 }
 
-// dropWrappers takes from the classes a folder that holds all of a split's class folders, and is named after
-// the split. Unpacking an archive often leaves one, as in train/train/cat.
+// dropWrappers makes the class of train/train/cat just cat. Unpacking an archive often leaves such a second
+// folder, which is named after the split and holds all its classes.
 func dropWrappers(samples []*File) {
 	wrappers := make(map[string]string)
 	for split, classes := range classesBySplit(samples) {

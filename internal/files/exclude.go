@@ -29,9 +29,10 @@ func CheckExclusions(globs []string) error {
 	return nil
 }
 
-// LeftOut reports whether the options leave out a file that metadata names, by the steps to it from there.
+// LeftOut reports whether --split or --exclude leaves out a file that a metadata table names.
+// steps is the file's path from the table's folder.
 func LeftOut(r protocol.Reading, sources []string, path, steps string) bool {
-	if r.Split != "" && r.Split != protocol.Off && r.Split != protocol.AllSplits {
+	if PicksSplit(r.Split) && r.Split != protocol.AllSplits {
 		names := strings.Split(steps, "/")
 		if split := cmp.Or(byFolder(path, names).name, byFileName(path, names).name); split != "" && !SameSplit(split, string(r.Split)) {
 			return true

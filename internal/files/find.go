@@ -140,9 +140,9 @@ func (s *search) withoutRepeats(found []File) (kept []File) {
 	isEntry := make(map[string]bool)
 	for i, f := range found {
 		if entries[i] = f.Path; !IsObject(f.Path) {
-			folder, name := filepath.Split(f.Path)
+			folder, name := filepath.Dir(f.Path), filepath.Base(f.Path)
 			if folders[folder] == "" {
-				folders[folder] = followLinks(folder)
+				folders[folder] = FollowLinks(folder)
 			}
 			entries[i] = filepath.Join(folders[folder], name)
 		}
@@ -152,7 +152,7 @@ func (s *search) withoutRepeats(found []File) (kept []File) {
 	for i, f := range found {
 		identity := entries[i]
 		if !IsObject(f.Path) && !s.isSample(f.Path) {
-			if f.target = followLinks(identity); isEntry[f.target] {
+			if f.target = FollowLinks(identity); isEntry[f.target] {
 				identity = f.target
 			}
 		}
@@ -163,14 +163,6 @@ func (s *search) withoutRepeats(found []File) (kept []File) {
 		seen[identity], kept = true, append(kept, f)
 	}
 	return kept
-}
-
-// followLinks leaves a broken link as it is, for Describe to report.
-func followLinks(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	return path
 }
 
 const schemaFile = "_common_metadata"

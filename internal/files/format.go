@@ -69,10 +69,11 @@ func (f Format) IsTable() bool { return f.IsText() || f == Parquet || f == Arrow
 
 // IsSample reports whether a file of this format is one row, or a cell of one.
 func (f Format) IsSample(r protocol.Reading) bool {
-	return f == Image || f == Audio || f == Video || (isPerFile(r) && (f == NPY || f == NPZ || f == Text))
+	return f == Image || f == Audio || f == Video || (IsPerFile(r) && (f == NPY || f == NPZ || f == Text))
 }
 
-func isPerFile(r protocol.Reading) bool { return r.PerFile != nil && *r.PerFile }
+// IsPerFile reports whether the user has asked for a row for each file.
+func IsPerFile(r protocol.Reading) bool { return r.PerFile != nil && *r.PerFile }
 
 // isSample is IsSample for a file that has not been opened.
 func (s *search) isSample(path string) bool { return sampleFormat(path, s.Reading) != "" }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// ignores reports whether to leave out a file or a folder, whose last steps, inside, the user has not spelled out.
+// ignores reports whether to leave out a file or a folder. inside is the end of its path that the user did not type.
 //
 // Spark and its kin start a name with _ to say that it is no part of a table. But the ids that
 // name photos and clips often start so too, so samples are read wherever they are.

@@ -92,7 +92,7 @@ func Absolute(sources []string, base string) ([]string, error) {
 // precedes its first wildcard: "train" for both train/*.csv and train-*.csv. first is a file that
 // the source stands for, if one is known, and tells brackets in names from wildcards.
 func DefaultName(source, first string, split protocol.Choice) string {
-	if split == "" || split == protocol.Off {
+	if !PicksSplit(split) {
 		return baseName(source, first)
 	}
 	return baseName(source, first) + "-" + string(split) // or the test split would take the training split's name
@@ -116,6 +116,17 @@ func baseName(source, first string) string {
 	}
 	name, _, _ := strings.Cut(strings.TrimLeft(filepath.Base(source), "."), ".")
 	return name
+}
+
+// FollowLinks resolves as much of an absolute path as exists.
+func FollowLinks(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(FollowLinks(parent), filepath.Base(path))
+	}
+	return path
 }
 
 // Within reports whether path is dir or lies under it. Both are absolute and clean.

@@ -87,11 +87,11 @@ type pairing struct{ class, stem, role string }
 
 // markPairs gives the samples their Columns, if they are inputs and targets rather than classes.
 func markPairs(samples []*File, r protocol.Reading) error {
-	if isPerFile(r) && !slices.ContainsFunc(samples, func(f *File) bool { return NamedFormat(f.Path) != Image }) {
+	if IsPerFile(r) && !slices.ContainsFunc(samples, func(f *File) bool { return NamedFormat(f.Path) != Image }) {
 		return nil // images need no --per-file, so it says that they are no pairs
 	}
 	pairings, arePairs := pairingsOf(samples)
-	if !arePairs && isPerFile(r) {
+	if !arePairs && IsPerFile(r) {
 		return nil
 	} else if !arePairs {
 		return checkNoPairs(samples)

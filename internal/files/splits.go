@@ -11,7 +11,10 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-func (s *search) picksSplit() bool { return s.Reading.Split != "" && s.Reading.Split != protocol.Off }
+// PicksSplit reports whether the option asks for one split, or for all of them with a column.
+func PicksSplit(split protocol.Choice) bool { return split != "" && split != protocol.Off }
+
+func (s *search) picksSplit() bool { return PicksSplit(s.Reading.Split) }
 
 // markSplits gives each file its Split, and returns where the paths name them. It fails if a source
 // has several splits, and the user has not said which to take.

@@ -76,7 +76,7 @@ func (s *search) skipsAny(base, match string) bool {
 	return match != "." && (s.skip(filepath.Join(base, match)) || s.skipsAny(base, filepath.Dir(match)))
 }
 
-// walk returns the files at or under path, whose last steps, inside, the user has not spelled out.
+// walk returns the files at or under path. inside is the end of path that the user did not type.
 // It follows links, so it carries the folders above path to notice a loop.
 func (s *search) walk(path, inside string, above []fs.FileInfo) ([]string, error) {
 	if err := s.allow(path); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -73,6 +74,17 @@ func Hash(ctx context.Context, x *index.Index, found []files.File, now time.Time
 	}
 	x.Put(learned)
 	return hashed, err
+}
+
+// flush writes a file's changed pages to its disk, and reports whether later writes will move its times.
+// A write through a memory mapping, such as np.memmap's, moves them only if the page was clean.
+func flush(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	return cleanPages(int(f.Fd()))
 }
 
 // Confirm fails if the file has changed since it was hashed. The zero File never has.

@@ -2,23 +2,15 @@ package fingerprint
 
 import (
 	"errors"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// flush writes a file's changed pages to its disk, and reports whether later writes will move its times.
-//
-// A write through a memory mapping, such as np.memmap's, moves them only if the page was clean. A file
-// system in memory has no disk, so its pages never become clean.
-func flush(path string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
+// cleanPages reports whether it has written all of a file's changed pages. A file system in memory
+// has no disk, so its pages never become clean.
+func cleanPages(fd int) bool {
 	var fs unix.Statfs_t
-	if err := unix.Fstatfs(int(f.Fd()), &fs); err != nil {
+	if err := unix.Fstatfs(fd, &fs); err != nil {
 		return false
 	}
 	switch uint32(fs.Type) {
@@ -27,8 +19,8 @@ func flush(path string) bool {
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC:
 		// This does not wait for the drive's own cache, which would triple the time for small files. On a
 		// stacked file system, such as a container's, it would miss the pages.
-		return unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT) == nil
+		return unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT) == nil
 	}
-	err = unix.Fdatasync(int(f.Fd()))
+	err := unix.Fdatasync(fd)
 	return err == nil || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EROFS) // a read-only file system has nothing to flush
 }

@@ -2,18 +2,8 @@
 
 package fingerprint
 
-import (
-	"os"
+import "golang.org/x/sys/unix"
 
-	"golang.org/x/sys/unix"
-)
-
-// flush writes a file's changed pages to its disk, and reports whether that succeeded.
-func flush(path string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	return unix.Fsync(int(f.Fd())) == nil // os.File.Sync would also empty the drive's own cache, which is slow
-}
+// cleanPages reports whether it has written all of a file's changed pages.
+// os.File.Sync would also empty the drive's own cache, which is slow.
+func cleanPages(fd int) bool { return unix.Fsync(fd) == nil }

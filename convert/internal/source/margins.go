@@ -28,28 +28,29 @@ func (p *Planner) checkMargins(ctx context.Context) error {
 	return nil
 }
 
-// checkNeededByAll takes the options without the flag.
+// checkNeededByAll reads each file without the flag, and fails if some are then refused and others are not.
 func (p *Planner) checkNeededByAll(ctx context.Context, flag string, without protocol.Reading) error {
 	rules, err := reading.New(without)
 	if err != nil || len(p.Files) == 1 {
 		return err
 	}
-	var needy, clean string
+	var refused, accepted string
 	for i, f := range p.Files {
 		if (f.Format != files.CSV && f.Format != files.TSV) || p.Surveys[i].Text.Rows == 0 {
 			continue
 		}
 		_, release, err := p.planApart(ctx, []int{i}, rules, func(string) {})
-		switch release(); {
+		release()
+		switch {
 		case err == nil:
-			clean = f.Path
+			accepted = f.Path
 		case errors.Is(err, fault.Invalid):
-			needy = f.Path
+			refused = f.Path
 		default:
 			return err
 		}
-		if needy != "" && clean != "" {
-			return fault.Invalid.Errorf("%s suits %q, but would cut rows from %q; remove the extra lines from the files, or convert them apart", flag, needy, clean)
+		if refused != "" && accepted != "" {
+			return fault.Invalid.Errorf("%s suits %q, but would cut rows from %q; remove the extra lines from the files, or convert them apart", flag, refused, accepted)
 		}
 	}
 	return nil

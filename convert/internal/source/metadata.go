@@ -177,7 +177,7 @@ func (p *Planner) filesOfRow(m *metadataTable, names []arrow.Array, n int, byPat
 	return row, nil
 }
 
-// undescribed returns the samples that no table names. They may only be those of splits without a table.
+// undescribed returns the samples that no table names. It fails if one of them is in a split that has a table.
 func (p *Planner) undescribed(sets []sampleRows, samples []int) ([]int, error) {
 	named, tableOf := make(map[int]bool), make(map[string]string)
 	for _, set := range sets {

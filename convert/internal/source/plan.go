@@ -69,8 +69,8 @@ func (p *Planner) Plan(ctx context.Context) (units []Unit, err error) {
 	return units, p.addKeys(units)
 }
 
-// planApart plans the tables at these indexes as a source of their own, under other rules. Until
-// release, which is never nil, their units can be opened without the paths of their bytes.
+// planApart plans the tables at these indexes as a source of their own, under other rules. It fetches
+// the files, so a unit's Open ignores its argument. The caller must call release, even after an error.
 func (p *Planner) planApart(ctx context.Context, indexes []int, r *reading.Rules, warn func(string)) (_ []Unit, release func(), _ error) {
 	var held []func()
 	release = func() {
@@ -102,7 +102,7 @@ func (p *Planner) planApart(ctx context.Context, indexes []int, r *reading.Rules
 
 // tableUnits plans a source whose files each hold many rows.
 func (p *Planner) tableUnits() ([]Unit, error) {
-	if p.Rules.PerFile != nil && *p.Rules.PerFile && p.Files[0].Format != files.Tar {
+	if files.IsPerFile(p.Rules.Reading) && p.Files[0].Format != files.Tar {
 		return nil, files.Blame(p.Files[0].Path, errors.New("it is a table, which cannot be one row; leave out --per-file"))
 	}
 	if err := p.settleText(); err != nil {

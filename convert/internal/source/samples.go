@@ -26,7 +26,7 @@ const (
 // sampleRows is rows whose cells are whole files: images, clips, texts or arrays.
 type sampleRows struct {
 	names []string       // of the columns of files
-	rows  [][]int        // for each of those, the index of a file, or noFile
+	rows  [][]int        // each has the index of a file, or noFile, for each of names
 	table *metadataTable // the rows' other columns; if nil, they get a label from their folders
 }
 
@@ -65,15 +65,16 @@ func (p *Planner) sampleUnits(ctx context.Context, example File) (units []Unit, 
 	return units, err
 }
 
-// groups cuts rows into units. They end where the files' hashes say, so that a file that is added
-// or removed changes only its own.
+// groups cuts rows into units. The cuts depend on the files' hashes, so adding or removing a file
+// changes only the unit that it is in.
 func (p *Planner) groups(set sampleRows) (units []Unit, _ error) {
 	columns, err := p.sampleColumns(set)
 	if err != nil {
 		return nil, err
 	}
 	layout := &sampleLayout{columns: columns, table: set.table, rules: p.Rules}
-	if set.table == nil && slices.ContainsFunc(set.rows, func(row []int) bool { return p.Files[first(row)].Class != "" }) {
+	hasOwnLabel := set.table != nil || slices.ContainsFunc(columns, func(c sampleColumn) bool { return c.name == labelColumn })
+	if !hasOwnLabel && slices.ContainsFunc(set.rows, func(row []int) bool { return p.Files[first(row)].Class != "" }) {
 		layout.classes = p.Classes
 	}
 	fields, err := layout.fields()
@@ -93,7 +94,7 @@ func (p *Planner) groups(set sampleRows) (units []Unit, _ error) {
 	return units, nil
 }
 
-// group makes a unit of rows, of which the first has the index at in its set.
+// group makes one unit. at is the index of its first row within the set.
 func (p *Planner) group(layout *sampleLayout, rows [][]int, at int) Unit {
 	g := &sampleGroup{sampleLayout: layout}
 	u := Unit{Path: p.Files[first(rows[0])].Path, Segments: 1, Open: g.open}
@@ -102,7 +103,7 @@ func (p *Planner) group(layout *sampleLayout, rows [][]int, at int) Unit {
 		g.tableRows = layout.table.rows[at : at+len(rows)]
 		fmt.Fprint(&recipe, layout.table.recipe, g.tableRows)
 	}
-	places := map[int]int{noFile: noFile} // in the unit, of each file of the source
+	places := map[int]int{noFile: noFile} // maps a file's index in the source to its index in the unit
 	for _, row := range rows {
 		own := make([]int, len(row))
 		for c, i := range row {
@@ -153,26 +154,26 @@ type sampleColumn struct {
 // sampleColumns gives each array of a .npz file a column, and each other file one.
 func (p *Planner) sampleColumns(set sampleRows) (columns []sampleColumn, _ error) {
 	for place, name := range set.names {
-		var model *File
+		var example *File
 		arrays := make(map[string]cells.Encoding)
 		for _, row := range set.rows {
 			if row[place] == noFile {
 				continue
 			}
 			f := &p.Files[row[place]]
-			model = cmp.Or(model, f)
+			example = cmp.Or(example, f)
 			err := widen(arrays, p.Surveys[row[place]].Cells)
-			if f.Format != model.Format {
-				err = fmt.Errorf("one is %s and the other %s", model.Format, f.Format)
+			if f.Format != example.Format {
+				err = fmt.Errorf("one is %s and the other %s", example.Format, f.Format)
 			}
 			if err != nil {
-				return nil, fault.Invalid.Errorf("sources %q and %q do not fit in one column: %w; leave one kind out with --exclude", model.Path, f.Path, err)
+				return nil, fault.Invalid.Errorf("sources %q and %q do not fit in one column: %w; leave one kind out with --exclude", example.Path, f.Path, err)
 			}
 		}
-		if model == nil {
+		if example == nil {
 			continue
-		} else if model.Format != files.NPZ {
-			columns = append(columns, sampleColumn{name: name, place: place, format: model.Format, encoding: arrays[""]})
+		} else if example.Format != files.NPZ {
+			columns = append(columns, sampleColumn{name: name, place: place, format: example.Format, encoding: arrays[""]})
 			continue
 		}
 		for _, member := range slices.Sorted(maps.Keys(arrays)) {

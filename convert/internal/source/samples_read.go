@@ -105,12 +105,7 @@ func (l *sampleLayout) ownSchema() *arrow.Schema {
 
 // fields returns the columns that the user wants.
 func (l *sampleLayout) fields() ([]schema.Field, error) {
-	own := l.ownSchema()
-	if l.classes != nil && slices.ContainsFunc(l.columns, func(c sampleColumn) bool { return c.name == labelColumn }) {
-		l.classes = nil // an array of that name is the better label
-		own = l.ownSchema()
-	}
-	fields, err := schema.FromArrow(own)
+	fields, err := schema.FromArrow(l.ownSchema())
 	if err != nil {
 		return nil, err
 	}
@@ -135,8 +130,8 @@ type sampleGroup struct {
 	*sampleLayout
 	files     []File
 	size      int64
-	rows      [][]int // of indexes in files
-	tableRows []int   // for each of those
+	rows      [][]int // each has an index into files, or noFile, for each column of files
+	tableRows []int   // the metadata table's row for each of rows
 }
 
 func (g *sampleGroup) open(locals []string) ([]Segment, error) {

@@ -74,7 +74,7 @@ func (c *tarContents) noteSplit(m member) {
 
 // format returns Tar for a WebDataset, or the format of the one table that the archive holds.
 func (c *tarContents) format(r *reading.Rules) (files.Format, error) {
-	asSamples := r.PerFile != nil && *r.PerFile
+	asSamples := files.IsPerFile(r.Reading)
 	if format := cmp.Or(files.TextFormat(r.Format), files.NamedFormat(c.first.name())); c.members == 1 && format.IsText() && !asSamples &&
 		(r.Format != "" || format == files.NamedFormat(path.Ext(c.first.name()))) { // and is not compressed once more
 		return format, nil

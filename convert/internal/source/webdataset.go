@@ -44,7 +44,7 @@ func memberKind(column string) int {
 	return 0
 }
 
-// json returns the value of a JSON member, or of a label, which is a string unless it is an integer, as 007 is.
+// json returns a JSON member or a label as JSON. A label such as 12 or 007 is an integer, and any other is a string.
 func (m member) json(r *reading.Rules) (string, error) {
 	data, err := m.bytes()
 	value := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))

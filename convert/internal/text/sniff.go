@@ -63,7 +63,10 @@ func sniffCSV(c *chunk, delimiters string, quote string, r *reading.Rules) (*dia
 	if err == nil && r.Separator == 0 && !slices.ContainsFunc(s.rows, func(row sampleRow) bool { return len(row.cells) > 1 && !row.isComment() }) {
 		s, err = chooseSpaces(s, sampleBy(' '))
 		for _, other := range []byte(",;|") { // in a TSV file
-			if table := sampleBy(other); s.width == 1 && table.width > 1 && len(table.rows) > 1 && table.isRectangle() {
+			if s.width != 1 {
+				break
+			}
+			if table := sampleBy(other); table.width > 1 && len(table.rows) > 1 && table.isRectangle() {
 				err = fmt.Errorf("it has no tab, but every line has %q; pass --delimiter '%c', or --delimiter tab for one column", other, other)
 			}
 		}

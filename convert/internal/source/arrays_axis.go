@@ -10,10 +10,10 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// These are too few to be the samples of a dataset: files one after another, and files side by side.
+// Nobody trains on so few samples, so up to fewFiles count as shards, and up to fewColumns as the columns of one table.
 const fewFiles, fewColumns = 3, 8
 
-// These match the names of files that say that they are shards. In class folders, the second may as well name samples.
+// Names that mark a file as a shard. namedPiece counts only within one folder, since samples in class folders have such names too.
 var (
 	namedShard = regexp.MustCompile(`(?i)\d-of-\d|shard`)
 	namedPiece = regexp.MustCompile(`(?i)(^|[-_.])(part|chunk|batch)[-_.]?\d`)
@@ -40,10 +40,9 @@ func checkFirstAxis(groups []*arrayGroup) error {
 	case inOneFolder && !hasGaps(groups) && (endsShort(groups) || (len(all) <= fewFiles && !groups[0].isSquare())):
 		return nil
 	}
-	return files.Blame(all[0].Path, fmt.Errorf("it is one of %d NumPy files, each of which may be one row or hold many; %s", len(all), perFileRemedy))
+	return files.Blame(all[0].Path, fmt.Errorf("it is one of %d NumPy files, each of which may be one row or hold many; "+
+		"pass --per-file to make each file a row, labelled by its folder, or --per-file=no to take the first axis for rows", len(all)))
 }
-
-const perFileRemedy = "pass --per-file to make each file a row, labelled by its folder, or --per-file=no to take the first axis for rows"
 
 // plainFolder is the folder of a file, without the steps that give it a column or a split.
 func plainFolder(f File) string {
