@@ -12,7 +12,7 @@ import pytest
 from harness import Server, command, finish, free_addresses, metrics, run, shard_table, wait_until, warm, write_shards
 
 import flightsrv
-from flightsrv._drafts import drafting
+from flightsrv._convert.spark.drafts import drafting
 
 
 @contextmanager
@@ -90,7 +90,7 @@ def test_a_replica_that_cannot_be_reached_is_done_without(cache, tmp_path):
 
 def test_every_replica_is_tried_however_long_the_others_take(cache, tmp_path, monkeypatch):
     warm(cache, write_shards(tmp_path / "d", [0]))
-    monkeypatch.setattr(flightsrv._server, "_SHUNNED_SECONDS", 0)  # as when each is silent for long
+    monkeypatch.setattr(flightsrv._client.server, "_SHUNNED_SECONDS", 0)  # as when each is silent for long
     with Server(cache, *(f"--replica=unix:{tmp_path}/{n}" for n in range(5))) as server:
         data = flightsrv.open("d", server=server.uri, reconnect_timeout=0)
         assert len(list(data.make_reader(columns=["id"], batch_size=100))) == 10
@@ -118,7 +118,7 @@ def test_partitions_queue_at_a_busy_server(cache):
         writer, results = server.client.do_put(command(rows=10), table.schema)
         writer.write_table(table)
         wait_until(lambda: metrics(server)["received_bytes_total"] > 0)
-        with drafting(flightsrv._server.Server.choose(server.uri, None, 0), {}) as draft:
+        with drafting(flightsrv._client.server.Server.choose(server.uri, None, 0), {}) as draft:
             receipt = pool.submit(draft.put, 0, table.to_batches())
             wait_until(lambda: metrics(server).get(("calls_total", "ResourceExhausted", "DoPut"), 0) > 3)
             assert finish(writer, results)["id"] == draft.commit([receipt.result()], None)["id"]

@@ -8,16 +8,16 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import predicates, spark
-from ._arrays import Ragged, Sparse
-from ._batch_reader import make_batch_reader
+from ._arrays.containers import Ragged, Sparse
+from ._arrays.schema import Field, Schema
 from ._binary import __version__
-from ._classes import Classes
-from ._converter import Converter, Mixture, make_converter, mix, open
-from ._credentials import TLS
+from ._client.credentials import TLS
+from ._datasets.converter import Converter, Mixture, make_converter, mix, open
 from ._errors import DeniedError, Error, InputError, NotFoundError, UnavailableError
-from ._reader import Reader, infer_spec
-from ._schema import Field, Schema
-from ._transform import TransformSpec
+from ._frameworks.numpy import Reader, infer_spec
+from ._petastorm.reader import make_batch_reader
+from ._read.classes.classes import Classes
+from ._transform.transform_spec import TransformSpec
 
 __all__ = [
     "TLS",

@@ -56,7 +56,7 @@ class UnavailableError(Error, ConnectionError):
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warns at the nearest line outside this package."""
     level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] == __package__:
         level, frame = level + 1, frame.f_back
     warnings.warn(printable(message), category, stacklevel=level)
 

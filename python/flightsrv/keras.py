@@ -12,9 +12,9 @@ from typing import Any
 
 import keras
 
-from ._controls import Controls
-from ._cursor import Point
 from ._errors import InputError
+from ._read.controls import Controls
+from ._read.position.cursor import Point
 
 __all__ = ["BackupAndRestore", "Callback"]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ._errors import InputError
-from ._selection import Predicate, all_of, as_filter, checked, membership
+from ._petastorm.filters import Predicate, all_of, as_filter, checked, membership
 
 __all__ = ["in_negate", "in_pseudorandom_split", "in_reduce", "in_set"]
 

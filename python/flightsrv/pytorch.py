@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ._batch_reader import BatchReader, checked
-from ._column import Batch
-from ._options import whole_number
-from ._petastorm_rows import length
-from ._torch_tensors import to_tensors
+from ._arrays.column import Batch
+from ._frameworks.torch.tensors import to_tensors
+from ._petastorm.reader import BatchReader, checked
+from ._petastorm.rows import length
+from ._read.options import whole_number
 
 __all__ = ["BatchedDataLoader", "DataLoader"]
 

@@ -7,15 +7,15 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from ._batch_reader import BatchReader
-from ._converter import Converter, make_converter
+from ._client.server import local_path
+from ._convert.spark.executors import spark_frame
+from ._datasets.converter import Converter, make_converter
+from ._datasets.readable import require
 from ._errors import InputError
-from ._executors import spark_frame
-from ._options import whole_number
-from ._petastorm_options import Arguments
-from ._petastorm_row_groups import row_groups_of
-from ._readable import require
-from ._server import local_path
+from ._petastorm.arguments import Arguments
+from ._petastorm.reader import BatchReader
+from ._petastorm.row_groups import row_groups_of
+from ._read.options import whole_number
 
 __all__ = ["SparkDatasetConverter", "make_spark_converter"]
 

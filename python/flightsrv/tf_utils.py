@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ._batch_reader import BatchReader, checked, named
+from ._arrays.spec import Spec, differences
 from ._errors import InputError
-from ._spec import Spec, differences
-from ._tensorflow import as_one_shard, to_signature, to_tensor
+from ._frameworks.tensorflow import as_one_shard, to_signature, to_tensor
+from ._petastorm.reader import BatchReader, checked, named
 
 __all__ = ["make_petastorm_dataset"]
 

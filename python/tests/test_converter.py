@@ -147,7 +147,7 @@ def test_a_large_array_goes_in_pieces():
 
 
 def test_views_convert_as_their_values_do(monkeypatch):
-    monkeypatch.setattr("flightsrv._chunks.CHUNK_BYTES", 1000)
+    monkeypatch.setattr("flightsrv._convert.frames.chunks.CHUNK_BYTES", 1000)
     words = [None if i == 7 else "w" * i for i in range(40)]
 
     def table(text, data, lists):

@@ -18,7 +18,8 @@ import pytest
 from harness import BINARY, Server, ask, free_addresses, shard_table, wait_until, warm, write_shards
 
 import flightsrv
-from flightsrv import NotFoundError, _grpc, _holds, make_converter
+from flightsrv import NotFoundError, make_converter
+from flightsrv._client import grpc, holds
 
 ROWS = list(range(100))
 
@@ -212,8 +213,8 @@ def test_a_frozen_server_does_not_hold_up_an_exit(cache, data):
 
 
 def test_renewals_outlast_a_restart_and_leave_forks_fast(cache, monkeypatch):
-    monkeypatch.setattr(_holds, "_RENEW_SECONDS", 0.001)
-    monkeypatch.setattr(_holds, "_keeper", _holds._Keeper())
+    monkeypatch.setattr(holds, "_RENEW_SECONDS", 0.001)
+    monkeypatch.setattr(holds, "_keeper", holds._Keeper())
     (address,) = free_addresses(1)
     with Server(cache, listen=address) as server:
         reader = make_converter({"id": ROWS}, name="data", server=server.uri).make_reader()
@@ -225,7 +226,7 @@ def test_renewals_outlast_a_restart_and_leave_forks_fast(cache, monkeypatch):
         wait_until(lambda: time.time() - lease.stat().st_mtime < 60)
 
         def train():
-            assert not _grpc._process.broken
+            assert not grpc._process.broken
             assert ids(reader) == ROWS
 
         for _ in range(5):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import flightsrv
-from flightsrv import _frames, _rows
 
 
 def call(name, **arguments):
@@ -54,8 +53,8 @@ def test_rows_come_back_as_they_were_written(convert, tmp_path, monkeypatch, row
     for data in [*map(convert, sources), convert(as_lines(rows, tmp_path), name="lines")]:
         assert json.dumps(list(data.rows())) == json.dumps([data[i] for i in range(len(rows))]) == json.dumps(rows)
     for chunk_rows in (1, 2):
-        monkeypatch.setattr(_rows, "_CHUNK_ROWS", chunk_rows)
-        monkeypatch.setattr(_frames, "rows_in_chunk", lambda *_, count=chunk_rows: count)
+        monkeypatch.setattr("flightsrv._convert.frames.rows._CHUNK_ROWS", chunk_rows)
+        monkeypatch.setattr("flightsrv._convert.frames.frame.rows_in_chunk", lambda *_, count=chunk_rows: count)
         for source in (iter(rows), {name: [row[name] for row in rows] for name in rows[0]}):
             assert json.dumps(list(convert(source).rows())) == json.dumps(rows)
 

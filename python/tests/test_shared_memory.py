@@ -221,7 +221,7 @@ def test_threads_can_share_an_iteration(server, request):
 
 @pytest.mark.parametrize("prefetch", [0, 2])
 def test_a_close_at_any_line_does_not_pass_for_the_end_of_the_epoch(server, prefetch):
-    traced = ("_cursor.py", "_iteration.py", "_prefetch.py", "_feed.py")
+    traced = ("/cursor.py", "/iteration.py", "/prefetch.py", "/feed.py")
 
     def close_at(reader, lines):
         def trace(frame, event, _):

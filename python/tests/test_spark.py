@@ -22,7 +22,9 @@ from pyspark.mllib.linalg import Vectors as OldVectors
 from pyspark.sql import functions as F
 
 import flightsrv
-from flightsrv import _drafts, _executors, _lineage, _server
+from flightsrv._client import server as _server
+from flightsrv._convert.spark import drafts, query_plan
+from flightsrv._convert.spark import executors as _executors
 from flightsrv.spark import SparkDatasetConverter, make_spark_converter
 
 CACHE = SparkDatasetConverter.PARENT_CACHE_DIR_URL_CONF
@@ -201,8 +203,8 @@ def test_a_collection_during_the_job_spares_finished_partitions(spark, local, ar
 
 
 def test_the_driver_renews_its_draft_while_no_task_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(_drafts, "_RENEW_SECONDS", 0.01)
-    with _drafts.drafting(_server.Server.choose(None, tmp_path, 30), {}) as draft:
+    monkeypatch.setattr(drafts, "_RENEW_SECONDS", 0.01)
+    with drafts.drafting(_server.Server.choose(None, tmp_path, 30), {}) as draft:
         (lease,) = tmp_path.glob(f"leases/{draft.id}.*")
         os.utime(lease, (0, 0))
         wait_until(lambda: lease.stat().st_mtime > 0)
@@ -275,7 +277,7 @@ def test_partitions_that_store_small_integers_differently_are_not_computed_again
 def test_a_frame_is_converted_again_unless_its_rows_are_sure_to_be_the_same(spark, local, tmp_path, monkeypatch):
     jobs, run = [], _executors._run
     monkeypatch.setattr(_executors, "_run", lambda *args: jobs.append(args) or run(*args))
-    monkeypatch.setattr(_lineage, "_SETTLED_SECONDS", 0)
+    monkeypatch.setattr(query_plan, "_SETTLED_SECONDS", 0)
     (folder := tmp_path / "the rows").mkdir()
 
     def converted(**options):
@@ -297,7 +299,7 @@ def test_a_frame_is_converted_again_unless_its_rows_are_sure_to_be_the_same(spar
     assert converted()[:2] == ([3, 4, 5], 1)
 
     def is_reused(frame):
-        first, second = (_lineage.fingerprint(frame.toDF(*frame.columns), frame.columns) for _ in range(2))
+        first, second = (query_plan.fingerprint(frame.toDF(*frame.columns), frame.columns) for _ in range(2))
         return first == second != ""
 
     ids = spark.range(3)
@@ -313,9 +315,9 @@ def test_a_frame_is_converted_again_unless_its_rows_are_sure_to_be_the_same(spar
     spark._jsc.hadoopConfiguration().set("fs.viewfs.mounttable.default.link./mounted", folder.as_uri())
     mounted = spark.read.parquet("viewfs:///mounted")
     assert is_reused(mounted)
-    known = _lineage.fingerprint(mounted, ["n"])
+    known = query_plan.fingerprint(mounted, ["n"])
     pq.write_table(pa.table({"n": [6.0]}), folder / "b.parquet")
-    assert _lineage.fingerprint(mounted, ["n"]) != known
+    assert query_plan.fingerprint(mounted, ["n"]) != known
     assert sorted(rows_of(make_spark_converter("viewfs:///mounted"))["n"]) == [3, 4, 6]
 
 

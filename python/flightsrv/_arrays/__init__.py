@@ -1,0 +1,1 @@
+"""Decodes Arrow batches into NumPy arrays and Python rows, and describes those arrays."""

@@ -1,0 +1,1 @@
+"""Calls a server: finds or starts it, retries, and receives its batches."""

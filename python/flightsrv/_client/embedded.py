@@ -1,0 +1,107 @@
+"""Starts the server of a cache, which all of a user's processes on this host share.
+
+Each process holds a shared lock on a file, and the server exits once it can have that lock to
+itself. The kernel drops the locks of a process however it dies.
+"""
+
+import fcntl
+import hashlib
+import os
+import socket
+import stat
+import subprocess
+import tempfile
+from pathlib import Path
+from urllib.parse import quote
+
+from .. import _binary
+from .._errors import Error
+
+_MAX_SOCKET_PATH = 103  # macOS's limit; Linux allows four more
+
+_BUCKET_SETTINGS = [
+    *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID"),
+    *("FLIGHTSRV_S3_ENDPOINT", "FLIGHTSRV_DISK"),
+]
+
+_locks: dict[Path, int] = {}
+
+
+def ensure(cache: str) -> str:
+    """Returns the URI of the cache's server, which it starts if none is running."""
+    stem = _stem(cache)
+    address, users = stem.with_suffix(".sock"), stem.with_suffix(".lock")
+    if len(bytes(address)) > _MAX_SOCKET_PATH or set("%?#") & set(str(address)):  # gRPC reads it as a URI
+        raise Error(f"{address} cannot be a socket; set FLIGHTSRV_RUNTIME_DIR to a short path with no %, ? or #")
+    _hold(users)
+    if not _answers(address):
+        _start(cache, address, users, stem.with_suffix(".log"))
+    return f"grpc+unix://{quote(str(address))}"
+
+
+def _stem(cache: str) -> Path:
+    # With the version, since a server does not know the requests of a later one.
+    identity = [_binary.__version__, cache]
+    if "://" in cache:  # a bucket's name means something else at another endpoint, or to other credentials
+        identity += [os.environ.get(name, "") for name in _BUCKET_SETTINGS]
+    return _private_folder() / hashlib.sha256(os.fsencode(" ".join(identity))).hexdigest()[:20]
+
+
+def _private_folder() -> Path:
+    # Not TMPDIR, which schedulers set for each job.
+    shared = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
+    folder = Path(os.environ.get("FLIGHTSRV_RUNTIME_DIR") or shared, f"flightsrv-{os.geteuid()}").absolute()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise Error(f"{folder} is not a folder that only you can enter; remove it, or set FLIGHTSRV_RUNTIME_DIR")
+    return folder
+
+
+def _hold(users: Path) -> None:
+    """Waits only while a server is exiting. It locks anew if a cleaner of /tmp has taken the file."""
+    held = _locks.get(users)
+    if held is None or os.fstat(held).st_nlink == 0:
+        lock = os.open(users, os.O_RDONLY | os.O_CREAT, 0o600)
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        _locks[users] = lock
+
+
+def _answers(address: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(bytes(address))
+        except (FileNotFoundError, ConnectionRefusedError):
+            return False
+        except BlockingIOError:  # its backlog is full
+            pass
+        return True
+
+
+def _start(cache: str, address: Path, users: Path, log: Path) -> None:
+    serve = [_binary.find(), "serve", f"--cache={cache}", f"--listen=unix:{address}", f"--while-locked={users}"]
+    # Its callers are its owner.
+    serve += ["--max-request=1GiB", "--max-streams=65536", "--max-uploads=65536", "--max-upload-size=64PiB"]
+    with log.open("ab") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)  # one starter at a time
+        try:
+            if _answers(address):
+                return
+            turn.truncate(0)
+            # The shell leaves the server as no one's child, in a session that Ctrl-C does not reach.
+            with subprocess.Popen(
+                ["/bin/sh", "-c", '"$@" 2>>"$0" &', log, *serve],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={"FLIGHTSRV_LOG_LEVEL": "warn", **_binary.environment()},
+                start_new_session=True,
+            ) as shell:
+                assert shell.stdout is not None
+                if not shell.stdout.readline().startswith(b"listening on "):
+                    raise Error(f"the embedded server did not start: {log.read_text(errors='replace').strip()}")
+            address.chmod(0o600)
+        finally:
+            fcntl.flock(turn, fcntl.LOCK_UN)  # closing would not, if another thread has forked

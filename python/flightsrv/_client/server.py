@@ -1,0 +1,200 @@
+"""Which server to call, and how long to wait for it."""
+
+import math
+import os
+import re
+import sys
+import threading
+import time
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+
+from .._errors import DeniedError, Error, InputError, NotFoundError, UnavailableError, log
+from . import calls, embedded, grpc
+from .credentials import TLS, Credentials
+from .failures import BUSY
+
+Location = str | os.PathLike[str]
+Servers = str | Sequence[str]
+
+_LONGEST_SILENCE = 30.0
+_LONGEST_PAUSE = 1.0
+_SHUNNED_SECONDS = 60.0
+
+# The last two may be one replica's own, as with stale tokens or another cache. They stand once each was tried.
+PASSABLE = (UnavailableError, DeniedError, NotFoundError)
+
+_READING_CALLS = (calls.plan, calls.get, calls.classes)
+
+_failed_at: dict[str, float] = {}  # by URI
+
+
+@dataclass(frozen=True)
+class Server:
+    """A server or its replicas, in the order to try them in; or else the embedded server of a cache.
+
+    It holds no connection.
+    """
+
+    uris: tuple[str, ...]
+    cache: str
+    timeout: float
+    credentials: Credentials = field(default_factory=Credentials)
+
+    @classmethod
+    def choose(
+        cls,
+        server: Servers | None,
+        cache: Location | None,
+        timeout: float,
+        token: str | None = None,
+        tls: TLS | None = None,
+    ) -> "Server":
+        """Applies the command line's defaults."""
+        if server is not None and cache is not None:
+            raise InputError("give server= or cache=, not both: a server has a cache of its own")
+        if cache is None and (server := server or os.environ.get("FLIGHTSRV_SERVER")):
+            listed = (str(uri).strip() for uri in (server.split(",") if isinstance(server, str) else server))
+            uris = tuple(map(_as_uri, listed))
+            if any("@" in uri and "+unix:" not in uri for uri in uris):
+                raise InputError("a server's URI takes no user or password; give a token as token=")
+            return cls(uris, "", timeout, Credentials.of(token, tls))
+        if cache == "":
+            raise InputError("cache= is empty; give a folder, or leave it out")
+        cache = cache or os.environ.get("FLIGHTSRV_CACHE") or _default_cache()
+        return cls((), os.path.realpath(path) if (path := local_path(cache)) else os.fspath(cache), timeout)
+
+    def __str__(self) -> str:
+        if len(self.uris) > 1:
+            return f"the server at {self.uris[0]} or one of its replicas"
+        return f"the server at {self.uris[0]}" if self.uris else f"the embedded server of {self.cache}"
+
+    def has_cache_of(self, other: "Server") -> bool:
+        return bool(set(self.uris) & set(other.uris)) if self.uris else self.cache == other.cache
+
+    def has_datasets(self, ids: Iterable[str]) -> bool:
+        try:
+            return all(self.ask(calls.act, "inspect", {"dataset": id}) for id in ids)
+        except NotFoundError:
+            return False
+
+    def knowing(self, replicas: Iterable[str], *, first: bool) -> "Server":
+        """Adds replicas that a server has named. One that was reached over TLS cannot lead to one without."""
+        needs_tls = any(uri.startswith("grpc+tls:") for uri in self.uris)
+        named = [uri for uri in replicas if self.uris and (uri.startswith("grpc+tls:") or not needs_tls)]
+        return replace(self, uris=tuple(dict.fromkeys([*named, *self.uris] if first else [*self.uris, *named])))
+
+    def gather(self, call: calls.Call, *args: Any) -> list[Any]:
+        """Returns the results of a call that is safe to repeat."""
+        attempts, only_reads = Attempts(self), call in _READING_CALLS or args[0] in ("inspect", "hold", "release")
+        passable = PASSABLE if only_reads else (UnavailableError,)
+        while True:
+            try:
+                return list(attempts.run(call, *args))
+            except passable as error:
+                attempts.wait(error)
+
+    def ask(self, call: calls.Call, *args: Any) -> Any:
+        (result,) = self.gather(call, *args)
+        return result
+
+
+class Attempts:
+    """Makes the attempts at one call: on each replica in turn, round after round, until the time is up."""
+
+    def __init__(self, server: Server, stop: threading.Event | None = None) -> None:
+        self._server, self._stop = server, stop or threading.Event()
+        self._round, self._rounds = self._ranked(), 0
+        self._deadline: float | None = None
+        self._refusal: Error | None = None
+        self.silence = min(server.timeout / 2, _LONGEST_SILENCE)  # after which a server counts as gone
+
+    def _ranked(self) -> list[str]:
+        """Puts those that have failed of late last, in the order in which they did. "" is the embedded server."""
+        forgiven = time.monotonic() - _SHUNNED_SECONDS
+        return sorted(self._server.uris, key=lambda uri: max(_failed_at.get(uri, forgiven), forgiven)) or [""]
+
+    def run(self, call: calls.Call, *args: Any, inputs: Iterable[pa.RecordBatch] = ()) -> Generator[Any, None, None]:
+        server, uri = self._server, self._round[0]
+        where = (uri, server.credentials) if uri else (embedded.ensure(server.cache), None)
+        return grpc.run(*where, self.silence, call, *args, inputs=inputs)
+
+    def note_headway(self) -> None:
+        """Gives the next failure all the time anew."""
+        self._deadline = self._refusal = None
+
+    def wait(self, error: Error, *, queue: bool = False) -> None:
+        """Returns when it is time to try again. With `queue`, time does not run out while a server is busy."""
+        server, uri, now = self._server, self._round[0], time.monotonic()
+        is_busy = str(error).startswith(BUSY)
+        if not isinstance(error, UnavailableError):
+            self._refusal = self._refusal or error
+        else:
+            if len(server.uris) > 1 and not is_busy and now - _failed_at.get(uri, -math.inf) > _SHUNNED_SECONDS:
+                log.warning("flightsrv: %s does not answer (%s); trying another replica", uri, error)
+            _failed_at[uri] = now
+        if self._deadline is None:
+            self._deadline, self._round, self._rounds = now + server.timeout, self._ranked(), 0
+        if queue and is_busy:
+            self._deadline = now + server.timeout + _LONGEST_PAUSE
+        self._round = [other for other in self._round if other != uri]
+        if not self._round:
+            if self._refusal:
+                raise self._refusal from None
+            self._round, self._rounds = self._ranked(), self._rounds + 1
+            if self._rounds > 1:
+                self._pause(str(error), self._deadline - now)
+
+    def _pause(self, cause: str, left: float) -> None:
+        server = self._server
+        who = f"each of {', '.join(server.uris)}" if len(server.uris) > 1 else str(server)
+        if re.search(r"(?i)certificate.verify.failed|verification.*failed", cause):  # waiting will not mend it
+            raise DeniedError(
+                f"the certificate of {who} is not trusted ({cause}); check that it is for that host, "
+                "and give its authority as tls=flightsrv.TLS(ca=…) or in FLIGHTSRV_TLS_CA"
+            ) from None
+        is_busy = cause.startswith(BUSY)
+        if self._rounds == 2 and left > 0:
+            state = "is busy" if is_busy else "does not answer"
+            log.warning("flightsrv: %s %s; trying for up to %g s", who, state, server.timeout)
+        if left <= 0 or self._stop.wait(min(0.02 * 2 ** min(self._rounds, 6), _LONGEST_PAUSE, left)):
+            raise UnavailableError(
+                f"{who} has {'been busy' if is_busy else 'not answered'} for {server.timeout:g} s ({cause}); "
+                f"{'' if is_busy else _remedy(server, cause)}or give a longer reconnect_timeout="
+            ) from None
+
+
+def _as_uri(address: str) -> str:
+    """Takes the forms that `--server` does."""
+    if address.startswith("unix:"):
+        return f"grpc+unix://{quote(os.path.abspath(address.removeprefix('unix:').removeprefix('//')))}"
+    return address if "://" in address else f"grpc://{address}"
+
+
+def _remedy(server: Server, cause: str) -> str:
+    if not server.uris or "refused" in cause:
+        return "check that it is running, "
+    if server.uris[0].startswith("grpc+tls:"):
+        return "check that it is running with TLS, and whether it asks for a client's certificate (tls=), "
+    return "check that it is running, and write grpc+tls:// if it uses TLS, "
+
+
+def local_path(location: Location) -> str | None:
+    """Returns the path that a path or a file: URL stands for, and None for any other URL."""
+    text = os.fspath(location)
+    if text.startswith("file:"):
+        path = text.removeprefix("file:")
+        path = path[2:].removeprefix("localhost") if path.startswith("//") else path
+        return unquote(path) if path.startswith("/") else None
+    scheme, is_url, _ = text.partition("://")
+    return None if is_url and "/" not in scheme else os.path.expanduser(text)
+
+
+def _default_cache() -> str:
+    if sys.platform == "darwin":
+        return "~/Library/Caches/flightsrv"
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "flightsrv")

@@ -1,0 +1,1 @@
+"""Receives batches through shared memory, from a server on the same machine."""

@@ -1,0 +1,1 @@
+"""Sends a source to a server, which converts it to a dataset."""

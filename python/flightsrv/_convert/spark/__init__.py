@@ -1,0 +1,1 @@
+"""Converts a Spark frame on its executors."""

@@ -1,0 +1,127 @@
+"""Converts a Spark frame on its executors. The driver sees only a receipt for each partition."""
+
+import inspect
+import pickle
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from ... import _errors
+from ..._binary import __version__
+from ..._client import calls
+from ..._client.calls import JSON
+from ..._client.server import Server
+from ..._errors import Error, InputError, NotFoundError
+from ..frames.frame import is_instance
+from . import query_plan
+from .drafts import Draft, Receipt, drafting
+
+Task = Callable[[int, Iterator[pa.RecordBatch]], Receipt]
+
+_OUR_ERROR = re.compile(r"\bflightsrv\.(\w*Error): (.*)")
+
+
+def spark_frame(source: Any) -> Any:
+    """Returns the source as a Spark DataFrame, or None if it is not Spark's."""
+    if any(is_instance(source, module, "DataFrame") for module in ("pyspark.sql", "pyspark.sql.connect.dataframe")):
+        return source
+    if (kind := type(source)).__module__.startswith("pyspark."):
+        raise InputError(f"a {kind.__module__}.{kind.__name__} is not a source; make a pyspark.sql.DataFrame of it")
+    return None
+
+
+def convert(server: Server, frame: Any, options: JSON) -> JSON:
+    """Returns the description."""
+    schema, names = _schema(frame), list(frame.columns)
+    frame = frame.toDF(*(f"c{i}" for i in range(len(names))))  # mapInArrow would look inside a name with a dot
+    options = {**options, "fingerprint": query_plan.fingerprint(frame, names)}
+    with suppress(NotFoundError):
+        return dict(server.ask(calls.act, "lookup", options))
+
+    def rewrite(receipts: list[Receipt], like: str) -> list[Receipt]:
+        slots = frame.sparkSession.range(0, len(receipts), 1, len(receipts))
+        return _run(slots, partial(_rewrite, draft, receipts, like))
+
+    with drafting(server, options) as draft:
+        nothing = draft.put_nothing(schema)
+        try:
+            receipts = _run(frame, partial(_put, draft, names))
+        except NotFoundError:
+            draft.renew()  # fails if the draft is lost to the driver too
+            raise _unshared(server) from None
+        return draft.commit(receipts if any(receipts) else [nothing], rewrite)
+
+
+def _schema(frame: Any) -> pa.Schema:
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    if frame.isStreaming:
+        raise InputError("a streaming frame has no last row; write it to a table, and convert that")
+    try:
+        # Spark 4.3 wants to be told the zone that earlier ones assume.
+        zone = {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_schema).parameters else {}
+        return to_arrow_schema(frame.schema, **zone)
+    except TypeError as error:
+        raise InputError(f"Spark cannot hand over a column as Arrow ({error}); cast it, or drop it") from None
+
+
+def _unshared(server: Server) -> InputError:
+    return InputError(
+        f"the executors do not find the driver's files through {server}; they need the very same cache: "
+        "a folder that every machine mounts at one path, an s3:// URL with the same AWS settings, or a server="
+    )
+
+
+def _put(draft: Draft, names: list[str], partition: int, batches: Iterator[pa.RecordBatch]) -> Receipt:
+    return draft.put(partition, (batch.rename_columns(names) for batch in batches))
+
+
+def _rewrite(draft: Draft, receipts: list[Receipt], like: str, slot: int, _: Iterator[pa.RecordBatch]) -> Receipt:
+    return draft.rewrite(receipts[slot], like)
+
+
+def _run(frame: Any, task: Task) -> list[Receipt]:
+    """Returns a receipt for each partition. Of a task's attempts, Spark keeps the result of just one."""
+    job = frame.mapInArrow(_on_executor(pickle.dumps(task), __version__), "partition int, receipt string")
+    try:
+        results = sorted(job.collect(), key=lambda row: row.partition)
+    except Exception as failure:
+        if not (ours := _OUR_ERROR.findall(str(failure))):
+            raise
+        kind, message = ours[-1]
+        raise getattr(_errors, kind, Error)(message) from failure
+    # Spark Connect does not tell the number. Asking for it runs nothing again.
+    count = job._jdf.queryExecution().toRdd().getNumPartitions() if query_plan.has_jvm(job) else len(results)
+    if [row.partition for row in results] != list(range(count)):
+        raise Error(f"Spark's {len(results)} results are not one for each of {count} partitions; convert it again")
+    return [row.receipt for row in results]
+
+
+def _on_executor(task: bytes, release: str) -> Callable[[Any], Any]:
+    """Returns a function that Spark sends whole, and that can so speak where this package is missing."""
+
+    def run(batches: Any) -> Any:
+        import socket
+        import sys
+
+        from pyspark import TaskContext
+
+        try:
+            from flightsrv import __version__ as found
+        except ImportError as error:
+            found = f"none ({error})"
+        if found != release:
+            problem = f"the executors need flightsrv {release}, but {sys.executable} on {socket.gethostname()} has"
+            raise ImportError(f"flightsrv.Error: {problem} {found}; install it on every machine of the cluster")
+        context = TaskContext.get()
+        assert context is not None
+        receipt = pickle.loads(task)(context.partitionId(), batches)
+        yield pa.record_batch(
+            {"partition": pa.array([context.partitionId()], pa.int32()), "receipt": pa.array([receipt], pa.string())}
+        )
+
+    return run

@@ -1,0 +1,1 @@
+"""Converts, opens and mixes datasets, and makes their readers."""

@@ -1,0 +1,352 @@
+"""The handles on a converted dataset and on a mix of them, and the ways to get one."""
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, overload
+
+import numpy as np
+
+from .._arrays.column import Target
+from .._arrays.schema import Field, Schema, leaves_of
+from .._call_stack import loader_is_calling
+from .._client import calls
+from .._client.calls import JSON
+from .._client.credentials import TLS, Credentials
+from .._client.holds import Hold, end_holds_on
+from .._client.server import Location, Server, Servers
+from .._convert import paths as _paths
+from .._convert import progress as _progress
+from .._convert import reading as _reading
+from .._convert import upload
+from .._convert.spark import executors
+from .._errors import InputError, NotFoundError
+from .._read import indexing, request, views
+from .._read.classes.consistency import history_of
+from .._read.classes.like import Dataset
+from .._read.feed import Feed
+from .._read.options import Options, check_seconds
+from .._read.position import state
+from .._read.position.cursor import Cursor
+from .readable import Readable
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_RECONNECT_SECONDS = 30.0
+_ONLY_INDEXES = {"row_index": True, "columns": ["_source"], "batch_size": 1, "shuffle": False}
+
+
+class Converter(Readable):
+    """A dataset in a cache, or a view of some of its rows. It holds no connection, and it pickles.
+
+    It is a map-style dataset: `len(data)` counts its rows, and `data[i]` is one of them. Once it is used as
+    one, it holds its dataset as a reader does.
+    """
+
+    def __init__(self, server: Server, description: JSON, like: Dataset | None = None) -> None:
+        self._view: JSON = description.get("view", {})  # the keys of a request that choose its rows
+        self._request = {"dataset": description["id"], **self._view}
+        served, about = server.ask(calls.plan, self._request | {"batch_size": 1, "shuffle": False})
+        self._server, self._description = server.knowing(about["replicas"], first=False), description
+        self._rows: int = about["steps"]  # of one row each
+        self._hold = Hold(self._server, [self.id])
+        self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
+        self._history, self._like = history_of(self._server, self.id), like
+        names = [field.name for field in self._fields]
+        self._dataset = Dataset(self._server, self.id, names, about.get("numberings", []), self._history)
+
+    @property
+    def id(self) -> str:
+        """The hash of the dataset's manifest. It never changes."""
+        return str(self._description["id"])
+
+    @property
+    def name(self) -> str | None:
+        return self._description["name"] or None
+
+    @property
+    def cached(self) -> bool:
+        """Whether `make_converter` found the work already done."""
+        return bool(self._description["cached"])
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self._fields)
+
+    @property
+    def file_urls(self) -> list[str]:
+        """The dataset's Parquet files, in row order."""
+        self._refuse_view("has no files of its own; ask the dataset that it was made from")
+        return list(self._description["file_urls"])
+
+    def __len__(self) -> int:
+        if loader_is_calling():  # which may leave all the indexing to its workers
+            self._hold.take()
+        return self._rows
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]: ...
+
+    @overload
+    def __getitem__(self, index: slice | Iterable[SupportsIndex]) -> list[dict[str, Any]]: ...
+
+    def __getitem__(self, index: Any) -> Any:
+        """Returns a row as it was written; or for a slice or a list of indices, a list of rows.
+
+        Scalars are Python values, arrays of numbers are NumPy arrays, and structs are dicts.
+        """
+        indices, is_one = indexing.indices_of(index, self._rows)
+        self._hold.take()
+        rows = indexing.fetch(self._server, self._request, indices)
+        return rows[0] if is_one else rows
+
+    def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[dict[str, Any]]:
+        """Fetches the rows of a batch in one call. PyTorch's DataLoader uses it."""
+        return self[list(indices)]
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Yields every row in stored order, whatever this process's rank."""
+        return indexing.scan(self._server, self._request)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self.rows()
+
+    def filter(self, expression: str) -> "Converter":
+        """Returns a view of the rows that pass an expression, such as "lang == 'en'". Nothing is copied."""
+        return self._with_view({"filter": views.checked_filter(expression)})
+
+    def split(self, fractions: Sequence[float], *, column: str | None = None) -> list["Converter"]:
+        """Returns a view for each fraction, as in `train, test = data.split([0.9, 0.1])`. No row is in two.
+
+        Args:
+            fractions: Each part's share of the rows, give or take chance.
+            column: A key of integers or text. Rows with the same key stay together, and keep their part when the
+                dataset grows. The default is the row's index; or, to split a part again, the earlier column.
+        """
+        column = column or self._view.get("split", {}).get("column", "_row")
+        return [self._with_view({"split": split}) for split in views.splits(fractions, column)]
+
+    def _with_view(self, keys: JSON) -> "Converter":
+        return type(self)(self._server, self._description | {"view": views.restrict(keys, self._view)}, self._like)
+
+    def _refuse_view(self, reason: str) -> None:
+        if self._view:
+            raise InputError(f"this is a view of some of a dataset's rows, and {reason}")
+
+    def __repr__(self) -> str:
+        name = f"{self.name!r} " if self.name else ""
+        whole = f" of {self._description['rows']:,}" if self._view else ""
+        view = f", {self._view}" if self._view else ""
+        return f"<flightsrv.Converter {name}{self.id[:12]}, {len(self):,}{whole} rows{view}>\n{self.schema!r}"
+
+    def delete(self) -> None:
+        """Drops the dataset's name, and its data once no other name or process holds it. The source stays."""
+        self._refuse_view("takes no space; to delete all the rows, call delete() on the dataset that it was made from")
+        reference = self.id
+        with suppress(NotFoundError):
+            if self.name and self._server.ask(calls.act, "inspect", {"dataset": self.name})["id"] == self.id:
+                reference = self.name
+        with suppress(NotFoundError):  # every rank may call it
+            if self._server.ask(calls.act, "rm", {"dataset": reference}).get("kept_by"):
+                return
+        end_holds_on(self._server, self.id)
+
+
+class Mixture(Readable):
+    """Datasets that are read as one, each for its share of the rows. `flightsrv.mix` makes one."""
+
+    def __init__(self, server: Server, sources: list[JSON]) -> None:
+        self._sources, self._names = [], []
+        for source in request.mix_of(sources):
+            found = server.ask(calls.act, "inspect", {"dataset": source["dataset"]})
+            self._sources.append(source | {"dataset": found["id"]})
+            self._names.append(found["name"] or found["id"][:12])
+        self._description = {"id": None, "name": " + ".join(self._names)}
+        # The sources may differ in columns that a reader will leave out.
+        _, about = server.ask(calls.plan, {"mix": self._sources, **_ONLY_INDEXES})
+        self._server, self._rows = server.knowing(about["replicas"], first=False), about["steps"]
+        self._history = history_of(self._server, ",".join(source["dataset"] for source in self._sources))
+
+    @property
+    def schema(self) -> Schema:
+        """The columns that hold the rows of all the sources. It is an error if one lacks any."""
+        served, about = self._server.ask(calls.plan, {"mix": self._sources, "batch_size": 1, "shuffle": False})
+        return Schema(leaf.field for leaf in leaves_of(served, about["columns"]))
+
+    def __len__(self) -> int:
+        """The rows that the sources have together, which is the default `epoch_length`."""
+        return int(self._rows)
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise TypeError("a mix draws its rows anew in each epoch, so none has an index; use make_torch_dataloader")
+
+    def __repr__(self) -> str:
+        shares = (f"{name!r}: {source['weight']:g}" for name, source in zip(self._names, self._sources, strict=True))
+        return f"<flightsrv.Mixture {{{', '.join(shares)}}}, {len(self):,} rows>"
+
+    def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
+        if options.mix is not None:
+            raise InputError("this is a mix already; for other weights, make another with flightsrv.mix")
+        options = copy.copy(options)  # `replace` would forget which options were left at their defaults
+        options.mix = self._sources
+        try:
+            return super()._feed(options, target, cursor)
+        except InputError as error:  # the server knows the sources only by their ids
+            message = str(error)
+            for name, source in zip(self._names, self._sources, strict=True):
+                message = message.replace(f'dataset "{source["dataset"]}"', f'dataset "{name}"')
+            raise InputError(message) from None
+
+
+def make_converter(
+    source: Any,
+    *,
+    name: str | None = None,
+    force: bool = False,
+    shapes: Mapping[str, int | Sequence[int | None]] | None = None,
+    dtype: Any = None,
+    compression: str | None = None,
+    server: Servers | None = None,
+    cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
+    progress: bool | None = None,
+    reconnect_timeout: float = _RECONNECT_SECONDS,
+    **reading: "Unpack[_reading.Reading]",
+) -> Converter:
+    """Converts a source, or finds it already converted.
+
+    Args:
+        source: A path, an s3:// URL or a glob, or a list of them; a pandas, Polars, Arrow, Hugging Face or
+            Spark frame; a dict of arrays; an iterable of rows or of frames; or a database, with `query`.
+        name: A name by which to open it. Files are named after the first, if that name is free.
+        force: Whether to move the name even to an empty dataset, or to one whose types have changed.
+        shapes: The shape of one row of a column, with None where rows differ, as in `{"pixels": (8, 8)}`.
+        dtype: The type that all floats are cast to, such as "float32".
+        compression: "zstd" trades speed for space in the cache.
+        server: A server's URI, or those of its replicas. The default is `FLIGHTSRV_SERVER`, or else an embedded server.
+        cache: The embedded server's cache. The default is `FLIGHTSRV_CACHE`, or else in the user's cache directory.
+        token: The server's token. The default is in the file `FLIGHTSRV_TOKEN_FILE`, or else `FLIGHTSRV_TOKEN`.
+        tls: The certificates for a grpc+tls:// server.
+        progress: Whether to show progress on stderr. The default is to, in a terminal or a notebook.
+        reconnect_timeout: How many seconds to wait for a server that does not answer.
+        reading: How the source becomes columns, by the names of the command's flags: `exclude`, `split`, `per_file`,
+            `like`, `columns`, `types`, `stack`, `sparse`, `decode`, `resize`, `exif`, `query` and `query_version`; and
+            for text `format`, `encoding`, `null`, `delimiter`, `quote`, `skip`, `skip_after_header`, `skip_footer`,
+            `header`, `column_names`, `decimal`, `dates` and `keep_empty_rows`.
+    """
+    where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
+    options = _conversion(name, force, shapes, dtype, compression) | _reading.as_json(reading)
+    show = _progress.is_watched() if progress is None else progress
+    paths = source if isinstance(source, list | tuple) and source else [source]
+    like = _reference(where, reading.get("like"))  # first, since the conversion may move its name
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        description = _paths.convert(where, [os.fspath(path) for path in paths], options, show)
+    elif (frame := executors.spark_frame(source)) is not None:
+        description = executors.convert(where, frame, options)
+    else:
+        description = upload.convert(where, source, options, show)
+    return Converter(where, description, like)
+
+
+def _reference(server: Server, like: Any) -> Dataset | None:
+    if isinstance(like, str):
+        with suppress(NotFoundError):  # the conversion reports it
+            like = Converter(server, server.ask(calls.act, "inspect", {"dataset": like}))
+    return like._dataset if isinstance(like, Converter) else None
+
+
+def _conversion(name: str | None, force: bool, shapes: Any, dtype: Any, compression: str | None) -> JSON:
+    options: JSON = {} if compression is None else {"compression": str(compression)}
+    if force:
+        options["force"] = True
+    if name is not None:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"name= must be some text, not {name!r}")
+        options["name"] = name
+    if dtype is not None:
+        options["dtype"] = _reading.dtype_name(dtype)
+    try:
+        for column, shape in (shapes or {}).items():
+            sizes = [None if size is None else range(size).stop for size in (shape if np.ndim(shape) else [shape])]
+            options.setdefault("shapes", {})[str(column)] = sizes
+    except (AttributeError, TypeError):
+        raise InputError(f'shapes= must give sizes by column, as in {{"pixels": (8, 8)}}, not {shapes!r}') from None
+    return options
+
+
+@overload
+def open(
+    dataset: str,
+    *,
+    server: Servers | None = ...,
+    cache: Location | None = ...,
+    token: str | None = ...,
+    tls: TLS | None = ...,
+    reconnect_timeout: float = ...,
+) -> Converter: ...
+
+
+@overload
+def open(
+    dataset: Mapping[str, Any],
+    *,
+    server: Servers | None = ...,
+    cache: Location | None = ...,
+    token: str | None = ...,
+    tls: TLS | None = ...,
+    reconnect_timeout: float = ...,
+) -> Converter | Mixture: ...
+
+
+def open(
+    dataset: str | Mapping[str, Any],
+    *,
+    server: Servers | None = None,
+    cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
+    reconnect_timeout: float = _RECONNECT_SECONDS,
+) -> Converter | Mixture:
+    """Opens a converted dataset by its name, its id or at least six digits of that, or a reader's saved state."""
+    where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
+    if isinstance(dataset, os.PathLike):
+        raise InputError(f"open takes a dataset's name or id; to read the path {dataset}, use make_converter")
+    reference = dataset if isinstance(dataset, str) else state.dataset_of(dataset)
+    if not isinstance(dataset, str) and "mix" in dataset:
+        return Mixture(where, dataset["mix"])
+    view = {} if isinstance(dataset, str) else {"view": dict(dataset.get("view", {}))}
+    return Converter(where, where.ask(calls.act, "inspect", {"dataset": reference}) | view)
+
+
+def mix(
+    sources: Mapping[Any, float] | Sequence[Mapping[str, Any]],
+    *,
+    server: Servers | None = None,
+    cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
+    reconnect_timeout: float = _RECONNECT_SECONDS,
+) -> Mixture:
+    """Joins datasets of one cache, so that each gives its share of the rows in any stretch of an epoch.
+
+    Args:
+        sources: Weights by dataset, as in `{web: 0.7, "books": 0.3}`; or a list of dicts, each with a `dataset`, a
+            `weight` and perhaps a `filter`. A dataset is a Converter, a view, a name or an id. Weights count rows:
+            for shares of the tokens, divide each by its dataset's mean length.
+        server: As for `open`. The default is where the Converters are.
+        cache: Likewise.
+        token: Likewise.
+        tls: Likewise.
+        reconnect_timeout: How many seconds to wait for a server that does not answer.
+    """
+    listed, timeout = request.sources_of(sources), check_seconds(reconnect_timeout)
+    homes = [source["dataset"]._server for source in listed if isinstance(source.get("dataset"), Converter)]
+    if not homes or server is not None or cache is not None:
+        return Mixture(Server.choose(server, cache, timeout, token, tls), listed)
+    known = homes[0].credentials
+    credentials = Credentials.of(token or known.token, tls or known.tls)
+    return Mixture(replace(homes[0], timeout=timeout, credentials=credentials), listed)

@@ -1,0 +1,1 @@
+"""Wraps a feed in each framework's own kind of reader."""

@@ -1,0 +1,152 @@
+"""The IterableDataset, for a DataLoader that is not ours."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from torch.utils.data import IterableDataset, default_collate, get_worker_info
+
+from ..._call_stack import collator_of_batches, trainers_epoch
+from ..._errors import InputError
+from ..._read.controls import Controls
+from ..._read.feed import Feed
+from ..._read.options import whole_number
+from ..._read.position.cursor import Point, Step
+from ..._read.position.iteration import Iteration
+from ..._read.position.workers import SharedCursor, WorkerRound
+from . import accelerate
+from .tensors import to_tensors
+
+_WHOLE_BATCHES = "this dataset yields whole batches; give its DataLoader batch_size=None"
+
+
+def steps_in_process(feed: Feed, start: Point) -> Iterator[Step]:
+    """Only decoding runs ahead, so that a transform's random numbers do not race with the model's."""
+    stop = threading.Event()
+    return feed.finished(feed.ahead(feed.decoded(start, stop), stop), to_tensors)
+
+
+class TorchDataset(Controls, IterableDataset[Any]):
+    """Whole batches of tensors, for a DataLoader or StatefulDataLoader that has `batch_size=None`."""
+
+    def __init__(self, feed: Feed) -> None:
+        assert isinstance(feed.cursor, SharedCursor)
+        self._feed, self._cursor = feed, feed.cursor
+        self._round: WorkerRound | None = None  # in a worker
+        self._rounds = 0
+        self._first_for_workers: Point | None = None
+        self._is_copy = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker that is not forked has neither the trainer's process group nor its call stack."""
+        self._feed.sharding.update()
+        return {**vars(self), "_first_for_workers": self._trainers_start(), "_is_copy": True}
+
+    def __getattribute__(self, name: str) -> Any:
+        """Keras calls any `__len__` that it finds, and an endless dataset's fails."""
+        if name == "__len__" and self._feed.epochs.num_epochs is None:
+            raise AttributeError(name)
+        return super().__getattribute__(name)
+
+    def set_epoch(self, epoch: int) -> None:
+        if (ahead := accelerate.batches_read_ahead(self, self._feed)) is None:
+            super().set_epoch(epoch)
+        else:  # it is Accelerate's count of iterations, which starts from 0 after a resume too
+            self._feed.numbering.follow(whole_number("epoch", epoch, 0), ahead=ahead)
+
+    def _trainers_start(self) -> Point | None:
+        """Returns the start of the epoch that a trainer has resumed in, unless this dataset has moved already."""
+        first, num_epochs = self._cursor.first, self._feed.epochs.num_epochs
+        is_untouched = self._cursor.origin == first and not self._cursor.was_chosen
+        if num_epochs and is_untouched and self._feed.numbering.latest is None and (epoch := trainers_epoch()):
+            return Point(first.dataset, first.epoch + epoch * num_epochs)
+        return None
+
+    def _move_to_trainers_start(self) -> None:
+        if start := self._trainers_start():
+            self._cursor.move(start)
+
+    def __iter__(self) -> Iterator[Any]:
+        if (collate := collator_of_batches()) is default_collate:
+            raise InputError(_WHOLE_BATCHES)
+        if collate:  # which may well take the batches apart again
+            self._feed.warn_once("batched", _WHOLE_BATCHES)
+        if get_worker_info() is None:
+            self._move_to_trainers_start()
+            return _Resumable(self._feed.iterate(lambda start: steps_in_process(self._feed, start)))
+        current = self._next_round()
+        current.has_begun = True
+        return self._work(current)
+
+    def _next_round(self) -> WorkerRound:
+        info = get_worker_info()
+        assert info is not None
+        if self._round is None or self._round.has_begun:
+            if self._is_copy:  # its environment may count nodes in place of ranks
+                self._feed.sharding.fix()
+            self._feed.settle()
+            self._feed.hold.take()
+            self._rounds += 1
+            tag, first = (info.seed - info.id, self._rounds), self._first_for_workers or self._trainers_start()
+            self._round = WorkerRound(self._cursor, tag, info.id, info.num_workers, first)
+        return self._round
+
+    def _work(self, current: WorkerRound) -> Iterator[Any]:
+        if (plan := current.plan()) is None:
+            return
+        feed, (start, turn) = self._feed, plan
+        end, total = feed.epochs.end(start), feed.epochs.count(start) or 0
+        share = len(range(turn, total, current.workers))
+        if end and not total:
+            current.finish(end, total)
+        steps = feed.finished(feed.decoded(start, threading.Event(), turn, current.workers), to_tensors)
+        for made, step in enumerate(steps):
+            if current.worker == 0 or step.last:
+                feed.warn_of(step)
+            current.note(turn + made * current.workers, current.point)
+            current.point, current.ended = step.after, step.after == end
+            if end and made + 1 == share:
+                current.finish(end, total)
+            yield step.batch
+
+    def state_dict(self, *, after: int | None = None) -> dict[str, Any]:
+        if get_worker_info() is None:
+            if self._cursor.has_had_workers:
+                raise InputError(
+                    "a DataLoader's workers do not tell the dataset what was handed over, so its state could lose or "
+                    "repeat rows; use make_torch_dataloader, or the state of a StatefulDataLoader; or between epochs, "
+                    "save dataset.epoch and resume with set_epoch"
+                )
+            return super().state_dict(after=after)
+        current = self._round or self._next_round()
+        return {**self._feed.save(current.point), "ended": current.ended, "workers": current.workers}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if (info := get_worker_info()) is None:
+            return super().load_state_dict(state)
+        if (saved := state.get("workers", info.num_workers)) != info.num_workers:
+            raise InputError(
+                f"the state was saved with num_workers={saved}, not {info.num_workers}; load it with {saved}"
+            )
+        self._next_round().restore(self._feed.restore(state), state.get("ended", False))
+
+
+class _Resumable:
+    """Tells a StatefulDataLoader whether an iteration has ended, which the dataset's state does not."""
+
+    def __init__(self, iteration: Iteration) -> None:
+        self._iteration = iteration
+
+    def __iter__(self) -> "_Resumable":
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._iteration)
+
+    def state_dict(self) -> dict[str, bool]:
+        return {"ended": self._iteration._has_ended}
+
+    def load_state_dict(self, state: Mapping[str, bool]) -> None:
+        if state["ended"]:
+            self._iteration._has_ended = True
+            self._iteration.close()

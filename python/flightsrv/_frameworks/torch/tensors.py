@@ -1,0 +1,51 @@
+"""Turns NumPy batches into PyTorch's tensors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._arrays.column import Target
+from ..._arrays.containers import Ragged, Sparse
+from ..._arrays.dtypes import time_as_int64
+from ..._arrays.nesting import map_leaves
+
+TARGET = Target(decimals=False, null_kinds="fO")
+
+# Few of PyTorch's operations take these.
+_WIDER = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
+
+
+def _tensor(path: str, value: Any) -> Any:
+    if isinstance(value, Ragged | Sparse) and value.dtype == object:
+        return value.tolist() if isinstance(value, Ragged) else value
+    if isinstance(value, Ragged):
+        if value.ragged_rank > 1:  # a nested tensor has one ragged dimension
+            return _ragged(path, value)
+        longest = int(value.lengths.max(initial=0))
+        return torch.nested.nested_tensor_from_jagged(
+            _tensor(path, value.values), _tensor(path, value.offsets), max_seqlen=longest
+        )
+    if isinstance(value, Sparse):
+        indices, values = torch.from_numpy(value.indices.T.copy()), _tensor(path, value.values)
+        return torch.sparse_coo_tensor(indices, values, value.dense_shape, is_coalesced=True, check_invariants=False)
+    if isinstance(value, list):
+        return [_tensor(path, item) if isinstance(item, np.ndarray) else item for item in value]
+    if not isinstance(value, np.ndarray | np.number | np.bool_):
+        return value
+    array = np.asarray(value)
+    if array.dtype.kind in "OSUT":
+        return array.tolist()
+    if array.dtype.kind in "mM":
+        array = time_as_int64(path, array)
+    return torch.from_numpy(np.require(array, _WIDER.get(array.dtype), ["C", "W", "A"]))
+
+
+def _ragged(path: str, value: Any) -> Any:
+    if not isinstance(value, Ragged):
+        return _tensor(path, value)
+    return Ragged(_ragged(path, value.values), _tensor(path, value.offsets))
+
+
+def to_tensors(batch: Any) -> Any:
+    return map_leaves(_tensor, batch)

@@ -1,0 +1,1 @@
+"""Implements Petastorm's reader on top of ours."""

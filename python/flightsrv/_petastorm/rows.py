@@ -1,0 +1,288 @@
+"""A shard's rows as Petastorm has them: transformed first, and then cut into batches across epochs."""
+
+import math
+import os
+import re
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arrays.column import Batch, Target
+from .._arrays.schema import Field
+from .._arrays.spec import Spec
+from .._client.holds import Hold
+from .._datasets.converter import Converter
+from .._errors import InputError, warn
+from .._frameworks.numpy import Reader
+from .._read.feed import Feed
+from .._read.options import Options
+from .._transform.transform_spec import TransformSpec, edited_field
+from .arguments import Arguments
+from .transform import FrameTransform, uneven
+
+_FRAME_ROWS = 256  # enough to repay pandas, and few enough to decode as images
+_SAMPLE_ROWS = 8
+_WORKERS = 4
+_BEYOND_A_PEEK = 4
+_EPOCHS_OF_NOTHING = 20  # a shard has other rows in each, so it may miss a few rare ones
+
+
+class Rows:
+    def __init__(self, data: Converter, arguments: Arguments) -> None:
+        self._row_groups = data._description.get("row_groups", []) if arguments.keeps_row_groups else None
+        self._data, self.arguments, self._is_endless = data, arguments, arguments.num_epochs is None
+        self._options = arguments.request([column["name"] for column in data._description["columns"]])
+        spec, columns = _without_structs(data, arguments, self._options["columns"])
+        self._options["columns"] = columns
+        self._structs = tuple(f"{column}." for column in columns if column not in data.schema)
+        has_func = spec is not None and spec.func is not None
+        stored = [f for f in data.schema.values() if any(f"{f.name}.".startswith(f"{c}.") for c in columns)]
+        layout = {f.name: "ragged" if has_func else "padded" for f in stored if None in f.shape}
+        cells = (f.name for f in stored if has_func and f.shape and f.nulls and not _is_filled(f, arguments.fill_nulls))
+        self._target = Target(cells=frozenset(cells))
+        self._is_padded = bool(layout) and not has_func
+        casts = {f.name: "float64" for f in stored if _needs_nan(f, arguments.fill_nulls)}
+        self._options |= {
+            "layout": layout | {f.name: "padded" for f in stored if f.layout == "sparse"},
+            "transforms": [{"cast": casts}] if casts else None,
+            "transform": None if has_func else spec,
+        }
+        self.feed = self._feed(1)  # so a bad argument fails now
+        self.feed.open(data._history, arguments.like)
+        self._incoming = Reader(self.feed).schema
+        self._transform = FrameTransform(spec, self._incoming) if spec and has_func else None
+
+    def _feed(self, batch_size: int | None, **options: Any) -> Feed:
+        with _in_petastorms_terms():
+            feed = self._data._feed(Options(**{**self._options, "batch_size": batch_size, **options}), self._target)
+            feed.epochs = feed.epochs.with_keys(row_groups=self._row_groups)
+        feed.compares_epochs = False  # its batches are not the trainer's steps
+        return feed
+
+    def _reader(self, batch_size: int | None, **options: Any) -> Reader:
+        feed = self._feed(batch_size, **options)
+        feed.hold = Hold(feed.epochs.server, ())  # that of self.feed lasts for all the passes
+        return Reader(feed)
+
+    def for_namedtuple(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """Leaves out the fields of structs, whose dotted names a namedtuple cannot have."""
+        return {name: value for name, value in batch.items() if not name.startswith(self._structs)} or dict(batch)
+
+    def shuffle(self) -> None:
+        self._options["shuffle"], self._row_groups = True, None
+
+    @cached_property
+    def _in_all_shards(self) -> int:
+        return self._reader(1, shard=0, shards=1).steps_per_epoch
+
+    def _in_epoch(self, shard: int) -> int:
+        """Returns a shard's rows before the transform."""
+        first = shard if self.arguments.remainder == "exact" else 0
+        return len(range(first, self._in_all_shards, self._options["shards"]))
+
+    def fewest(self, batch_size: int, epochs: int) -> int:
+        """Returns the batches of the smallest shard. If a function may drop rows, that is any number beyond a peek."""
+        most = len(range(0, self._in_epoch(self._options["shards"] - 1) * epochs, batch_size))
+        return min(most, _BEYOND_A_PEEK) if self._transform and self._options["shards"] > 1 else most
+
+    def count(self, batch_size: int) -> int | None:
+        """Returns the batches in a pass, unless it is endless, or a function may drop rows."""
+        if self.arguments.num_epochs is None or self._transform:
+            return None
+        return len(range(0, self._in_epoch(self._options["shard"]) * self.arguments.num_epochs, batch_size))
+
+    def fields(self) -> list[Field]:
+        """Returns what a batch holds. A function is tried on the first rows, which are the same on every shard."""
+        if self._transform is None:
+            return list(self._incoming.values())
+        declared = {field.name: replace(field, layout="dense") for field in self._transform.declared()}
+        with self._reader(_SAMPLE_ROWS, shard=0, shards=1, shuffle=False, num_epochs=1, prefetch=0) as reader:
+            sample = next(filter(length, map(self._transform, reader)), None)
+        if sample is None:
+            return list(declared.values())
+        return [_as_declared(Spec.of(array).as_field(name), declared.get(name)) for name, array in sample.items()]
+
+    def read(self, batch_size: int | None, epoch: int, for_tensors: bool) -> Generator[Batch, None, None]:
+        """Makes one pass, of which only the last batch may be short. With no size, batches are about 1 MiB."""
+        if self._is_endless and not self._in_epoch(self._options["shard"]):
+            raise InputError("this shard has no rows, so its endless epochs would give none; choose more rows")
+        # Rows are padded to the longest of those that are fetched with them.
+        with self._reader(batch_size if self._is_padded else None, epoch=epoch) as reader, _in_petastorms_terms():
+            chunks: Iterable[Batch] = reader
+            if self._transform:
+                size = max(batch_size or 0, _FRAME_ROWS)
+                chunks = (_slice(chunk, at, at + size) for chunk in reader for at in range(0, length(chunk), size))
+            with closing(self._transformed(chunks)) as made:
+                chunks = map(_in_nanoseconds, made) if for_tensors else made
+                yield from chunks if batch_size is None else _cut(chunks, batch_size, self._is_padded)
+
+    def _transformed(self, chunks: Iterable[Batch]) -> Generator[Batch, None, None]:
+        """Leaves out those with no rows. An endless pass fails rather than give none for good."""
+        patience = _EPOCHS_OF_NOTHING * self._in_epoch(self._options["shard"]) if self._is_endless else math.inf
+        sizes, dropped = deque[int](), 0
+
+        def measured(chunk: Batch) -> Batch:
+            sizes.append(length(chunk))
+            return chunk
+
+        with closing(self._in_threads(map(measured, chunks))) as made:
+            for chunk in made:
+                dropped += sizes.popleft()
+                if length(chunk):
+                    dropped = 0
+                    yield chunk
+                elif dropped > patience:
+                    raise InputError("the transform drops every row, so endless epochs would give none; keep some")
+
+    def _in_threads(self, chunks: Iterable[Batch]) -> Generator[Batch, None, None]:
+        """Keeps their order, however many work on them."""
+        transform = self._transform
+        if transform is None or self.arguments.reader_pool_type == "dummy":
+            for chunk in chunks:  # map would take the function's StopIteration for the end of the rows
+                yield transform(chunk) if transform else chunk
+            return
+        workers = min(self.arguments.workers_count or _WORKERS, os.cpu_count() or 1)
+        pool, pending = ThreadPoolExecutor(workers, "flightsrv-transform"), deque[Future[Batch]]()
+        try:
+            for chunk in chunks:
+                pending.append(pool.submit(transform, chunk))
+                if len(pending) > workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _without_structs(
+    data: Converter, arguments: Arguments, columns: list[str]
+) -> tuple[TransformSpec | None, list[str]]:
+    """Leaves out structs and maps, as Petastorm does, unless they are named. A function still gets those it can read.
+
+    Returns the transform, and the columns to read.
+    """
+    given = arguments.transform_spec
+    spec = given or TransformSpec()
+    named = [getattr(field, "name", field) for field in arguments.schema_fields or ()]
+    named += [*spec.removed_fields, *(spec.selected_fields or ()), *(edited_field(f).name for f in spec.edit_fields)]
+    unread = [c for c in columns if c not in data.schema and not any(f"{n}.".startswith(f"{c}.") for n in named)]
+    if spec.func:
+        passed = [column for column in unread if not _has_unshown_nulls(data, column)]
+        unread = [column for column in unread if column not in passed]
+        if spec.selected_fields is None:
+            given = TransformSpec(spec.func, spec.edit_fields, [*spec.removed_fields, *passed])
+    if unread in ([], columns):
+        return given, columns
+    warn(
+        f"as in Petastorm, the structs and maps {unread} are left out; "
+        "to get their fields from a PyTorch loader, name them in schema_fields="
+    )
+    return given, [column for column in columns if column not in unread]
+
+
+def _has_unshown_nulls(data: Converter, struct: str) -> bool:
+    """An integer field cannot show that its whole struct is null."""
+    (described,) = (column for column in data._description["columns"] if column["name"] == struct)
+    kinds = {field.numpy_dtype.kind for name, field in data.schema.items() if name.startswith(f"{struct}.")}
+    return bool((described.get("nulls") or described.get("inner_nulls")) and kinds & set("iub"))
+
+
+def _needs_nan(field: Field, fill_nulls: Any) -> bool:
+    """Petastorm goes through pandas, where integers with nulls become floats."""
+    return (
+        bool(field.nulls) and not field.shape and field.numpy_dtype.kind in "iub" and not _is_filled(field, fill_nulls)
+    )
+
+
+def _is_filled(field: Field, fill_nulls: Any) -> bool:
+    return field.name in fill_nulls if isinstance(fill_nulls, Mapping) else fill_nulls is not None
+
+
+@contextmanager
+def _in_petastorms_terms() -> Iterator[None]:
+    """Rewords the remedies that name arguments which these readers lack."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r"name only the columns .* layout=\{.*\}", "or leave it out of schema_fields=", str(error))
+        message = message.replace("out of columns=", "out of schema_fields=")
+        message = re.sub(r"(does not fit float64).*", r"\1, which its nulls need; give it fill_nulls=", message)
+        if message == str(error):
+            raise
+        raise InputError(message) from None
+
+
+def _in_nanoseconds(batch: Batch) -> Batch:
+    """Tensors have no units, so all times get Petastorm's."""
+    for name, array in batch.items():
+        if array.dtype.kind in "mM":
+            with suppress(OverflowError):  # an older NumPy wraps around instead
+                batch[name] = array.astype(f"{array.dtype.kind}8[ns]")
+            is_exact = np.array_equal(batch[name].astype(array.dtype), array, equal_nan=True)
+            if not is_exact or np.datetime_data(batch[name].dtype)[0] != "ns":
+                raise InputError(
+                    f"{name!r} has a time that does not fit in int64 nanoseconds; change it in a transform, "
+                    "or leave it out of schema_fields="
+                )
+    return batch
+
+
+def _as_declared(found: Field, declared: Field | None) -> Field:
+    """Adds what a few rows cannot show: which dimensions vary, and what objects are."""
+    if declared is None or len(declared.shape) != len(found.shape):
+        return found
+    shape = tuple(None if wanted is None else size for wanted, size in zip(declared.shape, found.shape, strict=True))
+    return replace(declared if declared.numpy_dtype == found.numpy_dtype else found, shape=shape)
+
+
+def length(batch: Batch) -> int:
+    return len(next(iter(batch.values())))
+
+
+def _slice(batch: Batch, start: int, stop: int) -> Batch:
+    return {name: array[start:stop] for name, array in batch.items()}
+
+
+def _cut(chunks: Iterable[Batch], size: int, pad: bool) -> Generator[Batch, None, None]:
+    pieces, missing = list[Batch](), size
+    for chunk in chunks:
+        at, rows = 0, length(chunk)
+        while rows - at >= missing:
+            yield _join([*pieces, _slice(chunk, at, at + missing)], pad)
+            at, pieces, missing = at + missing, [], size
+        if at < rows:
+            pieces.append(_slice(chunk, at, rows))
+            missing -= rows - at
+    if pieces:
+        yield _join(pieces, pad)
+
+
+def _join(pieces: list[Batch], pad: bool) -> Batch:
+    if len(pieces) == 1:
+        return pieces[0]
+    if any(piece.keys() != pieces[0].keys() for piece in pieces):
+        raise InputError("the transform returns other fields for some rows than for others; give them all the same")
+    return {name: _concatenate(name, [piece[name] for piece in pieces], pad) for name in pieces[0]}
+
+
+def _concatenate(name: str, arrays: list[NDArray[Any]], pad: bool) -> NDArray[Any]:
+    shapes = {array.shape[1:] for array in arrays}
+    if len(shapes) == 1:
+        return np.concatenate(arrays)
+    if not pad:
+        raise uneven(name)
+    dtype, at = arrays[0].dtype, 0
+    present = (value for array in arrays for value in array.flat if value is not None)
+    padding = type(next(present, ""))() if dtype.hasobject else 0  # empty text or bytes, or a decimal zero
+    joined = np.full((sum(map(len, arrays)), *np.max(list(shapes), axis=0)), padding, dtype)
+    for array in arrays:
+        joined[(slice(at, at + len(array)), *map(slice, array.shape[1:]))] = array
+        at += len(array)
+    return joined

@@ -1,0 +1,1 @@
+"""Reads one shard's batches, epoch after epoch, independently of any framework."""

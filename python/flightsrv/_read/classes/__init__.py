@@ -1,0 +1,1 @@
+"""Numbers the classes of a column, and keeps the numbers consistent between readers."""

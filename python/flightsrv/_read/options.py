@@ -1,0 +1,202 @@
+"""The keyword arguments of the make_… methods."""
+
+import functools
+import inspect
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+
+from .._errors import InputError, suggest, warn
+from .._transform.transform_spec import TransformSpec
+
+
+class _Unsaid(int):
+    """A default that can be told from the same number given."""
+
+
+class _UnsaidTrue:
+    def __repr__(self) -> str:
+        return "True"
+
+
+_BATCH_SIZE = _Unsaid(32)
+_SHUFFLE: Any = _UnsaidTrue()
+_UNSAID = (_Unsaid, _UnsaidTrue)
+DEFAULT_PREFETCH = 2
+
+
+@dataclass(kw_only=True)
+class Options:
+    # The request's keys. The server checks what is not checked here.
+    batch_size: int | None = _BATCH_SIZE
+    epoch: int = 0
+    seed: int = 0
+    shuffle: bool = _SHUFFLE
+    shuffle_window: int | None = None
+    shard: int | None = None
+    shards: int | None = None
+    remainder: Literal["spread", "repeat", "drop", "mask", "exact"] = "spread"
+    columns: str | Sequence[str] | None = None
+    resume: Mapping[str, Any] | None = None
+    batches: Mapping[str, int | None] | None = None
+    ngram: Mapping[str, Any] | None = None
+    split: Mapping[str, Any] | None = None
+    filter: str | None = None
+    balance: str | None = None
+    weights: str | None = None
+    mix: Mapping[Any, float] | Sequence[Mapping[str, Any]] | None = None
+    epoch_length: int | None = None
+    pack: Mapping[str, Any] | None = None
+    max_tokens: Mapping[str, Any] | None = None
+    row_index: bool = False
+    transforms: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None
+    pad: Mapping[str, Mapping[str, Any]] | None = None
+
+    process_group: Any = None
+    num_epochs: int | None = 1
+    layout: Mapping[str, Literal["padded", "ragged", "sparse"]] | None = None
+    fill_nulls: Any = None
+    transform: TransformSpec | Callable[[dict[str, Any]], Any] | None = None
+    transform_spec: TransformSpec | None = None
+    features: str | Sequence[str] | None = None
+    label: str | Sequence[str] | None = None
+    concat: bool = False
+    like: Any = None
+    namedtuples: bool = False
+    prefetch: int = DEFAULT_PREFETCH
+    shared_memory: bool = True
+    reconnect_timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_tokens is not None and self.batch_size is _BATCH_SIZE:
+            self.batch_size = None
+        # A trainer's own settings may take the place of these.
+        self.defaults = {name for name in ("batch_size", "shuffle") if isinstance(getattr(self, name), _UNSAID)}
+        self.shuffle = True if self.shuffle in (_SHUFFLE, None) else self.shuffle
+        for name, least in _WHOLE_NUMBERS.items():
+            if (value := getattr(self, name)) is not None or name in ("epoch", "seed", "prefetch"):
+                setattr(self, name, whole_number(name, value, least))
+        if self.reconnect_timeout is not None:
+            self.reconnect_timeout = check_seconds(self.reconnect_timeout)
+        if not isinstance(self.shared_memory, bool):
+            raise InputError(f"shared_memory= must be True or False, not {self.shared_memory!r}")
+        if self.layout is not None and not (
+            isinstance(self.layout, Mapping) and all(v in ("padded", "ragged", "sparse") for v in self.layout.values())
+        ):
+            raise InputError(f'layout= must map columns to "padded", "ragged" or "sparse", not {self.layout!r}')
+        for name in ("columns", "features", "label"):
+            setattr(self, name, _names(name, getattr(self, name)))
+        self._settle_transform()
+
+    def _settle_transform(self) -> None:
+        if self.transform_spec is not None:
+            if self.transform is not None:
+                raise InputError("transform= and transform_spec= are the same option; pass only transform=")
+            warn("transform_spec= is deprecated; pass the same value as transform=", DeprecationWarning)
+            self.transform, self.transform_spec = self.transform_spec, None
+        if not (self.transform is None or callable(self.transform) or isinstance(self.transform, TransformSpec)):
+            raise InputError(
+                f"transform= must be a function or a flightsrv.TransformSpec, not {self.transform!r}; "
+                "changes that the server is to make go in transforms="
+            )
+
+
+@dataclass(kw_only=True)
+class TorchOptions(Options):
+    # DataLoader's own.
+    num_workers: int = 0
+    persistent_workers: bool = False
+    prefetch_factor: int | None = None
+    pin_memory: bool = False
+    timeout: float = 0
+    collate_fn: Callable[[Any], Any] | None = None
+    worker_init_fn: Callable[[int], None] | None = None
+    multiprocessing_context: Any = None
+    generator: Any = None
+
+
+def loader_options(holder: object) -> dict[str, Any]:
+    """Returns DataLoader's own options, from TorchOptions or from a DataLoader."""
+    return {name: getattr(holder, name) for name in TorchOptions.__annotations__}
+
+
+@dataclass(kw_only=True)
+class TFOptions(Options):
+    output_signature: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.features is not None and self.label is None and "shuffle" in self.defaults:
+            raise InputError(
+                "features= without label= is what predict takes, and shuffled predictions would not match the rows; "
+                "pass shuffle=False to predict, or shuffle=True to train without labels"
+            )
+
+
+_WHOLE_NUMBERS = {
+    **dict.fromkeys(["epoch", "seed", "shard", "prefetch"], 0),
+    **dict.fromkeys(["batch_size", "shuffle_window", "shards", "num_epochs", "epoch_length"], 1),
+}
+_OTHER_LOADERS = {
+    "drop_last": 'remainder="drop"',
+    "drop_remainder": 'remainder="drop"',
+    "cur_shard": "shard=",
+    "shard_count": "shards=",
+    "rank": "shard=",
+    "world_size": "shards=",
+    "shuffling_queue_capacity": "nothing in its place: every epoch is shuffled whole",
+    "schema_fields": "columns=",
+    "predicate": "filter= or split=",
+    "sampler": "balance= or weights=",
+}
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name}= must be an integer of at least {least}, not {value!r}")
+    return int(value)
+
+
+def check_seconds(value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not float(value) >= 0:
+        raise InputError(f"reconnect_timeout= must be a number of seconds, not {value!r}")
+    return float(value)
+
+
+def _names(option: str, value: Any) -> str | list[str] | None:
+    if value is None or isinstance(value, str):
+        return value
+    names = list(value) if hasattr(value, "__iter__") and not isinstance(value, set | frozenset) else []
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"{option}= must be a name or a list of names, not {value!r}")
+    return names
+
+
+P = ParamSpec("P")
+Self = TypeVar("Self")
+Kind = TypeVar("Kind", bound=Options)
+Result = TypeVar("Result")
+
+
+def takes(
+    kind: Callable[P, Kind],
+) -> Callable[[Callable[[Self, Kind], Result]], Callable[Concatenate[Self, P], Result]]:
+    """Gives a method the keywords of a class of options, for type checkers and `help` alike."""
+    keywords = inspect.signature(kind).parameters
+
+    def decorate(method: Callable[[Self, Kind], Result]) -> Callable[Concatenate[Self, P], Result]:
+        @functools.wraps(method)
+        def call(self: Self, /, *args: P.args, **options: P.kwargs) -> Result:
+            if args:
+                raise TypeError(f"{method.__name__} takes only keywords, as in batch_size=32")
+            for name in options.keys() - keywords.keys():
+                remedy = f"use {_OTHER_LOADERS[name]}" if name in _OTHER_LOADERS else suggest(name, keywords)
+                raise TypeError(f"{method.__name__} has no option {name!r}; {remedy}")
+            return method(self, kind(*args, **options))
+
+        own = inspect.signature(method)
+        call.__dict__["__signature__"] = own.replace(parameters=[own.parameters["self"], *keywords.values()])
+        return call
+
+    return decorate

@@ -1,0 +1,177 @@
+"""Picks features, label and weights from a batch, as Keras's `fit` takes them."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays.containers import allocate, copy
+from .._arrays.nesting import as_namedtuple, flatten
+from .._arrays.schema import INDEXES, LENGTH, VALID, Field, expand
+from .._arrays.spec import Spec
+from .._errors import InputError
+from .._read.options import Options
+from .mask import check_rows
+
+_EXACT_IN_FLOAT32 = 2**24
+
+
+class Picker:
+    def __init__(self, options: Options, incoming: list[Field], like: dict[str, int] | None) -> None:
+        """`like` has the features that another reader joins, and their widths."""
+        self._features, self._label, self._concat = options.features, options.label, options.concat
+        self._like = like
+        if like and self._features is None:
+            self._features = list(like)
+        self._namedtuples, self._masked = options.namedtuples, options.remainder == "mask"
+        self.picks = self._concat or self._features is not None or self._label is not None
+        if self._masked and self.picks and self._label is None and VALID not in _listed(self._features):
+            raise InputError(
+                f'with remainder="mask" and no label=, nothing would mark the filler; add "{VALID}" to features=, '
+                "or leave remainder= out"
+            )
+        self._indexes = INDEXES if options.row_index else ()
+        self._padded = {field.name for field in incoming if field.layout == "padded"}
+
+    def __call__(self, batch: Any, valid: Any) -> Any:
+        """Picks features and label, from arrays or from their Specs."""
+        if not self.picks:
+            return self._named(batch)
+        if not isinstance(batch, Mapping):
+            raise InputError(
+                f"features= and label= pick from a dict, but the transform returned a {type(batch).__name__}; "
+                "return a dict, or leave them out"
+            )
+        x, *y = self._split(batch)
+        x = _concatenate(self._in_order(x)) if self._concat else self._named(x)
+        if not y:
+            return x
+        if not self._masked:
+            return x, self._named(*y)
+        if not isinstance(valid := batch.get(VALID, valid), Spec):
+            check_rows(valid, [label for _, label in flatten(y[0])])
+        return x, self._named(*y), _weights(valid)
+
+    def _in_order(self, x: Any) -> Mapping[str, Any]:
+        features = x if isinstance(x, dict) else {str(self._features): x}
+        if self._like is None:
+            return features
+        if (widths := _widths(features)) != self._like:
+            name = next(name for name in self._like | widths if widths.get(name) != self._like.get(name))
+            raise InputError(
+                f"this reader joins {widths.get(name, 0)} values of {name!r}, and the one in like= joins "
+                f"{self._like.get(name, 0)}; give both the same features= and shapes, or pass like=False"
+            )
+        return {name: features[name] for name in self._like}
+
+    def joined(self, batch: Mapping[str, Any]) -> dict[str, int]:
+        return _widths(self._in_order(self._split(batch)[0]))
+
+    def features(self, fields: list[str]) -> list[str]:
+        """Returns what features= names, or else those of the fields that are features by default."""
+        return list(_listed(self._features)) or self._all_but(self.labels(fields), fields)
+
+    def _all_but(self, labels: Collection[str], fields: Iterable[str]) -> list[str]:
+        taken = {VALID, *self._indexes, *labels, *(f"{name}{LENGTH}" for name in labels if name in self._padded)}
+        return [name for name in fields if name not in taken]
+
+    def labels(self, fields: Iterable[str]) -> set[str]:
+        """Returns those of the fields that label= names."""
+        structs = tuple(f"{name}." for name in _listed(self._label))
+        return {name for name in fields if f"{name}.".startswith(structs)}
+
+    def needs(self, names: list[str]) -> list[str]:
+        """Returns those of a batch's fields that are picked."""
+        return [name for _, name in flatten(self._split({name: name for name in names}))] if self.picks else names
+
+    def _split(self, batch: Mapping[str, Any]) -> tuple[Any, ...]:
+        features = self._features
+        if features is None:
+            features = self._all_but(expand(_listed(self._label), batch, "label="), batch)
+        x = _pick(batch, features, "features=")
+        return (x,) if self._label is None else (x, _pick(batch, self._label, "label="))
+
+    def _named(self, batch: Any) -> Any:
+        return as_namedtuple(batch) if self._namedtuples and isinstance(batch, Mapping) else batch
+
+
+def picked_columns(options: Options) -> list[str]:
+    """Returns the names of features= and label=, but for those that come with another."""
+    names = dict.fromkeys([*_listed(options.features), *_listed(options.label)])
+    companions = {VALID, *(name + LENGTH for name in names)}
+    return [name for name in names if name not in companions]
+
+
+def _listed(names: str | Sequence[str] | None) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names or ()
+
+
+def _pick(batch: Mapping[str, Any], names: str | Sequence[str], option: str) -> Any:
+    """One name gives its array. A list, or the name of a struct, gives a dict."""
+    if isinstance(names, str) and names in batch:
+        return batch[names]
+    return {name: batch[name] for name in expand(_listed(names), batch, option)}
+
+
+def _weights(valid: Any) -> Any:
+    return Spec("float32", (None,)) if isinstance(valid, Spec) else np.asarray(valid, np.float32)
+
+
+def _widths(features: Mapping[str, Any]) -> dict[str, int]:
+    if _are_scalars(features):
+        return dict.fromkeys(features, 1)
+    widths = {}
+    for name, value in features.items():
+        spec = value if isinstance(value, Spec) else Spec.of(value)
+        if spec.sparse or None in spec.shape[1:] or not spec.dtype.startswith(("bool", "int", "uint", "float")):
+            raise InputError(
+                f"concat=True takes numbers of a static shape, but {name!r} is {spec}; leave it out of features=, "
+                'or have transforms= "encode" text or "cast" a time'
+            )
+        widths[name] = math.prod(size or 0 for size in spec.shape[1:])
+    return widths
+
+
+def _are_scalars(features: Mapping[str, Any]) -> bool:
+    return all(type(a) is np.ndarray and a.ndim == 1 and a.dtype.kind in "biuf" for a in features.values())
+
+
+def _concatenate(features: Mapping[str, Any]) -> Any:
+    """Lays the features side by side, as one matrix of float32."""
+    with np.errstate(over="ignore"):  # which is an error below
+        if _are_scalars(features):
+            matrix = copy(np.array(list(features.values()), np.float32).T)
+        else:
+            widths = _widths(features)
+            if any(isinstance(value, Spec) for value in features.values()):
+                return Spec("float32", (None, sum(widths.values())))
+            arrays = [np.asarray(value).reshape(len(value), widths[name]) for name, value in features.items()]
+            matrix = allocate((len(arrays[0]), sum(widths.values())), np.dtype(np.float32))
+            np.concatenate(arrays, axis=1, out=matrix, casting="unsafe")
+    if np.fmax.reduce(np.abs(matrix), axis=None, initial=0) >= _EXACT_IN_FLOAT32:
+        for name, value in features.items():
+            _check_fits(name, np.asarray(value))
+    return matrix
+
+
+def _check_fits(name: str, values: Any) -> None:
+    """A float may be rounded. An integer may be an id, which rounding would turn into another."""
+    with np.errstate(all="ignore"):
+        joined = values.astype(np.float32)
+        if values.dtype.kind == "f":
+            changed, remedy = np.isinf(joined) & np.isfinite(values), "scale it in a transform"
+        else:
+            # The largest integers round up and out of their type, which some processors cast back to the largest.
+            changed = (joined.astype(values.dtype) != values) | (
+                joined >= 2.0 ** (8 * values.itemsize - (values.dtype.kind == "i"))
+            )
+            remedy = (
+                f"pass transforms={ {'encode': name} } for an id, "
+                f"or transforms={ {'cast': {name: 'float64'}} } for a quantity that may be rounded"
+            )
+    if changed.any():
+        raise InputError(
+            f"concat=True joins features as float32, in which the {values[changed][0]} of {name!r} would become "
+            f"{joined[changed][0]:.0f}; {remedy}, or leave it out of features="
+        )

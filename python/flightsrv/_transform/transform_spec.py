@@ -1,0 +1,150 @@
+"""Applies a user's transform, and holds it to what was declared."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._arrays.column import Batch
+from .._arrays.schema import LENGTH, VALID, Field, Schema, expand
+from .._arrays.spec import Spec, differences, dtype_name
+from .._errors import InputError
+
+
+class TransformSpec:
+    """A transform of each batch, with what it does to the schema. It takes Petastorm's arguments.
+
+    Args:
+        func: Takes a dict of NumPy arrays, and returns one; for `make_batch_reader` and a Spark converter's
+            loaders, a pandas frame. If nothing else is given, the fields are deduced from what it returns.
+        edit_fields: The fields that `func` adds or changes, each as `(name, numpy_dtype, shape, nullable)`.
+            The shape is one row's.
+        removed_fields: Dropped after `func` has run.
+        selected_fields: The only fields that are kept, in this order. It excludes `removed_fields`.
+    """
+
+    def __init__(
+        self,
+        func: Callable[[Batch], Any] | None = None,
+        edit_fields: Iterable[Sequence[Any] | Field] | None = None,
+        removed_fields: Iterable[str] | None = None,
+        selected_fields: Iterable[str] | None = None,
+    ) -> None:
+        self.func = func
+        self.edit_fields = list(edit_fields or ())
+        self.removed_fields = [removed_fields] if isinstance(removed_fields, str) else list(removed_fields or ())
+        self.selected_fields = [selected_fields] if isinstance(selected_fields, str) else selected_fields
+        if self.selected_fields is not None:
+            self.selected_fields = list(self.selected_fields)
+            if self.removed_fields:
+                raise InputError("removed_fields and selected_fields exclude each other; give only one")
+        if func is not None and not callable(func):
+            raise InputError(f"func must be a function, not {func!r}")
+        if Schema(map(edited_field, self.edit_fields)) and func is None:
+            raise InputError("edit_fields declares what func does, and there is no func; give one")
+
+    def __repr__(self) -> str:
+        return f"TransformSpec({', '.join(f'{name}={value!r}' for name, value in vars(self).items() if value)})"
+
+
+def edited_field(entry: Sequence[Any] | Field) -> Field:
+    if isinstance(entry, Field):
+        return entry
+    try:
+        name, dtype, shape, *_ = entry if len(entry) <= 5 and not isinstance(entry, str) else ()
+        dtype = np.dtype(object if isinstance(dtype, str) and dtype in ("string", "binary") else dtype)
+        sizes = tuple(None if size is None or size == -1 else range(size).stop for size in shape)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"edit_fields has {entry!r}; write (name, numpy_dtype, shape, nullable), "
+            "as in ('x', np.float32, (8, 8), False)"
+        ) from None
+    return Spec(dtype_name(dtype), (None, *sizes)).as_field(name)
+
+
+class Declared:
+    """A TransformSpec, fitted to the fields that come in."""
+
+    def __init__(self, spec: TransformSpec, incoming: list[Field]) -> None:
+        self.func = spec.func
+        self._edited = Schema(map(edited_field, spec.edit_fields))
+        fields = {field.name: field for field in incoming} | dict(self._edited)
+        self.checked = spec.func is not None and bool(
+            spec.edit_fields or spec.removed_fields or spec.selected_fields is not None
+        )
+        removed = expand(spec.removed_fields, fields, "removed_fields")
+        lengths = [field.name + LENGTH for field in incoming if field.name in removed and field.layout == "padded"]
+        self._removed = {*removed, *lengths}
+        self._selected: list[str] | None = None
+        if spec.selected_fields is not None:
+            # A name that is neither a column nor declared is one that func adds.
+            known = [*fields, *(name for name in spec.selected_fields if spec.func and not _covers(name, fields))]
+            mask = [VALID] if VALID in fields else []
+            self._selected = expand([*spec.selected_fields, *mask], known, "selected_fields")
+        self.names = self._selected or [name for name in fields if name not in self._removed]
+        if not self.names or self._selected == []:
+            raise InputError("the TransformSpec leaves no field; keep at least one")
+        self._fields = {name: fields[name] for name in self.names if name in fields}
+        self._specs = {repr(name): Spec.of_field(field) for name, field in self._fields.items()}
+
+    def __call__(self, batch: Batch) -> tuple[Batch, str | None]:
+        """Returns the output, and how it differs from the spec."""
+        if self.func is not None:
+            batch = _as_batch(self.func(batch))
+        if self._selected is not None:
+            batch = {name: batch[name] for name in self._selected if name in batch}
+        elif self._removed:
+            batch = {name: value for name, value in batch.items() if name not in self._removed}
+        return batch, self._complaint(batch) if self.checked else None
+
+    def _complaint(self, batch: Batch) -> str | None:
+        found = {repr(name): Spec.of(value) for name, value in batch.items()}
+        undeclared = {
+            repr(name): found.get(repr(name), Spec("", ())) for name in self.names if name not in self._fields
+        }
+        for name in self._edited.keys() & batch.keys():  # a declaration has no say on the layout
+            found[repr(name)] = replace(found[repr(name)], sparse=False, ragged_rank=0)
+        if not (problems := differences(self._specs | undeclared, found)):
+            return None
+        return (
+            f"the transform's output differs from its TransformSpec ({problems}); correct edit_fields, "
+            "removed_fields or selected_fields, or give only func and have the fields deduced"
+        )
+
+    def schema(self, deduce: Callable[[], Mapping[str, Spec]]) -> Schema:
+        """Returns the declared fields, and asks `deduce` only for what is not declared."""
+        if self.func is not None and not self.checked:
+            found = deduce()
+            return Schema(self._unchanged(name, spec) or spec.as_field(name) for name, spec in found.items())
+        # An edited field of dynamic shape may be ragged or sparse.
+        open_names = [
+            n for n in self.names if n not in self._fields or (n in self._edited and None in self._fields[n].shape)
+        ]
+        found = deduce() if open_names else {}
+        fields = dict(self._fields)
+        for name in open_names:
+            if name in found:
+                seen = found[name].as_field(name)
+                fields[name] = replace(fields.get(name, seen), layout=seen.layout)
+        return Schema(fields[name] for name in self.names if name in fields)
+
+    def _unchanged(self, name: str, spec: Spec) -> Field | None:
+        return self._fields[name] if self._specs.get(repr(name)) == spec else None
+
+
+def _covers(name: str, fields: Iterable[str]) -> bool:
+    return any(field == name or field.startswith(f"{name}.") for field in fields)
+
+
+def _as_batch(output: Any) -> Batch:
+    if isinstance(output, Mapping):
+        return dict(output)
+    if hasattr(output, "_asdict"):
+        return dict(output._asdict())
+    if hasattr(output, "columns") and hasattr(output, "to_numpy"):
+        return {name: np.array(output[name]) for name in output.columns}
+    raise InputError(
+        f"a TransformSpec's func returned a {type(output).__name__}; return the dict of arrays, "
+        "or pass the function itself as transform= to return anything else"
+    )

@@ -1,0 +1,252 @@
+"""Transformers' Trainer on a flightsrv loader, with its order, packing, mixing and resume on any number of ranks.
+
+trainer = flightsrv.hf.Trainer(model, args, train_dataset=data.make_torch_dataloader(batch_size=8))
+"""
+
+import inspect
+import json
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+import transformers
+from accelerate.utils import find_batch_size, recursively_apply
+from transformers.trainer import TRAINER_STATE_NAME
+from transformers.trainer_utils import get_last_checkpoint
+
+from .._arrays.schema import VALID
+from .._datasets.converter import Mixture
+from .._errors import InputError
+from .._frameworks.torch import accelerate
+from .._frameworks.torch.dataset import TorchDataset
+from .._frameworks.torch.loader import TorchLoader
+from .._read.position.cursor import Point
+from . import _trl
+from ._inputs import ModelInputs
+
+__all__ = ["Trainer", "TrainerMixin"]
+
+_KEY = "flightsrv"  # in the TrainerState's stateful_callbacks, and so in trainer_state.json
+
+if TYPE_CHECKING:
+    _Base: Any = transformers.Trainer
+else:
+    _Base = object
+
+
+class TrainerMixin(_Base):  # type: ignore[misc]
+    """Lets a subclass of `transformers.Trainer` take flightsrv loaders as its datasets. Other datasets work as before.
+
+    class MyTrainer(flightsrv.hf.TrainerMixin, trl.SFTTrainer): ...
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        bound = inspect.signature(super().__init__).bind_partial(*args, **options)
+        given = bound.arguments | bound.kwargs
+        if isinstance(given.get("train_dataset"), Mixture):
+            raise InputError("a mix has no rows by index; pass train_dataset=mix.make_torch_dataloader(…)")
+        self._collator_is_given = given.get("data_collator") is not None
+        self._saved: dict[str, Any] | None = None  # in the checkpoint that training resumes from
+        self._training: _TrainingLoader | None = None
+        self._loss_and_rows = torch.zeros(2, dtype=torch.float64)
+        stand_ins = _trl.StandIns(type(self))
+        super().__init__(*map(stand_ins.put, args), **{name: stand_ins.put(value) for name, value in options.items()})
+        self.train_dataset: Any = stand_ins.take(self.train_dataset)
+        self.eval_dataset: Any = stand_ins.take(self.eval_dataset)
+        self.add_callback(_SaveState())
+
+    def _prepare_dataset(self, dataset: Any, *args: Any, **options: Any) -> Any:
+        """Skips TRL's tokenizing step for our datasets, since that step makes a `datasets.Dataset`."""
+        return dataset if _trl.is_ours(dataset) else super()._prepare_dataset(dataset, *args, **options)
+
+    def _model_inputs(self, loader: TorchLoader) -> ModelInputs:
+        """The Trainer's own choice of collator applies only to batches that the loader has not shaped already."""
+        feed = loader._feed
+        is_shaped = loader._has_function or "pack" in feed.epochs.request
+        is_default = self.data_collator is transformers.default_data_collator
+        collates = not is_default and (self._collator_is_given or not is_shaped)
+        self._set_signature_columns_if_needed()
+        accepted = set(self._signature_columns)
+        if not collates:
+            accepted |= {"labels", "attention_mask", "position_ids", *inspect.signature(self.model.forward).parameters}
+        kept = frozenset(accepted) if self.args.remove_unused_columns else None
+        generates = getattr(self.model, "can_generate", bool)()
+        is_causal = generates and not getattr(self.model.config, "is_encoder_decoder", False)
+        return ModelInputs(self.data_collator if collates else None, kept, is_causal)
+
+    # Training
+
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **options: Any) -> Any:
+        folder, self._saved = resume_from_checkpoint, None
+        if folder is True and os.path.isdir(self.args.output_dir):
+            folder = get_last_checkpoint(self.args.output_dir)
+        if isinstance(folder, str | os.PathLike) and (path := Path(folder, TRAINER_STATE_NAME)).exists():
+            state = json.loads(path.read_text(encoding="utf-8"))
+            if (saved := (state.get("stateful_callbacks") or {}).get(_KEY)) and not self.args.ignore_data_skip:
+                self._saved = saved | {"global_step": state["global_step"]}
+        return super().train(resume_from_checkpoint, *args, **options)
+
+    def get_train_dataloader(self) -> Any:
+        if (given := _as_loader(self.train_dataset)) is None:
+            return super().get_train_dataloader()
+        feed, inputs = given._feed, self._model_inputs(given)
+        if feed.epochs.request["remainder"] == "mask" and not inputs.takes(VALID):
+            raise InputError(
+                f'the model does not take {VALID}, so it would train on the filler of remainder="mask"; '
+                "leave remainder= out, or apply the mask yourself and set remove_unused_columns=False"
+            )
+        if "batch_size" in feed.defaults:
+            feed.epochs = feed.epochs.with_keys(batch_size=self._train_batch_size)
+        earlier = self._training
+        first = earlier._first if earlier and earlier._feed is feed else feed.cursor.origin
+        loader = _TrainingLoader(TorchDataset(feed), **given._options())
+        loader._prepare(inputs)
+        loader._first, self._training = first, loader
+        if self._saved:
+            loader.load_state_dict(self._saved["loader"])
+            loader._first = Point(first.dataset, self._saved["first_epoch"])
+        else:
+            feed.cursor.move(first)
+        return self.accelerator.prepare(loader)
+
+    def _done(self, loader: "_TrainingLoader") -> tuple[int, int]:
+        """Returns the Trainer's epochs and updates before the loader's place, on this run's number of ranks."""
+        epochs, origin = loader._feed.epochs, loader._feed.cursor.origin
+        assert epochs.num_epochs is not None
+        batches = max(len(loader) - (epochs.count(origin) or 0), 0)
+        iterations = (origin.first_epoch - loader._first.epoch) // epochs.num_epochs
+        return iterations, batches // self.args.gradient_accumulation_steps
+
+    def _training_loader(self) -> "_TrainingLoader | None":
+        """Returns None if `train_dataset` is not ours. The user may have replaced it since the last run."""
+        return self._training if isinstance(self.train_dataset, TorchDataset | TorchLoader) else None
+
+    def _resumed_loader(self) -> "_TrainingLoader | None":
+        loader = self._training_loader()
+        return loader if self._saved and loader and loader._feed.epochs.num_epochs else None
+
+    def set_initial_training_values(self, args: Any, *others: Any, **options: Any) -> Any:
+        """A checkpoint's steps may have been of another size, so count the steps that are left from its rows."""
+        values = list(super().set_initial_training_values(args, *others, **options))
+        if self._saved and (loader := self._resumed_loader()) is not None:
+            (epochs, updates), per_epoch, step = self._done(loader), values[1], self._saved["global_step"]
+            if args.max_steps > 0:
+                values[0] = epochs + math.ceil((updates + max(args.max_steps - step, 0)) / per_epoch) + 1
+            else:
+                left = loader._feed.epochs.count(loader._feed.cursor.origin) or 0
+                in_epoch = math.ceil(left / args.gradient_accumulation_steps)
+                values[-1] = step + max(values[-1] - (epochs + 1) * per_epoch + in_epoch, 0)
+        return tuple(values)
+
+    def _init_training_state(self, *args: Any, **options: Any) -> tuple[int, int]:
+        epochs, batches = super()._init_training_state(*args, **options)
+        if (loader := self._resumed_loader()) is not None:
+            epochs, updates = self._done(loader)
+            batches = updates * self.args.gradient_accumulation_steps
+        return epochs, batches
+
+    def num_examples(self, dataloader: Any) -> int:
+        if not isinstance(dataloader, TorchLoader):
+            return int(super().num_examples(dataloader))
+        return dataloader.total_dataset_length
+
+    def get_total_train_batch_size(self, args: Any) -> int:
+        if (loader := self._training_loader()) is None or not (rows := loader.total_batch_size):
+            return int(super().get_total_train_batch_size(args))
+        return int(rows * args.gradient_accumulation_steps)
+
+    # Evaluation
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        dataset = self.eval_dataset[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
+        loader = _as_loader(self.eval_dataset if dataset is None else dataset)
+        return super().get_eval_dataloader(eval_dataset) if loader is None else self._for_evaluation(loader)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        loader = _as_loader(test_dataset)
+        return super().get_test_dataloader(test_dataset) if loader is None else self._for_evaluation(loader)
+
+    def _for_evaluation(self, given: TorchLoader) -> TorchLoader:
+        """Returns a loader of its own, which gives the same rows each time, and by default in stored order."""
+        feed = given._feed
+        if feed.epochs.num_epochs != 1:
+            raise InputError("a Trainer evaluates one epoch; make that loader without num_epochs=")
+        defaults = {"shuffle": False, "batch_size": self.args.eval_batch_size}
+        keys = {key: defaults[key] for key in feed.defaults}
+        if feed.epochs.request["remainder"] in ("exact", "repeat"):  # the default scores each row once, too
+            keys["remainder"] = "spread"
+        options = given._options()
+        options["persistent_workers"] = False  # each evaluation makes a new loader
+        loader = TorchLoader(TorchDataset(feed.with_keys(**keys)), **options)
+        loader._prepare(self._model_inputs(given))
+        return loader
+
+    def evaluation_loop(self, dataloader: Any, description: str, *args: Any, **options: Any) -> Any:
+        """Weighs each batch's loss by its rows. The stock Trainer assumes that all have its own batch size."""
+        if not isinstance(dataloader, TorchLoader):
+            return super().evaluation_loop(dataloader, description, *args, **options)
+        bound = inspect.signature(super().evaluation_loop).bind(dataloader, description, *args, **options)
+        feed, only_loss = dataloader._feed, bound.arguments.get("prediction_loss_only")
+        only_loss = self.args.prediction_loss_only if only_loss is None else only_loss
+        if "max_tokens" in feed.epochs.request and feed.sharding.shards > 1 and not only_loss:
+            raise InputError(
+                "the Trainer gathers predictions from batches of one size, and max_tokens= gives others; "
+                "make the loader for evaluation with batch_size="
+            )
+        self._loss_and_rows.zero_()
+        output = super().evaluation_loop(dataloader, description, *args, **options)
+        loss, rows = self.accelerator.reduce(self._loss_and_rows.float().to(self.args.device), "sum").tolist()
+        if rows:
+            output.metrics[f"{bound.arguments.get('metric_key_prefix', 'eval')}_loss"] = loss / rows
+        return output._replace(num_samples=self.num_examples(dataloader))
+
+    def prediction_step(self, model: Any, inputs: Any, *args: Any, **options: Any) -> Any:
+        """Keeps filler out of the loss. Its place in the outputs stays, for the gather to cut off."""
+        state = accelerate.active_loader()
+        if not hasattr(state, "genuine_rows"):
+            return super().prediction_step(model, inputs, *args, **options)
+        rows = find_batch_size(inputs)
+        genuine = rows if state.genuine_rows is None else min(state.genuine_rows, rows)
+        if 0 < genuine < rows:
+            inputs = {name: value[:genuine] if _has_rows(value, rows) else value for name, value in inputs.items()}
+        loss, *outputs = super().prediction_step(model, inputs, *args, **options)
+        if loss is not None and genuine and math.isfinite(mean := float(loss)):
+            self._loss_and_rows += torch.tensor([mean * genuine, genuine])
+        if 0 < genuine < rows:
+            outputs = recursively_apply(lambda t: t[torch.arange(rows, device=t.device) % len(t)], outputs)
+        return loss, *outputs
+
+
+class Trainer(TrainerMixin, transformers.Trainer):  # type: ignore[misc]
+    """A `transformers.Trainer` whose `train_dataset` and `eval_dataset` may be flightsrv loaders."""
+
+
+def _has_rows(value: Any, rows: int) -> bool:
+    return isinstance(value, list | torch.Tensor) and getattr(value, "ndim", 1) > 0 and len(value) == rows
+
+
+def _as_loader(dataset: Any) -> TorchLoader | None:
+    if isinstance(dataset, TorchDataset):
+        return TorchLoader(dataset)
+    return dataset if isinstance(dataset, TorchLoader) else None
+
+
+class _TrainingLoader(TorchLoader):
+    _first: Point  # where the Trainer's epoch 0 began
+
+    def set_epoch(self, epoch: int) -> None:
+        """Takes the Trainer's number of the epoch. An endless loader has just one such epoch."""
+        if num_epochs := self._feed.epochs.num_epochs:
+            cursor, wanted = self._feed.cursor, self._first.first_epoch + epoch * num_epochs
+            if cursor.origin.first_epoch != wanted:
+                cursor.move(Point(cursor.origin.dataset, wanted))
+
+
+class _SaveState(transformers.TrainerCallback):  # type: ignore[misc]
+    """Keeps the loader's place in the TrainerState, which every checkpoint holds."""
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        if isinstance(loader := objects.get("train_dataloader"), _TrainingLoader):
+            state.stateful_callbacks[_KEY] = {"loader": loader.state_dict(), "first_epoch": loader._first.first_epoch}

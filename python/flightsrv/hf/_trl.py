@@ -1,0 +1,64 @@
+"""Gets our datasets past the constructors of TRL's trainers, which take only a `datasets.Dataset`."""
+
+from typing import Any
+
+from .._datasets.converter import Converter
+from .._errors import InputError
+from .._frameworks.torch.dataset import TorchDataset
+from .._frameworks.torch.loader import TorchLoader
+
+_MASKS = {"completion_mask", "assistant_masks"}
+_MARK = "_flightsrv_dataset"
+
+
+def is_ours(dataset: Any) -> bool:
+    return isinstance(dataset, Converter | TorchDataset | TorchLoader) or hasattr(dataset, _MARK)
+
+
+class StandIns:
+    """Swaps each of our datasets for a `datasets.Dataset` that has its columns, and back."""
+
+    def __init__(self, trainer: type) -> None:
+        self._is_needed = any(base.__module__.startswith("trl.") for base in trainer.__mro__)
+        self._is_sft = any(base.__name__ == "SFTTrainer" for base in trainer.__mro__)
+
+    def put(self, value: Any) -> Any:
+        if self._is_needed and type(value) is dict and any(map(is_ours, value.values())):
+            return {name: self.put(dataset) for name, dataset in value.items()}
+        if not self._is_needed or not is_ours(value):
+            return value
+        import datasets
+
+        names = _columns(value)
+        if self._is_sft and names is not None:
+            _check_tokenized(names)
+        stand_in = datasets.Dataset.from_dict({name: [[0]] for name in names or ["input_ids"]})
+        setattr(stand_in, _MARK, value)
+        return stand_in
+
+    def take(self, value: Any) -> Any:
+        if type(value) is dict:
+            return {name: self.take(dataset) for name, dataset in value.items()}
+        return getattr(value, _MARK, value)
+
+
+def _columns(dataset: Any) -> list[str] | None:
+    """Returns None if a function decides them."""
+    if isinstance(dataset, Converter):
+        return list(dataset.schema)
+    if dataset._feed.pipeline.calls_user or getattr(dataset, "_has_function", False):
+        return None
+    return list(dataset.schema)
+
+
+def _check_tokenized(names: list[str]) -> None:
+    if "input_ids" not in names:
+        raise InputError(
+            f"TRL does not tokenize a flightsrv dataset, and this one has no input_ids among {names!r:.200}; "
+            "convert the tokens, or tokenize in the loader's transform="
+        )
+    if "labels" not in names and (masks := _MASKS.intersection(names)):
+        raise InputError(
+            f"TRL does not apply {min(masks)} to a flightsrv dataset, so every token would be trained on; "
+            "add a column labels, with -100 where the mask is 0"
+        )
