@@ -31,14 +31,14 @@ import (
 	"log/slog"
 	"path/filepath"
 
-	"github.com/flightsrv/flightsrv/cache/internal/local"
-	"github.com/flightsrv/flightsrv/cache/internal/remote"
-	"github.com/flightsrv/flightsrv/cache/internal/store"
-	"github.com/flightsrv/flightsrv/internal/bucket"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/index"
-	"github.com/flightsrv/flightsrv/internal/workdir"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/storage/local"
+	"github.com/flightsrv/flightsrv/internal/storage/remote"
+	"github.com/flightsrv/flightsrv/internal/storage/s3"
+	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
 // Options set up a Cache. Any of them may be left out.
@@ -54,7 +54,7 @@ type Options struct {
 type Cache struct {
 	options  Options
 	location string
-	store    store.Store
+	store    storage.Store
 	local    *local.Store // nil for a bucket
 	index    *index.Index
 	log      *slog.Logger
@@ -77,21 +77,21 @@ func Open(ctx context.Context, location string, o Options) (*Cache, error) {
 	if err == nil {
 		_, err = c.checkFormat(ctx)
 	}
-	if files.IsBadPath(err) {
+	if discover.IsBadPath(err) {
 		err = fault.Invalid.Errorf("%w; give the path of a folder", err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cache %q: %w", files.Redact(location), err)
+		return nil, fmt.Errorf("cache %q: %w", discover.Redact(location), err)
 	}
 	return c, nil
 }
 
 func (c *Cache) locate(location string) (err error) {
-	if c.location, err = files.Locate(location); err != nil {
+	if c.location, err = discover.Locate(location); err != nil {
 		return err
 	}
-	if files.IsObject(c.location) {
-		c.store = remote.New(bucket.New(c.options.S3Endpoint), bucket.Parse(c.location))
+	if discover.IsObject(c.location) {
+		c.store = remote.New(s3.New(c.options.S3Endpoint), s3.Parse(c.location))
 		// The same URL at two endpoints shares an index, whose facts are true of any cache.
 		c.index = index.New(filepath.Join(c.options.DiskDir, indexDir, hash([]byte(c.location))[:16]), c.log)
 		return nil

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 

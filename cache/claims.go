@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/flightsrv/flightsrv/cache/internal/store"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // listSuffix ends the name of a claim that lists its parts. A claim of one is named for it, and
@@ -68,7 +68,7 @@ func (d *Draft) confirm(ctx context.Context, parts []Part) error {
 }
 
 // claimWritten claims parts that others have written, and returns all that are reported as damaged.
-func (d *Draft) claimWritten(ctx context.Context, parts []Part) (reported map[string]store.Entry, _ error) {
+func (d *Draft) claimWritten(ctx context.Context, parts []Part) (reported map[string]storage.Entry, _ error) {
 	if err := d.claim(ctx, parts); err != nil {
 		return nil, err
 	}

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
-	"github.com/flightsrv/flightsrv/cache/internal/local"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/workdir"
+	"github.com/flightsrv/flightsrv/internal/storage/local"
+	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -28,7 +28,7 @@ type collector struct {
 // asCollector calls work while new users wait, once none has announced the subject, if one is given.
 func (c *Cache) asCollector(ctx context.Context, subject string, work func(context.Context, *collector) error) error {
 	l, err := lease.Collect(ctx, c.store, subject)
-	if fault.IsRefusal(err) {
+	if fault.IsDenied(err) {
 		return fault.Denied.Errorf("nothing can be removed from this cache, which is read-only here: %w", err)
 	} else if err != nil {
 		return err

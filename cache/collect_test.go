@@ -15,8 +15,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/cache/internal/storetest"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
 )
 
 func TestWhatAPolicyEvicts(t *testing.T) {
@@ -110,7 +110,7 @@ func TestDoubtStopsACollection(t *testing.T) {
 
 func TestAFailedListingStopsACollection(t *testing.T) {
 	for _, folder := range strings.Fields("claims collectors damaged doomed keys leases manifests names parts pins staging units uses") {
-		s := &storetest.Memory{}
+		s := &storagetest.Memory{}
 		c, blind := cache.OpenOn(s, t.TempDir()), cache.OpenOn(s, t.TempDir())
 		must(warm(t, c, "d", "rows"))
 		before := census(t, c)
@@ -127,7 +127,7 @@ func TestAFailedListingStopsACollection(t *testing.T) {
 }
 
 func TestNoFlipInANameCostsItsDataset(t *testing.T) {
-	s := &storetest.Memory{}
+	s := &storagetest.Memory{}
 	c := cache.OpenOn(s, t.TempDir())
 	d := must(warm(t, c, "", "rows"))
 	must(0, c.Keep(t.Context(), d.ID, cache.Label{Name: "prod", Pin: true}))
@@ -160,7 +160,7 @@ func TestATieForTheNewestSparesBoth(t *testing.T) {
 }
 
 type withoutAbort struct {
-	storetest.Memory
+	storagetest.Memory
 	err error
 }
 

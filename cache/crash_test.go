@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/cache/internal/storetest"
+	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
 )
 
 // disk knows what a power cut could leave of a real directory. A file's bytes are safe once it is
@@ -67,7 +67,7 @@ var transient = []string{"staging", "leases", "claims", "collectors"}
 
 // crash returns the cache that is left if lasts decides on each change that is not safe.
 func (d *disk) crash(lasts func() bool) *cache.Cache {
-	left := &storetest.Memory{}
+	left := &storagetest.Memory{}
 	var walk func(dir string)
 	walk = func(dir string) {
 		safe, now := d.entries[dir], listDir(dir)

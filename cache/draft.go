@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
-	"github.com/flightsrv/flightsrv/internal/workdir"
+	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
 // stagedSuffix ends the name of a draft's file, which begins with the id of the draft's lease.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
-	"github.com/flightsrv/flightsrv/cache/internal/storetest"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
 )
 
 // scenario is some work on a cache that holds "kept", which is pinned, and "old", which shares a part with it.
@@ -47,7 +47,7 @@ var scenarios = map[string]scenario{
 }
 
 func oldID(t *testing.T) string {
-	return string(must(warm(t, cache.OpenOn(&storetest.Memory{}, t.TempDir()), "", "shared", "stale")).ID)
+	return string(must(warm(t, cache.OpenOn(&storagetest.Memory{}, t.TempDir()), "", "shared", "stale")).ID)
 }
 
 var errInjected = errors.New("injected")
@@ -107,7 +107,7 @@ func recovers(t *testing.T, c *cache.Cache, s scenario) {
 func place(t *testing.T, kind string) (process func() *cache.Cache, age func()) {
 	dir := t.TempDir()
 	if kind == "bucket" {
-		s := &storetest.Memory{}
+		s := &storagetest.Memory{}
 		return func() *cache.Cache { return cache.OpenOn(s, dir) }, func() { time.Sleep(lease.Life) }
 	}
 	process = func() *cache.Cache {

@@ -97,7 +97,7 @@ func (c *Cache) holdIfAble(ctx context.Context, id ID, suffix string) (release f
 	if release, err = c.hold(ctx, id, suffix); err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
-		} else if !fault.IsRefusal(err) {
+		} else if !fault.IsDenied(err) {
 			c.log.Warn("a dataset is used without a lease, so a collection may delete it", "id", id, "error", err)
 		}
 		release = func() bool { return false }

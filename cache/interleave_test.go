@@ -14,8 +14,8 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
-	"github.com/flightsrv/flightsrv/cache/internal/storetest"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -254,7 +254,7 @@ func TestANameThatMovesDuringACollectionIsNotLost(t *testing.T) {
 
 func TestACollectorThatIsCutOffStopsRetrying(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &outage{Memory: &storetest.Memory{}, began: make(chan struct{}), over: make(chan struct{})}
+		s := &outage{Memory: &storagetest.Memory{}, began: make(chan struct{}), over: make(chan struct{})}
 		c := cache.OpenOn(s.Memory, t.TempDir())
 		must(warm(t, c, "old", "rows"))
 		ended := make(chan error, 1)
@@ -271,7 +271,7 @@ func TestACollectorThatIsCutOffStopsRetrying(t *testing.T) {
 
 // outage holds up writes from the first removal of a part on, as a client does that keeps retrying.
 type outage struct {
-	*storetest.Memory
+	*storagetest.Memory
 	begin       sync.Once
 	began, over chan struct{}
 }

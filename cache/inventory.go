@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
-	"github.com/flightsrv/flightsrv/cache/internal/store"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 // inventory is all that a collector knows of the cache. Files that are not ours are not in it.
@@ -20,15 +20,15 @@ type inventory struct {
 	held      map[string]bool // the subjects of live leases, and the parts that live drafts claim
 	deadReads []lease.Holder  // the leases of servers that died during a stream
 	abandoned []string        // the parts that dead drafts claimed
-	litter    []store.Entry   // what else the dead have left
+	litter    []storage.Entry // what else the dead have left
 
 	datasets    map[ID]*inventoried
-	pointers    map[ID][]store.Entry // keys, origins and times of use, also of datasets that are gone
-	doomed      map[string]store.Entry
-	parts       map[string]store.Entry
-	reported    map[string]store.Entry // as damaged
+	pointers    map[ID][]storage.Entry // keys, origins and times of use, also of datasets that are gone
+	doomed      map[string]storage.Entry
+	parts       map[string]storage.Entry
+	reported    map[string]storage.Entry // as damaged
 	units       map[string]inventoriedUnit
-	jobs        map[string]store.Entry
+	jobs        map[string]storage.Entry
 	damagedName error
 }
 
@@ -43,7 +43,7 @@ type inventoried struct {
 }
 
 type inventoriedUnit struct {
-	store.Entry
+	storage.Entry
 	parts []string // none if it is damaged
 }
 
@@ -54,7 +54,7 @@ type inventoriedUnit struct {
 // Its order matters. A lease comes before the files that belong to it, and goes after what it has
 // published. So those files are listed before the leases, and everything else after.
 func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (time.Time, error), earlier *inventory) (*inventory, error) {
-	s := &inventory{held: make(map[string]bool), datasets: make(map[ID]*inventoried), pointers: make(map[ID][]store.Entry), units: make(map[string]inventoriedUnit)}
+	s := &inventory{held: make(map[string]bool), datasets: make(map[ID]*inventoried), pointers: make(map[ID][]storage.Entry), units: make(map[string]inventoriedUnit)}
 	if earlier == nil {
 		earlier = &inventory{}
 	}
@@ -72,8 +72,8 @@ func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (
 		return nil, err
 	}
 	if !marked && len(s.datasets) == 0 { // it may be another program's folder
-		s.litter = slices.DeleteFunc(s.litter, func(e store.Entry) bool {
-			return !strings.HasSuffix(e.Name, stagedSuffix) && c.store.Attendance(e.Name) != store.Dead
+		s.litter = slices.DeleteFunc(s.litter, func(e storage.Entry) bool {
+			return !strings.HasSuffix(e.Name, stagedSuffix) && c.store.Attendance(e.Name) != storage.Dead
 		})
 		s.deadReads, s.abandoned = nil, nil
 		return s, nil
@@ -118,7 +118,7 @@ func (c *Cache) listPointers(ctx context.Context, s *inventory) error {
 	names, err := c.readNames(ctx, func(_ string, err error) {
 		s.damagedName = fault.Damaged.Errorf("no dataset is deleted while a name, which may be one of its own, cannot be read: %w", err)
 	})
-	list := func(folder, suffix string) (found map[string]store.Entry) {
+	list := func(folder, suffix string) (found map[string]storage.Entry) {
 		if err == nil {
 			found, err = c.listHashes(ctx, folder, suffix)
 		}
@@ -130,7 +130,7 @@ func (c *Cache) listPointers(ctx context.Context, s *inventory) error {
 	if err != nil {
 		return err
 	}
-	for _, byID := range []map[string]store.Entry{origins, used, served} {
+	for _, byID := range []map[string]storage.Entry{origins, used, served} {
 		for id, e := range byID {
 			s.pointers[ID(id)] = append(s.pointers[ID(id)], e)
 		}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
-	"github.com/flightsrv/flightsrv/cache/internal/local"
-	"github.com/flightsrv/flightsrv/cache/internal/store"
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/storage/local"
 )
 
 // listUsers notes what live processes hold, and what dead ones have left.
@@ -58,7 +58,7 @@ func (c *Cache) listUsers(ctx context.Context, s *inventory) error {
 	return nil
 }
 
-func (c *Cache) listClaim(ctx context.Context, s *inventory, e store.Entry, live map[string]bool) error {
+func (c *Cache) listClaim(ctx context.Context, s *inventory, e storage.Entry, live map[string]bool) error {
 	id, rest, ok := lease.Parse(e.Name)
 	parts := []string{rest}
 	switch {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
-	"github.com/flightsrv/flightsrv/cache/internal/store"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -35,7 +35,7 @@ func (c *Cache) SaveJob(ctx context.Context, job protocol.Job) error {
 // It leaves out those that cannot be read.
 func (c *Cache) Jobs(ctx context.Context, prefix string, limit int) (jobs []protocol.Job) {
 	ended, _ := c.listJobs(ctx)
-	maps.DeleteFunc(ended, func(id string, _ store.Entry) bool { return !strings.HasPrefix(id, prefix) })
+	maps.DeleteFunc(ended, func(id string, _ storage.Entry) bool { return !strings.HasPrefix(id, prefix) })
 	for _, id := range slices.Sorted(maps.Keys(ended))[:max(len(ended)-max(limit, 0), 0)] { // ids sort by time
 		delete(ended, id)
 	}
@@ -48,9 +48,9 @@ func (c *Cache) Jobs(ctx context.Context, prefix string, limit int) (jobs []prot
 	return jobs
 }
 
-func (c *Cache) listJobs(ctx context.Context) (map[string]store.Entry, error) {
+func (c *Cache) listJobs(ctx context.Context) (map[string]storage.Entry, error) {
 	entries, err := c.store.List(ctx, jobsDir)
-	byID := make(map[string]store.Entry)
+	byID := make(map[string]storage.Entry)
 	for _, e := range entries {
 		if id, rest, ok := lease.Parse(e.Name); ok && rest == "json" {
 			byID[id] = e

@@ -11,7 +11,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // unitSuffix ends the name of a unit that was contributed to a joint draft. It lies among the claims.

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // NewKey returns the key of a recipe: the bytes that say how a dataset or a unit is made.

@@ -69,7 +69,7 @@ func (c *Cache) holder(ctx context.Context, wanted namePointer) (*namePointer, e
 		}
 		rival = fmt.Sprintf("the source %q", held.Sources[0])
 	}
-	return nil, fault.Taken.Errorf("the name %q belongs to %s; pass --name with another name, or with this one to move it", held.Name, rival)
+	return nil, fault.NameTaken.Errorf("the name %q belongs to %s; pass --name with another name, or with this one to move it", held.Name, rival)
 }
 
 // takeName is setName, for a default name.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/flightsrv/flightsrv/cache/internal/store"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // exists tells a file that is missing from one that cannot be looked at.
@@ -23,9 +23,9 @@ func (c *Cache) exists(ctx context.Context, file string) (bool, error) {
 }
 
 // listHashes returns the files of a folder that are named by a hash and the suffix, by that hash.
-func (c *Cache) listHashes(ctx context.Context, folder, suffix string) (map[string]store.Entry, error) {
+func (c *Cache) listHashes(ctx context.Context, folder, suffix string) (map[string]storage.Entry, error) {
 	entries, err := c.store.List(ctx, folder)
-	found := make(map[string]store.Entry)
+	found := make(map[string]storage.Entry)
 	for _, e := range entries {
 		if stem, ok := strings.CutSuffix(e.Name[len(folder):], suffix); ok && isHash(stem) {
 			found[stem] = e
@@ -35,7 +35,7 @@ func (c *Cache) listHashes(ctx context.Context, folder, suffix string) (map[stri
 }
 
 // loadEach passes on the contents of files, one call at a time. It skips those that have gone.
-func (c *Cache) loadEach(ctx context.Context, entries map[string]store.Entry, take func(stem string, data []byte)) error {
+func (c *Cache) loadEach(ctx context.Context, entries map[string]storage.Entry, take func(stem string, data []byte)) error {
 	stems := slices.Sorted(maps.Keys(entries))
 	var mu sync.Mutex
 	return parallel.Requests(ctx, len(stems), func(ctx context.Context, i int) error {

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -38,8 +38,8 @@ func (c *Cache) checkMove(ctx context.Context, wanted namePointer) error {
 	if change == "" {
 		return nil
 	}
-	return fault.Changed.Errorf("the name %q stays with dataset %s, because in the new dataset %s %s; check the source, or pass --force to move the name",
-		held.Name, printable.ShortID(string(before.ID)), printable.ShortID(string(after.ID)), change)
+	return fault.DataChanged.Errorf("the name %q stays with dataset %s, because in the new dataset %s %s; check the source, or pass --force to move the name",
+		held.Name, display.ShortID(string(before.ID)), display.ShortID(string(after.ID)), change)
 }
 
 // unlessLost drops the error of a name or a manifest that is damaged or gone. Moving the name repairs it.

@@ -8,11 +8,11 @@ import (
 	"io/fs"
 	"syscall"
 
-	"github.com/flightsrv/flightsrv/cache/internal/store"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/mmap"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/sys/mmap"
 )
 
 const partSuffix = ".parquet"
@@ -46,7 +46,7 @@ type partReader struct {
 func (r *partReader) Read(p []byte) (int, error) {
 	n, err := r.ReadCloser.Read(p)
 	if r.left -= int64(n); errors.Is(err, io.EOF) && r.left > 0 {
-		err = store.ErrOtherSize
+		err = storage.ErrOtherSize
 	}
 	return n, asDamage(r.part, err)
 }
@@ -56,7 +56,7 @@ func asDamage(p Part, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return p.Damaged(errors.New("it is missing"))
-	case errors.Is(err, store.ErrOtherSize):
+	case errors.Is(err, storage.ErrOtherSize):
 		return p.Damaged(fmt.Errorf("it does not hold the %d bytes that it should", p.Size))
 	case errors.Is(err, syscall.EIO):
 		return p.Damaged(errors.New("the disk cannot read it"))
@@ -72,7 +72,7 @@ func (c *Cache) Report(ctx context.Context, err error) {
 	}
 	ctx, cancel := afterwards(ctx, briefly)
 	defer cancel()
-	if err := c.store.Save(ctx, damagedDir+damage.SHA256, nil); err != nil && !fault.IsRefusal(err) {
+	if err := c.store.Save(ctx, damagedDir+damage.SHA256, nil); err != nil && !fault.IsDenied(err) {
 		c.log.Warn("the damage to a part cannot be recorded", "part", damage.SHA256, "error", err)
 	}
 }
@@ -84,7 +84,7 @@ func (c *Cache) hashPart(ctx context.Context, p Part, progress func(bytes int64)
 		return err
 	}
 	defer r.Close()
-	digest, err := files.HashStream(ctx, r, progress)
+	digest, err := discover.HashStream(ctx, r, progress)
 	if err == nil && digest != p.SHA256 {
 		return p.Damaged(errors.New("it does not have the hash that names it"))
 	}

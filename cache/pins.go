@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/flightsrv/flightsrv/cache/internal/store"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -64,12 +64,12 @@ func (c *Cache) unpinName(ctx context.Context, n namePointer) error {
 // none if name, which is one of the dataset's, is among them.
 func (c *Cache) isPinned(ctx context.Context, id ID, name string) (pinned bool) {
 	pins, _ := c.store.List(ctx, pinsDir)
-	others := make(map[string]store.Entry)
+	others := make(map[string]storage.Entry)
 	for _, e := range pins {
 		if e.Name == pinFile(id) || e.Name == namePinFile(name) {
 			return true
 		} else if stem, ok := strings.CutSuffix(e.Name[len(pinsDir):], namePinSuffix); ok && isHash(stem) {
-			others[stem] = store.Entry{Name: namesDir + stem}
+			others[stem] = storage.Entry{Name: namesDir + stem}
 		}
 	}
 	_ = c.loadEach(ctx, others, func(stem string, data []byte) {

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flightsrv/flightsrv/cache/internal/local"
-	"github.com/flightsrv/flightsrv/cache/internal/store"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/storage/local"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -149,7 +149,7 @@ func (s *inventory) planCollection(policy Policy) (*plan, error) {
 
 // sweep deletes what crashed processes have left, except for parts, which it only counts.
 func (p *plan) sweep(grace time.Duration) {
-	leftover := func(e store.Entry, list *[]string) {
+	leftover := func(e storage.Entry, list *[]string) {
 		*list, p.report.Leftovers = append(*list, e.Name), p.report.Leftovers+1
 	}
 	for _, e := range p.litter {

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )

@@ -26,7 +26,7 @@ func (c *Cache) HoldFor(ctx context.Context, holder string, id ID) (held bool, _
 	}
 	if errors.Is(err, fault.NotFound) {
 		l.Release()
-	} else if err != nil && ctx.Err() == nil && !fault.IsRefusal(err) {
+	} else if err != nil && ctx.Err() == nil && !fault.IsDenied(err) {
 		c.log.Warn("a reader has no lease, so a collection may delete its dataset", "id", id, "error", err)
 	}
 	return err == nil, ctx.Err()

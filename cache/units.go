@@ -8,7 +8,7 @@ import (
 	"io/fs"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // Unit is what one file of a source was converted to. It lets a later conversion skip the file, but

@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/meter"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -28,10 +28,10 @@ type verifier struct {
 
 // Verify reads every byte of a dataset, or of the whole cache if reference is empty. It records the
 // damage that it finds, so that the next conversion mends it. It fails if nothing was ever
-// published at the location. progress may be nil.
+// published at the location. report may be nil.
 //
 // It takes no lease, since it is no use of a dataset. What is deleted meanwhile is not damage.
-func (c *Cache) Verify(ctx context.Context, reference string, progress func(protocol.Progress)) (protocol.Verification, error) {
+func (c *Cache) Verify(ctx context.Context, reference string, report func(protocol.Progress)) (protocol.Verification, error) {
 	v := &verifier{Cache: c, parts: make(map[string]Part), listers: make(map[string][]ID)}
 	v.result.Damage = []protocol.Damage{}
 	marked, err := c.checkFormat(ctx)
@@ -54,7 +54,7 @@ func (c *Cache) Verify(ctx context.Context, reference string, progress func(prot
 	if err == nil && !marked && v.result.Datasets == 0 {
 		err = c.missing()
 	} else if err == nil {
-		err = v.readParts(ctx, progress)
+		err = v.readParts(ctx, report)
 	}
 	slices.SortFunc(v.result.Damage, func(a, b protocol.Damage) int { return cmp.Compare(a.File, b.File) })
 	return v.result, err
@@ -136,7 +136,7 @@ func (v *verifier) isStillNamed(ctx context.Context, id ID) bool {
 	})
 }
 
-func (v *verifier) readParts(ctx context.Context, progress func(protocol.Progress)) error {
+func (v *verifier) readParts(ctx context.Context, report func(protocol.Progress)) error {
 	parts := slices.Collect(maps.Values(v.parts))
 	for _, p := range parts {
 		v.result.Parts, v.result.Bytes = v.result.Parts+1, v.result.Bytes+p.Size
@@ -145,7 +145,7 @@ func (v *verifier) readParts(ctx context.Context, progress func(protocol.Progres
 	if err != nil {
 		return err
 	}
-	read := meter.Start(progress, protocol.Verifying, v.result.Bytes)
+	read := progress.Start(report, protocol.Verifying, v.result.Bytes)
 	return parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(parts), func(ctx context.Context, i int) error {
 		p := parts[i]
 		err := v.hashPart(ctx, p, read.AddBytes)

@@ -3,7 +3,7 @@ package client
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 )
 
 // Batch is one step's rows. It is the caller's, and stays valid for as long as it is kept.

@@ -22,7 +22,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
-	"github.com/flightsrv/flightsrv/internal/dial"
+	"github.com/flightsrv/flightsrv/internal/wire/dial"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 

@@ -12,16 +12,16 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/meter"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 const chunkBytes = 1 << 20
 
-func (w *warming) stage(stage protocol.Stage) *meter.Meter {
-	return meter.Start(func(p protocol.Progress) {
+func (w *warming) stage(stage protocol.Stage) *progress.Meter {
+	return progress.Start(func(p protocol.Progress) {
 		if w.Progress != nil {
 			w.Progress(Job{State: protocol.Running, Sources: w.request.Sources, Name: w.Name, Progress: p})
 		}
@@ -33,13 +33,17 @@ func (w *warming) announce(ctx context.Context) error {
 	r := &w.request
 	r.Host, _ = os.Hostname() // it only labels the sources
 	var err error
-	if r.Sources, err = files.Absolute(r.Sources, ""); err != nil {
+	if r.Sources, err = discover.Absolute(r.Sources, ""); err != nil {
 		return err
 	}
-	if r.Query != "" || slices.ContainsFunc(r.Sources, files.TakesQuery) {
+	if r.Query != "" || slices.ContainsFunc(r.Sources, discover.TakesQuery) {
 		return fault.Invalid.Errorf("a database cannot be uploaded; let the server run the query")
 	}
-	source, err := files.Finder{Warn: w.Warn, Reading: r.Reading}.Find(r.Sources)
+	source, err := discover.Finder{Warn: func(text fault.Text) {
+		if w.Warn != nil {
+			w.Warn(text.String())
+		}
+	}, Reading: r.Reading}.Find(r.Sources)
 	if err != nil {
 		return err
 	}
@@ -50,8 +54,8 @@ func (w *warming) announce(ctx context.Context) error {
 	}
 	hashing := w.stage(protocol.Hashing)
 	return parallel.Each(ctx, len(found), func(ctx context.Context, i int) (err error) {
-		r.Files[i].SHA256, err = files.Hash(ctx, found[i].Path, hashing.AddBytes)
-		return files.Blame(found[i].Path, err)
+		r.Files[i].SHA256, err = discover.Hash(ctx, found[i].Path, hashing.AddBytes)
+		return discover.Blame(found[i].Path, err)
 	})
 }
 
@@ -99,7 +103,7 @@ func (w *warming) sendFiles(stream flight.FlightService_DoExchangeClient) error 
 func eachChunk(f protocol.File, take func([]byte) error) error {
 	file, err := os.Open(f.Path)
 	if err != nil {
-		return files.Blame(f.Path, err)
+		return discover.Blame(f.Path, err)
 	}
 	defer file.Close()
 	buffer := make([]byte, min(f.Size, chunkBytes))

@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/flightsrv/flightsrv/internal/half"
+	"github.com/flightsrv/flightsrv/internal/column/cast"
 )
 
 const (
@@ -57,7 +57,7 @@ func floatAt(elements arrow.Array, slot int) (exact, short float64) {
 		return exact, short
 	case *array.Float16:
 		h := a.Value(slot).Uint16()
-		return half.Decode(h), shortestHalf(h)
+		return cast.FromFloat16(h), shortestHalf(h)
 	}
 	exact = elements.(*array.Float64).Value(slot)
 	return exact, exact
@@ -65,11 +65,11 @@ func floatAt(elements arrow.Array, slot int) (exact, short float64) {
 
 // shortestHalf returns the number with the fewest digits that is nearer to h than to its neighbours.
 func shortestHalf(h uint16) float64 {
-	exact := half.Decode(h)
+	exact := cast.FromFloat16(h)
 	if exact == 0 || math.IsNaN(exact) || math.IsInf(exact, 0) {
 		return exact
 	}
-	inner, outer := half.Decode(h-1), half.Decode(h+1)
+	inner, outer := cast.FromFloat16(h-1), cast.FromFloat16(h+1)
 	if math.IsInf(outer, 0) {
 		outer = 2*exact - inner
 	}

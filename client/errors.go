@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/flightsrv/flightsrv/internal/errcode"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
+	"github.com/flightsrv/flightsrv/internal/wire/errcode"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -43,7 +43,7 @@ type Error struct {
 	Message string
 }
 
-func (e *Error) Error() string { return printable.Message(e.Message) }
+func (e *Error) Error() string { return display.Message(e.Message) }
 
 // GRPCStatus lets status.Code read the error.
 func (e *Error) GRPCStatus() *status.Status { return status.New(e.Code, e.Message) }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 // String returns Text, followed by the shape and the dtype.
 func (t Tensor) String() string {
-	return fmt.Sprintf("%s shape=%s dtype=%s", t.Text(), t.Shape(), printable.Name(t.DType()))
+	return fmt.Sprintf("%s shape=%s dtype=%s", t.Text(), t.Shape(), display.Name(t.DType()))
 }
 
 // Text prints the values as NumPy does. An axis of over 10, or over 6 in a tensor of over 1,000
@@ -114,7 +114,7 @@ func (p *printer) fields(t Tensor) string {
 	_, fields := t.members()
 	count, pair := len(fields), func(i int) (string, Tensor) {
 		value, _ := t.Field(fields[i].Name) // one that has no view prints as null
-		return printable.Name(fields[i].Name), value
+		return display.Name(fields[i].Name), value
 	}
 	if t.elements().DataType().ID() == arrow.MAP {
 		keys, _ := t.Field("key")

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/flightsrv/flightsrv/internal/flightdata"
+	"github.com/flightsrv/flightsrv/internal/wire/flightdata"
 )
 
 // messages yields the IPC messages of a DoGet.

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/flightsrv/flightsrv/internal/dial"
+	"github.com/flightsrv/flightsrv/internal/wire/dial"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/util"
 
-	"github.com/flightsrv/flightsrv/internal/flightdata"
+	"github.com/flightsrv/flightsrv/internal/wire/flightdata"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/flightsrv/flightsrv/internal/ingest"
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -21,7 +21,7 @@ type blockCutter struct {
 	row           int64 // the next one, within its file
 }
 
-func (c *blockCutter) add(ctx context.Context, columns []ingest.Column, rows int) error {
+func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Column, rows int) error {
 	// Gallop towards the end of the block: weighing a range costs far less than weighing each row.
 	for at, step := 0, 256; at < rows; {
 		if err := ctx.Err(); err != nil {
@@ -37,7 +37,7 @@ func (c *blockCutter) add(ctx context.Context, columns []ingest.Column, rows int
 			continue
 		}
 		if weight > schema.MaxRowBytes {
-			heaviest := slices.IndexFunc(columns, func(column ingest.Column) bool { return column.Weight(at, at+1) >= weight/int64(len(columns)) })
+			heaviest := slices.IndexFunc(columns, func(column fromarrow.Column) bool { return column.Weight(at, at+1) >= weight/int64(len(columns)) })
 			return &vector.RowError{Column: schema.Path{c.fields[heaviest].Name}, Row: c.row, Reason: fmt.Sprintf("the row holds %d bytes, over the limit of 1 GiB; split it", weight)}
 		}
 		if err := c.take(columns, at, at+step); err != nil {
@@ -53,7 +53,7 @@ func (c *blockCutter) add(ctx context.Context, columns []ingest.Column, rows int
 	return nil
 }
 
-func (c *blockCutter) take(columns []ingest.Column, lo, hi int) error {
+func (c *blockCutter) take(columns []fromarrow.Column, lo, hi int) error {
 	for i, column := range columns {
 		if i == len(c.filling) {
 			c.filling = append(c.filling, vector.New(c.fields[i]))
@@ -66,7 +66,7 @@ func (c *blockCutter) take(columns []ingest.Column, lo, hi int) error {
 }
 
 // locate goes over rows that have failed again, one at a time.
-func (c *blockCutter) locate(f schema.Field, column ingest.Column, lo, hi int, err error) error {
+func (c *blockCutter) locate(f schema.Field, column fromarrow.Column, lo, hi int, err error) error {
 	row := c.row
 	for i, v := lo, vector.New(f); i < hi; i++ {
 		v.Reset()
@@ -75,7 +75,7 @@ func (c *blockCutter) locate(f schema.Field, column ingest.Column, lo, hi int, e
 			break
 		}
 	}
-	bad := ingest.Within(f.Name, err)
+	bad := fromarrow.Within(f.Name, err)
 	bad.Row = row
 	return bad
 }

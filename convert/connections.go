@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 )
 
 // Connections are databases that are known by name, so that those who query them need not have
@@ -19,9 +19,9 @@ func NewConnections(entries []string) (Connections, error) {
 	c := Connections{make(map[string]string)}
 	for _, entry := range entries {
 		name, url, _ := strings.Cut(entry, "=")
-		if _, ok := files.Connection("sql:" + name); !ok || !files.IsDatabase(url) {
+		if _, ok := discover.Connection("sql:" + name); !ok || !discover.IsDatabase(url) {
 			return c, fault.Invalid.Errorf("write a connection as NAME=postgresql://USER@HOST/DATABASE, where NAME has only letters, digits and _.-")
-		} else if _, err := files.ConnectionURL(url); err != nil {
+		} else if _, err := discover.ConnectionURL(url); err != nil {
 			return c, fault.Invalid.Errorf("connection %q: %w", name, err)
 		} else if c.urls[name] != "" {
 			return c, fault.Invalid.Errorf("two connections have the name %q; give each its own", name)
@@ -33,7 +33,7 @@ func NewConnections(entries []string) (Connections, error) {
 
 // database returns the URL that a source stands for, if that may be queried.
 func (o Options) database(source string) (string, error) {
-	name, isNamed := files.Connection(source)
+	name, isNamed := discover.Connection(source)
 	if !isNamed {
 		return source, o.Roots.allow(source)
 	} else if url := o.Connections.urls[name]; url != "" {

@@ -20,14 +20,14 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/internal/bucket"
+	"github.com/flightsrv/flightsrv/internal/storage/s3"
 )
 
 // Converter converts sources into one cache. It is safe for concurrent use.
 type Converter struct {
 	cache   *cache.Cache
 	naming  naming
-	buckets *bucket.Client
+	buckets *s3.Client
 
 	// An upload moves at its client's pace, so conversions of files never wait for one.
 	budget  int64
@@ -39,6 +39,6 @@ type Converter struct {
 // Those of Batches share half as much again.
 func New(c *cache.Cache, memory int64) *Converter {
 	uploads := max(minUploads, memory/2/segmentMemory)
-	return &Converter{cache: c, buckets: bucket.New(c.Options().S3Endpoint),
+	return &Converter{cache: c, buckets: s3.New(c.Options().S3Endpoint),
 		budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/schema"
 )
 

@@ -8,7 +8,7 @@ import (
 	"io"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -28,15 +28,15 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 		return nil, fault.Invalid.Errorf(`"sources" or "files" is empty; list the sources, and the files that they stand for`)
 	}
 	in := input{request: c.naming.number(), sources: announced.Sources, host: announced.Host, uploaded: true, awaited: true}
-	in.setFiles(make([]files.File, len(announced.Files)))
+	in.setFiles(make([]discover.File, len(announced.Files)))
 	for i, f := range announced.Files {
 		digest, err := hex.DecodeString(f.SHA256)
-		if f.Path == "" || f.Size < 0 || err != nil || len(digest) != sha256.Size || !files.Format(f.Format).Known() {
+		if f.Path == "" || f.Size < 0 || err != nil || len(digest) != sha256.Size || !discover.Format(f.Format).Known() {
 			return nil, fault.Invalid.Errorf(`the file %.200q is not announced in full; give its "path", "size", "sha256" in hex, and a "format" that this server reads`, f.Path)
 		}
-		in.files[i], in.digests[i] = files.File{Path: f.Path, Format: files.Format(f.Format), Size: f.Size, Placement: f.Placement}, hex.EncodeToString(digest)
+		in.files[i], in.digests[i] = discover.File{Path: f.Path, Format: discover.Format(f.Format), Size: f.Size, Placement: f.Placement}, hex.EncodeToString(digest)
 	}
-	arranged, err := files.Arrange(files.Source{Files: in.files, Classes: announced.Classes}, in.sources, announced.Reading)
+	arranged, err := discover.Arrange(discover.Source{Files: in.files, Classes: announced.Classes}, in.sources, announced.Reading)
 	if err != nil {
 		return nil, err
 	}

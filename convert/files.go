@@ -12,10 +12,10 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/fingerprint"
-	"github.com/flightsrv/flightsrv/internal/meter"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/hashcache"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -37,22 +37,22 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (pro
 	if in.sources, err = o.Roots.absolute(sources); err != nil {
 		return none, err
 	}
-	if i := slices.IndexFunc(in.sources, files.TakesQuery); i >= 0 {
+	if i := slices.IndexFunc(in.sources, discover.TakesQuery); i >= 0 {
 		if len(in.sources) > 1 {
-			return none, files.Blame(files.Redact(in.sources[i]), errors.New("a database must be the only source; convert the others apart"))
+			return none, discover.Blame(discover.Redact(in.sources[i]), errors.New("a database must be the only source; convert the others apart"))
 		}
 		location, err := o.database(in.sources[0])
 		if err != nil {
 			return none, err
 		}
-		return c.query(ctx, in, files.Redact(in.sources[0]), location, o)
+		return c.query(ctx, in, discover.Redact(in.sources[0]), location, o)
 	}
-	finder := files.Finder{Allow: o.Roots.allow, Skip: c.isCache, Warn: o.Warn, Reading: o.Reading, Buckets: lister{ctx, c.buckets}}
+	finder := discover.Finder{Allow: o.Roots.allow, Skip: c.isCache, Warn: o.Warn, Reading: o.Reading, Buckets: lister{ctx, c.buckets}}
 	found, err := finder.Find(in.sources)
 	if err != nil {
 		return none, err
 	}
-	if first := found.Files[0]; len(found.Files) == 1 && first.Format == files.SQLite {
+	if first := found.Files[0]; len(found.Files) == 1 && first.Format == discover.SQLite {
 		return c.query(ctx, in, first.Path, first.Path, o)
 	}
 	in.setFiles(found.Files)
@@ -72,7 +72,7 @@ func (c *Converter) warmListed(ctx context.Context, in *input, o Options) (none 
 		return none, err
 	}
 	// ETags mean the same everywhere, so a machine with a new index need not download the objects.
-	if !slices.ContainsFunc(in.files, func(f files.File) bool { return f.ETag == "" }) {
+	if !slices.ContainsFunc(in.files, func(f discover.File) bool { return f.ETag == "" }) {
 		if found, err := in.draft.Lookup(ctx, listed); err != nil {
 			return none, err
 		} else if found != nil {
@@ -80,7 +80,7 @@ func (c *Converter) warmListed(ctx context.Context, in *input, o Options) (none 
 		}
 		in.alias = listed
 	}
-	if err := c.hash(ctx, in, meter.Start(o.Progress, protocol.Hashing, in.size()).AddBytes); err != nil {
+	if err := c.hash(ctx, in, progress.Start(o.Progress, protocol.Hashing, in.size()).AddBytes); err != nil {
 		return none, err
 	}
 	return c.warm(ctx, in, o)
@@ -95,12 +95,12 @@ func (c *Converter) isCache(dir string) bool {
 
 // hash settles the digests of the files.
 func (c *Converter) hash(ctx context.Context, in *input, progress func(bytes int64)) (err error) {
-	if in.hashed, err = fingerprint.Hash(ctx, c.cache.Index(), in.files, time.Now(), progress); err != nil {
+	if in.hashed, err = hashcache.Hash(ctx, c.cache.Index(), in.files, time.Now(), progress); err != nil {
 		return err
 	}
 	var inBuckets []int
 	for i, f := range in.files {
-		if in.digests[i] = in.hashed[i].Digest; files.IsObject(f.Path) {
+		if in.digests[i] = in.hashed[i].Digest; discover.IsObject(f.Path) {
 			inBuckets = append(inBuckets, i)
 		}
 	}
@@ -114,7 +114,7 @@ func (c *Converter) hash(ctx context.Context, in *input, progress func(bytes int
 // warm finds or makes the dataset of hashed files, and names it.
 func (c *Converter) warm(ctx context.Context, in *input, o Options) (none protocol.Description, err error) {
 	if o.Query != "" && !in.queried {
-		return none, files.Blame(in.files[0].Path, errors.New("it is no database on the machine that converts it, so --query does not apply"))
+		return none, discover.Blame(in.files[0].Path, errors.New("it is no database on the machine that converts it, so --query does not apply"))
 	}
 	key := in.key(o)
 	found, err := in.draft.Lookup(ctx, key)
@@ -139,7 +139,7 @@ func (c *Converter) finish(ctx context.Context, in *input, o Options, found *cac
 	if found == nil {
 		if made, err = c.build(ctx, in, o); err != nil {
 			// The files that are done are kept for the next try, unless they are what fills the disk.
-			if len(in.files) == 1 || fault.IsFull(err) {
+			if len(in.files) == 1 || fault.IsDiskFull(err) {
 				in.draft.DropParts()
 			}
 			return none, err
@@ -156,10 +156,10 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	if in.awaited {
 		return none, errWithdrawn
 	}
-	if err := c.survey(ctx, in, meter.Start(o.Progress, protocol.Scanning, in.size()).AddBytes); err != nil {
+	if err := c.survey(ctx, in, progress.Start(o.Progress, protocol.Scanning, in.size()).AddBytes); err != nil {
 		return none, err
 	}
-	planner := source.Planner{Source: files.Source{Files: in.files, Classes: in.classes}, Sources: in.sources, Digests: in.digests, Surveys: in.surveys,
+	planner := source.Planner{Source: discover.Source{Files: in.files, Classes: in.classes}, Sources: in.sources, Digests: in.digests, Surveys: in.surveys,
 		Rules: in.rules, Warn: o.warn, Fetch: in.fetch, Room: source.Room{Memory: segmentMemory, Scratch: in.draft.Stage}}
 	units, err := planner.Plan(ctx)
 	if err != nil {

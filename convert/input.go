@@ -7,8 +7,8 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/fingerprint"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/hashcache"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -24,19 +24,19 @@ type input struct {
 	queried  bool // the one file is the result of a query
 
 	// These have an element for each file.
-	files   []files.File
+	files   []discover.File
 	digests []string
-	hashed  []fingerprint.File // zero unless others can write to the file
-	surveys []*source.Survey   // nil until known
+	hashed  []hashcache.File // zero unless others can write to the file
+	surveys []*source.Survey // nil until known
 
 	classes []string  // of the class folders, in all splits
 	objects *objects  // nil if no file is in a bucket
 	alias   cache.Key // if not empty, another key that stands for the same bytes
 }
 
-func (in *input) setFiles(all []files.File) {
+func (in *input) setFiles(all []discover.File) {
 	in.files, in.digests = all, make([]string, len(all))
-	in.hashed, in.surveys = make([]fingerprint.File, len(all)), make([]*source.Survey, len(all))
+	in.hashed, in.surveys = make([]hashcache.File, len(all)), make([]*source.Survey, len(all))
 }
 
 func (in *input) size() (total int64) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -57,7 +57,7 @@ func (n *naming) point(request int64, name string, id cache.ID, write func() err
 func (c *Converter) label(ctx context.Context, in *input, o Options, found *cache.Dataset) (cache.Label, error) {
 	l := cache.Label{Name: o.Name, Sources: in.holders(), Default: o.Name == "", Pin: o.Pin}
 	if l.Default {
-		l.Name = files.DefaultName(in.sources[0], in.files[0].Path, o.Split)
+		l.Name = discover.DefaultName(in.sources[0], in.files[0].Path, o.Split)
 	}
 	switch err := cache.CheckName(l.Name); {
 	case l.Default && o.OptionalName:
@@ -79,12 +79,12 @@ func (c *Converter) keep(ctx context.Context, request int64, made outcome, l cac
 	keep := func() error { return c.cache.Keep(ctx, made.ID, l) }
 	superseded, err := c.naming.point(request, l.Name, made.ID, keep)
 	if superseded {
-		o.warn(fmt.Sprintf("a later request has moved the name %q, so this dataset has only its id", l.Name))
+		o.warn(fault.Textf("a later request has moved the name %q, so this dataset has only its id", l.Name))
 		l = cache.Label{}
 		err = keep()
-	} else if l.Default && o.OptionalName && (errors.Is(err, fault.Taken) || errors.Is(err, fault.Changed)) {
-		if errors.Is(err, fault.Changed) { // the name now gives older rows than its source has
-			o.warn(err.Error())
+	} else if l.Default && o.OptionalName && (errors.Is(err, fault.NameTaken) || errors.Is(err, fault.DataChanged)) {
+		if errors.Is(err, fault.DataChanged) { // the name now gives older rows than its source has
+			o.warn(fault.TextOf(err))
 		}
 		l.Name = ""
 		err = keep()

@@ -13,23 +13,23 @@ import (
 	"sync"
 
 	"github.com/flightsrv/flightsrv/convert/internal/source"
-	"github.com/flightsrv/flightsrv/internal/bucket"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/parallel"
-	"github.com/flightsrv/flightsrv/internal/workdir"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage/s3"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
 // lister is a files.Buckets.
 type lister struct {
 	ctx    context.Context
-	client *bucket.Client
+	client *s3.Client
 }
 
 // Stat prefers a folder to an empty object, which some tools mark one with, and to a refusal, which
 // is what a policy for "train/*" gives for "train".
-func (l lister) Stat(url string) (*files.File, error) {
-	o, err := l.client.Stat(l.ctx, bucket.Parse(url))
+func (l lister) Stat(url string) (*discover.File, error) {
+	o, err := l.client.Stat(l.ctx, s3.Parse(url))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if errors.Is(err, fault.Denied) || (err == nil && o.Size == 0) {
@@ -42,8 +42,8 @@ func (l lister) Stat(url string) (*files.File, error) {
 	return new(fileOf(o)), err
 }
 
-func (l lister) List(prefix string) (found []files.File, _ error) {
-	listed, err := l.client.List(l.ctx, bucket.Parse(prefix), false)
+func (l lister) List(prefix string) (found []discover.File, _ error) {
+	listed, err := l.client.List(l.ctx, s3.Parse(prefix), false)
 	for _, o := range listed {
 		found = append(found, fileOf(o))
 	}
@@ -51,25 +51,25 @@ func (l lister) List(prefix string) (found []files.File, _ error) {
 }
 
 func (l lister) Folders(prefix string) ([]string, error) {
-	return l.client.Folders(l.ctx, bucket.Parse(prefix))
+	return l.client.Folders(l.ctx, s3.Parse(prefix))
 }
 
-func (l lister) Read(f files.File) ([]byte, error) {
+func (l lister) Read(f discover.File) ([]byte, error) {
 	body := l.client.Open(l.ctx, objectOf(f), 0, f.Size)
 	defer body.Close()
 	return io.ReadAll(body)
 }
 
-func objectOf(f files.File) bucket.Object {
-	return bucket.Object{Location: bucket.Parse(f.Path), Size: f.Size, ETag: f.ETag}
+func objectOf(f discover.File) s3.Object {
+	return s3.Object{Location: s3.Parse(f.Path), Size: f.Size, ETag: f.ETag}
 }
 
-func fileOf(o bucket.Object) files.File {
-	return files.File{Path: "s3://" + o.Bucket + "/" + o.Key, Size: o.Size, Modified: o.Modified, ETag: o.ETag}
+func fileOf(o s3.Object) discover.File {
+	return discover.File{Path: "s3://" + o.Bucket + "/" + o.Key, Size: o.Size, Modified: o.Modified, ETag: o.ETag}
 }
 
 // objectFingerprint stands for an object's bytes. It is empty if the store gives no ETag.
-func objectFingerprint(f files.File) string {
+func objectFingerprint(f discover.File) string {
 	if f.ETag == "" {
 		return ""
 	}
@@ -80,7 +80,7 @@ func objectFingerprint(f files.File) string {
 // for their next use, and deletes the others, so a source may be far larger than the disk.
 type objects struct {
 	*input
-	client *bucket.Client
+	client *s3.Client
 
 	mu   sync.Mutex
 	room int64
@@ -111,12 +111,12 @@ func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) 
 	}
 	body := o.client.Open(ctx, objectOf(f), 0, f.Size)
 	defer body.Close()
-	digest, err := files.HashStream(ctx, io.TeeReader(body, staged), progress)
-	if errors.Is(err, bucket.ErrOtherSize) || (err == nil && o.digests[i] != "" && o.digests[i] != digest) {
-		err = files.ErrChanged
+	digest, err := discover.HashStream(ctx, io.TeeReader(body, staged), progress)
+	if errors.Is(err, s3.ErrOtherSize) || (err == nil && o.digests[i] != "" && o.digests[i] != digest) {
+		err = discover.ErrChanged
 	}
 	if err = errors.Join(err, staged.Close()); err != nil {
-		return "", nil, files.Blame(f.Path, err)
+		return "", nil, discover.Blame(f.Path, err)
 	}
 	if path = staged.Name(); o.digests[i] == "" { // later fetches of one file may run at once, so only the first writes
 		o.digests[i] = digest
@@ -135,13 +135,13 @@ func (o *objects) fetch(ctx context.Context, i int, progress func(bytes int64)) 
 func (c *Converter) hashObjects(ctx context.Context, in *input, indexes []int, progress func(bytes int64)) error {
 	var fingerprints []string
 	for _, i := range indexes {
-		fingerprints = append(fingerprints, fmt.Sprintf("%s as %s %t", objectFingerprint(in.files[i]), in.rules.Format, files.Text.IsSample(in.rules.Reading)))
+		fingerprints = append(fingerprints, fmt.Sprintf("%s as %s %t", objectFingerprint(in.files[i]), in.rules.Format, discover.Text.IsSample(in.rules.Reading)))
 	}
 	known, surveyor := c.cache.Index().Get(fingerprints), source.NewSurveyor(in.rules)
 	err := parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(indexes), func(ctx context.Context, n int) error {
 		i, f := indexes[n], &in.files[indexes[n]]
-		if digest, format, _ := strings.Cut(string(known[fingerprints[n]]), " "); files.Format(format).Known() {
-			in.digests[i], f.Format = digest, files.Format(format)
+		if digest, format, _ := strings.Cut(string(known[fingerprints[n]]), " "); discover.Format(format).Known() {
+			in.digests[i], f.Format = digest, discover.Format(format)
 			return nil
 		}
 		path, release, err := in.objects.fetch(ctx, i, progress)

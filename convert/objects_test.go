@@ -8,7 +8,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/s3test"
+	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
 )
 
 func TestAFolderIsFoundWhateverItsOwnKeyGives(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -33,7 +33,7 @@ type Options struct {
 	Connections Connections             // what the sources of the form sql:NAME stand for
 	Roots       *Roots                  // if not nil, Files reads nothing outside them
 	Progress    func(protocol.Progress) // if not nil, it is called often, but never concurrently
-	Warn        func(message string)    // if not nil, it is told of what is left out or taken for granted, and of a name that is lost
+	Warn        func(protocol.Text)     // if not nil, it is told of what is left out or taken for granted, and of a name that is lost
 
 	// Turn, if not nil, precedes each slow step of Files. It may block while another conversion
 	// does the work that key names, so that this one finds it done. An error ends the conversion.
@@ -49,7 +49,7 @@ func (o Options) turn(ctx context.Context, key cache.Key) error {
 	return o.Turn(ctx, key)
 }
 
-func (o Options) warn(message string) {
+func (o Options) warn(message fault.Text) {
 	if o.Warn != nil {
 		o.Warn(message)
 	}
@@ -84,7 +84,7 @@ func (o Options) rules() (*reading.Rules, error) {
 			return nil, err
 		}
 	}
-	if err := files.CheckExclusions(o.Exclude); err != nil {
+	if err := discover.CheckExclusions(o.Exclude); err != nil {
 		return nil, err
 	}
 	rules, err := reading.New(o.Reading)

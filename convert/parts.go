@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/part"
-	"github.com/flightsrv/flightsrv/internal/vector"
 )
 
 const partBytes = 256 << 20 // a part ends with the block that brings it to this size

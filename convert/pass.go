@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/internal/meter"
-	"github.com/flightsrv/flightsrv/internal/parallel"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
@@ -28,7 +28,7 @@ type pass struct {
 	layout   *part.Layout
 	draft    *cache.Draft
 	isLocal  bool // the staged files will be synced, not uploaded
-	meter    *meter.Meter
+	meter    *progress.Meter
 }
 
 // outcome is what a conversion has found or published.
@@ -52,7 +52,7 @@ func (c *Converter) write(ctx context.Context, draft *cache.Draft, p *plan) (res
 	for {
 		hoped := p.rules.Fields(&known)
 		pass := &pass{plan: p, known: &known, storages: storages(hoped), layout: part.NewLayout(hoped),
-			draft: draft, isLocal: !c.cache.IsRemote(), meter: meter.Start(p.progress, protocol.Converting, p.size)}
+			draft: draft, isLocal: !c.cache.IsRemote(), meter: progress.Start(p.progress, protocol.Converting, p.size)}
 		results, err := c.run(ctx, pass)
 		if err != nil && !errors.Is(err, errRestart) {
 			return result{}, err

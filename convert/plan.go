@@ -9,10 +9,10 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/ingest"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
@@ -29,7 +29,7 @@ type plan struct {
 	compression part.Compression
 	rules       *shapeinfer.Rules
 	progress    func(protocol.Progress)
-	warn        func(string)
+	warn        func(fault.Text)
 }
 
 func newPlan(units []source.Unit, r *reading.Rules, o Options) (_ *plan, err error) {
@@ -37,7 +37,7 @@ func newPlan(units []source.Unit, r *reading.Rules, o Options) (_ *plan, err err
 	for i, u := range units {
 		p.units, p.size = append(p.units, unit{Unit: u}), p.size+u.Size
 		if err := cmp.Or(o.reference.renumber(&p.units[i].Unit), p.units[i].adapt(r, o.Shapes)); err != nil {
-			return nil, files.Blame(u.Path, o.reference.explain(err))
+			return nil, discover.Blame(u.Path, o.reference.explain(err))
 		}
 	}
 	if p.read, err = unify(p.units, len(r.Columns) > 0, o.warn); err != nil {
@@ -82,8 +82,8 @@ func (p *plan) settle(r *reading.Rules, o Options) (err error) {
 }
 
 // columns reads a batch of a source as the fields.
-func (p *plan) columns(declared []arrow.Field, arrays []arrow.Array, decoders map[string]ingest.Decoder) []ingest.Column {
-	read, columns := ingest.Columns(p.read, declared, arrays, decoders), make([]ingest.Column, len(p.makings))
+func (p *plan) columns(declared []arrow.Field, arrays []arrow.Array, decoders map[string]fromarrow.Decoder) []fromarrow.Column {
+	read, columns := fromarrow.Columns(p.read, declared, arrays, decoders), make([]fromarrow.Column, len(p.makings))
 	for i, m := range p.makings {
 		columns[i] = m.column(read)
 	}

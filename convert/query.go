@@ -8,21 +8,21 @@ import (
 	"errors"
 	"io"
 
-	"github.com/flightsrv/flightsrv/convert/internal/database"
+	"github.com/flightsrv/flightsrv/convert/internal/format/sql/database"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/meter"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // query converts the result of a query, whose only source is a database. From here on, in holds no password.
 func (c *Converter) query(ctx context.Context, in *input, name, location string, o Options) (none protocol.Description, _ error) {
-	in.sources[0], in.queried = files.Redact(in.sources[0]), true
-	in.setFiles([]files.File{{Path: name, Format: files.JSON}})
+	in.sources[0], in.queried = discover.Redact(in.sources[0]), true
+	in.setFiles([]discover.File{{Path: name, Format: discover.JSON}})
 	if o.QueryVersion != "" {
 		identity, err := database.Identity(location, in.host)
 		if err != nil {
-			return none, files.Blame(name, err)
+			return none, discover.Blame(name, err)
 		}
 		alias := o.key("query", source.Readers(), identity, o.Query, o.QueryVersion)
 		if err := o.turn(ctx, alias); err != nil {
@@ -39,20 +39,20 @@ func (c *Converter) query(ctx context.Context, in *input, name, location string,
 	if err != nil {
 		return none, err
 	}
-	digest, progress := sha256.New(), meter.Start(o.Progress, protocol.Querying, 0)
-	dump := database.NewDump(io.MultiWriter(scratch, digest), func(rows int64) { progress.Add(rows, 0) })
-	if files.IsDatabase(location) {
+	digest, meter := sha256.New(), progress.Start(o.Progress, protocol.Querying, 0)
+	dump := database.NewDump(io.MultiWriter(scratch, digest), func(rows int64) { meter.Add(rows, 0) })
+	if discover.IsDatabase(location) {
 		err = dump.Postgres(ctx, location, o.Query)
 	} else {
 		err = dump.SQLite(ctx, location, o.Query)
 	}
 	size, seekErr := scratch.Seek(0, io.SeekCurrent)
 	if err = errors.Join(err, seekErr, scratch.Close(), json.NewEncoder(digest).Encode(dump.Fields)); err != nil {
-		return none, files.Blame(name, err)
+		return none, discover.Blame(name, err)
 	}
 	in.files[0].Local, in.files[0].Size, in.digests[0] = scratch.Name(), size, hex.EncodeToString(digest.Sum(nil))
 	if err := in.rules.CheckBlobs(dump.Fields); err != nil {
-		return none, files.Blame(name, err)
+		return none, discover.Blame(name, err)
 	}
 	in.rules = in.rules.WithStated(dump.Fields)
 	return c.warm(ctx, in, o)

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/gather"
 	"github.com/flightsrv/flightsrv/internal/part"
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/part/gather"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -43,7 +43,7 @@ func (c *Converter) Rewrite(ctx context.Context, j cache.Joint, receipt, like ca
 	}
 
 	w := &partWriter{draft: draft, layout: part.NewLayout(wanted), compression: p.parts[0].Compression}
-	if err := fault.Contain(func() error { return c.copyParts(ctx, w, stored, p.parts) }); err != nil {
+	if err := fault.Recover(func() error { return c.copyParts(ctx, w, stored, p.parts) }); err != nil {
 		return "", err
 	}
 	p.parts, p.Storages = w.parts, storages(wanted)

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 )
 
 // Roots confines a conversion to some folders, here or in buckets, and to its Connections. The zero Roots allows nothing else.
@@ -19,21 +19,21 @@ type Roots struct{ dirs, prefixes []string }
 func NewRoots(folders []string) (*Roots, error) {
 	r := &Roots{}
 	for _, folder := range folders {
-		if files.IsDatabase(folder) {
-			return nil, fault.Invalid.Errorf("source root %q is a database; give it a name, with --connection NAME=URL", files.Redact(folder))
+		if discover.IsDatabase(folder) {
+			return nil, fault.Invalid.Errorf("source root %q is a database; give it a name, with --connection NAME=URL", discover.Redact(folder))
 		}
-		dir, err := files.Locate(folder)
+		dir, err := discover.Locate(folder)
 		if err != nil {
-			return nil, fmt.Errorf("source root %q: %w", files.Redact(folder), err)
+			return nil, fmt.Errorf("source root %q: %w", discover.Redact(folder), err)
 		}
-		if files.IsObject(dir) {
+		if discover.IsObject(dir) {
 			r.prefixes = append(r.prefixes, dir+"/")
 			continue
 		}
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return nil, fault.Invalid.Errorf("source root %q is not a folder", folder)
 		}
-		r.dirs = append(r.dirs, files.FollowLinks(dir))
+		r.dirs = append(r.dirs, discover.FollowLinks(dir))
 	}
 	return r, nil
 }
@@ -46,9 +46,9 @@ func (r *Roots) Holds(path string) bool {
 
 func (r *Roots) absolute(sources []string) ([]string, error) {
 	if r == nil || len(r.dirs) == 0 {
-		return files.Absolute(sources, "")
+		return discover.Absolute(sources, "")
 	}
-	return files.Absolute(sources, r.dirs[0])
+	return discover.Absolute(sources, r.dirs[0])
 }
 
 // allow gives the same answer whether or not a forbidden path exists.
@@ -56,10 +56,10 @@ func (r *Roots) allow(path string) error {
 	if r == nil {
 		return nil
 	}
-	if files.IsDatabase(path) { // its settings may name any host, and this machine's files
+	if discover.IsDatabase(path) { // its settings may name any host, and this machine's files
 		return fault.Denied.Errorf("this server connects to no URL that a caller gives; start it with --connection NAME=URL, and ask for the source sql:NAME")
 	}
-	if files.IsObject(path) {
+	if discover.IsObject(path) {
 		if slices.ContainsFunc(r.prefixes, func(prefix string) bool { return strings.HasPrefix(path+"/", prefix) }) {
 			return nil
 		}
@@ -68,8 +68,8 @@ func (r *Roots) allow(path string) error {
 	if len(r.dirs) == 0 {
 		return fault.Denied.Errorf("this server reads no files; start it with --source-root, or send them with --upload")
 	}
-	target := files.FollowLinks(path)
-	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return files.Within(dir, target) }) {
+	target := discover.FollowLinks(path)
+	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return discover.Within(dir, target) }) {
 		return fault.Denied.Errorf("%q leads outside every --source-root of this server; move it under one, or send it with --upload", path)
 	}
 	return nil

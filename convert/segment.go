@@ -11,10 +11,10 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/ingest"
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
@@ -46,7 +46,7 @@ func (w *segmentWriter) run(ctx context.Context, readerMemory int64) error {
 		close(blocks)
 		return nil
 	})
-	group.Go(func() error { return fault.Contain(func() error { return w.write(ctx, blocks, out) }) })
+	group.Go(func() error { return fault.Recover(func() error { return w.write(ctx, blocks, out) }) })
 	err := group.Wait()
 	w.parts = out.parts
 	return err
@@ -57,15 +57,15 @@ func (w *segmentWriter) blame(err error) error {
 		return blamed
 	}
 	if bad, ok := errors.AsType[*vector.RowError](err); ok && w.segment.FileOf != nil {
-		return files.Blame(w.segment.FileOf(bad.Row), fmt.Errorf("column %q: %s", bad.Column, bad.Reason))
+		return discover.Blame(w.segment.FileOf(bad.Row), fmt.Errorf("column %q: %s", bad.Column, bad.Reason))
 	}
-	return files.Blame(w.segment.Path, err)
+	return discover.Blame(w.segment.Path, err)
 }
 
 func (w *segmentWriter) read(ctx context.Context, room source.Room, blocks chan<- []*vector.Vector) error {
 	s := w.segment
 	cutter, declared := blockCutter{fields: w.fields, out: blocks, row: s.FirstRow}, s.Schema.Fields()
-	decoders, seen := make(map[string]ingest.Decoder), make(map[string]*cells.Seen)
+	decoders, seen := make(map[string]fromarrow.Decoder), make(map[string]*cells.Seen)
 	for key, e := range w.encodings {
 		seen[key] = &cells.Seen{}
 		decoders[key] = e.Decoder(seen[key])

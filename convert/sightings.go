@@ -1,13 +1,12 @@
 package convert
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
-	"github.com/flightsrv/flightsrv/convert/internal/picture"
+	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -44,7 +43,7 @@ func (s sightings) attribute(path string) {
 }
 
 // settleVectors gives the sparse fields their sizes, and warns of long vectors that were made dense.
-func (s sightings) settleVectors(fields []schema.Field, warn func(string)) error {
+func (s sightings) settleVectors(fields []schema.Field, warn func(fault.Text)) error {
 	const long = 1 << 14
 	for path, f := range schema.All(fields) {
 		for _, seen := range s[path.Key()] {
@@ -52,7 +51,7 @@ func (s sightings) settleVectors(fields []schema.Field, warn func(string)) error
 				return fault.Invalid.Errorf("column %q has vectors of size %d in %q, and of %d in %q; sparse vectors need one size", path, first.Size, first.path, seen.Size, seen.path)
 			}
 			if f.SparseSize = seen.Size; seen.Filled >= long {
-				warn(fmt.Sprintf("the sparse vectors of %q are stored with all their %d values; to leave out the zeros, pass --sparse", path, seen.Filled))
+				warn(fault.Textf("the sparse vectors of %q are stored with all their %d values; to leave out the zeros, pass --sparse", path, seen.Filled))
 				break
 			}
 		}
@@ -68,7 +67,7 @@ func (s sightings) checkIDs(fields []schema.Field) error {
 			if seen.Images.LostIDs() {
 				name := path.String()
 				return fault.Invalid.Errorf("column %q looks like masks, whose ids would become colours or be blended: %d of its images have a palette or few levels of gray; "+
-					"pass --decode %s=%s to keep the ids, or --decode %[3]s=%[5]s if they are pictures", name, seen.Images.Masks, printable.Name(name), indexMode, rgbMode)
+					"pass --decode %s=%s to keep the ids, or --decode %[3]s=%[5]s if they are pictures", name, seen.Images.Masks, display.Name(name), indexMode, rgbMode)
 			}
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/internal/ingest"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -98,11 +98,11 @@ func (m making) field(read []schema.Field) schema.Field {
 	return f
 }
 
-func (m making) column(read []ingest.Column) ingest.Column {
+func (m making) column(read []fromarrow.Column) fromarrow.Column {
 	if m.name == "" {
 		return read[m.members[0]]
 	}
-	members := make(ingest.Stack, len(m.members))
+	members := make(fromarrow.Stack, len(m.members))
 	for n, i := range m.members {
 		members[n] = read[i]
 	}

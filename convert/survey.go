@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 
 	"github.com/flightsrv/flightsrv/convert/internal/source"
-	"github.com/flightsrv/flightsrv/internal/parallel"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // survey looks at those files that the index knows nothing of.

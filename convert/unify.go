@@ -11,7 +11,7 @@ import (
 
 // unify returns the fields that hold the rows of all the units. It warns of a column that some lack.
 // Unless the user has chosen the columns, it fails for files that look like different tables.
-func unify(units []unit, columnsChosen bool, warn func(string)) (fields []schema.Field, _ error) {
+func unify(units []unit, columnsChosen bool, warn func(fault.Text)) (fields []schema.Field, _ error) {
 	fields = units[0].Fields
 	holders := make(map[string]int)      // how many units have each column
 	spellings := make(map[string]string) // their names, by their lower case
@@ -45,10 +45,10 @@ func unify(units []unit, columnsChosen bool, warn func(string)) (fields []schema
 	const shown = 3
 	partial := slices.DeleteFunc(schema.Names(fields), func(name string) bool { return holders[name] == len(units) })
 	for _, name := range partial[:min(len(partial), shown)] {
-		warn(fmt.Sprintf("the column %q is in %q but not in %q, and is null where it is missing", name, firstWith(units, name, true).Path, firstWith(units, name, false).Path))
+		warn(fault.Textf("the column %q is in %q but not in %q, and is null where it is missing", name, firstWith(units, name, true).Path, firstWith(units, name, false).Path))
 	}
 	if len(partial) > shown {
-		warn(fmt.Sprintf("%d more columns are missing from some files", len(partial)-shown))
+		warn(fault.Textf("%d more columns are missing from some files", len(partial)-shown))
 	}
 	if len(schema.Paths(fields)) > schema.MaxColumns {
 		return nil, fault.Invalid.Errorf("the source: %w", schema.ErrManyColumns)

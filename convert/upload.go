@@ -11,7 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/convert/internal/source"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -33,7 +33,7 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 		return none, err
 	}
 	wait, cancel := context.WithTimeoutCause(ctx, uploadPatience,
-		fault.TooLarge.Errorf("%s too many uploads are open; finish some, or raise the server's --memory", protocol.Busy))
+		fault.Busy.Errorf("too many uploads are open; finish some, or raise the server's %s", fault.Setting("memory")))
 	defer cancel()
 	if c.uploads.Acquire(wait, 1) != nil {
 		return none, context.Cause(wait)
@@ -98,7 +98,7 @@ func (o Options) uploadRules() (*reading.Rules, error) {
 		return nil, fault.Invalid.Errorf("an upload is neither text nor a database, so %s does not apply; leave that out", cmp.Or(flag, "--format or --query"))
 	} else if len(o.Exclude) > 0 {
 		return nil, fault.Invalid.Errorf("an upload has no files, so --exclude does not apply; to leave out columns, name the others with --columns")
-	} else if files.PicksSplit(o.Split) || o.PerFile != nil {
+	} else if discover.PicksSplit(o.Split) || o.PerFile != nil {
 		return nil, fault.Invalid.Errorf("an upload has no files, so neither --split nor --per-file applies; leave them out")
 	}
 	return rules, nil

@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 

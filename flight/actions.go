@@ -7,10 +7,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
-	"github.com/flightsrv/flightsrv/internal/access"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/machine"
-	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -85,13 +85,13 @@ func (s *service) actions() []action {
 }
 
 // roleOf lists the actions that a reader needs, so that a new one starts out closed to readers.
-func roleOf(action string) access.Role {
+func roleOf(action string) auth.Role {
 	switch action {
 	case protocol.InspectAction, protocol.ListAction, protocol.JobsAction, protocol.PreloadAction, protocol.ReplicasAction, protocol.VersionAction,
 		protocol.HoldAction, protocol.ReleaseAction, protocol.ClassesAction:
-		return access.Read
+		return auth.Read
 	}
-	return access.Write
+	return auth.Write
 }
 
 func (s *service) ListActions(_ *flight.Empty, stream flight.FlightService_ListActionsServer) error {

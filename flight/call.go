@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/flightsrv/flightsrv/internal/access"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
 )
 
 const requestHeader = "x-request-id"
@@ -29,8 +29,8 @@ var requestID = regexp.MustCompile(`^[\w.:-]{1,64}$`)
 type call struct {
 	id, method, peer string
 	refusal          error // of the connection's local user
-	caller           access.Caller
-	needs            access.Role
+	caller           auth.Caller
+	needs            auth.Role
 	notes            []any
 }
 
@@ -42,7 +42,7 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 func (c *call) note(pairs ...any) { c.notes = append(c.notes, pairs...) }
 
 // require may be called again once the message shows that the call needs more.
-func (c *call) require(role access.Role, what string) error {
+func (c *call) require(role auth.Role, what string) error {
 	c.needs = role
 	return c.caller.May(role, what)
 }
@@ -65,7 +65,7 @@ func newCall(ctx context.Context, method string) *call {
 		c.id = uuid.NewString()
 	}
 	if p, ok := peer.FromContext(ctx); ok {
-		c.peer, c.refusal = p.Addr.String(), access.Refusal(p.LocalAddr)
+		c.peer, c.refusal = p.Addr.String(), auth.Refusal(p.LocalAddr)
 		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok && len(info.State.PeerCertificates) > 0 {
 			c.note("certificate", info.State.PeerCertificates[0].Subject.String())
 		}
@@ -83,7 +83,7 @@ func (s *service) record(ctx context.Context, c *call, rule rule, took time.Dura
 	case codes.Unauthenticated, codes.PermissionDenied, codes.ResourceExhausted, codes.Unavailable:
 		level = slog.LevelWarn
 	}
-	if rule.role == access.Anyone {
+	if rule.role == auth.Anyone {
 		level = slog.LevelDebug
 	}
 	line := []any{"request", c.id, "method", c.method, "code", code.String(), "seconds", took.Round(time.Microsecond).Seconds(), "peer", c.peer}

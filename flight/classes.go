@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/flightsrv/flightsrv/internal/vocabulary"
+	"github.com/flightsrv/flightsrv/internal/plan/vocabulary"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/flightsrv/flightsrv/internal/flightdata"
-	"github.com/flightsrv/flightsrv/internal/loader"
+	"github.com/flightsrv/flightsrv/internal/stream"
+	"github.com/flightsrv/flightsrv/internal/wire/flightdata"
 )
 
 // bodyAlignment places the body within its message. Clients use the received bytes in place, so
@@ -22,7 +22,7 @@ type codec struct{ encoding.CodecV2 }
 func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
 
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
-	batch, ok := v.(loader.Batch)
+	batch, ok := v.(stream.Batch)
 	if !ok {
 		return c.CodecV2.Marshal(v)
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
-	"github.com/flightsrv/flightsrv/internal/dial"
-	"github.com/flightsrv/flightsrv/internal/machine"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/wire/dial"
 )
 
 // Config sets up a Server. Only Cache is required.

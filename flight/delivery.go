@@ -10,7 +10,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/job"
+	"github.com/flightsrv/flightsrv/internal/server/jobs"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -36,7 +36,7 @@ func (s *service) DoExchange(stream flight.FlightService_DoExchangeServer) error
 	if needed && err == nil {
 		err = s.askForFiles(command.Files, delivery, send, &metadataReader{stream, first.AppMetadata})
 	}
-	var task *job.Task
+	var task *jobs.Task
 	if err == nil {
 		task, err = s.start(stream.Context(), command.Warm, func(ctx context.Context, o convert.Options) (protocol.Description, error) {
 			defer delivery.Discard()

@@ -8,10 +8,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/flightsrv/flightsrv/internal/access"
-	"github.com/flightsrv/flightsrv/internal/errcode"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
+	"github.com/flightsrv/flightsrv/internal/wire/errcode"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // maxMessage keeps an error within the 8 KiB of metadata that clients accept, even if every
@@ -21,10 +22,10 @@ const maxMessage = 2000
 // explainSystem gives a kind and a remedy to what the file system refuses.
 func explainSystem(err error) error {
 	switch _, isSorted := errors.AsType[fault.Kind](err); {
-	case errors.Is(err, fault.Full), errors.Is(err, fault.Denied):
-	case fault.IsFull(err):
-		return fault.Full.Errorf("the disk is full (%v); make room, as with flightsrv gc --max-size, and try again", err)
-	case fault.IsRefusal(err) && !isSorted:
+	case errors.Is(err, fault.DiskFull), errors.Is(err, fault.Denied):
+	case fault.IsDiskFull(err):
+		return fault.DiskFull.Errorf("the disk is full (%v); make room, as with flightsrv gc --max-size, and try again", err)
+	case fault.IsDenied(err) && !isSorted:
 		return fault.Denied.Errorf("this process may not do that to the cache (%v); use one that it can write to, or ask its owner for access, since a new cache is private", err)
 	}
 	return err
@@ -44,7 +45,10 @@ func (s *service) guard(c *call, run func() error) (err error) {
 	}
 	err = explainSystem(err)
 	code, message := errcode.Of(err), err.Error()
-	if errors.Is(err, fault.Outage) && c.needs == access.Read && !s.private {
+	if errors.Is(err, fault.Busy) {
+		message = protocol.Busy + " " + message
+	}
+	if errors.Is(err, fault.Outage) && c.needs == auth.Read && !s.private {
 		code = codes.Unavailable // so that clients try again, here or on a replica
 	}
 	if len(message) > maxMessage && code == codes.Internal { // it may hold a stack
@@ -56,7 +60,7 @@ func (s *service) guard(c *call, run func() error) (err error) {
 // fitted cuts a long message in the middle, since its remedy comes last. It also makes it printable,
 // because stock clients show it as it is.
 func fitted(message string) string {
-	if message = printable.Message(message); len(message) <= maxMessage {
+	if message = display.Message(message); len(message) <= maxMessage {
 		return message
 	}
 	return strings.ToValidUTF8(message[:maxMessage*3/4]+" … "+message[len(message)-maxMessage/4:], "")

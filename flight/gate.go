@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/flightsrv/flightsrv/internal/access"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
 )
 
 // gate registers services so that every call passes through it before any of its messages is read.
@@ -24,7 +24,7 @@ type gate struct {
 
 // rule says who may make a call, and what it counts against.
 type rule struct {
-	role    access.Role
+	role    auth.Role
 	slots   *slots
 	request int64 // the most bytes of its one message; 0 for an upload
 }
@@ -35,11 +35,11 @@ func (s *service) flightRules() func(string) rule {
 	return func(method string) rule {
 		switch method {
 		case "DoGet":
-			return rule{access.Read, streams, s.Limits.RequestBytes}
+			return rule{auth.Read, streams, s.Limits.RequestBytes}
 		case "DoPut", "DoExchange":
-			return rule{access.Write, s.uploadSlots, 0}
+			return rule{auth.Write, s.uploadSlots, 0}
 		}
-		return rule{access.Read, calls, s.Limits.RequestBytes}
+		return rule{auth.Read, calls, s.Limits.RequestBytes}
 	}
 }
 
@@ -49,9 +49,9 @@ func healthRules() func(string) rule {
 	checks, watches := newSlots(math.MaxInt32, "health checks", "check less often"), newSlots(maxCalls, "health watches", "use Check")
 	return func(method string) rule {
 		if method == "Watch" {
-			return rule{access.Anyone, watches, maxHealthRequest}
+			return rule{auth.Anyone, watches, maxHealthRequest}
 		}
-		return rule{access.Anyone, checks, maxHealthRequest}
+		return rule{auth.Anyone, checks, maxHealthRequest}
 	}
 }
 
@@ -80,7 +80,7 @@ func (g gate) pass(method string, stream grpc.ServerStream, handle func(grpc.Ser
 	_ = stream.SetHeader(metadata.Pairs(requestHeader, c.id)) // none has been sent yet
 	stream = callStream{stream, context.WithValue(stream.Context(), callKey{}, c)}
 	err := g.guard(c, func() (err error) {
-		if rule.role != access.Anyone {
+		if rule.role != auth.Anyone {
 			if c.refusal != nil {
 				return c.refusal
 			} else if c.caller, err = g.tokens.Identify(header(stream.Context(), "authorization")); err != nil {

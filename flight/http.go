@@ -16,15 +16,15 @@ import (
 	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/flightsrv/flightsrv/internal/access"
-	"github.com/flightsrv/flightsrv/internal/status"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
+	"github.com/flightsrv/flightsrv/internal/server/statuspage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 const maxPageViews = 16 // at once
 
 func (s *service) newHTTP() *http.Server {
-	s.page = status.NewPage(status.Server{
+	s.page = statuspage.NewPage(statuspage.Server{
 		Cache: s.Cache, Loader: s.loader, Streams: s.streams, Started: time.Now(), Memory: s.Memory, MaxSize: s.MaxSize, Replicas: s.replicas.uris(),
 		Size: s.size.get, Uploads: s.uploadSlots.inUse,
 		Jobs: func(ctx context.Context) []protocol.Job { return s.jobs.List(ctx, "", defaultJobs) },
@@ -53,7 +53,7 @@ func (s *service) guardHTTP(slots *slots, next http.Handler) http.Handler {
 			http.Error(w, err.Error(), code)
 		}
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-		if err := access.Refusal(local); err != nil {
+		if err := auth.Refusal(local); err != nil {
 			refuse(http.StatusForbidden, err)
 		} else if caller, err := s.tokens.Identify(r.Header.Get("Authorization")); err != nil {
 			w.Header().Set("WWW-Authenticate", `Basic realm="flightsrv: any user name, and a token as the password"`)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/job"
+	"github.com/flightsrv/flightsrv/internal/server/jobs"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -24,7 +24,7 @@ func (s *service) listJobs(ctx context.Context, q protocol.JobQuery, _ reply) (a
 }
 
 // findJob takes an id or a unique prefix of one. The task is nil if only the cache knows the job.
-func (s *service) findJob(ctx context.Context, id string) (status protocol.Job, _ *job.Task, _ error) {
+func (s *service) findJob(ctx context.Context, id string) (status protocol.Job, _ *jobs.Task, _ error) {
 	if t := s.jobs.Find(id); t != nil {
 		return t.Status(), t, nil
 	}

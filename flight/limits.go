@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -79,7 +79,7 @@ func (s *uploadStream) RecvMsg(into any) error {
 
 func checkUpload(bytes, limit int64) error {
 	if bytes > limit {
-		return fault.TooLarge.Errorf("the upload takes more than the limit of %s, so nothing was published; let the server read the source, or raise its --max-upload-size", printable.Size(limit))
+		return fault.TooLarge.Errorf("the upload takes more than the limit of %s, so nothing was published; let the server read the source, or raise its --max-upload-size", display.Size(limit))
 	}
 	return nil
 }

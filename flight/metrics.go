@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/flightsrv/flightsrv/internal/machine"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
 )
 
 // metrics holds those that are counted as things happen. The others are read at each scrape.

@@ -9,9 +9,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/flightsrv/flightsrv/internal/access"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/job"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
+	"github.com/flightsrv/flightsrv/internal/server/jobs"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -27,7 +27,7 @@ func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor
 	switch {
 	case keys["sources"] != nil:
 		var w protocol.Warm
-		if err := callOf(ctx).require(access.Write, "a conversion"); err != nil {
+		if err := callOf(ctx).require(auth.Write, "a conversion"); err != nil {
 			return nil, err
 		}
 		if err := protocol.Decode(d.Cmd, &w); err != nil {
@@ -60,7 +60,7 @@ func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor
 	return &flight.PollInfo{Info: info, Progress: new(1.0)}, err
 }
 
-func (s *service) awaitNews(ctx context.Context, seen protocol.Job, t *job.Task) (status protocol.Job, err error) {
+func (s *service) awaitNews(ctx context.Context, seen protocol.Job, t *jobs.Task) (status protocol.Job, err error) {
 	if t == nil { // another process runs it, and keeps its record fresh
 		select {
 		case <-ctx.Done():
@@ -78,7 +78,7 @@ func (s *service) awaitNews(ctx context.Context, seen protocol.Job, t *job.Task)
 	return status, err
 }
 
-func (s *service) pollInfo(ctx context.Context, d *flight.FlightDescriptor, status protocol.Job, t *job.Task) (*flight.PollInfo, error) {
+func (s *service) pollInfo(ctx context.Context, d *flight.FlightDescriptor, status protocol.Job, t *jobs.Task) (*flight.PollInfo, error) {
 	switch status.State {
 	case protocol.Done:
 		plan, err := s.loader.Plan(ctx, storedOrder(status.Dataset))

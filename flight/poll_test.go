@@ -14,7 +14,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/flight"
-	"github.com/flightsrv/flightsrv/internal/filelock"
+	"github.com/flightsrv/flightsrv/internal/sys/filelock"
 )
 
 // holdJobs keeps every job of a cache from publishing until the test ends, as a collector does.

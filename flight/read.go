@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/loader"
+	"github.com/flightsrv/flightsrv/internal/stream"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -47,7 +47,7 @@ func (s *service) ListFlights(criteria *flight.Criteria, stream flight.FlightSer
 		return err
 	}
 	for _, entry := range entries {
-		plan, err := loader.Listed(entry.Summary)
+		plan, err := stream.Listed(entry.Summary)
 		if err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 	return s.flightInfo(ctx, d, plan, nil)
 }
 
-func (s *service) flightInfo(ctx context.Context, d *flight.FlightDescriptor, plan *loader.Plan, job *protocol.Job) (*flight.FlightInfo, error) {
+func (s *service) flightInfo(ctx context.Context, d *flight.FlightDescriptor, plan *stream.Plan, job *protocol.Job) (*flight.FlightInfo, error) {
 	request, first, end := plan.Request, 0, plan.Request.Shards
 	if header(ctx, protocol.OneShardHeader) == "true" {
 		first, end = request.Shard, request.Shard+1

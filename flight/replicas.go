@@ -8,7 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
-	"github.com/flightsrv/flightsrv/internal/loader"
+	"github.com/flightsrv/flightsrv/internal/stream"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -53,7 +53,7 @@ func (all replicas) of(r protocol.Request) []*flight.Location {
 // rankOf sorts the shards by the lanes that they read. With the bits reversed, neighbours also
 // share lanes in an epoch that has only a few.
 func rankOf(shard, shards int) int {
-	classes := loader.ShardClasses(shards)
+	classes := stream.ShardClasses(shards)
 	class := bits.Reverse(uint(shard%classes)) >> (bits.UintSize - bits.TrailingZeros(uint(classes)))
 	return int(class)*(shards/classes) + shard/classes
 }

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
 const requestPatience = 30 * time.Second
@@ -63,7 +63,7 @@ func (s requestStream) read() (mem.BufferSlice, error) {
 	if header[0] != 0 {
 		return nil, fault.Invalid.Errorf("the request is compressed; turn gRPC's compression off")
 	} else if length > s.limit {
-		return nil, fault.TooLarge.Errorf("the request takes %s, and the limit is %s; shorten it, or raise the server's --max-request", printable.Size(length), printable.Size(s.limit))
+		return nil, fault.TooLarge.Errorf("the request takes %s, and the limit is %s; shorten it, or raise the server's --max-request", display.Size(length), display.Size(s.limit))
 	}
 	data, err := wire.Read(int(length))
 	return data, s.cutShort(err)

@@ -19,11 +19,11 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/flightsrv/flightsrv/convert"
-	"github.com/flightsrv/flightsrv/internal/access"
-	"github.com/flightsrv/flightsrv/internal/job"
-	"github.com/flightsrv/flightsrv/internal/live"
-	"github.com/flightsrv/flightsrv/internal/loader"
-	"github.com/flightsrv/flightsrv/internal/status"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
+	"github.com/flightsrv/flightsrv/internal/server/jobs"
+	"github.com/flightsrv/flightsrv/internal/server/statuspage"
+	"github.com/flightsrv/flightsrv/internal/server/streamstats"
+	"github.com/flightsrv/flightsrv/internal/stream"
 )
 
 const (
@@ -43,17 +43,17 @@ type Server struct {
 type service struct {
 	flight.BaseFlightServer
 	Config
-	loader                *loader.Loader
+	loader                *stream.Loader
 	converter             *convert.Converter
-	jobs                  *job.Runner
+	jobs                  *jobs.Runner
 	jobSlots, uploadSlots *slots
 	janitor               *janitor
-	tokens                *access.Tokens
+	tokens                *auth.Tokens
 	replicas              replicas
-	streams               *live.Streams
+	streams               *streamstats.Streams
 	metrics               *metrics
 	size                  *cacheSize
-	page                  *status.Page
+	page                  *statuspage.Page
 	draining              context.Context
 	private               bool // it serves only its own process
 }
@@ -65,7 +65,7 @@ func NewServer(c Config) (_ *Server, err error) {
 	}
 	s := &service{Config: c}
 	if c.TokensFile != "" {
-		if s.tokens, err = access.LoadTokens(c.TokensFile, c.Log); err != nil {
+		if s.tokens, err = auth.LoadTokens(c.TokensFile, c.Log); err != nil {
 			return nil, err
 		}
 	}
@@ -73,10 +73,10 @@ func NewServer(c Config) (_ *Server, err error) {
 }
 
 func (s *service) newServer(forConversions int64) *Server {
-	s.replicas, s.streams = newReplicas(s.Replicas), live.NewStreams(time.Now)
-	s.loader, s.converter = loader.New(s.Cache, s.Memory/2), convert.New(s.Cache, forConversions)
+	s.replicas, s.streams = newReplicas(s.Replicas), streamstats.NewStreams(time.Now)
+	s.loader, s.converter = stream.New(s.Cache, s.Memory/2), convert.New(s.Cache, forConversions)
 	s.loader.LimitBatches(s.Limits.BatchBytes)
-	s.jobs = job.NewRunner(s.Cache, s.private, s.chronicle())
+	s.jobs = jobs.NewRunner(s.Cache, s.private, s.chronicle())
 	s.jobSlots, s.uploadSlots = newSlots(maxJobs, "jobs", "cancel some"), newSlots(s.Limits.Uploads, "uploads", "raise --max-uploads")
 	draining, drain := context.WithCancel(context.Background())
 	s.draining, s.size, s.metrics = draining, &cacheSize{cache: s.Cache, ctx: draining}, s.newMetrics()
@@ -121,7 +121,7 @@ func (s *Server) Serve(listener net.Listener) error {
 
 func (s *Server) checkUsers(listener net.Listener) net.Listener {
 	if s.service.admitsOwnUserOnly() {
-		return access.OwnUserOnly(listener)
+		return auth.OwnUserOnly(listener)
 	}
 	return listener
 }

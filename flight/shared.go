@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/loader"
-	"github.com/flightsrv/flightsrv/internal/ring"
+	"github.com/flightsrv/flightsrv/internal/stream"
+	"github.com/flightsrv/flightsrv/internal/wire/shm"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -30,7 +30,7 @@ func (s *service) takeOffer(ctx context.Context, request *protocol.Request, plai
 		return nil, fault.Invalid.Errorf(`the header %s must be JSON with a "secret", and with a list as "pad" only if the ticket has no "pad"`, offerHeader)
 	}
 	c := callOf(ctx)
-	r, err := ring.Dial(ctx, o.Secret, s.loader.Spare)
+	r, err := shm.Dial(ctx, o.Secret, s.loader.Spare)
 	if err != nil {
 		c.note("not_shared", err.Error())
 		return nil, nil
@@ -48,8 +48,8 @@ func (s *service) takeOffer(ctx context.Context, request *protocol.Request, plai
 type sharedSink struct {
 	sink
 	call   *call
-	ring   *ring.Ring // nil once it has ended
-	shared int64      // batches
+	ring   *shm.Ring // nil once it has ended
+	shared int64     // batches
 }
 
 func (s *sharedSink) Place(header []byte, size int) []byte {
@@ -61,7 +61,7 @@ func (s *sharedSink) Place(header []byte, size int) []byte {
 	return body
 }
 
-func (s *sharedSink) Send(batch loader.Batch) error {
+func (s *sharedSink) Send(batch stream.Batch) error {
 	if s.ring == nil {
 		return s.sink.Send(batch)
 	}

@@ -6,9 +6,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
-	"github.com/flightsrv/flightsrv/internal/flightdata"
-	"github.com/flightsrv/flightsrv/internal/live"
-	"github.com/flightsrv/flightsrv/internal/loader"
+	"github.com/flightsrv/flightsrv/internal/server/streamstats"
+	"github.com/flightsrv/flightsrv/internal/stream"
+	"github.com/flightsrv/flightsrv/internal/wire/flightdata"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -19,7 +19,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	}
 	ctx := stream.Context()
 	c := callOf(ctx)
-	about := live.About{Request: c.id, Peer: c.peer, Caller: c.caller.Name,
+	about := streamstats.About{Request: c.id, Peer: c.peer, Caller: c.caller.Name,
 		Dataset: datasetsOf(request), Epoch: request.Epoch, Shard: request.Shard, Shards: max(request.Shards, 1)}
 	out := sink{stream, s.streams.Open(about)}
 	defer func() {
@@ -48,15 +48,15 @@ func datasetsOf(r protocol.Request) string {
 // sink blocks while the client's flow-control window is full.
 type sink struct {
 	stream flight.FlightService_DoGetServer
-	*live.Stream
+	*streamstats.Stream
 }
 
-func (s sink) Begin(plan *loader.Plan) error {
+func (s sink) Begin(plan *stream.Plan) error {
 	s.Planned(plan.Steps())
 	return s.stream.Send(&flight.FlightData{DataHeader: flightdata.SchemaHeader(plan.Schema)})
 }
 
-func (s sink) Send(batch loader.Batch) error {
+func (s sink) Send(batch stream.Batch) error {
 	err := s.Await(func() error { return s.stream.SendMsg(batch) })
 	if err == nil {
 		s.Sent(batch.Rows, int64(len(batch.Body)))

@@ -3,14 +3,13 @@ package flight
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/machine"
-	"github.com/flightsrv/flightsrv/internal/meter"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
+	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -55,9 +54,9 @@ func (s *service) preloadAction(ctx context.Context, p protocol.Preload, early r
 	if err != nil {
 		return nil, err
 	}
-	return d, s.preload(ctx, d, updates(p.Progress, early), func(warning string) {
+	return d, s.preload(ctx, d, updates(p.Progress, early), func(warning fault.Text) {
 		if p.Progress {
-			_ = early(protocol.Update{Warning: warning})
+			_ = early(protocol.Update{Warning: warning.String()})
 		}
 	})
 }
@@ -73,13 +72,13 @@ func updates(wanted bool, early reply) func(protocol.Progress) {
 	}
 }
 
-func (s *service) preload(ctx context.Context, d protocol.Description, report func(protocol.Progress), warn func(string)) error {
+func (s *service) preload(ctx context.Context, d protocol.Description, report func(protocol.Progress), warn func(fault.Text)) error {
 	if ram := machine.RAM(); d.Bytes > ram {
-		warn(fmt.Sprintf("the dataset's %s cannot all stay in %s of RAM", printable.Size(d.Bytes), printable.Size(ram)))
+		warn(fault.Textf("the dataset's %s cannot all stay in %s of RAM", display.Size(d.Bytes), display.Size(ram)))
 	}
-	fits, err := s.loader.Preload(ctx, d.ID, meter.Start(report, protocol.Preloading, d.Bytes).AddBytes)
+	fits, err := s.loader.Preload(ctx, d.ID, progress.Start(report, protocol.Preloading, d.Bytes).AddBytes)
 	if err == nil && !fits {
-		warn("the dataset is larger than --disk, so only its start is preloaded")
+		warn(fault.Textf("the dataset is larger than %s, so only its start is preloaded", fault.Setting("disk")))
 	}
 	return err
 }

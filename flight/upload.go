@@ -14,7 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/ipcguard"
+	"github.com/flightsrv/flightsrv/internal/wire/validate"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -29,7 +29,7 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 	if err := u.readDescriptor(first.GetFlightDescriptor()); err != nil {
 		return err
 	}
-	if u.Reader, err = ipc.NewReaderFromMessageReader(&u.messages, ipc.WithAllocator(&ipcguard.Allocator{})); err != nil {
+	if u.Reader, err = ipc.NewReaderFromMessageReader(&u.messages, ipc.WithAllocator(&validate.Allocator{})); err != nil {
 		return invalid("the upload does not start with an Arrow schema", err)
 	}
 	defer u.Release()
@@ -122,7 +122,7 @@ func (m *messages) Message() (*ipc.Message, error) {
 			}
 		}
 		if m.metadata = data.AppMetadata; len(data.DataHeader) > 0 {
-			if err := ipcguard.Message(data.DataHeader); err != nil {
+			if err := validate.Message(data.DataHeader); err != nil {
 				return nil, err
 			}
 			return ipc.NewMessage(memory.NewBufferBytes(data.DataHeader), memory.NewBufferBytes(data.DataBody)), nil

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/flightsrv/flightsrv/convert"
-	"github.com/flightsrv/flightsrv/internal/job"
+	"github.com/flightsrv/flightsrv/internal/server/jobs"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -24,7 +24,7 @@ func (s *service) warm(ctx context.Context, w protocol.Warm, early reply) (any, 
 }
 
 // startFiles starts a job on files that are here.
-func (s *service) startFiles(ctx context.Context, w protocol.Warm) (*job.Task, error) {
+func (s *service) startFiles(ctx context.Context, w protocol.Warm) (*jobs.Task, error) {
 	return s.start(ctx, w, func(ctx context.Context, o convert.Options) (protocol.Description, error) {
 		if o.Connections = s.Connections; !s.private {
 			o.Roots = &s.SourceRoots
@@ -34,11 +34,11 @@ func (s *service) startFiles(ctx context.Context, w protocol.Warm) (*job.Task, e
 }
 
 // start calls run unless it fails. The context only tells of the call.
-func (s *service) start(ctx context.Context, w protocol.Warm, run conversion) (*job.Task, error) {
+func (s *service) start(ctx context.Context, w protocol.Warm, run conversion) (*jobs.Task, error) {
 	if err := s.jobSlots.take(); err != nil {
 		return nil, err
 	}
-	t := s.jobs.Start(w, func(ctx context.Context, t *job.Task) (protocol.Description, error) {
+	t := s.jobs.Start(w, func(ctx context.Context, t *jobs.Task) (protocol.Description, error) {
 		defer s.jobSlots.release()
 		o := warmOptions(w)
 		o.Progress, o.Warn, o.Turn = t.Report, t.Warn, t.Turn
@@ -68,7 +68,7 @@ func outcomeOf(d protocol.Description, err error) string {
 }
 
 // follow returns a task's description. If the caller leaves first, the task goes on.
-func follow(ctx context.Context, t *job.Task, progress bool, send reply) (none protocol.Description, _ error) {
+func follow(ctx context.Context, t *jobs.Task, progress bool, send reply) (none protocol.Description, _ error) {
 	if !progress {
 		return t.Result(ctx)
 	}

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/flightsrv/flightsrv/internal/suggest"
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/schema"
 )
 

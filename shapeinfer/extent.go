@@ -1,7 +1,7 @@
 package shapeinfer
 
 import (
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 

@@ -14,10 +14,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"pgregory.net/rapid"
 
-	"github.com/flightsrv/flightsrv/internal/ingest"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	_ "github.com/flightsrv/flightsrv/internal/seeded"
-	"github.com/flightsrv/flightsrv/internal/vector"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
@@ -46,7 +46,7 @@ func infer(t rapid.TB, kind arrow.DataType, declared map[string]schema.Shape, pi
 			t.Fatal(err)
 		}
 		v := vector.New(fields[0])
-		if err := ingest.Columns(fields, source, []arrow.Array{rows}, nil)[0].AppendTo(v, 0, rows.Len()); err != nil {
+		if err := fromarrow.Columns(fields, source, []arrow.Array{rows}, nil)[0].AppendTo(v, 0, rows.Len()); err != nil {
 			t.Fatal(err)
 		}
 		var s shapeinfer.Summary

@@ -10,7 +10,7 @@ package shapeinfer
 import (
 	"math"
 
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 

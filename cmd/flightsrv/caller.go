@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/flightsrv/flightsrv/internal/access"
-	"github.com/flightsrv/flightsrv/internal/dial"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
+	"github.com/flightsrv/flightsrv/internal/wire/dial"
 )
 
 // caller holds the flags by which a command and a server know each other. A token has no flag of
@@ -29,14 +29,14 @@ func (c *caller) addFlags(flags *pflag.FlagSet) {
 func (c caller) load() (dial.Credentials, error) {
 	loaded := dial.Credentials{Token: strings.TrimSpace(os.Getenv("FLIGHTSRV_TOKEN")), TLS: &tls.Config{}}
 	if c.tokenFile != "" {
-		token, err := access.ReadFile("--token-file", c.tokenFile)
+		token, err := auth.ReadFile("--token-file", c.tokenFile)
 		if err != nil {
 			return loaded, err
 		}
 		loaded.Token = strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff"))
 	}
 	if c.ca != "" {
-		authorities, err := access.ReadFile("--tls-ca", c.ca)
+		authorities, err := auth.ReadFile("--tls-ca", c.ca)
 		if loaded.TLS.RootCAs = x509.NewCertPool(); err != nil {
 			return loaded, err
 		} else if !loaded.TLS.RootCAs.AppendCertsFromPEM(authorities) {
@@ -46,8 +46,8 @@ func (c caller) load() (dial.Credentials, error) {
 	if (c.cert == "") != (c.key == "") {
 		return loaded, errors.New("give --client-cert and --client-key together")
 	} else if c.cert != "" {
-		cert, certErr := access.ReadFile("--client-cert", c.cert)
-		key, keyErr := access.ReadFile("--client-key", c.key)
+		cert, certErr := auth.ReadFile("--client-cert", c.cert)
+		key, keyErr := auth.ReadFile("--client-key", c.key)
 		if err := cmp.Or(certErr, keyErr); err != nil {
 			return loaded, err
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
 const completionPatience = 2 * time.Second
@@ -32,7 +32,7 @@ func (a *app) completeDataset(command *cobra.Command, args []string, typed strin
 			if d.Name != "" && strings.HasPrefix(d.Name, typed) {
 				words = append(words, d.Name)
 			} else {
-				words = append(words, printable.ShortID(d.ID))
+				words = append(words, display.ShortID(d.ID))
 			}
 		}
 		return words, err
@@ -73,7 +73,7 @@ func (a *app) complete(command *cobra.Command, typed string, candidates func(con
 	}
 	// Bash's script expands what it is offered, so names that a shell could read as code stay out.
 	unfit := func(word string) bool {
-		return !strings.HasPrefix(word, typed) || word != printable.Name(word) || strings.ContainsAny(word, "$`<>(){}*?[]!\\\"'")
+		return !strings.HasPrefix(word, typed) || word != display.Name(word) || strings.ContainsAny(word, "$`<>(){}*?[]!\\\"'")
 	}
 	return slices.DeleteFunc(words, unfit), cobra.ShellCompDirectiveNoFileComp
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/readflags"
 	"github.com/flightsrv/flightsrv/convert"
-	"github.com/flightsrv/flightsrv/internal/machine"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 
-	"github.com/flightsrv/flightsrv/internal/errcode"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
+	"github.com/flightsrv/flightsrv/internal/wire/errcode"
 )
 
 const (
@@ -36,7 +36,7 @@ func failureOf(err error) failure {
 // fail tells of a command's error, and returns the exit status.
 func (a *app) fail(command *cobra.Command, err error) int {
 	f, exit := failureOf(err), exitFailure
-	message := printable.Message(f.Error)
+	message := display.Message(f.Error)
 	if strings.HasPrefix(f.Error, "unknown command") { // cobra has quoted it, and adds suggestions on lines of their own
 		message = f.Error
 	}

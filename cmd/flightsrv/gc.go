@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -42,7 +42,7 @@ Without a limit, so does one whose name has moved on: ls shows its id, which rm 
 			return err
 		}
 		if o.MaxSize != nil && done.Bytes > *o.MaxSize {
-			defer fmt.Fprintf(a.stderr, "warning: what has to stay takes more than %s\n", printable.Size(*o.MaxSize))
+			defer fmt.Fprintf(a.stderr, "warning: what has to stay takes more than %s\n", display.Size(*o.MaxSize))
 		}
 		return a.print(done, func(out io.Writer) error { return printCollection(out, done) })
 	})
@@ -55,11 +55,11 @@ func printCollection(out io.Writer, c protocol.Collection) error {
 	}
 	table := newTable(out)
 	for i, d := range slices.Concat(c.Deleted, c.Kept) {
-		verb, why := deleted, "frees "+printable.Size(d.Bytes)+"; last used "+timestamp(d.LastUsed)
+		verb, why := deleted, "frees "+display.Size(d.Bytes)+"; last used "+timestamp(d.LastUsed)
 		if i >= len(c.Deleted) {
 			verb, why = kept, cmp.Or(keptBecause[d.Reason], string(d.Reason))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", verb, cmp.Or(firstFew(d.Names, 3), "(no name)"), printable.ShortID(d.ID), why)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", verb, cmp.Or(firstFew(d.Names, 3), "(no name)"), display.ShortID(d.ID), why)
 	}
 	var what []string
 	if len(c.Deleted) > 0 {
@@ -70,11 +70,11 @@ func printCollection(out io.Writer, c protocol.Collection) error {
 	}
 	summary := "nothing to delete"
 	if what != nil {
-		summary = fmt.Sprintf("%s %s, from %s", freed, printable.Size(c.Freed), strings.Join(what, " and "))
+		summary = fmt.Sprintf("%s %s, from %s", freed, display.Size(c.Freed), strings.Join(what, " and "))
 	}
-	fmt.Fprintf(table, "%s; that leaves %s\n", summary, printable.Size(c.Bytes))
+	fmt.Fprintf(table, "%s; that leaves %s\n", summary, display.Size(c.Bytes))
 	if c.Claimed > 0 {
-		fmt.Fprintf(table, "%s of that belongs to conversions that are running, or were within the last 30 s\n", printable.Size(c.Claimed))
+		fmt.Fprintf(table, "%s of that belongs to conversions that are running, or were within the last 30 s\n", display.Size(c.Claimed))
 	}
 	return table.Flush()
 }

@@ -11,8 +11,8 @@ import (
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
-	"github.com/flightsrv/flightsrv/internal/dial"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/wire/dial"
 )
 
 func (a *app) healthCommand() *cobra.Command {

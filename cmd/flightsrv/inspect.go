@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -43,7 +43,7 @@ on each dynamic dimension. DATASET is a name, an id or a unique id prefix.`,
 }
 
 func headline(d protocol.Description) string {
-	return fmt.Sprintf("%s: %s, %s%s\nid %s", displayName(d), count(d.Rows, "row"), printable.Size(d.Bytes), pinNote(d), d.ID)
+	return fmt.Sprintf("%s: %s, %s%s\nid %s", displayName(d), count(d.Rows, "row"), display.Size(d.Bytes), pinNote(d), d.ID)
 }
 
 func pinNote(d protocol.Description) string {
@@ -59,26 +59,26 @@ func originText(o *protocol.Origin) string {
 	}
 	text := "from an uploaded frame"
 	if len(o.Sources) > 0 && o.Files == 0 {
-		text = fmt.Sprintf("from a query on %s (run on %s)", printable.Name(o.Sources[0]), printable.Name(o.Host))
+		text = fmt.Sprintf("from a query on %s (run on %s)", display.Name(o.Sources[0]), display.Name(o.Host))
 	} else if len(o.Sources) > 0 {
 		where := "on"
 		if o.Uploaded {
 			where = "uploaded from"
 		}
-		text = fmt.Sprintf("from %s (%s, %s, %s %s)", firstFew(o.Sources, 3), count(o.Files, "file"), printable.Size(o.Bytes), where, printable.Name(o.Host))
+		text = fmt.Sprintf("from %s (%s, %s, %s %s)", firstFew(o.Sources, 3), count(o.Files, "file"), display.Size(o.Bytes), where, display.Name(o.Host))
 	}
 	var options []string
 	for _, column := range slices.Sorted(maps.Keys(o.Shapes)) {
-		options = append(options, fmt.Sprintf("%s as %s", printable.Name(column), o.Shapes[column]))
+		options = append(options, fmt.Sprintf("%s as %s", display.Name(column), o.Shapes[column]))
 	}
 	if o.DType != "" {
-		options = append(options, "floats as "+printable.Name(o.DType))
+		options = append(options, "floats as "+display.Name(o.DType))
 	}
 	if o.Compression != "" {
-		options = append(options, "compressed with "+printable.Name(o.Compression))
+		options = append(options, "compressed with "+display.Name(o.Compression))
 	}
 	if reading, _ := json.Marshal(o.Reading); len(reading) > len("{}") { // nothing in it can fail to encode
-		options = append(options, "the options "+printable.Message(string(reading)))
+		options = append(options, "the options "+display.Message(string(reading)))
 	}
 	if text += "\nconverted " + timestamp(o.Time); options != nil {
 		text += ", with " + strings.Join(options, ", ")
@@ -109,7 +109,7 @@ func printFields(table io.Writer, columns []protocol.Column, indent string) {
 		if c.InnerNulls > 0 {
 			nulls += ", and " + humanize.Comma(c.InnerNulls) + " inside arrays"
 		}
-		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, printable.Name(c.Name), printable.Name(c.DType), shape, nulls)
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, display.Name(c.Name), display.Name(c.DType), shape, nulls)
 		printFields(table, c.Fields, indent+"  ")
 	}
 }
@@ -117,13 +117,13 @@ func printFields(table io.Writer, columns []protocol.Column, indent string) {
 func printLengths(out io.Writer, columns []protocol.Column, parent string) {
 	for _, c := range columns {
 		for _, h := range c.Lengths {
-			printChart(out, printable.Name(parent+c.Name), printable.ChartOf(h, barWidth))
+			printChart(out, display.Name(parent+c.Name), display.ChartOf(h, barWidth))
 		}
 		printLengths(out, c.Fields, parent+c.Name+".")
 	}
 }
 
-func printChart(out io.Writer, column string, c printable.Chart) {
+func printChart(out io.Writer, column string, c display.Chart) {
 	labels, labelWidth := make([]string, len(c.Bars)), 0
 	for i, bar := range c.Bars {
 		if labels[i] = fmt.Sprint(bar.From); bar.To > bar.From {

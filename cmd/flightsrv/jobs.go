@@ -13,7 +13,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -66,7 +66,7 @@ JOB is an id or a unique prefix of one, with at least six digits.`,
 // subject says what is being warmed.
 func subject(name string, sources []string) string {
 	if name != "" {
-		return printable.Name(name)
+		return display.Name(name)
 	}
 	return firstFew(sources, 1)
 }
@@ -76,7 +76,7 @@ func jobDetail(j protocol.Job) string {
 	case protocol.Running:
 		return fmt.Sprintf("%s, %d%%", cmp.Or(j.Progress.Stage, "starting"), percent(j.Progress))
 	case protocol.Done:
-		return warmVerb(j.Cached) + " " + printable.ShortID(j.Dataset)
+		return warmVerb(j.Cached) + " " + display.ShortID(j.Dataset)
 	}
-	return printable.Message(j.Error)
+	return display.Message(j.Error)
 }

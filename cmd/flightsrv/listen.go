@@ -14,7 +14,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/flightsrv/flightsrv/internal/dial"
+	"github.com/flightsrv/flightsrv/internal/wire/dial"
 )
 
 // address is the value of --listen or --http.

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
 func (a *app) lsCommand() *cobra.Command {
@@ -28,7 +28,7 @@ func (a *app) lsCommand() *cobra.Command {
 			fmt.Fprintln(table, "NAME\tID\tROWS\tCOLUMNS\tSIZE")
 			for _, d := range datasets {
 				fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s%s\n",
-					displayName(d), printable.ShortID(d.ID), humanize.Comma(d.Rows), len(d.Columns), printable.Size(d.Bytes), pinNote(d))
+					displayName(d), display.ShortID(d.ID), humanize.Comma(d.Rows), len(d.Columns), display.Size(d.Bytes), pinNote(d))
 			}
 			return table.Flush()
 		})

@@ -18,8 +18,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/flightsrv/flightsrv/convert"
-	"github.com/flightsrv/flightsrv/internal/machine"
-	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 )
 
 func main() { os.Exit(run()) }

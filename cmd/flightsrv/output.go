@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -21,7 +21,7 @@ func (a *app) print(value any, text func(out io.Writer) error) error {
 		return text(a.stdout)
 	}
 	a.printed = true
-	encoder := json.NewEncoder(printable.JSON(a.stdout))
+	encoder := json.NewEncoder(display.JSON(a.stdout))
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
@@ -47,7 +47,7 @@ func timestamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04:0
 func firstFew(items []string, limit int) string {
 	shown := make([]string, min(len(items), limit))
 	for i := range shown {
-		shown[i] = printable.Name(items[i])
+		shown[i] = display.Name(items[i])
 	}
 	if len(items) > limit {
 		shown = append(shown, "...")
@@ -59,5 +59,5 @@ func displayName(d protocol.Description) string {
 	if d.Name == "" {
 		return "(no name)"
 	}
-	return printable.Name(d.Name)
+	return display.Name(d.Name)
 }

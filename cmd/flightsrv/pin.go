@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
 func (a *app) pinCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func (a *app) pinCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.printLine(d, "dataset "+printable.ShortID(d.ID)+" is pinned")
+		return a.printLine(d, "dataset "+display.ShortID(d.ID)+" is pinned")
 	})
 }
 
@@ -38,7 +38,7 @@ func (a *app) unpinCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		text := "dataset " + printable.ShortID(r.ID) + " has no pin now"
+		text := "dataset " + display.ShortID(r.ID) + " has no pin now"
 		if r.Deleted {
 			text += ", and is deleted"
 		}

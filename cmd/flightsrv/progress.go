@@ -11,7 +11,6 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/flightsrv/flightsrv/internal/printable"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -74,7 +73,7 @@ func (d *display) interject(write func()) {
 }
 
 func (g *gauge) say(line string) {
-	g.interject(func() { fmt.Fprintln(g.out, g.label+printable.Message(line)) })
+	g.interject(func() { fmt.Fprintln(g.out, g.label+display.Message(line)) })
 }
 
 func (g *gauge) close() {
@@ -103,7 +102,7 @@ func (g *gauge) show(now protocol.Progress) {
 // text measures from the first news of the stage, which may have been under way by then.
 func (g *gauge) text() string {
 	now, elapsed := g.last, time.Since(g.began).Seconds()
-	amount := printable.Size(now.Done)
+	amount := display.Size(now.Done)
 	if now.Stage == protocol.Converting || now.Stage == protocol.Querying {
 		amount = count(now.Rows, "row")
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -28,7 +28,7 @@ An id deletes a dataset that has no name. Sources are never touched.`,
 			return err
 		}
 		if r.Name == "" && len(r.KeptBy) > 0 {
-			return fault.Invalid.Errorf("dataset %s has the %s; remove it by name", printable.ShortID(r.ID), listNames(r.KeptBy))
+			return fault.Invalid.Errorf("dataset %s has the %s; remove it by name", display.ShortID(r.ID), listNames(r.KeptBy))
 		}
 		return a.printLine(r, removalText(r))
 	})
@@ -42,18 +42,18 @@ func removalText(r protocol.Removal) string {
 	case len(r.KeptBy) > 0:
 		fate = "stays, under the " + listNames(r.KeptBy)
 	case r.Pinned:
-		fate = "is pinned, and goes after: flightsrv unpin " + printable.ShortID(r.ID)
+		fate = "is pinned, and goes after: flightsrv unpin " + display.ShortID(r.ID)
 	}
-	text := fmt.Sprintf("dataset %s %s", printable.ShortID(r.ID), fate)
+	text := fmt.Sprintf("dataset %s %s", display.ShortID(r.ID), fate)
 	if r.Name != "" {
-		return fmt.Sprintf("removed %s; %s", printable.Name(r.Name), text)
+		return fmt.Sprintf("removed %s; %s", display.Name(r.Name), text)
 	}
 	return text
 }
 
 func listNames(names []string) string {
 	if len(names) == 1 {
-		return "name " + printable.Name(names[0])
+		return "name " + display.Name(names[0])
 	}
-	return "names " + printable.Name(strings.Join(names, ", "))
+	return "names " + display.Name(strings.Join(names, ", "))
 }

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
 const widestTable = 120
@@ -42,7 +42,7 @@ func (s *sample) add(batch *client.Batch) error {
 func (s sample) write(to io.Writer, asJSON bool) (err error) {
 	out := bufio.NewWriter(to)
 	if asJSON {
-		err = s.writeJSON(printable.JSON(out))
+		err = s.writeJSON(display.JSON(out))
 	} else if !s.writeTable(out) {
 		s.writeRows(out)
 	}
@@ -54,7 +54,7 @@ func (s sample) writeTable(out io.Writer) (written bool) {
 	var text strings.Builder
 	table, cells := newTable(&text), make([]string, len(s.columns))
 	for i, name := range s.columns {
-		cells[i] = printable.Name(name)
+		cells[i] = display.Name(name)
 	}
 	fmt.Fprintln(table, strings.Join(cells, "\t"))
 	for _, row := range s.rows {
@@ -78,7 +78,7 @@ func (s sample) writeTable(out io.Writer) (written bool) {
 func (s sample) writeRows(out io.Writer) {
 	width := 0
 	for _, name := range s.columns {
-		width = max(width, utf8.RuneCountInString(printable.Name(name)))
+		width = max(width, utf8.RuneCountInString(display.Name(name)))
 	}
 	for i, row := range s.rows {
 		if i > 0 {
@@ -86,7 +86,7 @@ func (s sample) writeRows(out io.Writer) {
 		}
 		fmt.Fprintln(out, "row", i)
 		for j, cell := range row {
-			text, label := cell.Text(), printable.Name(s.columns[j])
+			text, label := cell.Text(), display.Name(s.columns[j])
 			if cell.Rank() > 0 && !cell.IsNull() {
 				cell, _ = cell.Rectangular()
 				text = cell.String()

@@ -13,8 +13,8 @@ import (
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/flight"
-	"github.com/flightsrv/flightsrv/internal/access"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -92,7 +92,7 @@ func (s *serving) listen(ctx context.Context, flag string, at address) (net.List
 		return nil, err
 	case isPublic(listener) && risk != nil:
 		s.config.Log.Warn("listening beyond loopback, "+risk.Error(), "address", listener.Addr().String())
-	case !access.KnowsTCPOwners && at.network == "tcp" && s.isOpen() && !s.config.AllowLocalUsers: // it would refuse every call
+	case !auth.KnowsTCPOwners && at.network == "tcp" && s.isOpen() && !s.config.AllowLocalUsers: // it would refuse every call
 		_ = listener.Close()
 		return nil, fmt.Errorf("macOS does not tell which user is calling over TCP; give --allow-local-users if you trust all users of this machine, or --tokens, or --%s unix:PATH", flag)
 	}
@@ -112,7 +112,7 @@ func (s *serving) newServer(ctx context.Context) (_ *flight.Server, err error) {
 	}
 	c.SourceRoots, c.Connections, c.Memory = *roots, s.connections, s.memory
 	if s.cert != "" {
-		if c.TLS, err = access.LoadTLS(s.cert, s.key, s.clientCA, c.Log); err != nil {
+		if c.TLS, err = auth.LoadTLS(s.cert, s.key, s.clientCA, c.Log); err != nil {
 			return nil, err
 		}
 	}
@@ -181,7 +181,7 @@ func (s *serving) convert(ctx context.Context, c *client.Client, sources []strin
 		return d, printWarmed(s.stderr, d)
 	}
 	s.options.Warn = func(message string) { s.config.Log.Warn(message) }
-	if sources, err = files.Absolute(sources, ""); err != nil {
+	if sources, err = discover.Absolute(sources, ""); err != nil {
 		return d, err
 	} else if d, err = c.Warm(ctx, sources, s.options); err == nil {
 		s.config.Log.Info("warmed", "name", d.Name, "id", d.ID, "cached", d.Cached)

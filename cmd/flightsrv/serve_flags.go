@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/flightsrv/flightsrv/flight"
-	"github.com/flightsrv/flightsrv/internal/dial"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
+	"github.com/flightsrv/flightsrv/internal/wire/dial"
 )
 
 const defaultAddress = "127.0.0.1:8815"
@@ -106,7 +106,7 @@ func (f *serveFlags) exposure() error {
 func (f *serveFlags) logger(out io.Writer) *slog.Logger {
 	options := &slog.HandlerOptions{Level: f.logLevel}
 	if f.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(printable.JSON(out), options))
+		return slog.New(slog.NewJSONHandler(display.JSON(out), options))
 	}
 	return slog.New(slog.NewTextHandler(out, options))
 }

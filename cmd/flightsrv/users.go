@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/flightsrv/flightsrv/internal/filelock"
+	"github.com/flightsrv/flightsrv/internal/sys/filelock"
 )
 
 const usersPoll = 200 * time.Millisecond

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -38,9 +38,9 @@ or if there is no cache. The next warm of a damaged dataset's source mends it.`,
 
 func printVerification(out io.Writer, v client.Verification) error {
 	for _, d := range v.Damage {
-		fmt.Fprintln(out, printable.Message(d.Problem))
+		fmt.Fprintln(out, display.Message(d.Problem))
 		for _, id := range d.Datasets {
-			fmt.Fprintln(out, "  in dataset", printable.ShortID(id))
+			fmt.Fprintln(out, "  in dataset", display.ShortID(id))
 		}
 		if len(d.Names) > 0 {
 			fmt.Fprintln(out, "  under the", listNames(d.Names))
@@ -50,6 +50,6 @@ func printVerification(out io.Writer, v client.Verification) error {
 	if len(v.Damage) == 0 {
 		verdict = "; nothing is damaged"
 	}
-	_, err := fmt.Fprintf(out, "checked %s, with %s of %s%s\n", count(v.Datasets, "dataset"), count(v.Parts, "part"), printable.Size(v.Bytes), verdict)
+	_, err := fmt.Fprintf(out, "checked %s, with %s of %s%s\n", count(v.Datasets, "dataset"), count(v.Parts, "part"), display.Size(v.Bytes), verdict)
 	return err
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/machine"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -46,5 +46,5 @@ func versionText(whose string, v protocol.Version) string {
 	if v.Commit != "" {
 		commit = fmt.Sprintf("commit %.12s, ", v.Commit)
 	}
-	return printable.Message(fmt.Sprintf("%s %s (%scache format %d, %s, %s)", whose, v.Version, commit, v.CacheFormat, v.Go, v.Platform))
+	return display.Message(fmt.Sprintf("%s %s (%scache format %d, %s, %s)", whose, v.Version, commit, v.CacheFormat, v.Go, v.Platform))
 }

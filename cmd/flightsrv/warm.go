@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -56,7 +56,7 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 		case (len(sources) > 0) == (len(*lists) > 0), len(*lists) > 1:
 			return errors.New("warm takes either at least one SOURCE, or one list with -f")
 		case len(sources) == 1 && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(sources[0])):
-			return fmt.Errorf("%s is no source; if it is a list of datasets, give it with -f", printable.Name(sources[0]))
+			return fmt.Errorf("%s is no source; if it is a list of datasets, give it with -f", display.Name(sources[0]))
 		case *parallel < 1:
 			return errors.New("--parallel must be at least 1")
 		}
@@ -82,7 +82,7 @@ func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o cl
 	defer g.close()
 	remote := a.place.server != ""
 	o.Upload = o.Upload && remote
-	sources, err := files.Absolute(sources, "") // so that they mean the same to a server
+	sources, err := discover.Absolute(sources, "") // so that they mean the same to a server
 	if err != nil {
 		return protocol.Description{}, err
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/warmlist"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -75,7 +75,7 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 func redacted(sources []string) []string {
 	shown := make([]string, len(sources))
 	for i, source := range sources {
-		shown[i] = files.Redact(source)
+		shown[i] = discover.Redact(source)
 	}
 	return shown
 }
@@ -121,7 +121,7 @@ func (a *app) warmEntry(ctx context.Context, c *client.Client, e warmlist.Entry,
 
 func (o outcome) detail() string {
 	if d := o.Dataset; d != nil {
-		return fmt.Sprintf("%s, %s, %s%s", printable.ShortID(d.ID), count(d.Rows, "row"), printable.Size(d.Bytes), pinNote(*d))
+		return fmt.Sprintf("%s, %s, %s%s", display.ShortID(d.ID), count(d.Rows, "row"), display.Size(d.Bytes), pinNote(*d))
 	}
-	return printable.Message(o.Error)
+	return display.Message(o.Error)
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flightsrv/flightsrv/internal/filelock"
+	"github.com/flightsrv/flightsrv/internal/sys/filelock"
 )
 
 var quiet = slog.New(slog.DiscardHandler)

@@ -23,8 +23,8 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
 
-	"github.com/flightsrv/flightsrv/internal/filelock"
-	"github.com/flightsrv/flightsrv/internal/workdir"
+	"github.com/flightsrv/flightsrv/internal/sys/filelock"
+	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 

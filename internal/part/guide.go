@@ -4,7 +4,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 )
 
 // A guide repeats what a page's levels say, in a form that needs no decoding: one section for

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/vector"
 )
 
 // Reader gives concurrent access to the pages of a part. It checks each piece against its
@@ -67,7 +67,7 @@ func (r *Reader) Footprint() int64 {
 // CheckEnd fails if a mapped file has been cut short. Reading past the cut faults, except in the
 // memory page that holds it, where zeros come back; so call this after copying rows.
 func (r *Reader) CheckEnd() error {
-	err := fault.Contain(func() error {
+	err := fault.Recover(func() error {
 		if string(r.data[len(r.data)-len(magic):]) != magic {
 			return fault.Damaged
 		}

@@ -1,6 +1,6 @@
 package part
 
-import "github.com/flightsrv/flightsrv/internal/vector"
+import "github.com/flightsrv/flightsrv/internal/column/vector"
 
 // shredder turns the nulls and lengths on the path to one leaf into Parquet's repetition and
 // definition levels, a page at a time.

@@ -22,8 +22,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/flightsrv/flightsrv/cache/internal/store"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -49,7 +49,7 @@ const (
 // Lease is held until Release. It is safe for concurrent use.
 type Lease struct {
 	ID    string // a UUID
-	store store.Store
+	store storage.Store
 	file  string
 	stop  func()
 
@@ -60,11 +60,11 @@ type Lease struct {
 }
 
 // Take announces the caller in a folder. The subject, which may be empty, says what it uses.
-func Take(ctx context.Context, s store.Store, folder, subject string) (*Lease, error) {
+func Take(ctx context.Context, s storage.Store, folder, subject string) (*Lease, error) {
 	l := &Lease{ID: uuid.NewString(), store: s, renewed: now()}
 	l.file = strings.TrimSuffix(folder+l.ID+"."+subject, ".")
 	if err := s.Touch(ctx, l.file); err != nil {
-		if !fault.IsRefusal(err) { // it may have arrived
+		if !fault.IsDenied(err) { // it may have arrived
 			l.remove(ctx)
 		}
 		return nil, err
@@ -90,7 +90,7 @@ func Take(ctx context.Context, s store.Store, folder, subject string) (*Lease, e
 }
 
 // OfReader returns the lease of a reader in another process. Only Await writes or renews it.
-func OfReader(s store.Store, id, subject string) *Lease {
+func OfReader(s storage.Store, id, subject string) *Lease {
 	l := &Lease{ID: id, store: s, file: Users + id + "." + subject + ReaderSuffix}
 	l.stop = func() { l.remove(context.Background()) }
 	return l
@@ -165,7 +165,7 @@ func (l *Lease) Guard(ctx context.Context) (_ context.Context, stop func()) {
 
 // Collect returns a collector's lease, once no other collector is at work and no user has announced
 // the subject, if one is given.
-func Collect(ctx context.Context, s store.Store, subject string) (*Lease, error) {
+func Collect(ctx context.Context, s storage.Store, subject string) (*Lease, error) {
 	for poll := firstPoll; ; poll = min(2*poll, longestPoll) {
 		l, err := Take(ctx, s, Collectors, "")
 		if err != nil {
@@ -232,13 +232,13 @@ func (l *Lease) Now(ctx context.Context) (time.Time, error) {
 
 // Holder is someone's lease, as others see it.
 type Holder struct {
-	store.Entry
+	storage.Entry
 	ID, Subject string
 	Live        bool
 }
 
 // List returns the leases in a folder. It asks for the store's time only if it needs it.
-func List(ctx context.Context, s store.Store, folder string, clock func(context.Context) (time.Time, error)) ([]Holder, error) {
+func List(ctx context.Context, s storage.Store, folder string, clock func(context.Context) (time.Time, error)) ([]Holder, error) {
 	holders, unsure, err := list(ctx, s, folder, time.Time{})
 	if err != nil || !unsure {
 		return holders, err
@@ -252,7 +252,7 @@ func List(ctx context.Context, s store.Store, folder string, clock func(context.
 	return holders, err
 }
 
-func list(ctx context.Context, s store.Store, folder string, at time.Time) (holders []Holder, unsure bool, _ error) {
+func list(ctx context.Context, s storage.Store, folder string, at time.Time) (holders []Holder, unsure bool, _ error) {
 	entries, err := s.List(ctx, folder)
 	for _, e := range entries {
 		id, subject, ok := Parse(e.Name)
@@ -260,12 +260,12 @@ func list(ctx context.Context, s store.Store, folder string, at time.Time) (hold
 			continue
 		}
 		attendance := s.Attendance(e.Name)
-		unsure = unsure || attendance == store.Unknown
+		unsure = unsure || attendance == storage.Unknown
 		life := Life
 		if strings.HasSuffix(subject, ReaderSuffix) {
 			life = protocol.HoldLife
 		}
-		live := attendance == store.Alive || (attendance == store.Unknown && at.Sub(e.Modified) < life)
+		live := attendance == storage.Alive || (attendance == storage.Unknown && at.Sub(e.Modified) < life)
 		holders = append(holders, Holder{e, id, subject, live})
 	}
 	return holders, unsure, err

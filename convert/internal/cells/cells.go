@@ -6,8 +6,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/flightsrv/flightsrv/convert/internal/picture"
-	"github.com/flightsrv/flightsrv/internal/ingest"
+	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -58,19 +58,19 @@ type Seen struct {
 }
 
 // Decoder returns nil for Plain.
-func (e Encoding) Decoder(seen *Seen) ingest.Decoder {
+func (e Encoding) Decoder(seen *Seen) fromarrow.Decoder {
 	switch e.Kind {
 	case NumPy:
-		return func(want *schema.Field, a arrow.Array) ingest.Column { return arrays{ingest.Bytes(a), want, e} }
+		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return arrays{fromarrow.Bytes(a), want, e} }
 	case Image:
 		form := picture.Form{Gray: len(e.Shape) == 2, Index: e.Index, Wide: e.DType == "uint16", Upright: e.Upright, Resize: e.Resize}
 		var tally *picture.Tally
 		if e.Tallied {
 			tally = &seen.Images
 		}
-		return func(want *schema.Field, a arrow.Array) ingest.Column { return newImages(a, want, form, tally) }
+		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return newImages(a, want, form, tally) }
 	case Vector, SparseVector:
-		return func(want *schema.Field, a arrow.Array) ingest.Column { return newVectors(a, want, e, seen) }
+		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return newVectors(a, want, e, seen) }
 	}
 	return nil
 }

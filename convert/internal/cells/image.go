@@ -8,9 +8,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/flightsrv/flightsrv/convert/internal/picture"
-	"github.com/flightsrv/flightsrv/internal/ingest"
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -56,7 +56,7 @@ func member(s *array.Struct, name string) arrow.Array {
 func (c images) Weight(lo, hi int) (weight int64) {
 	for i := lo; i < hi; i++ {
 		if c.weights[i] == 0 {
-			shape, _ := c.form.Shape(ingest.Bytes(c.data)(i)) // AppendTo reports it
+			shape, _ := c.form.Shape(fromarrow.Bytes(c.data)(i)) // AppendTo reports it
 			c.weights[i] = 4 + int64(schema.Size(shape)*c.want.DType.Width())
 		}
 		weight += c.weights[i]
@@ -73,7 +73,7 @@ func (c images) AppendTo(v *vector.Vector, lo, hi int) error {
 			v.AppendSlots(false, 1)
 			continue
 		}
-		pixels, shape, err := c.form.Decode(ingest.Bytes(c.data)(i), c.tally)
+		pixels, shape, err := c.form.Decode(fromarrow.Bytes(c.data)(i), c.tally)
 		if err != nil {
 			return err
 		}
@@ -91,9 +91,9 @@ func (c images) AppendTo(v *vector.Vector, lo, hi int) error {
 
 func appendArray(v *vector.Vector, want *schema.Field, shape []int, values arrow.Array) error {
 	if len(shape) > 0 {
-		if err := ingest.AppendShape(v, shape); err != nil || values.Len() == 0 {
+		if err := fromarrow.AppendShape(v, shape); err != nil || values.Len() == 0 {
 			return err
 		}
 	}
-	return ingest.Of(want, values).AppendTo(v.Elements(len(shape)), 0, values.Len())
+	return fromarrow.Of(want, values).AppendTo(v.Elements(len(shape)), 0, values.Len())
 }

@@ -6,9 +6,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/flightsrv/flightsrv/convert/internal/picture"
-	"github.com/flightsrv/flightsrv/internal/ingest"
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -47,7 +47,7 @@ func imageAt(a arrow.Array, row int) string {
 		return imageAt(a.Dictionary(), a.GetValueIndex(row))
 	}
 	if _, isBytes := a.DataType().(arrow.BinaryDataType); isBytes {
-		return ingest.Bytes(a)(row)
+		return fromarrow.Bytes(a)(row)
 	}
 	return ""
 }

@@ -7,15 +7,15 @@ import (
 	"io"
 	"strings"
 
-	"github.com/flightsrv/flightsrv/convert/internal/npy"
-	"github.com/flightsrv/flightsrv/internal/ingest"
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/convert/internal/format/npy/npyfile"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
 // arrays reads cells that are NumPy files.
 type arrays struct {
-	cell     ingest.ByteStrings
+	cell     fromarrow.ByteStrings
 	want     *schema.Field
 	encoding Encoding
 }
@@ -69,7 +69,7 @@ func (c arrays) AppendTo(v *vector.Vector, lo, hi int) error {
 }
 
 // readArray returns the values in row-major order.
-func readArray(cell string) (*npy.Header, []byte, error) {
+func readArray(cell string) (*npyfile.Header, []byte, error) {
 	var r io.Reader = strings.NewReader(cell)
 	if f := zipped(cell); f != nil {
 		member, err := f.Open()
@@ -79,7 +79,7 @@ func readArray(cell string) (*npy.Header, []byte, error) {
 		defer member.Close()
 		r = member
 	}
-	h, err := npy.ReadHeader(r)
+	h, err := npyfile.ReadHeader(r)
 	switch {
 	case err != nil:
 		return nil, nil, err

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/flightsrv/flightsrv/internal/ingest"
-	"github.com/flightsrv/flightsrv/internal/vector"
+	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -32,7 +32,7 @@ type vectors struct {
 	kinds           *array.Int8
 	sizes           *array.Int32
 	indices, values array.ListLike
-	elements        ingest.Column // of values
+	elements        fromarrow.Column // of values
 	width           int64
 }
 
@@ -43,7 +43,7 @@ func newVectors(a arrow.Array, want *schema.Field, e Encoding, seen *Seen) vecto
 	}
 	c := vectors{encoding: e, seen: seen, width: int64(want.DType.Width()),
 		kinds: s.Field(0).(*array.Int8), sizes: s.Field(1).(*array.Int32), indices: s.Field(2).(array.ListLike), values: s.Field(3).(array.ListLike)}
-	c.elements = ingest.Of(want, c.values.ListValues())
+	c.elements = fromarrow.Of(want, c.values.ListValues())
 	return c
 }
 

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/text/encoding/htmlindex"
 
-	"github.com/flightsrv/flightsrv/convert/internal/picture"
+	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -80,7 +80,7 @@ func (r *Rules) checkText() error {
 		return errors.New("--skip-after-header needs a header; without one, pass --skip")
 	}
 	return cmp.Or(
-		oneOf("format", r.Format, "csv", "tsv", "json", string(files.JSON)), oneOf("quote", r.Quote, Double, Backslash, NoQuotes),
+		oneOf("format", r.Format, "csv", "tsv", "json", string(discover.JSON)), oneOf("quote", r.Quote, Double, Backslash, NoQuotes),
 		oneOf("decimal", r.Decimal, ".", ","), oneOf("dates", r.Dates, "dmy", "mdy"))
 }
 

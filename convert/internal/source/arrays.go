@@ -17,7 +17,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -33,7 +33,7 @@ func withArrays(f File, name string, r *reading.Rules, fn func([]*storedArray) e
 		return err
 	}
 	defer file.Close()
-	if f.Format == files.NPY {
+	if f.Format == discover.NPY {
 		a, err := newStoredArray(name, io.NewSectionReader(file, 0, f.Size), f.Size)
 		if err != nil {
 			return err
@@ -103,10 +103,10 @@ func (p *Planner) arrayUnits(indexes []int) (units []Unit, _ error) {
 		if len(fields) == 1 && fields[0].Name == "" {
 			fields[0].Name = name
 		}
-		if fields = slices.DeleteFunc(fields, func(c schema.Field) bool { return f.Format == files.NPY && !p.Rules.Keeps(c.Name) }); len(fields) == 0 {
+		if fields = slices.DeleteFunc(fields, func(c schema.Field) bool { return f.Format == discover.NPY && !p.Rules.Keeps(c.Name) }); len(fields) == 0 {
 			continue
 		}
-		place := fmt.Sprintf("%q %q %q", files.Parent(f.Path), f.Split, shard)
+		place := fmt.Sprintf("%q %q %q", discover.Parent(f.Path), f.Split, shard)
 		g := byShard[place]
 		if g == nil || slices.Contains(schema.Names(g.unit.Fields), fields[0].Name) {
 			g = &arrayGroup{rules: p.Rules, rows: s.Rows, number: number, unit: Unit{Path: f.Path, isEmpty: s.Empty}}
@@ -124,7 +124,7 @@ func (p *Planner) arrayUnits(indexes []int) (units []Unit, _ error) {
 		}
 	}
 	for _, g := range groups {
-		if g.unit.Open, g.unit.Segments = g.open, 1; g.files[0].Format == files.NPY {
+		if g.unit.Open, g.unit.Segments = g.open, 1; g.files[0].Format == discover.NPY {
 			g.unit.Segments = int(max(1, min(g.rows, g.unit.Size/arraySegmentBytes)))
 		}
 		units = append(units, g.unit)
@@ -137,7 +137,7 @@ func (p *Planner) arrayUnits(indexes []int) (units []Unit, _ error) {
 func (p *Planner) arrayName(f File, hasOthers bool) (name, shard string, number int) {
 	name, number = f.Stem(), -1
 	if f.Split != "" && p.Rules.Split != "" { // x_train and x_test are one column
-		name = cmp.Or(files.WithoutSplitWord(name), "data")
+		name = cmp.Or(discover.WithoutSplitWord(name), "data")
 	}
 	parts := shardedName.FindStringSubmatch(name)
 	if parts != nil {
@@ -146,7 +146,7 @@ func (p *Planner) arrayName(f File, hasOthers bool) (name, shard string, number 
 		}
 	}
 	switch {
-	case f.Format == files.NPZ:
+	case f.Format == discover.NPZ:
 		return name, name, number
 	case parts == nil || !hasOthers:
 		return name, "", -1
@@ -173,7 +173,7 @@ func (g *arrayGroup) with(locals []string, i int, before []*storedArray, fn func
 	f.Local = locals[i]
 	return withArrays(f, g.names[i], g.rules, func(arrays []*storedArray) error {
 		if len(arrays) == 0 || int64(arrays[0].Shape[0]) != g.rows {
-			return files.ErrChanged
+			return discover.ErrChanged
 		}
 		return g.with(locals, i+1, append(before, arrays...), fn)
 	})
@@ -195,7 +195,7 @@ func (g *arrayGroup) open(locals []string) ([]Segment, error) {
 		}
 		return nil
 	})
-	return segments, files.Blame(g.unit.Path, err)
+	return segments, discover.Blame(g.unit.Path, err)
 }
 
 func readArrays(ctx context.Context, arrays []*storedArray, lo, hi int, room Room, emit Emit) error {

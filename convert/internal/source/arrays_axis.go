@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -35,20 +35,20 @@ func checkFirstAxis(groups []*arrayGroup) error {
 	switch {
 	case len(groups) <= 1 && len(all) <= fewColumns, allNamed(namedShard), inOneFolder && allNamed(namedPiece):
 		return nil
-	case areTables && (len(groups) <= fewFiles || (inOneFolder && all[0].Format == files.NPY)):
+	case areTables && (len(groups) <= fewFiles || (inOneFolder && all[0].Format == discover.NPY)):
 		return nil
 	case inOneFolder && !hasGaps(groups) && (endsShort(groups) || (len(all) <= fewFiles && !groups[0].isSquare())):
 		return nil
 	}
-	return files.Blame(all[0].Path, fmt.Errorf("it is one of %d NumPy files, each of which may be one row or hold many; "+
+	return discover.Blame(all[0].Path, fmt.Errorf("it is one of %d NumPy files, each of which may be one row or hold many; "+
 		"pass --per-file to make each file a row, labelled by its folder, or --per-file=no to take the first axis for rows", len(all)))
 }
 
 // plainFolder is the folder of a file, without the steps that give it a column or a split.
 func plainFolder(f File) string {
-	_, folder := files.Keys(f.Folder)
+	_, folder := discover.Keys(f.Folder)
 	steps := strings.Split(folder, "/")
-	return strings.Join(slices.DeleteFunc(steps, func(step string) bool { return f.Split != "" && files.WithoutSplitWord(step) != step }), "/")
+	return strings.Join(slices.DeleteFunc(steps, func(step string) bool { return f.Split != "" && discover.WithoutSplitWord(step) != step }), "/")
 }
 
 // isTable reports whether the group's arrays differ as the columns of a table do. A picture and its mask

@@ -12,14 +12,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/flightsrv/flightsrv/convert/internal/npy"
-	"github.com/flightsrv/flightsrv/internal/mmap"
+	"github.com/flightsrv/flightsrv/convert/internal/format/npy/npyfile"
+	"github.com/flightsrv/flightsrv/internal/sys/mmap"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
 // storedArray is a NumPy array whose first dimension is its rows.
 type storedArray struct {
-	*npy.Header
+	*npyfile.Header
 	name     string
 	rowBytes int
 	isMember bool
@@ -31,7 +31,7 @@ type storedArray struct {
 }
 
 func newStoredArray(name string, r io.Reader, size int64) (*storedArray, error) {
-	h, err := npy.ReadHeader(r)
+	h, err := npyfile.ReadHeader(r)
 	switch {
 	case err != nil:
 		return nil, err
@@ -41,7 +41,7 @@ func newStoredArray(name string, r io.Reader, size int64) (*storedArray, error) 
 		return nil, fmt.Errorf("it has %d bytes of values, where its shape %s needs %d; copy it again, with one array in the file", size-h.Offset, schema.Shape(h.Shape), h.Bytes)
 	}
 	a := &storedArray{Header: h, name: name, rowBytes: schema.Size(h.Shape[1:]) * h.ItemSize, values: r}
-	if a.rowBytes == 0 || slices.ContainsFunc(h.Fields, func(f npy.Field) bool { return schema.Size(f.Shape) == 0 }) {
+	if a.rowBytes == 0 || slices.ContainsFunc(h.Fields, func(f npyfile.Field) bool { return schema.Size(f.Shape) == 0 }) {
 		return nil, fmt.Errorf("its rows, of shape %s, hold no values; drop it", schema.Shape(h.Shape[1:]))
 	} else if a.rowBytes > schema.MaxRowBytes {
 		return nil, errLargeRow

@@ -14,8 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/util"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/internal/ipcguard"
-	"github.com/flightsrv/flightsrv/internal/mmap"
+	"github.com/flightsrv/flightsrv/internal/sys/mmap"
+	"github.com/flightsrv/flightsrv/internal/wire/validate"
 )
 
 const (
@@ -39,7 +39,7 @@ func withArrow(path string, fn func(r arrowReader, m *mmap.File, done func(batch
 		return err
 	}
 	defer m.Close()
-	allocator := ipc.WithAllocator(&ipcguard.Allocator{})
+	allocator := ipc.WithAllocator(&validate.Allocator{})
 	switch {
 	case bytes.HasPrefix(m.Data, []byte(arrowContinuation)):
 		messages := &mappedMessages{m.Data}
@@ -56,7 +56,7 @@ func withArrow(path string, fn func(r arrowReader, m *mmap.File, done func(batch
 	case !bytes.HasSuffix(m.Data, []byte("ARROW1")):
 		return errArrowTruncated
 	}
-	if err := ipcguard.File(m.Data); err != nil {
+	if err := validate.File(m.Data); err != nil {
 		return err
 	}
 	r, err := ipc.NewMappedFileReader(m.Data, allocator, ipc.WithBodySizeLimit(int64(len(m.Data))))
@@ -162,7 +162,7 @@ func (m *mappedMessages) Message() (*ipc.Message, error) {
 	if !ok {
 		return nil, errArrowTruncated
 	}
-	if err := ipcguard.Message(header); err != nil {
+	if err := validate.Message(header); err != nil {
 		return nil, err
 	}
 	meta := memory.NewBufferBytes(bytes.Clone(header)) // a schema outlives the mapping

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/flightsrv/flightsrv/convert/internal/text"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -23,13 +23,13 @@ func (p *Planner) addsSplit(column string) bool {
 }
 
 // keysOf returns the columns that a file's path gives its rows: those of its key=value folders, and its split.
-func (p *Planner) keysOf(f File) []files.Key {
-	keys, _ := files.Keys(f.Folder)
+func (p *Planner) keysOf(f File) []discover.Key {
+	keys, _ := discover.Keys(f.Folder)
 	if f.Split == "" || !p.addsSplit(splitColumn) {
 		return keys
 	}
-	keys = slices.DeleteFunc(keys, func(k files.Key) bool { return k.Name == splitColumn })
-	return append(keys, files.Key{Name: splitColumn, Value: f.Split})
+	keys = slices.DeleteFunc(keys, func(k discover.Key) bool { return k.Name == splitColumn })
+	return append(keys, discover.Key{Name: splitColumn, Value: f.Split})
 }
 
 // addKeys gives the units the columns that their paths stand for, unless they have them.
@@ -40,7 +40,7 @@ func (p *Planner) addKeys(units []Unit) error {
 		for _, k := range p.keysOf(p.Files[units[i].Files[0]]) {
 			hasColumn := slices.Contains(schema.Names(units[i].Fields), k.Name)
 			if hasColumn && p.addsSplit(k.Name) {
-				return files.Blame(units[i].Path, errors.New("it has a column named split already; to read all the splits with that column, pass --split false"))
+				return discover.Blame(units[i].Path, errors.New("it has a column named split already; to read all the splits with that column, pass --split false"))
 			} else if hasColumn || !p.Rules.Keeps(k.Name) {
 				continue
 			}
@@ -61,7 +61,7 @@ func (p *Planner) addKeys(units []Unit) error {
 			err = holders[name][i].addKey(name, array.NewSlice(column, int64(i), int64(i+1)))
 		}
 		if err != nil {
-			return files.Blame(files.Parent(first.Path), fmt.Errorf("in the names of its folders, %w", err))
+			return discover.Blame(discover.Parent(first.Path), fmt.Errorf("in the names of its folders, %w", err))
 		}
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -36,10 +36,10 @@ func (p *Planner) checkNeededByAll(ctx context.Context, flag string, without pro
 	}
 	var refused, accepted string
 	for i, f := range p.Files {
-		if (f.Format != files.CSV && f.Format != files.TSV) || p.Surveys[i].Text.Rows == 0 {
+		if (f.Format != discover.CSV && f.Format != discover.TSV) || p.Surveys[i].Text.Rows == 0 {
 			continue
 		}
-		_, release, err := p.planApart(ctx, []int{i}, rules, func(string) {})
+		_, release, err := p.planApart(ctx, []int{i}, rules, func(fault.Text) {})
 		release()
 		switch {
 		case err == nil:

@@ -14,7 +14,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -41,8 +41,8 @@ func (m *metadataTable) slice(lo, hi int) (columns []arrow.Array) {
 // describedRows joins each of the tables with the samples that it names.
 func (p *Planner) describedRows(ctx context.Context, tables, samples []int) (sets []sampleRows, _ error) {
 	if len(tables) == 0 {
-		if flag := p.Rules.TextFlag(); flag != "" && (flag != "--encoding" || !slices.ContainsFunc(p.Files, func(f File) bool { return f.Format == files.Text })) {
-			return nil, files.Blame(p.Files[0].Path, fmt.Errorf("it is no table in text, so %s does not apply; leave that out", flag))
+		if flag := p.Rules.TextFlag(); flag != "" && (flag != "--encoding" || !slices.ContainsFunc(p.Files, func(f File) bool { return f.Format == discover.Text })) {
+			return nil, discover.Blame(p.Files[0].Path, fmt.Errorf("it is no table in text, so %s does not apply; leave that out", flag))
 		}
 		return nil, nil
 	}
@@ -57,7 +57,7 @@ func (p *Planner) describedRows(ctx context.Context, tables, samples []int) (set
 	for _, table := range read {
 		set, err := p.join(table, byPath)
 		if err != nil {
-			return nil, files.Blame(table.path, err)
+			return nil, discover.Blame(table.path, err)
 		} else if len(set.rows) > 0 {
 			sets = append(sets, set)
 		}
@@ -80,7 +80,7 @@ func (p *Planner) readTables(ctx context.Context, indexes []int) (tables []*meta
 	for n := 0; err == nil && n < len(units); n++ {
 		u, i := units[n], units[n].Files[0]
 		m := &metadataTable{path: u.Path, fields: u.Fields, recipe: fmt.Sprint(Reader(p.Files[i].Format), p.Digests[i], u.Recipe)}
-		err = files.Blame(u.Path, fault.Invalid.Guard(func() error { return m.load(ctx, u, p.Room) }))
+		err = discover.Blame(u.Path, fault.Invalid.Guard(func() error { return m.load(ctx, u, p.Room) }))
 		if m.columns != nil {
 			tables = append(tables, m)
 		}
@@ -145,7 +145,7 @@ func (p *Planner) join(m *metadataTable, byPath map[string]int) (set sampleRows,
 	}
 	if place := slices.Index(set.names, ""); place >= 0 { // file_name's column is named after its kind of file
 		if n := slices.IndexFunc(set.rows, func(row []int) bool { return row[place] != noFile }); n >= 0 {
-			set.names[place] = files.SampleColumn(p.Files[set.rows[n][place]].Format)
+			set.names[place] = discover.SampleColumn(p.Files[set.rows[n][place]].Format)
 		}
 	}
 	return set, nil
@@ -161,12 +161,12 @@ func (p *Planner) filesOfRow(m *metadataTable, names []arrow.Array, n int, byPat
 		name := path.Clean(strings.ReplaceAll(column.ValueStr(n), `\`, "/")) // as written on Windows
 		file := name
 		if !path.IsAbs(name) {
-			file = files.Parent(m.path) + "/" + name
+			file = discover.Parent(m.path) + "/" + name
 		}
 		var found bool
 		if row[place], found = byPath[file]; found {
 			continue
-		} else if files.LeftOut(p.Rules.Reading, p.Sources, file, name) {
+		} else if discover.LeftOut(p.Rules.Reading, p.Sources, file, name) {
 			return nil, nil
 		}
 		return nil, fmt.Errorf("it names %q, which is not among the source's files; restore that file, or do without the row by giving its name to --exclude", name)
@@ -191,7 +191,7 @@ func (p *Planner) undescribed(sets []sampleRows, samples []int) ([]int, error) {
 	rest := slices.DeleteFunc(slices.Clone(samples), func(i int) bool { return named[i] })
 	for _, i := range rest {
 		if table := tableOf[p.Files[i].Split]; table != "" {
-			return nil, files.Blame(p.Files[i].Path, fmt.Errorf("no row of %q names it, and %d files have no row; add their rows, or leave them out with --exclude", table, len(rest)))
+			return nil, discover.Blame(p.Files[i].Path, fmt.Errorf("no row of %q names it, and %d files have no row; add their rows, or leave them out with --exclude", table, len(rest)))
 		}
 	}
 	return rest, nil

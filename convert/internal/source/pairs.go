@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 )
 
-func columnOf(f File) string { return cmp.Or(f.Column, files.SampleColumn(f.Format)) }
+func columnOf(f File) string { return cmp.Or(f.Column, discover.SampleColumn(f.Format)) }
 
 // pair makes a row of the files that have one name and belong in different columns, such as an image
 // and its mask. If all belong in one column, each is a row.
@@ -19,7 +19,7 @@ func (p *Planner) pair(samples []int) (set sampleRows, _ error) {
 	counts, isTarget := make(map[string]int), make(map[string]int)
 	for _, i := range samples {
 		f := p.Files[i]
-		if counts[columnOf(f)]++; columnOf(f) != files.SampleColumn(f.Format) {
+		if counts[columnOf(f)]++; columnOf(f) != discover.SampleColumn(f.Format) {
 			isTarget[f.Column] = 1
 		}
 	}
@@ -71,6 +71,6 @@ func (p *Planner) checkPairs(set sampleRows, counts map[string]int) error {
 	if lone == noFile {
 		return nil
 	}
-	return files.Blame(p.Files[lone].Path, fmt.Errorf("it has no matching %s, though other files have one, such as %q; add that file, leave files out with --exclude, or list the pairs in a metadata.csv; if each image is a row of its own, pass --per-file",
+	return discover.Blame(p.Files[lone].Path, fmt.Errorf("it has no matching %s, though other files have one, such as %q; add that file, leave files out with --exclude, or list the pairs in a metadata.csv; if each image is a row of its own, pass --per-file",
 		columnOf(p.Files[partner]), p.Files[partner].Path))
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
-	"github.com/flightsrv/flightsrv/convert/internal/petastorm"
+	"github.com/flightsrv/flightsrv/convert/internal/format/parquet/petastorm"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/util"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/flightsrv/flightsrv/convert/internal/pages"
+	"github.com/flightsrv/flightsrv/convert/internal/format/parquet/pages"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/mmap"
+	"github.com/flightsrv/flightsrv/internal/sys/mmap"
 )
 
 // pagedFile is a Parquet file whose pages are mapped and checked.

@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/internal/ipcguard"
+	"github.com/flightsrv/flightsrv/internal/wire/validate"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -20,7 +20,7 @@ const arrowSchemaKey = "ARROW:schema"
 // originFields returns those of the Arrow schema that a writer left in the footer. The Parquet types serve without them.
 func originFields(notes string) []arrow.Field {
 	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(notes, "="))
-	if err != nil || len(data) == 0 || ipcguard.Message(ipcguard.Unframe(data)) != nil {
+	if err != nil || len(data) == 0 || validate.Message(validate.Unframe(data)) != nil {
 		return nil
 	}
 	origin, err := flight.DeserializeSchema(data, memory.DefaultAllocator)

@@ -8,20 +8,20 @@ import (
 	"slices"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/convert/internal/text"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 )
 
 // Planner turns surveyed files into units, and ordinarily reads none of them.
 type Planner struct {
-	files.Source
+	discover.Source
 	Sources []string // as the user gave them
 	Digests []string
 	Surveys []*Survey
 	Rules   *reading.Rules
-	Warn    func(message string)
+	Warn    func(fault.Text)
 
 	// These are for reading metadata, and for checking that an option suits every file.
 	Fetch func(ctx context.Context, file int) (path string, release func(), _ error)
@@ -35,13 +35,13 @@ type Planner struct {
 func Placings(all []File) []string {
 	placings, schemas := make([]string, len(all)), make(map[string]int)
 	for i, f := range all {
-		if f.Format == files.Petastorm {
-			schemas[files.Parent(f.Path)] = i
+		if f.Format == discover.Petastorm {
+			schemas[discover.Parent(f.Path)] = i
 		}
 	}
 	for i, f := range all {
 		placings[i] = placing(f)
-		if n, found := schemas[files.Table(f.Path)]; found && f.Format == files.Parquet {
+		if n, found := schemas[discover.Table(f.Path)]; found && f.Format == discover.Parquet {
 			placings[i] += fmt.Sprintf(" schema %d", n)
 		}
 	}
@@ -49,10 +49,10 @@ func Placings(all []File) []string {
 }
 
 func placing(f File) string {
-	if f.IsMetadata || (!f.Format.IsTable() && f.Format != files.Tar && f.Format != files.Petastorm) {
+	if f.IsMetadata || (!f.Format.IsTable() && f.Format != discover.Tar && f.Format != discover.Petastorm) {
 		return fmt.Sprintf("%q %q", f.Folder+"/"+filepath.Base(f.Path), f.Placement)
 	}
-	keys, _ := files.Keys(f.Folder)
+	keys, _ := discover.Keys(f.Folder)
 	return fmt.Sprintf("%q %q", keys, f.Split)
 }
 
@@ -71,7 +71,7 @@ func (p *Planner) Plan(ctx context.Context) (units []Unit, err error) {
 
 // planApart plans the tables at these indexes as a source of their own, under other rules. It fetches
 // the files, so a unit's Open ignores its argument. The caller must call release, even after an error.
-func (p *Planner) planApart(ctx context.Context, indexes []int, r *reading.Rules, warn func(string)) (_ []Unit, release func(), _ error) {
+func (p *Planner) planApart(ctx context.Context, indexes []int, r *reading.Rules, warn func(fault.Text)) (_ []Unit, release func(), _ error) {
 	var held []func()
 	release = func() {
 		for _, free := range held {
@@ -102,22 +102,22 @@ func (p *Planner) planApart(ctx context.Context, indexes []int, r *reading.Rules
 
 // tableUnits plans a source whose files each hold many rows.
 func (p *Planner) tableUnits() ([]Unit, error) {
-	if files.IsPerFile(p.Rules.Reading) && p.Files[0].Format != files.Tar {
-		return nil, files.Blame(p.Files[0].Path, errors.New("it is a table, which cannot be one row; leave out --per-file"))
+	if discover.IsPerFile(p.Rules.Reading) && p.Files[0].Format != discover.Tar {
+		return nil, discover.Blame(p.Files[0].Path, errors.New("it is a table, which cannot be one row; leave out --per-file"))
 	}
 	if err := p.settleText(); err != nil {
 		return nil, err
 	}
 	p.schemas = make(map[string]map[string]cells.Encoding)
-	byFormat := make(map[files.Format][]int)
+	byFormat := make(map[discover.Format][]int)
 	for i, f := range p.Files {
 		switch {
-		case f.Format == files.Petastorm:
-			p.schemas[files.Parent(f.Path)] = p.Surveys[i].Cells
-		case f.Size == 0 && !f.Format.IsText() && files.NamedFormat(f.Path) != "": // such a file has at least a header
-			return nil, files.Blame(f.Path, errors.New("it is empty, so its writing or its download has failed; write it again, or leave it out with --exclude"))
+		case f.Format == discover.Petastorm:
+			p.schemas[discover.Parent(f.Path)] = p.Surveys[i].Cells
+		case f.Size == 0 && !f.Format.IsText() && discover.NamedFormat(f.Path) != "": // such a file has at least a header
+			return nil, discover.Blame(f.Path, errors.New("it is empty, so its writing or its download has failed; write it again, or leave it out with --exclude"))
 		case f.Size == 0 && p.Rules.Stated == nil:
-			p.Warn(fmt.Sprintf("source %q has no bytes, and is left out", f.Path))
+			p.Warn(fault.Textf("source %q has no bytes, and is left out", f.Path))
 		default:
 			byFormat[f.Format] = append(byFormat[f.Format], i)
 		}
@@ -133,13 +133,13 @@ func (p *Planner) tableUnits() ([]Unit, error) {
 	slices.SortFunc(units, func(a, b Unit) int { return a.Files[0] - b.Files[0] })
 	hasRows := slices.ContainsFunc(units, func(u Unit) bool { return !u.isEmpty })
 	if units = slices.DeleteFunc(units, func(u Unit) bool { return u.isEmpty && (hasRows || u.Fields == nil) }); len(units) == 0 {
-		return nil, files.Blame(p.Files[0].Path, errors.New("it is empty, without even the names of columns"))
+		return nil, discover.Blame(p.Files[0].Path, errors.New("it is empty, without even the names of columns"))
 	}
 	return units, nil
 }
 
-func (p *Planner) unitsOf(format files.Format, indexes []int) (units []Unit, err error) {
-	if format == files.NPY || format == files.NPZ {
+func (p *Planner) unitsOf(format discover.Format, indexes []int) (units []Unit, err error) {
+	if format == discover.NPY || format == discover.NPZ {
 		return p.arrayUnits(indexes)
 	}
 	units = make([]Unit, len(indexes))
@@ -147,17 +147,17 @@ func (p *Planner) unitsOf(format files.Format, indexes []int) (units []Unit, err
 		f, s := p.Files[i], p.Surveys[i]
 		units[n] = Unit{Path: f.Path, Files: []int{i}, Size: f.Size, Fields: s.Fields, Segments: s.Segments, isEmpty: s.Empty}
 		switch u := &units[n]; {
-		case format == files.Parquet:
-			u.Open, u.Cells = p.opener(f, s, openParquet), p.schemas[files.Table(f.Path)]
-		case format == files.Arrow:
+		case format == discover.Parquet:
+			u.Open, u.Cells = p.opener(f, s, openParquet), p.schemas[discover.Table(f.Path)]
+		case format == discover.Arrow:
 			u.Open = p.opener(f, s, openArrow)
-		case format == files.Tar && !s.IsTable:
+		case format == discover.Tar && !s.IsTable:
 			err = p.planTar(u, s, p.tables[i])
 		default:
 			err = p.planText(u, p.tables[i])
 		}
 		if err != nil {
-			return nil, files.Blame(f.Path, err)
+			return nil, discover.Blame(f.Path, err)
 		}
 	}
 	return units, nil
@@ -168,10 +168,10 @@ func (p *Planner) opener(f File, s *Survey, open func(File, *reading.Rules) ([]S
 		f.Local = locals[0]
 		err := fault.Invalid.Guard(func() (err error) {
 			if segments, err = open(f, p.Rules); err == nil && len(segments) != s.Segments {
-				return files.ErrChanged
+				return discover.ErrChanged
 			}
 			return err
 		})
-		return segments, files.Blame(f.Path, err)
+		return segments, discover.Blame(f.Path, err)
 	}
 }

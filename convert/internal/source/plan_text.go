@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/flightsrv/flightsrv/convert/internal/text"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 )
 
 var documentName = regexp.MustCompile(`(?i)\.json(\.\w+)?$`)
@@ -24,10 +24,10 @@ func (p *Planner) settleText() error {
 		}
 	}
 	if flag := p.Rules.TextFlag(); flag != "" && len(tables) == 0 {
-		return files.Blame(p.Files[0].Path, fmt.Errorf("it is not text, so %s does not apply; leave that out", flag))
+		return discover.Blame(p.Files[0].Path, fmt.Errorf("it is not text, so %s does not apply; leave that out", flag))
 	}
 	if len(p.Files) == 1 && len(tables) == 1 && tables[0].IsDocument() && documentName.MatchString(tables[0].Path) && p.Rules.Format == "" && p.Rules.Stated == nil {
-		return files.Blame(tables[0].Path, errors.New("it holds one object, which may be one row or have the rows inside it; "+
+		return discover.Blame(tables[0].Path, errors.New("it holds one object, which may be one row or have the rows inside it; "+
 			"pass --format json for one row, or write the rows as an array of objects"))
 	}
 	return text.Settle(tables, p.Rules)

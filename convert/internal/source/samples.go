@@ -12,8 +12,8 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -42,8 +42,8 @@ func (p *Planner) sampleUnits(ctx context.Context, example File) (units []Unit, 
 			tables = append(tables, i)
 		case f.Format.IsSample(p.Rules.Reading):
 			samples = append(samples, i)
-		case f.Size > 0 && f.Format != files.Petastorm:
-			return nil, files.Blame(f.Path, fmt.Errorf("it holds many rows, while %q is one; leave it out with --exclude, or if it describes the other files, make it a metadata.csv, .jsonl or .parquet with the column file_name",
+		case f.Size > 0 && f.Format != discover.Petastorm:
+			return nil, discover.Blame(f.Path, fmt.Errorf("it holds many rows, while %q is one; leave it out with --exclude, or if it describes the other files, make it a metadata.csv, .jsonl or .parquet with the column file_name",
 				example.Path))
 		}
 	}
@@ -79,7 +79,7 @@ func (p *Planner) groups(set sampleRows) (units []Unit, _ error) {
 	}
 	fields, err := layout.fields()
 	if err != nil {
-		return nil, files.Blame(p.Files[first(set.rows[0])].Path, err)
+		return nil, discover.Blame(p.Files[first(set.rows[0])].Path, err)
 	}
 	encodings := make(map[string]cells.Encoding)
 	for _, c := range columns {
@@ -147,7 +147,7 @@ type sampleColumn struct {
 	name     string
 	place    int    // of its file, in a row
 	member   string // of a .npz file
-	format   files.Format
+	format   discover.Format
 	encoding cells.Encoding
 }
 
@@ -172,13 +172,13 @@ func (p *Planner) sampleColumns(set sampleRows) (columns []sampleColumn, _ error
 		}
 		if example == nil {
 			continue
-		} else if example.Format != files.NPZ {
+		} else if example.Format != discover.NPZ {
 			columns = append(columns, sampleColumn{name: name, place: place, format: example.Format, encoding: arrays[""]})
 			continue
 		}
 		for _, member := range slices.Sorted(maps.Keys(arrays)) {
-			c := sampleColumn{name: member, place: place, member: member, format: files.NPZ, encoding: arrays[member]}
-			if name != files.SampleColumn(files.NPZ) {
+			c := sampleColumn{name: member, place: place, member: member, format: discover.NPZ, encoding: arrays[member]}
+			if name != discover.SampleColumn(discover.NPZ) {
 				c.name = name + "." + member
 			}
 			columns = append(columns, c)
@@ -203,4 +203,4 @@ func widen(all, more map[string]cells.Encoding) error {
 }
 
 // pathOf returns the value of the column path.
-func pathOf(f File) string { return printable.Name(path.Join(f.Folder, path.Base(f.Path))) }
+func pathOf(f File) string { return display.Name(path.Join(f.Folder, path.Base(f.Path))) }

@@ -17,12 +17,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
-	"github.com/flightsrv/flightsrv/convert/internal/npy"
-	"github.com/flightsrv/flightsrv/convert/internal/picture"
+	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
+	"github.com/flightsrv/flightsrv/convert/internal/format/npy/npyfile"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/convert/internal/text"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/printable"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -36,13 +36,13 @@ func surveySample(f File) (*Survey, error) {
 			return err
 		}
 		defer values.Close()
-		h, err := npy.ReadHeader(values)
+		h, err := npyfile.ReadHeader(values)
 		if err == nil {
 			s.Cells[name] = arrayCells(h)
 		}
 		return err
 	}
-	if f.Format == files.NPY {
+	if f.Format == discover.NPY {
 		file, err := os.Open(f.Local)
 		return s, note("", file, err)
 	}
@@ -62,7 +62,7 @@ func surveySample(f File) (*Survey, error) {
 }
 
 // arrayCells returns the encoding of cells that are NumPy files like the one with this header.
-func arrayCells(h *npy.Header) cells.Encoding {
+func arrayCells(h *npyfile.Header) cells.Encoding {
 	return cells.Encoding{Kind: cells.NumPy, DType: h.Fields[0].Type.DType, Shape: slices.Repeat(schema.Shape{schema.Dynamic}, len(h.Shape))}
 }
 
@@ -89,7 +89,7 @@ func (l *sampleLayout) ownSchema() *arrow.Schema {
 	var fields []arrow.Field
 	for _, c := range l.columns {
 		field := arrow.Field{Name: c.name, Type: arrow.BinaryTypes.Binary, Nullable: len(l.columns) > 1}
-		if c.format == files.Text {
+		if c.format == discover.Text {
 			field.Type = arrow.BinaryTypes.String
 		}
 		fields = append(fields, field)
@@ -111,7 +111,7 @@ func (l *sampleLayout) fields() ([]schema.Field, error) {
 	}
 	for _, class := range l.classes {
 		label := &fields[len(l.columns)]
-		label.Classes = append(label.Classes, printable.Name(class))
+		label.Classes = append(label.Classes, display.Name(class))
 	}
 	if l.table != nil {
 		if i := slices.IndexFunc(l.columns, func(c sampleColumn) bool { return l.table.schema.HasField(c.name) }); i >= 0 {
@@ -178,7 +178,7 @@ func (g *sampleGroup) appendRow(b *array.RecordBuilder, row []int, locals []stri
 		if file := row[c.place]; file != noFile && g.rules.Keeps(c.name) {
 			var err error
 			if data, err = g.readCell(c, g.files[file], locals[file]); err != nil {
-				return 0, Blamed{files.Blame(g.files[file].Path, err)}
+				return 0, Blamed{discover.Blame(g.files[file].Path, err)}
 			}
 		}
 		if size += len(data); data == nil {
@@ -205,9 +205,9 @@ func (g *sampleGroup) readCell(c sampleColumn, f File, local string) ([]byte, er
 		return nil, errLargeRow
 	}
 	switch c.format {
-	case files.NPZ:
+	case discover.NPZ:
 		return readMember(local, c.member+".npy")
-	case files.Text:
+	case discover.Text:
 		return text.ReadAll(local, g.rules)
 	}
 	data, err := os.ReadFile(local)
@@ -218,14 +218,14 @@ func (g *sampleGroup) readCell(c sampleColumn, f File, local string) ([]byte, er
 }
 
 // checkKind fails for a file that only has the name of its format, such as the error page of a failed download.
-func checkKind(format files.Format, data []byte) error {
+func checkKind(format discover.Format, data []byte) error {
 	head := string(data[:min(len(data), 12)])
 	switch format {
-	case files.Image:
+	case discover.Image:
 		if !picture.Is(head) {
 			return fmt.Errorf("%w: it starts with %q; replace or remove it", picture.ErrUnknown, head)
 		}
-	case files.Audio, files.Video:
+	case discover.Audio, discover.Video:
 		if kind := http.DetectContentType(data); strings.HasPrefix(kind, "image/") || (strings.HasPrefix(kind, "text/") && utf8.Valid(data)) {
 			return fmt.Errorf("it is no %s: it starts with %q; replace or remove it", format, head)
 		}

@@ -12,26 +12,26 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
 // readers holds the version of each format's reader. It is part of a conversion's key, so raise it
 // whenever a reader gives other rows or another Survey for the same bytes.
-var readers = map[files.Format]int{
-	files.Parquet: 4, files.Arrow: 3, files.CSV: 3, files.TSV: 3, files.JSON: 3,
-	files.NPY: 2, files.NPZ: 2, files.Tar: 2, files.Petastorm: 1,
-	files.Image: 2, files.Audio: 1, files.Video: 1, files.Text: 1,
+var readers = map[discover.Format]int{
+	discover.Parquet: 4, discover.Arrow: 3, discover.CSV: 3, discover.TSV: 3, discover.JSON: 3,
+	discover.NPY: 2, discover.NPZ: 2, discover.Tar: 2, discover.Petastorm: 1,
+	discover.Image: 2, discover.Audio: 1, discover.Video: 1, discover.Text: 1,
 }
 
 // Reader names the reader of a format, with its version.
-func Reader(f files.Format) string { return fmt.Sprintf("%s/%d", f, readers[f]) }
+func Reader(f discover.Format) string { return fmt.Sprintf("%s/%d", f, readers[f]) }
 
 // Readers names all readers, for a key that is made before the formats are known.
 func Readers() string { return fmt.Sprint(readers) }
 
 // File is one file of a source.
-type File = files.File
+type File = discover.File
 
 // Segment is a run of rows that can be read apart from all others. Where segments begin
 // depends only on the source's bytes, because each becomes parts of its own.

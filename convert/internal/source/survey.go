@@ -8,10 +8,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/convert/internal/text"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -39,8 +39,8 @@ func (s *Survey) setFields(of *arrow.Schema, r *reading.Rules) (err error) {
 }
 
 // headed holds the surveys of the formats that state their types in a header or a footer.
-var headed = map[files.Format]func(File, *reading.Rules) (*Survey, error){
-	files.Parquet: surveyParquet, files.Petastorm: surveyPetastorm, files.Arrow: surveyArrow, files.NPY: surveyArrays, files.NPZ: surveyArrays,
+var headed = map[discover.Format]func(File, *reading.Rules) (*Survey, error){
+	discover.Parquet: surveyParquet, discover.Petastorm: surveyPetastorm, discover.Arrow: surveyArrow, discover.NPY: surveyArrays, discover.NPZ: surveyArrays,
 }
 
 // Surveyor lets the files of one source share the cores. It is safe for concurrent use.
@@ -54,7 +54,7 @@ func NewSurveyor(r *reading.Rules) Surveyor {
 // NeedsBytes reports whether a survey of the file reads it.
 // Metadata is surveyed when it is read, with the columns that name its files.
 func NeedsBytes(f File) bool {
-	return !f.IsMetadata && !f.Format.IsSample(protocol.Reading{}) && f.Format != files.Text && (f.Size > 0 || f.Format.IsText())
+	return !f.IsMetadata && !f.Format.IsSample(protocol.Reading{}) && f.Format != discover.Text && (f.Size > 0 || f.Format.IsText())
 }
 
 // Survey looks at a file. It reads text and tars through, and tells progress of the bytes.
@@ -69,9 +69,9 @@ func (v Surveyor) Survey(ctx context.Context, f File, progress func(bytes int64)
 			return err
 		case f.Format.IsSample(v.Rules.Reading):
 			s, err = surveySample(f)
-		case f.Format == files.SQLite:
+		case f.Format == discover.SQLite:
 			err = errors.New("it is a SQLite database, which must be the only source, and a file on the machine that converts it")
-		case f.Format == files.Tar:
+		case f.Format == discover.Tar:
 			s, err = v.surveyTar(ctx, f)
 		default:
 			s, err = headed[f.Format](f, v.Rules)
@@ -79,7 +79,7 @@ func (v Surveyor) Survey(ctx context.Context, f File, progress func(bytes int64)
 		progress(f.Size)
 		return err
 	})
-	return s, files.Blame(f.Path, err)
+	return s, discover.Blame(f.Path, err)
 }
 
 // IsQuick reports whether surveying the files takes less time than looking their surveys up.

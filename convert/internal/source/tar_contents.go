@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -36,7 +36,7 @@ func (c *tarContents) note(m member) {
 	if c.members++; c.members == 1 {
 		c.first, c.onlyTables, c.holders, c.splits = m, true, make(map[string]string), make(map[string]bool)
 	}
-	format := files.NamedFormat(m.name())
+	format := discover.NamedFormat(m.name())
 	if format.IsTable() && memberKind(m.column) != jsonMember { // a sample may be of JSON alone
 		c.table = cmp.Or(c.table, m.name())
 	} else if !format.IsTable() && memberKind(m.column) != textMember {
@@ -64,7 +64,7 @@ func (c *tarContents) endSample() {
 
 func (c *tarContents) noteSplit(m member) {
 	for step := range strings.SplitSeq(m.key, "/") {
-		if before, word, after := files.SplitWord(step); word != "" && before+after == "" {
+		if before, word, after := discover.SplitWord(step); word != "" && before+after == "" {
 			c.splits[strings.ToLower(word)] = true
 			return
 		}
@@ -73,10 +73,10 @@ func (c *tarContents) noteSplit(m member) {
 }
 
 // format returns Tar for a WebDataset, or the format of the one table that the archive holds.
-func (c *tarContents) format(r *reading.Rules) (files.Format, error) {
-	asSamples := files.IsPerFile(r.Reading)
-	if format := cmp.Or(files.TextFormat(r.Format), files.NamedFormat(c.first.name())); c.members == 1 && format.IsText() && !asSamples &&
-		(r.Format != "" || format == files.NamedFormat(path.Ext(c.first.name()))) { // and is not compressed once more
+func (c *tarContents) format(r *reading.Rules) (discover.Format, error) {
+	asSamples := discover.IsPerFile(r.Reading)
+	if format := cmp.Or(discover.TextFormat(r.Format), discover.NamedFormat(c.first.name())); c.members == 1 && format.IsText() && !asSamples &&
+		(r.Format != "" || format == discover.NamedFormat(path.Ext(c.first.name()))) { // and is not compressed once more
 		return format, nil
 	}
 	if c.table != "" && c.onlyTables && !asSamples {
@@ -86,9 +86,9 @@ func (c *tarContents) format(r *reading.Rules) (files.Format, error) {
 		return "", fmt.Errorf("it holds the splits %q, which must not be trained on together; unpack it, and take one with --split; or read them all with --split false", slices.Sorted(maps.Keys(c.splits)))
 	}
 	if asSamples {
-		return files.Tar, nil
+		return discover.Tar, nil
 	}
-	return files.Tar, c.checkDots()
+	return discover.Tar, c.checkDots()
 }
 
 // checkDots fails if a dot within a name seems to have started a column.

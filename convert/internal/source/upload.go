@@ -7,7 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 )
 
 // Upload returns the unit of a stream of batches. Only with keep, which spools what has
@@ -38,5 +38,5 @@ func Upload(live array.RecordReader, r *reading.Rules, keep bool) (Unit, error) 
 	notes, _ := live.Schema().Metadata().GetValue(huggingFaceKey)
 	nameClasses(fields, notes)
 	open := func([]string) ([]Segment, error) { return []Segment{{Schema: live.Schema(), Read: read}}, nil }
-	return Unit{Fields: fields, Segments: 1, Open: open}, files.Blame("", err)
+	return Unit{Fields: fields, Segments: 1, Open: open}, discover.Blame("", err)
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
-	"github.com/flightsrv/flightsrv/convert/internal/npy"
+	"github.com/flightsrv/flightsrv/convert/internal/format/npy/npyfile"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/convert/internal/text"
-	"github.com/flightsrv/flightsrv/internal/files"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -68,7 +68,7 @@ func (v Surveyor) surveyTar(ctx context.Context, f File) (*Survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.Format, err = contents.format(v.Rules); err != nil || f.Format == files.Tar {
+	if f.Format, err = contents.format(v.Rules); err != nil || f.Format == discover.Tar {
 		return s, err
 	}
 	s = &Survey{IsTable: true}
@@ -99,7 +99,7 @@ func surveySamples(ctx context.Context, f File, r *reading.Rules, contents *tarC
 			}
 			return s.Text.Row.NoteMember(r, m.column, value, s.Text.Rows-1)
 		case arrayMember:
-			h, err := npy.ReadHeader(m)
+			h, err := npyfile.ReadHeader(m)
 			if err != nil {
 				return err
 			}

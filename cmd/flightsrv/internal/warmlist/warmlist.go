@@ -17,8 +17,8 @@ import (
 
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/readflags"
-	"github.com/flightsrv/flightsrv/internal/files"
-	"github.com/flightsrv/flightsrv/internal/suggest"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -72,12 +72,12 @@ func Parse(data []byte, folder string) ([]Entry, error) {
 }
 
 func (e *Entry) locate(folder string) error {
-	sources, err := files.Absolute(e.Sources, folder)
+	sources, err := discover.Absolute(e.Sources, folder)
 	if err != nil {
 		return err
 	}
 	inFolder, err := filepath.Abs(filepath.Join(folder, "file")) // so that the folder's own name is no glob
-	e.Sources, e.Name = sources, files.DefaultName(sources[0], inFolder, e.Options.Reading.Split)
+	e.Sources, e.Name = sources, discover.DefaultName(sources[0], inFolder, e.Options.Reading.Split)
 	return err
 }
 

@@ -1,0 +1,97 @@
+package database
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+const (
+	connectTimeout = 30 * time.Second
+	// The values come as text, so that types of every kind have a form. The time zone stays the session's, since it is
+	// part of what a query means; instants come in binary, which has no zone.
+	begin = `BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3;
+		SET LOCAL bytea_output = hex; SET LOCAL client_encoding = UTF8`
+)
+
+func configOf(location string) (*pgx.ConnConfig, error) {
+	url, err := discover.ConnectionURL(location)
+	if err != nil {
+		return nil, err
+	}
+	config, err := pgx.ParseConfig(url)
+	if err != nil { // its text may quote the URL
+		return nil, discover.ErrDatabaseURL
+	}
+	return config, nil
+}
+
+// Identity returns all that settles which tables a query sees, also what the environment adds to a URL. It holds no password.
+func Identity(location, thisHost string) (string, error) {
+	if !discover.IsDatabase(location) {
+		return fmt.Sprintf("%q %q", thisHost, location), nil
+	}
+	c, err := configOf(location)
+	if err != nil {
+		return "", err
+	}
+	if !strings.HasPrefix(c.Host, "/") && c.Host != "localhost" && !net.ParseIP(c.Host).IsLoopback() {
+		thisHost = ""
+	}
+	delete(c.RuntimeParams, "application_name")
+	return fmt.Sprintf("%q %q %d %q %q %q", thisHost, c.Host, c.Port, c.Database, c.User, c.RuntimeParams), nil
+}
+
+// Postgres runs a query that cannot write. No error holds the password.
+func (d *Dump) Postgres(ctx context.Context, location, query string) error {
+	config, err := configOf(location)
+	if err != nil {
+		return err
+	} else if query == "" {
+		return errors.New("it is a database; say which rows with --query, as in 'SELECT * FROM samples'")
+	}
+	config.ConnectTimeout, config.DefaultQueryExecMode = cmp.Or(config.ConnectTimeout, connectTimeout), pgx.QueryExecModeExec
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return cmp.Or(ctx.Err(), fmt.Errorf("%s; check the URL and the password, and that the database is running", strings.Join(strings.Fields(err.Error()), " ")))
+	}
+	defer conn.Close(ctx)
+	if _, err := conn.Exec(ctx, begin); err != nil {
+		return err
+	}
+	statement, err := conn.PgConn().Prepare(ctx, "", query, nil)
+	if err != nil {
+		return fmt.Errorf("the query fails: %w", err)
+	}
+	n := len(statement.Fields)
+	columns, fields, formats := make([]*postgresType, n), make([]schema.Field, n), make([]int16, n)
+	for i, f := range statement.Fields {
+		if columns[i], err = typeOf(ctx, conn, f.DataTypeOID, f.TypeModifier); err != nil {
+			return err
+		}
+		fields[i], formats[i] = schema.Field{Name: f.Name, DType: columns[i].dtype()}, columns[i].format
+	}
+	if err := d.begin(fields); err != nil {
+		return err
+	}
+	result := conn.PgConn().ExecParams(ctx, query, nil, nil, nil, formats)
+	for result.NextRow() {
+		values := result.Values()
+		if err := d.add(func(line []byte, i int) ([]byte, error) { return columns[i].appendValue(line, values[i]) }); err != nil {
+			return errors.Join(err, conn.PgConn().Conn().Close()) // or closing would wait for the other rows
+		}
+	}
+	if _, err := result.Close(); err != nil {
+		return fmt.Errorf("the query fails: %w", err)
+	}
+	return d.out.Flush()
+}

@@ -1,0 +1,124 @@
+package cast
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+)
+
+// FloatOf reads a float of any width.
+func FloatOf(src []byte) float64 {
+	switch len(src) {
+	case 2:
+		return FromFloat16(le.Uint16(src))
+	case 4:
+		return float64(math.Float32frombits(le.Uint32(src)))
+	}
+	return math.Float64frombits(le.Uint64(src))
+}
+
+// putFloat rounds to the nearest value, and refuses to turn a finite one into infinity.
+func putFloat(dst []byte, x float64) error {
+	limit := math.Inf(1)
+	switch len(dst) {
+	case 2:
+		le.PutUint16(dst, ToFloat16(x))
+		limit = Float16Limit
+	case 4:
+		le.PutUint32(dst, math.Float32bits(float32(x)))
+		limit = Float32Limit
+	default:
+		le.PutUint64(dst, math.Float64bits(x))
+	}
+	if math.Abs(x) >= limit && !math.IsInf(x, 0) {
+		return fmt.Errorf("%g overflows float%d; scale the column, or choose a wider dtype", x, 8*len(dst))
+	}
+	return nil
+}
+
+// Integer holds any signed or unsigned value.
+type Integer struct {
+	Magnitude uint64
+	Negative  bool
+}
+
+// IntegerOf reads an integer of any width.
+func IntegerOf(src []byte, signed bool) Integer {
+	var wide [8]byte
+	copy(wide[:], src)
+	spare := 64 - 8*len(src)
+	if n := int64(le.Uint64(wide[:])) << spare >> spare; signed && n < 0 {
+		return Integer{-uint64(n), true}
+	}
+	return Integer{Magnitude: le.Uint64(wide[:])}
+}
+
+func (n Integer) String() string {
+	if n.Negative {
+		return fmt.Sprint("-", n.Magnitude)
+	}
+	return fmt.Sprint(n.Magnitude)
+}
+
+// Float returns the nearest float.
+func (n Integer) Float() (x float64, exact bool) {
+	x = float64(n.Magnitude)
+	if exact = x < 0x1p64 && uint64(x) == n.Magnitude; n.Negative {
+		x = -x
+	}
+	return x, exact
+}
+
+// put reports whether n fits.
+func (n Integer) put(dst []byte, signed bool) bool {
+	var wide [8]byte
+	if le.PutUint64(wide[:], n.Magnitude); n.Negative {
+		le.PutUint64(wide[:], -n.Magnitude)
+	}
+	copy(dst, wide[:])
+	return IntegerOf(dst, signed) == n
+}
+
+// Int64 wraps around if n does not fit.
+func (n Integer) Int64() int64 {
+	if n.Negative {
+		return -int64(n.Magnitude)
+	}
+	return int64(n.Magnitude)
+}
+
+// Compare returns -1, 0 or 1, as n is below, at or above m.
+func (n Integer) Compare(m Integer) int {
+	switch {
+	case n.Negative && m.Negative:
+		return cmp.Compare(m.Magnitude, n.Magnitude)
+	case n.Negative:
+		return -1
+	case m.Negative:
+		return 1
+	}
+	return cmp.Compare(n.Magnitude, m.Magnitude)
+}
+
+// unscaled reads the digits of a decimal.
+func unscaled(src []byte) *big.Int {
+	src = slices.Clone(src)
+	slices.Reverse(src)
+	n := new(big.Int).SetBytes(src)
+	if src[0] >= 0x80 {
+		n.Sub(n, power(2, int32(8*len(src))))
+	}
+	return n
+}
+
+func power(base int64, exponent int32) *big.Int {
+	return new(big.Int).Exp(big.NewInt(base), big.NewInt(int64(exponent)), nil)
+}
+
+// DecimalOf returns the float that is nearest to a decimal.
+func DecimalOf(src []byte, scale int32) float64 {
+	x, _ := new(big.Rat).SetFrac(unscaled(src), power(10, scale)).Float64()
+	return x
+}

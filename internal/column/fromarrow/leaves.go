@@ -1,0 +1,92 @@
+package fromarrow
+
+import (
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightsrv/flightsrv/internal/column/vector"
+)
+
+type nulls struct{}
+
+func (nulls) Weight(lo, hi int) int64 { return int64(hi - lo) }
+
+func (nulls) AppendTo(v *vector.Vector, lo, hi int) error {
+	v.AppendSlots(false, hi-lo)
+	return nil
+}
+
+type bools struct{ array *array.Boolean }
+
+func (bools) Weight(lo, hi int) int64 { return int64(hi - lo) }
+
+func (c bools) AppendTo(v *vector.Vector, lo, hi int) error {
+	v.AppendSlots(true, hi-lo)
+	for i := lo; i < hi; i++ {
+		var b byte
+		if c.array.Value(i) {
+			b = 1
+		}
+		v.Values = append(v.Values, b)
+	}
+	return nil
+}
+
+type fixed struct {
+	values []byte
+	width  int
+}
+
+func newFixed(a arrow.Array) fixed {
+	c := fixed{width: a.DataType().(arrow.FixedWidthDataType).BitWidth() / 8}
+	if data := a.Data(); a.Len() > 0 {
+		buffer := data.Buffers()[1].Bytes()
+		lo, hi := checkRange(int64(data.Offset()*c.width), int64((data.Offset()+a.Len())*c.width), len(buffer))
+		c.values = buffer[lo:hi:hi]
+	}
+	return c
+}
+
+func (c fixed) Weight(lo, hi int) int64 { return int64(hi-lo) * int64(c.width) }
+
+func (c fixed) AppendTo(v *vector.Vector, lo, hi int) error {
+	if v.Width != c.width {
+		return fmt.Errorf("values are %d bytes wide where the schema says %d", c.width, v.Width)
+	}
+	v.AppendSlots(true, hi-lo)
+	v.Values = append(v.Values, c.values[lo*c.width:hi*c.width]...)
+	return nil
+}
+
+// ByteStrings gives the values of an array of text or binary. They are valid for as long as it is.
+type ByteStrings func(i int) string
+
+// Bytes reads an array with any kind of offsets or views.
+func Bytes(a arrow.Array) ByteStrings {
+	if binary, ok := a.(interface{ ValueString(int) string }); ok {
+		return binary.ValueString
+	}
+	return a.(interface{ Value(int) string }).Value
+}
+
+// Weight implements Column.
+func (value ByteStrings) Weight(lo, hi int) (weight int64) {
+	for i := lo; i < hi; i++ {
+		weight += 4 + int64(len(value(i)))
+	}
+	return weight
+}
+
+// AppendTo implements Column.
+func (value ByteStrings) AppendTo(v *vector.Vector, lo, hi int) error {
+	v.AppendSlots(true, hi-lo)
+	for i := lo; i < hi; i++ {
+		s := value(i)
+		v.Lengths.Append(len(s), 1)
+		v.Grow(len(s))
+		v.Values = append(v.Values, s...)
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package fromarrow
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+type structs struct {
+	fields  []schema.Field
+	columns []Column
+}
+
+func (c structs) Weight(lo, hi int) (weight int64) {
+	for _, member := range c.columns {
+		weight += member.Weight(lo, hi)
+	}
+	return weight
+}
+
+func (c structs) AppendTo(v *vector.Vector, lo, hi int) error {
+	v.AppendSlots(true, hi-lo)
+	for i, member := range c.columns {
+		if err := member.AppendTo(v.Children[i], lo, hi); err != nil {
+			return Within(c.fields[i].Name, err)
+		}
+	}
+	return nil
+}
+
+// Within puts a name before the column of an error from AppendTo. The row is for the caller to find.
+func Within(name string, err error) *vector.RowError {
+	bad, ok := errors.AsType[*vector.RowError](err)
+	if !ok {
+		bad = &vector.RowError{Reason: err.Error()}
+	}
+	bad.Column = append(schema.Path{name}, bad.Column...)
+	return bad
+}
+
+type lists struct {
+	array    array.ListLike
+	elements Column
+}
+
+func (c lists) at(i int) (lo, hi int) {
+	start, end := c.array.ValueOffsets(i)
+	return checkRange(start, end, c.array.ListValues().Len())
+}
+
+// spans yields the ranges of elements in lists [lo, hi), joined where they touch.
+func (c lists) spans(lo, hi int) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		var start, end int
+		for i := lo; i < hi; i++ {
+			from, to := c.at(i)
+			if from != end {
+				if start < end && !yield(start, end) {
+					return
+				}
+				start = from
+			}
+			end = to
+		}
+		if start < end {
+			yield(start, end)
+		}
+	}
+}
+
+func (c lists) Weight(lo, hi int) int64 {
+	weight := 4 * int64(hi-lo)
+	for start, end := range c.spans(lo, hi) {
+		weight += c.elements.Weight(start, end)
+	}
+	return weight
+}
+
+func (c lists) AppendTo(v *vector.Vector, lo, hi int) error {
+	v.AppendSlots(true, hi-lo)
+	for i := lo; i < hi; i++ {
+		start, end := c.at(i)
+		v.Lengths.Append(end-start, 1)
+	}
+	for start, end := range c.spans(lo, hi) {
+		if err := c.elements.AppendTo(v.Children[0], start, end); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tensors reads a canonical tensor extension as nested lists.
+type tensors struct {
+	lists
+	tensor *schema.Tensor
+	shapes array.ListLike // nil if the type fixes the shape
+}
+
+func (t target) tensors(tensor *schema.Tensor, a arrow.Array) Column {
+	c := tensors{tensor: tensor}
+	if s, ok := a.(*array.Struct); ok {
+		storage := s.DataType().(*arrow.StructType)
+		data, _ := storage.FieldIdx("data")
+		shape, _ := storage.FieldIdx("shape")
+		a, c.shapes = s.Field(data), s.Field(shape).(array.ListLike)
+	}
+	c.array = a.(array.ListLike)
+	c.elements = t.column(tensor.Element, c.array.ListValues())
+	return c
+}
+
+// shape returns the dimensions of row i in the order of storage.
+func (c tensors) shape(i int) []int {
+	if c.shapes == nil {
+		return c.tensor.Shape
+	}
+	start, end := c.shapes.ValueOffsets(i)
+	shape := make([]int, 0, len(c.tensor.Shape))
+	for _, n := range c.shapes.ListValues().(*array.Int32).Int32Values()[start:end] {
+		shape = append(shape, int(n))
+	}
+	return shape
+}
+
+func (c tensors) AppendTo(v *vector.Vector, lo, hi int) error {
+	elements := v.Elements(len(c.tensor.Shape))
+	for i := lo; i < hi; i++ {
+		stored := c.shape(i)
+		start, end := c.at(i)
+		if len(stored) != len(c.tensor.Shape) || slices.Min(stored) < 0 || schema.Size(stored) != end-start {
+			return fmt.Errorf("a tensor of shape %v holds %d values", stored, end-start)
+		}
+		shape := c.tensor.Permute(stored)
+		err := AppendShape(v, shape)
+		if err != nil {
+			return err
+		}
+		if c.tensor.Permutation == nil {
+			err = c.elements.AppendTo(elements, start, end)
+		} else {
+			err = c.transpose(elements, start, shape, c.tensor.Permute(strides(stored)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AppendShape adds an array to v, but not yet its elements.
+func AppendShape(v *vector.Vector, shape []int) error {
+	const maxEmptyLists = 1 << 16 // a shape such as (2^30, 0) weighs nothing in the source
+	if empty := slices.Index(shape, 0); empty > 0 && schema.Size(shape[:empty]) > maxEmptyLists {
+		return fmt.Errorf("a tensor of shape %v holds more than %d empty lists", shape, maxEmptyLists)
+	}
+	v.AppendSlots(true, 1)
+	v.AppendShape(shape, 1)
+	return nil
+}
+
+func strides(shape []int) []int {
+	steps := make([]int, len(shape))
+	for d := range shape {
+		steps[d] = schema.Size(shape[d+1:])
+	}
+	return steps
+}
+
+func (c tensors) transpose(dst *vector.Vector, at int, shape, strides []int) error {
+	if len(shape) == 0 {
+		return c.elements.AppendTo(dst, at, at+1)
+	}
+	for i := range shape[0] {
+		if err := c.transpose(dst, at+i*strides[0], shape[1:], strides[1:]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package order
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+)
+
+// MaxShare is the share of a source that has all the weight.
+const MaxShare = 1 << 32
+
+// Shares turns weights into whole numbers in the same ratio. Only a weight of 0 gives a share of 0.
+func Shares(weights []float64) []int64 {
+	var sum float64
+	for _, weight := range weights {
+		sum += weight
+	}
+	shares := make([]int64, len(weights))
+	for i, weight := range weights {
+		if weight > 0 {
+			shares[i] = max(1, int64(math.Round(weight/sum*MaxShare)))
+		}
+	}
+	return shares
+}
+
+// Mix draws from sources in turn, so that their shares hold in any stretch. A lone dataset is a mix of one.
+type Mix struct {
+	Sources []*Source
+	Taken   []int64 // from each source before the first draw
+	Shares  []int64
+	Len     int64 // the number of draws
+
+	before []int64 // the sum of the shares before each source, and then of all
+	key    uint64
+}
+
+// NewMix returns the draws that follow those taken, in an epoch of so many. A source that has a
+// share must have rows.
+func NewMix(sources []*Source, taken, shares []int64, length int64) *Mix {
+	m := &Mix{Sources: sources, Taken: taken, Shares: shares, Len: length, before: []int64{0}}
+	for i, share := range shares {
+		m.Len, m.before = m.Len-taken[i], append(m.before, m.before[i]+share)
+	}
+	if s := sources[0].shuffle; !s.Off {
+		m.key = derive(orderKey(length, s.Seed, s.Epoch), mixKey)
+	}
+	m.key = derive(m.key, m.Before())
+	return m
+}
+
+// Before returns the number of draws that the epoch had before the mix's first.
+func (m *Mix) Before() (draws int64) {
+	for _, taken := range m.Taken {
+		draws += taken
+	}
+	return draws
+}
+
+// Until returns the mix with another number of draws. The draws that both have are the same.
+func (m *Mix) Until(draws int64) *Mix {
+	resized := *m
+	resized.Len = draws
+	return &resized
+}
+
+// pick returns the source of a draw, and how many that has given before.
+func (m *Mix) pick(draw int64) (source int, taken int64) {
+	lo, hi := 0, len(m.Sources)
+	for hi-lo > 1 {
+		mid := (lo + hi) / 2
+		if left := m.left(lo, hi, draw); m.left(lo, hi, draw+1) > left {
+			hi, draw = mid, left
+		} else {
+			lo, draw = mid, draw-left
+		}
+	}
+	return lo, m.Taken[lo] + draw
+}
+
+func (m *Mix) orders() []Order {
+	orders := make([]Order, len(m.Sources))
+	for i, s := range m.Sources {
+		orders[i] = s.order()
+	}
+	return orders
+}
+
+// order returns the row of each draw, numbered through all the sources. It is for one goroutine.
+func (m *Mix) order() Order {
+	orders := m.orders()
+	if len(orders) == 1 && m.Taken[0] == 0 {
+		return orders[0]
+	}
+	return func(draw int64) int64 {
+		source, taken := m.pick(draw)
+		return orders[source](taken)
+	}
+}
+
+// Draws lists the draws of a Mix.
+type Draws struct {
+	Rows []uint32
+	Laps Marks // the draws with which a source begins to give its rows again
+}
+
+// NewDraws returns room for the mix's draws.
+func (m *Mix) NewDraws() Draws { return Draws{make([]uint32, m.Len), NewMarks(m.Len)} }
+
+// List fills in a range of the draws. Ranges that begin at multiples of 64 may be filled at once.
+func (m *Mix) List(into Draws, from, to int64) {
+	orders := m.orders()
+	for draw := from; draw < to; draw++ {
+		source, taken := m.pick(draw)
+		into.Rows[draw] = uint32(orders[source](taken))
+		if rows := m.Sources[source].Len; taken >= rows && taken%rows == 0 {
+			into.Laps.Set(draw)
+		}
+	}
+}
+
+// TakenAfter returns what each source has given after so many draws.
+func (m *Mix) TakenAfter(draws int64) []int64 {
+	taken := slices.Clone(m.Taken)
+	var divide func(lo, hi int, draws int64)
+	divide = func(lo, hi int, draws int64) {
+		if hi-lo == 1 {
+			taken[lo] += draws
+			return
+		}
+		left := m.left(lo, hi, draws)
+		divide(lo, (lo+hi)/2, left)
+		divide((lo+hi)/2, hi, draws-left)
+	}
+	divide(0, len(taken), draws)
+	return taken
+}
+
+// left returns how many of the first draws from the sources lo to hi go to the first half of them.
+func (m *Mix) left(lo, hi int, draws int64) int64 {
+	mid := (lo + hi) / 2
+	share, total, key := m.before[mid]-m.before[lo], m.before[hi]-m.before[lo], derive(m.key, int64(mid))
+	if 2*share <= total {
+		return scattered(draws, share, total, key)
+	}
+	return draws - scattered(draws, total-share, total, key)
+}
+
+// scattered returns how many of the first draws go to a share that is at most half the total.
+//
+// The share gets one draw in each length of total/share. Its place there is random, since a fixed
+// pattern would fall in step with the shards, and give each the same source for ever.
+func scattered(draws, share, total int64, key uint64) int64 {
+	if share == 0 {
+		return 0
+	}
+	place := func(j int64) int64 { return mulAddDiv(j, total, below(derive(key, j), total), share) }
+	j := mulAddDiv(draws, share, 0, total)
+	at := place(j)
+	if at == draws-1 && j > 0 && at == place(j-1) { // two lengths share that draw
+		at++
+	}
+	if at < draws {
+		return j + 1
+	}
+	return j
+}
+
+// mulAddDiv returns (a*b + c) / d, whose product may pass 64 bits.
+func mulAddDiv(a, b, c, d int64) int64 {
+	high, low := bits.Mul64(uint64(a), uint64(b))
+	low, carry := bits.Add64(low, uint64(c), 0)
+	quotient, _ := bits.Div64(high+carry, low, uint64(d))
+	return int64(quotient)
+}

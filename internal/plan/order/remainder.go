@@ -1,0 +1,107 @@
+package order
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// spreadRemainder gives every shard a batch in the last step without repeating a row, if that is possible.
+func (e *Epoch) spreadRemainder() {
+	last := e.Steps() - 1
+	if e.Remainder != protocol.Spread || last < 0 || e.span(last) >= e.Shards {
+		return
+	}
+	if e.WholeBatches {
+		e.splitLastBatches(last)
+	} else if last > 0 {
+		// Half of each batch moves, since layers such as batch normalisation fail on a single row.
+		e.deferred = []int64{e.Shards * (e.BatchSize / 2)}
+	}
+}
+
+// maxSplitSteps bounds the search for batches that can be split. It is part of the order.
+const maxSplitSteps = 64
+
+// splitLastBatches splits the last step's batches into one for each shard. If they have too few rows,
+// the step first takes batches from the step before, which then has too few batches, and does the same.
+func (e *Epoch) splitLastBatches(last int64) {
+	var deferred []int64
+	split, end := make(map[int64][][]uint32), e.Rows
+	for step := last; step >= max(last-maxSplitSteps+1, 0); step-- {
+		var groups [][]uint32
+		first, rows := end, int64(0)
+		for ; first > e.before(step) || (rows < e.Shards && first > e.Start); first-- {
+			group, _ := e.group(first - 1)
+			groups, rows = append(groups, group), rows+int64(len(group))
+		}
+		if rows < e.Shards {
+			return
+		}
+		slices.Reverse(groups)
+		split[step], deferred, end = splitInto(groups, e.Shards), append(deferred, e.before(step)-first), first
+		if first == e.before(step) {
+			e.splitBatches, e.deferred = split, deferred
+			return
+		}
+	}
+}
+
+func rowsIn(groups [][]uint32) (rows int64) {
+	for _, group := range groups {
+		rows += int64(len(group))
+	}
+	return rows
+}
+
+func splitInto(groups [][]uint32, count int64) (pieces [][]uint32) {
+	s := newSplitter(int64(len(groups)), rowsIn(groups), count)
+	for _, group := range groups {
+		for from, to := range s.split(int64(len(group))) {
+			pieces = append(pieces, group[from:to])
+		}
+	}
+	return pieces
+}
+
+// splitter cuts groups into more groups. It spaces its cuts evenly among all the places between two rows of a group.
+type splitter struct{ cuts, places, passed int64 }
+
+// newSplitter needs groups <= count <= rows.
+func newSplitter(groups, rows, count int64) *splitter {
+	return &splitter{cuts: count - groups, places: max(rows-groups, 1)}
+}
+
+// split yields the range of each piece of the next group.
+func (s *splitter) split(rows int64) iter.Seq2[int64, int64] {
+	before := mulAddDiv(s.passed, s.cuts, 0, s.places)
+	s.passed += rows - 1
+	pieces := 1 + mulAddDiv(s.passed, s.cuts, 0, s.places) - before
+	return func(yield func(int64, int64) bool) {
+		for i := range pieces {
+			if !yield(mulAddDiv(i, rows, 0, pieces), mulAddDiv(i+1, rows, 0, pieces)) {
+				return
+			}
+		}
+	}
+}
+
+// SplitInto returns the same rows in count groups, which is at least Len and at most the number of rows.
+// The two share their list of rows. It is not for groups that were made by Cut.
+func (g *Groups) SplitInto(count int64, reserve func(bytes int64) error) (*Groups, error) {
+	if err := reserve(4 * (count + 1 + int64(len(g.pools)))); err != nil {
+		return nil, err
+	}
+	more, s := *g, newSplitter(g.Len(), int64(len(g.rows)), count)
+	more.starts, more.pools = make([]uint32, 1, count+1), make([]uint32, 1, len(g.pools))
+	for i, start := range g.starts[:g.Len()] {
+		for _, to := range s.split(int64(g.starts[i+1] - start)) {
+			more.starts = append(more.starts, start+uint32(to))
+		}
+		if uint32(i+1) == g.pools[len(more.pools)] {
+			more.pools = append(more.pools, uint32(more.Len()))
+		}
+	}
+	return &more, nil
+}

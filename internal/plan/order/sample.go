@@ -1,0 +1,65 @@
+package order
+
+import "math/bits"
+
+// Balanced draws n of at least one row, so that the counts of any two classes differ by at most one, and so do those
+// of any two rows of a class. The i-th row is of classes[i], and sizes counts the rows of each class.
+func Balanced(rows Rows, classes []uint32, sizes []int64, n int64, seed, epoch uint64) Rows {
+	key, count := derive(orderKey(n, seed, epoch), sampleKey), int64(len(sizes))
+	shares, all := make([]share, count), newShare(n, count)
+	for class, size := range sizes {
+		shares[class] = newShare(all.next(derive(key, rows.Len+int64(class))), size)
+	}
+	drawn := make([]uint32, 0, n)
+	for i, class := range classes {
+		for range shares[class].next(derive(key, int64(i))) {
+			drawn = append(drawn, uint32(rows.At(int64(i))))
+		}
+	}
+	return listed(drawn)
+}
+
+// share divides draws among takers who come one by one. Each is as likely to get one of those left over.
+type share struct{ each, spare, takers int64 }
+
+func newShare(draws, takers int64) share { return share{draws / takers, draws % takers, takers} }
+
+func (s *share) next(random uint64) int64 {
+	n := s.each
+	if below(random, s.takers) < s.spare {
+		n, s.spare = n+1, s.spare-1
+	}
+	s.takers--
+	return n
+}
+
+// below scales a random word to [0, n).
+func below(random uint64, n int64) int64 {
+	scaled, _ := bits.Mul64(random, uint64(n))
+	return int64(scaled)
+}
+
+// Weighted draws n rows in proportion to their weights, of which at least one is above 0. It lays
+// the weights end to end, cuts them into n equal lengths and draws one point from each, so a row's
+// count is within two of its due.
+func Weighted(rows Rows, weights []float64, n int64, seed, epoch uint64) Rows {
+	var total float64
+	last := 0
+	for i, weight := range weights {
+		if total += weight; weight > 0 {
+			last = i
+		}
+	}
+	key, drawn := derive(orderKey(n, seed, epoch), sampleKey), make([]uint32, n)
+	i, end := 0, weights[0]
+	for k := range n {
+		// The conversion keeps a compiler from fusing the product with the sum, which would round otherwise.
+		offset := float64(float64(derive(key, k)>>11) * 0x1p-53)
+		for point := (float64(k) + offset) / float64(n) * total; end <= point && i < last; {
+			i++
+			end += weights[i]
+		}
+		drawn[k] = uint32(rows.At(int64(i)))
+	}
+	return listed(drawn)
+}

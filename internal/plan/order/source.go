@@ -1,0 +1,109 @@
+package order
+
+import "slices"
+
+// Shuffle says how a dataset's rows are ordered.
+type Shuffle struct {
+	Off         bool
+	Window      int64   // the bytes that are mixed at once, or 0 for all
+	RowGroups   []int64 // the rows of each, if they are shuffled as wholes
+	Seed, Epoch uint64
+}
+
+// Source gives the chosen rows of one dataset, lap after lap, and each lap in an order of its own.
+type Source struct {
+	Rows
+	First int64 // the number that the dataset's first row has among those of all sources
+
+	shuffle   Shuffle
+	index     int64
+	blocks    []Block    // that hold any of the rows, with the count of those
+	stored    []int      // the index of each among all the dataset's blocks
+	rowGroups []rowGroup // nil unless row groups are shuffled
+}
+
+// NewSource returns the index-th source of an epoch.
+func NewSource(index int, first int64, rows Rows, blocks []Block, s Shuffle) *Source {
+	source := &Source{Rows: rows, First: first, shuffle: s, index: int64(index), rowGroups: rowGroupsOf(rows, s.RowGroups)}
+	var end, before int64
+	for i, b := range blocks {
+		end += b.Rows
+		upTo := rows.before(end)
+		if upTo > before {
+			source.blocks, source.stored = append(source.blocks, Block{upTo - before, b.Bytes}), append(source.stored, i)
+		}
+		before = upTo
+	}
+	return source
+}
+
+// NewSelection returns a source that gives the rows with these indices among some, in that order.
+// Its Visits do not follow that order.
+func NewSelection(rows Rows, indices []int64, blocks []Block) *Source {
+	list := make([]uint32, len(indices))
+	for i, index := range indices {
+		list[i] = uint32(rows.At(index))
+	}
+	source := NewSource(0, 0, listed(slices.Sorted(slices.Values(list))), blocks, Shuffle{Off: true})
+	source.Rows = listed(list)
+	return source
+}
+
+// Bytes returns the size of the blocks that hold any of the rows.
+func (s *Source) Bytes() (bytes int64) {
+	for _, b := range s.blocks {
+		bytes += b.Bytes
+	}
+	return bytes
+}
+
+func (s *Source) seed(lap int64) uint64 {
+	if s.index == 0 && lap == 0 {
+		return s.shuffle.Seed
+	}
+	return derive(derive(s.shuffle.Seed, s.index), lap)
+}
+
+// lap returns an order of the indexes into Rows.
+func (s *Source) lap(lap int64) Order {
+	switch {
+	case s.shuffle.Off:
+		return storedOrder
+	case s.rowGroups != nil:
+		return rowGroupOrder(s.shuffledRowGroups(lap))
+	case s.shuffle.Window == 0:
+		return globalOrder(s.Len, s.seed(lap), s.shuffle.Epoch)
+	}
+	return windowedOrder(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
+}
+
+// Visits returns the visits of a lap, in the order in which they begin.
+func (s *Source) Visits(lap int64) (visits []Visit) {
+	switch {
+	case s.shuffle.Off:
+		visits = storedVisits(s.blocks)
+	case s.rowGroups != nil:
+		visits = rowGroupVisits(s.shuffledRowGroups(lap), s.blocks)
+	case s.shuffle.Window == 0:
+		visits = globalVisits(s.blocks)
+	default:
+		visits = windowedVisits(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
+	}
+	for i := range visits {
+		visits[i].Block = s.stored[visits[i].Block]
+	}
+	return visits
+}
+
+// order returns the rows of all laps. It remembers the latest, and so is for one goroutine.
+func (s *Source) order() Order {
+	var start, end int64
+	var lap Order
+	return func(draw int64) int64 {
+		if draw < start || draw >= end {
+			start, lap = draw-draw%s.Len, s.lap(draw/s.Len)
+			end = start + s.Len
+		}
+		return s.First + s.At(lap(draw-start))
+	}
+}

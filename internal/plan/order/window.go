@@ -1,0 +1,114 @@
+package order
+
+import "sort"
+
+// MaxLanes is the most lanes that windowedOrder makes.
+const MaxLanes = 16
+
+// windowedOrder mixes about windowBytes of rows at once, so that each block is needed for only one
+// stretch of the epoch.
+//
+// The blocks are shuffled and laid end to end on a tape. The tape is cut into lanes that take
+// turns, so that every step holds rows from distant places. Each lane is cut into windows at
+// block boundaries, and the rows of a window are shuffled.
+func windowedOrder(blocks []Block, windowBytes int64, seed, epoch uint64) Order {
+	return newWindowed(blocks, windowBytes, seed, epoch).row
+}
+
+func newWindowed(blocks []Block, windowBytes int64, seed, epoch uint64) *windowed {
+	var rows, bytes int64
+	firstRows := make([]int64, len(blocks))
+	for i, b := range blocks {
+		firstRows[i] = rows
+		rows, bytes = rows+b.Rows, bytes+b.Bytes
+	}
+	key := orderKey(rows, seed, epoch)
+
+	o := &windowed{tape: make([]stretch, len(blocks))}
+	blockOrder := newPermutation(int64(len(blocks)), derive(key, 0))
+	var start int64
+	for i := range o.tape {
+		b := blockOrder.at(int64(i))
+		o.tape[i] = stretch{start, firstRows[b], int(b), blocks[b]}
+		start += blocks[b].Rows
+	}
+
+	// A lane needs room for a block, so a small window has fewer lanes.
+	lanes := int64(MaxLanes)
+	for lanes > 1 && windowBytes/lanes < bytes/int64(len(blocks)) {
+		lanes /= 2
+	}
+	start = 0
+	for lane := range lanes {
+		end := start + (rows-lane+lanes-1)/lanes
+		o.laneStarts = append(o.laneStarts, start)
+		o.cutWindows(start, end, windowBytes/lanes, key)
+		start = end
+	}
+	return o
+}
+
+type windowed struct {
+	tape       []stretch
+	laneStarts []int64
+	windows    []window
+}
+
+// stretch is a block's place on the tape.
+type stretch struct {
+	start, firstRow int64
+	index           int // among the stored blocks
+	Block
+}
+
+// window is a part of the tape whose rows are mixed. Where one block alone is larger than a
+// window may be, it is mixed in pieces of pieceRows.
+type window struct {
+	start, rows, pieceRows int64
+	key                    uint64
+}
+
+func (o *windowed) cutWindows(start, end, limit int64, key uint64) {
+	for start < end {
+		w := window{start: start, key: derive(key, int64(len(o.windows))+1)}
+		first := o.stretchAt(start)
+		var bytes int64
+		for _, s := range o.tape[first:] {
+			if bytes += s.Bytes; start == end || (w.rows > 0 && bytes > limit) {
+				break
+			}
+			start = min(end, s.start+s.Rows)
+			w.rows = start - w.start
+		}
+		w.pieceRows = w.rows
+		if s := o.tape[first]; s.Bytes > limit {
+			w.pieceRows = min(w.rows, max(1, limit*s.Rows/s.Bytes))
+		}
+		o.windows = append(o.windows, w)
+	}
+}
+
+func (o *windowed) stretchAt(at int64) int {
+	return sort.Search(len(o.tape), func(i int) bool { return o.tape[i].start > at }) - 1
+}
+
+func (o *windowed) row(position int64) int64 {
+	lanes := int64(len(o.laneStarts))
+	at := o.laneStarts[position%lanes] + position/lanes
+	w := o.windows[sort.Search(len(o.windows), func(i int) bool { return o.windows[i].start > at })-1]
+	at = w.start + w.shuffle(at-w.start)
+	s := o.tape[o.stretchAt(at)]
+	return s.firstRow + at - s.start
+}
+
+// shuffle permutes the whole pieces, leaves a short one last, and permutes the rows of each.
+func (w window) shuffle(i int64) int64 {
+	piece, whole := i/w.pieceRows, w.rows/w.pieceRows
+	if whole > 1 && piece < whole {
+		pieces := newPermutation(whole, derive(w.key, 0))
+		piece = pieces.at(piece)
+	}
+	start := piece * w.pieceRows
+	rows := newPermutation(min(w.pieceRows, w.rows-start), derive(w.key, piece+1))
+	return start + rows.at(i%w.pieceRows)
+}

@@ -1,0 +1,116 @@
+package rowstats
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"math"
+
+	"github.com/flightsrv/flightsrv/internal/column/cast"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part/scan"
+	"github.com/flightsrv/flightsrv/internal/plan/order"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// Breaks marks the rows that share no window with the row before: the group changes there, or the
+// gap in time is too large or unknown. It is nil if the request has neither.
+func Breaks(fields []schema.Field, n protocol.NGram) (Marker, error) {
+	var refs []scan.Ref
+	if n.Group != "" {
+		group, err := scalar(fields, "ngram.group", n.Group, "single values", anyScalar)
+		if refs = append(refs, group); err != nil {
+			return nil, err
+		}
+	}
+	if n.Time != "" {
+		time, err := scalar(fields, "ngram.time", n.Time, "numbers or times", func(r scan.Ref) bool { return r.DType.IsNumber() || r.IsDecimal() || r.Unit() > 0 })
+		if refs = append(refs, time); err != nil {
+			return nil, err
+		}
+	}
+	if refs == nil {
+		return nil, nil
+	}
+	return func(ctx context.Context, t *scan.Table) (order.Marks, error) {
+		breaks := order.NewMarks(t.Rows)
+		var group groupWatch
+		var time *timeWatch
+		if n.Time != "" {
+			time = newTimeWatch(refs[len(refs)-1], *n.MaxGap)
+		}
+		return breaks, t.Scan(ctx, refs, func(b scan.Block) func() error {
+			return func() error {
+				for i := range b.Rows {
+					anew := n.Group != "" && group.changes(b.Cells[0], i)
+					if time != nil {
+						jumps, falls := time.step(b.Cells[len(refs)-1], i)
+						if falls && !anew {
+							return fault.Invalid.Errorf(`"ngram.time" %q falls at row %d; sort the rows by group and time, and name the column that tells the series apart as "group"`, n.Time, b.First+int64(i))
+						}
+						anew = anew || jumps
+					}
+					if anew {
+						breaks.Set(b.First + int64(i))
+					}
+				}
+				return nil
+			}
+		})
+	}, nil
+}
+
+// groupWatch remembers the key of the row before. Nulls are one group.
+type groupWatch struct {
+	key  []byte
+	null bool
+}
+
+func (w *groupWatch) changes(cells *scan.Cells, row int) bool {
+	var key []byte
+	if !cells.Null(row) {
+		key = cells.Bytes(row)
+	}
+	if cells.Null(row) == w.null && bytes.Equal(key, w.key) {
+		return false
+	}
+	w.key, w.null = append(w.key[:0], key...), cells.Null(row)
+	return true
+}
+
+// timeWatch remembers the time of the row before.
+type timeWatch struct {
+	whole   bool    // the times are integers, which a float may not hold
+	maxGap  float64 // in the column's units
+	epsilon float64 // of the column's floats
+	known   bool
+	integer cast.Integer
+	float   float64
+}
+
+func newTimeWatch(ref scan.Ref, maxGap float64) *timeWatch {
+	if unit := ref.Unit(); unit > 0 {
+		return &timeWatch{whole: true, maxGap: math.Round(maxGap*1e9) / float64(unit)}
+	}
+	epsilon := cmp.Or(map[schema.DType]float64{"float16": 0x1p-10, "float32": 0x1p-23}[ref.DType], 0x1p-52)
+	return &timeWatch{whole: ref.DType.IsInteger(), maxGap: maxGap, epsilon: epsilon}
+}
+
+func (w *timeWatch) step(cells *scan.Cells, row int) (jumps, falls bool) {
+	before := *w
+	if w.known = !cells.Null(row) && !math.IsNaN(cells.Float(row)); !w.known {
+		return true, false
+	}
+	if w.whole {
+		w.integer = cells.Integer(row)
+		gap := uint64(w.integer.Int64() - before.integer.Int64()) // right even where it wraps
+		jumps, falls = float64(gap) > w.maxGap, w.integer.Compare(before.integer) < 0
+	} else {
+		w.float = cells.Float(row)
+		// Floats that are meant to be 0.1 apart are often a little more.
+		rounding := min((math.Abs(w.float)+math.Abs(before.float))*w.epsilon, w.maxGap/8)
+		jumps, falls = w.float-before.float > w.maxGap+rounding, w.float < before.float
+	}
+	return jumps || !before.known, falls && before.known
+}

@@ -1,0 +1,106 @@
+package rowstats
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part/scan"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// Lengths holds a length for each row, in two bytes if they all fit. A null counts as 0.
+type Lengths struct {
+	narrow []uint16
+	wide   []uint32
+}
+
+// At returns a row's length.
+func (l *Lengths) At(row int64) uint32 {
+	if l.wide != nil {
+		return l.wide[row]
+	}
+	return uint32(l.narrow[row])
+}
+
+// Gather looks up many rows, in a loop so short that the processor overlaps their cache misses.
+func (l *Lengths) Gather(rows, into []uint32) {
+	if wide, narrow := l.wide, l.narrow; wide != nil {
+		for i, row := range rows {
+			into[i] = wide[row]
+		}
+	} else {
+		for i, row := range rows {
+			into[i] = uint32(narrow[row])
+		}
+	}
+}
+
+// Measurer learns the lengths of a column's rows on one dimension.
+type Measurer struct {
+	ref scan.Ref
+	dim int
+}
+
+// Measure takes the key of the request that names the column.
+func Measure(fields []schema.Field, key, name string, dim int) (Measurer, error) {
+	ref, err := scan.Find(fields, name)
+	if err != nil {
+		return Measurer{}, fault.Invalid.Errorf("%q: %w", key, err)
+	} else if len(ref.Shape) <= dim {
+		return Measurer{}, fault.Invalid.Errorf("%q names %q, which holds single %s values; name a column of sequences", key, name, ref.DType)
+	}
+	return Measurer{ref, dim}, nil
+}
+
+// Bound returns the length that no row passes.
+func (m Measurer) Bound() int { return m.ref.Bounds()[m.dim] }
+
+// Least returns what a row takes in a batch even if it is null, and at least 1.
+func (m Measurer) Least() int { return max(m.ref.Shape[m.dim], 1) }
+
+// Mean returns the mean length of the rows that are not null.
+func (m Measurer) Mean() float64 {
+	for _, h := range m.ref.Lengths {
+		var lists int64
+		for _, count := range h.Counts {
+			lists += count
+		}
+		if h.Dim == m.dim {
+			return float64(h.Sum) / float64(lists)
+		}
+	}
+	return float64(m.Bound())
+}
+
+// String tells Measurers of one dataset apart.
+func (m Measurer) String() string { return fmt.Sprintf("%q %d", m.ref.Name, m.dim) }
+
+// BytesPerRow returns what the Lengths will take.
+func (m Measurer) BytesPerRow() int64 {
+	if m.Bound() > math.MaxUint16 {
+		return 4
+	}
+	return 2
+}
+
+// Scan reads the lengths.
+func (m Measurer) Scan(ctx context.Context, t *scan.Table) (*Lengths, error) {
+	l := &Lengths{}
+	if m.BytesPerRow() == 4 {
+		l.wide = make([]uint32, t.Rows)
+	} else {
+		l.narrow = make([]uint16, t.Rows)
+	}
+	return l, t.Scan(ctx, []scan.Ref{m.ref}, func(b scan.Block) func() error {
+		for i, length := range b.Cells[0].Longest(b.Rows, m.dim) {
+			if row := b.First + int64(i); l.wide != nil {
+				l.wide[row] = length
+			} else {
+				l.narrow[row] = uint16(length)
+			}
+		}
+		return func() error { return nil }
+	})
+}

@@ -1,0 +1,226 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+const (
+	maxWarnings = 20
+	newsEvery   = 100 * time.Millisecond
+)
+
+// Task is one request's part in a job.
+type Task struct {
+	runner  *Runner
+	request protocol.Warm
+	cancel  context.CancelCauseFunc
+	place   func()
+	placed  chan struct{} // closed once it is known whether the task starts as a job of its own
+	done    chan struct{}
+
+	job     protocol.Job // its ID never changes
+	leader  *Task        // the task that it joined
+	waiting bool         // for that task
+	result  protocol.Description
+	err     error
+}
+
+// turn is the right to work on a key.
+type turn struct {
+	holder *Task
+	over   chan struct{}
+	err    error // for those who waited
+}
+
+// Turn takes the work on key. If another task has it, Turn waits until that is done instead.
+// If that fails, so does this task when it is sure to fail alike, and otherwise it tries for itself.
+func (t *Task) Turn(ctx context.Context, key cache.Key) error {
+	for {
+		held := t.takeOrJoin(key)
+		if held == nil {
+			return nil
+		}
+		select {
+		case <-held.over:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if held.err == nil {
+			t.follow(held.holder, false)
+			return nil
+		}
+		if errors.Is(held.err, fault.Canceled) || errors.Is(held.err, fault.Stopped) || reflect.DeepEqual(t.request, held.holder.request) {
+			return held.err
+		}
+	}
+}
+
+// takeOrJoin returns nil if the turn is now this task's.
+func (t *Task) takeOrJoin(key cache.Key) *turn {
+	defer t.place()
+	r := t.runner
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if held := r.turns[key]; held != nil {
+		t.leader, t.waiting = held.holder, true
+		return held
+	}
+	t.leader, t.waiting, r.turns[key] = nil, false, &turn{holder: t, over: make(chan struct{})}
+	return nil
+}
+
+func (t *Task) follow(leader *Task, waiting bool) {
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	t.leader, t.waiting = leader, waiting
+}
+
+// GoAlone says that the shared work is done, and that more remains. Those who wait go on, and
+// from here the task is a job of its own.
+func (t *Task) GoAlone() {
+	t.endTurns(nil)
+	t.follow(nil, false)
+}
+
+func (t *Task) endTurns(err error) {
+	r := t.runner
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for key, held := range r.turns {
+		if held.holder == t {
+			held.err = err
+			close(held.over)
+			delete(r.turns, key)
+		}
+	}
+}
+
+func (t *Task) isPlaced() bool {
+	select {
+	case <-t.placed:
+		return true
+	default:
+		return false
+	}
+}
+
+// Report notes how far the task has come.
+func (t *Task) Report(p protocol.Progress) {
+	defer t.place()
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	t.job.Progress = p
+}
+
+// Warn notes something that the caller should hear of.
+func (t *Task) Warn(text fault.Text) {
+	message := text.String()
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	if len(t.job.Warnings) == maxWarnings {
+		message = "more warnings are left out"
+	}
+	if len(t.job.Warnings) <= maxWarnings {
+		t.job.Warnings = append(t.job.Warnings, display.Message(message))
+	}
+}
+
+func (t *Task) end(d protocol.Description, err error) {
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	t.result, t.err, t.job.Ended = d, err, time.Now().UTC()
+	if err == nil {
+		t.job.State, t.job.Name, t.job.Dataset, t.job.Cached = protocol.Done, d.Name, d.ID, d.Cached
+		return
+	}
+	if !t.waiting { // the failure is not the one that its job has
+		t.leader = nil
+	}
+	t.job.Error = err.Error()
+	switch {
+	case errors.Is(err, fault.Canceled):
+		t.job.State = protocol.Canceled
+	case errors.Is(err, fault.Stopped):
+		t.job.State = protocol.Lost
+	default:
+		t.job.State = protocol.Failed
+	}
+}
+
+// Handle finds the task again. It is the id of its job, unless it has joined another.
+func (t *Task) Handle() string { return t.job.ID }
+
+// Status returns the task's job, with the task's own name and outcome.
+func (t *Task) Status() protocol.Job {
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	return t.status()
+}
+
+func (t *Task) status() protocol.Job {
+	job := t.job
+	job.Warnings = slices.Clip(job.Warnings)
+	if t.leader != nil {
+		shared := t.leader.status()
+		job.ID, job.Started = shared.ID, shared.Started
+		if t.waiting {
+			job.Progress = shared.Progress
+		}
+	}
+	return job
+}
+
+// Cancel ends the task's job, for all who wait on it.
+func (t *Task) Cancel() {
+	t.runner.mu.Lock()
+	defer t.runner.mu.Unlock()
+	for t.waiting {
+		t = t.leader
+	}
+	t.cancel(fault.Canceled.Errorf("job %s was canceled", t.Handle()))
+}
+
+// First returns the status once it is known which job the task starts as.
+func (t *Task) First(ctx context.Context) (protocol.Job, error) {
+	select {
+	case <-t.placed:
+		return t.Status(), nil
+	case <-ctx.Done():
+		return protocol.Job{}, ctx.Err()
+	}
+}
+
+// Next returns the status once it differs from seen, at most ten times a second, or once it is final.
+func (t *Task) Next(ctx context.Context, seen protocol.Job) (protocol.Job, error) {
+	for {
+		select {
+		case <-ctx.Done():
+			return seen, ctx.Err()
+		case <-t.done:
+			return t.Status(), nil
+		case <-time.After(newsEvery):
+		}
+		if now := t.Status(); now.State == protocol.Running && (now.ID != seen.ID || now.Progress != seen.Progress) {
+			return now, nil
+		}
+	}
+}
+
+// Result waits for the task to end.
+func (t *Task) Result(ctx context.Context) (protocol.Description, error) {
+	select {
+	case <-t.done:
+		return t.result, t.err
+	case <-ctx.Done():
+		return protocol.Description{}, ctx.Err()
+	}
+}

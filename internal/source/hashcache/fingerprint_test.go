@@ -1,0 +1,60 @@
+package hashcache_test
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/flightsrv/flightsrv/internal/index"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/hashcache"
+)
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestOnlySettledFilesAreRemembered(t *testing.T) {
+	dir, path := t.TempDir(), filepath.Join(t.TempDir(), "source")
+	x := index.New(dir, slog.New(slog.DiscardHandler))
+	bytesRead := func(now time.Time) int64 {
+		var read atomic.Int64
+		hashed, err := hashcache.Hash(t.Context(), x, []discover.File{{Path: "s3://bucket/key"}, {Path: path, Size: 5}}, now, func(n int64) { read.Add(n) })
+		if want := fmt.Sprintf("%x", sha256.Sum256([]byte("12345"))); err != nil || hashed[0].Digest != "" || hashed[1].Digest != want {
+			t.Errorf("got %+v and %v, want %s", hashed, err, want)
+		}
+		return read.Load()
+	}
+	written := time.Now()
+	write(t, path, "12345")
+	later := written.Add(time.Hour)
+	got := []int64{bytesRead(written), bytesRead(later), bytesRead(later)}
+	write(t, filepath.Join(dir, "MANIFEST"), "a damaged index")
+	if got = append(got, bytesRead(later), bytesRead(later)); fmt.Sprint(got) != "[5 5 0 5 0]" {
+		t.Errorf("bytes read: %v", got)
+	}
+}
+
+func TestAChangeDuringConversionIsNoticed(t *testing.T) {
+	x, path := index.New(t.TempDir(), slog.New(slog.DiscardHandler)), filepath.Join(t.TempDir(), "source")
+	write(t, path, "before")
+	hashed, err := hashcache.Hash(t.Context(), x, []discover.File{{Path: path, Size: 6}}, time.Now(), nil)
+	if err == nil {
+		err = hashed[0].Confirm(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if write(t, path, "behind"); !errors.Is(hashed[0].Confirm(t.Context()), discover.ErrChanged) {
+		t.Error("confirmed a changed file")
+	}
+}

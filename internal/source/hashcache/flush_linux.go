@@ -1,0 +1,26 @@
+package hashcache
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// cleanPages reports whether it has written all of a file's changed pages. A file system in memory
+// has no disk, so its pages never become clean.
+func cleanPages(fd int) bool {
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(fd, &fs); err != nil {
+		return false
+	}
+	switch uint32(fs.Type) {
+	case unix.TMPFS_MAGIC, unix.RAMFS_MAGIC, unix.HUGETLBFS_MAGIC:
+		return false
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC:
+		// This does not wait for the drive's own cache, which would triple the time for small files. On a
+		// stacked file system, such as a container's, it would miss the pages.
+		return unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT) == nil
+	}
+	err := unix.Fdatasync(fd)
+	return err == nil || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EROFS) // a read-only file system has nothing to flush
+}

@@ -1,0 +1,171 @@
+package storage_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/storage/local"
+	"github.com/flightsrv/flightsrv/internal/storage/remote"
+	"github.com/flightsrv/flightsrv/internal/storage/s3"
+	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
+	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestEveryStoreKeepsTheContract(t *testing.T) {
+	client := s3.New(s3test.Start(t))
+	for kind, open := range map[string]func(*testing.T) storage.Store{
+		"local":  func(t *testing.T) storage.Store { return local.New(filepath.Join(t.TempDir(), "not", "yet")) },
+		"memory": func(*testing.T) storage.Store { return &storagetest.Memory{} },
+		"s3": func(t *testing.T) storage.Store {
+			return remote.New(client, s3.Location{Bucket: s3test.Bucket, Key: "a b+c%/" + t.Name()})
+		},
+	} {
+		for name, test := range map[string]func(*testing.T, storage.Store){
+			"missing": missingFiles, "save": saving, "create": racingCreates, "adopt": adoptingAndRanges, "list": listing, "touch": touching,
+		} {
+			t.Run(kind+"/"+name, func(t *testing.T) { test(t, open(t)) })
+		}
+	}
+}
+
+func read(t *testing.T, s storage.Store, name string, size, offset, length int64) ([]byte, error) {
+	r, err := s.Open(t.Context(), name, size, offset, length)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(r)
+}
+
+func missingFiles(t *testing.T, s storage.Store) {
+	_, loadErr := s.Load(t.Context(), "f/a")
+	_, statErr := s.Stat(t.Context(), "f/a")
+	_, readErr := read(t, s, "f/a", 1, 0, 1)
+	for i, err := range []error{loadErr, statErr, readErr} {
+		if !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("call %d gave %v", i, err)
+		}
+	}
+	if err := errors.Join(s.Remove(t.Context(), "f/a", "f/b"), s.Remove(t.Context()), s.Sync(t.Context(), "f/"), s.Abort(t.Context(), "f/a")); err != nil {
+		t.Error(err)
+	}
+	if entries := must(s.List(t.Context(), "f/")); len(entries) > 0 {
+		t.Errorf("listed %v", entries)
+	}
+}
+
+func saving(t *testing.T, s storage.Store) {
+	for _, text := range []string{"first", "", "third"} {
+		must(0, s.Save(t.Context(), "f/a", []byte(text)))
+		if got, entry := must(s.Load(t.Context(), "f/a")), must(s.Stat(t.Context(), "f/a")); string(got) != text || entry.Size != int64(len(text)) {
+			t.Errorf("saved %q, and found %q, %+v", text, got, entry)
+		}
+	}
+	must(0, s.Remove(t.Context(), "f/a"))
+	missingFiles(t, s)
+}
+
+func racingCreates(t *testing.T, s storage.Store) {
+	var winners sync.Map
+	var racers sync.WaitGroup
+	var wins atomic.Int64
+	for i := range 8 {
+		racers.Go(func() {
+			if err := s.Create(t.Context(), "f/a", fmt.Append(nil, i)); err == nil {
+				winners.Store(fmt.Sprint(i), wins.Add(1))
+			} else if !errors.Is(err, fs.ErrExist) {
+				t.Error(err)
+			}
+		})
+	}
+	racers.Wait()
+	if _, won := winners.Load(string(must(s.Load(t.Context(), "f/a")))); !won || wins.Load() != 1 {
+		t.Errorf("%d won, and the file is a winner's: %t", wins.Load(), won)
+	}
+}
+
+func adoptingAndRanges(t *testing.T, s storage.Store) {
+	for _, size := range []int64{100, 33 << 20} { // a bucket takes the second in three pieces
+		data, staged := make([]byte, size), filepath.Join(t.TempDir(), "staged")
+		must(rand.NewChaCha8([32]byte{}).Read(data))
+		must(0, errors.Join(os.WriteFile(staged, data, 0o666), s.Adopt(t.Context(), staged, "f/a", "hash")))
+		if _, err := os.Stat(staged); err == nil {
+			t.Error("the staged file is left")
+		}
+		for _, r := range [][2]int64{{0, size}, {0, 1}, {size - 1, 1}, {size / 3, size / 2}, {5, 0}} {
+			if got := must(read(t, s, "f/a", size, r[0], r[1])); !bytes.Equal(got, data[r[0]:][:r[1]]) {
+				t.Errorf("%d bytes from %d of %d differ", r[1], r[0], size)
+			}
+		}
+		for _, r := range [][2]int64{{size - 1, 0}, {size + 1, 0}, {size + 9, size + 5}} {
+			if _, err := read(t, s, "f/a", r[0], r[1], 1); !errors.Is(err, storage.ErrOtherSize) {
+				t.Errorf("taking %d bytes for %d gave %v", size, r[0], err)
+			}
+		}
+	}
+	must(0, s.Save(t.Context(), "f/a", []byte("by another hand")))
+	if e := must(s.Stat(t.Context(), "f/a")); e.SHA256 != "" {
+		t.Errorf("it vouches for a file that was replaced: %+v", e)
+	}
+}
+
+func listing(t *testing.T, s storage.Store) {
+	want := []string{"f/a b+c%2F", "f/ü"}
+	for i := range 1100 { // more than a page
+		want = append(want, fmt.Sprint("f/", i))
+	}
+	all := append([]string{"f/deeper/a", "ff/a", "g"}, want...)
+	must(0, parallel.Requests(t.Context(), len(all), func(ctx context.Context, i int) error { return s.Touch(ctx, all[i]) }))
+	var got []string
+	for _, e := range must(s.List(t.Context(), "f/")) {
+		got = append(got, e.Name)
+	}
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		t.Errorf("listed %d files of %d", len(got), len(want))
+	}
+}
+
+func touching(t *testing.T, s storage.Store) {
+	must(0, s.Touch(t.Context(), "f/a"))
+	first := must(s.List(t.Context(), "f/"))[0]
+	if first.Size != 0 || time.Since(first.Modified).Abs() > time.Minute {
+		t.Fatalf("got %+v", first)
+	}
+	leave := s.Attend("f/a")
+	for deadline := time.Now().Add(time.Minute); !must(s.List(t.Context(), "f/"))[0].Modified.After(first.Modified); must(0, s.Touch(t.Context(), "f/a")) {
+		if time.Now().After(deadline) {
+			t.Fatal("the time never moves")
+		}
+	}
+	must(0, s.Touch(t.Context(), "f/a"))
+	during := s.Attendance("f/a")
+	leave()
+	_, knows := s.(*local.Store)
+	want := map[bool][2]storage.Attendance{true: {storage.Alive, storage.Dead}}[knows]
+	if got := [2]storage.Attendance{during, s.Attendance("f/a")}; got != want {
+		t.Errorf("the attendance is %v, want %v", got, want)
+	}
+	must(0, s.Untouch(t.Context(), "f/a", "f/b"))
+	missingFiles(t, s)
+}

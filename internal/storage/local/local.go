@@ -1,0 +1,218 @@
+// Package local keeps the cache's files in a directory.
+//
+// A file is written under a staging name, synced, moved, and then its directory is synced.
+package local
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/google/uuid"
+
+	"github.com/flightsrv/flightsrv/internal/storage"
+)
+
+// Files on their way into the store are named StagingDir + UUID + TempSuffix.
+const (
+	StagingDir = "staging/"
+	TempSuffix = ".tmp"
+)
+
+// Store is a store.Store.
+type Store struct {
+	Dir   string               // absolute; it need not exist yet
+	Fsync func(*os.File) error // how a file or a directory is made durable
+}
+
+// New returns the store in dir.
+func New(dir string) *Store { return &Store{dir, (*os.File).Sync} }
+
+// Path returns where a file is on disk.
+func (s *Store) Path(name string) string { return filepath.Join(s.Dir, name) }
+
+// URL returns a file: URL.
+func (s *Store) URL(name string) string {
+	return (&url.URL{Scheme: "file", Path: s.Path(name)}).String()
+}
+
+// Load implements store.Store.
+func (s *Store) Load(_ context.Context, name string) ([]byte, error) {
+	return os.ReadFile(s.Path(name))
+}
+
+// Open implements store.Store.
+func (s *Store) Open(_ context.Context, name string, size, offset, length int64) (io.ReadCloser, error) {
+	f, err := os.Open(s.Path(name))
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && info.Size() != size {
+		err = storage.ErrOtherSize
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.NewSectionReader(f, offset, length), f}, nil
+}
+
+// Stat vouches for no hash: a disk may rot unseen.
+func (s *Store) Stat(_ context.Context, name string) (storage.Entry, error) {
+	info, err := os.Stat(s.Path(name))
+	if err == nil && !info.Mode().IsRegular() {
+		err = &fs.PathError{Op: "stat", Path: s.Path(name), Err: fs.ErrNotExist}
+	}
+	if err != nil {
+		return storage.Entry{}, err
+	}
+	return storage.Entry{Name: name, Size: info.Size(), Modified: info.ModTime()}, nil
+}
+
+// List implements store.Store.
+func (s *Store) List(ctx context.Context, folder string) (entries []storage.Entry, _ error) {
+	found, err := os.ReadDir(s.Path(folder))
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Readlink(s.Path(folder)); err == nil { // as to a disk that is not mounted, which is not an empty one
+			return nil, &fs.PathError{Op: "list", Path: s.Path(folder), Err: syscall.ENOLINK}
+		}
+	} else if err != nil {
+		return nil, err
+	}
+	for _, f := range found {
+		if entry, err := s.Stat(ctx, folder+f.Name()); err == nil {
+			entries = append(entries, entry)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return entries, nil
+}
+
+// Stage creates a file in the staging folder. The caller removes or adopts it.
+func (s *Store) Stage(base string) (*os.File, error) {
+	if err := s.MakeFolder(StagingDir); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(s.Path(StagingDir+base), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+// Adopt implements store.Store.
+func (s *Store) Adopt(_ context.Context, staged, name, _ string) error {
+	return s.place(os.Rename, staged, name)
+}
+
+// Save implements store.Store.
+func (s *Store) Save(_ context.Context, name string, data []byte) error {
+	return s.write(os.Rename, name, data)
+}
+
+// Create implements store.Store.
+func (s *Store) Create(_ context.Context, name string, data []byte) error {
+	return s.write(linkOnce, name, data)
+}
+
+// Untouch implements store.Store.
+func (s *Store) Untouch(_ context.Context, names ...string) error {
+	for _, name := range names {
+		if err := os.Remove(s.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Remove implements store.Store.
+func (s *Store) Remove(ctx context.Context, names ...string) error {
+	if err := s.Untouch(ctx, names...); err != nil || len(names) == 0 {
+		return err
+	}
+	return s.Sync(ctx, filepath.Dir(names[0]))
+}
+
+// Abort has nothing to do, since a move is one step.
+func (*Store) Abort(context.Context, string) error { return nil }
+
+// Sync implements store.Store.
+func (s *Store) Sync(_ context.Context, folder string) error {
+	if err := s.syncDir(s.Path(folder)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (s *Store) write(move func(from, to string) error, name string, data []byte) error {
+	f, err := s.Stage(uuid.NewString() + TempSuffix)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = f.Write(data)
+	if err = errors.Join(err, s.Fsync(f), f.Close()); err != nil {
+		return err
+	}
+	return s.place(move, f.Name(), name)
+}
+
+func (s *Store) place(move func(from, to string) error, staged, name string) error {
+	folder := filepath.Dir(name)
+	if err := s.MakeFolder(folder); err != nil {
+		return err
+	}
+	if err := move(staged, s.Path(name)); err != nil {
+		return err
+	}
+	return s.syncDir(s.Path(folder))
+}
+
+// linkOnce makes to, unless it exists. Where there are no hard links it looks and then moves,
+// so racing writers may both succeed; the last one's file stays, whole.
+func linkOnce(from, to string) error {
+	err := os.Link(from, to)
+	if err == nil || errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if _, err := os.Lstat(to); err == nil {
+		return fs.ErrExist
+	}
+	return os.Rename(from, to)
+}
+
+// MakeFolder makes a folder and those above it, durably. If it makes the store's own directory, only
+// this user may enter that. Everything inside follows the umask, so a team can share a directory that exists.
+func (s *Store) MakeFolder(folder string) error { return s.makeDir(s.Path(folder)) }
+
+func (s *Store) makeDir(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(dir)
+	if err := s.makeDir(parent); err != nil {
+		return err
+	}
+	mode := fs.FileMode(0o777)
+	if dir == filepath.Clean(s.Dir) {
+		mode = 0o700
+	}
+	if err := os.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return s.syncDir(parent)
+}
+
+func (s *Store) syncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Fsync(d), d.Close())
+}

@@ -1,0 +1,79 @@
+package s3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// ErrOtherSize says that an object is longer or shorter than its reader was told.
+var ErrOtherSize = errors.New("it does not have the size that it should")
+
+var (
+	errRefused     = errors.New("the store refuses")
+	errUnmet       = errors.New("the request's condition does not hold")
+	errUnconfirmed = errors.New("the answer ended before its outcome")
+	errUnsupported = errors.New("the store does not implement the request")
+)
+
+// explain sorts the SDK's errors, and drops their request ids.
+func explain(ctx context.Context, at Location, err error) error {
+	if err == nil {
+		return nil
+	} else if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	status, code, cause := 0, "", err.Error()
+	if r, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Response != nil {
+		status = r.HTTPStatusCode()
+	}
+	if answer, ok := errors.AsType[smithy.APIError](err); ok {
+		code, cause = answer.ErrorCode(), answer.ErrorCode()+": "+answer.ErrorMessage()
+	} else if unsent, ok := errors.AsType[*url.Error](err); ok {
+		cause = unsent.Err.Error()
+	}
+	switch {
+	case isAboutCredentials(err):
+		return fault.Denied.Errorf("%s: no AWS credentials were found (%s); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", at, cause)
+	case code == "NoSuchBucket", code == "InvalidBucketName":
+		return fault.NotFound.Errorf("the bucket %q does not exist; create it, or check its name and the endpoint", at.Bucket)
+	case status == http.StatusNotFound:
+		return missing(at)
+	case code == "InvalidObjectState":
+		return fault.Denied.Errorf("%s is archived; restore it, and keep the bucket's lifecycle rules off it", at)
+	case status == http.StatusForbidden, status == http.StatusUnauthorized, strings.Contains(code, "Token"), code == "AuthorizationHeaderMalformed":
+		return fault.Denied.Errorf("%s: %w (%s); check the AWS credentials and the bucket's policy, which must allow s3:ListBucket too", at, errRefused, cause)
+	case status == http.StatusPreconditionFailed:
+		return fmt.Errorf("%s: %w", at, errUnmet)
+	case status == http.StatusRequestedRangeNotSatisfiable:
+		return fmt.Errorf("%s: %w", at, ErrOtherSize)
+	case status == http.StatusNotImplemented, code == "NotImplemented":
+		return fmt.Errorf("%s: %w (%s)", at, errUnsupported, cause)
+	case status == http.StatusInsufficientStorage:
+		return fault.DiskFull.Errorf("%s: %s", at, cause)
+	}
+	return fault.Outage.Errorf("%s: the store fails (%s); check that it is running, and the endpoint", at, cause)
+}
+
+// isAboutCredentials reads the message, because the SDK has no type for a chain that came up empty.
+func isAboutCredentials(err error) bool { return strings.Contains(err.Error(), "get identity:") }
+
+func missing(at Location) error {
+	return &fs.PathError{Op: "read", Path: at.String(), Err: fs.ErrNotExist}
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,172 @@
+package s3_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage/s3"
+	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
+)
+
+// These tests mock what Amazon and other stores do, and MinIO does not.
+
+func listing(w http.ResponseWriter, next string, keys ...string) {
+	fmt.Fprintf(w, "<ListBucketResult><EncodingType>url</EncodingType><IsTruncated>%t</IsTruncated><NextContinuationToken>%s</NextContinuationToken>", next != "", next)
+	for _, key := range keys {
+		fmt.Fprintf(w, "<Contents><Key>%s</Key></Contents>", key)
+	}
+	fmt.Fprint(w, "</ListBucketResult>")
+}
+
+func TestAListingGoesOnThroughEmptyPages(t *testing.T) {
+	c := s3.New(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Query().Get("continuation-token") {
+		case "":
+			listing(w, "2", "a+b%2Bc%2525")
+		case "2":
+			listing(w, "3")
+		default:
+			listing(w, "", "%C3%BC%01")
+		}
+	}))
+	if got := must(c.List(t.Context(), at(""), false)); len(got) != 2 || got[0].Key != "a b+c%25" || got[1].Key != "ü\x01" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+// A collector that took one of these for an empty folder of manifests would delete every part.
+func TestOnlyAListingIsTakenForOne(t *testing.T) {
+	for _, body := range []string{"", " \n", "<html><body>Sign in</body></html>", "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>"} {
+		c := s3.New(s3test.Mock(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }))
+		if _, err := c.List(t.Context(), at("manifests/"), true); !errors.Is(err, fault.Outage) {
+			t.Errorf("%q gave %v", body, err)
+		}
+	}
+}
+
+func TestAnUploadIsCompleteOnlyIfTheStoreSaysSo(t *testing.T) {
+	const done = "<CompleteMultipartUploadResult><ETag>e-2</ETag></CompleteMultipartUploadResult>"
+	large := make([]byte, 16<<20+1)
+	for _, c := range []struct {
+		answers []string // each with the status 200
+		stored  bool
+		want    error
+	}{
+		{[]string{"  <Error><Code>InternalError</Code></Error>", done}, false, nil},
+		{[]string{"   "}, true, nil},
+		{[]string{"   "}, false, fault.Outage},
+	} {
+		var completions atomic.Int64
+		client := s3.New(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
+			switch _, _ = io.Copy(io.Discard, r.Body); {
+			case r.URL.Query().Has("uploads"):
+				fmt.Fprint(w, "<InitiateMultipartUploadResult><UploadId>u</UploadId></InitiateMultipartUploadResult>")
+			case r.Method == http.MethodPost:
+				fmt.Fprint(w, c.answers[completions.Add(1)-1])
+			case r.Method == http.MethodHead && c.stored:
+				w.Header().Set("Content-Length", fmt.Sprint(len(large)))
+				w.Header().Set("X-Amz-Meta-Sha256", "hash")
+			case r.Method == http.MethodHead:
+				w.WriteHeader(http.StatusNotFound)
+			}
+			for name := range r.Header {
+				if strings.Contains(name, "Checksum") || name == "X-Amz-Trailer" {
+					t.Errorf("many stores refuse %s", name)
+				}
+			}
+		}))
+		err := client.Upload(t.Context(), at("part"), bytes.NewReader(large), int64(len(large)), "hash")
+		if !errors.Is(err, c.want) || int(completions.Load()) != len(c.answers) {
+			t.Errorf("%+v: %v, after %d completions", c, err, completions.Load())
+		}
+	}
+}
+
+func TestCreatingWhereTheFirstTryIsRefused(t *testing.T) {
+	for code, status := range map[string]int{
+		"PreconditionFailed": 412, // by an object that is deleted at once
+		"NotImplemented":     400,
+		"OperationAborted":   409,
+		"ServiceUnavailable": 429,
+	} {
+		var puts atomic.Int64
+		c := s3.New(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.Method == http.MethodPut && puts.Add(1) == 1:
+				refuse(w, r, status, code)
+			case puts.Load() < 2:
+				refuse(w, r, 404, "NoSuchKey")
+			case r.Method == http.MethodGet:
+				fmt.Fprint(w, "ours")
+			}
+		}))
+		if err := c.Create(t.Context(), at("key"), []byte("ours")); err != nil || puts.Load() != 2 {
+			t.Errorf("%s: %v, after %d writes", code, err, puts.Load())
+		}
+	}
+}
+
+func TestARefusalThatHidesAMissingObject(t *testing.T) {
+	c := s3.New(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
+		switch prefix := r.URL.Query().Get("prefix"); prefix {
+		case "missing":
+			listing(w, "")
+		case "folder":
+			listing(w, "2", "folder/a")
+		case "secret":
+			listing(w, "", "secret")
+		case "unsure":
+			listing(w, "2")
+		default:
+			refuse(w, r, 403, "AccessDenied")
+		}
+	}))
+	for key, want := range map[string]error{
+		"missing": fs.ErrNotExist, "folder": fs.ErrNotExist, "secret": fault.Denied, "unsure": fault.Denied, "unlisted": fault.Denied,
+	} {
+		_, statErr := c.Stat(t.Context(), at(key))
+		_, loadErr := c.Load(t.Context(), at(key))
+		_, readErr := io.ReadAll(c.Open(t.Context(), s3.Object{Location: at(key), Size: 1}, 0, 1))
+		if !errors.Is(statErr, want) || !errors.Is(loadErr, want) || !errors.Is(readErr, want) {
+			t.Errorf("%s gave %v, %v and %v", key, statErr, loadErr, readErr)
+		}
+	}
+}
+
+func TestReadsThatMustFail(t *testing.T) {
+	for name, c := range map[string]struct {
+		answer http.HandlerFunc
+		want   error
+		says   string
+	}{
+		"archived":                          {func(w http.ResponseWriter, r *http.Request) { refuse(w, r, 403, "InvalidObjectState") }, fault.Denied, "restore it"},
+		"emptied":                           {func(w http.ResponseWriter, r *http.Request) { refuse(w, r, 416, "InvalidRange") }, s3.ErrOtherSize, ""},
+		"emptied, where that has no ranges": {func(http.ResponseWriter, *http.Request) {}, s3.ErrOtherSize, ""},
+		"replaced half-way, where If-Match is ignored": {func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Range") == "bytes=0-5" {
+				w.Header().Set("ETag", `W/"old"`)
+				w.Header().Set("Content-Length", "6")
+				fmt.Fprint(w, "old")
+			} else {
+				w.Header().Set("ETag", `"new"`)
+				w.Header().Set("Content-Range", "bytes 3-5/6")
+				fmt.Fprint(w, "new")
+			}
+		}, discover.ErrChanged, ""},
+	} {
+		o := s3.Object{Location: at("source"), Size: 6, ETag: "old"}
+		got, err := io.ReadAll(s3.New(s3test.Mock(t, c.answer)).Open(t.Context(), o, 0, o.Size))
+		if !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) || errors.Is(err, discover.ErrChanged) != (string(got) == "old") {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}

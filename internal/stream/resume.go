@@ -1,0 +1,191 @@
+package stream
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/plan/order"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// A resume point names what it was saved with, so that another request is refused. Users keep those
+// names, so how they are spelled is part of the format.
+
+// idPrefix is how much of each id the resume point of a mix keeps.
+const idPrefix = 16
+
+const notAsSent = "it is not the value that a batch carried; pass that on unchanged"
+
+func misfit(format string, args ...any) error {
+	return fault.Invalid.Errorf(`"resume" does not fit this request: `+format, args...)
+}
+
+// begin sets where the epoch starts, and checks all that needs no rows.
+func (p *Plan) begin() error {
+	r := p.Request
+	ids := []string{r.Dataset}
+	if r.Mix != nil {
+		ids = nil
+		for _, s := range r.Mix {
+			ids = append(ids, s.Dataset[:idPrefix])
+		}
+	}
+	p.start = protocol.Resume{Dataset: strings.Join(ids, ","), Epoch: r.Epoch, Seed: r.Seed}
+	saved := r.Resume
+	switch {
+	case saved == nil:
+		return nil
+	case saved.Dataset == "" || saved.Order == "" || saved.Step < 0 || saved.Step > saved.Position:
+		return misfit(notAsSent)
+	case saved.Dataset != p.start.Dataset && saved.Mix != nil:
+		return misfit(`it was saved on another mix; to go on, ask for a "mix" of the datasets %.5000s, in that order`, strings.ReplaceAll(strconv.Quote(saved.Dataset), ",", `", "`))
+	case saved.Dataset != p.start.Dataset:
+		return misfit(`it was saved on another dataset than %q now stands for; to go on, ask for "dataset": %.64q`, p.sources[0].asked.Dataset, saved.Dataset)
+	case (saved.Mix == nil) != (r.Mix == nil):
+		return misfit(notAsSent)
+	case saved.Epoch != r.Epoch:
+		return misfit(`it was saved in "epoch" %d, not %d; ask for that epoch, or leave it out`, saved.Epoch, r.Epoch)
+	case saved.Seed != r.Seed:
+		return misfit(`it was saved with "seed" %d, not %d; ask for that seed, or leave it out`, saved.Seed, r.Seed)
+	}
+	p.start = *saved
+	return nil
+}
+
+// checkOrder names the order, for an epoch of some length that is drawn from so many rows. The name
+// is the same for two requests just when, with one seed and epoch, they give one order.
+func (p *Plan) checkOrder(length, chosen int64) error {
+	shuffle, keys := "global", stageKeys(p.Request)
+	if !*p.Request.Shuffle {
+		shuffle = "stored"
+	} else if slices.ContainsFunc(p.sources, func(s *source) bool { return p.shuffle(s).Window > 0 }) {
+		shuffle = fmt.Sprintf("window %d", p.Request.ShuffleWindow)
+	}
+	if length != chosen {
+		keys["epoch_length"] = fmt.Sprint(length)
+	}
+	name := shuffle
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		name += "; " + key + " " + keys[key]
+	}
+	p.start.Order = cmp.Or(p.start.Order, name)
+	if p.start.Order == name {
+		return nil
+	}
+
+	saved := strings.Split(p.start.Order, "; ")
+	if saved[0] != shuffle {
+		return misfit(`it was saved in the order %.64q, not %q; give "shuffle" and "shuffle_window" as they were`, saved[0], shuffle)
+	}
+	for _, stage := range saved[1:] {
+		key, was, _ := strings.Cut(stage, " ")
+		switch {
+		case keys[key] == was:
+			delete(keys, key)
+		case key == "epoch_length":
+			return misfit(`it was saved with the "epoch_length" %.20s; ask for that`, was)
+		case key == "max_tokens":
+			return misfit(`it was saved with another "max_tokens", whose "multiple" is by default that of "pad"; give both as they were, or start the epoch afresh`)
+		default:
+			return misfit("it was saved with another %.20q; give that as it was, or start the epoch afresh", key)
+		}
+	}
+	return misfit("it was saved without %q; leave that out, or start the epoch afresh", strings.Join(slices.Sorted(maps.Keys(keys)), ", "))
+}
+
+// stageKeys returns a digest of each key of the request that chooses or groups rows.
+func stageKeys(r protocol.Request) map[string]string {
+	keys := make(map[string]string)
+	add := func(key string, parts ...any) {
+		var text []byte
+		for _, part := range parts {
+			text = fmt.Appendln(text, part)
+		}
+		keys[key] = digest(string(text))
+	}
+	if n := r.NGram; n != nil {
+		add("ngram", n.Length, max(n.Stride, 1), digest(n.Group), digest(n.Time), math.Float64bits(*cmp.Or(n.MaxGap, new(0.0))))
+	}
+	if r.Split != nil {
+		add("split", splitParts(r.Split)...)
+	}
+	if r.RowGroups != nil {
+		add("row_groups", r.RowGroups)
+	}
+	if r.Rows != nil {
+		add("rows", r.Rows)
+	}
+	for key, text := range map[string]string{"filter": r.Filter, "balance": r.Balance, "weights": r.Weights} {
+		if text != "" {
+			keys[key] = digest(text)
+		}
+	}
+	if r.Mix != nil {
+		var filters []any
+		for _, s := range r.Mix {
+			filters = append(append(filters, digest(s.Filter)), splitParts(s.Split)...)
+		}
+		add("mix", filters...)
+	}
+	if pack := r.Pack; pack != nil {
+		add("pack", digest(pack.Column), pack.Length, pack.Cut)
+	}
+	if m := r.MaxTokens; m != nil {
+		add("max_tokens", digest(m.Column), m.Budget, m.Multiple)
+	}
+	return keys
+}
+
+func splitParts(s *protocol.Split) (parts []any) {
+	for ; s != nil; s = s.Within {
+		parts = append(parts, digest(s.Column), s.Index)
+		for _, fraction := range s.Fractions {
+			parts = append(parts, math.Float64bits(fraction))
+		}
+	}
+	return parts
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%x", sum[:12])
+}
+
+// checkPhase keeps a resume point that was written by hand from leading anywhere but to rows of the mix.
+func (p *Plan) checkPhase(saved protocol.Phase, length int64) error {
+	if len(saved.Taken) != len(p.sources) || len(saved.Shares) != len(p.sources) || saved.Position < 0 || saved.Position > min(p.start.Position, 1<<62) || slices.Max(saved.Shares) <= 0 {
+		return misfit(notAsSent)
+	}
+	if p.start.Equal { // the epoch may have been extended
+		length = order.MaxRows
+	}
+	var drawn int64
+	for i, taken := range saved.Taken {
+		share := saved.Shares[i]
+		if taken < 0 || taken >= length-drawn || share < 0 || share > order.MaxShare || (share+taken > 0 && p.sources[i].chosen.Len == 0) {
+			return misfit(notAsSent)
+		}
+		drawn += taken
+	}
+	if isGrouped := p.grouping().Size > 0; (drawn == 0) != (saved.Position == 0) || (!isGrouped && drawn != saved.Position) {
+		return misfit(notAsSent)
+	}
+	return nil
+}
+
+// resumeAfter returns the point that follows one of the plan's steps.
+func (p *Plan) resumeAfter(step int64) protocol.Resume {
+	next := p.start
+	next.Position, next.Step = p.epoch.After(step), p.start.Step+step+1
+	if p.Request.Mix != nil {
+		next.Mix = p.epoch.PhaseAt(next.Position)
+	}
+	return next
+}

@@ -1,0 +1,86 @@
+package transform
+
+import (
+	"sync"
+
+	"github.com/flightsrv/flightsrv/internal/column/cast"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// castBuffer holds the values that are converted at a time. They stay in the processor's first cache.
+type castBuffer [8 << 10]byte
+
+// step makes one vector of another, and cannot fail before the values are loaded.
+type step func(*Batch, *vector.Vector) *vector.Vector
+
+// conformer returns the step that gives the vectors of one field, from dim inwards, the dtypes and members of another.
+func conformer(name string, from, to *schema.Field, dim int, remedy string) step {
+	around := func(inner step) step {
+		return func(b *Batch, v *vector.Vector) *vector.Vector { return v.WithElements(1, inner(b, v.Children[0])) }
+	}
+	switch {
+	case dim < len(from.Shape):
+		return around(conformer(name, from, to, dim+1, remedy))
+	case from.DType == schema.Null:
+		return func(_ *Batch, v *vector.Vector) *vector.Vector { return nulls(to, dim, v.Len) }
+	case from.DType == schema.Map:
+		return around(membersConformer(name, from, to, remedy))
+	case from.DType == schema.Struct:
+		return membersConformer(name, from, to, remedy)
+	case from.DType == to.DType || from.DType.IsBytes():
+		return func(_ *Batch, v *vector.Vector) *vector.Vector { return v }
+	}
+	convert, was, is := cast.Values(from.DType, to.DType, remedy), from.DType.Width(), to.DType.Width()
+	if from.DType.IsInteger() && to.DType.IsFloat() {
+		convert = cast.Exactly(from.DType, to.DType, convert)
+	}
+	buffers := sync.Pool{New: func() any { return new(castBuffer) }}
+	return func(b *Batch, v *vector.Vector) *vector.Vector {
+		converted := *v
+		converted.Width = is
+		converted.SetLoad(func(dst []byte, from int) {
+			buffer := buffers.Get().(*castBuffer)
+			defer buffers.Put(buffer)
+			for at := from / is; len(dst) > 0; {
+				n := min(len(dst)/is, len(buffer)/was)
+				v.LoadAt(buffer[:n*was], at*was)
+				if err := convert(dst[:n*is], buffer[:n*was]); err != nil {
+					b.fail(fault.Invalid.Errorf("column %q: %w", name, err))
+					return
+				}
+				dst, at = dst[n*is:], at+n
+			}
+		})
+		return &converted
+	}
+}
+
+func membersConformer(name string, from, to *schema.Field, remedy string) step {
+	steps, places := make([]step, len(to.Fields)), make([]int, len(to.Fields))
+	for i := range to.Fields {
+		var member *schema.Field
+		member, places[i] = memberOf(from, to.Fields[i].Name)
+		steps[i] = conformer(name+"."+member.Name, member, &to.Fields[i], 0, remedy)
+	}
+	return func(b *Batch, v *vector.Vector) *vector.Vector {
+		conformed := *v
+		conformed.Children = make([]*vector.Vector, len(steps))
+		for i, at := range places {
+			if at < 0 {
+				conformed.Children[i] = nulls(&to.Fields[i], 0, v.Present())
+			} else {
+				conformed.Children[i] = steps[i](b, v.Children[at])
+			}
+		}
+		return &conformed
+	}
+}
+
+// nulls returns n null slots that lie dim lists inside a field.
+func nulls(f *schema.Field, dim, n int) *vector.Vector {
+	v := taker{}.take(f, dim, nil, nil)
+	v.AppendSlots(false, n)
+	return v
+}

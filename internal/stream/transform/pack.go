@@ -1,0 +1,157 @@
+package transform
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/internal/column/cast"
+	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// window gives every column a first dimension, for the rows of a window.
+func (all columns) window(length int) {
+	for _, c := range all {
+		c.nest(length, length)
+		c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
+			return shaped(b.Rows, schema.Shape{length}, v), nil
+		})
+	}
+}
+
+// nest puts a dimension before the column's others.
+func (c *column) nest(size, bound int) {
+	c.Shape, c.MaxShape = append(schema.Shape{size}, c.Shape...), append(schema.Shape{bound}, c.Bounds()...)
+	c.Nulls, c.InnerNulls, c.Lengths, c.added = 0, c.InnerNulls+c.Nulls, nil, c.added+1
+	c.SparseSize = 0
+	c.settle()
+}
+
+// pack lays the sequences of a packed row end to end. A column that has no element for each token
+// becomes a list with a value for each sequence.
+func (all columns) pack(p protocol.Pack) (columns, error) {
+	named := all.byName()
+	var tokens *column
+	var numbers columns
+	for i, name := range append([]string{p.Column}, slices.Sorted(maps.Keys(p.With))...) {
+		key := []string{"pack.column", "pack.with"}[min(i, 1)]
+		c, err := named.find(name, key)
+		if err == nil {
+			err = c.checkSequence(key)
+		}
+		if err != nil {
+			return nil, err
+		}
+		value, valueKey := p.With[name], key
+		lay := shared(c, func(b *Batch, v *vector.Vector) (layout, error) { return layOut(b, v, p.Length), nil })
+		if i == 0 {
+			tokens, value, valueKey = c, p.Value, "pack.value"
+			numbers = columns{c.numbering(p, lay, protocol.SegmentsSuffix, segmentBits), c.numbering(p, lay, protocol.PositionsSuffix, 0)}
+		}
+		t, err := fillingWith(value, c.DType, valueKey, name)
+		if err != nil {
+			return nil, err
+		}
+		c.pack(p, lay, t)
+	}
+	for _, c := range all {
+		if !c.packed {
+			c.nest(schema.Dynamic, p.Length)
+			c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
+				lists := (&vector.Vector{Len: b.Rows}).Nest(1, v)
+				for _, row := range b.Packed {
+					lists.Lengths.Append(row.Rows, 1)
+				}
+				return lists, nil
+			})
+		}
+	}
+	return slices.Insert(all, slices.Index(all, tokens)+1, numbers...), nil
+}
+
+func (c *column) checkSequence(key string) error {
+	switch {
+	case c.broken != nil:
+		return c.broken
+	case c.packed:
+		return fault.Invalid.Errorf(`"pack" names %q twice; name it once`, c.Name)
+	case len(c.Shape) == 0:
+		return fault.Invalid.Errorf("%q names %q, which holds single %s values; name a column of sequences", key, c.Name, c.DType)
+	}
+	return nil
+}
+
+// pack takes for granted that the planner has found the columns of p.With as long as the tokens.
+func (c *column) pack(p protocol.Pack, lay func(*Batch) (layout, error), t taker) {
+	f := c.Field
+	c.Shape, c.MaxShape = append(schema.Shape{p.Length}, f.Shape[1:]...), append(schema.Shape{p.Length}, f.Bounds()[1:]...)
+	c.Nulls, c.Lengths, c.packed, c.origin = 0, nil, true, ""
+	c.settle()
+	c.make = func(b *Batch) (*vector.Vector, error) {
+		l, err := lay(b)
+		if err != nil {
+			return nil, err
+		}
+		return shaped(b.Rows, schema.Shape{p.Length}, t.take(&f, 1, l.sequences.Children, l.elements)), nil
+	}
+}
+
+// layout says where each place in a batch's packed rows is filled from.
+type layout struct {
+	sequences *vector.Vector
+	elements  runs // of the sequences
+	numbers   runs // of numbering's counter
+}
+
+func layOut(b *Batch, v *vector.Vector, length int) layout {
+	l, ranks, slot := layout{v, make(runs, 0, v.Len+b.Rows), make(runs, 0, v.Len+b.Rows)}, rank(v), 0
+	for _, row := range b.Packed {
+		room, empty, skip := length, 0, row.Skip
+		for segment := range row.Rows {
+			start, n := ranks.list(v, slot)
+			if n == 0 { // the plan gives it the room of one token, which stays filler
+				empty++
+			}
+			n = min(n-skip, room-empty)
+			l.elements.add(0, start+skip, n)
+			l.numbers.add(0, (segment+1)<<segmentBits, n)
+			room, skip, slot = room-n, 0, slot+1
+		}
+		l.elements.add(filler, 0, room)
+		l.numbers.add(filler, 0, room)
+	}
+	return l
+}
+
+// segmentBits is where an index into numbering's counter has the segment. The position is in the bits below.
+const segmentBits = 32
+
+// numbering returns the column of the segments or of the positions. Both are taken from an endless
+// vector whose elements are 32 bits of their own indexes.
+func (c *column) numbering(p protocol.Pack, lay func(*Batch) (layout, error), suffix string, shift uint) *column {
+	f := schema.Field{Name: c.Name + suffix, DType: schema.Int32, Shape: schema.Shape{p.Length}, Tensor: true}
+	counter := &vector.Vector{LoadAt: func(dst []byte, from int) {
+		for n := from / 4; len(dst) >= 4; n, dst = n+1, dst[4:] {
+			binary.LittleEndian.PutUint32(dst, uint32(n>>(shift&63)))
+		}
+	}}
+	return &column{Field: f, reads: c.reads, packed: true, owner: c, make: func(b *Batch) (*vector.Vector, error) {
+		l, err := lay(b)
+		if err != nil {
+			return nil, err
+		}
+		return shaped(b.Rows, schema.Shape{p.Length}, taker{}.take(&f, 1, []*vector.Vector{counter}, l.numbers)), nil
+	}}
+}
+
+// fillingWith returns a taker whose filler is a value that the request has under a key.
+func fillingWith(value protocol.Value, dtype schema.DType, key, name string) (taker, error) {
+	bytes, err := cast.Parse(string(value), dtype)
+	if err != nil {
+		return taker{}, fault.Invalid.Errorf("%q does not suit column %q: %w; give one that is, or cast the column", key, name, err)
+	}
+	return taker{value: bytes}, nil
+}

@@ -1,0 +1,223 @@
+package transform
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// padding is a protocol.Pad, checked against its column.
+type padding struct {
+	taker
+	field    schema.Field // before it
+	dims     []int        // whose lengths it reports
+	sizes    schema.Shape // up to the last of those; dynamic where the batch decides
+	multiple []int        // likewise
+	truncate bool
+}
+
+// measured is what a padding finds in a batch. A null list counts as empty.
+type measured struct {
+	rows    int
+	sizes   schema.Shape   // once it is padded
+	last    *vector.Vector // the lists on the last of those
+	slots   runs           // of last
+	lengths []int32        // for each list on the first of the padding's dims, the longest that is kept of it on each of them
+}
+
+const tooLong = `raise "length", add "truncate": true, or leave such rows out with a "filter"`
+
+func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
+	named := all.byName()
+	for _, name := range slices.Sorted(maps.Keys(pads)) {
+		c, err := named.find(name, "pad")
+		if err != nil {
+			return nil, err
+		} else if c.broken != nil {
+			continue
+		}
+		p, err := newPadding(c, pads[name])
+		if err != nil {
+			return nil, err
+		}
+		measure := shared(c, p.measure)
+		all = slices.Insert(all, slices.Index(all, c)+1, p.lengthColumn(c, measure))
+		p.apply(c, measure)
+	}
+	return all, nil
+}
+
+// multiple returns what the lengths that a budget counts are rounded up to, so that padding stays within it.
+func (all columns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) (int, error) {
+	for _, c := range all {
+		pad, ok := pads[c.Name]
+		if !ok || c.broken != nil || c.reads != m.Column {
+			continue
+		}
+		p, err := newPadding(c, pad)
+		switch {
+		case err != nil:
+			return 0, err
+		case p.dims[0] == 0 && len(pad.Length) > 0 && pad.Length[0] != schema.Dynamic:
+			return 0, fault.Invalid.Errorf(`"max_tokens" and a fixed "length" in the "pad" of %q cannot go together: all rows would be of one length, so batch_size sets a batch's tokens`, c.Name)
+		case c.origin == "" && (pad.Multiple != nil || pad.Length != nil):
+			return 0, fault.Invalid.Errorf(`"max_tokens" cannot allow for the "pad" of %q, since it counts lengths from before the reshape; pad to the batch's longest, or declare the shape when converting`, c.Name)
+		case m.Multiple%p.multiple[0] != 0:
+			return 0, fault.Invalid.Errorf(`"max_tokens.multiple" is %d and that of "pad" is %d, so batches would pass the budget; leave the first out`, m.Multiple, p.multiple[0])
+		}
+		return cmp.Or(m.Multiple, p.multiple[0]), nil
+	}
+	return cmp.Or(m.Multiple, 1), nil
+}
+
+func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
+	p = &padding{field: c.Field, truncate: pad.Truncate}
+	for d, n := range c.Shape {
+		if n == schema.Dynamic {
+			p.dims = append(p.dims, d)
+		}
+	}
+	if p.dims == nil { // the rows may all be of one length only by chance
+		p.dims = []int{min(c.added, max(len(c.Shape)-1, 0))}
+	}
+	if len(pad.Multiple) == 1 {
+		pad.Multiple = slices.Repeat(pad.Multiple, len(p.dims))
+	}
+	switch {
+	case len(c.Shape) == 0:
+		return nil, fault.Invalid.Errorf(`"pad" names %q, which holds single %s values; name a column of arrays`, c.Name, c.DType)
+	case c.packed && c.Shape.Static():
+		return nil, fault.Invalid.Errorf(`"pad" names %q, whose rows "pack" fills to their length already; give the filler in "pack.value" or "pack.with"`, c.Name)
+	case (pad.Length != nil && len(pad.Length) != len(p.dims)) || (pad.Multiple != nil && len(pad.Multiple) != len(p.dims)):
+		return nil, fault.Invalid.Errorf(`"pad" of %q, which is of shape %s, takes a list of %d as "length" or "multiple": a size or null for each dynamic dimension`, c.Name, c.Shape, len(p.dims))
+	}
+	p.sizes = slices.Clone(c.Shape[:slices.Max(p.dims)+1])
+	p.multiple = slices.Repeat([]int{1}, len(p.sizes))
+	for i, d := range p.dims {
+		if pad.Multiple != nil {
+			p.multiple[d] = max(pad.Multiple[i], 1)
+		}
+		if pad.Length != nil && pad.Length[i] != schema.Dynamic {
+			if p.sizes[d] = pad.Length[i]; p.sizes[d]%p.multiple[d] != 0 {
+				return nil, fault.Invalid.Errorf(`"pad" of %q has the "length" %d, which is no "multiple" of %d; leave one out`, c.Name, p.sizes[d], p.multiple[d])
+			}
+		} else if p.sizes[d] != schema.Dynamic {
+			p.sizes[d] = RoundUp(p.sizes[d], p.multiple[d])
+		}
+	}
+	p.taker, err = fillingWith(pad.Value, c.DType, "pad.value", c.Name)
+	return p, err
+}
+
+// RoundUp returns the least multiple that is not below n.
+func RoundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
+
+func (p *padding) apply(c *column, measure func(*Batch) (measured, error)) {
+	c.Shape, c.MaxShape = slices.Clone(c.Shape), slices.Clone(c.Bounds())
+	for _, d := range p.dims {
+		if size := p.sizes[d]; size != schema.Dynamic {
+			if size < c.MaxShape[d] && !p.truncate && c.origin != "" && d >= c.added {
+				c.limits = append(c.limits, Limit{c.origin, d - c.added, size, fmt.Sprintf(`the "length" in "pad" is %d; %s`, size, tooLong)})
+			}
+			c.Shape[d], c.MaxShape[d] = size, size
+		} else if c.MaxShape[d] != schema.Dynamic {
+			c.MaxShape[d] = RoundUp(c.MaxShape[d], p.multiple[d])
+		}
+	}
+	c.Nulls, c.Lengths, c.Padded = 0, nil, true
+	c.settle()
+	c.make = func(b *Batch) (*vector.Vector, error) {
+		m, err := measure(b)
+		if err != nil {
+			return nil, err
+		}
+		elements := m.slots.within(m.last, rank(m.last), m.sizes[len(m.sizes)-1])
+		return shaped(m.rows, m.sizes, p.take(&p.field, len(m.sizes), m.last.Children, elements)), nil
+	}
+}
+
+func (p *padding) lengthColumn(of *column, measure func(*Batch) (measured, error)) *column {
+	c := &column{Field: schema.Field{Name: of.Name + protocol.LengthSuffix, DType: schema.Int32}, reads: of.reads, owner: of, partial: of.partial}
+	c.Shape = slices.Clone(p.sizes[:p.dims[0]])
+	if len(p.dims) > 1 {
+		c.Shape = append(c.Shape, len(p.dims))
+	}
+	c.settle()
+	shape := c.Shape
+	c.make = func(b *Batch) (*vector.Vector, error) {
+		m, err := measure(b)
+		return shaped(m.rows, shape, vectorOf(m.lengths)), err
+	}
+	return c
+}
+
+func (p *padding) measure(b *Batch, v *vector.Vector) (measured, error) {
+	rows, perRow, listsInRow := v.Len, 1, schema.Size(p.sizes[:p.dims[0]])
+	sizes, lengths := slices.Clone(p.sizes), make([]int32, rows*listsInRow*len(p.dims))
+	var slots runs
+	slots.add(0, 0, rows)
+	for d := range sizes {
+		ranks, reported, longest := rank(v), slices.Index(p.dims, d), 0
+		for at, slot := range slots.all() {
+			_, n := ranks.list(v, slot)
+			if size := sizes[d]; size != schema.Dynamic && n > size {
+				if !p.truncate {
+					return measured{}, fault.Invalid.Errorf(`row %d of the batch: column %q has a length of %d, and the "length" in "pad" is %d; %s`, at/perRow, p.field.Name, n, size, tooLong)
+				}
+				n = size
+			}
+			if longest = max(longest, n); reported >= 0 {
+				kept := &lengths[at/(perRow/listsInRow)*len(p.dims)+reported]
+				*kept = max(*kept, int32(n))
+			}
+		}
+		if sizes[d] == schema.Dynamic {
+			sizes[d] = RoundUp(longest, p.multiple[d])
+		}
+		perRow *= sizes[d]
+		if float64(rows)*float64(perRow)*float64(leastBytes(&p.field, d+1)) > float64(b.Limit) {
+			return measured{}, ErrTooLarge
+		}
+		if d+1 < len(sizes) {
+			slots, v = slots.within(v, ranks, sizes[d]), v.Children[0]
+		}
+	}
+	return measured{rows, sizes, v, slots, lengths}, nil
+}
+
+// all yields each slot that is not filler, after its place among all.
+func (s runs) all() iter.Seq2[int, int] {
+	return func(yield func(at, slot int) bool) {
+		for _, r := range s {
+			for i := 0; i < r.n && r.source != filler; i++ {
+				if !yield(r.at+i, r.from+i) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// within returns the runs of what these slots of v hold, once each is made a list of the given size.
+func (s runs) within(v *vector.Vector, ranks ranking, size int) runs {
+	inner := make(runs, 0, 2*v.Len)
+	for _, r := range s {
+		if r.source == filler {
+			inner.add(filler, 0, r.n*size)
+			continue
+		}
+		for slot := r.from; slot < r.from+r.n; slot++ {
+			start, n := ranks.list(v, slot)
+			inner.add(0, start, min(n, size))
+			inner.add(filler, 0, max(size-n, 0))
+		}
+	}
+	return inner
+}

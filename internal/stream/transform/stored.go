@@ -1,0 +1,147 @@
+package transform
+
+import (
+	"slices"
+
+	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// stored returns the columns of a dataset, or all that any source of a mix has.
+func stored(sources []Dataset, mixed bool) (all columns) {
+	places := make(map[string][]int) // of a column in each source, or -1
+	for i, source := range sources {
+		for j, f := range source.Fields {
+			if places[f.Name] == nil {
+				places[f.Name] = slices.Repeat([]int{-1}, len(sources))
+				all = append(all, &column{Field: f, reads: f.Name, origin: f.Name})
+			}
+			places[f.Name][i] = j
+		}
+	}
+	for _, c := range all {
+		if at := places[c.Name]; mixed {
+			c.merge(sources, at)
+		} else {
+			c.make = func(b *Batch) (*vector.Vector, error) { return b.Stored[0][at[0]], nil }
+		}
+	}
+	return all
+}
+
+// merge makes the column of a mix out of those of its sources, which it finds at places.
+func (c *column) merge(sources []Dataset, places []int) {
+	unified, fields := absent(c.Name, 0), make([]schema.Field, len(sources))
+	unified.Nullable = false
+	for i, source := range sources {
+		if fields[i] = absent(c.Name, source.Rows); places[i] >= 0 {
+			fields[i] = source.Fields[places[i]]
+		} else if c.partial == nil {
+			c.partial = fault.Invalid.Errorf(`the mix's dataset %.64q has no column %q; say in "columns" which to serve, or drop it in "transforms". If you name it there, it is null where it is missing`, source.Name, c.Name)
+		}
+		both, err := schema.Unify([]schema.Field{unified}, fields[i:i+1])
+		if err != nil {
+			c.broken = fault.Invalid.Errorf(`the mix's dataset %.64q does not go with those before it: %w; leave the column out of "columns", or convert them alike`, source.Name, err)
+			return
+		}
+		unified = schema.Clone(both)[0]
+	}
+	combine(&unified, fields)
+	c.Field = unified
+	c.settle()
+
+	conformers := make([]step, len(sources))
+	for i := range sources {
+		conformers[i] = conformer(c.Name, &fields[i], &unified, 0, `leave the column out of "columns", or convert the mix's datasets alike`)
+	}
+	c.make = func(b *Batch) (*vector.Vector, error) {
+		vectors := make([]*vector.Vector, len(sources))
+		for i, stored := range b.Stored {
+			if stored != nil && places[i] >= 0 {
+				vectors[i] = conformers[i](b, stored[places[i]])
+			} else if stored != nil {
+				vectors[i] = nulls(&unified, 0, len(b.Sources))
+			}
+		}
+		return taker{}.take(&unified, 0, vectors, b.turns), nil
+	}
+}
+
+// absent stands for a field in a source that lacks it.
+func absent(name string, rows int64) schema.Field {
+	return schema.Field{Name: name, DType: schema.Null, Nullable: true, Nulls: rows}
+}
+
+// combine gives a unified field what the rows of all its sources have shown.
+func combine(f *schema.Field, sources []schema.Field) {
+	f.Nulls, f.InnerNulls, f.Lengths, f.MaxShape = 0, 0, nil, nil
+	bounds := slices.Clone(f.Shape)
+	for _, source := range sources {
+		f.Nulls, f.InnerNulls = f.Nulls+source.Nulls, f.InnerNulls+source.InnerNulls
+		for d, n := range source.Bounds() {
+			bounds[d] = max(bounds[d], n)
+		}
+		if source.DType != schema.Null && source.SparseSize != f.SparseSize {
+			f.SparseSize = 0
+		}
+	}
+	if !f.Shape.Static() {
+		for _, n := range bounds {
+			f.MaxShape = append(f.MaxShape, max(n, 0))
+		}
+	}
+	for i := range f.Fields {
+		var members []schema.Field
+		for _, source := range sources {
+			if source.DType != schema.Null {
+				member, _ := memberOf(&source, f.Fields[i].Name)
+				members = append(members, *member)
+			}
+		}
+		combine(&f.Fields[i], members)
+	}
+}
+
+// memberOf returns a struct's field and its index, or else an absent one and -1.
+func memberOf(f *schema.Field, name string) (*schema.Field, int) {
+	i := slices.IndexFunc(f.Fields, func(member schema.Field) bool { return member.Name == name })
+	if i < 0 {
+		return new(absent(name, 1)), i
+	}
+	return &f.Fields[i], i
+}
+
+// findTurns cuts the batch's stored rows into runs of one source.
+func (b *Batch) findTurns() {
+	turns, given := runs(b.turns[:0]), make([]int, len(b.Stored))
+	for _, source := range b.Sources {
+		turns.add(int(source), given[source], 1)
+		given[source]++
+	}
+	b.turns = turns
+}
+
+func indexColumns(mixed bool) columns {
+	all := columns{{
+		Field: schema.Field{Name: protocol.RowColumn, DType: schema.Int64}, always: true,
+		make: func(b *Batch) (*vector.Vector, error) { return vectorOf(b.Indexes), nil },
+	}}
+	if !mixed {
+		return all
+	}
+	return append(all, &column{
+		Field: schema.Field{Name: protocol.SourceColumn, DType: schema.Int32}, always: true,
+		make: func(b *Batch) (*vector.Vector, error) { return vectorOf(b.Sources), nil },
+	})
+}
+
+func maskColumn() *column {
+	return &column{Field: schema.Field{Name: protocol.ValidColumn, DType: schema.Bool}, make: func(b *Batch) (*vector.Vector, error) {
+		return &vector.Vector{Width: 1, Len: b.Rows, Load: func(dst []byte) {
+			repeat(dst[:b.Genuine], []byte{1}, 0)
+			clear(dst[b.Genuine:])
+		}}, nil
+	}}
+}

@@ -1,0 +1,42 @@
+package display
+
+import (
+	"github.com/dustin/go-humanize"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// Size returns "384 B" or "1.5 KiB".
+func Size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+// ShortID returns enough of a dataset's id to tell it from the others.
+func ShortID(id string) string { return id[:min(len(id), 12)] }
+
+// Chart is a histogram of lengths, ready to draw.
+type Chart struct {
+	Axis     int // numbered as in the batch shape
+	Min, Max int
+	Mean     float64
+	Bars     []Bar
+}
+
+// Bar counts the lengths from From to To, both included.
+type Bar struct {
+	From, To int
+	Count    int64
+	Height   int // rounded up, so that a lone outlier shows
+}
+
+// ChartOf gives the tallest bar the height full.
+func ChartOf(h protocol.Histogram, full int64) Chart {
+	var total, tallest int64
+	for _, n := range h.Counts {
+		total, tallest = total+n, max(tallest, n, 1)
+	}
+	c := Chart{Axis: h.Dim + 1, Min: h.Min, Max: h.Max, Mean: float64(h.Sum) / float64(max(total, 1))}
+	for i, n := range h.Counts {
+		from := h.Start + i*h.Width
+		c.Bars = append(c.Bars, Bar{max(from, h.Min), min(from+h.Width-1, h.Max), n, int((full*n + tallest - 1) / tallest)})
+	}
+	return c
+}

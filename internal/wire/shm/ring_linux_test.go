@@ -1,0 +1,157 @@
+package shm
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"net"
+	"os"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// pair is a Ring with a reader that the test plays.
+type pair struct {
+	*Ring
+	reader   *net.UnixConn
+	files    map[int]*os.File
+	reserved int64
+}
+
+func newPair(ctx context.Context, t *testing.T, budget int64) *pair {
+	p, secret := &pair{files: make(map[int]*os.File)}, rand.Text()
+	listener := must(net.ListenUnix("unixpacket", &net.UnixAddr{Name: "@" + socketName(secret)}))
+	defer listener.Close()
+	p.Ring = must(Dial(ctx, secret, func(bytes int64) (func(), bool) {
+		if p.reserved+bytes > budget {
+			return nil, false
+		}
+		p.reserved += bytes
+		return func() { p.reserved -= bytes }, true
+	}))
+	p.reader = must(listener.AcceptUnix())
+	t.Cleanup(func() {
+		p.Close()
+		_ = p.reader.Close()
+		if p.reserved != 0 {
+			t.Errorf("%d bytes are still reserved", p.reserved)
+		}
+	})
+	return p
+}
+
+// message is where a notice points.
+type message struct {
+	file         *os.File
+	segment, end int
+	isFirst      bool
+}
+
+func (m message) last(size int) []byte {
+	data := make([]byte, size)
+	must(m.file.ReadAt(data, int64(m.end-size)))
+	return data
+}
+
+// pass sends a body, and reads its notice.
+func (p *pair) pass(body []byte) (message, error) {
+	placed, err := p.Place([]byte("header"), len(body))
+	if err != nil {
+		return message{}, err
+	}
+	copy(placed, body)
+	if err := p.Send(1, nil, nil); err != nil {
+		return message{}, err
+	}
+	notice, attached := make([]byte, 16), make([]byte, unix.CmsgSpace(4))
+	_, n, _, _, err := p.reader.ReadMsgUnix(notice, attached)
+	number := func(i int) int { return int(binary.LittleEndian.Uint32(notice[4*i:])) }
+	if n > 0 {
+		fds := must(unix.ParseUnixRights(&must(unix.ParseSocketControlMessage(attached[:n]))[0]))
+		p.files[number(0)] = os.NewFile(uintptr(fds[0]), "segment")
+	}
+	return message{p.files[number(0)], number(0), number(2), number(1) == 0}, err
+}
+
+func filled(value, size int) []byte { return bytes.Repeat([]byte{byte(value)}, size) }
+
+func TestAReaderThatKeepsEverythingIsNeverWaitedForOrOverwritten(t *testing.T) {
+	p := newPair(t.Context(), t, 1<<30)
+	var held []message
+	size := func(i int) int { return 100_000 * (1 + i%13) }
+	for {
+		m, err := p.pass(filled(len(held), size(len(held))))
+		if err != nil {
+			if !strings.Contains(err.Error(), "holds every segment") || len(p.files) != maxSegments {
+				t.Errorf("with %d segments: %v", len(p.files), err)
+			}
+			break
+		}
+		if held = append(held, m); m.isFirst {
+			must(p.reader.Write([]byte{0}))
+		}
+		if err := p.Wait(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i, m := range held {
+		if !bytes.Equal(m.last(size(i)), filled(i, size(i))) {
+			t.Errorf("batch %d has changed", i)
+		}
+	}
+}
+
+func TestFreedSegmentsAreUsedAgain(t *testing.T) {
+	p := newPair(t.Context(), t, 3*minSegment)
+	answer := []byte{0}
+	for i := range 100 {
+		m := must(p.pass(filled(i, minSegment/2)))
+		if !bytes.Equal(m.last(minSegment/2), filled(i, minSegment/2)) {
+			t.Fatalf("batch %d is wrong", i)
+		}
+		must(p.reader.Write(answer))
+		answer = []byte{0, byte(m.segment)}
+	}
+}
+
+func TestASegmentIsTheOwnersAloneAndCannotShrink(t *testing.T) {
+	m := must(newPair(t.Context(), t, 1<<30).pass([]byte("x")))
+	if mode := must(m.file.Stat()).Mode().Perm(); mode != 0o600 || m.file.Truncate(0) == nil {
+		t.Errorf("its mode is %o, or it has shrunk", mode)
+	}
+}
+
+func TestWhatEndsARing(t *testing.T) {
+	for want, end := range map[string]func(*pair, context.CancelFunc){
+		"not its to free": func(p *pair, _ context.CancelFunc) { must(p.reader.Write([]byte{0, 9})) },
+		"EOF":             func(_ *pair, cancel context.CancelFunc) { go cancel() },
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		p := newPair(ctx, t, 1<<30)
+		for range 2 {
+			must(p.pass(filled(1, bytesAhead)))
+		}
+		end(p, cancel)
+		if err := p.Wait(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		cancel()
+	}
+	if _, err := newPair(t.Context(), t, minSegment).pass(filled(1, minSegment)); !errors.Is(err, errNoRoom) {
+		t.Errorf("beyond the budget: %v", err)
+	}
+}

@@ -1,0 +1,94 @@
+package shm
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// socket blocks its thread. Go's poller would wake another for each notice that is read and for
+// each answer, which costs as much as a small batch.
+type socket int
+
+// dialOwn connects to an abstract socket, which leaves no file, if this user listens there.
+func dialOwn(name string) (socket, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return 0, os.NewSyscallError("socket", err)
+	}
+	if unix.Connect(fd, &unix.SockaddrUnix{Name: "@" + name}) != nil {
+		err = errors.New("the reader is not on this host")
+	} else if peer, unknown := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED); unknown != nil || int(peer.Uid) != os.Geteuid() {
+		err = errors.New("the reader is another user's")
+	} else {
+		err = unix.SetNonblock(fd, false)
+	}
+	if err != nil {
+		socket(fd).close()
+	}
+	return socket(fd), err
+}
+
+// send attaches the file, if there is one.
+func (s socket) send(message []byte, file *os.File) error {
+	var attached []byte
+	if file != nil {
+		attached = unix.UnixRights(int(file.Fd()))
+	}
+	return uninterrupted("sendmsg", func() error { return unix.Sendmsg(int(s), message, attached, nil, unix.MSG_NOSIGNAL) })
+}
+
+// receive returns 0 if there is no message, and it is not to wait for one.
+func (s socket) receive(into []byte, wait bool) (n int, _ error) {
+	flags := unix.MSG_DONTWAIT
+	if wait {
+		flags = 0
+	}
+	err := uninterrupted("recvfrom", func() (err error) {
+		n, _, err = unix.Recvfrom(int(s), into, flags)
+		return err
+	})
+	if errors.Is(err, unix.EAGAIN) {
+		return 0, nil
+	} else if err == nil && n == 0 {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+// interrupt fails the calls that wait, and all later ones.
+func (s socket) interrupt() { _ = unix.Shutdown(int(s), unix.SHUT_RDWR) }
+
+func (s socket) close() { _ = unix.Close(int(s)) }
+
+func uninterrupted(name string, call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError(name, err)
+		}
+	}
+}
+
+// newMemory returns a mapped file without a name. No touch of it can fault: its pages are there,
+// and it is sealed against a change of size.
+func newMemory(size int) (*os.File, []byte, error) {
+	fd, err := unix.MemfdCreate("flightsrv", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("memfd_create", err)
+	}
+	file := os.NewFile(uintptr(fd), "shared memory")
+	allocate := func() error { return unix.Fallocate(fd, 0, 0, int64(size)) }
+	if err := cmp.Or(file.Chmod(0o600), uninterrupted("fallocate", allocate)); err != nil {
+		return file, nil, err
+	}
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL); err != nil {
+		return file, nil, os.NewSyscallError("fcntl", err)
+	}
+	data, err := unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
+	return file, data, os.NewSyscallError("mmap", err)
+}
+
+func unmap(data []byte) { _ = unix.Munmap(data) } // it fails only for nil
