@@ -171,7 +171,7 @@ func TestASlowRequestDoesNotTakeTheNameFromALaterOne(t *testing.T) {
 	var later protocol.Description
 	var warning string
 	overtake := sync.OnceFunc(func() { later = must(f.warm(convert.Options{Name: "d", Pin: true}, "new.csv")) })
-	slow := must(f.warm(convert.Options{Name: "d", Pin: true, Progress: func(protocol.Progress) { overtake() }, Warn: func(m string) { warning = m }}, "old.csv"))
+	slow := must(f.warm(convert.Options{Name: "d", Pin: true, Progress: func(protocol.Progress) { overtake() }, Warn: func(m protocol.Text) { warning = m.String() }}, "old.csv"))
 	named := must(must(cache.Open(t.Context(), filepath.Join(f.dir, "cache"), cache.Options{})).Inspect(t.Context(), "d"))
 	if named.ID != later.ID || !named.Pinned || slow.Name != "" || slow.Pinned || !strings.Contains(warning, "a later request") {
 		t.Errorf("the name has %+v, and the slow request got %+v and %q", named, slow, warning)

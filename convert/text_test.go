@@ -19,7 +19,7 @@ import (
 
 // outcome converts the files that a case starts with. What is left of it may hold the JSON of a Reading.
 func outcome(t *testing.T, c []string) (dump, warnings string, _ error) {
-	o := convert.Options{Name: "n", Warn: func(message string) { warnings += message + "\n" }}
+	o := convert.Options{Name: "n", Warn: func(message protocol.Text) { warnings += message.String() + "\n" }}
 	if len(c)%2 == 1 {
 		if err := protocol.Decode([]byte(c[len(c)-1]), &o.Reading); err != nil {
 			t.Fatal(err)

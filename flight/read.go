@@ -38,11 +38,11 @@ func requestOf(d *flight.FlightDescriptor) (protocol.Request, error) {
 }
 
 // ListFlights lists a dataset under each of its names, or under its id if it has none.
-func (s *service) ListFlights(criteria *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
+func (s *service) ListFlights(criteria *flight.Criteria, out flight.FlightService_ListFlightsServer) error {
 	if len(criteria.GetExpression()) > 0 { // the whole list would pass for the matches
 		return fault.Invalid.Errorf("ListFlights takes no criteria; leave them out, and choose among the results")
 	}
-	entries, err := s.Cache.List(stream.Context())
+	entries, err := s.Cache.List(out.Context())
 	if err != nil {
 		return err
 	}
@@ -51,11 +51,11 @@ func (s *service) ListFlights(criteria *flight.Criteria, stream flight.FlightSer
 		if err != nil {
 			return err
 		}
-		info, err := s.flightInfo(stream.Context(), pathOf(cmp.Or(entry.Name, string(entry.ID))), plan, nil)
+		info, err := s.flightInfo(out.Context(), pathOf(cmp.Or(entry.Name, string(entry.ID))), plan, nil)
 		if err != nil {
 			return err
 		}
-		if err := stream.Send(info); err != nil {
+		if err := out.Send(info); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -19,9 +20,9 @@ const (
 	logEvery    = 5 * time.Second
 )
 
-// display shows how jobs are getting on. A terminal has a bar, for the oldest of them, and anything
+// progressView shows how jobs are getting on. A terminal has a bar, for the oldest of them, and anything
 // else a line for each now and then. It is safe for concurrent use.
-type display struct {
+type progressView struct {
 	out *os.File
 
 	mu     sync.Mutex
@@ -32,14 +33,14 @@ type display struct {
 
 // gauge follows one job.
 type gauge struct {
-	*display
+	*progressView
 	label        string
 	first, last  protocol.Progress // of the stage
 	began, shown time.Time
 }
 
-func newDisplay(out *os.File) *display {
-	d := &display{out: out}
+func newDisplay(out *os.File) *progressView {
+	d := &progressView{out: out}
 	if term.IsTerminal(int(out.Fd())) {
 		d.bar = progressbar.NewOptions(101, // never full, since parts are synced after the last row
 			progressbar.OptionSetWriter(out),
@@ -51,10 +52,10 @@ func newDisplay(out *os.File) *display {
 }
 
 // newGauge returns a gauge, which the caller must close.
-func (d *display) newGauge(label string) *gauge {
+func (d *progressView) newGauge(label string) *gauge {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	g := &gauge{display: d, label: label}
+	g := &gauge{progressView: d, label: label}
 	if d.bar == nil { // a quick job adds nothing to a log
 		g.shown = time.Now()
 	}
@@ -63,7 +64,7 @@ func (d *display) newGauge(label string) *gauge {
 }
 
 // interject clears the bar away while write prints lines.
-func (d *display) interject(write func()) {
+func (d *progressView) interject(write func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.drawn {
