@@ -1,7 +1,6 @@
 package cells
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -11,6 +10,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
 	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -27,8 +27,8 @@ func MayBeImage(f *schema.Field) bool {
 // OnlyPath is the error for a struct of Hugging Face's that names a file, and lacks its bytes.
 // The file is not opened, since whoever wrote the source could then read any file of the server.
 func OnlyPath(path string) error {
-	return fmt.Errorf("it has only the path %.200q, and not the file's bytes; give make_converter the Hugging Face dataset itself, with its features, "+
-		"or save it with save_to_disk, or leave the column out with --columns", path)
+	return fault.Errorf("it has only the path %.200q, and not the file's bytes; give make_converter the Hugging Face dataset itself, with its features, "+
+		"or save it with save_to_disk, or leave the column out with %s", path, fault.Option("columns"))
 }
 
 type images struct {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -125,7 +126,8 @@ func (c vectors) AppendTo(v *vector.Vector, lo, hi int) error {
 
 func (c vectors) appendDense(v *vector.Vector, r row, indices []int32) error {
 	if c.isTooWide(r) {
-		return fmt.Errorf("it is a sparse vector of size %d; pass --sparse with the column to keep it so, or --shape with its size to fill in the zeros", r.size)
+		return fault.Errorf("it is a sparse vector of size %d; pass %s with the column to keep it so, or %s with its size to fill in the zeros",
+			r.size, fault.Option("sparse"), fault.Option("shapes"))
 	}
 	v.Lengths.Append(r.size, 1)
 	elements := v.Children[0]

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -23,6 +24,8 @@ type dialect struct {
 
 // quoteError may go away under another way of quoting.
 type quoteError struct{ error }
+
+func (e quoteError) Unwrap() error { return e.error }
 
 // closingQuote returns the index of the quote that ends a cell, or -1, and whether any is escaped before it.
 func closingQuote(s string, backslash bool) (at int, escaped bool) {
@@ -134,7 +137,7 @@ func (r *records) quoted(i int) (cell, int, error) {
 	rest := r.data[i+1:]
 	length, escaped := closingQuote(rest, r.Quote == reading.Backslash)
 	if length < 0 {
-		return cell{}, 0, quoteError{fmt.Errorf("a quote is never closed; if the file is whole and quotes are plain text in it, pass --quote none")}
+		return cell{}, 0, quoteError{fault.Errorf("a quote is never closed; if the file is whole and quotes are plain text in it, pass %s", fault.Option("quote", reading.NoQuotes))}
 	}
 	c, end := cell{rest[:length], true}, i+length+2
 	if escaped && r.Quote == reading.Backslash {
@@ -146,7 +149,8 @@ func (r *records) quoted(i int) (cell, int, error) {
 		end++
 	}
 	if end < len(r.data) && !endsCell(r.data[end], r.Delimiter) {
-		return c, 0, quoteError{fmt.Errorf(`text follows the closing quote of %.40q; inside quotes, write a quote as "", or pass --quote backslash or none`, c.text)}
+		return c, 0, quoteError{fault.Errorf(`text follows the closing quote of %.40q; inside quotes, write a quote as "", or pass %s or %s`,
+			c.text, fault.Option("quote", reading.Backslash), fault.Option("quote", reading.NoQuotes))}
 	}
 	return c, end, nil
 }

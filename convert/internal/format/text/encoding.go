@@ -2,7 +2,6 @@ package text
 
 import (
 	"bufio"
-	"fmt"
 	"io"
 	"strings"
 	"unicode/utf8"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/convert/internal/unpack"
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 const byteOrderMark = "\ufeff"
@@ -68,5 +68,5 @@ func (s *stream) checkStart(c chunk) error {
 
 func (c *chunk) wrongEncoding(at int) error {
 	near, _, _ := strings.Cut(c.data[max(at-10, strings.LastIndexByte(c.data[:at], '\n')+1):], "\n")
-	return c.blame(at, fmt.Errorf("%.24q cannot be read as text; save the file as UTF-8, or pass --encoding with its encoding, such as windows-1252 or utf-16le", near))
+	return c.blame(at, fault.Errorf("%.24q cannot be read as text; save the file as UTF-8, or pass %s with its encoding, such as windows-1252 or utf-16le", near, fault.Option("encoding")))
 }

@@ -2,7 +2,6 @@ package text
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // classOf returns all the kinds of a cell's family, or 0 for a null.
@@ -220,7 +220,7 @@ func (s *sample) name(r *reading.Rules) error {
 	} else if header, sure := isHeader(rows, weigh(rows)); sure {
 		s.Header = header
 	} else {
-		return fmt.Errorf("it may name the columns, or be the first row; pass --header yes or --header no")
+		return fault.Errorf("it may name the columns, or be the first row; pass %s or %s", fault.Option("header", true), fault.Option("header", false))
 	}
 
 	given := make([]string, len(first.cells))
@@ -238,7 +238,7 @@ func (s *sample) name(r *reading.Rules) error {
 	}
 	if n := len(r.ColumnNames); n > 0 {
 		if n > s.Most || !isEmpty(first.cells[min(n, len(given)):]) {
-			return fmt.Errorf("it has %d cells, but --column-names gives %d names; give one for each", len(given), n)
+			return fault.Errorf("it has %d cells, but %s gives %d names; give one for each", len(given), fault.Option("column_names"), n)
 		}
 		given, s.Least = r.ColumnNames, n
 	}

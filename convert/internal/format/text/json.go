@@ -1,14 +1,14 @@
 package text
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-var errManyKeys = fmt.Errorf("the objects have over %d different keys; put them under one key, and pass --type KEY=json", schema.MaxColumns)
+var errManyKeys = fault.Errorf("the objects have over %d different keys; put them under one key, and pass %s", schema.MaxColumns, typeFlag("KEY", schema.JSON))
 
 // objects is the syntax of JSON objects: one after another, as in JSON Lines, or in one array.
 type objects struct{ InArray bool }

@@ -1,7 +1,6 @@
 package text
 
 import (
-	"fmt"
 	"io"
 	"math"
 	"regexp"
@@ -10,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // maxMargin is the most lines that are suspected of being units, or a footer.
@@ -62,7 +62,7 @@ func (w *withoutFooter) Read(p []byte) (int, error) {
 		}
 		w.held += string(more.buffer)
 		if w.ready = footerStart(w.held, w.lines); w.ready == 0 && len(w.held) > reading.MaxRecordBytes {
-			w.err = fmt.Errorf("its last %d lines are over the limit of %d MiB; give --skip-footer fewer", w.lines, reading.MaxRecordBytes>>20)
+			w.err = fault.Errorf("its last %d lines are over the limit of %d MiB; give %s fewer", w.lines, reading.MaxRecordBytes>>20, fault.Option("skip_footer"))
 		}
 	}
 	n := copy(p, w.held[:w.ready])
@@ -84,33 +84,33 @@ func (c *chunk) lastLine() int64 {
 }
 
 // skipAfterHeaderFlag returns the flag that leaves out so many more lines.
-func skipAfterHeaderFlag(r *reading.Rules, more int64) string {
-	return fmt.Sprint("--skip-after-header ", int64(r.SkipAfterHeader)+more)
+func skipAfterHeaderFlag(r *reading.Rules, more int64) fault.Text {
+	return fault.Option("skip_after_header", int64(r.SkipAfterHeader)+more)
 }
 
 // skipFooterFlag returns the flag that leaves out the lines from one to the last.
-func skipFooterFlag(r *reading.Rules, from, last int64) string {
+func skipFooterFlag(r *reading.Rules, from, last int64) fault.Text {
 	given, _ := r.Footer()
-	return fmt.Sprint("--skip-footer ", int64(given)+last-from+1)
+	return fault.Option("skip_footer", int64(given)+last-from+1)
 }
 
-// footerAdvice returns what to add to an error in a line near the last, or "".
-func footerAdvice(r *reading.Rules, line, last int64) string {
+// footerAdvice returns what to add to an error in a line near the last, or nil.
+func footerAdvice(r *reading.Rules, line, last int64) fault.Text {
 	if line > last || last-line >= maxMargin {
-		return ""
+		return nil
 	}
-	return "; if the table ends above this line, pass " + skipFooterFlag(r, line, last)
+	return fault.Textf("; if the table ends above this line, pass %s", skipFooterFlag(r, line, last))
 }
 
 // blameRow is blame for a row of CSV, which may be no part of the table if it is the first or near the last.
 func (d *dialect) blameRow(c *chunk, offset int, r *reading.Rules, err error) error {
-	var advice string
+	var advice fault.Text
 	if c.first && offset == 0 && d.Header {
-		advice = "; if the line belongs to the header, pass " + skipAfterHeaderFlag(r, 1)
+		advice = fault.Textf("; if the line belongs to the header, pass %s", skipAfterHeaderFlag(r, 1))
 	} else if c.last {
 		advice = footerAdvice(r, c.lineAt(offset), c.lastLine())
 	}
-	return c.blame(offset, fmt.Errorf("%w%s", err, advice))
+	return c.blame(offset, fault.Errorf("%w%s", err, advice))
 }
 
 // checkUnits fails if the first rows have only text, and some column has no other.
@@ -129,7 +129,7 @@ func (a *attempt) checkUnits() error {
 		return nil
 	}
 	g, e := suspects[0], suspects[0].first(kindText)
-	return fmt.Errorf("line %d: column %q: %q stands above values that are not text; if the line holds units, pass %s, and if it is a row, %s",
+	return fault.Errorf("line %d: column %q: %q stands above values that are not text; if the line holds units, pass %s, and if it is a row, %s",
 		e.Line, g.Name, e.Value, skipAfterHeaderFlag(a.Rules, lines), g.strayRemedies())
 }
 
@@ -225,6 +225,6 @@ func (a *attempt) checkTotals() error {
 	if numbers == 0 || (2*sums < numbers && (!hasLabel || isGiven || (isPlainWord && !isLarge))) {
 		return nil
 	}
-	return fmt.Errorf("line %d: it seems to hold the totals of the rows above; pass %s to leave it out, or --skip-footer 0 if it is a row",
-		line, skipFooterFlag(a.Rules, line, a.Ending.Last))
+	return fault.Errorf("line %d: it seems to hold the totals of the rows above; pass %s to leave it out, or %s if it is a row",
+		line, skipFooterFlag(a.Rules, line, a.Ending.Last), fault.Option("skip_footer", 0))
 }

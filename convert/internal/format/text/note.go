@@ -114,7 +114,7 @@ func (p *parser) place(g *Guess, key string) int {
 		m, declared := g.Members[i], p.rules.TypeOf(path)
 		m.isPlain, m.opaque, m.Struct = !needsEscapes(key), declared.IsBytes() || !p.rules.Keeps(p.path[0]), declared == schema.Struct
 		if len(p.path) > 1 && len(path) > schema.MaxPathBytes {
-			p.failf("the keys %.60q… are over %d bytes together; shorten them, or pass --type COLUMN=json", path, schema.MaxPathBytes)
+			p.failf("the keys %.60q… are over %d bytes together; shorten them, or pass %s", path, schema.MaxPathBytes, typeFlag("COLUMN", schema.JSON))
 		}
 		if p.fields++; p.fields > schema.MaxColumns {
 			p.failf("%w", errManyKeys)

@@ -1,13 +1,13 @@
 package text
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // parser reads JSON, with NaN and Infinity. After a problem, it acts as if the data had ended.
@@ -29,7 +29,7 @@ type parser struct {
 
 func (p *parser) failf(format string, args ...any) {
 	if p.problem == nil {
-		p.problem, p.problemAt, p.at = fmt.Errorf(format, args...), p.at, len(p.data)
+		p.problem, p.problemAt, p.at = fault.Errorf(format, args...), p.at, len(p.data)
 	}
 }
 

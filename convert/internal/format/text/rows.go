@@ -1,12 +1,11 @@
 package text
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
 )
 
@@ -46,9 +45,9 @@ func (d *dialect) each(c *chunk, rules *reading.Rules, rows rowReader) error {
 			case isBlankLine(r.cells), isEmpty(r.cells) && (n < d.Least || n > d.Most):
 				continue // but in a file of one column, that is how a null is written
 			case d.Most == columns+1 && n == d.Most && d.Header && !isEmpty(r.cells[columns:]):
-				return c.blame(r.start, fmt.Errorf("it has %d cells where the header has %d; if that lacks a name, as R's does for row names, give all with --column-names", n, columns))
+				return c.blame(r.start, fault.Errorf("it has %d cells where the header has %d; if that lacks a name, as R's does for row names, give all with %s", n, columns, fault.Option("column_names")))
 			case n < d.Least || n > d.Most || !isEmpty(r.cells[min(n, columns):]):
-				err = fmt.Errorf("it has %d cells where the table has %d; mend it, quote any cell that holds %q, or pass --delimiter or --skip", n, columns, d.Delimiter)
+				err = fault.Errorf("it has %d cells where the table has %d; mend it, quote any cell that holds %q, or pass %s or %s", n, columns, d.Delimiter, fault.Option("delimiter"), fault.Option("skip"))
 			default:
 				r.cells = append(r.cells, make([]cell, max(0, columns-n))...)[:columns]
 			}
@@ -132,7 +131,7 @@ func (s *rowScanner) cut(r *records) error {
 		return nil
 	}
 	if r.Header && r.Least > 1 && slices.EqualFunc(r.cells[:r.Least], r.Names[:r.Least], func(c cell, name string) bool { return strings.Trim(trim(c.text), byteOrderMark+`"`) == name }) {
-		return s.chunk.blame(r.start, errors.New("it repeats the header; remove it, or pass --header no if the first line is a row too"))
+		return s.chunk.blame(r.start, fault.Errorf("it repeats the header; remove it, or pass %s if the first line is a row too", fault.Option("header", false)))
 	}
 	for i, c := range r.cells {
 		s.note(&s.columns[i], c, r.dialect)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/column/cast"
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // style is how one file writes the values of one column. Where it says nothing, a value that has two readings has none.
@@ -25,14 +26,14 @@ type style struct {
 func styleOf(r *reading.Rules) style { return style{r.Decimal, r.Dates} }
 
 // doubt returns the flags that would tell which of two readings s has, or "".
-func (how style) doubt(s string) string {
+func (how style) doubt(s string) fault.Text {
 	switch {
 	case how.Decimal == "" && scalarKind(s)&kindMaybeComma != 0:
-		return "--decimal . or --decimal ,"
+		return fault.Textf("%s or %s", fault.Option("decimal", "."), fault.Option("decimal", ","))
 	case how.Dates == "" && scalarKind(s)&kindEitherFirst != 0:
-		return "--dates dmy or --dates mdy"
+		return fault.Textf("%s or %s", fault.Option("dates", "dmy"), fault.Option("dates", "mdy"))
 	}
-	return ""
+	return nil
 }
 
 func (how style) time(s string) (time.Time, kinds) {
@@ -114,7 +115,7 @@ func (how style) exact(s string) string {
 		return plainNumber(s, ',')
 	case isPlain:
 		return s
-	case how.Decimal == "" && how.doubt(s) != "":
+	case how.Decimal == "" && how.doubt(s) != nil:
 		return ""
 	}
 	return plainNumber(s, '.')

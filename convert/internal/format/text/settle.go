@@ -2,7 +2,6 @@ package text
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
-	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -102,8 +100,8 @@ func (s settler) checkDensity(tables []*Table, all *Guess) error {
 		}
 	}
 	if rows*fields > freeValues+valuesPerByte*bytes {
-		return discover.Blame(tables[0].Path, fmt.Errorf("the %d rows have %d different keys, so nearly every value would be null; "+
-			"choose some with --columns, or put each row's keys under one key", rows, fields))
+		return discover.Blame(tables[0].Path, fault.Errorf("the %d rows have %d different keys, so nearly every value would be null; "+
+			"choose some with %s, or put each row's keys under one key", rows, fields, fault.Option("columns")))
 	}
 	return nil
 }
@@ -140,7 +138,7 @@ func (t *Table) columns() []*Guess {
 }
 
 func (s settler) complain(e example, column, format string, args ...any) error {
-	return discover.Blame(e.path, fmt.Errorf("%s %d: column %q: %s", s.noun, e.Line, column, fmt.Sprintf(format, args...)))
+	return discover.Blame(e.path, fault.Errorf("%s %d: column %q: %s", s.noun, e.Line, column, fault.Textf(format, args...)))
 }
 
 // declared returns the type that a field is declared to have, or nil.
@@ -159,7 +157,7 @@ func (s settler) declared(g *Guess, path string) (arrow.DataType, error) {
 		return arrow.FixedWidthTypes.Timestamp_us, nil
 	}
 	if newScalar(dtype.Arrow(), style{}) == nil {
-		return nil, fault.Invalid.Errorf("column %q is text, which cannot be read as %s; give --type another type", path, dtype)
+		return nil, fault.Invalid.Errorf("column %q is text, which cannot be read as %s; give %s another type", path, dtype, fault.Option("types"))
 	}
 	return dtype.Arrow(), nil
 }
@@ -211,15 +209,15 @@ func (g *Guess) isInexact() bool {
 
 // checkColumn fails for a column of plain values that no one type holds, since that is more often a mistake than meant.
 func (s settler) checkColumn(g *Guess) error {
-	seen, keep := g.classes(), typeFlag(g.Name, schema.JSON)+" to keep each as it is"
+	seen, keep := g.classes(), fault.Textf("%s to keep each as it is", typeFlag(g.Name, schema.JSON))
 	if s.Stated != nil {
-		keep = typeFlag(g.Name, schema.String) + " to keep all as text"
+		keep = fault.Textf("%s to keep all as text", typeFlag(g.Name, schema.String))
 	}
 	switch {
 	case s.TypeOf(g.Name) != "":
 		return nil
 	case len(seen) > 1 && g.Kinds&numberKinds == kindNaN:
-		keep = "--null " + g.first(kindNaN).Value + " if that marks a missing value, or " + keep
+		keep = fault.Textf("%s if that marks a missing value, or %s", fault.Option("null", []string{g.first(kindNaN).Value}), keep)
 	case g.Kinds&(kindList|kindObject) != 0:
 		return nil
 	}
@@ -231,7 +229,7 @@ func (s settler) checkColumn(g *Guess) error {
 	return nil
 }
 
-func (s settler) inexact(g *Guess, remedy string) error {
+func (s settler) inexact(g *Guess, remedy fault.Text) error {
 	e := g.first(kindInexact | kindUnsigned)
 	return s.complain(e, g.Name, "no 64-bit type keeps %s exact beside the other numbers; pass %s, or %s to round it", e.Value, remedy, typeFlag(g.Name, schema.Float64))
 }
@@ -280,16 +278,6 @@ func scalarType(all kinds) arrow.DataType {
 	return arrow.BinaryTypes.String
 }
 
-var plainWord = regexp.MustCompile(`^[\w./=,:+-]+$`)
-
-// shellWord quotes s, if it must be, for a command that the user may copy.
-func shellWord(s string) string {
-	if plainWord.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(display.Name(s), "'", `'\''`) + "'"
-}
-
-func typeFlag(column string, dtype schema.DType) string {
-	return "--type " + shellWord(column+"="+string(dtype))
+func typeFlag(column string, dtype schema.DType) fault.Text {
+	return fault.Option("types", map[string]schema.DType{column: dtype})
 }

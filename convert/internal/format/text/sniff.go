@@ -2,12 +2,12 @@ package text
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 const (
@@ -67,7 +67,7 @@ func sniffCSV(c *chunk, delimiters string, quote string, r *reading.Rules) (*dia
 				break
 			}
 			if table := sampleBy(other); table.width > 1 && len(table.rows) > 1 && table.isRectangle() {
-				err = fmt.Errorf("it has no tab, but every line has %q; pass --delimiter '%c', or --delimiter tab for one column", other, other)
+				err = fault.Errorf("it has no tab, but every line has %q; pass %s, or %s for one column", other, fault.Option("delimiter", string(other)), fault.Option("delimiter", "tab"))
 			}
 		}
 	}
@@ -87,7 +87,7 @@ func sniffCSV(c *chunk, delimiters string, quote string, r *reading.Rules) (*dia
 	if s.Header {
 		return &s.dialect, skipLines(c.data, first.end, r.SkipAfterHeader), nil
 	} else if s.titles > 0 && !s.rows[0].isComment() {
-		return nil, 0, c.blame(s.rows[0].start, fmt.Errorf("it may be a title, or belong to the table; pass --skip %d or --skip 0", c.lineAt(first.start)-1))
+		return nil, 0, c.blame(s.rows[0].start, fault.Errorf("it may be a title, or belong to the table; pass %s or %s", fault.Option("skip", c.lineAt(first.start)-1), fault.Option("skip", 0)))
 	}
 	return &s.dialect, first.start, nil
 }
@@ -215,7 +215,7 @@ func choose(samples []*sample, r *reading.Rules) (*sample, error) {
 	if len(tables) > 1 {
 		slices.SortStableFunc(tables, func(a, b *sample) int { return slices.Compare(b.rank(), a.rank()) })
 		if a, b := tables[0], tables[1]; slices.Equal(a.rank(), b.rank()) {
-			return a, fmt.Errorf("the delimiter may be %q or %q; pass --delimiter", a.Delimiter, b.Delimiter)
+			return a, fault.Errorf("the delimiter may be %q or %q; pass %s", a.Delimiter, b.Delimiter, fault.Option("delimiter"))
 		}
 	}
 	return tables[0], nil
@@ -225,8 +225,8 @@ func choose(samples []*sample, r *reading.Rules) (*sample, error) {
 func chooseForOneColumn(samples []*sample, r *reading.Rules) (*sample, error) {
 	for _, s := range samples {
 		if s.width > 1 && len(s.rows) > 2 && s.misfits(0) == 0 && r.Skip == nil && r.Header == nil && r.Decimal != "," {
-			other := cmp.Or(map[byte]string{',': "';'"}[s.Delimiter], ",")
-			return s, fmt.Errorf("it has no %q, but all the lines below have; if it is a title, pass --skip 1, and if it names the only column, --delimiter %s", s.Delimiter, other)
+			other := cmp.Or(map[byte]string{',': ";"}[s.Delimiter], ",")
+			return s, fault.Errorf("it has no %q, but all the lines below have; if it is a title, pass %s, and if it names the only column, %s", s.Delimiter, fault.Option("skip", 1), fault.Option("delimiter", other))
 		}
 	}
 	if comma, other := samples[0], samples[1]; comma.width > 1 && other.width == 1 && len(other.rows) > 1 && columnClass(other.rows[1:], 0) == numberKinds {
@@ -243,7 +243,7 @@ func (s *sample) checkTitle(r *reading.Rules) error {
 	first, second := s.rows[0], s.rows[1]
 	allText := !slices.ContainsFunc(second.cells, func(c cell) bool { return classOf(c) != kindText })
 	if len(first.cells) > 1 && first.filled == 1 && classOf(first.cells[0]) == kindText && allText {
-		return fmt.Errorf("%.40q may be a title, or a header with blank names; pass --skip 1 or --skip 0", first.cells[0].text)
+		return fault.Errorf("%.40q may be a title, or a header with blank names; pass %s or %s", first.cells[0].text, fault.Option("skip", 1), fault.Option("skip", 0))
 	}
 	return nil
 }

@@ -1,9 +1,10 @@
 package text
 
 import (
-	"errors"
 	"slices"
 	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // orAligned takes a sample that was cut at every space, and returns one that is cut at runs of spaces. It returns
@@ -51,7 +52,7 @@ func chooseSpaces(lines, spaced *sample) (*sample, error) {
 	case e.unlike > 0 && e.alike == 0 && !hasTitle && (isAligned || spaced.width > 2): // a header; but "iPhone 12" may be one cell
 		return spaced, nil
 	}
-	return lines, errors.New("it may be one column, or several separated by spaces; pass --delimiter space for several, or --delimiter , for one")
+	return lines, fault.Errorf("it may be one column, or several separated by spaces; pass %s for several, or %s for one", fault.Option("delimiter", "space"), fault.Option("delimiter", ","))
 }
 
 // belowFirst leaves out what may be a header, unless that is all.

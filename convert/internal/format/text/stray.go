@@ -2,8 +2,8 @@ package text
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -32,16 +32,16 @@ func (g *Guess) hasStrays() bool {
 	return 20*g.Texts <= g.Typed || (words < g.Typed && g.Texts < 10*g.Typed && !g.mayHoldCodes())
 }
 
-func (g *Guess) strayRemedies() string {
-	remedy := typeFlag(g.Name, schema.String) + " to keep the column as text"
+func (g *Guess) strayRemedies() fault.Text {
+	remedy := fault.Textf("%s to keep the column as text", typeFlag(g.Name, schema.String))
 	if len(g.Words) > fewWords {
-		return "each text that marks a missing value to --null, or " + remedy
+		return fault.Textf("each text that marks a missing value to %s, or %s", fault.Option("null"), remedy)
 	}
-	flags := make([]string, len(g.Words))
+	words := make([]string, len(g.Words))
 	for i, word := range g.Words {
-		flags[i] = "--null " + shellWord(trim(word))
+		words[i] = trim(word)
 	}
-	return strings.Join(flags, " ") + " for missing values, or " + remedy
+	return fault.Textf("%s for missing values, or %s", fault.Option("null", words), remedy)
 }
 
 // checkText fails if a few cells are all that makes a column of CSV text.
@@ -51,7 +51,7 @@ func (s settler) checkText(g *Guess, tables []*Table) error {
 	case g.Kinds&kindCode != 0, g.Typed == 0, g.Texts > 0 && !g.hasStrays():
 		return nil
 	case g.Texts > 0:
-		e, advice := g.first(kindText), ""
+		e, advice := g.first(kindText), fault.Text{}
 		i := slices.IndexFunc(tables, func(t *Table) bool { return t.Path == e.path })
 		if ending := tables[i].Survey.Ending; e.Line >= ending.LastTyped {
 			advice = footerAdvice(s.Rules, e.Line, ending.Last)

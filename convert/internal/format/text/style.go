@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -101,7 +102,7 @@ func (c *column) settleMark() error {
 		case k&kindComma != 0 && c.kin&kindPoint == 0 && c.marks&kindPoint != 0 && !european: // such as the ids "1,2"
 			mark = kindPoint
 		case k&kindMaybeComma != 0 && mark == 0, k&kindMaybePoint != 0 && ((mark == 0 && european) || (mark == kindComma && k&kindComma == 0 && !european)):
-			return c.doubt(kindMaybePoint|kindMaybeComma, "may have a decimal mark or a separator of thousands; pass --decimal . or --decimal , to say which is the decimal mark")
+			return c.doubt(kindMaybePoint|kindMaybeComma, "may have a decimal mark or a separator of thousands; pass %s or %s to say which is the decimal mark", fault.Option("decimal", "."), fault.Option("decimal", ","))
 		}
 	}
 	fraction, thousands, alien := kindMaybePoint, kindMaybeComma, kindComma|kindDotted
@@ -123,9 +124,9 @@ func (c *column) settleMark() error {
 	case k&alien != 0 && (c.Decimal != "" || (k&kindPoint != 0 && k&kindComma != 0)):
 		return c.doubt(alien, "is no number where the decimal mark is %q; mend it, or pass %s", c.style.Decimal, asText)
 	case k&alien&^kindSpaced == 0 && k&alien != 0:
-		return c.doubt(alien, "may be one number or several; pass --decimal %s to read it as one, or %s", c.style.Decimal, asText)
+		return c.doubt(alien, "may be one number or several; pass %s to read it as one, or %s", fault.Option("decimal", c.style.Decimal), asText)
 	case k&alien != 0, mark == kindComma && c.Decimal == "" && !european && k&kindComma != 0: // 8,20 may be the labels 8 and 20
-		return c.doubt(kindComma|kindDotted, "may be a number or a list; pass --decimal , to read it as a number, or %s", asText)
+		return c.doubt(kindComma|kindDotted, "may be a number or a list; pass %s to read it as a number, or %s", fault.Option("decimal", ","), asText)
 	}
 	return nil
 }
@@ -141,11 +142,11 @@ func (c *column) settleOrder() error {
 	}
 	switch against := k & (kindDayFirst | kindMonthFirst) &^ order; {
 	case against != 0 && order != 0:
-		return c.doubt(against, "is no date in the order %s; pass --dates with the other, or %s", c.Dates, typeFlag(c.Name, "string"))
+		return c.doubt(against, "is no date in the order %s; pass %s with the other, or %s", c.Dates, fault.Option("dates"), typeFlag(c.Name, "string"))
 	case against != 0:
 		return c.doubt(kindDayFirst, "has the day first, but %q the month; mend one, or pass %s", c.first(kindMonthFirst).Value, typeFlag(c.Name, "string"))
 	case order == 0:
-		return c.doubt(kindEitherFirst, "may have the day or the month first, and no other date tells; pass --dates dmy or --dates mdy")
+		return c.doubt(kindEitherFirst, "may have the day or the month first, and no other date tells; pass %s or %s", fault.Option("dates", "dmy"), fault.Option("dates", "mdy"))
 	}
 	c.style.Dates = map[kinds]string{kindDayFirst: "dmy", kindMonthFirst: "mdy"}[order]
 	return nil

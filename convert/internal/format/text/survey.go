@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -112,7 +111,7 @@ func (s Scanner) Scan(ctx context.Context, f discover.File, progress func(bytes 
 func (a *attempt) doubtQuotes(ctx context.Context) error {
 	plain := *a
 	if plain.quote = reading.NoQuotes; plain.run(ctx) == nil && plain.Rows > a.Rows {
-		return fmt.Errorf("line %d: its quote may be plain text, or open a cell of several lines; pass --quote none or --quote double", a.joined)
+		return fault.Errorf("line %d: its quote may be plain text, or open a cell of several lines; pass %s or %s", a.joined, fault.Option("quote", reading.NoQuotes), fault.Option("quote", reading.Double))
 	}
 	return ctx.Err()
 }

@@ -3,13 +3,13 @@ package text
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -108,7 +108,7 @@ func (v *Value) appendJSON(s string) error {
 	values := bytes.NewBuffer(v.values)
 	if err := json.Compact(values, []byte(s)); err != nil {
 		if !json.Valid([]byte(nonFinite.Replace(s))) {
-			return fmt.Errorf("column %q: %.60q is not valid JSON: %w; mend it, or pass %s", v.path, s, err, typeFlag(v.path, schema.String))
+			return fault.Errorf("column %q: %.60q is not valid JSON: %w; mend it, or pass %s", v.path, s, err, typeFlag(v.path, schema.String))
 		}
 		values.WriteString(s)
 	}
@@ -162,16 +162,16 @@ func (v *Value) nullOrMisfit(s string) error {
 	if v.element != nil || v.members != nil {
 		dtype = schema.DType(v.dataType.Name())
 	}
-	if flags := v.style.doubt(s); flags != "" && v.width > 0 {
+	if flags := v.style.doubt(s); flags != nil && v.width > 0 {
 		if _, fits := newScalar(v.dataType, style{".", "dmy"})(nil, s); fits {
-			return fmt.Errorf("column %q: %q can be read in two ways; pass %s", v.path, s, flags)
+			return fault.Errorf("column %q: %q can be read in two ways; pass %s", v.path, s, flags)
 		}
 	}
-	remedy := "pass " + typeFlag(v.path, "TYPE") + " with a type that holds it"
+	remedy := fault.Textf("pass %s with a type that holds it", typeFlag(v.path, "TYPE"))
 	if len(s) <= 20 && (scalarKind(s) == kindText || specialKind(strings.TrimPrefix(s, "-")) != 0) && !strings.ContainsAny(s, "0123456789") {
-		remedy += ", or --null " + shellWord(s) + " if it marks a missing value"
+		remedy = fault.Textf("%s, or %s if it marks a missing value", remedy, fault.Option("null", []string{s}))
 	}
-	return fmt.Errorf("column %q: %.60q is no %s value; %s", v.path, s, dtype, remedy)
+	return fault.Errorf("column %q: %.60q is no %s value; %s", v.path, s, dtype, remedy)
 }
 
 // read appends the parser's next value.
@@ -207,7 +207,7 @@ func (v *Value) read(p *parser) {
 
 func (v *Value) putNull(p *parser, absent int) {
 	if p.absent += absent; p.absent > maxAbsent {
-		p.failf("the row's objects lack over %d keys that others have; pass --type COLUMN=json", maxAbsent)
+		p.failf("the row's objects lack over %d keys that others have; pass %s", maxAbsent, typeFlag("COLUMN", schema.JSON))
 		return
 	}
 	v.AppendNull()

@@ -3,10 +3,11 @@ package picture
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"image"
 	"image/color"
 	"slices"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // ids returns the ids of a mask: its palette's indexes, or its levels of gray.
@@ -29,7 +30,7 @@ func (f Form) ids(decoded image.Image, h header, data string) ([]byte, error) {
 			case id == coloured:
 				return nil, errors.New("the image has colours and no palette, so it holds no ids; save the masks as gray or palette PNGs, or decode the column as rgb")
 			case id > 0xff && !f.Wide:
-				return nil, fmt.Errorf("the mask has the id %d, which uint8 cannot hold; pass --type with the column and uint16", id)
+				return nil, fault.Errorf("the mask has the id %d, which uint8 cannot hold; pass %s with the column and uint16", id, fault.Option("types"))
 			default:
 				if isBilevel {
 					id = min(id, 1)

@@ -16,6 +16,8 @@ import (
 	"golang.org/x/image/draw"
 	_ "golang.org/x/image/tiff" // likewise
 	_ "golang.org/x/image/webp" // likewise
+
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // MaxPixels limits an image. Pillow gives up at about the same size.
@@ -59,7 +61,7 @@ func (f Form) header(data string) (h header, _ error) {
 	case config.Width < 1 || config.Height < 1 || config.Width > MaxPixels/config.Height:
 		return h, fmt.Errorf("the image has %d by %d pixels, and the limit is 1 to %d in all; scale it down", config.Width, config.Height, MaxPixels)
 	case config.ColorModel == color.Gray16Model && !f.Wide && !f.Index:
-		return h, errors.New("the image has 16 bits of gray, which uint8 would lose; pass --type with the column and uint16")
+		return h, fault.Errorf("the image has 16 bits of gray, which uint8 would lose; pass %s with the column and uint16", fault.Option("types"))
 	}
 	h = header{format: format, height: config.Height, width: config.Width}
 	if f.Upright {
@@ -69,7 +71,8 @@ func (f Form) header(data string) (h header, _ error) {
 		h.height, h.width = h.width, h.height
 	}
 	if f.resizes(h) && !f.Index && f.Resize[1] > maxMidway/h.height {
-		return h, fmt.Errorf("the image is %d pixels high, which times the new width is over the limit of %d; scale it down, or give --resize a smaller width", h.height, maxMidway)
+		return h, fault.Errorf("the image is %d pixels high, which times the new width is over the limit of %d; scale it down, or give %s a smaller width",
+			h.height, maxMidway, fault.Option("resize"))
 	}
 	return h, nil
 }

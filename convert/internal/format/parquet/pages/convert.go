@@ -10,10 +10,12 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // ErrFarTime is said of a file that is whole, and that a coarser unit would read.
-var ErrFarTime = errors.New("pass --type with the column and timestamp, to read microseconds")
+var ErrFarTime = fault.Errorf("pass %s with the column and timestamp, to read microseconds", fault.Option("types"))
 
 var errDecimal = errors.New("a decimal has no bytes, or more than its precision allows")
 

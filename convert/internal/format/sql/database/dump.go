@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -33,7 +34,7 @@ func NewDump(out io.Writer, progress func(rows int64)) *Dump {
 
 func (d *Dump) begin(fields []schema.Field) error {
 	if len(fields) == 0 {
-		return fmt.Errorf("the query gives no columns; give --query a SELECT")
+		return fault.Errorf("the query gives no columns; give %s a SELECT", fault.Option("query"))
 	}
 	names := schema.Names(fields)
 	for i, name := range names {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -57,7 +58,7 @@ func (d *Dump) Postgres(ctx context.Context, location, query string) error {
 	if err != nil {
 		return err
 	} else if query == "" {
-		return errors.New("it is a database; say which rows with --query, as in 'SELECT * FROM samples'")
+		return fault.Errorf("it is a database; say which rows, as in %s", fault.Option("query", "SELECT * FROM samples"))
 	}
 	config.ConnectTimeout, config.DefaultQueryExecMode = cmp.Or(config.ConnectTimeout, connectTimeout), pgx.QueryExecModeExec
 	conn, err := pgx.ConnectConfig(ctx, config)

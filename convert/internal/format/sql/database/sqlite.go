@@ -16,6 +16,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -71,7 +72,7 @@ func onlyTable(ctx context.Context, conn *sql.Conn) (query string, _ error) {
 	err := conn.QueryRowContext(ctx, `SELECT count(*), group_concat('"' || replace(name, '"', '""') || '"', ', ') FROM sqlite_schema
 		WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'`).Scan(&count, &names)
 	if err == nil && count != 1 {
-		err = fmt.Errorf("it has %d tables and views (%.200s); say which rows with --query", count, names.String)
+		err = fault.Errorf("it has %d tables and views (%.200s); say which rows with %s", count, names.String, fault.Option("query"))
 	}
 	return "SELECT * FROM " + names.String, err
 }
