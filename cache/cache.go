@@ -26,6 +26,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -33,11 +34,9 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/index"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/local"
-	"github.com/flightsrv/flightsrv/internal/storage/remote"
-	"github.com/flightsrv/flightsrv/internal/storage/s3"
+	"github.com/flightsrv/flightsrv/internal/storage/schemes"
 	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
@@ -54,6 +53,7 @@ type Options struct {
 type Cache struct {
 	options  Options
 	location string
+	schemes  storage.Registry
 	store    storage.Store
 	local    *local.Store // nil for a bucket
 	index    *index.Index
@@ -72,29 +72,29 @@ func Open(ctx context.Context, location string, o Options) (*Cache, error) {
 			return nil, err
 		}
 	}
-	c := &Cache{options: o, log: o.Log}
+	c := &Cache{options: o, log: o.Log, schemes: schemes.New(schemes.Options{S3Endpoint: o.S3Endpoint})}
 	err := c.locate(location)
 	if err == nil {
 		_, err = c.checkFormat(ctx)
 	}
-	if discover.IsBadPath(err) {
+	if storage.IsBadPath(err) {
 		err = fault.Invalid.Errorf("%w; give the path of a folder", err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cache %q: %w", discover.Redact(location), err)
+		return nil, fmt.Errorf("cache %q: %w", storage.Redact(location), err)
 	}
 	return c, nil
 }
 
 func (c *Cache) locate(location string) (err error) {
-	if c.location, err = discover.Locate(location); err != nil {
+	if c.location, err = c.schemes.Locate(location); err != nil {
 		return err
 	}
-	if discover.IsObject(c.location) {
-		c.store = remote.New(s3.New(c.options.S3Endpoint), s3.Parse(c.location))
+	if storage.IsRemote(c.location) {
+		c.store, err = c.schemes.OpenStore(c.location)
 		// The same URL at two endpoints shares an index, whose facts are true of any cache.
 		c.index = index.New(filepath.Join(c.options.DiskDir, indexDir, hash([]byte(c.location))[:16]), c.log)
-		return nil
+		return err
 	}
 	c.local = local.New(c.location)
 	c.store, c.index = c.local, index.New(c.local.Path(indexDir), c.log)
@@ -103,6 +103,23 @@ func (c *Cache) locate(location string) (err error) {
 
 // Options returns those that the cache was opened with, and the default folder for copies.
 func (c *Cache) Options() Options { return c.options }
+
+// Schemes returns the registry that opened the cache. Sources share its endpoints and connections.
+func (c *Cache) Schemes() storage.Registry { return c.schemes }
+
+// CopyDir returns the local folder for copies of blocks, and the most bytes that they may take.
+// A limit of zero leaves the choice to the caller.
+func (c *Cache) CopyDir() (dir string, limit int64) { return c.options.DiskDir, c.options.Disk }
+
+// DownloadBudget returns how many bytes of downloaded sources a conversion may keep in its draft.
+func (c *Cache) DownloadBudget() int64 {
+	stagingDir := c.location
+	if c.IsRemote() {
+		stagingDir = c.options.DiskDir
+	}
+	budget := workdir.Free(stagingDir) / 4 // the parts need room too
+	return min(budget, cmp.Or(c.options.Disk, budget))
+}
 
 // Location returns the cache's directory, or its s3:// URL.
 func (c *Cache) Location() string { return c.location }

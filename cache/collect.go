@@ -108,7 +108,7 @@ func (col *collector) carryOut(ctx context.Context, p *plan) error {
 		if err := col.checkLease(); err != nil {
 			return err
 		}
-		if err := col.store.Abort(ctx, file); errors.Is(err, fault.Outage) { // the claims keep it for the next collection
+		if err := col.store.AbortUploads(ctx, file); errors.Is(err, fault.Outage) { // the claims keep it for the next collection
 			return err
 		} else if err != nil { // a store or its policy may never allow it
 			col.log.Warn("unfinished uploads may be left; give the bucket a rule that aborts them", "error", err)

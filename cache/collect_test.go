@@ -164,7 +164,7 @@ type withoutAbort struct {
 	err error
 }
 
-func (s *withoutAbort) Abort(context.Context, string) error { return s.err }
+func (s *withoutAbort) AbortUploads(context.Context, string) error { return s.err }
 
 func TestAStoreThatCannotListUploadsIsCollected(t *testing.T) {
 	s := &withoutAbort{err: fault.Outage}

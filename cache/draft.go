@@ -154,7 +154,7 @@ func (d *Draft) Discard() {
 	}
 	ctx, cancel := afterwards(d.ctx, briefly+time.Duration(len(d.claims))*time.Second/50)
 	defer cancel()
-	unreachable := d.cache.store.Untouch(ctx, d.claims...) != nil
+	unreachable := d.cache.store.RemoveNoSync(ctx, d.claims...) != nil
 	for _, l := range d.leases {
 		l.Release()
 	}

@@ -11,14 +11,14 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 // Format is the version of the cache format that this code writes, and the newest that it reads.
 const Format = 1
 
 const (
-	formatFile   = discover.CacheMarker
+	formatFile   = storage.CacheMarker
 	partsDir     = "parts/"
 	manifestsDir = "manifests/"
 	keysDir      = "keys/"

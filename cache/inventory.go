@@ -73,7 +73,7 @@ func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (
 	}
 	if !marked && len(s.datasets) == 0 { // it may be another program's folder
 		s.litter = slices.DeleteFunc(s.litter, func(e storage.Entry) bool {
-			return !strings.HasSuffix(e.Name, stagedSuffix) && c.store.Attendance(e.Name) != storage.Dead
+			return !strings.HasSuffix(e.Name, stagedSuffix) && c.store.ProcessState(e.Name) != storage.Dead
 		})
 		s.deadReads, s.abandoned = nil, nil
 		return s, nil

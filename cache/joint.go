@@ -88,7 +88,7 @@ func (j Joint) Contribute(ctx context.Context, d *Draft, u Unit) (Key, error) {
 	// End drops the lease before it lists the claims, so either it sees these, or this sees it.
 	if err := j.check(ctx); err != nil {
 		if errors.Is(err, fault.NotFound) {
-			_ = j.cache.store.Untouch(ctx, files...) // or else gc does
+			_ = j.cache.store.RemoveNoSync(ctx, files...) // or else gc does
 		}
 		return "", err
 	}
@@ -159,7 +159,7 @@ func (j Joint) load(ctx context.Context, key Key, u *Unit) error {
 // left to the next collection.
 func (j Joint) End(ctx context.Context) error {
 	store := j.cache.store
-	if err := store.Untouch(ctx, j.leaseFile()); err != nil {
+	if err := store.RemoveNoSync(ctx, j.leaseFile()); err != nil {
 		return err
 	}
 	claims, err := store.List(ctx, claimsDir)
@@ -174,7 +174,7 @@ func (j Joint) End(ctx context.Context) error {
 			files = append(files, e.Name)
 		}
 	}
-	if err := store.Untouch(ctx, files...); err != nil || len(parts) == 0 {
+	if err := store.RemoveNoSync(ctx, files...); err != nil || len(parts) == 0 {
 		return err
 	}
 	return j.cache.deleteUnlisted(ctx, parts)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/sys/mmap"
 )
@@ -30,7 +29,7 @@ func (c *Cache) MapPart(p Part) (*mmap.File, error) {
 
 // ReadPart reads length bytes of a published part, from offset on.
 func (c *Cache) ReadPart(ctx context.Context, p Part, offset, length int64) (io.ReadCloser, error) {
-	r, err := c.store.Open(ctx, partFile(p.SHA256), p.Size, offset, length)
+	r, err := c.store.Open(ctx, storage.Entry{Name: partFile(p.SHA256), Size: p.Size}, offset, length)
 	if err != nil {
 		return nil, asDamage(p, err)
 	}
@@ -46,7 +45,7 @@ type partReader struct {
 func (r *partReader) Read(p []byte) (int, error) {
 	n, err := r.ReadCloser.Read(p)
 	if r.left -= int64(n); errors.Is(err, io.EOF) && r.left > 0 {
-		err = storage.ErrOtherSize
+		err = storage.ErrWrongSize
 	}
 	return n, asDamage(r.part, err)
 }
@@ -56,7 +55,7 @@ func asDamage(p Part, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return p.Damaged(errors.New("it is missing"))
-	case errors.Is(err, storage.ErrOtherSize):
+	case errors.Is(err, storage.ErrWrongSize):
 		return p.Damaged(fmt.Errorf("it does not hold the %d bytes that it should", p.Size))
 	case errors.Is(err, syscall.EIO):
 		return p.Damaged(errors.New("the disk cannot read it"))
@@ -84,7 +83,7 @@ func (c *Cache) hashPart(ctx context.Context, p Part, progress func(bytes int64)
 		return err
 	}
 	defer r.Close()
-	digest, err := discover.HashStream(ctx, r, progress)
+	digest, err := storage.Hash(ctx, r, progress)
 	if err == nil && digest != p.SHA256 {
 		return p.Damaged(errors.New("it does not have the hash that names it"))
 	}

@@ -62,7 +62,7 @@ func (d *Draft) put(ctx context.Context, p Part) error {
 	case !adopt:
 		return err
 	}
-	if err := c.store.Adopt(ctx, staged, partFile(p.SHA256), p.SHA256); err != nil || !reported {
+	if err := c.store.Upload(ctx, staged, partFile(p.SHA256), p.SHA256); err != nil || !reported {
 		return err
 	}
 	return c.store.Remove(ctx, damagedDir+p.SHA256)

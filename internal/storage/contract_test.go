@@ -18,9 +18,8 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/local"
-	"github.com/flightsrv/flightsrv/internal/storage/remote"
-	"github.com/flightsrv/flightsrv/internal/storage/s3"
 	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
+	"github.com/flightsrv/flightsrv/internal/storage/schemes"
 	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
@@ -33,12 +32,12 @@ func must[T any](value T, err error) T {
 }
 
 func TestEveryStoreKeepsTheContract(t *testing.T) {
-	client := s3.New(s3test.Start(t))
+	registry := schemes.New(schemes.Options{S3Endpoint: s3test.Start(t)})
 	for kind, open := range map[string]func(*testing.T) storage.Store{
 		"local":  func(t *testing.T) storage.Store { return local.New(filepath.Join(t.TempDir(), "not", "yet")) },
 		"memory": func(*testing.T) storage.Store { return &storagetest.Memory{} },
 		"s3": func(t *testing.T) storage.Store {
-			return remote.New(client, s3.Location{Bucket: s3test.Bucket, Key: "a b+c%/" + t.Name()})
+			return must(registry.OpenStore("s3://" + s3test.Bucket + "/a b+c%/" + t.Name()))
 		},
 	} {
 		for name, test := range map[string]func(*testing.T, storage.Store){
@@ -50,7 +49,7 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 }
 
 func read(t *testing.T, s storage.Store, name string, size, offset, length int64) ([]byte, error) {
-	r, err := s.Open(t.Context(), name, size, offset, length)
+	r, err := s.Open(t.Context(), storage.Entry{Name: name, Size: size}, offset, length)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +66,7 @@ func missingFiles(t *testing.T, s storage.Store) {
 			t.Errorf("call %d gave %v", i, err)
 		}
 	}
-	if err := errors.Join(s.Remove(t.Context(), "f/a", "f/b"), s.Remove(t.Context()), s.Sync(t.Context(), "f/"), s.Abort(t.Context(), "f/a")); err != nil {
+	if err := errors.Join(s.Remove(t.Context(), "f/a", "f/b"), s.Remove(t.Context()), s.Sync(t.Context(), "f/"), s.AbortUploads(t.Context(), "f/a")); err != nil {
 		t.Error(err)
 	}
 	if entries := must(s.List(t.Context(), "f/")); len(entries) > 0 {
@@ -109,7 +108,7 @@ func adoptingAndRanges(t *testing.T, s storage.Store) {
 	for _, size := range []int64{100, 33 << 20} { // a bucket takes the second in three pieces
 		data, staged := make([]byte, size), filepath.Join(t.TempDir(), "staged")
 		must(rand.NewChaCha8([32]byte{}).Read(data))
-		must(0, errors.Join(os.WriteFile(staged, data, 0o666), s.Adopt(t.Context(), staged, "f/a", "hash")))
+		must(0, errors.Join(os.WriteFile(staged, data, 0o666), s.Upload(t.Context(), staged, "f/a", "hash")))
 		if _, err := os.Stat(staged); err == nil {
 			t.Error("the staged file is left")
 		}
@@ -119,7 +118,7 @@ func adoptingAndRanges(t *testing.T, s storage.Store) {
 			}
 		}
 		for _, r := range [][2]int64{{size - 1, 0}, {size + 1, 0}, {size + 9, size + 5}} {
-			if _, err := read(t, s, "f/a", r[0], r[1], 1); !errors.Is(err, storage.ErrOtherSize) {
+			if _, err := read(t, s, "f/a", r[0], r[1], 1); !errors.Is(err, storage.ErrWrongSize) {
 				t.Errorf("taking %d bytes for %d gave %v", size, r[0], err)
 			}
 		}
@@ -152,20 +151,20 @@ func touching(t *testing.T, s storage.Store) {
 	if first.Size != 0 || time.Since(first.Modified).Abs() > time.Minute {
 		t.Fatalf("got %+v", first)
 	}
-	leave := s.Attend("f/a")
+	leave := s.LockForProcess("f/a")
 	for deadline := time.Now().Add(time.Minute); !must(s.List(t.Context(), "f/"))[0].Modified.After(first.Modified); must(0, s.Touch(t.Context(), "f/a")) {
 		if time.Now().After(deadline) {
 			t.Fatal("the time never moves")
 		}
 	}
 	must(0, s.Touch(t.Context(), "f/a"))
-	during := s.Attendance("f/a")
+	during := s.ProcessState("f/a")
 	leave()
 	_, knows := s.(*local.Store)
-	want := map[bool][2]storage.Attendance{true: {storage.Alive, storage.Dead}}[knows]
-	if got := [2]storage.Attendance{during, s.Attendance("f/a")}; got != want {
+	want := map[bool][2]storage.ProcessState{true: {storage.Alive, storage.Dead}}[knows]
+	if got := [2]storage.ProcessState{during, s.ProcessState("f/a")}; got != want {
 		t.Errorf("the attendance is %v, want %v", got, want)
 	}
-	must(0, s.Untouch(t.Context(), "f/a", "f/b"))
+	must(0, s.RemoveNoSync(t.Context(), "f/a", "f/b"))
 	missingFiles(t, s)
 }

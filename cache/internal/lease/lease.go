@@ -69,7 +69,7 @@ func Take(ctx context.Context, s storage.Store, folder, subject string) (*Lease,
 		}
 		return nil, err
 	}
-	leave := s.Attend(l.file)
+	leave := s.LockForProcess(l.file)
 	keep, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
@@ -126,7 +126,7 @@ func (l *Lease) renew(ctx context.Context) error {
 func (l *Lease) remove(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
 	defer cancel()
-	_ = l.store.Untouch(ctx, l.file)
+	_ = l.store.RemoveNoSync(ctx, l.file)
 }
 
 // Release ends the lease.
@@ -259,7 +259,7 @@ func list(ctx context.Context, s storage.Store, folder string, at time.Time) (ho
 		if !ok {
 			continue
 		}
-		attendance := s.Attendance(e.Name)
+		attendance := s.ProcessState(e.Name)
 		unsure = unsure || attendance == storage.Unknown
 		life := Life
 		if strings.HasSuffix(subject, ReaderSuffix) {

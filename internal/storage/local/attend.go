@@ -36,9 +36,9 @@ func (s *Store) Touch(_ context.Context, name string) error {
 	return f.Close()
 }
 
-// Attend locks the file, and then writes this host's identity into it. So a file with that and no
+// LockForProcess locks the file, and then writes this host's identity into it. So a file with that and no
 // lock has lost its process. Other hosts do not judge, since locks may not reach them.
-func (s *Store) Attend(name string) (leave func()) {
+func (s *Store) LockForProcess(name string) (leave func()) {
 	lock, err := filelock.Exclusive(s.Path(name))
 	if err != nil {
 		return func() {}
@@ -47,8 +47,8 @@ func (s *Store) Attend(name string) (leave func()) {
 	return func() { _ = lock.Close() }
 }
 
-// Attendance implements store.Store.
-func (s *Store) Attendance(name string) storage.Attendance {
+// ProcessState implements store.Store.
+func (s *Store) ProcessState(name string) storage.ProcessState {
 	if host, err := os.ReadFile(s.Path(name)); err != nil || string(host) != thisHost() {
 		return storage.Unknown
 	}

@@ -47,14 +47,14 @@ func (s *Store) Load(_ context.Context, name string) ([]byte, error) {
 }
 
 // Open implements store.Store.
-func (s *Store) Open(_ context.Context, name string, size, offset, length int64) (io.ReadCloser, error) {
-	f, err := os.Open(s.Path(name))
+func (s *Store) Open(_ context.Context, file storage.Entry, offset, length int64) (io.ReadCloser, error) {
+	f, err := os.Open(s.Path(file.Name))
 	if err != nil {
 		return nil, err
 	}
 	info, err := f.Stat()
-	if err == nil && info.Size() != size {
-		err = storage.ErrOtherSize
+	if err == nil && info.Size() != file.Size {
+		err = storage.ErrWrongSize
 	}
 	if err != nil {
 		_ = f.Close()
@@ -106,8 +106,8 @@ func (s *Store) Stage(base string) (*os.File, error) {
 	return os.OpenFile(s.Path(StagingDir+base), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
-// Adopt implements store.Store.
-func (s *Store) Adopt(_ context.Context, staged, name, _ string) error {
+// Upload implements store.Store.
+func (s *Store) Upload(_ context.Context, staged, name, _ string) error {
 	return s.place(os.Rename, staged, name)
 }
 
@@ -121,8 +121,8 @@ func (s *Store) Create(_ context.Context, name string, data []byte) error {
 	return s.write(linkOnce, name, data)
 }
 
-// Untouch implements store.Store.
-func (s *Store) Untouch(_ context.Context, names ...string) error {
+// RemoveNoSync implements store.Store.
+func (s *Store) RemoveNoSync(_ context.Context, names ...string) error {
 	for _, name := range names {
 		if err := os.Remove(s.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -133,14 +133,14 @@ func (s *Store) Untouch(_ context.Context, names ...string) error {
 
 // Remove implements store.Store.
 func (s *Store) Remove(ctx context.Context, names ...string) error {
-	if err := s.Untouch(ctx, names...); err != nil || len(names) == 0 {
+	if err := s.RemoveNoSync(ctx, names...); err != nil || len(names) == 0 {
 		return err
 	}
 	return s.Sync(ctx, filepath.Dir(names[0]))
 }
 
-// Abort has nothing to do, since a move is one step.
-func (*Store) Abort(context.Context, string) error { return nil }
+// AbortUploads has nothing to do, since a move is one step.
+func (*Store) AbortUploads(context.Context, string) error { return nil }
 
 // Sync implements store.Store.
 func (s *Store) Sync(_ context.Context, folder string) error {

@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/s3"
 	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
 )
@@ -147,7 +147,7 @@ func TestABadDay(t *testing.T) {
 		must(0, direct.Save(t.Context(), at("moving"), []byte("before")))
 		o := must(direct.Stat(t.Context(), at("moving")))
 		must(0, direct.Save(t.Context(), at("moving"), []byte("behind")))
-		if _, err := io.ReadAll(direct.Open(t.Context(), o, 0, o.Size)); !errors.Is(err, discover.ErrChanged) {
+		if _, err := io.ReadAll(direct.Open(t.Context(), o, 0, o.Size)); !errors.Is(err, storage.ErrChanged) {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -13,10 +13,11 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
-// ErrOtherSize says that an object is longer or shorter than its reader was told.
-var ErrOtherSize = errors.New("it does not have the size that it should")
+// ErrOtherSize is storage.ErrWrongSize.
+var ErrOtherSize = storage.ErrWrongSize
 
 var (
 	errRefused     = errors.New("the store refuses")
@@ -55,7 +56,7 @@ func explain(ctx context.Context, at Location, err error) error {
 	case status == http.StatusPreconditionFailed:
 		return fmt.Errorf("%s: %w", at, errUnmet)
 	case status == http.StatusRequestedRangeNotSatisfiable:
-		return fmt.Errorf("%s: %w", at, ErrOtherSize)
+		return fmt.Errorf("%s: %w", at, storage.ErrWrongSize)
 	case status == http.StatusNotImplemented, code == "NotImplemented":
 		return fmt.Errorf("%s: %w (%s)", at, errUnsupported, cause)
 	case status == http.StatusInsufficientStorage:

@@ -18,7 +18,7 @@ func (l Location) String() string { return strings.TrimSuffix("s3://"+l.Bucket+"
 
 // Child returns the location of name in the folder l.
 func (l Location) Child(name string) Location {
-	return Location{l.Bucket, strings.TrimPrefix(l.Key+"/"+name, "/")}
+	return Location{l.Bucket, l.Key + name}
 }
 
 // Object is one version of an object.

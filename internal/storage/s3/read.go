@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 // Stat fails with fs.ErrNotExist if there is no such object.
@@ -43,7 +43,7 @@ func (c *Client) Load(ctx context.Context, at Location) ([]byte, error) {
 }
 
 // Open reads length bytes of an object, from offset on. A transfer that breaks off goes on where it
-// was. A read fails with ErrOtherSize if the object's size is not o's, and with files.ErrChanged if its
+// was. A read fails with ErrWrongSize if the object's size is not o's, and with files.ErrChanged if its
 // ETag is not. An empty ETag stands for any.
 func (c *Client) Open(ctx context.Context, o Object, offset, length int64) io.ReadCloser {
 	return &rangeReader{ctx: ctx, client: c, object: o, offset: offset, end: offset + length}
@@ -90,19 +90,19 @@ func (r *rangeReader) request() error {
 		return in
 	})
 	if errors.Is(err, errUnmet) {
-		return discover.ErrChanged
+		return storage.ErrChanged
 	} else if err != nil {
 		return r.client.missingIfUnlisted(r.ctx, o.Location, err)
 	}
 	switch given := aws.ToString(out.ContentRange); {
 	case o.ETag != "" && out.ETag != nil && bareTag(*out.ETag) != bareTag(o.ETag): // the store ignores conditions
-		err = discover.ErrChanged
+		err = storage.ErrChanged
 	case given == fmt.Sprintf("bytes %d-%d/%d", r.offset, r.end-1, o.Size):
 	case given == "" && r.offset == 0 && aws.ToInt64(out.ContentLength) == o.Size: // all of it
 	case given == "" && (out.ContentLength == nil || *out.ContentLength > 0): // an empty object has no ranges
 		err = fault.Outage.Errorf("%s: the store does not serve ranges of bytes", o.Location)
 	default:
-		err = fmt.Errorf("%s: %w", o.Location, ErrOtherSize)
+		err = fmt.Errorf("%s: %w", o.Location, storage.ErrWrongSize)
 	}
 	r.body = out.Body
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/s3"
 	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
 )
@@ -149,8 +149,8 @@ func TestReadsThatMustFail(t *testing.T) {
 		says   string
 	}{
 		"archived":                          {func(w http.ResponseWriter, r *http.Request) { refuse(w, r, 403, "InvalidObjectState") }, fault.Denied, "restore it"},
-		"emptied":                           {func(w http.ResponseWriter, r *http.Request) { refuse(w, r, 416, "InvalidRange") }, s3.ErrOtherSize, ""},
-		"emptied, where that has no ranges": {func(http.ResponseWriter, *http.Request) {}, s3.ErrOtherSize, ""},
+		"emptied":                           {func(w http.ResponseWriter, r *http.Request) { refuse(w, r, 416, "InvalidRange") }, storage.ErrWrongSize, ""},
+		"emptied, where that has no ranges": {func(http.ResponseWriter, *http.Request) {}, storage.ErrWrongSize, ""},
 		"replaced half-way, where If-Match is ignored": {func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Range") == "bytes=0-5" {
 				w.Header().Set("ETag", `W/"old"`)
@@ -161,11 +161,11 @@ func TestReadsThatMustFail(t *testing.T) {
 				w.Header().Set("Content-Range", "bytes 3-5/6")
 				fmt.Fprint(w, "new")
 			}
-		}, discover.ErrChanged, ""},
+		}, storage.ErrChanged, ""},
 	} {
 		o := s3.Object{Location: at("source"), Size: 6, ETag: "old"}
 		got, err := io.ReadAll(s3.New(s3test.Mock(t, c.answer)).Open(t.Context(), o, 0, o.Size))
-		if !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) || errors.Is(err, discover.ErrChanged) != (string(got) == "old") {
+		if !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) || errors.Is(err, storage.ErrChanged) != (string(got) == "old") {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}

@@ -35,10 +35,10 @@ func (m *Memory) Load(_ context.Context, name string) ([]byte, error) {
 	return nil, fs.ErrNotExist
 }
 
-func (m *Memory) Open(ctx context.Context, name string, size, offset, length int64) (io.ReadCloser, error) {
-	data, err := m.Load(ctx, name)
-	if err == nil && int64(len(data)) != size {
-		err = storage.ErrOtherSize
+func (m *Memory) Open(ctx context.Context, file storage.Entry, offset, length int64) (io.ReadCloser, error) {
+	data, err := m.Load(ctx, file.Name)
+	if err == nil && int64(len(data)) != file.Size {
+		err = storage.ErrWrongSize
 	}
 	return io.NopCloser(io.NewSectionReader(bytes.NewReader(data), offset, length)), err
 }
@@ -72,7 +72,7 @@ func (m *Memory) Create(_ context.Context, name string, data []byte) error {
 	return nil
 }
 
-func (m *Memory) Adopt(ctx context.Context, staged, name, _ string) error {
+func (m *Memory) Upload(ctx context.Context, staged, name, _ string) error {
 	data, err := os.ReadFile(staged)
 	if err != nil {
 		return err
@@ -82,7 +82,9 @@ func (m *Memory) Adopt(ctx context.Context, staged, name, _ string) error {
 
 func (m *Memory) Touch(ctx context.Context, name string) error { return m.Save(ctx, name, nil) }
 
-func (m *Memory) Untouch(ctx context.Context, names ...string) error { return m.Remove(ctx, names...) }
+func (m *Memory) RemoveNoSync(ctx context.Context, names ...string) error {
+	return m.Remove(ctx, names...)
+}
 
 func (m *Memory) Remove(_ context.Context, names ...string) error {
 	for _, name := range names {
@@ -91,10 +93,10 @@ func (m *Memory) Remove(_ context.Context, names ...string) error {
 	return nil
 }
 
-func (*Memory) Abort(context.Context, string) error  { return nil }
-func (*Memory) Sync(context.Context, string) error   { return nil }
-func (*Memory) Attend(string) func()                 { return func() {} }
-func (*Memory) Attendance(string) storage.Attendance { return storage.Unknown }
+func (*Memory) AbortUploads(context.Context, string) error { return nil }
+func (*Memory) Sync(context.Context, string) error         { return nil }
+func (*Memory) LockForProcess(string) func()               { return func() {} }
+func (*Memory) ProcessState(string) storage.ProcessState   { return storage.Unknown }
 
 // Hooked passes each call that can fail to Hook, which decides whether and when it is made.
 type Hooked struct {
@@ -114,8 +116,8 @@ func (h Hooked) Load(ctx context.Context, name string) ([]byte, error) {
 	return hooked(h, "load", name, func() ([]byte, error) { return h.Store.Load(ctx, name) })
 }
 
-func (h Hooked) Open(ctx context.Context, name string, size, offset, length int64) (io.ReadCloser, error) {
-	return hooked(h, "open", name, func() (io.ReadCloser, error) { return h.Store.Open(ctx, name, size, offset, length) })
+func (h Hooked) Open(ctx context.Context, file storage.Entry, offset, length int64) (io.ReadCloser, error) {
+	return hooked(h, "open", file.Name, func() (io.ReadCloser, error) { return h.Store.Open(ctx, file, offset, length) })
 }
 
 func (h Hooked) Stat(ctx context.Context, name string) (storage.Entry, error) {
@@ -134,16 +136,16 @@ func (h Hooked) Create(ctx context.Context, name string, data []byte) error {
 	return h.Hook("create", name, func() error { return h.Store.Create(ctx, name, data) })
 }
 
-func (h Hooked) Adopt(ctx context.Context, staged, name, sha256 string) error {
-	return h.Hook("adopt", name, func() error { return h.Store.Adopt(ctx, staged, name, sha256) })
+func (h Hooked) Upload(ctx context.Context, staged, name, sha256 string) error {
+	return h.Hook("adopt", name, func() error { return h.Store.Upload(ctx, staged, name, sha256) })
 }
 
 func (h Hooked) Touch(ctx context.Context, name string) error {
 	return h.Hook("touch", name, func() error { return h.Store.Touch(ctx, name) })
 }
 
-func (h Hooked) Untouch(ctx context.Context, names ...string) error {
-	return h.Hook("untouch", strings.Join(names, " "), func() error { return h.Store.Untouch(ctx, names...) })
+func (h Hooked) RemoveNoSync(ctx context.Context, names ...string) error {
+	return h.Hook("untouch", strings.Join(names, " "), func() error { return h.Store.RemoveNoSync(ctx, names...) })
 }
 
 // Remove takes one file at a time, so that it can be stopped half-way.

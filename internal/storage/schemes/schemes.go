@@ -1,0 +1,22 @@
+// Package schemes lists the kinds of remote storage. It links their SDKs, so the Go client must not import it.
+package schemes
+
+import (
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/storage/s3"
+)
+
+// Options override what each SDK finds in its usual settings.
+type Options struct {
+	S3Endpoint string
+}
+
+// Check fails if an option is malformed.
+func (o Options) Check() error { return s3.CheckEndpoint(o.S3Endpoint) }
+
+// New returns a registry of all schemes. No scheme reads its settings before its first request.
+func New(o Options) storage.Registry {
+	return storage.Registry{
+		s3.Scheme(o.S3Endpoint),
+	}
+}
