@@ -32,6 +32,11 @@ type File struct {
 	target  string // of a table's file on this machine: its path once links are followed
 }
 
+// Announcement describes the file to a server, except for its hash.
+func (f File) Announcement() protocol.File {
+	return protocol.File{Path: f.Path, Format: string(f.Format), Size: f.Size, Placement: f.Placement}
+}
+
 // Describe looks at the file's bytes, which are at local.
 func (f *File) Describe(local string, r protocol.Reading) error {
 	info, err := os.Stat(local)

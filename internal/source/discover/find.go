@@ -1,12 +1,15 @@
 package discover
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/source"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -15,12 +18,19 @@ import (
 // CacheMarker is the file by which a folder is known to be a cache, and so no part of a source.
 const CacheMarker = "flightsrv.json"
 
+// Options steer Find.
+type Options = Finder
+
+// Find returns the files that absolute patterns stand for.
+func Find(_ context.Context, patterns []string, o Options) (Source, error) { return o.Find(patterns) }
+
 // Finder expands files, folders and globs. Any of its functions may be nil.
 type Finder struct {
 	Allow func(path string) error // asked before a path is looked at
 	Skip  func(dir string) bool   // true for a folder that is never entered
 	Warn  func(fault.Text)
 
+	Formats source.Formats
 	Reading protocol.Reading
 	Buckets Buckets // if nil, an s3:// source is refused
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -74,7 +75,7 @@ func Absolute(sources []string, base string) ([]string, error) {
 		if paths[i] = s; TakesQuery(s) {
 			continue
 		}
-		if connectionString.MatchString(s) {
+		if dburl.IsSettings(s) {
 			return nil, fault.Invalid.Errorf("a source looks like a database's settings; write them as postgresql://USER@HOST/DATABASE")
 		}
 		if s = sqlitePath(s, base); s != "" && !filepath.IsAbs(s) && !strings.Contains(s, ":/") {

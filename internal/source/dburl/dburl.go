@@ -1,10 +1,9 @@
-package discover
+// Package dburl parses the URLs of databases, and hides their passwords.
+package dburl
 
 import (
 	"errors"
 	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,22 +18,22 @@ var (
 	passwordSetting  = regexp.MustCompile(`(?is)([?&;\s]|^)\w*password=.*`)
 )
 
-// ErrDatabaseURL quotes no part of the URL, since any might be the password.
-var ErrDatabaseURL = errors.New("its URL or its settings are not valid; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any ? & or @ in a password or a setting")
+// ErrInvalid quotes no part of the URL, since any might be the password.
+var ErrInvalid = errors.New("its URL or its settings are not valid; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any ? & or @ in a password or a setting")
 
-// IsDatabase reports whether a source is the URL of a PostgreSQL database.
-func IsDatabase(source string) bool { return databaseScheme.MatchString(source) }
+// IsPostgres reports whether a source is the URL of a PostgreSQL database.
+func IsPostgres(source string) bool { return databaseScheme.MatchString(source) }
 
-// Connection returns the name in a source of the form sql:NAME, which stands for a database.
-func Connection(source string) (name string, ok bool) {
+// ConnectionName returns the name in a source of the form sql:NAME, which stands for a database.
+func ConnectionName(source string) (name string, ok bool) {
 	if match := connection.FindStringSubmatch(source); match != nil {
 		return match[1], true
 	}
 	return "", false
 }
 
-// TakesQuery reports whether a source is a database that is no file.
-func TakesQuery(source string) bool { return IsDatabase(source) || connection.MatchString(source) }
+// IsDatabase reports whether a source is a database that is no file.
+func IsDatabase(source string) bool { return IsPostgres(source) || connection.MatchString(source) }
 
 // databaseURL holds parts that are escaped, so that the driver cannot cut them elsewhere than Redact does.
 type databaseURL struct {
@@ -80,7 +79,7 @@ func (u databaseURL) String() string {
 
 // Redact returns a location without its credentials, for a message or a record. A database keeps its user.
 func Redact(location string) string {
-	if !IsDatabase(location) {
+	if !IsPostgres(location) {
 		if !strings.Contains(location, "://") && !connectionString.MatchString(location) {
 			return location
 		}
@@ -94,28 +93,15 @@ func Redact(location string) string {
 	return u.String()
 }
 
-// ConnectionURL returns a database's URL in the form that a driver reads.
-func ConnectionURL(source string) (string, error) {
+// ForDriver returns a database's URL in the form that a driver reads.
+func ForDriver(source string) (string, error) {
 	u, ok := parseDatabase(source)
 	if !ok {
-		return "", ErrDatabaseURL
+		return "", ErrInvalid
 	}
 	u.scheme = "postgresql://"
 	return u.String(), nil
 }
 
-// sqlitePath returns the path in a sqlite: URL, and any other source as it is. After three slashes,
-// SQLAlchemy means a relative path and others an absolute one, so it is whichever exists.
-func sqlitePath(source, base string) string {
-	path, isURL := strings.CutPrefix(source, "sqlite:")
-	if !isURL {
-		return source
-	}
-	path = strings.TrimPrefix(path, "//")
-	if relative := strings.TrimPrefix(path, "/"); !filepath.IsAbs(relative) {
-		if _, err := os.Stat(filepath.Join(base, relative)); err == nil {
-			return relative
-		}
-	}
-	return path
-}
+// IsSettings reports whether a source has the form "host=h dbname=d", which is not accepted.
+func IsSettings(source string) bool { return connectionString.MatchString(source) }

@@ -1,0 +1,95 @@
+package source
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// Kind says how the files of a format become rows.
+type Kind string
+
+// The kinds. A file whose format is not known has none.
+const (
+	Table    Kind = "table"    // many rows with named columns
+	Text     Kind = "text"     // a table in text; it may be compressed, and the option "format" can choose it
+	Archive  Kind = "archive"  // many rows of member files; it may be compressed
+	Array    Kind = "array"    // many rows, or one row with the option "per_file"
+	Media    Kind = "media"    // one row
+	Document Kind = "document" // one row of text; it is recognized only with "per_file"
+	Database Kind = "database" // its rows come from a query
+	Schema   Kind = "schema"   // no rows; it describes the files around it
+)
+
+// Format describes a file format. It is plain data, so a server can send it to a client that has no readers.
+type Format struct {
+	Name string `json:"name"`
+	Kind Kind   `json:"kind"`
+	// Version is part of a conversion's key. Raise it whenever the reader gives other rows, or another
+	// survey, for the same bytes.
+	Version int `json:"version,omitzero"`
+
+	Extensions []string `json:"extensions,omitzero"`  // in lower case, with the dot; or a whole file name
+	Magics     [][]byte `json:"magics,omitzero"`      // first bytes that decide the format, whatever the file's name
+	WeakMagics [][]byte `json:"weak_magics,omitzero"` // first bytes that count only if the name gives no format
+	Alias      string   `json:"alias,omitzero"`       // another value of the option "format" that chooses it
+
+	Column       string `json:"column,omitzero"`         // holds the files that are one row each
+	CanBeMask    bool   `json:"can_be_mask,omitzero"`    // its files often come in pairs, and "per_file" says that they do not
+	NamesColumn  bool   `json:"names_column,omitzero"`   // a file's name is the name of its column
+	SchemaFile   string `json:"schema_file,omitzero"`    // the name of the Schema file that may lie in its table's folder
+	InLakeTables bool   `json:"in_lake_tables,omitzero"` // Delta, Hudi and Iceberg store their rows in it
+}
+
+// IsTable reports whether a file has rows with named columns.
+func (f *Format) IsTable() bool { return f.Kind == Table || f.Kind == Text }
+
+// IsSample reports whether a file is one row, or one cell of a row.
+func (f *Format) IsSample(r protocol.Reading) bool {
+	return f.Kind == Media || (IsPerFile(r) && (f.Kind == Array || f.Kind == Document))
+}
+
+// IsPerFile reports whether the user has asked for a row for each file.
+func IsPerFile(r protocol.Reading) bool { return r.PerFile != nil && *r.PerFile }
+
+// Formats lists the known formats. Its methods return a Format with no Name if none fits.
+type Formats []Format
+
+func (all Formats) find(fits func(*Format) bool) *Format {
+	for i := range all {
+		if fits(&all[i]) {
+			return &all[i]
+		}
+	}
+	return &Format{}
+}
+
+// ByName returns the format with this Name.
+func (all Formats) ByName(name string) *Format {
+	return all.find(func(f *Format) bool { return f.Name == name })
+}
+
+// ByOption returns the text format that the option "format" chooses.
+func (all Formats) ByOption(r protocol.Reading) *Format {
+	return all.find(func(f *Format) bool {
+		return f.Kind == Text && r.Format != "" && (f.Name == r.Format || f.Alias == r.Format)
+	})
+}
+
+// ByPath returns the format that a file's name stands for.
+func (all Formats) ByPath(path string, r protocol.Reading) *Format {
+	name := strings.ToLower(filepath.Base(path))
+	extension := filepath.Ext(name)
+	if slices.Contains([]string{".gz", ".gzip", ".zst", ".zstd"}, extension) {
+		inner := filepath.Ext(strings.TrimSuffix(name, extension))
+		return all.find(func(f *Format) bool {
+			return (f.Kind == Text || f.Kind == Archive) && slices.Contains(f.Extensions, inner)
+		})
+	}
+	return all.find(func(f *Format) bool {
+		isNamed := slices.Contains(f.Extensions, extension) || slices.Contains(f.Extensions, name)
+		return isNamed && (f.Kind != Document || (IsPerFile(r) && r.Format == ""))
+	})
+}
