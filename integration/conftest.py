@@ -12,7 +12,7 @@ def cache(tmp_path):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """Its warm action may read `server.root`."""
+    """A server whose warm action may read the folder `server.root`."""
     folder = tmp_path_factory.mktemp("server")
     root = folder / "root"
     root.mkdir()
@@ -24,7 +24,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def big(tmp_path_factory):
-    """Is large enough to be cut into segments."""
+    """A Parquet file that is large enough to be cut into segments."""
     path = tmp_path_factory.mktemp("big") / "big.parquet"
     rows = np.arange(6_000_000)
     pq.write_table(pa.table({"id": rows, "twice": 2 * rows}), path, use_dictionary=False)

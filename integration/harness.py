@@ -1,10 +1,11 @@
 """Drives the built binary, as a user would."""
 
+import atexit
 import io
 import json
-import secrets
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -63,20 +64,32 @@ def snapshot(cache):
 
 
 def wait_until(condition):
+    """Polls until the condition holds, and fails after a minute."""
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
 
 
+def wait_until_settled(path):
+    """Waits until a file is old enough for flightsrv to remember its hash. A test cannot set a file's ctime."""
+    wait_until(lambda: time.time() > path.stat().st_ctime + 2.1)
+
+
 def free_addresses(count):
-    """Is for servers that start late, or again. The kernel hands these ports to no one else meanwhile."""
-    found = set()
-    while len(found) < count:
-        port = 22_000 + secrets.randbelow(10_000)
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            found.add(f"127.0.0.1:{port}")
-    return list(found)
+    """Reserves loopback addresses for servers that cannot use port 0, because they start late or restart.
+
+    Each port stays bound until the tests end, so the kernel gives it to no other socket. Nothing listens on it,
+    so a server that sets SO_REUSEADDR can still bind it. macOS allows that only if the first bind is a wildcard.
+    """
+    addresses = []
+    for _ in range(count):
+        holder = socket.socket()
+        atexit.register(holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("" if sys.platform == "darwin" else "127.0.0.1", 0))
+        addresses.append(f"127.0.0.1:{holder.getsockname()[1]}")
+    return addresses
 
 
 def fetch(url, context=None, **headers):
@@ -168,7 +181,7 @@ def finish(writer, results):
 
 
 def values(array):
-    """Is to_pylist, but gives tensors their shapes."""
+    """Like to_pylist, but returns each tensor as nested lists."""
     if isinstance(array, pa.ChunkedArray):
         return [value for chunk in array.chunks for value in values(chunk)]
     return [nest(value, array.type) for value in array.to_pylist()]
@@ -200,6 +213,14 @@ def shape_of(field, key=b"flightsrv.shape"):
 def converted(server, *args):
     """Converts in the server's cache, and returns all the rows."""
     return server.read(warm(server.cache, *args, "--name", "converted", "--force")["id"])
+
+
+def read_table(server, table, **request):
+    """Uploads a table, if one is given, and reads it. Checks that GetSchema agrees with the stream."""
+    request = {"dataset": server.upload(table)["id"] if table else None, "shuffle": False} | request
+    served = server.read(**request)
+    assert server.client.get_schema(command(**request)).schema.equals(served.schema, check_metadata=True)
+    return served
 
 
 def refusal(server, *args):

@@ -8,13 +8,12 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 
 import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-from harness import BINARY, ROOT, Server, ask, run, snapshot, warm, write_stream
+from harness import BINARY, ROOT, Server, ask, run, snapshot, wait_until_settled, warm, write_stream
 
 
 @pytest.fixture
@@ -51,8 +50,8 @@ def test_the_id_depends_on_neither_path_nor_threads_nor_memory(tmp_path, big):
 
 @pytest.mark.parametrize("settled", [False, True])
 def test_a_change_that_keeps_size_and_time_converts_again(cache, prices, settled):
-    if settled:  # so that the index vouches for the hash
-        time.sleep(2.1)
+    if settled:
+        wait_until_settled(prices)
     first, before = warm(cache, prices), prices.stat()
     prices.write_text(prices.read_text().replace("2.5", "9.5"))
     os.utime(prices, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -3,13 +3,12 @@
 import json
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from harness import refusal, values, wait_until, warm
+from harness import refusal, values, wait_until_settled, warm
 from layouts import content, read, read_every_way, run_spark, to_bucket, write
 
 
@@ -207,7 +206,7 @@ def test_a_file_that_is_rewritten_through_a_mapping(server, tmp_path):
         mappings = [np.lib.format.open_memmap(path, "w+", np.int64, (3,)) for path in paths]
         for mapping in mappings:
             mapping[:] = 1
-        wait_until(lambda: time.time() > paths[1].stat().st_ctime + 2.1)  # a newer file is always hashed again
+        wait_until_settled(paths[1])
         for path, mapping in zip(paths, mappings, strict=True):
             assert values(read(server, path)["x"]) == [1, 1, 1]
             mapping[:] = 2

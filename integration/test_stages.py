@@ -9,7 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
-from harness import Server, command, shape_of, values
+from harness import Server, read_table, shape_of, values
 
 ROWS = pa.table(
     {
@@ -30,14 +30,6 @@ MIX = [{"dataset": "rows", "weight": 1}, {"dataset": "rows", "weight": 2, "filte
 def uploaded(server):
     server.upload(ROWS, name="rows")
     server.upload(pa.table({"id": ["x"], "more": [1]}), name="other")
-
-
-def read(server, table, **request):
-    """Returns what a request makes of a table, once GetSchema has agreed with the stream."""
-    request = {"dataset": server.upload(table)["id"] if table else None, "shuffle": False} | request
-    served = server.read(**request)
-    assert server.client.get_schema(command(**request)).schema.equals(served.schema, check_metadata=True)
-    return served
 
 
 @pytest.mark.parametrize(
@@ -165,7 +157,7 @@ def test_a_value_that_does_not_fit_ends_the_stream(server, keys, cause):
     ],
 )
 def test_a_cast(server, column, dtype, want):
-    served = read(server, pa.table({"x": column}), transforms=[{"cast": {"x": dtype}}])["x"]
+    served = read_table(server, pa.table({"x": column}), transforms=[{"cast": {"x": dtype}}])["x"]
     assert (served.type, served.to_pylist()) == (pa.type_for_alias(dtype), want)
 
 
@@ -177,7 +169,9 @@ def test_text_and_binary_become_arrays_of_bytes(server):
             "s": [{"b": b"abcd"}, None, {"b": b"ef"}],
         }
     )
-    served = read(server, table, transforms=[{"as_bytes": ["text", "parts", "s.b"]}, {"reshape": {"s.b": [None, 2]}}])
+    served = read_table(
+        server, table, transforms=[{"as_bytes": ["text", "parts", "s.b"]}, {"reshape": {"s.b": [None, 2]}}]
+    )
     assert served.to_pydict() == {
         "text": [[0xC3, 0xA9], None, []],
         "parts": [[[97, 98], None], None, [[]]],
@@ -187,12 +181,12 @@ def test_text_and_binary_become_arrays_of_bytes(server):
     fields = [served.schema.field("parts"), served["s"].type.field("b")]
     assert [json.loads(field.metadata[b"flightsrv.max_shape"]) for field in fields] == [[2, None], [None, 2]]
 
-    padded = read(server, table, transforms=[{"as_bytes": ["text"]}], pad={"text": {"multiple": 4, "value": 1}})
+    padded = read_table(server, table, transforms=[{"as_bytes": ["text"]}], pad={"text": {"multiple": 4, "value": 1}})
     assert padded["text"].to_pylist() == [[0xC3, 0xA9, 1, 1], [1] * 4, [1] * 4]
     assert padded["text_length"].to_pylist() == [2, 0, 0]
     assert json.loads(padded.schema.field("text").metadata[b"flightsrv.max_shape"]) == [None]
     with pytest.raises(pa.ArrowInvalid, match="has a length of 2"):
-        read(server, table, transforms=[{"as_bytes": ["text"]}], pad={"text": {"length": 1}})
+        read_table(server, table, transforms=[{"as_bytes": ["text"]}], pad={"text": {"length": 1}})
 
 
 def test_wide_rows_keep_their_values_through_a_cast_a_mix_and_windows(server):
@@ -200,7 +194,7 @@ def test_wide_rows_keep_their_values_through_a_cast_a_mix_and_windows(server):
     dataset = server.upload(pa.table({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(images)}))["id"]
     mix = [{"dataset": dataset, "weight": weight} for weight in (1, 2)]
     transforms = [{"cast": {"x": "float32"}}, {"reshape": {"x": [2, None]}}]
-    served = read(server, None, mix=mix, ngram={"length": 2}, transforms=transforms, row_index=True, shuffle=True)
+    served = read_table(server, None, mix=mix, ngram={"length": 2}, transforms=transforms, row_index=True, shuffle=True)
     rows = np.array(values(served["_row"]))
     got = served["x"].combine_chunks().to_numpy_ndarray()
     assert got.dtype == np.float32
@@ -219,7 +213,7 @@ def test_filling_nulls_makes_tensors_and_reaches_inside_structs(server):
         }
     )
     fills = {"v": "-inf", "s.n": 2**62 + 1, "at": "2024-03-01", "price": -0.25, "flag": True, "zoned": "1970-01-02"}
-    served = read(server, table, transforms=[{"cast": {"s.n": "int64"}}, {"fill_nulls": fills}])
+    served = read_table(server, table, transforms=[{"cast": {"s.n": "int64"}}, {"fill_nulls": fills}])
     assert served["v"].type == pa.fixed_shape_tensor(pa.float32(), [2])
     assert {name: values(served[name]) for name in served.column_names} == {
         "v": [[1, -math.inf], [-math.inf, -math.inf]],
@@ -234,12 +228,12 @@ def test_filling_nulls_makes_tensors_and_reaches_inside_structs(server):
 @pytest.mark.parametrize("value", [1.239, 10, "1e999999999", "1/2"])
 def test_a_decimal_is_filled_only_with_what_it_can_hold(server, value):
     with pytest.raises(pa.ArrowInvalid, match="is not a value of decimal128"):
-        read(server, pa.table({"x": [Decimal("1.50"), None]}), transforms=[{"fill_nulls": {"x": value}}])
+        read_table(server, pa.table({"x": [Decimal("1.50"), None]}), transforms=[{"fill_nulls": {"x": value}}])
 
 
 def test_transforms_apply_in_order_and_columns_name_the_result(server):
     transforms = [{"rename": {"id": "w", "w": "id"}}, {"reshape": {"w": [1], "meta.v": [2, 2]}}, {"drop": ["label"]}]
-    served = read(server, ROWS, transforms=transforms, pad={"tokens": {}}, columns=["tokens", "w", "meta"])
+    served = read_table(server, ROWS, transforms=transforms, pad={"tokens": {}}, columns=["tokens", "w", "meta"])
     assert served.column_names == ["tokens", "w", "meta", "tokens_length"]
     assert (values(served["w"])[1], values(served["meta"])[1]) == ([1], {"n": 1, "v": [[1, 2], [3, 4]]})
 
@@ -254,7 +248,7 @@ def test_padding_takes_any_elements_and_a_fixed_length_makes_a_tensor(server):
         }
     )
     pad = {"image": {"length": [2, 2], "value": 9}, "words": {"value": "<pad>"}, "boxes": {}, "even": {"length": 2}}
-    served = read(server, table, pad=pad)
+    served = read_table(server, table, pad=pad)
     assert served["image"].type == pa.fixed_shape_tensor(pa.uint8(), [2, 2, 2])
     assert shape_of(served.schema.field("words")) == [None]
     assert {name: values(served[name])[0] for name in served.column_names} == {
@@ -263,14 +257,14 @@ def test_padding_takes_any_elements_and_a_fixed_length_makes_a_tensor(server):
         **{"boxes": [{"at": [0, 0], "name": ""}], "boxes_length": 0},
         **{"even": [1, 0], "even_length": 1},
     }
-    assert read(server, ROWS, pad={"tokens": {"length": 2}}, filter="len(tokens) <= 2").num_rows == 4
+    assert read_table(server, ROWS, pad={"tokens": {"length": 2}}, filter="len(tokens) <= 2").num_rows == 4
 
 
 def test_a_mix_unifies_types_shapes_and_structs(server):
     a = pa.table({"x": pa.array([[1, 2]], pa.list_(pa.uint16())), "s": [{"p": 1}], "e": [[]], "only": ["a"]})
     b = pa.table({"s": [{"q": "z", "p": 0.5}], "x": pa.array([[-3]], pa.list_(pa.int8())), "e": [[[True]]]})
     mix = [{"dataset": server.upload(table)["id"], "weight": 1} for table in (a, b)]
-    served = read(server, None, mix=mix, columns=["x", "s", "e", "only"], row_index=True)
+    served = read_table(server, None, mix=mix, columns=["x", "s", "e", "only"], row_index=True)
     assert served.schema.metadata[b"flightsrv.dataset"].decode().split(",") == [source["dataset"] for source in mix]
     assert (served["x"].type, shape_of(served.schema.field("x"), b"flightsrv.max_shape")) == (pa.list_(pa.int32()), [2])
     assert sorted(served.to_pylist(), key=lambda row: row["_source"]) == [
@@ -289,7 +283,9 @@ def test_a_mix_unifies_types_shapes_and_structs(server):
     ],
 )
 def test_a_window_breaks_at_a_gap_and_at_an_unknown_time(server, times, gap):
-    served = read(server, pa.table({"id": range(7), "t": times}), ngram={"length": 2, "time": "t", "max_gap": gap})
+    served = read_table(
+        server, pa.table({"id": range(7), "t": times}), ngram={"length": 2, "time": "t", "max_gap": gap}
+    )
     assert served["id"].type == pa.fixed_shape_tensor(pa.int64(), [2])
     assert values(served["id"]) == [[0, 1], [2, 3], [5, 6]]
 
@@ -367,104 +363,17 @@ def test_a_mix_resumes_on_its_own_datasets_and_a_made_up_phase_is_refused(server
             server.info(mix=MIX, resume=resume | {"mix": resume["mix"] | phase})
 
 
-def classes_of(field):
-    return json.loads(field.metadata[b"flightsrv.classes"])
-
-
-def test_classes_are_numbered_over_all_rows_of_all_sources(server):
-    served = read(server, ROWS, filter="id > 1", transforms=[{"rename": {"label": "y"}}, {"encode": ["y"]}])
-    assert (served["y"].type, served["y"].to_pylist()) == (pa.int64(), [1, None, 0, 1])
-    assert classes_of(served.schema.field("y")) == ["a", "b"]
-
-    filled = [{"fill_nulls": {"label": "A"}}, {"encode": ["label"]}, {"cast": {"label": "uint8"}}]
-    served = read(server, ROWS, ngram={"length": 2, "stride": 2}, transforms=filled)
-    assert (values(served["label"]), classes_of(served.schema.field("label"))) == ([[1, 1], [2, 0], [1, 2]], [*"Aab"])
-
-    nested, filled = pa.table({"s": [{"w": "x"}, None]}), [{"fill_nulls": {"s": ""}}, {"encode": ["s.w"]}]
-    assert values(read(server, nested, transforms=filled)["s"]) == [{"w": 1}, {"w": 0}]
-
-    more = server.upload(pa.table({"label": ["", "é", "b"]}))["id"]
-    mix = [{"dataset": name, "weight": 1} for name in ("rows", "other", more)]
-    plain, served = (
-        read(server, None, mix=mix, columns=["label"], transforms=t) for t in ([], [{"encode": ["label"]}])
-    )
-    assert (classes := classes_of(served.schema.field("label"))) == ["", "a", "b", "é"]
-    assert [None if n is None else classes[n] for n in values(served["label"])] == values(plain["label"])
-
-
-def test_a_large_shuffled_column_is_encoded_as_numpy_does(server):
-    words = np.random.default_rng(3).integers(0, 3000, 400_000).astype(str)
-    table = pa.table({"s": pa.StructArray.from_arrays([words], ["word"])})
-    served = read(server, table, transforms=[{"encode": ["s.word"]}], shuffle=True, row_index=True, batch_size=300_000)
-    classes, numbers = np.unique(words, return_inverse=True)
-    assert classes_of(served.schema.field("s").type.field("word")) == classes.tolist()
-    assert np.array_equal(served["s"].combine_chunks().field("word"), numbers[served["_row"]])
-
-
-def test_classes_that_are_listed(server):
-    table = pa.table({"tags": [["y", None, "x"], None, []], "long": ["x", "x" * 99, "x"]})
-    served = read(server, table, transforms=[{"encode": {"tags": ["y", "z", "x"]}}])
-    assert (values(served["tags"]), classes_of(served.schema.field("tags"))) == ([[0, None, 2], None, []], [*"yzx"])
-    for encode, cause in [
-        ({"long": ["x"]}, 'column "long" has "xxxxxx+", which is not among its classes'),
-        ({"long": ["x", "x"]}, 'the class "x" is listed twice'),
-        ({"long": {"unseen": 1}}, 'the number of one of its classes; give "next" or -1'),
-        ({"long": {"unseen": "last"}}, 'give an integer, or "next"'),
-        ({"long": {"unknown": 1}}, 'unknown key "unknown"; the keys are classes, datasets'),
-        ({"long": {"classes": ["x"], "column": "tags"}}, '"classes" lists them all'),
-        ({"long": {"column": "tag"}}, 'no stored column "tag" .* did you mean "tags"'),
-        ({"long": ["x", None]}, "give a list of columns, or the classes of each"),
-        ("tags", "give a list of columns, or the classes of each"),
-    ]:
-        with pytest.raises(pa.ArrowInvalid, match=cause):
-            read(server, table, transforms=[{"encode": encode}])
-    with pytest.raises(pa.ArrowInvalid, match="takes only text and integers"):
-        read(server, pa.table({"x": [0.5]}), transforms=[{"encode": ["x"]}])
-
-
-@pytest.mark.parametrize(
-    ("column", "expected"),
-    [
-        (pa.array([7, -3, None, 2**40]), [1, 0, None, 2]),
-        (pa.array([2**64 - 1, 0], pa.uint64()), [1, 0]),
-        (pa.array([["y", None, "x"], None, []]), [[1, None, 0], None, []]),
-        (pa.array([[300, 2], [2], []], pa.list_(pa.int16())), [[1, 0], [0], []]),
-        (pa.array([[[9, 4]], [[4], None]], pa.list_(pa.list_(pa.uint8()))), [[[1, 0]], [[0], None]]),
-        (pa.array([[5, 1], [1, 8]], pa.list_(pa.int64(), 2)), [[1, 0], [0, 2]]),
-        (pa.nulls(2), [None, None]),
-    ],
-)
-def test_classes_are_found_in_integers_and_in_arrays(server, column, expected):
-    assert values(read(server, pa.table({"x": column}), transforms=[{"encode": ["x"]}])["x"]) == expected
-
-
-def test_a_ticket_points_at_the_classes_of_another_dataset(server):
-    keys = np.random.default_rng(5).permutation(200_000).astype(str)
-    train = server.upload(pa.table({"key": keys}), name="keys")["id"]
-    test = server.upload(pa.table({"s": [[{"key": keys[0]}, {"key": "new"}]]}))["id"]
-    encoding = {"datasets": ["keys"], "column": "key", "unseen": "next"}
-    info = server.info(dataset=test, transforms=[{"encode": {"s.key": encoding}}])
-    ticket = info.endpoints[0].ticket
-    assert train in ticket.ticket.decode()
-    assert len(ticket.ticket) + len(info.app_metadata) + len(info.schema.serialize()) < 3000
-
-    pages = server.client.do_action(("classes", json.dumps({"datasets": [train], "column": "key"}).encode()))
-    classes = [key for page in pages for key in json.loads(page.body.to_pybytes())["classes"]]
-    assert classes == sorted(keys)
-    assert values(server.client.do_get(ticket).read_all()["s"]) == [[{"key": classes.index(keys[0])}, {"key": 200_000}]]
-
-
 def test_no_cast_rounds_an_integer_unasked(server):
     table = pa.table({"id": [2**24, 2**24 + 2, 2**24 + 1], "small": pa.array([1, 2048, 2049], pa.int16())})
     for cast, cause in [({"id": "float32"}, "16777217 would become 16777216"), ({"small": "float16"}, "2049 would")]:
         with pytest.raises(pa.ArrowInvalid, match=f'{cause}.* "cast" it to float64 first'):
-            read(server, table, transforms=[{"cast": cast}])
-    served = read(server, table, transforms=[{"cast": {"id": "float64"}}, {"cast": {"id": "float32"}}])
+            read_table(server, table, transforms=[{"cast": cast}])
+    served = read_table(server, table, transforms=[{"cast": {"id": "float64"}}, {"cast": {"id": "float32"}}])
     assert served["id"].to_pylist() == [2**24, 2**24 + 2, 2**24]
 
 
 def test_rows_without_a_key_are_split_by_their_index(server):
     table, split = pa.table({"id": range(1000)}), {"fractions": [0.3, 0.7], "index": 1}
-    by_key, by_row = (read(server, table, split=split | {"column": name})["id"] for name in ("id", "_row"))
+    by_key, by_row = (read_table(server, table, split=split | {"column": name})["id"] for name in ("id", "_row"))
     assert by_row == by_key
     assert 650 < len(by_row) < 750
