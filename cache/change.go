@@ -21,9 +21,9 @@ func typeChange(before, after []schema.Field) string {
 	return ""
 }
 
-// layoutChange describes the first column that is lost or moved, or the first class that has another number.
+// orderChange describes the first column that is lost or moved, or the first class that has another number.
 // It is empty if there is none. New columns, and new classes after the last, do not count.
-func layoutChange(before, after []schema.Field) string {
+func orderChange(before, after []schema.Field) string {
 	now := byPath(after)
 	for path, f := range schema.All(before) {
 		next := now[path.Key()]

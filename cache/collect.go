@@ -58,7 +58,7 @@ func (c *Cache) Size(ctx context.Context) (bytes int64, _ error) {
 
 // Preview returns what Collect would do, and writes nothing.
 func (c *Cache) Preview(ctx context.Context, policy Policy) (protocol.Collection, error) {
-	p, err := c.plan(ctx, policy, ownClock, nil)
+	p, err := c.planCollect(ctx, policy, ownClock, nil)
 	if err != nil {
 		return protocol.Collection{}, err
 	}
@@ -68,7 +68,7 @@ func (c *Cache) Preview(ctx context.Context, policy Policy) (protocol.Collection
 
 func ownClock(context.Context) (time.Time, error) { return time.Now(), nil }
 
-func (c *Cache) plan(ctx context.Context, policy Policy, clock func(context.Context) (time.Time, error), earlier *inventory) (*plan, error) {
+func (c *Cache) planCollect(ctx context.Context, policy Policy, clock func(context.Context) (time.Time, error), earlier *inventory) (*deletePlan, error) {
 	s, err := c.takeInventory(ctx, clock, earlier)
 	if err != nil {
 		return nil, err
@@ -82,13 +82,13 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection
 	if c.IsRemote() {
 		workdir.Tidy(c.stagingDirs())
 	}
-	p, err := c.plan(ctx, policy, ownClock, nil)
+	p, err := c.planCollect(ctx, policy, ownClock, nil)
 	if err == nil && len(slices.Concat(p.steps()...)) > 0 {
 		err = c.asCollector(ctx, "", func(ctx context.Context, col *collector) (err error) {
-			if p, err = c.plan(ctx, policy, col.lease.Now, p.inventory); err != nil {
+			if p, err = c.planCollect(ctx, policy, col.lease.Now, p.inventory); err != nil {
 				return err
 			}
-			return col.carryOut(ctx, p)
+			return col.execute(ctx, p)
 		})
 	}
 	if err != nil {
@@ -97,7 +97,7 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection
 	return p.report, nil
 }
 
-func (col *collector) carryOut(ctx context.Context, p *plan) error {
+func (col *collector) execute(ctx context.Context, p *deletePlan) error {
 	// A collector that died may have deleted pointers or manifests, and not made that durable.
 	for _, folder := range []string{namesDir, keysDir, pinsDir, manifestsDir} {
 		if err := col.store.Sync(ctx, folder); err != nil {

@@ -152,7 +152,7 @@ func (d *Draft) Discard() {
 	for _, release := range d.holds {
 		release()
 	}
-	ctx, cancel := afterwards(d.ctx, briefly+time.Duration(len(d.claims))*time.Second/50)
+	ctx, cancel := detach(d.ctx, cleanupTimeout+time.Duration(len(d.claims))*time.Second/50)
 	defer cancel()
 	unreachable := d.cache.store.RemoveNoSync(ctx, d.claims...) != nil
 	for _, l := range d.leases {
@@ -163,7 +163,7 @@ func (d *Draft) Discard() {
 	}
 	maps.DeleteFunc(d.added, func(sha256 string, _ bool) bool { return d.listed[sha256] })
 	if len(d.added) > 0 && !unreachable {
-		ctx, cancel := afterwards(d.ctx, atLength)
+		ctx, cancel := detach(d.ctx, deleteTimeout)
 		defer cancel()
 		if err := d.cache.deleteUnlisted(ctx, slices.Collect(maps.Keys(d.added))); err != nil {
 			d.cache.log.Warn("some parts that are not needed stay until flightsrv gc", "error", err)

@@ -22,8 +22,8 @@ type Policy struct {
 }
 
 // evict takes datasets from the least recently used on.
-func (p *plan) evict(byUse []*inventoried, policy Policy) {
-	var free []*inventoried
+func (p *deletePlan) evict(byUse []*datasetState, policy Policy) {
+	var free []*datasetState
 	var protected []protocol.Collected
 	for _, d := range byUse {
 		why := d.protection(p.now, policy.Grace)
@@ -46,7 +46,7 @@ func (p *plan) evict(byUse []*inventoried, policy Policy) {
 	}
 
 	// A dataset whose parts all stay, as an older version of a grown folder may, would go for nothing.
-	trial := &plan{inventory: p.inventory, listers: maps.Clone(p.listers), size: p.size}
+	trial := &deletePlan{inventory: p.inventory, listers: maps.Clone(p.listers), size: p.size}
 	n := 0
 	for ; n < len(free) && trial.size > *policy.MaxSize; n++ {
 		trial.unlist(free[n])
@@ -62,7 +62,7 @@ func (p *plan) evict(byUse []*inventoried, policy Policy) {
 }
 
 // protection says why a dataset cannot be evicted, if it cannot.
-func (d *inventoried) protection(now time.Time, grace time.Duration) protocol.Reason {
+func (d *datasetState) protection(now time.Time, grace time.Duration) protocol.Reason {
 	switch {
 	case d.pinned:
 		return protocol.Pinned

@@ -28,7 +28,7 @@ const (
 	unitsDir     = "units/"
 	usesDir      = "uses/"
 	damagedDir   = "damaged/"
-	doomedDir    = "doomed/"
+	removedDir   = "doomed/"
 	claimsDir    = "claims/"
 	jobsDir      = "jobs/"
 	indexDir     = "index/"
@@ -95,7 +95,7 @@ func (c *Cache) markFormat(ctx context.Context) error {
 		return err
 	}
 	if c.local != nil { // deleting needs these, also once the disk is full
-		if err := cmp.Or(c.local.MakeFolder(lease.Collectors), c.local.MakeFolder(doomedDir), c.local.MakeFolder(pinsDir)); err != nil {
+		if err := cmp.Or(c.local.MakeFolder(lease.Collectors), c.local.MakeFolder(removedDir), c.local.MakeFolder(pinsDir)); err != nil {
 			return err
 		}
 	}

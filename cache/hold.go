@@ -113,7 +113,7 @@ func (c *Cache) holdIfAble(ctx context.Context, id ID, suffix string) (release f
 func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() (deleted bool), err error) {
 	var last bool
 	letGo, err := c.use(ctx, string(id)+suffix, func() {
-		ctx, cancel := afterwards(ctx, briefly)
+		ctx, cancel := detach(ctx, cleanupTimeout)
 		defer cancel()
 		last = true
 		if c.Has(ctx, id) == nil {
@@ -122,20 +122,20 @@ func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() 
 	})
 	return func() bool {
 		letGo()
-		return last && c.deleteIfRemoved(ctx, id)
+		return last && c.finishRemoval(ctx, id)
 	}, err
 }
 
-// deleteIfRemoved follows the end of a hold, and reports whether it deleted the dataset. After an error, gc will.
-func (c *Cache) deleteIfRemoved(ctx context.Context, id ID) bool {
-	look, cancel := afterwards(ctx, briefly)
+// finishRemoval follows the end of a hold, and reports whether it deleted the dataset. After an error, gc will.
+func (c *Cache) finishRemoval(ctx context.Context, id ID) bool {
+	look, cancel := detach(ctx, cleanupTimeout)
 	defer cancel()
-	if doomed, _ := c.exists(look, doomedFile(id)); !doomed {
+	if doomed, _ := c.exists(look, removedFile(id)); !doomed {
 		return false
 	}
-	ctx, cancel = afterwards(ctx, atLength)
+	ctx, cancel = detach(ctx, deleteTimeout)
 	defer cancel()
-	deleted, err := c.deleteIfDoomed(ctx, id)
+	deleted, err := c.tryDeleteRemoved(ctx, id)
 	if err != nil {
 		c.log.Warn("a removed dataset stays until flightsrv gc", "id", id, "error", err)
 	}
@@ -143,10 +143,10 @@ func (c *Cache) deleteIfRemoved(ctx context.Context, id ID) bool {
 }
 
 // How long clearing up may take: a few requests, or a deletion.
-const briefly, atLength = 5 * time.Second, 5 * time.Minute
+const cleanupTimeout, deleteTimeout = 5 * time.Second, 5 * time.Minute
 
-// afterwards is for clearing up after work that may have been called off.
-func afterwards(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+// detach is for clearing up after work that may have been called off.
+func detach(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), limit)
 }
 
@@ -163,24 +163,24 @@ func (c *Cache) point(ctx context.Context, id ID, write func() error) error {
 	if err := c.Has(ctx, id); err != nil {
 		return err
 	}
-	if err := c.reprieve(ctx, id); err != nil {
+	if err := c.cancelDelete(ctx, id); err != nil {
 		return err
 	}
 	return write()
 }
 
-// revive calls off the deletion of a dataset that was removed while a stream or a pin held it.
-func (c *Cache) revive(ctx context.Context, id ID) error {
-	if doomed, err := c.exists(ctx, doomedFile(id)); !doomed {
+// restoreRemoved calls off the deletion of a dataset that was removed while a stream or a pin held it.
+func (c *Cache) restoreRemoved(ctx context.Context, id ID) error {
+	if doomed, err := c.exists(ctx, removedFile(id)); !doomed {
 		return err
 	}
 	return c.point(ctx, id, func() error { return nil })
 }
 
-// reprieve is revive, for a caller that holds the dataset.
-func (c *Cache) reprieve(ctx context.Context, id ID) error {
-	if doomed, err := c.exists(ctx, doomedFile(id)); !doomed {
+// cancelDelete is revive, for a caller that holds the dataset.
+func (c *Cache) cancelDelete(ctx context.Context, id ID) error {
+	if doomed, err := c.exists(ctx, removedFile(id)); !doomed {
 		return err
 	}
-	return c.store.Remove(ctx, doomedFile(id))
+	return c.store.Remove(ctx, removedFile(id))
 }

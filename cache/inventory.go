@@ -17,32 +17,32 @@ type inventory struct {
 	now time.Time
 
 	// Of the users.
-	held      map[string]bool // the subjects of live leases, and the parts that live drafts claim
-	deadReads []lease.Holder  // the leases of servers that died during a stream
-	abandoned []string        // the parts that dead drafts claimed
-	litter    []storage.Entry // what else the dead have left
+	held        map[string]bool // the subjects of live leases, and the parts that live drafts claim
+	deadStreams []lease.Holder  // the leases of servers that died during a stream
+	abandoned   []string        // the parts that dead drafts claimed
+	leftovers   []storage.Entry // what else the dead have left
 
-	datasets    map[ID]*inventoried
+	datasets    map[ID]*datasetState
 	pointers    map[ID][]storage.Entry // keys, origins and times of use, also of datasets that are gone
-	doomed      map[string]storage.Entry
+	removed     map[string]storage.Entry
 	parts       map[string]storage.Entry
 	reported    map[string]storage.Entry // as damaged
-	units       map[string]inventoriedUnit
+	units       map[string]unitState
 	jobs        map[string]storage.Entry
 	damagedName error
 }
 
-// inventoried is a dataset, as a collector sees it.
-type inventoried struct {
-	id                    ID
-	parts                 []string
-	unreadable            error // why its parts are not known
-	names                 []string
-	doomed, pinned, inUse bool
-	used, served          time.Time
+// datasetState is a dataset, as a collector sees it.
+type datasetState struct {
+	id                     ID
+	parts                  []string
+	unreadable             error // why its parts are not known
+	names                  []string
+	removed, pinned, inUse bool
+	used, served           time.Time
 }
 
-type inventoriedUnit struct {
+type unitState struct {
 	storage.Entry
 	parts []string // none if it is damaged
 }
@@ -54,7 +54,7 @@ type inventoriedUnit struct {
 // Its order matters. A lease comes before the files that belong to it, and goes after what it has
 // published. So those files are listed before the leases, and everything else after.
 func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (time.Time, error), earlier *inventory) (*inventory, error) {
-	s := &inventory{held: make(map[string]bool), datasets: make(map[ID]*inventoried), pointers: make(map[ID][]storage.Entry), units: make(map[string]inventoriedUnit)}
+	s := &inventory{held: make(map[string]bool), datasets: make(map[ID]*datasetState), pointers: make(map[ID][]storage.Entry), units: make(map[string]unitState)}
 	if earlier == nil {
 		earlier = &inventory{}
 	}
@@ -72,10 +72,10 @@ func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (
 		return nil, err
 	}
 	if !marked && len(s.datasets) == 0 { // it may be another program's folder
-		s.litter = slices.DeleteFunc(s.litter, func(e storage.Entry) bool {
+		s.leftovers = slices.DeleteFunc(s.leftovers, func(e storage.Entry) bool {
 			return !strings.HasSuffix(e.Name, stagedSuffix) && c.store.ProcessState(e.Name) != storage.Dead
 		})
-		s.deadReads, s.abandoned = nil, nil
+		s.deadStreams, s.abandoned = nil, nil
 		return s, nil
 	}
 	if err := c.listPointers(ctx, s); err != nil {
@@ -92,12 +92,12 @@ func (c *Cache) listDatasets(ctx context.Context, s, earlier *inventory) error {
 	unread := maps.Clone(manifests)
 	for stem, e := range manifests {
 		if known := earlier.datasets[ID(stem)]; known != nil && known.unreadable == nil {
-			s.datasets[known.id] = &inventoried{id: known.id, parts: known.parts, used: e.Modified}
+			s.datasets[known.id] = &datasetState{id: known.id, parts: known.parts, used: e.Modified}
 			delete(unread, stem)
 		}
 	}
 	return c.loadEach(ctx, unread, func(stem string, data []byte) {
-		d := &inventoried{id: ID(stem), used: manifests[stem].Modified}
+		d := &datasetState{id: ID(stem), used: manifests[stem].Modified}
 		if manifest, err := parseManifest(d.id, data); err != nil {
 			d.unreadable = err
 		} else {
@@ -126,7 +126,7 @@ func (c *Cache) listPointers(ctx context.Context, s *inventory) error {
 	}
 	pins, keys, origins := list(pinsDir, ""), list(keysDir, ""), list(originsDir, ".json")
 	used, served := list(usesDir, ""), list(usesDir, servedSuffix)
-	s.doomed = list(doomedDir, "")
+	s.removed = list(removedDir, "")
 	if err != nil {
 		return err
 	}
@@ -138,12 +138,12 @@ func (c *Cache) listPointers(ctx context.Context, s *inventory) error {
 
 	for id, d := range s.datasets {
 		stem := string(id)
-		_, d.doomed = s.doomed[stem]
+		_, d.removed = s.removed[stem]
 		_, d.pinned = pins[stem]
 		d.names, d.pinned = names.of(id), d.pinned || names.pin(id)
 		d.inUse = s.held[stem] || slices.ContainsFunc(d.names, func(name string) bool { return s.held[nameHash(name)] })
 		d.served = served[stem].Modified
-		for _, u := range s.deadReads {
+		for _, u := range s.deadStreams {
 			if u.Subject == stem+servedSuffix {
 				d.served = latest(d.served, u.Modified)
 			}
@@ -179,7 +179,7 @@ func (c *Cache) listParts(ctx context.Context, s, earlier *inventory) (err error
 		}
 	}
 	return c.loadEach(ctx, units, func(key string, data []byte) {
-		unit := inventoriedUnit{Entry: units[key]}
+		unit := unitState{Entry: units[key]}
 		if u := parseUnit(Key(key), data); u != nil {
 			unit.parts = hashesOf(u.Parts)
 		}

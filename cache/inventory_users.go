@@ -32,14 +32,14 @@ func (c *Cache) listUsers(ctx context.Context, s *inventory) error {
 		case u.Live:
 			live[u.ID], s.held[subject] = true, true
 		case served:
-			s.deadReads = append(s.deadReads, u)
+			s.deadStreams = append(s.deadStreams, u)
 		default:
-			s.litter = append(s.litter, u.Entry)
+			s.leftovers = append(s.leftovers, u.Entry)
 		}
 	}
 	for _, other := range collectors {
 		if !other.Live && other.Subject == "" {
-			s.litter = append(s.litter, other.Entry)
+			s.leftovers = append(s.leftovers, other.Entry)
 		}
 	}
 	for _, e := range claims {
@@ -52,7 +52,7 @@ func (c *Cache) listUsers(ctx context.Context, s *inventory) error {
 		// A small file on its way into place has no lease of its own, and is there for a moment.
 		stale := "."+rest == local.TempSuffix && s.now.Sub(e.Modified) > lease.Life
 		if ok && (stale || (strings.HasSuffix(rest, stagedSuffix) && !live[id])) {
-			s.litter = append(s.litter, e)
+			s.leftovers = append(s.leftovers, e)
 		}
 	}
 	return nil
@@ -74,7 +74,7 @@ func (c *Cache) listClaim(ctx context.Context, s *inventory, e storage.Entry, li
 		return nil
 	}
 	if !live[id] {
-		s.litter, s.abandoned = append(s.litter, e), append(s.abandoned, parts...)
+		s.leftovers, s.abandoned = append(s.leftovers, e), append(s.abandoned, parts...)
 		return nil
 	}
 	for _, part := range parts {

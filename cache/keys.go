@@ -53,12 +53,12 @@ func (d *Draft) lookup(ctx context.Context, key Key) (*Dataset, error) {
 	if err != nil {
 		return nil, err
 	}
-	return dataset, c.glance(ctx, key, dataset)
+	return dataset, c.verifySuspectParts(ctx, key, dataset)
 }
 
-// glance reads only the parts that there is cause to doubt: those reported as damaged, and those
+// verifySuspectParts reads only the parts that there is cause to doubt: those reported as damaged, and those
 // written since the key was.
-func (c *Cache) glance(ctx context.Context, key Key, d *Dataset) error {
+func (c *Cache) verifySuspectParts(ctx context.Context, key Key, d *Dataset) error {
 	recorded, keyErr := c.store.Stat(ctx, keyFile(key))
 	reported, err := c.listHashes(ctx, damagedDir, "")
 	if err := cmp.Or(keyErr, err); err != nil {

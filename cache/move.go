@@ -32,7 +32,7 @@ func (c *Cache) checkMove(ctx context.Context, wanted namePointer) error {
 	} else if c.optionsOf(ctx, *held) == wanted.Options {
 		change = typeChange(before.Fields, after.Fields)
 		if len(held.Sources) > 0 && held.Sources[0] == cmp.Or(wanted.Sources...) {
-			change = cmp.Or(change, layoutChange(before.Fields, after.Fields))
+			change = cmp.Or(change, orderChange(before.Fields, after.Fields))
 		}
 	}
 	if change == "" {

@@ -65,7 +65,7 @@ func (c *Cache) readPointer(ctx context.Context, name string) (*namePointer, err
 
 func parseName(stem string, data []byte) (*namePointer, error) {
 	var n namePointer
-	if !unseal(stem, data, &n) || nameHash(n.Name) != stem || !isHash(string(n.ID)) {
+	if !decodeChecked(stem, data, &n) || nameHash(n.Name) != stem || !isHash(string(n.ID)) {
 		return nil, fault.Damaged.Errorf("%s is damaged; warm its source again with --name, or delete the file", namesDir+stem)
 	}
 	return &n, nil
@@ -73,7 +73,7 @@ func parseName(stem string, data []byte) (*namePointer, error) {
 
 // createName adds a name, or fails with fs.ErrExist.
 func (c *Cache) createName(ctx context.Context, n namePointer) error {
-	return c.pointName(ctx, n, func() error { return c.store.Create(ctx, nameFile(n.Name), seal(nameHash(n.Name), n)) })
+	return c.pointName(ctx, n, func() error { return c.store.Create(ctx, nameFile(n.Name), encodeChecked(nameHash(n.Name), n)) })
 }
 
 // setName adds or moves a name. One that is pinned stays so.
@@ -91,7 +91,7 @@ func (c *Cache) setName(ctx context.Context, n namePointer) error {
 		} else if held != nil && held.ID != n.ID {
 			c.log.Info("a name moves to another dataset", "name", n.Name, "from", held.ID, "to", n.ID)
 		}
-		return c.store.Save(ctx, nameFile(n.Name), seal(nameHash(n.Name), n))
+		return c.store.Save(ctx, nameFile(n.Name), encodeChecked(nameHash(n.Name), n))
 	})
 }
 

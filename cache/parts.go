@@ -69,7 +69,7 @@ func (c *Cache) Report(ctx context.Context, err error) {
 	if !ok {
 		return
 	}
-	ctx, cancel := afterwards(ctx, briefly)
+	ctx, cancel := detach(ctx, cleanupTimeout)
 	defer cancel()
 	if err := c.store.Save(ctx, damagedDir+damage.SHA256, nil); err != nil && !fault.IsDenied(err) {
 		c.log.Warn("the damage to a part cannot be recorded", "part", damage.SHA256, "error", err)

@@ -20,7 +20,7 @@ func namePinFile(name string) string { return pinsDir + nameHash(name) + namePin
 // Pin keeps a dataset in the cache until Unpin, even if it loses its names.
 func (c *Cache) Pin(ctx context.Context, id ID) error {
 	if pinned, _ := c.exists(ctx, pinFile(id)); pinned {
-		return c.revive(ctx, id) // so a repeated warm works on a cache that is read-only
+		return c.restoreRemoved(ctx, id) // so a repeated warm works on a cache that is read-only
 	}
 	return c.point(ctx, id, func() error { return c.store.Save(ctx, pinFile(id), nil) })
 }
@@ -46,7 +46,7 @@ func (c *Cache) Unpin(ctx context.Context, reference string) (r protocol.Removal
 	if err := c.store.Remove(ctx, pinFile(id)); err != nil {
 		return r, err
 	}
-	r.Deleted, err = c.deleteIfDoomed(ctx, id)
+	r.Deleted, err = c.tryDeleteRemoved(ctx, id)
 	return r, err
 }
 

@@ -100,7 +100,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	if err := d.confirm(ctx, parts); err != nil {
 		return nil, false, err
 	}
-	if err := c.reprieve(ctx, id); err != nil {
+	if err := c.cancelDelete(ctx, id); err != nil {
 		return nil, false, err
 	}
 	found, _ := c.store.Load(ctx, manifestFile(id))

@@ -8,8 +8,8 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// doomedFile marks a dataset that goes once no pin, reader or stream holds it.
-func doomedFile(id ID) string { return doomedDir + string(id) }
+// removedFile marks a dataset that goes once no pin, reader or stream holds it.
+func removedFile(id ID) string { return removedDir + string(id) }
 
 // Remove drops a name. The dataset goes too, once no other name, pin, reader or stream holds it.
 // Given an id, it drops no name.
@@ -36,10 +36,10 @@ func (c *Cache) Remove(ctx context.Context, reference string) (r protocol.Remova
 		if err = cmp.Or(err, pinErr); err != nil || len(r.KeptBy) > 0 {
 			return err
 		}
-		if err := c.store.Save(ctx, doomedFile(id), nil); err != nil {
+		if err := c.store.Save(ctx, removedFile(id), nil); err != nil {
 			return err
 		}
-		r.Deleted, err = col.deleteDoomed(ctx, id, earlier)
+		r.Deleted, err = col.deleteRemoved(ctx, id, earlier)
 		return err
 	})
 	return r, err
@@ -72,8 +72,8 @@ func (c *Cache) resolveKnown(ctx context.Context, reference string) (ID, error) 
 	return id, errors.Join(err, formatErr)
 }
 
-func (c *Cache) deleteIfDoomed(ctx context.Context, id ID) (deleted bool, _ error) {
-	if doomed, err := c.exists(ctx, doomedFile(id)); !doomed {
+func (c *Cache) tryDeleteRemoved(ctx context.Context, id ID) (deleted bool, _ error) {
+	if doomed, err := c.exists(ctx, removedFile(id)); !doomed {
 		return false, err
 	}
 	if pinned, err := c.exists(ctx, pinFile(id)); pinned || err != nil {
@@ -84,22 +84,22 @@ func (c *Cache) deleteIfDoomed(ctx context.Context, id ID) (deleted bool, _ erro
 		return false, err
 	}
 	err = c.asCollector(ctx, "", func(ctx context.Context, col *collector) (err error) {
-		deleted, err = col.deleteDoomed(ctx, id, earlier)
+		deleted, err = col.deleteRemoved(ctx, id, earlier)
 		return err
 	})
 	return deleted, err
 }
 
-// deleteDoomed deletes a doomed dataset, unless something holds it.
-func (col *collector) deleteDoomed(ctx context.Context, id ID, earlier *inventory) (bool, error) {
+// deleteRemoved deletes a doomed dataset, unless something holds it.
+func (col *collector) deleteRemoved(ctx context.Context, id ID, earlier *inventory) (bool, error) {
 	s, err := col.takeInventory(ctx, col.lease.Now, earlier)
 	if err != nil {
 		return false, err
 	}
-	p, d := s.newPlan(), s.datasets[id]
+	p, d := s.newDeletePlan(), s.datasets[id]
 	switch {
 	case d != nil && len(d.names) > 0: // it was named just as it was removed
-		return false, col.store.Remove(ctx, doomedFile(id))
+		return false, col.store.Remove(ctx, removedFile(id))
 	case d == nil || !d.isDue():
 		return false, nil
 	case s.damagedName != nil:
@@ -111,7 +111,7 @@ func (col *collector) deleteDoomed(ctx context.Context, id ID, earlier *inventor
 	} else {
 		p.dropParts(d.parts)
 	}
-	return true, col.carryOut(ctx, p)
+	return true, col.execute(ctx, p)
 }
 
 // deleteUnlisted deletes those of the parts that no manifest lists and no draft claims.
@@ -125,11 +125,11 @@ func (c *Cache) deleteUnlisted(ctx context.Context, parts []string) error {
 		if err != nil {
 			return err
 		}
-		p := s.newPlan()
+		p := s.newDeletePlan()
 		if err := p.unknownParts(); err != nil {
 			return err
 		}
 		p.dropParts(parts)
-		return col.carryOut(ctx, p)
+		return col.execute(ctx, p)
 	})
 }

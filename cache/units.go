@@ -22,7 +22,7 @@ func unitFile(key Key) string { return unitsDir + string(key) }
 
 // parseUnit returns nil for a damaged one.
 func parseUnit(key Key, data []byte) (u *Unit) {
-	if !unseal(string(key), data, &u) {
+	if !decodeChecked(string(key), data, &u) {
 		return nil
 	}
 	return u
@@ -36,7 +36,7 @@ func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
 	if err := d.place(ctx, u.Parts); err != nil {
 		return err
 	}
-	if err := d.cache.store.Save(ctx, unitFile(key), seal(string(key), u)); err != nil {
+	if err := d.cache.store.Save(ctx, unitFile(key), encodeChecked(string(key), u)); err != nil {
 		return err
 	}
 	d.list(u.Parts)

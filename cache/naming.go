@@ -28,7 +28,7 @@ func (c *Cache) Keep(ctx context.Context, id ID, l Label) error {
 	if l.Name == "" && l.Pin {
 		return c.Pin(ctx, id)
 	}
-	if err := c.revive(ctx, id); err != nil || l.Name == "" {
+	if err := c.restoreRemoved(ctx, id); err != nil || l.Name == "" {
 		return err
 	}
 	n := l.pointerTo(id)

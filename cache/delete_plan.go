@@ -15,8 +15,8 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// plan is what a collection will delete. Making one touches no file.
-type plan struct {
+// deletePlan is what a collection will delete. Making one touches no file.
+type deletePlan struct {
 	*inventory
 	listers map[string]int // of each part, the datasets that stay
 	size    int64          // of the parts that are listed or claimed
@@ -29,8 +29,8 @@ type plan struct {
 	report protocol.Collection
 }
 
-func (s *inventory) newPlan() *plan {
-	p := &plan{inventory: s, listers: make(map[string]int), dropped: make(map[ID]bool)}
+func (s *inventory) newDeletePlan() *deletePlan {
+	p := &deletePlan{inventory: s, listers: make(map[string]int), dropped: make(map[ID]bool)}
 	p.report.Deleted, p.report.Kept = []protocol.Collected{}, []protocol.Collected{}
 	for _, d := range s.datasets {
 		for _, part := range d.parts {
@@ -45,10 +45,10 @@ func (s *inventory) newPlan() *plan {
 	return p
 }
 
-func (p *plan) needs(part string) bool { return p.listers[part] > 0 || p.held[part] }
+func (p *deletePlan) needs(part string) bool { return p.listers[part] > 0 || p.held[part] }
 
 // unknownParts fails if a dataset that stays cannot be read, so that any part may be one of its own.
-func (p *plan) unknownParts() error {
+func (p *deletePlan) unknownParts() error {
 	for _, id := range slices.Sorted(maps.Keys(p.datasets)) {
 		if d := p.datasets[id]; d.unreadable != nil && !p.dropped[id] {
 			return d.unreadable
@@ -58,7 +58,7 @@ func (p *plan) unknownParts() error {
 }
 
 // drop deletes a dataset, but none of its parts.
-func (p *plan) drop(d *inventoried, why protocol.Reason) {
+func (p *deletePlan) drop(d *datasetState, why protocol.Reason) {
 	entry := d.entry(why)
 	entry.Bytes = p.unlist(d)
 	p.dropped[d.id], p.report.Deleted = true, append(p.report.Deleted, entry)
@@ -69,20 +69,20 @@ func (p *plan) drop(d *inventoried, why protocol.Reason) {
 		p.pointerFiles = append(p.pointerFiles, e.Name)
 	}
 	p.manifestFiles = append(p.manifestFiles, manifestFile(d.id))
-	if d.doomed {
-		p.otherFiles = append(p.otherFiles, doomedFile(d.id))
+	if d.removed {
+		p.otherFiles = append(p.otherFiles, removedFile(d.id))
 	}
 }
 
 // isDue reports whether the dataset was removed, and nothing holds it any more.
-func (d *inventoried) isDue() bool { return d.doomed && len(d.names) == 0 && !d.pinned && !d.inUse }
+func (d *datasetState) isDue() bool { return d.removed && len(d.names) == 0 && !d.pinned && !d.inUse }
 
-func (d *inventoried) entry(why protocol.Reason) protocol.Collected {
+func (d *datasetState) entry(why protocol.Reason) protocol.Collected {
 	return protocol.Collected{ID: string(d.id), Names: d.names, LastUsed: d.used.UTC(), Reason: why}
 }
 
 // unlist returns the bytes of the parts that only this dataset needed.
-func (p *plan) unlist(d *inventoried) (freed int64) {
+func (p *deletePlan) unlist(d *datasetState) (freed int64) {
 	for _, part := range d.parts {
 		if p.listers[part]--; !p.needs(part) {
 			freed += p.parts[part].Size
@@ -93,7 +93,7 @@ func (p *plan) unlist(d *inventoried) (freed int64) {
 }
 
 // dropParts deletes those of the parts that nothing needs, and the units that list them.
-func (p *plan) dropParts(parts []string) {
+func (p *deletePlan) dropParts(parts []string) {
 	gone := make(map[string]bool)
 	for _, part := range parts {
 		if gone[part] = !p.needs(part); !gone[part] {
@@ -114,10 +114,10 @@ func (p *plan) dropParts(parts []string) {
 }
 
 // planCollection plans the whole of a collection.
-func (s *inventory) planCollection(policy Policy) (*plan, error) {
-	p := s.newPlan()
+func (s *inventory) planCollection(policy Policy) (*deletePlan, error) {
+	p := s.newDeletePlan()
 	p.sweep(policy.Grace)
-	byUse := slices.SortedFunc(maps.Values(s.datasets), func(a, b *inventoried) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })
+	byUse := slices.SortedFunc(maps.Values(s.datasets), func(a, b *datasetState) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })
 	for _, d := range byUse {
 		if d.isDue() && !errors.Is(d.unreadable, fault.TooNew) {
 			p.drop(d, protocol.Removed)
@@ -127,7 +127,7 @@ func (s *inventory) planCollection(policy Policy) (*plan, error) {
 		return nil, fmt.Errorf("nothing is collected while a manifest, which may list any part, cannot be read: %w", err)
 	}
 	if policy.MaxSize != nil || policy.OlderThan != nil {
-		p.evict(slices.DeleteFunc(byUse, func(d *inventoried) bool { return p.dropped[d.id] }), policy)
+		p.evict(slices.DeleteFunc(byUse, func(d *datasetState) bool { return p.dropped[d.id] }), policy)
 	}
 	if s.damagedName != nil && len(p.dropped) > 0 {
 		return nil, s.damagedName
@@ -148,17 +148,17 @@ func (s *inventory) planCollection(policy Policy) (*plan, error) {
 }
 
 // sweep deletes what crashed processes have left, except for parts, which it only counts.
-func (p *plan) sweep(grace time.Duration) {
+func (p *deletePlan) sweep(grace time.Duration) {
 	leftover := func(e storage.Entry, list *[]string) {
 		*list, p.report.Leftovers = append(*list, e.Name), p.report.Leftovers+1
 	}
-	for _, e := range p.litter {
+	for _, e := range p.leftovers {
 		leftover(e, &p.otherFiles)
 		if strings.HasPrefix(e.Name, local.StagingDir) {
 			p.report.Freed += e.Size
 		}
 	}
-	for _, u := range p.deadReads {
+	for _, u := range p.deadStreams {
 		if p.now.Sub(u.Modified) >= grace { // until then, it stands for a trainer that will resume
 			leftover(u.Entry, &p.otherFiles)
 		}
@@ -171,7 +171,7 @@ func (p *plan) sweep(grace time.Duration) {
 			leftover(e, &p.pointerFiles)
 		}
 	}
-	for id, e := range p.doomed {
+	for id, e := range p.removed {
 		if d := p.datasets[ID(id)]; d == nil || len(d.names) > 0 {
 			leftover(e, &p.pointerFiles)
 		}
@@ -198,6 +198,6 @@ func (p *plan) sweep(grace time.Duration) {
 	}
 }
 
-func (p *plan) steps() [][]string {
+func (p *deletePlan) steps() [][]string {
 	return [][]string{p.pointerFiles, p.manifestFiles, p.unitFiles, p.partFiles, p.otherFiles}
 }

@@ -39,7 +39,7 @@ func (c *Cache) ReleaseFor(ctx context.Context, holder string, id ID) (deleted b
 		return false, err
 	}
 	l.Release()
-	return c.deleteIfRemoved(ctx, id), nil
+	return c.finishRemoval(ctx, id), nil
 }
 
 func (c *Cache) readerLease(holder string, id ID) (*lease.Lease, error) {
@@ -65,10 +65,10 @@ func (c *Cache) ExpireHolds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	doomed, err := c.listHashes(ctx, doomedDir, "")
+	doomed, err := c.listHashes(ctx, removedDir, "")
 	for _, id := range slices.Sorted(maps.Keys(doomed)) {
 		if !slices.ContainsFunc(users, func(u lease.Holder) bool { return u.Live && strings.HasPrefix(u.Subject, id) }) {
-			c.deleteIfRemoved(ctx, ID(id))
+			c.finishRemoval(ctx, ID(id))
 		}
 	}
 	return err

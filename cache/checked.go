@@ -6,15 +6,15 @@ import (
 	"slices"
 )
 
-// seal returns the contents of a file that is taken at its word, but not named by its hash: a line
+// encodeChecked returns the contents of a file that is taken at its word, but not named by its hash: a line
 // with the hash of its stem and of the rest, and then JSON.
-func seal(stem string, value any) []byte {
+func encodeChecked(stem string, value any) []byte {
 	body := encode(value)
 	return slices.Concat([]byte(hash(slices.Concat([]byte(stem), body))+"\n"), body)
 }
 
-// unseal reports whether the file is whole.
-func unseal(stem string, data []byte, value any) bool {
+// decodeChecked reports whether the file is whole.
+func decodeChecked(stem string, data []byte, value any) bool {
 	sum, body, _ := bytes.Cut(data, []byte("\n"))
 	return string(sum) == hash(slices.Concat([]byte(stem), body)) && json.Unmarshal(body, value) == nil
 }
