@@ -20,9 +20,10 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/wire/dial"
+	"github.com/flightsrv/flightsrv/internal/wire/failure"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -84,7 +85,7 @@ func (c *Client) connect(ctx context.Context) error {
 			_, err = c.replicas.add(address)
 		}
 		if err != nil {
-			return &Error{Code: codes.InvalidArgument, Message: err.Error()}
+			return newError(failure.Of(fault.Invalid.Errorf("%w", err)))
 		}
 	}
 	return c.persist(ctx, nil, func(server *replica) (bool, error) {

@@ -12,8 +12,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -28,34 +32,43 @@ func (w *warming) stage(stage protocol.Stage) *progress.Meter {
 	}, stage, w.size)
 }
 
+// warnLocally reports a warning that arises before the server has a job.
+func (w *warming) warnLocally(text fault.Text) {
+	if w.Warn != nil {
+		w.Warn(display.Message(text.Spell(spell)))
+	}
+	if w.Progress != nil {
+		w.Progress(Job{State: protocol.Running, Sources: w.request.Sources, Name: w.Name, WarningTexts: []protocol.Text{text}})
+	}
+}
+
 // announce finds and hashes the files, so that the server can tell whether it needs them.
-func (w *warming) announce(ctx context.Context) error {
+func (w *warming) announce(ctx context.Context, c *Client) error {
 	r := &w.request
 	r.Host, _ = os.Hostname() // it only labels the sources
 	var err error
 	if r.Sources, err = discover.Absolute(r.Sources, ""); err != nil {
 		return err
 	}
-	if r.Query != "" || slices.ContainsFunc(r.Sources, discover.TakesQuery) {
+	if r.Query != "" || slices.ContainsFunc(r.Sources, dburl.IsDatabase) {
 		return fault.Invalid.Errorf("a database cannot be uploaded; let the server run the query")
 	}
-	source, err := discover.Finder{Warn: func(text fault.Text) {
-		if w.Warn != nil {
-			w.Warn(text.String())
-		}
-	}, Reading: r.Reading}.Find(r.Sources)
+	formats, err := ask[source.Formats](ctx, c, protocol.FormatsAction, struct{}{})
 	if err != nil {
 		return err
 	}
-	found := source.Files
-	r.Classes = source.Classes
-	for _, f := range found {
-		r.Files, w.size = append(r.Files, protocol.File{Path: f.Path, Format: string(f.Format), Size: f.Size, Placement: f.Placement}), w.size+f.Size
+	found, err := discover.Find(ctx, r.Sources, discover.Options{Formats: formats, Reading: r.Reading, Warn: w.warnLocally})
+	if err != nil {
+		return err
+	}
+	r.Classes = found.Classes
+	for _, f := range found.Files {
+		r.Files, w.size = append(r.Files, f.Announcement()), w.size+f.Size
 	}
 	hashing := w.stage(protocol.Hashing)
-	return parallel.Each(ctx, len(found), func(ctx context.Context, i int) (err error) {
-		r.Files[i].SHA256, err = discover.Hash(ctx, found[i].Path, hashing.AddBytes)
-		return discover.Blame(found[i].Path, err)
+	return parallel.Each(ctx, len(r.Files), func(ctx context.Context, i int) (err error) {
+		r.Files[i].SHA256, err = storage.HashFile(ctx, r.Files[i].Path, hashing.AddBytes)
+		return source.Error(r.Files[i].Path, err)
 	})
 }
 
@@ -103,7 +116,7 @@ func (w *warming) sendFiles(stream flight.FlightService_DoExchangeClient) error 
 func eachChunk(f protocol.File, take func([]byte) error) error {
 	file, err := os.Open(f.Path)
 	if err != nil {
-		return discover.Blame(f.Path, err)
+		return source.Error(f.Path, err)
 	}
 	defer file.Close()
 	buffer := make([]byte, min(f.Size, chunkBytes))

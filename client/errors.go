@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,7 +14,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
-	"github.com/flightsrv/flightsrv/internal/wire/errcode"
+	"github.com/flightsrv/flightsrv/internal/wire/failure"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -25,6 +27,7 @@ var (
 	ErrNameTaken   = errors.New("another source holds the default name")
 	ErrCanceled    = errors.New("the job was canceled")
 	ErrDamaged     = errors.New("a file of the cache is damaged")
+	ErrDiskFull    = errors.New("the disk of the cache is full")
 	ErrType        = errors.New("wrong element type")
 	ErrNull        = errors.New("null value")
 	ErrIndex       = errors.New("index out of range")
@@ -37,21 +40,45 @@ func errorf(kind error, format string, args ...any) error {
 	return fmt.Errorf("%w%.0w", fmt.Errorf(format, args...), kind)
 }
 
-// Error is a call's failure. Its Message names the cause and the remedy.
+// Error is a call's failure.
 type Error struct {
 	Code    codes.Code
-	Message string
+	Message string // the cause and the remedy, with options spelled as this package's fields
+	Reason  string // a finer class than Code, such as "disk_full" or "busy"; empty if gRPC itself failed
+	Option  string // the JSON key of the option that is concerned, if any
+	Retry   bool   // the same call may succeed later
+
+	text protocol.Text
+}
+
+func newError(code codes.Code, f protocol.Failure) *Error {
+	message := f.Text.Spell(spell)
+	if f.Reason == string(fault.Busy) {
+		message = protocol.Busy + " " + message
+	}
+	return &Error{code, message, f.Reason, f.Option, f.Retry, f.Text}
 }
 
 func (e *Error) Error() string { return display.Message(e.Message) }
 
+// Text returns the message with its options as data, for a program that spells them in its own way.
+func (e *Error) Text() protocol.Text { return e.text }
+
+// Failure returns the error as the protocol has it.
+func (e *Error) Failure() protocol.Failure {
+	return protocol.Failure{Code: e.Code.String(), Reason: e.Reason, Option: e.Option, Retry: e.Retry, Text: e.text}
+}
+
 // GRPCStatus lets status.Code read the error.
 func (e *Error) GRPCStatus() *status.Status { return status.New(e.Code, e.Message) }
 
-// Is matches the sentinel of the code, if it has one.
+// Is matches the sentinel of the reason or of the code, if there is one.
 func (e *Error) Is(target error) bool {
-	if isBusy(e) {
+	switch {
+	case e.Retry:
 		return target == ErrUnavailable
+	case e.Reason == string(fault.DiskFull):
+		return target == ErrDiskFull
 	}
 	return target == map[codes.Code]error{
 		codes.InvalidArgument: ErrInvalid, codes.NotFound: ErrNotFound, codes.Unavailable: ErrUnavailable,
@@ -60,14 +87,30 @@ func (e *Error) Is(target error) bool {
 	}[e.Code]
 }
 
-func isBusy(err error) bool {
-	failure, ok := errors.AsType[*Error](err)
-	return ok && failure.Code == codes.ResourceExhausted && strings.HasPrefix(failure.Message, protocol.Busy)
+// spell words an option as the field that sets it, as in Quote: "none".
+func spell(span protocol.Span) string {
+	if span.Option == "tls_ca" || span.Option == "client_cert" {
+		return "WithTLS"
+	}
+	for _, t := range []reflect.Type{reflect.TypeFor[protocol.Warm](), reflect.TypeFor[Request]()} {
+		for _, field := range reflect.VisibleFields(t) {
+			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key == span.Option {
+				return field.Name + strings.TrimPrefix(span.Text, strconv.Quote(key))
+			}
+		}
+	}
+	return span.Text
 }
 
-// translate gives the error of a call its final form. One that is neither gRPC's nor of a
-// kind, as from the caller's own reader, stays as it is.
+func isBusy(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Reason == string(fault.Busy)
+}
+
+// translate turns gRPC's errors and ours into an *Error. Any other, such as one from the caller's own
+// reader, stays as it is.
 func translate(ctx context.Context, err error) error {
+	_, isTranslated := err.(*Error) //nolint:errorlint // a wrapper's words would be lost
 	fromGRPC, ok := err.(interface{ GRPCStatus() *status.Status })
 	switch deadline, hasDeadline := ctx.Deadline(); {
 	case err == nil:
@@ -76,10 +119,12 @@ func translate(ctx context.Context, err error) error {
 		return ctx.Err()
 	case hasDeadline && !time.Now().Before(deadline): // the server may notice first
 		return context.DeadlineExceeded
+	case isTranslated:
+		return err
 	case ok:
-		return &Error{fromGRPC.GRPCStatus().Code(), fromGRPC.GRPCStatus().Message()}
+		return newError(fromGRPC.GRPCStatus().Code(), failure.Decode(fromGRPC.GRPCStatus()))
 	case errors.As(err, new(fault.Kind)):
-		return &Error{errcode.Of(err), err.Error()}
+		return newError(failure.Of(err))
 	}
 	return err
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/wire/failure"
 )
 
 // persist repeats attempt while servers are away or busy: on each replica in turn, from the
@@ -60,7 +60,11 @@ func (c *Client) giveUp(last *replica, err error) error {
 	if c.replicas.count() > 1 {
 		who += ", like every replica of it,"
 	}
-	return &Error{codes.Unavailable, fmt.Sprintf("%s does not answer, and was tried for %s (%v); %s", who, c.patience, err, last.address.Remedy(err))}
+	remedy := fault.Textf("see its log")
+	if e, _ := errors.AsType[*Error](err); e.Reason == "" {
+		remedy = last.address.Remedy(err)
+	}
+	return newError(failure.Of(fault.Stopped.Errorf("%s does not answer, and was tried for %s (%v); %s", who, c.patience, err, remedy)))
 }
 
 // once is persist for a call that must not be repeated once it has begun.

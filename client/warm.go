@@ -10,6 +10,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -28,9 +29,9 @@ type WarmOptions struct {
 	Preload      bool             // read it into the server's memory, so that the first epoch is a warm one
 	Upload       bool             // the sources are on this machine; send them unless the server has converted them
 
-	// Progress is called with news of the job. While files are hashed and sent, its ID is empty.
+	// Progress is called whenever the job changes. While files are hashed and sent, its ID is empty.
 	Progress func(Job)
-	// Warn is told of what is amiss, such as files that are left out. Neither function is called concurrently.
+	// Warn gets each warning, such as of files that are left out. Neither function is called concurrently.
 	Warn func(message string)
 }
 
@@ -45,22 +46,22 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 	if !o.Upload {
 		w.request.Sources = encodable(sources)
 		attempt = func(server *replica) error { return server.act(ctx, protocol.WarmAction, w.request.Warm, w.take) }
-	} else if err := w.announce(ctx); err != nil {
+	} else if err := w.announce(ctx, c); err != nil {
 		return Description{}, translate(ctx, err)
 	}
-	var failure error // of a job, which is not to be run again on each replica
+	var jobErr error // kept from the retry loop, which would run the job again on each replica
 	restarts := 0
 	err := c.persist(ctx, nil, func(server *replica) (bool, error) {
 		w.answered = false
 		err := translate(ctx, attempt(server))
 		if w.answered && !errors.Is(err, ErrUnavailable) {
-			failure, err = err, nil
+			jobErr, err = err, nil
 		} else if w.answered {
 			restarts++
 		}
 		return w.answered && restarts <= maxRestarts, err
 	})
-	err = cmp.Or(err, failure)
+	err = cmp.Or(err, jobErr)
 	if err == nil && w.result.ID == "" {
 		err = errNoResult
 	}
@@ -106,8 +107,8 @@ func (w *warming) take(data []byte) error {
 	case reply.Job == nil: // an update of a later release
 		return nil
 	}
-	for ; w.Warn != nil && w.warned < len(reply.Job.Warnings); w.warned++ {
-		w.Warn(reply.Job.Warnings[w.warned])
+	for ; w.Warn != nil && w.warned < len(reply.Job.WarningTexts); w.warned++ {
+		w.Warn(display.Message(reply.Job.WarningTexts[w.warned].Spell(spell)))
 	}
 	if w.Progress != nil {
 		w.Progress(*reply.Job)

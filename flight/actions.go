@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
+	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/server/auth"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
@@ -29,7 +30,7 @@ func replyBy(send func([]byte) error) reply {
 	}
 }
 
-// action gives its last result by returning it, and any others through early.
+// action is one type of DoAction. run returns the last result, and sends any earlier ones through early.
 type action struct {
 	name, help string
 	run        func(ctx context.Context, body []byte, early reply) (any, error)
@@ -65,7 +66,7 @@ func (s *service) actions() []action {
 	return append([]action{
 		withBody(protocol.WarmAction, `Convert files or a query on the server, unless that is cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ..., "compression": ..., "pin": ..., "preload": ..., "progress": ...}, and keys such as "types", "stack", "decode" and "query"`, s.warm),
 		onDataset(protocol.InspectAction, "Describe a dataset", s.Cache.Inspect),
-		withBody(protocol.LookupAction, `Stand in for an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ..., "compression": ...}`, s.lookup),
+		withBody(protocol.LookupAction, `Skip an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ..., "compression": ...}`, s.lookup),
 		onDataset(protocol.RemoveAction, "Drop a name, and the dataset once nothing holds it", s.mayDelete(s.Cache.Remove)),
 		onDataset(protocol.PinAction, "Keep a dataset, even without a name", s.pin),
 		onDataset(protocol.UnpinAction, "Drop a dataset's pins", s.mayDelete(s.Cache.Unpin)),
@@ -80,14 +81,15 @@ func (s *service) actions() []action {
 		withBody(protocol.CancelAction, `End a job, for all who wait on it: {"job": ...}`, s.cancel),
 		{flight.CancelFlightInfoActionType, "End the job of a FlightInfo from PollFlightInfo", s.cancelFlightInfo},
 		withBody(protocol.ReplicasAction, "List the URIs of the cache's servers", func(context.Context, struct{}, reply) (any, error) { return s.replicas.uris(), nil }),
+		withBody(protocol.FormatsAction, "List the source formats, and how to recognise their files", func(context.Context, struct{}, reply) (any, error) { return convert.Formats(), nil }),
 		withBody(protocol.VersionAction, "Identify the server's build", func(context.Context, struct{}, reply) (any, error) { return machine.Version(), nil }),
 	}, s.draftActions()...)
 }
 
-// roleOf lists the actions that a reader needs, so that a new one starts out closed to readers.
+// roleOf returns the role that an action needs. A new action needs Write until it is listed here.
 func roleOf(action string) auth.Role {
 	switch action {
-	case protocol.InspectAction, protocol.ListAction, protocol.JobsAction, protocol.PreloadAction, protocol.ReplicasAction, protocol.VersionAction,
+	case protocol.InspectAction, protocol.ListAction, protocol.JobsAction, protocol.PreloadAction, protocol.ReplicasAction, protocol.VersionAction, protocol.FormatsAction,
 		protocol.HoldAction, protocol.ReleaseAction, protocol.ClassesAction:
 		return auth.Read
 	}

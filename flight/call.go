@@ -3,10 +3,7 @@ package flight
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"log/slog"
-	"net"
 	"regexp"
 	"time"
 
@@ -19,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/flightsrv/flightsrv/internal/server/auth"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 const requestHeader = "x-request-id"
@@ -28,7 +26,9 @@ var requestID = regexp.MustCompile(`^[\w.:-]{1,64}$`)
 // call is what is known of a call, for its line in the log.
 type call struct {
 	id, method, peer string
-	refusal          error // of the connection's local user
+	refusal          error // why the connection's local user is not admitted
+	wantsFailure     bool  // the client has asked for errors as JSON
+	budget           *readBudget
 	caller           auth.Caller
 	needs            auth.Role
 	notes            []any
@@ -41,7 +41,7 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 // note adds keys and values to the call's line. They must hold no secret.
 func (c *call) note(pairs ...any) { c.notes = append(c.notes, pairs...) }
 
-// require may be called again once the message shows that the call needs more.
+// require checks the caller's role. It is called again if the call's message needs a higher one.
 func (c *call) require(role auth.Role, what string) error {
 	c.needs = role
 	return c.caller.May(role, what)
@@ -60,20 +60,23 @@ func header(ctx context.Context, key string) string {
 }
 
 func newCall(ctx context.Context, method string) *call {
-	c := &call{id: header(ctx, requestHeader), method: method}
+	c := &call{id: header(ctx, requestHeader), method: method, wantsFailure: header(ctx, protocol.FailureHeader) == "true"}
 	if !requestID.MatchString(c.id) {
 		c.id = uuid.NewString()
 	}
 	if p, ok := peer.FromContext(ctx); ok {
 		c.peer, c.refusal = p.Addr.String(), auth.Refusal(p.LocalAddr)
-		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok && len(info.State.PeerCertificates) > 0 {
+		connection := p.AuthInfo.(connectionInfo)
+		c.budget = connection.budget
+		if info, ok := connection.AuthInfo.(credentials.TLSInfo); ok && len(info.State.PeerCertificates) > 0 {
 			c.note("certificate", info.State.PeerCertificates[0].Subject.String())
 		}
 	}
 	return c
 }
 
-func (s *service) record(ctx context.Context, c *call, rule rule, took time.Duration, outcome *status.Status) {
+// logCall writes the line of a call that has ended, and counts it in the metrics.
+func (s *service) logCall(ctx context.Context, c *call, rule rule, took time.Duration, outcome *status.Status) {
 	code, level := outcome.Code(), slog.LevelInfo
 	s.metrics.calls.WithLabelValues(c.method, code.String()).Inc()
 	s.metrics.seconds.WithLabelValues(c.method).Observe(took.Seconds())
@@ -93,19 +96,5 @@ func (s *service) record(ctx context.Context, c *call, rule rule, took time.Dura
 	if line = append(line, c.notes...); code != codes.OK {
 		line = append(line, "error", outcome.Message())
 	}
-	s.chronicle().Log(ctx, level, "call", line...)
-}
-
-// loggedTLS tells of the callers who never reach the gate. They learn little themselves of why.
-type loggedTLS struct {
-	credentials.TransportCredentials
-	log *slog.Logger
-}
-
-func (t loggedTLS) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	secure, info, err := t.TransportCredentials.ServerHandshake(conn)
-	if err != nil && !errors.Is(err, io.EOF) { // as after a probe of the port
-		t.log.Warn("a TLS handshake fails", "peer", conn.RemoteAddr().String(), "error", err)
-	}
-	return secure, info, err
+	s.activityLog().Log(ctx, level, "call", line...)
 }

@@ -16,7 +16,7 @@ import (
 // this decides whether their arrays are aligned.
 const bodyAlignment = 64
 
-// codec sends a loader.Batch as a FlightData whose body is not copied. All else is protobuf.
+// codec sends a stream.Batch as a FlightData whose body is not copied. All else is protobuf.
 type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
@@ -43,6 +43,16 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	prefix = protowire.AppendBytes(protowire.AppendTag(prefix, flightdata.Metadata, protowire.BytesType), metadata)
 	prefix = protowire.AppendVarint(protowire.AppendTag(prefix, flightdata.Body, protowire.BytesType), uint64(len(batch.Body)))
 	return mem.BufferSlice{mem.SliceBuffer(prefix), mem.NewBuffer(&batch.Body, releaser(batch.Release))}, nil
+}
+
+// Unmarshal leaves a message undecoded if it is given a BufferSlice, so that its size can be checked first.
+func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	if raw, ok := v.(*mem.BufferSlice); ok {
+		data.Ref()
+		*raw = data
+		return nil
+	}
+	return c.CodecV2.Unmarshal(data, v)
 }
 
 // releaser is the pool of one body. gRPC calls Put once it has written the body out.

@@ -12,6 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
 	"github.com/flightsrv/flightsrv/internal/wire/dial"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // Config sets up a Server. Only Cache is required.
@@ -34,6 +35,9 @@ type Config struct {
 
 	Limits   Limits
 	Replicas []string // the URIs of all the cache's servers, this one too, as clients reach them
+
+	// SpellSetting words a setting in a remedy, as "max_streams" becomes --max-streams. By default it is the quoted name.
+	SpellSetting protocol.Spelling
 }
 
 // admitsOwnUserOnly reports whether the local user is all that identifies a caller.
@@ -41,8 +45,8 @@ func (c Config) admitsOwnUserOnly() bool {
 	return !c.AllowLocalUsers && c.TokensFile == "" && (c.TLS == nil || c.TLS.ClientAuth != tls.RequireAndVerifyClientCert)
 }
 
-// settled checks a Config, and fills in its defaults.
-func (c Config) settled() (_ Config, err error) {
+// withDefaults checks a Config, and fills in its defaults.
+func (c Config) withDefaults() (_ Config, err error) {
 	l := c.Limits
 	if c.Cache == nil {
 		return c, errors.New("the server has no Cache; give it one from cache.Open")

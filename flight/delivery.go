@@ -54,7 +54,7 @@ func (s *service) DoExchange(stream flight.FlightService_DoExchangeServer) error
 	return send(description)
 }
 
-// askForFiles does not let files be sent that would be refused on their way.
+// askForFiles has the client send the files, unless they are over the limit of an upload.
 func (s *service) askForFiles(announced []protocol.File, into *convert.Delivery, send reply, from io.Reader) error {
 	var bytes int64
 	for _, f := range announced {

@@ -9,13 +9,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/server/auth"
 )
 
-// gate registers services so that every call passes through it before any of its messages is read.
-// gRPC would read a unary call's first, so those become streams, which is the same on the wire.
+// gate registers services so that each call is authorised and counted before any of its messages is read.
+// gRPC reads a unary call's message first, so those are registered as streams, which is the same on the wire.
 type gate struct {
 	*service
 	server *grpc.Server
@@ -24,14 +24,14 @@ type gate struct {
 
 // rule says who may make a call, and what it counts against.
 type rule struct {
-	role    auth.Role
-	slots   *slots
-	request int64 // the most bytes of its one message; 0 for an upload
+	role         auth.Role
+	slots        *slots
+	requestBytes int64 // the limit of its one message; 0 for an upload
 }
 
 func (s *service) flightRules() func(string) rule {
-	calls := newSlots(maxCalls, "calls", "add a replica")
-	streams := newSlots(s.Limits.Streams, "streams", "add a replica or raise --max-streams")
+	calls := newSlots(maxCalls, "calls", fault.Textf("add a replica"))
+	streams := newSlots(s.Limits.Streams, "streams", fault.Textf("add a replica or raise %s", fault.Setting("max_streams")))
 	return func(method string) rule {
 		switch method {
 		case "DoGet":
@@ -44,9 +44,9 @@ func (s *service) flightRules() func(string) rule {
 }
 
 // healthRules ask for no token, which the probes of Kubernetes and of load balancers cannot send.
-// Nor can anyone crowd out a probe's Check, which would get the server restarted.
+// Checks have no limit either, since a refused probe would get the server restarted.
 func healthRules() func(string) rule {
-	checks, watches := newSlots(math.MaxInt32, "health checks", "check less often"), newSlots(maxCalls, "health watches", "use Check")
+	checks, watches := newSlots(math.MaxInt32, "health checks", fault.Textf("check less often")), newSlots(maxCalls, "health watches", fault.Textf("use Check"))
 	return func(method string) rule {
 		if method == "Watch" {
 			return rule{auth.Anyone, watches, maxHealthRequest}
@@ -68,43 +68,51 @@ func (g gate) RegisterService(original *grpc.ServiceDesc, implementation any) {
 		}})
 	}
 	for i, d := range desc.Streams {
+		desc.Streams[i].ClientStreams = true // or else gRPC would also wait for the client to end its side
 		desc.Streams[i].Handler = func(srv any, stream grpc.ServerStream) error {
-			return g.pass(d.StreamName, stream, func(stream grpc.ServerStream) error { return d.Handler(srv, stream) })
+			return g.serve(d.StreamName, stream, func(stream grpc.ServerStream) error { return d.Handler(srv, stream) })
 		}
 	}
 	g.server.RegisterService(&desc, implementation)
 }
 
-func (g gate) pass(method string, stream grpc.ServerStream, handle func(grpc.ServerStream) error) error {
+// serve admits a call, runs it and logs it.
+func (g gate) serve(method string, stream grpc.ServerStream, handle func(grpc.ServerStream) error) error {
 	began, rule, c := time.Now(), g.rule(method), newCall(stream.Context(), method)
 	_ = stream.SetHeader(metadata.Pairs(requestHeader, c.id)) // none has been sent yet
 	stream = callStream{stream, context.WithValue(stream.Context(), callKey{}, c)}
-	err := g.guard(c, func() (err error) {
-		if rule.role != auth.Anyone {
-			if c.refusal != nil {
-				return c.refusal
-			} else if c.caller, err = g.tokens.Identify(header(stream.Context(), "authorization")); err != nil {
-				return err
-			}
-		}
-		if err := c.require(rule.role, "an upload"); err != nil {
+	outcome, err := g.statusOf(c, g.recoverPanic(c, func() error {
+		if err := g.authorize(stream.Context(), c, rule.role); err != nil {
 			return err
 		} else if err := rule.slots.take(); err != nil {
 			return err
 		}
 		defer rule.slots.release()
-		if rule.request == 0 {
-			return handle(&uploadStream{ServerStream: stream, limit: g.Limits.UploadBytes, count: g.metrics.received.Add})
+		if rule.requestBytes > 0 {
+			return handle(requestStream{stream, rule.requestBytes, c.budget})
 		}
-		return handle(requestStream{stream, rule.request})
-	})
-	g.record(stream.Context(), c, rule, time.Since(began), status.Convert(err))
+		c.budget.addUploads(1)
+		defer c.budget.addUploads(-1)
+		return handle(&uploadStream{ServerStream: stream, limit: g.Limits.UploadBytes, count: g.metrics.received.Add})
+	}))
+	g.logCall(stream.Context(), c, rule, time.Since(began), outcome)
 	return err
+}
+
+func (g gate) authorize(ctx context.Context, c *call, role auth.Role) (err error) {
+	if role != auth.Anyone {
+		if c.refusal != nil {
+			return c.refusal
+		} else if c.caller, err = g.tokens.Identify(header(ctx, "authorization")); err != nil {
+			return err
+		}
+	}
+	return c.require(role, "an upload")
 }
 
 // Handshake is for stock clients that log in with a password, and then send what it gives them.
 // The gate has checked that password as a token, as it will at each later call.
 func (s *service) Handshake(stream flight.FlightService_HandshakeServer) error {
-	_, _ = stream.Recv() // nothing in it counts, but C++ clients fail if the call ends before they have ended their side
+	_, _ = stream.Recv() // the message is not needed, but C++ clients fail if the call ends before they have sent it
 	return stream.SetHeader(metadata.Pairs("authorization", s.tokens.Bearer(header(stream.Context(), "authorization"))))
 }

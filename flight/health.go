@@ -10,8 +10,8 @@ import (
 
 const flightService = "arrow.flight.protocol.FlightService"
 
-// healthService tells of the process alone: an outage of the store would else take out every
-// replica at once. It is not gRPC's own, whose watchers would hold up a drain.
+// healthService reports only on the process. If it checked the store, one outage would fail every
+// replica at once. gRPC's own health service is not used, because its watchers would block a drain.
 type healthService struct {
 	health.UnimplementedHealthServer
 	draining context.Context

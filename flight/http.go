@@ -2,7 +2,6 @@ package flight
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -16,8 +15,10 @@ import (
 	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/server/auth"
 	"github.com/flightsrv/flightsrv/internal/server/statuspage"
+	"github.com/flightsrv/flightsrv/internal/wire/failure"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -30,8 +31,8 @@ func (s *service) newHTTP() *http.Server {
 		Jobs: func(ctx context.Context) []protocol.Job { return s.jobs.List(ctx, "", defaultJobs) },
 	})
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", s.guardHTTP(newSlots(maxPageViews, "page views", "close some pages"), s.page))
-	mux.Handle("GET /metrics", s.guardHTTP(newSlots(maxPageViews, "scrapes", "scrape less often"), promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{})))
+	mux.Handle("GET /{$}", s.guardHTTP(newSlots(maxPageViews, "page views", fault.Textf("close some pages")), s.page))
+	mux.Handle("GET /metrics", s.guardHTTP(newSlots(maxPageViews, "scrapes", fault.Textf("scrape less often")), promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{})))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if s.draining.Err() != nil {
 			http.Error(w, "draining", http.StatusServiceUnavailable)
@@ -50,7 +51,9 @@ func (s *service) guardHTTP(slots *slots, next http.Handler) http.Handler {
 		log := s.Log.With("request", uuid.NewString(), "path", r.URL.Path, "peer", r.RemoteAddr)
 		refuse := func(code int, err error) {
 			log.Warn("page", "code", code, "error", err)
-			http.Error(w, err.Error(), code)
+			_, f := failure.Of(err)
+			f.Text = fault.SpellSettings(f.Text, s.SpellSetting)
+			http.Error(w, failure.Message(f), code)
 		}
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 		if err := auth.Refusal(local); err != nil {
@@ -60,7 +63,7 @@ func (s *service) guardHTTP(slots *slots, next http.Handler) http.Handler {
 			w.Header().Add("WWW-Authenticate", "Bearer")
 			refuse(http.StatusUnauthorized, err)
 		} else if s.tokens == nil && r.TLS == nil && r.URL.Path == "/" && !isPrivateHost(r.Host) {
-			refuse(http.StatusForbidden, errRebound)
+			refuse(http.StatusForbidden, errPublicHost)
 		} else if err := slots.take(); err != nil {
 			refuse(http.StatusTooManyRequests, err)
 		} else {
@@ -71,10 +74,10 @@ func (s *service) guardHTTP(slots *slots, next http.Handler) http.Handler {
 	})
 }
 
-var errRebound = errors.New("with neither --tokens nor TLS, this page answers only to an IP address, a name with no dot, or one in .internal or .local; use one of those")
+var errPublicHost = fault.Errorf("with neither %s nor TLS, this page answers only to an IP address, a name with no dot, or one in .internal or .local; use one of those", fault.Setting("tokens"))
 
-// isPrivateHost reports whether no web site can own a host's name. One that does can point it at
-// this server, and have a visitor's browser read the page for it.
+// isPrivateHost reports whether a host name cannot belong to a web site. A site could point its own
+// name at this server, and read the page through a visitor's browser (DNS rebinding).
 func isPrivateHost(hostAndPort string) bool {
 	host := strings.ToLower((&url.URL{Host: hostAndPort}).Hostname())
 	return net.ParseIP(host) != nil || slices.Contains([]string{"", ".internal", ".local", ".localhost"}, path.Ext(host))

@@ -8,15 +8,16 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 const (
-	tidyEvery    = 15 * time.Second
-	longestPause = 2 * time.Minute
+	janitorInterval    = 15 * time.Second
+	maxJanitorInterval = 2 * time.Minute
 )
 
-// janitor looks after the cache now and then, and after each conversion.
+// janitor evicts datasets, expires holds and frees memory, periodically and after each conversion.
 type janitor struct {
 	wake  chan struct{}
 	stop  func()
@@ -31,10 +32,10 @@ func (s *service) startJanitor() *janitor {
 		working.Wait()
 	}, newHoldQuota(maxHoldsOfToken)}
 	working.Go(func() {
-		var idle idleness
+		var seen activity
 		expired := time.Now()
-		for complaint, pause := "", tidyEvery; ctx.Err() == nil; {
-			if s.hasFallenIdle(&idle) {
+		for problem, pause := "", janitorInterval; ctx.Err() == nil; {
+			if s.becameIdle(&seen) {
 				runtime.GC() // pools take two collections to empty
 				debug.FreeOSMemory()
 			}
@@ -43,12 +44,12 @@ func (s *service) startJanitor() *janitor {
 				expired = time.Now()
 			}
 			if s.MaxSize > 0 {
-				complaint = s.evict(ctx, complaint)
+				problem = s.evict(ctx, problem)
 			}
-			if pause = min(2*pause, longestPause); complaint == "" { // each vain attempt reads all the manifests
-				pause = tidyEvery
+			if pause = min(2*pause, maxJanitorInterval); problem == "" { // a failed eviction backs off, since each reads all the manifests
+				pause = janitorInterval
 			}
-			s.loader.UnmapDeleted() // whoever deleted them
+			s.loader.UnmapDeleted() // another process may have deleted parts
 			select {
 			case <-j.wake:
 			case <-time.After(pause):
@@ -59,25 +60,27 @@ func (s *service) startJanitor() *janitor {
 	return j
 }
 
-// idleness is what the janitor saw of the streams at its last look.
-type idleness struct {
-	sent, sentWhenIdle int64
-	at                 time.Time
+// activity is what the janitor saw of the streams at its last check.
+type activity struct {
+	batches         int64
+	batchesWhenIdle int64 // as many had been sent when memory was last freed
+	lastActive      time.Time
 }
 
-// hasFallenIdle reports, once, that no batch has been sent for a while. Go would keep the memory of
-// a burst for minutes, which on a trainer's host is the trainer's loss.
-func (s *service) hasFallenIdle(last *idleness) bool {
+// becameIdle reports, once, that no batch has been sent for a while. Go would keep the memory of a
+// burst for minutes, and a trainer on the same host needs it.
+func (s *service) becameIdle(seen *activity) bool {
 	open, total := s.streams.List()
-	if len(open) > 0 || total.Batches != last.sent {
-		last.sent, last.at = total.Batches, time.Now()
-	} else if last.sentWhenIdle != last.sent && time.Since(last.at) >= tidyEvery {
-		last.sentWhenIdle = last.sent
+	if len(open) > 0 || total.Batches != seen.batches {
+		seen.batches, seen.lastActive = total.Batches, time.Now()
+	} else if seen.batchesWhenIdle != seen.batches && time.Since(seen.lastActive) >= janitorInterval {
+		seen.batchesWhenIdle = seen.batches
 		return true
 	}
 	return false
 }
 
+// nudge makes the janitor run now.
 func (j *janitor) nudge() {
 	select {
 	case j.wake <- struct{}{}:
@@ -85,8 +88,8 @@ func (j *janitor) nudge() {
 	}
 }
 
-// evict returns why the cache is still too large, if it is. It logs that unless it is the last complaint.
-func (s *service) evict(ctx context.Context, last string) (complaint string) {
+// evict returns why the cache is still too large, if it is. It logs the cause unless it equals last.
+func (s *service) evict(ctx context.Context, last string) (problem string) {
 	var done protocol.Collection
 	bytes, err := s.Cache.Size(ctx)
 	if err == nil && bytes > s.MaxSize {
@@ -96,12 +99,12 @@ func (s *service) evict(ctx context.Context, last string) (complaint string) {
 		s.Log.Info("a dataset is deleted", "id", d.ID, "names", d.Names, "reason", d.Reason, "bytes", d.Bytes)
 	}
 	if err != nil {
-		complaint = err.Error()
+		problem = err.Error()
 	} else if done.Bytes > s.MaxSize {
-		complaint = "what is left is pinned, in use, or was just used"
+		problem = "what is left is pinned, in use, or was just used"
 	}
-	if complaint != "" && complaint != last && ctx.Err() == nil {
-		s.Log.Warn("the cache cannot be kept within --max-size", "cause", complaint)
+	if problem != "" && problem != last && ctx.Err() == nil {
+		s.Log.Warn("the cache cannot be kept within its size limit", "limit", fault.Setting("max_size"), "cause", problem)
 	}
-	return complaint
+	return problem
 }

@@ -18,7 +18,7 @@ func (s *service) listJobs(ctx context.Context, q protocol.JobQuery, _ reply) (a
 		return []protocol.Job{status}, err
 	}
 	if q.Limit < 0 {
-		return nil, fault.Invalid.Errorf(`jobs action: "limit" is %d; it must be at least 1`, q.Limit)
+		return nil, fault.Invalid.Errorf("jobs action: %s is %d; it must be at least 1", fault.Option("limit"), q.Limit)
 	}
 	return s.jobs.List(ctx, "", cmp.Or(q.Limit, defaultJobs)), nil
 }
@@ -35,7 +35,7 @@ func (s *service) findJob(ctx context.Context, id string) (status protocol.Job, 
 	}
 	switch found := s.jobs.List(ctx, id, 2); len(found) {
 	case 0:
-		return status, nil, fault.NotFound.Errorf("no job has the id %.60q; flightsrv jobs shows the recent ones", id)
+		return status, nil, fault.NotFound.Errorf("no job has the id %.60q; %s shows the recent ones", id, fault.Action(protocol.JobsAction))
 	case 1:
 		return found[0], s.jobs.Find(found[0].ID), nil
 	}
@@ -53,9 +53,9 @@ func (s *service) cancelJob(ctx context.Context, id string) (protocol.Job, error
 		return status, err
 	}
 	if t == nil {
-		return status, fault.Invalid.Errorf("job %s runs in another process; cancel it through the server that runs it, with --server", status.ID)
+		return status, fault.Invalid.Errorf("job %s runs in another process; cancel it through the server that runs it", status.ID)
 	}
 	t.Cancel()
-	_, _ = t.Result(ctx) // the status tells
+	_, _ = t.Result(ctx) // the status has the outcome
 	return t.Status(), ctx.Err()
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
-	"github.com/flightsrv/flightsrv/protocol"
 )
 
 const (
@@ -37,13 +36,16 @@ func noLimits() Limits {
 	return Limits{math.MaxInt32, math.MaxInt32, math.MaxInt64, math.MaxInt32, math.MaxInt32}
 }
 
-// slots bound how many things of a kind are under way.
+// slots limit how many calls or jobs of one kind run at once.
 type slots struct {
-	taken        chan struct{}
-	what, remedy string
+	taken  chan struct{}
+	what   string
+	remedy fault.Text
 }
 
-func newSlots(n int, what, remedy string) *slots { return &slots{make(chan struct{}, n), what, remedy} }
+func newSlots(n int, what string, remedy fault.Text) *slots {
+	return &slots{make(chan struct{}, n), what, remedy}
+}
 
 // take does not wait: a caller can go to another replica.
 func (s *slots) take() error {
@@ -51,7 +53,7 @@ func (s *slots) take() error {
 	case s.taken <- struct{}{}:
 		return nil
 	default:
-		return fault.TooLarge.Errorf("%s its limit of %s at once is %d; try again later, or %s", protocol.Busy, s.what, cap(s.taken), s.remedy)
+		return fault.Busy.Errorf("its limit of %s at once is %d; try again later, or %s", s.what, cap(s.taken), s.remedy)
 	}
 }
 
@@ -59,7 +61,7 @@ func (s *slots) release() { <-s.taken }
 
 func (s *slots) inUse() int { return len(s.taken) }
 
-// uploadStream counts what a call is sent.
+// uploadStream counts the bytes of an upload, and fails once they pass the limit.
 type uploadStream struct {
 	grpc.ServerStream
 	limit, received int64
@@ -79,7 +81,8 @@ func (s *uploadStream) RecvMsg(into any) error {
 
 func checkUpload(bytes, limit int64) error {
 	if bytes > limit {
-		return fault.TooLarge.Errorf("the upload takes more than the limit of %s, so nothing was published; let the server read the source, or raise its --max-upload-size", display.Size(limit))
+		return fault.TooLarge.Errorf("the upload takes more than the limit of %s, so nothing was published; let the server read the source, or raise its %s",
+			display.Size(limit), fault.Setting("max_upload_size"))
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ func (s scraped) Collect(out chan<- prometheus.Metric) {
 	}
 	for side, spent := range map[string]time.Duration{"server": total.OnServer, "trainer": total.OnTrainer} {
 		labels := prometheus.Labels{"waiting_on": side}
-		emit(prometheus.GaugeValue, "streams", "Open streams, by what they have mostly waited on of late.", waiting[side], labels)
+		emit(prometheus.GaugeValue, "streams", "Open streams, by what they have mostly waited on recently.", waiting[side], labels)
 		emit(prometheus.CounterValue, "stream_seconds_total", "The time of all streams, by what they waited on.", spent.Seconds(), labels)
 	}
 	counter("sent_batches_total", "Batches sent.", total.Batches)
@@ -64,8 +64,8 @@ func (s scraped) Collect(out chan<- prometheus.Metric) {
 	counter("fetched_bytes_total", "Bytes of blocks read from a bucket, or to be decompressed.", used.Fetched)
 	gauge("copies_bytes", "Bytes of local copies of blocks.", used.Copies)
 	gauge("batches_bytes", "Bytes of the batches that are being gathered or sent.", used.Batches)
-	gauge("memory_budget_bytes", "The server's --memory.", s.Memory)
-	gauge("max_streams", "The server's --max-streams.", int64(s.Limits.Streams))
+	gauge("memory_budget_bytes", "The server's budget of memory.", s.Memory)
+	gauge("max_streams", "The server's limit of open streams.", int64(s.Limits.Streams))
 	gauge("jobs", "Requests to warm that are under way.", int64(s.jobSlots.inUse()))
 	gauge("uploads", "Uploads that are open.", int64(s.uploadSlots.inUse()))
 	emit(prometheus.GaugeValue, "build_info", "Always 1.", 1, prometheus.Labels{"version": machine.Version().Version})

@@ -49,7 +49,7 @@ func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor
 		}
 		status, t, err := s.findJob(ctx, target.Job)
 		if err == nil && target.Wait && status.State == protocol.Running {
-			status, err = s.awaitNews(ctx, status, t)
+			status, err = s.awaitChange(ctx, status, t)
 		}
 		if err != nil {
 			return nil, err
@@ -60,7 +60,7 @@ func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor
 	return &flight.PollInfo{Info: info, Progress: new(1.0)}, err
 }
 
-func (s *service) awaitNews(ctx context.Context, seen protocol.Job, t *jobs.Task) (status protocol.Job, err error) {
+func (s *service) awaitChange(ctx context.Context, seen protocol.Job, t *jobs.Task) (status protocol.Job, err error) {
 	if t == nil { // another process runs it, and keeps its record fresh
 		select {
 		case <-ctx.Done():

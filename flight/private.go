@@ -8,12 +8,12 @@ import (
 )
 
 // NewPrivate starts a server that only this process can reach, through dial, which is for
-// grpc.WithContextDialer. It is how a command works on a cache directly, by the same code as through
-// a server. So it reads any file, asks for no token, has no limits, and spends most of its memory
-// on conversions. The caller must Shutdown.
+// grpc.WithContextDialer. The flightsrv command uses it to work on a cache directly, with the same
+// code as for a remote server. It reads any file, asks for no token, has no limits, and spends most
+// of its memory on conversions. The caller must Shutdown.
 func NewPrivate(c Config) (_ *Server, dial func(context.Context, string) (net.Conn, error), err error) {
 	c.Limits, c.TLS, c.Replicas = noLimits(), nil, nil
-	if c, err = c.settled(); err != nil {
+	if c, err = c.withDefaults(); err != nil {
 		return nil, nil, err
 	}
 	server, pipe := (&service{Config: c, private: true}).newServer(c.Memory*3/4), bufconn.Listen(256<<10)

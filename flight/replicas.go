@@ -32,9 +32,9 @@ func (all replicas) uris() []string {
 
 // of returns the replicas in the order in which a shard should try them.
 //
-// The first ones are spread evenly, with shards that read the same blocks together. They stay the
-// same from epoch to epoch, and differ between jobs, so that small jobs do not all meet on one. The
-// shards of a replica that fails are spread over the others.
+// Shards are spread evenly over the replicas, and those that read the same blocks share one. The
+// choice stays the same from epoch to epoch. It differs between training runs, so that small runs do
+// not all use one replica. If a replica fails, its shards are spread over the others.
 func (all replicas) of(r protocol.Request) []*flight.Location {
 	n := len(all)
 	if n < 2 {

@@ -14,11 +14,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	flightgen "github.com/apache/arrow-go/v18/arrow/flight/gen/flight"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/server/auth"
 	"github.com/flightsrv/flightsrv/internal/server/jobs"
 	"github.com/flightsrv/flightsrv/internal/server/statuspage"
@@ -60,7 +60,7 @@ type service struct {
 
 // NewServer returns a server that is ready to Serve. The caller must Shutdown.
 func NewServer(c Config) (_ *Server, err error) {
-	if c, err = c.settled(); err != nil {
+	if c, err = c.withDefaults(); err != nil {
 		return nil, err
 	}
 	s := &service{Config: c}
@@ -76,28 +76,26 @@ func (s *service) newServer(forConversions int64) *Server {
 	s.replicas, s.streams = newReplicas(s.Replicas), streamstats.NewStreams(time.Now)
 	s.loader, s.converter = stream.New(s.Cache, s.Memory/2), convert.New(s.Cache, forConversions)
 	s.loader.LimitBatches(s.Limits.BatchBytes)
-	s.jobs = jobs.NewRunner(s.Cache, s.private, s.chronicle())
-	s.jobSlots, s.uploadSlots = newSlots(maxJobs, "jobs", "cancel some"), newSlots(s.Limits.Uploads, "uploads", "raise --max-uploads")
+	s.jobs = jobs.NewRunner(s.Cache, jobs.Options{Log: s.activityLog(), OnlyConversions: s.private, SpellSetting: s.SpellSetting})
+	s.jobSlots = newSlots(maxJobs, "jobs", fault.Textf("cancel some"))
+	s.uploadSlots = newSlots(s.Limits.Uploads, "uploads", fault.Textf("raise %s", fault.Setting("max_uploads")))
 	draining, drain := context.WithCancel(context.Background())
 	s.draining, s.size, s.metrics = draining, &cacheSize{cache: s.Cache, ctx: draining}, s.newMetrics()
 	s.janitor = s.startJanitor()
 
 	options := []grpc.ServerOption{
+		grpc.Creds(newHandshaker(s.TLS, s.Log)),
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(math.MaxInt32),                                 // pyarrow sends a whole chunk of a table as one message
-		grpc.WriteBufferSize(int(min(max(s.Memory>>10, 32<<10), 512<<10))), // each connection that is behind holds one
+		grpc.WriteBufferSize(int(min(max(s.Memory>>10, 32<<10), 512<<10))), // each connection with unsent data holds one
 		grpc.MaxHeaderListSize(maxHeaders),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.WaitForHandlers(true),
 		// With pings on, gRPC has the kernel drop a peer that reads nothing for 20 s, as a trainer
 		// may while it saves a checkpoint. TCP's own keepalive finds the peers that are gone.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: math.MaxInt64}),
-		// A client is cut off after three early pings on a quiet call, however far apart they are.
-		// So one that pings each second needs a margin.
+		// gRPC drops a client after three pings that come sooner than MinTime, so leave a wide margin.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 100 * time.Millisecond, PermitWithoutStream: true}),
-	}
-	if s.TLS != nil {
-		options = append(options, grpc.Creds(loggedTLS{credentials.NewTLS(s.TLS), s.Log}))
 	}
 	server := &Server{grpc: grpc.NewServer(options...), http: s.newHTTP(), service: s, drain: drain}
 	flightgen.RegisterFlightServiceServer(gate{s, server.grpc, s.flightRules()}, s)
@@ -105,8 +103,8 @@ func (s *service) newServer(forConversions int64) *Server {
 	return server
 }
 
-// chronicle is the log of what callers are told anyway.
-func (s *service) chronicle() *slog.Logger {
+// activityLog is for calls and jobs. A private server has none, since its command prints the outcome itself.
+func (s *service) activityLog() *slog.Logger {
 	if s.private {
 		return slog.New(slog.DiscardHandler)
 	}
@@ -116,7 +114,7 @@ func (s *service) chronicle() *slog.Logger {
 // Serve answers calls until Shutdown. With neither tokens nor clients' certificates, whoever can reach
 // a listener beyond loopback may read and change the cache.
 func (s *Server) Serve(listener net.Listener) error {
-	return s.grpc.Serve(s.checkUsers(shallowLoopback{listener}))
+	return s.grpc.Serve(s.checkUsers(smallSendBuffers{listener}))
 }
 
 func (s *Server) checkUsers(listener net.Listener) net.Listener {
@@ -137,25 +135,13 @@ func (s *Server) ServeStatus(listener net.Listener) error {
 	return nil
 }
 
-// shallowLoopback gives connections on one host a small send buffer. With no distance to cover,
-// a deep one only makes the client read megabytes at once, into memory that it must fault in.
-type shallowLoopback struct{ net.Listener }
-
-func (l shallowLoopback) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if tcp, ok := conn.(*net.TCPConn); ok && tcp.RemoteAddr().(*net.TCPAddr).IP.IsLoopback() {
-		_ = tcp.SetWriteBuffer(200 << 10) // a hint
-	}
-	return conn, err
-}
-
 // Shutdown takes no more calls, and lets calls and jobs that are under way finish until ctx ends.
 // Then it cuts them off: their clients see Unavailable, never a short epoch.
 func (s *Server) Shutdown(ctx context.Context) {
 	defer s.service.loader.Close()
 	defer s.service.janitor.stop()
 	defer s.service.page.Close()
-	defer s.http.Close() // last of the three, so that a drain can be watched
+	defer s.http.Close() // only after the drain, so that the page can show it
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	s.drain()
 	s.grpc.GracefulStop()

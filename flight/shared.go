@@ -19,7 +19,8 @@ type offer struct {
 	Pad    []string `json:"pad"` // columns that are worth padding only if no network has to carry the filler
 }
 
-// takeOffer returns nil if there is no offer, or the reader is out of reach. Else it may add to the request.
+// takeOffer connects to a client that offers shared memory, and adds the offer's padding to the request.
+// It returns nil if there is no offer, or if the client is not on this host.
 func (s *service) takeOffer(ctx context.Context, request *protocol.Request, plain sink) (*sharedSink, error) {
 	text := header(ctx, offerHeader)
 	if text == "" {
@@ -57,7 +58,7 @@ func (s *sharedSink) Place(header []byte, size int) []byte {
 		return nil
 	}
 	body, err := s.ring.Place(header, size)
-	s.endAt(err)
+	s.closeOnError(err)
 	return body
 }
 
@@ -69,25 +70,25 @@ func (s *sharedSink) Send(batch stream.Batch) error {
 	if err != nil {
 		return err
 	}
-	told := false
+	delivered := false
 	err = s.Await(func() error {
 		if err := s.ring.Send(batch.Rows, batch.Places, metadata); err != nil {
 			return err
 		}
-		told, s.shared = true, s.shared+1
+		delivered, s.shared = true, s.shared+1
 		s.Sent(batch.Rows, int64(len(batch.Body)))
 		return s.ring.Wait()
 	})
-	if told {
-		s.endAt(err)
+	if delivered {
+		s.closeOnError(err)
 		return nil
 	}
 	batch.Body = bytes.Clone(batch.Body) // the ring's memory is about to go
-	s.endAt(err)
+	s.closeOnError(err)
 	return s.sink.Send(batch)
 }
 
-func (s *sharedSink) endAt(err error) {
+func (s *sharedSink) closeOnError(err error) {
 	if err != nil {
 		s.ring.Close()
 		s.ring = nil

@@ -8,10 +8,10 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 )
 
-const sizePatience, sizeLastsAtMost = 2 * time.Second, 10 * time.Minute
+const sizeTimeout, maxSizeAge = 2 * time.Second, 10 * time.Minute
 
-// cacheSize lists the cache for those who watch the server. That is slow in a large bucket, and is
-// paid for, so an answer serves for a hundred times as long as it took.
+// cacheSize measures the cache for the status page and the metrics. Listing a large bucket is slow and
+// costs money, so a result is reused for a hundred times as long as it took.
 type cacheSize struct {
 	cache *cache.Cache
 	ctx   context.Context
@@ -23,7 +23,7 @@ type cacheSize struct {
 	known   bool
 }
 
-// get gives the last answer if a new one takes long.
+// get returns the previous result if a new one takes longer than sizeTimeout.
 func (s *cacheSize) get() (bytes int64, known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -35,7 +35,7 @@ func (s *cacheSize) get() (bytes int64, known bool) {
 		s.mu.Unlock()
 		select {
 		case <-listed:
-		case <-time.After(sizePatience):
+		case <-time.After(sizeTimeout):
 		}
 		s.mu.Lock()
 	}
@@ -48,7 +48,7 @@ func (s *cacheSize) list() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.bytes, s.known = bytes, err == nil; s.known {
-		s.expires = time.Now().Add(min(100*time.Since(began), sizeLastsAtMost))
+		s.expires = time.Now().Add(min(100*time.Since(began), maxSizeAge))
 	}
 	close(s.listed)
 	s.listed = nil

@@ -23,13 +23,13 @@ func (s *service) collect(ctx context.Context, c protocol.GC, _ reply) (_ any, e
 		if seconds == nil {
 			return nil
 		} else if *seconds < 0 {
-			err = fault.Invalid.Errorf("gc action: %q is %g; it cannot be negative", key, *seconds)
+			err = fault.Invalid.Errorf("gc action: %s is %g; it cannot be negative", fault.Option(key), *seconds)
 		}
 		return new(time.Duration(min(*seconds, maxSeconds) * float64(time.Second)))
 	}
 	policy := cache.Policy{MaxSize: c.MaxSize, OlderThan: duration("older_than", c.OlderThan), Grace: *cmp.Or(duration("grace", c.Grace), s.Grace)}
 	if c.MaxSize != nil && *c.MaxSize < 0 {
-		err = fault.Invalid.Errorf(`gc action: "max_size" is %d; it cannot be negative`, *c.MaxSize)
+		err = fault.Invalid.Errorf("gc action: %s is %d; it cannot be negative", fault.Option("max_size"), *c.MaxSize)
 	}
 	if err != nil {
 		return nil, err
@@ -56,17 +56,17 @@ func (s *service) preloadAction(ctx context.Context, p protocol.Preload, early r
 	}
 	return d, s.preload(ctx, d, updates(p.Progress, early), func(warning fault.Text) {
 		if p.Progress {
-			_ = early(protocol.Update{Warning: warning.String()})
+			_ = early(protocol.Update{Warning: warning.Spell(s.SpellSetting)})
 		}
 	})
 }
 
-// updates returns a function that passes on progress now and then, if that is wanted.
+// updates returns a function that sends progress at most every progressEvery, if the caller wants it.
 func updates(wanted bool, early reply) func(protocol.Progress) {
-	var told time.Time
+	var sent time.Time
 	return func(p protocol.Progress) {
-		if wanted && time.Since(told) >= progressEvery {
-			told = time.Now()
+		if wanted && time.Since(sent) >= progressEvery {
+			sent = time.Now()
 			_ = early(protocol.Update{Progress: &p}) // a caller that has left ends the call's context
 		}
 	}

@@ -85,7 +85,7 @@ func (u *upload) Next() bool {
 	return true
 }
 
-// Err does not trust a clean end alone, because pyarrow ends cleanly on Ctrl-C too.
+// Err needs more than a clean end of the stream, because pyarrow ends cleanly on Ctrl-C too.
 func (u *upload) Err() error {
 	var last protocol.Commit
 	switch promised := u.command.Rows; {

@@ -33,7 +33,7 @@ func (s *service) startFiles(ctx context.Context, w protocol.Warm) (*jobs.Task, 
 	})
 }
 
-// start calls run unless it fails. The context only tells of the call.
+// start runs a conversion as a job. If it returns an error, run is never called. The job outlives ctx.
 func (s *service) start(ctx context.Context, w protocol.Warm, run conversion) (*jobs.Task, error) {
 	if err := s.jobSlots.take(); err != nil {
 		return nil, err
@@ -49,7 +49,7 @@ func (s *service) start(ctx context.Context, w protocol.Warm, run conversion) (*
 			err = s.preload(ctx, d, t.Report, t.Warn)
 		}
 		s.metrics.jobs.WithLabelValues(outcomeOf(d, err)).Inc()
-		return d, explainSystem(err)
+		return d, explainDiskError(err)
 	})
 	callOf(ctx).note("job", t.Handle())
 	return t, nil

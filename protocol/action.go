@@ -15,12 +15,13 @@ const (
 	JobsAction    = "jobs"    // JobQuery; a list of Jobs
 	CancelAction  = "cancel"  // JobTarget; a Job
 	VersionAction = "version" // no body; a Version
+	FormatsAction = "formats" // no body; how to recognise the source formats, for a client that sends files
 
 	ReplicasAction = "replicas" // no body; the URIs of the cache's servers, if the server was told them
 )
 
-// Busy starts the message of a ResourceExhausted error after which the same call may succeed, later
-// or on another replica. The call has changed nothing.
+// Busy starts the plain message of a ResourceExhausted error that may be retried. It is for stock
+// clients, which get no Failure. The refused call has changed nothing.
 const Busy = "the server is busy:"
 
 // Headers, each with the value "true".
@@ -49,8 +50,8 @@ type Removal struct {
 // Upload is the command of a DoPut. The upload is published only if Rows matches what arrived,
 // or if Rows is nil and the metadata of the last message is a Commit.
 //
-// It is also the body of the lookup action, which stands in for an upload that has been done
-// before with the same Fingerprint and options.
+// It is also the body of the lookup action, which skips an upload that was already done with
+// the same Fingerprint and options.
 type Upload struct {
 	Name        string           `json:"name,omitzero"`
 	Force       bool             `json:"force,omitzero"` // as in Warm

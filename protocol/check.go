@@ -56,23 +56,23 @@ func ParseRequest(data []byte) (Request, error) {
 	if err := written.Split.check(); err != nil {
 		return r, err
 	} else if slices.Contains(written.Rows, nil) {
-		return r, errors.New(`"rows" has a null; give each row's index`)
+		return r, badOption("rows", `has a null; give each row's index`)
 	}
 	return r, errors.Join(
-		inRange("shuffle_window", written.ShuffleWindow, 1, math.MaxInt64),
-		inRange("shards", written.Shards, 1, maxShards),
-		inRange("batch_size", written.BatchSize, 1, maxBatchSize),
-		inRange("epoch_length", written.EpochLength, 1, maxEpochLength),
-		inRange("batches.start", &r.Batches.Start, 0, math.MaxInt64),
-		inRange("batches.stride", written.Batches.Stride, 1, math.MaxInt64),
-		inRange("batches.count", r.Batches.Count, 0, math.MaxInt64),
-		inRange("ngram.stride", written.NGram.Stride, 1, math.MaxInt32),
-		inRange("max_tokens.multiple", written.MaxTokens.Multiple, 1, math.MaxInt32),
+		checkRange("shuffle_window", written.ShuffleWindow, 1, math.MaxInt64),
+		checkRange("shards", written.Shards, 1, maxShards),
+		checkRange("batch_size", written.BatchSize, 1, maxBatchSize),
+		checkRange("epoch_length", written.EpochLength, 1, maxEpochLength),
+		checkRange("batches.start", &r.Batches.Start, 0, math.MaxInt64),
+		checkRange("batches.stride", written.Batches.Stride, 1, math.MaxInt64),
+		checkRange("batches.count", r.Batches.Count, 0, math.MaxInt64),
+		checkRange("ngram.stride", written.NGram.Stride, 1, math.MaxInt32),
+		checkRange("max_tokens.multiple", written.MaxTokens.Multiple, 1, math.MaxInt32),
 		cmp.Or(r.check(), r.checkCombination(), r.checkMix(), r.NGram.check(), r.Split.check(), r.MaxTokens.check(), r.Pack.check(), r.checkColumns()),
 	)
 }
 
-// writtenSplit tells an index of 0 from one that was left out.
+// writtenSplit distinguishes an index of 0 from one that was left out.
 type writtenSplit struct {
 	Index  *int64
 	Within *writtenSplit
@@ -81,9 +81,9 @@ type writtenSplit struct {
 func (s *writtenSplit) check() error {
 	for depth := 1; s != nil; s, depth = s.Within, depth+1 {
 		if s.Index == nil {
-			return errors.New(`"split" has no "index"; say which of the "fractions" to keep, counting from 0`)
+			return badOption("split", `has no "index"; say which of the "fractions" to keep, counting from 0`)
 		} else if depth > maxSplits {
-			return fmt.Errorf(`"split" has more than %d splits "within" each other; use fewer`, maxSplits)
+			return badOption("split", `has more than %d splits "within" each other; use fewer`, maxSplits)
 		}
 	}
 	return nil
@@ -92,19 +92,19 @@ func (s *writtenSplit) check() error {
 func (r Request) check() error {
 	switch shards := max(r.Shards, 1); {
 	case r.Dataset == "" && r.Mix == nil:
-		return errors.New(`"dataset" is missing; give a dataset's name or id`)
+		return badOption("dataset", `is missing; give a dataset's name or id`)
 	case r.Shard < 0 || r.Shard >= shards:
-		return fmt.Errorf(`"shard" %d is out of range: with "shards" %d it is from 0 to %d`, r.Shard, shards, shards-1)
+		return badOption("shard", `%d is out of range: with "shards" %d it is from 0 to %d`, r.Shard, shards, shards-1)
 	case r.Columns != nil && len(r.Columns) == 0:
-		return errors.New(`"columns" is empty; name a column, or leave the key out to get them all`)
+		return badOption("columns", `is empty; name a column, or leave the key out to get them all`)
 	case r.Rows != nil && r.Shuffle != nil && *r.Shuffle:
-		return errors.New(`"rows" come in the order that you give; leave "shuffle" out`)
+		return badOption("rows", `come in the order that you give; leave "shuffle" out`)
 	}
 	switch r.Remainder {
 	case "", Repeat, Drop, Mask, Exact, Spread:
 		return nil
 	}
-	return fmt.Errorf(`"remainder" is %q; use "spread", "repeat", "drop", "mask" or "exact"`, r.Remainder)
+	return badOption("remainder", `is %q; use "spread", "repeat", "drop", "mask" or "exact"`, r.Remainder)
 }
 
 func (r Request) checkCombination() error {
@@ -137,7 +137,7 @@ func (r Request) checkCombination() error {
 		{"ngram", "max_tokens", "windows are all of one length, so batch_size sets a batch's tokens"},
 	} {
 		if given[clash[0]] && given[clash[1]] {
-			return fmt.Errorf("%q and %q cannot go together: %s; leave one out", clash[0], clash[1], clash[2])
+			return badOption(clash[0], "and %q cannot go together: %s; leave one out", clash[1], clash[2])
 		}
 	}
 	return nil
@@ -156,11 +156,11 @@ func (r Request) checkMix() error {
 	}
 	switch {
 	case len(r.Mix) > maxSources:
-		return fmt.Errorf(`"mix" has %d sources; it may have %d, so convert some of them as one dataset`, len(r.Mix), maxSources)
+		return badOption("mix", `has %d sources; it may have %d, so convert some of them as one dataset`, len(r.Mix), maxSources)
 	case filters > maxMixFilters:
 		return fmt.Errorf(`the filters of "mix" are over %d KiB long, with the request's own counted for each source; give the rows a column that marks them`, maxMixFilters>>10)
 	case r.Mix != nil && sum == 0:
-		return errors.New(`"mix" draws from no dataset; give at least one, with a "weight" above 0`)
+		return badOption("mix", `draws from no dataset; give at least one, with a "weight" above 0`)
 	}
 	return nil
 }
@@ -170,11 +170,11 @@ func (n *NGram) check() error {
 	case n == nil:
 		return nil
 	case (n.Time == "") != (n.MaxGap == nil):
-		return errors.New(`"ngram" takes "time" and "max_gap" together: a column, and the most by which neighbours may differ in it`)
+		return badOption("ngram", `takes "time" and "max_gap" together: a column, and the most by which neighbours may differ in it`)
 	case n.MaxGap != nil && *n.MaxGap < 0:
-		return fmt.Errorf(`"ngram.max_gap" is %g; it must be at least 0`, *n.MaxGap)
+		return badOption("ngram.max_gap", `is %g; it must be at least 0`, *n.MaxGap)
 	}
-	return isSize("ngram.length", n.Length)
+	return checkSize("ngram.length", n.Length)
 }
 
 func (s *Split) check() error {
@@ -187,16 +187,16 @@ func (s *Split) check() error {
 	}
 	const rounding = 1e-6 // of float32
 	if len(s.Fractions) == 0 || slices.Min(s.Fractions) < 0 || sum > 1+rounding {
-		return fmt.Errorf(`"split.fractions" is %.6g; give the share of each part, such as [0.8, 0.2], adding up to at most 1`, s.Fractions)
+		return badOption("split.fractions", `is %.6g; give the share of each part, such as [0.8, 0.2], adding up to at most 1`, s.Fractions)
 	}
-	return cmp.Or(isName("split.column", s.Column), inRange("split.index", new(int64(s.Index)), 0, int64(len(s.Fractions)-1)), s.Within.check())
+	return cmp.Or(checkColumnGiven("split.column", s.Column), checkRange("split.index", new(int64(s.Index)), 0, int64(len(s.Fractions)-1)), s.Within.check())
 }
 
 func (m *MaxTokens) check() error {
 	if m == nil {
 		return nil
 	}
-	return cmp.Or(isName("max_tokens.column", m.Column), isSize("max_tokens.budget", m.Budget))
+	return cmp.Or(checkColumnGiven("max_tokens.column", m.Column), checkSize("max_tokens.budget", m.Budget))
 }
 
 func (p *Pack) check() error {
@@ -206,12 +206,12 @@ func (p *Pack) check() error {
 	case p.Cut && p.Truncate:
 		return errors.New(`"pack.cut" and "pack.truncate" cannot go together: a sequence that is cut across rows keeps its end; leave one out`)
 	}
-	return cmp.Or(isName("pack.column", p.Column), isSize("pack.length", p.Length))
+	return cmp.Or(checkColumnGiven("pack.column", p.Column), checkSize("pack.length", p.Length))
 }
 
 func (r Request) checkColumns() error {
 	if len(r.Transforms) > maxTransforms {
-		return fmt.Errorf(`"transforms" has %d entries; it may have %d, and each may name many columns`, len(r.Transforms), maxTransforms)
+		return badOption("transforms", `has %d entries; it may have %d, and each may name many columns`, len(r.Transforms), maxTransforms)
 	}
 	for i, t := range r.Transforms {
 		keys := []bool{t.Drop != nil, t.Rename != nil, t.Cast != nil, t.Reshape != nil, t.FillNulls != nil, t.AsBytes != nil, t.Encode != nil || t.EncodeWith != nil}
@@ -221,27 +221,29 @@ func (r Request) checkColumns() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Pad)) {
 		if pad := r.Pad[name]; pad.Truncate && !slices.ContainsFunc(pad.Length, func(n int) bool { return n != Dynamic }) {
-			return fmt.Errorf(`"pad" of %.200q has "truncate" but no "length"; give the length to truncate to`, name)
+			return badOption("pad", `of %.200q has "truncate" but no "length"; give the length to truncate to`, name)
 		}
 	}
 	return nil
 }
 
-func isName(key, value string) error {
+func checkColumnGiven(key, value string) error {
 	if value == "" {
-		return fmt.Errorf("%q is missing; name a column", key)
+		return badOption(key, "is missing; name a column")
 	}
 	return nil
 }
 
-func isSize(key string, value int) error { return inRange(key, new(int64(value)), 1, math.MaxInt32) }
+func checkSize(key string, value int) error {
+	return checkRange(key, new(int64(value)), 1, math.MaxInt32)
+}
 
-func inRange(key string, value *int64, low, high int64) error {
+func checkRange(key string, value *int64, low, high int64) error {
 	switch {
 	case value != nil && *value < low:
-		return fmt.Errorf("%q is %d; it must be at least %d", key, *value, low)
+		return badOption(key, "is %d; it must be at least %d", *value, low)
 	case value != nil && *value > high:
-		return fmt.Errorf("%q is %d; it must be at most %d", key, *value, high)
+		return badOption(key, "is %d; it must be at most %d", *value, high)
 	}
 	return nil
 }

@@ -1,6 +1,10 @@
 package protocol
 
-import "time"
+import (
+	"time"
+
+	"github.com/flightsrv/flightsrv/schema/shape"
+)
 
 // Keys in the metadata of a served schema.
 const (
@@ -65,3 +69,12 @@ type Origin struct {
 	Compression string           `json:"compression,omitzero"`
 	Reading
 }
+
+// Shape holds the dimensions of one row's value: sizes, or Dynamic.
+type Shape = shape.Shape
+
+// Dynamic marks a dimension on which rows differ. In JSON it is null.
+const Dynamic = shape.Dynamic
+
+// ParseShape reads a shape as people type it: "28,28", "?,5" or "(None, 5)".
+func ParseShape(text string) (Shape, error) { return shape.Parse(text) }

@@ -11,7 +11,7 @@ import (
 )
 
 // Decode reads a JSON object into message, a pointer to one of this package's structs.
-// Unlike json.Unmarshal, it refuses unknown keys, and its errors speak of JSON rather than of Go.
+// Unlike json.Unmarshal, it refuses unknown keys, and its errors name JSON keys instead of Go types.
 func Decode(data []byte, message any) error {
 	if err := checkKeys(data, reflect.TypeOf(message), ""); err != nil {
 		return err
@@ -21,7 +21,7 @@ func Decode(data []byte, message any) error {
 		if mismatch.Field == "" {
 			return fmt.Errorf("expected a JSON object, got %s", mismatch.Value)
 		}
-		return fmt.Errorf("%q must be %s, got %s", mismatch.Field, jsonKind(mismatch.Type), mismatch.Value)
+		return badOption(mismatch.Field, "must be %s, got %s", jsonKind(mismatch.Type), mismatch.Value)
 	}
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("malformed JSON %.60q: %w", data, err)

@@ -52,7 +52,7 @@ type Update struct {
 	Job      *Job      `json:"job,omitzero"`
 	Send     bool      `json:"send,omitzero"`     // the server waits for a Delivery's bytes
 	Progress *Progress `json:"progress,omitzero"` // of a call that is no job
-	Warning  string    `json:"warning,omitzero"`  // the same
+	Warning  string    `json:"warning,omitzero"`  // likewise
 }
 
 // JobState says whether a job has ended, and how.
@@ -80,6 +80,10 @@ type Job struct {
 	Dataset  string    `json:"dataset,omitzero"`  // the id, once it is done
 	Cached   bool      `json:"cached,omitzero"`
 	Error    string    `json:"error,omitzero"`
+
+	// Warnings and Error again, as data.
+	WarningTexts []Text   `json:"warning_texts,omitzero"`
+	Failure      *Failure `json:"failure,omitzero"`
 }
 
 // Stage is a step of a job. Each goes through some bytes once.
@@ -119,5 +123,5 @@ type JobTarget struct {
 // Poll is the command by which PollFlightInfo follows a job.
 type Poll struct {
 	Job  string `json:"job"`
-	Wait bool   `json:"wait,omitzero"` // answer only when there is news
+	Wait bool   `json:"wait,omitzero"` // answer only when the job has changed
 }

@@ -10,36 +10,40 @@ import (
 //
 // A field inside a struct is named by a dotted path. In Columns, Types and Stack, * stands for
 // any run of characters and ? for one.
+//
+// This is the only declaration of each option. Its flag, its key in a YAML list and its Python
+// keyword follow from the tags, which internal/wire/options explains. The order of the fields is
+// part of the cache's keys.
 type Reading struct {
-	Exclude Strings `json:"exclude,omitzero"`  // globs of the files and folders within the source that are left out
-	Split   Choice  `json:"split,omitzero"`    // one split of a source that has several, AllSplits, or Off to look for none
-	PerFile *bool   `json:"per_file,omitzero"` // whether each array is one row, or holds many
-	Like    Choice  `json:"like,omitzero"`     // the dataset whose columns, types and classes to take, or Off
+	Exclude Strings `json:"exclude,omitzero" form:"repeated" help:"leave out the files and folders that match <GLOB>, such as '*.txt'"`
+	Split   Choice  `json:"split,omitzero" form:"choice" help:"take this <SPLIT> of a source that has several, such as train; all adds a column, and false looks for none"`
+	PerFile *bool   `json:"per_file,omitzero" form:"switch" help:"make each .npy file one row, labelled by its folder; if turned off, its first axis is rows"`
+	Like    Choice  `json:"like,omitzero" form:"dataset" help:"take the columns, types and classes of this <DATASET>"`
 
-	Columns Strings            `json:"columns,omitzero"` // read only these columns of the source
-	Types   map[string]string  `json:"types,omitzero"`   // the dtype of a column's elements
-	Stack   map[string]Strings `json:"stack,omitzero"`   // a new array, and the columns that it is made of
-	Sparse  Strings            `json:"sparse,omitzero"`  // Spark vectors that stay sparse
-	Decode  Decodings          `json:"decode,omitzero"`  // images that become tensors
-	Resize  []int              `json:"resize,omitzero"`  // their height and width
-	EXIF    *bool              `json:"exif,omitzero"`    // false keeps them as stored, whatever their orientation tag
+	Columns Strings            `json:"columns,omitzero" form:"names" help:"read only these <COL,COL>; * and ? are wildcards"`
+	Types   map[string]string  `json:"types,omitzero" form:"types" flag:"type" help:"give a column a dtype, as <COL=float32> or 'pixel*=uint8'"`
+	Stack   map[string]Strings `json:"stack,omitzero" form:"stacks" help:"make one array of many columns, as <NAME='pixel*'> or NAME=x,y,z"`
+	Sparse  Strings            `json:"sparse,omitzero" form:"repeated" help:"keep the Spark vectors of <COL> sparse"`
+	Decode  Decodings          `json:"decode,omitzero" form:"decodings" help:"store the images of <COL> as uint8 tensors, or with COL=index a mask's ids"`
+	Resize  []int              `json:"resize,omitzero" form:"size" help:"scale decoded images to <HEIGHT,WIDTH>"`
+	EXIF    *bool              `json:"exif,omitzero" form:"yes_no" help:"whether to turn decoded photos upright: <yes|no> (default yes)"`
 
-	Format          string  `json:"format,omitzero"` // of text, whatever its name: csv, tsv or json
-	Encoding        string  `json:"encoding,omitzero"`
-	Delimiter       string  `json:"delimiter,omitzero"`         // one character, "tab" or "space"
-	Quote           string  `json:"quote,omitzero"`             // how a quote is written inside quotes: double, backslash or none
-	Skip            *int    `json:"skip,omitzero"`              // the lines above the table
-	SkipAfterHeader int     `json:"skip_after_header,omitzero"` // the lines between the header and the rows
-	SkipFooter      *int    `json:"skip_footer,omitzero"`       // the lines below the table; 0 says that the last is no row of totals
-	Header          *bool   `json:"header,omitzero"`
-	ColumnNames     Strings `json:"column_names,omitzero"` // in place of the header's
-	Null            Strings `json:"null,omitzero"`         // more words for null; these count in text columns too
-	Decimal         string  `json:"decimal,omitzero"`      // "." or ","
-	Dates           string  `json:"dates,omitzero"`        // dmy or mdy
-	KeepEmptyRows   bool    `json:"keep_empty_rows,omitzero"`
+	Format          string  `json:"format,omitzero" help:"read the files as <FORMAT>, whatever their names, such as csv, tsv or json"`
+	Encoding        string  `json:"encoding,omitzero" only:"text" help:"its encoding's <NAME>, such as shift_jis"`
+	Delimiter       string  `json:"delimiter,omitzero" only:"CSV" help:"the <CHARACTER> between cells, or tab or space"`
+	Quote           string  `json:"quote,omitzero" only:"CSV" choices:"double backslash none" help:"<HOW> a quote is written inside quotes: double, backslash, or none if quotes are text"`
+	Skip            *int    `json:"skip,omitzero" form:"lines" only:"CSV" help:"the number of <LINES> above the table"`
+	SkipAfterHeader int     `json:"skip_after_header,omitzero" form:"lines" only:"CSV" help:"the number of <LINES> between the header and the rows, such as units"`
+	SkipFooter      *int    `json:"skip_footer,omitzero" form:"lines" only:"CSV" help:"the number of <LINES> below the table, such as totals"`
+	Header          *bool   `json:"header,omitzero" form:"yes_no" only:"CSV" help:"whether the first line names the columns: <yes|no>"`
+	ColumnNames     Strings `json:"column_names,omitzero" form:"ordered_names" only:"CSV" help:"name the columns <A,B,C>"`
+	Null            Strings `json:"null,omitzero" form:"repeated" only:"text" help:"a <WORD> that means null, in any column"`
+	Decimal         string  `json:"decimal,omitzero" only:"text" choices:". ," help:"the decimal <MARK>: . or ,"`
+	Dates           string  `json:"dates,omitzero" only:"text" choices:"dmy mdy" help:"the <ORDER> of day and month: dmy or mdy"`
+	KeepEmptyRows   bool    `json:"keep_empty_rows,omitzero" form:"switch" only:"CSV" help:"read a line of nothing but delimiters as a row of nulls"`
 
-	Query        string `json:"query,omitzero"`
-	QueryVersion string `json:"query_version,omitzero"` // the query is not run again while this stays the same
+	Query        string `json:"query,omitzero" help:"the <SQL> that gives the rows, if the source is a database"`
+	QueryVersion string `json:"query_version,omitzero" form:"version" help:"do not run the query again while this <TEXT> stays the same"`
 }
 
 // Choice is a name, or Off. In JSON, false stands for Off.

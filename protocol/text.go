@@ -1,6 +1,10 @@
 package protocol
 
-import "strings"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
 
 // Text is a message for people. The options that it mentions are kept apart from the words around
 // them, so that each client can spell them as its users write them.
@@ -35,3 +39,13 @@ func (t Text) Spell(spelling Spelling) string {
 }
 
 func (t Text) String() string { return t.Spell(nil) }
+
+// optionError is a message that starts with the option that is wrong.
+type optionError Text
+
+func badOption(key, format string, args ...any) error {
+	return optionError{{Text: strconv.Quote(key), Option: key}, {Text: " " + fmt.Sprintf(format, args...)}}
+}
+
+func (e optionError) Error() string { return e.Text().String() }
+func (e optionError) Text() Text    { return Text(e) }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,7 +41,7 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 				return fmt.Errorf("a server reads with its own --%s, not this one; leave it out, or give it to flightsrv serve", flag)
 			}
 		}
-		a.called, a.place.mustExist = true, len(args) == 0 && command.Name() != "warm"
+		a.called, a.place.mustExist = true, len(args) == 0 && !strings.HasPrefix(command.Name(), "warm")
 		for _, flag := range []string{"disk", "disk-dir"} {
 			if a.place.server != "" && typed(flags, flag) {
 				fmt.Fprintf(a.stderr, "warning: the server has its own --%s, not this one\n", flag)
@@ -55,8 +56,7 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 // process, so a command has one body and one output.
 func (a *app) connected(ctx context.Context, body func(*client.Client) error) error {
 	if a.place.server == "" {
-		log := slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})) // a server's chatter is not shown either
-		return a.direct(ctx, log, body)
+		return a.direct(ctx, a.log, body)
 	}
 	credentials, err := a.caller.load()
 	if err != nil {
@@ -70,7 +70,7 @@ func (a *app) direct(ctx context.Context, log *slog.Logger, body func(*client.Cl
 	if err != nil {
 		return err
 	}
-	server, dial, err := flight.NewPrivate(flight.Config{Cache: store, Memory: cmp.Or(a.memory, defaultMemory()), Connections: a.connections, Log: log})
+	server, dial, err := flight.NewPrivate(flight.Config{Cache: store, Memory: cmp.Or(a.memory, defaultMemory()), Connections: a.connections, Log: log, SpellSetting: a.spellAsFlag})
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/readflags"
 	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -35,8 +36,7 @@ func (c *conversion) addFlags(command *cobra.Command) {
 	flags.Func("shape", "declare a shape, as `COL=28,28` or COL=?,5; repeatable", c.addShape)
 	flags.StringVar(&c.options.DType, "dtype", "", "cast all floats to `TYPE`: float16, float32 or float64")
 	flags.StringVar(&c.options.Compression, "compression", "", "store the dataset with `CODEC`: zstd, which trades speed for space, or none")
-	sizeFlag(flags, &c.memory, minMemory, "memory", "the `SIZE` of memory to allocate, such as 512MiB (default a quarter of the RAM)")
-	flags.StringArrayVar(&c.databases, "connection", nil, "let the source sql:NAME stand for a database, as `NAME=postgresql://…`; repeatable")
+	c.addProcessFlags(flags)
 	c.reading = readflags.New(&c.options.Reading)
 	flags.AddFlagSet(c.reading)
 	_ = command.RegisterFlagCompletionFunc("dtype",
@@ -44,8 +44,23 @@ func (c *conversion) addFlags(command *cobra.Command) {
 	_ = command.RegisterFlagCompletionFunc("compression", cobra.FixedCompletions([]string{"zstd", "none"}, cobra.ShellCompDirectiveNoFileComp))
 }
 
-// accept checks the flags, and puts the process on its budget.
-func (a *app) accept(c conversion, command *cobra.Command, sources []string) (err error) {
+// addProcessFlags adds the flags that hold for all conversions of the process.
+func (c *conversion) addProcessFlags(flags *pflag.FlagSet) {
+	sizeFlag(flags, &c.memory, minMemory, "memory", "the `SIZE` of memory to allocate, such as 512MiB (default a quarter of the RAM)")
+	flags.StringArrayVar(&c.databases, "connection", nil, "let the source sql:NAME stand for a database, as `NAME=postgresql://…`; repeatable")
+}
+
+func (a *app) applyProcessFlags(c conversion) (err error) {
+	if a.connections, err = convert.NewConnections(c.databases); err != nil {
+		return fault.Invalid.Errorf("--connection: %w", err)
+	}
+	a.memory = cmp.Or(c.memory, defaultMemory())
+	debug.SetMemoryLimit(a.memory)
+	return nil
+}
+
+// accept checks the flags, and sets the memory limit of the process.
+func (a *app) accept(c conversion, command *cobra.Command, sources []string) error {
 	ofSources := []string{"name", "shape", "dtype", "compression"}
 	c.reading.VisitAll(func(f *pflag.Flag) { ofSources = append(ofSources, f.Name) })
 	for _, flag := range ofSources {
@@ -53,11 +68,9 @@ func (a *app) accept(c conversion, command *cobra.Command, sources []string) (er
 			return fmt.Errorf("--%s applies to a SOURCE, and none is given; in a list, it belongs to an entry", flag)
 		}
 	}
-	if a.connections, err = convert.NewConnections(c.databases); err != nil {
-		return fmt.Errorf("--connection: %w", err)
+	if err := a.applyProcessFlags(c); err != nil {
+		return err
 	}
-	a.memory = cmp.Or(c.memory, defaultMemory())
-	debug.SetMemoryLimit(a.memory)
 	return convert.Options{Name: c.options.Name, DType: c.options.DType, Compression: c.options.Compression, Reading: c.options.Reading}.Check()
 }
 

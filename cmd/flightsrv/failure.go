@@ -11,8 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
-	"github.com/flightsrv/flightsrv/internal/wire/errcode"
+	"github.com/flightsrv/flightsrv/internal/wire/failure"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 const (
@@ -20,22 +22,28 @@ const (
 	exitWrongCall = 2
 )
 
-// failure is the JSON of an error.
-type failure struct {
-	Error string `json:"error,omitzero"`
-	Code  string `json:"code,omitzero"` // the name of its gRPC code, as in a server's log
+// errorJSON is what --json prints for an error. But for its message, it has the keys of a protocol.Failure.
+type errorJSON struct {
+	Error  string `json:"error,omitzero"`
+	Code   string `json:"code,omitzero"`
+	Reason string `json:"reason,omitzero"`
+	Option string `json:"option,omitzero"`
+	Retry  bool   `json:"retry,omitzero"`
 }
 
-func failureOf(err error) failure {
-	if errors.Is(err, context.Canceled) {
-		return failure{"interrupted", codes.Canceled.String()}
+func describeError(err error, spelling protocol.Spelling) errorJSON {
+	_, f := failure.Of(err)
+	if f.Reason == string(fault.Busy) {
+		f.Text = fault.Textf("%s %s", protocol.Busy, f.Text)
+	} else if errors.Is(err, context.Canceled) {
+		f.Text = fault.Textf("interrupted")
 	}
-	return failure{err.Error(), errcode.Of(err).String()}
+	return errorJSON{f.Text.Spell(spelling), f.Code, f.Reason, f.Option, f.Retry}
 }
 
-// fail tells of a command's error, and returns the exit status.
+// fail prints a command's error, and returns the exit status.
 func (a *app) fail(command *cobra.Command, err error) int {
-	f, exit := failureOf(err), exitFailure
+	f, exit := describeError(err, a.spellAsFlag), exitFailure
 	message := display.Message(f.Error)
 	if strings.HasPrefix(f.Error, "unknown command") { // cobra has quoted it, and adds suggestions on lines of their own
 		message = f.Error
@@ -43,7 +51,7 @@ func (a *app) fail(command *cobra.Command, err error) int {
 	fmt.Fprintln(a.stderr, "flightsrv:", message)
 	if !a.called {
 		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", command.CommandPath())
-		f.Code, exit = codes.InvalidArgument.String(), exitWrongCall
+		f.Code, f.Reason, exit = codes.InvalidArgument.String(), string(fault.Invalid), exitWrongCall
 		a.recoverJSONFlag(command)
 	}
 	if a.asJSON && !a.printed {
@@ -52,7 +60,7 @@ func (a *app) fail(command *cobra.Command, err error) int {
 	return exit
 }
 
-// recoverJSONFlag finds --json where a wrong call has kept it from being read.
+// recoverJSONFlag looks for --json among the arguments, since parsing stops at the first wrong one.
 func (a *app) recoverJSONFlag(command *cobra.Command) {
 	if flags := command.Flags(); flags.Lookup("json") != nil {
 		_ = readEnvironment(flags) // one error is enough

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/wire/dial"
+	"github.com/flightsrv/flightsrv/internal/wire/failure"
 )
 
 func (a *app) healthCommand() *cobra.Command {
@@ -53,7 +54,7 @@ func (a *app) checkHealth(ctx context.Context, address dial.Address) error {
 	defer cancel()
 	reply, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{}, grpc.WaitForReady(true))
 	if err != nil {
-		return fault.Stopped.Errorf("the server at %s does not answer (%s); %s", address, status.Convert(err).Message(), address.Remedy(err))
+		return fault.Stopped.Errorf("the server at %s does not answer (%s); %s", address, failure.Decode(status.Convert(err)).Text, address.Remedy(err))
 	} else if reply.Status != health.HealthCheckResponse_SERVING {
 		return fault.Stopped.Errorf("the server at %s is draining", address)
 	}

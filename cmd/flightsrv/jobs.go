@@ -56,7 +56,7 @@ JOB is an id or a unique prefix of one, with at least six digits.`,
 			fmt.Fprintln(table, "JOB\tSTARTED\tTIME\tSTATE\tNAME OR SOURCE\tDETAIL")
 			for _, j := range jobs {
 				took := cmp.Or(j.Ended, time.Now()).Sub(j.Started).Round(100 * time.Millisecond)
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", j.ID, timestamp(j.Started), took, j.State, subject(j.Name, j.Sources), jobDetail(j))
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", j.ID, timestamp(j.Started), took, j.State, subject(j.Name, j.Sources), a.jobDetail(j))
 			}
 			return table.Flush()
 		})
@@ -71,12 +71,15 @@ func subject(name string, sources []string) string {
 	return firstFew(sources, 1)
 }
 
-func jobDetail(j protocol.Job) string {
+func (a *app) jobDetail(j protocol.Job) string {
 	switch j.State {
 	case protocol.Running:
 		return fmt.Sprintf("%s, %d%%", cmp.Or(j.Progress.Stage, "starting"), percent(j.Progress))
 	case protocol.Done:
 		return warmVerb(j.Cached) + " " + display.ShortID(j.Dataset)
+	}
+	if j.Failure != nil {
+		j.Error = j.Failure.Text.Spell(a.spellAsFlag)
 	}
 	return display.Message(j.Error)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"runtime"
@@ -24,20 +25,21 @@ import (
 
 func main() { os.Exit(run()) }
 
-// postponeCollection lets the heap grow further before the next garbage collection, and only that one.
-// A brief command then ends without it.
-func postponeCollection() {
+// postponeFirstGC lets the heap grow further before the first garbage collection, so that a short
+// command ends without one.
+func postponeFirstGC() {
 	percent := debug.SetGCPercent(400)
 	runtime.AddCleanup(new([32]byte), func(percent int) { debug.SetGCPercent(percent) }, percent)
 }
 
 func run() int {
-	postponeCollection()
+	postponeFirstGC()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
 	a := &app{stdout: os.Stdout, stderr: os.Stderr}
+	a.log = slog.New(slog.NewTextHandler(a.stderr, a.logOptions(slog.LevelWarn)))
 	context.AfterFunc(ctx, func() {
 		if time.Sleep(2 * time.Second); !a.serves.Load() { // a server's log says so
 			fmt.Fprintln(a.stderr, "still stopping; a second signal ends it at once")
@@ -54,9 +56,11 @@ func run() int {
 type app struct {
 	stdout io.Writer
 	stderr *os.File
+	log    *slog.Logger // of a command that works on a cache directly
 
 	place  place
 	caller caller
+	flags  map[string]*pflag.Flag // of all commands, by name
 
 	// Set by the commands that convert.
 	memory      int64
@@ -87,7 +91,14 @@ Each flag is also a variable of the environment: --max-size is FLIGHTSRV_MAX_SIZ
 	a.place.addFlags(root)
 	root.AddCommand(a.serveCommand(), a.warmCommand(), a.preloadCommand(), a.lsCommand(), a.inspectCommand(), a.headCommand(),
 		a.rmCommand(), a.pinCommand(), a.unpinCommand(), a.gcCommand(), a.verifyCommand(), a.jobsCommand(), a.healthCommand(), a.versionCommand())
+	root.AddCommand(a.warmJSONCommand())
 	addCompletion(root)
+	a.flags = make(map[string]*pflag.Flag)
+	for _, command := range root.Commands() {
+		for _, flags := range []*pflag.FlagSet{root.PersistentFlags(), command.Flags()} {
+			flags.VisitAll(func(f *pflag.Flag) { a.flags[f.Name] = f })
+		}
+	}
 	return root
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/internal/storage/s3"
+	"github.com/flightsrv/flightsrv/internal/storage/schemes"
 )
 
 // minDisk holds two blocks, with room to spare.
@@ -33,7 +33,7 @@ func (p *place) addFlags(root *cobra.Command) {
 		"the cache, as a path, a file: `URL` or s3://BUCKET/PREFIX (default $FLIGHTSRV_CACHE, else the user's cache directory)")
 	flags.Func("s3-endpoint", "the `URL` of an S3 store other than Amazon's (default $AWS_ENDPOINT_URL)", func(text string) error {
 		p.options.S3Endpoint = text
-		return s3.CheckEndpoint(text)
+		return schemes.Options{S3Endpoint: text}.Check()
 	})
 	sizeFlag(flags, &p.options.Disk, minDisk, "disk", "the `SIZE` of local copies of what is in a bucket or compressed (default half of the free space)")
 	flags.StringVar(&p.options.DiskDir, "disk-dir", "", "the `FOLDER` for those copies (default in the user's cache directory)")

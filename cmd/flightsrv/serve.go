@@ -51,7 +51,7 @@ Each flag is also a variable of the environment: --max-size is FLIGHTSRV_MAX_SIZ
 }
 
 func (s *serving) run(ctx context.Context, sources []string) (err error) {
-	s.config.Log = s.logger(s.stderr)
+	s.config.Log, s.config.SpellSetting = s.logger(s.stderr, s.logOptions(s.logLevel)), s.spellAsFlag
 	// First, so that a taken port does not wait for a conversion.
 	if s.listener, err = s.listen(ctx, "listen", s.address); err != nil {
 		return err
@@ -180,7 +180,7 @@ func (s *serving) convert(ctx context.Context, c *client.Client, sources []strin
 		}
 		return d, printWarmed(s.stderr, d)
 	}
-	s.options.Warn = func(message string) { s.config.Log.Warn(message) }
+	s.options.Progress = s.onNewWarning(func(message string) { s.config.Log.Warn(message) })
 	if sources, err = discover.Absolute(sources, ""); err != nil {
 		return d, err
 	} else if d, err = c.Warm(ctx, sources, s.options); err == nil {

@@ -103,8 +103,7 @@ func (f *serveFlags) exposure() error {
 	return nil
 }
 
-func (f *serveFlags) logger(out io.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{Level: f.logLevel}
+func (f *serveFlags) logger(out io.Writer, options *slog.HandlerOptions) *slog.Logger {
 	if f.logFormat == "json" {
 		return slog.New(slog.NewJSONHandler(display.JSON(out), options))
 	}

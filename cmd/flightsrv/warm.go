@@ -87,7 +87,7 @@ func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o cl
 		return protocol.Description{}, err
 	}
 	var job string
-	o.Warn = func(message string) { g.say("warning: " + message) }
+	warn := a.onNewWarning(func(message string) { g.say("warning: " + message) })
 	o.Progress = func(j client.Job) {
 		if remote && j.ID != "" && j.ID != job {
 			if job == "" {
@@ -97,6 +97,7 @@ func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o cl
 			}
 			job = j.ID
 		}
+		warn(j)
 		g.show(j.Progress)
 	}
 	d, err := c.Warm(ctx, sources, o)
@@ -104,6 +105,19 @@ func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o cl
 		g.say(fmt.Sprintf("the job goes on; to end it, run: flightsrv jobs %s --cancel --server %s", job, a.place.server))
 	}
 	return d, err
+}
+
+// onNewWarning returns a function that takes a job's updates, and calls warn once for each warning in them.
+func (a *app) onNewWarning(warn func(message string)) func(client.Job) {
+	seen := make(map[string]bool)
+	return func(j client.Job) {
+		for _, text := range j.WarningTexts {
+			if message := text.Spell(a.spellAsFlag); !seen[message] {
+				seen[message] = true
+				warn(message)
+			}
+		}
+	}
 }
 
 func printWarmed(out io.Writer, d protocol.Description) error {

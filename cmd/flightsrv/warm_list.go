@@ -6,15 +6,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"unicode/utf8"
-
-	"google.golang.org/grpc/codes"
 
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/warmlist"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -25,7 +22,7 @@ type outcome struct {
 	Sources []string              `json:"sources"`
 	Status  string                `json:"status"` // converted, cached or failed
 	Dataset *protocol.Description `json:"dataset,omitzero"`
-	failure
+	errorJSON
 }
 
 // warmList reports the entries in the list's order, each as soon as those before it have ended.
@@ -75,7 +72,7 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 func redacted(sources []string) []string {
 	shown := make([]string, len(sources))
 	for i, source := range sources {
-		shown[i] = discover.Redact(source)
+		shown[i] = dburl.Redact(source)
 	}
 	return shown
 }
@@ -101,15 +98,14 @@ func (a *app) warmEntry(ctx context.Context, c *client.Client, e warmlist.Entry,
 	result, o := outcome{Name: e.Name, Sources: redacted(e.Sources), Status: "failed"}, e.Options
 	if e.Err != nil {
 		g.close()
-		result.failure = failure{e.Err.Error(), codes.InvalidArgument.String()}
+		result.errorJSON = describeError(fault.Invalid.Errorf("%w", e.Err), a.spellInList)
 		return result
 	}
 	o.Pin, o.Preload, o.Upload, o.OptionalName = o.Pin || all.Pin, o.Preload || all.Preload, o.Upload || all.Upload, all.OptionalName
 	o.Force = o.Force || all.Force
 	d, err := a.warm(ctx, c, e.Sources, o, g)
 	if err != nil {
-		result.failure = failureOf(err)
-		result.Error = strings.NewReplacer("pass --name", `set "name"`, "with --name", `with "name"`, "pass --force", `set "force: true"`).Replace(result.Error)
+		result.errorJSON = describeError(err, a.spellInList)
 		return result
 	}
 	result.Name, result.Dataset, result.Status = d.Name, &d, "converted"
@@ -117,6 +113,14 @@ func (a *app) warmEntry(ctx context.Context, c *client.Client, e warmlist.Entry,
 		result.Status = "cached"
 	}
 	return result
+}
+
+// spellInList leaves an option as the protocol spells it, which is also YAML.
+func (a *app) spellInList(span protocol.Span) string {
+	if span.Option != "" {
+		return span.Text
+	}
+	return a.spellAsFlag(span)
 }
 
 func (o outcome) detail() string {

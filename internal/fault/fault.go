@@ -22,22 +22,22 @@ import (
 // Kind classifies an error. Test for one with errors.Is.
 type Kind string
 
-// The kinds. An error of no kind is the server's own failure.
+// The kinds. Their values are a protocol.Failure's reasons. An error of no kind is the server's own failure.
 const (
-	Invalid         Kind = "invalid input"
-	NotFound        Kind = "not found"
-	Unauthenticated Kind = "caller is not known"
-	Denied          Kind = "not permitted"
-	NameTaken       Kind = "name is taken"
-	DataChanged     Kind = "name would move to unexpected data"
-	TooLarge        Kind = "does not fit in its budget"
-	Busy            Kind = "the server is busy" // other calls hold what this one needs, so it may be retried
-	DiskFull        Kind = "no room is left"
-	Outage          Kind = "the store fails"
-	TooNew          Kind = "written by a newer release"
-	Damaged         Kind = "cache is damaged"
-	Canceled        Kind = "job was canceled"
-	Stopped         Kind = "server stopped"
+	Invalid         Kind = "invalid"
+	NotFound        Kind = "not_found"
+	Unauthenticated Kind = "unauthenticated"
+	Denied          Kind = "denied"
+	NameTaken       Kind = "name_taken"
+	DataChanged     Kind = "data_changed" // a name would move to an empty dataset, or to other types
+	TooLarge        Kind = "too_large"    // for a limit or a budget
+	Busy            Kind = "busy"         // other calls hold what this one needs
+	DiskFull        Kind = "disk_full"
+	Outage          Kind = "store_outage"
+	TooNew          Kind = "too_new" // written by a newer release
+	Damaged         Kind = "damaged"
+	Canceled        Kind = "job_canceled"
+	Stopped         Kind = "unavailable" // the server stopped, or does not answer
 )
 
 func (k Kind) Error() string { return string(k) }

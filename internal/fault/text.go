@@ -22,7 +22,7 @@ func Option(key string, value ...any) Text { return mention(protocol.Span{Option
 // Setting mentions a setting of the server, and perhaps a value for it, as in Setting("max_streams").
 func Setting(key string, value ...any) Text { return mention(protocol.Span{Setting: key}, key, value) }
 
-// Action mentions an action of the protocol, such as "gc" or "list".
+// Action mentions an action of the protocol, such as "gc" or "ls".
 func Action(name string) Text { return Text{{Text: fmt.Sprintf("the action %q", name), Action: name}} }
 
 func mention(span protocol.Span, key string, value []any) Text {
@@ -87,13 +87,14 @@ type textError struct {
 }
 
 func (e *textError) Unwrap() error { return e.error }
+func (e *textError) Text() Text    { return e.text }
 
 // TextOf returns an error's message, with what it and the errors that it wraps mention.
 func TextOf(err error) (text Text) {
 	var wrapped []error
 	switch e := err.(type) { //nolint:errorlint // it walks the chain itself
-	case *textError:
-		return e.text
+	case interface{ Text() Text }:
+		return e.Text()
 	case interface{ Unwrap() error }:
 		wrapped = []error{e.Unwrap()}
 	case interface{ Unwrap() []error }:
@@ -108,6 +109,18 @@ func TextOf(err error) (text Text) {
 		}
 	}
 	return append(text, plain(rest)...)
+}
+
+// SpellSettings returns the text with its settings spelled as the program that runs the server has
+// them. Clients cannot know that. spelling may be nil.
+func SpellSettings(text Text, spelling protocol.Spelling) Text {
+	text = slices.Clone(text)
+	for i, span := range text {
+		if span.Setting != "" && spelling != nil {
+			text[i].Text = spelling(span)
+		}
+	}
+	return text
 }
 
 func plain(words string) Text {

@@ -13,7 +13,7 @@ from ._arrays.schema import Field, Schema
 from ._binary import __version__
 from ._client.credentials import TLS
 from ._datasets.converter import Converter, Mixture, make_converter, mix, open
-from ._errors import DeniedError, Error, InputError, NotFoundError, UnavailableError
+from ._errors import DeniedError, DiskFullError, Error, InputError, NotFoundError, UnavailableError
 from ._frameworks.numpy import Reader, infer_spec
 from ._petastorm.reader import make_batch_reader
 from ._read.classes.classes import Classes
@@ -24,6 +24,7 @@ __all__ = [
     "Classes",
     "Converter",
     "DeniedError",
+    "DiskFullError",
     "Error",
     "Field",
     "InputError",

@@ -6,6 +6,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterable
+from errno import ENOSPC
 
 log = logging.getLogger("flightsrv")
 
@@ -20,9 +21,17 @@ def printable(text: str) -> str:
 
 
 class Error(Exception):
-    """Any failure that flightsrv reports."""
+    """Any failure that flightsrv reports.
+
+    Attributes:
+        reason: For a failure of the server, its class, such as "disk_full" or "busy".
+        option: The keyword that the server's message concerns, if any.
+    """
 
     __module__ = "flightsrv"
+
+    reason: str | None = None
+    option: str | None = None
 
     def __str__(self) -> str:
         message = super().__str__()
@@ -51,6 +60,14 @@ class UnavailableError(Error, ConnectionError):
     """The server cannot be reached, or stays busy."""
 
     __module__ = "flightsrv"
+
+
+class DiskFullError(Error, OSError):
+    """The disk of the cache has no room left."""
+
+    __module__ = "flightsrv"
+
+    errno = ENOSPC
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

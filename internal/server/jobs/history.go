@@ -16,8 +16,8 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// A running job is recorded again and again, so that other processes see its progress, and can
-// tell when its own has died.
+// A running job is recorded every second, so that other processes see its progress, and notice if
+// its process dies.
 const (
 	recordEvery = time.Second
 	lostAfter   = 15 * time.Second
@@ -83,8 +83,8 @@ func (h *history) refresh(tasks []*Task) {
 	h.cache.Index().Put(records)
 }
 
-// settle records how a task ended. One that joined another job leaves no record of its own.
-func (h *history) settle(t *Task) {
+// recordEnd records how a task ended. One that joined another job leaves no record of its own.
+func (h *history) recordEnd(t *Task) {
 	job, id := t.Status(), t.Handle()
 	if h.onlyConversions && (job.State != protocol.Done || job.Cached) {
 		return

@@ -35,7 +35,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, dir string) *fixture {
 	log := slog.New(slog.DiscardHandler)
-	f := &fixture{Runner: NewRunner(must(cache.Open(t.Context(), dir, cache.Options{})), false, log), t: t, outcome: make(chan error)}
+	f := &fixture{Runner: NewRunner(must(cache.Open(t.Context(), dir, cache.Options{})), Options{Log: log}), t: t, outcome: make(chan error)}
 	t.Cleanup(func() { f.Shutdown(t.Context()) })
 	return f
 }

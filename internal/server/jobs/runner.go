@@ -1,8 +1,8 @@
 // Package jobs runs conversions apart from the calls that ask for them, and remembers them.
 //
-// Every request is a Task. One that finds another at work on its key joins it: it waits, is shown
-// as that job, and then goes on to find the work done. So sharing only saves time. What a request
-// gets never rests on another's view of the files.
+// Every request is a Task. If another task is already converting the same key, it waits for that one,
+// and is shown as the same job. Then it hashes its own files and finds the result in the cache. So
+// sharing saves time, but no request depends on what another one read.
 package jobs
 
 import (
@@ -17,7 +17,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -34,7 +34,7 @@ type Work func(ctx context.Context, t *Task) (protocol.Description, error)
 // Runner runs the jobs of one process. It is safe for concurrent use.
 type Runner struct {
 	history *history
-	log     *slog.Logger
+	options Options
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	working sync.WaitGroup
@@ -46,19 +46,24 @@ type Runner struct {
 	turns   map[cache.Key]*turn
 }
 
-// NewRunner returns a Runner that records jobs in the cache. With onlyConversions it
-// records a job only once that has converted something, and so writes to no cache that it leaves
-// as it was. The caller must Shutdown.
-func NewRunner(c *cache.Cache, onlyConversions bool, log *slog.Logger) *Runner {
-	r := &Runner{log: log, running: make(map[string]*Task), turns: make(map[cache.Key]*turn)}
+// Options set up a Runner.
+type Options struct {
+	Log             *slog.Logger
+	OnlyConversions bool              // record only jobs that converted something, so that a cache hit writes nothing
+	SpellSetting    protocol.Spelling // for warnings and errors; may be nil
+}
+
+// NewRunner returns a Runner that records jobs in the cache. The caller must Shutdown.
+func NewRunner(c *cache.Cache, o Options) *Runner {
+	r := &Runner{options: o, running: make(map[string]*Task), turns: make(map[cache.Key]*turn)}
 	r.ended, _ = simplelru.NewLRU[string, *Task](maxEnded, nil) // fails only for a size below 1
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
-	r.history = newHistory(c, onlyConversions, r.listed)
+	r.history = newHistory(c, o.OnlyConversions, r.listed)
 	return r
 }
 
-// Start runs work, whatever becomes of the caller. Even after Shutdown, work is called once, and
-// so can free what it owns.
+// Start runs work in the background. After Shutdown it still calls work, with a canceled context, so
+// that work can free what it owns.
 func (r *Runner) Start(request protocol.Warm, work Work) *Task {
 	ctx, cancel := context.WithCancelCause(r.ctx)
 	request.Progress = false
@@ -68,7 +73,7 @@ func (r *Runner) Start(request protocol.Warm, work Work) *Task {
 		Sources: append([]string{}, request.Sources[:min(len(request.Sources), maxSources)]...), Name: request.Name,
 	}
 	for i, source := range t.job.Sources {
-		t.job.Sources[i] = discover.Redact(source)
+		t.job.Sources[i] = dburl.Redact(source)
 	}
 	t.place = sync.OnceFunc(func() { close(t.placed) })
 	r.mu.Lock()
@@ -86,7 +91,7 @@ func (r *Runner) Start(request protocol.Warm, work Work) *Task {
 
 func (r *Runner) run(ctx context.Context, t *Task, work Work) {
 	defer t.cancel(nil)
-	log := r.log.With("job", t.Handle())
+	log := r.options.Log.With("job", t.Handle())
 	log.Info("warming", "sources", t.Status().Sources)
 	var d protocol.Description
 	err := fault.Recover(func() (err error) {
@@ -104,7 +109,7 @@ func (r *Runner) run(ctx context.Context, t *Task, work Work) {
 	}
 
 	t.end(d, err)
-	r.history.settle(t) // before anyone is told, so that the next command finds it
+	r.history.recordEnd(t) // before waiters wake, so that the next command finds it
 	r.mu.Lock()
 	delete(r.running, t.job.ID)
 	r.ended.Add(t.job.ID, t)

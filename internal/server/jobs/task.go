@@ -10,6 +10,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
+	"github.com/flightsrv/flightsrv/internal/wire/failure"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -24,7 +25,7 @@ type Task struct {
 	request protocol.Warm
 	cancel  context.CancelCauseFunc
 	place   func()
-	placed  chan struct{} // closed once it is known whether the task starts as a job of its own
+	placed  chan struct{} // closed once it is known whether the task joins another's job
 	done    chan struct{}
 
 	job     protocol.Job // its ID never changes
@@ -34,15 +35,15 @@ type Task struct {
 	err     error
 }
 
-// turn is the right to work on a key.
+// claim is one task's exclusive right to convert a key.
 type turn struct {
 	holder *Task
 	over   chan struct{}
 	err    error // for those who waited
 }
 
-// Turn takes the work on key. If another task has it, Turn waits until that is done instead.
-// If that fails, so does this task when it is sure to fail alike, and otherwise it tries for itself.
+// Turn claims the work on key. If another task has claimed it, Turn waits for that task instead.
+// If that one fails, Turn returns its error when the requests are equal, and otherwise claims again.
 func (t *Task) Turn(ctx context.Context, key cache.Key) error {
 	for {
 		held := t.takeOrJoin(key)
@@ -64,7 +65,7 @@ func (t *Task) Turn(ctx context.Context, key cache.Key) error {
 	}
 }
 
-// takeOrJoin returns nil if the turn is now this task's.
+// takeOrJoin returns the claim of another task, or nil if this task has taken the key.
 func (t *Task) takeOrJoin(key cache.Key) *turn {
 	defer t.place()
 	r := t.runner
@@ -84,8 +85,7 @@ func (t *Task) follow(leader *Task, waiting bool) {
 	t.leader, t.waiting = leader, waiting
 }
 
-// GoAlone says that the shared work is done, and that more remains. Those who wait go on, and
-// from here the task is a job of its own.
+// GoAlone releases the task's claims, so that waiting tasks go on. The rest of its work is a job of its own.
 func (t *Task) GoAlone() {
 	t.endTurns(nil)
 	t.follow(nil, false)
@@ -121,16 +121,15 @@ func (t *Task) Report(p protocol.Progress) {
 	t.job.Progress = p
 }
 
-// Warn notes something that the caller should hear of.
+// Warn adds a warning to the job.
 func (t *Task) Warn(text fault.Text) {
-	message := text.String()
 	t.runner.mu.Lock()
 	defer t.runner.mu.Unlock()
 	if len(t.job.Warnings) == maxWarnings {
-		message = "more warnings are left out"
+		text = fault.Textf("more warnings are left out")
 	}
-	if len(t.job.Warnings) <= maxWarnings {
-		t.job.Warnings = append(t.job.Warnings, display.Message(message))
+	if text = fault.SpellSettings(text, t.runner.options.SpellSetting); len(t.job.Warnings) <= maxWarnings {
+		t.job.Warnings, t.job.WarningTexts = append(t.job.Warnings, display.Message(text.String())), append(t.job.WarningTexts, text)
 	}
 }
 
@@ -142,10 +141,12 @@ func (t *Task) end(d protocol.Description, err error) {
 		t.job.State, t.job.Name, t.job.Dataset, t.job.Cached = protocol.Done, d.Name, d.ID, d.Cached
 		return
 	}
-	if !t.waiting { // the failure is not the one that its job has
+	if !t.waiting { // the task has failed by itself, not with the job that it joined
 		t.leader = nil
 	}
-	t.job.Error = err.Error()
+	_, f := failure.Of(err)
+	f.Text = fault.SpellSettings(f.Text, t.runner.options.SpellSetting)
+	t.job.Error, t.job.Failure = f.Text.String(), &f
 	switch {
 	case errors.Is(err, fault.Canceled):
 		t.job.State = protocol.Canceled
@@ -168,7 +169,7 @@ func (t *Task) Status() protocol.Job {
 
 func (t *Task) status() protocol.Job {
 	job := t.job
-	job.Warnings = slices.Clip(job.Warnings)
+	job.Warnings, job.WarningTexts = slices.Clip(job.Warnings), slices.Clip(job.WarningTexts)
 	if t.leader != nil {
 		shared := t.leader.status()
 		job.ID, job.Started = shared.ID, shared.Started

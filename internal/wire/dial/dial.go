@@ -4,16 +4,20 @@ package dial
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source/dburl"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // Address is a server's URI, taken apart.
@@ -38,7 +42,7 @@ func Parse(uri string) (Address, error) {
 		a = Address{"grpc+tls", place}
 	}
 	if host, port, err := net.SplitHostPort(a.Place); err != nil || strings.ContainsAny(host, "@/, ") || port == "" || strings.Trim(port, "0123456789") != "" {
-		return a, fmt.Errorf("%q is not a server's address; write grpc://HOST:PORT, grpc+tls://HOST:PORT or grpc+unix://PATH", discover.Redact(uri))
+		return a, fmt.Errorf("%q is not a server's address; write grpc://HOST:PORT, grpc+tls://HOST:PORT or grpc+unix://PATH", dburl.Redact(uri))
 	}
 	return a, nil
 }
@@ -71,30 +75,31 @@ func Replicas(uris []string, hasTLS bool) (checked []string, _ error) {
 // IsTLS reports whether a connection to the address is encrypted.
 func (a Address) IsTLS() bool { return a.Scheme == "grpc+tls" }
 
-// Remedy says what to check after a failure to connect, which gRPC reports only as text.
-func (a Address) Remedy(err error) string {
+// Remedy says what to check after a failure to connect. gRPC reports the cause only as text, so this
+// must not be given an error that came from the server.
+func (a Address) Remedy(err error) fault.Text {
 	has := func(text string) bool { return strings.Contains(err.Error(), text) }
 	switch {
 	case has("x509:"):
-		return "check that its certificate is for that host, and is signed by the authority in --tls-ca"
+		return fault.Textf("check that its certificate is for that host, and is signed by the authority in %s", fault.Option("tls_ca"))
 	case has("does not look like a TLS handshake"):
-		return "it does not use TLS, so write grpc://"
+		return fault.Textf("it does not use TLS, so write grpc://")
 	case has("connection refused"), has("no such"), has("timeout"), has("deadline"):
 	case a.IsTLS():
-		return "if it asks for a client's certificate, give --client-cert and --client-key from its authority, and see its log; else check that it is running"
+		return fault.Textf("if it asks for a client's certificate, give one from its authority with %s, and see its log; else check that it is running", fault.Option("client_cert"))
 	case has("preface"):
-		return "if it uses TLS, write grpc+tls://; else check that it is running"
+		return fault.Textf("if it uses TLS, write grpc+tls://; else check that it is running")
 	}
-	return "check that it is running"
+	return fault.Textf("check that it is running")
 }
 
-// Credentials are what a caller shows and trusts. Either may be left out.
+// Credentials are a caller's token and TLS settings. Either may be left out.
 type Credentials struct {
 	Token string
 	TLS   *tls.Config // by default, the system's authorities are trusted
 }
 
-// Open returns a connection, which connects at its first call. The options come last, and so prevail.
+// Open returns a connection, which connects at its first call. The options come last, and so override the defaults.
 func (a Address) Open(c Credentials, options ...grpc.DialOption) (*grpc.ClientConn, error) {
 	target, own := a.Place, []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
 	if a.IsTLS() {
@@ -104,20 +109,22 @@ func (a Address) Open(c Credentials, options ...grpc.DialOption) (*grpc.ClientCo
 			return new(net.Dialer).DialContext(ctx, "unix", a.Place)
 		}))
 	}
-	if c.Token != "" {
-		if strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-			return nil, fmt.Errorf("the token has a space or a character that is not ASCII; give the token alone, without its role and its name")
-		}
-		own = append(own, grpc.WithPerRPCCredentials(bearer(c.Token)))
+	if strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("the token has a space or a character that is not ASCII; give the token alone, without its role and its name")
 	}
-	return grpc.NewClient("passthrough:///"+target, append(own, options...)...)
+	sent := headers{protocol.FailureHeader: "true"}
+	if c.Token != "" {
+		sent["authorization"] = "Bearer " + c.Token
+	}
+	return grpc.NewClient("passthrough:///"+target, slices.Concat(own, []grpc.DialOption{grpc.WithPerRPCCredentials(sent)}, options)...)
 }
 
-type bearer string
+// headers go with every call.
+type headers map[string]string
 
-func (token bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return map[string]string{"authorization": "Bearer " + string(token)}, nil
+func (h headers) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return h, nil
 }
 
 // RequireTransportSecurity leaves that to the server, which may be on a socket or behind a mesh.
-func (bearer) RequireTransportSecurity() bool { return false }
+func (headers) RequireTransportSecurity() bool { return false }

@@ -1,7 +1,8 @@
-"""The Flight calls. Each is a generator of results that pickle, so that a relay can make it too."""
+"""The Flight calls. Each is a generator whose results pickle, so that a relay process can run it too."""
 
 import json
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.flight as flight
+
+from . import failures
 
 JSON = dict[str, Any]
 
@@ -26,7 +29,7 @@ class Connection:
 
     @property
     def options(self) -> flight.FlightCallOptions:
-        return flight.FlightCallOptions(headers=self.headers, timeout=self.timeout)
+        return flight.FlightCallOptions(headers=[*self.headers, failures.HEADER], timeout=self.timeout)
 
 
 Call = Callable[..., Iterator[Any]]
@@ -38,19 +41,19 @@ def act(connection: Connection, kind: str, body: JSON) -> Iterator[JSON]:
 
 
 def act_until(connection: Connection, kind: str, body: JSON, deadline: float) -> Iterator[JSON]:
-    """Gives up at a time of `time.monotonic`."""
+    """Like `act`, with a deadline on the clock of `time.monotonic`."""
     connection.timeout = max(deadline - time.monotonic(), 0)
     return act(connection, kind, body)
 
 
-def warm(connection: Connection, body: JSON) -> Iterator[tuple[JSON, list[str]]]:
-    """Yields the description, and the job's warnings. Its news also let Ctrl-C in, which pyarrow's wait does not."""
-    warnings = []
-    for result in act(connection, "warm", {**body, "progress": True}):
-        if "job" in result:
-            warnings = result["job"].get("warnings", [])
-        else:
-            yield result, warnings
+def warm(connection: Connection, body: JSON) -> Iterator[JSON]:
+    """Yields the job as it ended, and then {"dataset": description}.
+
+    It asks for progress only to let Ctrl-C in, which pyarrow does not notice while it waits.
+    """
+    job, description = deque(act(connection, "warm", {**body, "progress": True}), 2)
+    yield job
+    yield {"dataset": description}
 
 
 def classes(connection: Connection, source: JSON) -> Iterator[pa.Array]:

@@ -1,4 +1,4 @@
-"""What a caller shows a server, and what it trusts."""
+"""A caller's token and TLS files."""
 
 import os
 import ssl
@@ -30,7 +30,7 @@ class TLS:
 
 @dataclass(frozen=True)
 class Credentials:
-    """It looks at the environment and at files for each call, so those can rotate, and stay out of a pickle."""
+    """Reads the environment and the files at each call, so that secrets can rotate and are never pickled."""
 
     token: str | None = field(default=None, repr=False)
     tls: TLS = field(default_factory=TLS)

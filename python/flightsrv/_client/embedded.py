@@ -33,8 +33,8 @@ def ensure(cache: str) -> str:
     address, users = stem.with_suffix(".sock"), stem.with_suffix(".lock")
     if len(bytes(address)) > _MAX_SOCKET_PATH or set("%?#") & set(str(address)):  # gRPC reads it as a URI
         raise Error(f"{address} cannot be a socket; set FLIGHTSRV_RUNTIME_DIR to a short path with no %, ? or #")
-    _hold(users)
-    if not _answers(address):
+    _lock_as_user(users)
+    if not _is_listening(address):
         _start(cache, address, users, stem.with_suffix(".log"))
     return f"grpc+unix://{quote(str(address))}"
 
@@ -58,8 +58,8 @@ def _private_folder() -> Path:
     return folder
 
 
-def _hold(users: Path) -> None:
-    """Waits only while a server is exiting. It locks anew if a cleaner of /tmp has taken the file."""
+def _lock_as_user(users: Path) -> None:
+    """Takes the shared lock, which waits while a server exits. It locks again if a cleaner of /tmp deleted the file."""
     held = _locks.get(users)
     if held is None or os.fstat(held).st_nlink == 0:
         lock = os.open(users, os.O_RDONLY | os.O_CREAT, 0o600)
@@ -67,7 +67,7 @@ def _hold(users: Path) -> None:
         _locks[users] = lock
 
 
-def _answers(address: Path) -> bool:
+def _is_listening(address: Path) -> bool:
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
@@ -81,15 +81,15 @@ def _answers(address: Path) -> bool:
 
 def _start(cache: str, address: Path, users: Path, log: Path) -> None:
     serve = [_binary.find(), "serve", f"--cache={cache}", f"--listen=unix:{address}", f"--while-locked={users}"]
-    # Its callers are its owner.
+    # Only its own user can call it, so it needs no limits.
     serve += ["--max-request=1GiB", "--max-streams=65536", "--max-uploads=65536", "--max-upload-size=64PiB"]
-    with log.open("ab") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)  # one starter at a time
+    with log.open("ab") as start_lock:
+        fcntl.flock(start_lock, fcntl.LOCK_EX)  # one starter at a time
         try:
-            if _answers(address):
+            if _is_listening(address):
                 return
-            turn.truncate(0)
-            # The shell leaves the server as no one's child, in a session that Ctrl-C does not reach.
+            start_lock.truncate(0)
+            # Through a shell, the server is not our child, and its own session keeps Ctrl-C from it.
             with subprocess.Popen(
                 ["/bin/sh", "-c", '"$@" 2>>"$0" &', log, *serve],
                 stdin=subprocess.DEVNULL,
@@ -104,4 +104,4 @@ def _start(cache: str, address: Path, users: Path, log: Path) -> None:
                     raise Error(f"the embedded server did not start: {log.read_text(errors='replace').strip()}")
             address.chmod(0o600)
         finally:
-            fcntl.flock(turn, fcntl.LOCK_UN)  # closing would not, if another thread has forked
+            fcntl.flock(start_lock, fcntl.LOCK_UN)  # closing would not, if another thread has forked

@@ -16,16 +16,17 @@ import pyarrow as pa
 from .._errors import DeniedError, Error, InputError, NotFoundError, UnavailableError, log
 from . import calls, embedded, grpc
 from .credentials import TLS, Credentials
-from .failures import BUSY
 
 Location = str | os.PathLike[str]
 Servers = str | Sequence[str]
 
-_LONGEST_SILENCE = 30.0
-_LONGEST_PAUSE = 1.0
-_SHUNNED_SECONDS = 60.0
+_MAX_SILENCE = 30.0
+_MAX_PAUSE = 1.0
+_AVOID_SECONDS = 60.0  # a replica that has failed is tried last for so long
+_UNTRUSTED = re.compile(r"(?i)certificate.verify.failed|verification.*failed")  # gRPC reports this only as text
 
-# The last two may be one replica's own, as with stale tokens or another cache. They stand once each was tried.
+# These are retried on the other replicas. The last two may be one replica's alone, as with stale tokens or another
+# cache, and are raised once every replica has been tried.
 PASSABLE = (UnavailableError, DeniedError, NotFoundError)
 
 _READING_CALLS = (calls.plan, calls.get, calls.classes)
@@ -110,13 +111,13 @@ class Attempts:
         self._server, self._stop = server, stop or threading.Event()
         self._round, self._rounds = self._ranked(), 0
         self._deadline: float | None = None
-        self._refusal: Error | None = None
-        self.silence = min(server.timeout / 2, _LONGEST_SILENCE)  # after which a server counts as gone
+        self._refused: Error | None = None
+        self.silence = min(server.timeout / 2, _MAX_SILENCE)  # after which a server counts as gone
 
     def _ranked(self) -> list[str]:
-        """Puts those that have failed of late last, in the order in which they did. "" is the embedded server."""
-        forgiven = time.monotonic() - _SHUNNED_SECONDS
-        return sorted(self._server.uris, key=lambda uri: max(_failed_at.get(uri, forgiven), forgiven)) or [""]
+        """Puts replicas that failed recently last, the latest at the end. "" is the embedded server."""
+        long_ago = time.monotonic() - _AVOID_SECONDS
+        return sorted(self._server.uris, key=lambda uri: max(_failed_at.get(uri, long_ago), long_ago)) or [""]
 
     def run(self, call: calls.Call, *args: Any, inputs: Iterable[pa.RecordBatch] = ()) -> Generator[Any, None, None]:
         server, uri = self._server, self._round[0]
@@ -124,48 +125,49 @@ class Attempts:
         return grpc.run(*where, self.silence, call, *args, inputs=inputs)
 
     def note_headway(self) -> None:
-        """Gives the next failure all the time anew."""
-        self._deadline = self._refusal = None
+        """Restarts the timeout, since the call has made progress."""
+        self._deadline = self._refused = None
 
     def wait(self, error: Error, *, queue: bool = False) -> None:
         """Returns when it is time to try again. With `queue`, time does not run out while a server is busy."""
         server, uri, now = self._server, self._round[0], time.monotonic()
-        is_busy = str(error).startswith(BUSY)
+        is_busy = error.reason == "busy"
         if not isinstance(error, UnavailableError):
-            self._refusal = self._refusal or error
+            self._refused = self._refused or error
         else:
-            if len(server.uris) > 1 and not is_busy and now - _failed_at.get(uri, -math.inf) > _SHUNNED_SECONDS:
+            if len(server.uris) > 1 and not is_busy and now - _failed_at.get(uri, -math.inf) > _AVOID_SECONDS:
                 log.warning("flightsrv: %s does not answer (%s); trying another replica", uri, error)
             _failed_at[uri] = now
         if self._deadline is None:
             self._deadline, self._round, self._rounds = now + server.timeout, self._ranked(), 0
         if queue and is_busy:
-            self._deadline = now + server.timeout + _LONGEST_PAUSE
+            self._deadline = now + server.timeout + _MAX_PAUSE
         self._round = [other for other in self._round if other != uri]
         if not self._round:
-            if self._refusal:
-                raise self._refusal from None
+            if self._refused:
+                raise self._refused from None
             self._round, self._rounds = self._ranked(), self._rounds + 1
             if self._rounds > 1:
-                self._pause(str(error), self._deadline - now)
+                self._pause(error, self._deadline - now)
 
-    def _pause(self, cause: str, left: float) -> None:
-        server = self._server
+    def _pause(self, cause: Error, left: float) -> None:
+        server, is_busy = self._server, cause.reason == "busy"
         who = f"each of {', '.join(server.uris)}" if len(server.uris) > 1 else str(server)
-        if re.search(r"(?i)certificate.verify.failed|verification.*failed", cause):  # waiting will not mend it
+        if cause.reason is None and _UNTRUSTED.search(str(cause)):  # waiting will not mend it
             raise DeniedError(
                 f"the certificate of {who} is not trusted ({cause}); check that it is for that host, "
                 "and give its authority as tls=flightsrv.TLS(ca=…) or in FLIGHTSRV_TLS_CA"
             ) from None
-        is_busy = cause.startswith(BUSY)
         if self._rounds == 2 and left > 0:
             state = "is busy" if is_busy else "does not answer"
             log.warning("flightsrv: %s %s; trying for up to %g s", who, state, server.timeout)
-        if left <= 0 or self._stop.wait(min(0.02 * 2 ** min(self._rounds, 6), _LONGEST_PAUSE, left)):
-            raise UnavailableError(
+        if left <= 0 or self._stop.wait(min(0.02 * 2 ** min(self._rounds, 6), _MAX_PAUSE, left)):
+            error = UnavailableError(
                 f"{who} has {'been busy' if is_busy else 'not answered'} for {server.timeout:g} s ({cause}); "
-                f"{'' if is_busy else _remedy(server, cause)}or give a longer reconnect_timeout="
-            ) from None
+                f"{'' if is_busy else _remedy(server, str(cause))}or give a longer reconnect_timeout="
+            )
+            error.reason = cause.reason or "unavailable"
+            raise error from None
 
 
 def _as_uri(address: str) -> str:

@@ -1,12 +1,10 @@
-"""A line of progress on stderr."""
+"""Progress bars on stderr."""
 
 import sys
-import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
-
-_REDRAW_SECONDS = 0.2
 
 
 def is_watched() -> bool:
@@ -14,20 +12,37 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
+def _bar(verb: str, total: int | None, unit: str) -> Any:
+    from tqdm import tqdm  # only here, since Spark's executors may lack it
+
+    return tqdm(desc=verb, total=total, unit=unit, unit_scale=True, leave=False)
+
+
 def track(batches: Iterable[pa.RecordBatch], verb: str, total: int | None, show: bool) -> Iterator[pa.RecordBatch]:
     if not show:
         yield from batches
         return
-    rows, width, started, drawn = 0, 0, time.monotonic(), float("-inf")
-    try:
+    with _bar(verb, total, " rows") as rows:
         for batch in batches:
             yield batch
-            rows += batch.num_rows
-            if (now := time.monotonic()) - drawn >= _REDRAW_SECONDS or rows == total:
-                of = f" of {total:,}" if total else ""
-                line = f"{verb} {rows:,}{of} rows, {rows / max(now - started, 1e-3):,.0f} rows/s"
-                print("\r" + line.ljust(width), end="", file=sys.stderr, flush=True)
-                drawn, width = now, max(width, len(line))
-    finally:
-        if width:
-            print("\r" + " " * width + "\r", end="", file=sys.stderr, flush=True)
+            rows.update(batch.num_rows)
+
+
+class Stages:
+    """Shows a bar for each stage of a job in turn."""
+
+    def __init__(self, show: bool) -> None:
+        self._show = show
+        self._bar: Any = None
+
+    def show(self, progress: dict[str, Any] | None) -> None:
+        if not (self._show and progress):
+            return
+        if self._bar is None or self._bar.desc != progress["stage"]:
+            self.close()
+            self._bar = _bar(progress["stage"], progress["total"], "B")
+        self._bar.update(progress["done"] - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -19,6 +19,7 @@ import (
 	"github.com/flightsrv/flightsrv/cmd/flightsrv/internal/readflags"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
+	"github.com/flightsrv/flightsrv/internal/wire/options"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -31,7 +32,7 @@ type Entry struct {
 }
 
 // Parse reads a list, which may stand under the key "datasets", and takes relative sources from
-// folder. A fault in an entry is that entry's alone.
+// folder. An error in one entry does not affect the others.
 func Parse(data []byte, folder string) ([]Entry, error) {
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
@@ -50,7 +51,7 @@ func Parse(data []byte, folder string) ([]Entry, error) {
 		}
 	}
 	if list.Kind != yaml.SequenceNode {
-		return nil, faultAt(list, "expected a list of datasets, each starting with -, as flightsrv warm --help shows")
+		return nil, errorAt(list, "expected a list of datasets, each starting with -, as flightsrv warm --help shows")
 	}
 
 	entries, named := make([]Entry, len(list.Content)), make(map[string]int)
@@ -63,7 +64,7 @@ func Parse(data []byte, folder string) ([]Entry, error) {
 			continue
 		}
 		if line, taken := named[e.Name]; taken {
-			e.Err = cmp.Or(e.Err, faultAt(node, `the entry on line %d has this name too; give each its own "name"`, line))
+			e.Err = cmp.Or(e.Err, errorAt(node, `the entry on line %d has this name too; give each its own "name"`, line))
 		} else {
 			named[e.Name] = node.Line
 		}
@@ -83,27 +84,28 @@ func (e *Entry) locate(folder string) error {
 
 func (e *Entry) read(node *yaml.Node) error {
 	o := &e.Options
-	options := keys{"shapes": e.readShapes, "dtype": into(&o.DType, "a dtype such as float32"), "compression": into(&o.Compression, "zstd or none")}
-	readflags.New(&o.Reading).VisitAll(func(f *pflag.Flag) {
-		options[readflags.Key(f.Name)] = func(n *yaml.Node) error { return setFlag(f, n) }
-	})
+	optionKeys := keys{"shapes": e.readShapes, "dtype": into(&o.DType, "a dtype such as float32"), "compression": into(&o.Compression, "zstd or none")}
+	flags := readflags.New(&o.Reading)
+	for _, option := range options.All() {
+		optionKeys[option.Key] = func(n *yaml.Node) error { return setFlag(flags.Lookup(option.Flag), option, n) }
+	}
 	err := readKeys(node, keys{
 		"name":    into(&o.Name, "text"),
 		"sources": e.readSources,
-		"options": func(n *yaml.Node) error { return readKeys(n, options, nil) },
+		"options": func(n *yaml.Node) error { return readKeys(n, optionKeys, nil) },
 		"force":   into(&o.Force, "true or false"),
 		"pin":     into(&o.Pin, "true or false"),
 		"preload": into(&o.Preload, "true or false"),
 		"upload":  into(&o.Upload, "true or false"),
-	}, options)
+	}, optionKeys)
 	if err == nil && len(e.Sources) == 0 {
-		return faultAt(node, `the entry has no "sources"; name a file, a folder or a glob`)
+		return errorAt(node, `the entry has no "sources"; name a file, a folder or a glob`)
 	}
 	return err
 }
 
 // setFlag gives a flag each value of a list, or each KEY=VALUE of a mapping.
-func setFlag(f *pflag.Flag, node *yaml.Node) error {
+func setFlag(f *pflag.Flag, option options.Option, node *yaml.Node) error {
 	names, nodes := []string{""}, []*yaml.Node{node}
 	if node = resolve(node); node.Kind == yaml.MappingNode {
 		names, nodes = nil, nil
@@ -116,9 +118,9 @@ func setFlag(f *pflag.Flag, node *yaml.Node) error {
 		if err != nil {
 			return err
 		}
-		for _, value := range readflags.Spell(f.Name, values) {
+		for _, value := range readflags.Arguments(option.Form, values) {
 			if err := f.Value.Set(names[i] + value); err != nil {
-				return faultAt(n, "%s: %w", readflags.Key(f.Name), err)
+				return errorAt(n, "%s: %w", option.Key, err)
 			}
 		}
 	}
@@ -128,7 +130,7 @@ func setFlag(f *pflag.Flag, node *yaml.Node) error {
 func (e *Entry) readSources(node *yaml.Node) error {
 	const expected = "a path, or a list of them"
 	if slices.ContainsFunc(append([]*yaml.Node{node}, node.Content...), func(n *yaml.Node) bool { return n.ShortTag() == "!!null" }) {
-		return faultAt(node, "expected %s, not null", expected)
+		return errorAt(node, "expected %s, not null", expected)
 	}
 	sources, err := scalars(node, expected)
 	e.Sources = sources
@@ -149,7 +151,7 @@ func (e *Entry) readShapes(node *yaml.Node) error {
 			return err
 		}
 		if e.Options.Shapes[column], err = protocol.ParseShape(strings.Join(dims, ",")); err != nil {
-			return faultAt(&value, "%w", err)
+			return errorAt(&value, "%w", err)
 		}
 	}
 	return nil
@@ -163,7 +165,7 @@ func scalars(node *yaml.Node, expected string) (values []string, _ error) {
 	}
 	for _, item := range items {
 		if item = resolve(item); item.Kind != yaml.ScalarNode || item.Value == "" {
-			return nil, faultAt(item, "expected %s", expected)
+			return nil, errorAt(item, "expected %s", expected)
 		}
 		values = append(values, item.Value)
 	}
@@ -175,9 +177,9 @@ func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 // keys holds the reader of each key that a mapping may have.
 type keys map[string]func(value *yaml.Node) error
 
-// readKeys reads every key that it can, and returns the first fault. It tells where a key of
-// options belongs.
-func readKeys(node *yaml.Node, readers, options keys) (first error) {
+// readKeys reads every key that it can, and returns the first error. A key of optionKeys gets an
+// error that says where it belongs.
+func readKeys(node *yaml.Node, readers, optionKeys keys) (first error) {
 	known := slices.Sorted(maps.Keys(readers))
 	var values map[string]yaml.Node
 	for i := 0; i < len(node.Content) && node.Kind == yaml.MappingNode; i += 2 {
@@ -194,10 +196,10 @@ func readKeys(node *yaml.Node, readers, options keys) (first error) {
 		case strings.HasPrefix(key, "x-"): // a place for anchors, as in Compose files
 		case readers[key] != nil:
 			first = cmp.Or(first, readers[key](&value))
-		case options[key] != nil:
-			first = cmp.Or(first, faultAt(&value, `%q belongs under "options"`, key))
+		case optionKeys[key] != nil:
+			first = cmp.Or(first, errorAt(&value, `%q belongs under "options"`, key))
 		default:
-			first = cmp.Or(first, faultAt(&value, "unknown key %q; %s", key, suggest.Among(key, "keys", known)))
+			first = cmp.Or(first, errorAt(&value, "unknown key %q; %s", key, suggest.Among(key, "keys", known)))
 		}
 	}
 	return first
@@ -206,12 +208,12 @@ func readKeys(node *yaml.Node, readers, options keys) (first error) {
 func into(target any, expected string) func(*yaml.Node) error {
 	return func(node *yaml.Node) error {
 		if node.Decode(target) != nil {
-			return faultAt(node, "expected %s", expected)
+			return errorAt(node, "expected %s", expected)
 		}
 		return nil
 	}
 }
 
-func faultAt(node *yaml.Node, format string, args ...any) error {
+func errorAt(node *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("line %d: %w", node.Line, fmt.Errorf(format, args...))
 }

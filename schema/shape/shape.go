@@ -1,4 +1,6 @@
-package protocol
+// Package shape has the dimensions of a value. It imports only the standard library, so that packages
+// protocol and schema can share it.
+package shape
 
 import (
 	"encoding/json"
@@ -15,8 +17,8 @@ const Dynamic = -1
 // Shape holds the dimensions of one row's value. An empty Shape is a scalar.
 type Shape []int
 
-// ParseShape reads a shape as people type it: "28,28", "?,5" or "(None, 5)".
-func ParseShape(text string) (Shape, error) {
+// Parse reads a shape as people type it: "28,28", "?,5" or "(None, 5)".
+func Parse(text string) (Shape, error) {
 	shape := Shape{}
 	dims := strings.TrimSuffix(strings.Trim(text, "()[] "), ",")
 	if dims == "" {

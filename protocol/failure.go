@@ -1,0 +1,13 @@
+package protocol
+
+// FailureHeader, with the value "true", asks for a failed call's status message to be a Failure as JSON.
+const FailureHeader = "flightsrv-json-errors"
+
+// Failure is an error as data.
+type Failure struct {
+	Code   string `json:"code"`            // the name of its gRPC code, such as "ResourceExhausted"
+	Reason string `json:"reason,omitzero"` // a finer class, such as "disk_full" or "busy"
+	Option string `json:"option,omitzero"` // the first key of the request that Text mentions
+	Retry  bool   `json:"retry"`           // the same call may succeed later, or on another replica
+	Text   Text   `json:"text"`            // the cause and the remedy
+}

@@ -1,0 +1,35 @@
+# Code generated from protocol/reading.go by go generate. DO NOT EDIT.
+"""The keywords of make_converter that say how a source becomes columns."""
+
+from typing import Literal, TypedDict
+
+from . import reading_forms as forms
+
+
+class Reading(TypedDict, total=False):
+    exclude: forms.Repeated
+    split: forms.Choice
+    per_file: forms.Switch
+    like: forms.Dataset
+    columns: forms.Names
+    types: forms.Types
+    stack: forms.Stacks
+    sparse: forms.Repeated
+    decode: forms.Decodings
+    resize: forms.Size
+    exif: forms.YesNo
+    format: forms.Text
+    encoding: forms.Text
+    delimiter: forms.Text
+    quote: Literal["double", "backslash", "none"]
+    skip: forms.Lines
+    skip_after_header: forms.Lines
+    skip_footer: forms.Lines
+    header: forms.YesNo
+    column_names: forms.OrderedNames
+    null: forms.Repeated
+    decimal: Literal[".", ","]
+    dates: Literal["dmy", "mdy"]
+    keep_empty_rows: forms.Switch
+    query: forms.Text
+    query_version: forms.Version
