@@ -10,7 +10,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/server/auth"
-	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/server/version"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -82,7 +82,7 @@ func (s *service) actions() []action {
 		{flight.CancelFlightInfoActionType, "End the job of a FlightInfo from PollFlightInfo", s.cancelFlightInfo},
 		withBody(protocol.ReplicasAction, "List the URIs of the cache's servers", func(context.Context, struct{}, reply) (any, error) { return s.replicas.uris(), nil }),
 		withBody(protocol.FormatsAction, "List the source formats, and how to recognise their files", func(context.Context, struct{}, reply) (any, error) { return convert.Formats(), nil }),
-		withBody(protocol.VersionAction, "Identify the server's build", func(context.Context, struct{}, reply) (any, error) { return machine.Version(), nil }),
+		withBody(protocol.VersionAction, "Identify the server's build", func(context.Context, struct{}, reply) (any, error) { return version.Current(), nil }),
 	}, s.draftActions()...)
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/server/version"
 )
 
 // metrics holds those that are counted as things happen. The others are read at each scrape.
@@ -68,7 +68,7 @@ func (s scraped) Collect(out chan<- prometheus.Metric) {
 	gauge("max_streams", "The server's limit of open streams.", int64(s.Limits.Streams))
 	gauge("jobs", "Requests to warm that are under way.", int64(s.jobSlots.inUse()))
 	gauge("uploads", "Uploads that are open.", int64(s.uploadSlots.inUse()))
-	emit(prometheus.GaugeValue, "build_info", "Always 1.", 1, prometheus.Labels{"version": machine.Version().Version})
+	emit(prometheus.GaugeValue, "build_info", "Always 1.", 1, prometheus.Labels{"version": version.Current().Version})
 	if bytes, known := s.size.get(); known {
 		gauge("cache_bytes", "Bytes of the cache's parts, as last listed.", bytes)
 	}

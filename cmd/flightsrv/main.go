@@ -19,7 +19,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/flightsrv/flightsrv/convert"
-	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/server/version"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 )
 
@@ -81,7 +81,7 @@ Each flag is also a variable of the environment: --max-size is FLIGHTSRV_MAX_SIZ
 		Example: `  flightsrv warm digits.parquet --shape pixels=8,8
   flightsrv head digits
   flightsrv serve`,
-		Version:           machine.Version().Version,
+		Version:           version.Current().Version,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) },

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
-	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/server/version"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -28,7 +28,7 @@ func (a *app) versionCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.printLine(versions{machine.Version(), &theirs}, versionText("flightsrv", machine.Version())+"\n"+versionText("server", theirs))
+		return a.printLine(versions{version.Current(), &theirs}, versionText("flightsrv", version.Current())+"\n"+versionText("server", theirs))
 	})
 	withServer := command.RunE
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -36,7 +36,7 @@ func (a *app) versionCommand() *cobra.Command {
 			return withServer(command, args)
 		}
 		// It needs no cache, and is what one asks when a cache is refused as too new.
-		return a.printLine(machine.Version(), versionText("flightsrv", machine.Version()))
+		return a.printLine(version.Current(), versionText("flightsrv", version.Current()))
 	}
 	return command
 }

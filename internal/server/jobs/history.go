@@ -92,7 +92,7 @@ func (h *history) recordEnd(t *Task) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if job.ID == id {
-		if err := h.cache.SaveJob(context.Background(), job); err != nil && !errors.Is(err, fault.TooNew) {
+		if err := h.cache.SaveJobRecord(context.Background(), id, record{job, time.Now()}.encode()); err != nil && !errors.Is(err, fault.TooNew) {
 			h.cache.Index().Put(map[string][]byte{keyPrefix + id: record{job, time.Now()}.encode()})
 		}
 	} else if h.recorded[id] {
@@ -104,7 +104,8 @@ func (h *history) recordEnd(t *Task) {
 // load returns at least the newest limit of the jobs whose ids start with prefix, by id.
 func (h *history) load(ctx context.Context, prefix string, limit int) map[string]protocol.Job {
 	byID := make(map[string]protocol.Job)
-	for _, data := range h.cache.Index().Last(keyPrefix+prefix, limit) {
+	// The cache's records come last, since the index still has those jobs as running.
+	for _, data := range slices.Concat(h.cache.Index().Last(keyPrefix+prefix, limit), h.cache.JobRecords(ctx, prefix, limit)) {
 		var r record
 		if json.Unmarshal(data, &r) != nil {
 			continue
@@ -112,9 +113,6 @@ func (h *history) load(ctx context.Context, prefix string, limit int) map[string
 			r.State, r.Ended, r.Error = protocol.Lost, r.Recorded.UTC(), errStopped.Error()
 		}
 		byID[r.ID] = r.Job
-	}
-	for _, job := range h.cache.Jobs(ctx, prefix, limit) { // last, since the index still has them as running
-		byID[job.ID] = job
 	}
 	return byID
 }

@@ -18,8 +18,8 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/server/streamstats"
+	"github.com/flightsrv/flightsrv/internal/server/version"
 	"github.com/flightsrv/flightsrv/internal/stream"
-	"github.com/flightsrv/flightsrv/internal/sys/machine"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -101,7 +101,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		n, _ := strconv.ParseUint(r.FormValue(key), 10, 16)
 		return int(n)
 	}
-	v := &view{Server: p.server, Version: machine.Version().Version, Query: r.FormValue("q"), Page: max(number("page"), 1), Refresh: number("refresh")}
+	v := &view{Server: p.server, Version: version.Current().Version, Query: r.FormValue("q"), Page: max(number("page"), 1), Refresh: number("refresh")}
 	v.Host, _ = os.Hostname()
 	entries, err := v.Cache.List(ctx)
 	v.Bytes, v.HasSize = v.Size()
