@@ -46,7 +46,7 @@ type Options struct {
 	S3Endpoint string       // in place of the one from the AWS settings
 	DiskDir    string       // for local copies of what is in a bucket or compressed; by default in the user's cache directory
 	Disk       int64        // the bytes that such copies may take; by default half of the free space
-	Brief      bool         // the process is no server, so a stream is not the sign of more to come
+	NoGrace    bool         // the process is no server, so a stream is not the sign of more to come
 }
 
 // Cache is a directory, or a prefix in a bucket. Any number of goroutines and processes may use one at once.

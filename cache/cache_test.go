@@ -28,7 +28,7 @@ func dataset(t *testing.T, c *cache.Cache, text string) *cache.Dataset {
 func record(t *testing.T, c *cache.Cache, key cache.Key, d *cache.Dataset) (*cache.Dataset, error) {
 	draft := c.NewDraft(t.Context())
 	defer draft.Discard()
-	return draft.Record(t.Context(), key, d)
+	return draft.SaveKey(t.Context(), key, d)
 }
 
 func lookup(t *testing.T, c *cache.Cache, key cache.Key) *cache.Dataset {
@@ -109,7 +109,7 @@ func TestResolvePrefersANameToAPrefix(t *testing.T) {
 	if id := must(c.Resolve(t.Context(), prefix)); id != a.ID {
 		t.Errorf("the prefix gave %s", id)
 	}
-	if err := c.Keep(t.Context(), b.ID, cache.Label{Name: prefix}); err != nil || must(c.Resolve(t.Context(), prefix)) != b.ID {
+	if err := c.ApplyNaming(t.Context(), b.ID, cache.Naming{Name: prefix}); err != nil || must(c.Resolve(t.Context(), prefix)) != b.ID {
 		t.Errorf("the name did not win: %v", err)
 	}
 }

@@ -80,7 +80,7 @@ func (c *Cache) planCollect(ctx context.Context, policy Policy, clock func(conte
 // the policy evicts. After a failure, every dataset that is left is whole.
 func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection, error) {
 	if c.IsRemote() {
-		workdir.Tidy(c.stagingDirs())
+		workdir.Clean(c.stagingDirs())
 	}
 	p, err := c.planCollect(ctx, policy, ownClock, nil)
 	if err == nil && len(slices.Concat(p.steps()...)) > 0 {

@@ -130,7 +130,7 @@ func TestNoFlipInANameCostsItsDataset(t *testing.T) {
 	s := &storagetest.Memory{}
 	c := cache.OpenOn(s, t.TempDir())
 	d := must(warm(t, c, "", "rows"))
-	must(0, c.Keep(t.Context(), d.ID, cache.Label{Name: "prod", Pin: true}))
+	must(0, c.ApplyNaming(t.Context(), d.ID, cache.Naming{Name: "prod", Pin: true}))
 	file := must(s.List(t.Context(), "names/"))[0].Name
 	good := must(s.Load(t.Context(), file))
 	for i := range good {
@@ -139,7 +139,7 @@ func TestNoFlipInANameCostsItsDataset(t *testing.T) {
 		must(0, s.Save(t.Context(), file, bad))
 		_, removeErr := c.Remove(t.Context(), string(d.ID))
 		_, collectErr := c.Collect(t.Context(), evictAll)
-		if !errors.Is(removeErr, fault.Damaged) || !errors.Is(collectErr, fault.Damaged) || c.Has(t.Context(), d.ID) != nil {
+		if !errors.Is(removeErr, fault.Damaged) || !errors.Is(collectErr, fault.Damaged) || c.CheckCached(t.Context(), d.ID) != nil {
 			t.Fatalf("with byte %d flipped: %v, and %v", i, removeErr, collectErr)
 		}
 	}

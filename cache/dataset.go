@@ -113,8 +113,8 @@ func parseManifest(id ID, data []byte) (*Dataset, error) {
 	return d, nil
 }
 
-// Has fails if the dataset is not in the cache.
-func (c *Cache) Has(ctx context.Context, id ID) error {
+// CheckCached fails if the dataset is not in the cache.
+func (c *Cache) CheckCached(ctx context.Context, id ID) error {
 	found, err := c.exists(ctx, manifestFile(id))
 	if !found && err == nil {
 		return notCached(id)

@@ -93,20 +93,20 @@ func (d *Draft) Stage() (f *os.File, err error) {
 // stageHere also clears away what crashed writers on this machine have staged.
 func (d *Draft) stageHere(base string) (_ *os.File, err error) {
 	if d.dir == nil {
-		if d.dir, err = workdir.Take(d.cache.stagingDirs()); err != nil {
+		if d.dir, err = workdir.Acquire(d.cache.stagingDirs()); err != nil {
 			return nil, err
 		}
 	}
 	return os.OpenFile(filepath.Join(d.dir.Path, base), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
-func (c *Cache) stagingDirs() (parent string, _ workdir.Files) {
-	return filepath.Join(c.options.DiskDir, "staging"), workdir.Files{Litter: []string{stagedSuffix}}
+func (c *Cache) stagingDirs() (parent string, _ workdir.Leftovers) {
+	return filepath.Join(c.options.DiskDir, "staging"), workdir.Leftovers{Delete: []string{stagedSuffix}}
 }
 
-// Seal closes a file from Stage that now holds the part p. A bucket is sent it at once, so
+// FinishPart closes a file from Stage that now holds the part p. A bucket is sent it at once, so
 // that the local disk need not hold the whole dataset.
-func (d *Draft) Seal(ctx context.Context, f *os.File, p Part) error {
+func (d *Draft) FinishPart(ctx context.Context, f *os.File, p Part) error {
 	var err error
 	if !d.cache.IsRemote() {
 		err = d.cache.local.Fsync(f)

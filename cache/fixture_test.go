@@ -49,7 +49,7 @@ func stage(t *testing.T, draft *cache.Draft, text string) error {
 		return err
 	}
 	must(f.WriteString(text))
-	return draft.Seal(t.Context(), f, partOf(text))
+	return draft.FinishPart(t.Context(), f, partOf(text))
 }
 
 // warm goes through the steps of a conversion, with a unit of one part for each text.
@@ -69,11 +69,11 @@ func warm(t *testing.T, c *cache.Cache, name string, texts ...string) (*cache.Da
 			d, _, err = draft.Publish(ctx, nil, parts, protocol.Origin{})
 		}
 		if err == nil {
-			d, err = draft.Record(ctx, key, d)
+			d, err = draft.SaveKey(ctx, key, d)
 		}
 	}
 	if err == nil {
-		err = c.Keep(ctx, d.ID, cache.Label{Name: name})
+		err = c.ApplyNaming(ctx, d.ID, cache.Naming{Name: name})
 	}
 	return d, err
 }

@@ -87,7 +87,7 @@ func (c *Cache) use(ctx context.Context, subject string, ending func()) (release
 // Hold keeps a dataset in the cache for a stream, until release, which reports whether the dataset
 // was then deleted. It counts as a use. Where no lease can be written, it goes on without one.
 func (c *Cache) Hold(ctx context.Context, id ID) (release func() (deleted bool), err error) {
-	if c.options.Brief {
+	if c.options.NoGrace {
 		return c.holdIfAble(ctx, id, "")
 	}
 	return c.holdIfAble(ctx, id, servedSuffix)
@@ -102,7 +102,7 @@ func (c *Cache) holdIfAble(ctx context.Context, id ID, suffix string) (release f
 		}
 		release = func() bool { return false }
 	}
-	if err := c.Has(ctx, id); err != nil {
+	if err := c.CheckCached(ctx, id); err != nil {
 		release()
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() 
 		ctx, cancel := detach(ctx, cleanupTimeout)
 		defer cancel()
 		last = true
-		if c.Has(ctx, id) == nil {
+		if c.CheckCached(ctx, id) == nil {
 			_ = c.store.Touch(ctx, usesDir+string(id)+suffix) // it only orders evictions
 		}
 	})
@@ -160,7 +160,7 @@ func (c *Cache) point(ctx context.Context, id ID, write func() error) error {
 		return err
 	}
 	defer release()
-	if err := c.Has(ctx, id); err != nil {
+	if err := c.CheckCached(ctx, id); err != nil {
 		return err
 	}
 	if err := c.cancelDelete(ctx, id); err != nil {

@@ -51,10 +51,10 @@ var actors = map[string]actor{
 			return unlessGone(err)
 		}
 		time.Sleep(time.Hour)
-		return c.Has(t.Context(), old.ID)
+		return c.CheckCached(t.Context(), old.ID)
 	},
 	"namepinner": func(t *testing.T, c *cache.Cache, old *cache.Dataset) error {
-		if err := c.Keep(t.Context(), old.ID, cache.Label{Name: "old", Pin: true}); err != nil {
+		if err := c.ApplyNaming(t.Context(), old.ID, cache.Naming{Name: "old", Pin: true}); err != nil {
 			return unlessGone(err)
 		}
 		time.Sleep(time.Hour)

@@ -81,8 +81,8 @@ func (c *Cache) verifySuspectParts(ctx context.Context, key Key, d *Dataset) err
 	return err
 }
 
-// Record points key at a dataset, unless a racing writer got there first. It returns the one that won.
-func (d *Draft) Record(ctx context.Context, key Key, own *Dataset) (*Dataset, error) {
+// SaveKey points key at a dataset, unless a racing writer got there first. It returns the one that won.
+func (d *Draft) SaveKey(ctx context.Context, key Key, own *Dataset) (*Dataset, error) {
 	c, file := d.cache, keyFile(key)
 	if err := c.point(ctx, own.ID, func() error { return c.store.Create(ctx, file, pointerTo(own.ID)) }); !errors.Is(err, fs.ErrExist) {
 		return own, err

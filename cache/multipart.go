@@ -17,39 +17,41 @@ import (
 // unitSuffix ends the name of a unit that was contributed to a joint draft. It lies among the claims.
 const unitSuffix = ".unit"
 
-// Joint is a draft that many processes write, each through a Draft of its own.
+// MultipartDraft is a draft that many processes write, each through a Draft of its own.
 //
 // It is nothing but files: a lease, and under that a claim for each part and the units themselves.
 // So any process can add to it, renew it or end it, and once no one renews it, collectors take all of it.
-type Joint struct {
+type MultipartDraft struct {
 	ID    string // for [Cache.Joint], in any process
 	cache *Cache
 }
 
-// BeginJoint starts a joint draft. The caller must Renew it every few seconds, and End it.
-func (c *Cache) BeginJoint(ctx context.Context) (Joint, error) {
-	j := Joint{uuid.NewString(), c}
+// BeginMultipart starts a joint draft. The caller must Renew it every few seconds, and End it.
+func (c *Cache) BeginMultipart(ctx context.Context) (MultipartDraft, error) {
+	j := MultipartDraft{uuid.NewString(), c}
 	if err := c.markFormat(ctx); err != nil {
 		return j, err
 	}
 	return j, c.store.Touch(ctx, j.leaseFile())
 }
 
-// Joint returns the joint draft with an id, unless it has ended.
-func (c *Cache) Joint(ctx context.Context, id string) (Joint, error) {
+// OpenMultipart returns the joint draft with an id, unless it has ended.
+func (c *Cache) OpenMultipart(ctx context.Context, id string) (MultipartDraft, error) {
 	if parsed, _, ok := lease.Parse(id); !ok || parsed != id {
-		return Joint{}, fault.Invalid.Errorf("%.60q is not a draft's id; pass the one that the begin action gave", id)
+		return MultipartDraft{}, fault.Invalid.Errorf("%.60q is not a draft's id; pass the one that the begin action gave", id)
 	}
-	j := Joint{id, c}
+	j := MultipartDraft{id, c}
 	return j, j.check(ctx)
 }
 
 // leaseFile has a subject of its own, so that the id of another kind of lease ends nothing.
-func (j Joint) leaseFile() string { return lease.Users + j.ID + "." + hash([]byte("joint draft")) }
+func (j MultipartDraft) leaseFile() string {
+	return lease.Users + j.ID + "." + hash([]byte("joint draft"))
+}
 
-func (j Joint) claimFile(rest string) string { return claimsDir + j.ID + "." + rest }
+func (j MultipartDraft) claimFile(rest string) string { return claimsDir + j.ID + "." + rest }
 
-func (j Joint) check(ctx context.Context) error {
+func (j MultipartDraft) check(ctx context.Context) error {
 	open, err := j.cache.exists(ctx, j.leaseFile())
 	if !open && err == nil {
 		return j.lacks("is not in this cache")
@@ -57,16 +59,18 @@ func (j Joint) check(ctx context.Context) error {
 	return err
 }
 
-func (j Joint) lacks(what string) error {
+func (j MultipartDraft) lacks(what string) error {
 	return fault.NotFound.Errorf("draft %s %s: it has ended, or was collected after %v without a renewal; convert the source again", j.ID, what, lease.Life)
 }
 
 // Renew keeps collectors off the draft for the life of a lease.
-func (j Joint) Renew(ctx context.Context) error { return j.cache.store.Touch(ctx, j.leaseFile()) }
+func (j MultipartDraft) Renew(ctx context.Context) error {
+	return j.cache.store.Touch(ctx, j.leaseFile())
+}
 
-// Contribute hands a unit and its sealed parts over from d, and returns the key to Take it by.
+// AddUnit hands a unit and its sealed parts over from d, and returns the key to Take it by.
 // The key is the unit's hash, so whoever holds it cannot change what it says.
-func (j Joint) Contribute(ctx context.Context, d *Draft, u Unit) (Key, error) {
+func (j MultipartDraft) AddUnit(ctx context.Context, d *Draft, u Unit) (Key, error) {
 	if err := d.place(ctx, u.Parts); err != nil {
 		return "", err
 	}
@@ -111,11 +115,11 @@ func (d *Draft) handOver(ctx context.Context, parts []Part) error {
 	return d.confirm(ctx, parts)
 }
 
-// Take returns contributed units, whose parts d may then read and publish.
+// Units returns contributed units, whose parts d may then read and publish.
 //
 // It reads no part that there is no cause to doubt. Their writers have checked them, and otherwise
 // one process would read all that many have written.
-func (j Joint) Take(ctx context.Context, d *Draft, keys []Key) ([]Unit, error) {
+func (j MultipartDraft) Units(ctx context.Context, d *Draft, keys []Key) ([]Unit, error) {
 	c, units := j.cache, make([]Unit, len(keys))
 	err := parallel.Requests(ctx, len(keys), func(ctx context.Context, i int) error { return j.load(ctx, keys[i], &units[i]) })
 	parts := partsOf(units)
@@ -141,7 +145,7 @@ func (j Joint) Take(ctx context.Context, d *Draft, keys []Key) ([]Unit, error) {
 	})
 }
 
-func (j Joint) load(ctx context.Context, key Key, u *Unit) error {
+func (j MultipartDraft) load(ctx context.Context, key Key, u *Unit) error {
 	if !isHash(string(key)) {
 		return fault.Invalid.Errorf("%.80q is not a receipt; pass those that the uploads gave", key)
 	}
@@ -157,7 +161,7 @@ func (j Joint) load(ctx context.Context, key Key, u *Unit) error {
 
 // End deletes the draft, and those of its parts that no dataset lists. What it fails to delete is
 // left to the next collection.
-func (j Joint) End(ctx context.Context) error {
+func (j MultipartDraft) End(ctx context.Context) error {
 	store := j.cache.store
 	if err := store.RemoveNoSync(ctx, j.leaseFile()); err != nil {
 		return err

@@ -14,19 +14,19 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-func contribute(t *testing.T, c *cache.Cache, j cache.Joint, text string) (cache.Key, error) {
+func contribute(t *testing.T, c *cache.Cache, j cache.MultipartDraft, text string) (cache.Key, error) {
 	draft := c.NewDraft(t.Context())
 	defer draft.Discard()
 	if err := stage(t, draft, text); err != nil {
 		return "", err
 	}
-	return j.Contribute(t.Context(), draft, cache.Unit{Parts: []cache.Part{partOf(text)}})
+	return j.AddUnit(t.Context(), draft, cache.Unit{Parts: []cache.Part{partOf(text)}})
 }
 
-func publishJoint(t *testing.T, c *cache.Cache, j cache.Joint, key cache.Key) error {
+func publishJoint(t *testing.T, c *cache.Cache, j cache.MultipartDraft, key cache.Key) error {
 	draft := c.NewDraft(t.Context())
 	defer draft.Discard()
-	units, err := j.Take(t.Context(), draft, []cache.Key{key})
+	units, err := j.Units(t.Context(), draft, []cache.Key{key})
 	if err == nil {
 		_, _, err = draft.Publish(t.Context(), nil, units[0].Parts, protocol.Origin{})
 	}
@@ -35,7 +35,7 @@ func publishJoint(t *testing.T, c *cache.Cache, j cache.Joint, key cache.Key) er
 
 func TestAJointDraftLastsWhileItIsRenewed(t *testing.T) {
 	ctx, c := t.Context(), open(t)
-	j := must(c.BeginJoint(ctx))
+	j := must(c.BeginMultipart(ctx))
 	key := must(contribute(t, c, j, "rows"))
 	neglect := func() {
 		long := time.Now().Add(-time.Hour)
@@ -59,7 +59,7 @@ func TestAJointDraftLastsWhileItIsRenewed(t *testing.T) {
 
 func TestEndingAJointDraftLeavesOnlyWhatWasPublished(t *testing.T) {
 	ctx, c := t.Context(), open(t)
-	j := must(c.BeginJoint(ctx))
+	j := must(c.BeginMultipart(ctx))
 	must(contribute(t, c, j, "lost"))
 	must(0, publishJoint(t, c, j, must(contribute(t, c, j, "won"))))
 	must(0, j.End(ctx))
@@ -82,7 +82,7 @@ func TestAContributionThatHasChangedIsNotPublished(t *testing.T) {
 		{"parts/*", os.Remove, fault.NotFound},
 	} {
 		c := open(t)
-		j := must(c.BeginJoint(t.Context()))
+		j := must(c.BeginMultipart(t.Context()))
 		key := must(contribute(t, c, j, "rows"))
 		file := must(filepath.Glob(c.Local().Path(harm.files)))[0]
 		must(0, errors.Join(os.Chmod(file, 0o666), harm.to(file)))
@@ -98,7 +98,7 @@ func TestACollectorCannotMissAHandover(t *testing.T) {
 		ctx, dir := t.Context(), t.TempDir()
 		writer, collector := openAt(t, dir), openAt(t, dir)
 		must(warm(t, writer, "", "so that there is something to evict"))
-		j, draft := must(writer.BeginJoint(ctx)), writer.NewDraft(ctx)
+		j, draft := must(writer.BeginMultipart(ctx)), writer.NewDraft(ctx)
 		unit := cache.Unit{Parts: []cache.Part{partOf("rows")}}
 		must(0, stage(t, draft, "rows"))
 		must(0, draft.SaveUnit(ctx, cache.NewKey(nil), unit)) // which places the part
@@ -112,7 +112,7 @@ func TestACollectorCannotMissAHandover(t *testing.T) {
 				if listings++; listings == 2 { // the first is for its trial plan
 					writing.Go(func() {
 						defer draft.Discard()
-						key = must(j.Contribute(ctx, draft, unit))
+						key = must(j.AddUnit(ctx, draft, unit))
 					})
 					synctest.Wait()
 				}

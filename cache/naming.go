@@ -11,8 +11,8 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// Label says how a dataset is to be kept. The zero Label gives it neither a name nor a pin.
-type Label struct {
+// Naming says how a dataset is to be kept. The zero Label gives it neither a name nor a pin.
+type Naming struct {
 	Name    string
 	Sources []string // what was converted under the name; none for an upload
 	Default bool     // the user did not choose the name, so it moves only for the sources that hold it
@@ -22,9 +22,9 @@ type Label struct {
 	Force   bool            // move the name even to an empty dataset, or to other columns under the same options
 }
 
-// Keep gives a dataset a label, and calls off its deletion if it was removed while a stream or a pin
+// ApplyNaming gives a dataset a label, and calls off its deletion if it was removed while a stream or a pin
 // held it. It writes nothing that is already so, and so may be repeated on a cache that is read-only.
-func (c *Cache) Keep(ctx context.Context, id ID, l Label) error {
+func (c *Cache) ApplyNaming(ctx context.Context, id ID, l Naming) error {
 	if l.Name == "" && l.Pin {
 		return c.Pin(ctx, id)
 	}
@@ -34,7 +34,7 @@ func (c *Cache) Keep(ctx context.Context, id ID, l Label) error {
 	n := l.pointerTo(id)
 	if !l.Force {
 		if err := c.checkMove(ctx, n); err != nil {
-			return cmp.Or(c.CheckLabel(ctx, id, l), err) // Force would not help with a name that is another source's
+			return cmp.Or(c.CheckNaming(ctx, id, l), err) // Force would not help with a name that is another source's
 		}
 	}
 	if l.Default {
@@ -43,15 +43,15 @@ func (c *Cache) Keep(ctx context.Context, id ID, l Label) error {
 	return c.setName(ctx, n)
 }
 
-// CheckLabel fails if Keep would now find the name taken. The id is empty if it is not known yet.
-func (c *Cache) CheckLabel(ctx context.Context, id ID, l Label) (err error) {
+// CheckNaming fails if Keep would now find the name taken. The id is empty if it is not known yet.
+func (c *Cache) CheckNaming(ctx context.Context, id ID, l Naming) (err error) {
 	if l.Default {
 		_, err = c.holder(ctx, l.pointerTo(id))
 	}
 	return err
 }
 
-func (l Label) pointerTo(id ID) namePointer {
+func (l Naming) pointerTo(id ID) namePointer {
 	return namePointer{l.Name, id, l.Sources, optionsDigest(l.Options), l.Pin}
 }
 

@@ -63,8 +63,8 @@ func asDamage(p Part, err error) error {
 	return err
 }
 
-// Report records the damage to a part that err tells of, if any, so that the next conversion mends it.
-func (c *Cache) Report(ctx context.Context, err error) {
+// ReportDamage records the damage to a part that err tells of, if any, so that the next conversion mends it.
+func (c *Cache) ReportDamage(ctx context.Context, err error) {
 	damage, ok := errors.AsType[*part.Damage](err)
 	if !ok {
 		return

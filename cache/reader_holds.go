@@ -19,9 +19,9 @@ func (c *Cache) HoldFor(ctx context.Context, holder string, id ID) (held bool, _
 	if err != nil {
 		return false, err
 	}
-	if err = c.Has(ctx, id); err == nil { // first, so that a wrong id writes nothing
+	if err = c.CheckCached(ctx, id); err == nil { // first, so that a wrong id writes nothing
 		if err = l.Await(ctx); err == nil {
-			err = c.Has(ctx, id)
+			err = c.CheckCached(ctx, id)
 		}
 	}
 	if errors.Is(err, fault.NotFound) {

@@ -66,7 +66,7 @@ func (c *Cache) dropName(ctx context.Context, name string) (string, error) {
 func (c *Cache) resolveKnown(ctx context.Context, reference string) (ID, error) {
 	id, err := c.Resolve(ctx, reference)
 	if err == nil && isHash(reference) {
-		err = c.Has(ctx, id)
+		err = c.CheckCached(ctx, id)
 	}
 	_, formatErr := c.checkFormat(ctx)
 	return id, errors.Join(err, formatErr)

@@ -17,7 +17,7 @@ import (
 func name(t *testing.T, c *cache.Cache, d *cache.Dataset, names ...string) {
 	t.Helper()
 	for _, n := range names {
-		if err := c.Keep(t.Context(), d.ID, cache.Label{Name: n}); err != nil {
+		if err := c.ApplyNaming(t.Context(), d.ID, cache.Naming{Name: n}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -54,7 +54,7 @@ func TestADatasetGoesWithItsLastName(t *testing.T) {
 			t.Errorf("removing %q again gave %v", reference, err)
 		}
 	}
-	if err := c.Keep(t.Context(), d.ID, cache.Label{Name: "late"}); !errors.Is(err, fault.NotFound) {
+	if err := c.ApplyNaming(t.Context(), d.ID, cache.Naming{Name: "late"}); !errors.Is(err, fault.NotFound) {
 		t.Errorf("naming a deleted dataset gave %v", err)
 	}
 }
@@ -100,7 +100,7 @@ func TestRemovingNeverBreaksARacingPublication(t *testing.T) {
 		racers.Go(func() { must(c.Remove(t.Context(), string(d.ID))) })
 		racers.Go(func() { dataset(t, c, "rows") })
 		racers.Wait()
-		if c.Has(t.Context(), d.ID) == nil && !hasPart(c, d) {
+		if c.CheckCached(t.Context(), d.ID) == nil && !hasPart(c, d) {
 			t.Fatal("a manifest lacks its part")
 		}
 	}
@@ -109,7 +109,7 @@ func TestRemovingNeverBreaksARacingPublication(t *testing.T) {
 func TestAPinUnderANameFollowsIt(t *testing.T) {
 	c := open(t)
 	monday, tuesday, wednesday := dataset(t, c, "monday"), dataset(t, c, "tuesday"), dataset(t, c, "wednesday")
-	must(0, errors.Join(c.Keep(t.Context(), monday.ID, cache.Label{Name: "daily", Pin: true}), c.Pin(t.Context(), tuesday.ID)))
+	must(0, errors.Join(c.ApplyNaming(t.Context(), monday.ID, cache.Naming{Name: "daily", Pin: true}), c.Pin(t.Context(), tuesday.ID)))
 	name(t, c, tuesday, "daily")
 	name(t, c, wednesday, "daily")
 	if c.Describe(t.Context(), monday, "").Pinned || !c.Describe(t.Context(), tuesday, "").Pinned || !c.Describe(t.Context(), wednesday, "").Pinned {

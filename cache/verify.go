@@ -132,7 +132,7 @@ func (v *verifier) readManifest(ctx context.Context, id ID) error {
 func (v *verifier) isStillNamed(ctx context.Context, id ID) bool {
 	return slices.ContainsFunc(v.names.of(id), func(name string) bool {
 		n, _ := v.readName(ctx, name)
-		return n != nil && n.ID == id && errors.Is(v.Has(ctx, id), fault.NotFound)
+		return n != nil && n.ID == id && errors.Is(v.CheckCached(ctx, id), fault.NotFound)
 	})
 }
 
@@ -155,9 +155,9 @@ func (v *verifier) readParts(ctx context.Context, report func(protocol.Progress)
 		if !errors.Is(err, fault.Damaged) {
 			return err
 		}
-		present := slices.DeleteFunc(v.listers[p.SHA256], func(id ID) bool { return errors.Is(v.Has(ctx, id), fault.NotFound) })
+		present := slices.DeleteFunc(v.listers[p.SHA256], func(id ID) bool { return errors.Is(v.CheckCached(ctx, id), fault.NotFound) })
 		if len(present) > 0 {
-			v.Report(ctx, err)
+			v.ReportDamage(ctx, err)
 			v.found(partFile(p.SHA256), err.Error(), present...)
 		}
 		return nil

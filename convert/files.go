@@ -146,7 +146,7 @@ func (c *Converter) finish(ctx context.Context, in *input, o Options, found *cac
 		}
 	}
 	if in.alias != "" {
-		_, _ = in.draft.Record(ctx, in.alias, made.Dataset) // it only saves time
+		_, _ = in.draft.SaveKey(ctx, in.alias, made.Dataset) // it only saves time
 	}
 	made.cached = found != nil
 	return c.keep(ctx, in.request, made, label, o)
@@ -183,6 +183,6 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	if err != nil {
 		return none, err
 	}
-	made.Dataset, err = in.draft.Record(ctx, in.key(o), made.Dataset)
+	made.Dataset, err = in.draft.SaveKey(ctx, in.key(o), made.Dataset)
 	return made, err
 }

@@ -54,8 +54,8 @@ func (n *naming) point(request int64, name string, id cache.ID, write func() err
 
 // label returns what a conversion of files is to be kept under, and fails early if the name is
 // another's. found is the dataset, if it is already cached.
-func (c *Converter) label(ctx context.Context, in *input, o Options, found *cache.Dataset) (cache.Label, error) {
-	l := cache.Label{Name: o.Name, Sources: in.holders(), Default: o.Name == "", Pin: o.Pin}
+func (c *Converter) label(ctx context.Context, in *input, o Options, found *cache.Dataset) (cache.Naming, error) {
+	l := cache.Naming{Name: o.Name, Sources: in.holders(), Default: o.Name == "", Pin: o.Pin}
 	if l.Default {
 		l.Name = discover.DefaultName(in.sources[0], in.files[0].Path, o.Split)
 	}
@@ -68,19 +68,19 @@ func (c *Converter) label(ctx context.Context, in *input, o Options, found *cach
 	case err != nil:
 		return l, fmt.Errorf("give a name with --name: %w", err)
 	case found != nil:
-		return l, c.cache.CheckLabel(ctx, found.ID, l)
+		return l, c.cache.CheckNaming(ctx, found.ID, l)
 	}
-	return l, c.cache.CheckLabel(ctx, "", l)
+	return l, c.cache.CheckNaming(ctx, "", l)
 }
 
 // keep labels a dataset as far as it may, and describes it.
-func (c *Converter) keep(ctx context.Context, request int64, made outcome, l cache.Label, o Options) (none protocol.Description, _ error) {
+func (c *Converter) keep(ctx context.Context, request int64, made outcome, l cache.Naming, o Options) (none protocol.Description, _ error) {
 	l.Options, l.Force = o.origin(), o.Force
-	keep := func() error { return c.cache.Keep(ctx, made.ID, l) }
+	keep := func() error { return c.cache.ApplyNaming(ctx, made.ID, l) }
 	superseded, err := c.naming.point(request, l.Name, made.ID, keep)
 	if superseded {
 		o.warn(fault.Textf("a later request has moved the name %q, so this dataset has only its id", l.Name))
-		l = cache.Label{}
+		l = cache.Naming{}
 		err = keep()
 	} else if l.Default && o.OptionalName && (errors.Is(err, fault.NameTaken) || errors.Is(err, fault.DataChanged)) {
 		if errors.Is(err, fault.DataChanged) { // the name now gives older rows than its source has

@@ -32,7 +32,7 @@ func (o Options) recipe(fields []schema.Field) cache.Key { return o.key("partiti
 
 // Partition converts a stream of batches into a joint draft, and publishes nothing. It may be done
 // any number of times for one index: only the receipt that is given to Commit counts.
-func (c *Converter) Partition(ctx context.Context, j cache.Joint, index int, r array.RecordReader, o Options) (receipt cache.Key, _ error) {
+func (c *Converter) Partition(ctx context.Context, j cache.MultipartDraft, index int, r array.RecordReader, o Options) (receipt cache.Key, _ error) {
 	if index < 0 {
 		return "", fault.Invalid.Errorf("the partition is %d; number them from 0", index)
 	}
@@ -59,20 +59,20 @@ func (c *Converter) Partition(ctx context.Context, j cache.Joint, index int, r a
 	return partition{all, index, o.recipe(p.fields), p.fields, p.shapes}.contribute(ctx, j, draft)
 }
 
-func (p partition) contribute(ctx context.Context, j cache.Joint, draft *cache.Draft) (cache.Key, error) {
+func (p partition) contribute(ctx context.Context, j cache.MultipartDraft, draft *cache.Draft) (cache.Key, error) {
 	notes, err := json.Marshal(p)
 	if err != nil {
 		return "", err
 	}
-	return j.Contribute(ctx, draft, cache.Unit{Parts: p.parts, Notes: notes})
+	return j.AddUnit(ctx, draft, cache.Unit{Parts: p.parts, Notes: notes})
 }
 
 // take returns at least one partition, and the rules of the first.
-func take(ctx context.Context, j cache.Joint, draft *cache.Draft, receipts []cache.Key) ([]partition, *shapeinfer.Rules, error) {
+func take(ctx context.Context, j cache.MultipartDraft, draft *cache.Draft, receipts []cache.Key) ([]partition, *shapeinfer.Rules, error) {
 	if len(receipts) == 0 {
 		return nil, nil, fault.Invalid.Errorf("there is no receipt; for a dataset of no rows, upload one partition of none")
 	}
-	units, err := j.Take(ctx, draft, receipts)
+	units, err := j.Units(ctx, draft, receipts)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -91,7 +91,7 @@ func take(ctx context.Context, j cache.Joint, draft *cache.Draft, receipts []cac
 
 // Commit publishes the partitions of a joint draft, unless some have to be rewritten first. It takes
 // a receipt for each in turn, or "" for one that has no rows. It may be repeated until the draft ends.
-func (c *Converter) Commit(ctx context.Context, j cache.Joint, receipts []string, o Options) (answer protocol.Published, _ error) {
+func (c *Converter) Commit(ctx context.Context, j cache.MultipartDraft, receipts []string, o Options) (answer protocol.Published, _ error) {
 	request := c.naming.number()
 	o, err := c.uploadOptions(ctx, o)
 	if err != nil {

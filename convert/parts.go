@@ -57,9 +57,9 @@ func (w *partWriter) end(ctx context.Context) error {
 	w.parts, w.writer = append(w.parts, info), nil
 	file := w.file
 	if w.syncs == nil {
-		return w.draft.Seal(ctx, file, info)
+		return w.draft.FinishPart(ctx, file, info)
 	}
-	w.syncs.Go(func() error { return w.draft.Seal(ctx, file, info) })
+	w.syncs.Go(func() error { return w.draft.FinishPart(ctx, file, info) })
 	return nil
 }
 

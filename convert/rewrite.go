@@ -17,7 +17,7 @@ import (
 //
 // It reads the partition's own parts. Uploading it again would not do: a source such as a random
 // sample may then give other rows, which another partition holds too.
-func (c *Converter) Rewrite(ctx context.Context, j cache.Joint, receipt, like cache.Key) (cache.Key, error) {
+func (c *Converter) Rewrite(ctx context.Context, j cache.MultipartDraft, receipt, like cache.Key) (cache.Key, error) {
 	if err := c.uploads.Acquire(ctx, 1); err != nil {
 		return "", err
 	}

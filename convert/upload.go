@@ -55,12 +55,12 @@ func (c *Converter) publishUpload(ctx context.Context, request int64, draft *cac
 	origin.Uploaded = true
 	made, err := p.publish(ctx, draft, all, origin)
 	if err == nil && o.Fingerprint != "" {
-		_, err = draft.Record(ctx, o.uploadKey(), made.Dataset)
+		_, err = draft.SaveKey(ctx, o.uploadKey(), made.Dataset)
 	}
 	if err != nil {
 		return none, err
 	}
-	return c.keep(ctx, request, made, cache.Label{Name: o.Name}, o)
+	return c.keep(ctx, request, made, cache.Naming{Name: o.Name}, o)
 }
 
 // planUpload has the batches spooled only if they may be needed again.
@@ -119,7 +119,7 @@ func (c *Converter) Lookup(ctx context.Context, o Options) (protocol.Description
 	} else if dataset == nil {
 		return none, fault.NotFound.Errorf("no upload had the fingerprint %.80q and these options; upload the rows", o.Fingerprint)
 	}
-	return c.keep(ctx, c.naming.number(), outcome{Dataset: dataset, cached: true}, cache.Label{Name: o.Name}, o)
+	return c.keep(ctx, c.naming.number(), outcome{Dataset: dataset, cached: true}, cache.Naming{Name: o.Name}, o)
 }
 
 func (o Options) uploadKey() cache.Key { return o.key("upload " + o.Fingerprint) }

@@ -22,12 +22,12 @@ func (s *service) draftActions() []action {
 }
 
 func (s *service) beginDraft(ctx context.Context, _ struct{}, _ reply) (any, error) {
-	j, err := s.Cache.BeginJoint(ctx)
+	j, err := s.Cache.BeginMultipart(ctx)
 	return protocol.Draft{Draft: j.ID}, err
 }
 
 func (s *service) renewDraft(ctx context.Context, d protocol.Draft, _ reply) (any, error) {
-	j, err := s.Cache.Joint(ctx, d.Draft)
+	j, err := s.Cache.OpenMultipart(ctx, d.Draft)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (s *service) commitDraft(ctx context.Context, p protocol.Publish, _ reply) 
 	if p.Rows != nil || p.Partition != nil {
 		return nil, fault.Invalid.Errorf(`commit action: "rows" and "partition" belong to one upload; leave them out`)
 	}
-	j, err := s.Cache.Joint(ctx, p.Draft)
+	j, err := s.Cache.OpenMultipart(ctx, p.Draft)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (s *service) commitDraft(ctx context.Context, p protocol.Publish, _ reply) 
 }
 
 func (s *service) rewritePartition(ctx context.Context, r protocol.Rewrite, _ reply) (any, error) {
-	j, err := s.Cache.Joint(ctx, r.Draft)
+	j, err := s.Cache.OpenMultipart(ctx, r.Draft)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (s *service) rewritePartition(ctx context.Context, r protocol.Rewrite, _ re
 }
 
 func (s *service) endDraft(ctx context.Context, d protocol.Draft, _ reply) (any, error) {
-	j, err := s.Cache.Joint(ctx, d.Draft)
+	j, err := s.Cache.OpenMultipart(ctx, d.Draft)
 	if errors.Is(err, fault.NotFound) { // so that the call can be repeated
 		return d, nil
 	} else if err != nil {
@@ -73,7 +73,7 @@ func (s *service) receive(ctx context.Context, u *upload) (any, error) {
 	} else if c.Draft == "" || c.Partition == nil {
 		return nil, fault.Invalid.Errorf(`upload command: "draft" and "partition" go together; give both, or neither`)
 	}
-	j, err := s.Cache.Joint(ctx, c.Draft)
+	j, err := s.Cache.OpenMultipart(ctx, c.Draft)
 	if err != nil {
 		return nil, err
 	}

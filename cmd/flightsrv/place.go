@@ -44,7 +44,7 @@ func (p *place) addFlags(root *cobra.Command) {
 // open opens the cache, for a server or else for one command.
 func (p *place) open(ctx context.Context, log *slog.Logger, brief bool) (*cache.Cache, error) {
 	o := p.options
-	o.Log, o.Brief = log, brief
+	o.Log, o.NoGrace = log, brief
 	c, err := cache.Open(ctx, p.cache, o)
 	if err == nil && p.mustExist && !p.isDefault {
 		err = c.CheckExists(ctx)

@@ -40,7 +40,7 @@ func (l *Loader) open(ctx context.Context, reference string) (*dataset, error) {
 		return nil, err
 	}
 	if d, ok := l.datasets.get(id); ok {
-		return d, l.cache.Has(ctx, id) // any process may have removed it since
+		return d, l.cache.CheckCached(ctx, id) // any process may have removed it since
 	}
 	manifest, err := l.cache.Load(ctx, id)
 	if err != nil {
@@ -81,10 +81,10 @@ func (l *Loader) using(ctx context.Context, d *dataset, read func() error) error
 		}
 	}()
 	if err = read(); errors.Is(err, fault.Damaged) {
-		if err := l.cache.Has(ctx, d.ID); errors.Is(err, fault.NotFound) { // as it may be where no lease can be written
+		if err := l.cache.CheckCached(ctx, d.ID); errors.Is(err, fault.NotFound) { // as it may be where no lease can be written
 			return err
 		}
-		l.cache.Report(ctx, err)
+		l.cache.ReportDamage(ctx, err)
 	}
 	return err
 }

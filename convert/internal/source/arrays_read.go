@@ -92,7 +92,7 @@ func (a *storedArray) seek(row int, room Room) (release func(), err error) {
 func (a *storedArray) read(lo, hi int) (columns []arrow.Array, err error) {
 	if size := (hi - lo) * a.rowBytes; a.Fortran {
 		a.buffer = a.Transpose(a.mapped.Data[int64(len(a.mapped.Data))-a.Bytes:], lo, hi)
-		a.mapped.Forget()
+		a.mapped.DropPages()
 	} else {
 		a.buffer = slices.Grow(a.buffer[:0], size)[:size]
 		if _, err = io.ReadFull(a.values, a.buffer); err == nil && hi == a.Shape[0] {

@@ -120,7 +120,7 @@ func readArrow(r arrowReader, m *mmap.File, done func(int) float64, emit Emit) e
 				return err
 			}
 			if resident += min(size, sliceBytes); resident >= sliceBytes {
-				m.Forget()
+				m.DropPages()
 				resident = 0
 			}
 		}

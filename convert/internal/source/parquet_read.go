@@ -63,7 +63,7 @@ func (p *pagedFile) passed(bytes int64) {
 	const most = 32 << 20
 	if p.resident += bytes; p.resident > most {
 		p.resident = 0
-		p.mapped.Forget()
+		p.mapped.DropPages()
 	}
 }
 

@@ -95,7 +95,7 @@ func (s *Shelf) Limit() (_ int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dir == nil {
-		if s.dir, err = workdir.Take(s.config.Parent, s.files()); err != nil {
+		if s.dir, err = workdir.Acquire(s.config.Parent, s.files()); err != nil {
 			return 0, err
 		}
 		s.adopt()
@@ -113,15 +113,15 @@ func (s *Shelf) Used() int64 {
 	return s.used
 }
 
-func (s *Shelf) files() workdir.Files {
+func (s *Shelf) files() workdir.Leftovers {
 	if s.config.Keep {
-		return workdir.Files{Litter: []string{partialSuffix}, Keep: []string{copySuffix}}
+		return workdir.Leftovers{Delete: []string{partialSuffix}, Keep: []string{copySuffix}}
 	}
-	return workdir.Files{Litter: []string{partialSuffix, copySuffix}}
+	return workdir.Leftovers{Delete: []string{partialSuffix, copySuffix}}
 }
 
 // Tidy deletes the litter of other processes that have ended.
-func (s *Shelf) Tidy() { workdir.Tidy(s.config.Parent, s.files()) }
+func (s *Shelf) Tidy() { workdir.Clean(s.config.Parent, s.files()) }
 
 // adopt takes over what an earlier process has left.
 func (s *Shelf) adopt() {

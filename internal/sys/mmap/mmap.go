@@ -45,8 +45,8 @@ func (m *File) Changed() bool {
 		now.Size != then.Size || now.Mtim != then.Mtim || now.Ctim != then.Ctim
 }
 
-// Forget takes the pages read so far out of the process's resident size. Data stays readable.
-func (m *File) Forget() { _ = unix.Madvise(m.Data, unix.MADV_DONTNEED) }
+// DropPages takes the pages read so far out of the process's resident size. Data stays readable.
+func (m *File) DropPages() { _ = unix.Madvise(m.Data, unix.MADV_DONTNEED) }
 
 // Close unmaps the file. Nothing may read Data afterwards: another file could be mapped there.
 func (m *File) Close() {

@@ -20,12 +20,12 @@ import (
 // Dir is a folder that is the caller's until Release.
 type Dir struct {
 	Path  string
-	files Files
+	files Leftovers
 	lock  *os.File
 }
 
-// Files says, by the ends of their names, what becomes of the files that earlier users have left.
-type Files struct{ Litter, Keep []string }
+// Leftovers says, by the ends of their names, what becomes of the files that earlier users have left.
+type Leftovers struct{ Delete, Keep []string }
 
 func endsIn(name string, suffixes []string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
@@ -45,9 +45,9 @@ func Default() (string, error) {
 	return dir, nil
 }
 
-// Take returns a free folder in parent. It moves into it what is worth keeping in the other free
+// Acquire returns a free folder in parent. It moves into it what is worth keeping in the other free
 // ones, so that none of them takes room for ever.
-func Take(parent string, files Files) (*Dir, error) {
+func Acquire(parent string, files Leftovers) (*Dir, error) {
 	var taken *Dir
 	for n := 0; ; n++ {
 		path := filepath.Join(parent, strconv.Itoa(n))
@@ -67,17 +67,17 @@ func Take(parent string, files Files) (*Dir, error) {
 	}
 }
 
-// Tidy does to the free folders what Take would, if there are any.
-func Tidy(parent string, files Files) {
+// Clean does to the free folders what Take would, if there are any.
+func Clean(parent string, files Leftovers) {
 	if _, err := os.Stat(parent); err != nil {
 		return
 	}
-	if d, err := Take(parent, files); err == nil {
+	if d, err := Acquire(parent, files); err == nil {
 		d.Release()
 	}
 }
 
-func take(path string, files Files) (*Dir, error) {
+func take(path string, files Leftovers) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil { // it holds rows that a bucket's policy guards
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func take(path string, files Files) (*Dir, error) {
 func (d *Dir) tidy(keepIn string) {
 	entries, _ := os.ReadDir(d.Path)
 	for _, e := range entries {
-		if path := filepath.Join(d.Path, e.Name()); endsIn(path, d.files.Litter) {
+		if path := filepath.Join(d.Path, e.Name()); endsIn(path, d.files.Delete) {
 			_ = os.Remove(path)
 		} else if endsIn(path, d.files.Keep) && keepIn != d.Path {
 			_ = os.Rename(path, filepath.Join(keepIn, e.Name()))
