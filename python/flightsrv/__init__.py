@@ -8,16 +8,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import predicates, spark
-from ._arrays.containers import Ragged, Sparse
-from ._arrays.schema import Field, Schema
+from ._arrays import Field, Ragged, Schema, Sparse
 from ._binary import __version__
-from ._client.credentials import TLS
+from ._client import TLS
 from ._datasets.converter import Converter, Mixture, make_converter, mix, open
 from ._errors import DeniedError, DiskFullError, Error, InputError, NotFoundError, UnavailableError
 from ._frameworks.numpy import Reader, infer_spec
 from ._petastorm.reader import make_batch_reader
-from ._read.classes.classes import Classes
-from ._transform.transform_spec import TransformSpec
+from ._read import Classes
+from ._transform import TransformSpec
 
 __all__ = [
     "TLS",
@@ -52,7 +51,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Imports a trainer's module when it is first used, since that imports the trainer."""
+        """Imports `hf` and `keras` on first use, because they import their frameworks."""
         if name in ("hf", "keras"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

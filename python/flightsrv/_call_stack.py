@@ -1,6 +1,6 @@
-"""Tells from the call stack what a framework is doing. Each function is for a case that has no public hook.
+"""Finds out from the call stack what a framework is doing, where it has no public hook for that.
 
-The tests run each case on the real framework, so they fail if one renames what is looked for here.
+The tests run each function under the real framework, so they fail if it renames something.
 """
 
 import inspect
@@ -26,40 +26,40 @@ def _self_in(modules: str | tuple[str, ...], attribute: str) -> Any:
 
 
 def keras_is_building() -> bool:
-    """Keras drops the batches that it builds a model from, before any callback runs. They may end a resumed epoch.
+    """Returns whether Keras is reading batches only to build its model, which it does before any callback runs.
 
-    It looks at all threads, since tf.data reads in its own.
+    It searches all threads, because tf.data reads in its own.
     """
     names = ("_symbolic_build", "_maybe_symbolic_build", "get_tf_dataset")
-    # A variable that held the frames would hold this one too, and keep the callers' objects alive.
+    # Do not store the frames in a variable: that makes a cycle, which keeps the callers' objects alive.
     return "keras" in sys.modules and any(
         frame.f_code.co_name in names for stack in sys._current_frames().values() for frame in _frames("keras.", stack)
     )
 
 
 def caller_counts_iterations() -> bool:
-    """Keras and Fabric give a sampler their count of iterations, peeks included, as if it were the epoch."""
+    """Returns whether Keras or Fabric is calling. Their "epoch" counts all iterations, including peeks."""
     return any(_frames(("keras.src.trainers.", "lightning.fabric.wrappers", "lightning_fabric.wrappers")))
 
 
 def tensorflow_is_in(function: str) -> bool:
-    """tf.distribute splits a dataset's batches among all workers, even if its sharding is turned off."""
+    """Returns whether this function of tf.distribute is calling."""
     return any(frame.f_code.co_name == function for frame in _frames("tensorflow.python.distribute."))
 
 
 def collator_of_batches() -> Any:
-    """Returns the collate_fn of a DataLoader that is about to make batches of a dataset's batches, if there is one."""
+    """Returns the collate_fn of the calling DataLoader, if that loader has a batch_size."""
     fetchers = (frame.f_locals for frame in _frames("torch.utils.data._utils.fetch"))
     return next((fetcher["collate_fn"] for fetcher in fetchers if fetcher.get("auto_collation")), None)
 
 
 def loader_is_calling() -> bool:
-    """A loader asks a map-style dataset for its length, perhaps through a dataset of the user's that wraps it."""
+    """Returns whether a data loader is calling, directly or through a user's wrapper."""
     return any(_frames(("torch.utils.data.", "torchdata.", "transformers.", "grain.")))
 
 
 def caller_imports(package: str) -> bool:
-    """Whether the nearest module outside this package does."""
+    """Returns whether the nearest calling module outside flightsrv imports the package."""
     scopes = (frame.f_globals for frame in _frames(""))
     scope = next((s for s in scopes if str(s.get("__name__")).partition(".")[0] != __package__), {})
     modules = (value for value in list(scope.values()) if type(value) is ModuleType)
@@ -71,7 +71,7 @@ def lightning_fit_loop() -> Any:
 
 
 def trainers_epoch() -> int | None:
-    """Lightning and Transformers do not announce their epoch to a dataset that lies under another loader."""
+    """Returns the epoch of the calling Lightning or Transformers trainer, which does not pass it to a dataset."""
     if loop := lightning_fit_loop():
         return int(loop.epoch_progress.current.processed)
     trainer = _self_in("transformers.trainer", "callback_handler")

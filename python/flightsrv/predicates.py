@@ -15,10 +15,10 @@ def in_set(inclusion_values: Iterable[Any], predicate_field: str) -> Predicate:
 
 
 def in_pseudorandom_split(fraction_list: Sequence[float], subset_index: int, predicate_field: str) -> Predicate:
-    """Keeps one of several parts, each of which has its fraction of the field's values. The rows are Petastorm's."""
+    """Splits the field's values by the fractions, and keeps one part. Petastorm picks the same rows."""
     if subset_index not in range(len(fraction_list)):
         raise InputError(f"subset_index is {subset_index!r}; it must be from 0 to {len(fraction_list) - 1}")
-    return Predicate(_split={"column": predicate_field, "fractions": list(fraction_list), "index": subset_index})
+    return Predicate(split={"column": predicate_field, "fractions": list(fraction_list), "index": subset_index})
 
 
 def in_negate(predicate: Predicate) -> Predicate:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ._arrays.column import Batch
+from ._arrays import Batch
 from ._frameworks.torch.tensors import to_tensors
 from ._petastorm.reader import BatchReader, checked
 from ._petastorm.rows import length
-from ._read.options import whole_number
+from ._read import whole_number
 
 __all__ = ["BatchedDataLoader", "DataLoader"]
 
@@ -43,7 +43,7 @@ class _Loader:
 
 
 class DataLoader(_Loader):
-    """Dicts of tensors; or what `collate_fn` makes of a batch's rows, each a dict."""
+    """Gives dicts of tensors, or else passes each batch to `collate_fn` as a list of rows."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class DataLoader(_Loader):
 
 
 class BatchedDataLoader(_Loader):
-    """Dicts of tensors; or of what `transform_fn` makes of each array."""
+    """Gives dicts of tensors, or else converts each array with `transform_fn`."""
 
     def __init__(
         self,

@@ -7,27 +7,26 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from ._client.server import local_path
+from ._client import local_path
 from ._convert.spark.executors import spark_frame
 from ._datasets.converter import Converter, make_converter
-from ._datasets.readable import require
+from ._datasets.reader_factory import require
 from ._errors import InputError
 from ._petastorm.arguments import Arguments
-from ._petastorm.reader import BatchReader
-from ._petastorm.row_groups import row_groups_of
-from ._read.options import whole_number
+from ._petastorm.reader import BatchReader, row_groups_of
+from ._read import whole_number
 
 __all__ = ["SparkDatasetConverter", "make_spark_converter"]
 
 _BATCH_SIZE = 32
-_PLAIN = ("none", "uncompressed")
+_UNCOMPRESSED = ("none", "uncompressed")
 _CODECS = ("brotli", "bzip2", "deflate", "gzip", "lz4", "lz4_raw", "lzo", "snappy", "zstd")
 _BUCKETS = ("s3://", "s3a://", "s3n://")
 _PROCESS = uuid.uuid4().hex[:12]
 
 
 class SparkDatasetConverter(Converter):
-    """A Converter whose PyTorch and TensorFlow methods take Petastorm's arguments. It pickles, and needs no Spark.
+    """A Converter whose PyTorch and TensorFlow methods take Petastorm's arguments. Reading needs no Spark.
 
     Both also take `seed`, `shuffle_row_groups`, `shuffle_rows`, `cur_shard` and `shard_count`, `schema_fields`,
     `predicate`, `filters` and `transform_spec`, as `flightsrv.make_batch_reader` does.
@@ -92,7 +91,7 @@ def _batch_size(given: int | None) -> int:
 
 
 class _UsersLoader:
-    """Gives what a `data_loader_fn` has made to a `with`, or to a loop."""
+    """Wraps the result of a `data_loader_fn`, so that it works in a `with` and in a loop."""
 
     def __init__(self, reader: BatchReader, loader: Any) -> None:
         self._reader, self._loader = reader, loader
@@ -127,14 +126,16 @@ def make_spark_converter(
     if parquet_row_group_size_bytes is not None:
         whole_number("parquet_row_group_size_bytes", parquet_row_group_size_bytes, 1)
     codec = str(compression_codec or "none").lower()
-    if codec not in _PLAIN + _CODECS:
-        raise InputError(f"compression_codec={compression_codec!r} is unknown; use {', '.join(_PLAIN + _CODECS)}")
+    if codec not in _UNCOMPRESSED + _CODECS:
+        raise InputError(
+            f"compression_codec={compression_codec!r} is unknown; use {', '.join(_UNCOMPRESSED + _CODECS)}"
+        )
     source, session = _source(df)
-    defaults = {"compression": None if codec in _PLAIN else "zstd"}
+    defaults = {"compression": None if codec in _UNCOMPRESSED else "zstd"}
     if session is not None and options.get("server") is None and options.get("cache") is None:
         defaults["cache"] = _cache(session)
     options = defaults | {key: value for key, value in options.items() if value is not None} | {"dtype": dtype}
-    if "name" not in options:  # no one else opens this name, so it may follow the frame wherever that goes
+    if "name" not in options:  # only this application uses the name, so it may always move
         options |= {"name": _name(source, session, options), "force": True}
     data = make_converter(source, **options)
     row_groups = row_groups_of([source], len(data)) if isinstance(source, str) else []
@@ -165,10 +166,10 @@ def _cache(session: Any) -> str | None:
 
 
 def _name(source: Any, session: Any, options: dict[str, Any]) -> str:
-    """Equal rows are one dataset. A name of its own keeps one application's `delete()` from taking another's."""
-    # All the sessions of a Spark Connect server have its application's id.
+    """Returns a name for this application alone, so that its `delete()` keeps another's dataset of the same rows."""
+    # All sessions of a Spark Connect server have the same application id.
     application = session and (getattr(session, "session_id", None) or session.conf.get("spark.app.id", None))
     application = application or f"{_PROCESS}-{os.getpid()}"
     public = sorted(item for item in options.items() if item[0] != "token")
-    recipe = repr((source if isinstance(source, str) else (source.semanticHash(), source.schema), public))
-    return f"spark-{application.removeprefix('spark-')}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
+    identity = repr((source if isinstance(source, str) else (source.semanticHash(), source.schema), public))
+    return f"spark-{application.removeprefix('spark-')}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"

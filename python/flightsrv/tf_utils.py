@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ._arrays.spec import Spec, differences
+from ._arrays import ArraySpec, differences
 from ._errors import InputError
 from ._frameworks.tensorflow import as_one_shard, to_signature, to_tensor
 from ._petastorm.reader import BatchReader, checked, named
@@ -22,12 +22,12 @@ def make_petastorm_dataset(reader: BatchReader) -> Any:
 
 
 class _Dataset(tf.compat.v1.data.Dataset):  # type: ignore[misc]
-    """Is TensorFlow 1's kind of dataset, as Petastorm's is. In a `with`, it stops its reader at the end."""
+    """A TensorFlow 1 dataset, like Petastorm's. In a `with`, it stops its reader at the end."""
 
     def __init__(self, reader: BatchReader, batch_size: int | None) -> None:
         fields = reader._rows.for_namedtuple({field.name: field for field in reader._rows.fields()}).values()
         decimals = {field.name for field in fields if field.dtype.startswith("decimal")}
-        specs = {field.name: Spec.of_field(field) for field in fields}
+        specs = {field.name: ArraySpec.of_field(field) for field in fields}
         specs |= {name: replace(specs[name], dtype="float64") for name in decimals}
         specs |= {name: replace(s, dtype=re.sub(r"64\[\w+]$", "64[ns]", s.dtype)) for name, s in specs.items()}
 
@@ -35,13 +35,13 @@ class _Dataset(tf.compat.v1.data.Dataset):  # type: ignore[misc]
             for batch in reader._pass(batch_size):
                 batch = reader._rows.for_namedtuple(batch)
                 batch |= {name: batch[name].astype(np.float64) for name in decimals & batch.keys()}
-                if problems := differences(specs, {name: Spec.of(array) for name, array in batch.items()}):
+                if problems := differences(specs, {name: ArraySpec.of(array) for name, array in batch.items()}):
                     raise InputError(f"a batch differs from the first rows ({problems}); declare it in edit_fields")
                 yield named({name: to_tensor(name, batch[name]) for name in specs})
 
         source = tf.data.Dataset.from_generator(generate, output_signature=named(to_signature(specs)))
         if reader.num_epochs is None:
-            source = source.repeat()  # which tells Keras that it is endless
+            source = source.repeat()  # so that Keras knows it is endless
         elif batch_size is not None and (count := reader._rows.count(batch_size)) is not None:
             source = source.apply(tf.data.experimental.assert_cardinality(count))
         self._reader, self._source = reader, as_one_shard(source, reader._rows.arguments.shard_count or 1)

@@ -1,5 +1,5 @@
 """Where Petastorm programs look for TransformSpec."""
 
-from ._transform.transform_spec import TransformSpec
+from ._transform import TransformSpec
 
 __all__ = ["TransformSpec"]

@@ -214,7 +214,7 @@ def test_a_frozen_server_does_not_hold_up_an_exit(cache, data):
 
 def test_renewals_outlast_a_restart_and_leave_forks_fast(cache, monkeypatch):
     monkeypatch.setattr(holds, "_RENEW_SECONDS", 0.001)
-    monkeypatch.setattr(holds, "_keeper", holds._Keeper())
+    monkeypatch.setattr(holds, "_renewer", holds._Renewer())
     (address,) = free_addresses(1)
     with Server(cache, listen=address) as server:
         reader = make_converter({"id": ROWS}, name="data", server=server.uri).make_reader()
@@ -226,7 +226,7 @@ def test_renewals_outlast_a_restart_and_leave_forks_fast(cache, monkeypatch):
         wait_until(lambda: time.time() - lease.stat().st_mtime < 60)
 
         def train():
-            assert not grpc._process.broken
+            assert not grpc._state.needs_relay
             assert ids(reader) == ROWS
 
         for _ in range(5):

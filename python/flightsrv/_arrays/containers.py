@@ -1,6 +1,5 @@
 """The ragged and sparse arrays that NumPy lacks."""
 
-import functools
 import math
 import operator
 from collections.abc import Iterator
@@ -21,7 +20,7 @@ class Ragged:
     If a deeper dimension varies too, `values` is itself a Ragged.
     """
 
-    __module__ = "flightsrv"  # so that a pickle names no private module
+    __module__ = "flightsrv"  # so that pickles do not depend on a private module
 
     values: Any
     offsets: Any
@@ -68,7 +67,7 @@ class Ragged:
         return [row.tolist() for row in self]
 
     def pin_memory(self) -> "Ragged":
-        """Is called by a DataLoader, when the arrays are tensors."""
+        """Called by a DataLoader that has pin_memory=True."""
         return Ragged(*(a if isinstance(a, np.ndarray) else a.pin_memory() for a in (self.values, self.offsets)))
 
 
@@ -109,24 +108,15 @@ class Sparse:
         return BCOO((self.values, self.indices), shape=self.dense_shape, indices_sorted=True, unique_indices=True)
 
 
-@functools.cache
-def register_with_jax() -> None:
-    """Lets both kinds pass through `jax.jit` and `jax.device_put`."""
-    from jax.tree_util import register_dataclass
-
-    register_dataclass(Ragged, ["values", "offsets"], [])
-    register_dataclass(Sparse, ["indices", "values"], ["dense_shape"])
-
-
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Is np.empty, but aligned to 64 bytes, which lets JAX and TensorFlow use it without a copy."""
+    """Works like np.empty, but aligns to 64 bytes, so that JAX and TensorFlow need no copy."""
     if dtype.hasobject:
         return np.empty(shape, dtype)
     return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * dtype.itemsize))
 
 
 def copy(view: NDArray[Any]) -> NDArray[Any]:
-    """Gives an array its own memory, so that it can be written to, and keeps no message alive."""
+    """Returns a writable, aligned copy, which does not keep the Arrow message alive."""
     array = allocate(view.shape, view.dtype)
     array[...] = view
     return array

@@ -1,4 +1,4 @@
-"""What each Arrow type, and a null of it, becomes in NumPy."""
+"""Converts Arrow values, and the fills for their nulls, to NumPy."""
 
 import datetime
 import decimal
@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 
 from .._errors import InputError
 
-NO_FILL: Any = Ellipsis  # not None, which is the fill of text; and unlike an object(), it pickles
+NO_FILL: Any = Ellipsis  # None is a valid fill, and an object() would not survive pickling
 
 
 def to_numpy(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Returns a flat array, which may share memory. What it holds in place of a null is undefined."""
+    """Returns a flat array, which may share memory with Arrow's. Its values at nulls are undefined."""
     kind, count = array.type, len(array)
     if count == 0 or pa.types.is_null(kind):
         return np.zeros(count, dtype)
     values: NDArray[Any]
     if pa.types.is_decimal(kind) and dtype.kind == "f":
-        # Through text, since Arrow's own cast is not the nearest float.
+        # Go through text, because Arrow's direct cast does not give the nearest float.
         values = array.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
         if kind.scale <= 0:
             _check_whole_decimals(array, values)
@@ -40,7 +40,7 @@ def to_numpy(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _check_whole_decimals(decimals: pa.Array, floats: NDArray[Any]) -> None:
-    """Databases keep ids as decimals with no fraction."""
+    """Fails if one was rounded, because databases store ids as decimals with no fraction."""
     for i in np.flatnonzero(np.abs(floats) >= 2**53):
         if (exact := decimals[int(i)].as_py()) != int(floats[i]):
             raise InputError(
@@ -50,7 +50,7 @@ def _check_whole_decimals(decimals: pa.Array, floats: NDArray[Any]) -> None:
 
 
 def time_as_int64(path: str, array: NDArray[Any]) -> NDArray[np.int64]:
-    """For the frameworks that have no dtype for times."""
+    """Converts times for a framework that has no dtype for them."""
     if np.isnat(array).any():
         raise InputError(f"{path} holds NaT, which an int64 cannot show; replace it in the transform")
     return array.view(np.int64)
@@ -73,14 +73,14 @@ def padding(kind: pa.DataType, dtype: np.dtype[Any]) -> Any:
 
 
 def natural_fill(dtype: np.dtype[Any]) -> Any:
-    """Returns the dtype's own way to say that a value is missing, or NO_FILL."""
+    """Returns the dtype's own value for a null, such as NaN, or else NO_FILL."""
     if dtype.kind in "mM":
         return np.array("NaT", dtype)[()]
     return {"f": np.nan, "O": None}.get(dtype.kind, NO_FILL)
 
 
 def checked_fill(value: Any, kind: pa.DataType, dtype: np.dtype[Any]) -> Any:
-    """Returns the value as the column holds it, or NO_FILL if the column cannot hold it."""
+    """Converts a user's fill to the field's type. Returns NO_FILL if it does not fit."""
     if is_text(kind):
         return value if isinstance(value, str) else NO_FILL
     if _is_bytes(kind):

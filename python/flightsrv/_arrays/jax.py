@@ -1,5 +1,6 @@
-"""Stops integers on their way to JAX that it would change: by default it keeps only their lowest 32 bits."""
+"""Makes batches safe for JAX, which by default silently cuts integers to 32 bits."""
 
+import functools
 import sys
 from typing import Any
 
@@ -11,20 +12,29 @@ from .containers import Ragged, Sparse
 from .nesting import flatten
 
 
-def is_in_use(*, feeds_keras: bool) -> bool:
-    """TensorFlow and others import JAX too, so it counts only if the user's module or Keras computes with it.
+@functools.cache
+def register_with_jax() -> None:
+    """Lets Ragged and Sparse pass through `jax.jit` and `jax.device_put`."""
+    from jax.tree_util import register_dataclass
 
-    Keras may be imported for something else, and it is fed by a reader that has features= or label=.
+    register_dataclass(Ragged, ["values", "offsets"], [])
+    register_dataclass(Sparse, ["indices", "values"], ["dense_shape"])
+
+
+def feeds_jax(*, feeds_keras: bool) -> bool:
+    """Returns whether the user's module imports JAX, or the reader feeds Keras and Keras runs on JAX.
+
+    It is not enough that JAX is loaded, because TensorFlow and others import it.
     """
     keras = sys.modules.get("keras") if feeds_keras else None
     return "jax" in sys.modules and (caller_imports("jax") or (keras is not None and keras.backend.backend() == "jax"))
 
 
-def is_narrowing() -> bool:
+def jax_narrows() -> bool:
     return "jax" in sys.modules and not sys.modules["jax"].config.jax_enable_x64
 
 
-def check_integers(batch: Any) -> None:
+def check_fits_int32(batch: Any) -> None:
     for path, array in flatten(batch):
         while isinstance(array, Ragged | Sparse):
             array = array.values

@@ -1,4 +1,4 @@
-"""Values that share no Arrow type, which are stored as JSON and parsed when they are handed over."""
+"""Converts values that share no Arrow type to JSON, and back."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 JSON_TYPE = pa.json_()
-# Chat templates print the objects under these keys as JSON, so there 1 must not become 1.0.
+# Chat templates print the objects under these keys as JSON, so 1 must not become 1.0 in them.
 CHAT_KEYS = frozenset({"tools", "tool_calls", "function_call"})
 
 
@@ -41,7 +41,7 @@ def parse(texts: Iterable[str | None]) -> list[Any]:
 
 
 def parse_within(value: Any, kind: pa.DataType) -> Any:
-    """Takes an element of what `to_pylist` gives, and parses the JSON inside it."""
+    """Parses the JSON inside one element of `to_pylist()`."""
     if value is None or not has_json(kind):
         return value
     if is_json(kind):

@@ -1,4 +1,4 @@
-"""Arranges a column's values as a dense, padded, ragged or sparse array."""
+"""Arranges a field's values as a dense, padded, ragged or sparse array, as `layout=` asks."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from .containers import Ragged, Sparse, allocate, copy
 # A size that all entries share, or the offsets of each entry into the next dimension.
 Dimension = int | NDArray[np.integer[Any]]
 
-_LONG_ROW = 48  # from this many values, copying row by row beats a mask
+_LONG_ROW = 48  # from this many values a row, copying each row is faster than using a mask
 
 
 @dataclass
@@ -21,18 +21,18 @@ class Nested:
 
     rows: int
     dimensions: list[Dimension]
-    values: NDArray[Any]  # it may be read-only, and shares memory with the message
+    values: NDArray[Any]  # shares memory with the Arrow message, and may be read-only
     missing: NDArray[np.bool_] | None = None  # for each value, if any is null
 
 
 def dense(nested: Nested) -> NDArray[Any]:
-    """Takes lists that are all of one length."""
+    """The lists of each dimension must have one length."""
     sizes = [size if isinstance(size, int) else int(size[:2][-1]) for size in nested.dimensions]
     return copy(nested.values.reshape(nested.rows, *sizes))
 
 
 def padded(nested: Nested, padding: Any) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    """Pads to the longest in the batch. With several dynamic dimensions, lengths has a column for each."""
+    """Returns the rows padded to the longest, and their lengths in each dynamic dimension."""
     first, *others = nested.dimensions
     if not isinstance(first, int) and all(isinstance(size, int) for size in others):
         return _pad_rows(nested, first, tuple(map(int, others)), padding)
@@ -65,7 +65,7 @@ def _pad_rows(
     if len(nested.values) < _LONG_ROW * nested.rows or array.dtype.kind not in "iufb":
         array[np.arange(longest) < lengths[:, None]] = nested.values.reshape(offsets[-1], *inner)
     elif nested.rows:
-        # Slices of a memoryview cost a third of an array's.
+        # Slicing a memoryview is three times as fast as slicing an array.
         source, target = nested.values.view(np.uint8).data, array.reshape(-1).view(np.uint8).data
         width = math.prod(inner) * array.itemsize
         start, at, stride = 0, 0, longest * width
@@ -76,15 +76,15 @@ def _pad_rows(
 
 
 def ragged_rank(dimensions: Any) -> int:
-    """Counts the dimensions up to the last that varies. The first always counts."""
+    """Counts the dimensions up to the last one that varies. The result is at least 1."""
     return max((i + 1 for i, size in enumerate(dimensions) if not isinstance(size, int)), default=1)
 
 
 def ragged(nested: Nested) -> Ragged:
-    """A scalar is a row of one value, or of none if it is null."""
+    """A scalar becomes a row of one value, or an empty row if it is null."""
     if not nested.dimensions:
         present = np.ones(nested.rows, bool) if nested.missing is None else ~nested.missing
-        return Ragged(nested.values[present], _offsets(present))
+        return Ragged(nested.values[present], offsets_of(present))
     rank = ragged_rank(nested.dimensions)
     levels, count = [], nested.rows
     for dimension in nested.dimensions[:rank]:
@@ -112,7 +112,7 @@ def _coordinates(nested: Nested) -> tuple[list[NDArray[np.int64]], tuple[int, ..
     axes, shape = [np.arange(nested.rows)], [nested.rows]
     for dimension in nested.dimensions:
         lengths = _lengths(dimension, len(axes[0]))
-        offsets = _offsets(lengths)
+        offsets = offsets_of(lengths)
         axes = [np.repeat(axis, lengths) for axis in axes]
         axes.append(np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths))
         shape.append(dimension if isinstance(dimension, int) else int(lengths.max(initial=0)))
@@ -123,7 +123,7 @@ def _lengths(dimension: Dimension, count: int) -> NDArray[Any]:
     return np.full(count, dimension) if isinstance(dimension, int) else np.diff(dimension)
 
 
-def _offsets(lengths: NDArray[Any]) -> NDArray[np.int64]:
+def offsets_of(lengths: Any) -> NDArray[np.int64]:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets

@@ -1,4 +1,4 @@
-"""The dicts, tuples and namedtuples around the arrays of a batch."""
+"""Walks the dicts, tuples and namedtuples around the arrays of a batch."""
 
 import functools
 from collections import namedtuple
@@ -38,7 +38,7 @@ def map_leaves(function: Callable[[str, Any], Any], tree: Any) -> Any:
 
 @functools.cache
 def _batch_class(names: tuple[str, ...]) -> Any:
-    def reduce(self: tuple[Any, ...]) -> Any:  # so that it crosses from a worker as this process's class
+    def reduce(self: tuple[Any, ...]) -> Any:  # pickle cannot find a generated class by its name
         return as_namedtuple, (dict(zip(names, self, strict=True)),)
 
     try:
@@ -48,6 +48,6 @@ def _batch_class(names: tuple[str, ...]) -> Any:
 
 
 def as_namedtuple(batch: Mapping[str, Any]) -> Any:
-    """Uses one class for all batches with these fields. No field of one may start with an underscore."""
+    """Uses one class for each set of fields. Our own fields lose their underscore, which namedtuple forbids."""
     names = tuple(name[1:] if name == VALID or name in INDEXES else name for name in batch)
     return _batch_class(names)(*batch.values())

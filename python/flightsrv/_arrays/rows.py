@@ -1,4 +1,4 @@
-"""Turns a served batch into its rows, with the values that they were written with."""
+"""Decodes a served batch into Python rows, with the values that they were written with."""
 
 import json
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ def _is_list(array: pa.Array) -> bool:
 
 
 def _lists(array: pa.Array) -> list[Any]:
-    """A list of numbers is an array, unless it has a null. So is a list of arrays that have one shape."""
+    """Returns each list. A list of numbers with no null, or of arrays of one shape, becomes an array."""
     inner = array.values
     if isinstance(array, pa.FixedSizeListArray):
         offsets = [(array.offset + i) * array.type.list_size for i in range(len(array) + 1)]
@@ -73,7 +73,7 @@ def _stacked(elements: list[Any], kind: pa.DataType) -> Any:
 
 
 def _static_shape(kind: pa.DataType) -> tuple[int, ...] | None:
-    """Returns the shape of the elements, if they are numbers or arrays of numbers that are all alike."""
+    """Returns the shape of the elements, if they are numbers or fixed-size arrays of numbers."""
     if not pa.types.is_fixed_size_list(kind):
         return () if _is_number(kind) else None
     inner = _static_shape(kind.value_type)
@@ -93,12 +93,12 @@ def _innermost(array: pa.Array) -> pa.Array:
 
 
 def _numbers(array: pa.Array) -> Any:
-    """Copies them, so that they can be written to, and keep no message alive."""
+    """Returns a writable copy, which does not keep the Arrow message alive."""
     return array.to_numpy(zero_copy_only=False, writable=True)
 
 
 def _mapping(entries: list[dict[str, Any]]) -> Any:
-    """A map stays a list of pairs if a dict would lose any."""
+    """Returns a dict, or a list of pairs if the keys repeat or cannot be hashed."""
     pairs = [tuple(entry.values()) for entry in entries]
     if any(isinstance(key, dict | list | np.ndarray) for key, _ in pairs) or len(dict(pairs)) < len(pairs):
         return pairs

@@ -1,4 +1,4 @@
-"""Columns as users see them: a name, a dtype and a shape for each array."""
+"""The schema that users see: a name, a dtype and a shape for each array of a batch."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from .._client.calls import JSON
+from .._client import JSON
 from .._errors import InputError, printable, suggest
 from .containers import Shape
 from .json_values import is_json
@@ -17,7 +17,7 @@ Layout = Literal["dense", "padded", "ragged", "sparse"]
 
 VALID = "_valid"
 LENGTH = "_length"
-INDEXES = ("_row", "_source", "_row_length", "_source_length")  # those of packed rows are lists
+INDEXES = ("_row", "_source", "_row_length", "_source_length")  # in packed rows, the indexes are lists and have lengths
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Field:
     _: KW_ONLY
     max_shape: tuple[int, ...] | None = None
     mean_length: float | None = None
-    """Of an array's first dimension, over the stored rows that are not null."""
+    """The mean size of a row's first dimension, over the stored rows that are not null."""
     nulls: int = 0
     layout: Layout = "dense"
     classes: Sequence[Any] | None = None
@@ -88,6 +88,11 @@ class Schema(Mapping[str, Field]):
         return "\n".join(map(printable, lines))
 
 
+def is_within(field: str, name: str) -> bool:
+    """Returns whether `name` is the field itself, or a struct that contains it."""
+    return f"{field}.".startswith(f"{name}.")
+
+
 def expand(names: Iterable[str], known: Iterable[str], option: str) -> list[str]:
     """Returns the fields that an option names. A struct's name stands for all of its fields."""
     keys = dict.fromkeys(known)
@@ -102,13 +107,13 @@ def expand(names: Iterable[str], known: Iterable[str], option: str) -> list[str]
 
 @dataclass(frozen=True)
 class Leaf:
-    """A field, and where its values lie in a served batch."""
+    """A field, and where its values are in a served batch."""
 
     field: Field
     column: str
-    members: tuple[int, ...]  # which field to follow in each struct on the way
+    members: tuple[int, ...]  # the index to follow in each struct on the way down
     kind: pa.DataType  # of the values
-    padded: bool = False  # by the server, so that it has one shape in each batch
+    padded: bool = False  # by the server, so all rows of a batch have one shape
 
 
 def leaves_of(schema: pa.Schema, columns: list[JSON]) -> list[Leaf]:

@@ -1,4 +1,4 @@
-"""Describes the arrays in a batch, whichever library's they are, and infers what batches share."""
+"""Describes the arrays of a batch, from any framework, and infers what several batches have in common."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -14,8 +14,8 @@ from .schema import Field
 
 
 @dataclass(frozen=True)
-class Spec:
-    """An array's dtype and whole shape."""
+class ArraySpec:
+    """An array's dtype and shape, including the batch dimension."""
 
     dtype: str  # NumPy's name, with "object" for all text and bytes
     shape: Shape
@@ -23,7 +23,7 @@ class Spec:
     ragged_rank: int = 0
 
     @classmethod
-    def of(cls, value: Any) -> "Spec":
+    def of(cls, value: Any) -> "ArraySpec":
         if not (hasattr(value, "dtype") and hasattr(value, "shape")):
             value = as_array(value)
         shape = tuple(size if isinstance(size, int) else None for size in value.shape)
@@ -31,7 +31,7 @@ class Spec:
         return cls(dtype_name(value.dtype), shape, sparse, getattr(value, "ragged_rank", 0))
 
     @classmethod
-    def of_field(cls, field: Field) -> "Spec":
+    def of_field(cls, field: Field) -> "ArraySpec":
         rank = ragged_rank(field.shape) if field.layout == "ragged" else 0
         return cls(dtype_name(field.numpy_dtype), field.batch_shape, field.layout == "sparse", rank)
 
@@ -43,11 +43,11 @@ class Spec:
     def __str__(self) -> str:
         return f"{'sparse ' * self.sparse}{'ragged ' * bool(self.ragged_rank)}{self.dtype} {self.shape}"
 
-    def is_like(self, other: "Spec") -> bool:
-        """Reports whether the two differ at most in the sizes of dimensions."""
+    def is_like(self, other: "ArraySpec") -> bool:
+        """Returns whether the two differ at most in the sizes of dimensions."""
         return replace(self, shape=other.shape) == other and len(self.shape) == len(other.shape)
 
-    def admits(self, other: "Spec") -> bool:
+    def admits(self, other: "ArraySpec") -> bool:
         return self.is_like(other) and all(a is None or a == b for a, b in zip(self.shape, other.shape, strict=True))
 
 
@@ -68,9 +68,11 @@ def as_array(value: Any) -> Any:
 
 
 def differences(
-    expected: Mapping[str, Spec], found: Mapping[str, Spec], fits: Callable[[Spec, Spec], bool] = Spec.admits
+    expected: Mapping[str, ArraySpec],
+    found: Mapping[str, ArraySpec],
+    fits: Callable[[ArraySpec, ArraySpec], bool] = ArraySpec.admits,
 ) -> str:
-    """Lists the missing, extra and mismatched arrays. It is empty if there are none."""
+    """Describes the missing, extra and mismatched arrays. Returns "" if there are none."""
     groups = {
         "missing": [name for name in expected if name not in found],
         "extra": [f"{name} is {spec}" for name, spec in found.items() if name not in expected],
@@ -83,21 +85,21 @@ def differences(
     return "; ".join(f"{label}: {', '.join(items)}" for label, items in groups.items() if items)
 
 
-def infer(batches: Iterable[Any], doubtful: Iterable[int] = ()) -> Any:
-    """Returns a Spec for each array, nested as in the first batch.
+def infer(batches: Iterable[Any], varying_sizes: Iterable[int] = ()) -> Any:
+    """Returns an ArraySpec for each array, nested as in the first batch.
 
-    A dimension is kept if all batches agree on it, unless it is the first or its size is doubtful.
+    A dimension keeps its size if all batches agree on it, unless it is the first or the size is in `varying_sizes`.
     """
-    first, shared, doubtful = None, dict[str, Spec](), set(doubtful)
+    first, shared, varying_sizes = None, dict[str, ArraySpec](), set(varying_sizes)
     for batch in batches:
-        found = {path: Spec.of(leaf) for path, leaf in flatten(batch)}
+        found = {path: ArraySpec.of(leaf) for path, leaf in flatten(batch)}
         if first is None:
             first, shared = map_leaves(lambda *_: 0, batch), found
-        if problems := differences(shared, found, Spec.is_like):
+        if problems := differences(shared, found, ArraySpec.is_like):
             raise InputError(f"the batches differ in more than sizes ({problems}); give them all one form")
         for path, spec in shared.items():
             sizes = enumerate(zip(spec.shape, found[path].shape, strict=True))
-            shape = tuple(a if a == b and axis > 0 and a not in doubtful else None for axis, (a, b) in sizes)
+            shape = tuple(a if a == b and axis > 0 and a not in varying_sizes else None for axis, (a, b) in sizes)
             shared[path] = replace(spec, shape=shape)
     if first is None:
         raise InputError("there are no batches to infer from; pass at least one")

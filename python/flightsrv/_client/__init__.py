@@ -1,1 +1,8 @@
 """Calls a server: finds or starts it, retries, and receives its batches."""
+
+from .batches import GrpcBatch, ServedBatch, SharedBatch
+from .calls import JSON
+from .credentials import TLS, Credentials
+from .holds import Hold, end_holds_on
+from .server import PASSABLE, Attempts, Location, Server, Servers, local_path
+from .shared_memory import ring

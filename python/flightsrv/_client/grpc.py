@@ -1,9 +1,8 @@
 """Makes Flight calls in a way that survives fork.
 
-A child that is forked while gRPC's threads run hangs at its first call. gRPC shuts down soon
-after its last client closes, so a connection lasts for one call, and a fork waits for the shutdown.
-Where none comes, because a stream is open or the program has a client of its own, the child makes
-its calls through a relay.
+A child that is forked while gRPC's threads run hangs at its first call. gRPC shuts down soon after its last client
+closes, so each connection lasts for one call, and a fork waits for the shutdown. If gRPC stays up, because a stream is
+open or the program has its own client, the child makes its calls through a relay process.
 """
 
 import ctypes
@@ -19,38 +18,42 @@ import pyarrow as pa
 import pyarrow.flight as flight
 
 from .._errors import FORKED, Error, InputError
-from . import failures, relay
+from . import failures
 from .calls import Call, Connection
 from .credentials import Credentials
+from .relay import RelayPool
 
 _THREAD_NAMES = ("event_engine", "lifeguard", "grpc", "timer_manager", "default-executo", "resolver-execut")
 _LOOPBACK = re.compile(r"://(localhost|127(\.\d+){3}|\[::1]):")
 _SHUTDOWN_SECONDS = 0.25  # it takes a few milliseconds
 
 
-class _Process:
-    """What this process knows of its gRPC."""
+class _GrpcState:
+    """The state of gRPC in this process."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.open: set[Connection] = set()
-        # It never connects. It keeps gRPC up between calls, since new threads would each hoard memory.
-        self.anchor: flight.FlightClient | None = None
-        self.used = self.broken = self._child_broken = False
+        self.relays = RelayPool()
+        # Never connects. It keeps gRPC up between calls, because each new gRPC thread holds on to memory.
+        self.idle_client: flight.FlightClient | None = None
+        self.was_used = self.needs_relay = self._child_needs_relay = False
 
     def before_fork(self) -> None:
         self.lock.acquire()
-        self._child_broken = self.broken or bool(self.open) or not self._shut_down()
+        self._child_needs_relay = self.needs_relay or bool(self.open) or not self._shut_down()
 
     def after_fork_in_child(self) -> None:
-        # Destroying these would hang, or write to the parent's sockets.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object((self.open, self.anchor)))
-        self.lock, self.open, self.broken = threading.RLock(), set(), self._child_broken
+        # Leak the parent's clients: destroying them would hang, or write to the parent's sockets.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((self.open, self.idle_client)))
+        self.lock, self.open, self.needs_relay = threading.RLock(), set(), self._child_needs_relay
+        self.relays.close_idle()
 
     def _shut_down(self) -> bool:
-        was_up, self.anchor = self.anchor is not None, None
-        if not os.path.isdir("/proc/self/task"):  # so there is no telling when it has
-            return not self.used
+        """Lets gRPC shut down, and returns whether it has."""
+        was_up, self.idle_client = self.idle_client is not None, None
+        if not os.path.isdir("/proc/self/task"):  # the threads cannot be listed
+            return not self.was_used
         deadline = time.monotonic() + _SHUTDOWN_SECONDS * was_up
         while _has_grpc_threads():
             if time.monotonic() >= deadline:
@@ -60,7 +63,7 @@ class _Process:
 
 
 def _has_grpc_threads() -> bool:
-    """Says yes if threads come or go meanwhile: gRPC's last ones start another to finish the shutdown."""
+    """Also returns True if threads start or end meanwhile, because gRPC starts one to finish its shutdown."""
     threads = sorted(Path("/proc/self/task").iterdir())
     try:
         names = [(thread / "comm").read_text(errors="replace") for thread in threads]
@@ -69,11 +72,11 @@ def _has_grpc_threads() -> bool:
     return any(name.startswith(_THREAD_NAMES) for name in names) or threads != sorted(Path("/proc/self/task").iterdir())
 
 
-_process = _Process()
+_state = _GrpcState()
 os.register_at_fork(
-    before=_process.before_fork,
-    after_in_parent=lambda: _process.lock.release(),
-    after_in_child=_process.after_fork_in_child,
+    before=_state.before_fork,
+    after_in_parent=lambda: _state.lock.release(),
+    after_in_child=_state.after_fork_in_child,
 )
 
 
@@ -86,34 +89,34 @@ def run(
     inputs: Iterable[pa.RecordBatch] = (),
 ) -> Generator[Any, None, None]:
     """Yields a call's results. It fails if the server answers no ping for `silence` seconds."""
-    if _process.broken:
-        yield from relay.run(run, (uri, credentials, silence, call, *args), inputs)
+    if _state.needs_relay:
+        yield from _state.relays.run(run, (uri, credentials, silence, call, *args), inputs)
         return
     headers, tls = (credentials.headers(), credentials.for_pyarrow(uri)) if credentials else ([], {})
-    with _process.lock:
+    with _state.lock:
         connection = Connection(_connect(uri, silence, tls), headers, iter(inputs))
-        _process.open.add(connection)
-        _process.used, _process.anchor = True, _process.anchor or _connect(uri, silence, tls)
+        _state.open.add(connection)
+        _state.was_used, _state.idle_client = True, _state.idle_client or _connect(uri, silence, tls)
     try:
         for result in call(connection, *args):
             yield result
-            if connection not in _process.open:
+            if connection not in _state.open:
                 raise Error(FORKED)
     except pa.ArrowException as error:
         raise failures.of_call(error) from None
     finally:
-        if connection in _process.open:
+        if connection in _state.open:
             while connection.streams:
                 connection.streams.pop().cancel()
             connection.client.close()
-            _process.open.remove(connection)
+            _state.open.remove(connection)
 
 
 def _connect(uri: str, silence: float, tls: dict[str, Any]) -> flight.FlightClient:
-    half = int(1000 * max(silence / 2, 1.5))  # a busy server may be slow to answer one
+    half = int(1000 * max(silence / 2, 1.5))  # a busy server may be slow to answer a ping
     waits = ["keepalive_time_ms", "keepalive_timeout_ms", "http2.ping_timeout_ms", "min_reconnect_backoff_ms"]
     options = [(f"grpc.{name}", half) for name in waits] + [("grpc.http2.max_pings_without_data", 0)]
-    if _LOOPBACK.search(uri):  # which gRPC would ask an http_proxy for, unlike Go's
+    if _LOOPBACK.search(uri):  # unlike Go, this gRPC would send even these to an http_proxy
         options.append(("grpc.enable_http_proxy", 0))
     try:
         return flight.connect(uri, generic_options=options, **tls)

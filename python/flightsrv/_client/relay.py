@@ -1,4 +1,4 @@
-"""Runs a generator in a fresh interpreter, for a forked child whose gRPC is unusable."""
+"""Runs a generator in a new interpreter, for a forked child that cannot use gRPC."""
 
 import os
 import pickle
@@ -7,52 +7,58 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import IO, Any
 
 import pyarrow as pa
 
 from .._errors import Error
 
-_idle: list["subprocess.Popen[bytes]"] = []  # one takes 0.3 s to start, and rows by index make a call for each batch
 
+class RelayPool:
+    """Reuses relay processes, because one takes 0.3 s to start and indexing makes a call for each batch."""
 
-def run(function: Callable[..., Iterator[Any]], args: tuple[Any, ...], inputs: Iterable[Any]) -> Iterator[Any]:
-    """Yields what `function(*args, inputs=inputs)` yields. Neither an input nor a result may be None."""
-    relay, owner, is_reusable = _take(), os.getpid(), False
-    assert relay.stdin is not None
-    assert relay.stdout is not None
-    try:
-        with suppress(BrokenPipeError):  # if it has failed, it says why below
-            _send(relay.stdin, [(function, args)])
-            _send(relay.stdin, inputs)
-            _send(relay.stdin, [None])
-        for result in _receive(relay.stdout):
-            if isinstance(result, Exception):
-                raise result
-            yield result
-        is_reusable = os.getpid() == owner
-    finally:
-        if is_reusable:
-            _idle.append(relay)
-        else:
-            _close_pipes(relay)
-            if os.getpid() == owner:
-                relay.kill()
-                relay.wait()
+    def __init__(self) -> None:
+        self._idle: list[subprocess.Popen[bytes]] = []
 
+    def run(self, function: Callable[..., Iterator[Any]], args: Any, inputs: Iterable[Any]) -> Iterator[Any]:
+        """Yields what `function(*args, inputs=inputs)` yields. No input or result may be None."""
+        relay, owner, is_reusable = self._take(), os.getpid(), False
+        assert relay.stdin is not None
+        assert relay.stdout is not None
+        try:
+            with suppress(BrokenPipeError):  # the relay's error is read below
+                _send(relay.stdin, chain([(function, args)], inputs, [None]))
+            for result in _receive(relay.stdout):
+                if isinstance(result, Exception):
+                    raise result
+                yield result
+            is_reusable = os.getpid() == owner
+        finally:
+            if is_reusable:
+                self._idle.append(relay)
+            else:
+                _close_pipes(relay)
+                if os.getpid() == owner:
+                    relay.kill()
+                    relay.wait()
 
-def _take() -> "subprocess.Popen[bytes]":
-    with suppress(IndexError):
-        while (relay := _idle.pop()).poll() is not None:
-            _close_pipes(relay)
-        return relay
-    return subprocess.Popen(
-        [sys.executable, "-c", f"from {__name__} import serve; serve()"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        start_new_session=True,  # it ends with its pipes, not with a traceback at Ctrl-C
-    )
+    def _take(self) -> "subprocess.Popen[bytes]":
+        with suppress(IndexError):
+            while (relay := self._idle.pop()).poll() is not None:
+                _close_pipes(relay)
+            return relay
+        return subprocess.Popen(
+            [sys.executable, "-c", f"from {__name__} import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            start_new_session=True,  # so Ctrl-C does not reach it; it exits when its pipes close
+        )
+
+    def close_idle(self) -> None:
+        while self._idle:
+            _close_pipes(self._idle.pop())
 
 
 def _close_pipes(relay: "subprocess.Popen[bytes]") -> None:
@@ -61,32 +67,24 @@ def _close_pipes(relay: "subprocess.Popen[bytes]") -> None:
             pipe.close()
 
 
-def _leave_to_parent() -> None:
-    while _idle:
-        _close_pipes(_idle.pop())
-
-
-os.register_at_fork(after_in_child=_leave_to_parent)
-
-
 def serve() -> None:
-    """Makes one call after another, until one fails or its caller has gone."""
+    """The relay's main loop. It ends when a call fails or the caller is gone."""
     with suppress(BrokenPipeError):
         try:
             while True:
                 messages = _receive(sys.stdin.buffer)
                 function, args = next(messages)
                 _send(sys.stdout.buffer, function(*args, inputs=messages))
-                deque(messages, 0)  # the inputs that the call left unread
+                deque(messages, 0)  # skip the unread inputs
                 _send(sys.stdout.buffer, [None])
         except Error as error:
             _send(sys.stdout.buffer, [error])
-    os._exit(0)  # with no second try to flush a broken pipe
+    os._exit(0)  # a normal exit would flush the broken pipe again
 
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """Sends a batch as IPC, since pickle would send all of the buffers that it is a slice of."""
+        """Sends a batch as IPC, because pickling a slice would send its whole buffers."""
         if not isinstance(value, pa.RecordBatch):
             return NotImplemented
         sink = pa.BufferOutputStream()

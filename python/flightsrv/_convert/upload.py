@@ -1,4 +1,4 @@
-"""Sends a frame to a server, unless the server has had it before."""
+"""Uploads a frame to a server, unless the server has already converted it."""
 
 import hashlib
 import io
@@ -9,25 +9,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from .._arrays.json_values import parse_within, to_json
-from .._client import calls
-from .._client.calls import JSON
-from .._client.server import Attempts, Server
+from .._arrays import parse_within, to_json
+from .._client import JSON, Attempts, Server, calls
 from .._errors import NotFoundError, UnavailableError
-from .frames.chunks import rows_in_chunk, weigh
+from .frames.chunks import estimate_bytes, rows_in_chunk
 from .frames.frame import Frame, frame_of, has_splits
 from .frames.splits import frame_of_split
 from .progress import track
 
-_REWINDABLE_BYTES, _BYTES_FOR_A_MESSAGE = 24 << 20, 1 << 10
+_RETRY_BYTES, _MESSAGE_OVERHEAD = 24 << 20, 1 << 10
 
 
 class _SourceFailedError(Exception):
-    """Carries an error of the source past the code that translates Flight's."""
+    """Wraps an error of the source, so that it is not mistaken for one of Flight."""
 
 
 def convert(server: Server, source: Any, options: JSON, progress: bool) -> JSON:
-    """Converts anything that `frame_of` reads, or splits of those. Returns the description."""
+    """Converts an in-memory source, and returns the dataset's description."""
     with ExitStack() as cleanup:
         if has_splits(source):
             options = dict(options)
@@ -46,7 +44,7 @@ def _wanted_types(server: Server, options: JSON) -> dict[str, str]:
 
 
 def _with_json(frame: Frame, types: dict[str, str]) -> Frame:
-    """Writes the dicts and lists of the columns that are to be json as JSON, which the server cannot do."""
+    """Serializes the nested columns that should have the type json, because the server cannot."""
     nested = [i for i, field in enumerate(frame.schema) if types.get(field.name) == "json" and field.type.num_fields]
 
     def rewrite(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -62,10 +60,9 @@ def _with_json(frame: Frame, types: dict[str, str]) -> Frame:
 
 
 def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
-    """Returns the description."""
     fingerprint = "" if frame.once else _fingerprint(frame, progress)
     command = {**options, "fingerprint": fingerprint}
-    # Even with no fingerprint, this waits for the server and checks the options before a row is spent.
+    # Even with no fingerprint, this waits for the server and checks the options before any row is consumed.
     with suppress(NotFoundError):
         return dict(server.ask(calls.act, "lookup", command))
     if frame.rows is not None:
@@ -74,43 +71,43 @@ def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
 
 
 def send(server: Server, command: JSON, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> JSON:
-    """Uploads batches, and returns the server's answer. An error of the source stays as it is."""
-    messages, attempts = _Rewindable(_guard(_messages(batches))), Attempts(server)
+    """Uploads batches, and returns the server's answer. An error of the source is raised unchanged."""
+    messages, attempts = _Rewindable(_wrap_errors(_messages(batches))), Attempts(server)
     while True:
         try:
             (answer,) = attempts.run(calls.put, command, schema, inputs=messages)
             return dict(answer)
         except UnavailableError as error:
-            if messages.taken is None:
+            if messages.sent is None:
                 raise UnavailableError(
                     f"{server} went away during the upload ({error}); convert the source again"
                 ) from None
-            attempts.wait(error, queue="draft" in command)  # a cluster may have far more tasks than there is room for
-        except _SourceFailedError as carrier:
-            cause = carrier.args[0]
+            attempts.wait(error, queue="draft" in command)  # Spark may run more tasks than the server admits
+        except _SourceFailedError as wrapper:
+            cause = wrapper.args[0]
             break
     raise cause
 
 
 class _Rewindable:
-    """Keeps the first messages, which is all that are spent on a server that is busy or gone."""
+    """Keeps the first messages, so that an upload that fails early can be retried."""
 
     def __init__(self, messages: Iterator[pa.RecordBatch]) -> None:
         self._rest, self._bytes = messages, 0
-        self.taken: list[pa.RecordBatch] | None = []
+        self.sent: list[pa.RecordBatch] | None = []
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        yield from self.taken or ()
+        yield from self.sent or ()
         for message in self._rest:
-            if self._bytes > _REWINDABLE_BYTES:
-                self.taken = None
-            elif self.taken is not None:
-                self.taken.append(message)
-                self._bytes += weigh(message) + _BYTES_FOR_A_MESSAGE
+            if self._bytes > _RETRY_BYTES:
+                self.sent = None
+            elif self.sent is not None:
+                self.sent.append(message)
+                self._bytes += estimate_bytes(message) + _MESSAGE_OVERHEAD
             yield message
 
 
-def _guard(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _wrap_errors(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     try:
         yield from batches
     except Exception as error:
@@ -118,9 +115,9 @@ def _guard(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def _messages(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Cuts batches down, since the server holds each message whole."""
+    """Splits large batches, because the server holds each message in memory whole."""
     for batch in batches:
-        step = rows_in_chunk(batch.num_rows, weigh(batch))
+        step = rows_in_chunk(batch.num_rows, estimate_bytes(batch))
         for start in range(0, batch.num_rows, step):
             yield batch.slice(start, step)
 
@@ -138,7 +135,7 @@ class _Hasher(io.RawIOBase):
 
 
 def _fingerprint(frame: Frame, progress: bool) -> str:
-    """Hashes all that an upload would send. Equal rows that hash apart still convert to one id."""
+    """Hashes what an upload would send. Equal rows in other batches hash differently, but convert to the same id."""
     hasher = _Hasher()
     with pa.ipc.new_stream(hasher, frame.schema) as writer:
         for batch in track(_messages(frame.read()), "hashing", frame.rows, progress):

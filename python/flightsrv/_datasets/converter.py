@@ -1,36 +1,25 @@
-"""The handles on a converted dataset and on a mix of them, and the ways to get one."""
+"""Converter and Mixture, and the functions that return them."""
 
 import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypedDict, overload
 
 import numpy as np
 
-from .._arrays.column import Target
-from .._arrays.schema import Field, Schema, leaves_of
+from .._arrays import Field, Schema, Target, leaves_of
 from .._call_stack import loader_is_calling
-from .._client import calls
-from .._client.calls import JSON
-from .._client.credentials import TLS, Credentials
-from .._client.holds import Hold, end_holds_on
-from .._client.server import Location, Server, Servers
-from .._convert import paths as _paths
-from .._convert import progress as _progress
-from .._convert import reading as _reading
-from .._convert import upload
+from .._client import JSON, TLS, Credentials, Hold, Location, Server, Servers, calls, end_holds_on
+from .._convert import paths, upload
+from .._convert.progress import is_watched
+from .._convert.reading import Reading, as_json, dtype_name
 from .._convert.spark import executors
 from .._errors import InputError, NotFoundError
-from .._read import indexing, request, views
-from .._read.classes.consistency import history_of
-from .._read.classes.like import Dataset
-from .._read.feed import Feed
-from .._read.options import Options, check_seconds
-from .._read.position import state
-from .._read.position.cursor import Cursor
-from .readable import Readable
+from .._read import Feed, Options, ReferenceDataset, check_seconds, history_of, indexing, request, views
+from .._read.position import saved_state
+from .reader_factory import ReaderFactory
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -39,24 +28,24 @@ _RECONNECT_SECONDS = 30.0
 _ONLY_INDEXES = {"row_index": True, "columns": ["_source"], "batch_size": 1, "shuffle": False}
 
 
-class Converter(Readable):
-    """A dataset in a cache, or a view of some of its rows. It holds no connection, and it pickles.
+class Converter(ReaderFactory):
+    """A dataset in a cache, or a view of some of its rows. It has no connection, and can be pickled.
 
-    It is a map-style dataset: `len(data)` counts its rows, and `data[i]` is one of them. Once it is used as
-    one, it holds its dataset as a reader does.
+    It is a map-style dataset: `len(data)` counts its rows, and `data[i]` is one of them. Once it is indexed, it holds
+    its dataset as a reader does.
     """
 
-    def __init__(self, server: Server, description: JSON, like: Dataset | None = None) -> None:
+    def __init__(self, server: Server, description: JSON, like: ReferenceDataset | None = None) -> None:
         self._view: JSON = description.get("view", {})  # the keys of a request that choose its rows
         self._request = {"dataset": description["id"], **self._view}
         served, about = server.ask(calls.plan, self._request | {"batch_size": 1, "shuffle": False})
         self._server, self._description = server.knowing(about["replicas"], first=False), description
-        self._rows: int = about["steps"]  # of one row each
+        self._rows: int = about["steps"]  # each step has one row
         self._hold = Hold(self._server, [self.id])
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
         self._history, self._like = history_of(self._server, self.id), like
         names = [field.name for field in self._fields]
-        self._dataset = Dataset(self._server, self.id, names, about.get("numberings", []), self._history)
+        self._dataset = ReferenceDataset(self._server, self.id, names, about.get("numberings", []), self._history)
 
     @property
     def id(self) -> str:
@@ -83,7 +72,7 @@ class Converter(Readable):
         return list(self._description["file_urls"])
 
     def __len__(self) -> int:
-        if loader_is_calling():  # which may leave all the indexing to its workers
+        if loader_is_calling():  # only its workers may index, and they rely on this process's hold
             self._hold.take()
         return self._rows
 
@@ -94,7 +83,7 @@ class Converter(Readable):
     def __getitem__(self, index: slice | Iterable[SupportsIndex]) -> list[dict[str, Any]]: ...
 
     def __getitem__(self, index: Any) -> Any:
-        """Returns a row as it was written; or for a slice or a list of indices, a list of rows.
+        """Returns a row as it was written, or a list of rows for a slice or a list of indices.
 
         Scalars are Python values, arrays of numbers are NumPy arrays, and structs are dicts.
         """
@@ -122,9 +111,9 @@ class Converter(Readable):
         """Returns a view for each fraction, as in `train, test = data.split([0.9, 0.1])`. No row is in two.
 
         Args:
-            fractions: Each part's share of the rows, give or take chance.
+            fractions: Each part's approximate share of the rows.
             column: A key of integers or text. Rows with the same key stay together, and keep their part when the
-                dataset grows. The default is the row's index; or, to split a part again, the earlier column.
+                dataset grows. The default is the row's index, or the column of an earlier split.
         """
         column = column or self._view.get("split", {}).get("column", "_row")
         return [self._with_view({"split": split}) for split in views.splits(fractions, column)]
@@ -155,8 +144,8 @@ class Converter(Readable):
         end_holds_on(self._server, self.id)
 
 
-class Mixture(Readable):
-    """Datasets that are read as one, each for its share of the rows. `flightsrv.mix` makes one."""
+class Mixture(ReaderFactory):
+    """Datasets that are read as one, each with its share of the rows. `flightsrv.mix` makes one."""
 
     def __init__(self, server: Server, sources: list[JSON]) -> None:
         self._sources, self._names = [], []
@@ -172,7 +161,7 @@ class Mixture(Readable):
 
     @property
     def schema(self) -> Schema:
-        """The columns that hold the rows of all the sources. It is an error if one lacks any."""
+        """The columns of the mixed rows. It raises if a source lacks any of them."""
         served, about = self._server.ask(calls.plan, {"mix": self._sources, "batch_size": 1, "shuffle": False})
         return Schema(leaf.field for leaf in leaves_of(served, about["columns"]))
 
@@ -187,13 +176,13 @@ class Mixture(Readable):
         shares = (f"{name!r}: {source['weight']:g}" for name, source in zip(self._names, self._sources, strict=True))
         return f"<flightsrv.Mixture {{{', '.join(shares)}}}, {len(self):,} rows>"
 
-    def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
+    def _feed(self, options: Options, target: Target) -> Feed:
         if options.mix is not None:
             raise InputError("this is a mix already; for other weights, make another with flightsrv.mix")
-        options = copy.copy(options)  # `replace` would forget which options were left at their defaults
+        options = copy.copy(options)  # unlike `replace`, this keeps `defaults`
         options.mix = self._sources
         try:
-            return super()._feed(options, target, cursor)
+            return super()._feed(options, target)
         except InputError as error:  # the server knows the sources only by their ids
             message = str(error)
             for name, source in zip(self._names, self._sources, strict=True):
@@ -215,7 +204,7 @@ def make_converter(
     tls: TLS | None = None,
     progress: bool | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
-    **reading: "Unpack[_reading.Reading]",
+    **reading: "Unpack[Reading]",
 ) -> Converter:
     """Converts a source, or finds it already converted.
 
@@ -231,7 +220,7 @@ def make_converter(
         cache: The embedded server's cache. The default is `FLIGHTSRV_CACHE`, or else in the user's cache directory.
         token: The server's token. The default is in the file `FLIGHTSRV_TOKEN_FILE`, or else `FLIGHTSRV_TOKEN`.
         tls: The certificates for a grpc+tls:// server.
-        progress: Whether to show progress on stderr. The default is to, in a terminal or a notebook.
+        progress: Whether to show progress on stderr. By default it is shown in a terminal or a notebook.
         reconnect_timeout: How many seconds to wait for a server that does not answer.
         reading: How the source becomes columns, by the names of the command's flags: `exclude`, `split`, `per_file`,
             `like`, `columns`, `types`, `stack`, `sparse`, `decode`, `resize`, `exif`, `query` and `query_version`; and
@@ -239,12 +228,12 @@ def make_converter(
             `header`, `column_names`, `decimal`, `dates` and `keep_empty_rows`.
     """
     where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
-    options = _conversion(name, force, shapes, dtype, compression) | _reading.as_json(reading)
-    show = _progress.is_watched() if progress is None else progress
-    paths = source if isinstance(source, list | tuple) and source else [source]
-    like = _reference(where, reading.get("like"))  # first, since the conversion may move its name
-    if all(isinstance(path, str | os.PathLike) for path in paths):
-        description = _paths.convert(where, [os.fspath(path) for path in paths], options, show)
+    options = _conversion_options(name, force, shapes, dtype, compression) | as_json(reading)
+    show = is_watched() if progress is None else progress
+    sources = source if isinstance(source, list | tuple) and source else [source]
+    like = _reference(where, reading.get("like"))  # before the conversion, which may move its name
+    if all(isinstance(path, str | os.PathLike) for path in sources):
+        description = paths.convert(where, [os.fspath(path) for path in sources], options, show)
     elif (frame := executors.spark_frame(source)) is not None:
         description = executors.convert(where, frame, options)
     else:
@@ -252,14 +241,14 @@ def make_converter(
     return Converter(where, description, like)
 
 
-def _reference(server: Server, like: Any) -> Dataset | None:
+def _reference(server: Server, like: Any) -> ReferenceDataset | None:
     if isinstance(like, str):
         with suppress(NotFoundError):  # the conversion reports it
             like = Converter(server, server.ask(calls.act, "inspect", {"dataset": like}))
     return like._dataset if isinstance(like, Converter) else None
 
 
-def _conversion(name: str | None, force: bool, shapes: Any, dtype: Any, compression: str | None) -> JSON:
+def _conversion_options(name: str | None, force: bool, shapes: Any, dtype: Any, compression: str | None) -> JSON:
     options: JSON = {} if compression is None else {"compression": str(compression)}
     if force:
         options["force"] = True
@@ -268,7 +257,7 @@ def _conversion(name: str | None, force: bool, shapes: Any, dtype: Any, compress
             raise InputError(f"name= must be some text, not {name!r}")
         options["name"] = name
     if dtype is not None:
-        options["dtype"] = _reading.dtype_name(dtype)
+        options["dtype"] = dtype_name(dtype)
     try:
         for column, shape in (shapes or {}).items():
             sizes = [None if size is None else range(size).stop for size in (shape if np.ndim(shape) else [shape])]
@@ -278,28 +267,18 @@ def _conversion(name: str | None, force: bool, shapes: Any, dtype: Any, compress
     return options
 
 
-@overload
-def open(
-    dataset: str,
-    *,
-    server: Servers | None = ...,
-    cache: Location | None = ...,
-    token: str | None = ...,
-    tls: TLS | None = ...,
-    reconnect_timeout: float = ...,
-) -> Converter: ...
+class _Connection(TypedDict, total=False):
+    server: Servers | None
+    cache: Location | None
+    token: str | None
+    tls: TLS | None
+    reconnect_timeout: float
 
 
 @overload
-def open(
-    dataset: Mapping[str, Any],
-    *,
-    server: Servers | None = ...,
-    cache: Location | None = ...,
-    token: str | None = ...,
-    tls: TLS | None = ...,
-    reconnect_timeout: float = ...,
-) -> Converter | Mixture: ...
+def open(dataset: str, **connection: "Unpack[_Connection]") -> Converter: ...
+@overload
+def open(dataset: Mapping[str, Any], **connection: "Unpack[_Connection]") -> Converter | Mixture: ...
 
 
 def open(
@@ -311,11 +290,11 @@ def open(
     tls: TLS | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
 ) -> Converter | Mixture:
-    """Opens a converted dataset by its name, its id or at least six digits of that, or a reader's saved state."""
+    """Opens a converted dataset by its name, its id, a prefix of six or more digits, or a reader's saved state."""
     where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
     if isinstance(dataset, os.PathLike):
         raise InputError(f"open takes a dataset's name or id; to read the path {dataset}, use make_converter")
-    reference = dataset if isinstance(dataset, str) else state.dataset_of(dataset)
+    reference = dataset if isinstance(dataset, str) else saved_state.dataset_of(dataset)
     if not isinstance(dataset, str) and "mix" in dataset:
         return Mixture(where, dataset["mix"])
     view = {} if isinstance(dataset, str) else {"view": dict(dataset.get("view", {}))}
@@ -331,22 +310,18 @@ def mix(
     tls: TLS | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
 ) -> Mixture:
-    """Joins datasets of one cache, so that each gives its share of the rows in any stretch of an epoch.
+    """Mixes datasets of one cache, so that each gives its share of the rows throughout an epoch.
 
     Args:
         sources: Weights by dataset, as in `{web: 0.7, "books": 0.3}`; or a list of dicts, each with a `dataset`, a
             `weight` and perhaps a `filter`. A dataset is a Converter, a view, a name or an id. Weights count rows:
             for shares of the tokens, divide each by its dataset's mean length.
-        server: As for `open`. The default is where the Converters are.
-        cache: Likewise.
-        token: Likewise.
-        tls: Likewise.
-        reconnect_timeout: How many seconds to wait for a server that does not answer.
+        server, cache, token, tls, reconnect_timeout: As for `make_converter`. The default server is the Converters'.
     """
     listed, timeout = request.sources_of(sources), check_seconds(reconnect_timeout)
-    homes = [source["dataset"]._server for source in listed if isinstance(source.get("dataset"), Converter)]
-    if not homes or server is not None or cache is not None:
+    servers = [source["dataset"]._server for source in listed if isinstance(source.get("dataset"), Converter)]
+    if not servers or server is not None or cache is not None:
         return Mixture(Server.choose(server, cache, timeout, token, tls), listed)
-    known = homes[0].credentials
+    known = servers[0].credentials
     credentials = Credentials.of(token or known.token, tls or known.tls)
-    return Mixture(replace(homes[0], timeout=timeout, credentials=credentials), listed)
+    return Mixture(replace(servers[0], timeout=timeout, credentials=credentials), listed)

@@ -6,16 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from .._arrays.containers import register_with_jax
-from .._arrays.spec import infer
-from .._read.controls import Controls
-from .._read.feed import Feed
-from .._read.position.cursor import Point, Step
+from .._arrays import infer, register_with_jax
+from .._read import BaseReader, Feed
+from .._read.position import Position, Step
 
 _INFERRED_BATCHES = 16
 
 
-class Reader(Controls):
+class Reader(BaseReader):
     """Batches of NumPy arrays, read and transformed in the background. `make_reader` makes one."""
 
     def __init__(self, feed: Feed) -> None:
@@ -27,12 +25,12 @@ class Reader(Controls):
         return self._feed.iterate(self._steps)
 
     def __len__(self) -> int:
-        """The batches that the next iteration gives."""
-        return self._count(self._feed.cursor.origin)
+        """The batches in the next iteration."""
+        return self._count(self._feed.cursor.next_start)
 
-    def _steps(self, start: Point) -> Iterator[Step]:
+    def _steps(self, start: Position) -> Iterator[Step]:
         feed, stop = self._feed, threading.Event()
-        return feed.ahead(feed.finished(feed.decoded(start, stop)), stop)
+        return feed.prefetched(feed.finished(feed.decoded(start, stop)), stop)
 
 
 def infer_spec(batches: Iterable[Any]) -> Any:

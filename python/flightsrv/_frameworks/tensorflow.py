@@ -1,29 +1,23 @@
-"""The tf.data.Dataset."""
+"""The tf.data.Dataset, and its support for tf.distribute and keras.distribution."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .._arrays.column import Target
-from .._arrays.containers import Ragged, Sparse
-from .._arrays.dtypes import time_as_int64
+from .._arrays import ArraySpec, Ragged, Sparse, Target, as_array, differences, dtype_name, time_as_int64
 from .._arrays.nesting import flatten, map_leaves, rebuild
-from .._arrays.spec import Spec, as_array, differences, dtype_name
 from .._call_stack import tensorflow_is_in
 from .._errors import InputError
-from .._read import launchers
-from .._read.controls import Controls
-from .._read.feed import Feed
-from .._read.options import TFOptions
-from .._read.position.cursor import Point, Step
+from .._read import BaseReader, Feed, TFOptions, launchers
+from .._read.position import Position, Step, Steps
 
 TARGET = Target(decimals=False, null_kinds="f")
 
-_DECLARE = (
+_DECLARE_REMEDY = (
     "it was inferred from a few batches, so declare it, with None for a dimension that varies: "
     "pass output_signature=, or transform=flightsrv.TransformSpec(func, edit_fields=[...])"
 )
@@ -33,7 +27,7 @@ def to_signature(specs: Any) -> Any:
     return map_leaves(_type_spec, specs)
 
 
-def _type_spec(path: str, spec: Spec) -> Any:
+def _type_spec(path: str, spec: ArraySpec) -> Any:
     name = "string" if spec.dtype == "object" else "int64" if _is_time(spec.dtype) else spec.dtype
     if spec.ragged_rank:
         return tf.RaggedTensorSpec(spec.shape, name, spec.ragged_rank)
@@ -44,14 +38,14 @@ def _is_time(dtype: str) -> bool:
     return dtype.startswith(("datetime64", "timedelta64"))
 
 
-def _spec(path: str, declared: Any) -> Spec:
+def _spec(path: str, declared: Any) -> ArraySpec:
     if (
         not isinstance(declared, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec)
         or declared.shape.rank is None
     ):
         raise InputError(f"output_signature= has {declared!r} at {path}; give a tf.TensorSpec of known rank")
     sparse, rank = isinstance(declared, tf.SparseTensorSpec), getattr(declared, "ragged_rank", 0)
-    return Spec(dtype_name(declared.dtype), tuple(declared.shape), sparse, rank)
+    return ArraySpec(dtype_name(declared.dtype), tuple(declared.shape), sparse, rank)
 
 
 def to_tensor(path: str, value: Any) -> Any:
@@ -72,83 +66,85 @@ def to_tensor(path: str, value: Any) -> Any:
 
 
 def as_one_shard(source: Any, shards: int) -> Any:
-    """Keeps tf.data from reading ahead, and from sharding a shard again."""
+    """Keeps tf.data from reading ahead, and from sharding the dataset a second time."""
     options = tf.data.Options()
-    options.experimental_optimization.inject_prefetch = False  # or batches would count before the trainer has them
+    options.experimental_optimization.inject_prefetch = False  # prefetched batches would count as handed over
     if shards > 1:
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return source.with_options(options)
 
 
 class _Generator:
-    """Is what tf.data calls for each iteration."""
+    """tf.data calls this for each iteration."""
 
     def __init__(self, feed: Feed, signature: Any) -> None:
         self._feed, self._declared = feed, signature is not None
         self.signature = signature if self._declared else to_signature(feed.pipeline.signature(feed.sample))
         self._specs = {path: _spec(path, declared) for path, declared in flatten(self.signature)}
-        if self._declared:  # an error is plainer here than from inside tf.data
+        if self._declared:  # fail here, where tf.data does not wrap the error
             for served in feed.sample()[:1]:
                 self._convert(feed.pipeline.finish(feed.pipeline.decode(served))[0])
-        self._fell_short = False
+        self._ended_early = False
 
     def __call__(self, length: int, shards: int) -> Iterator[Any]:
-        if self._fell_short:  # this is the repeat; an empty one ends it
-            self._fell_short = False
+        if self._ended_early:  # repeat() wants more after a short iteration; an empty one stops it
+            self._ended_early = False
             return
-        epochs = self._feed.settle()
+        epochs = self._feed.sync_shard()
         if length >= 0 and self._feed.sharding.shards != shards:
             raise InputError(
                 f"this dataset's length was fixed for {shards} shards, and there are now {self._feed.sharding.shards}; "
                 "set up the processes before deriving other datasets from it"
             )
-        count = None if length < 0 else epochs.count(self._feed.cursor.origin)
+        count = None if length < 0 else epochs.count(self._feed.cursor.next_start)
         if count is not None and count > length:
             raise InputError("the loaded state has longer epochs; load it before deriving other datasets from this one")
         with closing(self._feed.iterate(self._steps)) as batches:
             yield from batches
-        self._fell_short = count is not None and 0 < count < length
+        self._ended_early = count is not None and 0 < count < length
 
-    def _steps(self, start: Point) -> Iterator[Step]:
+    def _steps(self, start: Position) -> Iterator[Step]:
         feed, stop = self._feed, threading.Event()
-        return feed.ahead(self._strict(feed.finished(feed.decoded(start, stop))), stop)
+        return feed.prefetched(self._to_tensors(feed.finished(feed.decoded(start, stop))), stop)
 
-    def _strict(self, steps: Generator[Step, None, None]) -> Generator[Step, None, None]:
+    def _to_tensors(self, steps: Steps) -> Steps:
         with closing(steps):
             for step in steps:
-                if step.complaint:
-                    raise InputError(step.complaint)
+                if step.mismatch:
+                    raise InputError(step.mismatch)
                 yield Step(step.after, self._convert(step.batch), step.last)
 
     def _convert(self, batch: Any) -> Any:
         tensors = {path: to_tensor(path, value) for path, value in flatten(batch)}
         may_differ = self._feed.pipeline.calls_user or self._declared
-        if may_differ and (problems := differences(self._specs, {path: Spec.of(t) for path, t in tensors.items()})):
-            remedy = "correct output_signature=" if self._declared else _DECLARE
+        if may_differ and (
+            problems := differences(self._specs, {path: ArraySpec.of(t) for path, t in tensors.items()})
+        ):
+            remedy = "correct output_signature=" if self._declared else _DECLARE_REMEDY
             raise InputError(f"a batch does not fit the dataset's signature ({problems}); {remedy}")
         return rebuild(self.signature, (tensors[path] for path in self._specs))
 
 
-class TFDataset(Controls, tf.data.Dataset):  # type: ignore[misc]
+class TFDataset(BaseReader, tf.data.Dataset):  # type: ignore[misc]
     """A tf.data.Dataset of known shapes and cardinality. `make_tf_dataset` makes one."""
 
     def __init__(self, feed: Feed, signature: Any) -> None:
         self._feed, self._generator = feed, _Generator(feed, signature)
-        self._sources: list[Any] = []  # a derived dataset calls the generator of an earlier one, but does not hold it
+        self._sources: list[Any] = []  # kept alive, because derived datasets still call their generators
         self._build()
 
     def _build(self) -> None:
-        generator, epochs = self._generator, self._feed.settle()
+        generator, epochs = self._generator, self._feed.sync_shard()
         self._shards = shards = self._feed.sharding.shards
         self._length = tf.data.INFINITE_CARDINALITY if epochs.num_epochs is None else tf.data.UNKNOWN_CARDINALITY
-        if epochs.num_epochs is not None and not epochs.vary:
+        if epochs.num_epochs is not None and not epochs.steps_vary:
             self._length = self.steps_per_epoch * epochs.num_epochs
-        # tf.distribute splits the batches of a dataset that is derived from this one, which then has more steps.
+        # tf.distribute splits the batches of a derived dataset, so its number of steps is unknown.
         length = -1 if shards > 1 and launchers.tf_workers() else self._length
         source = tf.data.Dataset.from_generator(lambda: generator(length, shards), output_signature=generator.signature)
         if epochs.num_epochs is None:
             source = source.repeat()
-        elif length >= 0:  # unlike assert_cardinality, repeat and take let an iteration be shorter, as a resumed one is
+        elif length >= 0:  # unlike assert_cardinality, this allows a resumed iteration to be shorter
             source = source.repeat().take(length)
         self._source = as_one_shard(source, shards)
         self._sources.append(self._source)
@@ -159,25 +155,25 @@ class TFDataset(Controls, tf.data.Dataset):  # type: ignore[misc]
 
     @property
     def _variant_tensor(self) -> Any:
-        """Every use of a dataset reads this, so the shard is settled here."""
+        """Every use of a dataset reads this property, so the shard is updated here."""
         self._feed.sharding.update()
         if self._feed.sharding.shards != self._shards:
             self._build()
         return super()._variant_tensor
 
     def cardinality(self) -> Any:
-        super().cardinality()  # which settles the shard
+        super().cardinality()  # updates the shard
         return tf.constant(self._length, tf.int64)
 
     @property
     def element_spec(self) -> Any:
-        """tf.distribute calls our `rebatch` only if it sees a static batch size. Any size will do."""
+        """Reports a static batch size to tf.distribute, which otherwise does not call our `rebatch`."""
         if self._shards > 1 and tensorflow_is_in("_make_rebatch_fn"):
             return tf.TensorSpec([self._shards])
         return self._source.element_spec
 
     def rebatch(self, batch_size: Any, *args: Any, **options: Any) -> Any:
-        """Gives tf.distribute a piece of each batch for each replica of this worker, and none for other workers."""
+        """For tf.distribute, splits each batch among this worker's replicas only, not among all workers."""
         if not tensorflow_is_in("apply_rebatch"):
             return super().rebatch(batch_size, *args, **options)
         replicas = len(batch_size) // (launchers.tf_workers() or (0, 1))[1]
@@ -208,11 +204,16 @@ def _piece(index: Any, pieces: int) -> Callable[[Any], Any]:
     return cut
 
 
-def fit_keras_distribution(options: TFOptions) -> None:
-    """Keras joins the batches of all processes into one array, so they must be of one size."""
+def check_for_keras(options: TFOptions) -> None:
+    """Rejects options that would mislead `predict`, and adapts the rest to a keras.distribution."""
+    if options.features is not None and options.label is None and "shuffle" in options.defaults:
+        raise InputError(
+            "features= without label= is what predict takes, and shuffled predictions would not match the rows; "
+            "pass shuffle=False to predict, or shuffle=True to train without labels"
+        )
     if (distribution := launchers.keras_distribution()) is None:
         return
-    if options.remainder == "spread":
+    if options.remainder == "spread":  # Keras joins the batches of all processes, so they must have one size
         options.remainder = "repeat" if options.label is None else "mask"
     if distribution.auto_shard_dataset:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Turns the arguments of Petastorm's readers into ours."""
+"""Translates the arguments of Petastorm's readers into our options."""
 
 import re
 import secrets
@@ -6,17 +6,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .._client.calls import JSON
+from .._client import JSON
 from .._errors import InputError, suggest
-from .._read.options import whole_number
-from .._transform.transform_spec import TransformSpec
+from .._read import whole_number
+from .._transform import TransformSpec
 from .filters import Predicate, all_of, checked, from_filters
 
 _ON_DISK = "the cache is on disk already, and a bucket's blocks are kept locally"
 _AWS = "a bucket's settings come from the environment, as for the AWS tools"
 
-# Each with the values that ask for nothing that we lack, and with what to know instead.
-_REFUSED: dict[str, tuple[tuple[Any, ...], str]] = {
+# Each unsupported argument, with the values that are still accepted and the reason.
+_UNSUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
     "reader_pool_type": (("thread", "dummy"), "a transform runs in threads"),
     "shuffle_row_drop_partitions": ((1,), "every epoch is shuffled whole"),
     "rowgroup_selector": ((None,), "choose rows with predicate="),
@@ -48,7 +48,7 @@ class Arguments:
     shard_count: int | None = None
     transform_spec: TransformSpec | None = None
 
-    # Ours.
+    # Petastorm does not have these.
     remainder: Literal["exact", "repeat"] = "exact"
     fill_nulls: Any = None
     like: Any = None
@@ -56,10 +56,10 @@ class Arguments:
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Arguments":
         for name, value in given.items():
-            if name in _REFUSED and value not in _REFUSED[name][0]:
+            if name in _UNSUPPORTED and value not in _UNSUPPORTED[name][0]:
                 shown = repr(value) if isinstance(value, str | int) else ""  # anything else may hold a secret
-                raise InputError(f"{name}={shown} is not supported: {_REFUSED[name][1]}; leave it out")
-            if name not in _REFUSED and name not in cls.__annotations__:
+                raise InputError(f"{name}={shown} is not supported: {_UNSUPPORTED[name][1]}; leave it out")
+            if name not in _UNSUPPORTED and name not in cls.__annotations__:
                 raise TypeError(f"a reader has no argument {name!r}; {suggest(name, cls.__annotations__)}")
         return cls(**{name: value for name, value in given.items() if name in cls.__annotations__})
 
@@ -84,13 +84,13 @@ class Arguments:
         return self.shuffle_row_groups and not (self.shuffle_rows or self.shuffling_queue_capacity)
 
     def request(self, columns: list[str]) -> JSON:
-        """Returns the options of a native reader, given the dataset's columns."""
+        """Returns the options of our own reader, given the dataset's columns."""
         chosen = [checked(self.predicate)] if self.predicate is not None else []
         rows = all_of([*chosen, from_filters(self.filters)] if self.filters else chosen)
         return {
             "columns": self._columns(columns),
-            "filter": rows._filter,
-            "split": rows._split,
+            "filter": rows.filter,
+            "split": rows.split,
             "shuffle": bool(self.shuffle_row_groups or self.shuffle_rows or self.shuffling_queue_capacity),
             "seed": self._seed(),
             "shard": self.cur_shard or 0,
@@ -102,7 +102,7 @@ class Arguments:
         }
 
     def _seed(self) -> int:
-        """Shards take turns in one order, so they cannot each draw a seed."""
+        """Never random with several shards, because they must all use one order."""
         if (self.shard_count or 1) > 1:
             return next(seed for seed in (self.shard_seed, self.seed, 0) if seed is not None)
         return next(seed for seed in (self.seed, self.shard_seed, secrets.randbits(63)) if seed is not None)

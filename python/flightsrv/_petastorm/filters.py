@@ -1,4 +1,4 @@
-"""Writes Petastorm's ways of choosing rows as the keys of a request."""
+"""Translates Petastorm's predicates and filters into a request's `filter` and `split`."""
 
 import datetime
 import decimal
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._client.calls import JSON
+from .._client import JSON
 from .._errors import InputError
 
 _COMPARISONS = {"=": "==", **{operator: operator for operator in ("==", "!=", "<", "<=", ">", ">=")}}
@@ -18,10 +18,10 @@ _COMPARISONS = {"=": "==", **{operator: operator for operator in ("==", "!=", "<
 
 @dataclass(frozen=True)
 class Predicate:
-    """The rows that pass a filter and lie in a split. Its filter is never unknown, so it can be negated."""
+    """The rows that pass a filter and are in a split. The filter is never null, so it can be negated."""
 
-    _filter: str | None = None
-    _split: JSON | None = None
+    filter: str | None = None
+    split: JSON | None = None
 
 
 def checked(predicate: Any) -> Predicate:
@@ -34,28 +34,28 @@ def checked(predicate: Any) -> Predicate:
 
 
 def all_of(predicates: list[Predicate]) -> Predicate:
-    splits = [p._split for p in predicates if p._split]
+    splits = [p.split for p in predicates if p.split]
     if len(splits) > 1:
         raise InputError("only one in_pseudorandom_split can apply; give it a fraction for each part")
-    return Predicate(" and ".join(f"({p._filter})" for p in predicates if p._filter) or None, *splits)
+    return Predicate(" and ".join(f"({p.filter})" for p in predicates if p.filter) or None, *splits)
 
 
 def as_filter(predicate: Predicate, within: str) -> str:
-    if predicate._split:
+    if predicate.split:
         raise InputError(f"in_pseudorandom_split cannot go inside {within}; choose the part by its own fractions")
-    return predicate._filter or "true"
+    return predicate.filter or "true"
 
 
 def membership(column: str, values: Iterable[Any]) -> str:
-    """Returns a filter that is true or false even of a null, as Python's `in` is."""
+    """Returns a filter that is true or false even for a null, like Python's `in`."""
     values, name = list(values), _name(column)
-    literals = sorted({_literal(value) for value in values if value is not None and value == value})  # no NaN is in
+    literals = sorted({_literal(v) for v in values if v is not None and v == v})  # NaN matches nothing
     null_test = f"{name} == null or" if any(value is None for value in values) else f"{name} != null and"
     return f"{null_test} {name} in [{','.join(literals)}]" if literals else f"{null_test} false"
 
 
 def from_filters(filters: Any) -> Predicate:
-    """Takes pyarrow's form: conditions that must all hold, or several such lists, of which one must."""
+    """Accepts pyarrow's form: a list of conditions that must all hold, or several such lists as alternatives."""
     try:
         groups = [filters] if isinstance(filters[0][0], str) else filters
         alternatives = [[(column, operator, value) for column, operator, value in group] for group in groups]
@@ -90,5 +90,5 @@ def _literal(value: Any) -> str:
     if isinstance(value, bytes) and value.decode(errors="replace").encode() == value:
         value = value.decode()
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
-        return json.dumps(value, ensure_ascii=False)  # its quotes and escapes are those of a filter
+        return json.dumps(value, ensure_ascii=False)  # a filter has JSON's quotes and escapes
     raise InputError(f"a predicate cannot test for {value!r:.80}; it takes finite numbers, text, dates and times")

@@ -1,4 +1,4 @@
-"""Petastorm's reader of Parquet, and the passes that it and its adapters make over the rows."""
+"""Petastorm's reader of Parquet, and the passes over its rows."""
 
 import math
 import os
@@ -9,20 +9,19 @@ from contextlib import closing
 from types import SimpleNamespace
 from typing import Any
 
-from .._arrays.column import Batch
-from .._arrays.nesting import as_namedtuple
-from .._client.credentials import TLS
-from .._client.server import Location, Servers
+import pyarrow as pa
+
+from .._arrays import Batch, as_namedtuple
+from .._client import TLS, Location, Servers, local_path
 from .._datasets.converter import Converter, make_converter
 from .._errors import Error, InputError
 from ..unischema import UnischemaField
 from .arguments import Arguments
-from .row_groups import row_groups_of
 from .rows import Rows
 
 
 class _Pass:
-    """An iterator that any thread may advance or close, as tf.data's do."""
+    """An iterator that any thread may advance or close, as tf.data requires."""
 
     def __init__(self, batches: Generator[Batch, None, None]) -> None:
         self._batches, self._lock = batches, threading.Lock()
@@ -33,7 +32,7 @@ class _Pass:
 
     def __next__(self) -> Batch:
         with self._lock:
-            if self.broken:  # and its end must not pass for the end of the rows
+            if self.broken:  # StopIteration would look like the end of the rows
                 raise Error("this pass over the rows was stopped, or has failed; start another")
             self.broken = True
             batch = next(self._batches, None)
@@ -58,32 +57,32 @@ class BatchReader:
         self._rows, self.num_epochs = Rows(data, arguments), arguments.num_epochs
         self._feed = self._rows.feed
         self.last_row_consumed = self.stopped = False
-        self._epoch = 0  # that the next pass starts with
-        self._own: _Pass | None = None
+        self._epoch = 0  # where the next pass starts
+        self._current: _Pass | None = None
         self._endless: dict[tuple[int | None, bool], _Pass] = {}
         self._passes: weakref.WeakSet[_Pass] = weakref.WeakSet()
 
     @property
     def schema(self) -> Any:
-        """Has `fields`, a UnischemaField for each name, and each of those as an attribute."""
+        """Has a UnischemaField for each name, in the dict `fields` and as an attribute."""
         fields = {f.name: UnischemaField(f.name, f.numpy_dtype.type, f.shape) for f in self._rows.fields()}
         return SimpleNamespace(**{**fields, "fields": fields})
 
     def _pass(self, batch_size: int | None, for_tensors: bool = True) -> _Pass:
-        """An endless pass goes on where it was left. Any other starts anew, in a new order once one has ended."""
+        """An endless pass continues where it stopped. A finite one restarts, in a new order if it had finished."""
         if self.stopped:
             raise Error("the reader has stopped; read inside its with block")
         if self.num_epochs is not None:
-            made = _Pass(self._finite(batch_size, self.num_epochs, for_tensors))
-        elif (kind := (batch_size, for_tensors)) not in self._endless or (made := self._endless[kind]).broken:
-            made = self._endless[kind] = _Pass(self._rows.read(batch_size, 0, for_tensors))
-        self._passes.add(made)
-        return made
+            iterator = _Pass(self._finite(batch_size, self.num_epochs, for_tensors))
+        elif (kind := (batch_size, for_tensors)) not in self._endless or (iterator := self._endless[kind]).broken:
+            iterator = self._endless[kind] = _Pass(self._rows.read(batch_size, 0, for_tensors))
+        self._passes.add(iterator)
+        return iterator
 
     def _finite(self, batch_size: int | None, epochs: int, for_tensors: bool) -> Generator[Batch, None, None]:
-        """Counts as ended with its last batch, since Keras and others ask for no more.
+        """Counts as finished at its last batch, because Keras and others read no further.
 
-        The last of the smallest shard counts too. Ranks that all stop there must all go on to one new order.
+        It also does at the last batch of the smallest shard, so that ranks which stop there all move to the same order.
         """
         start, left = self._epoch, self._rows.fewest(batch_size, epochs) if batch_size else math.inf
         with closing(self._rows.read(batch_size, start, for_tensors)) as batches:
@@ -98,9 +97,9 @@ class BatchReader:
         return self
 
     def __next__(self) -> Any:
-        if self._own is None or self.stopped:
-            self._own = self._pass(None, for_tensors=False)
-        batch = next(self._own, None)
+        if self._current is None or self.stopped:
+            self._current = self._pass(None, for_tensors=False)
+        batch = next(self._current, None)
         if batch is None:
             self.last_row_consumed = True
             raise StopIteration
@@ -109,20 +108,20 @@ class BatchReader:
     next = __next__
 
     def reset(self) -> None:
-        """Starts the epochs again, once they have ended."""
-        if self._own is not None and not self.last_row_consumed:
+        """Restarts the epochs, after they have ended."""
+        if self._current is not None and not self.last_row_consumed:
             raise Error("the reader has rows left, and so cannot be reset; read to its end, or make another")
-        self._own, self.last_row_consumed = None, False
+        self._current, self.last_row_consumed = None, False
 
     def stop(self) -> None:
-        """Ends its hold, and every pass, also those of a loader or a dataset that was made from the reader."""
+        """Ends the hold and every pass, including those of loaders and datasets made from this reader."""
         self.stopped = True
-        for made in list(self._passes):
-            made.close()
+        for iterator in list(self._passes):
+            iterator.close()
         self._feed.close()
 
     def join(self) -> None:
-        """Has nothing to wait for after `stop`."""
+        """Does nothing, because `stop` leaves nothing to wait for."""
 
     def __enter__(self) -> "BatchReader":
         return self
@@ -160,18 +159,14 @@ def make_batch_reader(
     types: Mapping[str, Any] | None = None,
     **arguments: Any,
 ) -> BatchReader:
-    """Converts existing Parquet, or finds that done, and reads it with Petastorm's arguments and defaults.
+    """Converts Parquet files if needed, and reads them with Petastorm's arguments and defaults.
 
     Args:
         dataset_url_or_urls: A path, a file: or s3:// URL, or a list of them.
         schema_fields: Regular expressions, one of which a column's whole name must match.
         reader_pool_type: "dummy" runs a transform in the caller's thread.
         workers_count: A hint of how many threads run a transform.
-        server: As for `make_converter`.
-        cache: Likewise.
-        token: Likewise.
-        tls: Likewise.
-        types: Likewise.
+        server, cache, token, tls, types: As for `make_converter`.
         arguments: `num_epochs` (1; None is endless), `seed`, `shuffle_row_groups`, `shuffle_rows`, `cur_shard` and
             `shard_count`, `predicate`, `filters` and `transform_spec`, whose function gets a pandas frame.
     """
@@ -184,3 +179,23 @@ def make_batch_reader(
     if wanted.keeps_row_groups:
         data._description["row_groups"] = row_groups_of(urls, len(data))
     return BatchReader(data, wanted)
+
+
+_MAX_GROUPS = 50_000  # to stay within a server's default --max-request
+
+
+def row_groups_of(urls: Sequence[Location], rows: int) -> list[int]:
+    """Returns the size of each row group of local Parquet files. For any other source it returns []."""
+    import pyarrow.dataset
+
+    sizes: list[int] = []
+    for url in urls:
+        if (path := local_path(url)) is None:
+            return []
+        try:
+            files = pyarrow.dataset.dataset(path, pa.schema([]), "parquet").get_fragments()
+            for file in sorted(files, key=lambda file: os.fsencode(file.path)):
+                sizes += [group.num_rows for group in file.row_groups]
+        except (OSError, pa.ArrowException):  # a glob, or another format
+            return []
+    return sizes if sum(sizes) == rows and len(sizes) <= _MAX_GROUPS else []

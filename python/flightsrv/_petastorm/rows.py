@@ -1,4 +1,4 @@
-"""A shard's rows as Petastorm has them: transformed first, and then cut into batches across epochs."""
+"""Reads a shard's rows as Petastorm does: transforms them first, and then cuts them into batches across epochs."""
 
 import math
 import os
@@ -14,24 +14,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays.column import Batch, Target
-from .._arrays.schema import Field
-from .._arrays.spec import Spec
-from .._client.holds import Hold
+from .._arrays import ArraySpec, Batch, Field, Target, is_within
+from .._client import Hold
 from .._datasets.converter import Converter
 from .._errors import InputError, warn
 from .._frameworks.numpy import Reader
-from .._read.feed import Feed
-from .._read.options import Options
-from .._transform.transform_spec import TransformSpec, edited_field
+from .._read import Feed, Options
+from .._transform import TransformSpec, edited_field
 from .arguments import Arguments
 from .transform import FrameTransform, uneven
 
-_FRAME_ROWS = 256  # enough to repay pandas, and few enough to decode as images
+_FRAME_ROWS = 256  # enough to outweigh pandas' overhead, and few enough to decode as images
 _SAMPLE_ROWS = 8
 _WORKERS = 4
-_BEYOND_A_PEEK = 4
-_EPOCHS_OF_NOTHING = 20  # a shard has other rows in each, so it may miss a few rare ones
+_MIN_FINISHED_BATCHES = 4
+_MAX_EMPTY_EPOCHS = 20  # a shard gets other rows in each epoch, so a few epochs may have none that are kept
 
 
 class Rows:
@@ -43,7 +40,7 @@ class Rows:
         self._options["columns"] = columns
         self._structs = tuple(f"{column}." for column in columns if column not in data.schema)
         has_func = spec is not None and spec.func is not None
-        stored = [f for f in data.schema.values() if any(f"{f.name}.".startswith(f"{c}.") for c in columns)]
+        stored = [f for f in data.schema.values() if any(is_within(f.name, c) for c in columns)]
         layout = {f.name: "ragged" if has_func else "padded" for f in stored if None in f.shape}
         cells = (f.name for f in stored if has_func and f.shape and f.nulls and not _is_filled(f, arguments.fill_nulls))
         self._target = Target(cells=frozenset(cells))
@@ -54,21 +51,22 @@ class Rows:
             "transforms": [{"cast": casts}] if casts else None,
             "transform": None if has_func else spec,
         }
-        self.feed = self._feed(1)  # so a bad argument fails now
+        self.feed = self._feed(1)  # so that a bad argument fails now
         self.feed.open(data._history, arguments.like)
         self._incoming = Reader(self.feed).schema
         self._transform = FrameTransform(spec, self._incoming) if spec and has_func else None
 
     def _feed(self, batch_size: int | None, **options: Any) -> Feed:
-        with _in_petastorms_terms():
-            feed = self._data._feed(Options(**{**self._options, "batch_size": batch_size, **options}), self._target)
+        with _petastorm_remedies():
+            options = {**self._options, "batch_size": batch_size, **options}
+            feed = self._data._feed(Options(**options).checked(options), self._target)
             feed.epochs = feed.epochs.with_keys(row_groups=self._row_groups)
         feed.compares_epochs = False  # its batches are not the trainer's steps
         return feed
 
     def _reader(self, batch_size: int | None, **options: Any) -> Reader:
         feed = self._feed(batch_size, **options)
-        feed.hold = Hold(feed.epochs.server, ())  # that of self.feed lasts for all the passes
+        feed.hold = Hold(feed.epochs.server, ())  # self.feed holds the dataset for all passes
         return Reader(feed)
 
     def for_namedtuple(self, batch: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,27 +77,27 @@ class Rows:
         self._options["shuffle"], self._row_groups = True, None
 
     @cached_property
-    def _in_all_shards(self) -> int:
+    def _total_rows(self) -> int:
         return self._reader(1, shard=0, shards=1).steps_per_epoch
 
-    def _in_epoch(self, shard: int) -> int:
-        """Returns a shard's rows before the transform."""
+    def _shard_rows(self, shard: int) -> int:
+        """Returns a shard's rows in one epoch, before the transform."""
         first = shard if self.arguments.remainder == "exact" else 0
-        return len(range(first, self._in_all_shards, self._options["shards"]))
+        return len(range(first, self._total_rows, self._options["shards"]))
 
     def fewest(self, batch_size: int, epochs: int) -> int:
-        """Returns the batches of the smallest shard. If a function may drop rows, that is any number beyond a peek."""
-        most = len(range(0, self._in_epoch(self._options["shards"] - 1) * epochs, batch_size))
-        return min(most, _BEYOND_A_PEEK) if self._transform and self._options["shards"] > 1 else most
+        """Returns the batches of the smallest shard. If a function may drop rows, it returns a small fixed number."""
+        most = len(range(0, self._shard_rows(self._options["shards"] - 1) * epochs, batch_size))
+        return min(most, _MIN_FINISHED_BATCHES) if self._transform and self._options["shards"] > 1 else most
 
     def count(self, batch_size: int) -> int | None:
-        """Returns the batches in a pass, unless it is endless, or a function may drop rows."""
+        """Returns the batches in a pass, or None if it is endless or a function may drop rows."""
         if self.arguments.num_epochs is None or self._transform:
             return None
-        return len(range(0, self._in_epoch(self._options["shard"]) * self.arguments.num_epochs, batch_size))
+        return len(range(0, self._shard_rows(self._options["shard"]) * self.arguments.num_epochs, batch_size))
 
     def fields(self) -> list[Field]:
-        """Returns what a batch holds. A function is tried on the first rows, which are the same on every shard."""
+        """Returns a batch's fields. A function is tried on the first rows, which are the same on every shard."""
         if self._transform is None:
             return list(self._incoming.values())
         declared = {field.name: replace(field, layout="dense") for field in self._transform.declared()}
@@ -107,14 +105,14 @@ class Rows:
             sample = next(filter(length, map(self._transform, reader)), None)
         if sample is None:
             return list(declared.values())
-        return [_as_declared(Spec.of(array).as_field(name), declared.get(name)) for name, array in sample.items()]
+        return [_as_declared(ArraySpec.of(array).as_field(name), declared.get(name)) for name, array in sample.items()]
 
     def read(self, batch_size: int | None, epoch: int, for_tensors: bool) -> Generator[Batch, None, None]:
-        """Makes one pass, of which only the last batch may be short. With no size, batches are about 1 MiB."""
-        if self._is_endless and not self._in_epoch(self._options["shard"]):
+        """Makes one pass, in which only the last batch may be short. With no size, batches are about 1 MiB."""
+        if self._is_endless and not self._shard_rows(self._options["shard"]):
             raise InputError("this shard has no rows, so its endless epochs would give none; choose more rows")
-        # Rows are padded to the longest of those that are fetched with them.
-        with self._reader(batch_size if self._is_padded else None, epoch=epoch) as reader, _in_petastorms_terms():
+        # Rows are padded to the longest in their served batch, so request the final size.
+        with self._reader(batch_size if self._is_padded else None, epoch=epoch) as reader, _petastorm_remedies():
             chunks: Iterable[Batch] = reader
             if self._transform:
                 size = max(batch_size or 0, _FRAME_ROWS)
@@ -124,8 +122,8 @@ class Rows:
                 yield from chunks if batch_size is None else _cut(chunks, batch_size, self._is_padded)
 
     def _transformed(self, chunks: Iterable[Batch]) -> Generator[Batch, None, None]:
-        """Leaves out those with no rows. An endless pass fails rather than give none for good."""
-        patience = _EPOCHS_OF_NOTHING * self._in_epoch(self._options["shard"]) if self._is_endless else math.inf
+        """Skips empty results. An endless pass raises if it gets only those, instead of looping forever."""
+        max_dropped = _MAX_EMPTY_EPOCHS * self._shard_rows(self._options["shard"]) if self._is_endless else math.inf
         sizes, dropped = deque[int](), 0
 
         def measured(chunk: Batch) -> Batch:
@@ -138,14 +136,14 @@ class Rows:
                 if length(chunk):
                     dropped = 0
                     yield chunk
-                elif dropped > patience:
+                elif dropped > max_dropped:
                     raise InputError("the transform drops every row, so endless epochs would give none; keep some")
 
     def _in_threads(self, chunks: Iterable[Batch]) -> Generator[Batch, None, None]:
-        """Keeps their order, however many work on them."""
+        """Transforms the chunks in parallel, and keeps their order."""
         transform = self._transform
         if transform is None or self.arguments.reader_pool_type == "dummy":
-            for chunk in chunks:  # map would take the function's StopIteration for the end of the rows
+            for chunk in chunks:  # with map, a StopIteration from the function would end the rows silently
                 yield transform(chunk) if transform else chunk
             return
         workers = min(self.arguments.workers_count or _WORKERS, os.cpu_count() or 1)
@@ -164,17 +162,17 @@ class Rows:
 def _without_structs(
     data: Converter, arguments: Arguments, columns: list[str]
 ) -> tuple[TransformSpec | None, list[str]]:
-    """Leaves out structs and maps, as Petastorm does, unless they are named. A function still gets those it can read.
+    """Returns the transform and the columns to read, without structs and maps, as in Petastorm.
 
-    Returns the transform, and the columns to read.
+    It keeps those that the user names. A function also receives those that can be decoded.
     """
     given = arguments.transform_spec
     spec = given or TransformSpec()
     named = [getattr(field, "name", field) for field in arguments.schema_fields or ()]
     named += [*spec.removed_fields, *(spec.selected_fields or ()), *(edited_field(f).name for f in spec.edit_fields)]
-    unread = [c for c in columns if c not in data.schema and not any(f"{n}.".startswith(f"{c}.") for n in named)]
+    unread = [c for c in columns if c not in data.schema and not any(is_within(n, c) for n in named)]
     if spec.func:
-        passed = [column for column in unread if not _has_unshown_nulls(data, column)]
+        passed = [column for column in unread if not _has_unfilled_nulls(data, column)]
         unread = [column for column in unread if column not in passed]
         if spec.selected_fields is None:
             given = TransformSpec(spec.func, spec.edit_fields, [*spec.removed_fields, *passed])
@@ -187,15 +185,15 @@ def _without_structs(
     return given, [column for column in columns if column not in unread]
 
 
-def _has_unshown_nulls(data: Converter, struct: str) -> bool:
-    """An integer field cannot show that its whole struct is null."""
+def _has_unfilled_nulls(data: Converter, struct: str) -> bool:
+    """Returns whether a struct has nulls and an integer field, which cannot represent them."""
     (described,) = (column for column in data._description["columns"] if column["name"] == struct)
     kinds = {field.numpy_dtype.kind for name, field in data.schema.items() if name.startswith(f"{struct}.")}
     return bool((described.get("nulls") or described.get("inner_nulls")) and kinds & set("iub"))
 
 
 def _needs_nan(field: Field, fill_nulls: Any) -> bool:
-    """Petastorm goes through pandas, where integers with nulls become floats."""
+    """Petastorm reads through pandas, which turns integers with nulls into floats."""
     return (
         bool(field.nulls) and not field.shape and field.numpy_dtype.kind in "iub" and not _is_filled(field, fill_nulls)
     )
@@ -206,8 +204,8 @@ def _is_filled(field: Field, fill_nulls: Any) -> bool:
 
 
 @contextmanager
-def _in_petastorms_terms() -> Iterator[None]:
-    """Rewords the remedies that name arguments which these readers lack."""
+def _petastorm_remedies() -> Iterator[None]:
+    """Rewords the errors that suggest options which these readers lack."""
     try:
         yield
     except InputError as error:
@@ -220,7 +218,7 @@ def _in_petastorms_terms() -> Iterator[None]:
 
 
 def _in_nanoseconds(batch: Batch) -> Batch:
-    """Tensors have no units, so all times get Petastorm's."""
+    """Converts all times to nanoseconds as Petastorm does, because tensors have no unit."""
     for name, array in batch.items():
         if array.dtype.kind in "mM":
             with suppress(OverflowError):  # an older NumPy wraps around instead
@@ -235,7 +233,7 @@ def _in_nanoseconds(batch: Batch) -> Batch:
 
 
 def _as_declared(found: Field, declared: Field | None) -> Field:
-    """Adds what a few rows cannot show: which dimensions vary, and what objects are."""
+    """Adds what a sample cannot show: which dimensions vary, and the types of objects."""
     if declared is None or len(declared.shape) != len(found.shape):
         return found
     shape = tuple(None if wanted is None else size for wanted, size in zip(declared.shape, found.shape, strict=True))

@@ -5,31 +5,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays.column import Batch, as_cells
-from .._arrays.schema import Field, Schema
+from .._arrays import Batch, Field, Schema, as_cells
 from .._errors import InputError
-from .._transform.transform_spec import Declared, TransformSpec, edited_field
+from .._transform import BoundSpec, TransformSpec, edited_field
 
 
 class FrameTransform:
-    """Its output has one array for each field, of whole rows."""
+    """Returns one array for each field, with the rows as its first axis."""
 
     def __init__(self, spec: TransformSpec, incoming: Schema) -> None:
         assert spec.func is not None
         self._func, self._incoming = spec.func, incoming
         self._edited = Schema(map(edited_field, spec.edit_fields))
         members = {name for name in incoming if name.startswith(tuple(f"{whole}." for whole in spec.removed_fields))}
-        self._removed, self._is_closed = {*spec.removed_fields, *members}, spec.selected_fields is not None
-        names = Declared(spec, list(incoming.values())).names
-        self._names = names if self._is_closed else sorted(names, key=self._place)
-        self._required = [name for name in self._names if self._is_closed or name in self._edited]
+        self._removed, self._has_selection = {*spec.removed_fields, *members}, spec.selected_fields is not None
+        names = BoundSpec(spec, list(incoming.values())).names
+        self._names = names if self._has_selection else sorted(names, key=self._sort_key)
+        self._required = [name for name in self._names if self._has_selection or name in self._edited]
 
-    def _place(self, name: str) -> int:
-        """Petastorm puts the edited fields last, which shows in a namedtuple."""
+    def _sort_key(self, name: str) -> int:
+        """Puts the edited fields last, as in Petastorm's namedtuples."""
         return list(self._edited).index(name) if name in self._edited else -1
 
     def declared(self) -> list[Field]:
-        """Returns the fields that the output has, as far as that is known without running the function."""
+        """Returns the output's fields, as far as they are known without running the function."""
         fields = {**self._incoming, **self._edited}
         return [fields[name] for name in self._names if name in fields]
 
@@ -37,7 +36,7 @@ class FrameTransform:
         import pandas
 
         columns = {name: as_cells(array) for name, array in batch.items()}
-        # Left to itself, pandas would look into objects, and make NaN of a null text.
+        # Without dtype=object, pandas would infer a type, and turn a null text into NaN.
         columns |= {
             name: pandas.Series(cells, dtype=object) for name, cells in columns.items() if cells.dtype == object
         }
@@ -47,13 +46,13 @@ class FrameTransform:
         if missing := [name for name in self._required if name not in frame]:
             raise InputError(f"the TransformSpec declares {missing}, which its func did not return; correct either")
         names = [name for name in self._names if name in frame]
-        if not self._is_closed:
+        if not self._has_selection:
             names += [name for name in frame if name not in self._removed and name not in self._names]
         if not names:
             raise InputError("the TransformSpec leaves no field; keep at least one")
-        return {name: self._conform(name, _array(name, _values(frame[name]))) for name in names}
+        return {name: self._cast(name, _array(name, _values(frame[name]))) for name in names}
 
-    def _conform(self, name: str, array: NDArray[Any]) -> NDArray[Any]:
+    def _cast(self, name: str, array: NDArray[Any]) -> NDArray[Any]:
         if name not in self._edited:
             was = self._incoming[name].numpy_dtype if name in self._incoming else array.dtype
             return array.astype(was, copy=False) if was.kind == array.dtype.kind == "f" else array
@@ -74,7 +73,7 @@ class FrameTransform:
 
 
 def _values(series: Any) -> NDArray[Any]:
-    """Returns an array that may be written to, in which a missing object is None."""
+    """Returns a writable array, in which a missing object is None."""
     if getattr(series.dtype, "tz", None):
         series = series.dt.tz_convert(None)
     values: NDArray[Any] = series.to_numpy(copy=True)
@@ -84,7 +83,7 @@ def _values(series: Any) -> NDArray[Any]:
 
 
 def _array(name: str, cells: NDArray[Any]) -> NDArray[Any]:
-    """Undoes `as_cells`, if the rows have one shape."""
+    """Reverses `as_cells`. The rows must have one shape."""
     first = next((cell for cell in cells if cell is not None), None) if cells.dtype == object else None
     if isinstance(first, int | float | np.number | np.bool_):
         numbers = np.array([np.nan if cell is None else cell for cell in cells])
@@ -100,5 +99,5 @@ def _array(name: str, cells: NDArray[Any]) -> NDArray[Any]:
 
 def uneven(name: str) -> InputError:
     return InputError(
-        f"the rows of {name!r} differ in shape after the transform, or some are null; mend or remove it there"
+        f"the rows of {name!r} differ in shape after the transform, or some are null; fix or remove it there"
     )

@@ -1,1 +1,9 @@
 """Reads one shard's batches, epoch after epoch, independently of any framework."""
+
+from .base_reader import BaseReader
+from .classes.classes import Classes
+from .classes.consistency import History, history_of
+from .classes.like import ReferenceDataset
+from .feed import Feed
+from .launchers import World
+from .options import Options, TFOptions, TorchOptions, check_seconds, loader_options, whole_number, with_keywords

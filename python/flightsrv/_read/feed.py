@@ -1,9 +1,9 @@
-"""What the readers of all frameworks share: a shard's epochs, their pipeline, and a place in them."""
+"""The core of every reader: a shard's epochs, the pipeline for their batches, and the position in them."""
 
 import copy
 import threading
 import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -11,51 +11,40 @@ from typing import Any
 
 import pyarrow as pa
 
-from .._arrays import jax as _jax
-from .._arrays.column import Batch, Target
-from .._arrays.schema import VALID, Leaf, leaves_of
-from .._client import calls
-from .._client.calls import JSON
-from .._client.holds import Hold
-from .._client.server import Server
+from .._arrays import VALID, Batch, Leaf, Target, check_fits_int32, feeds_jax, jax_narrows, leaves_of
+from .._client import JSON, Hold, Server, calls
 from .._errors import InputError, warn
-from .._transform.features import picked_columns
-from . import request as _stages
 from . import views
 from .classes import encodings
-from .classes import like as _like
 from .classes.classes import Classes, ServedClasses
-from .classes.consistency import History, Record, admit
+from .classes.consistency import History, Record, register
+from .classes.like import Reference, for_trial
 from .epochs import Epochs
+from .features import picked_columns
 from .options import DEFAULT_PREFETCH, Options
 from .pipeline import Pipeline
-from .position import rank_check
-from .position import state as _state
-from .position.cursor import Cursor, Point, Step
-from .position.iteration import Iteration
-from .position.trainer_epochs import Numbering
+from .position import Cursor, Iteration, Position, Step, Steps, TrainerEpochs, rank_check, saved_state
 from .prefetch import Prefetch
+from .request import request_of, transforms_of
 from .sharding import Sharding
 
 
 class Feed:
     pipeline: Pipeline
 
-    def __init__(
-        self, server: Server, description: JSON, options: Options, target: Target, cursor: type[Cursor] = Cursor
-    ) -> None:
+    def __init__(self, server: Server, description: JSON, options: Options, target: Target) -> None:
         if options.reconnect_timeout is not None:
             server = replace(server, timeout=options.reconnect_timeout)
         self.sharding = Sharding(options.shard, options.shards, options.process_group)
         self.view: JSON = description.get("view", {})
-        transforms = encodings.for_server(server, _stages.transforms_of(options.transforms or []), options.fill_nulls)
-        request = views.restrict(_stages.request_of({**vars(options), "transforms": transforms or None}), self.view)
+        transforms = encodings.for_server(server, transforms_of(options.transforms or []), options.fill_nulls)
+        request = views.restrict(request_of({**vars(options), "transforms": transforms or None}), self.view)
         request |= {"shard": self.sharding.shard, "shards": self.sharding.shards}
-        if "pack" in request or "max_tokens" in request:  # other epochs are of one length anyway
+        if "pack" in request or "max_tokens" in request:  # without these, epochs have one length anyway
             request["equal_epochs"] = True
         if "mix" not in request:
             request["dataset"] = description["id"]
-        reference = None if options.like is None or options.like is False else _like.Reference(options.like, options)
+        reference = None if options.like is None or options.like is False else Reference(options.like, options)
         if options.concat and not (options.features or options.label or (reference and reference.has_features)):
             raise InputError("concat=True joins features; pass features= or label= too")
         if reference:
@@ -73,7 +62,7 @@ class Feed:
         is_filtered = any(keys.get("filter") for keys in [request, *request.get("mix", ())])
         widths = reference.widths if reference else None
         self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered, joined=widths)
-        classes = _classes(self.epochs, leaves, self.pipeline.decode.whole_fills)
+        classes = _classes(self.epochs, leaves, self.pipeline.decode.integer_fills)
         self.record = Record(self.epochs.server, description, options, self.pipeline, classes)
         others = encodings.datasets_of(self.epochs.request.get("transforms", ()))
         self.hold = Hold(self.epochs.server, self.epochs.dataset.split(","), others)
@@ -81,27 +70,27 @@ class Feed:
         added = [VALID] if options.remainder == "mask" else []
         self.epochs.request["columns"] = [name for name in self.pipeline.decode.columns if name not in added]
         if options.shared_memory:
-            self.epochs.pad_if_shared = [] if request.get("pad") else self.pipeline.decode.paddable
+            self.epochs.shared_pad = [] if request.get("pad") else self.pipeline.decode.paddable
         self.description, self.defaults, self._prefetch = description, options.defaults, options.prefetch
         self.compares_epochs = True  # with the other ranks of a process group
         resume = request["resume"] or None
-        self._start_at(Point(description["id"], options.epoch, resume["step"] if resume else 0, resume), cursor)
+        self.start_at(Position(description["id"], options.epoch, resume["step"] if resume else 0, resume), Cursor)
 
     def open(self, history: History, like: Any) -> None:
-        """Makes it a live reader, which agrees with the others and holds its datasets."""
-        admit(self.record, self.hold, history, like)
+        """Checks that the feed agrees with earlier readers, and holds its datasets."""
+        register(self.record, self.hold, history, like)
         self._begin_reading()
 
     def _begin_reading(self) -> None:
         self.hold.take()
-        self._is_for_jax = self._is_for_jax or _jax.is_in_use(feeds_keras=self.pipeline.picks)
-        self._checks_integers = self._is_for_jax and _jax.is_narrowing()
+        self._is_for_jax = self._is_for_jax or feeds_jax(feeds_keras=self.pipeline.picks)
+        self._checks_integers = self._is_for_jax and jax_narrows()
 
-    def _start_at(self, origin: Point, cursor: type[Cursor]) -> None:
-        self.cursor = cursor(origin, bool(self.epochs.request["shuffle"]), self.epochs.num_epochs)
-        self.numbering = Numbering(self.cursor)
-        self.resumed = origin  # the latest point that an epoch went on from
-        self._is_restored = origin.resume is not None
+    def start_at(self, start: Position, cursor: type[Cursor]) -> None:
+        self.cursor = cursor(start, bool(self.epochs.request["shuffle"]), self.epochs.num_epochs)
+        self.trainer_epochs = TrainerEpochs(self.cursor)
+        self.resumed = start  # where the feed began, or was last restored to
+        self._is_restored = start.resume is not None
         self._warned: set[str] = set()
         self._iterations: weakref.WeakSet[Iteration] = weakref.WeakSet()
 
@@ -112,48 +101,47 @@ class Feed:
         vars(self).update(state, _iterations=weakref.WeakSet())
 
     def with_keys(self, **keys: Any) -> "Feed":
-        """Returns a feed at its first epoch, with other keys in its request. They must not change the columns."""
+        """Returns a copy at its first epoch, with other request keys. They must not change the columns."""
         feed = copy.copy(self)
         feed.sharding, feed.epochs = copy.copy(self.sharding), self.epochs.with_keys(**keys)
-        feed._start_at(self.cursor.first, type(self.cursor))
+        feed.start_at(self.cursor.first, type(self.cursor))
         return feed
 
-    def settle(self) -> Epochs:
-        """Takes the shard that this process has by now. Call it before anything that depends on the shard."""
+    def sync_shard(self) -> Epochs:
+        """Updates the shard from the launcher, and returns its epochs. Call it before using the shard."""
         self.sharding.update()
         self.epochs = self.epochs.with_keys(shard=self.sharding.shard, shards=self.sharding.shards)
         return self.epochs
 
     def sample(self) -> list[pa.RecordBatch]:
-        return self.epochs.sample(self.cursor.origin)
+        return self.epochs.sample(self.cursor.next_start)
 
-    def decoded(
-        self, start: Point, stop: threading.Event, turn: int = 0, workers: int = 1
-    ) -> Generator[Step, None, None]:
+    def decoded(self, start: Position, stop: threading.Event | None, worker: int = 0, workers: int = 1) -> Steps:
         schema = None
-        is_shallow = self._prefetch <= DEFAULT_PREFETCH  # a ring holds at least so many ready
-        with closing(self.epochs.read(start, stop, turn, workers)) as stream:
+        ring_is_enough = self._prefetch <= DEFAULT_PREFETCH  # a ring keeps that many batches ready
+        with closing(self.epochs.read(start, stop, worker, workers)) as stream:
             for after, served, last in stream:
                 if served.schema is not schema:
                     schema, decode = served.schema, self.pipeline.decode.fit(served.schema)
-                is_ready = is_shallow and not after.rolled and decode.only_points(served)
+                is_ready = ring_is_enough and not after.ends_epoch and decode.is_zero_copy(served)
                 yield Step(after, decode(served), last, None, is_ready)
 
-    def finished(self, steps: Any, deliver: Callable[[Any], Any] = lambda batch: batch) -> Generator[Step, None, None]:
-        is_idle = not self.pipeline.computes
+    def finished(self, steps: Any, deliver: Callable[[Any], Any] = lambda batch: batch) -> Steps:
+        """Transforms decoded steps. `deliver` converts each batch for the framework."""
+        has_no_work = not self.pipeline.computes
         with closing(steps):
             for step in steps:
-                batch, complaint = self.pipeline.finish(step.batch)
+                batch, mismatch = self.pipeline.finish(step.batch)
                 if self._checks_integers:
-                    _jax.check_integers(batch)
-                yield Step(step.after, deliver(batch), step.last, complaint, is_idle and step.next_is_ready)
+                    check_fits_int32(batch)
+                yield Step(step.after, deliver(batch), step.last, mismatch, has_no_work and step.next_is_ready)
 
-    def ahead(self, steps: Generator[Step, None, None], stop: threading.Event) -> Iterator[Step]:
+    def prefetched(self, steps: Steps, stop: threading.Event) -> Iterator[Step]:
         return Prefetch(steps, self._prefetch, stop) if self._prefetch else steps
 
-    def warn_of(self, step: Step) -> None:
-        if step.complaint:
-            self.warn_once("spec", step.complaint)
+    def warn_about(self, step: Step) -> None:
+        if step.mismatch:
+            self.warn_once("spec", step.mismatch)
         if step.last and step.last.filler and self.epochs.request["remainder"] == "spread":
             self.warn_once(
                 "filler",
@@ -166,12 +154,12 @@ class Feed:
             self._warned.add(subject)
             warn(message)
 
-    def compare_epochs(self, start: Point) -> None:
+    def compare_epochs(self, start: Position) -> None:
         if self.compares_epochs and (group := self.sharding.group) is not None:
             rank_check.compare_epochs(group, self.epochs.request, start)
 
     def replay(self, epoch: int, step: int, shard: int) -> Batch:
-        start, resumed = Point(self.cursor.origin.dataset, epoch), self.resumed
+        start, resumed = Position(self.cursor.next_start.dataset, epoch), self.resumed
         if self._is_restored and epoch < resumed.epoch:
             self.warn_once(
                 "replay",
@@ -189,9 +177,9 @@ class Feed:
                     "replay it from a reader with the options of that run, and the state that it began with"
                 )
         served, _ = self.epochs.replay(start, step, shard=shard, row_index=True)
-        return self.pipeline.plainly(served)
+        return self.pipeline.decode_all(served)
 
-    def iterate(self, steps_from: Callable[[Point], Iterator[Step]]) -> Iteration:
+    def iterate(self, steps_from: Callable[[Position], Iterator[Step]]) -> Iteration:
         self._begin_reading()
         iteration = Iteration(self, steps_from)
         self._iterations.add(iteration)
@@ -200,7 +188,7 @@ class Feed:
     def close(self) -> None:
         for iteration in list(self._iterations):
             iteration.close()
-        self.hold.release()
+        self.hold.close()
 
     @cached_property
     def classes(self) -> dict[str, Classes]:
@@ -210,34 +198,31 @@ class Feed:
     def _digests(self) -> JSON:
         return {name: served.digest for name, served in self.record.used_classes.items()}
 
-    def save(self, point: Point) -> JSON:
-        name, request = self.description["name"], self.epochs.at(point)
-        return _state.save(point, name, request, self.view, self.numbering.latest, self._digests)
+    def save(self, position: Position) -> JSON:
+        name, request = self.description["name"], self.epochs.at(position)
+        return saved_state.save(position, name, request, self.view, self.trainer_epochs.latest, self._digests)
 
-    def restore(self, state: Mapping[str, Any]) -> Point:
-        """Returns a state's point, once the server has agreed to go on from it."""
-        point = _state.load(state, self.epochs.request, self.view)
-        if point.dataset not in (self.description["id"], self.cursor.origin.dataset):
-            self._follow_moved_name(point.dataset, state)
-        _state.check_classes(state, self._digests)
-        self.hold.add(point.dataset.split(","))
-        point = replace(point, lap=point.lap % (self.epochs.num_epochs or 1))
-        epochs = self.settle()
-        if "equal_epochs" in epochs.request:  # a state without the key stands for epochs that keep their own lengths
+    def restore(self, state: Mapping[str, Any]) -> Position:
+        """Checks a state, also with the server, and returns its position."""
+        position = saved_state.load(state, self.epochs.request, self.view)
+        if position.dataset not in (self.description["id"], self.cursor.next_start.dataset):
+            self._follow_moved_name(position.dataset, state)
+        saved_state.check_classes(state, self._digests)
+        self.hold.add(position.dataset.split(","))
+        position = replace(position, epochs_done=position.epochs_done % (self.epochs.num_epochs or 1))
+        epochs = self.sync_shard()
+        if "equal_epochs" in epochs.request:  # in a state without the key, epochs keep their own lengths
             epochs = epochs.with_keys(equal_epochs=bool(state.get("equal_epochs")))
-        epochs.steps(point)
-        self.epochs, self.resumed, self._is_restored = epochs, point, True
-        return point
+        epochs.steps(position)
+        self.epochs, self.resumed, self._is_restored = epochs, position, True
+        return position
 
     def _follow_moved_name(self, dataset: str, state: Mapping[str, Any]) -> None:
         name, remedy = state.get("name"), "make the reader from flightsrv.open(state), or start afresh"
         if not name or name != self.description["name"]:
             raise InputError(f"the state is of dataset {dataset}, not of {self.description['id']}; {remedy}")
-        then, about = self.epochs.server.ask(calls.plan, self.epochs.at(Point(dataset, 0)))
-        is_renumbered = any(
-            self._digests.get(n["field"], n["digest"]) != n["digest"] for n in about.get("numberings", ())
-        )
-        if is_renumbered or any(_meaning(field) != _meaning(self.epochs.schema.field(field.name)) for field in then):
+        earlier, about = self.epochs.server.ask(calls.plan, self.epochs.at(Position(dataset, 0)))
+        if not saved_state.columns_agree(earlier, about.get("numberings", ()), self.epochs.schema, self._digests):
             raise InputError(
                 f"{name!r} had other types, shapes or classes when the state was saved, as {dataset}; {remedy}"
             )
@@ -252,7 +237,7 @@ def _leaves(epochs: Epochs, description: JSON) -> list[Leaf]:
 
 
 def _with_classes(leaves: list[Leaf], epochs: Epochs) -> list[Leaf]:
-    """Adds the classes that a schema does not list: integers, and those that are too many."""
+    """Adds the classes that the served schema omits: integers, and very long lists."""
     served = {numbering["field"]: ServedClasses(epochs.server, numbering) for numbering in epochs.numberings}
     return [
         replace(leaf, field=replace(leaf.field, classes=served[leaf.field.name].for_schema()))
@@ -263,7 +248,7 @@ def _with_classes(leaves: list[Leaf], epochs: Epochs) -> list[Leaf]:
 
 
 def _classes(epochs: Epochs, leaves: list[Leaf], fills: dict[str, int]) -> dict[str, ServedClasses]:
-    """Returns each field's classes, with the number that the server or else the reader gives to its nulls."""
+    """Returns each field's classes, with the number that the server or the reader gives to its nulls."""
     listed = {leaf.field.name: leaf.field.classes for leaf in leaves if isinstance(leaf.field.classes, tuple)}
     return {
         n["field"]: ServedClasses(epochs.server, {"null": fills.get(n["field"])} | n, listed.get(n["field"]))
@@ -271,31 +256,24 @@ def _classes(epochs: Epochs, leaves: list[Leaf], fills: dict[str, int]) -> dict[
     }
 
 
-def _meaning(field: pa.Field) -> list[Any]:
-    """Returns all that says what a field's values stand for."""
-    inner = [_meaning(field.type.field(i)) for i in range(field.type.num_fields)]
-    return [field.type, *map((field.metadata or {}).get, (b"flightsrv.classes", b"flightsrv.sparse_size")), *inner]
-
-
-def _plan_like(
-    reference: _like.Reference, server: Server, description: JSON, request: JSON, options: Options
-) -> Epochs:
+def _plan_like(reference: Reference, server: Server, description: JSON, request: JSON, options: Options) -> Epochs:
+    """Plans once to learn the fields, and again with the transforms that match them to the reference."""
     asked = request.get("transforms", [])
-    tried = _like.for_trial(asked)
+    tried = for_trial(asked)
     trial = _plan(server, request | {"transforms": tried} if tried else request, options)
     transforms = reference.transforms(trial, _leaves(trial, description), asked, options)
     return trial if transforms == tried else _plan(server, request | {"transforms": transforms}, options)
 
 
 def _plan(server: Server, request: JSON, options: Options) -> Epochs:
-    """The sources of a mix may differ in the columns that features= and label= leave out."""
+    """If a mix fails, tries again with only features= and label=, because its sources may differ in other columns."""
     try:
         return Epochs(server, request, options.num_epochs)
     except InputError:
         if "mix" not in request or not options.features or options.columns or options.transform:
             raise
     columns = picked_columns(options)
-    if any("." in name for name in columns):  # those of a struct's fields, unless a column has such a name
+    if any("." in name for name in columns):  # a dotted name is usually a struct's field
         with suppress(InputError):
             structs = list(dict.fromkeys(name.partition(".")[0] for name in columns))
             return Epochs(server, request | {"columns": structs}, options.num_epochs)

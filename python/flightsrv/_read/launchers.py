@@ -1,10 +1,11 @@
-"""Finds which of how many trainers this process is."""
+"""Detects this process's rank, and the number of ranks, from whatever launched it."""
 
 import json
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 from .._errors import InputError
@@ -24,13 +25,11 @@ _VARIABLES = [
     ("MVAPICH", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
     ("MPI", "PMI_RANK", "PMI_SIZE"),
 ]
-_FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm numbers a batch script and an interactive shell from here
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm's step ids for batch scripts and interactive shells start here
 
 
 def detect() -> World | None:
-    """Asks the frameworks that the program has imported, and then the environment."""
-    asked = (_keras, _torch, _jax, _tensorflow, _ray, _environment)
-    return next((world for ask in asked for world in ask()), None)
+    return next(chain(_from_frameworks(), _from_environment()), None)
 
 
 def torch_distributed() -> Any:
@@ -40,14 +39,14 @@ def torch_distributed() -> Any:
 
 
 def keras_distribution() -> Any:
-    """Returns the one that is set, if it spans processes."""
+    """Returns the current distribution, if it spans processes."""
     api = getattr(sys.modules.get("keras"), "distribution", None)
     distribution = api and api.distribution()
     return distribution if getattr(distribution, "num_processes", 1) > 1 else None
 
 
 def tf_workers() -> tuple[int, int] | None:
-    """Returns this worker's index and their number, if TF_CONFIG describes synchronous training."""
+    """Returns this worker's index and the number of workers, if TF_CONFIG describes synchronous training."""
     try:
         config = json.loads(os.environ.get("TF_CONFIG") or "{}")
         cluster, task = config.get("cluster", {}), config.get("task", {})
@@ -59,28 +58,15 @@ def tf_workers() -> tuple[int, int] | None:
         raise InputError("TF_CONFIG does not name this task in a cluster; correct it, or pass shards=1") from None
 
 
-def _keras() -> Iterator[World]:
+def _from_frameworks() -> Iterator[World]:
     if distribution := keras_distribution():
         yield World(distribution.data_shard_id, distribution.num_data_shards, "keras.distribution")
-
-
-def _torch() -> Iterator[World]:
     if distributed := torch_distributed():
         yield World(distributed.get_rank(), distributed.get_world_size(), "torch.distributed")
-
-
-def _jax() -> Iterator[World]:
-    distributed = sys.modules.get("jax.distributed")
-    if getattr(distributed, "is_initialized", bool)():
+    if getattr(sys.modules.get("jax.distributed"), "is_initialized", bool)():
         yield World(sys.modules["jax"].process_index(), sys.modules["jax"].process_count(), "jax.distributed")
-
-
-def _tensorflow() -> Iterator[World]:
     if "tensorflow" in sys.modules and (workers := tf_workers()):
         yield World(*workers, "TF_CONFIG")
-
-
-def _ray() -> Iterator[World]:
     train = sys.modules.get("ray.train")
     if train and sys.modules["ray"].is_initialized():
         with suppress(RuntimeError):  # outside a training function
@@ -89,9 +75,9 @@ def _ray() -> Iterator[World]:
                 yield World(context.get_world_rank(), context.get_world_size(), "Ray Train")
 
 
-def _environment() -> Iterator[World]:
+def _from_environment() -> Iterator[World]:
     variables = list(_VARIABLES)
-    # A batch script has SLURM_PROCID and SLURM_NTASKS too, though it runs alone.
+    # A batch script also has SLURM_PROCID and SLURM_NTASKS, but runs as one process.
     step = os.environ.get("SLURM_STEP_ID") or os.environ.get("SLURM_STEPID", "")
     if step.isdecimal() and int(step) < _FIRST_SPECIAL_STEP:
         variables += [("Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), ("Slurm", "SLURM_PROCID", "SLURM_NTASKS")]

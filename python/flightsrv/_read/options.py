@@ -1,38 +1,27 @@
-"""The keyword arguments of the make_… methods."""
+"""The keyword arguments of the make_… methods, and their checks."""
 
 import functools
 import inspect
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from .._errors import InputError, suggest, warn
-from .._transform.transform_spec import TransformSpec
+from .._transform import TransformSpec
 
-
-class _Unsaid(int):
-    """A default that can be told from the same number given."""
-
-
-class _UnsaidTrue:
-    def __repr__(self) -> str:
-        return "True"
-
-
-_BATCH_SIZE = _Unsaid(32)
-_SHUFFLE: Any = _UnsaidTrue()
-_UNSAID = (_Unsaid, _UnsaidTrue)
 DEFAULT_PREFETCH = 2
+
+Kind = TypeVar("Kind", bound="Options")
 
 
 @dataclass(kw_only=True)
 class Options:
     # The request's keys. The server checks what is not checked here.
-    batch_size: int | None = _BATCH_SIZE
+    batch_size: int | None = 32
     epoch: int = 0
     seed: int = 0
-    shuffle: bool = _SHUFFLE
+    shuffle: bool = True
     shuffle_window: int | None = None
     shard: int | None = None
     shards: int | None = None
@@ -68,12 +57,12 @@ class Options:
     shared_memory: bool = True
     reconnect_timeout: float | None = None
 
-    def __post_init__(self) -> None:
-        if self.max_tokens is not None and self.batch_size is _BATCH_SIZE:
+    def checked(self: Kind, given: Iterable[str]) -> Kind:
+        """Checks and normalizes the options. `given` names those that the user passed."""
+        self.defaults = {"batch_size", "shuffle"}.difference(given)  # a trainer's settings may override these
+        if self.max_tokens is not None and "batch_size" in self.defaults:
             self.batch_size = None
-        # A trainer's own settings may take the place of these.
-        self.defaults = {name for name in ("batch_size", "shuffle") if isinstance(getattr(self, name), _UNSAID)}
-        self.shuffle = True if self.shuffle in (_SHUFFLE, None) else self.shuffle
+        self.shuffle = True if self.shuffle is None else self.shuffle
         for name, least in _WHOLE_NUMBERS.items():
             if (value := getattr(self, name)) is not None or name in ("epoch", "seed", "prefetch"):
                 setattr(self, name, whole_number(name, value, least))
@@ -87,9 +76,6 @@ class Options:
             raise InputError(f'layout= must map columns to "padded", "ragged" or "sparse", not {self.layout!r}')
         for name in ("columns", "features", "label"):
             setattr(self, name, _names(name, getattr(self, name)))
-        self._settle_transform()
-
-    def _settle_transform(self) -> None:
         if self.transform_spec is not None:
             if self.transform is not None:
                 raise InputError("transform= and transform_spec= are the same option; pass only transform=")
@@ -100,11 +86,12 @@ class Options:
                 f"transform= must be a function or a flightsrv.TransformSpec, not {self.transform!r}; "
                 "changes that the server is to make go in transforms="
             )
+        return self
 
 
 @dataclass(kw_only=True)
 class TorchOptions(Options):
-    # DataLoader's own.
+    # These are passed on to DataLoader.
     num_workers: int = 0
     persistent_workers: bool = False
     prefetch_factor: int | None = None
@@ -117,7 +104,7 @@ class TorchOptions(Options):
 
 
 def loader_options(holder: object) -> dict[str, Any]:
-    """Returns DataLoader's own options, from TorchOptions or from a DataLoader."""
+    """Returns the options of DataLoader, read from TorchOptions or from a DataLoader."""
     return {name: getattr(holder, name) for name in TorchOptions.__annotations__}
 
 
@@ -125,20 +112,12 @@ def loader_options(holder: object) -> dict[str, Any]:
 class TFOptions(Options):
     output_signature: Any = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.features is not None and self.label is None and "shuffle" in self.defaults:
-            raise InputError(
-                "features= without label= is what predict takes, and shuffled predictions would not match the rows; "
-                "pass shuffle=False to predict, or shuffle=True to train without labels"
-            )
-
 
 _WHOLE_NUMBERS = {
     **dict.fromkeys(["epoch", "seed", "shard", "prefetch"], 0),
     **dict.fromkeys(["batch_size", "shuffle_window", "shards", "num_epochs", "epoch_length"], 1),
 }
-_OTHER_LOADERS = {
+_EQUIVALENTS = {  # of other loaders' options
     "drop_last": 'remainder="drop"',
     "drop_remainder": 'remainder="drop"',
     "cur_shard": "shard=",
@@ -175,14 +154,13 @@ def _names(option: str, value: Any) -> str | list[str] | None:
 
 P = ParamSpec("P")
 Self = TypeVar("Self")
-Kind = TypeVar("Kind", bound=Options)
 Result = TypeVar("Result")
 
 
-def takes(
+def with_keywords(
     kind: Callable[P, Kind],
 ) -> Callable[[Callable[[Self, Kind], Result]], Callable[Concatenate[Self, P], Result]]:
-    """Gives a method the keywords of a class of options, for type checkers and `help` alike."""
+    """Makes a method that takes an options object take its fields as keywords, also for type checkers and `help`."""
     keywords = inspect.signature(kind).parameters
 
     def decorate(method: Callable[[Self, Kind], Result]) -> Callable[Concatenate[Self, P], Result]:
@@ -191,9 +169,9 @@ def takes(
             if args:
                 raise TypeError(f"{method.__name__} takes only keywords, as in batch_size=32")
             for name in options.keys() - keywords.keys():
-                remedy = f"use {_OTHER_LOADERS[name]}" if name in _OTHER_LOADERS else suggest(name, keywords)
+                remedy = f"use {_EQUIVALENTS[name]}" if name in _EQUIVALENTS else suggest(name, keywords)
                 raise TypeError(f"{method.__name__} has no option {name!r}; {remedy}")
-            return method(self, kind(*args, **options))
+            return method(self, kind(*args, **options).checked(options))
 
         own = inspect.signature(method)
         call.__dict__["__signature__"] = own.replace(parameters=[own.parameters["self"], *keywords.values()])

@@ -1,4 +1,4 @@
-"""The stages from a served batch to the trainer's: decode, transform, and pick features and label."""
+"""Turns a served batch into the trainer's batch: decodes it, transforms it, and picks features and label."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,14 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arrays.column import Batch, Target
-from .._arrays.decoder import Decoder
-from .._arrays.schema import VALID, Leaf, Schema, leaves_of
-from .._arrays.spec import Spec, infer
+from .._arrays import VALID, ArraySpec, Batch, Decoder, Leaf, Schema, Target, infer, leaves_of
 from .._errors import InputError
-from .._transform.features import Picker
-from .._transform.mask import KeepingMask
-from .._transform.transform_spec import Declared, TransformSpec
+from .._transform import BoundSpec, TransformSpec, WithMask
+from .features import Picker
 from .options import Options
 
 Sampler = Callable[[], list[pa.RecordBatch]]
@@ -24,24 +20,24 @@ class Pipeline:
     def __init__(
         self, leaves: list[Leaf], options: Options, target: Target, all_rows: bool, joined: dict[str, int] | None
     ) -> None:
-        """Unless all rows are read, that a column has nulls does not mean that a batch will.
+        """`all_rows` is False under a filter, which may exclude a column's nulls.
 
-        `joined` has the features that another reader joins, and their widths.
+        `joined` has the width of each feature that the reference reader concatenates.
         """
-        if options.concat and options.transform is None:  # a NaN would reach the model
+        if options.concat and options.transform is None:  # a null must not reach the model as NaN
             target = replace(target, null_kinds=target.null_kinds.replace("f", ""), joins=True)
         self.decode = Decoder(leaves, options.layout or {}, options.fill_nulls, target)
         incoming = self.decode.fields()
         self._pick = Picker(options, incoming, joined)
         transform = TransformSpec() if options.transform is None else options.transform
-        self._declared = Declared(transform, incoming) if isinstance(transform, TransformSpec) else None
-        self._bare: Callable[[Batch], Any] | None = None if isinstance(transform, TransformSpec) else transform
+        self._declared = BoundSpec(transform, incoming) if isinstance(transform, TransformSpec) else None
+        self._function: Callable[[Batch], Any] | None = None if isinstance(transform, TransformSpec) else transform
         if options.remainder == "mask":
-            self._bare = self._bare and KeepingMask(self._bare)
+            self._function = self._function and WithMask(self._function)
             if self._declared and self._declared.func:
-                self._declared.func = KeepingMask(self._declared.func)
+                self._declared.func = WithMask(self._declared.func)
         needed = [field.name for field in incoming]
-        if self._declared and not self._declared.func:  # so nothing else is fetched
+        if self._declared and not self._declared.func:  # no function needs the other fields
             needed = self._pick.needs(self._declared.names)
         self.incoming = self.decode.keep(needed)
         if all_rows:
@@ -49,9 +45,9 @@ class Pipeline:
         self.picks, self.labels = self._pick.picks, self._pick.labels(self.incoming)
         self._needed = {*needed, VALID}
         self._schema: Schema | None = None
-        self.computes = self.calls_user or options.concat  # after decoding
+        self.computes = self.calls_user or options.concat  # there is work after decoding
         if not self.calls_user:
-            self.signature(list)  # so that features which cannot be joined fail now
+            self.signature(list)  # fail now if the features cannot be concatenated
 
     @property
     def calls_user(self) -> bool:
@@ -63,16 +59,16 @@ class Pipeline:
         return self._pick.features(self._declared.names if self._declared else list(self.incoming))
 
     def finish(self, batch: Batch) -> tuple[Any, str | None]:
-        """Returns what the trainer gets of a decoded batch, and how that differs from the TransformSpec."""
+        """Transforms a decoded batch. Also returns a message if the output differs from the TransformSpec."""
         valid = batch.get(VALID)
-        output, complaint = self._transform(batch)
-        return self._pick(output, valid), complaint
+        output, mismatch = self._transform(batch)
+        return self._pick(output, valid), mismatch
 
-    def plainly(self, served: pa.RecordBatch) -> Batch:
-        """Decodes a batch that may have more columns than were asked for, and goes no further."""
+    def decode_all(self, served: pa.RecordBatch) -> Batch:
+        """Decodes a batch with any extra columns that it has, and does not transform it."""
         others = served.drop_columns(self.decode.columns)
         leaves = leaves_of(others.schema, [])
-        # Padding would add zeros to the indexes of a packed row, and 0 is an index too.
+        # Do not pad the indexes of a packed row, because 0 is a valid index.
         layout: Any = {leaf.column: "ragged" for leaf in leaves if None in leaf.field.shape}
         decode = Decoder(leaves, layout, None, Target())
         decode.keep(field.name for field in decode.fields())
@@ -81,8 +77,8 @@ class Pipeline:
     def _transform(self, batch: Batch) -> tuple[Any, str | None]:
         if self._declared is not None:
             return self._declared(batch)
-        assert self._bare is not None
-        if (output := self._bare(batch)) is None:
+        assert self._function is not None
+        if (output := self._function(batch)) is None:
             raise InputError("the transform returned None; have it return the batch")
         return output, None
 
@@ -98,27 +94,27 @@ class Pipeline:
         return self._schema
 
     def signature(self, sample: Sampler) -> Any:
-        """Returns a Spec for each array that the trainer gets."""
+        """Returns an ArraySpec for each array that the trainer gets."""
         if self._declared is None:
             return self._infer(sample, lambda batch: self.finish(batch)[0])
         if self._declared.checked:
             for served in sample()[:1]:
-                if complaint := self._transform(self.decode(served))[1]:
-                    raise InputError(complaint)
-        return self._pick(self._specs(sample), Spec("bool", (None,)))
+                if mismatch := self._transform(self.decode(served))[1]:
+                    raise InputError(mismatch)
+        return self._pick(self._specs(sample), ArraySpec("bool", (None,)))
 
     def joined(self, sample: Sampler) -> dict[str, int]:
-        """Returns the features that concat=True lays side by side, in order and with their widths."""
+        """Returns the width of each feature that concat=True joins, in order."""
         return self._pick.joined(self._specs(sample))
 
     def _specs(self, sample: Sampler) -> Any:
-        """Returns a Spec for each array that the transform gives."""
+        """Returns an ArraySpec for each array that the transform returns."""
         if self._declared is None:
             return self._infer(sample, lambda batch: self._transform(batch)[0])
-        return {name: Spec.of_field(field) for name, field in self.schema(sample).items()}
+        return {name: ArraySpec.of_field(field) for name, field in self.schema(sample).items()}
 
     def _infer(self, sample: Sampler, apply: Callable[[Batch], Any]) -> Any:
-        """Tries the transform on a few batches, and on two with the dynamic dimensions at their extremes."""
+        """Runs `apply` on a few batches, and on two made-up ones with the longest and the shortest rows."""
         served = sample()
         inputs = [self.decode(batch) for batch in served]
         dynamic = [
@@ -126,15 +122,15 @@ class Pipeline:
         ]
         sizes = {batch[name].shape[axis] for batch in inputs for name, axis in dynamic}
         outputs = [apply(batch) for batch in inputs]
-        probed = 0
+        probes_passed = 0
         for rows, longest in [(2, True), (3, False)]:
             try:
                 with np.errstate(all="ignore"):
                     output = apply(self.decode.probe(served[0] if served else None, rows, longest))
-                infer([*outputs[:1], output])  # it fails if the output has another form
-            except Exception:  # a transform may refuse rows that are made up
+                infer([*outputs[:1], output])  # raises if the output has another structure
+            except Exception:  # a transform may reject made-up rows
                 if not served:
                     raise
             else:
-                outputs, probed = [*outputs, output], probed + 1
-        return infer(outputs, doubtful=sizes if probed < 2 else ())
+                outputs, probes_passed = [*outputs, output], probes_passed + 1
+        return infer(outputs, varying_sizes=sizes if probes_passed < 2 else ())

@@ -1,4 +1,4 @@
-"""Turns a reader's options into the keys of a request. The server checks them."""
+"""Turns a reader's options into a request. The server checks the values."""
 
 import datetime
 import math
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._client.calls import JSON
+from .._client import JSON
 from .._convert.reading import dtype_name
 from .._errors import InputError
 from . import views
@@ -21,7 +21,7 @@ _STAGES = (
 
 
 def request_of(options: Mapping[str, Any]) -> JSON:
-    """Leaves out the stages that are not asked for."""
+    """Leaves out the stages that are not used."""
     keys = {key: options[key] for key in _ALWAYS}
     keys |= {key: value for key in _STAGES if (value := options[key]) is not None and value is not False}
     if isinstance(keys["columns"], str):
@@ -34,21 +34,21 @@ def request_of(options: Mapping[str, Any]) -> JSON:
         raise InputError("weights= takes the name of a column; add the weights to the frame before converting it")
     if "mix" in keys:
         keys["mix"] = mix_of(keys["mix"])
-    return {key: _plain(key, value) for key, value in keys.items()}
+    return {key: _to_json(key, value) for key, value in keys.items()}
 
 
 def mix_of(mix: Any) -> list[JSON]:
-    """Puts each Converter's id, and the keys of its view, in its place."""
+    """Returns a mix's sources, with each Converter replaced by its id and the keys of its view."""
     sources = []
     for source in sources_of(mix):
         data = source.get("dataset")
-        source = _plain("mix", source | {"dataset": getattr(data, "id", data)})
+        source = _to_json("mix", source | {"dataset": getattr(data, "id", data)})
         sources.append(views.restrict(source, getattr(data, "_view", {})))
     return sources
 
 
 def sources_of(mix: Any) -> list[dict[str, Any]]:
-    """Takes weights by dataset, or a list of dicts."""
+    """Accepts weights by dataset, or a list of dicts."""
     if isinstance(mix, Mapping):
         return [{"dataset": dataset, "weight": weight} for dataset, weight in mix.items()]
     if isinstance(mix, Sequence) and all(isinstance(source, Mapping) for source in mix):
@@ -59,7 +59,7 @@ def sources_of(mix: Any) -> list[dict[str, Any]]:
 
 
 def transforms_of(transforms: Any) -> list[Any]:
-    """One dict stands for a list of its keys, in their order."""
+    """Accepts a list of dicts, or one dict whose keys are the transforms in order."""
     entries = [{key: value} for key, value in transforms.items()] if isinstance(transforms, Mapping) else transforms
     if not isinstance(entries, Sequence) or not all(isinstance(entry, Mapping) for entry in entries):
         raise InputError(
@@ -77,7 +77,7 @@ def _argument(transform: str, value: Any) -> Any:
     return [value] if transform in ("drop", "as_bytes") and isinstance(value, str) else value
 
 
-def _plain(option: str, value: Any) -> Any:
+def _to_json(option: str, value: Any) -> Any:
     if isinstance(value, np.timedelta64):
         return float(value / np.timedelta64(1, "s"))
     if isinstance(value, datetime.timedelta):
@@ -87,10 +87,10 @@ def _plain(option: str, value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(option, inner) for key, inner in value.items()}
+        return {str(key): _to_json(option, inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(option, inner) for inner in value]
-    if isinstance(value, float) and not math.isfinite(value):  # which JSON has no number for
+        return [_to_json(option, inner) for inner in value]
+    if isinstance(value, float) and not math.isfinite(value):  # JSON has no NaN or infinity
         return str(value)
     if value is None or isinstance(value, str | int | float):
         return value

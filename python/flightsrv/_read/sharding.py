@@ -9,7 +9,7 @@ from .launchers import World
 
 
 class Sharding:
-    """A shard that the user gave is fixed. Any other follows the launcher, which may start after the reader is made."""
+    """A shard that the user gave is fixed. Otherwise it follows the launcher, which may start after the reader."""
 
     def __init__(self, shard: int | None, shards: int | None, process_group: Any) -> None:
         self.is_given = (shard, shards, process_group) != (None, None, None)
@@ -30,10 +30,10 @@ class Sharding:
     def update(self) -> None:
         if not self._is_fixed and (world := launchers.detect()):
             self.shard, self.shards = world.rank, world.size
-            _announce(world)
+            _log_once(world)
 
     def fix(self, world: World | None = None) -> None:
-        """Stops following the launcher. A world takes its place, unless the user gave a shard."""
+        """Stops following the launcher. `world` sets the shard, unless the user gave one."""
         if world and not self.is_given:
             self.shard, self.shards = world.rank, world.size
         self._is_fixed = True
@@ -65,7 +65,7 @@ def _as_group(given: Any) -> Any:
 
 
 def _complete(shard: int | None, shards: int | None) -> tuple[int, int]:
-    """Takes from the launcher what the user left out."""
+    """Fills in from the launcher what the user left out."""
     if shards == 1:  # every rank reads everything
         return shard or 0, 1
     world = launchers.detect()
@@ -87,11 +87,11 @@ def _complete(shard: int | None, shards: int | None) -> tuple[int, int]:
 
 
 def _is_mesh_coordinate(shard: int, shards: int, world: World) -> bool:
-    """Tells whether the shard is this rank's index along a dimension of some mesh of all the ranks."""
+    """Returns whether the shard is this rank's index along one dimension of some mesh of all ranks."""
     strides = (stride for stride in range(1, world.size + 1) if world.size % (stride * shards) == 0)
     return any(world.rank // stride % shards == shard for stride in strides)
 
 
 @functools.cache
-def _announce(world: World) -> None:
+def _log_once(world: World) -> None:
     log.info("reading shard %d of %d, as %s says", *world)

@@ -1,4 +1,4 @@
-"""Combines the filter and the split of a view with further ones."""
+"""Combines a view's filter and split with further ones."""
 
 import numbers
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any
 
-from .._client.calls import JSON
+from .._client import JSON
 from .._errors import InputError
 
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`""")
@@ -17,7 +17,7 @@ def checked_filter(expression: Any) -> str:
         raise InputError(
             f'a filter runs on the server, and so is an expression such as "label == 3", not {expression!r:.80}'
         )
-    # It is put in parentheses beside the view's own, and must not close them.
+    # It will be put in parentheses next to the view's filter, so it must not be able to close them.
     depths = accumulate({"(": 1, ")": -1}.get(character, 0) for character in _QUOTED.sub("", expression))
     if min(depths, default=0) < 0:
         raise InputError(f"the filter {expression!r:.80} has a ) that closes nothing; remove it")
@@ -33,7 +33,7 @@ def splits(fractions: Any, column: str) -> list[JSON]:
 
 
 def restrict(keys: JSON, view: JSON) -> JSON:
-    """Returns the keys of a request, or of a mix's source, so that they choose only among the rows of a view."""
+    """Returns the keys of a request or of a mix's source, limited to the rows of a view."""
     keys = dict(keys)
     if view and "mix" in keys:
         raise InputError("mix= on a view is ambiguous; pass the views to flightsrv.mix")
@@ -47,4 +47,4 @@ def restrict(keys: JSON, view: JSON) -> JSON:
 def _within(split: Any, outer: JSON) -> Any:
     if isinstance(split, Mapping):
         return {**split, "within": _within(split.get("within"), outer)}
-    return outer if split is None else split  # the server says what is wrong with it
+    return outer if split is None else split  # the server reports an invalid split

@@ -1,4 +1,4 @@
-"""Applies a user's transform to a batch, and picks its features and label."""
+"""Applies a user's transform to a batch, and checks its output."""
 
-# Stored pickles, such as a checkpoint's hyperparameters, may name the class by this path.
-from .transform_spec import TransformSpec as TransformSpec
+from .mask import WithMask, check_rows
+from .transform_spec import BoundSpec, TransformSpec, edited_field  # stored pickles name TransformSpec here

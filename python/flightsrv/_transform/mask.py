@@ -1,17 +1,16 @@
-"""Keeps the mask of `remainder="mask"` through a user's function."""
+"""Preserves the mask of `remainder="mask"` through a user's function."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays.nesting import flatten
-from .._arrays.schema import VALID
+from .._arrays import VALID, flatten
 from .._errors import InputError
 
 
 @dataclass(frozen=True)
-class KeepingMask:
-    """Calls a function, and makes sure that its output still marks the filler."""
+class WithMask:
+    """Calls a function, and makes sure that its output still marks the filler rows."""
 
     function: Callable[[Any], Any]
 
@@ -41,7 +40,7 @@ def _lengths(arrays: list[Any]) -> set[int]:
 
 
 def _is_mask(array: Any, valid: Any) -> bool:
-    """Weights count as a mask too, if they are 0 on exactly the filler."""
+    """Also accepts weights that are 0 on exactly the filler rows."""
     if getattr(array, "ndim", 0) != 1 or len(array) != len(valid):
         return False
     return bool([value != 0 for value in array.tolist()] == valid.tolist())

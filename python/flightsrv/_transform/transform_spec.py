@@ -1,4 +1,4 @@
-"""Applies a user's transform, and holds it to what was declared."""
+"""Applies a user's TransformSpec, and checks the output against it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.column import Batch
-from .._arrays.schema import LENGTH, VALID, Field, Schema, expand
-from .._arrays.spec import Spec, differences, dtype_name
+from .._arrays import LENGTH, VALID, ArraySpec, Batch, Field, Schema, differences, dtype_name, expand, is_within
 from .._errors import InputError
 
 
@@ -23,6 +21,8 @@ class TransformSpec:
         removed_fields: Dropped after `func` has run.
         selected_fields: The only fields that are kept, in this order. It excludes `removed_fields`.
     """
+
+    __module__ = "flightsrv"
 
     def __init__(
         self,
@@ -60,11 +60,11 @@ def edited_field(entry: Sequence[Any] | Field) -> Field:
             f"edit_fields has {entry!r}; write (name, numpy_dtype, shape, nullable), "
             "as in ('x', np.float32, (8, 8), False)"
         ) from None
-    return Spec(dtype_name(dtype), (None, *sizes)).as_field(name)
+    return ArraySpec(dtype_name(dtype), (None, *sizes)).as_field(name)
 
 
-class Declared:
-    """A TransformSpec, fitted to the fields that come in."""
+class BoundSpec:
+    """A TransformSpec, bound to the fields that it receives."""
 
     def __init__(self, spec: TransformSpec, incoming: list[Field]) -> None:
         self.func = spec.func
@@ -78,7 +78,7 @@ class Declared:
         self._removed = {*removed, *lengths}
         self._selected: list[str] | None = None
         if spec.selected_fields is not None:
-            # A name that is neither a column nor declared is one that func adds.
+            # Assume that func adds any selected name that is unknown.
             known = [*fields, *(name for name in spec.selected_fields if spec.func and not _covers(name, fields))]
             mask = [VALID] if VALID in fields else []
             self._selected = expand([*spec.selected_fields, *mask], known, "selected_fields")
@@ -86,24 +86,24 @@ class Declared:
         if not self.names or self._selected == []:
             raise InputError("the TransformSpec leaves no field; keep at least one")
         self._fields = {name: fields[name] for name in self.names if name in fields}
-        self._specs = {repr(name): Spec.of_field(field) for name, field in self._fields.items()}
+        self._specs = {repr(name): ArraySpec.of_field(field) for name, field in self._fields.items()}
 
     def __call__(self, batch: Batch) -> tuple[Batch, str | None]:
-        """Returns the output, and how it differs from the spec."""
+        """Returns the output, and a message if it differs from the spec."""
         if self.func is not None:
             batch = _as_batch(self.func(batch))
         if self._selected is not None:
             batch = {name: batch[name] for name in self._selected if name in batch}
         elif self._removed:
             batch = {name: value for name, value in batch.items() if name not in self._removed}
-        return batch, self._complaint(batch) if self.checked else None
+        return batch, self._mismatch(batch) if self.checked else None
 
-    def _complaint(self, batch: Batch) -> str | None:
-        found = {repr(name): Spec.of(value) for name, value in batch.items()}
+    def _mismatch(self, batch: Batch) -> str | None:
+        found = {repr(name): ArraySpec.of(value) for name, value in batch.items()}
         undeclared = {
-            repr(name): found.get(repr(name), Spec("", ())) for name in self.names if name not in self._fields
+            repr(name): found.get(repr(name), ArraySpec("", ())) for name in self.names if name not in self._fields
         }
-        for name in self._edited.keys() & batch.keys():  # a declaration has no say on the layout
+        for name in self._edited.keys() & batch.keys():  # edit_fields does not declare a layout
             found[repr(name)] = replace(found[repr(name)], sparse=False, ragged_rank=0)
         if not (problems := differences(self._specs | undeclared, found)):
             return None
@@ -112,29 +112,29 @@ class Declared:
             "removed_fields or selected_fields, or give only func and have the fields deduced"
         )
 
-    def schema(self, deduce: Callable[[], Mapping[str, Spec]]) -> Schema:
-        """Returns the declared fields, and asks `deduce` only for what is not declared."""
+    def schema(self, deduce: Callable[[], Mapping[str, ArraySpec]]) -> Schema:
+        """Returns the output's fields. It calls `deduce` only if some are not fully declared."""
         if self.func is not None and not self.checked:
             found = deduce()
             return Schema(self._unchanged(name, spec) or spec.as_field(name) for name, spec in found.items())
         # An edited field of dynamic shape may be ragged or sparse.
-        open_names = [
+        unknown = [
             n for n in self.names if n not in self._fields or (n in self._edited and None in self._fields[n].shape)
         ]
-        found = deduce() if open_names else {}
+        found = deduce() if unknown else {}
         fields = dict(self._fields)
-        for name in open_names:
+        for name in unknown:
             if name in found:
                 seen = found[name].as_field(name)
                 fields[name] = replace(fields.get(name, seen), layout=seen.layout)
         return Schema(fields[name] for name in self.names if name in fields)
 
-    def _unchanged(self, name: str, spec: Spec) -> Field | None:
+    def _unchanged(self, name: str, spec: ArraySpec) -> Field | None:
         return self._fields[name] if self._specs.get(repr(name)) == spec else None
 
 
 def _covers(name: str, fields: Iterable[str]) -> bool:
-    return any(field == name or field.startswith(f"{name}.") for field in fields)
+    return any(is_within(field, name) for field in fields)
 
 
 def _as_batch(output: Any) -> Batch:

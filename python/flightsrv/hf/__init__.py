@@ -16,13 +16,13 @@ from accelerate.utils import find_batch_size, recursively_apply
 from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_utils import get_last_checkpoint
 
-from .._arrays.schema import VALID
+from .._arrays import VALID
 from .._datasets.converter import Mixture
 from .._errors import InputError
 from .._frameworks.torch import accelerate
 from .._frameworks.torch.dataset import TorchDataset
 from .._frameworks.torch.loader import TorchLoader
-from .._read.position.cursor import Point
+from .._read.position import Position
 from . import _trl
 from ._inputs import ModelInputs
 
@@ -51,18 +51,19 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         self._saved: dict[str, Any] | None = None  # in the checkpoint that training resumes from
         self._training: _TrainingLoader | None = None
         self._loss_and_rows = torch.zeros(2, dtype=torch.float64)
-        stand_ins = _trl.StandIns(type(self))
-        super().__init__(*map(stand_ins.put, args), **{name: stand_ins.put(value) for name, value in options.items()})
-        self.train_dataset: Any = stand_ins.take(self.train_dataset)
-        self.eval_dataset: Any = stand_ins.take(self.eval_dataset)
+        placeholders = _trl.Placeholders(type(self))
+        options = {name: placeholders.wrap(value) for name, value in options.items()}
+        super().__init__(*map(placeholders.wrap, args), **options)
+        self.train_dataset: Any = placeholders.unwrap(self.train_dataset)
+        self.eval_dataset: Any = placeholders.unwrap(self.eval_dataset)
         self.add_callback(_SaveState())
 
     def _prepare_dataset(self, dataset: Any, *args: Any, **options: Any) -> Any:
-        """Skips TRL's tokenizing step for our datasets, since that step makes a `datasets.Dataset`."""
+        """Skips TRL's tokenizing for our datasets, because it would make a `datasets.Dataset`."""
         return dataset if _trl.is_ours(dataset) else super()._prepare_dataset(dataset, *args, **options)
 
     def _model_inputs(self, loader: TorchLoader) -> ModelInputs:
-        """The Trainer's own choice of collator applies only to batches that the loader has not shaped already."""
+        """Uses a collator that the Trainer chose itself only if the loader neither transforms nor packs."""
         feed = loader._feed
         is_shaped = loader._has_function or "pack" in feed.epochs.request
         is_default = self.data_collator is transformers.default_data_collator
@@ -92,7 +93,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         if (given := _as_loader(self.train_dataset)) is None:
             return super().get_train_dataloader()
         feed, inputs = given._feed, self._model_inputs(given)
-        if feed.epochs.request["remainder"] == "mask" and not inputs.takes(VALID):
+        if feed.epochs.request["remainder"] == "mask" and not inputs.accepts(VALID):
             raise InputError(
                 f'the model does not take {VALID}, so it would train on the filler of remainder="mask"; '
                 "leave remainder= out, or apply the mask yourself and set remove_unused_columns=False"
@@ -100,23 +101,23 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         if "batch_size" in feed.defaults:
             feed.epochs = feed.epochs.with_keys(batch_size=self._train_batch_size)
         earlier = self._training
-        first = earlier._first if earlier and earlier._feed is feed else feed.cursor.origin
+        first = earlier._first if earlier and earlier._feed is feed else feed.cursor.next_start
         loader = _TrainingLoader(TorchDataset(feed), **given._options())
         loader._prepare(inputs)
         loader._first, self._training = first, loader
         if self._saved:
             loader.load_state_dict(self._saved["loader"])
-            loader._first = Point(first.dataset, self._saved["first_epoch"])
+            loader._first = Position(first.dataset, self._saved["first_epoch"])
         else:
             feed.cursor.move(first)
         return self.accelerator.prepare(loader)
 
-    def _done(self, loader: "_TrainingLoader") -> tuple[int, int]:
-        """Returns the Trainer's epochs and updates before the loader's place, on this run's number of ranks."""
-        epochs, origin = loader._feed.epochs, loader._feed.cursor.origin
+    def _completed(self, loader: "_TrainingLoader") -> tuple[int, int]:
+        """Returns the Trainer's epochs and updates before the loader's position, on this run's number of ranks."""
+        epochs, start = loader._feed.epochs, loader._feed.cursor.next_start
         assert epochs.num_epochs is not None
-        batches = max(len(loader) - (epochs.count(origin) or 0), 0)
-        iterations = (origin.first_epoch - loader._first.epoch) // epochs.num_epochs
+        batches = max(len(loader) - (epochs.count(start) or 0), 0)
+        iterations = (start.first_epoch - loader._first.epoch) // epochs.num_epochs
         return iterations, batches // self.args.gradient_accumulation_steps
 
     def _training_loader(self) -> "_TrainingLoader | None":
@@ -128,14 +129,14 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return loader if self._saved and loader and loader._feed.epochs.num_epochs else None
 
     def set_initial_training_values(self, args: Any, *others: Any, **options: Any) -> Any:
-        """A checkpoint's steps may have been of another size, so count the steps that are left from its rows."""
+        """Counts the remaining steps from the rows, because the checkpoint's steps may have had another size."""
         values = list(super().set_initial_training_values(args, *others, **options))
         if self._saved and (loader := self._resumed_loader()) is not None:
-            (epochs, updates), per_epoch, step = self._done(loader), values[1], self._saved["global_step"]
+            (epochs, updates), per_epoch, step = self._completed(loader), values[1], self._saved["global_step"]
             if args.max_steps > 0:
                 values[0] = epochs + math.ceil((updates + max(args.max_steps - step, 0)) / per_epoch) + 1
             else:
-                left = loader._feed.epochs.count(loader._feed.cursor.origin) or 0
+                left = loader._feed.epochs.count(loader._feed.cursor.next_start) or 0
                 in_epoch = math.ceil(left / args.gradient_accumulation_steps)
                 values[-1] = step + max(values[-1] - (epochs + 1) * per_epoch + in_epoch, 0)
         return tuple(values)
@@ -143,7 +144,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     def _init_training_state(self, *args: Any, **options: Any) -> tuple[int, int]:
         epochs, batches = super()._init_training_state(*args, **options)
         if (loader := self._resumed_loader()) is not None:
-            epochs, updates = self._done(loader)
+            epochs, updates = self._completed(loader)
             batches = updates * self.args.gradient_accumulation_steps
         return epochs, batches
 
@@ -169,13 +170,13 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return super().get_test_dataloader(test_dataset) if loader is None else self._for_evaluation(loader)
 
     def _for_evaluation(self, given: TorchLoader) -> TorchLoader:
-        """Returns a loader of its own, which gives the same rows each time, and by default in stored order."""
+        """Returns a separate loader, which gives the same rows each time, by default in stored order."""
         feed = given._feed
         if feed.epochs.num_epochs != 1:
             raise InputError("a Trainer evaluates one epoch; make that loader without num_epochs=")
         defaults = {"shuffle": False, "batch_size": self.args.eval_batch_size}
         keys = {key: defaults[key] for key in feed.defaults}
-        if feed.epochs.request["remainder"] in ("exact", "repeat"):  # the default scores each row once, too
+        if feed.epochs.request["remainder"] in ("exact", "repeat"):  # "spread" scores each row exactly once
             keys["remainder"] = "spread"
         options = given._options()
         options["persistent_workers"] = False  # each evaluation makes a new loader
@@ -184,7 +185,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return loader
 
     def evaluation_loop(self, dataloader: Any, description: str, *args: Any, **options: Any) -> Any:
-        """Weighs each batch's loss by its rows. The stock Trainer assumes that all have its own batch size."""
+        """Weights each batch's loss by its rows. The stock Trainer assumes that all batches have its batch size."""
         if not isinstance(dataloader, TorchLoader):
             return super().evaluation_loop(dataloader, description, *args, **options)
         bound = inspect.signature(super().evaluation_loop).bind(dataloader, description, *args, **options)
@@ -203,7 +204,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return output._replace(num_samples=self.num_examples(dataloader))
 
     def prediction_step(self, model: Any, inputs: Any, *args: Any, **options: Any) -> Any:
-        """Keeps filler out of the loss. Its place in the outputs stays, for the gather to cut off."""
+        """Keeps filler out of the loss. The outputs keep their size, and the gather cuts the filler off."""
         state = accelerate.active_loader()
         if not hasattr(state, "genuine_rows"):
             return super().prediction_step(model, inputs, *args, **options)
@@ -234,18 +235,18 @@ def _as_loader(dataset: Any) -> TorchLoader | None:
 
 
 class _TrainingLoader(TorchLoader):
-    _first: Point  # where the Trainer's epoch 0 began
+    _first: Position  # where the Trainer's epoch 0 began
 
     def set_epoch(self, epoch: int) -> None:
-        """Takes the Trainer's number of the epoch. An endless loader has just one such epoch."""
+        """Takes the Trainer's epoch number. To the Trainer, an endless loader is one epoch."""
         if num_epochs := self._feed.epochs.num_epochs:
             cursor, wanted = self._feed.cursor, self._first.first_epoch + epoch * num_epochs
-            if cursor.origin.first_epoch != wanted:
-                cursor.move(Point(cursor.origin.dataset, wanted))
+            if cursor.next_start.first_epoch != wanted:
+                cursor.move(Position(cursor.next_start.dataset, wanted))
 
 
 class _SaveState(transformers.TrainerCallback):  # type: ignore[misc]
-    """Keeps the loader's place in the TrainerState, which every checkpoint holds."""
+    """Keeps the loader's position in the TrainerState, which every checkpoint holds."""
 
     def on_step_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
         if isinstance(loader := objects.get("train_dataloader"), _TrainingLoader):

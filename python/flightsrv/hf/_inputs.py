@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .._arrays.schema import LENGTH
+from .._arrays import LENGTH
 from .._errors import InputError
 
 _IGNORED_LABEL = -100
@@ -25,24 +25,24 @@ class ModelInputs:
                 f"a Trainer passes a batch's columns to the model by name, and this loader gives a "
                 f"{type(batch).__name__}; leave out features= and label=, and have a transform return a dict"
             )
-        inputs = dict(self.collator(_rows(batch, self.accepted))) if self.collator else self._as_it_is(batch)
+        inputs = dict(self.collator(_rows(batch, self.accepted))) if self.collator else self._without_collator(batch)
         if _SEGMENTS in batch and not batch.keys() & {"attention_mask", "position_ids"}:
-            inputs = self._with_sequences_apart(inputs, batch)
+            inputs = self._for_packed(inputs, batch)
         return inputs
 
-    def takes(self, name: str) -> bool:
+    def accepts(self, name: str) -> bool:
         return self.accepted is None or name in self.accepted
 
-    def _as_it_is(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+    def _without_collator(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         inputs = {name: _as_collated(value) for name, value in batch.items()}
         if "label" in inputs and "labels" not in inputs:
             inputs["labels"] = inputs.pop("label")
         if self.is_causal and "labels" not in inputs and inputs.keys() & {"input_ids" + LENGTH, _SEGMENTS}:
             inputs["labels"] = inputs["input_ids"]
-        return {name: value for name, value in _with_padding_marked(inputs).items() if self.takes(name)}
+        return {name: value for name, value in _with_padding_marked(inputs).items() if self.accepts(name)}
 
-    def _with_sequences_apart(self, inputs: dict[str, Any], batch: Mapping[str, Any]) -> dict[str, Any]:
-        """A causal model finds packed sequences by their positions, if it gets no attention mask."""
+    def _for_packed(self, inputs: dict[str, Any], batch: Mapping[str, Any]) -> dict[str, Any]:
+        """Keeps packed sequences apart. A causal model finds them from position_ids, if it gets no attention mask."""
         if _SEGMENTS in inputs and not self.is_causal:  # the model takes the segment ids itself
             return inputs
         positions = batch.get("input_ids_positions")
@@ -52,7 +52,7 @@ class ModelInputs:
                 f"pack=, or have a transform make its attention_mask and labels from {_SEGMENTS}"
             )
         inputs = {name: value for name, value in inputs.items() if name != "attention_mask"}
-        if "labels" in inputs:  # filler has position 0 too, and nothing predicts a first token
+        if "labels" in inputs:  # neither filler nor a first token is predicted
             inputs["labels"] = inputs["labels"].long().masked_fill(positions == 0, _IGNORED_LABEL)
         return inputs | {"position_ids": positions.long()}
 
@@ -77,7 +77,7 @@ def _rows(batch: Mapping[str, Any], accepted: frozenset[str] | None) -> list[dic
 
 
 def _as_collated(value: Any) -> Any:
-    """Gives the dtypes that Transformers' default collator makes of Python's numbers. Its losses need them."""
+    """Casts to the dtypes that Transformers' default collator gives, which its losses need."""
     if isinstance(value, torch.Tensor) and value.dtype in (torch.int8, torch.int16, torch.int32):
         return value.long()
     return value.float() if isinstance(value, torch.Tensor) and value.dtype == torch.float64 else value

@@ -1,4 +1,4 @@
-"""Gets our datasets past the constructors of TRL's trainers, which take only a `datasets.Dataset`."""
+"""Passes our datasets through the constructors of TRL's trainers, which accept only a `datasets.Dataset`."""
 
 from typing import Any
 
@@ -15,16 +15,16 @@ def is_ours(dataset: Any) -> bool:
     return isinstance(dataset, Converter | TorchDataset | TorchLoader) or hasattr(dataset, _MARK)
 
 
-class StandIns:
-    """Swaps each of our datasets for a `datasets.Dataset` that has its columns, and back."""
+class Placeholders:
+    """Wraps each of our datasets in a `datasets.Dataset` that has the same columns."""
 
     def __init__(self, trainer: type) -> None:
         self._is_needed = any(base.__module__.startswith("trl.") for base in trainer.__mro__)
         self._is_sft = any(base.__name__ == "SFTTrainer" for base in trainer.__mro__)
 
-    def put(self, value: Any) -> Any:
+    def wrap(self, value: Any) -> Any:
         if self._is_needed and type(value) is dict and any(map(is_ours, value.values())):
-            return {name: self.put(dataset) for name, dataset in value.items()}
+            return {name: self.wrap(dataset) for name, dataset in value.items()}
         if not self._is_needed or not is_ours(value):
             return value
         import datasets
@@ -32,23 +32,20 @@ class StandIns:
         names = _columns(value)
         if self._is_sft and names is not None:
             _check_tokenized(names)
-        stand_in = datasets.Dataset.from_dict({name: [[0]] for name in names or ["input_ids"]})
-        setattr(stand_in, _MARK, value)
-        return stand_in
+        placeholder = datasets.Dataset.from_dict({name: [[0]] for name in names or ["input_ids"]})
+        setattr(placeholder, _MARK, value)
+        return placeholder
 
-    def take(self, value: Any) -> Any:
+    def unwrap(self, value: Any) -> Any:
         if type(value) is dict:
-            return {name: self.take(dataset) for name, dataset in value.items()}
+            return {name: self.unwrap(dataset) for name, dataset in value.items()}
         return getattr(value, _MARK, value)
 
 
 def _columns(dataset: Any) -> list[str] | None:
-    """Returns None if a function decides them."""
-    if isinstance(dataset, Converter):
-        return list(dataset.schema)
-    if dataset._feed.pipeline.calls_user or getattr(dataset, "_has_function", False):
-        return None
-    return list(dataset.schema)
+    """Returns None if a user's function determines the columns."""
+    has_function = not isinstance(dataset, Converter) and dataset._feed.pipeline.calls_user
+    return None if has_function or getattr(dataset, "_has_function", False) else list(dataset.schema)
 
 
 def _check_tokenized(names: list[str]) -> None:

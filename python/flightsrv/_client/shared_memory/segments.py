@@ -1,8 +1,9 @@
-"""Maps the segments of shared memory that a server sends, and knows when no array points into one."""
+"""Maps the segments of shared memory that a server sends, and detects when no array points into one."""
 
 import ctypes
 import mmap
 import os
+import socket
 import threading
 import weakref
 from collections import deque
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 _MAP_FIXED = 0x10
 
-# Python's own mmap can neither replace a mapping nor be closed by the last array on it.
+# Python's mmap can neither replace a mapping nor close when its last array is dropped.
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_ssize_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
@@ -33,7 +34,7 @@ def _unmap(address: int, size: int, file: int) -> None:
 
 
 class Segment:
-    """Takes over a file, and maps it for as long as anything refers to it."""
+    """Owns a file descriptor, and keeps the file mapped while anything refers to the segment."""
 
     def __init__(self, file: int) -> None:
         try:
@@ -47,19 +48,19 @@ class Segment:
         with process.lock:
             process.segments.add(self)
 
-    def lend(self, number: int, freed: deque[int]) -> NDArray[np.uint8]:
-        """Returns its bytes. The number joins `freed` when the last view of them is dropped."""
+    def view(self, number: int, freed: deque[int]) -> NDArray[np.uint8]:
+        """Returns the segment's bytes. `number` is appended to `freed` when the last view of them is dropped."""
         interface = {"version": 3, "data": (self._address, False), "shape": (self.size,), "typestr": "|u1"}
-        return np.asarray(_Loan(self, interface, number, freed))
+        return np.asarray(_Buffer(self, interface, number, freed))
 
     def make_private(self) -> None:
-        """Keeps its address and bytes, but from now on each process sees only its own writes."""
+        """Remaps the segment as copy-on-write, with the same address and bytes."""
         if self.is_shared:
             _map(self._address, self.size, mmap.MAP_PRIVATE | _MAP_FIXED, self._file)
             self.is_shared = False
 
 
-class _Loan:
+class _Buffer:
     def __init__(self, segment: Segment, interface: dict[str, Any], number: int, freed: deque[int]) -> None:
         self._segment, self.__array_interface__, self._number, self._freed = segment, interface, number, freed
 
@@ -67,16 +68,18 @@ class _Loan:
         self._freed.append(self._number)
 
 
-class _Process:
-    """A fork gives a child the batches that its parent holds, and neither may see the other's writes, or the server's.
+class _ProcessState:
+    """The segments and sockets of this process, which a fork must handle.
 
-    So every segment becomes private, and a ring that began before the fork frees none again.
+    A child inherits the batches that its parent holds, and neither may see the other's writes or the server's. So a
+    fork makes every segment private, and older rings stop freeing segments.
     """
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.segments: weakref.WeakSet[Segment] = weakref.WeakSet()
-        self.left_over: weakref.WeakValueDictionary[int, Segment] = weakref.WeakValueDictionary()  # by ended rings
+        self.leftover: weakref.WeakValueDictionary[int, Segment] = weakref.WeakValueDictionary()  # of ended rings
+        self.sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self.forks = 0
 
     def before_fork(self) -> None:
@@ -87,9 +90,11 @@ class _Process:
 
     def after_fork_in_child(self) -> None:
         self.lock = threading.RLock()
+        for inherited in list(self.sockets):  # or the server would not notice the parent's death
+            inherited.close()
 
 
-process = _Process()
+process = _ProcessState()
 os.register_at_fork(
     before=process.before_fork,
     after_in_parent=lambda: process.lock.release(),

@@ -1,4 +1,4 @@
-"""Turns a column of Python values or of NumPy rows into Arrow, and changes no value."""
+"""Converts a column of Python values or NumPy rows to Arrow, without changing any value."""
 
 import datetime
 import math
@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..._arrays.json_values import CHAT_KEYS, has_json, is_json, to_json
+from ..._arrays import CHAT_KEYS, has_json, is_json, offsets_of, to_json
 from ..._errors import InputError
 
 
 @contextmanager
-def blaming(column: str) -> Iterator[None]:
+def column_errors(column: str) -> Iterator[None]:
+    """Turns a conversion error into an InputError that names the column."""
     try:
         yield
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
@@ -25,19 +26,19 @@ def blaming(column: str) -> Iterator[None]:
 
 
 def is_tensor(value: object) -> bool:
-    """Reports whether NumPy can view a value: an array, a framework's tensor or an image."""
+    """Returns whether NumPy can view a value: an array, a framework's tensor or an image."""
     if isinstance(value, np.generic):
         return _is_ml_dtype(value.dtype)
     return hasattr(value, "__array__") or hasattr(value, "__array_interface__")
 
 
 def _is_ml_dtype(dtype: np.dtype[Any]) -> bool:
-    """Reports whether a dtype is one of JAX's and TensorFlow's narrow ones, such as bfloat16, float8 and int4."""
+    """Returns whether it is one of JAX's and TensorFlow's extra dtypes, such as bfloat16, float8 and int4."""
     return dtype.type.__module__.startswith("ml_dtypes")
 
 
 def as_numpy(tensor: Any) -> NDArray[Any]:
-    """Makes a sparse tensor dense, and widens the dtypes that Arrow lacks, which changes no value."""
+    """Converts a tensor. A sparse one becomes dense, and a dtype that Arrow lacks is widened."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(tensor, torch.Tensor):
         if tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float64):
@@ -54,10 +55,10 @@ def from_numpy(rows: NDArray[Any]) -> pa.Array:
     flat = rows.reshape(-1)
     if flat.dtype == object:
         array = from_cells(flat.tolist())
-    elif flat.dtype.kind in "SUT":  # Arrow would end each value at its first zero
-        array = _whole(pa.array(flat.tolist(), pa.binary() if flat.dtype.kind == "S" else pa.string()))
+    elif flat.dtype.kind in "SUT":  # Arrow would cut each value at its first zero byte
+        array = _unchunked(pa.array(flat.tolist(), pa.binary() if flat.dtype.kind == "S" else pa.string()))
     else:
-        array = _whole(pa.array(flat.astype(_arrow_dtype(flat.dtype), casting="safe", copy=False)))
+        array = _unchunked(pa.array(flat.astype(_arrow_dtype(flat.dtype), casting="safe", copy=False)))
     for axis in range(rows.ndim - 1, 0, -1):
         kind = pa.list_(array.type, rows.shape[axis])
         array = pa.Array.from_buffers(kind, math.prod(rows.shape[:axis]), [None], children=[array])
@@ -65,7 +66,7 @@ def from_numpy(rows: NDArray[Any]) -> pa.Array:
 
 
 def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Arrow has fewer units of time than NumPy, and would read a unit of ten seconds as one of one."""
+    """Returns a dtype that Arrow reads correctly. Arrow has fewer time units, and ignores multiples such as "10s"."""
     if dtype.kind not in "mM":
         return dtype.newbyteorder("=")
     unit, _ = np.datetime_data(dtype)
@@ -75,7 +76,7 @@ def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def from_cells(cells: Sequence[Any], *, nan_is_null: bool = False, name: str = "") -> pa.Array:
-    """Converts a column's values, of any kind and depth. None is null, as is NaN in place of text or an array."""
+    """Converts values of any type and depth. None is null, and so is NaN among text or arrays."""
     return _convert(cells, nan_is_null=nan_is_null, in_chat=name in CHAT_KEYS, is_column=True)
 
 
@@ -86,8 +87,8 @@ def _convert(cells: Sequence[Any], *, in_chat: bool, nan_is_null: bool = False, 
     if "number" in kinds and (len(kinds) > 1 or nan_is_null):
         cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
         kinds = {_kind(sample) for sample in _samples(cells) if sample is not None}
-    if len(kinds) > 1:  # Arrow would make True a 1.0, or cut the time off a datetime
-        if is_column and not kinds & {"array", "dict"}:  # that is more often a mistake than meant
+    if len(kinds) > 1:  # Arrow would turn True into 1.0, or a datetime into a date
+        if is_column and not kinds & {"array", "dict"}:  # mixed scalars are usually a mistake
             raise TypeError(f"it mixes values of the kinds {' and '.join(sorted(kinds))}")
         return to_json(cells)
     match next(iter(kinds), None):
@@ -99,11 +100,11 @@ def _convert(cells: Sequence[Any], *, in_chat: bool, nan_is_null: bool = False, 
             return _from_numbers(cells)
         case "datetime" | "timedelta" | "time":
             return _from_times(cells)
-    return _whole(pa.array(cells))
+    return _unchunked(pa.array(cells))
 
 
 def as_type(cells: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    """Converts values to a type that is known to hold them, and that may have JSON inside."""
+    """Converts values to a type that is known to fit them. The type may contain JSON."""
     if is_json(kind):
         return to_json(cells)
     if not has_json(kind):
@@ -116,7 +117,7 @@ def as_type(cells: Sequence[Any], kind: pa.DataType) -> pa.Array:
 
 
 def has_widened_ints(cells: Sequence[Any], kind: pa.DataType) -> bool:
-    """Reports whether Python's ints among the cells became floats when they got this type."""
+    """Returns whether converting the cells to this type turned any int into a float."""
     if pa.types.is_struct(kind):
         return any(has_widened_ints(_members(cells, field.name), field.type) for field in kind)
     if pa.types.is_large_list(kind) and "double" in str(kind):
@@ -149,7 +150,7 @@ def _is_null(cell: Any) -> bool:
 
 
 def _plain(cell: Any) -> Any:
-    """Makes each tensor a NumPy array, or a scalar if it has no dimensions, and each null None."""
+    """Converts a tensor to a NumPy array or scalar, and any kind of null to None."""
     if is_tensor(cell):
         cell = as_numpy(cell)
         cell = cell if cell.ndim else cell[()]
@@ -174,7 +175,9 @@ def _kind(cell: Any) -> str:
 
 
 def _from_numbers(cells: Sequence[Any]) -> pa.Array:
-    if sum(sample is not None for sample in _samples(cells)) > 1:  # beside an int, Arrow makes a float16 one
+    if (
+        sum(sample is not None for sample in _samples(cells)) > 1
+    ):  # Arrow would turn a float16 into an int if there are ints too
         cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
     try:
         return pa.array(cells)
@@ -193,7 +196,7 @@ def _from_times(cells: Sequence[Any]) -> pa.Array:
     if True in zoned and isinstance(present[0], datetime.time):
         raise TypeError("a time of day cannot keep its zone")
     array = pa.array(cells)
-    if any(getattr(cell, "nanosecond", 0) or getattr(cell, "nanoseconds", 0) for cell in present):  # pandas's
+    if any(getattr(cell, "nanosecond", 0) or getattr(cell, "nanoseconds", 0) for cell in present):  # from pandas
         kind = pa.timestamp("ns", array.type.tz) if pa.types.is_timestamp(array.type) else pa.duration("ns")
         return pa.array(cells, kind)
     return array
@@ -205,13 +208,13 @@ def _from_arrays(cells: Sequence[Any], in_chat: bool) -> pa.Array:
     forms = {(row.dtype, row.ndim) if isinstance(row, np.ndarray) and row.dtype != object else None for row in filled}
     is_tensors = len(forms) == 1 and None not in forms
     values = _from_tensors(filled) if is_tensors else _convert(_elements(rows), in_chat=in_chat)
-    if is_json(values.type):  # an array of such values is one itself
+    if is_json(values.type):  # a list of JSON values is stored as one JSON value
         return to_json(cells)
     return _lists(_lengths(cells), values, cells)
 
 
 def _from_tensors(rows: list[NDArray[Any]]) -> pa.Array:
-    """Returns what lies below the first axis of arrays that have one dtype and rank."""
+    """Concatenates arrays of one dtype and rank along their first axis."""
     join = np.ma.concatenate if any(isinstance(row, np.ma.MaskedArray) for row in rows) else np.concatenate
     values = from_numpy(join([row.reshape(-1) for row in rows]))
     shapes = np.array([row.shape for row in rows])
@@ -231,9 +234,7 @@ def _from_dicts(cells: Sequence[Any]) -> pa.Array:
 
 
 def _lists(lengths: Any, values: pa.Array, cells: Sequence[Any] = ()) -> pa.Array:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return pa.LargeListArray.from_arrays(offsets, values, mask=_missing(cells))
+    return pa.LargeListArray.from_arrays(offsets_of(lengths), values, mask=_missing(cells))
 
 
 def _missing(cells: Sequence[Any]) -> pa.Array | None:
@@ -241,5 +242,5 @@ def _missing(cells: Sequence[Any]) -> pa.Array | None:
     return pa.array(missing) if any(missing) else None
 
 
-def _whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+def _unchunked(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

@@ -1,4 +1,4 @@
-"""Sizes the chunks of a source, and settles on types that hold the values of all of them."""
+"""Sizes the chunks of a source, and finds types that fit the values of all chunks."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -6,30 +6,29 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..._arrays.dtypes import is_text
-from ..._arrays.json_values import JSON_TYPE, has_json, is_json, parse_within
-from .cells import as_type, blaming
+from ..._arrays import JSON_TYPE, has_json, is_json, is_text, parse_within
+from .cells import as_type, column_errors
 
 CHUNK_BYTES = 4 << 20
-_WEIGHED_CELLS = 64
+_SAMPLED_CELLS = 64
 
 
 def rows_in_chunk(rows: int, size: int) -> int:
-    """Returns how many rows make a chunk, where `rows` of them take `size` bytes."""
+    """Returns the number of rows in a chunk, given that `rows` rows take `size` bytes."""
     return max(1, rows * CHUNK_BYTES // max(size, 1))
 
 
-def weigh(value: Any) -> int:
-    """Estimates the bytes of a value, from some of its cells."""
+def estimate_bytes(value: Any) -> int:
+    """Estimates the size of a value from a sample of its cells."""
     if isinstance(value, str | bytes):
         return 8 + len(value)
     if isinstance(value, Mapping):
-        return sum(map(weigh, value.values()))
+        return sum(map(estimate_bytes, value.values()))
     if isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0):
         if len(value) == 0 or isinstance(value[0], int):
             return 8 + 8 * len(value)
-        some = value[:: max(1, len(value) // _WEIGHED_CELLS)]
-        return sum(map(weigh, some)) * len(value) // len(some)
+        some = value[:: max(1, len(value) // _SAMPLED_CELLS)]
+        return sum(map(estimate_bytes, some)) * len(value) // len(some)
     if hasattr(value, "element_size"):  # a sparse tensor of PyTorch has no nbytes
         return int(value.numel() * value.element_size())
     try:
@@ -39,9 +38,9 @@ def weigh(value: Any) -> int:
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
-    """Replaces views of text and bytes, each chunk of which would be sent with the buffers of all.
+    """Replaces string and binary views, because each chunk of one would be sent with the buffers of all chunks.
 
-    Views of lists stay, since Arrow's cast of those loses values.
+    List views stay, because Arrow's cast of those loses values.
     """
     if pa.types.is_string_view(kind):
         return pa.large_string()
@@ -63,7 +62,7 @@ def without_views(kind: pa.DataType) -> pa.DataType:
 def unify(name: str, kinds: Iterable[pa.DataType]) -> pa.Field:
     """Returns a field that is wide enough for chunks of all these types."""
     found = list(kinds)
-    with blaming(name):
+    with column_errors(name):
         kind = found[0]
         for other in found[1:]:
             kind = _wider(kind, other, is_column=True)
@@ -71,7 +70,7 @@ def unify(name: str, kinds: Iterable[pa.DataType]) -> pa.Field:
 
 
 def _wider(a: pa.DataType, b: pa.DataType, is_column: bool = False) -> pa.DataType:
-    """Follows the rules by which the values of one chunk get their type."""
+    """Returns a type that fits both, by the same rules as `from_cells`."""
     if a == b or pa.types.is_null(b):
         return a
     if pa.types.is_null(a):
@@ -86,9 +85,9 @@ def _wider(a: pa.DataType, b: pa.DataType, is_column: bool = False) -> pa.DataTy
     if pa.types.is_dictionary(a) or pa.types.is_dictionary(b):
         a, b = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (a, b))
         return _wider(a, b, is_column)
-    if {a, b} == {pa.int64(), pa.uint64()}:  # Python's integers are unsigned only where they must be
+    if {a, b} == {pa.int64(), pa.uint64()}:  # Python's ints become uint64 only if they are too large for int64
         return pa.uint64()
-    # Arrow would make text into bytes, and a decimal into a float.
+    # Arrow would promote text to bytes, and a decimal to a float.
     if is_text(a) == is_text(b) and pa.types.is_decimal(a) == pa.types.is_decimal(b):
         schemas = [pa.schema([("", a)]), pa.schema([("", b)])]
         try:
@@ -104,9 +103,9 @@ def _is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(kind)
 
 
-def conform(array: pa.Array | pa.ChunkedArray, field: pa.Field) -> pa.Array | pa.ChunkedArray:
-    """Casts a chunk, and fails rather than round an integer."""
-    with blaming(field.name):
+def cast_chunk(array: pa.Array | pa.ChunkedArray, field: pa.Field) -> pa.Array | pa.ChunkedArray:
+    """Casts a chunk to a field's type. It fails if that would round an integer."""
+    with column_errors(field.name):
         if array.type == field.type:
             return array
         if has_json(field.type):

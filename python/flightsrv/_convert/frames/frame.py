@@ -1,6 +1,7 @@
-"""Reads each kind of frame as Arrow batches. No library is imported that the caller has not."""
+"""Reads each kind of in-memory source as Arrow batches, without importing its library."""
 
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -9,11 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..._arrays.json_values import has_json
+from ..._arrays import has_json
 from ..._errors import InputError
+from ..progress import track
 from . import hugging_face
-from .cells import as_numpy, as_type, blaming, from_cells, from_numpy, is_tensor
-from .chunks import conform, rows_in_chunk, unify, weigh, without_views
+from .cells import as_numpy, as_type, column_errors, from_cells, from_numpy, is_tensor
+from .chunks import cast_chunk, estimate_bytes, rows_in_chunk, unify, without_views
 from .rows import Spool, chunk_rows
 
 
@@ -26,7 +28,7 @@ class Frame:
 
 
 def frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
-    """Reads no more than it must to learn the schema. What it spools lasts as long as `cleanup`."""
+    """Reads only as much as it needs to find the schema. Temporary files last until `cleanup` closes."""
     frame = _frame_of(source, cleanup, progress)
     schema = pa.schema([field.with_type(without_views(field.type)) for field in frame.schema], frame.schema.metadata)
     if schema == frame.schema:
@@ -44,31 +46,31 @@ def _frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
     if is_instance(source, "polars", "DataFrame"):
         source = _from_polars(source)
     if isinstance(source, pa.Table):
-        return Frame(hugging_face.only_notes(source.schema), source.to_batches, source.num_rows)
+        return Frame(hugging_face.only_own_metadata(source.schema), source.to_batches, source.num_rows)
     if is_instance(source, "pyarrow.dataset", "Dataset"):
         return Frame(source.schema, source.to_batches, once=True)
     if is_instance(source, "pyarrow.dataset", "Scanner"):
         return Frame(source.projected_schema, source.to_batches, once=True)
     if is_instance(source, "datasets", "Dataset") and source.format["type"] != "custom":
         return Frame(*hugging_face.read_dataset(source), len(source))
-    _refuse_lookalikes(source)
+    _check_is_source(source)
     if (columns := _columns_of(source)) is not None:
         return _from_columns(columns, is_instance(source, "pandas", "DataFrame"))
     if hasattr(source, "__arrow_c_stream__"):
         return _frame_of(pa.RecordBatchReader.from_stream(source), cleanup, progress)
-    notes = {}
+    metadata = {}
     if is_instance(source, "datasets", "IterableDataset") and source.features is not None:
-        source, notes = hugging_face.read_stream(source), hugging_face.notes_of(source.features)
-    elif not hasattr(source, "__iter__") and hasattr(source, "__len__"):  # as PyTorch's, which may never say IndexError
+        source, metadata = hugging_face.read_stream(source), hugging_face.metadata_of(source.features)
+    elif not hasattr(source, "__iter__") and hasattr(source, "__len__"):  # a PyTorch Dataset may never raise IndexError
         source = map(source.__getitem__, range(len(source)))
 
     def as_batches(item: Any) -> Iterable[pa.RecordBatch] | None:
         is_frame = hasattr(item, "__arrow_c_stream__") or is_instance(item, "pandas", "DataFrame")
         return frame_of(item, cleanup, False).read() if is_frame else None
 
-    spool = cleanup.enter_context(Spool())
-    spool.fill(chunk_rows(source, as_batches), progress)
-    return Frame(spool.schema.with_metadata(notes), spool.read, spool.rows)
+    batches = track(chunk_rows(source, as_batches), "reading", None, progress)
+    spool = Spool(batches, cleanup.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
+    return Frame(spool.schema.with_metadata(metadata), spool.read, spool.rows)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -80,7 +82,7 @@ def has_splits(source: Any) -> bool:
     return is_instance(source, "datasets", "DatasetDict") or is_instance(source, "datasets", "IterableDatasetDict")
 
 
-def _refuse_lookalikes(source: Any) -> None:
+def _check_is_source(source: Any) -> None:
     if has_splits(source):
         raise InputError(f"the source holds the splits {', '.join(map(repr, source))}; pass one of them")
     is_column = is_tensor(source) and not hasattr(source, "columns") and not hasattr(source, "column_names")
@@ -97,8 +99,8 @@ def _refuse_lookalikes(source: Any) -> None:
 def _from_polars(frame: Any) -> pa.Table:
     columns = {}
     for series in frame.get_columns():
-        with blaming(series.name):
-            # Of objects, Arrow would be given the addresses.
+        with column_errors(series.name):
+            # For objects, to_arrow would give their addresses.
             is_object = series.dtype.is_object()
             columns[series.name] = from_cells(series.to_list()) if is_object else series.to_frame().to_arrow().column(0)
     return pa.table(columns)
@@ -114,22 +116,22 @@ def _columns_of(source: Any) -> list[tuple[Any, Any]] | None:
     return list(source.items()) if isinstance(source, Mapping) else None
 
 
-class _Column:
-    """Converts a stretch of a column at a time, so that a large one is never held twice."""
+class _SourceColumn:
+    """Converts a column one chunk at a time, so that a large column is never in memory twice."""
 
     def __init__(self, name: Any, values: Any, in_pandas: bool) -> None:
         self.name = ".".join(str(part) for part in name if part != "") if isinstance(name, tuple) else str(name)
         self._nan_is_null = in_pandas or is_instance(values, "pandas", "Series")
-        with blaming(self.name):
+        with column_errors(self.name):
             self._values = self._sliceable(values)
         self.rows = len(self._values)
-        self.bytes = weigh(self._values)
+        self.bytes = estimate_bytes(self._values)
 
     def _sliceable(self, values: Any) -> Any:
         if self._nan_is_null:
             if hasattr(values, "sparse"):
                 values = values.sparse.to_dense()
-            if is_instance(values.dtype, "pandas", "PeriodDtype"):  # Arrow would hold bare ordinals
+            if is_instance(values.dtype, "pandas", "PeriodDtype"):  # Arrow would store only their ordinals
                 values = values.array.to_timestamp()
             return values.to_numpy() if values.dtype == object else pa.array(values, from_pandas=True)
         if is_instance(values, "polars", "Series"):
@@ -148,12 +150,12 @@ class _Column:
 
     @property
     def is_typed(self) -> bool:
-        """Whether every stretch gets the same Arrow type."""
+        """Whether every chunk gets the same Arrow type."""
         return not isinstance(self._values, Sequence) and getattr(self._values, "dtype", None) != np.dtype(object)
 
     def convert(self, start: int, stop: int) -> pa.Array | pa.ChunkedArray:
         values = self._values[start:stop]
-        with blaming(self.name):
+        with column_errors(self.name):
             if isinstance(values, np.ndarray) and (values.dtype != object or values.ndim > 1):
                 return from_numpy(values)
             if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -161,17 +163,17 @@ class _Column:
             return from_cells(list(values), nan_is_null=self._nan_is_null, name=self.name)
 
     def convert_to(self, field: pa.Field, start: int, stop: int) -> pa.Array | pa.ChunkedArray:
-        """JSON is made from the values themselves, since the stretch's own type may make floats of its ints."""
+        """Converts a chunk to its final type. JSON is made from the original values, so that ints stay ints."""
         array = self.convert(start, stop)
         if self.is_typed or not has_json(field.type) or array.type == field.type:
-            return conform(array, field)
-        with blaming(self.name):
+            return cast_chunk(array, field)
+        with column_errors(self.name):
             cells = zip(self._values[start:stop], array.is_valid().to_pylist(), strict=True)
             return as_type([cell if is_valid else None for cell, is_valid in cells], field.type)
 
 
 def _from_columns(items: list[tuple[Any, Any]], in_pandas: bool) -> Frame:
-    columns = [_Column(name, values, in_pandas) for name, values in items]
+    columns = [_SourceColumn(name, values, in_pandas) for name, values in items]
     if not columns:
         raise InputError("the source has no columns; give it at least one")
     rows = columns[0].rows

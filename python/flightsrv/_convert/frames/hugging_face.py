@@ -1,4 +1,4 @@
-"""Reads Hugging Face's datasets, with the names of their classes and the bytes of their media files."""
+"""Reads Hugging Face datasets, with their class names and the bytes of their media files."""
 
 import json
 import sys
@@ -10,16 +10,16 @@ import pyarrow as pa
 from ..._errors import NotFoundError
 from .chunks import rows_in_chunk
 
-_KEY = b"huggingface"  # of a schema's metadata. The server takes the classes from it, as it does in a file.
-_MOST_FILES = 64  # rows whose files are read at once
+_KEY = b"huggingface"  # in a schema's metadata; the server reads the class names from it
+_MAX_FILES = 64  # rows whose files are read at once
 
 
-def notes_of(features: Mapping[str, Any]) -> dict[bytes, bytes]:
+def metadata_of(features: Mapping[str, Any]) -> dict[bytes, bytes]:
     return dict(sys.modules["datasets"].Features(features).arrow_schema.metadata)
 
 
-def only_notes(schema: pa.Schema) -> pa.Schema:
-    """Drops all metadata but Hugging Face's."""
+def only_own_metadata(schema: pa.Schema) -> pa.Schema:
+    """Drops all metadata except Hugging Face's."""
     return schema.with_metadata({key: value for key, value in (schema.metadata or {}).items() if key == _KEY})
 
 
@@ -41,7 +41,7 @@ def read_dataset(dataset: Any) -> tuple[pa.Schema, Callable[[], Iterable[pa.Reco
         for table in _with_files(dataset.iter(step), dataset.features, {}):
             yield from table.combine_chunks().to_batches()
 
-    return dataset[:0].schema.with_metadata(notes_of(dataset.features)), read
+    return dataset[:0].schema.with_metadata(metadata_of(dataset.features)), read
 
 
 def read_stream(dataset: Any) -> Iterator[pa.Table]:
@@ -50,7 +50,7 @@ def read_stream(dataset: Any) -> Iterator[pa.Table]:
 
 
 def _with_files(tables: Iterable[pa.Table], features: Mapping[str, Any], tokens: Any) -> Iterator[pa.Table]:
-    """Reads in the images, audio and other media that are only paths, since no trainer or server need have those."""
+    """Replaces the paths of media files with their bytes, so that servers and trainers do not need the files."""
     is_media = sys.modules["datasets.features.features"].require_storage_embed
     media, step = {name: feature for name, feature in features.items() if is_media(feature)}, 1
     for table in tables:
@@ -59,7 +59,7 @@ def _with_files(tables: Iterable[pa.Table], features: Mapping[str, Any], tokens:
             continue
         while table.num_rows:
             rows, table = _embed(table.slice(0, step), media, tokens), table.slice(step)
-            step = min(rows_in_chunk(rows.num_rows, rows.nbytes), _MOST_FILES)
+            step = min(rows_in_chunk(rows.num_rows, rows.nbytes), _MAX_FILES)
             yield rows
 
 

@@ -1,38 +1,36 @@
-"""Reads an iterable of rows. Its types are known only at its end, so it is spooled to disk."""
+"""Reads an iterable of rows. It is spooled to disk, because its types are known only at its end."""
 
 import dataclasses
 import pickle
-import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
-from ..._arrays.json_values import has_json
+from ..._arrays import has_json
 from ..._errors import InputError
-from ..progress import track
-from .cells import as_numpy, as_type, blaming, from_cells, has_widened_ints, is_tensor
-from .chunks import CHUNK_BYTES, conform, unify, weigh
+from .cells import as_numpy, as_type, column_errors, from_cells, has_widened_ints, is_tensor
+from .chunks import CHUNK_BYTES, cast_chunk, estimate_bytes, unify
 
 _PLAIN = {int, float, str, bytes, bool, type(None)}
 _CHUNK_ROWS = 1 << 14
-_FREE_VALUES, _VALUES_PER_KEY = 1 << 22, 256  # they bound the nulls of a chunk
-# A field's metadata keeps its unconverted cells under this key. It is random, so that no frame from outside has it.
-_WRITTEN = uuid.uuid4().hex.encode()
+_FREE_VALUES, _VALUES_PER_KEY = 1 << 22, 256  # a chunk may have this many cells, plus so many for each value
+# The metadata key for a field's pickled cells. It is random, so that a user's frame cannot supply a pickle.
+_CELLS_KEY = uuid.uuid4().hex.encode()
 
 
 def chunk_rows(
     source: Iterable[Any], as_batches: Callable[[Any], Iterable[pa.RecordBatch] | None]
 ) -> Iterator[pa.RecordBatch]:
-    """Yields batches whose schemas may differ. An item that `as_batches` takes is a frame of rows."""
+    """Yields batches, whose schemas may differ. `as_batches` reads an item that is a frame, or returns None."""
     rows: list[dict[str, Any]] = []
     size = 0
     for number, item in enumerate(source):
         batches = None if type(item) is dict else as_batches(item)
         if batches is None:
             rows.append({str(name): _snapshot(value) for name, value in _fields(item, number).items()})
-            size += weigh(rows[-1])
+            size += estimate_bytes(rows[-1])
         if rows and (batches is not None or size >= CHUNK_BYTES or len(rows) == _CHUNK_ROWS):
             yield _batch(rows)
             rows, size = [], 0
@@ -60,7 +58,7 @@ def _fields(row: Any, number: int) -> Mapping[Any, Any]:
 
 
 def _snapshot(value: Any) -> Any:
-    """Copies what a generator may fill again for its next row."""
+    """Copies a value, because a generator may reuse its memory for the next row."""
     if type(value) in _PLAIN:
         return value
     if isinstance(value, Mapping):
@@ -83,37 +81,26 @@ def _batch(rows: list[dict[str, Any]]) -> pa.RecordBatch:
     fields, arrays = [], []
     for name in names:
         cells = [row.get(name) for row in rows]
-        with blaming(name):
+        with column_errors(name):
             arrays.append(array := from_cells(cells, name=name))
-        # A later chunk may turn the column into JSON, in which an int has to be an int again.
-        written = {_WRITTEN: pickle.dumps(cells)} if has_widened_ints(cells, array.type) else None
-        fields.append(pa.field(name, array.type, metadata=written))
+        # A later chunk may turn the column into JSON, which needs the original ints.
+        original = {_CELLS_KEY: pickle.dumps(cells)} if has_widened_ints(cells, array.type) else None
+        fields.append(pa.field(name, array.type, metadata=original))
     return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
 
 
 class Spool:
-    """Batches in a file that has no name, so that nothing is left if the process is killed."""
+    """Writes batches to a file, and reads them back in one schema that fits them all."""
 
-    def __init__(self) -> None:
-        self.rows = 0
-        self.schema = pa.schema([])
-        self._count = 0
-
-    def __enter__(self) -> "Spool":
-        self._file = tempfile.TemporaryFile()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
-
-    def fill(self, batches: Iterable[pa.RecordBatch], progress: bool) -> None:
+    def __init__(self, batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> None:
+        self._file, self._count, self.rows = file, 0, 0
         fields: dict[str, pa.Field] = {}
-        for batch in track(batches, "reading", None, progress):
+        for batch in batches:
             if len(set(batch.schema.names)) < batch.num_columns:
                 raise InputError(f"a frame has the columns {batch.schema.names}; give each a name of its own")
             for field in batch.schema:
                 fields[field.name] = unify(field.name, [fields.get(field.name, field).type, field.type])
-            with pa.ipc.new_stream(self._file, batch.schema) as writer:
+            with pa.ipc.new_stream(file, batch.schema) as writer:
                 writer.write_batch(batch)
             self.rows, self._count = self.rows + batch.num_rows, self._count + 1
         if not fields:
@@ -124,15 +111,15 @@ class Spool:
         self._file.seek(0)
         for _ in range(self._count):
             (batch,) = pa.ipc.open_stream(self._file)
-            yield pa.RecordBatch.from_arrays([_column(batch, field) for field in self.schema], schema=self.schema)
+            yield pa.RecordBatch.from_arrays([_read_column(batch, field) for field in self.schema], schema=self.schema)
 
 
-def _column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
+def _read_column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
     index = batch.schema.get_field_index(field.name)
     if index < 0:
         return pa.nulls(batch.num_rows, field.type)
-    written = (batch.schema.field(index).metadata or {}).get(_WRITTEN)
-    if written and has_json(field.type):
-        with blaming(field.name):
-            return as_type(pickle.loads(written), field.type)
-    return conform(batch.column(index), field)
+    original = (batch.schema.field(index).metadata or {}).get(_CELLS_KEY)
+    if original and has_json(field.type):
+        with column_errors(field.name):
+            return as_type(pickle.loads(original), field.type)
+    return cast_chunk(batch.column(index), field)

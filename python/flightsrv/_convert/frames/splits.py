@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from ..._errors import InputError
 from . import hugging_face
-from .chunks import conform, unify
+from .chunks import cast_chunk, unify
 from .frame import Frame, frame_of
 
-_COLUMN = pa.field("split", pa.string())
+_SPLIT_FIELD = pa.field("split", pa.string())
 
 
 def frame_of_split(splits: Mapping[str, Any], split: str | None, cleanup: ExitStack, progress: bool) -> Frame:
@@ -26,15 +26,15 @@ def frame_of_split(splits: Mapping[str, Any], split: str | None, cleanup: ExitSt
 
 
 def _join(frames: Mapping[str, Frame]) -> Frame:
-    """A column that some splits lack is null in those."""
+    """Concatenates the splits. A column that a split lacks is null in its rows."""
     schema = _schema_of(frames)
 
     def read() -> Iterator[pa.RecordBatch]:
         for name, frame in frames.items():
             for batch in frame.read():
                 found = dict(zip(batch.schema.names, batch.columns, strict=True))
-                found[_COLUMN.name] = pa.repeat(name, batch.num_rows)
-                arrays = [conform(found.get(field.name, pa.nulls(batch.num_rows)), field) for field in schema]
+                found[_SPLIT_FIELD.name] = pa.repeat(name, batch.num_rows)
+                arrays = [cast_chunk(found.get(field.name, pa.nulls(batch.num_rows)), field) for field in schema]
                 yield pa.RecordBatch.from_arrays(arrays, schema=schema)
 
     return Frame(schema, read, sum(frame.rows or 0 for frame in frames.values()))
@@ -55,7 +55,7 @@ def _schema_of(frames: Mapping[str, Frame]) -> pa.Schema:
                     f"column {field.name!r} has another type or other classes in the split {split!r} than in those "
                     "before it; give all splits the same features, or convert them apart with split="
                 )
-    if _COLUMN.name in kinds:
+    if _SPLIT_FIELD.name in kinds:
         raise InputError("split='all' adds the column 'split', which the source has; rename it with rename_column()")
     fields = [unify(name, found) for name, found in kinds.items()]
-    return hugging_face.with_features(pa.schema([*fields, _COLUMN]), features)
+    return hugging_face.with_features(pa.schema([*fields, _SPLIT_FIELD]), features)

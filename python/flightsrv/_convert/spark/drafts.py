@@ -1,4 +1,4 @@
-"""Uploads one dataset from many processes, each a partition of it."""
+"""Uploads one dataset from many processes, one partition from each."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -8,9 +8,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from ..._client import calls
-from ..._client.calls import JSON
-from ..._client.server import Server
+from ..._client import JSON, Server, calls
 from ..._errors import Error, log
 from ..upload import send
 
@@ -21,7 +19,7 @@ _RENEW_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class Draft:
-    """A dataset that is not published yet. It pickles, and works in any process that reaches its cache."""
+    """A dataset that is not published yet. It can be pickled, and used by any process that reaches its cache."""
 
     server: Server
     id: str
@@ -32,19 +30,17 @@ class Draft:
         self.server.ask(calls.act, "renew", {"draft": self.id})
 
     def put(self, partition: int, batches: Iterable[pa.RecordBatch]) -> Receipt:
-        """Uploads a partition. That may be done again: only the receipt that is committed counts."""
-        draft = self._on_replica(partition)
-        draft.renew()  # so that no row is computed for a server that is away, or has another cache
+        """Uploads a partition. It is safe to repeat, because only the committed receipt counts."""
+        first_replica = partition % (len(self.replicas) or 1)
+        replicas = self.replicas[first_replica:] + self.replicas[:first_replica]
+        draft = replace(self, server=self.server.knowing(replicas, first=True))
+        draft.renew()  # fail before computing any row if the server is down or has another cache
         rest = iter(batches)
         first = next(rest, None)
         return None if first is None else draft._send(partition, first.schema, chain([first], rest))
 
-    def _on_replica(self, partition: int) -> "Draft":
-        turn = partition % (len(self.replicas) or 1)
-        return replace(self, server=self.server.knowing(self.replicas[turn:] + self.replicas[:turn], first=True))
-
-    def put_nothing(self, schema: pa.Schema) -> Receipt:
-        """Checks the options against the columns, and returns the one receipt of a dataset with no rows."""
+    def put_empty(self, schema: pa.Schema) -> Receipt:
+        """Checks the options against the columns, and returns the receipt for a dataset with no rows."""
         return self._send(0, schema, ())
 
     def _send(self, partition: int, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
@@ -56,7 +52,7 @@ class Draft:
         return str(self.server.ask(calls.act, "rewrite", body)["receipt"])
 
     def commit(self, receipts: list[Receipt], rewrite: Callable[[list[Receipt], str], list[Receipt]]) -> JSON:
-        """Returns the description. `rewrite` is to have `Draft.rewrite` called for each receipt, wherever it likes."""
+        """Publishes the dataset, and returns its description. `rewrite` must run `Draft.rewrite` on each receipt."""
         receipts = list(receipts)
         while True:
             answer = self.server.ask(calls.act, "commit", {**self.options, "draft": self.id, "receipts": receipts})
@@ -69,23 +65,23 @@ class Draft:
 
 @contextmanager
 def drafting(server: Server, options: JSON) -> Iterator[Draft]:
-    """Keeps a draft from being collected during the block, and then deletes what of it was not published."""
+    """Keeps a new draft alive during the block, and then deletes whatever was not published."""
     replicas, ended = tuple(server.ask(calls.act, "replicas", {})), threading.Event()
     server = server.knowing(replicas, first=False)
     draft = Draft(server, server.ask(calls.act, "begin", {})["draft"], options, replicas)
 
-    def keep() -> None:
+    def keep_renewing() -> None:
         while not ended.wait(_RENEW_SECONDS):
-            with suppress(Error):  # the next may succeed, and the commit tells if the draft was lost
+            with suppress(Error):  # if the draft is lost, the commit reports it
                 draft.renew()
 
-    keeper = threading.Thread(target=keep, name="flightsrv-draft", daemon=True)
-    keeper.start()
+    renewer = threading.Thread(target=keep_renewing, name="flightsrv-draft", daemon=True)
+    renewer.start()
     try:
         yield draft
     finally:
         ended.set()
-        keeper.join()
+        renewer.join()
         try:
             server.ask(calls.act, "end", {"draft": draft.id})
         except Error as error:

@@ -1,4 +1,4 @@
-"""Converts a Spark frame on its executors. The driver sees only a receipt for each partition."""
+"""Runs the upload of a Spark frame on its executors. The driver sees only a receipt for each partition."""
 
 import inspect
 import pickle
@@ -12,9 +12,7 @@ import pyarrow as pa
 
 from ... import _errors
 from ..._binary import __version__
-from ..._client import calls
-from ..._client.calls import JSON
-from ..._client.server import Server
+from ..._client import JSON, Server, calls
 from ..._errors import Error, InputError, NotFoundError
 from ..frames.frame import is_instance
 from . import query_plan
@@ -35,9 +33,8 @@ def spark_frame(source: Any) -> Any:
 
 
 def convert(server: Server, frame: Any, options: JSON) -> JSON:
-    """Returns the description."""
     schema, names = _schema(frame), list(frame.columns)
-    frame = frame.toDF(*(f"c{i}" for i in range(len(names))))  # mapInArrow would look inside a name with a dot
+    frame = frame.toDF(*(f"c{i}" for i in range(len(names))))  # mapInArrow misreads names that have a dot
     options = {**options, "fingerprint": query_plan.fingerprint(frame, names)}
     with suppress(NotFoundError):
         return dict(server.ask(calls.act, "lookup", options))
@@ -47,13 +44,13 @@ def convert(server: Server, frame: Any, options: JSON) -> JSON:
         return _run(slots, partial(_rewrite, draft, receipts, like))
 
     with drafting(server, options) as draft:
-        nothing = draft.put_nothing(schema)
+        empty = draft.put_empty(schema)
         try:
             receipts = _run(frame, partial(_put, draft, names))
         except NotFoundError:
-            draft.renew()  # fails if the draft is lost to the driver too
-            raise _unshared(server) from None
-        return draft.commit(receipts if any(receipts) else [nothing], rewrite)
+            draft.renew()  # raises if the driver cannot find the draft either
+            raise _cache_not_shared(server) from None
+        return draft.commit(receipts if any(receipts) else [empty], rewrite)
 
 
 def _schema(frame: Any) -> pa.Schema:
@@ -62,14 +59,14 @@ def _schema(frame: Any) -> pa.Schema:
     if frame.isStreaming:
         raise InputError("a streaming frame has no last row; write it to a table, and convert that")
     try:
-        # Spark 4.3 wants to be told the zone that earlier ones assume.
+        # Spark 4.3 requires the time zone that earlier versions assume.
         zone = {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_schema).parameters else {}
         return to_arrow_schema(frame.schema, **zone)
     except TypeError as error:
         raise InputError(f"Spark cannot hand over a column as Arrow ({error}); cast it, or drop it") from None
 
 
-def _unshared(server: Server) -> InputError:
+def _cache_not_shared(server: Server) -> InputError:
     return InputError(
         f"the executors do not find the driver's files through {server}; they need the very same cache: "
         "a folder that every machine mounts at one path, an s3:// URL with the same AWS settings, or a server="
@@ -85,7 +82,7 @@ def _rewrite(draft: Draft, receipts: list[Receipt], like: str, slot: int, _: Ite
 
 
 def _run(frame: Any, task: Task) -> list[Receipt]:
-    """Returns a receipt for each partition. Of a task's attempts, Spark keeps the result of just one."""
+    """Returns a receipt for each partition. Spark keeps the result of only one attempt of each task."""
     job = frame.mapInArrow(_on_executor(pickle.dumps(task), __version__), "partition int, receipt string")
     try:
         results = sorted(job.collect(), key=lambda row: row.partition)
@@ -94,15 +91,15 @@ def _run(frame: Any, task: Task) -> list[Receipt]:
             raise
         kind, message = ours[-1]
         raise getattr(_errors, kind, Error)(message) from failure
-    # Spark Connect does not tell the number. Asking for it runs nothing again.
+    # Counting the partitions does not rerun the job. Spark Connect cannot count them.
     count = job._jdf.queryExecution().toRdd().getNumPartitions() if query_plan.has_jvm(job) else len(results)
     if [row.partition for row in results] != list(range(count)):
         raise Error(f"Spark's {len(results)} results are not one for each of {count} partitions; convert it again")
     return [row.receipt for row in results]
 
 
-def _on_executor(task: bytes, release: str) -> Callable[[Any], Any]:
-    """Returns a function that Spark sends whole, and that can so speak where this package is missing."""
+def _on_executor(task: bytes, version: str) -> Callable[[Any], Any]:
+    """Returns a closure. Spark pickles it by value, so it can report that an executor lacks this package."""
 
     def run(batches: Any) -> Any:
         import socket
@@ -111,11 +108,11 @@ def _on_executor(task: bytes, release: str) -> Callable[[Any], Any]:
         from pyspark import TaskContext
 
         try:
-            from flightsrv import __version__ as found
+            from flightsrv._binary import __version__ as found
         except ImportError as error:
             found = f"none ({error})"
-        if found != release:
-            problem = f"the executors need flightsrv {release}, but {sys.executable} on {socket.gethostname()} has"
+        if found != version:
+            problem = f"the executors need flightsrv {version}, but {sys.executable} on {socket.gethostname()} has"
             raise ImportError(f"flightsrv.Error: {problem} {found}; install it on every machine of the cluster")
         context = TaskContext.get()
         assert context is not None

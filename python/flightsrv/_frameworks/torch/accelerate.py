@@ -1,16 +1,14 @@
-"""Does for our loader what Accelerate's own loaders do, since those would shard a shard again."""
+"""Does the work of Accelerate's loaders for ours, because those would shard it a second time."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
-from ..._arrays.containers import Ragged
+from ..._arrays import Ragged
 from ..._errors import InputError
-from ..._read.feed import Feed
-from ..._read.launchers import World
-from ..._read.position.cursor import LastStep
-from ..._read.position.iteration import Iteration
+from ..._read import Feed, World
+from ..._read.position import Iteration, LastStep
 
 
 def is_running() -> bool:
@@ -19,11 +17,11 @@ def is_running() -> bool:
 
 
 def prepare(feed: Feed) -> None:
-    """Asks for batches of one size with the filler last, since a gather can cut rows off only at its end."""
+    """Requests batches of one size with the filler last, because a gather can only cut rows off its end."""
     feed.sharding.fix(_data_parallel_world())
     request = feed.epochs.request
-    is_uneven = request["remainder"] == "spread" and "max_tokens" not in request  # those differ in size anyway
-    feed.epochs = feed.settle().with_keys(gather_order=True, **{"remainder": "repeat"} if is_uneven else {})
+    is_uneven = request["remainder"] == "spread" and "max_tokens" not in request  # max_tokens is uneven anyway
+    feed.epochs = feed.sync_shard().with_keys(gather_order=True, **{"remainder": "repeat"} if is_uneven else {})
 
 
 def _data_parallel_world() -> World:
@@ -38,7 +36,7 @@ def _data_parallel_world() -> World:
 
 
 def active_loader() -> Any:
-    """Returns the prepared loader, ours or Accelerate's, whose iteration began last."""
+    """Returns the prepared loader, ours or Accelerate's, that most recently began an iteration."""
     state = sys.modules.get("accelerate.state")
     return state and state.GradientState().active_dataloader
 
@@ -46,15 +44,15 @@ def active_loader() -> Any:
 def batches_read_ahead(dataset: object, feed: Feed) -> int | None:
     """Returns how far Accelerate's own loader reads ahead in the dataset, or None if none is reading it.
 
-    It fails if that loader would lose rows.
+    It raises if that loader would lose rows.
     """
     loader = active_loader()
     inner = getattr(loader, "dataset", None)
     if inner is not dataset and getattr(inner, "dataset", None) is not dataset:
         return None
-    if not hasattr(loader, "iteration"):  # skip_first_batches made it, and it neither shards nor reads ahead
+    if not hasattr(loader, "iteration"):  # made by skip_first_batches, so it neither shards nor reads ahead
         return None
-    feed.settle()
+    feed.sync_shard()
     if feed.sharding.shards > 1:
         raise InputError(
             "this dataset is one shard already, and Accelerate would shard it again and lose rows; write "
@@ -66,24 +64,24 @@ def batches_read_ahead(dataset: object, feed: Feed) -> int | None:
 
 
 def batches_skipped(dataset: Any) -> int:
-    """Returns the batches that `skip_first_batches` will drop from the iteration that begins."""
+    """Returns the batches that `skip_first_batches` will drop from the new iteration."""
     loader = active_loader()
     return int(loader.skip_batches) if getattr(loader, "dataset", None) is dataset else 0
 
 
 def skip(feed: Feed, batches: int) -> bool:
-    """Moves past an iteration's first batches, and tells whether any are left. A loaded state is past them already."""
-    epochs, cursor = feed.settle(), feed.cursor
-    origin, count = cursor.origin, epochs.count(cursor.origin)
+    """Skips an iteration's first batches, unless a loaded state already has. Returns whether any are left."""
+    epochs, cursor = feed.sync_shard(), feed.cursor
+    start, count = cursor.next_start, epochs.count(cursor.next_start)
     is_all = count is not None and batches >= count
-    if origin == cursor.loaded and (origin.step or origin.lap or origin.rolled):
-        return bool(origin.step or origin.lap) or not is_all
-    cursor.move(epochs.advance(origin, min(batches, count or batches)))
+    if start == cursor.loaded and (start.step or start.epochs_done or start.ends_epoch):
+        return bool(start.step or start.epochs_done) or not is_all
+    cursor.move(epochs.advance(start, min(batches, count or batches)))
     return not is_all
 
 
 def batches(feed: Feed, iteration: Iteration, finish: Callable[[Any], Any]) -> Iterator[Any]:
-    """Puts each batch on the device, and tells gradient accumulation and `gather_for_metrics` of an epoch's last."""
+    """Puts each batch on the device, and marks an epoch's last for gradient accumulation and `gather_for_metrics`."""
     from accelerate.data_loader import DataLoaderStateMixin
     from accelerate.state import GradientState, PartialState
 
@@ -103,14 +101,14 @@ def batches(feed: Feed, iteration: Iteration, finish: Callable[[Any], Any]) -> I
 
 
 def _genuine_rows(feed: Feed, last: LastStep | None) -> int | None:
-    """Returns the rows of this shard's batch that come before its filler, if that is known to be fewer than all."""
-    if not last or not last.filler or "max_tokens" in feed.epochs.request:  # whose batches differ in size
+    """Returns the rows of this shard's batch that are not filler, or None if it has none or that is unknown."""
+    if not last or not last.filler or "max_tokens" in feed.epochs.request:  # its batches differ in size
         return None
     return min(max(last.genuine - feed.sharding.shard * last.rows, 0), last.rows)
 
 
 def _rows_to_keep(feed: Feed, last: LastStep) -> int:
-    """Returns the rows that count in a gather of the last step. As in Accelerate, 0 stands for a full step."""
+    """Returns the rows to keep when the last step is gathered. As in Accelerate, 0 means all."""
     request = feed.epochs.request
     if last.filler:
         return last.genuine

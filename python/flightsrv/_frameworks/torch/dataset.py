@@ -1,4 +1,4 @@
-"""The IterableDataset, for a DataLoader that is not ours."""
+"""The IterableDataset, which also works under a user's own DataLoader."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -8,25 +8,21 @@ from torch.utils.data import IterableDataset, default_collate, get_worker_info
 
 from ..._call_stack import collator_of_batches, trainers_epoch
 from ..._errors import InputError
-from ..._read.controls import Controls
-from ..._read.feed import Feed
-from ..._read.options import whole_number
-from ..._read.position.cursor import Point, Step
-from ..._read.position.iteration import Iteration
-from ..._read.position.workers import SharedCursor, WorkerRound
+from ..._read import BaseReader, Feed, whole_number
+from ..._read.position import Iteration, Position, SharedCursor, Step, WorkerRound
 from . import accelerate
 from .tensors import to_tensors
 
 _WHOLE_BATCHES = "this dataset yields whole batches; give its DataLoader batch_size=None"
 
 
-def steps_in_process(feed: Feed, start: Point) -> Iterator[Step]:
-    """Only decoding runs ahead, so that a transform's random numbers do not race with the model's."""
+def steps_in_process(feed: Feed, start: Position) -> Iterator[Step]:
+    """Prefetches only the decoding, so that a transform's random numbers do not race with the model's."""
     stop = threading.Event()
-    return feed.finished(feed.ahead(feed.decoded(start, stop), stop), to_tensors)
+    return feed.finished(feed.prefetched(feed.decoded(start, stop), stop), to_tensors)
 
 
-class TorchDataset(Controls, IterableDataset[Any]):
+class TorchDataset(BaseReader, IterableDataset[Any]):
     """Whole batches of tensors, for a DataLoader or StatefulDataLoader that has `batch_size=None`."""
 
     def __init__(self, feed: Feed) -> None:
@@ -34,16 +30,16 @@ class TorchDataset(Controls, IterableDataset[Any]):
         self._feed, self._cursor = feed, feed.cursor
         self._round: WorkerRound | None = None  # in a worker
         self._rounds = 0
-        self._first_for_workers: Point | None = None
+        self._first_for_workers: Position | None = None
         self._is_copy = False
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker that is not forked has neither the trainer's process group nor its call stack."""
+        """Saves what a spawned worker cannot find out, since it lacks the trainer's process group and call stack."""
         self._feed.sharding.update()
         return {**vars(self), "_first_for_workers": self._trainers_start(), "_is_copy": True}
 
     def __getattribute__(self, name: str) -> Any:
-        """Keras calls any `__len__` that it finds, and an endless dataset's fails."""
+        """Hides the `__len__` of an endless dataset, because Keras would call it."""
         if name == "__len__" and self._feed.epochs.num_epochs is None:
             raise AttributeError(name)
         return super().__getattribute__(name)
@@ -51,15 +47,15 @@ class TorchDataset(Controls, IterableDataset[Any]):
     def set_epoch(self, epoch: int) -> None:
         if (ahead := accelerate.batches_read_ahead(self, self._feed)) is None:
             super().set_epoch(epoch)
-        else:  # it is Accelerate's count of iterations, which starts from 0 after a resume too
-            self._feed.numbering.follow(whole_number("epoch", epoch, 0), ahead=ahead)
+        else:  # this is Accelerate's count of iterations, which restarts at 0 after a resume
+            self._feed.trainer_epochs.follow(whole_number("epoch", epoch, 0), ahead=ahead)
 
-    def _trainers_start(self) -> Point | None:
+    def _trainers_start(self) -> Position | None:
         """Returns the start of the epoch that a trainer has resumed in, unless this dataset has moved already."""
         first, num_epochs = self._cursor.first, self._feed.epochs.num_epochs
-        is_untouched = self._cursor.origin == first and not self._cursor.was_chosen
-        if num_epochs and is_untouched and self._feed.numbering.latest is None and (epoch := trainers_epoch()):
-            return Point(first.dataset, first.epoch + epoch * num_epochs)
+        is_untouched = self._cursor.next_start == first and not self._cursor.was_chosen
+        if num_epochs and is_untouched and self._feed.trainer_epochs.latest is None and (epoch := trainers_epoch()):
+            return Position(first.dataset, first.epoch + epoch * num_epochs)
         return None
 
     def _move_to_trainers_start(self) -> None:
@@ -69,7 +65,7 @@ class TorchDataset(Controls, IterableDataset[Any]):
     def __iter__(self) -> Iterator[Any]:
         if (collate := collator_of_batches()) is default_collate:
             raise InputError(_WHOLE_BATCHES)
-        if collate:  # which may well take the batches apart again
+        if collate:  # a custom collate_fn may split the batches again
             self._feed.warn_once("batched", _WHOLE_BATCHES)
         if get_worker_info() is None:
             self._move_to_trainers_start()
@@ -82,9 +78,9 @@ class TorchDataset(Controls, IterableDataset[Any]):
         info = get_worker_info()
         assert info is not None
         if self._round is None or self._round.has_begun:
-            if self._is_copy:  # its environment may count nodes in place of ranks
+            if self._is_copy:  # a spawned worker's environment may count nodes, not ranks
                 self._feed.sharding.fix()
-            self._feed.settle()
+            self._feed.sync_shard()
             self._feed.hold.take()
             self._rounds += 1
             tag, first = (info.seed - info.id, self._rounds), self._first_for_workers or self._trainers_start()
@@ -92,19 +88,19 @@ class TorchDataset(Controls, IterableDataset[Any]):
         return self._round
 
     def _work(self, current: WorkerRound) -> Iterator[Any]:
-        if (plan := current.plan()) is None:
+        if (assignment := current.assignment()) is None:
             return
-        feed, (start, turn) = self._feed, plan
+        feed, (start, first_batch) = self._feed, assignment
         end, total = feed.epochs.end(start), feed.epochs.count(start) or 0
-        share = len(range(turn, total, current.workers))
+        share = len(range(first_batch, total, current.workers))
         if end and not total:
             current.finish(end, total)
-        steps = feed.finished(feed.decoded(start, threading.Event(), turn, current.workers), to_tensors)
+        steps = feed.finished(feed.decoded(start, None, first_batch, current.workers), to_tensors)
         for made, step in enumerate(steps):
             if current.worker == 0 or step.last:
-                feed.warn_of(step)
-            current.note(turn + made * current.workers, current.point)
-            current.point, current.ended = step.after, step.after == end
+                feed.warn_about(step)
+            current.record_batch(first_batch + made * current.workers, current.position)
+            current.position, current.ended = step.after, step.after == end
             if end and made + 1 == share:
                 current.finish(end, total)
             yield step.batch
@@ -119,7 +115,7 @@ class TorchDataset(Controls, IterableDataset[Any]):
                 )
             return super().state_dict(after=after)
         current = self._round or self._next_round()
-        return {**self._feed.save(current.point), "ended": current.ended, "workers": current.workers}
+        return {**self._feed.save(current.position), "ended": current.ended, "workers": current.workers}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if (info := get_worker_info()) is None:
@@ -132,7 +128,7 @@ class TorchDataset(Controls, IterableDataset[Any]):
 
 
 class _Resumable:
-    """Tells a StatefulDataLoader whether an iteration has ended, which the dataset's state does not."""
+    """Saves for a StatefulDataLoader whether an iteration has ended, which the dataset's state does not say."""
 
     def __init__(self, iteration: Iteration) -> None:
         self._iteration = iteration

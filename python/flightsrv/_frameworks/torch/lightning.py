@@ -1,27 +1,26 @@
-"""What a loader needs of Lightning's training loop beyond its hooks."""
+"""Keeps our loader and Lightning's training loop in step, where Lightning has no hook for that."""
 
 import math
 from typing import Any
 
 from ..._call_stack import lightning_fit_loop
-from ..._read.controls import Controls
-from ..._read.feed import Feed
+from ..._read import BaseReader, Feed
 
 
 def follow(feed: Feed, epoch: int) -> None:
-    """Takes an epoch that was given to the loader's sampler, by Lightning or by anyone else."""
+    """Follows an epoch number that Lightning, or any other caller, gave to the loader's sampler."""
     if (loop := lightning_fit_loop()) is None:
-        return feed.numbering.follow(epoch)
+        return feed.trainer_epochs.follow(epoch)
     _count_epoch_as_started(loop)
-    limit, steps = loop.trainer.limit_train_batches, feed.settle().whole_epoch(feed.cursor.first)
+    limit, steps = loop.trainer.limit_train_batches, feed.sync_shard().whole_epoch(feed.cursor.first)
     epochs = math.ceil(limit / steps) if isinstance(limit, int) and steps else None if limit == 1 else 1
-    feed.numbering.follow(0 if loop.trainer.overfit_batches else epoch, epochs)
+    feed.trainer_epochs.follow(0 if loop.trainer.overfit_batches else epoch, epochs)
 
 
 def _count_epoch_as_started(loop: Any) -> None:
-    """Mends a count that Lightning leaves one short when it resumes from an epoch's last batch.
+    """Corrects a count that Lightning leaves one short when it resumes from an epoch's last batch.
 
-    It would take each later checkpoint for one between epochs, and not restore the loader's state from it.
+    Otherwise it treats each later checkpoint as one between epochs, and does not restore the loader's state from it.
     """
     progress = loop.epoch_progress
     if loop.restarted_mid_epoch and progress.current.ready == progress.current.processed:
@@ -29,19 +28,19 @@ def _count_epoch_as_started(loop: Any) -> None:
         progress.increment_started()
 
 
-def align_batch_count(loader: Controls) -> None:
-    """Corrects Lightning's count of the epoch's batches, when it has restored a loader's state.
+def align_batch_count(loader: BaseReader) -> None:
+    """Corrects Lightning's count of the epoch's batches, after it has restored a loader's state.
 
-    Lightning ends the epoch when its count reaches `len(loader)`. A count of the earlier run's batches would end it
-    too soon, and lose rows, or never, and skip validation. No hook reaches that count without a callback.
+    Lightning ends the epoch when its count reaches `len(loader)`. If the earlier run had other batches, its count would
+    end the epoch early and lose rows, or never end it and skip validation.
     """
     loop, feed = lightning_fit_loop(), loader._feed
     if loop is None or feed.epochs.num_epochs is None:
         return
-    counts, origin = loop.epoch_loop.batch_progress.current, feed.cursor.origin
+    counts, start = loop.epoch_loop.batch_progress.current, feed.cursor.next_start
     if not counts.ready or len(loop._combined_loader.flattened) > 1 or loop._combined_loader.limits != [len(loader)]:
         return  # the loader's length is not what ends the epoch
-    left = feed.epochs.count(origin) if origin.step or origin.lap else 0
+    left = feed.epochs.count(start) if start.step or start.epochs_done else 0
     change = len(loader) - (left or 0) - counts.ready
     for name in ("ready", "started", "processed", "completed"):
         setattr(counts, name, getattr(counts, name) + change)

@@ -8,17 +8,15 @@ from torch.utils.data import DataLoader, Sampler
 
 from ..._call_stack import caller_counts_iterations
 from ..._errors import InputError
-from ..._read.controls import Controls
-from ..._read.feed import Feed
-from ..._read.options import loader_options, whole_number
-from ..._read.position.iteration import Iteration
+from ..._read import BaseReader, Feed, loader_options, whole_number
+from ..._read.position import Iteration
 from . import accelerate, lightning
 from .dataset import TorchDataset
 from .workers import Workers, unchanged
 
 
 class _EpochSampler(Sampler[None]):
-    """Lightning announces an epoch only to `loader.sampler`."""
+    """Receives the epoch from Lightning, which passes it only to `loader.sampler`."""
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
@@ -31,13 +29,13 @@ class _EpochSampler(Sampler[None]):
             lightning.follow(self._feed, whole_number("epoch", epoch, 0))
 
 
-class TorchLoader(Controls, DataLoader[Any]):
-    """A DataLoader that can save and resume its place. `make_torch_dataloader` makes one."""
+class TorchLoader(BaseReader, DataLoader[Any]):
+    """A DataLoader that can save and resume its position. `make_torch_dataloader` makes one."""
 
     use_stateful_dataloader = True  # so Accelerate's save_state and load_state include it
 
     def __init__(self, dataset: TorchDataset, collate_fn: Callable[[Any], Any] | None = None, **options: Any) -> None:
-        # Its own attributes describe a plain loader, for the libraries that build a copy from them.
+        # The attributes describe a plain loader, because some libraries build a copy from them.
         options.setdefault("batch_size", None)
         DataLoader.__init__(self, dataset, collate_fn=collate_fn or unchanged, **options)
         self._feed, self._workers = dataset._feed, Workers(dataset._feed)
@@ -47,20 +45,20 @@ class TorchLoader(Controls, DataLoader[Any]):
         return iter(self.dataset) if isinstance(self.dataset, _PreparedDataset) else self._iterate()
 
     def _iterate(self) -> Iteration:
-        # Lightning and others set attributes such as worker_init_fn on a loader that is made already.
+        # Read the options now, because Lightning and others set some, such as worker_init_fn, later.
         workers, options = self._workers, loader_options(self)
         return self._feed.iterate(lambda start: workers.steps(start, options))
 
     @property
     def total_batch_size(self) -> int | None:
-        """The rows in a full step of all shards together, as Accelerate's loaders have it."""
-        size: int | None = self._feed.settle().request["batch_size"]
+        """The rows in a full step of all shards together, as on Accelerate's loaders."""
+        size: int | None = self._feed.sync_shard().request["batch_size"]
         return size and size * self._feed.sharding.shards
 
     @property
     def total_dataset_length(self) -> int:
         """The rows in an epoch of all shards together. `len(loader.dataset)` counts this shard's batches."""
-        return self._feed.settle().rows(self._feed.cursor.origin)
+        return self._feed.sync_shard().rows(self._feed.cursor.next_start)
 
     def _options(self) -> dict[str, Any]:
         """Returns DataLoader's options as they were before any `prepare`."""
@@ -87,7 +85,7 @@ class TorchLoader(Controls, DataLoader[Any]):
 
     @property
     def _is_accelerate_prepared(self) -> bool:
-        """Accelerate leaves a loader with this mark alone. It reads it in `prepare`, so we prepare the loader then."""
+        """Stops Accelerate from wrapping this loader. Its `prepare` reads this, so the loader prepares itself here."""
         if accelerate.is_running():
             self._prepare()
         return True
@@ -97,7 +95,7 @@ class TorchLoader(Controls, DataLoader[Any]):
         pass
 
     def _prepare(self, finish: Callable[[Any], Any] = unchanged) -> None:
-        """Moves the workers and options into `dataset`, since `skip_first_batches` builds a new loader on that."""
+        """Moves the workers and options into `dataset`, because `skip_first_batches` builds a new loader on that."""
         if not isinstance(self.dataset, _PreparedDataset):
             accelerate.prepare(self._feed)
             inner = TorchLoader(TorchDataset(self._feed), **loader_options(self))
@@ -107,7 +105,7 @@ class TorchLoader(Controls, DataLoader[Any]):
 
 
 class _PreparedDataset(TorchDataset):
-    """The batches of a loader, as Accelerate's own loaders would give them."""
+    """A loader's batches, as a loader that Accelerate has prepared gives them."""
 
     def __init__(self, loader: TorchLoader, finish: Callable[[Any], Any]) -> None:
         super().__init__(loader._feed)
@@ -116,7 +114,7 @@ class _PreparedDataset(TorchDataset):
     def __iter__(self) -> Iterator[Any]:
         if skipped := accelerate.batches_skipped(self):
             self._move_to_trainers_start()
-            yield from itertools.repeat(None, skipped)  # which the outer loader drops
+            yield from itertools.repeat(None, skipped)  # the outer loader drops these
             if not accelerate.skip(self._feed, skipped):
                 return
         yield from accelerate.batches(self._feed, self._loader._iterate(), self._finish)

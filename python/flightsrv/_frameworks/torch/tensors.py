@@ -5,14 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._arrays.column import Target
-from ..._arrays.containers import Ragged, Sparse
-from ..._arrays.dtypes import time_as_int64
-from ..._arrays.nesting import map_leaves
+from ..._arrays import Ragged, Sparse, Target, map_leaves, time_as_int64
 
 TARGET = Target(decimals=False, null_kinds="fO")
 
-# Few of PyTorch's operations take these.
+# Few of PyTorch's operations support these.
 _WIDER = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
 
 
@@ -20,7 +17,7 @@ def _tensor(path: str, value: Any) -> Any:
     if isinstance(value, Ragged | Sparse) and value.dtype == object:
         return value.tolist() if isinstance(value, Ragged) else value
     if isinstance(value, Ragged):
-        if value.ragged_rank > 1:  # a nested tensor has one ragged dimension
+        if value.ragged_rank > 1:  # a nested tensor has only one ragged dimension
             return _ragged(path, value)
         longest = int(value.lengths.max(initial=0))
         return torch.nested.nested_tensor_from_jagged(

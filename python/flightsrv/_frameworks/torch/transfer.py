@@ -1,6 +1,6 @@
-"""Carries a worker's batches to the trainer through memory that is used again and again.
+"""Passes a worker's batches to the trainer through reusable slots of shared memory.
 
-PyTorch would make a shared-memory file for each tensor, and pass its descriptor over a socket.
+This is faster than PyTorch, which makes a shared-memory file for each tensor and sends it over a socket.
 """
 
 import io
@@ -12,33 +12,32 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._arrays.containers import allocate
+from ..._arrays import allocate
 from ..._errors import Error
-from ..._read.position.cursor import Step
-from ..._read.position.shared_value import SharedFile
+from ..._read.position import SharedFile, Step
 from .tensors import to_tensors
 
-_SLOT_BYTES = 1 << 34  # the file is sparse, so a slot takes only the room of its largest batch
-_FEW_BYTES = 4 << 10  # such an array stays in the message
+_SLOT_BYTES = 1 << 34  # the file is sparse, so a slot uses only the size of its largest batch
+_MAX_INLINE_BYTES = 4 << 10  # smaller arrays stay in the pickle
 
 
-class Handoff:
+class SlotFile:
     """One worker's file of slots. The trainer makes it, and the worker inherits it."""
 
     def __init__(self, prefetch_factor: int) -> None:
         self._file = SharedFile()
         self._trainers_descriptor = self._file.descriptor
-        # DataLoader asks a worker for its next batch just before it hands over an earlier one.
+        # DataLoader requests a worker's next batch just before it hands over an earlier one.
         self._slots, self._sent = prefetch_factor + 2, 0
 
-    def send(self, step: Step, is_numpy: bool) -> "Parcel":
+    def send(self, step: Step, is_numpy: bool) -> "PackedStep":
         first = offset = self._sent % self._slots * _SLOT_BYTES
         self._sent, sizes, message = self._sent + 1, [], io.BytesIO()
 
         def stays_in_message(buffer: pickle.PickleBuffer) -> bool:
             nonlocal offset
             view = buffer.raw()
-            if len(view) < _FEW_BYTES or offset + len(view) > first + _SLOT_BYTES:
+            if len(view) < _MAX_INLINE_BYTES or offset + len(view) > first + _SLOT_BYTES:
                 return True
             sizes.append(len(view))
             while view:
@@ -47,21 +46,21 @@ class Handoff:
             return False
 
         _Pickler(message, 5, buffer_callback=stays_in_message).dump(step)
-        return Parcel(message.getvalue(), self._trainers_descriptor, first, sizes, is_numpy)
+        return PackedStep(message.getvalue(), self._trainers_descriptor, first, sizes, is_numpy)
 
 
 @dataclass
-class Parcel:
-    """What crosses the DataLoader's queue in place of a Step."""
+class PackedStep:
+    """What goes through the DataLoader's queue instead of a Step."""
 
     message: bytes
     descriptor: int
     offset: int
     sizes: list[int]
-    is_numpy: bool  # its arrays have yet to become tensors
+    is_numpy: bool  # its arrays are not tensors yet
 
     def open(self) -> Step:
-        """Copies the arrays out, so that the batch is the trainer's to keep."""
+        """Copies the arrays out of the slot, so that the trainer can keep them."""
         buffers, offset = [allocate((size,), np.dtype(np.uint8)) for size in self.sizes], self.offset
         for buffer in buffers:
             view = buffer.data
@@ -80,7 +79,7 @@ class Parcel:
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """Offers the memory of tensors and strided arrays as buffers, as NumPy does for contiguous arrays."""
+        """Pickles tensors and strided arrays with out-of-band buffers, as NumPy does for contiguous arrays."""
         if type(value) is np.ndarray and not value.flags.forc:
             return np.asarray, (np.ascontiguousarray(value),)
         if type(value) is not torch.Tensor or value.layout != torch.strided or value.is_nested:

@@ -1,20 +1,18 @@
-"""Makes the batches of our DataLoader: in workers if there is a function of the user's to run, and else here."""
+"""Makes our DataLoader's batches: in workers if there is a user's function to run, and otherwise in this process."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from ..._read.feed import Feed
-from ..._read.position.cursor import Point, Step
-from ..._read.position.shared_value import SharedValue, trainer_of_worker
-from ..._transform.mask import KeepingMask
+from ..._read import Feed
+from ..._read.position import Position, SharedValue, Step, trainer_of_worker
+from ..._transform import WithMask
 from .dataset import steps_in_process
 from .tensors import to_tensors
-from .transfer import Handoff, Parcel
+from .transfer import PackedStep, SlotFile
 
 
 def unchanged(batch: Any) -> Any:
@@ -30,27 +28,27 @@ class Workers:
     def __reduce__(self) -> Any:
         return Workers, (self._feed,)
 
-    def steps(self, start: Point, options: dict[str, Any]) -> Iterator[Step]:
-        """Takes DataLoader's options."""
-        collate = None if options["collate_fn"] is unchanged else KeepingMask(options["collate_fn"])
+    def steps(self, start: Position, options: dict[str, Any]) -> Iterator[Step]:
+        """`options` are those of DataLoader."""
+        collate = None if options["collate_fn"] is unchanged else WithMask(options["collate_fn"])
         if options["num_workers"] and (collate or self._feed.pipeline.calls_user):
             return self._in_workers(start, collate, options)
         steps = steps_in_process(self._feed, start)
         if collate or options["pin_memory"]:
-            return _finished_here(steps, collate or unchanged, options["pin_memory"])
+            return _collate_and_pin(steps, collate or unchanged, options["pin_memory"])
         return steps
 
     def _in_workers(
-        self, start: Point, collate: Callable[[Any], Any] | None, options: dict[str, Any]
+        self, start: Position, collate: Callable[[Any], Any] | None, options: dict[str, Any]
     ) -> Iterator[Step]:
         feed, inner = self._feed, self._persistent
-        feed.epochs.count(start)  # once here, rather than in every worker
+        feed.epochs.count(start)  # caches the count, so that each worker need not request it
         if inner is None:
-            handoffs = [Handoff(options["prefetch_factor"] or 2) for _ in range(options["num_workers"])]
-            work = _Work(feed, collate, handoffs)
+            slot_files = [SlotFile(options["prefetch_factor"] or 2) for _ in range(options["num_workers"])]
+            work = _WorkerDataset(feed, collate, slot_files)
             options = options | {"collate_fn": unchanged, "batch_size": None}
             inner = DataLoader(work, **options)
-        assert isinstance(inner.dataset, _Work)
+        assert isinstance(inner.dataset, _WorkerDataset)
         with inner.dataset.task.edit(os.getpid()) as task:
             task[:] = [start, feed.epochs]
         if not inner.persistent_workers:
@@ -58,10 +56,10 @@ class Workers:
         self._persistent, self._iterations = inner, self._iterations + 1
         return self._while_latest(iter(inner), self._iterations)
 
-    def _while_latest(self, parcels: Iterator[Any], iteration: int) -> Iterator[Step]:
-        """Persistent workers serve one iteration at a time, so an earlier one is cut short."""
-        while iteration == self._iterations and (parcel := next(parcels, None)) is not None:
-            yield _opened(parcel)
+    def _while_latest(self, packed_steps: Iterator[Any], iteration: int) -> Iterator[Step]:
+        """Stops when a later iteration begins, because persistent workers serve only one at a time."""
+        while iteration == self._iterations and (packed := next(packed_steps, None)) is not None:
+            yield _opened(packed)
 
     def close(self) -> None:
         if self._persistent is not None:
@@ -69,25 +67,25 @@ class Workers:
             self._persistent = None
 
 
-class _Work(IterableDataset[Parcel]):
-    """A worker's share of the steps. Each has the point after it, by which the cursor knows what was handed over."""
+class _WorkerDataset(IterableDataset[PackedStep]):
+    """A worker's share of the steps. Each carries its position, so the cursor moves only when it is handed over."""
 
-    def __init__(self, feed: Feed, collate: Callable[[Any], Any] | None, handoffs: list[Handoff]) -> None:
-        self._feed, self._collate, self._handoffs = feed, collate, handoffs
+    def __init__(self, feed: Feed, collate: Callable[[Any], Any] | None, slot_files: list[SlotFile]) -> None:
+        self._feed, self._collate, self._slot_files = feed, collate, slot_files
         self.task: SharedValue[list[Any]] = SharedValue([])
 
-    def __iter__(self) -> Iterator[Parcel]:
+    def __iter__(self) -> Iterator[PackedStep]:
         info, feed, collate = get_worker_info(), self._feed, self._collate
         assert info is not None
         with self.task.edit(trainer_of_worker()) as task:
             start, feed.epochs = task
-        for step in feed.finished(feed.decoded(start, threading.Event(), info.id, info.num_workers)):
+        for step in feed.finished(feed.decoded(start, None, info.id, info.num_workers)):
             if collate:
                 step = step._replace(batch=collate(to_tensors(step.batch)))
-            yield self._handoffs[info.id].send(step, is_numpy=not collate)
+            yield self._slot_files[info.id].send(step, is_numpy=not collate)
 
 
-class _Given(IterableDataset[Step]):
+class _IteratorDataset(IterableDataset[Step]):
     def __init__(self, steps: Iterator[Step]) -> None:
         self._steps = steps
 
@@ -95,26 +93,26 @@ class _Given(IterableDataset[Step]):
         return self._steps
 
 
-def _finished_here(steps: Any, collate: Callable[[Any], Any], pin_memory: bool) -> Iterator[Step]:
+def _collate_and_pin(steps: Any, collate: Callable[[Any], Any], pin_memory: bool) -> Iterator[Step]:
     with closing(steps):
         collated = (step._replace(batch=collate(step.batch)) for step in steps)
         if pin_memory:
-            yield from DataLoader(_Given(collated), batch_size=None, collate_fn=unchanged, pin_memory=True)
+            yield from DataLoader(_IteratorDataset(collated), batch_size=None, collate_fn=unchanged, pin_memory=True)
         else:
             yield from collated
 
 
-def _opened(parcel: Parcel | Step) -> Step:
-    return parcel.open() if isinstance(parcel, Parcel) else parcel  # pinning has opened it
+def _opened(packed: PackedStep | Step) -> Step:
+    return packed.open() if isinstance(packed, PackedStep) else packed  # the pinning thread has opened it
 
 
-def _ending_workers(parcels: Iterator[Any]) -> Iterator[Step]:
+def _ending_workers(packed_steps: Iterator[Any]) -> Iterator[Step]:
     try:
-        yield from map(_opened, parcels)
+        yield from map(_opened, packed_steps)
     finally:
-        _end_workers(parcels)
+        _end_workers(packed_steps)
 
 
 def _end_workers(iterator: object) -> None:
-    """Does not leave it to garbage collection, which a traceback can put off."""
+    """Stops them now, because a traceback can delay garbage collection."""
     getattr(iterator, "_shutdown_workers", lambda: None)()

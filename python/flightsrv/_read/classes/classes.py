@@ -1,4 +1,4 @@
-"""The classes of a column: as a server numbers them, and as a served model does without one."""
+"""A column's classes: those on a server, and those that a deployed model uses without one."""
 
 import bisect
 import json
@@ -12,14 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..._client import calls
-from ..._client.calls import JSON
-from ..._client.server import Server
+from ..._client import JSON, Server, calls
 from ..._errors import InputError, NotFoundError
 
-COLUMN = "class"
+CLASS_COLUMN = "class"
 _NUMBERS_KEY = b"flightsrv.numbers"
-_FEW = 1 << 16  # as many as a served schema lists
+_MAX_LISTED = 1 << 16  # the most classes that a served schema lists
 
 
 class Classes(Sequence[Any]):
@@ -53,11 +51,11 @@ class Classes(Sequence[Any]):
 
     @cached_property
     def _sorted(self) -> Any:
-        """The numbers in the order of their classes. A dict of millions would take ten times the memory."""
+        """The numbers, sorted by class. A dict of millions of classes would take ten times the memory."""
         return pc.sort_indices(self._values).to_numpy()
 
     def encode(self, value: Any) -> Any:
-        """Returns the number that the reader gives to a value; or for any iterable or array of them, a list."""
+        """Returns the number of a value, or a list of numbers for an iterable or an array."""
         if convert := next((name for name in ("to_pylist", "as_py", "tolist") if hasattr(value, name)), None):
             value = getattr(value, convert)()
         if isinstance(value, Iterable) and not isinstance(value, str | bytes):
@@ -79,30 +77,29 @@ class Classes(Sequence[Any]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a Parquet file whose row `i` has the class of number `i`."""
         metadata = {_NUMBERS_KEY: json.dumps({"unseen": self.unseen, "null": self.null})}
-        pq.write_table(pa.table({COLUMN: self._values}, metadata=metadata), path, use_dictionary=False)
+        pq.write_table(pa.table({CLASS_COLUMN: self._values}, metadata=metadata), path, use_dictionary=False)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Classes":
-        """Reads what `save` wrote."""
         table = pq.ParquetFile(path).read()
         if _NUMBERS_KEY not in (table.schema.metadata or {}):
             raise InputError(f"{path} was not written by Classes.save; pass its column to flightsrv.Classes")
-        return Classes(table[COLUMN], **json.loads(table.schema.metadata[_NUMBERS_KEY]))
+        return Classes(table[CLASS_COLUMN], **json.loads(table.schema.metadata[_NUMBERS_KEY]))
 
 
 class ServedClasses(Classes):
-    """Classes that stay on their server until one is asked for, and that pickle without them, unless they are few."""
+    """Classes that are downloaded on first use. A pickle holds only those that the schema listed."""
 
-    def __init__(self, server: Server, numbering: JSON, few: Sequence[Any] | None = None) -> None:
+    def __init__(self, server: Server, numbering: JSON, listed_classes: Sequence[Any] | None = None) -> None:
         self.server, self.numbering, self.null = server, numbering, numbering.get("null")
         self.unseen = numbering["encoding"].get("unseen")
-        self._few = few
+        self._listed = listed_classes
 
     def __len__(self) -> int:
         return int(self.numbering["count"])
 
     def __reduce__(self) -> Any:
-        return ServedClasses, (self.server, self.numbering, self._few)
+        return ServedClasses, (self.server, self.numbering, self._listed)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ServedClasses) and self.digest == other.digest
@@ -116,14 +113,14 @@ class ServedClasses(Classes):
 
     @property
     def source(self) -> JSON:
-        """The keys of an encoding that give these classes."""
+        """The keys of an "encode" transform that give these classes."""
         return {key: value for key, value in self.numbering["encoding"].items() if key != "unseen"}
 
     def for_schema(self) -> Sequence[Any] | None:
-        return self if len(self) > _FEW else tuple(self._download().to_pylist()) or None
+        return self if len(self) > _MAX_LISTED else tuple(self._download().to_pylist()) or None
 
     def fetch(self) -> Classes:
-        """Returns classes that need no server. It keeps no copy of them."""
+        """Downloads the classes, without caching them."""
         return Classes(self._download(), unseen=self.unseen, null=self.null)
 
     @cached_property
@@ -131,8 +128,8 @@ class ServedClasses(Classes):
         return self._download()
 
     def _download(self) -> pa.Array:
-        if self._few is not None:
-            return _as_array(self._few)
+        if self._listed is not None:
+            return _as_array(self._listed)
         if (listed := self.source.get("classes")) is not None:
             return _as_array(map(int, listed) if self.numbering["integers"] else listed)
         try:
@@ -147,14 +144,14 @@ class ServedClasses(Classes):
 
 
 def _as_array(values: Iterable[Any]) -> pa.Array:
-    """Returns large_string, int64 or uint64."""
+    """Returns an array of large_string, int64 or uint64."""
     remedy = "give a list of text, or of integers, with no null"
     try:
         if isinstance(values, Classes):
             return values._values
         if isinstance(values, pa.ChunkedArray):
             values = values.combine_chunks()
-        array = values if isinstance(values, pa.Array) else calls.class_array(_listed(values))
+        array = values if isinstance(values, pa.Array) else calls.class_array(_as_list(values))
     except (pa.ArrowException, OverflowError, TypeError):
         raise InputError(f"{values!r:.80} cannot be classes; {remedy}") from None
     is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type) or not len(array)
@@ -163,16 +160,16 @@ def _as_array(values: Iterable[Any]) -> pa.Array:
     return array.cast(pa.large_string() if is_text else array.type if array.type == pa.uint64() else pa.int64())
 
 
-def _listed(values: Any) -> list[Any]:
+def _as_list(values: Any) -> list[Any]:
     if isinstance(values, str | set | frozenset):  # a set's order differs from run to run
         raise TypeError
     return list(values.tolist() if hasattr(values, "tolist") else values)
 
 
-def clash(ours: Classes, theirs: Classes, *, is_label: bool) -> str | None:
-    """Tells how a number would mislead. Labels that share no class are taken to be those of different tasks."""
+def find_conflict(ours: Classes, theirs: Classes, *, is_label: bool) -> str | None:
+    """Describes a number that means two things, or returns None. Labels that share no class are different tasks."""
     a, b = ours._values, theirs._values
-    if a.type != b.type:  # as when one file's codes all look like numbers
+    if a.type != b.type:  # one file's codes may all look like numbers
         a, b = a.cast(pa.large_string()), b.cast(pa.large_string())
     common = min(len(a), len(b))
     if (first := pc.index(pc.not_equal(a[:common], b[:common]), True).as_py()) >= 0:

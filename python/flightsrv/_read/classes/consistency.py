@@ -1,4 +1,4 @@
-"""Records what a reader's numbers and features stand for, and stops a new reader that gives them another meaning."""
+"""Rejects a new reader that numbers classes or orders features differently from an earlier one in this process."""
 
 import gc
 import time
@@ -7,20 +7,18 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._arrays.schema import INDEXES, VALID
-from ..._client.calls import JSON
-from ..._client.holds import Hold
-from ..._client.server import Server
+from ..._arrays import INDEXES, VALID
+from ..._client import JSON, Hold, Server
 from ..._errors import Error, InputError
 from ..options import Options
 from ..pipeline import Pipeline
-from .classes import ServedClasses, clash
+from .classes import ServedClasses, find_conflict
 
 _USUAL_LABELS = ("label", "labels", "target", "class", "cls", "y")
 
 
 class Record:
-    """One reader's classes and order of features. It keeps neither the reader alive nor a dataset in the cache."""
+    """One reader's classes and order of features. It does not keep the reader or its dataset alive."""
 
     def __init__(
         self, server: Server, description: JSON, options: Options, pipeline: Pipeline, classes: dict[str, ServedClasses]
@@ -30,14 +28,14 @@ class Record:
         origin = description.get("origin", {})
         self.source = origin.get("sources") and [origin.get(key) for key in ("sources", "split", "exclude", "query")]
         self.columns = {column["name"] for column in description["columns"]}
-        self.classes = classes  # also those of fields that features= leaves out
+        self.classes = classes  # including fields that features= leaves out
         self.used_classes = {name: classes[name] for name in pipeline.incoming if name in classes}
         self.labels = pipeline.labels | {name for name in classes if "stored" in classes[name].numbering}
         if options.features is None and options.label is None:
             self.labels |= {name for name in classes if name.casefold() in _USUAL_LABELS}
         self.inputs = {*pipeline.incoming} - {VALID, *INDEXES, *self.labels}
         self.lists_features = options.features is not None
-        # The rest is for concat=True. What a function returns is unknown until it runs, so its input counts instead.
+        # The rest is for concat=True. If there is a function, it describes the function's input.
         self.widths = pipeline.joined(list) if options.concat and not pipeline.calls_user else None
         self.features = list(self.widths or pipeline.asked_features) if options.concat else []
         fields = pipeline.incoming.values() if options.concat else ()
@@ -46,11 +44,11 @@ class Record:
         }
 
     def covers(self, other: "Record") -> bool:
-        """Whether it has classes for all the fields that the other does, and features if the other does."""
+        """Returns whether this record describes everything that the other does."""
         return self.used_classes.keys() >= other.used_classes.keys() and bool(self.features or not other.features)
 
     def equals(self, other: "Record") -> bool:
-        """Whether the two have some classes or features in common, and those are the very same."""
+        """Returns whether the two share some classes or features, and agree on all that they share."""
         fields = self.used_classes.keys() & other.used_classes.keys()
         same = [self.classes[field] == other.classes[field] for field in fields]
         if self.features and other.features:
@@ -74,7 +72,7 @@ class History:
 
 @dataclass(frozen=True)
 class _Entry:
-    """What is known of a record that new readers are compared with."""
+    """What the comparison needs to know besides the record."""
 
     hold: weakref.ref[Hold]
     history: weakref.ref[History]
@@ -82,8 +80,15 @@ class _Entry:
     differs_from: weakref.WeakSet[Record]  # on purpose, by like=False
 
 
-_histories: weakref.WeakValueDictionary[Hashable, History] = weakref.WeakValueDictionary()
-_compared: weakref.WeakKeyDictionary[Record, _Entry] = weakref.WeakKeyDictionary()
+class _Registry:
+    """The records of this process, because readers of unrelated converters are compared too. All are held weakly."""
+
+    def __init__(self) -> None:
+        self.histories = weakref.WeakValueDictionary[Hashable, History]()
+        self.entries = weakref.WeakKeyDictionary[Record, _Entry]()
+
+
+_registry = _Registry()
 
 
 def history_of(server: Server, dataset: str) -> History:
@@ -91,37 +96,37 @@ def history_of(server: Server, dataset: str) -> History:
 
 
 def _history(key: Hashable) -> History:
-    return _histories.setdefault(key, History(key))
+    return _registry.histories.setdefault(key, History(key))
 
 
-def admit(record: Record, hold: Hold, history: History, like: Any) -> None:
-    """Keeps a new reader's record. Without like=, it fails if an earlier record gives the columns another meaning."""
+def register(record: Record, hold: Hold, history: History, like: Any) -> None:
+    """Registers a new reader's record. Without like=, it raises if an earlier record conflicts with it."""
     if not (record.used_classes or record.features):
         return
     if like is not None and like is not False:
-        # An equal record stays, since later readers may be compared with that one.
+        # Keep an equal record, because later readers may be compared with it.
         if not any(old.covers(record) and old.equals(record) for old in history.records):
             history.add(record)
         return
     if like is None and _first_difference(record, history):
-        gc.collect()  # a reader or a converter that only a cycle refers to has ended
+        gc.collect()  # readers and converters that only a cycle keeps alive do not count
         if difference := _first_difference(record, history):
             raise InputError(
                 f"{difference}, so a model would misread one of them. If this is a test or validation reader, pass "
                 "like=the_training_reader, or its converter. If it is a new training reader, pass like=False, "
                 "and then make its test readers like it"
             )
-    for entry in list(_compared.values()):
+    for entry in list(_registry.entries.values()):
         if any(map(record.equals, entry.differs_from)):
-            entry.differs_from.add(record)  # the equal one may soon be gone
-    differs_from = weakref.WeakSet(_compared if like is False else ())
-    _compared[record] = _Entry(weakref.ref(hold), weakref.ref(history), history.created, differs_from)
+            entry.differs_from.add(record)  # the equal record may be collected first
+    differs_from = weakref.WeakSet(_registry.entries if like is False else ())
+    _registry.entries[record] = _Entry(weakref.ref(hold), weakref.ref(history), history.created, differs_from)
     history.add(record)
 
 
 def _first_difference(record: Record, history: History) -> str | None:
-    for other, entry in reversed(list(_compared.items())):
-        if _counts_against(other, entry, record, history) and _are_related(record, other) and not record.equals(other):
+    for other, entry in reversed(list(_registry.entries.items())):
+        if _is_comparable(other, entry, record, history) and _are_related(record, other) and not record.equals(other):
             try:
                 exists = replace(other.server, timeout=0).has_datasets(other.dataset.split(","))
                 if exists and (found := _difference(record, other)):
@@ -129,11 +134,11 @@ def _first_difference(record: Record, history: History) -> str | None:
             except (Error, OSError):
                 exists = False
             if not exists:
-                _compared.pop(other, None)
+                _registry.entries.pop(other, None)
     return None
 
 
-def _counts_against(other: Record, entry: _Entry, record: Record, history: History) -> bool:
+def _is_comparable(other: Record, entry: _Entry, record: Record, history: History) -> bool:
     hold, kept_by = entry.hold(), entry.history()
     is_open = hold is not None and hold.is_held
     if not is_open and (kept_by is None or other not in kept_by.records):
@@ -142,12 +147,12 @@ def _counts_against(other: Record, entry: _Entry, record: Record, history: Histo
         return False
     if other.dataset == record.dataset:
         return is_open and not (other.lists_features and record.lists_features)
-    is_converted_anew = other.source and other.source == record.source and entry.converted < history.created
-    return not is_converted_anew
+    is_newer_version = other.source and other.source == record.source and entry.converted < history.created
+    return not is_newer_version
 
 
 def _are_related(ours: Record, theirs: Record) -> bool:
-    """A test set may lack the label, and have an id instead."""
+    """Returns whether most columns or inputs are shared. A test set may have an id instead of the label."""
     pairs = (ours.columns, theirs.columns), (ours.inputs, theirs.inputs)
     return any(2 * len(a & b) > min(len(a), len(b)) for a, b in pairs)
 
@@ -156,7 +161,7 @@ def _difference(ours: Record, theirs: Record) -> str | None:
     for field, classes in ours.used_classes.items():
         is_label = field in ours.labels or field in theirs.labels
         if (other := theirs.used_classes.get(field, classes)) != classes and (
-            found := clash(classes.fetch(), other.fetch(), is_label=is_label)
+            found := find_conflict(classes.fetch(), other.fetch(), is_label=is_label)
         ):
             return f"number the classes of {field!r} differently: {found}"
     shared = {*ours.features} & {*theirs.features}

@@ -1,16 +1,14 @@
-"""Has a reader number its classes and join its features as its reference does: the reader or converter in like=."""
+"""Implements `like=`: a reader numbers its classes and orders its features as a reference reader or converter does."""
 
 import copy
 from dataclasses import dataclass
 from typing import Any
 
-from ..._arrays.schema import INDEXES, LENGTH, VALID, Leaf
-from ..._client import calls
-from ..._client.calls import JSON
-from ..._client.server import Server
+from ..._arrays import INDEXES, LENGTH, VALID, Leaf
+from ..._client import JSON, Server, calls
 from ..._errors import InputError, NotFoundError
-from ..._transform.features import picked_columns
 from ..epochs import Epochs
+from ..features import picked_columns
 from ..options import Options
 from . import encodings
 from .classes import ServedClasses
@@ -18,13 +16,13 @@ from .consistency import History, Record
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """What like= needs of a converter. Unlike the converter, it never holds the dataset."""
+class ReferenceDataset:
+    """What like= needs of a converter. Unlike the converter, it does not hold the dataset."""
 
     server: Server
     id: str
     fields: list[str]
-    numberings: list[JSON]  # of the labels whose classes are stored
+    numberings: list[JSON]  # of the columns that are stored with classes
     history: History
 
     def values_as_classes(self, own: JSON) -> ServedClasses | None:
@@ -46,23 +44,23 @@ class Dataset:
 
 
 class Reference:
-    """The records of a reader or of a converter's readers, the latest first; and for what they lack, the dataset."""
+    """The records of the reference's readers, the latest first. Its dataset supplies what they lack."""
 
     def __init__(self, like: Any, options: Options) -> None:
         dataset = getattr(like, "_dataset", like)
-        self._dataset = dataset if isinstance(dataset, Dataset) else None
+        self._dataset = dataset if isinstance(dataset, ReferenceDataset) else None
         feed: Any = None if self._dataset else _feed_of(like)
         self._records: list[Record] = self._dataset.history.records if self._dataset else [feed.record]
-        self._joining = next((record for record in self._records if record.features and options.concat), None)
-        self.widths = self._joining.widths if self._joining else None  # of the features that it joins, in order
-        self.has_features = bool(self._joining or self._dataset)
-        if feed and self._joining and not self.widths:
+        self._concat_record = next((record for record in self._records if record.features and options.concat), None)
+        self.widths = self._concat_record.widths if self._concat_record else None
+        self.has_features = bool(self._concat_record or self._dataset)
+        if feed and self._concat_record and not self.widths:
             self.widths = feed.pipeline.joined(feed.sample)
 
-    def transforms(self, trial: Epochs, leaves: list[Leaf], asked: list[JSON], options: Options) -> list[JSON]:
-        """Returns the asked transforms with the reference's classes, and more that match stored labels and types.
+    def transforms(self, trial: Epochs, leaves: list[Leaf], requested: list[JSON], options: Options) -> list[JSON]:
+        """Returns the requested transforms with the reference's classes, plus any that match labels and types.
 
-        The trial is a plan of the asked ones. It tells each encoding's stored column and served name.
+        `trial` was planned with the requested transforms, and gives each encoding's stored column and served name.
         """
         encoded = {own["name"]: own for own in trial.numberings if "stored" not in own}
 
@@ -72,11 +70,11 @@ class Reference:
             unseen = {"unseen": encoding["unseen"]} if "unseen" in encoding else {}
             return {"classes": self._classes_to_encode(encoded[name]), **unseen}
 
-        transforms = [*self._renumbering(trial), *encodings.edited(asked, with_classes), *self._casts(leaves)]
+        transforms = [*self._renumbering(trial), *encodings.edited(requested, with_classes), *self._casts(leaves)]
         return encodings.for_server(trial.server, transforms, options.fill_nulls)
 
     def _classes(self, own: JSON) -> ServedClasses | None:
-        """Finds them by the name that the field is served under, or else by the one that it is encoded under."""
+        """Finds the reference's classes for a field: by its served name, or else by its name in "encode"."""
         known = [classes for record in self._records for classes in record.classes.values()]
         if self._dataset:
             known += [ServedClasses(self._dataset.server, stored) for stored in self._dataset.numberings]
@@ -95,6 +93,7 @@ class Reference:
         return classes
 
     def _renumbering(self, trial: Epochs) -> list[JSON]:
+        """Returns transforms that give stored labels the reference's numbers."""
         encode, dtypes = {}, {}
         for own in trial.numberings:
             theirs = self._classes(own) if "stored" in own else None
@@ -104,8 +103,8 @@ class Reference:
         return [{"encode": encode}, {"cast": dtypes}] if encode else []
 
     def _casts(self, leaves: list[Leaf]) -> list[JSON]:
-        """A feature never becomes an integer, since its fractions fit the joined floats."""
-        if not (theirs := self._joining):
+        """Returns casts to the reference's dtypes. No feature is cast to an integer, which would lose fractions."""
+        if not (theirs := self._concat_record):
             return []
         dtypes = {}
         for field in (leaf.field for leaf in leaves if leaf.field.layout != "sparse"):
@@ -116,10 +115,10 @@ class Reference:
         return [{"cast": dtypes}] if dtypes else []
 
     def arrange(self, leaves: list[Leaf], options: Options, request: JSON) -> tuple[list[Leaf], Options]:
-        """Puts the fields and features= in the reference's order, where that is all that is known of its features."""
+        """Orders the fields and features= as the reference does, if its widths are unknown."""
         if self.widths or not options.concat:
             return leaves, options
-        if theirs := self._joining:
+        if theirs := self._concat_record:
             order = theirs.features
             lists_the_same = isinstance(options.features, list) and {*options.features} == {*order}
             if lists_the_same or (options.features is None and theirs.lists_features):
@@ -130,14 +129,14 @@ class Reference:
         else:
             return leaves, options
         ranks = {name + suffix: rank for suffix in (LENGTH, "") for rank, name in enumerate(order)}
-        if options.features is None and options.transform is None:  # so that a test set's id is no feature
+        if options.features is None and options.transform is None:  # drop extra columns, such as a test set's id
             kept = {*ranks, VALID, *INDEXES, *picked_columns(options)}
             leaves = [leaf for leaf in leaves if leaf.field.name in kept or leaf.column in kept]
         return sorted(leaves, key=lambda leaf: ranks.get(leaf.field.name, len(order))), options
 
 
 def for_trial(transforms: list[JSON]) -> list[JSON]:
-    """Leaves `unseen` out where the classes are to be the reference's, since it may not suit a column's own."""
+    """Removes `unseen` where the reference will supply the classes, because it may not fit the column's own."""
 
     def without_unseen(_: str, encoding: JSON) -> JSON:
         return {key: value for key, value in encoding.items() if key != "unseen" or _has_classes(encoding)}
@@ -150,7 +149,7 @@ def _has_classes(encoding: JSON) -> bool:
 
 
 def _feed_of(like: Any) -> Any:
-    # A DataLoader of one's own, and Petastorm's adapters, lie around ours.
+    # A user's DataLoader, or a Petastorm loader, may wrap our reader.
     for reader in (like, *(getattr(like, name, None) for name in ("dataset", "reader", "_reader"))):
         if hasattr(feed := getattr(reader, "_feed", None), "record"):
             return feed

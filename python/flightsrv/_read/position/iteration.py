@@ -7,25 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 from ..._call_stack import keras_is_building
 from ..._errors import Error
-from .cursor import PEEK, Point, Progress, Step
+from .cursor import MAX_PEEK, Position, Progress, Step
 
 if TYPE_CHECKING:
     from ..feed import Feed
 
 
 class Iteration:
-    """Hands batches to the trainer, and tells the cursor of each.
+    """Hands batches to the trainer, and records each in the cursor.
 
-    It starts at its first `next`, since Lightning calls `iter` before it sets the epoch.
+    It starts at its first `next`, because Lightning calls `iter` before it sets the epoch.
     """
 
-    def __init__(self, feed: "Feed", steps_from: Callable[[Point], Iterator[Step]]) -> None:
+    def __init__(self, feed: "Feed", steps_from: Callable[[Position], Iterator[Step]]) -> None:
         self._feed, self._steps_from, self._cursor = feed, steps_from, feed.cursor
         self._progress: Progress | None = None
         self._steps: Iterator[Step] | None = None
         self._is_closed = False
         self._has_ended = False  # its last batch has been handed over
-        self._one_thread = threading.Lock()
+        self._lock = threading.Lock()
 
     def __del__(self) -> None:
         if self._progress:
@@ -38,7 +38,7 @@ class Iteration:
         return self._next_step().batch
 
     def _next_step(self) -> Step:
-        with self._one_thread:
+        with self._lock:
             try:
                 step = self._take()
             except BaseException:
@@ -47,7 +47,7 @@ class Iteration:
             if step is None:
                 self._finish()
                 raise StopIteration
-            self._hand(step.after)
+            self._hand_over(step.after)
             return step
 
     def _take(self) -> Step | None:
@@ -57,15 +57,15 @@ class Iteration:
         if steps is None or progress is None or self._is_closed:
             return None
         if (step := next(steps, None)) is not None:
-            if step.complaint or step.last:
-                self._feed.warn_of(step)
-            # Only once it is more than a peek, since one rank may peek alone.
-            if progress.count == PEEK or (progress.count < PEEK and step.after == self._end):
+            if step.mismatch or step.last:
+                self._feed.warn_about(step)
+            # Skip this for a peek, because one rank may peek alone.
+            if progress.count == MAX_PEEK or (progress.count < MAX_PEEK and step.after == self._end):
                 self._feed.compare_epochs(progress.start)
         return step
 
     def _start(self) -> None:
-        self._feed.settle()
+        self._feed.sync_shard()
         if keras_is_building():
             self._cursor = self._cursor.for_peek()
         self._progress = self._cursor.begin()
@@ -73,27 +73,27 @@ class Iteration:
         self._steps = self._steps_from(self._progress.start)
 
     def _finish(self) -> None:
-        """Steps run out when another thread closes them too, and that must not pass for the end of the epoch."""
+        """Ends the iteration. It raises if the steps ended early, as they do when another thread closes them."""
         progress = self._progress
-        was_cut = self._is_closed or progress is None or progress.recent[-1] is not progress.in_epoch_from
+        was_interrupted = self._is_closed or progress is None or progress.recent[-1] is not progress.epoch_start
         self.close()
         if not self._has_ended:
-            if was_cut or self._end is None:
+            if was_interrupted or self._end is None:
                 raise Error(
                     "this iteration was closed, or has failed; start another, from state_dict() to lose nothing"
                 )
-            self._hand(self._end)  # the last epoch was empty
+            self._hand_over(self._end)  # the last epoch was empty
         if progress:
             progress.ahead = 0
 
-    def _hand(self, point: Point) -> None:
+    def _hand_over(self, position: Position) -> None:
         assert self._progress is not None
-        self._has_ended = point.rolled and point == self._end
-        self._cursor.hand(self._progress, point)
+        self._has_ended = position.ends_epoch and position == self._end
+        self._cursor.hand_over(self._progress, position)
 
     def close(self) -> None:
         self._is_closed, steps, self._steps = True, self._steps, None
         if self._progress:
             self._progress.is_open = False
-        with suppress(ValueError):  # another thread is inside the generator, and closes it by dropping it
+        with suppress(ValueError):  # another thread is running the generator, and will drop it
             getattr(steps, "close", lambda: None)()

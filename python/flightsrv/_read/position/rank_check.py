@@ -1,7 +1,7 @@
-"""Checks that the ranks of a process group read the same epoch.
+"""Checks that all ranks of a PyTorch process group read the same epoch.
 
-A collective would hang if only one rank iterates. So each rank leaves its epoch in the group's store, and reads
-that of the next rank. Two iterations belong together if they follow the same number of the group's collectives.
+A collective would hang if only one rank iterates. So each rank writes its epoch to the group's store, and reads the
+next rank's. Two iterations are compared if they begin after the same number of the group's collectives.
 """
 
 import hashlib
@@ -11,43 +11,43 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from ..._client.calls import JSON
+from ..._client import JSON
 from ..._errors import InputError
-from .cursor import Point
+from .cursor import Position
 
 _WAIT_SECONDS = 2.0
-_MOST_WAITS = 3  # that time out; after these a rank stops waiting, so that it is not delayed in every epoch
+_MAX_TIMEOUTS = 3  # after these, a rank stops waiting, so that it is not delayed in every epoch
 
 
 @dataclass
-class _History:
-    """Of this process's iterations over one request, whichever readers made them."""
+class _Checks:
+    """The checks so far for one request. All readers in the process share it, because a loop may make a new one."""
 
     collectives: int = -1
     epoch: int = -1
     changes: int = 0  # of the epoch, since the last collective
-    waits: int = 0
+    timeouts: int = 0
 
 
-_histories: dict[str, _History] = {}
+_checks_by_request: dict[str, _Checks] = {}
 
 
-def compare_epochs(group: Any, request: JSON, start: Point) -> None:
+def compare_epochs(group: Any, request: JSON, start: Position) -> None:
     if not hasattr(group, "get_group_store"):  # before PyTorch 2.6
         return
     shared = {key: value for key, value in request.items() if key not in ("shard", "epoch", "columns")}
     name = hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()[:16]
-    history, collectives = _histories.setdefault(name, _History()), _collectives(group)
-    history.changes = history.changes + (start.epoch != history.epoch) if collectives == history.collectives else 0
-    history.collectives, history.epoch = collectives, start.epoch
+    checks, collectives = _checks_by_request.setdefault(name, _Checks()), _collectives(group)
+    checks.changes = checks.changes + (start.epoch != checks.epoch) if collectives == checks.collectives else 0
+    checks.collectives, checks.epoch = collectives, start.epoch
 
     store, rank, peer = group.get_group_store(), group.rank(), (group.rank() + 1) % group.size()
-    prefix = f"flightsrv/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{name}/{collectives}/{history.changes}"
+    prefix = f"flightsrv/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{name}/{collectives}/{checks.changes}"
     store.set(f"{prefix}/{rank}", str(start.epoch))
-    deadline, pause = time.monotonic() + _WAIT_SECONDS * (history.waits < _MOST_WAITS), 0.001
+    deadline, pause = time.monotonic() + _WAIT_SECONDS * (checks.timeouts < _MAX_TIMEOUTS), 0.001
     while not store.check([f"{prefix}/{peer}"]):
         if time.monotonic() >= deadline:
-            history.waits += 1
+            checks.timeouts += 1
             return
         time.sleep(pause := min(2 * pause, 0.1))
     theirs = int(store.get(f"{prefix}/{peer}"))

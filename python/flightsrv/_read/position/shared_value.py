@@ -1,4 +1,4 @@
-"""What a process shares with its DataLoader workers, however they are started: a file, and a value in one."""
+"""A file and a value that a process shares with its DataLoader workers, under any start method."""
 
 import fcntl
 import multiprocessing.context
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class SharedFile:
-    """A file with no name. On Linux it is in memory, and not under the limit of /dev/shm."""
+    """A file with no name. On Linux it is in memory, but does not count against the limit of /dev/shm."""
 
     def __init__(self, inherited: Any = None) -> None:
         if inherited is not None:
@@ -35,9 +35,9 @@ class SharedFile:
 
 
 class SharedValue(Generic[T]):
-    """Is edited under a lock that dies with its holder.
+    """A value that is edited under a file lock, which the kernel releases if its holder dies.
 
-    Each trainer has a value of its own, so that ranks which inherit one SharedValue do not meet.
+    Each trainer process has its own value, so ranks that inherit one SharedValue do not affect each other.
     """
 
     def __init__(self, value: T) -> None:
@@ -53,7 +53,7 @@ class SharedValue(Generic[T]):
             values: dict[int, T] = pickle.loads(data) if data else {}
             self._last_seen = values.setdefault(trainer, self._last_seen)
             yield self._last_seen
-            os.pwrite(descriptor, pickle.dumps(values), 0)  # pickle ignores what a longer one left behind
+            os.pwrite(descriptor, pickle.dumps(values), 0)  # pickle ignores trailing bytes of a longer value
         finally:
             fcntl.lockf(descriptor, fcntl.LOCK_UN)
 

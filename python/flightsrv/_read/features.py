@@ -1,4 +1,4 @@
-"""Picks features, label and weights from a batch, as Keras's `fit` takes them."""
+"""Picks the features, label and weights from a batch, in the form that Keras's `fit` takes."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -6,20 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.containers import allocate, copy
-from .._arrays.nesting import as_namedtuple, flatten
-from .._arrays.schema import INDEXES, LENGTH, VALID, Field, expand
-from .._arrays.spec import Spec
+from .._arrays import INDEXES, LENGTH, VALID, ArraySpec, Field, allocate, as_namedtuple, copy, expand, flatten
 from .._errors import InputError
-from .._read.options import Options
-from .mask import check_rows
+from .._transform import check_rows
+from .options import Options
 
 _EXACT_IN_FLOAT32 = 2**24
 
 
 class Picker:
     def __init__(self, options: Options, incoming: list[Field], like: dict[str, int] | None) -> None:
-        """`like` has the features that another reader joins, and their widths."""
+        """`like` has the width of each feature that the reference reader concatenates."""
         self._features, self._label, self._concat = options.features, options.label, options.concat
         self._like = like
         if like and self._features is None:
@@ -35,7 +32,7 @@ class Picker:
         self._padded = {field.name for field in incoming if field.layout == "padded"}
 
     def __call__(self, batch: Any, valid: Any) -> Any:
-        """Picks features and label, from arrays or from their Specs."""
+        """Works on a batch of arrays, or of their ArraySpecs."""
         if not self.picks:
             return self._named(batch)
         if not isinstance(batch, Mapping):
@@ -49,7 +46,7 @@ class Picker:
             return x
         if not self._masked:
             return x, self._named(*y)
-        if not isinstance(valid := batch.get(VALID, valid), Spec):
+        if not isinstance(valid := batch.get(VALID, valid), ArraySpec):
             check_rows(valid, [label for _, label in flatten(y[0])])
         return x, self._named(*y), _weights(valid)
 
@@ -69,7 +66,7 @@ class Picker:
         return _widths(self._in_order(self._split(batch)[0]))
 
     def features(self, fields: list[str]) -> list[str]:
-        """Returns what features= names, or else those of the fields that are features by default."""
+        """Returns the names in features=, or else the default features."""
         return list(_listed(self._features)) or self._all_but(self.labels(fields), fields)
 
     def _all_but(self, labels: Collection[str], fields: Iterable[str]) -> list[str]:
@@ -77,12 +74,12 @@ class Picker:
         return [name for name in fields if name not in taken]
 
     def labels(self, fields: Iterable[str]) -> set[str]:
-        """Returns those of the fields that label= names."""
+        """Returns the fields that label= names."""
         structs = tuple(f"{name}." for name in _listed(self._label))
         return {name for name in fields if f"{name}.".startswith(structs)}
 
     def needs(self, names: list[str]) -> list[str]:
-        """Returns those of a batch's fields that are picked."""
+        """Returns the fields that are picked."""
         return [name for _, name in flatten(self._split({name: name for name in names}))] if self.picks else names
 
     def _split(self, batch: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -97,7 +94,7 @@ class Picker:
 
 
 def picked_columns(options: Options) -> list[str]:
-    """Returns the names of features= and label=, but for those that come with another."""
+    """Returns the names in features= and label=, without the mask and the lengths, which are not stored."""
     names = dict.fromkeys([*_listed(options.features), *_listed(options.label)])
     companions = {VALID, *(name + LENGTH for name in names)}
     return [name for name in names if name not in companions]
@@ -115,7 +112,7 @@ def _pick(batch: Mapping[str, Any], names: str | Sequence[str], option: str) -> 
 
 
 def _weights(valid: Any) -> Any:
-    return Spec("float32", (None,)) if isinstance(valid, Spec) else np.asarray(valid, np.float32)
+    return ArraySpec("float32", (None,)) if isinstance(valid, ArraySpec) else np.asarray(valid, np.float32)
 
 
 def _widths(features: Mapping[str, Any]) -> dict[str, int]:
@@ -123,7 +120,7 @@ def _widths(features: Mapping[str, Any]) -> dict[str, int]:
         return dict.fromkeys(features, 1)
     widths = {}
     for name, value in features.items():
-        spec = value if isinstance(value, Spec) else Spec.of(value)
+        spec = value if isinstance(value, ArraySpec) else ArraySpec.of(value)
         if spec.sparse or None in spec.shape[1:] or not spec.dtype.startswith(("bool", "int", "uint", "float")):
             raise InputError(
                 f"concat=True takes numbers of a static shape, but {name!r} is {spec}; leave it out of features=, "
@@ -138,14 +135,14 @@ def _are_scalars(features: Mapping[str, Any]) -> bool:
 
 
 def _concatenate(features: Mapping[str, Any]) -> Any:
-    """Lays the features side by side, as one matrix of float32."""
-    with np.errstate(over="ignore"):  # which is an error below
+    """Concatenates the features into one float32 matrix."""
+    with np.errstate(over="ignore"):  # _check_fits reports an overflow
         if _are_scalars(features):
             matrix = copy(np.array(list(features.values()), np.float32).T)
         else:
             widths = _widths(features)
-            if any(isinstance(value, Spec) for value in features.values()):
-                return Spec("float32", (None, sum(widths.values())))
+            if any(isinstance(value, ArraySpec) for value in features.values()):
+                return ArraySpec("float32", (None, sum(widths.values())))
             arrays = [np.asarray(value).reshape(len(value), widths[name]) for name, value in features.items()]
             matrix = allocate((len(arrays[0]), sum(widths.values())), np.dtype(np.float32))
             np.concatenate(arrays, axis=1, out=matrix, casting="unsafe")
@@ -156,13 +153,13 @@ def _concatenate(features: Mapping[str, Any]) -> Any:
 
 
 def _check_fits(name: str, values: Any) -> None:
-    """A float may be rounded. An integer may be an id, which rounding would turn into another."""
+    """Fails if a float overflows or an integer is rounded. The integer may be an id."""
     with np.errstate(all="ignore"):
         joined = values.astype(np.float32)
         if values.dtype.kind == "f":
             changed, remedy = np.isinf(joined) & np.isfinite(values), "scale it in a transform"
         else:
-            # The largest integers round up and out of their type, which some processors cast back to the largest.
+            # The largest integers round up past their type's range, and some CPUs cast that back without a change.
             changed = (joined.astype(values.dtype) != values) | (
                 joined >= 2.0 ** (8 * values.itemsize - (values.dtype.kind == "i"))
             )

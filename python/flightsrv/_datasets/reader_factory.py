@@ -1,17 +1,13 @@
-"""What a dataset and a mix of datasets both do: make readers."""
+"""The make_… methods, which a dataset and a mix share."""
 
 import importlib.util
 from typing import TYPE_CHECKING
 
-from .._arrays.column import Target
-from .._client.calls import JSON
-from .._client.server import Server
+from .._arrays import Target
+from .._client import JSON, Server
 from .._frameworks.numpy import Reader
-from .._read.classes.consistency import History
-from .._read.classes.like import Dataset
-from .._read.feed import Feed
-from .._read.options import Options, TFOptions, TorchOptions, loader_options, takes
-from .._read.position.cursor import Cursor
+from .._read import Feed, History, Options, ReferenceDataset, TFOptions, TorchOptions, loader_options, with_keywords
+from .._read.position import SharedCursor
 
 if TYPE_CHECKING:
     from .._frameworks.tensorflow import TFDataset
@@ -19,28 +15,28 @@ if TYPE_CHECKING:
     from .._frameworks.torch.loader import TorchLoader
 
 
-class Readable:
+class ReaderFactory:
     _server: Server
     _description: JSON
     _history: History
-    _like: Dataset | None = None  # its readers' default like=
+    _like: ReferenceDataset | None = None  # the default like= of its readers
 
-    def _feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
-        return Feed(self._server, self._description, options, target, cursor)
+    def _feed(self, options: Options, target: Target) -> Feed:
+        return Feed(self._server, self._description, options, target)
 
-    def _open_feed(self, options: Options, target: Target, cursor: type[Cursor] = Cursor) -> Feed:
+    def _open_feed(self, options: Options, target: Target) -> Feed:
         if options.like is None:
             options.like = self._like
-        feed = self._feed(options, target, cursor)
+        feed = self._feed(options, target)
         feed.open(self._history, options.like)
         return feed
 
-    @takes(Options)
+    @with_keywords(Options)
     def make_reader(self, options: Options) -> Reader:
         """Returns batches as dicts of NumPy arrays, which JAX takes too."""
         return Reader(self._open_feed(options, Target()))
 
-    @takes(TorchOptions)
+    @with_keywords(TorchOptions)
     def make_torch_dataloader(self, options: TorchOptions) -> "TorchLoader":
         """Returns a DataLoader of batches as dicts of tensors. It takes DataLoader's options for workers too."""
         dataset = self._torch_dataset(options)
@@ -48,7 +44,7 @@ class Readable:
 
         return TorchLoader(dataset, **loader_options(options))
 
-    @takes(Options)
+    @with_keywords(Options)
     def make_torch_dataset(self, options: Options) -> "TorchDataset":
         """Returns an IterableDataset of whole batches, for a loader of your own with `batch_size=None`."""
         return self._torch_dataset(options)
@@ -57,17 +53,18 @@ class Readable:
         require("torch")
         from .._frameworks.torch.dataset import TorchDataset
         from .._frameworks.torch.tensors import TARGET
-        from .._read.position.workers import SharedCursor
 
-        return TorchDataset(self._open_feed(options, TARGET, SharedCursor))
+        feed = self._open_feed(options, TARGET)
+        feed.start_at(feed.cursor.first, SharedCursor)
+        return TorchDataset(feed)
 
-    @takes(TFOptions)
+    @with_keywords(TFOptions)
     def make_tf_dataset(self, options: TFOptions) -> "TFDataset":
         """Returns a tf.data.Dataset of batches, with known shapes and cardinality."""
         require("tensorflow")
-        from .._frameworks.tensorflow import TARGET, TFDataset, fit_keras_distribution
+        from .._frameworks.tensorflow import TARGET, TFDataset, check_for_keras
 
-        fit_keras_distribution(options)
+        check_for_keras(options)
         return TFDataset(self._open_feed(options, TARGET), options.output_signature)
 
 

@@ -1,23 +1,20 @@
-"""What users can ask of a reader, in any framework."""
+"""The methods that the readers of all frameworks share."""
 
 import bisect
 import copy
 from collections.abc import Mapping
-from types import TracebackType
 from typing import Any, TypeVar
 
-from .._arrays.schema import Schema
+from .._arrays import Schema
 from .classes.classes import Classes
 from .feed import Feed
 from .options import whole_number
-from .position.cursor import Point
+from .position import Position
 
-Self = TypeVar("Self", bound="Controls")
+Self = TypeVar("Self", bound="BaseReader")
 
 
-class Controls:
-    """The methods that every reader and loader has."""
-
+class BaseReader:
     _feed: Feed
 
     @property
@@ -37,22 +34,22 @@ class Controls:
 
     @property
     def steps_per_epoch(self) -> int:
-        """The batches in all of the epoch at hand. It is the same on every shard."""
-        return self._feed.settle().whole_epoch(self._feed.cursor.position)
+        """The batches in the whole current epoch. It is the same on every shard."""
+        return self._feed.sync_shard().whole_epoch(self._feed.cursor.position)
 
     @property
     def steps_left(self) -> int:
         """The batches that are left in the epoch, after those handed over."""
-        steps = self._feed.settle().steps(self._feed.cursor.epoch_start)
+        steps = self._feed.sync_shard().steps(self._feed.cursor.epoch_start)
         return len(steps) - bisect.bisect_left(steps, self._feed.cursor.position.step)
 
     def __len__(self) -> int:
-        """The batches in a whole iteration, even after a resume: Keras and others ask once for all their epochs."""
-        origin = self._feed.cursor.origin
-        return self._count(Point(origin.dataset, origin.epoch))
+        """The batches in a whole iteration, even after a resume, because Keras and others ask only once."""
+        start = self._feed.cursor.next_start
+        return self._count(Position(start.dataset, start.epoch))
 
-    def _count(self, start: Point) -> int:
-        if (count := self._feed.settle().count(start)) is None:
+    def _count(self, start: Position) -> int:
+        if (count := self._feed.sync_shard().count(start)) is None:
             raise TypeError("with num_epochs=None there is no end, and so no length; see steps_per_epoch")
         return count
 
@@ -60,14 +57,13 @@ class Controls:
         return True
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the epoch of the next iteration. In the epoch of a loaded state, it keeps the place."""
+        """Sets the epoch of the next iteration. In the epoch of a loaded state, it keeps the position."""
         self._feed.cursor.set_epoch(whole_number("epoch", epoch, 0))
 
     def state_dict(self, *, after: int | None = None) -> dict[str, Any]:
-        """Returns the place after the last batch handed over, as small JSON that is the same on every rank.
+        """Returns the position after the last batch handed over, as small JSON that is the same on every rank.
 
-        If something between here and the trainer reads ahead, pass as `after` the number of this iteration's
-        batches that have been trained on.
+        If your own code reads ahead, pass as `after` the number of this iteration's batches that were trained on.
         """
         cursor = self._feed.cursor
         return self._feed.save(cursor.position if after is None else cursor.after(whole_number("after", after, 0)))
@@ -75,31 +71,31 @@ class Controls:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Starts the next iteration from a state, saved with any number of shards and any batch size."""
         self._feed.cursor.load(self._feed.restore(state))
-        self._feed.numbering.saved = state.get("trainer_epoch")
+        self._feed.trainer_epochs.saved = state.get("trainer_epoch")
 
     @property
     def request(self) -> dict[str, Any]:
-        """What this reader began or resumed with, for all shards. `flightsrv head --request` takes it."""
-        request = self._feed.settle().at(self._feed.resumed)
+        """The request that this reader began or resumed with, for all shards. `flightsrv head --request` takes it."""
+        request = self._feed.sync_shard().at(self._feed.resumed)
         return copy.deepcopy({key: value for key, value in request.items() if key != "shard" and value is not None})
 
     def replay(self, *, epoch: int, step: int, shard: int | None = None) -> dict[str, Any]:
-        """Returns the batch of any step, by default of this shard, and reads no other.
+        """Returns the batch of any step, by default of this shard, without moving the reader.
 
-        It is a dict of NumPy arrays as they were before `transform`, and `_row` has each row's index in the dataset.
+        It is a dict of NumPy arrays from before `transform`, and `_row` has each row's index in the dataset.
         """
-        self._feed.settle()
+        self._feed.sync_shard()
         shard = self._feed.sharding.shard if shard is None else whole_number("shard", shard, 0)
         return self._feed.replay(whole_number("epoch", epoch, 0), whole_number("step", step, 0), shard)
 
     def close(self) -> None:
-        """Ends the iterations that are under way, and the hold on the dataset. Dropping the reader does so too."""
+        """Ends all running iterations, and the hold on the dataset. Dropping the reader does the same."""
         self._feed.close()
 
     def __enter__(self: Self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""Turns one served column into NumPy arrays."""
+"""Decodes one field of a served batch into NumPy arrays."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._client.batches import Lent
+from .._client import SharedBatch
 from .._errors import InputError
 from . import dtypes, layouts
-from .containers import Ragged, copy
+from .containers import Ragged, Sparse, allocate, copy
 from .dtypes import NO_FILL
 from .json_values import is_json, parse
 from .layouts import Dimension, Nested
@@ -21,26 +21,28 @@ from .schema import LENGTH, Field, Layout, Leaf
 
 Batch = dict[str, Any]
 
-_UNKNOWN_BOUND = 64  # for a probe of a map, whose longest is not recorded
+_DEFAULT_MAX_LENGTH = 64  # for a made-up batch, where the longest row is not recorded
+_MIN_VIEW_FRACTION = 256  # an array is copied if it fills less than 1/256 of its segment
+_MAX_UNALIGNED_BYTES = 4 << 10  # so few scalars are faster to copy than to align
 
 
 @dataclass(frozen=True)
 class Target:
-    """What the framework that takes the arrays can hold."""
+    """What the framework that receives the arrays can represent."""
 
-    decimals: bool = True  # or else they become float64
-    null_kinds: str = "fmMO"  # the kinds of dtype in which it can mark a null
-    cells: frozenset[str] = frozenset()  # the arrays that it takes row by row, and so can take null
-    joins: bool = False  # the features, into one matrix
+    decimals: bool = True  # if False, they become float64
+    null_kinds: str = "fmMO"  # the NumPy dtype kinds in which it can represent a null
+    cells: frozenset[str] = frozenset()  # the fields that it takes as one array for each row
+    joins: bool = False  # it concatenates the features into one matrix
 
     @property
     def holds_objects(self) -> bool:
-        """Whether it takes any of Python's values. If not, it gets JSON as text."""
+        """Whether it takes Python objects. If not, it gets JSON as text."""
         return "O" in self.null_kinds
 
 
-class Column:
-    """Decodes one leaf."""
+class FieldDecoder:
+    """Decodes one leaf into the layout that the user chose."""
 
     def __init__(self, leaf: Leaf, layout: Layout, target: Target) -> None:
         self._parses_json = is_json(leaf.kind) and target.holds_objects
@@ -51,11 +53,11 @@ class Column:
         if pa.types.is_decimal(leaf.kind) and not target.decimals:
             self.dtype = np.dtype(np.float64)
         self.layout: Layout = "dense" if layout == "padded" and not leaf.field.shape else layout
-        self._is_even = leaf.padded and layout == "padded"  # and the server sends the lengths
+        self._server_pads = leaf.padded and layout == "padded"  # it then sends the lengths too
         self.fill = dtypes.natural_fill(self.dtype) if self.dtype.kind in target.null_kinds else NO_FILL
         self._padding = dtypes.padding(leaf.kind, self.dtype)
         self._omits_nulls = layout == "sparse" or (layout == "ragged" and not leaf.field.shape)
-        self._is_plain = not leaf.members and (pa.types.is_integer(leaf.kind) or pa.types.is_floating(leaf.kind))
+        self._is_numeric = not leaf.members and (pa.types.is_integer(leaf.kind) or pa.types.is_floating(leaf.kind))
 
     def fields(self) -> Iterator[Field]:
         field = replace(self.leaf.field, numpy_dtype=self.dtype, layout=self.layout, nulls=0)
@@ -63,48 +65,48 @@ class Column:
             rank = layouts.ragged_rank(field.shape)
             field = replace(field, shape=(None,) * rank + field.shape[rank:])
         yield replace(field, shape=field.shape or (1,)) if self.layout == "sparse" else field
-        if self.layout == "padded" and not self._is_even:
+        if self.layout == "padded" and not self._server_pads:
             dynamic = field.shape.count(None)
             yield Field(self.name + LENGTH, "int32", (dynamic,) if dynamic > 1 else (), np.dtype(np.int32))
 
     @property
-    def is_plain_scalar(self) -> bool:
-        return self._is_plain and self.layout == "dense" and not self.leaf.field.shape
+    def is_numeric_scalar(self) -> bool:
+        return self._is_numeric and self.layout == "dense" and not self.leaf.field.shape
 
     @property
-    def can_point(self) -> bool:
-        """Whether `point` can decode it, in a batch where it has no null."""
+    def can_view(self) -> bool:
+        """Whether `decode_shared` can decode a batch in which the field has no null."""
         shape = self.leaf.field.shape
-        is_whole = self.layout == "dense" or self._is_even
-        return type(self) is Column and self._is_plain and None not in shape[1:] and (is_whole or None in shape)
+        is_whole = self.layout == "dense" or self._server_pads
+        return type(self) is FieldDecoder and self._is_numeric and None not in shape[1:] and (is_whole or None in shape)
 
     @property
-    def only_points(self) -> bool:
-        """Whether that is sure to move no value."""
-        return self.can_point and not self.leaf.field.nulls and (self._is_even or self.layout in ("dense", "ragged"))
+    def is_zero_copy(self) -> bool:
+        """Whether `decode_shared` always applies, and never rearranges values."""
+        return self.can_view and not self.leaf.field.nulls and (self._server_pads or self.layout in ("dense", "ragged"))
 
     @property
     def is_paddable(self) -> bool:
-        """Whether the server's padding would give the same arrays."""
-        return self.can_point and self.layout == "padded" and not self._is_even
+        """Whether padding on the server would give the same arrays."""
+        return self.can_view and self.layout == "padded" and not self._server_pads
 
-    def as_padded(self) -> list["Column"]:
-        """Returns what decodes it and its lengths once the server has padded it."""
-        even, (_, lengths) = shallow_copy(self), self.fields()
-        even._is_even = True
-        return [even, Column(Leaf(lengths, lengths.name, (), pa.int32()), "dense", Target())]
+    def as_padded(self) -> list["FieldDecoder"]:
+        """Returns the decoders of the field and of its lengths, for a stream in which the server pads it."""
+        padded, (_, lengths) = shallow_copy(self), self.fields()
+        padded._server_pads = True
+        return [padded, FieldDecoder(Leaf(lengths, lengths.name, (), pa.int32()), "dense", Target())]
 
     @property
     def fills_with_nan(self) -> bool:
         return self.fill is not NO_FILL and self.dtype.itemsize > 2 and self.dtype.kind == "f" and math.isnan(self.fill)
 
     @property
-    def has_unshown_nulls(self) -> bool:
-        """Whether the description shows that a batch would fail."""
+    def has_unfilled_nulls(self) -> bool:
+        """Whether the field is known to have nulls that its arrays cannot represent."""
         field = self.leaf.field
         return bool(field.nulls and None not in field.shape and self.fill is NO_FILL and not self._omits_nulls)
 
-    def null_error(self, others: Sequence["Column"] = ()) -> InputError:
+    def null_error(self, others: Sequence["FieldDecoder"] = ()) -> InputError:
         fills = {c.name: "" if c.dtype.hasobject else -1 if c.leaf.field.classes else 0 for c in (self, *others)}
         also = f", and so {'do' if others[1:] else 'does'} {', '.join(repr(c.name) for c in others)}" if others else ""
         if self._is_joined:
@@ -120,12 +122,12 @@ class Column:
         )
 
     def decode(self, array: pa.Array, batch: Batch) -> None:
-        """Takes numbers with no null straight from their buffers, at a fraction of the cost of `nest`."""
+        """Adds the field's arrays to `batch`. Numbers with no null take a fast path that avoids `nest`."""
         rows, shape = len(array), cast(Any, self.leaf.field.shape)
-        if self._is_plain and rows:
-            # Arrow gives no buffer for validity where there is no null.
+        if self._is_numeric and rows:
+            # Arrow has no validity buffer if there is no null.
             buffers = [buffer for buffer in array.buffers() if buffer is not None]
-            if (self.layout == "dense" or self._is_even) and len(buffers) == 1:
+            if (self.layout == "dense" or self._server_pads) and len(buffers) == 1:
                 batch[self.name] = copy(np.ndarray((rows, *shape), self.dtype, buffers[0]))
                 return
             if shape == (None,) and len(buffers) == 2 and not array.null_count:
@@ -133,25 +135,27 @@ class Column:
                 return self.arrange(Nested(rows, [offsets], np.ndarray(offsets[-1], self.dtype, buffers[1])), batch)
         self.arrange(self.nest(array), batch)
 
-    def point(self, lent: Lent, first: int, last: int, batch: Batch) -> None:
-        """Makes views of shared memory, given where the column's first and last buffers lie."""
-        rows = lent.rows
+    def decode_shared(self, shared: SharedBatch, first: int, last: int, batch: Batch) -> None:
+        """Adds views of shared memory to `batch`. `first` and `last` are the offsets of the field's buffers."""
+        rows = shared.rows
         shape: Any = self.leaf.field.shape
         if None not in shape:
-            batch[self.name] = lent.keep(np.ndarray((rows, *shape), self.dtype, lent.memory, last), not shape)
+            values = np.ndarray((rows, *shape), self.dtype, shared.memory, last)
+            batch[self.name] = _view_or_copy(shared, values, of_scalars=not shape)
             return
-        offsets, inner = np.ndarray(rows + 1, np.int32, lent.memory, first), shape[1:]
-        if self._is_even:
-            batch[self.name] = lent.keep(np.ndarray((rows, offsets.item(1), *inner), self.dtype, lent.memory, last))
+        offsets, inner = np.ndarray(rows + 1, np.int32, shared.memory, first), shape[1:]
+        if self._server_pads:
+            values = np.ndarray((rows, offsets.item(1), *inner), self.dtype, shared.memory, last)
+            batch[self.name] = _view_or_copy(shared, values)
             return
-        values = np.ndarray((offsets.item(rows), *inner), self.dtype, lent.memory, last)
+        values = np.ndarray((offsets.item(rows), *inner), self.dtype, shared.memory, last)
         if self.layout == "ragged":
-            batch[self.name] = Ragged(lent.keep(values), offsets.astype(np.int64))
+            batch[self.name] = Ragged(_view_or_copy(shared, values), offsets.astype(np.int64))
         else:
             self.arrange(Nested(rows, [offsets, *inner], values.reshape(-1)), batch)
 
     def nest(self, array: pa.Array) -> Nested:
-        """Follows the lists and structs down to the values. The server leaves no gap between lists."""
+        """Descends through lists and structs to the values. The server leaves no gaps between lists."""
         rows, members, missing = len(array), iter(self.leaf.members), None
         dimensions: list[Dimension] = []
         while True:
@@ -178,24 +182,25 @@ class Column:
                 return Nested(rows, dimensions, dtypes.to_numpy(array, self.dtype), missing)
 
     def arrange(self, nested: Nested, batch: Batch) -> None:
+        """Fills the nulls, and adds the arrays to `batch` in the field's layout."""
         if nested.missing is not None and not self._omits_nulls and nested.missing.any():
             if self.fill is NO_FILL:
                 raise self.null_error()
             nested.values = nested.values.copy()
             nested.values[nested.missing] = self.fill
-        if self.layout == "dense" or self._is_even:
+        if self.layout == "dense" or self._server_pads:
             batch[self.name] = layouts.dense(nested)
         elif self.layout == "padded":
             batch[self.name], batch[self.name + LENGTH] = layouts.padded(nested, self._padding)
         else:
             batch[self.name] = (layouts.ragged if self.layout == "ragged" else layouts.sparse)(nested)
 
-    def stretch(self, values: Any, rows: int, longest: bool) -> Nested:
-        """Makes rows of the given values whose dynamic dimensions are all at one extreme."""
+    def make_up(self, values: Any, rows: int, longest: bool) -> Nested:
+        """Makes up rows from `values`, with every dynamic dimension at its longest or at 1."""
         field = self.leaf.field
         dimensions: list[Dimension] = []
         sizes = [rows]
-        for size, bound in zip(field.shape, field.max_shape or [_UNKNOWN_BOUND] * len(field.shape), strict=True):
+        for size, bound in zip(field.shape, field.max_shape or [_DEFAULT_MAX_LENGTH] * len(field.shape), strict=True):
             extreme = max(bound, 2) if longest else 1
             dimensions.append(np.arange(math.prod(sizes) + 1) * extreme if size is None else size)
             sizes.append(extreme if size is None else size)
@@ -204,11 +209,11 @@ class Column:
         return Nested(rows, dimensions, np.resize(values, math.prod(sizes)))
 
 
-class CellColumn(Column):
-    """Gives an array for each row, and None for a null one, as pandas holds them."""
+class CellDecoder(FieldDecoder):
+    """Gives an array for each row, or None for a null row, as pandas holds them."""
 
     @property
-    def has_unshown_nulls(self) -> bool:
+    def has_unfilled_nulls(self) -> bool:
         return False
 
     def decode(self, array: pa.Array, batch: Batch) -> None:
@@ -219,8 +224,55 @@ class CellColumn(Column):
         batch[self.name] = cells
 
 
+class SparseDecoder(FieldDecoder):
+    """Decodes a vector that is stored as a struct of indices and values. A null one is empty, or all fill."""
+
+    def __init__(self, leaf: Leaf, layout: Layout, target: Target) -> None:
+        if layout == "ragged":
+            raise InputError(f'column {leaf.field.name!r} is sparse; give it the layout "sparse" or "padded"')
+        super().__init__(leaf, "sparse" if layout == "sparse" else "dense", target)
+        self._size = int(leaf.field.shape[0] or 0)
+        self._indices = FieldDecoder(replace(leaf, members=(*leaf.members[:-1], 0)), "ragged", target)
+        self._indices.dtype = np.dtype(np.int32)
+
+    def fields(self) -> Iterator[Field]:
+        yield replace(self.leaf.field, layout=self.layout, nulls=0)
+
+    def decode(self, array: pa.Array, batch: Batch) -> None:
+        indices, values = self._indices.nest(array), self.nest(array).values
+        rows = np.repeat(np.arange(len(array)), np.diff(indices.dimensions[0]))
+        shape = (len(array), self._size)
+        if self.layout == "sparse":
+            batch[self.name] = Sparse(np.stack([rows, indices.values], axis=1), copy(values), shape)
+            return
+        dense: Any = allocate(shape, self.dtype)
+        dense.fill(0)
+        dense[rows, indices.values] = values
+        for member in self.leaf.members[:-1]:
+            array = array.flatten()[member]
+        if array.null_count:
+            dense[array.is_null().to_numpy(zero_copy_only=False)] = self.fill
+        batch[self.name] = dense
+
+    def arrange(self, nested: Nested, batch: Batch) -> None:
+        """Only for made-up batches: gives each row one of the values."""
+        buffers = np.stack([np.arange(nested.rows), np.zeros(nested.rows, np.int64)], axis=1)
+        sparse = Sparse(buffers, nested.values, (nested.rows, self._size))
+        batch[self.name] = sparse if self.layout == "sparse" else sparse.to_dense()
+
+    def make_up(self, values: Any, rows: int, longest: bool) -> Nested:
+        return Nested(rows, [], np.resize(np.asarray(values, self.dtype), rows))
+
+
+def _view_or_copy(shared: SharedBatch, view: NDArray[Any], of_scalars: bool = False) -> NDArray[Any]:
+    """Copies a small array, such as labels that a loop collects, so that it does not hold a whole segment."""
+    if shared.may_view and view.nbytes * _MIN_VIEW_FRACTION > len(shared.memory):
+        return view
+    return view.copy() if of_scalars and view.nbytes <= _MAX_UNALIGNED_BYTES else copy(view)
+
+
 def as_cells(array: Any) -> NDArray[Any]:
-    """Returns an array of one dimension."""
+    """Returns a one-dimensional array with an element for each row."""
     if isinstance(array, Ragged):
         return np.fromiter((as_cells(row) if isinstance(row, Ragged) else row for row in array), object, len(array))
     return np.fromiter(array, object, len(array)) if array.ndim > 1 else np.asarray(array)

@@ -1,29 +1,31 @@
-"""The saved form of a reader's place. Users keep it in checkpoints, so it is a format."""
+"""Saves a reader's position as JSON. Users keep it in checkpoints, so every earlier form must still load."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..._client.calls import JSON
+import pyarrow as pa
+
+from ..._client import JSON
 from ..._errors import InputError
-from .cursor import PAST_THE_END, Point
+from .cursor import PAST_THE_END, Position
 
 _FORMAT = 1
 _ORDER_KEYS = ("seed", "shuffle", "shuffle_window")
 
 
-def save(point: Point, name: str, request: JSON, view: JSON, number: int | None, digests: JSON) -> JSON:
-    if point.step == PAST_THE_END:
-        point = Point(point.dataset, point.epoch + 1, rolled=True)
+def save(position: Position, name: str, request: JSON, view: JSON, number: int | None, digests: JSON) -> JSON:
+    if position.step == PAST_THE_END:
+        position = Position(position.dataset, position.epoch + 1, ends_epoch=True)
     return {
         "format": _FORMAT,
-        "dataset": point.dataset,
+        "dataset": position.dataset,
         "name": name,
-        "epoch": point.epoch,
-        "step": point.step,
-        "resume": point.resume and dict(point.resume),
-        "epochs_done": point.lap,
-        "between_epochs": point.rolled,
+        "epoch": position.epoch,
+        "step": position.step,
+        "resume": position.resume and dict(position.resume),
+        "epochs_done": position.epochs_done,
+        "between_epochs": position.ends_epoch,
         **{key: request[key] for key in _ORDER_KEYS},
         **({"mix": copy.deepcopy(request["mix"])} if "mix" in request else {}),
         **({"view": copy.deepcopy(view)} if view else {}),
@@ -34,14 +36,9 @@ def save(point: Point, name: str, request: JSON, view: JSON, number: int | None,
 
 
 def dataset_of(state: Any) -> str:
-    kinds: dict[str, Any] = {
-        "format": int,
-        "dataset": str,
-        "epoch": int,
-        "step": int,
-        "epochs_done": int,
-        "resume": Mapping | None,
-    }
+    """Checks the form of a state, and returns its dataset's id."""
+    kinds: JSON = dict.fromkeys(("format", "epoch", "step", "epochs_done"), int)
+    kinds |= {"dataset": str, "resume": Mapping | None}
     if isinstance(state, Mapping) and isinstance(state.get("format"), int) and state["format"] > _FORMAT:
         raise InputError(f"the state has format {state['format']}, newer than {_FORMAT}; upgrade flightsrv")
     if not isinstance(state, Mapping) or not all(isinstance(state.get(key, ...), kinds[key]) for key in kinds):
@@ -58,7 +55,18 @@ def check_classes(state: Mapping[str, Any], digests: JSON) -> None:
             )
 
 
-def load(state: Mapping[str, Any], request: JSON, view: JSON) -> Point:
+def columns_agree(earlier: pa.Schema, numberings: Iterable[JSON], schema: pa.Schema, digests: JSON) -> bool:
+    """Returns whether the values of an earlier dataset mean the same as the reader's."""
+    is_renumbered = any(digests.get(n["field"], n["digest"]) != n["digest"] for n in numberings)
+    return not is_renumbered and all(_meaning(field) == _meaning(schema.field(field.name)) for field in earlier)
+
+
+def _meaning(field: pa.Field) -> list[Any]:
+    inner = [_meaning(field.type.field(i)) for i in range(field.type.num_fields)]
+    return [field.type, *map((field.metadata or {}).get, (b"flightsrv.classes", b"flightsrv.sparse_size")), *inner]
+
+
+def load(state: Mapping[str, Any], request: JSON, view: JSON) -> Position:
     dataset = dataset_of(state)
     if any(value != request.get(key) and view != state["view"] for key, value in state.get("view", {}).items()):
         raise InputError(
@@ -73,6 +81,6 @@ def load(state: Mapping[str, Any], request: JSON, view: JSON) -> Point:
                 f"the state was saved with {key}={state.get(key)!r}, not {request[key]!r}; give the reader that"
             )
     resume = state["resume"] and dict(state["resume"])
-    return Point(
+    return Position(
         dataset, state["epoch"], state["step"], resume, state["epochs_done"], bool(state.get("between_epochs"))
     )
