@@ -8,7 +8,7 @@ import (
 )
 
 // DType names the type of a column's elements, such as "float32" or "timestamp[us, tz=UTC]".
-// Manifests store these names, so they are spelled here and not by the Arrow library.
+// Manifests store these names, so they must not change with the Arrow library.
 type DType string
 
 // Some dtypes. [DTypeOf] names the others.
@@ -20,7 +20,7 @@ const (
 	Float64 DType = "float64"
 	String  DType = "string"
 	Binary  DType = "binary"
-	JSON    DType = "json" // text that spells any JSON value, served as arrow.json
+	JSON    DType = "json" // the text of any JSON value, served as arrow.json
 	Struct  DType = "struct"
 	Map     DType = "map"
 )
@@ -68,7 +68,7 @@ const (
 	fixedBinaryFormat = "fixed_size_binary[%d]"
 )
 
-// DTypeOf names a type that has no children, if Parquet can hold it.
+// DTypeOf returns the dtype of a type without children, and whether Parquet can store it.
 func DTypeOf(t arrow.DataType) (DType, bool) {
 	switch t := t.(type) {
 	case *arrow.StringViewType:
@@ -142,6 +142,9 @@ func (d DType) IsInteger() bool {
 	t, ok := plainTypes[d]
 	return ok && arrow.IsInteger(t.ID())
 }
+
+// IsSigned reports whether d is a signed integer.
+func (d DType) IsSigned() bool { return d.IsInteger() && d[0] != 'u' }
 
 // IsFloat reports whether d is a float of any width.
 func (d DType) IsFloat() bool { return d == "float16" || d == "float32" || d == "float64" }

@@ -1,7 +1,7 @@
 // Package schema describes a column as a dtype and a shape, and translates that from and to Arrow.
 //
-// Start with [Field], of which a cached dataset has one for each column. [FromArrow] gives the fields
-// of a source, [Unify] those of several, and [Wire] the Arrow schema in which they are served.
+// A cached dataset has one [Field] for each column. [FromArrow] returns the fields of a source, [Unify] merges those of
+// several sources, and [Wire] returns the Arrow schema in which they are served.
 package schema
 
 import (
@@ -28,7 +28,7 @@ type Field struct {
 	DType      DType       `json:"dtype"`
 	Shape      Shape       `json:"shape"`
 	MaxShape   Shape       `json:"max_shape,omitzero"` // set if a dimension is dynamic
-	Lengths    []Histogram `json:"lengths,omitzero"`   // of each dynamic dimension that a row shows
+	Lengths    []Histogram `json:"lengths,omitzero"`   // of each dynamic dimension that has any list
 	Nullable   bool        `json:"nullable"`
 	Nulls      int64       `json:"nulls"`                // values that are null as a whole
 	InnerNulls int64       `json:"inner_nulls,omitzero"` // null lists and elements inside arrays
@@ -36,13 +36,13 @@ type Field struct {
 	Storage    Storage     `json:"storage,omitzero"`
 	Extension  *Extension  `json:"extension,omitzero"`
 	Classes    []string    `json:"classes,omitzero"`     // the name of each value of a label
-	SparseSize int         `json:"sparse_size,omitzero"` // of the vectors that a struct of indices and values stands for
+	SparseSize int         `json:"sparse_size,omitzero"` // the dense length, if the struct is a sparse vector
 	Fields     []Field     `json:"fields,omitzero"`      // a struct's fields, or a map's key and value
 
 	Padded bool `json:"-"` // served with one shape in each batch
 }
 
-// Histogram is the stored form of a protocol.Histogram. It is hashed into ids, so it cannot grow as that may.
+// Histogram is the stored form of a protocol.Histogram. It is a separate type because ids depend on its JSON.
 type Histogram struct {
 	Dim    int     `json:"dim"`
 	Min    int     `json:"min"`
@@ -59,8 +59,8 @@ type Extension struct {
 	Metadata []byte `json:"metadata,omitempty"`
 }
 
-// Storage is the form that an array takes in Parquet. Parquet spends four bytes on an 8- or
-// 16-bit integer, so arrays of those are stored as bytes wherever their shapes allow.
+// Storage is how an array is stored in Parquet. Parquet uses four bytes for an 8- or 16-bit integer, so arrays of those
+// are stored as bytes if their shapes allow it.
 type Storage string
 
 // The forms of storage.
@@ -78,6 +78,14 @@ func (f Field) Bounds() Shape {
 	return f.Shape
 }
 
+// ListDepth returns how many levels of lists enclose the elements. A map counts as a list of entries.
+func (f Field) ListDepth() int {
+	if f.DType == Map {
+		return len(f.Shape) + 1
+	}
+	return len(f.Shape)
+}
+
 // TypeName returns the dtype, with the shape if there is one.
 func (f Field) TypeName() string {
 	if len(f.Shape) == 0 {
@@ -86,7 +94,7 @@ func (f Field) TypeName() string {
 	return fmt.Sprintf("%s of shape %s", f.DType, f.Shape)
 }
 
-// Stored returns the field that Parquet holds in place of f.
+// Stored returns the field as Parquet stores it.
 func (f Field) Stored() Field {
 	switch f.Storage {
 	case Bytes:
@@ -148,7 +156,7 @@ func Paths(fields []Field) (all []string) {
 	return all
 }
 
-// Clone copies fields deeply enough that assigning to them through All leaves the originals alone.
+// Clone copies fields and the fields inside them. Their other slices are shared.
 func Clone(fields []Field) []Field {
 	fields = slices.Clone(fields)
 	for i := range fields {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // The limits of a dataset.
@@ -14,12 +16,12 @@ const (
 	MaxDepth     = 32      // a column's dimensions and nested structs, counted together
 	MaxColumns   = 1 << 16 // with the fields inside them
 	MaxRowBytes  = 1 << 30
-	MaxPathBytes = 4096 // the names of a nested field and of those around it, in JSON and NumPy
+	MaxPathBytes = 4096 // the length of a nested field's path, in JSON and NumPy sources
 )
 
 const jsonExtension = "arrow.json"
 
-// ErrManyColumns is said of a source that is over the limit.
+// ErrManyColumns is the error for a source with more than MaxColumns.
 var ErrManyColumns = fmt.Errorf("it has over %d columns and fields, which is the limit; write them as arrays", MaxColumns)
 
 // FromArrow returns the fields of a source's schema. Every kind of list and tensor becomes
@@ -55,7 +57,7 @@ func fromArrowFields(parent Path, sources []arrow.Field, depth int) ([]Field, er
 	return fields, nil
 }
 
-// setType peels the dimensions off source until it reaches the elements.
+// setType sets f's shape and dtype, by unwrapping source one list or encoding at a time.
 func (f *Field) setType(path Path, source arrow.Field, depth int) (err error) {
 	if depth+len(f.Shape) > MaxDepth {
 		return fmt.Errorf("column %q is nested more than %d deep; flatten it", path, MaxDepth)
@@ -95,7 +97,7 @@ func (f *Field) setType(path Path, source arrow.Field, depth int) (err error) {
 	}
 	var ok bool
 	if f.DType, ok = DTypeOf(storage); !ok {
-		return fmt.Errorf("column %q has the type %s, which Parquet cannot hold; cast it, or leave it out with --columns", path, storage)
+		return fault.Errorf("column %q has the type %s, which Parquet cannot hold; cast it, or leave it out with %s", path, storage, fault.Option("columns"))
 	}
 	if extension != nil && extension.Name == jsonExtension && f.DType.IsText() {
 		f.DType = JSON

@@ -15,7 +15,7 @@ const (
 
 // Tensor describes a source field of one of Arrow's canonical tensor extensions.
 type Tensor struct {
-	Shape       Shape // in the order of storage; dynamic where rows give their own
+	Shape       Shape // before permutation; dynamic where each row has its own size
 	Permutation []int // dimension i of a row is dimension Permutation[i] of its storage
 	Element     arrow.Field
 }
@@ -85,7 +85,7 @@ func variableStorage(storage arrow.DataType, uniform *Shape) (arrow.DataType, Sh
 	return nil, nil
 }
 
-// Permute reorders values that are given for each dimension of the storage into a row's order.
+// Permute reorders one value for each dimension, from stored order to a row's order.
 func (t *Tensor) Permute(stored []int) []int {
 	if t.Permutation == nil {
 		return stored

@@ -37,7 +37,7 @@ func unifyFields(parent Path, a, b []Field) (_ []Field, err error) {
 }
 
 func unify(path Path, a, b Field) (f Field, err error) {
-	// Nulls fit any type, and so do lists that hold nothing else.
+	// A null fits any type, and a list of nulls fits any list.
 	fitsIn := func(a, b Field) bool { return a.DType == Null && len(a.Shape) <= len(b.Shape) }
 	switch f = a; {
 	case fitsIn(b, a):
@@ -69,7 +69,7 @@ func unify(path Path, a, b Field) (f Field, err error) {
 	return f, err
 }
 
-// Wider returns the dtype for the values of both a and b, or "". The largest 64-bit values may yet not fit in it.
+// Wider returns a dtype for the values of both a and b, or "". The largest 64-bit values may not fit in it.
 func Wider(a, b DType) DType {
 	if b.Width() > a.Width() || b == "large_"+a {
 		a, b = b, a
@@ -78,7 +78,7 @@ func Wider(a, b DType) DType {
 	case a == b, a == "large_"+b, a.IsFloat() && b.IsFloat():
 		return a
 	case a.IsInteger() && b.IsInteger():
-		if signed := arrow.IsSignedInteger(a.Arrow().ID()); signed == arrow.IsSignedInteger(b.Arrow().ID()) || (signed && a.Width() > b.Width()) {
+		if a.IsSigned() == b.IsSigned() || (a.IsSigned() && a.Width() > b.Width()) {
 			return a
 		}
 		return DType(fmt.Sprint("int", min(16*a.Width(), 64)))
@@ -113,7 +113,7 @@ func widerType(a, b arrow.DataType) arrow.DataType {
 	return nil
 }
 
-// Converts reports whether values of one dtype can become the other's, where they fit.
+// Converts reports whether one dtype can be converted to another. Single values may still not fit.
 func Converts(from, to DType) bool {
 	return from == Null || (from == Bool && to.IsNumber()) || (from.IsBytes() && to.IsBytes() && to != JSON) || Wider(from, to) != ""
 }

@@ -47,7 +47,7 @@ func (f Field) wire() arrow.Field {
 			extension = &Extension{Name: jsonExtension}
 		}
 		for _, n := range slices.Backward(f.Shape) {
-			element := arrow.Field{Name: "item", Type: t, Nullable: true, Metadata: arrow.NewMetadata(extension.addTo(nil, nil))}
+			element := arrow.Field{Name: "item", Type: t, Nullable: true, Metadata: arrow.NewMetadata(extension.appendMetadata(nil, nil))}
 			if extension = nil; n == Dynamic {
 				t = arrow.ListOfField(element)
 			} else {
@@ -70,11 +70,11 @@ func (f Field) wire() arrow.Field {
 	if f.SparseSize > 0 {
 		keys, values = append(keys, protocol.SparseSizeKey), append(values, strconv.Itoa(f.SparseSize))
 	}
-	return arrow.Field{Name: f.Name, Type: t, Nullable: f.Nullable, Metadata: arrow.NewMetadata(extension.addTo(keys, values))}
+	return arrow.Field{Name: f.Name, Type: t, Nullable: f.Nullable, Metadata: arrow.NewMetadata(extension.appendMetadata(keys, values))}
 }
 
-// addTo appends the metadata of an extension, which may be nil.
-func (e *Extension) addTo(keys, values []string) (_, _ []string) {
+// appendMetadata appends the extension's keys and values, unless e is nil.
+func (e *Extension) appendMetadata(keys, values []string) (_, _ []string) {
 	if e == nil {
 		return keys, values
 	}

@@ -27,7 +27,7 @@ func NewRules(fields []schema.Field, declared map[string]schema.Shape) (*Rules, 
 		if f == nil {
 			return nil, fmt.Errorf("a shape is declared for %q, but there is no such column; %s", name, suggest.Among(name, "columns", schema.Paths(fields)))
 		}
-		if reason := misfit(*f, shape); reason != "" {
+		if reason := whyImpossible(*f, shape); reason != "" {
 			return nil, fmt.Errorf("column %q, of shape %s, cannot take the shape %s: %s", name, f.Shape, shape, reason)
 		}
 		if len(shape) > 0 {
@@ -37,7 +37,7 @@ func NewRules(fields []schema.Field, declared map[string]schema.Shape) (*Rules, 
 	return r, nil
 }
 
-func misfit(f schema.Field, shape schema.Shape) (reason string) {
+func whyImpossible(f schema.Field, shape schema.Shape) (reason string) {
 	first := slices.Index(shape, schema.Dynamic)
 	switch {
 	case len(shape) > schema.MaxDepth || schema.Size(shape) > math.MaxInt32:
@@ -54,17 +54,17 @@ func misfit(f schema.Field, shape schema.Shape) (reason string) {
 	return ""
 }
 
-// conform returns v with the declared shape, or names the first row that does not fit it.
-func conform(v *vector.Vector, rank int, declared schema.Shape) (*vector.Vector, error) {
+// applyShape returns v with the declared shape, or an error for the first row that does not fit it.
+func applyShape(v *vector.Vector, rank int, declared schema.Shape) (*vector.Vector, error) {
 	if rank != len(declared) {
-		reshaped, misfit := v.Reshape(rank, declared)
+		reshaped, bad := v.Reshape(rank, declared)
 		if reshaped == nil {
-			return nil, mismatch(v, misfit, declared)
+			return nil, mismatch(v, bad, declared)
 		}
 		return reshaped, nil
 	}
 	for a := range v.Arrays(rank) {
-		for d, n := range declared[:a.Shown] {
+		for d, n := range declared[:a.Depth] {
 			if n != schema.Dynamic && n != a.Shape[d] {
 				return nil, mismatch(v, a, declared)
 			}

@@ -10,14 +10,14 @@ import (
 
 // Codec translates a leaf's values between their form in a vector and in a page.
 type Codec struct {
-	width  int // of a value in a vector; for strings a value is one byte
-	change change
+	width      int // of a value in a vector; for strings a value is one byte
+	conversion conversion
 }
 
-type change uint8
+type conversion uint8
 
 const (
-	verbatim change = iota
+	verbatim conversion = iota
 	packBits
 	signExtend // to Parquet's smallest integer, of four bytes
 	zeroExtend
@@ -28,18 +28,18 @@ const (
 // Width returns the bytes that Decode writes for each value.
 func (c Codec) Width() int { return c.width }
 
-// Verbatim reports whether a page holds the values just as a vector does.
-func (c Codec) Verbatim() bool { return c.change == verbatim }
+// Verbatim reports whether values have the same bytes in a page as in a vector.
+func (c Codec) Verbatim() bool { return c.conversion == verbatim }
 
 // encode returns values as a page holds them. It may use and grow scratch.
 func (c Codec) encode(scratch *[]byte, values []byte) []byte {
-	if c.change == verbatim {
+	if c.conversion == verbatim {
 		return values
 	}
 	dst := (*scratch)[:0]
 	for i := range len(values) / c.width {
 		value := values[i*c.width:][:c.width]
-		switch c.change {
+		switch c.conversion {
 		case packBits:
 			if i%8 == 0 {
 				dst = append(dst, 0)
@@ -60,15 +60,15 @@ func (c Codec) encode(scratch *[]byte, values []byte) []byte {
 	return dst
 }
 
-// Decode fills dst with a page's values, from the one at start on.
+// Decode fills dst with a page's values, beginning with the value at index start.
 func (c Codec) Decode(dst, page []byte, start int) {
 	w := c.width
-	if c.change == verbatim {
+	if c.conversion == verbatim {
 		copy(dst, page[start*w:][:len(dst)])
 		return
 	}
 	for i := start; len(dst) > 0; i, dst = i+1, dst[w:] {
-		switch c.change {
+		switch c.conversion {
 		case packBits:
 			dst[0] = page[i/8] >> (i % 8) & 1
 		case signExtend, zeroExtend:
@@ -99,7 +99,7 @@ func checkRange(f *schema.Field, v *vector.Vector) error {
 		return nil
 	}
 	c := leafTypeOf(f.DType).codec
-	if c.change != secondsToMillis {
+	if c.conversion != secondsToMillis {
 		return nil
 	}
 	limit, elements := int64(math.MaxInt64>>(64-8*c.width))/1000, v.Elements(len(f.Shape))

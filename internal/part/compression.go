@@ -9,7 +9,7 @@ import (
 // Compression is how a part's pages are compressed.
 type Compression string
 
-// The choices. Only a part with None can be read where it lies.
+// The choices. Only an uncompressed part can be read in place.
 const (
 	None Compression = ""
 	Zstd Compression = "zstd"
@@ -23,7 +23,7 @@ func (c Compression) codec() int32 {
 	return 0
 }
 
-// The settings are part of an id. They are valid, so neither call fails.
+// Datasets' ids depend on these settings. They are valid, so neither call fails.
 var (
 	encoder = sync.OnceValue(func() *zstd.Encoder {
 		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedDefault), zstd.WithWindowSize(1<<20),

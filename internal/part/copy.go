@@ -8,12 +8,12 @@ import (
 	"slices"
 )
 
-// A copy is one block, made fit for a Reader when its part is compressed or far away:
+// A copy is a local, uncompressed form of one block of a remote or compressed part:
 //
-//	PAR1  the values of each page  the guides  a page table  the table's checksum  PAR1
+//	PAR1  the values of each page  the row directories  a page table  the table's checksum  PAR1
 //
-// It has checksums of its own, so one that has rotted is told from a damaged part. Copies outlive
-// releases, so the last is masked with the form's version and with the block's own checksum.
+// It has checksums of its own, so a corrupt copy is not mistaken for a damaged part. Copies outlive
+// releases, so the table's checksum is masked with copyVersion and the original block's checksum.
 
 const (
 	copyVersion = 1
@@ -22,7 +22,7 @@ const (
 
 func (b Block) copyMask() uint32 { return b.TableCRC + copyVersion }
 
-// CopySize returns the most that the copy of a block takes.
+// CopySize returns an upper bound on the size of a block's copy.
 func (b Block) CopySize() int64 { return int64(len(magic)+copyTail) + b.Bytes + b.TableSize }
 
 // OpenCopy returns a Reader whose block 0 is the copy of a part's block.
@@ -37,28 +37,28 @@ func OpenCopy(layout *Layout, info Info, block int, data []byte) (*Reader, error
 	return NewReader(layout, Info{SHA256: info.SHA256, Size: int64(len(data)), TailCRC: tail, Blocks: []Block{b}}, data)
 }
 
-// WriteCopy makes the copy of a block from two reads, and holds one page at a time. It checks all
-// that it reads, and it reads the part's ends with the blocks beside them.
+// WriteCopy writes the copy of a block. It makes two reads, verifies them, and holds one page at a time. With the first
+// block it also verifies the part's header, and with the last its footer.
 func WriteCopy(dst io.Writer, layout *Layout, info Info, block int, source Source) error {
 	b, start := info.Blocks[block], info.starts()[block]
 	chunks, err := fetchTable(layout, info, block, start, source)
 	if err != nil {
 		return err
 	}
-	lead := int64(0)
+	magicSize := int64(0)
 	if block == 0 {
-		lead = start
+		magicSize = start
 	}
-	body, err := source(start-lead, lead+b.Size-b.TableSize)
+	body, err := source(start-magicSize, magicSize+b.Size-b.TableSize)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
 	c := &copier{info: info, in: bufio.NewReaderSize(body, 64<<10), out: bufio.NewWriterSize(dst, 64<<10)}
-	if head, err := c.next(uint32(lead)); err != nil {
+	if head, err := c.next(uint32(magicSize)); err != nil {
 		return err
-	} else if lead > 0 && string(head) != magic {
-		return info.Damaged(errEnds)
+	} else if magicSize > 0 && string(head) != magic {
+		return info.Damaged(errBadEnds)
 	}
 	return c.copy(chunks, b.copyMask())
 }
@@ -74,7 +74,7 @@ func fetchTable(layout *Layout, info Info, block int, start int64, source Source
 		return nil, err
 	}
 	if tail := data[b.TableSize:]; len(tail) > 0 && checksum(0, tail) != info.TailCRC {
-		return nil, info.Damaged(errEnds)
+		return nil, info.Damaged(errBadEnds)
 	}
 	return parseTable(layout, info, block, start, data[:b.TableSize])
 }
@@ -94,22 +94,22 @@ func (c *copier) next(n uint32) ([]byte, error) {
 }
 
 func (c *copier) copy(chunks []Chunk, mask uint32) error {
-	type sums struct{ stored, copied uint32 }
-	var pages []sums
+	type pageCRCs struct{ stored, copied uint32 }
+	var crcs []pageCRCs
 	_, _ = c.out.WriteString(magic)
 	for _, chunk := range chunks {
 		for j := range chunk.pages {
-			slot := &chunk.pages[j]
-			page, err := c.next(slot.pageSize)
+			p := &chunk.pages[j]
+			data, err := c.next(p.pageSize)
 			if err != nil {
 				return err
 			}
-			values, err := slot.values(page, &c.decoded)
+			values, err := p.values(data, &c.decoded)
 			if err != nil {
 				return c.info.Damaged(err)
 			}
 			_, _ = c.out.Write(values)
-			pages = append(pages, sums{checksum(0, page), checksum(0, values)})
+			crcs = append(crcs, pageCRCs{checksum(0, data), checksum(0, values)})
 		}
 	}
 
@@ -117,30 +117,30 @@ func (c *copier) copy(chunks []Chunk, mask uint32) error {
 	for _, chunk := range chunks {
 		table = le.AppendUint32(table, uint32(chunk.Shift))
 		for j := range chunk.pages {
-			slot, page := &chunk.pages[j], pages[0]
-			guide, err := c.next(slot.guideSize)
+			p, page := &chunk.pages[j], crcs[0]
+			directory, err := c.next(p.directorySize)
 			if err != nil {
 				return err
 			}
-			if checksum(page.stored, guide) != slot.crc {
-				return c.info.badPage(slot)
+			if checksum(page.stored, directory) != p.crc {
+				return c.info.badPage(p)
 			}
-			_, _ = c.out.Write(guide)
-			entry := tableEntry{pageSize: slot.valuesSize, valuesSize: slot.valuesSize, guideSize: slot.guideSize, crc: checksum(page.copied, guide)}
-			table, pages = entry.appendTo(table, None), pages[1:]
+			_, _ = c.out.Write(directory)
+			entry := tableEntry{pageSize: p.valuesSize, valuesSize: p.valuesSize, directorySize: p.directorySize, crc: checksum(page.copied, directory)}
+			table, crcs = entry.appendTo(table, None), crcs[1:]
 		}
 	}
 	_, _ = c.out.Write(append(le.AppendUint32(table, checksum(0, table)^mask), magic...))
 	return c.out.Flush()
 }
 
-// values may see a page before its checksum does, so it lets nothing grow past what the table says.
-func (slot *pageSlot) values(page []byte, decoded *[]byte) (_ []byte, err error) {
-	if slot.packedSize > 0 {
-		*decoded = slices.Grow((*decoded)[:0], int(slot.plainSize))
-		if page, err = decoder().DecodeAll(page[slot.pageSize-slot.packedSize:], *decoded); err != nil || len(page) != int(slot.plainSize) {
-			return nil, fmt.Errorf("the page at byte %d cannot be decompressed", slot.offset)
+// values returns a page's values. The page may be unverified, so decompression is limited to the size in the table.
+func (p *storedPage) values(data []byte, decoded *[]byte) (_ []byte, err error) {
+	if p.zstdSize > 0 {
+		*decoded = slices.Grow((*decoded)[:0], int(p.rawSize))
+		if data, err = decoder().DecodeAll(data[p.pageSize-p.zstdSize:], *decoded); err != nil || len(data) != int(p.rawSize) {
+			return nil, fmt.Errorf("the page at byte %d cannot be decompressed", p.offset)
 		}
 	}
-	return page[len(page)-int(slot.valuesSize):], nil
+	return data[len(data)-int(p.valuesSize):], nil
 }

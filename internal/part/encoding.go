@@ -8,11 +8,11 @@ import (
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 )
 
-// minRun is the shortest run that is worth its own header.
+// Runs shorter than minRun are bit-packed.
 const minRun = 16
 
 // levelEncoder writes levels in Parquet's hybrid of run-length encoding and bit packing.
-// It takes runs, so a long list costs no more time than a short one.
+// Its input is runs, so a long list takes no longer than a short one.
 type levelEncoder struct {
 	width    int // bits in a level
 	out      []byte
@@ -34,7 +34,7 @@ func (e *levelEncoder) add(level, n int) {
 }
 
 func (e *levelEncoder) endRun() {
-	literal := -len(e.literals) & 7 // packed levels come in eights
+	literal := -len(e.literals) & 7 // bit-packed levels come in groups of eight
 	if e.run < literal+minRun {
 		literal = e.run
 	}
@@ -83,8 +83,8 @@ func appendPacked(dst []byte, values []uint32, width int) []byte {
 	return dst
 }
 
-// appendLengths appends lengths [lo, hi) as DELTA_BINARY_PACKED. Unlike PLAIN, which puts a
-// length before each value, this keeps the values together and spends almost nothing on equal ones.
+// appendLengths appends lengths [lo, hi) as DELTA_BINARY_PACKED. PLAIN would put a length before each value; this keeps
+// the values contiguous, and equal lengths take almost no room.
 func appendLengths(dst []byte, lengths *vector.Lengths, lo, hi int) []byte {
 	const blockSize, miniSize = 128, 32
 	dst = binary.AppendUvarint(dst, blockSize)

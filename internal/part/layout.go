@@ -15,8 +15,8 @@ import (
 // dtypeKey is in the Arrow metadata of an array that is stored as bytes.
 const dtypeKey = "flightsrv.dtype"
 
-// Layout is the Parquet schema of a dataset's parts. It takes from the fields only their names,
-// dtypes, ranks and storage, so that parts can be written before shapes and nulls are known.
+// Layout is the Parquet schema of a dataset's parts. It uses only the fields' names, dtypes, ranks and storage, so
+// parts can be written before shapes and nulls are known.
 type Layout struct {
 	fields    []schema.Field
 	elements  list // the SchemaElements, depth first
@@ -31,7 +31,7 @@ type leaf struct {
 	kinds []vector.Kind // of the vectors from the top-level column down
 }
 
-// NewLayout lays out fields.
+// NewLayout returns the layout that stores fields.
 func NewLayout(fields []schema.Field) *Layout {
 	l := &Layout{fields: fields, elements: list{groupElement("schema", nil, len(fields), annotation{})}}
 	for _, f := range fields {
@@ -77,7 +77,7 @@ func (l *Layout) add(parent list, f schema.Field, repetition int32) {
 	}
 }
 
-// arrowSchema is the footer's note to Arrow readers, which gives them time zones and durations.
+// arrowSchema returns the footer's ARROW:schema, from which Arrow readers get time zones and durations.
 func (l *Layout) arrowSchema() string {
 	s := arrow.NewSchema(arrowFields(l.fields), nil)
 	return base64.StdEncoding.EncodeToString(flight.SerializeSchema(s, memory.DefaultAllocator))

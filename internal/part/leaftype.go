@@ -20,12 +20,12 @@ const (
 	typeFixedBytes
 )
 
-// leafType says how a dtype is held in Parquet.
+// leafType says how a dtype is stored in Parquet.
 type leafType struct {
 	physical int32
 	annotation
 	precision, scale int32          // of a decimal
-	readsAs          arrow.DataType // what Arrow readers should make of it, if not the dtype itself
+	readsAs          arrow.DataType // the type in the footer's Arrow schema
 	codec            Codec
 }
 
@@ -43,7 +43,7 @@ func leafTypeOf(d schema.DType) leafType {
 	case *arrow.NullType:
 		leaf.physical, leaf.annotation = typeInt32, asNull
 	case *arrow.BooleanType:
-		leaf.physical, leaf.codec.change = typeBoolean, packBits
+		leaf.physical, leaf.codec.conversion = typeBoolean, packBits
 	case *arrow.Float16Type:
 		leaf.annotation = asFloat16
 	case *arrow.Float32Type:
@@ -59,7 +59,7 @@ func leafTypeOf(d schema.DType) leafType {
 		leaf.precision, leaf.scale = t.GetPrecision(), t.GetScale()
 		leaf.annotation = asDecimal(leaf.precision, leaf.scale)
 		if width > 8 {
-			leaf.codec.change = reverseBytes
+			leaf.codec.conversion = reverseBytes
 		} else {
 			leaf.readsAs = &arrow.Decimal128Type{Precision: leaf.precision, Scale: leaf.scale}
 		}
@@ -67,7 +67,7 @@ func leafTypeOf(d schema.DType) leafType {
 		leaf.annotation = asDate
 	case *arrow.Date64Type:
 		leaf.readsAs = &arrow.TimestampType{Unit: arrow.Millisecond}
-		leaf.annotation = asTimestamp(millis, false)
+		leaf.annotation = asTimestamp(arrow.Millisecond, false)
 	case *arrow.Time32Type:
 		leaf.readsAs = arrow.FixedWidthTypes.Time32ms
 		leaf.annotation = asTime(leaf.timeUnit(t.Unit))
@@ -79,7 +79,7 @@ func leafTypeOf(d schema.DType) leafType {
 	case *arrow.DurationType: // a bare integer, as pyarrow writes it
 	default:
 		if d.IsInteger() {
-			leaf.setInteger(width, arrow.IsSignedInteger(t.ID()))
+			leaf.setInteger(width, d.IsSigned())
 		} else {
 			leaf.physical, leaf.readsAs = typeFixedBytes, &arrow.FixedSizeBinaryType{ByteWidth: width}
 		}
@@ -88,12 +88,12 @@ func leafTypeOf(d schema.DType) leafType {
 	return leaf
 }
 
-// timeUnit returns the unit in which times are stored, and has the codec turn seconds into it.
-func (leaf *leafType) timeUnit(unit arrow.TimeUnit) timeUnit {
+// timeUnit returns the unit in which times are stored. For seconds, it sets the codec to convert them.
+func (leaf *leafType) timeUnit(unit arrow.TimeUnit) arrow.TimeUnit {
 	if unit == arrow.Second {
-		leaf.codec.change = secondsToMillis
+		leaf.codec.conversion = secondsToMillis
 	}
-	return map[arrow.TimeUnit]timeUnit{arrow.Second: millis, arrow.Millisecond: millis, arrow.Microsecond: micros, arrow.Nanosecond: nanos}[unit]
+	return max(unit, arrow.Millisecond)
 }
 
 func (leaf *leafType) setInteger(width int, signed bool) {
@@ -101,8 +101,8 @@ func (leaf *leafType) setInteger(width int, signed bool) {
 		leaf.annotation = asInteger(width, signed)
 	}
 	if width < 4 {
-		if leaf.physical, leaf.codec.change = typeInt32, zeroExtend; signed {
-			leaf.codec.change = signExtend
+		if leaf.physical, leaf.codec.conversion = typeInt32, zeroExtend; signed {
+			leaf.codec.conversion = signExtend
 		}
 	}
 }

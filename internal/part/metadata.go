@@ -1,5 +1,7 @@
 package part
 
+import "github.com/apache/arrow-go/v18/arrow"
+
 // This file builds the structures of parquet.thrift. Comments give its names for the field ids.
 
 // Values of its enums.
@@ -11,8 +13,7 @@ const (
 	dataPageV2 int32 = 3
 )
 
-// annotation is a LogicalType, and the ConvertedType that tells older readers the same.
-// Either may be nil.
+// annotation is a LogicalType, and the equivalent ConvertedType for older readers. Either may be nil.
 type annotation struct{ logical, converted any }
 
 var (
@@ -36,23 +37,19 @@ func asInteger(width int, signed bool) annotation {
 	return annotation{object{10: object{1: int8(8 * width), 2: signed}}, converted}
 }
 
-// timeUnit is the id of one of TimeUnit's fields.
-type timeUnit int
-
-const millis, micros, nanos timeUnit = 1, 2, 3
-
-func (u timeUnit) clock(utc bool) object {
+// clock is a TimeType or a TimestampType. TimeUnit's field ids equal Arrow's numbers for the same units.
+func clock(u arrow.TimeUnit, utc bool) object {
 	unit := make(object, u+1)
 	unit[u] = object{}
 	return object{1: utc, 2: unit}
 }
 
-func asTime(u timeUnit) annotation { return annotation{object{7: u.clock(false)}, nil} }
+func asTime(u arrow.TimeUnit) annotation { return annotation{object{7: clock(u, false)}, nil} }
 
-func asTimestamp(u timeUnit, utc bool) annotation {
-	a := annotation{object{8: u.clock(utc)}, nil}
+func asTimestamp(u arrow.TimeUnit, utc bool) annotation {
+	a := annotation{object{8: clock(u, utc)}, nil}
 	if utc {
-		a.converted = map[timeUnit]any{millis: int32(9), micros: int32(10)}[u]
+		a.converted = map[arrow.TimeUnit]any{arrow.Millisecond: int32(9), arrow.Microsecond: int32(10)}[u]
 	}
 	return a
 }
@@ -74,16 +71,16 @@ func leafElement(name string, repetition int32, t leafType) object {
 }
 
 type pageHeader struct {
-	size, plainSize, rows, levels, values, repSize, defSize int
-	compressed                                              bool
-	encoding                                                int32
+	size, rawSize, rows, levels, values, repSize, defSize int
+	compressed                                            bool
+	encoding                                              int32
 }
 
 func (h pageHeader) thrift() object {
 	return object{
-		1: dataPageV2,         // type
-		2: int32(h.plainSize), // uncompressed_page_size
-		3: int32(h.size),      // compressed_page_size
+		1: dataPageV2,       // type
+		2: int32(h.rawSize), // uncompressed_page_size
+		3: int32(h.size),    // compressed_page_size
 		8: object{ // data_page_header_v2
 			1: int32(h.levels),            // num_values
 			2: int32(h.levels - h.values), // num_nulls
@@ -100,16 +97,14 @@ func pageLocation(offset int64, size uint32, firstRow int) object {
 	return object{1: offset, 2: int32(size), 3: int64(firstRow)}
 }
 
-func offsetIndex(pageLocations list) object { return object{1: pageLocations} }
-
-func columnMetadata(l *leaf, c Compression, offset, size, plainSize int64, levels int) object {
+func columnMetadata(l *leaf, c Compression, offset, size, rawSize int64, levels int) object {
 	return object{
 		1: l.physical,                      // type
 		2: list{l.encoding(), encodingRLE}, // encodings
 		3: l.path,                          // path_in_schema
 		4: c.codec(),                       // codec
 		5: int64(levels),                   // num_values
-		6: plainSize,                       // total_uncompressed_size
+		6: rawSize,                         // total_uncompressed_size
 		7: size,                            // total_compressed_size
 		9: offset,                          // data_page_offset
 	}
@@ -124,13 +119,13 @@ func columnChunk(metadata encoded, indexOffset int64, indexSize int) object {
 	}
 }
 
-func rowGroup(chunks list, rows, offset, size, plainSize int64) object {
+func rowGroup(chunks list, rows, offset, size, rawSize int64) object {
 	return object{
-		1: chunks,    // columns
-		2: plainSize, // total_byte_size
-		3: rows,      // num_rows
-		5: offset,    // file_offset
-		6: size,      // total_compressed_size
+		1: chunks,  // columns
+		2: rawSize, // total_byte_size
+		3: rows,    // num_rows
+		5: offset,  // file_offset
+		6: size,    // total_compressed_size
 	}
 }
 

@@ -8,18 +8,18 @@ import (
 	"sync"
 )
 
-// Whole, aligned writes of this size let Linux cache a file in huge pages, which are quicker to gather from.
-const pieceBytes = 2 << 20
+// Aligned writes of this size let Linux cache a file in huge pages, which are faster to gather from.
+const writeBytes = 2 << 20
 
-// output writes a part in pieces. It hashes each on another goroutine, since that takes as long as all the rest.
-// It may be dropped at any time.
+// output buffers a part's writes. It hashes on another goroutine, because hashing is half of the work. It needs no
+// closing.
 type output struct {
 	dst io.Writer
-	err error // the first
+	err error // the first error
 
 	filling, sent []byte
 	digest        hash.Hash
-	hashing       sync.WaitGroup // of sent
+	hashing       sync.WaitGroup // waits for the hash of sent
 }
 
 func newOutput(dst io.Writer) *output { return &output{dst: dst, digest: sha256.New()} }
@@ -27,21 +27,21 @@ func newOutput(dst io.Writer) *output { return &output{dst: dst, digest: sha256.
 func (o *output) write(data []byte) {
 	for len(data) > 0 && o.err == nil {
 		if o.filling == nil {
-			o.filling = make([]byte, 0, pieceBytes)
+			o.filling = make([]byte, 0, writeBytes)
 		}
-		n := min(len(data), pieceBytes-len(o.filling))
-		if o.filling, data = append(o.filling, data[:n]...), data[n:]; len(o.filling) == pieceBytes {
+		n := min(len(data), writeBytes-len(o.filling))
+		if o.filling, data = append(o.filling, data[:n]...), data[n:]; len(o.filling) == writeBytes {
 			o.flush()
 		}
 	}
 }
 
 func (o *output) flush() {
-	piece := o.filling
+	buffer := o.filling
 	o.hashing.Wait()
-	o.hashing.Go(func() { o.digest.Write(piece) })
-	_, o.err = o.dst.Write(piece)
-	o.filling, o.sent = o.sent[:0], piece
+	o.hashing.Go(func() { o.digest.Write(buffer) })
+	_, o.err = o.dst.Write(buffer)
+	o.filling, o.sent = o.sent[:0], buffer
 }
 
 // finish returns the SHA-256 of all that was written, in hex.

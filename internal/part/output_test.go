@@ -16,18 +16,18 @@ func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
 func TestOutputIsAlignedAndHashed(t *testing.T) {
 	source := rand.NewChaCha8([32]byte{})
-	for _, size := range []int{1, pieceBytes, 5*pieceBytes + 1} {
+	for _, size := range []int{1, writeBytes, 5*writeBytes + 1} {
 		want := make([]byte, size)
 		_, _ = source.Read(want)
 		var got bytes.Buffer
-		o := newOutput(writerFunc(func(piece []byte) (int, error) {
-			if got.Len()%pieceBytes != 0 {
+		o := newOutput(writerFunc(func(buffer []byte) (int, error) {
+			if got.Len()%writeBytes != 0 {
 				t.Errorf("a write starts at byte %d", got.Len())
 			}
-			return got.Write(piece)
+			return got.Write(buffer)
 		}))
 		for rest := want; len(rest) > 0; {
-			n := min(len(rest), rand.New(source).IntN(3*pieceBytes))
+			n := min(len(rest), rand.New(source).IntN(3*writeBytes))
 			o.write(rest[:n])
 			rest = rest[n:]
 		}
@@ -43,7 +43,7 @@ func TestOutputKeepsItsFirstError(t *testing.T) {
 		err, failure = failure, nil
 		return 0, err
 	}))
-	o.write(make([]byte, 3*pieceBytes+1))
+	o.write(make([]byte, 3*writeBytes+1))
 	if _, err := o.finish(); !errors.Is(err, io.ErrShortWrite) {
 		t.Errorf("got %v", err)
 	}

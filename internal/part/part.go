@@ -3,11 +3,11 @@
 // A part is ordinary Parquet, laid out so that any row can be copied straight from a mapping:
 //
 //	PAR1  block  block  …  page index  footer  PAR1
-//	block:  the pages of one row group  a guide for each page  the page table
+//	block:  the pages of one row group  a row directory for each page  the page table
 //
-// Values are the last bytes of their page, once any compression is undone. A guide says where each row's
-// values lie among them, and the page table locates and checksums pages and guides. Parquet
-// readers skip both; the reader here parses nothing else. docs/cache-format.md has the details.
+// The values are the last bytes of their page, after decompression. A row directory says where each
+// row's values are. The page table has the sizes and checksums of pages and directories. Other Parquet
+// readers skip both, and this one parses nothing else. docs/cache-format.md has the details.
 //
 // The bytes of a part depend only on its rows, since they decide a dataset's id.
 package part
@@ -33,12 +33,12 @@ type Info struct {
 
 // Block is a manifest's record of a row group. Blocks follow one another without gaps.
 type Block struct {
-	Rows      int64  `json:"rows"`
-	Bytes     int64  `json:"bytes"` // of its values and guides: what shuffle windows count
-	Size      int64  `json:"size"`  // in the file
-	TableSize int64  `json:"table_size"`
-	TableCRC  uint32 `json:"table_crc32c"`
-	GuidesCRC uint32 `json:"guides_crc32c,omitzero"` // lets lengths be read without the values; 0 if unknown
+	Rows           int64  `json:"rows"`
+	Bytes          int64  `json:"bytes"` // of its values and row directories; shuffle windows count this
+	Size           int64  `json:"size"`  // in the file
+	TableSize      int64  `json:"table_size"`
+	TableCRC       uint32 `json:"table_crc32c"`
+	DirectoriesCRC uint32 `json:"guides_crc32c,omitzero"` // lets lengths be read without the values; 0 if unknown
 }
 
 // FileName returns the name under which the part is published.
@@ -55,7 +55,7 @@ func (i Info) starts() []int64 {
 	return starts
 }
 
-// Damage says that a part cannot be trusted. It is of the kind fault.Damaged.
+// Damage is the error for a corrupt part. Its kind is fault.Damaged.
 type Damage struct {
 	SHA256 string
 	Cause  error
@@ -67,11 +67,11 @@ func (d *Damage) Error() string {
 
 func (d *Damage) Unwrap() error { return fault.Damaged }
 
-// Damaged returns the Damage of this part.
+// Damaged returns the error for this part being corrupt.
 func (i Info) Damaged(cause error) error { return &Damage{i.SHA256, cause} }
 
 var le = binary.LittleEndian
 
 func checksum(crc uint32, data []byte) uint32 {
-	return crc32.Update(crc, crc32.MakeTable(crc32.Castagnoli), data) // the library keeps one table
+	return crc32.Update(crc, crc32.MakeTable(crc32.Castagnoli), data) // MakeTable caches its result
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-// Reader gives concurrent access to the pages of a part. It checks each piece against its
-// checksum before the first use. Its bytes may be a mapping, so callers guard against faults.
+// Reader gives concurrent access to the pages of a part, and verifies each checksum on first use. If its bytes are a
+// mapped file, call it inside fault.Recover.
 type Reader struct {
 	layout *Layout
 	info   Info
@@ -22,16 +22,16 @@ type Reader struct {
 // Chunk holds the pages of one leaf in one block. Row r is in page r >> Shift.
 type Chunk struct {
 	Shift uint
-	pages []pageSlot
+	pages []storedPage
 	kinds []vector.Kind
 	part  *Reader
 }
 
-type pageSlot struct {
+type storedPage struct {
 	checked atomic.Pointer[Page]
 	tableEntry
-	offset, guideOffset int64
-	rows                int
+	offset, directoryOffset int64
+	rows                    int
 }
 
 // Page is a page that matched its checksum.
@@ -40,16 +40,16 @@ type Page struct {
 	sections []section
 }
 
-var errEnds = errors.New("its header or footer fails the checksum")
+var errBadEnds = errors.New("its header or footer fails the checksum")
 
-// NewReader checks the ends of a part that is not compressed, and returns a Reader of the rest.
+// NewReader returns a Reader of an uncompressed part, after checking its size, header and footer.
 func NewReader(layout *Layout, info Info, data []byte) (*Reader, error) {
 	r := &Reader{layout: layout, info: info, data: data, starts: info.starts(), blocks: make([]atomic.Pointer[[]Chunk], len(info.Blocks))}
 	if int64(len(data)) != info.Size {
 		return nil, info.Damaged(fmt.Errorf("it holds %d bytes in place of %d", len(data), info.Size))
 	}
 	if string(data[:len(magic)]) != magic || checksum(0, data[r.starts[len(info.Blocks)]:]) != info.TailCRC {
-		return nil, info.Damaged(errEnds)
+		return nil, info.Damaged(errBadEnds)
 	}
 	return r, nil
 }
@@ -64,8 +64,8 @@ func (r *Reader) Footprint() int64 {
 	return bytes
 }
 
-// CheckEnd fails if a mapped file has been cut short. Reading past the cut faults, except in the
-// memory page that holds it, where zeros come back; so call this after copying rows.
+// CheckEnd fails if a mapped file has been truncated. Call it after copying rows: in the memory page where the file now
+// ends, reads past the end return zeros instead of faulting.
 func (r *Reader) CheckEnd() error {
 	err := fault.Recover(func() error {
 		if string(r.data[len(r.data)-len(magic):]) != magic {
@@ -96,7 +96,7 @@ func (r *Reader) Chunks(block int) ([]Chunk, error) {
 	return *r.blocks[block].Load(), nil
 }
 
-// CheckBlock reads and checks all the pages of a block, unless that has been done.
+// CheckBlock verifies all the pages of a block that have not been verified yet.
 func (r *Reader) CheckBlock(block int) error {
 	chunks, err := r.Chunks(block)
 	for i := range chunks {
@@ -112,38 +112,34 @@ func (c *Chunk) Pages() int { return len(c.pages) }
 
 // Page returns the chunk's i-th page.
 func (c *Chunk) Page(i int) (*Page, error) {
-	if page := c.pages[i].checked.Load(); page != nil {
+	p := &c.pages[i]
+	if page := p.checked.Load(); page != nil {
 		return page, nil
 	}
-	return c.check(&c.pages[i])
+	end := p.offset + int64(p.pageSize)
+	return c.open(c.part.info, p, c.part.data[p.offset:end:end], c.part.data[p.directoryOffset:][:p.directorySize])
 }
 
-// Find returns the page that has a row of the block, and the row's number in it.
+// Find returns the page that holds a row of the block, and the row's index in that page.
 func (c *Chunk) Find(row int) (*Page, int, error) {
 	page, err := c.Page(row >> c.Shift)
 	return page, row & (1<<c.Shift - 1), err
 }
 
-func (c *Chunk) check(slot *pageSlot) (*Page, error) {
-	end := slot.offset + int64(slot.pageSize)
-	data, guide := c.part.data[slot.offset:end:end], c.part.data[slot.guideOffset:][:slot.guideSize]
-	return c.open(c.part.info, slot, data, guide)
-}
-
-// open checks a page with its guide, and keeps it for Page.
-func (c *Chunk) open(info Info, slot *pageSlot, data, guide []byte) (*Page, error) {
-	if checksum(checksum(0, data), guide) != slot.crc {
-		return nil, info.badPage(slot)
+// open verifies a page and its row directory, and caches the result for Page.
+func (c *Chunk) open(info Info, p *storedPage, data, directory []byte) (*Page, error) {
+	if checksum(checksum(0, data), directory) != p.crc {
+		return nil, info.badPage(p)
 	}
-	values, err := slot.values(data, new([]byte))
+	values, err := p.values(data, new([]byte))
 	if err != nil {
 		return nil, info.Damaged(err)
 	}
-	return c.keep(slot, values, guide), nil
+	return c.keep(p, values, directory), nil
 }
 
-func (c *Chunk) keep(slot *pageSlot, values, guide []byte) *Page {
-	page := &Page{Values: values, sections: parseGuide(guide, c.kinds, slot.rows)}
-	slot.checked.Store(page)
+func (c *Chunk) keep(p *storedPage, values, directory []byte) *Page {
+	page := &Page{Values: values, sections: parseDirectory(directory, c.kinds, p.rows)}
+	p.checked.Store(page)
 	return page
 }

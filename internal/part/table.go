@@ -2,18 +2,18 @@ package part
 
 import "fmt"
 
-// tableEntry describes one page in the page table. The CRC covers the page and then its guide.
+// tableEntry describes one page in the page table. The CRC covers the page and then its row directory.
 type tableEntry struct {
-	pageSize, valuesSize, guideSize, crc uint32
-	// Only in a compressed part: the page's last packedSize bytes stand for plainSize.
-	packedSize, plainSize uint32
+	pageSize, valuesSize, directorySize, crc uint32
+	// Only in a compressed part: the page's last zstdSize bytes decompress to rawSize bytes.
+	zstdSize, rawSize uint32
 }
 
 const tableEntrySize = 16 // without compression
 
-// numbers returns the entry's numbers, in the table's order.
-func (e *tableEntry) numbers(c Compression) []*uint32 {
-	all := []*uint32{&e.pageSize, &e.valuesSize, &e.guideSize, &e.crc, &e.packedSize, &e.plainSize}
+// words returns the entry's fields in stored order.
+func (e *tableEntry) words(c Compression) []*uint32 {
+	all := []*uint32{&e.pageSize, &e.valuesSize, &e.directorySize, &e.crc, &e.zstdSize, &e.rawSize}
 	if c == None {
 		return all[:4]
 	}
@@ -21,7 +21,7 @@ func (e *tableEntry) numbers(c Compression) []*uint32 {
 }
 
 func (e *tableEntry) appendTo(table []byte, c Compression) []byte {
-	for _, n := range e.numbers(c) {
+	for _, n := range e.words(c) {
 		table = le.AppendUint32(table, *n)
 	}
 	return table
@@ -42,10 +42,10 @@ func parseTable(layout *Layout, info Info, block int, offset int64, table []byte
 	chunks := make([]Chunk, len(layout.leaves))
 	for i := range chunks {
 		c := Chunk{Shift: uint(next()), kinds: layout.leaves[i].kinds}
-		c.pages = make([]pageSlot, (b.Rows-1)>>c.Shift+1)
+		c.pages = make([]storedPage, (b.Rows-1)>>c.Shift+1)
 		for j := range c.pages {
 			p := &c.pages[j]
-			for _, n := range p.numbers(info.Compression) {
+			for _, n := range p.words(info.Compression) {
 				*n = next()
 			}
 			p.rows = min(1<<c.Shift, int(b.Rows)-j<<c.Shift)
@@ -56,12 +56,12 @@ func parseTable(layout *Layout, info Info, block int, offset int64, table []byte
 	for _, c := range chunks {
 		for j := range c.pages {
 			p := &c.pages[j]
-			p.guideOffset, offset = offset, offset+int64(p.guideSize)
+			p.directoryOffset, offset = offset, offset+int64(p.directorySize)
 		}
 	}
 	return chunks, nil
 }
 
-func (i Info) badPage(slot *pageSlot) error {
-	return i.Damaged(fmt.Errorf("the page at byte %d fails the checksum", slot.offset))
+func (i Info) badPage(p *storedPage) error {
+	return i.Damaged(fmt.Errorf("the page at byte %d fails the checksum", p.offset))
 }

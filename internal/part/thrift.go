@@ -12,7 +12,7 @@ type object []any
 // list is a Thrift list of values of one type.
 type list []any
 
-// encoded is an object in its final bytes, which take far less memory.
+// encoded is an object that is already serialized, which takes far less memory.
 type encoded []byte
 
 // appendThrift appends value in the compact protocol.
@@ -41,7 +41,7 @@ func appendThrift(dst []byte, value any) []byte {
 			dst = appendThrift(dst, element)
 		}
 	case object:
-		last := 0 // no id here is more than 15 past the one before, so the short header serves
+		last := 0 // ids here are at most 15 apart, so the short field header is enough
 		for id, field := range v {
 			if field != nil {
 				dst = appendThrift(append(dst, byte(id-last)<<4|thriftType(field)), field)

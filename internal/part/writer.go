@@ -11,8 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// pageBytes is the most that a page holds, on average over its chunk. A page is what gets
-// checksummed when one of its rows is first read.
+// pageBytes limits the average size of a chunk's pages. The first read of a row checksums its whole page.
 const pageBytes = 384 << 10
 
 // Writer writes one part.
@@ -21,23 +20,23 @@ type Writer struct {
 	out    *output
 	info   Info
 
-	groups []group
+	groups []groupRecord
 
 	// Reused from block to block.
-	shredder                     shredder
-	guides, table, head, scratch []byte
-	plain, packed                []byte
+	levels                            levelWriter
+	directories, table, head, scratch []byte
+	raw, compressed                   []byte
 }
 
-// group is what the footer will say of a row group.
-type group struct {
-	offset, size, plainSize int64
-	chunks                  []chunkRecord
+// groupRecord is a row group's entry in the footer.
+type groupRecord struct {
+	offset, size, rawSize int64
+	chunks                []chunkRecord
 }
 
 type chunkRecord struct {
-	metadata, index encoded
-	plainSize       int64
+	metadata, index encoded // its ColumnMetaData and its OffsetIndex
+	rawSize         int64
 }
 
 // NewWriter starts a part.
@@ -51,44 +50,43 @@ func NewWriter(out io.Writer, layout *Layout, c Compression) *Writer {
 func (w *Writer) Size() int64 { return w.info.Size }
 
 func (w *Writer) write(data []byte) {
-	w.out.write(data) // the error stays, for WriteBlock and Close
+	w.out.write(data) // WriteBlock and Close return its error
 	w.info.Size += int64(len(data))
 }
 
 // WriteBlock writes columns, which hold at least one row, as a row group.
 func (w *Writer) WriteBlock(columns []*vector.Vector) error {
 	columns, err := vector.Rewrite(w.layout.fields, columns, func(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vector, error) {
-		return vector.Pack(f, v), checkRange(f, v)
+		return vector.ToStored(f, v), checkRange(f, v)
 	})
 	if err != nil {
 		return err
 	}
 	start, block := w.info.Size, Block{Rows: int64(columns[0].Len)}
-	w.guides, w.table = w.guides[:0], w.table[:0]
+	w.directories, w.table = w.directories[:0], w.table[:0]
 	var chunks []chunkRecord
-	var plainSize int64
+	var rawSize int64
 	for _, column := range columns {
 		for _, path := range column.Paths() {
 			chunk, err := w.writeChunk(&w.layout.leaves[len(chunks)], path, &block)
 			if err != nil {
 				return err
 			}
-			chunks, plainSize = append(chunks, chunk), plainSize+chunk.plainSize
+			chunks, rawSize = append(chunks, chunk), rawSize+chunk.rawSize
 		}
 	}
-	w.groups = append(w.groups, group{start, w.info.Size - start, plainSize, chunks})
+	w.groups = append(w.groups, groupRecord{start, w.info.Size - start, rawSize, chunks})
 
-	w.write(w.guides)
+	w.write(w.directories)
 	w.write(w.table)
 	block.Size, block.TableSize, block.TableCRC = w.info.Size-start, int64(len(w.table)), checksum(0, w.table)
-	block.GuidesCRC = checksum(0, w.guides)
+	block.DirectoriesCRC = checksum(0, w.directories)
 	w.info.Rows += block.Rows
 	w.info.Blocks = append(w.info.Blocks, block)
 	return w.out.err
 }
 
-// writeChunk writes a leaf's pages. Every page but the last holds the same power of two of rows,
-// so that a shift finds a row's page.
+// writeChunk writes a leaf's pages. Every page but the last has 2^shift rows, so a shift finds a row's page.
 func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (chunkRecord, error) {
 	rows, size := path[0].Len, 1+len(path[len(path)-1].Values)
 	for _, v := range path {
@@ -100,9 +98,9 @@ func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (ch
 	}
 	w.table = le.AppendUint32(w.table, uint32(shift))
 
-	start, levels, plainSize := w.info.Size, 0, int64(0)
+	start, levels, rawSize := w.info.Size, 0, int64(0)
 	var pages list
-	w.shredder.begin(path)
+	w.levels.begin(path)
 	for row := 0; row < rows; row += 1 << shift {
 		offset := w.info.Size
 		entry, err := w.writePage(leaf, min(1<<shift, rows-row))
@@ -110,13 +108,13 @@ func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (ch
 			return chunkRecord{}, err
 		}
 		w.table = entry.appendTo(w.table, w.info.Compression)
-		plainSize += int64(entry.pageSize-entry.packedSize) + int64(entry.plainSize)
-		block.Bytes += int64(entry.valuesSize) + int64(entry.guideSize)
-		levels += w.shredder.levels
+		rawSize += int64(entry.pageSize-entry.zstdSize) + int64(entry.rawSize)
+		block.Bytes += int64(entry.valuesSize) + int64(entry.directorySize)
+		levels += w.levels.count
 		pages = append(pages, pageLocation(offset, entry.pageSize, row))
 	}
-	metadata := columnMetadata(leaf, w.info.Compression, start, w.info.Size-start, plainSize, levels)
-	return chunkRecord{appendThrift(nil, metadata), appendThrift(nil, offsetIndex(pages)), plainSize}, nil
+	metadata := columnMetadata(leaf, w.info.Compression, start, w.info.Size-start, rawSize, levels)
+	return chunkRecord{appendThrift(nil, metadata), appendThrift(nil, object{1: pages}), rawSize}, nil
 }
 
 func (l *leaf) encoding() int32 {
@@ -126,16 +124,16 @@ func (l *leaf) encoding() int32 {
 	return encodingPlain
 }
 
-// writePage writes the shredder's next rows as a version 2 data page, and keeps their guide.
+// writePage writes the leaf's next rows as a version 2 data page, and appends their row directory.
 func (w *Writer) writePage(leaf *leaf, rows int) (tableEntry, error) {
-	s := &w.shredder
+	s := &w.levels
 	from := slices.Clone(s.at)
 	rep, def := s.page(rows)
-	guideStart := len(w.guides)
+	directoryStart := len(w.directories)
 	for i, v := range s.path {
-		w.guides = appendSection(w.guides, v, from[i], s.at[i])
+		w.directories = appendSection(w.directories, v, from[i], s.at[i])
 	}
-	guide := w.guides[guideStart:]
+	directory := w.directories[directoryStart:]
 
 	last := len(s.path) - 1
 	v, lo, hi := s.path[last], from[last].present, s.at[last].present
@@ -149,25 +147,25 @@ func (w *Writer) writePage(leaf *leaf, rows int) (tableEntry, error) {
 	}
 
 	size := len(w.head) + len(values)
-	if max(size, len(guide)) > math.MaxInt32-1<<20 {
+	if max(size, len(directory)) > math.MaxInt32-1<<20 {
 		return tableEntry{}, fmt.Errorf("column %q has a row too large for a Parquet page of 2 GiB; split it", leaf.path[0])
 	}
-	entry := tableEntry{valuesSize: uint32(len(values)), guideSize: uint32(len(guide))}
-	if levels := len(rep) + len(def); w.info.Compression == Zstd && size > levels { // version 2 leaves levels as they are
-		w.plain = append(append(w.plain[:0], w.head[levels:]...), values...)
-		w.packed = encoder().EncodeAll(w.plain, w.packed[:0])
-		w.head, values = w.head[:levels], w.packed
-		entry.packedSize, entry.plainSize = uint32(len(w.packed)), uint32(len(w.plain))
+	entry := tableEntry{valuesSize: uint32(len(values)), directorySize: uint32(len(directory))}
+	if levels := len(rep) + len(def); w.info.Compression == Zstd && size > levels { // levels are never compressed
+		w.raw = append(append(w.raw[:0], w.head[levels:]...), values...)
+		w.compressed = encoder().EncodeAll(w.raw, w.compressed[:0])
+		w.head, values = w.head[:levels], w.compressed
+		entry.zstdSize, entry.rawSize = uint32(len(w.compressed)), uint32(len(w.raw))
 	}
 	header := appendThrift(nil, pageHeader{
-		size: len(w.head) + len(values), plainSize: size, compressed: entry.packedSize > 0,
-		rows: rows, levels: s.levels, values: hi - lo, repSize: len(rep), defSize: len(def), encoding: leaf.encoding(),
+		size: len(w.head) + len(values), rawSize: size, compressed: entry.zstdSize > 0,
+		rows: rows, levels: s.count, values: hi - lo, repSize: len(rep), defSize: len(def), encoding: leaf.encoding(),
 	}.thrift())
 	for _, data := range [][]byte{header, w.head, values} {
 		w.write(data)
 		entry.pageSize, entry.crc = entry.pageSize+uint32(len(data)), checksum(entry.crc, data)
 	}
-	entry.crc = checksum(entry.crc, guide)
+	entry.crc = checksum(entry.crc, directory)
 	return entry, nil
 }
 
@@ -181,7 +179,7 @@ func (w *Writer) Close() (Info, error) {
 			chunks = append(chunks, columnChunk(c.metadata, w.info.Size+int64(len(tail)), len(c.index)))
 			tail = append(tail, c.index...)
 		}
-		rowGroups = append(rowGroups, encoded(appendThrift(nil, rowGroup(chunks, w.info.Blocks[i].Rows, g.offset, g.size, g.plainSize))))
+		rowGroups = append(rowGroups, encoded(appendThrift(nil, rowGroup(chunks, w.info.Blocks[i].Rows, g.offset, g.size, g.rawSize))))
 	}
 	footerStart := len(tail)
 	tail = appendThrift(tail, fileMetadata(w.layout, w.info.Rows, rowGroups))

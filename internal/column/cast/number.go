@@ -19,7 +19,7 @@ func FloatOf(src []byte) float64 {
 	return math.Float64frombits(le.Uint64(src))
 }
 
-// putFloat rounds to the nearest value, and refuses to turn a finite one into infinity.
+// putFloat rounds to the nearest value. It fails if a finite value would become infinite.
 func putFloat(dst []byte, x float64) error {
 	limit := math.Inf(1)
 	switch len(dst) {
@@ -48,8 +48,8 @@ type Integer struct {
 func IntegerOf(src []byte, signed bool) Integer {
 	var wide [8]byte
 	copy(wide[:], src)
-	spare := 64 - 8*len(src)
-	if n := int64(le.Uint64(wide[:])) << spare >> spare; signed && n < 0 {
+	unusedBits := 64 - 8*len(src)
+	if n := int64(le.Uint64(wide[:])) << unusedBits >> unusedBits; signed && n < 0 {
 		return Integer{-uint64(n), true}
 	}
 	return Integer{Magnitude: le.Uint64(wide[:])}
@@ -71,7 +71,7 @@ func (n Integer) Float() (x float64, exact bool) {
 	return x, exact
 }
 
-// put reports whether n fits.
+// put writes n to dst, and reports whether it fits.
 func (n Integer) put(dst []byte, signed bool) bool {
 	var wide [8]byte
 	if le.PutUint64(wide[:], n.Magnitude); n.Negative {
@@ -89,7 +89,7 @@ func (n Integer) Int64() int64 {
 	return int64(n.Magnitude)
 }
 
-// Compare returns -1, 0 or 1, as n is below, at or above m.
+// Compare is like cmp.Compare.
 func (n Integer) Compare(m Integer) int {
 	switch {
 	case n.Negative && m.Negative:
@@ -102,7 +102,7 @@ func (n Integer) Compare(m Integer) int {
 	return cmp.Compare(n.Magnitude, m.Magnitude)
 }
 
-// unscaled reads the digits of a decimal.
+// unscaled reads a decimal as an integer, without its scale.
 func unscaled(src []byte) *big.Int {
 	src = slices.Clone(src)
 	slices.Reverse(src)
@@ -111,6 +111,13 @@ func unscaled(src []byte) *big.Int {
 		n.Sub(n, power(2, int32(8*len(src))))
 	}
 	return n
+}
+
+func putUnscaled(dst []byte, n *big.Int) {
+	if n.Sign() < 0 { // two's complement
+		n = new(big.Int).Add(n, power(2, int32(8*len(dst))))
+	}
+	slices.Reverse(n.FillBytes(dst))
 }
 
 func power(base int64, exponent int32) *big.Int {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -15,8 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Parse returns the bytes of a value that is given as text. It returns none for a zero of any dtype,
-// or for empty text.
+// Parse returns the bytes of a value that is written as text. For "" and "0" it may return nil, which means zero.
 func Parse(text string, dtype schema.DType) ([]byte, error) {
 	if dtype.IsBytes() {
 		return []byte(text), nil
@@ -53,19 +51,19 @@ func parseNumber(text string, dtype schema.DType) []byte {
 		return nil
 	}
 	value := make([]byte, dtype.Width())
-	if Values(from, dtype, "")(value, le.AppendUint64(nil, word)) != nil {
+	if Values(from, dtype, nil)(value, le.AppendUint64(nil, word)) != nil {
 		return nil
 	}
 	return value
 }
 
-// parseTime takes a count of the dtype's units too.
+// parseTime also accepts an integer, as a count of the dtype's units.
 func parseTime(text string, dtype schema.DType) []byte {
-	if count := parseNumber(text, countOf(dtype)); count != nil {
+	if count := parseNumber(text, countType(dtype)); count != nil {
 		return count
 	}
 	t := dtype.Arrow()
-	if timestamp, ok := t.(*arrow.TimestampType); ok { // its builder insists on an offset wherever there is a zone
+	if timestamp, ok := t.(*arrow.TimestampType); ok { // Arrow's builder needs an offset if the type has a zone
 		n, err := arrow.TimestampFromString(text, timestamp.Unit)
 		if err != nil {
 			return nil
@@ -87,7 +85,7 @@ func parseDecimal(text string, t arrow.DecimalType) []byte {
 	if !ok || !x.Mul(x, new(big.Rat).SetInt(power(10, t.GetScale()))).IsInt() || x.Num().CmpAbs(power(10, t.GetPrecision())) >= 0 {
 		return nil
 	}
-	value := new(big.Int).Mod(x.Num(), power(2, int32(t.BitWidth()))).FillBytes(make([]byte, t.BitWidth()/8))
-	slices.Reverse(value)
+	value := make([]byte, t.BitWidth()/8)
+	putUnscaled(value, x.Num())
 	return value
 }

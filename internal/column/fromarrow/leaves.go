@@ -2,11 +2,15 @@ package fromarrow
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/flightsrv/flightsrv/internal/column/cast"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/schema"
 )
 
 type nulls struct{}
@@ -60,7 +64,36 @@ func (c fixed) AppendTo(v *vector.Vector, lo, hi int) error {
 	return nil
 }
 
-// ByteStrings gives the values of an array of text or binary. They are valid for as long as it is.
+// converted reads values of one dtype as another's.
+type converted struct {
+	from    fixed
+	width   int
+	convert cast.Func
+}
+
+func (c converted) Weight(lo, hi int) int64 { return int64(hi-lo) * int64(c.width) }
+
+func (c converted) AppendTo(v *vector.Vector, lo, hi int) error {
+	v.AppendSlots(true, hi-lo)
+	at, size := len(v.Values), (hi-lo)*c.width
+	v.Values = slices.Grow(v.Values, size)[:at+size]
+	for i := lo; i < hi; i, at = i+1, at+c.width {
+		if err := c.convert(v.Values[at:at+c.width], c.from.values[i*c.from.width:(i+1)*c.from.width]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func convertTo(dtype schema.DType, from arrow.DataType, values fixed) Column {
+	if arrow.TypeEqual(from, dtype.Arrow()) {
+		return values
+	}
+	remedy := fault.Textf("mend it, or choose a type with %s", fault.Option("types"))
+	return converted{values, dtype.Width(), cast.Value(from, dtype, remedy)}
+}
+
+// ByteStrings returns the i-th value of an array of text or binary. The value shares the array's memory.
 type ByteStrings func(i int) string
 
 // Bytes reads an array with any kind of offsets or views.

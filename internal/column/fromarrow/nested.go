@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -35,14 +36,14 @@ func (c structs) AppendTo(v *vector.Vector, lo, hi int) error {
 	return nil
 }
 
-// Within puts a name before the column of an error from AppendTo. The row is for the caller to find.
+// Within adds a field's name to the front of the path in an error from AppendTo. The caller sets the row.
 func Within(name string, err error) *vector.RowError {
-	bad, ok := errors.AsType[*vector.RowError](err)
+	rowErr, ok := errors.AsType[*vector.RowError](err)
 	if !ok {
-		bad = &vector.RowError{Reason: err.Error()}
+		rowErr = &vector.RowError{Reason: fault.TextOf(err)}
 	}
-	bad.Column = append(schema.Path{name}, bad.Column...)
-	return bad
+	rowErr.Column = append(schema.Path{name}, rowErr.Column...)
+	return rowErr
 }
 
 type lists struct {
@@ -55,8 +56,8 @@ func (c lists) at(i int) (lo, hi int) {
 	return checkRange(start, end, c.array.ListValues().Len())
 }
 
-// spans yields the ranges of elements in lists [lo, hi), joined where they touch.
-func (c lists) spans(lo, hi int) iter.Seq2[int, int] {
+// ranges yields the ranges of the elements of lists [lo, hi). It joins adjacent ranges.
+func (c lists) ranges(lo, hi int) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		var start, end int
 		for i := lo; i < hi; i++ {
@@ -77,7 +78,7 @@ func (c lists) spans(lo, hi int) iter.Seq2[int, int] {
 
 func (c lists) Weight(lo, hi int) int64 {
 	weight := 4 * int64(hi-lo)
-	for start, end := range c.spans(lo, hi) {
+	for start, end := range c.ranges(lo, hi) {
 		weight += c.elements.Weight(start, end)
 	}
 	return weight
@@ -89,7 +90,7 @@ func (c lists) AppendTo(v *vector.Vector, lo, hi int) error {
 		start, end := c.at(i)
 		v.Lengths.Append(end-start, 1)
 	}
-	for start, end := range c.spans(lo, hi) {
+	for start, end := range c.ranges(lo, hi) {
 		if err := c.elements.AppendTo(v.Children[0], start, end); err != nil {
 			return err
 		}
@@ -117,7 +118,7 @@ func (t target) tensors(tensor *schema.Tensor, a arrow.Array) Column {
 	return c
 }
 
-// shape returns the dimensions of row i in the order of storage.
+// shape returns the dimensions of row i, before any permutation.
 func (c tensors) shape(i int) []int {
 	if c.shapes == nil {
 		return c.tensor.Shape
@@ -155,9 +156,9 @@ func (c tensors) AppendTo(v *vector.Vector, lo, hi int) error {
 	return nil
 }
 
-// AppendShape adds an array to v, but not yet its elements.
+// AppendShape adds one array to v. The caller adds its elements.
 func AppendShape(v *vector.Vector, shape []int) error {
-	const maxEmptyLists = 1 << 16 // a shape such as (2^30, 0) weighs nothing in the source
+	const maxEmptyLists = 1 << 16 // a shape such as (2^30, 0) takes no room in the source
 	if empty := slices.Index(shape, 0); empty > 0 && schema.Size(shape[:empty]) > maxEmptyLists {
 		return fmt.Errorf("a tensor of shape %v holds more than %d empty lists", shape, maxEmptyLists)
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 )
 
-// Stack reads several columns of one type as one array.
+// Stack reads several columns of one type as one column of lists.
 type Stack []Column
 
 // Weight implements Column.
@@ -30,8 +30,8 @@ func (s Stack) AppendTo(v *vector.Vector, lo, hi int) error {
 	return nil
 }
 
-// interleave takes a column at a time, which is several times quicker. It adds nothing, and returns
-// false, unless all the values have one width and convert.
+// interleave copies one column at a time, which is several times faster. It returns false and adds nothing if the
+// values vary in width, or one is null or fails to convert.
 func (s Stack) interleave(elements *vector.Vector, lo, hi int) bool {
 	if elements.Kind != vector.Fixed || elements.Width == 0 {
 		return false

@@ -10,17 +10,14 @@ import (
 
 // Array describes one value of a vector of nested lists.
 type Array struct {
-	Slot  int
-	Shape schema.Shape // dynamic where its lists differ in length; 0 where it has none
-	Shown int          // the dimensions on which it has lists at all
-	Holes bool         // one of its inner lists is null
-	Size  int          // its number of elements
+	Slot        int
+	Shape       schema.Shape // dynamic where its lists differ in length; 0 where it has none
+	Depth       int          // the number of dimensions on which it has any list
+	hasNullList bool
+	Size        int // its number of elements
 }
 
-// Rectangular reports whether Shape alone says where every element belongs.
-func (a Array) Rectangular() bool { return !a.Holes && a.Shape.Static() }
-
-// Arrays yields the values of v that are not null. Each Shape is valid until the next is yielded.
+// Arrays yields the non-null values of v. Each Shape is valid until the next is yielded.
 func (v *Vector) Arrays(rank int) iter.Seq[Array] {
 	return func(yield func(Array) bool) {
 		shape := make(schema.Shape, rank)
@@ -30,28 +27,27 @@ func (v *Vector) Arrays(rank int) iter.Seq[Array] {
 			for d := range rank {
 				at := &done[d]
 				lists := level.PresentIn(at.slots, at.slots+a.Size)
-				a.Holes = a.Holes || lists < a.Size
+				a.hasNullList = a.hasNullList || lists < a.Size
 				at.slots += a.Size
 				if shape[d] = 0; lists > 0 {
 					least, most := level.Lengths.Range(at.lists, at.lists+lists)
 					if shape[d] = most; least != most {
 						shape[d] = schema.Dynamic
 					}
-					a.Shown++
+					a.Depth++
 				}
 				a.Size = level.Lengths.Start(at.lists+lists) - level.Lengths.Start(at.lists)
 				at.lists += lists
 				level = level.Children[0]
 			}
-			if a.Shown > 0 && !yield(a) {
+			if a.Depth > 0 && !yield(a) {
 				return
 			}
 		}
 	}
 }
 
-// AppendShape gives a shape to the next n valid slots of v: it adds their lengths and inner lists,
-// but not their elements.
+// AppendShape adds the lengths and inner lists of n arrays of one shape. The caller adds their slots and elements.
 func (v *Vector) AppendShape(shape []int, n int) {
 	for d, length := range shape {
 		if d > 0 {
@@ -63,8 +59,7 @@ func (v *Vector) AppendShape(shape []int, n int) {
 	}
 }
 
-// Nest returns lists of the given rank around elements, with the nulls of v.
-// The caller gives them their shapes with AppendShape.
+// Nest wraps elements in rank levels of lists, with the nulls of v. The caller then calls AppendShape.
 func (v *Vector) Nest(rank int, elements *Vector) *Vector {
 	for range rank - 1 {
 		elements = listOf(elements)
@@ -72,21 +67,21 @@ func (v *Vector) Nest(rank int, elements *Vector) *Vector {
 	return v.withSlots(listOf(elements))
 }
 
-// Reshape lays the elements of each value into a shape that has at most one dynamic dimension, and
-// none of 0. It returns nil if a value does not fit, and that value.
-func (v *Vector) Reshape(rank int, to schema.Shape) (_ *Vector, misfit Array) {
+// Reshape gives each value a shape that has at most one dynamic dimension, and none of size 0. If a value does not fit,
+// it returns nil and that value.
+func (v *Vector) Reshape(rank int, to schema.Shape) (_ *Vector, mismatch Array) {
 	reshaped := v.Nest(len(to), v.Elements(rank))
 	shape, free, size := slices.Clone(to), slices.Index(to, schema.Dynamic), schema.Size(to)
 	for a := range v.Arrays(rank) {
 		if free >= 0 {
 			shape[free] = a.Size / size
 		}
-		if !a.Rectangular() || schema.Size(shape) != a.Size {
+		if a.hasNullList || !a.Shape.Static() || schema.Size(shape) != a.Size {
 			return nil, a
 		}
 		reshaped.AppendShape(shape, 1)
 	}
-	return reshaped, misfit
+	return reshaped, mismatch
 }
 
 func (v *Vector) withSlots(other *Vector) *Vector {
@@ -94,8 +89,8 @@ func (v *Vector) withSlots(other *Vector) *Vector {
 	return other
 }
 
-// Pack returns a field's vector in its stored form. The rows must suit the field's Storage.
-func Pack(f *schema.Field, v *Vector) *Vector {
+// ToStored converts a field's vector to the field's Storage, which must be able to hold the rows.
+func ToStored(f *schema.Field, v *Vector) *Vector {
 	if f.Storage == schema.Lists {
 		return v
 	}
@@ -117,8 +112,8 @@ func Pack(f *schema.Field, v *Vector) *Vector {
 	return v.withSlots(&Vector{Kind: Struct, Children: []*Vector{shapes, data}})
 }
 
-// Unpack undoes Pack, for a vector whose values come through Load.
-func Unpack(f *schema.Field, v *Vector) *Vector {
+// FromStored undoes ToStored, for a vector that has LoadAt.
+func FromStored(f *schema.Field, v *Vector) *Vector {
 	if f.Storage == schema.Lists {
 		return v
 	}
@@ -127,7 +122,7 @@ func Unpack(f *schema.Field, v *Vector) *Vector {
 		data = v.Children[1]
 	}
 	width, shape := f.DType.Width(), slices.Clone(f.Bounds())
-	lists := v.Nest(len(shape), &Vector{Kind: Fixed, Width: width, Len: data.Lengths.Total / width, Load: data.Load, LoadAt: data.LoadAt})
+	lists := v.Nest(len(shape), &Vector{Kind: Fixed, Width: width, Len: data.Lengths.Total / width, LoadAt: data.LoadAt})
 
 	if f.Storage == schema.Bytes {
 		innerBytes := max(schema.Size(shape[1:])*width, 1)
@@ -138,7 +133,7 @@ func Unpack(f *schema.Field, v *Vector) *Vector {
 		return lists
 	}
 	dims := make([]byte, 4*len(shape)*v.Present())
-	v.Children[0].Children[0].Load(dims)
+	v.Children[0].Children[0].LoadAt(dims, 0)
 	for row := range slices.Chunk(dims, 4*len(shape)) {
 		for d := range shape {
 			shape[d] = int(binary.LittleEndian.Uint32(row[4*d:]))

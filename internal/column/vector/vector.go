@@ -1,8 +1,8 @@
-// Package vector holds a column in the one form that conversion and serving share.
+// Package vector is the in-memory form of a column, for both converting and serving.
 //
-// A Vector is a tree like an Arrow array, with two differences. A null slot takes no room in the
-// values or the children, as in Parquet. And lengths that are all equal are kept as one number.
-// So equal rows give equal vectors, whatever arrays they came from.
+// A Vector is a tree like an Arrow array, with two differences. A null takes no room in the values or the children, as
+// in Parquet. And lengths that are all equal are kept as one number. So equal rows give equal vectors, whatever arrays
+// they came from.
 package vector
 
 import (
@@ -18,12 +18,12 @@ type Kind uint8
 // The kinds.
 const (
 	Fixed  Kind = iota // Width bytes of Values; a bool is one byte
-	Bytes              // a run of Values
-	List               // a run of the slots of the only child
+	Bytes              // a range of Values
+	List               // a range of the only child's slots
 	Struct             // one slot of each child
 )
 
-// Vector is a run of slots, each null or holding a value.
+// Vector is a sequence of slots. Each is null or holds a value.
 type Vector struct {
 	Kind     Kind
 	Width    int
@@ -36,9 +36,10 @@ type Vector struct {
 	Values   []byte
 	Children []*Vector
 
-	// Load, if set, stands in for Values, so that they are copied only to where they are sent from.
+	// Deprecated: use LoadAt.
 	Load func(dst []byte)
-	// LoadAt is set with it, and gives just some of the values, from a byte on. Calls may run at once.
+	// LoadAt, if set, replaces Values: it fills dst with the values' bytes, starting at byte from. So values are copied
+	// only once, into the message that is sent. It may be called concurrently.
 	LoadAt func(dst []byte, from int)
 }
 
@@ -80,8 +81,8 @@ func (v *Vector) Reset() {
 // BlockBytes is the weight at which a block ends. Datasets' ids depend on it.
 const BlockBytes = 8 << 20
 
-// Grow makes room for so many more bytes of values. Left to append, which grows by a quarter, a
-// block would be copied four times over on its way to full size.
+// Grow makes room for more bytes of values. It doubles the capacity, because append grows by only a quarter, and would
+// copy a full block four times.
 func (v *Vector) Grow(bytes int) {
 	if at := len(v.Values); at+bytes > cap(v.Values) {
 		v.Values = append(make([]byte, 0, max(at+bytes, min(2*at, BlockBytes+BlockBytes/16), at+at/4)), v.Values...)
@@ -126,7 +127,7 @@ func (v *Vector) PresentIn(lo, hi int) int {
 	return n
 }
 
-// Indexes returns, for each slot, its index among those that are not null, or -1. It is nil if none is null.
+// Indexes returns each slot's index among the non-null slots, or -1 for a null. It returns nil if none is null.
 func (v *Vector) Indexes() []int32 {
 	if v.Nulls == 0 {
 		return nil
@@ -140,7 +141,7 @@ func (v *Vector) Indexes() []int32 {
 	return indexes
 }
 
-// Run tells whether slot lo is valid, and how many slots of [lo, hi) in a row are like it.
+// Run returns whether slot lo is valid, and how many consecutive slots of [lo, hi) are the same.
 func (v *Vector) Run(lo, hi int) (valid bool, n int) {
 	if v.Nulls == 0 {
 		return true, hi - lo
@@ -152,7 +153,7 @@ func (v *Vector) Run(lo, hi int) (valid bool, n int) {
 	return valid, n
 }
 
-// Slot returns the slot that holds the i-th value. It is for error messages, and slow.
+// Slot returns the slot of the i-th non-null value. It is slow, and meant for error messages.
 func (v *Vector) Slot(i int) int {
 	return sort.Search(v.Len, func(slot int) bool { return v.PresentIn(0, slot+1) > i })
 }
@@ -186,8 +187,8 @@ func (k Kind) HasLengths() bool { return k == Bytes || k == List }
 type Lengths struct {
 	N       int
 	Total   int
-	Stride  int     // every length, while they are all equal
-	Offsets []int32 // otherwise, their N+1 running totals
+	Stride  int     // the common length, while all are equal
+	Offsets []int32 // otherwise, the N+1 running totals
 }
 
 // Uniform reports whether all lengths are equal.

@@ -8,26 +8,26 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// slots says which slots of an Arrow array hold something. Arrow keeps room under a null struct
-// or fixed-size list, where a vector keeps none.
+// slots says which slots of an Arrow array are used. Arrow has unused slots under a null struct or fixed-size list, and
+// a vector has none.
 type slots struct {
 	n    int
-	held []bool // nil if all are
+	used []bool // nil if all are
 }
 
-func (s slots) holds(i int) bool { return s.held == nil || s.held[i] }
+func (s slots) isUsed(i int) bool { return s.used == nil || s.used[i] }
 
-// valid lays v's slots into those of s that are held, and returns which are then valid.
+// valid assigns v's slots to the used slots of s, and returns those that are not null.
 func (s slots) valid(v *vector.Vector) slots {
 	switch {
 	case v.Nulls == 0:
 		return s
-	case s.held == nil:
+	case s.used == nil:
 		return slots{s.n, v.Valid}
 	}
-	valid, next := slices.Clone(s.held), 0
-	for i, held := range s.held {
-		if held {
+	valid, next := slices.Clone(s.used), 0
+	for i, used := range s.used {
+		if used {
 			valid[i] = v.Valid[next]
 			next++
 		}
@@ -37,16 +37,16 @@ func (s slots) valid(v *vector.Vector) slots {
 
 func (s slots) repeat(times int) slots {
 	repeated := slots{n: s.n * times}
-	if s.held != nil {
-		repeated.held = make([]bool, repeated.n)
-		for i := range repeated.held {
-			repeated.held[i] = s.held[i/times]
+	if s.used != nil {
+		repeated.used = make([]bool, repeated.n)
+		for i := range repeated.used {
+			repeated.used[i] = s.used[i/times]
 		}
 	}
 	return repeated
 }
 
-// addField adds the arrays of f from dimension dim inwards, as schema.Wire types them.
+// addField adds the arrays of f from dimension dim inwards, with the types that schema.Wire gives them.
 func (m *Message) addField(f *schema.Field, v *vector.Vector, dim int, outer slots) {
 	if m.size > m.limit {
 		return
@@ -58,7 +58,7 @@ func (m *Message) addField(f *schema.Field, v *vector.Vector, dim int, outer slo
 		elements := v.Elements(len(f.Shape))
 		m.addField(f, elements, len(f.Shape), slots{n: elements.Len})
 	case dim < len(f.Shape) && f.Shape[dim] != schema.Dynamic:
-		if n := valid.n * f.Shape[dim]; n > m.limit { // null rows can stand for far more than is stored
+		if n := valid.n * f.Shape[dim]; n > m.limit { // a null row takes its full size in Arrow
 			m.size += n
 			return
 		}
@@ -79,8 +79,7 @@ func (m *Message) addField(f *schema.Field, v *vector.Vector, dim int, outer slo
 	}
 }
 
-// addNode adds an array's node and validity. Under a null parent, a field that may not be null
-// is given valid zeros.
+// addNode adds an array's node and validity bitmap. A non-nullable field holds zeros under a null parent.
 func (m *Message) addNode(f *schema.Field, v *vector.Vector, dim int, valid slots) {
 	nulls := valid.n - v.Present()
 	if f.DType == schema.Null && dim == len(f.Shape) {
@@ -97,8 +96,8 @@ func (m *Message) addNode(f *schema.Field, v *vector.Vector, dim int, valid slot
 	}
 	m.addBuffer((valid.n+7)/8, func(dst []byte) {
 		clear(dst)
-		for i, held := range valid.held {
-			if held {
+		for i, used := range valid.used {
+			if used {
 				dst[i/8] |= 1 << (i % 8)
 			}
 		}
@@ -109,7 +108,7 @@ func (m *Message) addOffsets(v *vector.Vector, valid slots, width int) {
 	m.addBuffer((valid.n+1)*width, func(dst []byte) {
 		clear(dst)
 		for i, next := 0, 0; i < valid.n; i++ {
-			if valid.holds(i) {
+			if valid.isUsed(i) {
 				next++
 			}
 			binary.LittleEndian.PutUint32(dst[(i+1)*width:], uint32(v.Lengths.Start(next)))
@@ -142,13 +141,13 @@ func (m *Message) addValues(dtype schema.DType, v *vector.Vector, valid slots) {
 // loadSpread loads the values to the front of dst, then moves them out to their slots.
 func loadSpread(dst []byte, v *vector.Vector, valid slots) {
 	w, left := v.Width, v.Present()
-	v.Load(dst[:left*w])
+	v.LoadAt(dst[:left*w], 0)
 	for end := valid.n; end > left; {
 		start := end - 1
-		for start > 0 && valid.held[start-1] == valid.held[end-1] {
+		for start > 0 && valid.used[start-1] == valid.used[end-1] {
 			start--
 		}
-		if run := dst[start*w : end*w]; valid.held[start] {
+		if run := dst[start*w : end*w]; valid.used[start] {
 			left -= end - start
 			copy(run, dst[left*w:])
 		} else {

@@ -6,16 +6,17 @@ import (
 	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/wire/flightdata"
 )
 
 const (
 	pieceBytes = 64 << 10
-	// What repays waking another core: so many bytes, or so many rows times arrays.
-	bytesForACore, readsForACore = 1 << 20, 16 << 10
-	maxCores                     = 8 // more would only wait for memory
+	// The least work that is worth another core: in bytes, or in rows times arrays.
+	bytesPerCore, readsPerCore = 1 << 20, 16 << 10
+	maxCores                   = 8 // more would only wait for memory
 )
 
-// piece is a range of a buffer.
+// piece is the range of a buffer that one worker fills.
 type piece struct {
 	*buffer
 	from, to int
@@ -23,25 +24,22 @@ type piece struct {
 
 func (p piece) fill(body []byte) {
 	dst := body[p.offset+p.from : p.offset+p.to : p.offset+p.to]
-	switch {
-	case p.values == nil:
+	if p.values == nil {
 		p.write(dst)
-	case len(dst) == p.size:
-		p.values.Load(dst)
-	default:
+	} else {
 		p.values.LoadAt(dst, p.from)
 	}
 	if p.to == p.size {
-		clear(body[p.offset+p.size : p.offset+Aligned(p.size)]) // bodies are reused
+		clear(body[p.offset+p.size : p.offset+flightdata.Aligned(p.size)]) // bodies are reused
 	}
 }
 
-// Fill writes every byte of the planned body.
-// It shares a large batch among cores, since each can wait on only so many cache misses.
+// Fill writes every byte of the prepared body. A large batch uses several cores, because each core can wait for only a
+// few cache misses at once.
 func (m *Message) Fill(body []byte) error {
-	cores := min(runtime.GOMAXPROCS(0), maxCores, max(m.size/bytesForACore, m.rows*len(m.nodes)/readsForACore))
-	m.cut(cores > 1)
-	f := &filling{pieces: m.pieces, body: body}
+	cores := min(runtime.GOMAXPROCS(0), maxCores, max(m.size/bytesPerCore, m.rows*len(m.nodes)/readsPerCore))
+	m.split(cores > 1)
+	f := &fillJob{pieces: m.pieces, body: body}
 	f.left.Add(len(f.pieces))
 	for range min(cores, len(f.pieces)) - 1 {
 		go f.work()
@@ -54,8 +52,8 @@ func (m *Message) Fill(body []byte) error {
 	return nil
 }
 
-// cut lists the pieces. It leaves narrow columns whole, since they are gathered all at once.
-func (m *Message) cut(small bool) {
+// split lists the pieces. Narrow columns stay whole, because they are gathered all at once.
+func (m *Message) split(small bool) {
 	m.pieces = m.pieces[:0]
 	for i := range m.buffers {
 		b := &m.buffers[i]
@@ -70,8 +68,8 @@ func (m *Message) cut(small bool) {
 	}
 }
 
-// filling is waited for by its pieces and not by its workers, so one that wakes late holds nothing up.
-type filling struct {
+// fillJob counts unfinished pieces, not workers, so Fill does not wait for a worker that starts late.
+type fillJob struct {
 	pieces []piece
 	body   []byte
 	next   atomic.Int64
@@ -79,7 +77,7 @@ type filling struct {
 	err    atomic.Pointer[error]
 }
 
-func (f *filling) work() {
+func (f *fillJob) work() {
 	for i := f.next.Add(1); int(i) <= len(f.pieces); i = f.next.Add(1) {
 		err := fault.Recover(func() error {
 			f.pieces[i-1].fill(f.body)

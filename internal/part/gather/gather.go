@@ -1,8 +1,9 @@
 // Package gather copies chosen rows from the pages of parts into an Arrow IPC message.
 //
-// It works in two steps, so that values are copied once. A Tracer follows each row through the
-// pages' guides, which gives vectors with the batch's nulls and lengths, and a Message made of
-// those knows its exact size. Filling it then copies the values from the pages to their place.
+// It works in two steps, so that values are copied only once. A Locator finds the rows, and returns vectors with only
+// their nulls and lengths. From those a Message computes its exact size, and then copies the values into its body.
+//
+// A column is located in one of three ways: narrow.go, uniform.go or general.go, from fastest to most general.
 package gather
 
 import (
@@ -16,9 +17,9 @@ import (
 
 // Rows are some rows of one dataset.
 type Rows struct {
-	Blocks [][]part.Chunk // those that hold any of the rows
+	Blocks [][]part.Chunk // the blocks that hold the rows
 	Picks  []Pick         // in the batch's order
-	Haul   *Share         // if it is set, the narrow columns come from there
+	Haul   *Share         // if set, the narrow columns come from it
 }
 
 // Whole returns all the rows of one block, in their order.
@@ -33,76 +34,76 @@ func Whole(block []part.Chunk, rows int) Rows {
 // Pick is a row of one of Rows.Blocks.
 type Pick struct{ Block, Row int32 }
 
-// Tracer traces one batch after another. It is not safe for concurrent use.
+// Tracer finds the rows of one batch after another. It is not safe for concurrent use.
 type Tracer struct {
-	fields  []schema.Field
-	columns []column
-	narrow  int  // how many of the columns are
-	packed  bool // whether any field is
-	rows    Rows
-	moves   []move                // of the rows, for the narrow columns
-	byBlock byBlock               // their order
-	err     atomic.Pointer[error] // met by a Load
+	fields   []schema.Field
+	columns  []column
+	narrow   int  // the number of narrow columns
+	hasBytes bool // some field is not stored as lists
+	rows     Rows
+	moves    []move // the rows sorted by block, for the narrow columns
+	sorter   blockSorter
+	err      atomic.Pointer[error] // from a LoadAt
 }
 
 // column is one column, in its stored form.
 type column struct {
 	stored *vector.Vector
-	trace  func() error // fills stored with the nulls and lengths of the rows
+	locate func() error // fills stored with the nulls and lengths of the rows
 }
 
-// NewTracer returns a Tracer of those of a dataset's fields that chosen numbers.
+// NewTracer returns a Locator for the fields whose indexes are in chosen.
 func NewTracer(fields []schema.Field, chosen []int, layout *part.Layout) *Tracer {
-	g := &Tracer{}
+	l := &Tracer{}
 	for _, i := range chosen {
-		newColumn := g.tracedColumn
+		newColumn := l.generalColumn
 		if isNarrow(fields[i]) {
-			newColumn = g.narrowColumn
+			newColumn = l.narrowColumn
 		} else if isUniform(fields[i]) {
-			newColumn = g.uniformColumn
+			newColumn = l.uniformColumn
 		}
-		g.fields, g.columns = append(g.fields, fields[i]), append(g.columns, newColumn(fields[i], layout.FirstLeaf(i), layout))
+		l.fields, l.columns = append(l.fields, fields[i]), append(l.columns, newColumn(fields[i], layout.FirstLeaf(i), layout))
 	}
-	for _, f := range schema.All(g.fields) {
-		g.packed = g.packed || f.Storage != schema.Lists
+	for _, f := range schema.All(l.fields) {
+		l.hasBytes = l.hasBytes || f.Storage != schema.Lists
 	}
-	return g
+	return l
 }
 
-// BytesToTrace returns about what a Tracer keeps for each row of a field: a span, and perhaps a length.
+// BytesToTrace estimates the memory that a Locator needs for each row of a field.
 func BytesToTrace(f schema.Field) int64 {
 	if isNarrow(f) {
 		return 0
 	}
-	return int64(unsafe.Sizeof(span{})) + 4
+	return int64(unsafe.Sizeof(pageRange{})) + 4
 }
 
-// Trace returns a vector for each field, which is valid until the next call. Their values come
-// through Load, so the rows' parts must stay mapped while they are in use.
-func (g *Tracer) Trace(rows Rows) ([]*vector.Vector, error) {
-	g.rows = rows
-	if g.narrow > 0 && rows.Haul == nil {
-		g.sortMoves()
+// Trace returns a vector for each field, which is valid until the next call. The vectors' LoadAt reads the parts, so
+// those must stay mapped.
+func (l *Tracer) Trace(rows Rows) ([]*vector.Vector, error) {
+	l.rows = rows
+	if l.narrow > 0 && rows.Haul == nil {
+		l.sortMoves()
 	}
-	vectors := make([]*vector.Vector, len(g.columns))
-	for i, c := range g.columns {
+	vectors := make([]*vector.Vector, len(l.columns))
+	for i, c := range l.columns {
 		c.stored.Reset()
-		if err := c.trace(); err != nil {
+		if err := c.locate(); err != nil {
 			return nil, err
 		}
 		vectors[i] = c.stored
 	}
-	if !g.packed {
+	if !l.hasBytes {
 		return vectors, nil
 	}
-	return vector.Rewrite(g.fields, vectors, func(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vector, error) {
-		return vector.Unpack(f, v), nil
+	return vector.Rewrite(l.fields, vectors, func(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vector, error) {
+		return vector.FromStored(f, v), nil
 	})
 }
 
-// Err returns, once, the bad page that a Load has met. What was loaded is then of no use.
-func (g *Tracer) Err() error {
-	if err := g.err.Swap(nil); err != nil {
+// Err returns and clears the error of a LoadAt that found a damaged page. If there is one, discard the loaded values.
+func (l *Tracer) Err() error {
+	if err := l.err.Swap(nil); err != nil {
 		return *err
 	}
 	return nil

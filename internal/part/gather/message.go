@@ -6,16 +6,16 @@ import (
 	flatbuffers "github.com/google/flatbuffers/go"
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/wire/flightdata"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Message is the plan of an IPC record batch. The library's writer would need finished arrays,
-// and would copy them.
+// Message builds an IPC record batch. The library's writer would need finished arrays, and would copy them.
 type Message struct {
 	rows, size, limit int
 	nodes             [][2]int // each array's length and nulls
 	buffers           []buffer
-	places            []int
+	columnOffsets     []int
 	pieces            []piece
 	builder           flatbuffers.Builder
 }
@@ -23,34 +23,33 @@ type Message struct {
 type buffer struct {
 	offset, size int
 	write        func(dst []byte) // sets every byte
-	values       *vector.Vector   // in place of write, if the buffer is just these
+	values       *vector.Vector   // replaces write, if the buffer is exactly these values
 }
 
-// Plan prepares a batch, and returns the size of its body. If that would pass limit, it may stop
-// early with any size that does.
+// Plan starts a batch, and returns the size of its body. If the size is over limit, it may return any size over limit.
 func (m *Message) Plan(fields []schema.Field, columns []*vector.Vector, limit int) (size int) {
 	m.rows, m.size, m.limit, m.nodes, m.buffers = columns[0].Len, 0, limit, m.nodes[:0], m.buffers[:0]
-	m.places = m.places[:0]
+	m.columnOffsets = m.columnOffsets[:0]
 	for i, v := range columns {
 		first, nodes := m.size, len(m.nodes)
 		m.addField(&fields[i], v, 0, slots{n: v.Len})
 		if m.size == first || m.size > limit || slices.ContainsFunc(m.nodes[nodes:], func(node [2]int) bool { return node[1] > 0 }) {
-			m.places = append(m.places, -1, -1)
+			m.columnOffsets = append(m.columnOffsets, -1, -1)
 		} else {
-			m.places = append(m.places, first, m.buffers[len(m.buffers)-1].offset)
+			m.columnOffsets = append(m.columnOffsets, first, m.buffers[len(m.buffers)-1].offset)
 		}
 	}
 	return m.size
 }
 
-// Places returns two offsets into the body for each column: where it begins, and where its last
-// buffer does. For lists of numbers, those are the offsets and the values, which a reader can
-// then use without parsing the header. Both are -1 if the column has a null, or no bytes.
-func (m *Message) Places() []int { return m.places }
+// Places returns two offsets into the body for each column: of its first buffer and of its last. For lists of numbers
+// those are the offsets and the values, so a reader need not parse the header. Both are -1 if the column has a null, or
+// no bytes.
+func (m *Message) Places() []int { return m.columnOffsets }
 
 func (m *Message) addBuffer(size int, write func(dst []byte)) {
 	m.buffers = append(m.buffers, buffer{offset: m.size, size: size, write: write})
-	m.size += Aligned(size)
+	m.size += flightdata.Aligned(size)
 }
 
 func (m *Message) addLoaded(size int, values *vector.Vector) {
@@ -58,14 +57,8 @@ func (m *Message) addLoaded(size int, values *vector.Vector) {
 	m.buffers[len(m.buffers)-1].values = values
 }
 
-// Aligned rounds an offset up to where Arrow would have a buffer begin.
-func Aligned(offset int) int {
-	const alignment = 64
-	return (offset + alignment - 1) &^ (alignment - 1)
-}
-
-// Header builds the Message of Arrow's Message.fbs, whose generated code the library keeps to itself.
-// It is valid until the next call.
+// Header returns the batch's Message of Arrow's Message.fbs, which is valid until the next call. The library does not
+// export its generated code for that.
 func (m *Message) Header() []byte {
 	const versionV5, recordBatchHeader = 4, 3
 	b := &m.builder

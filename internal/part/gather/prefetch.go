@@ -2,8 +2,7 @@
 
 package gather
 
-// prefetch asks the processor for bytes that will be read once. Unlike any statement of Go, it neither
-// waits for them nor faults.
+// prefetch asks the CPU to load bytes that will be read once. Unlike a read, it neither waits nor faults.
 //
 //go:noescape
 func prefetch(b []byte)

@@ -6,15 +6,15 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// isUniform reports whether every row of a column has the same number of values. A row's place
-// in its page is then a product, and no guide is needed.
+// isUniform reports whether every row of a column has the same number of values. A multiplication then finds a row in
+// its page, without the row directory.
 func isUniform(f schema.Field) bool {
 	return (f.Tensor && f.Storage != schema.ShapedBytes) || (len(f.Shape) == 0 && f.Nulls == 0 && f.DType.Width() > 0)
 }
 
 func rowBytes(f schema.Field) int { return schema.Size(f.Shape) * f.DType.Width() }
 
-// uniformVector returns an empty vector, its values, and the function that gives it so many rows.
+// uniformVector returns an empty vector, its leaf, and a function that adds rows to it.
 func uniformVector(f schema.Field) (v, values *vector.Vector, fill func(rows int)) {
 	v, shape := vector.New(f.Stored()), f.Shape
 	values = v.Elements(len(f.Stored().Shape))
@@ -30,16 +30,16 @@ func uniformVector(f schema.Field) (v, values *vector.Vector, fill func(rows int
 	}
 }
 
-func (g *Tracer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) column {
+func (l *Tracer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) column {
 	v, values, fill := uniformVector(f)
-	found := &spans{codec: layout.Codec(leaf)}
+	found := &pageRanges{codec: layout.Codec(leaf)}
 	values.SetLoad(found.load)
 	perRow := rowBytes(f) / found.codec.Width()
 	return column{v, func() error {
-		fill(len(g.rows.Picks))
+		fill(len(l.rows.Picks))
 		found.reset()
-		for _, pick := range g.rows.Picks {
-			page, row, err := g.rows.Blocks[pick.Block][leaf].Find(int(pick.Row))
+		for _, pick := range l.rows.Picks {
+			page, row, err := l.rows.Blocks[pick.Block][leaf].Find(int(pick.Row))
 			if err != nil {
 				return err
 			}

@@ -13,52 +13,45 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Ref stands for a field of which each row has one value: a column, or a field of a struct.
+// Ref names a column, or a field inside one, to be scanned.
 type Ref struct {
-	schema.Field      // under its dotted name
-	Values       bool // are read, and not only its nulls and lengths; it must then be a scalar
+	schema.Field      // its Name is the dotted path
+	Values       bool // read the values of a scalar, and not only its nulls and lengths
 
-	column  int
-	members []int
-	path    schema.Path
-	ranks   []int // of each field on the path, if the Cells are to be its elements
+	path     schema.Path
+	steps    []step // one for each name on the path
+	elements bool   // set by Elements
 }
 
-// Find returns the field with a name or a dotted path.
+// step leads to the field with an index, whose elements are under rank levels of lists.
+type step struct{ index, rank int }
+
+// Find returns the field with a name or a dotted path. It must not be inside a list or a map.
 func Find(fields []schema.Field, name string) (Ref, error) {
-	path, f := schema.Find(fields, name)
-	if f == nil {
+	if _, f := schema.Find(fields, name); f == nil {
 		return Ref{}, fmt.Errorf("unknown column %.200q; %s", name, suggest.Among(name, "columns", schema.Paths(fields)))
 	}
-	ref := Ref{Field: *f, path: path}
-	for depth, step := range path {
-		i := slices.Index(schema.Names(fields), step)
-		if outer := &fields[i]; depth < len(path)-1 && (len(outer.Shape) > 0 || outer.DType == schema.Map) {
-			return Ref{}, fmt.Errorf("a row has many values of %q, since %q holds a list of them; name a column with one", name, path[:depth+1])
-		}
-		ref.members, fields = append(ref.members, i), fields[i].Fields
+	ref := Elements(fields, name)
+	if i := slices.IndexFunc(ref.steps[:len(ref.steps)-1], func(s step) bool { return s.rank > 0 }); i >= 0 {
+		return Ref{}, fmt.Errorf("a row has many values of %q, since %q holds a list of them; name a column with one", name, ref.path[:i+1])
 	}
-	ref.Name, ref.column, ref.members = name, ref.members[0], ref.members[1:]
+	ref.Values, ref.elements = false, false
 	return ref, nil
 }
 
-// Elements returns a field, which must exist, so that its Cells are the values that it has at any depth, without the nulls.
+// Elements returns a field, which must exist. Its Cells hold all its non-null elements, not one value for each row.
 func Elements(fields []schema.Field, name string) Ref {
 	path, f := schema.Find(fields, name)
-	ref := Ref{Field: *f, Values: true, path: path}
-	for _, step := range path {
-		i := slices.Index(schema.Names(fields), step)
-		rank := len(fields[i].Shape)
-		if fields[i].DType == schema.Map {
-			rank++
-		}
-		ref.members, ref.ranks, fields = append(ref.members, i), append(ref.ranks, rank), fields[i].Fields
+	ref := Ref{Field: *f, Values: true, path: path, elements: true}
+	ref.Name = name
+	for _, member := range path {
+		i := slices.Index(schema.Names(fields), member)
+		ref.steps, fields = append(ref.steps, step{i, fields[i].ListDepth()}), fields[i].Fields
 	}
-	ref.Name, ref.column, ref.members = name, ref.members[0], ref.members[1:]
 	return ref
 }
 
-// IsScalar reports whether the field's value is one number, text or the like.
+// IsScalar reports whether the field is not an array, a struct or a map.
 func (r Ref) IsScalar() bool { return len(r.Shape) == 0 && r.Fields == nil }
 
 // IsDecimal reports whether the field holds decimals.
@@ -67,11 +60,10 @@ func (r Ref) IsDecimal() bool {
 	return ok
 }
 
-// Unit returns what a field of times counts in, and 0 for any other.
+// Unit returns the unit of a date, time or duration, and 0 for any other field.
 func (r Ref) Unit() time.Duration { return cast.Unit(r.DType) }
 
-// Cells holds a field's values in the rows of a block. But for Null, its methods take only rows
-// that have a value.
+// Cells holds a field's values in the rows of a block. Except for Null, its methods take only non-null rows.
 type Cells struct {
 	v      *vector.Vector
 	at     []int32 // the index of each row's value, or -1; nil if no row is null
@@ -81,34 +73,32 @@ type Cells struct {
 	float  bool
 }
 
-func (r Ref) open(v *vector.Vector) *Cells {
-	c := &Cells{v: v, scale: -1, float: r.DType.IsFloat(), signed: r.Unit() > 0 || (r.DType.IsInteger() && r.DType[0] != 'u')}
+func (r Ref) open(column *vector.Vector) *Cells {
+	c := &Cells{v: column, scale: -1, float: r.DType.IsFloat(), signed: r.Unit() > 0 || r.DType.IsSigned()}
 	if decimal, ok := r.DType.Arrow().(arrow.DecimalType); ok {
 		c.scale = decimal.GetScale()
 	}
-	if r.ranks != nil {
-		c.v = v.Elements(r.ranks[0])
-		for i, member := range r.members {
-			c.v = c.v.Children[member].Elements(r.ranks[i+1])
+	for i, s := range r.steps {
+		if i > 0 {
+			c.v = c.v.Children[s.index]
 		}
-	} else {
-		c.at = presentIn(v, nil)
-		for _, member := range r.members {
-			c.v = c.v.Children[member]
-			c.at = presentIn(c.v, c.at)
+		if r.elements {
+			c.v = c.v.Elements(s.rank)
+		} else {
+			c.at = valueIndexes(c.v, c.at)
 		}
 	}
 	if r.Values {
 		c.values = make([]byte, c.v.Lengths.Total+c.v.Present()*c.v.Width)
 		if len(c.values) > 0 {
-			c.v.Load(c.values)
+			c.v.LoadAt(c.values, 0)
 		}
 	}
 	return c
 }
 
-// presentIn takes the slot of v that each row has, and returns the index among those that are valid.
-func presentIn(v *vector.Vector, slots []int32) []int32 {
+// valueIndexes maps each row's slot in v to its index among the non-null slots. A nil slice is the identity.
+func valueIndexes(v *vector.Vector, slots []int32) []int32 {
 	indexes := v.Indexes()
 	if indexes == nil {
 		return slots

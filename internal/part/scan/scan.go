@@ -1,6 +1,6 @@
 // Package scan reads a few columns of every row of a dataset, for planning an epoch.
 //
-// It fetches only those columns, and of an array whose lengths alone matter, only the guides.
+// It fetches only those columns. If only lengths are needed, it fetches only the row directories.
 package scan
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Table is a dataset, and the means to read it.
+// Table is a dataset, with functions to read it.
 type Table struct {
 	Rows   int64
 	Fields []schema.Field
@@ -25,20 +25,20 @@ type Table struct {
 
 	Read    func(ctx context.Context, p part.Info, offset, length int64) (io.ReadCloser, error)
 	Reserve func(ctx context.Context, bytes int64) (release func(), err error) // memory for one block
-	AtOnce  int                                                                // blocks
+	AtOnce  int                                                                // the most blocks read at once
 }
 
-// Block is a run of rows, with Cells for each field that was asked for.
+// Block is consecutive rows, with Cells for each Ref.
 type Block struct {
 	First int64
 	Rows  int
 	Cells []*Cells
 }
 
-// Scan calls look for several blocks at once. It calls the functions that those return one at a
-// time and in stored order, so the first error of theirs does not depend on timing.
-func (t *Table) Scan(ctx context.Context, refs []Ref, look func(Block) (inOrder func() error)) error {
-	const bytesToTraceRow, copies = 32, 3
+// Scan calls visit for several blocks concurrently. It calls the functions that visit returns one at a time, in stored
+// order, so their first error does not depend on timing.
+func (t *Table) Scan(ctx context.Context, refs []Ref, visit func(Block) (inOrder func() error)) error {
+	const bytesPerRow, copies = 32, 3
 	columns, needs := t.needs(refs)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(t.AtOnce)
@@ -46,16 +46,16 @@ func (t *Table) Scan(ctx context.Context, refs []Ref, look func(Block) (inOrder 
 	close(latest)
 	for _, p := range t.Parts {
 		for index, b := range p.Blocks {
-			bytes := b.Rows * bytesToTraceRow * int64(len(columns))
+			bytes := b.Rows * bytesPerRow * int64(len(columns))
 			if slices.Contains(needs, part.Values) {
 				bytes += copies * b.Bytes * int64(len(columns)) / int64(len(t.Fields))
 			}
-			release, err := t.Reserve(groupCtx, bytes) // in order, or a later block could wait with what an earlier needs
+			release, err := t.Reserve(groupCtx, bytes) // in order, so that later blocks cannot starve an earlier one
 			if err != nil {
 				group.Go(func() error { return err })
 				return group.Wait()
 			}
-			before, done, block := latest, make(chan struct{}), Block{First: row, Rows: int(b.Rows)}
+			previous, done, block := latest, make(chan struct{}), Block{First: row, Rows: int(b.Rows)}
 			latest, row = done, row+b.Rows
 			group.Go(func() error {
 				defer release()
@@ -69,9 +69,9 @@ func (t *Table) Scan(ctx context.Context, refs []Ref, look func(Block) (inOrder 
 					if err != nil {
 						return err
 					}
-					inOrder := look(block)
+					inOrder := visit(block)
 					select {
-					case <-before:
+					case <-previous:
 					case <-groupCtx.Done():
 						return groupCtx.Err()
 					}
@@ -86,23 +86,23 @@ func (t *Table) Scan(ctx context.Context, refs []Ref, look func(Block) (inOrder 
 	return group.Wait()
 }
 
-// needs returns the columns that hold the fields, and what has to be read of each leaf of the table.
+// needs returns the columns that hold the fields, and how much to read of each leaf of the table.
 func (t *Table) needs(refs []Ref) (columns []int, needs []part.Need) {
 	for i := range t.Fields {
-		own := slices.DeleteFunc(slices.Clone(refs), func(r Ref) bool { return r.column != i })
-		if len(own) > 0 {
+		wanted := slices.DeleteFunc(slices.Clone(refs), func(r Ref) bool { return r.steps[0].index != i })
+		if len(wanted) > 0 {
 			columns = append(columns, i)
 		}
 		for path, f := range schema.All(t.Fields[i : i+1]) {
 			need := part.Nothing
-			if slices.ContainsFunc(own, func(r Ref) bool { return r.Values && slices.Equal(r.path, path) }) {
+			if slices.ContainsFunc(wanted, func(r Ref) bool { return r.Values && slices.Equal(r.path, path) }) {
 				need = part.Values
-			} else if len(own) > 0 {
+			} else if len(wanted) > 0 {
 				need = part.Guides
 			}
 			if f.Storage == schema.ShapedBytes && need == part.Nothing {
 				needs = append(needs, need)
-			} else if f.Storage == schema.ShapedBytes { // its dimensions are the values of a leaf of their own
+			} else if f.Storage == schema.ShapedBytes { // its shapes are the values of an extra leaf
 				needs = append(needs, part.Values)
 			}
 			if f.Fields == nil {
@@ -114,13 +114,13 @@ func (t *Table) needs(refs []Ref) (columns []int, needs []part.Need) {
 }
 
 func (t *Table) open(b *Block, chunks []part.Chunk, columns []int, refs []Ref) error {
-	tracer := gather.NewTracer(t.Fields, columns, t.Layout)
-	vectors, err := tracer.Trace(gather.Whole(chunks, b.Rows))
+	locator := gather.NewTracer(t.Fields, columns, t.Layout)
+	vectors, err := locator.Trace(gather.Whole(chunks, b.Rows))
 	if err != nil {
 		return err
 	}
 	for _, ref := range refs {
-		b.Cells = append(b.Cells, ref.open(vectors[slices.Index(columns, ref.column)]))
+		b.Cells = append(b.Cells, ref.open(vectors[slices.Index(columns, ref.steps[0].index)]))
 	}
-	return tracer.Err()
+	return locator.Err()
 }

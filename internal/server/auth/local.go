@@ -10,12 +10,10 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-const localRemedy = "without --tokens it admits only its own user and root; connect as that user, or start it with --tokens or --allow-local-users"
-
-// OwnUserOnly returns a listener that checks which user has opened each connection. It accepts them
-// all, so that health checks work and the others can be told why; Refusal gives the verdict.
+// OwnUserOnly returns a listener that checks which user opened each connection. It accepts all connections, so that
+// health checks work and other users get an error message. Handlers must call Refusal.
 //
-// Only a listener on loopback or on a Unix socket is checked. Callers on other hosts have no local user.
+// Only loopback and Unix sockets are checked, because a caller on another host has no local user.
 func OwnUserOnly(l net.Listener) net.Listener {
 	switch at := l.Addr().(type) {
 	case *net.UnixAddr:
@@ -47,7 +45,7 @@ func (l ownerListener) Accept() (net.Conn, error) {
 	return conn, nil
 }
 
-// refusedConn carries the reason in its local address, which gRPC and net/http both give to handlers, also through TLS.
+// refusedConn puts the reason in its local address, because gRPC and net/http pass that to handlers, even with TLS.
 type refusedConn struct {
 	net.Conn
 	local refusedAddr
@@ -61,13 +59,15 @@ type refusedAddr struct {
 func (c refusedConn) LocalAddr() net.Addr { return c.local }
 
 func checkOwner(conn net.Conn) error {
-	switch uid, err := owner(conn); {
-	case err != nil:
-		return fault.Denied.Errorf("this server cannot tell which user is calling (%v), and %s", err, localRemedy)
-	case uid != 0 && uid != uint32(os.Geteuid()):
-		return fault.Denied.Errorf("this server runs as user %d, not %d, and %s", os.Geteuid(), uid, localRemedy)
+	uid, err := owner(conn)
+	cause := fmt.Sprintf("runs as user %d, not %d", os.Geteuid(), uid)
+	if err != nil {
+		cause = fmt.Sprintf("cannot tell which user is calling (%v)", err)
+	} else if uid == 0 || uid == uint32(os.Geteuid()) {
+		return nil
 	}
-	return nil
+	return fault.Denied.Errorf("this server %s, and without %s it admits only its own user and root; connect as that user, or start it with %[2]s or %s",
+		cause, fault.Setting("tokens"), fault.Setting("allow_local_users"))
 }
 
 // owner returns the user who made the socket at the other end.

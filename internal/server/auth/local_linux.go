@@ -42,8 +42,8 @@ func unixOwner(fd int) (uint32, error) {
 	return peer.Uid, nil
 }
 
-// isUnmapped reports whether uid may stand for any user. In a user namespace, the kernel shows all
-// users that have no number there as the overflow user, which is usually nobody.
+// isUnmapped reports whether uid could be any user. In a user namespace, the kernel reports every unmapped user as the
+// overflow user, which is usually nobody.
 func isUnmapped(uid uint32) bool {
 	overflow, err := os.ReadFile("/proc/sys/kernel/overflowuid")
 	if err != nil {
@@ -78,8 +78,8 @@ type (
 	}
 )
 
-// tcpOwner returns the owner of the socket at from that is connected to to. It asks for that one socket,
-// because reading /proc/net/tcp takes time for every connection of the host, and skips some if others change.
+// tcpOwner returns the owner of the socket that connects from to to. It does not read /proc/net/tcp, which is slow on a
+// busy host, and skips sockets while others change.
 func tcpOwner(from, to *net.TCPAddr) (uint32, error) {
 	request := diagRequest{Family: unix.AF_INET6, Protocol: unix.IPPROTO_TCP, ID: socketID{Cookie: ^uint64(0)}}
 	request.Header = unix.NlMsghdr{Len: uint32(binary.Size(request)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST}
@@ -92,21 +92,21 @@ func tcpOwner(from, to *net.TCPAddr) (uint32, error) {
 	binary.BigEndian.PutUint16(request.ID.SourcePort[:], uint16(from.Port))
 	binary.BigEndian.PutUint16(request.ID.DestinationPort[:], uint16(to.Port))
 
-	reply, err := askKernel(request)
+	reply, err := querySocket(request)
 	switch {
 	case errors.Is(err, unix.ENOENT):
 		return 0, errClosed
 	case err != nil:
 		return 0, os.NewSyscallError("sock_diag", err)
-	case reply.Inode == 0: // no process holds it any more, as in TIME_WAIT, and it shows as root's
+	case reply.Inode == 0: // no process holds it, as in TIME_WAIT, and its UID reads as root
 		return 0, errClosed
-	case reply.ID.DestinationPort != request.ID.DestinationPort: // the kernel gives a listener on the port if the socket is gone
+	case reply.ID.DestinationPort != request.ID.DestinationPort: // the socket is gone, and the kernel returned a listener
 		return 0, errClosed
 	}
 	return reply.UID, nil
 }
 
-func askKernel(request diagRequest) (reply diagReply, _ error) {
+func querySocket(request diagRequest) (reply diagReply, _ error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return reply, err
@@ -117,7 +117,7 @@ func askKernel(request diagRequest) (reply diagReply, _ error) {
 		return reply, err
 	}
 	data = make([]byte, 4096)
-	n, err := unix.Read(fd, data) // the kernel has answered by the end of the write
+	n, err := unix.Read(fd, data) // the reply is ready when the write returns
 	if err != nil {
 		return reply, err
 	}

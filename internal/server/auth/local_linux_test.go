@@ -1,15 +1,16 @@
 package auth_test
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/server/auth"
 )
 
@@ -68,7 +69,7 @@ func TestOnlyASocketThatIsStillOpenHasAnOwner(t *testing.T) {
 			conn := must(listener.Accept())
 			defer conn.Close()
 			err := auth.Refusal(conn.LocalAddr())
-			if (err == nil) != c.admitted || (err != nil && !strings.Contains(err.Error(), "--allow-local-users")) {
+			if (err == nil) != c.admitted || (err != nil && !errors.Is(err, fault.Denied)) {
 				t.Errorf("the refusal is %v", err)
 			}
 		})

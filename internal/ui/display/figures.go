@@ -9,7 +9,7 @@ import (
 // Size returns "384 B" or "1.5 KiB".
 func Size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
-// ShortID returns enough of a dataset's id to tell it from the others.
+// ShortID abbreviates a dataset's id.
 func ShortID(id string) string { return id[:min(len(id), 12)] }
 
 // Chart is a histogram of lengths, ready to draw.
@@ -27,7 +27,7 @@ type Bar struct {
 	Height   int // rounded up, so that a lone outlier shows
 }
 
-// ChartOf gives the tallest bar the height full.
+// ChartOf scales a histogram so that the tallest bar has the height full.
 func ChartOf(h protocol.Histogram, full int64) Chart {
 	var total, tallest int64
 	for _, n := range h.Counts {

@@ -1,4 +1,4 @@
-// Package suggest ends the message about a name that was not found.
+// Package suggest proposes a known name when a user types an unknown one.
 package suggest
 
 import (
@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	maxTyped  = 200 // bytes; anything longer is no slip of the hand, and is slow to compare
+	maxTyped  = 200 // bytes; longer text is not a typo, and is slow to compare
 	maxListed = 30
 )
 
-// Nearest returns the known name that typed is most likely a slip for.
+// Nearest returns the known name that typed is most likely a typo of.
 func Nearest(typed string, known []string) (nearest string, found bool) {
 	typed = strings.ToLower(typed)
 	length := utf8.RuneCountInString(typed)
@@ -39,7 +39,7 @@ func Nearest(typed string, known []string) (nearest string, found bool) {
 	return nearest, found
 }
 
-// Closest asks whether the nearest name was meant. It is empty if none is near.
+// Closest returns "did you mean ...?", or "" if no name is near.
 func Closest(typed string, known []string) string {
 	if name, found := Nearest(typed, known); found {
 		return fmt.Sprintf("did you mean %q?", name)
@@ -47,7 +47,7 @@ func Closest(typed string, known []string) string {
 	return ""
 }
 
-// Among is Closest, but lists the known names, which are of a kind such as "columns", if none is near.
+// Among is like Closest, but lists the known names if none is near. kind is a plural, such as "columns".
 func Among(typed, kind string, known []string) string {
 	if question := Closest(typed, known); question != "" {
 		return question

@@ -1,5 +1,5 @@
-// Package flightdata has what both ends know of Flight's FlightData message, which the server's
-// codec writes and the client's reads without protobuf.
+// Package flightdata defines the bytes of a FlightData message, which the server and the client handle without
+// protobuf.
 package flightdata
 
 import (
@@ -10,12 +10,15 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
-// The numbers of the fields.
+// The protobuf field numbers.
 const (
 	Header   = 2
 	Metadata = 3
 	Body     = 1000
 )
+
+// Aligned rounds an offset up to a multiple of 64, where an Arrow buffer may begin.
+func Aligned(offset int) int { return (offset + 63) &^ 63 }
 
 // SchemaHeader returns the header of a stream's first message, which has no body.
 func SchemaHeader(s *arrow.Schema) []byte {

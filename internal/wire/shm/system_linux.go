@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// socket blocks its thread. Go's poller would wake another for each notice that is read and for
-// each answer, which costs as much as a small batch.
+// socket is a blocking socket. Go's poller would wake another thread for each message, which costs as much as a small
+// batch.
 type socket int
 
-// dialOwn connects to an abstract socket, which leaves no file, if this user listens there.
-func dialOwn(name string) (socket, error) {
+// dialSameUser connects to an abstract socket, and checks that this user owns it.
+func dialSameUser(name string) (socket, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return 0, os.NewSyscallError("socket", err)
@@ -38,16 +38,16 @@ func (s socket) send(message []byte, file *os.File) error {
 	if file != nil {
 		attached = unix.UnixRights(int(file.Fd()))
 	}
-	return uninterrupted("sendmsg", func() error { return unix.Sendmsg(int(s), message, attached, nil, unix.MSG_NOSIGNAL) })
+	return retryEINTR("sendmsg", func() error { return unix.Sendmsg(int(s), message, attached, nil, unix.MSG_NOSIGNAL) })
 }
 
-// receive returns 0 if there is no message, and it is not to wait for one.
+// receive returns 0 if wait is false and there is no message.
 func (s socket) receive(into []byte, wait bool) (n int, _ error) {
 	flags := unix.MSG_DONTWAIT
 	if wait {
 		flags = 0
 	}
-	err := uninterrupted("recvfrom", func() (err error) {
+	err := retryEINTR("recvfrom", func() (err error) {
 		n, _, err = unix.Recvfrom(int(s), into, flags)
 		return err
 	})
@@ -59,12 +59,12 @@ func (s socket) receive(into []byte, wait bool) (n int, _ error) {
 	return n, err
 }
 
-// interrupt fails the calls that wait, and all later ones.
+// interrupt makes blocked calls fail, and all later calls.
 func (s socket) interrupt() { _ = unix.Shutdown(int(s), unix.SHUT_RDWR) }
 
 func (s socket) close() { _ = unix.Close(int(s)) }
 
-func uninterrupted(name string, call func() error) error {
+func retryEINTR(name string, call func() error) error {
 	for {
 		if err := call(); !errors.Is(err, unix.EINTR) {
 			return os.NewSyscallError(name, err)
@@ -72,8 +72,7 @@ func uninterrupted(name string, call func() error) error {
 	}
 }
 
-// newMemory returns a mapped file without a name. No touch of it can fault: its pages are there,
-// and it is sealed against a change of size.
+// newMemory maps an anonymous file. Its pages are allocated and its size is sealed, so access to it cannot fault.
 func newMemory(size int) (*os.File, []byte, error) {
 	fd, err := unix.MemfdCreate("flightsrv", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
@@ -81,7 +80,7 @@ func newMemory(size int) (*os.File, []byte, error) {
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
 	allocate := func() error { return unix.Fallocate(fd, 0, 0, int64(size)) }
-	if err := cmp.Or(file.Chmod(0o600), uninterrupted("fallocate", allocate)); err != nil {
+	if err := cmp.Or(file.Chmod(0o600), retryEINTR("fallocate", allocate)); err != nil {
 		return file, nil, err
 	}
 	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL); err != nil {

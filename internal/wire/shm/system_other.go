@@ -7,14 +7,14 @@ import (
 	"os"
 )
 
-var errSystem = errors.New("it needs Linux")
+var errNotLinux = errors.New("it needs Linux")
 
 type socket int
 
-func dialOwn(string) (socket, error)             { return 0, errSystem }
-func (socket) send([]byte, *os.File) error       { return errSystem }
-func (socket) receive([]byte, bool) (int, error) { return 0, errSystem }
+func dialSameUser(string) (socket, error)        { return 0, errNotLinux }
+func (socket) send([]byte, *os.File) error       { return errNotLinux }
+func (socket) receive([]byte, bool) (int, error) { return 0, errNotLinux }
 func (socket) interrupt()                        {}
 func (socket) close()                            {}
-func newMemory(int) (*os.File, []byte, error)    { return nil, nil, errSystem }
+func newMemory(int) (*os.File, []byte, error)    { return nil, nil, errNotLinux }
 func unmap([]byte)                               {}

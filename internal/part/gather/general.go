@@ -6,19 +6,19 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// tracedLeaf gathers a leaf of any column, by following each row through its page's guide.
-type tracedLeaf struct {
-	spans
+// generalLeaf gathers a leaf of any column, by looking up each row in its page's row directory.
+type generalLeaf struct {
+	pageRanges
 	index int
 	path  []*vector.Vector // nil where an earlier leaf fills in the vector
 }
 
-func (g *Tracer) tracedColumn(f schema.Field, firstLeaf int, layout *part.Layout) column {
+func (l *Tracer) generalColumn(f schema.Field, firstLeaf int, layout *part.Layout) column {
 	v := vector.New(f.Stored())
-	var leaves []*tracedLeaf
+	var leaves []*generalLeaf
 	taken := make(map[*vector.Vector]bool)
 	for i, path := range v.Paths() {
-		leaf := &tracedLeaf{spans{codec: layout.Codec(firstLeaf + i)}, firstLeaf + i, path}
+		leaf := &generalLeaf{pageRanges{codec: layout.Codec(firstLeaf + i)}, firstLeaf + i, path}
 		path[len(path)-1].SetLoad(leaf.load)
 		for depth, node := range path {
 			if taken[node] {
@@ -30,7 +30,7 @@ func (g *Tracer) tracedColumn(f schema.Field, firstLeaf int, layout *part.Layout
 	}
 	return column{v, func() error {
 		for _, leaf := range leaves {
-			if err := leaf.trace(g.rows); err != nil {
+			if err := leaf.locate(l.rows); err != nil {
 				return err
 			}
 		}
@@ -38,28 +38,28 @@ func (g *Tracer) tracedColumn(f schema.Field, firstLeaf int, layout *part.Layout
 	}}
 }
 
-// trace finds some rows' pages and asks for their guides before it reads any, so that the waits overlap.
-func (l *tracedLeaf) trace(rows Rows) (err error) {
-	l.reset()
-	var found [2 * spansAhead]struct {
+// locate works in groups of rows. It prefetches a group's directory entries before it reads any, so the misses overlap.
+func (g *generalLeaf) locate(rows Rows) (err error) {
+	g.reset()
+	var found [2 * rangesAhead]struct {
 		page *part.Page
 		row  int
 	}
 	for picks := rows.Picks; len(picks) > 0; {
 		some := found[:min(len(found), len(picks))]
 		for i := range some {
-			if some[i].page, some[i].row, err = rows.Blocks[picks[i].Block][l.index].Find(int(picks[i].Row)); err != nil {
+			if some[i].page, some[i].row, err = rows.Blocks[picks[i].Block][g.index].Find(int(picks[i].Row)); err != nil {
 				return err
 			}
 		}
 		for _, at := range some {
-			if guide := at.page.GuideOf(at.row); guide != nil {
-				prefetch(guide)
+			if entry := at.page.DirectoryEntry(at.row); entry != nil {
+				prefetch(entry)
 			}
 		}
 		for _, at := range some {
-			lo, hi := at.page.Trace(at.row, l.path)
-			l.add(at.page, lo, hi)
+			lo, hi := at.page.Locate(at.row, g.path)
+			g.add(at.page, lo, hi)
 		}
 		picks = picks[len(some):]
 	}

@@ -1,5 +1,5 @@
-// Package display puts values in the form that people are shown. It keeps users' text from
-// moving the cursor, forging a line, reversing what follows it or breaking a table.
+// Package display formats values for people. It escapes users' text, so that the text cannot move the cursor, forge a
+// line, reverse the writing direction or break a table.
 package display
 
 import (
@@ -11,7 +11,7 @@ import (
 	"unicode/utf16"
 )
 
-// Name quotes a name or a path, if it would not show as it is.
+// Name quotes a name or a path if it is empty or has unprintable characters.
 func Name(text string) string {
 	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return strconv.Quote(text)
@@ -19,8 +19,7 @@ func Name(text string) string {
 	return text
 }
 
-// Message returns text as one line, with escapes such as \n and \u202e for what would not show as it is.
-// Bytes that are not UTF-8 become U+FFFD.
+// Message returns text as one line, with escapes such as \n for unprintable characters. Invalid UTF-8 becomes U+FFFD.
 func Message(text string) string {
 	var out strings.Builder
 	for _, r := range strings.ToValidUTF8(text, "\uFFFD") {
@@ -33,8 +32,8 @@ func Message(text string) string {
 	return out.String()
 }
 
-// JSON returns a writer that also escapes the characters which JSON allows in a string, but which would
-// not show as they are. The values stay the same. No write may end inside a character.
+// JSON returns a writer that escapes the unprintable characters that JSON allows in strings. The values stay the same.
+// No write may end inside a character.
 func JSON(out io.Writer) io.Writer { return jsonWriter{out} }
 
 type jsonWriter struct{ out io.Writer }
@@ -42,7 +41,7 @@ type jsonWriter struct{ out io.Writer }
 func (w jsonWriter) Write(data []byte) (int, error) {
 	escaped := make([]byte, 0, len(data))
 	for _, r := range string(data) {
-		if r < ' ' || unicode.IsGraphic(r) { // the encoder has escaped the first, except between values
+		if r < ' ' || unicode.IsGraphic(r) { // control characters here are only whitespace between values
 			escaped = append(escaped, string(r)...)
 			continue
 		}

@@ -2,23 +2,22 @@ package part
 
 import "github.com/flightsrv/flightsrv/internal/column/vector"
 
-// shredder turns the nulls and lengths on the path to one leaf into Parquet's repetition and
-// definition levels, a page at a time.
-type shredder struct {
+// levelWriter turns the nulls and lengths above one leaf into Parquet's repetition and definition levels.
+type levelWriter struct {
 	path     []*vector.Vector
 	at       []cursor // how far each vector on the path has been consumed
 	rep, def levelEncoder
-	levels   int // in the current page
+	count    int // of levels in the current page
 }
 
 type cursor struct{ slots, present int }
 
-func (s *shredder) begin(path []*vector.Vector) {
+func (s *levelWriter) begin(path []*vector.Vector) {
 	s.path, s.at = path, make([]cursor, len(path))
 }
 
-// page consumes the next rows.
-func (s *shredder) page(rows int) (rep, def []byte) {
+// page returns the levels of the next rows.
+func (s *levelWriter) page(rows int) (rep, def []byte) {
 	var maxRep, maxDef int
 	for _, v := range s.path {
 		if !v.Required {
@@ -30,14 +29,14 @@ func (s *shredder) page(rows int) (rep, def []byte) {
 	}
 	s.rep.reset(maxRep)
 	s.def.reset(maxDef)
-	s.levels = 0
+	s.count = 0
 	s.walk(0, rows, 0, 0, 0)
 	return s.rep.finish(), s.def.finish()
 }
 
-// walk consumes n slots at a depth of the path. The first repeats at the level first and the
-// others at rep, and what holds them is defined up to def.
-func (s *shredder) walk(depth, n, first, rep, def int) {
+// walk consumes n slots at a depth of the path. The first slot has the repetition level first, and the others rep.
+// Their parent has the definition level def.
+func (s *levelWriter) walk(depth, n, first, rep, def int) {
 	v, at := s.path[depth], &s.at[depth]
 	defined := def
 	if !v.Required {
@@ -69,9 +68,9 @@ func (s *shredder) walk(depth, n, first, rep, def int) {
 	}
 }
 
-func (s *shredder) emit(n, first, rep, def int) {
+func (s *levelWriter) emit(n, first, rep, def int) {
 	s.rep.add(first, 1)
 	s.rep.add(rep, n-1)
 	s.def.add(def, n)
-	s.levels += n
+	s.count += n
 }

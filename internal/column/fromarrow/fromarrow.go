@@ -1,7 +1,6 @@
-// Package fromarrow copies the rows of Arrow arrays, in any of their layouts, into vectors.
+// Package fromarrow copies the rows of Arrow arrays, in any encoding, into vectors.
 //
-// The arrays are not trusted: offsets that point outside their buffers cause a panic, which
-// callers turn into an error.
+// The arrays may be malformed. An offset outside its buffer causes a panic, which callers turn into an error.
 package fromarrow
 
 import (
@@ -18,29 +17,27 @@ import (
 
 // Column reads ranges of one array. It is valid for as long as the array is.
 type Column interface {
-	// Weight returns the size of rows [lo, hi): a null counts 1, a fixed-width value its width,
-	// and a string or a list 4 plus its contents. It depends on nothing but the rows, so blocks
-	// that are cut by weight do not depend on the batches that they arrived in.
+	// Weight returns the size of rows [lo, hi): a null counts 1, a fixed-width value its width, and a string or a list
+	// 4 plus its contents. It ignores the encoding, so equal rows are cut into equal blocks.
 	Weight(lo, hi int) int64
 	// AppendTo copies rows [lo, hi) to the end of v.
 	AppendTo(v *vector.Vector, lo, hi int) error
 }
 
-// A Decoder reads the structs or the binary values of an array, but for its nulls, as the elements of a field.
+// A Decoder reads an array of structs or binary values as the field want. Its Column is never asked for a null.
 type Decoder func(want *schema.Field, a arrow.Array) Column
 
 // target is the field that an array is read as.
 type target struct {
 	*schema.Field
-	path     schema.Path        // kept only if there are decoders
+	path     schema.Path        // set only if there are decoders
 	decoders map[string]Decoder // by Path.Key
 }
 
-// Columns returns a Column for each of the fields, found by name among those declared. One that is
-// missing is null, and values of another dtype are converted if that loses nothing but a float's last digits.
+// Columns returns a Column for each field, from the declared array of the same name. A missing array reads as nulls.
+// Values of another dtype are converted with cast.Value.
 //
-// An array may differ from its declared type in the kind of its lists, strings and integers of
-// one width, since that is how Parquet returns it.
+// An array's kind of list, string or integer may differ from its declared type, as it does when read from Parquet.
 func Columns(fields []schema.Field, declared []arrow.Field, arrays []arrow.Array, decoders map[string]Decoder) []Column {
 	return target{Field: &schema.Field{Fields: fields}, decoders: decoders}.members(declared, arrays).columns
 }
@@ -95,7 +92,7 @@ func (t target) validColumn(declared arrow.Field, a arrow.Array) Column {
 			return bools{a}
 		}
 		var flags vector.Vector
-		_ = bools{a}.AppendTo(&flags, 0, a.Len()) // it cannot fail
+		_ = bools{a}.AppendTo(&flags, 0, a.Len()) // cannot fail
 		return convertTo(t.DType, arrow.PrimitiveTypes.Uint8, fixed{flags.Values, 1})
 	case *array.Dictionary:
 		values := a.Dictionary()
@@ -198,7 +195,7 @@ func (c indirect) AppendTo(v *vector.Vector, lo, hi int) error {
 	return nil
 }
 
-// checkRange guards against reading a buffer's padding, which Go's bounds checks would allow.
+// checkRange prevents reading a buffer's padding, which Go's bounds checks would allow.
 func checkRange(start, end int64, length int) (lo, hi int) {
 	if start < 0 || start > end || end > int64(length) {
 		panic(fmt.Sprintf("an array of %d values is read from %d to %d", length, start, end))

@@ -1,27 +1,26 @@
-// Package streamstats keeps track of the streams that a server is sending, for its metrics and its status page.
+// Package streamstats measures a server's streams, for its metrics and its status page.
 package streamstats
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"sync"
 	"time"
 )
 
-// memory is about how far back a stream's rate and its waits are averaged.
-const memory = 3 * time.Second
+// averagingTime is the time constant of the moving averages of rates and waits.
+const averagingTime = 3 * time.Second
 
-// About says what a stream is.
+// About identifies a stream.
 type About struct {
 	Request, Peer, Caller string
-	Dataset               string // as it was asked for
+	Dataset               string // as the request named it
 	Epoch                 uint64
 	Shard, Shards         int
 }
 
-// Counts add up what was sent, and where the time went.
+// Counts are the totals sent, and the time spent waiting on each side.
 type Counts struct {
 	Batches, Rows, Bytes int64
 	OnServer, OnTrainer  time.Duration
@@ -37,9 +36,9 @@ type State struct {
 	About
 	Counts
 	Started           time.Time
-	Steps             int64 // the batches that it is to send; -1 until its epoch is planned
+	Steps             int64 // the batches to send; -1 until the epoch is planned
 	RowRate, ByteRate float64
-	TrainerShare      float64 // of the recent time, that spent waiting for the trainer to take a batch
+	TrainerShare      float64 // the fraction of recent time spent waiting for the trainer
 }
 
 // WaitsOn returns "trainer" or "server".
@@ -50,7 +49,7 @@ func (s State) WaitsOn() string {
 	return "server"
 }
 
-// Streams is safe for concurrent use.
+// Streams is the set of a server's streams. It is safe for concurrent use.
 type Streams struct {
 	now func() time.Time
 
@@ -59,7 +58,7 @@ type Streams struct {
 	ended Counts
 }
 
-// NewStreams returns Streams that tell the time by now.
+// NewStreams returns an empty set that uses the clock now.
 func NewStreams(now func() time.Time) *Streams {
 	return &Streams{now: now, open: make(map[*Stream]bool)}
 }
@@ -67,19 +66,19 @@ func NewStreams(now func() time.Time) *Streams {
 // Open adds a stream, which the caller must Close.
 func (all *Streams) Open(about About) *Stream {
 	now := all.now()
-	s := &Stream{all: all, state: State{About: about, Started: now, Steps: -1}, until: now}
+	s := &Stream{all: all, state: State{About: about, Started: now, Steps: -1}, updated: now}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.open[s] = true
 	return s
 }
 
-// List returns the open streams, and the counts of all that there have been.
+// List returns the open streams, and the totals of both open and closed streams.
 func (all *Streams) List() (open []State, total Counts) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	total = all.ended
-	for s := range maps.Keys(all.open) {
+	for s := range all.open {
 		open = append(open, s.State())
 		total.add(open[len(open)-1].Counts)
 	}
@@ -95,21 +94,21 @@ type Stream struct {
 
 	mu      sync.Mutex
 	state   State
-	until   time.Time // up to which the time is counted
+	updated time.Time
 	blocked bool
-	// Sums in which the past fades.
+	// Exponentially decaying sums.
 	seconds, blockedSeconds, rows, bytes float64
 }
 
-// update counts the time up to now, and then makes a change.
+// update accounts for the time since the last update, and then calls change under the lock.
 func (s *Stream) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.all.now()
-	elapsed := now.Sub(s.until)
-	lost := -math.Expm1(-elapsed.Seconds() / memory.Seconds())
-	kept, gained := 1-lost, lost*memory.Seconds()
-	s.until, s.seconds, s.blockedSeconds, s.rows, s.bytes = now, s.seconds*kept+gained, s.blockedSeconds*kept, s.rows*kept, s.bytes*kept
+	elapsed := now.Sub(s.updated)
+	lost := -math.Expm1(-elapsed.Seconds() / averagingTime.Seconds())
+	kept, gained := 1-lost, lost*averagingTime.Seconds()
+	s.updated, s.seconds, s.blockedSeconds, s.rows, s.bytes = now, s.seconds*kept+gained, s.blockedSeconds*kept, s.rows*kept, s.bytes*kept
 	if s.blocked {
 		s.state.OnTrainer, s.blockedSeconds = s.state.OnTrainer+elapsed, s.blockedSeconds+gained
 	} else {
@@ -118,10 +117,10 @@ func (s *Stream) update(change func()) {
 	change()
 }
 
-// Planned notes how many batches the stream is to send.
+// Planned records how many batches the stream will send.
 func (s *Stream) Planned(steps int64) { s.update(func() { s.state.Steps = steps }) }
 
-// Await counts the time that wait takes as the trainer's.
+// Await calls wait, and counts its duration as waiting for the trainer.
 func (s *Stream) Await(wait func() error) error {
 	s.update(func() { s.blocked = true })
 	defer s.update(func() { s.blocked = false })
@@ -146,7 +145,7 @@ func (s *Stream) State() (state State) {
 	return state
 }
 
-// Close returns the stream's last state.
+// Close removes the stream from its set, and returns its final state.
 func (s *Stream) Close() State {
 	s.all.mu.Lock()
 	defer s.all.mu.Unlock()

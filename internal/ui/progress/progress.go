@@ -7,7 +7,7 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// Meter follows one stage. It is safe for concurrent use.
+// Meter counts the progress of one stage. It is safe for concurrent use.
 type Meter struct {
 	mu     sync.Mutex
 	now    protocol.Progress

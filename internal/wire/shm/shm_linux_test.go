@@ -151,7 +151,7 @@ func TestWhatEndsARing(t *testing.T) {
 		}
 		cancel()
 	}
-	if _, err := newPair(t.Context(), t, minSegment).pass(filled(1, minSegment)); !errors.Is(err, errNoRoom) {
+	if _, err := newPair(t.Context(), t, minSegment).pass(filled(1, minSegment)); !errors.Is(err, errNoMemory) {
 		t.Errorf("beyond the budget: %v", err)
 	}
 }

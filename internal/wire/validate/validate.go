@@ -1,7 +1,6 @@
-// Package validate checks the counts in Arrow IPC metadata before the library believes them.
+// Package validate checks the counts in Arrow IPC metadata before the Arrow library reads it.
 //
-// The library allocates whatever a count asks for, so one flipped bit can exhaust memory, and
-// that ends a Go process: it is not a panic that can be recovered.
+// The library allocates whatever a count says, so one flipped bit can exhaust memory. Go cannot recover from that.
 package validate
 
 import (
@@ -18,7 +17,7 @@ const (
 	maxDepth  = 128
 )
 
-// Allocator panics, recoverably, rather than allocate a buffer of over 4 GiB.
+// Allocator panics instead of allocating over 4 GiB, so that the caller can recover.
 type Allocator struct{ memory.GoAllocator }
 
 // Allocate implements memory.Allocator.
@@ -60,7 +59,7 @@ func File(data []byte) error {
 	})
 }
 
-// Unframe returns what follows the length that precedes a header in a file or a stream.
+// Unframe removes the length prefix of a message's header.
 func Unframe(framed []byte) []byte {
 	if len(framed) >= 8 && string(framed[:4]) == "\xff\xff\xff\xff" {
 		return framed[8:]
@@ -72,7 +71,7 @@ func Unframe(framed []byte) []byte {
 // Arrow's Message.fbs, Schema.fbs and File.fbs.
 type table struct {
 	flatbuffers.Table
-	room *int // the elements that the buffer can still hold; offsets could revisit the same ones
+	budget *int // list elements left to visit; limits the work when offsets repeat
 }
 
 func root(data []byte) table {
@@ -99,8 +98,8 @@ func (t table) vector(field, elementSize int) (start, n flatbuffers.UOffsetT) {
 		return 0, 0
 	}
 	length := t.VectorLen(o)
-	*t.room -= length
-	require(*t.room >= 0 && int(t.Vector(o))+length*elementSize <= len(t.Bytes), "a list is longer than its message")
+	*t.budget -= length
+	require(*t.budget >= 0 && int(t.Vector(o))+length*elementSize <= len(t.Bytes), "a list is longer than its message")
 	return t.Vector(o), flatbuffers.UOffsetT(length)
 }
 
@@ -147,8 +146,8 @@ func (t table) fields(field, depth int) {
 	}
 }
 
-func require(ok bool, complaint string) {
+func require(ok bool, problem string) {
 	if !ok {
-		panic(complaint)
+		panic(problem)
 	}
 }

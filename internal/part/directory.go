@@ -7,11 +7,11 @@ import (
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 )
 
-// A guide repeats what a page's levels say, in a form that needs no decoding: one section for
-// each vector on the path from the column to the leaf.
+// A row directory has the same information as a page's levels, but allows random access. It has one section for each
+// vector on the path from the column to the leaf.
 const (
-	wordSize = 12             // 64 validity bits, then the count of valid slots before them
-	varied   = math.MaxUint32 // in place of a stride: offsets follow
+	wordSize   = 12             // 64 validity bits, then the count of valid slots before them
+	hasOffsets = math.MaxUint32 // a stride with this value is followed by offsets
 )
 
 // appendSection describes the slots of v between two cursors.
@@ -40,7 +40,7 @@ func appendSection(dst []byte, v *vector.Vector, from, to cursor) []byte {
 	if least, most := v.Lengths.Range(from.present, to.present); least == most {
 		return le.AppendUint32(dst, uint32(most))
 	}
-	dst = le.AppendUint32(dst, varied)
+	dst = le.AppendUint32(dst, hasOffsets)
 	base := v.Lengths.Start(from.present)
 	for i := from.present; i <= to.present; i++ {
 		dst = le.AppendUint32(dst, uint32(v.Lengths.Start(i)-base))
@@ -48,16 +48,16 @@ func appendSection(dst []byte, v *vector.Vector, from, to cursor) []byte {
 	return dst
 }
 
-// section is a view of one section of a guide.
+// section is one parsed section of a row directory.
 type section struct {
 	validity []byte // nil if there are no nulls
-	offsets  []byte // nil if every slot holds stride
+	offsets  []byte // nil if every slot has the length stride
 	stride   int
 }
 
-func parseGuide(guide []byte, kinds []vector.Kind, slots int) []section {
+func parseDirectory(directory []byte, kinds []vector.Kind, slots int) []section {
 	take := func(n int) (taken []byte) {
-		taken, guide = guide[:n], guide[n:]
+		taken, directory = directory[:n], directory[n:]
 		return taken
 	}
 	sections := make([]section, len(kinds))
@@ -68,7 +68,7 @@ func parseGuide(guide []byte, kinds []vector.Kind, slots int) []section {
 			slots -= nulls
 		}
 		if s.stride = 1; kind.HasLengths() {
-			if s.stride = int(le.Uint32(take(4))); s.stride == varied {
+			if s.stride = int(le.Uint32(take(4))); s.stride == hasOffsets {
 				s.offsets = take(4 * (slots + 1))
 			}
 		}
@@ -81,8 +81,7 @@ func (s *section) valid(slot int) bool {
 	return s.validity[slot/64*wordSize+slot%64/8]>>(slot%8)&1 == 1
 }
 
-// rank returns the number of valid slots before slot.
-func (s *section) rank(slot int) int {
+func (s *section) validBefore(slot int) int {
 	word := s.validity[slot/64*wordSize:]
 	return int(le.Uint32(word[8:])) + bits.OnesCount64(le.Uint64(word)&(1<<(slot%64)-1))
 }
@@ -95,8 +94,8 @@ func (s *section) start(i int) int {
 	return int(le.Uint32(s.offsets[4*i:]))
 }
 
-// GuideOf returns the bytes that Trace is likely to read first for a row.
-func (p *Page) GuideOf(row int) []byte {
+// DirectoryEntry returns the bytes that Locate reads first for a row, so that they can be prefetched.
+func (p *Page) DirectoryEntry(row int) []byte {
 	if s := &p.sections[0]; s.validity != nil {
 		return s.validity[row/64*wordSize:][:wordSize]
 	} else if s.offsets != nil {
@@ -105,9 +104,9 @@ func (p *Page) GuideOf(row int) []byte {
 	return nil
 }
 
-// Trace follows a row of the page down to its values, and returns their range. On the way it
-// appends the row's nulls and lengths to the vectors of path, skipping those that are nil.
-func (p *Page) Trace(row int, path []*vector.Vector) (lo, hi int) {
+// Locate returns the range of a row's values in the page. It also appends the row's nulls and lengths to the vectors of
+// path that are not nil.
+func (p *Page) Locate(row int, path []*vector.Vector) (lo, hi int) {
 	lo, hi = row, row+1
 	for i := range p.sections {
 		s, v := &p.sections[i], path[i]
@@ -115,7 +114,7 @@ func (p *Page) Trace(row int, path []*vector.Vector) (lo, hi int) {
 			for slot := lo; slot < hi && v != nil; slot++ {
 				v.AppendSlots(s.valid(slot), 1)
 			}
-			lo, hi = s.rank(lo), s.rank(hi)
+			lo, hi = s.validBefore(lo), s.validBefore(hi)
 		} else if v != nil {
 			v.AppendSlots(true, hi-lo)
 		}

@@ -5,7 +5,7 @@ import (
 	"io"
 )
 
-// Need says how much of a leaf an excerpt holds.
+// Need says how much of a leaf to read.
 type Need uint8
 
 // The needs, from least to most.
@@ -15,22 +15,21 @@ const (
 	Values
 )
 
-// ReadExcerpt reads what is needed of each leaf of a block into memory, and checks it. It is for
-// looking at a few columns of all rows, which would otherwise mean fetching and checking them all.
-// Only the chunks of the needed leaves may be used.
+// ReadExcerpt reads and verifies only what is needed of each leaf of a block. The chunks of the other leaves must not
+// be used.
 func ReadExcerpt(layout *Layout, info Info, block int, needs []Need, source Source) ([]Chunk, error) {
 	start := info.starts()[block]
 	chunks, err := fetchTable(layout, info, block, start, source)
 	if err != nil {
 		return nil, err
 	}
-	b, guidesStart := info.Blocks[block], chunks[0].pages[0].guideOffset
-	guides, err := source.read(guidesStart, start+b.Size-b.TableSize-guidesStart)
+	b, directoriesStart := info.Blocks[block], chunks[0].pages[0].directoryOffset
+	directories, err := source.read(directoriesStart, start+b.Size-b.TableSize-directoriesStart)
 	if err != nil {
 		return nil, err
 	}
-	if b.GuidesCRC != 0 && checksum(0, guides) != b.GuidesCRC {
-		return nil, info.Damaged(fmt.Errorf("the guides of block %d fail the checksum", block))
+	if b.DirectoriesCRC != 0 && checksum(0, directories) != b.DirectoriesCRC {
+		return nil, info.Damaged(fmt.Errorf("the row directories of block %d fail the checksum", block))
 	}
 	for leaf, need := range needs {
 		if need == Nothing {
@@ -39,17 +38,17 @@ func ReadExcerpt(layout *Layout, info Info, block int, needs []Need, source Sour
 		c := &chunks[leaf]
 		var pages []byte
 		first, last := &c.pages[0], &c.pages[len(c.pages)-1]
-		if need == Values || b.GuidesCRC == 0 { // then only a page's checksum covers its guide
+		if need == Values || b.DirectoriesCRC == 0 { // in old parts, only the page's checksum covers its directory
 			if pages, err = source.read(first.offset, last.offset+int64(last.pageSize)-first.offset); err != nil {
 				return nil, err
 			}
 		}
 		for i := range c.pages {
-			slot := &c.pages[i]
-			guide := guides[slot.guideOffset-guidesStart:][:slot.guideSize]
+			p := &c.pages[i]
+			directory := directories[p.directoryOffset-directoriesStart:][:p.directorySize]
 			if pages == nil {
-				c.keep(slot, nil, guide)
-			} else if _, err := c.open(info, slot, pages[slot.offset-first.offset:][:slot.pageSize], guide); err != nil {
+				c.keep(p, nil, directory)
+			} else if _, err := c.open(info, p, pages[p.offset-first.offset:][:p.pageSize], directory); err != nil {
 				return nil, err
 			}
 		}
