@@ -11,13 +11,14 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema/shape"
 )
 
 // Shape holds the dimensions of one row's value.
-type Shape = protocol.Shape
+type Shape = shape.Shape
 
 // Dynamic marks a dimension on which rows differ.
-const Dynamic = protocol.Dynamic
+const Dynamic = shape.Dynamic
 
 // Field is a column, or a field inside one. Its JSON form is part of the cache format.
 //
@@ -100,8 +101,8 @@ func (f Field) Stored() Field {
 	case Bytes:
 		return Field{Name: f.Name, DType: Binary}
 	case ShapedBytes:
-		shape := Field{Name: "shape", DType: Int32, Shape: Shape{len(f.Shape)}}
-		return Field{Name: f.Name, DType: Struct, Fields: []Field{shape, {Name: "data", DType: Binary}}}
+		dims := Field{Name: "shape", DType: Int32, Shape: Shape{len(f.Shape)}}
+		return Field{Name: f.Name, DType: Struct, Fields: []Field{dims, {Name: "data", DType: Binary}}}
 	default:
 		f.Fields = slices.Clone(f.Fields)
 		for i, member := range f.Fields {
