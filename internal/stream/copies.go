@@ -3,69 +3,72 @@ package stream
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
-	"slices"
+	"strconv"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 	"github.com/flightsrv/flightsrv/internal/sys/mmap"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
-// A dataset that is in a bucket or compressed is served from copies of its blocks on a local disk.
+// usesCopies reports whether a dataset is read from local, uncompressed copies of its blocks.
+func (l *Loader) usesCopies(d *plan.Dataset) bool {
+	return d.Compressed || (l.cache.IsRemote() && d.Blocks != nil)
+}
 
-func newShelf(c *cache.Cache, evicted func(name string)) *blockcache.Shelf {
-	o, folder := c.Options(), "fetched"
-	if !c.IsRemote() { // to keep these would undo the compression
+func newBlockCache(c *cache.Cache, evicted func(name string)) *blockcache.Cache {
+	dir, limit := c.CopyDir()
+	folder := "fetched"
+	if !c.IsRemote() { // these are not kept, since that would undo the compression
 		folder = "decompressed"
 	}
-	return blockcache.New(blockcache.Config{Parent: filepath.Join(o.DiskDir, folder), Limit: o.Disk, Keep: c.IsRemote(), Evicted: evicted})
+	return blockcache.New(blockcache.Config{Parent: filepath.Join(dir, folder), Limit: limit, Keep: c.IsRemote(), Evicted: evicted})
 }
 
-// TidyCopies deletes the copies that killed processes have left, and that none will take over.
-func (l *Loader) TidyCopies() { l.shelf.Tidy() }
+// TidyCopies deletes the copies that killed processes left behind, unless they can be reused.
+func (l *Loader) TidyCopies() { l.copies.Tidy() }
 
-// copiesOf returns an item for each block, or nil if the dataset is read where it lies.
-func (l *Loader) copiesOf(d *dataset) (items []*blockcache.Item) {
-	if !l.cache.IsRemote() && !slices.ContainsFunc(d.Parts, func(p cache.Part) bool { return p.Compression != part.None }) {
-		return nil
-	}
-	for _, at := range d.places {
-		p := &d.Parts[at.part]
-		fetch := func(ctx context.Context, to io.Writer) error {
-			err := fault.Recover(func() error {
-				return part.WriteCopy(to, d.layout, *p, at.block, func(offset, length int64) (io.ReadCloser, error) {
-					l.fetched.Add(length)
-					return l.cache.ReadPart(ctx, *p, offset, length)
-				})
+func copyName(d *plan.Dataset, block int) string {
+	at := d.Blocks[block]
+	return d.Parts[at.Part].SHA256 + "." + strconv.Itoa(at.InPart)
+}
+
+func (l *Loader) newCopy(d *plan.Dataset, block int) *blockcache.Item {
+	p, index := &d.Parts[d.Blocks[block].Part], d.Blocks[block].InPart
+	fetch := func(ctx context.Context, to io.Writer) error {
+		err := fault.Recover(func() error {
+			return part.WriteCopy(to, d.Layout, *p, index, func(offset, length int64) (io.ReadCloser, error) {
+				l.fetched.Add(length)
+				return l.cache.ReadPart(ctx, *p, offset, length)
 			})
-			if fault.IsDiskFull(err) {
-				return fault.DiskFull.Errorf("no room is left for a copy of a block (%v); lower the server's --disk, or give it another --disk-dir", err)
-			}
-			return err
+		})
+		if fault.IsDiskFull(err) {
+			return fault.DiskFull.Errorf("no room is left for a copy of a block (%v); lower the server's %s, or give it another %s", err, fault.Setting("disk"), fault.Setting("disk_dir"))
 		}
-		items = append(items, &blockcache.Item{Name: fmt.Sprint(p.SHA256, ".", at.block), Size: p.Blocks[at.block].CopySize(), Fetch: fetch})
+		return err
 	}
-	return items
+	return &blockcache.Item{Name: copyName(d, block), Size: p.Blocks[index].CopySize(), Fetch: fetch}
 }
 
-// openCopy maps the copy of a block, which the caller holds.
-func (l *Loader) openCopy(d *dataset, block int, recheck bool) (*openPart, error) {
-	name, at := d.copies[block].Name, d.places[block]
-	return l.parts.acquire(name, recheck,
-		func() (*mmap.File, error) { return mmap.Open(l.shelf.Path(name)) },
+// openCopy maps a copy that the caller holds.
+func (l *Loader) openCopy(d *plan.Dataset, block int, recheck bool) (*mappedPart, error) {
+	name, at := copyName(d, block), d.Blocks[block]
+	return l.mapped.acquire(name, recheck,
+		func() (*mmap.File, error) { return mmap.Open(l.copies.Path(name)) },
 		func(data []byte) (*part.Reader, error) {
-			return part.OpenCopy(d.layout, d.Parts[at.part], at.block, data)
+			return part.OpenCopy(d.Layout, d.Parts[at.Part], at.InPart, data)
 		})
 }
 
-// checkCopy reads all of the copy of a block, which the caller holds.
-func (l *Loader) checkCopy(d *dataset, block int) error {
-	l.parts.open.remove(d.copies[block].Name) // and with it, the record of what has passed before
+// checkCopy verifies every page of a copy that the caller holds.
+func (l *Loader) checkCopy(d *plan.Dataset, block int) error {
+	l.mapped.Remove(copyName(d, block)) // to forget which pages passed before
 	p, err := l.openCopy(d, block, false)
 	if err != nil {
 		return err
@@ -74,9 +77,57 @@ func (l *Loader) checkCopy(d *dataset, block int) error {
 	return fault.Recover(func() error { return p.CheckBlock(0) })
 }
 
-var errBadCopies = errors.New("the server's copies of blocks keep going bad; check the disk of its --disk-dir")
+var errBadCopies = fault.Errorf("the server's copies of blocks keep going bad; check the disk of its %s", fault.Setting("disk_dir"))
 
-// isBadCopy reports whether an error from reading copies may be mended by fetching them again.
+// isBadCopy reports whether fetching the copies again may fix an error.
 func isBadCopy(err error) bool {
 	return errors.Is(err, fault.Damaged) || errors.Is(err, fs.ErrNotExist)
+}
+
+// checkDisk refuses a request whose blocks would be fetched again and again. Two shuffle windows must
+// fit: a batch may have rows of both, and the next is fetched while one is served.
+func (l *Loader) checkDisk(p *Prepared) error {
+	if p.Steps() == 0 {
+		return nil
+	}
+	var total, largest, windowBytes, stepBytes, windows int64
+	from, to := p.Epoch.DrawRange(0)
+	_, rows := p.Epoch.MaxBatchRows()
+	for i, s := range p.Sources {
+		drawn := p.Epoch.Phases[0].Mix.Sources[i]
+		if !l.usesCopies(s.Dataset) || drawn.Len == 0 {
+			continue
+		}
+		used := drawn.Bytes()
+		blocksPerDraw := 1 + ((p.Epoch.RowsPerDraw-1)*int64(len(s.Blocks))+s.Rows-1)/s.Rows
+		total, largest = total+min(s.CopyBytes, blocksPerDraw*(used+s.CopyBytes-s.RowBytes)), max(largest, s.LargestBlock)
+		window := s.LargestBlock
+		if *p.Request.Shuffle && s.RowGroups == nil {
+			window = max(window, min(p.Request.ShuffleWindow, used))
+		}
+		windowBytes, windows = windowBytes+blocksPerDraw*window, windows+blocksPerDraw
+		span := float64(to[i]-from[i]) * float64(used) / float64(drawn.Len)
+		if p.Epoch.Phases[0].Groups == nil {
+			span = min(span, float64(rows*s.LargestBlock))
+		}
+		stepBytes += int64(min(span, float64(used)))
+	}
+	if total == 0 {
+		return nil
+	}
+	disk, err := l.copies.Limit()
+	setting := fault.Setting("disk")
+	limit := fault.Textf("the server's %s of %s", setting, display.Size(disk))
+	switch {
+	case err != nil || total <= disk:
+		return err
+	case largest*windows > disk/2:
+		return fault.TooLarge.Errorf("the dataset has blocks of %s, and %d must fit %s; raise that", display.Size(largest), 2*windows, limit)
+	case windowBytes > disk/2:
+		return fault.TooLarge.Errorf("shuffling %s at once does not fit %s; ask for a %s of at most %d (%s), or raise %s to %s",
+			display.Size(windowBytes), limit, fault.Option("shuffle_window"), disk/2/windows, display.Size(disk/2/windows), setting, display.Size(min(2*windowBytes, total)*17/16))
+	case windowBytes+stepBytes > disk:
+		return fault.TooLarge.Errorf("a step of all shards spans %s, which does not fit %s; lower %s, or raise %s", display.Size(windowBytes+stepBytes), limit, p.sizeOption(), setting)
+	}
+	return nil
 }

@@ -19,6 +19,7 @@ import (
 func TestCopiesThatGoBadUnderAStreamChangeNoByte(t *testing.T) {
 	c, _ := newStoredAs(t, 2, 200, "zstd", 0)
 	l := newLoader(t, c, 1<<20)
+	dir, _ := c.CopyDir()
 	want := must(read(t.Context(), l, 100, nil))
 	for i, harm := range []func(a, b string) error{
 		func(a, _ string) error { return os.Truncate(a, 100) },
@@ -29,7 +30,7 @@ func TestCopiesThatGoBadUnderAStreamChangeNoByte(t *testing.T) {
 		},
 	} {
 		got, err := read(t.Context(), l, 100, func() {
-			if copies := must(filepath.Glob(filepath.Join(c.Options().DiskDir, "*", "0", "*.copy"))); len(copies) == 2 {
+			if copies := must(filepath.Glob(filepath.Join(dir, "*", "0", "*.copy"))); len(copies) == 2 {
 				must(0, errors.Join(harm(copies[0], copies[1]), backdate(copies[0])))
 			}
 		})
@@ -76,8 +77,8 @@ func TestTheDiskAndOtherStreamsNeverChangeAByte(t *testing.T) {
 		t.Error(err)
 	}
 	for remedy, r := range map[string]protocol.Request{
-		"at most 6144":     {Dataset: "d", BatchSize: 7, ShuffleWindow: window + 1},
-		"lower batch_size": {Dataset: "d", BatchSize: 200, ShuffleWindow: window},
+		"at most 6144":       {Dataset: "d", BatchSize: 7, ShuffleWindow: window + 1},
+		`lower "batch_size"`: {Dataset: "d", BatchSize: 200, ShuffleWindow: window},
 	} {
 		if _, err := tight.Plan(t.Context(), r); !errors.Is(err, fault.TooLarge) || !strings.Contains(err.Error(), remedy) {
 			t.Errorf("%+v gave %v", r, err)

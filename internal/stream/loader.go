@@ -1,77 +1,88 @@
-// Package stream turns a request into a stream of batches.
+// Package stream runs an epoch's plan, and sends its batches.
 //
-// It keeps no state for a stream beyond its call. What it does keep, manifests, mapped
-// parts, copies of blocks and the plans of epochs, only saves time.
+// A stream leaves no state behind. Mapped parts and copies of blocks are kept only to save time.
 package stream
 
 import (
+	"context"
 	"math"
 	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
+	"github.com/flightsrv/flightsrv/internal/plan/vocabulary"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// ShardClasses returns the number modulo which shards agree if, beyond the window, they read the same blocks.
-func ShardClasses(shards int) int { return int(order.Classes(int64(shards), order.MaxLanes)) }
+// ShardClasses returns n such that shards with equal numbers modulo n read the same lanes.
+func ShardClasses(shards int) int { return order.LaneSets(shards) }
+
+// Plan is Prepared.
+type Plan = Prepared
 
 // Loader serves one cache. It is safe for concurrent use.
 type Loader struct {
+	planner  *plan.Planner
 	cache    *cache.Cache
-	datasets *boundedLRU[cache.ID, *dataset]
-	parts    *openParts
-	bodies   *bodyPool
+	mapped   *mappedParts
+	copies   *blockcache.Cache
+	buffers  *bufferPool
 	scratch  *scratchPool
-	shelf    *blockcache.Shelf
-	memo     *memo
 	maxBatch int
 	ram      int64 // of the machine
 	fetched  atomic.Int64
 }
 
-// New returns a Loader that allocates within a budget of memory, in bytes.
+// New returns a Loader that stays within a budget of memory, in bytes.
 func New(c *cache.Cache, memory int64) *Loader {
-	const maxMessage = math.MaxInt32 - 16<<20 // gRPC's limit, less room for a header
-	parts, bodies := newOpenParts(memory*3/16), newBodyPool(memory*3/4, maxMessage)
-	return &Loader{
+	l := &Loader{
 		cache:    c,
-		datasets: newBoundedLRU[cache.ID](memory/16, func(*dataset) {}),
-		parts:    parts,
-		shelf:    newShelf(c, parts.open.remove),
+		mapped:   newMappedParts(memory * 3 / 16),
+		buffers:  newBufferPool(memory * 3 / 4),
 		scratch:  newScratchPool(memory / 8),
-		bodies:   bodies,
 		maxBatch: math.MaxInt,
 		ram:      machine.RAM(),
-		memo:     newMemo(memory/2, bodies.budget),
 	}
+	l.copies = newBlockCache(c, l.mapped.Remove)
+	l.planner = plan.NewPlanner(c, memory/16, memory/2, l.buffers.memory)
+	l.planner.ReserveScan, l.planner.OnDelete = l.scratch.borrow, l.UnmapDeleted
+	return l
 }
 
-// LimitBatches refuses batches of more bytes, even if the memory would hold them. Call it before all else.
+// Classes finds the classes of a column. Their memory is held until use returns.
+func (l *Loader) Classes(ctx context.Context, source protocol.ClassSource, use func(*vocabulary.Vocabulary) error) error {
+	return l.planner.Classes(ctx, source, use)
+}
+
+// LimitBatches refuses batches of more bytes. Call it before any other method.
 func (l *Loader) LimitBatches(bytes int64) { l.maxBatch = int(bytes) }
 
 // Usage is what a Loader holds and has read, in bytes.
 type Usage struct {
 	Batches, Copies int64
-	Fetched         int64 // ever, to make copies
+	Fetched         int64 // in total, to make copies
 }
 
-// Usage returns the figures of the moment.
+// Usage returns the current figures.
 func (l *Loader) Usage() Usage {
-	return Usage{l.bodies.lent.Load() + l.bodies.spared.Load(), l.shelf.Used(), l.fetched.Load()}
+	return Usage{l.buffers.lent.Load() + l.buffers.optional.Load(), l.copies.Used(), l.fetched.Load()}
 }
 
-// Spare lends a Placer some of the memory for batches, if there is plenty.
-func (l *Loader) Spare(bytes int64) (release func(), ok bool) { return l.bodies.spare(bytes) }
+// Spare reserves memory for a Placer, if there is plenty.
+func (l *Loader) Spare(bytes int64) (release func(), ok bool) {
+	return l.buffers.reserveOptional(bytes)
+}
 
 // Close unmaps the parts and ends the fetches. No stream may be running.
 func (l *Loader) Close() {
-	l.shelf.Close()
-	l.parts.close()
+	l.copies.Close()
+	l.mapped.RemoveIf(func(*mappedPart) bool { return true })
 }
 
-// UnmapDeleted lets go of the parts whose files are gone, which frees their room on the disk.
+// UnmapDeleted unmaps the parts whose files are gone, which frees their disk space.
 func (l *Loader) UnmapDeleted() {
-	l.parts.open.removeIf(func(p *openPart) bool { return p.file.Changed() })
+	l.mapped.RemoveIf(func(p *mappedPart) bool { return p.file.Changed() })
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -59,7 +59,7 @@ func cacheLines(t *testing.T, parts, rows int, compression string, disk int64, l
 	c := must(cache.Open(t.Context(), t.TempDir(), cache.Options{DiskDir: t.TempDir(), Disk: disk}))
 	var paths []string
 	for _, url := range must(convert.New(c, 1<<30).Files(t.Context(), []string{dir}, convert.Options{Name: "d", Compression: compression})).FileURLs {
-		paths = append(paths, must(discover.LocalPath(url)))
+		paths = append(paths, must(storage.LocalPath(url)))
 	}
 	return c, paths
 }
@@ -67,7 +67,7 @@ func cacheLines(t *testing.T, parts, rows int, compression string, disk int64, l
 type sinkFunc func(Batch) error
 
 func (sinkFunc) Await(wait func() error) error { return wait() }
-func (sinkFunc) Begin(*Plan) error             { return nil }
+func (sinkFunc) Begin(*Prepared) error         { return nil }
 func (f sinkFunc) Send(b Batch) error          { return f(b) }
 
 // read returns the bytes of a stream. It calls between, if set, after each batch.
@@ -182,7 +182,7 @@ func TestBodiesThatAreNeverSent(t *testing.T) {
 		if len(held) != 3 {
 			t.Errorf("three streams hold %d batches, on a budget for 3", len(held))
 		}
-		if _, err := read(t.Context(), l, 1, nil); !errors.Is(err, fault.TooLarge) {
+		if _, err := read(t.Context(), l, 1, nil); !errors.Is(err, fault.Busy) {
 			t.Errorf("a stream behind stalled ones gave %v", err)
 		}
 		vanish()
@@ -192,10 +192,25 @@ func TestBodiesThatAreNeverSent(t *testing.T) {
 			}
 		}
 		(<-held).Release() // late, as a transport may be
-		if !l.bodies.budget.TryAcquire(12<<10) || l.bodies.budget.TryAcquire(1) {
+		if !l.buffers.memory.TryAcquire(12<<10) || l.buffers.memory.TryAcquire(1) {
 			t.Error("the budget is not back where it began")
 		}
 	})
+}
+
+func countMapped(l *Loader) (n int) {
+	l.mapped.RemoveIf(func(*mappedPart) bool { n++; return false })
+	return n
+}
+
+func TestUnmapDeletedKeepsThePartsThatRemain(t *testing.T) {
+	c, parts := newDataset(t, 3, 10)
+	l := newLoader(t, c, 1<<30)
+	must(read(t.Context(), l, 30, nil))
+	must(0, os.Remove(parts[1]))
+	if l.UnmapDeleted(); countMapped(l) != 2 {
+		t.Errorf("%d parts are mapped", countMapped(l))
+	}
 }
 
 func TestPreloadChecksEveryPageAhead(t *testing.T) {
@@ -204,9 +219,9 @@ func TestPreloadChecksEveryPageAhead(t *testing.T) {
 	defer l.Close()
 	var read atomic.Int64
 	must(l.Preload(t.Context(), "d", func(bytes int64) { read.Add(bytes) }))
-	d := must(l.open(t.Context(), "d"))
-	if want := d.Parts[0].Blocks[0].Size + d.Parts[1].Blocks[0].Size; read.Load() != want || l.parts.open.entries.Len() != 2 {
-		t.Errorf("it read %d of %d bytes, and keeps %d parts mapped", read.Load(), want, l.parts.open.entries.Len())
+	d := must(l.planner.Open(t.Context(), "d"))
+	if want := d.Parts[0].Blocks[0].Size + d.Parts[1].Blocks[0].Size; read.Load() != want || countMapped(l) != 2 {
+		t.Errorf("it read %d of %d bytes, and keeps %d parts mapped", read.Load(), want, countMapped(l))
 	}
 
 	data := must(os.ReadFile(parts[1]))
@@ -238,7 +253,7 @@ func TestAWriteToOneOfManyPartsIsNoticed(t *testing.T) {
 		got, err := read(t.Context(), l, 100, sync.OnceFunc(func() {
 			bad := bytes.ReplaceAll(must(os.ReadFile(parts[0])), []byte("w"), []byte("v"))
 			must(0, errors.Join(os.WriteFile(parts[0], bad, 0), backdate(parts[0])))
-			time.Sleep(lookLasts)
+			time.Sleep(statInterval) // on synctest's clock
 		}))
 		if !errors.Is(err, fault.Damaged) || !bytes.HasPrefix(want, got) {
 			t.Errorf("%v, or other bytes", err)
@@ -248,7 +263,7 @@ func TestAWriteToOneOfManyPartsIsNoticed(t *testing.T) {
 
 func TestHugePagesAreForAllColumnsOfADatasetThatFitsHalfTheRAM(t *testing.T) {
 	c, _ := newTable(t, 2, 100)
-	size := must(newLoader(t, c, 1<<30).open(t.Context(), "d")).summary.FileBytes
+	size := must(newLoader(t, c, 1<<30).planner.Open(t.Context(), "d")).FileBytes
 	stream := func(keys string) func(*Loader) {
 		return func(l *Loader) {
 			must(bytesOf(t, l, must(protocol.ParseRequest([]byte(`{"dataset":"d","batch_size":4`+keys+`}`)))))
@@ -262,7 +277,7 @@ func TestHugePagesAreForAllColumnsOfADatasetThatFitsHalfTheRAM(t *testing.T) {
 	}{
 		"all columns":                {stream(``), 2 * size, true},
 		"all columns, in less RAM":   {stream(``), 2*size - 1, false},
-		"the columns of a haul":      {stream(`,"columns":["a","b","c","d"]`), 2 * size, false},
+		"the columns of a bulk":      {stream(`,"columns":["a","b","c","d"]`), 2 * size, false},
 		"a column that only filters": {stream(`,"filter":"d >= 0","transforms":[{"drop":["d"]}]`), 2 * size, false},
 		"a preload":                  {preload, 2 * size, true},
 		"a preload, in less RAM":     {preload, 2*size - 1, false},
@@ -270,8 +285,8 @@ func TestHugePagesAreForAllColumnsOfADatasetThatFitsHalfTheRAM(t *testing.T) {
 		l := newLoader(t, c, 1<<30)
 		l.ram = use.ram
 		use.read(l)
-		for _, part := range must(l.open(t.Context(), "d")).Parts {
-			if p, _ := l.parts.open.get(part.SHA256); p.huge.Load() != use.huge {
+		for _, part := range must(l.planner.Open(t.Context(), "d")).Parts {
+			if p, _ := l.mapped.Get(part.SHA256); p.huge.Load() != use.huge {
 				t.Errorf("%s: huge pages should be %t", name, use.huge)
 			}
 		}

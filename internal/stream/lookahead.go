@@ -4,147 +4,99 @@ import (
 	"math"
 	"slices"
 
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
-	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
-// minLookahead keeps several fetches going where a window is small.
+// minLookahead keeps several fetches running even if the shuffle window is small.
 const minLookahead = 64 << 20
 
-// checkDisk refuses a request whose blocks would be fetched again and again. A batch may have rows
-// from two windows, and the next window is fetched while one is served, so two must fit.
-func (l *Loader) checkDisk(p *Plan) error {
-	if p.Steps() == 0 {
-		return nil
-	}
-	var all, largest, window, step, windows int64
-	from, to := p.epoch.Reach(0)
-	_, rows := p.epoch.MostRows()
-	for i, s := range p.sources {
-		drawn := p.epoch.Phases[0].Mix.Sources[i]
-		if s.copies == nil || drawn.Len == 0 {
-			continue
-		}
-		// A window of rows may reach into the blocks that follow its first.
-		used, reach := drawn.Bytes(), 1+((p.window()-1)*int64(len(s.blocks))+s.Rows-1)/s.Rows
-		all, largest = all+min(s.copyBytes, reach*(used+s.copyBytes-s.summary.RowBytes)), max(largest, s.largestBlock)
-		mixed := s.largestBlock
-		if *p.Request.Shuffle && s.rowGroups == nil {
-			mixed = max(mixed, min(p.Request.ShuffleWindow, used))
-		}
-		window, windows = window+reach*mixed, windows+reach
-		span := float64(to[i]-from[i]) * float64(used) / float64(drawn.Len)
-		if p.epoch.Phases[0].Groups == nil {
-			span = min(span, float64(rows*s.largestBlock))
-		}
-		step += int64(min(span, float64(used)))
-	}
-	if all == 0 {
-		return nil
-	}
-	disk, err := l.shelf.Limit()
-	switch {
-	case err != nil || all <= disk:
-		return err
-	case largest*windows > disk/2:
-		return fault.TooLarge.Errorf("the dataset has blocks of %s, and %d must fit the server's --disk of %s; raise that", display.Size(largest), 2*windows, display.Size(disk))
-	case window > disk/2:
-		return fault.TooLarge.Errorf(`shuffling %s at once does not fit the server's --disk of %s; ask for a "shuffle_window" of at most %d (%s), or raise --disk to %s`,
-			display.Size(window), display.Size(disk), disk/2/windows, display.Size(disk/2/windows), display.Size(min(2*window, all)*17/16))
-	case window+step > disk:
-		return fault.TooLarge.Errorf(`a step of all shards spans %s, which does not fit the server's --disk of %s; lower %s, or raise --disk`, display.Size(window+step), display.Size(disk), p.sizeKey())
-	}
-	return nil
-}
-
-// lookahead tells the shelf which blocks a stream is in, and which it will reach next.
+// lookahead tells the block cache which blocks a stream needs now, and which it needs next.
 type lookahead struct {
-	reader *blockcache.Reader
-	epoch  *order.Epoch
-	tracks []*track
+	*blockcache.Reader
+	epoch   *order.Epoch
+	cursors []*cursor
 }
 
-// track follows a stream through the draws of one source.
-type track struct {
+// cursor follows a stream through the draws of one source.
+type cursor struct {
 	index    int
 	source   *order.Source
-	copies   []*blockcache.Item
+	reader   *sourceReader
 	end      int64 // of the draws that the stream needs
-	concerns func(order.Visit) bool
+	isNeeded func(order.BlockUse) bool
 
 	lap             int64
-	current, coming []order.Visit
-	until           int64 // the place in the lap up to which nothing changes
+	current, coming []order.BlockUse
+	until           int64 // where the first of current ends
 }
 
-// newLookahead returns nil if all the sources are read where they lie.
-func (l *Loader) newLookahead(p *Plan) *lookahead {
-	if !slices.ContainsFunc(p.sources, func(s *source) bool { return s.copies != nil }) {
+// newLookahead returns nil if no source is read from copies.
+func (l *Loader) newLookahead(p *Prepared, readers []*sourceReader) *lookahead {
+	if !slices.ContainsFunc(readers, func(r *sourceReader) bool { return r.copies != nil }) {
 		return nil
 	}
-	a, selection, phase := &lookahead{reader: l.shelf.NewReader(), epoch: p.epoch}, p.Request.Batches, p.epoch.Phases[0]
-	if p.Steps() == 1 || p.Request.Rows != nil { // each batch asks for just what it needs
+	a, phase := &lookahead{Reader: l.copies.NewReader(), epoch: p.Epoch}, p.Epoch.Phases[0]
+	if p.Steps() == 1 || p.Request.Rows != nil { // each batch fetches just what it needs
 		return a
 	}
-	from, _ := p.epoch.Reach(selection.Start)
-	_, to := p.epoch.Reach(selection.Start + (p.Steps()-1)*selection.Stride)
-	for i, s := range p.sources {
-		t := &track{index: i, source: phase.Mix.Sources[i], copies: s.copies, end: to[i], lap: -1}
-		dealtAsDrawn := p.Request.Mix == nil && phase.Groups == nil && t.end <= t.source.Len
-		t.concerns = func(v order.Visit) bool {
-			return !dealtAsDrawn || v.Concerns(p.start.Position+int64(p.Request.Shard), p.epoch.Shards)
+	from, _ := p.Epoch.DrawRange(p.Step(0))
+	_, to := p.Epoch.DrawRange(p.Step(p.Steps() - 1))
+	for i, r := range readers {
+		c := &cursor{index: i, source: phase.Mix.Sources[i], reader: r, end: to[i], lap: -1}
+		keepsLanes := p.Request.Mix == nil && phase.Groups == nil && c.end <= c.source.Len
+		c.isNeeded = func(u order.BlockUse) bool {
+			return !keepsLanes || u.NeededBy(p.Epoch.Start+int64(p.Request.Shard), p.Epoch.Shards)
 		}
-		if s.copies != nil && from[i] < to[i] {
-			a.tracks = append(a.tracks, t)
+		if r.copies != nil && from[i] < to[i] {
+			a.cursors = append(a.cursors, c)
 		}
 	}
 	return a
 }
 
-// moveTo is called before the batch of a step.
 func (a *lookahead) moveTo(step int64) {
-	from, to := a.epoch.Reach(step)
+	from, to := a.epoch.DrawRange(step)
 	moved := false
-	for _, t := range a.tracks {
-		moved = t.moveTo(from[t.index], to[t.index]) || moved
+	for _, c := range a.cursors {
+		moved = c.moveTo(from[c.index], to[c.index]) || moved
 	}
 	if !moved {
 		return
 	}
 	var now, next []*blockcache.Item
-	for _, t := range a.tracks {
+	for _, c := range a.cursors {
 		var bytes int64
-		for _, v := range t.current {
-			now, bytes = append(now, t.copies[v.Block]), bytes+t.copies[v.Block].Size
+		for _, u := range c.current {
+			item := c.reader.copy(u.Block)
+			now, bytes = append(now, item), bytes+item.Size
 		}
-		for i, left := 0, max(bytes, minLookahead/int64(len(a.tracks))); i < len(t.coming) && left > 0; i++ {
-			item := t.copies[t.coming[i].Block]
+		for i, left := 0, max(bytes, minLookahead/int64(len(a.cursors))); i < len(c.coming) && left > 0; i++ {
+			item := c.reader.copy(c.coming[i].Block)
 			next, left = append(next, item), left-item.Size
 		}
 	}
-	a.reader.Want(append(now, next...))
+	a.Want(append(now, next...))
 }
 
-// moveTo takes a range of the source's draws, and reports whether its visits have changed.
-func (t *track) moveTo(from, to int64) bool {
-	lap := from / t.source.Len
-	start := lap * t.source.Len
-	if lap != t.lap {
-		t.lap, t.current, t.until = lap, nil, 0
-		t.coming = slices.DeleteFunc(t.source.Visits(lap), func(v order.Visit) bool { return start+v.From >= t.end || !t.concerns(v) })
+// moveTo takes a range of the source's draws, and reports whether it needs other blocks.
+func (c *cursor) moveTo(from, to int64) bool {
+	lap := from / c.source.Len
+	start := lap * c.source.Len
+	if lap != c.lap {
+		c.lap, c.current, c.until = lap, nil, 0
+		c.coming = slices.DeleteFunc(c.source.BlockUses(lap), func(u order.BlockUse) bool { return start+u.From >= c.end || !c.isNeeded(u) })
 	}
 	from, to = from-start, to-start
-	if from < t.until && (len(t.coming) == 0 || t.coming[0].From >= to) {
+	if from < c.until && (len(c.coming) == 0 || c.coming[0].From >= to) {
 		return false
 	}
-	for len(t.coming) > 0 && t.coming[0].From < to {
-		t.current, t.coming = append(t.current, t.coming[0]), t.coming[1:]
+	for len(c.coming) > 0 && c.coming[0].From < to {
+		c.current, c.coming = append(c.current, c.coming[0]), c.coming[1:]
 	}
-	t.current, t.until = slices.DeleteFunc(t.current, func(v order.Visit) bool { return v.Until <= from }), math.MaxInt64
-	for _, v := range t.current {
-		t.until = min(t.until, v.Until)
+	c.current, c.until = slices.DeleteFunc(c.current, func(u order.BlockUse) bool { return u.Until <= from }), math.MaxInt64
+	for _, u := range c.current {
+		c.until = min(c.until, u.Until)
 	}
 	return true
 }

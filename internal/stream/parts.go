@@ -6,51 +6,52 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/plan"
+	"github.com/flightsrv/flightsrv/internal/sys/budget"
 	"github.com/flightsrv/flightsrv/internal/sys/mmap"
 )
 
-// maxMappings keeps well below Linux's default of 65,530 for a process.
-const maxMappings = 16384
+const (
+	maxMappings  = 16384            // well below Linux's default of 65,530 for a process
+	recheckAfter = 10 * time.Minute // by then, the kernel may have read a page from the disk again
+)
 
-// checksLast is how long a new stream trusts earlier checks. The kernel may have read a page from the disk again since.
-const checksLast = 10 * time.Minute
-
-// openParts keeps parts and copies mapped, with the record of which pages have passed their checksums.
-type openParts struct {
-	open    *boundedLRU[string, *openPart]
-	minSize int64 // counted for each part, which bounds their number
+// mappedParts keeps parts and copies mapped. Each remembers which pages passed their checksums.
+type mappedParts struct {
+	*budget.LRU[string, *mappedPart]
+	minSize int64 // charged for each part, which limits their number
 }
 
-// openPart counts references, because unmapping during a gather could give another file's rows
-// without a fault. The LRU holds one, and each batch that is being gathered holds one.
-type openPart struct {
+// mappedPart counts references, because unmapping it during a read could give another file's rows
+// without a fault. The LRU holds one reference, and so does each batch that is being built.
+type mappedPart struct {
 	*part.Reader
 	file       *mmap.File
 	opened     time.Time
 	references atomic.Int64
-	unchanged  atomic.Int64 // how long after it was opened the file was last seen to be so
-	huge       atomic.Bool  // whether it has been given huge pages
+	lastStat   atomic.Int64 // as a duration since opened
+	huge       atomic.Bool
 }
 
-func newOpenParts(memory int64) *openParts {
-	return &openParts{newBoundedLRU[string](memory, (*openPart).release), max(memory/maxMappings, 1)}
+func newMappedParts(memory int64) *mappedParts {
+	return &mappedParts{budget.NewLRU[string](memory, (*mappedPart).release), max(memory/maxMappings, 1)}
 }
 
-// acquire returns a part that the caller must release. With recheck, a file that has changed
-// since it was mapped, or was mapped long ago, is mapped and checked anew.
-func (o *openParts) acquire(key string, recheck bool, open func() (*mmap.File, error), read func([]byte) (*part.Reader, error)) (*openPart, error) {
-	if p, ok := o.open.get(key); ok && p.retain() {
-		if !recheck || (!p.file.Changed() && time.Since(p.opened) < checksLast) {
+// acquire returns a part that the caller must release. With recheck, it maps a file again if that
+// has changed or was mapped long ago.
+func (m *mappedParts) acquire(key string, recheck bool, open func() (*mmap.File, error), read func([]byte) (*part.Reader, error)) (*mappedPart, error) {
+	if p, ok := m.Get(key); ok && p.retain() {
+		if !recheck || (!p.file.Changed() && time.Since(p.opened) < recheckAfter) {
 			return p, nil
 		}
 		p.release()
-		o.open.remove(key)
+		m.Remove(key)
 	}
 	file, err := open()
 	if err != nil {
 		return nil, err
 	}
-	p := &openPart{file: file, opened: time.Now()}
+	p := &mappedPart{file: file, opened: time.Now()}
 	err = fault.Recover(func() (err error) {
 		p.Reader, err = read(file.Data)
 		return err
@@ -60,41 +61,37 @@ func (o *openParts) acquire(key string, recheck bool, open func() (*mmap.File, e
 		return nil, err
 	}
 	p.references.Store(2)
-	o.open.add(key, p, max(p.Footprint(), o.minSize))
+	m.Add(key, p, max(p.Footprint(), m.minSize))
 	return p, nil
 }
 
-// openPart maps a part where it lies.
-func (l *Loader) openPart(d *dataset, index int, recheck bool) (*openPart, error) {
+func (l *Loader) openPart(d *plan.Dataset, index int, recheck bool) (*mappedPart, error) {
 	info := &d.Parts[index]
-	return l.parts.acquire(info.SHA256, recheck,
+	return l.mapped.acquire(info.SHA256, recheck,
 		func() (*mmap.File, error) { return l.cache.MapPart(*info) },
-		func(data []byte) (*part.Reader, error) { return part.NewReader(d.layout, *info, data) })
+		func(data []byte) (*part.Reader, error) { return part.NewReader(d.Layout, *info, data) })
 }
 
-func (o *openParts) close() { o.open.purge() }
-
-// expect tells the kernel of a reader that will want the whole part, if this is one.
-func (p *openPart) expect(whole bool) {
-	if whole && !p.huge.Load() && !p.huge.Swap(true) {
+func (p *mappedPart) useHugePages(wanted bool) {
+	if wanted && !p.huge.Load() && !p.huge.Swap(true) {
 		p.file.UseHugePages()
 	}
 }
 
-// changed is the file's Changed, but takes a look that is no older than maxAge for a new one.
-func (p *openPart) changed(now time.Time, maxAge time.Duration) bool {
+// changed stats the file, unless it was found unchanged within maxAge.
+func (p *mappedPart) changed(now time.Time, maxAge time.Duration) bool {
 	age := now.Sub(p.opened)
-	if maxAge > 0 && age-time.Duration(p.unchanged.Load()) < maxAge {
+	if maxAge > 0 && age-time.Duration(p.lastStat.Load()) < maxAge {
 		return false
 	} else if p.file.Changed() {
 		return true
 	}
-	p.unchanged.Store(int64(age))
+	p.lastStat.Store(int64(age))
 	return false
 }
 
-// retain fails if the part was evicted and unmapped just now.
-func (p *openPart) retain() bool {
+// retain fails if the part has just been unmapped.
+func (p *mappedPart) retain() bool {
 	for n := p.references.Load(); n > 0; n = p.references.Load() {
 		if p.references.CompareAndSwap(n, n+1) {
 			return true
@@ -103,7 +100,7 @@ func (p *openPart) retain() bool {
 	return false
 }
 
-func (p *openPart) release() {
+func (p *mappedPart) release() {
 	if p.references.Add(-1) == 0 {
 		p.file.Close()
 	}

@@ -4,58 +4,61 @@ import (
 	"context"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/plan"
+	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
-// Preload does what makes a first epoch slower than later ones: it maps the dataset's parts, or
-// makes as many copies of blocks as fit, and checks every page. It reports whether all did fit, and
-// tells progress, from any goroutine, of each run of bytes.
+// Preload speeds up a first epoch. It maps the dataset's parts, or copies as many blocks as fit, and
+// checks every page. It reports whether all blocks fit. Any goroutine may call progress.
 func (l *Loader) Preload(ctx context.Context, reference string, progress func(bytes int64)) (fits bool, _ error) {
-	d, err := l.open(ctx, reference)
+	d, err := l.planner.Open(ctx, reference)
 	if err != nil {
 		return false, err
 	}
-	blocks, load, each := len(d.places), l.preloadBlock, parallel.Each
-	if d.copies != nil {
-		room, err := l.shelf.Limit()
+	blocks, load, each := len(d.Blocks), l.preloadBlock, parallel.Each
+	if l.usesCopies(d) {
+		room, err := l.copies.Limit()
 		if err != nil {
 			return false, err
 		}
-		for blocks = 0; blocks < len(d.copies) && d.copies[blocks].Size <= room; blocks++ {
-			room -= d.copies[blocks].Size
+		for blocks = 0; blocks < len(d.Blocks); blocks++ {
+			if room -= l.newCopy(d, blocks).Size; room < 0 {
+				break
+			}
 		}
 		load, each = l.preloadCopy, parallel.Requests
 	}
-	return blocks == len(d.places), l.using(ctx, d, func() error {
+	return blocks == len(d.Blocks), l.planner.Use(ctx, d, func() error {
 		return each(ctx, blocks, func(ctx context.Context, i int) error {
-			defer progress(d.Parts[d.places[i].part].Blocks[d.places[i].block].Size)
+			defer progress(d.Parts[d.Blocks[i].Part].Blocks[d.Blocks[i].InPart].Size)
 			return load(ctx, d, i)
 		})
 	})
 }
 
-func (l *Loader) preloadBlock(_ context.Context, d *dataset, block int) error {
-	at := d.places[block]
-	p, err := l.openPart(d, at.part, true)
+func (l *Loader) preloadBlock(_ context.Context, d *plan.Dataset, block int) error {
+	at := d.Blocks[block]
+	p, err := l.openPart(d, at.Part, true)
 	if err != nil {
 		return err
 	}
 	defer p.release()
-	p.expect(d.fitsRAM)
-	return fault.Recover(func() error { return p.CheckBlock(at.block) })
+	p.useHugePages(l.fitsRAM(d))
+	return fault.Recover(func() error { return p.CheckBlock(at.InPart) })
 }
 
-func (l *Loader) preloadCopy(ctx context.Context, d *dataset, block int) error {
-	reader, item := l.shelf.NewReader(), d.copies[block:block+1]
+func (l *Loader) preloadCopy(ctx context.Context, d *plan.Dataset, block int) error {
+	reader, item := l.copies.NewReader(), l.newCopy(d, block)
 	defer reader.Close()
 	for range maxTries {
-		if err := reader.Hold(ctx, item); err != nil {
+		if err := reader.Hold(ctx, []*blockcache.Item{item}); err != nil {
 			return err
 		}
 		if err := l.checkCopy(d, block); !isBadCopy(err) {
 			return err
 		}
-		reader.Replace(item[0])
+		reader.Replace(item)
 		reader.Release()
 	}
 	return errBadCopies

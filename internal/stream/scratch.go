@@ -12,9 +12,9 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-const bytesToPlanRow = 24
+const scratchPerRow = 24
 
-// scratch is what planning a batch takes, which for many narrow rows is more than the batch.
+// scratch is the working memory for building a batch. For narrow rows, it is larger than the batch.
 type scratch struct {
 	sources []sourceScratch
 	batch   transform.Batch
@@ -27,21 +27,21 @@ type sourceScratch struct {
 	stored []*vector.Vector // by field of the dataset
 }
 
-func newScratch(p *Plan) *scratch {
-	_, rows := p.epoch.MostRows()
-	work := &scratch{batch: transform.Batch{Stored: make([][]*vector.Vector, len(p.sources)), Limit: p.maxBody}}
-	for i, s := range p.sources {
+func newScratch(p *Prepared) *scratch {
+	_, rows := p.Epoch.MaxBatchRows()
+	work := &scratch{batch: transform.Batch{Stored: make([][]*vector.Vector, len(p.Sources)), MaxBytes: p.maxBody}}
+	for i, s := range p.Sources {
 		work.sources = append(work.sources, sourceScratch{
-			tracer: gather.NewTracer(s.Fields, p.form.Reads[i], s.layout),
-			rows:   gather.Rows{Picks: make([]gather.Pick, 0, rows/int64(len(p.sources)))},
+			tracer: gather.NewTracer(s.Fields, p.pipeline.Reads[i], s.Layout),
+			rows:   gather.Rows{Picks: make([]gather.Pick, 0, rows/int64(len(p.Sources)))},
 			stored: make([]*vector.Vector, len(s.Fields)),
 		})
 	}
 	return work
 }
 
-// trace returns the served columns of the rows that have been picked.
-func (work *scratch) trace(f *transform.Form) ([]*vector.Vector, error) {
+// trace returns the output columns of the picked rows, without copying their values.
+func (work *scratch) trace(p *transform.Pipeline) ([]*vector.Vector, error) {
 	for i, s := range work.sources {
 		if work.batch.Stored[i] = nil; len(s.rows.Picks) == 0 && len(work.sources) > 1 {
 			continue
@@ -50,15 +50,15 @@ func (work *scratch) trace(f *transform.Form) ([]*vector.Vector, error) {
 		if err != nil {
 			return nil, err
 		}
-		for j, field := range f.Reads[i] {
+		for j, field := range p.Reads[i] {
 			s.stored[field] = vectors[j]
 		}
 		work.batch.Stored[i] = s.stored
 	}
-	return f.Apply(&work.batch)
+	return p.Apply(&work.batch)
 }
 
-// fill prefers the error of a bad page to what a cast made of its absence.
+// fill copies the values. A damaged page can also fail a cast, so the page's error comes first.
 func (work *scratch) fill(body []byte) error {
 	err := work.message.Fill(body)
 	err = cmp.Or(err, work.batch.Err())
@@ -68,15 +68,15 @@ func (work *scratch) fill(body []byte) error {
 	return err
 }
 
-func scratchBytes(p *Plan) int64 {
+func scratchBytes(p *Prepared) int64 {
 	const bytesPerRun, bytesPerField = 32, 1024
-	_, rows := p.epoch.MostRows()
-	r, perRow, fixed := &p.Request, int64(bytesToPlanRow), int64(0)
+	_, rows := p.Epoch.MaxBatchRows()
+	r, perRow, fixed := &p.Request, int64(scratchPerRow), int64(0)
 	if r.Mix != nil {
 		perRow += bytesPerRun
 	}
-	for _, f := range schema.All(p.form.Fields) {
-		fixed += bytesPerField * int64(len(p.sources))
+	for _, f := range schema.All(p.pipeline.Fields) {
+		fixed += bytesPerField * int64(len(p.Sources))
 		perRow += gather.BytesToTrace(*f)
 		isFlat := f.Nulls+f.InnerNulls == 0 && f.Shape.Static() && f.DType.Width() > 0
 		if (r.Mix != nil && (!isFlat || len(f.Shape) > 0)) || f.Padded || (r.Pack != nil && f.Shape.Static()) {
@@ -86,24 +86,22 @@ func scratchBytes(p *Plan) int64 {
 	return fixed + rows*perRow
 }
 
-// scratchPool lets streams keep their scratch while there is room. The others take turns, and make
-// theirs anew for each batch.
+// scratchPool lets streams keep their scratch while there is room. Other streams, and scans, take
+// turns to borrow memory.
 type scratchPool struct {
 	kept, lent *semaphore.Weighted
 	size       int64 // of each
 }
 
-func newScratchPool(budget int64) *scratchPool {
-	return &scratchPool{semaphore.NewWeighted(budget / 2), semaphore.NewWeighted(budget / 2), budget / 2}
+func newScratchPool(bytes int64) *scratchPool {
+	return &scratchPool{semaphore.NewWeighted(bytes / 2), semaphore.NewWeighted(bytes / 2), bytes / 2}
 }
 
-// keep fails if there is no room for a stream to keep its scratch.
 func (pool *scratchPool) keep(bytes int64) (release func(), ok bool) {
 	return func() { pool.kept.Release(bytes) }, pool.kept.TryAcquire(bytes)
 }
 
-// reserve waits for the turn of a stream, or of a scan.
-func (pool *scratchPool) reserve(ctx context.Context, bytes int64) (release func(), _ error) {
+func (pool *scratchPool) borrow(ctx context.Context, bytes int64) (release func(), _ error) {
 	bytes = min(bytes, pool.size)
 	return func() { pool.lent.Release(bytes) }, pool.lent.Acquire(ctx, bytes)
 }

@@ -19,85 +19,82 @@ type Batch struct {
 	Release  func() // call it once, when nothing reads Body any more
 }
 
-// Sink takes a stream. Blocking in it holds the stream back.
+// Sink receives a stream. Blocking in it pauses the stream.
 type Sink interface {
-	Begin(*Plan) error
+	Begin(*Prepared) error
 	Send(Batch) error
-	// Await calls a function that waits until batches which Send has taken are released.
-	Await(func() error) error
+	// Await must call wait, which blocks until earlier batches are released.
+	Await(wait func() error) error
 }
 
-// Placer is a Sink with memory of its own for batches to be gathered into.
+// Placer is a Sink that has its own memory for the bodies of batches.
 type Placer interface {
-	// Place returns the next batch's body without waiting, or nil to leave that to the Loader.
+	// Place returns memory for the next body without waiting, or nil if it has none.
 	Place(header []byte, size int) []byte
 }
 
 // Stream sends the batches of one shard.
 func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) error {
-	held := l.memo.newHolding()
-	defer held.release()
-	p, err := l.plan(ctx, r, held)
-	if err != nil {
-		return err
-	}
-	send := func() error { return l.stream(ctx, p, sink) }
-	for _, s := range p.sources {
-		inner := send
-		send = func() error { return l.using(ctx, s.dataset, inner) }
-	}
-	return send()
+	p := &Prepared{}
+	return l.prepare(ctx, r, p, func() error {
+		send := func() error { return l.send(ctx, p, sink) }
+		for _, s := range p.Sources {
+			inner := send
+			send = func() error { return l.planner.Use(ctx, s.Dataset, inner) }
+		}
+		return send()
+	})
 }
 
-// Peek is Stream for one who only looks. It writes nothing to the cache and counts as no use of a
-// dataset, so it fails if that is deleted meanwhile.
+// Peek is like Stream, but writes nothing to the cache. The dataset is not held or marked as used.
 func (l *Loader) Peek(ctx context.Context, r protocol.Request, maxBatch int, sink Sink) error {
-	held := l.memo.newHolding()
-	defer held.release()
-	p, err := l.plan(ctx, r, held)
-	if err != nil {
-		return err
-	}
-	p.maxBody = min(p.maxBody, maxBatch)
-	return l.stream(ctx, p, sink)
+	p := &Prepared{}
+	return l.prepare(ctx, r, p, func() error {
+		p.maxBody = min(p.maxBody, maxBatch)
+		return l.send(ctx, p, sink)
+	})
 }
 
-func (l *Loader) stream(ctx context.Context, p *Plan, sink Sink) error {
+func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) error {
+	if err := l.checkDisk(p); err != nil {
+		return err
+	}
 	if err := sink.Begin(p); err != nil || p.Steps() == 0 {
 		return err
 	}
-	s := newStream(l, p, sink)
-	defer s.account.close()
+	b := &batcher{Prepared: p, loader: l, sink: sink, rows: p.Epoch.Batches(), account: l.buffers.newAccount(p.Memory)}
+	defer b.account.close()
+	for i := range p.Sources {
+		b.readers = append(b.readers, l.newSourceReader(p, i))
+	}
 	if release, ok := l.scratch.keep(scratchBytes(p)); ok {
 		defer release()
-		s.kept = newScratch(p)
+		b.scratch = newScratch(p)
 	}
-	if s.ahead = l.newLookahead(p); s.ahead != nil {
-		defer s.ahead.reader.Close()
+	if b.ahead = l.newLookahead(p, b.readers); b.ahead != nil {
+		defer b.ahead.Close()
 	}
-	hauls := l.newHauler(p)
-	defer hauls.close()
+	bulks := newBulkGatherer(ctx, p, b.readers[0])
+	defer bulks.close()
 
-	selection := p.Request.Batches
 	for i := range p.Steps() {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		s.index, s.step, s.haul = i, selection.Start+i*selection.Stride, hauls.haulOf(ctx, i)
-		if s.ahead != nil {
-			s.ahead.moveTo(s.step)
+		b.index, b.step, b.bulk = i, p.Step(i), bulks.forBatch(i)
+		if b.ahead != nil {
+			b.ahead.moveTo(b.step)
 		}
-		batch, err := s.gather(ctx)
+		batch, err := b.next(ctx)
+		batch.Metadata = p.Metadata(b.step)
 		if errors.Is(err, fault.Invalid) {
-			return fmt.Errorf("step %d of shard %d: %w", p.start.Step+s.step, p.Request.Shard, err)
+			return fmt.Errorf("step %d of shard %d: %w", batch.Metadata.Step, p.Request.Shard, err)
 		} else if err != nil {
 			return err
 		}
-		batch.Metadata = protocol.BatchMetadata{Step: p.start.Step + s.step, Resume: p.resumeAfter(s.step)}
-		batch.Metadata.Filler, batch.Metadata.Genuine = p.epoch.Filler(s.step)
 		if err := sink.Send(batch); err != nil {
 			return err
 		}
 	}
-	return s.settle(ctx) // the last batch counts until it is sent
+	return b.waitUntilSent(ctx) // the last batch still takes memory
 }

@@ -48,7 +48,7 @@ func constant[T any](x T) value[T] { return func(*row) (T, bool) { return x, tru
 // compiler turns the nodes of an expression into terms.
 type compiler struct {
 	fields []schema.Field
-	source source
+	text   expression
 	refs   []scan.Ref
 	terms  int
 }
@@ -59,7 +59,7 @@ func Compile(text string, fields []schema.Field) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &compiler{fields: fields, source: source}
+	c := &compiler{fields: fields, text: source}
 	t, err := c.condition(node)
 	if err != nil {
 		return nil, err
@@ -67,8 +67,8 @@ func Compile(text string, fields []schema.Field) (*Filter, error) {
 	return &Filter{c.refs, t}, nil
 }
 
-// read returns the index of a field's cells.
-func (c *compiler) read(ref scan.Ref, values bool) int {
+// addRef returns the index of a field's cells.
+func (c *compiler) addRef(ref scan.Ref, values bool) int {
 	i := slices.IndexFunc(c.refs, func(r scan.Ref) bool { return r.Name == ref.Name })
 	if i < 0 {
 		i, c.refs = len(c.refs), append(c.refs, ref)
@@ -83,7 +83,7 @@ func (c *compiler) name(node ast.Node) (string, bool) {
 	case *ast.IdentifierNode:
 		return n.Value, true
 	case *ast.StringNode:
-		return n.Value, c.source[n.Location().From] == '`'
+		return n.Value, c.text[n.Location().From] == '`'
 	case *ast.MemberNode:
 		outer, ok := c.name(n.Node)
 		if member, isName := n.Property.(*ast.StringNode); ok && isName && !n.Method {
@@ -118,13 +118,13 @@ func (c *compiler) compile(node ast.Node) (term, error) {
 }
 
 func (c *compiler) unsupported(node ast.Node) error {
-	return fmt.Errorf("%s is not supported; %s", c.source.quote(node), language)
+	return fmt.Errorf("%s is not supported; %s", c.text.quote(node), language)
 }
 
 func (c *compiler) condition(node ast.Node) (value[bool], error) {
 	t, err := c.compile(node)
-	if err == nil && t.kind != truth && t.kind != null {
-		err = fmt.Errorf("%s is %s, not true or false; compare it with something", c.source.quote(node), t.kind)
+	if err == nil && t.kind != boolean && t.kind != null {
+		err = fmt.Errorf("%s is %s, not true or false; compare it with something", c.text.quote(node), t.kind)
 	}
 	if err != nil {
 		return nil, err
@@ -167,7 +167,7 @@ func (c *compiler) binary(n *ast.BinaryNode) (term, error) {
 	if slices.Contains([]string{"+", "-", "*", "/", "%"}, n.Operator) {
 		return c.arithmetic(n, left, right)
 	} else if left.isConstant() && right.isConstant() {
-		return term{}, fmt.Errorf("%s compares two constants; write a column's name without quotes, or in `backticks`", c.source.quote(n))
+		return term{}, fmt.Errorf("%s compares two constants; write a column's name without quotes, or in `backticks`", c.text.quote(n))
 	}
 	switch n.Operator {
 	case "in":

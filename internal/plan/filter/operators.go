@@ -13,8 +13,8 @@ import (
 	"github.com/flightsrv/flightsrv/internal/column/cast"
 )
 
-// both applies an operator, whose result is null if an operand is.
-func both[A, R any](left, right value[A], op func(r *row, a, b A) (R, bool)) value[R] {
+// nullIfEither applies an operator, whose result is null if an operand is.
+func nullIfEither[A, R any](left, right value[A], op func(r *row, a, b A) (R, bool)) value[R] {
 	return func(r *row) (result R, known bool) {
 		if a, known := left(r); known {
 			if b, known := right(r); known {
@@ -27,7 +27,7 @@ func both[A, R any](left, right value[A], op func(r *row, a, b A) (R, bool)) val
 
 func (c *compiler) mismatch(n *ast.BinaryNode, left, right term) error {
 	return fmt.Errorf("in %s, the left is %s and the right is %s, which %s does not take; check the column's dtype with flightsrv inspect",
-		c.source.quote(n), left.kind, right.kind, n.Operator)
+		c.text.quote(n), left.kind, right.kind, n.Operator)
 }
 
 // common returns the kind as which two terms are compared, or "".
@@ -50,11 +50,11 @@ func (c *compiler) compare(n *ast.BinaryNode, left, right term) (_ term, err err
 		if pair[0].kind == null && pair[0].ref == nil && isEquality {
 			return conditionOf(nullTest(pair[1], n.Operator == "==")), nil
 		} else if pair[0].kind == null && pair[0].ref == nil {
-			return term{}, fmt.Errorf("%s is never true; test for a null with == or !=", c.source.quote(n))
+			return term{}, fmt.Errorf("%s is never true; test for a null with == or !=", c.text.quote(n))
 		}
 	}
-	if left, err = suit(left, right); err == nil {
-		right, err = suit(right, left)
+	if left, err = coerce(left, right); err == nil {
+		right, err = coerce(right, left)
 	}
 	if err != nil {
 		return term{}, err
@@ -67,24 +67,24 @@ func (c *compiler) compare(n *ast.BinaryNode, left, right term) (_ term, err err
 		return ordered(as[cast.Integer](left), as[cast.Integer](right), cast.Integer.Compare, holds), nil
 	case k == text:
 		return ordered(as[string](left), as[string](right), strings.Compare, holds), nil
-	case k == instant || k == span || k == clock:
+	case k == instant || k == duration || k == timeOfDay:
 		return ordered(as[time.Time](left), as[time.Time](right), time.Time.Compare, holds), nil
 	case k == float:
-		return conditionOf(both(asFloat(left), asFloat(right), func(_ *row, a, b float64) (bool, bool) {
+		return conditionOf(nullIfEither(asFloat(left), asFloat(right), func(_ *row, a, b float64) (bool, bool) {
 			if math.IsNaN(a) || math.IsNaN(b) {
 				return holds[0] && holds[2], true
 			}
 			return holds[cmp.Compare(a, b)+1], true
 		})), nil
-	case k == truth && isEquality:
-		return conditionOf(both(as[bool](left), as[bool](right), func(_ *row, a, b bool) (bool, bool) { return (a == b) == holds[1], true })), nil
+	case k == boolean && isEquality:
+		return conditionOf(nullIfEither(as[bool](left), as[bool](right), func(_ *row, a, b bool) (bool, bool) { return (a == b) == holds[1], true })), nil
 	}
 	return term{}, c.mismatch(n, left, right)
 }
 
 // ordered takes whether the comparison holds if the left is below, at and above the right.
 func ordered[T any](left, right value[T], compare func(a, b T) int, holds [3]bool) term {
-	return conditionOf(both(left, right, func(_ *row, a, b T) (bool, bool) { return holds[compare(a, b)+1], true }))
+	return conditionOf(nullIfEither(left, right, func(_ *row, a, b T) (bool, bool) { return holds[compare(a, b)+1], true }))
 }
 
 func nullTest(t term, want bool) value[bool] {
@@ -93,7 +93,7 @@ func nullTest(t term, want bool) value[bool] {
 	case isNull != nil:
 	case t.kind.isNumber():
 		isNull = unknown(asFloat(t))
-	case t.kind == truth:
+	case t.kind == boolean:
 		isNull = unknown(as[bool](t))
 	default:
 		isNull = constant(t.kind == null)
@@ -114,16 +114,16 @@ func unknown[T any](v value[T]) value[bool] {
 func (c *compiler) membership(n *ast.BinaryNode, left term) (term, error) {
 	list, ok := n.Right.(*ast.ArrayNode)
 	if !ok {
-		return term{}, fmt.Errorf("in %s, the right is no list; write one such as [1, 2]", c.source.quote(n))
+		return term{}, fmt.Errorf("in %s, the right is no list; write one such as [1, 2]", c.text.quote(n))
 	}
 	k, members := left.kind, make([]term, len(list.Nodes))
 	for i, node := range list.Nodes {
 		member, isLiteral := c.literal(node)
 		if !isLiteral || member.kind == null {
-			return term{}, fmt.Errorf("a list holds %s; it takes only numbers, text in quotes, true and false, so test for anything else with ==", c.source.quote(node))
+			return term{}, fmt.Errorf("a list holds %s; it takes only numbers, text in quotes, true and false, so test for anything else with ==", c.text.quote(node))
 		}
 		var err error
-		if members[i], err = suit(member, left); err != nil {
+		if members[i], err = coerce(member, left); err != nil {
 			return term{}, err
 		} else if k = common(k, members[i].kind); k == "" {
 			return term{}, c.mismatch(n, left, members[i])
@@ -136,9 +136,9 @@ func (c *compiler) membership(n *ast.BinaryNode, left term) (term, error) {
 		return inSet(left, members, asFloat), nil
 	case text:
 		return inSet(left, members, as[string]), nil
-	case instant, span, clock:
+	case instant, duration, timeOfDay:
 		return inSet(left, members, as[time.Time]), nil
-	case truth, null:
+	case boolean, null:
 		return inSet(left, members, as[bool]), nil
 	}
 	return term{}, c.mismatch(n, left, term{kind: "a list"})
@@ -161,14 +161,14 @@ func (c *compiler) search(n *ast.BinaryNode, left, right term) (term, error) {
 		return term{}, c.mismatch(n, left, right)
 	}
 	finds := map[string]func(s, part string) bool{"startsWith": strings.HasPrefix, "endsWith": strings.HasSuffix, "contains": strings.Contains}[n.Operator]
-	return conditionOf(both(as[string](left), as[string](right), func(_ *row, s, part string) (bool, bool) { return finds(s, part), true })), nil
+	return conditionOf(nullIfEither(as[string](left), as[string](right), func(_ *row, s, part string) (bool, bool) { return finds(s, part), true })), nil
 }
 
 // arithmetic follows Python: / gives a float, and % has the sign of its right. Dividing by 0 gives null.
 func (c *compiler) arithmetic(n *ast.BinaryNode, left, right term) (term, error) {
 	k, op := common(left.kind, right.kind), n.Operator[0]
 	if k == integer && op != '/' {
-		return termOf(integer, both(as[cast.Integer](left), as[cast.Integer](right), func(r *row, a, b cast.Integer) (cast.Integer, bool) {
+		return termOf(integer, nullIfEither(as[cast.Integer](left), as[cast.Integer](right), func(r *row, a, b cast.Integer) (cast.Integer, bool) {
 			result, fits := calculate(op, a, b)
 			r.overflowed = r.overflowed || !fits
 			return result, op != '%' || b.Magnitude != 0
@@ -176,7 +176,7 @@ func (c *compiler) arithmetic(n *ast.BinaryNode, left, right term) (term, error)
 	} else if !k.isNumber() || op == '%' {
 		return term{}, c.mismatch(n, left, right)
 	}
-	return termOf(float, both(asFloat(left), asFloat(right), func(_ *row, a, b float64) (float64, bool) {
+	return termOf(float, nullIfEither(asFloat(left), asFloat(right), func(_ *row, a, b float64) (float64, bool) {
 		switch op {
 		case '+':
 			return a + b, true

@@ -27,11 +27,11 @@ var (
 	sqlNullTest  = regexp.MustCompile(`(?i)\bis\s+(not\s+)?(null|none)\b`)
 )
 
-// source is the text that the locations of nodes count in.
-type source []rune
+// expression is the text that the locations of nodes count in.
+type expression []rune
 
 // parse reads an expression as those who write Python or SQL mean it.
-func parse(text string) (ast.Node, source, error) {
+func parse(text string) (ast.Node, expression, error) {
 	if len(text) > maxText {
 		return nil, nil, fmt.Errorf("it is over %d KiB long; give the rows a column that marks them", maxText>>10)
 	}
@@ -47,16 +47,16 @@ func parse(text string) (ast.Node, source, error) {
 		return nil, nil, fmt.Errorf("%.200s at character %d; %s", e.Message, e.From+1, remedy)
 	}
 	tokens, lexErr := lexer.Lex(tree.Source)
-	if err = errors.Join(err, lexErr, source(text).check(tokens)); err != nil {
+	if err = errors.Join(err, lexErr, expression(text).checkTokens(tokens)); err != nil {
 		return nil, nil, err
 	}
-	bracketed := source(text).bracketNots(tokens)
+	bracketed := expression(text).parenthesizeNots(tokens)
 	tree, err = parser.ParseWithConfig(string(bracketed), config)
 	return tree.Node, bracketed, err
 }
 
-// check refuses comments, since x // 2 would be one.
-func (s source) check(tokens []lexer.Token) error {
+// checkTokens refuses comments, since x // 2 would be one.
+func (s expression) checkTokens(tokens []lexer.Token) error {
 	end, operators := 0, 0
 	for _, t := range tokens {
 		from := t.From
@@ -76,8 +76,8 @@ func (s source) check(tokens []lexer.Token) error {
 	return nil
 }
 
-// bracketNots makes "not" reach to the next "and" or "or". To the parser, not x == 1 is (not x) == 1.
-func (s source) bracketNots(tokens []lexer.Token) (bracketed source) {
+// parenthesizeNots makes "not" reach to the next "and" or "or". To the parser, not x == 1 is (not x) == 1.
+func (s expression) parenthesizeNots(tokens []lexer.Token) (bracketed expression) {
 	open, done := []int{0}, 0 // at each depth, the brackets that were added and are not yet closed
 	insert := func(at int, text string) {
 		bracketed, done = append(append(bracketed, s[done:at]...), []rune(text)...), at
@@ -103,7 +103,7 @@ func (s source) bracketNots(tokens []lexer.Token) (bracketed source) {
 
 // quote returns about the text of a node. The node's own String can take exponential time, since
 // the two halves of 1 < x < 2 share x.
-func (s source) quote(node ast.Node) string {
+func (s expression) quote(node ast.Node) string {
 	from, to := node.Location().From, node.Location().To
 	for _, side := range []func(*ast.BinaryNode) ast.Node{
 		func(n *ast.BinaryNode) ast.Node { return n.Left },

@@ -20,15 +20,15 @@ import (
 type kind string
 
 const (
-	null    kind = "null"
-	truth   kind = "true or false"
-	integer kind = "an integer"
-	float   kind = "a float"
-	text    kind = "text"
-	instant kind = "a date or a timestamp"
-	span    kind = "a duration"
-	clock   kind = "a time of day"
-	other   kind = "an array, a struct or the like"
+	null      kind = "null"
+	boolean   kind = "true or false"
+	integer   kind = "an integer"
+	float     kind = "a float"
+	text      kind = "text"
+	instant   kind = "a date or a timestamp"
+	duration  kind = "a duration"
+	timeOfDay kind = "a time of day"
+	other     kind = "an array, a struct or the like"
 )
 
 // term is a part of an expression.
@@ -46,7 +46,7 @@ func (t term) isConstant() bool { return t.literal != nil || (t.kind == null && 
 
 func termOf[T any](k kind, v value[T]) term { return term{kind: k, get: func() any { return v }} }
 
-func conditionOf(v value[bool]) term { return termOf(truth, v) }
+func conditionOf(v value[bool]) term { return termOf(boolean, v) }
 
 func literalOf[T any](k kind, x T) term {
 	t := termOf(k, constant(x))
@@ -86,7 +86,7 @@ func (c *compiler) literal(node ast.Node) (term, bool) {
 	case *ast.NilNode:
 		return term{kind: null}, true
 	case *ast.BoolNode:
-		return literalOf(truth, n.Value), true
+		return literalOf(boolean, n.Value), true
 	case *ast.IntegerNode:
 		return literalOf(integer, integerOf(n.Value)), true
 	case *ast.FloatNode:
@@ -106,7 +106,7 @@ func (c *compiler) literal(node ast.Node) (term, bool) {
 		case n.Value == "null" || n.Value == "None":
 			return term{kind: null}, true
 		case n.Value == "True" || n.Value == "False":
-			return literalOf(truth, n.Value == "True"), true
+			return literalOf(boolean, n.Value == "True"), true
 		}
 	}
 	return term{}, false
@@ -114,9 +114,9 @@ func (c *compiler) literal(node ast.Node) (term, bool) {
 
 // cellsOf returns a term that reads a field wherever it is not null.
 func cellsOf[T any](c *compiler, ref scan.Ref, k kind, values bool, read func(*scan.Cells, int) T) term {
-	index := c.read(ref, false)
+	index := c.addRef(ref, false)
 	return term{kind: k, isNull: func(r *row) (bool, bool) { return r.cells[index].Null(r.i), true }, get: func() any {
-		c.read(ref, values)
+		c.addRef(ref, values)
 		return value[T](func(r *row) (x T, known bool) {
 			if cells := r.cells[index]; !cells.Null(r.i) {
 				return read(cells, r.i), true
@@ -133,7 +133,7 @@ func (c *compiler) column(ref scan.Ref) (t term) {
 	case dtype == schema.Null:
 		t = cellsOf(c, ref, null, false, (*scan.Cells).Null)
 	case dtype == schema.Bool:
-		t = cellsOf(c, ref, truth, true, func(cells *scan.Cells, i int) bool { return cells.Bytes(i)[0] == 1 })
+		t = cellsOf(c, ref, boolean, true, func(cells *scan.Cells, i int) bool { return cells.Bytes(i)[0] == 1 })
 	case dtype.IsInteger():
 		t = cellsOf(c, ref, integer, true, (*scan.Cells).Integer)
 	case dtype.IsFloat() || ref.IsDecimal():
@@ -145,9 +145,9 @@ func (c *compiler) column(ref scan.Ref) (t term) {
 	case unit > 0:
 		k := instant
 		if strings.HasPrefix(string(dtype), "duration") {
-			k = span
+			k = duration
 		} else if strings.HasPrefix(string(dtype), "time") && !strings.HasPrefix(string(dtype), "timestamp") {
-			k = clock
+			k = timeOfDay
 		}
 		t = cellsOf(c, ref, k, true, func(cells *scan.Cells, i int) time.Time { return timeOf(cells.Integer(i).Int64(), unit) })
 	default:
@@ -172,7 +172,7 @@ func (c *compiler) length(node ast.Node) (term, error) {
 	case err != nil:
 		return t, err
 	case t.ref != nil && t.ref.IsScalar() && t.ref.DType == schema.JSON:
-		return t, fmt.Errorf("%s is json, whose length is not known; store that as a column of its own", c.source.quote(node))
+		return t, fmt.Errorf("%s is json, whose length is not known; store that as a column of its own", c.text.quote(node))
 	case t.ref != nil && t.ref.IsScalar() && t.ref.DType.IsText():
 		return cellsOf(c, *t.ref, integer, true, func(cells *scan.Cells, i int) cast.Integer { return integerOf(utf8.RuneCount(cells.Bytes(i))) }), nil
 	case t.ref != nil && (len(t.ref.Shape) > 0 || t.ref.DType.IsBytes() || t.ref.DType == schema.Map):
@@ -180,16 +180,16 @@ func (c *compiler) length(node ast.Node) (term, error) {
 	case t.kind == null:
 		return t, nil
 	}
-	return t, fmt.Errorf("%s has no length; len takes a column of arrays or of text, without quotes", c.source.quote(node))
+	return t, fmt.Errorf("%s has no length; len takes a column of arrays or of text, without quotes", c.text.quote(node))
 }
 
 var timeLayouts = map[kind][]string{
-	instant: {time.DateOnly, time.RFC3339, "2006-01-02T15:04:05", "2006-01-02 15:04:05Z07:00", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04"},
-	clock:   {time.TimeOnly, "15:04"},
+	instant:   {time.DateOnly, time.RFC3339, "2006-01-02T15:04:05", "2006-01-02 15:04:05Z07:00", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04"},
+	timeOfDay: {time.TimeOnly, "15:04"},
 }
 
-// suit reads a constant as a value of the column that it is compared with.
-func suit(t, with term) (term, error) {
+// coerce reads a constant as a value of the column that it is compared with.
+func coerce(t, with term) (term, error) {
 	if with.ref == nil {
 		return t, nil
 	}
@@ -202,26 +202,26 @@ func suit(t, with term) (term, error) {
 			return literalOf(float, cast.FromFloat16(cast.ToFloat16(x))), nil
 		}
 	case string:
-		return suitText(x, t, with)
+		return coerceText(x, t, with)
 	}
 	return t, nil
 }
 
-func suitText(x string, t, with term) (term, error) {
+func coerceText(x string, t, with term) (term, error) {
 	switch {
 	case with.kind == integer && with.ref.Classes != nil:
 		if class := slices.Index(with.ref.Classes, x); class >= 0 {
 			return literalOf(integer, integerOf(class)), nil
 		}
 		return t, fmt.Errorf("%q has no class %.100q; %s", with.ref.Name, x, suggest.Among(x, "classes", with.ref.Classes))
-	case with.kind == span:
+	case with.kind == duration:
 		if d, err := time.ParseDuration(x); err == nil {
-			return literalOf(span, timeOf(int64(d), 1)), nil
+			return literalOf(duration, timeOf(int64(d), 1)), nil
 		}
-	case with.kind == instant || with.kind == clock:
+	case with.kind == instant || with.kind == timeOfDay:
 		for _, layout := range timeLayouts[with.kind] {
-			if at, err := time.Parse(layout, x); err == nil && with.kind == clock {
-				return literalOf(clock, at.AddDate(1970, 0, 0)), nil
+			if at, err := time.Parse(layout, x); err == nil && with.kind == timeOfDay {
+				return literalOf(timeOfDay, at.AddDate(1970, 0, 0)), nil
 			} else if err == nil {
 				return literalOf(instant, at.UTC()), nil
 			}
@@ -229,6 +229,6 @@ func suitText(x string, t, with term) (term, error) {
 	default:
 		return t, nil
 	}
-	example := map[kind]string{instant: `"2024-03-01" or "2024-03-01T12:30:00Z"`, span: `"90s" or "1h30m"`, clock: `"12:30:00"`}[with.kind]
+	example := map[kind]string{instant: `"2024-03-01" or "2024-03-01T12:30:00Z"`, duration: `"90s" or "1h30m"`, timeOfDay: `"12:30:00"`}[with.kind]
 	return t, fmt.Errorf("%.100q is not %s, as %q is; write one such as %s", x, with.kind, with.ref.Name, example)
 }

@@ -9,20 +9,20 @@ import (
 // MaxRows is the most rows that a plan can list. It numbers them in four bytes.
 const MaxRows = 1<<32 - 1
 
-// Marks holds a bit for each stored row.
-type Marks []uint64
+// Bitset holds a bit for each stored row.
+type Bitset []uint64
 
-// NewMarks returns Marks with no row marked.
-func NewMarks(rows int64) Marks { return make(Marks, (rows+63)/64) }
+// NewBitset returns Marks with no row marked.
+func NewBitset(rows int64) Bitset { return make(Bitset, (rows+63)/64) }
 
 // Set marks a row.
-func (m Marks) Set(row int64) { m[row/64] |= 1 << (row % 64) }
+func (m Bitset) Set(row int64) { m[row/64] |= 1 << (row % 64) }
 
 // has reports whether a row is marked.
-func (m Marks) has(row int64) bool { return m[row/64]>>(row%64)&1 == 1 }
+func (m Bitset) has(row int64) bool { return m[row/64]>>(row%64)&1 == 1 }
 
 // And unmarks the rows that other does not mark, unless that is nil.
-func (m Marks) And(other Marks) Marks {
+func (m Bitset) And(other Bitset) Bitset {
 	for i := range min(len(m), len(other)) {
 		m[i] &= other[i]
 	}
@@ -30,7 +30,7 @@ func (m Marks) And(other Marks) Marks {
 }
 
 // next returns the first marked row in [from, to), or else to.
-func (m Marks) next(from, to int64) int64 {
+func (m Bitset) next(from, to int64) int64 {
 	for ; from < to; from += 64 - from%64 {
 		if word := m[from/64] >> (from % 64); word != 0 {
 			return min(from+int64(bits.TrailingZeros64(word)), to)
@@ -40,7 +40,7 @@ func (m Marks) next(from, to int64) int64 {
 }
 
 // count returns the number of marked rows.
-func (m Marks) count() (n int64) {
+func (m Bitset) count() (n int64) {
 	for _, word := range m {
 		n += int64(bits.OnesCount64(word))
 	}
@@ -51,9 +51,9 @@ func (m Marks) count() (n int64) {
 // Any of its Marks may be nil.
 type Choice struct {
 	Rows, Length, Stride int64
-	Breaks               Marks // a window has such a row only as its first, and the stride starts anew there
-	Filter               Marks // a window has only such rows
-	Split                Marks
+	Breaks               Bitset // a window has such a row only as its first, and the stride starts anew there
+	Filter               Bitset // a window has only such rows
+	Split                Bitset
 }
 
 // Windows yields the first row of each window that has any row of the split, and whether all of its rows are.
@@ -61,7 +61,7 @@ func (c Choice) Windows() iter.Seq2[int64, bool] {
 	return func(yield func(int64, bool) bool) {
 		var first, filtered, split int64 // the latter count the marks of the window that ends at last
 		for last := range c.Rows {
-			filtered, split = filtered+c.gain(c.Filter, last), split+c.gain(c.Split, last)
+			filtered, split = filtered+c.countChange(c.Filter, last), split+c.countChange(c.Split, last)
 			if c.Breaks != nil && c.Breaks.has(last) {
 				first = last
 			}
@@ -76,8 +76,8 @@ func (c Choice) Windows() iter.Seq2[int64, bool] {
 	}
 }
 
-// gain returns how the marks in a window change as it moves on to end at a row.
-func (c *Choice) gain(m Marks, last int64) (n int64) {
+// countChange returns how the marks in a window change as it moves on to end at a row.
+func (c *Choice) countChange(m Bitset, last int64) (n int64) {
 	if m == nil || m.has(last) {
 		n++
 	}
@@ -92,20 +92,20 @@ func (c *Choice) gain(m Marks, last int64) (n int64) {
 type Rows struct {
 	Len int64
 
-	list  []uint32 // all of them; or, with marks, every 64th
-	marks Marks
+	list   []uint32 // all of them; or, with marks, every 64th
+	bitset Bitset
 }
 
-// listed returns the rows of a list.
-func listed(list []uint32) Rows { return Rows{Len: int64(len(list)), list: list} }
+// rowList returns the rows of a list.
+func rowList(list []uint32) Rows { return Rows{Len: int64(len(list)), list: list} }
 
-// Marked returns the marked rows among so many, in whichever form is smaller.
-func Marked(marks Marks, among int64) Rows {
+// RowsIn returns the marked rows among so many, in whichever form is smaller.
+func RowsIn(marks Bitset, among int64) Rows {
 	r, every := Rows{Len: marks.count()}, int64(1)
 	if r.Len == among {
 		return r
 	} else if 32*r.Len > among {
-		r.marks, every = marks, 64
+		r.bitset, every = marks, 64
 	}
 	r.list = make([]uint32, 0, ceilDiv(r.Len, every))
 	var seen int64
@@ -120,10 +120,10 @@ func Marked(marks Marks, among int64) Rows {
 }
 
 // Footprint returns the bytes that the rows take.
-func (r *Rows) Footprint() int64 { return int64(4*len(r.list) + 8*len(r.marks)) }
+func (r *Rows) Footprint() int64 { return int64(4*len(r.list) + 8*len(r.bitset)) }
 
-// before returns how many of the rows lie before a stored row.
-func (r *Rows) before(row int64) int64 {
+// countBelow returns how many of the rows lie before a stored row.
+func (r *Rows) countBelow(row int64) int64 {
 	return int64(sort.Search(int(r.Len), func(i int) bool { return r.At(int64(i)) >= row }))
 }
 
@@ -131,15 +131,15 @@ func (r *Rows) before(row int64) int64 {
 func (r *Rows) At(i int64) int64 {
 	if r.list == nil {
 		return i
-	} else if r.marks == nil {
+	} else if r.bitset == nil {
 		return int64(r.list[i])
 	}
 	near, skip := r.list[i/64], int(i%64)
 	at := near / 64
-	word := r.marks[at] >> (near % 64) << (near % 64)
+	word := r.bitset[at] >> (near % 64) << (near % 64)
 	for n := bits.OnesCount64(word); n <= skip; n = bits.OnesCount64(word) {
 		at, skip = at+1, skip-n
-		word = r.marks[at]
+		word = r.bitset[at]
 	}
 	for range skip {
 		word &= word - 1

@@ -12,27 +12,27 @@ type Phase struct {
 	Start  int64 // its first position
 	Mix    *Mix
 	Groups *Groups // nil if each draw is a position
-	Unused int64   // groups at its end that are not served
+	unused int64   // groups at its end that are not served
 }
 
 // End returns the position that follows the phase.
 func (p Phase) End() int64 {
 	if p.Groups != nil {
-		return p.Start + p.Groups.Len() - p.Unused
+		return p.Start + p.Groups.Len() - p.unused
 	}
 	return p.Start + p.Mix.Len
 }
 
-// Until returns the phase without what lies from a position on.
-func (p Phase) Until(position int64) Phase {
-	p.Unused += max(p.End()-max(position, p.Start), 0)
+// Truncated returns the phase without what lies from a position on.
+func (p Phase) Truncated(position int64) Phase {
+	p.unused += max(p.End()-max(position, p.Start), 0)
 	return p
 }
 
-// Drawn returns the fewest of the phase's draws that settle what lies before a position.
-func (p Phase) Drawn(position int64) int64 {
+// DrawsBefore returns the fewest of the phase's draws that settle what lies before a position.
+func (p Phase) DrawsBefore(position int64) int64 {
 	if p.Groups != nil {
-		return p.Groups.drawn(position - p.Start)
+		return p.Groups.drawsBefore(position - p.Start)
 	}
 	return position - p.Start
 }
@@ -41,7 +41,7 @@ func (p Phase) Drawn(position int64) int64 {
 type Epoch struct {
 	Schedule
 	Phases       []Phase // from the one that holds the resume point on
-	Window       int64   // each draw stands for so many consecutive rows
+	RowsPerDraw  int64   // each draw stands for so many consecutive rows
 	WholeBatches bool    // a group is a batch, and not a packed row
 
 	splitBatches map[int64][][]uint32 // each shard's rows, in the last steps of whole batches under Spread
@@ -50,11 +50,11 @@ type Epoch struct {
 // New returns an epoch that a schedule, whose length and filler it sets, deals out.
 func New(s Schedule, phases []Phase, window int64, wholeBatches bool) *Epoch {
 	last := phases[len(phases)-1]
-	s.Rows, s.Wrap = last.End(), last.Start // a later resume point knows of no earlier phase
+	s.Len, s.Wrap = last.End(), last.Start // a later resume point knows of no earlier phase
 	if wholeBatches {
 		s.BatchSize = 1
 	}
-	e := &Epoch{Schedule: s, Phases: phases, Window: window, WholeBatches: wholeBatches}
+	e := &Epoch{Schedule: s, Phases: phases, RowsPerDraw: window, WholeBatches: wholeBatches}
 	e.spreadRemainder()
 	return e
 }
@@ -78,13 +78,13 @@ func (e *Epoch) group(position int64) (rows []uint32, skip int) {
 	return p.Groups.at(position - p.Start)
 }
 
-// MostRows returns a bound on the rows that a batch has, and on the stored rows that it is made of.
-func (e *Epoch) MostRows() (served, stored int64) {
+// MaxBatchRows returns a bound on the rows that a batch has, and on the stored rows that it is made of.
+func (e *Epoch) MaxBatchRows() (served, stored int64) {
 	served = e.BatchSize
 	if e.Remainder != protocol.Mask {
-		served = min(served, ceilDiv(e.Rows-e.Start, e.Shards))
+		served = min(served, ceilDiv(e.Len-e.Start, e.Shards))
 	}
-	stored = served * e.Window
+	stored = served * e.RowsPerDraw
 	for _, p := range e.Phases {
 		if p.Groups != nil {
 			stored = max(stored, served*int64(p.Groups.largest))
@@ -103,7 +103,7 @@ func (e *Epoch) Served(selection protocol.Batches) (rows int64) {
 		first = steps - 2
 		rows = first * e.stepRows()
 	}
-	var layout Layout
+	var layout BatchRows
 	for i := first; i < steps; i++ {
 		for shard := range e.Shards {
 			e.size(selection.Start+i*selection.Stride, shard, &layout)
@@ -118,7 +118,7 @@ func (e *Epoch) Filler(step int64) (filler, genuine int64) {
 	if step < e.Steps()-1 {
 		return 0, 0
 	}
-	var layout Layout
+	var layout BatchRows
 	for shard := range e.Shards {
 		e.size(step, shard, &layout)
 		filler, genuine = filler+int64(layout.Rows-layout.Genuine), genuine+int64(layout.Genuine)
@@ -129,8 +129,8 @@ func (e *Epoch) Filler(step int64) (filler, genuine int64) {
 	return filler, genuine
 }
 
-// Layout says how a batch's stored rows make its rows.
-type Layout struct {
+// BatchRows says how a batch's stored rows make its rows.
+type BatchRows struct {
 	Rows, Genuine int // of those served; the genuine ones come before the filler
 	Packed        []PackedRow
 }
@@ -138,8 +138,8 @@ type Layout struct {
 // PackedRow takes the next so many stored rows, but for the first tokens of the first.
 type PackedRow struct{ Rows, Skip int }
 
-func (e *Epoch) size(step, shard int64, l *Layout) {
-	rows, genuine := e.Size(step, shard)
+func (e *Epoch) size(step, shard int64, l *BatchRows) {
+	rows, genuine := e.batchLen(step, shard)
 	if split := e.splitBatches[step]; split != nil {
 		rows, genuine = int64(len(split[shard])), int64(len(split[shard]))
 	} else if e.WholeBatches {
@@ -151,8 +151,8 @@ func (e *Epoch) size(step, shard int64, l *Layout) {
 	l.Rows, l.Genuine = int(rows), int(genuine)
 }
 
-// Lay fills in the layout of a shard's batch.
-func (e *Epoch) Lay(step, shard int64, l *Layout) {
+// Describe fills in the layout of a shard's batch.
+func (e *Epoch) Describe(step, shard int64, l *BatchRows) {
 	e.size(step, shard, l)
 	if l.Packed = l.Packed[:0]; e.Phases[0].Groups != nil && !e.WholeBatches {
 		for position := range e.positions(step, shard) {
@@ -165,7 +165,7 @@ func (e *Epoch) Lay(step, shard int64, l *Layout) {
 // Batches returns a function that yields the stored rows of a batch, numbered through all the sources.
 // It is for one goroutine.
 func (e *Epoch) Batches() func(step, shard int64) iter.Seq[int64] {
-	if p := e.Phases[0]; len(e.Phases) == 1 && p.Start == 0 && p.Groups == nil && e.Window == 1 {
+	if p := e.Phases[0]; len(e.Phases) == 1 && p.Start == 0 && p.Groups == nil && e.RowsPerDraw == 1 {
 		if s := p.Mix.Sources[0]; len(p.Mix.Sources) == 1 && p.Mix.Taken[0] == 0 && p.Mix.Len <= s.Len && !s.shuffle.Off && s.shuffle.Window == 0 && s.rowGroups == nil {
 			return e.globalBatches(s)
 		}
@@ -179,7 +179,7 @@ func (e *Epoch) globalBatches(s *Source) func(step, shard int64) iter.Seq[int64]
 	return func(step, shard int64) iter.Seq[int64] {
 		return func(yield func(int64) bool) {
 			var pending [chunk]int64
-			left, _ := e.Size(step, shard)
+			left, _ := e.batchLen(step, shard)
 			n := 0
 			for position := range e.positions(step, shard) {
 				pending[n] = position
@@ -222,7 +222,7 @@ func (e *Epoch) anyBatches() func(step, shard int64) iter.Seq[int64] {
 					continue
 				}
 				first := orders[i](position - e.Phases[i].Start)
-				for row := first; row < first+e.Window; row++ {
+				for row := first; row < first+e.RowsPerDraw; row++ {
 					if !yield(row) {
 						return
 					}
@@ -232,13 +232,13 @@ func (e *Epoch) anyBatches() func(step, shard int64) iter.Seq[int64] {
 	}
 }
 
-// Reach returns, for each source, the range of its draws in which the rows of a step lie, filler aside.
-func (e *Epoch) Reach(step int64) (from, to []int64) {
-	first, end := e.before(step), e.before(step+1)
+// DrawRange returns, for each source, the range of its draws in which the rows of a step lie, filler aside.
+func (e *Epoch) DrawRange(step int64) (from, to []int64) {
+	first, end := e.stepStart(step), e.stepStart(step+1)
 	p, q := e.Phases[e.phaseAt(first)], e.Phases[e.phaseAt(end-1)]
 	spent := first - p.Start
 	if p.Groups != nil {
-		spent = p.Groups.spent(spent)
+		spent = p.Groups.drawsDone(spent)
 	}
-	return p.Mix.TakenAfter(spent), q.Mix.TakenAfter(q.Drawn(end))
+	return p.Mix.TakenAfter(spent), q.Mix.TakenAfter(q.DrawsBefore(end))
 }

@@ -140,7 +140,7 @@ func TestResumingOnAnyShardsDealsEachRowOnce(t *testing.T) {
 		var dropped int64
 		for start := int64(0); start < rows; {
 			s := Schedule{
-				Rows: rows, Start: start,
+				Len: rows, Start: start,
 				Shards: rapid.Int64Range(1, 9).Draw(t, "shards"), BatchSize: rapid.Int64Range(1, 12).Draw(t, "batch"),
 				Remainder: rapid.SampledFrom([]protocol.Remainder{protocol.Repeat, protocol.Drop, protocol.Mask, protocol.Exact}).Draw(t, "remainder"),
 			}
@@ -170,7 +170,7 @@ func genuineRows(t *rapid.T, s Schedule, order Order, step int64) (rows []int64)
 		for position := range s.positions(step, shard) {
 			batch = append(batch, order(position))
 		}
-		_, genuine := s.Size(step, shard)
+		_, genuine := s.batchLen(step, shard)
 		batches[shard], filler = batch[:genuine], filler+int64(len(batch))-genuine
 		mayBeShort := step == s.Steps()-1 && (s.Remainder == protocol.Repeat || s.Remainder == protocol.Exact)
 		if int64(len(batch)) != s.BatchSize && !mayBeShort {
@@ -198,11 +198,11 @@ func TestVisitsSayJustWhenABlockIsNeeded(t *testing.T) {
 			blocks, blockOf = append(blocks, Block{Rows: rows, Bytes: 10 * rows}), append(blockOf, slices.Repeat([]int{i}, int(rows))...)
 		}
 		window, shards := rapid.Int64Range(1, 8000).Draw(t, "window"), rapid.Int64Range(1, 40).Draw(t, "shards")
-		order, visits := windowedOrder(blocks, window, 1, 2), windowedVisits(blocks, window, 1, 2)
-		used := make(map[Visit]bool)
+		order, visits := windowedOrder(blocks, window, 1, 2), windowedUses(blocks, window, 1, 2)
+		used := make(map[BlockUse]bool)
 		for p := range int64(len(blockOf)) {
-			i := slices.IndexFunc(visits, func(v Visit) bool {
-				return v.Block == blockOf[order(p)] && v.From <= p && p < v.Until && p%v.Lanes == v.Lane && v.Concerns(p%shards, shards)
+			i := slices.IndexFunc(visits, func(v BlockUse) bool {
+				return v.Block == blockOf[order(p)] && v.From <= p && p < v.Until && p%v.Lanes == v.Lane && v.NeededBy(p%shards, shards)
 			})
 			if i < 0 {
 				t.Fatalf("no visit has position %d", p)

@@ -14,9 +14,9 @@ type Rule uint8
 
 // The rules.
 const (
-	Batch Rule = iota // rows of similar length, whose number times the longest is at most the size
-	Pack              // whole rows whose lengths add up to at most the size
-	Cut               // the next so many tokens, whichever rows they are in
+	TokenBudget Rule = iota // rows of similar length, whose number times the longest is at most the size
+	Pack                    // whole rows whose lengths add up to at most the size
+	Cut                     // the next so many tokens, whichever rows they are in
 )
 
 // Grouping says how rows are put into groups: whole batches, or packed rows.
@@ -28,7 +28,7 @@ type Grouping struct {
 	Shuffle Shuffle
 
 	Reserve func(bytes int64) error // is asked before much is allocated
-	Stopped func() error            // is asked often; once it has an error, it must keep to that
+	Err     func() error            // is asked often; once it has an error, it must keep to that
 }
 
 // Groups is a sequence of groups of rows.
@@ -48,7 +48,7 @@ type Groups struct {
 func (g Grouping) costs(rows []uint32) iter.Seq2[int, int64] {
 	return func(yield func(int, int64) bool) {
 		var costs [512]uint32
-		for first := 0; first < len(rows) && g.Stopped() == nil; first += len(costs) {
+		for first := 0; first < len(rows) && g.Err() == nil; first += len(costs) {
 			n := min(len(costs), len(rows)-first)
 			g.Costs(rows[first:][:n], costs[:n])
 			for i, cost := range costs[:n] {
@@ -104,7 +104,7 @@ func (g Grouping) cut(groups *Groups) error {
 		}
 		next -= cost
 	}
-	if err := g.Stopped(); err != nil {
+	if err := g.Err(); err != nil {
 		return err
 	}
 	groups.starts, groups.skips = append(groups.starts, uint32(len(groups.rows))), append(groups.skips, 0)
@@ -126,20 +126,20 @@ func (g *Groups) Footprint() int64 {
 // at returns the rows of a group, and how many tokens of the first it leaves to earlier groups.
 func (g *Groups) at(position int64) (rows []uint32, skip int) {
 	if g.skips != nil {
-		return g.rows[g.starts[position]:g.drawn(position+1)], int(g.skips[position])
+		return g.rows[g.starts[position]:g.drawsBefore(position+1)], int(g.skips[position])
 	}
 	if !g.stored {
 		index := g.poolOf(position)
 		first, end := int64(g.pools[index]), int64(g.pools[index+1])
-		position = first + spread(position-first, end-first, derive(g.key, int64(index)))
+		position = first + interleave(position-first, end-first, derive(g.key, int64(index)))
 	}
 	return g.rows[g.starts[position]:g.starts[position+1]], 0
 }
 
-// spread is a random permutation of n groups that are sorted by length, in which any stretch has long
+// interleave is a random permutation of n groups that are sorted by length, in which any stretch has long
 // and short ones in proportion. So it also has the sources of a mix in proportion, if their lengths differ.
 // Each pair of positions takes one group from each half, and the halves are ordered likewise.
-func spread(position, n int64, key uint64) (group int64) {
+func interleave(position, n int64, key uint64) (group int64) {
 	for n > 1 {
 		pair, half := position/2, (n+1)/2
 		if pair < n/2 && uint64(position)&1 != derive(key, pair+2)&1 {
@@ -156,17 +156,17 @@ func (g *Groups) poolOf(position int64) int {
 	return sort.Search(len(g.pools), func(i int) bool { return int64(g.pools[i]) > position }) - 1
 }
 
-// drawn returns the fewest draws that settle the groups before a position. Grouped on their own,
+// drawsBefore returns the fewest draws that settle the groups before a position. Grouped on their own,
 // those draws give the same groups there.
-func (g *Groups) drawn(position int64) int64 {
+func (g *Groups) drawsBefore(position int64) int64 {
 	if g.skips != nil {
 		return int64(g.starts[position]) + int64(min(g.skips[position], 1))
 	}
 	return int64(g.starts[g.pools[g.poolOf(position-1)+1]])
 }
 
-// spent returns the number of draws that no group from a position on needs.
-func (g *Groups) spent(position int64) int64 {
+// drawsDone returns the number of draws that no group from a position on needs.
+func (g *Groups) drawsDone(position int64) int64 {
 	if g.skips != nil {
 		return int64(g.starts[position])
 	}

@@ -31,34 +31,34 @@ type Mix struct {
 	Shares  []int64
 	Len     int64 // the number of draws
 
-	before []int64 // the sum of the shares before each source, and then of all
-	key    uint64
+	shareSums []int64 // the sum of the shares before each source, and then of all
+	key       uint64
 }
 
 // NewMix returns the draws that follow those taken, in an epoch of so many. A source that has a
 // share must have rows.
 func NewMix(sources []*Source, taken, shares []int64, length int64) *Mix {
-	m := &Mix{Sources: sources, Taken: taken, Shares: shares, Len: length, before: []int64{0}}
+	m := &Mix{Sources: sources, Taken: taken, Shares: shares, Len: length, shareSums: []int64{0}}
 	for i, share := range shares {
-		m.Len, m.before = m.Len-taken[i], append(m.before, m.before[i]+share)
+		m.Len, m.shareSums = m.Len-taken[i], append(m.shareSums, m.shareSums[i]+share)
 	}
 	if s := sources[0].shuffle; !s.Off {
 		m.key = derive(orderKey(length, s.Seed, s.Epoch), mixKey)
 	}
-	m.key = derive(m.key, m.Before())
+	m.key = derive(m.key, m.Offset())
 	return m
 }
 
-// Before returns the number of draws that the epoch had before the mix's first.
-func (m *Mix) Before() (draws int64) {
+// Offset returns the number of draws that the epoch had before the mix's first.
+func (m *Mix) Offset() (draws int64) {
 	for _, taken := range m.Taken {
 		draws += taken
 	}
 	return draws
 }
 
-// Until returns the mix with another number of draws. The draws that both have are the same.
-func (m *Mix) Until(draws int64) *Mix {
+// Resized returns the mix with another number of draws. The draws that both have are the same.
+func (m *Mix) Resized(draws int64) *Mix {
 	resized := *m
 	resized.Len = draws
 	return &resized
@@ -69,7 +69,7 @@ func (m *Mix) pick(draw int64) (source int, taken int64) {
 	lo, hi := 0, len(m.Sources)
 	for hi-lo > 1 {
 		mid := (lo + hi) / 2
-		if left := m.left(lo, hi, draw); m.left(lo, hi, draw+1) > left {
+		if left := m.toFirstHalf(lo, hi, draw); m.toFirstHalf(lo, hi, draw+1) > left {
 			hi, draw = mid, left
 		} else {
 			lo, draw = mid, draw-left
@@ -101,11 +101,11 @@ func (m *Mix) order() Order {
 // Draws lists the draws of a Mix.
 type Draws struct {
 	Rows []uint32
-	Laps Marks // the draws with which a source begins to give its rows again
+	Laps Bitset // the draws with which a source begins to give its rows again
 }
 
 // NewDraws returns room for the mix's draws.
-func (m *Mix) NewDraws() Draws { return Draws{make([]uint32, m.Len), NewMarks(m.Len)} }
+func (m *Mix) NewDraws() Draws { return Draws{make([]uint32, m.Len), NewBitset(m.Len)} }
 
 // List fills in a range of the draws. Ranges that begin at multiples of 64 may be filled at once.
 func (m *Mix) List(into Draws, from, to int64) {
@@ -128,7 +128,7 @@ func (m *Mix) TakenAfter(draws int64) []int64 {
 			taken[lo] += draws
 			return
 		}
-		left := m.left(lo, hi, draws)
+		left := m.toFirstHalf(lo, hi, draws)
 		divide(lo, (lo+hi)/2, left)
 		divide((lo+hi)/2, hi, draws-left)
 	}
@@ -136,21 +136,21 @@ func (m *Mix) TakenAfter(draws int64) []int64 {
 	return taken
 }
 
-// left returns how many of the first draws from the sources lo to hi go to the first half of them.
-func (m *Mix) left(lo, hi int, draws int64) int64 {
+// toFirstHalf returns how many of the first draws from the sources lo to hi go to the first half of them.
+func (m *Mix) toFirstHalf(lo, hi int, draws int64) int64 {
 	mid := (lo + hi) / 2
-	share, total, key := m.before[mid]-m.before[lo], m.before[hi]-m.before[lo], derive(m.key, int64(mid))
+	share, total, key := m.shareSums[mid]-m.shareSums[lo], m.shareSums[hi]-m.shareSums[lo], derive(m.key, int64(mid))
 	if 2*share <= total {
-		return scattered(draws, share, total, key)
+		return toMinority(draws, share, total, key)
 	}
-	return draws - scattered(draws, total-share, total, key)
+	return draws - toMinority(draws, total-share, total, key)
 }
 
-// scattered returns how many of the first draws go to a share that is at most half the total.
+// toMinority returns how many of the first draws go to a share that is at most half the total.
 //
 // The share gets one draw in each length of total/share. Its place there is random, since a fixed
 // pattern would fall in step with the shards, and give each the same source for ever.
-func scattered(draws, share, total int64, key uint64) int64 {
+func toMinority(draws, share, total int64, key uint64) int64 {
 	if share == 0 {
 		return 0
 	}

@@ -33,8 +33,8 @@ func (p *permutation) at(i int64) int64 {
 	for {
 		high, low := x>>p.lowBits, x&p.lowMask
 		for r := 0; r < rounds; r += 2 {
-			high ^= mix(low^p.keys[r]) & p.highMask
-			low ^= mix(high^p.keys[r+1]) & p.lowMask
+			high ^= mix64(low^p.keys[r]) & p.highMask
+			low ^= mix64(high^p.keys[r+1]) & p.lowMask
 		}
 		if x = high<<p.lowBits | low; x < p.size {
 			return int64(x)
@@ -71,14 +71,14 @@ func (p *permutation) all(indexes *[chunk]int64, n int) {
 
 func round(changed, other []uint64, key, mask uint64) {
 	for i, half := range other[:len(changed)] {
-		changed[i] ^= mix(half^key) & mask
+		changed[i] ^= mix64(half^key) & mask
 	}
 }
 
 // derive returns the i-th output of SplitMix64 seeded with key.
-func derive(key uint64, i int64) uint64 { return mix(key + uint64(i+1)*0x9e3779b97f4a7c15) }
+func derive(key uint64, i int64) uint64 { return mix64(key + uint64(i+1)*0x9e3779b97f4a7c15) }
 
-func mix(x uint64) uint64 {
+func mix64(x uint64) uint64 {
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return x ^ x>>31

@@ -41,7 +41,7 @@ func (p *pool) arrange(rows []uint32) (n int, err error) {
 	p.sort(rows[:n])
 
 	g, first := p.groups, p.groups.starts[p.groups.Len()]
-	for p.out = rows[:0]; len(p.out) < n && p.Stopped() == nil; {
+	for p.out = rows[:0]; len(p.out) < n && p.Err() == nil; {
 		if len(g.starts) == cap(g.starts) {
 			likely := tokens / p.Size
 			if g.starts, err = grow(g.starts, int(likely+likely/32+1), 4, p.Reserve); err != nil {
@@ -49,14 +49,14 @@ func (p *pool) arrange(rows []uint32) (n int, err error) {
 			}
 		}
 		before := len(p.out)
-		if p.Rule == Batch {
+		if p.Rule == TokenBudget {
 			p.batch()
 		} else {
 			p.pack()
 		}
 		g.starts, g.largest = append(g.starts, first+uint32(len(p.out))), max(g.largest, len(p.out)-before)
 	}
-	return n, p.Stopped()
+	return n, p.Err()
 }
 
 // grow makes room for n more elements of a size, once it has reserved the memory.

@@ -10,7 +10,7 @@ import (
 // spreadRemainder gives every shard a batch in the last step without repeating a row, if that is possible.
 func (e *Epoch) spreadRemainder() {
 	last := e.Steps() - 1
-	if e.Remainder != protocol.Spread || last < 0 || e.span(last) >= e.Shards {
+	if e.Remainder != protocol.Spread || last < 0 || e.stepLen(last) >= e.Shards {
 		return
 	}
 	if e.WholeBatches {
@@ -28,11 +28,11 @@ const maxSplitSteps = 64
 // the step first takes batches from the step before, which then has too few batches, and does the same.
 func (e *Epoch) splitLastBatches(last int64) {
 	var deferred []int64
-	split, end := make(map[int64][][]uint32), e.Rows
+	split, end := make(map[int64][][]uint32), e.Len
 	for step := last; step >= max(last-maxSplitSteps+1, 0); step-- {
 		var groups [][]uint32
 		first, rows := end, int64(0)
-		for ; first > e.before(step) || (rows < e.Shards && first > e.Start); first-- {
+		for ; first > e.stepStart(step) || (rows < e.Shards && first > e.Start); first-- {
 			group, _ := e.group(first - 1)
 			groups, rows = append(groups, group), rows+int64(len(group))
 		}
@@ -40,15 +40,15 @@ func (e *Epoch) splitLastBatches(last int64) {
 			return
 		}
 		slices.Reverse(groups)
-		split[step], deferred, end = splitInto(groups, e.Shards), append(deferred, e.before(step)-first), first
-		if first == e.before(step) {
+		split[step], deferred, end = splitInto(groups, e.Shards), append(deferred, e.stepStart(step)-first), first
+		if first == e.stepStart(step) {
 			e.splitBatches, e.deferred = split, deferred
 			return
 		}
 	}
 }
 
-func rowsIn(groups [][]uint32) (rows int64) {
+func totalRows(groups [][]uint32) (rows int64) {
 	for _, group := range groups {
 		rows += int64(len(group))
 	}
@@ -56,7 +56,7 @@ func rowsIn(groups [][]uint32) (rows int64) {
 }
 
 func splitInto(groups [][]uint32, count int64) (pieces [][]uint32) {
-	s := newSplitter(int64(len(groups)), rowsIn(groups), count)
+	s := newSplitter(int64(len(groups)), totalRows(groups), count)
 	for _, group := range groups {
 		for from, to := range s.split(int64(len(group))) {
 			pieces = append(pieces, group[from:to])

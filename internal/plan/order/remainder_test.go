@@ -53,7 +53,7 @@ func checkSpread(t *rapid.T, rows int64, from func(start int64) *Epoch) int64 {
 	if !slices.Equal(slices.Compact(all), sequence(storedOrder, rows)) {
 		t.Fatalf("dealt %v", steps)
 	}
-	most, _ := e.MostRows()
+	most, _ := e.MaxBatchRows()
 	for step, batches := range steps {
 		if slices.ContainsFunc(batches, func(batch []int64) bool { return len(batch) == 0 || int64(len(batch)) > most }) {
 			t.Fatalf("step %d is %v, where a batch has from 1 to %d rows", step, batches, most)
@@ -69,7 +69,7 @@ func TestSpreadRepeatsRowsOnlyIfItMust(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := Schedule{
 			Shards: rapid.Int64Range(1, 9).Draw(t, "shards"), BatchSize: rapid.Int64Range(1, 6).Draw(t, "batch"),
-			Remainder: protocol.Spread, Runs: Runs(rapid.Uint8Range(0, uint8(AllInRuns)).Draw(t, "runs")),
+			Remainder: protocol.Spread, Contiguous: StepSet(rapid.Uint8Range(0, uint8(AllSteps)).Draw(t, "runs")),
 		}
 		rows := rapid.Int64Range(1, 120).Draw(t, "rows")
 		filler := checkSpread(t, rows, func(start int64) *Epoch {
@@ -101,7 +101,7 @@ func TestSpreadSplitsWholeBatches(t *testing.T) {
 func TestJoinedRunsAreInOrderWithTheFillerLast(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := Schedule{
-			Shards: rapid.Int64Range(1, 9).Draw(t, "shards"), BatchSize: rapid.Int64Range(1, 6).Draw(t, "batch"), Runs: AllInRuns,
+			Shards: rapid.Int64Range(1, 9).Draw(t, "shards"), BatchSize: rapid.Int64Range(1, 6).Draw(t, "batch"), Contiguous: AllSteps,
 			Remainder: rapid.SampledFrom([]protocol.Remainder{protocol.Repeat, protocol.Mask, protocol.Exact, protocol.Spread}).Draw(t, "remainder"),
 		}
 		rows := rapid.Int64Range(1, 120).Draw(t, "rows")
@@ -139,7 +139,7 @@ func TestShuffledRowGroupsVisitTheirBlocks(t *testing.T) {
 		blocks := slices.Repeat([]Block{{Rows: blockRows}}, int(ceilDiv(rows, blockRows)))
 		s := NewSource(0, 0, Rows{Len: rows}, blocks, Shuffle{RowGroups: sizes, Seed: rapid.Uint64().Draw(t, "seed")})
 		order, position := s.order(), int64(0)
-		for _, v := range s.Visits(0) {
+		for _, v := range s.BlockUses(0) {
 			for ; position < v.Until; position++ {
 				if position < v.From || order(position)/blockRows != int64(v.Block) {
 					t.Fatalf("position %d is row %d, in the visit %v", position, order(position), v)

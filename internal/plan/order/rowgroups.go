@@ -10,7 +10,7 @@ func rowGroupsOf(rows Rows, sizes []int64) (groups []rowGroup) {
 	var end, from int64
 	for _, size := range sizes {
 		end += size
-		if to := rows.before(end); to > from {
+		if to := rows.countBelow(end); to > from {
 			groups, from = append(groups, rowGroup{from, to}), to
 		}
 	}
@@ -40,9 +40,9 @@ func rowGroupOrder(groups []rowGroup) Order {
 	}
 }
 
-// rowGroupVisits returns the visits of rowGroupOrder, in order.
-func rowGroupVisits(groups []rowGroup, blocks []Block) (visits []Visit) {
-	stored := storedVisits(blocks)
+// rowGroupUses returns the visits of rowGroupOrder, in order.
+func rowGroupUses(groups []rowGroup, blocks []Block) (visits []BlockUse) {
+	stored := storedUses(blocks)
 	var start int64
 	for _, r := range groups {
 		first := sort.Search(len(stored), func(i int) bool { return stored[i].Until > r.from })

@@ -6,9 +6,9 @@ import "math/bits"
 // of any two rows of a class. The i-th row is of classes[i], and sizes counts the rows of each class.
 func Balanced(rows Rows, classes []uint32, sizes []int64, n int64, seed, epoch uint64) Rows {
 	key, count := derive(orderKey(n, seed, epoch), sampleKey), int64(len(sizes))
-	shares, all := make([]share, count), newShare(n, count)
+	shares, all := make([]quota, count), newQuota(n, count)
 	for class, size := range sizes {
-		shares[class] = newShare(all.next(derive(key, rows.Len+int64(class))), size)
+		shares[class] = newQuota(all.next(derive(key, rows.Len+int64(class))), size)
 	}
 	drawn := make([]uint32, 0, n)
 	for i, class := range classes {
@@ -16,15 +16,15 @@ func Balanced(rows Rows, classes []uint32, sizes []int64, n int64, seed, epoch u
 			drawn = append(drawn, uint32(rows.At(int64(i))))
 		}
 	}
-	return listed(drawn)
+	return rowList(drawn)
 }
 
-// share divides draws among takers who come one by one. Each is as likely to get one of those left over.
-type share struct{ each, spare, takers int64 }
+// quota divides draws among takers who come one by one. Each is as likely to get one of those left over.
+type quota struct{ each, spare, takers int64 }
 
-func newShare(draws, takers int64) share { return share{draws / takers, draws % takers, takers} }
+func newQuota(draws, takers int64) quota { return quota{draws / takers, draws % takers, takers} }
 
-func (s *share) next(random uint64) int64 {
+func (s *quota) next(random uint64) int64 {
 	n := s.each
 	if below(random, s.takers) < s.spare {
 		n, s.spare = n+1, s.spare-1
@@ -61,5 +61,5 @@ func Weighted(rows Rows, weights []float64, n int64, seed, epoch uint64) Rows {
 		}
 		drawn[k] = uint32(rows.At(int64(i)))
 	}
-	return listed(drawn)
+	return rowList(drawn)
 }

@@ -9,39 +9,39 @@ import (
 // Schedule deals the positions of an epoch, from Start on, to shards and steps.
 // Shard r of S takes positions Start+r, Start+r+S, and so on, unless a step is dealt in runs.
 type Schedule struct {
-	Rows      int64 // the length of the epoch
-	Start     int64 // the resume point
-	Wrap      int64 // the position from which filler repeats the epoch
-	Shards    int64
-	BatchSize int64
-	Remainder protocol.Remainder
-	Runs      Runs
+	Len        int64 // the length of the epoch
+	Start      int64 // the resume point
+	Wrap       int64 // the position from which filler repeats the epoch
+	Shards     int64
+	BatchSize  int64
+	Remainder  protocol.Remainder
+	Contiguous StepSet
 
 	deferred []int64 // for the last steps, from the very last back: the positions that each takes from the step before
 }
 
-// Runs says in which steps each shard takes consecutive positions.
-type Runs uint8
+// StepSet says in which steps each shard takes consecutive positions.
+type StepSet uint8
 
 // The steps that are dealt in runs.
 const (
-	NoRuns Runs = iota
-	LastStepInRuns
-	AllInRuns
+	NoSteps StepSet = iota
+	LastStep
+	AllSteps
 )
 
 // Steps returns the number of batches that every shard gets.
 func (s Schedule) Steps() int64 {
 	if s.Remainder == protocol.Drop {
-		return (s.Rows - s.Start) / s.stepRows()
+		return (s.Len - s.Start) / s.stepRows()
 	}
-	return ceilDiv(s.Rows-s.Start, s.stepRows())
+	return ceilDiv(s.Len-s.Start, s.stepRows())
 }
 
-// Size returns the number of rows in a shard's batch, and how many of them, from the front, are
+// batchLen returns the number of rows in a shard's batch, and how many of them, from the front, are
 // not filler.
-func (s Schedule) Size(step, shard int64) (rows, genuine int64) {
-	n := s.span(step)
+func (s Schedule) batchLen(step, shard int64) (rows, genuine int64) {
+	n := s.stepLen(step)
 	genuine = ceilDiv(max(n-shard, 0), s.Shards)
 	switch {
 	case s.isExact(n):
@@ -51,7 +51,7 @@ func (s Schedule) Size(step, shard int64) (rows, genuine int64) {
 	default:
 		rows = ceilDiv(n, s.Shards)
 	}
-	if s.isInRuns(step) {
+	if s.isContiguous(step) {
 		genuine = min(max(n-shard*rows, 0), rows)
 	}
 	return rows, genuine
@@ -62,23 +62,23 @@ func (s Schedule) isExact(n int64) bool {
 	return s.Remainder == protocol.Exact || (s.Remainder == protocol.Spread && n >= s.Shards)
 }
 
-func (s Schedule) isInRuns(step int64) bool {
-	return s.Runs == AllInRuns || (s.Runs == LastStepInRuns && step == s.Steps()-1)
+func (s Schedule) isContiguous(step int64) bool {
+	return s.Contiguous == AllSteps || (s.Contiguous == LastStep && step == s.Steps()-1)
 }
 
 // positions yields the positions of a shard's batch.
 func (s Schedule) positions(step, shard int64) iter.Seq[int64] {
 	return func(yield func(int64) bool) {
-		rows, _ := s.Size(step, shard)
+		rows, _ := s.batchLen(step, shard)
 		offset, stride := shard, s.Shards
-		if n := s.span(step); s.isInRuns(step) && s.isExact(n) {
+		if n := s.stepLen(step); s.isContiguous(step) && s.isExact(n) {
 			offset, stride = shard*(n/s.Shards)+min(shard, n%s.Shards), 1
-		} else if s.isInRuns(step) {
+		} else if s.isContiguous(step) {
 			offset, stride = shard*rows, 1
 		}
-		for position := s.before(step) + offset; rows > 0; rows, position = rows-1, position+stride {
-			if position >= s.Rows {
-				position = s.Wrap + (position-s.Wrap)%(s.Rows-s.Wrap)
+		for position := s.stepStart(step) + offset; rows > 0; rows, position = rows-1, position+stride {
+			if position >= s.Len {
+				position = s.Wrap + (position-s.Wrap)%(s.Len-s.Wrap)
 			}
 			if !yield(position) {
 				return
@@ -87,25 +87,25 @@ func (s Schedule) positions(step, shard int64) iter.Seq[int64] {
 	}
 }
 
-// before returns the first position of a step.
-func (s Schedule) before(step int64) int64 {
+// stepStart returns the first position of a step.
+func (s Schedule) stepStart(step int64) int64 {
 	first := s.Start + step*s.stepRows()
 	if back := s.Steps() - 1 - step; back >= 0 && back < int64(len(s.deferred)) {
 		return first - s.deferred[back]
 	}
-	return min(first, s.Rows)
+	return min(first, s.Len)
 }
 
-// span returns the number of positions in a step, for all shards together and without filler.
-func (s Schedule) span(step int64) int64 { return s.before(step+1) - s.before(step) }
+// stepLen returns the number of positions in a step, for all shards together and without filler.
+func (s Schedule) stepLen(step int64) int64 { return s.stepStart(step+1) - s.stepStart(step) }
 
 // After returns the resume point that follows a step. The last step ends the epoch even if it
 // drops rows, so that no other shard count finds more to send.
 func (s Schedule) After(step int64) int64 {
 	if step+1 == s.Steps() {
-		return s.Rows
+		return s.Len
 	}
-	return s.before(step + 1)
+	return s.stepStart(step + 1)
 }
 
 // Count returns how many of the steps the selection picks.
@@ -118,6 +118,9 @@ func (s Schedule) Count(selection protocol.Batches) int64 {
 }
 
 func (s Schedule) stepRows() int64 { return s.Shards * s.BatchSize }
+
+// RoundUp rounds n up to a multiple.
+func RoundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
 
 func ceilDiv(a, b int64) int64 {
 	if a == 0 {

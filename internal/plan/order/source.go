@@ -28,7 +28,7 @@ func NewSource(index int, first int64, rows Rows, blocks []Block, s Shuffle) *So
 	var end, before int64
 	for i, b := range blocks {
 		end += b.Rows
-		upTo := rows.before(end)
+		upTo := rows.countBelow(end)
 		if upTo > before {
 			source.blocks, source.stored = append(source.blocks, Block{upTo - before, b.Bytes}), append(source.stored, i)
 		}
@@ -44,8 +44,8 @@ func NewSelection(rows Rows, indices []int64, blocks []Block) *Source {
 	for i, index := range indices {
 		list[i] = uint32(rows.At(index))
 	}
-	source := NewSource(0, 0, listed(slices.Sorted(slices.Values(list))), blocks, Shuffle{Off: true})
-	source.Rows = listed(list)
+	source := NewSource(0, 0, rowList(slices.Sorted(slices.Values(list))), blocks, Shuffle{Off: true})
+	source.Rows = rowList(list)
 	return source
 }
 
@@ -77,17 +77,17 @@ func (s *Source) lap(lap int64) Order {
 	return windowedOrder(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
 }
 
-// Visits returns the visits of a lap, in the order in which they begin.
-func (s *Source) Visits(lap int64) (visits []Visit) {
+// BlockUses returns the visits of a lap, in the order in which they begin.
+func (s *Source) BlockUses(lap int64) (visits []BlockUse) {
 	switch {
 	case s.shuffle.Off:
-		visits = storedVisits(s.blocks)
+		visits = storedUses(s.blocks)
 	case s.rowGroups != nil:
-		visits = rowGroupVisits(s.shuffledRowGroups(lap), s.blocks)
+		visits = rowGroupUses(s.shuffledRowGroups(lap), s.blocks)
 	case s.shuffle.Window == 0:
-		visits = globalVisits(s.blocks)
+		visits = globalUses(s.blocks)
 	default:
-		visits = windowedVisits(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
+		visits = windowedUses(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
 	}
 	for i := range visits {
 		visits[i].Block = s.stored[visits[i].Block]

@@ -69,14 +69,14 @@ func TestMarkedRowsAreFoundAtAnyDensity(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rows, random := rapid.Int64Range(0, 5000).Draw(t, "rows"), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		density, gap := rapid.SampledFrom([]float64{0, 0.01, 0.1, 0.9, 1}).Draw(t, "density"), rapid.Int64Range(0, 2000).Draw(t, "gap")
-		marks, want := NewMarks(rows), []int64{}
+		marks, want := NewBitset(rows), []int64{}
 		for row := range rows {
 			if random.Float64() < density && (row < 100 || row >= 100+gap) {
 				marks.Set(row)
 				want = append(want, row)
 			}
 		}
-		if marked := Marked(marks, rows); !slices.Equal(sequence(marked.At, marked.Len), want) || marked.Footprint() > rows/4+16 {
+		if marked := RowsIn(marks, rows); !slices.Equal(sequence(marked.At, marked.Len), want) || marked.Footprint() > rows/4+16 {
 			t.Fatalf("got %v in %d bytes, want %v", sequence(marked.At, marked.Len), marked.Footprint(), want)
 		}
 	})
@@ -144,7 +144,7 @@ func TestGroupsWasteLittleAndOnePoolKeepsItsCount(t *testing.T) {
 	}
 	for _, g := range []Grouping{
 		{Rule: Pack, Size: 2048}, {Rule: Pack, Size: 2048, OnePool: true}, {Rule: Cut, Size: 2048},
-		{Rule: Batch, Size: 8192}, {Rule: Batch, Size: 8192, OnePool: true},
+		{Rule: TokenBudget, Size: 8192}, {Rule: TokenBudget, Size: 8192, OnePool: true},
 	} {
 		var steps []int64
 		for e := range uint64(4) {
@@ -152,12 +152,12 @@ func TestGroupsWasteLittleAndOnePoolKeepsItsCount(t *testing.T) {
 			for _, row := range sequence(globalOrder(int64(len(lengths)), 0, e), int64(len(lengths))) {
 				rows = append(rows, uint32(row))
 			}
-			g.Costs, g.Shuffle.Epoch, g.Reserve, g.Stopped = costs, e, func(int64) error { return nil }, t.Context().Err
-			groups, _ := g.Group(Draws{Rows: rows, Laps: NewMarks(int64(len(rows)))}, 0)
+			g.Costs, g.Shuffle.Epoch, g.Reserve, g.Err = costs, e, func(int64) error { return nil }, t.Context().Err
+			groups, _ := g.Group(Draws{Rows: rows, Laps: NewBitset(int64(len(rows)))}, 0)
 			room, falls := groups.Len()*g.Size, 0
 			for i, before := int64(0), uint32(0); i < groups.Len(); i++ {
 				group, _ := groups.at(i)
-				if g.Rule == Batch {
+				if g.Rule == TokenBudget {
 					room += int64(len(group))*int64(lengths[group[0]]) - g.Size
 				}
 				if lengths[group[0]] <= before {
@@ -179,10 +179,10 @@ func TestGroupsWasteLittleAndOnePoolKeepsItsCount(t *testing.T) {
 func TestGroupingGoesNoFurtherOnceItIsStopped(t *testing.T) {
 	const rows = 2000
 	errStopped := errors.New("stopped")
-	for _, g := range []Grouping{{Rule: Pack, Size: 2}, {Rule: Batch, Size: 50, OnePool: true}, {Rule: Cut, Size: 9}} {
+	for _, g := range []Grouping{{Rule: Pack, Size: 2}, {Rule: TokenBudget, Size: 50, OnePool: true}, {Rule: Cut, Size: 9}} {
 		var asked, stopAt int
 		g.Reserve = func(int64) error { return nil }
-		g.Stopped = func() error {
+		g.Err = func() error {
 			if asked++; asked > stopAt {
 				return errStopped
 			}
@@ -196,7 +196,7 @@ func TestGroupingGoesNoFurtherOnceItIsStopped(t *testing.T) {
 		}
 		for ; ; stopAt += 1 + stopAt/16 {
 			asked = 0
-			groups, err := g.Group(Draws{Rows: make([]uint32, rows), Laps: NewMarks(rows)}, 0)
+			groups, err := g.Group(Draws{Rows: make([]uint32, rows), Laps: NewBitset(rows)}, 0)
 			if asked <= stopAt {
 				if err != nil || groups.Len() != (rows+g.Size-1)/g.Size || asked < rows/512 {
 					t.Errorf("rule %d asked %d times, and gave %v", g.Rule, asked, err)

@@ -2,8 +2,7 @@ package order
 
 import "sort"
 
-// MaxLanes is the most lanes that windowedOrder makes.
-const MaxLanes = 16
+const maxLanes = 16
 
 // windowedOrder mixes about windowBytes of rows at once, so that each block is needed for only one
 // stretch of the epoch.
@@ -24,17 +23,17 @@ func newWindowed(blocks []Block, windowBytes int64, seed, epoch uint64) *windowe
 	}
 	key := orderKey(rows, seed, epoch)
 
-	o := &windowed{tape: make([]stretch, len(blocks))}
+	o := &windowed{tape: make([]tapeBlock, len(blocks))}
 	blockOrder := newPermutation(int64(len(blocks)), derive(key, 0))
 	var start int64
 	for i := range o.tape {
 		b := blockOrder.at(int64(i))
-		o.tape[i] = stretch{start, firstRows[b], int(b), blocks[b]}
+		o.tape[i] = tapeBlock{start, firstRows[b], int(b), blocks[b]}
 		start += blocks[b].Rows
 	}
 
 	// A lane needs room for a block, so a small window has fewer lanes.
-	lanes := int64(MaxLanes)
+	lanes := int64(maxLanes)
 	for lanes > 1 && windowBytes/lanes < bytes/int64(len(blocks)) {
 		lanes /= 2
 	}
@@ -49,13 +48,13 @@ func newWindowed(blocks []Block, windowBytes int64, seed, epoch uint64) *windowe
 }
 
 type windowed struct {
-	tape       []stretch
+	tape       []tapeBlock
 	laneStarts []int64
 	windows    []window
 }
 
-// stretch is a block's place on the tape.
-type stretch struct {
+// tapeBlock is a block's place on the tape.
+type tapeBlock struct {
 	start, firstRow int64
 	index           int // among the stored blocks
 	Block
@@ -71,7 +70,7 @@ type window struct {
 func (o *windowed) cutWindows(start, end, limit int64, key uint64) {
 	for start < end {
 		w := window{start: start, key: derive(key, int64(len(o.windows))+1)}
-		first := o.stretchAt(start)
+		first := o.blockAt(start)
 		var bytes int64
 		for _, s := range o.tape[first:] {
 			if bytes += s.Bytes; start == end || (w.rows > 0 && bytes > limit) {
@@ -88,7 +87,7 @@ func (o *windowed) cutWindows(start, end, limit int64, key uint64) {
 	}
 }
 
-func (o *windowed) stretchAt(at int64) int {
+func (o *windowed) blockAt(at int64) int {
 	return sort.Search(len(o.tape), func(i int) bool { return o.tape[i].start > at }) - 1
 }
 
@@ -97,7 +96,7 @@ func (o *windowed) row(position int64) int64 {
 	at := o.laneStarts[position%lanes] + position/lanes
 	w := o.windows[sort.Search(len(o.windows), func(i int) bool { return o.windows[i].start > at })-1]
 	at = w.start + w.shuffle(at-w.start)
-	s := o.tape[o.stretchAt(at)]
+	s := o.tape[o.blockAt(at)]
 	return s.firstRow + at - s.start
 }
 

@@ -16,16 +16,16 @@ import (
 
 // Breaks marks the rows that share no window with the row before: the group changes there, or the
 // gap in time is too large or unknown. It is nil if the request has neither.
-func Breaks(fields []schema.Field, n protocol.NGram) (Marker, error) {
+func Breaks(fields []schema.Field, n protocol.NGram) (Matcher, error) {
 	var refs []scan.Ref
 	if n.Group != "" {
-		group, err := scalar(fields, "ngram.group", n.Group, "single values", anyScalar)
+		group, err := findScalar(fields, "ngram.group", n.Group, "single values", anyScalar)
 		if refs = append(refs, group); err != nil {
 			return nil, err
 		}
 	}
 	if n.Time != "" {
-		time, err := scalar(fields, "ngram.time", n.Time, "numbers or times", func(r scan.Ref) bool { return r.DType.IsNumber() || r.IsDecimal() || r.Unit() > 0 })
+		time, err := findScalar(fields, "ngram.time", n.Time, "numbers or times", func(r scan.Ref) bool { return r.DType.IsNumber() || r.IsDecimal() || r.Unit() > 0 })
 		if refs = append(refs, time); err != nil {
 			return nil, err
 		}
@@ -33,12 +33,12 @@ func Breaks(fields []schema.Field, n protocol.NGram) (Marker, error) {
 	if refs == nil {
 		return nil, nil
 	}
-	return func(ctx context.Context, t *scan.Table) (order.Marks, error) {
-		breaks := order.NewMarks(t.Rows)
-		var group groupWatch
-		var time *timeWatch
+	return func(ctx context.Context, t *scan.Table) (order.Bitset, error) {
+		breaks := order.NewBitset(t.Rows)
+		var group groupTracker
+		var time *timeTracker
 		if n.Time != "" {
-			time = newTimeWatch(refs[len(refs)-1], *n.MaxGap)
+			time = newTimeTracker(refs[len(refs)-1], *n.MaxGap)
 		}
 		return breaks, t.Scan(ctx, refs, func(b scan.Block) func() error {
 			return func() error {
@@ -61,13 +61,13 @@ func Breaks(fields []schema.Field, n protocol.NGram) (Marker, error) {
 	}, nil
 }
 
-// groupWatch remembers the key of the row before. Nulls are one group.
-type groupWatch struct {
+// groupTracker remembers the key of the row before. Nulls are one group.
+type groupTracker struct {
 	key  []byte
 	null bool
 }
 
-func (w *groupWatch) changes(cells *scan.Cells, row int) bool {
+func (w *groupTracker) changes(cells *scan.Cells, row int) bool {
 	var key []byte
 	if !cells.Null(row) {
 		key = cells.Bytes(row)
@@ -79,30 +79,30 @@ func (w *groupWatch) changes(cells *scan.Cells, row int) bool {
 	return true
 }
 
-// timeWatch remembers the time of the row before.
-type timeWatch struct {
-	whole   bool    // the times are integers, which a float may not hold
-	maxGap  float64 // in the column's units
-	epsilon float64 // of the column's floats
-	known   bool
-	integer cast.Integer
-	float   float64
+// timeTracker remembers the time of the row before.
+type timeTracker struct {
+	integers bool    // the times are integers, which a float may not hold
+	maxGap   float64 // in the column's units
+	epsilon  float64 // of the column's floats
+	known    bool
+	integer  cast.Integer
+	float    float64
 }
 
-func newTimeWatch(ref scan.Ref, maxGap float64) *timeWatch {
+func newTimeTracker(ref scan.Ref, maxGap float64) *timeTracker {
 	if unit := ref.Unit(); unit > 0 {
-		return &timeWatch{whole: true, maxGap: math.Round(maxGap*1e9) / float64(unit)}
+		return &timeTracker{integers: true, maxGap: math.Round(maxGap*1e9) / float64(unit)}
 	}
 	epsilon := cmp.Or(map[schema.DType]float64{"float16": 0x1p-10, "float32": 0x1p-23}[ref.DType], 0x1p-52)
-	return &timeWatch{whole: ref.DType.IsInteger(), maxGap: maxGap, epsilon: epsilon}
+	return &timeTracker{integers: ref.DType.IsInteger(), maxGap: maxGap, epsilon: epsilon}
 }
 
-func (w *timeWatch) step(cells *scan.Cells, row int) (jumps, falls bool) {
+func (w *timeTracker) step(cells *scan.Cells, row int) (jumps, falls bool) {
 	before := *w
 	if w.known = !cells.Null(row) && !math.IsNaN(cells.Float(row)); !w.known {
 		return true, false
 	}
-	if w.whole {
+	if w.integers {
 		w.integer = cells.Integer(row)
 		gap := uint64(w.integer.Int64() - before.integer.Int64()) // right even where it wraps
 		jumps, falls = float64(gap) > w.maxGap, w.integer.Compare(before.integer) < 0

@@ -37,31 +37,31 @@ func (l *Lengths) Gather(rows, into []uint32) {
 	}
 }
 
-// Measurer learns the lengths of a column's rows on one dimension.
-type Measurer struct {
+// LengthScanner learns the lengths of a column's rows on one dimension.
+type LengthScanner struct {
 	ref scan.Ref
 	dim int
 }
 
-// Measure takes the key of the request that names the column.
-func Measure(fields []schema.Field, key, name string, dim int) (Measurer, error) {
+// NewLengthScanner takes the key of the request that names the column.
+func NewLengthScanner(fields []schema.Field, key, name string, dim int) (LengthScanner, error) {
 	ref, err := scan.Find(fields, name)
 	if err != nil {
-		return Measurer{}, fault.Invalid.Errorf("%q: %w", key, err)
+		return LengthScanner{}, fault.Invalid.Errorf("%q: %w", key, err)
 	} else if len(ref.Shape) <= dim {
-		return Measurer{}, fault.Invalid.Errorf("%q names %q, which holds single %s values; name a column of sequences", key, name, ref.DType)
+		return LengthScanner{}, fault.Invalid.Errorf("%q names %q, which holds single %s values; name a column of sequences", key, name, ref.DType)
 	}
-	return Measurer{ref, dim}, nil
+	return LengthScanner{ref, dim}, nil
 }
 
-// Bound returns the length that no row passes.
-func (m Measurer) Bound() int { return m.ref.Bounds()[m.dim] }
+// Max returns the length that no row passes.
+func (m LengthScanner) Max() int { return m.ref.Bounds()[m.dim] }
 
-// Least returns what a row takes in a batch even if it is null, and at least 1.
-func (m Measurer) Least() int { return max(m.ref.Shape[m.dim], 1) }
+// Min returns what a row takes in a batch even if it is null, and at least 1.
+func (m LengthScanner) Min() int { return max(m.ref.Shape[m.dim], 1) }
 
 // Mean returns the mean length of the rows that are not null.
-func (m Measurer) Mean() float64 {
+func (m LengthScanner) Mean() float64 {
 	for _, h := range m.ref.Lengths {
 		var lists int64
 		for _, count := range h.Counts {
@@ -71,22 +71,22 @@ func (m Measurer) Mean() float64 {
 			return float64(h.Sum) / float64(lists)
 		}
 	}
-	return float64(m.Bound())
+	return float64(m.Max())
 }
 
 // String tells Measurers of one dataset apart.
-func (m Measurer) String() string { return fmt.Sprintf("%q %d", m.ref.Name, m.dim) }
+func (m LengthScanner) String() string { return fmt.Sprintf("%q %d", m.ref.Name, m.dim) }
 
 // BytesPerRow returns what the Lengths will take.
-func (m Measurer) BytesPerRow() int64 {
-	if m.Bound() > math.MaxUint16 {
+func (m LengthScanner) BytesPerRow() int64 {
+	if m.Max() > math.MaxUint16 {
 		return 4
 	}
 	return 2
 }
 
 // Scan reads the lengths.
-func (m Measurer) Scan(ctx context.Context, t *scan.Table) (*Lengths, error) {
+func (m LengthScanner) Scan(ctx context.Context, t *scan.Table) (*Lengths, error) {
 	l := &Lengths{}
 	if m.BytesPerRow() == 4 {
 		l.wide = make([]uint32, t.Rows)

@@ -17,17 +17,17 @@ import (
 
 // Split marks the rows that Petastorm's in_pseudorandom_split keeps. depth is the number of splits
 // that this one lies within. Each depth has its own hash; with a shared one, a part's rows would not split evenly.
-func Split(fields []schema.Field, s protocol.Split, depth int) (Marker, error) {
-	keeps := keeper(s, depth)
+func Split(fields []schema.Field, s protocol.Split, depth int) (Matcher, error) {
+	keeps := splitTest(s, depth)
 	if _, stored := schema.Find(fields, s.Column); stored == nil && s.Column == protocol.RowColumn {
 		return splitByRow(keeps), nil
 	}
-	ref, err := scalar(fields, "split.column", s.Column, "integers or text", func(r scan.Ref) bool { return r.DType.IsInteger() || r.DType.IsText() })
+	ref, err := findScalar(fields, "split.column", s.Column, "integers or text", func(r scan.Ref) bool { return r.DType.IsInteger() || r.DType.IsText() })
 	if err != nil {
 		return nil, fmt.Errorf("%w (or %s, if the rows have no key)", err, protocol.RowColumn)
 	}
 	isText := ref.DType.IsText()
-	return marker([]scan.Ref{ref}, func(b scan.Block) ([]bool, error) {
+	return newMatcher([]scan.Ref{ref}, func(b scan.Block) ([]bool, error) {
 		kept, cells := make([]bool, b.Rows), b.Cells[0]
 		var key []byte
 		for i := range kept {
@@ -48,9 +48,9 @@ func Split(fields []schema.Field, s protocol.Split, depth int) (Marker, error) {
 }
 
 // splitByRow takes each row's index for its key, and so reads nothing.
-func splitByRow(keeps func(key []byte) bool) Marker {
-	return func(ctx context.Context, t *scan.Table) (order.Marks, error) {
-		marks := order.NewMarks(t.Rows)
+func splitByRow(keeps func(key []byte) bool) Matcher {
+	return func(ctx context.Context, t *scan.Table) (order.Bitset, error) {
+		marks := order.NewBitset(t.Rows)
 		var key []byte
 		for row := int64(0); row < t.Rows && (row%(1<<16) != 0 || ctx.Err() == nil); row++ {
 			if key = strconv.AppendInt(key[:0], row, 10); keeps(key) {
@@ -61,8 +61,8 @@ func splitByRow(keeps func(key []byte) bool) Marker {
 	}
 }
 
-// keeper returns the test of whether a key lies in the part that is asked for.
-func keeper(s protocol.Split, depth int) func(key []byte) bool {
+// splitTest returns the test of whether a key lies in the part that is asked for.
+func splitTest(s protocol.Split, depth int) func(key []byte) bool {
 	var before float64
 	for _, fraction := range s.Fractions[:s.Index] {
 		before += fraction

@@ -1,7 +1,6 @@
 // Package vocabulary numbers the classes of a column, of which there may be millions.
 //
-// The classes lie in flat arrays, which take a third of the memory of a map of strings, and which
-// the garbage collector does not have to walk.
+// It uses flat arrays. They take a third of the memory of a map, and the garbage collector skips them.
 package vocabulary
 
 import (
@@ -9,7 +8,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"hash/maphash"
 	"math"
@@ -21,8 +19,8 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-// Vocabulary is a list of different keys. A key is a class's text, or else its AppendInteger.
-// Once nothing is added any more, it is safe for concurrent use.
+// Vocabulary is a list of distinct keys. A key is a class's text, or comes from AppendInteger.
+// It is safe for concurrent reads.
 type Vocabulary struct {
 	Integers bool
 	Longest  int // of the keys
@@ -47,7 +45,7 @@ func New(integers bool) *Vocabulary {
 	return v
 }
 
-// AppendInteger appends the key of an integer. Such keys sort as the integers do, whatever their widths.
+// AppendInteger appends an integer's key. Keys sort like their integers.
 func AppendInteger(key []byte, n cast.Integer) []byte {
 	if n.Negative {
 		return binary.BigEndian.AppendUint64(append(key, 0), -n.Magnitude)
@@ -67,22 +65,24 @@ func (v *Vocabulary) KeyOf(class string) ([]byte, error) {
 	return nil, fault.Invalid.Errorf("the class %.60q is not an integer; list integers, or convert the column as text", class)
 }
 
-// Text is the reverse of KeyOf.
-func (v *Vocabulary) Text(key []byte) string {
-	if !v.Integers {
-		return string(key)
-	} else if word := binary.BigEndian.Uint64(key[1:]); key[0] == 1 {
-		return strconv.FormatUint(word, 10)
+// AddText is Add for a class that is given as text.
+func (v *Vocabulary) AddText(class string) (isNew bool, _ error) {
+	key, err := v.KeyOf(class)
+	if err != nil {
+		return false, err
 	}
-	return strconv.FormatInt(int64(binary.BigEndian.Uint64(key[1:])), 10)
+	return v.Add(key)
 }
 
-// Value returns a class as JSON is to show it.
+// Value returns a class as a string or an integer.
 func (v *Vocabulary) Value(number int) any {
-	if v.Integers {
-		return json.Number(v.Text(v.Key(number)))
+	key := v.Key(number)
+	if !v.Integers {
+		return string(key)
+	} else if key[0] == 1 {
+		return binary.BigEndian.Uint64(key[1:])
 	}
-	return string(v.Key(number))
+	return int64(binary.BigEndian.Uint64(key[1:]))
 }
 
 // Len returns the number of classes.
@@ -94,7 +94,7 @@ func (v *Vocabulary) KeyBytes() int { return len(v.keys) }
 // Bytes returns the memory that the Vocabulary takes.
 func (v *Vocabulary) Bytes() int64 { return int64(cap(v.keys) + 4*cap(v.ends) + 4*len(v.slots)) }
 
-// Digest is the same for equal Vocabularies. Nothing may be added after it.
+// Digest is equal for equal Vocabularies. Add nothing after calling it.
 func (v *Vocabulary) Digest() string { return v.digest() }
 
 // Key returns the key of a class.
@@ -142,7 +142,7 @@ func (v *Vocabulary) index() {
 	}
 }
 
-// Sort numbers the classes anew: text in bytewise order, and integers by their value.
+// Sort renumbers the classes: text in byte order, and integers by value.
 func (v *Vocabulary) Sort() {
 	order := make([]uint32, v.Len())
 	for i := range order {

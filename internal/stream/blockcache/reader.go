@@ -10,28 +10,28 @@ import (
 // A reader that needs room which others want waits for them to move on. That keeps the shards of one
 // epoch together, so that each copy is fetched once. But it never waits on a reader that stands still.
 const (
-	standstill = 2 * time.Second  // after which a reader's wants count for nothing
-	patience   = 10 * time.Second // after which no one's do
-	lookAgain  = standstill / 4
+	stalledAfter = 2 * time.Second  // after which a reader's wants count for nothing
+	maxWait      = 10 * time.Second // after which no one's do
+	pollInterval = stalledAfter / 4
 )
 
 // Reader is one user of a shelf. It is not safe for concurrent use.
 type Reader struct {
-	shelf *Shelf
+	cache *Cache
 
 	// Under shelf.mu.
-	wanted  []*Item
-	ahead   int // the first of them that may still have to be fetched
-	held    []*entry
-	moved   time.Time
-	blocked bool
+	wanted     []*Item
+	ahead      int // the first of them that may still have to be fetched
+	held       []*entry
+	lastActive time.Time
+	blocked    bool
 }
 
 // NewReader returns a Reader, which the caller must Close.
-func (s *Shelf) NewReader() *Reader {
+func (s *Cache) NewReader() *Reader {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := &Reader{shelf: s, moved: time.Now()}
+	r := &Reader{cache: s, lastActive: time.Now()}
 	s.readers = append(s.readers, r)
 	return r
 }
@@ -40,7 +40,7 @@ func (s *Shelf) NewReader() *Reader {
 func (r *Reader) Close() {
 	r.Release()
 	r.Want(nil)
-	s := r.shelf
+	s := r.cache
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.readers = slices.DeleteFunc(s.readers, func(other *Reader) bool { return other == r })
@@ -48,7 +48,7 @@ func (r *Reader) Close() {
 
 // Want replaces the items that the reader expects to hold soon. They are fetched in this order.
 func (r *Reader) Want(items []*Item) {
-	s := r.shelf
+	s := r.cache
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	count := func(items []*Item, change int) {
@@ -57,21 +57,21 @@ func (r *Reader) Want(items []*Item) {
 				delete(s.wants, item.Name)
 			}
 			if e := s.entries[item.Name]; e != nil {
-				s.file(e)
+				s.updateIdle(e)
 			}
 		}
 	}
 	count(items, 1)
 	count(r.wanted, -1)
 	r.wanted, r.ahead = items, 0
-	s.proceed()
+	s.schedule()
 }
 
 // Hold returns once the items' copies are here, and keeps them until Release, which the caller
 // owes even after an error. Items that are more than the whole budget pass it, alone. An item may
 // come more than once, as when the sources of a mix share a block.
 func (r *Reader) Hold(ctx context.Context, items []*Item) error {
-	fetches, err := r.enter(ctx, items)
+	fetches, err := r.holdOrFetch(ctx, items)
 	for i := 0; err == nil && i < len(fetches); i++ {
 		select {
 		case <-fetches[i].done:
@@ -83,17 +83,17 @@ func (r *Reader) Hold(ctx context.Context, items []*Item) error {
 	return err
 }
 
-func (r *Reader) enter(ctx context.Context, items []*Item) (fetches []*fetch, _ error) {
-	s := r.shelf
+func (r *Reader) holdOrFetch(ctx context.Context, items []*Item) (fetches []*fetch, _ error) {
+	s := r.cache
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	began := time.Now()
 	for {
-		ruthless := time.Since(began) >= patience || !slices.ContainsFunc(s.readers, r.canWaitFor)
+		ruthless := time.Since(began) >= maxWait || !slices.ContainsFunc(s.readers, r.canWaitFor)
 		if r.makeRoom(items, ruthless) {
 			break
 		}
-		r.letGo()
+		r.dropHolds()
 		if err := r.wait(ctx, ruthless); err != nil {
 			return nil, err
 		}
@@ -102,7 +102,7 @@ func (r *Reader) enter(ctx context.Context, items []*Item) (fetches []*fetch, _ 
 		e := s.entries[item.Name]
 		if e == nil {
 			e = s.add(item.Name, item.Size)
-			r.take(e)
+			r.hold(e)
 			s.start(e, item)
 		}
 		e.lastHeld = began
@@ -114,7 +114,7 @@ func (r *Reader) enter(ctx context.Context, items []*Item) (fetches []*fetch, _ 
 }
 
 func (r *Reader) isActive() bool {
-	return r.blocked || len(r.held) > 0 || time.Since(r.moved) < standstill
+	return r.blocked || len(r.held) > 0 || time.Since(r.lastActive) < stalledAfter
 }
 
 func (r *Reader) canWaitFor(other *Reader) bool {
@@ -123,17 +123,17 @@ func (r *Reader) canWaitFor(other *Reader) bool {
 
 // wait lets go of the shelf's mutex until there may be more room.
 func (r *Reader) wait(ctx context.Context, cornered bool) error {
-	s := r.shelf
+	s := r.cache
 	changed := s.changed
 	r.blocked, s.blocked = true, s.blocked+1
 	if cornered {
-		s.cornered++
-		defer func() { s.cornered-- }()
+		s.blockedByHolds++
+		defer func() { s.blockedByHolds-- }()
 	}
 	s.mu.Unlock()
 	select {
 	case <-changed:
-	case <-time.After(lookAgain):
+	case <-time.After(pollInterval):
 	case <-ctx.Done():
 	}
 	s.mu.Lock()
@@ -141,19 +141,19 @@ func (r *Reader) wait(ctx context.Context, cornered bool) error {
 	return ctx.Err()
 }
 
-func (r *Reader) take(e *entry) {
+func (r *Reader) hold(e *entry) {
 	e.holds, r.held = e.holds+1, append(r.held, e)
-	r.shelf.file(e)
+	r.cache.updateIdle(e)
 }
 
 // makeRoom holds those of the items that are here, and reports whether the rest can now be fetched.
 func (r *Reader) makeRoom(items []*Item, ruthless bool) bool {
-	s := r.shelf
+	s := r.cache
 	var missing int64
 	counted := make(map[string]bool)
 	for _, item := range items {
 		if e := s.entries[item.Name]; e != nil {
-			r.take(e)
+			r.hold(e)
 		} else if !counted[item.Name] {
 			missing, counted[item.Name] = missing+item.Size, true
 		}
@@ -162,7 +162,7 @@ func (r *Reader) makeRoom(items []*Item, ruthless bool) bool {
 		return true
 	}
 
-	victims, needed := r.victims(ruthless), s.used+missing-s.config.Limit
+	victims, needed := r.evictable(ruthless), s.used+missing-s.config.Limit
 	n := 0
 	for ; n < len(victims) && needed > 0; n++ {
 		needed -= victims[n].size
@@ -180,10 +180,10 @@ func (r *Reader) makeRoom(items []*Item, ruthless bool) bool {
 	return true
 }
 
-// victims returns the copies that the reader may evict, from the one held longest ago, or never, on.
+// evictable returns the copies that the reader may evict, from the one held longest ago, or never, on.
 // Unless it is ruthless, it spares those that other active readers want.
-func (r *Reader) victims(ruthless bool) (victims []*entry) {
-	s := r.shelf
+func (r *Reader) evictable(ruthless bool) (victims []*entry) {
+	s := r.cache
 	void := make(map[string]int) // the wants that do not count
 	for _, other := range s.readers {
 		if !ruthless && (other == r || !other.isActive()) {
@@ -203,27 +203,27 @@ func (r *Reader) victims(ruthless bool) (victims []*entry) {
 
 // Release lets go of what Hold has held.
 func (r *Reader) Release() {
-	s := r.shelf
+	s := r.cache
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r.letGo()
-	r.moved = time.Now()
-	if s.blocked == 0 || s.cornered > 0 { // the others wait for wants to change
-		s.proceed()
+	r.dropHolds()
+	r.lastActive = time.Now()
+	if s.blocked == 0 || s.blockedByHolds > 0 { // the others wait for wants to change
+		s.schedule()
 	}
 }
 
-func (r *Reader) letGo() {
+func (r *Reader) dropHolds() {
 	for _, e := range r.held {
 		e.holds--
-		r.shelf.file(e)
+		r.cache.updateIdle(e)
 	}
 	r.held = r.held[:0]
 }
 
 // Replace fetches anew a copy that the reader holds, and has found missing or damaged.
 func (r *Reader) Replace(item *Item) {
-	s := r.shelf
+	s := r.cache
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e := s.entries[item.Name]; e != nil && e.fetch == nil {

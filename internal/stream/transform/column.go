@@ -5,6 +5,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -12,26 +13,26 @@ import (
 // column is a column on its way through the stages.
 type column struct {
 	schema.Field
-	make  func(*Batch) (*vector.Vector, error)
-	reads string // the stored column that it is made of, if any
+	build  func(*Batch) (*vector.Vector, error)
+	stored string // the stored column that it is made of, if any
 
-	origin string // the stored column whose dimensions are its last ones, if any
-	added  int    // the dimensions that come before those
-	packed bool
-	limits []Limit
+	dimsFrom  string // the stored column whose dimensions are its last ones, if any
+	addedDims int    // the dimensions that come before those
+	packed    bool
+	limits    []plan.LengthLimit
 
-	fillers map[string][]string // that have taken the place of nulls, by the key of a path within it
+	fillValues map[string][]string // that have taken the place of nulls, by the key of a path within it
 
-	owner   *column // it comes whenever that column does
-	always  bool    // or whatever the request's columns are
-	broken  error   // why the sources of a mix cannot give it
-	partial error   // why it has to be asked for by name
+	owner       *column // it comes whenever that column does
+	always      bool    // or whatever the request's columns are
+	conflictErr error   // why the sources of a mix cannot give it
+	missingErr  error   // why it has to be asked for by name
 }
 
 // then adds a step to the making of the column.
-func (c *column) then(step change) {
-	before := c.make
-	c.make = func(b *Batch) (*vector.Vector, error) {
+func (c *column) then(step step) {
+	before := c.build
+	c.build = func(b *Batch) (*vector.Vector, error) {
 		v, err := before(b)
 		if err != nil {
 			return nil, err
@@ -40,34 +41,34 @@ func (c *column) then(step change) {
 	}
 }
 
-// shared returns a function that looks at the vector of the column as it is so far. It does so once
+// oncePerBatch returns a function that looks at the vector of the column as it is so far. It does so once
 // for each batch, however many columns are made of the result.
-func shared[T any](c *column, look func(*Batch, *vector.Vector) (T, error)) func(*Batch) (T, error) {
+func oncePerBatch[T any](c *column, look func(*Batch, *vector.Vector) (T, error)) func(*Batch) (T, error) {
 	before := new(*c)
 	return func(b *Batch) (found T, _ error) {
-		if found, ok := b.found[before]; ok {
+		if found, ok := b.computed[before]; ok {
 			return found.(T), nil
 		}
-		v, err := before.make(b)
+		v, err := before.build(b)
 		if err == nil {
 			found, err = look(b, v)
 		}
 		if err == nil {
-			b.found[before] = found
+			b.computed[before] = found
 		}
 		return found, err
 	}
 }
 
-// settle follows a change to a column's dtype, shape or nulls.
-func (c *column) settle() {
+// refresh follows a change to a column's dtype, shape or nulls.
+func (c *column) refresh() {
 	fields := schema.Clone([]schema.Field{c.Field})
-	settle(fields, true)
+	refreshFields(fields, true)
 	c.Field = fields[0]
 }
 
-// settle takes whether the fields have neither a null nor a map around them.
-func settle(fields []schema.Field, solid bool) {
+// refreshFields takes whether the fields have neither a null nor a map around them.
+func refreshFields(fields []schema.Field, solid bool) {
 	for i := range fields {
 		f := &fields[i]
 		solid := solid && f.Nulls == 0 && f.InnerNulls == 0 && f.DType != schema.Map
@@ -78,7 +79,7 @@ func settle(fields []schema.Field, solid bool) {
 		if len(f.Shape) > 0 {
 			f.Extension = nil
 		}
-		settle(f.Fields, solid)
+		refreshFields(f.Fields, solid)
 	}
 }
 
@@ -93,14 +94,14 @@ func (all columns) names() []string {
 	return names
 }
 
-// index finds columns by name. Of two with one name, it has the first, which is the dataset's.
-type index struct {
+// columnIndex finds columns by name. Of two with one name, it has the first, which is the dataset's.
+type columnIndex struct {
 	all   columns
 	first map[string]*column
 }
 
-func (all columns) byName() index {
-	x := index{all, make(map[string]*column, len(all))}
+func (all columns) byName() columnIndex {
+	x := columnIndex{all, make(map[string]*column, len(all))}
 	for _, c := range slices.Backward(all) {
 		x.first[c.Name] = c
 	}
@@ -108,7 +109,7 @@ func (all columns) byName() index {
 }
 
 // find takes the key of the request that has the name, if the error should tell it.
-func (x index) find(name, key string) (*column, error) {
+func (x columnIndex) find(name, key string) (*column, error) {
 	if c := x.first[name]; c != nil {
 		return c, nil
 	}
@@ -116,14 +117,14 @@ func (x index) find(name, key string) (*column, error) {
 	if key != "" {
 		where = ` in "` + key + `"`
 	}
-	if c, _ := x.inside(name); c != nil {
+	if c, _ := x.findField(name); c != nil {
 		remedy = "that takes only whole columns, and this is a field of " + c.Name
 	}
 	return nil, fault.Invalid.Errorf("unknown column %.200q%s; %s", name, where, remedy)
 }
 
-// inside returns the column that has a field with a dotted path, and that path.
-func (x index) inside(name string) (*column, schema.Path) {
+// findField returns the column that has a field with a dotted path, and that path.
+func (x columnIndex) findField(name string) (*column, schema.Path) {
 	for _, c := range x.all {
 		if len(c.Fields) > 0 {
 			if path, f := schema.Find([]schema.Field{c.Field}, name); f != nil {

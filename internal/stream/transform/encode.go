@@ -22,16 +22,13 @@ const (
 	maxListedBytes   = 1 << 20
 )
 
-// ClassFinder returns the classes of a source, and pins its Datasets to their ids.
-type ClassFinder func(*protocol.ClassSource) (*vocabulary.Vocabulary, error)
-
-// failedScan marks an error in reading a dataset for its classes, so that it is not reported as an invalid transform.
-type failedScan struct{ error }
+// scanError marks an error in reading a dataset for its classes, so that it is not reported as an invalid transform.
+type scanError struct{ error }
 
 // encodeField gives each value the number of its class. A stored label counts by its class's name.
-func (n *numberings) encodeField(t target, e protocol.Encoding) (change, error) {
+func (n *classTracker) encodeField(t target, e protocol.Encoding) (step, error) {
 	before, names := *t.Field, t.Classes
-	if earlier := n.of(t); earlier != nil && earlier.Stored == "" {
+	if earlier := n.lookup(t); earlier != nil && earlier.Stored == "" {
 		return nil, errors.New("it is encoded already; encode it once")
 	} else if !t.DType.IsText() && !t.DType.IsInteger() && t.DType != schema.Null {
 		return nil, errors.New(`that takes only text and integers; convert it with "types" as one of those`)
@@ -49,7 +46,7 @@ func (n *numberings) encodeField(t target, e protocol.Encoding) (change, error) 
 	}
 
 	result := protocol.Numbering{Name: t.name, Encoding: e, Count: classes.Len(), Digest: classes.Digest(), Integers: classes.Integers}
-	if fillers := t.fillers(); fillers != nil && names == nil {
+	if fillers := t.fillValues(); fillers != nil && names == nil {
 		if key, err := classes.KeyOf(fillers[0]); err == nil && classes.Number(key) >= 0 {
 			result.Null = new(int64(classes.Number(key)))
 		} else {
@@ -57,16 +54,16 @@ func (n *numberings) encodeField(t target, e protocol.Encoding) (change, error) 
 		}
 	}
 	n.set(t, result)
-	t.DType, t.Extension, t.Classes = schema.Int64, nil, listed(classes, e)
+	t.DType, t.Extension, t.Classes = schema.Int64, nil, namesForSchema(classes, e)
 	if before.DType == schema.Null {
-		conform := conformer(t.name, &before, new(*t.Field), 0, "")
+		conform := converter(t.name, &before, new(*t.Field), 0, "")
 		return func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return conform(b, v), nil }, nil
 	}
 	return encoder{t.name, before, classes, unseen}.encode, nil
 }
 
 // classesOf takes the classes that an encoding lists, or else finds them and spells out where.
-func (n *numberings) classesOf(t target, e *protocol.Encoding, integers bool) (*vocabulary.Vocabulary, error) {
+func (n *classTracker) classesOf(t target, e *protocol.Encoding, integers bool) (*vocabulary.Vocabulary, error) {
 	isOwn := e.Datasets == nil && e.Column == ""
 	if e.Classes != nil && (!isOwn || e.With != nil || e.StoredOrder) {
 		return nil, errors.New(`"classes" lists them all; leave out "datasets", "column", "with" and "stored_order"`)
@@ -77,12 +74,12 @@ func (n *numberings) classesOf(t target, e *protocol.Encoding, integers bool) (*
 		return vocabularyOf(e.Classes, integers)
 	}
 	if isOwn {
-		e.With = slices.Concat(e.With, t.fillers())
+		e.With = slices.Concat(e.With, t.fillValues())
 	}
-	e.Column = cmp.Or(e.Column, append(schema.Path{t.column.reads}, t.inside...).String())
+	e.Column = cmp.Or(e.Column, append(schema.Path{t.column.stored}, t.path...).String())
 	classes, err := n.find(&e.ClassSource)
 	if err != nil && !errors.Is(err, fault.Invalid) {
-		return nil, failedScan{err}
+		return nil, scanError{err}
 	}
 	return classes, err
 }
@@ -90,10 +87,7 @@ func (n *numberings) classesOf(t target, e *protocol.Encoding, integers bool) (*
 func vocabularyOf(classes []string, integers bool) (*vocabulary.Vocabulary, error) {
 	v := vocabulary.New(integers)
 	for _, class := range classes {
-		key, err := v.KeyOf(class)
-		if err != nil {
-			return nil, err
-		} else if isNew, err := v.Add(key); !isNew {
+		if isNew, err := v.AddText(class); !isNew {
 			return nil, cmp.Or(err, fmt.Errorf("the class %.60q is listed twice; list it once", class))
 		}
 	}
@@ -117,8 +111,8 @@ func unseenNumber(e *protocol.Encoding, count int) (*int64, error) {
 	return &number, nil
 }
 
-// listed returns the names of the classes, if the schema is to have them.
-func listed(classes *vocabulary.Vocabulary, e protocol.Encoding) (names []string) {
+// namesForSchema returns the names of the classes, if the schema is to have them.
+func namesForSchema(classes *vocabulary.Vocabulary, e protocol.Encoding) (names []string) {
 	if classes.Integers || (e.Classes == nil && (classes.Len() > maxListedClasses || classes.KeyBytes() > maxListedBytes)) {
 		return nil
 	}

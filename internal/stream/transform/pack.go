@@ -25,9 +25,9 @@ func (all columns) window(length int) {
 // nest puts a dimension before the column's others.
 func (c *column) nest(size, bound int) {
 	c.Shape, c.MaxShape = append(schema.Shape{size}, c.Shape...), append(schema.Shape{bound}, c.Bounds()...)
-	c.Nulls, c.InnerNulls, c.Lengths, c.added = 0, c.InnerNulls+c.Nulls, nil, c.added+1
+	c.Nulls, c.InnerNulls, c.Lengths, c.addedDims = 0, c.InnerNulls+c.Nulls, nil, c.addedDims+1
 	c.SparseSize = 0
-	c.settle()
+	c.refresh()
 }
 
 // pack lays the sequences of a packed row end to end. A column that has no element for each token
@@ -46,12 +46,12 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 			return nil, err
 		}
 		value, valueKey := p.With[name], key
-		lay := shared(c, func(b *Batch, v *vector.Vector) (layout, error) { return layOut(b, v, p.Length), nil })
+		lay := oncePerBatch(c, func(b *Batch, v *vector.Vector) (packing, error) { return newPacking(b, v, p.Length), nil })
 		if i == 0 {
 			tokens, value, valueKey = c, p.Value, "pack.value"
-			numbers = columns{c.numbering(p, lay, protocol.SegmentsSuffix, segmentBits), c.numbering(p, lay, protocol.PositionsSuffix, 0)}
+			numbers = columns{c.counterColumn(p, lay, protocol.SegmentsSuffix, segmentBits), c.counterColumn(p, lay, protocol.PositionsSuffix, 0)}
 		}
-		t, err := fillingWith(value, c.DType, valueKey, name)
+		t, err := newTaker(value, c.DType, valueKey, name)
 		if err != nil {
 			return nil, err
 		}
@@ -74,8 +74,8 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 
 func (c *column) checkSequence(key string) error {
 	switch {
-	case c.broken != nil:
-		return c.broken
+	case c.conflictErr != nil:
+		return c.conflictErr
 	case c.packed:
 		return fault.Invalid.Errorf(`"pack" names %q twice; name it once`, c.Name)
 	case len(c.Shape) == 0:
@@ -85,12 +85,12 @@ func (c *column) checkSequence(key string) error {
 }
 
 // pack takes for granted that the planner has found the columns of p.With as long as the tokens.
-func (c *column) pack(p protocol.Pack, lay func(*Batch) (layout, error), t taker) {
+func (c *column) pack(p protocol.Pack, lay func(*Batch) (packing, error), t taker) {
 	f := c.Field
 	c.Shape, c.MaxShape = append(schema.Shape{p.Length}, f.Shape[1:]...), append(schema.Shape{p.Length}, f.Bounds()[1:]...)
-	c.Nulls, c.Lengths, c.packed, c.origin = 0, nil, true, ""
-	c.settle()
-	c.make = func(b *Batch) (*vector.Vector, error) {
+	c.Nulls, c.Lengths, c.packed, c.dimsFrom = 0, nil, true, ""
+	c.refresh()
+	c.build = func(b *Batch) (*vector.Vector, error) {
 		l, err := lay(b)
 		if err != nil {
 			return nil, err
@@ -99,15 +99,15 @@ func (c *column) pack(p protocol.Pack, lay func(*Batch) (layout, error), t taker
 	}
 }
 
-// layout says where each place in a batch's packed rows is filled from.
-type layout struct {
+// packing says where each place in a batch's packed rows is filled from.
+type packing struct {
 	sequences *vector.Vector
 	elements  runs // of the sequences
-	numbers   runs // of numbering's counter
+	counters  runs // of numbering's counter
 }
 
-func layOut(b *Batch, v *vector.Vector, length int) layout {
-	l, ranks, slot := layout{v, make(runs, 0, v.Len+b.Rows), make(runs, 0, v.Len+b.Rows)}, rank(v), 0
+func newPacking(b *Batch, v *vector.Vector, length int) packing {
+	l, ranks, slot := packing{v, make(runs, 0, v.Len+b.Rows), make(runs, 0, v.Len+b.Rows)}, rank(v), 0
 	for _, row := range b.Packed {
 		room, empty, skip := length, 0, row.Skip
 		for segment := range row.Rows {
@@ -117,11 +117,11 @@ func layOut(b *Batch, v *vector.Vector, length int) layout {
 			}
 			n = min(n-skip, room-empty)
 			l.elements.add(0, start+skip, n)
-			l.numbers.add(0, (segment+1)<<segmentBits, n)
+			l.counters.add(0, (segment+1)<<segmentBits, n)
 			room, skip, slot = room-n, 0, slot+1
 		}
 		l.elements.add(filler, 0, room)
-		l.numbers.add(filler, 0, room)
+		l.counters.add(filler, 0, room)
 	}
 	return l
 }
@@ -129,26 +129,26 @@ func layOut(b *Batch, v *vector.Vector, length int) layout {
 // segmentBits is where an index into numbering's counter has the segment. The position is in the bits below.
 const segmentBits = 32
 
-// numbering returns the column of the segments or of the positions. Both are taken from an endless
+// counterColumn returns the column of the segments or of the positions. Both are taken from an endless
 // vector whose elements are 32 bits of their own indexes.
-func (c *column) numbering(p protocol.Pack, lay func(*Batch) (layout, error), suffix string, shift uint) *column {
+func (c *column) counterColumn(p protocol.Pack, lay func(*Batch) (packing, error), suffix string, shift uint) *column {
 	f := schema.Field{Name: c.Name + suffix, DType: schema.Int32, Shape: schema.Shape{p.Length}, Tensor: true}
 	counter := &vector.Vector{LoadAt: func(dst []byte, from int) {
 		for n := from / 4; len(dst) >= 4; n, dst = n+1, dst[4:] {
 			binary.LittleEndian.PutUint32(dst, uint32(n>>(shift&63)))
 		}
 	}}
-	return &column{Field: f, reads: c.reads, packed: true, owner: c, make: func(b *Batch) (*vector.Vector, error) {
+	return &column{Field: f, stored: c.stored, packed: true, owner: c, build: func(b *Batch) (*vector.Vector, error) {
 		l, err := lay(b)
 		if err != nil {
 			return nil, err
 		}
-		return shaped(b.Rows, schema.Shape{p.Length}, taker{}.take(&f, 1, []*vector.Vector{counter}, l.numbers)), nil
+		return shaped(b.Rows, schema.Shape{p.Length}, taker{}.take(&f, 1, []*vector.Vector{counter}, l.counters)), nil
 	}}
 }
 
-// fillingWith returns a taker whose filler is a value that the request has under a key.
-func fillingWith(value protocol.Value, dtype schema.DType, key, name string) (taker, error) {
+// newTaker returns a taker whose filler is a value that the request has under a key.
+func newTaker(value protocol.Value, dtype schema.DType, key, name string) (taker, error) {
 	bytes, err := cast.Parse(string(value), dtype)
 	if err != nil {
 		return taker{}, fault.Invalid.Errorf("%q does not suit column %q: %w; give one that is, or cast the column", key, name, err)

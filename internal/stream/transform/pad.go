@@ -2,13 +2,14 @@ package transform
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/plan"
+	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -23,8 +24,8 @@ type padding struct {
 	truncate bool
 }
 
-// measured is what a padding finds in a batch. A null list counts as empty.
-type measured struct {
+// paddedBatch is what a padding finds in a batch. A null list counts as empty.
+type paddedBatch struct {
 	rows    int
 	sizes   schema.Shape   // once it is padded
 	last    *vector.Vector // the lists on the last of those
@@ -32,7 +33,12 @@ type measured struct {
 	lengths []int32        // for each list on the first of the padding's dims, the longest that is kept of it on each of them
 }
 
-const tooLong = `raise "length", add "truncate": true, or leave such rows out with a "filter"`
+// orFilter is a remedy for rows that a request cannot serve.
+var orFilter = fault.Textf("leave such rows out with a %s", fault.Option("filter"))
+
+func tooLong(size int) fault.Text {
+	return fault.Textf(`the "length" in "pad" is %d; raise "length", add "truncate": true, or %s`, size, orFilter)
+}
 
 func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
 	named := all.byName()
@@ -40,14 +46,14 @@ func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
 		c, err := named.find(name, "pad")
 		if err != nil {
 			return nil, err
-		} else if c.broken != nil {
+		} else if c.conflictErr != nil {
 			continue
 		}
 		p, err := newPadding(c, pads[name])
 		if err != nil {
 			return nil, err
 		}
-		measure := shared(c, p.measure)
+		measure := oncePerBatch(c, p.scan)
 		all = slices.Insert(all, slices.Index(all, c)+1, p.lengthColumn(c, measure))
 		p.apply(c, measure)
 	}
@@ -58,7 +64,7 @@ func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
 func (all columns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) (int, error) {
 	for _, c := range all {
 		pad, ok := pads[c.Name]
-		if !ok || c.broken != nil || c.reads != m.Column {
+		if !ok || c.conflictErr != nil || c.stored != m.Column {
 			continue
 		}
 		p, err := newPadding(c, pad)
@@ -67,7 +73,7 @@ func (all columns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) 
 			return 0, err
 		case p.dims[0] == 0 && len(pad.Length) > 0 && pad.Length[0] != schema.Dynamic:
 			return 0, fault.Invalid.Errorf(`"max_tokens" and a fixed "length" in the "pad" of %q cannot go together: all rows would be of one length, so batch_size sets a batch's tokens`, c.Name)
-		case c.origin == "" && (pad.Multiple != nil || pad.Length != nil):
+		case c.dimsFrom == "" && (pad.Multiple != nil || pad.Length != nil):
 			return 0, fault.Invalid.Errorf(`"max_tokens" cannot allow for the "pad" of %q, since it counts lengths from before the reshape; pad to the batch's longest, or declare the shape when converting`, c.Name)
 		case m.Multiple%p.multiple[0] != 0:
 			return 0, fault.Invalid.Errorf(`"max_tokens.multiple" is %d and that of "pad" is %d, so batches would pass the budget; leave the first out`, m.Multiple, p.multiple[0])
@@ -85,7 +91,7 @@ func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
 		}
 	}
 	if p.dims == nil { // the rows may all be of one length only by chance
-		p.dims = []int{min(c.added, max(len(c.Shape)-1, 0))}
+		p.dims = []int{min(c.addedDims, max(len(c.Shape)-1, 0))}
 	}
 	if len(pad.Multiple) == 1 {
 		pad.Multiple = slices.Repeat(pad.Multiple, len(p.dims))
@@ -109,56 +115,53 @@ func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
 				return nil, fault.Invalid.Errorf(`"pad" of %q has the "length" %d, which is no "multiple" of %d; leave one out`, c.Name, p.sizes[d], p.multiple[d])
 			}
 		} else if p.sizes[d] != schema.Dynamic {
-			p.sizes[d] = RoundUp(p.sizes[d], p.multiple[d])
+			p.sizes[d] = order.RoundUp(p.sizes[d], p.multiple[d])
 		}
 	}
-	p.taker, err = fillingWith(pad.Value, c.DType, "pad.value", c.Name)
+	p.taker, err = newTaker(pad.Value, c.DType, "pad.value", c.Name)
 	return p, err
 }
 
-// RoundUp returns the least multiple that is not below n.
-func RoundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
-
-func (p *padding) apply(c *column, measure func(*Batch) (measured, error)) {
+func (p *padding) apply(c *column, measure func(*Batch) (paddedBatch, error)) {
 	c.Shape, c.MaxShape = slices.Clone(c.Shape), slices.Clone(c.Bounds())
 	for _, d := range p.dims {
 		if size := p.sizes[d]; size != schema.Dynamic {
-			if size < c.MaxShape[d] && !p.truncate && c.origin != "" && d >= c.added {
-				c.limits = append(c.limits, Limit{c.origin, d - c.added, size, fmt.Sprintf(`the "length" in "pad" is %d; %s`, size, tooLong)})
+			if size < c.MaxShape[d] && !p.truncate && c.dimsFrom != "" && d >= c.addedDims {
+				c.limits = append(c.limits, plan.LengthLimit{Column: c.dimsFrom, Dim: d - c.addedDims, Max: size, Remedy: tooLong(size)})
 			}
 			c.Shape[d], c.MaxShape[d] = size, size
 		} else if c.MaxShape[d] != schema.Dynamic {
-			c.MaxShape[d] = RoundUp(c.MaxShape[d], p.multiple[d])
+			c.MaxShape[d] = order.RoundUp(c.MaxShape[d], p.multiple[d])
 		}
 	}
 	c.Nulls, c.Lengths, c.Padded = 0, nil, true
-	c.settle()
-	c.make = func(b *Batch) (*vector.Vector, error) {
+	c.refresh()
+	c.build = func(b *Batch) (*vector.Vector, error) {
 		m, err := measure(b)
 		if err != nil {
 			return nil, err
 		}
-		elements := m.slots.within(m.last, rank(m.last), m.sizes[len(m.sizes)-1])
+		elements := m.slots.elements(m.last, rank(m.last), m.sizes[len(m.sizes)-1])
 		return shaped(m.rows, m.sizes, p.take(&p.field, len(m.sizes), m.last.Children, elements)), nil
 	}
 }
 
-func (p *padding) lengthColumn(of *column, measure func(*Batch) (measured, error)) *column {
-	c := &column{Field: schema.Field{Name: of.Name + protocol.LengthSuffix, DType: schema.Int32}, reads: of.reads, owner: of, partial: of.partial}
+func (p *padding) lengthColumn(of *column, measure func(*Batch) (paddedBatch, error)) *column {
+	c := &column{Field: schema.Field{Name: of.Name + protocol.LengthSuffix, DType: schema.Int32}, stored: of.stored, owner: of, missingErr: of.missingErr}
 	c.Shape = slices.Clone(p.sizes[:p.dims[0]])
 	if len(p.dims) > 1 {
 		c.Shape = append(c.Shape, len(p.dims))
 	}
-	c.settle()
+	c.refresh()
 	shape := c.Shape
-	c.make = func(b *Batch) (*vector.Vector, error) {
+	c.build = func(b *Batch) (*vector.Vector, error) {
 		m, err := measure(b)
 		return shaped(m.rows, shape, vectorOf(m.lengths)), err
 	}
 	return c
 }
 
-func (p *padding) measure(b *Batch, v *vector.Vector) (measured, error) {
+func (p *padding) scan(b *Batch, v *vector.Vector) (paddedBatch, error) {
 	rows, perRow, listsInRow := v.Len, 1, schema.Size(p.sizes[:p.dims[0]])
 	sizes, lengths := slices.Clone(p.sizes), make([]int32, rows*listsInRow*len(p.dims))
 	var slots runs
@@ -169,7 +172,7 @@ func (p *padding) measure(b *Batch, v *vector.Vector) (measured, error) {
 			_, n := ranks.list(v, slot)
 			if size := sizes[d]; size != schema.Dynamic && n > size {
 				if !p.truncate {
-					return measured{}, fault.Invalid.Errorf(`row %d of the batch: column %q has a length of %d, and the "length" in "pad" is %d; %s`, at/perRow, p.field.Name, n, size, tooLong)
+					return paddedBatch{}, fault.Invalid.Errorf("row %d of the batch: column %q has a length of %d, and %s", at/perRow, p.field.Name, n, tooLong(size))
 				}
 				n = size
 			}
@@ -179,17 +182,17 @@ func (p *padding) measure(b *Batch, v *vector.Vector) (measured, error) {
 			}
 		}
 		if sizes[d] == schema.Dynamic {
-			sizes[d] = RoundUp(longest, p.multiple[d])
+			sizes[d] = order.RoundUp(longest, p.multiple[d])
 		}
 		perRow *= sizes[d]
-		if float64(rows)*float64(perRow)*float64(leastBytes(&p.field, d+1)) > float64(b.Limit) {
-			return measured{}, ErrTooLarge
+		if float64(rows)*float64(perRow)*float64(minBytes(&p.field, d+1)) > float64(b.MaxBytes) {
+			return paddedBatch{}, ErrTooLarge
 		}
 		if d+1 < len(sizes) {
-			slots, v = slots.within(v, ranks, sizes[d]), v.Children[0]
+			slots, v = slots.elements(v, ranks, sizes[d]), v.Children[0]
 		}
 	}
-	return measured{rows, sizes, v, slots, lengths}, nil
+	return paddedBatch{rows, sizes, v, slots, lengths}, nil
 }
 
 // all yields each slot that is not filler, after its place among all.
@@ -205,8 +208,8 @@ func (s runs) all() iter.Seq2[int, int] {
 	}
 }
 
-// within returns the runs of what these slots of v hold, once each is made a list of the given size.
-func (s runs) within(v *vector.Vector, ranks ranking, size int) runs {
+// elements returns the runs of what these slots of v hold, once each is made a list of the given size.
+func (s runs) elements(v *vector.Vector, ranks slotIndex, size int) runs {
 	inner := make(runs, 0, 2*v.Len)
 	for _, r := range s {
 		if r.source == filler {

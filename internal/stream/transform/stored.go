@@ -5,18 +5,19 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// stored returns the columns of a dataset, or all that any source of a mix has.
-func stored(sources []Dataset, mixed bool) (all columns) {
+// storedColumns returns the columns of a dataset, or all that any source of a mix has.
+func storedColumns(sources []*plan.Source, mixed bool) (all columns) {
 	places := make(map[string][]int) // of a column in each source, or -1
 	for i, source := range sources {
 		for j, f := range source.Fields {
 			if places[f.Name] == nil {
 				places[f.Name] = slices.Repeat([]int{-1}, len(sources))
-				all = append(all, &column{Field: f, reads: f.Name, origin: f.Name})
+				all = append(all, &column{Field: f, stored: f.Name, dimsFrom: f.Name})
 			}
 			places[f.Name][i] = j
 		}
@@ -25,38 +26,38 @@ func stored(sources []Dataset, mixed bool) (all columns) {
 		if at := places[c.Name]; mixed {
 			c.merge(sources, at)
 		} else {
-			c.make = func(b *Batch) (*vector.Vector, error) { return b.Stored[0][at[0]], nil }
+			c.build = func(b *Batch) (*vector.Vector, error) { return b.Stored[0][at[0]], nil }
 		}
 	}
 	return all
 }
 
 // merge makes the column of a mix out of those of its sources, which it finds at places.
-func (c *column) merge(sources []Dataset, places []int) {
+func (c *column) merge(sources []*plan.Source, places []int) {
 	unified, fields := absent(c.Name, 0), make([]schema.Field, len(sources))
 	unified.Nullable = false
 	for i, source := range sources {
 		if fields[i] = absent(c.Name, source.Rows); places[i] >= 0 {
 			fields[i] = source.Fields[places[i]]
-		} else if c.partial == nil {
-			c.partial = fault.Invalid.Errorf(`the mix's dataset %.64q has no column %q; say in "columns" which to serve, or drop it in "transforms". If you name it there, it is null where it is missing`, source.Name, c.Name)
+		} else if c.missingErr == nil {
+			c.missingErr = fault.Invalid.Errorf(`the mix's dataset %.64q has no column %q; say in "columns" which to serve, or drop it in "transforms". If you name it there, it is null where it is missing`, source.Asked.Dataset, c.Name)
 		}
 		both, err := schema.Unify([]schema.Field{unified}, fields[i:i+1])
 		if err != nil {
-			c.broken = fault.Invalid.Errorf(`the mix's dataset %.64q does not go with those before it: %w; leave the column out of "columns", or convert them alike`, source.Name, err)
+			c.conflictErr = fault.Invalid.Errorf(`the mix's dataset %.64q does not go with those before it: %w; leave the column out of "columns", or convert them alike`, source.Asked.Dataset, err)
 			return
 		}
 		unified = schema.Clone(both)[0]
 	}
-	combine(&unified, fields)
+	mergeStats(&unified, fields)
 	c.Field = unified
-	c.settle()
+	c.refresh()
 
-	conformers := make([]step, len(sources))
+	conformers := make([]conversion, len(sources))
 	for i := range sources {
-		conformers[i] = conformer(c.Name, &fields[i], &unified, 0, `leave the column out of "columns", or convert the mix's datasets alike`)
+		conformers[i] = converter(c.Name, &fields[i], &unified, 0, `leave the column out of "columns", or convert the mix's datasets alike`)
 	}
-	c.make = func(b *Batch) (*vector.Vector, error) {
+	c.build = func(b *Batch) (*vector.Vector, error) {
 		vectors := make([]*vector.Vector, len(sources))
 		for i, stored := range b.Stored {
 			if stored != nil && places[i] >= 0 {
@@ -65,7 +66,7 @@ func (c *column) merge(sources []Dataset, places []int) {
 				vectors[i] = nulls(&unified, 0, len(b.Sources))
 			}
 		}
-		return taker{}.take(&unified, 0, vectors, b.turns), nil
+		return taker{}.take(&unified, 0, vectors, b.sourceRuns), nil
 	}
 }
 
@@ -74,8 +75,8 @@ func absent(name string, rows int64) schema.Field {
 	return schema.Field{Name: name, DType: schema.Null, Nullable: true, Nulls: rows}
 }
 
-// combine gives a unified field what the rows of all its sources have shown.
-func combine(f *schema.Field, sources []schema.Field) {
+// mergeStats gives a unified field what the rows of all its sources have shown.
+func mergeStats(f *schema.Field, sources []schema.Field) {
 	f.Nulls, f.InnerNulls, f.Lengths, f.MaxShape = 0, 0, nil, nil
 	bounds := slices.Clone(f.Shape)
 	for _, source := range sources {
@@ -100,7 +101,7 @@ func combine(f *schema.Field, sources []schema.Field) {
 				members = append(members, *member)
 			}
 		}
-		combine(&f.Fields[i], members)
+		mergeStats(&f.Fields[i], members)
 	}
 }
 
@@ -113,32 +114,32 @@ func memberOf(f *schema.Field, name string) (*schema.Field, int) {
 	return &f.Fields[i], i
 }
 
-// findTurns cuts the batch's stored rows into runs of one source.
-func (b *Batch) findTurns() {
-	turns, given := runs(b.turns[:0]), make([]int, len(b.Stored))
+// findSourceRuns cuts the batch's stored rows into runs of one source.
+func (b *Batch) findSourceRuns() {
+	turns, given := runs(b.sourceRuns[:0]), make([]int, len(b.Stored))
 	for _, source := range b.Sources {
 		turns.add(int(source), given[source], 1)
 		given[source]++
 	}
-	b.turns = turns
+	b.sourceRuns = turns
 }
 
 func indexColumns(mixed bool) columns {
 	all := columns{{
 		Field: schema.Field{Name: protocol.RowColumn, DType: schema.Int64}, always: true,
-		make: func(b *Batch) (*vector.Vector, error) { return vectorOf(b.Indexes), nil },
+		build: func(b *Batch) (*vector.Vector, error) { return vectorOf(b.Indexes), nil },
 	}}
 	if !mixed {
 		return all
 	}
 	return append(all, &column{
 		Field: schema.Field{Name: protocol.SourceColumn, DType: schema.Int32}, always: true,
-		make: func(b *Batch) (*vector.Vector, error) { return vectorOf(b.Sources), nil },
+		build: func(b *Batch) (*vector.Vector, error) { return vectorOf(b.Sources), nil },
 	})
 }
 
 func maskColumn() *column {
-	return &column{Field: schema.Field{Name: protocol.ValidColumn, DType: schema.Bool}, make: func(b *Batch) (*vector.Vector, error) {
+	return &column{Field: schema.Field{Name: protocol.ValidColumn, DType: schema.Bool}, build: func(b *Batch) (*vector.Vector, error) {
 		return &vector.Vector{Width: 1, Len: b.Rows, Load: func(dst []byte) {
 			repeat(dst[:b.Genuine], []byte{1}, 0)
 			clear(dst[b.Genuine:])

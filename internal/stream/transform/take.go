@@ -89,7 +89,7 @@ func (t taker) addSlots(v *vector.Vector, sources []*vector.Vector, taken runs, 
 		v.AppendSlots(true, taken[len(taken)-1].end())
 		return taken
 	}
-	present, ranks := make(runs, 0, len(taken)), make([]ranking, len(sources))
+	present, ranks := make(runs, 0, len(taken)), make([]slotIndex, len(sources))
 	for _, r := range taken {
 		if r.source == filler || sources[r.source].Nulls == 0 {
 			v.AppendSlots(true, r.n)
@@ -112,13 +112,13 @@ func (t taker) addSlots(v *vector.Vector, sources []*vector.Vector, taken runs, 
 	return present
 }
 
-// ranking is the Indexes of a vector.
-type ranking []int32
+// slotIndex is the Indexes of a vector.
+type slotIndex []int32
 
-func rank(v *vector.Vector) ranking { return v.Indexes() }
+func rank(v *vector.Vector) slotIndex { return v.Indexes() }
 
 // list returns where a slot's list begins, and its length. A null one is empty.
-func (r ranking) list(v *vector.Vector, slot int) (start, length int) {
+func (r slotIndex) list(v *vector.Vector, slot int) (start, length int) {
 	if r != nil {
 		if !v.Valid[slot] {
 			return 0, 0

@@ -15,7 +15,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-func (all columns) transform(t protocol.Transform, numbered *numberings) (columns, error) {
+func (all columns) transform(t protocol.Transform, numbered *classTracker) (columns, error) {
 	named, dropped := all.byName(), make(map[*column]bool)
 	for _, name := range t.Drop {
 		c, err := named.find(name, "transforms.drop")
@@ -40,7 +40,7 @@ func (all columns) transform(t protocol.Transform, numbered *numberings) (column
 }
 
 // rename changes all the names at once, so two columns can trade theirs.
-func (x index) rename(names map[string]string) error {
+func (x columnIndex) rename(names map[string]string) error {
 	given := make(map[string]bool)
 	for _, old := range slices.Sorted(maps.Keys(names)) {
 		c, err := x.find(old, "transforms.rename")
@@ -56,29 +56,29 @@ func (x index) rename(names map[string]string) error {
 	return nil
 }
 
-// change makes the vector of a field out of the one that it had before.
-type change func(*Batch, *vector.Vector) (*vector.Vector, error)
+// step makes the vector of a field out of the one that it had before.
+type step func(*Batch, *vector.Vector) (*vector.Vector, error)
 
 // target is a field that a transform names.
 type target struct {
 	*schema.Field
 	name   string // as the request has it
 	column *column
-	inside schema.Path // the steps to it within the column
+	path   schema.Path // the steps to it within the column
 }
 
 // edit applies one kind of transform to the columns, or the fields inside them, that it names. Its
 // editor alters a field, and returns the change to its vectors.
-func edit[T any](x index, kind string, edits map[string]T, editor func(f target, argument T) (change, error)) error {
+func edit[T any](x columnIndex, kind string, edits map[string]T, editor func(f target, argument T) (step, error)) error {
 	for _, name := range slices.Sorted(maps.Keys(edits)) {
 		c, path := x.first[name], schema.Path{name}
 		if c == nil {
-			if c, path = x.inside(name); c == nil {
+			if c, path = x.findField(name); c == nil {
 				_, err := x.find(name, "transforms."+kind)
 				return err
 			}
 		}
-		if c.broken != nil {
+		if c.conflictErr != nil {
 			continue
 		}
 		before := []schema.Field{c.Field}
@@ -86,15 +86,15 @@ func edit[T any](x index, kind string, edits map[string]T, editor func(f target,
 		_, f := schema.Find(after, name)
 		was := f.TypeName()
 		apply, err := editor(target{f, name, c, path[1:]}, edits[name])
-		if scan, ok := errors.AsType[failedScan](err); ok {
+		if scan, ok := errors.AsType[scanError](err); ok {
 			return scan.error
 		} else if err != nil {
 			return fault.Invalid.Errorf(`"transforms" cannot %s %q, which is %s: %w`, kind, name, was, err)
 		}
 		if c.Field = after[0]; kind == "reshape" && len(path) == 1 {
-			c.origin, c.packed = "", false
+			c.dimsFrom, c.packed = "", false
 		}
-		c.settle()
+		c.refresh()
 		c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
 			changed, err := vector.Rewrite(before, []*vector.Vector{v}, func(at schema.Path, _ *schema.Field, v *vector.Vector) (*vector.Vector, error) {
 				if slices.Equal(at, path) {
@@ -113,7 +113,7 @@ func edit[T any](x index, kind string, edits map[string]T, editor func(f target,
 	return nil
 }
 
-func castField(f target, dtype string) (change, error) {
+func castField(f target, dtype string) (step, error) {
 	from, to := *f.Field, schema.DType(dtype)
 	if canonical, ok := schema.DTypeOf(to.Arrow()); !ok || canonical != to {
 		return nil, fmt.Errorf("%.60q is not a dtype; write one as inspect shows it, such as float32 or int64", dtype)
@@ -126,11 +126,11 @@ func castField(f target, dtype string) (change, error) {
 	if f.DType, f.Extension = to, nil; !to.IsInteger() {
 		f.Classes = nil
 	}
-	conform := conformer(f.name, &from, new(*f.Field), 0, remedy)
+	conform := converter(f.name, &from, new(*f.Field), 0, remedy)
 	return func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return conform(b, v), nil }, nil
 }
 
-func reshapeField(f target, shape schema.Shape) (change, error) {
+func reshapeField(f target, shape schema.Shape) (step, error) {
 	from, size, free := *f.Field, schema.Size(shape), slices.Index(shape, schema.Dynamic)
 	switch had := schema.Size(from.Shape); {
 	case len(shape) > schema.MaxDepth || size > math.MaxInt32:
@@ -166,11 +166,11 @@ func reshapeField(f target, shape schema.Shape) (change, error) {
 	}, nil
 }
 
-func fillField(f target, value protocol.Value) (change, error) {
+func fillField(f target, value protocol.Value) (step, error) {
 	if f.DType == schema.Null {
 		return nil, errors.New("it has no type of its own; cast it first")
 	}
-	t, err := fillingWith(value, f.DType, "fill_nulls", f.name)
+	t, err := newTaker(value, f.DType, "fill_nulls", f.name)
 	if err != nil {
 		return nil, err
 	}
@@ -189,7 +189,7 @@ func fillField(f target, value protocol.Value) (change, error) {
 }
 
 // bytesField adds a last dimension. Its bound stays unknown, since no manifest has the length of the longest value.
-func bytesField(f target, _ struct{}) (change, error) {
+func bytesField(f target, _ struct{}) (step, error) {
 	rank := len(f.Shape)
 	if !f.DType.IsBytes() {
 		return nil, errors.New("that takes only string and binary values, whose length is not fixed")

@@ -17,9 +17,9 @@ const bytesPerClass = 160
 // Sampler draws n of the rows that it was made for, in stored order.
 type Sampler func(n int64, seed, epoch uint64) order.Rows
 
-// Weigher learns how often each of some rows is to be drawn. Of a window, it goes by the last row,
+// SamplerBuilder learns how often each of some rows is to be drawn. Of a window, it goes by the last row,
 // which lies offset rows after the one that is listed.
-type Weigher func(ctx context.Context, t *scan.Table, rows order.Rows, offset int64, reserve func(bytes int64) error) (Sampler, error)
+type SamplerBuilder func(ctx context.Context, t *scan.Table, rows order.Rows, offset int64, reserve func(bytes int64) error) (Sampler, error)
 
 // eachChosen calls fn in order for the listed rows, with each one's number and its place in its block.
 func eachChosen(ctx context.Context, t *scan.Table, ref scan.Ref, rows order.Rows, offset int64, fn func(row int64, cells *scan.Cells, i int) error) error {
@@ -41,8 +41,8 @@ func eachChosen(ctx context.Context, t *scan.Table, ref scan.Ref, rows order.Row
 }
 
 // Balance draws each value of a column equally often. Classes are numbered as they first appear.
-func Balance(fields []schema.Field, name string) (Weigher, error) {
-	ref, err := scalar(fields, "balance", name, "labels", anyScalar)
+func Balance(fields []schema.Field, name string) (SamplerBuilder, error) {
+	ref, err := findScalar(fields, "balance", name, "labels", anyScalar)
 	isFloat, zero := ref.DType.IsFloat(), make([]byte, ref.DType.Width())
 	return func(ctx context.Context, t *scan.Table, rows order.Rows, offset int64, reserve func(int64) error) (Sampler, error) {
 		if err := reserve(4 * rows.Len); err != nil {
@@ -78,8 +78,8 @@ func Balance(fields []schema.Field, name string) (Weigher, error) {
 func hasValue(name string) string { return "`" + name + "` == `" + name + "`" }
 
 // Weights draws rows in proportion to a column.
-func Weights(fields []schema.Field, name string) (Weigher, error) {
-	ref, err := scalar(fields, "weights", name, "numbers", func(r scan.Ref) bool { return r.DType.IsNumber() || r.IsDecimal() || r.DType == schema.Bool })
+func Weights(fields []schema.Field, name string) (SamplerBuilder, error) {
+	ref, err := findScalar(fields, "weights", name, "numbers", func(r scan.Ref) bool { return r.DType.IsNumber() || r.IsDecimal() || r.DType == schema.Bool })
 	return func(ctx context.Context, t *scan.Table, rows order.Rows, offset int64, reserve func(int64) error) (Sampler, error) {
 		if err := reserve(8 * rows.Len); err != nil {
 			return nil, err

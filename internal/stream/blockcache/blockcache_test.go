@@ -19,14 +19,14 @@ import (
 
 // fixture has items of one byte, each of which takes a second to fetch.
 type fixture struct {
-	*blockcache.Shelf
+	*blockcache.Cache
 	t       *testing.T
 	items   []*blockcache.Item
 	fetches atomic.Int64
 }
 
 func newFixture(t *testing.T, parent string, limit int64) *fixture {
-	f := &fixture{t: t, Shelf: blockcache.New(blockcache.Config{Parent: parent, Limit: limit, Keep: true, Evicted: func(string) {}})}
+	f := &fixture{t: t, Cache: blockcache.New(blockcache.Config{Parent: parent, Limit: limit, Keep: true, Evicted: func(string) {}})}
 	for i := range 100 {
 		f.items = append(f.items, &blockcache.Item{Name: fmt.Sprint(i), Size: 1, Fetch: func(_ context.Context, w io.Writer) error {
 			f.fetches.Add(1)

@@ -47,25 +47,25 @@ type Config struct {
 	Evicted func(name string) // called when a copy goes, which no reader holds
 }
 
-// Shelf is safe for concurrent use. It touches no file before the first call of Limit.
-type Shelf struct {
+// Cache is safe for concurrent use. It touches no file before the first call of Limit.
+type Cache struct {
 	config   Config
 	ctx      context.Context
 	stop     func()
 	fetchers sync.WaitGroup
 	slots    chan struct{}
 
-	mu       sync.Mutex
-	dir      *workdir.Dir
-	used     int64 // by the entries
-	entries  map[string]*entry
-	wants    map[string]int                 // how many readers want each item, here or not
-	idle     *simplelru.LRU[string, *entry] // the copies that are neither wanted nor held
-	readers  []*Reader
-	fetching int
-	blocked  int           // readers that wait for room
-	cornered int           // those of them that only others' holds keep waiting
-	changed  chan struct{} // closed when there may be more of it
+	mu             sync.Mutex
+	dir            *workdir.Dir
+	used           int64 // by the entries
+	entries        map[string]*entry
+	wants          map[string]int                 // how many readers want each item, here or not
+	idle           *simplelru.LRU[string, *entry] // the copies that are neither wanted nor held
+	readers        []*Reader
+	fetching       int
+	blocked        int           // readers that wait for room
+	blockedByHolds int           // those of them that only others' holds keep waiting
+	changed        chan struct{} // closed when there may be more of it
 }
 
 // entry is a copy that is here or on its way.
@@ -83,15 +83,15 @@ type fetch struct {
 }
 
 // New returns a Shelf, which the caller must Close.
-func New(c Config) *Shelf {
-	s := &Shelf{config: c, slots: make(chan struct{}, fetchesAtOnce), entries: make(map[string]*entry), wants: make(map[string]int), changed: make(chan struct{})}
+func New(c Config) *Cache {
+	s := &Cache{config: c, slots: make(chan struct{}, fetchesAtOnce), entries: make(map[string]*entry), wants: make(map[string]int), changed: make(chan struct{})}
 	s.idle, _ = simplelru.NewLRU[string, *entry](math.MaxInt, nil) // fails only for a count below 1
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s
 }
 
 // Limit returns the budget. It must have succeeded before there are readers.
-func (s *Shelf) Limit() (_ int64, err error) {
+func (s *Cache) Limit() (_ int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dir == nil {
@@ -107,13 +107,13 @@ func (s *Shelf) Limit() (_ int64, err error) {
 }
 
 // Used returns the bytes of the copies that are here or on their way.
-func (s *Shelf) Used() int64 {
+func (s *Cache) Used() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.used
 }
 
-func (s *Shelf) files() workdir.Leftovers {
+func (s *Cache) files() workdir.Leftovers {
 	if s.config.Keep {
 		return workdir.Leftovers{Delete: []string{partialSuffix}, Keep: []string{copySuffix}}
 	}
@@ -121,10 +121,10 @@ func (s *Shelf) files() workdir.Leftovers {
 }
 
 // Tidy deletes the litter of other processes that have ended.
-func (s *Shelf) Tidy() { workdir.Clean(s.config.Parent, s.files()) }
+func (s *Cache) Tidy() { workdir.Clean(s.config.Parent, s.files()) }
 
 // adopt takes over what an earlier process has left.
-func (s *Shelf) adopt() {
+func (s *Cache) adopt() {
 	found, _ := os.ReadDir(s.dir.Path)
 	var copies []fs.FileInfo
 	for _, f := range found {
@@ -134,15 +134,15 @@ func (s *Shelf) adopt() {
 	}
 	slices.SortFunc(copies, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
 	for _, info := range copies {
-		s.file(s.add(strings.TrimSuffix(info.Name(), copySuffix), info.Size()))
+		s.updateIdle(s.add(strings.TrimSuffix(info.Name(), copySuffix), info.Size()))
 	}
 }
 
 // Path returns where the copy of an item is, while a reader holds it.
-func (s *Shelf) Path(name string) string { return filepath.Join(s.dir.Path, name+copySuffix) }
+func (s *Cache) Path(name string) string { return filepath.Join(s.dir.Path, name+copySuffix) }
 
 // Close ends the fetches. There must be no readers.
-func (s *Shelf) Close() {
+func (s *Cache) Close() {
 	s.mu.Lock()
 	s.stop()
 	s.mu.Unlock()
@@ -154,14 +154,14 @@ func (s *Shelf) Close() {
 
 // The methods below are called with s.mu held.
 
-func (s *Shelf) add(name string, size int64) *entry {
+func (s *Cache) add(name string, size int64) *entry {
 	e := &entry{name: name, size: size}
 	s.entries[name], s.used = e, s.used+size
 	return e
 }
 
-// file puts an entry among the idle ones, or takes it out, as its state now says.
-func (s *Shelf) file(e *entry) {
+// updateIdle puts an entry among the idle ones, or takes it out, as its state now says.
+func (s *Cache) updateIdle(e *entry) {
 	if e.fetch == nil && e.holds == 0 && s.wants[e.name] == 0 && s.entries[e.name] == e {
 		s.idle.Add(e.name, e)
 	} else if s.entries[e.name] == e {
@@ -169,7 +169,7 @@ func (s *Shelf) file(e *entry) {
 	}
 }
 
-func (s *Shelf) evict(e *entry) {
+func (s *Cache) evict(e *entry) {
 	s.config.Evicted(e.name)
 	_ = os.Remove(s.Path(e.name))
 	s.idle.Remove(e.name)
@@ -178,7 +178,7 @@ func (s *Shelf) evict(e *entry) {
 }
 
 // evictIdle reports whether there is then room for so many bytes.
-func (s *Shelf) evictIdle(bytes int64) bool {
+func (s *Cache) evictIdle(bytes int64) bool {
 	for s.used+bytes > s.config.Limit {
 		_, e, ok := s.idle.GetOldest()
 		if !ok {
@@ -189,8 +189,8 @@ func (s *Shelf) evictIdle(bytes int64) bool {
 	return true
 }
 
-// proceed gives whatever room there is to those who wait for it, and else to fetches ahead, in turns.
-func (s *Shelf) proceed() {
+// schedule gives whatever room there is to those who wait for it, and else to fetches ahead, in turns.
+func (s *Cache) schedule() {
 	if s.blocked > 0 {
 		close(s.changed)
 		s.changed = make(chan struct{})
@@ -213,7 +213,7 @@ func (s *Shelf) proceed() {
 
 var errUnwanted = errors.New("no reader wants it any more")
 
-func (s *Shelf) start(e *entry, item *Item) {
+func (s *Cache) start(e *entry, item *Item) {
 	f := &fetch{done: make(chan struct{})}
 	e.fetch, s.fetching = f, s.fetching+1
 	s.fetchers.Go(func() {
@@ -233,14 +233,14 @@ func (s *Shelf) start(e *entry, item *Item) {
 		if f.err != nil {
 			s.evict(e)
 		}
-		s.file(e)
+		s.updateIdle(e)
 		close(f.done)
-		s.proceed()
+		s.schedule()
 	})
 }
 
 // writeUnlocked lets go of s.mu while it works.
-func (s *Shelf) writeUnlocked(item *Item) error {
+func (s *Cache) writeUnlocked(item *Item) error {
 	s.mu.Unlock()
 	defer s.mu.Lock()
 	if err := os.MkdirAll(s.dir.Path, 0o700); err != nil { // a cleaner of caches may have been there

@@ -15,13 +15,13 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Marker marks some of a table's rows.
-type Marker func(context.Context, *scan.Table) (order.Marks, error)
+// Matcher marks some of a table's rows.
+type Matcher func(context.Context, *scan.Table) (order.Bitset, error)
 
-// marker takes a test that several goroutines may call.
-func marker(refs []scan.Ref, test func(scan.Block) ([]bool, error)) Marker {
-	return func(ctx context.Context, t *scan.Table) (order.Marks, error) {
-		marks := order.NewMarks(t.Rows)
+// newMatcher takes a test that several goroutines may call.
+func newMatcher(refs []scan.Ref, test func(scan.Block) ([]bool, error)) Matcher {
+	return func(ctx context.Context, t *scan.Table) (order.Bitset, error) {
+		marks := order.NewBitset(t.Rows)
 		return marks, t.Scan(ctx, refs, func(b scan.Block) func() error {
 			marked, err := test(b)
 			return func() error {
@@ -36,8 +36,8 @@ func marker(refs []scan.Ref, test func(scan.Block) ([]bool, error)) Marker {
 	}
 }
 
-// scalar returns the field that a key names, for reading its values. Wanted says what suits accepts.
-func scalar(fields []schema.Field, key, name, wanted string, suits func(scan.Ref) bool) (scan.Ref, error) {
+// findScalar returns the field that a key names, for reading its values. Wanted says what suits accepts.
+func findScalar(fields []schema.Field, key, name, wanted string, suits func(scan.Ref) bool) (scan.Ref, error) {
 	ref, err := scan.Find(fields, name)
 	if err != nil {
 		return ref, fault.Invalid.Errorf("%q: %w", key, err)
@@ -51,7 +51,7 @@ func scalar(fields []schema.Field, key, name, wanted string, suits func(scan.Ref
 func anyScalar(scan.Ref) bool { return true }
 
 // Filter marks the rows of which an expression is true.
-func Filter(fields []schema.Field, text string) (Marker, error) {
+func Filter(fields []schema.Field, text string) (Matcher, error) {
 	invalid := func(err error) error {
 		if err == nil {
 			return nil
@@ -62,7 +62,7 @@ func Filter(fields []schema.Field, text string) (Marker, error) {
 	if err != nil {
 		return nil, invalid(err)
 	}
-	return marker(f.Refs, func(b scan.Block) ([]bool, error) {
+	return newMatcher(f.Refs, func(b scan.Block) ([]bool, error) {
 		kept, err := f.Test(b)
 		return kept, invalid(err)
 	}), nil

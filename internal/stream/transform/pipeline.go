@@ -11,53 +11,37 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Form is the columns that a request serves. It is safe for concurrent use.
-type Form struct {
-	Fields   []schema.Field
-	Columns  []string // the request's, spelled out
-	Reads    [][]int  // for each source, the fields that it has to give
-	Limits   []Limit
-	Multiple int // that max_tokens rounds lengths up to
-
+// Pipeline is the columns that a request serves. It is safe for concurrent use.
+type Pipeline struct {
+	plan.Output
+	Fields     []schema.Field
+	Reads      [][]int // for each source, the stored fields that are needed
 	Numberings []protocol.Numbering
 
 	served []*column
 }
 
-// Limit is a length that the chosen rows must keep to on a dimension of a stored column.
-type Limit struct {
-	Column    string
-	Dim, Most int
-	Remedy    string
-}
-
-// Dataset is what a Form has to know of a source.
-type Dataset struct {
-	Name   string
-	Rows   int64
-	Fields []schema.Field
-}
-
 // New checks a request's stages against its sources.
-func New(r protocol.Request, sources []Dataset, find ClassFinder) (*Form, error) {
-	all := stored(sources, r.Mix != nil)
+func New(r protocol.Request, sources []*plan.Source, find plan.ClassFinder) (*Pipeline, error) {
+	all := storedColumns(sources, r.Mix != nil)
 	if r.RowIndex {
 		all = append(all, indexColumns(r.Mix != nil)...)
 	}
 	if r.NGram != nil {
 		all.window(r.NGram.Length)
 	}
-	f := &Form{}
+	f := &Pipeline{}
 	var err error
 	if r.Pack != nil {
 		all, err = all.pack(*r.Pack)
 	}
-	numbered := newNumberings(all, find)
+	numbered := newClassTracker(all, find)
 	for i := 0; i < len(r.Transforms) && err == nil; i++ {
 		all, err = all.transform(r.Transforms[i], numbered)
 	}
@@ -68,20 +52,20 @@ func New(r protocol.Request, sources []Dataset, find ClassFinder) (*Form, error)
 		all, err = all.pad(r.Pad)
 	}
 	if err == nil {
-		err = f.choose(all, r)
+		err = f.selectColumns(all, r)
 	}
 	if err != nil {
 		return nil, err
 	}
-	f.prepare(sources)
-	f.Numberings = numbered.served(f.served)
+	f.collect(sources)
+	f.Numberings = numbered.forColumns(f.served)
 	return f, nil
 }
 
-// choose serves the columns that are named, and then those that come with them.
-func (f *Form) choose(all columns, r protocol.Request) error {
-	if f.Columns = r.Columns; r.Columns == nil {
-		f.Columns, f.served = all.names(), slices.Clone(all)
+// selectColumns serves the columns that are named, and then those that come with them.
+func (f *Pipeline) selectColumns(all columns, r protocol.Request) error {
+	if f.Names = r.Columns; r.Columns == nil {
+		f.Names, f.served = all.names(), slices.Clone(all)
 	}
 	named, taken := all.byName(), make(map[*column]bool)
 	for _, name := range r.Columns {
@@ -102,7 +86,7 @@ func (f *Form) choose(all columns, r protocol.Request) error {
 		return fault.Invalid.Errorf(`"transforms" drops every column; keep one`)
 	}
 	if r.Remainder == protocol.Mask {
-		if slices.Contains(f.Columns, protocol.ValidColumn) {
+		if slices.Contains(f.Names, protocol.ValidColumn) {
 			return fault.Invalid.Errorf(`"remainder" "mask" adds the column %q, which the dataset has too; leave it out of "columns"`, protocol.ValidColumn)
 		}
 		f.served = append(f.served, maskColumn())
@@ -110,10 +94,10 @@ func (f *Form) choose(all columns, r protocol.Request) error {
 	seen := make(map[string]bool)
 	for _, c := range f.served {
 		switch {
-		case c.broken != nil:
-			return c.broken
-		case c.partial != nil && r.Columns == nil:
-			return c.partial
+		case c.conflictErr != nil:
+			return c.conflictErr
+		case c.missingErr != nil && r.Columns == nil:
+			return c.missingErr
 		case seen[c.Name]:
 			return fault.Invalid.Errorf(`two columns would be named %q, as the request adds one; drop or rename the dataset's in "transforms"`, c.Name)
 		}
@@ -122,11 +106,11 @@ func (f *Form) choose(all columns, r protocol.Request) error {
 	return nil
 }
 
-func (f *Form) prepare(sources []Dataset) {
+func (f *Pipeline) collect(sources []*plan.Source) {
 	read := make(map[string]bool)
 	for _, c := range f.served {
 		f.Fields, f.Limits = append(f.Fields, c.Field), append(f.Limits, c.limits...)
-		read[c.reads] = true
+		read[c.stored] = true
 	}
 	f.Reads = make([][]int, len(sources))
 	for i, source := range sources {
@@ -140,15 +124,15 @@ func (f *Form) prepare(sources []Dataset) {
 
 // Batch is the stored rows of one batch.
 type Batch struct {
-	order.Layout
-	Stored  [][]*vector.Vector // by source, and then by its field; nil for a source that has none of the rows
-	Sources []int32            // of each stored row, in a mix
-	Indexes []int64            // of each stored row in its dataset, if the request asks for them
-	Limit   int                // on the bytes of a column
+	order.BatchRows
+	Stored   [][]*vector.Vector // by source, and then by its field; nil for a source that has none of the rows
+	Sources  []int32            // of each stored row, in a mix
+	Indexes  []int64            // of each stored row in its dataset, if the request asks for them
+	MaxBytes int                // on the bytes of a column
 
-	turns []run                 // in which the sources give rows
-	found map[*column]any       // what shared has worked out
-	err   atomic.Pointer[error] // met by a Load
+	sourceRuns []run                 // in which the sources give rows
+	computed   map[*column]any       // what shared has worked out
+	err        atomic.Pointer[error] // met by a Load
 }
 
 func (b *Batch) fail(err error) { b.err.CompareAndSwap(nil, &err) }
@@ -162,15 +146,15 @@ func (b *Batch) Err() error {
 }
 
 // Apply returns a vector for each of the Fields.
-func (f *Form) Apply(b *Batch) (_ []*vector.Vector, err error) {
+func (f *Pipeline) Apply(b *Batch) (_ []*vector.Vector, err error) {
 	b.err.Store(nil)
-	if clear(b.found); b.found == nil {
-		b.found = make(map[*column]any)
+	if clear(b.computed); b.computed == nil {
+		b.computed = make(map[*column]any)
 	}
-	b.findTurns()
+	b.findSourceRuns()
 	vectors := make([]*vector.Vector, len(f.served))
 	for i, c := range f.served {
-		if vectors[i], err = c.make(b); err != nil {
+		if vectors[i], err = c.build(b); err != nil {
 			return nil, err
 		}
 	}

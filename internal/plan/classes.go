@@ -1,4 +1,4 @@
-package stream
+package plan
 
 import (
 	"context"
@@ -9,7 +9,6 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/plan/rowstats"
 	"github.com/flightsrv/flightsrv/internal/plan/vocabulary"
-	"github.com/flightsrv/flightsrv/internal/stream/transform"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
@@ -17,13 +16,16 @@ import (
 
 const maxClassDatasets = 256 // as many as a mix may have
 
-// Classes calls use with the classes of a source.
-func (l *Loader) Classes(ctx context.Context, source protocol.ClassSource, use func(*vocabulary.Vocabulary) error) error {
-	held := l.memo.newHolding()
-	defer held.release()
+// ClassFinder returns the classes of a column. It replaces the source's Datasets with their ids.
+type ClassFinder func(*protocol.ClassSource) (*vocabulary.Vocabulary, error)
+
+// Classes finds the classes of a column. Their memory is held until use returns.
+func (pl *Planner) Classes(ctx context.Context, source protocol.ClassSource, use func(*vocabulary.Vocabulary) error) error {
+	h := pl.memo.newHolder()
+	defer h.release()
 	var found *vocabulary.Vocabulary
-	err := held.attempt(ctx, func(ctx context.Context) (err error) {
-		found, err = l.classFinder(ctx, held, nil)(&source)
+	err := h.run(ctx, func() (err error) {
+		found, err = pl.classFinder(ctx, h, nil)(&source)
 		return err
 	})
 	if err != nil {
@@ -32,13 +34,13 @@ func (l *Loader) Classes(ctx context.Context, source protocol.ClassSource, use f
 	return use(found)
 }
 
-// pinClasses returns transforms with ids in place of the names of the datasets that have their classes.
-func (l *Loader) pinClasses(ctx context.Context, transforms []protocol.Transform) ([]protocol.Transform, error) {
+// pinClasses returns a copy of the transforms, with ids in place of dataset names.
+func (pl *Planner) pinClasses(ctx context.Context, transforms []protocol.Transform) ([]protocol.Transform, error) {
 	transforms = slices.Clone(transforms)
 	for i := range transforms {
 		pinned := maps.Clone(transforms[i].EncodeWith)
 		for name, e := range pinned {
-			datasets, err := l.openAll(ctx, e.Datasets)
+			datasets, err := pl.openForClasses(ctx, e.Datasets)
 			if err != nil {
 				return nil, err
 			}
@@ -50,61 +52,54 @@ func (l *Loader) pinClasses(ctx context.Context, transforms []protocol.Transform
 	return transforms, nil
 }
 
-func (l *Loader) openAll(ctx context.Context, references []string) (datasets []*dataset, _ error) {
+func (pl *Planner) openForClasses(ctx context.Context, references []string) ([]*Dataset, error) {
 	if len(references) > maxClassDatasets {
 		return nil, fault.Invalid.Errorf(`the classes are of %d "datasets"; they may be of %d, so convert some of them as one`, len(references), maxClassDatasets)
 	}
-	for _, reference := range references {
-		d, err := l.open(ctx, reference)
-		if err != nil {
-			return nil, err
-		}
-		datasets = append(datasets, d)
-	}
-	return datasets, nil
+	return pl.openAll(ctx, references)
 }
 
-func idsOf(datasets []*dataset) (ids []string) {
+func idsOf(datasets []*Dataset) (ids []string) {
 	for _, d := range datasets {
 		ids = append(ids, string(d.ID))
 	}
 	return ids
 }
 
-// classFinder looks at all rows, chosen or not, so that each part of a split numbers the classes alike.
-func (l *Loader) classFinder(ctx context.Context, held *holding, own []*dataset) transform.ClassFinder {
+// classFinder reads all rows, chosen or not, so that all parts of a split get the same class numbers.
+func (pl *Planner) classFinder(ctx context.Context, h *holder, byDefault []*Dataset) ClassFinder {
 	return func(source *protocol.ClassSource) (*vocabulary.Vocabulary, error) {
-		datasets, err := l.openAll(ctx, source.Datasets)
+		datasets, err := pl.openForClasses(ctx, source.Datasets)
 		if err != nil {
 			return nil, err
 		} else if datasets == nil {
-			datasets = own
+			datasets = byDefault
 		}
 		source.Datasets = idsOf(datasets)
 		datasets, integers, err := withClasses(datasets, source.Column)
 		if err != nil {
 			return nil, err
 		}
-		return recall(ctx, held, "classes "+digest(fmt.Sprintf("%#v", *source)), func(reserve reserver) (*vocabulary.Vocabulary, int64, error) {
+		return getOrCompute(ctx, h, "classes "+digest(fmt.Sprintf("%#v", *source)), func(reserve reserver) (*vocabulary.Vocabulary, int64, error) {
 			v := vocabulary.New(integers)
-			err := l.findClasses(ctx, datasets, *source, v, reserve)
+			err := pl.findClasses(ctx, datasets, *source, v, reserve)
 			return v, v.Bytes(), err
 		})
 	}
 }
 
 // withClasses returns the datasets that have values in a column, and whether those are integers.
-func withClasses(datasets []*dataset, column string) (having []*dataset, integers bool, _ error) {
+func withClasses(datasets []*Dataset, column string) (having []*Dataset, integers bool, _ error) {
 	var known []string
 	isKnown := false
 	for _, d := range datasets {
 		_, f := schema.Find(d.Fields, column)
 		known, isKnown = append(known, schema.Paths(d.Fields)...), isKnown || f != nil
 		switch {
-		case f == nil || f.DType == schema.Null: // as in a mix
+		case f == nil || f.DType == schema.Null: // a source of a mix may lack the column
 			continue
 		case !f.DType.IsText() && !f.DType.IsInteger():
-			return nil, false, fault.Invalid.Errorf(`classes are text or integers, and %q is stored as %s; convert it with "types", or list its classes`, column, f.DType)
+			return nil, false, fault.Invalid.Errorf("classes are text or integers, and %q is stored as %s; convert it with %s, or list its classes", column, f.DType, fault.Option("types"))
 		case having != nil && integers != f.DType.IsInteger():
 			return nil, false, fault.Invalid.Errorf("%q is text in one dataset and integers in another; convert them alike", column)
 		}
@@ -116,7 +111,7 @@ func withClasses(datasets []*dataset, column string) (having []*dataset, integer
 	return having, integers, nil
 }
 
-func (l *Loader) findClasses(ctx context.Context, datasets []*dataset, source protocol.ClassSource, v *vocabulary.Vocabulary, reserve reserver) error {
+func (pl *Planner) findClasses(ctx context.Context, datasets []*Dataset, source protocol.ClassSource, v *vocabulary.Vocabulary, reserve reserver) error {
 	var reserved int64
 	grown := func() error {
 		more := 2*v.Bytes() - reserved // growing and sorting each make a copy
@@ -124,16 +119,12 @@ func (l *Loader) findClasses(ctx context.Context, datasets []*dataset, source pr
 		return reserve(more)
 	}
 	for _, d := range datasets {
-		if err := l.using(ctx, d, func() error { return rowstats.Distinct(ctx, l.table(d), source.Column, v, grown) }); err != nil {
+		if err := pl.Use(ctx, d, func() error { return rowstats.Distinct(ctx, pl.table(d), source.Column, v, grown) }); err != nil {
 			return err
 		}
 	}
 	for _, class := range source.With {
-		key, err := v.KeyOf(class)
-		if err == nil {
-			_, err = v.Add(key)
-		}
-		if err != nil {
+		if _, err := v.AddText(class); err != nil {
 			return err
 		}
 	}

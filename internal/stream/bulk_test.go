@@ -37,7 +37,7 @@ func bodies(ctx context.Context, l *Loader, r protocol.Request, between func() e
 	return sent, err
 }
 
-func TestAHaulChangesNoByte(t *testing.T) {
+func TestABulkGatherChangesNoByte(t *testing.T) {
 	c, _ := newTable(t, 5, 400)
 	for _, keys := range []string{
 		`"batch_size":7`,
@@ -47,17 +47,17 @@ func TestAHaulChangesNoByte(t *testing.T) {
 		`"batch_size":6,"ngram":{"length":3}`,
 		`"max_tokens":{"column":"list","budget":200}`,
 	} {
-		// The smaller memory holds hauls of a few dozen steps, so that both are used again and again.
+		// The smaller memory holds bulks of a few dozen steps, so that both are used again and again.
 		for _, memory := range []int64{1 << 30, 2 << 20} {
 			l, r := newLoader(t, c, memory), must(protocol.ParseRequest([]byte(`{"dataset":"d",`+keys+`}`)))
 			plan := must(l.Plan(t.Context(), r))
-			hauls := l.newHauler(plan)
+			bulks := newBulkGatherer(t.Context(), plan, l.newSourceReader(plan, 0))
 			for i := range plan.Steps() {
-				if (hauls.haulOf(t.Context(), i) == nil) != (i == 0) {
-					t.Fatalf("%s, in %d bytes: every batch but the first should come from a haul; %d is the exception", keys, memory, i)
+				if (bulks.forBatch(i) == nil) != (i == 0) {
+					t.Fatalf("%s, in %d bytes: every batch but the first should come from a bulk; %d is the exception", keys, memory, i)
 				}
 			}
-			hauls.close()
+			bulks.close()
 			for i, got := range must(bodies(t.Context(), l, r, nil)) {
 				alone := plan.Request
 				alone.Batches.Start, alone.Batches.Count = alone.Batches.Start+int64(i)*alone.Batches.Stride, new(int64(1))
@@ -69,7 +69,7 @@ func TestAHaulChangesNoByte(t *testing.T) {
 	}
 }
 
-func TestAHaulGivesItsMemoryBackWhereverItsStreamEnds(t *testing.T) {
+func TestABulkGatherGivesItsMemoryBackWhereverItsStreamEnds(t *testing.T) {
 	c, _ := newTable(t, 3, 400)
 	l, errLeft := newLoader(t, c, 1<<30), errors.New("the reader has left")
 	for _, last := range []int{1, 2, 17, 18, 300} {
@@ -87,18 +87,18 @@ func TestAHaulGivesItsMemoryBackWhereverItsStreamEnds(t *testing.T) {
 	}
 }
 
-func TestTheLargestBodyDoesNotWaitForWhatIsSpared(t *testing.T) {
+func TestTheLargestBodyDoesNotWaitForOptionalMemory(t *testing.T) {
 	const size = 16 << 20
 	for _, held := range []int64{0, size / 2} {
-		pool := newBodyPool(size, size)
-		_, spared := pool.spare(size / 4)
-		if !spared || !pool.budget.TryAcquire(held) {
+		pool := newBufferPool(size)
+		_, spared := pool.reserveOptional(size / 4)
+		if !spared || !pool.memory.TryAcquire(held) {
 			t.Fatal("the pool is not empty")
 		}
 		over, cancel := context.WithCancel(t.Context())
 		cancel() // so that any wait fails
-		body, release, err := pool.newAccount(held).borrow(over, pool.maxBeside(held))
-		if err != nil || len(body) != pool.maxBeside(held) {
+		body, release, err := pool.newAccount(held).borrow(over, pool.maxBody(held))
+		if err != nil || len(body) != pool.maxBody(held) {
 			t.Fatalf("beside a plan of %d bytes: a body of %d, and %v", held, len(body), err)
 		}
 		if _, _, err := pool.newAccount(0).borrow(over, 1); err == nil {
@@ -110,7 +110,7 @@ func TestTheLargestBodyDoesNotWaitForWhatIsSpared(t *testing.T) {
 	}
 }
 
-func TestAPartThatGoesBadUnderAHaulChangesNoByte(t *testing.T) {
+func TestAPartThatGoesBadUnderABulkGatherChangesNoByte(t *testing.T) {
 	for name, spoil := range map[string]func(path string, good []byte) error{
 		"cut":         func(path string, good []byte) error { return os.Truncate(path, int64(len(good)/8)) },
 		"overwritten": func(path string, good []byte) error { return os.WriteFile(path, make([]byte, len(good)), 0o666) },

@@ -12,23 +12,23 @@ import (
 // castBuffer holds the values that are converted at a time. They stay in the processor's first cache.
 type castBuffer [8 << 10]byte
 
-// step makes one vector of another, and cannot fail before the values are loaded.
-type step func(*Batch, *vector.Vector) *vector.Vector
+// conversion makes one vector of another, and cannot fail before the values are loaded.
+type conversion func(*Batch, *vector.Vector) *vector.Vector
 
-// conformer returns the step that gives the vectors of one field, from dim inwards, the dtypes and members of another.
-func conformer(name string, from, to *schema.Field, dim int, remedy string) step {
-	around := func(inner step) step {
+// converter returns the step that gives the vectors of one field, from dim inwards, the dtypes and members of another.
+func converter(name string, from, to *schema.Field, dim int, remedy string) conversion {
+	around := func(inner conversion) conversion {
 		return func(b *Batch, v *vector.Vector) *vector.Vector { return v.WithElements(1, inner(b, v.Children[0])) }
 	}
 	switch {
 	case dim < len(from.Shape):
-		return around(conformer(name, from, to, dim+1, remedy))
+		return around(converter(name, from, to, dim+1, remedy))
 	case from.DType == schema.Null:
 		return func(_ *Batch, v *vector.Vector) *vector.Vector { return nulls(to, dim, v.Len) }
 	case from.DType == schema.Map:
-		return around(membersConformer(name, from, to, remedy))
+		return around(structConverter(name, from, to, remedy))
 	case from.DType == schema.Struct:
-		return membersConformer(name, from, to, remedy)
+		return structConverter(name, from, to, remedy)
 	case from.DType == to.DType || from.DType.IsBytes():
 		return func(_ *Batch, v *vector.Vector) *vector.Vector { return v }
 	}
@@ -57,12 +57,12 @@ func conformer(name string, from, to *schema.Field, dim int, remedy string) step
 	}
 }
 
-func membersConformer(name string, from, to *schema.Field, remedy string) step {
-	steps, places := make([]step, len(to.Fields)), make([]int, len(to.Fields))
+func structConverter(name string, from, to *schema.Field, remedy string) conversion {
+	steps, places := make([]conversion, len(to.Fields)), make([]int, len(to.Fields))
 	for i := range to.Fields {
 		var member *schema.Field
 		member, places[i] = memberOf(from, to.Fields[i].Name)
-		steps[i] = conformer(name+"."+member.Name, member, &to.Fields[i], 0, remedy)
+		steps[i] = converter(name+"."+member.Name, member, &to.Fields[i], 0, remedy)
 	}
 	return func(b *Batch, v *vector.Vector) *vector.Vector {
 		conformed := *v

@@ -1,4 +1,4 @@
-package stream
+package plan
 
 import (
 	"cmp"
@@ -15,20 +15,20 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// A resume point names what it was saved with, so that another request is refused. Users keep those
-// names, so how they are spelled is part of the format.
+// A resume point records the request that it was saved with, so that a different one is refused.
+// Users store resume points, so the text of that record must never change.
 
-// idPrefix is how much of each id the resume point of a mix keeps.
+// idPrefix is how many characters of each id a mix's resume point keeps.
 const idPrefix = 16
 
-const notAsSent = "it is not the value that a batch carried; pass that on unchanged"
+const wasEdited = "it is not the value that a batch carried; pass that on unchanged"
 
-func misfit(format string, args ...any) error {
+func badResume(format string, args ...any) error {
 	return fault.Invalid.Errorf(`"resume" does not fit this request: `+format, args...)
 }
 
-// begin sets where the epoch starts, and checks all that needs no rows.
-func (p *Plan) begin() error {
+// setStart sets the resume point, and makes the checks that need no rows.
+func (p *Plan) setStart() error {
 	r := p.Request
 	ids := []string{r.Dataset}
 	if r.Mix != nil {
@@ -43,33 +43,33 @@ func (p *Plan) begin() error {
 	case saved == nil:
 		return nil
 	case saved.Dataset == "" || saved.Order == "" || saved.Step < 0 || saved.Step > saved.Position:
-		return misfit(notAsSent)
+		return badResume(wasEdited)
 	case saved.Dataset != p.start.Dataset && saved.Mix != nil:
-		return misfit(`it was saved on another mix; to go on, ask for a "mix" of the datasets %.5000s, in that order`, strings.ReplaceAll(strconv.Quote(saved.Dataset), ",", `", "`))
+		return badResume(`it was saved on another mix; to go on, ask for a "mix" of the datasets %.5000s, in that order`, strings.ReplaceAll(strconv.Quote(saved.Dataset), ",", `", "`))
 	case saved.Dataset != p.start.Dataset:
-		return misfit(`it was saved on another dataset than %q now stands for; to go on, ask for "dataset": %.64q`, p.sources[0].asked.Dataset, saved.Dataset)
+		return badResume(`it was saved on another dataset than %q now stands for; to go on, ask for "dataset": %.64q`, p.Sources[0].Asked.Dataset, saved.Dataset)
 	case (saved.Mix == nil) != (r.Mix == nil):
-		return misfit(notAsSent)
+		return badResume(wasEdited)
 	case saved.Epoch != r.Epoch:
-		return misfit(`it was saved in "epoch" %d, not %d; ask for that epoch, or leave it out`, saved.Epoch, r.Epoch)
+		return badResume("it was saved in %s %d, not %d; ask for that epoch, or leave it out", fault.Option("epoch"), saved.Epoch, r.Epoch)
 	case saved.Seed != r.Seed:
-		return misfit(`it was saved with "seed" %d, not %d; ask for that seed, or leave it out`, saved.Seed, r.Seed)
+		return badResume("it was saved with %s %d, not %d; ask for that seed, or leave it out", fault.Option("seed"), saved.Seed, r.Seed)
 	}
 	p.start = *saved
 	return nil
 }
 
-// checkOrder names the order, for an epoch of some length that is drawn from so many rows. The name
-// is the same for two requests just when, with one seed and epoch, they give one order.
-func (p *Plan) checkOrder(length, chosen int64) error {
+// checkOrder names the order, and compares that with the resume point. With the same seed and
+// epoch, two requests have the same name exactly when they have the same order.
+func (p *Plan) checkOrder(chosen int64) error {
 	shuffle, keys := "global", stageKeys(p.Request)
 	if !*p.Request.Shuffle {
 		shuffle = "stored"
-	} else if slices.ContainsFunc(p.sources, func(s *source) bool { return p.shuffle(s).Window > 0 }) {
+	} else if slices.ContainsFunc(p.Sources, func(s *Source) bool { return p.shuffle(s).Window > 0 }) {
 		shuffle = fmt.Sprintf("window %d", p.Request.ShuffleWindow)
 	}
-	if length != chosen {
-		keys["epoch_length"] = fmt.Sprint(length)
+	if p.length != chosen {
+		keys["epoch_length"] = fmt.Sprint(p.length)
 	}
 	name := shuffle
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
@@ -82,7 +82,7 @@ func (p *Plan) checkOrder(length, chosen int64) error {
 
 	saved := strings.Split(p.start.Order, "; ")
 	if saved[0] != shuffle {
-		return misfit(`it was saved in the order %.64q, not %q; give "shuffle" and "shuffle_window" as they were`, saved[0], shuffle)
+		return badResume("it was saved in the order %.64q, not %q; give %s and %s as they were", saved[0], shuffle, fault.Option("shuffle"), fault.Option("shuffle_window"))
 	}
 	for _, stage := range saved[1:] {
 		key, was, _ := strings.Cut(stage, " ")
@@ -90,14 +90,14 @@ func (p *Plan) checkOrder(length, chosen int64) error {
 		case keys[key] == was:
 			delete(keys, key)
 		case key == "epoch_length":
-			return misfit(`it was saved with the "epoch_length" %.20s; ask for that`, was)
+			return badResume("it was saved with the %s %.20s; ask for that", fault.Option(key), was)
 		case key == "max_tokens":
-			return misfit(`it was saved with another "max_tokens", whose "multiple" is by default that of "pad"; give both as they were, or start the epoch afresh`)
+			return badResume(`it was saved with another "max_tokens", whose "multiple" is by default that of "pad"; give both as they were, or start the epoch afresh`)
 		default:
-			return misfit("it was saved with another %.20q; give that as it was, or start the epoch afresh", key)
+			return badResume("it was saved with another %.20q; give that as it was, or start the epoch afresh", key)
 		}
 	}
-	return misfit("it was saved without %q; leave that out, or start the epoch afresh", strings.Join(slices.Sorted(maps.Keys(keys)), ", "))
+	return badResume("it was saved without %q; leave that out, or start the epoch afresh", strings.Join(slices.Sorted(maps.Keys(keys)), ", "))
 }
 
 // stageKeys returns a digest of each key of the request that chooses or groups rows.
@@ -158,34 +158,36 @@ func digest(text string) string {
 	return fmt.Sprintf("%x", sum[:12])
 }
 
-// checkPhase keeps a resume point that was written by hand from leading anywhere but to rows of the mix.
-func (p *Plan) checkPhase(saved protocol.Phase, length int64) error {
-	if len(saved.Taken) != len(p.sources) || len(saved.Shares) != len(p.sources) || saved.Position < 0 || saved.Position > min(p.start.Position, 1<<62) || slices.Max(saved.Shares) <= 0 {
-		return misfit(notAsSent)
+// checkPhase keeps an edited resume point from pointing outside the mix.
+func (p *Plan) checkPhase(saved protocol.Phase) error {
+	if len(saved.Taken) != len(p.Sources) || len(saved.Shares) != len(p.Sources) || saved.Position < 0 || saved.Position > min(p.start.Position, 1<<62) || slices.Max(saved.Shares) <= 0 {
+		return badResume(wasEdited)
 	}
+	length := p.length
 	if p.start.Equal { // the epoch may have been extended
 		length = order.MaxRows
 	}
 	var drawn int64
 	for i, taken := range saved.Taken {
 		share := saved.Shares[i]
-		if taken < 0 || taken >= length-drawn || share < 0 || share > order.MaxShare || (share+taken > 0 && p.sources[i].chosen.Len == 0) {
-			return misfit(notAsSent)
+		if taken < 0 || taken >= length-drawn || share < 0 || share > order.MaxShare || (share+taken > 0 && p.Sources[i].chosen.Len == 0) {
+			return badResume(wasEdited)
 		}
 		drawn += taken
 	}
 	if isGrouped := p.grouping().Size > 0; (drawn == 0) != (saved.Position == 0) || (!isGrouped && drawn != saved.Position) {
-		return misfit(notAsSent)
+		return badResume(wasEdited)
 	}
 	return nil
 }
 
-// resumeAfter returns the point that follows one of the plan's steps.
-func (p *Plan) resumeAfter(step int64) protocol.Resume {
+// Metadata returns the metadata of a step's batch, with the resume point that follows it.
+func (p *Plan) Metadata(step int64) protocol.BatchMetadata {
 	next := p.start
-	next.Position, next.Step = p.epoch.After(step), p.start.Step+step+1
+	next.Position, next.Step = p.Epoch.After(step), p.start.Step+step+1
 	if p.Request.Mix != nil {
-		next.Mix = p.epoch.PhaseAt(next.Position)
+		next.Mix = p.Epoch.PhaseAt(next.Position)
 	}
-	return next
+	filler, genuine := p.Epoch.Filler(step)
+	return protocol.BatchMetadata{Step: p.start.Step + step, Resume: next, Filler: filler, Genuine: genuine}
 }

@@ -1,0 +1,184 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part/scan"
+	"github.com/flightsrv/flightsrv/internal/plan/order"
+	"github.com/flightsrv/flightsrv/internal/plan/rowstats"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// Source is one dataset of a request. Only a mix has several.
+type Source struct {
+	*Dataset
+	Asked     protocol.Source
+	First     int64   // the number of its first row, counted across all sources
+	RowGroups []int64 // their sizes, if they are shuffled as wholes
+
+	// Each is unset if the request lacks that stage.
+	filters, splits []rowstats.Matcher
+	breaks          rowstats.Matcher
+	buildSampler    rowstats.SamplerBuilder
+	tokens          rowstats.LengthScanner // the column of pack or max_tokens
+
+	chosen    order.Rows
+	chosenKey string // in the memo
+}
+
+// checkStages checks the request's stages against the dataset's fields. keys is from stageKeys.
+func (s *Source) checkStages(r protocol.Request, keys map[string]string) error {
+	s.chosenKey = fmt.Sprintf("%s %q %q %q %q %v", s.ID, keys["ngram"], keys["split"], keys["filter"], digest(s.Asked.Filter), splitParts(s.Asked.Split))
+	for _, text := range slices.DeleteFunc([]string{r.Filter, s.Asked.Filter}, func(text string) bool { return text == "" }) {
+		filter, err := rowstats.Filter(s.Fields, text)
+		if err != nil {
+			return err
+		}
+		s.filters = append(s.filters, filter)
+	}
+	var splits []*protocol.Split // innermost first
+	for _, split := range []*protocol.Split{r.Split, s.Asked.Split} {
+		for ; split != nil; split = split.Within {
+			splits = append(splits, split)
+		}
+	}
+	for i, split := range splits {
+		matcher, err := rowstats.Split(s.Fields, *split, len(splits)-1-i)
+		if err != nil {
+			return err
+		}
+		s.splits = append(s.splits, matcher)
+	}
+	var ngramErr, drawErr, groupErr error
+	if r.NGram != nil {
+		s.breaks, ngramErr = rowstats.Breaks(s.Fields, *r.NGram)
+	}
+	if r.Balance != "" {
+		s.buildSampler, drawErr = rowstats.Balance(s.Fields, r.Balance)
+	} else if r.Weights != "" {
+		s.buildSampler, drawErr = rowstats.Weights(s.Fields, r.Weights)
+	}
+	if r.Pack != nil {
+		s.tokens, groupErr = rowstats.NewLengthScanner(s.Fields, "pack.column", r.Pack.Column, 0)
+	} else if r.MaxTokens != nil {
+		s.tokens, groupErr = rowstats.NewLengthScanner(s.Fields, "max_tokens.column", r.MaxTokens.Column, 0)
+	}
+	return cmp.Or(ngramErr, drawErr, groupErr, s.setRowGroups(r.RowGroups))
+}
+
+func (s *Source) setRowGroups(sizes []int64) error {
+	if sizes == nil {
+		return nil
+	}
+	if len(sizes) == 0 {
+		for _, b := range s.blockSizes {
+			sizes = append(sizes, b.Rows)
+		}
+	}
+	left := s.Rows
+	for _, size := range sizes {
+		if left -= size; size < 0 || left < 0 {
+			left = -1
+			break
+		}
+	}
+	if left != 0 {
+		return fault.Invalid.Errorf("%s does not add up to the dataset's %d rows; give the rows of each group, or [] for the cache's own", fault.Option("row_groups"), s.Rows)
+	}
+	s.RowGroups = sizes
+	return nil
+}
+
+func checkListable(rows int64) error {
+	if rows > order.MaxRows {
+		return fault.TooLarge.Errorf("the request's stages have to list %d rows, and can list %d; ask for a shorter epoch, or convert fewer rows into each dataset", rows, int64(order.MaxRows))
+	}
+	return nil
+}
+
+// choose finds the rows that pass the splits and filters. An ngram is listed by its first row.
+func (p *Plan) choose(ctx context.Context, s *Source) (order.Rows, error) {
+	if p.Request.NGram == nil && s.splits == nil && s.filters == nil {
+		return order.Rows{Len: s.Rows}, nil
+	}
+	return getOrCompute(ctx, p.holder, "rows "+s.chosenKey, func(reserve reserver) (rows order.Rows, _ int64, _ error) {
+		const bitsPerRow = 6 // for the bitsets of match, the chosen rows and their list
+		if err := cmp.Or(checkListable(s.Rows), reserve(bitsPerRow*s.Rows/8)); err != nil {
+			return rows, 0, err
+		}
+		choice, err := p.match(ctx, s)
+		if err != nil {
+			return rows, 0, err
+		}
+		chosen := order.NewBitset(s.Rows)
+		for first, whole := range choice.Windows() {
+			if chosen.Set(first); !whole {
+				return rows, 0, fault.Invalid.Errorf(`the window of rows %d to %d lies in two parts of the "split", which would leak one into the other; split by a stored column, and name that as "ngram.group" too`, first, first+choice.Length-1)
+			}
+		}
+		rows = order.RowsIn(chosen, s.Rows)
+		return rows, rows.Footprint(), nil
+	})
+}
+
+func (p *Plan) match(ctx context.Context, s *Source) (c order.Choice, err error) {
+	c = order.Choice{Rows: s.Rows, Length: p.rowsPerDraw(), Stride: 1}
+	if p.Request.NGram != nil {
+		c.Stride = int64(p.Request.NGram.Stride)
+	}
+	run := func(matcher rowstats.Matcher) (matches order.Bitset) {
+		if matcher != nil && err == nil {
+			matches, err = scanDataset(ctx, p.planner, s.Dataset, matcher)
+		}
+		return matches
+	}
+	c.Breaks = run(s.breaks)
+	for _, split := range s.splits {
+		c.Split = run(split).And(c.Split)
+	}
+	for _, filter := range s.filters {
+		c.Filter = run(filter).And(c.Filter)
+	}
+	return c, err
+}
+
+// selection serves a request for rows by index.
+func (s *Source) selection(indices []int64) (*order.Source, error) {
+	for _, index := range indices {
+		if index < 0 || index >= s.chosen.Len {
+			return nil, fault.Invalid.Errorf(`"rows" has the index %d, and there are %d rows; count them from 0`, index, s.chosen.Len)
+		}
+	}
+	return order.NewSelection(s.chosen, indices, s.blockSizes), checkListable(s.Rows)
+}
+
+// sample applies balance or weights to the chosen rows. The result is in stored order.
+func (p *Plan) sample(ctx context.Context, s *Source) (order.Rows, error) {
+	r, n := p.Request, p.length
+	if s.buildSampler == nil || n == 0 {
+		return s.chosen, nil
+	}
+	key := fmt.Sprintf("%s %q %q", s.chosenKey, r.Balance, r.Weights)
+	sampler, err := getOrCompute(ctx, p.holder, "weights "+key, func(reserve reserver) (rowstats.Sampler, int64, error) {
+		if err := checkListable(s.Rows); err != nil {
+			return nil, 0, err
+		}
+		sampler, err := scanDataset(ctx, p.planner, s.Dataset, func(ctx context.Context, t *scan.Table) (rowstats.Sampler, error) {
+			return s.buildSampler(ctx, t, s.chosen, p.rowsPerDraw()-1, reserve)
+		})
+		return sampler, allReserved, err
+	})
+	if err != nil {
+		return order.Rows{}, err
+	}
+	return getOrCompute(ctx, p.holder, fmt.Sprintf("draws %s %d %d %d", key, n, r.Seed, r.Epoch), func(reserve reserver) (order.Rows, int64, error) {
+		if err := cmp.Or(checkListable(n), reserve(4*n)); err != nil {
+			return order.Rows{}, 0, err
+		}
+		return sampler(n, r.Seed, r.Epoch), 4 * n, nil
+	})
+}

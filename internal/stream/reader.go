@@ -1,0 +1,104 @@
+package stream
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/part/gather"
+	"github.com/flightsrv/flightsrv/internal/plan"
+	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
+)
+
+// A stat costs more than copying a row. So with more than 8 files in a batch, stat each at most every 20 ms.
+const manyFiles, statInterval = 8, 20 * time.Millisecond
+
+// sourceReader opens the blocks of one source for a stream. A file here is a part, or a block's copy.
+type sourceReader struct {
+	*plan.Dataset
+	loader    *Loader
+	copies    []*blockcache.Item // by block, made on first use; nil if the parts are mapped directly
+	checked   []bool             // the files that this stream has opened before
+	hugePages bool               // all columns are read, and they fit in the page cache
+
+	// For the current batch.
+	needed  []int   // its blocks
+	slots   []int32 // by block: 1 + its index in needed, or 0
+	held    map[int]*mappedPart
+	changed []int // the files that changed while they were held
+}
+
+func (l *Loader) newSourceReader(p *Prepared, source int) *sourceReader {
+	d := p.Sources[source].Dataset
+	r := &sourceReader{
+		Dataset:   d,
+		loader:    l,
+		checked:   make([]bool, max(len(d.Parts), len(d.Blocks))),
+		hugePages: l.fitsRAM(d) && len(p.pipeline.Reads[source]) == len(d.Fields),
+		slots:     make([]int32, len(d.Blocks)),
+		held:      make(map[int]*mappedPart),
+	}
+	if l.usesCopies(d) {
+		r.copies = make([]*blockcache.Item, len(d.Blocks))
+	}
+	return r
+}
+
+func (l *Loader) fitsRAM(d *plan.Dataset) bool { return d.FileBytes <= l.ram/2 }
+
+func (r *sourceReader) copy(block int) *blockcache.Item {
+	if r.copies[block] == nil {
+		r.copies[block] = r.loader.newCopy(r.Dataset, block)
+	}
+	return r.copies[block]
+}
+
+func (r *sourceReader) hasDamagedPart(err error) bool {
+	damage, ok := errors.AsType[*part.Damage](err)
+	return ok && slices.ContainsFunc(r.Parts, func(p part.Info) bool { return p.SHA256 == damage.SHA256 })
+}
+
+// open adds the needed blocks to rows, and holds their files until release.
+func (r *sourceReader) open(rows *gather.Rows) (err error) {
+	for _, block := range r.needed {
+		file, index, open := r.Blocks[block].Part, r.Blocks[block].InPart, r.loader.openPart
+		if r.copies != nil {
+			file, index, open = block, 0, r.loader.openCopy
+		}
+		p := r.held[file]
+		if p == nil {
+			if p, err = open(r.Dataset, file, !r.checked[file]); err != nil {
+				return err
+			}
+			r.held[file], r.checked[file] = p, true
+			p.useHugePages(r.hugePages)
+		}
+		chunks, err := p.Chunks(index)
+		if err != nil {
+			return err
+		}
+		rows.Blocks = append(rows.Blocks, chunks)
+	}
+	return nil
+}
+
+// release also records which files have changed. A page's checksum is checked only once, so a change
+// makes the batch invalid. So does a deletion, since the file may have been written first.
+func (r *sourceReader) release(rows *gather.Rows) (err error) {
+	now, maxAge := time.Now(), time.Duration(0)
+	if len(r.held) > manyFiles {
+		maxAge = statInterval
+	}
+	for file, p := range r.held {
+		if err = cmp.Or(p.CheckEnd(), err); p.changed(now, maxAge) {
+			r.changed = append(r.changed, file)
+		}
+		p.release()
+	}
+	clear(r.held)
+	clear(rows.Blocks)
+	rows.Blocks, rows.Haul = rows.Blocks[:0], nil
+	return err
+}

@@ -1,0 +1,95 @@
+package transform
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/flightsrv/flightsrv/internal/plan"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// classTracker follows, through the transforms, the fields whose numbers stand for classes.
+type classTracker struct {
+	find plan.ClassFinder
+	all  []*classField
+}
+
+type classField struct {
+	protocol.Numbering
+	column *column
+	path   schema.Path
+}
+
+// newClassTracker starts with the labels whose classes are stored.
+func newClassTracker(all columns, find plan.ClassFinder) *classTracker {
+	n := &classTracker{find: find}
+	for _, c := range all {
+		for path, f := range schema.All([]schema.Field{c.Field}) {
+			if f.Classes == nil {
+				continue
+			}
+			if classes, err := vocabularyOf(f.Classes, false); err == nil { // a name that repeats stands for no one number
+				stored := protocol.Numbering{Name: path.String(), Encoding: protocol.Encoding{Classes: f.Classes}, Count: classes.Len(), Digest: classes.Digest(), Stored: string(f.DType)}
+				n.all = append(n.all, &classField{stored, c, slices.Clone(path[1:])})
+			}
+		}
+	}
+	return n
+}
+
+func (n *classTracker) lookup(t target) *classField {
+	for _, known := range n.all {
+		if known.column == t.column && slices.Equal(known.path, t.path) {
+			return known
+		}
+	}
+	return nil
+}
+
+func (n *classTracker) set(t target, next protocol.Numbering) {
+	if known := n.lookup(t); known != nil {
+		known.Numbering = next
+	} else {
+		n.all = append(n.all, &classField{next, t.column, t.path})
+	}
+}
+
+// fillField is the function of that name, and notes the number that it gives to a label's nulls.
+func (n *classTracker) fillField(t target, value protocol.Value) (step, error) {
+	apply, err := fillField(t, value)
+	if err != nil {
+		return nil, err
+	}
+	for path, f := range schema.All([]schema.Field{*t.Field}) { // a struct's filler goes into its fields too
+		member := target{Field: f, column: t.column, path: slices.Concat(t.path, path[1:])}
+		text := string(value)
+		if text == "" && !f.DType.IsBytes() {
+			text = "0"
+		}
+		if t.column.fillValues == nil {
+			t.column.fillValues = make(map[string][]string)
+		}
+		t.column.fillValues[member.path.Key()] = append(member.fillValues(), text)
+		if known := n.lookup(member); known != nil && known.Null == nil {
+			if number, err := strconv.ParseFloat(text, 64); err == nil && number == float64(int64(number)) {
+				known.Null = new(int64(number))
+			}
+		}
+	}
+	return apply, nil
+}
+
+// fillValues returns the values that have been put in place of the field's nulls. Only the first can have met any.
+func (t target) fillValues() []string { return t.column.fillValues[t.path.Key()] }
+
+// forColumns returns the numberings of some columns, with the names that their fields have by now.
+func (n *classTracker) forColumns(columns []*column) (served []protocol.Numbering) {
+	for _, known := range n.all {
+		if slices.Contains(columns, known.column) {
+			known.Field = append(schema.Path{known.column.Name}, known.path...).String()
+			served = append(served, known.Numbering)
+		}
+	}
+	return served
+}
