@@ -25,7 +25,7 @@ type Plan = Prepared
 
 // Loader serves one cache. It is safe for concurrent use.
 type Loader struct {
-	planner  *plan.Planner
+	Planner  *plan.Planner
 	cache    *cache.Cache
 	mapped   *mappedParts
 	copies   *blockcache.Cache
@@ -47,14 +47,14 @@ func New(c *cache.Cache, memory int64) *Loader {
 		ram:      machine.RAM(),
 	}
 	l.copies = newBlockCache(c, l.mapped.Remove)
-	l.planner = plan.NewPlanner(c, memory/16, memory/2, l.buffers.memory)
-	l.planner.ReserveScan, l.planner.OnDelete = l.scratch.borrow, l.UnmapDeleted
+	l.Planner = plan.NewPlanner(c, memory/16, memory/2, l.buffers.memory)
+	l.Planner.ReserveScan, l.Planner.OnDelete = l.scratch.borrow, l.UnmapDeleted
 	return l
 }
 
 // Classes finds the classes of a column. Their memory is held until use returns.
 func (l *Loader) Classes(ctx context.Context, source protocol.ClassSource, use func(*vocabulary.Vocabulary) error) error {
-	return l.planner.Classes(ctx, source, use)
+	return l.Planner.Classes(ctx, source, use)
 }
 
 // LimitBatches refuses batches of more bytes. Call it before any other method.

@@ -219,7 +219,7 @@ func TestPreloadChecksEveryPageAhead(t *testing.T) {
 	defer l.Close()
 	var read atomic.Int64
 	must(l.Preload(t.Context(), "d", func(bytes int64) { read.Add(bytes) }))
-	d := must(l.planner.Open(t.Context(), "d"))
+	d := must(l.Planner.Open(t.Context(), "d"))
 	if want := d.Parts[0].Blocks[0].Size + d.Parts[1].Blocks[0].Size; read.Load() != want || countMapped(l) != 2 {
 		t.Errorf("it read %d of %d bytes, and keeps %d parts mapped", read.Load(), want, countMapped(l))
 	}
@@ -263,7 +263,7 @@ func TestAWriteToOneOfManyPartsIsNoticed(t *testing.T) {
 
 func TestHugePagesAreForAllColumnsOfADatasetThatFitsHalfTheRAM(t *testing.T) {
 	c, _ := newTable(t, 2, 100)
-	size := must(newLoader(t, c, 1<<30).planner.Open(t.Context(), "d")).FileBytes
+	size := must(newLoader(t, c, 1<<30).Planner.Open(t.Context(), "d")).FileBytes
 	stream := func(keys string) func(*Loader) {
 		return func(l *Loader) {
 			must(bytesOf(t, l, must(protocol.ParseRequest([]byte(`{"dataset":"d","batch_size":4`+keys+`}`)))))
@@ -285,7 +285,7 @@ func TestHugePagesAreForAllColumnsOfADatasetThatFitsHalfTheRAM(t *testing.T) {
 		l := newLoader(t, c, 1<<30)
 		l.ram = use.ram
 		use.read(l)
-		for _, part := range must(l.planner.Open(t.Context(), "d")).Parts {
+		for _, part := range must(l.Planner.Open(t.Context(), "d")).Parts {
 			if p, _ := l.mapped.Get(part.SHA256); p.huge.Load() != use.huge {
 				t.Errorf("%s: huge pages should be %t", name, use.huge)
 			}

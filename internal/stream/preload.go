@@ -12,7 +12,7 @@ import (
 // Preload speeds up a first epoch. It maps the dataset's parts, or copies as many blocks as fit, and
 // checks every page. It reports whether all blocks fit. Any goroutine may call progress.
 func (l *Loader) Preload(ctx context.Context, reference string, progress func(bytes int64)) (fits bool, _ error) {
-	d, err := l.planner.Open(ctx, reference)
+	d, err := l.Planner.Open(ctx, reference)
 	if err != nil {
 		return false, err
 	}
@@ -29,7 +29,7 @@ func (l *Loader) Preload(ctx context.Context, reference string, progress func(by
 		}
 		load, each = l.preloadCopy, parallel.Requests
 	}
-	return blocks == len(d.Blocks), l.planner.Use(ctx, d, func() error {
+	return blocks == len(d.Blocks), l.Planner.Use(ctx, d, func() error {
 		return each(ctx, blocks, func(ctx context.Context, i int) error {
 			defer progress(d.Parts[d.Blocks[i].Part].Blocks[d.Blocks[i].InPart].Size)
 			return load(ctx, d, i)

@@ -46,7 +46,7 @@ func Listed(s cache.Summary) (_ *Prepared, err error) {
 
 // prepare fills in p. The plan's memory is held until use returns.
 func (l *Loader) prepare(ctx context.Context, r protocol.Request, p *Prepared, use func() error) error {
-	return l.planner.Plan(ctx, r, p.setColumns, func(planned *plan.Plan) error {
+	return l.Planner.Plan(ctx, r, p.setColumns, func(planned *plan.Plan) error {
 		p.Plan, p.maxBody, p.limitSetting = planned, l.buffers.maxBody(planned.Memory), "memory"
 		if l.maxBatch <= p.maxBody {
 			p.maxBody, p.limitSetting = l.maxBatch, "max_batch"

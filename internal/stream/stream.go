@@ -40,7 +40,7 @@ func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) erro
 		send := func() error { return l.send(ctx, p, sink) }
 		for _, s := range p.Sources {
 			inner := send
-			send = func() error { return l.planner.Use(ctx, s.Dataset, inner) }
+			send = func() error { return l.Planner.Use(ctx, s.Dataset, inner) }
 		}
 		return send()
 	})
