@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"github.com/flightsrv/flightsrv/internal/sys/filelock"
 )
 
@@ -17,8 +19,8 @@ var quiet = slog.New(slog.DiscardHandler)
 func TestALockOnTheRegularFileKeepsWritersOut(t *testing.T) {
 	x := New(t.TempDir(), quiet)
 	x.Put(map[string][]byte{"before": {1}})
-	lock, err := filelock.TryShared(filepath.Join(x.dir, lockFile))
-	if err != nil {
+	lock := flock.New(filepath.Join(x.dir, lockFile))
+	if err := lock.RLock(); err != nil {
 		t.Fatal(err)
 	}
 	defer lock.Close()

@@ -1,15 +1,16 @@
-// Package index remembers, in Badger, answers that are slow to work out.
+// Package index stores, in Badger, results that are slow to compute.
 //
-// The index is disposable, so no call fails: trouble is a miss, and damage empties it. Badger needs
-// its directory to itself, so it is opened only for the length of a call, and any number of
-// processes can take turns.
+// The index is disposable, so no call fails: an error is a miss, and a damaged index is emptied.
+// Badger exits the process on some kinds of damage, so it only sees files whose checksums match.
+// It needs its directory to itself, so it is open only during a write, under a lock.
 //
-// Hosts never share an index. Badger maps its files, so a second writer would end the process with
-// SIGBUS, and a network file system may be mounted so that no lock reaches other hosts.
+// Hosts never share an index. Badger maps its files, so a second writer would cause SIGBUS, and a
+// network file system may be mounted so that locks do not reach other hosts.
 package index
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -22,36 +23,37 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+	"github.com/gofrs/flock"
 
 	"github.com/flightsrv/flightsrv/internal/sys/filelock"
 	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
 const (
-	lockFile   = "IN-USE" // LOCK is Badger's
+	// Badger locks the directory, but NFS passes on only the locks of regular files.
+	lockFile   = "IN-USE"
 	hostPrefix = "host-"
 
-	lockPatience = time.Second
-	lockPoll     = 20 * time.Millisecond
-	lifetime     = 90 * 24 * time.Hour // so that entries for files long gone do not pile up
-	maxKey       = 65_000              // Badger's limit, over which it would drop the whole write
-	maxValue     = 256 << 10
-	// Badger writes through mappings, so a disk that fills up under it would end the process.
-	minFree = 256 << 20
+	lockTimeout = time.Second
+	lockPoll    = 20 * time.Millisecond
+	lifetime    = 90 * 24 * time.Hour // so that entries for deleted files do not pile up
+	maxKey      = 65_000              // Badger rejects a whole batch that has a longer key
+	maxValue    = 256 << 10
+	minFree     = 256 << 20 // Badger writes through mappings, so a full disk would cause SIGBUS
 
 	smallTable, maxSmallTables = 256 << 10, 16
 )
 
 // Index is a map on disk. It is safe for concurrent use.
 type Index struct {
-	root string // the folder that the index lies in
+	root string // the folder that holds the index, such as a cache's directory
 	dir  string
 	log  *slog.Logger
 	mu   sync.Mutex
 }
 
-// New returns the index in dir, which the first Put creates. If that creates the folder above dir too,
-// such as a cache's root, only this user may enter it.
+// New returns the index in dir, which the first Put creates. If that also creates the folder above
+// dir, only this user may enter it.
 func New(dir string, log *slog.Logger) *Index {
 	root := filepath.Dir(dir)
 	if device, local := workdir.Mount(dir); !local { // two mounts on one host may not share their locks either
@@ -60,80 +62,50 @@ func New(dir string, log *slog.Logger) *Index {
 	return &Index{root: root, dir: dir, log: log}
 }
 
-// Get returns the values of those keys that it knows. It changes nothing on disk.
-func (x *Index) Get(keys []string) map[string][]byte {
-	values := make(map[string][]byte)
-	if len(keys) == 0 {
-		return values
-	}
-	x.view(func(txn *badger.Txn) error {
-		for _, key := range keys {
-			item, err := txn.Get([]byte(key))
-			if err == nil {
-				values[key], err = item.ValueCopy(nil)
-			}
-			if err != nil && !errors.Is(err, badger.ErrKeyNotFound) {
-				return err
-			}
-		}
-		return nil
-	})
-	return values
-}
-
-// Last returns the values of up to limit keys that start with prefix, from the greatest key down.
-func (x *Index) Last(prefix string, limit int) (values [][]byte) {
-	x.view(func(txn *badger.Txn) error {
-		it := txn.NewIterator(badger.IteratorOptions{Reverse: true, Prefix: []byte(prefix)})
-		defer it.Close()
-		for it.Seek([]byte(prefix + "\xff")); it.Valid() && len(values) < limit; it.Next() {
-			if value, err := it.Item().ValueCopy(nil); err == nil {
-				values = append(values, value)
-			}
-		}
-		return nil
-	})
-	return values
-}
-
-func (x *Index) view(fn func(*badger.Txn) error) {
-	if _, err := os.Stat(filepath.Join(x.dir, badger.ManifestFilename)); err != nil {
-		return
-	}
-	x.use(x.options().WithReadOnly(true), func(db *badger.DB) error {
-		txn := db.NewTransaction(false)
-		defer txn.Discard()
-		return fn(txn)
-	})
-}
-
-// Put stores values, if it can. A nil value erases its key.
+// Put stores values, if it can. A nil value deletes its key.
 func (x *Index) Put(values map[string][]byte) {
-	if len(values) == 0 || workdir.Free(x.dir) < minFree+size(x.dir) { // a compaction may copy all of it
+	if len(values) == 0 || workdir.Free(x.dir) < minFree+totalSize(x.dir) { // a compaction may copy all of it
 		return
 	}
-	x.use(x.options(), func(db *badger.DB) error {
-		batch := db.NewWriteBatch()
-		defer batch.Cancel()
-		err := mergeSmallTables(db, batch)
-		for key, value := range values {
-			switch {
-			case err != nil:
+	x.create()
+	_ = x.withLock((*flock.Flock).TryLockContext, func() error {
+		if !isIntact(x.dir) { // a compaction may read any table
+			if err := eachFile(x.dir, os.Remove); err != nil {
 				return err
-			case len(key) > maxKey:
-			case value == nil || len(value) > maxValue:
-				err = batch.Delete([]byte(key))
-			default:
-				err = batch.SetEntry(badger.NewEntry([]byte(key), value).WithTTL(lifetime))
 			}
 		}
-		return cmp.Or(err, batch.Flush())
+		db, err := badger.Open(x.options())
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(write(db, values), db.Close()); err != nil {
+			return err
+		}
+		return saveChecksums(x.dir)
 	})
 }
 
-// mergeSmallTables keeps the files few. Each write makes a table, which Badger merges only with those
-// whose keys it overlaps, and only then are expired entries dropped. Erasing a key below all others
-// and one above makes it overlap them all.
+func write(db *badger.DB, values map[string][]byte) error {
+	batch := db.NewWriteBatch()
+	defer batch.Cancel()
+	err := mergeSmallTables(db, batch)
+	for key, value := range values {
+		switch {
+		case err != nil:
+			return err
+		case len(key) > maxKey:
+		case value == nil || len(value) > maxValue:
+			err = batch.Delete([]byte(key))
+		default:
+			err = batch.SetEntry(badger.NewEntry([]byte(key), value).WithTTL(lifetime))
+		}
+	}
+	return cmp.Or(err, batch.Flush())
+}
+
+// mergeSmallTables limits the number of files. Each write makes a table. Badger merges it only with
+// tables whose keys overlap it, and drops expired entries only then. Deleting the least and the
+// greatest possible keys makes the new table overlap all others.
 func mergeSmallTables(db *badger.DB, batch *badger.WriteBatch) error {
 	small := slices.DeleteFunc(db.Tables(), func(t badger.TableInfo) bool { return t.OnDiskSize >= smallTable })
 	if len(small) < maxSmallTables {
@@ -142,64 +114,31 @@ func mergeSmallTables(db *badger.DB, batch *badger.WriteBatch) error {
 	return errors.Join(batch.Delete([]byte{0}), batch.Delete([]byte{0xff}))
 }
 
-func (x *Index) use(opts badger.Options, fn func(*badger.DB) error) {
+// withLock calls fn under the lock that acquire takes. It logs any error, and returns it.
+func (x *Index) withLock(acquire func(*flock.Flock, context.Context, time.Duration) (bool, error), fn func() error) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if err := x.open(opts, fn); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
+	defer cancel()
+	lock := flock.New(filepath.Join(x.dir, lockFile), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	locked, err := acquire(lock, ctx, lockPoll)
+	if locked {
+		err = fn()
+	}
+	if err != nil {
 		x.log.Debug("going on without the index", "error", err)
 	}
+	return err
 }
 
-// open lets Badger see only files that are as it left them, since it ends the process over some damage.
-// Badger locks the directory, which would cover neither the seal nor, on NFS, other hosts.
-func (x *Index) open(opts badger.Options, fn func(*badger.DB) error) error {
-	lock, err := x.lock(opts.ReadOnly)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if !isSealed(x.dir) {
-		if opts.ReadOnly {
-			return errors.New("it is damaged, until the next write empties it")
-		}
-		if err := empty(x.dir); err != nil {
-			return err
-		}
-	}
-	db, err := badger.Open(opts)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(fn(db), db.Close()); err != nil || opts.ReadOnly {
-		return err
-	}
-	return seal(x.dir)
-}
-
-func (x *Index) lock(readOnly bool) (lock *os.File, err error) {
-	try := filelock.TryShared
-	if !readOnly {
-		if try, err = filelock.TryExclusive, x.create(); err != nil {
-			return nil, err
-		}
-	}
+// create makes the folder and its lock file, unless they exist. If it fails, so does taking the lock.
+func (x *Index) create() {
 	path := filepath.Join(x.dir, lockFile)
-	lock, err = try(path)
-	for waited := time.Duration(0); errors.Is(err, filelock.ErrHeld) && waited < lockPatience; waited += lockPoll {
-		time.Sleep(lockPoll)
-		lock, err = try(path)
+	if _, err := os.Stat(path); err != nil {
+		x.removeExpiredHosts()
+		_ = errors.Join(os.MkdirAll(filepath.Dir(x.root), 0o777), os.MkdirAll(x.root, 0o700), os.MkdirAll(x.dir, 0o777), os.WriteFile(path, nil, 0o666))
 	}
-	return lock, err
-}
-
-// create makes the folder and its lock file, unless they exist.
-func (x *Index) create() error {
-	path := filepath.Join(x.dir, lockFile)
-	if _, err := os.Stat(path); err == nil {
-		return nil
-	}
-	x.removeExpiredHosts()
-	return cmp.Or(os.MkdirAll(filepath.Dir(x.root), 0o777), os.MkdirAll(x.root, 0o700), os.MkdirAll(x.dir, 0o777), os.WriteFile(path, nil, 0o666))
 }
 
 // removeExpiredHosts deletes the indexes of other hosts in which every entry has expired.
@@ -212,13 +151,16 @@ func (x *Index) removeExpiredHosts() {
 	for _, e := range entries {
 		if info, err := e.Info(); err == nil && strings.HasPrefix(e.Name(), hostPrefix) && time.Since(info.ModTime()) > lifetime {
 			dir := filepath.Join(parent, e.Name())
-			_ = errors.Join(empty(dir), os.Remove(filepath.Join(dir, sealFile)), os.Remove(filepath.Join(dir, lockFile)), os.Remove(dir))
+			_ = eachFile(dir, os.Remove)
+			for _, name := range []string{checksumsFile, tablesFile, lockFile, ""} {
+				_ = os.Remove(filepath.Join(dir, name))
+			}
 		}
 	}
 }
 
-// options are small, since the defaults map 2 GB. Closing compacts, since no open lasts long
-// enough for the background compactors to start.
+// options uses small sizes, since the defaults map 2 GB. It compacts on close, since Badger is never
+// open long enough for its background compactors. Reads rely on tables that hold their values, uncompressed.
 func (x *Index) options() badger.Options {
 	return badger.DefaultOptions(x.dir).
 		WithLogger(nil).
