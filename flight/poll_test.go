@@ -14,7 +14,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/flight"
-	"github.com/flightsrv/flightsrv/internal/sys/filelock"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
 )
 
 // holdJobs keeps every job of a cache from publishing until the test ends, as a collector does.
@@ -23,7 +23,7 @@ func holdJobs(t *testing.T, dir string) {
 	lease := must(os.Create(filepath.Join(dir, "collectors", uuid.NewString())))
 	t.Cleanup(func() { _ = lease.Close() })
 	must(0, syscall.Flock(int(lease.Fd()), syscall.LOCK_EX))
-	must(fmt.Fprintln(lease, must(os.Hostname()), filelock.Host()))
+	must(fmt.Fprintln(lease, must(os.Hostname()), machine.KernelID()))
 }
 
 func TestAStockClientCancelsWhatItPolls(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/gofrs/flock"
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
@@ -69,7 +70,7 @@ func (s *serving) run(ctx context.Context, sources []string) (err error) {
 	}
 	example, err := s.prepare(ctx, sources)
 	if err == nil {
-		var lock *os.File
+		var lock *flock.Flock
 		if lock, err = s.serve(ctx, server, example); lock != nil {
 			defer lock.Close()
 		}
@@ -123,7 +124,7 @@ func (s *serving) newServer(ctx context.Context) (_ *flight.Server, err error) {
 }
 
 // serve returns when it is time to stop: with the lock of --while-locked, if that is why.
-func (s *serving) serve(ctx context.Context, server *flight.Server, example string) (lock *os.File, err error) {
+func (s *serving) serve(ctx context.Context, server *flight.Server, example string) (lock *flock.Flock, err error) {
 	log, uri, stopped := s.config.Log, uriOf(s.listener, "grpc", "grpc+tls", s.cert != ""), make(chan error, 2)
 	go func() { stopped <- server.Serve(s.listener) }()
 	ready := "listening on " + uri + "\n"
@@ -138,7 +139,7 @@ func (s *serving) serve(ctx context.Context, server *flight.Server, example stri
 		fmt.Fprintf(s.stderr, snippet, uri, example)
 	}
 
-	deserted := make(chan *os.File, 1)
+	deserted := make(chan *flock.Flock, 1)
 	if s.users != "" {
 		go watchUsers(ctx, s.users, deserted)
 	}

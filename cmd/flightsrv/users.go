@@ -2,28 +2,19 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 	"time"
 
-	"github.com/flightsrv/flightsrv/internal/sys/filelock"
+	"github.com/gofrs/flock"
 )
 
 const usersPoll = 200 * time.Millisecond
 
 // watchUsers reports once no process holds the lock on path, or the file is gone. It hands over
-// the lock, or nil, so that a newcomer waits rather than meet a server that is leaving.
-func watchUsers(ctx context.Context, path string, deserted chan<- *os.File) {
-	for {
-		lock, err := filelock.TryExclusive(path)
-		if !errors.Is(err, filelock.ErrHeld) {
-			deserted <- lock
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(usersPoll):
-		}
+// the lock, so that a newcomer waits rather than meet a server that is leaving.
+func watchUsers(ctx context.Context, path string, deserted chan<- *flock.Flock) {
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY)) // by default it would create the file
+	if locked, _ := lock.TryLockContext(ctx, usersPoll); locked || ctx.Err() == nil {
+		deserted <- lock
 	}
 }

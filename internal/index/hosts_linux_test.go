@@ -10,7 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/flightsrv/flightsrv/internal/sys/filelock"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -32,7 +32,7 @@ func TestALockOnTheRegularFileKeepsWritersOut(t *testing.T) {
 
 // /proc stands for a network file system, since neither is known to be local. Nothing is written there.
 func TestEachHostHasItsOwnOnAFileSystemThatMayBeShared(t *testing.T) {
-	if got, want := New("/proc/cache/index", quiet).dir, "/proc/cache/index/host-"+filelock.Host(); !strings.HasPrefix(got, want) {
+	if got, want := New("/proc/cache/index", quiet).dir, "/proc/cache/index/host-"+machine.KernelID(); !strings.HasPrefix(got, want) {
 		t.Errorf("it is in %s, not %s", got, want)
 	}
 }

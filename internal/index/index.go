@@ -25,7 +25,7 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 	"github.com/gofrs/flock"
 
-	"github.com/flightsrv/flightsrv/internal/sys/filelock"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
 	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
@@ -57,7 +57,7 @@ type Index struct {
 func New(dir string, log *slog.Logger) *Index {
 	root := filepath.Dir(dir)
 	if device, local := workdir.Mount(dir); !local { // two mounts on one host may not share their locks either
-		dir = filepath.Join(dir, fmt.Sprint(hostPrefix, filelock.Host(), "-", device))
+		dir = filepath.Join(dir, fmt.Sprint(hostPrefix, machine.KernelID(), "-", device))
 	}
 	return &Index{root: root, dir: dir, log: log}
 }

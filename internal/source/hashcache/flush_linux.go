@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cleanPages reports whether it has written all of a file's changed pages. A file system in memory
+// cleanPages writes a file's dirty pages, and reports whether that worked. A file system in memory
 // has no disk, so its pages never become clean.
 func cleanPages(fd int) bool {
 	var fs unix.Statfs_t
@@ -17,8 +17,8 @@ func cleanPages(fd int) bool {
 	case unix.TMPFS_MAGIC, unix.RAMFS_MAGIC, unix.HUGETLBFS_MAGIC:
 		return false
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC:
-		// This does not wait for the drive's own cache, which would triple the time for small files. On a
-		// stacked file system, such as a container's, it would miss the pages.
+		// Unlike Fdatasync, this does not flush the drive's cache, which would triple the time for small files.
+		// It would miss the pages on a stacked file system, such as a container's.
 		return unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT) == nil
 	}
 	err := unix.Fdatasync(fd)

@@ -1,6 +1,6 @@
-// Package local keeps the cache's files in a directory.
+// Package local is the storage in a directory.
 //
-// A file is written under a staging name, synced, moved, and then its directory is synced.
+// To write a file, it writes a staged file, syncs it, renames it, and syncs the directory.
 package local
 
 import (
@@ -18,16 +18,16 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
-// Files on their way into the store are named StagingDir + UUID + TempSuffix.
+// Save and Create stage their files as StagingDir + UUID + TempSuffix.
 const (
 	StagingDir = "staging/"
 	TempSuffix = ".tmp"
 )
 
-// Store is a store.Store.
+// Store is a storage.Store.
 type Store struct {
 	Dir   string               // absolute; it need not exist yet
-	Fsync func(*os.File) error // how a file or a directory is made durable
+	Fsync func(*os.File) error // syncs a file or a directory; tests replace it
 }
 
 // New returns the store in dir.
@@ -41,12 +41,12 @@ func (s *Store) URL(name string) string {
 	return (&url.URL{Scheme: "file", Path: s.Path(name)}).String()
 }
 
-// Load implements store.Store.
+// Load implements storage.Store.
 func (s *Store) Load(_ context.Context, name string) ([]byte, error) {
 	return os.ReadFile(s.Path(name))
 }
 
-// Open implements store.Store.
+// Open implements storage.Store.
 func (s *Store) Open(_ context.Context, file storage.Entry, offset, length int64) (io.ReadCloser, error) {
 	f, err := os.Open(s.Path(file.Name))
 	if err != nil {
@@ -66,7 +66,7 @@ func (s *Store) Open(_ context.Context, file storage.Entry, offset, length int64
 	}{io.NewSectionReader(f, offset, length), f}, nil
 }
 
-// Stat vouches for no hash: a disk may rot unseen.
+// Stat never sets SHA256, since a disk can corrupt a file silently.
 func (s *Store) Stat(_ context.Context, name string) (storage.Entry, error) {
 	info, err := os.Stat(s.Path(name))
 	if err == nil && !info.Mode().IsRegular() {
@@ -78,11 +78,11 @@ func (s *Store) Stat(_ context.Context, name string) (storage.Entry, error) {
 	return storage.Entry{Name: name, Size: info.Size(), Modified: info.ModTime()}, nil
 }
 
-// List implements store.Store.
+// List implements storage.Store.
 func (s *Store) List(ctx context.Context, folder string) (entries []storage.Entry, _ error) {
 	found, err := os.ReadDir(s.Path(folder))
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Readlink(s.Path(folder)); err == nil { // as to a disk that is not mounted, which is not an empty one
+		if _, err := os.Readlink(s.Path(folder)); err == nil { // a link to an unmounted disk is not an empty folder
 			return nil, &fs.PathError{Op: "list", Path: s.Path(folder), Err: syscall.ENOLINK}
 		}
 	} else if err != nil {
@@ -98,7 +98,7 @@ func (s *Store) List(ctx context.Context, folder string) (entries []storage.Entr
 	return entries, nil
 }
 
-// Stage creates a file in the staging folder. The caller removes or adopts it.
+// Stage creates a file in the staging folder. The caller removes or uploads it.
 func (s *Store) Stage(base string) (*os.File, error) {
 	if err := s.MakeFolder(StagingDir); err != nil {
 		return nil, err
@@ -106,22 +106,22 @@ func (s *Store) Stage(base string) (*os.File, error) {
 	return os.OpenFile(s.Path(StagingDir+base), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
-// Upload implements store.Store.
+// Upload implements storage.Store.
 func (s *Store) Upload(_ context.Context, staged, name, _ string) error {
 	return s.place(os.Rename, staged, name)
 }
 
-// Save implements store.Store.
+// Save implements storage.Store.
 func (s *Store) Save(_ context.Context, name string, data []byte) error {
 	return s.write(os.Rename, name, data)
 }
 
-// Create implements store.Store.
+// Create implements storage.Store.
 func (s *Store) Create(_ context.Context, name string, data []byte) error {
 	return s.write(linkOnce, name, data)
 }
 
-// RemoveNoSync implements store.Store.
+// RemoveNoSync implements storage.Store.
 func (s *Store) RemoveNoSync(_ context.Context, names ...string) error {
 	for _, name := range names {
 		if err := os.Remove(s.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -131,7 +131,7 @@ func (s *Store) RemoveNoSync(_ context.Context, names ...string) error {
 	return nil
 }
 
-// Remove implements store.Store.
+// Remove implements storage.Store.
 func (s *Store) Remove(ctx context.Context, names ...string) error {
 	if err := s.RemoveNoSync(ctx, names...); err != nil || len(names) == 0 {
 		return err
@@ -142,7 +142,7 @@ func (s *Store) Remove(ctx context.Context, names ...string) error {
 // AbortUploads has nothing to do, since a move is one step.
 func (*Store) AbortUploads(context.Context, string) error { return nil }
 
-// Sync implements store.Store.
+// Sync implements storage.Store.
 func (s *Store) Sync(_ context.Context, folder string) error {
 	if err := s.syncDir(s.Path(folder)); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -174,8 +174,8 @@ func (s *Store) place(move func(from, to string) error, staged, name string) err
 	return s.syncDir(s.Path(folder))
 }
 
-// linkOnce makes to, unless it exists. Where there are no hard links it looks and then moves,
-// so racing writers may both succeed; the last one's file stays, whole.
+// linkOnce gives a file the name to, unless that exists. Without hard links it checks and then renames,
+// so racing writers may both succeed, and the last one's file stays.
 func linkOnce(from, to string) error {
 	err := os.Link(from, to)
 	if err == nil || errors.Is(err, fs.ErrExist) {
@@ -187,8 +187,8 @@ func linkOnce(from, to string) error {
 	return os.Rename(from, to)
 }
 
-// MakeFolder makes a folder and those above it, durably. If it makes the store's own directory, only
-// this user may enter that. Everything inside follows the umask, so a team can share a directory that exists.
+// MakeFolder durably creates a folder and those above it. If that includes the store's own directory,
+// only this user may enter it. The rest follows the umask, so a team can share an existing directory.
 func (s *Store) MakeFolder(folder string) error { return s.makeDir(s.Path(folder)) }
 
 func (s *Store) makeDir(dir string) error {

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Anonymous returns memory for random access. Unlike Go's own, it lies in huge pages where the
-// system has them, and goes back to the system as soon as it is freed.
+// Anonymous allocates memory for random access. Unlike Go's heap, it uses huge pages where the
+// system has them, and returns to the system as soon as it is freed.
 func Anonymous(size int) (memory []byte, free func(), _ error) {
 	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {

@@ -2,5 +2,5 @@ package mmap
 
 import "golang.org/x/sys/unix"
 
-// adviseHugePages saves a shuffled read most of its misses in the table of pages. It is only advice.
+// adviseHugePages avoids most TLB misses of a shuffled read. The kernel may ignore it.
 func adviseHugePages(memory []byte) { _ = unix.Madvise(memory, unix.MADV_HUGEPAGE) }

@@ -1,4 +1,4 @@
-// Package mmap maps files, read-only, and memory of no file.
+// Package mmap maps files read-only, and allocates anonymous memory.
 package mmap
 
 import (
@@ -24,7 +24,7 @@ func Open(path string) (*File, error) {
 	defer f.Close()
 	m := &File{path: path}
 	err = unix.Fstat(int(f.Fd()), &m.stat)
-	if err == nil && m.stat.Size > 0 { // else nothing can be mapped, and nothing need be
+	if err == nil && m.stat.Size > 0 { // mmap rejects a length of zero
 		m.Data, err = unix.Mmap(int(f.Fd()), 0, int(m.stat.Size), unix.PROT_READ, unix.MAP_SHARED)
 	}
 	if err != nil {
@@ -33,8 +33,8 @@ func Open(path string) (*File, error) {
 	return m, nil
 }
 
-// UseHugePages makes random reads faster. But each that goes to the disk then fetches megabytes,
-// so it suits only a file that is read whole and stays in memory.
+// UseHugePages makes random reads faster. But each page fault then reads megabytes from the disk,
+// so use it only for a file that is read whole and fits in memory.
 func (m *File) UseHugePages() { adviseHugePages(m.Data) }
 
 // Changed reports whether the file has been written, replaced or removed since it was mapped.
@@ -45,7 +45,7 @@ func (m *File) Changed() bool {
 		now.Size != then.Size || now.Mtim != then.Mtim || now.Ctim != then.Ctim
 }
 
-// DropPages takes the pages read so far out of the process's resident size. Data stays readable.
+// DropPages removes the pages read so far from the process's resident size. Data stays readable.
 func (m *File) DropPages() { _ = unix.Madvise(m.Data, unix.MADV_DONTNEED) }
 
 // Close unmaps the file. Nothing may read Data afterwards: another file could be mapped there.

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Each calls fn for 0 to n-1, one call for each core at a time. The first error cancels the
-// rest, and is returned. A nil result means that every call was made.
+// Each calls fn for 0 to n-1, with as many calls at a time as there are cores. It returns the first
+// error, which cancels the other calls. A nil result means that every call was made.
 func Each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
 	return Limit(ctx, runtime.GOMAXPROCS(0), n, fn)
 }
@@ -22,7 +22,7 @@ func Requests(ctx context.Context, n int, fn func(ctx context.Context, i int) er
 	return Limit(ctx, RequestsAtOnce, n, fn)
 }
 
-// Limit is Each, with so many calls at a time.
+// Limit is Each, with at most atOnce calls at a time.
 func Limit(ctx context.Context, atOnce, n int, fn func(ctx context.Context, i int) error) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)

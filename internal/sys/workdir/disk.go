@@ -12,8 +12,8 @@ func Free(path string) int64 {
 	return freeBytes(system)
 }
 
-// Mount returns the device number of the mount that holds path, which need not exist yet, and whether
-// its file system is known to be one that only this host uses.
+// Mount returns the device number of the mount that holds path, which need not exist yet. It also
+// reports whether the file system is of a kind that only one host can use.
 func Mount(path string) (device uint64, local bool) {
 	system, device := mountOf(path)
 	return device, isLocal(system)

@@ -3,11 +3,10 @@ package s3test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"log"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -15,8 +14,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Bucket exists, and is empty at first.
@@ -25,7 +27,7 @@ const Bucket = "bucket"
 // Start returns the endpoint of a MinIO that ends with the test.
 func Start(t *testing.T) (endpoint string) {
 	t.Helper()
-	address, data := freeAddress(), t.TempDir()
+	address, data := reserveAddress(t), t.TempDir()
 	if err := os.Mkdir(filepath.Join(data, Bucket), 0o777); err != nil {
 		t.Fatal(err)
 	}
@@ -91,12 +93,22 @@ func Proxy(t *testing.T, endpoint string, handle func(w http.ResponseWriter, r *
 	return Mock(t, func(w http.ResponseWriter, r *http.Request) { handle(w, r, server) })
 }
 
-// freeAddress picks a port below those that the kernel hands out, so that no other test gets it meanwhile.
-func freeAddress() string {
-	for {
-		address := fmt.Sprint("127.0.0.1:", 22_000+rand.N(10_000))
-		if probe, err := net.Listen("tcp", address); err == nil && probe.Close() == nil {
-			return address
-		}
+// reserveAddress binds a loopback port until the test ends, so that the kernel gives it to no other socket.
+// Nothing listens on it, so MinIO can bind it too. macOS allows that only if the first bind is a wildcard.
+func reserveAddress(t *testing.T) string {
+	address := &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}
+	if runtime.GOOS == "darwin" {
+		address = &unix.SockaddrInet4{}
 	}
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = unix.Close(fd) })
+	bindErr := errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(fd, address))
+	bound, err := unix.Getsockname(fd)
+	if err := errors.Join(bindErr, err); err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprint("127.0.0.1:", bound.(*unix.SockaddrInet4).Port)
 }

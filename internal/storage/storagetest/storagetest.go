@@ -1,5 +1,5 @@
-// Package storagetest has stores for tests: one in memory, whose clock a test can fake, and one that
-// lets a test watch, delay or fail another's calls.
+// Package storagetest has stores for tests: one in memory, which works with a fake clock, and a wrapper
+// that lets a test watch, delay or fail calls.
 package storagetest
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
-// Memory is a store.Store that, like a bucket, knows nothing of processes. The zero value is empty.
+// Memory is a storage.Store without locks, like a bucket. The zero value is empty.
 type Memory struct{ files sync.Map }
 
 type file struct {
@@ -24,7 +24,7 @@ type file struct {
 	modified time.Time
 }
 
-//revive:disable:exported The methods are those of store.Store.
+//revive:disable:exported The methods are those of storage.Store.
 
 func (m *Memory) URL(name string) string { return "memory:" + name }
 
@@ -137,7 +137,7 @@ func (h Hooked) Create(ctx context.Context, name string, data []byte) error {
 }
 
 func (h Hooked) Upload(ctx context.Context, staged, name, sha256 string) error {
-	return h.Hook("adopt", name, func() error { return h.Store.Upload(ctx, staged, name, sha256) })
+	return h.Hook("upload", name, func() error { return h.Store.Upload(ctx, staged, name, sha256) })
 }
 
 func (h Hooked) Touch(ctx context.Context, name string) error {
@@ -145,10 +145,10 @@ func (h Hooked) Touch(ctx context.Context, name string) error {
 }
 
 func (h Hooked) RemoveNoSync(ctx context.Context, names ...string) error {
-	return h.Hook("untouch", strings.Join(names, " "), func() error { return h.Store.RemoveNoSync(ctx, names...) })
+	return h.Hook("remove-no-sync", strings.Join(names, " "), func() error { return h.Store.RemoveNoSync(ctx, names...) })
 }
 
-// Remove takes one file at a time, so that it can be stopped half-way.
+// Remove deletes one file at a time, so that a test can stop it half-way.
 func (h Hooked) Remove(ctx context.Context, names ...string) error {
 	for _, name := range names {
 		if err := h.Hook("remove", name, func() error { return h.Store.Remove(ctx, name) }); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/index"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/internal/source/hashcache"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 func write(t *testing.T, path, text string) {
@@ -23,7 +24,7 @@ func write(t *testing.T, path, text string) {
 	}
 }
 
-func TestOnlySettledFilesAreRemembered(t *testing.T) {
+func TestOnlyStableFilesAreRemembered(t *testing.T) {
 	dir, path := t.TempDir(), filepath.Join(t.TempDir(), "source")
 	x := index.New(dir, slog.New(slog.DiscardHandler))
 	bytesRead := func(now time.Time) int64 {
@@ -38,7 +39,8 @@ func TestOnlySettledFilesAreRemembered(t *testing.T) {
 	write(t, path, "12345")
 	later := written.Add(time.Hour)
 	got := []int64{bytesRead(written), bytesRead(later), bytesRead(later)}
-	write(t, filepath.Join(dir, "MANIFEST"), "a damaged index")
+	tables, _ := filepath.Glob(filepath.Join(dir, "*.sst"))
+	write(t, tables[0], "a damaged index")
 	if got = append(got, bytesRead(later), bytesRead(later)); fmt.Sprint(got) != "[5 5 0 5 0]" {
 		t.Errorf("bytes read: %v", got)
 	}
@@ -54,7 +56,7 @@ func TestAChangeDuringConversionIsNoticed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if write(t, path, "behind"); !errors.Is(hashed[0].Confirm(t.Context()), discover.ErrChanged) {
+	if write(t, path, "behind"); !errors.Is(hashed[0].Confirm(t.Context()), storage.ErrChanged) {
 		t.Error("confirmed a changed file")
 	}
 }
