@@ -34,6 +34,7 @@ class Target:
     null_kinds: str = "fmMO"  # the NumPy dtype kinds in which it can represent a null
     cells: frozenset[str] = frozenset()  # the fields that it takes as one array for each row
     joins: bool = False  # it concatenates the features into one matrix
+    columns_option: str = "columns"  # its option that chooses columns, for error messages
 
     @property
     def holds_objects(self) -> bool:
@@ -48,7 +49,7 @@ class FieldDecoder:
         self._parses_json = is_json(leaf.kind) and target.holds_objects
         if is_json(leaf.kind) and not target.holds_objects:
             leaf = replace(leaf, kind=pa.string())
-        self.leaf, self.name, self._is_joined = leaf, leaf.field.name, target.joins
+        self.leaf, self.name, self._target = leaf, leaf.field.name, target
         self.dtype = leaf.field.numpy_dtype
         if pa.types.is_decimal(leaf.kind) and not target.decimals:
             self.dtype = np.dtype(np.float64)
@@ -109,7 +110,7 @@ class FieldDecoder:
     def null_error(self, others: Sequence["FieldDecoder"] = ()) -> InputError:
         fills = {c.name: "" if c.dtype.hasobject else -1 if c.leaf.field.classes else 0 for c in (self, *others)}
         also = f", and so {'do' if others[1:] else 'does'} {', '.join(repr(c.name) for c in others)}" if others else ""
-        if self._is_joined:
+        if self._target.joins:
             nan = ", or fill_nulls=np.nan if the model takes NaN" if self.dtype.kind == "f" else ""
             return InputError(
                 f"column {self.name!r} has nulls{also}, and concat=True needs a number for each; "
@@ -117,8 +118,7 @@ class FieldDecoder:
             )
         return InputError(
             f"column {self.name!r} has nulls, which its {self.leaf.field.dtype} values cannot show here{also}; pass "
-            f"fill_nulls={fills}, name only the columns that you need in columns=, "
-            f"or pass layout={{{self.name!r}: 'sparse'}}"
+            f"fill_nulls={fills}, or leave it out of {self._target.columns_option}="
         )
 
     def decode(self, array: pa.Array, batch: Batch) -> None:

@@ -54,9 +54,7 @@ class Schema(Mapping[str, Field]):
         self._fields: dict[str, Field] = {}
         for field in fields:
             if self._fields.setdefault(field.name, field) is not field:
-                raise InputError(
-                    f"two arrays would be named {field.name!r}; rename a column, or leave it out of columns="
-                )
+                raise InputError(f"two arrays would be named {field.name!r}; rename a column, or leave it out")
 
     def __getitem__(self, name: str) -> Field:
         if name not in self._fields:

@@ -184,10 +184,9 @@ class Mixture(ReaderFactory):
         try:
             return super()._feed(options, target)
         except InputError as error:  # the server knows the sources only by their ids
-            message = str(error)
             for name, source in zip(self._names, self._sources, strict=True):
-                message = message.replace(f'dataset "{source["dataset"]}"', f'dataset "{name}"')
-            raise InputError(message) from None
+                error.args = (str(error).replace(f'"{source["dataset"]}"', f'"{name}"'),)
+            raise
 
 
 def make_converter(
@@ -222,10 +221,7 @@ def make_converter(
         tls: The certificates for a grpc+tls:// server.
         progress: Whether to show progress on stderr. By default it is shown in a terminal or a notebook.
         reconnect_timeout: How many seconds to wait for a server that does not answer.
-        reading: How the source becomes columns, by the names of the command's flags: `exclude`, `split`, `per_file`,
-            `like`, `columns`, `types`, `stack`, `sparse`, `decode`, `resize`, `exif`, `query` and `query_version`; and
-            for text `format`, `encoding`, `null`, `delimiter`, `quote`, `skip`, `skip_after_header`, `skip_footer`,
-            `header`, `column_names`, `decimal`, `dates` and `keep_empty_rows`.
+        reading: How the source becomes columns, such as `split`, `types` and `decode`. The manual lists them all.
     """
     where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
     options = _conversion_options(name, force, shapes, dtype, compression) | as_json(reading)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -43,7 +42,7 @@ class Rows:
         stored = [f for f in data.schema.values() if any(is_within(f.name, c) for c in columns)]
         layout = {f.name: "ragged" if has_func else "padded" for f in stored if None in f.shape}
         cells = (f.name for f in stored if has_func and f.shape and f.nulls and not _is_filled(f, arguments.fill_nulls))
-        self._target = Target(cells=frozenset(cells))
+        self._target = Target(cells=frozenset(cells), columns_option="schema_fields")
         self._is_padded = bool(layout) and not has_func
         casts = {f.name: "float64" for f in stored if _needs_nan(f, arguments.fill_nulls)}
         self._options |= {
@@ -57,10 +56,9 @@ class Rows:
         self._transform = FrameTransform(spec, self._incoming) if spec and has_func else None
 
     def _feed(self, batch_size: int | None, **options: Any) -> Feed:
-        with _petastorm_remedies():
-            options = {**self._options, "batch_size": batch_size, **options}
-            feed = self._data._feed(Options(**options).checked(options), self._target)
-            feed.epochs = feed.epochs.with_keys(row_groups=self._row_groups)
+        options = {**self._options, "batch_size": batch_size, **options}
+        feed = self._data._feed(Options(**options).checked(options), self._target)
+        feed.epochs = feed.epochs.with_keys(row_groups=self._row_groups)
         feed.compares_epochs = False  # its batches are not the trainer's steps
         return feed
 
@@ -112,7 +110,7 @@ class Rows:
         if self._is_endless and not self._shard_rows(self._options["shard"]):
             raise InputError("this shard has no rows, so its endless epochs would give none; choose more rows")
         # Rows are padded to the longest in their served batch, so request the final size.
-        with self._reader(batch_size if self._is_padded else None, epoch=epoch) as reader, _petastorm_remedies():
+        with self._reader(batch_size if self._is_padded else None, epoch=epoch) as reader, _explaining_casts():
             chunks: Iterable[Batch] = reader
             if self._transform:
                 size = max(batch_size or 0, _FRAME_ROWS)
@@ -204,17 +202,15 @@ def _is_filled(field: Field, fill_nulls: Any) -> bool:
 
 
 @contextmanager
-def _petastorm_remedies() -> Iterator[None]:
-    """Rewords the errors that suggest options which these readers lack."""
+def _explaining_casts() -> Iterator[None]:
+    """Explains a failure of the cast that `_needs_nan` adds, which the user did not ask for."""
     try:
         yield
     except InputError as error:
-        message = re.sub(r"name only the columns .* layout=\{.*\}", "or leave it out of schema_fields=", str(error))
-        message = message.replace("out of columns=", "out of schema_fields=")
-        message = re.sub(r"(does not fit float64).*", r"\1, which its nulls need; give it fill_nulls=", message)
-        if message == str(error):
+        value, is_cast, _ = str(error).partition("does not fit float64")
+        if not is_cast:
             raise
-        raise InputError(message) from None
+        raise InputError(f"{value}{is_cast}, which its nulls need; give it fill_nulls=") from None
 
 
 def _in_nanoseconds(batch: Batch) -> Batch:
