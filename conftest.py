@@ -10,7 +10,7 @@ from store import SETTINGS, Store
 
 @pytest.fixture(scope="session", autouse=True)
 def no_real_account(tmp_path_factory):
-    """Keeps every test from the user's AWS and Hugging Face settings and copies."""
+    """Hides the user's AWS and Hugging Face settings and caches from every test."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("AWS_", "FLIGHTSRV_")):
@@ -36,7 +36,7 @@ _prefixes = itertools.count()
 
 @pytest.fixture
 def store(running_store, monkeypatch, tmp_path):
-    """Is the endpoint for this test, in which `store.url` is an empty prefix."""
+    """Returns the S3 store for this test, in which `store.url` is an empty prefix."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", running_store.endpoint)
     monkeypatch.setenv("FLIGHTSRV_DISK_DIR", str(tmp_path / "disk"))
     running_store.begin(f"test{next(_prefixes)}")

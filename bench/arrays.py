@@ -10,14 +10,14 @@ Batch = dict[str, Any]
 
 
 class Ragged(NamedTuple):
-    """The same fields as flightsrv's, which Lance's environment does not import."""
+    """Has the fields of flightsrv.Ragged, which Lance's environment cannot import."""
 
     values: Any
     offsets: Any
 
 
 def to_numpy(rows: pa.RecordBatch | pa.Table, ragged: bool) -> Batch:
-    """Copies only what it must. So most arrays are read-only, which spares a peer some of our work."""
+    """Avoids copies where it can. Most arrays are then read-only, so a peer does less work than flightsrv."""
     batch: Batch = {}
     for name, column in zip(rows.schema.names, rows.columns, strict=True):
         is_binary = pa.types.is_binary(column.type)

@@ -36,14 +36,14 @@ def write_source(folder: Path) -> Path:
 
 
 def read(uri: str, column: str, **request: Any) -> list[Any]:
-    """Returns a column of each batch, over a connection of its own, as a trainer has."""
+    """Returns a column of each batch, over a new connection, as a trainer would use."""
     ticket = flight.Ticket(json.dumps({"dataset": "sorted", "batch_size": BATCH, "remainder": "exact", **request}))
     with flight.connect(uri, generic_options=[("grpc.use_local_subchannel_pool", 1)]) as client:
         return [chunk.data[column].to_numpy().copy() for chunk in client.do_get(ticket)]
 
 
 def bytes_received(pid: int) -> int:
-    """Counts all that the process has read, with the headers of HTTP."""
+    """Counts all bytes that the process has read, including HTTP headers."""
     return int(Path(f"/proc/{pid}/io").read_text().split()[1])
 
 

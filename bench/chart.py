@@ -6,7 +6,7 @@ from html import escape
 
 COLUMNS, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, LINE, MARGIN = 2, 430, 150, 200, 20, 16
 
-# The chart has a background of its own, since a page's theme need not be the browser's, which is all that it sees.
+# The chart has its own background, because it sees only the browser's theme, and the page's may differ.
 STYLE = """
 text { font: 12px system-ui, -apple-system, "Segoe UI", Helvetica, Arial, sans-serif; fill: #1f2328 }
 .page { fill: #ffffff } .ours { fill: #0969da } .peer { fill: #8c959f }

@@ -28,7 +28,7 @@ LANCE_THREADS, RAM_THREADS, HUGGING_FACE_WORKERS = 4, 2, 2
 
 @dataclass(frozen=True)
 class Turn:
-    """What a loader is to read: an epoch, or one of several legs of it. Only the peers can read legs."""
+    """What a loader reads in one round: an epoch, or one of several parts (legs) of it. Only peers read legs."""
 
     epoch: int
     ragged: bool  # or else lists are padded, and binary values are `bytes`
@@ -57,7 +57,7 @@ class Setting:
 
 
 def taking(setting: Setting, take: Callable[[Any, bool], Batch], threads: int = 1) -> Loader:
-    """Given threads, it takes several batches at once, which pays where `take` releases the GIL."""
+    """With threads, it takes several batches at once, which helps where `take` releases the GIL."""
 
     def read(turn: Turn) -> Iterator[Batch]:
         pending: deque[Future[Batch]] = deque()

@@ -26,7 +26,7 @@ MEMORY_MIB = 128
 REPEATS = 5  # in each round, since one takes only milliseconds
 SETTLE_SECONDS = 2.5  # a younger file is hashed again by every warm
 
-# Plain pages are what the cache holds. In neither way does pyarrow hash anything, or wait for the disk.
+# The cache holds plain pages. In both cases pyarrow hashes nothing, and does not wait for the disk.
 PYARROW: dict[str, dict[str, Any]] = {
     "pyarrow": {},
     "pyarrow, plain": {"compression": "none", "use_dictionary": False, "write_statistics": False},
@@ -47,7 +47,7 @@ def _seconds(work: Callable[..., object], *args: object) -> float:
 
 
 def _checked_description(workload: Workload) -> dict[str, Any]:
-    """Compares every value of a conversion with the source. Those that are timed need then only have its id."""
+    """Compares every value of a conversion with the source. The timed conversions then only need the same id."""
     source, row = pq.read_table(workload.file()), 0
     with _folder() as folder:
         _, made = warm(workload.file(), "--cache", folder)

@@ -20,8 +20,8 @@ from bench.servers import BINARY, free_address, launch, warm
 from bench.workloads import DATA, Workload
 
 MEMORY_MIB, FEW, MANY, CANCELLED = 512, 4, 256, 1000
-# Each of the many streams reads one of so many shards. Dense is quick, and in a short run the
-# clients would spend much of the time on first touching their 256 sets of buffers.
+# The number of shards that the many streams divide among them. Dense is fast, so in a short run the
+# clients would spend much of the time on page faults in their 256 sets of buffers.
 SHARDS = {"dense": 4, "tabular": 16, "tokens": 16}
 SETTLING_SECONDS = 35
 
@@ -49,7 +49,7 @@ class Target:
         return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
     def holdings(self) -> tuple[int, int, float]:
-        """Returns its goroutines, its open files and its allocated MiB. A look has goroutines of its own."""
+        """Returns its goroutines, its open files and its allocated MiB. The request itself adds some goroutines."""
         goroutines, files = min(self.look() for _ in range(20))
         return goroutines, files, allocated_mib(self.pid)
 
@@ -108,7 +108,7 @@ def measure(workload: Workload, rounds: int) -> None:
 
 
 def cancel(target: Target) -> None:
-    """Both looks are at a server that has been left alone, since it gives memory back once it is idle."""
+    """Measures an idle server both times, because it returns memory only when idle."""
     time.sleep(SETTLING_SECONDS)
     before = target.holdings()
     _, peak, _ = target.load(50, FEW, CANCELLED // FEW, "-cancel")

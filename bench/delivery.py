@@ -27,7 +27,7 @@ class Delivery:
 
 
 def time_batches(workload: Workload, start: Callable[[], Iterable[Batch]]) -> Delivery:
-    """Keeps only copies, as a trainer lets each batch go, so that a loader may use its memory again."""
+    """Keeps only copies and drops each batch, as a trainer does, so that a loader can reuse its memory."""
     stride = max(1, workload.batches // SAMPLED_ROWS)
     ids, sample, began = [], [], time.perf_counter()
     for step, batch in enumerate(start()):
@@ -49,7 +49,7 @@ def check(legs: list[Delivery], workload: Workload, source: pa.Table, ragged: bo
     workload.check_epoch(batches)
     if len(batches) != workload.batches or max(map(len, batches)) != workload.batch_size:
         raise RuntimeError("a batch has the wrong size")
-    # Rows drawn from the whole dataset deviate by 0.29 of it, and those from a buffer or a block by far less.
+    # Uniformly drawn ids have a standard deviation of 0.29 of the rows. Those from one buffer have far less.
     if np.median([ids.std() for ids in batches]) < 0.25 * workload.rows:
         raise RuntimeError("the batches are not drawn from the whole dataset")
     for row in (row for leg in legs for row in leg.sample):

@@ -88,7 +88,7 @@ def race(workload: Workload, workers: Workers, ragged: bool, rounds: int) -> Rat
 
 
 def shared_batches(log: Path) -> int:
-    """A reader falls back to gRPC in silence, so only the server's log tells which was timed."""
+    """A reader falls back to gRPC silently, so only the server's log shows which was timed."""
     return sum(json.loads(line).get("shared_batches", 0) for line in log.read_text().splitlines())
 
 

@@ -1,4 +1,4 @@
-"""Watches what a process holds."""
+"""Measures the memory that a process uses."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -16,13 +16,13 @@ def allocated_mib(pid: int) -> float:
 
 
 @contextmanager
-def sampling(look: Callable[[], float], every: float) -> Iterator[list[float]]:
-    """Yields a list of what `look` gives: at the start, every so many seconds, and at the end."""
-    samples, done = [look()], threading.Event()
+def sampling(measure: Callable[[], float], every: float) -> Iterator[list[float]]:
+    """Yields a list of the results of `measure`: at the start, every so many seconds, and at the end."""
+    samples, done = [measure()], threading.Event()
 
     def watch() -> None:
         while not done.wait(every):
-            samples.append(look())
+            samples.append(measure())
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -31,4 +31,4 @@ def sampling(look: Callable[[], float], every: float) -> Iterator[list[float]]:
     finally:
         done.set()
         watcher.join()
-    samples.append(look())
+    samples.append(measure())

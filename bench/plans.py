@@ -39,7 +39,7 @@ def read(client: flight.FlightClient, request: JSON) -> tuple[float, list[pa.Arr
     kept, size, began = [], 0, time.perf_counter()
     for chunk in client.do_get(flight.Ticket(json.dumps(request))):
         size += chunk.data.get_total_buffer_size()
-        kept.append(pa.concat_arrays([chunk.data.column(0)]))  # a copy, which lets the batch go
+        kept.append(pa.concat_arrays([chunk.data.column(0)]))  # a copy, so that the batch can be freed
     return size / (time.perf_counter() - began), kept
 
 
@@ -101,7 +101,7 @@ def measure_planning(rounds: int) -> None:
             for epoch in range(rounds + 1):
                 began = time.perf_counter()
                 read(reader, {"dataset": "many", "epoch": epoch, "shards": 10, **STAGES["plain"]})
-                if epoch == 0:  # it pays for the checksums
+                if epoch == 0:  # the first epoch also verifies the checksums
                     continue
                 reading.append(time.perf_counter() - began)
                 for label, keys in plans.items():

@@ -110,6 +110,6 @@ def measure(workload: Workload, rounds: int) -> None:
         report.ratio("resuming against starting", trial.resumes, trial.starts, RESUME_TARGET, at_most=True)
     print(f"{workload.name}, ten times the rows against one")
     report.ratio("rate", large.rates, small.rates, RATE_TARGET)
-    if all(small.peaks):  # only Linux tells
+    if all(small.peaks):  # measured only on Linux
         report.ratio("peak allocated memory", large.peaks, small.peaks, MEMORY_TARGET, at_most=True)
     report.ratio("time to resume", large.resumes, small.resumes, RESUME_TARGET, at_most=True)

@@ -15,7 +15,7 @@ from bench.workloads import DATA
 
 LANCE_PYTHON = DATA / "lance-env/bin/python"
 
-# The peers read only local files. These keep their libraries from looking further.
+# The peers read only local files. These settings keep their libraries off the network.
 OFFLINE = {
     **dict.fromkeys(["HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE"], "1"),
     **dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "dummy"),
@@ -34,7 +34,7 @@ def lance_versions() -> str:
 
 @contextmanager
 def start(contender: str, setting: Setting) -> Iterator[Callable[[Turn], Delivery]]:
-    """Yields a function that has the loader take a turn. It opens meanwhile, so that several can at once."""
+    """Yields a function that runs one turn. The loader opens in the background, so several can open at once."""
     command = [str(LANCE_PYTHON) if contender == LANCE else sys.executable, "-m", "bench.worker"]
     with subprocess.Popen(
         command,
@@ -66,7 +66,7 @@ def start(contender: str, setting: Setting) -> Iterator[Callable[[Turn], Deliver
 
 def serve() -> None:
     with os.fdopen(os.dup(1), "wb") as answers:
-        os.dup2(2, 1)  # what a library prints must not get among the answers
+        os.dup2(2, 1)  # keeps what libraries print out of the answers
         contender, setting = pickle.load(sys.stdin.buffer)
         loader = CONTENDERS[contender](setting)
         while True:

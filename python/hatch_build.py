@@ -9,7 +9,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-# The binary is static, so the oldest tag that pip knows for each platform is true of it.
+# The binary is static, so it qualifies for the oldest tag of each platform.
 PLATFORMS = {
     "linux/amd64": "manylinux2014_x86_64.musllinux_1_1_x86_64",
     "linux/arm64": "manylinux2014_aarch64.musllinux_1_1_aarch64",

@@ -42,7 +42,7 @@ def cluster(folder, runtime, s3_endpoint):
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_DIRS": folder,
         "PYSPARK_PYTHON": sys.executable,
-        "PYTHONPATH": ROOT / "python",
+        "PYTHONPATH": os.pathsep.join(str(ROOT / name) for name in ("python", "integration")),
         "AWS_ENDPOINT_URL": s3_endpoint,
         "FLIGHTSRV_DISK_DIR": folder / "disk",
     }

@@ -1,8 +1,10 @@
 """Runs the snippets of the README and the docs. Each test is named for its page."""
 
+import importlib
 import io
 import json
 import os
+import pkgutil
 import re
 import sqlite3
 from pathlib import Path
@@ -50,6 +52,13 @@ def test_no_page_is_left_out():
     assert {path.stem for path in PAGES if snippets(path)} - tested == ELSEWHERE
 
 
+def test_the_manual_shows_every_public_name():
+    manual = "".join(path.read_text() for path in PAGES if path.parent.name == "docs")
+    modules = [f"flightsrv.{m.name}" for m in pkgutil.iter_modules(flightsrv.__path__) if not m.name.startswith("_")]
+    names = {name for module in ["flightsrv", *modules] for name in importlib.import_module(module).__all__}
+    assert {name for name in names if not re.search(rf"\b{name}\b", manual)} == set()
+
+
 def test_README(page, cache, frame, monkeypatch):
     import keras
 
@@ -69,6 +78,7 @@ def test_README(page, cache, frame, monkeypatch):
 def test_python(page, frame):
     data = page.python(frame=frame)["data"]
     assert (data.schema["pixels"].dtype, data.schema["pixels"].shape) == ("float32", (8, 8, 1))
+    assert page.python(flightsrv=flightsrv, data=data)["shapes"] == {"pixels": (8, 8, 1), "label": ()}
 
 
 def test_images(page):
@@ -245,6 +255,10 @@ def test_jax(page, digits):
 
 
 def test_batches(page, frame):
+    names = page.python(flightsrv=flightsrv)
+    assert (names["rows"], names["lengths"].tolist()) == ([[7, 8], [9]], [2, 1])
+    assert names["dense"].tolist() == [[7, 8], [9, -1]]
+
     spec = page.python(flightsrv=flightsrv, np=np)["spec"]
     batch = next(iter(flightsrv.make_converter(frame, dtype="float32").make_reader(transform=spec)))
     assert set(batch) == {"label", "mean"}

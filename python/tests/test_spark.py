@@ -3,6 +3,7 @@
 import datetime as dt
 import os
 import pickle
+import signal
 import tempfile
 import time
 from decimal import Decimal
@@ -22,7 +23,7 @@ from pyspark.mllib.linalg import Vectors as OldVectors
 from pyspark.sql import functions as F
 
 import flightsrv
-from flightsrv._client import server as _server
+from flightsrv import _client
 from flightsrv._convert.spark import drafts, query_plan
 from flightsrv._convert.spark import executors as _executors
 from flightsrv.spark import SparkDatasetConverter, make_spark_converter
@@ -133,8 +134,7 @@ def test_a_task_that_dies_after_or_during_its_upload_adds_nothing(spark, cache, 
     def die_midway(batches):
         for index, batch in enumerate(batches):
             if index == 5:  # over a block has gone up
-                while not any(file for folder in staging for file in folder.rglob("*.staged")):
-                    time.sleep(0.01)
+                wait_until(lambda: any(file for folder in staging for file in folder.rglob("*.staged")))
                 os._exit(1)
             yield batch
 
@@ -155,12 +155,12 @@ def test_a_task_that_dies_after_or_during_its_upload_adds_nothing(spark, cache, 
 def test_a_speculative_task_adds_nothing(spark, local, around_tasks, tmp_path):
     def wrapper(run, batches, partition, attempt):
         straggles = (partition, attempt) == (3, 0)
-        while partition == 3 and not straggles and not (tmp_path / "uploaded").exists():
-            time.sleep(0.01)
+        if partition == 3 and not straggles:
+            wait_until((tmp_path / "uploaded").exists)
         receipts = list(run(batches))
         if straggles:
             (tmp_path / "uploaded").touch()
-            time.sleep(600)  # until Spark kills it
+            signal.pause()  # until Spark kills it
         return iter(receipts)
 
     around_tasks(wrapper)
@@ -204,7 +204,7 @@ def test_a_collection_during_the_job_spares_finished_partitions(spark, local, ar
 
 def test_the_driver_renews_its_draft_while_no_task_does(tmp_path, monkeypatch):
     monkeypatch.setattr(drafts, "_RENEW_SECONDS", 0.01)
-    with drafts.drafting(_server.Server.choose(None, tmp_path, 30), {}) as draft:
+    with drafts.drafting(_client.Server.choose(None, tmp_path, 30), {}) as draft:
         (lease,) = tmp_path.glob(f"leases/{draft.id}.*")
         os.utime(lease, (0, 0))
         wait_until(lambda: lease.stat().st_mtime > 0)
