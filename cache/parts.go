@@ -65,7 +65,7 @@ func asDamage(p Part, err error) error {
 
 // ReportDamage records the damage to a part that err tells of, if any, so that the next conversion mends it.
 func (c *Cache) ReportDamage(ctx context.Context, err error) {
-	damage, ok := errors.AsType[*part.Damage](err)
+	damage, ok := errors.AsType[*part.DamageError](err)
 	if !ok {
 		return
 	}

@@ -3,7 +3,7 @@ package client
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/flightsrv/flightsrv/internal/ui/suggest"
+	"github.com/flightsrv/flightsrv/schema/tensor"
 )
 
 // Batch is one step's rows. It is the caller's, and stays valid for as long as it is kept.
@@ -17,18 +17,24 @@ type Batch struct {
 }
 
 // Tensor views a column. Its first dimension is the batch's rows.
-func (b *Batch) Tensor(column string) (Tensor, error) {
-	fields := b.Schema().FieldIndices(column)
-	if len(fields) == 0 {
-		return Tensor{}, unknown("column", column, b.Schema().Fields())
-	}
-	return NewTensor(b.Schema().Field(fields[0]), b.Column(fields[0]))
+func (b *Batch) Tensor(column string) (Tensor, error) { return tensor.OfBatch(b, column) }
+
+// Tensor views a column, or a part of one, as an array of any rank. [tensor.Tensor] lists its methods.
+type Tensor = tensor.Tensor
+
+// NewTensor views a column, such as one from a stock Flight client. See [tensor.New].
+func NewTensor(field arrow.Field, column arrow.Array) (Tensor, error) {
+	return tensor.New(field, column)
 }
 
-func unknown(kind, name string, fields []arrow.Field) error {
-	names := make([]string, len(fields))
-	for i, f := range fields {
-		names[i] = f.Name
-	}
-	return errorf(ErrNotFound, "unknown %s %q; %s", kind, name, suggest.Among(name, kind+"s", names))
-}
+// Values returns all elements in row-major order. Numbers and times are not copied. See [tensor.Values].
+func Values[T any](t Tensor) ([]T, error) { return tensor.Values[T](t) }
+
+// Copy is Values, but its result never shares memory with the column.
+func Copy[T any](t Tensor) ([]T, error) { return tensor.Copy[T](t) }
+
+// Filled is Copy, but puts fill in the place of each null element. See [tensor.Filled].
+func Filled[T any](t Tensor, fill T) ([]T, error) { return tensor.Filled(t, fill) }
+
+// Item returns one element, given an index for each dimension.
+func Item[T any](t Tensor, index ...int) (T, error) { return tensor.Item[T](t, index...) }

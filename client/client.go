@@ -32,7 +32,7 @@ type Client struct {
 	uri        string
 	replicas   *replicas
 	replicated bool // so endpoints have locations
-	patience   time.Duration
+	timeout    time.Duration
 	holds      *holds
 }
 
@@ -40,14 +40,14 @@ type Client struct {
 type Option func(*settings)
 
 type settings struct {
-	patience    time.Duration
+	timeout     time.Duration
 	credentials dial.Credentials
 	dial        []grpc.DialOption
 }
 
 // WithReconnectTimeout says how long to keep trying while no server answers, at first and whenever
 // one goes away or is busy. The default is 30 s, and with 0 there is one attempt at each.
-func WithReconnectTimeout(d time.Duration) Option { return func(s *settings) { s.patience = d } }
+func WithReconnectTimeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
 
 // WithToken sends a bearer token with every call.
 func WithToken(token string) Option { return func(s *settings) { s.credentials.Token = token } }
@@ -65,11 +65,11 @@ func WithDialOptions(options ...grpc.DialOption) Option {
 // grpc+tls://HOST:PORT, HOST:PORT or grpc+unix://PATH; or those of several replicas, with commas
 // between. The caller must Close the client.
 func Connect(ctx context.Context, uri string, options ...Option) (*Client, error) {
-	s := settings{patience: 30 * time.Second}
+	s := settings{timeout: 30 * time.Second}
 	for _, option := range options {
 		option(&s)
 	}
-	c := &Client{uri: uri, replicas: &replicas{settings: s}, patience: s.patience}
+	c := &Client{uri: uri, replicas: &replicas{settings: s}, timeout: s.timeout}
 	if err := c.connect(ctx); err != nil {
 		c.replicas.close()
 		return nil, err
@@ -88,7 +88,7 @@ func (c *Client) connect(ctx context.Context) error {
 			return newError(failure.Of(fault.Invalid.Errorf("%w", err)))
 		}
 	}
-	return c.persist(ctx, nil, func(server *replica) (bool, error) {
+	return c.retry(ctx, nil, func(server *replica) (bool, error) {
 		return false, server.act(ctx, protocol.ReplicasAction, struct{}{}, func(data []byte) error {
 			var uris []string
 			err := json.Unmarshal(data, &uris)

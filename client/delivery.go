@@ -24,7 +24,7 @@ import (
 
 const chunkBytes = 1 << 20
 
-func (w *warming) stage(stage protocol.Stage) *progress.Meter {
+func (w *warmCall) stage(stage protocol.Stage) *progress.Meter {
 	return progress.Start(func(p protocol.Progress) {
 		if w.Progress != nil {
 			w.Progress(Job{State: protocol.Running, Sources: w.request.Sources, Name: w.Name, Progress: p})
@@ -33,7 +33,7 @@ func (w *warming) stage(stage protocol.Stage) *progress.Meter {
 }
 
 // warnLocally reports a warning that arises before the server has a job.
-func (w *warming) warnLocally(text fault.Text) {
+func (w *warmCall) warnLocally(text fault.Text) {
 	if w.Warn != nil {
 		w.Warn(display.Message(text.Spell(spell)))
 	}
@@ -43,7 +43,7 @@ func (w *warming) warnLocally(text fault.Text) {
 }
 
 // announce finds and hashes the files, so that the server can tell whether it needs them.
-func (w *warming) announce(ctx context.Context, c *Client) error {
+func (w *warmCall) announce(ctx context.Context, c *Client) error {
 	r := &w.request
 	r.Host, _ = os.Hostname() // it only labels the sources
 	var err error
@@ -72,7 +72,7 @@ func (w *warming) announce(ctx context.Context, c *Client) error {
 	})
 }
 
-func (w *warming) deliver(ctx context.Context, server *replica) error {
+func (w *warmCall) deliver(ctx context.Context, server *replica) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	command, err := json.Marshal(w.request)
@@ -91,7 +91,7 @@ func (w *warming) deliver(ctx context.Context, server *replica) error {
 	return drain(stream.Recv, func(m *flight.FlightData) error { return w.take(m.AppMetadata) })
 }
 
-// unlessEnded drops the error by which Send says that the server has ended the call: Recv tells why.
+// unlessEnded drops the EOF that Send returns once the server has ended the call. Recv returns the cause.
 func unlessEnded(err error) error {
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -99,7 +99,7 @@ func unlessEnded(err error) error {
 	return err
 }
 
-func (w *warming) sendFiles(stream flight.FlightService_DoExchangeClient) error {
+func (w *warmCall) sendFiles(stream flight.FlightService_DoExchangeClient) error {
 	uploading := w.stage(protocol.Uploading)
 	for _, f := range w.request.Files {
 		err := eachChunk(f, func(chunk []byte) error {
@@ -123,7 +123,7 @@ func eachChunk(f protocol.File, take func([]byte) error) error {
 	for left := f.Size; left > 0; left -= chunkBytes {
 		chunk := buffer[:min(left, chunkBytes)]
 		if _, err := io.ReadFull(file, chunk); err != nil {
-			// Not wrapped: an EOF would pass for the server's end of the call.
+			// Not wrapped, since an EOF would look like the server ending the call.
 			return fmt.Errorf("source %q changed while it was being read (%s); try again once it is written", f.Path, err.Error())
 		}
 		if err := take(chunk); err != nil {

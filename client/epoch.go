@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -28,13 +29,13 @@ type Plan struct {
 
 	StepsVary bool // other epochs may have a few steps more or fewer
 
-	homes []*replica // where the shard is best read
+	preferred []*replica // the shard's preferred replicas
 }
 
-var errNotJSON = errorf(ErrInvalid, "a weight, a fraction or a gap of the request is NaN or infinite; give a finite number")
+var errNotJSON = fault.Invalid.Errorf("a weight, a fraction or a gap of the request is NaN or infinite; give a finite number")
 
-// Plan checks a request, and tells what it will give. Its Request goes on giving that after the
-// dataset's name has moved, so use it for every epoch of a run.
+// Plan checks a request, and returns its schema and size. The Plan's Request names the dataset by its
+// id, so use it for every epoch of a run: it gives the same rows even if the name moves.
 //
 // From then on the client holds the datasets, so that no other process can delete or evict them,
 // until Release, its own Remove, or Close. Batches and Rows take that hold too.
@@ -46,7 +47,7 @@ func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 	var info *flight.FlightInfo
 	var planner *replica
 	oneShard := metadata.AppendToOutgoingContext(ctx, protocol.OneShardHeader, "true")
-	err = c.persist(ctx, nil, func(server *replica) (_ bool, err error) {
+	err = c.retry(ctx, nil, func(server *replica) (_ bool, err error) {
 		planner = server
 		info, err = server.GetFlightInfo(oneShard, &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: ticket})
 		return false, err
@@ -62,7 +63,7 @@ func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 	err = errors.Join(err, json.Unmarshal(info.AppMetadata, &about), json.Unmarshal(info.Endpoint[0].GetTicket().GetTicket(), &p.Request))
 	p.Steps, p.StepsVary, p.Rows = about.Steps, about.StepsVary, info.TotalRecords
 	for _, location := range info.Endpoint[0].Location {
-		p.homes = append(p.homes, c.replicas.learn(planner, []string{location.GetUri()})...)
+		p.preferred = append(p.preferred, c.replicas.learn(planner, []string{location.GetUri()})...)
 	}
 	if err != nil {
 		return p, err
@@ -76,12 +77,12 @@ func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 // one stops, it goes on with the next batch, there or on another, and of the same dataset even if
 // the name has moved. Leaving the loop ends the stream.
 func (c *Client) Batches(ctx context.Context, r Request) iter.Seq2[*Batch, error] {
-	ticket := r.Ticket() // a deep copy: the loop's body may well overwrite what r.Resume points at
+	ticket := r.Ticket() // a deep copy: the loop's body may overwrite what r.Resume points at
 	return func(yield func(*Batch, error) bool) {
 		s := &shard{client: c, yield: yield}
 		err := s.prepare(ctx, ticket)
 		if err == nil {
-			err = c.persist(ctx, s.homes, func(server *replica) (bool, error) { return s.read(ctx, server) })
+			err = c.retry(ctx, s.preferred, func(server *replica) (bool, error) { return s.read(ctx, server) })
 		}
 		if err != nil {
 			yield(nil, err)
@@ -91,15 +92,15 @@ func (c *Client) Batches(ctx context.Context, r Request) iter.Seq2[*Batch, error
 
 // shard is one range over Batches.
 type shard struct {
-	client *Client
-	rest   Request // asks for the batches that have not been yielded
-	yield  func(*Batch, error) bool
-	homes  []*replica
-	bodies bodies
+	client    *Client
+	rest      Request // asks for the batches that have not been yielded
+	yield     func(*Batch, error) bool
+	preferred []*replica
+	bodies    bodies
 }
 
-// prepare finds where the shard is best read, and settles the batch size. That is what rest counts
-// in, and the next server may have another default. It also pins the datasets that have classes.
+// prepare finds the shard's preferred replicas. It also fixes the batch size and the datasets that have
+// classes, since a retry on another server must count the same batches.
 func (s *shard) prepare(ctx context.Context, ticket []byte) error {
 	if ticket == nil {
 		return errNotJSON
@@ -112,7 +113,7 @@ func (s *shard) prepare(ctx context.Context, ticket []byte) error {
 	probe := s.rest
 	probe.Batches = Batches{Count: new(int64(0))}
 	plan, err := s.client.Plan(ctx, probe)
-	s.rest.BatchSize, s.rest.Transforms, s.homes = plan.Request.BatchSize, plan.Request.Transforms, plan.homes
+	s.rest.BatchSize, s.rest.Transforms, s.preferred = plan.Request.BatchSize, plan.Request.Transforms, plan.preferred
 	return err
 }
 
@@ -124,7 +125,7 @@ func (s *shard) nextStep() int64 {
 	return s.rest.Resume.Step + s.rest.Batches.Start
 }
 
-func (s *shard) read(ctx context.Context, server *replica) (headway bool, _ error) {
+func (s *shard) read(ctx context.Context, server *replica) (progressed bool, _ error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := server.DoGet(ctx, &flight.Ticket{Ticket: s.rest.Ticket()}, grpc.ForceCodecV2(newCodec()))
@@ -135,7 +136,7 @@ func (s *shard) read(ctx context.Context, server *replica) (headway bool, _ erro
 	defer in.Release()
 	reader, err := ipc.NewReaderFromMessageReader(in)
 	if err != nil {
-		return false, in.failure(err)
+		return false, in.cause(err)
 	}
 	defer reader.Release()
 	pinned, _ := reader.Schema().Metadata().GetValue(protocol.DatasetKey)
@@ -151,22 +152,22 @@ func (s *shard) read(ctx context.Context, server *replica) (headway bool, _ erro
 	for ctx.Err() == nil && reader.Next() {
 		var about protocol.BatchMetadata
 		if err := json.Unmarshal(in.metadata, &about); err != nil {
-			return headway, fmt.Errorf("a batch has no step and resume point: %w", err)
+			return progressed, fmt.Errorf("a batch has no step and resume point: %w", err)
 		}
 		if about.Step != s.nextStep() {
-			return headway, fmt.Errorf("step %d came where step %d was due; check that the server is flightsrv", about.Step, s.nextStep())
+			return progressed, fmt.Errorf("step %d came where step %d was due; check that the server is flightsrv", about.Step, s.nextStep())
 		}
 		batch := &Batch{RecordBatch: reader.RecordBatch(), Step: about.Step, Resume: about.Resume}
 		batch.Retain()
-		s.rest.Batches, headway = after(s.rest.Batches), true
+		s.rest.Batches, progressed = after(s.rest.Batches), true
 		if !s.yield(batch, nil) {
 			return true, nil
 		}
 	}
 	if ctx.Err() != nil {
-		return headway, ctx.Err()
+		return progressed, ctx.Err()
 	}
-	return headway, in.failure(reader.Err())
+	return progressed, in.cause(reader.Err())
 }
 
 // after drops the first batch of a selection. Unlike a new resume point, that leaves the others

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
@@ -16,29 +15,26 @@ import (
 	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/internal/wire/failure"
 	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema/tensor"
 )
 
 // Test for these with errors.Is.
 var (
-	ErrInvalid     = errors.New("invalid request or source")
-	ErrNotFound    = errors.New("no such dataset, source, column or job")
-	ErrUnavailable = errors.New("the server does not answer, or is busy")
-	ErrDenied      = errors.New("the token is refused, the source may not be read, or the cache not written")
-	ErrNameTaken   = errors.New("another source holds the default name")
-	ErrCanceled    = errors.New("the job was canceled")
-	ErrDamaged     = errors.New("a file of the cache is damaged")
-	ErrDiskFull    = errors.New("the disk of the cache is full")
-	ErrType        = errors.New("wrong element type")
-	ErrNull        = errors.New("null value")
-	ErrIndex       = errors.New("index out of range")
+	ErrInvalid     error = fault.Invalid   // a bad request or source
+	ErrNotFound    error = fault.NotFound  // no such dataset, source, column or job
+	ErrUnavailable error = fault.Stopped   // the server does not answer, or is busy
+	ErrDenied      error = fault.Denied    // the token is refused, the source may not be read, or the cache not written
+	ErrNameTaken   error = fault.NameTaken // another source holds the default name
+	ErrCanceled    error = fault.Canceled  // the job was canceled
+	ErrDamaged     error = fault.Damaged   // a file of the cache is damaged
+	ErrDiskFull    error = fault.DiskFull  // the disk of the cache is full
+
+	ErrType  = tensor.ErrType
+	ErrNull  = tensor.ErrNull
+	ErrIndex = tensor.ErrIndex
 )
 
 var errClosed = errors.New("the client is closed")
-
-// errorf formats an error that matches kind, whose own words it leaves out.
-func errorf(kind error, format string, args ...any) error {
-	return fmt.Errorf("%w%.0w", fmt.Errorf(format, args...), kind)
-}
 
 // Error is a call's failure.
 type Error struct {
@@ -107,7 +103,7 @@ func isBusy(err error) bool {
 	return ok && e.Reason == string(fault.Busy)
 }
 
-// translate turns gRPC's errors and ours into an *Error. Any other, such as one from the caller's own
+// translate renewal gRPC's errors and ours into an *Error. Any other, such as one from the caller's own
 // reader, stays as it is.
 func translate(ctx context.Context, err error) error {
 	_, isTranslated := err.(*Error) //nolint:errorlint // a wrapper's words would be lost

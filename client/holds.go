@@ -23,9 +23,9 @@ type holds struct {
 	holder string
 	stop   func() // ends the renewals
 
-	turns sync.RWMutex // a release waits for the renewal under way, which would bring the hold back
-	mu    sync.Mutex
-	ids   map[string]bool
+	renewal sync.RWMutex // a release waits for a running renewal, which would otherwise restore the hold
+	mu      sync.Mutex
+	ids     map[string]bool
 }
 
 func (c *Client) startHolds() {
@@ -76,8 +76,8 @@ func (c *Client) renewHolds(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, renewHoldsEvery)
 	defer cancel()
 	h := c.holds
-	h.turns.Lock()
-	defer h.turns.Unlock()
+	h.renewal.Lock()
+	defer h.renewal.Unlock()
 	for some := range slices.Chunk(h.list(), holdsInCall) {
 		_, _ = ask[struct{}](ctx, c, protocol.HoldAction, protocol.Hold{Holder: h.holder, Datasets: some}) // the next may succeed
 	}
@@ -87,8 +87,8 @@ func (c *Client) renewHolds(ctx context.Context) {
 // taken. It returns those that had been removed, and are now deleted. Close releases them all.
 func (c *Client) Release(ctx context.Context, ids ...string) (deleted []string, _ error) {
 	h := c.holds
-	h.turns.RLock()
-	defer h.turns.RUnlock()
+	h.renewal.RLock()
+	defer h.renewal.RUnlock()
 	h.mu.Lock()
 	maps.DeleteFunc(h.ids, func(id string, _ bool) bool { return slices.Contains(ids, id) })
 	h.mu.Unlock()
@@ -106,7 +106,7 @@ func (c *Client) releaseAll() {
 	c.holds.stop()
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
-	impatient := *c
-	impatient.patience = 0
-	_, _ = impatient.Release(ctx, c.holds.list()...)
+	noRetry := *c
+	noRetry.timeout = 0
+	_, _ = noRetry.Release(ctx, c.holds.list()...)
 }

@@ -48,8 +48,8 @@ func (m *messages) Message() (*ipc.Message, error) {
 	return m.current, nil
 }
 
-// failure prefers the stream's own error to what the IPC reader made of it.
-func (m *messages) failure(err error) error {
+// cause returns the stream's own error if it has one, since the IPC reader's hides it.
+func (m *messages) cause(err error) error {
 	if m.err != nil && !errors.Is(m.err, io.EOF) {
 		return m.err
 	}
@@ -96,7 +96,7 @@ func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	return nil
 }
 
-// bodies takes back the memory of batches that are released. The garbage collector has the others.
+// bodies reuses the memory of batches that are released. The garbage collector frees the others.
 type bodies struct {
 	memory.GoAllocator
 	free sync.Pool

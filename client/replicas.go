@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	readAhead = 8 << 20 // bytes of a stream that arrive while its reader is busy
-	shunned   = time.Minute
+	readAhead = 8 << 20     // bytes of a stream that arrive while its reader is busy
+	avoidFor  = time.Minute // a replica that has failed is tried last for so long
 )
 
 // replica is one server of the cache.
@@ -37,7 +37,7 @@ type replicas struct {
 	closed bool
 }
 
-// add returns the replica at an address, which it starts to know if need be.
+// add returns the replica at an address, and adds it if it is new.
 func (r *replicas) add(address dial.Address) (*replica, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -53,7 +53,7 @@ func (r *replicas) add(address dial.Address) (*replica, error) {
 		grpc.WithStaticConnWindowSize(8 * readAhead),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second},
-			MinConnectTimeout: min(max(r.settings.patience, 2*time.Second), 20*time.Second),
+			MinConnectTimeout: min(max(r.settings.timeout, 2*time.Second), 20*time.Second),
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 15 * time.Second}), // for a host that vanishes
 	}, r.settings.dial...)...)
@@ -64,7 +64,7 @@ func (r *replicas) add(address dial.Address) (*replica, error) {
 	return r.all[len(r.all)-1], nil
 }
 
-// learn adds the replicas that a server names. One that was reached over TLS cannot lead to one without.
+// learn adds the replicas that a server names. If that server has TLS, it skips those that have none.
 func (r *replicas) learn(from *replica, uris []string) (named []*replica) {
 	for _, uri := range uris {
 		if address, err := dial.Parse(uri); err == nil && (address.IsTLS() || !from.address.IsTLS()) {
@@ -82,8 +82,8 @@ func (r *replicas) count() int {
 	return len(r.all)
 }
 
-// ranked returns each replica once: the preferred and then the others, but those that have failed
-// of late last, in the order in which they did.
+// ranked returns each replica once, the preferred ones first. Those that failed recently come last,
+// with the latest failure at the end.
 func (r *replicas) ranked(preferred []*replica) (order []*replica) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -92,13 +92,13 @@ func (r *replicas) ranked(preferred []*replica) (order []*replica) {
 			order = append(order, one)
 		}
 	}
-	forgiven := time.Now().Add(-shunned)
-	blame := func(one *replica) time.Duration { return max(one.failed.Sub(forgiven), 0) }
-	slices.SortStableFunc(order, func(a, b *replica) int { return cmp.Compare(blame(a), blame(b)) })
+	cutoff := time.Now().Add(-avoidFor)
+	penalty := func(one *replica) time.Duration { return max(one.failed.Sub(cutoff), 0) }
+	slices.SortStableFunc(order, func(a, b *replica) int { return cmp.Compare(penalty(a), penalty(b)) })
 	return order
 }
 
-func (r *replicas) shun(one *replica) {
+func (r *replicas) markFailed(one *replica) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	one.failed = time.Now()

@@ -81,7 +81,7 @@ func TestAFullReplicaIsPassedOver(t *testing.T) {
 		}
 		return streams, nil
 	}
-	if streams, err := open(0); streams != 3 || err == nil || !strings.Contains(err.Error(), "--max-streams") {
+	if streams, err := open(0); streams != 3 || err == nil || !strings.Contains(err.Error(), `"max_streams"`) {
 		t.Errorf("after %d streams: %v", streams, err)
 	}
 }
@@ -143,7 +143,7 @@ func TestAnUploadPassesOverFullReplicasAndLosesNoRow(t *testing.T) {
 		d, err := c.Upload(t.Context(), rows, client.UploadOptions{})
 		if held < len(servers) && (err != nil || d.Rows != int64(10+held)) {
 			t.Errorf("upload %d gave %d rows and %v", held, d.Rows, err)
-		} else if held == len(servers) && (asked || !errors.Is(err, client.ErrUnavailable) || !strings.Contains(err.Error(), "--max-uploads")) {
+		} else if held == len(servers) && (asked || !errors.Is(err, client.ErrUnavailable) || !strings.Contains(err.Error(), `"max_uploads"`)) {
 			t.Errorf("with every replica full: %v; it read rows: %t", err, asked)
 		}
 	}

@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"errors"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 // Rows fetches rows by their indices, in one call and as one batch in that order. An index counts the
@@ -10,7 +12,7 @@ import (
 // request may also choose and change columns.
 func (c *Client) Rows(ctx context.Context, r Request, indices ...int64) (*Batch, error) {
 	if len(indices) == 0 || r.Shards > 1 {
-		return nil, errorf(ErrInvalid, "Rows takes at least one index, and a request without Shards")
+		return nil, fault.Invalid.Errorf("Rows takes at least one index, and a request without Shards")
 	}
 	r.Rows, r.BatchSize = indices, len(indices)
 	for batch, err := range c.Batches(ctx, r) {

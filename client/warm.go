@@ -38,7 +38,7 @@ type WarmOptions struct {
 // Warm has the server convert files, folders and globs, or a query, into one dataset, or find that done. It
 // waits for the job, which goes on if ctx ends first; Cancel ends it.
 func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Description, error) {
-	w := &warming{WarmOptions: o, request: protocol.Delivery{Warm: protocol.Warm{
+	w := &warmCall{WarmOptions: o, request: protocol.Delivery{Warm: protocol.Warm{
 		Sources: sources, Name: o.Name, OptionalName: o.OptionalName, Force: o.Force, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression,
 		Reading: o.Reading, Pin: o.Pin, Preload: o.Preload, Progress: true,
 	}}}
@@ -51,7 +51,7 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 	}
 	var jobErr error // kept from the retry loop, which would run the job again on each replica
 	restarts := 0
-	err := c.persist(ctx, nil, func(server *replica) (bool, error) {
+	err := c.retry(ctx, nil, func(server *replica) (bool, error) {
 		w.answered = false
 		err := translate(ctx, attempt(server))
 		if w.answered && !errors.Is(err, ErrUnavailable) {
@@ -68,7 +68,7 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 	return w.result, err
 }
 
-// encodable turns paths that are not UTF-8, which JSON would mangle, into file: URLs.
+// encodable renewal paths that are not UTF-8, which JSON would mangle, into file: URLs.
 func encodable(sources []string) []string {
 	sources = slices.Clone(sources)
 	for i, path := range sources {
@@ -79,8 +79,8 @@ func encodable(sources []string) []string {
 	return sources
 }
 
-// warming is one call of Warm.
-type warming struct {
+// warmCall is one call of Warm.
+type warmCall struct {
 	WarmOptions
 	request  protocol.Delivery
 	size     int64        // of the files to deliver
@@ -90,7 +90,7 @@ type warming struct {
 	result   Description
 }
 
-func (w *warming) take(data []byte) error {
+func (w *warmCall) take(data []byte) error {
 	var reply struct {
 		protocol.Update
 		ID string `json:"id"` // only a description has one

@@ -75,7 +75,7 @@ func (c *blockCutter) locate(f schema.Field, column fromarrow.Column, lo, hi int
 			break
 		}
 	}
-	bad := fromarrow.Within(f.Name, err)
+	bad := fromarrow.InField(f.Name, err)
 	bad.Row = row
 	return bad
 }

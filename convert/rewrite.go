@@ -68,17 +68,17 @@ func (c *Converter) copyParts(ctx context.Context, w *partWriter, fields []schem
 }
 
 // readBlock returns the vectors that a block was written from.
-func readBlock(fields []schema.Field, layout *part.Layout, p cache.Part, block int, source part.Source) ([]*vector.Vector, error) {
+func readBlock(fields []schema.Field, layout *part.Layout, p cache.Part, block int, source part.RangeReader) ([]*vector.Vector, error) {
 	chosen, leaves := make([]int, len(fields)), 0
 	for i, f := range fields {
 		chosen[i], leaves = i, leaves+len(vector.New(f.Stored()).Paths())
 	}
-	chunks, err := part.ReadExcerpt(layout, p, block, slices.Repeat([]part.Need{part.Values}, leaves), source)
+	chunks, err := part.ReadLeaves(layout, p, block, slices.Repeat([]part.Need{part.NeedValues}, leaves), source)
 	if err != nil {
 		return nil, err
 	}
-	tracer := gather.NewTracer(fields, chosen, layout)
-	columns, err := tracer.Trace(gather.Whole(chunks, int(p.Blocks[block].Rows)))
+	tracer := gather.NewLocator(fields, chosen, layout)
+	columns, err := tracer.Locate(gather.AllRows(chunks, int(p.Blocks[block].Rows)))
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func (c *call) note(pairs ...any) { c.notes = append(c.notes, pairs...) }
 // require checks the caller's role. It is called again if the call's message needs a higher one.
 func (c *call) require(role auth.Role, what string) error {
 	c.needs = role
-	return c.caller.May(role, what)
+	return c.caller.Authorize(role, what)
 }
 
 // callStream carries a call in its context.

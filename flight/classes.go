@@ -16,7 +16,7 @@ func (s *service) classes(ctx context.Context, source protocol.ClassSource, earl
 		return nil, invalid("classes action", errors.New(`"datasets" or "column" is missing; give both`))
 	}
 	page, bytes := protocol.ClassPage{Classes: []any{}}, 0
-	err := s.loader.Classes(ctx, source, func(v *vocabulary.Vocabulary) error {
+	err := s.loader.Planner.Classes(ctx, source, func(v *vocabulary.Vocabulary) error {
 		for i := range v.Len() {
 			if bytes += len(v.Key(i)) + 1; bytes > classPageBytes {
 				if err := early(page); err != nil {

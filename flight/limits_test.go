@@ -1,11 +1,13 @@
 package flight_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -29,25 +31,47 @@ func (c countingConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-func TestALargeRequestIsRefusedBeforeItIsSent(t *testing.T) {
+func TestALargeRequestIsRefusedLongBeforeItsEnd(t *testing.T) {
 	_, address := start(t, 1<<30)
 	var written atomic.Int64
-	client := dial(address, grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+	conn := must(grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 		return countingConn{must(net.Dial("tcp", address)), &written}, nil
-	}))
-	defer client.Close()
-	large := make([]byte, 64<<20)
+	})))
+	defer conn.Close()
+	client := arrowflight.NewClientFromConn(conn, nil)
+	large := make([]byte, 128<<20)
 	_, infoErr := client.GetFlightInfo(t.Context(), &arrowflight.FlightDescriptor{Type: arrowflight.DescriptorCMD, Cmd: large})
 	_, getErr := must(client.DoGet(t.Context(), &arrowflight.Ticket{Ticket: large})).Recv()
 	_, actionErr := must(client.DoAction(t.Context(), &arrowflight.Action{Type: "warm", Body: large})).Recv()
-	for _, err := range []error{infoErr, getErr, actionErr} {
-		if status.Code(err) != codes.ResourceExhausted || !strings.Contains(err.Error(), "takes 64 MiB, and the limit is 4.0 MiB") {
+	_, healthErr := health.NewHealthClient(conn).Check(t.Context(), &health.HealthCheckRequest{Service: string(large)})
+	_, justOverErr := must(client.DoGet(t.Context(), &arrowflight.Ticket{Ticket: large[:4<<20+1]})).Recv()
+	for _, err := range []error{infoErr, getErr, actionErr, healthErr, justOverErr} {
+		if status.Code(err) != codes.ResourceExhausted || !strings.Contains(err.Error(), "the request is too large") {
 			t.Error(err)
 		}
 	}
-	if written.Load() > 4<<20 {
+	if written.Load() > int64(len(large)) { // of four such requests
 		t.Errorf("%d bytes were sent", written.Load())
 	}
+	if _, err := must(client.DoAction(t.Context(), &arrowflight.Action{Type: "ls"})).Recv(); err != nil {
+		t.Errorf("the connection is unusable afterwards: %v", err)
+	}
+}
+
+func TestLargeRequestsWithinTheLimitShareAConnection(t *testing.T) {
+	_, address := start(t, 1<<30)
+	client := dial(address)
+	defer client.Close()
+	body := append(bytes.Repeat([]byte(" "), 3<<20), "{}"...)
+	var calls sync.WaitGroup
+	for range 8 {
+		calls.Go(func() {
+			if _, err := must(client.DoAction(t.Context(), &arrowflight.Action{Type: "ls", Body: body})).Recv(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	calls.Wait()
 }
 
 func TestHealthTellsOfADrainAndDoesNotHoldItUp(t *testing.T) {

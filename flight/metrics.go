@@ -20,7 +20,7 @@ type metrics struct {
 
 func (s *service) newMetrics() *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), scraped{s})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), scrapeCollector{s})
 	add := promauto.With(registry)
 	return &metrics{
 		registry: registry,
@@ -33,13 +33,13 @@ func (s *service) newMetrics() *metrics {
 	}
 }
 
-// scraped is a Collector.
-type scraped struct{ *service }
+// scrapeCollector is a Collector.
+type scrapeCollector struct{ *service }
 
 // Describe declares nothing, since the cache's size may be missing.
-func (scraped) Describe(chan<- *prometheus.Desc) {}
+func (scrapeCollector) Describe(chan<- *prometheus.Desc) {}
 
-func (s scraped) Collect(out chan<- prometheus.Metric) {
+func (s scrapeCollector) Collect(out chan<- prometheus.Metric) {
 	emit := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("flightsrv_"+name, help, nil, labels), kind, value)
 	}

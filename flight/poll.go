@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	longestPoll = 5 * time.Second // so that a quiet job neither trips a proxy's timeout nor holds up a drain
-	recordPoll  = 500 * time.Millisecond
+	maxPollWait        = 5 * time.Second // so that a quiet job neither trips a proxy's timeout nor holds up a drain
+	recordPollInterval = 500 * time.Millisecond
 )
 
 // PollFlightInfo starts a job or follows one. Any other descriptor is complete at once.
@@ -65,12 +65,12 @@ func (s *service) awaitChange(ctx context.Context, seen protocol.Job, t *jobs.Ta
 		select {
 		case <-ctx.Done():
 			return seen, ctx.Err()
-		case <-time.After(recordPoll):
+		case <-time.After(recordPollInterval):
 		}
 		status, _, err = s.findJob(ctx, seen.ID)
 		return status, err
 	}
-	wait, cancel := context.WithTimeout(ctx, longestPoll)
+	wait, cancel := context.WithTimeout(ctx, maxPollWait)
 	defer cancel()
 	if status, err = t.Next(wait, seen); errors.Is(err, context.DeadlineExceeded) {
 		return seen, ctx.Err()

@@ -75,7 +75,7 @@ func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 	return s.flightInfo(ctx, d, plan, nil)
 }
 
-func (s *service) flightInfo(ctx context.Context, d *flight.FlightDescriptor, plan *stream.Plan, job *protocol.Job) (*flight.FlightInfo, error) {
+func (s *service) flightInfo(ctx context.Context, d *flight.FlightDescriptor, plan *stream.Prepared, job *protocol.Job) (*flight.FlightInfo, error) {
 	request, first, end := plan.Request, 0, plan.Request.Shards
 	if header(ctx, protocol.OneShardHeader) == "true" {
 		first, end = request.Shard, request.Shard+1

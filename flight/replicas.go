@@ -8,7 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
-	"github.com/flightsrv/flightsrv/internal/stream"
+	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -43,17 +43,17 @@ func (all replicas) of(r protocol.Request) []*flight.Location {
 	job := int(crc32.ChecksumIEEE(fmt.Appendln(nil, r.Sources()[0].Dataset, r.Seed)) >> 1)
 	rank := rankOf(r.Shard, r.Shards)
 	home := (job%n + rank*n/r.Shards) % n
-	order := []*flight.Location{all[home]}
+	ranked := []*flight.Location{all[home]}
 	for i := range n - 1 {
-		order = append(order, all[(home+1+(rank+i)%(n-1))%n])
+		ranked = append(ranked, all[(home+1+(rank+i)%(n-1))%n])
 	}
-	return order
+	return ranked
 }
 
 // rankOf sorts the shards by the lanes that they read. With the bits reversed, neighbours also
 // share lanes in an epoch that has only a few.
 func rankOf(shard, shards int) int {
-	classes := stream.ShardClasses(shards)
+	classes := order.LaneSets(shards)
 	class := bits.Reverse(uint(shard%classes)) >> (bits.UintSize - bits.TrailingZeros(uint(classes)))
 	return int(class)*(shards/classes) + shard/classes
 }

@@ -19,7 +19,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	}
 	ctx := stream.Context()
 	c := callOf(ctx)
-	about := streamstats.About{Request: c.id, Peer: c.peer, Caller: c.caller.Name,
+	about := streamstats.Info{Request: c.id, Peer: c.peer, Caller: c.caller.Name,
 		Dataset: datasetsOf(request), Epoch: request.Epoch, Shard: request.Shard, Shards: max(request.Shards, 1)}
 	out := sink{stream, s.streams.Open(about)}
 	defer func() {
@@ -51,7 +51,7 @@ type sink struct {
 	*streamstats.Stream
 }
 
-func (s sink) Begin(plan *stream.Plan) error {
+func (s sink) Begin(plan *stream.Prepared) error {
 	s.Planned(plan.Steps())
 	return s.stream.Send(&flight.FlightData{DataHeader: flightdata.SchemaHeader(plan.Schema)})
 }

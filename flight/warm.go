@@ -41,11 +41,11 @@ func (s *service) start(ctx context.Context, w protocol.Warm, run conversion) (*
 	t := s.jobs.Start(w, func(ctx context.Context, t *jobs.Task) (protocol.Description, error) {
 		defer s.jobSlots.release()
 		o := warmOptions(w)
-		o.Progress, o.Warn, o.Turn = t.Report, t.Warn, t.Turn
+		o.Progress, o.Warn, o.Turn = t.Report, t.Warn, t.Claim
 		d, err := run(ctx, o)
 		s.janitor.nudge()
 		if err == nil && w.Preload {
-			t.GoAlone()
+			t.Detach()
 			err = s.preload(ctx, d, t.Report, t.Warn)
 		}
 		s.metrics.jobs.WithLabelValues(outcomeOf(d, err)).Inc()

@@ -151,7 +151,8 @@ def test_exit_status(cache, prices, args, status, cause):
 def test_a_failure_is_a_json_document_too(cache, prices, args, status, code):
     done = run(*args, "--json", status=status, cwd=prices.parent, env=os.environ | {"FLIGHTSRV_CACHE": str(cache)})
     message = done.stderr.splitlines()[0].removeprefix("flightsrv: ")
-    assert json.loads(done.stdout) == {"error": message, "code": code}
+    failure = json.loads(done.stdout)
+    assert (failure["error"], failure["code"], failure.get("retry", False)) == (message, code, code == "Unavailable")
 
 
 def on_terminal(*args):

@@ -94,7 +94,7 @@ func (r Request) check() error {
 	case r.Dataset == "" && r.Mix == nil:
 		return badOption("dataset", `is missing; give a dataset's name or id`)
 	case r.Shard < 0 || r.Shard >= shards:
-		return badOption("shard", `%d is out of range: with "shards" %d it is from 0 to %d`, r.Shard, shards, shards-1)
+		return badOption("shard", "is %d, which is out of range: the %d shards count from 0", r.Shard, shards)
 	case r.Columns != nil && len(r.Columns) == 0:
 		return badOption("columns", `is empty; name a column, or leave the key out to get them all`)
 	case r.Rows != nil && r.Shuffle != nil && *r.Shuffle:

@@ -40,7 +40,7 @@ type ClassList []string
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (l *ClassList) UnmarshalJSON(data []byte) error {
-	var values []*Value // a null would pass for empty text
+	var values []*Value // pointers, since a null would otherwise become empty text
 	if json.Unmarshal(data, &values) != nil || slices.Contains(values, nil) {
 		return errBadEncode(data)
 	} else if values != nil {
@@ -59,7 +59,7 @@ type Encoding struct {
 	Unseen Value `json:"unseen,omitzero"` // the number of any other value, or NextNumber; by default such a value is an error
 }
 
-// ClassSource stands for classes that lie in the cache, so that no ticket has to list them.
+// ClassSource refers to classes by the column in the cache that has them, so that a ticket need not list them.
 type ClassSource struct {
 	Datasets    []string  `json:"datasets,omitzero"`     // by default those of the request
 	Column      string    `json:"column,omitzero"`       // whose different values are the classes; by default the one that is encoded
@@ -72,7 +72,7 @@ type ClassPage struct {
 	Classes []any `json:"classes"`
 }
 
-// Numbering tells how a served field's numbers stand for classes.
+// Numbering says which class each number of a served field stands for.
 type Numbering struct {
 	Field    string   `json:"field"`           // as served, with dots
 	Name     string   `json:"name"`            // as "encode" has it, or as it is stored

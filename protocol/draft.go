@@ -26,8 +26,8 @@ type Publish struct {
 	Receipts []string `json:"receipts"` // one for each partition, in order; null or empty for one that has no rows
 }
 
-// Published has the dataset. Or else nothing was published, because some partitions store arrays in
-// a form that does not suit the others' rows.
+// Published is the result of a commit. If Dataset is nil, nothing was published: some partitions store
+// arrays in an encoding that does not fit the other partitions' rows, and must be rewritten first.
 type Published struct {
 	Dataset *Description `json:"dataset,omitzero"`
 	Rewrite []int        `json:"rewrite,omitzero"` // the partitions to rewrite, before committing again

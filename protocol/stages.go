@@ -25,7 +25,7 @@ type NGram struct {
 	Length int      `json:"length"`
 	Stride int      `json:"stride,omitzero"`  // default 1
 	Group  string   `json:"group,omitzero"`   // a column that is the same throughout a window
-	Time   string   `json:"time,omitzero"`    // a column that never falls within a group
+	Time   string   `json:"time,omitzero"`    // a column whose values never decrease within a group
 	MaxGap *float64 `json:"max_gap,omitzero"` // between neighbours in Time; in seconds, if that holds times
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
-const completionPatience = 2 * time.Second
+const completionTimeout = 2 * time.Second
 
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
@@ -62,10 +62,10 @@ func (a *app) completeColumn(command *cobra.Command, args []string, typed string
 
 // complete offers nothing if anything fails, since a shell has nowhere to show why.
 func (a *app) complete(command *cobra.Command, typed string, candidates func(context.Context, *client.Client) ([]string, error)) (words []string, _ cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
-	if err := cmp.Or(readEnvironment(command.Flags()), a.place.settle(command)); err == nil {
-		a.place.wait = 0
+	if err := cmp.Or(readEnvironment(command.Flags()), a.target.resolve(command)); err == nil {
+		a.target.wait = 0
 		_ = a.connected(ctx, func(c *client.Client) (err error) {
 			words, err = candidates(ctx, c)
 			return err

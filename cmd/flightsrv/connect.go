@@ -20,9 +20,9 @@ import (
 // addCallFlags adds the flags that all commands but serve have.
 func (a *app) addCallFlags(flags *pflag.FlagSet, aboutServer string) {
 	flags.BoolVar(&a.asJSON, "json", false, "print one JSON document, even on a failure")
-	flags.StringVar(&a.place.server, "server", "", aboutServer)
-	durationFlagWithDefault(flags, &a.place.wait, 2*time.Second, "wait", "the `TIME` for which to keep trying a server that is away or busy")
-	a.caller.addFlags(flags)
+	flags.StringVar(&a.target.server, "server", "", aboutServer)
+	durationFlagWithDefault(flags, &a.target.wait, 2*time.Second, "wait", "the `TIME` for which to keep trying a server that is away or busy")
+	a.credentials.addFlags(flags)
 }
 
 // withClient gives a command those flags, and a body that runs connected.
@@ -33,17 +33,17 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 		command.ValidArgsFunction = cobra.NoFileCompletions
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if err := a.place.settle(command); err != nil {
+		if err := a.target.resolve(command); err != nil {
 			return err
 		}
 		for _, flag := range []string{"s3-endpoint", "connection"} { // the server's own could lead to other rows
-			if a.place.server != "" && typed(flags, flag) {
+			if a.target.server != "" && wasTyped(flags, flag) {
 				return fmt.Errorf("a server reads with its own --%s, not this one; leave it out, or give it to flightsrv serve", flag)
 			}
 		}
-		a.called, a.place.mustExist = true, len(args) == 0 && !strings.HasPrefix(command.Name(), "warm")
+		a.argsAccepted, a.target.mustExist = true, len(args) == 0 && !strings.HasPrefix(command.Name(), "warm")
 		for _, flag := range []string{"disk", "disk-dir"} {
-			if a.place.server != "" && typed(flags, flag) {
+			if a.target.server != "" && wasTyped(flags, flag) {
 				fmt.Fprintf(a.stderr, "warning: the server has its own --%s, not this one\n", flag)
 			}
 		}
@@ -55,18 +55,18 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 // connected calls body with a client of the server. For a cache, that is a server inside this
 // process, so a command has one body and one output.
 func (a *app) connected(ctx context.Context, body func(*client.Client) error) error {
-	if a.place.server == "" {
-		return a.direct(ctx, a.log, body)
+	if a.target.server == "" {
+		return a.withPrivateServer(ctx, a.log, body)
 	}
-	credentials, err := a.caller.load()
+	credentials, err := a.credentials.load()
 	if err != nil {
 		return fault.Invalid.Errorf("%w", err)
 	}
-	return connect(ctx, body, a.place.server, client.WithReconnectTimeout(a.place.wait), client.WithToken(credentials.Token), client.WithTLS(credentials.TLS))
+	return connect(ctx, body, a.target.server, client.WithReconnectTimeout(a.target.wait), client.WithToken(credentials.Token), client.WithTLS(credentials.TLS))
 }
 
-func (a *app) direct(ctx context.Context, log *slog.Logger, body func(*client.Client) error) error {
-	store, err := a.place.open(ctx, log, true)
+func (a *app) withPrivateServer(ctx context.Context, log *slog.Logger, body func(*client.Client) error) error {
+	store, err := a.target.open(ctx, log, true)
 	if err != nil {
 		return err
 	}

@@ -20,8 +20,8 @@ import (
 
 const minMemory = 32 << 20
 
-// conversion holds the flags that warm and serve share.
-type conversion struct {
+// conversionFlags holds the flags that warm and serve share.
+type conversionFlags struct {
 	options client.WarmOptions
 	memory  int64
 	reading *pflag.FlagSet
@@ -29,7 +29,7 @@ type conversion struct {
 	databases []string // checked later, since pflag's errors would quote a password
 }
 
-func (c *conversion) addFlags(command *cobra.Command) {
+func (c *conversionFlags) addFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&c.options.Name, "name", "", "the dataset's `NAME` (default the first source's base name)")
 	flags.BoolVar(&c.options.Force, "force", false, "move the name even to an empty dataset, or to changed types under unchanged options")
@@ -45,12 +45,12 @@ func (c *conversion) addFlags(command *cobra.Command) {
 }
 
 // addProcessFlags adds the flags that hold for all conversions of the process.
-func (c *conversion) addProcessFlags(flags *pflag.FlagSet) {
+func (c *conversionFlags) addProcessFlags(flags *pflag.FlagSet) {
 	sizeFlag(flags, &c.memory, minMemory, "memory", "the `SIZE` of memory to allocate, such as 512MiB (default a quarter of the RAM)")
 	flags.StringArrayVar(&c.databases, "connection", nil, "let the source sql:NAME stand for a database, as `NAME=postgresql://…`; repeatable")
 }
 
-func (a *app) applyProcessFlags(c conversion) (err error) {
+func (a *app) applyProcessFlags(c conversionFlags) (err error) {
 	if a.connections, err = convert.NewConnections(c.databases); err != nil {
 		return fault.Invalid.Errorf("--connection: %w", err)
 	}
@@ -60,11 +60,11 @@ func (a *app) applyProcessFlags(c conversion) (err error) {
 }
 
 // accept checks the flags, and sets the memory limit of the process.
-func (a *app) accept(c conversion, command *cobra.Command, sources []string) error {
+func (a *app) accept(c conversionFlags, command *cobra.Command, sources []string) error {
 	ofSources := []string{"name", "shape", "dtype", "compression"}
 	c.reading.VisitAll(func(f *pflag.Flag) { ofSources = append(ofSources, f.Name) })
 	for _, flag := range ofSources {
-		if len(sources) == 0 && typed(command.Flags(), flag) {
+		if len(sources) == 0 && wasTyped(command.Flags(), flag) {
 			return fmt.Errorf("--%s applies to a SOURCE, and none is given; in a list, it belongs to an entry", flag)
 		}
 	}
@@ -74,7 +74,7 @@ func (a *app) accept(c conversion, command *cobra.Command, sources []string) err
 	return convert.Options{Name: c.options.Name, DType: c.options.DType, Compression: c.options.Compression, Reading: c.options.Reading}.Check()
 }
 
-func (c *conversion) addShape(flag string) error {
+func (c *conversionFlags) addShape(flag string) error {
 	at := strings.LastIndex(flag, "=")
 	if at <= 0 {
 		return errors.New("write COLUMN=DIMENSIONS, as in pixels=28,28")

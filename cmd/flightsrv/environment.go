@@ -18,7 +18,7 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "FLIGHTSRV_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		values := []string{os.Getenv(name)}
-		if f.Changed || values[0] == "" || slices.Contains([]string{"help", "version", "cache", "server"}, f.Name) { // place settles the last two
+		if f.Changed || values[0] == "" || slices.Contains([]string{"help", "version", "cache", "server"}, f.Name) { // target.resolve reads the last two
 			return
 		}
 		if _, isList := f.Value.(pflag.SliceValue); isList || strings.Contains(f.Usage, "repeatable") {
@@ -36,8 +36,8 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-// typed reports whether a flag was on the command line. One environment may serve many commands,
+// wasTyped reports whether a flag was on the command line. One environment may serve many commands,
 // so a variable that does not apply is no mistake.
-func typed(flags *pflag.FlagSet, name string) bool {
+func wasTyped(flags *pflag.FlagSet, name string) bool {
 	return flags.Changed(name) && flags.Lookup(name).Annotations[fromEnvironment] == nil
 }

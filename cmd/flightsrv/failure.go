@@ -49,7 +49,7 @@ func (a *app) fail(command *cobra.Command, err error) int {
 		message = f.Error
 	}
 	fmt.Fprintln(a.stderr, "flightsrv:", message)
-	if !a.called {
+	if !a.argsAccepted {
 		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", command.CommandPath())
 		f.Code, f.Reason, exit = codes.InvalidArgument.String(), string(fault.Invalid), exitWrongCall
 		a.recoverJSONFlag(command)

@@ -24,7 +24,7 @@ and all, from the least recently used on. One that is pinned, being read or bein
 Without a limit, so does one whose name has moved on: ls shows its id, which rm takes.`,
 		Example: `  flightsrv gc
   flightsrv gc --max-size 500GiB --older-than 30d --dry-run`,
-		Args: takes(0, 0, "no arguments"),
+		Args: argCount(0, 0, "no arguments"),
 	}
 	var o client.GCOptions
 	command.Flags().Func("max-size", "evict the least recently used datasets until the rest fit in `SIZE`", func(text string) error {

@@ -44,7 +44,7 @@ prints that step of every shard, and reads no earlier one.`,
   flightsrv head digits --filter 'label == 3' --row-index
   flightsrv head digits --epoch 3 --step 12 --batch-size 32 --shards 4
   flightsrv head --request @request.json --epoch 3 --step 1200`,
-		Args:              takes(0, 1, "one DATASET"),
+		Args:              argCount(0, 1, "one DATASET"),
 		ValidArgsFunction: a.completeDataset,
 	}
 	var h head
@@ -64,7 +64,7 @@ prints that step of every shard, and reads no earlier one.`,
 	_ = command.RegisterFlagCompletionFunc("columns", a.completeColumn)
 	command.PreRunE = func(command *cobra.Command, args []string) error {
 		if len(args) == 0 && !flags.Changed("request") {
-			return takes(1, 1, "one DATASET")(command, args)
+			return argCount(1, 1, "one DATASET")(command, args)
 		}
 		return h.accept(flags, args)
 	}
@@ -90,7 +90,7 @@ prints that step of every shard, and reads no earlier one.`,
 	})
 }
 
-// accept lays the flags over the keys of --request, and checks the whole as a server would.
+// accept merges the flags into the keys of --request, and checks the result as a server would.
 func (h *head) accept(flags *pflag.FlagSet, args []string) error {
 	if h.rows < 0 {
 		return errors.New("--rows cannot be negative; give the number of rows to print")

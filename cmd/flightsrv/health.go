@@ -22,16 +22,16 @@ func (a *app) healthCommand() *cobra.Command {
 		Short:             "Ask one server whether it is serving",
 		Long:              "Ask one server whether it is serving. The exit status is 1 if it is not. This needs no token.",
 		Example:           "  flightsrv health --server grpc://127.0.0.1:8815",
-		Args:              takes(0, 0, "no arguments"),
+		Args:              argCount(0, 0, "no arguments"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	a.addCallFlags(command.Flags(), "the server's `URI` (default $FLIGHTSRV_SERVER, else grpc://"+defaultAddress+")")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		address, err := dial.Parse(cmp.Or(a.place.server, os.Getenv("FLIGHTSRV_SERVER"), defaultAddress))
+		address, err := dial.Parse(cmp.Or(a.target.server, os.Getenv("FLIGHTSRV_SERVER"), defaultAddress))
 		if err != nil {
 			return err
 		}
-		a.called = true
+		a.argsAccepted = true
 		if err := a.checkHealth(command.Context(), address); err != nil {
 			return err
 		}
@@ -41,7 +41,7 @@ func (a *app) healthCommand() *cobra.Command {
 }
 
 func (a *app) checkHealth(ctx context.Context, address dial.Address) error {
-	credentials, err := a.caller.load()
+	credentials, err := a.credentials.load()
 	if err != nil {
 		return fault.Invalid.Errorf("%w", err)
 	}
@@ -50,7 +50,7 @@ func (a *app) checkHealth(ctx context.Context, address dial.Address) error {
 		return err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, max(a.place.wait, time.Second))
+	ctx, cancel := context.WithTimeout(ctx, max(a.target.wait, time.Second))
 	defer cancel()
 	reply, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{}, grpc.WaitForReady(true))
 	if err != nil {

@@ -26,7 +26,7 @@ func (a *app) inspectCommand() *cobra.Command {
 		Long: `Show a dataset's size and origin; each column's dtype, batch shape and nulls; and the lengths
 on each dynamic dimension. DATASET is a name, an id or a unique id prefix.`,
 		Example:           "  flightsrv inspect digits",
-		Args:              takes(1, 1, "one DATASET"),
+		Args:              argCount(1, 1, "one DATASET"),
 		ValidArgsFunction: a.completeDataset,
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		d, err := c.Inspect(ctx, args[0])

@@ -25,7 +25,7 @@ func (a *app) jobsCommand() *cobra.Command {
 JOB is an id or a unique prefix of one, with at least six digits.`,
 		Example: `  flightsrv jobs -n 5
   flightsrv jobs 019b5643-07d2 --cancel --server grpc://127.0.0.1:8815`,
-		Args:              takes(0, 1, "at most one JOB"),
+		Args:              argCount(0, 1, "at most one JOB"),
 		ValidArgsFunction: a.completeJob,
 	}
 	limit := command.Flags().IntP("limit", "n", 20, "list the newest `N`")
@@ -56,15 +56,15 @@ JOB is an id or a unique prefix of one, with at least six digits.`,
 			fmt.Fprintln(table, "JOB\tSTARTED\tTIME\tSTATE\tNAME OR SOURCE\tDETAIL")
 			for _, j := range jobs {
 				took := cmp.Or(j.Ended, time.Now()).Sub(j.Started).Round(100 * time.Millisecond)
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", j.ID, timestamp(j.Started), took, j.State, subject(j.Name, j.Sources), a.jobDetail(j))
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", j.ID, timestamp(j.Started), took, j.State, jobSubject(j.Name, j.Sources), a.jobDetail(j))
 			}
 			return table.Flush()
 		})
 	})
 }
 
-// subject says what is being warmed.
-func subject(name string, sources []string) string {
+// jobSubject says what is being warmed.
+func jobSubject(name string, sources []string) string {
 	if name != "" {
 		return display.Name(name)
 	}

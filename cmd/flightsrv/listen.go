@@ -37,7 +37,7 @@ func (a *address) Set(flag string) (err error) {
 	return nil
 }
 
-// listen refuses to go beyond loopback if it is given a reason not to. It binds no port to find that out.
+// listen opens the address. If unsafe is not nil, an address beyond loopback fails with it, before a port is bound.
 func (a *address) listen(ctx context.Context, flag string, unsafe error) (net.Listener, error) {
 	if a.network == "unix" {
 		removeDeadSocket(ctx, a.name)
@@ -56,7 +56,7 @@ func (a *address) listen(ctx context.Context, flag string, unsafe error) (net.Li
 	return listener, nil
 }
 
-// removeDeadSocket clears away what a killed server left behind.
+// removeDeadSocket deletes the socket that a killed server has left.
 func removeDeadSocket(ctx context.Context, path string) {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
 		return

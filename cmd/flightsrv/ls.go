@@ -17,7 +17,7 @@ func (a *app) lsCommand() *cobra.Command {
 		Use:     "ls",
 		Short:   "List the datasets",
 		Example: "  flightsrv ls --server grpc://127.0.0.1:8815",
-		Args:    takes(0, 0, "no arguments"),
+		Args:    argCount(0, 0, "no arguments"),
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		datasets, err := c.List(ctx)
 		if err != nil {

@@ -41,7 +41,7 @@ func run() int {
 	a := &app{stdout: os.Stdout, stderr: os.Stderr}
 	a.log = slog.New(slog.NewTextHandler(a.stderr, a.logOptions(slog.LevelWarn)))
 	context.AfterFunc(ctx, func() {
-		if time.Sleep(2 * time.Second); !a.serves.Load() { // a server's log says so
+		if time.Sleep(2 * time.Second); !a.isServing.Load() { // a server's log says so
 			fmt.Fprintln(a.stderr, "still stopping; a second signal ends it at once")
 		}
 	})
@@ -58,18 +58,18 @@ type app struct {
 	stderr *os.File
 	log    *slog.Logger // of a command that works on a cache directly
 
-	place  place
-	caller caller
-	flags  map[string]*pflag.Flag // of all commands, by name
+	target      target
+	credentials credentialFlags
+	flags       map[string]*pflag.Flag // of all commands, by name
 
 	// Set by the commands that convert.
 	memory      int64
 	connections convert.Connections
 
-	asJSON  bool
-	serves  atomic.Bool
-	called  bool // the arguments and flags were accepted
-	printed bool // stdout has its one JSON document
+	asJSON       bool
+	isServing    atomic.Bool
+	argsAccepted bool // the arguments and flags were accepted
+	printed      bool // stdout has its one JSON document
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -88,7 +88,7 @@ Each flag is also a variable of the environment: --max-size is FLIGHTSRV_MAX_SIZ
 	}
 	root.SetVersionTemplate("flightsrv {{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
-	a.place.addFlags(root)
+	a.target.addFlags(root)
 	root.AddCommand(a.serveCommand(), a.warmCommand(), a.preloadCommand(), a.lsCommand(), a.inspectCommand(), a.headCommand(),
 		a.rmCommand(), a.pinCommand(), a.unpinCommand(), a.gcCommand(), a.verifyCommand(), a.jobsCommand(), a.healthCommand(), a.versionCommand())
 	root.AddCommand(a.warmJSONCommand())
@@ -115,8 +115,8 @@ func suggestFlag(command *cobra.Command, err error) error {
 	return err
 }
 
-// takes checks the number of arguments. A negative most sets no limit.
-func takes(least, most int, what string) cobra.PositionalArgs {
+// argCount checks the number of arguments. A negative most sets no limit.
+func argCount(least, most int, what string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) < least || (most >= 0 && len(args) > most) {
 			return fmt.Errorf("%s takes %s, but got %d", command.Name(), what, len(args))

@@ -14,7 +14,7 @@ func (a *app) pinCommand() *cobra.Command {
 		Use:               "pin DATASET",
 		Short:             "Keep a dataset, even if it loses its names",
 		Example:           "  flightsrv pin digits",
-		Args:              takes(1, 1, "one DATASET"),
+		Args:              argCount(1, 1, "one DATASET"),
 		ValidArgsFunction: a.completeDataset,
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		d, err := c.Pin(ctx, args[0])
@@ -31,7 +31,7 @@ func (a *app) unpinCommand() *cobra.Command {
 		Short:             "Drop a dataset's pins",
 		Long:              "Drop a dataset's pins. If rm was waiting for that, the dataset is deleted.",
 		Example:           "  flightsrv unpin digits",
-		Args:              takes(1, 1, "one DATASET"),
+		Args:              argCount(1, 1, "one DATASET"),
 		ValidArgsFunction: a.completeDataset,
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		r, err := c.Unpin(ctx, args[0])

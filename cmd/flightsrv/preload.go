@@ -13,11 +13,11 @@ func (a *app) preloadCommand() *cobra.Command {
 		Use:               "preload DATASET",
 		Short:             "Fetch and check a cached dataset, so that its first epoch is a warm one",
 		Example:           "  flightsrv preload digits --server grpc://127.0.0.1:8815",
-		Args:              takes(1, 1, "one DATASET"),
+		Args:              argCount(1, 1, "one DATASET"),
 		ValidArgsFunction: a.completeDataset,
 	}, func(ctx context.Context, c *client.Client, args []string) error {
-		g := newDisplay(a.stderr).newGauge("")
-		d, err := c.Preload(ctx, args[0], client.PreloadOptions{Progress: g.show, Warn: func(message string) { g.say("warning: " + message) }})
+		g := newProgressView(a.stderr).newJob("")
+		d, err := c.Preload(ctx, args[0], client.PreloadOptions{Progress: g.show, Warn: func(message string) { g.printLine("warning: " + message) }})
 		g.close()
 		if err != nil {
 			return err

@@ -20,26 +20,26 @@ const (
 	logEvery    = 5 * time.Second
 )
 
-// progressView shows how jobs are getting on. A terminal has a bar, for the oldest of them, and anything
-// else a line for each now and then. It is safe for concurrent use.
+// progressView shows the progress of jobs. On a terminal it draws a bar for the oldest job. Anywhere
+// else it prints a line for each job every few seconds. It is safe for concurrent use.
 type progressView struct {
 	out *os.File
 
-	mu     sync.Mutex
-	bar    *progressbar.ProgressBar // nil without a terminal
-	drawn  bool
-	gauges []*gauge
+	mu    sync.Mutex
+	bar   *progressbar.ProgressBar // nil without a terminal
+	drawn bool
+	jobs  []*jobProgress
 }
 
-// gauge follows one job.
-type gauge struct {
+// jobProgress follows one job.
+type jobProgress struct {
 	*progressView
 	label        string
 	first, last  protocol.Progress // of the stage
 	began, shown time.Time
 }
 
-func newDisplay(out *os.File) *progressView {
+func newProgressView(out *os.File) *progressView {
 	d := &progressView{out: out}
 	if term.IsTerminal(int(out.Fd())) {
 		d.bar = progressbar.NewOptions(101, // never full, since parts are synced after the last row
@@ -51,20 +51,20 @@ func newDisplay(out *os.File) *progressView {
 	return d
 }
 
-// newGauge returns a gauge, which the caller must close.
-func (d *progressView) newGauge(label string) *gauge {
+// newJob returns a gauge, which the caller must close.
+func (d *progressView) newJob(label string) *jobProgress {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	g := &gauge{progressView: d, label: label}
+	g := &jobProgress{progressView: d, label: label}
 	if d.bar == nil { // a quick job adds nothing to a log
 		g.shown = time.Now()
 	}
-	d.gauges = append(d.gauges, g)
+	d.jobs = append(d.jobs, g)
 	return g
 }
 
-// interject clears the bar away while write prints lines.
-func (d *progressView) interject(write func()) {
+// printAbove hides the bar while write prints lines.
+func (d *progressView) printAbove(write func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.drawn {
@@ -73,15 +73,15 @@ func (d *progressView) interject(write func()) {
 	write()
 }
 
-func (g *gauge) say(line string) {
-	g.interject(func() { fmt.Fprintln(g.out, g.label+display.Message(line)) })
+func (g *jobProgress) printLine(line string) {
+	g.printAbove(func() { fmt.Fprintln(g.out, g.label+display.Message(line)) })
 }
 
-func (g *gauge) close() {
-	g.interject(func() { g.gauges = slices.DeleteFunc(g.gauges, func(other *gauge) bool { return other == g }) })
+func (g *jobProgress) close() {
+	g.printAbove(func() { g.jobs = slices.DeleteFunc(g.jobs, func(other *jobProgress) bool { return other == g }) })
 }
 
-func (g *gauge) show(now protocol.Progress) {
+func (g *jobProgress) show(now protocol.Progress) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	isNew := now.Stage != g.last.Stage || now.Done < g.last.Done
@@ -93,15 +93,15 @@ func (g *gauge) show(now protocol.Progress) {
 	case g.bar == nil && quiet >= logEvery:
 		g.shown = time.Now()
 		fmt.Fprintf(g.out, "%s, %d%%\n", g.text(), percent(now))
-	case g.bar != nil && quiet >= redrawEvery && g == g.gauges[0]:
+	case g.bar != nil && quiet >= redrawEvery && g == g.jobs[0]:
 		g.shown, g.drawn = time.Now(), true
 		g.bar.Describe(g.text())
 		_ = g.bar.Set(percent(now))
 	}
 }
 
-// text measures from the first news of the stage, which may have been under way by then.
-func (g *gauge) text() string {
+// text measures rates from the first update of the stage, since the stage may have begun before it.
+func (g *jobProgress) text() string {
 	now, elapsed := g.last, time.Since(g.began).Seconds()
 	amount := display.Size(now.Done)
 	if now.Stage == protocol.Converting || now.Stage == protocol.Querying {

@@ -20,7 +20,7 @@ func (a *app) rmCommand() *cobra.Command {
 		Long: `Drop a name. Its dataset is deleted once no other name, pin or reader holds it.
 An id deletes a dataset that has no name. Sources are never touched.`,
 		Example:           "  flightsrv rm digits",
-		Args:              takes(1, 1, "one DATASET"),
+		Args:              argCount(1, 1, "one DATASET"),
 		ValidArgsFunction: a.completeDataset,
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		r, err := c.Remove(ctx, args[0])

@@ -21,8 +21,8 @@ import (
 
 var errExposed = errors.New("or accept that with --insecure")
 
-// serving is one run of serve.
-type serving struct {
+// serveRun is one run of serve.
+type serveRun struct {
 	*app
 	serveFlags
 	listener, pageListener net.Listener // the second is nil without --http
@@ -38,20 +38,20 @@ Each flag is also a variable of the environment: --max-size is FLIGHTSRV_MAX_SIZ
 		Example: `  flightsrv serve digits.parquet --shape pixels=8,8 --http 127.0.0.1:8816
   flightsrv serve --listen :8815 --tls-cert cert.pem --tls-key key.pem --tokens tokens.txt`,
 	}
-	s := &serving{app: a}
+	s := &serveRun{app: a}
 	s.addFlags(command)
 	command.RunE = func(command *cobra.Command, sources []string) error {
-		if err := cmp.Or(s.check(command.Flags()), a.accept(s.conversion, command, sources), a.place.settle(command)); err != nil {
+		if err := cmp.Or(s.check(command.Flags()), a.accept(s.conversionFlags, command, sources), a.target.resolve(command)); err != nil {
 			return err
 		}
 		err := s.run(command.Context(), sources)
-		a.called = !errors.Is(err, errExposed)
+		a.argsAccepted = !errors.Is(err, errExposed)
 		return err
 	}
 	return command
 }
 
-func (s *serving) run(ctx context.Context, sources []string) (err error) {
+func (s *serveRun) run(ctx context.Context, sources []string) (err error) {
 	s.config.Log, s.config.SpellSetting = s.logger(s.stderr, s.logOptions(s.logLevel)), s.spellAsFlag
 	// First, so that a taken port does not wait for a conversion.
 	if s.listener, err = s.listen(ctx, "listen", s.address); err != nil {
@@ -81,7 +81,7 @@ func (s *serving) run(ctx context.Context, sources []string) (err error) {
 	return err
 }
 
-func (s *serving) listen(ctx context.Context, flag string, at address) (net.Listener, error) {
+func (s *serveRun) listen(ctx context.Context, flag string, at address) (net.Listener, error) {
 	var refusal error
 	risk := s.exposure()
 	if risk != nil && !s.insecure {
@@ -100,7 +100,7 @@ func (s *serving) listen(ctx context.Context, flag string, at address) (net.List
 	return listener, nil
 }
 
-func (s *serving) newServer(ctx context.Context) (_ *flight.Server, err error) {
+func (s *serveRun) newServer(ctx context.Context) (_ *flight.Server, err error) {
 	c := &s.config
 	roots, err := convert.NewRoots(s.roots)
 	if err != nil {
@@ -117,14 +117,14 @@ func (s *serving) newServer(ctx context.Context) (_ *flight.Server, err error) {
 			return nil, err
 		}
 	}
-	if c.Cache, err = s.place.open(ctx, c.Log, false); err != nil {
+	if c.Cache, err = s.target.open(ctx, c.Log, false); err != nil {
 		return nil, err
 	}
 	return flight.NewServer(*c)
 }
 
-// serve returns when it is time to stop: with the lock of --while-locked, if that is why.
-func (s *serving) serve(ctx context.Context, server *flight.Server, example string) (lock *flock.Flock, err error) {
+// serve returns when it is time to stop. If --while-locked is the reason, it returns the lock.
+func (s *serveRun) serve(ctx context.Context, server *flight.Server, example string) (lock *flock.Flock, err error) {
 	log, uri, stopped := s.config.Log, uriOf(s.listener, "grpc", "grpc+tls", s.cert != ""), make(chan error, 2)
 	go func() { stopped <- server.Serve(s.listener) }()
 	ready := "listening on " + uri + "\n"
@@ -132,19 +132,19 @@ func (s *serving) serve(ctx context.Context, server *flight.Server, example stri
 		go func() { stopped <- server.ServeStatus(s.pageListener) }()
 		ready += "status page at " + uriOf(s.pageListener, "http", "https", s.cert != "") + "\n"
 	}
-	s.serves.Store(true)
+	s.isServing.Store(true)
 	fmt.Fprint(s.stdout, ready)
 	log.Info("serving", "address", uri, "cache", s.config.Cache.Location(), "memory", s.config.Memory, "replicas", s.config.Replicas)
 	if s.logFormat == "text" && s.cert == "" && s.config.TokensFile == "" {
 		fmt.Fprintf(s.stderr, snippet, uri, example)
 	}
 
-	deserted := make(chan *flock.Flock, 1)
+	unused := make(chan *flock.Flock, 1)
 	if s.users != "" {
-		go watchUsers(ctx, s.users, deserted)
+		go watchUsers(ctx, s.users, unused)
 	}
 	select {
-	case lock = <-deserted:
+	case lock = <-unused:
 		log.Info("exiting, since no process holds the lock", "file", s.users)
 	case err = <-stopped:
 	case <-ctx.Done():
@@ -154,10 +154,10 @@ func (s *serving) serve(ctx context.Context, server *flight.Server, example stri
 }
 
 // prepare converts the sources, if any, and returns the dataset to show in the snippet.
-func (s *serving) prepare(ctx context.Context, sources []string) (string, error) {
+func (s *serveRun) prepare(ctx context.Context, sources []string) (string, error) {
 	if len(sources) > 0 {
 		var d protocol.Description
-		err := s.direct(ctx, s.config.Log, func(c *client.Client) (err error) {
+		err := s.withPrivateServer(ctx, s.config.Log, func(c *client.Client) (err error) {
 			d, err = s.convert(ctx, c, sources)
 			return err
 		})
@@ -173,10 +173,10 @@ func (s *serving) prepare(ctx context.Context, sources []string) (string, error)
 	return cmp.Or(entries[0].Name, string(entries[0].ID)), nil
 }
 
-// convert writes only JSON to a log that is JSON.
-func (s *serving) convert(ctx context.Context, c *client.Client, sources []string) (d protocol.Description, err error) {
+// convert shows progress only if the log is text, so that a JSON log has nothing but JSON.
+func (s *serveRun) convert(ctx context.Context, c *client.Client, sources []string) (d protocol.Description, err error) {
 	if s.logFormat == "text" {
-		if d, err = s.warm(ctx, c, sources, s.options, newDisplay(s.stderr).newGauge("")); err != nil {
+		if d, err = s.warm(ctx, c, sources, s.options, newProgressView(s.stderr).newJob("")); err != nil {
 			return d, err
 		}
 		return d, printWarmed(s.stderr, d)

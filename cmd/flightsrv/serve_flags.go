@@ -18,7 +18,7 @@ import (
 const defaultAddress = "127.0.0.1:8815"
 
 type serveFlags struct {
-	conversion
+	conversionFlags
 	config              flight.Config // as far as flags set it directly
 	address, http       address
 	roots               []string
@@ -31,7 +31,7 @@ type serveFlags struct {
 }
 
 func (f *serveFlags) addFlags(command *cobra.Command) {
-	f.conversion.addFlags(command)
+	f.conversionFlags.addFlags(command)
 	flags, limits := command.Flags(), &f.config.Limits
 	f.address = address{"tcp", defaultAddress}
 	flags.Var(&f.address, "listen", "HOST:PORT, where port 0 picks one, or unix:PATH")

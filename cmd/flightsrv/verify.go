@@ -19,10 +19,10 @@ func (a *app) verifyCommand() *cobra.Command {
 		Long: `Check every byte of the cache, or of one dataset. The exit status is 1 if anything is damaged,
 or if there is no cache. The next warm of a damaged dataset's source mends it.`,
 		Example:           "  flightsrv verify",
-		Args:              takes(0, 1, "at most one DATASET"),
+		Args:              argCount(0, 1, "at most one DATASET"),
 		ValidArgsFunction: a.completeDataset,
 	}, func(ctx context.Context, c *client.Client, args []string) error {
-		g := newDisplay(a.stderr).newGauge("")
+		g := newProgressView(a.stderr).newJob("")
 		v, err := c.Verify(ctx, client.VerifyOptions{Dataset: cmp.Or(args...), Progress: g.show})
 		g.close()
 		if err != nil {

@@ -22,7 +22,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print this program's version, and the server's",
 		Example: "  flightsrv version --server grpc://127.0.0.1:8815",
-		Args:    takes(0, 0, "no arguments"),
+		Args:    argCount(0, 0, "no arguments"),
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		theirs, err := c.Version(ctx)
 		if err != nil {
@@ -32,7 +32,7 @@ func (a *app) versionCommand() *cobra.Command {
 	})
 	withServer := command.RunE
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if _ = a.place.settle(command); a.place.server != "" {
+		if _ = a.target.resolve(command); a.target.server != "" {
 			return withServer(command, args)
 		}
 		// It needs no cache, and is what one asks when a cache is refused as too new.

@@ -40,7 +40,7 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
   flightsrv warm -f datasets.yaml`,
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 	}
-	var how conversion
+	var how conversionFlags
 	how.addFlags(command)
 	flags := command.Flags()
 	flags.BoolVar(&how.options.OptionalName, "optional-name", false, "leave the dataset unnamed, rather than fail, if its default name is taken or may not move")
@@ -63,13 +63,13 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 		return a.accept(how, command, sources)
 	}
 	return a.withClient(command, func(ctx context.Context, c *client.Client, sources []string) error {
-		if a.place.server != "" && typed(flags, "memory") {
+		if a.target.server != "" && wasTyped(flags, "memory") {
 			fmt.Fprintln(a.stderr, "warning: the server converts within its own --memory, not this one")
 		}
 		if len(*lists) > 0 {
 			return a.warmList(ctx, c, (*lists)[0], how.options, *parallel)
 		}
-		d, err := a.warm(ctx, c, sources, how.options, newDisplay(a.stderr).newGauge(""))
+		d, err := a.warm(ctx, c, sources, how.options, newProgressView(a.stderr).newJob(""))
 		if err != nil {
 			return err
 		}
@@ -77,23 +77,23 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 	})
 }
 
-// warm closes the gauge.
-func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o client.WarmOptions, g *gauge) (protocol.Description, error) {
+// warm closes g.
+func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o client.WarmOptions, g *jobProgress) (protocol.Description, error) {
 	defer g.close()
-	remote := a.place.server != ""
+	remote := a.target.server != ""
 	o.Upload = o.Upload && remote
 	sources, err := discover.Absolute(sources, "") // so that they mean the same to a server
 	if err != nil {
 		return protocol.Description{}, err
 	}
 	var job string
-	warn := a.onNewWarning(func(message string) { g.say("warning: " + message) })
+	warn := a.onNewWarning(func(message string) { g.printLine("warning: " + message) })
 	o.Progress = func(j client.Job) {
 		if remote && j.ID != "" && j.ID != job {
 			if job == "" {
-				g.say("job " + j.ID)
+				g.printLine("job " + j.ID)
 			} else {
-				g.say("goes on as job " + j.ID)
+				g.printLine("goes on as job " + j.ID)
 			}
 			job = j.ID
 		}
@@ -102,7 +102,7 @@ func (a *app) warm(ctx context.Context, c *client.Client, sources []string, o cl
 	}
 	d, err := c.Warm(ctx, sources, o)
 	if errors.Is(err, context.Canceled) && job != "" {
-		g.say(fmt.Sprintf("the job goes on; to end it, run: flightsrv jobs %s --cancel --server %s", job, a.place.server))
+		g.printLine(fmt.Sprintf("the job goes on; to end it, run: flightsrv jobs %s --cancel --server %s", job, a.target.server))
 	}
 	return d, err
 }

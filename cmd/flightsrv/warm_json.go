@@ -42,14 +42,14 @@ func (a *app) warmJSONCommand() *cobra.Command {
 		}
 		d, err := c.Warm(ctx, w.Sources, client.WarmOptions{
 			Name: w.Name, OptionalName: w.OptionalName, Force: w.Force, Shapes: w.Shapes, DType: w.DType, Compression: w.Compression, Reading: w.Reading,
-			Upload: a.place.server != "", Progress: func(j client.Job) { _ = out.Encode(warmReply{Job: &j}) },
+			Upload: a.target.server != "", Progress: func(j client.Job) { _ = out.Encode(warmReply{Job: &j}) },
 		})
 		if err != nil {
 			return err
 		}
 		return out.Encode(warmReply{Dataset: &d})
 	})
-	var how conversion // for the flags of the process, which come from the environment
+	var how conversionFlags // for the flags of the process, which come from the environment
 	how.addProcessFlags(command.Flags())
 	run := command.RunE
 	command.RunE = func(command *cobra.Command, args []string) error {

@@ -31,10 +31,10 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 	if err != nil {
 		return err
 	}
-	screen, width := newDisplay(a.stderr), 0
+	screen, width := newProgressView(a.stderr), 0
 	labels, ended := make([]string, len(entries)), make([]chan outcome, len(entries))
 	for i, e := range entries {
-		if labels[i] = subject(e.Name, redacted(e.Sources)); labels[i] == "" {
+		if labels[i] = jobSubject(e.Name, redacted(e.Sources)); labels[i] == "" {
 			labels[i] = fmt.Sprint("entry ", i+1)
 		}
 		width, ended[i] = max(width, utf8.RuneCountInString(labels[i])), make(chan outcome, 1)
@@ -43,7 +43,7 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 		slots := make(chan struct{}, min(parallel, len(entries)))
 		for i, e := range entries {
 			slots <- struct{}{}
-			g := screen.newGauge(labels[i] + ": ") // here, so that the bar follows the list's order
+			g := screen.newJob(labels[i] + ": ") // here, so that the bar follows the list's order
 			go func() {
 				ended[i] <- a.warmEntry(ctx, c, e, all, g)
 				<-slots
@@ -55,7 +55,7 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 	for i := range entries {
 		o := <-ended[i]
 		if outcomes[i] = o; !a.asJSON && ctx.Err() == nil {
-			screen.interject(func() { fmt.Fprintf(a.stdout, "%-9s  %-*s  %s\n", o.Status, width, labels[i], o.detail()) })
+			screen.printAbove(func() { fmt.Fprintf(a.stdout, "%-9s  %-*s  %s\n", o.Status, width, labels[i], o.detail()) })
 		}
 		tally[o.Status]++
 	}
@@ -93,8 +93,8 @@ func readList(path string) ([]warmlist.Entry, error) {
 	return entries, nil
 }
 
-// warmEntry turns on for the entry what the command's flags turn on for all.
-func (a *app) warmEntry(ctx context.Context, c *client.Client, e warmlist.Entry, all client.WarmOptions, g *gauge) outcome {
+// warmEntry warms one entry. A switch such as --pin applies to all entries.
+func (a *app) warmEntry(ctx context.Context, c *client.Client, e warmlist.Entry, all client.WarmOptions, g *jobProgress) outcome {
 	result, o := outcome{Name: e.Name, Sources: redacted(e.Sources), Status: "failed"}, e.Options
 	if e.Err != nil {
 		g.close()

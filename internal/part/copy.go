@@ -39,7 +39,7 @@ func OpenCopy(layout *Layout, info Info, block int, data []byte) (*Reader, error
 
 // WriteCopy writes the copy of a block. It makes two reads, verifies them, and holds one page at a time. With the first
 // block it also verifies the part's header, and with the last its footer.
-func WriteCopy(dst io.Writer, layout *Layout, info Info, block int, source Source) error {
+func WriteCopy(dst io.Writer, layout *Layout, info Info, block int, source RangeReader) error {
 	b, start := info.Blocks[block], info.starts()[block]
 	chunks, err := fetchTable(layout, info, block, start, source)
 	if err != nil {
@@ -63,7 +63,7 @@ func WriteCopy(dst io.Writer, layout *Layout, info Info, block int, source Sourc
 	return c.copy(chunks, b.copyMask())
 }
 
-func fetchTable(layout *Layout, info Info, block int, start int64, source Source) ([]Chunk, error) {
+func fetchTable(layout *Layout, info Info, block int, start int64, source RangeReader) ([]Chunk, error) {
 	b := info.Blocks[block]
 	tableStart, length := start+b.Size-b.TableSize, b.TableSize
 	if block == len(info.Blocks)-1 {

@@ -55,20 +55,20 @@ func (i Info) starts() []int64 {
 	return starts
 }
 
-// Damage is the error for a corrupt part. Its kind is fault.Damaged.
-type Damage struct {
+// DamageError is the error for a corrupt part. Its kind is fault.Damaged.
+type DamageError struct {
 	SHA256 string
 	Cause  error
 }
 
-func (d *Damage) Error() string {
+func (d *DamageError) Error() string {
 	return fmt.Sprintf("part %s.parquet is damaged: %v; warm its source again", d.SHA256, d.Cause)
 }
 
-func (d *Damage) Unwrap() error { return fault.Damaged }
+func (d *DamageError) Unwrap() error { return fault.Damaged }
 
 // Damaged returns the error for this part being corrupt.
-func (i Info) Damaged(cause error) error { return &Damage{i.SHA256, cause} }
+func (i Info) Damaged(cause error) error { return &DamageError{i.SHA256, cause} }
 
 var le = binary.LittleEndian
 

@@ -10,14 +10,14 @@ type Need uint8
 
 // The needs, from least to most.
 const (
-	Nothing Need = iota
-	Guides       // its nulls and lengths, but no values
-	Values
+	NeedNothing Need = iota
+	NeedLengths      // its nulls and lengths, but no values
+	NeedValues
 )
 
-// ReadExcerpt reads and verifies only what is needed of each leaf of a block. The chunks of the other leaves must not
+// ReadLeaves reads and verifies only what is needed of each leaf of a block. The chunks of the other leaves must not
 // be used.
-func ReadExcerpt(layout *Layout, info Info, block int, needs []Need, source Source) ([]Chunk, error) {
+func ReadLeaves(layout *Layout, info Info, block int, needs []Need, source RangeReader) ([]Chunk, error) {
 	start := info.starts()[block]
 	chunks, err := fetchTable(layout, info, block, start, source)
 	if err != nil {
@@ -32,13 +32,13 @@ func ReadExcerpt(layout *Layout, info Info, block int, needs []Need, source Sour
 		return nil, info.Damaged(fmt.Errorf("the row directories of block %d fail the checksum", block))
 	}
 	for leaf, need := range needs {
-		if need == Nothing {
+		if need == NeedNothing {
 			continue
 		}
 		c := &chunks[leaf]
 		var pages []byte
 		first, last := &c.pages[0], &c.pages[len(c.pages)-1]
-		if need == Values || b.DirectoriesCRC == 0 { // in old parts, only the page's checksum covers its directory
+		if need == NeedValues || b.DirectoriesCRC == 0 { // in old parts, only the page's checksum covers its directory
 			if pages, err = source.read(first.offset, last.offset+int64(last.pageSize)-first.offset); err != nil {
 				return nil, err
 			}
@@ -56,10 +56,10 @@ func ReadExcerpt(layout *Layout, info Info, block int, needs []Need, source Sour
 	return chunks, nil
 }
 
-// Source reads a range of a part.
-type Source func(offset, length int64) (io.ReadCloser, error)
+// RangeReader reads a range of a part.
+type RangeReader func(offset, length int64) (io.ReadCloser, error)
 
-func (s Source) read(offset, length int64) ([]byte, error) {
+func (s RangeReader) read(offset, length int64) ([]byte, error) {
 	body, err := s(offset, length)
 	if err != nil {
 		return nil, err

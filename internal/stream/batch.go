@@ -178,11 +178,11 @@ func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 		}
 		if rows := &work.sources[0].rows; b.bulk != nil {
 			_, first := b.bulk.batch(b.index)
-			rows.Haul = b.bulk.Share(first, *rows)
+			rows.Bulk = b.bulk.Batch(first, *rows)
 		}
 		columns, err := work.trace(b.pipeline)
 		if err == nil {
-			b.lastSize = work.message.Plan(b.pipeline.Fields, columns, b.maxBody)
+			b.lastSize = work.message.Prepare(b.pipeline.Fields, columns, b.maxBody)
 		}
 		switch {
 		case errors.Is(err, transform.ErrTooLarge) || (err == nil && b.lastSize > b.maxBody):
@@ -192,7 +192,7 @@ func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 		case b.account.mustWait(b.lastSize):
 			return errUnsent
 		}
-		batch.Rows, batch.Header, batch.Places = int64(work.batch.Rows), work.message.Header(), work.message.Places()
+		batch.Rows, batch.Header, batch.Places = int64(work.batch.Rows), work.message.Header(), work.message.ColumnOffsets()
 		if batch.Body, batch.Release, err = b.newBody(ctx, batch.Header); err != nil {
 			return err
 		}

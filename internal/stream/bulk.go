@@ -39,7 +39,7 @@ type bulkGatherer struct {
 
 // bulk holds the narrow columns of a stream's batches from first up to end.
 type bulk struct {
-	*gather.Haul
+	*gather.Bulk
 	memory     []byte
 	first, end int64
 	picks      []gather.Pick // with the dataset's own block numbers
@@ -51,7 +51,7 @@ func newBulkGatherer(ctx context.Context, p *Prepared, source *sourceReader) *bu
 	if p.Request.Mix != nil || source.copies != nil || !*p.Request.Shuffle {
 		return nil
 	}
-	newBulk := func() *bulk { return &bulk{Haul: gather.NewHaul(source.Fields, p.pipeline.Reads[0], source.Layout)} }
+	newBulk := func() *bulk { return &bulk{Bulk: gather.NewBulk(source.Fields, p.pipeline.Reads[0], source.Layout)} }
 	g := &bulkGatherer{Prepared: p, source: source, rows: p.Epoch.Batches(), current: newBulk(), next: newBulk()}
 
 	const bytesPerPick, bytesPerStart = int64(unsafe.Sizeof(gather.Pick{})), 8
@@ -122,7 +122,7 @@ func (g *bulkGatherer) fill(b *bulk) error {
 		}
 		b.starts = append(b.starts, len(b.picks))
 	}
-	b.Order(b.picks, len(d.Blocks), b.memory)
+	b.SetRows(b.picks, len(d.Blocks), b.memory)
 	return parallel.Limit(g.ctx, min(runtime.GOMAXPROCS(0), bulkWorkers), len(d.Blocks), func(_ context.Context, block int) error {
 		if !b.Needs(block) {
 			return nil

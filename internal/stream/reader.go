@@ -56,7 +56,7 @@ func (r *sourceReader) copy(block int) *blockcache.Item {
 }
 
 func (r *sourceReader) hasDamagedPart(err error) bool {
-	damage, ok := errors.AsType[*part.Damage](err)
+	damage, ok := errors.AsType[*part.DamageError](err)
 	return ok && slices.ContainsFunc(r.Parts, func(p part.Info) bool { return p.SHA256 == damage.SHA256 })
 }
 
@@ -99,6 +99,6 @@ func (r *sourceReader) release(rows *gather.Rows) (err error) {
 	}
 	clear(r.held)
 	clear(rows.Blocks)
-	rows.Blocks, rows.Haul = rows.Blocks[:0], nil
+	rows.Blocks, rows.Bulk = rows.Blocks[:0], nil
 	return err
 }

@@ -22,7 +22,7 @@ type scratch struct {
 }
 
 type sourceScratch struct {
-	tracer *gather.Tracer
+	tracer *gather.Locator
 	rows   gather.Rows
 	stored []*vector.Vector // by field of the dataset
 }
@@ -32,7 +32,7 @@ func newScratch(p *Prepared) *scratch {
 	work := &scratch{batch: transform.Batch{Stored: make([][]*vector.Vector, len(p.Sources)), MaxBytes: p.maxBody}}
 	for i, s := range p.Sources {
 		work.sources = append(work.sources, sourceScratch{
-			tracer: gather.NewTracer(s.Fields, p.pipeline.Reads[i], s.Layout),
+			tracer: gather.NewLocator(s.Fields, p.pipeline.Reads[i], s.Layout),
 			rows:   gather.Rows{Picks: make([]gather.Pick, 0, rows/int64(len(p.Sources)))},
 			stored: make([]*vector.Vector, len(s.Fields)),
 		})
@@ -46,7 +46,7 @@ func (work *scratch) trace(p *transform.Pipeline) ([]*vector.Vector, error) {
 		if work.batch.Stored[i] = nil; len(s.rows.Picks) == 0 && len(work.sources) > 1 {
 			continue
 		}
-		vectors, err := s.tracer.Trace(s.rows)
+		vectors, err := s.tracer.Locate(s.rows)
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +77,7 @@ func scratchBytes(p *Prepared) int64 {
 	}
 	for _, f := range schema.All(p.pipeline.Fields) {
 		fixed += bytesPerField * int64(len(p.Sources))
-		perRow += gather.BytesToTrace(*f)
+		perRow += gather.LocatorRowBytes(*f)
 		isFlat := f.Nulls+f.InnerNulls == 0 && f.Shape.Static() && f.DType.Width() > 0
 		if (r.Mix != nil && (!isFlat || len(f.Shape) > 0)) || f.Padded || (r.Pack != nil && f.Shape.Static()) {
 			perRow += 2 * bytesPerRun

@@ -277,7 +277,7 @@ def test_the_same_frame_is_not_uploaded_again_by_a_new_process(capfd):
         ("False", True),
     ]
     assert runs[0][1] == runs[1][1] != runs[2][1]
-    assert "uploading 31 of 31 rows" in runs[0][2]
+    assert "/31.0 " in runs[0][2].split("uploading:")[1]
 
 
 def test_it_pickles_to_another_process(tmp_path):

@@ -60,8 +60,8 @@ func Values(from, to schema.DType, remedy any) Func {
 	}
 }
 
-// Exactly wraps a conversion from integers to floats. It refuses a value that would be rounded, which may be an id.
-func Exactly(from, to schema.DType, convert Func) Func {
+// RefuseRounding wraps a conversion from integers to floats. It refuses a value that would be rounded, which may be an id.
+func RefuseRounding(from, to schema.DType, convert Func) Func {
 	const alwaysExact = 1 << 11 // even float16 holds every integer below this
 	in, out, signed := from.Width(), to.Width(), from.IsSigned()
 	if in < out || out == 8 { // every value fits, or else convert checks it

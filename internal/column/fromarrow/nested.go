@@ -30,14 +30,14 @@ func (c structs) AppendTo(v *vector.Vector, lo, hi int) error {
 	v.AppendSlots(true, hi-lo)
 	for i, member := range c.columns {
 		if err := member.AppendTo(v.Children[i], lo, hi); err != nil {
-			return Within(c.fields[i].Name, err)
+			return InField(c.fields[i].Name, err)
 		}
 	}
 	return nil
 }
 
-// Within adds a field's name to the front of the path in an error from AppendTo. The caller sets the row.
-func Within(name string, err error) *vector.RowError {
+// InField adds a field's name to the front of the path in an error from AppendTo. The caller sets the row.
+func InField(name string, err error) *vector.RowError {
 	rowErr, ok := errors.AsType[*vector.RowError](err)
 	if !ok {
 		rowErr = &vector.RowError{Reason: fault.TextOf(err)}

@@ -7,24 +7,24 @@ import (
 
 const cacheLine = 64
 
-// Haul gathers the narrow columns of many batches at once.
+// Bulk gathers the narrow columns of many batches at once.
 //
 // One shuffled batch takes a few bytes from each of many cache lines, and waits for every line. Many batches together
 // use enough of a page to make a sequential read of it worthwhile. The values are kept grouped by block, and within a
 // block in the order of use, so each batch finds its rows close together.
-type Haul struct {
+type Bulk struct {
 	columns []narrowLeaf
 
 	values    [][]byte // of each column
 	rows      []int32  // each value's row in its block
 	positions []int32  // the index of each pick's value
 	sorter    blockSorter
-	batch     Share
+	batch     BulkBatch
 }
 
-// NewHaul returns a Bulk for the Locator that has the same arguments.
-func NewHaul(fields []schema.Field, chosen []int, layout *part.Layout) *Haul {
-	b := &Haul{}
+// NewBulk returns a Bulk for the Locator that has the same arguments.
+func NewBulk(fields []schema.Field, chosen []int, layout *part.Layout) *Bulk {
+	b := &Bulk{}
 	for _, i := range chosen {
 		if isNarrow(fields[i]) {
 			b.columns = append(b.columns, narrowOf(fields[i], layout.FirstLeaf(i), layout))
@@ -34,10 +34,10 @@ func NewHaul(fields []schema.Field, chosen []int, layout *part.Layout) *Haul {
 }
 
 // Columns returns the number of columns that it holds.
-func (b *Haul) Columns() int { return len(b.columns) }
+func (b *Bulk) Columns() int { return len(b.columns) }
 
 // RowBytes returns the memory that it needs for each pick.
-func (b *Haul) RowBytes() int {
+func (b *Bulk) RowBytes() int {
 	bytes := 4 + 4 // in rows and in positions
 	for _, c := range b.columns {
 		bytes += c.width
@@ -45,9 +45,9 @@ func (b *Haul) RowBytes() int {
 	return bytes
 }
 
-// Order sets the rows to gather, in the order of use, and the memory for them. The caller then calls Fill for each
+// SetRows sets the rows to gather, in the order of use, and the memory for them. The caller then calls Fill for each
 // block.
-func (b *Haul) Order(picks []Pick, blocks int, memory []byte) {
+func (b *Bulk) SetRows(picks []Pick, blocks int, memory []byte) {
 	next := func(width int) (taken []byte) {
 		taken, memory = memory[:width*len(picks)], memory[width*len(picks):]
 		return taken
@@ -64,13 +64,13 @@ func (b *Haul) Order(picks []Pick, blocks int, memory []byte) {
 }
 
 // Needs reports whether a block has any of the rows.
-func (b *Haul) Needs(block int) bool {
+func (b *Bulk) Needs(block int) bool {
 	lo, hi := b.sorter.of(block)
 	return lo < hi
 }
 
 // Fill copies the rows of one block. Different blocks may be filled concurrently.
-func (b *Haul) Fill(block int, chunks []part.Chunk) error {
+func (b *Bulk) Fill(block int, chunks []part.Chunk) error {
 	lo, hi := b.sorter.of(block)
 	rows := b.rows[lo:hi]
 	var pages [][]byte
@@ -139,9 +139,9 @@ func touch(values []byte, width int, positions []int32) (sum byte) {
 	return sum
 }
 
-// Share is the rows of a Bulk that make one batch.
-type Share struct {
-	bulk      *Haul
+// BulkBatch is the rows of a Bulk that make one batch.
+type BulkBatch struct {
+	bulk      *Bulk
 	positions []int32
 	ranges    []positionRange // cover those positions, one for each block
 	lines     []int32         // a position in each cache line of the ranges
@@ -149,8 +149,8 @@ type Share struct {
 
 type positionRange struct{ lo, hi int32 }
 
-// Share returns the batch of rows that begins at the pick with index first. It is valid until the next call.
-func (b *Haul) Share(first int, rows Rows) *Share {
+// Batch returns the batch of rows that begins at the pick with index first. It is valid until the next call.
+func (b *Bulk) Batch(first int, rows Rows) *BulkBatch {
 	batch := &b.batch
 	batch.bulk, batch.positions = b, b.positions[first:][:len(rows.Picks)]
 	batch.ranges = append(batch.ranges[:0], make([]positionRange, len(rows.Blocks))...)
@@ -170,7 +170,7 @@ func (b *Haul) Share(first int, rows Rows) *Share {
 	return batch
 }
 
-func (s *Share) load(dst []byte, column int) {
+func (s *BulkBatch) load(dst []byte, column int) {
 	values, width := s.bulk.values[column], s.bulk.columns[column].width
 	touch(values, width, s.lines)
 	switch width {

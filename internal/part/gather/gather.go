@@ -19,11 +19,11 @@ import (
 type Rows struct {
 	Blocks [][]part.Chunk // the blocks that hold the rows
 	Picks  []Pick         // in the batch's order
-	Haul   *Share         // if set, the narrow columns come from it
+	Bulk   *BulkBatch     // if set, the narrow columns come from it
 }
 
-// Whole returns all the rows of one block, in their order.
-func Whole(block []part.Chunk, rows int) Rows {
+// AllRows returns all the rows of one block, in their order.
+func AllRows(block []part.Chunk, rows int) Rows {
 	picks := make([]Pick, rows)
 	for i := range picks {
 		picks[i].Row = int32(i)
@@ -34,8 +34,8 @@ func Whole(block []part.Chunk, rows int) Rows {
 // Pick is a row of one of Rows.Blocks.
 type Pick struct{ Block, Row int32 }
 
-// Tracer finds the rows of one batch after another. It is not safe for concurrent use.
-type Tracer struct {
+// Locator finds the rows of one batch after another. It is not safe for concurrent use.
+type Locator struct {
 	fields   []schema.Field
 	columns  []column
 	narrow   int  // the number of narrow columns
@@ -52,9 +52,9 @@ type column struct {
 	locate func() error // fills stored with the nulls and lengths of the rows
 }
 
-// NewTracer returns a Locator for the fields whose indexes are in chosen.
-func NewTracer(fields []schema.Field, chosen []int, layout *part.Layout) *Tracer {
-	l := &Tracer{}
+// NewLocator returns a Locator for the fields whose indexes are in chosen.
+func NewLocator(fields []schema.Field, chosen []int, layout *part.Layout) *Locator {
+	l := &Locator{}
 	for _, i := range chosen {
 		newColumn := l.generalColumn
 		if isNarrow(fields[i]) {
@@ -70,19 +70,19 @@ func NewTracer(fields []schema.Field, chosen []int, layout *part.Layout) *Tracer
 	return l
 }
 
-// BytesToTrace estimates the memory that a Locator needs for each row of a field.
-func BytesToTrace(f schema.Field) int64 {
+// LocatorRowBytes estimates the memory that a Locator needs for each row of a field.
+func LocatorRowBytes(f schema.Field) int64 {
 	if isNarrow(f) {
 		return 0
 	}
 	return int64(unsafe.Sizeof(pageRange{})) + 4
 }
 
-// Trace returns a vector for each field, which is valid until the next call. The vectors' LoadAt reads the parts, so
+// Locate returns a vector for each field, which is valid until the next call. The vectors' LoadAt reads the parts, so
 // those must stay mapped.
-func (l *Tracer) Trace(rows Rows) ([]*vector.Vector, error) {
+func (l *Locator) Locate(rows Rows) ([]*vector.Vector, error) {
 	l.rows = rows
-	if l.narrow > 0 && rows.Haul == nil {
+	if l.narrow > 0 && rows.Bulk == nil {
 		l.sortMoves()
 	}
 	vectors := make([]*vector.Vector, len(l.columns))
@@ -102,7 +102,7 @@ func (l *Tracer) Trace(rows Rows) ([]*vector.Vector, error) {
 }
 
 // Err returns and clears the error of a LoadAt that found a damaged page. If there is one, discard the loaded values.
-func (l *Tracer) Err() error {
+func (l *Locator) Err() error {
 	if err := l.err.Swap(nil); err != nil {
 		return *err
 	}

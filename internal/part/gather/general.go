@@ -13,7 +13,7 @@ type generalLeaf struct {
 	path  []*vector.Vector // nil where an earlier leaf fills in the vector
 }
 
-func (l *Tracer) generalColumn(f schema.Field, firstLeaf int, layout *part.Layout) column {
+func (l *Locator) generalColumn(f schema.Field, firstLeaf int, layout *part.Layout) column {
 	v := vector.New(f.Stored())
 	var leaves []*generalLeaf
 	taken := make(map[*vector.Vector]bool)

@@ -26,8 +26,8 @@ type buffer struct {
 	values       *vector.Vector   // replaces write, if the buffer is exactly these values
 }
 
-// Plan starts a batch, and returns the size of its body. If the size is over limit, it may return any size over limit.
-func (m *Message) Plan(fields []schema.Field, columns []*vector.Vector, limit int) (size int) {
+// Prepare starts a batch, and returns the size of its body. If the size is over limit, it may return any size over limit.
+func (m *Message) Prepare(fields []schema.Field, columns []*vector.Vector, limit int) (size int) {
 	m.rows, m.size, m.limit, m.nodes, m.buffers = columns[0].Len, 0, limit, m.nodes[:0], m.buffers[:0]
 	m.columnOffsets = m.columnOffsets[:0]
 	for i, v := range columns {
@@ -42,10 +42,10 @@ func (m *Message) Plan(fields []schema.Field, columns []*vector.Vector, limit in
 	return m.size
 }
 
-// Places returns two offsets into the body for each column: of its first buffer and of its last. For lists of numbers
+// ColumnOffsets returns two offsets into the body for each column: of its first buffer and of its last. For lists of numbers
 // those are the offsets and the values, so a reader need not parse the header. Both are -1 if the column has a null, or
 // no bytes.
-func (m *Message) Places() []int { return m.columnOffsets }
+func (m *Message) ColumnOffsets() []int { return m.columnOffsets }
 
 func (m *Message) addBuffer(size int, write func(dst []byte)) {
 	m.buffers = append(m.buffers, buffer{offset: m.size, size: size, write: write})

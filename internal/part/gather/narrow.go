@@ -31,14 +31,14 @@ func (n narrowLeaf) decode(dst, page []byte, row int32) {
 	n.codec.Decode(dst[:n.width], page, int(row)*(n.width/n.codec.Width()))
 }
 
-func (l *Tracer) narrowColumn(f schema.Field, leaf int, layout *part.Layout) column {
+func (l *Locator) narrowColumn(f schema.Field, leaf int, layout *part.Layout) column {
 	v, values, fill := uniformVector(f)
 	n, index := narrowOf(f, leaf, layout), l.narrow
 	l.narrow++
 	loadAll := func(dst []byte) {
 		switch {
-		case l.rows.Haul != nil:
-			l.rows.Haul.load(dst, index)
+		case l.rows.Bulk != nil:
+			l.rows.Bulk.load(dst, index)
 		case n.width == 4 && n.codec.Verbatim():
 			loadWords[uint32](l, dst, leaf)
 		case n.width == 8 && n.codec.Verbatim():
@@ -74,7 +74,7 @@ func (l *Tracer) narrowColumn(f schema.Field, leaf int, layout *part.Layout) col
 
 // loadWords gathers rows of one machine word. Each is a cache miss, and the CPU overlaps misses only in a very short
 // loop. So one loop computes the addresses, and another reads them.
-func loadWords[W word](l *Tracer, dst []byte, leaf int) {
+func loadWords[W word](l *Locator, dst []byte, leaf int) {
 	var addresses [1024]*W
 	n, moves := 0, l.moves
 	for run := range l.runs(leaf) {
@@ -109,7 +109,7 @@ func asWords[W word](b []byte) []W {
 // move copies a row of a block to a row of the batch.
 type move struct{ from, to int32 }
 
-func (l *Tracer) sortMoves() {
+func (l *Locator) sortMoves() {
 	picks := l.rows.Picks
 	l.moves = slices.Grow(l.moves[:0], len(picks))[:len(picks)]
 	l.sorter.count(picks, len(l.rows.Blocks))
@@ -126,7 +126,7 @@ type run struct {
 }
 
 // runs yields the batch's moves in order, with their pages of a leaf. It stops at a damaged page.
-func (l *Tracer) runs(leaf int) iter.Seq[run] {
+func (l *Locator) runs(leaf int) iter.Seq[run] {
 	return func(yield func(run) bool) {
 		for block, chunks := range l.rows.Blocks {
 			chunk := &chunks[leaf]

@@ -30,7 +30,7 @@ func uniformVector(f schema.Field) (v, values *vector.Vector, fill func(rows int
 	}
 }
 
-func (l *Tracer) uniformColumn(f schema.Field, leaf int, layout *part.Layout) column {
+func (l *Locator) uniformColumn(f schema.Field, leaf int, layout *part.Layout) column {
 	v, values, fill := uniformVector(f)
 	found := &pageRanges{codec: layout.Codec(leaf)}
 	values.SetLoad(found.load)

@@ -47,7 +47,7 @@ func (t *Table) Scan(ctx context.Context, refs []Ref, visit func(Block) (inOrder
 	for _, p := range t.Parts {
 		for index, b := range p.Blocks {
 			bytes := b.Rows * bytesPerRow * int64(len(columns))
-			if slices.Contains(needs, part.Values) {
+			if slices.Contains(needs, part.NeedValues) {
 				bytes += copies * b.Bytes * int64(len(columns)) / int64(len(t.Fields))
 			}
 			release, err := t.Reserve(groupCtx, bytes) // in order, so that later blocks cannot starve an earlier one
@@ -60,7 +60,7 @@ func (t *Table) Scan(ctx context.Context, refs []Ref, visit func(Block) (inOrder
 			group.Go(func() error {
 				defer release()
 				return fault.Recover(func() error {
-					chunks, err := part.ReadExcerpt(t.Layout, p, index, needs, func(offset, length int64) (io.ReadCloser, error) {
+					chunks, err := part.ReadLeaves(t.Layout, p, index, needs, func(offset, length int64) (io.ReadCloser, error) {
 						return t.Read(groupCtx, p, offset, length)
 					})
 					if err == nil {
@@ -94,16 +94,16 @@ func (t *Table) needs(refs []Ref) (columns []int, needs []part.Need) {
 			columns = append(columns, i)
 		}
 		for path, f := range schema.All(t.Fields[i : i+1]) {
-			need := part.Nothing
+			need := part.NeedNothing
 			if slices.ContainsFunc(wanted, func(r Ref) bool { return r.Values && slices.Equal(r.path, path) }) {
-				need = part.Values
+				need = part.NeedValues
 			} else if len(wanted) > 0 {
-				need = part.Guides
+				need = part.NeedLengths
 			}
-			if f.Storage == schema.ShapedBytes && need == part.Nothing {
+			if f.Storage == schema.ShapedBytes && need == part.NeedNothing {
 				needs = append(needs, need)
 			} else if f.Storage == schema.ShapedBytes { // its shapes are the values of an extra leaf
-				needs = append(needs, part.Values)
+				needs = append(needs, part.NeedValues)
 			}
 			if f.Fields == nil {
 				needs = append(needs, need)
@@ -114,8 +114,8 @@ func (t *Table) needs(refs []Ref) (columns []int, needs []part.Need) {
 }
 
 func (t *Table) open(b *Block, chunks []part.Chunk, columns []int, refs []Ref) error {
-	locator := gather.NewTracer(t.Fields, columns, t.Layout)
-	vectors, err := locator.Trace(gather.Whole(chunks, b.Rows))
+	locator := gather.NewLocator(t.Fields, columns, t.Layout)
+	vectors, err := locator.Locate(gather.AllRows(chunks, b.Rows))
 	if err != nil {
 		return err
 	}

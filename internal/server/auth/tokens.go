@@ -112,8 +112,8 @@ func (t *Tokens) Identify(header string) (Caller, error) {
 	return caller, nil
 }
 
-// May returns an error if the caller lacks the role that a call needs.
-func (c Caller) May(need Role, call string) error {
+// Authorize returns an error if the caller lacks the role that a call needs.
+func (c Caller) Authorize(need Role, call string) error {
 	if c.Role < need {
 		return fault.Denied.Errorf("the token may only read, and %s needs one that may write; open a dataset that is converted, or use such a token", call)
 	}

@@ -119,7 +119,7 @@ func (h *history) load(ctx context.Context, prefix string, limit int) map[string
 
 // List returns up to limit jobs of the cache whose ids start with prefix, newest first.
 func (r *Runner) List(ctx context.Context, prefix string, limit int) []protocol.Job {
-	live := r.listed() // first, so that a job which ends meanwhile is in one or the other
+	live := r.ownJobs() // first, so that a job which ends meanwhile is in one or the other
 	byID := r.history.load(ctx, prefix, limit)
 	for _, t := range live {
 		if job := t.Status(); job.ID == t.Handle() && strings.HasPrefix(job.ID, prefix) {

@@ -43,7 +43,7 @@ func newFixture(t *testing.T, dir string) *fixture {
 // request returns once the task has taken its turn, or joined another.
 func (f *fixture) request(name string) *Task {
 	task := f.Start(protocol.Warm{Sources: []string{"a.csv"}, Name: name}, func(ctx context.Context, t *Task) (d protocol.Description, err error) {
-		if err := t.Turn(ctx, "key"); err != nil {
+		if err := t.Claim(ctx, "key"); err != nil {
 			return d, err
 		}
 		if d = (protocol.Description{ID: "id", Name: name, Cached: f.cached.Load()}); d.Cached {
@@ -121,7 +121,7 @@ func TestAJobThatIsNoLongerRecordedIsLost(t *testing.T) {
 	f, other := newFixture(t, dir), newFixture(t, dir)
 	f.history.close()
 	task := f.request("a")
-	f.history.refresh(f.listed())
+	f.history.refresh(f.ownJobs())
 	if jobs := other.List(t.Context(), task.Handle(), 9); len(jobs) != 1 || jobs[0].State != protocol.Running {
 		t.Errorf("while it is recorded: %+v", jobs)
 	}

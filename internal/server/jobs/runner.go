@@ -43,7 +43,7 @@ type Runner struct {
 	closed  bool
 	running map[string]*Task
 	ended   *simplelru.LRU[string, *Task]
-	turns   map[cache.Key]*turn
+	claims  map[cache.Key]*claim
 }
 
 // Options set up a Runner.
@@ -55,10 +55,10 @@ type Options struct {
 
 // NewRunner returns a Runner that records jobs in the cache. The caller must Shutdown.
 func NewRunner(c *cache.Cache, o Options) *Runner {
-	r := &Runner{options: o, running: make(map[string]*Task), turns: make(map[cache.Key]*turn)}
+	r := &Runner{options: o, running: make(map[string]*Task), claims: make(map[cache.Key]*claim)}
 	r.ended, _ = simplelru.NewLRU[string, *Task](maxEnded, nil) // fails only for a size below 1
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
-	r.history = newHistory(c, o.OnlyConversions, r.listed)
+	r.history = newHistory(c, o.OnlyConversions, r.ownJobs)
 	return r
 }
 
@@ -67,7 +67,7 @@ func NewRunner(c *cache.Cache, o Options) *Runner {
 func (r *Runner) Start(request protocol.Warm, work Work) *Task {
 	ctx, cancel := context.WithCancelCause(r.ctx)
 	request.Progress = false
-	t := &Task{runner: r, request: request, cancel: cancel, placed: make(chan struct{}), done: make(chan struct{})}
+	t := &Task{runner: r, request: request, cancel: cancel, started: make(chan struct{}), done: make(chan struct{})}
 	t.job = protocol.Job{
 		ID: uuid.Must(uuid.NewV7()).String(), State: protocol.Running, Started: time.Now().UTC(),
 		Sources: append([]string{}, request.Sources[:min(len(request.Sources), maxSources)]...), Name: request.Name,
@@ -75,7 +75,7 @@ func (r *Runner) Start(request protocol.Warm, work Work) *Task {
 	for i, source := range t.job.Sources {
 		t.job.Sources[i] = dburl.Redact(source)
 	}
-	t.place = sync.OnceFunc(func() { close(t.placed) })
+	t.markStarted = sync.OnceFunc(func() { close(t.started) })
 	r.mu.Lock()
 	r.running[t.job.ID] = t
 	if r.closed {
@@ -101,7 +101,7 @@ func (r *Runner) run(ctx context.Context, t *Task, work Work) {
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	t.endTurns(err)
+	t.releaseClaims(err)
 	if err != nil {
 		log.Info("not warmed", "error", err)
 	} else {
@@ -114,7 +114,7 @@ func (r *Runner) run(ctx context.Context, t *Task, work Work) {
 	delete(r.running, t.job.ID)
 	r.ended.Add(t.job.ID, t)
 	r.mu.Unlock()
-	t.place()
+	t.markStarted()
 	close(t.done)
 }
 
@@ -128,12 +128,12 @@ func (r *Runner) Find(handle string) *Task {
 	return r.running[handle]
 }
 
-// listed returns the running tasks that are jobs of their own.
-func (r *Runner) listed() (tasks []*Task) {
+// ownJobs returns the running tasks that are jobs of their own.
+func (r *Runner) ownJobs() (tasks []*Task) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, t := range r.running {
-		if t.leader == nil && t.isPlaced() {
+		if t.leader == nil && t.hasStarted() {
 			tasks = append(tasks, t)
 		}
 	}

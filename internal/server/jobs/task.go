@@ -15,18 +15,18 @@ import (
 )
 
 const (
-	maxWarnings = 20
-	newsEvery   = 100 * time.Millisecond
+	maxWarnings  = 20
+	pollInterval = 100 * time.Millisecond
 )
 
 // Task is one request's part in a job.
 type Task struct {
-	runner  *Runner
-	request protocol.Warm
-	cancel  context.CancelCauseFunc
-	place   func()
-	placed  chan struct{} // closed once it is known whether the task joins another's job
-	done    chan struct{}
+	runner      *Runner
+	request     protocol.Warm
+	cancel      context.CancelCauseFunc
+	markStarted func()
+	started     chan struct{} // closed once it is known whether the task joins another's job
+	done        chan struct{}
 
 	job     protocol.Job // its ID never changes
 	leader  *Task        // the task that it joined
@@ -36,17 +36,17 @@ type Task struct {
 }
 
 // claim is one task's exclusive right to convert a key.
-type turn struct {
+type claim struct {
 	holder *Task
 	over   chan struct{}
 	err    error // for those who waited
 }
 
-// Turn claims the work on key. If another task has claimed it, Turn waits for that task instead.
+// Claim claims the work on key. If another task has claimed it, Turn waits for that task instead.
 // If that one fails, Turn returns its error when the requests are equal, and otherwise claims again.
-func (t *Task) Turn(ctx context.Context, key cache.Key) error {
+func (t *Task) Claim(ctx context.Context, key cache.Key) error {
 	for {
-		held := t.takeOrJoin(key)
+		held := t.claimOrJoin(key)
 		if held == nil {
 			return nil
 		}
@@ -65,17 +65,17 @@ func (t *Task) Turn(ctx context.Context, key cache.Key) error {
 	}
 }
 
-// takeOrJoin returns the claim of another task, or nil if this task has taken the key.
-func (t *Task) takeOrJoin(key cache.Key) *turn {
-	defer t.place()
+// claimOrJoin returns the claim of another task, or nil if this task has taken the key.
+func (t *Task) claimOrJoin(key cache.Key) *claim {
+	defer t.markStarted()
 	r := t.runner
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if held := r.turns[key]; held != nil {
+	if held := r.claims[key]; held != nil {
 		t.leader, t.waiting = held.holder, true
 		return held
 	}
-	t.leader, t.waiting, r.turns[key] = nil, false, &turn{holder: t, over: make(chan struct{})}
+	t.leader, t.waiting, r.claims[key] = nil, false, &claim{holder: t, over: make(chan struct{})}
 	return nil
 }
 
@@ -85,28 +85,28 @@ func (t *Task) follow(leader *Task, waiting bool) {
 	t.leader, t.waiting = leader, waiting
 }
 
-// GoAlone releases the task's claims, so that waiting tasks go on. The rest of its work is a job of its own.
-func (t *Task) GoAlone() {
-	t.endTurns(nil)
+// Detach releases the task's claims, so that waiting tasks go on. The rest of its work is a job of its own.
+func (t *Task) Detach() {
+	t.releaseClaims(nil)
 	t.follow(nil, false)
 }
 
-func (t *Task) endTurns(err error) {
+func (t *Task) releaseClaims(err error) {
 	r := t.runner
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for key, held := range r.turns {
+	for key, held := range r.claims {
 		if held.holder == t {
 			held.err = err
 			close(held.over)
-			delete(r.turns, key)
+			delete(r.claims, key)
 		}
 	}
 }
 
-func (t *Task) isPlaced() bool {
+func (t *Task) hasStarted() bool {
 	select {
-	case <-t.placed:
+	case <-t.started:
 		return true
 	default:
 		return false
@@ -115,7 +115,7 @@ func (t *Task) isPlaced() bool {
 
 // Report notes how far the task has come.
 func (t *Task) Report(p protocol.Progress) {
-	defer t.place()
+	defer t.markStarted()
 	t.runner.mu.Lock()
 	defer t.runner.mu.Unlock()
 	t.job.Progress = p
@@ -193,7 +193,7 @@ func (t *Task) Cancel() {
 // First returns the status once it is known which job the task starts as.
 func (t *Task) First(ctx context.Context) (protocol.Job, error) {
 	select {
-	case <-t.placed:
+	case <-t.started:
 		return t.Status(), nil
 	case <-ctx.Done():
 		return protocol.Job{}, ctx.Err()
@@ -208,7 +208,7 @@ func (t *Task) Next(ctx context.Context, seen protocol.Job) (protocol.Job, error
 			return seen, ctx.Err()
 		case <-t.done:
 			return t.Status(), nil
-		case <-time.After(newsEvery):
+		case <-time.After(pollInterval):
 		}
 		if now := t.Status(); now.State == protocol.Running && (now.ID != seen.ID || now.Progress != seen.Progress) {
 			return now, nil

@@ -25,19 +25,19 @@ import (
 )
 
 const (
-	datasetsShown = 10
-	streamsShown  = 100
-	patience      = 10 * time.Second // with a store that fails, the streams are still worth showing
-	samplesWait   = 3 * time.Second
+	datasetsShown  = 10
+	streamsShown   = 100
+	listTimeout    = 10 * time.Second // with a store that fails, the streams are still worth showing
+	samplesTimeout = 3 * time.Second
 
-	// Should escaping ever fail, the page can still run nothing and fetch nothing.
+	// Even if escaping fails, the page can still run nothing and fetch nothing.
 	policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
 //go:embed page.html
 var source string
 
-// Server is what the page tells of.
+// Server is what the page shows.
 type Server struct {
 	Cache           *cache.Cache
 	Loader          *stream.Loader
@@ -71,7 +71,7 @@ type view struct {
 	Server
 	Host, Version string
 	Now           time.Time
-	Trouble       error
+	ListErr       error
 	Bytes         int64
 	HasSize       bool
 	Used          stream.Usage
@@ -95,7 +95,7 @@ type dataset struct {
 }
 
 func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), listTimeout)
 	defer cancel()
 	number := func(key string) int {
 		n, _ := strconv.ParseUint(r.FormValue(key), 10, 16)
@@ -105,7 +105,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v.Host, _ = os.Hostname()
 	entries, err := v.Cache.List(ctx)
 	v.Bytes, v.HasSize = v.Size()
-	v.Trouble, v.JobList = err, v.Jobs(ctx)
+	v.ListErr, v.JobList = err, v.Jobs(ctx)
 	p.addDatasets(ctx, v, entries)
 	v.addStreams(entries)
 
@@ -138,7 +138,7 @@ func (p *Page) addDatasets(ctx context.Context, v *view, entries []cache.Entry) 
 	v.DatasetCount, v.Matching = len(names), len(matching)
 	shown := matching[min((v.Page-1)*datasetsShown, len(matching)):min(v.Page*datasetsShown, len(matching))]
 
-	ctx, cancel := context.WithTimeout(ctx, samplesWait)
+	ctx, cancel := context.WithTimeout(ctx, samplesTimeout)
 	defer cancel()
 	for i, sample := range p.samples.of(ctx, shown) {
 		d := dataset{shown[i].Describe(shown[i].Name), names[shown[i].ID], sample}

@@ -14,11 +14,11 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/stream"
 	"github.com/flightsrv/flightsrv/internal/wire/flightdata"
 	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema/tensor"
 )
 
 const (
@@ -45,7 +45,7 @@ type cell struct {
 	Thumbnail template.URL
 }
 
-// samples reads one at a time, apart from the requests that wait for them, and keeps the latest.
+// samples reads one dataset's sample at a time, in the background, and keeps the latest ones.
 type samples struct {
 	loader  *stream.Loader
 	kept    *lru.Cache[cache.ID, *sample]
@@ -108,7 +108,7 @@ func (s *samples) fill(into *sample, d cache.Summary) {
 	into.Err = fault.Recover(func() error {
 		return s.loader.Peek(s.ctx, r, sampleBytes, &sampler{sample: into, columns: d.Describe("").Columns})
 	})
-	if errors.Is(into.Err, fault.TooLarge) {
+	if errors.Is(into.Err, fault.TooLarge) || errors.Is(into.Err, fault.Busy) {
 		into.Err = errors.New("a row is too large to show, or the server has no memory to spare")
 	}
 	if into.Err != nil {
@@ -116,7 +116,7 @@ func (s *samples) fill(into *sample, d cache.Summary) {
 	}
 }
 
-// sampler is a loader.Sink for batches of one row.
+// sampler is a stream.Sink for batches of one row.
 type sampler struct {
 	*sample
 	columns  []protocol.Column
@@ -126,7 +126,7 @@ type sampler struct {
 
 func (s *sampler) Await(wait func() error) error { return wait() }
 
-func (s *sampler) Begin(plan *stream.Plan) error {
+func (s *sampler) Begin(plan *stream.Prepared) error {
 	s.schema = flightdata.SchemaHeader(plan.Schema)
 	return nil
 }
@@ -162,7 +162,7 @@ func (s *sampler) Message() (next *ipc.Message, _ error) {
 func (s *sampler) addRow(batch arrow.RecordBatch) error {
 	var row []cell
 	for i, field := range batch.Schema().Fields() {
-		column, err := client.NewTensor(field, batch.Column(i))
+		column, err := tensor.New(field, batch.Column(i))
 		if err != nil {
 			return err
 		}
@@ -174,7 +174,7 @@ func (s *sampler) addRow(batch arrow.RecordBatch) error {
 	return nil
 }
 
-func cellOf(value client.Tensor, classes []string) cell {
+func cellOf(value tensor.Tensor, classes []string) cell {
 	if value.IsNull() {
 		return cell{Text: "null", Null: true}
 	} else if picture, caption := thumbnail(value); picture != "" {

@@ -20,8 +20,8 @@ import (
 	_ "golang.org/x/image/tiff" // likewise
 	_ "golang.org/x/image/webp" // likewise
 
-	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/schema/tensor"
 )
 
 const (
@@ -33,12 +33,12 @@ const (
 
 // thumbnail returns nothing unless the value is an encoded image, or an array in the shape of one.
 // It is always drawn anew, so that no byte of a dataset reaches the browser's decoders.
-func thumbnail(value client.Tensor) (_ template.URL, caption string) {
+func thumbnail(value tensor.Tensor) (_ template.URL, caption string) {
 	if inner, err := value.Field("bytes"); err == nil { // as Hugging Face keeps images
 		value = inner
 	}
 	var whole image.Image
-	if data, err := client.Item[[]byte](value); err == nil {
+	if data, err := tensor.Item[[]byte](value); err == nil {
 		whole, caption = decode(data)
 	} else if shaped, isRectangular := value.Rectangular(); isRectangular {
 		whole, caption = paint(shaped), shaped.Shape().String()
@@ -73,9 +73,9 @@ func decode(data []byte) (whole image.Image, caption string) {
 	return whole, caption
 }
 
-// paint takes rows of pixels with no channels, or with 1, 3 or 4 of them first or last. Unless those
-// are bytes of colour, it stretches the values from black to white.
-func paint(t client.Tensor) image.Image {
+// paint draws an array of the shape (H, W), (H, W, C) or (C, H, W), where C is 1, 3 or 4. Unless it is a
+// uint8 colour image, its values are scaled to run from black to white.
+func paint(t tensor.Tensor) image.Image {
 	shape, isChannels := t.Shape(), func(n int) bool { return n == 1 || n == 3 || n == 4 }
 	var height, width, channels, pixelStep, channelStep int
 	switch {
@@ -97,7 +97,7 @@ func paint(t client.Tensor) image.Image {
 	if t.DType() != "uint8" || channels == 1 {
 		black, white = slices.Min(values), slices.Max(values)
 	}
-	if black == white { // its text says more, as of NaN
+	if black == white { // a blank picture says less than the text, which may show NaN
 		return nil
 	}
 	picture := image.NewNRGBA(image.Rect(0, 0, width, height))
@@ -111,11 +111,11 @@ func paint(t client.Tensor) image.Image {
 }
 
 // numbers returns nil unless the tensor holds integers or floats, and no null. NaN and infinities give 0.
-func numbers(t client.Tensor) []float32 {
-	if halves, err := client.Values[float16.Num](t); err == nil {
+func numbers(t tensor.Tensor) []float32 {
+	if halves, err := tensor.Values[float16.Num](t); err == nil {
 		return finite(halves, float16.Num.Float32)
 	}
-	for _, read := range []func(client.Tensor) []float32{
+	for _, read := range []func(tensor.Tensor) []float32{
 		as[uint8], as[uint16], as[uint32], as[uint64], as[int8], as[int16], as[int32], as[int64], as[float32], as[float64],
 	} {
 		if values := read(t); values != nil {
@@ -125,8 +125,8 @@ func numbers(t client.Tensor) []float32 {
 	return nil
 }
 
-func as[T uint8 | uint16 | uint32 | uint64 | int8 | int16 | int32 | int64 | float32 | float64](t client.Tensor) []float32 {
-	values, _ := client.Values[T](t)
+func as[T uint8 | uint16 | uint32 | uint64 | int8 | int16 | int32 | int64 | float32 | float64](t tensor.Tensor) []float32 {
+	values, _ := tensor.Values[T](t)
 	return finite(values, func(value T) float32 { return float32(value) })
 }
 

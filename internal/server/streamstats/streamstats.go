@@ -12,8 +12,8 @@ import (
 // averagingTime is the time constant of the moving averages of rates and waits.
 const averagingTime = 3 * time.Second
 
-// About identifies a stream.
-type About struct {
+// Info identifies a stream.
+type Info struct {
 	Request, Peer, Caller string
 	Dataset               string // as the request named it
 	Epoch                 uint64
@@ -33,7 +33,7 @@ func (c *Counts) add(more Counts) {
 
 // State is a stream at one moment.
 type State struct {
-	About
+	Info
 	Counts
 	Started           time.Time
 	Steps             int64 // the batches to send; -1 until the epoch is planned
@@ -64,9 +64,9 @@ func NewStreams(now func() time.Time) *Streams {
 }
 
 // Open adds a stream, which the caller must Close.
-func (all *Streams) Open(about About) *Stream {
+func (all *Streams) Open(about Info) *Stream {
 	now := all.now()
-	s := &Stream{all: all, state: State{About: about, Started: now, Steps: -1}, updated: now}
+	s := &Stream{all: all, state: State{Info: about, Started: now, Steps: -1}, updated: now}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.open[s] = true

@@ -11,7 +11,7 @@ import (
 func TestAStreamShowsWhatItHasWaitedOnOfLate(t *testing.T) {
 	now := time.Unix(0, 0)
 	all := streamstats.NewStreams(func() time.Time { return now })
-	s := all.Open(streamstats.About{})
+	s := all.Open(streamstats.Info{})
 	run := func(gathering, sending time.Duration) streamstats.State {
 		for range 3000 {
 			now = now.Add(gathering)

@@ -34,7 +34,7 @@ func converter(name string, from, to *schema.Field, dim int, remedy string) conv
 	}
 	convert, was, is := cast.Values(from.DType, to.DType, remedy), from.DType.Width(), to.DType.Width()
 	if from.DType.IsInteger() && to.DType.IsFloat() {
-		convert = cast.Exactly(from.DType, to.DType, convert)
+		convert = cast.RefuseRounding(from.DType, to.DType, convert)
 	}
 	buffers := sync.Pool{New: func() any { return new(castBuffer) }}
 	return func(b *Batch, v *vector.Vector) *vector.Vector {

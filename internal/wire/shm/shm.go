@@ -31,8 +31,8 @@ var errNoMemory = errors.New("no memory is left for another segment")
 // Reserve takes memory from a budget without waiting.
 type Reserve func(bytes int64) (release func(), ok bool)
 
-// Ring is the server's end. It is not safe for concurrent use. After any error, Close it.
-type Ring struct {
+// Sender is the server's end. It is not safe for concurrent use. After any error, Close it.
+type Sender struct {
 	conn       socket
 	unwatch    func() // stops watching the context
 	reserve    Reserve
@@ -54,14 +54,14 @@ type segment struct {
 
 // Dial connects to the reader that chose secret, which must be a process of this user on this host. Canceling ctx
 // interrupts all later waits.
-func Dial(ctx context.Context, secret string, reserve Reserve) (*Ring, error) {
+func Dial(ctx context.Context, secret string, reserve Reserve) (*Sender, error) {
 	conn, err := dialSameUser(socketName(secret))
 	if err != nil {
 		return nil, err
 	}
 	interrupt := sync.OnceFunc(conn.interrupt)
 	stop := context.AfterFunc(ctx, interrupt)
-	return &Ring{conn: conn, reserve: reserve, unwatch: func() { stop(); interrupt() }}, nil
+	return &Sender{conn: conn, reserve: reserve, unwatch: func() { stop(); interrupt() }}, nil
 }
 
 // socketName hashes the secret. Any local user can list sockets, and with the secret could direct a stream to this one.
@@ -70,9 +70,9 @@ func socketName(secret string) string {
 	return fmt.Sprintf("flightsrv-%x", sum[:16])
 }
 
-// Place starts an Arrow IPC message, and returns its body for the caller to fill. It never waits. It discards any
+// Begin starts an Arrow IPC message, and returns its body for the caller to fill. It never waits. It discards any
 // message that has not been sent.
-func (r *Ring) Place(header []byte, bodySize int) ([]byte, error) {
+func (r *Sender) Begin(header []byte, bodySize int) ([]byte, error) {
 	const prefix = 8 // a marker, and the header's size
 	beforeBody := flightdata.Aligned(prefix + len(header))
 	size := beforeBody + bodySize
@@ -89,7 +89,7 @@ func (r *Ring) Place(header []byte, bodySize int) ([]byte, error) {
 }
 
 // nextSegment switches to a free segment of at least size bytes.
-func (r *Ring) nextSegment(size int) error {
+func (r *Sender) nextSegment(size int) error {
 	// Read the answers first: the sooner a segment is reused, the more of it is still in the CPU's cache.
 	for more := true; more && len(r.unanswered) > 0; {
 		var err error
@@ -133,7 +133,7 @@ func (s *segment) free() {
 
 // Send notifies the reader of the pending message. offsets are relative to the body, or -1 for none. If it fails, the
 // reader has not been notified.
-func (r *Ring) Send(rows int64, offsets []int, metadata []byte) error {
+func (r *Sender) Send(rows int64, offsets []int, metadata []byte) error {
 	r.notice = r.notice[:0]
 	add := func(n int) { r.notice = binary.LittleEndian.AppendUint32(r.notice, uint32(n)) }
 	for _, n := range []int{r.current, r.start, r.end, int(rows)} {
@@ -160,7 +160,7 @@ func (r *Ring) Send(rows int64, offsets []int, metadata []byte) error {
 }
 
 // Wait returns once the server is not too far ahead of the reader.
-func (r *Ring) Wait() error {
+func (r *Sender) Wait() error {
 	for len(r.unanswered) >= 2 && sum(r.unanswered) >= bytesAhead {
 		if _, err := r.readAnswer(true); err != nil {
 			return err
@@ -169,7 +169,7 @@ func (r *Ring) Wait() error {
 	return nil
 }
 
-func (r *Ring) readAnswer(wait bool) (taken bool, _ error) {
+func (r *Sender) readAnswer(wait bool) (taken bool, _ error) {
 	var answer [1 + maxSegments]byte
 	n, err := r.conn.receive(answer[:], wait)
 	if n == 0 || err != nil {
@@ -186,7 +186,7 @@ func (r *Ring) readAnswer(wait bool) (taken bool, _ error) {
 }
 
 // Close frees the server's end. The reader can still read the batches that were sent.
-func (r *Ring) Close() {
+func (r *Sender) Close() {
 	r.unwatch()
 	r.conn.close()
 	for _, s := range r.segments {

@@ -26,7 +26,7 @@ func must[T any](value T, err error) T {
 
 // pair is a Ring with a reader that the test plays.
 type pair struct {
-	*Ring
+	*Sender
 	reader   *net.UnixConn
 	files    map[int]*os.File
 	reserved int64
@@ -36,7 +36,7 @@ func newPair(ctx context.Context, t *testing.T, budget int64) *pair {
 	p, secret := &pair{files: make(map[int]*os.File)}, rand.Text()
 	listener := must(net.ListenUnix("unixpacket", &net.UnixAddr{Name: "@" + socketName(secret)}))
 	defer listener.Close()
-	p.Ring = must(Dial(ctx, secret, func(bytes int64) (func(), bool) {
+	p.Sender = must(Dial(ctx, secret, func(bytes int64) (func(), bool) {
 		if p.reserved+bytes > budget {
 			return nil, false
 		}
@@ -69,7 +69,7 @@ func (m message) last(size int) []byte {
 
 // pass sends a body, and reads its notice.
 func (p *pair) pass(body []byte) (message, error) {
-	placed, err := p.Place([]byte("header"), len(body))
+	placed, err := p.Begin([]byte("header"), len(body))
 	if err != nil {
 		return message{}, err
 	}

@@ -11,28 +11,29 @@ import (
 	"github.com/flightsrv/flightsrv/internal/wire/failure"
 )
 
-// persist repeats attempt while servers are away or busy: on each replica in turn, from the
-// preferred ones on, and for up to the client's patience. An attempt that made headway gets all that anew.
+// retry repeats attempt while servers are away or busy. It tries each replica in turn, the preferred
+// ones first, until the client's timeout. An attempt that makes progress restarts the timeout.
 //
-// A refusal may be one replica's own, as with stale tokens or another cache. It stands once the round is over.
-func (c *Client) persist(ctx context.Context, preferred []*replica, attempt func(*replica) (headway bool, _ error)) error {
+// "Denied" and "not found" may come from one replica alone, as with stale tokens or another cache. They
+// are returned only once every replica has been tried.
+func (c *Client) retry(ctx context.Context, preferred []*replica, attempt func(*replica) (progressed bool, _ error)) error {
 	var since time.Time
 	var refusal error
 	for pause, round := time.Duration(0), c.replicas.ranked(preferred); ; {
 		server := round[0]
-		headway, err := attempt(server)
-		if headway {
+		progressed, err := attempt(server)
+		if progressed {
 			refusal = nil
 		}
 		switch err = translate(ctx, err); {
 		case errors.Is(err, ErrUnavailable):
-			c.replicas.shun(server)
+			c.replicas.markFailed(server)
 		case errors.Is(err, ErrDenied), errors.Is(err, ErrNotFound):
 			refusal = cmp.Or(refusal, err)
 		default:
 			return err
 		}
-		if headway || since.IsZero() {
+		if progressed || since.IsZero() {
 			since, pause, round = time.Now(), 0, c.replicas.ranked(preferred)
 		}
 		if round = slices.DeleteFunc(round, func(other *replica) bool { return other == server }); len(round) > 0 {
@@ -40,7 +41,7 @@ func (c *Client) persist(ctx context.Context, preferred []*replica, attempt func
 		}
 		if refusal != nil {
 			return refusal
-		} else if time.Since(since) >= c.patience {
+		} else if time.Since(since) >= c.timeout {
 			return c.giveUp(server, err)
 		}
 		select {
@@ -64,13 +65,13 @@ func (c *Client) giveUp(last *replica, err error) error {
 	if e, _ := errors.AsType[*Error](err); e.Reason == "" {
 		remedy = last.address.Remedy(err)
 	}
-	return newError(failure.Of(fault.Stopped.Errorf("%s does not answer, and was tried for %s (%v); %s", who, c.patience, err, remedy)))
+	return newError(failure.Of(fault.Stopped.Errorf("%s does not answer, and was tried for %s (%v); %s", who, c.timeout, err, remedy)))
 }
 
-// once is persist for a call that must not be repeated once it has begun.
+// once is retry for a call that must not be repeated once it has begun.
 func (c *Client) once(ctx context.Context, attempt func(*replica) (begun bool, _ error)) error {
 	var outcome error
-	err := c.persist(ctx, nil, func(server *replica) (bool, error) {
+	err := c.retry(ctx, nil, func(server *replica) (bool, error) {
 		begun, err := attempt(server)
 		if begun {
 			outcome, err = translate(ctx, err), nil

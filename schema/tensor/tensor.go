@@ -1,6 +1,9 @@
-package client
+// Package tensor views a served Arrow column as an array of any rank, without copying it.
+// Package client has the same names, so most programs need not import this one.
+package tensor
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -8,9 +11,23 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
+
+// Test for these with errors.Is.
+var (
+	ErrType  = errors.New("wrong element type")
+	ErrNull  = errors.New("null value")
+	ErrIndex = errors.New("index out of range")
+)
+
+// errorf formats an error that matches sentinel, and leaves the sentinel's own words out.
+func errorf(sentinel error, format string, args ...any) error {
+	return fmt.Errorf("%w%.0w", fmt.Errorf(format, args...), sentinel)
+}
 
 // Tensor views a column, or a part of one, as an array of any rank. It copies nothing, and is
 // valid as long as the column is. Its rows may be ragged, and any of them may be null.
@@ -19,14 +36,14 @@ import (
 type Tensor struct {
 	levels []level // one for each dimension; a scalar has the level that it is in
 	lo, hi int     // the slots of levels[0] that it covers
-	ranked bool    // it is no scalar
+	ranked bool    // false for a scalar
 	valid  bool
 }
 
-// NewTensor views a column, such as one from a stock Flight client. Lists and fixed-shape tensors
+// New views a column, such as one from a stock Flight client. Lists and fixed-shape tensors
 // become dimensions. Encodings that the server never sends, such as dictionaries, fail with
 // ErrType. The caller keeps the column from being released.
-func NewTensor(field arrow.Field, column arrow.Array) (Tensor, error) {
+func New(field arrow.Field, column arrow.Array) (Tensor, error) {
 	if column == nil || !arrow.TypeEqual(field.Type, column.DataType()) {
 		return Tensor{}, errorf(ErrType, "column %q does not hold its field's type, %v", field.Name, field.Type)
 	}
@@ -39,6 +56,23 @@ func NewTensor(field arrow.Field, column arrow.Array) (Tensor, error) {
 		t, _ = t.Rectangular()
 	}
 	return t, nil
+}
+
+// OfBatch views the column of a batch that has this name.
+func OfBatch(batch arrow.RecordBatch, column string) (Tensor, error) {
+	fields := batch.Schema().FieldIndices(column)
+	if len(fields) == 0 {
+		return Tensor{}, notFound("column", column, batch.Schema().Fields())
+	}
+	return New(batch.Schema().Field(fields[0]), batch.Column(fields[0]))
+}
+
+func notFound(kind, name string, fields []arrow.Field) error {
+	names := make([]string, len(fields))
+	for i, f := range fields {
+		names[i] = f.Name
+	}
+	return fault.NotFound.Errorf("unknown %s %q; %s", kind, name, suggest.Among(name, kind+"s", names))
 }
 
 func (t Tensor) elements() arrow.Array {
@@ -73,29 +107,29 @@ func (t Tensor) Rank() int {
 
 // Shape returns the size of each dimension. It is Dynamic where the column's type lets rows
 // differ, even if these happen not to: see Rectangular. A padded column has the sizes of its batch.
-func (t Tensor) Shape() Shape {
+func (t Tensor) Shape() protocol.Shape {
 	if !t.ranked {
-		return Shape{}
+		return protocol.Shape{}
 	}
-	shape := Shape{t.hi - t.lo}
+	shape := protocol.Shape{t.hi - t.lo}
 	for _, l := range t.levels[:len(t.levels)-1] {
 		shape = append(shape, l.size)
 	}
 	return shape
 }
 
-// Rectangular measures the dynamic dimensions, and returns a view whose Shape has the size of
-// each one on which all rows agree. It reports whether that is all of them. One that no row shows is 0.
+// Rectangular returns a view in which each dynamic dimension has a size, if all rows agree on one. It
+// reports whether they agree on all of them. A dimension inside only empty rows has the size 0.
 func (t Tensor) Rectangular() (Tensor, bool) {
 	t.levels = slices.Clone(t.levels)
 	for i, lo, hi := 0, t.lo, t.hi; i < t.Rank()-1; i++ {
 		l := &t.levels[i]
 		start, end := l.inside(lo, hi)
-		if l.size == Dynamic {
+		if l.size == protocol.Dynamic {
 			l.size = (end - start) / max(hi-lo, 1)
-			for slot := lo; slot < hi && l.size != Dynamic; slot++ {
+			for slot := lo; slot < hi && l.size != protocol.Dynamic; slot++ {
 				if from, to := l.inside(slot, slot+1); to-from != l.size || l.isNull(slot) {
-					l.size = Dynamic
+					l.size = protocol.Dynamic
 				}
 			}
 		}
@@ -200,13 +234,13 @@ func (t Tensor) Field(name string) (Tensor, error) {
 	}
 	i := slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == name })
 	if i < 0 {
-		return Tensor{}, unknown("field", name, fields)
+		return Tensor{}, notFound("field", name, fields)
 	}
 
 	last := t.levels[len(t.levels)-1]
 	levels, around := slices.Clone(t.levels[:len(t.levels)-1]), last.nulls
 	if entries, isMap := last.elements.(*array.Map); isMap {
-		levels, around = append(levels, level{nulls: around, size: Dynamic, ragged: entries}), nil
+		levels, around = append(levels, level{nulls: around, size: protocol.Dynamic, ragged: entries}), nil
 	}
 	inner, err := levelsOf(fields[i], structs.Field(i), around)
 	if err != nil {

@@ -1,4 +1,4 @@
-package client
+package tensor
 
 import (
 	"fmt"
@@ -12,9 +12,9 @@ import (
 
 const (
 	edge      = 3    // rows that are kept at each end of a long axis
-	shortAxis = 10   // is printed whole, unless the tensor is large
+	shortAxis = 10   // an axis up to this long is printed whole, unless the tensor is large
 	large     = 1000 // elements, as in NumPy
-	maxShown  = 2000 // elements and rows together; only a tensor of many dimensions comes to that
+	maxShown  = 2000 // elements and rows together; only a tensor of many dimensions reaches it
 	maxFields = 20
 )
 
@@ -56,11 +56,11 @@ func (p *printer) text(t Tensor, newline string) string {
 		}
 	}
 	var out strings.Builder
-	root.write(&out, layout{width, t.Rank(), newline}, 0)
+	root.write(&out, grid{width, t.Rank(), newline}, 0)
 	return out.String()
 }
 
-// pick adds the elements that it shows to cells. Those that are null have their text.
+// pick chooses the rows to show, and adds their elements to cells. Only null ones have a text yet.
 func (p *printer) pick(t Tensor, longest int, cells *[]*node) *node {
 	p.budget--
 	n := &node{slot: t.lo}
@@ -132,12 +132,12 @@ func (p *printer) fields(t Tensor) string {
 	return "{" + strings.Join(pairs, ", ") + "}"
 }
 
-type layout struct {
+type grid struct {
 	width, rank int
 	newline     string // empty to stay on one line
 }
 
-func (n *node) write(out *strings.Builder, l layout, depth int) {
+func (n *node) write(out *strings.Builder, l grid, depth int) {
 	if n.rows == nil {
 		if n.align {
 			out.WriteString(strings.Repeat(" ", l.width-utf8.RuneCountInString(n.text)))

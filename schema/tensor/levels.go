@@ -1,4 +1,4 @@
-package client
+package tensor
 
 import (
 	"slices"
@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -15,8 +16,8 @@ type level struct {
 	nulls []arrow.Array // a slot is null if any of these has a null there
 	size  int           // of every run, or Dynamic
 
-	ragged array.ListLike // has the runs' ends, unless they follow from size
-	skip   int            // otherwise, the runs that precede slot 0
+	ragged array.ListLike // has the offsets of the runs; nil if they all have one size
+	skip   int            // if they do, the number of runs before slot 0
 
 	elements arrow.Array
 	isJSON   bool // they are text that spells JSON
@@ -44,8 +45,9 @@ func (l *level) inside(lo, hi int) (int, int) {
 	return int(start), int(end)
 }
 
-// levelsOf peels the dimensions off a column, whose slots are also null where those of around are.
-func levelsOf(field arrow.Field, column arrow.Array, around []arrow.Array) ([]level, error) {
+// levelsOf returns a level for each dimension of a column. A slot is also null if it is null in one of
+// the parents, which are the structs around the column.
+func levelsOf(field arrow.Field, column arrow.Array, parents []arrow.Array) ([]level, error) {
 	tensor, err := schema.TensorOf(field)
 	if err != nil {
 		return nil, errorf(ErrType, "%w", err)
@@ -53,9 +55,9 @@ func levelsOf(field arrow.Field, column arrow.Array, around []arrow.Array) ([]le
 	if extension, ok := column.(array.ExtensionArray); ok {
 		column = extension.Storage()
 	}
-	outer := []level{{nulls: around, size: Dynamic}}
+	outer := []level{{nulls: parents, size: protocol.Dynamic}}
 	if column.NullN() > 0 {
-		outer[0].nulls = append(slices.Clip(around), column)
+		outer[0].nulls = append(slices.Clip(parents), column)
 	}
 	noView := func() ([]level, error) {
 		return nil, errorf(ErrType, "the type %s cannot be viewed without a copy; upload the column, and view what is served", field.Type)
@@ -65,7 +67,7 @@ func levelsOf(field arrow.Field, column arrow.Array, around []arrow.Array) ([]le
 	case *arrow.DictionaryType, *arrow.RunEndEncodedType, *arrow.ListViewType, *arrow.LargeListViewType, arrow.UnionType:
 		return noView()
 	case *arrow.FixedSizeListType:
-		shape := Shape{int(kind.Len())}
+		shape := protocol.Shape{int(kind.Len())}
 		if tensor != nil { // one flat list stands for all its dimensions
 			if shape = tensor.Shape; tensor.Permutation != nil || schema.Size(shape) != int(kind.Len()) {
 				return noView()

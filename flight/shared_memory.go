@@ -49,15 +49,15 @@ func (s *service) takeOffer(ctx context.Context, request *protocol.Request, plai
 type sharedSink struct {
 	sink
 	call   *call
-	ring   *shm.Ring // nil once it has ended
-	shared int64     // batches
+	ring   *shm.Sender // nil once it has ended
+	shared int64       // batches
 }
 
 func (s *sharedSink) Place(header []byte, size int) []byte {
 	if s.ring == nil {
 		return nil
 	}
-	body, err := s.ring.Place(header, size)
+	body, err := s.ring.Begin(header, size)
 	s.closeOnError(err)
 	return body
 }

@@ -18,16 +18,16 @@ import (
 // minDisk holds two blocks, with room to spare.
 const minDisk = 32 << 20
 
-// place is where a command acts: through server if that is not empty, and else on cache.
-type place struct {
+// target is where a command acts: through server if that is not empty, and otherwise on cache directly.
+type target struct {
 	cache, server string
 	wait          time.Duration
 	options       cache.Options
-	isDefault     bool // no one has typed the cache's path
+	isDefault     bool // the cache is the default one
 	mustExist     bool // the command would otherwise succeed on a mistyped path
 }
 
-func (p *place) addFlags(root *cobra.Command) {
+func (p *target) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&p.cache, "cache", "",
 		"the cache, as a path, a file: `URL` or s3://BUCKET/PREFIX (default $FLIGHTSRV_CACHE, else the user's cache directory)")
@@ -42,7 +42,7 @@ func (p *place) addFlags(root *cobra.Command) {
 }
 
 // open opens the cache, for a server or else for one command.
-func (p *place) open(ctx context.Context, log *slog.Logger, brief bool) (*cache.Cache, error) {
+func (p *target) open(ctx context.Context, log *slog.Logger, brief bool) (*cache.Cache, error) {
 	o := p.options
 	o.Log, o.NoGrace = log, brief
 	c, err := cache.Open(ctx, p.cache, o)
@@ -52,8 +52,8 @@ func (p *place) open(ctx context.Context, log *slog.Logger, brief bool) (*cache.
 	return c, err
 }
 
-// settle applies the defaults from the environment, where either flag overrides both variables.
-func (p *place) settle(command *cobra.Command) error {
+// resolve fills in the cache or the server from the environment, unless either flag is given.
+func (p *target) resolve(command *cobra.Command) error {
 	flags := command.Flags()
 	switch {
 	case flags.Changed("cache") && flags.Changed("server"):

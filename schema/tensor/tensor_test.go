@@ -1,4 +1,4 @@
-package client_test
+package tensor_test
 
 import (
 	"encoding/json"
@@ -15,8 +15,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"pgregory.net/rapid"
 
-	"github.com/flightsrv/flightsrv/client"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	_ "github.com/flightsrv/flightsrv/internal/seeded"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema/tensor"
 )
 
 var (
@@ -29,8 +31,8 @@ func column(kind arrow.DataType, rows string) arrow.Array {
 	return must(a, err)
 }
 
-func tensor(kind arrow.DataType, rows string) client.Tensor {
-	return must(client.NewTensor(arrow.Field{Type: kind}, column(kind, rows)))
+func view(kind arrow.DataType, rows string) tensor.Tensor {
+	return must(tensor.New(arrow.Field{Type: kind}, column(kind, rows)))
 }
 
 func tensorField(kind arrow.DataType, metadata string) arrow.Field {
@@ -40,7 +42,7 @@ func tensorField(kind arrow.DataType, metadata string) arrow.Field {
 }
 
 // counting returns a fixed-shape tensor of 0, 1, 2 and so on.
-func counting(rows int, shape ...int) client.Tensor {
+func counting(rows int, shape ...int) tensor.Tensor {
 	size := 1
 	for _, n := range shape {
 		size *= n
@@ -52,11 +54,11 @@ func counting(rows int, shape ...int) client.Tensor {
 	flat := array.NewData(i32, len(values), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}, nil, 0, 0)
 	kind := arrow.FixedSizeListOf(int32(size), i32)
 	lists := array.MakeFromData(array.NewData(kind, rows, []*memory.Buffer{nil}, []arrow.ArrayData{flat}, 0, 0))
-	return must(client.NewTensor(tensorField(kind, `{"shape":`+client.Shape(shape).JSON()+`}`), lists))
+	return must(tensor.New(tensorField(kind, `{"shape":`+protocol.Shape(shape).JSON()+`}`), lists))
 }
 
 // draw returns a row as nested slices, and what Filled should make of it with -1.
-func draw(t *rapid.T, shape client.Shape, nulls, inNull bool) (row any, filled []int32, hasNull bool) {
+func draw(t *rapid.T, shape protocol.Shape, nulls, inNull bool) (row any, filled []int32, hasNull bool) {
 	null := inNull || nulls && rapid.IntRange(0, 4).Draw(t, "null") == 4
 	if len(shape) == 0 {
 		if null {
@@ -66,7 +68,7 @@ func draw(t *rapid.T, shape client.Shape, nulls, inNull bool) (row any, filled [
 		return n, []int32{n}, false
 	}
 	length := shape[0]
-	if length == client.Dynamic && !null {
+	if length == protocol.Dynamic && !null {
 		length = rapid.IntRange(0, 3).Draw(t, "length")
 	}
 	rows := []any{}
@@ -82,11 +84,11 @@ func draw(t *rapid.T, shape client.Shape, nulls, inNull bool) (row any, filled [
 
 func TestATensorIsItsRows(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		shape := rapid.SliceOfN(rapid.SampledFrom([]int{client.Dynamic, 1, 2, 3}), 0, 3).Draw(t, "shape")
+		shape := rapid.SliceOfN(rapid.SampledFrom([]int{protocol.Dynamic, 1, 2, 3}), 0, 3).Draw(t, "shape")
 		kind := i32
 		for _, n := range slices.Backward(shape) {
 			switch {
-			case n != client.Dynamic:
+			case n != protocol.Dynamic:
 				kind = arrow.FixedSizeListOf(int32(n), kind)
 			case rapid.Bool().Draw(t, "large"):
 				kind = arrow.LargeListOf(kind)
@@ -103,17 +105,17 @@ func TestATensorIsItsRows(t *testing.T) {
 			}
 		}
 		whole := column(kind, string(must(json.Marshal(rows))))
-		sliced := must(client.NewTensor(arrow.Field{Type: kind}, array.NewSlice(whole, int64(skipped), int64(len(rows)))))
-		for _, got := range []client.Tensor{sliced, must(must(client.NewTensor(arrow.Field{Type: kind}, whole)).Slice(skipped, len(rows)))} {
-			values, err := client.Values[int32](got)
+		sliced := must(tensor.New(arrow.Field{Type: kind}, array.NewSlice(whole, int64(skipped), int64(len(rows)))))
+		for _, got := range []tensor.Tensor{sliced, must(must(tensor.New(arrow.Field{Type: kind}, whole)).Slice(skipped, len(rows)))} {
+			values, err := tensor.Values[int32](got)
 			switch {
 			case string(must(json.Marshal(got))) != string(must(json.Marshal(rows[skipped:]))):
 				t.Fatalf("its rows are %s", must(json.Marshal(got)))
 			case !slices.Equal(got.Shape(), append([]int{len(rows) - skipped}, shape...)), got.Size() != len(want):
 				t.Fatalf("%s has the size %d", got, got.Size())
-			case !slices.Equal(must(client.Filled[int32](got, -1)), want):
+			case !slices.Equal(must(tensor.Filled[int32](got, -1)), want):
 				t.Fatalf("%s is not filled as %v", got, want)
-			case errors.Is(err, client.ErrNull) != wantNull, !wantNull && !slices.Equal(values, want):
+			case errors.Is(err, tensor.ErrNull) != wantNull, !wantNull && !slices.Equal(values, want):
 				t.Fatalf("%s has the values %v, %v", got, values, err)
 			}
 		}
@@ -122,49 +124,49 @@ func TestATensorIsItsRows(t *testing.T) {
 
 func TestIndexing(t *testing.T) {
 	x := counting(4, 2, 3)
-	if got := must(client.Item[int32](x, 2, 1, -1)); got != 17 {
+	if got := must(tensor.Item[int32](x, 2, 1, -1)); got != 17 {
 		t.Errorf("x[2, 1, -1] is %d", got)
 	}
 	kind := arrow.FixedSizeListOf(4, i32)
-	sliced := must(client.NewTensor(tensorField(kind, `{"shape":[2,2]}`), array.NewSlice(column(kind, `[[0,1,2,3],null,[4,5,6,7]]`), 1, 3)))
+	sliced := must(tensor.New(tensorField(kind, `{"shape":[2,2]}`), array.NewSlice(column(kind, `[[0,1,2,3],null,[4,5,6,7]]`), 1, 3)))
 	if got := string(must(json.Marshal(sliced))); got != `[null,[[4,5],[6,7]]]` || !must(sliced.At(0, 1, 1)).IsNull() {
 		t.Errorf("a slice of a column is %s", got)
 	}
-	ragged := tensor(arrow.ListOf(arrow.ListOf(i32)), `[[[1,2],[3,4]],[[5],[6,7]]]`)
+	ragged := view(arrow.ListOf(arrow.ListOf(i32)), `[[[1,2],[3,4]],[[5],[6,7]]]`)
 	for _, c := range []struct {
-		tensor client.Tensor
-		want   string
+		view tensor.Tensor
+		want string
 	}{{ragged, "(2, 2, None) false"}, {must(ragged.At(0)), "(2, 2) true"}, {must(ragged.At(1)), "(2, None) false"},
 		{must(ragged.Slice(0, 0)), "(0, 0, 0) true"}} {
-		if measured, ok := c.tensor.Rectangular(); fmt.Sprint(measured.Shape(), ok) != c.want {
-			t.Errorf("%s measures %s, %t", c.tensor, measured.Shape(), ok)
+		if measured, ok := c.view.Rectangular(); fmt.Sprint(measured.Shape(), ok) != c.want {
+			t.Errorf("%s measures %s, %t", c.view, measured.Shape(), ok)
 		}
 	}
 }
 
 func TestValuesShareMemoryAndCopiesDoNot(t *testing.T) {
 	x := counting(3, 1<<20) // a copy has no limit
-	view, copied := must(client.Values[int32](must(x.At(1)))), must(client.Copy[int32](x))
+	view, copied := must(tensor.Values[int32](must(x.At(1)))), must(tensor.Copy[int32](x))
 	view[0] = -1
-	if must(client.Item[int32](x, 1, 0)) != -1 || copied[1<<20] != 1<<20 || len(copied) != 3<<20 || cap(view) != 1<<20 {
+	if must(tensor.Item[int32](x, 1, 0)) != -1 || copied[1<<20] != 1<<20 || len(copied) != 3<<20 || cap(view) != 1<<20 {
 		t.Errorf("after a write through the view, the tensor is %s", x)
 	}
 	words := column(text, `["ab"]`)
-	got := must(client.Values[string](must(client.NewTensor(arrow.Field{Type: text}, words))))
+	got := must(tensor.Values[string](must(tensor.New(arrow.Field{Type: text}, words))))
 	if clear(words.Data().Buffers()[2].Bytes()); got[0] != "ab" {
 		t.Errorf("text changed with its column, to %q", got)
 	}
 }
 
 func TestFields(t *testing.T) {
-	objects := tensor(arrow.ListOf(arrow.StructOf(
+	objects := view(arrow.ListOf(arrow.StructOf(
 		arrow.Field{Name: "box", Type: arrow.FixedSizeListOf(2, i32), Nullable: true},
 		arrow.Field{Name: "tags", Type: arrow.MapOf(text, i32), Nullable: true},
 	)), `[[{"box":[1,2],"tags":[{"key":"a","value":7}]},null],[{"box":[3,4],"tags":[]}]]`)
 	boxes, keys := must(objects.Field("box")), must(must(objects.Field("tags")).Field("key"))
-	got := []any{boxes.Shape(), keys.Shape(), must(client.Filled[int32](boxes, 0)), must(client.Filled(keys, "")),
-		must(client.Values[int32](must(must(objects.At(1, 0)).Field("box")))), string(must(json.Marshal(must(objects.At(0)))))}
-	want := []any{client.Shape{2, client.Dynamic, 2}, client.Shape{2, client.Dynamic, client.Dynamic}, []int32{1, 2, 0, 0, 3, 4}, []string{"a"},
+	got := []any{boxes.Shape(), keys.Shape(), must(tensor.Filled[int32](boxes, 0)), must(tensor.Filled(keys, "")),
+		must(tensor.Values[int32](must(must(objects.At(1, 0)).Field("box")))), string(must(json.Marshal(must(objects.At(0)))))}
+	want := []any{protocol.Shape{2, protocol.Dynamic, 2}, protocol.Shape{2, protocol.Dynamic, protocol.Dynamic}, []int32{1, 2, 0, 0, 3, 4}, []string{"a"},
 		[]int32{3, 4}, `[{"box":[1,2],"tags":[["a",7]]},null]`}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -178,27 +180,36 @@ func TestMisuseIsAnError(t *testing.T) {
 		err, kind error
 		text      string
 	}{
-		{second(client.Values[float32](x)), client.ErrType, "a tensor of int32 cannot be read as float32; ask for int32"},
-		{second(client.Copy[uint32](x)), client.ErrType, "as uint32"},
-		{second(client.Filled(x, 0)), client.ErrType, "as int;"},
-		{second(client.Item[int64](tensor(arrow.FixedWidthTypes.Timestamp_s, `[1]`), 0)), client.ErrType, "ask for arrow.Timestamp"},
-		{second(client.Values[byte](tensor(text, `["a"]`))), client.ErrType, "ask for string"},
-		{second(client.Values[int32](client.Tensor{})), client.ErrType, "a tensor of null"},
-		{second(client.Item[int32](tensor(i32, `[null]`), 0)), client.ErrNull, "at [0] is null"},
-		{second(client.Item[int32](x, 0)), client.ErrIndex, "too short"},
-		{second(x.At(0, 0, 0)), client.ErrIndex, "too long for the shape (2, 3)"},
-		{second(x.At(1, 3)), client.ErrIndex, "index 3 is out of range for axis 1, of size 3"},
-		{second(x.At(-3)), client.ErrIndex, "index -3"},
-		{second(x.Slice(1, 3)), client.ErrIndex, "from 1 up to 3"},
-		{second(x.Field("a")), client.ErrType, "has no field"},
-		{second(tensor(arrow.MapOf(text, i32), `[]`).Field("keys")), client.ErrNotFound, `did you mean "key"?`},
-		{second(client.NewTensor(arrow.Field{Type: f32}, column(i32, `[]`))), client.ErrType, "its field's type"},
-		{second(client.NewTensor(arrow.Field{Type: dictionary}, column(dictionary, `["a"]`))), client.ErrType, "without a copy"},
-		{second(client.NewTensor(tensorField(pair, `{"shape":[1,2],"permutation":[1,0]}`), column(pair, `[]`))), client.ErrType, "without a copy"},
-		{second(client.NewTensor(tensorField(pair, `{"shape":[3]}`), column(pair, `[]`))), client.ErrType, "without a copy"},
+		{second(tensor.Values[float32](x)), tensor.ErrType, "a tensor of int32 cannot be read as float32; ask for int32"},
+		{second(tensor.Copy[uint32](x)), tensor.ErrType, "as uint32"},
+		{second(tensor.Filled(x, 0)), tensor.ErrType, "as int;"},
+		{second(tensor.Item[int64](view(arrow.FixedWidthTypes.Timestamp_s, `[1]`), 0)), tensor.ErrType, "ask for arrow.Timestamp"},
+		{second(tensor.Values[byte](view(text, `["a"]`))), tensor.ErrType, "ask for string"},
+		{second(tensor.Values[int32](tensor.Tensor{})), tensor.ErrType, "a tensor of null"},
+		{second(tensor.Item[int32](view(i32, `[null]`), 0)), tensor.ErrNull, "at [0] is null"},
+		{second(tensor.Item[int32](x, 0)), tensor.ErrIndex, "too short"},
+		{second(x.At(0, 0, 0)), tensor.ErrIndex, "too long for the shape (2, 3)"},
+		{second(x.At(1, 3)), tensor.ErrIndex, "index 3 is out of range for axis 1, of size 3"},
+		{second(x.At(-3)), tensor.ErrIndex, "index -3"},
+		{second(x.Slice(1, 3)), tensor.ErrIndex, "from 1 up to 3"},
+		{second(x.Field("a")), tensor.ErrType, "has no field"},
+		{second(view(arrow.MapOf(text, i32), `[]`).Field("keys")), fault.NotFound, `did you mean "key"?`},
+		{second(tensor.New(arrow.Field{Type: f32}, column(i32, `[]`))), tensor.ErrType, "its field's type"},
+		{second(tensor.New(arrow.Field{Type: dictionary}, column(dictionary, `["a"]`))), tensor.ErrType, "without a copy"},
+		{second(tensor.New(tensorField(pair, `{"shape":[1,2],"permutation":[1,0]}`), column(pair, `[]`))), tensor.ErrType, "without a copy"},
+		{second(tensor.New(tensorField(pair, `{"shape":[3]}`), column(pair, `[]`))), tensor.ErrType, "without a copy"},
 	} {
 		if !errors.Is(c.err, c.kind) || !strings.Contains(c.err.Error(), c.text) {
 			t.Errorf("got %v, want %s", c.err, c.text)
 		}
 	}
 }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func second[T any](_ T, err error) error { return err }

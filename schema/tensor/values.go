@@ -1,4 +1,4 @@
-package client
+package tensor
 
 import (
 	"bytes"
