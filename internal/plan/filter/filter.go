@@ -1,8 +1,7 @@
 // Package filter checks an expression against a dataset's fields, and tests rows with it.
 //
-// The expr library parses the text. What an expression means is settled here, since it chooses the
-// rows that tickets stand for: nulls follow SQL, integers are exact, and none of it may change with
-// a library's version. There are no loops, so a row costs at most the expression's size.
+// The expr library only parses. Evaluation is our own, because stored tickets depend on it and it must
+// not change with a library's version. Nulls follow SQL, integers are exact, and there are no loops.
 package filter
 
 import (
@@ -15,13 +14,13 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Filter is an expression that is true or not of each row. It is safe for concurrent use.
+// Filter is a compiled expression. It is safe for concurrent use.
 type Filter struct {
 	Refs []scan.Ref // the fields that it reads
 	test value[bool]
 }
 
-// Test returns whether the expression is true of each row. Where it is unknown, it is not.
+// Test evaluates the expression for each row. A null result counts as false.
 func (f *Filter) Test(b scan.Block) ([]bool, error) {
 	kept, at := make([]bool, b.Rows), &row{cells: b.Cells}
 	for at.i = range kept {
@@ -33,14 +32,14 @@ func (f *Filter) Test(b scan.Block) ([]bool, error) {
 	return kept, nil
 }
 
-// row is the one at hand.
+// row is the row being evaluated.
 type row struct {
 	cells      []*scan.Cells
 	i          int
 	overflowed bool
 }
 
-// value gives a term's value in a row, unless it is null there.
+// value evaluates a term. known is false for a null.
 type value[T any] func(*row) (_ T, known bool)
 
 func constant[T any](x T) value[T] { return func(*row) (T, bool) { return x, true } }
@@ -67,7 +66,7 @@ func Compile(text string, fields []schema.Field) (*Filter, error) {
 	return &Filter{c.refs, t}, nil
 }
 
-// addRef returns the index of a field's cells.
+// addRef records that a field is read, and returns the index of its cells.
 func (c *compiler) addRef(ref scan.Ref, values bool) int {
 	i := slices.IndexFunc(c.refs, func(r scan.Ref) bool { return r.Name == ref.Name })
 	if i < 0 {
@@ -77,7 +76,7 @@ func (c *compiler) addRef(ref scan.Ref, values bool) int {
 	return i
 }
 
-// name returns the dotted path that a node spells, if it does.
+// name returns the dotted path of a node that names a field.
 func (c *compiler) name(node ast.Node) (string, bool) {
 	switch n := node.(type) {
 	case *ast.IdentifierNode:
@@ -180,7 +179,7 @@ func (c *compiler) binary(n *ast.BinaryNode) (term, error) {
 	return term{}, c.unsupported(n)
 }
 
-// logic joins two conditions, of which one that has the deciding value settles the whole.
+// logic compiles "and" or "or". deciding is the value of one operand that decides the result.
 func (c *compiler) logic(n *ast.BinaryNode, deciding bool) (term, error) {
 	left, err := c.condition(n.Left)
 	if err != nil {

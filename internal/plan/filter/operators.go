@@ -13,7 +13,6 @@ import (
 	"github.com/flightsrv/flightsrv/internal/column/cast"
 )
 
-// nullIfEither applies an operator, whose result is null if an operand is.
 func nullIfEither[A, R any](left, right value[A], op func(r *row, a, b A) (R, bool)) value[R] {
 	return func(r *row) (result R, known bool) {
 		if a, known := left(r); known {
@@ -26,11 +25,11 @@ func nullIfEither[A, R any](left, right value[A], op func(r *row, a, b A) (R, bo
 }
 
 func (c *compiler) mismatch(n *ast.BinaryNode, left, right term) error {
-	return fmt.Errorf("in %s, the left is %s and the right is %s, which %s does not take; check the column's dtype with flightsrv inspect",
+	return fmt.Errorf("in %s, the left is %s and the right is %s, which %s does not take; check the column's dtype",
 		c.text.quote(n), left.kind, right.kind, n.Operator)
 }
 
-// common returns the kind as which two terms are compared, or "".
+// common returns the kind in which two terms are compared, or "" if they cannot be.
 func common(a, b kind) kind {
 	switch {
 	case a == other || b == other:
@@ -82,7 +81,7 @@ func (c *compiler) compare(n *ast.BinaryNode, left, right term) (_ term, err err
 	return term{}, c.mismatch(n, left, right)
 }
 
-// ordered takes whether the comparison holds if the left is below, at and above the right.
+// ordered compiles a comparison. holds has its result for less, equal and greater.
 func ordered[T any](left, right value[T], compare func(a, b T) int, holds [3]bool) term {
 	return conditionOf(nullIfEither(left, right, func(_ *row, a, b T) (bool, bool) { return holds[compare(a, b)+1], true }))
 }
@@ -183,7 +182,7 @@ func (c *compiler) arithmetic(n *ast.BinaryNode, left, right term) (term, error)
 		case '-':
 			return a - b, true
 		case '*':
-			return float64(a * b), true // the conversion forbids fusing it with a sum, which would round otherwise
+			return float64(a * b), true // the conversion prevents a fused multiply-add
 		}
 		return a / b, b != 0
 	})), nil

@@ -27,10 +27,10 @@ var (
 	sqlNullTest  = regexp.MustCompile(`(?i)\bis\s+(not\s+)?(null|none)\b`)
 )
 
-// expression is the text that the locations of nodes count in.
+// expression is a filter's text. The parser's locations count runes.
 type expression []rune
 
-// parse reads an expression as those who write Python or SQL mean it.
+// parse reads an expression with the precedence of Python and SQL.
 func parse(text string) (ast.Node, expression, error) {
 	if len(text) > maxText {
 		return nil, nil, fmt.Errorf("it is over %d KiB long; give the rows a column that marks them", maxText>>10)
@@ -55,7 +55,7 @@ func parse(text string) (ast.Node, expression, error) {
 	return tree.Node, bracketed, err
 }
 
-// checkTokens refuses comments, since x // 2 would be one.
+// checkTokens refuses too many operators, and comments, since x // 2 would be read as one.
 func (s expression) checkTokens(tokens []lexer.Token) error {
 	end, operators := 0, 0
 	for _, t := range tokens {
@@ -76,7 +76,7 @@ func (s expression) checkTokens(tokens []lexer.Token) error {
 	return nil
 }
 
-// parenthesizeNots makes "not" reach to the next "and" or "or". To the parser, not x == 1 is (not x) == 1.
+// parenthesizeNots extends each "not" to the next "and" or "or". The parser reads not x == 1 as (not x) == 1.
 func (s expression) parenthesizeNots(tokens []lexer.Token) (bracketed expression) {
 	open, done := []int{0}, 0 // at each depth, the brackets that were added and are not yet closed
 	insert := func(at int, text string) {
@@ -101,8 +101,8 @@ func (s expression) parenthesizeNots(tokens []lexer.Token) (bracketed expression
 	return bracketed
 }
 
-// quote returns about the text of a node. The node's own String can take exponential time, since
-// the two halves of 1 < x < 2 share x.
+// quote returns the approximate text of a node. Node.String can take exponential time, since
+// both halves of 1 < x < 2 share x.
 func (s expression) quote(node ast.Node) string {
 	from, to := node.Location().From, node.Location().To
 	for _, side := range []func(*ast.BinaryNode) ast.Node{
@@ -115,7 +115,7 @@ func (s expression) quote(node ast.Node) string {
 		}
 		from, to = min(from, edge.Location().From), max(to, edge.Location().To)
 	}
-	if _, isBinary := node.(*ast.BinaryNode); isBinary { // a list or a call on the right goes on past its location
+	if _, isBinary := node.(*ast.BinaryNode); isBinary { // a list or a call on the right extends past its location
 		for to < len(s) && !unicode.IsSpace(s[to]) {
 			to++
 		}

@@ -34,10 +34,9 @@ const (
 // term is a part of an expression.
 type term struct {
 	kind kind
-	// get returns a value of bool, cast.Integer, float64, string or time.Time. It is called only if
-	// the values are needed, so that a test for null reads none.
+	// get returns a value[T]. It is lazy, so that a test for null reads no values.
 	get     func() any
-	isNull  value[bool] // if there is a way to tell without the value
+	isNull  value[bool] // if it can be known without the value
 	ref     *scan.Ref   // if it is a column
 	literal any         // if it is a constant, other than null
 }
@@ -54,7 +53,7 @@ func literalOf[T any](k kind, x T) term {
 	return t
 }
 
-// as returns a term's value, which is of type T unless it is always null.
+// as returns a term's value. T must match its kind, unless that is null.
 func as[T any](t term) value[T] {
 	if t.kind == null {
 		return func(*row) (zero T, _ bool) { return zero, false }
@@ -80,7 +79,7 @@ func integerOf(n int) cast.Integer {
 	return cast.Integer{Magnitude: uint64(max(n, -n)), Negative: n < 0}
 }
 
-// literal takes Python's words for the constants too, unless a column has that name.
+// literal also accepts Python's None, True and False, unless a column has that name.
 func (c *compiler) literal(node ast.Node) (term, bool) {
 	switch n := node.(type) {
 	case *ast.NilNode:
@@ -112,7 +111,7 @@ func (c *compiler) literal(node ast.Node) (term, bool) {
 	return term{}, false
 }
 
-// cellsOf returns a term that reads a field wherever it is not null.
+// cellsOf returns a term that reads a field. values is false if read needs only lengths.
 func cellsOf[T any](c *compiler, ref scan.Ref, k kind, values bool, read func(*scan.Cells, int) T) term {
 	index := c.addRef(ref, false)
 	return term{kind: k, isNull: func(r *row) (bool, bool) { return r.cells[index].Null(r.i), true }, get: func() any {
@@ -157,7 +156,7 @@ func (c *compiler) column(ref scan.Ref) (t term) {
 	return t
 }
 
-// timeOf counts units from 1970. Durations and times of day are compared as such instants too.
+// timeOf counts units from 1970. Durations and times of day are compared in this form too.
 func timeOf(n int64, unit time.Duration) time.Time {
 	if unit >= time.Second {
 		return time.Unix(n*int64(unit/time.Second), 0).UTC()
@@ -188,13 +187,13 @@ var timeLayouts = map[kind][]string{
 	timeOfDay: {time.TimeOnly, "15:04"},
 }
 
-// coerce reads a constant as a value of the column that it is compared with.
+// coerce converts a constant to the type of the column that it is compared with.
 func coerce(t, with term) (term, error) {
 	if with.ref == nil {
 		return t, nil
 	}
 	switch x := t.literal.(type) {
-	case float64: // so that a float32 that shows as 0.7 is not below 0.7
+	case float64: // or else a float32 of 0.7 would be below 0.7
 		switch with.ref.DType {
 		case "float32":
 			return literalOf(float, float64(float32(x))), nil

@@ -5,17 +5,17 @@ import (
 	"slices"
 )
 
-// BlockUse says that a block holds rows for some of the positions from From up to Until, and for no
-// others but those of its other visits. Those positions all leave the remainder Lane when divided by Lanes.
+// BlockUse says that a block is needed from position From up to Until, at positions that equal
+// Lane modulo Lanes. A block may have several uses.
 type BlockUse struct {
 	Block       int
 	From, Until int64
 	Lane, Lanes int64
 }
 
-// NeededBy reports whether any position first + k*shards can be among the visit's.
-func (v BlockUse) NeededBy(first, shards int64) bool {
-	return (first-v.Lane)%laneSets(shards, v.Lanes) == 0
+// NeededBy reports whether a shard that reads positions first, first+shards, … can need the block.
+func (u BlockUse) NeededBy(first, shards int64) bool {
+	return (first-u.Lane)%laneSets(shards, u.Lanes) == 0
 }
 
 // LaneSets returns n such that shards with equal numbers modulo n read the same lanes.
@@ -24,28 +24,25 @@ func LaneSets(shards int) int { return int(laneSets(int64(shards), maxLanes)) }
 // laneSets is the greatest common divisor, since lanes is a power of two.
 func laneSets(shards, lanes int64) int64 { return min(shards&-shards, lanes) }
 
-// storedUses returns the visits of storedOrder, in order.
 func storedUses(blocks []Block) []BlockUse {
-	visits := make([]BlockUse, len(blocks))
+	uses := make([]BlockUse, len(blocks))
 	var row int64
 	for i, b := range blocks {
-		visits[i] = BlockUse{Block: i, From: row, Until: row + b.Rows, Lanes: 1}
+		uses[i] = BlockUse{Block: i, From: row, Until: row + b.Rows, Lanes: 1}
 		row += b.Rows
 	}
-	return visits
+	return uses
 }
 
-// globalUses returns the visits of globalOrder.
 func globalUses(blocks []Block) []BlockUse {
-	visits := storedUses(blocks)
-	for i := range visits {
-		visits[i].From, visits[i].Until = 0, visits[len(visits)-1].Until
+	uses := storedUses(blocks)
+	for i := range uses {
+		uses[i].From, uses[i].Until = 0, uses[len(uses)-1].Until
 	}
-	return visits
+	return uses
 }
 
-// windowedUses returns the visits of windowedOrder, in the order in which they begin.
-func windowedUses(blocks []Block, windowBytes int64, seed, epoch uint64) (visits []BlockUse) {
+func windowedUses(blocks []Block, windowBytes int64, seed, epoch uint64) (uses []BlockUse) {
 	o := newWindowed(blocks, windowBytes, seed, epoch)
 	lanes, lane := int64(len(o.laneStarts)), int64(0)
 	for _, w := range o.windows {
@@ -54,9 +51,9 @@ func windowedUses(blocks []Block, windowBytes int64, seed, epoch uint64) (visits
 		}
 		from := (w.start-o.laneStarts[lane])*lanes + lane
 		for _, s := range o.tape[o.blockAt(w.start) : o.blockAt(w.start+w.rows-1)+1] {
-			visits = append(visits, BlockUse{s.index, from, from + (w.rows-1)*lanes + 1, lane, lanes})
+			uses = append(uses, BlockUse{s.index, from, from + (w.rows-1)*lanes + 1, lane, lanes})
 		}
 	}
-	slices.SortStableFunc(visits, func(a, b BlockUse) int { return cmp.Compare(a.From, b.From) })
-	return visits
+	slices.SortStableFunc(uses, func(a, b BlockUse) int { return cmp.Compare(a.From, b.From) })
+	return uses
 }

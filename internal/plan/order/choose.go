@@ -6,22 +6,21 @@ import (
 	"sort"
 )
 
-// MaxRows is the most rows that a plan can list. It numbers them in four bytes.
+// MaxRows is the most rows that a plan can list, since it lists them as uint32.
 const MaxRows = 1<<32 - 1
 
-// Bitset holds a bit for each stored row.
+// Bitset holds a bit for each row.
 type Bitset []uint64
 
-// NewBitset returns Marks with no row marked.
+// NewBitset returns an empty Bitset.
 func NewBitset(rows int64) Bitset { return make(Bitset, (rows+63)/64) }
 
-// Set marks a row.
+// Set adds a row.
 func (m Bitset) Set(row int64) { m[row/64] |= 1 << (row % 64) }
 
-// has reports whether a row is marked.
 func (m Bitset) has(row int64) bool { return m[row/64]>>(row%64)&1 == 1 }
 
-// And unmarks the rows that other does not mark, unless that is nil.
+// And intersects m with other, in place. A nil other changes nothing.
 func (m Bitset) And(other Bitset) Bitset {
 	for i := range min(len(m), len(other)) {
 		m[i] &= other[i]
@@ -29,7 +28,7 @@ func (m Bitset) And(other Bitset) Bitset {
 	return m
 }
 
-// next returns the first marked row in [from, to), or else to.
+// next returns the first row of m in [from, to), or else to.
 func (m Bitset) next(from, to int64) int64 {
 	for ; from < to; from += 64 - from%64 {
 		if word := m[from/64] >> (from % 64); word != 0 {
@@ -39,7 +38,6 @@ func (m Bitset) next(from, to int64) int64 {
 	return to
 }
 
-// count returns the number of marked rows.
 func (m Bitset) count() (n int64) {
 	for _, word := range m {
 		n += int64(bits.OnesCount64(word))
@@ -47,19 +45,19 @@ func (m Bitset) count() (n int64) {
 	return n
 }
 
-// Choice says which windows of consecutive rows an epoch is drawn from. A plain row is a window of one.
-// Any of its Marks may be nil.
+// Choice selects windows of consecutive rows, as ngram does. A plain row is a window of length 1.
+// Any of its bitsets may be nil.
 type Choice struct {
 	Rows, Length, Stride int64
-	Breaks               Bitset // a window has such a row only as its first, and the stride starts anew there
-	Filter               Bitset // a window has only such rows
+	Breaks               Bitset // these rows can only start a window, and the stride restarts there
+	Filter               Bitset // all rows of a window must be in it
 	Split                Bitset
 }
 
-// Windows yields the first row of each window that has any row of the split, and whether all of its rows are.
+// Windows yields the first row of each window that touches the split, and whether it is wholly inside.
 func (c Choice) Windows() iter.Seq2[int64, bool] {
 	return func(yield func(int64, bool) bool) {
-		var first, filtered, split int64 // the latter count the marks of the window that ends at last
+		var first, filtered, split int64 // the counts are for the window that ends at last
 		for last := range c.Rows {
 			filtered, split = filtered+c.countChange(c.Filter, last), split+c.countChange(c.Split, last)
 			if c.Breaks != nil && c.Breaks.has(last) {
@@ -76,7 +74,7 @@ func (c Choice) Windows() iter.Seq2[int64, bool] {
 	}
 }
 
-// countChange returns how the marks in a window change as it moves on to end at a row.
+// countChange returns the change in a window's count of set bits when its end moves to last.
 func (c *Choice) countChange(m Bitset, last int64) (n int64) {
 	if m == nil || m.has(last) {
 		n++
@@ -87,29 +85,27 @@ func (c *Choice) countChange(m Bitset, last int64) (n int64) {
 	return n
 }
 
-// Rows are some of a dataset's rows, in stored order, perhaps with repeats. With only its Len
-// set, it stands for the first so many.
+// Rows lists rows of a dataset in stored order, perhaps with repeats. If only Len is set, it is the first Len rows.
 type Rows struct {
 	Len int64
 
-	list   []uint32 // all of them; or, with marks, every 64th
+	list   []uint32 // every row, or every 64th if there is a bitset
 	bitset Bitset
 }
 
-// rowList returns the rows of a list.
 func rowList(list []uint32) Rows { return Rows{Len: int64(len(list)), list: list} }
 
-// RowsIn returns the marked rows among so many, in whichever form is smaller.
-func RowsIn(marks Bitset, among int64) Rows {
-	r, every := Rows{Len: marks.count()}, int64(1)
-	if r.Len == among {
+// RowsIn returns the rows of a bitset over total rows. It uses a list or the bitset, whichever is smaller.
+func RowsIn(set Bitset, total int64) Rows {
+	r, every := Rows{Len: set.count()}, int64(1)
+	if r.Len == total {
 		return r
-	} else if 32*r.Len > among {
-		r.bitset, every = marks, 64
+	} else if 32*r.Len > total {
+		r.bitset, every = set, 64
 	}
 	r.list = make([]uint32, 0, ceilDiv(r.Len, every))
 	var seen int64
-	for i, word := range marks {
+	for i, word := range set {
 		for ; word != 0; word, seen = word&(word-1), seen+1 {
 			if seen&(every-1) == 0 {
 				r.list = append(r.list, uint32(64*i+bits.TrailingZeros64(word)))
@@ -122,7 +118,6 @@ func RowsIn(marks Bitset, among int64) Rows {
 // Footprint returns the bytes that the rows take.
 func (r *Rows) Footprint() int64 { return int64(4*len(r.list) + 8*len(r.bitset)) }
 
-// countBelow returns how many of the rows lie before a stored row.
 func (r *Rows) countBelow(row int64) int64 {
 	return int64(sort.Search(int(r.Len), func(i int) bool { return r.At(int64(i)) >= row }))
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// Phase is a part of an epoch in which the shares of the sources stay as they are.
+// Phase is a part of an epoch in which the shares of the sources are fixed.
 type Phase struct {
 	Start  int64 // its first position
 	Mix    *Mix
@@ -23,13 +23,13 @@ func (p Phase) End() int64 {
 	return p.Start + p.Mix.Len
 }
 
-// Truncated returns the phase without what lies from a position on.
+// Truncated returns the phase, cut off at a position.
 func (p Phase) Truncated(position int64) Phase {
 	p.unused += max(p.End()-max(position, p.Start), 0)
 	return p
 }
 
-// DrawsBefore returns the fewest of the phase's draws that settle what lies before a position.
+// DrawsBefore returns how many of the phase's draws decide the rows before a position.
 func (p Phase) DrawsBefore(position int64) int64 {
 	if p.Groups != nil {
 		return p.Groups.drawsBefore(position - p.Start)
@@ -37,24 +37,24 @@ func (p Phase) DrawsBefore(position int64) int64 {
 	return position - p.Start
 }
 
-// Epoch joins the stages, and says which stored rows make each batch.
+// Epoch says which stored rows make each batch.
 type Epoch struct {
 	Schedule
-	Phases       []Phase // from the one that holds the resume point on
-	RowsPerDraw  int64   // each draw stands for so many consecutive rows
-	WholeBatches bool    // a group is a batch, and not a packed row
+	Phases       []Phase // the first holds the resume point
+	RowsPerDraw  int64   // the length of an ngram, or 1
+	WholeBatches bool    // each group is a batch, not a packed row
 
-	splitBatches map[int64][][]uint32 // each shard's rows, in the last steps of whole batches under Spread
+	splitBatches map[int64][][]uint32 // by step and shard; see splitLastBatches
 }
 
-// New returns an epoch that a schedule, whose length and filler it sets, deals out.
-func New(s Schedule, phases []Phase, window int64, wholeBatches bool) *Epoch {
+// New returns an epoch. It sets the schedule's Len and Wrap.
+func New(s Schedule, phases []Phase, rowsPerDraw int64, wholeBatches bool) *Epoch {
 	last := phases[len(phases)-1]
-	s.Len, s.Wrap = last.End(), last.Start // a later resume point knows of no earlier phase
+	s.Len, s.Wrap = last.End(), last.Start // a resume point records only the last phase
 	if wholeBatches {
 		s.BatchSize = 1
 	}
-	e := &Epoch{Schedule: s, Phases: phases, RowsPerDraw: window, WholeBatches: wholeBatches}
+	e := &Epoch{Schedule: s, Phases: phases, RowsPerDraw: rowsPerDraw, WholeBatches: wholeBatches}
 	e.spreadRemainder()
 	return e
 }
@@ -67,7 +67,7 @@ func (e *Epoch) phaseAt(position int64) int {
 	return i
 }
 
-// PhaseAt returns what a resume point has to keep of the phase that holds its position.
+// PhaseAt returns the phase of a position, as a resume point stores it.
 func (e *Epoch) PhaseAt(position int64) *protocol.Phase {
 	p := e.Phases[e.phaseAt(position)]
 	return &protocol.Phase{Position: p.Start, Taken: p.Mix.Taken, Shares: p.Mix.Shares}
@@ -78,7 +78,7 @@ func (e *Epoch) group(position int64) (rows []uint32, skip int) {
 	return p.Groups.at(position - p.Start)
 }
 
-// MaxBatchRows returns a bound on the rows that a batch has, and on the stored rows that it is made of.
+// MaxBatchRows returns upper bounds on a batch's rows, and on the stored rows that make them.
 func (e *Epoch) MaxBatchRows() (served, stored int64) {
 	served = e.BatchSize
 	if e.Remainder != protocol.Mask {
@@ -96,18 +96,18 @@ func (e *Epoch) MaxBatchRows() (served, stored int64) {
 	return served, stored
 }
 
-// Served returns the number of rows in the chosen batches of all shards.
+// Served returns the number of rows in the selected batches of all shards.
 func (e *Epoch) Served(selection protocol.Batches) (rows int64) {
 	steps, first := e.Count(selection), int64(0)
 	if !e.WholeBatches && steps > 2 { // only the last two steps can be short
 		first = steps - 2
 		rows = first * e.stepRows()
 	}
-	var layout BatchRows
+	var batch BatchRows
 	for i := first; i < steps; i++ {
 		for shard := range e.Shards {
-			e.size(selection.Start+i*selection.Stride, shard, &layout)
-			rows += int64(layout.Rows)
+			e.size(selection.Start+i*selection.Stride, shard, &batch)
+			rows += int64(batch.Rows)
 		}
 	}
 	return rows
@@ -118,10 +118,10 @@ func (e *Epoch) Filler(step int64) (filler, genuine int64) {
 	if step < e.Steps()-1 {
 		return 0, 0
 	}
-	var layout BatchRows
+	var batch BatchRows
 	for shard := range e.Shards {
-		e.size(step, shard, &layout)
-		filler, genuine = filler+int64(layout.Rows-layout.Genuine), genuine+int64(layout.Genuine)
+		e.size(step, shard, &batch)
+		filler, genuine = filler+int64(batch.Rows-batch.Genuine), genuine+int64(batch.Genuine)
 	}
 	if filler == 0 {
 		return 0, 0
@@ -129,16 +129,16 @@ func (e *Epoch) Filler(step int64) (filler, genuine int64) {
 	return filler, genuine
 }
 
-// BatchRows says how a batch's stored rows make its rows.
+// BatchRows says how stored rows make the rows of a batch.
 type BatchRows struct {
-	Rows, Genuine int // of those served; the genuine ones come before the filler
+	Rows, Genuine int // the genuine rows come first, and the rest are filler
 	Packed        []PackedRow
 }
 
-// PackedRow takes the next so many stored rows, but for the first tokens of the first.
+// PackedRow takes the next Rows stored rows, without the first Skip tokens.
 type PackedRow struct{ Rows, Skip int }
 
-func (e *Epoch) size(step, shard int64, l *BatchRows) {
+func (e *Epoch) size(step, shard int64, b *BatchRows) {
 	rows, genuine := e.batchLen(step, shard)
 	if split := e.splitBatches[step]; split != nil {
 		rows, genuine = int64(len(split[shard])), int64(len(split[shard]))
@@ -148,22 +148,22 @@ func (e *Epoch) size(step, shard int64, l *BatchRows) {
 			rows, genuine = int64(len(group)), genuine*int64(len(group))
 		}
 	}
-	l.Rows, l.Genuine = int(rows), int(genuine)
+	b.Rows, b.Genuine = int(rows), int(genuine)
 }
 
-// Describe fills in the layout of a shard's batch.
-func (e *Epoch) Describe(step, shard int64, l *BatchRows) {
-	e.size(step, shard, l)
-	if l.Packed = l.Packed[:0]; e.Phases[0].Groups != nil && !e.WholeBatches {
+// Describe fills in the BatchRows of a shard's batch.
+func (e *Epoch) Describe(step, shard int64, b *BatchRows) {
+	e.size(step, shard, b)
+	if b.Packed = b.Packed[:0]; e.Phases[0].Groups != nil && !e.WholeBatches {
 		for position := range e.positions(step, shard) {
 			group, skip := e.group(position)
-			l.Packed = append(l.Packed, PackedRow{len(group), skip})
+			b.Packed = append(b.Packed, PackedRow{len(group), skip})
 		}
 	}
 }
 
-// Batches returns a function that yields the stored rows of a batch, numbered through all the sources.
-// It is for one goroutine.
+// Batches returns a function that yields a batch's stored rows, numbered across all sources.
+// The function is not safe for concurrent use.
 func (e *Epoch) Batches() func(step, shard int64) iter.Seq[int64] {
 	if p := e.Phases[0]; len(e.Phases) == 1 && p.Start == 0 && p.Groups == nil && e.RowsPerDraw == 1 {
 		if s := p.Mix.Sources[0]; len(p.Mix.Sources) == 1 && p.Mix.Taken[0] == 0 && p.Mix.Len <= s.Len && !s.shuffle.Off && s.shuffle.Window == 0 && s.rowGroups == nil {
@@ -173,7 +173,7 @@ func (e *Epoch) Batches() func(step, shard int64) iter.Seq[int64] {
 	return e.anyBatches()
 }
 
-// globalBatches is anyBatches, made faster for the usual epoch: one lap of one source, mixed all at once.
+// globalBatches is a faster anyBatches for the usual epoch: one lap of one fully shuffled source.
 func (e *Epoch) globalBatches(s *Source) func(step, shard int64) iter.Seq[int64] {
 	p := globalPermutation(s.Len, s.seed(0), s.shuffle.Epoch)
 	return func(step, shard int64) iter.Seq[int64] {
@@ -232,13 +232,13 @@ func (e *Epoch) anyBatches() func(step, shard int64) iter.Seq[int64] {
 	}
 }
 
-// DrawRange returns, for each source, the range of its draws in which the rows of a step lie, filler aside.
+// DrawRange returns the range of each source's draws that a step uses, apart from filler.
 func (e *Epoch) DrawRange(step int64) (from, to []int64) {
 	first, end := e.stepStart(step), e.stepStart(step+1)
 	p, q := e.Phases[e.phaseAt(first)], e.Phases[e.phaseAt(end-1)]
-	spent := first - p.Start
+	done := first - p.Start
 	if p.Groups != nil {
-		spent = p.Groups.drawsDone(spent)
+		done = p.Groups.drawsDone(done)
 	}
-	return p.Mix.TakenAfter(spent), q.Mix.TakenAfter(q.DrawsBefore(end))
+	return p.Mix.TakenAfter(done), q.Mix.TakenAfter(q.DrawsBefore(end))
 }

@@ -5,8 +5,8 @@ import (
 	"sort"
 )
 
-// poolGroups is about how many groups a pool makes. That is enough for little padding, and few
-// enough that a pool's rows lie close together in the epoch.
+// poolGroups is roughly the number of groups in a pool. More would need less padding, but would mix rows
+// from farther apart.
 const poolGroups = 256
 
 // Rule is a way to make groups.
@@ -14,9 +14,9 @@ type Rule uint8
 
 // The rules.
 const (
-	TokenBudget Rule = iota // rows of similar length, whose number times the longest is at most the size
-	Pack                    // whole rows whose lengths add up to at most the size
-	Cut                     // the next so many tokens, whichever rows they are in
+	TokenBudget Rule = iota // rows of similar length, whose count times the longest is at most Size
+	Pack                    // whole rows whose lengths add up to at most Size
+	Cut                     // the next Size tokens, across the ends of rows
 )
 
 // Grouping says how rows are put into groups: whole batches, or packed rows.
@@ -24,11 +24,11 @@ type Grouping struct {
 	Rule    Rule
 	Size    int64
 	Costs   func(rows, into []uint32) // each at least 1; and at most Size, except under Cut
-	OnePool bool                      // for each lap; it makes the number of groups depend on the costs alone, and not on their order
+	OnePool bool                      // one pool for each lap, so that the shuffle does not change the number of groups
 	Shuffle Shuffle
 
-	Reserve func(bytes int64) error // is asked before much is allocated
-	Err     func() error            // is asked often; once it has an error, it must keep to that
+	Reserve func(bytes int64) error // called before large allocations
+	Err     func() error            // a context's Err
 }
 
 // Groups is a sequence of groups of rows.
@@ -36,15 +36,14 @@ type Groups struct {
 	largest int      // the most rows in a group
 	rows    []uint32 // group after group
 	starts  []uint32 // of each group in rows, and then the end
-	skips   []uint32 // under Cut, for each start: the tokens of that row that earlier groups hold
-	pools   []uint32 // otherwise, the first group of each pool, and then the end
-	key     uint64   // of the order of the groups in each pool
-	stored  bool     // they keep the order in which they were made
+	skips   []uint32 // under Cut: for each start, the tokens of that row that are in earlier groups
+	pools   []uint32 // otherwise: the first group of each pool, and then the end
+	key     uint64   // shuffles the groups of each pool
+	stored  bool     // the groups are not shuffled
 }
 
-// costs yields the index and the cost of each row. Each cost is a cache miss, and the processor
-// overlaps those only in a short loop, so they are looked up some hundreds at a time. It ends early
-// if the grouping is stopped.
+// costs yields each row's index and cost, until Err is set. It looks up many costs at a time, so that
+// their cache misses overlap.
 func (g Grouping) costs(rows []uint32) iter.Seq2[int, int64] {
 	return func(yield func(int, int64) bool) {
 		var costs [512]uint32
@@ -60,8 +59,7 @@ func (g Grouping) costs(rows []uint32) iter.Seq2[int, int64] {
 	}
 }
 
-// Group puts the draws of an epoch, from the one at offset on, into groups. It takes over their list.
-// Its errors are those of Reserve and Stopped.
+// Group puts draws into groups, and reuses their memory. offset is the epoch's number of earlier draws.
 func (g Grouping) Group(draws Draws, offset int64) (*Groups, error) {
 	groups := &Groups{rows: draws.Rows, stored: g.Shuffle.Off}
 	if g.Rule == Cut {
@@ -70,7 +68,7 @@ func (g Grouping) Group(draws Draws, offset int64) (*Groups, error) {
 	groups.key = derive(orderKey(offset, g.Shuffle.Seed, g.Shuffle.Epoch), groupKey)
 	groups.starts, groups.pools = []uint32{0}, []uint32{0}
 	p := pool{Grouping: g, groups: groups}
-	// A pool ends with any source's lap. Sorting would put a row beside its repeat, and ahead of rows not yet given.
+	// A pool ends when a source starts a new lap. Otherwise sorting would put a row beside its own repeat.
 	for first, end := int64(0), int64(0); first < int64(len(draws.Rows)); {
 		if first == end {
 			end = draws.Laps.next(first+1, int64(len(draws.Rows)))
@@ -123,7 +121,7 @@ func (g *Groups) Footprint() int64 {
 	return 4 * int64(cap(g.rows)+cap(g.starts)+cap(g.skips)+cap(g.pools))
 }
 
-// at returns the rows of a group, and how many tokens of the first it leaves to earlier groups.
+// at returns a group's rows, and how many tokens of the first belong to earlier groups.
 func (g *Groups) at(position int64) (rows []uint32, skip int) {
 	if g.skips != nil {
 		return g.rows[g.starts[position]:g.drawsBefore(position+1)], int(g.skips[position])
@@ -136,9 +134,8 @@ func (g *Groups) at(position int64) (rows []uint32, skip int) {
 	return g.rows[g.starts[position]:g.starts[position+1]], 0
 }
 
-// interleave is a random permutation of n groups that are sorted by length, in which any stretch has long
-// and short ones in proportion. So it also has the sources of a mix in proportion, if their lengths differ.
-// Each pair of positions takes one group from each half, and the halves are ordered likewise.
+// interleave shuffles n groups that are sorted by length, so that any range has a fair share of long and short
+// ones. Each pair of positions takes one group from each half, and the halves are ordered in the same way.
 func interleave(position, n int64, key uint64) (group int64) {
 	for n > 1 {
 		pair, half := position/2, (n+1)/2
@@ -156,8 +153,8 @@ func (g *Groups) poolOf(position int64) int {
 	return sort.Search(len(g.pools), func(i int) bool { return int64(g.pools[i]) > position }) - 1
 }
 
-// drawsBefore returns the fewest draws that settle the groups before a position. Grouped on their own,
-// those draws give the same groups there.
+// drawsBefore returns how many draws decide the groups before a position. Grouping only those draws
+// gives the same groups.
 func (g *Groups) drawsBefore(position int64) int64 {
 	if g.skips != nil {
 		return int64(g.starts[position]) + int64(min(g.skips[position], 1))
@@ -165,7 +162,7 @@ func (g *Groups) drawsBefore(position int64) int64 {
 	return int64(g.starts[g.pools[g.poolOf(position-1)+1]])
 }
 
-// drawsDone returns the number of draws that no group from a position on needs.
+// drawsDone returns how many draws are not needed from a position on.
 func (g *Groups) drawsDone(position int64) int64 {
 	if g.skips != nil {
 		return int64(g.starts[position])

@@ -24,7 +24,7 @@ func Shares(weights []float64) []int64 {
 	return shares
 }
 
-// Mix draws from sources in turn, so that their shares hold in any stretch. A lone dataset is a mix of one.
+// Mix interleaves sources, so that any range of draws follows their shares. A single dataset is a mix of one.
 type Mix struct {
 	Sources []*Source
 	Taken   []int64 // from each source before the first draw
@@ -35,8 +35,7 @@ type Mix struct {
 	key       uint64
 }
 
-// NewMix returns the draws that follow those taken, in an epoch of so many. A source that has a
-// share must have rows.
+// NewMix returns the rest of an epoch of length draws. A source that has a share must have rows.
 func NewMix(sources []*Source, taken, shares []int64, length int64) *Mix {
 	m := &Mix{Sources: sources, Taken: taken, Shares: shares, Len: length, shareSums: []int64{0}}
 	for i, share := range shares {
@@ -49,7 +48,7 @@ func NewMix(sources []*Source, taken, shares []int64, length int64) *Mix {
 	return m
 }
 
-// Offset returns the number of draws that the epoch had before the mix's first.
+// Offset returns the epoch's number of draws before the mix's first.
 func (m *Mix) Offset() (draws int64) {
 	for _, taken := range m.Taken {
 		draws += taken
@@ -57,14 +56,14 @@ func (m *Mix) Offset() (draws int64) {
 	return draws
 }
 
-// Resized returns the mix with another number of draws. The draws that both have are the same.
+// Resized returns the same sequence of draws with another length.
 func (m *Mix) Resized(draws int64) *Mix {
 	resized := *m
 	resized.Len = draws
 	return &resized
 }
 
-// pick returns the source of a draw, and how many that has given before.
+// pick returns the source of a draw, and the draw's number within that source.
 func (m *Mix) pick(draw int64) (source int, taken int64) {
 	lo, hi := 0, len(m.Sources)
 	for hi-lo > 1 {
@@ -86,7 +85,7 @@ func (m *Mix) orders() []Order {
 	return orders
 }
 
-// order returns the row of each draw, numbered through all the sources. It is for one goroutine.
+// order returns the row of each draw. It is not safe for concurrent use.
 func (m *Mix) order() Order {
 	orders := m.orders()
 	if len(orders) == 1 && m.Taken[0] == 0 {
@@ -101,13 +100,13 @@ func (m *Mix) order() Order {
 // Draws lists the draws of a Mix.
 type Draws struct {
 	Rows []uint32
-	Laps Bitset // the draws with which a source begins to give its rows again
+	Laps Bitset // the draws at which a source starts to repeat its rows
 }
 
 // NewDraws returns room for the mix's draws.
 func (m *Mix) NewDraws() Draws { return Draws{make([]uint32, m.Len), NewBitset(m.Len)} }
 
-// List fills in a range of the draws. Ranges that begin at multiples of 64 may be filled at once.
+// List fills in a range of the draws. Ranges that start at multiples of 64 may be filled concurrently.
 func (m *Mix) List(into Draws, from, to int64) {
 	orders := m.orders()
 	for draw := from; draw < to; draw++ {
@@ -119,7 +118,7 @@ func (m *Mix) List(into Draws, from, to int64) {
 	}
 }
 
-// TakenAfter returns what each source has given after so many draws.
+// TakenAfter returns how many rows each source has given after some draws.
 func (m *Mix) TakenAfter(draws int64) []int64 {
 	taken := slices.Clone(m.Taken)
 	var divide func(lo, hi int, draws int64)
@@ -136,7 +135,7 @@ func (m *Mix) TakenAfter(draws int64) []int64 {
 	return taken
 }
 
-// toFirstHalf returns how many of the first draws from the sources lo to hi go to the first half of them.
+// toFirstHalf returns how many of the first draws from sources [lo, hi) go to the first half of them.
 func (m *Mix) toFirstHalf(lo, hi int, draws int64) int64 {
 	mid := (lo + hi) / 2
 	share, total, key := m.shareSums[mid]-m.shareSums[lo], m.shareSums[hi]-m.shareSums[lo], derive(m.key, int64(mid))
@@ -148,8 +147,8 @@ func (m *Mix) toFirstHalf(lo, hi int, draws int64) int64 {
 
 // toMinority returns how many of the first draws go to a share that is at most half the total.
 //
-// The share gets one draw in each length of total/share. Its place there is random, since a fixed
-// pattern would fall in step with the shards, and give each the same source for ever.
+// The share gets one draw, at a random place, in each interval of total/share draws. A fixed pattern
+// could line up with the shards, so that each would always read the same source.
 func toMinority(draws, share, total int64, key uint64) int64 {
 	if share == 0 {
 		return 0
@@ -157,7 +156,7 @@ func toMinority(draws, share, total int64, key uint64) int64 {
 	place := func(j int64) int64 { return mulAddDiv(j, total, below(derive(key, j), total), share) }
 	j := mulAddDiv(draws, share, 0, total)
 	at := place(j)
-	if at == draws-1 && j > 0 && at == place(j-1) { // two lengths share that draw
+	if at == draws-1 && j > 0 && at == place(j-1) { // two intervals overlap in that draw
 		at++
 	}
 	if at < draws {
@@ -166,7 +165,7 @@ func toMinority(draws, share, total int64, key uint64) int64 {
 	return j
 }
 
-// mulAddDiv returns (a*b + c) / d, whose product may pass 64 bits.
+// mulAddDiv returns (a*b + c) / d, with a 128-bit product.
 func mulAddDiv(a, b, c, d int64) int64 {
 	high, low := bits.Mul64(uint64(a), uint64(b))
 	low, carry := bits.Add64(low, uint64(c), 0)

@@ -1,7 +1,7 @@
-// Package order decides which rows go, in which order, into which batch.
+// Package order decides which rows go into which batch, with pure functions.
 //
-// Everything here is a pure function, and the orders are a stored format: tickets and resume
-// points stand for them. docs/order.md defines them, and the tickets in integration/orders1 pin them.
+// Stored tickets and resume points depend on these orders, so they must never change.
+// docs/order.md defines them and their terms: draw, lap, lane, pool and share.
 package order
 
 import (
@@ -24,10 +24,9 @@ func DefaultWindow(bytes int64) int64 {
 	return 4 << 30
 }
 
-// storedOrder is the order in which the rows are stored.
 func storedOrder(position int64) int64 { return position }
 
-// globalOrder mixes all rows at once. It does not depend on how they are stored.
+// globalOrder shuffles all rows at once. It does not depend on the blocks.
 func globalOrder(rows int64, seed, epoch uint64) Order {
 	p := globalPermutation(rows, seed, epoch)
 	return p.at
@@ -37,7 +36,7 @@ func globalPermutation(rows int64, seed, epoch uint64) permutation {
 	return newPermutation(rows, orderKey(rows, seed, epoch))
 }
 
-// The stages derive their keys from the epoch's with these numbers, which windowedOrder leaves free.
+// Each stage derives its key with one of these. They are negative because windowedOrder uses the others.
 const (
 	sampleKey = -2 - iota
 	mixKey
@@ -45,7 +44,7 @@ const (
 	retryKey
 )
 
-// RetrySeed returns the seed of another try at an epoch's order. Try 0 has the seed itself.
+// RetrySeed returns the seed for another try at an epoch's order.
 func RetrySeed(seed uint64, try int64) uint64 {
 	if try == 0 {
 		return seed

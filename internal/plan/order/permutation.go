@@ -4,7 +4,7 @@ import "math/bits"
 
 const (
 	rounds = 8
-	// A Feistel network on very few bits favours some permutations, so tiny sizes walk a wider one.
+	// A Feistel network on very few bits is biased, so tiny sizes use a wider one.
 	minBits = 8
 	chunk   = 64 // indexes that are permuted together
 )
@@ -42,8 +42,7 @@ func (p *permutation) at(i int64) int64 {
 	}
 }
 
-// all replaces each of some indexes with what at gives for it. It takes them all through one round before
-// the next, so that the processor can work on several at once.
+// all applies at to the first n indexes, in place. It goes round by round, so that the processor can overlap them.
 func (p *permutation) all(indexes *[chunk]int64, n int) {
 	var high, low [chunk]uint64
 	var owners [chunk]int

@@ -2,24 +2,23 @@ package order
 
 import "slices"
 
-// pool makes groups out of a run of draws. It sorts them into a bucket for each cost, and from then on
-// looks only at how many each bucket has left. So the order of the draws decides just which row of a
-// cost goes where.
+// pool makes groups from a run of draws. It sorts them into one bucket for each cost, and then uses only
+// the buckets' sizes. So the order of the draws only decides which of the equally long rows goes where.
 type pool struct {
 	Grouping
 	groups *Groups
 
 	sorted  []uint32
 	buckets []bucket // by cost
-	out     []uint32 // the rows that are in groups, in the place of the draws
+	out     []uint32 // the grouped rows, which overwrite the draws
 }
 
 type bucket struct {
 	next, end uint32 // in sorted
-	lower     uint32 // where to look next once it is empty; all between are empty too
+	lower     uint32 // the next cost to try once this bucket is empty
 }
 
-// arrange groups the first pool of rows in place, and returns how many that is.
+// arrange groups the first pool of rows in place, and returns its number of rows.
 func (p *pool) arrange(rows []uint32) (n int, err error) {
 	var tokens int64
 	p.buckets = p.buckets[:0]
@@ -59,7 +58,7 @@ func (p *pool) arrange(rows []uint32) (n int, err error) {
 	return n, p.Err()
 }
 
-// grow makes room for n more elements of a size, once it has reserved the memory.
+// grow reserves memory for n more elements of size bytes, and then allocates it.
 func grow[T any](s []T, n int, size int64, reserve func(int64) error) ([]T, error) {
 	if len(s)+n <= cap(s) {
 		return s, nil
@@ -71,7 +70,7 @@ func grow[T any](s []T, n int, size int64, reserve func(int64) error) ([]T, erro
 	return slices.Grow(s, n), nil
 }
 
-// sort takes buckets that hold counts. Rows of one cost keep their order.
+// sort is a stable counting sort. Each bucket's end must hold its count.
 func (p *pool) sort(rows []uint32) {
 	var start uint32
 	for cost, b := range p.buckets {
@@ -86,7 +85,7 @@ func (p *pool) sort(rows []uint32) {
 	}
 }
 
-// longest returns the highest cost up to limit of which a row is left, or 0.
+// longest returns the highest cost up to limit that still has a row, or 0.
 func (p *pool) longest(limit int64) int64 {
 	from := uint32(min(max(limit, 0), int64(len(p.buckets)-1)))
 	cost := from
@@ -113,7 +112,7 @@ func (p *pool) batch() {
 	}
 }
 
-// pack takes the longest row that fits, again and again.
+// pack keeps taking the longest row that fits.
 func (p *pool) pack() {
 	for room := p.Size; ; {
 		cost := p.longest(room)

@@ -21,11 +21,11 @@ func (e *Epoch) spreadRemainder() {
 	}
 }
 
-// maxSplitSteps bounds the search for batches that can be split. It is part of the order.
+// maxSplitSteps limits the search for batches to split. Changing it would change orders.
 const maxSplitSteps = 64
 
-// splitLastBatches splits the last step's batches into one for each shard. If they have too few rows,
-// the step first takes batches from the step before, which then has too few batches, and does the same.
+// splitLastBatches splits the last step's batches so that each shard gets one. If they have too few
+// rows, it takes batches from the step before, and then splits that step too.
 func (e *Epoch) splitLastBatches(last int64) {
 	var deferred []int64
 	split, end := make(map[int64][][]uint32), e.Len
@@ -65,7 +65,7 @@ func splitInto(groups [][]uint32, count int64) (pieces [][]uint32) {
 	return pieces
 }
 
-// splitter cuts groups into more groups. It spaces its cuts evenly among all the places between two rows of a group.
+// splitter cuts groups into more groups. It spaces the cuts evenly over the places between two rows.
 type splitter struct{ cuts, places, passed int64 }
 
 // newSplitter needs groups <= count <= rows.
@@ -87,8 +87,8 @@ func (s *splitter) split(rows int64) iter.Seq2[int64, int64] {
 	}
 }
 
-// SplitInto returns the same rows in count groups, which is at least Len and at most the number of rows.
-// The two share their list of rows. It is not for groups that were made by Cut.
+// SplitInto returns the same rows in count groups, where Len <= count <= rows. The result shares
+// g's list of rows. It does not work for the rule Cut.
 func (g *Groups) SplitInto(count int64, reserve func(bytes int64) error) (*Groups, error) {
 	if err := reserve(4 * (count + 1 + int64(len(g.pools)))); err != nil {
 		return nil, err

@@ -5,7 +5,7 @@ import "sort"
 // rowGroup is a range of a source's rows.
 type rowGroup struct{ from, to int64 }
 
-// rowGroupsOf takes the stored rows of each row group. It leaves out those that have none of the rows.
+// rowGroupsOf takes the stored size of each row group, and leaves out groups with no chosen rows.
 func rowGroupsOf(rows Rows, sizes []int64) (groups []rowGroup) {
 	var end, from int64
 	for _, size := range sizes {
@@ -17,7 +17,6 @@ func rowGroupsOf(rows Rows, sizes []int64) (groups []rowGroup) {
 	return groups
 }
 
-// shuffledRowGroups returns the source's row groups in the order of a lap.
 func (s *Source) shuffledRowGroups(lap int64) []rowGroup {
 	order, groups := globalOrder(int64(len(s.rowGroups)), s.seed(lap), s.shuffle.Epoch), make([]rowGroup, len(s.rowGroups))
 	for i := range groups {
@@ -40,20 +39,19 @@ func rowGroupOrder(groups []rowGroup) Order {
 	}
 }
 
-// rowGroupUses returns the visits of rowGroupOrder, in order.
-func rowGroupUses(groups []rowGroup, blocks []Block) (visits []BlockUse) {
+func rowGroupUses(groups []rowGroup, blocks []Block) (uses []BlockUse) {
 	stored := storedUses(blocks)
 	var start int64
 	for _, r := range groups {
 		first := sort.Search(len(stored), func(i int) bool { return stored[i].Until > r.from })
-		for _, v := range stored[first:] {
-			if v.From >= r.to {
+		for _, u := range stored[first:] {
+			if u.From >= r.to {
 				break
 			}
-			v.From, v.Until = start+max(v.From, r.from)-r.from, start+min(v.Until, r.to)-r.from
-			visits = append(visits, v)
+			u.From, u.Until = start+max(u.From, r.from)-r.from, start+min(u.Until, r.to)-r.from
+			uses = append(uses, u)
 		}
 		start += r.to - r.from
 	}
-	return visits
+	return uses
 }

@@ -2,24 +2,24 @@ package order
 
 import "math/bits"
 
-// Balanced draws n of at least one row, so that the counts of any two classes differ by at most one, and so do those
-// of any two rows of a class. The i-th row is of classes[i], and sizes counts the rows of each class.
+// Balanced draws n rows. The counts of any two classes differ by at most one, and so do those of any
+// two rows of a class. classes has each row's class, and sizes each class's rows. rows must not be empty.
 func Balanced(rows Rows, classes []uint32, sizes []int64, n int64, seed, epoch uint64) Rows {
 	key, count := derive(orderKey(n, seed, epoch), sampleKey), int64(len(sizes))
-	shares, all := make([]quota, count), newQuota(n, count)
+	quotas, all := make([]quota, count), newQuota(n, count)
 	for class, size := range sizes {
-		shares[class] = newQuota(all.next(derive(key, rows.Len+int64(class))), size)
+		quotas[class] = newQuota(all.next(derive(key, rows.Len+int64(class))), size)
 	}
 	drawn := make([]uint32, 0, n)
 	for i, class := range classes {
-		for range shares[class].next(derive(key, int64(i))) {
+		for range quotas[class].next(derive(key, int64(i))) {
 			drawn = append(drawn, uint32(rows.At(int64(i))))
 		}
 	}
 	return rowList(drawn)
 }
 
-// quota divides draws among takers who come one by one. Each is as likely to get one of those left over.
+// quota divides draws evenly among takers, one at a time. Each has the same chance of a spare draw.
 type quota struct{ each, spare, takers int64 }
 
 func newQuota(draws, takers int64) quota { return quota{draws / takers, draws % takers, takers} }
@@ -39,9 +39,8 @@ func below(random uint64, n int64) int64 {
 	return int64(scaled)
 }
 
-// Weighted draws n rows in proportion to their weights, of which at least one is above 0. It lays
-// the weights end to end, cuts them into n equal lengths and draws one point from each, so a row's
-// count is within two of its due.
+// Weighted draws n rows by stratified sampling, so each row's count is within two of its expected count.
+// At least one weight must be above 0.
 func Weighted(rows Rows, weights []float64, n int64, seed, epoch uint64) Rows {
 	var total float64
 	last := 0
@@ -53,7 +52,7 @@ func Weighted(rows Rows, weights []float64, n int64, seed, epoch uint64) Rows {
 	key, drawn := derive(orderKey(n, seed, epoch), sampleKey), make([]uint32, n)
 	i, end := 0, weights[0]
 	for k := range n {
-		// The conversion keeps a compiler from fusing the product with the sum, which would round otherwise.
+		// The conversion prevents a fused multiply-add, which would round differently.
 		offset := float64(float64(derive(key, k)>>11) * 0x1p-53)
 		for point := (float64(k) + offset) / float64(n) * total; end <= point && i < last; {
 			i++

@@ -6,10 +6,10 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// Schedule deals the positions of an epoch, from Start on, to shards and steps.
-// Shard r of S takes positions Start+r, Start+r+S, and so on, unless a step is dealt in runs.
+// Schedule deals an epoch's positions to shards and steps. Shard r of S takes positions Start+r,
+// Start+r+S and so on, except in the Contiguous steps, where it takes consecutive ones.
 type Schedule struct {
-	Len        int64 // the length of the epoch
+	Len        int64
 	Start      int64 // the resume point
 	Wrap       int64 // the position from which filler repeats the epoch
 	Shards     int64
@@ -17,13 +17,13 @@ type Schedule struct {
 	Remainder  protocol.Remainder
 	Contiguous StepSet
 
-	deferred []int64 // for the last steps, from the very last back: the positions that each takes from the step before
+	deferred []int64 // the positions that each step takes from the one before, last step first
 }
 
-// StepSet says in which steps each shard takes consecutive positions.
+// StepSet selects steps of an epoch.
 type StepSet uint8
 
-// The steps that are dealt in runs.
+// The sets.
 const (
 	NoSteps StepSet = iota
 	LastStep
@@ -38,8 +38,7 @@ func (s Schedule) Steps() int64 {
 	return ceilDiv(s.Len-s.Start, s.stepRows())
 }
 
-// batchLen returns the number of rows in a shard's batch, and how many of them, from the front, are
-// not filler.
+// batchLen returns the number of rows in a shard's batch, and how many are not filler.
 func (s Schedule) batchLen(step, shard int64) (rows, genuine int64) {
 	n := s.stepLen(step)
 	genuine = ceilDiv(max(n-shard, 0), s.Shards)
@@ -87,7 +86,6 @@ func (s Schedule) positions(step, shard int64) iter.Seq[int64] {
 	}
 }
 
-// stepStart returns the first position of a step.
 func (s Schedule) stepStart(step int64) int64 {
 	first := s.Start + step*s.stepRows()
 	if back := s.Steps() - 1 - step; back >= 0 && back < int64(len(s.deferred)) {
@@ -99,8 +97,8 @@ func (s Schedule) stepStart(step int64) int64 {
 // stepLen returns the number of positions in a step, for all shards together and without filler.
 func (s Schedule) stepLen(step int64) int64 { return s.stepStart(step+1) - s.stepStart(step) }
 
-// After returns the resume point that follows a step. The last step ends the epoch even if it
-// drops rows, so that no other shard count finds more to send.
+// After returns the resume point that follows a step. The last step always ends the epoch, even if it
+// drops rows, so that a resume on fewer shards sends nothing more.
 func (s Schedule) After(step int64) int64 {
 	if step+1 == s.Steps() {
 		return s.Len

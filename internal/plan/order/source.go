@@ -5,20 +5,20 @@ import "slices"
 // Shuffle says how a dataset's rows are ordered.
 type Shuffle struct {
 	Off         bool
-	Window      int64   // the bytes that are mixed at once, or 0 for all
-	RowGroups   []int64 // the rows of each, if they are shuffled as wholes
+	Window      int64   // the bytes that are shuffled at once, or 0 for all
+	RowGroups   []int64 // their sizes, if they are shuffled as wholes
 	Seed, Epoch uint64
 }
 
-// Source gives the chosen rows of one dataset, lap after lap, and each lap in an order of its own.
+// Source repeats the chosen rows of one dataset. Each repetition is a lap, with its own order.
 type Source struct {
 	Rows
-	First int64 // the number that the dataset's first row has among those of all sources
+	First int64 // the number of its first row, counted across all sources
 
 	shuffle   Shuffle
 	index     int64
-	blocks    []Block    // that hold any of the rows, with the count of those
-	stored    []int      // the index of each among all the dataset's blocks
+	blocks    []Block    // the blocks that have chosen rows, counting only those rows
+	stored    []int      // the index of each in the dataset
 	rowGroups []rowGroup // nil unless row groups are shuffled
 }
 
@@ -37,8 +37,7 @@ func NewSource(index int, first int64, rows Rows, blocks []Block, s Shuffle) *So
 	return source
 }
 
-// NewSelection returns a source that gives the rows with these indices among some, in that order.
-// Its Visits do not follow that order.
+// NewSelection returns a source that yields rows.At(i) for each of the indices. Its BlockUses are in stored order.
 func NewSelection(rows Rows, indices []int64, blocks []Block) *Source {
 	list := make([]uint32, len(indices))
 	for i, index := range indices {
@@ -77,25 +76,25 @@ func (s *Source) lap(lap int64) Order {
 	return windowedOrder(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
 }
 
-// BlockUses returns the visits of a lap, in the order in which they begin.
-func (s *Source) BlockUses(lap int64) (visits []BlockUse) {
+// BlockUses returns when a lap needs each block, sorted by From.
+func (s *Source) BlockUses(lap int64) (uses []BlockUse) {
 	switch {
 	case s.shuffle.Off:
-		visits = storedUses(s.blocks)
+		uses = storedUses(s.blocks)
 	case s.rowGroups != nil:
-		visits = rowGroupUses(s.shuffledRowGroups(lap), s.blocks)
+		uses = rowGroupUses(s.shuffledRowGroups(lap), s.blocks)
 	case s.shuffle.Window == 0:
-		visits = globalUses(s.blocks)
+		uses = globalUses(s.blocks)
 	default:
-		visits = windowedUses(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
+		uses = windowedUses(s.blocks, s.shuffle.Window, s.seed(lap), s.shuffle.Epoch)
 	}
-	for i := range visits {
-		visits[i].Block = s.stored[visits[i].Block]
+	for i := range uses {
+		uses[i].Block = s.stored[uses[i].Block]
 	}
-	return visits
+	return uses
 }
 
-// order returns the rows of all laps. It remembers the latest, and so is for one goroutine.
+// order covers all laps. It caches the current lap, so it is not safe for concurrent use.
 func (s *Source) order() Order {
 	var start, end int64
 	var lap Order

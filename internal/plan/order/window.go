@@ -4,12 +4,10 @@ import "sort"
 
 const maxLanes = 16
 
-// windowedOrder mixes about windowBytes of rows at once, so that each block is needed for only one
-// stretch of the epoch.
+// windowedOrder shuffles about windowBytes of rows at a time, so that each block is needed only briefly.
 //
-// The blocks are shuffled and laid end to end on a tape. The tape is cut into lanes that take
-// turns, so that every step holds rows from distant places. Each lane is cut into windows at
-// block boundaries, and the rows of a window are shuffled.
+// The blocks are shuffled and joined into a tape. The tape is cut into lanes that take turns, so every
+// step has rows from distant places. Each lane is cut into windows of whole blocks, whose rows are shuffled.
 func windowedOrder(blocks []Block, windowBytes int64, seed, epoch uint64) Order {
 	return newWindowed(blocks, windowBytes, seed, epoch).row
 }
@@ -53,15 +51,13 @@ type windowed struct {
 	windows    []window
 }
 
-// tapeBlock is a block's place on the tape.
 type tapeBlock struct {
 	start, firstRow int64
 	index           int // among the stored blocks
 	Block
 }
 
-// window is a part of the tape whose rows are mixed. Where one block alone is larger than a
-// window may be, it is mixed in pieces of pieceRows.
+// window is a part of the tape whose rows are shuffled. An oversized block is shuffled in pieces of pieceRows.
 type window struct {
 	start, rows, pieceRows int64
 	key                    uint64

@@ -14,8 +14,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Breaks marks the rows that share no window with the row before: the group changes there, or the
-// gap in time is too large or unknown. It is nil if the request has neither.
+// Breaks matches the rows that cannot follow the previous row in an ngram: the group changes, or the time
+// gap is too large or unknown. It returns nil if the ngram has neither group nor time.
 func Breaks(fields []schema.Field, n protocol.NGram) (Matcher, error) {
 	var refs []scan.Ref
 	if n.Group != "" {
@@ -43,15 +43,15 @@ func Breaks(fields []schema.Field, n protocol.NGram) (Matcher, error) {
 		return breaks, t.Scan(ctx, refs, func(b scan.Block) func() error {
 			return func() error {
 				for i := range b.Rows {
-					anew := n.Group != "" && group.changes(b.Cells[0], i)
+					isBreak := n.Group != "" && group.changes(b.Cells[0], i)
 					if time != nil {
 						jumps, falls := time.step(b.Cells[len(refs)-1], i)
-						if falls && !anew {
+						if falls && !isBreak {
 							return fault.Invalid.Errorf(`"ngram.time" %q falls at row %d; sort the rows by group and time, and name the column that tells the series apart as "group"`, n.Time, b.First+int64(i))
 						}
-						anew = anew || jumps
+						isBreak = isBreak || jumps
 					}
-					if anew {
+					if isBreak {
 						breaks.Set(b.First + int64(i))
 					}
 				}
@@ -61,27 +61,27 @@ func Breaks(fields []schema.Field, n protocol.NGram) (Matcher, error) {
 	}, nil
 }
 
-// groupTracker remembers the key of the row before. Nulls are one group.
+// groupTracker remembers the previous row's key. Nulls are one group.
 type groupTracker struct {
 	key  []byte
 	null bool
 }
 
-func (w *groupTracker) changes(cells *scan.Cells, row int) bool {
+func (t *groupTracker) changes(cells *scan.Cells, row int) bool {
 	var key []byte
 	if !cells.Null(row) {
 		key = cells.Bytes(row)
 	}
-	if cells.Null(row) == w.null && bytes.Equal(key, w.key) {
+	if cells.Null(row) == t.null && bytes.Equal(key, t.key) {
 		return false
 	}
-	w.key, w.null = append(w.key[:0], key...), cells.Null(row)
+	t.key, t.null = append(t.key[:0], key...), cells.Null(row)
 	return true
 }
 
-// timeTracker remembers the time of the row before.
+// timeTracker remembers the previous row's time.
 type timeTracker struct {
-	integers bool    // the times are integers, which a float may not hold
+	integers bool    // compare as integers, which a float may not hold exactly
 	maxGap   float64 // in the column's units
 	epsilon  float64 // of the column's floats
 	known    bool
@@ -97,20 +97,20 @@ func newTimeTracker(ref scan.Ref, maxGap float64) *timeTracker {
 	return &timeTracker{integers: ref.DType.IsInteger(), maxGap: maxGap, epsilon: epsilon}
 }
 
-func (w *timeTracker) step(cells *scan.Cells, row int) (jumps, falls bool) {
-	before := *w
-	if w.known = !cells.Null(row) && !math.IsNaN(cells.Float(row)); !w.known {
+func (t *timeTracker) step(cells *scan.Cells, row int) (jumps, falls bool) {
+	before := *t
+	if t.known = !cells.Null(row) && !math.IsNaN(cells.Float(row)); !t.known {
 		return true, false
 	}
-	if w.integers {
-		w.integer = cells.Integer(row)
-		gap := uint64(w.integer.Int64() - before.integer.Int64()) // right even where it wraps
-		jumps, falls = float64(gap) > w.maxGap, w.integer.Compare(before.integer) < 0
+	if t.integers {
+		t.integer = cells.Integer(row)
+		gap := uint64(t.integer.Int64() - before.integer.Int64()) // correct even if it overflows
+		jumps, falls = float64(gap) > t.maxGap, t.integer.Compare(before.integer) < 0
 	} else {
-		w.float = cells.Float(row)
-		// Floats that are meant to be 0.1 apart are often a little more.
-		rounding := min((math.Abs(w.float)+math.Abs(before.float))*w.epsilon, w.maxGap/8)
-		jumps, falls = w.float-before.float > w.maxGap+rounding, w.float < before.float
+		t.float = cells.Float(row)
+		// Floats that are meant to be 0.1 apart often differ by a little more.
+		rounding := min((math.Abs(t.float)+math.Abs(before.float))*t.epsilon, t.maxGap/8)
+		jumps, falls = t.float-before.float > t.maxGap+rounding, t.float < before.float
 	}
 	return jumps || !before.known, falls && before.known
 }

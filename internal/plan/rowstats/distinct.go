@@ -7,8 +7,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/plan/vocabulary"
 )
 
-// Distinct adds the values that a field of text or integers has in any row, at any depth, as they first appear.
-// It calls grown after each block.
+// Distinct adds all values of a text or integer field, in order of appearance. It calls grown after each block.
 func Distinct(ctx context.Context, t *scan.Table, name string, into *vocabulary.Vocabulary, grown func() error) error {
 	var key []byte
 	return t.Scan(ctx, []scan.Ref{scan.Elements(t.Fields, name)}, func(b scan.Block) func() error {

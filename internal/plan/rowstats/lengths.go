@@ -24,7 +24,7 @@ func (l *Lengths) At(row int64) uint32 {
 	return uint32(l.narrow[row])
 }
 
-// Gather looks up many rows, in a loop so short that the processor overlaps their cache misses.
+// Gather looks up many rows. Its loops are short so that cache misses overlap.
 func (l *Lengths) Gather(rows, into []uint32) {
 	if wide, narrow := l.wide, l.narrow; wide != nil {
 		for i, row := range rows {
@@ -37,13 +37,13 @@ func (l *Lengths) Gather(rows, into []uint32) {
 	}
 }
 
-// LengthScanner learns the lengths of a column's rows on one dimension.
+// LengthScanner reads the lengths of a column's rows on one dimension.
 type LengthScanner struct {
 	ref scan.Ref
 	dim int
 }
 
-// NewLengthScanner takes the key of the request that names the column.
+// NewLengthScanner finds a column. key is the request's key that names it, for errors.
 func NewLengthScanner(fields []schema.Field, key, name string, dim int) (LengthScanner, error) {
 	ref, err := scan.Find(fields, name)
 	if err != nil {
@@ -54,47 +54,47 @@ func NewLengthScanner(fields []schema.Field, key, name string, dim int) (LengthS
 	return LengthScanner{ref, dim}, nil
 }
 
-// Max returns the length that no row passes.
-func (m LengthScanner) Max() int { return m.ref.Bounds()[m.dim] }
+// Max returns an upper bound on the lengths.
+func (s LengthScanner) Max() int { return s.ref.Bounds()[s.dim] }
 
-// Min returns what a row takes in a batch even if it is null, and at least 1.
-func (m LengthScanner) Min() int { return max(m.ref.Shape[m.dim], 1) }
+// Min returns the length that even a null row has in a batch, and at least 1.
+func (s LengthScanner) Min() int { return max(s.ref.Shape[s.dim], 1) }
 
 // Mean returns the mean length of the rows that are not null.
-func (m LengthScanner) Mean() float64 {
-	for _, h := range m.ref.Lengths {
+func (s LengthScanner) Mean() float64 {
+	for _, h := range s.ref.Lengths {
 		var lists int64
 		for _, count := range h.Counts {
 			lists += count
 		}
-		if h.Dim == m.dim {
+		if h.Dim == s.dim {
 			return float64(h.Sum) / float64(lists)
 		}
 	}
-	return float64(m.Max())
+	return float64(s.Max())
 }
 
-// String tells Measurers of one dataset apart.
-func (m LengthScanner) String() string { return fmt.Sprintf("%q %d", m.ref.Name, m.dim) }
+// String identifies the column and the dimension.
+func (s LengthScanner) String() string { return fmt.Sprintf("%q %d", s.ref.Name, s.dim) }
 
 // BytesPerRow returns what the Lengths will take.
-func (m LengthScanner) BytesPerRow() int64 {
-	if m.Max() > math.MaxUint16 {
+func (s LengthScanner) BytesPerRow() int64 {
+	if s.Max() > math.MaxUint16 {
 		return 4
 	}
 	return 2
 }
 
 // Scan reads the lengths.
-func (m LengthScanner) Scan(ctx context.Context, t *scan.Table) (*Lengths, error) {
+func (s LengthScanner) Scan(ctx context.Context, t *scan.Table) (*Lengths, error) {
 	l := &Lengths{}
-	if m.BytesPerRow() == 4 {
+	if s.BytesPerRow() == 4 {
 		l.wide = make([]uint32, t.Rows)
 	} else {
 		l.narrow = make([]uint16, t.Rows)
 	}
-	return l, t.Scan(ctx, []scan.Ref{m.ref}, func(b scan.Block) func() error {
-		for i, length := range b.Cells[0].Longest(b.Rows, m.dim) {
+	return l, t.Scan(ctx, []scan.Ref{s.ref}, func(b scan.Block) func() error {
+		for i, length := range b.Cells[0].Longest(b.Rows, s.dim) {
 			if row := b.First + int64(i); l.wide != nil {
 				l.wide[row] = length
 			} else {

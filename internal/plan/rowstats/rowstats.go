@@ -1,8 +1,8 @@
-// Package rowstats learns what planning an epoch has to know of each row: whether it is chosen, where
-// windows break, and its class, weight or length.
+// Package rowstats reads what a plan needs to know about each row: whether it is chosen, where ngrams
+// break, and its class, weight or length.
 //
-// Each function checks a key of the request against the fields at once, and returns what scans for
-// it later. The answers decide the orders, so they are part of the format.
+// Each constructor checks a stage against the fields, and returns a function that scans the rows
+// later. The results decide orders, so they must never change.
 package rowstats
 
 import (
@@ -15,19 +15,19 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Matcher marks some of a table's rows.
+// Matcher scans a table, and returns the rows that match.
 type Matcher func(context.Context, *scan.Table) (order.Bitset, error)
 
-// newMatcher takes a test that several goroutines may call.
+// newMatcher calls test concurrently.
 func newMatcher(refs []scan.Ref, test func(scan.Block) ([]bool, error)) Matcher {
 	return func(ctx context.Context, t *scan.Table) (order.Bitset, error) {
-		marks := order.NewBitset(t.Rows)
-		return marks, t.Scan(ctx, refs, func(b scan.Block) func() error {
-			marked, err := test(b)
+		matches := order.NewBitset(t.Rows)
+		return matches, t.Scan(ctx, refs, func(b scan.Block) func() error {
+			matched, err := test(b)
 			return func() error {
-				for i, is := range marked {
+				for i, is := range matched {
 					if is {
-						marks.Set(b.First + int64(i))
+						matches.Set(b.First + int64(i))
 					}
 				}
 				return err
@@ -36,12 +36,12 @@ func newMatcher(refs []scan.Ref, test func(scan.Block) ([]bool, error)) Matcher 
 	}
 }
 
-// findScalar returns the field that a key names, for reading its values. Wanted says what suits accepts.
-func findScalar(fields []schema.Field, key, name, wanted string, suits func(scan.Ref) bool) (scan.Ref, error) {
+// findScalar returns the field that a request's key names. wanted describes what accepts allows.
+func findScalar(fields []schema.Field, key, name, wanted string, accepts func(scan.Ref) bool) (scan.Ref, error) {
 	ref, err := scan.Find(fields, name)
 	if err != nil {
 		return ref, fault.Invalid.Errorf("%q: %w", key, err)
-	} else if !ref.IsScalar() || !suits(ref) {
+	} else if !ref.IsScalar() || !accepts(ref) {
 		return ref, fault.Invalid.Errorf("%q names %q, which is %s; name a column of %s", key, name, ref.TypeName(), wanted)
 	}
 	ref.Values = true
@@ -50,7 +50,7 @@ func findScalar(fields []schema.Field, key, name, wanted string, suits func(scan
 
 func anyScalar(scan.Ref) bool { return true }
 
-// Filter marks the rows of which an expression is true.
+// Filter matches the rows for which an expression is true.
 func Filter(fields []schema.Field, text string) (Matcher, error) {
 	invalid := func(err error) error {
 		if err == nil {

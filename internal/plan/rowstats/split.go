@@ -15,8 +15,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Split marks the rows that Petastorm's in_pseudorandom_split keeps. depth is the number of splits
-// that this one lies within. Each depth has its own hash; with a shared one, a part's rows would not split evenly.
+// Split matches the rows that Petastorm's in_pseudorandom_split keeps. depth is the number of enclosing
+// splits. Each depth has its own hash, or else a part would not split evenly again.
 func Split(fields []schema.Field, s protocol.Split, depth int) (Matcher, error) {
 	keeps := splitTest(s, depth)
 	if _, stored := schema.Find(fields, s.Column); stored == nil && s.Column == protocol.RowColumn {
@@ -47,27 +47,27 @@ func Split(fields []schema.Field, s protocol.Split, depth int) (Matcher, error) 
 	}), nil
 }
 
-// splitByRow takes each row's index for its key, and so reads nothing.
+// splitByRow uses each row's index as its key.
 func splitByRow(keeps func(key []byte) bool) Matcher {
 	return func(ctx context.Context, t *scan.Table) (order.Bitset, error) {
-		marks := order.NewBitset(t.Rows)
+		matches := order.NewBitset(t.Rows)
 		var key []byte
 		for row := int64(0); row < t.Rows && (row%(1<<16) != 0 || ctx.Err() == nil); row++ {
 			if key = strconv.AppendInt(key[:0], row, 10); keeps(key) {
-				marks.Set(row)
+				matches.Set(row)
 			}
 		}
-		return marks, ctx.Err()
+		return matches, ctx.Err()
 	}
 }
 
-// splitTest returns the test of whether a key lies in the part that is asked for.
+// splitTest returns a test of whether a key is in the requested part.
 func splitTest(s protocol.Split, depth int) func(key []byte) bool {
 	var before float64
 	for _, fraction := range s.Fractions[:s.Index] {
 		before += fraction
 	}
-	// Python multiplies as floats, in which 2^63-2 is 2^63, and then compares with the bucket exactly.
+	// Python scales by 2^63-2 as a float, which is 2^63, and then compares exactly.
 	bound := func(fraction float64) uint64 { return uint64(math.Ceil(fraction * 0x1p63)) }
 	low, high := bound(before), bound(before+s.Fractions[s.Index])
 	return func(key []byte) bool {

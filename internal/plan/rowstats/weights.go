@@ -17,11 +17,11 @@ const bytesPerClass = 160
 // Sampler draws n of the rows that it was made for, in stored order.
 type Sampler func(n int64, seed, epoch uint64) order.Rows
 
-// SamplerBuilder learns how often each of some rows is to be drawn. Of a window, it goes by the last row,
-// which lies offset rows after the one that is listed.
+// SamplerBuilder scans a table to make a Sampler of the chosen rows. It reads each row's class or weight
+// offset rows later, which is an ngram's last row.
 type SamplerBuilder func(ctx context.Context, t *scan.Table, rows order.Rows, offset int64, reserve func(bytes int64) error) (Sampler, error)
 
-// eachChosen calls fn in order for the listed rows, with each one's number and its place in its block.
+// eachChosen calls fn for the rows in order. i is the row's index in cells.
 func eachChosen(ctx context.Context, t *scan.Table, ref scan.Ref, rows order.Rows, offset int64, fn func(row int64, cells *scan.Cells, i int) error) error {
 	var next int64
 	return t.Scan(ctx, []scan.Ref{ref}, func(b scan.Block) func() error {
@@ -52,10 +52,10 @@ func Balance(fields []schema.Field, name string) (SamplerBuilder, error) {
 		var sizes []int64
 		err := eachChosen(ctx, t, ref, rows, offset, func(row int64, cells *scan.Cells, i int) error {
 			if cells.Null(i) || (isFloat && math.IsNaN(cells.Float(i))) {
-				return fault.Invalid.Errorf(`"balance": row %d has no value of %q; leave such rows out with the "filter" %s`, row, name, hasValue(name))
+				return fault.Invalid.Errorf("\"balance\": row %d has no value of %q; leave such rows out with the %s `%[4]s` == `%[4]s`", row, name, fault.Option("filter"), name)
 			}
 			label := cells.Bytes(i)
-			if isFloat && cells.Float(i) == 0 { // of either sign
+			if isFloat && cells.Float(i) == 0 { // -0 and +0 are one class
 				label = zero
 			}
 			class, seen := numbers[string(label)]
@@ -74,9 +74,6 @@ func Balance(fields []schema.Field, name string) (SamplerBuilder, error) {
 	}, err
 }
 
-// hasValue returns a filter that neither a null nor a NaN passes.
-func hasValue(name string) string { return "`" + name + "` == `" + name + "`" }
-
 // Weights draws rows in proportion to a column.
 func Weights(fields []schema.Field, name string) (SamplerBuilder, error) {
 	ref, err := findScalar(fields, "weights", name, "numbers", func(r scan.Ref) bool { return r.DType.IsNumber() || r.IsDecimal() || r.DType == schema.Bool })
@@ -86,8 +83,8 @@ func Weights(fields []schema.Field, name string) (SamplerBuilder, error) {
 		}
 		weights := make([]float64, 0, rows.Len)
 		var total float64
+		remedy := fault.Textf("a weight is a finite number of at least 0, so leave such rows out with a %s", fault.Option("filter"))
 		err := eachChosen(ctx, t, ref, rows, offset, func(row int64, cells *scan.Cells, i int) error {
-			const remedy = "a weight is a finite number of at least 0, so leave such rows out with a \"filter\""
 			if cells.Null(i) {
 				return fault.Invalid.Errorf(`"weights": row %d has no value of %q; %s`, row, name, remedy)
 			}

@@ -1,8 +1,7 @@
-// Package blockcache keeps local copies of far or packed things, within a budget of disk.
+// Package blockcache keeps local copies of remote or compressed blocks, within a disk budget.
 //
-// Readers say what they will want, and that is fetched ahead into whatever room no one wants. They
-// hold what they need at a moment, all of it or none, so they cannot block each other for good.
-// Copies are not synced, so those who read them check them.
+// Readers list what they want soon, and that is fetched ahead while there is room. A reader holds all
+// it needs or nothing, so readers cannot deadlock. Copies are not synced, so readers must verify them.
 package blockcache
 
 import (
@@ -32,19 +31,19 @@ const (
 	partialSuffix = ".partial"
 )
 
-// Item is something that can be copied. Its name stands for its bytes.
+// Item is a block that can be fetched. Equal names mean equal bytes.
 type Item struct {
 	Name  string
 	Size  int64 // at most
 	Fetch func(context.Context, io.Writer) error
 }
 
-// Config sets up a Shelf.
+// Config sets up a Cache.
 type Config struct {
-	Parent  string            // of the folder that the shelf takes for itself
+	Parent  string            // the Cache takes a folder inside it
 	Limit   int64             // in bytes; by default half of the free space, and at most nine tenths
 	Keep    bool              // leave the copies for the next process
-	Evicted func(name string) // called when a copy goes, which no reader holds
+	Evicted func(name string) // called before a copy is deleted
 }
 
 // Cache is safe for concurrent use. It touches no file before the first call of Limit.
@@ -59,20 +58,20 @@ type Cache struct {
 	dir            *workdir.Dir
 	used           int64 // by the entries
 	entries        map[string]*entry
-	wants          map[string]int                 // how many readers want each item, here or not
+	wants          map[string]int                 // the number of readers that want each item
 	idle           *simplelru.LRU[string, *entry] // the copies that are neither wanted nor held
 	readers        []*Reader
 	fetching       int
 	blocked        int           // readers that wait for room
-	blockedByHolds int           // those of them that only others' holds keep waiting
-	changed        chan struct{} // closed when there may be more of it
+	blockedByHolds int           // those that wait only for holds, not for wants
+	changed        chan struct{} // closed when there may be more room
 }
 
-// entry is a copy that is here or on its way.
+// entry is a copy that exists or is being fetched.
 type entry struct {
 	name     string
 	size     int64
-	fetch    *fetch // nil once it is here
+	fetch    *fetch // nil once it is complete
 	holds    int
 	lastHeld time.Time
 }
@@ -82,50 +81,50 @@ type fetch struct {
 	err  error
 }
 
-// New returns a Shelf, which the caller must Close.
-func New(c Config) *Cache {
-	s := &Cache{config: c, slots: make(chan struct{}, fetchesAtOnce), entries: make(map[string]*entry), wants: make(map[string]int), changed: make(chan struct{})}
-	s.idle, _ = simplelru.NewLRU[string, *entry](math.MaxInt, nil) // fails only for a count below 1
-	s.ctx, s.stop = context.WithCancel(context.Background())
-	return s
+// New returns a Cache, which the caller must Close.
+func New(config Config) *Cache {
+	c := &Cache{config: config, slots: make(chan struct{}, fetchesAtOnce), entries: make(map[string]*entry), wants: make(map[string]int), changed: make(chan struct{})}
+	c.idle, _ = simplelru.NewLRU[string, *entry](math.MaxInt, nil) // fails only for a count below 1
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	return c
 }
 
-// Limit returns the budget. It must have succeeded before there are readers.
-func (s *Cache) Limit() (_ int64, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.dir == nil {
-		if s.dir, err = workdir.Acquire(s.config.Parent, s.files()); err != nil {
+// Limit returns the budget. It must succeed once before NewReader is called.
+func (c *Cache) Limit() (_ int64, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dir == nil {
+		if c.dir, err = workdir.Acquire(c.config.Parent, c.files()); err != nil {
 			return 0, err
 		}
-		s.adopt()
-		room := workdir.Free(s.dir.Path) + s.used
-		s.config.Limit = min(cmp.Or(s.config.Limit, room/2), room/10*9)
-		s.evictIdle(0)
+		c.adopt()
+		room := workdir.Free(c.dir.Path) + c.used
+		c.config.Limit = min(cmp.Or(c.config.Limit, room/2), room/10*9)
+		c.evictIdle(0)
 	}
-	return s.config.Limit, nil
+	return c.config.Limit, nil
 }
 
-// Used returns the bytes of the copies that are here or on their way.
-func (s *Cache) Used() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.used
+// Used returns the bytes of the copies, including those being fetched.
+func (c *Cache) Used() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.used
 }
 
-func (s *Cache) files() workdir.Leftovers {
-	if s.config.Keep {
+func (c *Cache) files() workdir.Leftovers {
+	if c.config.Keep {
 		return workdir.Leftovers{Delete: []string{partialSuffix}, Keep: []string{copySuffix}}
 	}
 	return workdir.Leftovers{Delete: []string{partialSuffix, copySuffix}}
 }
 
-// Tidy deletes the litter of other processes that have ended.
-func (s *Cache) Tidy() { workdir.Clean(s.config.Parent, s.files()) }
+// Tidy deletes what ended processes left behind.
+func (c *Cache) Tidy() { workdir.Clean(c.config.Parent, c.files()) }
 
-// adopt takes over what an earlier process has left.
-func (s *Cache) adopt() {
-	found, _ := os.ReadDir(s.dir.Path)
+// adopt reuses the copies of an earlier process.
+func (c *Cache) adopt() {
+	found, _ := os.ReadDir(c.dir.Path)
 	var copies []fs.FileInfo
 	for _, f := range found {
 		if info, err := f.Info(); err == nil && strings.HasSuffix(f.Name(), copySuffix) {
@@ -134,77 +133,76 @@ func (s *Cache) adopt() {
 	}
 	slices.SortFunc(copies, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
 	for _, info := range copies {
-		s.updateIdle(s.add(strings.TrimSuffix(info.Name(), copySuffix), info.Size()))
+		c.updateIdle(c.add(strings.TrimSuffix(info.Name(), copySuffix), info.Size()))
 	}
 }
 
 // Path returns where the copy of an item is, while a reader holds it.
-func (s *Cache) Path(name string) string { return filepath.Join(s.dir.Path, name+copySuffix) }
+func (c *Cache) Path(name string) string { return filepath.Join(c.dir.Path, name+copySuffix) }
 
 // Close ends the fetches. There must be no readers.
-func (s *Cache) Close() {
-	s.mu.Lock()
-	s.stop()
-	s.mu.Unlock()
-	s.fetchers.Wait()
-	if s.dir != nil {
-		s.dir.Release()
+func (c *Cache) Close() {
+	c.mu.Lock()
+	c.stop()
+	c.mu.Unlock()
+	c.fetchers.Wait()
+	if c.dir != nil {
+		c.dir.Release()
 	}
 }
 
-// The methods below are called with s.mu held.
+// The methods below are called with c.mu held.
 
-func (s *Cache) add(name string, size int64) *entry {
+func (c *Cache) add(name string, size int64) *entry {
 	e := &entry{name: name, size: size}
-	s.entries[name], s.used = e, s.used+size
+	c.entries[name], c.used = e, c.used+size
 	return e
 }
 
-// updateIdle puts an entry among the idle ones, or takes it out, as its state now says.
-func (s *Cache) updateIdle(e *entry) {
-	if e.fetch == nil && e.holds == 0 && s.wants[e.name] == 0 && s.entries[e.name] == e {
-		s.idle.Add(e.name, e)
-	} else if s.entries[e.name] == e {
-		s.idle.Remove(e.name)
+func (c *Cache) updateIdle(e *entry) {
+	if e.fetch == nil && e.holds == 0 && c.wants[e.name] == 0 && c.entries[e.name] == e {
+		c.idle.Add(e.name, e)
+	} else if c.entries[e.name] == e {
+		c.idle.Remove(e.name)
 	}
 }
 
-func (s *Cache) evict(e *entry) {
-	s.config.Evicted(e.name)
-	_ = os.Remove(s.Path(e.name))
-	s.idle.Remove(e.name)
-	delete(s.entries, e.name)
-	s.used -= e.size
+func (c *Cache) evict(e *entry) {
+	c.config.Evicted(e.name)
+	_ = os.Remove(c.Path(e.name))
+	c.idle.Remove(e.name)
+	delete(c.entries, e.name)
+	c.used -= e.size
 }
 
-// evictIdle reports whether there is then room for so many bytes.
-func (s *Cache) evictIdle(bytes int64) bool {
-	for s.used+bytes > s.config.Limit {
-		_, e, ok := s.idle.GetOldest()
+// evictIdle tries to make room for some bytes, and reports whether it did.
+func (c *Cache) evictIdle(bytes int64) bool {
+	for c.used+bytes > c.config.Limit {
+		_, e, ok := c.idle.GetOldest()
 		if !ok {
 			return false
 		}
-		s.evict(e)
+		c.evict(e)
 	}
 	return true
 }
 
-// schedule gives whatever room there is to those who wait for it, and else to fetches ahead, in turns.
-func (s *Cache) schedule() {
-	if s.blocked > 0 {
-		close(s.changed)
-		s.changed = make(chan struct{})
+// schedule wakes the blocked readers. If there are none, it starts fetches ahead, for each reader in turn.
+func (c *Cache) schedule() {
+	if c.blocked > 0 {
+		close(c.changed)
+		c.changed = make(chan struct{})
 		return
 	}
-	for started := true; started && s.ctx.Err() == nil; {
+	for started := true; started && c.ctx.Err() == nil; {
 		started = false
-		for _, r := range s.readers {
-			for r.ahead < len(r.wanted) && s.entries[r.wanted[r.ahead].Name] != nil {
+		for _, r := range c.readers {
+			for r.ahead < len(r.wanted) && c.entries[r.wanted[r.ahead].Name] != nil {
 				r.ahead++
 			}
-			if r.ahead < len(r.wanted) && s.fetching < fetchesAtOnce && s.evictIdle(r.wanted[r.ahead].Size) {
+			if r.ahead < len(r.wanted) && c.fetching < fetchesAtOnce && c.evictIdle(r.wanted[r.ahead].Size) {
 				item := r.wanted[r.ahead]
-				s.start(s.add(item.Name, item.Size), item)
+				c.start(c.add(item.Name, item.Size), item)
 				r.ahead, started = r.ahead+1, true
 			}
 		}
@@ -213,45 +211,45 @@ func (s *Cache) schedule() {
 
 var errUnwanted = errors.New("no reader wants it any more")
 
-func (s *Cache) start(e *entry, item *Item) {
+func (c *Cache) start(e *entry, item *Item) {
 	f := &fetch{done: make(chan struct{})}
-	e.fetch, s.fetching = f, s.fetching+1
-	s.fetchers.Go(func() {
-		s.slots <- struct{}{}
-		defer func() { <-s.slots }()
-		s.mu.Lock()
-		defer s.mu.Unlock()
+	e.fetch, c.fetching = f, c.fetching+1
+	c.fetchers.Go(func() {
+		c.slots <- struct{}{}
+		defer func() { <-c.slots }()
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		f.err = errUnwanted
-		if e.holds > 0 || s.wants[e.name] > 0 {
-			f.err = s.writeUnlocked(item)
+		if e.holds > 0 || c.wants[e.name] > 0 {
+			f.err = c.writeUnlocked(item)
 		}
-		if fault.IsDiskFull(f.err) && s.idle.Len() > 0 { // others have taken room since the budget was set
-			s.evictIdle(s.config.Limit)
-			f.err = s.writeUnlocked(item)
+		if fault.IsDiskFull(f.err) && c.idle.Len() > 0 { // other programs may have filled the disk
+			c.evictIdle(c.config.Limit)
+			f.err = c.writeUnlocked(item)
 		}
-		e.fetch, s.fetching = nil, s.fetching-1
+		e.fetch, c.fetching = nil, c.fetching-1
 		if f.err != nil {
-			s.evict(e)
+			c.evict(e)
 		}
-		s.updateIdle(e)
+		c.updateIdle(e)
 		close(f.done)
-		s.schedule()
+		c.schedule()
 	})
 }
 
-// writeUnlocked lets go of s.mu while it works.
-func (s *Cache) writeUnlocked(item *Item) error {
-	s.mu.Unlock()
-	defer s.mu.Lock()
-	if err := os.MkdirAll(s.dir.Path, 0o700); err != nil { // a cleaner of caches may have been there
+// writeUnlocked releases c.mu while it works.
+func (c *Cache) writeUnlocked(item *Item) error {
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	if err := os.MkdirAll(c.dir.Path, 0o700); err != nil { // a cleanup tool may have deleted it
 		return err
 	}
-	f, err := os.OpenFile(filepath.Join(s.dir.Path, item.Name+partialSuffix), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	f, err := os.OpenFile(filepath.Join(c.dir.Path, item.Name+partialSuffix), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err = cmp.Or(item.Fetch(s.ctx, f), f.Close()); err == nil {
-		err = os.Rename(f.Name(), s.Path(item.Name))
+	if err = cmp.Or(item.Fetch(c.ctx, f), f.Close()); err == nil {
+		err = os.Rename(f.Name(), c.Path(item.Name))
 	}
 	if err != nil {
 		_ = os.Remove(f.Name())

@@ -7,19 +7,19 @@ import (
 	"time"
 )
 
-// A reader that needs room which others want waits for them to move on. That keeps the shards of one
-// epoch together, so that each copy is fetched once. But it never waits on a reader that stands still.
+// A reader does not evict what other readers want. It waits for them, which keeps an epoch'c shards
+// together, so that each block is fetched once.
 const (
-	stalledAfter = 2 * time.Second  // after which a reader's wants count for nothing
-	maxWait      = 10 * time.Second // after which no one's do
+	stalledAfter = 2 * time.Second  // the wants of a reader that is idle this long are ignored
+	maxWait      = 10 * time.Second // after this wait, all wants are ignored
 	pollInterval = stalledAfter / 4
 )
 
-// Reader is one user of a shelf. It is not safe for concurrent use.
+// Reader is one user of a Cache. It is not safe for concurrent use.
 type Reader struct {
 	cache *Cache
 
-	// Under shelf.mu.
+	// Under cache.mu.
 	wanted     []*Item
 	ahead      int // the first of them that may still have to be fetched
 	held       []*entry
@@ -28,48 +28,47 @@ type Reader struct {
 }
 
 // NewReader returns a Reader, which the caller must Close.
-func (s *Cache) NewReader() *Reader {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r := &Reader{cache: s, lastActive: time.Now()}
-	s.readers = append(s.readers, r)
+func (c *Cache) NewReader() *Reader {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := &Reader{cache: c, lastActive: time.Now()}
+	c.readers = append(c.readers, r)
 	return r
 }
 
-// Close ends the reader's wants and holds.
+// Close ends the reader'c wants and holds.
 func (r *Reader) Close() {
 	r.Release()
 	r.Want(nil)
-	s := r.cache
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.readers = slices.DeleteFunc(s.readers, func(other *Reader) bool { return other == r })
+	c := r.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.readers = slices.DeleteFunc(c.readers, func(other *Reader) bool { return other == r })
 }
 
 // Want replaces the items that the reader expects to hold soon. They are fetched in this order.
 func (r *Reader) Want(items []*Item) {
-	s := r.cache
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	c := r.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	count := func(items []*Item, change int) {
 		for _, item := range items {
-			if s.wants[item.Name] += change; s.wants[item.Name] == 0 {
-				delete(s.wants, item.Name)
+			if c.wants[item.Name] += change; c.wants[item.Name] == 0 {
+				delete(c.wants, item.Name)
 			}
-			if e := s.entries[item.Name]; e != nil {
-				s.updateIdle(e)
+			if e := c.entries[item.Name]; e != nil {
+				c.updateIdle(e)
 			}
 		}
 	}
 	count(items, 1)
 	count(r.wanted, -1)
 	r.wanted, r.ahead = items, 0
-	s.schedule()
+	c.schedule()
 }
 
-// Hold returns once the items' copies are here, and keeps them until Release, which the caller
-// owes even after an error. Items that are more than the whole budget pass it, alone. An item may
-// come more than once, as when the sources of a mix share a block.
+// Hold waits for the items' copies, and keeps them until Release. Call Release even after an error.
+// Items may repeat. If they exceed the whole budget, they are fetched once nothing else is held.
 func (r *Reader) Hold(ctx context.Context, items []*Item) error {
 	fetches, err := r.holdOrFetch(ctx, items)
 	for i := 0; err == nil && i < len(fetches); i++ {
@@ -84,26 +83,26 @@ func (r *Reader) Hold(ctx context.Context, items []*Item) error {
 }
 
 func (r *Reader) holdOrFetch(ctx context.Context, items []*Item) (fetches []*fetch, _ error) {
-	s := r.cache
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	c := r.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	began := time.Now()
 	for {
-		ruthless := time.Since(began) >= maxWait || !slices.ContainsFunc(s.readers, r.canWaitFor)
-		if r.makeRoom(items, ruthless) {
+		evictWanted := time.Since(began) >= maxWait || !slices.ContainsFunc(c.readers, r.canWaitFor)
+		if r.makeRoom(items, evictWanted) {
 			break
 		}
 		r.dropHolds()
-		if err := r.wait(ctx, ruthless); err != nil {
+		if err := r.wait(ctx, evictWanted); err != nil {
 			return nil, err
 		}
 	}
 	for _, item := range items {
-		e := s.entries[item.Name]
+		e := c.entries[item.Name]
 		if e == nil {
-			e = s.add(item.Name, item.Size)
+			e = c.add(item.Name, item.Size)
 			r.hold(e)
-			s.start(e, item)
+			c.start(e, item)
 		}
 		e.lastHeld = began
 		if e.fetch != nil {
@@ -121,23 +120,23 @@ func (r *Reader) canWaitFor(other *Reader) bool {
 	return other != r && !other.blocked && other.isActive()
 }
 
-// wait lets go of the shelf's mutex until there may be more room.
-func (r *Reader) wait(ctx context.Context, cornered bool) error {
-	s := r.cache
-	changed := s.changed
-	r.blocked, s.blocked = true, s.blocked+1
-	if cornered {
-		s.blockedByHolds++
-		defer func() { s.blockedByHolds-- }()
+// wait releases the mutex until there may be more room.
+func (r *Reader) wait(ctx context.Context, byHolds bool) error {
+	c := r.cache
+	changed := c.changed
+	r.blocked, c.blocked = true, c.blocked+1
+	if byHolds {
+		c.blockedByHolds++
+		defer func() { c.blockedByHolds-- }()
 	}
-	s.mu.Unlock()
+	c.mu.Unlock()
 	select {
 	case <-changed:
 	case <-time.After(pollInterval):
 	case <-ctx.Done():
 	}
-	s.mu.Lock()
-	r.blocked, s.blocked = false, s.blocked-1
+	c.mu.Lock()
+	r.blocked, c.blocked = false, c.blocked-1
 	return ctx.Err()
 }
 
@@ -146,23 +145,23 @@ func (r *Reader) hold(e *entry) {
 	r.cache.updateIdle(e)
 }
 
-// makeRoom holds those of the items that are here, and reports whether the rest can now be fetched.
-func (r *Reader) makeRoom(items []*Item, ruthless bool) bool {
-	s := r.cache
+// makeRoom holds the items that have entries, and reports whether the rest now fit.
+func (r *Reader) makeRoom(items []*Item, evictWanted bool) bool {
+	c := r.cache
 	var missing int64
 	counted := make(map[string]bool)
 	for _, item := range items {
-		if e := s.entries[item.Name]; e != nil {
+		if e := c.entries[item.Name]; e != nil {
 			r.hold(e)
 		} else if !counted[item.Name] {
 			missing, counted[item.Name] = missing+item.Size, true
 		}
 	}
-	if missing == 0 || s.evictIdle(missing) {
+	if missing == 0 || c.evictIdle(missing) {
 		return true
 	}
 
-	victims, needed := r.evictable(ruthless), s.used+missing-s.config.Limit
+	victims, needed := r.evictable(evictWanted), c.used+missing-c.config.Limit
 	n := 0
 	for ; n < len(victims) && needed > 0; n++ {
 		needed -= victims[n].size
@@ -171,29 +170,28 @@ func (r *Reader) makeRoom(items []*Item, ruthless bool) bool {
 	for _, e := range r.held {
 		held[e] = true
 	}
-	if alone := n+len(held) == len(s.entries); needed > 0 && !alone {
+	if alone := n+len(held) == len(c.entries); needed > 0 && !alone {
 		return false
 	}
 	for _, e := range victims[:n] {
-		s.evict(e)
+		c.evict(e)
 	}
 	return true
 }
 
-// evictable returns the copies that the reader may evict, from the one held longest ago, or never, on.
-// Unless it is ruthless, it spares those that other active readers want.
-func (r *Reader) evictable(ruthless bool) (victims []*entry) {
-	s := r.cache
-	void := make(map[string]int) // the wants that do not count
-	for _, other := range s.readers {
-		if !ruthless && (other == r || !other.isActive()) {
+// evictable returns the copies that the reader may evict, least recently held first.
+func (r *Reader) evictable(evictWanted bool) (victims []*entry) {
+	c := r.cache
+	ignoredWants := make(map[string]int)
+	for _, other := range c.readers {
+		if !evictWanted && (other == r || !other.isActive()) {
 			for _, item := range other.wanted {
-				void[item.Name]++
+				ignoredWants[item.Name]++
 			}
 		}
 	}
-	for _, e := range s.entries {
-		if e.holds == 0 && e.fetch == nil && (ruthless || s.wants[e.name] == void[e.name]) {
+	for _, e := range c.entries {
+		if e.holds == 0 && e.fetch == nil && (evictWanted || c.wants[e.name] == ignoredWants[e.name]) {
 			victims = append(victims, e)
 		}
 	}
@@ -201,15 +199,15 @@ func (r *Reader) evictable(ruthless bool) (victims []*entry) {
 	return victims
 }
 
-// Release lets go of what Hold has held.
+// Release ends the holds.
 func (r *Reader) Release() {
-	s := r.cache
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	c := r.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	r.dropHolds()
 	r.lastActive = time.Now()
-	if s.blocked == 0 || s.blockedByHolds > 0 { // the others wait for wants to change
-		s.schedule()
+	if c.blocked == 0 || c.blockedByHolds > 0 { // other blocked readers wait for a change of wants
+		c.schedule()
 	}
 }
 
@@ -221,15 +219,15 @@ func (r *Reader) dropHolds() {
 	r.held = r.held[:0]
 }
 
-// Replace fetches anew a copy that the reader holds, and has found missing or damaged.
+// Replace fetches a held copy again, because it is missing or damaged.
 func (r *Reader) Replace(item *Item) {
-	s := r.cache
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if e := s.entries[item.Name]; e != nil && e.fetch == nil {
-		s.config.Evicted(e.name)
-		_ = os.Remove(s.Path(e.name))
-		s.used, e.size = s.used-e.size+item.Size, item.Size
-		s.start(e, item)
+	c := r.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[item.Name]; e != nil && e.fetch == nil {
+		c.config.Evicted(e.name)
+		_ = os.Remove(c.Path(e.name))
+		c.used, e.size = c.used-e.size+item.Size, item.Size
+		c.start(e, item)
 	}
 }

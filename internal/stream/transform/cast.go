@@ -9,13 +9,13 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// castBuffer holds the values that are converted at a time. They stay in the processor's first cache.
+// castBuffer is small enough to stay in the processor's L1 cache.
 type castBuffer [8 << 10]byte
 
-// conversion makes one vector of another, and cannot fail before the values are loaded.
+// conversion is a step that can fail only when the values are loaded.
 type conversion func(*Batch, *vector.Vector) *vector.Vector
 
-// converter returns the step that gives the vectors of one field, from dim inwards, the dtypes and members of another.
+// converter converts a field's vectors, from dimension dim inwards, to the dtypes and members of another field.
 func converter(name string, from, to *schema.Field, dim int, remedy string) conversion {
 	around := func(inner conversion) conversion {
 		return func(b *Batch, v *vector.Vector) *vector.Vector { return v.WithElements(1, inner(b, v.Children[0])) }
@@ -58,27 +58,27 @@ func converter(name string, from, to *schema.Field, dim int, remedy string) conv
 }
 
 func structConverter(name string, from, to *schema.Field, remedy string) conversion {
-	steps, places := make([]conversion, len(to.Fields)), make([]int, len(to.Fields))
+	conversions, places := make([]conversion, len(to.Fields)), make([]int, len(to.Fields))
 	for i := range to.Fields {
 		var member *schema.Field
 		member, places[i] = memberOf(from, to.Fields[i].Name)
-		steps[i] = converter(name+"."+member.Name, member, &to.Fields[i], 0, remedy)
+		conversions[i] = converter(name+"."+member.Name, member, &to.Fields[i], 0, remedy)
 	}
 	return func(b *Batch, v *vector.Vector) *vector.Vector {
-		conformed := *v
-		conformed.Children = make([]*vector.Vector, len(steps))
+		converted := *v
+		converted.Children = make([]*vector.Vector, len(conversions))
 		for i, at := range places {
 			if at < 0 {
-				conformed.Children[i] = nulls(&to.Fields[i], 0, v.Present())
+				converted.Children[i] = nulls(&to.Fields[i], 0, v.Present())
 			} else {
-				conformed.Children[i] = steps[i](b, v.Children[at])
+				converted.Children[i] = conversions[i](b, v.Children[at])
 			}
 		}
-		return &conformed
+		return &converted
 	}
 }
 
-// nulls returns n null slots that lie dim lists inside a field.
+// nulls returns n null slots that are dim lists deep in a field.
 func nulls(f *schema.Field, dim, n int) *vector.Vector {
 	v := taker{}.take(f, dim, nil, nil)
 	v.AppendSlots(false, n)

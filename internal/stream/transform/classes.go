@@ -9,7 +9,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// classTracker follows, through the transforms, the fields whose numbers stand for classes.
+// classTracker follows the fields that hold class numbers through the transforms.
 type classTracker struct {
 	find plan.ClassFinder
 	all  []*classField
@@ -23,23 +23,23 @@ type classField struct {
 
 // newClassTracker starts with the labels whose classes are stored.
 func newClassTracker(all columns, find plan.ClassFinder) *classTracker {
-	n := &classTracker{find: find}
+	ct := &classTracker{find: find}
 	for _, c := range all {
 		for path, f := range schema.All([]schema.Field{c.Field}) {
 			if f.Classes == nil {
 				continue
 			}
-			if classes, err := vocabularyOf(f.Classes, false); err == nil { // a name that repeats stands for no one number
+			if classes, err := vocabularyOf(f.Classes, false); err == nil { // it fails if a name repeats
 				stored := protocol.Numbering{Name: path.String(), Encoding: protocol.Encoding{Classes: f.Classes}, Count: classes.Len(), Digest: classes.Digest(), Stored: string(f.DType)}
-				n.all = append(n.all, &classField{stored, c, slices.Clone(path[1:])})
+				ct.all = append(ct.all, &classField{stored, c, slices.Clone(path[1:])})
 			}
 		}
 	}
-	return n
+	return ct
 }
 
-func (n *classTracker) lookup(t target) *classField {
-	for _, known := range n.all {
+func (ct *classTracker) lookup(t target) *classField {
+	for _, known := range ct.all {
 		if known.column == t.column && slices.Equal(known.path, t.path) {
 			return known
 		}
@@ -47,16 +47,16 @@ func (n *classTracker) lookup(t target) *classField {
 	return nil
 }
 
-func (n *classTracker) set(t target, next protocol.Numbering) {
-	if known := n.lookup(t); known != nil {
+func (ct *classTracker) set(t target, next protocol.Numbering) {
+	if known := ct.lookup(t); known != nil {
 		known.Numbering = next
 	} else {
-		n.all = append(n.all, &classField{next, t.column, t.path})
+		ct.all = append(ct.all, &classField{next, t.column, t.path})
 	}
 }
 
-// fillField is the function of that name, and notes the number that it gives to a label's nulls.
-func (n *classTracker) fillField(t target, value protocol.Value) (step, error) {
+// fillField fills nulls, and records the class number that they get.
+func (ct *classTracker) fillField(t target, value protocol.Value) (step, error) {
 	apply, err := fillField(t, value)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (n *classTracker) fillField(t target, value protocol.Value) (step, error) {
 			t.column.fillValues = make(map[string][]string)
 		}
 		t.column.fillValues[member.path.Key()] = append(member.fillValues(), text)
-		if known := n.lookup(member); known != nil && known.Null == nil {
+		if known := ct.lookup(member); known != nil && known.Null == nil {
 			if number, err := strconv.ParseFloat(text, 64); err == nil && number == float64(int64(number)) {
 				known.Null = new(int64(number))
 			}
@@ -80,12 +80,12 @@ func (n *classTracker) fillField(t target, value protocol.Value) (step, error) {
 	return apply, nil
 }
 
-// fillValues returns the values that have been put in place of the field's nulls. Only the first can have met any.
+// fillValues returns the field's values of fill_nulls. Only the first can have replaced a null.
 func (t target) fillValues() []string { return t.column.fillValues[t.path.Key()] }
 
-// forColumns returns the numberings of some columns, with the names that their fields have by now.
-func (n *classTracker) forColumns(columns []*column) (served []protocol.Numbering) {
-	for _, known := range n.all {
+// forColumns returns the numberings of the served columns, under their final names.
+func (ct *classTracker) forColumns(columns []*column) (served []protocol.Numbering) {
+	for _, known := range ct.all {
 		if slices.Contains(columns, known.column) {
 			known.Field = append(schema.Path{known.column.Name}, known.path...).String()
 			served = append(served, known.Numbering)

@@ -10,40 +10,38 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// column is a column on its way through the stages.
+// column is an output column, as the stages have made it so far.
 type column struct {
 	schema.Field
 	build  func(*Batch) (*vector.Vector, error)
-	stored string // the stored column that it is made of, if any
+	stored string // the stored column that it is made from, if any
 
-	dimsFrom  string // the stored column whose dimensions are its last ones, if any
-	addedDims int    // the dimensions that come before those
+	dimsFrom  string // the stored column that gives its last dimensions, if any
+	addedDims int    // the dimensions before those
 	packed    bool
 	limits    []plan.LengthLimit
 
-	fillValues map[string][]string // that have taken the place of nulls, by the key of a path within it
+	fillValues map[string][]string // the values of fill_nulls, by the key of a path
 
-	owner       *column // it comes whenever that column does
-	always      bool    // or whatever the request's columns are
-	conflictErr error   // why the sources of a mix cannot give it
-	missingErr  error   // why it has to be asked for by name
+	owner       *column // it is served whenever its owner is
+	always      bool    // it is served even if not named
+	conflictErr error   // the sources of a mix disagree on its type
+	missingErr  error   // a source lacks it, so it is served only if named
 }
 
-// then adds a step to the making of the column.
-func (c *column) then(step step) {
+func (c *column) then(next step) {
 	before := c.build
 	c.build = func(b *Batch) (*vector.Vector, error) {
 		v, err := before(b)
 		if err != nil {
 			return nil, err
 		}
-		return step(b, v)
+		return next(b, v)
 	}
 }
 
-// oncePerBatch returns a function that looks at the vector of the column as it is so far. It does so once
-// for each batch, however many columns are made of the result.
-func oncePerBatch[T any](c *column, look func(*Batch, *vector.Vector) (T, error)) func(*Batch) (T, error) {
+// oncePerBatch applies compute to the column's current vector, and caches the result in the batch.
+func oncePerBatch[T any](c *column, compute func(*Batch, *vector.Vector) (T, error)) func(*Batch) (T, error) {
 	before := new(*c)
 	return func(b *Batch) (found T, _ error) {
 		if found, ok := b.computed[before]; ok {
@@ -51,7 +49,7 @@ func oncePerBatch[T any](c *column, look func(*Batch, *vector.Vector) (T, error)
 		}
 		v, err := before.build(b)
 		if err == nil {
-			found, err = look(b, v)
+			found, err = compute(b, v)
 		}
 		if err == nil {
 			b.computed[before] = found
@@ -60,30 +58,29 @@ func oncePerBatch[T any](c *column, look func(*Batch, *vector.Vector) (T, error)
 	}
 }
 
-// refresh follows a change to a column's dtype, shape or nulls.
+// refresh updates the derived parts of the field, after a change of dtype, shape or nulls.
 func (c *column) refresh() {
 	fields := schema.Clone([]schema.Field{c.Field})
 	refreshFields(fields, true)
 	c.Field = fields[0]
 }
 
-// refreshFields takes whether the fields have neither a null nor a map around them.
-func refreshFields(fields []schema.Field, solid bool) {
+// A field can be a tensor only if it is dense: it has no nulls, and no null or map around it.
+func refreshFields(fields []schema.Field, dense bool) {
 	for i := range fields {
 		f := &fields[i]
-		solid := solid && f.Nulls == 0 && f.InnerNulls == 0 && f.DType != schema.Map
-		f.Tensor = solid && len(f.Shape) > 0 && f.Shape.Static() && f.DType.IsNumber() && schema.Size(f.Shape) < 1<<31
+		dense := dense && f.Nulls == 0 && f.InnerNulls == 0 && f.DType != schema.Map
+		f.Tensor = dense && len(f.Shape) > 0 && f.Shape.Static() && f.DType.IsNumber() && schema.Size(f.Shape) < 1<<31
 		if f.Shape.Static() {
 			f.MaxShape = nil
 		}
 		if len(f.Shape) > 0 {
 			f.Extension = nil
 		}
-		refreshFields(f.Fields, solid)
+		refreshFields(f.Fields, dense)
 	}
 }
 
-// columns are those that a stage has to work on.
 type columns []*column
 
 func (all columns) names() []string {
@@ -94,7 +91,7 @@ func (all columns) names() []string {
 	return names
 }
 
-// columnIndex finds columns by name. Of two with one name, it has the first, which is the dataset's.
+// columnIndex finds columns by name. If a name repeats, the dataset's own column wins.
 type columnIndex struct {
 	all   columns
 	first map[string]*column
@@ -108,7 +105,7 @@ func (all columns) byName() columnIndex {
 	return x
 }
 
-// find takes the key of the request that has the name, if the error should tell it.
+// find returns a column. key is the request's key that names it, for errors.
 func (x columnIndex) find(name, key string) (*column, error) {
 	if c := x.first[name]; c != nil {
 		return c, nil
@@ -123,7 +120,7 @@ func (x columnIndex) find(name, key string) (*column, error) {
 	return nil, fault.Invalid.Errorf("unknown column %.200q%s; %s", name, where, remedy)
 }
 
-// findField returns the column that has a field with a dotted path, and that path.
+// findField returns the column that has a nested field, and the field's path.
 func (x columnIndex) findField(name string) (*column, schema.Path) {
 	for _, c := range x.all {
 		if len(c.Fields) > 0 {

@@ -16,29 +16,29 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// The classes that are found go into every schema that is sent, up to these limits.
+// The schema lists the classes that a scan finds, up to these limits.
 const (
 	maxListedClasses = 1 << 16
 	maxListedBytes   = 1 << 20
 )
 
-// scanError marks an error in reading a dataset for its classes, so that it is not reported as an invalid transform.
+// scanError is a failure to read the classes. It must not be reported as an invalid transform.
 type scanError struct{ error }
 
-// encodeField gives each value the number of its class. A stored label counts by its class's name.
-func (n *classTracker) encodeField(t target, e protocol.Encoding) (step, error) {
+// encodeField replaces each value with its class number. A stored label is matched by its class's name.
+func (ct *classTracker) encodeField(t target, e protocol.Encoding) (step, error) {
 	before, names := *t.Field, t.Classes
-	if earlier := n.lookup(t); earlier != nil && earlier.Stored == "" {
+	if earlier := ct.lookup(t); earlier != nil && earlier.Stored == "" {
 		return nil, errors.New("it is encoded already; encode it once")
 	} else if !t.DType.IsText() && !t.DType.IsInteger() && t.DType != schema.Null {
-		return nil, errors.New(`that takes only text and integers; convert it with "types" as one of those`)
+		return nil, fault.Errorf("that takes only text and integers; convert it with %s as one of those", fault.Option("types"))
 	}
 	integers := t.DType.IsInteger() && names == nil
-	classes, err := n.classesOf(t, &e, integers)
+	classes, err := ct.classesOf(t, &e, integers)
 	if err != nil {
 		return nil, err
 	} else if classes.Integers != integers && t.DType != schema.Null && classes.Len() > 0 {
-		return nil, errors.New(`its classes are not of that type; convert both datasets with the same "types"`)
+		return nil, fault.Errorf("its classes are not of that type; convert both datasets with the same %s", fault.Option("types"))
 	}
 	unseen, err := unseenNumber(&e, classes.Len())
 	if err != nil {
@@ -53,17 +53,17 @@ func (n *classTracker) encodeField(t target, e protocol.Encoding) (step, error) 
 			result.Null = unseen
 		}
 	}
-	n.set(t, result)
+	ct.set(t, result)
 	t.DType, t.Extension, t.Classes = schema.Int64, nil, namesForSchema(classes, e)
 	if before.DType == schema.Null {
-		conform := converter(t.name, &before, new(*t.Field), 0, "")
-		return func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return conform(b, v), nil }, nil
+		convert := converter(t.name, &before, new(*t.Field), 0, "")
+		return func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return convert(b, v), nil }, nil
 	}
 	return encoder{t.name, before, classes, unseen}.encode, nil
 }
 
-// classesOf takes the classes that an encoding lists, or else finds them and spells out where.
-func (n *classTracker) classesOf(t target, e *protocol.Encoding, integers bool) (*vocabulary.Vocabulary, error) {
+// classesOf returns the classes that e lists. Otherwise it finds them, and records their source in e.
+func (ct *classTracker) classesOf(t target, e *protocol.Encoding, integers bool) (*vocabulary.Vocabulary, error) {
 	isOwn := e.Datasets == nil && e.Column == ""
 	if e.Classes != nil && (!isOwn || e.With != nil || e.StoredOrder) {
 		return nil, errors.New(`"classes" lists them all; leave out "datasets", "column", "with" and "stored_order"`)
@@ -77,7 +77,7 @@ func (n *classTracker) classesOf(t target, e *protocol.Encoding, integers bool) 
 		e.With = slices.Concat(e.With, t.fillValues())
 	}
 	e.Column = cmp.Or(e.Column, append(schema.Path{t.column.stored}, t.path...).String())
-	classes, err := n.find(&e.ClassSource)
+	classes, err := ct.find(&e.ClassSource)
 	if err != nil && !errors.Is(err, fault.Invalid) {
 		return nil, scanError{err}
 	}
@@ -94,7 +94,7 @@ func vocabularyOf(classes []string, integers bool) (*vocabulary.Vocabulary, erro
 	return v, nil
 }
 
-// unseenNumber returns nil if an unseen value is an error. It spells the number out in the encoding.
+// unseenNumber returns the number for unseen values, or nil if they are an error. It writes the number into e.
 func unseenNumber(e *protocol.Encoding, count int) (*int64, error) {
 	switch e.Unseen {
 	case "":
@@ -111,7 +111,6 @@ func unseenNumber(e *protocol.Encoding, count int) (*int64, error) {
 	return &number, nil
 }
 
-// namesForSchema returns the names of the classes, if the schema is to have them.
 func namesForSchema(classes *vocabulary.Vocabulary, e protocol.Encoding) (names []string) {
 	if classes.Integers || (e.Classes == nil && (classes.Len() > maxListedClasses || classes.KeyBytes() > maxListedBytes)) {
 		return nil
@@ -154,7 +153,7 @@ func (e encoder) encode(b *Batch, v *vector.Vector) (*vector.Vector, error) {
 
 func (e encoder) ofText(texts *vector.Vector) func(i int) (int64, error) {
 	const shown = 60
-	buffer := make([]byte, max(e.classes.Longest+1, shown)) // as much as this of a longer text is no class either
+	buffer := make([]byte, max(e.classes.Longest+1, shown)) // a text that fills it is longer than any class
 	return func(i int) (int64, error) {
 		text := buffer[:min(texts.Lengths.At(i), len(buffer))]
 		if len(text) > 0 {
@@ -164,7 +163,7 @@ func (e encoder) ofText(texts *vector.Vector) func(i int) (int64, error) {
 	}
 }
 
-// ofIntegers is for the count values from first on.
+// ofIntegers loads count values, from first on.
 func (e encoder) ofIntegers(integers *vector.Vector, first, count int) func(i int) (int64, error) {
 	width, signed, names := integers.Width, e.from.DType[0] != 'u', e.from.Classes
 	loaded, key := make([]byte, count*width), []byte(nil)
@@ -176,10 +175,10 @@ func (e encoder) ofIntegers(integers *vector.Vector, first, count int) func(i in
 		case names == nil:
 			key = vocabulary.AppendInteger(key[:0], n)
 			return e.number(key, n.String)
-		case n.Negative: // the mark of a row that has no label
+		case n.Negative: // a row without a label
 			return n.Int64(), nil
 		case n.Magnitude >= uint64(len(names)):
-			return 0, fault.Invalid.Errorf(`column %q has %s, and only %d class names; leave such rows out with a "filter"`, e.name, n, len(names))
+			return 0, fault.Invalid.Errorf("column %q has %s, and only %d class names; %s", e.name, n, len(names), orFilter)
 		default:
 			key = append(key[:0], names[n.Magnitude]...)
 			return e.number(key, func() string { return fmt.Sprintf("%.60q", key) })
@@ -193,5 +192,5 @@ func (e encoder) number(key []byte, show func() string) (int64, error) {
 	} else if e.unseen != nil {
 		return *e.unseen, nil
 	}
-	return 0, fault.Invalid.Errorf(`column %q has %s, which is not among its classes; give such values a number with {"encode": {%[1]q: {"unseen": "next"}}}, or leave them out with a "filter"`, e.name, show())
+	return 0, fault.Invalid.Errorf(`column %q has %s, which is not among its classes; give such values a number with {"encode": {%[1]q: {"unseen": "next"}}}, or %[3]s`, e.name, show(), orFilter)
 }

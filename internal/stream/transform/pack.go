@@ -12,7 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// window gives every column a first dimension, for the rows of a window.
+// window gives every column a first dimension, for the rows of an ngram.
 func (all columns) window(length int) {
 	for _, c := range all {
 		c.nest(length, length)
@@ -30,8 +30,7 @@ func (c *column) nest(size, bound int) {
 	c.refresh()
 }
 
-// pack lays the sequences of a packed row end to end. A column that has no element for each token
-// becomes a list with a value for each sequence.
+// pack joins the sequences of each packed row. Other columns become lists, with a value for each sequence.
 func (all columns) pack(p protocol.Pack) (columns, error) {
 	named := all.byName()
 	var tokens *column
@@ -46,16 +45,16 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 			return nil, err
 		}
 		value, valueKey := p.With[name], key
-		lay := oncePerBatch(c, func(b *Batch, v *vector.Vector) (packing, error) { return newPacking(b, v, p.Length), nil })
+		packed := oncePerBatch(c, func(b *Batch, v *vector.Vector) (packing, error) { return newPacking(b, v, p.Length), nil })
 		if i == 0 {
 			tokens, value, valueKey = c, p.Value, "pack.value"
-			numbers = columns{c.counterColumn(p, lay, protocol.SegmentsSuffix, segmentBits), c.counterColumn(p, lay, protocol.PositionsSuffix, 0)}
+			numbers = columns{c.counterColumn(p, packed, protocol.SegmentsSuffix, segmentBits), c.counterColumn(p, packed, protocol.PositionsSuffix, 0)}
 		}
 		t, err := newTaker(value, c.DType, valueKey, name)
 		if err != nil {
 			return nil, err
 		}
-		c.pack(p, lay, t)
+		c.pack(p, packed, t)
 	}
 	for _, c := range all {
 		if !c.packed {
@@ -84,14 +83,14 @@ func (c *column) checkSequence(key string) error {
 	return nil
 }
 
-// pack takes for granted that the planner has found the columns of p.With as long as the tokens.
-func (c *column) pack(p protocol.Pack, lay func(*Batch) (packing, error), t taker) {
+// pack relies on the plan's check that the columns of p.With are as long as the tokens.
+func (c *column) pack(p protocol.Pack, packed func(*Batch) (packing, error), t taker) {
 	f := c.Field
 	c.Shape, c.MaxShape = append(schema.Shape{p.Length}, f.Shape[1:]...), append(schema.Shape{p.Length}, f.Bounds()[1:]...)
 	c.Nulls, c.Lengths, c.packed, c.dimsFrom = 0, nil, true, ""
 	c.refresh()
 	c.build = func(b *Batch) (*vector.Vector, error) {
-		l, err := lay(b)
+		l, err := packed(b)
 		if err != nil {
 			return nil, err
 		}
@@ -99,20 +98,20 @@ func (c *column) pack(p protocol.Pack, lay func(*Batch) (packing, error), t take
 	}
 }
 
-// packing says where each place in a batch's packed rows is filled from.
+// packing says where each element of a batch's packed rows comes from.
 type packing struct {
 	sequences *vector.Vector
 	elements  runs // of the sequences
-	counters  runs // of numbering's counter
+	counters  runs // of counterColumn's vector
 }
 
 func newPacking(b *Batch, v *vector.Vector, length int) packing {
-	l, ranks, slot := packing{v, make(runs, 0, v.Len+b.Rows), make(runs, 0, v.Len+b.Rows)}, rank(v), 0
+	l, index, slot := packing{v, make(runs, 0, v.Len+b.Rows), make(runs, 0, v.Len+b.Rows)}, slotIndex(v.Indexes()), 0
 	for _, row := range b.Packed {
 		room, empty, skip := length, 0, row.Skip
 		for segment := range row.Rows {
-			start, n := ranks.list(v, slot)
-			if n == 0 { // the plan gives it the room of one token, which stays filler
+			start, n := index.list(v, slot)
+			if n == 0 { // the plan counts it as one token, which stays filler
 				empty++
 			}
 			n = min(n-skip, room-empty)
@@ -126,12 +125,12 @@ func newPacking(b *Batch, v *vector.Vector, length int) packing {
 	return l
 }
 
-// segmentBits is where an index into numbering's counter has the segment. The position is in the bits below.
+// An index into counterColumn's vector is segment<<segmentBits + position.
 const segmentBits = 32
 
-// counterColumn returns the column of the segments or of the positions. Both are taken from an endless
-// vector whose elements are 32 bits of their own indexes.
-func (c *column) counterColumn(p protocol.Pack, lay func(*Batch) (packing, error), suffix string, shift uint) *column {
+// counterColumn returns the segment ids or the positions. It takes them from an endless vector whose
+// element i is uint32(i >> shift).
+func (c *column) counterColumn(p protocol.Pack, packed func(*Batch) (packing, error), suffix string, shift uint) *column {
 	f := schema.Field{Name: c.Name + suffix, DType: schema.Int32, Shape: schema.Shape{p.Length}, Tensor: true}
 	counter := &vector.Vector{LoadAt: func(dst []byte, from int) {
 		for n := from / 4; len(dst) >= 4; n, dst = n+1, dst[4:] {
@@ -139,7 +138,7 @@ func (c *column) counterColumn(p protocol.Pack, lay func(*Batch) (packing, error
 		}
 	}}
 	return &column{Field: f, stored: c.stored, packed: true, owner: c, build: func(b *Batch) (*vector.Vector, error) {
-		l, err := lay(b)
+		l, err := packed(b)
 		if err != nil {
 			return nil, err
 		}
@@ -147,7 +146,7 @@ func (c *column) counterColumn(p protocol.Pack, lay func(*Batch) (packing, error
 	}}
 }
 
-// newTaker returns a taker whose filler is a value that the request has under a key.
+// newTaker parses the filler value that a request's key gives.
 func newTaker(value protocol.Value, dtype schema.DType, key, name string) (taker, error) {
 	bytes, err := cast.Parse(string(value), dtype)
 	if err != nil {

@@ -17,20 +17,20 @@ import (
 // padding is a protocol.Pad, checked against its column.
 type padding struct {
 	taker
-	field    schema.Field // before it
-	dims     []int        // whose lengths it reports
+	field    schema.Field // before padding
+	dims     []int        // the padded dimensions
 	sizes    schema.Shape // up to the last of those; dynamic where the batch decides
-	multiple []int        // likewise
+	multiple []int        // for each of sizes
 	truncate bool
 }
 
-// paddedBatch is what a padding finds in a batch. A null list counts as empty.
+// paddedBatch says how one batch is padded. A null list counts as empty.
 type paddedBatch struct {
 	rows    int
 	sizes   schema.Shape   // once it is padded
-	last    *vector.Vector // the lists on the last of those
+	last    *vector.Vector // the lists of the last padded dimension
 	slots   runs           // of last
-	lengths []int32        // for each list on the first of the padding's dims, the longest that is kept of it on each of them
+	lengths []int32        // the values of the length column
 }
 
 // orFilter is a remedy for rows that a request cannot serve.
@@ -53,14 +53,14 @@ func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
 		if err != nil {
 			return nil, err
 		}
-		measure := oncePerBatch(c, p.scan)
-		all = slices.Insert(all, slices.Index(all, c)+1, p.lengthColumn(c, measure))
-		p.apply(c, measure)
+		scan := oncePerBatch(c, p.scan)
+		all = slices.Insert(all, slices.Index(all, c)+1, p.lengthColumn(c, scan))
+		p.apply(c, scan)
 	}
 	return all, nil
 }
 
-// multiple returns what the lengths that a budget counts are rounded up to, so that padding stays within it.
+// multiple returns the multiple that max_tokens must round lengths up to, so that padded batches fit the budget.
 func (all columns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) (int, error) {
 	for _, c := range all {
 		pad, ok := pads[c.Name]
@@ -72,7 +72,7 @@ func (all columns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) 
 		case err != nil:
 			return 0, err
 		case p.dims[0] == 0 && len(pad.Length) > 0 && pad.Length[0] != schema.Dynamic:
-			return 0, fault.Invalid.Errorf(`"max_tokens" and a fixed "length" in the "pad" of %q cannot go together: all rows would be of one length, so batch_size sets a batch's tokens`, c.Name)
+			return 0, fault.Invalid.Errorf(`"max_tokens" and a fixed "length" in the "pad" of %q cannot go together: all rows would be of one length, so %s sets a batch's tokens`, c.Name, fault.Option("batch_size"))
 		case c.dimsFrom == "" && (pad.Multiple != nil || pad.Length != nil):
 			return 0, fault.Invalid.Errorf(`"max_tokens" cannot allow for the "pad" of %q, since it counts lengths from before the reshape; pad to the batch's longest, or declare the shape when converting`, c.Name)
 		case m.Multiple%p.multiple[0] != 0:
@@ -90,7 +90,7 @@ func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
 			p.dims = append(p.dims, d)
 		}
 	}
-	if p.dims == nil { // the rows may all be of one length only by chance
+	if p.dims == nil { // the rows may have equal lengths by chance
 		p.dims = []int{min(c.addedDims, max(len(c.Shape)-1, 0))}
 	}
 	if len(pad.Multiple) == 1 {
@@ -122,7 +122,7 @@ func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
 	return p, err
 }
 
-func (p *padding) apply(c *column, measure func(*Batch) (paddedBatch, error)) {
+func (p *padding) apply(c *column, scan func(*Batch) (paddedBatch, error)) {
 	c.Shape, c.MaxShape = slices.Clone(c.Shape), slices.Clone(c.Bounds())
 	for _, d := range p.dims {
 		if size := p.sizes[d]; size != schema.Dynamic {
@@ -137,16 +137,16 @@ func (p *padding) apply(c *column, measure func(*Batch) (paddedBatch, error)) {
 	c.Nulls, c.Lengths, c.Padded = 0, nil, true
 	c.refresh()
 	c.build = func(b *Batch) (*vector.Vector, error) {
-		m, err := measure(b)
+		m, err := scan(b)
 		if err != nil {
 			return nil, err
 		}
-		elements := m.slots.elements(m.last, rank(m.last), m.sizes[len(m.sizes)-1])
+		elements := m.slots.elements(m.last, m.last.Indexes(), m.sizes[len(m.sizes)-1])
 		return shaped(m.rows, m.sizes, p.take(&p.field, len(m.sizes), m.last.Children, elements)), nil
 	}
 }
 
-func (p *padding) lengthColumn(of *column, measure func(*Batch) (paddedBatch, error)) *column {
+func (p *padding) lengthColumn(of *column, scan func(*Batch) (paddedBatch, error)) *column {
 	c := &column{Field: schema.Field{Name: of.Name + protocol.LengthSuffix, DType: schema.Int32}, stored: of.stored, owner: of, missingErr: of.missingErr}
 	c.Shape = slices.Clone(p.sizes[:p.dims[0]])
 	if len(p.dims) > 1 {
@@ -155,7 +155,7 @@ func (p *padding) lengthColumn(of *column, measure func(*Batch) (paddedBatch, er
 	c.refresh()
 	shape := c.Shape
 	c.build = func(b *Batch) (*vector.Vector, error) {
-		m, err := measure(b)
+		m, err := scan(b)
 		return shaped(m.rows, shape, vectorOf(m.lengths)), err
 	}
 	return c
@@ -167,9 +167,9 @@ func (p *padding) scan(b *Batch, v *vector.Vector) (paddedBatch, error) {
 	var slots runs
 	slots.add(0, 0, rows)
 	for d := range sizes {
-		ranks, reported, longest := rank(v), slices.Index(p.dims, d), 0
+		index, reported, longest := slotIndex(v.Indexes()), slices.Index(p.dims, d), 0
 		for at, slot := range slots.all() {
-			_, n := ranks.list(v, slot)
+			_, n := index.list(v, slot)
 			if size := sizes[d]; size != schema.Dynamic && n > size {
 				if !p.truncate {
 					return paddedBatch{}, fault.Invalid.Errorf("row %d of the batch: column %q has a length of %d, and %s", at/perRow, p.field.Name, n, tooLong(size))
@@ -189,13 +189,13 @@ func (p *padding) scan(b *Batch, v *vector.Vector) (paddedBatch, error) {
 			return paddedBatch{}, ErrTooLarge
 		}
 		if d+1 < len(sizes) {
-			slots, v = slots.elements(v, ranks, sizes[d]), v.Children[0]
+			slots, v = slots.elements(v, index, sizes[d]), v.Children[0]
 		}
 	}
 	return paddedBatch{rows, sizes, v, slots, lengths}, nil
 }
 
-// all yields each slot that is not filler, after its place among all.
+// all yields the output position and the source slot of each slot that is not filler.
 func (s runs) all() iter.Seq2[int, int] {
 	return func(yield func(at, slot int) bool) {
 		for _, r := range s {
@@ -208,8 +208,8 @@ func (s runs) all() iter.Seq2[int, int] {
 	}
 }
 
-// elements returns the runs of what these slots of v hold, once each is made a list of the given size.
-func (s runs) elements(v *vector.Vector, ranks slotIndex, size int) runs {
+// elements returns the runs of the lists' elements, with each list padded or cut to size.
+func (s runs) elements(v *vector.Vector, index slotIndex, size int) runs {
 	inner := make(runs, 0, 2*v.Len)
 	for _, r := range s {
 		if r.source == filler {
@@ -217,7 +217,7 @@ func (s runs) elements(v *vector.Vector, ranks slotIndex, size int) runs {
 			continue
 		}
 		for slot := r.from; slot < r.from+r.n; slot++ {
-			start, n := ranks.list(v, slot)
+			start, n := index.list(v, slot)
 			inner.add(0, start, min(n, size))
 			inner.add(filler, 0, max(size-n, 0))
 		}

@@ -7,20 +7,20 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// ErrTooLarge says that a column of a batch would pass Batch.Limit.
+// ErrTooLarge means that a column would exceed Batch.MaxBytes.
 var ErrTooLarge = errors.New("the batch is too large")
 
-// MinRowBytes returns the least that a row takes, in a batch and while that is planned.
-func (f *Pipeline) MinRowBytes() (bytes int64) {
-	for i := range f.Fields {
-		bytes += minBytes(&f.Fields[i], 0)
+// MinRowBytes returns a lower bound on the memory for a row.
+func (p *Pipeline) MinRowBytes() (bytes int64) {
+	for i := range p.Fields {
+		bytes += minBytes(&p.Fields[i], 0)
 	}
 	return bytes
 }
 
-// minBytes returns the least that a slot takes which lies dim lists inside a field, up to 2^40.
+// minBytes is that bound, capped at 2^40, for a slot that is dim lists deep in a field.
 func minBytes(f *schema.Field, dim int) int64 {
-	const bytesToTrace = 16 // a list, or a value of any length
+	const bytesToTrace = 16 // for a list or a string
 	shape, element := f.Shape[dim:], int64(f.DType.Width())
 	if dynamic := slices.Index(shape, schema.Dynamic); dynamic >= 0 {
 		shape, element = shape[:dynamic], bytesToTrace

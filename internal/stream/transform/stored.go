@@ -10,7 +10,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// storedColumns returns the columns of a dataset, or all that any source of a mix has.
+// storedColumns returns every column that any source has.
 func storedColumns(sources []*plan.Source, mixed bool) (all columns) {
 	places := make(map[string][]int) // of a column in each source, or -1
 	for i, source := range sources {
@@ -32,7 +32,7 @@ func storedColumns(sources []*plan.Source, mixed bool) (all columns) {
 	return all
 }
 
-// merge makes the column of a mix out of those of its sources, which it finds at places.
+// merge unifies a column across the sources of a mix. places has its index in each.
 func (c *column) merge(sources []*plan.Source, places []int) {
 	unified, fields := absent(c.Name, 0), make([]schema.Field, len(sources))
 	unified.Nullable = false
@@ -40,11 +40,12 @@ func (c *column) merge(sources []*plan.Source, places []int) {
 		if fields[i] = absent(c.Name, source.Rows); places[i] >= 0 {
 			fields[i] = source.Fields[places[i]]
 		} else if c.missingErr == nil {
-			c.missingErr = fault.Invalid.Errorf(`the mix's dataset %.64q has no column %q; say in "columns" which to serve, or drop it in "transforms". If you name it there, it is null where it is missing`, source.Asked.Dataset, c.Name)
+			c.missingErr = fault.Invalid.Errorf(`the mix's dataset %.64q has no column %q; say in %s which to serve, or drop it in %s. If you name it there, it is null where it is missing`,
+				source.Asked.Dataset, c.Name, fault.Option("columns"), fault.Option("transforms"))
 		}
 		both, err := schema.Unify([]schema.Field{unified}, fields[i:i+1])
 		if err != nil {
-			c.conflictErr = fault.Invalid.Errorf(`the mix's dataset %.64q does not go with those before it: %w; leave the column out of "columns", or convert them alike`, source.Asked.Dataset, err)
+			c.conflictErr = fault.Invalid.Errorf(`the mix's dataset %.64q does not go with those before it: %w; leave the column out of %s, or convert them alike`, source.Asked.Dataset, err, fault.Option("columns"))
 			return
 		}
 		unified = schema.Clone(both)[0]
@@ -53,15 +54,15 @@ func (c *column) merge(sources []*plan.Source, places []int) {
 	c.Field = unified
 	c.refresh()
 
-	conformers := make([]conversion, len(sources))
+	converters := make([]conversion, len(sources))
 	for i := range sources {
-		conformers[i] = converter(c.Name, &fields[i], &unified, 0, `leave the column out of "columns", or convert the mix's datasets alike`)
+		converters[i] = converter(c.Name, &fields[i], &unified, 0, `leave the column out of "columns", or convert the mix's datasets alike`)
 	}
 	c.build = func(b *Batch) (*vector.Vector, error) {
 		vectors := make([]*vector.Vector, len(sources))
 		for i, stored := range b.Stored {
 			if stored != nil && places[i] >= 0 {
-				vectors[i] = conformers[i](b, stored[places[i]])
+				vectors[i] = converters[i](b, stored[places[i]])
 			} else if stored != nil {
 				vectors[i] = nulls(&unified, 0, len(b.Sources))
 			}
@@ -75,7 +76,7 @@ func absent(name string, rows int64) schema.Field {
 	return schema.Field{Name: name, DType: schema.Null, Nullable: true, Nulls: rows}
 }
 
-// mergeStats gives a unified field what the rows of all its sources have shown.
+// mergeStats sets a unified field's counts and bounds from those of its sources.
 func mergeStats(f *schema.Field, sources []schema.Field) {
 	f.Nulls, f.InnerNulls, f.Lengths, f.MaxShape = 0, 0, nil, nil
 	bounds := slices.Clone(f.Shape)
@@ -105,7 +106,7 @@ func mergeStats(f *schema.Field, sources []schema.Field) {
 	}
 }
 
-// memberOf returns a struct's field and its index, or else an absent one and -1.
+// memberOf returns a struct's field and its index, or an absent field and -1.
 func memberOf(f *schema.Field, name string) (*schema.Field, int) {
 	i := slices.IndexFunc(f.Fields, func(member schema.Field) bool { return member.Name == name })
 	if i < 0 {
@@ -114,14 +115,13 @@ func memberOf(f *schema.Field, name string) (*schema.Field, int) {
 	return &f.Fields[i], i
 }
 
-// findSourceRuns cuts the batch's stored rows into runs of one source.
 func (b *Batch) findSourceRuns() {
-	turns, given := runs(b.sourceRuns[:0]), make([]int, len(b.Stored))
+	all, given := runs(b.sourceRuns[:0]), make([]int, len(b.Stored))
 	for _, source := range b.Sources {
-		turns.add(int(source), given[source], 1)
+		all.add(int(source), given[source], 1)
 		given[source]++
 	}
-	b.sourceRuns = turns
+	b.sourceRuns = all
 }
 
 func indexColumns(mixed bool) columns {

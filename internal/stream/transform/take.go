@@ -9,14 +9,14 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// run is n slots of a source, or of filler, that go to a place among those of all its runs.
+// run copies n slots of a source, or filler, to the output position at.
 type run struct{ source, from, n, at int }
 
 const filler = -1
 
 func (r run) end() int { return r.at + r.n }
 
-// runs leaves out those that are empty, and joins those that touch.
+// runs drops empty runs, and joins adjacent ones.
 type runs []run
 
 func (s *runs) add(source, from, n int) {
@@ -32,15 +32,14 @@ func (s *runs) add(source, from, n int) {
 	}
 }
 
-// taker makes a vector out of runs of others. Mixing, packing, padding and filling are all that.
-//
-// A slot of filler has the static dimensions in full and the dynamic ones empty.
+// taker builds a vector from runs of other vectors. Mixing, packing, padding and filling all use it.
+// A filler slot has full static dimensions and empty dynamic ones.
 type taker struct {
-	value     []byte // of an element of filler; nil for zeros
+	value     []byte // one element of filler; nil for zeros
 	fillNulls bool   // at any depth
 }
 
-// take works on the vectors that lie dim lists inside those of f.
+// take works on the vectors that are dim lists deep in f.
 func (t taker) take(f *schema.Field, dim int, sources []*vector.Vector, taken runs) *vector.Vector {
 	v := &vector.Vector{}
 	present := t.addSlots(v, sources, taken, f.DType == schema.Null && dim == len(f.Shape))
@@ -77,7 +76,7 @@ func children(parents []*vector.Vector, i int) []*vector.Vector {
 	return all
 }
 
-// addSlots returns the runs without their nulls, and counted without those of the sources.
+// addSlots appends the slots to v. It returns the runs of the non-null slots, numbered without the nulls.
 func (t taker) addSlots(v *vector.Vector, sources []*vector.Vector, taken runs, onlyNulls bool) runs {
 	switch {
 	case len(taken) == 0:
@@ -89,20 +88,20 @@ func (t taker) addSlots(v *vector.Vector, sources []*vector.Vector, taken runs, 
 		v.AppendSlots(true, taken[len(taken)-1].end())
 		return taken
 	}
-	present, ranks := make(runs, 0, len(taken)), make([]slotIndex, len(sources))
+	present, indexes := make(runs, 0, len(taken)), make([]slotIndex, len(sources))
 	for _, r := range taken {
 		if r.source == filler || sources[r.source].Nulls == 0 {
 			v.AppendSlots(true, r.n)
 			present.add(r.source, r.from, r.n)
 			continue
 		}
-		if ranks[r.source] == nil {
-			ranks[r.source] = rank(sources[r.source])
+		if indexes[r.source] == nil {
+			indexes[r.source] = sources[r.source].Indexes()
 		}
 		for at, end := r.from, r.from+r.n; at < end; {
 			valid, n := sources[r.source].Run(at, end)
 			if v.AppendSlots(valid || t.fillNulls, n); valid {
-				present.add(r.source, int(ranks[r.source][at]), n)
+				present.add(r.source, int(indexes[r.source][at]), n)
 			} else if t.fillNulls {
 				present.add(filler, 0, n)
 			}
@@ -112,10 +111,8 @@ func (t taker) addSlots(v *vector.Vector, sources []*vector.Vector, taken runs, 
 	return present
 }
 
-// slotIndex is the Indexes of a vector.
+// slotIndex is a vector's Indexes.
 type slotIndex []int32
-
-func rank(v *vector.Vector) slotIndex { return v.Indexes() }
 
 // list returns where a slot's list begins, and its length. A null one is empty.
 func (r slotIndex) list(v *vector.Vector, slot int) (start, length int) {
@@ -128,7 +125,7 @@ func (r slotIndex) list(v *vector.Vector, slot int) (start, length int) {
 	return v.Lengths.Start(slot), v.Lengths.At(slot)
 }
 
-// addLengths returns the runs of what the slots hold.
+// addLengths appends the slots' lengths to v, and returns the runs of their contents.
 func addLengths(v *vector.Vector, sources []*vector.Vector, present runs, fillerLength int) runs {
 	held := make(runs, 0, len(present))
 	for _, r := range present {
@@ -149,7 +146,7 @@ func addLengths(v *vector.Vector, sources []*vector.Vector, present runs, filler
 	return held
 }
 
-// loader returns the LoadAt of runs of values that have a width.
+// loader returns a LoadAt for runs of values of one width.
 func (t taker) loader(sources []*vector.Vector, values runs, width int) func(dst []byte, from int) {
 	return func(dst []byte, from int) {
 		for i := sort.Search(len(values), func(i int) bool { return values[i].end()*width > from }); len(dst) > 0; i++ {
@@ -165,7 +162,7 @@ func (t taker) loader(sources []*vector.Vector, values runs, width int) func(dst
 	}
 }
 
-// repeat fills dst with a value again and again, but for the first bytes.
+// repeat fills dst with copies of value, starting skip bytes into it.
 func repeat(dst, value []byte, skip int) {
 	if len(value) == 0 {
 		clear(dst)
@@ -187,7 +184,6 @@ func shaped(n int, shape schema.Shape, elements *vector.Vector) *vector.Vector {
 	return v
 }
 
-// vectorOf returns a vector of numbers that it does not copy until they are loaded.
 func vectorOf[T int32 | int64](numbers []T) *vector.Vector {
 	v := &vector.Vector{Width: binary.Size(T(0)), Len: len(numbers)}
 	v.SetLoad(func(dst []byte, from int) {

@@ -15,7 +15,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-func (all columns) transform(t protocol.Transform, numbered *classTracker) (columns, error) {
+func (all columns) transform(t protocol.Transform, classes *classTracker) (columns, error) {
 	named, dropped := all.byName(), make(map[*column]bool)
 	for _, name := range t.Drop {
 		c, err := named.find(name, "transforms.drop")
@@ -32,14 +32,14 @@ func (all columns) transform(t protocol.Transform, numbered *classTracker) (colu
 		named.rename(t.Rename),
 		edit(named, "cast", t.Cast, castField),
 		edit(named, "reshape", t.Reshape, reshapeField),
-		edit(named, "fill_nulls", t.FillNulls, numbered.fillField),
+		edit(named, "fill_nulls", t.FillNulls, classes.fillField),
 		edit(named, "as_bytes", asBytes, bytesField),
-		edit(named, "encode", t.Encodings(), numbered.encodeField),
+		edit(named, "encode", t.Encodings(), classes.encodeField),
 	)
 	return slices.DeleteFunc(all, func(c *column) bool { return dropped[c] }), err
 }
 
-// rename changes all the names at once, so two columns can trade theirs.
+// rename changes all names at once, so two columns can swap names.
 func (x columnIndex) rename(names map[string]string) error {
 	given := make(map[string]bool)
 	for _, old := range slices.Sorted(maps.Keys(names)) {
@@ -56,19 +56,19 @@ func (x columnIndex) rename(names map[string]string) error {
 	return nil
 }
 
-// step makes the vector of a field out of the one that it had before.
+// step computes a field's new vector from its old one.
 type step func(*Batch, *vector.Vector) (*vector.Vector, error)
 
 // target is a field that a transform names.
 type target struct {
 	*schema.Field
-	name   string // as the request has it
+	name   string // as written in the request
 	column *column
-	path   schema.Path // the steps to it within the column
+	path   schema.Path // within the column
 }
 
-// edit applies one kind of transform to the columns, or the fields inside them, that it names. Its
-// editor alters a field, and returns the change to its vectors.
+// edit applies one kind of transform to the fields that it names. editor changes a field, and returns
+// the matching step for its vectors.
 func edit[T any](x columnIndex, kind string, edits map[string]T, editor func(f target, argument T) (step, error)) error {
 	for _, name := range slices.Sorted(maps.Keys(edits)) {
 		c, path := x.first[name], schema.Path{name}
@@ -116,7 +116,7 @@ func edit[T any](x columnIndex, kind string, edits map[string]T, editor func(f t
 func castField(f target, dtype string) (step, error) {
 	from, to := *f.Field, schema.DType(dtype)
 	if canonical, ok := schema.DTypeOf(to.Arrow()); !ok || canonical != to {
-		return nil, fmt.Errorf("%.60q is not a dtype; write one as inspect shows it, such as float32 or int64", dtype)
+		return nil, fmt.Errorf("%.60q is not a dtype; write one such as float32 or int64", dtype)
 	}
 	const remedy = `cast it to a wider dtype, or leave such rows out with a "filter"`
 	keepsBytes := from.DType.IsBytes() && to.IsBytes() && (from.DType.IsText() || !to.IsText())
@@ -126,8 +126,8 @@ func castField(f target, dtype string) (step, error) {
 	if f.DType, f.Extension = to, nil; !to.IsInteger() {
 		f.Classes = nil
 	}
-	conform := converter(f.name, &from, new(*f.Field), 0, remedy)
-	return func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return conform(b, v), nil }, nil
+	convert := converter(f.name, &from, new(*f.Field), 0, remedy)
+	return func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return convert(b, v), nil }, nil
 }
 
 func reshapeField(f target, shape schema.Shape) (step, error) {
@@ -158,9 +158,9 @@ func reshapeField(f target, shape schema.Shape) (step, error) {
 		} else if rank == 0 {
 			v, rank = shaped(v.Len, schema.Shape{1}, v), 1
 		}
-		reshaped, misfit := v.Reshape(rank, shape)
+		reshaped, bad := v.Reshape(rank, shape)
 		if reshaped == nil {
-			return nil, v.Errorf(0, misfit.Slot, `has the shape %s, which "transforms" cannot reshape to %s; leave such rows out with a "filter"`, misfit.Shape, shape)
+			return nil, v.Errorf(0, bad.Slot, `has the shape %s, which "transforms" cannot reshape to %s; leave such rows out with a filter`, bad.Shape, shape)
 		}
 		return reshaped, nil
 	}, nil
@@ -188,7 +188,7 @@ func fillField(f target, value protocol.Value) (step, error) {
 	}, nil
 }
 
-// bytesField adds a last dimension. Its bound stays unknown, since no manifest has the length of the longest value.
+// bytesField adds a last dimension. It has no bound, since manifests do not record the longest value.
 func bytesField(f target, _ struct{}) (step, error) {
 	rank := len(f.Shape)
 	if !f.DType.IsBytes() {
