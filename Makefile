@@ -1,20 +1,22 @@
 BIN := .env/bin
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 OLDEST_TESTS := $(patsubst %,python/tests/test_%.py,converter reader indexing remainder layouts transforms shared_memory)
+QUICK_TESTS := $(patsubst %,python/tests/test_%.py,reader converter reading layouts transforms remainder indexing) \
+  $(patsubst %,integration/test_%.py,commands epochs formats format1 plans server)
 TRAINER_TESTS := python/tests/test_trainers.py python/tests/test_examples.py
 
 # With one set of flags, the build, the linter and the v15 tests compile each dependency once.
-PLAIN := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
-# Go's tools spend a quarter of their time on their own garbage, unless they get more memory.
-ROOMY := GOGC=400
-# These take longer to optimise than the tests spend in them.
-BULKY := github.com/apache/arrow-go/v18/arrow/compute github.com/aws github.com/goccy github.com/jackc modernc.org
-RACE := -race -gcflags=all=-dwarf=false $(BULKY:%='-gcflags=%/...=-dwarf=false -N -l')
+GO_ENV := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
+# Without this, Go's tools spend a quarter of their time collecting garbage.
+LESS_GC := GOGC=400
+# These libraries take longer to optimise than the tests spend in them.
+UNOPTIMISED := github.com/apache/arrow-go/v18/arrow/compute github.com/aws github.com/goccy github.com/jackc modernc.org
+RACE := -race -gcflags=all=-dwarf=false $(UNOPTIMISED:%='-gcflags=%/...=-dwarf=false -N -l')
 
-.PHONY: build wheel dist test test-package test-trainers test-go test-binary test-oldest lint bench browser
+.PHONY: build wheel dist quick fuzz test test-package test-trainers test-go test-binary test-oldest lint bench browser
 
 build:
-	$(PLAIN) $(ROOMY) go build -o bin/flightsrv ./cmd/flightsrv
+	$(GO_ENV) $(LESS_GC) go build -o bin/flightsrv ./cmd/flightsrv
 
 wheel: .env/ready
 	$(BIN)/python -m hatchling build --target wheel
@@ -27,6 +29,14 @@ dist:
 	for p in $(PLATFORMS); do GOOS=$${p%/*} GOARCH=$${p#*/} $(MAKE) -s wheel || exit; done
 	cd dist && shasum -a 256 flightsrv-* >SHA256SUMS
 
+# The tests to run while you work: Go's without the race detector, and the main ones of the binary and the package.
+quick: build .env/ready $(BIN)/minio
+	$(GO_ENV) go test -vet=off ./...
+	$(BIN)/python -m pytest -m 'not frameworks' $(QUICK_TESTS)
+
+fuzz:
+	scripts/fuzz $(SECONDS)
+
 # The longest come first, for make -j.
 test: test-trainers test-package test-go test-binary test-oldest
 
@@ -38,8 +48,8 @@ test-trainers: build .env/ready
 
 # The linter runs vet.
 test-go: $(BIN)/minio
-	$(ROOMY) go test -exec 'env -u GOGC' $(RACE) -vet=off -count=1 ./...
-	$(PLAIN) go test -C integration/arrow15 -vet=off -count=1 ./...
+	$(LESS_GC) go test -exec 'env -u GOGC' $(RACE) -vet=off -count=1 ./...
+	$(GO_ENV) go test -C integration/arrow15 -vet=off -count=1 ./...
 
 test-binary: build .env/ready $(BIN)/minio browser
 	$(BIN)/python -m pytest integration
@@ -49,10 +59,11 @@ test-oldest: build .env/oldest/ready
 
 lint: .env/ready $(BIN)/golangci-lint
 	for module in . integration/arrow15 examples/arrow15; do \
-	  (cd $$module && $(PLAIN) $(ROOMY) "$(CURDIR)/$(BIN)/golangci-lint" run) || exit; \
+	  (cd $$module && $(GO_ENV) $(LESS_GC) "$(CURDIR)/$(BIN)/golangci-lint" run) || exit; \
 	done
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	PYTHONPATH=python $(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: build .env/ready $(BIN)/minio bench/.data/lance-env/ready
