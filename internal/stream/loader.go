@@ -4,24 +4,14 @@
 package stream
 
 import (
-	"context"
 	"math"
 	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/plan"
-	"github.com/flightsrv/flightsrv/internal/plan/order"
-	"github.com/flightsrv/flightsrv/internal/plan/vocabulary"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
-	"github.com/flightsrv/flightsrv/protocol"
 )
-
-// ShardClasses returns n such that shards with equal numbers modulo n read the same lanes.
-func ShardClasses(shards int) int { return order.LaneSets(shards) }
-
-// Plan is Prepared.
-type Plan = Prepared
 
 // Loader serves one cache. It is safe for concurrent use.
 type Loader struct {
@@ -50,11 +40,6 @@ func New(c *cache.Cache, memory int64) *Loader {
 	l.Planner = plan.NewPlanner(c, memory/16, memory/2, l.buffers.memory)
 	l.Planner.ReserveScan, l.Planner.OnDelete = l.scratch.borrow, l.UnmapDeleted
 	return l
-}
-
-// Classes finds the classes of a column. Their memory is held until use returns.
-func (l *Loader) Classes(ctx context.Context, source protocol.ClassSource, use func(*vocabulary.Vocabulary) error) error {
-	return l.Planner.Classes(ctx, source, use)
 }
 
 // LimitBatches refuses batches of more bytes. Call it before any other method.

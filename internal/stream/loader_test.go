@@ -45,7 +45,7 @@ func newStoredAs(t *testing.T, parts, rows int, compression string, disk int64) 
 	})
 }
 
-func cacheLines(t *testing.T, parts, rows int, compression string, disk int64, line func(row int) string) (*cache.Cache, []string) {
+func cacheLines(t testing.TB, parts, rows int, compression string, disk int64, line func(row int) string) (*cache.Cache, []string) {
 	dir := t.TempDir()
 	for file := range parts {
 		var text bytes.Buffer
@@ -86,7 +86,7 @@ func read(ctx context.Context, l *Loader, batchSize int, between func()) (sent [
 	return sent, err
 }
 
-func newLoader(t *testing.T, c *cache.Cache, memory int64) *Loader {
+func newLoader(t testing.TB, c *cache.Cache, memory int64) *Loader {
 	l := New(c, memory)
 	t.Cleanup(l.Close)
 	return l

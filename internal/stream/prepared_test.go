@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -80,5 +81,27 @@ func TestMemoryAndDiskNeverChangeAByteOfAPlannedEpoch(t *testing.T) {
 	}
 	if err := streams.Wait(); err != nil {
 		t.Error(err)
+	}
+}
+
+// Each run plans a new epoch, so only the results that all epochs share come from the memo.
+func BenchmarkPlanAnEpoch(b *testing.B) {
+	c, _ := cacheLines(b, 1, 100_000, "none", 0, func(i int) string {
+		return `{"label":` + "123"[i%7%3:][:1] + `,"tokens":[1` + strings.Repeat(",1", i*i%61) + "]}"
+	})
+	l := newLoader(b, c, 1<<30)
+	for name, keys := range map[string]string{
+		"plain":      `"batch_size":32`,
+		"balance":    `"balance":"label"`,
+		"pack":       `"pack":{"column":"tokens","length":512}`,
+		"max_tokens": `"max_tokens":{"column":"tokens","budget":2048}`,
+	} {
+		r := must(protocol.ParseRequest([]byte(`{"dataset":"d",` + keys + `}`)))
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				r.Epoch++
+				must(l.Plan(b.Context(), r))
+			}
+		})
 	}
 }

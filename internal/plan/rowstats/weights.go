@@ -14,7 +14,7 @@ import (
 // bytesPerClass is what a class takes besides its label.
 const bytesPerClass = 160
 
-// Sampler draws n of the rows that it was made for, in stored order.
+// Sampler draws n rows, and returns them in stored order.
 type Sampler func(n int64, seed, epoch uint64) order.Rows
 
 // SamplerBuilder scans a table to make a Sampler of the chosen rows. It reads each row's class or weight

@@ -16,7 +16,7 @@ type castBuffer [8 << 10]byte
 type conversion func(*Batch, *vector.Vector) *vector.Vector
 
 // converter converts a field's vectors, from dimension dim inwards, to the dtypes and members of another field.
-func converter(name string, from, to *schema.Field, dim int, remedy string) conversion {
+func converter(name string, from, to *schema.Field, dim int, remedy fault.Text) conversion {
 	around := func(inner conversion) conversion {
 		return func(b *Batch, v *vector.Vector) *vector.Vector { return v.WithElements(1, inner(b, v.Children[0])) }
 	}
@@ -40,7 +40,7 @@ func converter(name string, from, to *schema.Field, dim int, remedy string) conv
 	return func(b *Batch, v *vector.Vector) *vector.Vector {
 		converted := *v
 		converted.Width = is
-		converted.SetLoad(func(dst []byte, from int) {
+		converted.LoadAt = func(dst []byte, from int) {
 			buffer := buffers.Get().(*castBuffer)
 			defer buffers.Put(buffer)
 			for at := from / is; len(dst) > 0; {
@@ -52,12 +52,12 @@ func converter(name string, from, to *schema.Field, dim int, remedy string) conv
 				}
 				dst, at = dst[n*is:], at+n
 			}
-		})
+		}
 		return &converted
 	}
 }
 
-func structConverter(name string, from, to *schema.Field, remedy string) conversion {
+func structConverter(name string, from, to *schema.Field, remedy fault.Text) conversion {
 	conversions, places := make([]conversion, len(to.Fields)), make([]int, len(to.Fields))
 	for i := range to.Fields {
 		var member *schema.Field

@@ -118,7 +118,7 @@ func castField(f target, dtype string) (step, error) {
 	if canonical, ok := schema.DTypeOf(to.Arrow()); !ok || canonical != to {
 		return nil, fmt.Errorf("%.60q is not a dtype; write one such as float32 or int64", dtype)
 	}
-	const remedy = `cast it to a wider dtype, or leave such rows out with a "filter"`
+	remedy := fault.Textf("cast it to a wider dtype, or %s", orFilter)
 	keepsBytes := from.DType.IsBytes() && to.IsBytes() && (from.DType.IsText() || !to.IsText())
 	if from.DType != to && from.DType != schema.Null && !keepsBytes && cast.Values(from.DType, to, remedy) == nil {
 		return nil, fmt.Errorf("its values cannot become %s; numbers, bools, decimals and times become numbers, text takes \"encode\", and a struct's fields are cast one by one", to)
@@ -160,7 +160,7 @@ func reshapeField(f target, shape schema.Shape) (step, error) {
 		}
 		reshaped, bad := v.Reshape(rank, shape)
 		if reshaped == nil {
-			return nil, v.Errorf(0, bad.Slot, `has the shape %s, which "transforms" cannot reshape to %s; leave such rows out with a filter`, bad.Shape, shape)
+			return nil, v.Errorf(0, bad.Slot, `has the shape %s, which "transforms" cannot reshape to %s; %s`, bad.Shape, shape, orFilter)
 		}
 		return reshaped, nil
 	}, nil
@@ -200,7 +200,7 @@ func bytesField(f target, _ struct{}) (step, error) {
 	f.Shape, f.MaxShape = append(slices.Clip(f.Shape), schema.Dynamic), append(slices.Clip(f.Bounds()), schema.Dynamic)
 	return func(_ *Batch, v *vector.Vector) (*vector.Vector, error) {
 		values := v.Elements(rank)
-		lists := values.Nest(1, &vector.Vector{Width: 1, Len: values.Lengths.Total, Load: values.Load, LoadAt: values.LoadAt})
+		lists := values.Nest(1, &vector.Vector{Width: 1, Len: values.Lengths.Total, LoadAt: values.LoadAt})
 		lists.Lengths = values.Lengths
 		return v.WithElements(rank, lists), nil
 	}, nil

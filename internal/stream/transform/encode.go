@@ -56,7 +56,7 @@ func (ct *classTracker) encodeField(t target, e protocol.Encoding) (step, error)
 	ct.set(t, result)
 	t.DType, t.Extension, t.Classes = schema.Int64, nil, namesForSchema(classes, e)
 	if before.DType == schema.Null {
-		convert := converter(t.name, &before, new(*t.Field), 0, "")
+		convert := converter(t.name, &before, new(*t.Field), 0, nil)
 		return func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return convert(b, v), nil }, nil
 	}
 	return encoder{t.name, before, classes, unseen}.encode, nil
@@ -134,7 +134,7 @@ func (e encoder) encode(b *Batch, v *vector.Vector) (*vector.Vector, error) {
 	rank := len(e.from.Shape)
 	values := v.Elements(rank)
 	encoded := &vector.Vector{Width: width, Len: values.Len, Nulls: values.Nulls, Valid: values.Valid}
-	encoded.SetLoad(func(dst []byte, from int) {
+	encoded.LoadAt = func(dst []byte, from int) {
 		numberAt := e.ofText(values)
 		if e.from.DType.IsInteger() {
 			numberAt = e.ofIntegers(values, from/width, len(dst)/width)
@@ -147,7 +147,7 @@ func (e encoder) encode(b *Batch, v *vector.Vector) (*vector.Vector, error) {
 			}
 			binary.LittleEndian.PutUint64(dst, uint64(number))
 		}
-	})
+	}
 	return v.WithElements(rank, encoded), nil
 }
 
@@ -165,7 +165,7 @@ func (e encoder) ofText(texts *vector.Vector) func(i int) (int64, error) {
 
 // ofIntegers loads count values, from first on.
 func (e encoder) ofIntegers(integers *vector.Vector, first, count int) func(i int) (int64, error) {
-	width, signed, names := integers.Width, e.from.DType[0] != 'u', e.from.Classes
+	width, signed, names := integers.Width, e.from.DType.IsSigned(), e.from.Classes
 	loaded, key := make([]byte, count*width), []byte(nil)
 	if count > 0 {
 		integers.LoadAt(loaded, first*width)

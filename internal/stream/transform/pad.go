@@ -19,7 +19,7 @@ type padding struct {
 	taker
 	field    schema.Field // before padding
 	dims     []int        // the padded dimensions
-	sizes    schema.Shape // up to the last of those; dynamic where the batch decides
+	sizes    schema.Shape // up to the last of dims; dynamic where the batch decides
 	multiple []int        // for each of sizes
 	truncate bool
 }
@@ -27,7 +27,7 @@ type padding struct {
 // paddedBatch says how one batch is padded. A null list counts as empty.
 type paddedBatch struct {
 	rows    int
-	sizes   schema.Shape   // once it is padded
+	sizes   schema.Shape   // after padding
 	last    *vector.Vector // the lists of the last padded dimension
 	slots   runs           // of last
 	lengths []int32        // the values of the length column

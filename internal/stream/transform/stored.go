@@ -36,6 +36,7 @@ func storedColumns(sources []*plan.Source, mixed bool) (all columns) {
 func (c *column) merge(sources []*plan.Source, places []int) {
 	unified, fields := absent(c.Name, 0), make([]schema.Field, len(sources))
 	unified.Nullable = false
+	remedy := fault.Textf("leave the column out of %s, or convert the mix's datasets alike", fault.Option("columns"))
 	for i, source := range sources {
 		if fields[i] = absent(c.Name, source.Rows); places[i] >= 0 {
 			fields[i] = source.Fields[places[i]]
@@ -45,7 +46,7 @@ func (c *column) merge(sources []*plan.Source, places []int) {
 		}
 		both, err := schema.Unify([]schema.Field{unified}, fields[i:i+1])
 		if err != nil {
-			c.conflictErr = fault.Invalid.Errorf(`the mix's dataset %.64q does not go with those before it: %w; leave the column out of %s, or convert them alike`, source.Asked.Dataset, err, fault.Option("columns"))
+			c.conflictErr = fault.Invalid.Errorf(`the mix's dataset %.64q does not go with those before it: %w; %s`, source.Asked.Dataset, err, remedy)
 			return
 		}
 		unified = schema.Clone(both)[0]
@@ -56,7 +57,7 @@ func (c *column) merge(sources []*plan.Source, places []int) {
 
 	converters := make([]conversion, len(sources))
 	for i := range sources {
-		converters[i] = converter(c.Name, &fields[i], &unified, 0, `leave the column out of "columns", or convert the mix's datasets alike`)
+		converters[i] = converter(c.Name, &fields[i], &unified, 0, remedy)
 	}
 	c.build = func(b *Batch) (*vector.Vector, error) {
 		vectors := make([]*vector.Vector, len(sources))
@@ -140,9 +141,10 @@ func indexColumns(mixed bool) columns {
 
 func maskColumn() *column {
 	return &column{Field: schema.Field{Name: protocol.ValidColumn, DType: schema.Bool}, build: func(b *Batch) (*vector.Vector, error) {
-		return &vector.Vector{Width: 1, Len: b.Rows, Load: func(dst []byte) {
-			repeat(dst[:b.Genuine], []byte{1}, 0)
-			clear(dst[b.Genuine:])
+		return &vector.Vector{Width: 1, Len: b.Rows, LoadAt: func(dst []byte, from int) {
+			genuine := min(max(b.Genuine-from, 0), len(dst))
+			repeat(dst[:genuine], []byte{1}, 0)
+			clear(dst[genuine:])
 		}}, nil
 	}}
 }

@@ -58,10 +58,10 @@ func (t taker) take(f *schema.Field, dim int, sources []*vector.Vector, taken ru
 		}
 	case f.DType.IsBytes():
 		v.Kind = vector.Bytes
-		v.SetLoad(t.loader(sources, addLengths(v, sources, present, len(t.value)), 1))
+		v.LoadAt = t.loader(sources, addLengths(v, sources, present, len(t.value)), 1)
 	default:
 		v.Width = f.DType.Width()
-		v.SetLoad(t.loader(sources, present, v.Width))
+		v.LoadAt = t.loader(sources, present, v.Width)
 	}
 	return v
 }
@@ -186,8 +186,8 @@ func shaped(n int, shape schema.Shape, elements *vector.Vector) *vector.Vector {
 
 func vectorOf[T int32 | int64](numbers []T) *vector.Vector {
 	v := &vector.Vector{Width: binary.Size(T(0)), Len: len(numbers)}
-	v.SetLoad(func(dst []byte, from int) {
+	v.LoadAt = func(dst []byte, from int) {
 		_, _ = binary.Encode(dst, binary.LittleEndian, numbers[from/v.Width:][:len(dst)/v.Width]) // they fit
-	})
+	}
 	return v
 }
