@@ -1,14 +1,13 @@
 package cells
 
 import (
-	"fmt"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
 	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -26,8 +25,8 @@ func CheckMasks(encodings map[string]Encoding, declared []arrow.Field, columns [
 		for _, photo := range photos {
 			for row := range columns[mask].Len() {
 				if picture.Misaligned(imageAt(columns[photo], row), imageAt(columns[mask], row)) {
-					return &vector.RowError{Column: schema.Path{declared[mask].Name}, Row: firstRow + int64(row), Reason: fmt.Sprintf(
-						"the mask fits %q only as they are stored, and not once they are turned as their EXIF says; pass --exif no", declared[photo].Name)}
+					return &vector.RowError{Column: schema.Path{declared[mask].Name}, Row: firstRow + int64(row), Reason: fault.Textf(
+						"the mask fits %q only as they are stored, and not once they are turned as their EXIF says; pass %s", declared[photo].Name, fault.Option("exif", false))}
 				}
 			}
 		}

@@ -43,6 +43,8 @@ var headed = map[discover.Format]func(File, *reading.Rules) (*Survey, error){
 	discover.Parquet: surveyParquet, discover.Petastorm: surveyPetastorm, discover.Arrow: surveyArrow, discover.NPY: surveyArrays, discover.NPZ: surveyArrays,
 }
 
+var syntaxes = map[discover.Format]text.Syntax{discover.CSV: text.CSV, discover.TSV: text.TSV, discover.JSON: text.JSON}
+
 // Surveyor lets the files of one source share the cores. It is safe for concurrent use.
 type Surveyor struct{ text.Scanner }
 
@@ -65,7 +67,7 @@ func (v Surveyor) Survey(ctx context.Context, f File, progress func(bytes int64)
 			s = &Survey{Empty: f.Size == 0}
 		case f.Format.IsText():
 			s = &Survey{}
-			s.Text, err = v.Scan(ctx, f, progress)
+			s.Text, err = v.Scan(ctx, f.Local, syntaxes[f.Format], progress)
 			return err
 		case f.Format.IsSample(v.Rules.Reading):
 			s, err = surveySample(f)

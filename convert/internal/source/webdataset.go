@@ -72,7 +72,7 @@ func (v Surveyor) surveyTar(ctx context.Context, f File) (*Survey, error) {
 		return s, err
 	}
 	s = &Survey{IsTable: true}
-	s.Text, err = v.Scan(ctx, f, func(int64) {})
+	s.Text, err = v.Scan(ctx, f.Local, syntaxes[f.Format], func(int64) {})
 	return s, err
 }
 

@@ -9,7 +9,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text/build"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text/chunk"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 // Reader reads the spans of a table, each once. It is safe for concurrent use.
@@ -17,25 +19,25 @@ type Reader struct {
 	table *Table
 	local string
 
-	// Text that cannot be sought in is decoded once, and each span waits in a scratch file for its reader.
+	// A file that is not seekable is decoded once, into a scratch file for each span.
 	mu     sync.Mutex
-	stream *stream
+	stream *chunk.Stream
 	copies []string
 	err    error
 }
 
-// Open returns a Reader for the table's bytes. The caller must Close it.
+// Open takes the path of the table's file. The caller must Close it.
 func (t *Table) Open(local string) *Reader { return &Reader{table: t, local: local} }
 
 // Close may be called more than once.
 func (r *Reader) Close() {
 	if r.stream != nil {
-		_ = r.stream.file.Close()
+		_ = r.stream.File.Close()
 		r.stream = nil
 	}
 }
 
-// Read emits the rows of the ith span, with the fraction of it that has been read.
+// Read emits the rows of span i in batches, each with the fraction of the span that is done.
 func (r *Reader) Read(ctx context.Context, i int, scratch func() (*os.File, error), emit func([]arrow.Array, float64) error) (err error) {
 	t, path := r.table, r.local
 	span := t.Survey.Spans[i]
@@ -53,24 +55,24 @@ func (r *Reader) Read(ctx context.Context, i int, scratch func() (*os.File, erro
 	}
 	defer file.Close()
 
-	columns, add := t.Survey.syntax().appender(t)
+	d, row := t.Survey.dialect(), build.NewRow(t.Schema.Fields(), t.rules, t.Locales)
 	var pending int
 	var done float64
 	flush := func() error {
 		pending = 0
-		return Emit(columns, func(arrays []arrow.Array) error { return emit(arrays, done) })
+		return build.Emit(row.Members(), func(arrays []arrow.Array) error { return emit(arrays, done) })
 	}
 	added := func(bytes int) error {
-		if pending += bytes; pending < chunkBytes {
+		if pending += bytes; pending < chunk.Size {
 			return nil
 		}
 		return flush()
 	}
-	chunks := &chunker{from: io.NewSectionReader(file, offset, size), hasRest: i < len(t.Survey.Spans)-1,
-		next: chunk{line: span.Line, first: i == 0, noun: lineNoun(t.rules)}}
-	err = chunks.each(t.Survey.syntax().cut, func(c *chunk) error {
-		done = float64(c.start) / float64(size+1)
-		return errors.Join(add(c, added), ctx.Err())
+	chunks := &chunk.Cutter{From: io.NewSectionReader(file, offset, size), Partial: i < len(t.Survey.Spans)-1,
+		Next: chunk.Chunk{Line: span.Line, First: i == 0, Noun: lineNoun(t.rules)}}
+	err = chunks.Each(d.Cut, func(c *chunk.Chunk) error {
+		done = float64(c.Start) / float64(size+1)
+		return errors.Join(d.Append(c, t.rules, row, added), ctx.Err())
 	})
 	if err != nil {
 		return err
@@ -79,13 +81,13 @@ func (r *Reader) Read(ctx context.Context, i int, scratch func() (*os.File, erro
 	return flush()
 }
 
-// copyOf decodes the text up to the end of the ith span, and returns the file that holds that span.
+// copyOf decodes the text up to the end of span i, and returns the scratch file of that span.
 func (r *Reader) copyOf(i int, scratch func() (*os.File, error)) (string, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.table.Survey
 	if r.stream == nil && r.err == nil {
-		if r.stream, r.err = openStream(r.local, r.table.rules); r.err == nil {
+		if r.stream, r.err = chunk.Open(r.local, r.table.rules.Encoding); r.err == nil {
 			_, r.err = io.CopyN(io.Discard, r.stream, s.Spans[0].Start)
 		}
 	}
@@ -98,7 +100,7 @@ func (r *Reader) copyOf(i int, scratch func() (*os.File, error)) (string, error)
 		}
 	}
 	if errors.Is(r.err, io.EOF) {
-		return "", discover.ErrChanged
+		return "", storage.ErrChanged
 	} else if r.err != nil {
 		return "", r.err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -25,20 +25,20 @@ const (
 )
 
 func configOf(location string) (*pgx.ConnConfig, error) {
-	url, err := discover.ConnectionURL(location)
+	url, err := dburl.ForDriver(location)
 	if err != nil {
 		return nil, err
 	}
 	config, err := pgx.ParseConfig(url)
 	if err != nil { // its text may quote the URL
-		return nil, discover.ErrDatabaseURL
+		return nil, dburl.ErrInvalid
 	}
 	return config, nil
 }
 
 // Identity returns all that settles which tables a query sees, also what the environment adds to a URL. It holds no password.
 func Identity(location, thisHost string) (string, error) {
-	if !discover.IsDatabase(location) {
+	if !dburl.IsPostgres(location) {
 		return fmt.Sprintf("%q %q", thisHost, location), nil
 	}
 	c, err := configOf(location)

@@ -1,0 +1,111 @@
+// Package chunk decodes a file to UTF-8, and cuts it into chunks of whole records.
+package chunk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
+)
+
+// Size is the usual size of a chunk, in bytes.
+const Size = 1 << 20
+
+// Chunk is a run of whole records.
+type Chunk struct {
+	Data        string
+	Start, Line int64  // where it starts in the text
+	First, Last bool   // among the file's chunks
+	Noun        string // what errors call a line
+
+	counted      int // LineAt has counted the lines up to this offset
+	countedLines int64
+}
+
+// CountLines counts line ends. It is approximate if LF and CR are mixed.
+func CountLines(s string) int64 {
+	return int64(max(strings.Count(s, "\n"), strings.Count(s, "\r")))
+}
+
+// LineAt returns the line number of an offset in Data.
+func (c *Chunk) LineAt(offset int) int64 {
+	if offset < c.counted {
+		c.counted, c.countedLines = 0, 0
+	}
+	c.counted, c.countedLines = offset, c.countedLines+CountLines(c.Data[c.counted:offset])
+	return c.Line + c.countedLines
+}
+
+// Errorf returns an error that starts with the line number of an offset.
+func (c *Chunk) Errorf(offset int, format string, args ...any) error {
+	return fmt.Errorf("%s %d: %w", c.Noun, c.LineAt(offset), fault.Errorf(format, args...))
+}
+
+// Cutter cuts a stream into chunks. Where they end depends only on the bytes.
+type Cutter struct {
+	From    io.Reader
+	Next    Chunk // the next chunk, without its Data
+	Partial bool  // the stream ends before the file does
+
+	buffer []byte // read, and not yet consumed
+	atEOF  bool
+}
+
+// fill reads until the buffer holds size bytes, or the stream ends.
+func (k *Cutter) fill(size int) error {
+	for len(k.buffer) < size && !k.atEOF {
+		if len(k.buffer) == cap(k.buffer) { // start small, as many files are
+			k.buffer = append(make([]byte, 0, min(size, max(16*cap(k.buffer), 4<<10))), k.buffer...)
+		}
+		n, err := k.From.Read(k.buffer[len(k.buffer):min(size, cap(k.buffer))])
+		k.buffer, k.atEOF = k.buffer[:len(k.buffer)+n], errors.Is(err, io.EOF)
+		if err != nil && !k.atEOF {
+			return err
+		}
+	}
+	return nil
+}
+
+// Peek returns the next chunk without consuming it. cut returns its length, or 0 if it needs more data.
+func (k *Cutter) Peek(cut func(string) int) (*Chunk, error) {
+	for size := max(Size, len(k.buffer)); ; size *= 2 {
+		if err := k.fill(size); err != nil {
+			return nil, err
+		}
+		c := k.Next
+		if c.Data = string(k.buffer); len(k.buffer) < size {
+			c.Last = !k.Partial
+			return &c, nil
+		}
+		if c.Data = c.Data[:cut(c.Data)]; c.Data != "" {
+			return &c, nil
+		}
+		if size >= reading.MaxRecordBytes {
+			return nil, c.Errorf(0, "the record is longer than the limit of %d MiB; is a quote or a bracket left open?", reading.MaxRecordBytes>>20)
+		}
+	}
+}
+
+// Consume drops s, which is the start of what Peek returned.
+func (k *Cutter) Consume(s string) {
+	k.Next.Start, k.Next.Line = k.Next.Start+int64(len(s)), k.Next.Line+CountLines(s)
+	k.buffer = k.buffer[:copy(k.buffer, k.buffer[len(s):])]
+}
+
+// Each calls fn with every chunk. There is at least one.
+func (k *Cutter) Each(cut func(string) int, fn func(*Chunk) error) error {
+	for {
+		c, err := k.Peek(cut)
+		if err != nil {
+			return err
+		}
+		k.Consume(c.Data)
+		k.Next.First = false
+		if err := fn(c); err != nil || (k.atEOF && len(k.buffer) == 0) {
+			return err
+		}
+	}
+}

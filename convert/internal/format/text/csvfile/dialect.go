@@ -1,0 +1,158 @@
+// Package csvfile finds the dialect of a CSV or TSV file, and reads its rows.
+//
+// It does not use encoding/csv, which cannot tell an empty cell from "", and rewrites line ends inside quotes.
+package csvfile
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/convert/internal/format/text/lex"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text/scalar"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// Dialect is how one file writes its table. It is saved as JSON.
+type Dialect struct {
+	Delimiter byte
+	Quote     string
+	Padded    bool     `json:",omitzero"` // any spaces after a delimiter are part of it
+	Header    bool     `json:",omitzero"`
+	Names     []string // of the columns
+	MinCells  int      `json:"Least"`
+	MaxCells  int      `json:"Most"`      // the cells beyond the names must be empty
+	SkipEmpty bool     `json:",omitzero"` // a row of empty cells counts as a blank line
+}
+
+// QuoteError is an error that another way of quoting may avoid.
+type QuoteError struct{ error }
+
+func (e QuoteError) Unwrap() error { return e.error }
+
+// closingQuote returns the index of the quote that ends a cell, or -1, and whether the cell has escapes.
+func (d *Dialect) closingQuote(s string) (at int, escaped bool) {
+	if d.Quote == reading.Backslash {
+		at = lex.ClosingQuote(s, '"')
+		return at, at > 0 && strings.Contains(s[:at], `\`)
+	}
+	for from := 0; ; from, escaped = at+2, true {
+		if at = from + strings.IndexByte(s[from:], '"'); at < from {
+			return -1, false
+		} else if at+1 == len(s) || s[at+1] != '"' {
+			return at, escaped
+		}
+	}
+}
+
+// Cut returns the length of the whole records at the start of data. A quote counts only at the start of a cell.
+func (d *Dialect) Cut(data string) (end int) {
+	data = strings.TrimSuffix(data, "\r") // a line feed may follow
+	for at := 0; ; {
+		quote := at + strings.IndexByte(data[at:], '"')
+		if quote < at || d.Quote == reading.NoQuotes {
+			quote = len(data)
+		}
+		for i := quote - 1; i >= at && end <= i; i-- {
+			if data[i] == '\n' || data[i] == '\r' {
+				end = i + 1
+			}
+		}
+		if quote == len(data) {
+			return end
+		}
+		before := data[:quote]
+		if at = quote + 1; d.Padded && d.Delimiter != ' ' {
+			before = strings.TrimRight(before, " ")
+		}
+		if before == "" || endsCell(before[len(before)-1], d.Delimiter) {
+			length, _ := d.closingQuote(data[at:])
+			if length < 0 {
+				return end
+			}
+			at += length + 1
+		}
+	}
+}
+
+func endsCell(c, delimiter byte) bool { return c == delimiter || c == '\n' || c == '\r' }
+
+// records splits text into records, and those into cells.
+type records struct {
+	*Dialect
+	data      string
+	start, at int // of the current record, and of the next
+	cells     []scalar.Cell
+}
+
+func (r *records) more() bool { return r.at < len(r.data) }
+
+func (r *records) next() error {
+	r.start, r.cells = r.at, r.cells[:0]
+	for i := r.at; len(r.cells) <= schema.MaxColumns; i++ {
+		c, end, err := r.cellAt(i)
+		if err != nil {
+			return err
+		}
+		if r.cells, i = append(r.cells, c), end; i == len(r.data) || r.data[i] != r.Delimiter {
+			if r.Padded && r.Delimiter == ' ' && c.IsEmpty() && len(r.cells) > 1 { // the line ends in spaces
+				r.cells = r.cells[:len(r.cells)-1]
+			}
+			r.endRecord(i)
+			return nil
+		}
+	}
+	return fmt.Errorf("it has over %d cells, which is the limit; write the values as arrays", schema.MaxColumns)
+}
+
+// endRecord moves past the line end at i.
+func (r *records) endRecord(i int) {
+	if strings.HasPrefix(r.data[i:], "\r\n") {
+		i++
+	}
+	r.at = min(i+1, len(r.data))
+}
+
+// cellAt returns the cell that starts at i, and where it ends.
+func (r *records) cellAt(i int) (scalar.Cell, int, error) {
+	data, delimiter := r.data, r.Delimiter
+	for r.Padded && i < len(data) && data[i] == ' ' {
+		i++
+	}
+	if i < len(data) && data[i] == '"' && r.Quote != reading.NoQuotes {
+		return r.quotedCellAt(i)
+	}
+	from := i
+	for i < len(data) && !endsCell(data[i], delimiter) {
+		i++
+	}
+	return scalar.Cell{Text: data[from:i]}, i, nil
+}
+
+var unescapeBackslashes = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
+
+func (r *records) quotedCellAt(i int) (c scalar.Cell, end int, _ error) {
+	rest := r.data[i+1:]
+	length, escaped := r.closingQuote(rest)
+	if length < 0 {
+		return c, 0, QuoteError{fault.Errorf("a quote is never closed; if the file is whole and quotes are plain text in it, pass %s", fault.Option("quote", "none"))}
+	}
+	c.Text, c.Quoted, end = rest[:length], true, i+length+2
+	if escaped && r.Quote == reading.Backslash {
+		c.Text = unescapeBackslashes.Replace(c.Text)
+	} else if escaped {
+		c.Text = strings.ReplaceAll(c.Text, `""`, `"`)
+	}
+	for end < len(r.data) && r.data[end] == ' ' && r.Delimiter != ' ' {
+		end++
+	}
+	if end < len(r.data) && !endsCell(r.data[end], r.Delimiter) {
+		return c, 0, QuoteError{fault.Errorf(`text follows the closing quote of %.40q; inside quotes, write a quote as "", or pass %s`, c.Text, either("quote", "backslash", "none"))}
+	}
+	return c, end, nil
+}
+
+func either(option string, a, b any) fault.Text {
+	return fault.Textf("%s or %s", fault.Option(option, a), fault.Option(option, b))
+}
