@@ -35,7 +35,7 @@ quick: build .env/ready $(BIN)/minio
 	$(BIN)/python -m pytest -m 'not frameworks' $(QUICK_TESTS)
 
 fuzz:
-	scripts/fuzz $(SECONDS)
+	scripts/fuzz $(FUZZ_SECONDS)
 
 # The longest come first, for make -j.
 test: test-trainers test-package test-go test-binary test-oldest

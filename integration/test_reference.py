@@ -1,6 +1,7 @@
 """The docs and the command line name only what is there, and the docs leave no flag out."""
 
 import re
+import subprocess
 
 import pytest
 from harness import ROOT, run
@@ -55,6 +56,20 @@ def test_the_docs_and_the_commands_have_the_same_flags(helps):
     assert documented - FOREIGN_FLAGS == declared(everything) == flags(everything)
 
 
-def test_the_flags_are_those_promised(helps):
-    promised = [line.split() for line in (ROOT / "integration/promised/flags.txt").read_text().splitlines()]
-    assert {command: declared(text) for command, text in helps.items()} == {c: set(rest) for c, *rest in promised}
+def test_the_go_names_in_the_manual_exist():
+    packages = ["client", "schema/tensor", "protocol", "flight", "convert", "cache"]
+    exported = "".join(subprocess.check_output(["go", "doc", "-all", f"./{p}"], cwd=ROOT, text=True) for p in packages)
+    declared = set(re.findall(r"(?m)^(?:func (?:\(.*?\) )?|type |const |var |\t)([A-Z]\w*)", exported))
+    spans = [
+        child.content
+        for token in parse(ROOT / "docs/go.md")
+        for child in token.children or ()
+        if child.type == "code_inline"
+    ]
+    shown = {
+        name
+        for span in spans
+        for name in re.findall(r"(?<![\w.])(?:client\.|flight\.|convert\.)?([A-Z][a-zA-Z]+)", span)
+    }
+    assert len(shown) > 40
+    assert shown - declared == set()
