@@ -2,11 +2,11 @@ package convert
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -15,14 +15,14 @@ type blockCutter struct {
 	fields []schema.Field
 	out    chan<- []*vector.Vector
 
-	// out is unbuffered, so once it takes one block, its reader is done with the other.
+	// Two blocks are reused in turn. out is unbuffered, so once it accepts one, its reader is done with the other.
 	filling, sent []*vector.Vector
-	weight        int64
+	weight        int64 // of filling, in bytes
 	row           int64 // the next one, within its file
 }
 
 func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Column, rows int) error {
-	// Gallop towards the end of the block: weighing a range costs far less than weighing each row.
+	// Double and halve the step to find the end of the block, since weighing a range costs far less than weighing each row.
 	for at, step := 0, 256; at < rows; {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -38,7 +38,7 @@ func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Column, rows 
 		}
 		if weight > schema.MaxRowBytes {
 			heaviest := slices.IndexFunc(columns, func(column fromarrow.Column) bool { return column.Weight(at, at+1) >= weight/int64(len(columns)) })
-			return &vector.RowError{Column: schema.Path{c.fields[heaviest].Name}, Row: c.row, Reason: fmt.Sprintf("the row holds %d bytes, over the limit of 1 GiB; split it", weight)}
+			return &vector.RowError{Column: schema.Path{c.fields[heaviest].Name}, Row: c.row, Reason: fault.Textf("the row holds %d bytes, over the limit of 1 GiB; split it", weight)}
 		}
 		if err := c.take(columns, at, at+step); err != nil {
 			return err
@@ -65,7 +65,7 @@ func (c *blockCutter) take(columns []fromarrow.Column, lo, hi int) error {
 	return nil
 }
 
-// locate goes over rows that have failed again, one at a time.
+// locate finds the row that caused an error, by appending the rows again one at a time.
 func (c *blockCutter) locate(f schema.Field, column fromarrow.Column, lo, hi int, err error) error {
 	row := c.row
 	for i, v := lo, vector.New(f); i < hi; i++ {

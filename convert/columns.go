@@ -11,12 +11,13 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// adapt gives a unit the fields that its cells decode to, in the types that the user has chosen.
-func (u *unit) adapt(r *reading.Rules, shapes map[string]schema.Shape) error {
+// setTypes gives a unit the fields that its cells decode to, in the types that the user has chosen.
+func (u *unit) setTypes(r *reading.Rules, shapes map[string]schema.Shape) error {
 	u.Fields, u.encodings = schema.Clone(u.Fields), make(map[string]cells.Encoding)
 	for path, f := range schema.All(u.Fields) {
 		name := path.String()
@@ -28,7 +29,7 @@ func (u *unit) adapt(r *reading.Rules, shapes map[string]schema.Shape) error {
 			_, e.Wide = shapes[name]
 			u.encodings[path.Key()] = e
 			e.Apply(f)
-		} else if e.DType.IsNumber() && f.DType.IsNumber() { // Spark has no unsigned integers for Petastorm to write
+		} else if e.DType.IsNumber() && f.DType.IsNumber() { // Petastorm writes unsigned integers as signed, since Spark has none
 			f.DType = e.DType
 		}
 		if e.Kind == cells.SparseVector {
@@ -43,7 +44,7 @@ func (u *unit) adapt(r *reading.Rules, shapes map[string]schema.Shape) error {
 	return nil
 }
 
-// encodingOf takes what the source says of a field's cells, if anything.
+// encodingOf returns the encoding of a field's cells, given the one that the source states, if any.
 func encodingOf(name string, f *schema.Field, stated cells.Encoding, r *reading.Rules) (cells.Encoding, error) {
 	e, sparse := stated, slices.Contains(r.Sparse, name)
 	mode, decode := modeOf(name, r)
@@ -51,7 +52,7 @@ func encodingOf(name string, f *schema.Field, stated cells.Encoding, r *reading.
 	case f.DType == schema.Null:
 		return cells.Encoding{}, nil
 	case sparse && (!cells.IsVector(f) || len(f.Shape) > 0):
-		return e, fmt.Errorf("and --sparse takes only a Spark vector")
+		return e, fault.Errorf("and %s takes only a Spark vector", fault.Option("sparse"))
 	case sparse:
 		return cells.Encoding{Kind: cells.SparseVector, DType: schema.Float64}, nil
 	case cells.IsVector(f):
@@ -75,7 +76,7 @@ func retype(name string, f *schema.Field, to schema.DType) error {
 		}
 	}
 	if to == reading.Base64 || !schema.Converts(f.DType, to) {
-		return fmt.Errorf("column %q is %s, which cannot become %s; give --type another type", name, f.DType, to)
+		return fault.Errorf("column %q is %s, which cannot become %s; give %s another type", name, f.DType, to, fault.Option("types"))
 	}
 	f.DType, f.Extension = to, nil
 	return nil
@@ -84,10 +85,10 @@ func retype(name string, f *schema.Field, to schema.DType) error {
 // checkNames fails if an option names a column that is not there.
 func checkNames(r *reading.Rules, fields []schema.Field) error {
 	paths := schema.Paths(fields)
-	check := func(flag string, patterns []reading.Pattern, known []string) error {
+	check := func(option string, patterns []reading.Pattern, known []string) error {
 		for _, p := range patterns {
 			if !slices.ContainsFunc(known, p.Matches) {
-				return fmt.Errorf("there is no column %q for %s; %s", p.Text, flag, suggest.Among(p.Text, "columns", known))
+				return fault.Errorf("there is no column %q for %s; %s", p.Text, fault.Option(option), suggest.Among(p.Text, "columns", known))
 			}
 		}
 		return nil
@@ -99,14 +100,14 @@ func checkNames(r *reading.Rules, fields []schema.Field) error {
 		return patterns
 	}
 	err := cmp.Or(
-		check("--type", reading.Patterns(slices.Sorted(maps.Keys(r.Types))), slices.Concat(paths, slices.Sorted(maps.Keys(r.Stack)))),
-		checkDecode(r, paths), check("--sparse", exactly(r.Sparse), paths))
+		check("types", reading.Patterns(slices.Sorted(maps.Keys(r.Types))), slices.Concat(paths, slices.Sorted(maps.Keys(r.Stack)))),
+		checkDecode(r, paths), check("sparse", exactly(r.Sparse), paths))
 	for _, name := range slices.Sorted(maps.Keys(r.Stack)) {
-		err = cmp.Or(err, check("--stack", reading.Patterns(r.Stack[name]), schema.Names(fields)))
+		err = cmp.Or(err, check("stack", reading.Patterns(r.Stack[name]), schema.Names(fields)))
 	}
 	for _, p := range reading.Patterns(r.Columns) { // a structured array in a .npz file gives several
 		if !slices.ContainsFunc(paths, func(path string) bool { return strings.HasPrefix(path, p.Text+".") }) {
-			err = cmp.Or(err, check("--columns", []reading.Pattern{p}, schema.Names(fields)))
+			err = cmp.Or(err, check("columns", []reading.Pattern{p}, schema.Names(fields)))
 		}
 	}
 	return err

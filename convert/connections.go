@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 )
 
-// Connections are databases that are known by name, so that those who query them need not have
+// Connections are databases that are known by name, so that callers can query them without
 // their passwords. The zero Connections has none.
 type Connections struct{ urls map[string]string }
 
@@ -19,9 +19,9 @@ func NewConnections(entries []string) (Connections, error) {
 	c := Connections{make(map[string]string)}
 	for _, entry := range entries {
 		name, url, _ := strings.Cut(entry, "=")
-		if _, ok := discover.Connection("sql:" + name); !ok || !discover.IsDatabase(url) {
+		if _, ok := dburl.ConnectionName("sql:" + name); !ok || !dburl.IsPostgres(url) {
 			return c, fault.Invalid.Errorf("write a connection as NAME=postgresql://USER@HOST/DATABASE, where NAME has only letters, digits and _.-")
-		} else if _, err := discover.ConnectionURL(url); err != nil {
+		} else if _, err := dburl.ForDriver(url); err != nil {
 			return c, fault.Invalid.Errorf("connection %q: %w", name, err)
 		} else if c.urls[name] != "" {
 			return c, fault.Invalid.Errorf("two connections have the name %q; give each its own", name)
@@ -32,16 +32,16 @@ func NewConnections(entries []string) (Connections, error) {
 }
 
 // database returns the URL that a source stands for, if that may be queried.
-func (o Options) database(source string) (string, error) {
-	name, isNamed := discover.Connection(source)
+func (o Options) database(location string) (string, error) {
+	name, isNamed := dburl.ConnectionName(location)
 	if !isNamed {
-		return source, o.Roots.allow(source)
+		return location, o.Roots.allow(location)
 	} else if url := o.Connections.urls[name]; url != "" {
 		return url, nil
 	}
-	remedy := "give the converting process --connection " + name + "=URL"
+	remedy := fault.Textf("give the converting process %s", fault.Setting("connection", name+"=URL"))
 	if known := slices.Sorted(maps.Keys(o.Connections.urls)); len(known) > 0 {
-		remedy = suggest.Among(name, "connections", known)
+		remedy = fault.Textf("%s", suggest.Among(name, "connections", known))
 	}
 	return "", fault.NotFound.Errorf("there is no connection named %q; %s", name, remedy)
 }

@@ -10,35 +10,35 @@
 //
 // # How it works
 //
-// A source consists of units, such as files or an upload. Those that were converted before are
-// reused. The others are cut into segments, which are converted in parallel: their rows are copied
-// into blocks, decoded, cast, reshaped, folded into a shape summary and written to parts. One manifest then
-// publishes all the parts, so a reader sees all of a dataset or none.
+// A source consists of units, such as files or an upload. Units that were converted before are reused.
+// The others are cut into segments, which are converted in parallel: their rows are decoded, cast and
+// copied into blocks, which are reshaped, added to a shape summary and written to parts. One manifest
+// then publishes all the parts, so a reader sees all of a dataset or none of it.
 package convert
 
 import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/internal/storage/s3"
+	"github.com/flightsrv/flightsrv/convert/internal/format"
 )
 
 // Converter converts sources into one cache. It is safe for concurrent use.
 type Converter struct {
 	cache   *cache.Cache
-	naming  naming
-	buckets *s3.Client
+	readers format.Registry
+	names   nameOrder
 
-	// An upload moves at its client's pace, so conversions of files never wait for one.
+	// Uploads have their own budget, so that a slow client cannot hold up conversions of files.
 	budget  int64
 	memory  *semaphore.Weighted
 	uploads *semaphore.Weighted
 }
 
 // New returns a Converter whose conversions of files share a budget of memory, in bytes.
-// Those of Batches share half as much again.
+// Uploads share a separate budget, of half that size.
 func New(c *cache.Cache, memory int64) *Converter {
 	uploads := max(minUploads, memory/2/segmentMemory)
-	return &Converter{cache: c, buckets: s3.New(c.Options().S3Endpoint),
+	return &Converter{cache: c, readers: format.NewRegistry(readers()...),
 		budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
 }

@@ -6,19 +6,21 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-var errWithdrawn = fault.NotFound.Errorf("the dataset was lost just after it was found in the cache; send the files again")
+var errLost = fault.NotFound.Errorf("the dataset was lost just after it was found in the cache; send the files again")
 
-// Delivery is files that a client has. They convert to the key and the id that they would have here.
+// Delivery is files that a client has. They get the same key and id as if they were local.
 // Ask if they are Needed, Receive them if so, and then Convert.
 type Delivery struct {
 	converter *Converter
-	in        input
+	in        *input
 	reference reference
 }
 
@@ -27,50 +29,49 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 	if len(announced.Sources) == 0 || len(announced.Files) == 0 {
 		return nil, fault.Invalid.Errorf(`"sources" or "files" is empty; list the sources, and the files that they stand for`)
 	}
-	in := input{request: c.naming.number(), sources: announced.Sources, host: announced.Host, uploaded: true, awaited: true}
-	in.setFiles(make([]discover.File, len(announced.Files)))
-	for i, f := range announced.Files {
+	o, in, err := c.newInput(ctx, Options{Reading: announced.Reading})
+	if err != nil {
+		return nil, err
+	}
+	in.sources, in.host, in.uploaded, in.notReceived = announced.Sources, announced.Host, true, true
+	listing := source.Listing{Classes: announced.Classes}
+	for _, f := range announced.Files {
 		digest, err := hex.DecodeString(f.SHA256)
-		if f.Path == "" || f.Size < 0 || err != nil || len(digest) != sha256.Size || !discover.Format(f.Format).Known() {
+		if f.Path == "" || f.Size < 0 || err != nil || len(digest) != sha256.Size || c.readers.ByName(f.Format).Name == "" {
 			return nil, fault.Invalid.Errorf(`the file %.200q is not announced in full; give its "path", "size", "sha256" in hex, and a "format" that this server reads`, f.Path)
 		}
-		in.files[i], in.digests[i] = discover.File{Path: f.Path, Format: discover.Format(f.Format), Size: f.Size, Placement: f.Placement}, hex.EncodeToString(digest)
+		listing.Files = append(listing.Files, source.File{Path: f.Path, Size: f.Size, Placement: f.Placement})
 	}
-	arranged, err := discover.Arrange(discover.Source{Files: in.files, Classes: announced.Classes}, in.sources, announced.Reading)
-	if err != nil {
+	if listing, err = discover.Arrange(listing, in.sources, c.readers.Formats, o.Reading); err != nil {
 		return nil, err
 	}
-	in.classes = arranged.Classes
-	o, err := c.withReference(ctx, Options{Reading: announced.Reading})
-	if err != nil {
-		return nil, err
-	}
-	if in.rules, err = o.rules(); err != nil {
-		return nil, err
+	in.setFiles(listing)
+	for i, f := range announced.Files {
+		in.Files[i].Format, in.digests[i] = c.readers.ByName(f.Format), strings.ToLower(f.SHA256)
 	}
 	in.draft = c.cache.NewDraft(context.WithoutCancel(ctx)) // its job outlives the call
 	return &Delivery{c, in, o.reference}, nil
 }
 
-// Needed reports whether a conversion with these options needs the files' bytes. It fails if
-// that conversion is sure to, so that nothing is sent in vain.
+// Needed reports whether a conversion with these options needs the files' bytes. It fails early on
+// bad options or a name that is taken, so that nothing is sent in vain.
 func (d *Delivery) Needed(ctx context.Context, o Options) (bool, error) {
-	if err := o.Check(); err != nil {
+	if _, err := o.rules(); err != nil {
 		return false, err
 	}
 	o.reference = d.reference
 	found, err := d.in.draft.Lookup(ctx, d.in.key(o))
 	if err == nil {
-		_, err = d.converter.label(ctx, &d.in, o, found)
+		_, err = d.converter.naming(ctx, d.in, o, found)
 	}
 	return found == nil, err
 }
 
-// Receive stages the files, whose bytes r gives one after another, and checks their hashes.
-// So a wrong announcement never gets a key recorded.
+// Receive stages the files, whose bytes r gives one after another. It checks their hashes, so that
+// a wrong announcement cannot be saved under a key.
 func (d *Delivery) Receive(r io.Reader) error {
 	buffer := make([]byte, 256<<10)
-	for i, announced := range d.in.files {
+	for i, announced := range d.in.Files {
 		staged, err := d.in.draft.Stage()
 		if err != nil {
 			return err
@@ -85,18 +86,18 @@ func (d *Delivery) Receive(r io.Reader) error {
 		case hex.EncodeToString(digest.Sum(nil)) != d.in.digests[i]:
 			return fault.Invalid.Errorf("source %q does not have the hash that was announced; try again once it is written", announced.Path)
 		}
-		if err := d.in.files[i].Describe(staged.Name(), d.in.rules.Reading); err != nil {
+		if err := d.in.Files[i].Identify(staged.Name(), d.converter.readers.Formats, d.in.rules.Reading); err != nil {
 			return err
 		}
 	}
-	d.in.awaited = false
+	d.in.notReceived = false
 	return nil
 }
 
 // Convert does what Files would.
 func (d *Delivery) Convert(ctx context.Context, o Options) (protocol.Description, error) {
 	o.reference = d.reference
-	return d.converter.warm(ctx, &d.in, o)
+	return d.converter.convertHashed(ctx, d.in, o)
 }
 
 // Discard removes the staged files.

@@ -1,84 +1,94 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/convert/internal/source"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/convert/internal/units"
+	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/hashcache"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// input is the files of one conversion: found here or in a bucket, or delivered by a client.
+// input is the files of one conversion: local, remote, or delivered by a client.
 type input struct {
-	draft    *cache.Draft
-	request  int64
-	sources  []string // absolute paths, URLs and globs
-	host     string
-	rules    *reading.Rules
-	uploaded bool
-	awaited  bool // the client has not sent the files' bytes
-	queried  bool // the one file is the result of a query
+	source.Listing
+	draft       *cache.Draft
+	request     int64    // its number in the nameOrder
+	sources     []string // absolute paths, URLs and globs
+	host        string
+	rules       *reading.Rules
+	uploaded    bool
+	notReceived bool // the client has not sent the files' bytes
+	queried     bool // the one file is the result of a query
 
 	// These have an element for each file.
-	files   []discover.File
 	digests []string
-	hashed  []hashcache.File // zero unless others can write to the file
-	surveys []*source.Survey // nil until known
+	hashed  []hashcache.File // zero for a file that is remote or staged
+	surveys []*format.Survey // nil until known
 
-	classes []string  // of the class folders, in all splits
-	objects *objects  // nil if no file is in a bucket
-	alias   cache.Key // if not empty, another key that stands for the same bytes
+	downloads *downloads // nil if no file is remote
+	alias     cache.Key  // if not empty, another key that stands for the same bytes
 }
 
-func (in *input) setFiles(all []discover.File) {
-	in.files, in.digests = all, make([]string, len(all))
-	in.hashed, in.surveys = make([]hashcache.File, len(all)), make([]*source.Survey, len(all))
+// newInput checks the options, and looks up the dataset that they name.
+func (c *Converter) newInput(ctx context.Context, o Options) (_ Options, _ *input, err error) {
+	in := &input{request: c.names.next()}
+	if o, err = c.withReference(ctx, o); err == nil {
+		in.rules, err = o.rules()
+	}
+	return o, in, cmp.Or(err, o.checkFormat(c.readers.Formats))
+}
+
+func (in *input) setFiles(found source.Listing) {
+	n := len(found.Files)
+	in.Listing, in.digests, in.hashed, in.surveys = found, make([]string, n), make([]hashcache.File, n), make([]*format.Survey, n)
 }
 
 func (in *input) size() (total int64) {
-	for _, f := range in.files {
+	for _, f := range in.Files {
 		total += f.Size
 	}
 	return total
 }
 
-// identity says what a file holds, wherever it lies.
+// identity stands for a file's contents in a key.
 func (in *input) identity(i int) string {
-	identity := source.Reader(in.files[i].Format) + " " + in.digests[i]
-	if in.files[i].IsMetadata { // it is surveyed in another way
+	identity := format.Version(in.Files[i].Format) + " " + in.digests[i]
+	if in.Files[i].IsMetadata { // it is surveyed in another way
 		identity += " metadata"
 	}
 	return identity
 }
 
 func (in *input) key(o Options) cache.Key {
-	identities := source.Placings(in.files)
-	for i, placing := range identities {
-		identities[i] = fmt.Sprintf("%s %q", in.identity(i), placing)
+	identities := units.PathKeys(in.Files)
+	for i, fromPath := range identities {
+		identities[i] = fmt.Sprintf("%s %q", in.identity(i), fromPath)
 	}
-	return o.key(append(identities, fmt.Sprintf("%q", in.classes))...)
+	return o.key(append(identities, fmt.Sprintf("%q", in.Classes))...)
 }
 
-// fetch returns where a file's bytes are, until release.
+// fetch returns a local path of a file, which is valid until release.
 func (in *input) fetch(ctx context.Context, i int) (path string, release func(), _ error) {
-	if local := in.files[i].Local; local != "" {
+	if local := in.Files[i].Local; local != "" {
 		return local, func() {}, nil
 	}
-	return in.objects.fetch(ctx, i, nil)
+	return in.downloads.fetch(ctx, i, nil)
 }
 
-// confirm fails if a file no longer has its digest. An object is checked at each download instead.
+// confirm fails if a file no longer has its digest. A remote file is checked at each download instead.
 func (in *input) confirm(ctx context.Context, i int) error { return in.hashed[i].Confirm(ctx) }
 
 func (in *input) origin(o Options) protocol.Origin {
 	origin := o.origin()
 	origin.Host, origin.Sources, origin.Uploaded = in.host, in.sources, in.uploaded
 	if !in.queried {
-		origin.Files, origin.Bytes = len(in.files), in.size()
+		origin.Files, origin.Bytes = len(in.Files), in.size()
 	}
 	return origin
 }

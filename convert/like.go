@@ -3,12 +3,13 @@ package convert
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/convert/internal/units"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -23,11 +24,11 @@ func (c *Converter) withReference(ctx context.Context, o Options) (Options, erro
 	}
 	id, err := c.cache.Resolve(ctx, string(o.Like))
 	if err != nil {
-		return o, fmt.Errorf("the dataset for --like: %w", err)
+		return o, fault.Errorf("the dataset for %s: %w", fault.Option("like"), err)
 	}
 	dataset, err := c.cache.Load(ctx, id)
 	if err != nil {
-		return o, fmt.Errorf("the dataset for --like: %w", err)
+		return o, fault.Errorf("the dataset for %s: %w", fault.Option("like"), err)
 	}
 	o.reference = withoutCounts(dataset.Fields)
 	return o, nil
@@ -63,7 +64,7 @@ func (ref reference) withTypes(r *reading.Rules) protocol.Reading {
 }
 
 // renumber gives a unit's labels the reference's classes and their numbers.
-func (ref reference) renumber(u *source.Unit) error {
+func (ref reference) renumber(u *format.Unit) error {
 	for name, wanted := range schema.All(ref) {
 		if wanted.Classes == nil {
 			continue
@@ -75,50 +76,50 @@ func (ref reference) renumber(u *source.Unit) error {
 		}
 		if f.Classes != nil && !slices.Equal(f.Classes, wanted.Classes) {
 			if len(path) > 1 || len(f.Shape) > 0 {
-				return fmt.Errorf("column %q has other classes than in the dataset given to --like, and only a plain column can be renumbered; give both the same class names", path)
+				return fault.Errorf("column %q has other classes than in the dataset given to %s, and only a plain column can be renumbered; give both the same class names", path, fault.Option("like"))
 			}
-			u.Renumber(f, wanted.Classes)
+			units.Renumber(u, f, wanted.Classes)
 		}
 		f.Classes = wanted.Classes
 	}
 	return nil
 }
 
-// explain adds the cause to an error about a type that the user may not have asked for.
+// explain adds to an error about a type that the type came from the reference.
 func (ref reference) explain(err error) error {
 	if ref == nil {
 		return err
 	}
-	return fmt.Errorf("%w (the types come from the dataset given to --like, so convert both with the same options)", err)
+	return fault.Errorf("%w (the types come from the dataset given to %s, so convert both with the same options)", err, fault.Option("like"))
 }
 
-// choose returns the columns that the reference has, in its order.
-func (ref reference) choose(makings []making, read []schema.Field, r *reading.Rules) (chosen []making, _ error) {
-	byName := make(map[string]making)
-	for _, one := range makings {
+// choose returns the output columns that the reference has, in its order.
+func (ref reference) choose(outputs []outputColumn, read []schema.Field, r *reading.Rules) (chosen []outputColumn, _ error) {
+	byName := make(map[string]outputColumn)
+	for _, one := range outputs {
 		byName[one.field(read).Name] = one
 	}
 	for _, f := range ref {
 		one, found := byName[f.Name]
 		if !found && r.Keeps(f.Name) {
-			return nil, fmt.Errorf("the source has no column %q, which the dataset given to --like has; convert both with the same options, or list the source's columns with --columns", f.Name)
+			return nil, fault.Errorf("the source has no column %q, which the dataset given to %s has; convert both with the same options, or list the source's columns with %s", f.Name, fault.Option("like"), fault.Option("columns"))
 		} else if !found {
 			continue
 		}
 		own, wanted := one.field(read), slices.Sorted(slices.Values(schema.Paths(f.Fields)))
 		if inside := slices.Sorted(slices.Values(schema.Paths(own.Fields))); own.DType != schema.Null && f.Extension == nil && !slices.Equal(inside, wanted) {
-			return nil, fmt.Errorf("column %q has the fields %q, but %q in the dataset given to --like; leave it out with --columns, or give it the type json in both", f.Name, inside, wanted)
+			return nil, fault.Errorf("column %q has the fields %q, but %q in the dataset given to %s; leave it out with %s, or give it the type json in both", f.Name, inside, wanted, fault.Option("like"), fault.Option("columns"))
 		}
 		chosen = append(chosen, one)
 	}
 	if chosen == nil {
-		return nil, fmt.Errorf("the dataset given to --like has none of the columns %q; give --columns some that it has", r.Columns)
+		return nil, fault.Errorf("the dataset given to %s has none of the columns %q; give %s some that it has", fault.Option("like"), r.Columns, fault.Option("columns"))
 	}
 	return chosen, nil
 }
 
-// shapes returns the reference's shapes for those of the fields that have arrays. A dimension that
-// varies there then varies here, even if these rows happen to agree.
+// shapes returns the reference's shapes for those of the fields that have arrays. So a dimension
+// that is dynamic in the reference stays dynamic, even if these rows agree.
 func (ref reference) shapes(fields []schema.Field) map[string]schema.Shape {
 	shapes := make(map[string]schema.Shape)
 	for path, f := range schema.All(fields) {

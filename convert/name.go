@@ -3,7 +3,6 @@ package convert
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -14,25 +13,25 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// naming lets the latest request for a name keep it, whichever ends last. Otherwise a slow job,
-// whose caller has long given it up, would move the name back to older data.
-type naming struct {
+// nameOrder gives a name to the request that arrived last, whichever finishes last. Otherwise a slow,
+// abandoned job would move the name back to older data.
+type nameOrder struct {
 	requests atomic.Int64
 
 	mu     sync.Mutex
-	latest map[string]grant
+	latest map[string]nameOwner
 }
 
-type grant struct {
+type nameOwner struct {
 	request int64
 	id      cache.ID
 }
 
-// number is called when a request arrives.
-func (n *naming) number() int64 { return n.requests.Add(1) }
+// next numbers a request that has just arrived.
+func (n *nameOrder) next() int64 { return n.requests.Add(1) }
 
 // point calls write, unless a later request has pointed the name elsewhere.
-func (n *naming) point(request int64, name string, id cache.ID, write func() error) (superseded bool, _ error) {
+func (n *nameOrder) point(request int64, name string, id cache.ID, write func() error) (superseded bool, _ error) {
 	if name == "" {
 		return false, write()
 	}
@@ -46,65 +45,65 @@ func (n *naming) point(request int64, name string, id cache.ID, write func() err
 		return false, err
 	}
 	if n.latest == nil {
-		n.latest = make(map[string]grant)
+		n.latest = make(map[string]nameOwner)
 	}
-	n.latest[name] = grant{max(request, last.request), id}
+	n.latest[name] = nameOwner{max(request, last.request), id}
 	return false, nil
 }
 
-// label returns what a conversion of files is to be kept under, and fails early if the name is
-// another's. found is the dataset, if it is already cached.
-func (c *Converter) label(ctx context.Context, in *input, o Options, found *cache.Dataset) (cache.Naming, error) {
-	l := cache.Naming{Name: o.Name, Sources: in.holders(), Default: o.Name == "", Pin: o.Pin}
-	if l.Default {
-		l.Name = discover.DefaultName(in.sources[0], in.files[0].Path, o.Split)
+// naming returns how to name a conversion of files, and fails early if the name belongs to another
+// source. found is the dataset, if it is already cached.
+func (c *Converter) naming(ctx context.Context, in *input, o Options, found *cache.Dataset) (cache.Naming, error) {
+	n := cache.Naming{Name: o.Name, Sources: in.namedSources(), Default: o.Name == "", Pin: o.Pin}
+	if n.Default {
+		n.Name = discover.DefaultName(in.sources[0], in.Files[0].Path, o.Split)
 	}
-	switch err := cache.CheckName(l.Name); {
-	case l.Default && o.OptionalName:
+	switch err := cache.CheckName(n.Name); {
+	case n.Default && o.OptionalName:
 		if err != nil {
-			l.Name = ""
+			n.Name = ""
 		}
-		return l, nil
+		return n, nil
 	case err != nil:
-		return l, fmt.Errorf("give a name with --name: %w", err)
+		return n, fault.Errorf("give a name with %s: %w", fault.Option("name"), err)
 	case found != nil:
-		return l, c.cache.CheckNaming(ctx, found.ID, l)
+		return n, c.cache.CheckNaming(ctx, found.ID, n)
 	}
-	return l, c.cache.CheckNaming(ctx, "", l)
+	return n, c.cache.CheckNaming(ctx, "", n)
 }
 
-// keep labels a dataset as far as it may, and describes it.
-func (c *Converter) keep(ctx context.Context, request int64, made outcome, l cache.Naming, o Options) (none protocol.Description, _ error) {
-	l.Options, l.Force = o.origin(), o.Force
-	keep := func() error { return c.cache.ApplyNaming(ctx, made.ID, l) }
-	superseded, err := c.naming.point(request, l.Name, made.ID, keep)
+// applyNaming names a dataset if it may, and describes it.
+func (c *Converter) applyNaming(ctx context.Context, request int64, made outcome, n cache.Naming, o Options) (none protocol.Description, _ error) {
+	n.Options, n.Force = o.origin(), o.Force
+	apply := func() error { return c.cache.ApplyNaming(ctx, made.ID, n) }
+	superseded, err := c.names.point(request, n.Name, made.ID, apply)
 	if superseded {
-		o.warn(fault.Textf("a later request has moved the name %q, so this dataset has only its id", l.Name))
-		l = cache.Naming{}
-		err = keep()
-	} else if l.Default && o.OptionalName && (errors.Is(err, fault.NameTaken) || errors.Is(err, fault.DataChanged)) {
+		o.warn(fault.Textf("a later request has moved the name %q, so this dataset has only its id", n.Name))
+		n = cache.Naming{}
+		err = apply()
+	} else if n.Default && o.OptionalName && (errors.Is(err, fault.NameTaken) || errors.Is(err, fault.DataChanged)) {
 		if errors.Is(err, fault.DataChanged) { // the name now gives older rows than its source has
 			o.warn(fault.TextOf(err))
 		}
-		l.Name = ""
-		err = keep()
+		n.Name = ""
+		err = apply()
 	}
 	if err != nil {
 		return none, err
 	}
-	description := c.cache.Describe(ctx, made.Dataset, l.Name)
+	description := c.cache.Describe(ctx, made.Dataset, n.Name)
 	description.Cached, description.Reused = made.cached, made.reused
 	return description, nil
 }
 
-// holders returns the sources as a name records them. The same path on another machine is another source.
-func (in *input) holders() []string {
+// namedSources returns the sources as a name records them. The same path on another machine is another source.
+func (in *input) namedSources() []string {
 	if here, _ := os.Hostname(); in.host == here {
 		return in.sources
 	}
-	holders := make([]string, len(in.sources))
-	for i, source := range in.sources {
-		holders[i] = in.host + ":" + source
+	namedSources := make([]string, len(in.sources))
+	for i, s := range in.sources {
+		namedSources[i] = in.host + ":" + s
 	}
-	return holders
+	return namedSources
 }

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
@@ -20,7 +22,7 @@ const version = 5
 // Options steer a conversion. Any of them may be left out.
 type Options struct {
 	Name         string                  // for Files, the default comes from the first source
-	OptionalName bool                    // a default name that cannot be had leaves the dataset unnamed
+	OptionalName bool                    // if the default name is taken or not valid, leave the dataset unnamed
 	Force        bool                    // move the name even to an empty dataset, or to other types
 	Pin          bool                    // for Files: pin the name, or the dataset if it has none
 	Fingerprint  string                  // for Batches: if not empty, Lookup finds the upload by it from then on
@@ -33,16 +35,16 @@ type Options struct {
 	Connections Connections             // what the sources of the form sql:NAME stand for
 	Roots       *Roots                  // if not nil, Files reads nothing outside them
 	Progress    func(protocol.Progress) // if not nil, it is called often, but never concurrently
-	Warn        func(protocol.Text)     // if not nil, it is told of what is left out or taken for granted, and of a name that is lost
+	Warn        func(protocol.Text)     // if not nil, it gets the warnings, such as of files that are left out
 
-	// Turn, if not nil, precedes each slow step of Files. It may block while another conversion
-	// does the work that key names, so that this one finds it done. An error ends the conversion.
+	// Turn, if not nil, is called before each slow step of Files. It may block while another conversion
+	// works on the same key, so that this one finds the result. An error ends the conversion.
 	Turn func(ctx context.Context, key cache.Key) error
 
-	reference reference // what Like stands for, once it is looked up
+	reference reference // the dataset that Like names, once it is looked up
 }
 
-func (o Options) turn(ctx context.Context, key cache.Key) error {
+func (o Options) claim(ctx context.Context, key cache.Key) error {
 	if o.Turn == nil {
 		return nil
 	}
@@ -66,10 +68,17 @@ func (o Options) compression() part.Compression {
 	return part.Compression(o.Compression)
 }
 
-// Check says what is wrong with the options, as far as that shows without a source.
+// Check checks the options, as far as that is possible without a source.
 func (o Options) Check() error {
 	_, err := o.rules()
-	return err
+	return cmp.Or(err, o.checkFormat(Formats()))
+}
+
+func (o Options) checkFormat(formats source.Formats) error {
+	if o.Format == "" || formats.ByOption(o.Reading).Name != "" {
+		return nil
+	}
+	return fault.Invalid.Errorf("the value of %s is %.40q; give one of %q", fault.Option("format"), o.Format, formats.OptionValues())
 }
 
 func (o Options) rules() (*reading.Rules, error) {
@@ -94,8 +103,9 @@ func (o Options) rules() (*reading.Rules, error) {
 	return reading.New(o.reference.withTypes(rules))
 }
 
+// key returns the cache key of these options and some inputs.
 func (o Options) key(inputs ...string) cache.Key {
-	o.Query, o.QueryVersion, o.Exclude = "", "", nil // the inputs stand for them
+	o.Query, o.QueryVersion, o.Exclude = "", "", nil // the inputs already depend on them
 	if o.reference != nil {
 		o.Like = o.reference.identity()
 	}

@@ -15,13 +15,13 @@ import (
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
-// partition is the notes of a unit in a joint draft. They hold all that publishing it takes, so
-// the caller is trusted with nothing but its key.
+// partition is the notes of a unit in a multipart draft. They hold all that is needed to publish it, so
+// the caller passes only its key.
 type partition struct {
 	result
 	Index  int                     `json:"index"`
 	Recipe cache.Key               `json:"recipe"` // of its types and the options
-	Fields []schema.Field          `json:"fields"` // as in a plan
+	Fields []schema.Field          `json:"fields"` // as in a conversion
 	Shapes map[string]schema.Shape `json:"shapes"`
 }
 
@@ -30,7 +30,7 @@ const noIndex = -1
 
 func (o Options) recipe(fields []schema.Field) cache.Key { return o.key("partition", types(fields)) }
 
-// Partition converts a stream of batches into a joint draft, and publishes nothing. It may be done
+// Partition converts a stream of batches into a multipart draft, and publishes nothing. It may be done
 // any number of times for one index: only the receipt that is given to Commit counts.
 func (c *Converter) Partition(ctx context.Context, j cache.MultipartDraft, index int, r array.RecordReader, o Options) (receipt cache.Key, _ error) {
 	if index < 0 {
@@ -40,11 +40,11 @@ func (c *Converter) Partition(ctx context.Context, j cache.MultipartDraft, index
 	if err != nil {
 		return "", err
 	}
-	p, err := planUpload(r, o)
+	p, err := uploadConversion(r, o)
 	if err != nil {
 		return "", err
 	}
-	// A cluster may well have more tasks than there is room for, and none of them waits for another.
+	// There is no timeout: a cluster may have more tasks than slots, and no task depends on another.
 	if err := c.uploads.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
@@ -56,10 +56,10 @@ func (c *Converter) Partition(ctx context.Context, j cache.MultipartDraft, index
 	if err != nil {
 		return "", fmt.Errorf("partition %d: %w", index, err)
 	}
-	return partition{all, index, o.recipe(p.fields), p.fields, p.shapes}.contribute(ctx, j, draft)
+	return partition{all, index, o.recipe(p.fields), p.fields, p.shapes}.addTo(ctx, j, draft)
 }
 
-func (p partition) contribute(ctx context.Context, j cache.MultipartDraft, draft *cache.Draft) (cache.Key, error) {
+func (p partition) addTo(ctx context.Context, j cache.MultipartDraft, draft *cache.Draft) (cache.Key, error) {
 	notes, err := json.Marshal(p)
 	if err != nil {
 		return "", err
@@ -67,8 +67,8 @@ func (p partition) contribute(ctx context.Context, j cache.MultipartDraft, draft
 	return j.AddUnit(ctx, draft, cache.Unit{Parts: p.parts, Notes: notes})
 }
 
-// take returns at least one partition, and the rules of the first.
-func take(ctx context.Context, j cache.MultipartDraft, draft *cache.Draft, receipts []cache.Key) ([]partition, *shapeinfer.Rules, error) {
+// loadPartitions returns at least one partition, and the shape rules of the first.
+func loadPartitions(ctx context.Context, j cache.MultipartDraft, draft *cache.Draft, receipts []cache.Key) ([]partition, *shapeinfer.Rules, error) {
 	if len(receipts) == 0 {
 		return nil, nil, fault.Invalid.Errorf("there is no receipt; for a dataset of no rows, upload one partition of none")
 	}
@@ -83,34 +83,34 @@ func take(ctx context.Context, j cache.MultipartDraft, draft *cache.Draft, recei
 			return nil, nil, fmt.Errorf("receipt %s is of another release; run one release on all servers: %w", receipts[i], err)
 		}
 		p.parts = u.Parts
-		p.Sightings.attribute(fmt.Sprint("partition ", p.Index))
+		p.CellStats.setPath(fmt.Sprint("partition ", p.Index))
 	}
 	rules, err := shapeinfer.NewRules(partitions[0].Fields, partitions[0].Shapes)
 	return partitions, rules, err
 }
 
-// Commit publishes the partitions of a joint draft, unless some have to be rewritten first. It takes
-// a receipt for each in turn, or "" for one that has no rows. It may be repeated until the draft ends.
+// Commit publishes the partitions of a multipart draft, unless some have to be rewritten first. It takes
+// a receipt for each partition in order, or "" for one that has no rows. It may be repeated until the draft ends.
 func (c *Converter) Commit(ctx context.Context, j cache.MultipartDraft, receipts []string, o Options) (answer protocol.Published, _ error) {
-	request := c.naming.number()
+	request := c.names.next()
 	o, err := c.uploadOptions(ctx, o)
 	if err != nil {
 		return answer, err
 	}
 	var keys []cache.Key
-	var places []int
+	var indexes []int
 	for i, receipt := range receipts {
 		if receipt != "" {
-			keys, places = append(keys, cache.Key(receipt)), append(places, i)
+			keys, indexes = append(keys, cache.Key(receipt)), append(indexes, i)
 		}
 	}
 	draft := c.cache.NewDraft(ctx)
 	defer draft.Discard()
-	partitions, rules, err := take(ctx, j, draft, keys)
+	partitions, rules, err := loadPartitions(ctx, j, draft, keys)
 	if err != nil {
 		return answer, err
 	}
-	all, err := merge(partitions, places, o.recipe(partitions[0].Fields))
+	all, err := merge(partitions, indexes, o.recipe(partitions[0].Fields))
 	if err != nil {
 		return answer, err
 	}
@@ -122,20 +122,20 @@ func (c *Converter) Commit(ctx context.Context, j cache.MultipartDraft, receipts
 		}
 	}
 	if answer.Rewrite != nil {
-		like, err := partition{result: result{Summary: all.Summary}, Index: noIndex, Recipe: partitions[0].Recipe}.contribute(ctx, j, draft)
+		like, err := partition{result: result{Summary: all.Summary}, Index: noIndex, Recipe: partitions[0].Recipe}.addTo(ctx, j, draft)
 		answer.Like = string(like)
 		return answer, err
 	}
-	p := &plan{rules: rules, compression: o.compression(), warn: o.warn}
+	p := &conversion{rules: rules, compression: o.compression(), warn: o.warn}
 	description, err := c.publishUpload(ctx, request, draft, p, all, o)
 	return protocol.Published{Dataset: &description}, err
 }
 
-// merge fails unless each partition is in its place, and all were converted alike.
-func merge(partitions []partition, places []int, recipe cache.Key) (all result, _ error) {
+// merge adds up the partitions. It fails unless they are in order, and were all converted alike.
+func merge(partitions []partition, indexes []int, recipe cache.Key) (all result, _ error) {
 	for i, p := range partitions {
-		if p.Index != places[i] {
-			return all, fault.Invalid.Errorf("receipt %d is of partition %d; give one for each partition, in their order", places[i], p.Index)
+		if p.Index != indexes[i] {
+			return all, fault.Invalid.Errorf("receipt %d is of partition %d; give one for each partition, in their order", indexes[i], p.Index)
 		} else if p.Recipe != recipe {
 			return all, fault.Invalid.Errorf("partition %d went up with other columns or options than the first, or than this commit has; give them all the same", p.Index)
 		}

@@ -18,14 +18,14 @@ type partWriter struct {
 	draft       *cache.Draft
 	layout      *part.Layout
 	compression part.Compression
-	syncs       *errgroup.Group // if not nil, parts are sealed in it, so that the next need not wait for the disk
+	syncs       *errgroup.Group // if not nil, parts are finished in it, so that the next need not wait for the disk
 
 	parts  []cache.Part // that have ended
 	file   *os.File
 	writer *part.Writer // nil between parts
 }
 
-// add puts a block in the part at hand, or in a new one.
+// add puts a block in the current part, or in a new one.
 func (w *partWriter) add(ctx context.Context, columns []*vector.Vector) error {
 	if w.writer == nil {
 		if err := w.begin(); err != nil {
@@ -45,7 +45,7 @@ func (w *partWriter) begin() (err error) {
 	return err
 }
 
-// end seals the part at hand, if there is one.
+// end finishes the current part, if there is one.
 func (w *partWriter) end(ctx context.Context) error {
 	if w.writer == nil {
 		return nil
@@ -63,7 +63,7 @@ func (w *partWriter) end(ctx context.Context) error {
 	return nil
 }
 
-// abandon frees the room of a part that has not ended, since the next pass may need it.
+// abandon deletes an unfinished part, since the next attempt may need its disk space.
 func (w *partWriter) abandon() {
 	if w.writer != nil {
 		_ = w.file.Close()

@@ -8,24 +8,25 @@ import (
 	"errors"
 	"io"
 
+	jsonformat "github.com/flightsrv/flightsrv/convert/internal/format/json"
 	"github.com/flightsrv/flightsrv/convert/internal/format/sql/database"
-	"github.com/flightsrv/flightsrv/convert/internal/source"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// query converts the result of a query, whose only source is a database. From here on, in holds no password.
+// query dumps the result of a query as JSON Lines, and converts that. Only location may hold a password.
 func (c *Converter) query(ctx context.Context, in *input, name, location string, o Options) (none protocol.Description, _ error) {
-	in.sources[0], in.queried = discover.Redact(in.sources[0]), true
-	in.setFiles([]discover.File{{Path: name, Format: discover.JSON}})
+	in.sources[0], in.queried = dburl.Redact(in.sources[0]), true
+	in.setFiles(source.Listing{Files: []source.File{{Path: name, Format: new(jsonformat.Reader().Format)}}})
 	if o.QueryVersion != "" {
 		identity, err := database.Identity(location, in.host)
 		if err != nil {
-			return none, discover.Blame(name, err)
+			return none, source.Error(name, err)
 		}
-		alias := o.key("query", source.Readers(), identity, o.Query, o.QueryVersion)
-		if err := o.turn(ctx, alias); err != nil {
+		alias := o.key("query", c.readers.Versions(), identity, o.Query, o.QueryVersion)
+		if err := o.claim(ctx, alias); err != nil {
 			return none, err
 		}
 		if found, err := in.draft.Lookup(ctx, alias); err != nil {
@@ -41,19 +42,19 @@ func (c *Converter) query(ctx context.Context, in *input, name, location string,
 	}
 	digest, meter := sha256.New(), progress.Start(o.Progress, protocol.Querying, 0)
 	dump := database.NewDump(io.MultiWriter(scratch, digest), func(rows int64) { meter.Add(rows, 0) })
-	if discover.IsDatabase(location) {
+	if dburl.IsPostgres(location) {
 		err = dump.Postgres(ctx, location, o.Query)
 	} else {
 		err = dump.SQLite(ctx, location, o.Query)
 	}
 	size, seekErr := scratch.Seek(0, io.SeekCurrent)
 	if err = errors.Join(err, seekErr, scratch.Close(), json.NewEncoder(digest).Encode(dump.Fields)); err != nil {
-		return none, discover.Blame(name, err)
+		return none, source.Error(name, err)
 	}
-	in.files[0].Local, in.files[0].Size, in.digests[0] = scratch.Name(), size, hex.EncodeToString(digest.Sum(nil))
+	in.Files[0].Local, in.Files[0].Size, in.digests[0] = scratch.Name(), size, hex.EncodeToString(digest.Sum(nil))
 	if err := in.rules.CheckBlobs(dump.Fields); err != nil {
-		return none, discover.Blame(name, err)
+		return none, source.Error(name, err)
 	}
 	in.rules = in.rules.WithStated(dump.Fields)
-	return c.warm(ctx, in, o)
+	return c.convertHashed(ctx, in, o)
 }

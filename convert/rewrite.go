@@ -13,9 +13,9 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Rewrite stores a partition in the form that suits all the rows, given the Like of a Commit.
+// Rewrite stores a partition in the storages that suit all the rows, given the Like of a Commit.
 //
-// It reads the partition's own parts. Uploading it again would not do: a source such as a random
+// It reads the partition's own parts. Uploading it again would be wrong: a source such as a random
 // sample may then give other rows, which another partition holds too.
 func (c *Converter) Rewrite(ctx context.Context, j cache.MultipartDraft, receipt, like cache.Key) (cache.Key, error) {
 	if err := c.uploads.Acquire(ctx, 1); err != nil {
@@ -24,7 +24,7 @@ func (c *Converter) Rewrite(ctx context.Context, j cache.MultipartDraft, receipt
 	defer c.uploads.Release(1)
 	draft := c.cache.NewDraft(ctx)
 	defer draft.Discard()
-	both, rules, err := take(ctx, j, draft, []cache.Key{receipt, like})
+	both, rules, err := loadPartitions(ctx, j, draft, []cache.Key{receipt, like})
 	if err != nil {
 		return "", err
 	}
@@ -32,7 +32,7 @@ func (c *Converter) Rewrite(ctx context.Context, j cache.MultipartDraft, receipt
 	if len(p.parts) == 0 || all.Index != noIndex || all.Recipe != p.Recipe {
 		return "", fault.Invalid.Errorf(`a rewrite takes the receipt of a partition that a commit has listed, and that commit's "like"`)
 	}
-	all.Summary.Merge(&p.Summary) // so the form suits these rows, whatever the caller has passed
+	all.Summary.Merge(&p.Summary) // so that the storages suit these rows, whatever the caller has passed
 	stored, wanted := rules.Fields(&p.Summary), rules.Fields(&all.Summary)
 	if len(p.Storages) != len(storages(stored)) {
 		return "", fault.Damaged.Errorf("receipt %s does not fit its own columns; convert the source again", receipt)
@@ -47,15 +47,15 @@ func (c *Converter) Rewrite(ctx context.Context, j cache.MultipartDraft, receipt
 		return "", err
 	}
 	p.parts, p.Storages = w.parts, storages(wanted)
-	return p.contribute(ctx, j, draft)
+	return p.addTo(ctx, j, draft)
 }
 
 func (c *Converter) copyParts(ctx context.Context, w *partWriter, fields []schema.Field, parts []cache.Part) error {
 	layout := part.NewLayout(fields)
 	for _, p := range parts {
-		source := func(offset, length int64) (io.ReadCloser, error) { return c.cache.ReadPart(ctx, p, offset, length) }
+		read := func(offset, length int64) (io.ReadCloser, error) { return c.cache.ReadPart(ctx, p, offset, length) }
 		for block := range p.Blocks {
-			columns, err := readBlock(fields, layout, p, block, source)
+			columns, err := readBlock(fields, layout, p, block, read)
 			if err == nil {
 				err = w.add(ctx, columns)
 			}
@@ -68,12 +68,12 @@ func (c *Converter) copyParts(ctx context.Context, w *partWriter, fields []schem
 }
 
 // readBlock returns the vectors that a block was written from.
-func readBlock(fields []schema.Field, layout *part.Layout, p cache.Part, block int, source part.RangeReader) ([]*vector.Vector, error) {
+func readBlock(fields []schema.Field, layout *part.Layout, p cache.Part, block int, read part.RangeReader) ([]*vector.Vector, error) {
 	chosen, leaves := make([]int, len(fields)), 0
 	for i, f := range fields {
 		chosen[i], leaves = i, leaves+len(vector.New(f.Stored()).Paths())
 	}
-	chunks, err := part.ReadLeaves(layout, p, block, slices.Repeat([]part.Need{part.NeedValues}, leaves), source)
+	chunks, err := part.ReadLeaves(layout, p, block, slices.Repeat([]part.Need{part.NeedValues}, leaves), read)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func readBlock(fields []schema.Field, layout *part.Layout, p cache.Part, block i
 				size = leaf.Lengths.Total
 			}
 			leaf.Values = make([]byte, size)
-			leaf.Load(leaf.Values)
+			leaf.LoadAt(leaf.Values, 0)
 		}
 	}
 	return columns, tracer.Err()

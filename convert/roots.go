@@ -8,32 +8,36 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/storage/schemes"
 )
 
-// Roots confines a conversion to some folders, here or in buckets, and to its Connections. The zero Roots allows nothing else.
+// Roots confines a conversion to some folders, local or remote, and to its Connections. The zero Roots allows nothing else.
 type Roots struct{ dirs, prefixes []string }
 
 // NewRoots allows what lies under the folders once links are followed.
-// A relative source is taken from the first that is on this machine.
+// A relative source starts from the first local folder.
 func NewRoots(folders []string) (*Roots, error) {
 	r := &Roots{}
 	for _, folder := range folders {
-		if discover.IsDatabase(folder) {
-			return nil, fault.Invalid.Errorf("source root %q is a database; give it a name, with --connection NAME=URL", discover.Redact(folder))
+		if dburl.IsPostgres(folder) {
+			return nil, fault.Invalid.Errorf("source root %q is a database; give it a name, with %s", dburl.Redact(folder), fault.Setting("connection", "NAME=URL"))
 		}
-		dir, err := discover.Locate(folder)
+		dir, err := schemes.New(schemes.Options{}).Locate(folder)
 		if err != nil {
-			return nil, fmt.Errorf("source root %q: %w", discover.Redact(folder), err)
+			return nil, fmt.Errorf("source root %q: %w", dburl.Redact(folder), err)
 		}
-		if discover.IsObject(dir) {
+		if storage.IsRemote(dir) {
 			r.prefixes = append(r.prefixes, dir+"/")
 			continue
 		}
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return nil, fault.Invalid.Errorf("source root %q is not a folder", folder)
 		}
-		r.dirs = append(r.dirs, discover.FollowLinks(dir))
+		r.dirs = append(r.dirs, source.FollowLinks(dir))
 	}
 	return r, nil
 }
@@ -44,11 +48,21 @@ func (r *Roots) Holds(path string) bool {
 	return err == nil && r.allow(path) == nil
 }
 
-func (r *Roots) absolute(sources []string) ([]string, error) {
-	if r == nil || len(r.dirs) == 0 {
-		return discover.Absolute(sources, "")
+// absolute is discover.Absolute, but also checks each remote URL, and gives it its canonical scheme.
+func (r *Roots) absolute(sources []string, known storage.Registry) (patterns []string, err error) {
+	base := ""
+	if r != nil && len(r.dirs) > 0 {
+		base = r.dirs[0]
 	}
-	return discover.Absolute(sources, r.dirs[0])
+	patterns, err = discover.Absolute(sources, base)
+	for i, pattern := range patterns {
+		if storage.IsRemote(pattern) && !dburl.IsDatabase(pattern) {
+			if patterns[i], err = known.Locate(pattern); err != nil {
+				return nil, fmt.Errorf("source %q: %w", dburl.Redact(pattern), err)
+			}
+		}
+	}
+	return patterns, err
 }
 
 // allow gives the same answer whether or not a forbidden path exists.
@@ -56,21 +70,22 @@ func (r *Roots) allow(path string) error {
 	if r == nil {
 		return nil
 	}
-	if discover.IsDatabase(path) { // its settings may name any host, and this machine's files
-		return fault.Denied.Errorf("this server connects to no URL that a caller gives; start it with --connection NAME=URL, and ask for the source sql:NAME")
+	if dburl.IsPostgres(path) { // its settings could name any host, or a file of this machine
+		return fault.Denied.Errorf("this server connects to no URL that a caller gives; start it with %s, and ask for the source sql:NAME", fault.Setting("connection", "NAME=URL"))
 	}
-	if discover.IsObject(path) {
+	if storage.IsRemote(path) {
 		if slices.ContainsFunc(r.prefixes, func(prefix string) bool { return strings.HasPrefix(path+"/", prefix) }) {
 			return nil
 		}
-		return fault.Denied.Errorf("%q is under no --source-root of this server; start it with one such as s3://BUCKET/PREFIX", path)
+		scheme, _, _ := storage.Split(path)
+		return fault.Denied.Errorf("%q is under no %s of this server; start it with one such as %s://BUCKET/PREFIX", path, fault.Setting("source_root"), scheme)
 	}
 	if len(r.dirs) == 0 {
-		return fault.Denied.Errorf("this server reads no files; start it with --source-root, or send them with --upload")
+		return fault.Denied.Errorf("this server reads no files; start it with %s, or send them with %s", fault.Setting("source_root"), fault.Setting("upload"))
 	}
-	target := discover.FollowLinks(path)
-	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return discover.Within(dir, target) }) {
-		return fault.Denied.Errorf("%q leads outside every --source-root of this server; move it under one, or send it with --upload", path)
+	target := source.FollowLinks(path)
+	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return source.Within(dir, target) }) {
+		return fault.Denied.Errorf("%q leads outside every %s of this server; move it under one, or send it with %s", path, fault.Setting("source_root"), fault.Setting("upload"))
 	}
 	return nil
 }

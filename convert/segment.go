@@ -3,45 +3,44 @@ package convert
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
-	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
-// segmentMemory is two blocks with room to grow, a batch, and two pieces of a part.
+// segmentMemory covers two blocks with room to grow, a batch, and two pieces of a part.
 const segmentMemory = 32 << 20
 
 // segmentWriter turns one segment into staged parts.
 type segmentWriter struct {
-	*pass
-	segment   source.Segment
+	*attempt
+	segment   format.Segment
 	encodings map[string]cells.Encoding
 	result
 }
 
-// run reads the next block while it writes the last. The reader may hold readerMemory.
+// run reads the next block while it writes the previous one. The format's reader may use readerMemory bytes.
 func (w *segmentWriter) run(ctx context.Context, readerMemory int64) error {
-	room := source.Room{Memory: readerMemory, Scratch: w.draft.Stage}
+	resources := format.Resources{Memory: readerMemory, Scratch: w.draft.Stage}
 	blocks := make(chan []*vector.Vector)
 	group, ctx := errgroup.WithContext(ctx)
 	out := &partWriter{draft: w.draft, layout: w.layout, compression: w.compression}
 	defer out.abandon()
-	if w.isLocal { // uploads are waited for, or parts could pile up on the disk
+	if w.isLocal { // for a remote cache, wait for each upload, so that parts do not pile up on the disk
 		out.syncs = group
 	}
 	group.Go(func() error {
-		if err := fault.Invalid.Guard(func() error { return w.read(ctx, room, blocks) }); err != nil {
-			return w.blame(err)
+		if err := fault.Invalid.Guard(func() error { return w.read(ctx, resources, blocks) }); err != nil {
+			return w.withPath(err)
 		}
 		close(blocks)
 		return nil
@@ -52,17 +51,18 @@ func (w *segmentWriter) run(ctx context.Context, readerMemory int64) error {
 	return err
 }
 
-func (w *segmentWriter) blame(err error) error {
-	if blamed, ok := errors.AsType[source.Blamed](err); ok {
-		return blamed
+// withPath adds the file to an error.
+func (w *segmentWriter) withPath(err error) error {
+	if named, ok := errors.AsType[format.FileError](err); ok {
+		return named
 	}
 	if bad, ok := errors.AsType[*vector.RowError](err); ok && w.segment.FileOf != nil {
-		return discover.Blame(w.segment.FileOf(bad.Row), fmt.Errorf("column %q: %s", bad.Column, bad.Reason))
+		return source.Errorf(w.segment.FileOf(bad.Row), "column %q: %s", bad.Column, bad.Reason)
 	}
-	return discover.Blame(w.segment.Path, err)
+	return source.Error(w.segment.Path, err)
 }
 
-func (w *segmentWriter) read(ctx context.Context, room source.Room, blocks chan<- []*vector.Vector) error {
+func (w *segmentWriter) read(ctx context.Context, resources format.Resources, blocks chan<- []*vector.Vector) error {
 	s := w.segment
 	cutter, declared := blockCutter{fields: w.fields, out: blocks, row: s.FirstRow}, s.Schema.Fields()
 	decoders, seen := make(map[string]fromarrow.Decoder), make(map[string]*cells.Seen)
@@ -71,7 +71,7 @@ func (w *segmentWriter) read(ctx context.Context, room source.Room, blocks chan<
 		decoders[key] = e.Decoder(seen[key])
 	}
 	var reported int64
-	err := s.Read(ctx, room, func(columns []arrow.Array, done float64) error {
+	err := s.Read(ctx, resources, func(columns []arrow.Array, done float64) error {
 		bytes := int64(done * float64(s.Size))
 		w.meter.Add(int64(columns[0].Len()), bytes-reported)
 		reported = bytes
@@ -84,7 +84,7 @@ func (w *segmentWriter) read(ctx context.Context, room source.Room, blocks chan<
 		return err
 	}
 	for key := range seen {
-		w.Sightings.note(key, sighting{*seen[key], s.Path})
+		w.CellStats.add(key, fileStats{*seen[key], s.Path})
 	}
 	return cutter.flush(ctx)
 }
@@ -104,7 +104,7 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 			}
 			if bad, ok := errors.AsType[*vector.RowError](err); ok {
 				bad.Row += row
-				return w.blame(bad)
+				return w.withPath(bad)
 			} else if err != nil {
 				return err
 			}

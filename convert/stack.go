@@ -8,29 +8,30 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// making says which of the columns that are read make one that is stored.
-type making struct {
+// outputColumn is a stored column. Its members are indexes among the columns that are read.
+type outputColumn struct {
 	name    string // of a stack; empty for a column that is kept as it is
 	members []int
 }
 
-// stack gives the members of each stack one type. It returns the makings of the stored columns, where a
+// stack gives the members of each stack one type. It returns the output columns, among which a
 // stack takes the place of its first member.
-func stack(read []schema.Field, r *reading.Rules) ([]making, error) {
-	var makings []making
+func stack(read []schema.Field, r *reading.Rules) ([]outputColumn, error) {
+	var outputs []outputColumn
 	owners := make(map[int]string)
 	for _, name := range slices.Sorted(maps.Keys(r.Stack)) {
-		m := making{name: name}
+		m := outputColumn{name: name}
 		for _, pattern := range reading.Patterns(r.Stack[name]) {
 			for i, f := range read {
 				if !pattern.Matches(f.Name) {
 					continue
 				}
 				if owner, taken := owners[i]; taken {
-					return nil, fmt.Errorf("column %q is in the stack %q already; give --stack each column once", f.Name, owner)
+					return nil, fault.Errorf("column %q is in the stack %q already; give %s each column once", f.Name, owner, fault.Option("stack"))
 				}
 				owners[i], m.members = name, append(m.members, i)
 			}
@@ -38,23 +39,23 @@ func stack(read []schema.Field, r *reading.Rules) ([]making, error) {
 		if err := m.align(read, r.TypeOf(name)); err != nil {
 			return nil, fmt.Errorf("the stack %q: %w", name, err)
 		}
-		makings = append(makings, m)
+		outputs = append(outputs, m)
 	}
 	for i, f := range read {
 		if _, stacked := owners[i]; stacked {
 			continue
 		}
 		if _, clashes := r.Stack[f.Name]; clashes {
-			return nil, fmt.Errorf("a column is named %q already; give --stack another name", f.Name)
+			return nil, fault.Errorf("a column is named %q already; give %s another name", f.Name, fault.Option("stack"))
 		}
-		makings = append(makings, making{members: []int{i}})
+		outputs = append(outputs, outputColumn{members: []int{i}})
 	}
-	slices.SortFunc(makings, func(a, b making) int { return slices.Min(a.members) - slices.Min(b.members) })
-	return makings, nil
+	slices.SortFunc(outputs, func(a, b outputColumn) int { return slices.Min(a.members) - slices.Min(b.members) })
+	return outputs, nil
 }
 
 // align gives the members the declared dtype, or else one that holds them all. Among numbers, a bool is 0 or 1.
-func (m making) align(read []schema.Field, declared schema.DType) error {
+func (m outputColumn) align(read []schema.Field, declared schema.DType) error {
 	hasNumbers := slices.ContainsFunc(m.members, func(i int) bool { return read[i].DType.IsNumber() })
 	common := []schema.Field{{DType: schema.Null, Shape: schema.Shape{}}}
 	for _, i := range m.members {
@@ -68,7 +69,7 @@ func (m making) align(read []schema.Field, declared schema.DType) error {
 		f.Name, f.Extension, f.Classes = "", nil, nil
 		both, err := schema.Unify(common, []schema.Field{f})
 		if err != nil || f.Fields != nil || len(f.Shape) >= schema.MaxDepth {
-			return fmt.Errorf("column %q is %s, which does not go with %s; leave it out, or give it another type with --type", read[i].Name, read[i].TypeName(), common[0].TypeName())
+			return fault.Errorf("column %q is %s, which does not go with %s; leave it out, or give it another type with %s", read[i].Name, read[i].TypeName(), common[0].TypeName(), fault.Option("types"))
 		}
 		common = both
 	}
@@ -79,8 +80,8 @@ func (m making) align(read []schema.Field, declared schema.DType) error {
 	return nil
 }
 
-// castFloats spares the fields that the user has given a type.
-func (m making) castFloats(read []schema.Field, to schema.DType, r *reading.Rules) {
+// castFloats casts the floats to a dtype, except for those that the user has given a type.
+func (m outputColumn) castFloats(read []schema.Field, to schema.DType, r *reading.Rules) {
 	for _, i := range m.members {
 		for path, f := range schema.All(read[i : i+1]) {
 			if f.DType.IsFloat() && f.DType != to && !r.Declares(cmp.Or(m.name, path.String())) {
@@ -90,7 +91,7 @@ func (m making) castFloats(read []schema.Field, to schema.DType, r *reading.Rule
 	}
 }
 
-func (m making) field(read []schema.Field) schema.Field {
+func (m outputColumn) field(read []schema.Field) schema.Field {
 	f := read[m.members[0]]
 	if m.name != "" {
 		f.Name, f.Shape = m.name, slices.Concat(schema.Shape{len(m.members)}, f.Shape)
@@ -98,7 +99,7 @@ func (m making) field(read []schema.Field) schema.Field {
 	return f
 }
 
-func (m making) column(read []fromarrow.Column) fromarrow.Column {
+func (m outputColumn) column(read []fromarrow.Column) fromarrow.Column {
 	if m.name == "" {
 		return read[m.members[0]]
 	}

@@ -5,22 +5,24 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
-// survey looks at those files that the index knows nothing of.
+// survey sets the surveys of the files. It takes those that it can from the index, and adds the others to it.
 func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes int64)) error {
-	keys := make([]string, len(in.files))
+	keys := make([]string, len(in.Files))
 	var known map[string][]byte
-	surveyor, indexed := source.NewSurveyor(in.rules), !source.IsQuick(in.files)
+	surveyor := format.NewSurveyor(c.readers, in.rules)
+	surveyor.Progress = progress
+	indexed := !surveyor.IsQuick(in.Files)
 	if indexed {
 		for i := range keys {
 			keys[i] = in.surveyKey(i)
 		}
 		known = c.cache.Index().Get(keys)
 	}
-	fresh := make([]bool, len(in.files))
+	fresh := make([]bool, len(in.Files))
 	defer func() { // also after a failure, so that the next try is quicker
 		learned := make(map[string][]byte)
 		for i := range fresh {
@@ -30,14 +32,14 @@ func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes i
 		}
 		c.cache.Index().Put(learned)
 	}()
-	return parallel.Each(ctx, len(in.files), func(ctx context.Context, i int) (err error) {
-		f := in.files[i]
+	return parallel.Each(ctx, len(in.Files), func(ctx context.Context, i int) (err error) {
+		f := in.Files[i]
 		if in.surveys[i] != nil || json.Unmarshal(known[keys[i]], &in.surveys[i]) == nil {
 			progress(f.Size)
 			return nil
 		}
-		if !source.NeedsBytes(f) {
-			in.surveys[i], err = surveyor.Survey(ctx, f, progress)
+		if !surveyor.NeedsBytes(f) {
+			in.surveys[i], err = surveyor.Survey(ctx, f)
 			return err
 		}
 		var release func()
@@ -45,7 +47,7 @@ func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes i
 			return err
 		}
 		defer release()
-		if in.surveys[i], err = surveyor.Survey(ctx, f, progress); err == nil && indexed {
+		if in.surveys[i], err = surveyor.Survey(ctx, f); err == nil && indexed {
 			err = in.confirm(ctx, i)
 		}
 		fresh[i] = err == nil && indexed
@@ -57,9 +59,9 @@ func (in *input) surveyKey(i int) string {
 	return "survey " + string(Options{Reading: in.rules.Reading}.key(in.identity(i)))
 }
 
-// noteSurvey skips one that JSON would alter, as it does a name that is not UTF-8.
-func (in *input) noteSurvey(i int, facts map[string][]byte) {
+// noteSurvey adds an entry for the index, unless JSON would alter the survey, such as a name that is not UTF-8.
+func (in *input) noteSurvey(i int, entries map[string][]byte) {
 	if data, err := json.Marshal(in.surveys[i]); err == nil && !bytes.Contains(data, []byte(`\ufffd`)) {
-		facts[in.surveyKey(i)] = data
+		entries[in.surveyKey(i)] = data
 	}
 }

@@ -7,25 +7,25 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
-	"github.com/flightsrv/flightsrv/convert/internal/source"
+	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
 // unit is a source's unit, with the fields that it is read as. An upload has no input and no key, and is never reused.
 type unit struct {
-	source.Unit
+	format.Unit
 	encodings map[string]cells.Encoding // by Path.Key
 	input     *input
 	key       cache.Key
-	saved     *result // by an earlier conversion; it has no parts if they are not whole
+	saved     *result // by an earlier conversion; it has no parts if any is missing or damaged
 }
 
-// result is what some rows were converted to. Its JSON is the notes of a cache.Unit.
+// result is the parts and the summary of some converted rows. Its JSON is the notes of a cache.Unit.
 type result struct {
 	Summary   shapeinfer.Summary `json:"summary"`
 	Storages  []schema.Storage   `json:"storages"`
-	Sightings sightings          `json:"sightings,omitzero"`
+	CellStats cellStats          `json:"sightings,omitzero"`
 	parts     []cache.Part
 	reused    int // files
 }
@@ -33,18 +33,18 @@ type result struct {
 func (r *result) add(next result) {
 	r.Summary.Merge(&next.Summary)
 	r.parts, r.reused = append(r.parts, next.parts...), r.reused+next.reused
-	for key, all := range next.Sightings {
+	for key, all := range next.CellStats {
 		for _, seen := range all {
-			r.Sightings.note(key, seen)
+			r.CellStats.add(key, seen)
 		}
 	}
 }
 
-// findSaved gives the units of files their keys, and what was saved under those.
+// findSaved gives each unit its key, and the result that is saved under it.
 //
-// A key covers all that a file's parts depend on, except for the storages, which are settled only
-// by all the rows. So a dataset gets the same id whichever of its units are reused.
-func (p *plan) findSaved(ctx context.Context, in *input, o Options) error {
+// A key covers all that a file's parts depend on, except for the storages, which depend on
+// all the rows. So a dataset gets the same id whichever of its units are reused.
+func (p *conversion) findSaved(ctx context.Context, in *input, o Options) error {
 	keys, settled := make([]cache.Key, len(p.units)), types(p.read)
 	for i := range p.units {
 		u := &p.units[i]
@@ -60,14 +60,14 @@ func (p *plan) findSaved(ctx context.Context, in *input, o Options) error {
 	for i, s := range saved {
 		if r := (result{}); json.Unmarshal(s.Notes, &r) == nil {
 			r.parts, r.reused = s.Parts, len(p.units[i].Files)
-			r.Sightings.attribute(p.units[i].Path)
+			r.CellStats.setPath(p.units[i].Path)
 			p.units[i].saved = &r
 		}
 	}
 	return err
 }
 
-// types leaves out whether a field may be null, as every stored one may.
+// types stands for some fields in a key. It ignores Nullable, since every stored field is nullable.
 func types(fields []schema.Field) string {
 	fields = schema.Clone(fields)
 	for _, f := range schema.All(fields) {
@@ -78,7 +78,7 @@ func types(fields []schema.Field) string {
 }
 
 // reuse returns a result for each unit: the zero one if it has to be converted.
-func (p *pass) reuse() []result {
+func (p *attempt) reuse() []result {
 	results := make([]result, len(p.units))
 	for i, u := range p.units {
 		if u.saved == nil || len(u.saved.parts) == 0 || !slices.Equal(u.saved.Storages, p.storages) {
@@ -93,8 +93,8 @@ func (p *pass) reuse() []result {
 	return results
 }
 
-// save lets any later conversion, also after a crash of this one, skip the unit.
-func (p *pass) save(ctx context.Context, u unit, r result) error {
+// save stores a finished unit, so that later conversions can reuse it, even if this one crashes.
+func (p *attempt) save(ctx context.Context, u unit, r result) error {
 	if u.key == "" {
 		return nil
 	}

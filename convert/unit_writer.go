@@ -9,14 +9,14 @@ import (
 // unitWriter is shared by the goroutines that write a unit's segments. The first opens the unit,
 // and the last saves it.
 type unitWriter struct {
-	*pass
+	*attempt
 	unit     unit
 	segments []segmentWriter
 	finished atomic.Int64
 
 	opening sync.Once
 	err     error
-	held    []func() // each frees something
+	held    []func() // each frees a file or a reader
 }
 
 func (w *unitWriter) open(ctx context.Context) error {
@@ -30,7 +30,7 @@ func (w *unitWriter) open(ctx context.Context) error {
 	}
 	segments, err := w.unit.Open(locals)
 	for i := 0; err == nil && i < len(segments); i++ {
-		w.segments[i] = segmentWriter{pass: w.pass, segment: segments[i], encodings: w.unit.encodings}
+		w.segments[i] = segmentWriter{attempt: w.attempt, segment: segments[i], encodings: w.unit.encodings}
 		if segments[i].Close != nil {
 			w.held = append(w.held, segments[i].Close)
 		}
@@ -38,7 +38,7 @@ func (w *unitWriter) open(ctx context.Context) error {
 	return err
 }
 
-// release also forgets the readers, which may hold a large footer.
+// release also drops the readers, which may hold a large footer.
 func (w *unitWriter) release() {
 	for _, free := range w.held {
 		free()
@@ -65,7 +65,7 @@ func (c *Converter) writeSegment(ctx context.Context, w *unitWriter, i int) erro
 		return err
 	}
 	w.release()
-	rest := w.unit.Size // such as a header
+	rest := w.unit.Size // bytes that are in no segment, such as a header
 	for _, s := range w.segments {
 		rest -= s.segment.Size
 	}
@@ -74,7 +74,7 @@ func (c *Converter) writeSegment(ctx context.Context, w *unitWriter, i int) erro
 }
 
 func (c *Converter) runWithinBudget(ctx context.Context, w *segmentWriter) error {
-	if w.segment.Path == "" { // an upload has its own allowance
+	if w.segment.Path == "" { // an upload has its own budget
 		return w.run(ctx, 0)
 	}
 	share := min(segmentMemory+w.segment.Memory, c.budget)

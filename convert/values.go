@@ -6,6 +6,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -17,7 +18,7 @@ func checkValues(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vect
 	case f.DType.IsText():
 		for i := range elements.Present() {
 			if text := elements.Values[elements.Lengths.Start(i):elements.Lengths.Start(i+1)]; !utf8.Valid(text) {
-				return nil, v.Errorf(rank, elements.Slot(i), "%.40q is not UTF-8; mend it, or give the column the --type binary", text)
+				return nil, v.Errorf(rank, elements.Slot(i), "%.40q is not UTF-8; correct it, or give the column the type binary with %s", text, fault.Option("types"))
 			}
 		}
 	case f.DType == schema.Struct && len(f.Fields) == 2:

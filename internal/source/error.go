@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 // Error adds the path of the source that caused err, and gives err a fault.Kind. An error that has no
@@ -27,7 +28,7 @@ func Error(path string, err error) error {
 		return fault.NotFound.Errorf("%s does not exist", name)
 	case isSystem && errors.Is(err, fs.ErrPermission):
 		return fault.Denied.Errorf("%s: %w", name, pathErr)
-	case errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.ELOOP):
+	case storage.IsBadPath(err):
 		return fault.Invalid.Errorf("%s: %w", name, err)
 	case isSystem, hasKind, fault.IsDiskFull(err):
 		return fmt.Errorf("%s: %w", name, err)

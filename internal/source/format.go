@@ -1,10 +1,15 @@
 package source
 
 import (
+	"bytes"
+	"cmp"
+	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -92,4 +97,51 @@ func (all Formats) ByPath(path string, r protocol.Reading) *Format {
 		isNamed := slices.Contains(f.Extensions, extension) || slices.Contains(f.Extensions, name)
 		return isNamed && (f.Kind != Document || (IsPerFile(r) && r.Format == ""))
 	})
+}
+
+// OptionValues lists the usual values of the option "format".
+func (all Formats) OptionValues() (values []string) {
+	for _, f := range all {
+		if f.Kind == Text {
+			values = append(values, cmp.Or(f.Alias, f.Name))
+		}
+	}
+	return values
+}
+
+// byContent returns the format of a file. Its first bytes count for more than its name.
+func (all Formats) byContent(path, local string, r protocol.Reading) (*Format, error) {
+	named := all.ByPath(path, r)
+	if named.IsSample(r) || named.Kind == Schema {
+		return named, nil
+	}
+	file, err := os.Open(local)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, 64))
+	if err != nil {
+		return nil, err
+	}
+	if chosen := all.ByOption(r); chosen.Name != "" && (named.Name == "" || named.Kind == Text) {
+		named = chosen
+	}
+	begins := func(magic []byte) bool { return bytes.HasPrefix(head, magic) }
+	for _, f := range []*Format{
+		all.find(func(f *Format) bool { return slices.ContainsFunc(f.Magics, begins) }),
+		named,
+		// An empty file has no rows in any format, so it takes the first.
+		all.find(func(f *Format) bool { return len(head) == 0 || slices.ContainsFunc(f.WeakMagics, begins) }),
+	} {
+		if f.Name != "" {
+			return f, nil
+		}
+	}
+	err = fault.Errorf("its format is not known; leave it out with %s, or if it is a table in text, pass %s with one of %s",
+		fault.Option("exclude"), fault.Option("format"), strings.Join(all.OptionValues(), ", "))
+	if all.ByPath(path, protocol.Reading{PerFile: new(true)}).Kind == Document {
+		err = fault.Errorf("%w; to make each text file one row, pass %s", err, fault.Option("per_file", true))
+	}
+	return nil, err
 }

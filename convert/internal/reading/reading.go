@@ -1,21 +1,20 @@
-// Package reading checks how the user wants a source read, and answers the readers' questions about it.
+// Package reading checks the options of reading, and looks up what they say about a column.
 package reading
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/flightsrv/flightsrv/internal/wire/options"
+
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -50,10 +49,10 @@ type Rules struct {
 	stated      map[string]schema.DType
 }
 
-// New says what is wrong with r, as far as that shows without a source.
+// New checks r, as far as that is possible without a source.
 func New(r protocol.Reading) (*Rules, error) {
 	rules := &Rules{Reading: r, kept: Patterns(r.Columns), typed: Patterns(slices.Sorted(maps.Keys(r.Types)))}
-	// Of two patterns that match a name, the longer says more about it.
+	// If two patterns match a name, the longer one counts.
 	slices.SortStableFunc(rules.typed, func(a, b Pattern) int { return len(b.Text) - len(a.Text) })
 	err := cmp.Or(rules.checkText(), rules.checkColumns())
 	if err != nil {
@@ -66,22 +65,20 @@ func (r *Rules) checkText() error {
 	delimiter := cmp.Or(map[string]string{"tab": "\t", `\t`: "\t", "space": " "}[r.Delimiter], r.Delimiter)
 	if delimiter != "" {
 		if r.Separator = delimiter[0]; len(delimiter) > 1 || r.Separator >= utf8.RuneSelf || strings.ContainsAny(delimiter, "\"\r\n\x00") {
-			return fmt.Errorf("%.20q cannot be a delimiter; give --delimiter one ASCII character, tab or space", r.Delimiter)
+			return fault.Errorf("%.20q cannot be a delimiter; give %s one ASCII character, tab or space", r.Delimiter, fault.Option("delimiter"))
 		}
 	}
 	if r.Encoding != "" && EncodingName(r.Encoding) == "" {
-		return fmt.Errorf("there is no encoding %.40q; give --encoding a name such as utf-8, utf-16, windows-1252 or shift_jis", r.Encoding)
+		return fault.Errorf("there is no encoding %.40q; give %s a name such as utf-8, utf-16, windows-1252 or shift_jis", r.Encoding, fault.Option("encoding"))
 	}
 	footer, _ := r.Footer()
 	if lines := min(*cmp.Or(r.Skip, new(int)), r.SkipAfterHeader, footer); lines < 0 {
-		return fmt.Errorf("%d lines cannot be skipped; give --skip, --skip-after-header and --skip-footer 0 or more", lines)
+		return fault.Errorf("%d lines cannot be skipped; give %s, %s and %s 0 or more", lines, fault.Option("skip"), fault.Option("skip_after_header"), fault.Option("skip_footer"))
 	}
 	if r.SkipAfterHeader > 0 && r.Header != nil && !*r.Header {
-		return errors.New("--skip-after-header needs a header; without one, pass --skip")
+		return fault.Errorf("%s needs a header; without one, pass %s", fault.Option("skip_after_header"), fault.Option("skip"))
 	}
-	return cmp.Or(
-		oneOf("format", r.Format, "csv", "tsv", "json", string(discover.JSON)), oneOf("quote", r.Quote, Double, Backslash, NoQuotes),
-		oneOf("decimal", r.Decimal, ".", ","), oneOf("dates", r.Dates, "dmy", "mdy"))
+	return options.CheckChoices(r.Reading)
 }
 
 // Footer returns the number of lines below a table, and whether the user has given it.
@@ -95,44 +92,37 @@ func EncodingName(label string) string {
 	label = cmp.Or(map[string]string{"cp932": "shift_jis", "cp936": "gbk", "cp949": "euc-kr", "cp950": "big5", "utf16": "utf-16"}[label], label)
 	for _, spelling := range []string{label, strings.ReplaceAll(label, "_", "-"), strings.ReplaceAll(label, "-", ""), strings.Replace(label, "16-", "16", 1)} {
 		if e, err := htmlindex.Get(spelling); err == nil {
-			name, _ := htmlindex.Name(e) // it has just come from the index
+			name, _ := htmlindex.Name(e) // this cannot fail for an encoding from the index
 			return name
 		}
 	}
 	return ""
 }
 
-func oneOf(flag, value string, allowed ...string) error {
-	if value == "" || slices.Contains(allowed, value) {
-		return nil
-	}
-	return fmt.Errorf("the value of --%s is %.40q; give one of %q", flag, value, allowed)
-}
-
 func (r *Rules) checkColumns() error {
 	for _, p := range r.typed {
 		if t := r.TypeOf(p.Text); t != Base64 && t != schema.Struct && (t.Arrow() == nil || t == schema.Null) {
-			return fmt.Errorf("there is no type %.40q; give --type one such as string, bool, int32, float32, date, timestamp or json", r.Types[p.Text])
+			return fault.Errorf("there is no type %.40q; give %s one such as string, bool, int32, float32, date, timestamp or json", r.Types[p.Text], fault.Option("types"))
 		}
 	}
 	for name, members := range r.Stack {
 		if name == "" || len(members) == 0 || slices.Contains(members, "") {
-			return fmt.Errorf("the stack %.40q needs a name and columns; give --stack both, as in pixels='pixel*'", name)
+			return fault.Errorf("the stack %.40q needs a name and columns; give both, as in %s", name, fault.Option("stack", map[string]string{"pixels": "pixel*"}))
 		}
 	}
 	switch size := r.Resize; {
 	case r.QueryVersion != "" && r.Query == "":
-		return fmt.Errorf("the version %.40q belongs to no query; pass --query too", r.QueryVersion)
+		return fault.Errorf("the version %.40q belongs to no query; pass %s too", r.QueryVersion, fault.Option("query"))
 	case size == nil:
 	case len(size) != 2 || min(size[0], size[1]) < 1 || size[0] > picture.MaxPixels/size[1]:
-		return fmt.Errorf("images cannot be resized to %v; give --resize a height and a width, such as 224,224", size)
+		return fault.Errorf("images cannot be resized to %v; give %s a height and a width, such as 224,224", size, fault.Option("resize"))
 	case len(r.Decode) == 0:
-		return fmt.Errorf("only decoded images can be resized; name their column with --decode too")
+		return fault.Errorf("only decoded images can be resized; name their column with %s too", fault.Option("decode"))
 	}
 	return nil
 }
 
-// WithStated returns the rules for the result of a query. A field without a DType has no fixed one.
+// WithStated returns the rules for the result of a query. A field with no DType takes its type from its values.
 func (r Rules) WithStated(fields []schema.Field) *Rules {
 	r.Stated, r.stated = fields, make(map[string]schema.DType, len(fields))
 	for _, f := range fields {
@@ -145,13 +135,13 @@ func (r Rules) WithStated(fields []schema.Field) *Rules {
 func (r *Rules) CheckBlobs(fields []schema.Field) error {
 	for _, f := range fields {
 		if t := r.declaredType(f.Name); f.DType == Base64 && r.Keeps(f.Name) && t != "" && t != Base64 && t != schema.Binary {
-			return fmt.Errorf("column %q is binary, which --type cannot make %s; cast it in the query", f.Name, t)
+			return fault.Errorf("column %q is binary, which %s cannot make %s; cast it in the query", f.Name, fault.Option("types"), t)
 		}
 	}
 	return nil
 }
 
-// TypeOf returns the type that a field is to have, or "" if its values settle that.
+// TypeOf returns the type that a field is to have, or "" if that depends on its values.
 func (r *Rules) TypeOf(path string) schema.DType {
 	if r.stated[path] == Base64 {
 		return Base64
@@ -188,20 +178,14 @@ func (r *Rules) Keeps(column string) bool {
 	return len(r.kept) == 0 || slices.ContainsFunc(r.kept, func(p Pattern) bool { return p.Matches(column) })
 }
 
-// TextFlag returns a flag that is set and concerns only text, or "".
-func (r *Rules) TextFlag() string {
-	_, hasFooter := r.Footer()
-	set := map[string]bool{
-		"encoding": r.Encoding != "", "delimiter": r.Delimiter != "", "quote": r.Quote != "", "skip": r.Skip != nil, "header": r.Header != nil,
-		"column-names": len(r.ColumnNames) > 0, "null": len(r.Null) > 0, "decimal": r.Decimal != "", "dates": r.Dates != "", "keep-empty-rows": r.KeepEmptyRows,
-		"skip-after-header": r.SkipAfterHeader != 0, "skip-footer": hasFooter,
-	}
-	for _, flag := range slices.Sorted(maps.Keys(set)) {
-		if set[flag] {
-			return "--" + flag
-		}
-	}
-	return ""
+// NoColumnsError is the error for a source of which no column is kept.
+func (r *Rules) NoColumnsError() error {
+	return fault.Errorf("it has none of the columns %q; give %s some that it has", r.Columns, fault.Option("columns"))
+}
+
+// TextOption returns an option that is set and concerns only text, or "".
+func (r *Rules) TextOption() string {
+	return cmp.Or(options.TextOnly(r.Reading)...)
 }
 
 // Pattern is a name in which * and ? are wildcards.
@@ -216,7 +200,7 @@ func Patterns(texts []string) []Pattern {
 	for i, text := range texts {
 		if patterns[i].Text = text; strings.ContainsAny(text, "*?") {
 			quoted := regexp.QuoteMeta(strings.ToValidUTF8(text, "?"))
-			patterns[i].wildcard, _ = regexp.Compile(`(?s)^` + strings.NewReplacer(`\*`, ".*", `\?`, ".", `\\`, `\\`).Replace(quoted) + `$`) // too long a one is a plain name
+			patterns[i].wildcard, _ = regexp.Compile(`(?s)^` + strings.NewReplacer(`\*`, ".*", `\?`, ".", `\\`, `\\`).Replace(quoted) + `$`) // if it is too long, it counts as a plain name
 		}
 	}
 	return patterns

@@ -18,7 +18,7 @@ func Open(path string) (*Reader, error) {
 	}
 	const magicAt, magic = 257, "ustar"
 	plain := bufio.NewReader(r.plain)
-	head, _ := plain.Peek(magicAt + len(magic)) // Read meets any error again
+	head, _ := plain.Peek(magicAt + len(magic)) // an error comes up again in Read
 	if r.plain = plain; strings.HasSuffix(string(head), "\x00"+magic) {
 		r.Codec, r.plain = strings.TrimSpace(r.Codec+" tar"), &onlyMember{archive: tar.NewReader(plain)}
 	}

@@ -25,14 +25,14 @@ type Reader struct {
 	release func()
 }
 
-// Decompress tells the compression from the file's first bytes.
+// Decompress opens a file, and detects the compression from the file's first bytes.
 func Decompress(path string) (_ *Reader, err error) {
 	r := &Reader{release: func() {}}
 	if r.file, err = os.Open(path); err != nil {
 		return nil, err
 	}
 	raw := bufio.NewReaderSize(r.file, 64<<10)
-	head, _ := raw.Peek(4) // Read meets any error again
+	head, _ := raw.Peek(4) // an error comes up again in Read
 	switch r.plain = raw; {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
 		r.Codec = "gzip"

@@ -1,69 +1,56 @@
+// Package discover expands a source's paths, URLs and globs into its live files, and works out their
+// formats, splits and classes.
 package discover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/flightsrv/flightsrv/internal/source"
-
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/tablelog"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// CacheMarker is the file by which a folder is known to be a cache, and so no part of a source.
-const CacheMarker = "flightsrv.json"
-
-// Options steer Find.
-type Options = Finder
-
-// Find returns the files that absolute patterns stand for.
-func Find(_ context.Context, patterns []string, o Options) (Source, error) { return o.Find(patterns) }
-
-// Finder expands files, folders and globs. Any of its functions may be nil.
-type Finder struct {
-	Allow func(path string) error // asked before a path is looked at
-	Skip  func(dir string) bool   // true for a folder that is never entered
-	Warn  func(fault.Text)
-
+// Options steer Find. Only Formats is required.
+type Options struct {
 	Formats source.Formats
 	Reading protocol.Reading
-	Buckets Buckets // if nil, an s3:// source is refused
+	Schemes storage.Registry // if nil, a remote source is refused
+
+	Allow func(path string) error // called before a path is looked at
+	Skip  func(dir string) bool   // true for a folder that is never entered
+	Warn  func(fault.Text)
 }
 
-// Source is the files of a conversion, in row order.
-type Source struct {
-	Files   []File
-	Classes []string // the sorted names of the class folders, in all splits
-}
-
-// search is one run of a Finder.
+// search is one run of Find.
 type search struct {
-	Finder
-	warned      map[string]bool
-	excluded    *exclusions
-	listings    map[string][]File // of buckets, by prefix, in order of path
-	savedSplits map[string]bool   // the folders of saved DatasetDicts
-	source      string            // the pattern that is being expanded
+	Options
+	ctx      context.Context
+	warned   map[string]bool
+	excluded *exclusions
+	listings map[string][]source.File // of remote files, by prefix, in order of path
+	targets  map[string]string        // where the paths of local tables lead, if they follow links
+	pattern  string                   // the one that is being expanded
 }
 
-func (f Finder) start() *search {
-	return &search{Finder: f, warned: make(map[string]bool), listings: make(map[string][]File), savedSplits: make(map[string]bool),
-		excluded: &exclusions{globs: f.Reading.Exclude, used: make(map[string]bool)}}
-}
-
-func (s *search) allow(path string) error {
-	if s.Allow == nil {
-		return nil
+func newSearch(ctx context.Context, o Options) *search {
+	if o.Allow == nil {
+		o.Allow = func(string) error { return nil }
 	}
-	return s.Allow(path)
+	return &search{Options: o, ctx: ctx, warned: make(map[string]bool), excluded: newExclusions(o.Reading.Exclude),
+		listings: make(map[string][]source.File), targets: make(map[string]string)}
 }
 
-func (s *search) excludes(path string) bool { return s.excluded.covers(s.source, path) }
+func (s *search) formatOf(path string) *source.Format { return s.Formats.ByPath(path, s.Reading) }
+
+func (s *search) excludes(path string) bool { return s.excluded.covers(s.pattern, path) }
 
 func (s *search) warn(format string, args ...any) {
 	if message := fault.Textf(format, args...); s.Warn != nil && !s.warned[message.String()] {
@@ -74,95 +61,98 @@ func (s *search) warn(format string, args ...any) {
 
 // Find returns the files that absolute patterns stand for: in the patterns' order, and within a
 // pattern in bytewise order of path. A file that is reached twice counts once.
-func (f Finder) Find(patterns []string) (none Source, _ error) {
-	if err := CheckExclusions(f.Reading.Exclude); err != nil {
+func Find(ctx context.Context, patterns []string, o Options) (none source.Listing, _ error) {
+	if err := CheckExclusions(o.Reading.Exclude); err != nil {
 		return none, err
 	}
-	s := f.start()
-	found, err := s.listAll(patterns)
+	s := newSearch(ctx, o)
+	files, err := s.listAll(patterns)
 	if err != nil {
 		return none, err
 	}
-	source, err := s.arrange(found, patterns)
-	if err == nil {
-		err = s.checkShards(source.Files, patterns)
+	logs := &tablelog.Reader{Names: s.namesIn, Read: s.readLog, IsMissing: func(path string) bool { return s.wants(patterns, path) && !s.exists(path) }}
+	if files, err = s.keepLive(s.withoutRepeats(files), patterns, logs); err != nil {
+		return none, err
 	}
+	found, err := s.arrange(files, patterns, logs)
 	if err == nil {
-		s.excluded.report(f.Warn)
-		err = f.checkSiblings(source, patterns)
-	}
-	for i := 0; err == nil && i < len(source.Files); i++ {
-		if file := &source.Files[i]; !IsObject(file.Path) {
-			err = file.Describe(file.Path, f.Reading)
-		}
+		err = s.checkShards(found.Files, patterns)
 	}
 	if err == nil {
-		source.Files, err = s.withSchemas(source.Files)
+		s.excluded.warnOfUnused(s.warn)
+		err = s.checkSiblings(found, patterns)
 	}
-	return source, err
-}
-
-// listAll returns the live files of all the patterns. It opens none of them.
-func (s *search) listAll(patterns []string) (all []File, _ error) {
-	for i, pattern := range patterns {
-		before := s.excluded.covered
-		found, err := s.list(pattern)
-		if err != nil {
-			return nil, Blame(pattern, err)
+	if err == nil {
+		found.Files, err = s.withSchemas(found.Files)
+	}
+	for i := 0; err == nil && i < len(found.Files); i++ {
+		if f := &found.Files[i]; !storage.IsRemote(f.Path) {
+			err = f.Identify(f.Path, o.Formats, o.Reading)
 		}
-		if len(found) == 0 && s.excluded.covered == before {
-			return nil, fault.NotFound.Errorf("source %q holds no data file", pattern)
-		} else if len(found) == 0 && !s.excludes(pattern) { // or else a shell has expanded a glob
-			s.warn("all of the source %q is excluded", pattern)
-		}
-		for _, file := range found {
-			file.pattern = i
-			all = append(all, file)
-		}
-	}
-	if len(all) == 0 {
-		return nil, fault.Invalid.Errorf("every source is excluded; give --exclude a narrower glob")
-	}
-	return s.keepLive(s.withoutRepeats(all), patterns)
-}
-
-func (s *search) list(pattern string) ([]File, error) {
-	if s.source = pattern; IsObject(pattern) {
-		return s.listObjects(pattern)
-	}
-	paths, err := s.expand(pattern)
-	slices.Sort(paths)
-	paths = slices.Compact(paths) // ** matches both a folder and its files
-	found := make([]File, len(paths))
-	for i, path := range paths {
-		found[i].Path = path
 	}
 	return found, err
 }
 
+// listAll returns the files of all the patterns. It opens none of them.
+func (s *search) listAll(patterns []string) (all []source.File, _ error) {
+	for i, pattern := range patterns {
+		before := s.excluded.count
+		files, err := s.list(pattern)
+		if err != nil {
+			return nil, source.Error(pattern, err)
+		}
+		if len(files) == 0 && s.excluded.count == before {
+			return nil, fault.NotFound.Errorf("source %q holds no data file", pattern)
+		} else if len(files) == 0 && !s.excludes(pattern) { // a source that is itself excluded may come from a shell's glob
+			s.warn("all of the source %q is excluded", pattern)
+		}
+		for _, f := range files {
+			f.Pattern = i
+			all = append(all, f)
+		}
+	}
+	if len(all) == 0 {
+		return nil, fault.Invalid.Errorf("every source is excluded; give %s a narrower glob", fault.Option("exclude"))
+	}
+	return all, nil
+}
+
+func (s *search) list(pattern string) (files []source.File, _ error) {
+	if s.pattern = pattern; storage.IsRemote(pattern) {
+		return s.listRemote(pattern)
+	}
+	paths, err := s.expand(pattern)
+	slices.Sort(paths)
+	for _, path := range slices.Compact(paths) { // ** matches both a folder and its files
+		files = append(files, source.File{Path: path, Format: s.formatOf(path)})
+	}
+	return files, err
+}
+
 // withoutRepeats keeps the first of several paths to one file.
 //
-// Links that share a target outside the source are separate files: Hugging Face's cache links equal
-// shards to one blob. So are links to an image, which may belong to two classes.
-func (s *search) withoutRepeats(found []File) (kept []File) {
-	entries, folders := make([]string, len(found)), make(map[string]string)
+// Links that share a target outside the source are separate files, because Hugging Face's cache links
+// equal shards to one blob. Links to a sample are separate too, because it may belong to two classes.
+func (s *search) withoutRepeats(files []source.File) (kept []source.File) {
+	entries, folders := make([]string, len(files)), make(map[string]string)
 	isEntry := make(map[string]bool)
-	for i, f := range found {
-		if entries[i] = f.Path; !IsObject(f.Path) {
+	for i, f := range files {
+		if entries[i] = f.Path; !storage.IsRemote(f.Path) {
 			folder, name := filepath.Dir(f.Path), filepath.Base(f.Path)
 			if folders[folder] == "" {
-				folders[folder] = FollowLinks(folder)
+				folders[folder] = source.FollowLinks(folder)
 			}
 			entries[i] = filepath.Join(folders[folder], name)
 		}
 		isEntry[entries[i]] = true
 	}
 	seen := make(map[string]bool)
-	for i, f := range found {
+	for i, f := range files {
 		identity := entries[i]
-		if !IsObject(f.Path) && !s.isSample(f.Path) {
-			if f.target = FollowLinks(identity); isEntry[f.target] {
-				identity = f.target
+		if !storage.IsRemote(f.Path) && !f.Format.IsSample(s.Reading) {
+			target := source.FollowLinks(identity)
+			if s.targets[f.Path] = target; isEntry[target] {
+				identity = target
 			}
 		}
 		if seen[identity] {
@@ -174,50 +164,48 @@ func (s *search) withoutRepeats(found []File) (kept []File) {
 	return kept
 }
 
-const schemaFile = "_common_metadata"
-
-// withSchemas adds the file in which Petastorm says what the cells of its Parquet files hold.
-func (s *search) withSchemas(found []File) ([]File, error) {
-	seen := make(map[string]bool)
-	for _, file := range found {
-		seen[file.Path] = true
+// keepLive leaves out the files that are stale by a table's log, also if they are reached through a link.
+func (s *search) keepLive(files []source.File, patterns []string, logs *tablelog.Reader) (live []source.File, _ error) {
+	var firstStale error
+	for _, f := range files {
+		log, err := logs.StaleIn(f.Path, f.Format)
+		if target := cmp.Or(s.targets[f.Path], f.Path); err == nil && log == "" && target != f.Path {
+			log, err = logs.StaleIn(target, s.formatOf(target))
+		}
+		switch {
+		case err != nil:
+			return nil, source.Error(patterns[f.Pattern], err)
+		case log == "":
+			live = append(live, f)
+		case firstStale == nil:
+			firstStale = source.Errorf(f.Path, "%s does not list it as live; convert that folder, or copy the file out of it", log)
+		}
 	}
-	for _, file := range found {
-		path := Table(file.Path) + "/" + schemaFile
-		if NamedFormat(file.Path) != Parquet || seen[path] {
+	if len(live) == 0 {
+		return nil, firstStale
+	}
+	return slices.DeleteFunc(live, func(f source.File) bool { return logs.IsLog(f.Path) }), nil
+}
+
+// withSchemas adds each table's SchemaFile, if it exists and may be read.
+func (s *search) withSchemas(files []source.File) ([]source.File, error) {
+	seen := make(map[string]bool)
+	for _, f := range files {
+		seen[f.Path] = true
+	}
+	for _, f := range files {
+		path := source.TableFolder(f.Path) + "/" + f.Format.SchemaFile
+		if f.Format.SchemaFile == "" || seen[path] {
 			continue
 		}
 		seen[path] = true
-		schema, err := s.stat(path)
-		if errors.Is(err, fs.ErrNotExist) || fault.IsDenied(err) {
-			continue
-		} else if err != nil {
-			return nil, Blame(path, err)
+		if schema, err := s.stat(path); err == nil {
+			files = append(files, schema)
+		} else if !errors.Is(err, fs.ErrNotExist) && !fault.IsDenied(err) {
+			return nil, source.Error(path, err)
 		}
-		found = append(found, schema)
 	}
-	return found, nil
-}
-
-func (s *search) stat(path string) (File, error) {
-	file := File{Path: path}
-	if err := s.allow(path); err != nil {
-		return file, err
-	}
-	if !IsObject(path) {
-		if _, err := os.Stat(path); err != nil {
-			return file, err
-		}
-		err := file.Describe(path, s.Reading)
-		return file, err
-	}
-	object, err := s.Buckets.Stat(path)
-	if err != nil {
-		return file, err
-	} else if object == nil {
-		return file, fs.ErrNotExist
-	}
-	return *object, nil
+	return files, nil
 }
 
 // wants reports whether a folder or a glob among the patterns would have found a file, if it existed.

@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
 )
 
 // shardName matches a name such as train-00001-of-00003.parquet. The Hub once put a hash after the numbers.
@@ -28,18 +31,18 @@ func shardParts(path string) []string {
 }
 
 // checkShards fails if a folder or a glob gives only some of a set of shards, or the shards of two writes.
-func (s *search) checkShards(found []File, patterns []string) error {
+func (s *search) checkShards(files []source.File, patterns []string) error {
 	var sets []*shardSet
 	byName := make(map[[3]string]*shardSet)
-	for _, f := range found {
-		if s.isSample(f.Path) || f.Path == patterns[f.pattern] {
+	for _, f := range files {
+		if f.Format.IsSample(s.Reading) || f.Path == patterns[f.Pattern] {
 			continue
 		}
 		parts := shardParts(f.Path)
 		if parts == nil {
 			continue
 		}
-		name := [3]string{Parent(f.Path), parts[1], parts[6]}
+		name := [3]string{source.Parent(f.Path), parts[1], parts[6]}
 		set := byName[name]
 		if set == nil {
 			set = &shardSet{first: f.Path, parts: parts, numbers: make(map[int]bool)}
@@ -47,8 +50,8 @@ func (s *search) checkShards(found []File, patterns []string) error {
 		}
 		n, _ := strconv.Atoi(parts[2]) // it has only digits
 		if set.numbers[n] || parts[4] != set.parts[4] {
-			return Blame(Parent(f.Path), fmt.Errorf("%q and %q are shards of two different writes, so rows may repeat; leave the stale ones out with --exclude",
-				filepath.Base(set.first), filepath.Base(f.Path)))
+			return source.Errorf(source.Parent(f.Path), "%q and %q are shards of two different writes, so rows may repeat; leave the stale ones out with %s",
+				filepath.Base(set.first), filepath.Base(f.Path), fault.Option("exclude"))
 		}
 		set.numbers[n] = true
 	}
@@ -57,11 +60,11 @@ func (s *search) checkShards(found []File, patterns []string) error {
 		if len(missing) == 0 {
 			continue
 		}
-		which, remedy := fmt.Sprintf("the shard %q is", filepath.Base(missing[0])), "give its name to --exclude"
+		which, remedy := fmt.Sprintf("the shard %q is", filepath.Base(missing[0])), fault.Textf("give its name to %s", fault.Option("exclude"))
 		if len(missing) > 1 {
-			which, remedy = fmt.Sprintf("%d shards, such as %q, are", len(missing), filepath.Base(missing[0])), "list the files that you have, or give a glob that matches only those"
+			which, remedy = fmt.Sprintf("%d shards, such as %q, are", len(missing), filepath.Base(missing[0])), fault.Textf("list the files that you have, or give a glob that matches only those")
 		}
-		return Blame(Parent(set.first), fmt.Errorf("%s missing; restore the set, or to do without those rows, %s", which, remedy))
+		return source.Errorf(source.Parent(set.first), "%s missing; restore the set, or to do without those rows, %s", which, remedy)
 	}
 	return nil
 }
@@ -79,7 +82,7 @@ func (set *shardSet) missing() (paths []string) {
 	}
 	for n := first; n < first+total; n++ {
 		if !set.numbers[n] {
-			paths = append(paths, fmt.Sprintf("%s/%s%0*d%s%s%s", Parent(set.first), p[1], len(p[2]), n, p[3], p[5], p[6]))
+			paths = append(paths, fmt.Sprintf("%s/%s%0*d%s%s%s", source.Parent(set.first), p[1], len(p[2]), n, p[3], p[5], p[6]))
 		}
 	}
 	return paths

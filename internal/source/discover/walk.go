@@ -8,20 +8,22 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 const wildcards = "*?[{"
 
 // expand returns the files that a pattern stands for on this machine.
 func (s *search) expand(pattern string) ([]string, error) {
-	if err := s.allow(pattern); err != nil {
+	if err := s.Allow(pattern); err != nil {
 		return nil, err
 	}
 	// A file or a folder whose name has brackets is not a glob.
 	base, glob := splitAt(pattern, isFolder)
 	if _, err := os.Lstat(pattern); err == nil || !strings.ContainsAny(glob, wildcards) {
 		paths, err := s.walk(pattern, "", nil)
-		if slices.Equal(paths, []string{pattern}) && s.excludes(pattern) { // walk asks only about what is in folders
+		if slices.Equal(paths, []string{pattern}) && s.excludes(pattern) { // walk applies exclusions only inside folders
 			return nil, err
 		}
 		return paths, err
@@ -67,25 +69,25 @@ func globReaches(pattern, path string) bool {
 }
 
 func (s *search) skip(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, CacheMarker))
+	_, err := os.Stat(filepath.Join(dir, storage.CacheMarker))
 	return err == nil || (s.Skip != nil && s.Skip(dir))
 }
 
-// skipsAny asks about each folder on the way from base to what a glob matched.
+// skipsAny reports whether to skip any folder between base and a match of a glob.
 func (s *search) skipsAny(base, match string) bool {
 	return match != "." && (s.skip(filepath.Join(base, match)) || s.skipsAny(base, filepath.Dir(match)))
 }
 
 // walk returns the files at or under path. inside is the end of path that the user did not type.
-// It follows links, so it carries the folders above path to notice a loop.
+// It follows links, and uses the folders above path to detect a loop.
 func (s *search) walk(path, inside string, above []fs.FileInfo) ([]string, error) {
-	if err := s.allow(path); err != nil {
+	if err := s.Allow(path); err != nil {
 		return nil, err
 	}
 	info, err := os.Stat(path)
 	if err != nil || !info.IsDir() {
 		if len(above) > 0 {
-			err = nil // Describe names the file, rather than its folder
+			err = nil // Identify names the file, rather than its folder
 		}
 		return []string{path}, err
 	}

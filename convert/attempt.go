@@ -1,0 +1,113 @@
+package convert
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+	"github.com/flightsrv/flightsrv/internal/ui/progress"
+	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+	"github.com/flightsrv/flightsrv/shapeinfer"
+)
+
+// errRestart stops an attempt whose rows have turned out to need another storage.
+var errRestart = errors.New("the rows need another storage")
+
+// attempt writes all units in one layout.
+type attempt struct {
+	*conversion
+	known    *shapeinfer.Summary // what earlier attempts and conversions saw
+	storages []schema.Storage
+	layout   *part.Layout
+	draft    *cache.Draft
+	isLocal  bool // the staged files will be synced, not uploaded
+	meter    *progress.Meter
+}
+
+// outcome is what a conversion has found or published.
+type outcome struct {
+	*cache.Dataset
+	cached bool // all of it was in the cache
+	reused int  // files
+}
+
+// write returns the parts of all the units, in the storages that suit all their rows.
+//
+// How an array of small integers is stored depends on all its rows. Each attempt uses the most compact
+// storage that the rows so far allow, and restarts if a row does not fit.
+func (c *Converter) write(ctx context.Context, draft *cache.Draft, p *conversion) (result, error) {
+	var known shapeinfer.Summary // of every attempt, so it counts some rows twice
+	for _, u := range p.units {
+		if u.saved != nil {
+			known.Merge(&u.saved.Summary)
+		}
+	}
+	for {
+		fields := p.rules.Fields(&known)
+		a := &attempt{conversion: p, known: &known, storages: storages(fields), layout: part.NewLayout(fields),
+			draft: draft, isLocal: !c.cache.IsRemote(), meter: progress.Start(p.progress, protocol.Converting, p.size)}
+		results, err := c.run(ctx, a)
+		if err != nil && !errors.Is(err, errRestart) {
+			return result{}, err
+		}
+		all := result{Storages: a.storages}
+		for _, r := range results {
+			all.add(r)
+		}
+		if err == nil && slices.Equal(storages(p.rules.Fields(&all.Summary)), a.storages) {
+			return all, nil
+		}
+		known.Merge(&all.Summary)
+		if slices.Equal(storages(p.rules.Fields(&known)), a.storages) {
+			return result{}, errors.New("the source changed while it was being read; try again once it is written")
+		}
+		draft.DropParts()
+	}
+}
+
+// publish makes all the rows a dataset.
+func (p *conversion) publish(ctx context.Context, draft *cache.Draft, all result, origin protocol.Origin) (made outcome, err error) {
+	fields := p.rules.Fields(&all.Summary)
+	if len(all.parts) == 0 { // write an empty part, so that Parquet readers see its columns
+		w := partWriter{draft: draft, layout: part.NewLayout(fields), compression: p.compression}
+		if err = w.begin(); err == nil {
+			err = w.end(ctx)
+		}
+		all.parts = w.parts
+	}
+	if err = errors.Join(err, all.CellStats.setVectorSizes(fields, p.warn), all.CellStats.checkIDs(fields)); err == nil {
+		made.reused = all.reused
+		made.Dataset, made.cached, err = draft.Publish(ctx, fields, all.parts, origin)
+	}
+	return made, err
+}
+
+// run returns a result for each unit. It converts as many segments at once as the cores and the
+// memory allow. Even after an error, the summaries hold the rows that were seen.
+func (c *Converter) run(ctx context.Context, p *attempt) ([]result, error) {
+	results := p.reuse()
+	var tasks []func(context.Context) error
+	for i, u := range p.units {
+		if results[i].reused > 0 {
+			continue
+		}
+		w := &unitWriter{attempt: p, unit: u, segments: make([]segmentWriter, u.Segments)}
+		defer func() {
+			results[i] = w.result()
+			w.release()
+		}()
+		for j := range u.Segments {
+			tasks = append(tasks, func(ctx context.Context) error { return c.writeSegment(ctx, w, j) })
+		}
+	}
+	atOnce := runtime.GOMAXPROCS(0)
+	if p.size/int64(len(p.units)) < 1<<20 { // small files spend most of their time waiting for the store
+		atOnce *= 4
+	}
+	return results, parallel.Limit(ctx, atOnce, len(tasks), func(ctx context.Context, i int) error { return tasks[i](ctx) })
+}

@@ -1,0 +1,113 @@
+package convert
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/flightsrv/flightsrv/convert/internal/format"
+	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+)
+
+// remoteFingerprint stands for a remote file's bytes. It is empty if the file has no Version.
+func remoteFingerprint(f source.File) string {
+	if f.Version == "" {
+		return ""
+	}
+	return fmt.Sprintf("object %d %q %q", f.Size, f.Version, f.Path)
+}
+
+// downloads copies remote files to the disk, since readers need local files. It keeps those that fit in
+// a budget, and deletes the others after each use, so a source may be far larger than the disk.
+type downloads struct {
+	*input
+	schemes storage.Registry
+
+	mu     sync.Mutex
+	budget int64          // the bytes that may still be kept
+	kept   map[int]string // local paths, by the file's index
+}
+
+// fetch downloads a file. It sets the file's digest the first time, and checks it later.
+func (d *downloads) fetch(ctx context.Context, i int, progress func(bytes int64)) (path string, release func(), err error) {
+	f := d.Files[i]
+	d.mu.Lock()
+	path = d.kept[i]
+	d.mu.Unlock()
+	if path != "" {
+		return path, func() {}, nil
+	}
+	staged, err := d.draft.Stage()
+	if err != nil {
+		return "", nil, err
+	}
+	var digest string
+	body, err := f.OpenRemote(ctx, d.schemes)
+	if err == nil {
+		defer body.Close()
+		digest, err = storage.Hash(ctx, io.TeeReader(body, staged), progress)
+	}
+	if errors.Is(err, storage.ErrWrongSize) || (err == nil && d.digests[i] != "" && d.digests[i] != digest) {
+		err = storage.ErrChanged
+	}
+	if err = errors.Join(err, staged.Close()); err != nil {
+		return "", nil, source.Error(f.Path, err)
+	}
+	if path = staged.Name(); d.digests[i] == "" { // later fetches of one file may run at once, so only the first writes
+		d.digests[i] = digest
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if f.Size > d.budget || d.kept[i] != "" { // two units may share a file
+		return path, func() { _ = os.Remove(path) }, nil
+	}
+	d.budget, d.kept[i] = d.budget-f.Size, path
+	return path, func() {}, nil
+}
+
+// hashRemote sets the digests and formats of the files at these indexes. It downloads those whose
+// fingerprints the index does not know, and surveys them while they are on the disk.
+func (c *Converter) hashRemote(ctx context.Context, in *input, indexes []int, progress func(bytes int64)) error {
+	var fingerprints []string
+	for _, i := range indexes {
+		fingerprints = append(fingerprints, fmt.Sprintf("%s as %s %t", remoteFingerprint(in.Files[i]), in.rules.Format, source.IsPerFile(in.rules.Reading)))
+	}
+	known, surveyor := c.cache.Index().Get(fingerprints), format.NewSurveyor(c.readers, in.rules)
+	err := parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(indexes), func(ctx context.Context, n int) error {
+		i, f := indexes[n], &in.Files[indexes[n]]
+		if digest, name, _ := strings.Cut(string(known[fingerprints[n]]), " "); c.readers.ByName(name).Name != "" {
+			in.digests[i], f.Format = digest, c.readers.ByName(name)
+			return nil
+		}
+		path, release, err := in.downloads.fetch(ctx, i, progress)
+		if err != nil {
+			return err
+		}
+		defer release()
+		copied := *f
+		if err := copied.Identify(path, c.readers.Formats, in.rules.Reading); err != nil {
+			return err
+		}
+		survey, err := surveyor.Survey(ctx, copied)
+		if err == nil {
+			f.Format, in.surveys[i] = copied.Format, survey
+		}
+		return err
+	})
+	learned := make(map[string][]byte)
+	for n, i := range indexes {
+		if f := in.Files[i]; in.surveys[i] != nil && f.Version != "" {
+			learned[fingerprints[n]] = fmt.Appendf(nil, "%s %s", in.digests[i], f.Format.Name)
+			in.noteSurvey(i, learned)
+		}
+	}
+	c.cache.Index().Put(learned)
+	return err
+}

@@ -1,0 +1,13 @@
+// Package json reads JSON Lines, and JSON arrays of objects.
+package json
+
+import (
+	"github.com/flightsrv/flightsrv/convert/internal/format"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text"
+	"github.com/flightsrv/flightsrv/internal/source"
+)
+
+// Reader returns the format's reader.
+func Reader() format.Reader {
+	return format.Text(source.Format{Name: "jsonl", Alias: "json", Kind: source.Text, Version: 3, Extensions: []string{".jsonl", ".ndjson", ".json"}}, text.JSON)
+}

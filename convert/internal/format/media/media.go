@@ -1,0 +1,34 @@
+// Package media reads each audio or video file as one row of bytes.
+package media
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/flightsrv/flightsrv/convert/internal/format"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/source"
+)
+
+// AudioReader returns the reader of audio.
+func AudioReader() format.Reader {
+	return reader("audio", ".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
+}
+
+// VideoReader returns the reader of video.
+func VideoReader() format.Reader { return reader("video", ".mp4", ".mkv", ".webm", ".mov", ".avi") }
+
+// reader refuses an image or text, such as the error page of a failed download.
+func reader(name string, extensions ...string) format.Reader {
+	read := func(local, _ string, _ *reading.Rules) ([]byte, error) {
+		data, err := os.ReadFile(local)
+		if kind := http.DetectContentType(data); err == nil && (strings.HasPrefix(kind, "image/") || (strings.HasPrefix(kind, "text/") && utf8.Valid(data))) {
+			err = fmt.Errorf("it is no %s: it starts with %q; replace or remove it", name, data[:min(len(data), 12)])
+		}
+		return data, err
+	}
+	return format.Reader{Format: source.Format{Name: name, Kind: source.Media, Version: 1, Column: name, Extensions: extensions}, ReadSample: read}
+}

@@ -1,0 +1,182 @@
+package parquet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/util"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flightsrv/flightsrv/convert/internal/format"
+	"github.com/flightsrv/flightsrv/convert/internal/format/parquet/pages"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/sys/mmap"
+)
+
+// pagedFile is a Parquet file whose pages are mapped and checked.
+type pagedFile struct {
+	*parquetFile
+	mapped   *mmap.File
+	resident int64           // about how much of the mapping has been read since its pages were last dropped
+	chunks   [][]pages.Chunk // for each leaf, those of the segment
+}
+
+func (p *parquetFile) read(ctx context.Context, s rowGroups, resources format.Resources, emit format.Emit) error {
+	if s.rows == 0 {
+		return nil
+	}
+	mapped, err := mmap.Open(p.local)
+	if err != nil {
+		return err
+	}
+	defer mapped.Close()
+	paged := &pagedFile{parquetFile: p, mapped: mapped}
+	if err := paged.checkPages(ctx, s.indexes); err != nil {
+		return err
+	}
+	return paged.decodeAll(ctx, s, resources, emit)
+}
+
+func (p *pagedFile) checkPages(ctx context.Context, groups []int) error {
+	p.chunks = make([][]pages.Chunk, p.NumColumns())
+	for _, index := range groups {
+		group := p.RowGroup(index)
+		for _, leaf := range p.leaves {
+			var chunk pages.Chunk
+			stated, err := group.ColumnChunk(leaf)
+			if err == nil {
+				chunk, err = pages.Check(ctx, p.mapped.Data, stated, group.NumRows(), p.noteRead)
+			}
+			if err != nil {
+				return fmt.Errorf("column %q, row group %d: %w", p.Schema.ColumnRoot(leaf).Name(), index, err)
+			}
+			p.chunks[leaf] = append(p.chunks[leaf], chunk)
+		}
+	}
+	return nil
+}
+
+// noteRead counts mapped bytes that have been read, and drops them from time to time to limit the resident size.
+func (p *pagedFile) noteRead(bytes int64) {
+	const most = 32 << 20
+	if p.resident += bytes; p.resident > most {
+		p.resident = 0
+		p.mapped.DropPages()
+	}
+}
+
+// decodeAll decodes all columns side by side if memory allows. Otherwise it decodes a few at a
+// time into spools, and then reads those side by side.
+func (p *pagedFile) decodeAll(ctx context.Context, s rowGroups, resources format.Resources, emit format.Emit) error {
+	leafGroups := p.leafGroups(s.memoryOf, resources.Memory)
+	if len(leafGroups) == 1 {
+		return p.decode(s, leafGroups[0], format.BatchBytes, emit)
+	}
+	spools := make([]*format.Spool, len(leafGroups))
+	for i, leaves := range leafGroups {
+		var err error
+		if spools[i], err = format.NewSpool(resources); err != nil {
+			return err
+		}
+		defer spools[i].Remove()
+		// A batch of each spool will be held at once.
+		err = p.decode(s, leaves, min(format.BatchBytes, 8*format.BatchBytes/int64(len(leafGroups))), func(columns []arrow.Array, _ float64) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return spools[i].Add(columns)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return format.Replay(spools, func(columns []arrow.Array, rows int64) error { return emit(columns, float64(rows)/float64(s.rows)) })
+}
+
+// leafGroups divides the leaves, in order, into sets of whole columns that each fit in memory.
+func (p *parquetFile) leafGroups(memoryOf []int64, memory int64) (leafGroups [][]int) {
+	const maxGroups = 128 // each is an open file
+	memory = max(memory, sum(memoryOf)/maxGroups)
+	tree, used := p.Schema, int64(0)
+	for i, leaf := range p.leaves {
+		bytes := memoryOf[leaf]
+		if i == 0 || (used+bytes > memory && tree.ColumnRoot(leaf) != tree.ColumnRoot(leaf-1)) {
+			leafGroups, used = append(leafGroups, nil), 0
+		}
+		leafGroups[len(leafGroups)-1], used = append(leafGroups[len(leafGroups)-1], leaf), used+bytes
+	}
+	return leafGroups
+}
+
+// decode emits the columns that hold the leaves, in batches of about target bytes.
+func (p *pagedFile) decode(s rowGroups, leaves []int, target int64, emit format.Emit) error {
+	readers, err := p.readersOf(leaves)
+	if err != nil {
+		return unreadable(err)
+	}
+
+	// Metadata does not say how large decoded rows are, so each batch sizes the next. The mean
+	// size still sets a bound, so that small rows cannot lead to a huge batch of large ones.
+	const maxRows = 16 << 10
+	var rowBytes int64
+	for _, leaf := range leaves {
+		rowBytes += s.rowBytes[leaf]
+	}
+	target = max(target, int64(len(readers))<<9)
+	most := min(maxRows, 2*target/rowBytes)
+	for done, size := int64(0), int64(1); done < s.rows; {
+		size = min(size, s.rows-done)
+		columns, err := nextBatch(readers, size)
+		if err != nil {
+			return unreadable(err)
+		}
+		done += size
+		err = emit(columns, float64(done)/float64(s.rows))
+		bytes := int64(1)
+		for _, c := range columns {
+			bytes += util.TotalArraySize(c)
+		}
+		if err != nil {
+			return err
+		}
+		p.noteRead(bytes)
+		size = max(1, min(4*size, size*target/bytes, most))
+	}
+	return nil
+}
+
+func unreadable(err error) error {
+	if errors.Is(err, pages.ErrFarTime) {
+		return fault.Invalid.Errorf("%w", err)
+	}
+	return fault.Invalid.Errorf("its Parquet data is damaged, or uses a feature that is not supported: %w", err)
+}
+
+// readersOf returns readers for the columns that hold the leaves.
+func (p *pagedFile) readersOf(leaves []int) ([]*pages.Column, error) {
+	fields, err := p.manifest.GetFieldIndices(leaves)
+	readers := make([]*pages.Column, len(fields))
+	for i := 0; err == nil && i < len(fields); i++ {
+		readers[i], err = pages.NewColumn(&p.manifest.Fields[fields[i]], p.decoded[fields[i]].Type, p.Schema, p.chunks)
+	}
+	return readers, err
+}
+
+// nextBatch decodes columns in parallel, since a file of one row group has no other parallelism.
+func nextBatch(readers []*pages.Column, rows int64) ([]arrow.Array, error) {
+	columns := make([]arrow.Array, len(readers))
+	var group errgroup.Group
+	workers := min(runtime.GOMAXPROCS(0), len(readers))
+	for worker := range workers {
+		group.Go(func() (err error) {
+			for i := worker; i < len(readers) && err == nil; i += workers {
+				columns[i], err = readers[i].Next(rows)
+			}
+			return err
+		})
+	}
+	return columns, group.Wait()
+}

@@ -1,0 +1,114 @@
+package webdataset
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/splits"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// contents collects what distinguishes a WebDataset from other archives.
+type contents struct {
+	formats          source.Formats
+	members, samples int
+	first            member
+	firstColumns     []string             // those of the first sample
+	holders          map[string]string    // for each column, its first member
+	examples         map[[2]string]string // a sample's key, for each folder and each split that a name has
+
+	table      string // a member that is a table, if any
+	onlyTables bool   // every member is a table or a text
+
+	unmatched string // the current sample's first member, until the sample has one of firstColumns
+	strayDot  string // an unmatched member that seems to have a dot within its name
+}
+
+func (m member) name() string { return m.key + "." + m.column }
+
+func (c *contents) note(m member) {
+	if c.members++; c.members == 1 {
+		c.first, c.onlyTables = m, true
+	}
+	isTable := c.formats.ByPath(m.name(), protocol.Reading{}).IsTable()
+	if isTable && memberKind(m.column) != jsonMember { // a sample may be of JSON alone
+		c.table = cmp.Or(c.table, m.name())
+	} else if !isTable && memberKind(m.column) != textMember {
+		c.onlyTables = false
+	}
+	c.holders[m.column] = cmp.Or(c.holders[m.column], m.name())
+	if m.key == c.first.key {
+		c.firstColumns = append(c.firstColumns, m.column)
+	}
+	if m.startsRow {
+		c.endSample()
+		c.samples, c.unmatched = c.samples+1, m.name()
+		folder, name := path.Split(m.key)
+		c.examples[[2]string{folder, splits.Word(name)}] = m.key
+	}
+	if slices.Contains(c.firstColumns, m.column) {
+		c.unmatched = ""
+	}
+}
+
+func (c *contents) endSample() {
+	if c.unmatched != "" && c.strayDot == "" && strings.Count(path.Base(c.unmatched)+path.Base(c.first.name()), ".") > 2 {
+		c.strayDot = c.unmatched
+	}
+}
+
+// onlyTable returns the format of the text table that is the archive's only member, or nil.
+func (c *contents) onlyTable(r protocol.Reading) *source.Format {
+	table := c.formats.ByPath(path.Ext(c.first.name()), r) // by the last extension, since it must not be compressed again
+	if r.Format != "" {
+		table = c.formats.ByOption(r)
+	}
+	if c.members != 1 || table.Kind != source.Text || source.IsPerFile(r) {
+		return nil
+	}
+	return table
+}
+
+// check fails for an archive that is probably not meant as a WebDataset.
+func (c *contents) check(r protocol.Reading) error {
+	if c.table != "" && c.onlyTables && !source.IsPerFile(r) {
+		return fault.Errorf("it is an archive of tables, such as %q; unpack it, and convert those; if each is one row of a WebDataset, pass %s", c.table, fault.Option("per_file", true))
+	}
+	if names := splits.Of(slices.Sorted(maps.Values(c.examples))); names != nil && r.Split != protocol.Off {
+		return fault.Errorf("it holds the splits %q, which must not be trained on together; unpack it, and take one with %s; or read them all with %s", names, fault.Option("split"), fault.Option("split", false))
+	}
+	if source.IsPerFile(r) {
+		return nil
+	}
+	return c.checkDots()
+}
+
+// checkDots fails if a dot within a name seems to have started a column.
+func (c *contents) checkDots() error {
+	if c.endSample(); c.strayDot != "" {
+		return dotInName(c.first.name(), c.strayDot)
+	}
+	// Of 1.mp3 and 1.5.mp3, the second would pass for one more column of the first.
+	for _, column := range slices.Sorted(maps.Keys(c.holders)) {
+		_, plain, hasDot := strings.Cut(column, ".")
+		if !hasDot || column[0] < '0' || column[0] > '9' {
+			continue
+		}
+		if c.holders[plain] != "" {
+			return dotInName(c.holders[plain], c.holders[column])
+		}
+		if c.samples == 1 && column != c.first.column { // as with v1.0_a.wav and v1.0_b.wav
+			return dotInName(c.first.name(), c.holders[column])
+		}
+	}
+	return nil
+}
+
+func dotInName(a, b string) error {
+	return fault.Errorf("its members %q and %q would be in different columns, since a WebDataset's column is all that follows the first dot of a name; rename the files, or unpack it and convert the folder; if those columns are meant, pass %s", a, b, fault.Option("per_file", true))
+}

@@ -1,0 +1,81 @@
+package units
+
+import (
+	"context"
+	"errors"
+	"regexp"
+
+	"github.com/flightsrv/flightsrv/convert/internal/format"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+var documentName = regexp.MustCompile(`(?i)\.json(\.\w+)?$`)
+
+// settleText gives each file with a survey of text its Table. The types come from all those files together.
+func (b *Builder) settleText(files []format.File) error {
+	var tables []*text.Table
+	for i, f := range files {
+		if f.Text != nil {
+			files[i].Table = &text.Table{Path: f.Path, Survey: f.Text}
+			tables = append(tables, files[i].Table)
+		}
+	}
+	if option := b.Rules.TextOption(); option != "" && len(tables) == 0 && !b.has(source.Text) {
+		return source.Errorf(files[0].Path, "it is not text, so %s does not apply; leave that out", fault.Option(option))
+	}
+	if len(files) == 1 && len(tables) == 1 && tables[0].IsDocument() && documentName.MatchString(tables[0].Path) && b.Rules.Format == "" && b.Rules.Stated == nil {
+		return source.Errorf(tables[0].Path, "it holds one object, which may be one row or have the rows inside it; "+
+			"pass %s for one row, or write the rows as an array of objects", fault.Option("format", "json"))
+	}
+	return text.Settle(tables, b.Rules)
+}
+
+// checkMargins fails if an option that leaves out totals or units is needed for some files, and would
+// cut rows from others. It reads each file once more to find out.
+func (b *Builder) checkMargins(ctx context.Context) error {
+	if footer, _ := b.Rules.Footer(); footer > 0 {
+		options := b.Rules.Reading
+		options.SkipFooter = nil
+		if err := b.checkNeededByAll(ctx, "skip_footer", options); err != nil {
+			return err
+		}
+	}
+	if b.Rules.SkipAfterHeader > 0 {
+		options := b.Rules.Reading
+		options.SkipAfterHeader = 0
+		return b.checkNeededByAll(ctx, "skip_after_header", options)
+	}
+	return nil
+}
+
+// checkNeededByAll reads each file without the option, and fails if some are then refused and others are not.
+func (b *Builder) checkNeededByAll(ctx context.Context, option string, without protocol.Reading) error {
+	rules, err := reading.New(without)
+	if err != nil || len(b.Files) == 1 {
+		return err
+	}
+	var refused, accepted string
+	for i, f := range b.Files {
+		if t := b.Surveys[i].Text; f.Format.Kind != source.Text || t == nil || t.CSV == nil || t.Rows == 0 {
+			continue
+		}
+		_, release, err := b.buildApart(ctx, []int{i}, rules, func(fault.Text) {})
+		release()
+		switch {
+		case err == nil:
+			accepted = f.Path
+		case errors.Is(err, fault.Invalid):
+			refused = f.Path
+		default:
+			return err
+		}
+		if refused != "" && accepted != "" {
+			return fault.Invalid.Errorf("%s suits %q, but would cut rows from %q; remove the extra lines from the files, or convert them apart", fault.Option(option), refused, accepted)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+// Package units groups surveyed files into units. It adds what does not depend on their format:
+// the columns that paths give, and the rows of samples with their labels, pairs and metadata.
+package units
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/flightsrv/flightsrv/convert/internal/format"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
+)
+
+// Builder makes the units of one source.
+type Builder struct {
+	source.Listing
+	Patterns []string // the sources
+	Digests  []string
+	Surveys  []*format.Survey
+	Readers  format.Registry
+	Rules    *reading.Rules
+	Warn     func(fault.Text)
+
+	// Files are read only if they are metadata, or to check that an option suits them all.
+	Fetch     func(ctx context.Context, file int) (path string, release func(), _ error)
+	Resources format.Resources
+}
+
+// PathKeys returns, for each file, all that its rows take from its path. It is part of a conversion's key.
+func PathKeys(files []source.File) []string {
+	keys, schemas := make([]string, len(files)), schemaFiles(files)
+	for i, f := range files {
+		if f.IsMetadata || !(f.Format.IsTable() || f.Format.Kind == source.Archive || f.Format.Kind == source.Schema) {
+			keys[i] = fmt.Sprintf("%q %q", f.Folder+"/"+filepath.Base(f.Path), f.Placement)
+		} else {
+			columns, _ := source.Keys(f.Folder)
+			keys[i] = fmt.Sprintf("%q %q", columns, f.Split)
+		}
+		if n, found := schemas[i]; found {
+			keys[i] += fmt.Sprintf(" schema %d", n)
+		}
+	}
+	return keys
+}
+
+// schemaFiles maps the index of each file that has a SchemaFile to the index of that.
+func schemaFiles(files []source.File) map[int]int {
+	byFolder, schemas := make(map[string]int), make(map[int]int)
+	for i, f := range files {
+		if f.Format.Kind == source.Schema {
+			byFolder[source.Parent(f.Path)] = i
+		}
+	}
+	for i, f := range files {
+		if n, found := byFolder[source.TableFolder(f.Path)]; found && f.Format.SchemaFile != "" {
+			schemas[i] = n
+		}
+	}
+	return schemas
+}
+
+// Build returns at least one unit. Files without rows are left out, unless no file has any.
+func (b *Builder) Build(ctx context.Context) (units []format.Unit, err error) {
+	if i := slices.IndexFunc(b.Files, func(f source.File) bool { return f.Format.IsSample(b.Rules.Reading) }); i >= 0 {
+		units, err = b.sampleUnits(ctx, b.Files[i])
+	} else if err = b.checkMargins(ctx); err == nil {
+		units, err = b.tableUnits()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return units, b.addKeys(units)
+}
+
+func (b *Builder) has(kind source.Kind) bool {
+	return slices.ContainsFunc(b.Files, func(f source.File) bool { return f.Format.Kind == kind })
+}
+
+// buildApart treats the tables at these indexes as a source of their own, under other rules. It fetches
+// the files, so a unit's Open ignores its argument. The caller must call release, even after an error.
+func (b *Builder) buildApart(ctx context.Context, indexes []int, r *reading.Rules, warn func(fault.Text)) (_ []format.Unit, release func(), _ error) {
+	var releases []func()
+	release = func() {
+		for _, free := range releases {
+			free()
+		}
+	}
+	own := Builder{Readers: b.Readers, Rules: r, Warn: warn}
+	for _, i := range indexes {
+		local, free, err := b.Fetch(ctx, i)
+		if err != nil {
+			return nil, release, err
+		}
+		releases = append(releases, free)
+		f := source.File{Path: b.Files[i].Path, Local: local, Format: b.Files[i].Format, Size: b.Files[i].Size}
+		survey, err := format.NewSurveyor(b.Readers, r).Survey(ctx, f)
+		if err != nil {
+			return nil, release, err
+		}
+		own.Files, own.Surveys = append(own.Files, f), append(own.Surveys, survey)
+	}
+	units, err := own.tableUnits()
+	for n, u := range units {
+		units[n].Files = []int{indexes[u.Files[0]]}
+		units[n].Open = func([]string) ([]format.Segment, error) { return u.Open([]string{own.Files[u.Files[0]].Local}) }
+	}
+	return units, release, err
+}
+
+// tableUnits returns the units of a source whose files each hold many rows.
+func (b *Builder) tableUnits() (units []format.Unit, _ error) {
+	if source.IsPerFile(b.Rules.Reading) && b.Files[0].Format.Kind != source.Archive {
+		return nil, source.Errorf(b.Files[0].Path, "it is a table, which cannot be one row; leave out %s", fault.Option("per_file"))
+	}
+	files := make([]format.File, len(b.Files))
+	for i, f := range b.Files {
+		files[i] = format.File{File: f, Survey: *b.Surveys[i], Index: i}
+	}
+	for i, n := range schemaFiles(b.Files) {
+		files[i].Cells = files[n].Cells
+	}
+	if err := b.settleText(files); err != nil {
+		return nil, err
+	}
+	byReader := make(map[*format.Reader][]format.File)
+	for _, f := range files {
+		switch reader := b.Readers.Reader(f.Format); {
+		case f.Format.Kind == source.Schema:
+		case f.Size == 0 && f.Format.Kind != source.Text && b.Readers.ByPath(f.Path, b.Rules.Reading).Name != "": // such a file has at least a header
+			return nil, source.Errorf(f.Path, "it is empty, so its writing or its download has failed; write it again, or leave it out with %s", fault.Option("exclude"))
+		case f.Size == 0 && b.Rules.Stated == nil:
+			b.Warn(fault.Textf("source %q has no bytes, and is left out", f.Path))
+		default:
+			byReader[reader] = append(byReader[reader], f)
+		}
+	}
+	for reader, files := range byReader {
+		more, err := reader.Units(files, b.Rules)
+		if err != nil {
+			return nil, err
+		}
+		units = append(units, more...)
+	}
+	slices.SortFunc(units, func(a, b format.Unit) int { return a.Files[0] - b.Files[0] })
+	hasRows := slices.ContainsFunc(units, func(u format.Unit) bool { return !u.Empty })
+	if units = slices.DeleteFunc(units, func(u format.Unit) bool { return u.Empty && (hasRows || u.Fields == nil) }); len(units) == 0 {
+		return nil, source.Errorf(b.Files[0].Path, "it is empty, without even the names of columns")
+	}
+	return units, nil
+}

@@ -1,0 +1,160 @@
+package labels
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/splits"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+const inputRole = "input"
+
+// roleOf returns the role that a word of a name gives its files: a model's input, one of three kinds of target, or "".
+func roleOf(word string) string {
+	switch strings.ToLower(word) {
+	case "image", "images", "img", "imgs", "jpegimages", "rgb", "input", "inputs", "lr":
+		return inputRole
+	case "mask", "masks", "label", "labels", "annotation", "annotations", "annot", "ann", "anns", "gt", "groundtruth", "truth",
+		"trimap", "trimaps", "seg", "segs", "segmentation", "segmentations", "segmentationclass", "segmentationobject":
+		return "mask"
+	case "depth", "depths":
+		return "depth"
+	case "target", "targets", "hr":
+		return "target"
+	}
+	return ""
+}
+
+// cutRole returns a name without its last word, and that word's role. If it has none, the name stays whole.
+func cutRole(name string) (rest, role string) {
+	at := strings.LastIndexAny(name, splits.Separators)
+	if role = roleOf(name[at+1:]); role == "" {
+		return name, ""
+	}
+	if rest = name[:max(at, 0)]; strings.HasSuffix(strings.ToLower(name), "truth") && strings.HasSuffix(strings.ToLower(rest), "ground") {
+		rest = strings.TrimRight(rest[:len(rest)-len("ground")], splits.Separators)
+	}
+	return rest, role
+}
+
+// cutRoleFolder is cutRole for the last step of a class that has a role.
+func cutRoleFolder(class string) (rest, role string) {
+	steps := strings.Split(class, "/")
+	for i := range slices.Backward(steps) {
+		if steps[i], role = cutRole(steps[i]); role != "" {
+			break
+		}
+	}
+	return filepath.Join(steps...), role
+}
+
+// cutRoleStem is cutRole for the name of a file, which may also start with the word, as mask_7 does.
+func cutRoleStem(stem string) (rest, role string) {
+	if at := strings.IndexAny(stem, "0123456789"); at > 0 {
+		if role := roleOf(strings.TrimRight(stem[:at], splits.Separators)); role != "" {
+			rest, last := cutRole(stem[at:]) // as in img_7_mask
+			return rest, cmp.Or(last, role)
+		}
+	}
+	return cutRole(stem)
+}
+
+// Stem returns a file's name without its extension. A paired file also loses the word for
+// its role, so 7.jpg and 7_mask.png have the same stem.
+func Stem(f source.File) string {
+	stem := strings.TrimSuffix(filepath.Base(f.Path), filepath.Ext(f.Path))
+	if f.Column != "" {
+		stem, _ = cutRoleStem(stem)
+	}
+	return stem
+}
+
+// pairing is the meaning of a sample's path, if the source consists of pairs.
+type pairing struct{ class, stem, role string }
+
+// markPairs gives the samples their Columns, if they are inputs and targets rather than classes.
+func markPairs(samples []*source.File, r protocol.Reading) error {
+	if source.IsPerFile(r) && !slices.ContainsFunc(samples, func(f *source.File) bool { return !f.Format.CanBeMask }) {
+		return nil // images are rows even without the option, so here it means that they are not pairs
+	}
+	pairings, arePairs := pairingsOf(samples)
+	if !arePairs && source.IsPerFile(r) {
+		return nil
+	} else if !arePairs {
+		return checkNoPairs(samples)
+	}
+	hasClasses := slices.ContainsFunc(pairings, func(p pairing) bool { return p.class != pairings[0].class })
+	for i, f := range samples {
+		if f.Class, f.Column = "", pairings[i].role; f.Column == inputRole {
+			f.Column = f.Format.Column
+		}
+		if hasClasses {
+			f.Class = pairings[i].class
+		}
+	}
+	return nil
+}
+
+// pairingsOf finds pairs if folders such as images and masks lie side by side, or if a target has
+// the name of an input. The class ski_mask is no target of ski, but train_masks is one of train.
+func pairingsOf(samples []*source.File) (pairings []pairing, arePairs bool) {
+	folders, inputFolders := make(map[string]pairing), make(map[string]bool)
+	for _, f := range samples {
+		if _, known := folders[f.Class]; !known {
+			rest, role := cutRoleFolder(f.Class)
+			folders[f.Class], inputFolders[rest] = pairing{class: rest, role: role}, inputFolders[rest] || role == inputRole
+		}
+	}
+	inputs := make(map[pairing]bool)
+	for _, f := range samples {
+		folder := folders[f.Class]
+		isInSplit := splits.IsWord(folder.class)
+		if folder.role != inputRole && !inputFolders[folder.class] && folder.class != "" && !isInSplit && filepath.Dir(f.Class) != folder.class {
+			folder = pairing{class: f.Class}
+		}
+		stem, role := cutRoleStem(Stem(*f))
+		p := pairing{folder.class, stem, cmp.Or(folder.role, role, inputRole)}
+		pairings, inputs[p] = append(pairings, p), p.role == inputRole
+		arePairs = arePairs || (folder.role != "" && folder.role != inputRole && inputFolders[folder.class])
+	}
+	return pairings, arePairs || slices.ContainsFunc(pairings, func(p pairing) bool {
+		return p.role != inputRole && inputs[pairing{p.class, p.stem, inputRole}]
+	})
+}
+
+var imageWord = regexp.MustCompile(`(?i)image|img`)
+
+// checkNoPairs fails if class folders hold the same names, and something else suggests pairs too: they differ
+// in their type of file, only one is named for images, or one is named as the other's target.
+func checkNoPairs(samples []*source.File) error {
+	stems, extensions := make(map[string]bool), make(map[string]string)
+	for _, f := range samples {
+		extension := strings.ToLower(filepath.Ext(f.Path))
+		if known, seen := extensions[f.Class]; seen && known != extension {
+			extension = ""
+		}
+		stems[f.Split+"/"+Stem(*f)], extensions[f.Class] = true, extension
+	}
+	classes := slices.Sorted(maps.Keys(extensions))
+	if len(classes) < 2 || len(stems) < 2 || len(stems)*len(classes) != len(samples) {
+		return nil
+	}
+	kinds := slices.Compact(slices.Sorted(maps.Values(extensions)))
+	namedImages := len(slices.DeleteFunc(slices.Clone(classes), func(class string) bool { return !imageWord.MatchString(class) }))
+	namedTarget := slices.ContainsFunc(classes, func(class string) bool {
+		rest, role := cutRole(class)
+		return role != "" && slices.Contains(classes, rest)
+	})
+	if (len(kinds) > 1 && kinds[0] != "") || namedImages == 1 || namedTarget {
+		return source.Errorf(samples[0].Path, "the folders %q and %q hold the same names, so they may be classes or pairs; for classes, pass %s; for pairs, name the folders images and masks, or list the pairs in a metadata.csv",
+			classes[0], classes[1], fault.Option("per_file", true))
+	}
+	return nil
+}

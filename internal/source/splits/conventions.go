@@ -1,0 +1,147 @@
+package splits
+
+import (
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/source"
+)
+
+// match is where a path names its split.
+type match struct {
+	name  string // empty if the path names none
+	depth int    // how many steps of the path follow the one that names it; 0 for the file's own name
+}
+
+// A convention finds the split of a file, given the steps of its path below its source.
+type convention func(f source.File, steps []string) match
+
+// byDatasetDict is for a saved DatasetDict, whose splits may have any name.
+func (s Finder) byDatasetDict(f source.File, steps []string) match {
+	if len(steps) < 2 || s.IsDatasetDict == nil || !s.IsDatasetDict(source.Parent(source.Parent(f.Path))) {
+		return match{}
+	}
+	return match{steps[len(steps)-2], 1}
+}
+
+var hubShard = regexp.MustCompile(`^([\w.]+)-\d{5}-of-\d{5}`)
+
+// byShard is for the Hub's NAME-00000-of-00001.parquet.
+func byShard(f source.File, steps []string) match {
+	if name := steps[len(steps)-1]; strings.Contains(name, "-of-") && !f.Format.NamesColumn {
+		if parts := hubShard.FindStringSubmatch(name); parts != nil {
+			return match{name: parts[1]}
+		}
+	}
+	return match{}
+}
+
+func byFolder(_ source.File, steps []string) match {
+	for i, step := range steps[:len(steps)-1] {
+		if word := Word(step); word != "" && !strings.Contains(step, "=") {
+			return match{word, len(steps) - 1 - i}
+		}
+	}
+	return match{}
+}
+
+func byFileName(_ source.File, steps []string) match {
+	return match{name: Word(steps[len(steps)-1])}
+}
+
+// byKey is for split=train folders.
+func byKey(_ source.File, steps []string) match {
+	for _, step := range steps[:len(steps)-1] {
+		if name, isKey := strings.CutPrefix(step, "split="); isKey {
+			return match{name: name}
+		}
+	}
+	return match{}
+}
+
+// partition is the splits that one convention finds.
+type partition struct {
+	matches  []match  // for each file
+	names    []string // of the splits
+	complete bool     // every data file is in a split
+}
+
+// isWhole reports whether there are several splits, which cover all the data files.
+func (s partition) isWhole() bool { return len(s.names) > 1 && s.complete }
+
+// apply tries a convention on files under root.
+func apply(find convention, files []source.File, root string) partition {
+	all, names := partition{matches: make([]match, len(files)), complete: true}, make(map[string]bool)
+	for i, f := range files {
+		if all.matches[i] = find(f, strings.Split(strings.TrimPrefix(f.Path, root), "/")); all.matches[i].name != "" {
+			names[all.matches[i].name] = true
+		} else if !f.IsMetadata && !strings.Contains(strings.ToLower(filepath.Base(f.Path)), "submission") { // Kaggle adds such a file
+			all.complete = false
+		}
+	}
+	all.names = slices.Sorted(maps.Keys(names))
+	return all
+}
+
+// splitsOf returns the partition with the most splits, and prefers those that cover all the files.
+func (s Finder) best(files []source.File, root string) (chosen partition) {
+	folders := apply(byFolder, files, root)
+	if len(folders.names) > 1 && s.areClasses(files, folders) {
+		return partition{}
+	}
+	folders.complete = folders.complete || s.holdClassFolders(files, folders)
+	candidates := []partition{apply(s.byDatasetDict, files, root)}
+	// Shards of any name count as splits if they are in the Hub's folder data, or if one is named like train.
+	shards := apply(byShard, files, root)
+	if filepath.Base(source.Parent(files[0].Path)) == "data" || slices.ContainsFunc(shards.names, func(name string) bool { return Word(name) != "" }) {
+		candidates = append(candidates, shards)
+	}
+	candidates = append(candidates, folders, apply(byFileName, files, root))
+	if IsChosen(s.Reading.Split) { // otherwise they give a column, like any key=value folders
+		candidates = append(candidates, apply(byKey, files, root))
+	}
+	for _, c := range candidates {
+		if (c.isWhole() && !chosen.isWhole()) || (c.isWhole() == chosen.isWhole() && len(c.names) > len(chosen.names)) {
+			chosen = c
+		}
+	}
+	return chosen
+}
+
+// areClasses reports whether class folders contain a split's word by chance, as bullet_train and
+// test_tube do. Real splits agree in the rest of their names, as train_images and test_images do.
+func (s Finder) areClasses(files []source.File, folders partition) bool {
+	splitOfRest := make(map[string]string)
+	for i, f := range files {
+		m := folders.matches[i]
+		if m.name == "" {
+			continue
+		} else if m.depth > 1 || !f.Format.IsSample(s.Reading) {
+			return false
+		}
+		rest := qualifier(filepath.Base(source.Parent(f.Path)))
+		if other, seen := splitOfRest[rest]; seen && other != m.name {
+			return false
+		}
+		splitOfRest[rest] = m.name
+	}
+	return true
+}
+
+// holdClassFolders reports whether two splits have folders of samples. They are then splits even if other
+// files lie beside them, since train/cat and test/cat are never meant as two classes.
+func (s Finder) holdClassFolders(files []source.File, folders partition) bool {
+	first := ""
+	for i, m := range folders.matches {
+		if m.depth > 1 && files[i].Format.IsSample(s.Reading) {
+			if first != "" && first != m.name {
+				return true
+			}
+			first = m.name
+		}
+	}
+	return false
+}
