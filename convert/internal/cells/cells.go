@@ -1,4 +1,4 @@
-// Package cells decodes the values that stand for arrays: images, NumPy files and Spark vectors.
+// Package cells decodes cells that hold encoded arrays: images, NumPy files and Spark vectors.
 package cells
 
 import (
@@ -16,7 +16,7 @@ type Kind string
 
 // The kinds.
 const (
-	Plain        Kind = ""    // only its dtype is known better
+	Plain        Kind = ""    // not encoded; the Encoding only gives its dtype
 	NumPy        Kind = "npy" // or a .npz of one array
 	Image        Kind = "image"
 	Vector       Kind = "vector"
@@ -29,15 +29,15 @@ type Encoding struct {
 	DType  schema.DType `json:",omitzero"`
 	Shape  schema.Shape `json:",omitzero"`
 	Resize []int        `json:",omitzero"`
-	Wide   bool         `json:",omitzero"` // vectors are made dense however long they are
+	Wide   bool         `json:",omitzero"` // sparse vectors of any size are made dense
 
-	// These concern images.
-	Upright bool `json:",omitzero"` // they are turned as their orientation tags say
-	Index   bool `json:",omitzero"` // they are masks, and give their ids
-	Tallied bool `json:",omitzero"` // they may be photos or masks, so Seen counts both
+	// For images.
+	Upright bool `json:",omitzero"` // apply the orientation tag
+	Index   bool `json:",omitzero"` // decode masks to their ids
+	Tallied bool `json:",omitzero"` // count photos and masks in Seen
 }
 
-// Apply makes f the field that its cells decode to.
+// Apply changes f to the field that its cells decode to.
 func (e Encoding) Apply(f *schema.Field) {
 	f.DType, f.Shape, f.Fields, f.Extension = e.DType, slices.Concat(f.Shape, e.Shape), nil, nil
 	if f.Shape == nil {
@@ -63,12 +63,11 @@ func (e Encoding) Decoder(seen *Seen) fromarrow.Decoder {
 	case NumPy:
 		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return arrays{fromarrow.Bytes(a), want, e} }
 	case Image:
-		form := picture.Form{Gray: len(e.Shape) == 2, Index: e.Index, Wide: e.DType == "uint16", Upright: e.Upright, Resize: e.Resize}
-		var tally *picture.Tally
+		decoder := picture.Decoder{Gray: len(e.Shape) == 2, Index: e.Index, Wide: e.DType == "uint16", Upright: e.Upright, Resize: e.Resize}
 		if e.Tallied {
-			tally = &seen.Images
+			decoder.Tally = &seen.Images
 		}
-		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return newImages(a, want, form, tally) }
+		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return newImages(a, want, decoder) }
 	case Vector, SparseVector:
 		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return newVectors(a, want, e, seen) }
 	}

@@ -24,8 +24,8 @@ func MayBeImage(f *schema.Field) bool {
 		slices.ContainsFunc(f.Fields, func(m schema.Field) bool { return m.Name == "bytes" && isBinary(m) && len(m.Shape) == 0 })
 }
 
-// OnlyPath is the error for a struct of Hugging Face's that names a file, and lacks its bytes.
-// The file is not opened, since whoever wrote the source could then read any file of the server.
+// OnlyPath is the error for a Hugging Face struct that has a path and no bytes. The file is not
+// opened, because a source's author could then read any file on the server.
 func OnlyPath(path string) error {
 	return fault.Errorf("it has only the path %.200q, and not the file's bytes; give make_converter the Hugging Face dataset itself, with its features, "+
 		"or save it with save_to_disk, or leave the column out with %s", path, fault.Option("columns"))
@@ -33,15 +33,14 @@ func OnlyPath(path string) error {
 
 type images struct {
 	want    *schema.Field
-	form    picture.Form
-	tally   *picture.Tally // may be nil
+	decoder picture.Decoder
 	data    arrow.Array
 	paths   arrow.Array // nil unless the cells are structs
 	weights []int64     // 0 until known
 }
 
-func newImages(a arrow.Array, want *schema.Field, form picture.Form, tally *picture.Tally) images {
-	c := images{want: want, form: form, tally: tally, data: a, weights: make([]int64, a.Len())}
+func newImages(a arrow.Array, want *schema.Field, decoder picture.Decoder) images {
+	c := images{want: want, decoder: decoder, data: a, weights: make([]int64, a.Len())}
 	if s, ok := a.(*array.Struct); ok {
 		c.data, c.paths = member(s, "bytes"), member(s, "path")
 	}
@@ -56,7 +55,7 @@ func member(s *array.Struct, name string) arrow.Array {
 func (c images) Weight(lo, hi int) (weight int64) {
 	for i := lo; i < hi; i++ {
 		if c.weights[i] == 0 {
-			shape, _ := c.form.Shape(fromarrow.Bytes(c.data)(i)) // AppendTo reports it
+			shape, _ := c.decoder.Shape(fromarrow.Bytes(c.data)(i)) // AppendTo reports the error
 			c.weights[i] = 4 + int64(schema.Size(shape)*c.want.DType.Width())
 		}
 		weight += c.weights[i]
@@ -73,12 +72,12 @@ func (c images) AppendTo(v *vector.Vector, lo, hi int) error {
 			v.AppendSlots(false, 1)
 			continue
 		}
-		pixels, shape, err := c.form.Decode(fromarrow.Bytes(c.data)(i), c.tally)
+		pixels, shape, err := c.decoder.Decode(fromarrow.Bytes(c.data)(i))
 		if err != nil {
 			return err
 		}
 		dtype := arrow.PrimitiveTypes.Uint8
-		if c.form.Wide {
+		if c.decoder.Wide {
 			dtype = arrow.PrimitiveTypes.Uint16
 		}
 		values := array.NewData(dtype, schema.Size(shape), []*memory.Buffer{nil, memory.NewBufferBytes(pixels)}, nil, 0, 0)
@@ -96,4 +95,44 @@ func appendArray(v *vector.Vector, want *schema.Field, shape []int, values arrow
 		}
 	}
 	return fromarrow.Of(want, values).AppendTo(v.Elements(len(shape)), 0, values.Len())
+}
+
+// CheckMasks fails if turning a photo upright would no longer match the mask in its row. The batch starts at firstRow.
+func CheckMasks(encodings map[string]Encoding, declared []arrow.Field, columns []arrow.Array, firstRow int64) error {
+	var photos, masks []int
+	for i, f := range declared {
+		if e := encodings[f.Name]; e.Upright && e.Index {
+			masks = append(masks, i)
+		} else if e.Upright {
+			photos = append(photos, i)
+		}
+	}
+	for _, mask := range masks {
+		for _, photo := range photos {
+			for row := range columns[mask].Len() {
+				if picture.Misaligned(imageAt(columns[photo], row), imageAt(columns[mask], row)) {
+					return &vector.RowError{Column: schema.Path{declared[mask].Name}, Row: firstRow + int64(row), Reason: fault.Textf(
+						"the mask fits %q only as they are stored, and not once they are turned as their EXIF says; pass %s", declared[photo].Name, fault.Option("exif", false))}
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// imageAt returns the bytes of a row's image, or "" if it has none or a list of them.
+func imageAt(a arrow.Array, row int) string {
+	if a.IsNull(row) {
+		return ""
+	}
+	switch a := a.(type) {
+	case *array.Struct:
+		return imageAt(member(a, "bytes"), row)
+	case *array.Dictionary:
+		return imageAt(a.Dictionary(), a.GetValueIndex(row))
+	}
+	if _, isBytes := a.DataType().(arrow.BinaryDataType); isBytes {
+		return fromarrow.Bytes(a)(row)
+	}
+	return ""
 }

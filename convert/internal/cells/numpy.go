@@ -32,7 +32,7 @@ func zipped(cell string) *zip.File {
 	return archive.File[0]
 }
 
-func size(cell string) int64 {
+func unzippedSize(cell string) int64 {
 	if f := zipped(cell); f != nil {
 		return int64(min(f.UncompressedSize64, 2*schema.MaxRowBytes))
 	}
@@ -41,7 +41,7 @@ func size(cell string) int64 {
 
 func (c arrays) Weight(lo, hi int) (weight int64) {
 	for i := lo; i < hi; i++ {
-		weight += 1 + size(c.cell(i))
+		weight += 1 + unzippedSize(c.cell(i))
 	}
 	return weight
 }
@@ -85,12 +85,12 @@ func readArray(cell string) (*npyfile.Header, []byte, error) {
 		return nil, nil, err
 	case h.Fields[0].Name != "":
 		return nil, nil, errors.New("its array is structured; save each field as a cell of its own")
-	case h.Offset+h.Bytes != size(cell):
-		return nil, nil, fmt.Errorf("its array has %d bytes, where the shape %s needs %d; write it again", size(cell)-h.Offset, schema.Shape(h.Shape), h.Bytes)
+	case h.Offset+h.Bytes != unzippedSize(cell):
+		return nil, nil, fmt.Errorf("its array has %d bytes, where the shape %s needs %d; write it again", unzippedSize(cell)-h.Offset, schema.Shape(h.Shape), h.Bytes)
 	}
 	raw := make([]byte, h.Bytes)
 	if _, err = io.ReadFull(r, raw); err == nil {
-		_, err = io.Copy(io.Discard, r) // a checksum is compared at the end
+		_, err = io.Copy(io.Discard, r) // zip verifies its checksum at the end
 	}
 	if err == nil && h.Fortran && h.Bytes > 0 {
 		raw = h.Transpose(raw, 0, h.Shape[0])

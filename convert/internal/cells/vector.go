@@ -15,14 +15,14 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// maxFilled is the longest sparse vector that is made dense unasked: 8 MiB a row.
+// maxFilled is the longest sparse vector that is made dense by default: 8 MiB a row.
 const maxFilled = 1 << 20
 
 // IsVector reports whether f is the struct in which Spark stores an ML vector.
 func IsVector(f *schema.Field) bool {
-	layout := []schema.Field{{Name: "type", DType: "int8"}, {Name: "size", DType: schema.Int32},
+	want := []schema.Field{{Name: "type", DType: "int8"}, {Name: "size", DType: schema.Int32},
 		{Name: "indices", DType: schema.Int32, Shape: schema.Shape{0}}, {Name: "values", DType: schema.Float64, Shape: schema.Shape{0}}}
-	return slices.EqualFunc(f.Fields, layout, func(a, b schema.Field) bool {
+	return slices.EqualFunc(f.Fields, want, func(a, b schema.Field) bool {
 		return a.Name == b.Name && a.DType == b.DType && len(a.Shape) == len(b.Shape)
 	})
 }
@@ -48,7 +48,6 @@ func newVectors(a arrow.Array, want *schema.Field, e Encoding, seen *Seen) vecto
 	return c
 }
 
-// row is one vector.
 type row struct {
 	size       int
 	start, end int // of its values
@@ -79,7 +78,7 @@ func (c vectors) Weight(lo, hi int) (weight int64) {
 	return weight
 }
 
-// indicesOf checks row i, and returns nil for a dense one.
+// indicesOf validates row i. It returns nil for a dense vector.
 func (c vectors) indicesOf(i int, r row) ([]int32, error) {
 	if c.kinds.IsNull(i) || uint8(c.kinds.Value(i)) > 1 || c.values.IsNull(i) || (r.isSparse && (c.sizes.IsNull(i) || r.size < 0)) {
 		return nil, errors.New("it is neither a dense Spark vector nor a sparse one; mend it")
@@ -155,8 +154,8 @@ func (c vectors) appendSparse(v *vector.Vector, r row, indices []int32) error {
 	if r.size != c.seen.Size || r.size == 0 {
 		return fmt.Errorf("its size is %d, but sparse vectors need one size above 0, and the first has %d; mend it", r.size, c.seen.Size)
 	}
-	places, values, numbers := v.Children[0].Children[0], v.Children[1].Children[0], c.values.ListValues().(*array.Float64)
-	before := places.Len
+	positions, values, numbers := v.Children[0].Children[0], v.Children[1].Children[0], c.values.ListValues().(*array.Float64)
+	before := positions.Len
 	for at := r.start; at < r.end; at++ {
 		index := int32(at - r.start)
 		if r.isSparse {
@@ -164,15 +163,15 @@ func (c vectors) appendSparse(v *vector.Vector, r row, indices []int32) error {
 		} else if numbers.Value(at) == 0 {
 			continue
 		}
-		places.AppendSlots(true, 1)
-		places.Values = binary.LittleEndian.AppendUint32(places.Values, uint32(index))
+		positions.AppendSlots(true, 1)
+		positions.Values = binary.LittleEndian.AppendUint32(positions.Values, uint32(index))
 		if err := c.elements.AppendTo(values, at, at+1); err != nil {
 			return err
 		}
 	}
 	for _, list := range v.Children {
 		list.AppendSlots(true, 1)
-		list.Lengths.Append(places.Len-before, 1)
+		list.Lengths.Append(positions.Len-before, 1)
 	}
 	return nil
 }

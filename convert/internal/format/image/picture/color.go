@@ -3,10 +3,11 @@ package picture
 import (
 	"image"
 	"image/color"
+	"image/draw"
 )
 
-// straight returns a colour that is not multiplied by its alpha, as Pillow keeps it.
-func straight(c color.Color) color.RGBA64 {
+// dropAlpha returns an opaque colour that is not premultiplied, as in Pillow.
+func dropAlpha(c color.Color) color.RGBA64 {
 	n, ok := c.(color.NRGBA64)
 	if narrow, isNarrow := c.(color.NRGBA); isNarrow {
 		n = color.NRGBA64{R: uint16(narrow.R) * 0x101, G: uint16(narrow.G) * 0x101, B: uint16(narrow.B) * 0x101}
@@ -16,8 +17,7 @@ func straight(c color.Color) color.RGBA64 {
 	return color.RGBA64{n.R, n.G, n.B, 0xffff}
 }
 
-// isWide reports whether an image has 16 bits for a value.
-func isWide(m image.Image) bool {
+func is16Bit(m image.Image) bool {
 	switch m.(type) {
 	case *image.Gray16, *image.RGBA64, *image.NRGBA64:
 		return true
@@ -25,24 +25,19 @@ func isWide(m image.Image) bool {
 	return false
 }
 
-type canvas interface {
-	SetRGBA64(x, y int, c color.RGBA64)
-}
-
-func paint[T canvas](from image.Image, blank func(image.Rectangle) T) T {
+// convert is the slow path, for any kind of image.
+func convert[T draw.RGBA64Image](from image.Image, blank func(image.Rectangle) T) T {
 	b := from.Bounds()
 	to := blank(b)
 	for y := range b.Dy() {
 		for x := range b.Dx() {
-			to.SetRGBA64(x, y, straight(from.At(x, y)))
+			to.SetRGBA64(x, y, dropAlpha(from.At(x, y)))
 		}
 	}
 	return to
 }
 
-func opaque16(from image.Image) *image.RGBA64 { return paint(from, image.NewRGBA64) }
-
-// opaque may reuse the memory of from. A lossy WebP has the narrow range of video.
+// opaque converts to RGBA, perhaps in place. video means the narrow range of levels that a lossy WebP has.
 func opaque(from image.Image, video bool) *image.RGBA {
 	b := from.Bounds()
 	switch from := from.(type) {
@@ -71,7 +66,7 @@ func opaque(from image.Image, video bool) *image.RGBA {
 		}
 		return to
 	}
-	return paint(from, image.NewRGBA)
+	return convert(from, image.NewRGBA)
 }
 
 // divideByAlpha makes premultiplied pixels opaque, and rounds as Pillow does.
@@ -86,8 +81,8 @@ func divideByAlpha(pixels []byte) {
 	}
 }
 
-// fromYCbCr interpolates the colour planes, as libjpeg and libwebp do. The standard library repeats their
-// values, which at a sharp edge is tens of levels away from what a model sees of the same file in Python.
+// fromYCbCr interpolates the colour planes, as libjpeg and libwebp do. The standard library repeats
+// their values, which differs from Pillow by tens of levels at a sharp edge.
 func fromYCbCr(from *image.YCbCr, video bool) *image.RGBA {
 	width, height, to := from.Rect.Dx(), from.Rect.Dy(), image.NewRGBA(from.Rect)
 	across, down := 1, 1
@@ -100,10 +95,10 @@ func fromYCbCr(from *image.YCbCr, video bool) *image.RGBA {
 	case image.YCbCrSubsampleRatio420:
 		across, down = 2, 2
 	default:
-		return paint(from, image.NewRGBA)
+		return convert(from, image.NewRGBA)
 	}
 	if across == 2 && width <= 4 && !video { // libjpeg too repeats the values of so narrow an image
-		return paint(from, image.NewRGBA)
+		return convert(from, image.NewRGBA)
 	}
 	// In 16.16 fixed point: the black level, and what luma and the two differences add to each primary.
 	black, luma, redR, greenB, greenR, blueB := 0, 65536, 91881, 22554, 46802, 116130

@@ -10,16 +10,16 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-// ids returns the ids of a mask: its palette's indexes, or its levels of gray.
-func (f Form) ids(decoded image.Image, h header, data string) ([]byte, error) {
+// maskIDs returns a mask's palette indexes, or its levels of gray.
+func (d Decoder) maskIDs(decoded image.Image, h header, data string) ([]byte, error) {
 	if isLossy(decoded, h.format) {
 		return nil, errors.New("the image has lossy compression, which does not keep ids; save the masks as PNG, or decode the column as rgb")
 	}
 	bytes, isBilevel := 1, hasOneBit(h.format, data)
-	if f.Wide {
+	if d.Wide {
 		bytes = 2
 	}
-	size, level := decoded.Bounds().Size(), levels(decoded)
+	size, level := decoded.Bounds().Size(), grayLevels(decoded)
 	if paletted, ok := decoded.(*image.Paletted); ok {
 		level = func(x, y int) int { return int(paletted.Pix[y*paletted.Stride+x]) }
 	}
@@ -27,29 +27,29 @@ func (f Form) ids(decoded image.Image, h header, data string) ([]byte, error) {
 	for y := range size.Y {
 		for x := range size.X {
 			switch id := level(x, y); {
-			case id == coloured:
+			case id == notGray:
 				return nil, errors.New("the image has colours and no palette, so it holds no ids; save the masks as gray or palette PNGs, or decode the column as rgb")
-			case id > 0xff && !f.Wide:
+			case id > 0xff && !d.Wide:
 				return nil, fault.Errorf("the mask has the id %d, which uint8 cannot hold; pass %s with the column and uint16", id, fault.Option("types"))
 			default:
 				if isBilevel {
 					id = min(id, 1)
 				}
-				if ids = append(ids, byte(id)); f.Wide {
+				if ids = append(ids, byte(id)); d.Wide {
 					ids = append(ids, byte(id>>8))
 				}
 			}
 		}
 	}
 	rows, columns := h.orientation.offsets(size, bytes)
-	if f.resizes(h) {
-		rows, columns = nearest(rows, f.Resize[0], isWide(decoded)), nearest(columns, f.Resize[1], isWide(decoded))
+	if d.resizes(h) {
+		rows, columns = nearest(rows, d.Resize[0], is16Bit(decoded)), nearest(columns, d.Resize[1], is16Bit(decoded))
 	}
 	return pick(ids, rows, columns, bytes), nil
 }
 
-// nearest chooses n of the offsets, as Pillow's NEAREST does. Pillow finds each position by adding up
-// steps, but for a 16-bit image by multiplying, and the two round apart at the border of a pixel.
+// nearest chooses n of the offsets, as Pillow's NEAREST does. Pillow adds up steps, but multiplies
+// for a 16-bit image. The two round differently at the edge of a pixel.
 func nearest(offsets []int, n int, multiply bool) []int {
 	chosen, step := make([]int, n), float64(len(offsets))/float64(n)
 	for i, position := 0, step/2; i < n; i, position = i+1, position+step {
@@ -61,11 +61,10 @@ func nearest(offsets []int, n int, multiply bool) []int {
 	return chosen
 }
 
-// coloured is the level of a pixel that is not gray.
-const coloured = -1
+const notGray = -1
 
-// levels returns a function that gives the level of gray of a pixel.
-func levels(m image.Image) func(x, y int) int {
+// grayLevels returns a function that gives a pixel's level, or notGray.
+func grayLevels(m image.Image) func(x, y int) int {
 	switch m := m.(type) {
 	case *image.Gray:
 		return func(x, y int) int { return int(m.Pix[y*m.Stride+x]) }
@@ -73,14 +72,14 @@ func levels(m image.Image) func(x, y int) int {
 		return func(x, y int) int { return int(binary.BigEndian.Uint16(m.Pix[y*m.Stride+2*x:])) }
 	}
 	shift := 8
-	if isWide(m) {
+	if is16Bit(m) {
 		shift = 0
 	}
 	return func(x, y int) int {
-		if c := straight(m.At(x, y)); c.R == c.G && c.G == c.B {
+		if c := dropAlpha(m.At(x, y)); c.R == c.G && c.G == c.B {
 			return int(c.R >> shift)
 		}
-		return coloured
+		return notGray
 	}
 }
 
@@ -118,60 +117,57 @@ func (t *Tally) Add(other Tally) {
 func (t Tally) LostIDs() bool { return t.Altered > 0 && t.Masks >= t.Photos }
 
 func (t *Tally) count(m image.Image, format string, isResized bool) {
-	switch paletted, _ := m.(*image.Paletted); {
-	case paletted != nil && !isGrayScale(paletted.Palette, format):
+	if paletted, ok := m.(*image.Paletted); ok && !isGrayScale(paletted.Palette, format) {
 		t.Add(Tally{Masks: 1, Altered: 1})
-	case isLossy(m, format):
+	} else if n := countLevels(m, format); n > maxIDs {
 		t.Photos++
-	default:
-		if n := countLevels(m); n > maxIDs {
-			t.Photos++
-		} else if n > 1 {
-			if t.Masks++; isResized {
-				t.Altered++
-			}
+	} else if n > 1 {
+		if t.Masks++; isResized {
+			t.Altered++
 		}
 	}
 }
 
-// isGrayScale reports whether a palette only stands in for a mode of gray, which BMP and GIF lack.
+// isGrayScale reports whether a palette is just the levels of gray, which is how BMP and GIF store gray.
 func isGrayScale(palette color.Palette, format string) bool {
 	step := 0x101
 	if format == "bmp" && len(palette) == 2 { // black and white
 		step = 0xffff
 	}
 	for i, c := range palette {
-		if level := uint16(i * step); straight(c) != (color.RGBA64{level, level, level, 0xffff}) {
+		if level := uint16(i * step); dropAlpha(c) != (color.RGBA64{level, level, level, 0xffff}) {
 			return false
 		}
 	}
 	return true
 }
 
-// countLevels returns more than maxIDs if an image has that many levels of gray, or any colour.
-func countLevels(m image.Image) int {
+// countLevels returns more than maxIDs for an image that is lossy or has a colour.
+func countLevels(m image.Image, format string) int {
+	if isLossy(m, format) {
+		return maxIDs + 1
+	}
 	var seen []int
-	size, level, last := m.Bounds().Size(), levels(m), coloured
+	size, level, last := m.Bounds().Size(), grayLevels(m), notGray
 	for y := range size.Y {
 		for x := range size.X {
-			switch v := level(x, y); {
-			case v == coloured || len(seen) > maxIDs:
+			v := level(x, y)
+			if v == notGray || len(seen) > maxIDs {
 				return maxIDs + 1
-			case v != last && !slices.Contains(seen, v):
-				seen, last = append(seen, v), v
-			default:
-				last = v
+			} else if v != last && !slices.Contains(seen, v) {
+				seen = append(seen, v)
 			}
+			last = v
 		}
 	}
 	return len(seen)
 }
 
-// Misaligned reports whether a mask fits its photo as that is stored, and no longer once both are upright.
+// Misaligned reports whether a mask has the size of its photo as stored, but not once both are upright.
 func Misaligned(photo, mask string) bool {
-	form := Form{Upright: true, Wide: true}
-	p, photoErr := form.header(photo)
-	m, maskErr := form.header(mask)
-	return photoErr == nil && maskErr == nil && // decoding reports those
+	d := Decoder{Upright: true, Wide: true}
+	p, photoErr := d.header(photo)
+	m, maskErr := d.header(mask)
+	return photoErr == nil && maskErr == nil && // Decode reports these
 		p.orientation.transpose != m.orientation.transpose && p.height != p.width && p.height == m.width && p.width == m.height
 }

@@ -40,7 +40,7 @@ func jpegMetadata(data string) (_, xmp string) {
 		} else if marker == startOfScan {
 			break
 		}
-		segment := span(data, at+4, max(bigEndian(data[at+2:at+4])-2, 0))
+		segment := clip(data, at+4, max(bigEndian(data[at+2:at+4])-2, 0))
 		if rest, found := strings.CutPrefix(segment, exifPrefix); found && marker == app1 {
 			exif.WriteString(rest)
 		} else if rest, found := strings.CutPrefix(segment, "http://ns.adobe.com/xap/1.0/\x00"); found && marker == app1 {
@@ -53,7 +53,7 @@ func jpegMetadata(data string) (_, xmp string) {
 
 func webpMetadata(data string) (exif, xmp string) {
 	for at := 12; at+8 <= len(data); {
-		chunk := span(data, at+8, littleEndian(data[at+4:at+8]))
+		chunk := clip(data, at+8, littleEndian(data[at+4:at+8]))
 		switch data[at : at+4] {
 		case "EXIF":
 			exif = cmp.Or(exif, chunk)
@@ -68,7 +68,7 @@ func webpMetadata(data string) (exif, xmp string) {
 func pngMetadata(data string) (exif, xmp string) {
 	texts := make(map[string]pngText)
 	for at := 8; at+8 <= len(data) && data[at+4:at+8] != "IEND"; {
-		chunk := span(data, at+8, bigEndian(data[at:at+4]))
+		chunk := clip(data, at+8, bigEndian(data[at:at+4]))
 		switch kind := data[at+4 : at+8]; kind {
 		case "eXIf":
 			exif = chunk
@@ -80,7 +80,7 @@ func pngMetadata(data string) (exif, xmp string) {
 	}
 	// ImageMagick writes EXIF as three lines of heading, and then lines of hex.
 	lines := strings.SplitN(texts["Raw profile type exif"].text(), "\n", 4)
-	profile, _ := hex.DecodeString(strings.Join(strings.Fields(lines[len(lines)-1]), "")) // what is damaged reads as missing
+	profile, _ := hex.DecodeString(strings.Join(strings.Fields(lines[len(lines)-1]), "")) // damaged data counts as missing
 	return cmp.Or(exif, texts["exif"].text(), string(profile)), texts["XML:com.adobe.xmp"].text()
 }
 
@@ -91,9 +91,9 @@ func (t pngText) text() string {
 	const maxBytes = 1 << 20 // as in Pillow
 	body, isCompressed := t.body, t.kind == "zTXt"
 	if isCompressed {
-		body = span(body, 1, len(body)) // past the method
+		body = clip(body, 1, len(body)) // skip the method
 	} else if t.kind == "iTXt" {
-		parts := strings.SplitN(span(body, 2, len(body)), "\x00", 3) // past a flag and the method: the language, the keyword in it, the text
+		parts := strings.SplitN(clip(body, 2, len(body)), "\x00", 3) // language, translated keyword, text
 		body, isCompressed = parts[len(parts)-1], strings.HasPrefix(body, "\x01")
 	}
 	if !isCompressed {
@@ -103,6 +103,6 @@ func (t pngText) text() string {
 	if err != nil {
 		return ""
 	}
-	text, _ := io.ReadAll(io.LimitReader(r, maxBytes)) // what is damaged reads as missing
+	text, _ := io.ReadAll(io.LimitReader(r, maxBytes)) // damaged data counts as missing
 	return string(text)
 }

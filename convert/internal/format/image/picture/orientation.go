@@ -24,8 +24,8 @@ func orientationOf(format, data string) orientation {
 	return orientation{mirrorX: isAmong(2, 3, 7, 8), mirrorY: isAmong(3, 4, 6, 7), transpose: isAmong(5, 6, 7, 8)}
 }
 
-// turn returns the pixels upright. Each has so many bytes.
-func (o orientation) turn(pixels []byte, size image.Point, bytes int) []byte {
+// apply returns the pixels upright. bytes is the size of one.
+func (o orientation) apply(pixels []byte, size image.Point, bytes int) []byte {
 	if o == (orientation{}) {
 		return pixels
 	}
@@ -33,7 +33,7 @@ func (o orientation) turn(pixels []byte, size image.Point, bytes int) []byte {
 	return pick(pixels, rows, columns, bytes)
 }
 
-// offsets locates the rows and the columns of the upright image. A pixel is stored at the sum of its row's and its column's.
+// offsets maps the upright image to the stored one: the pixel (x, y) is at rows[y] + columns[x].
 func (o orientation) offsets(size image.Point, bytes int) (rows, columns []int) {
 	steps := func(n, step int, isMirrored bool) []int {
 		offsets := make([]int, n)

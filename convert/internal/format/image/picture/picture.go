@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"image"
 	"image/color"
-	_ "image/gif"  // registers its format
-	_ "image/jpeg" // likewise
+	_ "image/jpeg" // registers the format
 	_ "image/png"  // likewise
 	"slices"
 	"strings"
 
 	_ "golang.org/x/image/bmp" // likewise
 	"golang.org/x/image/draw"
-	_ "golang.org/x/image/tiff" // likewise
 	_ "golang.org/x/image/webp" // likewise
 
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -23,10 +21,10 @@ import (
 // MaxPixels limits an image. Pillow gives up at about the same size.
 const MaxPixels = 180_000_000
 
-// maxMidway limits an image that has its new width and still its old height. The filter takes 32 bytes for each such pixel.
-const maxMidway = 32_000_000
+// maxHalfScaled limits the new width times the old height. Scaling takes 32 bytes for each of those pixels.
+const maxHalfScaled = 32_000_000
 
-// ErrUnknown is said of bytes that start as no image does.
+// ErrUnknown means that the first bytes match no image format.
 var ErrUnknown = errors.New("it is not a JPEG, PNG, GIF, BMP, TIFF or WebP image")
 
 // Is reports whether data starts as an image does.
@@ -35,13 +33,14 @@ func Is(data string) bool {
 	return slices.ContainsFunc(magics, func(magic string) bool { return strings.HasPrefix(data, magic) })
 }
 
-// Form is what an image is decoded to.
-type Form struct {
-	Gray    bool  // one value for a pixel, rather than red, green and blue
-	Index   bool  // that value is a mask's id, which is never blended
-	Wide    bool  // 16 bits for a value, rather than 8
-	Upright bool  // turned as its orientation tag says
-	Resize  []int // the height and the width, unless nil
+// Decoder says what images are decoded to.
+type Decoder struct {
+	Gray    bool   // one value for a pixel, rather than red, green and blue
+	Index   bool   // that value is a mask's id, which is never blended
+	Wide    bool   // 16 bits for a value, rather than 8
+	Upright bool   // turned as its orientation tag says
+	Resize  []int  // the height and the width, unless nil
+	Tally   *Tally // counts the images, unless nil
 }
 
 // header is what is known of an image before it is decoded.
@@ -51,7 +50,7 @@ type header struct {
 	height, width int // once it is turned
 }
 
-func (f Form) header(data string) (h header, _ error) {
+func (d Decoder) header(data string) (h header, _ error) {
 	config, format, err := image.DecodeConfig(strings.NewReader(data))
 	switch {
 	case errors.Is(err, image.ErrFormat):
@@ -60,41 +59,41 @@ func (f Form) header(data string) (h header, _ error) {
 		return h, damaged(format, err)
 	case config.Width < 1 || config.Height < 1 || config.Width > MaxPixels/config.Height:
 		return h, fmt.Errorf("the image has %d by %d pixels, and the limit is 1 to %d in all; scale it down", config.Width, config.Height, MaxPixels)
-	case config.ColorModel == color.Gray16Model && !f.Wide && !f.Index:
+	case config.ColorModel == color.Gray16Model && !d.Wide && !d.Index:
 		return h, fault.Errorf("the image has 16 bits of gray, which uint8 would lose; pass %s with the column and uint16", fault.Option("types"))
 	}
 	h = header{format: format, height: config.Height, width: config.Width}
-	if f.Upright {
+	if d.Upright {
 		h.orientation = orientationOf(format, data)
 	}
 	if h.orientation.transpose {
 		h.height, h.width = h.width, h.height
 	}
-	if f.resizes(h) && !f.Index && f.Resize[1] > maxMidway/h.height {
+	if d.resizes(h) && !d.Index && d.Resize[1] > maxHalfScaled/h.height {
 		return h, fault.Errorf("the image is %d pixels high, which times the new width is over the limit of %d; scale it down, or give %s a smaller width",
-			h.height, maxMidway, fault.Option("resize"))
+			h.height, maxHalfScaled, fault.Option("resize"))
 	}
 	return h, nil
 }
 
-func (f Form) resizes(h header) bool {
-	return f.Resize != nil && (f.Resize[0] != h.height || f.Resize[1] != h.width)
+func (d Decoder) resizes(h header) bool {
+	return d.Resize != nil && (d.Resize[0] != h.height || d.Resize[1] != h.width)
 }
 
 // Shape returns the dimensions that an image will have, from its header alone.
-func (f Form) Shape(data string) ([]int, error) {
-	h, err := f.header(data)
+func (d Decoder) Shape(data string) ([]int, error) {
+	h, err := d.header(data)
 	if err != nil {
 		return nil, err
 	}
-	return f.shape(h), nil
+	return d.shape(h), nil
 }
 
-func (f Form) shape(h header) []int {
-	if f.Resize != nil {
-		h.height, h.width = f.Resize[0], f.Resize[1]
+func (d Decoder) shape(h header) []int {
+	if d.Resize != nil {
+		h.height, h.width = d.Resize[0], d.Resize[1]
 	}
-	if f.Gray {
+	if d.Gray {
 		return []int{h.height, h.width}
 	}
 	return []int{h.height, h.width, 3}
@@ -104,9 +103,9 @@ func damaged(format string, err error) error {
 	return fmt.Errorf("the %s image is damaged, or of a rare kind (%s); save it again, as an RGB or gray PNG", strings.ToUpper(format), err.Error())
 }
 
-// Decode returns the pixels, little-endian and without their alpha, and their shape. It adds the image to tally, unless that is nil.
-func (f Form) Decode(data string, tally *Tally) (pixels []byte, shape []int, _ error) {
-	h, err := f.header(data)
+// Decode returns the pixels, little-endian and without alpha.
+func (d Decoder) Decode(data string) (pixels []byte, shape []int, _ error) {
+	h, err := d.header(data)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -114,21 +113,21 @@ func (f Form) Decode(data string, tally *Tally) (pixels []byte, shape []int, _ e
 	if err != nil {
 		return nil, nil, damaged(h.format, err)
 	}
-	shape = f.shape(h)
-	if f.Index {
-		pixels, err = f.ids(decoded, h, data)
+	shape = d.shape(h)
+	if d.Index {
+		pixels, err = d.maskIDs(decoded, h, data)
 		return pixels, shape, err
 	}
-	if tally != nil {
-		tally.count(decoded, h.format, f.resizes(h))
+	if d.Tally != nil {
+		d.Tally.count(decoded, h.format, d.resizes(h))
 	}
 	stored, upright, wanted := decoded.Bounds().Size(), image.Rect(0, 0, h.width, h.height), image.Rect(0, 0, shape[1], shape[0])
-	if isWide(decoded) && f.Wide {
-		turned := &image.RGBA64{Pix: h.orientation.turn(opaque16(decoded).Pix, stored, 8), Stride: 8 * h.width, Rect: upright}
-		return f.pack(scale(turned, wanted, image.NewRGBA64).Pix, 2), shape, nil
+	if is16Bit(decoded) && d.Wide {
+		turned := &image.RGBA64{Pix: h.orientation.apply(convert(decoded, image.NewRGBA64).Pix, stored, 8), Stride: 8 * h.width, Rect: upright}
+		return d.toChannels(scale(turned, wanted, image.NewRGBA64).Pix, 2), shape, nil
 	}
-	turned := &image.RGBA{Pix: h.orientation.turn(opaque(decoded, h.format == "webp").Pix, stored, 4), Stride: 4 * h.width, Rect: upright}
-	return f.pack(scale(turned, wanted, image.NewRGBA).Pix, 1), shape, nil
+	turned := &image.RGBA{Pix: h.orientation.apply(opaque(decoded, h.format == "webp").Pix, stored, 4), Stride: 4 * h.width, Rect: upright}
+	return d.toChannels(scale(turned, wanted, image.NewRGBA).Pix, 1), shape, nil
 }
 
 // decode returns an image of the size that the header gives, with its origin at zero.
@@ -143,7 +142,7 @@ func decode(format, data string) (image.Image, error) {
 	return decoded, err
 }
 
-// scale filters as Pillow's BILINEAR does: over all the pixels that a smaller one covers.
+// scale matches Pillow's BILINEAR, which averages all the pixels that a new pixel covers.
 func scale[T draw.Image](from T, size image.Rectangle, blank func(image.Rectangle) T) T {
 	if from.Bounds() == size {
 		return from
@@ -153,23 +152,23 @@ func scale[T draw.Image](from T, size image.Rectangle, blank func(image.Rectangl
 	return to
 }
 
-// pack takes four big-endian values of so many bytes for each pixel. It widens 8 bits without scaling them.
-func (f Form) pack(rgba []byte, width int) []byte {
+// toChannels converts big-endian RGBA, with values of width bytes, to the output. It widens 8 bits without scaling.
+func (d Decoder) toChannels(rgba []byte, width int) []byte {
 	channels := 3
-	if f.Gray {
+	if d.Gray {
 		channels = 1
 	}
-	packed := rgba[:0] // it is never ahead of what has been read
-	if f.Wide {
+	packed := rgba[:0] // in place, since writing stays behind reading
+	if d.Wide {
 		packed = make([]byte, 0, len(rgba)/4/width*channels*2)
 	}
 	for ; len(rgba) > 0; rgba = rgba[4*width:] {
-		if !f.Wide && !f.Gray {
+		if !d.Wide && !d.Gray {
 			packed = append(packed, rgba[0], rgba[1], rgba[2])
 			continue
 		}
 		for c := range channels {
-			if packed = append(packed, rgba[(c+1)*width-1]); f.Wide {
+			if packed = append(packed, rgba[(c+1)*width-1]); d.Wide {
 				packed = append(packed, rgba[c*width]*byte(width-1))
 			}
 		}

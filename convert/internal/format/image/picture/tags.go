@@ -21,7 +21,7 @@ const (
 	tagXMP             = 700
 )
 
-// tags is the first directory of a TIFF file or an EXIF block. What is damaged reads as missing.
+// tags is the first directory of a TIFF file or an EXIF block. A damaged tag counts as missing.
 type tags struct {
 	data    string
 	entries string
@@ -37,8 +37,8 @@ func readTags(data string) tags {
 	} else if !strings.HasPrefix(data, "MM") {
 		return t
 	}
-	start := t.number(span(data, 4, 4))
-	t.entries = span(data, start+2, entryBytes*t.number(span(data, start, 2)))
+	start := t.number(clip(data, 4, 4))
+	t.entries = clip(data, start+2, entryBytes*t.number(clip(data, start, 2)))
 	return t
 }
 
@@ -52,7 +52,7 @@ func (t tags) value(tag int) (_ string, width int) {
 		}
 		size := widths[kind] * t.number(entry[4:8])
 		if size > 4 {
-			return span(t.data, t.number(entry[8:12]), size), widths[kind]
+			return clip(t.data, t.number(entry[8:12]), size), widths[kind]
 		}
 		return entry[8 : 8+size], widths[kind]
 	}
@@ -72,8 +72,8 @@ func (t tags) first(tag, fallback int) int {
 	return fallback
 }
 
-// span returns n bytes from start on, or as many of them as there are.
-func span(data string, start, n int) string {
+// clip returns up to n bytes from start on.
+func clip(data string, start, n int) string {
 	return data[min(start, len(data)):min(start+n, len(data))]
 }
 

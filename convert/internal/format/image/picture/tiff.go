@@ -41,7 +41,7 @@ func decodeTIFF(data string) (image.Image, error) {
 	}
 	decoded, err := tiff.Decode(strings.NewReader(data))
 	if gray, ok := decoded.(*image.Gray); ok && isFax && photometric == blackIsZero {
-		for i := range gray.Pix { // the library takes a fax's zeros for white, whatever the tag says
+		for i := range gray.Pix { // the library reads a fax's zeros as white, whatever the tag says
 			gray.Pix[i] ^= 0xff
 		}
 	}
@@ -56,7 +56,7 @@ func withBitsReversed(t tags) string {
 	}
 	offsets, offsetWidth := t.value(offsetTag)
 	sizes, sizeWidth := t.value(sizeTag)
-	starts := make([]int32, len(t.data)+1) // strips that start at a byte, less those that end there; they may overlap
+	starts := make([]int32, len(t.data)+1) // +1 where a strip starts and -1 where one ends, as strips may overlap
 	for ; len(offsets) >= offsetWidth && len(sizes) >= sizeWidth; offsets, sizes = offsets[offsetWidth:], sizes[sizeWidth:] {
 		start := t.number(offsets[:offsetWidth])
 		starts[min(start, len(t.data))]++

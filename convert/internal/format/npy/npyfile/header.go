@@ -32,10 +32,10 @@ type Header struct {
 	Shape    []int
 	Fortran  bool
 	Offset   int64 // of the values
-	Bytes    int64 // that they take
+	Bytes    int64 // of all the values
 }
 
-// Field is a part of each item.
+// Field is one field of a structured item.
 type Field struct {
 	Name   string
 	Type   Type
@@ -45,18 +45,18 @@ type Field struct {
 
 // ReadHeader leaves r at the first value.
 func ReadHeader(r io.Reader) (*Header, error) {
-	lead := make([]byte, 12)
-	if _, err := io.ReadFull(r, lead[:10]); err != nil || !strings.HasPrefix(string(lead), magic) {
+	prefix := make([]byte, 12)
+	if _, err := io.ReadFull(r, prefix[:10]); err != nil || !strings.HasPrefix(string(prefix), magic) {
 		return nil, errors.New("it is not a .npy array")
 	}
-	version, offset := lead[6], 10
+	version, offset := prefix[6], 10
 	if version < 1 || version > 3 {
 		return nil, fmt.Errorf("it is a .npy array of version %d, and the newest known is 3", version)
 	} else if version > 1 {
-		_, _ = io.ReadFull(r, lead[10:]) // the next read fails too
+		_, _ = io.ReadFull(r, prefix[10:]) // the next read fails too
 		offset = 12
 	}
-	size := binary.LittleEndian.Uint32(lead[8:])
+	size := binary.LittleEndian.Uint32(prefix[8:])
 	if size > maxHeaderBytes {
 		return nil, fmt.Errorf("its .npy header is over the limit of %d MiB", maxHeaderBytes>>20)
 	}
@@ -91,7 +91,7 @@ var pythonToken = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|,?\s*[
 
 var pythonEscapes = strings.NewReplacer(`\\`, `\\`, `\'`, `'`, `"`, `\"`, `\x`, `\u00`)
 
-// asJSON rewrites a Python literal.
+// asJSON converts a Python literal to JSON.
 func asJSON(literal string) string {
 	return pythonToken.ReplaceAllStringFunc(literal, func(token string) string {
 		switch last := token[len(token)-1]; last {
@@ -126,7 +126,7 @@ func shapeOf(literal any) (shape []int, count int64, _ error) {
 	return shape, int64(product), nil
 }
 
-// setFields adds the fields that a descr lists. Those of a nested one get dotted names.
+// setFields adds the fields of a dtype's descr. Nested fields get dotted names.
 func (h *Header) setFields(name string, descr any, shape []int) error {
 	if code, ok := descr.(string); ok {
 		if size, err := strconv.Atoi(strings.TrimPrefix(code, "|V")); err == nil && strings.HasSuffix(name, ".") && 0 <= size && size < 1<<20 {

@@ -23,9 +23,9 @@ type Type struct {
 	DType schema.DType
 	Size  int
 
-	kind    byte
-	swapped bool
-	seconds int64 // in a unit of time that Arrow lacks; else 1
+	kind      byte
+	bigEndian bool
+	seconds   int64 // in its unit of time, if Arrow lacks that unit; else 1
 }
 
 var typeCode = regexp.MustCompile(`^([<>|=]?)([a-zA-Z])(\d{0,8})(?:\[(\w+)\])?$`)
@@ -41,7 +41,7 @@ func typeOf(code string) (Type, error) {
 	if parts == nil {
 		return Type{}, errHeader
 	}
-	t, unit := Type{kind: parts[2][0], swapped: parts[1] == ">", seconds: 1}, parts[4]
+	t, unit := Type{kind: parts[2][0], bigEndian: parts[1] == ">", seconds: 1}, parts[4]
 	t.Size, _ = strconv.Atoi(parts[3]) // only an object has none
 	if seconds := map[string]int64{"m": 60, "h": 3600, "D": 86400, "W": 7 * 86400}[unit]; seconds > 0 {
 		t.seconds, unit = seconds, "s"
@@ -73,7 +73,7 @@ func typeOf(code string) (Type, error) {
 
 // values returns a flat array of the values in raw, which it may share.
 func (t Type) values(raw []byte) (arrow.Array, error) {
-	if t.swapped {
+	if t.bigEndian {
 		raw = bytes.Clone(raw)
 		width := t.Size
 		if t.kind == 'U' {
@@ -151,7 +151,7 @@ func (h *Header) Column(f Field, items []byte) (arrow.Array, error) {
 	return f.Type.values(raw)
 }
 
-// Transpose returns rows [lo, hi) in row-major order, given all the values in Fortran's.
+// Transpose returns rows [lo, hi) in row-major order, given all the values in Fortran order.
 func (h *Header) Transpose(values []byte, lo, hi int) []byte {
 	inner, size := h.Shape[1:], h.ItemSize
 	count := schema.Size(inner)
@@ -165,7 +165,7 @@ func (h *Header) Transpose(values []byte, lo, hi int) []byte {
 		for row := range hi - lo {
 			copy(rows[(row*count+at)*size:], run[row*size:(row+1)*size])
 		}
-		for d := range index { // the first index moves quickest
+		for d := range index { // the first index changes fastest
 			if index[d] = (index[d] + 1) % inner[d]; index[d] > 0 {
 				break
 			}

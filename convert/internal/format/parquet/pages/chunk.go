@@ -1,10 +1,10 @@
 // Package pages checks the pages of a Parquet file, and reads its columns from them.
 //
-// It reads levels a run at a time, so a long list costs no more than a short one, and it reuses its buffers.
-// The library gives the schema, decodes the rarer encodings of values, and is what the tests compare with.
+// It is faster than Arrow's library, because it reads levels a run at a time and reuses its buffers.
+// The library still reads the schema, and decodes the rarer encodings.
 //
-// A file is a mapping that may shrink or change at any time. So nothing is trusted for having been
-// checked before, and Check's callers turn memory faults into errors, as Next does.
+// A mapped file may shrink or change at any time, so every read checks its bounds again.
+// Callers of Check must turn memory faults into errors, as Next does.
 package pages
 
 import (
@@ -22,7 +22,7 @@ import (
 type Chunk struct {
 	file     []byte
 	at       int   // where the next page starts
-	levels   int64 // in the pages to come
+	levels   int64 // in the remaining pages
 	rows     int64
 	maxPage  int64 // in bytes, once decompressed
 	codec    compress.Compression
@@ -31,15 +31,14 @@ type Chunk struct {
 	lastIndexed int // where the last page that needs the dictionary starts
 }
 
-// Check goes over the pages of a chunk of so many rows. It compares their checksums, and
-// bounds their sizes. It tells progress of each page's size.
+// Check verifies the sizes and checksums of a chunk's pages, and reports their bytes to progress.
 func Check(ctx context.Context, file []byte, m *metadata.ColumnChunkMetaData, rows int64, progress func(bytes int64)) (Chunk, error) {
-	const anyPage = 64 << 20 // may be larger than its chunk is said to be, as some writers count badly
+	const smallPage = 64 << 20 // always allowed, since some writers understate a chunk's size
 	if m.FilePath() != "" {
 		return Chunk{}, errors.New("its pages are in another file; convert that one")
 	}
 	c := Chunk{file: file, at: int(m.DataPageOffset()), levels: m.NumValues(), rows: rows,
-		maxPage: max(anyPage, m.TotalUncompressedSize()), codec: m.Compression(), physical: m.Type()}
+		maxPage: max(smallPage, m.TotalUncompressedSize()), codec: m.Compression(), physical: m.Type()}
 	if first := int(m.DictionaryPageOffset()); m.HasDictionaryPage() && 0 < first && first < c.at {
 		c.at = first
 	}
@@ -60,14 +59,14 @@ func Check(ctx context.Context, file []byte, m *metadata.ColumnChunkMetaData, ro
 	return c, ctx.Err()
 }
 
-// next steps over a page.
+// next returns the next page.
 func (c *Chunk) next() (h header, body []byte, err error) {
 	isInFile := 0 <= c.at && c.at < len(c.file)
 	if isInFile {
 		h, err = parseHeader(c.file[c.at:])
 	}
-	if !isInFile || err != nil || min(h.bodyBytes, h.plainBytes, h.levels, h.entries) < 0 || h.bodyBytes > len(c.file)-c.at-h.size ||
-		int64(h.plainBytes) > c.maxPage || h.entries > 8*h.plainBytes+1 || int64(h.levels) > c.levels {
+	if !isInFile || err != nil || min(h.bodyBytes, h.rawBytes, h.levels, h.entries) < 0 || h.bodyBytes > len(c.file)-c.at-h.size ||
+		int64(h.rawBytes) > c.maxPage || h.entries > 8*h.rawBytes+1 || int64(h.levels) > c.levels {
 		return h, nil, fmt.Errorf("the header of the page at byte %d is damaged; copy or write the file again", c.at)
 	}
 	c.at, c.levels = c.at+h.size+h.bodyBytes, c.levels-int64(h.levels)

@@ -15,8 +15,8 @@ var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
 	return d
 })
 
-// expand decompresses src into dst, and never beyond it. For Snappy and zstd, the library would allocate whatever the data claims.
-func expand(name compress.Compression, dst, src []byte) ([]byte, error) {
+// decompress never writes beyond dst. For Snappy and zstd, the library would allocate any size that src claims.
+func decompress(name compress.Compression, dst, src []byte) ([]byte, error) {
 	switch name {
 	case compress.Codecs.Snappy:
 		if size, err := snappy.DecodedLen(src); err == nil && size > len(dst) {
@@ -25,8 +25,8 @@ func expand(name compress.Compression, dst, src []byte) ([]byte, error) {
 		return snappy.Decode(dst, src)
 	case compress.Codecs.Zstd:
 		return zstdDecoder().DecodeAll(src, dst[:0:len(dst)])
-	case compress.Codecs.Lz4: // writers have meant both Hadoop's frames and one bare block
-		if expandHadoop(dst, src) {
+	case compress.Codecs.Lz4: // this may mean Hadoop's frames, or one raw block
+		if decompressHadoop(dst, src) {
 			return dst, nil
 		}
 		name = compress.Codecs.Lz4Raw
@@ -38,23 +38,23 @@ func expand(name compress.Compression, dst, src []byte) ([]byte, error) {
 	return compress.Decode(codec, dst, src)
 }
 
-// expandHadoop reports whether src is frames that fill dst. A frame is its plain size, and then
-// as many LZ4 blocks as make that up, each after its own size.
-func expandHadoop(dst, src []byte) bool {
-	for owed := 0; len(src) >= 4; {
+// decompressHadoop reports whether src is frames that fill dst. A frame is its uncompressed size,
+// and then LZ4 blocks, each after its own size.
+func decompressHadoop(dst, src []byte) bool {
+	for left := 0; len(src) >= 4; {
 		size := int(binary.BigEndian.Uint32(src))
-		if src = src[4:]; owed == 0 {
-			owed = size
+		if src = src[4:]; left == 0 {
+			left = size
 			continue
 		}
-		if size > len(src) || owed > len(dst) {
+		if size > len(src) || left > len(dst) {
 			return false
 		}
-		block, err := expand(compress.Codecs.Lz4Raw, dst[:owed:owed], src[:size])
+		block, err := decompress(compress.Codecs.Lz4Raw, dst[:left:left], src[:size])
 		if err != nil {
 			return false
 		}
-		src, dst, owed = src[size:], dst[len(block):], owed-len(block)
+		src, dst, left = src[size:], dst[len(block):], left-len(block)
 	}
 	return len(src) == 0 && len(dst) == 0
 }

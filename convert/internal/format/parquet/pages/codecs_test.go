@@ -17,10 +17,10 @@ func packed(name compress.Compression, page []byte) []byte {
 func TestNoCodecGoesBeyondThePage(t *testing.T) {
 	codecs, page := compress.Codecs, bytes.Repeat([]byte("page"), 100_000)
 	for _, name := range []compress.Compression{codecs.Snappy, codecs.Gzip, codecs.Brotli, codecs.Zstd, codecs.Lz4Raw} {
-		if got, err := expand(name, make([]byte, len(page)), packed(name, page)); err != nil || !bytes.Equal(got, page) {
+		if got, err := decompress(name, make([]byte, len(page)), packed(name, page)); err != nil || !bytes.Equal(got, page) {
 			t.Errorf("%s gives %d bytes of %d: %v", name, len(got), len(page), err)
 		}
-		if got, err := expand(name, make([]byte, 100), packed(name, page)); err == nil {
+		if got, err := decompress(name, make([]byte, 100), packed(name, page)); err == nil {
 			t.Errorf("%s gives %d bytes for a page of 100", name, len(got))
 		}
 	}
@@ -30,7 +30,7 @@ func TestNoCodecGoesBeyondThePage(t *testing.T) {
 func FuzzHadoopLZ4(f *testing.F) {
 	f.Add([]byte("\x00\x00\x00\x01\x00\x00\x00\x02\x10aaaaaaaaaaaaaaaaaaaaaaaa"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_, _ = expand(compress.Codecs.Lz4, make([]byte, 64), data)
+		_, _ = decompress(compress.Codecs.Lz4, make([]byte, 64), data)
 		if len(data) == 0 {
 			return
 		}
@@ -42,10 +42,10 @@ func FuzzHadoopLZ4(f *testing.F) {
 			"two frames":            slices.Concat(size(len(data)), block, size(len(data)), block),
 			"a frame of two blocks": slices.Concat(size(len(twice)), block, block, size(0)),
 		} {
-			if got, err := expand(compress.Codecs.Lz4, make([]byte, len(twice)), src); err != nil || !bytes.Equal(got, twice) {
+			if got, err := decompress(compress.Codecs.Lz4, make([]byte, len(twice)), src); err != nil || !bytes.Equal(got, twice) {
 				t.Errorf("%s: got %q, %v", form, got, err)
 			}
-			if got, err := expand(compress.Codecs.Lz4, make([]byte, len(data)), src); err == nil {
+			if got, err := decompress(compress.Codecs.Lz4, make([]byte, len(data)), src); err == nil {
 				t.Errorf("%s: got %q for a page of half the size", form, got)
 			}
 		}

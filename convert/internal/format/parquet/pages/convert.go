@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"slices"
 	"time"
 
@@ -14,7 +13,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-// ErrFarTime is said of a file that is whole, and that a coarser unit would read.
+// ErrFarTime marks a valid time that only a coarser unit can hold.
 var ErrFarTime = fault.Errorf("pass %s with the column and timestamp, to read microseconds", fault.Option("types"))
 
 var errDecimal = errors.New("a decimal has no bytes, or more than its precision allows")
@@ -22,7 +21,7 @@ var errDecimal = errors.New("a decimal has no bytes, or more than its precision 
 // converter writes Arrow's form of one value.
 type converter func(dst, stored []byte) error
 
-// converterFor returns nil if Arrow holds the value's own bytes, or the lowest of them.
+// converterFor returns nil if Arrow uses the stored bytes, or the lowest of them.
 func converterFor(t arrow.DataType, physical parquet.Type) converter {
 	switch types := parquet.Types; {
 	case t.ID() == arrow.TIMESTAMP && physical == types.Int96:
@@ -63,21 +62,13 @@ func fromBigEndian(dst, stored []byte) error {
 func fromInt96(dst, stored []byte, unit arrow.TimeUnit) error {
 	const julian1970, day = 2440588, int64(24 * time.Hour)
 	nanos, days, step := int64(le.Uint64(stored)), int64(int32(le.Uint32(stored[8:])))-julian1970, int64(unit.Multiplier())
+	value := days*(day/step) + nanos/step
 	switch {
 	case nanos <= -day || nanos >= day || nanos%step != 0:
 		return fmt.Errorf("an INT96 time is %d ns into its day, which timestamp[%s] cannot hold", nanos, unit)
-	case !fitsInt64(days, day/step, nanos/step):
+	case math.Abs(float64(days)*float64(day/step)-float64(value)) > 1<<62: // value has overflowed
 		return fmt.Errorf("an INT96 time, %d days from 1970, is beyond timestamp[%s]; %w", days, unit, ErrFarTime)
 	}
-	le.PutUint64(dst, uint64(days*(day/step)+nanos/step))
+	le.PutUint64(dst, uint64(value))
 	return nil
-}
-
-// fitsInt64 reports whether a*b + c does, for a positive b and a c of less than that.
-func fitsInt64(a, b, c int64) bool {
-	if max(a, -a) < math.MaxInt64/b-1 {
-		return true
-	}
-	exact := new(big.Int).Mul(big.NewInt(a), big.NewInt(b))
-	return exact.Add(exact, big.NewInt(c)).IsInt64()
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/flightsrv/flightsrv/internal/wire/validate"
 )
 
-// valuesAtOnce bounds what is decoded on the way to a batch.
-const valuesAtOnce = 1024
+// stepSize is how many values are decoded at a time.
+const stepSize = 1024
 
 // decoder moves the next n values of one page into a batch.
 type decoder func(n int) error
@@ -22,37 +22,39 @@ type decoder func(n int) error
 // decoderFor takes what follows a page's levels.
 func (r *pageReader) decoderFor(h *header, body []byte) (decoder, error) {
 	isBool := r.chunk.physical == parquet.Types.Boolean
-	booleans := func(bits hybrid) decoder { return r.batch.indexed(bits, &values{width: 1, data: []byte{0, 1}}) }
+	booleans := func(bits hybrid) decoder {
+		return r.batch.dictionaryDecoder(bits, &values{width: 1, data: []byte{0, 1}})
+	}
 	switch {
 	case isBool && h.encoding == parquet.Encodings.Plain:
 		return booleans(hybrid{data: body, width: 1, isPacked: true, left: 8 * len(body), end: len(body)}), nil
 	case h.encoding == parquet.Encodings.Plain, len(body) == 0: // a page of nulls may leave out even a header
-		return r.batch.plain(body), nil
+		return r.batch.plainDecoder(body), nil
 	case isBool && h.encoding == parquet.Encodings.RLE:
 		runs, _, err := cutBytes(body)
 		return booleans(hybrid{data: runs, width: 1}), err
 	case isBool:
 		return nil, fmt.Errorf("a page holds booleans as %s", h.encoding)
 	case !h.isIndexed():
-		return r.batch.byLibrary(r.chunk.physical, h, body)
+		return r.batch.libraryDecoder(r.chunk.physical, h, body)
 	case r.dictionary == nil:
 		return nil, errors.New("a page lacks its dictionary")
 	case body[0] > 32:
 		return nil, fmt.Errorf("a page has indexes of %d bits", body[0])
 	}
-	return r.batch.indexed(hybrid{data: body[1:], width: uint(body[0])}, r.dictionary), nil
+	return r.batch.dictionaryDecoder(hybrid{data: body[1:], width: uint(body[0])}, r.dictionary), nil
 }
 
-func (v *values) plain(page []byte) decoder {
+func (v *values) plainDecoder(page []byte) decoder {
 	return func(n int) (err error) {
 		page, err = v.addPlain(page, n)
 		return err
 	}
 }
 
-func (v *values) indexed(from hybrid, dictionary *values) decoder {
+func (v *values) dictionaryDecoder(from hybrid, dictionary *values) decoder {
 	return func(n int) (err error) {
-		var room [valuesAtOnce]uint32
+		var room [stepSize]uint32
 		for ; n > 0 && err == nil; n -= len(room) {
 			indexes := room[:min(n, len(room))]
 			if err = from.read(indexes); err == nil {
@@ -63,15 +65,15 @@ func (v *values) indexed(from hybrid, dictionary *values) decoder {
 	}
 }
 
-// byLibrary decodes the deltas, and the split or scaled numbers. The library keeps its decoders to itself, so it
-// is shown the values as the only page of a column that has no levels.
-func (v *values) byLibrary(physical parquet.Type, h *header, body []byte) (decoder, error) {
-	count := h.levels // at most, which will do for the other encodings
+// libraryDecoder handles the delta, split and ALP encodings. The library does not export its decoders,
+// so the values are wrapped as the only page of a column without levels.
+func (v *values) libraryDecoder(physical parquet.Type, h *header, body []byte) (decoder, error) {
+	count := h.levels // an upper bound, which is enough for the other encodings
 	switch {
 	case h.encoding == parquet.Encodings.ByteStreamSplit && v.stored > 0:
 		count = len(body) / v.stored
 	case h.encoding == parquet.Encodings.DeltaByteArray && physical == parquet.Types.FixedLenByteArray:
-		physical = parquet.Types.ByteArray // the same in this encoding, which the library knows only for these
+		physical = parquet.Types.ByteArray // encoded alike, and the library lacks the fixed form
 	}
 	node, err := pqschema.NewPrimitiveNode("values", parquet.Repetitions.Required, physical, -1, int32(v.stored))
 	if err != nil {
@@ -81,8 +83,8 @@ func (v *values) byLibrary(physical parquet.Type, h *header, body []byte) (decod
 	r := pqfile.NewRecordReader(pqschema.NewColumn(node, 0, 0), pqfile.LevelInfo{}, arrow.BinaryTypes.Binary, &validate.Allocator{}, nil)
 	r.SetPageReader(&onePage{page: page})
 	return func(n int) (err error) {
-		for ; n > 0 && err == nil; n -= valuesAtOnce {
-			err = v.addRecords(r, min(n, valuesAtOnce))
+		for ; n > 0 && err == nil; n -= stepSize {
+			err = v.addRecords(r, min(n, stepSize))
 		}
 		return err
 	}, nil
@@ -109,7 +111,7 @@ func (v *values) addRecords(r pqfile.RecordReader, n int) error {
 	return nil
 }
 
-// onePage has what the library calls of a PageReader, short of a dictionary or a seek.
+// onePage implements only the methods that the library calls to read one data page.
 type onePage struct {
 	pqfile.PageReader
 	page  pqfile.Page

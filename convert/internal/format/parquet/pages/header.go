@@ -2,9 +2,10 @@ package pages
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"math/bits"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/thrift/lib/go/thrift"
@@ -15,71 +16,61 @@ const maxHeaderBytes = 16 << 20
 // The kinds of page, as parquet.thrift numbers them.
 const dataPage, dictionaryPage, dataPageV2 = 0, 2, 3
 
-// header is what precedes a page's body.
 type header struct {
-	size                  int // its own
-	kind                  int32
-	plainBytes, bodyBytes int
-	checksum              *uint32
-	levels, entries       int // of a data page, and of a dictionary
-	encoding              parquet.Encoding
+	size                int // of the header itself
+	kind                int
+	rawBytes, bodyBytes int // uncompressed, and as stored
+	checksum            *uint32
+	levels, entries     int // of a data page, and of a dictionary
+	encoding            parquet.Encoding
 
 	defEncoding, repEncoding parquet.Encoding // in version 1
 	defBytes, repBytes       int              // in version 2
-	stored                   bool             // in version 2: the values are not compressed
+	isRaw                    bool             // in version 2: the values are not compressed
 }
 
 func (h *header) isIndexed() bool {
 	return h.kind != dictionaryPage && (h.encoding == parquet.Encodings.RLEDict || h.encoding == parquet.Encodings.PlainDict)
 }
 
-func parseHeader(data []byte) (h header, _ error) {
-	const top, v1, dictionary, v2 = 0, 5, 7, 8 // the fields that hold structs
+func parseHeader(data []byte) (header, error) {
 	data = data[:min(len(data), maxHeaderBytes)]
 	rest := &thrift.TMemoryBuffer{Buffer: bytes.NewBuffer(data)}
 	in := thrift.NewTCompactProtocolConf(rest, &thrift.TConfiguration{MaxMessageSize: maxHeaderBytes})
-	var given [v2 + 1]uint // a bit for each field
-	err := eachInteger(in, top, func(parent, field int16, n int32) {
-		if 0 <= parent && parent <= v2 {
-			given[parent] |= 1 << uint16(field)
-		}
-		switch [2]int16{parent, field} {
-		case [2]int16{top, 1}:
-			h.kind = n
-		case [2]int16{top, 2}:
-			h.plainBytes = int(n)
-		case [2]int16{top, 3}:
-			h.bodyBytes = int(n)
-		case [2]int16{top, 4}:
-			h.checksum = new(uint32(n))
-		case [2]int16{v1, 1}, [2]int16{v2, 1}:
-			h.levels = int(n)
-		case [2]int16{dictionary, 1}:
-			h.entries = int(n)
-		case [2]int16{v1, 2}, [2]int16{dictionary, 2}, [2]int16{v2, 4}:
-			h.encoding = parquet.Encoding(n)
-		case [2]int16{v1, 3}:
-			h.defEncoding = parquet.Encoding(n)
-		case [2]int16{v1, 4}:
-			h.repEncoding = parquet.Encoding(n)
-		case [2]int16{v2, 5}:
-			h.defBytes = int(n)
-		case [2]int16{v2, 6}:
-			h.repBytes = int(n)
-		case [2]int16{v2, 7}:
-			h.stored = n == 0
+	// The numbers of the structs and fields are those in parquet.thrift.
+	var structs [9]fields
+	err := eachInteger(in, 0, func(parent, field int16, n int32) {
+		if uint16(parent) < 9 && uint16(field) < 8 {
+			structs[parent].values[field], structs[parent].given[field] = int(n), true
 		}
 	})
-	// The required fields come first in each struct. A missing one must not pass for a zero.
-	has := func(parent, fields int) bool { return bits.TrailingZeros(^given[parent]>>1) >= fields }
-	if err == nil && (!has(top, 3) || (h.kind == dataPage && !has(v1, 4)) || (h.kind == dictionaryPage && !has(dictionary, 2)) || (h.kind == dataPageV2 && !has(v2, 6))) {
-		err = errors.New("a required field is missing")
+	top, v1, dictionary, v2 := &structs[0], &structs[5], &structs[7], &structs[8]
+	h := header{
+		size: len(data) - rest.Len(), kind: top.values[1], rawBytes: top.values[2], bodyBytes: top.values[3],
+		levels: cmp.Or(v1.values[1], v2.values[1]), entries: dictionary.values[1],
+		encoding:    parquet.Encoding(cmp.Or(v1.values[2], dictionary.values[2], v2.values[4])),
+		defEncoding: parquet.Encoding(v1.values[3]), repEncoding: parquet.Encoding(v1.values[4]),
+		defBytes: v2.values[5], repBytes: v2.values[6], isRaw: v2.given[7] && v2.values[7] == 0,
 	}
-	h.size = len(data) - rest.Len()
+	if top.given[4] {
+		h.checksum = new(uint32(top.values[4]))
+	}
+	if top.lacks(3) || (h.kind == dataPage && v1.lacks(4)) || (h.kind == dictionaryPage && dictionary.lacks(2)) || (h.kind == dataPageV2 && v2.lacks(6)) {
+		err = cmp.Or(err, errors.New("a required field is missing"))
+	}
 	return h, err
 }
 
-// eachInteger reads a struct, and passes on its 32-bit and boolean fields and those of the structs right inside it.
+// fields holds the integers of a Thrift struct, by field number.
+type fields struct {
+	values [8]int
+	given  [8]bool
+}
+
+// lacks reports whether any of the first n fields is missing.
+func (f *fields) lacks(n int) bool { return slices.Contains(f.given[1:n+1], false) }
+
+// eachInteger calls take with the 32-bit and boolean fields of a struct, and of its direct children.
 func eachInteger(in thrift.TProtocol, parent int16, take func(parent, field int16, n int32)) error {
 	ctx := context.Background()
 	_, err := in.ReadStructBegin(ctx)

@@ -13,22 +13,19 @@ var errShortPage = errors.New("a page holds fewer values than it says")
 
 // hybrid reads levels or dictionary indexes, in Parquet's mix of run-length encoding and bit packing.
 type hybrid struct {
-	data  []byte // from the run at hand to the end
+	data  []byte // from the current run to the end
 	width uint   // bits in a value, at most 32
-	end   int    // of the run at hand, in data
+	end   int    // of the current run, in data
 
-	left     int // values in that run
-	isPacked bool
-	isCut    bool   // it lacks more than its padding
-	value    uint32 // if it is not packed
-	bit      uint   // of the next value, if it is
+	left      int // values in that run
+	isPacked  bool
+	truncated bool   // by more than its padding
+	value     uint32 // if it is not packed
+	bit       uint   // of the next value, if it is
 }
 
-// zeros stands for the levels of a leaf that has none.
-func zeros() hybrid { return hybrid{left: math.MaxInt} }
-
-// fill moves on to a run that has values left.
-func (h *hybrid) fill() error {
+// nextRun moves on to a run that has values left.
+func (h *hybrid) nextRun() error {
 	for h.left == 0 {
 		head, n := binary.Uvarint(h.data[h.end:])
 		if n <= 0 || head > math.MaxUint32 {
@@ -39,7 +36,7 @@ func (h *hybrid) fill() error {
 		if h.isPacked = head&1 == 1; h.isPacked {
 			h.left, h.end, h.bit = 8*count, count*width, 0
 			if h.end > len(h.data) { // some writers leave out the padding of the last eight
-				h.left, h.end, h.isCut = 8*len(h.data)/width, len(h.data), h.end-len(h.data) >= width
+				h.left, h.end, h.truncated = 8*len(h.data)/width, len(h.data), h.end-len(h.data) >= width
 			}
 		} else if h.end = (width + 7) / 8; h.end <= len(h.data) {
 			h.left, h.value = count, uint32(wordAt(h.data[:h.end], 0))
@@ -51,13 +48,13 @@ func (h *hybrid) fill() error {
 	return nil
 }
 
-// overshoots reports whether there are more levels than a page needs, given how many of the last run's it left.
-// Writers pad packed runs, DuckDB to 256 values, but no other.
-func (h *hybrid) overshoots(unused int) bool {
-	return h.width > 0 && ((unused > 0 && !h.isPacked) || h.isCut || len(bytes.TrimLeft(h.data[h.end:], "\x00")) > 0)
+// hasExcess reports whether a page has more levels than it needs, given the unused ones of the last run.
+// Writers pad only packed runs, DuckDB to 256 values.
+func (h *hybrid) hasExcess(unused int) bool {
+	return h.width > 0 && ((unused > 0 && !h.isPacked) || h.truncated || len(bytes.TrimLeft(h.data[h.end:], "\x00")) > 0)
 }
 
-// wordAt returns at least the 57 bits from a given one on, with zeros beyond the end.
+// wordAt returns at least 57 bits from the given bit on, padded with zeros.
 func wordAt(data []byte, bit uint) uint64 {
 	if data = data[bit/8:]; len(data) >= 8 {
 		return le.Uint64(data) >> (bit % 8)
@@ -70,7 +67,7 @@ func wordAt(data []byte, bit uint) uint64 {
 // run consumes the next value, and some or all of the equal ones that follow it.
 func (h *hybrid) run() (value, n int, _ error) {
 	if h.left == 0 {
-		if err := h.fill(); err != nil {
+		if err := h.nextRun(); err != nil {
 			return 0, 0, err
 		}
 	}
@@ -90,7 +87,7 @@ func (h *hybrid) run() (value, n int, _ error) {
 // read fills dst with the next values.
 func (h *hybrid) read(dst []uint32) error {
 	for len(dst) > 0 {
-		if err := h.fill(); err != nil {
+		if err := h.nextRun(); err != nil {
 			return err
 		}
 		n := min(h.left, len(dst))
@@ -107,7 +104,7 @@ func (h *hybrid) read(dst []uint32) error {
 	return nil
 }
 
-// unpack takes three values from each word where they fit, as the indexes of a dictionary of 1 MiB do.
+// unpack reads three values at a time if they fit in a word, as the indexes of a 1 MiB dictionary do.
 func unpack(dst []uint32, data []byte, bit, width uint) {
 	mask := uint32(1)<<width - 1
 	if width <= 19 {

@@ -18,16 +18,16 @@ var (
 	errMoreRows   = errors.New("it has more rows than the footer says")
 )
 
-// leaf reads one of Parquet's columns: the values, and the slots of all that they lie in.
+// leaf reads one stored column: its values, and the slots of the lists and structs around them.
 type leaf struct {
 	pageReader
-	chunks  []Chunk // after the one at hand
-	depths  []slots // from the column in
+	chunks  []Chunk // after the current one
+	depths  []slots // outermost first
 	repeats []int   // for each repetition level, the depth at which it starts a slot
 
-	rep, def run // taken from the page, and not yet added
+	rep, def run // read from the page, and not yet added
 	lastDef  int
-	owed     int // values that the batch has slots for, and that are still in the page
+	pending  int // values that have slots, and are not yet decoded
 
 	convert   converter // nil if the batch is in Arrow's form
 	converted values
@@ -53,11 +53,11 @@ func newLeaf(depths []slots, stored *pqschema.Column, chunks []Chunk) (*leaf, er
 	if l.convert != nil {
 		l.converted.width = t.(arrow.FixedWidthDataType).Bytes()
 	}
-	own.most = maxBatchBytes / cmp.Or(l.converted.width, l.batch.width, 4)
+	own.limit = maxBatchBytes / cmp.Or(l.converted.width, l.batch.width, 4)
 	return l, nil
 }
 
-// next fills the depths with so many more rows, and returns the innermost.
+// next fills the depths with the next rows, and returns the innermost.
 func (l *leaf) next(rows int64) (arrow.ArrayData, error) {
 	l.batch.reset()
 	for i := range l.depths {
@@ -77,7 +77,7 @@ func (l *leaf) next(rows int64) (arrow.ArrayData, error) {
 			return nil, err
 		}
 		rows, l.chunk.rows = rows-n, l.chunk.rows-n
-		// Otherwise the columns of a damaged file could slip against each other.
+		// Otherwise the columns of a damaged file could become misaligned.
 		if l.chunk.rows == 0 && (l.levels > 0 || l.chunk.levels > 0) {
 			return nil, errMoreRows
 		}
@@ -85,7 +85,7 @@ func (l *leaf) next(rows int64) (arrow.ArrayData, error) {
 	return l.data()
 }
 
-// read adds rows of the chunk at hand. A row ends only where the next one starts, which may be on a later page.
+// read adds rows of the current chunk. A row ends only where the next one starts, which may be on a later page.
 func (l *leaf) read(rows int) (err error) {
 	for (rows > 0 || l.maxRep > 0) && err == nil {
 		if l.levels == 0 {
@@ -93,7 +93,7 @@ func (l *leaf) read(rows int) (err error) {
 				break
 			}
 			l.rep, l.def = run{}, run{}
-			if err = l.settle(); err == nil {
+			if err = l.readPending(); err == nil {
 				err = l.nextPage()
 			}
 			continue
@@ -114,7 +114,7 @@ func (l *leaf) read(rows int) (err error) {
 		}
 		err = l.add(l.rep.level, l.def.level, n)
 		l.rep.n, l.def.n, l.levels = l.rep.n-n, l.def.n-n, l.levels-n
-		if l.levels == 0 && (l.reps.overshoots(l.rep.n) || l.defs.overshoots(l.def.n)) {
+		if l.levels == 0 && (l.reps.hasExcess(l.rep.n) || l.defs.hasExcess(l.def.n)) {
 			return errMoreLevels
 		}
 	}
@@ -124,24 +124,24 @@ func (l *leaf) read(rows int) (err error) {
 	case rows > 0:
 		return errFewerRows
 	}
-	return l.settle()
+	return l.readPending()
 }
 
-// add appends n equal pairs of levels. Each starts a slot where rep says, and one inside that for as far as def reaches.
+// add appends n equal pairs of levels. Each adds a slot at the depth of rep, and at deeper ones as far as def allows.
 func (l *leaf) add(rep, def, n int) error {
 	// Only a list that has an element can get another.
-	if rep > l.maxRep || def > l.maxDef || min(def, l.lastDef) < l.depths[l.repeats[rep]].exists {
+	if rep > l.maxRep || def > l.maxDef || min(def, l.lastDef) < l.depths[l.repeats[rep]].slotLevel {
 		return errLevels
 	}
 	l.lastDef = def
 	for depth := l.repeats[rep]; ; depth++ {
 		s := &l.depths[depth]
-		if n > s.most-s.count {
+		if n > s.limit-s.count {
 			return errLargeBatch
 		}
 		if s.add(def, n); depth == len(l.depths)-1 {
 			if def == l.maxDef {
-				l.owed += n
+				l.pending += n
 			}
 			return nil
 		} else if !s.isList {
@@ -149,7 +149,7 @@ func (l *leaf) add(rep, def, n int) error {
 		}
 		inner := &l.depths[depth+1]
 		length := 0
-		if def >= inner.exists {
+		if def >= inner.slotLevel {
 			length = 1
 		}
 		for i := range n {
@@ -161,13 +161,12 @@ func (l *leaf) add(rep, def, n int) error {
 	}
 }
 
-// settle takes the values that are owed, all at once.
-func (l *leaf) settle() error {
-	n := l.owed
-	if l.owed = 0; n == 0 {
+func (l *leaf) readPending() error {
+	n := l.pending
+	if l.pending = 0; n == 0 {
 		return nil
 	}
-	return l.take(n)
+	return l.decode(n)
 }
 
 func (l *leaf) data() (arrow.ArrayData, error) {
@@ -187,7 +186,7 @@ func (l *leaf) data() (arrow.ArrayData, error) {
 	case v.width == 0:
 		return s.data(nil, arrow.GetBytes(v.offsets), v.data), nil
 	case s.dataType.ID() == arrow.BOOL:
-		for i, b := range v.data { // the bits are never ahead of the bytes
+		for i, b := range v.data { // in place, since writing stays behind reading
 			bitutil.SetBitTo(v.data, i, b != 0)
 		}
 	}

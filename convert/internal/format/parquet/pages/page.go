@@ -3,26 +3,27 @@ package pages
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 )
 
-// pageReader goes through the pages of a leaf's chunks, and moves their values into a batch.
+// pageReader decodes the pages of a leaf's chunks into a batch.
 type pageReader struct {
 	chunk          Chunk
 	maxRep, maxDef int
 	batch          values
 
-	// Of the data page at hand.
-	levels     int // that are still to be read
+	// Of the current data page.
+	levels     int // unread
 	reps, defs hybrid
-	take       decoder
+	decode     decoder
 
 	dictionary *values
 	buffer     []byte // what pages are decompressed into
-	lent       []byte // a buffer that the dictionary lies in
+	dictBuffer []byte // an earlier buffer, which holds the dictionary
 }
 
 func (r *pageReader) begin(c Chunk) {
@@ -31,15 +32,15 @@ func (r *pageReader) begin(c Chunk) {
 }
 
 func (r *pageReader) dropDictionary() {
-	if cap(r.lent) > cap(r.buffer) {
-		r.buffer = r.lent
+	if cap(r.dictBuffer) > cap(r.buffer) {
+		r.buffer = r.dictBuffer
 	}
-	r.dictionary, r.lent, r.take = nil, nil, nil
+	r.dictionary, r.dictBuffer, r.decode = nil, nil, nil
 }
 
 // nextPage opens the chunk's next page, which may have no levels.
 func (r *pageReader) nextPage() error {
-	if r.chunk.at > r.chunk.lastIndexed { // writers turn to plain pages once a dictionary is full
+	if r.chunk.at > r.chunk.lastIndexed { // writers switch to plain pages once a dictionary is full
 		r.dropDictionary()
 	}
 	h, body, err := r.chunk.next()
@@ -59,7 +60,7 @@ func (r *pageReader) nextPage() error {
 	}
 	if err == nil {
 		r.levels = h.levels
-		r.take, err = r.decoderFor(&h, body)
+		r.decode, err = r.decoderFor(&h, body)
 	}
 	return err
 }
@@ -71,24 +72,24 @@ func (r *pageReader) openDictionary(h *header, body []byte) (err error) {
 	if h.encoding != parquet.Encodings.Plain && h.encoding != parquet.Encodings.PlainDict {
 		return fmt.Errorf("a dictionary is encoded as %s", h.encoding)
 	}
-	if body, err = r.decompress(body, h.plainBytes, r.chunk.codec); err != nil {
+	if body, err = r.uncompressed(body, h.rawBytes, r.chunk.codec); err != nil {
 		return err
 	}
 	if r.batch.width == 0 {
-		r.lent, r.buffer = r.buffer, nil
+		r.dictBuffer, r.buffer = r.buffer, nil
 	}
 	r.dictionary, err = r.batch.dictionaryOf(body, h.entries)
 	return err
 }
 
-// openV1 returns the values, which follow levels that each follow their length.
+// openV1 returns the values. Before them are the levels, each kind after its length.
 func (r *pageReader) openV1(h *header, body []byte) (_ []byte, err error) {
-	// Of levels that a leaf lacks, writers say anything. In the old packing, they and readers differ on the order of bits.
+	// Writers give any encoding for levels that a leaf lacks. BIT_PACKED is refused, as libraries disagree on its bit order.
 	if rle := parquet.Encodings.RLE; (r.maxRep > 0 && h.repEncoding != rle) || (r.maxDef > 0 && h.defEncoding != rle) {
 		return nil, errors.New("a page's levels are not encoded as RLE; write the file again with a current library")
 	}
 	var rep, def []byte
-	body, err = r.decompress(body, h.plainBytes, r.chunk.codec)
+	body, err = r.uncompressed(body, h.rawBytes, r.chunk.codec)
 	if err == nil && r.maxRep > 0 {
 		rep, body, err = cutBytes(body)
 	}
@@ -99,33 +100,33 @@ func (r *pageReader) openV1(h *header, body []byte) (_ []byte, err error) {
 	return body, err
 }
 
-// openV2 returns the values, which follow levels that are never compressed.
+// openV2 returns the values. Before them are the levels, which are never compressed.
 func (r *pageReader) openV2(h *header, body []byte) ([]byte, error) {
 	size, codec := h.repBytes+h.defBytes, r.chunk.codec
-	if min(h.repBytes, h.defBytes) < 0 || size > min(len(body), h.plainBytes) {
+	if min(h.repBytes, h.defBytes) < 0 || size > min(len(body), h.rawBytes) {
 		return nil, errors.New("a page's levels are larger than the page")
 	}
 	r.reps, r.defs = levelsIn(body[:h.repBytes], r.maxRep), levelsIn(body[h.repBytes:size], r.maxDef)
-	if h.stored {
+	if h.isRaw {
 		codec = compress.Codecs.Uncompressed
 	}
-	return r.decompress(body[size:], h.plainBytes-size, codec)
+	return r.uncompressed(body[size:], h.rawBytes-size, codec)
 }
 
 func levelsIn(data []byte, maxLevel int) hybrid {
 	if maxLevel == 0 {
-		return zeros()
+		return hybrid{left: math.MaxInt} // endless zeros
 	}
 	return hybrid{data: data, width: uint(bits.Len(uint(maxLevel)))}
 }
 
-func (r *pageReader) decompress(data []byte, size int, name compress.Compression) (_ []byte, err error) {
+func (r *pageReader) uncompressed(data []byte, size int, name compress.Compression) (_ []byte, err error) {
 	if name != compress.Codecs.Uncompressed && len(data) > 0 { // some writers leave no bytes for no values
 		if size > cap(r.buffer) || r.buffer == nil {
-			r.buffer = nil                       // so that the collector can take it first
+			r.buffer = nil                       // so that it can be freed first
 			r.buffer = make([]byte, size+size/8) // the next page may be a little larger
 		}
-		if data, err = expand(name, r.buffer[:size:size], data); err != nil {
+		if data, err = decompress(name, r.buffer[:size:size], data); err != nil {
 			return nil, fmt.Errorf("a page cannot be decompressed: %w", err)
 		}
 	}

@@ -140,7 +140,7 @@ func TestLevelsThatDoNotFitAreRefused(t *testing.T) {
 		{"a packed run is cut short", p.Int8, "1", "\x20\x00\x21\x01\x20\x00", errShortPage},
 		{"a packed run claims more than the page has", p.Int8, "1", "\x40\x00\x21\x01\x20\x00", errMoreLevels},
 		{"a packed run is padded", p.Int8, "1", "\x40\x00\x07\x01\x20\x00", nil},
-		{"one field has other nulls", pair, `{"a": 1, "b": 2}`, "\x20\x01\x20\x00\x20\x00", errUneven},
+		{"one field has other nulls", pair, `{"a": 1, "b": 2}`, "\x20\x01\x20\x00\x20\x00", errFieldsDiffer},
 	} {
 		nulls := strings.Repeat("null,", 16)
 		file := writePlain(c.dataType, "["+strings.TrimSuffix(nulls+strings.Repeat(c.value+",", 16)+nulls, ",")+"]")

@@ -11,7 +11,7 @@ import (
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 )
 
-// maxBatchBytes is what Arrow's offsets can count. It also stops a page of a few bytes that repeats a value without end.
+// maxBatchBytes is the limit of Arrow's offsets. It also stops a tiny page that repeats a value endlessly.
 const maxBatchBytes = math.MaxInt32
 
 var (
@@ -19,7 +19,7 @@ var (
 	errIndex      = errors.New("a page points outside its dictionary")
 )
 
-// values collects those of a leaf that are not null.
+// values collects a leaf's values, without the nulls.
 type values struct {
 	width, stored int // bytes in a value, in Arrow and in Parquet; 0 for text and binary
 	data          []byte
@@ -47,7 +47,7 @@ func (v *values) reset() {
 	}
 }
 
-// extend returns s with n more elements, which hold anything. It doubles where append would add a quarter.
+// extend returns s with n more elements, not cleared. It doubles the capacity, where append adds a quarter.
 func extend[T any](s []T, n int) []T {
 	if len(s)+n > cap(s) {
 		s = append(make([]T, 0, max(len(s)+n, 2*len(s))), s...)
@@ -55,7 +55,7 @@ func extend[T any](s []T, n int) []T {
 	return s[:len(s)+n]
 }
 
-// grow returns room for so many more bytes.
+// grow adds bytes, and returns them.
 func (v *values) grow(bytes int) ([]byte, error) {
 	if bytes > maxBatchBytes-len(v.data) {
 		return nil, errLargeBatch
@@ -71,7 +71,7 @@ func (v *values) addBytes(value []byte) error {
 	return err
 }
 
-// addOne takes a value that has come with its length.
+// addOne adds a decoded value of any length.
 func (v *values) addOne(value []byte) error {
 	if v.width == 0 {
 		return v.addBytes(value)
@@ -82,7 +82,7 @@ func (v *values) addOne(value []byte) error {
 	return err
 }
 
-// setConverted replaces the values with those that n others convert to.
+// setConverted replaces the values with n converted ones.
 func (v *values) setConverted(from *values, n int, convert converter) error {
 	v.reset()
 	dst, err := v.grow(n * v.width)
@@ -136,7 +136,7 @@ func (v *values) addPlain(page []byte, n int) (_ []byte, err error) {
 	return page[n*v.stored:], err
 }
 
-// dictionaryOf reads n entries. Text and binary stay in the page, since a thousand images make a large one.
+// dictionaryOf reads n entries. Text and binary are not copied, since a dictionary of images is large.
 func (v *values) dictionaryOf(page []byte, n int) (_ *values, err error) {
 	d := &values{width: v.width, stored: v.stored}
 	if v.width > 0 {
@@ -151,7 +151,7 @@ func (v *values) dictionaryOf(page []byte, n int) (_ *values, err error) {
 	return d, err
 }
 
-// addIndexed takes entries of a dictionary.
+// addIndexed adds entries of a dictionary.
 func (v *values) addIndexed(d *values, indexes []uint32) error {
 	if v.width == 0 {
 		for _, i := range indexes {
@@ -196,7 +196,7 @@ func lookUp[T uint8 | uint16 | uint32 | uint64](dst, dictionary []byte, indexes 
 	return nil
 }
 
-// spread moves the values to their slots, since in Arrow a null has one too.
+// spread moves the values to their slots, since in Arrow a null takes space too.
 func (v *values) spread(s *slots) error {
 	if v.width == 0 {
 		v.offsets = extend(v.offsets, s.nulls)

@@ -18,7 +18,7 @@ const maxSchemaBytes = 16 << 20
 
 var codecs = map[name]cells.Kind{"NdarrayCodec": cells.NumPy, "CompressedNdarrayCodec": cells.NumPy, "CompressedImageCodec": cells.Image}
 
-// Encodings returns what the cells of each column hold. One with a codec of the user's own is left out.
+// Encodings returns what the cells of each column hold. It leaves out columns with custom codecs.
 func Encodings(pickle string) (map[string]cells.Encoding, error) {
 	if len(pickle) > maxSchemaBytes {
 		return nil, fmt.Errorf("its Petastorm schema is over the limit of %d MiB", maxSchemaBytes>>20)
@@ -58,7 +58,7 @@ func Encodings(pickle string) (map[string]cells.Encoding, error) {
 	return encodings, nil
 }
 
-// classOf returns the class that a value is, or is an instance of, and the first argument that makes the instance.
+// classOf takes a class or an instance. It returns the class, and the first argument of an instance's constructor.
 func classOf(value any) (class name, argument any) {
 	made, isCall := value.(*call)
 	if !isCall {

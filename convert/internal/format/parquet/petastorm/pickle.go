@@ -8,18 +8,17 @@ import (
 	"strings"
 )
 
-// What a pickle describes, besides a string, an int, a bool and nil. A name is never looked up and a call is
-// never made, so reading a pickle runs none of it.
+// The values in a pickle, besides strings, ints and nil. Names are never looked up and calls are never
+// made, so reading a pickle runs no code.
 type (
 	sequence struct{ items []any } // a tuple or a list
 	name     string                // of a class or a function, without its module
 	call     struct{ callee, arguments any }
-	other    struct{}
 )
 
 var errPickle = errors.New("its pickle is damaged")
 
-// machine follows a pickle's stack. After any fault, it acts as if the pickle had ended.
+// machine is a pickle's stack machine. It stops at its first error.
 type machine struct {
 	rest      string
 	stack     []any
@@ -33,12 +32,10 @@ type machine struct {
 func sequencesOf(pickle string) ([]*sequence, error) {
 	m := &machine{rest: pickle, memo: make(map[int]any)}
 	for m.err == nil {
-		op := m.take(1)
-		if op == "." {
+		if op := m.take(1); op == "." {
 			return m.sequences, nil
-		}
-		if m.err == nil && !m.constant(op[0]) && !m.combine(op[0]) && !m.arrange(op[0]) {
-			m.err = fmt.Errorf("its pickle has the instruction %q, which no schema needs", op)
+		} else if m.err == nil {
+			m.step(op[0])
 		}
 	}
 	return nil, m.err
@@ -61,14 +58,6 @@ func (m *machine) number(bytes int) int {
 	var wide [8]byte
 	copy(wide[:], m.take(bytes))
 	return int(binary.LittleEndian.Uint64(wide[:]))
-}
-
-func (m *machine) decimal(s string) int {
-	n, err := strconv.Atoi(strings.TrimSuffix(s, "L"))
-	if err != nil {
-		m.err = errPickle
-	}
-	return n
 }
 
 func (m *machine) push(value any) { m.stack = append(m.stack, value) }
@@ -102,77 +91,71 @@ func (m *machine) top() any {
 	return value
 }
 
-// constant follows an instruction that pushes what the pickle spells out.
-func (m *machine) constant(op byte) bool {
+func (m *machine) pushSequence(items []any) {
+	s := &sequence{items}
+	m.sequences = append(m.sequences, s)
+	m.push(s)
+}
+
+func (m *machine) extend(items []any) {
+	if s, ok := m.top().(*sequence); ok {
+		s.items = append(s.items, items...)
+	}
+}
+
+// argumentBytes holds the size of an instruction's binary argument.
+var argumentBytes = map[byte]int{
+	'K': 1, 0x8a: 1, 'U': 1, 'C': 1, 0x8c: 1, 'q': 1, 'h': 1, 0x80: 1, 'M': 2,
+	'J': 4, 'T': 4, 'B': 4, 'X': 4, 'r': 4, 'j': 4, 'G': 8, 0x95: 8,
+}
+
+// step runs one instruction. Python's pickletools describes them. A value that no schema needs becomes nil.
+func (m *machine) step(op byte) {
+	n := m.number(argumentBytes[op])
+	if strings.IndexByte("ILpg", op) >= 0 { // the argument is a line
+		var err error
+		if n, err = strconv.Atoi(strings.TrimSuffix(m.line(), "L")); err != nil {
+			m.err = errPickle
+		}
+	}
 	switch op {
-	case 'N':
+	case 0x80, 0x95: // PROTO, FRAME
+	case 'N', 0x88, 0x89, 'G', '}', 0x8f: // None, bools, floats, dicts and sets
 		m.push(nil)
-	case 0x88, 0x89:
-		m.push(op == 0x88)
+	case 'F':
+		m.line()
+		m.push(nil)
 	case 'I', 'L':
-		m.push(m.decimal(m.line()))
+		m.push(n)
 	case 'K', 'M', 'J':
-		m.push(int(int32(m.number(map[byte]int{'K': 1, 'M': 2, 'J': 4}[op]))))
-	case 0x8a:
-		m.push(m.number(m.number(1)))
+		m.push(int(int32(n)))
+	case 0x8a: // LONG1
+		m.push(m.number(n))
 	case 'S':
 		m.push(unescape(strings.Trim(m.line(), `'"`)))
 	case 'V':
 		m.push(unescape(m.line()))
-	case 'U', 'C', 0x8c:
-		m.push(m.take(m.number(1)))
-	case 'T', 'B', 'X':
-		m.push(m.take(m.number(4)))
-	case 'F':
-		m.push(other{})
-		m.line()
-	case 'G':
-		m.push(other{})
-		m.take(8)
-	case '}', 0x8f:
-		m.push(other{})
-	case 'c':
+	case 'U', 'C', 0x8c, 'T', 'B', 'X': // strings and bytes
+		m.push(m.take(n))
+	case 'c': // GLOBAL
 		m.line()
 		m.push(name(m.line()))
-	default:
-		return false
-	}
-	return true
-}
-
-func unescape(s string) string {
-	if plain, err := strconv.Unquote(`"` + s + `"`); err == nil {
-		return plain
-	}
-	return s
-}
-
-// combine follows an instruction that makes or fills an object.
-func (m *machine) combine(op byte) bool {
-	pushSequence := func(items []any) {
-		m.sequences = append(m.sequences, &sequence{items})
-		m.push(m.sequences[len(m.sequences)-1])
-	}
-	extend := func(items []any) {
-		if s, ok := m.top().(*sequence); ok {
-			s.items = append(s.items, items...)
-		}
-	}
-	switch op {
-	case ')', ']':
-		pushSequence(nil)
-	case 0x85, 0x86, 0x87:
-		pushSequence(m.pop(int(op) - 0x84))
-	case 't', 'l', 'd':
-		pushSequence(m.popToMark())
-	case 'a':
-		extend(m.pop(1))
-	case 'e':
-		extend(m.popToMark())
-	case 0x93:
+	case 0x93: // STACK_GLOBAL
 		text, _ := m.pop(2)[1].(string)
 		m.push(name(text))
-	case 'R', 0x81:
+	case '(':
+		m.marks = append(m.marks, len(m.stack))
+	case ')', ']':
+		m.pushSequence(nil)
+	case 0x85, 0x86, 0x87: // tuples of 1, 2 and 3
+		m.pushSequence(m.pop(int(op) - 0x84))
+	case 't', 'l', 'd':
+		m.pushSequence(m.popToMark())
+	case 'a':
+		m.extend(m.pop(1))
+	case 'e':
+		m.extend(m.popToMark())
+	case 'R', 0x81: // REDUCE, NEWOBJ
 		parts := m.pop(2)
 		m.push(&call{parts[0], parts[1]})
 	case 'b', '0':
@@ -181,37 +164,20 @@ func (m *machine) combine(op byte) bool {
 		m.pop(2)
 	case 'u', '1', 0x90:
 		m.popToMark()
+	case 'p', 'q', 'r': // PUT
+		m.memo[n] = m.top()
+	case 0x94: // MEMOIZE
+		m.memo[len(m.memo)] = m.top()
+	case 'g', 'h', 'j': // GET
+		m.push(m.memo[n])
 	default:
-		return false
+		m.err = fmt.Errorf("its pickle has the instruction %q, which no schema needs", []byte{op})
 	}
-	return true
 }
 
-// arrange follows an instruction that marks, saves or recalls a value, or frames the pickle.
-func (m *machine) arrange(op byte) bool {
-	switch op {
-	case 0x80:
-		m.take(1)
-	case 0x95:
-		m.take(8)
-	case '(':
-		m.marks = append(m.marks, len(m.stack))
-	case 'p':
-		m.memo[m.decimal(m.line())] = m.top()
-	case 'q':
-		m.memo[m.number(1)] = m.top()
-	case 'r':
-		m.memo[m.number(4)] = m.top()
-	case 0x94:
-		m.memo[len(m.memo)] = m.top()
-	case 'g':
-		m.push(m.memo[m.decimal(m.line())])
-	case 'h':
-		m.push(m.memo[m.number(1)])
-	case 'j':
-		m.push(m.memo[m.number(4)])
-	default:
-		return false
+func unescape(s string) string {
+	if plain, err := strconv.Unquote(`"` + s + `"`); err == nil {
+		return plain
 	}
-	return true
+	return s
 }

@@ -1,5 +1,5 @@
-// Package database writes the result of a query as JSON Lines, which is then converted as any file is.
-// So a transaction lasts no longer than the reading, and a result that has been seen before is found in the cache.
+// Package database writes the result of a query as JSON Lines, which is then converted like any file.
+// That keeps the transaction short, and lets the cache recognize a result that it has seen.
 package database
 
 import (
@@ -15,9 +15,9 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Dump takes the rows of one result.
+// Dump writes the rows of one result.
 type Dump struct {
-	// Fields holds the names of the columns, and the dtypes of those whose values do not settle them.
+	// Fields holds the names of the columns, and their dtypes, unless those must be inferred.
 	Fields []schema.Field
 
 	out      *bufio.Writer
@@ -27,7 +27,7 @@ type Dump struct {
 	rows     int64
 }
 
-// NewDump tells progress of each run of rows.
+// NewDump returns a Dump that reports its rows to progress.
 func NewDump(out io.Writer, progress func(rows int64)) *Dump {
 	return &Dump{out: bufio.NewWriterSize(out, 256<<10), progress: progress}
 }
@@ -71,7 +71,7 @@ func (d *Dump) add(value func(line []byte, column int) ([]byte, error)) (err err
 	return err
 }
 
-// appendString leaves what is not UTF-8 as it is, where encoding/json would replace it.
+// appendString keeps invalid UTF-8, for add to refuse; encoding/json would replace it.
 func appendString(line []byte, s string) []byte {
 	line = append(line, '"')
 	for _, c := range []byte(s) {

@@ -18,8 +18,8 @@ import (
 
 const (
 	connectTimeout = 30 * time.Second
-	// The values come as text, so that types of every kind have a form. The time zone stays the session's, since it is
-	// part of what a query means; instants come in binary, which has no zone.
+	// Values are fetched as text, which every type has. The time zone is not set, because queries
+	// depend on it. Instead, timestamptz is fetched in binary.
 	begin = `BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3;
 		SET LOCAL bytea_output = hex; SET LOCAL client_encoding = UTF8`
 )
@@ -36,7 +36,7 @@ func configOf(location string) (*pgx.ConnConfig, error) {
 	return config, nil
 }
 
-// Identity returns all that settles which tables a query sees, also what the environment adds to a URL. It holds no password.
+// Identity identifies the tables that a query sees, including settings from the environment. It has no password.
 func Identity(location, thisHost string) (string, error) {
 	if !dburl.IsPostgres(location) {
 		return fmt.Sprintf("%q %q", thisHost, location), nil

@@ -15,23 +15,23 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// describeType gives the name of a type, what it is a domain of, and the type of its elements if it is an array.
+// describeType selects a type's name, its base type if it is a domain, and its element type if it is an array.
 const describeType = `SELECT t.typname::text, t.typbasetype, t.typtypmod, coalesce(e.oid, 0) FROM pg_catalog.pg_type t
 		LEFT JOIN pg_catalog.pg_type e ON e.typarray = t.oid AND e.typdelim = ',' WHERE t.oid = $1`
 
-// dtypes leaves out the types that are read as text. The values of a numeric without a scale settle its dtype.
+// dtypes leaves out the types that are read as text. A numeric without a scale is inferred.
 var dtypes = map[string]schema.DType{
 	"bool": schema.Bool, "int2": "int16", "int4": schema.Int32, "int8": schema.Int64, "oid": "uint32", "float4": "float32", "float8": schema.Float64,
 	"numeric": "", "bytea": reading.Base64, "date": "date32", "time": "time64[us]", "timestamp": "timestamp[us]", "timestamptz": "timestamp[us, tz=UTC]",
 	"vector": "float32", "halfvec": "float16", // pgvector's
 }
 
-// postgresType is a type without its domains.
+// postgresType is a type, with any domain replaced by its base type.
 type postgresType struct {
 	name     string
 	modifier int32
 	element  *postgresType // of an array
-	format   int16         // in which its values are asked for
+	format   int16         // text or binary
 	codecs   *pgtype.Map
 }
 
@@ -56,7 +56,7 @@ func typeOf(ctx context.Context, conn *pgx.Conn, oid uint32, modifier int32) (*p
 	return t, nil
 }
 
-// dtype returns that of the innermost elements, or "" if the values settle it.
+// dtype returns the dtype of the innermost elements, or "" if it must be inferred.
 func (t *postgresType) dtype() schema.DType {
 	if t.element != nil {
 		if dtype := t.element.dtype(); dtype != schema.String { // which would keep the whole array as text

@@ -47,13 +47,13 @@ func (d *Dump) SQLite(ctx context.Context, path, query string) error {
 		return err
 	}
 	err = d.readSQLite(ctx, conn, query)
-	if _, isTheirs := errors.AsType[*sqlite.Error](err); isTheirs {
+	if _, ok := errors.AsType[*sqlite.Error](err); ok {
 		return cmp.Or(ctx.Err(), fmt.Errorf("the query, which must be one SELECT, fails: %w", err))
 	}
 	return err
 }
 
-// quotedOrComment matches the stretches of a query in which a semicolon ends nothing.
+// quotedOrComment matches the parts of a query where a semicolon does not end it.
 var quotedOrComment = regexp.MustCompile(`(?s)'[^']*'|"[^"]*"|\x60[^\x60]*\x60|\[[^\]]*\]|--[^\n]*|/\*.*?(\*/|$)`)
 
 // onlyStatement returns a query without its closing semicolon. The driver would run whatever follows one.
@@ -77,7 +77,7 @@ func onlyTable(ctx context.Context, conn *sql.Conn) (query string, _ error) {
 	return "SELECT * FROM " + names.String, err
 }
 
-// sqliteColumn notes what a column's values have been, since SQLite fixes no type.
+// sqliteColumn records what a column has held, since SQLite does not enforce types.
 type sqliteColumn struct {
 	isBool        bool // it is declared so, and has held only 0 and 1
 	blobs, others bool
@@ -97,7 +97,7 @@ func (d *Dump) readSQLite(ctx context.Context, conn *sql.Conn, query string) err
 	if err := d.begin(fields); err != nil {
 		return err
 	}
-	// A plus sign changes no value, but hides a column's declared type, by which the driver would parse text as times.
+	// A plus sign changes no value, but hides the declared type, so the driver does not parse text as times.
 	rows, err := conn.QueryContext(ctx, fmt.Sprintf("WITH flightsrv_result(%s) AS (%s\n) SELECT +%s FROM flightsrv_result", strings.Join(names, ","), query, strings.Join(names, ",+")))
 	if err != nil {
 		return err
