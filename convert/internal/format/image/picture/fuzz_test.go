@@ -1,8 +1,23 @@
 package picture
 
-import "testing"
+import (
+	"bytes"
+	"image"
+	"image/color/palette"
+	"image/gif"
+	"image/jpeg"
+	"image/png"
+	"io"
+	"slices"
+	"testing"
 
-// FuzzMetadata demands that no bytes make the readers of tags panic or hang.
+	"golang.org/x/image/bmp"
+	"golang.org/x/image/tiff"
+
+	"github.com/flightsrv/flightsrv/schema"
+)
+
+// FuzzMetadata checks that no bytes make the readers of tags panic or hang.
 func FuzzMetadata(f *testing.F) {
 	const exif = "MM\x00*\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00"
 	f.Add(exif)
@@ -16,6 +31,45 @@ func FuzzMetadata(f *testing.F) {
 		}
 		if reversed := withBitsReversed(readTags(data)); len(reversed) != len(data) {
 			t.Errorf("%d bytes became %d", len(data), len(reversed))
+		}
+	})
+}
+
+// FuzzDecode checks that an image which decodes has the shape that its header gave.
+func FuzzDecode(f *testing.F) {
+	bounds := image.Rect(0, 0, 5, 3)
+	for _, encode := range []func(io.Writer, image.Image) error{
+		png.Encode, bmp.Encode,
+		func(w io.Writer, m image.Image) error { return gif.Encode(w, m, &gif.Options{NumColors: 4}) },
+		func(w io.Writer, m image.Image) error { return jpeg.Encode(w, m, nil) },
+		func(w io.Writer, m image.Image) error { return tiff.Encode(w, m, nil) },
+	} {
+		for i, m := range []image.Image{image.NewGray(bounds), image.NewNRGBA(bounds), image.NewGray16(bounds), image.NewPaletted(bounds, palette.Plan9[:3])} {
+			var file bytes.Buffer
+			if err := encode(&file, m); err != nil {
+				f.Fatal(err)
+			}
+			f.Add(file.String(), i == 0, i == 2, i%2 == 1)
+		}
+	}
+	f.Fuzz(func(t *testing.T, data string, index, wide, resize bool) {
+		d := Decoder{Gray: index, Index: index, Wide: wide, Upright: true, Tally: &Tally{}}
+		if h, err := d.header(data); err != nil || h.height*h.width > 1<<14 {
+			return
+		}
+		if resize {
+			d.Resize = []int{4, 2}
+		}
+		pixels, shape, err := d.Decode(data)
+		if err != nil {
+			return
+		}
+		size := schema.Size(shape)
+		if wide {
+			size *= 2
+		}
+		if want, _ := d.Shape(data); !slices.Equal(shape, want) || len(pixels) != size {
+			t.Errorf("got %d bytes of shape %v; want the shape %v", len(pixels), shape, want)
 		}
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// FuzzHeader demands that each field of a header that is accepted has as many values as its shapes say.
+// FuzzHeader checks that each field of an accepted header has as many values as its shapes say.
 func FuzzHeader(f *testing.F) {
 	f.Add(`{'descr': '>U2', 'fortran_order': True, 'shape': (2L, 3L), }`)
 	f.Add(`{'descr': [('a', '<M8[D]', (2,)), ('', '|V3'), ("it's", [('b', '|b1')])], 'fortran_order': False, 'shape': (1,)}`)

@@ -68,8 +68,8 @@ func (l *leaf) next(rows int64) (arrow.ArrayData, error) {
 			if len(l.chunks) == 0 {
 				return nil, errFewerRows
 			}
-			l.begin(l.chunks[0])
-			l.chunks, l.lastDef = l.chunks[1:], 0
+			l.chunk, l.chunks, l.lastDef = l.chunks[0], l.chunks[1:], 0
+			l.dropDictionary()
 			continue
 		}
 		n := min(rows, l.chunk.rows)

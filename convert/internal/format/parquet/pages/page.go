@@ -26,11 +26,6 @@ type pageReader struct {
 	dictBuffer []byte // an earlier buffer, which holds the dictionary
 }
 
-func (r *pageReader) begin(c Chunk) {
-	r.chunk = c
-	r.dropDictionary()
-}
-
 func (r *pageReader) dropDictionary() {
 	if cap(r.dictBuffer) > cap(r.buffer) {
 		r.buffer = r.dictBuffer

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -66,25 +68,32 @@ func readByLibrary(file []byte) (rows []string, err error) {
 	return rows, err
 }
 
-// read takes a file's column in batches of random sizes. It believes that each row group has so many extra rows.
-func read(file []byte, seed uint64, extra int64) (rows []string, _ error) {
+// openColumn returns a file's column and its rows. It adds extra to the footer's count of rows in each row group.
+func openColumn(file []byte, extra int64) (_ *Column, rows int64, _ error) {
 	r := open(file)
 	footer := r.ParquetReader().MetaData()
 	chunks := make([][]Chunk, footer.NumColumns())
-	var left int64
 	for i := range footer.NumRowGroups() {
 		group := footer.RowGroup(i)
 		for leaf := range chunks {
 			chunk, err := Check(context.Background(), file, must(group.ColumnChunk(leaf)), group.NumRows()+extra, func(int64) {})
 			if err != nil {
-				return nil, err
+				return nil, 0, err
 			}
 			chunks[leaf] = append(chunks[leaf], chunk)
 		}
-		left += group.NumRows() + extra
+		rows += group.NumRows() + extra
 	}
 	field := &r.Manifest.Fields[0]
-	column := must(NewColumn(field, field.Field.Type, footer.Schema, chunks))
+	return must(NewColumn(field, field.Field.Type, footer.Schema, chunks)), rows, nil
+}
+
+// read takes a file's column in batches of random sizes.
+func read(file []byte, seed uint64, extra int64) (rows []string, _ error) {
+	column, left, err := openColumn(file, extra)
+	if err != nil {
+		return nil, err
+	}
 	for random := rand.New(rand.NewPCG(seed, 1)); left > 0; {
 		n := min(left, pick[int64](random, 1, 2, 9, 64, 1000))
 		batch, err := column.Next(n)
@@ -159,6 +168,27 @@ func TestDecimalsOfAnyLength(t *testing.T) {
 		got := make([]byte, 2)
 		if err := fromBigEndian(got, []byte(stored)); (err != nil) != (want == "") || (err == nil && string(got) != want) {
 			t.Errorf("%q: got %q, %v; want %q", stored, got, err, want)
+		}
+	}
+}
+
+func TestINT96TimesAtTheLimits(t *testing.T) {
+	const day = int64(24 * time.Hour)
+	for _, c := range []struct {
+		days, nanos, want int64
+		err               error
+	}{
+		{1, -1, day - 1, nil},
+		{math.MaxInt64 / day, math.MaxInt64 % day, math.MaxInt64, nil},
+		{math.MaxInt64 / day, math.MaxInt64%day + 1, 0, ErrFarTime},
+		{math.MinInt64/day - 1, math.MinInt64%day + day, math.MinInt64, nil},
+		{math.MinInt64 / day, math.MinInt64%day - 1, 0, ErrFarTime},
+		{1 << 30, 0, 0, ErrFarTime},
+	} {
+		got := make([]byte, 8)
+		err := fromInt96(got, le.AppendUint32(le.AppendUint64(nil, uint64(c.nanos)), uint32(c.days+2440588)), arrow.Nanosecond)
+		if !errors.Is(err, c.err) || int64(le.Uint64(got)) != c.want {
+			t.Errorf("%+v: got %d, %v", c, int64(le.Uint64(got)), err)
 		}
 	}
 }
@@ -243,4 +273,34 @@ func FuzzHeader(f *testing.F) {
 			t.Errorf("a header of %d bytes is whole without its last", h.size)
 		}
 	})
+}
+
+func BenchmarkRead(b *testing.B) {
+	const rows, batch = 1 << 18, 1 << 12
+	for _, c := range []struct {
+		name     string
+		dataType arrow.DataType
+		nulls    float64
+		distinct int
+	}{
+		{"plain int64", arrow.PrimitiveTypes.Int64, 0, 1 << 30},
+		{"int64 with nulls", arrow.PrimitiveTypes.Int64, 0.1, 1 << 30},
+		{"dictionary of strings", arrow.BinaryTypes.String, 0, 1000},
+		{"lists of int32", arrow.ListOf(arrow.PrimitiveTypes.Int32), 0, 50_000},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			s := sampler{Rand: rand.New(rand.NewPCG(1, 1)), nulls: c.nulls, longest: 64, distinct: c.distinct}
+			field := arrow.Field{Name: "x", Type: c.dataType, Nullable: true}
+			file := write(s.column(field, rows), field, parquet.WithDictionaryDefault(c.distinct < rows))
+			for b.SetBytes(int64(len(file))); b.Loop(); {
+				column, left, err := openColumn(file, 0)
+				for ; left > 0 && err == nil; left -= batch {
+					_, err = column.Next(batch)
+				}
+				if err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }

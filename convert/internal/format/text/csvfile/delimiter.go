@@ -53,7 +53,7 @@ func (f sniffer) best(candidates string) (*sample, error) {
 // score prefers, in this order: rows of one width, few titles, many numbers and dates, and many columns.
 func (s *sample) score() []float64 {
 	misfits, typed, cells := s.misfits(s.titles), 0, 1
-	if s.broken {
+	if s.err != nil {
 		misfits += len(s.rows)
 	}
 	for _, row := range s.rows[s.titles:] {

@@ -33,7 +33,7 @@ type sniffer struct {
 type sample struct {
 	Dialect
 	rows   []sampleRow // without blank ones
-	broken bool        // the row after them cannot be parsed
+	err    error       // in parsing the row after them
 	width  int         // the commonest number of cells above 1, or else 1
 	titles int         // rows above the table
 }
@@ -53,7 +53,7 @@ func Sniff(c *chunk.Chunk, delimiters, quote string, r *reading.Rules) (*Dialect
 	}
 	s, err := f.chooseDelimiter(delimiters)
 	if len(s.rows) == 0 {
-		return nil, 0, f.parseError(s)
+		return nil, 0, s.err
 	}
 	if err == nil && r.Skip == nil && r.Header == nil {
 		err = s.checkTitle()
@@ -87,15 +87,6 @@ func skipLines(data string, start, n int) int {
 	return start
 }
 
-func (f sniffer) parseError(s *sample) error {
-	for r := (records{Dialect: &s.Dialect, data: f.Data, at: f.start}); s.broken && r.more(); {
-		if err := r.next(); err != nil {
-			return f.Errorf(r.start, "%w", err)
-		}
-	}
-	return nil
-}
-
 func (f sniffer) sample(delimiter byte) *sample {
 	s := f.split(delimiter, false)
 	// A run of spaces is one delimiter, unless only single spaces give a table, as where cells are empty.
@@ -117,10 +108,10 @@ func (f sniffer) split(delimiter byte, padded bool) *sample {
 	r := records{Dialect: &s.Dialect, data: f.Data, at: f.start}
 	for r.more() && len(s.rows) < sampleRows && (cells < sampleCells || len(s.rows) < 4) {
 		// The end of the chunk may have truncated the last row.
-		if r.next() != nil {
-			s.broken = f.Last || len(s.rows) < 2
+		if err := r.next(); err != nil && (f.Last || len(s.rows) < 2) {
+			s.err = f.Errorf(r.start, "%w", err)
 			break
-		} else if !r.more() && !f.Last && len(s.rows) > 0 {
+		} else if err != nil || (!r.more() && !f.Last && len(s.rows) > 0) {
 			break
 		}
 		row := sampleRow{cells: slices.Clone(r.cells), start: r.start, end: r.at, afterBlank: afterBlank}
@@ -166,7 +157,7 @@ func count[T any](items []T, matches func(T) bool) (n int) {
 }
 
 func (s *sample) isRectangle() bool {
-	return !s.broken && s.misfits(s.titles-1) == 0
+	return s.err == nil && s.misfits(s.titles-1) == 0
 }
 
 func (r sampleRow) isComment() bool { return strings.HasPrefix(r.cells[0].Text, "#") }

@@ -15,9 +15,10 @@ type dateReader struct {
 
 // take consumes prefix, in any case, if it comes next. Comparing the first byte is only for speed.
 func (r *dateReader) take(prefix string) bool {
-	found := len(r.rest) >= len(prefix) && r.rest[0]|0x20 == prefix[0]|0x20 && (r.rest[0] == prefix[0] && len(prefix) == 1 || strings.EqualFold(r.rest[:len(prefix)], prefix))
+	s, n := r.rest, len(prefix)
+	found := len(s) >= n && s[0]|0x20 == prefix[0]|0x20 && (n == 1 && s[0] == prefix[0] || strings.EqualFold(s[:n], prefix))
 	if found {
-		r.rest = r.rest[len(prefix):]
+		r.rest = s[n:]
 	}
 	return found
 }
@@ -75,7 +76,8 @@ func (r *dateReader) day() int {
 
 // date also returns the order of day and month, if both are numbers before the year.
 func (r *dateReader) date(monthFirst bool) (year, month, day int, order kind.Set) {
-	if s := r.rest; len(s) >= len(time.DateOnly) && s[4] == '-' && s[7] == '-' && isDigit(s[5]) && isDigit(s[6]) && isDigit(s[9]) { // a fast path for 2024-01-31
+	// A fast path for 2024-01-31.
+	if s := r.rest; len(s) >= len(time.DateOnly) && s[4] == '-' && s[7] == '-' && isDigit(s[5]) && isDigit(s[6]) && isDigit(s[9]) {
 		year, r.rest = r.number(4, 4, 9999), s[8:]
 		return year, int(s[5]-'0')*10 + int(s[6]-'0'), r.number(2, 2, 31), 0
 	}

@@ -47,7 +47,7 @@ func NumberKind(s string) kind.Set {
 		return nonFiniteKind(s[start:])
 	case end < len(s) && s[end]|0x20 != 'e':
 		return 0
-	case end < len(s) || whole > 300:
+	case end < len(s) || whole > 300: // it may overflow
 		if !isFinite(s, end) {
 			return 0
 		}
@@ -62,7 +62,7 @@ func NumberKind(s string) kind.Set {
 
 // isFinite reports whether s is a finite float64. Its exponent, if any, starts at e.
 func isFinite(s string, e int) bool {
-	if len(s)-e == 4 && e < 100 && (s[e+1] == '-' || s[e+1] == '+') { // the usual form, as in 1e-05
+	if len(s)-e == 4 && e < 100 && (s[e+1] == '-' || s[e+1] == '+') { // a fast path for exponents such as e-05
 		return digitsEnd(s, e+2) == len(s)
 	}
 	_, err := strconv.ParseFloat(s, 64)
