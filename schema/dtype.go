@@ -2,6 +2,7 @@ package schema
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -110,7 +111,7 @@ func (d DType) Arrow() arrow.DataType {
 		}
 	}
 	var size int
-	if _, err := fmt.Sscanf(string(d), fixedBinaryFormat, &size); err == nil && size > 0 {
+	if _, err := fmt.Sscanf(string(d), fixedBinaryFormat, &size); err == nil && size > 0 && size <= math.MaxInt32 {
 		return &arrow.FixedSizeBinaryType{ByteWidth: size}
 	}
 	var precision, scale int32
@@ -118,6 +119,12 @@ func (d DType) Arrow() arrow.DataType {
 		return decimalType(size, precision, scale)
 	}
 	return nil
+}
+
+// Valid reports whether d is the exact name of an element type. Arrow is more lenient: it ignores trailing text.
+func (d DType) Valid() bool {
+	name, ok := DTypeOf(d.Arrow())
+	return d == JSON || (ok && name == d)
 }
 
 func decimalType(bits int, precision, scale int32) arrow.DataType {

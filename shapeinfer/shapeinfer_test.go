@@ -15,7 +15,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
-
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	_ "github.com/flightsrv/flightsrv/internal/seeded"
 	"github.com/flightsrv/flightsrv/schema"
@@ -135,6 +134,22 @@ func TestAHistogramDoesNotDependOnThePieces(t *testing.T) {
 		}
 		if !reflect.DeepEqual(h, want) || !reflect.DeepEqual(h, whole.Lengths[0]) || len(h.Counts) > 12 {
 			t.Fatalf("got %+v, want %+v; in one piece, %+v", h, want, whole.Lengths)
+		}
+	})
+}
+
+// FuzzSummary checks that a summary which can be read can also be merged, and written again.
+func FuzzSummary(f *testing.F) {
+	f.Add(`{"x":{"dims":[{"dim":0,"min":1,"max":2,"sum":3,"start":1,"width":1,"counts":[1,1]}],"nulls":1}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var s, merged shapeinfer.Summary
+		if json.Unmarshal([]byte(text), &s) != nil {
+			return
+		}
+		merged.Merge(&s)
+		merged.Merge(&s)
+		if saved, err := json.Marshal(merged); errors.Join(err, json.Unmarshal(saved, &s)) != nil {
+			t.Errorf("%s cannot be read back", saved)
 		}
 	})
 }
