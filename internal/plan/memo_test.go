@@ -155,17 +155,28 @@ func TestAPlanDoesNotWaitForAResultThatNeedsItsMemory(t *testing.T) {
 		ctx, m, computed := t.Context(), newMemo(10_000, budget.NewMemory(10_000)), new(atomic.Int64)
 		first, second := m.newHolder(), m.newHolder()
 		succeed(t, keep(ctx, second, "own", 4000, computed))
-		done := make(chan error)
+		done := make(chan error, 1)
 		go func() {
 			defer first.release()
 			done <- first.run(ctx, func() error { return keep(ctx, first, "both", 6000, computed) })
 		}()
 		synctest.Wait()
-		var firstErr error
-		go func() { firstErr = <-done; close(done) }()
 		err := second.run(ctx, func() error { return keep(ctx, second, "both", 6000, computed) })
+		succeed(t, err, <-done)
+	})
+}
+
+func TestThePlanWithTheTurnTakesOverFromOneThatRanShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, fail := newMemo(10_000, budget.NewMemory(10_000)), make(chan error)
+		go func() {
+			_, _ = getOrCompute(t.Context(), m.newHolder(), "k", func(reserver) (int, int64, error) { return 0, 0, <-fail })
+		}()
 		synctest.Wait()
-		succeed(t, err, firstErr)
+		go func() { synctest.Wait(); fail <- errNeedsTurn }()
+		h := m.newHolder()
+		h.hasTurn = true
+		succeed(t, keep(t.Context(), h, "k", 100, new(atomic.Int64)))
 	})
 }
 

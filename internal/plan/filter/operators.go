@@ -11,6 +11,7 @@ import (
 	"github.com/expr-lang/expr/ast"
 
 	"github.com/flightsrv/flightsrv/internal/column/cast"
+	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
 func nullIfEither[A, R any](left, right value[A], op func(r *row, a, b A) (R, bool)) value[R] {
@@ -25,8 +26,8 @@ func nullIfEither[A, R any](left, right value[A], op func(r *row, a, b A) (R, bo
 }
 
 func (c *compiler) mismatch(n *ast.BinaryNode, left, right term) error {
-	return fmt.Errorf("in %s, the left is %s and the right is %s, which %s does not take; check the column's dtype",
-		c.text.quote(n), left.kind, right.kind, n.Operator)
+	return fault.Errorf("in %s, the left is %s and the right is %s, which %s does not take; check the column's dtype with %s",
+		c.text.quote(n), left.kind, right.kind, n.Operator, fault.Action("inspect"))
 }
 
 // common returns the kind in which two terms are compared, or "" if they cannot be.

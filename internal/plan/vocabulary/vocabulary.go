@@ -38,7 +38,7 @@ func New(integers bool) *Vocabulary {
 	v.digest = sync.OnceValue(func() string {
 		sum := sha256.New()
 		fmt.Fprintln(sum, integers, len(v.ends))
-		_ = binary.Write(sum, binary.LittleEndian, v.ends) // a hash takes every write
+		_ = binary.Write(sum, binary.LittleEndian, v.ends) // cannot fail
 		sum.Write(v.keys)
 		return hex.EncodeToString(sum.Sum(nil)[:16])
 	})

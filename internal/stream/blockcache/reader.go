@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A reader does not evict what other readers want. It waits for them, which keeps an epoch'c shards
+// A reader does not evict what other readers want. It waits for them, which keeps an epoch's shards
 // together, so that each block is fetched once.
 const (
 	stalledAfter = 2 * time.Second  // the wants of a reader that is idle this long are ignored
@@ -21,7 +21,7 @@ type Reader struct {
 
 	// Under cache.mu.
 	wanted     []*Item
-	ahead      int // the first of them that may still have to be fetched
+	ahead      int // the first of wanted that may need a fetch
 	held       []*entry
 	lastActive time.Time
 	blocked    bool
@@ -36,7 +36,7 @@ func (c *Cache) NewReader() *Reader {
 	return r
 }
 
-// Close ends the reader'c wants and holds.
+// Close ends the reader's wants and holds.
 func (r *Reader) Close() {
 	r.Release()
 	r.Want(nil)

@@ -116,7 +116,7 @@ func edit[T any](x columnIndex, kind string, edits map[string]T, editor func(f t
 func castField(f target, dtype string) (step, error) {
 	from, to := *f.Field, schema.DType(dtype)
 	if canonical, ok := schema.DTypeOf(to.Arrow()); !ok || canonical != to {
-		return nil, fmt.Errorf("%.60q is not a dtype; write one such as float32 or int64", dtype)
+		return nil, fault.Errorf("%.60q is not a dtype; write one as %s shows it, such as float32 or int64", dtype, fault.Action("inspect"))
 	}
 	remedy := fault.Textf("cast it to a wider dtype, or %s", orFilter)
 	keepsBytes := from.DType.IsBytes() && to.IsBytes() && (from.DType.IsText() || !to.IsText())

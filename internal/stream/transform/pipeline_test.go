@@ -44,6 +44,7 @@ func TestStages(t *testing.T) {
 			[]string{`list [[[1,2]],[],[[3,4],[5,6]],null]`, `pair [[[1],[2]],[[3],[4]],[[5],[6]],[[7],[8]]]`, `n [[1],[300],[-2],[null]]`}},
 		{"reshape to a scalar", `"columns":["label"],"transforms":[{"reshape":{"label":[1]}},{"reshape":{"label":[]}}]`, []string{`label [0,1,-1,1]`}},
 		{"fill", `"columns":["n","text","s"],"transforms":[{"fill_nulls":{"n":-7,"text":"?!","s.x":9}}]`, []string{`n [1,300,-2,-7]`, `text ["a","b","?!","zz"]`, `s [[1],[9],null,[4]]`}},
+		{"fill with a long text", `"columns":["text"],"transforms":[{"fill_nulls":{"text":"not known"}}]`, []string{`text ["a","b","not known","zz"]`}},
 		{"bytes", `"columns":["text"],"transforms":[{"as_bytes":["text"]}]`, []string{`text [[97],[98],null,[122,122]]`}},
 		{"encode", `"columns":["text"],"transforms":[{"encode":{"text":{"unseen":"next"}}}]`, []string{`text [0,1,null,2]`}},
 		{"encode a filler", `"columns":["text"],"transforms":[{"fill_nulls":{"text":"?"},"encode":{"text":{"unseen":-1}}}]`, []string{`text [0,1,2,-1]`}},
@@ -129,7 +130,19 @@ func TestBadRowsFailTheirBatch(t *testing.T) {
 	}
 }
 
-func TestWhatThePlanIsTold(t *testing.T) {
+func TestAReusedBatchForgetsItsOldRows(t *testing.T) {
+	f := columntest.Field("c", "int8", 1)
+	table := column(f, `[[1], [2, 3]]`)
+	s, b := mustSetup(t, `"pad":{"c":{}}`, table), newBatch(1)
+	for row := range 2 {
+		b.Stored = newBatch(1, table.Slice(row, row+1)).Stored
+		got, err := s.apply(b)
+		columntest.Check(t, err)
+		columntest.Equal(t, f, got[0], table.Columns[0][row:row+1])
+	}
+}
+
+func TestTheOutputThatAPlanNeeds(t *testing.T) {
 	s := mustSetup(t, `"columns":["tokens","n"],"transforms":[{"rename":{"list":"tokens"}}],"ngram":{"length":2},"pad":{"tokens":{"length":3}}`, sample())
 	if l := s.Limits; len(l) != 1 || l[0].Column != "list" || l[0].Dim != 0 || l[0].Max != 3 || !reflect.DeepEqual(s.Reads, [][]int{{0, 2}}) {
 		t.Errorf("the limits are %v, and it reads %v", l, s.Reads)

@@ -187,7 +187,7 @@ func shaped(n int, shape schema.Shape, elements *vector.Vector) *vector.Vector {
 func vectorOf[T int32 | int64](numbers []T) *vector.Vector {
 	v := &vector.Vector{Width: binary.Size(T(0)), Len: len(numbers)}
 	v.LoadAt = func(dst []byte, from int) {
-		_, _ = binary.Encode(dst, binary.LittleEndian, numbers[from/v.Width:][:len(dst)/v.Width]) // they fit
+		_, _ = binary.Encode(dst, binary.LittleEndian, numbers[from/v.Width:][:len(dst)/v.Width]) // cannot fail
 	}
 	return v
 }
