@@ -42,8 +42,8 @@ type claim struct {
 	err    error // for those who waited
 }
 
-// Claim claims the work on key. If another task has claimed it, Turn waits for that task instead.
-// If that one fails, Turn returns its error when the requests are equal, and otherwise claims again.
+// Claim takes the work on key. If another task has claimed it, Claim waits for that task instead.
+// If that one fails, Claim returns its error when the requests are equal, and otherwise claims again.
 func (t *Task) Claim(ctx context.Context, key cache.Key) error {
 	for {
 		held := t.claimOrJoin(key)
