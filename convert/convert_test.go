@@ -184,7 +184,7 @@ func TestAFileThatGrowsAfterItIsListedIsNotCut(t *testing.T) {
 		f.write("a.csv", "n\n1\n2345\n6\n")
 		return nil
 	}
-	if _, err := f.warm(convert.Options{Turn: grow}, "a.csv"); !errors.Is(err, storage.ErrChanged) {
+	if _, err := f.warm(convert.Options{Claim: grow}, "a.csv"); !errors.Is(err, storage.ErrChanged) {
 		t.Errorf("got %v", err)
 	}
 	if got := f.dump(must(f.warm(convert.Options{}, "a.csv"))); got != "n:int64=1|2345|6" {

@@ -37,18 +37,18 @@ type Options struct {
 	Progress    func(protocol.Progress) // if not nil, it is called often, but never concurrently
 	Warn        func(protocol.Text)     // if not nil, it gets the warnings, such as of files that are left out
 
-	// Turn, if not nil, is called before each slow step of Files. It may block while another conversion
+	// Claim, if not nil, is called before each slow step of Files. It may block while another conversion
 	// works on the same key, so that this one finds the result. An error ends the conversion.
-	Turn func(ctx context.Context, key cache.Key) error
+	Claim func(ctx context.Context, key cache.Key) error
 
 	reference reference // the dataset that Like names, once it is looked up
 }
 
 func (o Options) claim(ctx context.Context, key cache.Key) error {
-	if o.Turn == nil {
+	if o.Claim == nil {
 		return nil
 	}
-	return o.Turn(ctx, key)
+	return o.Claim(ctx, key)
 }
 
 func (o Options) warn(message fault.Text) {
