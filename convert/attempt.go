@@ -40,17 +40,17 @@ type outcome struct {
 //
 // How an array of small integers is stored depends on all its rows. Each attempt uses the most compact
 // storage that the rows so far allow, and restarts if a row does not fit.
-func (c *Converter) write(ctx context.Context, draft *cache.Draft, p *conversion) (result, error) {
+func (c *Converter) write(ctx context.Context, draft *cache.Draft, conv *conversion) (result, error) {
 	var known shapeinfer.Summary // of every attempt, so it counts some rows twice
-	for _, u := range p.units {
+	for _, u := range conv.units {
 		if u.saved != nil {
 			known.Merge(&u.saved.Summary)
 		}
 	}
 	for {
-		fields := p.rules.Fields(&known)
-		a := &attempt{conversion: p, known: &known, storages: storages(fields), layout: part.NewLayout(fields),
-			draft: draft, isLocal: !c.cache.IsRemote(), meter: progress.Start(p.progress, protocol.Converting, p.size)}
+		fields := conv.rules.Fields(&known)
+		a := &attempt{conversion: conv, known: &known, storages: storages(fields), layout: part.NewLayout(fields),
+			draft: draft, isLocal: !c.cache.IsRemote(), meter: progress.Start(conv.progress, protocol.Converting, conv.size)}
 		results, err := c.run(ctx, a)
 		if err != nil && !errors.Is(err, errRestart) {
 			return result{}, err
@@ -59,11 +59,11 @@ func (c *Converter) write(ctx context.Context, draft *cache.Draft, p *conversion
 		for _, r := range results {
 			all.add(r)
 		}
-		if err == nil && slices.Equal(storages(p.rules.Fields(&all.Summary)), a.storages) {
+		if err == nil && slices.Equal(storages(conv.rules.Fields(&all.Summary)), a.storages) {
 			return all, nil
 		}
 		known.Merge(&all.Summary)
-		if slices.Equal(storages(p.rules.Fields(&known)), a.storages) {
+		if slices.Equal(storages(conv.rules.Fields(&known)), a.storages) {
 			return result{}, errors.New("the source changed while it was being read; try again once it is written")
 		}
 		draft.DropParts()
@@ -71,16 +71,16 @@ func (c *Converter) write(ctx context.Context, draft *cache.Draft, p *conversion
 }
 
 // publish makes all the rows a dataset.
-func (p *conversion) publish(ctx context.Context, draft *cache.Draft, all result, origin protocol.Origin) (made outcome, err error) {
-	fields := p.rules.Fields(&all.Summary)
+func (c *conversion) publish(ctx context.Context, draft *cache.Draft, all result, origin protocol.Origin) (made outcome, err error) {
+	fields := c.rules.Fields(&all.Summary)
 	if len(all.parts) == 0 { // write an empty part, so that Parquet readers see its columns
-		w := partWriter{draft: draft, layout: part.NewLayout(fields), compression: p.compression}
+		w := partWriter{draft: draft, layout: part.NewLayout(fields), compression: c.compression}
 		if err = w.begin(); err == nil {
 			err = w.end(ctx)
 		}
 		all.parts = w.parts
 	}
-	if err = errors.Join(err, all.CellStats.setVectorSizes(fields, p.warn), all.CellStats.checkIDs(fields)); err == nil {
+	if err = errors.Join(err, all.CellStats.setVectorSizes(fields, c.warn), all.CellStats.checkIDs(fields)); err == nil {
 		made.reused = all.reused
 		made.Dataset, made.cached, err = draft.Publish(ctx, fields, all.parts, origin)
 	}
@@ -89,14 +89,14 @@ func (p *conversion) publish(ctx context.Context, draft *cache.Draft, all result
 
 // run returns a result for each unit. It converts as many segments at once as the cores and the
 // memory allow. Even after an error, the summaries hold the rows that were seen.
-func (c *Converter) run(ctx context.Context, p *attempt) ([]result, error) {
-	results := p.reuse()
+func (c *Converter) run(ctx context.Context, a *attempt) ([]result, error) {
+	results := a.reuse()
 	var tasks []func(context.Context) error
-	for i, u := range p.units {
+	for i, u := range a.units {
 		if results[i].reused > 0 {
 			continue
 		}
-		w := &unitWriter{attempt: p, unit: u, segments: make([]segmentWriter, u.Segments)}
+		w := &unitWriter{attempt: a, unit: u, segments: make([]segmentWriter, u.Segments)}
 		defer func() {
 			results[i] = w.result()
 			w.release()
@@ -106,7 +106,7 @@ func (c *Converter) run(ctx context.Context, p *attempt) ([]result, error) {
 		}
 	}
 	atOnce := runtime.GOMAXPROCS(0)
-	if p.size/int64(len(p.units)) < 1<<20 { // small files spend most of their time waiting for the store
+	if a.size/int64(len(a.units)) < 1<<20 { // small files spend most of their time waiting for the store
 		atOnce *= 4
 	}
 	return results, parallel.Limit(ctx, atOnce, len(tasks), func(ctx context.Context, i int) error { return tasks[i](ctx) })

@@ -93,15 +93,12 @@ func checkNames(r *reading.Rules, fields []schema.Field) error {
 		}
 		return nil
 	}
-	exactly := func(names []string) (patterns []reading.Pattern) {
-		for _, name := range names {
-			patterns = append(patterns, reading.Pattern{Text: name})
-		}
-		return patterns
-	}
 	err := cmp.Or(
 		check("types", reading.Patterns(slices.Sorted(maps.Keys(r.Types))), slices.Concat(paths, slices.Sorted(maps.Keys(r.Stack)))),
-		checkDecode(r, paths), check("sparse", exactly(r.Sparse), paths))
+		checkDecode(r, paths))
+	for _, name := range r.Sparse { // it takes no wildcards
+		err = cmp.Or(err, check("sparse", []reading.Pattern{{Text: name}}, paths))
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.Stack)) {
 		err = cmp.Or(err, check("stack", reading.Patterns(r.Stack[name]), schema.Names(fields)))
 	}

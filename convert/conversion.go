@@ -33,66 +33,66 @@ type conversion struct {
 }
 
 func newConversion(units []format.Unit, r *reading.Rules, o Options) (_ *conversion, err error) {
-	p := &conversion{compression: o.compression(), progress: o.Progress, warn: o.warn}
+	c := &conversion{compression: o.compression(), progress: o.Progress, warn: o.warn}
 	for i, u := range units {
-		p.units, p.size = append(p.units, unit{Unit: u}), p.size+u.Size
-		if err := cmp.Or(o.reference.renumber(&p.units[i].Unit), p.units[i].setTypes(r, o.Shapes)); err != nil {
+		c.units, c.size = append(c.units, unit{Unit: u}), c.size+u.Size
+		if err := cmp.Or(o.reference.renumber(&c.units[i].Unit), c.units[i].setTypes(r, o.Shapes)); err != nil {
 			return nil, source.Error(u.Path, o.reference.explain(err))
 		}
 	}
-	if p.read, err = unify(p.units, len(r.Columns) > 0, o.warn); err != nil {
+	if c.read, err = unify(c.units, len(o.Columns) > 0, o.warn); err != nil {
 		return nil, err
 	}
-	if err := p.applyOptions(r, o); err != nil {
+	if err := c.applyOptions(r, o); err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
-	return p, nil
+	return c, nil
 }
 
 // applyOptions applies the options that concern all the units alike.
-func (p *conversion) applyOptions(r *reading.Rules, o Options) (err error) {
+func (c *conversion) applyOptions(r *reading.Rules, o Options) (err error) {
 	named := *r
 	named.Types = o.Types // only the user's; choose reports a column of the reference that is missing
-	if err := checkNames(&named, p.read); err != nil {
+	if err := checkNames(&named, c.read); err != nil {
 		return err
 	}
-	if p.outputs, err = stack(p.read, r); err != nil {
+	if c.outputs, err = stack(c.read, r); err != nil {
 		return err
 	}
 	if o.reference != nil {
-		if p.outputs, err = o.reference.choose(p.outputs, p.read, r); err != nil {
+		if c.outputs, err = o.reference.choose(c.outputs, c.read, r); err != nil {
 			return err
 		}
 	}
-	for _, m := range p.outputs {
+	for _, out := range c.outputs {
 		if o.DType != "" {
-			m.castFloats(p.read, schema.DType(o.DType), r)
+			out.castFloats(c.read, schema.DType(o.DType), r)
 		}
-		p.fields = append(p.fields, m.field(p.read))
+		c.fields = append(c.fields, out.field(c.read))
 	}
-	p.shapes = o.reference.shapes(p.fields)
+	c.shapes = o.reference.shapes(c.fields)
 	for _, name := range r.Sparse { // the number of values stays dynamic, even if all rows agree
-		if _, f := schema.Find(p.fields, name); f.Fields != nil {
-			p.shapes[name+".indices"], p.shapes[name+".values"] = schema.Shape{schema.Dynamic}, schema.Shape{schema.Dynamic}
+		if _, f := schema.Find(c.fields, name); f.Fields != nil {
+			c.shapes[name+".indices"], c.shapes[name+".values"] = schema.Shape{schema.Dynamic}, schema.Shape{schema.Dynamic}
 		}
 	}
-	maps.Copy(p.shapes, o.Shapes)
-	p.rules, err = shapeinfer.NewRules(p.fields, p.shapes)
+	maps.Copy(c.shapes, o.Shapes)
+	c.rules, err = shapeinfer.NewRules(c.fields, c.shapes)
 	return err
 }
 
 // columns turns a source's batch into the output columns.
-func (p *conversion) columns(declared []arrow.Field, arrays []arrow.Array, decoders map[string]fromarrow.Decoder) []fromarrow.Column {
-	read, columns := fromarrow.Columns(p.read, declared, arrays, decoders), make([]fromarrow.Column, len(p.outputs))
-	for i, m := range p.outputs {
-		columns[i] = m.column(read)
+func (c *conversion) columns(declared []arrow.Field, arrays []arrow.Array, decoders map[string]fromarrow.Decoder) []fromarrow.Column {
+	read, columns := fromarrow.Columns(c.read, declared, arrays, decoders), make([]fromarrow.Column, len(c.outputs))
+	for i, out := range c.outputs {
+		columns[i] = out.column(read)
 	}
 	return columns
 }
 
 // mayRestart reports whether any field starts out in a storage that its rows may not suit.
-func (p *conversion) mayRestart() bool {
-	return slices.ContainsFunc(storages(p.rules.Fields(&shapeinfer.Summary{})), func(s schema.Storage) bool { return s != schema.Lists })
+func (c *conversion) mayRestart() bool {
+	return slices.ContainsFunc(storages(c.rules.Fields(&shapeinfer.Summary{})), func(s schema.Storage) bool { return s != schema.Lists })
 }
 
 func storages(fields []schema.Field) (all []schema.Storage) {

@@ -1,6 +1,6 @@
 // Package convert turns a source into Parquet parts, and publishes them as a dataset. It needs no server.
 //
-// Start with [New], on a cache from [cache.Open]. Then call [Converter.Files] for files, objects or a
+// Start with [New], on a cache from [cache.Open]. Then call [Converter.Files] for files or a
 // query, or [Converter.Batches] for Arrow data. The same rows and options always give the same
 // dataset, and Files finds it if the cache has it.
 //

@@ -29,11 +29,11 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 	if len(announced.Sources) == 0 || len(announced.Files) == 0 {
 		return nil, fault.Invalid.Errorf(`"sources" or "files" is empty; list the sources, and the files that they stand for`)
 	}
-	o, in, err := c.newInput(ctx, Options{Reading: announced.Reading})
+	o, err := c.prepare(ctx, Options{Reading: announced.Reading})
 	if err != nil {
 		return nil, err
 	}
-	in.sources, in.host, in.uploaded, in.notReceived = announced.Sources, announced.Host, true, true
+	in := &input{request: c.names.next(), sources: announced.Sources, host: announced.Host, rules: o.rules, uploaded: true, notReceived: true}
 	listing := source.Listing{Classes: announced.Classes}
 	for _, f := range announced.Files {
 		digest, err := hex.DecodeString(f.SHA256)
@@ -56,7 +56,7 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 // Needed reports whether a conversion with these options needs the files' bytes. It fails early on
 // bad options or a name that is taken, so that nothing is sent in vain.
 func (d *Delivery) Needed(ctx context.Context, o Options) (bool, error) {
-	if _, err := o.rules(); err != nil {
+	if _, err := o.check(d.converter.readers.Formats); err != nil {
 		return false, err
 	}
 	o.reference = d.reference

@@ -27,11 +27,12 @@ import (
 // Files converts files, folders, globs and remote URLs, or a query on a database, into one dataset,
 // unless the cache already holds it.
 func (c *Converter) Files(ctx context.Context, sources []string, o Options) (none protocol.Description, _ error) {
-	o, in, err := c.newInput(ctx, o)
+	in := &input{request: c.names.next()}
+	o, err := c.prepare(ctx, o)
 	if err != nil {
 		return none, err
 	}
-	in.draft = c.cache.NewDraft(ctx)
+	in.rules, in.draft = o.rules, c.cache.NewDraft(ctx)
 	defer in.draft.Discard()
 	in.host, _ = os.Hostname() // it labels the sources, and tells local databases apart
 	if in.sources, err = o.Roots.absolute(sources, c.cache.Schemes()); err != nil {
@@ -167,21 +168,21 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	if err != nil {
 		return none, err
 	}
-	p, err := newConversion(built, in.rules, o)
+	conv, err := newConversion(built, in.rules, o)
 	if err != nil {
 		return none, err
 	}
-	if err := p.findSaved(ctx, in, o); err != nil {
+	if err := conv.findSaved(ctx, in, o); err != nil {
 		return none, err
 	}
-	all, err := c.write(ctx, in.draft, p)
+	all, err := c.write(ctx, in.draft, conv)
 	if err == nil {
 		err = parallel.Each(ctx, len(in.Files), in.confirm)
 	}
 	if err != nil {
 		return none, err
 	}
-	made, err := p.publish(ctx, in.draft, all, in.origin(o))
+	made, err := conv.publish(ctx, in.draft, all, in.origin(o))
 	if err != nil {
 		return none, err
 	}

@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -33,15 +32,6 @@ type input struct {
 
 	downloads *downloads // nil if no file is remote
 	alias     cache.Key  // if not empty, another key that stands for the same bytes
-}
-
-// newInput checks the options, and looks up the dataset that they name.
-func (c *Converter) newInput(ctx context.Context, o Options) (_ Options, _ *input, err error) {
-	in := &input{request: c.names.next()}
-	if o, err = c.withReference(ctx, o); err == nil {
-		in.rules, err = o.rules()
-	}
-	return o, in, cmp.Or(err, o.checkFormat(c.readers.Formats))
 }
 
 func (in *input) setFiles(found source.Listing) {

@@ -17,21 +17,16 @@ import (
 // reference is the columns of the dataset that a conversion is to be like. It is nil if there is none.
 type reference []schema.Field
 
-// withReference looks up the dataset that the option Like names.
-func (c *Converter) withReference(ctx context.Context, o Options) (Options, error) {
-	if o.Like == "" || o.Like == protocol.Off {
-		return o, nil
-	}
-	id, err := c.cache.Resolve(ctx, string(o.Like))
+func (c *Converter) loadReference(ctx context.Context, name string) (reference, error) {
+	id, err := c.cache.Resolve(ctx, name)
 	if err != nil {
-		return o, fault.Errorf("the dataset for %s: %w", fault.Option("like"), err)
+		return nil, err
 	}
 	dataset, err := c.cache.Load(ctx, id)
 	if err != nil {
-		return o, fault.Errorf("the dataset for %s: %w", fault.Option("like"), err)
+		return nil, err
 	}
-	o.reference = withoutCounts(dataset.Fields)
-	return o, nil
+	return withoutCounts(dataset.Fields), nil
 }
 
 // withoutCounts drops the counts of nulls and lengths, so that a conversion stays cached while its reference gains rows.
@@ -85,7 +80,7 @@ func (ref reference) renumber(u *format.Unit) error {
 	return nil
 }
 
-// explain adds to an error about a type that the type came from the reference.
+// explain adds a hint that the types come from the reference.
 func (ref reference) explain(err error) error {
 	if ref == nil {
 		return err
@@ -96,21 +91,21 @@ func (ref reference) explain(err error) error {
 // choose returns the output columns that the reference has, in its order.
 func (ref reference) choose(outputs []outputColumn, read []schema.Field, r *reading.Rules) (chosen []outputColumn, _ error) {
 	byName := make(map[string]outputColumn)
-	for _, one := range outputs {
-		byName[one.field(read).Name] = one
+	for _, out := range outputs {
+		byName[out.field(read).Name] = out
 	}
 	for _, f := range ref {
-		one, found := byName[f.Name]
+		out, found := byName[f.Name]
 		if !found && r.Keeps(f.Name) {
 			return nil, fault.Errorf("the source has no column %q, which the dataset given to %s has; convert both with the same options, or list the source's columns with %s", f.Name, fault.Option("like"), fault.Option("columns"))
 		} else if !found {
 			continue
 		}
-		own, wanted := one.field(read), slices.Sorted(slices.Values(schema.Paths(f.Fields)))
+		own, wanted := out.field(read), slices.Sorted(slices.Values(schema.Paths(f.Fields)))
 		if inside := slices.Sorted(slices.Values(schema.Paths(own.Fields))); own.DType != schema.Null && f.Extension == nil && !slices.Equal(inside, wanted) {
 			return nil, fault.Errorf("column %q has the fields %q, but %q in the dataset given to %s; leave it out with %s, or give it the type json in both", f.Name, inside, wanted, fault.Option("like"), fault.Option("columns"))
 		}
-		chosen = append(chosen, one)
+		chosen = append(chosen, out)
 	}
 	if chosen == nil {
 		return nil, fault.Errorf("the dataset given to %s has none of the columns %q; give %s some that it has", fault.Option("like"), r.Columns, fault.Option("columns"))

@@ -101,9 +101,9 @@ func (in *input) namedSources() []string {
 	if here, _ := os.Hostname(); in.host == here {
 		return in.sources
 	}
-	namedSources := make([]string, len(in.sources))
+	sources := make([]string, len(in.sources))
 	for i, s := range in.sources {
-		namedSources[i] = in.host + ":" + s
+		sources[i] = in.host + ":" + s
 	}
-	return namedSources
+	return sources
 }

@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -41,7 +40,9 @@ type Options struct {
 	// works on the same key, so that this one finds the result. An error ends the conversion.
 	Claim func(ctx context.Context, key cache.Key) error
 
-	reference reference // the dataset that Like names, once it is looked up
+	// prepare sets these.
+	rules     *reading.Rules
+	reference reference
 }
 
 func (o Options) claim(ctx context.Context, key cache.Key) error {
@@ -70,18 +71,26 @@ func (o Options) compression() part.Compression {
 
 // Check checks the options, as far as that is possible without a source.
 func (o Options) Check() error {
-	_, err := o.rules()
-	return cmp.Or(err, o.checkFormat(Formats()))
+	_, err := o.check(Formats())
+	return err
 }
 
-func (o Options) checkFormat(formats source.Formats) error {
-	if o.Format == "" || formats.ByOption(o.Reading).Name != "" {
-		return nil
+// prepare checks the options, and looks up the dataset that Like names.
+func (c *Converter) prepare(ctx context.Context, o Options) (_ Options, err error) {
+	if o.rules, err = o.check(c.readers.Formats); err != nil || o.Like == "" || o.Like == protocol.Off {
+		return o, err
 	}
-	return fault.Invalid.Errorf("the value of %s is %.40q; give one of %q", fault.Option("format"), o.Format, formats.OptionValues())
+	if o.reference, err = c.loadReference(ctx, string(o.Like)); err != nil {
+		return o, fault.Errorf("the dataset for %s: %w", fault.Option("like"), err)
+	}
+	o.rules, err = reading.New(o.reference.withTypes(o.rules))
+	return o, err
 }
 
-func (o Options) rules() (*reading.Rules, error) {
+func (o Options) check(formats source.Formats) (*reading.Rules, error) {
+	if o.Format != "" && formats.ByOption(o.Reading).Name == "" {
+		return nil, fault.Invalid.Errorf("the value of %s is %.40q; give one of %q", fault.Option("format"), o.Format, formats.OptionValues())
+	}
 	if o.DType != "" && !schema.DType(o.DType).IsFloat() {
 		return nil, fault.Invalid.Errorf("floats cannot be cast to the dtype %q; use float16, float32 or float64", o.DType)
 	}
@@ -96,11 +105,7 @@ func (o Options) rules() (*reading.Rules, error) {
 	if err := discover.CheckExclusions(o.Exclude); err != nil {
 		return nil, err
 	}
-	rules, err := reading.New(o.Reading)
-	if err != nil || o.reference == nil {
-		return rules, err
-	}
-	return reading.New(o.reference.withTypes(rules))
+	return reading.New(o.Reading)
 }
 
 // key returns the cache key of these options and some inputs.

@@ -32,15 +32,11 @@ func (o Options) recipe(fields []schema.Field) cache.Key { return o.key("partiti
 
 // Partition converts a stream of batches into a multipart draft, and publishes nothing. It may be done
 // any number of times for one index: only the receipt that is given to Commit counts.
-func (c *Converter) Partition(ctx context.Context, j cache.MultipartDraft, index int, r array.RecordReader, o Options) (receipt cache.Key, _ error) {
+func (c *Converter) Partition(ctx context.Context, multi cache.MultipartDraft, index int, r array.RecordReader, o Options) (receipt cache.Key, _ error) {
 	if index < 0 {
 		return "", fault.Invalid.Errorf("the partition is %d; number them from 0", index)
 	}
-	o, err := c.uploadOptions(ctx, o)
-	if err != nil {
-		return "", err
-	}
-	p, err := uploadConversion(r, o)
+	o, conv, err := c.newUpload(ctx, r, o)
 	if err != nil {
 		return "", err
 	}
@@ -52,27 +48,27 @@ func (c *Converter) Partition(ctx context.Context, j cache.MultipartDraft, index
 
 	draft := c.cache.NewDraft(ctx)
 	defer draft.Discard()
-	all, err := c.write(ctx, draft, p)
+	all, err := c.write(ctx, draft, conv)
 	if err != nil {
 		return "", fmt.Errorf("partition %d: %w", index, err)
 	}
-	return partition{all, index, o.recipe(p.fields), p.fields, p.shapes}.addTo(ctx, j, draft)
+	return partition{all, index, o.recipe(conv.fields), conv.fields, conv.shapes}.addTo(ctx, multi, draft)
 }
 
-func (p partition) addTo(ctx context.Context, j cache.MultipartDraft, draft *cache.Draft) (cache.Key, error) {
+func (p partition) addTo(ctx context.Context, multi cache.MultipartDraft, draft *cache.Draft) (cache.Key, error) {
 	notes, err := json.Marshal(p)
 	if err != nil {
 		return "", err
 	}
-	return j.AddUnit(ctx, draft, cache.Unit{Parts: p.parts, Notes: notes})
+	return multi.AddUnit(ctx, draft, cache.Unit{Parts: p.parts, Notes: notes})
 }
 
 // loadPartitions returns at least one partition, and the shape rules of the first.
-func loadPartitions(ctx context.Context, j cache.MultipartDraft, draft *cache.Draft, receipts []cache.Key) ([]partition, *shapeinfer.Rules, error) {
+func loadPartitions(ctx context.Context, multi cache.MultipartDraft, draft *cache.Draft, receipts []cache.Key) ([]partition, *shapeinfer.Rules, error) {
 	if len(receipts) == 0 {
 		return nil, nil, fault.Invalid.Errorf("there is no receipt; for a dataset of no rows, upload one partition of none")
 	}
-	units, err := j.Units(ctx, draft, receipts)
+	units, err := multi.Units(ctx, draft, receipts)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -91,7 +87,7 @@ func loadPartitions(ctx context.Context, j cache.MultipartDraft, draft *cache.Dr
 
 // Commit publishes the partitions of a multipart draft, unless some have to be rewritten first. It takes
 // a receipt for each partition in order, or "" for one that has no rows. It may be repeated until the draft ends.
-func (c *Converter) Commit(ctx context.Context, j cache.MultipartDraft, receipts []string, o Options) (answer protocol.Published, _ error) {
+func (c *Converter) Commit(ctx context.Context, multi cache.MultipartDraft, receipts []string, o Options) (answer protocol.Published, _ error) {
 	request := c.names.next()
 	o, err := c.uploadOptions(ctx, o)
 	if err != nil {
@@ -106,7 +102,7 @@ func (c *Converter) Commit(ctx context.Context, j cache.MultipartDraft, receipts
 	}
 	draft := c.cache.NewDraft(ctx)
 	defer draft.Discard()
-	partitions, rules, err := loadPartitions(ctx, j, draft, keys)
+	partitions, rules, err := loadPartitions(ctx, multi, draft, keys)
 	if err != nil {
 		return answer, err
 	}
@@ -122,12 +118,12 @@ func (c *Converter) Commit(ctx context.Context, j cache.MultipartDraft, receipts
 		}
 	}
 	if answer.Rewrite != nil {
-		like, err := partition{result: result{Summary: all.Summary}, Index: noIndex, Recipe: partitions[0].Recipe}.addTo(ctx, j, draft)
+		like, err := partition{result: result{Summary: all.Summary}, Index: noIndex, Recipe: partitions[0].Recipe}.addTo(ctx, multi, draft)
 		answer.Like = string(like)
 		return answer, err
 	}
-	p := &conversion{rules: rules, compression: o.compression(), warn: o.warn}
-	description, err := c.publishUpload(ctx, request, draft, p, all, o)
+	conv := &conversion{rules: rules, compression: o.compression(), warn: o.warn}
+	description, err := c.publishUpload(ctx, request, draft, conv, all, o)
 	return protocol.Published{Dataset: &description}, err
 }
 
@@ -137,7 +133,7 @@ func merge(partitions []partition, indexes []int, recipe cache.Key) (all result,
 		if p.Index != indexes[i] {
 			return all, fault.Invalid.Errorf("receipt %d is of partition %d; give one for each partition, in their order", indexes[i], p.Index)
 		} else if p.Recipe != recipe {
-			return all, fault.Invalid.Errorf("partition %d went up with other columns or options than the first, or than this commit has; give them all the same", p.Index)
+			return all, fault.Invalid.Errorf("partition %d was uploaded with other columns or options than the first, or than this commit has; give them all the same", p.Index)
 		}
 		all.add(p.result)
 	}

@@ -17,14 +17,14 @@ import (
 //
 // It reads the partition's own parts. Uploading it again would be wrong: a source such as a random
 // sample may then give other rows, which another partition holds too.
-func (c *Converter) Rewrite(ctx context.Context, j cache.MultipartDraft, receipt, like cache.Key) (cache.Key, error) {
+func (c *Converter) Rewrite(ctx context.Context, multi cache.MultipartDraft, receipt, like cache.Key) (cache.Key, error) {
 	if err := c.uploads.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
 	defer c.uploads.Release(1)
 	draft := c.cache.NewDraft(ctx)
 	defer draft.Discard()
-	both, rules, err := loadPartitions(ctx, j, draft, []cache.Key{receipt, like})
+	both, rules, err := loadPartitions(ctx, multi, draft, []cache.Key{receipt, like})
 	if err != nil {
 		return "", err
 	}
@@ -47,7 +47,7 @@ func (c *Converter) Rewrite(ctx context.Context, j cache.MultipartDraft, receipt
 		return "", err
 	}
 	p.parts, p.Storages = w.parts, storages(wanted)
-	return p.addTo(ctx, j, draft)
+	return p.addTo(ctx, multi, draft)
 }
 
 func (c *Converter) copyParts(ctx context.Context, w *partWriter, fields []schema.Field, parts []cache.Part) error {
@@ -77,8 +77,8 @@ func readBlock(fields []schema.Field, layout *part.Layout, p cache.Part, block i
 	if err != nil {
 		return nil, err
 	}
-	tracer := gather.NewLocator(fields, chosen, layout)
-	columns, err := tracer.Locate(gather.AllRows(chunks, int(p.Blocks[block].Rows)))
+	locator := gather.NewLocator(fields, chosen, layout)
+	columns, err := locator.Locate(gather.AllRows(chunks, int(p.Blocks[block].Rows)))
 	if err != nil {
 		return nil, err
 	}
@@ -93,5 +93,5 @@ func readBlock(fields []schema.Field, layout *part.Layout, p cache.Part, block i
 			leaf.LoadAt(leaf.Values, 0)
 		}
 	}
-	return columns, tracer.Err()
+	return columns, locator.Err()
 }

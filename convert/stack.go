@@ -24,7 +24,7 @@ func stack(read []schema.Field, r *reading.Rules) ([]outputColumn, error) {
 	var outputs []outputColumn
 	owners := make(map[int]string)
 	for _, name := range slices.Sorted(maps.Keys(r.Stack)) {
-		m := outputColumn{name: name}
+		out := outputColumn{name: name}
 		for _, pattern := range reading.Patterns(r.Stack[name]) {
 			for i, f := range read {
 				if !pattern.Matches(f.Name) {
@@ -33,13 +33,13 @@ func stack(read []schema.Field, r *reading.Rules) ([]outputColumn, error) {
 				if owner, taken := owners[i]; taken {
 					return nil, fault.Errorf("column %q is in the stack %q already; give %s each column once", f.Name, owner, fault.Option("stack"))
 				}
-				owners[i], m.members = name, append(m.members, i)
+				owners[i], out.members = name, append(out.members, i)
 			}
 		}
-		if err := m.align(read, r.TypeOf(name)); err != nil {
+		if err := out.align(read, r.TypeOf(name)); err != nil {
 			return nil, fmt.Errorf("the stack %q: %w", name, err)
 		}
-		outputs = append(outputs, m)
+		outputs = append(outputs, out)
 	}
 	for i, f := range read {
 		if _, stacked := owners[i]; stacked {
@@ -55,10 +55,10 @@ func stack(read []schema.Field, r *reading.Rules) ([]outputColumn, error) {
 }
 
 // align gives the members the declared dtype, or else one that holds them all. Among numbers, a bool is 0 or 1.
-func (m outputColumn) align(read []schema.Field, declared schema.DType) error {
-	hasNumbers := slices.ContainsFunc(m.members, func(i int) bool { return read[i].DType.IsNumber() })
+func (out outputColumn) align(read []schema.Field, declared schema.DType) error {
+	hasNumbers := slices.ContainsFunc(out.members, func(i int) bool { return read[i].DType.IsNumber() })
 	common := []schema.Field{{DType: schema.Null, Shape: schema.Shape{}}}
-	for _, i := range m.members {
+	for _, i := range out.members {
 		f := read[i]
 		if f.DType == schema.Bool && hasNumbers {
 			f.DType = "uint8"
@@ -73,7 +73,7 @@ func (m outputColumn) align(read []schema.Field, declared schema.DType) error {
 		}
 		common = both
 	}
-	for _, i := range m.members {
+	for _, i := range out.members {
 		common[0].Name = read[i].Name
 		read[i] = common[0]
 	}
@@ -81,30 +81,30 @@ func (m outputColumn) align(read []schema.Field, declared schema.DType) error {
 }
 
 // castFloats casts the floats to a dtype, except for those that the user has given a type.
-func (m outputColumn) castFloats(read []schema.Field, to schema.DType, r *reading.Rules) {
-	for _, i := range m.members {
+func (out outputColumn) castFloats(read []schema.Field, to schema.DType, r *reading.Rules) {
+	for _, i := range out.members {
 		for path, f := range schema.All(read[i : i+1]) {
-			if f.DType.IsFloat() && f.DType != to && !r.Declares(cmp.Or(m.name, path.String())) {
+			if f.DType.IsFloat() && f.DType != to && !r.Declares(cmp.Or(out.name, path.String())) {
 				f.DType, f.Extension = to, nil
 			}
 		}
 	}
 }
 
-func (m outputColumn) field(read []schema.Field) schema.Field {
-	f := read[m.members[0]]
-	if m.name != "" {
-		f.Name, f.Shape = m.name, slices.Concat(schema.Shape{len(m.members)}, f.Shape)
+func (out outputColumn) field(read []schema.Field) schema.Field {
+	f := read[out.members[0]]
+	if out.name != "" {
+		f.Name, f.Shape = out.name, slices.Concat(schema.Shape{len(out.members)}, f.Shape)
 	}
 	return f
 }
 
-func (m outputColumn) column(read []fromarrow.Column) fromarrow.Column {
-	if m.name == "" {
-		return read[m.members[0]]
+func (out outputColumn) column(read []fromarrow.Column) fromarrow.Column {
+	if out.name == "" {
+		return read[out.members[0]]
 	}
-	members := make(fromarrow.Stack, len(m.members))
-	for n, i := range m.members {
+	members := make(fromarrow.Stack, len(out.members))
+	for n, i := range out.members {
 		members[n] = read[i]
 	}
 	return members

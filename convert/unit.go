@@ -18,14 +18,14 @@ type unit struct {
 	encodings map[string]cells.Encoding // by Path.Key
 	input     *input
 	key       cache.Key
-	saved     *result // by an earlier conversion; it has no parts if any is missing or damaged
+	saved     *result // by an earlier conversion; it has no parts unless all are intact
 }
 
 // result is the parts and the summary of some converted rows. Its JSON is the notes of a cache.Unit.
 type result struct {
 	Summary   shapeinfer.Summary `json:"summary"`
 	Storages  []schema.Storage   `json:"storages"`
-	CellStats cellStats          `json:"sightings,omitzero"`
+	CellStats cellStats          `json:"sightings,omitzero"` // saved units have this key
 	parts     []cache.Part
 	reused    int // files
 }
@@ -44,10 +44,10 @@ func (r *result) add(next result) {
 //
 // A key covers all that a file's parts depend on, except for the storages, which depend on
 // all the rows. So a dataset gets the same id whichever of its units are reused.
-func (p *conversion) findSaved(ctx context.Context, in *input, o Options) error {
-	keys, settled := make([]cache.Key, len(p.units)), types(p.read)
-	for i := range p.units {
-		u := &p.units[i]
+func (c *conversion) findSaved(ctx context.Context, in *input, o Options) error {
+	keys, settled := make([]cache.Key, len(c.units)), types(c.read)
+	for i := range c.units {
+		u := &c.units[i]
 		encodings, _ := json.Marshal(u.encodings) // nothing in it can fail to encode
 		inputs := []string{"unit", u.Recipe, string(encodings), types(u.Fields), settled}
 		for _, file := range u.Files {
@@ -59,9 +59,9 @@ func (p *conversion) findSaved(ctx context.Context, in *input, o Options) error 
 	saved, err := in.draft.Reuse(ctx, keys)
 	for i, s := range saved {
 		if r := (result{}); json.Unmarshal(s.Notes, &r) == nil {
-			r.parts, r.reused = s.Parts, len(p.units[i].Files)
-			r.CellStats.setPath(p.units[i].Path)
-			p.units[i].saved = &r
+			r.parts, r.reused = s.Parts, len(c.units[i].Files)
+			r.CellStats.setPath(c.units[i].Path)
+			c.units[i].saved = &r
 		}
 	}
 	return err
@@ -78,23 +78,23 @@ func types(fields []schema.Field) string {
 }
 
 // reuse returns a result for each unit: the zero one if it has to be converted.
-func (p *attempt) reuse() []result {
-	results := make([]result, len(p.units))
-	for i, u := range p.units {
-		if u.saved == nil || len(u.saved.parts) == 0 || !slices.Equal(u.saved.Storages, p.storages) {
+func (a *attempt) reuse() []result {
+	results := make([]result, len(a.units))
+	for i, u := range a.units {
+		if u.saved == nil || len(u.saved.parts) == 0 || !slices.Equal(u.saved.Storages, a.storages) {
 			continue
 		}
 		results[i] = *u.saved
-		p.meter.AddBytes(u.Size)
+		a.meter.AddBytes(u.Size)
 		for _, part := range u.saved.parts {
-			p.meter.Add(part.Rows, 0)
+			a.meter.Add(part.Rows, 0)
 		}
 	}
 	return results
 }
 
 // save stores a finished unit, so that later conversions can reuse it, even if this one crashes.
-func (p *attempt) save(ctx context.Context, u unit, r result) error {
+func (a *attempt) save(ctx context.Context, u unit, r result) error {
 	if u.key == "" {
 		return nil
 	}
@@ -103,10 +103,10 @@ func (p *attempt) save(ctx context.Context, u unit, r result) error {
 			return err
 		}
 	}
-	r.Storages = p.storages
+	r.Storages = a.storages
 	notes, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	return p.draft.SaveUnit(ctx, u.key, cache.Unit{Parts: r.parts, Notes: notes})
+	return a.draft.SaveUnit(ctx, u.key, cache.Unit{Parts: r.parts, Notes: notes})
 }

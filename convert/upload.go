@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/units"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source/splits"
+	"github.com/flightsrv/flightsrv/internal/wire/options"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -20,14 +22,9 @@ const (
 )
 
 // Batches converts a stream of batches. If the reader ends with an error, nothing is published.
-func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options) (protocol.Description, error) {
-	var none protocol.Description
+func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options) (none protocol.Description, _ error) {
 	request := c.names.next()
-	o, err := c.uploadOptions(ctx, o)
-	if err != nil {
-		return none, err
-	}
-	p, err := uploadConversion(r, o)
+	o, conv, err := c.newUpload(ctx, r, o)
 	if err != nil {
 		return none, err
 	}
@@ -41,18 +38,18 @@ func (c *Converter) Batches(ctx context.Context, r array.RecordReader, o Options
 
 	draft := c.cache.NewDraft(ctx)
 	defer draft.Discard()
-	all, err := c.write(ctx, draft, p)
+	all, err := c.write(ctx, draft, conv)
 	if err != nil {
 		return none, err
 	}
-	return c.publishUpload(ctx, request, draft, p, all, o)
+	return c.publishUpload(ctx, request, draft, conv, all, o)
 }
 
 // publishUpload makes the rows a dataset, and saves its fingerprint and its name.
-func (c *Converter) publishUpload(ctx context.Context, request int64, draft *cache.Draft, p *conversion, all result, o Options) (none protocol.Description, _ error) {
+func (c *Converter) publishUpload(ctx context.Context, request int64, draft *cache.Draft, conv *conversion, all result, o Options) (none protocol.Description, _ error) {
 	origin := o.origin()
 	origin.Uploaded = true
-	made, err := p.publish(ctx, draft, all, origin)
+	made, err := conv.publish(ctx, draft, all, origin)
 	if err == nil && o.Fingerprint != "" {
 		_, err = draft.SaveKey(ctx, o.uploadKey(), made.Dataset)
 	}
@@ -62,27 +59,23 @@ func (c *Converter) publishUpload(ctx context.Context, request int64, draft *cac
 	return c.applyNaming(ctx, request, made, cache.Naming{Name: o.Name}, o)
 }
 
-// uploadConversion returns the conversion of an upload. Its batches are spooled only if it may restart.
-func uploadConversion(r array.RecordReader, o Options) (p *conversion, _ error) {
-	rules, err := o.rules()
-	if err != nil {
-		return nil, err
+// newUpload returns the checked options, and the conversion. The batches are spooled only if that may restart.
+func (c *Converter) newUpload(ctx context.Context, r array.RecordReader, o Options) (_ Options, conv *conversion, err error) {
+	if o, err = c.uploadOptions(ctx, o); err != nil {
+		return o, nil, err
 	}
-	u, err := units.Upload(r, rules, func() bool { return p.mayRestart() })
-	if err != nil {
-		return nil, err
+	u, err := units.Upload(r, o.rules, func() bool { return conv.mayRestart() })
+	if err == nil {
+		conv, err = newConversion([]format.Unit{u}, o.rules, o)
 	}
-	return newConversion([]format.Unit{u}, rules, o)
+	return o, conv, err
 }
 
-// uploadOptions checks the options, and looks up the dataset that they name.
+// uploadOptions is prepare, but also refuses the options that only files take.
 func (c *Converter) uploadOptions(ctx context.Context, o Options) (Options, error) {
-	rules, err := o.rules()
-	switch {
-	case err != nil:
-		return o, err
-	case rules.TextOption() != "":
-		return o, fault.Invalid.Errorf("an upload is neither text nor a database, so %s does not apply; leave that out", fault.Option(rules.TextOption()))
+	switch text := cmp.Or(options.TextOnly(o.Reading)...); {
+	case text != "":
+		return o, fault.Invalid.Errorf("an upload is neither text nor a database, so %s does not apply; leave that out", fault.Option(text))
 	case o.Format != "" || o.Query != "":
 		return o, fault.Invalid.Errorf("an upload is neither text nor a database, so %s or %s does not apply; leave that out", fault.Option("format"), fault.Option("query"))
 	case len(o.Exclude) > 0:
@@ -90,12 +83,11 @@ func (c *Converter) uploadOptions(ctx context.Context, o Options) (Options, erro
 	case splits.IsChosen(o.Split) || o.PerFile != nil:
 		return o, fault.Invalid.Errorf("an upload has no files, so neither %s nor %s applies; leave them out", fault.Option("split"), fault.Option("per_file"))
 	}
-	return c.withReference(ctx, o)
+	return c.prepare(ctx, o)
 }
 
 // Lookup does what Batches would, if an earlier call of that had the same fingerprint and options.
-func (c *Converter) Lookup(ctx context.Context, o Options) (protocol.Description, error) {
-	var none protocol.Description
+func (c *Converter) Lookup(ctx context.Context, o Options) (none protocol.Description, _ error) {
 	o, err := c.uploadOptions(ctx, o)
 	if err != nil {
 		return none, err

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	groupBytes  = 16 << 20 // of samples in a unit, on average
-	leastSample = 4 << 10  // a smaller one counts as this large
-	noFile      = -1
+	unitBytes      = 16 << 20 // of samples in a unit, on average
+	minSampleBytes = 4 << 10  // a smaller one counts as this large
+	noFile         = -1
 )
 
 // sampleRows is rows whose cells are whole files: images, clips, texts or arrays.
@@ -60,15 +60,15 @@ func (b *Builder) sampleUnits(ctx context.Context, example source.File) (units [
 	}
 	for i := 0; err == nil && i < len(sets); i++ {
 		var more []format.Unit
-		more, err = b.groups(sets[i])
+		more, err = b.cutUnits(sets[i])
 		units = append(units, more...)
 	}
 	return units, err
 }
 
-// groups cuts rows into units. The cuts depend on the files' hashes, so adding or removing a file
+// cutUnits cuts rows into units. The cuts depend on the files' hashes, so adding or removing a file
 // changes only the unit that it is in.
-func (b *Builder) groups(set sampleRows) (units []format.Unit, _ error) {
+func (b *Builder) cutUnits(set sampleRows) (units []format.Unit, _ error) {
 	columns, err := b.sampleColumns(set)
 	if err != nil {
 		return nil, err
@@ -87,16 +87,16 @@ func (b *Builder) groups(set sampleRows) (units []format.Unit, _ error) {
 		encodings[c.name] = c.encoding
 	}
 	for at := 0; at < len(set.rows); {
-		rows := set.rows[at : at+b.groupLength(set.rows[at:])]
-		u := b.group(shared, rows, at)
+		rows := set.rows[at : at+b.unitLength(set.rows[at:])]
+		u := b.newUnit(shared, rows, at)
 		u.Fields, u.Cells = fields, encodings
 		units, at = append(units, u), at+len(rows)
 	}
 	return units, nil
 }
 
-// group makes one unit. at is the index of its first row within the set.
-func (b *Builder) group(shared *sampleSchema, rows [][]int, at int) format.Unit {
+// newUnit makes one unit. at is the index of its first row within the set.
+func (b *Builder) newUnit(shared *sampleSchema, rows [][]int, at int) format.Unit {
 	g := &sampleGroup{sampleSchema: shared}
 	u := format.Unit{Path: b.Files[first(rows[0])].Path, Segments: 1, Open: g.open}
 	var recipe strings.Builder
@@ -122,8 +122,8 @@ func (b *Builder) group(shared *sampleSchema, rows [][]int, at int) format.Unit 
 	return u
 }
 
-// groupLength returns how many of the rows form the next unit.
-func (b *Builder) groupLength(rows [][]int) int {
+// unitLength returns how many of the rows form the next unit.
+func (b *Builder) unitLength(rows [][]int) int {
 	keys := b.keysOf(b.Files[first(rows[0])])
 	var bytes int64
 	for n, row := range rows {
@@ -133,11 +133,11 @@ func (b *Builder) groupLength(rows [][]int) int {
 		var size int64
 		for _, i := range row {
 			if i != noFile {
-				size += max(b.Files[i].Size, leastSample)
+				size += max(b.Files[i].Size, minSampleBytes)
 			}
 		}
 		hash, _ := strconv.ParseInt(b.Digests[first(row)][:12], 16, 64) // a digest is hex
-		if bytes += size; (bytes >= groupBytes/4 && hash%groupBytes < size) || bytes >= 4*groupBytes {
+		if bytes += size; (bytes >= unitBytes/4 && hash%unitBytes < size) || bytes >= 4*unitBytes {
 			return n + 1
 		}
 	}

@@ -1,6 +1,7 @@
 package units
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -34,28 +35,19 @@ func (b *Builder) settleText(files []format.File) error {
 	return text.Settle(tables, b.Rules)
 }
 
-// checkMargins fails if an option that leaves out totals or units is needed for some files, and would
+// checkSkippedLines fails if an option that skips a footer, or lines after the header, is needed for some files, and would
 // cut rows from others. It reads each file once more to find out.
-func (b *Builder) checkMargins(ctx context.Context) error {
-	if footer, _ := b.Rules.Footer(); footer > 0 {
-		options := b.Rules.Reading
-		options.SkipFooter = nil
-		if err := b.checkNeededByAll(ctx, "skip_footer", options); err != nil {
-			return err
-		}
-	}
-	if b.Rules.SkipAfterHeader > 0 {
-		options := b.Rules.Reading
-		options.SkipAfterHeader = 0
-		return b.checkNeededByAll(ctx, "skip_after_header", options)
-	}
-	return nil
+func (b *Builder) checkSkippedLines(ctx context.Context) error {
+	withoutFooter, withoutUnits := b.Rules.Reading, b.Rules.Reading
+	withoutFooter.SkipFooter, withoutUnits.SkipAfterHeader = nil, 0
+	footer, _ := b.Rules.Footer()
+	return cmp.Or(b.checkNeededByAll(ctx, "skip_footer", footer, withoutFooter), b.checkNeededByAll(ctx, "skip_after_header", b.Rules.SkipAfterHeader, withoutUnits))
 }
 
-// checkNeededByAll reads each file without the option, and fails if some are then refused and others are not.
-func (b *Builder) checkNeededByAll(ctx context.Context, option string, without protocol.Reading) error {
+// checkNeededByAll reads each file without an option that skips lines. It fails if some are then refused and others are not.
+func (b *Builder) checkNeededByAll(ctx context.Context, option string, lines int, without protocol.Reading) error {
 	rules, err := reading.New(without)
-	if err != nil || len(b.Files) == 1 {
+	if err != nil || lines == 0 || len(b.Files) == 1 {
 		return err
 	}
 	var refused, accepted string

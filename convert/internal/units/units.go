@@ -33,7 +33,7 @@ type Builder struct {
 func PathKeys(files []source.File) []string {
 	keys, schemas := make([]string, len(files)), schemaFiles(files)
 	for i, f := range files {
-		if f.IsMetadata || !(f.Format.IsTable() || f.Format.Kind == source.Archive || f.Format.Kind == source.Schema) {
+		if kind := f.Format.Kind; f.IsMetadata || (!f.Format.IsTable() && kind != source.Archive && kind != source.Schema) {
 			keys[i] = fmt.Sprintf("%q %q", f.Folder+"/"+filepath.Base(f.Path), f.Placement)
 		} else {
 			columns, _ := source.Keys(f.Folder)
@@ -46,7 +46,7 @@ func PathKeys(files []source.File) []string {
 	return keys
 }
 
-// schemaFiles maps the index of each file that has a SchemaFile to the index of that.
+// schemaFiles maps a file's index to the index of its SchemaFile.
 func schemaFiles(files []source.File) map[int]int {
 	byFolder, schemas := make(map[string]int), make(map[int]int)
 	for i, f := range files {
@@ -66,7 +66,7 @@ func schemaFiles(files []source.File) map[int]int {
 func (b *Builder) Build(ctx context.Context) (units []format.Unit, err error) {
 	if i := slices.IndexFunc(b.Files, func(f source.File) bool { return f.Format.IsSample(b.Rules.Reading) }); i >= 0 {
 		units, err = b.sampleUnits(ctx, b.Files[i])
-	} else if err = b.checkMargins(ctx); err == nil {
+	} else if err = b.checkSkippedLines(ctx); err == nil {
 		units, err = b.tableUnits()
 	}
 	if err != nil {

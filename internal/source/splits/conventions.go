@@ -62,19 +62,19 @@ func byKey(_ source.File, steps []string) match {
 	return match{}
 }
 
-// partition is the splits that one convention finds.
-type partition struct {
+// splitSet is the splits that one convention finds.
+type splitSet struct {
 	matches  []match  // for each file
 	names    []string // of the splits
 	complete bool     // every data file is in a split
 }
 
 // isWhole reports whether there are several splits, which cover all the data files.
-func (s partition) isWhole() bool { return len(s.names) > 1 && s.complete }
+func (s splitSet) isWhole() bool { return len(s.names) > 1 && s.complete }
 
 // apply tries a convention on files under root.
-func apply(find convention, files []source.File, root string) partition {
-	all, names := partition{matches: make([]match, len(files)), complete: true}, make(map[string]bool)
+func apply(find convention, files []source.File, root string) splitSet {
+	all, names := splitSet{matches: make([]match, len(files)), complete: true}, make(map[string]bool)
 	for i, f := range files {
 		if all.matches[i] = find(f, strings.Split(strings.TrimPrefix(f.Path, root), "/")); all.matches[i].name != "" {
 			names[all.matches[i].name] = true
@@ -86,14 +86,14 @@ func apply(find convention, files []source.File, root string) partition {
 	return all
 }
 
-// splitsOf returns the partition with the most splits, and prefers those that cover all the files.
-func (s Finder) best(files []source.File, root string) (chosen partition) {
+// best returns the splitSet with the most splits, and prefers those that cover all the files.
+func (s Finder) best(files []source.File, root string) (chosen splitSet) {
 	folders := apply(byFolder, files, root)
 	if len(folders.names) > 1 && s.areClasses(files, folders) {
-		return partition{}
+		return splitSet{}
 	}
 	folders.complete = folders.complete || s.holdClassFolders(files, folders)
-	candidates := []partition{apply(s.byDatasetDict, files, root)}
+	candidates := []splitSet{apply(s.byDatasetDict, files, root)}
 	// Shards of any name count as splits if they are in the Hub's folder data, or if one is named like train.
 	shards := apply(byShard, files, root)
 	if filepath.Base(source.Parent(files[0].Path)) == "data" || slices.ContainsFunc(shards.names, func(name string) bool { return Word(name) != "" }) {
@@ -113,7 +113,7 @@ func (s Finder) best(files []source.File, root string) (chosen partition) {
 
 // areClasses reports whether class folders contain a split's word by chance, as bullet_train and
 // test_tube do. Real splits agree in the rest of their names, as train_images and test_images do.
-func (s Finder) areClasses(files []source.File, folders partition) bool {
+func (s Finder) areClasses(files []source.File, folders splitSet) bool {
 	splitOfRest := make(map[string]string)
 	for i, f := range files {
 		m := folders.matches[i]
@@ -133,7 +133,7 @@ func (s Finder) areClasses(files []source.File, folders partition) bool {
 
 // holdClassFolders reports whether two splits have folders of samples. They are then splits even if other
 // files lie beside them, since train/cat and test/cat are never meant as two classes.
-func (s Finder) holdClassFolders(files []source.File, folders partition) bool {
+func (s Finder) holdClassFolders(files []source.File, folders splitSet) bool {
 	first := ""
 	for i, m := range folders.matches {
 		if m.depth > 1 && files[i].Format.IsSample(s.Reading) {

@@ -44,6 +44,7 @@ func (s Finder) Mark(files []source.File, patterns []string) error {
 }
 
 // Of returns the splits of the samples at some relative paths, if there are several and they cover all samples.
+// A folder that holds them all is not looked at.
 func Of(paths []string) []string {
 	var files []source.File
 	for _, path := range paths {
@@ -51,7 +52,7 @@ func Of(paths []string) []string {
 	}
 	if len(files) < 2 {
 		return nil
-	} else if splits := (Finder{}).best(files, "/"); splits.isWhole() {
+	} else if splits := (Finder{}).best(files, source.Root(files, nil)); splits.isWhole() {
 		return splits.names
 	}
 	return nil
@@ -66,8 +67,8 @@ func IsInOther(path string, chosen protocol.Choice) bool {
 
 // bestOfSources looks for splits within each source. If some source has none, it looks at all
 // sources together, since the user may have listed one for each split.
-func (s Finder) bestOfSources(files []source.File, patterns []string) (partition, error) {
-	all, inEach := partition{complete: true}, true
+func (s Finder) bestOfSources(files []source.File, patterns []string) (splitSet, error) {
+	all, inEach := splitSet{complete: true}, true
 	for rest := files; len(rest) > 0; {
 		n := slices.IndexFunc(rest, func(f source.File) bool { return f.Pattern != rest[0].Pattern })
 		if n < 0 {
@@ -89,7 +90,7 @@ func (s Finder) bestOfSources(files []source.File, patterns []string) (partition
 }
 
 // checkSplits fails if the splits of one source would be read together, though the user has not asked for that.
-func (s Finder) checkSplits(files []source.File, splits partition, pattern string) error {
+func (s Finder) checkSplits(files []source.File, splits splitSet, pattern string) error {
 	switch {
 	case IsChosen(s.Reading.Split):
 		return s.checkOneDataset(files, splits, pattern)
@@ -109,7 +110,7 @@ func (s Finder) checkSplits(files []source.File, splits partition, pattern strin
 
 // checkOneDataset fails if a split is taken from a folder whose subfolders each have splits of tables. They
 // may be the folds of one dataset, or the Hub's configurations, which repeat its rows.
-func (s Finder) checkOneDataset(files []source.File, splits partition, pattern string) error {
+func (s Finder) checkOneDataset(files []source.File, splits splitSet, pattern string) error {
 	firstSplit, withSplits := make(map[string]string), ""
 	for i, m := range splits.matches {
 		folder, isInside := strings.CutPrefix(files[i].Path, pattern+"/")

@@ -12,14 +12,15 @@ import (
 
 func TestOf(t *testing.T) {
 	for paths, want := range map[string]string{
-		"train/a test/b":                 "test train",
-		"train_images/a val_images/b":    "train val",
-		"x_train x_test":                 "test train",
-		"train/cat/a test/cat/b other/c": "test train",
-		"train/a train/b":                "",
-		"train/a test/b other/c":         "",
-		"bullet_train/a test_tube/b":     "",
-		"contest/a restraint/b":          "",
+		"train/a test/b":                            "test train",
+		"train_images/a val_images/b":               "train val",
+		"x_train x_test":                            "test train",
+		"train/cat/a test/cat/b other/c":            "test train",
+		"training_data/train/a training_data/val/b": "train val",
+		"train/a train/b":                           "",
+		"train/a test/b other/c":                    "",
+		"bullet_train/a test_tube/b":                "",
+		"contest/a restraint/b":                     "",
 	} {
 		if got := strings.Join(Of(strings.Fields(paths)), " "); got != want {
 			t.Errorf("%s: got %q, want %q", paths, got, want)

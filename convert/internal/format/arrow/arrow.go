@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 
+	"github.com/apache/arrow-go/v18/arrow/arrio"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -35,15 +37,16 @@ func Reader() format.Reader {
 	}, schemaOf, read)
 }
 
-// batchReader reads an IPC file or stream.
-type batchReader interface {
-	Schema() *arrow.Schema
-	Read() (arrow.RecordBatch, error)
+// openFile is a mapped IPC file or stream.
+type openFile struct {
+	arrio.Reader
+	schema *arrow.Schema
+	mapped *mmap.File
+	done   func(batches int) float64 // the fraction of the file that so many batches make up
 }
 
 // withFile maps the file, since one batch may be larger than memory.
-// done returns the fraction of the file that so many batches make up.
-func withFile(path string, fn func(r batchReader, m *mmap.File, done func(batches int) float64) error) error {
+func withFile(path string, fn func(openFile) error) error {
 	m, err := mmap.Open(path)
 	if err != nil {
 		return err
@@ -58,7 +61,7 @@ func withFile(path string, fn func(r batchReader, m *mmap.File, done func(batche
 			return err
 		}
 		defer r.Release()
-		return fn(r, m, func(int) float64 { return 1 - float64(len(messages.rest))/float64(len(m.Data)) })
+		return fn(openFile{r, r.Schema(), m, func(int) float64 { return 1 - float64(len(messages.rest))/float64(len(m.Data)) }})
 	case bytes.HasPrefix(m.Data, []byte("FEA1")):
 		return errors.New("it is Feather 1, which is not supported; write it again as Feather 2")
 	case !bytes.HasPrefix(m.Data, []byte(fileMagic)):
@@ -74,28 +77,28 @@ func withFile(path string, fn func(r batchReader, m *mmap.File, done func(batche
 		return err
 	}
 	defer r.Close()
-	return fn(r, m, func(batches int) float64 { return float64(batches) / float64(r.NumRecords()) })
+	return fn(openFile{r, r.Schema(), m, func(batches int) float64 { return float64(batches) / float64(r.NumRecords()) }})
 }
 
 func schemaOf(local string, _ *reading.Rules) (s *arrow.Schema, _ error) {
-	err := withFile(local, func(r batchReader, _ *mmap.File, _ func(int) float64) error {
-		s = r.Schema()
+	err := withFile(local, func(f openFile) error {
+		s = f.schema
 		return nil
 	})
 	return s, err
 }
 
 func read(local string, _ *reading.Rules, emit format.Emit) error {
-	return withFile(local, func(r batchReader, m *mmap.File, done func(int) float64) error { return emitBatches(r, m, done, emit) })
+	return withFile(local, func(f openFile) error { return f.read(emit) })
 }
 
-// emitBatches emits large batches in slices, so that progress moves and mapped pages are released.
-func emitBatches(r batchReader, m *mmap.File, done func(int) float64, emit format.Emit) error {
+// read emits large batches in slices, so that progress moves and mapped pages are released.
+func (f openFile) read(emit format.Emit) error {
 	const sliceBytes = 8 * format.BatchBytes
 	var before float64
 	var resident int64
 	for batches := 1; ; batches++ {
-		batch, err := r.Read()
+		batch, err := f.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -104,7 +107,7 @@ func emitBatches(r batchReader, m *mmap.File, done func(int) float64, emit forma
 		if err := format.CheckRows(batch); err != nil {
 			return err
 		}
-		after, rows, size := done(batches), batch.NumRows(), util.TotalRecordSize(batch)
+		after, rows, size := f.done(batches), batch.NumRows(), util.TotalRecordSize(batch)
 		step := max(1, rows/(1+size/sliceBytes))
 		for lo := int64(0); lo < rows; lo += step {
 			hi := min(lo+step, rows)
@@ -115,7 +118,7 @@ func emitBatches(r batchReader, m *mmap.File, done func(int) float64, emit forma
 				return err
 			}
 			if resident += min(size, sliceBytes); resident >= sliceBytes {
-				m.DropPages()
+				f.mapped.DropPages()
 				resident = 0
 			}
 		}

@@ -49,12 +49,12 @@ func isZip(f source.File) bool { return f.Format.Name == "npz" }
 
 // withArrays opens a .npy file as one array of the given name, or a .npz file as those of its arrays that are wanted.
 func withArrays(f source.File, name string, r *reading.Rules, fn func([]*storedArray) error) error {
-	file, err := os.Open(f.Local)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
 	if !isZip(f) {
+		file, err := os.Open(f.Local)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
 		a, err := newStoredArray(name, io.NewSectionReader(file, 0, f.Size), f.Size)
 		if err != nil {
 			return err
@@ -62,13 +62,14 @@ func withArrays(f source.File, name string, r *reading.Rules, fn func([]*storedA
 		a.path = f.Local
 		return fn([]*storedArray{a})
 	}
-	archive, err := zip.NewReader(file, f.Size)
+	archive, err := openZip(f.Local)
 	if err != nil {
-		return damagedNPZ(err)
+		return err
 	}
+	defer archive.Close()
 	var arrays []*storedArray
 	for _, member := range archive.File {
-		name := strings.TrimSuffix(member.Name, ".npy")
+		name := arrayName(member)
 		if !r.Keeps(name) {
 			continue
 		}
@@ -82,15 +83,23 @@ func withArrays(f source.File, name string, r *reading.Rules, fn func([]*storedA
 		}
 		a.isMember = true
 		if arrays = append(arrays, a); a.Shape[0] != arrays[0].Shape[0] {
-			return fault.Errorf("its array %q has %d rows, but %q has %d; choose arrays of one length with %s, or make each file one row with %s", arrays[0].name, arrays[0].Shape[0], name, a.Shape[0], fault.Option("columns"), fault.Option("per_file", true))
+			return fault.Errorf("its array %q has %d rows, but %q has %d; choose arrays of one length with %s, or make each file one row with %s",
+				arrays[0].name, arrays[0].Shape[0], name, a.Shape[0], fault.Option("columns"), fault.Option("per_file", true))
 		}
 	}
 	return fn(arrays)
 }
 
-func damagedNPZ(err error) error {
-	return fmt.Errorf("it is damaged, or no .npz file (%w); copy or write it again", err)
+func openZip(path string) (*zip.ReadCloser, error) {
+	archive, err := zip.OpenReader(path)
+	if err != nil {
+		return nil, fmt.Errorf("it is damaged, or no .npz file (%w); copy or write it again", err)
+	}
+	return archive, nil
 }
+
+// arrayName drops a member's extension. As in NumPy, the extension is optional.
+func arrayName(member *zip.File) string { return strings.TrimSuffix(member.Name, ".npy") }
 
 func schemaOf(arrays []*storedArray) *arrow.Schema {
 	var fields []arrow.Field

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/format"
@@ -34,13 +33,13 @@ func surveySample(f source.File) (*format.Survey, error) {
 		file, err := os.Open(f.Local)
 		return s, note("", file, err)
 	}
-	archive, err := zip.OpenReader(f.Local)
+	archive, err := openZip(f.Local)
 	if err != nil {
-		return nil, damagedNPZ(err)
+		return nil, err
 	}
 	defer archive.Close()
 	for _, member := range archive.File {
-		name := strings.TrimSuffix(member.Name, ".npy")
+		name := arrayName(member)
 		values, err := member.Open()
 		if err := note(name, values, err); err != nil {
 			return nil, fmt.Errorf("array %q: %w", name, err)
@@ -56,12 +55,12 @@ func Encoding(h *npyfile.Header) cells.Encoding {
 
 // readMember returns nil for an array that the .npz file lacks.
 func readMember(path, name string, _ *reading.Rules) ([]byte, error) {
-	archive, err := zip.OpenReader(path)
+	archive, err := openZip(path)
 	if err != nil {
-		return nil, damagedNPZ(err)
+		return nil, err
 	}
 	defer archive.Close()
-	i := slices.IndexFunc(archive.File, func(member *zip.File) bool { return member.Name == name+".npy" })
+	i := slices.IndexFunc(archive.File, func(member *zip.File) bool { return arrayName(member) == name })
 	if i < 0 {
 		return nil, nil
 	} else if archive.File[i].UncompressedSize64 > schema.MaxRowBytes {

@@ -19,9 +19,9 @@ import (
 const (
 	// A segment is the fewest row groups that hold this many bytes before compression.
 	segmentBytes = 64 << 20
-	// What a reader holds for a leaf: a page and a dictionary, each before and after decoding.
+	// For each leaf, a reader holds a page and a dictionary, each before and after decoding, and some buffers.
 	pagesMemory  = 4 << 20
-	bufferMemory = 32 << 10 // and its buffers
+	bufferMemory = 32 << 10
 
 	schemaFile = "_common_metadata"
 )
@@ -50,6 +50,7 @@ type parquetFile struct {
 	schema   *arrow.Schema // of the columns that are read
 	leaves   []int         // under those
 	index    *rangeIndex   // nil unless it is read as a column
+	segments []rowGroups
 }
 
 func openFile(local string, r *reading.Rules) (*parquetFile, error) {
@@ -76,14 +77,15 @@ func openFile(local string, r *reading.Rules) (*parquetFile, error) {
 	if x := findRangeIndex(p.notes("pandas"), p.NumRows); x != nil && r.Keeps(x.Name) && !p.schema.HasField(x.Name) && p.leaves != nil {
 		p.index = x
 	}
-	return p, nil
+	p.segments, err = p.cut()
+	return p, err
 }
 
 // rowGroups are the row groups of one segment.
 type rowGroups struct {
 	indexes     []int
 	rows, bytes int64
-	// For each leaf, at most: the memory that reading it holds, and the mean size of its rows.
+	// For each leaf, the largest over the row groups: the memory to read it, and the mean size of its rows.
 	memoryOf, rowBytes []int64
 }
 
@@ -143,15 +145,11 @@ func survey(_ context.Context, f source.File, v format.Surveyor) (*format.Survey
 	if err != nil {
 		return nil, err
 	}
-	all, err := p.cut()
-	if err != nil {
-		return nil, err
-	}
 	fields, notes := p.schema.Fields(), arrow.NewMetadata([]string{format.HuggingFaceKey}, []string{p.notes(format.HuggingFaceKey)})
 	if p.index != nil {
 		fields = append(fields, p.index.field())
 	}
-	s := &format.Survey{Segments: len(all), Empty: all[0].rows == 0}
+	s := &format.Survey{Segments: len(p.segments), Empty: p.segments[0].rows == 0}
 	return s, s.SetFields(arrow.NewSchema(fields, &notes), v.Rules)
 }
 
@@ -161,9 +159,8 @@ func unit(f format.File, r *reading.Rules) (format.Unit, error) {
 		if err != nil {
 			return nil, err
 		}
-		all, err := p.cut()
 		var rows int64
-		for _, s := range all {
+		for _, s := range p.segments {
 			segment := format.Segment{
 				Path: f.Path, Schema: p.schema, FirstRow: rows, Memory: sum(s.memoryOf),
 				Size: int64(float64(f.Size) * float64(s.rows) / float64(max(p.NumRows, s.rows, 1))),
@@ -176,7 +173,7 @@ func unit(f format.File, r *reading.Rules) (format.Unit, error) {
 			}
 			segments, rows = append(segments, segment), rows+s.rows
 		}
-		return segments, err
+		return segments, nil
 	}), nil
 }
 

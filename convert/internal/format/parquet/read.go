@@ -71,19 +71,19 @@ func (p *pagedFile) noteRead(bytes int64) {
 // decodeAll decodes all columns side by side if memory allows. Otherwise it decodes a few at a
 // time into spools, and then reads those side by side.
 func (p *pagedFile) decodeAll(ctx context.Context, s rowGroups, resources format.Resources, emit format.Emit) error {
-	leafGroups := p.leafGroups(s.memoryOf, resources.Memory)
-	if len(leafGroups) == 1 {
-		return p.decode(s, leafGroups[0], format.BatchBytes, emit)
+	groups := p.leafGroups(s.memoryOf, resources.Memory)
+	if len(groups) == 1 {
+		return p.decode(s, groups[0], format.BatchBytes, emit)
 	}
-	spools := make([]*format.Spool, len(leafGroups))
-	for i, leaves := range leafGroups {
+	spools := make([]*format.Spool, len(groups))
+	for i, leaves := range groups {
 		var err error
 		if spools[i], err = format.NewSpool(resources); err != nil {
 			return err
 		}
 		defer spools[i].Remove()
 		// A batch of each spool will be held at once.
-		err = p.decode(s, leaves, min(format.BatchBytes, 8*format.BatchBytes/int64(len(leafGroups))), func(columns []arrow.Array, _ float64) error {
+		err = p.decode(s, leaves, min(format.BatchBytes, 8*format.BatchBytes/int64(len(groups))), func(columns []arrow.Array, _ float64) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
@@ -97,18 +97,18 @@ func (p *pagedFile) decodeAll(ctx context.Context, s rowGroups, resources format
 }
 
 // leafGroups divides the leaves, in order, into sets of whole columns that each fit in memory.
-func (p *parquetFile) leafGroups(memoryOf []int64, memory int64) (leafGroups [][]int) {
+func (p *parquetFile) leafGroups(memoryOf []int64, memory int64) (groups [][]int) {
 	const maxGroups = 128 // each is an open file
 	memory = max(memory, sum(memoryOf)/maxGroups)
 	tree, used := p.Schema, int64(0)
 	for i, leaf := range p.leaves {
 		bytes := memoryOf[leaf]
 		if i == 0 || (used+bytes > memory && tree.ColumnRoot(leaf) != tree.ColumnRoot(leaf-1)) {
-			leafGroups, used = append(leafGroups, nil), 0
+			groups, used = append(groups, nil), 0
 		}
-		leafGroups[len(leafGroups)-1], used = append(leafGroups[len(leafGroups)-1], leaf), used+bytes
+		groups[len(groups)-1], used = append(groups[len(groups)-1], leaf), used+bytes
 	}
-	return leafGroups
+	return groups
 }
 
 // decode emits the columns that hold the leaves, in batches of about target bytes.
@@ -134,13 +134,12 @@ func (p *pagedFile) decode(s rowGroups, leaves []int, target int64, emit format.
 			return unreadable(err)
 		}
 		done += size
-		err = emit(columns, float64(done)/float64(s.rows))
+		if err := emit(columns, float64(done)/float64(s.rows)); err != nil {
+			return err
+		}
 		bytes := int64(1)
 		for _, c := range columns {
 			bytes += util.TotalArraySize(c)
-		}
-		if err != nil {
-			return err
 		}
 		p.noteRead(bytes)
 		size = max(1, min(4*size, size*target/bytes, most))

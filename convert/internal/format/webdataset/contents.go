@@ -20,7 +20,7 @@ type contents struct {
 	first            member
 	firstColumns     []string             // those of the first sample
 	holders          map[string]string    // for each column, its first member
-	examples         map[[2]string]string // a sample's key, for each folder and each split that a name has
+	examples         map[[2]string]string // one key for each folder and split word, which is enough to find the splits
 
 	table      string // a member that is a table, if any
 	onlyTables bool   // every member is a table or a text
@@ -93,7 +93,7 @@ func (c *contents) checkDots() error {
 	if c.endSample(); c.strayDot != "" {
 		return dotInName(c.first.name(), c.strayDot)
 	}
-	// Of 1.mp3 and 1.5.mp3, the second would pass for one more column of the first.
+	// Of 1.mp3 and 1.5.mp3, the second would look like one more column of the first.
 	for _, column := range slices.Sorted(maps.Keys(c.holders)) {
 		_, plain, hasDot := strings.Cut(column, ".")
 		if !hasDot || column[0] < '0' || column[0] > '9' {

@@ -184,16 +184,16 @@ func readTar(ctx context.Context, f source.File, all *arrow.Schema, r *reading.R
 			}
 			columns[0].AppendBytes([]byte(m.key))
 		}
-		places := all.FieldIndices(m.column)
-		if len(places) == 0 {
+		indexes := all.FieldIndices(m.column)
+		if len(indexes) == 0 {
 			return nil
 		}
 		if kind := memberKind(m.column); kind == labelMember || kind == jsonMember {
 			value, err := m.json(r)
-			return cmp.Or(err, columns[places[0]].Append(value))
+			return cmp.Or(err, columns[indexes[0]].Append(value))
 		}
 		data, err := m.bytes()
-		columns[places[0]].AppendBytes(data)
+		columns[indexes[0]].AppendBytes(data)
 		return err
 	})
 	if err != nil {
