@@ -41,7 +41,7 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 		},
 	} {
 		for name, test := range map[string]func(*testing.T, storage.Store){
-			"missing": missingFiles, "save": saving, "create": racingCreates, "adopt": adoptingAndRanges, "list": listing, "touch": touching,
+			"missing": missingFiles, "save": saving, "create": racingCreates, "upload": uploadsAndRanges, "list": listing, "touch": touching,
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) { test(t, open(t)) })
 		}
@@ -104,8 +104,8 @@ func racingCreates(t *testing.T, s storage.Store) {
 	}
 }
 
-func adoptingAndRanges(t *testing.T, s storage.Store) {
-	for _, size := range []int64{100, 33 << 20} { // a bucket takes the second in three pieces
+func uploadsAndRanges(t *testing.T, s storage.Store) {
+	for _, size := range []int64{100, 33 << 20} { // a bucket takes the second in several chunks
 		data, staged := make([]byte, size), filepath.Join(t.TempDir(), "staged")
 		must(rand.NewChaCha8([32]byte{}).Read(data))
 		must(0, errors.Join(os.WriteFile(staged, data, 0o666), s.Upload(t.Context(), staged, "f/a", "hash")))
@@ -125,7 +125,7 @@ func adoptingAndRanges(t *testing.T, s storage.Store) {
 	}
 	must(0, s.Save(t.Context(), "f/a", []byte("by another hand")))
 	if e := must(s.Stat(t.Context(), "f/a")); e.SHA256 != "" {
-		t.Errorf("it vouches for a file that was replaced: %+v", e)
+		t.Errorf("it gives the hash of a file that was replaced: %+v", e)
 	}
 }
 
@@ -163,7 +163,7 @@ func touching(t *testing.T, s storage.Store) {
 	_, knows := s.(*local.Store)
 	want := map[bool][2]storage.ProcessState{true: {storage.Alive, storage.Dead}}[knows]
 	if got := [2]storage.ProcessState{during, s.ProcessState("f/a")}; got != want {
-		t.Errorf("the attendance is %v, want %v", got, want)
+		t.Errorf("the process states are %v, want %v", got, want)
 	}
 	must(0, s.RemoveNoSync(t.Context(), "f/a", "f/b"))
 	missingFiles(t, s)

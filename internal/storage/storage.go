@@ -15,6 +15,9 @@ import (
 // CacheMarker is the file that marks a folder as a cache. Source discovery skips such folders.
 const CacheMarker = "flightsrv.json"
 
+// UploadMemory is the most bytes that one Upload to a remote store may buffer.
+const UploadMemory = 48 << 20
+
 // Errors of [Reader.Open].
 var (
 	ErrWrongSize = errors.New("it does not have the size that it should")

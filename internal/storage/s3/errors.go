@@ -16,24 +16,20 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
-// ErrOtherSize is storage.ErrWrongSize.
-var ErrOtherSize = storage.ErrWrongSize
-
 var (
-	errRefused     = errors.New("the store refuses")
-	errUnmet       = errors.New("the request's condition does not hold")
-	errUnconfirmed = errors.New("the answer ended before its outcome")
-	errUnsupported = errors.New("the store does not implement the request")
+	errRefused      = errors.New("the store refuses")
+	errPrecondition = errors.New("the request's condition does not hold")
+	errUnsupported  = errors.New("the store does not implement the request")
 )
 
-// explain sorts the SDK's errors, and drops their request ids.
-func explain(ctx context.Context, at Location, err error) error {
+// classify gives an SDK error a kind and a remedy, and drops its request ids.
+func (s *store) classify(ctx context.Context, name string, err error) error {
 	if err == nil {
 		return nil
 	} else if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	status, code, cause := 0, "", err.Error()
+	at, status, code, cause := s.location(name), 0, "", err.Error()
 	if r, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Response != nil {
 		status = r.HTTPStatusCode()
 	}
@@ -46,7 +42,7 @@ func explain(ctx context.Context, at Location, err error) error {
 	case isAboutCredentials(err):
 		return fault.Denied.Errorf("%s: no AWS credentials were found (%s); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", at, cause)
 	case code == "NoSuchBucket", code == "InvalidBucketName":
-		return fault.NotFound.Errorf("the bucket %q does not exist; create it, or check its name and the endpoint", at.Bucket)
+		return fault.NotFound.Errorf("the bucket %q does not exist; create it, or check its name and the endpoint", s.bucket)
 	case status == http.StatusNotFound:
 		return missing(at)
 	case code == "InvalidObjectState":
@@ -54,7 +50,7 @@ func explain(ctx context.Context, at Location, err error) error {
 	case status == http.StatusForbidden, status == http.StatusUnauthorized, strings.Contains(code, "Token"), code == "AuthorizationHeaderMalformed":
 		return fault.Denied.Errorf("%s: %w (%s); check the AWS credentials and the bucket's policy, which must allow s3:ListBucket too", at, errRefused, cause)
 	case status == http.StatusPreconditionFailed:
-		return fmt.Errorf("%s: %w", at, errUnmet)
+		return fmt.Errorf("%s: %w", at, errPrecondition)
 	case status == http.StatusRequestedRangeNotSatisfiable:
 		return fmt.Errorf("%s: %w", at, storage.ErrWrongSize)
 	case status == http.StatusNotImplemented, code == "NotImplemented":
@@ -65,14 +61,14 @@ func explain(ctx context.Context, at Location, err error) error {
 	return fault.Outage.Errorf("%s: the store fails (%s); check that it is running, and the endpoint", at, cause)
 }
 
-// isAboutCredentials reads the message, because the SDK has no type for a chain that came up empty.
+// isAboutCredentials reads the message, because the SDK has no error type for missing credentials.
 func isAboutCredentials(err error) bool { return strings.Contains(err.Error(), "get identity:") }
 
-func missing(at Location) error {
-	return &fs.PathError{Op: "read", Path: at.String(), Err: fs.ErrNotExist}
+func missing(location string) error {
+	return &fs.PathError{Op: "read", Path: location, Err: fs.ErrNotExist}
 }
 
-func unlessMissing(err error) error {
+func ignoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -5,61 +5,63 @@ import (
 	"errors"
 	"net/url"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
-// List returns all objects whose keys start with the prefix. If shallow, it leaves out those with a
-// slash after it. It never returns a part of the list.
-func (c *Client) List(ctx context.Context, prefix Location, shallow bool) ([]Object, error) {
-	all, err := c.list(ctx, prefix, shallow)
-	return all.objects, err
+// List leaves out the object that some consoles create for the folder itself.
+func (s *store) List(ctx context.Context, folder string) ([]storage.Entry, error) {
+	all, err := s.list(ctx, folder, new("/"))
+	return slices.DeleteFunc(all.files, func(e storage.Entry) bool { return e.Name == folder }), err
 }
 
-// Folders returns the names of the folders directly under a prefix that ends with a slash.
-func (c *Client) Folders(ctx context.Context, prefix Location) ([]string, error) {
-	all, err := c.list(ctx, prefix, true)
+func (s *store) ListPrefix(ctx context.Context, prefix string) ([]storage.Entry, error) {
+	all, err := s.list(ctx, prefix, nil)
+	return all.files, err
+}
+
+func (s *store) Folders(ctx context.Context, folder string) ([]string, error) {
+	all, err := s.list(ctx, folder, new("/"))
 	return all.folders, err
 }
 
 type listing struct {
-	objects []Object
+	files   []storage.Entry
 	folders []string
 }
 
-func (c *Client) list(ctx context.Context, prefix Location, shallow bool) (all listing, _ error) {
-	var in s3.ListObjectsV2Input
-	if shallow {
-		in.Delimiter = new("/")
-	}
+func (s *store) list(ctx context.Context, prefix string, delimiter *string) (all listing, _ error) {
+	in := s3.ListObjectsV2Input{Delimiter: delimiter}
 	for {
-		page, next, err := c.page(ctx, prefix, in)
+		next, err := s.listPage(ctx, prefix, in, &all)
 		if err != nil {
 			return listing{}, err
-		}
-		if all = (listing{append(all.objects, page.objects...), append(all.folders, page.folders...)}); next == "" {
+		} else if next == "" {
 			return all, nil
 		}
 		in.ContinuationToken = &next
 	}
 }
 
-// page returns one page of a listing, which may be empty, and the token of the next if there is one.
-func (c *Client) page(ctx context.Context, prefix Location, in s3.ListObjectsV2Input) (page listing, next string, _ error) {
-	in.Bucket, in.Prefix, in.EncodingType = &prefix.Bucket, &prefix.Key, types.EncodingTypeUrl // XML cannot hold every key
-	out, err := call(ctx, c, prefix, (*s3.Client).ListObjectsV2, func() *s3.ListObjectsV2Input { return new(in) })
+// listPage adds one page, which may be empty, to all. It returns the next page's token, if there is one.
+func (s *store) listPage(ctx context.Context, prefix string, in s3.ListObjectsV2Input, all *listing) (next string, _ error) {
+	in.Bucket, in.Prefix, in.EncodingType = &s.bucket, s.key(prefix), types.EncodingTypeUrl // XML cannot hold every key
+	out, err := call(ctx, s, prefix, (*s3.Client).ListObjectsV2, &in)
 	switch {
 	case err != nil:
-		return page, "", err
-	case out.IsTruncated == nil: // the SDK takes an empty body, or a proxy's page, for an empty list
-		return page, "", fault.Outage.Errorf("%s: the store's answer is not a listing; check the endpoint, and any proxy before it", prefix)
+		return "", err
+	case out.IsTruncated == nil: // the SDK parses an empty body, or a proxy's page, as an empty list
+		return "", fault.Outage.Errorf("%s: the store's answer is not a listing; check the endpoint, and any proxy before it", s.location(prefix))
 	case *out.IsTruncated:
 		if next = aws.ToString(out.NextContinuationToken); next == "" || next == aws.ToString(in.ContinuationToken) {
-			return page, "", fault.Outage.Errorf("%s: the store cut a listing short, and gave no way to go on", prefix)
+			return "", fault.Outage.Errorf("%s: the store cut a listing short, and gave no way to go on", s.location(prefix))
 		}
 	}
 	decode := func(key *string) string {
@@ -69,24 +71,25 @@ func (c *Client) page(ctx context.Context, prefix Location, in s3.ListObjectsV2I
 		return aws.ToString(key)
 	}
 	for _, folder := range out.CommonPrefixes {
-		page.folders = append(page.folders, path.Base(decode(folder.Prefix)))
+		all.folders = append(all.folders, path.Base(decode(folder.Prefix)))
 	}
 	for _, o := range out.Contents {
-		page.objects = append(page.objects, Object{Location: Location{prefix.Bucket, decode(o.Key)},
-			Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified), ETag: aws.ToString(o.ETag)})
+		all.files = append(all.files, storage.Entry{Name: strings.TrimPrefix(decode(o.Key), s.folder),
+			Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified), Version: aws.ToString(o.ETag)})
 	}
-	return page, next, nil
+	return next, nil
 }
 
-// missingIfUnlisted takes the error of a read. A store may refuse to say that an object is missing to
-// one who may list only some prefixes, so a listing is asked, in which the key would come first.
-func (c *Client) missingIfUnlisted(ctx context.Context, at Location, err error) error {
+// missingIfUnlisted turns a refused read into fs.ErrNotExist if a listing lacks the object. A store may
+// answer 403 instead of 404 to a caller who may list only some prefixes.
+func (s *store) missingIfUnlisted(ctx context.Context, name string, err error) error {
 	if !errors.Is(err, errRefused) {
 		return err
 	}
-	page, next, listErr := c.page(ctx, at, s3.ListObjectsV2Input{MaxKeys: new(int32(1))})
-	if first := page.objects; listErr != nil || (len(first) == 0 && next != "") || (len(first) > 0 && first[0].Key == at.Key) {
+	var first listing // the object would sort before all others that start with its name
+	next, listErr := s.listPage(ctx, name, s3.ListObjectsV2Input{MaxKeys: new(int32(1))}, &first)
+	if files := first.files; listErr != nil || (len(files) == 0 && next != "") || (len(files) > 0 && files[0].Name == name) {
 		return err
 	}
-	return missing(at)
+	return missing(s.location(name))
 }

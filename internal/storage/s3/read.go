@@ -14,45 +14,40 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
-// Stat fails with fs.ErrNotExist if there is no such object.
-func (c *Client) Stat(ctx context.Context, at Location) (Object, error) {
-	out, err := call(ctx, c, at, (*s3.Client).HeadObject, func() *s3.HeadObjectInput {
-		return &s3.HeadObjectInput{Bucket: &at.Bucket, Key: &at.Key}
-	})
+// Stat sets SHA256 from the metadata, since S3 protects an object's bytes and a rewrite replaces its metadata.
+func (s *store) Stat(ctx context.Context, name string) (storage.Entry, error) {
+	out, err := call(ctx, s, name, (*s3.Client).HeadObject, &s3.HeadObjectInput{Bucket: &s.bucket, Key: s.key(name)})
 	if err != nil {
-		return Object{}, c.missingIfUnlisted(ctx, at, err)
+		return storage.Entry{}, s.missingIfUnlisted(ctx, name, err)
 	}
-	return Object{at, aws.ToInt64(out.ContentLength), aws.ToTime(out.LastModified), aws.ToString(out.ETag), out.Metadata[digestKey]}, nil
+	return storage.Entry{Name: name, Size: aws.ToInt64(out.ContentLength), Modified: aws.ToTime(out.LastModified),
+		Version: aws.ToString(out.ETag), SHA256: out.Metadata[hashKey]}, nil
 }
 
-// Load returns the contents of a small object.
-func (c *Client) Load(ctx context.Context, at Location) ([]byte, error) {
+func (s *store) Load(ctx context.Context, name string) ([]byte, error) {
 	for attempt := 1; ; attempt++ {
-		out, err := call(ctx, c, at, (*s3.Client).GetObject, func() *s3.GetObjectInput {
-			return &s3.GetObjectInput{Bucket: &at.Bucket, Key: &at.Key}
-		})
+		out, err := call(ctx, s, name, (*s3.Client).GetObject, &s3.GetObjectInput{Bucket: &s.bucket, Key: s.key(name)})
 		if err != nil {
-			return nil, c.missingIfUnlisted(ctx, at, err)
+			return nil, s.missingIfUnlisted(ctx, name, err)
 		}
 		data, err := io.ReadAll(out.Body)
 		_ = out.Body.Close()
 		if err == nil || attempt == attempts {
-			return data, explain(ctx, at, err)
+			return data, s.classify(ctx, name, err)
 		}
 	}
 }
 
-// Open reads length bytes of an object, from offset on. A transfer that breaks off goes on where it
-// was. A read fails with ErrWrongSize if the object's size is not o's, and with files.ErrChanged if its
-// ETag is not. An empty ETag stands for any.
-func (c *Client) Open(ctx context.Context, o Object, offset, length int64) io.ReadCloser {
-	return &rangeReader{ctx: ctx, client: c, object: o, offset: offset, end: offset + length}
+func (s *store) Open(ctx context.Context, file storage.Entry, offset, length int64) (io.ReadCloser, error) {
+	return &rangeReader{ctx: ctx, store: s, file: file, offset: offset, end: offset + length}, nil
 }
 
+// rangeReader streams a range with one request, and resumes a transfer that breaks off. The transfer
+// manager would add a HEAD request, buffer the range, and accept an answer that ignores the range.
 type rangeReader struct {
 	ctx         context.Context
-	client      *Client
-	object      Object
+	store       *store
+	file        storage.Entry
 	offset, end int64
 	body        io.ReadCloser
 }
@@ -75,34 +70,32 @@ func (r *rangeReader) Read(p []byte) (int, error) {
 		if n > 0 || err == nil {
 			return n, nil
 		} else if attempt == attempts {
-			return 0, explain(r.ctx, r.object.Location, err)
+			return 0, r.store.classify(r.ctx, r.file.Name, err)
 		}
 	}
 }
 
 func (r *rangeReader) request() error {
-	o := r.object
-	out, err := call(r.ctx, r.client, o.Location, (*s3.Client).GetObject, func() *s3.GetObjectInput {
-		in := &s3.GetObjectInput{Bucket: &o.Bucket, Key: &o.Key, Range: new(fmt.Sprintf("bytes=%d-%d", r.offset, r.end-1))}
-		if o.ETag != "" {
-			in.IfMatch = &o.ETag
-		}
-		return in
-	})
-	if errors.Is(err, errUnmet) {
+	s, file := r.store, r.file
+	in := &s3.GetObjectInput{Bucket: &s.bucket, Key: s.key(file.Name), Range: new(fmt.Sprintf("bytes=%d-%d", r.offset, r.end-1))}
+	if file.Version != "" {
+		in.IfMatch = &file.Version
+	}
+	out, err := call(r.ctx, s, file.Name, (*s3.Client).GetObject, in)
+	if errors.Is(err, errPrecondition) {
 		return storage.ErrChanged
 	} else if err != nil {
-		return r.client.missingIfUnlisted(r.ctx, o.Location, err)
+		return s.missingIfUnlisted(r.ctx, file.Name, err)
 	}
 	switch given := aws.ToString(out.ContentRange); {
-	case o.ETag != "" && out.ETag != nil && bareTag(*out.ETag) != bareTag(o.ETag): // the store ignores conditions
+	case file.Version != "" && out.ETag != nil && bareTag(*out.ETag) != bareTag(file.Version): // the store ignores If-Match
 		err = storage.ErrChanged
-	case given == fmt.Sprintf("bytes %d-%d/%d", r.offset, r.end-1, o.Size):
-	case given == "" && r.offset == 0 && aws.ToInt64(out.ContentLength) == o.Size: // all of it
+	case given == fmt.Sprintf("bytes %d-%d/%d", r.offset, r.end-1, file.Size):
+	case given == "" && r.offset == 0 && aws.ToInt64(out.ContentLength) == file.Size: // the whole object
 	case given == "" && (out.ContentLength == nil || *out.ContentLength > 0): // an empty object has no ranges
-		err = fault.Outage.Errorf("%s: the store does not serve ranges of bytes", o.Location)
+		err = fault.Outage.Errorf("%s: the store does not serve ranges of bytes", s.location(file.Name))
 	default:
-		err = fmt.Errorf("%s: %w", o.Location, storage.ErrWrongSize)
+		err = fmt.Errorf("%s: %w", s.location(file.Name), storage.ErrWrongSize)
 	}
 	r.body = out.Body
 	if err != nil {
@@ -111,7 +104,7 @@ func (r *rangeReader) request() error {
 	return err
 }
 
-// bareTag drops what listings, headers and proxies disagree on.
+// bareTag strips the quotes and the weak prefix, on which listings, headers and proxies disagree.
 func bareTag(etag string) string { return strings.Trim(strings.TrimPrefix(etag, "W/"), `"`) }
 
 func (r *rangeReader) Close() (err error) {

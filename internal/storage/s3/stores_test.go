@@ -1,7 +1,8 @@
 package s3_test
 
 import (
-	"bytes"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage"
-	"github.com/flightsrv/flightsrv/internal/storage/s3"
 	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
 )
 
@@ -28,7 +28,7 @@ func listing(w http.ResponseWriter, next string, keys ...string) {
 }
 
 func TestAListingGoesOnThroughEmptyPages(t *testing.T) {
-	c := s3.New(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
+	c := open(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Query().Get("continuation-token") {
 		case "":
 			listing(w, "2", "a+b%2Bc%2525")
@@ -38,7 +38,7 @@ func TestAListingGoesOnThroughEmptyPages(t *testing.T) {
 			listing(w, "", "%C3%BC%01")
 		}
 	}))
-	if got := must(c.List(t.Context(), at(""), false)); len(got) != 2 || got[0].Key != "a b+c%25" || got[1].Key != "ü\x01" {
+	if got := must(c.ListPrefix(t.Context(), "")); len(got) != 2 || got[0].Name != "a b+c%25" || got[1].Name != "ü\x01" {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -46,8 +46,8 @@ func TestAListingGoesOnThroughEmptyPages(t *testing.T) {
 // A collector that took one of these for an empty folder of manifests would delete every part.
 func TestOnlyAListingIsTakenForOne(t *testing.T) {
 	for _, body := range []string{"", " \n", "<html><body>Sign in</body></html>", "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>"} {
-		c := s3.New(s3test.Mock(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }))
-		if _, err := c.List(t.Context(), at("manifests/"), true); !errors.Is(err, fault.Outage) {
+		c := open(s3test.Mock(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }))
+		if _, err := c.List(t.Context(), "manifests/"); !errors.Is(err, fault.Outage) {
 			t.Errorf("%q gave %v", body, err)
 		}
 	}
@@ -66,8 +66,12 @@ func TestAnUploadIsCompleteOnlyIfTheStoreSaysSo(t *testing.T) {
 		{[]string{"   "}, false, fault.Outage},
 	} {
 		var completions atomic.Int64
-		client := s3.New(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
-			switch _, _ = io.Copy(io.Discard, r.Body); {
+		client := open(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
+			sum := md5.Sum(must(io.ReadAll(r.Body)))
+			if r.Method == http.MethodPut && r.Header.Get("Content-Md5") != base64.StdEncoding.EncodeToString(sum[:]) {
+				t.Errorf("%s lacks its checksum", r.URL)
+			}
+			switch {
 			case r.URL.Query().Has("uploads"):
 				fmt.Fprint(w, "<InitiateMultipartUploadResult><UploadId>u</UploadId></InitiateMultipartUploadResult>")
 			case r.Method == http.MethodPost:
@@ -79,12 +83,12 @@ func TestAnUploadIsCompleteOnlyIfTheStoreSaysSo(t *testing.T) {
 				w.WriteHeader(http.StatusNotFound)
 			}
 			for name := range r.Header {
-				if strings.Contains(name, "Checksum") || name == "X-Amz-Trailer" {
+				if strings.Contains(name, "Checksum") || name == "X-Amz-Trailer" || name == "X-Amz-Mp-Object-Size" {
 					t.Errorf("many stores refuse %s", name)
 				}
 			}
 		}))
-		err := client.Upload(t.Context(), at("part"), bytes.NewReader(large), int64(len(large)), "hash")
+		err := client.Upload(t.Context(), stage(t, large), "part", "hash")
 		if !errors.Is(err, c.want) || int(completions.Load()) != len(c.answers) {
 			t.Errorf("%+v: %v, after %d completions", c, err, completions.Load())
 		}
@@ -99,7 +103,7 @@ func TestCreatingWhereTheFirstTryIsRefused(t *testing.T) {
 		"ServiceUnavailable": 429,
 	} {
 		var puts atomic.Int64
-		c := s3.New(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
+		c := open(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case r.Method == http.MethodPut && puts.Add(1) == 1:
 				refuse(w, r, status, code)
@@ -109,14 +113,14 @@ func TestCreatingWhereTheFirstTryIsRefused(t *testing.T) {
 				fmt.Fprint(w, "ours")
 			}
 		}))
-		if err := c.Create(t.Context(), at("key"), []byte("ours")); err != nil || puts.Load() != 2 {
+		if err := c.Create(t.Context(), "key", []byte("ours")); err != nil || puts.Load() != 2 {
 			t.Errorf("%s: %v, after %d writes", code, err, puts.Load())
 		}
 	}
 }
 
 func TestARefusalThatHidesAMissingObject(t *testing.T) {
-	c := s3.New(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
+	c := open(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
 		switch prefix := r.URL.Query().Get("prefix"); prefix {
 		case "missing":
 			listing(w, "")
@@ -133,9 +137,9 @@ func TestARefusalThatHidesAMissingObject(t *testing.T) {
 	for key, want := range map[string]error{
 		"missing": fs.ErrNotExist, "folder": fs.ErrNotExist, "secret": fault.Denied, "unsure": fault.Denied, "unlisted": fault.Denied,
 	} {
-		_, statErr := c.Stat(t.Context(), at(key))
-		_, loadErr := c.Load(t.Context(), at(key))
-		_, readErr := io.ReadAll(c.Open(t.Context(), s3.Object{Location: at(key), Size: 1}, 0, 1))
+		_, statErr := c.Stat(t.Context(), key)
+		_, loadErr := c.Load(t.Context(), key)
+		_, readErr := io.ReadAll(must(c.Open(t.Context(), storage.Entry{Name: key, Size: 1}, 0, 1)))
 		if !errors.Is(statErr, want) || !errors.Is(loadErr, want) || !errors.Is(readErr, want) {
 			t.Errorf("%s gave %v, %v and %v", key, statErr, loadErr, readErr)
 		}
@@ -163,8 +167,8 @@ func TestReadsThatMustFail(t *testing.T) {
 			}
 		}, storage.ErrChanged, ""},
 	} {
-		o := s3.Object{Location: at("source"), Size: 6, ETag: "old"}
-		got, err := io.ReadAll(s3.New(s3test.Mock(t, c.answer)).Open(t.Context(), o, 0, o.Size))
+		o := storage.Entry{Name: "source", Size: 6, Version: "old"}
+		got, err := io.ReadAll(must(open(s3test.Mock(t, c.answer)).Open(t.Context(), o, 0, o.Size)))
 		if !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) || errors.Is(err, storage.ErrChanged) != (string(got) == "old") {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}

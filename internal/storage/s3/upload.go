@@ -5,108 +5,80 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/feature/s3/transfermanager"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 const (
-	digestKey = "sha256" // in an object's metadata
+	hashKey = "sha256" // in an object's metadata
 
-	pieceBytes    = 16 << 20
-	maxPieces     = 10_000
-	piecesAtOnce  = 4
-	abortPatience = 5 * time.Second
+	// The transfer manager buffers two chunks more than it sends at once.
+	chunksAtOnce = 4
+	chunkBytes   = storage.UploadMemory / (chunksAtOnce + 2)
+	abortTimeout = 5 * time.Second
 )
 
-// Upload writes an object of any size, whose hash Stat will give back. It appears whole or not at
-// all. The SDK's own uploader would hold the pieces in memory.
-func (c *Client) Upload(ctx context.Context, at Location, body io.ReaderAt, size int64, sha256 string) error {
-	metadata := map[string]string{digestKey: sha256}
-	if size <= pieceBytes {
-		return c.put(ctx, at, io.NewSectionReader(body, 0, size), s3.PutObjectInput{Metadata: metadata})
-	}
-	upload, err := call(ctx, c, at, (*s3.Client).CreateMultipartUpload, func() *s3.CreateMultipartUploadInput {
-		return &s3.CreateMultipartUploadInput{Bucket: &at.Bucket, Key: &at.Key, Metadata: metadata}
-	})
+func (s *store) Upload(ctx context.Context, path, name, sha256 string) error {
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	if err = c.sendPieces(ctx, at, upload.UploadId, body, size); err == nil {
-		return nil
-	}
-	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortPatience)
-	defer cancel()
-	_ = c.abort(cleanup, at, upload.UploadId) // or else a collection does
-	// A retry finds the upload gone if only the answer to its completion was lost.
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errUnconfirmed) {
-		if o, statErr := c.Stat(ctx, at); statErr == nil && o.Size == size && o.SHA256 == sha256 {
-			return nil
-		}
-		return fault.Outage.Errorf("%s: the store dropped the upload before it was complete; try again", at)
-	}
-	return err
-}
-
-func (c *Client) sendPieces(ctx context.Context, at Location, upload *string, body io.ReaderAt, size int64) error {
-	step := max(pieceBytes, size/maxPieces+1)
-	pieces := make([]types.CompletedPart, (size+step-1)/step)
-	err := parallel.Limit(ctx, piecesAtOnce, len(pieces), func(ctx context.Context, i int) error {
-		start, number := int64(i)*step, new(int32(i+1))
-		sum, fresh, err := prepare(io.NewSectionReader(body, start, min(step, size-start)))
-		if err != nil {
-			return err
-		}
-		sent, err := call(ctx, c, at, (*s3.Client).UploadPart, func() *s3.UploadPartInput {
-			return &s3.UploadPartInput{Bucket: &at.Bucket, Key: &at.Key, UploadId: upload, PartNumber: number, Body: fresh(), ContentMD5: sum}
-		})
-		if err == nil {
-			pieces[i] = types.CompletedPart{ETag: sent.ETag, PartNumber: number}
-		}
-		return err
-	})
+	defer f.Close()
+	info, err := f.Stat()
 	if err != nil {
 		return err
 	}
-	done, err := call(ctx, c, at, (*s3.Client).CompleteMultipartUpload, func() *s3.CompleteMultipartUploadInput {
-		return &s3.CompleteMultipartUploadInput{Bucket: &at.Bucket, Key: &at.Key, UploadId: upload,
-			MultipartUpload: &types.CompletedMultipartUpload{Parts: pieces}}
+	var out *transfermanager.UploadObjectOutput
+	err = s.do(ctx, name, func(client *s3.Client) (err error) {
+		// Given a body that can seek, the manager would send x-amz-mp-object-size, which only recent stores know.
+		body := struct{ io.Reader }{io.NewSectionReader(f, 0, info.Size())}
+		out, err = transfermanager.New(client, uploadOptions).UploadObject(ctx,
+			&transfermanager.UploadObjectInput{Bucket: &s.bucket, Key: s.key(name), Body: body, Metadata: map[string]string{hashKey: sha256}})
+		return err
 	})
-	if err == nil && done.ETag == nil { // the status 200 comes before the outcome, and the SDK does not insist on that
-		return errUnconfirmed
+	// The outcome is unknown in two cases. If the answer to the completion was lost, its retry finds the
+	// upload gone. And the SDK accepts an answer that breaks off after its status 200.
+	if errors.Is(err, fs.ErrNotExist) || (err == nil && out.ETag == nil) {
+		if found, err := s.Stat(ctx, name); err != nil || found.Size != info.Size() || found.SHA256 != sha256 {
+			return fault.Outage.Errorf("%s: the store dropped the upload before it was complete; try again", s.location(name))
+		}
+	} else if err != nil {
+		return err
 	}
-	return err
+	return os.Remove(path)
 }
 
-func (c *Client) abort(ctx context.Context, at Location, upload *string) error {
-	_, err := call(ctx, c, at, (*s3.Client).AbortMultipartUpload, func() *s3.AbortMultipartUploadInput {
-		return &s3.AbortMultipartUploadInput{Bucket: &at.Bucket, Key: &at.Key, UploadId: upload}
-	})
-	return unlessMissing(err)
+func uploadOptions(o *transfermanager.Options) {
+	o.PartSizeBytes, o.MultipartUploadThreshold, o.Concurrency = chunkBytes, chunkBytes, chunksAtOnce
+	o.FailTimeout = abortTimeout
+	o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 }
 
-// Abort drops the unfinished uploads of an object, which take room and which no listing shows.
-func (c *Client) Abort(ctx context.Context, at Location) error {
+// AbortUploads aborts an object's unfinished multipart uploads, which take room but show in no listing.
+func (s *store) AbortUploads(ctx context.Context, name string) error {
+	key := s.key(name)
 	for more := true; more; {
-		page, err := call(ctx, c, at, (*s3.Client).ListMultipartUploads, func() *s3.ListMultipartUploadsInput {
-			return &s3.ListMultipartUploadsInput{Bucket: &at.Bucket, Prefix: &at.Key}
-		})
+		page, err := call(ctx, s, name, (*s3.Client).ListMultipartUploads, &s3.ListMultipartUploadsInput{Bucket: &s.bucket, Prefix: key})
 		if err != nil {
-			return unlessMissing(err)
+			return ignoreMissing(err)
 		}
 		more = false
 		for _, upload := range page.Uploads {
-			if aws.ToString(upload.Key) == at.Key {
-				if err := c.abort(ctx, at, upload.UploadId); err != nil {
-					return err
-				}
-				more = aws.ToBool(page.IsTruncated)
+			if aws.ToString(upload.Key) != *key {
+				continue
 			}
+			_, err := call(ctx, s, name, (*s3.Client).AbortMultipartUpload, &s3.AbortMultipartUploadInput{Bucket: &s.bucket, Key: key, UploadId: upload.UploadId})
+			if ignoreMissing(err) != nil {
+				return err
+			}
+			more = aws.ToBool(page.IsTruncated)
 		}
 	}
 	return nil

@@ -3,75 +3,62 @@ package s3
 import (
 	"bytes"
 	"context"
-	"crypto/md5"
-	"encoding/base64"
 	"errors"
-	"io"
 	"io/fs"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
-// Save writes a small object. It replaces what is there.
-func (c *Client) Save(ctx context.Context, at Location, data []byte) error {
-	return c.put(ctx, at, section(data), s3.PutObjectInput{})
+func (s *store) Save(ctx context.Context, name string, data []byte) error {
+	return s.put(ctx, name, data, nil)
 }
 
-// Create writes a small object, or fails with fs.ErrExist. Some stores ignore the condition that
-// says so, and others refuse it, so it also looks before and after. There, racing writers may both
-// succeed, and the last one's object stays.
-func (c *Client) Create(ctx context.Context, at Location, data []byte) error {
-	if _, err := c.Stat(ctx, at); err == nil {
+func (s *store) Touch(ctx context.Context, name string) error { return s.Save(ctx, name, nil) }
+
+// Create sends If-None-Match. Some stores ignore that header and others refuse it, so it also checks
+// before and after. On those, racing writers may both succeed, and the last one's object stays.
+func (s *store) Create(ctx context.Context, name string, data []byte) error {
+	if _, err := s.Stat(ctx, name); err == nil {
 		return fs.ErrExist
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	for range attempts {
-		err := c.put(ctx, at, section(data), s3.PutObjectInput{IfNoneMatch: new("*")})
+		err := s.put(ctx, name, data, new("*"))
 		if errors.Is(err, errUnsupported) {
-			err = c.Save(ctx, at, data)
+			err = s.Save(ctx, name, data)
 		}
-		if err != nil && !errors.Is(err, errUnmet) { // which a retry also gets, if only the first answer was lost
+		if err != nil && !errors.Is(err, errPrecondition) { // a retry also gets that, if the first answer was lost
 			return err
 		}
-		found, loadErr := c.Load(ctx, at)
+		found, loadErr := s.Load(ctx, name)
 		if loadErr == nil && !bytes.Equal(found, data) {
 			return fs.ErrExist
-		} else if err == nil || !errors.Is(loadErr, fs.ErrNotExist) { // or else what was in the way has gone
-			return unlessMissing(loadErr)
+		} else if err == nil || !errors.Is(loadErr, fs.ErrNotExist) {
+			return ignoreMissing(loadErr)
 		}
+		// The object that was in the way has been deleted since.
 	}
 	return fs.ErrExist
 }
 
-func section(data []byte) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
-}
-
-// prepare returns a body's Content-MD5, and a function that gives the body from its start.
-func prepare(body *io.SectionReader) (sum *string, fresh func() io.Reader, _ error) {
-	fresh = func() io.Reader { return io.NewSectionReader(body, 0, body.Size()) }
-	digest := md5.New()
-	_, err := io.Copy(digest, fresh())
-	return new(base64.StdEncoding.EncodeToString(digest.Sum(nil))), fresh, err
-}
-
-func (c *Client) put(ctx context.Context, at Location, body *io.SectionReader, in s3.PutObjectInput) error {
-	sum, fresh, err := prepare(body)
-	if err != nil {
+func (s *store) put(ctx context.Context, name string, data []byte, ifNoneMatch *string) error {
+	return s.do(ctx, name, func(client *s3.Client) error {
+		_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: &s.bucket, Key: s.key(name), Body: bytes.NewReader(data), IfNoneMatch: ifNoneMatch})
 		return err
-	}
-	_, err = call(ctx, c, at, (*s3.Client).PutObject, func() *s3.PutObjectInput {
-		in.Bucket, in.Key, in.Body, in.ContentMD5 = &at.Bucket, &at.Key, fresh(), sum
-		return new(in)
 	})
-	return err
 }
 
-// Remove deletes an object, which need not exist.
-func (c *Client) Remove(ctx context.Context, at Location) error {
-	_, err := call(ctx, c, at, (*s3.Client).DeleteObject, func() *s3.DeleteObjectInput {
-		return &s3.DeleteObjectInput{Bucket: &at.Bucket, Key: &at.Key}
+// Remove deletes one object per request, since stores disagree on the checksum that a batch needs.
+func (s *store) Remove(ctx context.Context, names ...string) error {
+	return parallel.Requests(ctx, len(names), func(ctx context.Context, i int) error {
+		_, err := call(ctx, s, names[i], (*s3.Client).DeleteObject, &s3.DeleteObjectInput{Bucket: &s.bucket, Key: s.key(names[i])})
+		return ignoreMissing(err)
 	})
-	return unlessMissing(err)
+}
+
+func (s *store) RemoveNoSync(ctx context.Context, names ...string) error {
+	return s.Remove(ctx, names...)
 }

@@ -2,6 +2,7 @@ package s3_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,7 +31,17 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func at(key string) s3.Location { return s3.Location{Bucket: s3test.Bucket, Key: key} }
+type bucket interface {
+	storage.Store
+	storage.Remote
+}
+
+func open(endpoint string) bucket { return must(s3.Scheme(endpoint).Open(s3test.Bucket, "")).(bucket) }
+
+func stage(t *testing.T, data []byte) (path string) {
+	path = filepath.Join(t.TempDir(), "staged")
+	return must(path, os.WriteFile(path, data, 0o666))
+}
 
 func refuse(w http.ResponseWriter, r *http.Request, status int, code string) {
 	_, _ = io.Copy(io.Discard, r.Body)
@@ -49,9 +62,9 @@ func cutOff(w http.ResponseWriter, r *http.Request, server http.Handler, share f
 	panic(http.ErrAbortHandler)
 }
 
-func TestABadDay(t *testing.T) {
+func TestAnUnreliableStore(t *testing.T) {
 	endpoint := s3test.Start(t)
-	direct := s3.New(endpoint)
+	direct := open(endpoint)
 	large := make([]byte, 17<<20)
 	must(rand.NewChaCha8([32]byte{}).Read(large))
 
@@ -65,7 +78,7 @@ func TestABadDay(t *testing.T) {
 	} {
 		t.Run("each request is first "+name, func(t *testing.T) {
 			var seen sync.Map
-			c := s3.New(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			c := open(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 				_, again := seen.LoadOrStore(r.Method+r.URL.String(), true)
 				if again || (name == "conflict" && r.Method != http.MethodPut) {
 					server.ServeHTTP(w, r)
@@ -73,43 +86,43 @@ func TestABadDay(t *testing.T) {
 					trouble(w, r, server)
 				}
 			}))
-			must(0, c.Create(t.Context(), at(name+"/small"), []byte("text")))
-			must(0, c.Upload(t.Context(), at(name+"/large"), bytes.NewReader(large), int64(len(large)), "hash"))
-			listed := must(c.List(t.Context(), at(name+"/"), false))
-			if len(listed) != 2 || !bytes.Equal(must(io.ReadAll(c.Open(t.Context(), listed[0], 3, 1<<20))), large[3:][:1<<20]) {
+			must(0, c.Create(t.Context(), name+"/small", []byte("text")))
+			must(0, c.Upload(t.Context(), stage(t, large), name+"/large", "hash"))
+			listed := must(c.ListPrefix(t.Context(), name+"/"))
+			if len(listed) != 2 || !bytes.Equal(must(io.ReadAll(must(c.Open(t.Context(), listed[0], 3, 1<<20)))), large[3:][:1<<20]) {
 				t.Errorf("the objects are %+v, or their bytes differ", listed)
 			}
 		})
 	}
 
 	t.Run("a store that refuses conditions", func(t *testing.T) {
-		c := s3.New(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		c := open(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 			if r.Header.Get("If-None-Match") != "" {
 				refuse(w, r, 501, "NotImplemented")
 			} else {
 				server.ServeHTTP(w, r)
 			}
 		}))
-		must(0, c.Create(t.Context(), at("once"), []byte("first")))
-		if err := c.Create(t.Context(), at("once"), []byte("second")); !errors.Is(err, fs.ErrExist) || string(must(c.Load(t.Context(), at("once")))) != "first" {
+		must(0, c.Create(t.Context(), "once", []byte("first")))
+		if err := c.Create(t.Context(), "once", []byte("second")); !errors.Is(err, fs.ErrExist) || string(must(c.Load(t.Context(), "once"))) != "first" {
 			t.Errorf("got %v", err)
 		}
 	})
 
 	t.Run("a store that ignores them", func(t *testing.T) {
-		c := s3.New(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		c := open(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 			if server.ServeHTTP(w, r); r.Method == http.MethodPut { // a rival's write gets through as well
-				must(0, direct.Save(r.Context(), at("raced"), []byte("rival")))
+				must(0, direct.Save(r.Context(), "raced", []byte("rival")))
 			}
 		}))
-		if err := c.Create(t.Context(), at("raced"), []byte("ours")); !errors.Is(err, fs.ErrExist) {
+		if err := c.Create(t.Context(), "raced", []byte("ours")); !errors.Is(err, fs.ErrExist) {
 			t.Errorf("got %v", err)
 		}
 	})
 
 	t.Run("an upload that fails", func(t *testing.T) {
 		var aborts, mayAbort atomic.Int64
-		c := s3.New(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		c := open(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 			if r.URL.Query().Get("partNumber") == "2" || (r.Method == http.MethodDelete && mayAbort.Load() == 0) {
 				refuse(w, r, 403, "AccessDenied")
 				return
@@ -120,46 +133,62 @@ func TestABadDay(t *testing.T) {
 		}))
 		for want := range int64(2) { // the first is left behind, and the second clears up after itself
 			mayAbort.Store(want)
-			if err := c.Upload(t.Context(), at("never"), bytes.NewReader(large), int64(len(large)), ""); !errors.Is(err, fault.Denied) || aborts.Load() != want {
+			if err := c.Upload(t.Context(), stage(t, large), "never", ""); !errors.Is(err, fault.Denied) || aborts.Load() != want {
 				t.Errorf("%v, and %d aborts", err, aborts.Load())
 			}
 		}
-		must(0, errors.Join(c.Abort(t.Context(), at("never")), c.Abort(t.Context(), at("never"))))
-		if _, err := c.Stat(t.Context(), at("never")); !errors.Is(err, fs.ErrNotExist) || aborts.Load() != 2 {
+		must(0, errors.Join(c.AbortUploads(t.Context(), "never"), c.AbortUploads(t.Context(), "never")))
+		if _, err := c.Stat(t.Context(), "never"); !errors.Is(err, fs.ErrNotExist) || aborts.Load() != 2 {
+			t.Errorf("%v, and %d aborts", err, aborts.Load())
+		}
+	})
+
+	t.Run("an upload that is canceled", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		var aborts atomic.Int64
+		c := open(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			if r.URL.Query().Has("partNumber") {
+				cancel()
+			} else if r.Method == http.MethodDelete {
+				aborts.Add(1)
+			}
+			server.ServeHTTP(w, r)
+		}))
+		if err := c.Upload(ctx, stage(t, large), "canceled", ""); !errors.Is(err, context.Canceled) || aborts.Load() != 1 {
 			t.Errorf("%v, and %d aborts", err, aborts.Load())
 		}
 	})
 
 	t.Run("a listing that fails on its second page", func(t *testing.T) {
-		c := s3.New(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		c := open(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 			if r.URL.Query().Has("continuation-token") {
 				refuse(w, r, 403, "AccessDenied")
 				return
 			}
 			fmt.Fprint(w, "<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>2</NextContinuationToken><Contents><Key>a</Key></Contents></ListBucketResult>")
 		}))
-		if listed, err := c.List(t.Context(), at(""), false); !errors.Is(err, fault.Denied) || listed != nil {
+		if listed, err := c.ListPrefix(t.Context(), ""); !errors.Is(err, fault.Denied) || listed != nil {
 			t.Errorf("got %v, %v", listed, err)
 		}
 	})
 
 	t.Run("an object that changes", func(t *testing.T) {
-		must(0, direct.Save(t.Context(), at("moving"), []byte("before")))
-		o := must(direct.Stat(t.Context(), at("moving")))
-		must(0, direct.Save(t.Context(), at("moving"), []byte("behind")))
-		if _, err := io.ReadAll(direct.Open(t.Context(), o, 0, o.Size)); !errors.Is(err, storage.ErrChanged) {
+		must(0, direct.Save(t.Context(), "moving", []byte("before")))
+		o := must(direct.Stat(t.Context(), "moving"))
+		must(0, direct.Save(t.Context(), "moving", []byte("behind")))
+		if _, err := io.ReadAll(must(direct.Open(t.Context(), o, 0, o.Size))); !errors.Is(err, storage.ErrChanged) {
 			t.Errorf("got %v", err)
 		}
 	})
 
 	t.Run("a bucket in another region", func(t *testing.T) {
-		c := s3.New(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		c := open(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 			if !strings.Contains(r.Header.Get("Authorization"), "/eu-north-1/") {
 				w.Header().Set("X-Amz-Bucket-Region", "eu-north-1")
 				refuse(w, r, 301, "PermanentRedirect")
 			}
 		}))
-		if err := c.Save(t.Context(), at("far"), []byte("text")); err != nil {
+		if err := c.Save(t.Context(), "far", []byte("text")); err != nil {
 			t.Error(err)
 		}
 	})
