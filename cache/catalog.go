@@ -24,7 +24,7 @@ func (c *Cache) Resolve(ctx context.Context, reference string) (ID, error) {
 	if isHash(reference) { // never a name
 		return ID(reference), nil
 	}
-	if n, err := c.readPointer(ctx, reference); err != nil {
+	if n, err := c.readName(ctx, reference); err != nil {
 		return "", err
 	} else if n != nil {
 		return n.ID, nil
@@ -36,7 +36,7 @@ func (c *Cache) Resolve(ctx context.Context, reference string) (ID, error) {
 	ids = slices.DeleteFunc(ids, func(id ID) bool { return !isHex(reference) || !strings.HasPrefix(string(id), reference) })
 	switch {
 	case len(ids) == 0:
-		return "", c.unknown(ctx, reference)
+		return "", c.errUnknown(ctx, reference)
 	case len(reference) < MinPrefix:
 		return "", fault.NotFound.Errorf("no dataset has the name %q; if you mean an id, give at least %d digits of it", reference, MinPrefix)
 	case len(ids) == 1:
@@ -45,7 +45,7 @@ func (c *Cache) Resolve(ctx context.Context, reference string) (ID, error) {
 	return "", fault.Invalid.Errorf("%d datasets have ids that start with %q; give more of the id", len(ids), reference)
 }
 
-func (c *Cache) unknown(ctx context.Context, reference string) error {
+func (c *Cache) errUnknown(ctx context.Context, reference string) error {
 	names, _ := c.names(ctx) // they only improve the message
 	var known []string
 	for id := range names {
@@ -68,7 +68,7 @@ func (c *Cache) Inspect(ctx context.Context, reference string) (protocol.Descrip
 	if err != nil {
 		return protocol.Description{}, err
 	}
-	if n, _ := c.readPointer(ctx, reference); n != nil && n.ID == id {
+	if n, _ := c.readName(ctx, reference); n != nil && n.ID == id {
 		return c.Describe(ctx, d, reference), nil
 	}
 	names, err := c.names(ctx)
@@ -112,7 +112,7 @@ func (c *Cache) List(ctx context.Context) ([]Entry, error) {
 		}
 		_, pinned := pins[string(s.ID)]
 		for _, name := range own {
-			entries = append(entries, Entry{name, pinned || names.pin(s.ID), s})
+			entries = append(entries, Entry{name, pinned || names.isPinned(s.ID), s})
 		}
 	}
 	const afterAllNames = "\xff"

@@ -18,7 +18,7 @@ const listSuffix = ".list"
 // claim keeps collectors off parts, which need not exist yet, for as long as the draft's lease lives.
 func (d *Draft) claim(ctx context.Context, parts []Part) error {
 	d.mu.Lock()
-	l, err := d.announce()
+	l, err := d.ensureLease()
 	if err != nil {
 		d.mu.Unlock()
 		return err
@@ -42,10 +42,10 @@ func (d *Draft) claim(ctx context.Context, parts []Part) error {
 
 var errCollected = errors.New("the conversion stood still for so long that a collection took its parts; warm the source again")
 
-// confirm claims the parts anew, and looks for them, if a collector may have taken the draft for dead.
-func (d *Draft) confirm(ctx context.Context, parts []Part) error {
+// recheckParts claims the parts anew, and looks for them, if a collector may have taken the draft for dead.
+func (d *Draft) recheckParts(ctx context.Context, parts []Part) error {
 	d.mu.Lock()
-	l, err := d.announce()
+	l, err := d.ensureLease()
 	if err != nil || l.Unbroken() {
 		d.mu.Unlock()
 		return err

@@ -18,7 +18,7 @@ import (
 // deletePlan is what a collection will delete. Making one touches no file.
 type deletePlan struct {
 	*inventory
-	listers map[string]int // of each part, the datasets that stay
+	refs    map[string]int // of each part, the datasets that stay
 	size    int64          // of the parts that are listed or claimed
 	dropped map[ID]bool
 
@@ -30,11 +30,11 @@ type deletePlan struct {
 }
 
 func (s *inventory) newDeletePlan() *deletePlan {
-	p := &deletePlan{inventory: s, listers: make(map[string]int), dropped: make(map[ID]bool)}
+	p := &deletePlan{inventory: s, refs: make(map[string]int), dropped: make(map[ID]bool)}
 	p.report.Deleted, p.report.Kept = []protocol.Collected{}, []protocol.Collected{}
 	for _, d := range s.datasets {
 		for _, part := range d.parts {
-			p.listers[part]++
+			p.refs[part]++
 		}
 	}
 	for part, e := range s.parts {
@@ -45,10 +45,10 @@ func (s *inventory) newDeletePlan() *deletePlan {
 	return p
 }
 
-func (p *deletePlan) needs(part string) bool { return p.listers[part] > 0 || p.held[part] }
+func (p *deletePlan) needs(part string) bool { return p.refs[part] > 0 || p.held[part] }
 
-// unknownParts fails if a dataset that stays cannot be read, so that any part may be one of its own.
-func (p *deletePlan) unknownParts() error {
+// checkManifests fails if a dataset that stays cannot be read, so that any part may be one of its own.
+func (p *deletePlan) checkManifests() error {
 	for _, id := range slices.Sorted(maps.Keys(p.datasets)) {
 		if d := p.datasets[id]; d.unreadable != nil && !p.dropped[id] {
 			return d.unreadable
@@ -60,7 +60,7 @@ func (p *deletePlan) unknownParts() error {
 // drop deletes a dataset, but none of its parts.
 func (p *deletePlan) drop(d *datasetState, why protocol.Reason) {
 	entry := d.entry(why)
-	entry.Bytes = p.unlist(d)
+	entry.Bytes = p.unref(d)
 	p.dropped[d.id], p.report.Deleted = true, append(p.report.Deleted, entry)
 	for _, name := range d.names {
 		p.pointerFiles = append(p.pointerFiles, nameFile(name))
@@ -74,17 +74,19 @@ func (p *deletePlan) drop(d *datasetState, why protocol.Reason) {
 	}
 }
 
-// isDue reports whether the dataset was removed, and nothing holds it any more.
-func (d *datasetState) isDue() bool { return d.removed && len(d.names) == 0 && !d.pinned && !d.inUse }
+// canDelete reports whether the dataset was removed, and nothing holds it any more.
+func (d *datasetState) canDelete() bool {
+	return d.removed && len(d.names) == 0 && !d.pinned && !d.inUse
+}
 
 func (d *datasetState) entry(why protocol.Reason) protocol.Collected {
 	return protocol.Collected{ID: string(d.id), Names: d.names, LastUsed: d.used.UTC(), Reason: why}
 }
 
-// unlist returns the bytes of the parts that only this dataset needed.
-func (p *deletePlan) unlist(d *datasetState) (freed int64) {
+// unref returns the bytes of the parts that only this dataset needed.
+func (p *deletePlan) unref(d *datasetState) (freed int64) {
 	for _, part := range d.parts {
-		if p.listers[part]--; !p.needs(part) {
+		if p.refs[part]--; !p.needs(part) {
 			freed += p.parts[part].Size
 		}
 	}
@@ -102,7 +104,7 @@ func (p *deletePlan) dropParts(parts []string) {
 		if e, ok := p.parts[part]; ok {
 			p.partFiles, p.report.Freed = append(p.partFiles, e.Name), p.report.Freed+e.Size
 		}
-		if e, ok := p.reported[part]; ok {
+		if e, ok := p.damaged[part]; ok {
 			p.otherFiles = append(p.otherFiles, e.Name)
 		}
 	}
@@ -116,14 +118,14 @@ func (p *deletePlan) dropParts(parts []string) {
 // planCollection plans the whole of a collection.
 func (s *inventory) planCollection(policy Policy) (*deletePlan, error) {
 	p := s.newDeletePlan()
-	p.sweep(policy.Grace)
+	p.dropLeftovers(policy.Grace)
 	byUse := slices.SortedFunc(maps.Values(s.datasets), func(a, b *datasetState) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })
 	for _, d := range byUse {
-		if d.isDue() && !errors.Is(d.unreadable, fault.TooNew) {
+		if d.canDelete() && !errors.Is(d.unreadable, fault.TooNew) {
 			p.drop(d, protocol.Removed)
 		}
 	}
-	if err := p.unknownParts(); err != nil {
+	if err := p.checkManifests(); err != nil {
 		return nil, fmt.Errorf("nothing is collected while a manifest, which may list any part, cannot be read: %w", err)
 	}
 	if policy.MaxSize != nil || policy.OlderThan != nil {
@@ -133,22 +135,22 @@ func (s *inventory) planCollection(policy Policy) (*deletePlan, error) {
 		return nil, s.damagedName
 	}
 
-	known := slices.Concat(slices.Collect(maps.Keys(s.parts)), slices.Collect(maps.Keys(s.reported)))
+	known := slices.Concat(slices.Collect(maps.Keys(s.parts)), slices.Collect(maps.Keys(s.damaged)))
 	for _, u := range s.units {
 		known = append(known, u.parts...)
 	}
 	p.dropParts(slices.Compact(slices.Sorted(slices.Values(known))))
 	p.report.Bytes = p.size
 	for part, e := range s.parts {
-		if p.held[part] && p.listers[part] == 0 {
+		if p.held[part] && p.refs[part] == 0 {
 			p.report.Claimed += e.Size
 		}
 	}
 	return p, nil
 }
 
-// sweep deletes what crashed processes have left, except for parts, which it only counts.
-func (p *deletePlan) sweep(grace time.Duration) {
+// dropLeftovers deletes what crashed processes have left, except for parts, which it only counts.
+func (p *deletePlan) dropLeftovers(grace time.Duration) {
 	leftover := func(e storage.Entry, list *[]string) {
 		*list, p.report.Leftovers = append(*list, e.Name), p.report.Leftovers+1
 	}

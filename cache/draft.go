@@ -29,16 +29,16 @@ type Draft struct {
 	cache *Cache
 	ctx   context.Context
 
-	mu     sync.Mutex
-	leases []*lease.Lease // the last is in force; none until the draft writes
-	dir    *workdir.Dir   // where a remote cache's files are staged
-	staged []*os.File
-	sealed map[string]string // a part's hash to its staged file
-	claims []string
-	marked atomic.Bool // the cache has its format file
-	holds  []func() bool
+	mu            sync.Mutex
+	leases        []*lease.Lease // the last is in force; none until the draft writes
+	dir           *workdir.Dir   // where a remote cache's files are staged
+	staged        []*os.File
+	finished      map[string]string // a part's hash to its staged file
+	claims        []string
+	formatChecked atomic.Bool // the cache has its format file
+	holds         []func() bool
 
-	placing sync.Map        // a part's hash to the function that puts it in place, once
+	storing sync.Map        // a part's hash to the function that puts it in place, once
 	added   map[string]bool // the parts that the cache lacked
 	listed  map[string]bool // by a manifest or a unit of the draft
 }
@@ -46,11 +46,11 @@ type Draft struct {
 // NewDraft starts a dataset, and writes nothing yet. The caller must Discard the draft, published or not.
 func (c *Cache) NewDraft(ctx context.Context) *Draft {
 	return &Draft{cache: c, ctx: ctx,
-		sealed: make(map[string]string), added: make(map[string]bool), listed: make(map[string]bool)}
+		finished: make(map[string]string), added: make(map[string]bool), listed: make(map[string]bool)}
 }
 
-// announce returns the draft's lease. The caller holds d.mu.
-func (d *Draft) announce() (*lease.Lease, error) {
+// ensureLease returns the draft's lease. The caller holds d.mu.
+func (d *Draft) ensureLease() (*lease.Lease, error) {
 	if len(d.leases) == 0 {
 		if _, err := d.cache.checkFormat(d.ctx); err != nil {
 			return nil, err
@@ -74,13 +74,13 @@ func (d *Draft) addLease() error {
 func (d *Draft) Stage() (f *os.File, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	l, err := d.announce() // first, so that a bucket which refuses writes says so before the work
+	l, err := d.ensureLease() // first, so that a bucket which refuses writes says so before the work
 	if err != nil {
 		return nil, err
 	}
 	base := l.ID + "." + strconv.Itoa(len(d.staged)+1) + stagedSuffix
 	if d.cache.IsRemote() {
-		f, err = d.stageHere(base)
+		f, err = d.stageLocally(base)
 	} else {
 		f, err = d.cache.local.Stage(base)
 	}
@@ -90,8 +90,8 @@ func (d *Draft) Stage() (f *os.File, err error) {
 	return f, err
 }
 
-// stageHere also clears away what crashed writers on this machine have staged.
-func (d *Draft) stageHere(base string) (_ *os.File, err error) {
+// stageLocally also clears away what crashed writers on this machine have staged.
+func (d *Draft) stageLocally(base string) (_ *os.File, err error) {
 	if d.dir == nil {
 		if d.dir, err = workdir.Acquire(d.cache.stagingDirs()); err != nil {
 			return nil, err
@@ -115,14 +115,14 @@ func (d *Draft) FinishPart(ctx context.Context, f *os.File, p Part) error {
 		return err
 	}
 	d.mu.Lock()
-	twin := d.sealed[p.SHA256]
-	d.sealed[p.SHA256] = cmp.Or(twin, f.Name())
+	twin := d.finished[p.SHA256]
+	d.finished[p.SHA256] = cmp.Or(twin, f.Name())
 	d.mu.Unlock()
 	if twin != "" {
 		_ = os.Remove(f.Name())
 	}
 	if d.cache.IsRemote() {
-		return d.place(ctx, []Part{p})
+		return d.storeParts(ctx, []Part{p})
 	}
 	return nil
 }
@@ -132,12 +132,12 @@ func (d *Draft) FinishPart(ctx context.Context, f *os.File, p Part) error {
 func (d *Draft) DropParts() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, staged := range d.sealed {
+	for _, staged := range d.finished {
 		_ = os.Remove(staged)
 	}
-	clear(d.sealed)
+	clear(d.finished)
 	clear(d.listed)
-	d.placing.Clear()
+	d.storing.Clear()
 }
 
 // Discard removes what the draft has made, except for a published dataset and saved units.

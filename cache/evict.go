@@ -46,10 +46,10 @@ func (p *deletePlan) evict(byUse []*datasetState, policy Policy) {
 	}
 
 	// A dataset whose parts all stay, as an older version of a grown folder may, would go for nothing.
-	trial := &deletePlan{inventory: p.inventory, listers: maps.Clone(p.listers), size: p.size}
+	trial := &deletePlan{inventory: p.inventory, refs: maps.Clone(p.refs), size: p.size}
 	n := 0
 	for ; n < len(free) && trial.size > *policy.MaxSize; n++ {
-		trial.unlist(free[n])
+		trial.unref(free[n])
 	}
 	for _, d := range free[:n] {
 		if slices.ContainsFunc(d.parts, func(part string) bool { return !trial.needs(part) }) {

@@ -26,5 +26,5 @@ func (c *Cache) Store() storage.Store { return c.store }
 func (c *Cache) Local() *local.Store  { return c.local }
 
 func (c *Cache) ReadName(ctx context.Context, name string) (*namePointer, error) {
-	return c.readName(ctx, name)
+	return c.readNameAndPin(ctx, name)
 }

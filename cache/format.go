@@ -75,22 +75,22 @@ func (c *Cache) CheckExists(ctx context.Context) error {
 		if err == nil && (len(entries) == 0 || slices.ContainsFunc(entries, isOurs)) {
 			return nil
 		}
-		return c.missing()
+		return c.errNoCache()
 	}
 	for _, folder := range folders {
 		if entries, err := c.store.List(ctx, folder); len(entries) > 0 || err != nil {
 			return err
 		}
 	}
-	return c.missing()
+	return c.errNoCache()
 }
 
-func (c *Cache) missing() error {
+func (c *Cache) errNoCache() error {
 	return fault.NotFound.Errorf("there is no cache at %q; check the path, or convert a source into it first", c.location)
 }
 
-// markFormat precedes every publication. It checks again because a server outlives upgrades.
-func (c *Cache) markFormat(ctx context.Context) error {
+// ensureFormatFile precedes every publication. It checks again because a server outlives upgrades.
+func (c *Cache) ensureFormatFile(ctx context.Context) error {
 	if marked, err := c.checkFormat(ctx); marked || err != nil {
 		return err
 	}

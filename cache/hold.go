@@ -19,10 +19,10 @@ type sharedLeases struct {
 }
 
 type sharedLease struct {
-	interested int           // under sharedLeases.mu
-	turn       chan struct{} // a lock on the rest, whose wait can be called off
-	lease      *lease.Lease
-	users      int
+	refs  int           // under sharedLeases.mu
+	lock  chan struct{} // a lock on the rest, whose wait can be called off
+	lease *lease.Lease
+	users int
 }
 
 func (s *sharedLeases) get(subject string) (_ *sharedLease, forget func()) {
@@ -33,30 +33,30 @@ func (s *sharedLeases) get(subject string) (_ *sharedLease, forget func()) {
 	}
 	shared := s.bySubject[subject]
 	if shared == nil {
-		shared = &sharedLease{turn: make(chan struct{}, 1)}
+		shared = &sharedLease{lock: make(chan struct{}, 1)}
 		s.bySubject[subject] = shared
 	}
-	shared.interested++
+	shared.refs++
 	return shared, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if shared.interested--; shared.interested == 0 {
+		if shared.refs--; shared.refs == 0 {
 			delete(s.bySubject, subject)
 		}
 	}
 }
 
-// use keeps collectors off a subject until release. What it finds there afterwards will stay.
+// shareLease keeps collectors off a subject until release. What it finds there afterwards will stay.
 // The process's last user calls ending, if that is not nil, before the lease goes.
-func (c *Cache) use(ctx context.Context, subject string, ending func()) (release func(), err error) {
+func (c *Cache) shareLease(ctx context.Context, subject string, ending func()) (release func(), err error) {
 	shared, forget := c.leases.get(subject)
 	select {
-	case shared.turn <- struct{}{}:
+	case shared.lock <- struct{}{}:
 	case <-ctx.Done():
 		forget()
 		return nil, ctx.Err()
 	}
-	defer func() { <-shared.turn }()
+	defer func() { <-shared.lock }()
 	if shared.users == 0 {
 		shared.lease, err = lease.Take(ctx, c.store, lease.Users, subject)
 	}
@@ -72,8 +72,8 @@ func (c *Cache) use(ctx context.Context, subject string, ending func()) (release
 	shared.users++
 	return func() {
 		defer forget()
-		shared.turn <- struct{}{}
-		defer func() { <-shared.turn }()
+		shared.lock <- struct{}{}
+		defer func() { <-shared.lock }()
 		if shared.users--; shared.users > 0 {
 			return
 		}
@@ -88,12 +88,12 @@ func (c *Cache) use(ctx context.Context, subject string, ending func()) (release
 // was then deleted. It counts as a use. Where no lease can be written, it goes on without one.
 func (c *Cache) Hold(ctx context.Context, id ID) (release func() (deleted bool), err error) {
 	if c.options.NoGrace {
-		return c.holdIfAble(ctx, id, "")
+		return c.holdBestEffort(ctx, id, "")
 	}
-	return c.holdIfAble(ctx, id, servedSuffix)
+	return c.holdBestEffort(ctx, id, servedSuffix)
 }
 
-func (c *Cache) holdIfAble(ctx context.Context, id ID, suffix string) (release func() bool, err error) {
+func (c *Cache) holdBestEffort(ctx context.Context, id ID, suffix string) (release func() bool, err error) {
 	if release, err = c.hold(ctx, id, suffix); err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -112,7 +112,7 @@ func (c *Cache) holdIfAble(ctx context.Context, id ID, suffix string) (release f
 // hold leases an id, which need not be in the cache yet.
 func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() (deleted bool), err error) {
 	var last bool
-	letGo, err := c.use(ctx, string(id)+suffix, func() {
+	letGo, err := c.shareLease(ctx, string(id)+suffix, func() {
 		ctx, cancel := detach(ctx, cleanupTimeout)
 		defer cancel()
 		last = true
@@ -150,8 +150,8 @@ func detach(ctx context.Context, limit time.Duration) (context.Context, context.
 	return context.WithTimeout(context.WithoutCancel(ctx), limit)
 }
 
-// point writes a pointer while its dataset cannot be deleted, and calls off a pending deletion.
-func (c *Cache) point(ctx context.Context, id ID, write func() error) error {
+// writePointer writes a pointer while its dataset cannot be deleted, and calls off a pending deletion.
+func (c *Cache) writePointer(ctx context.Context, id ID, write func() error) error {
 	if _, err := c.checkFormat(ctx); err != nil {
 		return err
 	}
@@ -174,7 +174,7 @@ func (c *Cache) restoreRemoved(ctx context.Context, id ID) error {
 	if doomed, err := c.exists(ctx, removedFile(id)); !doomed {
 		return err
 	}
-	return c.point(ctx, id, func() error { return nil })
+	return c.writePointer(ctx, id, func() error { return nil })
 }
 
 // cancelDelete is revive, for a caller that holds the dataset.

@@ -26,7 +26,7 @@ type inventory struct {
 	pointers    map[ID][]storage.Entry // keys, origins and times of use, also of datasets that are gone
 	removed     map[string]storage.Entry
 	parts       map[string]storage.Entry
-	reported    map[string]storage.Entry // as damaged
+	damaged     map[string]storage.Entry // as damaged
 	units       map[string]unitState
 	jobs        map[string]storage.Entry
 	damagedName error
@@ -140,7 +140,7 @@ func (c *Cache) listPointers(ctx context.Context, s *inventory) error {
 		stem := string(id)
 		_, d.removed = s.removed[stem]
 		_, d.pinned = pins[stem]
-		d.names, d.pinned = names.of(id), d.pinned || names.pin(id)
+		d.names, d.pinned = names.of(id), d.pinned || names.isPinned(id)
 		d.inUse = s.held[stem] || slices.ContainsFunc(d.names, func(name string) bool { return s.held[nameHash(name)] })
 		d.served = served[stem].Modified
 		for _, u := range s.deadStreams {
@@ -162,7 +162,7 @@ func (c *Cache) listParts(ctx context.Context, s, earlier *inventory) (err error
 	if s.parts, err = c.listHashes(ctx, partsDir, partSuffix); err != nil {
 		return err
 	}
-	if s.reported, err = c.listHashes(ctx, damagedDir, ""); err != nil {
+	if s.damaged, err = c.listHashes(ctx, damagedDir, ""); err != nil {
 		return err
 	}
 	if s.jobs, err = c.listJobs(ctx); err != nil {

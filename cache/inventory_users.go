@@ -68,7 +68,7 @@ func (c *Cache) listClaim(ctx context.Context, s *inventory, e storage.Entry, li
 			return err
 		}
 		parts = slices.DeleteFunc(strings.Fields(string(data)), func(part string) bool { return !isHash(part) })
-	case ok && isContribution(rest): // its parts have claims of their own
+	case ok && isUnitFile(rest): // its parts have claims of their own
 		parts = nil
 	case !ok || !isHash(rest):
 		return nil

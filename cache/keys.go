@@ -44,7 +44,7 @@ func (d *Draft) lookup(ctx context.Context, key Key) (*Dataset, error) {
 	if id == "" {
 		return nil, err
 	}
-	release, err := c.holdIfAble(ctx, id, "")
+	release, err := c.holdBestEffort(ctx, id, "")
 	if err != nil {
 		return nil, err
 	}
@@ -84,11 +84,11 @@ func (c *Cache) verifySuspectParts(ctx context.Context, key Key, d *Dataset) err
 // SaveKey points key at a dataset, unless a racing writer got there first. It returns the one that won.
 func (d *Draft) SaveKey(ctx context.Context, key Key, own *Dataset) (*Dataset, error) {
 	c, file := d.cache, keyFile(key)
-	if err := c.point(ctx, own.ID, func() error { return c.store.Create(ctx, file, pointerTo(own.ID)) }); !errors.Is(err, fs.ErrExist) {
+	if err := c.writePointer(ctx, own.ID, func() error { return c.store.Create(ctx, file, pointerTo(own.ID)) }); !errors.Is(err, fs.ErrExist) {
 		return own, err
 	}
 	if winner, err := d.Lookup(ctx, key); winner != nil || err != nil {
 		return winner, err
 	}
-	return own, c.point(ctx, own.ID, func() error { return c.store.Save(ctx, file, pointerTo(own.ID)) })
+	return own, c.writePointer(ctx, own.ID, func() error { return c.store.Save(ctx, file, pointerTo(own.ID)) })
 }

@@ -14,13 +14,13 @@ import (
 // with no rows, or with other types although the options are the same. If the source is the same
 // too, its columns and classes must also keep their places.
 func (c *Cache) checkMove(ctx context.Context, wanted namePointer) error {
-	held, err := c.readPointer(ctx, wanted.Name)
+	held, err := c.readName(ctx, wanted.Name)
 	if held == nil || held.ID == wanted.ID {
-		return unlessLost(err)
+		return ignoreLost(err)
 	}
 	before, err := c.Load(ctx, held.ID)
 	if err != nil || before.Rows == 0 {
-		return unlessLost(err)
+		return ignoreLost(err)
 	}
 	after, err := c.Load(ctx, wanted.ID)
 	if err != nil {
@@ -42,8 +42,8 @@ func (c *Cache) checkMove(ctx context.Context, wanted namePointer) error {
 		held.Name, display.ShortID(string(before.ID)), display.ShortID(string(after.ID)), change)
 }
 
-// unlessLost drops the error of a name or a manifest that is damaged or gone. Moving the name repairs it.
-func unlessLost(err error) error {
+// ignoreLost drops the error of a name or a manifest that is damaged or gone. Moving the name repairs it.
+func ignoreLost(err error) error {
 	if errors.Is(err, fault.Damaged) || errors.Is(err, fault.NotFound) {
 		return nil
 	}

@@ -29,7 +29,7 @@ type MultipartDraft struct {
 // BeginMultipart starts a joint draft. The caller must Renew it every few seconds, and End it.
 func (c *Cache) BeginMultipart(ctx context.Context) (MultipartDraft, error) {
 	j := MultipartDraft{uuid.NewString(), c}
-	if err := c.markFormat(ctx); err != nil {
+	if err := c.ensureFormatFile(ctx); err != nil {
 		return j, err
 	}
 	return j, c.store.Touch(ctx, j.leaseFile())
@@ -54,12 +54,12 @@ func (j MultipartDraft) claimFile(rest string) string { return claimsDir + j.ID 
 func (j MultipartDraft) check(ctx context.Context) error {
 	open, err := j.cache.exists(ctx, j.leaseFile())
 	if !open && err == nil {
-		return j.lacks("is not in this cache")
+		return j.errExpired("is not in this cache")
 	}
 	return err
 }
 
-func (j MultipartDraft) lacks(what string) error {
+func (j MultipartDraft) errExpired(what string) error {
 	return fault.NotFound.Errorf("draft %s %s: it has ended, or was collected after %v without a renewal; convert the source again", j.ID, what, lease.Life)
 }
 
@@ -71,7 +71,7 @@ func (j MultipartDraft) Renew(ctx context.Context) error {
 // AddUnit hands a unit and its sealed parts over from d, and returns the key to Take it by.
 // The key is the unit's hash, so whoever holds it cannot change what it says.
 func (j MultipartDraft) AddUnit(ctx context.Context, d *Draft, u Unit) (Key, error) {
-	if err := d.place(ctx, u.Parts); err != nil {
+	if err := d.storeParts(ctx, u.Parts); err != nil {
 		return "", err
 	}
 	data := encode(u)
@@ -96,7 +96,7 @@ func (j MultipartDraft) AddUnit(ctx context.Context, d *Draft, u Unit) (Key, err
 		}
 		return "", err
 	}
-	d.list(u.Parts)
+	d.markListed(u.Parts)
 	return key, nil
 }
 
@@ -104,7 +104,7 @@ func (j MultipartDraft) AddUnit(ctx context.Context, d *Draft, u Unit) (Key, err
 // A collector that listed the claims before them must still find the draft's lease.
 func (d *Draft) handOver(ctx context.Context, parts []Part) error {
 	d.mu.Lock()
-	l, err := d.announce()
+	l, err := d.ensureLease()
 	d.mu.Unlock()
 	if err == nil {
 		err = l.Await(ctx)
@@ -112,7 +112,7 @@ func (d *Draft) handOver(ctx context.Context, parts []Part) error {
 	if err != nil {
 		return err
 	}
-	return d.confirm(ctx, parts)
+	return d.recheckParts(ctx, parts)
 }
 
 // Units returns contributed units, whose parts d may then read and publish.
@@ -134,12 +134,12 @@ func (j MultipartDraft) Units(ctx context.Context, d *Draft, keys []Key) ([]Unit
 		p := parts[i]
 		entry, err := c.store.Stat(ctx, partFile(p.SHA256))
 		if _, doubted := reported[p.SHA256]; errors.Is(err, fs.ErrNotExist) {
-			return j.lacks("has lost a part")
+			return j.errExpired("has lost a part")
 		} else if err == nil && (doubted || entry.Size != p.Size) {
 			err = c.checkPart(ctx, p, doubted)
 		}
 		if err == nil {
-			d.markPlaced(p)
+			d.markStored(p)
 		}
 		return err
 	})
@@ -152,7 +152,7 @@ func (j MultipartDraft) load(ctx context.Context, key Key, u *Unit) error {
 	file := j.claimFile(string(key) + unitSuffix)
 	data, err := j.cache.store.Load(ctx, file)
 	if errors.Is(err, fs.ErrNotExist) {
-		return j.lacks("has no receipt " + string(key))
+		return j.errExpired("has no receipt " + string(key))
 	} else if err == nil && (NewKey(data) != key || json.Unmarshal(data, u) != nil) {
 		return fault.Damaged.Errorf("%s does not match its checksum; convert the source again", file)
 	}
@@ -174,7 +174,7 @@ func (j MultipartDraft) End(ctx context.Context) error {
 	for _, e := range claims {
 		if rest, ours := strings.CutPrefix(e.Name, j.claimFile("")); ours && isHash(rest) {
 			files, parts = append(files, e.Name), append(parts, rest)
-		} else if ours && isContribution(rest) {
+		} else if ours && isUnitFile(rest) {
 			files = append(files, e.Name)
 		}
 	}
@@ -184,8 +184,8 @@ func (j MultipartDraft) End(ctx context.Context) error {
 	return j.cache.deleteUnlisted(ctx, parts)
 }
 
-// isContribution takes what follows the lease's id in the name of a claim.
-func isContribution(rest string) bool {
+// isUnitFile takes what follows the lease's id in the name of a claim.
+func isUnitFile(rest string) bool {
 	key, found := strings.CutSuffix(rest, unitSuffix)
 	return found && isHash(key)
 }

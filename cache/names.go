@@ -41,9 +41,9 @@ func CheckName(name string) error {
 	return nil
 }
 
-// readName returns nil if there is no such name.
-func (c *Cache) readName(ctx context.Context, name string) (*namePointer, error) {
-	n, err := c.readPointer(ctx, name)
+// readNameAndPin returns nil if there is no such name.
+func (c *Cache) readNameAndPin(ctx context.Context, name string) (*namePointer, error) {
+	n, err := c.readName(ctx, name)
 	if n != nil {
 		if n.Pinned, err = c.exists(ctx, namePinFile(name)); err != nil {
 			return nil, err
@@ -52,8 +52,8 @@ func (c *Cache) readName(ctx context.Context, name string) (*namePointer, error)
 	return n, err
 }
 
-// readPointer is readName, without the pin.
-func (c *Cache) readPointer(ctx context.Context, name string) (*namePointer, error) {
+// readName is readName, without the pin.
+func (c *Cache) readName(ctx context.Context, name string) (*namePointer, error) {
 	data, err := c.store.Load(ctx, nameFile(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -73,7 +73,7 @@ func parseName(stem string, data []byte) (*namePointer, error) {
 
 // createName adds a name, or fails with fs.ErrExist.
 func (c *Cache) createName(ctx context.Context, n namePointer) error {
-	return c.pointName(ctx, n, func() error { return c.store.Create(ctx, nameFile(n.Name), encodeChecked(nameHash(n.Name), n)) })
+	return c.writeName(ctx, n, func() error { return c.store.Create(ctx, nameFile(n.Name), encodeChecked(nameHash(n.Name), n)) })
 }
 
 // setName adds or moves a name. One that is pinned stays so.
@@ -81,11 +81,11 @@ func (c *Cache) setName(ctx context.Context, n namePointer) error {
 	isSet := func(held *namePointer) bool {
 		return held != nil && held.ID == n.ID && slices.Equal(held.Sources, n.Sources) && c.optionsOf(ctx, *held) == n.Options
 	}
-	if held, _ := c.readName(ctx, n.Name); isSet(held) && (held.Pinned || !n.Pinned) {
+	if held, _ := c.readNameAndPin(ctx, n.Name); isSet(held) && (held.Pinned || !n.Pinned) {
 		return nil // so a repeated warm works on a cache that is read-only
 	}
-	return c.pointName(ctx, n, func() error {
-		held, _ := c.readPointer(ctx, n.Name)
+	return c.writeName(ctx, n, func() error {
+		held, _ := c.readName(ctx, n.Name)
 		if isSet(held) {
 			return nil
 		} else if held != nil && held.ID != n.ID {
@@ -95,13 +95,13 @@ func (c *Cache) setName(ctx context.Context, n namePointer) error {
 	})
 }
 
-// pointName leases the name too, or the collector of the dataset that it leaves could delete it.
-func (c *Cache) pointName(ctx context.Context, n namePointer, write func() error) error {
+// writeName leases the name too, or the collector of the dataset that it leaves could delete it.
+func (c *Cache) writeName(ctx context.Context, n namePointer, write func() error) error {
 	if err := CheckName(n.Name); err != nil {
 		return err
 	}
-	return c.point(ctx, n.ID, func() error {
-		release, err := c.use(ctx, nameHash(n.Name), nil)
+	return c.writePointer(ctx, n.ID, func() error {
+		release, err := c.shareLease(ctx, nameHash(n.Name), nil)
 		if err != nil {
 			return err
 		}
@@ -125,8 +125,8 @@ func (all namesByID) of(id ID) (names []string) {
 	return names
 }
 
-// pin reports whether one of a dataset's names pins it.
-func (all namesByID) pin(id ID) bool {
+// isPinned reports whether one of a dataset's names pins it.
+func (all namesByID) isPinned(id ID) bool {
 	return slices.ContainsFunc(all[id], func(n namePointer) bool { return n.Pinned })
 }
 

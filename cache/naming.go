@@ -38,7 +38,7 @@ func (c *Cache) ApplyNaming(ctx context.Context, id ID, l Naming) error {
 		}
 	}
 	if l.Default {
-		return c.takeName(ctx, n)
+		return c.setDefaultName(ctx, n)
 	}
 	return c.setName(ctx, n)
 }
@@ -46,7 +46,7 @@ func (c *Cache) ApplyNaming(ctx context.Context, id ID, l Naming) error {
 // CheckNaming fails if Keep would now find the name taken. The id is empty if it is not known yet.
 func (c *Cache) CheckNaming(ctx context.Context, id ID, l Naming) (err error) {
 	if l.Default {
-		_, err = c.holder(ctx, l.pointerTo(id))
+		_, err = c.checkOwner(ctx, l.pointerTo(id))
 	}
 	return err
 }
@@ -55,9 +55,9 @@ func (l Naming) pointerTo(id ID) namePointer {
 	return namePointer{l.Name, id, l.Sources, optionsDigest(l.Options), l.Pin}
 }
 
-// holder returns the pointer that now has a default name, or nil. It fails if that is a rival's.
-func (c *Cache) holder(ctx context.Context, wanted namePointer) (*namePointer, error) {
-	held, err := c.readName(ctx, wanted.Name)
+// checkOwner returns the pointer that now has a default name, or nil. It fails if that is a rival's.
+func (c *Cache) checkOwner(ctx context.Context, wanted namePointer) (*namePointer, error) {
+	held, err := c.readNameAndPin(ctx, wanted.Name)
 	if err != nil || held == nil || held.ID == wanted.ID {
 		return held, err
 	}
@@ -72,14 +72,14 @@ func (c *Cache) holder(ctx context.Context, wanted namePointer) (*namePointer, e
 	return nil, fault.NameTaken.Errorf("the name %q belongs to %s; pass --name with another name, or with this one to move it", held.Name, rival)
 }
 
-// takeName is setName, for a default name.
-func (c *Cache) takeName(ctx context.Context, n namePointer) error {
-	held, err := c.holder(ctx, n)
+// setDefaultName is setName, for a default name.
+func (c *Cache) setDefaultName(ctx context.Context, n namePointer) error {
+	held, err := c.checkOwner(ctx, n)
 	if err == nil && held == nil {
 		if err := c.createName(ctx, n); !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		held, err = c.holder(ctx, n) // another process was quicker
+		held, err = c.checkOwner(ctx, n) // another process was quicker
 	}
 	switch {
 	case err != nil, held == nil:

@@ -22,7 +22,7 @@ func (c *Cache) Pin(ctx context.Context, id ID) error {
 	if pinned, _ := c.exists(ctx, pinFile(id)); pinned {
 		return c.restoreRemoved(ctx, id) // so a repeated warm works on a cache that is read-only
 	}
-	return c.point(ctx, id, func() error { return c.store.Save(ctx, pinFile(id), nil) })
+	return c.writePointer(ctx, id, func() error { return c.store.Save(ctx, pinFile(id), nil) })
 }
 
 // Unpin drops all of a dataset's pins. If it was removed meanwhile, it now goes.
@@ -53,7 +53,7 @@ func (c *Cache) Unpin(ctx context.Context, reference string) (r protocol.Removal
 // unpinName keeps out those who would move the name, so that it unpins no other dataset.
 func (c *Cache) unpinName(ctx context.Context, n namePointer) error {
 	return c.asCollector(ctx, nameHash(n.Name), func(ctx context.Context, _ *collector) error {
-		if now, err := c.readPointer(ctx, n.Name); now == nil || now.ID != n.ID {
+		if now, err := c.readName(ctx, n.Name); now == nil || now.ID != n.ID {
 			return err
 		}
 		return c.store.Remove(ctx, namePinFile(n.Name))

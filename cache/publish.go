@@ -13,11 +13,11 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// place makes sure that the cache holds the parts, whole and durably, until Discard.
-func (d *Draft) place(ctx context.Context, parts []Part) error {
+// storeParts makes sure that the cache holds the parts, whole and durably, until Discard.
+func (d *Draft) storeParts(ctx context.Context, parts []Part) error {
 	var unclaimed []Part
 	for _, p := range parts {
-		if _, begun := d.placing.Load(p.SHA256); !begun {
+		if _, begun := d.storing.Load(p.SHA256); !begun {
 			unclaimed = append(unclaimed, p)
 		}
 	}
@@ -26,30 +26,30 @@ func (d *Draft) place(ctx context.Context, parts []Part) error {
 			return err
 		}
 	}
-	if !d.marked.Load() {
-		if err := d.cache.markFormat(ctx); err != nil {
+	if !d.formatChecked.Load() {
+		if err := d.cache.ensureFormatFile(ctx); err != nil {
 			return err
 		}
-		d.marked.Store(true)
+		d.formatChecked.Store(true)
 	}
 	return parallel.Each(ctx, len(parts), func(ctx context.Context, i int) error {
-		once, _ := d.placing.LoadOrStore(parts[i].SHA256, sync.OnceValue(func() error { return d.put(ctx, parts[i]) }))
+		once, _ := d.storing.LoadOrStore(parts[i].SHA256, sync.OnceValue(func() error { return d.storePart(ctx, parts[i]) }))
 		return once.(func() error)()
 	})
 }
 
-// markPlaced spares place a part that the draft has claimed and checked.
-func (d *Draft) markPlaced(p Part) { d.placing.LoadOrStore(p.SHA256, func() error { return nil }) }
+// markStored spares place a part that the draft has claimed and checked.
+func (d *Draft) markStored(p Part) { d.storing.LoadOrStore(p.SHA256, func() error { return nil }) }
 
-// put replaces a part that is missing or damaged with the draft's own, if it has one.
-func (d *Draft) put(ctx context.Context, p Part) error {
+// storePart replaces a part that is missing or damaged with the draft's own, if it has one.
+func (d *Draft) storePart(ctx context.Context, p Part) error {
 	c := d.cache
 	reported, err := c.exists(ctx, damagedDir+p.SHA256)
 	if err == nil {
 		err = c.checkPart(ctx, p, reported)
 	}
 	d.mu.Lock()
-	staged := d.sealed[p.SHA256]
+	staged := d.finished[p.SHA256]
 	adopt := errors.Is(err, fault.Damaged) && staged != ""
 	if adopt {
 		d.added[p.SHA256] = true
@@ -68,8 +68,8 @@ func (d *Draft) put(ctx context.Context, p Part) error {
 	return c.store.Remove(ctx, damagedDir+p.SHA256)
 }
 
-// list notes that a manifest or a unit lists the parts, and reports whether the draft added any of them.
-func (d *Draft) list(parts []Part) (added bool) {
+// markListed notes that a manifest or a unit lists the parts, and reports whether the draft added any of them.
+func (d *Draft) markListed(parts []Part) (added bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, p := range parts {
@@ -88,8 +88,8 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	}
 	data := encode(storedManifest{versioned{Format}, manifest})
 	id := ID(hash(data))
-	d.marked.Store(false) // a long conversion may outlive an upgrade
-	if err := d.place(ctx, parts); err != nil {
+	d.formatChecked.Store(false) // a long conversion may outlive an upgrade
+	if err := d.storeParts(ctx, parts); err != nil {
 		return nil, false, err
 	}
 	release, err := c.hold(ctx, id, "")
@@ -97,7 +97,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 		return nil, false, err
 	}
 	d.keepUntilDiscard(release)
-	if err := d.confirm(ctx, parts); err != nil {
+	if err := d.recheckParts(ctx, parts); err != nil {
 		return nil, false, err
 	}
 	if err := c.cancelDelete(ctx, id); err != nil {
@@ -110,14 +110,14 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 		err = c.store.Save(ctx, manifestFile(id), data)
 	}
 	if err == nil { // the lease may have lapsed on the way there
-		if err = d.confirm(ctx, parts); errors.Is(err, errCollected) && !existed {
+		if err = d.recheckParts(ctx, parts); errors.Is(err, errCollected) && !existed {
 			_ = c.store.Remove(ctx, manifestFile(id))
 		}
 	}
 	if err != nil {
 		return nil, false, err
 	}
-	added := d.list(parts)
+	added := d.markListed(parts)
 	return &Dataset{id, manifest}, existed && !added, c.setOrigin(ctx, id, origin)
 }
 

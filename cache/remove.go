@@ -32,7 +32,7 @@ func (c *Cache) Remove(ctx context.Context, reference string) (r protocol.Remova
 		}
 		names, err := c.names(ctx)
 		pinned, pinErr := c.exists(ctx, pinFile(id))
-		r.KeptBy, r.Pinned = names.of(id), pinned || names.pin(id)
+		r.KeptBy, r.Pinned = names.of(id), pinned || names.isPinned(id)
 		if err = cmp.Or(err, pinErr); err != nil || len(r.KeptBy) > 0 {
 			return err
 		}
@@ -47,7 +47,7 @@ func (c *Cache) Remove(ctx context.Context, reference string) (r protocol.Remova
 
 // dropName returns the name if there was one. It leaves the name's pin behind, on the id.
 func (c *Cache) dropName(ctx context.Context, name string) (string, error) {
-	n, err := c.readName(ctx, name)
+	n, err := c.readNameAndPin(ctx, name)
 	if n == nil {
 		return "", err
 	}
@@ -100,13 +100,13 @@ func (col *collector) deleteRemoved(ctx context.Context, id ID, earlier *invento
 	switch {
 	case d != nil && len(d.names) > 0: // it was named just as it was removed
 		return false, col.store.Remove(ctx, removedFile(id))
-	case d == nil || !d.isDue():
+	case d == nil || !d.canDelete():
 		return false, nil
 	case s.damagedName != nil:
 		return false, s.damagedName
 	}
 	p.drop(d, protocol.Removed)
-	if err := p.unknownParts(); err != nil {
+	if err := p.checkManifests(); err != nil {
 		col.log.Warn("the parts stay, since a manifest that may list them cannot be read", "error", err)
 	} else {
 		p.dropParts(d.parts)
@@ -126,7 +126,7 @@ func (c *Cache) deleteUnlisted(ctx context.Context, parts []string) error {
 			return err
 		}
 		p := s.newDeletePlan()
-		if err := p.unknownParts(); err != nil {
+		if err := p.checkManifests(); err != nil {
 			return err
 		}
 		p.dropParts(parts)

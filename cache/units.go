@@ -33,13 +33,13 @@ func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
 	if len(u.Parts) == 0 { // nothing would tell a collector when it may go
 		return nil
 	}
-	if err := d.place(ctx, u.Parts); err != nil {
+	if err := d.storeParts(ctx, u.Parts); err != nil {
 		return err
 	}
 	if err := d.cache.store.Save(ctx, unitFile(key), encodeChecked(string(key), u)); err != nil {
 		return err
 	}
-	d.list(u.Parts)
+	d.markListed(u.Parts)
 	return nil
 }
 
@@ -73,7 +73,7 @@ func (d *Draft) Reuse(ctx context.Context, keys []Key) ([]Unit, error) {
 			} else if err != nil {
 				return err
 			}
-			d.markPlaced(p)
+			d.markStored(p)
 		}
 		return nil
 	})

@@ -18,9 +18,9 @@ import (
 // verifier gathers the findings of one Verify.
 type verifier struct {
 	*Cache
-	names   namesByID
-	parts   map[string]Part
-	listers map[string][]ID
+	names  namesByID
+	parts  map[string]Part
+	usedBy map[string][]ID
 
 	mu     sync.Mutex
 	result protocol.Verification
@@ -32,7 +32,7 @@ type verifier struct {
 //
 // It takes no lease, since it is no use of a dataset. What is deleted meanwhile is not damage.
 func (c *Cache) Verify(ctx context.Context, reference string, report func(protocol.Progress)) (protocol.Verification, error) {
-	v := &verifier{Cache: c, parts: make(map[string]Part), listers: make(map[string][]ID)}
+	v := &verifier{Cache: c, parts: make(map[string]Part), usedBy: make(map[string][]ID)}
 	v.result.Damage = []protocol.Damage{}
 	marked, err := c.checkFormat(ctx)
 	if err != nil {
@@ -40,7 +40,7 @@ func (c *Cache) Verify(ctx context.Context, reference string, report func(protoc
 	}
 	v.names, err = c.readNames(ctx, func(file string, err error) {
 		if reference == "" {
-			v.found(file, err.Error())
+			v.addDamage(file, err.Error())
 		}
 	})
 	if err != nil {
@@ -52,7 +52,7 @@ func (c *Cache) Verify(ctx context.Context, reference string, report func(protoc
 		err = v.one(ctx, reference)
 	}
 	if err == nil && !marked && v.result.Datasets == 0 {
-		err = c.missing()
+		err = c.errNoCache()
 	} else if err == nil {
 		err = v.readParts(ctx, report)
 	}
@@ -60,7 +60,7 @@ func (c *Cache) Verify(ctx context.Context, reference string, report func(protoc
 	return v.result, err
 }
 
-func (v *verifier) found(file, problem string, ids ...ID) {
+func (v *verifier) addDamage(file, problem string, ids ...ID) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	damage := protocol.Damage{File: file, Problem: problem}
@@ -98,7 +98,7 @@ func (v *verifier) everything(ctx context.Context) error {
 		}
 		err = v.loadEach(ctx, entries, func(stem string, data []byte) {
 			if !whole(stem, data) {
-				v.found(folder+stem, folder+stem+" is damaged, which costs a conversion but no row; flightsrv gc deletes it")
+				v.addDamage(folder+stem, folder+stem+" is damaged, which costs a conversion but no row; flightsrv gc deletes it")
 			}
 		})
 		if err != nil {
@@ -115,15 +115,15 @@ func (v *verifier) readManifest(ctx context.Context, id ID) error {
 	}
 	if errors.Is(err, fault.Damaged) {
 		v.result.Datasets++
-		v.found(manifestFile(id), err.Error(), id)
+		v.addDamage(manifestFile(id), err.Error(), id)
 		return nil
 	} else if err != nil {
 		return err
 	}
 	v.result.Datasets++
 	for _, p := range d.Parts {
-		if !slices.Contains(v.listers[p.SHA256], id) {
-			v.parts[p.SHA256], v.listers[p.SHA256] = p, append(v.listers[p.SHA256], id)
+		if !slices.Contains(v.usedBy[p.SHA256], id) {
+			v.parts[p.SHA256], v.usedBy[p.SHA256] = p, append(v.usedBy[p.SHA256], id)
 		}
 	}
 	return nil
@@ -131,7 +131,7 @@ func (v *verifier) readManifest(ctx context.Context, id ID) error {
 
 func (v *verifier) isStillNamed(ctx context.Context, id ID) bool {
 	return slices.ContainsFunc(v.names.of(id), func(name string) bool {
-		n, _ := v.readName(ctx, name)
+		n, _ := v.readNameAndPin(ctx, name)
 		return n != nil && n.ID == id && errors.Is(v.CheckCached(ctx, id), fault.NotFound)
 	})
 }
@@ -155,10 +155,10 @@ func (v *verifier) readParts(ctx context.Context, report func(protocol.Progress)
 		if !errors.Is(err, fault.Damaged) {
 			return err
 		}
-		present := slices.DeleteFunc(v.listers[p.SHA256], func(id ID) bool { return errors.Is(v.CheckCached(ctx, id), fault.NotFound) })
+		present := slices.DeleteFunc(v.usedBy[p.SHA256], func(id ID) bool { return errors.Is(v.CheckCached(ctx, id), fault.NotFound) })
 		if len(present) > 0 {
 			v.ReportDamage(ctx, err)
-			v.found(partFile(p.SHA256), err.Error(), present...)
+			v.addDamage(partFile(p.SHA256), err.Error(), present...)
 		}
 		return nil
 	})

@@ -40,7 +40,7 @@ const (
 	// Life is how long others respect a lease that is not renewed.
 	Life = 30 * time.Second
 	// A holder trusts its lease for less, which leaves time for a request that is on its way.
-	trust      = Life * 2 / 3
+	safeLife   = Life * 2 / 3
 	renewEvery = Life / 6
 
 	firstPoll, longestPoll = 2 * time.Millisecond, 500 * time.Millisecond
@@ -56,7 +56,7 @@ type Lease struct {
 	mu      sync.Mutex
 	renewed time.Time
 	lapses  int // how often it went unrenewed for too long
-	mended  int // how many of those an Await has followed
+	awaited int // how many of those an Await has followed
 }
 
 // Take announces the caller in a folder. The subject, which may be empty, says what it uses.
@@ -73,7 +73,7 @@ func Take(ctx context.Context, s storage.Store, folder, subject string) (*Lease,
 	keep, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
-		for pause(keep, renewEvery) == nil {
+		for sleep(keep, renewEvery) == nil {
 			// Release does not call this off, or it could arrive after the removal.
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
 			_ = l.renew(ctx) // the next may succeed, and Lapsed tells if none did
@@ -89,8 +89,8 @@ func Take(ctx context.Context, s storage.Store, folder, subject string) (*Lease,
 	return l, nil
 }
 
-// OfReader returns the lease of a reader in another process. Only Await writes or renews it.
-func OfReader(s storage.Store, id, subject string) *Lease {
+// ForReader returns the lease of a reader in another process. Only Await writes or renews it.
+func ForReader(s storage.Store, id, subject string) *Lease {
 	l := &Lease{ID: id, store: s, file: Users + id + "." + subject + ReaderSuffix}
 	l.stop = func() { l.remove(context.Background()) }
 	return l
@@ -99,7 +99,7 @@ func OfReader(s storage.Store, id, subject string) *Lease {
 // now is the wall clock, because the monotonic one stands still while a machine sleeps.
 func now() time.Time { return time.Now().Round(0) }
 
-func pause(ctx context.Context, d time.Duration) error {
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -115,7 +115,7 @@ func (l *Lease) renew(ctx context.Context) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if now().Sub(l.renewed) > trust {
+	if now().Sub(l.renewed) > safeLife {
 		l.lapses++
 	}
 	l.renewed = began
@@ -136,14 +136,14 @@ func (l *Lease) Release() { l.stop() }
 func (l *Lease) Lapsed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.lapses > l.mended || now().Sub(l.renewed) > trust
+	return l.lapses > l.awaited || now().Sub(l.renewed) > safeLife
 }
 
-// Unbroken reports whether the lease has never lapsed.
-func (l *Lease) Unbroken() bool {
+// NeverLapsed reports whether the lease has never lapsed.
+func (l *Lease) NeverLapsed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.lapses == 0 && now().Sub(l.renewed) <= trust
+	return l.lapses == 0 && now().Sub(l.renewed) <= safeLife
 }
 
 // ErrLapsed ends the context of Guard.
@@ -153,8 +153,8 @@ var ErrLapsed = errors.New("the lease went unrenewed for so long that others may
 func (l *Lease) Guard(ctx context.Context) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		for l.Unbroken() {
-			if pause(ctx, time.Second) != nil {
+		for l.NeverLapsed() {
+			if sleep(ctx, time.Second) != nil {
 				return
 			}
 		}
@@ -163,9 +163,9 @@ func (l *Lease) Guard(ctx context.Context) (_ context.Context, stop func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-// Collect returns a collector's lease, once no other collector is at work and no user has announced
+// TakeCollector returns a collector's lease, once no other collector is at work and no user has announced
 // the subject, if one is given.
-func Collect(ctx context.Context, s storage.Store, subject string) (*Lease, error) {
+func TakeCollector(ctx context.Context, s storage.Store, subject string) (*Lease, error) {
 	for poll := firstPoll; ; poll = min(2*poll, longestPoll) {
 		l, err := Take(ctx, s, Collectors, "")
 		if err != nil {
@@ -181,15 +181,15 @@ func Collect(ctx context.Context, s storage.Store, subject string) (*Lease, erro
 			return l, nil
 		}
 		l.Release() // a rival may be waiting for it
-		if err = cmp.Or(err, pause(ctx, poll/2+rand.N(poll))); err != nil {
+		if err = cmp.Or(err, sleep(ctx, poll/2+rand.N(poll))); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// Await returns once every collector that may have missed what the caller has announced is over.
+// WaitForCollectors returns once every collector that may have missed what the caller has announced is over.
 // It renews a lease that has lapsed.
-func (l *Lease) Await(ctx context.Context) error {
+func (l *Lease) WaitForCollectors(ctx context.Context) error {
 	if l.Lapsed() {
 		if err := l.renew(ctx); err != nil {
 			return err
@@ -211,13 +211,13 @@ func (l *Lease) Await(ctx context.Context) error {
 		if len(ahead) == 0 {
 			break
 		}
-		if err := pause(ctx, poll); err != nil {
+		if err := sleep(ctx, poll); err != nil {
 			return err
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.mended = max(l.mended, lapses)
+	l.awaited = max(l.awaited, lapses)
 	return nil
 }
 
