@@ -1,13 +1,19 @@
-// Package cache keeps datasets in a directory or an S3 bucket: immutable Parquet parts, and for each
+// Package cache keeps datasets in a directory or a bucket: immutable Parquet parts, and for each
 // dataset a manifest that lists them. Any number of processes may share one cache.
 //
-// Start with [Open]. Package convert fills the cache, and package flight serves it. To see what it
-// holds, call [Cache.List] and [Cache.Inspect], whose file URLs open in any Parquet reader, and
-// [Cache.Hold] a dataset while you read it. [Cache.Pin], [Cache.Remove], [Cache.Collect] and
-// [Cache.Verify] do what the commands pin, rm, gc and verify do. [Draft] and [Joint] are the steps
-// that package convert takes to write a dataset.
+// # Using a cache
 //
-// A reference is a dataset's name, its [ID] or a unique prefix of that with at least six digits.
+// Start with [Open]. Package convert fills the cache, and package flight serves it. [Cache.List] and
+// [Cache.Inspect] describe datasets, whose file URLs open in any Parquet reader; [Cache.Hold] keeps
+// one while you read it. For upkeep, there are [Cache.Pin], [Cache.Unpin], [Cache.Remove],
+// [Cache.Collect], [Cache.Preview] and [Cache.Verify]. A reference, which [Cache.Resolve] turns into
+// an [ID], is a name, an id, or a unique prefix of an id with at least six digits.
+//
+// # Internal API
+//
+// All other exports are for flightsrv's own packages, and may change in any release. They write
+// datasets ([Draft], [MultipartDraft], [Naming]), read parts ([Cache.MapPart], [Cache.ReadPart]), and
+// keep a server's state ([Cache.HoldFor], [Cache.SaveJobRecord], [Cache.Index]).
 //
 // # Invariants
 //
@@ -15,14 +21,13 @@
 //  2. A manifest exists only once all its parts are durable.
 //  3. A pointer, which is a key, a name or a pin, exists only once its manifest is durable.
 //  4. Nothing that is hashed depends on a time, a host or a path.
-//  5. The index only saves time. The cache is whole without it.
+//  5. The index only saves time. The cache is complete without it.
 //  6. Nothing is deleted while it is pinned, or while any process holds a lease on it.
 //  7. Only files that are named as this package names them are ever deleted.
 //  8. A lost lease or a bad clock may cost an error or a conversion, but never gives a wrong row.
 //
 // So a writer publishes parts, then the manifest, then the pointers, and may die between any two
-// steps. Deletion goes in reverse. Readers follow manifests and never list parts. Users and
-// collectors each announce themselves with a lease, and then look for the other.
+// steps. Deletion goes in reverse. Readers follow manifests and never list parts.
 package cache
 
 import (
@@ -40,16 +45,16 @@ import (
 	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
-// Options set up a Cache. Any of them may be left out.
+// Options configure a Cache. All are optional.
 type Options struct {
-	Log        *slog.Logger // for trouble that fails no call
-	S3Endpoint string       // in place of the one from the AWS settings
-	DiskDir    string       // for local copies of what is in a bucket or compressed; by default in the user's cache directory
-	Disk       int64        // the bytes that such copies may take; by default half of the free space
-	NoGrace    bool         // the process is no server, so a stream is not the sign of more to come
+	Log        *slog.Logger // for problems that fail no call
+	S3Endpoint string       // overrides the endpoint in the AWS settings
+	DiskDir    string       // for local copies of remote or compressed data; by default in the user's cache directory
+	Disk       int64        // the most bytes that those copies may take; by default half of the free space
+	NoGrace    bool         // Hold starts no grace period (see DefaultGrace); for programs that are not servers
 }
 
-// Cache is a directory, or a prefix in a bucket. Any number of goroutines and processes may use one at once.
+// Cache is a directory, or a prefix in a bucket. It is safe for concurrent use.
 type Cache struct {
 	options  Options
 	location string
@@ -92,7 +97,7 @@ func (c *Cache) locate(location string) (err error) {
 	}
 	if storage.IsRemote(c.location) {
 		c.store, err = c.schemes.OpenStore(c.location)
-		// The same URL at two endpoints shares an index, whose facts are true of any cache.
+		// The same URL at two endpoints shares an index, which is safe: its entries hold for any cache.
 		c.index = index.New(filepath.Join(c.options.DiskDir, indexDir, hash([]byte(c.location))[:16]), c.log)
 		return err
 	}
@@ -101,14 +106,10 @@ func (c *Cache) locate(location string) (err error) {
 	return nil
 }
 
-// Options returns those that the cache was opened with, and the default folder for copies.
-func (c *Cache) Options() Options { return c.options }
-
 // Schemes returns the registry that opened the cache. Sources share its endpoints and connections.
 func (c *Cache) Schemes() storage.Registry { return c.schemes }
 
-// CopyDir returns the local folder for copies of blocks, and the most bytes that they may take.
-// A limit of zero leaves the choice to the caller.
+// CopyDir returns the folder for local copies of blocks, and their limit in bytes, or 0 for the default.
 func (c *Cache) CopyDir() (dir string, limit int64) { return c.options.DiskDir, c.options.Disk }
 
 // DownloadBudget returns how many bytes of downloaded sources a conversion may keep in its draft.
@@ -127,6 +128,5 @@ func (c *Cache) Location() string { return c.location }
 // IsRemote reports whether the cache is in a bucket.
 func (c *Cache) IsRemote() bool { return c.local == nil }
 
-// Index returns the cache's memory of slow answers. It is for flightsrv's own packages: the type is
-// internal, and may change.
+// Index returns the cache's store of results that are slow to compute.
 func (c *Cache) Index() *index.Index { return c.index }

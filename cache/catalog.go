@@ -15,8 +15,8 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// MinPrefix is the fewest digits that stand for the id of a dataset or a job. With fewer, a mistyped
-// or removed name such as "b" would open some other dataset.
+// MinPrefix is the fewest digits that may abbreviate the id of a dataset or a job. With fewer, a
+// mistyped name such as "b" would open some other dataset.
 const MinPrefix = 6
 
 // Resolve returns the id that a name, an id or a unique id prefix stands for, in that order.
@@ -51,9 +51,11 @@ func (c *Cache) errUnknown(ctx context.Context, reference string) error {
 	for id := range names {
 		known = append(known, names.of(id)...)
 	}
-	remedy := cmp.Or(suggest.Closest(reference, known), "check that this is the cache that has it; flightsrv ls lists them")
+	var remedy any = fault.Textf("check that this is the cache that has it; %s lists them", fault.Action(protocol.ListAction))
 	if err := c.CheckExists(ctx); errors.Is(err, fault.NotFound) {
 		remedy = err.Error()
+	} else if closest := suggest.Closest(reference, known); closest != "" {
+		remedy = closest
 	}
 	return fault.NotFound.Errorf("no dataset has the name or id %.200q; %s", reference, remedy)
 }
@@ -122,13 +124,13 @@ func (c *Cache) List(ctx context.Context) ([]Entry, error) {
 	return entries, nil
 }
 
-// summaries prefers the index. A manifest never changes, so an entry there is never stale.
+// summaries reads only the manifests that the index lacks. A manifest never changes, so no entry is stale.
 func (c *Cache) summaries(ctx context.Context, ids []ID) ([]Summary, error) {
 	keys := make([]string, len(ids))
 	for i, id := range ids {
 		keys[i] = fmt.Sprintf("summary %d %s", Format, id)
 	}
-	known, learned := c.index.Get(keys), make(map[string][]byte)
+	known, added := c.index.Get(keys), make(map[string][]byte)
 	var summaries []Summary
 	for i, id := range ids {
 		var s Summary
@@ -141,11 +143,11 @@ func (c *Cache) summaries(ctx context.Context, ids []ID) ([]Summary, error) {
 				continue
 			}
 			s = d.Summary()
-			learned[keys[i]] = encode(s)
+			added[keys[i]] = encode(s)
 		}
 		summaries = append(summaries, s)
 	}
-	c.index.Put(learned)
+	c.index.Put(added)
 	return summaries, nil
 }
 

@@ -11,11 +11,11 @@ import (
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
-// listSuffix ends the name of a claim that lists its parts. A claim of one is named for it, and
-// is empty, which spares it a sync.
+// listSuffix ends the name of a claim that lists several parts. A claim of one part has the part in
+// its name and is empty, so it needs no sync.
 const listSuffix = ".list"
 
-// claim keeps collectors off parts, which need not exist yet, for as long as the draft's lease lives.
+// claim protects parts, which need not exist yet, from collection while the draft's lease lives.
 func (d *Draft) claim(ctx context.Context, parts []Part) error {
 	d.mu.Lock()
 	l, err := d.ensureLease()
@@ -37,16 +37,16 @@ func (d *Draft) claim(ctx context.Context, parts []Part) error {
 	if err != nil {
 		return err
 	}
-	return l.Await(ctx)
+	return l.WaitForCollectors(ctx)
 }
 
-var errCollected = errors.New("the conversion stood still for so long that a collection took its parts; warm the source again")
+var errCollected = errors.New("the conversion stood still for so long that a collection deleted its parts; warm the source again")
 
-// recheckParts claims the parts anew, and looks for them, if a collector may have taken the draft for dead.
+// recheckParts claims the parts again and checks that they exist, if the draft's lease has ever lapsed.
 func (d *Draft) recheckParts(ctx context.Context, parts []Part) error {
 	d.mu.Lock()
 	l, err := d.ensureLease()
-	if err != nil || l.Unbroken() {
+	if err != nil || l.NeverLapsed() {
 		d.mu.Unlock()
 		return err
 	}

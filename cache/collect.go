@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -16,18 +15,19 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// deletionsAtOnce is how many files go between two looks at the collector's lease.
+// deletionsAtOnce is how many files are deleted between two checks of the collector's lease.
 const deletionsAtOnce = 128
 
-// collector is the one process that may delete just now.
+// collector holds the lease that allows deletion. Only one process has it at a time.
 type collector struct {
 	*Cache
 	lease *lease.Lease
 }
 
-// asCollector calls work while new users wait, once none has announced the subject, if one is given.
+// asCollector calls work under a collector's lease, during which new users wait. If a subject is
+// given, it first waits until no user has a lease on that.
 func (c *Cache) asCollector(ctx context.Context, subject string, work func(context.Context, *collector) error) error {
-	l, err := lease.Collect(ctx, c.store, subject)
+	l, err := lease.TakeCollector(ctx, c.store, subject)
 	if fault.IsDenied(err) {
 		return fault.Denied.Errorf("nothing can be removed from this cache, which is read-only here: %w", err)
 	} else if err != nil {
@@ -77,7 +77,7 @@ func (c *Cache) planCollect(ctx context.Context, policy Policy, clock func(conte
 }
 
 // Collect deletes what crashed processes have left, the datasets that were removed, and those that
-// the policy evicts. After a failure, every dataset that is left is whole.
+// the policy evicts. After a failure, every remaining dataset is complete.
 func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection, error) {
 	if c.IsRemote() {
 		workdir.Clean(c.stagingDirs())
@@ -98,7 +98,7 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection
 }
 
 func (col *collector) execute(ctx context.Context, p *deletePlan) error {
-	// A collector that died may have deleted pointers or manifests, and not made that durable.
+	// A collector that died may have deleted pointers or manifests without syncing.
 	for _, folder := range []string{namesDir, keysDir, pinsDir, manifestsDir} {
 		if err := col.store.Sync(ctx, folder); err != nil {
 			return err
@@ -108,16 +108,16 @@ func (col *collector) execute(ctx context.Context, p *deletePlan) error {
 		if err := col.checkLease(); err != nil {
 			return err
 		}
-		if err := col.store.AbortUploads(ctx, file); errors.Is(err, fault.Outage) { // the claims keep it for the next collection
+		if err := col.store.AbortUploads(ctx, file); errors.Is(err, fault.Outage) { // the claims stay, so the next collection tries again
 			return err
-		} else if err != nil { // a store or its policy may never allow it
+		} else if err != nil { // the store or its policy may forbid it for good
 			col.log.Warn("unfinished uploads may be left; give the bucket a rule that aborts them", "error", err)
 			break
 		}
 	}
 	for _, files := range p.steps() {
 		if err := col.remove(ctx, files); err != nil {
-			return fmt.Errorf("the deletion stopped half-way, and a gc with the same limits will finish it: %w", err)
+			return fault.Errorf("the deletion stopped half-way, and %s with the same limits will finish it: %w", fault.Action(protocol.GCAction), err)
 		}
 	}
 	return nil
@@ -141,9 +141,9 @@ func (col *collector) remove(ctx context.Context, files []string) error {
 	return nil
 }
 
-// checkLease does not wait for the guard to notice, as after the machine has slept.
+// checkLease notices a lapse sooner than the guard's timer does, as after the machine has slept.
 func (col *collector) checkLease() error {
-	if !col.lease.Unbroken() {
+	if !col.lease.NeverLapsed() {
 		return lease.ErrLapsed
 	}
 	return nil

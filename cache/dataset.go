@@ -44,8 +44,7 @@ type Dataset struct {
 	Manifest
 }
 
-// Summary is what a listing needs of a dataset, without the list of parts that can make a
-// manifest large.
+// Summary is a dataset without its list of parts, which can be large.
 type Summary struct {
 	ID        ID
 	Rows      int64
@@ -54,7 +53,7 @@ type Summary struct {
 	Fields    []schema.Field
 }
 
-// Summary summarises the dataset.
+// Summary totals the dataset's parts.
 func (d *Dataset) Summary() Summary {
 	s := Summary{ID: d.ID, Rows: d.Rows, Fields: d.Fields}
 	for _, p := range d.Parts {
@@ -136,3 +135,21 @@ func hash(data []byte) string {
 func isHash(s string) bool { return len(s) == 2*sha256.Size && isHex(s) }
 
 func isHex(s string) bool { return s != "" && strings.Trim(s, "0123456789abcdef") == "" }
+
+func originFile(id ID) string { return originsDir + string(id) + ".json" }
+
+// setOrigin records where a dataset came from, unless that is recorded. The caller holds the dataset.
+func (c *Cache) setOrigin(ctx context.Context, id ID, o protocol.Origin) error {
+	if c.origin(ctx, id) != nil {
+		return nil
+	}
+	return c.store.Save(ctx, originFile(id), encode(o))
+}
+
+// origin returns nil if the record cannot be read, because no row depends on it.
+func (c *Cache) origin(ctx context.Context, id ID) (o *protocol.Origin) {
+	if data, err := c.store.Load(ctx, originFile(id)); err != nil || json.Unmarshal(data, &o) != nil {
+		return nil
+	}
+	return o
+}

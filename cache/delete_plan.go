@@ -15,16 +15,16 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// deletePlan is what a collection will delete. Making one touches no file.
+// deletePlan lists what a collection will delete. Making one touches no file.
 type deletePlan struct {
 	*inventory
-	refs    map[string]int // of each part, the datasets that stay
+	refs    map[string]int // for each part, how many remaining datasets list it
 	size    int64          // of the parts that are listed or claimed
 	dropped map[ID]bool
 
 	// In the order of deletion, which is the reverse of publishing.
 	pointerFiles, manifestFiles, unitFiles, partFiles, otherFiles []string
-	uploads                                                       []string // of parts, begun by dead drafts
+	uploads                                                       []string // the parts whose uploads dead drafts may have begun
 
 	report protocol.Collection
 }
@@ -47,7 +47,7 @@ func (s *inventory) newDeletePlan() *deletePlan {
 
 func (p *deletePlan) needs(part string) bool { return p.refs[part] > 0 || p.held[part] }
 
-// checkManifests fails if a dataset that stays cannot be read, so that any part may be one of its own.
+// checkManifests fails if a remaining dataset's manifest cannot be read, since it might list any part.
 func (p *deletePlan) checkManifests() error {
 	for _, id := range slices.Sorted(maps.Keys(p.datasets)) {
 		if d := p.datasets[id]; d.unreadable != nil && !p.dropped[id] {
@@ -57,7 +57,7 @@ func (p *deletePlan) checkManifests() error {
 	return nil
 }
 
-// drop deletes a dataset, but none of its parts.
+// drop adds a dataset to the plan, but none of its parts.
 func (p *deletePlan) drop(d *datasetState, why protocol.Reason) {
 	entry := d.entry(why)
 	entry.Bytes = p.unref(d)
@@ -83,7 +83,7 @@ func (d *datasetState) entry(why protocol.Reason) protocol.Collected {
 	return protocol.Collected{ID: string(d.id), Names: d.names, LastUsed: d.used.UTC(), Reason: why}
 }
 
-// unref returns the bytes of the parts that only this dataset needed.
+// unref releases a dataset's parts, and returns the bytes of those that nothing else needs.
 func (p *deletePlan) unref(d *datasetState) (freed int64) {
 	for _, part := range d.parts {
 		if p.refs[part]--; !p.needs(part) {
@@ -94,7 +94,7 @@ func (p *deletePlan) unref(d *datasetState) (freed int64) {
 	return freed
 }
 
-// dropParts deletes those of the parts that nothing needs, and the units that list them.
+// dropParts adds those of the parts that nothing needs, and the units that list them.
 func (p *deletePlan) dropParts(parts []string) {
 	gone := make(map[string]bool)
 	for _, part := range parts {
@@ -115,7 +115,6 @@ func (p *deletePlan) dropParts(parts []string) {
 	}
 }
 
-// planCollection plans the whole of a collection.
 func (s *inventory) planCollection(policy Policy) (*deletePlan, error) {
 	p := s.newDeletePlan()
 	p.dropLeftovers(policy.Grace)
@@ -149,7 +148,7 @@ func (s *inventory) planCollection(policy Policy) (*deletePlan, error) {
 	return p, nil
 }
 
-// dropLeftovers deletes what crashed processes have left, except for parts, which it only counts.
+// dropLeftovers adds what crashed processes have left. It only counts their parts, which dropParts adds.
 func (p *deletePlan) dropLeftovers(grace time.Duration) {
 	leftover := func(e storage.Entry, list *[]string) {
 		*list, p.report.Leftovers = append(*list, e.Name), p.report.Leftovers+1
@@ -161,7 +160,7 @@ func (p *deletePlan) dropLeftovers(grace time.Duration) {
 		}
 	}
 	for _, u := range p.deadStreams {
-		if p.now.Sub(u.Modified) >= grace { // until then, it stands for a trainer that will resume
+		if p.now.Sub(u.Modified) >= grace { // until then, its trainer may resume
 			leftover(u.Entry, &p.otherFiles)
 		}
 	}

@@ -20,25 +20,25 @@ import (
 // stagedSuffix ends the name of a draft's file, which begins with the id of the draft's lease.
 const stagedSuffix = ".staged"
 
-// Draft is a dataset that is being found or written. Until Publish, readers see nothing of it, and
-// until Discard, collectors leave all of it alone. It is safe for concurrent use.
+// Draft is a dataset that is being looked up or written. Readers do not see it until Publish, and
+// collectors spare it until Discard. It is safe for concurrent use.
 //
-// A writer tries Lookup first. If that finds nothing, it takes what it can from Reuse, and writes the
-// other parts with Stage and Seal, and SaveUnit. Then come Publish and Record, and [Cache.Keep] for a name.
+// A writer first calls Lookup. If that finds nothing, it calls Reuse, writes the remaining parts with
+// Stage, FinishPart and SaveUnit, and then calls Publish, SaveKey and [Cache.ApplyNaming].
 type Draft struct {
 	cache *Cache
 	ctx   context.Context
 
 	mu            sync.Mutex
-	leases        []*lease.Lease // the last is in force; none until the draft writes
+	leases        []*lease.Lease // the last is current; none until the draft writes
 	dir           *workdir.Dir   // where a remote cache's files are staged
 	staged        []*os.File
 	finished      map[string]string // a part's hash to its staged file
 	claims        []string
-	formatChecked atomic.Bool // the cache has its format file
+	formatChecked atomic.Bool // the format file exists, and is not too new
 	holds         []func() bool
 
-	storing sync.Map        // a part's hash to the function that puts it in place, once
+	storing sync.Map        // a part's hash to the function that stores it, once
 	added   map[string]bool // the parts that the cache lacked
 	listed  map[string]bool // by a manifest or a unit of the draft
 }
@@ -90,7 +90,7 @@ func (d *Draft) Stage() (f *os.File, err error) {
 	return f, err
 }
 
-// stageLocally also clears away what crashed writers on this machine have staged.
+// stageLocally also deletes the files that crashed writers on this machine have staged.
 func (d *Draft) stageLocally(base string) (_ *os.File, err error) {
 	if d.dir == nil {
 		if d.dir, err = workdir.Acquire(d.cache.stagingDirs()); err != nil {
@@ -104,8 +104,8 @@ func (c *Cache) stagingDirs() (parent string, _ workdir.Leftovers) {
 	return filepath.Join(c.options.DiskDir, "staging"), workdir.Leftovers{Delete: []string{stagedSuffix}}
 }
 
-// FinishPart closes a file from Stage that now holds the part p. A bucket is sent it at once, so
-// that the local disk need not hold the whole dataset.
+// FinishPart closes a file from Stage that now holds the part p. A remote cache uploads it at once,
+// so that the local disk need not hold the whole dataset.
 func (d *Draft) FinishPart(ctx context.Context, f *os.File, p Part) error {
 	var err error
 	if !d.cache.IsRemote() {
@@ -115,10 +115,10 @@ func (d *Draft) FinishPart(ctx context.Context, f *os.File, p Part) error {
 		return err
 	}
 	d.mu.Lock()
-	twin := d.finished[p.SHA256]
-	d.finished[p.SHA256] = cmp.Or(twin, f.Name())
+	duplicate := d.finished[p.SHA256]
+	d.finished[p.SHA256] = cmp.Or(duplicate, f.Name())
 	d.mu.Unlock()
-	if twin != "" {
+	if duplicate != "" {
 		_ = os.Remove(f.Name())
 	}
 	if d.cache.IsRemote() {
@@ -127,8 +127,8 @@ func (d *Draft) FinishPart(ctx context.Context, f *os.File, p Part) error {
 	return nil
 }
 
-// DropParts gives up the parts sealed so far, so that the writer can start over. Discard then takes
-// back the draft's units too, unless a dataset lists their parts.
+// DropParts abandons the parts finished so far, so that the writer can start over. Discard then
+// deletes the draft's units too, unless a dataset lists their parts.
 func (d *Draft) DropParts() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -166,7 +166,7 @@ func (d *Draft) Discard() {
 		ctx, cancel := detach(d.ctx, deleteTimeout)
 		defer cancel()
 		if err := d.cache.deleteUnlisted(ctx, slices.Collect(maps.Keys(d.added))); err != nil {
-			d.cache.log.Warn("some parts that are not needed stay until flightsrv gc", "error", err)
+			d.cache.log.Warn("some parts that are not needed stay until the next collection", "error", err)
 		}
 	}
 	d.staged, d.holds, d.claims, d.leases, d.dir = nil, nil, nil, nil, nil

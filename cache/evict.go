@@ -8,20 +8,20 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// DefaultGrace is how long a server's last stream protects a dataset from eviction, so that it
-// outlasts the gap between two epochs of a client that takes no hold.
+// DefaultGrace is how long a dataset is safe from eviction after a server's last stream of it. That
+// covers the gap between two epochs of a client that takes no hold.
 const DefaultGrace = 2 * time.Minute
 
-// Policy says which datasets a collection evicts. With none set, it takes only those that were
-// removed, and what crashed processes have left.
+// Policy says which datasets a collection evicts. With the zero Policy, it deletes only removed
+// datasets and what crashed processes have left.
 type Policy struct {
 	MaxSize     *int64         // evict the least recently used until the parts take no more bytes
 	OlderThan   *time.Duration // evict those that have not been used for so long
 	Grace       time.Duration  // see DefaultGrace
-	SpareNewest bool           // never evict the dataset that was used last, whose user may be about to read it
+	SpareNewest bool           // never evict the most recently used dataset
 }
 
-// evict takes datasets from the least recently used on.
+// evict drops datasets, starting with the least recently used.
 func (p *deletePlan) evict(byUse []*datasetState, policy Policy) {
 	var free []*datasetState
 	var protected []protocol.Collected
@@ -45,7 +45,8 @@ func (p *deletePlan) evict(byUse []*datasetState, policy Policy) {
 		return
 	}
 
-	// A dataset whose parts all stay, as an older version of a grown folder may, would go for nothing.
+	// Evicting a dataset whose parts all stay, such as an older version of a grown folder, frees nothing.
+	// So a trial run first finds which parts would go.
 	trial := &deletePlan{inventory: p.inventory, refs: maps.Clone(p.refs), size: p.size}
 	n := 0
 	for ; n < len(free) && trial.size > *policy.MaxSize; n++ {

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -28,13 +29,13 @@ const (
 	unitsDir     = "units/"
 	usesDir      = "uses/"
 	damagedDir   = "damaged/"
-	removedDir   = "doomed/"
+	removedDir   = "doomed/" // marks the removed datasets that are not yet deleted
 	claimsDir    = "claims/"
 	jobsDir      = "jobs/"
 	indexDir     = "index/"
 )
 
-// versioned is the start of the format file and of every manifest, in every version.
+// versioned is the start of the format file and of every manifest, in every format version.
 type versioned struct {
 	Format int `json:"format"`
 }
@@ -51,8 +52,8 @@ func checkVersion(file string, data []byte) error {
 	return nil
 }
 
-// checkFormat reports whether the cache has its format file, as any has that holds a part.
-func (c *Cache) checkFormat(ctx context.Context) (marked bool, _ error) {
+// checkFormat fails if the cache is too new. It reports whether the format file exists.
+func (c *Cache) checkFormat(ctx context.Context) (hasFormat bool, _ error) {
 	data, err := c.store.Load(ctx, formatFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -62,10 +63,10 @@ func (c *Cache) checkFormat(ctx context.Context) (marked bool, _ error) {
 	return true, checkVersion(formatFile, data)
 }
 
-// CheckExists fails if there is no cache at the location, as after a slip in its path. An empty folder
-// counts as an empty cache, and so does one in which no conversion has got as far as the format file.
+// CheckExists fails if there is no cache at the location, as after a typo in its path. An empty folder
+// counts as an empty cache, and so does one in which no conversion has written the format file yet.
 func (c *Cache) CheckExists(ctx context.Context) error {
-	if marked, err := c.checkFormat(ctx); marked || err != nil {
+	if hasFormat, err := c.checkFormat(ctx); hasFormat || err != nil {
 		return err
 	}
 	folders := []string{manifestsDir, jobsDir, lease.Users, indexDir}
@@ -89,12 +90,12 @@ func (c *Cache) errNoCache() error {
 	return fault.NotFound.Errorf("there is no cache at %q; check the path, or convert a source into it first", c.location)
 }
 
-// ensureFormatFile precedes every publication. It checks again because a server outlives upgrades.
+// ensureFormatFile runs before every publication, since a newer release may have upgraded the cache after Open.
 func (c *Cache) ensureFormatFile(ctx context.Context) error {
-	if marked, err := c.checkFormat(ctx); marked || err != nil {
+	if hasFormat, err := c.checkFormat(ctx); hasFormat || err != nil {
 		return err
 	}
-	if c.local != nil { // deleting needs these, also once the disk is full
+	if c.local != nil { // deletion needs these folders, even on a full disk
 		if err := cmp.Or(c.local.MakeFolder(lease.Collectors), c.local.MakeFolder(removedDir), c.local.MakeFolder(pinsDir)); err != nil {
 			return err
 		}
@@ -110,4 +111,17 @@ func (c *Cache) ensureFormatFile(ctx context.Context) error {
 func encode(value any) []byte {
 	data, _ := json.Marshal(value)
 	return append(data, '\n')
+}
+
+// encodeChecked encodes a file that needs a checksum, because it is not named by its hash. The first
+// line is the hash of the stem and the body, and the body is JSON.
+func encodeChecked(stem string, value any) []byte {
+	body := encode(value)
+	return slices.Concat([]byte(hash(slices.Concat([]byte(stem), body))+"\n"), body)
+}
+
+// decodeChecked reports whether the file is undamaged.
+func decodeChecked(stem string, data []byte, value any) bool {
+	sum, body, _ := bytes.Cut(data, []byte("\n"))
+	return string(sum) == hash(slices.Concat([]byte(stem), body)) && json.Unmarshal(body, value) == nil
 }

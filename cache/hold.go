@@ -9,18 +9,18 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-// servedSuffix follows an id in a server's lease, and in the file that has the time of its last stream.
+// servedSuffix follows an id in a server's lease, and in the file whose time is that of its last stream.
 const servedSuffix = ".served"
 
-// sharedLeases gives all of a process's users of a subject one lease.
+// sharedLeases lets all of a process's users of a subject share one lease.
 type sharedLeases struct {
 	mu        sync.Mutex
 	bySubject map[string]*sharedLease
 }
 
 type sharedLease struct {
-	refs  int           // under sharedLeases.mu
-	lock  chan struct{} // a lock on the rest, whose wait can be called off
+	refs  int           // the users and those who wait to be; guarded by sharedLeases.mu
+	lock  chan struct{} // guards the fields below; unlike a mutex, waiting for it can be canceled
 	lease *lease.Lease
 	users int
 }
@@ -46,9 +46,9 @@ func (s *sharedLeases) get(subject string) (_ *sharedLease, forget func()) {
 	}
 }
 
-// shareLease keeps collectors off a subject until release. What it finds there afterwards will stay.
-// The process's last user calls ending, if that is not nil, before the lease goes.
-func (c *Cache) shareLease(ctx context.Context, subject string, ending func()) (release func(), err error) {
+// shareLease protects a subject from collection until release. Files that the caller finds after it
+// returns will stay. The process's last user calls onLast, if not nil, before it releases the lease.
+func (c *Cache) shareLease(ctx context.Context, subject string, onLast func()) (release func(), err error) {
 	shared, forget := c.leases.get(subject)
 	select {
 	case shared.lock <- struct{}{}:
@@ -61,7 +61,7 @@ func (c *Cache) shareLease(ctx context.Context, subject string, ending func()) (
 		shared.lease, err = lease.Take(ctx, c.store, lease.Users, subject)
 	}
 	if err == nil && (shared.users == 0 || shared.lease.Lapsed()) {
-		if err = shared.lease.Await(ctx); err != nil && shared.users == 0 {
+		if err = shared.lease.WaitForCollectors(ctx); err != nil && shared.users == 0 {
 			shared.lease.Release()
 		}
 	}
@@ -77,15 +77,15 @@ func (c *Cache) shareLease(ctx context.Context, subject string, ending func()) (
 		if shared.users--; shared.users > 0 {
 			return
 		}
-		if ending != nil {
-			ending()
+		if onLast != nil {
+			onLast()
 		}
 		shared.lease.Release()
 	}, nil
 }
 
-// Hold keeps a dataset in the cache for a stream, until release, which reports whether the dataset
-// was then deleted. It counts as a use. Where no lease can be written, it goes on without one.
+// Hold keeps a dataset in the cache until release, which reports whether the dataset was then
+// deleted. It counts as a use. If no lease can be written, it goes on without one.
 func (c *Cache) Hold(ctx context.Context, id ID) (release func() (deleted bool), err error) {
 	if c.options.NoGrace {
 		return c.holdBestEffort(ctx, id, "")
@@ -112,7 +112,7 @@ func (c *Cache) holdBestEffort(ctx context.Context, id ID, suffix string) (relea
 // hold leases an id, which need not be in the cache yet.
 func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() (deleted bool), err error) {
 	var last bool
-	letGo, err := c.shareLease(ctx, string(id)+suffix, func() {
+	unshare, err := c.shareLease(ctx, string(id)+suffix, func() {
 		ctx, cancel := detach(ctx, cleanupTimeout)
 		defer cancel()
 		last = true
@@ -121,36 +121,36 @@ func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() 
 		}
 	})
 	return func() bool {
-		letGo()
+		unshare()
 		return last && c.finishRemoval(ctx, id)
 	}, err
 }
 
-// finishRemoval follows the end of a hold, and reports whether it deleted the dataset. After an error, gc will.
+// finishRemoval runs when a hold ends, and reports whether it deleted the dataset. After an error, Collect will.
 func (c *Cache) finishRemoval(ctx context.Context, id ID) bool {
-	look, cancel := detach(ctx, cleanupTimeout)
+	checkCtx, cancel := detach(ctx, cleanupTimeout)
 	defer cancel()
-	if doomed, _ := c.exists(look, removedFile(id)); !doomed {
+	if removed, _ := c.exists(checkCtx, removedFile(id)); !removed {
 		return false
 	}
 	ctx, cancel = detach(ctx, deleteTimeout)
 	defer cancel()
 	deleted, err := c.tryDeleteRemoved(ctx, id)
 	if err != nil {
-		c.log.Warn("a removed dataset stays until flightsrv gc", "id", id, "error", err)
+		c.log.Warn("a removed dataset stays until the next collection", "id", id, "error", err)
 	}
 	return deleted
 }
 
-// How long clearing up may take: a few requests, or a deletion.
+// The time limits of cleanup that makes a few requests, and of a whole deletion.
 const cleanupTimeout, deleteTimeout = 5 * time.Second, 5 * time.Minute
 
-// detach is for clearing up after work that may have been called off.
+// detach returns a context for cleanup, which goes on even if ctx is canceled.
 func detach(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), limit)
 }
 
-// writePointer writes a pointer while its dataset cannot be deleted, and calls off a pending deletion.
+// writePointer calls write while the dataset cannot be deleted, and cancels its pending deletion.
 func (c *Cache) writePointer(ctx context.Context, id ID, write func() error) error {
 	if _, err := c.checkFormat(ctx); err != nil {
 		return err
@@ -169,17 +169,17 @@ func (c *Cache) writePointer(ctx context.Context, id ID, write func() error) err
 	return write()
 }
 
-// restoreRemoved calls off the deletion of a dataset that was removed while a stream or a pin held it.
+// restoreRemoved is cancelDelete for a caller that does not hold the dataset.
 func (c *Cache) restoreRemoved(ctx context.Context, id ID) error {
-	if doomed, err := c.exists(ctx, removedFile(id)); !doomed {
+	if removed, err := c.exists(ctx, removedFile(id)); !removed {
 		return err
 	}
 	return c.writePointer(ctx, id, func() error { return nil })
 }
 
-// cancelDelete is revive, for a caller that holds the dataset.
+// cancelDelete clears the mark of a dataset that was removed while in use. The caller holds the dataset.
 func (c *Cache) cancelDelete(ctx context.Context, id ID) error {
-	if doomed, err := c.exists(ctx, removedFile(id)); !doomed {
+	if removed, err := c.exists(ctx, removedFile(id)); !removed {
 		return err
 	}
 	return c.store.Remove(ctx, removedFile(id))

@@ -63,7 +63,7 @@ var actors = map[string]actor{
 		}
 		return nil
 	},
-	// It builds on a part that only the doomed dataset lists.
+	// It builds on a part that only the removed dataset lists.
 	"writer": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
 		_, err := warm(t, c, "new", "stale", "fresh")
 		return err
@@ -72,7 +72,7 @@ var actors = map[string]actor{
 		_, err := warm(t, c, "again", "shared", "stale")
 		return err
 	},
-	// These move the doomed dataset's name to one that is pinned.
+	// These move the removed dataset's name to one that is pinned.
 	"plainmover": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
 		_, err := warm(t, c, "old", "shared", "own")
 		return err

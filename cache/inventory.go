@@ -12,27 +12,27 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
-// inventory is all that a collector knows of the cache. Files that are not ours are not in it.
+// inventory is a collector's snapshot of the cache. It leaves out files that flightsrv does not name.
 type inventory struct {
 	now time.Time
 
-	// Of the users.
+	// From the leases and claims.
 	held        map[string]bool // the subjects of live leases, and the parts that live drafts claim
 	deadStreams []lease.Holder  // the leases of servers that died during a stream
 	abandoned   []string        // the parts that dead drafts claimed
-	leftovers   []storage.Entry // what else the dead have left
+	leftovers   []storage.Entry // the other files of dead processes
 
 	datasets    map[ID]*datasetState
-	pointers    map[ID][]storage.Entry // keys, origins and times of use, also of datasets that are gone
+	pointers    map[ID][]storage.Entry // keys, origins and times of use, also of deleted datasets
 	removed     map[string]storage.Entry
 	parts       map[string]storage.Entry
-	damaged     map[string]storage.Entry // as damaged
+	damaged     map[string]storage.Entry // the reports of damaged parts
 	units       map[string]unitState
 	jobs        map[string]storage.Entry
 	damagedName error
 }
 
-// datasetState is a dataset, as a collector sees it.
+// datasetState is a dataset in an inventory.
 type datasetState struct {
 	id                     ID
 	parts                  []string
@@ -47,18 +47,17 @@ type unitState struct {
 	parts []string // none if it is damaged
 }
 
-// takeInventory fails rather than give a part of the truth. It reads again only the manifests and units
-// that an earlier inventory, if there is one, lacks. Users wait while a collector works, so it takes that
-// one before it begins.
+// takeInventory is complete, or else fails. It reuses the manifests and units that earlier, if not nil,
+// has parsed. Users wait while a collector holds its lease, so a collector takes earlier beforehand.
 //
-// Its order matters. A lease comes before the files that belong to it, and goes after what it has
-// published. So those files are listed before the leases, and everything else after.
+// The order of listing matters. A process takes its lease before it writes claims and staged files, and
+// releases it after it has published. So those files are listed before the leases, and all others after.
 func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (time.Time, error), earlier *inventory) (*inventory, error) {
 	s := &inventory{held: make(map[string]bool), datasets: make(map[ID]*datasetState), pointers: make(map[ID][]storage.Entry), units: make(map[string]unitState)}
 	if earlier == nil {
 		earlier = &inventory{}
 	}
-	marked, err := c.checkFormat(ctx)
+	hasFormat, err := c.checkFormat(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +70,7 @@ func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (
 	if err := c.listDatasets(ctx, s, earlier); err != nil {
 		return nil, err
 	}
-	if !marked && len(s.datasets) == 0 { // it may be another program's folder
+	if !hasFormat && len(s.datasets) == 0 { // it may be another program's folder
 		s.leftovers = slices.DeleteFunc(s.leftovers, func(e storage.Entry) bool {
 			return !strings.HasSuffix(e.Name, stagedSuffix) && c.store.ProcessState(e.Name) != storage.Dead
 		})

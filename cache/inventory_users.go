@@ -13,7 +13,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage/local"
 )
 
-// listUsers notes what live processes hold, and what dead ones have left.
+// listUsers records what live processes hold, and what dead ones have left.
 func (c *Cache) listUsers(ctx context.Context, s *inventory) error {
 	staged, stagedErr := c.store.List(ctx, local.StagingDir)
 	claims, claimsErr := c.store.List(ctx, claimsDir)
@@ -49,7 +49,7 @@ func (c *Cache) listUsers(ctx context.Context, s *inventory) error {
 	}
 	for _, e := range staged {
 		id, rest, ok := lease.Parse(e.Name)
-		// A small file on its way into place has no lease of its own, and is there for a moment.
+		// The temporary file of a Save has no lease, and normally exists only for a moment.
 		stale := "."+rest == local.TempSuffix && s.now.Sub(e.Modified) > lease.Life
 		if ok && (stale || (strings.HasSuffix(rest, stagedSuffix) && !live[id])) {
 			s.leftovers = append(s.leftovers, e)
@@ -64,7 +64,7 @@ func (c *Cache) listClaim(ctx context.Context, s *inventory, e storage.Entry, li
 	switch {
 	case ok && strings.HasSuffix(rest, listSuffix):
 		data, err := c.store.Load(ctx, e.Name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) { // else its draft has ended, as the rest will show
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // if it is missing, its draft has ended
 			return err
 		}
 		parts = slices.DeleteFunc(strings.Fields(string(data)), func(part string) bool { return !isHash(part) })

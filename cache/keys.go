@@ -28,7 +28,7 @@ func parsePointer(data []byte) ID {
 }
 
 // Lookup returns the dataset that was made under key, and holds it until Discard. It returns nil if
-// there is none, or if it is found damaged, which converting again will mend.
+// there is none, or if it is damaged, which converting again repairs.
 func (d *Draft) Lookup(ctx context.Context, key Key) (*Dataset, error) {
 	dataset, err := d.lookup(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fault.NotFound) || errors.Is(err, fault.Damaged) {
@@ -56,8 +56,7 @@ func (d *Draft) lookup(ctx context.Context, key Key) (*Dataset, error) {
 	return dataset, c.verifySuspectParts(ctx, key, dataset)
 }
 
-// verifySuspectParts reads only the parts that there is cause to doubt: those reported as damaged, and those
-// written since the key was.
+// verifySuspectParts reads the parts that were reported as damaged, have the wrong size, or are newer than the key.
 func (c *Cache) verifySuspectParts(ctx context.Context, key Key, d *Dataset) error {
 	recorded, keyErr := c.store.Stat(ctx, keyFile(key))
 	reported, err := c.listHashes(ctx, damagedDir, "")
@@ -68,20 +67,20 @@ func (c *Cache) verifySuspectParts(ctx context.Context, key Key, d *Dataset) err
 	err = parallel.Requests(ctx, len(d.Parts), func(ctx context.Context, i int) error {
 		p := d.Parts[i]
 		entry, err := c.store.Stat(ctx, partFile(p.SHA256))
-		_, doubted := reported[p.SHA256]
-		if err != nil || (!doubted && entry.Size == p.Size && !entry.Modified.After(recorded.Modified)) {
+		_, suspect := reported[p.SHA256]
+		if err != nil || (!suspect && entry.Size == p.Size && !entry.Modified.After(recorded.Modified)) {
 			return err
 		}
 		checked.Store(true)
-		return c.checkPart(ctx, p, doubted)
+		return c.checkPart(ctx, p, suspect)
 	})
 	if err == nil && checked.Load() {
-		_ = c.store.Save(ctx, keyFile(key), pointerTo(d.ID)) // so that they are not read every time
+		_ = c.store.Save(ctx, keyFile(key), pointerTo(d.ID)) // renews the key's time, so that they are read only once
 	}
 	return err
 }
 
-// SaveKey points key at a dataset, unless a racing writer got there first. It returns the one that won.
+// SaveKey points key at a dataset, unless a racing writer got there first. It returns the winner's dataset.
 func (d *Draft) SaveKey(ctx context.Context, key Key, own *Dataset) (*Dataset, error) {
 	c, file := d.cache, keyFile(key)
 	if err := c.writePointer(ctx, own.ID, func() error { return c.store.Create(ctx, file, pointerTo(own.ID)) }); !errors.Is(err, fs.ErrExist) {

@@ -13,7 +13,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
-// exists tells a file that is missing from one that cannot be looked at.
+// exists returns an error only if it cannot tell.
 func (c *Cache) exists(ctx context.Context, file string) (bool, error) {
 	_, err := c.store.Stat(ctx, file)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -24,17 +24,21 @@ func (c *Cache) exists(ctx context.Context, file string) (bool, error) {
 
 // listHashes returns the files of a folder that are named by a hash and the suffix, by that hash.
 func (c *Cache) listHashes(ctx context.Context, folder, suffix string) (map[string]storage.Entry, error) {
+	return c.listStems(ctx, folder, suffix, isHash)
+}
+
+func (c *Cache) listStems(ctx context.Context, folder, suffix string, valid func(stem string) bool) (map[string]storage.Entry, error) {
 	entries, err := c.store.List(ctx, folder)
 	found := make(map[string]storage.Entry)
 	for _, e := range entries {
-		if stem, ok := strings.CutSuffix(e.Name[len(folder):], suffix); ok && isHash(stem) {
+		if stem, ok := strings.CutSuffix(e.Name[len(folder):], suffix); ok && valid(stem) {
 			found[stem] = e
 		}
 	}
 	return found, err
 }
 
-// loadEach passes on the contents of files, one call at a time. It skips those that have gone.
+// loadEach loads files in parallel, and calls take for one at a time. It skips those that have been deleted.
 func (c *Cache) loadEach(ctx context.Context, entries map[string]storage.Entry, take func(stem string, data []byte)) error {
 	stems := slices.Sorted(maps.Keys(entries))
 	var mu sync.Mutex

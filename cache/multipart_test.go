@@ -23,7 +23,7 @@ func contribute(t *testing.T, c *cache.Cache, j cache.MultipartDraft, text strin
 	return j.AddUnit(t.Context(), draft, cache.Unit{Parts: []cache.Part{partOf(text)}})
 }
 
-func publishJoint(t *testing.T, c *cache.Cache, j cache.MultipartDraft, key cache.Key) error {
+func publishMultipart(t *testing.T, c *cache.Cache, j cache.MultipartDraft, key cache.Key) error {
 	draft := c.NewDraft(t.Context())
 	defer draft.Discard()
 	units, err := j.Units(t.Context(), draft, []cache.Key{key})
@@ -33,7 +33,7 @@ func publishJoint(t *testing.T, c *cache.Cache, j cache.MultipartDraft, key cach
 	return err
 }
 
-func TestAJointDraftLastsWhileItIsRenewed(t *testing.T) {
+func TestAMultipartDraftLastsWhileItIsRenewed(t *testing.T) {
 	ctx, c := t.Context(), open(t)
 	j := must(c.BeginMultipart(ctx))
 	key := must(contribute(t, c, j, "rows"))
@@ -52,16 +52,16 @@ func TestAJointDraftLastsWhileItIsRenewed(t *testing.T) {
 	}
 	neglect()
 	must(c.Collect(ctx, cache.Policy{}))
-	if err := publishJoint(t, c, j, key); !errors.Is(err, fault.NotFound) || census(t, c) != "" {
+	if err := publishMultipart(t, c, j, key); !errors.Is(err, fault.NotFound) || census(t, c) != "" {
 		t.Fatalf("a neglected draft has %q, and publishing it gives %v", census(t, c), err)
 	}
 }
 
-func TestEndingAJointDraftLeavesOnlyWhatWasPublished(t *testing.T) {
+func TestEndingAMultipartDraftLeavesOnlyWhatWasPublished(t *testing.T) {
 	ctx, c := t.Context(), open(t)
 	j := must(c.BeginMultipart(ctx))
 	must(contribute(t, c, j, "lost"))
-	must(0, publishJoint(t, c, j, must(contribute(t, c, j, "won"))))
+	must(0, publishMultipart(t, c, j, must(contribute(t, c, j, "won"))))
 	must(0, j.End(ctx))
 	if _, err := contribute(t, c, j, "late"); !errors.Is(err, fault.NotFound) {
 		t.Fatalf("a late contribution gives %v", err)
@@ -86,13 +86,13 @@ func TestAContributionThatHasChangedIsNotPublished(t *testing.T) {
 		key := must(contribute(t, c, j, "rows"))
 		file := must(filepath.Glob(c.Local().Path(harm.files)))[0]
 		must(0, errors.Join(os.Chmod(file, 0o666), harm.to(file)))
-		if err := publishJoint(t, c, j, key); !errors.Is(err, harm.want) {
+		if err := publishMultipart(t, c, j, key); !errors.Is(err, harm.want) {
 			t.Errorf("after harm to %s, publishing gives %v", harm.files, err)
 		}
 	}
 }
 
-// The collector lists the claims before the joint draft has its own, and the leases as late as it can.
+// The collector lists the claims before the multipart draft has its own, and the leases as late as it can.
 func TestACollectorCannotMissAHandover(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, dir := t.Context(), t.TempDir()
@@ -121,7 +121,7 @@ func TestACollectorCannotMissAHandover(t *testing.T) {
 		})
 		must(collector.Collect(ctx, evictAll))
 		writing.Wait()
-		if err := publishJoint(t, writer, j, key); err != nil {
+		if err := publishMultipart(t, writer, j, key); err != nil {
 			t.Fatal(err)
 		}
 	})

@@ -14,7 +14,7 @@ import (
 
 const maxNameBytes = 200
 
-// namePointer is a name as it is stored. Users choose it, and it can move.
+// namePointer is a name as it is stored.
 type namePointer struct {
 	Name    string   `json:"name"`
 	ID      ID       `json:"id"`
@@ -23,25 +23,25 @@ type namePointer struct {
 	Pinned  bool     `json:"-"`                 // whatever it points at is pinned
 }
 
-// nameFile hashes the name, so that no name leaves the folder or meets another on a file system
-// that ignores case.
+// nameFile hashes the name, so that no name escapes the folder, or collides with another on a file
+// system that ignores case.
 func nameFile(name string) string { return namesDir + nameHash(name) }
 
 func nameHash(name string) string { return hash([]byte(name)) }
 
-// CheckName says why a name cannot be used, if it cannot.
+// CheckName fails if a name is not valid.
 func CheckName(name string) error {
 	forbidden := func(r rune) bool { return r == '/' || r == '\\' || unicode.IsControl(r) }
 	switch {
 	case strings.Trim(name, ". ") == "", len(name) > maxNameBytes, !utf8.ValidString(name), strings.ContainsFunc(name, forbidden):
 		return fault.Invalid.Errorf("%.60q cannot be a name; use 1 to %d bytes of text, with no slash or control character", name, maxNameBytes)
-	case isHash(name): // it would capture the tickets that are pinned to that id
+	case isHash(name): // it would redirect the tickets that use that id
 		return fault.Invalid.Errorf("%q cannot be a name, because it looks like an id; choose another", name)
 	}
 	return nil
 }
 
-// readNameAndPin returns nil if there is no such name.
+// readNameAndPin is readName, but also sets Pinned.
 func (c *Cache) readNameAndPin(ctx context.Context, name string) (*namePointer, error) {
 	n, err := c.readName(ctx, name)
 	if n != nil {
@@ -52,7 +52,7 @@ func (c *Cache) readNameAndPin(ctx context.Context, name string) (*namePointer, 
 	return n, err
 }
 
-// readName is readName, without the pin.
+// readName returns nil if there is no such name.
 func (c *Cache) readName(ctx context.Context, name string) (*namePointer, error) {
 	data, err := c.store.Load(ctx, nameFile(name))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -66,36 +66,32 @@ func (c *Cache) readName(ctx context.Context, name string) (*namePointer, error)
 func parseName(stem string, data []byte) (*namePointer, error) {
 	var n namePointer
 	if !decodeChecked(stem, data, &n) || nameHash(n.Name) != stem || !isHash(string(n.ID)) {
-		return nil, fault.Damaged.Errorf("%s is damaged; warm its source again with --name, or delete the file", namesDir+stem)
+		return nil, fault.Damaged.Errorf("%s is damaged; warm its source again with %s, or delete the file", namesDir+stem, fault.Option("name"))
 	}
 	return &n, nil
 }
 
-// createName adds a name, or fails with fs.ErrExist.
-func (c *Cache) createName(ctx context.Context, n namePointer) error {
-	return c.writeName(ctx, n, func() error { return c.store.Create(ctx, nameFile(n.Name), encodeChecked(nameHash(n.Name), n)) })
-}
-
-// setName adds or moves a name. One that is pinned stays so.
+// setName adds or moves a name. A pinned name stays pinned.
 func (c *Cache) setName(ctx context.Context, n namePointer) error {
-	isSet := func(held *namePointer) bool {
-		return held != nil && held.ID == n.ID && slices.Equal(held.Sources, n.Sources) && c.optionsOf(ctx, *held) == n.Options
+	isSet := func(current *namePointer) bool {
+		return current != nil && current.ID == n.ID && slices.Equal(current.Sources, n.Sources) && c.optionsOf(ctx, *current) == n.Options
 	}
-	if held, _ := c.readNameAndPin(ctx, n.Name); isSet(held) && (held.Pinned || !n.Pinned) {
-		return nil // so a repeated warm works on a cache that is read-only
+	if current, _ := c.readNameAndPin(ctx, n.Name); isSet(current) && (current.Pinned || !n.Pinned) {
+		return nil // no write, so this works on a read-only cache
 	}
 	return c.writeName(ctx, n, func() error {
-		held, _ := c.readName(ctx, n.Name)
-		if isSet(held) {
+		current, _ := c.readName(ctx, n.Name)
+		if isSet(current) {
 			return nil
-		} else if held != nil && held.ID != n.ID {
-			c.log.Info("a name moves to another dataset", "name", n.Name, "from", held.ID, "to", n.ID)
+		} else if current != nil && current.ID != n.ID {
+			c.log.Info("a name moves to another dataset", "name", n.Name, "from", current.ID, "to", n.ID)
 		}
 		return c.store.Save(ctx, nameFile(n.Name), encodeChecked(nameHash(n.Name), n))
 	})
 }
 
-// writeName leases the name too, or the collector of the dataset that it leaves could delete it.
+// writeName leases the name as well as its new dataset. Otherwise a collector that deletes the
+// name's old dataset could delete the name.
 func (c *Cache) writeName(ctx context.Context, n namePointer, write func() error) error {
 	if err := CheckName(n.Name); err != nil {
 		return err
@@ -130,7 +126,7 @@ func (all namesByID) isPinned(id ID) bool {
 	return slices.ContainsFunc(all[id], func(n namePointer) bool { return n.Pinned })
 }
 
-// names logs and skips those that are damaged.
+// names returns all names. It logs and skips damaged ones.
 func (c *Cache) names(ctx context.Context) (namesByID, error) {
 	return c.readNames(ctx, func(_ string, err error) { c.log.Warn("a name is left out of the list", "error", err) })
 }

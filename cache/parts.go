@@ -50,7 +50,7 @@ func (r *partReader) Read(p []byte) (int, error) {
 	return n, asDamage(r.part, err)
 }
 
-// asDamage tells what is wrong with a part from what is wrong with the store.
+// asDamage turns the errors that mean a damaged part into a part.Damage, and returns others as they are.
 func asDamage(p Part, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -63,7 +63,7 @@ func asDamage(p Part, err error) error {
 	return err
 }
 
-// ReportDamage records the damage to a part that err tells of, if any, so that the next conversion mends it.
+// ReportDamage records the damaged part that err names, if any, so that the next conversion repairs it.
 func (c *Cache) ReportDamage(ctx context.Context, err error) {
 	damage, ok := errors.AsType[*part.DamageError](err)
 	if !ok {
@@ -90,7 +90,7 @@ func (c *Cache) hashPart(ctx context.Context, p Part, progress func(bytes int64)
 	return err
 }
 
-// checkPart is hashPart, but takes a store's word for a part that no one has reported as damaged.
+// checkPart is hashPart, but accepts the store's own hash unless the part was reported as damaged.
 func (c *Cache) checkPart(ctx context.Context, p Part, reported bool) error {
 	entry, err := c.store.Stat(ctx, partFile(p.SHA256))
 	if err != nil {

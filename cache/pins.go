@@ -8,8 +8,8 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// A pin is an empty file, for an id or for a name. The second holds whatever the name points at, so
-// a scheduled job keeps its newest dataset pinned and not all that it ever made.
+// A pin is an empty file, for an id or for a name. A name's pin follows the name, so a scheduled job
+// keeps only its newest dataset pinned.
 
 const namePinSuffix = ".name"
 
@@ -20,12 +20,12 @@ func namePinFile(name string) string { return pinsDir + nameHash(name) + namePin
 // Pin keeps a dataset in the cache until Unpin, even if it loses its names.
 func (c *Cache) Pin(ctx context.Context, id ID) error {
 	if pinned, _ := c.exists(ctx, pinFile(id)); pinned {
-		return c.restoreRemoved(ctx, id) // so a repeated warm works on a cache that is read-only
+		return c.restoreRemoved(ctx, id) // no write, so this works on a read-only cache
 	}
 	return c.writePointer(ctx, id, func() error { return c.store.Save(ctx, pinFile(id), nil) })
 }
 
-// Unpin drops all of a dataset's pins. If it was removed meanwhile, it now goes.
+// Unpin drops all of a dataset's pins, and deletes the dataset if it was removed meanwhile.
 func (c *Cache) Unpin(ctx context.Context, reference string) (r protocol.Removal, _ error) {
 	id, err := c.resolveKnown(ctx, reference)
 	if err != nil {
@@ -50,7 +50,7 @@ func (c *Cache) Unpin(ctx context.Context, reference string) (r protocol.Removal
 	return r, err
 }
 
-// unpinName keeps out those who would move the name, so that it unpins no other dataset.
+// unpinName blocks moves of the name while it works, so that it never unpins another dataset.
 func (c *Cache) unpinName(ctx context.Context, n namePointer) error {
 	return c.asCollector(ctx, nameHash(n.Name), func(ctx context.Context, _ *collector) error {
 		if now, err := c.readName(ctx, n.Name); now == nil || now.ID != n.ID {
@@ -60,8 +60,8 @@ func (c *Cache) unpinName(ctx context.Context, n namePointer) error {
 	})
 }
 
-// isPinned is for descriptions, so it takes trouble for a no. It reads only pinned names, and
-// none if name, which is one of the dataset's, is among them.
+// isPinned returns false on an error, because only descriptions use it. name is one of the dataset's
+// names. If that is pinned, no name has to be read.
 func (c *Cache) isPinned(ctx context.Context, id ID, name string) (pinned bool) {
 	pins, _ := c.store.List(ctx, pinsDir)
 	others := make(map[string]storage.Entry)

@@ -13,7 +13,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// storeParts makes sure that the cache holds the parts, whole and durably, until Discard.
+// storeParts makes sure that the cache holds the parts, undamaged and durably, until Discard.
 func (d *Draft) storeParts(ctx context.Context, parts []Part) error {
 	var unclaimed []Part
 	for _, p := range parts {
@@ -38,10 +38,10 @@ func (d *Draft) storeParts(ctx context.Context, parts []Part) error {
 	})
 }
 
-// markStored spares place a part that the draft has claimed and checked.
+// markStored makes storeParts skip a part that the draft has claimed and checked.
 func (d *Draft) markStored(p Part) { d.storing.LoadOrStore(p.SHA256, func() error { return nil }) }
 
-// storePart replaces a part that is missing or damaged with the draft's own, if it has one.
+// storePart uploads the draft's copy of a part, if it has one and the cache's is missing or damaged.
 func (d *Draft) storePart(ctx context.Context, p Part) error {
 	c := d.cache
 	reported, err := c.exists(ctx, damagedDir+p.SHA256)
@@ -50,8 +50,8 @@ func (d *Draft) storePart(ctx context.Context, p Part) error {
 	}
 	d.mu.Lock()
 	staged := d.finished[p.SHA256]
-	adopt := errors.Is(err, fault.Damaged) && staged != ""
-	if adopt {
+	upload := errors.Is(err, fault.Damaged) && staged != ""
+	if upload {
 		d.added[p.SHA256] = true
 	}
 	d.mu.Unlock()
@@ -59,7 +59,7 @@ func (d *Draft) storePart(ctx context.Context, p Part) error {
 	case err == nil:
 		_ = os.Remove(staged)
 		return c.store.Sync(ctx, partsDir)
-	case !adopt:
+	case !upload:
 		return err
 	}
 	if err := c.store.Upload(ctx, staged, partFile(p.SHA256), p.SHA256); err != nil || !reported {
@@ -68,7 +68,7 @@ func (d *Draft) storePart(ctx context.Context, p Part) error {
 	return c.store.Remove(ctx, damagedDir+p.SHA256)
 }
 
-// markListed notes that a manifest or a unit lists the parts, and reports whether the draft added any of them.
+// markListed records that a manifest or a unit lists the parts. It reports whether the draft added any of them.
 func (d *Draft) markListed(parts []Part) (added bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -78,9 +78,8 @@ func (d *Draft) markListed(parts []Part) (added bool) {
 	return added
 }
 
-// Publish makes parts a dataset, and reports whether the cache already held all of it. The parts are
-// sealed or reused. A damaged file of the same name is replaced, and an earlier origin stays. After a
-// failure, no manifest lacks a part.
+// Publish makes a dataset of finished or reused parts, and reports whether the cache already held all of it.
+// It replaces damaged files, and keeps an earlier origin. After a failure, no manifest lacks a part.
 func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part, origin protocol.Origin) (_ *Dataset, existed bool, _ error) {
 	c, manifest := d.cache, Manifest{Fields: fields, Parts: parts}
 	for _, p := range parts {
@@ -88,7 +87,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	}
 	data := encode(storedManifest{versioned{Format}, manifest})
 	id := ID(hash(data))
-	d.formatChecked.Store(false) // a long conversion may outlive an upgrade
+	d.formatChecked.Store(false) // a newer release may have upgraded the cache meanwhile
 	if err := d.storeParts(ctx, parts); err != nil {
 		return nil, false, err
 	}
@@ -109,7 +108,7 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 	} else {
 		err = c.store.Save(ctx, manifestFile(id), data)
 	}
-	if err == nil { // the lease may have lapsed on the way there
+	if err == nil { // the lease may have lapsed during the write
 		if err = d.recheckParts(ctx, parts); errors.Is(err, errCollected) && !existed {
 			_ = c.store.Remove(ctx, manifestFile(id))
 		}

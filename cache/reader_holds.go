@@ -9,10 +9,11 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// HoldFor keeps a dataset in the cache for protocol.HoldLife, on behalf of a reader that the UUID
-// holder stands for. The hold outlives this process, and any other may renew or release it.
+// HoldFor keeps a dataset in the cache for protocol.HoldLife, for the reader whose UUID is holder.
+// The hold outlives this process, and any other may renew or release it.
 // It reports false if the dataset is gone, or no lease can be written.
 func (c *Cache) HoldFor(ctx context.Context, holder string, id ID) (held bool, _ error) {
 	l, err := c.readerLease(holder, id)
@@ -20,7 +21,7 @@ func (c *Cache) HoldFor(ctx context.Context, holder string, id ID) (held bool, _
 		return false, err
 	}
 	if err = c.CheckCached(ctx, id); err == nil { // first, so that a wrong id writes nothing
-		if err = l.Await(ctx); err == nil {
+		if err = l.WaitForCollectors(ctx); err == nil {
 			err = c.CheckCached(ctx, id)
 		}
 	}
@@ -43,12 +44,12 @@ func (c *Cache) ReleaseFor(ctx context.Context, holder string, id ID) (deleted b
 }
 
 func (c *Cache) readerLease(holder string, id ID) (*lease.Lease, error) {
-	if uuid, _, ok := lease.Parse(holder); !ok || uuid != holder {
+	if !lease.IsID(holder) {
 		return nil, fault.Invalid.Errorf("the holder %.60q is not a UUID; give a random one, in lower case and with its hyphens", holder)
 	} else if !isHash(string(id)) {
-		return nil, fault.Invalid.Errorf("%.80q is not a whole id; give the one that inspect shows", id)
+		return nil, fault.Invalid.Errorf("%.80q is not a whole id; give the one that %s shows", id, fault.Action(protocol.InspectAction))
 	}
-	return lease.OfReader(c.store, holder, string(id)), nil
+	return lease.ForReader(c.store, holder, string(id)), nil
 }
 
 // ExpireHolds deletes the leases of readers that have died, and then the removed datasets that nothing holds.
@@ -65,8 +66,8 @@ func (c *Cache) ExpireHolds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	doomed, err := c.listHashes(ctx, removedDir, "")
-	for _, id := range slices.Sorted(maps.Keys(doomed)) {
+	removed, err := c.listHashes(ctx, removedDir, "")
+	for _, id := range slices.Sorted(maps.Keys(removed)) {
 		if !slices.ContainsFunc(users, func(u lease.Holder) bool { return u.Live && strings.HasPrefix(u.Subject, id) }) {
 			c.finishRemoval(ctx, ID(id))
 		}

@@ -8,10 +8,10 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// removedFile marks a dataset that goes once no pin, reader or stream holds it.
+// removedFile marks a dataset to be deleted once no pin, reader or stream holds it.
 func removedFile(id ID) string { return removedDir + string(id) }
 
-// Remove drops a name. The dataset goes too, once no other name, pin, reader or stream holds it.
+// Remove drops a name. The dataset is deleted once no other name, pin, reader or stream holds it.
 // Given an id, it drops no name.
 func (c *Cache) Remove(ctx context.Context, reference string) (r protocol.Removal, _ error) {
 	if _, err := c.resolveKnown(ctx, reference); err != nil { // first, so that a mistake writes nothing
@@ -45,7 +45,7 @@ func (c *Cache) Remove(ctx context.Context, reference string) (r protocol.Remova
 	return r, err
 }
 
-// dropName returns the name if there was one. It leaves the name's pin behind, on the id.
+// dropName returns the name if it existed. The name's pin, if any, moves to the id.
 func (c *Cache) dropName(ctx context.Context, name string) (string, error) {
 	n, err := c.readNameAndPin(ctx, name)
 	if n == nil {
@@ -73,7 +73,7 @@ func (c *Cache) resolveKnown(ctx context.Context, reference string) (ID, error) 
 }
 
 func (c *Cache) tryDeleteRemoved(ctx context.Context, id ID) (deleted bool, _ error) {
-	if doomed, err := c.exists(ctx, removedFile(id)); !doomed {
+	if removed, err := c.exists(ctx, removedFile(id)); !removed {
 		return false, err
 	}
 	if pinned, err := c.exists(ctx, pinFile(id)); pinned || err != nil {
@@ -90,7 +90,7 @@ func (c *Cache) tryDeleteRemoved(ctx context.Context, id ID) (deleted bool, _ er
 	return deleted, err
 }
 
-// deleteRemoved deletes a doomed dataset, unless something holds it.
+// deleteRemoved deletes a removed dataset, unless something holds it.
 func (col *collector) deleteRemoved(ctx context.Context, id ID, earlier *inventory) (bool, error) {
 	s, err := col.takeInventory(ctx, col.lease.Now, earlier)
 	if err != nil {

@@ -12,10 +12,10 @@ import (
 )
 
 // Unit is what one file of a source was converted to. It lets a later conversion skip the file, but
-// keeps no part in the cache.
+// does not protect its parts from collection.
 type Unit struct {
 	Parts []Part          `json:"parts"`
-	Notes json.RawMessage `json:"notes"` // the converter's own
+	Notes json.RawMessage `json:"notes"` // opaque to the cache
 }
 
 func unitFile(key Key) string { return unitsDir + string(key) }
@@ -28,9 +28,9 @@ func parseUnit(key Key, data []byte) (u *Unit) {
 	return u
 }
 
-// SaveUnit puts a unit's sealed parts in the cache, and records it. It outlasts the draft.
+// SaveUnit stores a unit and its finished parts. They outlast the draft.
 func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
-	if len(u.Parts) == 0 { // nothing would tell a collector when it may go
+	if len(u.Parts) == 0 { // a collector deletes a unit with its parts, so this one would stay for ever
 		return nil
 	}
 	if err := d.storeParts(ctx, u.Parts); err != nil {
@@ -43,8 +43,8 @@ func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
 	return nil
 }
 
-// Reuse returns the unit that was saved under each key, or the zero one. The draft may publish its
-// parts. If one of them is missing or damaged, the unit has only its notes.
+// Reuse returns the unit saved under each key, or the zero Unit. The draft may publish its parts.
+// If one of them is missing or damaged, the unit has only its notes.
 func (d *Draft) Reuse(ctx context.Context, keys []Key) ([]Unit, error) {
 	c, units := d.cache, make([]Unit, len(keys))
 	err := parallel.Requests(ctx, len(keys), func(ctx context.Context, i int) error {
@@ -66,8 +66,8 @@ func (d *Draft) Reuse(ctx context.Context, keys []Key) ([]Unit, error) {
 	}
 	err = parallel.Requests(ctx, len(units), func(ctx context.Context, i int) error {
 		for _, p := range units[i].Parts {
-			_, doubted := reported[p.SHA256]
-			if err := c.checkPart(ctx, p, doubted); errors.Is(err, fault.Damaged) {
+			_, suspect := reported[p.SHA256]
+			if err := c.checkPart(ctx, p, suspect); errors.Is(err, fault.Damaged) {
 				units[i].Parts = nil
 				return nil
 			} else if err != nil {

@@ -27,14 +27,14 @@ type verifier struct {
 }
 
 // Verify reads every byte of a dataset, or of the whole cache if reference is empty. It records the
-// damage that it finds, so that the next conversion mends it. It fails if nothing was ever
+// damage that it finds, so that the next conversion repairs it. It fails if nothing was ever
 // published at the location. report may be nil.
 //
-// It takes no lease, since it is no use of a dataset. What is deleted meanwhile is not damage.
+// It takes no lease, and does not count as a use. A file that is deleted meanwhile is not damage.
 func (c *Cache) Verify(ctx context.Context, reference string, report func(protocol.Progress)) (protocol.Verification, error) {
 	v := &verifier{Cache: c, parts: make(map[string]Part), usedBy: make(map[string][]ID)}
 	v.result.Damage = []protocol.Damage{}
-	marked, err := c.checkFormat(ctx)
+	hasFormat, err := c.checkFormat(ctx)
 	if err != nil {
 		return protocol.Verification{}, err
 	}
@@ -47,11 +47,11 @@ func (c *Cache) Verify(ctx context.Context, reference string, report func(protoc
 		return protocol.Verification{}, err
 	}
 	if reference == "" {
-		err = v.everything(ctx)
+		err = v.checkAll(ctx)
 	} else {
-		err = v.one(ctx, reference)
+		err = v.checkDataset(ctx, reference)
 	}
-	if err == nil && !marked && v.result.Datasets == 0 {
+	if err == nil && !hasFormat && v.result.Datasets == 0 {
 		err = c.errNoCache()
 	} else if err == nil {
 		err = v.readParts(ctx, report)
@@ -70,7 +70,7 @@ func (v *verifier) addDamage(file, problem string, ids ...ID) {
 	v.result.Damage = append(v.result.Damage, damage)
 }
 
-func (v *verifier) one(ctx context.Context, reference string) error {
+func (v *verifier) checkDataset(ctx context.Context, reference string) error {
 	id, err := v.Resolve(ctx, reference)
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (v *verifier) one(ctx context.Context, reference string) error {
 	return v.readManifest(ctx, id)
 }
 
-func (v *verifier) everything(ctx context.Context) error {
+func (v *verifier) checkAll(ctx context.Context) error {
 	ids, err := v.ids(ctx)
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (v *verifier) everything(ctx context.Context) error {
 			return err
 		}
 	}
-	for folder, whole := range map[string]func(stem string, data []byte) bool{
+	for folder, isValid := range map[string]func(stem string, data []byte) bool{
 		keysDir:  func(_ string, data []byte) bool { return parsePointer(data) != "" },
 		unitsDir: func(key string, data []byte) bool { return parseUnit(Key(key), data) != nil },
 	} {
@@ -97,8 +97,8 @@ func (v *verifier) everything(ctx context.Context) error {
 			return err
 		}
 		err = v.loadEach(ctx, entries, func(stem string, data []byte) {
-			if !whole(stem, data) {
-				v.addDamage(folder+stem, folder+stem+" is damaged, which costs a conversion but no row; flightsrv gc deletes it")
+			if !isValid(stem, data) {
+				v.addDamage(folder+stem, folder+stem+" is damaged, which costs a conversion but no row; a collection deletes it")
 			}
 		})
 		if err != nil {
@@ -150,7 +150,7 @@ func (v *verifier) readParts(ctx context.Context, report func(protocol.Progress)
 		p := parts[i]
 		err := v.hashPart(ctx, p, read.AddBytes)
 		if mark, ok := reported[p.SHA256]; ok && err == nil {
-			_ = v.store.Remove(ctx, mark.Name) // a stale mark only costs a reading
+			_ = v.store.Remove(ctx, mark.Name) // a stale report only costs one more read
 		}
 		if !errors.Is(err, fault.Damaged) {
 			return err

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
@@ -26,48 +25,35 @@ func (r Registry) Locate(location string) (string, error) {
 		return location, err
 	}
 	name, host, _ := Split(location)
-	scheme, err := r.scheme(name)
-	if err != nil {
-		return "", err
-	}
-	_, err = scheme.Open(host, "")
-	return scheme.Names[0] + location[len(name):], err
+	_, canonical, err := r.open(name, host, "")
+	return canonical + location[len(name):], err
 }
 
 // Open returns the storage of a remote URL's host, and the name that the URL has in it.
-func (r Registry) Open(remote string) (_ Remote, name string, _ error) {
-	schemeName, host, name := Split(remote)
-	scheme, err := r.scheme(schemeName)
-	if err != nil {
-		return nil, "", err
-	}
-	files, err := scheme.Open(host, "")
+func (r Registry) Open(remote string) (files Remote, name string, err error) {
+	scheme, host, name := Split(remote)
+	files, _, err = r.open(scheme, host, "")
 	return files, name, err
 }
 
 // OpenStore returns the writable storage in the folder at a remote URL.
 func (r Registry) OpenStore(remote string) (Store, error) {
-	name, host, folder := Split(remote + "/")
-	scheme, err := r.scheme(name)
-	if err != nil {
-		return nil, err
-	}
-	files, err := scheme.Open(host, folder)
+	files, scheme, err := r.open(Split(remote + "/"))
 	store, isWritable := files.(Store)
 	if err == nil && !isWritable {
-		err = fault.Invalid.Errorf("%s:// is read-only, so it cannot hold a cache", name)
+		err = fault.Invalid.Errorf("%s:// is read-only, so it cannot hold a cache", scheme)
 	}
 	return store, err
 }
 
-func (r Registry) scheme(name string) (Scheme, error) {
-	known := []string{"file:"}
+func (r Registry) open(scheme, host, folder string) (_ Remote, canonical string, _ error) {
+	known := "file:"
 	for _, s := range r {
-		if slices.Contains(s.Names, name) {
-			return s, nil
+		if slices.Contains(s.Names, scheme) {
+			files, err := s.Open(host, folder)
+			return files, s.Names[0], err
 		}
-		known = append(known, s.Names[0]+"://")
+		known += " or " + s.Names[0] + "://"
 	}
-	return Scheme{}, fault.Invalid.Errorf("%s:// is not supported; give a local path, or a %s URL; a source may also be postgresql:// or sqlite:",
-		name, strings.Join(known, " or "))
+	return nil, "", fault.Invalid.Errorf("%s:// is not supported; give a local path, or a %s URL; a source may also be postgresql:// or sqlite:", scheme, known)
 }

@@ -1,12 +1,11 @@
-// Package lease lets the users of a cache and its collectors keep out of each other's way, with
-// nothing but files.
+// Package lease coordinates the users of a cache with its collectors, using only files.
 //
-// Each side announces itself and then looks for the other, so of any two at least one sees the
-// other. A collector spares what it sees in use. A user waits for the collectors that it sees to
-// end, and only then looks whether its files are there.
+// Each side writes its lease and then lists the other side's, so of any two at least one sees the
+// other. A collector spares what is leased. A user waits for the collectors that it sees to finish,
+// and only then checks that its files exist.
 //
-// A lease is a file whose time its holder keeps fresh. Ages are differences of the store's own
-// times, so the holders' clocks need not agree.
+// A lease is a file that its holder touches regularly. Ages are measured by the store's clock, so the
+// holders' clocks need not agree.
 package lease
 
 import (
@@ -33,13 +32,13 @@ const (
 	Collectors = "collectors/"
 )
 
-// ReaderSuffix ends the subject of a reader's lease. That lasts for protocol.HoldLife, which outlasts a server's restart.
+// ReaderSuffix ends the subject of a reader's lease, which lasts for protocol.HoldLife to outlive a server's restart.
 const ReaderSuffix = ".reader"
 
 const (
 	// Life is how long others respect a lease that is not renewed.
 	Life = 30 * time.Second
-	// A holder trusts its lease for less, which leaves time for a request that is on its way.
+	// A holder relies on its lease for less than Life, to allow for a request that is still in flight.
 	safeLife   = Life * 2 / 3
 	renewEvery = Life / 6
 
@@ -56,27 +55,27 @@ type Lease struct {
 	mu      sync.Mutex
 	renewed time.Time
 	lapses  int // how often it went unrenewed for too long
-	awaited int // how many of those an Await has followed
+	awaited int // how many lapses WaitForCollectors has handled
 }
 
-// Take announces the caller in a folder. The subject, which may be empty, says what it uses.
+// Take writes a lease in a folder, and renews it until Release. The subject, which may be empty, says what it protects.
 func Take(ctx context.Context, s storage.Store, folder, subject string) (*Lease, error) {
 	l := &Lease{ID: uuid.NewString(), store: s, renewed: now()}
 	l.file = strings.TrimSuffix(folder+l.ID+"."+subject, ".")
 	if err := s.Touch(ctx, l.file); err != nil {
-		if !fault.IsDenied(err) { // it may have arrived
+		if !fault.IsDenied(err) { // the write may still have succeeded
 			l.remove(ctx)
 		}
 		return nil, err
 	}
-	leave := s.LockForProcess(l.file)
+	unlock := s.LockForProcess(l.file)
 	keep, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
 		for sleep(keep, renewEvery) == nil {
-			// Release does not call this off, or it could arrive after the removal.
+			// Release does not cancel this request, since it could then arrive after the removal.
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
-			_ = l.renew(ctx) // the next may succeed, and Lapsed tells if none did
+			_ = l.renew(ctx) // Lapsed reports if too many fail
 			cancel()
 		}
 	})
@@ -84,12 +83,12 @@ func Take(ctx context.Context, s storage.Store, folder, subject string) (*Lease,
 		cancel()
 		renewer.Wait()
 		l.remove(ctx)
-		leave()
+		unlock()
 	})
 	return l, nil
 }
 
-// ForReader returns the lease of a reader in another process. Only Await writes or renews it.
+// ForReader returns the lease of a reader in another process. Only WaitForCollectors writes or renews it.
 func ForReader(s storage.Store, id, subject string) *Lease {
 	l := &Lease{ID: id, store: s, file: Users + id + "." + subject + ReaderSuffix}
 	l.stop = func() { l.remove(context.Background()) }
@@ -122,7 +121,7 @@ func (l *Lease) renew(ctx context.Context) error {
 	return nil
 }
 
-// remove gives up after a while, since the file soon means nothing anyway.
+// remove gives up after a timeout, since the file soon expires anyway.
 func (l *Lease) remove(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
 	defer cancel()
@@ -132,7 +131,7 @@ func (l *Lease) remove(ctx context.Context) {
 // Release ends the lease.
 func (l *Lease) Release() { l.stop() }
 
-// Lapsed reports whether others may have taken the holder for dead, since its last Await if any.
+// Lapsed reports whether others may have seen the lease as expired since the last WaitForCollectors.
 func (l *Lease) Lapsed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -163,32 +162,32 @@ func (l *Lease) Guard(ctx context.Context) (_ context.Context, stop func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-// TakeCollector returns a collector's lease, once no other collector is at work and no user has announced
-// the subject, if one is given.
+// TakeCollector returns a collector's lease, once no other collector is at work and no user has a
+// lease on the subject, if one is given.
 func TakeCollector(ctx context.Context, s storage.Store, subject string) (*Lease, error) {
 	for poll := firstPoll; ; poll = min(2*poll, longestPoll) {
 		l, err := Take(ctx, s, Collectors, "")
 		if err != nil {
 			return nil, err
 		}
-		rivals, err := List(ctx, s, Collectors, l.Now)
+		blockers, err := List(ctx, s, Collectors, l.Now)
 		if err == nil && subject != "" {
 			var users []Holder
 			users, err = List(ctx, s, Users, l.Now)
-			rivals = append(rivals, slices.DeleteFunc(users, func(u Holder) bool { return u.Subject != subject })...)
+			blockers = append(blockers, slices.DeleteFunc(users, func(u Holder) bool { return u.Subject != subject })...)
 		}
-		if err == nil && !slices.ContainsFunc(rivals, func(r Holder) bool { return r.Live && r.ID != l.ID }) {
+		if err == nil && !slices.ContainsFunc(blockers, func(r Holder) bool { return r.Live && r.ID != l.ID }) {
 			return l, nil
 		}
-		l.Release() // a rival may be waiting for it
+		l.Release() // another collector may be waiting for it
 		if err = cmp.Or(err, sleep(ctx, poll/2+rand.N(poll))); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// WaitForCollectors returns once every collector that may have missed what the caller has announced is over.
-// It renews a lease that has lapsed.
+// WaitForCollectors returns once every collector that may have missed the caller's lease or claims
+// has finished. It renews a lease that has lapsed.
 func (l *Lease) WaitForCollectors(ctx context.Context) error {
 	if l.Lapsed() {
 		if err := l.renew(ctx); err != nil {
@@ -221,7 +220,7 @@ func (l *Lease) WaitForCollectors(ctx context.Context) error {
 	return nil
 }
 
-// Now returns a time that the store's clock has reached.
+// Now renews the lease, and returns its new time by the store's clock.
 func (l *Lease) Now(ctx context.Context) (time.Time, error) {
 	if err := l.renew(ctx); err != nil {
 		return time.Time{}, err
@@ -230,7 +229,7 @@ func (l *Lease) Now(ctx context.Context) (time.Time, error) {
 	return own.Modified, err
 }
 
-// Holder is someone's lease, as others see it.
+// Holder is a lease as other processes see it.
 type Holder struct {
 	storage.Entry
 	ID, Subject string
@@ -243,7 +242,7 @@ func List(ctx context.Context, s storage.Store, folder string, clock func(contex
 	if err != nil || !unsure {
 		return holders, err
 	}
-	// A list that is older than the time could make a lease seem stale that has been renewed since.
+	// List again after reading the clock, or a lease that was renewed in between could seem expired.
 	at, err := clock(ctx)
 	if err != nil {
 		return nil, err
@@ -259,13 +258,13 @@ func list(ctx context.Context, s storage.Store, folder string, at time.Time) (ho
 		if !ok {
 			continue
 		}
-		attendance := s.ProcessState(e.Name)
-		unsure = unsure || attendance == storage.Unknown
+		state := s.ProcessState(e.Name)
+		unsure = unsure || state == storage.Unknown
 		life := Life
 		if strings.HasSuffix(subject, ReaderSuffix) {
 			life = protocol.HoldLife
 		}
-		live := attendance == storage.Alive || (attendance == storage.Unknown && at.Sub(e.Modified) < life)
+		live := state == storage.Alive || (state == storage.Unknown && at.Sub(e.Modified) < life)
 		holders = append(holders, Holder{e, id, subject, live})
 	}
 	return holders, unsure, err
@@ -274,6 +273,11 @@ func list(ctx context.Context, s storage.Store, folder string, at time.Time) (ho
 // Parse splits the name of a lease, or of a file that belongs to one, into the lease's id and the rest.
 func Parse(file string) (id, rest string, ok bool) {
 	id, rest, _ = strings.Cut(path.Base(file), ".")
+	return id, rest, IsID(id)
+}
+
+// IsID reports whether id is a UUID in its canonical form.
+func IsID(id string) bool {
 	parsed, err := uuid.Parse(id)
-	return id, rest, err == nil && parsed.String() == id
+	return err == nil && parsed.String() == id
 }

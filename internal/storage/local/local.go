@@ -36,17 +36,16 @@ func New(dir string) *Store { return &Store{dir, (*os.File).Sync} }
 // Path returns where a file is on disk.
 func (s *Store) Path(name string) string { return filepath.Join(s.Dir, name) }
 
-// URL returns a file: URL.
+//revive:disable:exported Package storage documents the methods of storage.Store.
+
 func (s *Store) URL(name string) string {
 	return (&url.URL{Scheme: "file", Path: s.Path(name)}).String()
 }
 
-// Load implements storage.Store.
 func (s *Store) Load(_ context.Context, name string) ([]byte, error) {
 	return os.ReadFile(s.Path(name))
 }
 
-// Open implements storage.Store.
 func (s *Store) Open(_ context.Context, file storage.Entry, offset, length int64) (io.ReadCloser, error) {
 	f, err := os.Open(s.Path(file.Name))
 	if err != nil {
@@ -78,7 +77,6 @@ func (s *Store) Stat(_ context.Context, name string) (storage.Entry, error) {
 	return storage.Entry{Name: name, Size: info.Size(), Modified: info.ModTime()}, nil
 }
 
-// List implements storage.Store.
 func (s *Store) List(ctx context.Context, folder string) (entries []storage.Entry, _ error) {
 	found, err := os.ReadDir(s.Path(folder))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -106,22 +104,18 @@ func (s *Store) Stage(base string) (*os.File, error) {
 	return os.OpenFile(s.Path(StagingDir+base), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
-// Upload implements storage.Store.
 func (s *Store) Upload(_ context.Context, staged, name, _ string) error {
 	return s.place(os.Rename, staged, name)
 }
 
-// Save implements storage.Store.
 func (s *Store) Save(_ context.Context, name string, data []byte) error {
 	return s.write(os.Rename, name, data)
 }
 
-// Create implements storage.Store.
 func (s *Store) Create(_ context.Context, name string, data []byte) error {
 	return s.write(linkOnce, name, data)
 }
 
-// RemoveNoSync implements storage.Store.
 func (s *Store) RemoveNoSync(_ context.Context, names ...string) error {
 	for _, name := range names {
 		if err := os.Remove(s.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -131,7 +125,6 @@ func (s *Store) RemoveNoSync(_ context.Context, names ...string) error {
 	return nil
 }
 
-// Remove implements storage.Store.
 func (s *Store) Remove(ctx context.Context, names ...string) error {
 	if err := s.RemoveNoSync(ctx, names...); err != nil || len(names) == 0 {
 		return err
@@ -142,7 +135,6 @@ func (s *Store) Remove(ctx context.Context, names ...string) error {
 // AbortUploads has nothing to do, since a move is one step.
 func (*Store) AbortUploads(context.Context, string) error { return nil }
 
-// Sync implements storage.Store.
 func (s *Store) Sync(_ context.Context, folder string) error {
 	if err := s.syncDir(s.Path(folder)); !errors.Is(err, fs.ErrNotExist) {
 		return err
