@@ -12,7 +12,6 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/index"
 	"github.com/flightsrv/flightsrv/internal/source"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
@@ -42,7 +41,7 @@ func fingerprint(path string) (text string, size int64, changed time.Time, err e
 // Hash returns a File for each of found, and the zero File for a remote one. It reads only files whose
 // fingerprints are not in the index, and adds those that it finished, even after a failure.
 // It calls progress, from any goroutine, with the size of each chunk that it has read.
-func Hash(ctx context.Context, x *index.Index, found []discover.File, now time.Time, progress func(bytes int64)) ([]File, error) {
+func Hash(ctx context.Context, x *index.Index, found []source.File, now time.Time, progress func(bytes int64)) ([]File, error) {
 	hashed := make([]File, len(found))
 	var fingerprints []string
 	for i, f := range found {

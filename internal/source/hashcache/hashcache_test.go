@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/internal/index"
-	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/hashcache"
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
@@ -29,7 +29,7 @@ func TestOnlyStableFilesAreRemembered(t *testing.T) {
 	x := index.New(dir, slog.New(slog.DiscardHandler))
 	bytesRead := func(now time.Time) int64 {
 		var read atomic.Int64
-		hashed, err := hashcache.Hash(t.Context(), x, []discover.File{{Path: "s3://bucket/key"}, {Path: path, Size: 5}}, now, func(n int64) { read.Add(n) })
+		hashed, err := hashcache.Hash(t.Context(), x, []source.File{{Path: "s3://bucket/key"}, {Path: path, Size: 5}}, now, func(n int64) { read.Add(n) })
 		if want := fmt.Sprintf("%x", sha256.Sum256([]byte("12345"))); err != nil || hashed[0].Digest != "" || hashed[1].Digest != want {
 			t.Errorf("got %+v and %v, want %s", hashed, err, want)
 		}
@@ -49,7 +49,7 @@ func TestOnlyStableFilesAreRemembered(t *testing.T) {
 func TestAChangeDuringConversionIsNoticed(t *testing.T) {
 	x, path := index.New(t.TempDir(), slog.New(slog.DiscardHandler)), filepath.Join(t.TempDir(), "source")
 	write(t, path, "before")
-	hashed, err := hashcache.Hash(t.Context(), x, []discover.File{{Path: path, Size: 6}}, time.Now(), nil)
+	hashed, err := hashcache.Hash(t.Context(), x, []source.File{{Path: path, Size: 6}}, time.Now(), nil)
 	if err == nil {
 		err = hashed[0].Confirm(t.Context())
 	}

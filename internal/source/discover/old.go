@@ -1,8 +1,0 @@
-package discover
-
-import (
-	"github.com/flightsrv/flightsrv/internal/source"
-)
-
-// File has moved to package source.
-type File = source.File
