@@ -265,7 +265,7 @@ def test_features_and_label(numbers):
         ({"drop_last": True}, 'use remainder="drop"'),
         ({"batch_size": 0}, "batch_size= must be an integer of at least 1, not 0"),
         ({"num_epochs": 1.5}, "not 1.5"),
-        ({"remainder": "pad"}, '"remainder" is "pad"'),
+        ({"remainder": "pad"}, 'remainder= is "pad"'),
         ({"columns": ["y"]}, 'unknown column "y"'),
         ({"features": "token"}, "features= names 'token', which is not a field; did you mean 'tokens'"),
         ({"layout": {"tokens": "jagged"}}, "not {'tokens': 'jagged'}"),
