@@ -191,3 +191,28 @@ func TestAFileThatGrowsAfterItIsListedIsNotCut(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestSQLiteURLsFollowSQLAlchemy(t *testing.T) {
+	f := newFixture(t, "a.csv", "n\n1\n")
+	t.Chdir(f.dir)
+	for url, want := range map[string]error{
+		"sqlite:///a.csv": nil, "sqlite:///" + f.dir + "/a.csv": nil, "sqlite://" + f.dir + "/a.csv": fault.NotFound, "sqlite:a.csv": fault.Invalid,
+	} {
+		if _, err := f.converter.Files(t.Context(), []string{url}, convert.Options{}); !errors.Is(err, want) || (err != nil && !strings.Contains(err.Error(), "four slashes")) {
+			t.Errorf("%s: got %v, want %v", url, err, want)
+		}
+	}
+}
+
+func TestOptionsAreCheckedWithoutASource(t *testing.T) {
+	for options, isValid := range map[string]bool{
+		`{"types":{"a":"decimal(5,2)"}}`: true, `{"types":{"a":"decimal128(5, 2)junk"}}`: false, `{"types":{"a":"timestamp[us, tz=UTC]"}}`: true,
+		`{"format":"json"}`: true, `{"format":"jsonl"}`: true, `{"format":"parquet"}`: false, `{"quote":"single"}`: false, `{"exclude":"["}`: false,
+	} {
+		var o convert.Options
+		must(0, protocol.Decode([]byte(options), &o.Reading))
+		if err := o.Check(); (err == nil) != isValid || (err != nil && !errors.Is(err, fault.Invalid)) {
+			t.Errorf("%s: got %v", options, err)
+		}
+	}
+}

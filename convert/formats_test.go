@@ -120,15 +120,3 @@ func TestNoTwoFormatsClaimTheSameFile(t *testing.T) {
 		}
 	}
 }
-
-func TestSQLiteURLsFollowSQLAlchemy(t *testing.T) {
-	f := newFixture(t, "a.csv", "n\n1\n")
-	t.Chdir(f.dir)
-	for url, want := range map[string]error{
-		"sqlite:///a.csv": nil, "sqlite:///" + f.dir + "/a.csv": nil, "sqlite://" + f.dir + "/a.csv": fault.NotFound, "sqlite:a.csv": fault.Invalid,
-	} {
-		if _, err := f.converter.Files(t.Context(), []string{url}, convert.Options{}); !errors.Is(err, want) || (err != nil && !strings.Contains(err.Error(), "four slashes")) {
-			t.Errorf("%s: got %v, want %v", url, err, want)
-		}
-	}
-}

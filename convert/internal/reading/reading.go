@@ -101,7 +101,7 @@ func EncodingName(label string) string {
 
 func (r *Rules) checkColumns() error {
 	for _, p := range r.typed {
-		if t := r.TypeOf(p.Text); t != Base64 && t != schema.Struct && (t.Arrow() == nil || t == schema.Null) {
+		if t := r.TypeOf(p.Text); t != Base64 && t != schema.Struct && (!t.Valid() || t == schema.Null) {
 			return fault.Errorf("there is no type %.40q; give %s one such as string, bool, int32, float32, date, timestamp or json", r.Types[p.Text], fault.Option("types"))
 		}
 	}
