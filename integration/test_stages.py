@@ -51,7 +51,7 @@ def uploaded(server):
         ({"pack": PACK | {"with": ["tokens"]}}, "twice"),
         ({"pack": PACK | {"value": 0.5}}, '"0.5" is not a value of int32'),
         ({"pack": PACK | {"lenght": 3}}, 'unknown key "pack.lenght"'),
-        ({"pack": PACK | {"length": 2**31 - 1}}, "lower batch_size"),
+        ({"pack": PACK | {"length": 2**31 - 1}}, 'lower "batch_size"'),
         ({"max_tokens": BUDGET | {"budget": 3}}, 'the "filter" len(tokens) <= 3'),
         ({"max_tokens": BUDGET, "pad": {"tokens": {"multiple": 3}}}, "has room for 3"),
         ({"max_tokens": BUDGET | {"multiple": 8}, "filter": "len(tokens) == 0"}, "so none fits"),
@@ -130,7 +130,7 @@ def test_a_plan_that_makes_no_sense_is_refused_before_any_batch(server, keys, ca
             'row 0 of the batch: column "tokens" has the shape (1,)',
         ),
         ({"transforms": [{"reshape": {"tokens": [None, 1]}}], "pad": {"tokens": {"length": 3}}}, "has a length of 4"),
-        ({"pad": {"grid": {"multiple": 2**30}}}, "lower batch_size"),
+        ({"pad": {"grid": {"multiple": 2**30}}}, 'lower "batch_size"'),
     ],
 )
 def test_a_value_that_does_not_fit_ends_the_stream(server, keys, cause):
@@ -324,7 +324,7 @@ def test_what_does_not_fit_in_memory_is_refused_at_once(cache):
         for keys, cause in [
             ({"balance": "id"}, '"balance" has found'),
             ({"weights": "x", "epoch_length": 10**7}, "planning this epoch takes at least"),
-            ({"weights": "x", "epoch_length": 3 * 10**6, "batch_size": 400_000}, "lower batch_size"),
+            ({"weights": "x", "epoch_length": 3 * 10**6, "batch_size": 400_000}, 'lower "batch_size"'),
         ]:
             with pytest.raises(pa.ArrowInvalid, match=cause):
                 small.info(dataset="d", **keys)

@@ -12,14 +12,14 @@ type levelWriter struct {
 
 type cursor struct{ slots, present int }
 
-func (s *levelWriter) begin(path []*vector.Vector) {
-	s.path, s.at = path, make([]cursor, len(path))
+func (w *levelWriter) begin(path []*vector.Vector) {
+	w.path, w.at = path, make([]cursor, len(path))
 }
 
 // page returns the levels of the next rows.
-func (s *levelWriter) page(rows int) (rep, def []byte) {
+func (w *levelWriter) page(rows int) (rep, def []byte) {
 	var maxRep, maxDef int
-	for _, v := range s.path {
+	for _, v := range w.path {
 		if !v.Required {
 			maxDef++
 		}
@@ -27,17 +27,17 @@ func (s *levelWriter) page(rows int) (rep, def []byte) {
 			maxRep, maxDef = maxRep+1, maxDef+1
 		}
 	}
-	s.rep.reset(maxRep)
-	s.def.reset(maxDef)
-	s.count = 0
-	s.walk(0, rows, 0, 0, 0)
-	return s.rep.finish(), s.def.finish()
+	w.rep.reset(maxRep)
+	w.def.reset(maxDef)
+	w.count = 0
+	w.walk(0, rows, 0, 0, 0)
+	return w.rep.finish(), w.def.finish()
 }
 
 // walk consumes n slots at a depth of the path. The first slot has the repetition level first, and the others rep.
 // Their parent has the definition level def.
-func (s *levelWriter) walk(depth, n, first, rep, def int) {
-	v, at := s.path[depth], &s.at[depth]
+func (w *levelWriter) walk(depth, n, first, rep, def int) {
+	v, at := w.path[depth], &w.at[depth]
 	defined := def
 	if !v.Required {
 		defined++
@@ -46,31 +46,31 @@ func (s *levelWriter) walk(depth, n, first, rep, def int) {
 		valid, run := v.Run(at.slots, end)
 		at.slots += run
 		if !valid {
-			s.emit(run, first, rep, def)
+			w.emit(run, first, rep, def)
 			continue
 		}
 		switch v.Kind {
 		case vector.Struct:
-			s.walk(depth+1, run, first, rep, defined)
+			w.walk(depth+1, run, first, rep, defined)
 		case vector.List:
 			for i := range run {
 				if length := v.Lengths.At(at.present + i); length == 0 {
-					s.emit(1, first, rep, defined)
+					w.emit(1, first, rep, defined)
 				} else {
-					s.walk(depth+1, length, first, rep+1, defined+1)
+					w.walk(depth+1, length, first, rep+1, defined+1)
 				}
 				first = rep
 			}
 		default:
-			s.emit(run, first, rep, defined)
+			w.emit(run, first, rep, defined)
 		}
 		at.present += run
 	}
 }
 
-func (s *levelWriter) emit(n, first, rep, def int) {
-	s.rep.add(first, 1)
-	s.rep.add(rep, n-1)
-	s.def.add(def, n)
-	s.count += n
+func (w *levelWriter) emit(n, first, rep, def int) {
+	w.rep.add(first, 1)
+	w.rep.add(rep, n-1)
+	w.def.add(def, n)
+	w.count += n
 }

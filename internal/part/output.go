@@ -11,8 +11,7 @@ import (
 // Aligned writes of this size let Linux cache a file in huge pages, which are faster to gather from.
 const writeBytes = 2 << 20
 
-// output buffers a part's writes. It hashes on another goroutine, because hashing is half of the work. It needs no
-// closing.
+// output buffers a part's writes. It hashes them on another goroutine, because hashing is half of the work.
 type output struct {
 	dst io.Writer
 	err error // the first error

@@ -15,8 +15,7 @@ const (
 	NeedValues
 )
 
-// ReadLeaves reads and verifies only what is needed of each leaf of a block. The chunks of the other leaves must not
-// be used.
+// ReadLeaves reads and verifies what is needed of each leaf of a block. Use only the chunks of the needed leaves.
 func ReadLeaves(layout *Layout, info Info, block int, needs []Need, source RangeReader) ([]Chunk, error) {
 	start := info.starts()[block]
 	chunks, err := fetchTable(layout, info, block, start, source)

@@ -1,5 +1,4 @@
-// Package cast converts values from one dtype to another. Only floats are rounded: any other result is exact, or an
-// error.
+// Package cast converts values between dtypes. Only floats are rounded: any other result is exact, or an error.
 package cast
 
 import (
@@ -20,7 +19,7 @@ var le = binary.LittleEndian
 type Func = func(dst, src []byte) error
 
 // Value returns a Func for one fixed-width value. Its errors end with remedy.
-func Value(from arrow.DataType, dtype schema.DType, remedy any) Func {
+func Value(from arrow.DataType, dtype schema.DType, remedy fault.Text) Func {
 	to := dtype.Arrow()
 	refuse := func(value any) error {
 		return fault.Errorf("%v does not fit %s, the column's type; %s", value, dtype, remedy)

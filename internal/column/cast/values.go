@@ -28,7 +28,7 @@ func Unit(d schema.DType) time.Duration {
 
 // Values returns a Func for any number of values, or nil if the dtypes cannot be converted. Unlike Value, it also
 // converts between bools and numbers, and from times and decimals to numbers.
-func Values(from, to schema.DType, remedy any) Func {
+func Values(from, to schema.DType, remedy fault.Text) Func {
 	var one Func
 	switch decimal, isDecimal := from.Arrow().(arrow.DecimalType); {
 	case from == schema.Bool && to.IsNumber():
@@ -86,7 +86,7 @@ func RefuseRounding(from, to schema.DType, convert Func) Func {
 // countType returns the integer dtype in which a time is stored.
 func countType(d schema.DType) schema.DType { return schema.DType(fmt.Sprint("int", 8*d.Width())) }
 
-func toBool(from schema.DType, remedy any) Func {
+func toBool(from schema.DType, remedy fault.Text) Func {
 	isFloat, signed := from.IsFloat(), from.IsSigned()
 	return func(dst, src []byte) error {
 		x, _ := IntegerOf(src, signed).Float()
@@ -101,7 +101,7 @@ func toBool(from schema.DType, remedy any) Func {
 	}
 }
 
-func fromWholeDecimal(from arrow.DecimalType, to schema.DType, remedy any) Func {
+func fromWholeDecimal(from arrow.DecimalType, to schema.DType, remedy fault.Text) Func {
 	unit, signed := power(10, from.GetScale()), to.IsSigned()
 	return func(dst, src []byte) error {
 		x := new(big.Rat).SetFrac(unscaled(src), unit)

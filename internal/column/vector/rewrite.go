@@ -14,7 +14,7 @@ import (
 type RowError struct {
 	Column schema.Path
 	Row    int64
-	Reason any
+	Reason fault.Text
 }
 
 func (e *RowError) Error() string {

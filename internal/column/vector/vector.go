@@ -36,8 +36,6 @@ type Vector struct {
 	Values   []byte
 	Children []*Vector
 
-	// Deprecated: use LoadAt.
-	Load func(dst []byte)
 	// LoadAt, if set, replaces Values: it fills dst with the values' bytes, starting at byte from. So values are copied
 	// only once, into the message that is sent. It may be called concurrently.
 	LoadAt func(dst []byte, from int)
@@ -63,11 +61,6 @@ func New(f schema.Field) *Vector {
 }
 
 func listOf(child *Vector) *Vector { return &Vector{Kind: List, Children: []*Vector{child}} }
-
-// SetLoad sets both Load and LoadAt.
-func (v *Vector) SetLoad(at func(dst []byte, from int)) {
-	v.Load, v.LoadAt = func(dst []byte) { at(dst, 0) }, at
-}
 
 // Reset empties the vector and keeps its memory.
 func (v *Vector) Reset() {

@@ -45,8 +45,7 @@ func (b *Bulk) RowBytes() int {
 	return bytes
 }
 
-// SetRows sets the rows to gather, in the order of use, and the memory for them. The caller then calls Fill for each
-// block.
+// SetRows sets the rows to gather, in the order of use, and the memory for them. Then call Fill for each block.
 func (b *Bulk) SetRows(picks []Pick, blocks int, memory []byte) {
 	next := func(width int) (taken []byte) {
 		taken, memory = memory[:width*len(picks)], memory[width*len(picks):]
@@ -170,17 +169,17 @@ func (b *Bulk) Batch(first int, rows Rows) *BulkBatch {
 	return batch
 }
 
-func (s *BulkBatch) load(dst []byte, column int) {
-	values, width := s.bulk.values[column], s.bulk.columns[column].width
-	touch(values, width, s.lines)
+func (b *BulkBatch) load(dst []byte, column int) {
+	values, width := b.bulk.values[column], b.bulk.columns[column].width
+	touch(values, width, b.lines)
 	switch width {
 	case 1:
-		take[uint8](dst, values, s.positions)
+		take[uint8](dst, values, b.positions)
 	case 2:
-		take[uint16](dst, values, s.positions)
+		take[uint16](dst, values, b.positions)
 	case 4:
-		take[uint32](dst, values, s.positions)
+		take[uint32](dst, values, b.positions)
 	default:
-		take[uint64](dst, values, s.positions)
+		take[uint64](dst, values, b.positions)
 	}
 }

@@ -78,8 +78,7 @@ func LocatorRowBytes(f schema.Field) int64 {
 	return int64(unsafe.Sizeof(pageRange{})) + 4
 }
 
-// Locate returns a vector for each field, which is valid until the next call. The vectors' LoadAt reads the parts, so
-// those must stay mapped.
+// Locate returns a vector for each field, valid until the next call. The parts must stay mapped while it is in use.
 func (l *Locator) Locate(rows Rows) ([]*vector.Vector, error) {
 	l.rows = rows
 	if l.narrow > 0 && rows.Bulk == nil {

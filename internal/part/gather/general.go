@@ -19,7 +19,7 @@ func (l *Locator) generalColumn(f schema.Field, firstLeaf int, layout *part.Layo
 	taken := make(map[*vector.Vector]bool)
 	for i, path := range v.Paths() {
 		leaf := &generalLeaf{pageRanges{codec: layout.Codec(firstLeaf + i)}, firstLeaf + i, path}
-		path[len(path)-1].SetLoad(leaf.load)
+		path[len(path)-1].LoadAt = leaf.load
 		for depth, node := range path {
 			if taken[node] {
 				path[depth] = nil

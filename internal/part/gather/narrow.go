@@ -10,8 +10,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// isNarrow reports whether each row of a column is one machine word. Such rows are gathered all at once, which is much
-// faster than one by one.
+// isNarrow reports whether each row of a column is one machine word. Such rows are faster to gather all at once.
 func isNarrow(f schema.Field) bool {
 	return isUniform(f) && slices.Contains([]int{1, 2, 4, 8}, rowBytes(f))
 }
@@ -53,7 +52,7 @@ func (l *Locator) narrowColumn(f schema.Field, leaf int, layout *part.Layout) co
 	}
 	var all []byte // for callers that load the values in pieces
 	var loaded sync.Once
-	values.SetLoad(func(dst []byte, from int) {
+	values.LoadAt = func(dst []byte, from int) {
 		size := n.width * len(l.rows.Picks)
 		if len(dst) == size {
 			loadAll(dst)
@@ -64,7 +63,7 @@ func (l *Locator) narrowColumn(f schema.Field, leaf int, layout *part.Layout) co
 			loadAll(all)
 		})
 		copy(dst, all[from:])
-	})
+	}
 	return column{v, func() error {
 		loaded = sync.Once{}
 		fill(len(l.rows.Picks))

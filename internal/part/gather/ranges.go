@@ -6,8 +6,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/part"
 )
 
-// A copy from a random address begins with a cache miss. Each copy prefetches a later range, so that the misses
-// overlap.
+// A copy from a random address begins with a cache miss. Each copy prefetches a later range, so the misses overlap.
 const (
 	bytesAhead    = 4 << 10
 	rangesAhead   = 16

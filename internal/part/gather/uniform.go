@@ -33,7 +33,7 @@ func uniformVector(f schema.Field) (v, values *vector.Vector, fill func(rows int
 func (l *Locator) uniformColumn(f schema.Field, leaf int, layout *part.Layout) column {
 	v, values, fill := uniformVector(f)
 	found := &pageRanges{codec: layout.Codec(leaf)}
-	values.SetLoad(found.load)
+	values.LoadAt = found.load
 	perRow := rowBytes(f) / found.codec.Width()
 	return column{v, func() error {
 		fill(len(l.rows.Picks))

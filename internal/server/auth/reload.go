@@ -70,7 +70,7 @@ func (r *reloader[T]) read() (none T, err error) {
 }
 
 // ReadFile reads the file that a setting names. Its error omits the path, in case that is the secret itself.
-func ReadFile(setting any, path string) ([]byte, error) {
+func ReadFile(setting fault.Text, path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fault.Errorf("%s takes the path of a file, and that cannot be read: %w", setting, errors.Unwrap(err))

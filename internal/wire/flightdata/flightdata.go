@@ -1,5 +1,4 @@
-// Package flightdata defines the bytes of a FlightData message, which the server and the client handle without
-// protobuf.
+// Package flightdata defines the bytes of a FlightData message, which both ends handle without protobuf.
 package flightdata
 
 import (

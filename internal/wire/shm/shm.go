@@ -72,125 +72,125 @@ func socketName(secret string) string {
 
 // Begin starts an Arrow IPC message, and returns its body for the caller to fill. It never waits. It discards any
 // message that has not been sent.
-func (r *Sender) Begin(header []byte, bodySize int) ([]byte, error) {
+func (s *Sender) Begin(header []byte, bodySize int) ([]byte, error) {
 	const prefix = 8 // a marker, and the header's size
 	beforeBody := flightdata.Aligned(prefix + len(header))
 	size := beforeBody + bodySize
-	if r.start == 0 || r.start+size > len(r.segments[r.current].data) {
-		if err := r.nextSegment(size); err != nil {
+	if s.start == 0 || s.start+size > len(s.segments[s.current].data) {
+		if err := s.nextSegment(size); err != nil {
 			return nil, err
 		}
 	}
-	r.body, r.end = r.start+beforeBody, r.start+size
-	message := r.segments[r.current].data[r.start:r.end:r.end]
+	s.body, s.end = s.start+beforeBody, s.start+size
+	message := s.segments[s.current].data[s.start:s.end:s.end]
 	binary.LittleEndian.PutUint64(message, uint64(beforeBody-prefix)<<32|0xffffffff)
 	clear(message[prefix+copy(message[prefix:], header) : beforeBody])
 	return message[beforeBody:], nil
 }
 
 // nextSegment switches to a free segment of at least size bytes.
-func (r *Sender) nextSegment(size int) error {
+func (s *Sender) nextSegment(size int) error {
 	// Read the answers first: the sooner a segment is reused, the more of it is still in the CPU's cache.
-	for more := true; more && len(r.unanswered) > 0; {
+	for more := true; more && len(s.unanswered) > 0; {
 		var err error
-		if more, err = r.readAnswer(false); err != nil {
+		if more, err = s.readAnswer(false); err != nil {
 			return err
 		}
 	}
-	r.start = 0
-	if r.current = slices.IndexFunc(r.segments, func(s *segment) bool { return !s.inUse && len(s.data) >= size }); r.current >= 0 {
+	s.start = 0
+	if s.current = slices.IndexFunc(s.segments, func(seg *segment) bool { return !seg.inUse && len(seg.data) >= size }); s.current >= 0 {
 		return nil
 	}
-	if r.current = slices.IndexFunc(r.segments, func(s *segment) bool { return !s.inUse }); r.current < 0 {
-		if len(r.segments) == maxSegments {
+	if s.current = slices.IndexFunc(s.segments, func(seg *segment) bool { return !seg.inUse }); s.current < 0 {
+		if len(s.segments) == maxSegments {
 			return errors.New("the reader holds every segment")
 		}
-		r.current, r.segments = len(r.segments), append(r.segments, &segment{})
+		s.current, s.segments = len(s.segments), append(s.segments, &segment{})
 	}
-	s := r.segments[r.current]
-	s.free()
-	return s.allocate(max(flightdata.Aligned(size+size/4), minSegment), r.reserve) // leave room for larger batches
+	seg := s.segments[s.current]
+	seg.free()
+	return seg.allocate(max(flightdata.Aligned(size+size/4), minSegment), s.reserve) // leave room for larger batches
 }
 
-func (s *segment) allocate(size int, reserve Reserve) (err error) {
+func (seg *segment) allocate(size int, reserve Reserve) (err error) {
 	release, ok := reserve(int64(size))
 	if !ok {
 		return errNoMemory
 	}
-	s.release = release
-	s.file, s.data, err = newMemory(size)
+	seg.release = release
+	seg.file, seg.data, err = newMemory(size)
 	return err
 }
 
-func (s *segment) free() {
-	if s.release != nil {
-		unmap(s.data)
-		_ = s.file.Close() // it may be nil
-		s.release()
+func (seg *segment) free() {
+	if seg.release != nil {
+		unmap(seg.data)
+		_ = seg.file.Close() // it may be nil
+		seg.release()
 	}
-	*s = segment{}
+	*seg = segment{}
 }
 
 // Send notifies the reader of the pending message. offsets are relative to the body, or -1 for none. If it fails, the
 // reader has not been notified.
-func (r *Sender) Send(rows int64, offsets []int, metadata []byte) error {
-	r.notice = r.notice[:0]
-	add := func(n int) { r.notice = binary.LittleEndian.AppendUint32(r.notice, uint32(n)) }
-	for _, n := range []int{r.current, r.start, r.end, int(rows)} {
+func (s *Sender) Send(rows int64, offsets []int, metadata []byte) error {
+	s.notice = s.notice[:0]
+	add := func(n int) { s.notice = binary.LittleEndian.AppendUint32(s.notice, uint32(n)) }
+	for _, n := range []int{s.current, s.start, s.end, int(rows)} {
 		add(n)
 	}
 	for _, offset := range offsets {
 		if offset < 0 {
 			add(0)
 		} else {
-			add(r.body + offset)
+			add(s.body + offset)
 		}
 	}
-	s := r.segments[r.current]
-	r.notice = append(r.notice, metadata...)
-	if err := r.conn.send(r.notice, s.file); err != nil {
+	seg := s.segments[s.current]
+	s.notice = append(s.notice, metadata...)
+	if err := s.conn.send(s.notice, seg.file); err != nil {
 		return err
 	}
-	if r.start == 0 {
-		_ = s.file.Close()
-		s.file, s.inUse, r.unanswered = nil, true, append(r.unanswered, len(s.data))
+	if s.start == 0 {
+		_ = seg.file.Close()
+		seg.file, seg.inUse, s.unanswered = nil, true, append(s.unanswered, len(seg.data))
 	}
-	r.start = flightdata.Aligned(r.end)
+	s.start = flightdata.Aligned(s.end)
 	return nil
 }
 
 // Wait returns once the server is not too far ahead of the reader.
-func (r *Sender) Wait() error {
-	for len(r.unanswered) >= 2 && sum(r.unanswered) >= bytesAhead {
-		if _, err := r.readAnswer(true); err != nil {
+func (s *Sender) Wait() error {
+	for len(s.unanswered) >= 2 && sum(s.unanswered) >= bytesAhead {
+		if _, err := s.readAnswer(true); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *Sender) readAnswer(wait bool) (taken bool, _ error) {
+func (s *Sender) readAnswer(wait bool) (taken bool, _ error) {
 	var answer [1 + maxSegments]byte
-	n, err := r.conn.receive(answer[:], wait)
+	n, err := s.conn.receive(answer[:], wait)
 	if n == 0 || err != nil {
 		return false, err
 	}
-	r.unanswered = slices.Delete(r.unanswered, 0, 1)
+	s.unanswered = slices.Delete(s.unanswered, 0, 1)
 	for _, freed := range answer[1:n] { // the first byte is padding, since an empty message would look like EOF
-		if int(freed) >= len(r.segments) || int(freed) == r.current {
+		if int(freed) >= len(s.segments) || int(freed) == s.current {
 			return false, fmt.Errorf("the reader frees segment %d, which is not its to free", freed)
 		}
-		r.segments[freed].inUse = false
+		s.segments[freed].inUse = false
 	}
 	return true, nil
 }
 
 // Close frees the server's end. The reader can still read the batches that were sent.
-func (r *Sender) Close() {
-	r.unwatch()
-	r.conn.close()
-	for _, s := range r.segments {
-		s.free()
+func (s *Sender) Close() {
+	s.unwatch()
+	s.conn.close()
+	for _, seg := range s.segments {
+		seg.free()
 	}
 }
 

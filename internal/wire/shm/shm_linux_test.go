@@ -24,7 +24,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// pair is a Ring with a reader that the test plays.
+// pair is a Sender with a reader that the test plays.
 type pair struct {
 	*Sender
 	reader   *net.UnixConn
@@ -135,7 +135,7 @@ func TestASegmentIsTheOwnersAloneAndCannotShrink(t *testing.T) {
 	}
 }
 
-func TestWhatEndsARing(t *testing.T) {
+func TestWhatEndsASender(t *testing.T) {
 	for want, end := range map[string]func(*pair, context.CancelFunc){
 		"not its to free": func(p *pair, _ context.CancelFunc) { must(p.reader.Write([]byte{0, 9})) },
 		"EOF":             func(_ *pair, cancel context.CancelFunc) { go cancel() },

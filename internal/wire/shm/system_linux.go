@@ -9,8 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// socket is a blocking socket. Go's poller would wake another thread for each message, which costs as much as a small
-// batch.
+// socket blocks its thread. Go's poller would wake another for each message, which costs as much as a small batch.
 type socket int
 
 // dialSameUser connects to an abstract socket, and checks that this user owns it.
