@@ -42,8 +42,7 @@ def caller_counts_iterations() -> bool:
     return any(_frames(("keras.src.trainers.", "lightning.fabric.wrappers", "lightning_fabric.wrappers")))
 
 
-def tensorflow_is_in(function: str) -> bool:
-    """Returns whether this function of tf.distribute is calling."""
+def tf_distribute_is_in(function: str) -> bool:
     return any(frame.f_code.co_name == function for frame in _frames("tensorflow.python.distribute."))
 
 

@@ -303,8 +303,9 @@ def test_columns(page):
 
 def test_go(page):
     assert page.text("sh") == f"go get {MODULE}/client\n"
-    example = (ROOT / "client" / "example_test.go").read_text()
-    assert page.text("go") in re.sub(r"(?m)^\t", "", example)
+    for package in ("client", "convert", "flight"):
+        example = (ROOT / package / "example_test.go").read_text()
+        assert page.text("go") in re.sub(r"(?m)^\t", "", example)
 
 
 def test_s3(page, store, tmp_path):

@@ -206,6 +206,13 @@ def test_a_function_can_drop_null_arrays_and_structs(tmp_path):
         data.make_torch_dataloader()
 
 
+def test_an_integer_that_its_nulls_would_round_names_the_remedy(tmp_path):
+    url = written(tmp_path, big=[2**60 + 1, None])
+    with pytest.raises(InputError, match="which its nulls need; give it fill_nulls="):
+        next(make_batch_reader(url))
+    assert sorted(next(make_batch_reader(url, fill_nulls=0)).big) == [0, 2**60 + 1]
+
+
 def test_a_function_can_neither_end_a_pass_nor_spin_it(data):
     with pytest.raises(RuntimeError, match="StopIteration"):
         epoch(data, transform_spec=TransformSpec(lambda _: next(iter([]))), reader_pool_type="dummy")

@@ -102,7 +102,6 @@ class Sparse:
         return dense
 
     def to_jax(self) -> Any:
-        """Returns a `jax.experimental.sparse.BCOO`."""
         from jax.experimental.sparse import BCOO
 
         return BCOO((self.values, self.indices), shape=self.dense_shape, indices_sorted=True, unique_indices=True)

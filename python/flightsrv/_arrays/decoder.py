@@ -51,7 +51,6 @@ class StreamDecoder:
         self._is_zero_copy = len(decoders) <= _MAX_ZERO_COPY_FIELDS and all(d.is_zero_copy for d in decoders)
 
     def is_zero_copy(self, served: ServedBatch) -> bool:
-        """Returns whether decoding this batch only makes views."""
         return self._is_zero_copy and isinstance(served, SharedBatch) and served.may_view
 
     def __call__(self, served: ServedBatch) -> Batch:
@@ -82,8 +81,6 @@ class StreamDecoder:
 
 
 class Decoder:
-    """Decodes a reader's fields as its options ask."""
-
     def __init__(self, leaves: list[Leaf], layout: Mapping[str, Layout], fill_nulls: Any, target: Target) -> None:
         names = [leaf.field.name for leaf in leaves]
         chosen = _by_field(layout, names, "layout=")
@@ -122,7 +119,6 @@ class Decoder:
 
     @property
     def columns(self) -> list[str]:
-        """The columns that a batch must have, in order."""
         return list(dict.fromkeys(decoder.leaf.column for decoder in self._decoders))
 
     @property

@@ -21,7 +21,6 @@ def _dicts(fields: list[pa.Field], arrays: list[pa.Array], count: int) -> list[d
 
 
 def _values(field: pa.Field, array: pa.Array) -> list[Any]:
-    """Returns a value for each element of an array."""
     if size := (field.metadata or {}).get(b"flightsrv.sparse_size"):
         return [vector and _dense(vector, json.loads(size)) for vector in _values(field.remove_metadata(), array)]
     if isinstance(array, pa.FixedShapeTensorArray):

@@ -43,12 +43,13 @@ class ArraySpec:
     def __str__(self) -> str:
         return f"{'sparse ' * self.sparse}{'ragged ' * bool(self.ragged_rank)}{self.dtype} {self.shape}"
 
-    def is_like(self, other: "ArraySpec") -> bool:
-        """Returns whether the two differ at most in the sizes of dimensions."""
+    def differs_only_in_sizes(self, other: "ArraySpec") -> bool:
         return replace(self, shape=other.shape) == other and len(self.shape) == len(other.shape)
 
     def admits(self, other: "ArraySpec") -> bool:
-        return self.is_like(other) and all(a is None or a == b for a, b in zip(self.shape, other.shape, strict=True))
+        return self.differs_only_in_sizes(other) and all(
+            a is None or a == b for a, b in zip(self.shape, other.shape, strict=True)
+        )
 
 
 def dtype_name(dtype: Any) -> str:
@@ -95,7 +96,7 @@ def infer(batches: Iterable[Any], varying_sizes: Iterable[int] = ()) -> Any:
         found = {path: ArraySpec.of(leaf) for path, leaf in flatten(batch)}
         if first is None:
             first, shared = map_leaves(lambda *_: 0, batch), found
-        if problems := differences(shared, found, ArraySpec.is_like):
+        if problems := differences(shared, found, ArraySpec.differs_only_in_sizes):
             raise InputError(f"the batches differ in more than sizes ({problems}); give them all one form")
         for path, spec in shared.items():
             sizes = enumerate(zip(spec.shape, found[path].shape, strict=True))

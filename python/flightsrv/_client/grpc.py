@@ -29,8 +29,6 @@ _SHUTDOWN_SECONDS = 0.25  # it takes a few milliseconds
 
 
 class _GrpcState:
-    """The state of gRPC in this process."""
-
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.open: set[Connection] = set()

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from .._arrays import ArraySpec, Ragged, Sparse, Target, as_array, differences, dtype_name, time_as_int64
 from .._arrays.nesting import flatten, map_leaves, rebuild
-from .._call_stack import tensorflow_is_in
+from .._call_stack import tf_distribute_is_in
 from .._errors import InputError
 from .._read import BaseReader, Feed, TFOptions, launchers
 from .._read.position import Position, Step, Steps
@@ -168,13 +168,13 @@ class TFDataset(BaseReader, tf.data.Dataset):  # type: ignore[misc]
     @property
     def element_spec(self) -> Any:
         """Reports a static batch size to tf.distribute, which otherwise does not call our `rebatch`."""
-        if self._shards > 1 and tensorflow_is_in("_make_rebatch_fn"):
+        if self._shards > 1 and tf_distribute_is_in("_make_rebatch_fn"):
             return tf.TensorSpec([self._shards])
         return self._source.element_spec
 
     def rebatch(self, batch_size: Any, *args: Any, **options: Any) -> Any:
         """For tf.distribute, splits each batch among this worker's replicas only, not among all workers."""
-        if not tensorflow_is_in("apply_rebatch"):
+        if not tf_distribute_is_in("apply_rebatch"):
             return super().rebatch(batch_size, *args, **options)
         replicas = len(batch_size) // (launchers.tf_workers() or (0, 1))[1]
 

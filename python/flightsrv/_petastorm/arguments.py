@@ -83,8 +83,7 @@ class Arguments:
         """Whether row groups are shuffled, but not the rows within them."""
         return self.shuffle_row_groups and not (self.shuffle_rows or self.shuffling_queue_capacity)
 
-    def request(self, columns: list[str]) -> JSON:
-        """Returns the options of our own reader, given the dataset's columns."""
+    def reader_options(self, columns: list[str]) -> JSON:
         chosen = [checked(self.predicate)] if self.predicate is not None else []
         rows = all_of([*chosen, from_filters(self.filters)] if self.filters else chosen)
         return {

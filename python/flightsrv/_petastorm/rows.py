@@ -34,7 +34,7 @@ class Rows:
     def __init__(self, data: Converter, arguments: Arguments) -> None:
         self._row_groups = data._description.get("row_groups", []) if arguments.keeps_row_groups else None
         self._data, self.arguments, self._is_endless = data, arguments, arguments.num_epochs is None
-        self._options = arguments.request([column["name"] for column in data._description["columns"]])
+        self._options = arguments.reader_options([column["name"] for column in data._description["columns"]])
         spec, columns = _without_structs(data, arguments, self._options["columns"])
         self._options["columns"] = columns
         self._structs = tuple(f"{column}." for column in columns if column not in data.schema)
@@ -79,7 +79,6 @@ class Rows:
         return self._reader(1, shard=0, shards=1).steps_per_epoch
 
     def _shard_rows(self, shard: int) -> int:
-        """Returns a shard's rows in one epoch, before the transform."""
         first = shard if self.arguments.remainder == "exact" else 0
         return len(range(first, self._total_rows, self._options["shards"]))
 

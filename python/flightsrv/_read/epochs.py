@@ -76,7 +76,7 @@ class Epochs:
         return len(self._selected(Position(position.dataset, position.epoch + later), 0))
 
     def rows(self, position: Position) -> int:
-        """Returns the rows of all shards in a position's epoch, without filler."""
+        """Counts the rows of all shards in a position's epoch, without filler."""
         request = self.at(Position(position.dataset, position.epoch)) | {"shard": 0, "shards": 1}
         return int(self.server.ask(calls.plan, request | {"remainder": "exact"})[1]["rows"])
 

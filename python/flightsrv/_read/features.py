@@ -74,12 +74,10 @@ class Picker:
         return [name for name in fields if name not in taken]
 
     def labels(self, fields: Iterable[str]) -> set[str]:
-        """Returns the fields that label= names."""
         structs = tuple(f"{name}." for name in _listed(self._label))
         return {name for name in fields if f"{name}.".startswith(structs)}
 
-    def needs(self, names: list[str]) -> list[str]:
-        """Returns the fields that are picked."""
+    def picked_fields(self, names: list[str]) -> list[str]:
         return [name for _, name in flatten(self._split({name: name for name in names}))] if self.picks else names
 
     def _split(self, batch: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -135,7 +133,6 @@ def _are_scalars(features: Mapping[str, Any]) -> bool:
 
 
 def _concatenate(features: Mapping[str, Any]) -> Any:
-    """Concatenates the features into one float32 matrix."""
     with np.errstate(over="ignore"):  # _check_fits reports an overflow
         if _are_scalars(features):
             matrix = copy(np.array(list(features.values()), np.float32).T)

@@ -33,7 +33,6 @@ def detect() -> World | None:
 
 
 def torch_distributed() -> Any:
-    """Returns the module, if its default process group is set up."""
     distributed = sys.modules.get("torch.distributed")
     return distributed if distributed and distributed.is_available() and distributed.is_initialized() else None
 

@@ -104,7 +104,6 @@ class TorchOptions(Options):
 
 
 def loader_options(holder: object) -> dict[str, Any]:
-    """Returns the options of DataLoader, read from TorchOptions or from a DataLoader."""
     return {name: getattr(holder, name) for name in TorchOptions.__annotations__}
 
 

@@ -38,7 +38,7 @@ class Pipeline:
                 self._declared.func = WithMask(self._declared.func)
         needed = [field.name for field in incoming]
         if self._declared and not self._declared.func:  # no function needs the other fields
-            needed = self._pick.needs(self._declared.names)
+            needed = self._pick.picked_fields(self._declared.names)
         self.incoming = self.decode.keep(needed)
         if all_rows:
             self.decode.check_nulls()
@@ -101,14 +101,13 @@ class Pipeline:
             for served in sample()[:1]:
                 if mismatch := self._transform(self.decode(served))[1]:
                     raise InputError(mismatch)
-        return self._pick(self._specs(sample), ArraySpec("bool", (None,)))
+        return self._pick(self._output_specs(sample), ArraySpec("bool", (None,)))
 
     def joined(self, sample: Sampler) -> dict[str, int]:
         """Returns the width of each feature that concat=True joins, in order."""
-        return self._pick.joined(self._specs(sample))
+        return self._pick.joined(self._output_specs(sample))
 
-    def _specs(self, sample: Sampler) -> Any:
-        """Returns an ArraySpec for each array that the transform returns."""
+    def _output_specs(self, sample: Sampler) -> Any:
         if self._declared is None:
             return self._infer(sample, lambda batch: self._transform(batch)[0])
         return {name: ArraySpec.of_field(field) for name, field in self.schema(sample).items()}

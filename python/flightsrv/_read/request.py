@@ -21,7 +21,6 @@ _STAGES = (
 
 
 def request_of(options: Mapping[str, Any]) -> JSON:
-    """Leaves out the stages that are not used."""
     keys = {key: options[key] for key in _ALWAYS}
     keys |= {key: value for key in _STAGES if (value := options[key]) is not None and value is not False}
     if isinstance(keys["columns"], str):

@@ -81,12 +81,12 @@ def from_cells(cells: Sequence[Any], *, nan_is_null: bool = False, name: str = "
 
 
 def _convert(cells: Sequence[Any], *, in_chat: bool, nan_is_null: bool = False, is_column: bool = False) -> pa.Array:
-    if any(is_tensor(sample) or _is_null(sample) for sample in _samples(cells) if sample is not None):
+    if any(is_tensor(sample) or _is_null(sample) for sample in _one_per_type(cells) if sample is not None):
         cells = list(map(_plain, cells))
-    kinds = {_kind(sample) for sample in _samples(cells) if sample is not None}
+    kinds = {_kind(sample) for sample in _one_per_type(cells) if sample is not None}
     if "number" in kinds and (len(kinds) > 1 or nan_is_null):
         cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
-        kinds = {_kind(sample) for sample in _samples(cells) if sample is not None}
+        kinds = {_kind(sample) for sample in _one_per_type(cells) if sample is not None}
     if len(kinds) > 1:  # Arrow would turn True into 1.0, or a datetime into a date
         if is_column and not kinds & {"array", "dict"}:  # mixed scalars are usually a mistake
             raise TypeError(f"it mixes values of the kinds {' and '.join(sorted(kinds))}")
@@ -139,8 +139,7 @@ def _elements(cells: Sequence[Any]) -> list[Any]:
     return [value for cell in cells if cell is not None for value in cell]
 
 
-def _samples(cells: Sequence[Any]) -> list[Any]:
-    """Returns one cell of each type."""
+def _one_per_type(cells: Sequence[Any]) -> list[Any]:
     return list(dict(zip(map(type, cells), cells, strict=True)).values())
 
 
@@ -176,7 +175,7 @@ def _kind(cell: Any) -> str:
 
 def _from_numbers(cells: Sequence[Any]) -> pa.Array:
     if (
-        sum(sample is not None for sample in _samples(cells)) > 1
+        sum(sample is not None for sample in _one_per_type(cells)) > 1
     ):  # Arrow would turn a float16 into an int if there are ints too
         cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
     try:

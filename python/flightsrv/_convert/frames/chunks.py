@@ -13,13 +13,11 @@ CHUNK_BYTES = 4 << 20
 _SAMPLED_CELLS = 64
 
 
-def rows_in_chunk(rows: int, size: int) -> int:
-    """Returns the number of rows in a chunk, given that `rows` rows take `size` bytes."""
-    return max(1, rows * CHUNK_BYTES // max(size, 1))
+def rows_in_chunk(rows: int, their_bytes: int) -> int:
+    return max(1, rows * CHUNK_BYTES // max(their_bytes, 1))
 
 
 def estimate_bytes(value: Any) -> int:
-    """Estimates the size of a value from a sample of its cells."""
     if isinstance(value, str | bytes):
         return 8 + len(value)
     if isinstance(value, Mapping):

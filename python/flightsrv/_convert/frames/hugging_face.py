@@ -19,12 +19,10 @@ def metadata_of(features: Mapping[str, Any]) -> dict[bytes, bytes]:
 
 
 def only_own_metadata(schema: pa.Schema) -> pa.Schema:
-    """Drops all metadata except Hugging Face's."""
     return schema.with_metadata({key: value for key, value in (schema.metadata or {}).items() if key == _KEY})
 
 
 def features_of(schema: pa.Schema) -> dict[str, Any]:
-    """Returns the JSON of each column's feature."""
     return dict(json.loads((schema.metadata or {}).get(_KEY, b"{}")).get("info", {}).get("features", {}))
 
 

@@ -36,7 +36,7 @@ class _ConvertedFrame(NamedTuple):
 
 
 class _MayDifferError(Exception):
-    """The rows may differ from run to run."""
+    """The rows may differ between runs."""
 
 
 _converted = deque[_ConvertedFrame](maxlen=32)  # each query plan keeps its constants in the JVM's memory

@@ -64,7 +64,6 @@ def batches_read_ahead(dataset: object, feed: Feed) -> int | None:
 
 
 def batches_skipped(dataset: Any) -> int:
-    """Returns the batches that `skip_first_batches` will drop from the new iteration."""
     loader = active_loader()
     return int(loader.skip_batches) if getattr(loader, "dataset", None) is dataset else 0
 

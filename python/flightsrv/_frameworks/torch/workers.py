@@ -29,7 +29,6 @@ class Workers:
         return Workers, (self._feed,)
 
     def steps(self, start: Position, options: dict[str, Any]) -> Iterator[Step]:
-        """`options` are those of DataLoader."""
         collate = None if options["collate_fn"] is unchanged else WithMask(options["collate_fn"])
         if options["num_workers"] and (collate or self._feed.pipeline.calls_user):
             return self._in_workers(start, collate, options)

@@ -30,7 +30,6 @@ def by_column(argument: Any) -> Any:
 
 
 def datasets_of(transforms: Iterable[JSON]) -> set[str]:
-    """Returns the datasets that the transforms take classes from."""
     encodings = (encoding for entry in transforms for encoding in entry.get("encode", {}).values())
     return {dataset for encoding in encodings for dataset in encoding.get("datasets", ())}
 
@@ -69,7 +68,6 @@ def _resolve_classes(server: Server, encoding: JSON) -> JSON:
 
 
 def of_classes(server: Server, classes: Classes) -> JSON:
-    """Returns an encoding that gives these classes' numbers."""
     unseen = {} if classes.unseen is None else {"unseen": classes.unseen}
     if isinstance(classes, ServedClasses):
         if server.has_cache_of(classes.server) and server.has_datasets(classes.source.get("datasets", ())):
