@@ -484,7 +484,7 @@ def test_an_unseen_value_is_an_error_unless_it_has_a_number():
         1,
         2,
     ]
-    with pytest.raises(InputError, match='with the same "types"'):
+    with pytest.raises(InputError, match="with the same types="):
         cities(7).make_reader(**ENCODE, like=train)
     for value, cause in [("Lima", "not among the classes"), (7, "the classes are text")]:
         with pytest.raises(InputError, match=cause):
