@@ -17,7 +17,7 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// outcome converts the files that a case starts with. What is left of it may hold the JSON of a Reading.
+// outcome converts a case: the names and contents of files, and then perhaps the JSON of a Reading.
 func outcome(t *testing.T, c []string) (dump, warnings string, _ error) {
 	o := convert.Options{Name: "n", Warn: func(message protocol.Text) { warnings += message.String() + "\n" }}
 	if len(c)%2 == 1 {
@@ -33,7 +33,7 @@ func outcome(t *testing.T, c []string) (dump, warnings string, _ error) {
 	return f.dump(d), warnings, nil
 }
 
-// expectRows takes cases that end with the columns, and after a ! a part of the warnings, of which there are otherwise none.
+// expectRows takes cases that end with the expected columns. Any warning that is expected follows " ! ".
 func expectRows(t *testing.T, cases [][]string) {
 	t.Helper()
 	for _, c := range cases {
@@ -127,8 +127,8 @@ func TestDialectsAreFound(t *testing.T) {
 		{"a.csv", "a,b\n", "a:null= b:null="},
 	})
 	expectRefusals(t, [][]string{
-		{"a.csv", "a,b\n\"1\n\",2\n3\n", "line 4: it has 1 cells where the table has 2"},
-		{"a.csv", "a,b\n1,2\n3,4\nx,y,\n", "line 4: it has 3 cells"},
+		{"a.csv", "a,b\n\"1\n\",2\n3\n", "line 4: the table has 2 columns, but this row has 1"},
+		{"a.csv", "a,b\n1,2\n3,4\nx,y,\n", "line 4: the table has 2 columns, but this row has 3"},
 		{"a.csv", "a,b\nr1,1,2\nr2,3,4\n", "line 2: it has 3 cells where the header has 2; if that lacks a name"},
 		{"a.tsv", "word\tn\nsaid\t1\n\"\t2\nhi\t3\n\"\t4\n", "line 3: its quote may be plain text"},
 		{"a.csv", "\ufeffa,b\n1,2\n\ufeff\"a\",b\n3,4\n", "line 3: it repeats the header"},

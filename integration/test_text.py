@@ -1,4 +1,4 @@
-"""Text that is too large for the tables in convert/text_test.go, doubtful tables, and the options of a list."""
+"""Text that is too large for the tables in convert/text_test.go, ambiguous tables, and the options of a list."""
 
 import gzip
 import json
@@ -9,7 +9,7 @@ from layouts import read, write
 
 
 @pytest.mark.parametrize(("name", "encoding"), [("a.csv.gz", "utf-8"), ("a.csv", "utf-16"), ("a.json.gz", "utf-8")])
-def test_text_that_cannot_be_sought_in_is_converted_in_segments(server, tmp_path, name, encoding):
+def test_unseekable_text_is_converted_in_segments(server, tmp_path, name, encoding):
     rows = [{"n": n, "note": f'{n}"é\n' + "x" * 4000} for n in range(9000)]
     lines = ['{n},"{}"\r\n'.format(row["note"].replace('"', '""'), **row) for row in rows]
     data = (json.dumps(rows) if "json" in name else "".join(["n,note\r\n", *lines])).encode(encoding)

@@ -53,7 +53,7 @@ func ReadHeader(r io.Reader) (*Header, error) {
 	if version < 1 || version > 3 {
 		return nil, fmt.Errorf("it is a .npy array of version %d, and the newest known is 3", version)
 	} else if version > 1 {
-		_, _ = io.ReadFull(r, prefix[10:]) // the next read fails too
+		_, _ = io.ReadFull(r, prefix[10:]) // on an error, the next read fails too
 		offset = 12
 	}
 	size := binary.LittleEndian.Uint32(prefix[8:])

@@ -3,6 +3,9 @@
 // It is faster than Arrow's library, because it reads levels a run at a time and reuses its buffers.
 // The library still reads the schema, and decodes the rarer encodings.
 //
+// Parquet stores each leaf of a nested column as values and two levels. The repetition level (rep) says
+// in which list a value starts an element. The definition level (def) says how deep it is not null.
+//
 // A mapped file may shrink or change at any time, so every read checks its bounds again.
 // Callers of Check must turn memory faults into errors, as Next does.
 package pages
@@ -59,7 +62,6 @@ func Check(ctx context.Context, file []byte, m *metadata.ColumnChunkMetaData, ro
 	return c, ctx.Err()
 }
 
-// next returns the next page.
 func (c *Chunk) next() (h header, body []byte, err error) {
 	isInFile := 0 <= c.at && c.at < len(c.file)
 	if isInFile {

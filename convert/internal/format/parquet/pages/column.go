@@ -106,7 +106,7 @@ type slots struct {
 	isList   bool
 	// The lowest definition levels at which a slot exists, and at which it is not null.
 	slotLevel, validLevel int
-	limit                 int // of count
+	limit                 int // the most slots in a batch
 
 	count, nulls int
 	valid        []byte  // a bitmap, kept only once there are nulls

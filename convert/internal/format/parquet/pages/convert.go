@@ -46,7 +46,7 @@ func extendSign(number []byte, n int) {
 }
 
 func fromBigEndian(dst, stored []byte) error {
-	for len(stored) > len(dst) && stored[0] == byte(int8(stored[1])>>7) { // it only repeats the sign
+	for len(stored) > len(dst) && stored[0] == byte(int8(stored[1])>>7) { // the first byte only repeats the sign
 		stored = stored[1:]
 	}
 	if len(stored) == 0 || len(stored) > len(dst) {

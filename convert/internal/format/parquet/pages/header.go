@@ -19,7 +19,7 @@ const dataPage, dictionaryPage, dataPageV2 = 0, 2, 3
 type header struct {
 	size                int // of the header itself
 	kind                int
-	rawBytes, bodyBytes int // uncompressed, and as stored
+	rawBytes, bodyBytes int // uncompressed, and in the file
 	checksum            *uint32
 	levels, entries     int // of a data page, and of a dictionary
 	encoding            parquet.Encoding

@@ -19,7 +19,7 @@ type hybrid struct {
 
 	left      int // values in that run
 	isPacked  bool
-	truncated bool   // by more than its padding
+	truncated bool   // the run lacks more than its padding
 	value     uint32 // if it is not packed
 	bit       uint   // of the next value, if it is
 }

@@ -17,7 +17,7 @@ type pageReader struct {
 	batch          values
 
 	// Of the current data page.
-	levels     int // unread
+	levels     int // how many are unread
 	reps, defs hybrid
 	decode     decoder
 
@@ -116,7 +116,7 @@ func levelsIn(data []byte, maxLevel int) hybrid {
 }
 
 func (r *pageReader) uncompressed(data []byte, size int, name compress.Compression) (_ []byte, err error) {
-	if name != compress.Codecs.Uncompressed && len(data) > 0 { // some writers leave no bytes for no values
+	if name != compress.Codecs.Uncompressed && len(data) > 0 { // some writers do not compress an empty page
 		if size > cap(r.buffer) || r.buffer == nil {
 			r.buffer = nil                       // so that it can be freed first
 			r.buffer = make([]byte, size+size/8) // the next page may be a little larger

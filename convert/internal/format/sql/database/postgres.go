@@ -30,7 +30,7 @@ func configOf(location string) (*pgx.ConnConfig, error) {
 		return nil, err
 	}
 	config, err := pgx.ParseConfig(url)
-	if err != nil { // its text may quote the URL
+	if err != nil { // this error may quote the password
 		return nil, dburl.ErrInvalid
 	}
 	return config, nil

@@ -55,7 +55,7 @@ func New(t arrow.DataType, name string, r *reading.Rules) *Column {
 	return newColumn(t, name, r, scalar.Locale{Decimal: r.Decimal, Dates: r.Dates})
 }
 
-// NewRow returns a struct of the given columns. Without locales, they have that of the rules.
+// NewRow returns a struct of the given columns. If locales is nil, the rules give the locale.
 func NewRow(columns []arrow.Field, r *reading.Rules, locales []scalar.Locale) *Column {
 	row := New(arrow.StructOf(), "", r)
 	for i, f := range columns {
@@ -117,7 +117,7 @@ func (c *Column) Members() []*Column { return c.members }
 // Len counts the values since the last Emit.
 func (c *Column) Len() int { return c.length }
 
-// Size returns the bytes that they take.
+// Size returns the bytes that the values take.
 func (c *Column) Size() int {
 	size := len(c.values) + 8*len(c.nulls) + 4*len(c.offsets)
 	for _, child := range c.children() {

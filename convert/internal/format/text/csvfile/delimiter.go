@@ -22,7 +22,7 @@ func (f sniffer) chooseDelimiter(candidates string) (*sample, error) {
 	if s.width == 1 {
 		for _, other := range []byte("|;,") { // a file that is named as TSV has not been tried with these
 			if t := f.sample(other); t.width > 1 && len(t.rows) > 1 && t.isRectangle() {
-				return s, fault.Errorf("it has no tab, but every line has %q; pass %s, or %s for one column",
+				return s, fault.Errorf("it has no tab, but every line has %q; pass %s for several columns, or %s for one",
 					other, fault.Option("delimiter", string(other)), fault.Option("delimiter", "tab"))
 			}
 		}

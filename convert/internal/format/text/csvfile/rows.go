@@ -57,8 +57,8 @@ func (r *rowReader) each(fast func() (bool, error), slow func() error) error {
 				return r.chunk.Errorf(r.start, "it has %d cells where the header has %d; if that lacks a name, as R's does for row names, give all with %s",
 					cells, n, fault.Option("column_names"))
 			case !inRange || !extraIsEmpty:
-				return r.rowError(fault.Errorf("it has %d cells where the table has %d; mend it, quote any cell that holds %q, or pass %s or %s",
-					cells, n, r.Delimiter, fault.Option("delimiter"), fault.Option("skip")))
+				return r.rowError(fault.Errorf("the table has %d columns, but this row has %d; mend it, quote any cell that holds %q, or pass %s or %s",
+					n, cells, r.Delimiter, fault.Option("delimiter"), fault.Option("skip")))
 			}
 			r.cells = append(r.cells, make([]scalar.Cell, max(0, n-cells))...)[:n]
 		}

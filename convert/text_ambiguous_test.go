@@ -9,8 +9,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// doubt is a source that is refused with a message. Each of its remedies is a Reading, and then the columns that it gives.
-type doubt struct {
+// ambiguous is a source that is refused with a message. remedies has pairs: the JSON of a Reading, and the columns that it gives.
+type ambiguous struct {
 	files    []string
 	message  string
 	remedies []string
@@ -18,7 +18,7 @@ type doubt struct {
 
 func csv(text string) []string { return []string{"a.csv", text} }
 
-func expectDoubts(t *testing.T, cases []doubt) {
+func expectAmbiguous(t *testing.T, cases []ambiguous) {
 	t.Helper()
 	for _, c := range cases {
 		expectRefusals(t, [][]string{slices.Concat(c.files, []string{c.message})})
@@ -28,7 +28,7 @@ func expectDoubts(t *testing.T, cases []doubt) {
 	}
 }
 
-func TestSpacesPartATable(t *testing.T) {
+func TestSpacesSeparateColumns(t *testing.T) {
 	const aligned, table = "  a    b     c \n  5  162    60\n 10    2  \"7\"  \n", "a:int64=5|10 b:int64=162|2 c:int64=60|7"
 	expectRows(t, [][]string{
 		{"a.csv", "a b c\n5 162 60\n", "a:int64=5 b:int64=162 c:int64=60"},
@@ -49,7 +49,7 @@ func TestSpacesPartATable(t *testing.T) {
 		{"a.csv", "full name\n", "full name:null="},
 	})
 	const either = `pass "delimiter": "space" for several, or "delimiter": "," for one`
-	expectDoubts(t, []doubt{
+	expectAmbiguous(t, []ambiguous{
 		{csv("unit price\n1 234\n5 678\n"), either, []string{
 			`{"delimiter":"space"}`, "unit:int64=1|5 price:int64=234|678", `{"delimiter":",","decimal":"."}`, "unit price:int64=1234|5678"}},
 		{csv("full name\nAl Smith\nBo Jones\n"), either, []string{`{"delimiter":","}`, "full name:string=Al Smith|Bo Jones"}},
@@ -57,15 +57,15 @@ func TestSpacesPartATable(t *testing.T) {
 		{csv("I have 2 cats\nYou own 3 dogs\n"), either, nil},
 		{csv("price\n1 234\n56\n"), `pass "decimal": "." to read it as one, or "types": {"price":"string"}`, []string{
 			`{"decimal":"."}`, "price:int64=1234|56", `{"types":{"price":"string"}}`, "price:string=1 234|56"}},
-		{csv("a  b  c\n1  2  3\n4     6\n7  8  9\n"), "line 3: it has 2 cells where the table has 3", nil},
+		{csv("a  b  c\n1  2  3\n4     6\n7  8  9\n"), "line 3: the table has 3 columns, but this row has 2", nil},
 	})
 }
 
-func TestTotalsAndUnitsAreNoRows(t *testing.T) {
+func TestTotalsAndUnitsAreNotRows(t *testing.T) {
 	const sales, table = "item,n\nx,10\ny,25\n", "item:string=x|y n:int64=10|25"
 	const totals = `line 4: it seems to hold the totals of the rows above; pass "skip_footer": 1`
 	footer, units := []string{`{"skip_footer":1}`, table}, []string{`{"skip_after_header":1}`, table}
-	expectDoubts(t, []doubt{
+	expectAmbiguous(t, []ambiguous{
 		{csv(sales + "Total,35\n"), totals, footer},
 		{csv(sales + "TOTAL:,99\r\n\r\n"), totals, footer},
 		{csv(sales + ",35"), totals, footer},
@@ -98,12 +98,12 @@ func TestTotalsAndUnitsAreNoRows(t *testing.T) {
 func TestAFooterIsFoundAfterManyChunks(t *testing.T) {
 	const rows = 300_000
 	text := "k,n\n" + strings.Repeat("abcd,2\r\n", rows) + fmt.Sprintf("Alle,%d\r\n", 2*rows)
-	expectDoubts(t, []doubt{{[]string{"a.csv.zst", zstdPacked(text)}, fmt.Sprintf("line %d: it seems to hold the totals", rows+2), []string{
+	expectAmbiguous(t, []ambiguous{{[]string{"a.csv.zst", zstdPacked(text)}, fmt.Sprintf("line %d: it seems to hold the totals", rows+2), []string{
 		`{"skip_footer":1,"columns":"n"}`, "n:int64=2" + strings.Repeat("|2", rows-1)}}})
 }
 
 func TestAFewCellsDoNotMakeAColumnText(t *testing.T) {
-	expectDoubts(t, []doubt{
+	expectAmbiguous(t, []ambiguous{
 		{csv("n\n1\n?\n3\nmissing\n4\n"), `line 3: column "n": "?" would make the column text; pass "null": ["?","missing"] for missing values, or "types": {"n":"string"}`, []string{
 			`{"null":["?","missing"]}`, "n:int64=1|∅|3|∅|4", `{"types":{"n":"string"}}`, "n:string=1|?|3|missing|4"}},
 		{[]string{"a.csv", "d\n2024-01-01\n2024-01-02\n", "b.csv", "d\nunknown\n"}, `b.csv": line 2: column "d": "unknown"`, []string{
@@ -125,12 +125,12 @@ func TestAFewCellsDoNotMakeAColumnText(t *testing.T) {
 	})
 }
 
-func TestOtherDoubtsAreErrors(t *testing.T) {
+func TestOtherAmbiguitiesAreErrors(t *testing.T) {
 	var keys strings.Builder
 	for i := range 6000 {
 		fmt.Fprintf(&keys, "{\"k%d\":1}\n", i)
 	}
-	expectDoubts(t, []doubt{
+	expectAmbiguous(t, []ambiguous{
 		{csv("city\n\xa3\xf3d\x9f\n"), `pass "encoding"`, []string{`{"encoding":"cp1250"}`, "city:string=Łódź"}},
 		{csv(utf16(unicode.LittleEndian, unicode.IgnoreBOM, "a\n1\n")), `pass "encoding"`, []string{`{"encoding":"utf-16le"}`, "a:int64=1"}},
 		{[]string{"a.tsv", "Go.\tVa!\nHi.\tSalut!\n"}, `pass "header": true or "header": false`, []string{`{"header":false}`, "column_1:string=Go.|Hi. column_2:string=Va!|Salut!"}},
