@@ -53,8 +53,8 @@ func ignoreLost(err error) error {
 	return err
 }
 
-// optionsOf returns the digest of the options under which a name was last set. Older releases did not
-// store that, so it falls back on the options of the dataset's first conversion.
+// optionsOf returns the digest of the options under which a name was last set. If the name's file has
+// none, it returns that of the dataset's first conversion.
 func (c *Cache) optionsOf(ctx context.Context, n namePointer) string {
 	if n.Options != "" {
 		return n.Options

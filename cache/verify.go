@@ -98,7 +98,7 @@ func (v *verifier) checkAll(ctx context.Context) error {
 		}
 		err = v.loadEach(ctx, entries, func(stem string, data []byte) {
 			if !isValid(stem, data) {
-				v.addDamage(folder+stem, folder+stem+" is damaged, which costs a conversion but no row; a collection deletes it")
+				v.addDamage(folder+stem, folder+stem+" is damaged, which costs a conversion but no row; garbage collection deletes it")
 			}
 		})
 		if err != nil {

@@ -138,7 +138,7 @@ func (l *Lease) Lapsed() bool {
 	return l.lapses > l.awaited || now().Sub(l.renewed) > safeLife
 }
 
-// NeverLapsed reports whether the lease has never lapsed.
+// NeverLapsed reports whether every renewal since Take was in time.
 func (l *Lease) NeverLapsed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -50,7 +50,7 @@ func (s *Store) LockForProcess(name string) (unlock func()) {
 	return func() { _ = lock.Close() }
 }
 
-// ProcessState implements storage.Store.
+// ProcessState reports Unknown for a file that another host has locked.
 func (s *Store) ProcessState(name string) storage.ProcessState {
 	if host, err := os.ReadFile(s.Path(name)); err != nil || string(host) != thisHost() {
 		return storage.Unknown
