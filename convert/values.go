@@ -23,7 +23,7 @@ func checkValues(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vect
 		}
 	case f.DType == schema.Struct && len(f.Fields) == 2:
 		if slot, path := firstWithoutBytes(f.Fields, elements); slot >= 0 {
-			return nil, v.Errorf(rank, elements.Slot(slot), "%v", cells.OnlyPath(path))
+			return nil, v.Errorf(rank, elements.Slot(slot), "%v", cells.PathOnlyError(path))
 		}
 	case f.DType == schema.Map:
 		if entries := elements.Children[0]; entries.Children[0].Nulls > 0 {

@@ -24,9 +24,9 @@ func MayBeImage(f *schema.Field) bool {
 		slices.ContainsFunc(f.Fields, func(m schema.Field) bool { return m.Name == "bytes" && isBinary(m) && len(m.Shape) == 0 })
 }
 
-// OnlyPath is the error for a Hugging Face struct that has a path and no bytes. The file is not
+// PathOnlyError is the error for a Hugging Face struct that has a path and no bytes. The file is not
 // opened, because a source's author could then read any file on the server.
-func OnlyPath(path string) error {
+func PathOnlyError(path string) error {
 	return fault.Errorf("it has only the path %.200q, and not the file's bytes; give make_converter the Hugging Face dataset itself, with its features, "+
 		"or save it with save_to_disk, or leave the column out with %s", path, fault.Option("columns"))
 }
@@ -67,7 +67,7 @@ func (c images) AppendTo(v *vector.Vector, lo, hi int) error {
 	for i := lo; i < hi; i++ {
 		if c.data.IsNull(i) {
 			if c.paths.IsValid(i) && c.paths.DataType().ID() != arrow.NULL {
-				return OnlyPath(c.paths.ValueStr(i))
+				return PathOnlyError(c.paths.ValueStr(i))
 			}
 			v.AppendSlots(false, 1)
 			continue

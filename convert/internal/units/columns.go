@@ -58,7 +58,7 @@ func (b *Builder) addKeys(units []format.Unit) error {
 		if b.addsSplit(name) {
 			stated.DType = schema.String
 		}
-		column, err := text.Keys(name, values[name], b.Rules.WithStated([]schema.Field{stated}))
+		column, err := text.PartitionColumn(name, values[name], b.Rules.WithStated([]schema.Field{stated}))
 		for i := 0; err == nil && i < column.Len(); i++ {
 			err = addKey(holders[name][i], name, array.NewSlice(column, int64(i), int64(i+1)))
 		}

@@ -32,7 +32,7 @@ func (b *Builder) settleText(files []format.File) error {
 		return source.Errorf(tables[0].Path, "it holds one object, which may be one row or have the rows inside it; "+
 			"pass %s for one row, or write the rows as an array of objects", fault.Option("format", "json"))
 	}
-	return text.Settle(tables, b.Rules)
+	return text.InferTypes(tables, b.Rules)
 }
 
 // checkSkippedLines fails if an option that skips a footer, or lines after the header, is needed for some files, and would

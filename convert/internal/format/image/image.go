@@ -22,7 +22,7 @@ func Reader() format.Reader {
 // read fails for a file that is only named like an image, such as the error page of a failed download.
 func read(local, _ string, _ *reading.Rules) ([]byte, error) {
 	data, err := os.ReadFile(local)
-	if head := string(data[:min(len(data), 12)]); err == nil && !picture.Is(head) {
+	if head := string(data[:min(len(data), 12)]); err == nil && !picture.IsImage(head) {
 		err = fmt.Errorf("%w: it starts with %q; replace or remove it", picture.ErrUnknown, head)
 	}
 	return data, err

@@ -46,7 +46,7 @@ func (f file) scan(options protocol.Reading) *Table {
 		f.Fatal(err)
 	}
 	table := &Table{Survey: survey}
-	if err != nil || Settle([]*Table{table}, rules) != nil || table.Schema.NumFields() == 0 {
+	if err != nil || InferTypes([]*Table{table}, rules) != nil || table.Schema.NumFields() == 0 {
 		return nil
 	}
 	return table

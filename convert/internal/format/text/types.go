@@ -46,9 +46,9 @@ func (t *Table) columns() []*stats.Column {
 	return columns
 }
 
-// Settle sets each table's Schema. A column's type comes from all the tables of one format.
+// InferTypes sets each table's Schema. A column's type comes from all the tables of one format.
 // A table without a dialect holds the JSON members of a tar's samples.
-func Settle(tables []*Table, r *reading.Rules) error {
+func InferTypes(tables []*Table, r *reading.Rules) error {
 	var csv, json, samples []*Table
 	for _, t := range tables {
 		switch t.rules = r; {
@@ -134,9 +134,9 @@ func (in inferrer) inexactError(c *stats.Column, remedy fault.Text) error {
 // paddedFraction matches 1.10, which is a version, since no program prints a float that way.
 var paddedFraction = regexp.MustCompile(`\.\d+0$`)
 
-// Keys converts the values of a partition column, from folder names such as year=2024. "" is a null.
+// PartitionColumn converts the values of a partition column, from folder names such as year=2024. "" is a null.
 // Only numbers and dates in their standard forms are not text.
-func Keys(name string, values []string, r *reading.Rules) (arrow.Array, error) {
+func PartitionColumn(name string, values []string, r *reading.Rules) (arrow.Array, error) {
 	var c stats.Column
 	observer := stats.Observer{Rules: r, Line: func() int64 { return 0 }}
 	for _, value := range values {

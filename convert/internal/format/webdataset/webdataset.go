@@ -113,7 +113,7 @@ func surveySamples(ctx context.Context, f source.File, r *reading.Rules, found *
 			if err != nil {
 				return err
 			}
-			return s.Text.Row.NoteMember(r, m.column, value, s.Text.Rows-1)
+			return s.Text.Row.ObserveMember(r, m.column, value, s.Text.Rows-1)
 		case arrayMember:
 			h, err := npyfile.ReadHeader(m)
 			if err != nil {

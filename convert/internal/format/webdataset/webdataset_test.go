@@ -46,7 +46,7 @@ func countRows(t *testing.T, data []byte) (surveyed, read int64, _ error) {
 		return 0, 0, err
 	}
 	table := &text.Table{Path: f.Path, Survey: s.Text}
-	if err := text.Settle([]*text.Table{table}, rules); err != nil {
+	if err := text.InferTypes([]*text.Table{table}, rules); err != nil {
 		return 0, 0, err
 	}
 	u, err := unit(format.File{File: f, Survey: *s, Table: table}, rules)

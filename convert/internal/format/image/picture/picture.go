@@ -27,8 +27,8 @@ const maxHalfScaled = 32_000_000
 // ErrUnknown means that the first bytes match no image format.
 var ErrUnknown = errors.New("it is not a JPEG, PNG, GIF, BMP, TIFF or WebP image")
 
-// Is reports whether data starts as an image does.
-func Is(data string) bool {
+// IsImage reports whether data starts as an image does.
+func IsImage(data string) bool {
 	magics := []string{"\xff\xd8", "\x89PNG", "GIF8", "BM", "II*\x00", "MM\x00*", "RIFF"}
 	return slices.ContainsFunc(magics, func(magic string) bool { return strings.HasPrefix(data, magic) })
 }

@@ -25,8 +25,8 @@ type Observer struct {
 	fields int      // seen so far
 }
 
-// NoteMember adds the JSON of one member of row n.
-func (c *Column) NoteMember(r *reading.Rules, name, json string, n int64) error {
+// ObserveMember adds the JSON of one member of row n.
+func (c *Column) ObserveMember(r *reading.Rules, name, json string, n int64) error {
 	o := Observer{Lexer: lex.Lexer{Data: json}, Rules: r, Line: func() int64 { return n }, path: []string{name}}
 	i := o.member(c, name)
 	o.value(c.Members[i], 0)
