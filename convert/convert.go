@@ -21,6 +21,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/format"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 // Converter converts sources into one cache. It is safe for concurrent use.
@@ -28,6 +29,8 @@ type Converter struct {
 	cache   *cache.Cache
 	readers format.Registry
 	names   nameOrder
+
+	storeMemory int64 // what the cache buffers for each part that is being stored
 
 	// Uploads have their own budget, so that a slow client cannot hold up conversions of files.
 	budget  int64
@@ -38,7 +41,11 @@ type Converter struct {
 // New returns a Converter whose conversions of files share a budget of memory, in bytes.
 // Uploads share a separate budget, of half that size.
 func New(c *cache.Cache, memory int64) *Converter {
-	uploads := max(minUploads, memory/2/segmentMemory)
-	return &Converter{cache: c, readers: format.NewRegistry(readers()...),
+	var storeMemory int64
+	if c.IsRemote() {
+		storeMemory = storage.UploadMemory
+	}
+	uploads := max(minUploads, memory/2/(segmentMemory+storeMemory))
+	return &Converter{cache: c, readers: format.NewRegistry(readers()...), storeMemory: storeMemory,
 		budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
 }

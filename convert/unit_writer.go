@@ -78,9 +78,10 @@ func (c *Converter) runWithinBudget(ctx context.Context, w *segmentWriter) error
 		return w.run(ctx, 0)
 	}
 	share := min(segmentMemory+w.segment.Memory, c.budget)
-	if err := c.memory.Acquire(ctx, share); err != nil {
+	withStore := min(share+c.storeMemory, c.budget)
+	if err := c.memory.Acquire(ctx, withStore); err != nil {
 		return err
 	}
-	defer c.memory.Release(share)
+	defer c.memory.Release(withStore)
 	return w.run(ctx, share-segmentMemory)
 }
