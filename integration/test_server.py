@@ -159,7 +159,7 @@ input()
         ({"dataset": "small", "batchsize": 1}, pa.ArrowInvalid, 'unknown key "batchsize"'),
         ({"dataset": "small", "shards": 2, "shard": 2}, pa.ArrowInvalid, '"shard" is 2, which is out of range'),
         ({"dataset": "small", "resume": {}}, pa.ArrowInvalid, "resume"),
-        ({"dataset": "small", "batch_size": 2**31 - 1, "remainder": "mask"}, pa.ArrowInvalid, "lower batch_size"),
+        ({"dataset": "small", "batch_size": 2**31 - 1, "remainder": "mask"}, pa.ArrowInvalid, 'lower "batch_size"'),
         (b'{"dataset": ', pa.ArrowInvalid, "malformed JSON"),
         (b"\xff\x00", pa.ArrowInvalid, "malformed JSON"),
     ],
