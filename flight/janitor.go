@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -104,7 +103,7 @@ func (s *service) evict(ctx context.Context, last string) (problem string) {
 		problem = "what is left is pinned, in use, or was just used"
 	}
 	if problem != "" && problem != last && ctx.Err() == nil {
-		s.Log.Warn("the cache cannot be kept within its size limit", "limit", fault.Setting("max_size"), "cause", problem)
+		s.Log.Warn("the cache cannot be kept within its size limit", "cause", problem)
 	}
 	return problem
 }

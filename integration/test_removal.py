@@ -69,7 +69,7 @@ def test_a_server_evicts_the_least_recently_used(cache):
         wait_until(lambda: names(server) == ["a", "b", "d"])
         server.upload(table(4, rows=400_000), name="huge")  # its user must get the chance to read it
         wait_until(lambda: names(server) == ["a", "huge"])
-        wait_until(lambda: "cannot be kept within --max-size" in server.log.read_text())
+        wait_until(lambda: "cannot be kept within its size limit" in server.log.read_text())
 
 
 @pytest.mark.parametrize("in_bucket", [False, True])

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/source/dburl"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -42,7 +42,7 @@ func Parse(uri string) (Address, error) {
 		a = Address{"grpc+tls", place}
 	}
 	if host, port, err := net.SplitHostPort(a.Place); err != nil || strings.ContainsAny(host, "@/, ") || port == "" || strings.Trim(port, "0123456789") != "" {
-		return a, fmt.Errorf("%q is not a server's address; write grpc://HOST:PORT, grpc+tls://HOST:PORT or grpc+unix://PATH", dburl.Redact(uri))
+		return a, fmt.Errorf("%q is not a server's address; write grpc://HOST:PORT, grpc+tls://HOST:PORT or grpc+unix://PATH", storage.Redact(uri))
 	}
 	return a, nil
 }
