@@ -47,7 +47,7 @@ linters:
           deny:
             - { pkg: github.com/flightsrv/flightsrv/internal/part, desc: go through convert or stream }
         schemes:
-          files: [$all, "!$test", "!${base-path}/cmd/**", "!${base-path}/cache/**"]
+          files: [$all, "!$test", "!${base-path}/cmd/**", "!${base-path}/cache/**", "!${base-path}/convert/**"]
           deny:
             - { pkg: github.com/flightsrv/flightsrv/internal/storage/schemes, desc: take the registry from the cache }
         s3:

@@ -53,7 +53,7 @@ func TestAClientHoldsTheDatasetThatHasItsClasses(t *testing.T) {
 	upload(t, c, "train", 10, 5, 1)
 	upload(t, c, "test", 13, 3, 1)
 	encoding := client.Encoding{ClassSource: client.ClassSource{Datasets: []string{"train"}}, Unseen: "-1"}
-	request := client.Request{Dataset: "test", Transforms: []client.Transform{{EncodeWith: map[string]client.Encoding{"id": encoding}}}}
+	request := client.Request{Dataset: "test", Transforms: []client.Transform{{Encode: map[string]client.Encoding{"id": encoding}}}}
 	batch := must(c.Rows(t.Context(), request, 0, 1, 2))
 	defer batch.Release()
 	if got := must(client.Values[int64](must(batch.Tensor("id")))); !slices.Equal(got, []int64{3, 4, -1}) {

@@ -25,8 +25,8 @@ type (
 	MaxTokens = protocol.MaxTokens
 	// Transform is one change to the columns.
 	Transform = protocol.Transform
-	// Classes has the classes of each of some columns.
-	Classes = protocol.Classes
+	// Encodings has an Encoding for each of some columns.
+	Encodings = protocol.Encodings
 	// Encoding says how a column's values become numbers.
 	Encoding = protocol.Encoding
 	// ClassSource stands for classes that lie in the cache.

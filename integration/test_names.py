@@ -93,7 +93,7 @@ def test_a_draft_moves_a_name_by_the_same_rule(server):
     draft = server.action("begin")["draft"]
     receipt = server.upload(pa.table({"a": ["x"]}), draft=draft, partition=0)["receipt"]
     commit = {"draft": draft, "receipts": [receipt], "name": "drafted"}
-    with pytest.raises(pa.ArrowInvalid, match="--force"):
+    with pytest.raises(pa.ArrowInvalid, match='pass "force"'):
         server.action("commit", **commit)
     assert server.action("commit", force=True, **commit)["dataset"]["name"] == "drafted"
 
@@ -114,7 +114,7 @@ def test_a_list_forces_an_entry_or_all(cache, export):
     for text, entry, flags in [("id\n1\n", ", force: true", []), ("id\n", "", ["--force"])]:
         export.write_text(text)
         command = ["warm", "-f", "-", "--cache", cache]
-        assert 'set "force: true"' in run(*command, input=f"- {{sources: {export}}}", status=1).stdout
+        assert '"force": true' in run(*command, input=f"- {{sources: {export}}}", status=1).stdout
         run(*command, *flags, input=f"- {{sources: {export}{entry}}}")
     assert listed(cache)[0] == ("export", 0, True)
 

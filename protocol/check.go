@@ -214,7 +214,7 @@ func (r Request) checkColumns() error {
 		return badOption("transforms", `has %d entries; it may have %d, and each may name many columns`, len(r.Transforms), maxTransforms)
 	}
 	for i, t := range r.Transforms {
-		keys := []bool{t.Drop != nil, t.Rename != nil, t.Cast != nil, t.Reshape != nil, t.FillNulls != nil, t.AsBytes != nil, t.Encode != nil || t.EncodeWith != nil}
+		keys := []bool{t.Drop != nil, t.Rename != nil, t.Cast != nil, t.Reshape != nil, t.FillNulls != nil, t.AsBytes != nil, t.Encode != nil}
 		if n := len(slices.DeleteFunc(keys, func(given bool) bool { return !given })); n != 1 {
 			return fmt.Errorf(`entry %d of "transforms" has %d keys; give each entry one of drop, rename, cast, reshape, fill_nulls, encode and as_bytes, in the order to apply them`, i, n)
 		}

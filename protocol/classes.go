@@ -1,9 +1,8 @@
 package protocol
 
 import (
+	"bytes"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"slices"
 )
 
@@ -13,26 +12,32 @@ const ClassesAction = "classes"
 // NextNumber is an Encoding's Unseen that stands for the number after its last class.
 const NextNumber Value = "next"
 
-// Classes has the classes of each of some columns, in the order of their numbers. Nil stands for all the
-// values that the column has, sorted. In JSON, a list of names gives each of them nil.
-type Classes map[string][]string
+// Encodings has an Encoding for each of some columns. In JSON, a list of names gives each the default one.
+type Encodings map[string]Encoding
 
-// UnmarshalJSON implements json.Unmarshaler.
-func (c *Classes) UnmarshalJSON(data []byte) error {
-	var listed map[string]ClassList
-	if !unmarshalByName(data, &listed) {
+// UnmarshalJSON implements json.Unmarshaler. A column may have just its list of classes, in place of an object.
+func (e *Encodings) UnmarshalJSON(data []byte) error {
+	var columns map[string]json.RawMessage
+	if !unmarshalByName(data, &columns) {
 		return errBadEncode(data)
-	} else if listed != nil {
-		*c = make(Classes)
+	} else if columns != nil {
+		*e = make(Encodings)
 	}
-	for name, classes := range listed {
-		(*c)[name] = classes
+	for name, value := range columns {
+		if !bytes.HasPrefix(value, []byte("{")) {
+			value, _ = json.Marshal(map[string]json.RawMessage{"classes": value}) // it has just been parsed
+		}
+		var encoding Encoding
+		if err := json.Unmarshal(value, &encoding); err != nil {
+			return err
+		}
+		(*e)[name] = encoding
 	}
 	return nil
 }
 
 func errBadEncode(data []byte) error {
-	return fmt.Errorf(`"transforms.encode" is %.60s; give a list of columns, or the classes of each, as in {"label": ["no", "yes"]}`, data)
+	return badOption("transforms.encode", `is %.60s; give a list of columns, or the classes of each, as in {"label": ["no", "yes"]}`, data)
 }
 
 // ClassList is classes as text. In JSON, those of a column of integers may be numbers.
@@ -82,51 +87,4 @@ type Numbering struct {
 	Integers bool     `json:"integers"`        // the classes are integers, and not text
 	Null     *int64   `json:"null,omitzero"`   // the number that "fill_nulls" gives to a null
 	Stored   string   `json:"stored,omitzero"` // the dtype of the numbers, if they are stored and not encoded
-}
-
-// Encodings returns both Encode and EncodeWith, in one form.
-func (t Transform) Encodings() map[string]Encoding {
-	all := make(map[string]Encoding)
-	for name, classes := range t.Encode {
-		all[name] = Encoding{Classes: classes}
-	}
-	maps.Copy(all, t.EncodeWith)
-	return all
-}
-
-// plainTransform lacks Transform's methods.
-type plainTransform Transform
-
-// MarshalJSON implements json.Marshaler.
-func (t Transform) MarshalJSON() ([]byte, error) {
-	if t.EncodeWith == nil {
-		return json.Marshal(plainTransform(t))
-	}
-	return json.Marshal(struct {
-		plainTransform
-		Encode map[string]Encoding `json:"encode"`
-	}{plainTransform(t), t.Encodings()})
-}
-
-// UnmarshalJSON implements json.Unmarshaler. A column's object under "encode" goes to EncodeWith.
-func (t *Transform) UnmarshalJSON(data []byte) error {
-	var keys, columns map[string]json.RawMessage
-	if json.Unmarshal(data, &keys) == nil && json.Unmarshal(keys["encode"], &columns) == nil && columns != nil {
-		for _, name := range slices.Sorted(maps.Keys(columns)) {
-			if columns[name][0] != '{' {
-				continue
-			}
-			var e Encoding
-			if err := Decode(columns[name], &e); err != nil {
-				return fmt.Errorf(`"transforms.encode" of %.200q: %w`, name, err)
-			} else if t.EncodeWith == nil {
-				t.EncodeWith = make(map[string]Encoding)
-			}
-			t.EncodeWith[name] = e
-			delete(columns, name)
-		}
-		keys["encode"], _ = json.Marshal(columns) // it has just been parsed
-		data, _ = json.Marshal(keys)
-	}
-	return json.Unmarshal(data, (*plainTransform)(t))
 }

@@ -127,7 +127,7 @@ func (r Request) Datasets() (all []string) {
 		all = append(all, source.Dataset)
 	}
 	for _, t := range r.Transforms {
-		for _, e := range t.EncodeWith {
+		for _, e := range t.Encode {
 			all = append(all, e.Datasets...)
 		}
 	}

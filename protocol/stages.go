@@ -96,9 +96,7 @@ type Transform struct {
 	Reshape   map[string]Shape  `json:"reshape,omitzero"`
 	FillNulls map[string]Value  `json:"fill_nulls,omitzero"`
 	AsBytes   []string          `json:"as_bytes,omitzero"` // text or binary, to become arrays of uint8
-	Encode    Classes           `json:"encode,omitzero"`   // text or integers, to become the number of their class
-
-	EncodeWith map[string]Encoding `json:"-"` // more columns to encode, with options; in JSON they are under "encode" too
+	Encode    Encodings         `json:"encode,omitzero"`   // text or integers, to become the number of their class
 }
 
 // Pad makes a column's rows all of one shape. By default that is the smallest that holds the batch.

@@ -38,7 +38,7 @@ func (pl *Planner) Classes(ctx context.Context, source protocol.ClassSource, use
 func (pl *Planner) pinClasses(ctx context.Context, transforms []protocol.Transform) ([]protocol.Transform, error) {
 	transforms = slices.Clone(transforms)
 	for i := range transforms {
-		pinned := maps.Clone(transforms[i].EncodeWith)
+		pinned := maps.Clone(transforms[i].Encode)
 		for name, e := range pinned {
 			datasets, err := pl.openForClasses(ctx, e.Datasets)
 			if err != nil {
@@ -47,7 +47,7 @@ func (pl *Planner) pinClasses(ctx context.Context, transforms []protocol.Transfo
 			e.Datasets = idsOf(datasets)
 			pinned[name] = e
 		}
-		transforms[i].EncodeWith = pinned
+		transforms[i].Encode = pinned
 	}
 	return transforms, nil
 }

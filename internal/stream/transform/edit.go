@@ -34,7 +34,7 @@ func (all columns) transform(t protocol.Transform, classes *classTracker) (colum
 		edit(named, "reshape", t.Reshape, reshapeField),
 		edit(named, "fill_nulls", t.FillNulls, classes.fillField),
 		edit(named, "as_bytes", asBytes, bytesField),
-		edit(named, "encode", t.Encodings(), classes.encodeField),
+		edit(named, "encode", t.Encode, classes.encodeField),
 	)
 	return slices.DeleteFunc(all, func(c *column) bool { return dropped[c] }), err
 }
