@@ -48,7 +48,7 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 		packed := oncePerBatch(c, func(b *Batch, v *vector.Vector) (packing, error) { return newPacking(b, v, p.Length), nil })
 		if i == 0 {
 			tokens, value, valueKey = c, p.Value, "pack.value"
-			numbers = columns{c.counterColumn(p, packed, protocol.SegmentsSuffix, segmentBits), c.counterColumn(p, packed, protocol.PositionsSuffix, 0)}
+			numbers = columns{c.counterColumn(p, packed, protocol.SegmentsSuffix, loadSegments), c.counterColumn(p, packed, protocol.PositionsSuffix, loadPositions)}
 		}
 		t, err := newTaker(value, c.DType, valueKey, name)
 		if err != nil {
@@ -128,15 +128,23 @@ func newPacking(b *Batch, v *vector.Vector, length int) packing {
 // An index into counterColumn's vector is segment<<segmentBits + position.
 const segmentBits = 32
 
-// counterColumn returns the segment ids or the positions. It takes them from an endless vector whose
-// element i is uint32(i >> shift).
-func (c *column) counterColumn(p protocol.Pack, packed func(*Batch) (packing, error), suffix string, shift uint) *column {
+// loadSegments takes a range within one segment.
+func loadSegments(dst []byte, from int) {
+	var segment [4]byte
+	binary.LittleEndian.PutUint32(segment[:], uint32(from/4>>segmentBits))
+	repeat(dst, segment[:], 0)
+}
+
+func loadPositions(dst []byte, from int) {
+	for n := uint32(from / 4); len(dst) >= 4; n, dst = n+1, dst[4:] {
+		binary.LittleEndian.PutUint32(dst, n)
+	}
+}
+
+// counterColumn returns the segment ids or the positions. load computes them from their indexes.
+func (c *column) counterColumn(p protocol.Pack, packed func(*Batch) (packing, error), suffix string, load func([]byte, int)) *column {
 	f := schema.Field{Name: c.Name + suffix, DType: schema.Int32, Shape: schema.Shape{p.Length}, Tensor: true}
-	counter := &vector.Vector{LoadAt: func(dst []byte, from int) {
-		for n := from / 4; len(dst) >= 4; n, dst = n+1, dst[4:] {
-			binary.LittleEndian.PutUint32(dst, uint32(n>>(shift&63)))
-		}
-	}}
+	counter := &vector.Vector{LoadAt: load}
 	return &column{Field: f, stored: c.stored, packed: true, owner: c, build: func(b *Batch) (*vector.Vector, error) {
 		l, err := packed(b)
 		if err != nil {
