@@ -71,7 +71,7 @@ func TestAServedSchemaReadsBackAsItsFields(t *testing.T) {
 }
 
 func TestSourcesThatAreRefused(t *testing.T) {
-	deep := arrow.DataType(arrow.Null)
+	deep := arrow.Null
 	for range schema.MaxDepth + 1 {
 		deep = arrow.ListOf(deep)
 	}

@@ -56,7 +56,8 @@ func (e encoder) array(f schema.Field, values []any) arrow.Array {
 		return array.NewNull(len(values))
 	case e.sometimes():
 		return e.dictionary(f.DType, values)
-	case e.sometimes():
+	}
+	if e.sometimes() {
 		return e.runs(f.DType, values)
 	}
 	return e.elements(f.DType, values)
@@ -75,7 +76,7 @@ func (e encoder) withLeftovers(values []any) []any {
 
 func (e encoder) lists(element schema.Field, values []any) arrow.Array {
 	stored := e.withLeftovers(values)
-	switch length := commonLength(values); {
+	switch length, large := commonLength(values), e.sometimes(); {
 	case length > 0 && e.sometimes():
 		var flat []any
 		for _, value := range stored {
@@ -93,7 +94,7 @@ func (e encoder) lists(element schema.Field, values []any) arrow.Array {
 		}
 		elements := e.array(element, flat)
 		return newArray(arrow.ListViewOf(elements.DataType()), values, [][]byte{arrow.GetBytes(offsets), arrow.GetBytes(sizes)}, elements)
-	case e.sometimes():
+	case large:
 		offsets, flat := flatten[int64](stored)
 		elements := e.array(element, flat)
 		return newArray(arrow.LargeListOf(elements.DataType()), values, [][]byte{offsets}, elements)

@@ -71,7 +71,7 @@ func TestBatchesAndEncodingsChangeNoValueWeightOrStoredByte(t *testing.T) {
 
 func fromJSON(t *testing.T, kind arrow.DataType, rows string) arrow.Array {
 	t.Helper()
-	a, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(rows), array.WithUseNumber())
+	a, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(rows))
 	columntest.Check(t, err)
 	return a
 }

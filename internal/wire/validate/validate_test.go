@@ -45,7 +45,7 @@ func TestWhatTheLibraryWritesIsValid(t *testing.T) {
 }
 
 func TestWhatIsRefused(t *testing.T) {
-	deep := arrow.DataType(arrow.Null)
+	deep := arrow.Null
 	for range 200 {
 		deep = arrow.ListOf(deep)
 	}
