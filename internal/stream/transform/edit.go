@@ -118,7 +118,7 @@ func castField(f target, dtype string) (step, error) {
 	if canonical, ok := schema.DTypeOf(to.Arrow()); !ok || canonical != to {
 		return nil, fault.Errorf("%.60q is not a dtype; write one as %s shows it, such as float32 or int64", dtype, fault.Action("inspect"))
 	}
-	remedy := fault.Textf("cast it to a wider dtype, or %s", orFilter)
+	remedy := fault.Textf("give %s a wider dtype, or %s", fault.Option("transforms.cast"), orFilter)
 	keepsBytes := from.DType.IsBytes() && to.IsBytes() && (from.DType.IsText() || !to.IsText())
 	if from.DType != to && from.DType != schema.Null && !keepsBytes && cast.Values(from.DType, to, remedy) == nil {
 		return nil, fmt.Errorf("its values cannot become %s; numbers, bools, decimals and times become numbers, text takes \"encode\", and a struct's fields are cast one by one", to)

@@ -206,10 +206,9 @@ def _explaining_casts() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        value, is_cast, _ = str(error).partition("does not fit float64")
-        if not is_cast:
-            raise
-        raise InputError(f"{value}{is_cast}, which its nulls need; give it fill_nulls=") from None
+        if error.option == "transforms.cast":
+            error.args = (f"an integer column with nulls is read as float64, unless you give fill_nulls=: {error}",)
+        raise
 
 
 def _in_nanoseconds(batch: Batch) -> Batch:
