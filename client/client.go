@@ -23,7 +23,6 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/wire/dial"
-	"github.com/flightsrv/flightsrv/internal/wire/failure"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -85,7 +84,7 @@ func (c *Client) connect(ctx context.Context) error {
 			_, err = c.replicas.add(address)
 		}
 		if err != nil {
-			return newError(failure.Of(fault.Invalid.Errorf("%w", err)))
+			return localError(fault.Invalid.Errorf("%w", err))
 		}
 	}
 	return c.retry(ctx, nil, func(server *replica) (bool, error) {

@@ -55,6 +55,8 @@ func newError(code codes.Code, f protocol.Failure) *Error {
 	return &Error{code, message, f.Reason, f.Option, f.Retry, f.Text}
 }
 
+func localError(err error) *Error { return newError(failure.Of(err, nil)) }
+
 func (e *Error) Error() string { return display.Message(e.Message) }
 
 // Text returns the message with its options as data, for a program that spells them in its own way.
@@ -120,7 +122,7 @@ func translate(ctx context.Context, err error) error {
 	case ok:
 		return newError(fromGRPC.GRPCStatus().Code(), failure.Decode(fromGRPC.GRPCStatus()))
 	case errors.As(err, new(fault.Kind)):
-		return newError(failure.Of(err))
+		return localError(err)
 	}
 	return err
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/wire/failure"
 )
 
 // retry repeats attempt while servers are away or busy. It tries each replica in turn, the preferred
@@ -65,7 +64,7 @@ func (c *Client) giveUp(last *replica, err error) error {
 	if e, _ := errors.AsType[*Error](err); e.Reason == "" {
 		remedy = last.address.Remedy(err)
 	}
-	return newError(failure.Of(fault.Stopped.Errorf("%s does not answer, and was tried for %s (%v); %s", who, c.timeout, err, remedy)))
+	return localError(fault.Stopped.Errorf("%s does not answer, and was tried for %s (%v); %s", who, c.timeout, err, remedy))
 }
 
 // once is retry for a call that must not be repeated once it has begun.

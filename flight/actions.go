@@ -80,7 +80,7 @@ func (s *service) actions() []action {
 		withBody(protocol.JobsAction, `List recent jobs, or one: {"limit": ..., "job": ...}`, s.listJobs),
 		withBody(protocol.CancelAction, `End a job, for all who wait on it: {"job": ...}`, s.cancel),
 		{flight.CancelFlightInfoActionType, "End the job of a FlightInfo from PollFlightInfo", s.cancelFlightInfo},
-		withBody(protocol.ReplicasAction, "List the URIs of the cache's servers", func(context.Context, struct{}, reply) (any, error) { return s.replicas.uris(), nil }),
+		withBody(protocol.ReplicasAction, "List the URIs of the cache's servers", func(context.Context, struct{}, reply) (any, error) { return append([]string{}, s.Replicas...), nil }),
 		withBody(protocol.FormatsAction, "List the source formats, and how to recognise their files", func(context.Context, struct{}, reply) (any, error) { return convert.Formats(), nil }),
 		withBody(protocol.VersionAction, "Identify the server's build", func(context.Context, struct{}, reply) (any, error) { return version.Current(), nil }),
 	}, s.draftActions()...)

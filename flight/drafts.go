@@ -22,47 +22,47 @@ func (s *service) draftActions() []action {
 }
 
 func (s *service) beginDraft(ctx context.Context, _ struct{}, _ reply) (any, error) {
-	j, err := s.Cache.BeginMultipart(ctx)
-	return protocol.Draft{Draft: j.ID}, err
+	draft, err := s.Cache.BeginMultipart(ctx)
+	return protocol.Draft{Draft: draft.ID}, err
 }
 
 func (s *service) renewDraft(ctx context.Context, d protocol.Draft, _ reply) (any, error) {
-	j, err := s.Cache.OpenMultipart(ctx, d.Draft)
+	draft, err := s.Cache.OpenMultipart(ctx, d.Draft)
 	if err != nil {
 		return nil, err
 	}
-	return d, j.Renew(ctx)
+	return d, draft.Renew(ctx)
 }
 
 func (s *service) commitDraft(ctx context.Context, p protocol.Publish, _ reply) (any, error) {
 	if p.Rows != nil || p.Partition != nil {
 		return nil, fault.Invalid.Errorf(`commit action: "rows" and "partition" belong to one upload; leave them out`)
 	}
-	j, err := s.Cache.OpenMultipart(ctx, p.Draft)
+	draft, err := s.Cache.OpenMultipart(ctx, p.Draft)
 	if err != nil {
 		return nil, err
 	}
 	defer s.janitor.nudge()
-	return s.converter.Commit(ctx, j, p.Receipts, uploadOptions(p.Upload))
+	return s.converter.Commit(ctx, draft, p.Receipts, uploadOptions(p.Upload))
 }
 
 func (s *service) rewritePartition(ctx context.Context, r protocol.Rewrite, _ reply) (any, error) {
-	j, err := s.Cache.OpenMultipart(ctx, r.Draft)
+	draft, err := s.Cache.OpenMultipart(ctx, r.Draft)
 	if err != nil {
 		return nil, err
 	}
-	receipt, err := s.converter.Rewrite(ctx, j, cache.Key(r.Receipt), cache.Key(r.Like))
+	receipt, err := s.converter.Rewrite(ctx, draft, cache.Key(r.Receipt), cache.Key(r.Like))
 	return protocol.Receipt{Receipt: string(receipt)}, err
 }
 
 func (s *service) endDraft(ctx context.Context, d protocol.Draft, _ reply) (any, error) {
-	j, err := s.Cache.OpenMultipart(ctx, d.Draft)
+	draft, err := s.Cache.OpenMultipart(ctx, d.Draft)
 	if errors.Is(err, fault.NotFound) { // so that the call can be repeated
 		return d, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return d, j.End(ctx)
+	return d, draft.End(ctx)
 }
 
 // receive converts an upload, which is a whole dataset or a partition of a draft.
@@ -73,10 +73,10 @@ func (s *service) receive(ctx context.Context, u *upload) (any, error) {
 	} else if c.Draft == "" || c.Partition == nil {
 		return nil, fault.Invalid.Errorf(`upload command: "draft" and "partition" go together; give both, or neither`)
 	}
-	j, err := s.Cache.OpenMultipart(ctx, c.Draft)
+	draft, err := s.Cache.OpenMultipart(ctx, c.Draft)
 	if err != nil {
 		return nil, err
 	}
-	receipt, err := s.converter.Partition(ctx, j, *c.Partition, u, uploadOptions(c))
+	receipt, err := s.converter.Partition(ctx, draft, *c.Partition, u, uploadOptions(c))
 	return protocol.Receipt{Receipt: string(receipt)}, err
 }

@@ -41,11 +41,10 @@ func (s *service) statusOf(c *call, err error) (logged *status.Status, sent erro
 	if _, fromGRPC := err.(interface{ GRPCStatus() *status.Status }); fromGRPC || err == nil {
 		return status.Convert(err), err
 	}
-	code, f := failure.Of(explainDiskError(err))
+	code, f := failure.Of(explainDiskError(err), s.SpellSetting)
 	if errors.Is(err, fault.Outage) && c.needs == auth.Read && !s.private { // so that clients try again, here or on a replica
 		code, f.Code, f.Retry = codes.Unavailable, codes.Unavailable.String(), true
 	}
-	f.Text = fault.SpellSettings(f.Text, s.SpellSetting)
 	logged = status.New(code, failure.Message(f))
 	if whole := f.Text.String(); code == codes.Internal && whole != logged.Message() { // it may hold a stack
 		c.note("details", whole)

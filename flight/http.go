@@ -26,7 +26,7 @@ const maxPageViews = 16 // at once
 
 func (s *service) newHTTP() *http.Server {
 	s.page = statuspage.NewPage(statuspage.Server{
-		Cache: s.Cache, Loader: s.loader, Streams: s.streams, Started: time.Now(), Memory: s.Memory, MaxSize: s.MaxSize, Replicas: s.replicas.uris(),
+		Cache: s.Cache, Loader: s.loader, Streams: s.streams, Started: time.Now(), Memory: s.Memory, MaxSize: s.MaxSize, Replicas: s.Replicas,
 		Size: s.size.get, Uploads: s.uploadSlots.inUse,
 		Jobs: func(ctx context.Context) []protocol.Job { return s.jobs.List(ctx, "", defaultJobs) },
 	})
@@ -51,8 +51,7 @@ func (s *service) guardHTTP(slots *slots, next http.Handler) http.Handler {
 		log := s.Log.With("request", uuid.NewString(), "path", r.URL.Path, "peer", r.RemoteAddr)
 		refuse := func(code int, err error) {
 			log.Warn("page", "code", code, "error", err)
-			_, f := failure.Of(err)
-			f.Text = fault.SpellSettings(f.Text, s.SpellSetting)
+			_, f := failure.Of(err, s.SpellSetting)
 			http.Error(w, failure.Message(f), code)
 		}
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)

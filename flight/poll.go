@@ -81,11 +81,11 @@ func (s *service) awaitChange(ctx context.Context, seen protocol.Job, t *jobs.Ta
 func (s *service) pollInfo(ctx context.Context, d *flight.FlightDescriptor, status protocol.Job, t *jobs.Task) (*flight.PollInfo, error) {
 	switch status.State {
 	case protocol.Done:
-		plan, err := s.loader.Plan(ctx, storedOrder(status.Dataset))
+		prepared, err := s.loader.Plan(ctx, storedOrder(status.Dataset))
 		if err != nil {
 			return nil, err
 		}
-		info, err := s.flightInfo(ctx, pathOf(status.Dataset), plan, &status)
+		info, err := s.flightInfo(ctx, pathOf(status.Dataset), prepared, &status)
 		return &flight.PollInfo{Info: info, Progress: new(1.0)}, err
 	case protocol.Running:
 		next := protocol.Poll{Job: status.ID, Wait: true}

@@ -47,11 +47,11 @@ func (s *service) ListFlights(criteria *flight.Criteria, out flight.FlightServic
 		return err
 	}
 	for _, entry := range entries {
-		plan, err := stream.Listed(entry.Summary)
+		prepared, err := stream.Listed(entry.Summary)
 		if err != nil {
 			return err
 		}
-		info, err := s.flightInfo(out.Context(), pathOf(cmp.Or(entry.Name, string(entry.ID))), plan, nil)
+		info, err := s.flightInfo(out.Context(), pathOf(cmp.Or(entry.Name, string(entry.ID))), prepared, nil)
 		if err != nil {
 			return err
 		}
@@ -68,15 +68,15 @@ func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 		return nil, err
 	}
 	callOf(ctx).note("dataset", datasetsOf(request))
-	plan, err := s.loader.Plan(ctx, request)
+	prepared, err := s.loader.Plan(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	return s.flightInfo(ctx, d, plan, nil)
+	return s.flightInfo(ctx, d, prepared, nil)
 }
 
-func (s *service) flightInfo(ctx context.Context, d *flight.FlightDescriptor, plan *stream.Prepared, job *protocol.Job) (*flight.FlightInfo, error) {
-	request, first, end := plan.Request, 0, plan.Request.Shards
+func (s *service) flightInfo(ctx context.Context, d *flight.FlightDescriptor, prepared *stream.Prepared, job *protocol.Job) (*flight.FlightInfo, error) {
+	request, first, end := prepared.Request, 0, prepared.Request.Shards
 	if header(ctx, protocol.OneShardHeader) == "true" {
 		first, end = request.Shard, request.Shard+1
 	}
@@ -84,18 +84,18 @@ func (s *service) flightInfo(ctx context.Context, d *flight.FlightDescriptor, pl
 		return nil, fault.TooLarge.Errorf("the tickets of %d shards would take over %d MiB; ask for fewer columns or a shorter filter, or write each ticket by hand",
 			request.Shards, maxTicketBytes>>20)
 	}
-	about := plan.Info()
+	about := prepared.Info()
 	about.Job = job
 	metadata, err := json.Marshal(about)
 	info := &flight.FlightInfo{
 		FlightDescriptor: d,
-		Schema:           flight.SerializeSchema(plan.Schema, memory.DefaultAllocator),
-		TotalRecords:     plan.Rows(),
+		Schema:           flight.SerializeSchema(prepared.Schema, memory.DefaultAllocator),
+		TotalRecords:     prepared.Rows(),
 		TotalBytes:       -1,
 		AppMetadata:      metadata,
 	}
 	for request.Shard = first; request.Shard < end; request.Shard++ {
-		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: request.Ticket()}, Location: s.replicas.of(request)})
+		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: request.Ticket()}, Location: rankReplicas(s.Replicas, request)})
 	}
 	return info, err
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/bits"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
@@ -12,40 +11,22 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// replicas are the servers of the cache, sorted, so that all of them place shards alike.
-type replicas []*flight.Location
-
-func newReplicas(uris []string) (all replicas) {
-	for _, uri := range slices.Compact(slices.Sorted(slices.Values(uris))) {
-		all = append(all, &flight.Location{Uri: uri})
-	}
-	return all
-}
-
-func (all replicas) uris() []string {
-	uris := make([]string, len(all))
-	for i, location := range all {
-		uris[i] = location.Uri
-	}
-	return uris
-}
-
-// of returns the replicas in the order in which a shard should try them.
+// rankReplicas returns the sorted replicas in the order in which a shard should try them.
 //
 // Shards are spread evenly over the replicas, and those that read the same blocks share one. The
 // choice stays the same from epoch to epoch. It differs between training runs, so that small runs do
 // not all use one replica. If a replica fails, its shards are spread over the others.
-func (all replicas) of(r protocol.Request) []*flight.Location {
-	n := len(all)
-	if n < 2 {
-		return all
+func rankReplicas(uris []string, r protocol.Request) []*flight.Location {
+	n := len(uris)
+	if n == 0 {
+		return nil
 	}
 	job := int(crc32.ChecksumIEEE(fmt.Appendln(nil, r.Sources()[0].Dataset, r.Seed)) >> 1)
 	rank := rankOf(r.Shard, r.Shards)
 	home := (job%n + rank*n/r.Shards) % n
-	ranked := []*flight.Location{all[home]}
+	ranked := []*flight.Location{{Uri: uris[home]}}
 	for i := range n - 1 {
-		ranked = append(ranked, all[(home+1+(rank+i)%(n-1))%n])
+		ranked = append(ranked, &flight.Location{Uri: uris[(home+1+(rank+i)%(n-1))%n]})
 	}
 	return ranked
 }

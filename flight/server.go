@@ -49,7 +49,6 @@ type service struct {
 	jobSlots, uploadSlots *slots
 	janitor               *janitor
 	tokens                *auth.Tokens
-	replicas              replicas
 	streams               *streamstats.Streams
 	metrics               *metrics
 	size                  *cacheSize
@@ -73,7 +72,7 @@ func NewServer(c Config) (_ *Server, err error) {
 }
 
 func (s *service) newServer(forConversions int64) *Server {
-	s.replicas, s.streams = newReplicas(s.Replicas), streamstats.NewStreams(time.Now)
+	s.streams = streamstats.NewStreams(time.Now)
 	s.loader, s.converter = stream.New(s.Cache, s.Memory/2), convert.New(s.Cache, forConversions)
 	s.loader.LimitBatches(s.Limits.BatchBytes)
 	s.jobs = jobs.NewRunner(s.Cache, jobs.Options{Log: s.activityLog(), OnlyConversions: s.private, SpellSetting: s.SpellSetting})

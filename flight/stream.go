@@ -51,9 +51,9 @@ type sink struct {
 	*streamstats.Stream
 }
 
-func (s sink) Begin(plan *stream.Prepared) error {
-	s.Planned(plan.Steps())
-	return s.stream.Send(&flight.FlightData{DataHeader: flightdata.SchemaHeader(plan.Schema)})
+func (s sink) Begin(prepared *stream.Prepared) error {
+	s.Planned(prepared.Steps())
+	return s.stream.Send(&flight.FlightData{DataHeader: flightdata.SchemaHeader(prepared.Schema)})
 }
 
 func (s sink) Send(batch stream.Batch) error {

@@ -52,6 +52,12 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 	return command
 }
 
+// onDataset is withClient, for a command whose only argument is a dataset.
+func (a *app) onDataset(command *cobra.Command, body func(ctx context.Context, c *client.Client, dataset string) error) *cobra.Command {
+	command.Args, command.ValidArgsFunction = argCount(1, 1, "one DATASET"), a.completeDataset
+	return a.withClient(command, func(ctx context.Context, c *client.Client, args []string) error { return body(ctx, c, args[0]) })
+}
+
 // connected calls body with a client of the server. For a cache, that is a server inside this
 // process, so a command has one body and one output.
 func (a *app) connected(ctx context.Context, body func(*client.Client) error) error {

@@ -32,7 +32,7 @@ type errorJSON struct {
 }
 
 func describeError(err error, spelling protocol.Spelling) errorJSON {
-	_, f := failure.Of(err)
+	_, f := failure.Of(err, nil)
 	if f.Reason == string(fault.Busy) {
 		f.Text = fault.Textf("%s %s", protocol.Busy, f.Text)
 	} else if errors.Is(err, context.Canceled) {

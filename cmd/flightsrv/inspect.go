@@ -20,16 +20,14 @@ import (
 const barWidth = 30
 
 func (a *app) inspectCommand() *cobra.Command {
-	return a.withClient(&cobra.Command{
+	return a.onDataset(&cobra.Command{
 		Use:   "inspect DATASET",
 		Short: "Show a dataset's columns, and where it came from",
 		Long: `Show a dataset's size and origin; each column's dtype, batch shape and nulls; and the lengths
 on each dynamic dimension. DATASET is a name, an id or a unique id prefix.`,
-		Example:           "  flightsrv inspect digits",
-		Args:              argCount(1, 1, "one DATASET"),
-		ValidArgsFunction: a.completeDataset,
-	}, func(ctx context.Context, c *client.Client, args []string) error {
-		d, err := c.Inspect(ctx, args[0])
+		Example: "  flightsrv inspect digits",
+	}, func(ctx context.Context, c *client.Client, dataset string) error {
+		d, err := c.Inspect(ctx, dataset)
 		if err != nil {
 			return err
 		}

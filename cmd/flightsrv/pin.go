@@ -10,14 +10,12 @@ import (
 )
 
 func (a *app) pinCommand() *cobra.Command {
-	return a.withClient(&cobra.Command{
-		Use:               "pin DATASET",
-		Short:             "Keep a dataset, even if it loses its names",
-		Example:           "  flightsrv pin digits",
-		Args:              argCount(1, 1, "one DATASET"),
-		ValidArgsFunction: a.completeDataset,
-	}, func(ctx context.Context, c *client.Client, args []string) error {
-		d, err := c.Pin(ctx, args[0])
+	return a.onDataset(&cobra.Command{
+		Use:     "pin DATASET",
+		Short:   "Keep a dataset, even if it loses its names",
+		Example: "  flightsrv pin digits",
+	}, func(ctx context.Context, c *client.Client, dataset string) error {
+		d, err := c.Pin(ctx, dataset)
 		if err != nil {
 			return err
 		}
@@ -26,15 +24,13 @@ func (a *app) pinCommand() *cobra.Command {
 }
 
 func (a *app) unpinCommand() *cobra.Command {
-	return a.withClient(&cobra.Command{
-		Use:               "unpin DATASET",
-		Short:             "Drop a dataset's pins",
-		Long:              "Drop a dataset's pins. If rm was waiting for that, the dataset is deleted.",
-		Example:           "  flightsrv unpin digits",
-		Args:              argCount(1, 1, "one DATASET"),
-		ValidArgsFunction: a.completeDataset,
-	}, func(ctx context.Context, c *client.Client, args []string) error {
-		r, err := c.Unpin(ctx, args[0])
+	return a.onDataset(&cobra.Command{
+		Use:     "unpin DATASET",
+		Short:   "Drop a dataset's pins",
+		Long:    "Drop a dataset's pins. If rm was waiting for that, the dataset is deleted.",
+		Example: "  flightsrv unpin digits",
+	}, func(ctx context.Context, c *client.Client, dataset string) error {
+		r, err := c.Unpin(ctx, dataset)
 		if err != nil {
 			return err
 		}

@@ -14,16 +14,14 @@ import (
 )
 
 func (a *app) rmCommand() *cobra.Command {
-	return a.withClient(&cobra.Command{
+	return a.onDataset(&cobra.Command{
 		Use:   "rm DATASET",
 		Short: "Drop a name, and the dataset once nothing holds it",
 		Long: `Drop a name. Its dataset is deleted once no other name, pin or reader holds it.
 An id deletes a dataset that has no name. Sources are never touched.`,
-		Example:           "  flightsrv rm digits",
-		Args:              argCount(1, 1, "one DATASET"),
-		ValidArgsFunction: a.completeDataset,
-	}, func(ctx context.Context, c *client.Client, args []string) error {
-		r, err := c.Remove(ctx, args[0])
+		Example: "  flightsrv rm digits",
+	}, func(ctx context.Context, c *client.Client, dataset string) error {
+		r, err := c.Remove(ctx, dataset)
 		if err != nil {
 			return err
 		}

@@ -59,8 +59,7 @@ func (a *app) warmJSONCommand() *cobra.Command {
 			err = run(command, args)
 		}
 		if err != nil {
-			_, f := failure.Of(err)
-			f.Text = fault.SpellSettings(f.Text, a.spellAsFlag)
+			_, f := failure.Of(err, a.spellAsFlag)
 			_ = out.Encode(warmReply{Failure: &f})
 		}
 		return err

@@ -52,22 +52,22 @@ func newHistory(c *cache.Cache, onlyConversions bool, running func() []*Task) *h
 	if onlyConversions {
 		return h
 	}
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	h.close = sync.OnceFunc(func() {
-		close(stop)
-		<-stopped
-	})
-	go func() {
-		defer close(stopped)
+	ctx, stop := context.WithCancel(context.Background())
+	var refreshing sync.WaitGroup
+	refreshing.Go(func() {
 		for {
 			select {
-			case <-stop:
+			case <-ctx.Done():
 				return
 			case <-time.After(recordEvery):
 				h.refresh(running())
 			}
 		}
-	}()
+	})
+	h.close = func() {
+		stop()
+		refreshing.Wait()
+	}
 	return h
 }
 

@@ -144,8 +144,7 @@ func (t *Task) end(d protocol.Description, err error) {
 	if !t.waiting { // the task has failed by itself, not with the job that it joined
 		t.leader = nil
 	}
-	_, f := failure.Of(err)
-	f.Text = fault.SpellSettings(f.Text, t.runner.options.SpellSetting)
+	_, f := failure.Of(err, t.runner.options.SpellSetting)
 	t.job.Error, t.job.Failure = f.Text.String(), &f
 	switch {
 	case errors.Is(err, fault.Canceled):

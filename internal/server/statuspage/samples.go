@@ -9,8 +9,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/arrow/flight"
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/flightsrv/flightsrv/cache"
@@ -119,25 +118,20 @@ func (s *samples) fill(into *sample, d cache.Summary) {
 // sampler is a stream.Sink for batches of one row.
 type sampler struct {
 	*sample
-	columns  []protocol.Column
-	schema   []byte
-	messages []*ipc.Message
+	columns []protocol.Column
+	schema  []byte
 }
 
 func (s *sampler) Await(wait func() error) error { return wait() }
 
-func (s *sampler) Begin(plan *stream.Prepared) error {
-	s.schema = flightdata.SchemaHeader(plan.Schema)
+func (s *sampler) Begin(prepared *stream.Prepared) error {
+	s.schema = flightdata.SchemaHeader(prepared.Schema)
 	return nil
 }
 
 func (s *sampler) Send(batch stream.Batch) error {
 	defer batch.Release()
-	s.messages = []*ipc.Message{
-		ipc.NewMessage(memory.NewBufferBytes(s.schema), memory.NewBufferBytes(nil)),
-		ipc.NewMessage(memory.NewBufferBytes(batch.Header), memory.NewBufferBytes(batch.Body)),
-	}
-	reader, err := ipc.NewReaderFromMessageReader(s)
+	reader, err := flight.NewRecordReader(&messages{{DataHeader: s.schema}, {DataHeader: batch.Header, DataBody: batch.Body}})
 	if err != nil {
 		return err
 	}
@@ -148,14 +142,13 @@ func (s *sampler) Send(batch stream.Batch) error {
 	return s.addRow(reader.RecordBatch())
 }
 
-func (*sampler) Retain()  {}
-func (*sampler) Release() {}
+type messages []*flight.FlightData
 
-func (s *sampler) Message() (next *ipc.Message, _ error) {
-	if len(s.messages) == 0 {
+func (m *messages) Recv() (next *flight.FlightData, _ error) {
+	if len(*m) == 0 {
 		return nil, io.EOF
 	}
-	next, s.messages = s.messages[0], s.messages[1:]
+	next, *m = (*m)[0], (*m)[1:]
 	return next, nil
 }
 

@@ -55,7 +55,8 @@ func (a Address) String() string {
 	return a.Scheme + "://" + a.Place
 }
 
-// Replicas puts the URIs of a cache's servers in the form that stock clients take. With TLS, all must have it.
+// Replicas puts the URIs of a cache's servers in the form that stock clients take, and sorts them, so that
+// all servers place shards alike. With TLS, all must have it.
 func Replicas(uris []string, hasTLS bool) (checked []string, _ error) {
 	for _, uri := range uris {
 		if uri = strings.TrimSpace(uri); hasTLS && !strings.Contains(uri, "://") {
@@ -69,7 +70,8 @@ func Replicas(uris []string, hasTLS bool) (checked []string, _ error) {
 		}
 		checked = append(checked, address.String())
 	}
-	return checked, nil
+	slices.Sort(checked)
+	return slices.Compact(checked), nil
 }
 
 // IsTLS reports whether a connection to the address is encrypted.

@@ -57,9 +57,10 @@ func classify(err error) (codes.Code, fault.Kind) {
 }
 
 // Of describes an error. If it came from a server, it keeps the code and the reason that it came with.
-func Of(err error) (codes.Code, protocol.Failure) {
+// spellSetting may be nil.
+func Of(err error, spellSetting protocol.Spelling) (codes.Code, protocol.Failure) {
 	code, kind := classify(err)
-	f := protocol.Failure{Reason: string(kind), Retry: code == codes.Unavailable || kind == fault.Busy, Text: fault.TextOf(err)}
+	f := protocol.Failure{Reason: string(kind), Retry: code == codes.Unavailable || kind == fault.Busy, Text: fault.SpellSettings(fault.TextOf(err), spellSetting)}
 	if received := (interface{ Failure() protocol.Failure })(nil); errors.As(err, &received) {
 		code, f.Reason, f.Retry = status.Code(err), received.Failure().Reason, received.Failure().Retry
 	}

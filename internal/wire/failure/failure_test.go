@@ -34,7 +34,7 @@ func TestAnErrorCrossesTheWireAsData(t *testing.T) {
 		{fault.Invalid.Errorf("source: %w", fault.DiskFull.Errorf("full")), codes.ResourceExhausted, "disk_full", "", false},
 		{fault.Stopped.Errorf("stopped"), codes.Unavailable, "unavailable", "", true},
 	} {
-		code, sent := failure.Of(c.err)
+		code, sent := failure.Of(c.err, nil)
 		want := protocol.Failure{Code: c.code.String(), Reason: c.reason, Option: c.option, Retry: c.retry, Text: fault.TextOf(c.err)}
 		if got := failure.Decode(status.New(code, failure.Encode(sent))); code != c.code || !reflect.DeepEqual(got, want) {
 			t.Errorf("%v: got %s and %+v, want %+v", c.err, code, got, want)
@@ -49,7 +49,7 @@ func TestALongErrorFitsInGRPCsMetadataAndKeepsItsRemedy(t *testing.T) {
 			true:  fault.Invalid.Errorf("%s; pass %s please", long, fault.Option("quote", "none")),
 			false: fault.Invalid.Errorf("pass %s please", fault.Option("null", []string{long})),
 		} {
-			code, f := failure.Of(err)
+			code, f := failure.Of(err, nil)
 			got := failure.Decode(status.New(code, failure.Encode(f)))
 			spelled := got.Text.Spell(func(s protocol.Span) string { return "<" + s.Option + ">" })
 			if got.Reason != "invalid" || !strings.HasSuffix(spelled, " please") || strings.Contains(spelled, "<quote>") != keepsOption {
