@@ -17,7 +17,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
-	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // file is a text file that a test converts.
@@ -36,11 +35,8 @@ func write(t testing.TB, syntax Syntax, data string) file {
 }
 
 // scan returns nil if the file is refused, or has no columns.
-func (f file) scan(options protocol.Reading) *Table {
-	rules, err := reading.New(options)
-	if err != nil {
-		f.Fatal(err)
-	}
+func (f file) scan() *Table {
+	rules := &reading.Rules{}
 	survey, err := Scanner{rules, make(chan struct{}, 1)}.Scan(f.Context(), f.path, f.syntax, func(int64) {})
 	if err != nil && strings.Contains(err.Error(), "a bug in flightsrv") {
 		f.Fatal(err)
@@ -129,7 +125,7 @@ func FuzzCSV(f *testing.F) {
 	f.Add("a\tb\n1\t\"x\ty\nz\"\n"+padding, true)
 	f.Fuzz(func(t *testing.T, data string, isTSV bool) {
 		file := write(t, map[bool]Syntax{false: CSV, true: TSV}[isTSV], data)
-		if table := file.scan(protocol.Reading{}); table != nil {
+		if table := file.scan(); table != nil {
 			if _, err := file.rows(table); err != nil {
 				t.Error(err)
 			}
@@ -148,7 +144,7 @@ func FuzzJSON(f *testing.F) {
 	foundOnlyByReading := regexp.MustCompile("twice|not valid JSON|stands for no character")
 	f.Fuzz(func(t *testing.T, data string) {
 		file := write(t, JSON, data)
-		table := file.scan(protocol.Reading{})
+		table := file.scan()
 		if table == nil {
 			return
 		}
@@ -195,13 +191,13 @@ func BenchmarkParse(b *testing.B) {
 			data = fmt.Appendf(data, c.row, i, random.NormFloat64())
 		}
 		file := write(b, c.syntax, string(data))
-		table := file.scan(protocol.Reading{})
+		table := file.scan()
 		if table == nil {
 			b.Fatalf("%s is refused", c.name)
 		}
 		b.Run(c.name+"/scan", func(b *testing.B) {
 			for b.SetBytes(int64(len(data))); b.Loop(); {
-				file.scan(protocol.Reading{})
+				file.scan()
 			}
 		})
 		b.Run(c.name+"/read", func(b *testing.B) {
