@@ -1,7 +1,7 @@
 // Package text reads CSV and JSON files, in three steps:
 //
 //  1. [Scanner.Scan] reads each file, and finds its dialect, where it can be split, and the kinds of its values.
-//  2. [Settle] infers the type of each column from the scans of all files.
+//  2. [InferTypes] infers the type of each column from the scans of all files.
 //  3. [Reader.Read] reads each file again, and converts it.
 //
 // The subpackages csvfile and jsonfile know one format each. Both use chunk to cut the text, lex and
