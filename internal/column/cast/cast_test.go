@@ -247,6 +247,22 @@ func TestParse(t *testing.T) {
 		{"-1", "uint8", ""},
 		{"18446744073709551615", "uint64", "18446744073709551615"},
 		{"1e17", "int64", ""},
+		{"9007199254740992.0", "int64", "9007199254740992"},
+		{"9007199254740993.0", "int64", ""},
+		{"-9007199254740993.0", "timestamp[ns]", ""},
+		{"4503599627370496.5", "int64", ""},
+		{"1.00000000000000001", "bool", ""},
+		{"1e-400", "int8", ""},
+		{"1e-999999999", "int8", ""},
+		{"-0.0", "uint8", "0"},
+		{"nan", "int32", ""},
+		{"1.5s", "duration[ms]", "1500"},
+		{"1.5s", "duration[s]", ""},
+		{"00:01:01.5", "time32[s]", ""},
+		{"00:01:01.0005", "time32[ms]", ""},
+		{"1970-01-01T00:00:01.5", "timestamp[s]", ""},
+		{"1970-01-01T00:00:01.0005", "timestamp[ms]", ""},
+		{"3000-01-01", "timestamp[ns]", ""},
 		{"1", "float16", "15360"},
 		{"1e39", "float32", ""},
 		{"-1.25", "decimal128(5, 3)", "-1250"},
@@ -287,7 +303,7 @@ func FuzzParse(f *testing.F) {
 		if x, err := strconv.ParseFloat(text, 64); err == nil && dtype.IsFloat() && !math.IsNaN(x) && !bytes.Equal(got, floatBytes(big.NewFloat(x), dtype)) {
 			t.Fatalf("%q as %s is %x", text, dtype, got)
 		}
-		if n, ok := new(big.Int).SetString(text, 10); ok && dtype.IsInteger() && !bytes.Equal(got, integerBytes(n, dtype)) {
+		if x, ok := new(big.Rat).SetString(text); ok && dtype.IsInteger() && (!x.IsInt() || !bytes.Equal(got, integerBytes(x.Num(), dtype))) {
 			t.Fatalf("%q as %s is %x", text, dtype, got)
 		}
 	})

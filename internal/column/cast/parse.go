@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -45,7 +46,7 @@ func parseNumber(text string, dtype schema.DType) []byte {
 		from, word = schema.Int64, uint64(n)
 	} else if n, err := strconv.ParseUint(text, 10, 64); err == nil && !dtype.IsFloat() {
 		from, word = "uint64", n
-	} else if x, err := strconv.ParseFloat(text, 64); err == nil && (dtype.IsFloat() || math.Abs(x) <= 1<<53) {
+	} else if x, err := strconv.ParseFloat(text, 64); err == nil && (dtype.IsFloat() || isExact(text, x)) {
 		from, word = schema.Float64, math.Float64bits(x)
 	} else {
 		return nil
@@ -57,10 +58,19 @@ func parseNumber(text string, dtype schema.DType) []byte {
 	return value
 }
 
+// isExact reports whether text parsed to x without rounding. Beyond 2^53, its writer may have rounded it already.
+func isExact(text string, x float64) bool {
+	written, ok := new(big.Rat).SetString(text)
+	return ok && math.Abs(x) <= 1<<53 && written.Cmp(new(big.Rat).SetFloat64(x)) == 0
+}
+
 // parseTime also accepts an integer, as a count of the dtype's units.
 func parseTime(text string, dtype schema.DType) []byte {
 	if count := parseNumber(text, countType(dtype)); count != nil {
 		return count
+	}
+	if d, err := time.ParseDuration(text); err == nil && d%Unit(dtype) != 0 { // Arrow's builder would round it
+		return nil
 	}
 	t := dtype.Arrow()
 	if timestamp, ok := t.(*arrow.TimestampType); ok { // Arrow's builder needs an offset if the type has a zone
