@@ -72,7 +72,7 @@ func leafTypeOf(d schema.DType) leafType {
 		leaf.readsAs = arrow.FixedWidthTypes.Time32ms
 		leaf.annotation = asTime(leaf.timeUnit(t.Unit))
 	case *arrow.Time64Type:
-		leaf.annotation = asTime(leaf.timeUnit(t.Unit))
+		leaf.annotation = asTime(t.Unit)
 	case *arrow.TimestampType:
 		leaf.readsAs = &arrow.TimestampType{Unit: max(t.Unit, arrow.Millisecond), TimeZone: t.TimeZone}
 		leaf.annotation = asTimestamp(leaf.timeUnit(t.Unit), t.TimeZone != "")

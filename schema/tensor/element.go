@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -15,13 +15,13 @@ import (
 )
 
 const (
-	precision  = 8 // digits after the point, as in NumPy
-	textInRow  = 32
-	textAlone  = 160
+	precision  = 8   // digits after the point, as in NumPy
+	textInRow  = 32  // characters shown of a text in an array
+	textAlone  = 160 // and of a scalar
 	bytesShown = 16
 )
 
-// formatElement is for all but floats, structs and maps.
+// formatElement prints any element but a float, a struct or a map.
 func formatElement(elements arrow.Array, slot int, inRow bool) string {
 	switch a := elements.(type) {
 	case interface{ Value(int) string }:
@@ -29,13 +29,8 @@ func formatElement(elements arrow.Array, slot int, inRow bool) string {
 		if inRow {
 			limit = textInRow
 		}
-		end := 0
-		for ; limit > 0 && end < len(text); limit-- {
-			_, size := utf8.DecodeRuneInString(text[end:])
-			end += size
-		}
-		if end < len(text) {
-			return strconv.Quote(text[:end]) + "..."
+		if start := fmt.Sprintf("%.*s", limit, text); start != text {
+			return strconv.Quote(start) + "..."
 		}
 		return strconv.Quote(text)
 	case interface{ Value(int) []byte }:
@@ -48,7 +43,7 @@ func formatElement(elements arrow.Array, slot int, inRow bool) string {
 	return plainText(elements, slot)
 }
 
-// floatAt returns an element, and the float64 with the fewest digits that still stands for it.
+// floatAt returns an element, and the float64 with the fewest digits that rounds to it.
 func floatAt(elements arrow.Array, slot int) (exact, short float64) {
 	switch a := elements.(type) {
 	case *array.Float32:
@@ -57,14 +52,14 @@ func floatAt(elements arrow.Array, slot int) (exact, short float64) {
 		return exact, short
 	case *array.Float16:
 		h := a.Value(slot).Uint16()
-		return cast.FromFloat16(h), shortestHalf(h)
+		return cast.FromFloat16(h), shortestFloat16(h)
 	}
 	exact = elements.(*array.Float64).Value(slot)
 	return exact, exact
 }
 
-// shortestHalf returns the number with the fewest digits that is nearer to h than to its neighbours.
-func shortestHalf(h uint16) float64 {
+// shortestFloat16 returns the number with the fewest digits that is nearer to h than to its neighbours.
+func shortestFloat16(h uint16) float64 {
 	exact := cast.FromFloat16(h)
 	if exact == 0 || math.IsNaN(exact) || math.IsInf(exact, 0) {
 		return exact
@@ -81,7 +76,7 @@ func shortestHalf(h uint16) float64 {
 	}
 }
 
-// formatFloats gives the cells one notation, with their points in line.
+// formatFloats gives the cells one notation, and aligns their decimal points.
 func formatFloats(elements arrow.Array, cells []*node, inRow bool) {
 	exact, short := make([]float64, len(cells)), make([]float64, len(cells))
 	least, most := math.Inf(1), 0.0
@@ -125,7 +120,7 @@ func splitFloat(x float64, notation byte, decimals int) (whole, fraction string)
 	return whole, strings.TrimRight(fraction, "0")
 }
 
-// plainText is for elements that are short and need no quotes.
+// plainText prints an element that is short and needs no quotes.
 func plainText(elements arrow.Array, slot int) string {
 	switch a := elements.(type) {
 	case *array.Timestamp:
@@ -136,25 +131,21 @@ func plainText(elements arrow.Array, slot int) string {
 		}
 		return text
 	case *array.Decimal32:
-		return decimalText(strconv.Itoa(int(a.Value(slot))), a)
+		return decimalText(a.Value(slot), a)
 	case *array.Decimal64:
-		return decimalText(strconv.FormatInt(int64(a.Value(slot)), 10), a)
+		return decimalText(a.Value(slot), a)
 	case *array.Decimal128:
-		return decimalText(a.Value(slot).BigInt().String(), a)
+		return decimalText(a.Value(slot).BigInt(), a)
 	case *array.Decimal256:
-		return decimalText(a.Value(slot).BigInt().String(), a)
+		return decimalText(a.Value(slot).BigInt(), a)
 	}
 	return elements.ValueStr(slot)
 }
 
-// decimalText places the point itself. The library goes through a float, and may lose digits.
-func decimalText(unscaled string, a arrow.Array) string {
+// decimalText is exact. The library goes through a float, and may lose digits.
+func decimalText(unscaled any, a arrow.Array) string {
 	scale := int(a.DataType().(arrow.DecimalType).GetScale())
-	digits := strings.TrimPrefix(unscaled, "-")
-	sign := unscaled[:len(unscaled)-len(digits)]
-	if scale <= 0 {
-		return unscaled + strings.Repeat("0", -scale)
-	}
-	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
-	return sign + digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]
+	var x big.Rat
+	x.SetString(fmt.Sprintf("%de%d", unscaled, -scale))
+	return x.FloatString(scale)
 }

@@ -3,6 +3,7 @@ package tensor
 import (
 	"encoding/json"
 	"math"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -10,7 +11,7 @@ import (
 
 // MarshalJSON gives every value, as nested lists. A struct is an object, a map a list of
 // [key, value] pairs, and bytes are base64. Times, decimals, "NaN", "Infinity" and "-Infinity" are text.
-// A json value stands as it is, or as text if it holds such a number.
+// A json value is written unchanged, or as text if it holds NaN or Infinity.
 func (t Tensor) MarshalJSON() ([]byte, error) {
 	switch {
 	case !t.valid:
@@ -63,9 +64,9 @@ func marshalFloat(x float64) ([]byte, error) {
 
 // marshalStruct keeps the fields in order, which a Go map would not.
 func (t Tensor) marshalStruct() ([]byte, error) {
-	out := []byte{'{'}
+	var pairs []string
 	_, fields := t.members()
-	for i, f := range fields {
+	for _, f := range fields {
 		member, err := t.Field(f.Name)
 		if err != nil {
 			return nil, err
@@ -74,13 +75,10 @@ func (t Tensor) marshalStruct() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if i > 0 {
-			out = append(out, ',')
-		}
 		name, _ := json.Marshal(f.Name) // a string cannot fail to encode
-		out = append(append(append(out, name...), ':'), value...)
+		pairs = append(pairs, string(name)+":"+string(value))
 	}
-	return append(out, '}'), nil
+	return []byte("{" + strings.Join(pairs, ",") + "}"), nil
 }
 
 func (t Tensor) marshalMap() ([]byte, error) {

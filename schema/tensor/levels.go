@@ -6,12 +6,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// level is a sequence of slots. In a tensor's last level they hold elements, and in any other
-// each holds a run of the next level's slots.
+// level is one dimension of a tensor: a sequence of slots. The last level's slots hold elements.
+// In the others, each slot holds a run of the next level's slots.
 type level struct {
 	nulls []arrow.Array // a slot is null if any of these has a null there
 	size  int           // of every run, or Dynamic
@@ -20,7 +19,7 @@ type level struct {
 	skip   int            // if they do, the number of runs before slot 0
 
 	elements arrow.Array
-	isJSON   bool // they are text that spells JSON
+	isJSON   bool // the elements are JSON text
 }
 
 func (l *level) isNull(slot int) bool {
@@ -32,7 +31,7 @@ func (l *level) isNull(slot int) bool {
 	return false
 }
 
-// inside returns the run of the next level that the slots from lo up to hi hold together.
+// inside returns the range of the next level's slots that lies inside slots [lo, hi).
 func (l *level) inside(lo, hi int) (int, int) {
 	switch {
 	case lo == hi:
@@ -55,7 +54,7 @@ func levelsOf(field arrow.Field, column arrow.Array, parents []arrow.Array) ([]l
 	if extension, ok := column.(array.ExtensionArray); ok {
 		column = extension.Storage()
 	}
-	outer := []level{{nulls: parents, size: protocol.Dynamic}}
+	outer := []level{{nulls: parents, size: schema.Dynamic}}
 	if column.NullN() > 0 {
 		outer[0].nulls = append(slices.Clip(parents), column)
 	}
@@ -67,7 +66,7 @@ func levelsOf(field arrow.Field, column arrow.Array, parents []arrow.Array) ([]l
 	case *arrow.DictionaryType, *arrow.RunEndEncodedType, *arrow.ListViewType, *arrow.LargeListViewType, arrow.UnionType:
 		return noView()
 	case *arrow.FixedSizeListType:
-		shape := protocol.Shape{int(kind.Len())}
+		shape := schema.Shape{int(kind.Len())}
 		if tensor != nil { // one flat list stands for all its dimensions
 			if shape = tensor.Shape; tensor.Permutation != nil || schema.Size(shape) != int(kind.Len()) {
 				return noView()

@@ -55,12 +55,10 @@ func (p *printer) text(t Tensor, newline string) string {
 			width = max(width, utf8.RuneCountInString(c.text))
 		}
 	}
-	var out strings.Builder
-	root.write(&out, grid{width, t.Rank(), newline}, 0)
-	return out.String()
+	return grid{width, t.Rank(), newline}.join(root, 0)
 }
 
-// pick chooses the rows to show, and adds their elements to cells. Only null ones have a text yet.
+// pick chooses the rows to show, and adds their elements to cells. It sets the text only of nulls.
 func (p *printer) pick(t Tensor, longest int, cells *[]*node) *node {
 	p.budget--
 	n := &node{slot: t.lo}
@@ -113,7 +111,7 @@ func (p *printer) fields(t Tensor) string {
 	var pairs []string
 	_, fields := t.members()
 	count, pair := len(fields), func(i int) (string, Tensor) {
-		value, _ := t.Field(fields[i].Name) // one that has no view prints as null
+		value, _ := t.Field(fields[i].Name) // a field that cannot be viewed prints as null
 		return display.Name(fields[i].Name), value
 	}
 	if t.elements().DataType().ID() == arrow.MAP {
@@ -132,29 +130,25 @@ func (p *printer) fields(t Tensor) string {
 	return "{" + strings.Join(pairs, ", ") + "}"
 }
 
+// grid aligns the nodes of one tensor.
 type grid struct {
 	width, rank int
 	newline     string // empty to stay on one line
 }
 
-func (n *node) write(out *strings.Builder, l grid, depth int) {
-	if n.rows == nil {
-		if n.align {
-			out.WriteString(strings.Repeat(" ", l.width-utf8.RuneCountInString(n.text)))
-		}
-		out.WriteString(n.text)
-		return
+func (g grid) join(n *node, depth int) string {
+	if n.align {
+		return fmt.Sprintf("%*s", g.width, n.text)
+	} else if n.rows == nil {
+		return n.text
 	}
 	separator := " "
-	if below := l.rank - depth - 1; below > 0 && l.newline != "" {
-		separator = strings.Repeat(l.newline, below) + strings.Repeat(" ", depth+1)
+	if below := g.rank - depth - 1; below > 0 && g.newline != "" {
+		separator = strings.Repeat(g.newline, below) + strings.Repeat(" ", depth+1)
 	}
-	out.WriteByte('[')
+	rows := make([]string, len(n.rows))
 	for i, row := range n.rows {
-		if i > 0 {
-			out.WriteString(separator)
-		}
-		row.write(out, l, depth+1)
+		rows[i] = g.join(row, depth+1)
 	}
-	out.WriteByte(']')
+	return "[" + strings.Join(rows, separator) + "]"
 }

@@ -32,6 +32,7 @@ func TestString(t *testing.T) {
 		{view(arrow.FixedWidthTypes.Boolean, `[true,false]`), `[ true false] shape=(2,) dtype=bool`},
 		{view(text, `["","\u001b[2J","`+strings.Repeat("é", 33)+`"]`), `["" "\x1b[2J" "` + strings.Repeat("é", 32) + `"...] shape=(3,) dtype=string`},
 		{view(arrow.BinaryTypes.Binary, `["AP8=","`+strings.Repeat("AAAA", 10)+`"]`), `[0x00ff 0x` + strings.Repeat("00", 16) + `...(30 bytes)] shape=(2,) dtype=binary`},
+		{view(&arrow.Decimal32Type{Precision: 5, Scale: 2}, `["-0.05","12"]`), `[-0.05 12.00] shape=(2,) dtype=decimal32(5, 2)`},
 		{view(&arrow.Decimal128Type{Precision: 30, Scale: 2}, `["-0.05","1234567890123456789012.30"]`),
 			`[                    -0.05 1234567890123456789012.30] shape=(2,) dtype=decimal128(30, 2)`},
 		{view(&arrow.TimestampType{Unit: arrow.Millisecond}, `[1500]`), `[1970-01-01T00:00:01.5] shape=(1,) dtype=timestamp[ms]`},

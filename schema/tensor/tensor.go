@@ -106,12 +106,12 @@ func (t Tensor) Rank() int {
 }
 
 // Shape returns the size of each dimension. It is Dynamic where the column's type lets rows
-// differ, even if these happen not to: see Rectangular. A padded column has the sizes of its batch.
-func (t Tensor) Shape() protocol.Shape {
+// differ, even if this tensor's rows agree: see Rectangular. A padded column has the sizes of its batch.
+func (t Tensor) Shape() schema.Shape {
 	if !t.ranked {
-		return protocol.Shape{}
+		return schema.Shape{}
 	}
-	shape := protocol.Shape{t.hi - t.lo}
+	shape := schema.Shape{t.Len()}
 	for _, l := range t.levels[:len(t.levels)-1] {
 		shape = append(shape, l.size)
 	}
@@ -125,11 +125,11 @@ func (t Tensor) Rectangular() (Tensor, bool) {
 	for i, lo, hi := 0, t.lo, t.hi; i < t.Rank()-1; i++ {
 		l := &t.levels[i]
 		start, end := l.inside(lo, hi)
-		if l.size == protocol.Dynamic {
+		if l.size == schema.Dynamic {
 			l.size = (end - start) / max(hi-lo, 1)
-			for slot := lo; slot < hi && l.size != protocol.Dynamic; slot++ {
+			for slot := lo; slot < hi && l.size != schema.Dynamic; slot++ {
 				if from, to := l.inside(slot, slot+1); to-from != l.size || l.isNull(slot) {
-					l.size = protocol.Dynamic
+					l.size = schema.Dynamic
 				}
 			}
 		}
@@ -240,7 +240,7 @@ func (t Tensor) Field(name string) (Tensor, error) {
 	last := t.levels[len(t.levels)-1]
 	levels, around := slices.Clone(t.levels[:len(t.levels)-1]), last.nulls
 	if entries, isMap := last.elements.(*array.Map); isMap {
-		levels, around = append(levels, level{nulls: around, size: protocol.Dynamic, ragged: entries}), nil
+		levels, around = append(levels, level{nulls: around, size: schema.Dynamic, ragged: entries}), nil
 	}
 	inner, err := levelsOf(fields[i], structs.Field(i), around)
 	if err != nil {
@@ -252,7 +252,7 @@ func (t Tensor) Field(name string) (Tensor, error) {
 	return t, nil
 }
 
-// members returns the structs that t's elements are, or that its maps hold.
+// members returns the array of t's structs or map entries, and their fields. For other elements it returns nil.
 func (t Tensor) members() (*array.Struct, []arrow.Field) {
 	switch elements := t.elements().(type) {
 	case *array.Struct:

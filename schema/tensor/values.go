@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// reader returns the function that reads an element of t, which then shares no memory with it.
+// reader returns a function that copies one element of t.
 func reader[T any](t Tensor) (func(slot int) T, error) {
 	elements, ok := t.elements().(interface{ Value(int) T })
 	if !ok {

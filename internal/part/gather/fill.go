@@ -53,12 +53,12 @@ func (m *Message) Fill(body []byte) error {
 }
 
 // split lists the pieces. Narrow columns stay whole, because they are gathered all at once.
-func (m *Message) split(small bool) {
+func (m *Message) split(parallel bool) {
 	m.pieces = m.pieces[:0]
 	for i := range m.buffers {
 		b := &m.buffers[i]
 		step := b.size
-		if small && b.values != nil && b.size > 8*m.rows {
+		if parallel && b.values != nil && b.size > 8*m.rows {
 			width := max(b.values.Width, 1)
 			step = (pieceBytes/width + 1) * width
 		}

@@ -37,7 +37,8 @@ type Pick struct{ Block, Row int32 }
 // Locator finds the rows of one batch after another. It is not safe for concurrent use.
 type Locator struct {
 	fields   []schema.Field
-	columns  []column
+	layout   *part.Layout
+	columns  []storedColumn
 	narrow   int  // the number of narrow columns
 	hasBytes bool // some field is not stored as lists
 	rows     Rows
@@ -46,15 +47,14 @@ type Locator struct {
 	err      atomic.Pointer[error] // from a LoadAt
 }
 
-// column is one column, in its stored form.
-type column struct {
+type storedColumn struct {
 	stored *vector.Vector
 	locate func() error // fills stored with the nulls and lengths of the rows
 }
 
 // NewLocator returns a Locator for the fields whose indexes are in chosen.
 func NewLocator(fields []schema.Field, chosen []int, layout *part.Layout) *Locator {
-	l := &Locator{}
+	l := &Locator{layout: layout}
 	for _, i := range chosen {
 		newColumn := l.generalColumn
 		if isNarrow(fields[i]) {
@@ -62,7 +62,7 @@ func NewLocator(fields []schema.Field, chosen []int, layout *part.Layout) *Locat
 		} else if isUniform(fields[i]) {
 			newColumn = l.uniformColumn
 		}
-		l.fields, l.columns = append(l.fields, fields[i]), append(l.columns, newColumn(fields[i], layout.FirstLeaf(i), layout))
+		l.fields, l.columns = append(l.fields, fields[i]), append(l.columns, newColumn(fields[i], layout.FirstLeaf(i)))
 	}
 	for _, f := range schema.All(l.fields) {
 		l.hasBytes = l.hasBytes || f.Storage != schema.Lists

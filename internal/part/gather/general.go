@@ -13,12 +13,12 @@ type generalLeaf struct {
 	path  []*vector.Vector // nil where an earlier leaf fills in the vector
 }
 
-func (l *Locator) generalColumn(f schema.Field, firstLeaf int, layout *part.Layout) column {
+func (l *Locator) generalColumn(f schema.Field, firstLeaf int) storedColumn {
 	v := vector.New(f.Stored())
 	var leaves []*generalLeaf
 	taken := make(map[*vector.Vector]bool)
 	for i, path := range v.Paths() {
-		leaf := &generalLeaf{pageRanges{codec: layout.Codec(firstLeaf + i)}, firstLeaf + i, path}
+		leaf := &generalLeaf{pageRanges{codec: l.layout.Codec(firstLeaf + i)}, firstLeaf + i, path}
 		path[len(path)-1].LoadAt = leaf.load
 		for depth, node := range path {
 			if taken[node] {
@@ -28,7 +28,7 @@ func (l *Locator) generalColumn(f schema.Field, firstLeaf int, layout *part.Layo
 		}
 		leaves = append(leaves, leaf)
 	}
-	return column{v, func() error {
+	return storedColumn{v, func() error {
 		for _, leaf := range leaves {
 			if err := leaf.locate(l.rows); err != nil {
 				return err

@@ -30,9 +30,9 @@ func (n narrowLeaf) decode(dst, page []byte, row int32) {
 	n.codec.Decode(dst[:n.width], page, int(row)*(n.width/n.codec.Width()))
 }
 
-func (l *Locator) narrowColumn(f schema.Field, leaf int, layout *part.Layout) column {
+func (l *Locator) narrowColumn(f schema.Field, leaf int) storedColumn {
 	v, values, fill := uniformVector(f)
-	n, index := narrowOf(f, leaf, layout), l.narrow
+	n, index := narrowOf(f, leaf, l.layout), l.narrow
 	l.narrow++
 	loadAll := func(dst []byte) {
 		switch {
@@ -64,7 +64,7 @@ func (l *Locator) narrowColumn(f schema.Field, leaf int, layout *part.Layout) co
 		})
 		copy(dst, all[from:])
 	}
-	return column{v, func() error {
+	return storedColumn{v, func() error {
 		loaded = sync.Once{}
 		fill(len(l.rows.Picks))
 		return nil

@@ -2,7 +2,6 @@ package gather
 
 import (
 	"github.com/flightsrv/flightsrv/internal/column/vector"
-	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -30,12 +29,12 @@ func uniformVector(f schema.Field) (v, values *vector.Vector, fill func(rows int
 	}
 }
 
-func (l *Locator) uniformColumn(f schema.Field, leaf int, layout *part.Layout) column {
+func (l *Locator) uniformColumn(f schema.Field, leaf int) storedColumn {
 	v, values, fill := uniformVector(f)
-	found := &pageRanges{codec: layout.Codec(leaf)}
+	found := &pageRanges{codec: l.layout.Codec(leaf)}
 	values.LoadAt = found.load
 	perRow := rowBytes(f) / found.codec.Width()
-	return column{v, func() error {
+	return storedColumn{v, func() error {
 		fill(len(l.rows.Picks))
 		found.reset()
 		for _, pick := range l.rows.Picks {

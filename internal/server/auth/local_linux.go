@@ -98,9 +98,8 @@ func tcpOwner(from, to *net.TCPAddr) (uint32, error) {
 		return 0, errClosed
 	case err != nil:
 		return 0, os.NewSyscallError("sock_diag", err)
-	case reply.Inode == 0: // no process holds it, as in TIME_WAIT, and its UID reads as root
-		return 0, errClosed
-	case reply.ID.DestinationPort != request.ID.DestinationPort: // the socket is gone, and the kernel returned a listener
+	case reply.Inode == 0, // no process holds it, as in TIME_WAIT, and its UID reads as root
+		reply.ID.DestinationPort != request.ID.DestinationPort: // the socket is gone, and the kernel returned a listener
 		return 0, errClosed
 	}
 	return reply.UID, nil
