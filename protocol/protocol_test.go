@@ -1,6 +1,7 @@
 package protocol_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -83,4 +84,25 @@ func TestBadRequests(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", keys, err, want)
 		}
 	}
+}
+
+// FuzzParseRequest checks that a request which is accepted is also accepted as its own ticket, unchanged.
+func FuzzParseRequest(f *testing.F) {
+	for _, keys := range []string{
+		`"shards":2,"shard":1,"batches":{"start":1,"count":null},"resume":{"id":"d","position":4}`,
+		`"split":{"column":"a","fractions":[0.5,0.5],"index":1,"within":{"column":"b","fractions":[1],"index":0}}`,
+		`"pack":{"column":"t","length":8,"with":["u"],"value":-1},"pad":{"a":{"length":[null,3],"multiple":2}}`,
+		`"transforms":[{"encode":{"a":null,"b":["x",1],"c":{"datasets":["e"],"unseen":"next"}}},{"reshape":{"a":[null,2]}}]`,
+	} {
+		f.Add([]byte(`{"dataset":"d",` + keys + `}`))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		first, err := protocol.ParseRequest(data)
+		if err != nil {
+			return
+		}
+		if second, err := protocol.ParseRequest(first.Ticket()); err != nil || !bytes.Equal(second.Ticket(), first.Ticket()) {
+			t.Errorf("%s came back as %s, %v", first.Ticket(), second.Ticket(), err)
+		}
+	})
 }
