@@ -55,7 +55,7 @@ func member(s *array.Struct, name string) arrow.Array {
 func (c images) Weight(lo, hi int) (weight int64) {
 	for i := lo; i < hi; i++ {
 		if c.weights[i] == 0 {
-			shape, _ := c.decoder.Shape(fromarrow.Bytes(c.data)(i)) // AppendTo reports the error
+			shape := c.decoder.Shape(fromarrow.Bytes(c.data)(i)) // AppendTo reports a bad header
 			c.weights[i] = 4 + int64(schema.Size(shape)*c.want.DType.Width())
 		}
 		weight += c.weights[i]

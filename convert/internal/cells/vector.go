@@ -48,22 +48,22 @@ func newVectors(a arrow.Array, want *schema.Field, e Encoding, seen *Seen) vecto
 	return c
 }
 
-type row struct {
+type vectorRow struct {
 	size       int
 	start, end int // of its values
 	isSparse   bool
 }
 
-func (c vectors) row(i int) row {
+func (c vectors) row(i int) vectorRow {
 	start, end := c.values.ValueOffsets(i)
-	r := row{size: int(end - start), start: int(start), end: int(end), isSparse: c.kinds.Value(i) == 0}
+	r := vectorRow{size: int(end - start), start: int(start), end: int(end), isSparse: c.kinds.Value(i) == 0}
 	if r.isSparse {
 		r.size = int(c.sizes.Value(i))
 	}
 	return r
 }
 
-func (c vectors) isTooWide(r row) bool {
+func (c vectors) isTooWide(r vectorRow) bool {
 	return c.encoding.Kind == Vector && r.isSparse && r.size > maxFilled && !c.encoding.Wide
 }
 
@@ -79,7 +79,7 @@ func (c vectors) Weight(lo, hi int) (weight int64) {
 }
 
 // indicesOf validates row i. It returns nil for a dense vector.
-func (c vectors) indicesOf(i int, r row) ([]int32, error) {
+func (c vectors) indicesOf(i int, r vectorRow) ([]int32, error) {
 	if c.kinds.IsNull(i) || uint8(c.kinds.Value(i)) > 1 || c.values.IsNull(i) || (r.isSparse && (c.sizes.IsNull(i) || r.size < 0)) {
 		return nil, errors.New("it is neither a dense Spark vector nor a sparse one; mend it")
 	}
@@ -123,7 +123,7 @@ func (c vectors) AppendTo(v *vector.Vector, lo, hi int) error {
 	return nil
 }
 
-func (c vectors) appendDense(v *vector.Vector, r row, indices []int32) error {
+func (c vectors) appendDense(v *vector.Vector, r vectorRow, indices []int32) error {
 	if c.isTooWide(r) {
 		return fault.Errorf("it is a sparse vector of size %d; pass %s with the column to keep it so, or %s with its size to fill in the zeros",
 			r.size, fault.Option("sparse"), fault.Option("shapes"))
@@ -147,7 +147,7 @@ func (c vectors) appendDense(v *vector.Vector, r row, indices []int32) error {
 }
 
 // appendSparse leaves out the zeros of a dense row.
-func (c vectors) appendSparse(v *vector.Vector, r row, indices []int32) error {
+func (c vectors) appendSparse(v *vector.Vector, r vectorRow, indices []int32) error {
 	if c.seen.Size == 0 {
 		c.seen.Size = r.size
 	}

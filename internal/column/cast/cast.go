@@ -27,7 +27,7 @@ func Value(from arrow.DataType, dtype schema.DType, remedy fault.Text) Func {
 	fromSigned, toSigned := arrow.IsSignedInteger(from.ID()), arrow.IsSignedInteger(to.ID())
 	switch {
 	case arrow.IsFloating(from.ID()) && dtype.IsFloat():
-		return func(dst, src []byte) error { return putFloat(dst, FloatOf(src)) }
+		return func(dst, src []byte) error { return PutFloat(dst, FloatOf(src)) }
 	case arrow.IsFloating(from.ID()) && dtype.IsInteger():
 		return func(dst, src []byte) error {
 			x := FloatOf(src)
@@ -40,7 +40,7 @@ func Value(from arrow.DataType, dtype schema.DType, remedy fault.Text) Func {
 		return func(dst, src []byte) error {
 			n := IntegerOf(src, fromSigned)
 			if x, exact := n.Float(); exact {
-				return putFloat(dst, x)
+				return PutFloat(dst, x)
 			}
 			return refuse(n)
 		}
@@ -80,7 +80,7 @@ func rescaleDecimals(from, to arrow.DecimalType, refuse func(any) error) Func {
 		if remainder.Sign() != 0 || scaled.CmpAbs(limit) >= 0 {
 			return refuse(new(big.Rat).SetFrac(n, fromUnit).FloatString(int(from.GetScale())))
 		}
-		putUnscaled(dst, scaled)
+		PutUnscaled(dst, scaled)
 		return nil
 	}
 }

@@ -115,7 +115,7 @@ func TestIntegersAtEveryEdge(t *testing.T) {
 
 func TestFloatsAtEveryEdge(t *testing.T) {
 	values := []float64{0.5, -0.5, 1e-8, 1e-46, math.Copysign(0, -1), math.Inf(1), math.Inf(-1), math.MaxFloat64, math.MaxFloat32,
-		cast.Float32Limit, math.Nextafter(cast.Float32Limit, 0), math.Nextafter(cast.Float16Limit, 0), 0x1p63 - 1024, 0x1p64 - 2048}
+		0x1.ffffffp127, math.Nextafter(0x1.ffffffp127, 0), math.Nextafter(65520, 0), 0x1p63 - 1024, 0x1p64 - 2048}
 	for _, n := range edges() {
 		x, _ := n.Float64()
 		values = append(values, x)

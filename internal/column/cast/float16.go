@@ -2,12 +2,6 @@ package cast
 
 import "math"
 
-// The smallest magnitudes that round to infinity.
-const (
-	Float16Limit = 65520
-	Float32Limit = 0x1.ffffffp127
-)
-
 // ToFloat16 rounds to the nearest float16, ties to even. Libraries go through float32, which rounds twice.
 func ToFloat16(x float64) uint16 {
 	sign := uint16(math.Float64bits(x)>>48) & 0x8000

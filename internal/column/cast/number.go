@@ -19,16 +19,16 @@ func FloatOf(src []byte) float64 {
 	return math.Float64frombits(le.Uint64(src))
 }
 
-// putFloat rounds to the nearest value. It fails if a finite value would become infinite.
-func putFloat(dst []byte, x float64) error {
-	limit := math.Inf(1)
+// PutFloat writes the nearest float of any width. It fails if a finite value would become infinite.
+func PutFloat(dst []byte, x float64) error {
+	limit := math.Inf(1) // the smallest magnitude that rounds to infinity
 	switch len(dst) {
 	case 2:
 		le.PutUint16(dst, ToFloat16(x))
-		limit = Float16Limit
+		limit = 65520
 	case 4:
 		le.PutUint32(dst, math.Float32bits(float32(x)))
-		limit = Float32Limit
+		limit = 0x1.ffffffp127
 	default:
 		le.PutUint64(dst, math.Float64bits(x))
 	}
@@ -113,9 +113,11 @@ func unscaled(src []byte) *big.Int {
 	return n
 }
 
-func putUnscaled(dst []byte, n *big.Int) {
+// PutUnscaled writes a decimal, given as an integer without its scale. It must fit.
+func PutUnscaled(dst []byte, n *big.Int) {
 	if n.Sign() < 0 { // two's complement
-		n = new(big.Int).Add(n, power(2, int32(8*len(dst))))
+		modulus := new(big.Int).Lsh(big.NewInt(1), uint(8*len(dst)))
+		n = modulus.Add(modulus, n)
 	}
 	slices.Reverse(n.FillBytes(dst))
 }

@@ -96,6 +96,6 @@ func parseDecimal(text string, t arrow.DecimalType) []byte {
 		return nil
 	}
 	value := make([]byte, t.BitWidth()/8)
-	putUnscaled(value, x.Num())
+	PutUnscaled(value, x.Num())
 	return value
 }

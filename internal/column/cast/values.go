@@ -38,7 +38,7 @@ func Values(from, to schema.DType, remedy fault.Text) Func {
 	case from.IsNumber() && to == schema.Bool:
 		one = toBool(from, remedy)
 	case isDecimal && to.IsFloat():
-		one = func(dst, src []byte) error { return putFloat(dst, DecimalOf(src, decimal.GetScale())) }
+		one = func(dst, src []byte) error { return PutFloat(dst, DecimalOf(src, decimal.GetScale())) }
 	case isDecimal && to.IsInteger():
 		one = fromWholeDecimal(decimal, to, remedy)
 	case from.Width() > 0 && schema.Wider(from, to) != "":

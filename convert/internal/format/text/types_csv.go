@@ -82,7 +82,7 @@ func (c *fileColumn) refuse(k kind.Set, format string, args ...any) error {
 	return c.errorAt(e, c.Name, "%q %s", e.Value, fault.Textf(format, args...))
 }
 
-// decide finds the first set that has a or b, and returns which. It returns 0 if that has both, or there is none.
+// decide returns a or b, from the first set that has either. It returns 0 if that set has both, or no set has one.
 func decide(a, b kind.Set, sets ...kind.Set) kind.Set {
 	for _, set := range sets {
 		if k := set & (a | b); k == a|b {

@@ -68,7 +68,7 @@ func FuzzDecode(f *testing.F) {
 		if wide {
 			size *= 2
 		}
-		if want, _ := d.Shape(data); !slices.Equal(shape, want) || len(pixels) != size {
+		if want := d.Shape(data); !slices.Equal(shape, want) || len(pixels) != size {
 			t.Errorf("got %d bytes of shape %v; want the shape %v", len(pixels), shape, want)
 		}
 	})

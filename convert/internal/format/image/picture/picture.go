@@ -80,13 +80,13 @@ func (d Decoder) resizes(h header) bool {
 	return d.Resize != nil && (d.Resize[0] != h.height || d.Resize[1] != h.width)
 }
 
-// Shape returns the dimensions that an image will have, from its header alone.
-func (d Decoder) Shape(data string) ([]int, error) {
+// Shape returns the dimensions that an image will have, from its header alone. If that is bad, it returns nil.
+func (d Decoder) Shape(data string) []int {
 	h, err := d.header(data)
 	if err != nil {
-		return nil, err
+		return nil
 	}
-	return d.shape(h), nil
+	return d.shape(h)
 }
 
 func (d Decoder) shape(h header) []int {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"math"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -147,7 +146,7 @@ func (h *Header) setFields(name string, descr any, shape []int) error {
 	for _, member := range members {
 		parts, _ := member.([]any)
 		if len(parts) == 2 {
-			parts = append(slices.Clip(parts), []any{})
+			parts = append(parts, []any{}) // the shape of a scalar
 		}
 		if len(parts) != 3 {
 			return errHeader

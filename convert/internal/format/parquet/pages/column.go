@@ -30,7 +30,7 @@ func NewColumn(field *pqarrow.SchemaField, t arrow.DataType, file *pqschema.Sche
 	return newColumn(field, nil, slots{dataType: t}, file, chunks)
 }
 
-// newColumn takes the slots of the field's parents, and its own with dataType and slotLevel set.
+// newColumn builds a field. above holds its parents' slots. In own, only dataType and slotLevel are set so far.
 func newColumn(field *pqarrow.SchemaField, above []slots, own slots, file *pqschema.Schema, chunks [][]Chunk) (*Column, error) {
 	c, inside := &Column{name: field.Field.Name, depth: len(above)}, own.slotLevel
 	own.validLevel, own.limit = int(field.LevelInfo.DefLevel), maxBatchBytes/4

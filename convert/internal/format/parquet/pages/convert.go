@@ -16,12 +16,10 @@ import (
 // ErrFarTime marks a valid time that only a coarser unit can hold.
 var ErrFarTime = fault.Errorf("pass %s with the column and timestamp, to read microseconds", fault.Option("types"))
 
-var errDecimal = errors.New("a decimal has no bytes, or more than its precision allows")
-
 // converter writes Arrow's form of one value.
 type converter func(dst, stored []byte) error
 
-// converterFor returns nil if Arrow uses the stored bytes, or the lowest of them.
+// converterFor returns nil if Arrow's value is the stored bytes, or only their low end.
 func converterFor(t arrow.DataType, physical parquet.Type) converter {
 	switch types := parquet.Types; {
 	case t.ID() == arrow.TIMESTAMP && physical == types.Int96:
@@ -50,7 +48,7 @@ func fromBigEndian(dst, stored []byte) error {
 		stored = stored[1:]
 	}
 	if len(stored) == 0 || len(stored) > len(dst) {
-		return errDecimal
+		return errors.New("a decimal has no bytes, or more than its precision allows")
 	}
 	slices.Reverse(dst[:copy(dst, stored)])
 	extendSign(dst, len(stored))

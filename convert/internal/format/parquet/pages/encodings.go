@@ -19,7 +19,7 @@ const stepSize = 1024
 // decoder moves the next n values of one page into a batch.
 type decoder func(n int) error
 
-// decoderFor takes what follows a page's levels.
+// decoderFor returns the decoder of a page. body is what follows its levels.
 func (r *pageReader) decoderFor(h *header, body []byte) (decoder, error) {
 	isBool := r.chunk.physical == parquet.Types.Boolean
 	booleans := func(bits hybrid) decoder {
@@ -54,9 +54,9 @@ func (v *values) plainDecoder(page []byte) decoder {
 
 func (v *values) dictionaryDecoder(from hybrid, dictionary *values) decoder {
 	return func(n int) (err error) {
-		var room [stepSize]uint32
-		for ; n > 0 && err == nil; n -= len(room) {
-			indexes := room[:min(n, len(room))]
+		var buffer [stepSize]uint32
+		for ; n > 0 && err == nil; n -= len(buffer) {
+			indexes := buffer[:min(n, len(buffer))]
 			if err = from.read(indexes); err == nil {
 				err = v.addIndexed(dictionary, indexes)
 			}

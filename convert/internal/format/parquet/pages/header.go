@@ -38,7 +38,7 @@ func parseHeader(data []byte) (header, error) {
 	rest := &thrift.TMemoryBuffer{Buffer: bytes.NewBuffer(data)}
 	in := thrift.NewTCompactProtocolConf(rest, &thrift.TConfiguration{MaxMessageSize: maxHeaderBytes})
 	// The numbers of the structs and fields are those in parquet.thrift.
-	var structs [9]fields
+	var structs [9]thriftStruct
 	err := eachInteger(in, 0, func(parent, field int16, n int32) {
 		if uint16(parent) < 9 && uint16(field) < 8 {
 			structs[parent].values[field], structs[parent].given[field] = int(n), true
@@ -61,17 +61,17 @@ func parseHeader(data []byte) (header, error) {
 	return h, err
 }
 
-// fields holds the integers of a Thrift struct, by field number.
-type fields struct {
+// thriftStruct holds the integers of a Thrift struct, by field number.
+type thriftStruct struct {
 	values [8]int
 	given  [8]bool
 }
 
 // lacks reports whether any of the first n fields is missing.
-func (f *fields) lacks(n int) bool { return slices.Contains(f.given[1:n+1], false) }
+func (f *thriftStruct) lacks(n int) bool { return slices.Contains(f.given[1:n+1], false) }
 
-// eachInteger calls take with the 32-bit and boolean fields of a struct, and of its direct children.
-func eachInteger(in thrift.TProtocol, parent int16, take func(parent, field int16, n int32)) error {
+// eachInteger calls visit with the 32-bit and boolean fields of a struct, and of its direct children.
+func eachInteger(in thrift.TProtocol, parent int16, visit func(parent, field int16, n int32)) error {
 	ctx := context.Background()
 	_, err := in.ReadStructBegin(ctx)
 	for err == nil {
@@ -84,15 +84,15 @@ func eachInteger(in thrift.TProtocol, parent int16, take func(parent, field int1
 			return in.ReadStructEnd(ctx)
 		case kind == thrift.I32:
 			n, err = in.ReadI32(ctx)
-			take(parent, field, n)
+			visit(parent, field, n)
 		case kind == thrift.BOOL:
 			var isSet bool
 			if isSet, err = in.ReadBool(ctx); isSet {
 				n = 1
 			}
-			take(parent, field, n)
+			visit(parent, field, n)
 		case kind == thrift.STRUCT && parent == 0 && field != 0:
-			err = eachInteger(in, field, take)
+			err = eachInteger(in, field, visit)
 		default:
 			err = thrift.SkipDefaultDepth(ctx, in, kind)
 		}

@@ -60,15 +60,15 @@ func Encodings(pickle string) (map[string]cells.Encoding, error) {
 
 // classOf takes a class or an instance. It returns the class, and the first argument of an instance's constructor.
 func classOf(value any) (class name, argument any) {
-	made, isCall := value.(*call)
+	instance, isCall := value.(*call)
 	if !isCall {
 		class, _ = value.(name)
 		return class, nil
 	}
-	if arguments, ok := made.arguments.(*sequence); ok && len(arguments.items) > 0 {
+	if arguments, ok := instance.arguments.(*sequence); ok && len(arguments.items) > 0 {
 		argument = arguments.items[0]
 	}
-	if class, _ = made.callee.(name); class == "_reconstructor" {
+	if class, _ = instance.callee.(name); class == "_reconstructor" {
 		class, _ = argument.(name)
 	}
 	return class, argument

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -18,8 +19,8 @@ type (
 
 var errPickle = errors.New("its pickle is damaged")
 
-// machine is a pickle's stack machine. It stops at its first error.
-type machine struct {
+// unpickler is a pickle's stack machine. It stops at its first error.
+type unpickler struct {
 	rest      string
 	stack     []any
 	marks     []int
@@ -30,7 +31,7 @@ type machine struct {
 
 // sequencesOf returns every tuple and list in a pickle.
 func sequencesOf(pickle string) ([]*sequence, error) {
-	m := &machine{rest: pickle, memo: make(map[int]any)}
+	m := &unpickler{rest: pickle, memo: make(map[int]any)}
 	for m.err == nil {
 		if op := m.take(1); op == "." {
 			return m.sequences, nil
@@ -41,7 +42,7 @@ func sequencesOf(pickle string) ([]*sequence, error) {
 	return nil, m.err
 }
 
-func (m *machine) take(n int) (s string) {
+func (m *unpickler) take(n int) (s string) {
 	if n < 0 || n > len(m.rest) {
 		m.err = errPickle
 		return ""
@@ -50,31 +51,31 @@ func (m *machine) take(n int) (s string) {
 	return s
 }
 
-func (m *machine) line() string {
+func (m *unpickler) line() string {
 	return strings.TrimSuffix(m.take(strings.IndexByte(m.rest, '\n')+1), "\n")
 }
 
-func (m *machine) number(bytes int) int {
+func (m *unpickler) number(bytes int) int {
 	var wide [8]byte
 	copy(wide[:], m.take(bytes))
 	return int(binary.LittleEndian.Uint64(wide[:]))
 }
 
-func (m *machine) push(value any) { m.stack = append(m.stack, value) }
+func (m *unpickler) push(value any) { m.stack = append(m.stack, value) }
 
 // pop always returns n values.
-func (m *machine) pop(n int) []any {
+func (m *unpickler) pop(n int) []any {
 	at := len(m.stack) - n
 	if at < 0 {
 		m.err = errPickle
 		return make([]any, n)
 	}
-	values := append([]any(nil), m.stack[at:]...)
+	values := slices.Clone(m.stack[at:])
 	m.stack = m.stack[:at]
 	return values
 }
 
-func (m *machine) popToMark() []any {
+func (m *unpickler) popToMark() []any {
 	last := len(m.marks) - 1
 	if last < 0 {
 		m.err = errPickle
@@ -85,19 +86,19 @@ func (m *machine) popToMark() []any {
 	return m.pop(n)
 }
 
-func (m *machine) top() any {
+func (m *unpickler) top() any {
 	value := m.pop(1)[0]
 	m.push(value)
 	return value
 }
 
-func (m *machine) pushSequence(items []any) {
+func (m *unpickler) pushSequence(items []any) {
 	s := &sequence{items}
 	m.sequences = append(m.sequences, s)
 	m.push(s)
 }
 
-func (m *machine) extend(items []any) {
+func (m *unpickler) extend(items []any) {
 	if s, ok := m.top().(*sequence); ok {
 		s.items = append(s.items, items...)
 	}
@@ -110,7 +111,7 @@ var argumentBytes = map[byte]int{
 }
 
 // step runs one instruction. Python's pickletools describes them. A value that no schema needs becomes nil.
-func (m *machine) step(op byte) {
+func (m *unpickler) step(op byte) {
 	n := m.number(argumentBytes[op])
 	if strings.IndexByte("ILpg", op) >= 0 { // the argument is a line
 		var err error

@@ -124,7 +124,7 @@ func (c *Column) read(in *input) {
 		c.readMembers(in)
 		c.endValue()
 	case first == '[' || first == '{':
-		c.put(in, in.Skip(0), nil)
+		c.put(in, in.Skip(), nil)
 	case in.IsQuote(first):
 		c.put(in, in.Text(), c.encode)
 	default:
@@ -141,7 +141,7 @@ func (c *Column) readRawJSON(in *input) {
 	if in.Peek() == '"' && c.rules.Stated != nil { // a database gives its JSON as a string
 		s = in.Text()
 	} else {
-		s = in.Skip(0)
+		s = in.Skip()
 	}
 	if s == "null" || scalar.IsAmong(c.rules.Null, strings.Trim(s, `"`)) {
 		c.AppendNull()
@@ -161,7 +161,7 @@ func (c *Column) readMembers(in *input) {
 		}
 		switch {
 		case !known: // a column that is left out
-			in.Skip(0)
+			in.Skip()
 		case c.members[next].lastSeen == c.objects:
 			in.Failf("an object has the key %.60q twice; keep one", c.members[next].name)
 		default:

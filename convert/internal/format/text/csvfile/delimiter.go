@@ -9,7 +9,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
 
-// chooseDelimiter returns the sample that makes the best table. It also returns one with an error.
+// chooseDelimiter returns the sample that makes the best table. Even with an error, the sample is not nil.
 func (f sniffer) chooseDelimiter(candidates string) (*sample, error) {
 	if f.rules.Separator != 0 {
 		return f.sample(f.rules.Separator), nil

@@ -12,7 +12,7 @@ import (
 // maxExtraLines is the most lines that are suspected of being units, or a footer.
 const maxExtraLines = 5
 
-// Ending holds the last lines of a table. It is saved as JSON.
+// Ending holds the numbers of the last lines of a table. It is saved as JSON.
 type Ending struct {
 	Last      int64 // the last that is not blank
 	LastTyped int64 // where the last row with a typed cell starts

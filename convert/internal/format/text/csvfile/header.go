@@ -53,7 +53,10 @@ func columnClass(rows []sampleRow, column int) kind.Set {
 			return class
 		}
 	}
-	return kind.Text * kind.Set(min(values, 1))
+	if values == 0 {
+		return 0
+	}
+	return kind.Text
 }
 
 // comparison says how a row compares with the rows below it.
@@ -104,20 +107,20 @@ var (
 	commonName   = lazyRegexp(`(?i)^(\pL+ )?(id|name|label|class|category|type|text|title|description|question|answer|prompt|source|target|city|country)$`)
 )
 
-// look is how a text roughly looks.
-type look struct{ isName, isCapital, hasSpace, hasDigitOrPath bool }
+// textStyle holds the features by which a name differs from the texts below it.
+type textStyle struct{ isName, isCapital, hasSpace, hasDigitOrPath bool }
 
-func lookOf(c scalar.Cell) look {
+func styleOf(c scalar.Cell) textStyle {
 	s := scalar.Trim(c.Text)
 	first, _ := utf8.DecodeRuneInString(s)
-	return look{possibleName().MatchString(s), unicode.IsUpper(first), strings.Contains(s, " "), strings.ContainsAny(s, "0123456789./")}
+	return textStyle{possibleName().MatchString(s), unicode.IsUpper(first), strings.Contains(s, " "), strings.ContainsAny(s, "0123456789./")}
 }
 
-// standsOut reports whether the first row has a number, or a name above texts that look different.
-func standsOut(rows []sampleRow) bool {
+// differsInStyle reports whether the first row has a number, or a name above texts that look different.
+func differsInStyle(rows []sampleRow) bool {
 	for i, c := range rows[0].cells {
-		own := lookOf(c)
-		if own.isName && 20*count(rows[1:], func(r sampleRow) bool { return lookOf(r.at(i)) == own }) < len(rows)-1 {
+		own := styleOf(c)
+		if own.isName && 20*count(rows[1:], func(r sampleRow) bool { return styleOf(r.at(i)) == own }) < len(rows)-1 {
 			return true
 		}
 	}
@@ -184,7 +187,7 @@ func isHeader(rows []sampleRow) (header, certain bool) {
 	case len(rest) == 0:
 		return slices.ContainsFunc(cells, isText), true
 	case c.alike == 0 && c.repeats == 0:
-		return true, standsOut(rows) || areUsualNames(cells)
+		return true, differsInStyle(rows) || areUsualNames(cells)
 	case c.repeats > 0:
 		return false, c.alike > 0 || c.repeats > 2
 	case first.years() > 0 && !anyBelow(func(r sampleRow) bool { return r.years() > 0 }):

@@ -112,7 +112,7 @@ func (d *Dialect) Scan(c *chunk.Chunk, r *reading.Rules, row *stats.Column, foun
 func (s *scanner) observe(column int, c scalar.Cell) {
 	if k := s.observer.Cell(&s.columns[column], c); k.Has(kind.Typed) {
 		s.typedAt = s.start
-		s.sums[column].add(s.roughValue(c.Text, k))
+		s.sums[column].add(s.approximateValue(c.Text, k))
 	}
 	if c.Quoted && s.Delimiter == '\t' && s.SuspectQuote == 0 && strings.Contains(c.Text, "\t") && strings.Contains(c.Text, "\n") {
 		s.SuspectQuote = s.chunk.LineAt(s.start)

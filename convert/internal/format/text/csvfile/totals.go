@@ -75,9 +75,9 @@ func (s sum) endsInTotal(last float64, n int64, tolerance float64) bool {
 	return s.terms > n && math.Abs(s.value-2*last) < tolerance*math.Abs(last)
 }
 
-// roughValue parses a number before the file's decimal mark is known. It returns 0 for other cells,
+// approximateValue parses a number before the file's decimal mark is known. It returns 0 for other cells,
 // and for exponents, which are slow to parse and rare in reports.
-func (d *Dialect) roughValue(s string, k kind.Set) float64 {
+func (d *Dialect) approximateValue(s string, k kind.Set) float64 {
 	locale := scalar.Locale{Decimal: "."}
 	if !k.Has(kind.Numbers&^kind.NaN) || strings.IndexByte(s, 'e') >= 0 {
 		return 0
@@ -117,7 +117,7 @@ func (d *Dialect) CheckTotals(columns []*stats.Column, rows int64, f *Findings, 
 	firstBlank := slices.IndexFunc(columns, func(c *stats.Column) bool { return c.First(kind.Empty).Line == line })
 	numbers, sums, anyLarge := 0, 0, false
 	for i, c := range f.lastTyped {
-		x, all := d.roughValue(c.Text, scalar.Kind(scalar.Trim(c.Text))), f.sums[i]
+		x, all := d.approximateValue(c.Text, scalar.Kind(scalar.Trim(c.Text))), f.sums[i]
 		// The less the row stands out, the more terms a sum needs, so that it is not chance.
 		var isSum bool
 		switch {

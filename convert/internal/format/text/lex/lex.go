@@ -225,8 +225,10 @@ func (l *Lexer) Word() (string, kind.Set) {
 	return "", kind.Empty
 }
 
-// Skip consumes any value, and returns it as written. Callers pass a depth of 0.
-func (l *Lexer) Skip(depth int) string {
+// Skip consumes any value, and returns it as written.
+func (l *Lexer) Skip() string { return l.skip(0) }
+
+func (l *Lexer) skip(depth int) string {
 	const maxDepth = 1000
 	c, start := l.Peek(), l.At
 	switch {
@@ -234,12 +236,12 @@ func (l *Lexer) Skip(depth int) string {
 		l.Failf("a value is nested more than %d deep; flatten it", maxDepth)
 	case c == '[':
 		for i := 0; l.More(i, ']'); i++ {
-			l.Skip(depth + 1)
+			l.skip(depth + 1)
 		}
 	case c == '{':
 		for i := 0; l.More(i, '}'); i++ {
 			l.Key()
-			l.Skip(depth + 1)
+			l.skip(depth + 1)
 		}
 	case l.IsQuote(c):
 		l.RawText()

@@ -32,9 +32,9 @@ func FuzzSkip(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data string) {
-		(&Lexer{Data: data, Python: true}).Skip(0) // must not panic
+		(&Lexer{Data: data, Python: true}).Skip() // must not panic
 		l := Lexer{Data: data}
-		got := l.Skip(0)
+		got := l.Skip()
 		if json.Unmarshal([]byte(data), new(any)) != nil || strings.Contains(strings.ToLower(data), `\ud`) || len(data) > 2000 {
 			return // we refuse half a surrogate pair, and deep nesting
 		}

@@ -2,9 +2,7 @@ package scalar
 
 import (
 	"encoding/binary"
-	"math"
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -75,7 +73,7 @@ func (l Locale) Encoder(t arrow.DataType) Encoder {
 	case arrow.IsInteger(id):
 		parse = l.integers(fixed.BitWidth(), arrow.IsSignedInteger(id))
 	case arrow.IsFloating(id):
-		parse = l.floats(id)
+		parse = l.floats(fixed.Bytes())
 	case arrow.IsDecimal(id):
 		return l.decimals(t.(arrow.DecimalType))
 	case id == arrow.DATE32:
@@ -120,21 +118,16 @@ func (l Locale) integers(bits int, signed bool) parser {
 	}
 }
 
-func (l Locale) floats(id arrow.Type) parser {
+func (l Locale) floats(width int) parser {
 	return func(s string) (uint64, bool) {
 		x, ok := ParseFloat(l.Normalize(s))
-		switch finite := !math.IsInf(x, 0) && !math.IsNaN(x); id {
-		case arrow.FLOAT16:
-			return uint64(cast.ToFloat16(x)), ok && (!finite || math.Abs(x) < cast.Float16Limit)
-		case arrow.FLOAT32:
-			return uint64(math.Float32bits(float32(x))), ok && (!finite || math.Abs(x) < cast.Float32Limit)
-		}
-		return math.Float64bits(x), ok
+		var bits [8]byte
+		err := cast.PutFloat(bits[:width], x)
+		return binary.LittleEndian.Uint64(bits[:]), ok && err == nil
 	}
 }
 
 func (l Locale) decimals(t arrow.DecimalType) Encoder {
-	modulus := new(big.Int).Lsh(big.NewInt(1), uint(t.BitWidth())) // of two's complement
 	return func(dst []byte, s string) ([]byte, bool) {
 		whole, fraction, _ := strings.Cut(l.Normalize(s), ".")
 		digits, negative := strings.CutPrefix(whole, "-")
@@ -147,10 +140,10 @@ func (l Locale) decimals(t arrow.DecimalType) Encoder {
 		if !ok {
 			return dst, false
 		} else if negative {
-			n.Mod(n.Neg(n), modulus)
+			n.Neg(n)
 		}
-		value := n.FillBytes(make([]byte, t.BitWidth()/8))
-		slices.Reverse(value)
+		value := make([]byte, t.BitWidth()/8)
+		cast.PutUnscaled(value, n)
 		return append(dst, value...), true
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/kind"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text/scalar"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/schema"
 )
 
 // Column describes the values of a column, or of a field inside one. A row is a Column whose
@@ -125,4 +128,39 @@ func (c *Column) CountFields() (n int) {
 		n += 1 + m.CountFields()
 	}
 	return n
+}
+
+// maxNullWords is the most different words that may all mark missing values.
+const maxNullWords = 3
+
+// addWord keeps one word more than maxNullWords, to show that there are too many.
+func (c *Column) addWord(word string) {
+	if word = excerpt(word); len(c.Words) <= maxNullWords && !slices.Contains(c.Words, word) {
+		c.Words = append(c.Words, word)
+	}
+}
+
+// TextIsRare reports whether the texts of a column seem to be mistakes or marks of missing values.
+func (c *Column) TextIsRare() bool {
+	// Texts such as B42 among integers may all be codes, but #DIV/0! is a spreadsheet's error.
+	isCode := func(word string) bool { return strings.ContainsAny(word, "0123456789") && word[0] != '#' }
+	hasCodes := (c.Kinds & kind.Typed).Only(kind.Integer|kind.Inexact) && slices.ContainsFunc(c.Words, isCode)
+	words, isRare := int64(len(c.Words)), 20*c.Texts <= c.Typed
+	if words > maxNullWords {
+		return isRare && !hasCodes
+	}
+	return isRare || (words < c.Typed && c.Texts < 10*c.Typed && !hasCodes)
+}
+
+// TextRemedies returns the options that read a column with a few texts in it.
+func (c *Column) TextRemedies() fault.Text {
+	remedy := fault.Textf("%s to keep the column as text", kind.Declare(c.Name, schema.String))
+	if len(c.Words) > maxNullWords {
+		return fault.Textf("each text that marks a missing value to %s, or %s", fault.Option("null"), remedy)
+	}
+	words := make([]string, len(c.Words))
+	for i, word := range c.Words {
+		words[i] = scalar.Trim(word)
+	}
+	return fault.Textf("%s for missing values, or %s", fault.Option("null", words), remedy)
 }

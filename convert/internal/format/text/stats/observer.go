@@ -42,7 +42,7 @@ func (o *Observer) value(c *Column, depth int) {
 	k := kind.Text
 	switch {
 	case c.Opaque:
-		o.Skip(0)
+		o.Skip()
 		return
 	case first == '[':
 		k = kind.List
@@ -69,7 +69,7 @@ func (o *Observer) value(c *Column, depth int) {
 		o.array(c.Elements(), depth+1)
 	case k == kind.Object && !c.Struct && slices.ContainsFunc(o.path, isChatKey):
 		c.keepAsJSON()
-		o.Skip(0)
+		o.Skip()
 	case k == kind.Object:
 		known := len(c.Members)
 		if keys := o.Object(c, depth+1); !isFirst && !c.Struct && (keys != known || len(c.Members) != known) {
@@ -137,4 +137,42 @@ func (o *Observer) member(c *Column, key string) int {
 		o.Failf("%w", ErrManyKeys)
 	}
 	return i
+}
+
+// Cell adds a cell to c, and returns its kind. It stops parsing once the column is clearly text.
+func (o *Observer) Cell(c *Column, cell scalar.Cell) kind.Set {
+	isText := c.Opaque || (len(c.Words) > maxNullWords && c.Texts >= c.Typed+16) || slices.Contains(c.Words, cell.Text)
+	k := kind.Text
+	if !isText || cell.IsEmpty() {
+		if k = o.CellKind(c, cell); k == kind.Text {
+			c.addWord(cell.Text)
+		}
+	}
+	if k == kind.Text {
+		c.Texts++
+	} else if !k.Has(kind.Nulls) {
+		c.Typed++
+	}
+	if !k.Only(c.Kinds) {
+		c.addExample(k, o.Line(), cell.Text)
+	}
+	return k
+}
+
+// CellKind classifies a cell. If that is an array, it adds the elements to c.
+func (o *Observer) CellKind(c *Column, cell scalar.Cell) kind.Set {
+	if cell.IsEmpty() || scalar.IsAmong(o.Rules.Null, cell.Text) {
+		return kind.Empty
+	}
+	s := scalar.Trim(cell.Text)
+	if k := scalar.Kind(s); k != kind.List {
+		return k
+	}
+	o.Lexer = lex.Lexer{Data: s, Python: true}
+	if o.array(c.Elements(), 1); o.Finish() != nil {
+		return kind.Text
+	} else if o.Elided {
+		return kind.List | kind.Elided
+	}
+	return kind.List
 }
