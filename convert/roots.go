@@ -81,11 +81,11 @@ func (r *Roots) allow(path string) error {
 		return fault.Denied.Errorf("%q is under no %s of this server; start it with one such as %s://BUCKET/PREFIX", path, fault.Setting("source_root"), scheme)
 	}
 	if len(r.dirs) == 0 {
-		return fault.Denied.Errorf("this server reads no files; start it with %s, or send them with %s", fault.Setting("source_root"), fault.Setting("upload"))
+		return fault.Denied.Errorf("this server reads no files; start it with %s, or send them with %s", fault.Setting("source_root"), fault.Option("upload"))
 	}
 	target := source.FollowLinks(path)
 	if !slices.ContainsFunc(r.dirs, func(dir string) bool { return source.Within(dir, target) }) {
-		return fault.Denied.Errorf("%q leads outside every %s of this server; move it under one, or send it with %s", path, fault.Setting("source_root"), fault.Setting("upload"))
+		return fault.Denied.Errorf("%q leads outside every %s of this server; move it under one, or send it with %s", path, fault.Setting("source_root"), fault.Option("upload"))
 	}
 	return nil
 }
