@@ -21,12 +21,12 @@ var errRestart = errors.New("the rows need another storage")
 // attempt writes all units in one layout.
 type attempt struct {
 	*conversion
-	known    *shapeinfer.Summary // what earlier attempts and conversions saw
-	storages []schema.Storage
-	layout   *part.Layout
-	draft    *cache.Draft
-	isLocal  bool // the staged files will be synced, not uploaded
-	meter    *progress.Meter
+	converter *Converter
+	known     *shapeinfer.Summary // what earlier attempts and conversions saw
+	storages  []schema.Storage
+	layout    *part.Layout
+	draft     *cache.Draft
+	meter     *progress.Meter
 }
 
 // outcome is what a conversion has found or published.
@@ -49,9 +49,9 @@ func (c *Converter) write(ctx context.Context, draft *cache.Draft, conv *convers
 	}
 	for {
 		fields := conv.rules.Fields(&known)
-		a := &attempt{conversion: conv, known: &known, storages: storages(fields), layout: part.NewLayout(fields),
-			draft: draft, isLocal: !c.cache.IsRemote(), meter: progress.Start(conv.progress, protocol.Converting, conv.size)}
-		results, err := c.run(ctx, a)
+		a := &attempt{conversion: conv, converter: c, known: &known, storages: storages(fields), layout: part.NewLayout(fields),
+			draft: draft, meter: progress.Start(conv.progress, protocol.Converting, conv.size)}
+		results, err := a.run(ctx)
 		if err != nil && !errors.Is(err, errRestart) {
 			return result{}, err
 		}
@@ -59,11 +59,11 @@ func (c *Converter) write(ctx context.Context, draft *cache.Draft, conv *convers
 		for _, r := range results {
 			all.add(r)
 		}
-		if err == nil && slices.Equal(storages(conv.rules.Fields(&all.Summary)), a.storages) {
+		if err == nil && slices.Equal(conv.storagesFor(&all.Summary), a.storages) {
 			return all, nil
 		}
 		known.Merge(&all.Summary)
-		if slices.Equal(storages(conv.rules.Fields(&known)), a.storages) {
+		if slices.Equal(conv.storagesFor(&known), a.storages) {
 			return result{}, errors.New("the source changed while it was being read; try again once it is written")
 		}
 		draft.DropParts()
@@ -89,7 +89,7 @@ func (c *conversion) publish(ctx context.Context, draft *cache.Draft, all result
 
 // run returns a result for each unit. It converts as many segments at once as the cores and the
 // memory allow. Even after an error, the summaries hold the rows that were seen.
-func (c *Converter) run(ctx context.Context, a *attempt) ([]result, error) {
+func (a *attempt) run(ctx context.Context) ([]result, error) {
 	results := a.reuse()
 	var tasks []func(context.Context) error
 	for i, u := range a.units {
@@ -102,7 +102,7 @@ func (c *Converter) run(ctx context.Context, a *attempt) ([]result, error) {
 			w.release()
 		}()
 		for j := range u.Segments {
-			tasks = append(tasks, func(ctx context.Context) error { return c.writeSegment(ctx, w, j) })
+			tasks = append(tasks, func(ctx context.Context) error { return w.writeSegment(ctx, j) })
 		}
 	}
 	atOnce := runtime.GOMAXPROCS(0)

@@ -3,7 +3,6 @@ package convert
 import (
 	"cmp"
 	"maps"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -37,7 +36,10 @@ func newConversion(units []format.Unit, r *reading.Rules, o Options) (_ *convers
 	for i, u := range units {
 		c.units, c.size = append(c.units, unit{Unit: u}), c.size+u.Size
 		if err := cmp.Or(o.reference.renumber(&c.units[i].Unit), c.units[i].setTypes(r, o.Shapes)); err != nil {
-			return nil, source.Error(u.Path, o.reference.explain(err))
+			if o.reference != nil {
+				err = fault.Errorf("%w (the types come from the dataset given to %s, so convert both with the same options)", err, fault.Option("like"))
+			}
+			return nil, source.Error(u.Path, err)
 		}
 	}
 	if c.read, err = unify(c.units, len(o.Columns) > 0, o.warn); err != nil {
@@ -90,9 +92,9 @@ func (c *conversion) columns(declared []arrow.Field, arrays []arrow.Array, decod
 	return columns
 }
 
-// mayRestart reports whether any field starts out in a storage that its rows may not suit.
-func (c *conversion) mayRestart() bool {
-	return slices.ContainsFunc(storages(c.rules.Fields(&shapeinfer.Summary{})), func(s schema.Storage) bool { return s != schema.Lists })
+// storagesFor returns the storages that suit the rows of a summary.
+func (c *conversion) storagesFor(s *shapeinfer.Summary) []schema.Storage {
+	return storages(c.rules.Fields(s))
 }
 
 func storages(fields []schema.Field) (all []schema.Storage) {

@@ -46,6 +46,6 @@ func New(c *cache.Cache, memory int64) *Converter {
 		storeMemory = storage.UploadMemory
 	}
 	uploads := max(minUploads, memory/2/(segmentMemory+storeMemory))
-	return &Converter{cache: c, readers: format.NewRegistry(readers()...), storeMemory: storeMemory,
-		budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
+	return &Converter{cache: c, readers: format.NewRegistry(readers()...), names: nameOrder{latest: make(map[string]nameOwner)},
+		storeMemory: storeMemory, budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
 }

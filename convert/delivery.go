@@ -47,7 +47,7 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 	}
 	in.setFiles(listing)
 	for i, f := range announced.Files {
-		in.Files[i].Format, in.digests[i] = c.readers.ByName(f.Format), strings.ToLower(f.SHA256)
+		in.Files[i].Format, in.hashed[i].Digest = c.readers.ByName(f.Format), strings.ToLower(f.SHA256)
 	}
 	in.draft = c.cache.NewDraft(context.WithoutCancel(ctx)) // its job outlives the call
 	return &Delivery{c, in, o.reference}, nil
@@ -83,7 +83,7 @@ func (d *Delivery) Receive(r io.Reader) error {
 			return err
 		case n < announced.Size:
 			return fault.Invalid.Errorf("source %q: %d of its %d bytes arrived, so nothing was published", announced.Path, n, announced.Size)
-		case hex.EncodeToString(digest.Sum(nil)) != d.in.digests[i]:
+		case hex.EncodeToString(digest.Sum(nil)) != d.in.hashed[i].Digest:
 			return fault.Invalid.Errorf("source %q does not have the hash that was announced; try again once it is written", announced.Path)
 		}
 		if err := d.in.Files[i].Identify(staged.Name(), d.converter.readers.Formats, d.in.rules.Reading); err != nil {

@@ -54,14 +54,14 @@ func (d *downloads) fetch(ctx context.Context, i int, progress func(bytes int64)
 		defer body.Close()
 		digest, err = storage.Hash(ctx, io.TeeReader(body, staged), progress)
 	}
-	if errors.Is(err, storage.ErrWrongSize) || (err == nil && d.digests[i] != "" && d.digests[i] != digest) {
+	if errors.Is(err, storage.ErrWrongSize) || (err == nil && d.hashed[i].Digest != "" && d.hashed[i].Digest != digest) {
 		err = storage.ErrChanged
 	}
 	if err = errors.Join(err, staged.Close()); err != nil {
 		return "", nil, source.Error(f.Path, err)
 	}
-	if path = staged.Name(); d.digests[i] == "" { // later fetches of one file may run at once, so only the first writes
-		d.digests[i] = digest
+	if path = staged.Name(); d.hashed[i].Digest == "" { // later fetches of one file may run at once, so only the first writes
+		d.hashed[i].Digest = digest
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -72,18 +72,26 @@ func (d *downloads) fetch(ctx context.Context, i int, progress func(bytes int64)
 	return path, func() {}, nil
 }
 
-// hashRemote sets the digests and formats of the files at these indexes. It downloads those whose
+// hashRemote sets the digests and formats of the remote files. It downloads those whose
 // fingerprints the index does not know, and surveys them while they are on the disk.
-func (c *Converter) hashRemote(ctx context.Context, in *input, indexes []int, progress func(bytes int64)) error {
+func (c *Converter) hashRemote(ctx context.Context, in *input, progress func(bytes int64)) error {
+	var indexes []int
 	var fingerprints []string
-	for _, i := range indexes {
-		fingerprints = append(fingerprints, fmt.Sprintf("%s as %s %t", remoteFingerprint(in.Files[i]), in.rules.Format, source.IsPerFile(in.rules.Reading)))
+	for i, f := range in.Files {
+		if storage.IsRemote(f.Path) {
+			indexes = append(indexes, i)
+			fingerprints = append(fingerprints, fmt.Sprintf("%s as %s %t", remoteFingerprint(f), in.rules.Format, source.IsPerFile(in.rules.Reading)))
+		}
 	}
+	if indexes == nil {
+		return nil
+	}
+	in.downloads = &downloads{input: in, schemes: c.cache.Schemes(), budget: c.cache.DownloadBudget(), kept: make(map[int]string)}
 	known, surveyor := c.cache.Index().Get(fingerprints), format.NewSurveyor(c.readers, in.rules)
 	err := parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(indexes), func(ctx context.Context, n int) error {
 		i, f := indexes[n], &in.Files[indexes[n]]
 		if digest, name, _ := strings.Cut(string(known[fingerprints[n]]), " "); c.readers.ByName(name).Name != "" {
-			in.digests[i], f.Format = digest, c.readers.ByName(name)
+			in.hashed[i].Digest, f.Format = digest, c.readers.ByName(name)
 			return nil
 		}
 		path, release, err := in.downloads.fetch(ctx, i, progress)
@@ -104,7 +112,7 @@ func (c *Converter) hashRemote(ctx context.Context, in *input, indexes []int, pr
 	learned := make(map[string][]byte)
 	for n, i := range indexes {
 		if f := in.Files[i]; in.surveys[i] != nil && f.Version != "" {
-			learned[fingerprints[n]] = fmt.Appendf(nil, "%s %s", in.digests[i], f.Format.Name)
+			learned[fingerprints[n]] = fmt.Appendf(nil, "%s %s", in.hashed[i].Digest, f.Format.Name)
 			in.noteSurvey(i, learned)
 		}
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/internal/source/hashcache"
-	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -64,7 +63,7 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 }
 
 // convertListed is convertHashed, for files that are not hashed yet.
-func (c *Converter) convertListed(ctx context.Context, in *input, o Options) (none protocol.Description, _ error) {
+func (c *Converter) convertListed(ctx context.Context, in *input, o Options) (none protocol.Description, err error) {
 	// The real key needs the hashes. A key of the listing lets concurrent requests share the hashing too.
 	listing := []string{c.readers.Versions(), fmt.Sprintf("%q", in.Classes)}
 	for _, f := range in.Files {
@@ -83,7 +82,11 @@ func (c *Converter) convertListed(ctx context.Context, in *input, o Options) (no
 		}
 		in.alias = listed
 	}
-	if err := c.hash(ctx, in, progress.Start(o.Progress, protocol.Hashing, in.size()).AddBytes); err != nil {
+	meter := progress.Start(o.Progress, protocol.Hashing, in.size())
+	if in.hashed, err = hashcache.Hash(ctx, c.cache.Index(), in.Files, time.Now(), meter.AddBytes); err != nil {
+		return none, err
+	}
+	if err := c.hashRemote(ctx, in, meter.AddBytes); err != nil {
 		return none, err
 	}
 	return c.convertHashed(ctx, in, o)
@@ -94,24 +97,6 @@ func (c *Converter) isCache(dir string) bool {
 	ours, ourErr := os.Stat(c.cache.Location())
 	theirs, theirErr := os.Stat(dir)
 	return ourErr == nil && theirErr == nil && os.SameFile(ours, theirs)
-}
-
-// hash sets the digests of the files.
-func (c *Converter) hash(ctx context.Context, in *input, progress func(bytes int64)) (err error) {
-	if in.hashed, err = hashcache.Hash(ctx, c.cache.Index(), in.Files, time.Now(), progress); err != nil {
-		return err
-	}
-	var remote []int
-	for i, f := range in.Files {
-		if in.digests[i] = in.hashed[i].Digest; storage.IsRemote(f.Path) {
-			remote = append(remote, i)
-		}
-	}
-	if remote == nil {
-		return nil
-	}
-	in.downloads = &downloads{input: in, schemes: c.cache.Schemes(), budget: c.cache.DownloadBudget(), kept: make(map[int]string)}
-	return c.hashRemote(ctx, in, remote, progress)
 }
 
 // convertHashed finds or makes the dataset of hashed files, and names it.
@@ -162,7 +147,7 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	if err := c.survey(ctx, in, progress.Start(o.Progress, protocol.Scanning, in.size()).AddBytes); err != nil {
 		return none, err
 	}
-	builder := units.Builder{Listing: in.Listing, Patterns: in.sources, Digests: in.digests, Surveys: in.surveys, Readers: c.readers,
+	builder := units.Builder{Listing: in.Listing, Patterns: in.sources, Hashes: in.hashed, Surveys: in.surveys, Readers: c.readers,
 		Rules: in.rules, Warn: o.warn, Fetch: in.fetch, Resources: format.Resources{Memory: segmentMemory, Scratch: in.draft.Stage}}
 	built, err := builder.Build(ctx)
 	if err != nil {

@@ -26,8 +26,7 @@ type input struct {
 	queried     bool // the one file is the result of a query
 
 	// These have an element for each file.
-	digests []string
-	hashed  []hashcache.File // zero for a file that is remote or staged
+	hashed  []hashcache.File // a remote or staged file has only its Digest
 	surveys []*format.Survey // nil until known
 
 	downloads *downloads // nil if no file is remote
@@ -36,7 +35,7 @@ type input struct {
 
 func (in *input) setFiles(found source.Listing) {
 	n := len(found.Files)
-	in.Listing, in.digests, in.hashed, in.surveys = found, make([]string, n), make([]hashcache.File, n), make([]*format.Survey, n)
+	in.Listing, in.hashed, in.surveys = found, make([]hashcache.File, n), make([]*format.Survey, n)
 }
 
 func (in *input) size() (total int64) {
@@ -48,7 +47,7 @@ func (in *input) size() (total int64) {
 
 // identity stands for a file's contents in a key.
 func (in *input) identity(i int) string {
-	identity := format.Version(in.Files[i].Format) + " " + in.digests[i]
+	identity := format.Version(in.Files[i].Format) + " " + in.hashed[i].Digest
 	if in.Files[i].IsMetadata { // it is surveyed in another way
 		identity += " metadata"
 	}

@@ -2,7 +2,6 @@ package convert
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -35,12 +34,6 @@ func withoutCounts(fields []schema.Field) (kept []schema.Field) {
 		kept = append(kept, schema.Field{Name: f.Name, DType: f.DType, Shape: f.Shape, Extension: f.Extension, Classes: f.Classes, Fields: withoutCounts(f.Fields)})
 	}
 	return kept
-}
-
-// identity stands for the reference in a key.
-func (ref reference) identity() protocol.Choice {
-	data, _ := json.Marshal(ref) // as in a manifest
-	return protocol.Choice(data)
 }
 
 // withTypes returns the user's options, with the reference's type for each column that they give no type.
@@ -78,14 +71,6 @@ func (ref reference) renumber(u *format.Unit) error {
 		f.Classes = wanted.Classes
 	}
 	return nil
-}
-
-// explain adds a hint that the types come from the reference.
-func (ref reference) explain(err error) error {
-	if ref == nil {
-		return err
-	}
-	return fault.Errorf("%w (the types come from the dataset given to %s, so convert both with the same options)", err, fault.Option("like"))
 }
 
 // choose returns the output columns that the reference has, in its order.

@@ -30,7 +30,7 @@ type nameOwner struct {
 // next numbers a request that has just arrived.
 func (n *nameOrder) next() int64 { return n.requests.Add(1) }
 
-// point calls write, unless a later request has pointed the name elsewhere.
+// point calls write, unless a later request has given the name to another dataset.
 func (n *nameOrder) point(request int64, name string, id cache.ID, write func() error) (superseded bool, _ error) {
 	if name == "" {
 		return false, write()
@@ -43,9 +43,6 @@ func (n *nameOrder) point(request int64, name string, id cache.ID, write func() 
 	}
 	if err := write(); err != nil {
 		return false, err
-	}
-	if n.latest == nil {
-		n.latest = make(map[string]nameOwner)
 	}
 	n.latest[name] = nameOwner{max(request, last.request), id}
 	return false, nil

@@ -18,7 +18,7 @@ import (
 // version is part of every key. Raise it when the same rows and options should give other parts.
 const version = 5
 
-// Options steer a conversion. Any of them may be left out.
+// Options configure a conversion. Any of them may be left out.
 type Options struct {
 	Name         string                  // for Files, the default comes from the first source
 	OptionalName bool                    // if the default name is taken or not valid, leave the dataset unnamed
@@ -97,10 +97,8 @@ func (o Options) check(formats source.Formats) (*reading.Rules, error) {
 	if c := o.compression(); c != part.None && c != part.Zstd {
 		return nil, fault.Invalid.Errorf("there is no compression %.40q; use zstd or none", o.Compression)
 	}
-	if o.Name != "" {
-		if err := cache.CheckName(o.Name); err != nil {
-			return nil, err
-		}
+	if err := cache.CheckName(o.Name); o.Name != "" && err != nil {
+		return nil, err
 	}
 	if err := discover.CheckExclusions(o.Exclude); err != nil {
 		return nil, err
@@ -112,7 +110,8 @@ func (o Options) check(formats source.Formats) (*reading.Rules, error) {
 func (o Options) key(inputs ...string) cache.Key {
 	o.Query, o.QueryVersion, o.Exclude = "", "", nil // the inputs already depend on them
 	if o.reference != nil {
-		o.Like = o.reference.identity()
+		fields, _ := json.Marshal(o.reference) // as in a manifest
+		o.Like = protocol.Choice(fields)
 	}
 	recipe := struct {
 		Version     int

@@ -51,7 +51,7 @@ func (c *Converter) query(ctx context.Context, in *input, name, location string,
 	if err = errors.Join(err, seekErr, scratch.Close(), json.NewEncoder(digest).Encode(dump.Fields)); err != nil {
 		return none, source.Error(name, err)
 	}
-	in.Files[0].Local, in.Files[0].Size, in.digests[0] = scratch.Name(), size, hex.EncodeToString(digest.Sum(nil))
+	in.Files[0].Local, in.Files[0].Size, in.hashed[0].Digest = scratch.Name(), size, hex.EncodeToString(digest.Sum(nil))
 	if err := in.rules.CheckBlobs(dump.Fields); err != nil {
 		return none, source.Error(name, err)
 	}

@@ -28,14 +28,23 @@ type segmentWriter struct {
 	result
 }
 
-// run reads the next block while it writes the previous one. The format's reader may use readerMemory bytes.
-func (w *segmentWriter) run(ctx context.Context, readerMemory int64) error {
-	resources := format.Resources{Memory: readerMemory, Scratch: w.draft.Stage}
+// run waits for its share of the memory. It then reads the next block while it writes the previous one.
+func (w *segmentWriter) run(ctx context.Context) error {
+	resources := format.Resources{Scratch: w.draft.Stage}
+	if c := w.converter; w.segment.Path != "" { // an upload has its own budget
+		share := min(segmentMemory+w.segment.Memory, c.budget)
+		withStore := min(share+c.storeMemory, c.budget)
+		if err := c.memory.Acquire(ctx, withStore); err != nil {
+			return err
+		}
+		defer c.memory.Release(withStore)
+		resources.Memory = share - segmentMemory
+	}
 	blocks := make(chan []*vector.Vector)
 	group, ctx := errgroup.WithContext(ctx)
 	out := &partWriter{draft: w.draft, layout: w.layout, compression: w.compression}
 	defer out.abandon()
-	if w.isLocal { // for a remote cache, wait for each upload, so that parts do not pile up on the disk
+	if !w.converter.cache.IsRemote() { // for a remote cache, wait for each upload, so that parts do not pile up on the disk
 		out.syncs = group
 	}
 	group.Go(func() error {
@@ -124,7 +133,7 @@ func (w *segmentWriter) fold(columns []*vector.Vector) (_ []*vector.Vector, err 
 	var all shapeinfer.Summary
 	all.Merge(w.known)
 	all.Merge(&w.Summary)
-	if !slices.Equal(storages(w.rules.Fields(&all)), w.storages) {
+	if !slices.Equal(w.storagesFor(&all), w.storages) {
 		return nil, errRestart
 	}
 	return columns, nil

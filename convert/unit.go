@@ -92,21 +92,3 @@ func (a *attempt) reuse() []result {
 	}
 	return results
 }
-
-// save stores a finished unit, so that later conversions can reuse it, even if this one crashes.
-func (a *attempt) save(ctx context.Context, u unit, r result) error {
-	if u.key == "" {
-		return nil
-	}
-	for _, file := range u.Files {
-		if err := u.input.confirm(ctx, file); err != nil {
-			return err
-		}
-	}
-	r.Storages = a.storages
-	notes, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return a.draft.SaveUnit(ctx, u.key, cache.Unit{Parts: r.parts, Notes: notes})
-}

@@ -2,8 +2,11 @@ package convert
 
 import (
 	"context"
+	"encoding/json"
 	"sync"
 	"sync/atomic"
+
+	"github.com/flightsrv/flightsrv/cache"
 )
 
 // unitWriter is shared by the goroutines that write a unit's segments. The first opens the unit,
@@ -49,19 +52,20 @@ func (w *unitWriter) release() {
 	}
 }
 
-func (w *unitWriter) result() (r result) {
+func (w *unitWriter) result() result {
+	r := result{Storages: w.storages}
 	for _, s := range w.segments {
 		r.add(s.result)
 	}
 	return r
 }
 
-func (c *Converter) writeSegment(ctx context.Context, w *unitWriter, i int) error {
+func (w *unitWriter) writeSegment(ctx context.Context, i int) error {
 	w.opening.Do(func() { w.err = w.open(ctx) })
 	if w.err != nil {
 		return w.err
 	}
-	if err := c.runWithinBudget(ctx, &w.segments[i]); err != nil || int(w.finished.Add(1)) < len(w.segments) {
+	if err := w.segments[i].run(ctx); err != nil || int(w.finished.Add(1)) < len(w.segments) {
 		return err
 	}
 	w.release()
@@ -70,18 +74,23 @@ func (c *Converter) writeSegment(ctx context.Context, w *unitWriter, i int) erro
 		rest -= s.segment.Size
 	}
 	w.meter.AddBytes(rest)
-	return w.save(ctx, w.unit, w.result())
+	return w.save(ctx)
 }
 
-func (c *Converter) runWithinBudget(ctx context.Context, w *segmentWriter) error {
-	if w.segment.Path == "" { // an upload has its own budget
-		return w.run(ctx, 0)
+// save stores the finished unit, so that later conversions can reuse it, even if this one crashes.
+func (w *unitWriter) save(ctx context.Context) error {
+	if w.unit.key == "" {
+		return nil
 	}
-	share := min(segmentMemory+w.segment.Memory, c.budget)
-	withStore := min(share+c.storeMemory, c.budget)
-	if err := c.memory.Acquire(ctx, withStore); err != nil {
+	for _, file := range w.unit.Files {
+		if err := w.unit.input.confirm(ctx, file); err != nil {
+			return err
+		}
+	}
+	r := w.result()
+	notes, err := json.Marshal(r)
+	if err != nil {
 		return err
 	}
-	defer c.memory.Release(withStore)
-	return w.run(ctx, share-segmentMemory)
+	return w.draft.SaveUnit(ctx, w.unit.key, cache.Unit{Parts: r.parts, Notes: notes})
 }

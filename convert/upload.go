@@ -3,17 +3,21 @@ package convert
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/format"
-	"github.com/flightsrv/flightsrv/convert/internal/units"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/splits"
 	"github.com/flightsrv/flightsrv/internal/wire/options"
 	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
+	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
 const (
@@ -59,16 +63,47 @@ func (c *Converter) publishUpload(ctx context.Context, request int64, draft *cac
 	return c.applyNaming(ctx, request, made, cache.Naming{Name: o.Name}, o)
 }
 
-// newUpload returns the checked options, and the conversion. The batches are spooled only if that may restart.
-func (c *Converter) newUpload(ctx context.Context, r array.RecordReader, o Options) (_ Options, conv *conversion, err error) {
+// newUpload returns the checked options, and the conversion of a stream of batches.
+func (c *Converter) newUpload(ctx context.Context, r array.RecordReader, o Options) (_ Options, _ *conversion, err error) {
 	if o, err = c.uploadOptions(ctx, o); err != nil {
 		return o, nil, err
 	}
-	u, err := units.Upload(r, o.rules, func() bool { return conv.mayRestart() })
-	if err == nil {
-		conv, err = newConversion([]format.Unit{u}, o.rules, o)
+	fields, err := format.Fields(r.Schema(), o.rules)
+	if err != nil {
+		return o, nil, source.Error("", err)
 	}
-	return o, conv, err
+	upload := &uploadReader{live: r}
+	open := func([]string) ([]format.Segment, error) {
+		return []format.Segment{{Schema: r.Schema(), Read: upload.read}}, nil
+	}
+	upload.conv, err = newConversion([]format.Unit{{Fields: fields, Segments: 1, Open: open}}, o.rules, o)
+	return o, upload.conv, err
+}
+
+// uploadReader reads a stream of batches, and after a restart repeats those that have arrived.
+type uploadReader struct {
+	live  array.RecordReader
+	conv  *conversion
+	spool *format.Spool // nil unless a field starts out in a storage that its rows may not suit
+}
+
+func (u *uploadReader) read(_ context.Context, resources format.Resources, emit format.Emit) (err error) {
+	isCompact := func(s schema.Storage) bool { return s != schema.Lists }
+	if u.spool != nil {
+		err = format.Replay([]*format.Spool{u.spool}, func(columns []arrow.Array, _ int64) error { return emit(columns, 0) })
+	} else if slices.ContainsFunc(u.conv.storagesFor(&shapeinfer.Summary{}), isCompact) {
+		u.spool, err = format.NewSpool(resources)
+	}
+	for err == nil && u.live.Next() {
+		batch := u.live.RecordBatch()
+		if err = format.CheckRows(batch); err == nil && u.spool != nil {
+			err = u.spool.Add(batch.Columns())
+		}
+		if err == nil {
+			err = emit(batch.Columns(), 0)
+		}
+	}
+	return cmp.Or(err, u.live.Err())
 }
 
 // uploadOptions is prepare, but also refuses the options that only files take.

@@ -9,12 +9,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/flightsrv/flightsrv/internal/wire/options"
-
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/wire/options"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -54,8 +53,7 @@ func New(r protocol.Reading) (*Rules, error) {
 	rules := &Rules{Reading: r, kept: Patterns(r.Columns), typed: Patterns(slices.Sorted(maps.Keys(r.Types)))}
 	// If two patterns match a name, the longer one counts.
 	slices.SortStableFunc(rules.typed, func(a, b Pattern) int { return len(b.Text) - len(a.Text) })
-	err := cmp.Or(rules.checkText(), rules.checkColumns())
-	if err != nil {
+	if err := cmp.Or(rules.checkText(), rules.checkColumns()); err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
 	return rules, nil
@@ -149,8 +147,14 @@ func (r *Rules) TypeOf(path string) schema.DType {
 	return cmp.Or(r.declaredType(path), r.stated[path])
 }
 
+// declaredType returns the type that the user has given a field, by its name or else by a pattern, or "".
 func (r *Rules) declaredType(path string) schema.DType {
-	name, _ := r.declared(path)
+	name, isNamed := r.Types[path]
+	if !isNamed {
+		if i := slices.IndexFunc(r.typed, func(p Pattern) bool { return p.Matches(path) }); i >= 0 {
+			name = r.Types[r.typed[i].Text]
+		}
+	}
 	if strings.HasPrefix(name, "decimal") { // as SQL and people write it
 		name = strings.NewReplacer("decimal(", "decimal128(", ", ", ", ", ",", ", ").Replace(name)
 	}
@@ -158,20 +162,7 @@ func (r *Rules) declaredType(path string) schema.DType {
 }
 
 // Declares reports whether the user has given a field a type.
-func (r *Rules) Declares(path string) bool {
-	_, found := r.declared(path)
-	return found
-}
-
-func (r *Rules) declared(path string) (name string, found bool) {
-	if name, found = r.Types[path]; found {
-		return name, true
-	}
-	if i := slices.IndexFunc(r.typed, func(p Pattern) bool { return p.Matches(path) }); i >= 0 {
-		return r.Types[r.typed[i].Text], true
-	}
-	return "", false
-}
+func (r *Rules) Declares(path string) bool { return r.declaredType(path) != "" }
 
 // Keeps reports whether a column of the source is read.
 func (r *Rules) Keeps(column string) bool {

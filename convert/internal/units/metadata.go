@@ -33,13 +33,6 @@ type metadataTable struct {
 	rows    []int // those that are part of the dataset
 }
 
-func (m *metadataTable) slice(lo, hi int) (columns []arrow.Array) {
-	for _, column := range m.columns {
-		columns = append(columns, array.NewSlice(column, int64(lo), int64(hi)))
-	}
-	return columns
-}
-
 // describedRows joins each of the tables with the samples that it names.
 func (b *Builder) describedRows(ctx context.Context, tables, samples []int) (sets []sampleRows, _ error) {
 	if len(tables) == 0 {
@@ -48,27 +41,6 @@ func (b *Builder) describedRows(ctx context.Context, tables, samples []int) (set
 		}
 		return nil, nil
 	}
-	read, err := b.readTables(ctx, tables)
-	if err != nil {
-		return nil, err
-	}
-	byPath := make(map[string]int, len(samples))
-	for _, i := range samples {
-		byPath[b.Files[i].Path] = i
-	}
-	for _, table := range read {
-		set, err := b.join(table, byPath)
-		if err != nil {
-			return nil, source.Error(table.path, err)
-		} else if len(set.rows) > 0 {
-			sets = append(sets, set)
-		}
-	}
-	return sets, nil
-}
-
-// readTables reads the files at these indexes as a source of their own, and returns those that have rows.
-func (b *Builder) readTables(ctx context.Context, indexes []int) (tables []*metadataTable, err error) {
 	options := b.Rules.Reading
 	if options.PerFile = nil; len(options.Columns) > 0 {
 		options.Columns = append(slices.Clip(options.Columns), "*"+fileNameColumn)
@@ -77,21 +49,27 @@ func (b *Builder) readTables(ctx context.Context, indexes []int) (tables []*meta
 	if err != nil {
 		return nil, err
 	}
-	units, release, err := b.buildApart(ctx, indexes, rules, b.Warn)
-	defer release()
-	for n := 0; err == nil && n < len(units); n++ {
-		u, i := units[n], units[n].Files[0]
-		m := &metadataTable{path: u.Path, fields: u.Fields, recipe: fmt.Sprint(format.Version(b.Files[i].Format), b.Digests[i], u.Recipe)}
-		err = source.Error(u.Path, fault.Invalid.Guard(func() error { return m.load(ctx, u, b.Resources) }))
-		if m.columns != nil {
-			tables = append(tables, m)
-		}
+	byPath := make(map[string]int, len(samples))
+	for _, i := range samples {
+		byPath[b.Files[i].Path] = i
 	}
-	return tables, err
+	err = b.eachUnitApart(ctx, tables, rules, b.Warn, func(u format.Unit, i int, local string) error {
+		m := &metadataTable{path: u.Path, fields: u.Fields, recipe: fmt.Sprint(format.Version(b.Files[i].Format), b.Hashes[i].Digest, u.Recipe)}
+		if err := fault.Invalid.Guard(func() error { return m.load(ctx, u, local, b.Resources) }); err != nil || m.columns == nil {
+			return source.Error(u.Path, err)
+		}
+		set, err := b.join(m, byPath)
+		if len(set.rows) > 0 {
+			sets = append(sets, set)
+		}
+		return source.Error(u.Path, err)
+	})
+	return sets, err
 }
 
-func (m *metadataTable) load(ctx context.Context, u format.Unit, resources format.Resources) error {
-	segments, err := u.Open(nil)
+// load reads all the rows of a unit. If it has none, the columns stay nil.
+func (m *metadataTable) load(ctx context.Context, u format.Unit, local string, resources format.Resources) error {
+	segments, err := u.Open([]string{local})
 	if err != nil || len(segments) == 0 {
 		return err
 	}

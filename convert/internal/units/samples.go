@@ -136,7 +136,7 @@ func (b *Builder) unitLength(rows [][]int) int {
 				size += max(b.Files[i].Size, minSampleBytes)
 			}
 		}
-		hash, _ := strconv.ParseInt(b.Digests[first(row)][:12], 16, 64) // a digest is hex
+		hash, _ := strconv.ParseInt(b.Hashes[first(row)].Digest[:12], 16, 64) // a digest is hex
 		if bytes += size; (bytes >= unitBytes/4 && hash%unitBytes < size) || bytes >= 4*unitBytes {
 			return n + 1
 		}

@@ -115,9 +115,11 @@ func (g *sampleGroup) read(ctx context.Context, locals []string, emit format.Emi
 		if pending += size; pending < format.BatchBytes && !runEnds {
 			continue
 		}
-		columns := b.NewRecordBatch().Columns()
+		columns := slices.Clone(b.NewRecordBatch().Columns())
 		if g.table != nil {
-			columns = slices.Concat(columns, g.table.slice(g.tableRows[start], g.tableRows[n]+1))
+			for _, column := range g.table.columns {
+				columns = append(columns, array.NewSlice(column, int64(g.tableRows[start]), int64(g.tableRows[n]+1)))
+			}
 		}
 		if err := emit(columns, float64(n+1)/float64(len(g.rows))); err != nil {
 			return err

@@ -38,10 +38,10 @@ func (b *Builder) settleText(files []format.File) error {
 // checkSkippedLines fails if an option that skips a footer, or lines after the header, is needed for some files, and would
 // cut rows from others. It reads each file once more to find out.
 func (b *Builder) checkSkippedLines(ctx context.Context) error {
-	withoutFooter, withoutUnits := b.Rules.Reading, b.Rules.Reading
-	withoutFooter.SkipFooter, withoutUnits.SkipAfterHeader = nil, 0
+	withoutFooter, withoutAfterHeader := b.Rules.Reading, b.Rules.Reading
+	withoutFooter.SkipFooter, withoutAfterHeader.SkipAfterHeader = nil, 0
 	footer, _ := b.Rules.Footer()
-	return cmp.Or(b.checkNeededByAll(ctx, "skip_footer", footer, withoutFooter), b.checkNeededByAll(ctx, "skip_after_header", b.Rules.SkipAfterHeader, withoutUnits))
+	return cmp.Or(b.checkNeededByAll(ctx, "skip_footer", footer, withoutFooter), b.checkNeededByAll(ctx, "skip_after_header", b.Rules.SkipAfterHeader, withoutAfterHeader))
 }
 
 // checkNeededByAll reads each file without an option that skips lines. It fails if some are then refused and others are not.
@@ -55,8 +55,7 @@ func (b *Builder) checkNeededByAll(ctx context.Context, option string, lines int
 		if t := b.Surveys[i].Text; f.Format.Kind != source.Text || t == nil || t.CSV == nil || t.Rows == 0 {
 			continue
 		}
-		_, release, err := b.buildApart(ctx, []int{i}, rules, func(fault.Text) {})
-		release()
+		err := b.eachUnitApart(ctx, []int{i}, rules, func(fault.Text) {}, func(format.Unit, int, string) error { return nil })
 		switch {
 		case err == nil:
 			accepted = f.Path

@@ -12,13 +12,14 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/hashcache"
 )
 
 // Builder makes the units of one source.
 type Builder struct {
 	source.Listing
 	Patterns []string // the sources
-	Digests  []string
+	Hashes   []hashcache.File
 	Surveys  []*format.Survey
 	Readers  format.Registry
 	Rules    *reading.Rules
@@ -79,35 +80,29 @@ func (b *Builder) has(kind source.Kind) bool {
 	return slices.ContainsFunc(b.Files, func(f source.File) bool { return f.Format.Kind == kind })
 }
 
-// buildApart treats the tables at these indexes as a source of their own, under other rules. It fetches
-// the files, so a unit's Open ignores its argument. The caller must call release, even after an error.
-func (b *Builder) buildApart(ctx context.Context, indexes []int, r *reading.Rules, warn func(fault.Text)) (_ []format.Unit, release func(), _ error) {
-	var releases []func()
-	release = func() {
-		for _, free := range releases {
-			free()
-		}
-	}
+// eachUnitApart treats the tables at these indexes as a source of their own, under other rules. It calls fn
+// with each unit, the index of its file, and a local path that is valid during the call.
+func (b *Builder) eachUnitApart(ctx context.Context, indexes []int, r *reading.Rules, warn func(fault.Text), fn func(u format.Unit, file int, local string) error) error {
 	own := Builder{Readers: b.Readers, Rules: r, Warn: warn}
 	for _, i := range indexes {
-		local, free, err := b.Fetch(ctx, i)
+		local, release, err := b.Fetch(ctx, i)
 		if err != nil {
-			return nil, release, err
+			return err
 		}
-		releases = append(releases, free)
+		defer release()
 		f := source.File{Path: b.Files[i].Path, Local: local, Format: b.Files[i].Format, Size: b.Files[i].Size}
 		survey, err := format.NewSurveyor(b.Readers, r).Survey(ctx, f)
 		if err != nil {
-			return nil, release, err
+			return err
 		}
 		own.Files, own.Surveys = append(own.Files, f), append(own.Surveys, survey)
 	}
 	units, err := own.tableUnits()
-	for n, u := range units {
-		units[n].Files = []int{indexes[u.Files[0]]}
-		units[n].Open = func([]string) ([]format.Segment, error) { return u.Open([]string{own.Files[u.Files[0]].Local}) }
+	for n := 0; err == nil && n < len(units); n++ {
+		at := units[n].Files[0]
+		err = fn(units[n], indexes[at], own.Files[at].Local)
 	}
-	return units, release, err
+	return err
 }
 
 // tableUnits returns the units of a source whose files each hold many rows.

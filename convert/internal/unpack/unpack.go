@@ -18,7 +18,8 @@ const maxWindow = 1 << 31 // that of zstd --long=31, which large public dumps us
 
 // Reader gives a file's bytes, decompressed.
 type Reader struct {
-	Codec string // empty if the file's bytes are given as they are
+	Codec  string // empty if the file's bytes are given as they are
+	Offset int64  // how many bytes Read has returned
 
 	file    *os.File
 	plain   io.Reader
@@ -50,6 +51,7 @@ func Decompress(path string) (_ *Reader, err error) {
 
 func (r *Reader) Read(p []byte) (int, error) {
 	n, err := r.plain.Read(p)
+	r.Offset += int64(n)
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = r.explain(err)
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/tablelog"
@@ -18,7 +20,7 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// Options steer Find. Only Formats is required.
+// Options configure Find. Only Formats is required.
 type Options struct {
 	Formats source.Formats
 	Reading protocol.Reading
@@ -211,6 +213,7 @@ func (s *search) withSchemas(files []source.File) ([]source.File, error) {
 // wants reports whether a folder or a glob among the patterns would have found a file, if it existed.
 func (s *search) wants(patterns []string, path string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		return (strings.HasPrefix(path, pattern+"/") || globReaches(pattern, path)) && !s.excluded.covers(pattern, path)
+		globReaches := strings.ContainsAny(pattern, wildcards) && doublestar.MatchUnvalidated(pattern+"/**", path)
+		return (strings.HasPrefix(path, pattern+"/") || globReaches) && !s.excluded.covers(pattern, path)
 	})
 }

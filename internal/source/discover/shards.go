@@ -21,15 +21,6 @@ type shardSet struct {
 	numbers map[int]bool
 }
 
-// shardParts cuts the name of a shard, or returns nil. Writers pad the number to the width of the total, which
-// tells a shard from week_1_of_2024.csv.
-func shardParts(path string) []string {
-	if parts := shardName.FindStringSubmatch(filepath.Base(path)); parts != nil && len(parts[2]) == len(parts[4]) {
-		return parts
-	}
-	return nil
-}
-
 // checkShards fails if a folder or a glob gives only some of a set of shards, or the shards of two writes.
 func (s *search) checkShards(files []source.File, patterns []string) error {
 	var sets []*shardSet
@@ -38,8 +29,9 @@ func (s *search) checkShards(files []source.File, patterns []string) error {
 		if f.Format.IsSample(s.Reading) || f.Path == patterns[f.Pattern] {
 			continue
 		}
-		parts := shardParts(f.Path)
-		if parts == nil {
+		// Writers pad the number to the width of the total, which tells a shard from week_1_of_2024.csv.
+		parts := shardName.FindStringSubmatch(filepath.Base(f.Path))
+		if parts == nil || len(parts[2]) != len(parts[4]) {
 			continue
 		}
 		name := [3]string{source.Parent(f.Path), parts[1], parts[6]}

@@ -63,11 +63,7 @@ func splitAt(pattern string, literal func(dir string) bool) (base, glob string) 
 	return base, strings.TrimPrefix(pattern[min(len(base), len(pattern)):], "/")
 }
 
-// globReaches reports whether a pattern has wildcards, and matches a path or a folder above it.
-func globReaches(pattern, path string) bool {
-	return strings.ContainsAny(pattern, wildcards) && doublestar.MatchUnvalidated(pattern+"/**", path)
-}
-
+// skip reports whether a folder is a cache, or is one that the caller never wants entered.
 func (s *search) skip(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, storage.CacheMarker))
 	return err == nil || (s.Skip != nil && s.Skip(dir))

@@ -88,7 +88,7 @@ func flush(path string) bool {
 	return cleanPages(int(f.Fd()))
 }
 
-// Confirm fails if the file has changed since it was hashed. It accepts the zero File.
+// Confirm fails if the file has changed since it was hashed. It accepts a File that Hash did not read.
 func (f File) Confirm(ctx context.Context) error {
 	if f.path == "" {
 		return nil

@@ -31,12 +31,9 @@ const (
 
 var errEncrypted = errors.New("it uses Parquet encryption, which is not supported; decrypt it first")
 
-// footer is a Parquet footer, corrected where the library would misread it.
-type footer struct{ *metadata.FileMetaData }
-
-// notes returns the value for a key, or "".
-func (f *footer) notes(key string) string {
-	return *cmp.Or(f.KeyValueMetadata().FindValue(key), new(""))
+// notes returns the value that a footer has for a key, or "".
+func notes(footer *metadata.FileMetaData, key string) string {
+	return *cmp.Or(footer.KeyValueMetadata().FindValue(key), new(""))
 }
 
 func damagedFooter(err error) error {
@@ -81,7 +78,8 @@ func thriftOver(data []byte) (thrift.TProtocol, *thrift.TMemoryBuffer) {
 // blank returns a new value of one of the library's internal types.
 func blank[T any](*T) *T { return new(T) }
 
-func readFooter(path string) (*footer, error) {
+// readFooter returns a file's footer, corrected where the library would misread it.
+func readFooter(path string) (*metadata.FileMetaData, error) {
 	data, err := footerBytes(path)
 	if err != nil {
 		return nil, err
@@ -92,25 +90,25 @@ func readFooter(path string) (*footer, error) {
 	if err := thrift.SkipDefaultDepth(ctx, in, thrift.STRUCT); err != nil {
 		return nil, damagedFooter(err)
 	}
-	f := &footer{&metadata.FileMetaData{}}
-	raw := blank(f.FileMetaData.FileMetaData)
+	f := &metadata.FileMetaData{}
+	raw := blank(f.FileMetaData)
 	in, _ = thriftOver(data)
 	if err := raw.Read(ctx, in); err != nil {
 		return nil, damagedFooter(err)
 	}
-	if f.FileMetaData.FileMetaData = raw; raw.IsSetEncryptionAlgorithm() {
+	if f.FileMetaData = raw; raw.IsSetEncryptionAlgorithm() {
 		return nil, errEncrypted
 	}
-	if err := f.checkTree(); err != nil {
+	if err := checkTree(f); err != nil {
 		return nil, err
 	}
 	for i := 0; i < len(raw.Schema); i++ { // a list may add a node
-		f.fixAnnotation(i)
-		f.fixList(i)
+		fixAnnotation(f, i)
+		fixList(f, i)
 	}
 	out, fixed := thriftOver(nil)
 	if err = raw.Write(ctx, out); err == nil {
-		f.FileMetaData, err = metadata.NewFileMetaData(fixed.Bytes(), nil)
+		f, err = metadata.NewFileMetaData(fixed.Bytes(), nil)
 	}
 	if err != nil {
 		return nil, damagedFooter(err)
@@ -119,9 +117,9 @@ func readFooter(path string) (*footer, error) {
 }
 
 // checkTree walks the schema, which is a tree in prefix order, before the library recurses into it.
-func (f *footer) checkTree() error {
+func checkTree(f *metadata.FileMetaData) error {
 	const maxDepth = 2*schema.MaxDepth + 2 // a list takes two levels
-	nodes, leaves := f.FileMetaData.FileMetaData.Schema, 0
+	nodes, leaves := f.FileMetaData.Schema, 0
 	var left []int32 // for each open group, the children that are still to come
 	for i, node := range nodes {
 		children := node.GetNumChildren()
@@ -149,8 +147,8 @@ func (f *footer) checkTree() error {
 }
 
 // fixAnnotation drops an unknown logical type, and marks JSON and enums as text, since the library reads them as binary.
-func (f *footer) fixAnnotation(i int) {
-	node := f.FileMetaData.FileMetaData.Schema[i]
+func fixAnnotation(f *metadata.FileMetaData, i int) {
+	node := f.FileMetaData.Schema[i]
 	logical, converted := cmp.Or(node.LogicalType, blank(node.LogicalType)), node.ConvertedType
 	if logical.CountSetFieldsLogicalType() == 0 {
 		node.LogicalType = nil
@@ -163,9 +161,8 @@ func (f *footer) fixAnnotation(i int) {
 
 // fixList adds a level to an old list of two levels, whose repeated group is the element and has a repeated field.
 // The library would take that group for the middle of three levels.
-func (f *footer) fixList(i int) {
-	raw := f.FileMetaData.FileMetaData
-	nodes := raw.Schema[i:]
+func fixList(f *metadata.FileMetaData, i int) {
+	nodes := f.FileMetaData.Schema[i:]
 	isList := nodes[0].GetConvertedType() == convertedList || (nodes[0].IsSetLogicalType() && nodes[0].LogicalType.IsSetLIST())
 	if !isList || len(nodes) < 3 || nodes[1].GetNumChildren() != 1 || nodes[1].GetRepetitionType() != repeated || nodes[2].GetRepetitionType() != repeated {
 		return
@@ -174,5 +171,5 @@ func (f *footer) fixList(i int) {
 	middle := blank(nodes[1])
 	middle.Name, middle.NumChildren, middle.RepetitionType = "list", new(int32(1)), new(*nodes[1].RepetitionType)
 	*nodes[1].RepetitionType = required
-	raw.Schema = slices.Insert(raw.Schema, i+1, middle)
+	f.FileMetaData.Schema = slices.Insert(f.FileMetaData.Schema, i+1, middle)
 }

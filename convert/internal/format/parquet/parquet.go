@@ -43,7 +43,7 @@ func PetastormReader() format.Reader {
 
 // parquetFile holds a file's footer, and the columns that are read. Its segments share it.
 type parquetFile struct {
-	*footer
+	*metadata.FileMetaData
 	local    string
 	manifest *pqarrow.SchemaManifest
 	decoded  []arrow.Field // all columns, in the types that their pages decode to
@@ -58,7 +58,7 @@ func openFile(local string, r *reading.Rules) (*parquetFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parquetFile{footer: footer, local: local}
+	p := &parquetFile{FileMetaData: footer, local: local}
 	// If given the writer's Arrow schema, the library would fail on durations and on null fixed-size lists.
 	if p.manifest, err = pqarrow.NewSchemaManifest(footer.Schema, nil, nil); err != nil {
 		return nil, fmt.Errorf("its Parquet schema is not supported: %w", err)
@@ -67,14 +67,14 @@ func openFile(local string, r *reading.Rules) (*parquetFile, error) {
 	for _, f := range p.manifest.Fields {
 		p.decoded = append(p.decoded, p.withTimes(*f.Field, f.Field.Name, &leaf, r))
 	}
-	fields := restoreFields(slices.Clone(p.decoded), originFields(p.notes(arrowSchemaKey)))
+	fields := restoreFields(slices.Clone(p.decoded), originFields(notes(footer, arrowSchemaKey)))
 	p.schema = arrow.NewSchema(slices.DeleteFunc(fields, func(f arrow.Field) bool { return !r.Keeps(f.Name) }), nil)
 	for leaf := range footer.NumColumns() {
 		if r.Keeps(footer.Schema.ColumnRoot(leaf).Name()) {
 			p.leaves = append(p.leaves, leaf)
 		}
 	}
-	if x := findRangeIndex(p.notes("pandas"), p.NumRows); x != nil && r.Keeps(x.Name) && !p.schema.HasField(x.Name) && p.leaves != nil {
+	if x := findRangeIndex(notes(footer, "pandas"), p.NumRows); x != nil && r.Keeps(x.Name) && !p.schema.HasField(x.Name) && p.leaves != nil {
 		p.index = x
 	}
 	p.segments, err = p.cut()
@@ -145,12 +145,13 @@ func survey(_ context.Context, f source.File, v format.Surveyor) (*format.Survey
 	if err != nil {
 		return nil, err
 	}
-	fields, notes := p.schema.Fields(), arrow.NewMetadata([]string{format.HuggingFaceKey}, []string{p.notes(format.HuggingFaceKey)})
+	fields := p.schema.Fields()
 	if p.index != nil {
 		fields = append(fields, p.index.field())
 	}
+	features := arrow.MetadataFrom(map[string]string{format.HuggingFaceKey: notes(p.FileMetaData, format.HuggingFaceKey)})
 	s := &format.Survey{Segments: len(p.segments), Empty: p.segments[0].rows == 0}
-	return s, s.SetFields(arrow.NewSchema(fields, &notes), v.Rules)
+	return s, s.SetFields(arrow.NewSchema(fields, &features), v.Rules)
 }
 
 func unit(f format.File, r *reading.Rules) (format.Unit, error) {
@@ -184,7 +185,7 @@ func surveyPetastorm(_ context.Context, f source.File, _ format.Surveyor) (*form
 		return nil, err
 	}
 	s := &format.Survey{}
-	if pickle := footer.notes(petastorm.Key); pickle != "" {
+	if pickle := notes(footer, petastorm.Key); pickle != "" {
 		s.Cells, err = petastorm.Encodings(pickle)
 	}
 	return s, err

@@ -33,7 +33,7 @@ func (p *parquetFile) read(ctx context.Context, s rowGroups, resources format.Re
 		return err
 	}
 	defer mapped.Close()
-	paged := &pagedFile{parquetFile: p, mapped: mapped}
+	paged := &pagedFile{parquetFile: p, mapped: mapped, chunks: make([][]pages.Chunk, p.NumColumns())}
 	if err := paged.checkPages(ctx, s.indexes); err != nil {
 		return err
 	}
@@ -41,7 +41,6 @@ func (p *parquetFile) read(ctx context.Context, s rowGroups, resources format.Re
 }
 
 func (p *pagedFile) checkPages(ctx context.Context, groups []int) error {
-	p.chunks = make([][]pages.Chunk, p.NumColumns())
 	for _, index := range groups {
 		group := p.RowGroup(index)
 		for _, leaf := range p.leaves {

@@ -34,23 +34,23 @@ func originFields(notes string) []arrow.Field {
 
 // withTimes gives INT96 the unit that the user wants, and no zone, where the library assumes UTC.
 // It advances leaf past the field's leaves.
-func (f *footer) withTimes(field arrow.Field, path string, leaf *int, r *reading.Rules) arrow.Field {
+func (p *parquetFile) withTimes(field arrow.Field, path string, leaf *int, r *reading.Rules) arrow.Field {
 	switch storage, extension := schema.SplitExtension(field); t := storage.(type) {
 	case *arrow.MapType:
-		key := f.withTimes(t.KeyField(), path+".key", leaf, r)
-		field.Type = arrow.MapOfFields(key, f.withTimes(t.ItemField(), path+".value", leaf, r))
+		key := p.withTimes(t.KeyField(), path+".key", leaf, r)
+		field.Type = arrow.MapOfFields(key, p.withTimes(t.ItemField(), path+".value", leaf, r))
 	case *arrow.ListType:
-		field.Type = arrow.ListOfField(f.withTimes(t.ElemField(), path, leaf, r))
+		field.Type = arrow.ListOfField(p.withTimes(t.ElemField(), path, leaf, r))
 	case *arrow.StructType:
 		members := t.Fields()
 		for i, m := range members {
-			members[i] = f.withTimes(m, path+"."+m.Name, leaf, r)
+			members[i] = p.withTimes(m, path+"."+m.Name, leaf, r)
 		}
 		if extension == nil {
 			field.Type = arrow.StructOf(members...)
 		}
 	default:
-		if f.Schema.Column(*leaf).PhysicalType() == parquet.Types.Int96 {
+		if p.Schema.Column(*leaf).PhysicalType() == parquet.Types.Int96 {
 			field.Type = &arrow.TimestampType{Unit: arrow.Nanosecond}
 			if wanted, isTime := r.TypeOf(path).Arrow().(*arrow.TimestampType); isTime {
 				field.Type = &arrow.TimestampType{Unit: wanted.Unit}

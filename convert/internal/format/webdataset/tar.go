@@ -32,17 +32,6 @@ func (m member) bytes() ([]byte, error) {
 	return data, err
 }
 
-type countingReader struct {
-	io.Reader
-	bytes int64
-}
-
-func (r *countingReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	r.bytes += int64(n)
-	return n, err
-}
-
 var errTruncated = errors.New("it is truncated, or no tar file; copy or write it again")
 
 // eachMember calls fn with the members in order, and with the fraction of the file that precedes each.
@@ -52,13 +41,12 @@ func eachMember(ctx context.Context, f source.File, fn func(m member, done float
 		return err
 	}
 	defer file.Close()
-	counted := &countingReader{Reader: file}
-	archive, samples := tar.NewReader(counted), grouper{seen: make(map[[12]byte]bool)}
+	archive, samples := tar.NewReader(file), grouper{seen: make(map[[12]byte]bool)}
 	for ctx.Err() == nil {
-		before := counted.bytes
+		before := file.Offset
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return checkEnd(counted, before)
+			return checkEnd(file, before)
 		}
 		var m member
 		if err == nil {
@@ -87,9 +75,9 @@ type emitted struct{ error }
 func (e emitted) Unwrap() error { return e.error }
 
 // checkEnd requires the end marker, with only zeros after it. The library checks neither.
-func checkEnd(rest *countingReader, before int64) error {
+func checkEnd(rest *unpack.Reader, before int64) error {
 	const marker = 1024
-	if rest.bytes-before < marker {
+	if rest.Offset-before < marker {
 		return errTruncated
 	}
 	for buffer := make([]byte, 32<<10); ; {

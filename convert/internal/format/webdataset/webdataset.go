@@ -12,8 +12,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/flightsrv/flightsrv/convert/internal/format/text/build"
-
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
@@ -21,6 +19,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/format/npy"
 	"github.com/flightsrv/flightsrv/convert/internal/format/npy/npyfile"
 	"github.com/flightsrv/flightsrv/convert/internal/format/text"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text/build"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/schema"
