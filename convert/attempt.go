@@ -41,7 +41,7 @@ type outcome struct {
 // How an array of small integers is stored depends on all its rows. Each attempt uses the most compact
 // storage that the rows so far allow, and restarts if a row does not fit.
 func (c *Converter) write(ctx context.Context, draft *cache.Draft, conv *conversion) (result, error) {
-	var known shapeinfer.Summary // of every attempt, so it counts some rows twice
+	var known shapeinfer.Summary // merged from all attempts, so it counts some rows twice
 	for _, u := range conv.units {
 		if u.saved != nil {
 			known.Merge(&u.saved.Summary)
@@ -70,7 +70,7 @@ func (c *Converter) write(ctx context.Context, draft *cache.Draft, conv *convers
 	}
 }
 
-// publish makes all the rows a dataset.
+// publish stores the manifest of all the parts.
 func (c *conversion) publish(ctx context.Context, draft *cache.Draft, all result, origin protocol.Origin) (made outcome, err error) {
 	fields := c.rules.Fields(&all.Summary)
 	if len(all.parts) == 0 { // write an empty part, so that Parquet readers see its columns

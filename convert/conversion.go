@@ -21,7 +21,7 @@ import (
 type conversion struct {
 	units       []unit
 	size        int64          // of all units
-	read        []schema.Field // what the units' columns are read as
+	read        []schema.Field // the types in which all units are read
 	outputs     []outputColumn
 	fields      []schema.Field          // of the outputs, before any shape is declared or inferred
 	shapes      map[string]schema.Shape // as declared, and as the options imply
@@ -53,9 +53,9 @@ func newConversion(units []format.Unit, r *reading.Rules, o Options) (_ *convers
 
 // applyOptions applies the options that concern all the units alike.
 func (c *conversion) applyOptions(r *reading.Rules, o Options) (err error) {
-	named := *r
-	named.Types = o.Types // only the user's; choose reports a column of the reference that is missing
-	if err := checkNames(&named, c.read); err != nil {
+	given := *r
+	given.Types = o.Types // without the reference's types, since choose reports its missing columns
+	if err := checkColumnNames(&given, c.read); err != nil {
 		return err
 	}
 	if c.outputs, err = stack(c.read, r); err != nil {

@@ -16,8 +16,8 @@ import (
 
 var errLost = fault.NotFound.Errorf("the dataset was lost just after it was found in the cache; send the files again")
 
-// Delivery is files that a client has. They get the same key and id as if they were local.
-// Ask if they are Needed, Receive them if so, and then Convert.
+// Delivery is files that a client sends. They get the same key and id as if they were local.
+// Call Needed, then Receive if it returned true, and then Convert.
 type Delivery struct {
 	converter *Converter
 	in        *input
@@ -62,7 +62,7 @@ func (d *Delivery) Needed(ctx context.Context, o Options) (bool, error) {
 	o.reference = d.reference
 	found, err := d.in.draft.Lookup(ctx, d.in.key(o))
 	if err == nil {
-		_, err = d.converter.naming(ctx, d.in, o, found)
+		_, err = d.converter.prepareNaming(ctx, d.in, o, found)
 	}
 	return found == nil, err
 }
@@ -94,7 +94,7 @@ func (d *Delivery) Receive(r io.Reader) error {
 	return nil
 }
 
-// Convert does what Files would.
+// Convert is Files, for the announced files.
 func (d *Delivery) Convert(ctx context.Context, o Options) (protocol.Description, error) {
 	o.reference = d.reference
 	return d.converter.convertHashed(ctx, d.in, o)

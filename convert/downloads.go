@@ -16,7 +16,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
-// remoteFingerprint stands for a remote file's bytes. It is empty if the file has no Version.
+// remoteFingerprint identifies a remote file's bytes. It is empty if the file has no Version.
 func remoteFingerprint(f source.File) string {
 	if f.Version == "" {
 		return ""
@@ -113,7 +113,7 @@ func (c *Converter) hashRemote(ctx context.Context, in *input, progress func(byt
 	for n, i := range indexes {
 		if f := in.Files[i]; in.surveys[i] != nil && f.Version != "" {
 			learned[fingerprints[n]] = fmt.Appendf(nil, "%s %s", in.hashed[i].Digest, f.Format.Name)
-			in.noteSurvey(i, learned)
+			in.addSurveyEntry(i, learned)
 		}
 	}
 	c.cache.Index().Put(learned)

@@ -78,7 +78,7 @@ func (c *Converter) convertListed(ctx context.Context, in *input, o Options) (no
 		if found, err := in.draft.Lookup(ctx, listed); err != nil {
 			return none, err
 		} else if found != nil {
-			return c.finish(ctx, in, o, found)
+			return c.buildAndName(ctx, in, o, found)
 		}
 		in.alias = listed
 	}
@@ -114,12 +114,12 @@ func (c *Converter) convertHashed(ctx context.Context, in *input, o Options) (no
 	if err != nil {
 		return none, err
 	}
-	return c.finish(ctx, in, o, found)
+	return c.buildAndName(ctx, in, o, found)
 }
 
-// finish makes the dataset unless it was found, and names it.
-func (c *Converter) finish(ctx context.Context, in *input, o Options, found *cache.Dataset) (none protocol.Description, _ error) {
-	naming, err := c.naming(ctx, in, o, found)
+// buildAndName makes the dataset unless it was found, and names it.
+func (c *Converter) buildAndName(ctx context.Context, in *input, o Options, found *cache.Dataset) (none protocol.Description, _ error) {
+	naming, err := c.prepareNaming(ctx, in, o, found)
 	if err != nil {
 		return none, err
 	}
@@ -162,7 +162,7 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	}
 	all, err := c.write(ctx, in.draft, conv)
 	if err == nil {
-		err = parallel.Each(ctx, len(in.Files), in.confirm)
+		err = parallel.Each(ctx, len(in.Files), in.checkUnchanged)
 	}
 	if err != nil {
 		return none, err

@@ -30,7 +30,7 @@ type input struct {
 	surveys []*format.Survey // nil until known
 
 	downloads *downloads // nil if no file is remote
-	alias     cache.Key  // if not empty, another key that stands for the same bytes
+	alias     cache.Key  // if not empty, a second key for the dataset, which needs no digests
 }
 
 func (in *input) setFiles(found source.Listing) {
@@ -45,7 +45,7 @@ func (in *input) size() (total int64) {
 	return total
 }
 
-// identity stands for a file's contents in a key.
+// identity returns a file's digest and the version of its reader, for a key.
 func (in *input) identity(i int) string {
 	identity := format.Version(in.Files[i].Format) + " " + in.hashed[i].Digest
 	if in.Files[i].IsMetadata { // it is surveyed in another way
@@ -70,8 +70,8 @@ func (in *input) fetch(ctx context.Context, i int) (path string, release func(),
 	return in.downloads.fetch(ctx, i, nil)
 }
 
-// confirm fails if a file no longer has its digest. A remote file is checked at each download instead.
-func (in *input) confirm(ctx context.Context, i int) error { return in.hashed[i].Confirm(ctx) }
+// checkUnchanged fails if a file no longer has its digest. A remote file is checked at each download instead.
+func (in *input) checkUnchanged(ctx context.Context, i int) error { return in.hashed[i].Confirm(ctx) }
 
 func (in *input) origin(o Options) protocol.Origin {
 	origin := o.origin()

@@ -13,7 +13,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// reference is the columns of the dataset that a conversion is to be like. It is nil if there is none.
+// reference is the columns of the dataset that the option "like" names, or nil.
 type reference []schema.Field
 
 func (c *Converter) loadReference(ctx context.Context, name string) (reference, error) {

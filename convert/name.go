@@ -30,8 +30,8 @@ type nameOwner struct {
 // next numbers a request that has just arrived.
 func (n *nameOrder) next() int64 { return n.requests.Add(1) }
 
-// point calls write, unless a later request has given the name to another dataset.
-func (n *nameOrder) point(request int64, name string, id cache.ID, write func() error) (superseded bool, _ error) {
+// assign calls write, unless a later request has given the name to another dataset.
+func (n *nameOrder) assign(request int64, name string, id cache.ID, write func() error) (superseded bool, _ error) {
 	if name == "" {
 		return false, write()
 	}
@@ -48,9 +48,9 @@ func (n *nameOrder) point(request int64, name string, id cache.ID, write func() 
 	return false, nil
 }
 
-// naming returns how to name a conversion of files, and fails early if the name belongs to another
+// prepareNaming returns how to name a conversion of files, and fails early if the name belongs to another
 // source. found is the dataset, if it is already cached.
-func (c *Converter) naming(ctx context.Context, in *input, o Options, found *cache.Dataset) (cache.Naming, error) {
+func (c *Converter) prepareNaming(ctx context.Context, in *input, o Options, found *cache.Dataset) (cache.Naming, error) {
 	n := cache.Naming{Name: o.Name, Sources: in.namedSources(), Default: o.Name == "", Pin: o.Pin}
 	if n.Default {
 		n.Name = discover.DefaultName(in.sources[0], in.Files[0].Path, o.Split)
@@ -73,7 +73,7 @@ func (c *Converter) naming(ctx context.Context, in *input, o Options, found *cac
 func (c *Converter) applyNaming(ctx context.Context, request int64, made outcome, n cache.Naming, o Options) (none protocol.Description, _ error) {
 	n.Options, n.Force = o.origin(), o.Force
 	apply := func() error { return c.cache.ApplyNaming(ctx, made.ID, n) }
-	superseded, err := c.names.point(request, n.Name, made.ID, apply)
+	superseded, err := c.names.assign(request, n.Name, made.ID, apply)
 	if superseded {
 		o.warn(fault.Textf("a later request has moved the name %q, so this dataset has only its id", n.Name))
 		n = cache.Naming{}

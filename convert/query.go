@@ -32,7 +32,7 @@ func (c *Converter) query(ctx context.Context, in *input, name, location string,
 		if found, err := in.draft.Lookup(ctx, alias); err != nil {
 			return none, err
 		} else if found != nil {
-			return c.finish(ctx, in, o, found)
+			return c.buildAndName(ctx, in, o, found)
 		}
 		in.alias = alias
 	}

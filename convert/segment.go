@@ -107,7 +107,7 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 			if !more {
 				return out.end(ctx)
 			}
-			columns, err := w.fold(block)
+			columns, err := w.summarize(block)
 			if err == nil {
 				err = out.add(ctx, columns)
 			}
@@ -122,8 +122,8 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 	}
 }
 
-// fold adds a block to the summary, and returns it in its declared shapes.
-func (w *segmentWriter) fold(columns []*vector.Vector) (_ []*vector.Vector, err error) {
+// summarize adds a block to the summary, and returns it in its declared shapes.
+func (w *segmentWriter) summarize(columns []*vector.Vector) (_ []*vector.Vector, err error) {
 	if columns, err = vector.Rewrite(w.fields, columns, checkValues); err != nil {
 		return nil, err
 	}

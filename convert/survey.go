@@ -27,7 +27,7 @@ func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes i
 		learned := make(map[string][]byte)
 		for i := range fresh {
 			if fresh[i] {
-				in.noteSurvey(i, learned)
+				in.addSurveyEntry(i, learned)
 			}
 		}
 		c.cache.Index().Put(learned)
@@ -48,7 +48,7 @@ func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes i
 		}
 		defer release()
 		if in.surveys[i], err = surveyor.Survey(ctx, f); err == nil && indexed {
-			err = in.confirm(ctx, i)
+			err = in.checkUnchanged(ctx, i)
 		}
 		fresh[i] = err == nil && indexed
 		return err
@@ -59,8 +59,8 @@ func (in *input) surveyKey(i int) string {
 	return "survey " + string(Options{Reading: in.rules.Reading}.key(in.identity(i)))
 }
 
-// noteSurvey adds an entry for the index, unless JSON would alter the survey, such as a name that is not UTF-8.
-func (in *input) noteSurvey(i int, entries map[string][]byte) {
+// addSurveyEntry adds an entry for the index, unless JSON would alter it, as it does a name that is not UTF-8.
+func (in *input) addSurveyEntry(i int, entries map[string][]byte) {
 	if data, err := json.Marshal(in.surveys[i]); err == nil && !bytes.Contains(data, []byte(`\ufffd`)) {
 		entries[in.surveyKey(i)] = data
 	}

@@ -20,20 +20,20 @@ func unify(units []unit, columnsChosen bool, warn func(fault.Text)) (fields []sc
 		inFile := names[:len(names)-u.Keys]
 		unified, err := schema.Unify(fields, u.Fields)
 		if err != nil {
-			return nil, conflict(units[:i], u, err)
+			return nil, conflictError(units[:i], u, err)
 		}
 		isKnown := func(name string) bool { return holders[name] > 0 }
 		if i > 0 && !slices.ContainsFunc(inFile, isKnown) {
-			return nil, mismatch(units[0], u, fmt.Errorf("they have no column in common, with %.40q first in one and %.40q in the other", fields[0].Name, names[0]), fault.Textf("convert them apart"))
+			return nil, mismatchError(units[0], u, fmt.Errorf("they have no column in common, with %.40q first in one and %.40q in the other", fields[0].Name, names[0]), fault.Textf("convert them apart"))
 		}
 		shared := len(inFile) - len(slices.DeleteFunc(slices.Clone(inFile), isKnown))
 		if own, others := len(inFile)-shared, len(holders)-shared-u.Keys; !columnsChosen && i > 0 && min(own, others) > shared {
-			return nil, mismatch(units[0], u, fmt.Errorf("they look like different tables, since they share only %d of %d columns", shared, shared+own+others),
+			return nil, mismatchError(units[0], u, fmt.Errorf("they look like different tables, since they share only %d of %d columns", shared, shared+own+others),
 				fault.Textf("convert them apart, or to read them as one table with nulls, pass %s", fault.Option("columns", []string{"*"})))
 		}
 		for _, name := range inFile {
 			if other, found := spellings[strings.ToLower(name)]; found && !isKnown(name) && !slices.Contains(names, other) {
-				return nil, mismatch(firstWith(units, other, true), u, fmt.Errorf("the first has the column %q and the second %q", other, name), fault.Textf("give it one spelling"))
+				return nil, mismatchError(firstWith(units, other, true), u, fmt.Errorf("the first has the column %q and the second %q", other, name), fault.Textf("give it one spelling"))
 			}
 		}
 		for _, name := range names {
@@ -61,8 +61,8 @@ func firstWith(units []unit, column string, has bool) unit {
 	return units[slices.IndexFunc(units, func(u unit) bool { return slices.Contains(schema.Names(u.Fields), column) == has })]
 }
 
-// conflict returns an error that names the earlier unit that u does not fit.
-func conflict(earlier []unit, u unit, err error) error {
+// conflictError returns an error that names the earlier unit that u does not fit.
+func conflictError(earlier []unit, u unit, err error) error {
 	other := earlier[0]
 	for _, candidate := range earlier {
 		if _, direct := schema.Unify(candidate.Fields, u.Fields); direct != nil {
@@ -70,9 +70,9 @@ func conflict(earlier []unit, u unit, err error) error {
 			break
 		}
 	}
-	return mismatch(other, u, err, fault.Textf("choose one type with %s, leave the column out with %s, or convert them apart", fault.Option("types"), fault.Option("columns")))
+	return mismatchError(other, u, err, fault.Textf("choose one type with %s, leave the column out with %s, or convert them apart", fault.Option("types"), fault.Option("columns")))
 }
 
-func mismatch(a, b unit, reason error, remedy fault.Text) error {
+func mismatchError(a, b unit, reason error, remedy fault.Text) error {
 	return fault.Invalid.Errorf("sources %q and %q do not match: %w; %s", a.Path, b.Path, reason, remedy)
 }

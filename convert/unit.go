@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
@@ -18,14 +20,14 @@ type unit struct {
 	encodings map[string]cells.Encoding // by Path.Key
 	input     *input
 	key       cache.Key
-	saved     *result // by an earlier conversion; it has no parts unless all are intact
+	saved     *result // from an earlier conversion; it lists no parts if any is damaged
 }
 
 // result is the parts and the summary of some converted rows. Its JSON is the notes of a cache.Unit.
 type result struct {
 	Summary   shapeinfer.Summary `json:"summary"`
 	Storages  []schema.Storage   `json:"storages"`
-	CellStats cellStats          `json:"sightings,omitzero"` // saved units have this key
+	CellStats cellStats          `json:"sightings,omitzero"` // units that are already saved use this JSON key
 	parts     []cache.Part
 	reused    int // files
 }
@@ -45,11 +47,11 @@ func (r *result) add(next result) {
 // A key covers all that a file's parts depend on, except for the storages, which depend on
 // all the rows. So a dataset gets the same id whichever of its units are reused.
 func (c *conversion) findSaved(ctx context.Context, in *input, o Options) error {
-	keys, settled := make([]cache.Key, len(c.units)), types(c.read)
+	keys, readTypes := make([]cache.Key, len(c.units)), hashFields(c.read)
 	for i := range c.units {
 		u := &c.units[i]
 		encodings, _ := json.Marshal(u.encodings) // nothing in it can fail to encode
-		inputs := []string{"unit", u.Recipe, string(encodings), types(u.Fields), settled}
+		inputs := []string{"unit", u.Recipe, string(encodings), hashFields(u.Fields), readTypes}
 		for _, file := range u.Files {
 			inputs = append(inputs, in.identity(file))
 		}
@@ -67,8 +69,8 @@ func (c *conversion) findSaved(ctx context.Context, in *input, o Options) error 
 	return err
 }
 
-// types stands for some fields in a key. It ignores Nullable, since every stored field is nullable.
-func types(fields []schema.Field) string {
+// hashFields returns a hash of some fields, for a key. It ignores Nullable, since every stored field is nullable.
+func hashFields(fields []schema.Field) string {
 	fields = schema.Clone(fields)
 	for _, f := range schema.All(fields) {
 		f.Nullable = true
@@ -91,4 +93,90 @@ func (a *attempt) reuse() []result {
 		}
 	}
 	return results
+}
+
+// unitWriter is shared by the goroutines that write a unit's segments. The first opens the unit,
+// and the last saves it.
+type unitWriter struct {
+	*attempt
+	unit     unit
+	segments []segmentWriter
+	finished atomic.Int64
+
+	opening  sync.Once
+	err      error
+	releases []func() // each frees a file or a reader
+}
+
+func (w *unitWriter) open(ctx context.Context) error {
+	locals := make([]string, len(w.unit.Files))
+	for n, file := range w.unit.Files {
+		local, release, err := w.unit.input.fetch(ctx, file)
+		if err != nil {
+			return err
+		}
+		locals[n], w.releases = local, append(w.releases, release)
+	}
+	segments, err := w.unit.Open(locals)
+	for i := 0; err == nil && i < len(segments); i++ {
+		w.segments[i] = segmentWriter{attempt: w.attempt, segment: segments[i], encodings: w.unit.encodings}
+		if segments[i].Close != nil {
+			w.releases = append(w.releases, segments[i].Close)
+		}
+	}
+	return err
+}
+
+// release also drops the readers, which may hold a large footer.
+func (w *unitWriter) release() {
+	for _, free := range w.releases {
+		free()
+	}
+	w.releases = nil
+	for i := range w.segments {
+		w.segments[i].segment.Read = nil
+	}
+}
+
+func (w *unitWriter) result() result {
+	r := result{Storages: w.storages}
+	for _, s := range w.segments {
+		r.add(s.result)
+	}
+	return r
+}
+
+func (w *unitWriter) writeSegment(ctx context.Context, i int) error {
+	w.opening.Do(func() { w.err = w.open(ctx) })
+	if w.err != nil {
+		return w.err
+	}
+	if err := w.segments[i].run(ctx); err != nil || int(w.finished.Add(1)) < len(w.segments) {
+		return err
+	}
+	w.release()
+	rest := w.unit.Size // bytes that are in no segment, such as a header
+	for _, s := range w.segments {
+		rest -= s.segment.Size
+	}
+	w.meter.AddBytes(rest)
+	return w.save(ctx)
+}
+
+// save stores the finished unit, so that later conversions can reuse it, even if this one crashes.
+func (w *unitWriter) save(ctx context.Context) error {
+	if w.unit.key == "" {
+		return nil
+	}
+	for _, file := range w.unit.Files {
+		if err := w.unit.input.checkUnchanged(ctx, file); err != nil {
+			return err
+		}
+	}
+	r := w.result()
+	notes, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return w.draft.SaveUnit(ctx, w.unit.key, cache.Unit{Parts: r.parts, Notes: notes})
 }

@@ -121,7 +121,7 @@ func (c *Converter) uploadOptions(ctx context.Context, o Options) (Options, erro
 	return c.prepare(ctx, o)
 }
 
-// Lookup does what Batches would, if an earlier call of that had the same fingerprint and options.
+// Lookup finds and names the dataset that Batches has made with the same fingerprint and options.
 func (c *Converter) Lookup(ctx context.Context, o Options) (none protocol.Description, _ error) {
 	o, err := c.uploadOptions(ctx, o)
 	if err != nil {

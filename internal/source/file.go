@@ -4,10 +4,15 @@ package source
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"syscall"
 	"time"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -60,4 +65,34 @@ func (f *File) Identify(local string, formats Formats, r protocol.Reading) error
 	f.Local, f.Size, f.Modified = local, info.Size(), info.ModTime()
 	f.Format, err = formats.byContent(f.Path, local, r)
 	return Error(f.Path, err)
+}
+
+// Error adds the path of the source that caused err, and gives err a fault.Kind. An error that has no
+// kind, and does not come from the system, becomes fault.Invalid. An empty path means an upload.
+// Error returns nil if err is nil.
+func Error(path string, err error) error {
+	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	name := fmt.Sprintf("source %q", path)
+	if path == "" {
+		name = "upload"
+	}
+	pathErr, isSystem := errors.AsType[*fs.PathError](err)
+	switch _, hasKind := errors.AsType[fault.Kind](err); {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return fault.NotFound.Errorf("%s does not exist", name)
+	case isSystem && errors.Is(err, fs.ErrPermission):
+		return fault.Denied.Errorf("%s: %w", name, pathErr)
+	case storage.IsBadPath(err):
+		return fault.Invalid.Errorf("%s: %w", name, err)
+	case isSystem, hasKind, fault.IsDiskFull(err):
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return fault.Invalid.Errorf("%s: %w", name, err)
+}
+
+// Errorf is Error with a message that fault.Errorf formats.
+func Errorf(path, format string, args ...any) error {
+	return Error(path, fault.Errorf(format, args...))
 }

@@ -6,8 +6,13 @@ package format
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightsrv/flightsrv/convert/internal/format/text"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/source"
 )
@@ -58,3 +63,70 @@ func (r Registry) Versions() string {
 
 // Version names a format's reader in a key.
 func Version(f *source.Format) string { return fmt.Sprintf("%s/%d", f.Name, f.Version) }
+
+// Table returns the Reader of a format whose files each give a schema and Arrow batches. Both functions
+// take a file's local path, and may leave it to the caller to choose and cast columns. A format of the kind
+// source.Text may be compressed, so it must open its files with unpack.Open.
+func Table(f source.Format, schemaOf func(local string, r *reading.Rules) (*arrow.Schema, error), read func(local string, r *reading.Rules, emit Emit) error) Reader {
+	survey := func(_ context.Context, f source.File, v Surveyor) (*Survey, error) {
+		if f.Size == 0 {
+			return &Survey{Empty: true}, nil
+		}
+		declared, err := schemaOf(f.Local, v.Rules)
+		if err != nil {
+			return nil, err
+		}
+		const small = 1 << 20 // a larger file is assumed to have rows
+		s := &Survey{Segments: 1, Empty: f.Size < small && read(f.Local, v.Rules, stopAtARow) == nil}
+		return s, s.SetFields(declared, v.Rules)
+	}
+	unit := func(f File, r *reading.Rules) (Unit, error) {
+		return f.Unit(func(local string) ([]Segment, error) {
+			declared, err := schemaOf(local, r)
+			readAll := func(_ context.Context, _ Resources, emit Emit) error { return read(local, r, emit) }
+			return []Segment{{Path: f.Path, Schema: declared, Size: f.Size, Read: readAll}}, err
+		}), nil
+	}
+	return Reader{Format: f, Survey: survey, Units: EachFile(unit)}
+}
+
+func stopAtARow(columns []arrow.Array, _ float64) error {
+	if len(columns) > 0 && columns[0].Len() == 0 {
+		return nil
+	}
+	return errors.New("it has a row")
+}
+
+// Text returns the Reader of a format that package text parses.
+func Text(f source.Format, syntax text.Syntax) Reader {
+	survey := func(ctx context.Context, f source.File, s Surveyor) (*Survey, error) {
+		scanned, err := s.Scan(ctx, f.Local, syntax, s.Progress)
+		return &Survey{Text: scanned}, err
+	}
+	return Reader{Format: f, Survey: survey, Units: EachFile(TextUnit)}
+}
+
+// TextUnit returns the unit of a file whose survey is that of a Text reader.
+func TextUnit(f File, r *reading.Rules) (Unit, error) {
+	t, spans := f.Table, f.Text.Spans
+	f.Empty, f.Segments = f.Text.Rows == 0, len(spans)
+	if err := f.SetFields(t.Schema, r); err != nil {
+		return Unit{}, err
+	}
+	u := f.Unit(func(local string) ([]Segment, error) {
+		reader, segments := t.Open(local), make([]Segment, len(spans))
+		for i, span := range spans {
+			segments[i] = Segment{
+				Path: f.Path, Schema: t.Schema, FirstRow: span.FirstRow, Memory: 4 * BatchBytes, Close: reader.Close,
+				Size: int64(float64(f.Size) * float64(span.End-span.Start) / float64(spans[len(spans)-1].End+1)),
+				Read: func(ctx context.Context, with Resources, emit Emit) error {
+					return reader.Read(ctx, i, with.Scratch, emit)
+				},
+			}
+		}
+		return segments, nil
+	})
+	recipe, err := json.Marshal(t)
+	u.Recipe = string(recipe)
+	return u, err
+}

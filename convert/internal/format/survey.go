@@ -20,7 +20,7 @@ import (
 type Survey struct {
 	Segments int                       `json:",omitzero"`
 	Empty    bool                      `json:",omitzero"` // it has no rows
-	Fields   []schema.Field            `json:",omitzero"` // unless they also depend on other files
+	Fields   []schema.Field            `json:",omitzero"` // nil if they also depend on other files
 	Text     *text.Survey              `json:",omitzero"` // of text, or of the JSON in an archive
 	Rows     int64                     `json:",omitzero"` // of arrays
 	Members  []string                  `json:",omitzero"` // of an archive's samples
@@ -28,7 +28,7 @@ type Survey struct {
 	Cells    map[string]cells.Encoding `json:",omitzero"`
 }
 
-// SetFields sets the Fields from a schema. If the survey is Empty, it may have none.
+// SetFields sets the Fields from a schema. If the survey is Empty, an unusable schema gives no fields and no error.
 func (s *Survey) SetFields(from *arrow.Schema, r *reading.Rules) (err error) {
 	if s.Fields, err = Fields(from, r); s.Empty && err != nil && !errors.Is(err, schema.ErrManyColumns) {
 		s.Fields = nil

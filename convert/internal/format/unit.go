@@ -81,7 +81,7 @@ type Compute func(old arrow.Array, firstRow int64) (arrow.Array, error)
 func (s Segment) WithColumn(field arrow.Field, compute Compute) Segment {
 	fields, read := s.Schema.Fields(), s.Read
 	at := slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == field.Name })
-	s.Schema = arrow.NewSchema(put(fields, at, field), nil)
+	s.Schema = arrow.NewSchema(replaceOrAppend(fields, at, field), nil)
 	s.Read = func(ctx context.Context, resources Resources, emit Emit) error {
 		row := s.FirstRow
 		return read(ctx, resources, func(columns []arrow.Array, done float64) error {
@@ -90,13 +90,13 @@ func (s Segment) WithColumn(field arrow.Field, compute Compute) Segment {
 				return err
 			}
 			row += int64(column.Len())
-			return emit(put(slices.Clone(columns), at, column), done)
+			return emit(replaceOrAppend(slices.Clone(columns), at, column), done)
 		})
 	}
 	return s
 }
 
-func put[T any](list []T, at int, element T) []T {
+func replaceOrAppend[T any](list []T, at int, element T) []T {
 	if at < 0 {
 		return append(list, element)
 	}

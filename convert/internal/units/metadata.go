@@ -162,7 +162,7 @@ func (b *Builder) undescribed(sets []sampleRows, samples []int) ([]int, error) {
 	named, tableOf := make(map[int]bool), make(map[string]string)
 	for _, set := range sets {
 		for _, row := range set.rows {
-			tableOf[b.Files[first(row)].Split] = set.table.path
+			tableOf[b.Files[firstFile(row)].Split] = set.table.path
 			for _, i := range row {
 				named[i] = true
 			}

@@ -14,8 +14,8 @@ import (
 
 func columnOf(f source.File) string { return cmp.Or(f.Column, f.Format.Column) }
 
-// pair makes a row of the files that have one name and belong in different columns, such as an image
-// and its mask. If all belong in one column, each is a row.
+// pair puts files in one row if they share a name and belong in different columns, as an image
+// and its mask do. If all belong in one column, each is a row.
 func (b *Builder) pair(samples []int) (set sampleRows, _ error) {
 	counts, isTarget := make(map[string]int), make(map[string]int)
 	for _, i := range samples {
@@ -52,7 +52,7 @@ func (b *Builder) pair(samples []int) (set sampleRows, _ error) {
 func (b *Builder) checkPairs(set sampleRows, counts map[string]int) error {
 	examples := make(map[string][]int) // for each split, a file of each column
 	for _, row := range set.rows {
-		split := b.Files[first(row)].Split
+		split := b.Files[firstFile(row)].Split
 		if examples[split] == nil {
 			examples[split] = slices.Clone(row)
 		}
@@ -62,10 +62,10 @@ func (b *Builder) checkPairs(set sampleRows, counts map[string]int) error {
 	}
 	unmatched, partner := noFile, noFile
 	for _, row := range set.rows {
-		f := b.Files[first(row)]
+		f := b.Files[firstFile(row)]
 		for slot, example := range examples[f.Split] {
 			if row[slot] == noFile && example != noFile && (unmatched == noFile || counts[columnOf(f)] < counts[columnOf(b.Files[unmatched])]) {
-				unmatched, partner = first(row), example
+				unmatched, partner = firstFile(row), example
 			}
 		}
 	}

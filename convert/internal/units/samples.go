@@ -27,12 +27,14 @@ const (
 // sampleRows is rows whose cells are whole files: images, clips, texts or arrays.
 type sampleRows struct {
 	names []string       // of the columns of files
-	rows  [][]int        // each has the index of a file, or noFile, for each of names
+	rows  [][]int        // rows[n][slot] is the index of the file in column names[slot], or noFile
 	table *metadataTable // the rows' other columns; if nil, they get a label from their folders
 }
 
-// first returns the file that gives a row its path.
-func first(row []int) int { return row[slices.IndexFunc(row, func(i int) bool { return i != noFile })] }
+// firstFile returns the file that gives a row its path.
+func firstFile(row []int) int {
+	return row[slices.IndexFunc(row, func(i int) bool { return i != noFile })]
+}
 
 // sampleUnits returns the units of a source in which each file is a row, or a cell of one.
 func (b *Builder) sampleUnits(ctx context.Context, example source.File) (units []format.Unit, _ error) {
@@ -75,12 +77,12 @@ func (b *Builder) cutUnits(set sampleRows) (units []format.Unit, _ error) {
 	}
 	shared := &sampleSchema{columns: columns, table: set.table, rules: b.Rules}
 	hasOwnLabel := set.table != nil || slices.ContainsFunc(columns, func(c sampleColumn) bool { return c.name == labelColumn })
-	if !hasOwnLabel && slices.ContainsFunc(set.rows, func(row []int) bool { return b.Files[first(row)].Class != "" }) {
+	if !hasOwnLabel && slices.ContainsFunc(set.rows, func(row []int) bool { return b.Files[firstFile(row)].Class != "" }) {
 		shared.classes = b.Classes
 	}
 	fields, err := shared.fields()
 	if err != nil {
-		return nil, source.Error(b.Files[first(set.rows[0])].Path, err)
+		return nil, source.Error(b.Files[firstFile(set.rows[0])].Path, err)
 	}
 	encodings := make(map[string]cells.Encoding)
 	for _, c := range columns {
@@ -98,7 +100,7 @@ func (b *Builder) cutUnits(set sampleRows) (units []format.Unit, _ error) {
 // newUnit makes one unit. at is the index of its first row within the set.
 func (b *Builder) newUnit(shared *sampleSchema, rows [][]int, at int) format.Unit {
 	g := &sampleGroup{sampleSchema: shared}
-	u := format.Unit{Path: b.Files[first(rows[0])].Path, Segments: 1, Open: g.open}
+	u := format.Unit{Path: b.Files[firstFile(rows[0])].Path, Segments: 1, Open: g.open}
 	var recipe strings.Builder
 	if shared.table != nil {
 		g.tableRows = shared.table.rows[at : at+len(rows)]
@@ -114,7 +116,7 @@ func (b *Builder) newUnit(shared *sampleSchema, rows [][]int, at int) format.Uni
 			}
 			own[c] = inUnit[i]
 		}
-		f := b.Files[first(row)]
+		f := b.Files[firstFile(row)]
 		g.rows = append(g.rows, own)
 		fmt.Fprintf(&recipe, "%q %d %d ", pathOf(f), shared.label(f), own)
 	}
@@ -124,10 +126,10 @@ func (b *Builder) newUnit(shared *sampleSchema, rows [][]int, at int) format.Uni
 
 // unitLength returns how many of the rows form the next unit.
 func (b *Builder) unitLength(rows [][]int) int {
-	keys := b.keysOf(b.Files[first(rows[0])])
+	keys := b.keysOf(b.Files[firstFile(rows[0])])
 	var bytes int64
 	for n, row := range rows {
-		if !slices.Equal(b.keysOf(b.Files[first(row)]), keys) {
+		if !slices.Equal(b.keysOf(b.Files[firstFile(row)]), keys) {
 			return n
 		}
 		var size int64
@@ -136,7 +138,7 @@ func (b *Builder) unitLength(rows [][]int) int {
 				size += max(b.Files[i].Size, minSampleBytes)
 			}
 		}
-		hash, _ := strconv.ParseInt(b.Hashes[first(row)].Digest[:12], 16, 64) // a digest is hex
+		hash, _ := strconv.ParseInt(b.Hashes[firstFile(row)].Digest[:12], 16, 64) // a digest is hex
 		if bytes += size; (bytes >= unitBytes/4 && hash%unitBytes < size) || bytes >= 4*unitBytes {
 			return n + 1
 		}

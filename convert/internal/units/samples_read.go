@@ -83,7 +83,7 @@ type sampleGroup struct {
 	*sampleSchema
 	files     []source.File
 	size      int64
-	rows      [][]int // each has an index into files, or noFile, for each column of files
+	rows      [][]int // as in sampleRows, but with indexes into files
 	tableRows []int   // the metadata table's row for each of rows
 }
 
@@ -97,7 +97,7 @@ func (g *sampleGroup) open(locals []string) ([]format.Segment, error) {
 		Read: func(ctx context.Context, _ format.Resources, emit format.Emit) error {
 			return g.read(ctx, locals, emit)
 		},
-		FileOf: func(row int64) string { return g.files[first(g.rows[row])].Path },
+		FileOf: func(row int64) string { return g.files[firstFile(g.rows[row])].Path },
 	}}, nil
 }
 
@@ -146,7 +146,7 @@ func (g *sampleGroup) appendRow(b *array.RecordBuilder, row []int, locals []stri
 			b.Field(i).(*array.BinaryBuilder).Append(data)
 		}
 	}
-	f := g.files[first(row)]
+	f := g.files[firstFile(row)]
 	if g.classes != nil {
 		b.Field(len(g.columns)).(*array.Int64Builder).AppendValues([]int64{int64(max(g.label(f), 0))}, []bool{f.Class != ""})
 	}

@@ -72,7 +72,7 @@ func Find(ctx context.Context, patterns []string, o Options) (none source.Listin
 	if err != nil {
 		return none, err
 	}
-	logs := &tablelog.Reader{Names: s.namesIn, Read: s.readLog, IsMissing: func(path string) bool { return s.wants(patterns, path) && !s.exists(path) }}
+	logs := &tablelog.Reader{Names: s.namesIn, Read: s.readLog, IsMissing: func(path string) bool { return s.wouldFind(patterns, path) && !s.exists(path) }}
 	if files, err = s.keepLive(s.withoutRepeats(files), patterns, logs); err != nil {
 		return none, err
 	}
@@ -166,7 +166,7 @@ func (s *search) withoutRepeats(files []source.File) (kept []source.File) {
 	return kept
 }
 
-// keepLive leaves out the files that are stale by a table's log, also if they are reached through a link.
+// keepLive leaves out the files that a table's log marks as stale, even if they are reached through a link.
 func (s *search) keepLive(files []source.File, patterns []string, logs *tablelog.Reader) (live []source.File, _ error) {
 	var firstStale error
 	for _, f := range files {
@@ -210,8 +210,8 @@ func (s *search) withSchemas(files []source.File) ([]source.File, error) {
 	return files, nil
 }
 
-// wants reports whether a folder or a glob among the patterns would have found a file, if it existed.
-func (s *search) wants(patterns []string, path string) bool {
+// wouldFind reports whether a folder or a glob among the patterns would have found a file, if it existed.
+func (s *search) wouldFind(patterns []string, path string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		globReaches := strings.ContainsAny(pattern, wildcards) && doublestar.MatchUnvalidated(pattern+"/**", path)
 		return (strings.HasPrefix(path, pattern+"/") || globReaches) && !s.excluded.covers(pattern, path)

@@ -48,7 +48,7 @@ func (s *search) checkShards(files []source.File, patterns []string) error {
 		set.numbers[n] = true
 	}
 	for _, set := range sets {
-		missing := slices.DeleteFunc(set.missing(), func(path string) bool { return !s.wants(patterns, path) })
+		missing := slices.DeleteFunc(set.missing(), func(path string) bool { return !s.wouldFind(patterns, path) })
 		if len(missing) == 0 {
 			continue
 		}

@@ -72,8 +72,8 @@ type splitSet struct {
 // isWhole reports whether there are several splits, which cover all the data files.
 func (s splitSet) isWhole() bool { return len(s.names) > 1 && s.complete }
 
-// apply tries a convention on files under root.
-func apply(find convention, files []source.File, root string) splitSet {
+// findSplits tries a convention on files under root.
+func findSplits(find convention, files []source.File, root string) splitSet {
 	all, names := splitSet{matches: make([]match, len(files)), complete: true}, make(map[string]bool)
 	for i, f := range files {
 		if all.matches[i] = find(f, strings.Split(strings.TrimPrefix(f.Path, root), "/")); all.matches[i].name != "" {
@@ -88,20 +88,20 @@ func apply(find convention, files []source.File, root string) splitSet {
 
 // best returns the splitSet with the most splits, and prefers those that cover all the files.
 func (s Finder) best(files []source.File, root string) (chosen splitSet) {
-	folders := apply(byFolder, files, root)
+	folders := findSplits(byFolder, files, root)
 	if len(folders.names) > 1 && s.areClasses(files, folders) {
 		return splitSet{}
 	}
 	folders.complete = folders.complete || s.holdClassFolders(files, folders)
-	candidates := []splitSet{apply(s.byDatasetDict, files, root)}
+	candidates := []splitSet{findSplits(s.byDatasetDict, files, root)}
 	// Shards of any name count as splits if they are in the Hub's folder data, or if one is named like train.
-	shards := apply(byShard, files, root)
+	shards := findSplits(byShard, files, root)
 	if filepath.Base(source.Parent(files[0].Path)) == "data" || slices.ContainsFunc(shards.names, func(name string) bool { return Word(name) != "" }) {
 		candidates = append(candidates, shards)
 	}
-	candidates = append(candidates, folders, apply(byFileName, files, root))
+	candidates = append(candidates, folders, findSplits(byFileName, files, root))
 	if IsChosen(s.Reading.Split) { // otherwise they give a column, like any key=value folders
-		candidates = append(candidates, apply(byKey, files, root))
+		candidates = append(candidates, findSplits(byKey, files, root))
 	}
 	for _, c := range candidates {
 		if (c.isWhole() && !chosen.isWhole()) || (c.isWhole() == chosen.isWhole() && len(c.names) > len(chosen.names)) {

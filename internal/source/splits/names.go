@@ -35,7 +35,7 @@ func cutWord(name string) (before, word, after string) {
 		case !IsWord(candidate):
 		case word == "":
 			before, word, after = name[:at[0]], candidate, name[at[0]+len(candidate):]
-		case !same(word, candidate):
+		case !sameSplit(word, candidate):
 			return "", "", ""
 		}
 	}
@@ -72,8 +72,8 @@ func WithoutWord(name string) string {
 	return strings.Trim(strings.TrimRight(before, Separators)+after, Separators)
 }
 
-// same reports whether two names, such as val and validation, stand for one split.
-func same(a, b string) bool {
+// sameSplit reports whether two names, such as val and validation, stand for one split.
+func sameSplit(a, b string) bool {
 	usual := usualName[strings.ToLower(a)]
 	return a == b || (usual != "" && usual == usualName[strings.ToLower(b)])
 }

@@ -62,7 +62,7 @@ func Of(paths []string) []string {
 func IsInOther(path string, chosen protocol.Choice) bool {
 	steps := strings.Split(path, "/")
 	split := cmp.Or(byFolder(source.File{}, steps).name, Word(steps[len(steps)-1]))
-	return IsChosen(chosen) && chosen != protocol.AllSplits && split != "" && !same(split, string(chosen))
+	return IsChosen(chosen) && chosen != protocol.AllSplits && split != "" && !sameSplit(split, string(chosen))
 }
 
 // bestOfSources looks for splits within each source. If some source has none, it looks at all
@@ -99,7 +99,7 @@ func (s Finder) checkSplits(files []source.File, splits splitSet, pattern string
 		for i, name := range splits.names {
 			quoted[i] = strconv.Quote(names[name])
 		}
-		train := max(0, slices.IndexFunc(splits.names, func(name string) bool { return same(Word(name), "train") }))
+		train := max(0, slices.IndexFunc(splits.names, func(name string) bool { return sameSplit(Word(name), "train") }))
 		return fault.Errorf("it has the splits %s, which must not be trained on together; take one, as with %s; %s takes every one and adds a column, and %s reads the files as they are",
 			strings.Join(quoted, ", "), fault.Option("split", names[splits.names[train]]), fault.Option("split", protocol.AllSplits), fault.Option("split", false))
 	case len(splits.names) > 1 && !files[0].Format.IsSample(s.Reading):
@@ -139,7 +139,7 @@ func usualNames(spelled []string) map[string]string {
 	names := make(map[string]string)
 	for _, name := range spelled {
 		names[name] = name
-		if usual := usualName[name]; usual != "" && !slices.ContainsFunc(spelled, func(other string) bool { return other != name && same(other, name) }) {
+		if usual := usualName[name]; usual != "" && !slices.ContainsFunc(spelled, func(other string) bool { return other != name && sameSplit(other, name) }) {
 			names[name] = usual
 		}
 	}
@@ -158,7 +158,7 @@ func (s Finder) Take(files []source.File, patterns []string) ([]source.File, err
 	}
 	wanted := string(s.Reading.Split)
 	if s.Reading.Split != protocol.AllSplits && !slices.Contains(names, wanted) {
-		i := slices.IndexFunc(names, func(name string) bool { return same(name, wanted) })
+		i := slices.IndexFunc(names, func(name string) bool { return sameSplit(name, wanted) })
 		if i < 0 {
 			return nil, source.Errorf(patterns[0], "it has no split %q; %s", wanted, suggest.Among(wanted, "splits", names))
 		}

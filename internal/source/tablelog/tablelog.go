@@ -38,7 +38,7 @@ type liveFiles struct {
 	isLive   func(path string) bool // if not nil, true for other live files
 }
 
-// StaleIn names the log by which a file is stale. It returns "" for a live file.
+// StaleIn names the log that marks a file as stale. It returns "" for a live file.
 func (r *Reader) StaleIn(path string, format *source.Format) (string, error) {
 	for _, log := range logsFor(path, format) {
 		for folder := source.Parent(path); folder != "" && !strings.HasSuffix(folder, ":/"); folder = source.Parent(folder) {
@@ -77,7 +77,7 @@ func (r *Reader) liveIn(log logKind, folder string) (*liveFiles, error) {
 	return live, nil
 }
 
-// IsLog reports whether StaleIn has read this file as a log. That of a saved dataset is named like a JSON source.
+// IsLog reports whether StaleIn has read this file as a log. A saved dataset's state.json would otherwise pass for data.
 func (r *Reader) IsLog(path string) bool {
 	return filepath.Base(path) == savedState && r.known[logPlace{savedStateLog, source.Parent(path)}] != nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// So few files are unlikely to be samples. Up to fewFiles count as shards, and up to fewColumns as the columns of one table.
+// Samples come in large numbers, so up to fewFiles files count as shards, and up to fewColumns as the columns of one table.
 const fewFiles, fewColumns = 3, 8
 
 // Names that mark a file as a shard. namedPiece counts only within one folder, since samples in class folders have such names too.

@@ -194,8 +194,8 @@ type arrayGroup struct {
 	names  []string
 }
 
-// with opens the files from the ith on, and calls fn with their arrays after those in before.
-func (g *arrayGroup) with(locals []string, i int, before []*storedArray, fn func([]*storedArray) error) error {
+// withAllArrays calls fn with the arrays of all the files. It recurses to keep them open: before holds those of the first i files.
+func (g *arrayGroup) withAllArrays(locals []string, i int, before []*storedArray, fn func([]*storedArray) error) error {
 	if i == len(g.files) {
 		return fn(before)
 	}
@@ -205,13 +205,13 @@ func (g *arrayGroup) with(locals []string, i int, before []*storedArray, fn func
 		if len(arrays) == 0 || int64(arrays[0].Shape[0]) != g.rows {
 			return storage.ErrChanged
 		}
-		return g.with(locals, i+1, append(before, arrays...), fn)
+		return g.withAllArrays(locals, i+1, append(before, arrays...), fn)
 	})
 }
 
 func (g *arrayGroup) open(locals []string) ([]format.Segment, error) {
 	segments := make([]format.Segment, g.unit.Segments)
-	err := g.with(locals, 0, nil, func(arrays []*storedArray) error {
+	err := g.withAllArrays(locals, 0, nil, func(arrays []*storedArray) error {
 		n := int64(len(segments))
 		for i := range n {
 			lo, hi := g.rows/n*i, g.rows/n*(i+1)
@@ -220,7 +220,7 @@ func (g *arrayGroup) open(locals []string) ([]format.Segment, error) {
 			}
 			segments[i] = format.Segment{Path: g.unit.Path, Schema: schemaOf(arrays), FirstRow: lo, Size: g.unit.Size / n, Memory: 8 * format.BatchBytes}
 			segments[i].Read = func(ctx context.Context, resources format.Resources, emit format.Emit) error {
-				return g.with(locals, 0, nil, func(arrays []*storedArray) error { return readArrays(ctx, arrays, int(lo), int(hi), resources, emit) })
+				return g.withAllArrays(locals, 0, nil, func(arrays []*storedArray) error { return readArrays(ctx, arrays, int(lo), int(hi), resources, emit) })
 			}
 		}
 		return nil

@@ -19,7 +19,7 @@ type contents struct {
 	members, samples int
 	first            member
 	firstColumns     []string             // those of the first sample
-	holders          map[string]string    // for each column, its first member
+	firstMembers     map[string]string    // for each column, its first member
 	examples         map[[2]string]string // one key for each folder and split word, which is enough to find the splits
 
 	table      string // a member that is a table, if any
@@ -31,7 +31,7 @@ type contents struct {
 
 func (m member) name() string { return m.key + "." + m.column }
 
-func (c *contents) note(m member) {
+func (c *contents) add(m member) {
 	if c.members++; c.members == 1 {
 		c.first, c.onlyTables = m, true
 	}
@@ -41,7 +41,7 @@ func (c *contents) note(m member) {
 	} else if !isTable && memberKind(m.column) != textMember {
 		c.onlyTables = false
 	}
-	c.holders[m.column] = cmp.Or(c.holders[m.column], m.name())
+	c.firstMembers[m.column] = cmp.Or(c.firstMembers[m.column], m.name())
 	if m.key == c.first.key {
 		c.firstColumns = append(c.firstColumns, m.column)
 	}
@@ -94,16 +94,16 @@ func (c *contents) checkDots() error {
 		return dotInName(c.first.name(), c.strayDot)
 	}
 	// Of 1.mp3 and 1.5.mp3, the second would look like one more column of the first.
-	for _, column := range slices.Sorted(maps.Keys(c.holders)) {
+	for _, column := range slices.Sorted(maps.Keys(c.firstMembers)) {
 		_, plain, hasDot := strings.Cut(column, ".")
 		if !hasDot || column[0] < '0' || column[0] > '9' {
 			continue
 		}
-		if c.holders[plain] != "" {
-			return dotInName(c.holders[plain], c.holders[column])
+		if c.firstMembers[plain] != "" {
+			return dotInName(c.firstMembers[plain], c.firstMembers[column])
 		}
 		if c.samples == 1 && column != c.first.column { // as with v1.0_a.wav and v1.0_b.wav
-			return dotInName(c.first.name(), c.holders[column])
+			return dotInName(c.first.name(), c.firstMembers[column])
 		}
 	}
 	return nil

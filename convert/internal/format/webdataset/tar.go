@@ -53,7 +53,7 @@ func eachMember(ctx context.Context, f source.File, fn func(m member, done float
 			m, err = samples.take(header)
 		}
 		if m.Reader = archive; err == nil && m.column != "" {
-			if err = fn(m, float64(file.Consumed())/float64(f.Size)); err != nil && !errors.As(err, new(emitted)) {
+			if err = fn(m, float64(file.Consumed())/float64(f.Size)); err != nil && !errors.As(err, new(emitError)) {
 				err = fmt.Errorf("member %q: %w", header.Name, err)
 			}
 		}
@@ -69,10 +69,10 @@ func eachMember(ctx context.Context, f source.File, fn func(m member, done float
 	return ctx.Err()
 }
 
-// emitted marks an error about earlier rows, which the current member did not cause.
-type emitted struct{ error }
+// emitError marks an error about earlier rows, which the current member did not cause.
+type emitError struct{ error }
 
-func (e emitted) Unwrap() error { return e.error }
+func (e emitError) Unwrap() error { return e.error }
 
 // checkEnd requires the end marker, with only zeros after it. The library checks neither.
 func checkEnd(rest *unpack.Reader, before int64) error {

@@ -74,7 +74,7 @@ func (m member) json(r *reading.Rules) (string, error) {
 
 // survey reads a tar as a WebDataset, unless all that it holds is one table.
 func survey(ctx context.Context, f source.File, v format.Surveyor) (*format.Survey, error) {
-	found := contents{formats: v.Readers.Formats, holders: make(map[string]string), examples: make(map[[2]string]string)}
+	found := contents{formats: v.Readers.Formats, firstMembers: make(map[string]string), examples: make(map[[2]string]string)}
 	s, err := surveySamples(ctx, f, v.Rules, &found)
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func surveySamples(ctx context.Context, f source.File, r *reading.Rules, found *
 	s := &format.Survey{Segments: 1, Text: &text.Survey{}, Cells: make(map[string]cells.Encoding)}
 	seen := make(map[string]bool)
 	return s, eachMember(ctx, f, func(m member, _ float64) error {
-		if found.note(m); m.startsRow {
+		if found.add(m); m.startsRow {
 			s.Text.Rows++
 		}
 		if !r.Keeps(m.column) {
@@ -179,7 +179,7 @@ func readTar(ctx context.Context, f source.File, all *arrow.Schema, r *reading.R
 	err := eachMember(ctx, f, func(m member, done float64) error {
 		if m.startsRow {
 			if err := endRow(done, false); err != nil {
-				return emitted{err}
+				return emitError{err}
 			}
 			columns[0].AppendBytes([]byte(m.key))
 		}

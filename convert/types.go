@@ -16,7 +16,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// setTypes gives a unit the fields that its cells decode to, in the types that the user has chosen.
+// setTypes changes a unit's fields to the types that its cells decode to, and then to those that the user has chosen.
 func (u *unit) setTypes(r *reading.Rules, shapes map[string]schema.Shape) error {
 	u.Fields, u.encodings = schema.Clone(u.Fields), make(map[string]cells.Encoding)
 	for path, f := range schema.All(u.Fields) {
@@ -60,7 +60,7 @@ func encodingOf(name string, f *schema.Field, stated cells.Encoding, r *reading.
 	case (decode || e.Kind != cells.Plain) && !cells.MayBeImage(f), e.Kind == cells.NumPy && f.Fields != nil:
 		return e, fmt.Errorf("and only binary values can be decoded")
 	case decode:
-		return decoded(name, mode, e, r)
+		return decodeEncoding(name, mode, e, r)
 	}
 	return e, nil
 }
@@ -82,8 +82,8 @@ func retype(name string, f *schema.Field, to schema.DType) error {
 	return nil
 }
 
-// checkNames fails if an option names a column that is not there.
-func checkNames(r *reading.Rules, fields []schema.Field) error {
+// checkColumnNames fails if an option names a column that is not there.
+func checkColumnNames(r *reading.Rules, fields []schema.Field) error {
 	paths := schema.Paths(fields)
 	check := func(option string, patterns []reading.Pattern, known []string) error {
 		for _, p := range patterns {
@@ -96,16 +96,85 @@ func checkNames(r *reading.Rules, fields []schema.Field) error {
 	err := cmp.Or(
 		check("types", reading.Patterns(slices.Sorted(maps.Keys(r.Types))), slices.Concat(paths, slices.Sorted(maps.Keys(r.Stack)))),
 		checkDecode(r, paths))
-	for _, name := range r.Sparse { // it takes no wildcards
+	for _, name := range r.Sparse { // this option takes no wildcards
 		err = cmp.Or(err, check("sparse", []reading.Pattern{{Text: name}}, paths))
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Stack)) {
 		err = cmp.Or(err, check("stack", reading.Patterns(r.Stack[name]), schema.Names(fields)))
 	}
-	for _, p := range reading.Patterns(r.Columns) { // a structured array in a .npz file gives several
+	for _, p := range reading.Patterns(r.Columns) { // in a .npz file, a structured array x gives the columns x.a, x.b and so on
 		if !slices.ContainsFunc(paths, func(path string) bool { return strings.HasPrefix(path, p.Text+".") }) {
 			err = cmp.Or(err, check("columns", []reading.Pattern{p}, schema.Names(fields)))
 		}
 	}
 	return err
+}
+
+// The modes of "decode".
+const (
+	rgbMode   = "rgb"
+	indexMode = "index"
+)
+
+// splitMode parses COLUMN or COLUMN=MODE. Only a known mode counts as one, since a column's name may hold "=".
+func splitMode(entry string) (column, mode string) {
+	for _, mode := range []string{rgbMode, indexMode} {
+		if column, found := strings.CutSuffix(entry, "="+mode); found {
+			return column, mode
+		}
+	}
+	return entry, ""
+}
+
+// modeOf reports whether "decode" names a column, and in which mode, if any.
+func modeOf(name string, r *reading.Rules) (mode string, isDecoded bool) {
+	for _, entry := range r.Decode {
+		if column, mode := splitMode(entry); column == name {
+			return mode, true
+		}
+	}
+	return "", false
+}
+
+// checkDecode fails unless "decode" names known columns, each in one mode.
+func checkDecode(r *reading.Rules, paths []string) error {
+	if r.EXIF != nil && len(r.Decode) == 0 {
+		return fault.Errorf("only decoded images are turned upright; name their column with %s too, or leave out %s", fault.Option("decode"), fault.Option("exif"))
+	}
+	for _, entry := range r.Decode {
+		column, mode := splitMode(entry)
+		if first, _ := modeOf(column, r); first != mode {
+			return fault.Errorf("column %q is to be decoded in two ways; give it to %s once", column, fault.Option("decode"))
+		} else if slices.Contains(paths, column) {
+			continue
+		}
+		if at := strings.LastIndex(column, "="); at >= 0 && slices.Contains(paths, column[:at]) {
+			return fault.Errorf("column %q cannot be decoded as %.40q; the modes of %s are %s and %s", column[:at], column[at+1:], fault.Option("decode"), rgbMode, indexMode)
+		}
+		return fault.Errorf("there is no column %q for %s; %s", column, fault.Option("decode"), suggest.Among(column, "columns", paths))
+	}
+	return nil
+}
+
+// decodeEncoding returns the encoding of a column that "decode" names. stated is the source's own, if any.
+func decodeEncoding(name, mode string, stated cells.Encoding, r *reading.Rules) (cells.Encoding, error) {
+	e := stated // Petastorm's schema describes the pixels as they are stored, so those are never rotated
+	switch {
+	case e.Kind == cells.Plain:
+		e = cells.Encoding{Kind: cells.Image, DType: "uint8", Shape: schema.Shape{schema.Dynamic, schema.Dynamic, 3}, Upright: r.EXIF == nil || *r.EXIF}
+		if to := r.TypeOf(name); to == "uint16" || (mode == indexMode && to != "" && to != "uint8") {
+			e.DType = "uint16"
+		}
+	case e.Kind != cells.Image && (r.Resize != nil || mode != ""):
+		return e, fault.Errorf("and holds arrays, where %s and the modes of %s take images", fault.Option("resize"), fault.Option("decode"))
+	case e.Kind != cells.Image:
+		return e, nil
+	}
+	if e.Index, e.Tallied = mode == indexMode, mode == ""; e.Index {
+		e.Shape = e.Shape[:2]
+	}
+	if r.Resize != nil {
+		e.Resize, e.Shape = r.Resize, slices.Concat(r.Resize, e.Shape[2:])
+	}
+	return e, nil
 }
