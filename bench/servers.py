@@ -1,9 +1,11 @@
 """Starts the servers that are measured."""
 
+import atexit
 import json
 import os
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -21,8 +23,16 @@ BINARY = str(Path(__file__).parent.parent / "bin" / "flightsrv")
 
 
 def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    """Reserves a loopback address for a server whose address must be known before it starts.
+
+    The port stays bound until the benchmarks end, so the kernel gives it to no other socket. Nothing listens on it,
+    so a server that sets SO_REUSEADDR can still bind it. macOS allows that only if the first bind is a wildcard.
+    """
+    holder = socket.socket()
+    atexit.register(holder.close)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("" if sys.platform == "darwin" else "127.0.0.1", 0))
+    return f"127.0.0.1:{holder.getsockname()[1]}"
 
 
 @contextmanager

@@ -1,1 +1,0 @@
-"""Converts, opens and mixes datasets, and makes their readers."""
