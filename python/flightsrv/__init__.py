@@ -11,7 +11,7 @@ from . import predicates, spark
 from ._arrays import Field, Ragged, Schema, Sparse
 from ._binary import __version__
 from ._client import TLS
-from ._datasets.converter import Converter, Mixture, make_converter, mix, open
+from ._datasets import Converter, Mixture, make_converter, mix, open
 from ._errors import DeniedError, DiskFullError, Error, InputError, NotFoundError, UnavailableError
 from ._frameworks.numpy import Reader, infer_spec
 from ._petastorm.reader import make_batch_reader
@@ -44,6 +44,10 @@ __all__ = [
     "predicates",
     "spark",
 ]
+
+# Pickles and tracebacks name these classes as flightsrv.X, and so do not depend on a private module.
+for _class in (TLS, Classes, Field, Ragged, Schema, Sparse, TransformSpec, Error, *Error.__subclasses__()):
+    _class.__module__ = __name__
 
 if TYPE_CHECKING:
     from . import hf as hf

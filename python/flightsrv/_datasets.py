@@ -1,31 +1,96 @@
-"""Converter and Mixture, and the functions that return them."""
+"""Converts, opens and mixes datasets, and makes their readers."""
 
 import copy
+import importlib.util
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypedDict, overload
 
-import numpy as np
-
-from .._arrays import Field, Schema, Target, leaves_of
-from .._call_stack import loader_is_calling
-from .._client import JSON, TLS, Credentials, Hold, Location, Server, Servers, calls, end_holds_on
-from .._convert import paths, upload
-from .._convert.progress import is_watched
-from .._convert.reading import Reading, as_json, dtype_name
-from .._convert.spark import executors
-from .._errors import InputError, NotFoundError
-from .._read import Feed, Options, ReferenceDataset, check_seconds, history_of, indexing, request, views
-from .._read.position import saved_state
-from .reader_factory import ReaderFactory
+from ._arrays import Field, Schema, Target, leaves_of
+from ._call_stack import loader_is_calling
+from ._client import JSON, TLS, Credentials, Hold, Location, Server, Servers, calls, end_holds_on
+from ._convert import paths, upload
+from ._convert.progress import is_watched
+from ._convert.reading import conversion_options
+from ._convert.reading_options import Reading
+from ._convert.spark import executors
+from ._errors import InputError, NotFoundError
+from ._frameworks.numpy import Reader
+from ._read import Feed, History, ReferenceDataset, history_of, indexing, request, views
+from ._read.options import Options, TFOptions, TorchOptions, check_seconds, loader_options, with_keywords
+from ._read.position import SharedCursor, saved_state
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from ._frameworks.tensorflow import TFDataset
+    from ._frameworks.torch.dataset import TorchDataset
+    from ._frameworks.torch.loader import TorchLoader
+
 _RECONNECT_SECONDS = 30.0
 _ONLY_INDEXES = {"row_index": True, "columns": ["_source"], "batch_size": 1, "shuffle": False}
+
+
+class ReaderFactory:
+    """The make_… methods, which a dataset and a mix share."""
+
+    _server: Server
+    _description: JSON
+    _history: History
+    _like: ReferenceDataset | None = None  # the default like= of its readers
+
+    def _feed(self, options: Options, target: Target) -> Feed:
+        return Feed(self._server, self._description, options, target)
+
+    def _open_feed(self, options: Options, target: Target) -> Feed:
+        if options.like is None:
+            options.like = self._like
+        feed = self._feed(options, target)
+        feed.open(self._history, options.like)
+        return feed
+
+    @with_keywords(Options)
+    def make_reader(self, options: Options) -> Reader:
+        """Returns batches as dicts of NumPy arrays, which JAX takes too."""
+        return Reader(self._open_feed(options, Target()))
+
+    @with_keywords(TorchOptions)
+    def make_torch_dataloader(self, options: TorchOptions) -> "TorchLoader":
+        """Returns a DataLoader of batches as dicts of tensors. It takes DataLoader's options for workers too."""
+        dataset = self._torch_dataset(options)
+        from ._frameworks.torch.loader import TorchLoader
+
+        return TorchLoader(dataset, **loader_options(options))
+
+    @with_keywords(Options)
+    def make_torch_dataset(self, options: Options) -> "TorchDataset":
+        """Returns an IterableDataset of whole batches, for a loader of your own with `batch_size=None`."""
+        return self._torch_dataset(options)
+
+    def _torch_dataset(self, options: Options) -> "TorchDataset":
+        require("torch")
+        from ._frameworks.torch.dataset import TorchDataset
+        from ._frameworks.torch.tensors import TARGET
+
+        feed = self._open_feed(options, TARGET)
+        feed.start_at(feed.cursor.first, SharedCursor)
+        return TorchDataset(feed)
+
+    @with_keywords(TFOptions)
+    def make_tf_dataset(self, options: TFOptions) -> "TFDataset":
+        """Returns a tf.data.Dataset of batches, with known shapes and cardinality."""
+        require("tensorflow")
+        from ._frameworks.tensorflow import TARGET, TFDataset, check_for_keras
+
+        check_for_keras(options)
+        return TFDataset(self._open_feed(options, TARGET), options.output_signature)
+
+
+def require(framework: str) -> None:
+    if importlib.util.find_spec(framework) is None:
+        raise ModuleNotFoundError(f"this needs the package {framework}; install it, or use make_reader", name=framework)
 
 
 class Converter(ReaderFactory):
@@ -39,7 +104,7 @@ class Converter(ReaderFactory):
         self._view: JSON = description.get("view", {})  # the keys of a request that choose its rows
         self._request = {"dataset": description["id"], **self._view}
         served, about = server.ask(calls.plan, self._request | {"batch_size": 1, "shuffle": False})
-        self._server, self._description = server.knowing(about["replicas"], first=False), description
+        self._server, self._description = server.with_replicas(about["replicas"], first=False), description
         self._rows: int = about["steps"]  # each step has one row
         self._hold = Hold(self._server, [self.id])
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
@@ -136,7 +201,7 @@ class Converter(ReaderFactory):
         self._refuse_view("takes no space; to delete all the rows, call delete() on the dataset that it was made from")
         reference = self.id
         with suppress(NotFoundError):
-            if self.name and self._server.ask(calls.act, "inspect", {"dataset": self.name})["id"] == self.id:
+            if self.name and self._server.describe(self.name)["id"] == self.id:
                 reference = self.name
         with suppress(NotFoundError):  # every rank may call it
             if self._server.ask(calls.act, "rm", {"dataset": reference}).get("kept_by"):
@@ -150,13 +215,13 @@ class Mixture(ReaderFactory):
     def __init__(self, server: Server, sources: list[JSON]) -> None:
         self._sources, self._names = [], []
         for source in request.mix_of(sources):
-            found = server.ask(calls.act, "inspect", {"dataset": source["dataset"]})
+            found = server.describe(source["dataset"])
             self._sources.append(source | {"dataset": found["id"]})
             self._names.append(found["name"] or found["id"][:12])
         self._description = {"id": None, "name": " + ".join(self._names)}
         # The sources may differ in columns that a reader will leave out.
         _, about = server.ask(calls.plan, {"mix": self._sources, **_ONLY_INDEXES})
-        self._server, self._rows = server.knowing(about["replicas"], first=False), about["steps"]
+        self._server, self._rows = server.with_replicas(about["replicas"], first=False), about["steps"]
         self._history = history_of(self._server, ",".join(source["dataset"] for source in self._sources))
 
     @property
@@ -224,14 +289,14 @@ def make_converter(
         reading: How the source becomes columns, such as `split`, `types` and `decode`. The manual lists them all.
     """
     where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
-    options = _conversion_options(name, force, shapes, dtype, compression) | as_json(reading)
+    options = conversion_options(name, force, shapes, dtype, compression, dict(reading))
     show = is_watched() if progress is None else progress
     sources = source if isinstance(source, list | tuple) and source else [source]
     like = _reference(where, reading.get("like"))  # before the conversion, which may move its name
     if all(isinstance(path, str | os.PathLike) for path in sources):
         description = paths.convert(where, [os.fspath(path) for path in sources], options, show)
-    elif (frame := executors.spark_frame(source)) is not None:
-        description = executors.convert(where, frame, options)
+    elif executors.is_spark_frame(source):
+        description = executors.convert(where, source, options)
     else:
         description = upload.convert(where, source, options, show)
     return Converter(where, description, like)
@@ -240,27 +305,8 @@ def make_converter(
 def _reference(server: Server, like: Any) -> ReferenceDataset | None:
     if isinstance(like, str):
         with suppress(NotFoundError):  # the conversion reports it
-            like = Converter(server, server.ask(calls.act, "inspect", {"dataset": like}))
+            like = Converter(server, server.describe(like))
     return like._dataset if isinstance(like, Converter) else None
-
-
-def _conversion_options(name: str | None, force: bool, shapes: Any, dtype: Any, compression: str | None) -> JSON:
-    options: JSON = {} if compression is None else {"compression": str(compression)}
-    if force:
-        options["force"] = True
-    if name is not None:
-        if not isinstance(name, str) or not name:
-            raise InputError(f"name= must be some text, not {name!r}")
-        options["name"] = name
-    if dtype is not None:
-        options["dtype"] = dtype_name(dtype)
-    try:
-        for column, shape in (shapes or {}).items():
-            sizes = [None if size is None else range(size).stop for size in (shape if np.ndim(shape) else [shape])]
-            options.setdefault("shapes", {})[str(column)] = sizes
-    except (AttributeError, TypeError):
-        raise InputError(f'shapes= must give sizes by column, as in {{"pixels": (8, 8)}}, not {shapes!r}') from None
-    return options
 
 
 class _Connection(TypedDict, total=False):
@@ -294,7 +340,7 @@ def open(
     if not isinstance(dataset, str) and "mix" in dataset:
         return Mixture(where, dataset["mix"])
     view = {} if isinstance(dataset, str) else {"view": dict(dataset.get("view", {}))}
-    return Converter(where, where.ask(calls.act, "inspect", {"dataset": reference}) | view)
+    return Converter(where, where.describe(reference) | view)
 
 
 def mix(

@@ -28,8 +28,6 @@ class Error(Exception):
         option: The keyword that the server's message concerns, if any.
     """
 
-    __module__ = "flightsrv"
-
     reason: str | None = None
     option: str | None = None
 
@@ -41,31 +39,21 @@ class Error(Exception):
 class InputError(Error, ValueError):
     """A source, an option, a state or a transform's output cannot be used as it is."""
 
-    __module__ = "flightsrv"
-
 
 class NotFoundError(Error, LookupError):
     """There is no such dataset or source."""
-
-    __module__ = "flightsrv"
 
 
 class DeniedError(Error, PermissionError):
     """The server refuses the token or the source, or its own certificate is not trusted."""
 
-    __module__ = "flightsrv"
-
 
 class UnavailableError(Error, ConnectionError):
     """The server cannot be reached, or stays busy."""
 
-    __module__ = "flightsrv"
-
 
 class DiskFullError(Error, OSError):
     """The disk of the cache has no room left."""
-
-    __module__ = "flightsrv"
 
     errno = ENOSPC
 

@@ -1,13 +1,13 @@
-"""Applies a user's TransformSpec, and checks the output against it."""
+"""Applies a user's transform to a batch, and checks its output. Stored pickles name TransformSpec in this module."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._arrays import LENGTH, VALID, ArraySpec, Batch, Field, Schema, differences, dtype_name, expand, is_within
-from .._errors import InputError
+from ._arrays import LENGTH, VALID, ArraySpec, Batch, Field, Schema, differences, dtype_name, expand, flatten, is_within
+from ._errors import InputError
 
 
 class TransformSpec:
@@ -21,8 +21,6 @@ class TransformSpec:
         removed_fields: Dropped after `func` has run.
         selected_fields: The only fields that are kept, in this order. It excludes `removed_fields`.
     """
-
-    __module__ = "flightsrv"
 
     def __init__(
         self,
@@ -68,8 +66,8 @@ class BoundSpec:
 
     def __init__(self, spec: TransformSpec, incoming: list[Field]) -> None:
         self.func = spec.func
-        self._edited = Schema(map(edited_field, spec.edit_fields))
-        fields = {field.name: field for field in incoming} | dict(self._edited)
+        self.edited = Schema(map(edited_field, spec.edit_fields))
+        fields = {field.name: field for field in incoming} | dict(self.edited)
         self.checked = spec.func is not None and bool(
             spec.edit_fields or spec.removed_fields or spec.selected_fields is not None
         )
@@ -103,7 +101,7 @@ class BoundSpec:
         undeclared = {
             repr(name): found.get(repr(name), ArraySpec("", ())) for name in self.names if name not in self._fields
         }
-        for name in self._edited.keys() & batch.keys():  # edit_fields does not declare a layout
+        for name in self.edited.keys() & batch.keys():  # edit_fields does not declare a layout
             found[repr(name)] = replace(found[repr(name)], sparse=False, ragged_rank=0)
         if not (problems := differences(self._specs | undeclared, found)):
             return None
@@ -119,7 +117,7 @@ class BoundSpec:
             return Schema(self._unchanged(name, spec) or spec.as_field(name) for name, spec in found.items())
         # An edited field of dynamic shape may be ragged or sparse.
         unknown = [
-            n for n in self.names if n not in self._fields or (n in self._edited and None in self._fields[n].shape)
+            n for n in self.names if n not in self._fields or (n in self.edited and None in self._fields[n].shape)
         ]
         found = deduce() if unknown else {}
         fields = dict(self._fields)
@@ -148,3 +146,49 @@ def _as_batch(output: Any) -> Batch:
         f"a TransformSpec's func returned a {type(output).__name__}; return the dict of arrays, "
         "or pass the function itself as transform= to return anything else"
     )
+
+
+@dataclass(frozen=True)
+class WithMask:
+    """Calls a function, and makes sure that its output still marks the filler rows of `remainder="mask"`."""
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, batch: Any) -> Any:
+        if not isinstance(batch, dict) or VALID not in batch:
+            return self.function(batch)
+        valid = batch[VALID]
+        if (output := self.function(batch)) is None:
+            return None
+        if isinstance(output, Mapping):
+            arrays = [leaf for _, leaf in flatten({name: value for name, value in output.items() if name != VALID})]
+            if VALID not in output:
+                output = {**output, VALID: valid if len(valid) in _lengths(arrays) else valid[valid]}
+            check_rows(output[VALID], arrays)
+        elif not valid.all():
+            arrays = [leaf for _, leaf in flatten(output)]
+            if len(valid) in _lengths(arrays) and not any(_is_mask(array, valid) for array in arrays):
+                raise InputError(
+                    f"the function returns a {type(output).__name__} without the mask, so the filler of "
+                    f'remainder="mask" would count as rows; return batch["{VALID}"] too, or return a dict'
+                )
+        return output
+
+
+def _lengths(arrays: list[Any]) -> set[int]:
+    return {len(array) for array in arrays if isinstance(array, list) or getattr(array, "ndim", 0) > 0}
+
+
+def _is_mask(array: Any, valid: Any) -> bool:
+    """Also accepts weights that are 0 on exactly the filler rows."""
+    if getattr(array, "ndim", 0) != 1 or len(array) != len(valid):
+        return False
+    return bool([value != 0 for value in array.tolist()] == valid.tolist())
+
+
+def check_rows(valid: Any, arrays: list[Any]) -> None:
+    if (lengths := _lengths(arrays)) and len(valid) not in lengths:
+        raise InputError(
+            'the function changes the number of rows, so the mask of remainder="mask" no longer fits them; '
+            f'return a "{VALID}" with a value for each new row'
+        )

@@ -11,18 +11,28 @@ from ._read import whole_number
 
 __all__ = ["BatchedDataLoader", "DataLoader"]
 
-_Self = TypeVar("_Self", bound="_Loader")
+_Self = TypeVar("_Self", bound="DataLoader")
 
 
-class _Loader:
-    def __init__(self, reader: BatchReader, batch_size: int, shuffling_queue_capacity: int | None) -> None:
+class DataLoader:
+    """Gives dicts of tensors, or else passes each batch to `collate_fn` as a list of rows."""
+
+    def __init__(
+        self,
+        reader: BatchReader,
+        batch_size: int = 1,
+        collate_fn: Callable[[list[dict[str, Any]]], Any] | None = None,
+        shuffling_queue_capacity: int | None = 0,
+    ) -> None:
         self.reader, self.batch_size = checked(reader), whole_number("batch_size", batch_size, 1)
-        self.shuffling_queue_capacity = shuffling_queue_capacity
+        self.collate_fn, self.shuffling_queue_capacity = collate_fn, shuffling_queue_capacity
         if shuffling_queue_capacity:
             reader._rows.shuffle()
 
     def _deliver(self, batch: Batch) -> Any:
-        raise NotImplementedError
+        if self.collate_fn is None:
+            return to_tensors(batch)
+        return self.collate_fn([{name: array[row] for name, array in batch.items()} for row in range(length(batch))])
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._deliver, self.reader._pass(self.batch_size))
@@ -42,26 +52,7 @@ class _Loader:
         self.reader.stop()
 
 
-class DataLoader(_Loader):
-    """Gives dicts of tensors, or else passes each batch to `collate_fn` as a list of rows."""
-
-    def __init__(
-        self,
-        reader: BatchReader,
-        batch_size: int = 1,
-        collate_fn: Callable[[list[dict[str, Any]]], Any] | None = None,
-        shuffling_queue_capacity: int | None = 0,
-    ) -> None:
-        super().__init__(reader, batch_size, shuffling_queue_capacity)
-        self.collate_fn = collate_fn
-
-    def _deliver(self, batch: Batch) -> Any:
-        if self.collate_fn is None:
-            return to_tensors(batch)
-        return self.collate_fn([{name: array[row] for name, array in batch.items()} for row in range(length(batch))])
-
-
-class BatchedDataLoader(_Loader):
+class BatchedDataLoader(DataLoader):
     """Gives dicts of tensors, or else converts each array with `transform_fn`."""
 
     def __init__(
@@ -71,7 +62,7 @@ class BatchedDataLoader(_Loader):
         transform_fn: Callable[[Any], Any] | None = None,
         shuffling_queue_capacity: int | None = 0,
     ) -> None:
-        super().__init__(reader, batch_size, shuffling_queue_capacity)
+        super().__init__(reader, batch_size, shuffling_queue_capacity=shuffling_queue_capacity)
         self.transform_fn = transform_fn
 
     def _deliver(self, batch: Batch) -> Any:

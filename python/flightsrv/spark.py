@@ -8,9 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ._client import local_path
-from ._convert.spark.executors import spark_frame
-from ._datasets.converter import Converter, make_converter
-from ._datasets.reader_factory import require
+from ._convert.spark.executors import is_spark_frame
+from ._datasets import Converter, make_converter, require
 from ._errors import InputError
 from ._petastorm.arguments import Arguments
 from ._petastorm.reader import BatchReader, row_groups_of
@@ -144,8 +143,8 @@ def make_spark_converter(
 
 def _source(df: Any) -> tuple[Any, Any]:
     """Returns a frame or a URL, and the Spark session if there is one."""
-    if (frame := spark_frame(df)) is not None:
-        return frame, frame.sparkSession
+    if is_spark_frame(df):
+        return df, df.sparkSession
     if not isinstance(df, str | os.PathLike):
         raise InputError(f"df must be a Spark frame or a URL, not a {type(df).__name__}; use flightsrv.make_converter")
     url, sql = os.fspath(df), sys.modules.get("pyspark.sql")

@@ -208,7 +208,7 @@ def test_a_function_can_drop_null_arrays_and_structs(tmp_path):
 
 def test_an_integer_that_its_nulls_would_round_names_the_remedy(tmp_path):
     url = written(tmp_path, big=[2**60 + 1, None])
-    with pytest.raises(InputError, match="unless you give fill_nulls=.*big"):
+    with pytest.raises(InputError, match=r"unless you give fill_nulls=.*big"):
         next(make_batch_reader(url))
     assert sorted(next(make_batch_reader(url, fill_nulls=0)).big) == [0, 2**60 + 1]
 

@@ -20,8 +20,6 @@ class Ragged:
     If a deeper dimension varies too, `values` is itself a Ragged.
     """
 
-    __module__ = "flightsrv"  # so that pickles do not depend on a private module
-
     values: Any
     offsets: Any
 
@@ -74,8 +72,6 @@ class Ragged:
 @dataclass(frozen=True, eq=False)
 class Sparse:
     """The values that are present, in row-major order. `indices` has a row of coordinates for each."""
-
-    __module__ = "flightsrv"
 
     indices: Any
     values: Any

@@ -11,7 +11,7 @@ from .._errors import InputError
 from . import dtypes
 from .dtypes import NO_FILL
 from .field_decoder import Batch, CellDecoder, FieldDecoder, SparseDecoder, Target
-from .schema import VALID, Field, Layout, Leaf, Schema, expand
+from .schema import VALID, ArrayLayout, Field, Leaf, Schema, expand
 
 _MIN_GROUP_SIZE = 8
 _MAX_ZERO_COPY_FIELDS = 128  # viewing more fields takes longer than passing a batch between threads
@@ -81,7 +81,7 @@ class StreamDecoder:
 
 
 class Decoder:
-    def __init__(self, leaves: list[Leaf], layout: Mapping[str, Layout], fill_nulls: Any, target: Target) -> None:
+    def __init__(self, leaves: list[Leaf], layout: Mapping[str, ArrayLayout], fill_nulls: Any, target: Target) -> None:
         names = [leaf.field.name for leaf in leaves]
         chosen = _by_field(layout, names, "layout=")
         self._decoders = [_decoder_for(leaf, chosen.get(leaf.field.name), target) for leaf in leaves]
@@ -136,7 +136,7 @@ class Decoder:
         return self.fit(record.schema)(GrpcBatch(record.schema, b"", record))
 
     def probe(self, served: pa.RecordBatch | None, rows: int, longest: bool) -> Batch:
-        """Makes up a batch from another's values, with every dynamic dimension at its longest or at 1."""
+        """Makes up a batch from the values in `served`, with every dynamic dimension at its longest or at 1."""
         batch: Batch = {}
         for decoder in self._decoders:
             values: Any = ()
@@ -147,7 +147,7 @@ class Decoder:
         return batch
 
 
-def _decoder_for(leaf: Leaf, layout: Layout | None, target: Target) -> FieldDecoder:
+def _decoder_for(leaf: Leaf, layout: ArrayLayout | None, target: Target) -> FieldDecoder:
     if leaf.field.layout == "sparse":
         return SparseDecoder(leaf, layout or "sparse", target)
     kind = CellDecoder if leaf.field.name in target.cells and not leaf.members else FieldDecoder

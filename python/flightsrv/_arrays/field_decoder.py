@@ -17,13 +17,13 @@ from .containers import Ragged, Sparse, allocate, copy
 from .dtypes import NO_FILL
 from .json_values import is_json, parse
 from .layouts import Dimension, Nested
-from .schema import LENGTH, Field, Layout, Leaf
+from .schema import LENGTH, ArrayLayout, Field, Leaf
 
 Batch = dict[str, Any]
 
 _DEFAULT_MAX_LENGTH = 64  # for a made-up batch, where the longest row is not recorded
 _MIN_VIEW_FRACTION = 256  # an array is copied if it fills less than 1/256 of its segment
-_MAX_UNALIGNED_BYTES = 4 << 10  # so few scalars are faster to copy than to align
+_MAX_UNALIGNED_BYTES = 4 << 10  # up to this size, a plain copy of scalars is faster than an aligned one
 
 
 @dataclass(frozen=True)
@@ -36,24 +36,19 @@ class Target:
     joins: bool = False  # it concatenates the features into one matrix
     columns_option: str = "columns"  # its option that chooses columns, for error messages
 
-    @property
-    def holds_objects(self) -> bool:
-        """Whether it takes Python objects. If not, it gets JSON as text."""
-        return "O" in self.null_kinds
-
 
 class FieldDecoder:
     """Decodes one leaf into the layout that the user chose."""
 
-    def __init__(self, leaf: Leaf, layout: Layout, target: Target) -> None:
-        self._parses_json = is_json(leaf.kind) and target.holds_objects
-        if is_json(leaf.kind) and not target.holds_objects:
+    def __init__(self, leaf: Leaf, layout: ArrayLayout, target: Target) -> None:
+        self._parses_json = is_json(leaf.kind) and "O" in target.null_kinds
+        if is_json(leaf.kind) and not self._parses_json:  # a target that takes no Python objects gets the text
             leaf = replace(leaf, kind=pa.string())
         self.leaf, self.name, self._target = leaf, leaf.field.name, target
         self.dtype = leaf.field.numpy_dtype
         if pa.types.is_decimal(leaf.kind) and not target.decimals:
             self.dtype = np.dtype(np.float64)
-        self.layout: Layout = "dense" if layout == "padded" and not leaf.field.shape else layout
+        self.layout: ArrayLayout = "dense" if layout == "padded" and not leaf.field.shape else layout
         self._server_pads = leaf.padded and layout == "padded"  # it then sends the lengths too
         self.fill = dtypes.natural_fill(self.dtype) if self.dtype.kind in target.null_kinds else NO_FILL
         self._padding = dtypes.padding(leaf.kind, self.dtype)
@@ -227,7 +222,7 @@ class CellDecoder(FieldDecoder):
 class SparseDecoder(FieldDecoder):
     """Decodes a vector that is stored as a struct of indices and values. A null one is empty, or all fill."""
 
-    def __init__(self, leaf: Leaf, layout: Layout, target: Target) -> None:
+    def __init__(self, leaf: Leaf, layout: ArrayLayout, target: Target) -> None:
         if layout == "ragged":
             raise InputError(f'column {leaf.field.name!r} is sparse; give it the layout "sparse" or "padded"')
         super().__init__(leaf, "sparse" if layout == "sparse" else "dense", target)
@@ -256,8 +251,8 @@ class SparseDecoder(FieldDecoder):
 
     def arrange(self, nested: Nested, batch: Batch) -> None:
         """Only for made-up batches: gives each row one of the values."""
-        buffers = np.stack([np.arange(nested.rows), np.zeros(nested.rows, np.int64)], axis=1)
-        sparse = Sparse(buffers, nested.values, (nested.rows, self._size))
+        indices = np.stack([np.arange(nested.rows), np.zeros(nested.rows, np.int64)], axis=1)
+        sparse = Sparse(indices, nested.values, (nested.rows, self._size))
         batch[self.name] = sparse if self.layout == "sparse" else sparse.to_dense()
 
     def make_up(self, values: Any, rows: int, longest: bool) -> Nested:

@@ -13,7 +13,7 @@ from .._errors import InputError, printable, suggest
 from .containers import Shape
 from .json_values import is_json
 
-Layout = Literal["dense", "padded", "ragged", "sparse"]
+ArrayLayout = Literal["dense", "padded", "ragged", "sparse"]
 
 VALID = "_valid"
 LENGTH = "_length"
@@ -23,8 +23,6 @@ INDEXES = ("_row", "_source", "_row_length", "_source_length")  # in packed rows
 @dataclass(frozen=True)
 class Field:
     """One array of a batch. A field of a struct has a dotted name, such as `objects.box`."""
-
-    __module__ = "flightsrv"
 
     name: str
     dtype: str
@@ -36,7 +34,7 @@ class Field:
     mean_length: float | None = None
     """The mean size of a row's first dimension, over the stored rows that are not null."""
     nulls: int = 0
-    layout: Layout = "dense"
+    layout: ArrayLayout = "dense"
     classes: Sequence[Any] | None = None
     """The name of each value of a label."""
 
@@ -47,8 +45,6 @@ class Field:
 
 class Schema(Mapping[str, Field]):
     """Fields by name, in order."""
-
-    __module__ = "flightsrv"
 
     def __init__(self, fields: Iterable[Field]) -> None:
         self._fields: dict[str, Field] = {}
@@ -149,8 +145,8 @@ def _walk(
         max_shape = bounds if None in shape and None not in bounds else None
         classes = tuple(json.loads(metadata.get(b"flightsrv.classes", b"[]"))) or None
         plain = Field(".".join(names), _dtype_name(kind), shape, _numpy_dtype(kind), nulls=nulls)
-        firsts = [h for h in described.get("lengths", ()) if h["dim"] == 0 and len(shape) == len(own)]
-        mean = firsts[0]["sum"] / sum(firsts[0]["counts"]) if firsts else shape[0] if shape else None
+        histograms = [h for h in described.get("lengths", ()) if h["dim"] == 0 and len(shape) == len(own)]
+        mean = histograms[0]["sum"] / sum(histograms[0]["counts"]) if histograms else shape[0] if shape else None
         yield Leaf(replace(plain, max_shape=max_shape, mean_length=mean, classes=classes), names[0], members, kind)
         return
     inner = described.get("fields") or [{}] * len(children)

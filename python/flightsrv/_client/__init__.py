@@ -4,5 +4,5 @@ from .batches import GrpcBatch, ServedBatch, SharedBatch
 from .calls import JSON
 from .credentials import TLS, Credentials
 from .holds import Hold, end_holds_on
-from .server import PASSABLE, Attempts, Location, Server, Servers, local_path
+from .server import RETRIABLE, Attempts, Location, Server, Servers, local_path
 from .shared_memory import ring

@@ -35,15 +35,12 @@ class Connection:
 Call = Callable[..., Iterator[Any]]
 
 
-def act(connection: Connection, kind: str, body: JSON) -> Iterator[JSON]:
+def act(connection: Connection, kind: str, body: JSON, deadline: float | None = None) -> Iterator[JSON]:
+    """Yields an action's results. The deadline is on the clock of `time.monotonic`."""
+    if deadline is not None:
+        connection.timeout = max(deadline - time.monotonic(), 0)
     for result in connection.client.do_action(flight.Action(kind, json.dumps(body).encode()), connection.options):
         yield json.loads(result.body.to_pybytes())
-
-
-def act_until(connection: Connection, kind: str, body: JSON, deadline: float) -> Iterator[JSON]:
-    """Like `act`, with a deadline on the clock of `time.monotonic`."""
-    connection.timeout = max(deadline - time.monotonic(), 0)
-    return act(connection, kind, body)
 
 
 def warm(connection: Connection, body: JSON) -> Iterator[JSON]:
@@ -72,9 +69,9 @@ def class_array(values: list[Any]) -> pa.Array:
 def plan(connection: Connection, request: JSON) -> Iterator[tuple[pa.Schema, JSON]]:
     """Yields the schema, and the metadata: the `steps` of each shard, the `rows` of all, and this one's `replicas`.
 
-    Its `transforms` have ids in place of the names of the datasets that have their classes.
+    In its `transforms`, each dataset that supplies classes is given by its id, not by its name.
     """
-    connection.headers = [*connection.headers, (b"flightsrv-one-shard", b"true")]
+    connection.headers.append((b"flightsrv-one-shard", b"true"))
     info = connection.client.get_flight_info(_command(request), connection.options)
     replicas = [location.uri.decode() for location in info.endpoints[0].locations]
     pinned = json.loads(info.endpoints[0].ticket.ticket).get("transforms")
@@ -92,9 +89,9 @@ def get(connection: Connection, request: JSON) -> Iterator[tuple[pa.RecordBatch,
 
 
 def stream(connection: Connection, request: JSON, offer: str | None) -> Iterator[Any]:
-    """Yields the schema, and then what `get` does. It takes an offer of shared memory."""
+    """Yields the schema, and then what `get` does. `offer` asks the server to use shared memory."""
     if offer:
-        connection.headers = [*connection.headers, (b"flightsrv-shared-memory", offer.encode())]
+        connection.headers.append((b"flightsrv-shared-memory", offer.encode()))
     connection.streams.append(connection.client.do_get(flight.Ticket(json.dumps(request)), connection.options))
     yield connection.streams[0].schema
     while True:
@@ -120,5 +117,5 @@ def put(connection: Connection, command: JSON, schema: pa.Schema) -> Iterator[JS
         writer.done_writing()
         description = results.read()
     finally:
-        writer.close()  # raises what the server found wrong
+        writer.close()  # raises the server's error, if there is one
     yield json.loads(description.to_pybytes())

@@ -9,6 +9,7 @@ from typing import Any
 from .._errors import InputError
 
 _VARIABLES = {"ca": "FLIGHTSRV_TLS_CA", "cert": "FLIGHTSRV_CLIENT_CERT", "key": "FLIGHTSRV_CLIENT_KEY"}
+_KEYWORDS = {"ca": "tls_root_certs", "cert": "cert_chain", "key": "private_key"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +21,6 @@ class TLS:
         cert: The certificate to show, if the server asks for one. The default is `FLIGHTSRV_CLIENT_CERT`.
         key: Its key. The default is `FLIGHTSRV_CLIENT_KEY`.
     """
-
-    __module__ = "flightsrv"
 
     ca: str | os.PathLike[str] | None = None
     cert: str | os.PathLike[str] | None = None
@@ -65,12 +64,10 @@ class Credentials:
 
     def for_pyarrow(self, uri: str) -> dict[str, Any]:
         """Returns keyword arguments of flight.connect."""
-        names, keys = {"ca": "tls_root_certs", "cert": "cert_chain", "key": "private_key"}, {}
         if not uri.startswith("grpc+tls:"):
             return {}
         files = self._files()
-        for role, path in files.items():
-            keys[names[role]] = _read(path, f"the TLS {role}= or {_VARIABLES[role]}")
+        keys = {_KEYWORDS[role]: _read(path, f"the TLS {role}= or {_VARIABLES[role]}") for role, path in files.items()}
         try:  # gRPC would say only that it has no address
             check = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             if "ca" in files:

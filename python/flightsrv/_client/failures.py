@@ -21,7 +21,7 @@ _BY_EXCEPTION: list[tuple[Any, type[Error]]] = [
     ((flight.FlightUnauthenticatedError, flight.FlightUnauthorizedError), DeniedError),
     (pa.ArrowInvalid, InputError),
 ]
-_PYARROWS_WORDS = re.compile(r"^.*? with message: |\. (gRPC client debug context|Client context|Detail): .*", re.DOTALL)
+_PYARROW_NOISE = re.compile(r"^.*? with message: |\. (gRPC client debug context|Client context|Detail): .*", re.DOTALL)
 
 _TLS_OPTIONS = {"tls_ca": "tls=flightsrv.TLS(ca=…)", "client_cert": "tls=flightsrv.TLS(cert=…, key=…)"}
 _NO_KEYWORD = {"dataset", "rows", "row_groups", "gather_order", "equal_epochs", "upload"}
@@ -34,12 +34,12 @@ def of_call(error: pa.ArrowException) -> Error:
         return from_json(json.JSONDecoder().raw_decode(message, message.index('{"code":'))[0])
     except ValueError:
         kind = next((ours for theirs, ours in _BY_EXCEPTION if isinstance(error, theirs)), Error)
-        return kind(_PYARROWS_WORDS.sub("", message))
+        return kind(_PYARROW_NOISE.sub("", message))
 
 
 def from_json(failure: dict[str, Any]) -> Error:
     reason, option, message = failure.get("reason"), failure.get("option"), spell(failure["text"])
-    if option == "tls_ca":  # the server's certificate is not trusted, and waiting will not mend that
+    if option == "tls_ca":  # the server's certificate is not trusted, and waiting will not fix that
         error: Error = DeniedError(message)
     elif failure["retry"]:
         error = UnavailableError(f"the server is busy: {message}" if reason == "busy" else message)

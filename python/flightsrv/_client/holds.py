@@ -59,7 +59,7 @@ class _Lease:
     def _try(self, action: str, deadline: float) -> None:
         """Ignores a server that is down: the next renewal tries again, and an unreleased lease expires."""
         with suppress(Error, OSError):
-            replace(self.server, timeout=0).ask(calls.act_until, action, self._body, deadline)
+            replace(self.server, timeout=0).ask(calls.act, action, self._body, deadline)
 
 
 class _Renewer:
@@ -149,7 +149,7 @@ class Hold:
     """Holds datasets from `take` until `close` or garbage collection. A copy in another process has its own lease."""
 
     def __init__(self, server: Server, rows: Iterable[str], classes: Iterable[str] = ()) -> None:
-        """`rows` and `classes` are the ids of the datasets that the reader takes those from."""
+        """`rows` has the ids of the datasets that the reader reads, and `classes` of those that supply classes."""
         self._server, self._rows, self._classes = server, frozenset(rows), frozenset(classes)
         self._lease: _Lease | None = None
         self._parent_holds = False

@@ -22,12 +22,12 @@ Servers = str | Sequence[str]
 
 _MAX_SILENCE = 30.0
 _MAX_PAUSE = 1.0
-_AVOID_SECONDS = 60.0  # a replica that has failed is tried last for so long
+_AVOID_SECONDS = 60.0  # a replica that has failed is tried last for this long
 _UNTRUSTED = re.compile(r"(?i)certificate.verify.failed|verification.*failed")  # gRPC reports this only as text
 
-# These are retried on the other replicas. The last two may be one replica's alone, as with stale tokens or another
-# cache, and are raised once every replica has been tried.
-PASSABLE = (UnavailableError, DeniedError, NotFoundError)
+# These are retried on the other replicas. The last two may come from only one replica, which has stale tokens or
+# another cache. They are raised once every replica has been tried.
+RETRIABLE = (UnavailableError, DeniedError, NotFoundError)
 
 _READING_CALLS = (calls.plan, calls.get, calls.classes)
 
@@ -77,14 +77,17 @@ class Server:
     def has_cache_of(self, other: "Server") -> bool:
         return bool(set(self.uris) & set(other.uris)) if self.uris else self.cache == other.cache
 
+    def describe(self, dataset: str) -> calls.JSON:
+        return dict(self.ask(calls.act, "inspect", {"dataset": dataset}))
+
     def has_datasets(self, ids: Iterable[str]) -> bool:
         try:
-            return all(self.ask(calls.act, "inspect", {"dataset": id}) for id in ids)
+            return all(map(self.describe, ids))
         except NotFoundError:
             return False
 
-    def knowing(self, replicas: Iterable[str], *, first: bool) -> "Server":
-        """Adds replicas that a server has named. One that was reached over TLS cannot lead to one without."""
+    def with_replicas(self, replicas: Iterable[str], *, first: bool) -> "Server":
+        """Adds replicas that a server has named. If any known replica uses TLS, those without it are ignored."""
         needs_tls = any(uri.startswith("grpc+tls:") for uri in self.uris)
         named = [uri for uri in replicas if self.uris and (uri.startswith("grpc+tls:") or not needs_tls)]
         return replace(self, uris=tuple(dict.fromkeys([*named, *self.uris] if first else [*self.uris, *named])))
@@ -92,11 +95,11 @@ class Server:
     def gather(self, call: calls.Call, *args: Any) -> list[Any]:
         """Returns the results of a call that is safe to repeat."""
         attempts, only_reads = Attempts(self), call in _READING_CALLS or args[0] in ("inspect", "hold", "release")
-        passable = PASSABLE if only_reads else (UnavailableError,)
+        retriable = RETRIABLE if only_reads else (UnavailableError,)
         while True:
             try:
                 return list(attempts.run(call, *args))
-            except passable as error:
+            except retriable as error:
                 attempts.wait(error)
 
     def ask(self, call: calls.Call, *args: Any) -> Any:
@@ -124,7 +127,7 @@ class Attempts:
         where = (uri, server.credentials) if uri else (embedded.ensure(server.cache), None)
         return grpc.run(*where, self.silence, call, *args, inputs=inputs)
 
-    def note_headway(self) -> None:
+    def note_progress(self) -> None:
         """Restarts the timeout, since the call has made progress."""
         self._deadline = self._refused = None
 
@@ -153,7 +156,7 @@ class Attempts:
     def _pause(self, cause: Error, left: float) -> None:
         server, is_busy = self._server, cause.reason == "busy"
         who = f"each of {', '.join(server.uris)}" if len(server.uris) > 1 else str(server)
-        if cause.reason is None and _UNTRUSTED.search(str(cause)):  # waiting will not mend it
+        if cause.reason is None and _UNTRUSTED.search(str(cause)):  # waiting will not fix it
             raise DeniedError(
                 f"the certificate of {who} is not trusted ({cause}); check that it is for that host, "
                 "and give its authority as tls=flightsrv.TLS(ca=…) or in FLIGHTSRV_TLS_CA"

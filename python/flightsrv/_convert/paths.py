@@ -9,9 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from .. import _binary
-from .._client import calls, failures
-from .._client.calls import JSON
-from .._client.server import Server, local_path
+from .._client import JSON, Server, calls, failures, local_path
 from .._errors import Error, NotFoundError, UnavailableError, warn
 from . import progress
 
@@ -59,7 +57,7 @@ def _convert_here(flags: list[str], variables: dict[str, str], request: JSON, sh
 
 
 def _run_binary(flags: list[str], variables: dict[str, str], request: JSON) -> Generator[JSON, None, None]:
-    """Yields the replies of a conversion that has this process's folder and credentials, unlike the embedded server's.
+    """Converts in a child process, which has this process's folder and credentials. The embedded server may not.
 
     The request goes to stdin, since other users can see a command line, and a URL may hold a password.
     """

@@ -1,17 +1,35 @@
-"""Checks the keywords that say how a source becomes columns, and turns them into JSON."""
+"""Checks make_converter's keywords, and turns them into JSON."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from .._client.calls import JSON
+import numpy as np
+
+from .._client import JSON
 from .._errors import InputError, suggest
-from .reading_forms import dtype_name
+from .reading_forms import server_dtype
 from .reading_options import Reading
 
-__all__ = ["Reading", "as_json", "dtype_name"]
+
+def conversion_options(name: Any, force: bool, shapes: Any, dtype: Any, compression: Any, reading: JSON) -> JSON:
+    options: JSON = {} if compression is None else {"compression": str(compression)}
+    if force:
+        options["force"] = True
+    if name is not None:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"name= must be some text, not {name!r}")
+        options["name"] = name
+    if dtype is not None:
+        options["dtype"] = server_dtype(dtype)
+    try:
+        for column, shape in (shapes or {}).items():
+            sizes = [None if size is None else range(size).stop for size in (shape if np.ndim(shape) else [shape])]
+            options.setdefault("shapes", {})[str(column)] = sizes
+    except (AttributeError, TypeError):
+        raise InputError(f'shapes= must give sizes by column, as in {{"pixels": (8, 8)}}, not {shapes!r}') from None
+    return options | _reading_options(reading)
 
 
-def as_json(reading: Mapping[str, Any]) -> JSON:
+def _reading_options(reading: JSON) -> JSON:
     options, forms = {}, Reading.__annotations__
     for key, value in reading.items():
         if key not in forms:

@@ -22,8 +22,8 @@ _ARROW_NAMES = {
 }
 
 
-def dtype_name(dtype: Any) -> str:
-    """Takes a name, or a type of Python, NumPy, Arrow, PyTorch or TensorFlow."""
+def server_dtype(dtype: Any) -> str:
+    """Returns the server's name for a dtype: a name, or a type of Python, NumPy, Arrow, PyTorch or TensorFlow."""
     if isinstance(dtype, pa.DataType):
         return _ARROW_NAMES.get(str(dtype), str(dtype))
     with suppress(TypeError, ValueError, SyntaxError):  # NumPy parses a name with a comma as several
@@ -87,7 +87,7 @@ Repeated = Names
 OrderedNames = Annotated[_Words, _ordered, "a name, or a list of them"]
 Types = Annotated[
     Mapping[str, Any],
-    lambda types: {str(column): dtype_name(dtype) for column, dtype in types.items()},
+    lambda types: {str(column): server_dtype(dtype) for column, dtype in types.items()},
     'a dict such as {"zip": "string"}',
 ]
 Stacks = Annotated[

@@ -32,13 +32,20 @@ def convert(server: Server, source: Any, options: JSON, progress: bool) -> JSON:
             frame = frame_of_split(source, options.pop("split", None), cleanup, progress)
         else:
             frame = frame_of(source, cleanup, progress)
-        return upload(server, _with_json(frame, _wanted_types(server, options)), options, progress)
+        frame = _with_json(frame, _wanted_types(server, options))
+        command = {**options, "fingerprint": "" if frame.once else _fingerprint(frame, progress)}
+        # Even with no fingerprint, this waits for the server and checks the options before any row is consumed.
+        with suppress(NotFoundError):
+            return dict(server.ask(calls.act, "lookup", command))
+        if frame.rows is not None:
+            command["rows"] = frame.rows
+        return send(server, command, frame.schema, track(_messages(frame.read()), "uploading", frame.rows, progress))
 
 
 def _wanted_types(server: Server, options: JSON) -> dict[str, str]:
     """Returns the dtypes that like= and types= give the columns."""
     like = options.get("like", "false")
-    columns = [] if like == "false" else server.ask(calls.act, "inspect", {"dataset": like})["columns"]
+    columns = [] if like == "false" else server.describe(like)["columns"]
     inherited = {column["name"]: column["dtype"] for column in columns if not column["shape"]}
     return {**inherited, **options.get("types", {})}
 
@@ -57,17 +64,6 @@ def _with_json(frame: Frame, types: dict[str, str]) -> Frame:
         return frame
     schema = rewrite(pa.RecordBatch.from_pylist([], frame.schema)).schema
     return replace(frame, schema=schema, read=lambda: map(rewrite, frame.read()))
-
-
-def upload(server: Server, frame: Frame, options: JSON, progress: bool) -> JSON:
-    fingerprint = "" if frame.once else _fingerprint(frame, progress)
-    command = {**options, "fingerprint": fingerprint}
-    # Even with no fingerprint, this waits for the server and checks the options before any row is consumed.
-    with suppress(NotFoundError):
-        return dict(server.ask(calls.act, "lookup", command))
-    if frame.rows is not None:
-        command["rows"] = frame.rows
-    return send(server, command, frame.schema, track(_messages(frame.read()), "uploading", frame.rows, progress))
 
 
 def send(server: Server, command: JSON, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> JSON:

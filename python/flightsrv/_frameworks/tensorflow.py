@@ -28,21 +28,16 @@ def to_signature(specs: Any) -> Any:
 
 
 def _type_spec(path: str, spec: ArraySpec) -> Any:
-    name = "string" if spec.dtype == "object" else "int64" if _is_time(spec.dtype) else spec.dtype
+    is_time = spec.dtype.startswith(("datetime64", "timedelta64"))
+    name = "string" if spec.dtype == "object" else "int64" if is_time else spec.dtype
     if spec.ragged_rank:
         return tf.RaggedTensorSpec(spec.shape, name, spec.ragged_rank)
     return (tf.SparseTensorSpec if spec.sparse else tf.TensorSpec)(spec.shape, name)
 
 
-def _is_time(dtype: str) -> bool:
-    return dtype.startswith(("datetime64", "timedelta64"))
-
-
 def _spec(path: str, declared: Any) -> ArraySpec:
-    if (
-        not isinstance(declared, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec)
-        or declared.shape.rank is None
-    ):
+    is_spec = isinstance(declared, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec)
+    if not is_spec or declared.shape.rank is None:
         raise InputError(f"output_signature= has {declared!r} at {path}; give a tf.TensorSpec of known rank")
     sparse, rank = isinstance(declared, tf.SparseTensorSpec), getattr(declared, "ragged_rank", 0)
     return ArraySpec(dtype_name(declared.dtype), tuple(declared.shape), sparse, rank)
@@ -116,12 +111,11 @@ class _Generator:
 
     def _convert(self, batch: Any) -> Any:
         tensors = {path: to_tensor(path, value) for path, value in flatten(batch)}
-        may_differ = self._feed.pipeline.calls_user or self._declared
-        if may_differ and (
-            problems := differences(self._specs, {path: ArraySpec.of(t) for path, t in tensors.items()})
-        ):
-            remedy = "correct output_signature=" if self._declared else _DECLARE_REMEDY
-            raise InputError(f"a batch does not fit the dataset's signature ({problems}); {remedy}")
+        if self._feed.pipeline.calls_user or self._declared:
+            found = {path: ArraySpec.of(tensor) for path, tensor in tensors.items()}
+            if problems := differences(self._specs, found):
+                remedy = "correct output_signature=" if self._declared else _DECLARE_REMEDY
+                raise InputError(f"a batch does not fit the dataset's signature ({problems}); {remedy}")
         return rebuild(self.signature, (tensors[path] for path in self._specs))
 
 

@@ -4,8 +4,8 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,22 +13,19 @@ import pyarrow as pa
 
 from .._arrays import Batch, as_namedtuple
 from .._client import TLS, Location, Servers, local_path
-from .._datasets.converter import Converter, make_converter
+from .._datasets import Converter, make_converter
 from .._errors import Error, InputError
 from ..unischema import UnischemaField
 from .arguments import Arguments
 from .rows import Rows
 
 
-class _Pass:
+class _Pass(Iterator[Batch]):
     """An iterator that any thread may advance or close, as tf.data requires."""
 
     def __init__(self, batches: Generator[Batch, None, None]) -> None:
         self._batches, self._lock = batches, threading.Lock()
         self.broken = False
-
-    def __iter__(self) -> "_Pass":
-        return self
 
     def __next__(self) -> Batch:
         with self._lock:
@@ -47,7 +44,7 @@ class _Pass:
             self._batches.close()
 
 
-class BatchReader:
+class BatchReader(Iterator[Any], AbstractContextManager["BatchReader"]):
     """An iterator of namedtuples of NumPy arrays. `make_batch_reader` makes one."""
 
     batched_output = is_batched_reader = True
@@ -80,11 +77,11 @@ class BatchReader:
         return iterator
 
     def _finite(self, batch_size: int | None, epochs: int, for_tensors: bool) -> Generator[Batch, None, None]:
-        """Counts as finished at its last batch, because Keras and others read no further.
+        """Moves to the next epochs as it yields its last batch, because Keras and others read no further.
 
-        It also does at the last batch of the smallest shard, so that ranks which stop there all move to the same order.
+        It also moves at the last batch of the smallest shard, so that ranks which stop there all get the same order.
         """
-        start, left = self._epoch, self._rows.fewest(batch_size, epochs) if batch_size else math.inf
+        start, left = self._epoch, self._rows.fewest_batches(batch_size, epochs) if batch_size else math.inf
         with closing(self._rows.read(batch_size, start, for_tensors)) as batches:
             following = next(batches, None)
             while (batch := following) is not None:
@@ -92,9 +89,6 @@ class BatchReader:
                 if following is None or left == 0:
                     self._epoch = start + epochs
                 yield batch
-
-    def __iter__(self) -> "BatchReader":
-        return self
 
     def __next__(self) -> Any:
         if self._current is None or self.stopped:
@@ -122,9 +116,6 @@ class BatchReader:
 
     def join(self) -> None:
         """Does nothing, because `stop` leaves nothing to wait for."""
-
-    def __enter__(self) -> "BatchReader":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 
 from .._arrays import ArraySpec, Batch, Field, Target, is_within
 from .._client import Hold
-from .._datasets.converter import Converter
+from .._datasets import Converter
 from .._errors import InputError, warn
 from .._frameworks.numpy import Reader
 from .._read import Feed, Options
 from .._transform import TransformSpec, edited_field
 from .arguments import Arguments
-from .transform import FrameTransform, uneven
+from .transform import FrameTransform, uneven_rows_error
 
 _FRAME_ROWS = 256  # enough to outweigh pandas' overhead, and few enough to decode as images
 _SAMPLE_ROWS = 8
@@ -82,7 +82,7 @@ class Rows:
         first = shard if self.arguments.remainder == "exact" else 0
         return len(range(first, self._total_rows, self._options["shards"]))
 
-    def fewest(self, batch_size: int, epochs: int) -> int:
+    def fewest_batches(self, batch_size: int, epochs: int) -> int:
         """Returns the batches of the smallest shard. If a function may drop rows, it returns a small fixed number."""
         most = len(range(0, self._shard_rows(self._options["shards"] - 1) * epochs, batch_size))
         return min(most, _MIN_FINISHED_BATCHES) if self._transform and self._options["shards"] > 1 else most
@@ -191,9 +191,8 @@ def _has_unfilled_nulls(data: Converter, struct: str) -> bool:
 
 def _needs_nan(field: Field, fill_nulls: Any) -> bool:
     """Petastorm reads through pandas, which turns integers with nulls into floats."""
-    return (
-        bool(field.nulls) and not field.shape and field.numpy_dtype.kind in "iub" and not _is_filled(field, fill_nulls)
-    )
+    is_integer = not field.shape and field.numpy_dtype.kind in "iub"
+    return is_integer and bool(field.nulls) and not _is_filled(field, fill_nulls)
 
 
 def _is_filled(field: Field, fill_nulls: Any) -> bool:
@@ -269,7 +268,7 @@ def _concatenate(name: str, arrays: list[NDArray[Any]], pad: bool) -> NDArray[An
     if len(shapes) == 1:
         return np.concatenate(arrays)
     if not pad:
-        raise uneven(name)
+        raise uneven_rows_error(name)
     dtype, at = arrays[0].dtype, 0
     present = (value for array in arrays for value in array.flat if value is not None)
     padding = type(next(present, ""))() if dtype.hasobject else 0  # empty text or bytes, or a decimal zero

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .._arrays import Batch, Field, Schema, as_cells
 from .._errors import InputError
-from .._transform import BoundSpec, TransformSpec, edited_field
+from .._transform import BoundSpec, TransformSpec
 
 
 class FrameTransform:
@@ -15,12 +15,11 @@ class FrameTransform:
 
     def __init__(self, spec: TransformSpec, incoming: Schema) -> None:
         assert spec.func is not None
-        self._func, self._incoming = spec.func, incoming
-        self._edited = Schema(map(edited_field, spec.edit_fields))
+        bound = BoundSpec(spec, list(incoming.values()))
+        self._func, self._incoming, self._edited = spec.func, incoming, bound.edited
         members = {name for name in incoming if name.startswith(tuple(f"{whole}." for whole in spec.removed_fields))}
         self._removed, self._has_selection = {*spec.removed_fields, *members}, spec.selected_fields is not None
-        names = BoundSpec(spec, list(incoming.values())).names
-        self._names = names if self._has_selection else sorted(names, key=self._sort_key)
+        self._names = bound.names if self._has_selection else sorted(bound.names, key=self._sort_key)
         self._required = [name for name in self._names if self._has_selection or name in self._edited]
 
     def _sort_key(self, name: str) -> int:
@@ -93,11 +92,11 @@ def _array(name: str, cells: NDArray[Any]) -> NDArray[Any]:
     try:
         array = np.stack([_array(name, cell) if isinstance(cell, np.ndarray) else cell for cell in cells])
     except ValueError:
-        raise uneven(name) from None
+        raise uneven_rows_error(name) from None
     return array.astype(object) if array.dtype.kind in "SU" else array
 
 
-def uneven(name: str) -> InputError:
+def uneven_rows_error(name: str) -> InputError:
     return InputError(
         f"the rows of {name!r} differ in shape after the transform, or some are null; fix or remove it there"
     )

@@ -6,4 +6,4 @@ from .classes.consistency import History, history_of
 from .classes.like import ReferenceDataset
 from .feed import Feed
 from .launchers import World
-from .options import Options, TFOptions, TorchOptions, check_seconds, loader_options, whole_number, with_keywords
+from .options import Options, TFOptions, loader_options, whole_number

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from .._client import JSON, PASSABLE, Attempts, ServedBatch, Server, calls, ring
+from .._client import JSON, RETRIABLE, Attempts, ServedBatch, Server, calls, ring
 from .._errors import Error, InputError, UnavailableError, log
 from .position import LastStep, Position
 
@@ -36,7 +36,7 @@ class Epochs:
 
     def _plan(self, request: JSON) -> tuple[pa.Schema, JSON]:
         schema, about = self.server.ask(calls.plan, request)
-        self.server = self.server.knowing(about["replicas"], first=True)
+        self.server = self.server.with_replicas(about["replicas"], first=True)
         self.steps_vary: bool = about.get("steps_vary", False)
         self._steps_left: dict[str, int] = {}
         return schema, about
@@ -142,7 +142,7 @@ class Epochs:
                         if not steps or metadata["step"] != steps[0]:
                             raise Error(f"{self.server} sent step {metadata['step']} out of order")
                         steps = steps[1:]
-                        attempts.note_headway()
+                        attempts.note_progress()
                         yield metadata, served
                 if steps:
                     raise UnavailableError(f"the stream ended before step {steps[0]}")
@@ -155,7 +155,7 @@ class Epochs:
                 if not pad:
                     raise
                 pad = []  # the padding may have made a batch too large
-            except PASSABLE as error:
+            except RETRIABLE as error:
                 if steps:
                     attempts.wait(error)
 

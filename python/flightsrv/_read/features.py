@@ -46,9 +46,10 @@ class Picker:
             return x
         if not self._masked:
             return x, self._named(*y)
-        if not isinstance(valid := batch.get(VALID, valid), ArraySpec):
-            check_rows(valid, [label for _, label in flatten(y[0])])
-        return x, self._named(*y), _weights(valid)
+        if isinstance(valid := batch.get(VALID, valid), ArraySpec):
+            return x, self._named(*y), ArraySpec("float32", (None,))
+        check_rows(valid, [label for _, label in flatten(y[0])])
+        return x, self._named(*y), np.asarray(valid, np.float32)
 
     def _in_order(self, x: Any) -> Mapping[str, Any]:
         features = x if isinstance(x, dict) else {str(self._features): x}
@@ -62,7 +63,7 @@ class Picker:
             )
         return {name: features[name] for name in self._like}
 
-    def joined(self, batch: Mapping[str, Any]) -> dict[str, int]:
+    def widths(self, batch: Mapping[str, Any]) -> dict[str, int]:
         return _widths(self._in_order(self._split(batch)[0]))
 
     def features(self, fields: list[str]) -> list[str]:
@@ -107,10 +108,6 @@ def _pick(batch: Mapping[str, Any], names: str | Sequence[str], option: str) -> 
     if isinstance(names, str) and names in batch:
         return batch[names]
     return {name: batch[name] for name in expand(_listed(names), batch, option)}
-
-
-def _weights(valid: Any) -> Any:
-    return ArraySpec("float32", (None,)) if isinstance(valid, ArraySpec) else np.asarray(valid, np.float32)
 
 
 def _widths(features: Mapping[str, Any]) -> dict[str, int]:

@@ -61,7 +61,7 @@ class Feed:
             leaves, options = reference.arrange(leaves, options, request)
         is_filtered = any(keys.get("filter") for keys in [request, *request.get("mix", ())])
         widths = reference.widths if reference else None
-        self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered, joined=widths)
+        self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered, like=widths)
         classes = _classes(self.epochs, leaves, self.pipeline.decode.integer_fills)
         self.record = Record(self.epochs.server, description, options, self.pipeline, classes)
         others = encodings.datasets_of(self.epochs.request.get("transforms", ()))

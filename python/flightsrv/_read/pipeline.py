@@ -18,17 +18,17 @@ Sampler = Callable[[], list[pa.RecordBatch]]
 
 class Pipeline:
     def __init__(
-        self, leaves: list[Leaf], options: Options, target: Target, all_rows: bool, joined: dict[str, int] | None
+        self, leaves: list[Leaf], options: Options, target: Target, all_rows: bool, like: dict[str, int] | None
     ) -> None:
         """`all_rows` is False under a filter, which may exclude a column's nulls.
 
-        `joined` has the width of each feature that the reference reader concatenates.
+        `like` has the width of each feature that the reference reader concatenates.
         """
         if options.concat and options.transform is None:  # a null must not reach the model as NaN
             target = replace(target, null_kinds=target.null_kinds.replace("f", ""), joins=True)
         self.decode = Decoder(leaves, options.layout or {}, options.fill_nulls, target)
         incoming = self.decode.fields()
-        self._pick = Picker(options, incoming, joined)
+        self._pick = Picker(options, incoming, like)
         transform = TransformSpec() if options.transform is None else options.transform
         self._declared = BoundSpec(transform, incoming) if isinstance(transform, TransformSpec) else None
         self._function: Callable[[Batch], Any] | None = None if isinstance(transform, TransformSpec) else transform
@@ -45,13 +45,10 @@ class Pipeline:
         self.picks, self.labels = self._pick.picks, self._pick.labels(self.incoming)
         self._needed = {*needed, VALID}
         self._schema: Schema | None = None
+        self.calls_user = self._declared is None or self._declared.func is not None
         self.computes = self.calls_user or options.concat  # there is work after decoding
         if not self.calls_user:
             self.signature(list)  # fail now if the features cannot be concatenated
-
-    @property
-    def calls_user(self) -> bool:
-        return self._declared is None or self._declared.func is not None
 
     @property
     def asked_features(self) -> list[str]:
@@ -103,9 +100,9 @@ class Pipeline:
                     raise InputError(mismatch)
         return self._pick(self._output_specs(sample), ArraySpec("bool", (None,)))
 
-    def joined(self, sample: Sampler) -> dict[str, int]:
+    def widths(self, sample: Sampler) -> dict[str, int]:
         """Returns the width of each feature that concat=True joins, in order."""
-        return self._pick.joined(self._output_specs(sample))
+        return self._pick.widths(self._output_specs(sample))
 
     def _output_specs(self, sample: Sampler) -> Any:
         if self._declared is None:

@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from collections.abc import Iterator
 from contextlib import suppress
 from queue import SimpleQueue
 
@@ -12,7 +13,7 @@ from .position import Step, Steps
 _STOP_SECONDS = 2.0
 
 
-class Prefetch:
+class Prefetch(Iterator[Step]):
     """Keeps up to `depth` steps ready, from the first `next` on. Dropping it ends the thread.
 
     After a step with `next_is_ready`, the consumer reads the generator directly and the thread pauses, because that is
@@ -25,9 +26,6 @@ class Prefetch:
         self._reads_directly = False
         # This also runs at exit, when a thread inside gRPC could crash the interpreter.
         self.close = weakref.finalize(self, producer.stop, self._pid)
-
-    def __iter__(self) -> "Prefetch":
-        return self
 
     def __next__(self) -> Step:
         if os.getpid() != self._pid:

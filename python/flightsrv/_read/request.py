@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._client import JSON
-from .._convert.reading import dtype_name
+from .._convert.reading_forms import server_dtype
 from .._errors import InputError
 from . import views
 from .classes import encodings
@@ -70,7 +70,7 @@ def transforms_of(transforms: Any) -> list[Any]:
 
 def _argument(transform: str, value: Any) -> Any:
     if transform == "cast" and isinstance(value, Mapping):
-        return {name: dtype_name(dtype) for name, dtype in value.items()}
+        return {name: server_dtype(dtype) for name, dtype in value.items()}
     if transform == "encode":
         return encodings.by_column(value)
     return [value] if transform in ("drop", "as_bytes") and isinstance(value, str) else value

@@ -17,7 +17,7 @@ from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_utils import get_last_checkpoint
 
 from .._arrays import VALID
-from .._datasets.converter import Mixture
+from .._datasets import Mixture
 from .._errors import InputError
 from .._frameworks.torch import accelerate
 from .._frameworks.torch.dataset import TorchDataset

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._datasets.converter import Converter
+from .._datasets import Converter
 from .._errors import InputError
 from .._frameworks.torch.dataset import TorchDataset
 from .._frameworks.torch.loader import TorchLoader

@@ -81,12 +81,12 @@ def from_cells(cells: Sequence[Any], *, nan_is_null: bool = False, name: str = "
 
 
 def _convert(cells: Sequence[Any], *, in_chat: bool, nan_is_null: bool = False, is_column: bool = False) -> pa.Array:
-    if any(is_tensor(sample) or _is_null(sample) for sample in _one_per_type(cells) if sample is not None):
+    if any(is_tensor(sample) or _is_null(sample) for sample in _one_per_type(cells)):
         cells = list(map(_plain, cells))
-    kinds = {_kind(sample) for sample in _one_per_type(cells) if sample is not None}
+    kinds = set(map(_kind, _one_per_type(cells)))
     if "number" in kinds and (len(kinds) > 1 or nan_is_null):
         cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
-        kinds = {_kind(sample) for sample in _one_per_type(cells) if sample is not None}
+        kinds = set(map(_kind, _one_per_type(cells)))
     if len(kinds) > 1:  # Arrow would turn True into 1.0, or a datetime into a date
         if is_column and not kinds & {"array", "dict"}:  # mixed scalars are usually a mistake
             raise TypeError(f"it mixes values of the kinds {' and '.join(sorted(kinds))}")
@@ -113,7 +113,7 @@ def as_type(cells: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if pa.types.is_struct(kind):
         fields = [as_type(_members(cells, field.name), field.type) for field in kind]
         return pa.StructArray.from_arrays(fields, fields=list(kind), mask=_missing(cells))
-    return _lists(_lengths(cells), as_type(_elements(cells), kind.value_type), cells)
+    return _lists(cells, as_type(_elements(cells), kind.value_type))
 
 
 def has_widened_ints(cells: Sequence[Any], kind: pa.DataType) -> bool:
@@ -131,16 +131,13 @@ def _members(cells: Sequence[Any], name: str) -> list[Any]:
     return [cell.get(key) for cell in dicts]
 
 
-def _lengths(cells: Sequence[Any]) -> list[int]:
-    return [0 if cell is None else len(cell) for cell in cells]
-
-
 def _elements(cells: Sequence[Any]) -> list[Any]:
     return [value for cell in cells if cell is not None for value in cell]
 
 
 def _one_per_type(cells: Sequence[Any]) -> list[Any]:
-    return list(dict(zip(map(type, cells), cells, strict=True)).values())
+    samples = dict(zip(map(type, cells), cells, strict=True))
+    return [sample for sample in samples.values() if sample is not None]
 
 
 def _is_null(cell: Any) -> bool:
@@ -174,9 +171,7 @@ def _kind(cell: Any) -> str:
 
 
 def _from_numbers(cells: Sequence[Any]) -> pa.Array:
-    if (
-        sum(sample is not None for sample in _one_per_type(cells)) > 1
-    ):  # Arrow would turn a float16 into an int if there are ints too
+    if len(_one_per_type(cells)) > 1:  # Arrow would turn a float16 into an int if there are ints too
         cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
     try:
         return pa.array(cells)
@@ -209,7 +204,7 @@ def _from_arrays(cells: Sequence[Any], in_chat: bool) -> pa.Array:
     values = _from_tensors(filled) if is_tensors else _convert(_elements(rows), in_chat=in_chat)
     if is_json(values.type):  # a list of JSON values is stored as one JSON value
         return to_json(cells)
-    return _lists(_lengths(cells), values, cells)
+    return _lists(cells, values)
 
 
 def _from_tensors(rows: list[NDArray[Any]]) -> pa.Array:
@@ -218,7 +213,8 @@ def _from_tensors(rows: list[NDArray[Any]]) -> pa.Array:
     values = from_numpy(join([row.reshape(-1) for row in rows]))
     shapes = np.array([row.shape for row in rows])
     for axis in range(shapes.shape[1] - 1, 0, -1):
-        values = _lists(np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1)), values)
+        lengths = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))
+        values = pa.LargeListArray.from_arrays(offsets_of(lengths), values)
     return values
 
 
@@ -232,7 +228,8 @@ def _from_dicts(cells: Sequence[Any]) -> pa.Array:
     return pa.StructArray.from_arrays(fields, list(map(str, keys)), mask=_missing(cells))
 
 
-def _lists(lengths: Any, values: pa.Array, cells: Sequence[Any] = ()) -> pa.Array:
+def _lists(cells: Sequence[Any], values: pa.Array) -> pa.Array:
+    lengths = [0 if cell is None else len(cell) for cell in cells]
     return pa.LargeListArray.from_arrays(offsets_of(lengths), values, mask=_missing(cells))
 
 

@@ -1,6 +1,7 @@
 """Sizes the chunks of a source, and finds types that fit the values of all chunks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -57,12 +58,11 @@ def without_views(kind: pa.DataType) -> pa.DataType:
     return pa.large_list(plain[0]) if _is_list(kind) else pa.struct(plain) if pa.types.is_struct(kind) else kind
 
 
-def unify(name: str, kinds: Iterable[pa.DataType]) -> pa.Field:
+def unify(name: str, kinds: list[pa.DataType]) -> pa.Field:
     """Returns a field that is wide enough for chunks of all these types."""
-    found = list(kinds)
+    kind, *others = kinds
     with column_errors(name):
-        kind = found[0]
-        for other in found[1:]:
+        for other in others:
             kind = _wider(kind, other, is_column=True)
     return pa.field(name, kind)
 
@@ -88,10 +88,8 @@ def _wider(a: pa.DataType, b: pa.DataType, is_column: bool = False) -> pa.DataTy
     # Arrow would promote text to bytes, and a decimal to a float.
     if is_text(a) == is_text(b) and pa.types.is_decimal(a) == pa.types.is_decimal(b):
         schemas = [pa.schema([("", a)]), pa.schema([("", b)])]
-        try:
+        with suppress(pa.ArrowException):
             return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-        except pa.ArrowException:
-            pass
     if is_column and not any(is_json(kind) or kind.num_fields for kind in (a, b)):
         raise TypeError(f"some rows are {a} and others {b}")
     return JSON_TYPE

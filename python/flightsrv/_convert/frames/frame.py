@@ -183,11 +183,10 @@ def _from_columns(items: list[tuple[Any, Any]], in_pandas: bool) -> Frame:
         )
     step = rows_in_chunk(rows, sum(column.bytes for column in columns))
     spans = [(start, start + step) for start in range(0, max(rows, 1), step)]
-    fields = [
-        unify(column.name, (column.convert(*span).type for span in ([(0, 0)] if column.is_typed else spans)))
+    schema = pa.schema(
+        unify(column.name, [column.convert(*span).type for span in ([(0, 0)] if column.is_typed else spans)])
         for column in columns
-    ]
-    schema = pa.schema(fields)
+    )
 
     def read() -> Iterable[pa.RecordBatch]:
         for span in spans:

@@ -15,7 +15,7 @@ from .chunks import CHUNK_BYTES, cast_chunk, estimate_bytes, unify
 
 _PLAIN = {int, float, str, bytes, bool, type(None)}
 _CHUNK_ROWS = 1 << 14
-_FREE_VALUES, _VALUES_PER_KEY = 1 << 22, 256  # a chunk may have this many cells, plus so many for each value
+_FREE_VALUES, _VALUES_PER_KEY = 1 << 22, 256  # the most cells in a chunk, plus more for each value given
 # The metadata key for a field's pickled cells. It is random, so that a user's frame cannot supply a pickle.
 _CELLS_KEY = uuid.uuid4().hex.encode()
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..._client import JSON, Server, calls
 from ..._errors import Error, log
-from ..upload import send
+from .. import upload
 
 Receipt = str | None  # None for a partition that has no rows
 
@@ -33,19 +33,15 @@ class Draft:
         """Uploads a partition. It is safe to repeat, because only the committed receipt counts."""
         first_replica = partition % (len(self.replicas) or 1)
         replicas = self.replicas[first_replica:] + self.replicas[:first_replica]
-        draft = replace(self, server=self.server.knowing(replicas, first=True))
+        draft = replace(self, server=self.server.with_replicas(replicas, first=True))
         draft.renew()  # fail before computing any row if the server is down or has another cache
         rest = iter(batches)
         first = next(rest, None)
-        return None if first is None else draft._send(partition, first.schema, chain([first], rest))
+        return None if first is None else draft.send(partition, first.schema, chain([first], rest))
 
-    def put_empty(self, schema: pa.Schema) -> Receipt:
-        """Checks the options against the columns, and returns the receipt for a dataset with no rows."""
-        return self._send(0, schema, ())
-
-    def _send(self, partition: int, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
+    def send(self, partition: int, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
         command = {**self.options, "draft": self.id, "partition": partition}
-        return str(send(self.server, command, schema, batches)["receipt"])
+        return str(upload.send(self.server, command, schema, batches)["receipt"])
 
     def rewrite(self, receipt: Receipt, like: str) -> Receipt:
         body = {"draft": self.id, "receipt": receipt, "like": like}
@@ -67,7 +63,7 @@ class Draft:
 def drafting(server: Server, options: JSON) -> Iterator[Draft]:
     """Keeps a new draft alive during the block, and then deletes whatever was not published."""
     replicas, ended = tuple(server.ask(calls.act, "replicas", {})), threading.Event()
-    server = server.knowing(replicas, first=False)
+    server = server.with_replicas(replicas, first=False)
     draft = Draft(server, server.ask(calls.act, "begin", {})["draft"], options, replicas)
 
     def keep_renewing() -> None:

@@ -23,13 +23,13 @@ Task = Callable[[int, Iterator[pa.RecordBatch]], Receipt]
 _OUR_ERROR = re.compile(r"\bflightsrv\.(\w*Error): (.*)")
 
 
-def spark_frame(source: Any) -> Any:
-    """Returns the source as a Spark DataFrame, or None if it is not Spark's."""
+def is_spark_frame(source: Any) -> bool:
+    """It raises for any other object of Spark."""
     if any(is_instance(source, module, "DataFrame") for module in ("pyspark.sql", "pyspark.sql.connect.dataframe")):
-        return source
+        return True
     if (kind := type(source)).__module__.startswith("pyspark."):
         raise InputError(f"a {kind.__module__}.{kind.__name__} is not a source; make a pyspark.sql.DataFrame of it")
-    return None
+    return False
 
 
 def convert(server: Server, frame: Any, options: JSON) -> JSON:
@@ -44,12 +44,15 @@ def convert(server: Server, frame: Any, options: JSON) -> JSON:
         return _run(slots, partial(_rewrite, draft, receipts, like))
 
     with drafting(server, options) as draft:
-        empty = draft.put_empty(schema)
+        empty = draft.send(0, schema, ())  # checks the options, and is the receipt of a frame with no rows
         try:
             receipts = _run(frame, partial(_put, draft, names))
         except NotFoundError:
             draft.renew()  # raises if the driver cannot find the draft either
-            raise _cache_not_shared(server) from None
+            raise InputError(
+                f"the executors do not find the driver's files through {server}; they need the very same cache: a "
+                "folder that every machine mounts at one path, an s3:// URL with the same AWS settings, or a server="
+            ) from None
         return draft.commit(receipts if any(receipts) else [empty], rewrite)
 
 
@@ -64,13 +67,6 @@ def _schema(frame: Any) -> pa.Schema:
         return to_arrow_schema(frame.schema, **zone)
     except TypeError as error:
         raise InputError(f"Spark cannot hand over a column as Arrow ({error}); cast it, or drop it") from None
-
-
-def _cache_not_shared(server: Server) -> InputError:
-    return InputError(
-        f"the executors do not find the driver's files through {server}; they need the very same cache: "
-        "a folder that every machine mounts at one path, an s3:// URL with the same AWS settings, or a server="
-    )
 
 
 def _put(draft: Draft, names: list[str], partition: int, batches: Iterator[pa.RecordBatch]) -> Receipt:

@@ -127,14 +127,11 @@ class TorchDataset(BaseReader, IterableDataset[Any]):
         self._next_round().restore(self._feed.restore(state), state.get("ended", False))
 
 
-class _Resumable:
+class _Resumable(Iterator[Any]):
     """Saves for a StatefulDataLoader whether an iteration has ended, which the dataset's state does not say."""
 
     def __init__(self, iteration: Iteration) -> None:
         self._iteration = iteration
-
-    def __iter__(self) -> "_Resumable":
-        return self
 
     def __next__(self) -> Any:
         return next(self._iteration)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ..._arrays import is_text
 from ..._client import JSON, Server, calls
 from ..._errors import InputError, NotFoundError
 
@@ -30,8 +31,6 @@ class Classes(Sequence[Any]):
         unseen: The number of any other value. Without it, such a value is an error.
         null: The number of a null. Without it, a null stays None.
     """
-
-    __module__ = "flightsrv"
 
     def __init__(self, values: Iterable[Any], *, unseen: int | None = None, null: int | None = None) -> None:
         self._values, self.unseen, self.null = _as_array(values), unseen, null
@@ -62,11 +61,9 @@ class Classes(Sequence[Any]):
             return [self.encode(element) for element in value]
         if value is None or (value == value) is not True:  # pandas has NaN or NA for a null
             return self.null
-        is_text = pa.types.is_large_string(self._values.type)
-        if len(self) and not isinstance(value, str if is_text else numbers.Real):
-            raise InputError(
-                f"the classes are {'text' if is_text else 'integers'}, and {value!r:.60} is not; convert it"
-            )
+        kind, kind_name = (str, "text") if is_text(self._values.type) else (numbers.Real, "integers")
+        if len(self) and not isinstance(value, kind):
+            raise InputError(f"the classes are {kind_name}, and {value!r:.60} is not; convert it")
         at = bisect.bisect_left(self._sorted, value, key=self.__getitem__)
         if at < len(self) and self[self._sorted[at]] == value:
             return int(self._sorted[at])
@@ -154,10 +151,10 @@ def _as_array(values: Iterable[Any]) -> pa.Array:
         array = values if isinstance(values, pa.Array) else calls.class_array(_as_list(values))
     except (pa.ArrowException, OverflowError, TypeError):
         raise InputError(f"{values!r:.80} cannot be classes; {remedy}") from None
-    is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type) or not len(array)
-    if array.null_count or not (is_text or pa.types.is_integer(array.type)):
+    as_text = is_text(array.type) or not len(array)
+    if array.null_count or not (as_text or pa.types.is_integer(array.type)):
         raise InputError(f"{values!r:.80} cannot be classes; {remedy}")
-    return array.cast(pa.large_string() if is_text else array.type if array.type == pa.uint64() else pa.int64())
+    return array.cast(pa.large_string() if as_text else array.type if array.type == pa.uint64() else pa.int64())
 
 
 def _as_list(values: Any) -> list[Any]:
@@ -186,4 +183,4 @@ def find_conflict(ours: Classes, theirs: Classes, *, is_label: bool) -> str | No
 
 
 def _lower(values: pa.Array) -> pa.Array:
-    return pc.utf8_lower(values) if pa.types.is_large_string(values.type) else values
+    return pc.utf8_lower(values) if is_text(values.type) else values

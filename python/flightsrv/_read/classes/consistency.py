@@ -36,7 +36,7 @@ class Record:
         self.inputs = {*pipeline.incoming} - {VALID, *INDEXES, *self.labels}
         self.lists_features = options.features is not None
         # The rest is for concat=True. If there is a function, it describes the function's input.
-        self.widths = pipeline.joined(list) if options.concat and not pipeline.calls_user else None
+        self.widths = pipeline.widths(list) if options.concat and not pipeline.calls_user else None
         self.features = list(self.widths or pipeline.asked_features) if options.concat else []
         fields = pipeline.incoming.values() if options.concat else ()
         self.dtypes = {
@@ -80,15 +80,9 @@ class _Entry:
     differs_from: weakref.WeakSet[Record]  # on purpose, by like=False
 
 
-class _Registry:
-    """The records of this process, because readers of unrelated converters are compared too. All are held weakly."""
-
-    def __init__(self) -> None:
-        self.histories = weakref.WeakValueDictionary[Hashable, History]()
-        self.entries = weakref.WeakKeyDictionary[Record, _Entry]()
-
-
-_registry = _Registry()
+# These are global, because readers of unrelated converters are compared too.
+_histories = weakref.WeakValueDictionary[Hashable, History]()
+_entries = weakref.WeakKeyDictionary[Record, _Entry]()
 
 
 def history_of(server: Server, dataset: str) -> History:
@@ -96,7 +90,7 @@ def history_of(server: Server, dataset: str) -> History:
 
 
 def _history(key: Hashable) -> History:
-    return _registry.histories.setdefault(key, History(key))
+    return _histories.setdefault(key, History(key))
 
 
 def register(record: Record, hold: Hold, history: History, like: Any) -> None:
@@ -116,16 +110,16 @@ def register(record: Record, hold: Hold, history: History, like: Any) -> None:
                 "like=the_training_reader, or its converter. If it is a new training reader, pass like=False, "
                 "and then make its test readers like it"
             )
-    for entry in list(_registry.entries.values()):
+    for entry in list(_entries.values()):
         if any(map(record.equals, entry.differs_from)):
             entry.differs_from.add(record)  # the equal record may be collected first
-    differs_from = weakref.WeakSet(_registry.entries if like is False else ())
-    _registry.entries[record] = _Entry(weakref.ref(hold), weakref.ref(history), history.created, differs_from)
+    differs_from = weakref.WeakSet(_entries if like is False else ())
+    _entries[record] = _Entry(weakref.ref(hold), weakref.ref(history), history.created, differs_from)
     history.add(record)
 
 
 def _first_difference(record: Record, history: History) -> str | None:
-    for other, entry in reversed(list(_registry.entries.items())):
+    for other, entry in reversed(list(_entries.items())):
         if _is_comparable(other, entry, record, history) and _are_related(record, other) and not record.equals(other):
             try:
                 exists = replace(other.server, timeout=0).has_datasets(other.dataset.split(","))
@@ -134,7 +128,7 @@ def _first_difference(record: Record, history: History) -> str | None:
             except (Error, OSError):
                 exists = False
             if not exists:
-                _registry.entries.pop(other, None)
+                _entries.pop(other, None)
     return None
 
 

@@ -1,15 +1,13 @@
 """Prepares the "encode" transform for the server. Long lists of classes are uploaded, to keep tickets small."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._client import JSON, Server
-from ..._convert.frames.frame import frame_of
-from ..._convert.upload import upload
+from ..._convert import upload
 from ..._errors import InputError
 from .classes import CLASS_COLUMN, Classes, ServedClasses
 
@@ -64,10 +62,10 @@ def _resolve_classes(server: Server, encoding: JSON) -> JSON:
     if (given := encoding.get("classes")) is None:
         return encoding
     options = {key: value for key, value in encoding.items() if key != "classes"}
-    return of_classes(server, given if isinstance(given, Classes) else Classes(given)) | options
+    return _encoding_of(server, given if isinstance(given, Classes) else Classes(given)) | options
 
 
-def of_classes(server: Server, classes: Classes) -> JSON:
+def _encoding_of(server: Server, classes: Classes) -> JSON:
     unseen = {} if classes.unseen is None else {"unseen": classes.unseen}
     if isinstance(classes, ServedClasses):
         if server.has_cache_of(classes.server) and server.has_datasets(classes.source.get("datasets", ())):
@@ -78,6 +76,5 @@ def of_classes(server: Server, classes: Classes) -> JSON:
         return {"classes": values.to_pylist()} | unseen
     if len(pc.unique(values)) < len(values):
         raise InputError('a class in "encode" is listed twice; list it once')
-    with ExitStack() as cleanup:
-        stored = upload(server, frame_of(pa.table({CLASS_COLUMN: values}), cleanup, False), {}, False)
+    stored = upload.convert(server, pa.table({CLASS_COLUMN: values}), {}, progress=False)
     return {"datasets": [stored["id"]], "column": CLASS_COLUMN, "stored_order": True} | unseen

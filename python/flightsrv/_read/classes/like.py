@@ -55,7 +55,7 @@ class Reference:
         self.widths = self._concat_record.widths if self._concat_record else None
         self.has_features = bool(self._concat_record or self._dataset)
         if feed and self._concat_record and not self.widths:
-            self.widths = feed.pipeline.joined(feed.sample)
+            self.widths = feed.pipeline.widths(feed.sample)
 
     def transforms(self, trial: Epochs, leaves: list[Leaf], requested: list[JSON], options: Options) -> list[JSON]:
         """Returns the requested transforms with the reference's classes, plus any that match labels and types.

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..feed import Feed
 
 
-class Iteration:
+class Iteration(Iterator[Any]):
     """Hands batches to the trainer, and records each in the cursor.
 
     It starts at its first `next`, because Lightning calls `iter` before it sets the epoch.
@@ -30,9 +30,6 @@ class Iteration:
     def __del__(self) -> None:
         if self._progress:
             self._progress.is_open = False
-
-    def __iter__(self) -> "Iteration":
-        return self
 
     def __next__(self) -> Any:
         return self._next_step().batch
