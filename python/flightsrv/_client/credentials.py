@@ -68,7 +68,7 @@ class Credentials:
             return {}
         files = self._files()
         keys = {_KEYWORDS[role]: _read(path, f"the TLS {role}= or {_VARIABLES[role]}") for role, path in files.items()}
-        try:  # gRPC would say only that it has no address
+        try:  # for a bad file, gRPC would report only that it has no address
             check = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             if "ca" in files:
                 check.load_verify_locations(files["ca"])

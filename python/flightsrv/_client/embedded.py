@@ -29,7 +29,7 @@ _locks: dict[Path, int] = {}
 
 def ensure(cache: str) -> str:
     """Returns the URI of the cache's server, which it starts if none is running."""
-    stem = _stem(cache)
+    stem = _path_stem(cache)
     address, users = stem.with_suffix(".sock"), stem.with_suffix(".lock")
     if len(bytes(address)) > _MAX_SOCKET_PATH or set("%?#") & set(str(address)):  # gRPC reads it as a URI
         raise Error(f"{address} cannot be a socket; set FLIGHTSRV_RUNTIME_DIR to a short path with no %, ? or #")
@@ -39,8 +39,8 @@ def ensure(cache: str) -> str:
     return f"grpc+unix://{quote(str(address))}"
 
 
-def _stem(cache: str) -> Path:
-    # With the version, since a server does not know the requests of a later one.
+def _path_stem(cache: str) -> Path:
+    # Each version has its own server, because an older server does not know a newer client's requests.
     identity = [_binary.__version__, cache]
     if "://" in cache:  # a bucket's name means something else at another endpoint, or to other credentials
         identity += [os.environ.get(name, "") for name in _BUCKET_SETTINGS]
@@ -89,7 +89,7 @@ def _start(cache: str, address: Path, users: Path, log: Path) -> None:
             if _is_listening(address):
                 return
             start_lock.truncate(0)
-            # Through a shell, the server is not our child, and its own session keeps Ctrl-C from it.
+            # A shell starts the server, so that it is not our child. In a new session, it does not get our Ctrl-C.
             with subprocess.Popen(
                 ["/bin/sh", "-c", '"$@" 2>>"$0" &', log, *serve],
                 stdin=subprocess.DEVNULL,
@@ -104,4 +104,4 @@ def _start(cache: str, address: Path, users: Path, log: Path) -> None:
                     raise Error(f"the embedded server did not start: {log.read_text(errors='replace').strip()}")
             address.chmod(0o600)
         finally:
-            fcntl.flock(start_lock, fcntl.LOCK_UN)  # closing would not, if another thread has forked
+            fcntl.flock(start_lock, fcntl.LOCK_UN)  # closing would not unlock it if another thread has forked

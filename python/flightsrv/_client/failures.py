@@ -28,7 +28,7 @@ _NO_KEYWORD = {"dataset", "rows", "row_groups", "gather_order", "equal_epochs", 
 
 
 def of_call(error: pa.ArrowException) -> Error:
-    """pyarrow gives a call's status only inside its own message. If that has no JSON, gRPC itself has failed."""
+    """Finds the server's JSON in pyarrow's message. If there is none, gRPC itself has failed."""
     message = str(error)
     try:
         return from_json(json.JSONDecoder().raw_decode(message, message.index('{"code":'))[0])

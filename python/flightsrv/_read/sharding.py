@@ -12,16 +12,16 @@ class Sharding:
     """A shard that the user gave is fixed. Otherwise it follows the launcher, which may start after the reader."""
 
     def __init__(self, shard: int | None, shards: int | None, process_group: Any) -> None:
-        self.is_given = (shard, shards, process_group) != (None, None, None)
+        self._is_given = (shard, shards, process_group) != (None, None, None)
         self._group: Any = None
-        self._is_fixed = self.is_given
+        self._is_fixed = self._is_given
         if process_group is not None:
             if (shard, shards) != (None, None):
                 raise InputError("process_group= says which shard this is; leave out shard= and shards=")
             self._group = _as_group(process_group)
             self.shard, self.shards = self._group.rank(), self._group.size()
         else:
-            self.shard, self.shards = _complete(shard, shards) if self.is_given else (0, 1)
+            self.shard, self.shards = _complete(shard, shards) if self._is_given else (0, 1)
             self.update()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -34,7 +34,7 @@ class Sharding:
 
     def fix(self, world: World | None = None) -> None:
         """Stops following the launcher. `world` sets the shard, unless the user gave one."""
-        if world and not self.is_given:
+        if world and not self._is_given:
             self.shard, self.shards = world.rank, world.size
         self._is_fixed = True
 

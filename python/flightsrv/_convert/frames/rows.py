@@ -15,7 +15,7 @@ from .chunks import CHUNK_BYTES, cast_chunk, estimate_bytes, unify
 
 _PLAIN = {int, float, str, bytes, bool, type(None)}
 _CHUNK_ROWS = 1 << 14
-_FREE_VALUES, _VALUES_PER_KEY = 1 << 22, 256  # the most cells in a chunk, plus more for each value given
+_FREE_CELLS, _CELLS_PER_VALUE = 1 << 22, 256  # these limit the nulls that missing keys add to a chunk
 # The metadata key for a field's pickled cells. It is random, so that a user's frame cannot supply a pickle.
 _CELLS_KEY = uuid.uuid4().hex.encode()
 
@@ -73,7 +73,7 @@ def _snapshot(value: Any) -> Any:
 
 def _batch(rows: list[dict[str, Any]]) -> pa.RecordBatch:
     names = dict.fromkeys(name for row in rows for name in row)
-    if len(names) * len(rows) > _FREE_VALUES + _VALUES_PER_KEY * sum(map(len, rows)):
+    if len(names) * len(rows) > _FREE_CELLS + _CELLS_PER_VALUE * sum(map(len, rows)):
         raise InputError(
             f"{len(rows):,} rows have {len(names):,} different keys, so nearly every value would be null; "
             'put each row\'s keys under one key, as in ({"values": row} for row in rows)'

@@ -128,7 +128,7 @@ class TorchDataset(BaseReader, IterableDataset[Any]):
 
 
 class _Resumable(Iterator[Any]):
-    """Saves for a StatefulDataLoader whether an iteration has ended, which the dataset's state does not say."""
+    """Lets a StatefulDataLoader save whether an iteration has ended. The dataset's own state does not say."""
 
     def __init__(self, iteration: Iteration) -> None:
         self._iteration = iteration

@@ -76,7 +76,7 @@ class _Entry:
 
     hold: weakref.ref[Hold]
     history: weakref.ref[History]
-    converted: float
+    converted: float  # when the history was created
     differs_from: weakref.WeakSet[Record]  # on purpose, by like=False
 
 

@@ -67,7 +67,7 @@ class Progress:
     """What one iteration has handed over."""
 
     start: Position
-    moves: int  # the cursor's count when it began; a later move makes this iteration obsolete
+    moves: int  # the cursor's number of moves when it began; a later move makes this iteration obsolete
     ahead: int  # how many batches the framework reads ahead of its trainer
     count: int = 0
     is_open: bool = True

@@ -16,7 +16,7 @@ from ..._errors import InputError
 from .cursor import Position
 
 _WAIT_SECONDS = 2.0
-_MAX_TIMEOUTS = 3  # after these, a rank stops waiting, so that it is not delayed in every epoch
+_MAX_TIMEOUTS = 3  # after this many, a rank stops waiting, so that it is not delayed in every epoch
 
 
 @dataclass
