@@ -140,3 +140,20 @@ func TestVerifyAndGC(t *testing.T) {
 		}
 	}
 }
+
+func TestARemedyIsSpelledAsGo(t *testing.T) {
+	c := must(client.Connect(t.Context(), uri))
+	defer c.Close()
+	for text, want := range map[string][2]string{
+		"a,b\n1,\"x\n2,y\n": {"quote", `Quote: "none"`},
+		"a,b\n" + strings.Repeat("1,2\n", 50) + "3,-x\n": {"null", `Null: protocol.Strings{"-x"}`},
+		"a,b\nx,1\ny,2\nz,4\nTotal,7\n":                  {"skip_footer", "SkipFooter: new(1)"},
+	} {
+		path := filepath.Join(t.TempDir(), "rows.csv")
+		must(0, os.WriteFile(path, []byte(text), 0o600))
+		_, err := c.Warm(t.Context(), []string{path}, client.WarmOptions{Upload: true})
+		if e, ok := errors.AsType[*client.Error](err); !ok || e.Option != want[0] || e.Reason != "invalid" || e.Retry || !strings.Contains(e.Message, want[1]) {
+			t.Errorf("got %#v, want %s", err, want[1])
+		}
+	}
+}

@@ -54,7 +54,9 @@ func (w *warmCall) announce(ctx context.Context, c *Client) error {
 		return fault.Invalid.Errorf("a database cannot be uploaded; let the server run the query")
 	}
 	formats, err := ask[source.Formats](ctx, c, protocol.FormatsAction, struct{}{})
-	if err != nil {
+	if errors.Is(err, ErrNotFound) {
+		return fault.TooNew.Errorf("the server is of an older release than this client; upgrade it")
+	} else if err != nil {
 		return err
 	}
 	found, err := discover.Find(ctx, r.Sources, discover.Options{Formats: formats, Reading: r.Reading, Warn: w.warnLocally})

@@ -29,7 +29,7 @@ type Plan struct {
 
 	StepsVary bool // other epochs may have a few steps more or fewer
 
-	preferred []*replica // the shard's preferred replicas
+	preferred []*replica // for this shard
 }
 
 var errNotJSON = fault.Invalid.Errorf("a weight, a fraction or a gap of the request is NaN or infinite; give a finite number")

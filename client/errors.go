@@ -2,9 +2,10 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
-	"strconv"
 	"strings"
 	"time"
 
@@ -93,11 +94,23 @@ func spell(span protocol.Span) string {
 	for _, t := range []reflect.Type{reflect.TypeFor[protocol.Warm](), reflect.TypeFor[Request]()} {
 		for _, field := range reflect.VisibleFields(t) {
 			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key == span.Option {
-				return field.Name + strings.TrimPrefix(span.Text, strconv.Quote(key))
+				return field.Name + goValue(field.Type, span.Value)
 			}
 		}
 	}
 	return span.Text
+}
+
+// goValue returns a colon and a literal of type t, or "" if there is no value.
+func goValue(t reflect.Type, value any) string {
+	data, _ := json.Marshal(value) // it has come from JSON
+	parsed := reflect.New(t)
+	if value == nil || json.Unmarshal(data, parsed.Interface()) != nil {
+		return ""
+	} else if t.Kind() == reflect.Pointer {
+		return fmt.Sprintf(": new(%#v)", parsed.Elem().Elem())
+	}
+	return fmt.Sprintf(": %#v", parsed.Elem())
 }
 
 func isBusy(err error) bool {
@@ -105,7 +118,7 @@ func isBusy(err error) bool {
 	return ok && e.Reason == string(fault.Busy)
 }
 
-// translate renewal gRPC's errors and ours into an *Error. Any other, such as one from the caller's own
+// translate turns gRPC's errors and ours into an *Error. Any other, such as one from the caller's own
 // reader, stays as it is.
 func translate(ctx context.Context, err error) error {
 	_, isTranslated := err.(*Error) //nolint:errorlint // a wrapper's words would be lost

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -60,11 +61,11 @@ func (c *Client) giveUp(last *replica, err error) error {
 	if c.replicas.count() > 1 {
 		who += ", like every replica of it,"
 	}
-	remedy := fault.Textf("see its log")
-	if e, _ := errors.AsType[*Error](err); e.Reason == "" {
-		remedy = last.address.Remedy(err)
+	what := fmt.Sprintf("%s does not answer, and was tried for %s (%v)", who, c.timeout, err)
+	if e, _ := errors.AsType[*Error](err); e.Reason != "" {
+		return localError(fault.Stopped.Errorf("%s; see its log", what))
 	}
-	return localError(fault.Stopped.Errorf("%s does not answer, and was tried for %s (%v); %s", who, c.timeout, err, remedy))
+	return localError(last.address.Explain(what, err))
 }
 
 // once is retry for a call that must not be repeated once it has begun.

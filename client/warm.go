@@ -68,7 +68,7 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 	return w.result, err
 }
 
-// encodable renewal paths that are not UTF-8, which JSON would mangle, into file: URLs.
+// encodable turns paths that are not UTF-8, which JSON would mangle, into file: URLs.
 func encodable(sources []string) []string {
 	sources = slices.Clone(sources)
 	for i, path := range sources {

@@ -18,7 +18,7 @@ func explainDiskError(err error) error {
 	switch _, hasKind := errors.AsType[fault.Kind](err); {
 	case errors.Is(err, fault.DiskFull), errors.Is(err, fault.Denied):
 	case fault.IsDiskFull(err):
-		return fault.DiskFull.Errorf("the disk is full (%v); make room, as with %s, and try again", err, fault.Action(protocol.GCAction))
+		return fault.DiskFull.Errorf("the disk is full (%v); make room, as with %s %s, and try again", err, fault.Action(protocol.GCAction), fault.Setting("max_size"))
 	case fault.IsDenied(err) && !hasKind:
 		return fault.Denied.Errorf("this process may not do that to the cache (%v); use one that it can write to, or ask its owner for access, since a new cache is private", err)
 	}

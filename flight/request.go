@@ -26,8 +26,8 @@ const (
 type readBudget struct {
 	mu       sync.Mutex
 	uploads  int           // that are open; their caller may send any amount
-	granted  int64         // to the calls that wait
-	left     int64         // of that
+	granted  int64         // bytes granted to the calls that wait
+	left     int64         // granted bytes not yet read
 	exceeded chan struct{} // closed when left falls below 0, which fails those calls
 }
 

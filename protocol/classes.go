@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// ClassesAction lists the classes that lie in datasets. Its body is a ClassSource, and its results are ClassPages.
+// ClassesAction lists a column's classes. Its body is a ClassSource, and its results are ClassPages.
 const ClassesAction = "classes"
 
 // NextNumber is an Encoding's Unseen that stands for the number after its last class.
@@ -67,7 +67,7 @@ type Encoding struct {
 // ClassSource refers to classes by the column in the cache that has them, so that a ticket need not list them.
 type ClassSource struct {
 	Datasets    []string  `json:"datasets,omitzero"`     // by default those of the request
-	Column      string    `json:"column,omitzero"`       // whose different values are the classes; by default the one that is encoded
+	Column      string    `json:"column,omitzero"`       // whose distinct values are the classes; by default the one that is encoded
 	With        ClassList `json:"with,omitzero"`         // more classes, such as the one that fills its nulls
 	StoredOrder bool      `json:"stored_order,omitzero"` // number them as they first appear, and not sorted
 }

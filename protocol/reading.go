@@ -15,15 +15,15 @@ import (
 // keyword follow from the tags, which internal/wire/options explains. The order of the fields is
 // part of the cache's keys.
 type Reading struct {
-	Exclude Strings `json:"exclude,omitzero" form:"repeated" help:"leave out the files and folders that match <GLOB>, such as '*.txt'"`
+	Exclude Strings `json:"exclude,omitzero" help:"leave out the files and folders that match <GLOB>, such as '*.txt'"`
 	Split   Choice  `json:"split,omitzero" form:"choice" help:"take this <SPLIT> of a source that has several, such as train; all adds a column, and false looks for none"`
-	PerFile *bool   `json:"per_file,omitzero" form:"switch" help:"make each .npy file one row, labelled by its folder; if turned off, its first axis is rows"`
+	PerFile *bool   `json:"per_file,omitzero" help:"make each .npy file one row, labelled by its folder; if turned off, its first axis is rows"`
 	Like    Choice  `json:"like,omitzero" form:"dataset" help:"take the columns, types and classes of this <DATASET>"`
 
 	Columns Strings            `json:"columns,omitzero" form:"names" help:"read only these <COL,COL>; * and ? are wildcards"`
 	Types   map[string]string  `json:"types,omitzero" form:"types" flag:"type" help:"give a column a dtype, as <COL=float32> or 'pixel*=uint8'"`
 	Stack   map[string]Strings `json:"stack,omitzero" form:"stacks" help:"make one array of many columns, as <NAME='pixel*'> or NAME=x,y,z"`
-	Sparse  Strings            `json:"sparse,omitzero" form:"repeated" help:"keep the Spark vectors of <COL> sparse"`
+	Sparse  Strings            `json:"sparse,omitzero" help:"keep the Spark vectors of <COL> sparse"`
 	Decode  Decodings          `json:"decode,omitzero" form:"decodings" help:"store the images of <COL> as uint8 tensors, or with COL=index a mask's ids"`
 	Resize  []int              `json:"resize,omitzero" form:"size" help:"scale decoded images to <HEIGHT,WIDTH>"`
 	EXIF    *bool              `json:"exif,omitzero" form:"yes_no" help:"whether to turn decoded photos upright: <yes|no> (default yes)"`
@@ -32,15 +32,15 @@ type Reading struct {
 	Encoding        string  `json:"encoding,omitzero" only:"text" help:"its encoding's <NAME>, such as shift_jis"`
 	Delimiter       string  `json:"delimiter,omitzero" only:"CSV" help:"the <CHARACTER> between cells, or tab or space"`
 	Quote           string  `json:"quote,omitzero" only:"CSV" choices:"double backslash none" help:"<HOW> a quote is written inside quotes: double, backslash, or none if quotes are text"`
-	Skip            *int    `json:"skip,omitzero" form:"lines" only:"CSV" help:"the number of <LINES> above the table"`
-	SkipAfterHeader int     `json:"skip_after_header,omitzero" form:"lines" only:"CSV" help:"the number of <LINES> between the header and the rows, such as units"`
-	SkipFooter      *int    `json:"skip_footer,omitzero" form:"lines" only:"CSV" help:"the number of <LINES> below the table, such as totals"`
+	Skip            *int    `json:"skip,omitzero" only:"CSV" help:"the number of <LINES> above the table"`
+	SkipAfterHeader int     `json:"skip_after_header,omitzero" only:"CSV" help:"the number of <LINES> between the header and the rows, such as units"`
+	SkipFooter      *int    `json:"skip_footer,omitzero" only:"CSV" help:"the number of <LINES> below the table, such as totals"`
 	Header          *bool   `json:"header,omitzero" form:"yes_no" only:"CSV" help:"whether the first line names the columns: <yes|no>"`
 	ColumnNames     Strings `json:"column_names,omitzero" form:"ordered_names" only:"CSV" help:"name the columns <A,B,C>"`
-	Null            Strings `json:"null,omitzero" form:"repeated" only:"text" help:"a <WORD> that means null, in any column"`
+	Null            Strings `json:"null,omitzero" only:"text" help:"a <WORD> that means null, in any column"`
 	Decimal         string  `json:"decimal,omitzero" only:"text" choices:". ," help:"the decimal <MARK>: . or ,"`
 	Dates           string  `json:"dates,omitzero" only:"text" choices:"dmy mdy" help:"the <ORDER> of day and month: dmy or mdy"`
-	KeepEmptyRows   bool    `json:"keep_empty_rows,omitzero" form:"switch" only:"CSV" help:"read a line of nothing but delimiters as a row of nulls"`
+	KeepEmptyRows   bool    `json:"keep_empty_rows,omitzero" only:"CSV" help:"read a line of nothing but delimiters as a row of nulls"`
 
 	Query        string `json:"query,omitzero" help:"the <SQL> that gives the rows, if the source is a database"`
 	QueryVersion string `json:"query_version,omitzero" form:"version" help:"do not run the query again while this <TEXT> stays the same"`

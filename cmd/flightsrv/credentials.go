@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 
@@ -16,7 +15,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/wire/dial"
 )
 
-// credentialFlags holds the flags by which a command and a server know each other. A token has no flag of
+// credentialFlags are the flags for a command's token and TLS files. A token has no flag of
 // its own, since any user of a machine can see a command line.
 type credentialFlags struct{ tokenFile, ca, cert, key string }
 
@@ -37,24 +36,24 @@ func (c credentialFlags) load() (dial.Credentials, error) {
 		loaded.Token = strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff"))
 	}
 	if c.ca != "" {
-		authorities, err := auth.ReadFile(fault.Setting("tls_ca"), c.ca)
+		authorities, err := auth.ReadFile(fault.Option("tls_ca"), c.ca)
 		if loaded.TLS.RootCAs = x509.NewCertPool(); err != nil {
 			return loaded, err
 		} else if !loaded.TLS.RootCAs.AppendCertsFromPEM(authorities) {
-			return loaded, fmt.Errorf("--tls-ca %q holds no certificate; give it as PEM", c.ca)
+			return loaded, fault.Errorf("the file %q holds no certificate; give %s one as PEM", c.ca, fault.Option("tls_ca"))
 		}
 	}
 	if (c.cert == "") != (c.key == "") {
 		return loaded, errors.New("give --client-cert and --client-key together")
 	} else if c.cert != "" {
-		cert, certErr := auth.ReadFile(fault.Setting("client_cert"), c.cert)
+		cert, certErr := auth.ReadFile(fault.Option("client_cert"), c.cert)
 		key, keyErr := auth.ReadFile(fault.Setting("client_key"), c.key)
 		if err := cmp.Or(certErr, keyErr); err != nil {
 			return loaded, err
 		}
 		pair, err := tls.X509KeyPair(cert, key)
 		if err != nil {
-			return loaded, fmt.Errorf("--client-cert and --client-key: %w", err)
+			return loaded, fault.Errorf("%s and its key cannot be used: %w", fault.Option("client_cert"), err)
 		}
 		loaded.TLS.Certificates = []tls.Certificate{pair}
 	}

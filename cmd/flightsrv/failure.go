@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -9,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
@@ -43,7 +43,11 @@ func describeError(err error, spelling protocol.Spelling) errorJSON {
 
 // fail prints a command's error, and returns the exit status.
 func (a *app) fail(command *cobra.Command, err error) int {
-	f, exit := describeError(err, a.spellAsFlag), exitFailure
+	exit := exitFailure
+	if !a.argsAccepted {
+		err, exit = fault.Invalid.Errorf("%w", err), exitWrongCall
+	}
+	f := describeError(err, a.spellAsFlag)
 	message := display.Message(f.Error)
 	if strings.HasPrefix(f.Error, "unknown command") { // cobra has quoted it, and adds suggestions on lines of their own
 		message = f.Error
@@ -51,10 +55,12 @@ func (a *app) fail(command *cobra.Command, err error) int {
 	fmt.Fprintln(a.stderr, "flightsrv:", message)
 	if !a.argsAccepted {
 		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", command.CommandPath())
-		f.Code, f.Reason, exit = codes.InvalidArgument.String(), string(fault.Invalid), exitWrongCall
 		a.recoverJSONFlag(command)
 	}
-	if a.asJSON && !a.printed {
+	if command.Name() == warmJSON {
+		_, data := failure.Of(err, a.spellAsFlag)
+		_ = json.NewEncoder(a.stdout).Encode(warmReply{Failure: &data})
+	} else if a.asJSON && !a.printed {
 		_ = a.print(f, nil) // stderr has it too
 	}
 	return exit

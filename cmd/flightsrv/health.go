@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"time"
 
@@ -54,7 +55,7 @@ func (a *app) checkHealth(ctx context.Context, address dial.Address) error {
 	defer cancel()
 	reply, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{}, grpc.WaitForReady(true))
 	if err != nil {
-		return fault.Stopped.Errorf("the server at %s does not answer (%s); %s", address, failure.Decode(status.Convert(err)).Text, address.Remedy(err))
+		return address.Explain(fmt.Sprintf("the server at %s does not answer (%s)", address, failure.Decode(status.Convert(err)).Text), err)
 	} else if reply.Status != health.HealthCheckResponse_SERVING {
 		return fault.Stopped.Errorf("the server at %s is draining", address)
 	}

@@ -83,7 +83,7 @@ func (s *serveRun) run(ctx context.Context, sources []string) (err error) {
 
 func (s *serveRun) listen(ctx context.Context, flag string, at address) (net.Listener, error) {
 	var refusal error
-	risk := s.exposure()
+	risk := s.checkExposure()
 	if risk != nil && !s.insecure {
 		refusal = fmt.Errorf("%w, %w", risk, errExposed)
 	}

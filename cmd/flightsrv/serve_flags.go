@@ -90,8 +90,8 @@ func (f *serveFlags) check(flags *pflag.FlagSet) error {
 // isOpen reports whether callers show neither a token nor a certificate.
 func (f *serveFlags) isOpen() bool { return f.config.TokensFile == "" && f.clientCA == "" }
 
-// exposure says what is at risk beyond loopback, if anything.
-func (f *serveFlags) exposure() error {
+// checkExposure says what is at risk beyond loopback, if anything.
+func (f *serveFlags) checkExposure() error {
 	switch isOpen := f.isOpen(); {
 	case isOpen && f.cert == "":
 		return errors.New("where anyone could read and change the cache; give --tls-cert, --tls-key and --tokens")

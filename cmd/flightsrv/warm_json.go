@@ -13,9 +13,10 @@ import (
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
-	"github.com/flightsrv/flightsrv/internal/wire/failure"
 	"github.com/flightsrv/flightsrv/protocol"
 )
+
+const warmJSON = "warm-json"
 
 // warmReply is one line of warm-json's output. Just one of its fields is set.
 type warmReply struct {
@@ -31,7 +32,7 @@ type warmReply struct {
 // see the caller's working folder and credentials.
 func (a *app) warmJSONCommand() *cobra.Command {
 	out := json.NewEncoder(a.stdout)
-	command := a.withClient(&cobra.Command{Use: "warm-json", Hidden: true}, func(ctx context.Context, c *client.Client, _ []string) error {
+	command := a.withClient(&cobra.Command{Use: warmJSON, Hidden: true}, func(ctx context.Context, c *client.Client, _ []string) error {
 		var w protocol.Warm
 		body, err := io.ReadAll(os.Stdin)
 		if err := cmp.Or(err, protocol.Decode(body, &w)); err != nil {
@@ -51,18 +52,9 @@ func (a *app) warmJSONCommand() *cobra.Command {
 	})
 	var how conversionFlags // for the flags of the process, which come from the environment
 	how.addProcessFlags(command.Flags())
-	run := command.RunE
-	command.RunE = func(command *cobra.Command, args []string) error {
+	command.PreRunE = func(*cobra.Command, []string) error {
 		a.log = slog.New(slog.NewJSONHandler(a.stdout, a.logOptions(slog.LevelWarn)))
-		err := a.applyProcessFlags(how)
-		if err == nil {
-			err = run(command, args)
-		}
-		if err != nil {
-			_, f := failure.Of(err, a.spellAsFlag)
-			_ = out.Encode(warmReply{Failure: &f})
-		}
-		return err
+		return a.applyProcessFlags(how)
 	}
 	return command
 }

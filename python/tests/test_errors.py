@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from certificates import Certificates
 from harness import Server
 
 import flightsrv
@@ -67,7 +68,37 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
 try:
     flightsrv.make_converter({source}, cache="cache")
 except OSError as error:
-    print(type(error).__name__, error.errno, error.reason, isinstance(error, ValueError), "flightsrv gc" in str(error))
+    print(type(error).__name__, error.errno, error.reason, isinstance(error, ValueError), "gc --max-size" in str(error))
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["DiskFullError", str(errno.ENOSPC), "disk_full", "False", "True"]
+
+
+def test_the_binary_may_write_to_stderr(convert, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRPC_GO_LOG_SEVERITY_LEVEL", "info")
+    (tmp_path / "rows.csv").write_text("a,b\n1,2\n")
+    assert len(convert("rows.csv")) == 1
+
+
+def test_a_missing_reference_is_not_taken_for_a_missing_file(convert, tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(flightsrv.NotFoundError, match=r'like=.*"nope"') as raised:
+        convert("rows.csv", like="nope")
+    assert raised.value.option == "like"
+    assert "not on this machine" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("memory", "name", "cause"), [("1MiB", "a", "FLIGHTSRV_MEMORY"), ("", "\udcff", "Unicode")])
+def test_bad_settings_are_input_errors(tmp_path, monkeypatch, memory, name, cause):
+    monkeypatch.setenv("FLIGHTSRV_MEMORY", memory)
+    with pytest.raises(flightsrv.InputError, match=cause):
+        flightsrv.make_converter(tmp_path / "rows.csv", name=name, cache=tmp_path / "cache")
+
+
+def test_an_untrusted_certificate_is_denied(tmp_path):
+    certificates = Certificates(tmp_path)
+    (tmp_path / "rows.csv").write_text("a,b\n1,2\n")
+    with Server(tmp_path / "cache", *certificates.serving, tls=certificates.for_pyarrow()) as server:
+        for source in (tmp_path / "rows.csv", {"a": [1]}):
+            with pytest.raises(flightsrv.DeniedError, match=r"tls=flightsrv.TLS\(ca="):
+                flightsrv.make_converter(source, server=server.uri, reconnect_timeout=0)

@@ -77,22 +77,23 @@ func Replicas(uris []string, hasTLS bool) (checked []string, _ error) {
 // IsTLS reports whether a connection to the address is encrypted.
 func (a Address) IsTLS() bool { return a.Scheme == "grpc+tls" }
 
-// Remedy says what to check after a failure to connect. gRPC reports the cause only as text, so this
-// must not be given an error that came from the server.
-func (a Address) Remedy(err error) fault.Text {
-	has := func(text string) bool { return strings.Contains(err.Error(), text) }
+// Explain returns the error for a server that cannot be reached: what happened, and then what to check.
+// gRPC reports the cause only as text, so cause must not have come from the server.
+func (a Address) Explain(what string, cause error) error {
+	has := func(text string) bool { return strings.Contains(cause.Error(), text) }
+	remedy := fault.Textf("check that it is running")
 	switch {
 	case has("x509:"):
-		return fault.Textf("check that its certificate is for that host, and is signed by the authority in %s", fault.Option("tls_ca"))
+		return fault.Denied.Errorf("%s; check that its certificate is for that host, and is signed by the authority in %s", what, fault.Option("tls_ca"))
 	case has("does not look like a TLS handshake"):
-		return fault.Textf("it does not use TLS, so write grpc://")
+		remedy = fault.Textf("it does not use TLS, so write grpc://")
 	case has("connection refused"), has("no such"), has("timeout"), has("deadline"):
 	case a.IsTLS():
-		return fault.Textf("if it asks for a client's certificate, give one from its authority with %s, and see its log; else check that it is running", fault.Option("client_cert"))
+		remedy = fault.Textf("if it asks for a client's certificate, give one from its authority with %s, and see its log; else %s", fault.Option("client_cert"), remedy)
 	case has("preface"):
-		return fault.Textf("if it uses TLS, write grpc+tls://; else check that it is running")
+		remedy = fault.Textf("if it uses TLS, write grpc+tls://; else %s", remedy)
 	}
-	return fault.Textf("check that it is running")
+	return fault.Stopped.Errorf("%s; %s", what, remedy)
 }
 
 // Credentials are a caller's token and TLS settings. Either may be left out.

@@ -4,7 +4,7 @@
 //
 //	json     its key, which is also its Python keyword
 //	flag     its flag, if that is not the key with - for _
-//	form     how its value is written: a Form, by default Text
+//	form     how its value is written: a Form, by default the plain one for its Go type
 //	choices  the only values that it takes, with spaces between
 //	only     "text" or "CSV", if it applies to no other source
 //	help     one line for the command's help, with the value's placeholder in <>
@@ -33,7 +33,7 @@ const (
 	Dataset      Form = "dataset"       // a dataset's name or id, or false
 	Switch       Form = "switch"        // a boolean whose flag needs no value
 	YesNo        Form = "yes_no"        // a boolean whose flag needs one
-	Lines        Form = "lines"         // a count
+	Count        Form = "count"         // a whole number
 	Repeated     Form = "repeated"      // a list, with one flag for each item
 	Names        Form = "names"         // a list, with commas between the items
 	OrderedNames Form = "ordered_names" // the same, but Python refuses a set
@@ -59,10 +59,17 @@ func All() (all []Option) {
 		key, _, _ := strings.Cut(tag("json"), ",")
 		all = append(all, Option{
 			Key: key, Flag: cmp.Or(tag("flag"), strings.ReplaceAll(key, "_", "-")), Only: tag("only"), Help: tag("help"),
-			Form: cmp.Or(Form(tag("form")), Text), Choices: strings.Fields(tag("choices")), index: i,
+			Form: cmp.Or(Form(tag("form")), plainForm(field.Type)), Choices: strings.Fields(tag("choices")), index: i,
 		})
 	}
 	return all
+}
+
+func plainForm(t reflect.Type) Form {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return map[reflect.Kind]Form{reflect.String: Text, reflect.Bool: Switch, reflect.Int: Count, reflect.Slice: Repeated, reflect.Map: Types}[t.Kind()]
 }
 
 // Field returns the option's field in r. It can be set.
@@ -86,7 +93,7 @@ func TextOnly(r protocol.Reading) (keys []string) {
 func CheckChoices(r protocol.Reading) error {
 	for _, o := range All() {
 		if field := o.Field(&r); len(o.Choices) > 0 && !field.IsZero() && !slices.Contains(o.Choices, field.String()) {
-			return fault.Invalid.Errorf("the value of %s is %.40q; give one of %q", fault.Option(o.Key), field.String(), o.Choices)
+			return fault.Invalid.Errorf("the value of %s is %.40q; give %s", fault.Option(o.Key), field.String(), strings.Join(o.Choices, " or "))
 		}
 	}
 	return nil

@@ -19,6 +19,7 @@ _BY_CODE: dict[str, type[Error]] = {
 _BY_EXCEPTION: list[tuple[Any, type[Error]]] = [
     ((flight.FlightUnavailableError, flight.FlightCancelledError, flight.FlightTimedOutError), UnavailableError),
     ((flight.FlightUnauthenticatedError, flight.FlightUnauthorizedError), DeniedError),
+    (pa.ArrowKeyError, NotFoundError),
     (pa.ArrowInvalid, InputError),
 ]
 _PYARROW_NOISE = re.compile(r"^.*? with message: |\. (gRPC client debug context|Client context|Detail): .*", re.DOTALL)
@@ -39,10 +40,8 @@ def of_call(error: pa.ArrowException) -> Error:
 
 def from_json(failure: dict[str, Any]) -> Error:
     reason, option, message = failure.get("reason"), failure.get("option"), spell(failure["text"])
-    if option == "tls_ca":  # the server's certificate is not trusted, and waiting will not fix that
-        error: Error = DeniedError(message)
-    elif failure["retry"]:
-        error = UnavailableError(f"the server is busy: {message}" if reason == "busy" else message)
+    if failure["retry"]:
+        error: Error = UnavailableError(f"the server is busy: {message}" if reason == "busy" else message)
     else:
         error = (DiskFullError if reason == "disk_full" else _BY_CODE.get(failure["code"], Error))(message)
     error.reason, error.option = reason, option

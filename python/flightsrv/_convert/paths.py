@@ -3,14 +3,15 @@
 import json
 import os
 import re
-import subprocess
+import tempfile
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 from .. import _binary
 from .._client import JSON, Server, calls, failures, local_path
-from .._errors import Error, NotFoundError, UnavailableError, warn
+from .._errors import Error, InputError, NotFoundError, UnavailableError, warn
 from . import progress
 
 _DATABASE = re.compile(r"(?:jdbc:)?postgres(?:ql)?(?:\+\w+)?://|sql:", re.IGNORECASE)
@@ -26,8 +27,10 @@ def convert(server: Server, sources: Sequence[str], options: JSON, show_progress
     if all(map(local_path, sources)):
         flags = [f"--server={','.join(server.uris)}", f"--wait={min(server.timeout, 1e9):f}s"]
         try:
-            with suppress(NotFoundError):
-                return _convert_here(flags, server.credentials.for_command(), request, show_progress)
+            return _convert_here(flags, server.credentials.for_command(), request, show_progress)
+        except NotFoundError as error:
+            if error.option == "like":  # it is not the source that is missing
+                raise
         except UnavailableError as error:
             error.args = (f"{error}, or give a longer reconnect_timeout=",)
             raise
@@ -35,7 +38,7 @@ def convert(server: Server, sources: Sequence[str], options: JSON, show_progress
         return _convert_on(server, request | {"sources": sources})
     except Error as error:
         has_url = any("://" in source for source in sources)  # which may hold a password
-        if not (has_url or isinstance(error, UnavailableError)):
+        if not (has_url or error.option == "like" or isinstance(error, UnavailableError)):
             error.args = (f"{', '.join(sources)} is not on this machine, and {server} says: {error}",)
         raise
 
@@ -62,23 +65,25 @@ def _run_binary(flags: list[str], variables: dict[str, str], request: JSON) -> G
     The request goes to stdin, since other users can see a command line, and a URL may hold a password.
     """
     command, environment = [_binary.find(), "warm-json", *flags], _binary.environment() | variables
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=environment) as child:
-        assert child.stdin is not None
-        assert child.stdout is not None
-        try:
-            with suppress(BrokenPipeError), child.stdin:
-                child.stdin.write(json.dumps(request).encode())
-            for line in child.stdout:
-                if not line.startswith(b"{"):  # it has crashed
-                    raise Error(f"flightsrv failed: {os.fsdecode(line + child.stdout.read(2000))}")
-                yield json.loads(line)
-        except BaseException:
-            child.terminate()  # it deletes what it has written
-            child.stdout.read()
-            raise
-    if child.returncode:
-        raise Error(f"flightsrv ended with status {child.returncode}")
+    try:
+        body = json.dumps(request, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise InputError("an option has text that is not valid Unicode; give it as UTF-8") from None
+    with tempfile.TemporaryFile() as stderr:
+        with Popen(command, stdin=PIPE, stdout=PIPE, stderr=stderr, env=environment) as child:
+            assert child.stdin is not None
+            assert child.stdout is not None
+            try:
+                with suppress(BrokenPipeError), child.stdin:
+                    child.stdin.write(body)
+                yield from map(json.loads, child.stdout)
+            except BaseException:
+                child.terminate()  # it deletes what it has written
+                child.stdout.read()
+                raise
+        if child.returncode:
+            stderr.seek(0)
+            raise Error(f"flightsrv ended with status {child.returncode}: {os.fsdecode(stderr.read(2000))}")
 
 
 def _result(replies: Iterable[JSON], show_progress: bool) -> JSON:

@@ -81,7 +81,7 @@ Dataset = Annotated[
 ]
 Switch = Annotated[bool, _boolean, "True or False"]
 YesNo = Switch
-Lines = Annotated[int, operator.index, "a number of lines"]
+Count = Annotated[int, operator.index, "a whole number"]
 Names = Annotated[_Words, _unordered, "a name, or a list of them"]
 Repeated = Names
 OrderedNames = Annotated[_Words, _ordered, "a name, or a list of them"]

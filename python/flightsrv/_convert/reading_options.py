@@ -22,9 +22,9 @@ class Reading(TypedDict, total=False):
     encoding: forms.Text
     delimiter: forms.Text
     quote: Literal["double", "backslash", "none"]
-    skip: forms.Lines
-    skip_after_header: forms.Lines
-    skip_footer: forms.Lines
+    skip: forms.Count
+    skip_after_header: forms.Count
+    skip_footer: forms.Count
     header: forms.YesNo
     column_names: forms.OrderedNames
     null: forms.Repeated

@@ -66,12 +66,12 @@ func parse(form options.Form, text string) (any, error) {
 	switch form {
 	case options.Switch, options.YesNo:
 		return parseBool(text)
-	case options.Lines:
-		lines, err := strconv.Atoi(text)
+	case options.Count:
+		n, err := strconv.Atoi(text)
 		if err != nil {
-			return nil, errors.New("give a number of lines")
+			return nil, errors.New("give a whole number")
 		}
-		return lines, nil
+		return n, nil
 	case options.Repeated, options.Decodings:
 		return []string{text}, nil
 	case options.Names, options.OrderedNames:
