@@ -16,7 +16,7 @@ func (t Tensor) MarshalJSON() ([]byte, error) {
 	switch {
 	case !t.valid:
 		return []byte("null"), nil
-	case t.ranked:
+	case t.isArray:
 		rows := make([]Tensor, t.Len())
 		for i := range rows {
 			rows[i] = t.row(i)

@@ -65,10 +65,10 @@ func (p *printer) pick(t Tensor, longest int, cells *[]*node) *node {
 	if !t.valid {
 		n.text = "null"
 	}
-	if !t.ranked {
+	if !t.isArray {
 		*cells = append(*cells, n)
 	}
-	if !t.ranked || !t.valid {
+	if !t.isArray || !t.valid {
 		return n
 	}
 	n.rows = []*node{}
@@ -88,20 +88,20 @@ func (p *printer) format(t Tensor, cells []*node) {
 	kind := elements.DataType().ID()
 	var present []*node
 	for _, c := range cells {
-		c.align = t.ranked && (arrow.IsInteger(kind) || arrow.IsFloating(kind) || arrow.IsDecimal(kind) || kind == arrow.BOOL)
+		c.align = t.isArray && (arrow.IsInteger(kind) || arrow.IsFloating(kind) || arrow.IsDecimal(kind) || kind == arrow.BOOL)
 		if c.text == "" {
 			present = append(present, c)
 		}
 	}
 	if arrow.IsFloating(kind) {
-		formatFloats(elements, present, t.ranked)
+		formatFloats(elements, present, t.isArray)
 		return
 	}
 	for _, c := range present {
 		if kind == arrow.STRUCT || kind == arrow.MAP {
 			c.text = p.fields(Tensor{levels: t.levels[len(t.levels)-1:], lo: c.slot, hi: c.slot + 1, valid: true})
 		} else {
-			c.text = formatElement(elements, c.slot, t.ranked)
+			c.text = formatElement(elements, c.slot, t.isArray)
 		}
 	}
 }

@@ -34,10 +34,10 @@ func errorf(sentinel error, format string, args ...any) error {
 //
 // Values, Copy, Filled and Item read its elements. The zero Tensor is a null scalar.
 type Tensor struct {
-	levels []level // one for each dimension; a scalar has the level that it is in
-	lo, hi int     // the slots of levels[0] that it covers
-	ranked bool    // false for a scalar
-	valid  bool
+	levels  []level // one for each dimension; a scalar keeps its parent's level
+	lo, hi  int     // the slots of levels[0] that it covers
+	isArray bool    // false for a scalar
+	valid   bool
 }
 
 // New views a column, such as one from a stock Flight client. Lists and fixed-shape tensors
@@ -51,7 +51,7 @@ func New(field arrow.Field, column arrow.Array) (Tensor, error) {
 	if err != nil {
 		return Tensor{}, fmt.Errorf("column %q: %w", field.Name, err)
 	}
-	t := Tensor{levels: levels, hi: column.Len(), ranked: true, valid: true}
+	t := Tensor{levels: levels, hi: column.Len(), isArray: true, valid: true}
 	if _, padded := field.Metadata.GetValue(protocol.PaddedKey); padded {
 		t, _ = t.Rectangular()
 	}
@@ -99,7 +99,7 @@ func (t Tensor) DType() string {
 
 // Rank returns the number of dimensions.
 func (t Tensor) Rank() int {
-	if !t.ranked {
+	if !t.isArray {
 		return 0
 	}
 	return len(t.levels)
@@ -108,7 +108,7 @@ func (t Tensor) Rank() int {
 // Shape returns the size of each dimension. It is Dynamic where the column's type lets rows
 // differ, even if this tensor's rows agree: see Rectangular. A padded column has the sizes of its batch.
 func (t Tensor) Shape() schema.Shape {
-	if !t.ranked {
+	if !t.isArray {
 		return schema.Shape{}
 	}
 	shape := schema.Shape{t.Len()}
@@ -140,7 +140,7 @@ func (t Tensor) Rectangular() (Tensor, bool) {
 
 // Len returns the size of the first dimension. For a scalar it is 0.
 func (t Tensor) Len() int {
-	if !t.ranked {
+	if !t.isArray {
 		return 0
 	}
 	return t.hi - t.lo
@@ -182,7 +182,7 @@ func (t Tensor) row(i int) Tensor {
 	l, slot := &t.levels[0], t.lo+i
 	row := Tensor{levels: t.levels, lo: slot, hi: slot + 1, valid: t.valid && !l.isNull(slot)}
 	if len(t.levels) > 1 {
-		row.levels, row.ranked = t.levels[1:], true
+		row.levels, row.isArray = t.levels[1:], true
 		if row.lo, row.hi = l.inside(slot, slot+1); !row.valid && l.ragged != nil {
 			row.hi = row.lo
 		}
@@ -207,7 +207,7 @@ func (t Tensor) At(index ...int) (Tensor, error) {
 
 // Slice returns the rows from lo up to hi.
 func (t Tensor) Slice(lo, hi int) (Tensor, error) {
-	if !t.ranked || lo < 0 || hi < lo || hi > t.Len() {
+	if !t.isArray || lo < 0 || hi < lo || hi > t.Len() {
 		return Tensor{}, errorf(ErrIndex, "the rows from %d up to %d are out of range for the shape %s", lo, hi, t.Shape())
 	}
 	t.lo, t.hi = t.lo+lo, t.lo+hi
@@ -246,7 +246,7 @@ func (t Tensor) Field(name string) (Tensor, error) {
 	if err != nil {
 		return Tensor{}, fmt.Errorf("field %q: %w", name, err)
 	}
-	if t.levels = slices.Concat(levels, inner); !t.ranked {
+	if t.levels = slices.Concat(levels, inner); !t.isArray {
 		return t.row(0), nil // t was one slot of what is now its first level
 	}
 	return t, nil

@@ -75,7 +75,7 @@ func Filled[T any](t Tensor, fill T) ([]T, error) {
 	var add func(Tensor)
 	add = func(t Tensor) {
 		switch {
-		case t.ranked:
+		case t.isArray:
 			for i := range t.Len() {
 				add(t.row(i))
 			}
