@@ -24,7 +24,7 @@ type Column interface {
 	AppendTo(v *vector.Vector, lo, hi int) error
 }
 
-// A Decoder reads an array of structs or binary values as the field want. Its Column is never asked for a null.
+// A Decoder reads an array of structs or binary values as the field want. Its Reader is never asked for a null.
 type Decoder func(want *schema.Field, a arrow.Array) Column
 
 // target is the field that an array is read as.
@@ -34,7 +34,7 @@ type target struct {
 	decoders map[string]Decoder // by Path.Key
 }
 
-// Columns returns a Column for each field, from the declared array of the same name. A missing array reads as nulls.
+// Columns returns a Reader for each field, from the declared array of the same name. A missing array reads as nulls.
 // Values of another dtype are converted with cast.Value.
 //
 // An array's kind of list, string or integer may differ from its declared type, as it does when read from Parquet.
@@ -42,7 +42,7 @@ func Columns(fields []schema.Field, declared []arrow.Field, arrays []arrow.Array
 	return target{Field: &schema.Field{Fields: fields}, decoders: decoders}.members(declared, arrays).columns
 }
 
-// Of returns a Column that reads an array as the elements of a field.
+// Of returns a Reader that reads an array as the elements of a field.
 func Of(want *schema.Field, a arrow.Array) Column {
 	return target{Field: want}.column(arrow.Field{Type: a.DataType()}, a)
 }
@@ -70,7 +70,7 @@ func (t target) column(declared arrow.Field, a arrow.Array) Column {
 	if extension, ok := a.(array.ExtensionArray); ok {
 		a = extension.Storage()
 	}
-	c := t.validColumn(declared, a)
+	c := t.validReader(declared, a)
 	data := a.Data()
 	if len(data.Buffers()) == 0 || data.Buffers()[0] == nil || data.Buffers()[0].Len() == 0 || a.NullN() == 0 {
 		return c
@@ -78,8 +78,8 @@ func (t target) column(declared arrow.Field, a arrow.Array) Column {
 	return nullable{c, data.Buffers()[0].Bytes(), data.Offset()}
 }
 
-// validColumn returns a Column for the ranges of a that hold no null.
-func (t target) validColumn(declared arrow.Field, a arrow.Array) Column {
+// validReader returns a Reader for the ranges of a that hold no null.
+func (t target) validReader(declared arrow.Field, a arrow.Array) Column {
 	if tensor, _ := schema.TensorOf(declared); tensor != nil { // schema.FromArrow reports errors
 		return t.tensors(tensor, a)
 	}

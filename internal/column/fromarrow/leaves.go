@@ -104,7 +104,7 @@ func Bytes(a arrow.Array) ByteStrings {
 	return a.(interface{ Value(int) string }).Value
 }
 
-// Weight implements Column.
+// Weight implements Reader.
 func (value ByteStrings) Weight(lo, hi int) (weight int64) {
 	for i := lo; i < hi; i++ {
 		weight += 4 + int64(len(value(i)))
@@ -112,7 +112,7 @@ func (value ByteStrings) Weight(lo, hi int) (weight int64) {
 	return weight
 }
 
-// AppendTo implements Column.
+// AppendTo implements Reader.
 func (value ByteStrings) AppendTo(v *vector.Vector, lo, hi int) error {
 	v.AppendSlots(true, hi-lo)
 	for i := lo; i < hi; i++ {

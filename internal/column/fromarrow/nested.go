@@ -190,10 +190,10 @@ func (c tensors) transpose(dst *vector.Vector, at int, shape, strides []int) err
 // Stack reads several columns of one type as one column of lists.
 type Stack []Column
 
-// Weight implements Column.
+// Weight implements Reader.
 func (s Stack) Weight(lo, hi int) int64 { return 4*int64(hi-lo) + structs{columns: s}.Weight(lo, hi) }
 
-// AppendTo implements Column.
+// AppendTo implements Reader.
 func (s Stack) AppendTo(v *vector.Vector, lo, hi int) error {
 	v.AppendSlots(true, hi-lo)
 	v.Lengths.Append(len(s), hi-lo)

@@ -15,7 +15,7 @@ import (
 // ErrManyKeys is the error for rows with more keys than a dataset may have columns.
 var ErrManyKeys = fault.Errorf("the objects have over %d different keys; put them under one key, and pass %s", schema.MaxColumns, kind.Declare("KEY", schema.JSON))
 
-// Observer adds values to Columns.
+// Observer adds values to the statistics of their columns.
 type Observer struct {
 	lex.Lexer
 	Rules *reading.Rules

@@ -11,7 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Column describes the values of a column, or of a field inside one. A row is a Column whose
+// Column describes the values of a column, or of a field inside one. A row is one too, whose
 // members are the columns. It is saved as JSON.
 type Column struct {
 	Name     string    `json:",omitzero"`
