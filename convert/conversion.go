@@ -79,7 +79,9 @@ func (c *conversion) applyOptions(r *reading.Rules, o Options) (err error) {
 		}
 	}
 	maps.Copy(c.shapes, o.Shapes)
-	c.rules, err = shapeinfer.NewRules(c.fields, c.shapes)
+	if c.rules, err = shapeinfer.NewRules(c.fields, c.shapes); err != nil && len(o.Shapes) > 0 {
+		return fault.Errorf("with %s, %w", fault.Option("shapes"), err)
+	}
 	return err
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
+	"github.com/flightsrv/flightsrv/schema"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -82,6 +83,32 @@ func (f fixture) dump(d protocol.Description) string {
 		columns[i] = fmt.Sprintf("%s:%s=%s", c.Name, c.DType, strings.Join(values[i], "|"))
 	}
 	return strings.Join(columns, " ")
+}
+
+func TestABadOptionIsTheOnlyOneThatItsErrorMentions(t *testing.T) {
+	f := newFixture(t, "a.csv", "n\n1\n")
+	for option, o := range map[string]convert.Options{
+		"dtype":             {DType: "int8"},
+		"compression":       {Compression: "lz4"},
+		"name":              {Name: "a/b"},
+		"shapes":            {Shapes: map[string]schema.Shape{"m": {2}}},
+		"types":             {Reading: protocol.Reading{Types: map[string]string{"n": ""}}},
+		"skip":              {Reading: protocol.Reading{Skip: new(-1)}},
+		"skip_after_header": {Reading: protocol.Reading{SkipAfterHeader: -1}},
+		"skip_footer":       {Reading: protocol.Reading{SkipFooter: new(-1)}},
+	} {
+		_, err := f.warm(o, "a.csv")
+		if !errors.Is(err, fault.Invalid) {
+			t.Fatalf("%s: got %v", option, err)
+		}
+		var mentioned string
+		for _, span := range fault.TextOf(err) {
+			mentioned += span.Option
+		}
+		if mentioned != option {
+			t.Errorf("%s: got %v", option, err)
+		}
+	}
 }
 
 func TestFilesAreFoundInOrder(t *testing.T) {

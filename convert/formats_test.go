@@ -1,6 +1,7 @@
 package convert_test
 
 import (
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -102,6 +103,20 @@ func TestANewFormatIsUploadedByAClientThatHasOnlyItsDescription(t *testing.T) {
 	uploaded := must(delivery.Convert(t.Context(), convert.Options{}))
 	if local := must(f.warm(convert.Options{}, "d")); f.dump(uploaded) != "word:string=a|b" || local.ID != uploaded.ID || !local.Cached {
 		t.Errorf("the upload gave %+v, and the files %+v", uploaded, local)
+	}
+}
+
+func TestANewFormatDoesNotRunAVersionedQueryAgain(t *testing.T) {
+	f := newFixture(t)
+	db := must(sql.Open("sqlite", filepath.Join(f.dir, "a.db")))
+	defer db.Close()
+	must(db.Exec("CREATE TABLE t AS SELECT 1 AS n"))
+	o := convert.Options{Reading: protocol.Reading{Query: "SELECT n FROM t", QueryVersion: "v1"}}
+	must(f.warm(o, "a.db"))
+	must(db.Exec("UPDATE t SET n = 2"))
+	f.converter.Register(wordsReader())
+	if got := f.dump(must(f.warm(o, "a.db"))); got != "n:int64=1" {
+		t.Errorf("got %s", got)
 	}
 }
 

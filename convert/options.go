@@ -92,13 +92,13 @@ func (o Options) check(formats source.Formats) (*reading.Rules, error) {
 		return nil, fault.Invalid.Errorf("the value of %s is %.40q; give one of %q", fault.Option("format"), o.Format, formats.OptionValues())
 	}
 	if o.DType != "" && !schema.DType(o.DType).IsFloat() {
-		return nil, fault.Invalid.Errorf("floats cannot be cast to the dtype %q; use float16, float32 or float64", o.DType)
+		return nil, fault.Invalid.Errorf("floats cannot be cast to %q; for %s, use float16, float32 or float64", o.DType, fault.Option("dtype"))
 	}
 	if c := o.compression(); c != part.None && c != part.Zstd {
-		return nil, fault.Invalid.Errorf("there is no compression %.40q; use zstd or none", o.Compression)
+		return nil, fault.Invalid.Errorf("there is no compression %.40q; for %s, use zstd or none", o.Compression, fault.Option("compression"))
 	}
 	if err := cache.CheckName(o.Name); o.Name != "" && err != nil {
-		return nil, err
+		return nil, fault.Errorf("for %s, %w", fault.Option("name"), err)
 	}
 	if err := discover.CheckExclusions(o.Exclude); err != nil {
 		return nil, err

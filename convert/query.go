@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/flightsrv/flightsrv/convert/internal/format"
 	jsonformat "github.com/flightsrv/flightsrv/convert/internal/format/json"
 	"github.com/flightsrv/flightsrv/convert/internal/format/sql/database"
 	"github.com/flightsrv/flightsrv/internal/source"
@@ -25,7 +26,7 @@ func (c *Converter) query(ctx context.Context, in *input, name, location string,
 		if err != nil {
 			return none, source.Error(name, err)
 		}
-		alias := o.key("query", c.readers.Versions(), identity, o.Query, o.QueryVersion)
+		alias := o.key("query", format.Version(in.Files[0].Format), identity, o.Query, o.QueryVersion)
 		if err := o.claim(ctx, alias); err != nil {
 			return none, err
 		}

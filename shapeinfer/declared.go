@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -74,6 +75,6 @@ func applyShape(v *vector.Vector, rank int, declared schema.Shape) (*vector.Vect
 }
 
 func mismatch(v *vector.Vector, a vector.Array, declared schema.Shape) error {
-	return v.Errorf(0, a.Slot, "its shape %s does not fit the declared shape %s; mend the row, or declare ? where rows differ",
-		a.Shape, declared)
+	return v.Errorf(0, a.Slot, "its shape %s does not fit the declared shape %s; mend the row, or with %s declare ? where rows differ",
+		a.Shape, declared, fault.Option("shapes"))
 }

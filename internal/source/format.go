@@ -42,7 +42,7 @@ type Format struct {
 	Alias      string   `json:"alias,omitzero"`       // another value of the option "format" that chooses it
 
 	Column       string `json:"column,omitzero"`         // holds the files that are one row each
-	CanBeMask    bool   `json:"can_be_mask,omitzero"`    // its files often come in pairs, and "per_file" says that they do not
+	CanBeMask    bool   `json:"can_be_mask,omitzero"`    // a file may be paired with another as its mask; "per_file" turns that off
 	NamesColumn  bool   `json:"names_column,omitzero"`   // a file's name is the name of its column
 	SchemaFile   string `json:"schema_file,omitzero"`    // the name of the Schema file that may lie in its table's folder
 	InLakeTables bool   `json:"in_lake_tables,omitzero"` // Delta, Hudi and Iceberg store their rows in it
@@ -76,7 +76,7 @@ func (all Formats) ByName(name string) *Format {
 	return all.find(func(f *Format) bool { return f.Name == name })
 }
 
-// ByOption returns the text format that the option "format" chooses.
+// ByOption returns the format that the option "format" chooses. Only one of the kind Text can be chosen.
 func (all Formats) ByOption(r protocol.Reading) *Format {
 	return all.find(func(f *Format) bool {
 		return f.Kind == Text && r.Format != "" && (f.Name == r.Format || f.Alias == r.Format)

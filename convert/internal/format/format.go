@@ -1,7 +1,8 @@
 // Package format defines how a file format is read. Each folder under it reads one format.
 //
 // To add a format, write a folder whose function returns a [Reader], and list that in convert/formats.go.
-// Most formats need only [Table], as package arrow shows.
+// Most formats need only [Table], as package arrow shows. Users can choose only a format of the kind
+// source.Text by name, so any other needs extensions or magics.
 package format
 
 import (

@@ -70,8 +70,11 @@ func (r *Rules) checkText() error {
 		return fault.Errorf("there is no encoding %.40q; give %s a name such as utf-8, utf-16, windows-1252 or shift_jis", r.Encoding, fault.Option("encoding"))
 	}
 	footer, _ := r.Footer()
-	if lines := min(*cmp.Or(r.Skip, new(int)), r.SkipAfterHeader, footer); lines < 0 {
-		return fault.Errorf("%d lines cannot be skipped; give %s, %s and %s 0 or more", lines, fault.Option("skip"), fault.Option("skip_after_header"), fault.Option("skip_footer"))
+	skipped := map[string]int{"skip": *cmp.Or(r.Skip, new(int)), "skip_after_header": r.SkipAfterHeader, "skip_footer": footer}
+	for _, option := range slices.Sorted(maps.Keys(skipped)) {
+		if lines := skipped[option]; lines < 0 {
+			return fault.Errorf("%d lines cannot be skipped; for %s, use 0 or more", lines, fault.Option(option))
+		}
 	}
 	if r.SkipAfterHeader > 0 && r.Header != nil && !*r.Header {
 		return fault.Errorf("%s needs a header; without one, pass %s", fault.Option("skip_after_header"), fault.Option("skip"))

@@ -1,4 +1,4 @@
-// Package csv reads delimited text.
+// Package csv declares the formats CSV and TSV. The code that parses them is in ../text/csvfile.
 package csv
 
 import (

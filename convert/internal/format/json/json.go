@@ -1,4 +1,4 @@
-// Package json reads JSON Lines, and JSON arrays of objects.
+// Package json declares the format of JSON Lines, and of JSON arrays of objects. The code that parses it is in ../text/jsonfile.
 package json
 
 import (

@@ -46,7 +46,7 @@ func checkFirstAxis(groups []*arrayGroup) error {
 		"pass %s to make each file a row, labelled by its folder, or %s to take the first axis for rows", len(all), fault.Option("per_file", true), fault.Option("per_file", false))
 }
 
-// plainFolder is the folder of a file, without the steps that give it a column or a split.
+// plainFolder returns a file's folder without its key=value and split folders: cat for train/year=2024/cat.
 func plainFolder(f source.File) string {
 	_, folder := source.Keys(f.Folder)
 	steps := strings.Split(folder, "/")
