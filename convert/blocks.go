@@ -21,7 +21,7 @@ type blockCutter struct {
 	row           int64 // the next one, within its file
 }
 
-func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Column, rows int) error {
+func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Reader, rows int) error {
 	// Double and halve the step to find the end of the block, since weighing a range costs far less than weighing each row.
 	for at, step := 0, 256; at < rows; {
 		if err := ctx.Err(); err != nil {
@@ -37,7 +37,7 @@ func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Column, rows 
 			continue
 		}
 		if weight > schema.MaxRowBytes {
-			heaviest := slices.IndexFunc(columns, func(column fromarrow.Column) bool { return column.Weight(at, at+1) >= weight/int64(len(columns)) })
+			heaviest := slices.IndexFunc(columns, func(column fromarrow.Reader) bool { return column.Weight(at, at+1) >= weight/int64(len(columns)) })
 			return &vector.RowError{Column: schema.Path{c.fields[heaviest].Name}, Row: c.row, Reason: fault.Textf("the row holds %d bytes, over the limit of 1 GiB; split it", weight)}
 		}
 		if err := c.take(columns, at, at+step); err != nil {
@@ -53,7 +53,7 @@ func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Column, rows 
 	return nil
 }
 
-func (c *blockCutter) take(columns []fromarrow.Column, lo, hi int) error {
+func (c *blockCutter) take(columns []fromarrow.Reader, lo, hi int) error {
 	for i, column := range columns {
 		if i == len(c.filling) {
 			c.filling = append(c.filling, vector.New(c.fields[i]))
@@ -66,7 +66,7 @@ func (c *blockCutter) take(columns []fromarrow.Column, lo, hi int) error {
 }
 
 // locate finds the row that caused an error, by appending the rows again one at a time.
-func (c *blockCutter) locate(f schema.Field, column fromarrow.Column, lo, hi int, err error) error {
+func (c *blockCutter) locate(f schema.Field, column fromarrow.Reader, lo, hi int, err error) error {
 	row := c.row
 	for i, v := lo, vector.New(f); i < hi; i++ {
 		v.Reset()

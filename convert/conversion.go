@@ -86,8 +86,8 @@ func (c *conversion) applyOptions(r *reading.Rules, o Options) (err error) {
 }
 
 // columns turns a source's batch into the output columns.
-func (c *conversion) columns(declared []arrow.Field, arrays []arrow.Array, decoders map[string]fromarrow.Decoder) []fromarrow.Column {
-	read, columns := fromarrow.Columns(c.read, declared, arrays, decoders), make([]fromarrow.Column, len(c.outputs))
+func (c *conversion) columns(declared []arrow.Field, arrays []arrow.Array, decoders map[string]fromarrow.Decoder) []fromarrow.Reader {
+	read, columns := fromarrow.Readers(c.read, declared, arrays, decoders), make([]fromarrow.Reader, len(c.outputs))
 	for i, out := range c.outputs {
 		columns[i] = out.column(read)
 	}

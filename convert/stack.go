@@ -99,7 +99,7 @@ func (out outputColumn) field(read []schema.Field) schema.Field {
 	return f
 }
 
-func (out outputColumn) column(read []fromarrow.Column) fromarrow.Column {
+func (out outputColumn) column(read []fromarrow.Reader) fromarrow.Reader {
 	if out.name == "" {
 		return read[out.members[0]]
 	}

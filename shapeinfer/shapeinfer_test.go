@@ -45,7 +45,7 @@ func infer(t rapid.TB, kind arrow.DataType, declared map[string]schema.Shape, pi
 			t.Fatal(err)
 		}
 		v := vector.New(fields[0])
-		if err := fromarrow.Columns(fields, source, []arrow.Array{rows}, nil)[0].AppendTo(v, 0, rows.Len()); err != nil {
+		if err := fromarrow.Readers(fields, source, []arrow.Array{rows}, nil)[0].AppendTo(v, 0, rows.Len()); err != nil {
 			t.Fatal(err)
 		}
 		var s shapeinfer.Summary

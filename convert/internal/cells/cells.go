@@ -61,15 +61,15 @@ type Seen struct {
 func (e Encoding) Decoder(seen *Seen) fromarrow.Decoder {
 	switch e.Kind {
 	case NumPy:
-		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return arrays{fromarrow.Bytes(a), want, e} }
+		return func(want *schema.Field, a arrow.Array) fromarrow.Reader { return arrays{fromarrow.Bytes(a), want, e} }
 	case Image:
 		decoder := picture.Decoder{Gray: len(e.Shape) == 2, Index: e.Index, Wide: e.DType == "uint16", Upright: e.Upright, Resize: e.Resize}
 		if e.Tallied {
 			decoder.Tally = &seen.Images
 		}
-		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return newImages(a, want, decoder) }
+		return func(want *schema.Field, a arrow.Array) fromarrow.Reader { return newImages(a, want, decoder) }
 	case Vector, SparseVector:
-		return func(want *schema.Field, a arrow.Array) fromarrow.Column { return newVectors(a, want, e, seen) }
+		return func(want *schema.Field, a arrow.Array) fromarrow.Reader { return newVectors(a, want, e, seen) }
 	}
 	return nil
 }

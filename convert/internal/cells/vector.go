@@ -33,7 +33,7 @@ type vectors struct {
 	kinds           *array.Int8
 	sizes           *array.Int32
 	indices, values array.ListLike
-	elements        fromarrow.Column // of all the lists in values
+	elements        fromarrow.Reader // of all the lists in values
 	width           int64
 }
 

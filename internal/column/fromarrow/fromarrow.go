@@ -15,8 +15,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Column reads ranges of one array. It is valid for as long as the array is.
-type Column interface {
+// Reader reads ranges of one array. It is valid for as long as the array is.
+type Reader interface {
 	// Weight returns the size of rows [lo, hi): a null counts 1, a fixed-width value its width, and a string or a list
 	// 4 plus its contents. It ignores the encoding, so equal rows are cut into equal blocks.
 	Weight(lo, hi int) int64
@@ -25,7 +25,7 @@ type Column interface {
 }
 
 // A Decoder reads an array of structs or binary values as the field want. Its Reader is never asked for a null.
-type Decoder func(want *schema.Field, a arrow.Array) Column
+type Decoder func(want *schema.Field, a arrow.Array) Reader
 
 // target is the field that an array is read as.
 type target struct {
@@ -34,16 +34,16 @@ type target struct {
 	decoders map[string]Decoder // by Path.Key
 }
 
-// Columns returns a Reader for each field, from the declared array of the same name. A missing array reads as nulls.
+// Readers returns a Reader for each field, from the declared array of the same name. A missing array reads as nulls.
 // Values of another dtype are converted with cast.Value.
 //
 // An array's kind of list, string or integer may differ from its declared type, as it does when read from Parquet.
-func Columns(fields []schema.Field, declared []arrow.Field, arrays []arrow.Array, decoders map[string]Decoder) []Column {
+func Readers(fields []schema.Field, declared []arrow.Field, arrays []arrow.Array, decoders map[string]Decoder) []Reader {
 	return target{Field: &schema.Field{Fields: fields}, decoders: decoders}.members(declared, arrays).columns
 }
 
 // Of returns a Reader that reads an array as the elements of a field.
-func Of(want *schema.Field, a arrow.Array) Column {
+func Of(want *schema.Field, a arrow.Array) Reader {
 	return target{Field: want}.column(arrow.Field{Type: a.DataType()}, a)
 }
 
@@ -52,7 +52,7 @@ func (t target) members(declared []arrow.Field, arrays []arrow.Array) structs {
 	for i, d := range declared {
 		index[d.Name] = i
 	}
-	s := structs{t.Fields, make([]Column, len(t.Fields))}
+	s := structs{t.Fields, make([]Reader, len(t.Fields))}
 	for i := range t.Fields {
 		member := target{Field: &t.Fields[i], decoders: t.decoders}
 		if len(t.decoders) > 0 {
@@ -66,7 +66,7 @@ func (t target) members(declared []arrow.Field, arrays []arrow.Array) structs {
 	return s
 }
 
-func (t target) column(declared arrow.Field, a arrow.Array) Column {
+func (t target) column(declared arrow.Field, a arrow.Array) Reader {
 	if extension, ok := a.(array.ExtensionArray); ok {
 		a = extension.Storage()
 	}
@@ -79,7 +79,7 @@ func (t target) column(declared arrow.Field, a arrow.Array) Column {
 }
 
 // validReader returns a Reader for the ranges of a that hold no null.
-func (t target) validReader(declared arrow.Field, a arrow.Array) Column {
+func (t target) validReader(declared arrow.Field, a arrow.Array) Reader {
 	if tensor, _ := schema.TensorOf(declared); tensor != nil { // schema.FromArrow reports errors
 		return t.tensors(tensor, a)
 	}
@@ -127,7 +127,7 @@ func (t target) validReader(declared arrow.Field, a arrow.Array) Column {
 
 // nullable splits ranges into runs of nulls and runs of values.
 type nullable struct {
-	values Column
+	values Reader
 	bitmap []byte
 	offset int
 }
@@ -168,7 +168,7 @@ func (c nullable) AppendTo(v *vector.Vector, lo, hi int) error {
 
 // indirect reads a dictionary or a run-end encoded array.
 type indirect struct {
-	values Column
+	values Reader
 	count  int
 	index  func(int) int
 }

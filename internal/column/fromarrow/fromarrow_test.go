@@ -20,8 +20,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-func columnsOf(fields []schema.Field, record arrow.RecordBatch) []fromarrow.Column {
-	return fromarrow.Columns(fields, record.Schema().Fields(), record.Columns(), nil)
+func columnsOf(fields []schema.Field, record arrow.RecordBatch) []fromarrow.Reader {
+	return fromarrow.Readers(fields, record.Schema().Fields(), record.Columns(), nil)
 }
 
 // weigh applies the rule in docs/cache-format.md to one value.
@@ -84,7 +84,7 @@ func read(t *testing.T, source arrow.Field, a arrow.Array, want arrow.DataType) 
 	columntest.Check(t, err)
 	v := vector.New(fields[0])
 	err = fault.Invalid.Guard(func() error {
-		return fromarrow.Columns(fields, []arrow.Field{source}, []arrow.Array{a}, nil)[0].AppendTo(v, 0, a.Len())
+		return fromarrow.Readers(fields, []arrow.Field{source}, []arrow.Array{a}, nil)[0].AppendTo(v, 0, a.Len())
 	})
 	if err != nil {
 		return nil, err

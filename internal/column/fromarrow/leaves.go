@@ -85,7 +85,7 @@ func (c converted) AppendTo(v *vector.Vector, lo, hi int) error {
 	return nil
 }
 
-func convertTo(dtype schema.DType, from arrow.DataType, values fixed) Column {
+func convertTo(dtype schema.DType, from arrow.DataType, values fixed) Reader {
 	if arrow.TypeEqual(from, dtype.Arrow()) {
 		return values
 	}

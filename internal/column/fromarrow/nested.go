@@ -16,7 +16,7 @@ import (
 
 type structs struct {
 	fields  []schema.Field
-	columns []Column
+	columns []Reader
 }
 
 func (c structs) Weight(lo, hi int) (weight int64) {
@@ -48,7 +48,7 @@ func InField(name string, err error) *vector.RowError {
 
 type lists struct {
 	array    array.ListLike
-	elements Column
+	elements Reader
 }
 
 func (c lists) at(i int) (lo, hi int) {
@@ -105,7 +105,7 @@ type tensors struct {
 	shapes array.ListLike // nil if the type fixes the shape
 }
 
-func (t target) tensors(tensor *schema.Tensor, a arrow.Array) Column {
+func (t target) tensors(tensor *schema.Tensor, a arrow.Array) Reader {
 	c := tensors{tensor: tensor}
 	if s, ok := a.(*array.Struct); ok {
 		storage := s.DataType().(*arrow.StructType)
@@ -188,7 +188,7 @@ func (c tensors) transpose(dst *vector.Vector, at int, shape, strides []int) err
 }
 
 // Stack reads several columns of one type as one column of lists.
-type Stack []Column
+type Stack []Reader
 
 // Weight implements Reader.
 func (s Stack) Weight(lo, hi int) int64 { return 4*int64(hi-lo) + structs{columns: s}.Weight(lo, hi) }

@@ -154,17 +154,17 @@ func unreadable(err error) error {
 }
 
 // readersOf returns readers for the columns that hold the leaves.
-func (p *pagedFile) readersOf(leaves []int) ([]*pages.Column, error) {
+func (p *pagedFile) readersOf(leaves []int) ([]*pages.ColumnReader, error) {
 	fields, err := p.manifest.GetFieldIndices(leaves)
-	readers := make([]*pages.Column, len(fields))
+	readers := make([]*pages.ColumnReader, len(fields))
 	for i := 0; err == nil && i < len(fields); i++ {
-		readers[i], err = pages.NewColumn(&p.manifest.Fields[fields[i]], p.decoded[fields[i]].Type, p.Schema, p.chunks)
+		readers[i], err = pages.NewColumnReader(&p.manifest.Fields[fields[i]], p.decoded[fields[i]].Type, p.Schema, p.chunks)
 	}
 	return readers, err
 }
 
 // nextBatch decodes columns in parallel, since a file of one row group has no other parallelism.
-func nextBatch(readers []*pages.Column, rows int64) ([]arrow.Array, error) {
+func nextBatch(readers []*pages.ColumnReader, rows int64) ([]arrow.Array, error) {
 	columns := make([]arrow.Array, len(readers))
 	var group errgroup.Group
 	workers := min(runtime.GOMAXPROCS(0), len(readers))

@@ -48,7 +48,7 @@ type Survey struct {
 	JSON     *jsonfile.Dialect `json:",omitzero"`
 	Spans    []Span
 	Rows     int64
-	Row      stats.Column
+	Row      stats.ColumnStats
 	Ending   csvfile.Ending `json:",omitzero"`
 }
 
@@ -62,7 +62,7 @@ type Span struct {
 
 type dialect interface {
 	Cut(data string) int
-	Append(c *chunk.Chunk, r *reading.Rules, row *build.Column, added func(bytes int) error) error
+	Append(c *chunk.Chunk, r *reading.Rules, row *build.ColumnBuilder, added func(bytes int) error) error
 }
 
 func (s *Survey) dialect() dialect {
@@ -195,7 +195,7 @@ func (a *attempt) sniff(chunks *chunk.Cutter, quote string) error {
 
 // start scans a chunk in the background. merge waits for that, and adds the result to the survey.
 func (a *attempt) start(c *chunk.Chunk) (merge func() error) {
-	var row stats.Column
+	var row stats.ColumnStats
 	var rows int64
 	var found csvfile.Findings
 	span, done := Span{Start: c.Start, End: c.Start + int64(len(c.Data)), Line: c.Line}, make(chan error, 1)
@@ -233,7 +233,7 @@ func (a *attempt) countRows() {
 	// A row of empty cells is a spreadsheet's blank row. But in a narrow table, or if every column
 	// has nulls, it is a row of nulls.
 	if columns := a.Row.Members; a.found.EmptyRows > 0 && !a.Rules.KeepEmptyRows && len(columns) > 2 {
-		a.CSV.SkipEmpty = slices.ContainsFunc(columns, func(c *stats.Column) bool { return !c.Kinds.Has(kind.Empty) })
+		a.CSV.SkipEmpty = slices.ContainsFunc(columns, func(c *stats.ColumnStats) bool { return !c.Kinds.Has(kind.Empty) })
 	}
 	for i, span := range a.Spans {
 		a.Spans[i].FirstRow = a.Rows

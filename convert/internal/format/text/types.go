@@ -33,12 +33,12 @@ type Table struct {
 // IsDocument reports whether the file is one JSON object whose arrays or objects may be the rows.
 func (t *Table) IsDocument() bool {
 	s := t.Survey
-	isNested := func(c *stats.Column) bool { return c.Kinds.Has(kind.List | kind.Object) }
+	isNested := func(c *stats.ColumnStats) bool { return c.Kinds.Has(kind.List | kind.Object) }
 	return s.JSON != nil && !s.JSON.InArray && s.Rows == 1 && slices.ContainsFunc(s.Row.Members, isNested)
 }
 
 // columns leaves out the empty ones that come from delimiters at the ends of lines.
-func (t *Table) columns() []*stats.Column {
+func (t *Table) columns() []*stats.ColumnStats {
 	columns := t.Survey.Row.Members
 	for n := len(columns) - 1; t.Survey.CSV != nil && n > 0 && columns[n].Name == csvfile.DefaultName(n) && columns[n].Kinds.Only(kind.Empty); n-- {
 		columns = columns[:n]
@@ -73,15 +73,15 @@ func (in inferrer) errorAt(e stats.Example, column, format string, args ...any) 
 	return source.Errorf(e.Path, "%s %d: column %q: %s", in.noun, e.Line, column, fault.Textf(format, args...))
 }
 
-func mergeRows(tables []*Table) *stats.Column {
-	all := &stats.Column{}
+func mergeRows(tables []*Table) *stats.ColumnStats {
+	all := &stats.ColumnStats{}
 	for _, t := range tables {
 		all.Merge(&t.Survey.Row, t.Path)
 	}
 	return all
 }
 
-func (in inferrer) setSchemas(tables []*Table, all *stats.Column, typeOf func(*stats.Column) (arrow.DataType, error)) (err error) {
+func (in inferrer) setSchemas(tables []*Table, all *stats.ColumnStats, typeOf func(*stats.ColumnStats) (arrow.DataType, error)) (err error) {
 	types := make(map[string]arrow.DataType)
 	for _, c := range all.Members {
 		if in.Keeps(c.Name) {
@@ -106,7 +106,7 @@ func (in inferrer) setSchemas(tables []*Table, all *stats.Column, typeOf func(*s
 var jsonType, _ = extensions.NewJSONType(arrow.BinaryTypes.String) // fails only for storage that is not text
 
 // declaredType returns nil if the field has none.
-func (in inferrer) declaredType(c *stats.Column, path string) (arrow.DataType, error) {
+func (in inferrer) declaredType(c *stats.ColumnStats, path string) (arrow.DataType, error) {
 	dtype := in.TypeOf(path)
 	switch {
 	case dtype == "", dtype == schema.Struct:
@@ -125,7 +125,7 @@ func (in inferrer) declaredType(c *stats.Column, path string) (arrow.DataType, e
 	return dtype.Arrow(), nil
 }
 
-func (in inferrer) inexactError(c *stats.Column, remedy fault.Text) error {
+func (in inferrer) inexactError(c *stats.ColumnStats, remedy fault.Text) error {
 	e := c.First(kind.Inexact | kind.Unsigned)
 	return in.errorAt(e, c.Name, "no 64-bit type keeps %s exact beside the other numbers; pass %s, or %s to round it",
 		e.Value, remedy, kind.Declare(c.Name, schema.Float64))
@@ -137,7 +137,7 @@ var paddedFraction = regexp.MustCompile(`\.\d+0$`)
 // PartitionColumn converts the values of a partition column, from folder names such as year=2024. "" is a null.
 // Only numbers and dates in their standard forms are not text.
 func PartitionColumn(name string, values []string, r *reading.Rules) (arrow.Array, error) {
-	var c stats.Column
+	var c stats.ColumnStats
 	observer := stats.Observer{Rules: r, Line: func() int64 { return 0 }}
 	for _, value := range values {
 		k := observer.CellKind(&c, scalar.Cell{Text: value})

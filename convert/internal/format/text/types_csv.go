@@ -17,10 +17,10 @@ import (
 // inferCSV finds the locale of each column of each file, since files may differ in that, and then the types.
 func (in inferrer) inferCSV(tables []*Table) error {
 	// Files are evidence about each other only if they have the same delimiter.
-	peers, peerMarks := make(map[byte]*stats.Column), make(map[byte]kind.Set)
+	peers, peerMarks := make(map[byte]*stats.ColumnStats), make(map[byte]kind.Set)
 	for _, t := range tables {
 		d := t.Survey.CSV.Delimiter
-		peers[d] = cmp.Or(peers[d], &stats.Column{})
+		peers[d] = cmp.Or(peers[d], &stats.ColumnStats{})
 		peers[d].Merge(&t.Survey.Row, t.Path)
 	}
 	for d, row := range peers {
@@ -30,24 +30,24 @@ func (in inferrer) inferCSV(tables []*Table) error {
 			}
 		}
 	}
-	all, resolved := mergeRows(tables), &stats.Column{}
+	all, resolved := mergeRows(tables), &stats.ColumnStats{}
 	for _, t := range tables {
-		row, d := stats.Column{}, t.Survey.CSV.Delimiter
+		row, d := stats.ColumnStats{}, t.Survey.CSV.Delimiter
 		for _, own := range t.columns() {
 			c := fileColumn{
-				inferrer: in, Column: *own, path: t.Path, semicolons: d == ';', locale: scalar.Locale{Decimal: in.Decimal, Dates: in.Dates},
+				inferrer: in, ColumnStats: *own, path: t.Path, semicolons: d == ';', locale: scalar.Locale{Decimal: in.Decimal, Dates: in.Dates},
 				inAll: all.Member(own.Name).Kinds, inPeers: peers[d].Member(own.Name).Kinds, peerMarks: peerMarks[d],
 			}
 			if err := cmp.Or(c.resolveDecimal(), c.resolveDates()); err != nil {
 				return err
 			}
-			if row.Members = append(row.Members, &c.Column); in.Keeps(own.Name) {
+			if row.Members = append(row.Members, &c.ColumnStats); in.Keeps(own.Name) {
 				t.Locales = append(t.Locales, c.locale)
 			}
 		}
 		resolved.Merge(&row, t.Path)
 	}
-	return in.setSchemas(tables, resolved, func(c *stats.Column) (arrow.DataType, error) {
+	return in.setSchemas(tables, resolved, func(c *stats.ColumnStats) (arrow.DataType, error) {
 		t, err := in.cellType(c)
 		if t == nil && err == nil {
 			return arrow.BinaryTypes.String, in.checkText(c, all.Member(c.Name).First(kind.Text), tables)
@@ -59,7 +59,7 @@ func (in inferrer) inferCSV(tables []*Table) error {
 // fileColumn is one column of one file. Resolving it sets its locale, and replaces the kinds that depend on that.
 type fileColumn struct {
 	inferrer
-	stats.Column
+	stats.ColumnStats
 	path           string
 	semicolons     bool     // the delimiter, which suggests decimal commas
 	inAll, inPeers kind.Set // of this column in all files, and in those with the same delimiter
@@ -175,7 +175,7 @@ func (c *fileColumn) resolveDates() error {
 }
 
 // cellType returns nil if no type holds the values but text.
-func (in inferrer) cellType(c *stats.Column) (arrow.DataType, error) {
+func (in inferrer) cellType(c *stats.ColumnStats) (arrow.DataType, error) {
 	declared, err := in.declaredType(c, c.Name)
 	if err != nil || (declared != nil && (!c.Kinds.Has(kind.List) || arrow.IsBinaryLike(declared.ID()))) {
 		return declared, err
@@ -197,7 +197,7 @@ func (in inferrer) cellType(c *stats.Column) (arrow.DataType, error) {
 }
 
 // checkText fails if a column would be text only because of a few cells. e is its first text, if any.
-func (in inferrer) checkText(c *stats.Column, e stats.Example, tables []*Table) error {
+func (in inferrer) checkText(c *stats.ColumnStats, e stats.Example, tables []*Table) error {
 	onlyNumbers := (c.Kinds & kind.Typed).Only(kind.Numbers)
 	switch {
 	case c.Kinds.Has(kind.Code), c.Typed == 0, c.Texts > 0 && !c.TextIsRare():

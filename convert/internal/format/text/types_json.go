@@ -19,7 +19,7 @@ func (in inferrer) inferJSON(tables []*Table) error {
 	if err := in.checkDensity(tables, all); err != nil {
 		return err
 	}
-	return in.setSchemas(tables, all, func(c *stats.Column) (arrow.DataType, error) {
+	return in.setSchemas(tables, all, func(c *stats.ColumnStats) (arrow.DataType, error) {
 		if err := in.checkMixed(c); err != nil {
 			return nil, err
 		}
@@ -28,7 +28,7 @@ func (in inferrer) inferJSON(tables []*Table) error {
 }
 
 // checkDensity fails if the rows share so few keys that the nulls would be far larger than the text.
-func (in inferrer) checkDensity(tables []*Table, all *stats.Column) error {
+func (in inferrer) checkDensity(tables []*Table, all *stats.ColumnStats) error {
 	const freeValues, valuesPerByte = 1 << 22, 32
 	var rows, bytes, fields int64
 	for _, t := range tables {
@@ -49,7 +49,7 @@ func (in inferrer) checkDensity(tables []*Table, all *stats.Column) error {
 }
 
 // valueType returns the type of a JSON field. That is json if no other type holds the values as written.
-func (in inferrer) valueType(c *stats.Column, path string) (arrow.DataType, error) {
+func (in inferrer) valueType(c *stats.ColumnStats, path string) (arrow.DataType, error) {
 	declared, err := in.declaredType(c, path)
 	switch {
 	case err != nil, in.TypeOf(path).IsBytes(), declared != nil && !c.Kinds.Has(kind.List):
@@ -78,19 +78,19 @@ func (in inferrer) valueType(c *stats.Column, path string) (arrow.DataType, erro
 }
 
 // firstOfEachType returns an example of each JSON type that c holds, in the order of the rows.
-func firstOfEachType(c *stats.Column) []stats.Example {
+func firstOfEachType(c *stats.ColumnStats) []stats.Example {
 	return slices.DeleteFunc(slices.Clone(c.Examples), func(e stats.Example) bool {
 		return e.Kinds.Has(kind.Numbers) && e != c.First(kind.Numbers)
 	})
 }
 
 // isInexact reports whether no one type holds all the numbers of c.
-func isInexact(c *stats.Column) bool {
+func isInexact(c *stats.ColumnStats) bool {
 	return (c.Kinds & kind.Numbers).Type() == arrow.BinaryTypes.String
 }
 
 // checkMixed fails for a column of scalars that no one type holds, since that is usually a mistake.
-func (in inferrer) checkMixed(c *stats.Column) error {
+func (in inferrer) checkMixed(c *stats.ColumnStats) error {
 	seen, remedy := firstOfEachType(c), fault.Textf("%s to keep each as it is", kind.Declare(c.Name, schema.JSON))
 	if in.Stated != nil {
 		remedy = fault.Textf("%s to keep all as text", kind.Declare(c.Name, schema.String))

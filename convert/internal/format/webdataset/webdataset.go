@@ -159,7 +159,7 @@ func unit(f format.File, r *reading.Rules) (_ format.Unit, err error) {
 }
 
 func readTar(ctx context.Context, f source.File, all *arrow.Schema, r *reading.Rules, emit format.Emit) error {
-	columns := make([]*build.Column, all.NumFields())
+	columns := make([]*build.ColumnBuilder, all.NumFields())
 	for i, field := range all.Fields() {
 		columns[i] = build.New(field.Type, field.Name, r)
 	}

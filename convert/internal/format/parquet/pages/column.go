@@ -17,22 +17,22 @@ import (
 
 var errFieldsDiffer = errors.New("its fields disagree about its nulls or its lengths")
 
-// Column reads one column of a file, or a field inside one.
-type Column struct {
+// ColumnReader reads one column of a file, or a field inside one.
+type ColumnReader struct {
 	name     string
-	depth    int       // its index in each leaf's depths
-	leaves   []*leaf   // at any depth
-	children []*Column // a list's element, a map's entries or a struct's fields
+	depth    int             // its index in each leaf's depths
+	leaves   []*leaf         // at any depth
+	children []*ColumnReader // a list's element, a map's entries or a struct's fields
 }
 
-// NewColumn takes the chunks of every leaf in the file. t is the field's type, except for the units of INT96 times.
-func NewColumn(field *pqarrow.SchemaField, t arrow.DataType, file *pqschema.Schema, chunks [][]Chunk) (*Column, error) {
+// NewColumnReader takes the chunks of every leaf in the file. t is the field's type, except for the units of INT96 times.
+func NewColumnReader(field *pqarrow.SchemaField, t arrow.DataType, file *pqschema.Schema, chunks [][]Chunk) (*ColumnReader, error) {
 	return newColumn(field, nil, slots{dataType: t}, file, chunks)
 }
 
 // newColumn builds a field. above holds its parents' slots. In own, only dataType and slotLevel are set so far.
-func newColumn(field *pqarrow.SchemaField, above []slots, own slots, file *pqschema.Schema, chunks [][]Chunk) (*Column, error) {
-	c, inside := &Column{name: field.Field.Name, depth: len(above)}, own.slotLevel
+func newColumn(field *pqarrow.SchemaField, above []slots, own slots, file *pqschema.Schema, chunks [][]Chunk) (*ColumnReader, error) {
+	c, inside := &ColumnReader{name: field.Field.Name, depth: len(above)}, own.slotLevel
 	own.validLevel, own.limit = int(field.LevelInfo.DefLevel), maxBatchBytes/4
 	if _, own.isList = storageOf(own.dataType).(arrow.ListLikeType); own.isList {
 		inside, own.validLevel = own.validLevel, own.validLevel-1 // one level lower is an empty list
@@ -62,7 +62,7 @@ func storageOf(t arrow.DataType) arrow.DataType {
 }
 
 // Next returns the next rows, which are valid until the next call. Do not call it after an error.
-func (c *Column) Next(rows int64) (a arrow.Array, _ error) {
+func (c *ColumnReader) Next(rows int64) (a arrow.Array, _ error) {
 	err := fault.Invalid.Guard(func() error {
 		data, err := c.next(rows)
 		if err == nil {
@@ -76,7 +76,7 @@ func (c *Column) Next(rows int64) (a arrow.Array, _ error) {
 	return a, nil
 }
 
-func (c *Column) next(rows int64) (_ arrow.ArrayData, err error) {
+func (c *ColumnReader) next(rows int64) (_ arrow.ArrayData, err error) {
 	if c.children == nil {
 		return c.leaves[0].next(rows)
 	}

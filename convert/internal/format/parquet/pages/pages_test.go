@@ -69,7 +69,7 @@ func readByLibrary(file []byte) (rows []string, err error) {
 }
 
 // openColumn returns a file's column and its rows. It adds extra to the footer's count of rows in each row group.
-func openColumn(file []byte, extra int64) (_ *Column, rows int64, _ error) {
+func openColumn(file []byte, extra int64) (_ *ColumnReader, rows int64, _ error) {
 	r := open(file)
 	footer := r.ParquetReader().MetaData()
 	chunks := make([][]Chunk, footer.NumColumns())
@@ -85,7 +85,7 @@ func openColumn(file []byte, extra int64) (_ *Column, rows int64, _ error) {
 		rows += group.NumRows() + extra
 	}
 	field := &r.Manifest.Fields[0]
-	return must(NewColumn(field, field.Field.Type, footer.Schema, chunks)), rows, nil
+	return must(NewColumnReader(field, field.Field.Type, footer.Schema, chunks)), rows, nil
 }
 
 // read takes a file's column in batches of random sizes.
@@ -257,7 +257,7 @@ func TestPagesWithoutRowsAreSkipped(t *testing.T) {
 	r := open(file)
 	field, layout := &r.Manifest.Fields[0], r.ParquetReader().MetaData().Schema
 	chunk := must(Check(t.Context(), slices.Insert(slices.Clone(file), 4, []byte(index+empty)...), must(r.ParquetReader().MetaData().RowGroup(0).ColumnChunk(0)), 2, func(int64) {}))
-	if got, err := must(NewColumn(field, field.Field.Type, layout, [][]Chunk{{chunk}})).Next(2); err != nil || got.String() != "[1 (null)]" {
+	if got, err := must(NewColumnReader(field, field.Field.Type, layout, [][]Chunk{{chunk}})).Next(2); err != nil || got.String() != "[1 (null)]" {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

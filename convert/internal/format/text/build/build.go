@@ -21,8 +21,8 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 )
 
-// Column collects the values of a column, or of a field inside one.
-type Column struct {
+// ColumnBuilder collects the values of a column, or of a field inside one.
+type ColumnBuilder struct {
 	dataType   arrow.DataType
 	width      int // of a value in bytes, if that is fixed
 	rules      *reading.Rules
@@ -33,8 +33,8 @@ type Column struct {
 	encode  scalar.Encoder
 	isText  bool
 	isJSON  bool
-	element *Column
-	members []*Column
+	element *ColumnBuilder
+	members []*ColumnBuilder
 
 	encodeWord scalar.Encoder // for unquoted JSON, whose decimal mark is always a point
 	shortType  arrow.Type     // set if AppendShort may be used
@@ -51,12 +51,12 @@ type Column struct {
 }
 
 // New returns an empty column.
-func New(t arrow.DataType, name string, r *reading.Rules) *Column {
+func New(t arrow.DataType, name string, r *reading.Rules) *ColumnBuilder {
 	return newColumn(t, name, r, scalar.Locale{Decimal: r.Decimal, Dates: r.Dates})
 }
 
 // NewRow returns a struct of the given columns. If locales is nil, the rules give the locale.
-func NewRow(columns []arrow.Field, r *reading.Rules, locales []scalar.Locale) *Column {
+func NewRow(columns []arrow.Field, r *reading.Rules, locales []scalar.Locale) *ColumnBuilder {
 	row := New(arrow.StructOf(), "", r)
 	for i, f := range columns {
 		locale := row.locale
@@ -68,8 +68,8 @@ func NewRow(columns []arrow.Field, r *reading.Rules, locales []scalar.Locale) *C
 	return row
 }
 
-func newColumn(t arrow.DataType, path string, r *reading.Rules, locale scalar.Locale) *Column {
-	c := &Column{dataType: t, rules: r, path: path, locale: locale, fields: 1}
+func newColumn(t arrow.DataType, path string, r *reading.Rules, locale scalar.Locale) *ColumnBuilder {
+	c := &ColumnBuilder{dataType: t, rules: r, path: path, locale: locale, fields: 1}
 	switch t := t.(type) {
 	case *extensions.JSONType:
 		c.offsets, c.isJSON = []int32{0}, true
@@ -98,13 +98,13 @@ func fromBase64(dst []byte, s string) ([]byte, bool) {
 	return dst, err == nil
 }
 
-func (c *Column) addMember(name string, member *Column) {
+func (c *ColumnBuilder) addMember(name string, member *ColumnBuilder) {
 	member.name, member.simpleKey = name, lex.IsSimpleKey(name)
 	c.index[name], c.members, c.fields = len(c.members), append(c.members, member), c.fields+member.fields
 }
 
 // Member returns nil if there is none with the name.
-func (c *Column) Member(name string) *Column {
+func (c *ColumnBuilder) Member(name string) *ColumnBuilder {
 	if i, ok := c.index[name]; ok {
 		return c.members[i]
 	}
@@ -112,13 +112,13 @@ func (c *Column) Member(name string) *Column {
 }
 
 // Members returns the columns of a row.
-func (c *Column) Members() []*Column { return c.members }
+func (c *ColumnBuilder) Members() []*ColumnBuilder { return c.members }
 
 // Len counts the values since the last Emit.
-func (c *Column) Len() int { return c.length }
+func (c *ColumnBuilder) Len() int { return c.length }
 
 // Size returns the bytes that the values take.
-func (c *Column) Size() int {
+func (c *ColumnBuilder) Size() int {
 	size := len(c.values) + 8*len(c.nulls) + 4*len(c.offsets)
 	for _, child := range c.children() {
 		size += child.Size()
@@ -126,15 +126,15 @@ func (c *Column) Size() int {
 	return size
 }
 
-func (c *Column) children() []*Column {
+func (c *ColumnBuilder) children() []*ColumnBuilder {
 	if c.element != nil {
-		return []*Column{c.element}
+		return []*ColumnBuilder{c.element}
 	}
 	return c.members
 }
 
 // AppendNull adds a null.
-func (c *Column) AppendNull() {
+func (c *ColumnBuilder) AppendNull() {
 	c.nulls, c.values = append(c.nulls, c.length), append(c.values, make([]byte, c.width)...)
 	for _, member := range c.members {
 		member.AppendNull()
@@ -143,18 +143,18 @@ func (c *Column) AppendNull() {
 }
 
 // AppendBytes adds text or binary data, as it is.
-func (c *Column) AppendBytes(data []byte) {
+func (c *ColumnBuilder) AppendBytes(data []byte) {
 	c.values = append(c.values, data...)
 	c.endValue()
 }
 
-func (c *Column) appendText(s string) {
+func (c *ColumnBuilder) appendText(s string) {
 	c.values = append(c.values, s...)
 	c.endValue()
 }
 
 // AppendShort is the fast path for int64 and float64. It reports whether it could add n.
-func (c *Column) AppendShort(n scalar.Short) bool {
+func (c *ColumnBuilder) AppendShort(n scalar.Short) bool {
 	var bits uint64
 	switch {
 	case c.shortType == arrow.INT64 && n.Kind().Has(kind.Integer):
@@ -174,7 +174,7 @@ func (c *Column) AppendShort(n scalar.Short) bool {
 	return true
 }
 
-func (c *Column) endValue() {
+func (c *ColumnBuilder) endValue() {
 	if c.length++; c.element != nil {
 		c.offsets = append(c.offsets, int32(c.element.length))
 	} else if c.offsets != nil {
@@ -183,7 +183,7 @@ func (c *Column) endValue() {
 }
 
 // Array returns the values. It shares their memory, so it is valid until the next Emit.
-func (c *Column) Array() arrow.Array {
+func (c *ColumnBuilder) Array() arrow.Array {
 	if c.dataType.ID() == arrow.NULL {
 		return array.NewNull(c.length)
 	}
@@ -216,7 +216,7 @@ func (c *Column) Array() arrow.Array {
 }
 
 // reset drops the values, and keeps their memory.
-func (c *Column) reset() {
+func (c *ColumnBuilder) reset() {
 	c.length, c.nulls, c.values, c.offsets = 0, c.nulls[:0], c.values[:0], c.offsets[:min(len(c.offsets), 1)]
 	for _, child := range c.children() {
 		child.reset()
@@ -224,7 +224,7 @@ func (c *Column) reset() {
 }
 
 // Emit passes the values of the columns to take, and then empties the columns.
-func Emit(columns []*Column, take func([]arrow.Array) error) error {
+func Emit(columns []*ColumnBuilder, take func([]arrow.Array) error) error {
 	arrays := make([]arrow.Array, len(columns))
 	for i, c := range columns {
 		arrays[i] = c.Array()

@@ -22,7 +22,7 @@ type input struct {
 }
 
 // AppendCell adds a cell of CSV.
-func (c *Column) AppendCell(cell scalar.Cell) error {
+func (c *ColumnBuilder) AppendCell(cell scalar.Cell) error {
 	switch {
 	case cell.IsEmpty() || scalar.IsAmong(c.rules.Null, cell.Text):
 		c.AppendNull()
@@ -41,16 +41,16 @@ func (c *Column) AppendCell(cell scalar.Cell) error {
 }
 
 // Append adds a value that is written in JSON.
-func (c *Column) Append(value string) error { return c.readAll(&lex.Lexer{Data: value}) }
+func (c *ColumnBuilder) Append(value string) error { return c.readAll(&lex.Lexer{Data: value}) }
 
 // AppendRow adds the next object to the members of c. It returns how many nulls it added for missing keys.
-func (c *Column) AppendRow(l *lex.Lexer) int {
+func (c *ColumnBuilder) AppendRow(l *lex.Lexer) int {
 	in := input{Lexer: l}
 	c.readMembers(&in)
 	return in.missing
 }
 
-func (c *Column) readAll(l *lex.Lexer) error {
+func (c *ColumnBuilder) readAll(l *lex.Lexer) error {
 	c.read(&input{Lexer: l})
 	return l.Finish()
 }
@@ -59,7 +59,7 @@ func (c *Column) readAll(l *lex.Lexer) error {
 var nonFinite = strings.NewReplacer("NaN", "0", "Infinity", "0")
 
 // appendRawJSON drops the white space between tokens, so that indenting a file changes no value.
-func (c *Column) appendRawJSON(s string) error {
+func (c *ColumnBuilder) appendRawJSON(s string) error {
 	values := bytes.NewBuffer(c.values)
 	if err := json.Compact(values, []byte(s)); err != nil {
 		if !json.Valid([]byte(nonFinite.Replace(s))) {
@@ -72,7 +72,7 @@ func (c *Column) appendRawJSON(s string) error {
 	return nil
 }
 
-func (c *Column) appendScalar(s string, encode scalar.Encoder) error {
+func (c *ColumnBuilder) appendScalar(s string, encode scalar.Encoder) error {
 	if encode != nil {
 		if values, ok := encode(c.values, s); ok {
 			c.values = values
@@ -88,7 +88,7 @@ func (c *Column) appendScalar(s string, encode scalar.Encoder) error {
 }
 
 // mismatch returns the error for a value that the column's type does not hold.
-func (c *Column) mismatch(s string) error {
+func (c *ColumnBuilder) mismatch(s string) error {
 	if options := c.locale.Ambiguity(s); options != nil && c.width > 0 {
 		if _, fits := (scalar.Locale{Decimal: ".", Dates: "dmy"}).Encoder(c.dataType)(nil, s); fits {
 			return fault.Errorf("column %q: %q can be read in two ways; pass %s", c.path, s, options)
@@ -106,7 +106,7 @@ func (c *Column) mismatch(s string) error {
 }
 
 // read adds the next value.
-func (c *Column) read(in *input) {
+func (c *ColumnBuilder) read(in *input) {
 	first := in.Peek()
 	if n, ok := in.PeekShort(); ok && c.AppendShort(n) {
 		in.At = n.End
@@ -136,7 +136,7 @@ func (c *Column) read(in *input) {
 	}
 }
 
-func (c *Column) readRawJSON(in *input) {
+func (c *ColumnBuilder) readRawJSON(in *input) {
 	var s string
 	if in.Peek() == '"' && c.rules.Stated != nil { // a database gives its JSON as a string
 		s = in.Text()
@@ -150,7 +150,7 @@ func (c *Column) readRawJSON(in *input) {
 	}
 }
 
-func (c *Column) readMembers(in *input) {
+func (c *ColumnBuilder) readMembers(in *input) {
 	c.objects++
 	found := 0
 	for i, next := 0, 0; in.More(i, '}'); i++ {
@@ -178,7 +178,7 @@ func (c *Column) readMembers(in *input) {
 }
 
 // put adds a value that has been consumed.
-func (c *Column) put(in *input, s string, encode scalar.Encoder) {
+func (c *ColumnBuilder) put(in *input, s string, encode scalar.Encoder) {
 	if scalar.IsAmong(c.rules.Null, s) {
 		c.putNull(in, c.fields-1)
 	} else if c.isText {
@@ -188,7 +188,7 @@ func (c *Column) put(in *input, s string, encode scalar.Encoder) {
 	}
 }
 
-func (c *Column) putNull(in *input, missing int) {
+func (c *ColumnBuilder) putNull(in *input, missing int) {
 	if in.missing += missing; in.missing > maxMissing {
 		in.Failf("the row's objects lack over %d keys that others have; pass %s", maxMissing, kind.Declare("COLUMN", schema.JSON))
 		return

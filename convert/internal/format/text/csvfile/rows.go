@@ -84,18 +84,18 @@ type scanner struct {
 	rowReader
 	*Findings
 	observer stats.Observer
-	columns  []stats.Column
+	columns  []stats.ColumnStats
 	rows     int64
 	typedAt  int // the start of the last row with a typed cell, or -1
 }
 
 // Scan adds the values of a chunk to row, fills in found, and counts the rows that are not empty.
-func (d *Dialect) Scan(c *chunk.Chunk, r *reading.Rules, row *stats.Column, found *Findings) (int64, error) {
+func (d *Dialect) Scan(c *chunk.Chunk, r *reading.Rules, row *stats.ColumnStats, found *Findings) (int64, error) {
 	s := &scanner{rowReader: rowReader{records{Dialect: d}, c, r}, Findings: found, typedAt: -1}
 	s.observer = stats.Observer{Rules: r, Line: func() int64 { return c.LineAt(s.start) }}
-	s.columns, s.sums = make([]stats.Column, len(d.Names)), make([]sum, len(d.Names))
+	s.columns, s.sums = make([]stats.ColumnStats, len(d.Names)), make([]sum, len(d.Names))
 	for i, name := range d.Names {
-		s.columns[i] = stats.Column{Name: name, Opaque: r.TypeOf(name).IsBytes() || !r.Keeps(name)}
+		s.columns[i] = stats.ColumnStats{Name: name, Opaque: r.TypeOf(name).IsBytes() || !r.Keeps(name)}
 		row.Members = append(row.Members, &s.columns[i])
 	}
 	if err := s.each(s.fast, s.slow); err != nil {
@@ -163,12 +163,12 @@ func (s *scanner) slow() error {
 
 type appender struct {
 	rowReader
-	columns []*build.Column // nil for one that is left out
+	columns []*build.ColumnBuilder // nil for one that is left out
 	added   func(bytes int) error
 }
 
 // Append converts the rows of a chunk that has been scanned, and calls added with the size of each.
-func (d *Dialect) Append(c *chunk.Chunk, r *reading.Rules, row *build.Column, added func(bytes int) error) error {
+func (d *Dialect) Append(c *chunk.Chunk, r *reading.Rules, row *build.ColumnBuilder, added func(bytes int) error) error {
 	a := &appender{rowReader: rowReader{records{Dialect: d}, c, r}, added: added}
 	for _, name := range d.Names {
 		a.columns = append(a.columns, row.Member(name))

@@ -39,7 +39,7 @@ func (f *Findings) Merge(next *Findings) {
 }
 
 // CheckUnits fails if the first rows have only text, above columns that have no other text.
-func (d *Dialect) CheckUnits(columns []*stats.Column, firstLine int64, r *reading.Rules) error {
+func (d *Dialect) CheckUnits(columns []*stats.ColumnStats, firstLine int64, r *reading.Rules) error {
 	firstTyped := int64(math.MaxInt64)
 	for _, c := range columns {
 		if line := c.First(kind.Typed).Line; line > 0 {
@@ -47,7 +47,7 @@ func (d *Dialect) CheckUnits(columns []*stats.Column, firstLine int64, r *readin
 		}
 	}
 	lines := firstTyped - firstLine
-	suspects := slices.DeleteFunc(slices.Clone(columns), func(c *stats.Column) bool {
+	suspects := slices.DeleteFunc(slices.Clone(columns), func(c *stats.ColumnStats) bool {
 		return c.Texts == 0 || c.Texts > min(c.Typed, lines) || c.First(kind.Text).Line >= firstTyped || c.Kinds.Has(kind.Code)
 	})
 	if !d.Header || lines > maxExtraLines || len(suspects) == 0 || (len(suspects) == 1 && suspects[0].Texts == suspects[0].Typed) {
@@ -105,7 +105,7 @@ func (f *Findings) label() string {
 }
 
 // CheckTotals fails if the last row of numbers has a label such as "Total", or half its numbers are sums.
-func (d *Dialect) CheckTotals(columns []*stats.Column, rows int64, f *Findings, r *reading.Rules) error {
+func (d *Dialect) CheckTotals(columns []*stats.ColumnStats, rows int64, f *Findings, r *reading.Rules) error {
 	const rounded, exact = 1e-3, 1e-11 // relative errors
 	footer, hasFooter := r.Footer()
 	line := f.Ending.LastTyped
@@ -114,7 +114,7 @@ func (d *Dialect) CheckTotals(columns []*stats.Column, rows int64, f *Findings, 
 	}
 	label := f.label()
 	isMarked := label != "" || scalar.Trim(f.lastTyped[0].Text) == "All" // as pandas writes it
-	firstBlank := slices.IndexFunc(columns, func(c *stats.Column) bool { return c.First(kind.Empty).Line == line })
+	firstBlank := slices.IndexFunc(columns, func(c *stats.ColumnStats) bool { return c.First(kind.Empty).Line == line })
 	numbers, sums, anyLarge := 0, 0, false
 	for i, c := range f.lastTyped {
 		x, all := d.approximateValue(c.Text, scalar.Kind(scalar.Trim(c.Text))), f.sums[i]

@@ -93,7 +93,7 @@ func (d *Dialect) each(c *chunk.Chunk, l *lex.Lexer, read func() error) error {
 }
 
 // Scan adds the values of a chunk to row, and counts the rows.
-func (d *Dialect) Scan(c *chunk.Chunk, r *reading.Rules, row *stats.Column) (rows int64, _ error) {
+func (d *Dialect) Scan(c *chunk.Chunk, r *reading.Rules, row *stats.ColumnStats) (rows int64, _ error) {
 	o := &stats.Observer{Rules: r}
 	o.Line = func() int64 { return c.LineAt(o.At) }
 	err := d.each(c, &o.Lexer, func() error {
@@ -105,7 +105,7 @@ func (d *Dialect) Scan(c *chunk.Chunk, r *reading.Rules, row *stats.Column) (row
 }
 
 // Append converts the rows of a chunk, and calls added with the size of each.
-func (d *Dialect) Append(c *chunk.Chunk, _ *reading.Rules, row *build.Column, added func(bytes int) error) error {
+func (d *Dialect) Append(c *chunk.Chunk, _ *reading.Rules, row *build.ColumnBuilder, added func(bytes int) error) error {
 	var l lex.Lexer
 	return d.each(c, &l, func() error {
 		start := l.At

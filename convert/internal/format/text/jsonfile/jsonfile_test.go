@@ -15,7 +15,7 @@ func FuzzCut(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data string, length uint) {
 		d, start := Sniff(data)
 		data = data[start:]
-		scan := func(c chunk.Chunk) (int64, error) { return d.Scan(&c, &reading.Rules{}, &stats.Column{}) }
+		scan := func(c chunk.Chunk) (int64, error) { return d.Scan(&c, &reading.Rules{}, &stats.ColumnStats{}) }
 		want, err := scan(chunk.Chunk{Data: data, First: true, Last: true})
 		cut := d.Cut(data[:min(length, uint(len(data)))])
 		if err != nil || cut == 0 {

@@ -26,14 +26,14 @@ type Observer struct {
 }
 
 // ObserveMember adds the JSON of one member of row n.
-func (c *Column) ObserveMember(r *reading.Rules, name, json string, n int64) error {
+func (c *ColumnStats) ObserveMember(r *reading.Rules, name, json string, n int64) error {
 	o := Observer{Lexer: lex.Lexer{Data: json}, Rules: r, Line: func() int64 { return n }, path: []string{name}}
 	i := o.member(c, name)
 	o.value(c.Members[i], 0)
 	return o.Finish()
 }
 
-func (o *Observer) value(c *Column, depth int) {
+func (o *Observer) value(c *ColumnStats, depth int) {
 	first, start, nulls := o.Peek(), o.At, o.Rules.Null
 	if n, ok := o.PeekShort(); ok && len(nulls) == 0 && n.Kind().WithPoint().Only(c.Kinds) {
 		o.At = n.End
@@ -91,7 +91,7 @@ func (o *Observer) checkDepth(depth int) bool {
 	return o.Err == nil
 }
 
-func (o *Observer) array(elements *Column, depth int) {
+func (o *Observer) array(elements *ColumnStats, depth int) {
 	if o.checkDepth(depth) {
 		for i := 0; o.More(i, ']'); i++ {
 			o.value(elements, depth)
@@ -100,7 +100,7 @@ func (o *Observer) array(elements *Column, depth int) {
 }
 
 // Object adds the members of the next object to c, and counts them. A row has the depth 0.
-func (o *Observer) Object(c *Column, depth int) (keys int) {
+func (o *Observer) Object(c *ColumnStats, depth int) (keys int) {
 	if !o.checkDepth(depth) {
 		return 0
 	}
@@ -121,7 +121,7 @@ func (o *Observer) Object(c *Column, depth int) (keys int) {
 }
 
 // member returns the index in c of a key, which is the last of the path.
-func (o *Observer) member(c *Column, key string) int {
+func (o *Observer) member(c *ColumnStats, key string) int {
 	i, isNew := c.memberIndex(key)
 	if !isNew {
 		return i
@@ -140,7 +140,7 @@ func (o *Observer) member(c *Column, key string) int {
 }
 
 // Cell adds a cell to c, and returns its kind. It stops parsing once the column is clearly text.
-func (o *Observer) Cell(c *Column, cell scalar.Cell) kind.Set {
+func (o *Observer) Cell(c *ColumnStats, cell scalar.Cell) kind.Set {
 	isText := c.Opaque || (len(c.Words) > maxNullWords && c.Texts >= c.Typed+16) || slices.Contains(c.Words, cell.Text)
 	k := kind.Text
 	if !isText || cell.IsEmpty() {
@@ -160,7 +160,7 @@ func (o *Observer) Cell(c *Column, cell scalar.Cell) kind.Set {
 }
 
 // CellKind classifies a cell. If that is an array, it adds the elements to c.
-func (o *Observer) CellKind(c *Column, cell scalar.Cell) kind.Set {
+func (o *Observer) CellKind(c *ColumnStats, cell scalar.Cell) kind.Set {
 	if cell.IsEmpty() || scalar.IsAmong(o.Rules.Null, cell.Text) {
 		return kind.Empty
 	}

@@ -11,19 +11,19 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Column describes the values of a column, or of a field inside one. A row is one too, whose
+// ColumnStats describes the values of a column, or of a field inside one. A row is one too, whose
 // members are the columns. It is saved as JSON.
-type Column struct {
-	Name     string    `json:",omitzero"`
-	Kinds    kind.Set  `json:",omitzero"`
-	Examples []Example `json:"First,omitzero"` // the first value of each kind
-	Typed    int64     `json:",omitzero"`      // cells that are neither text nor null
-	Texts    int64     `json:",omitzero"`
-	Words    []string  `json:",omitzero"` // the first few different texts
-	Element  *Column   `json:",omitzero"` // of a list
-	Members  []*Column `json:",omitzero"` // of an object
-	Struct   bool      `json:",omitzero"` // it is declared a struct, so its objects may differ in their keys
-	Opaque   bool      `json:"-"`         // its values are not examined
+type ColumnStats struct {
+	Name     string         `json:",omitzero"`
+	Kinds    kind.Set       `json:",omitzero"`
+	Examples []Example      `json:"First,omitzero"` // the first value of each kind
+	Typed    int64          `json:",omitzero"`      // cells that are neither text nor null
+	Texts    int64          `json:",omitzero"`
+	Words    []string       `json:",omitzero"` // the first few different texts
+	Element  *ColumnStats   `json:",omitzero"` // of a list
+	Members  []*ColumnStats `json:",omitzero"` // of an object
+	Struct   bool           `json:",omitzero"` // it is declared a struct, so its objects may differ in their keys
+	Opaque   bool           `json:"-"`         // its values are not examined
 
 	index     map[string]int // of Members
 	simpleKey bool
@@ -42,13 +42,13 @@ func excerpt(value string) string {
 	return strings.Clone(strings.ToValidUTF8(value[:min(len(value), 60)], ""))
 }
 
-func (c *Column) addExample(k kind.Set, line int64, value string) {
+func (c *ColumnStats) addExample(k kind.Set, line int64, value string) {
 	c.Examples = append(c.Examples, Example{Kinds: k &^ c.Kinds, Line: line, Value: excerpt(value)})
 	c.Kinds |= k
 }
 
 // First returns the earliest value of any of the kinds, or the zero Example.
-func (c *Column) First(k kind.Set) Example {
+func (c *ColumnStats) First(k kind.Set) Example {
 	if i := slices.IndexFunc(c.Examples, func(e Example) bool { return e.Kinds.Has(k) }); i >= 0 {
 		return c.Examples[i]
 	}
@@ -56,20 +56,20 @@ func (c *Column) First(k kind.Set) Example {
 }
 
 // Elements returns Element, and adds it if it is missing.
-func (c *Column) Elements() *Column {
+func (c *ColumnStats) Elements() *ColumnStats {
 	if c.Element == nil {
-		c.Element = &Column{Struct: c.Struct}
+		c.Element = &ColumnStats{Struct: c.Struct}
 	}
 	return c.Element
 }
 
 // Member returns the member with a name, and adds it if it is missing.
-func (c *Column) Member(name string) *Column {
+func (c *ColumnStats) Member(name string) *ColumnStats {
 	i, _ := c.memberIndex(name)
 	return c.Members[i]
 }
 
-func (c *Column) memberIndex(name string) (i int, isNew bool) {
+func (c *ColumnStats) memberIndex(name string) (i int, isNew bool) {
 	if c.index == nil {
 		c.index = make(map[string]int, len(c.Members))
 		for i, m := range c.Members {
@@ -79,18 +79,18 @@ func (c *Column) memberIndex(name string) (i int, isNew bool) {
 	i, known := c.index[name]
 	if !known {
 		i, name = len(c.Members), strings.Clone(name) // so that its chunk can be freed
-		c.index[name], c.Members = i, append(c.Members, &Column{Name: name})
+		c.index[name], c.Members = i, append(c.Members, &ColumnStats{Name: name})
 	}
 	return i, !known
 }
 
 // keepAsJSON drops the members, so that rare keys take no memory.
-func (c *Column) keepAsJSON() {
+func (c *ColumnStats) keepAsJSON() {
 	c.Kinds, c.Members, c.index, c.Opaque = c.Kinds|kind.JSON, nil, nil, true
 }
 
 // Merge adds later rows, which come from the file at path.
-func (c *Column) Merge(later *Column, path string) {
+func (c *ColumnStats) Merge(later *ColumnStats, path string) {
 	known := len(c.Members)
 	for _, m := range later.Members {
 		c.Member(m.Name)
@@ -120,7 +120,7 @@ func (c *Column) Merge(later *Column, path string) {
 }
 
 // CountFields counts the fields inside c, at any depth.
-func (c *Column) CountFields() (n int) {
+func (c *ColumnStats) CountFields() (n int) {
 	if c.Element != nil {
 		n = c.Element.CountFields()
 	}
@@ -134,14 +134,14 @@ func (c *Column) CountFields() (n int) {
 const maxNullWords = 3
 
 // addWord keeps one word more than maxNullWords, to show that there are too many.
-func (c *Column) addWord(word string) {
+func (c *ColumnStats) addWord(word string) {
 	if word = excerpt(word); len(c.Words) <= maxNullWords && !slices.Contains(c.Words, word) {
 		c.Words = append(c.Words, word)
 	}
 }
 
 // TextIsRare reports whether the texts of a column seem to be mistakes or marks of missing values.
-func (c *Column) TextIsRare() bool {
+func (c *ColumnStats) TextIsRare() bool {
 	// Texts such as B42 among integers may all be codes, but #DIV/0! is a spreadsheet's error.
 	isCode := func(word string) bool { return strings.ContainsAny(word, "0123456789") && word[0] != '#' }
 	hasCodes := (c.Kinds & kind.Typed).Only(kind.Integer|kind.Inexact) && slices.ContainsFunc(c.Words, isCode)
@@ -153,7 +153,7 @@ func (c *Column) TextIsRare() bool {
 }
 
 // TextRemedies returns the options that read a column with a few texts in it.
-func (c *Column) TextRemedies() fault.Text {
+func (c *ColumnStats) TextRemedies() fault.Text {
 	remedy := fault.Textf("%s to keep the column as text", kind.Declare(c.Name, schema.String))
 	if len(c.Words) > maxNullWords {
 		return fault.Textf("each text that marks a missing value to %s, or %s", fault.Option("null"), remedy)
