@@ -105,6 +105,7 @@ func TestEveryCallWithEveryToken(t *testing.T) {
 		{"DoAction", action("ls", ""), reads, codes.OK},
 		{"DoAction", action("jobs", ""), reads, codes.OK},
 		{"DoAction", action("replicas", ""), reads, codes.OK},
+		{"DoAction", action("formats", ""), reads, codes.OK},
 		{"DoAction", action("version", ""), reads, codes.OK},
 		{"DoAction", action("warm", sources), writes, codes.OK},
 		{"DoAction", action("lookup", `{"fingerprint": "none"}`), writes, codes.NotFound},
