@@ -19,9 +19,10 @@ import (
 const (
 	hashKey = "sha256" // in an object's metadata
 
-	// The transfer manager buffers two chunks more than it sends at once.
-	chunksAtOnce = 4
-	chunkBytes   = storage.UploadMemory / (chunksAtOnce + 2)
+	// The transfer manager buffers the first singleBytes of a file, and one chunk more than it sends at once.
+	singleBytes  = 8 << 20 // a smaller file takes one request
+	chunkBytes   = 5 << 20 // the least that S3 allows
+	chunksAtOnce = (storage.UploadMemory-singleBytes)/chunkBytes - 1
 	abortTimeout = 5 * time.Second
 )
 
@@ -56,7 +57,7 @@ func (s *store) Upload(ctx context.Context, path, name, sha256 string) error {
 }
 
 func uploadOptions(o *transfermanager.Options) {
-	o.PartSizeBytes, o.MultipartUploadThreshold, o.Concurrency = chunkBytes, chunkBytes, chunksAtOnce
+	o.PartSizeBytes, o.MultipartUploadThreshold, o.Concurrency = chunkBytes, singleBytes, chunksAtOnce
 	o.FailTimeout = abortTimeout
 	o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 }
