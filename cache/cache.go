@@ -42,6 +42,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/local"
 	"github.com/flightsrv/flightsrv/internal/storage/schemes"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
 	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
@@ -118,7 +119,7 @@ func (c *Cache) DownloadBudget() int64 {
 	if c.IsRemote() {
 		stagingDir = c.options.DiskDir
 	}
-	budget := workdir.Free(stagingDir) / 4 // the parts need room too
+	budget := machine.FreeDisk(stagingDir) / 4 // the parts need room too
 	return min(budget, cmp.Or(c.options.Disk, budget))
 }
 

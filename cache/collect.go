@@ -69,11 +69,11 @@ func (c *Cache) Preview(ctx context.Context, policy Policy) (protocol.Collection
 func ownClock(context.Context) (time.Time, error) { return time.Now(), nil }
 
 func (c *Cache) planCollect(ctx context.Context, policy Policy, clock func(context.Context) (time.Time, error), earlier *inventory) (*deletePlan, error) {
-	s, err := c.takeInventory(ctx, clock, earlier)
+	inv, err := c.takeInventory(ctx, clock, earlier)
 	if err != nil {
 		return nil, err
 	}
-	return s.planCollection(policy)
+	return inv.planCollection(policy)
 }
 
 // Collect deletes what crashed processes have left, the datasets that were removed, and those that

@@ -29,15 +29,15 @@ type deletePlan struct {
 	report protocol.Collection
 }
 
-func (s *inventory) newDeletePlan() *deletePlan {
-	p := &deletePlan{inventory: s, refs: make(map[string]int), dropped: make(map[ID]bool)}
+func (inv *inventory) newDeletePlan() *deletePlan {
+	p := &deletePlan{inventory: inv, refs: make(map[string]int), dropped: make(map[ID]bool)}
 	p.report.Deleted, p.report.Kept = []protocol.Collected{}, []protocol.Collected{}
-	for _, d := range s.datasets {
+	for _, d := range inv.datasets {
 		for _, part := range d.parts {
 			p.refs[part]++
 		}
 	}
-	for part, e := range s.parts {
+	for part, e := range inv.parts {
 		if p.needs(part) {
 			p.size += e.Size
 		}
@@ -115,10 +115,10 @@ func (p *deletePlan) dropParts(parts []string) {
 	}
 }
 
-func (s *inventory) planCollection(policy Policy) (*deletePlan, error) {
-	p := s.newDeletePlan()
+func (inv *inventory) planCollection(policy Policy) (*deletePlan, error) {
+	p := inv.newDeletePlan()
 	p.dropLeftovers(policy.Grace)
-	byUse := slices.SortedFunc(maps.Values(s.datasets), func(a, b *datasetState) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })
+	byUse := slices.SortedFunc(maps.Values(inv.datasets), func(a, b *datasetState) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })
 	for _, d := range byUse {
 		if d.canDelete() && !errors.Is(d.unreadable, fault.TooNew) {
 			p.drop(d, protocol.Removed)
@@ -130,17 +130,17 @@ func (s *inventory) planCollection(policy Policy) (*deletePlan, error) {
 	if policy.MaxSize != nil || policy.OlderThan != nil {
 		p.evict(slices.DeleteFunc(byUse, func(d *datasetState) bool { return p.dropped[d.id] }), policy)
 	}
-	if s.damagedName != nil && len(p.dropped) > 0 {
-		return nil, s.damagedName
+	if inv.damagedName != nil && len(p.dropped) > 0 {
+		return nil, inv.damagedName
 	}
 
-	known := slices.Concat(slices.Collect(maps.Keys(s.parts)), slices.Collect(maps.Keys(s.damaged)))
-	for _, u := range s.units {
+	known := slices.Concat(slices.Collect(maps.Keys(inv.parts)), slices.Collect(maps.Keys(inv.damaged)))
+	for _, u := range inv.units {
 		known = append(known, u.parts...)
 	}
 	p.dropParts(slices.Compact(slices.Sorted(slices.Values(known))))
 	p.report.Bytes = p.size
-	for part, e := range s.parts {
+	for part, e := range inv.parts {
 		if p.held[part] && p.refs[part] == 0 {
 			p.report.Claimed += e.Size
 		}
@@ -201,4 +201,71 @@ func (p *deletePlan) dropLeftovers(grace time.Duration) {
 
 func (p *deletePlan) steps() [][]string {
 	return [][]string{p.pointerFiles, p.manifestFiles, p.unitFiles, p.partFiles, p.otherFiles}
+}
+
+// DefaultGrace is how long a dataset is safe from eviction after a server's last stream of it. That
+// covers the gap between two epochs of a client that takes no hold.
+const DefaultGrace = 2 * time.Minute
+
+// Policy says which datasets a collection evicts. With the zero Policy, it deletes only removed
+// datasets and what crashed processes have left.
+type Policy struct {
+	MaxSize     *int64         // evict the least recently used until the parts take no more bytes
+	OlderThan   *time.Duration // evict those that have not been used for so long
+	Grace       time.Duration  // see DefaultGrace
+	SpareNewest bool           // never evict the most recently used dataset
+}
+
+// evict drops datasets, starting with the least recently used.
+func (p *deletePlan) evict(byUse []*datasetState, policy Policy) {
+	var free []*datasetState
+	var protected []protocol.Collected
+	for _, d := range byUse {
+		why := d.protection(p.now, policy.Grace)
+		if why == "" && policy.SpareNewest && d.used.Equal(byUse[len(byUse)-1].used) { // a bucket's times may be whole seconds
+			why = protocol.Recent
+		}
+		switch old := policy.OlderThan != nil && p.now.Sub(d.used) >= *policy.OlderThan; {
+		case why != "" && old:
+			p.report.Kept = append(p.report.Kept, d.entry(why))
+		case why != "":
+			protected = append(protected, d.entry(why))
+		case old:
+			p.drop(d, protocol.Unused)
+		default:
+			free = append(free, d)
+		}
+	}
+	if policy.MaxSize == nil {
+		return
+	}
+
+	// Evicting a dataset whose parts all stay, such as an older version of a grown folder, frees nothing.
+	// So a trial run first finds which parts would go.
+	trial := &deletePlan{inventory: p.inventory, refs: maps.Clone(p.refs), size: p.size}
+	n := 0
+	for ; n < len(free) && trial.size > *policy.MaxSize; n++ {
+		trial.unref(free[n])
+	}
+	for _, d := range free[:n] {
+		if slices.ContainsFunc(d.parts, func(part string) bool { return !trial.needs(part) }) {
+			p.drop(d, protocol.Evicted)
+		}
+	}
+	if p.size > *policy.MaxSize {
+		p.report.Kept = append(p.report.Kept, protected...)
+	}
+}
+
+// protection says why a dataset cannot be evicted, if it cannot.
+func (d *datasetState) protection(now time.Time, grace time.Duration) protocol.Reason {
+	switch {
+	case d.pinned:
+		return protocol.Pinned
+	case d.inUse:
+		return protocol.InUse
+	case grace > 0 && now.Sub(d.served) < grace:
+		return protocol.Recent
+	}
+	return ""
 }

@@ -2,6 +2,8 @@ package cache
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/internal/storage/local"
 )
 
 // inventory is a collector's snapshot of the cache. It leaves out files that flightsrv does not name.
@@ -53,7 +56,7 @@ type unitState struct {
 // The order of listing matters. A process takes its lease before it writes claims and staged files, and
 // releases it after it has published. So those files are listed before the leases, and all others after.
 func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (time.Time, error), earlier *inventory) (*inventory, error) {
-	s := &inventory{held: make(map[string]bool), datasets: make(map[ID]*datasetState), pointers: make(map[ID][]storage.Entry), units: make(map[string]unitState)}
+	inv := &inventory{held: make(map[string]bool), datasets: make(map[ID]*datasetState), pointers: make(map[ID][]storage.Entry), units: make(map[string]unitState)}
 	if earlier == nil {
 		earlier = &inventory{}
 	}
@@ -61,29 +64,29 @@ func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (
 	if err != nil {
 		return nil, err
 	}
-	if s.now, err = clock(ctx); err != nil {
+	if inv.now, err = clock(ctx); err != nil {
 		return nil, err
 	}
-	if err := c.listUsers(ctx, s); err != nil {
+	if err := c.listUsers(ctx, inv); err != nil {
 		return nil, err
 	}
-	if err := c.listDatasets(ctx, s, earlier); err != nil {
+	if err := c.listDatasets(ctx, inv, earlier); err != nil {
 		return nil, err
 	}
-	if !hasFormat && len(s.datasets) == 0 { // it may be another program's folder
-		s.leftovers = slices.DeleteFunc(s.leftovers, func(e storage.Entry) bool {
+	if !hasFormat && len(inv.datasets) == 0 { // it may be another program's folder
+		inv.leftovers = slices.DeleteFunc(inv.leftovers, func(e storage.Entry) bool {
 			return !strings.HasSuffix(e.Name, stagedSuffix) && c.store.ProcessState(e.Name) != storage.Dead
 		})
-		s.deadStreams, s.abandoned = nil, nil
-		return s, nil
+		inv.deadStreams, inv.abandoned = nil, nil
+		return inv, nil
 	}
-	if err := c.listPointers(ctx, s); err != nil {
+	if err := c.listPointers(ctx, inv); err != nil {
 		return nil, err
 	}
-	return s, c.listParts(ctx, s, earlier)
+	return inv, c.listParts(ctx, inv, earlier)
 }
 
-func (c *Cache) listDatasets(ctx context.Context, s, earlier *inventory) error {
+func (c *Cache) listDatasets(ctx context.Context, inv, earlier *inventory) error {
 	manifests, err := c.listHashes(ctx, manifestsDir, ".json")
 	if err != nil {
 		return err
@@ -91,7 +94,7 @@ func (c *Cache) listDatasets(ctx context.Context, s, earlier *inventory) error {
 	unread := maps.Clone(manifests)
 	for stem, e := range manifests {
 		if known := earlier.datasets[ID(stem)]; known != nil && known.unreadable == nil {
-			s.datasets[known.id] = &datasetState{id: known.id, parts: known.parts, used: e.Modified}
+			inv.datasets[known.id] = &datasetState{id: known.id, parts: known.parts, used: e.Modified}
 			delete(unread, stem)
 		}
 	}
@@ -102,7 +105,7 @@ func (c *Cache) listDatasets(ctx context.Context, s, earlier *inventory) error {
 		} else {
 			d.parts = hashesOf(manifest.Parts)
 		}
-		s.datasets[d.id] = d
+		inv.datasets[d.id] = d
 	})
 }
 
@@ -113,9 +116,9 @@ func hashesOf(parts []Part) (hashes []string) {
 	return slices.Compact(slices.Sorted(slices.Values(hashes)))
 }
 
-func (c *Cache) listPointers(ctx context.Context, s *inventory) error {
+func (c *Cache) listPointers(ctx context.Context, inv *inventory) error {
 	names, err := c.readNames(ctx, func(_ string, err error) {
-		s.damagedName = fault.Damaged.Errorf("no dataset is deleted while a name, which may be one of its own, cannot be read: %w", err)
+		inv.damagedName = fault.Damaged.Errorf("no dataset is deleted while a name, which may be one of its own, cannot be read: %w", err)
 	})
 	list := func(folder, suffix string) (found map[string]storage.Entry) {
 		if err == nil {
@@ -125,24 +128,24 @@ func (c *Cache) listPointers(ctx context.Context, s *inventory) error {
 	}
 	pins, keys, origins := list(pinsDir, ""), list(keysDir, ""), list(originsDir, ".json")
 	used, served := list(usesDir, ""), list(usesDir, servedSuffix)
-	s.removed = list(removedDir, "")
+	inv.removed = list(removedDir, "")
 	if err != nil {
 		return err
 	}
 	for _, byID := range []map[string]storage.Entry{origins, used, served} {
 		for id, e := range byID {
-			s.pointers[ID(id)] = append(s.pointers[ID(id)], e)
+			inv.pointers[ID(id)] = append(inv.pointers[ID(id)], e)
 		}
 	}
 
-	for id, d := range s.datasets {
+	for id, d := range inv.datasets {
 		stem := string(id)
-		_, d.removed = s.removed[stem]
+		_, d.removed = inv.removed[stem]
 		_, d.pinned = pins[stem]
 		d.names, d.pinned = names.of(id), d.pinned || names.isPinned(id)
-		d.inUse = s.held[stem] || slices.ContainsFunc(d.names, func(name string) bool { return s.held[nameHash(name)] })
+		d.inUse = inv.held[stem] || slices.ContainsFunc(d.names, func(name string) bool { return inv.held[nameHash(name)] })
 		d.served = served[stem].Modified
-		for _, u := range s.deadStreams {
+		for _, u := range inv.deadStreams {
 			if u.Subject == stem+servedSuffix {
 				d.served = latest(d.served, u.Modified)
 			}
@@ -151,20 +154,20 @@ func (c *Cache) listPointers(ctx context.Context, s *inventory) error {
 	}
 	return c.loadEach(ctx, keys, func(key string, data []byte) {
 		id := parsePointer(data)
-		s.pointers[id] = append(s.pointers[id], keys[key])
+		inv.pointers[id] = append(inv.pointers[id], keys[key])
 	})
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
-func (c *Cache) listParts(ctx context.Context, s, earlier *inventory) (err error) {
-	if s.parts, err = c.listHashes(ctx, partsDir, partSuffix); err != nil {
+func (c *Cache) listParts(ctx context.Context, inv, earlier *inventory) (err error) {
+	if inv.parts, err = c.listHashes(ctx, partsDir, partSuffix); err != nil {
 		return err
 	}
-	if s.damaged, err = c.listHashes(ctx, damagedDir, ""); err != nil {
+	if inv.damaged, err = c.listHashes(ctx, damagedDir, ""); err != nil {
 		return err
 	}
-	if s.jobs, err = c.listJobs(ctx); err != nil {
+	if inv.jobs, err = c.listJobs(ctx); err != nil {
 		return err
 	}
 	units, err := c.listHashes(ctx, unitsDir, "")
@@ -173,7 +176,7 @@ func (c *Cache) listParts(ctx context.Context, s, earlier *inventory) (err error
 	}
 	for key, e := range units {
 		if known, ok := earlier.units[key]; ok && known.Modified.Equal(e.Modified) {
-			s.units[key] = known
+			inv.units[key] = known
 			delete(units, key)
 		}
 	}
@@ -182,6 +185,76 @@ func (c *Cache) listParts(ctx context.Context, s, earlier *inventory) (err error
 		if u := parseUnit(Key(key), data); u != nil {
 			unit.parts = hashesOf(u.Parts)
 		}
-		s.units[key] = unit
+		inv.units[key] = unit
 	})
+}
+
+// listUsers records what live processes hold, and what dead ones have left.
+func (c *Cache) listUsers(ctx context.Context, inv *inventory) error {
+	staged, stagedErr := c.store.List(ctx, local.StagingDir)
+	claims, claimsErr := c.store.List(ctx, claimsDir)
+	began := func(context.Context) (time.Time, error) { return inv.now, nil }
+	users, usersErr := lease.List(ctx, c.store, lease.Users, began)
+	collectors, err := lease.List(ctx, c.store, lease.Collectors, began)
+	if err := errors.Join(stagedErr, claimsErr, usersErr, err); err != nil {
+		return err
+	}
+
+	live := make(map[string]bool)
+	for _, u := range users {
+		subject, served := strings.CutSuffix(strings.TrimSuffix(u.Subject, lease.ReaderSuffix), servedSuffix)
+		switch {
+		case subject != "" && !isHash(subject):
+		case u.Live:
+			live[u.ID], inv.held[subject] = true, true
+		case served:
+			inv.deadStreams = append(inv.deadStreams, u)
+		default:
+			inv.leftovers = append(inv.leftovers, u.Entry)
+		}
+	}
+	for _, other := range collectors {
+		if !other.Live && other.Subject == "" {
+			inv.leftovers = append(inv.leftovers, other.Entry)
+		}
+	}
+	for _, e := range claims {
+		if err := c.listClaim(ctx, inv, e, live); err != nil {
+			return err
+		}
+	}
+	for _, e := range staged {
+		id, rest, ok := lease.Parse(e.Name)
+		// The temporary file of a Save has no lease, and normally exists only for a moment.
+		stale := "."+rest == local.TempSuffix && inv.now.Sub(e.Modified) > lease.Life
+		if ok && (stale || (strings.HasSuffix(rest, stagedSuffix) && !live[id])) {
+			inv.leftovers = append(inv.leftovers, e)
+		}
+	}
+	return nil
+}
+
+func (c *Cache) listClaim(ctx context.Context, inv *inventory, e storage.Entry, live map[string]bool) error {
+	id, rest, ok := lease.Parse(e.Name)
+	parts := []string{rest}
+	switch {
+	case ok && strings.HasSuffix(rest, listSuffix):
+		data, err := c.store.Load(ctx, e.Name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // if it is missing, its draft has ended
+			return err
+		}
+		parts = slices.DeleteFunc(strings.Fields(string(data)), func(part string) bool { return !isHash(part) })
+	case ok && isUnitFile(rest): // its parts have claims of their own
+		parts = nil
+	case !ok || !isHash(rest):
+		return nil
+	}
+	if !live[id] {
+		inv.leftovers, inv.abandoned = append(inv.leftovers, e), append(inv.abandoned, parts...)
+		return nil
+	}
+	for _, part := range parts {
+		inv.held[part] = true
+	}
+	return nil
 }

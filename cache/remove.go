@@ -92,18 +92,18 @@ func (c *Cache) tryDeleteRemoved(ctx context.Context, id ID) (deleted bool, _ er
 
 // deleteRemoved deletes a removed dataset, unless something holds it.
 func (col *collector) deleteRemoved(ctx context.Context, id ID, earlier *inventory) (bool, error) {
-	s, err := col.takeInventory(ctx, col.lease.Now, earlier)
+	inv, err := col.takeInventory(ctx, col.lease.Now, earlier)
 	if err != nil {
 		return false, err
 	}
-	p, d := s.newDeletePlan(), s.datasets[id]
+	p, d := inv.newDeletePlan(), inv.datasets[id]
 	switch {
 	case d != nil && len(d.names) > 0: // it was named just as it was removed
 		return false, col.store.Remove(ctx, removedFile(id))
 	case d == nil || !d.canDelete():
 		return false, nil
-	case s.damagedName != nil:
-		return false, s.damagedName
+	case inv.damagedName != nil:
+		return false, inv.damagedName
 	}
 	p.drop(d, protocol.Removed)
 	if err := p.checkManifests(); err != nil {
@@ -121,11 +121,11 @@ func (c *Cache) deleteUnlisted(ctx context.Context, parts []string) error {
 		return err
 	}
 	return c.asCollector(ctx, "", func(ctx context.Context, col *collector) error {
-		s, err := c.takeInventory(ctx, col.lease.Now, earlier)
+		inv, err := c.takeInventory(ctx, col.lease.Now, earlier)
 		if err != nil {
 			return err
 		}
-		p := s.newDeletePlan()
+		p := inv.newDeletePlan()
 		if err := p.checkManifests(); err != nil {
 			return err
 		}

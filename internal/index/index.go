@@ -26,7 +26,6 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
-	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
 const (
@@ -56,7 +55,7 @@ type Index struct {
 // dir, only this user may enter it.
 func New(dir string, log *slog.Logger) *Index {
 	root := filepath.Dir(dir)
-	if device, local := workdir.Mount(dir); !local { // two mounts on one host may not share their locks either
+	if device, local := machine.Mount(dir); !local { // two mounts on one host may not share their locks either
 		dir = filepath.Join(dir, fmt.Sprint(hostPrefix, machine.KernelID(), "-", device))
 	}
 	return &Index{root: root, dir: dir, log: log}
@@ -64,7 +63,7 @@ func New(dir string, log *slog.Logger) *Index {
 
 // Put stores values, if it can. A nil value deletes its key.
 func (x *Index) Put(values map[string][]byte) {
-	if len(values) == 0 || workdir.Free(x.dir) < minFree+totalSize(x.dir) { // a compaction may copy all of it
+	if len(values) == 0 || machine.FreeDisk(x.dir) < minFree+totalSize(x.dir) { // a compaction may copy all of it
 		return
 	}
 	x.create()

@@ -12,6 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/part/scan"
 	"github.com/flightsrv/flightsrv/internal/plan/filter"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
+	"github.com/flightsrv/flightsrv/internal/plan/vocabulary"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -66,4 +67,25 @@ func Filter(fields []schema.Field, text string) (Matcher, error) {
 		kept, err := f.Test(b)
 		return kept, invalid(err)
 	}), nil
+}
+
+// Distinct adds all values of a text or integer field, in order of appearance. It calls grown after each block.
+func Distinct(ctx context.Context, t *scan.Table, name string, into *vocabulary.Vocabulary, grown func() error) error {
+	var key []byte
+	return t.Scan(ctx, []scan.Ref{scan.Elements(t.Fields, name)}, func(b scan.Block) func() error {
+		return func() error {
+			cells := b.Cells[0]
+			for i := range cells.Count() {
+				if into.Integers {
+					key = vocabulary.AppendInteger(key[:0], cells.Integer(i))
+				} else {
+					key = cells.Bytes(i)
+				}
+				if _, err := into.Add(key); err != nil {
+					return err
+				}
+			}
+			return grown()
+		}
+	})
 }

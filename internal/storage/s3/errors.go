@@ -39,7 +39,7 @@ func (s *store) classify(ctx context.Context, name string, err error) error {
 		cause = unsent.Err.Error()
 	}
 	switch {
-	case isAboutCredentials(err):
+	case strings.Contains(err.Error(), "get identity:"): // the SDK has no error type for missing credentials
 		return fault.Denied.Errorf("%s: no AWS credentials were found (%s); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", at, cause)
 	case code == "NoSuchBucket", code == "InvalidBucketName":
 		return fault.NotFound.Errorf("the bucket %q does not exist; create it, or check its name and the endpoint", s.bucket)
@@ -60,9 +60,6 @@ func (s *store) classify(ctx context.Context, name string, err error) error {
 	}
 	return fault.Outage.Errorf("%s: the store fails (%s); check that it is running, and the endpoint", at, cause)
 }
-
-// isAboutCredentials reads the message, because the SDK has no error type for missing credentials.
-func isAboutCredentials(err error) bool { return strings.Contains(err.Error(), "get identity:") }
 
 func missing(location string) error {
 	return &fs.PathError{Op: "read", Path: location, Err: fs.ErrNotExist}

@@ -21,6 +21,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/sys/machine"
 	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
@@ -98,7 +99,7 @@ func (c *Cache) Limit() (_ int64, err error) {
 			return 0, err
 		}
 		c.adopt()
-		room := workdir.Free(c.dir.Path) + c.used
+		room := machine.FreeDisk(c.dir.Path) + c.used
 		c.config.Limit = min(cmp.Or(c.config.Limit, room/2), room/10*9)
 		c.evictIdle(0)
 	}

@@ -1,11 +1,13 @@
-// Package machine describes the host that this process runs on.
+// Package machine describes the host that this process runs on: its kernel, memory and disks.
 package machine
 
 import (
 	"cmp"
 	"os"
+	"path/filepath"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+	"golang.org/x/sys/unix"
 )
 
 // KernelID identifies the running kernel. Its processes see each other's locks, even on a network file
@@ -25,4 +27,26 @@ func RAM() int64 {
 		total = min(total, limit)
 	}
 	return int64(total)
+}
+
+// FreeDisk returns the bytes that can still be written at path, which need not exist yet.
+func FreeDisk(path string) int64 {
+	system, _ := mountOf(path)
+	return freeBytes(system)
+}
+
+// Mount returns the device number of the mount that holds path, which need not exist yet. It also
+// reports whether the file system is of a kind that only one host can use.
+func Mount(path string) (device uint64, local bool) {
+	system, device := mountOf(path)
+	return device, isLocal(system)
+}
+
+// mountOf looks at path, or else at the nearest folder above it that exists.
+func mountOf(path string) (system unix.Statfs_t, device uint64) {
+	var file unix.Stat_t
+	if parent := filepath.Dir(path); (unix.Statfs(path, &system) != nil || unix.Stat(path, &file) != nil) && parent != path {
+		return mountOf(parent)
+	}
+	return system, uint64(file.Dev) //nolint:unconvert // its type differs on macOS
 }

@@ -1,4 +1,4 @@
-// Package workdir gives a process a numbered local folder that no other is using, and describes the disk under it.
+// Package workdir gives a process a numbered local folder that no other is using.
 //
 // A lock marks a folder as in use, and the kernel drops it however the process ends. A process that
 // restarts finds the files that it left.

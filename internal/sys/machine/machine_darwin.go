@@ -1,6 +1,11 @@
-package workdir
+package machine
 
 import "golang.org/x/sys/unix"
+
+func bootID() string {
+	id, _ := unix.Sysctl("kern.bootsessionuuid")
+	return id
+}
 
 func freeBytes(s unix.Statfs_t) int64 { return int64(s.Bavail) * int64(s.Bsize) }
 
