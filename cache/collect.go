@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -58,22 +57,12 @@ func (c *Cache) Size(ctx context.Context) (bytes int64, _ error) {
 
 // Preview returns what Collect would do, and writes nothing.
 func (c *Cache) Preview(ctx context.Context, policy Policy) (protocol.Collection, error) {
-	p, err := c.planCollect(ctx, policy, ownClock, nil)
+	p, err := c.planCollection(ctx, policy, ownClock, nil)
 	if err != nil {
 		return protocol.Collection{}, err
 	}
 	p.report.DryRun = true
 	return p.report, nil
-}
-
-func ownClock(context.Context) (time.Time, error) { return time.Now(), nil }
-
-func (c *Cache) planCollect(ctx context.Context, policy Policy, clock func(context.Context) (time.Time, error), earlier *inventory) (*deletePlan, error) {
-	inv, err := c.takeInventory(ctx, clock, earlier)
-	if err != nil {
-		return nil, err
-	}
-	return inv.planCollection(policy)
 }
 
 // Collect deletes what crashed processes have left, the datasets that were removed, and those that
@@ -82,10 +71,10 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection
 	if c.IsRemote() {
 		workdir.Clean(c.stagingDirs())
 	}
-	p, err := c.planCollect(ctx, policy, ownClock, nil)
+	p, err := c.planCollection(ctx, policy, ownClock, nil)
 	if err == nil && len(slices.Concat(p.steps()...)) > 0 {
 		err = c.asCollector(ctx, "", func(ctx context.Context, col *collector) (err error) {
-			if p, err = c.planCollect(ctx, policy, col.lease.Now, p.inventory); err != nil {
+			if p, err = c.planCollection(ctx, policy, col.lease.Now, p.inventory); err != nil {
 				return err
 			}
 			return col.execute(ctx, p)

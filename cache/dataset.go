@@ -1,12 +1,11 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -85,11 +84,9 @@ func (c *Cache) Load(ctx context.Context, id ID) (*Dataset, error) {
 	if !isHash(string(id)) {
 		return nil, fault.Invalid.Errorf("%q is not a dataset's id", id)
 	}
-	data, err := c.store.Load(ctx, manifestFile(id))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, notCached(id)
-	} else if err != nil {
-		return nil, err
+	data, found, err := c.loadIfExists(ctx, manifestFile(id))
+	if !found {
+		return nil, cmp.Or(err, notCached(id))
 	}
 	return parseManifest(id, data)
 }
@@ -114,11 +111,10 @@ func parseManifest(id ID, data []byte) (*Dataset, error) {
 
 // CheckCached fails if the dataset is not in the cache.
 func (c *Cache) CheckCached(ctx context.Context, id ID) error {
-	found, err := c.exists(ctx, manifestFile(id))
-	if !found && err == nil {
-		return notCached(id)
+	if found, err := c.exists(ctx, manifestFile(id)); !found {
+		return cmp.Or(err, notCached(id))
 	}
-	return err
+	return nil
 }
 
 func notCached(id ID) error {

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,7 +16,7 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// deletePlan lists what a collection will delete. Making one touches no file.
+// deletePlan lists what a collection will delete. Making one writes nothing.
 type deletePlan struct {
 	*inventory
 	refs    map[string]int // for each part, how many remaining datasets list it
@@ -115,7 +116,11 @@ func (p *deletePlan) dropParts(parts []string) {
 	}
 }
 
-func (inv *inventory) planCollection(policy Policy) (*deletePlan, error) {
+func (c *Cache) planCollection(ctx context.Context, policy Policy, now clock, earlier *inventory) (*deletePlan, error) {
+	inv, err := c.takeInventory(ctx, now, earlier)
+	if err != nil {
+		return nil, err
+	}
 	p := inv.newDeletePlan()
 	p.dropLeftovers(policy.Grace)
 	byUse := slices.SortedFunc(maps.Values(inv.datasets), func(a, b *datasetState) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })

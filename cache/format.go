@@ -54,10 +54,8 @@ func checkVersion(file string, data []byte) error {
 
 // checkFormat fails if the cache is too new. It reports whether the format file exists.
 func (c *Cache) checkFormat(ctx context.Context) (hasFormat bool, _ error) {
-	data, err := c.store.Load(ctx, formatFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
+	data, found, err := c.loadIfExists(ctx, formatFile)
+	if !found {
 		return false, err
 	}
 	return true, checkVersion(formatFile, data)

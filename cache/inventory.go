@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -50,12 +49,17 @@ type unitState struct {
 	parts []string // none if it is damaged
 }
 
-// takeInventory is complete, or else fails. It reuses the manifests and units that earlier, if not nil,
-// has parsed. Users wait while a collector holds its lease, so a collector takes earlier beforehand.
+// clock returns the time by which the ages of files are measured.
+type clock = func(context.Context) (time.Time, error)
+
+func ownClock(context.Context) (time.Time, error) { return time.Now(), nil }
+
+// takeInventory is complete, or else fails. It reuses the manifests and units of an earlier inventory,
+// if given. A collector takes that one before its lease, because users wait while it holds the lease.
 //
 // The order of listing matters. A process takes its lease before it writes claims and staged files, and
 // releases it after it has published. So those files are listed before the leases, and all others after.
-func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (time.Time, error), earlier *inventory) (*inventory, error) {
+func (c *Cache) takeInventory(ctx context.Context, now clock, earlier *inventory) (*inventory, error) {
 	inv := &inventory{held: make(map[string]bool), datasets: make(map[ID]*datasetState), pointers: make(map[ID][]storage.Entry), units: make(map[string]unitState)}
 	if earlier == nil {
 		earlier = &inventory{}
@@ -64,7 +68,7 @@ func (c *Cache) takeInventory(ctx context.Context, clock func(context.Context) (
 	if err != nil {
 		return nil, err
 	}
-	if inv.now, err = clock(ctx); err != nil {
+	if inv.now, err = now(ctx); err != nil {
 		return nil, err
 	}
 	if err := c.listUsers(ctx, inv); err != nil {
@@ -239,8 +243,8 @@ func (c *Cache) listClaim(ctx context.Context, inv *inventory, e storage.Entry, 
 	parts := []string{rest}
 	switch {
 	case ok && strings.HasSuffix(rest, listSuffix):
-		data, err := c.store.Load(ctx, e.Name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) { // if it is missing, its draft has ended
+		data, _, err := c.loadIfExists(ctx, e.Name) // if it is missing, its draft has ended
+		if err != nil {
 			return err
 		}
 		parts = slices.DeleteFunc(strings.Fields(string(data)), func(part string) bool { return !isHash(part) })

@@ -22,6 +22,15 @@ func (c *Cache) exists(ctx context.Context, file string) (bool, error) {
 	return err == nil, err
 }
 
+// loadIfExists returns an error only if it cannot tell whether the file exists, or cannot read it.
+func (c *Cache) loadIfExists(ctx context.Context, file string) (data []byte, found bool, _ error) {
+	data, err := c.store.Load(ctx, file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, false, nil
+	}
+	return data, err == nil, err
+}
+
 // listHashes returns the files of a folder that are named by a hash and the suffix, by that hash.
 func (c *Cache) listHashes(ctx context.Context, folder, suffix string) (map[string]storage.Entry, error) {
 	return c.listStems(ctx, folder, suffix, isHash)
@@ -43,10 +52,8 @@ func (c *Cache) loadEach(ctx context.Context, entries map[string]storage.Entry, 
 	stems := slices.Sorted(maps.Keys(entries))
 	var mu sync.Mutex
 	return parallel.Requests(ctx, len(stems), func(ctx context.Context, i int) error {
-		data, err := c.store.Load(ctx, entries[stems[i]].Name)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if err != nil {
+		data, found, err := c.loadIfExists(ctx, entries[stems[i]].Name)
+		if !found {
 			return err
 		}
 		mu.Lock()

@@ -100,8 +100,8 @@ func (m MultipartDraft) AddUnit(ctx context.Context, d *Draft, u Unit) (Key, err
 	return key, nil
 }
 
-// handOver returns once the multipart draft's new claims can replace d's own. A collector that listed
-// the claims before they were written must still find d's lease.
+// handOver waits until the multipart draft's new claims can replace d's own. Until then, a running
+// collector may not have seen them, so d must keep its lease.
 func (d *Draft) handOver(ctx context.Context, parts []Part) error {
 	d.mu.Lock()
 	l, err := d.ensureLease()

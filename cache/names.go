@@ -2,8 +2,6 @@ package cache
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"slices"
 	"strings"
 	"unicode"
@@ -54,10 +52,8 @@ func (c *Cache) readNameAndPin(ctx context.Context, name string) (*namePointer, 
 
 // readName returns nil if there is no such name.
 func (c *Cache) readName(ctx context.Context, name string) (*namePointer, error) {
-	data, err := c.store.Load(ctx, nameFile(name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
+	data, found, err := c.loadIfExists(ctx, nameFile(name))
+	if !found {
 		return nil, err
 	}
 	return parseName(nameHash(name), data)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io/fs"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
@@ -48,11 +47,9 @@ func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
 func (d *Draft) Reuse(ctx context.Context, keys []Key) ([]Unit, error) {
 	c, units := d.cache, make([]Unit, len(keys))
 	err := parallel.Requests(ctx, len(keys), func(ctx context.Context, i int) error {
-		data, err := c.store.Load(ctx, unitFile(keys[i]))
+		data, _, err := c.loadIfExists(ctx, unitFile(keys[i]))
 		if u := parseUnit(keys[i], data); u != nil {
 			units[i] = *u
-		} else if errors.Is(err, fs.ErrNotExist) {
-			return nil
 		}
 		return err
 	})
