@@ -80,10 +80,9 @@ func (pl *Planner) classFinder(ctx context.Context, h *holder, byDefault []*Data
 		if err != nil {
 			return nil, err
 		}
-		return getOrCompute(ctx, h, "classes "+digest(fmt.Sprintf("%#v", *source)), func(reserve reserver) (*vocabulary.Vocabulary, int64, error) {
+		return getOrCompute(ctx, h, "classes "+digest(fmt.Sprintf("%#v", *source)), func(reserve reserver) (*vocabulary.Vocabulary, error) {
 			v := vocabulary.New(integers)
-			err := pl.findClasses(ctx, datasets, *source, v, reserve)
-			return v, v.Bytes(), err
+			return v, pl.findClasses(ctx, datasets, *source, v, reserve)
 		})
 	}
 }
@@ -114,7 +113,7 @@ func withClasses(datasets []*Dataset, column string) (having []*Dataset, integer
 func (pl *Planner) findClasses(ctx context.Context, datasets []*Dataset, source protocol.ClassSource, v *vocabulary.Vocabulary, reserve reserver) error {
 	var reserved int64
 	grown := func() error {
-		more := 2*v.Bytes() - reserved // growing and sorting each make a copy
+		more := 2*v.Footprint() - reserved // growing and sorting each make a copy
 		reserved += more
 		return reserve(more)
 	}

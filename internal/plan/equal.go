@@ -33,10 +33,9 @@ func (p *Plan) withSeed(seed, epoch uint64) *Plan {
 
 // memoizeCount keeps a number in the memo, but not the groups that were made to find it.
 func (p *Plan) memoizeCount(ctx context.Context, key string, find func() (int64, error)) (int64, error) {
-	return getOrCompute(ctx, p.holder, key, func(reserver) (int64, int64, error) {
+	return getOrCompute(ctx, p.holder, key, func(reserver) (int64, error) {
 		defer p.holder.checkpoint()()
-		n, err := find()
-		return n, 0, err
+		return find()
 	})
 }
 
@@ -106,9 +105,8 @@ func (p *Plan) splitUntil(ctx context.Context, from protocol.Phase, count int64)
 	if err != nil {
 		return phase, err
 	}
-	phase.Groups, err = getOrCompute(ctx, p.holder, "split "+key, func(reserve reserver) (*order.Groups, int64, error) {
-		groups, err := phase.Groups.SplitInto(count, reserve)
-		return groups, allReserved, err
+	phase.Groups, err = getOrCompute(ctx, p.holder, "split "+key, func(reserve reserver) (*order.Groups, error) {
+		return phase.Groups.SplitInto(count, reserve)
 	})
 	return phase, err
 }

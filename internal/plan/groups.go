@@ -39,24 +39,20 @@ func (p *Plan) group(ctx context.Context, start int64, mix *order.Mix) (phase or
 	if g.Size == 0 {
 		return phase, nil
 	}
-	phase.Groups, err = getOrCompute(ctx, p.holder, "groups "+p.groupsKey(mix), func(reserve reserver) (_ *order.Groups, _ int64, err error) {
+	phase.Groups, err = getOrCompute(ctx, p.holder, "groups "+p.groupsKey(mix), func(reserve reserver) (_ *order.Groups, err error) {
 		if g.Costs, err = p.costs(ctx, g); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		last := p.Sources[len(p.Sources)-1]
 		if err := cmp.Or(checkListable(max(mix.Len, last.First+last.Rows)), reserve(4*mix.Len+mix.Len/8)); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		draws, err := listDraws(ctx, mix)
 		if err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		g.Reserve, g.Err = reserve, ctx.Err
-		groups, err := g.Group(draws, mix.Offset())
-		if err != nil {
-			return nil, 0, err
-		}
-		return groups, groups.Footprint(), nil
+		return g.Group(draws, mix.Offset())
 	})
 	return phase, err
 }

@@ -18,12 +18,11 @@ type LengthLimit struct {
 }
 
 func (p *Plan) lengths(ctx context.Context, s *Source, column rowstats.LengthScanner) (*rowstats.Lengths, error) {
-	return getOrCompute(ctx, p.holder, fmt.Sprintf("lengths %s %s", s.ID, column), func(reserve reserver) (*rowstats.Lengths, int64, error) {
+	return getOrCompute(ctx, p.holder, fmt.Sprintf("lengths %s %s", s.ID, column), func(reserve reserver) (*rowstats.Lengths, error) {
 		if err := reserve(column.BytesPerRow() * s.Rows); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
-		lengths, err := scanDataset(ctx, p.planner, s.Dataset, column.Scan)
-		return lengths, allReserved, err
+		return scanDataset(ctx, p.planner, s.Dataset, column.Scan)
 	})
 }
 
@@ -83,11 +82,11 @@ func (p *Plan) limits() (limits []LengthLimit) {
 
 // checkRows tests the lengths of each chosen row. The memo remembers a success under the name.
 func (p *Plan) checkRows(ctx context.Context, s *Source, name string, columns []rowstats.LengthScanner, test func(row int64, lengths []*rowstats.Lengths) error) error {
-	_, err := getOrCompute(ctx, p.holder, fmt.Sprint("test ", s.chosenKey, columns, name), func(reserver) (_ bool, _ int64, err error) {
+	_, err := getOrCompute(ctx, p.holder, fmt.Sprint("test ", s.chosenKey, columns, name), func(reserver) (_ bool, err error) {
 		lengths := make([]*rowstats.Lengths, len(columns))
 		for i, column := range columns {
 			if lengths[i], err = p.lengths(ctx, s, column); err != nil {
-				return false, 0, err
+				return false, err
 			}
 		}
 		var row int64 // ngrams overlap, so this keeps a row from being tested twice
@@ -95,11 +94,11 @@ func (p *Plan) checkRows(ctx context.Context, s *Source, name string, columns []
 			first := s.chosen.At(i)
 			for row = max(row, first); row < first+p.rowsPerDraw(); row++ {
 				if err := test(row, lengths); err != nil {
-					return false, 0, fault.Invalid.Errorf("in row %d, %w", row, err)
+					return false, fault.Invalid.Errorf("in row %d, %w", row, err)
 				}
 			}
 		}
-		return true, 0, nil
+		return true, nil
 	})
 	return err
 }

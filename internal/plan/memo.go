@@ -148,15 +148,13 @@ func (h *holder) releaseExcept(kept map[*entry]int64) {
 // reserver takes memory from the budget. Call it before allocating.
 type reserver func(bytes int64) error
 
-// allReserved tells getOrCompute that a result keeps all the memory that it reserved.
-const allReserved = math.MaxInt64 / 2
-
-// getOrCompute returns the result with a key. compute also returns how many bytes the result keeps.
-func getOrCompute[T any](ctx context.Context, h *holder, key string, compute func(reserver) (T, int64, error)) (zero T, _ error) {
+// getOrCompute returns the result with a key. The result keeps the memory that compute reserves, or
+// only its Footprint, if it has that method.
+func getOrCompute[T any](ctx context.Context, h *holder, key string, compute func(reserver) (T, error)) (zero T, _ error) {
 	for {
 		e, isNew := h.hold(key)
 		if isNew {
-			h.compute(ctx, e, func(reserve reserver) (any, int64, error) { return compute(reserve) })
+			h.compute(ctx, e, func(reserve reserver) (any, error) { return compute(reserve) })
 		}
 		select {
 		case <-e.done:
@@ -181,20 +179,22 @@ func getOrCompute[T any](ctx context.Context, h *holder, key string, compute fun
 	}
 }
 
-func (h *holder) compute(ctx context.Context, e *entry, compute func(reserver) (any, int64, error)) {
+func (h *holder) compute(ctx context.Context, e *entry, compute func(reserver) (any, error)) {
 	m := h.memo
 	defer close(e.done)
 	reserve := func(bytes int64) error { return h.reserve(ctx, e, bytes) }
 	const bytesPerEntry = 512
-	overhead, kept := bytesPerEntry+int64(len(e.key)), int64(0)
+	overhead := bytesPerEntry + int64(len(e.key))
 	if e.err = reserve(overhead); e.err == nil {
 		e.err = fault.Recover(func() (err error) {
-			e.value, kept, err = compute(reserve)
+			e.value, err = compute(reserve)
 			return err
 		})
 	}
 	if e.err == nil {
-		m.free(e, max(e.bytes-kept-overhead, 0))
+		if result, ok := e.value.(interface{ Footprint() int64 }); ok {
+			m.free(e, max(e.bytes-result.Footprint()-overhead, 0))
+		}
 		return
 	} else if ctx.Err() != nil {
 		e.err = errors.Join(ctx.Err(), errCanceled)

@@ -15,15 +15,17 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/plan/order"
+	"github.com/flightsrv/flightsrv/internal/plan/vocabulary"
 	_ "github.com/flightsrv/flightsrv/internal/seeded"
 	"github.com/flightsrv/flightsrv/internal/sys/budget"
 )
 
 // keep computes a result of some size, and counts the computations.
 func keep(ctx context.Context, h *holder, key string, bytes int64, computed *atomic.Int64) error {
-	_, err := getOrCompute(ctx, h, key, func(reserve reserver) (int, int64, error) {
+	_, err := getOrCompute(ctx, h, key, func(reserve reserver) (int, error) {
 		computed.Add(1)
-		return 0, bytes, reserve(bytes)
+		return 0, reserve(bytes)
 	})
 	return err
 }
@@ -42,9 +44,9 @@ func TestAResultIsComputedOnceUnlessItsRequestEnds(t *testing.T) {
 		var computed atomic.Int64
 		var requests errgroup.Group
 		requests.Go(func() error {
-			_, err := getOrCompute(first, m.newHolder(), "k", func(reserver) (int, int64, error) {
+			_, err := getOrCompute(first, m.newHolder(), "k", func(reserver) (int, error) {
 				<-first.Done()
-				return 0, 0, first.Err()
+				return 0, first.Err()
 			})
 			if !errors.Is(err, context.Canceled) {
 				return errors.New("the request that left got no error")
@@ -61,6 +63,23 @@ func TestAResultIsComputedOnceUnlessItsRequestEnds(t *testing.T) {
 			t.Errorf("it was computed %d times: %v", computed.Load(), err)
 		}
 	})
+}
+
+// holdsOnly checks that a result which reserved a megabyte keeps only its footprint.
+func holdsOnly[T any](t *testing.T, result T, footprint int64) {
+	t.Helper()
+	h := newMemo(2<<20, budget.NewMemory(2<<20)).newHolder()
+	_, err := getOrCompute(t.Context(), h, "k", func(reserve reserver) (T, error) { return result, reserve(1 << 20) })
+	if want := footprint + 512 + 1; err != nil || h.bytes() != want { // with the entry and its key
+		t.Errorf("a %T holds %d bytes, want %d: %v", result, h.bytes(), want, err)
+	}
+}
+
+func TestAResultGivesBackAllButItsFootprint(t *testing.T) {
+	holdsOnly(t, order.RowsIn(order.Bitset{1}, 64), 4)
+	holdsOnly(t, &order.Groups{}, 0)
+	holdsOnly(t, vocabulary.New(false), 8)
+	holdsOnly(t, "no footprint", 1<<20)
 }
 
 func TestOnlyUnusedResultsAreEvicted(t *testing.T) {
@@ -105,14 +124,14 @@ func runPlans(ctx context.Context, m *memo, plans ...[]string) (errs []error, to
 		h := m.newHolder()
 		var get func(key string) error
 		get = func(key string) error {
-			_, err := getOrCompute(ctx, h, key, func(reserve reserver) (_ int, _ int64, err error) {
+			_, err := getOrCompute(ctx, h, key, func(reserve reserver) (_ int, err error) {
 				if _, inner, ok := strings.Cut(key, "/"); ok {
 					err = get(inner)
 				}
 				if <-time.After(time.Second); err == nil {
 					err = reserve(3000)
 				}
-				return 0, allReserved, err
+				return 0, err
 			})
 			return err
 		}
@@ -170,7 +189,7 @@ func TestThePlanWithTheTurnTakesOverFromOneThatRanShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, fail := newMemo(10_000, budget.NewMemory(10_000)), make(chan error)
 		go func() {
-			_, _ = getOrCompute(t.Context(), m.newHolder(), "k", func(reserver) (int, int64, error) { return 0, 0, <-fail })
+			_, _ = getOrCompute(t.Context(), m.newHolder(), "k", func(reserver) (int, error) { return 0, <-fail })
 		}()
 		synctest.Wait()
 		go func() { synctest.Wait(); fail <- errNeedsTurn }()

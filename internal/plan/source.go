@@ -105,23 +105,22 @@ func (p *Plan) choose(ctx context.Context, s *Source) (order.Rows, error) {
 	if p.Request.NGram == nil && s.splits == nil && s.filters == nil {
 		return order.Rows{Len: s.Rows}, nil
 	}
-	return getOrCompute(ctx, p.holder, "rows "+s.chosenKey, func(reserve reserver) (rows order.Rows, _ int64, _ error) {
+	return getOrCompute(ctx, p.holder, "rows "+s.chosenKey, func(reserve reserver) (rows order.Rows, _ error) {
 		const bitsPerRow = 6 // for the bitsets of match, the chosen rows and their list
 		if err := cmp.Or(checkListable(s.Rows), reserve(bitsPerRow*s.Rows/8)); err != nil {
-			return rows, 0, err
+			return rows, err
 		}
 		choice, err := p.match(ctx, s)
 		if err != nil {
-			return rows, 0, err
+			return rows, err
 		}
 		chosen := order.NewBitset(s.Rows)
 		for first, whole := range choice.Windows() {
 			if chosen.Set(first); !whole {
-				return rows, 0, fault.Invalid.Errorf(`the window of rows %d to %d lies in two parts of the "split", which would leak one into the other; split by a stored column, and name that as "ngram.group" too`, first, first+choice.Length-1)
+				return rows, fault.Invalid.Errorf(`the window of rows %d to %d lies in two parts of the "split", which would leak one into the other; split by a stored column, and name that as "ngram.group" too`, first, first+choice.Length-1)
 			}
 		}
-		rows = order.RowsIn(chosen, s.Rows)
-		return rows, rows.Footprint(), nil
+		return order.RowsIn(chosen, s.Rows), nil
 	})
 }
 
@@ -163,22 +162,21 @@ func (p *Plan) sample(ctx context.Context, s *Source) (order.Rows, error) {
 		return s.chosen, nil
 	}
 	key := fmt.Sprintf("%s %q %q", s.chosenKey, r.Balance, r.Weights)
-	sampler, err := getOrCompute(ctx, p.holder, "weights "+key, func(reserve reserver) (rowstats.Sampler, int64, error) {
+	sampler, err := getOrCompute(ctx, p.holder, "weights "+key, func(reserve reserver) (rowstats.Sampler, error) {
 		if err := checkListable(s.Rows); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
-		sampler, err := scanDataset(ctx, p.planner, s.Dataset, func(ctx context.Context, t *scan.Table) (rowstats.Sampler, error) {
+		return scanDataset(ctx, p.planner, s.Dataset, func(ctx context.Context, t *scan.Table) (rowstats.Sampler, error) {
 			return s.buildSampler(ctx, t, s.chosen, p.rowsPerDraw()-1, reserve)
 		})
-		return sampler, allReserved, err
 	})
 	if err != nil {
 		return order.Rows{}, err
 	}
-	return getOrCompute(ctx, p.holder, fmt.Sprintf("draws %s %d %d %d", key, n, r.Seed, r.Epoch), func(reserve reserver) (order.Rows, int64, error) {
+	return getOrCompute(ctx, p.holder, fmt.Sprintf("draws %s %d %d %d", key, n, r.Seed, r.Epoch), func(reserve reserver) (order.Rows, error) {
 		if err := cmp.Or(checkListable(n), reserve(4*n)); err != nil {
-			return order.Rows{}, 0, err
+			return order.Rows{}, err
 		}
-		return sampler(n, r.Seed, r.Epoch), 4 * n, nil
+		return sampler(n, r.Seed, r.Epoch), nil
 	})
 }

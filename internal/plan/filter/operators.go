@@ -59,6 +59,7 @@ func (c *compiler) compare(n *ast.BinaryNode, left, right term) (_ term, err err
 	if err != nil {
 		return term{}, err
 	}
+	// The results for less, equal and greater.
 	holds := [3]bool{n.Operator[0] == '<' || n.Operator == "!=", strings.HasSuffix(n.Operator, "=") && n.Operator != "!=", n.Operator[0] == '>' || n.Operator == "!="}
 	switch k := common(left.kind, right.kind); {
 	case k == null:

@@ -40,7 +40,7 @@ func (e *Epoch) splitLastBatches(last int64) {
 			return
 		}
 		slices.Reverse(groups)
-		split[step], deferred, end = splitInto(groups, e.Shards), append(deferred, e.stepStart(step)-first), first
+		split[step], deferred, end = splitInto(groups, rows, e.Shards), append(deferred, e.stepStart(step)-first), first
 		if first == e.stepStart(step) {
 			e.splitBatches, e.deferred = split, deferred
 			return
@@ -48,15 +48,8 @@ func (e *Epoch) splitLastBatches(last int64) {
 	}
 }
 
-func totalRows(groups [][]uint32) (rows int64) {
-	for _, group := range groups {
-		rows += int64(len(group))
-	}
-	return rows
-}
-
-func splitInto(groups [][]uint32, count int64) (pieces [][]uint32) {
-	s := newSplitter(int64(len(groups)), totalRows(groups), count)
+func splitInto(groups [][]uint32, rows, count int64) (pieces [][]uint32) {
+	s := newSplitter(int64(len(groups)), rows, count)
 	for _, group := range groups {
 		for from, to := range s.split(int64(len(group))) {
 			pieces = append(pieces, group[from:to])

@@ -24,12 +24,12 @@ type quota struct{ each, spare, takers int64 }
 
 func newQuota(draws, takers int64) quota { return quota{draws / takers, draws % takers, takers} }
 
-func (s *quota) next(random uint64) int64 {
-	n := s.each
-	if below(random, s.takers) < s.spare {
-		n, s.spare = n+1, s.spare-1
+func (q *quota) next(random uint64) int64 {
+	n := q.each
+	if below(random, q.takers) < q.spare {
+		n, q.spare = n+1, q.spare-1
 	}
-	s.takers--
+	q.takers--
 	return n
 }
 

@@ -40,23 +40,21 @@ func Breaks(fields []schema.Field, n protocol.NGram) (Matcher, error) {
 		if n.Time != "" {
 			time = newTimeTracker(refs[len(refs)-1], *n.MaxGap)
 		}
-		return breaks, t.Scan(ctx, refs, func(b scan.Block) func() error {
-			return func() error {
-				for i := range b.Rows {
-					isBreak := n.Group != "" && group.changes(b.Cells[0], i)
-					if time != nil {
-						jumps, falls := time.step(b.Cells[len(refs)-1], i)
-						if falls && !isBreak {
-							return fault.Invalid.Errorf(`"ngram.time" %q falls at row %d; sort the rows by group and time, and name the column that tells the series apart as "group"`, n.Time, b.First+int64(i))
-						}
-						isBreak = isBreak || jumps
+		return breaks, scanInOrder(ctx, t, refs, func(b scan.Block) error {
+			for i := range b.Rows {
+				isBreak := n.Group != "" && group.changes(b.Cells[0], i)
+				if time != nil {
+					jumps, falls := time.step(b.Cells[len(refs)-1], i)
+					if falls && !isBreak {
+						return fault.Invalid.Errorf(`"ngram.time" %q falls at row %d; sort the rows by group and time, and name the column that tells the series apart as "group"`, n.Time, b.First+int64(i))
 					}
-					if isBreak {
-						breaks.Set(b.First + int64(i))
-					}
+					isBreak = isBreak || jumps
 				}
-				return nil
+				if isBreak {
+					breaks.Set(b.First + int64(i))
+				}
 			}
+			return nil
 		})
 	}, nil
 }

@@ -37,6 +37,13 @@ func newMatcher(refs []scan.Ref, test func(scan.Block) ([]bool, error)) Matcher 
 	}
 }
 
+// scanInOrder calls visit for one block at a time, in stored order.
+func scanInOrder(ctx context.Context, t *scan.Table, refs []scan.Ref, visit func(scan.Block) error) error {
+	return t.Scan(ctx, refs, func(b scan.Block) func() error {
+		return func() error { return visit(b) }
+	})
+}
+
 // findScalar returns the field that a request's key names. wanted describes what accepts allows.
 func findScalar(fields []schema.Field, key, name, wanted string, accepts func(scan.Ref) bool) (scan.Ref, error) {
 	ref, err := scan.Find(fields, name)
@@ -72,20 +79,18 @@ func Filter(fields []schema.Field, text string) (Matcher, error) {
 // Distinct adds all values of a text or integer field, in order of appearance. It calls grown after each block.
 func Distinct(ctx context.Context, t *scan.Table, name string, into *vocabulary.Vocabulary, grown func() error) error {
 	var key []byte
-	return t.Scan(ctx, []scan.Ref{scan.Elements(t.Fields, name)}, func(b scan.Block) func() error {
-		return func() error {
-			cells := b.Cells[0]
-			for i := range cells.Count() {
-				if into.Integers {
-					key = vocabulary.AppendInteger(key[:0], cells.Integer(i))
-				} else {
-					key = cells.Bytes(i)
-				}
-				if _, err := into.Add(key); err != nil {
-					return err
-				}
+	return scanInOrder(ctx, t, []scan.Ref{scan.Elements(t.Fields, name)}, func(b scan.Block) error {
+		cells := b.Cells[0]
+		for i := range cells.Count() {
+			if into.Integers {
+				key = vocabulary.AppendInteger(key[:0], cells.Integer(i))
+			} else {
+				key = cells.Bytes(i)
 			}
-			return grown()
+			if _, err := into.Add(key); err != nil {
+				return err
+			}
 		}
+		return grown()
 	})
 }

@@ -24,19 +24,17 @@ type SamplerBuilder func(ctx context.Context, t *scan.Table, rows order.Rows, of
 // eachChosen calls fn for the rows in order. i is the row's index in cells.
 func eachChosen(ctx context.Context, t *scan.Table, ref scan.Ref, rows order.Rows, offset int64, fn func(row int64, cells *scan.Cells, i int) error) error {
 	var next int64
-	return t.Scan(ctx, []scan.Ref{ref}, func(b scan.Block) func() error {
-		return func() error {
-			for ; next < rows.Len; next++ {
-				row := rows.At(next) + offset
-				if row >= b.First+int64(b.Rows) {
-					break
-				}
-				if err := fn(row, b.Cells[0], int(row-b.First)); err != nil {
-					return err
-				}
+	return scanInOrder(ctx, t, []scan.Ref{ref}, func(b scan.Block) error {
+		for ; next < rows.Len; next++ {
+			row := rows.At(next) + offset
+			if row >= b.First+int64(b.Rows) {
+				break
 			}
-			return nil
+			if err := fn(row, b.Cells[0], int(row-b.First)); err != nil {
+				return err
+			}
 		}
+		return nil
 	})
 }
 

@@ -91,8 +91,8 @@ func (v *Vocabulary) Len() int { return len(v.ends) }
 // KeyBytes returns the length of all the keys together.
 func (v *Vocabulary) KeyBytes() int { return len(v.keys) }
 
-// Bytes returns the memory that the Vocabulary takes.
-func (v *Vocabulary) Bytes() int64 { return int64(cap(v.keys) + 4*cap(v.ends) + 4*len(v.slots)) }
+// Footprint returns the bytes that the Vocabulary takes.
+func (v *Vocabulary) Footprint() int64 { return int64(cap(v.keys) + 4*cap(v.ends) + 4*len(v.slots)) }
 
 // Digest is equal for equal Vocabularies. Add nothing after calling it.
 func (v *Vocabulary) Digest() string { return v.digest() }
