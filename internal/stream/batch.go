@@ -180,7 +180,7 @@ func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 			_, first := b.bulk.batch(b.index)
 			rows.Bulk = b.bulk.Batch(first, *rows)
 		}
-		columns, err := work.trace(b.pipeline)
+		columns, err := work.columns(b.pipeline)
 		if err == nil {
 			b.lastSize = work.message.Prepare(b.pipeline.Fields, columns, b.maxBody)
 		}

@@ -26,14 +26,12 @@ type Prepared struct {
 
 // Plan checks and plans a request from protocol.ParseRequest.
 func (l *Loader) Plan(ctx context.Context, r protocol.Request) (*Prepared, error) {
-	p := &Prepared{}
-	return p, l.prepare(ctx, r, p, func() error { return l.checkDisk(p) })
+	return l.prepare(ctx, r, l.checkDisk)
 }
 
 // Schema returns the schema of a request's batches. Unlike Plan, it needs no disk space.
 func (l *Loader) Schema(ctx context.Context, r protocol.Request) (*arrow.Schema, error) {
-	p := &Prepared{}
-	err := l.prepare(ctx, r, p, func() error { return nil })
+	p, err := l.prepare(ctx, r, func(*Prepared) error { return nil })
 	return p.Schema, err
 }
 
@@ -44,9 +42,10 @@ func Listed(s cache.Summary) (_ *Prepared, err error) {
 	return p, err
 }
 
-// prepare fills in p. The plan's memory is held until use returns.
-func (l *Loader) prepare(ctx context.Context, r protocol.Request, p *Prepared, use func() error) error {
-	return l.Planner.Plan(ctx, r, p.setColumns, func(planned *plan.Plan) error {
+// prepare holds the plan's memory until use returns.
+func (l *Loader) prepare(ctx context.Context, r protocol.Request, use func(*Prepared) error) (*Prepared, error) {
+	p := &Prepared{}
+	return p, l.Planner.Plan(ctx, r, p.setColumns, func(planned *plan.Plan) error {
 		p.Plan, p.maxBody, p.limitSetting = planned, l.buffers.maxBody(planned.Memory), "memory"
 		if l.maxBatch <= p.maxBody {
 			p.maxBody, p.limitSetting = l.maxBatch, "max_batch"
@@ -54,7 +53,7 @@ func (l *Loader) prepare(ctx context.Context, r protocol.Request, p *Prepared, u
 		if err := p.checkSize(); err != nil {
 			return err
 		}
-		return use()
+		return use(p)
 	})
 }
 

@@ -22,9 +22,9 @@ type scratch struct {
 }
 
 type sourceScratch struct {
-	tracer *gather.Locator
-	rows   gather.Rows
-	stored []*vector.Vector // by field of the dataset
+	locator *gather.Locator
+	rows    gather.Rows
+	stored  []*vector.Vector // by field of the dataset
 }
 
 func newScratch(p *Prepared) *scratch {
@@ -32,21 +32,21 @@ func newScratch(p *Prepared) *scratch {
 	work := &scratch{batch: transform.Batch{Stored: make([][]*vector.Vector, len(p.Sources)), MaxBytes: p.maxBody}}
 	for i, s := range p.Sources {
 		work.sources = append(work.sources, sourceScratch{
-			tracer: gather.NewLocator(s.Fields, p.pipeline.Reads[i], s.Layout),
-			rows:   gather.Rows{Picks: make([]gather.Pick, 0, rows/int64(len(p.Sources)))},
-			stored: make([]*vector.Vector, len(s.Fields)),
+			locator: gather.NewLocator(s.Fields, p.pipeline.Reads[i], s.Layout),
+			rows:    gather.Rows{Picks: make([]gather.Pick, 0, rows/int64(len(p.Sources)))},
+			stored:  make([]*vector.Vector, len(s.Fields)),
 		})
 	}
 	return work
 }
 
-// trace returns the output columns of the picked rows, without copying their values.
-func (work *scratch) trace(p *transform.Pipeline) ([]*vector.Vector, error) {
+// columns returns the output columns of the picked rows, without copying their values.
+func (work *scratch) columns(p *transform.Pipeline) ([]*vector.Vector, error) {
 	for i, s := range work.sources {
 		if work.batch.Stored[i] = nil; len(s.rows.Picks) == 0 && len(work.sources) > 1 {
 			continue
 		}
-		vectors, err := s.tracer.Locate(s.rows)
+		vectors, err := s.locator.Locate(s.rows)
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func (work *scratch) fill(body []byte) error {
 	err := work.message.Fill(body)
 	err = cmp.Or(err, work.batch.Err())
 	for _, s := range work.sources {
-		err = cmp.Or(s.tracer.Err(), err)
+		err = cmp.Or(s.locator.Err(), err)
 	}
 	return err
 }

@@ -82,7 +82,7 @@ type Batch struct {
 	Metadata protocol.BatchMetadata
 	Rows     int64
 	Header   []byte // valid only during Sink.Send
-	Places   []int  // likewise; see gather.Message.Places
+	Places   []int  // likewise; see gather.Message.ColumnOffsets
 	Body     []byte
 	Release  func() // call it once, when nothing reads Body any more
 }
@@ -103,8 +103,7 @@ type Placer interface {
 
 // Stream sends the batches of one shard.
 func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) error {
-	p := &Prepared{}
-	return l.prepare(ctx, r, p, func() error {
+	_, err := l.prepare(ctx, r, func(p *Prepared) error {
 		send := func() error { return l.send(ctx, p, sink) }
 		for _, s := range p.Sources {
 			inner := send
@@ -112,15 +111,16 @@ func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) erro
 		}
 		return send()
 	})
+	return err
 }
 
 // Peek is like Stream, but writes nothing to the cache. The dataset is not held or marked as used.
 func (l *Loader) Peek(ctx context.Context, r protocol.Request, maxBatch int, sink Sink) error {
-	p := &Prepared{}
-	return l.prepare(ctx, r, p, func() error {
+	_, err := l.prepare(ctx, r, func(p *Prepared) error {
 		p.maxBody = min(p.maxBody, maxBatch)
 		return l.send(ctx, p, sink)
 	})
+	return err
 }
 
 func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) error {

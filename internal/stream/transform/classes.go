@@ -17,12 +17,12 @@ type classTracker struct {
 
 type classField struct {
 	protocol.Numbering
-	column *column
+	column *outputColumn
 	path   schema.Path
 }
 
 // newClassTracker starts with the labels whose classes are stored.
-func newClassTracker(all columns, find plan.ClassFinder) *classTracker {
+func newClassTracker(all outputColumns, find plan.ClassFinder) *classTracker {
 	ct := &classTracker{find: find}
 	for _, c := range all {
 		for path, f := range schema.All([]schema.Field{c.Field}) {
@@ -84,7 +84,7 @@ func (ct *classTracker) fillField(t target, value protocol.Value) (step, error) 
 func (t target) fillValues() []string { return t.column.fillValues[t.path.Key()] }
 
 // forColumns returns the numberings of the served columns, under their final names.
-func (ct *classTracker) forColumns(columns []*column) (served []protocol.Numbering) {
+func (ct *classTracker) forColumns(columns []*outputColumn) (served []protocol.Numbering) {
 	for _, known := range ct.all {
 		if slices.Contains(columns, known.column) {
 			known.Field = append(schema.Path{known.column.Name}, known.path...).String()

@@ -10,8 +10,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// column is an output column, as the stages have made it so far.
-type column struct {
+// outputColumn is a column of the batches, as the stages have made it so far.
+type outputColumn struct {
 	schema.Field
 	build  func(*Batch) (*vector.Vector, error)
 	stored string // the stored column that it is made from, if any
@@ -23,13 +23,13 @@ type column struct {
 
 	fillValues map[string][]string // the values of fill_nulls, by the key of a path
 
-	owner       *column // it is served whenever its owner is
-	always      bool    // it is served even if not named
-	conflictErr error   // the sources of a mix disagree on its type
-	missingErr  error   // a source lacks it, so it is served only if named
+	owner       *outputColumn // it is served whenever its owner is
+	always      bool          // it is served even if not named
+	conflictErr error         // the sources of a mix disagree on its type
+	missingErr  error         // a source lacks it, so it is served only if named
 }
 
-func (c *column) then(next step) {
+func (c *outputColumn) then(next step) {
 	before := c.build
 	c.build = func(b *Batch) (*vector.Vector, error) {
 		v, err := before(b)
@@ -41,7 +41,7 @@ func (c *column) then(next step) {
 }
 
 // oncePerBatch applies compute to the column's current vector, and caches the result in the batch.
-func oncePerBatch[T any](c *column, compute func(*Batch, *vector.Vector) (T, error)) func(*Batch) (T, error) {
+func oncePerBatch[T any](c *outputColumn, compute func(*Batch, *vector.Vector) (T, error)) func(*Batch) (T, error) {
 	before := new(*c)
 	return func(b *Batch) (found T, _ error) {
 		if found, ok := b.computed[before]; ok {
@@ -59,7 +59,7 @@ func oncePerBatch[T any](c *column, compute func(*Batch, *vector.Vector) (T, err
 }
 
 // refresh updates the derived parts of the field, after a change of dtype, shape or nulls.
-func (c *column) refresh() {
+func (c *outputColumn) refresh() {
 	fields := schema.Clone([]schema.Field{c.Field})
 	refreshFields(fields, true)
 	c.Field = fields[0]
@@ -81,9 +81,9 @@ func refreshFields(fields []schema.Field, dense bool) {
 	}
 }
 
-type columns []*column
+type outputColumns []*outputColumn
 
-func (all columns) names() []string {
+func (all outputColumns) names() []string {
 	names := make([]string, len(all))
 	for i, c := range all {
 		names[i] = c.Name
@@ -93,12 +93,12 @@ func (all columns) names() []string {
 
 // columnIndex finds columns by name. If a name repeats, the dataset's own column wins.
 type columnIndex struct {
-	all   columns
-	first map[string]*column
+	all   outputColumns
+	first map[string]*outputColumn
 }
 
-func (all columns) byName() columnIndex {
-	x := columnIndex{all, make(map[string]*column, len(all))}
+func (all outputColumns) byName() columnIndex {
+	x := columnIndex{all, make(map[string]*outputColumn, len(all))}
 	for _, c := range slices.Backward(all) {
 		x.first[c.Name] = c
 	}
@@ -106,7 +106,7 @@ func (all columns) byName() columnIndex {
 }
 
 // find returns a column. key is the request's key that names it, for errors.
-func (x columnIndex) find(name, key string) (*column, error) {
+func (x columnIndex) find(name, key string) (*outputColumn, error) {
 	if c := x.first[name]; c != nil {
 		return c, nil
 	}
@@ -121,7 +121,7 @@ func (x columnIndex) find(name, key string) (*column, error) {
 }
 
 // findField returns the column that has a nested field, and the field's path.
-func (x columnIndex) findField(name string) (*column, schema.Path) {
+func (x columnIndex) findField(name string) (*outputColumn, schema.Path) {
 	for _, c := range x.all {
 		if len(c.Fields) > 0 {
 			if path, f := schema.Find([]schema.Field{c.Field}, name); f != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-func (all columns) transform(t protocol.Transform, classes *classTracker) (columns, error) {
-	named, dropped := all.byName(), make(map[*column]bool)
+func (all outputColumns) transform(t protocol.Transform, classes *classTracker) (outputColumns, error) {
+	named, dropped := all.byName(), make(map[*outputColumn]bool)
 	for _, name := range t.Drop {
 		c, err := named.find(name, "transforms.drop")
 		if err != nil {
@@ -36,7 +36,7 @@ func (all columns) transform(t protocol.Transform, classes *classTracker) (colum
 		edit(named, "as_bytes", asBytes, bytesField),
 		edit(named, "encode", t.Encode, classes.encodeField),
 	)
-	return slices.DeleteFunc(all, func(c *column) bool { return dropped[c] }), err
+	return slices.DeleteFunc(all, func(c *outputColumn) bool { return dropped[c] }), err
 }
 
 // rename changes all names at once, so two columns can swap names.
@@ -63,7 +63,7 @@ type step func(*Batch, *vector.Vector) (*vector.Vector, error)
 type target struct {
 	*schema.Field
 	name   string // as written in the request
-	column *column
+	column *outputColumn
 	path   schema.Path // within the column
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 // window gives every column a first dimension, for the rows of an ngram.
-func (all columns) window(length int) {
+func (all outputColumns) window(length int) {
 	for _, c := range all {
 		c.nest(length, length)
 		c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) {
@@ -23,7 +23,7 @@ func (all columns) window(length int) {
 }
 
 // nest puts a dimension before the column's others.
-func (c *column) nest(size, bound int) {
+func (c *outputColumn) nest(size, bound int) {
 	c.Shape, c.MaxShape = append(schema.Shape{size}, c.Shape...), append(schema.Shape{bound}, c.Bounds()...)
 	c.Nulls, c.InnerNulls, c.Lengths, c.addedDims = 0, c.InnerNulls+c.Nulls, nil, c.addedDims+1
 	c.SparseSize = 0
@@ -31,12 +31,15 @@ func (c *column) nest(size, bound int) {
 }
 
 // pack joins the sequences of each packed row. Other columns become lists, with a value for each sequence.
-func (all columns) pack(p protocol.Pack) (columns, error) {
+func (all outputColumns) pack(p protocol.Pack) (outputColumns, error) {
 	named := all.byName()
-	var tokens *column
-	var numbers columns
+	var tokens *outputColumn
+	var numbers outputColumns
 	for i, name := range append([]string{p.Column}, slices.Sorted(maps.Keys(p.With))...) {
-		key := []string{"pack.column", "pack.with"}[min(i, 1)]
+		key, valueKey, value := "pack.with", "pack.with", p.With[name]
+		if i == 0 {
+			key, valueKey, value = "pack.column", "pack.value", p.Value
+		}
 		c, err := named.find(name, key)
 		if err == nil {
 			err = c.checkSequence(key)
@@ -44,11 +47,10 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 		if err != nil {
 			return nil, err
 		}
-		value, valueKey := p.With[name], key
 		packed := oncePerBatch(c, func(b *Batch, v *vector.Vector) (packing, error) { return newPacking(b, v, p.Length), nil })
 		if i == 0 {
-			tokens, value, valueKey = c, p.Value, "pack.value"
-			numbers = columns{c.counterColumn(p, packed, protocol.SegmentsSuffix, loadSegments), c.counterColumn(p, packed, protocol.PositionsSuffix, loadPositions)}
+			tokens = c
+			numbers = outputColumns{c.counterColumn(p, packed, protocol.SegmentsSuffix, loadSegments), c.counterColumn(p, packed, protocol.PositionsSuffix, loadPositions)}
 		}
 		t, err := newTaker(value, c.DType, valueKey, name)
 		if err != nil {
@@ -71,7 +73,7 @@ func (all columns) pack(p protocol.Pack) (columns, error) {
 	return slices.Insert(all, slices.Index(all, tokens)+1, numbers...), nil
 }
 
-func (c *column) checkSequence(key string) error {
+func (c *outputColumn) checkSequence(key string) error {
 	switch {
 	case c.conflictErr != nil:
 		return c.conflictErr
@@ -84,17 +86,17 @@ func (c *column) checkSequence(key string) error {
 }
 
 // pack relies on the plan's check that the columns of p.With are as long as the tokens.
-func (c *column) pack(p protocol.Pack, packed func(*Batch) (packing, error), t taker) {
+func (c *outputColumn) pack(p protocol.Pack, packed func(*Batch) (packing, error), t taker) {
 	f := c.Field
 	c.Shape, c.MaxShape = append(schema.Shape{p.Length}, f.Shape[1:]...), append(schema.Shape{p.Length}, f.Bounds()[1:]...)
 	c.Nulls, c.Lengths, c.packed, c.dimsFrom = 0, nil, true, ""
 	c.refresh()
 	c.build = func(b *Batch) (*vector.Vector, error) {
-		l, err := packed(b)
+		pk, err := packed(b)
 		if err != nil {
 			return nil, err
 		}
-		return shaped(b.Rows, schema.Shape{p.Length}, t.take(&f, 1, l.sequences.Children, l.elements)), nil
+		return shaped(b.Rows, schema.Shape{p.Length}, t.take(&f, 1, pk.sequences.Children, pk.elements)), nil
 	}
 }
 
@@ -106,7 +108,7 @@ type packing struct {
 }
 
 func newPacking(b *Batch, v *vector.Vector, length int) packing {
-	l, index, slot := packing{v, make(runs, 0, v.Len+b.Rows), make(runs, 0, v.Len+b.Rows)}, slotIndex(v.Indexes()), 0
+	pk, index, slot := packing{v, make(runs, 0, v.Len+b.Rows), make(runs, 0, v.Len+b.Rows)}, slotIndex(v.Indexes()), 0
 	for _, row := range b.Packed {
 		room, empty, skip := length, 0, row.Skip
 		for segment := range row.Rows {
@@ -115,14 +117,14 @@ func newPacking(b *Batch, v *vector.Vector, length int) packing {
 				empty++
 			}
 			n = min(n-skip, room-empty)
-			l.elements.add(0, start+skip, n)
-			l.counters.add(0, (segment+1)<<segmentBits, n)
+			pk.elements.add(0, start+skip, n)
+			pk.counters.add(0, (segment+1)<<segmentBits, n)
 			room, skip, slot = room-n, 0, slot+1
 		}
-		l.elements.add(filler, 0, room)
-		l.counters.add(filler, 0, room)
+		pk.elements.add(filler, 0, room)
+		pk.counters.add(filler, 0, room)
 	}
-	return l
+	return pk
 }
 
 // An index into counterColumn's vector is segment<<segmentBits + position.
@@ -142,15 +144,15 @@ func loadPositions(dst []byte, from int) {
 }
 
 // counterColumn returns the segment ids or the positions. load computes them from their indexes.
-func (c *column) counterColumn(p protocol.Pack, packed func(*Batch) (packing, error), suffix string, load func([]byte, int)) *column {
+func (c *outputColumn) counterColumn(p protocol.Pack, packed func(*Batch) (packing, error), suffix string, load func([]byte, int)) *outputColumn {
 	f := schema.Field{Name: c.Name + suffix, DType: schema.Int32, Shape: schema.Shape{p.Length}, Tensor: true}
 	counter := &vector.Vector{LoadAt: load}
-	return &column{Field: f, stored: c.stored, packed: true, owner: c, build: func(b *Batch) (*vector.Vector, error) {
-		l, err := packed(b)
+	return &outputColumn{Field: f, stored: c.stored, packed: true, owner: c, build: func(b *Batch) (*vector.Vector, error) {
+		pk, err := packed(b)
 		if err != nil {
 			return nil, err
 		}
-		return shaped(b.Rows, schema.Shape{p.Length}, taker{}.take(&f, 1, []*vector.Vector{counter}, l.counters)), nil
+		return shaped(b.Rows, schema.Shape{p.Length}, taker{}.take(&f, 1, []*vector.Vector{counter}, pk.counters)), nil
 	}}
 }
 

@@ -40,7 +40,7 @@ func tooLong(size int) fault.Text {
 	return fault.Textf(`the "length" in "pad" is %d; raise "length", add "truncate": true, or %s`, size, orFilter)
 }
 
-func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
+func (all outputColumns) pad(pads map[string]protocol.Pad) (outputColumns, error) {
 	named := all.byName()
 	for _, name := range slices.Sorted(maps.Keys(pads)) {
 		c, err := named.find(name, "pad")
@@ -61,7 +61,7 @@ func (all columns) pad(pads map[string]protocol.Pad) (columns, error) {
 }
 
 // multiple returns the multiple that max_tokens must round lengths up to, so that padded batches fit the budget.
-func (all columns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) (int, error) {
+func (all outputColumns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) (int, error) {
 	for _, c := range all {
 		pad, ok := pads[c.Name]
 		if !ok || c.conflictErr != nil || c.stored != m.Column {
@@ -83,7 +83,7 @@ func (all columns) multiple(m protocol.MaxTokens, pads map[string]protocol.Pad) 
 	return cmp.Or(m.Multiple, 1), nil
 }
 
-func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
+func newPadding(c *outputColumn, pad protocol.Pad) (p *padding, err error) {
 	p = &padding{field: c.Field, truncate: pad.Truncate}
 	for d, n := range c.Shape {
 		if n == schema.Dynamic {
@@ -122,7 +122,7 @@ func newPadding(c *column, pad protocol.Pad) (p *padding, err error) {
 	return p, err
 }
 
-func (p *padding) apply(c *column, scan func(*Batch) (paddedBatch, error)) {
+func (p *padding) apply(c *outputColumn, scan func(*Batch) (paddedBatch, error)) {
 	c.Shape, c.MaxShape = slices.Clone(c.Shape), slices.Clone(c.Bounds())
 	for _, d := range p.dims {
 		if size := p.sizes[d]; size != schema.Dynamic {
@@ -146,8 +146,8 @@ func (p *padding) apply(c *column, scan func(*Batch) (paddedBatch, error)) {
 	}
 }
 
-func (p *padding) lengthColumn(of *column, scan func(*Batch) (paddedBatch, error)) *column {
-	c := &column{Field: schema.Field{Name: of.Name + protocol.LengthSuffix, DType: schema.Int32}, stored: of.stored, owner: of, missingErr: of.missingErr}
+func (p *padding) lengthColumn(of *outputColumn, scan func(*Batch) (paddedBatch, error)) *outputColumn {
+	c := &outputColumn{Field: schema.Field{Name: of.Name + protocol.LengthSuffix, DType: schema.Int32}, stored: of.stored, owner: of, missingErr: of.missingErr}
 	c.Shape = slices.Clone(p.sizes[:p.dims[0]])
 	if len(p.dims) > 1 {
 		c.Shape = append(c.Shape, len(p.dims))

@@ -24,7 +24,7 @@ type Pipeline struct {
 	Reads      [][]int // for each source, the stored fields that are needed
 	Numberings []protocol.Numbering
 
-	served []*column
+	served []*outputColumn
 }
 
 // New checks a request's stages against its sources.
@@ -63,11 +63,11 @@ func New(r protocol.Request, sources []*plan.Source, find plan.ClassFinder) (*Pi
 }
 
 // selectColumns serves the named columns, and then the helper columns that come with them.
-func (p *Pipeline) selectColumns(all columns, r protocol.Request) error {
+func (p *Pipeline) selectColumns(all outputColumns, r protocol.Request) error {
 	if p.Names = r.Columns; r.Columns == nil {
 		p.Names, p.served = all.names(), slices.Clone(all)
 	}
-	named, taken := all.byName(), make(map[*column]bool)
+	named, taken := all.byName(), make(map[*outputColumn]bool)
 	for _, name := range r.Columns {
 		c, err := named.find(name, "")
 		if err != nil {
@@ -130,8 +130,8 @@ type Batch struct {
 	Indexes  []int64            // of each stored row in its dataset, if the request asks for them
 	MaxBytes int                // of one column
 
-	sourceRuns []run                 // the rows, in runs from one source
-	computed   map[*column]any       // the results of oncePerBatch
+	sourceRuns runs                  // the rows, in runs from one source
+	computed   map[*outputColumn]any // the results of oncePerBatch
 	err        atomic.Pointer[error] // from a Load
 }
 
@@ -149,7 +149,7 @@ func (b *Batch) Err() error {
 func (p *Pipeline) Apply(b *Batch) (_ []*vector.Vector, err error) {
 	b.err.Store(nil)
 	if clear(b.computed); b.computed == nil {
-		b.computed = make(map[*column]any)
+		b.computed = make(map[*outputColumn]any)
 	}
 	b.findSourceRuns()
 	vectors := make([]*vector.Vector, len(p.served))
@@ -174,12 +174,12 @@ func (p *Pipeline) MinRowBytes() (bytes int64) {
 
 // minBytes is that bound, capped at 2^40, for a slot that is dim lists deep in a field.
 func minBytes(f *schema.Field, dim int) int64 {
-	const bytesToTrace = 16 // for a list or a string
+	const bytesToLocate = 16 // for a list or a string
 	shape, element := f.Shape[dim:], int64(f.DType.Width())
 	if dynamic := slices.Index(shape, schema.Dynamic); dynamic >= 0 {
-		shape, element = shape[:dynamic], bytesToTrace
+		shape, element = shape[:dynamic], bytesToLocate
 	} else if element == 0 {
-		element = bytesToTrace
+		element = bytesToLocate
 		for i := 0; i < len(f.Fields) && f.DType == schema.Struct; i++ {
 			element += minBytes(&f.Fields[i], 0)
 		}

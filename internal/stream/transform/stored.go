@@ -11,13 +11,13 @@ import (
 )
 
 // storedColumns returns every column that any source has.
-func storedColumns(sources []*plan.Source, mixed bool) (all columns) {
+func storedColumns(sources []*plan.Source, mixed bool) (all outputColumns) {
 	places := make(map[string][]int) // of a column in each source, or -1
 	for i, source := range sources {
 		for j, f := range source.Fields {
 			if places[f.Name] == nil {
 				places[f.Name] = slices.Repeat([]int{-1}, len(sources))
-				all = append(all, &column{Field: f, stored: f.Name, dimsFrom: f.Name})
+				all = append(all, &outputColumn{Field: f, stored: f.Name, dimsFrom: f.Name})
 			}
 			places[f.Name][i] = j
 		}
@@ -33,7 +33,7 @@ func storedColumns(sources []*plan.Source, mixed bool) (all columns) {
 }
 
 // merge unifies a column across the sources of a mix. places has its index in each.
-func (c *column) merge(sources []*plan.Source, places []int) {
+func (c *outputColumn) merge(sources []*plan.Source, places []int) {
 	unified, fields := absent(c.Name, 0), make([]schema.Field, len(sources))
 	unified.Nullable = false
 	remedy := fault.Textf("leave the column out of %s, or convert the mix's datasets alike", fault.Option("columns"))
@@ -117,30 +117,30 @@ func memberOf(f *schema.Field, name string) (*schema.Field, int) {
 }
 
 func (b *Batch) findSourceRuns() {
-	all, given := runs(b.sourceRuns[:0]), make([]int, len(b.Stored))
+	b.sourceRuns = b.sourceRuns[:0]
+	given := make([]int, len(b.Stored))
 	for _, source := range b.Sources {
-		all.add(int(source), given[source], 1)
+		b.sourceRuns.add(int(source), given[source], 1)
 		given[source]++
 	}
-	b.sourceRuns = all
 }
 
-func indexColumns(mixed bool) columns {
-	all := columns{{
+func indexColumns(mixed bool) outputColumns {
+	all := outputColumns{{
 		Field: schema.Field{Name: protocol.RowColumn, DType: schema.Int64}, always: true,
 		build: func(b *Batch) (*vector.Vector, error) { return vectorOf(b.Indexes), nil },
 	}}
 	if !mixed {
 		return all
 	}
-	return append(all, &column{
+	return append(all, &outputColumn{
 		Field: schema.Field{Name: protocol.SourceColumn, DType: schema.Int32}, always: true,
 		build: func(b *Batch) (*vector.Vector, error) { return vectorOf(b.Sources), nil },
 	})
 }
 
-func maskColumn() *column {
-	return &column{Field: schema.Field{Name: protocol.ValidColumn, DType: schema.Bool}, build: func(b *Batch) (*vector.Vector, error) {
+func maskColumn() *outputColumn {
+	return &outputColumn{Field: schema.Field{Name: protocol.ValidColumn, DType: schema.Bool}, build: func(b *Batch) (*vector.Vector, error) {
 		return &vector.Vector{Width: 1, Len: b.Rows, LoadAt: func(dst []byte, from int) {
 			genuine := min(max(b.Genuine-from, 0), len(dst))
 			repeat(dst[:genuine], []byte{1}, 0)

@@ -115,12 +115,12 @@ func (t taker) addSlots(v *vector.Vector, sources []*vector.Vector, taken runs, 
 type slotIndex []int32
 
 // list returns where a slot's list begins, and its length. A null one is empty.
-func (r slotIndex) list(v *vector.Vector, slot int) (start, length int) {
-	if r != nil {
+func (x slotIndex) list(v *vector.Vector, slot int) (start, length int) {
+	if x != nil {
 		if !v.Valid[slot] {
 			return 0, 0
 		}
-		slot = int(r[slot])
+		slot = int(x[slot])
 	}
 	return v.Lengths.Start(slot), v.Lengths.At(slot)
 }
