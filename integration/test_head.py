@@ -121,7 +121,7 @@ def test_a_step_is_replayed_as_its_trainers_got_it(server, tmp_path):
         ([*flags, "--step", 14], 1, "epoch 3 has no step 14: it has 14"),
         (["replayed", "--request", "[]"], 2, "is no JSON object"),
         (["replayed", "--request", '{"filtre": 1}'], 2, 'unknown key "filtre"'),
-        (["replayed", "--shard", 1], 2, '--shard is 1, which is out of range'),
+        (["replayed", "--shard", 1], 2, "--shard is 1, which is out of range"),
         (["replayed", "--step", 0], 0, "give the trainer's --batch-size"),
     ]:
         assert cause in run("head", "--cache", server.cache, *args, status=status).stderr

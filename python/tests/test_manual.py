@@ -388,9 +388,17 @@ def test_protocol(page, cache, tmp_path):
         description = json.loads(names["description"].to_pybytes())
         body = json.dumps({"sources": [str(write_shards(tmp_path / "d", [0]))], "progress": True}).encode()
         job = json.loads(list(server.client.do_action(flight.Action("warm", body)))[-2].body.to_pybytes())["job"]
+        (tmp_path / "open.csv").write_text('a,b\n1,"x\n2,y\n')
+        as_json = flight.FlightCallOptions(headers=[(b"flightsrv-json-errors", b"true")])
+        with pytest.raises(pa.ArrowInvalid) as raised:
+            list(server.client.do_action(flight.Action("warm", b'{"sources": ["open.csv"]}'), as_json))
     assert description["columns"][1]["shape"] == [8, 8]
     assert set(json.loads(page.text("json"))) <= set(job)
     assert set(json.loads(page.text("json"))) <= set(description)
+    sent, _ = json.JSONDecoder().raw_decode(str(raised.value), str(raised.value).index("{"))
+    shown = json.loads(page.text("json"))
+    assert sent.pop("text")[-1] == shown.pop("text")[-1]
+    assert sent == shown
 
 
 def test_cache_format(page):
