@@ -21,7 +21,7 @@ import (
 const stagedSuffix = ".staged"
 
 // Draft is a dataset that is being looked up or written. Readers do not see it until Publish, and
-// collectors spare it until Discard. It is safe for concurrent use.
+// no collection deletes its files until Discard. It is safe for concurrent use.
 //
 // A writer first calls Lookup. If that finds nothing, it calls Reuse, writes the remaining parts with
 // Stage, FinishPart and SaveUnit, and then calls Publish, SaveKey and [Cache.ApplyNaming].
@@ -40,7 +40,7 @@ type Draft struct {
 
 	storing sync.Map        // a part's hash to the function that stores it, once
 	added   map[string]bool // the parts that the cache lacked
-	listed  map[string]bool // by a manifest or a unit of the draft
+	listed  map[string]bool // the parts that the draft's manifest or units list, which Discard keeps
 }
 
 // NewDraft starts a dataset, and writes nothing yet. The caller must Discard the draft, published or not.

@@ -21,7 +21,7 @@ type Naming struct {
 	Default bool     // the name comes from the first source, so no other source may take it
 	Pin     bool     // pin whatever the name points at, or the dataset itself if there is no name
 
-	Options protocol.Origin // those of the conversion; only its Shapes, DType and Reading count
+	Options protocol.Origin // the options that the dataset was converted with; only Shapes, DType and Reading are used
 	Force   bool            // move the name even to an empty dataset, or to other columns under the same options
 }
 

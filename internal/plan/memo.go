@@ -78,21 +78,31 @@ var (
 	errCanceled  = errors.New("the request ended")
 )
 
+const memoPurpose, memoRemedy = "an epoch's plan", "run fewer different epochs at once"
+
 // run calls work, which uses the memo. Plans reserve memory in steps, so two that both waited could
 // deadlock. Therefore only the plan that has the turn may wait. Any other that runs short releases
-// all it holds, queues for the turn, and starts again.
+// all it holds, queues for the turn, and starts again. If a slow plan keeps the turn for budget.MaxWait,
+// the others try once more without it.
 func (h *holder) run(ctx context.Context, work func() error) error {
 	if err := work(); !errors.Is(err, errNeedsTurn) {
 		return err
 	}
 	h.release()
 	queued := time.Now()
-	if err := h.memo.turn.Acquire(ctx, 1); err != nil {
+	wait, cancel := context.WithTimeout(ctx, budget.MaxWait)
+	defer cancel()
+	if h.memo.turn.Acquire(wait, 1) == nil {
+		defer h.memo.turn.Release(1)
+		h.hasTurn, h.maxWait = true, budget.MaxWait-time.Since(queued)
+	} else if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err := work(); !errors.Is(err, errNeedsTurn) {
 		return err
 	}
-	defer h.memo.turn.Release(1)
-	h.hasTurn, h.maxWait = true, budget.MaxWait-time.Since(queued)
-	return work()
+	return fault.Busy.Errorf("other plans have held the memory that %s needs for %s; raise the server's %s, or %s",
+		memoPurpose, budget.MaxWait, fault.Setting("memory"), memoRemedy)
 }
 
 func (h *holder) bytes() (sum int64) {
@@ -211,15 +221,14 @@ func (h *holder) reserve(ctx context.Context, e *entry, bytes int64) error {
 		return fault.TooLarge.Errorf("planning this epoch takes at least %s, and the server has %s for that; raise its %s to %s, or ask for fewer rows",
 			display.Size(need), display.Size(m.limit), fault.Setting("memory"), display.Size(8*need))
 	}
-	const purpose, remedy = "an epoch's plan", "run fewer different epochs at once"
 	if h.hasTurn {
-		if err := m.own.Take(ctx, bytes, h.maxWait, purpose, remedy); err != nil {
+		if err := m.own.Take(ctx, bytes, h.maxWait, memoPurpose, memoRemedy); err != nil {
 			return err
 		}
 	} else if !m.own.TryTake(bytes) {
 		return errNeedsTurn
 	}
-	if err := m.shared.Take(ctx, bytes, budget.MaxWait, purpose, remedy); err != nil {
+	if err := m.shared.Take(ctx, bytes, budget.MaxWait, memoPurpose, memoRemedy); err != nil {
 		m.own.Release(bytes)
 		return err
 	}

@@ -215,3 +215,24 @@ func TestPlansBehindAStreamGiveUpTogether(t *testing.T) {
 		}
 	})
 }
+
+func TestASlowPlanDelaysOthersOnlyForTheLongestWait(t *testing.T) {
+	for _, memoryIsFreed := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, m := t.Context(), newMemo(10_000, budget.NewMemory(10_000))
+			var computed atomic.Int64
+			other, late := m.newHolder(), m.newHolder()
+			succeed(t, m.turn.Acquire(ctx, 1), keep(ctx, other, "other", 6000, &computed)) // a slow plan has the turn
+			var want error = fault.Busy
+			if memoryIsFreed {
+				want = nil
+				time.AfterFunc(time.Second, other.release)
+			}
+			began := time.Now()
+			err := late.run(ctx, func() error { return keep(ctx, late, "late", 6000, &computed) })
+			if took := time.Since(began); !errors.Is(err, want) || took != budget.MaxWait {
+				t.Errorf("got %v after %s, want %v", err, took, want)
+			}
+		})
+	}
+}

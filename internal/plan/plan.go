@@ -111,7 +111,7 @@ func (p *Plan) build(ctx context.Context, r protocol.Request, datasets []*Datase
 	}
 	p.fillDefaults()
 	if m := p.Request.MaxTokens; m != nil && longestWithin(m) == 0 {
-		return fault.Invalid.Errorf(`"max_tokens.budget" is %d, and rows are rounded up to a "multiple" of %d, so none fits; raise the budget`, m.Budget, m.Multiple)
+		return fault.Invalid.Errorf(`%s is %d, and rows are rounded up to a "multiple" of %d, so none fits; raise the budget`, fault.Option("max_tokens.budget"), m.Budget, m.Multiple)
 	}
 	if err := p.setStart(); err != nil {
 		return err

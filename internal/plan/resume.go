@@ -24,7 +24,7 @@ const idPrefix = 16
 const wasEdited = "it is not the value that a batch carried; pass that on unchanged"
 
 func badResume(format string, args ...any) error {
-	return fault.Invalid.Errorf(`"resume" does not fit this request: `+format, args...)
+	return fault.Invalid.Errorf("%s does not fit this request: %s", fault.Option("resume"), fault.Textf(format, args...))
 }
 
 // setStart sets the resume point, and makes the checks that need no rows.
@@ -92,7 +92,7 @@ func (p *Plan) checkOrder(chosen int64) error {
 		case key == "epoch_length":
 			return badResume("it was saved with the %s %.20s; ask for that", fault.Option(key), was)
 		case key == "max_tokens":
-			return badResume(`it was saved with another "max_tokens", whose "multiple" is by default that of "pad"; give both as they were, or start the epoch afresh`)
+			return badResume(`it was saved with another %s, whose "multiple" is by default that of %s; give both as they were, or start the epoch afresh`, fault.Option(key), fault.Option("pad"))
 		default:
 			return badResume("it was saved with another %.20q; give that as it was, or start the epoch afresh", key)
 		}

@@ -17,6 +17,7 @@ func rowGroupsOf(rows Rows, sizes []int64) (groups []rowGroup) {
 	return groups
 }
 
+// shuffledRowGroups returns the order of the groups in one lap, which is one pass over the source.
 func (s *Source) shuffledRowGroups(lap int64) []rowGroup {
 	order, groups := globalOrder(int64(len(s.rowGroups)), s.seed(lap), s.shuffle.Epoch), make([]rowGroup, len(s.rowGroups))
 	for i := range groups {
@@ -25,7 +26,7 @@ func (s *Source) shuffledRowGroups(lap int64) []rowGroup {
 	return groups
 }
 
-// rowGroupOrder lays row groups end to end.
+// rowGroupOrder serves the groups one after another, each with its rows in stored order.
 func rowGroupOrder(groups []rowGroup) Order {
 	ends := make([]int64, len(groups))
 	var end int64

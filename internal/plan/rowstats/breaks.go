@@ -46,7 +46,7 @@ func Breaks(fields []schema.Field, n protocol.NGram) (Matcher, error) {
 				if time != nil {
 					jumps, falls := time.step(b.Cells[len(refs)-1], i)
 					if falls && !isBreak {
-						return fault.Invalid.Errorf(`"ngram.time" %q falls at row %d; sort the rows by group and time, and name the column that tells the series apart as "group"`, n.Time, b.First+int64(i))
+						return fault.Invalid.Errorf(`%s %q falls at row %d; sort the rows by group and time, and name the column that tells the series apart as "group"`, fault.Option("ngram.time"), n.Time, b.First+int64(i))
 					}
 					isBreak = isBreak || jumps
 				}

@@ -47,9 +47,9 @@ type LengthScanner struct {
 func NewLengthScanner(fields []schema.Field, key, name string, dim int) (LengthScanner, error) {
 	ref, err := scan.Find(fields, name)
 	if err != nil {
-		return LengthScanner{}, fault.Invalid.Errorf("%q: %w", key, err)
+		return LengthScanner{}, fault.Invalid.Errorf("in %s, %w", fault.Option(key), err)
 	} else if len(ref.Shape) <= dim {
-		return LengthScanner{}, fault.Invalid.Errorf("%q names %q, which holds single %s values; name a column of sequences", key, name, ref.DType)
+		return LengthScanner{}, fault.Invalid.Errorf("%s names %q, which holds single %s values; name a column of sequences", fault.Option(key), name, ref.DType)
 	}
 	return LengthScanner{ref, dim}, nil
 }

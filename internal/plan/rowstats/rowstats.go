@@ -48,9 +48,9 @@ func scanInOrder(ctx context.Context, t *scan.Table, refs []scan.Ref, visit func
 func findScalar(fields []schema.Field, key, name, wanted string, accepts func(scan.Ref) bool) (scan.Ref, error) {
 	ref, err := scan.Find(fields, name)
 	if err != nil {
-		return ref, fault.Invalid.Errorf("%q: %w", key, err)
+		return ref, fault.Invalid.Errorf("in %s, %w", fault.Option(key), err)
 	} else if !ref.IsScalar() || !accepts(ref) {
-		return ref, fault.Invalid.Errorf("%q names %q, which is %s; name a column of %s", key, name, ref.TypeName(), wanted)
+		return ref, fault.Invalid.Errorf("%s names %q, which is %s; name a column of %s", fault.Option(key), name, ref.TypeName(), wanted)
 	}
 	ref.Values = true
 	return ref, nil
@@ -64,7 +64,7 @@ func Filter(fields []schema.Field, text string) (Matcher, error) {
 		if err == nil {
 			return nil
 		}
-		return fault.Invalid.Errorf(`"filter" %.100q: %w`, text, err)
+		return fault.Invalid.Errorf(`%s %.100q: %w`, fault.Option("filter"), text, err)
 	}
 	f, err := filter.Compile(text, fields)
 	if err != nil {

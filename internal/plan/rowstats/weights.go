@@ -2,7 +2,6 @@ package rowstats
 
 import (
 	"context"
-	"fmt"
 	"math"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -50,7 +49,7 @@ func Balance(fields []schema.Field, name string) (SamplerBuilder, error) {
 		var sizes []int64
 		err := eachChosen(ctx, t, ref, rows, offset, func(row int64, cells *scan.Cells, i int) error {
 			if cells.Null(i) || (isFloat && math.IsNaN(cells.Float(i))) {
-				return fault.Invalid.Errorf("\"balance\": row %d has no value of %q; leave such rows out with the %s `%[4]s` == `%[4]s`", row, name, fault.Option("filter"), name)
+				return fault.Invalid.Errorf("in %s, row %d has no value of %q; leave such rows out with the %s `%[5]s` == `%[5]s`", fault.Option("balance"), row, name, fault.Option("filter"), name)
 			}
 			label := cells.Bytes(i)
 			if isFloat && cells.Float(i) == 0 { // -0 and +0 are one class
@@ -59,7 +58,7 @@ func Balance(fields []schema.Field, name string) (SamplerBuilder, error) {
 			class, seen := numbers[string(label)]
 			if !seen {
 				if err := reserve(bytesPerClass + int64(len(label))); err != nil {
-					return fmt.Errorf(`"balance" has found %d classes in %q by row %d: %w`, len(sizes), name, row, err)
+					return fault.Errorf(`%s has found %d classes in %q by row %d: %w`, fault.Option("balance"), len(sizes), name, row, err)
 				}
 				class, sizes = uint32(len(sizes)), append(sizes, 0)
 				numbers[string(label)] = class
@@ -81,20 +80,20 @@ func Weights(fields []schema.Field, name string) (SamplerBuilder, error) {
 		}
 		weights := make([]float64, 0, rows.Len)
 		var total float64
-		remedy := fault.Textf("a weight is a finite number of at least 0, so leave such rows out with a %s", fault.Option("filter"))
+		remedy := fault.Textf("a weight is a finite number of at least 0, so leave such rows out with %s", fault.Option("filter"))
 		err := eachChosen(ctx, t, ref, rows, offset, func(row int64, cells *scan.Cells, i int) error {
 			if cells.Null(i) {
-				return fault.Invalid.Errorf(`"weights": row %d has no value of %q; %s`, row, name, remedy)
+				return fault.Invalid.Errorf(`in %s, row %d has no value of %q; %s`, fault.Option("weights"), row, name, remedy)
 			}
 			weight := cells.Float(i)
 			if total += weight; !(weight >= 0) || math.IsInf(total, 0) {
-				return fault.Invalid.Errorf(`"weights": row %d has %g in %q; %s`, row, weight, name, remedy)
+				return fault.Invalid.Errorf(`in %s, row %d has %g in %q; %s`, fault.Option("weights"), row, weight, name, remedy)
 			}
 			weights = append(weights, weight)
 			return nil
 		})
 		if err == nil && total == 0 {
-			err = fault.Invalid.Errorf(`"weights": %q is 0 in all the rows, so none can be drawn; name another column`, name)
+			err = fault.Invalid.Errorf(`in %s, %q is 0 in all the rows, so none can be drawn; name another column`, fault.Option("weights"), name)
 		}
 		return func(n int64, seed, e uint64) order.Rows { return order.Weighted(rows, weights, n, seed, e) }, err
 	}, err

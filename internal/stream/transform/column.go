@@ -110,14 +110,11 @@ func (x columnIndex) find(name, key string) (*outputColumn, error) {
 	if c := x.first[name]; c != nil {
 		return c, nil
 	}
-	where, remedy := "", suggest.Among(name, "columns", x.all.names())
-	if key != "" {
-		where = ` in "` + key + `"`
-	}
+	remedy := suggest.Among(name, "columns", x.all.names())
 	if c, _ := x.findField(name); c != nil {
 		remedy = "that takes only whole columns, and this is a field of " + c.Name
 	}
-	return nil, fault.Invalid.Errorf("unknown column %.200q%s; %s", name, where, remedy)
+	return nil, fault.Invalid.Errorf("in %s, unknown column %.200q; %s", fault.Option(key), name, remedy)
 }
 
 // findField returns the column that has a nested field, and the field's path.

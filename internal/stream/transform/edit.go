@@ -49,7 +49,7 @@ func (x columnIndex) rename(names map[string]string) error {
 		}
 		name := names[old]
 		if _, leaves := names[name]; name == "" || given[name] || (x.first[name] != nil && !leaves) {
-			return fault.Invalid.Errorf(`"transforms" cannot rename %q to %.200q; choose a name that no other column has`, old, name)
+			return fault.Invalid.Errorf(`%s cannot rename %q to %.200q; choose a name that no other column has`, fault.Option("transforms"), old, name)
 		}
 		c.Name, given[name] = name, true
 	}
@@ -89,7 +89,7 @@ func edit[T any](x columnIndex, kind string, edits map[string]T, editor func(f t
 		if scan, ok := errors.AsType[scanError](err); ok {
 			return scan.error
 		} else if err != nil {
-			return fault.Invalid.Errorf(`"transforms" cannot %s %q, which is %s: %w`, kind, name, was, err)
+			return fault.Invalid.Errorf(`%s cannot %s %q, which is %s: %w`, fault.Option("transforms"), kind, name, was, err)
 		}
 		if c.Field = after[0]; kind == "reshape" && len(path) == 1 {
 			c.dimsFrom, c.packed = "", false

@@ -78,9 +78,9 @@ func (c *outputColumn) checkSequence(key string) error {
 	case c.conflictErr != nil:
 		return c.conflictErr
 	case c.packed:
-		return fault.Invalid.Errorf(`"pack" names %q twice; name it once`, c.Name)
+		return fault.Invalid.Errorf(`%s names %q twice; name it once`, fault.Option("pack"), c.Name)
 	case len(c.Shape) == 0:
-		return fault.Invalid.Errorf("%q names %q, which holds single %s values; name a column of sequences", key, c.Name, c.DType)
+		return fault.Invalid.Errorf("%s names %q, which holds single %s values; name a column of sequences", fault.Option(key), c.Name, c.DType)
 	}
 	return nil
 }
@@ -160,7 +160,7 @@ func (c *outputColumn) counterColumn(p protocol.Pack, packed func(*Batch) (packi
 func newTaker(value protocol.Value, dtype schema.DType, key, name string) (taker, error) {
 	bytes, err := cast.Parse(string(value), dtype)
 	if err != nil {
-		return taker{}, fault.Invalid.Errorf("%q does not suit column %q: %w; give one that is, or cast the column", key, name, err)
+		return taker{}, fault.Invalid.Errorf("%s does not suit column %q: %w; give one that is, or cast the column", fault.Option(key), name, err)
 	}
 	return taker{value: bytes}, nil
 }

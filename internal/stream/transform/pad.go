@@ -34,7 +34,7 @@ type paddedBatch struct {
 }
 
 // orFilter is a remedy for rows that a request cannot serve.
-var orFilter = fault.Textf("leave such rows out with a %s", fault.Option("filter"))
+var orFilter = fault.Textf("leave such rows out with %s", fault.Option("filter"))
 
 func tooLong(size int) fault.Text {
 	return fault.Textf(`the "length" in "pad" is %d; raise "length", add "truncate": true, or %s`, size, orFilter)
@@ -72,11 +72,11 @@ func (all outputColumns) multiple(m protocol.MaxTokens, pads map[string]protocol
 		case err != nil:
 			return 0, err
 		case p.dims[0] == 0 && len(pad.Length) > 0 && pad.Length[0] != schema.Dynamic:
-			return 0, fault.Invalid.Errorf(`"max_tokens" and a fixed "length" in the "pad" of %q cannot go together: all rows would be of one length, so %s sets a batch's tokens`, c.Name, fault.Option("batch_size"))
+			return 0, fault.Invalid.Errorf(`%s and a fixed "length" in the "pad" of %q cannot go together: all rows would be of one length, so %s sets a batch's tokens`, fault.Option("max_tokens"), c.Name, fault.Option("batch_size"))
 		case c.dimsFrom == "" && (pad.Multiple != nil || pad.Length != nil):
-			return 0, fault.Invalid.Errorf(`"max_tokens" cannot allow for the "pad" of %q, since it counts lengths from before the reshape; pad to the batch's longest, or declare the shape when converting`, c.Name)
+			return 0, fault.Invalid.Errorf(`%s cannot allow for the "pad" of %q, since it counts lengths from before the reshape; pad to the batch's longest, or declare the shape when converting`, fault.Option("max_tokens"), c.Name)
 		case m.Multiple%p.multiple[0] != 0:
-			return 0, fault.Invalid.Errorf(`"max_tokens.multiple" is %d and that of "pad" is %d, so batches would pass the budget; leave the first out`, m.Multiple, p.multiple[0])
+			return 0, fault.Invalid.Errorf(`%s is %d and that of "pad" is %d, so batches would pass the budget; leave the first out`, fault.Option("max_tokens.multiple"), m.Multiple, p.multiple[0])
 		}
 		return cmp.Or(m.Multiple, p.multiple[0]), nil
 	}
@@ -98,11 +98,11 @@ func newPadding(c *outputColumn, pad protocol.Pad) (p *padding, err error) {
 	}
 	switch {
 	case len(c.Shape) == 0:
-		return nil, fault.Invalid.Errorf(`"pad" names %q, which holds single %s values; name a column of arrays`, c.Name, c.DType)
+		return nil, fault.Invalid.Errorf(`%s names %q, which holds single %s values; name a column of arrays`, fault.Option("pad"), c.Name, c.DType)
 	case c.packed && c.Shape.Static():
-		return nil, fault.Invalid.Errorf(`"pad" names %q, whose rows "pack" fills to their length already; give the filler in "pack.value" or "pack.with"`, c.Name)
+		return nil, fault.Invalid.Errorf(`%s names %q, whose rows "pack" fills to their length already; give the filler in "pack.value" or "pack.with"`, fault.Option("pad"), c.Name)
 	case (pad.Length != nil && len(pad.Length) != len(p.dims)) || (pad.Multiple != nil && len(pad.Multiple) != len(p.dims)):
-		return nil, fault.Invalid.Errorf(`"pad" of %q, which is of shape %s, takes a list of %d as "length" or "multiple": a size or null for each dynamic dimension`, c.Name, c.Shape, len(p.dims))
+		return nil, fault.Invalid.Errorf(`%s of %q, which is of shape %s, takes a list of %d as "length" or "multiple": a size or null for each dynamic dimension`, fault.Option("pad"), c.Name, c.Shape, len(p.dims))
 	}
 	p.sizes = slices.Clone(c.Shape[:slices.Max(p.dims)+1])
 	p.multiple = slices.Repeat([]int{1}, len(p.sizes))
@@ -112,7 +112,7 @@ func newPadding(c *outputColumn, pad protocol.Pad) (p *padding, err error) {
 		}
 		if pad.Length != nil && pad.Length[i] != schema.Dynamic {
 			if p.sizes[d] = pad.Length[i]; p.sizes[d]%p.multiple[d] != 0 {
-				return nil, fault.Invalid.Errorf(`"pad" of %q has the "length" %d, which is no "multiple" of %d; leave one out`, c.Name, p.sizes[d], p.multiple[d])
+				return nil, fault.Invalid.Errorf(`%s of %q has the "length" %d, which is no "multiple" of %d; leave one out`, fault.Option("pad"), c.Name, p.sizes[d], p.multiple[d])
 			}
 		} else if p.sizes[d] != schema.Dynamic {
 			p.sizes[d] = order.RoundUp(p.sizes[d], p.multiple[d])

@@ -69,7 +69,7 @@ func (p *Pipeline) selectColumns(all outputColumns, r protocol.Request) error {
 	}
 	named, taken := all.byName(), make(map[*outputColumn]bool)
 	for _, name := range r.Columns {
-		c, err := named.find(name, "")
+		c, err := named.find(name, "columns")
 		if err != nil {
 			return err
 		} else if taken[c] {
@@ -83,7 +83,7 @@ func (p *Pipeline) selectColumns(all outputColumns, r protocol.Request) error {
 		}
 	}
 	if len(p.served) == 0 {
-		return fault.Invalid.Errorf(`"transforms" drops every column; keep one`)
+		return fault.Invalid.Errorf(`%s drops every column; keep one`, fault.Option("transforms"))
 	}
 	if r.Remainder == protocol.Mask {
 		if slices.Contains(p.Names, protocol.ValidColumn) {
