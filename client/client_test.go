@@ -40,7 +40,7 @@ func TestErrorsAreSortedAndPlain(t *testing.T) {
 		text      string
 	}{
 		{second(c.Inspect(ctx, "digist")), client.ErrNotFound, codes.NotFound, `no dataset has the name or id "digist"; did you mean "digits"?`},
-		{second(read(t, c, client.Request{Dataset: "digits", Columns: []string{"ID"}}, nil)), client.ErrInvalid, codes.InvalidArgument, `unknown column "ID"; did you mean "id"?`},
+		{second(read(t, c, client.Request{Dataset: "digits", Columns: []string{"ID"}}, nil)), client.ErrInvalid, codes.InvalidArgument, `in Columns, unknown column "ID"; did you mean "id"?`},
 		{second(c.Plan(ctx, client.Request{Dataset: "digits", Shard: 1})), client.ErrInvalid, codes.InvalidArgument, `request: Shard is 1, which is out of range`},
 		{second(c.Warm(ctx, nil, client.WarmOptions{})), client.ErrInvalid, codes.InvalidArgument, "no sources are given"},
 		{second(c.Warm(ctx, []string{"/absent.csv"}, client.WarmOptions{Upload: true})), client.ErrNotFound, codes.NotFound, `source "/absent.csv" does not exist`},
