@@ -57,7 +57,7 @@ def test_classes_that_are_listed(server):
         ({"long": ["x", "x"]}, 'the class "x" is listed twice'),
         ({"long": {"unseen": 1}}, 'the number of one of its classes; give "next" or -1'),
         ({"long": {"unseen": "last"}}, 'give an integer, or "next"'),
-        ({"long": {"unknown": 1}}, 'unknown key "unknown"; the keys are classes, datasets'),
+        ({"long": {"unknown": 1}}, 'unknown key "transforms.encode.unknown"; the keys are classes, datasets'),
         ({"long": {"classes": ["x"], "column": "tags"}}, '"classes" lists them all'),
         ({"long": {"column": "tag"}}, 'no stored column "tag" .* did you mean "tags"'),
         ({"long": ["x", None]}, "give a list of columns, or the classes of each"),
