@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -34,6 +35,7 @@ func postponeFirstGC() {
 
 func run() int {
 	postponeFirstGC()
+	log.SetOutput(io.Discard) // the AWS SDK prints some errors there that it also returns
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -16,7 +16,7 @@ import (
 const CacheMarker = "flightsrv.json"
 
 // UploadMemory is the most bytes that one Upload to a remote store may buffer.
-const UploadMemory = 38 << 20
+const UploadMemory = 43 << 20
 
 // Errors of [Reader.Open].
 var (
