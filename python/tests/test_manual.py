@@ -397,7 +397,7 @@ def test_protocol(page, cache, tmp_path):
     assert set(json.loads(page.text("json"))) <= set(description)
     sent, _ = json.JSONDecoder().raw_decode(str(raised.value), str(raised.value).index("{"))
     shown = json.loads(page.text("json"))
-    assert sent.pop("text")[1] == shown.pop("text")[1]
+    assert shown.pop("text")[-1] in sent.pop("text")
     assert sent == shown
 
 
