@@ -1,6 +1,6 @@
 package protocol
 
-// FailureHeader, with the value "true", asks for a failed call's status message to be a Failure as JSON.
+// FailureHeader asks for a failed call's status message to be a Failure as JSON. Its value is "true".
 const FailureHeader = "flightsrv-json-errors"
 
 // Failure is an error as data.

@@ -23,7 +23,7 @@ func TestMentionsSurviveWrapping(t *testing.T) {
 	}{
 		{"none", errors.New("--quote"), "--quote", "--quote"},
 		{"option", quote, `pass "quote": "none"`, "pass <quote|||none>"},
-		{"wrapped by fmt", fmt.Errorf("line %d: %w!", 3, quote), `line 3: pass "quote": "none"!`, "line 3: pass <quote|||none>!"},
+		{"wrapped by fmt", fmt.Errorf("line %d: %w, or not", 3, quote), `line 3: pass "quote": "none", or not`, "line 3: pass <quote|||none>, or not"},
 		{"flattened", fault.Damaged.Errorf("(%v)", quote), `(pass "quote": "none")`, "(pass <quote|||none>)"},
 		{"joined", errors.Join(fs.ErrClosed, quote), "file already closed\npass \"quote\": \"none\"", "file already closed\npass <quote|||none>"},
 		{"in a PathError", &fs.PathError{Op: "read", Path: "a", Err: quote}, `read a: pass "quote": "none"`, "read a: pass <quote|||none>"},

@@ -72,5 +72,5 @@ class Ranks(ExitStack):
             if not ready:
                 return [reply or {} for reply in replies.values()]
             replies |= {pipe: json.loads(pipe.readline() or '{"error": "it died"}') for pipe in ready}
-        self.is_broken = False
+        self.is_broken = {"error": "it died"} in replies.values()
         return list(replies.values())
