@@ -1,7 +1,7 @@
 BIN := .env/bin
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 OLDEST_TESTS := $(patsubst %,python/tests/test_%.py,converter reader indexing remainder layouts transforms shared_memory)
-QUICK_TESTS := $(patsubst %,python/tests/test_%.py,reader converter reading layouts transforms remainder indexing) \
+QUICK_TESTS := $(patsubst %,python/tests/test_%.py,reader converter errors transforms remainder indexing) \
   $(patsubst %,integration/test_%.py,commands epochs formats format1 plans server)
 TRAINER_TESTS := python/tests/test_trainers.py python/tests/test_examples.py
 
@@ -13,7 +13,7 @@ LESS_GC := GOGC=400
 UNOPTIMISED := github.com/apache/arrow-go/v18/arrow/compute github.com/aws github.com/goccy github.com/jackc modernc.org
 RACE := -race -gcflags=all=-dwarf=false $(UNOPTIMISED:%='-gcflags=%/...=-dwarf=false -N -l')
 
-.PHONY: build wheel dist quick fuzz test test-package test-trainers test-go test-binary test-oldest lint bench browser
+.PHONY: build wheel dist quick quick-go quick-python fuzz test test-package test-trainers test-go test-binary test-oldest lint bench browser
 
 build:
 	$(GO_ENV) $(LESS_GC) go build -o bin/flightsrv ./cmd/flightsrv
@@ -31,7 +31,12 @@ dist:
 
 # The tests to run while you work: Go's without the race detector, and the main ones of the binary and the package.
 quick: build .env/ready $(BIN)/minio
+	$(MAKE) --jobs 2 --output-sync quick-go quick-python
+
+quick-go:
 	$(GO_ENV) go test -vet=off ./...
+
+quick-python:
 	$(BIN)/python -m pytest -m 'not frameworks' $(QUICK_TESTS)
 
 fuzz:

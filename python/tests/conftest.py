@@ -16,7 +16,9 @@ def pytest_configure(config):
 @pytest.fixture(scope="session", autouse=True)
 def environment(tmp_path_factory, no_real_account):
     """One cache, and so one embedded server, serves the tests that do not name another."""
-    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(dir="/tmp") as runtime:
+    # A reader that is still alive may renew its hold, and so write to the folder, while that is deleted.
+    folder = tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)
+    with pytest.MonkeyPatch.context() as patch, folder as runtime:
         for name in list(os.environ):
             if name.startswith(LAUNCHER_PREFIXES):
                 patch.delenv(name)
