@@ -53,7 +53,7 @@ class UnavailableError(Error, ConnectionError):
 
 
 class DiskFullError(Error, OSError):
-    """The disk of the cache has no room left."""
+    """The disk of the cache, or that of temporary files, has no room left."""
 
     errno = ENOSPC
 

@@ -59,16 +59,24 @@ def test_a_warning_names_a_keyword(convert, tmp_path):
     assert len(warned) == 1
 
 
-@pytest.mark.parametrize("source", ["'rows.npy'", "{'x': np.load('rows.npy')}"])
-def test_a_full_disk_is_an_os_error(tmp_path, source):
+@pytest.mark.parametrize(
+    ("source", "remedy"),
+    [
+        ("'rows.npy'", "gc --max-size"),
+        ("{'x': np.load('rows.npy')}", "gc --max-size"),
+        ("({'x': row} for row in np.load('rows.npy'))", "TMPDIR"),
+        ("(pa.table({'x': row[:256]}) for row in np.load('rows.npy'))", "TMPDIR"),  # each is smaller than a buffer
+    ],
+)
+def test_a_full_disk_is_an_os_error(tmp_path, source, remedy):
     program = f"""
-import resource, numpy as np, flightsrv
+import resource, numpy as np, pyarrow as pa, flightsrv
 np.save("rows.npy", np.random.default_rng(0).random((4096, 512)))
 resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
 try:
     flightsrv.make_converter({source}, cache="cache")
 except OSError as error:
-    print(type(error).__name__, error.errno, error.reason, isinstance(error, ValueError), "gc --max-size" in str(error))
+    print(type(error).__name__, error.errno, error.reason, isinstance(error, ValueError), {remedy!r} in str(error))
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["DiskFullError", str(errno.ENOSPC), "disk_full", "False", "True"]

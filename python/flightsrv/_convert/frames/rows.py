@@ -1,15 +1,18 @@
 """Reads an iterable of rows. It is spooled to disk, because its types are known only at its end."""
 
 import dataclasses
+import errno
 import pickle
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import IO, Any
 
 import pyarrow as pa
 
 from ..._arrays import has_json
-from ..._errors import InputError
+from ..._errors import DiskFullError, InputError
 from .cells import as_numpy, as_type, column_errors, from_cells, has_widened_ints, is_tensor
 from .chunks import CHUNK_BYTES, cast_chunk, estimate_bytes, unify
 
@@ -100,12 +103,28 @@ class Spool:
                 raise InputError(f"a frame has the columns {batch.schema.names}; give each a name of its own")
             for field in batch.schema:
                 fields[field.name] = unify(field.name, [fields.get(field.name, field).type, field.type])
-            with pa.ipc.new_stream(file, batch.schema) as writer:
-                writer.write_batch(batch)
+            self._write(batch)
             self.rows, self._count = self.rows + batch.num_rows, self._count + 1
         if not fields:
             raise InputError("the source gave no rows, so its columns are unknown; is it an iterator that was used up?")
         self.schema = pa.schema(fields.values())
+
+    def _write(self, batch: pa.RecordBatch) -> None:
+        try:
+            with pa.ipc.new_stream(self._file, batch.schema) as writer:
+                writer.write_batch(batch)
+            self._file.flush()
+        except OSError as cause:
+            with suppress(OSError):  # a later close would fail on the unwritten bytes, and hide this error
+                self._file.close()
+            if cause.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            error = DiskFullError(
+                f"the rows do not fit in a temporary file in {tempfile.gettempdir()} ({cause.strerror}); "
+                "make room there, or start Python with TMPDIR set to a folder on a larger disk"
+            )
+            error.reason = "disk_full"
+            raise error from None
 
     def read(self) -> Iterator[pa.RecordBatch]:
         self._file.seek(0)
