@@ -64,8 +64,13 @@ func set(field reflect.Value, form options.Form, text string) error {
 
 func parse(form options.Form, text string) (any, error) {
 	switch form {
-	case options.Switch, options.YesNo:
-		return parseBool(text)
+	case options.Switch:
+		if on, err := strconv.ParseBool(text); err == nil { // as the command's other switches do
+			return on, nil
+		}
+		return parseYesNo(text)
+	case options.YesNo:
+		return parseYesNo(text)
 	case options.Count:
 		n, err := strconv.Atoi(text)
 		if err != nil {
@@ -95,12 +100,15 @@ func parse(form options.Form, text string) (any, error) {
 	return text, nil
 }
 
-func parseBool(text string) (bool, error) {
-	answer, err := strconv.ParseBool(strings.NewReplacer("yes", "true", "none", "false", "no", "false").Replace(strings.ToLower(text)))
-	if err != nil {
-		return false, errors.New("give yes or no")
+// parseYesNo refuses 0 and 1, because in pandas header=0 means that the first line is the header.
+func parseYesNo(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "yes", "true":
+		return true, nil
+	case "no", "false", "none":
+		return false, nil
 	}
-	return answer, nil
+	return false, errors.New("give yes or no")
 }
 
 func parseNames(text string) ([]string, error) {
