@@ -24,7 +24,7 @@ class Error(Exception):
     """Any failure that flightsrv reports.
 
     Attributes:
-        reason: For a failure of the server, its class, such as "disk_full" or "busy".
+        reason: The class of the failure, if it is known, such as "disk_full" or "busy".
         option: The keyword that the server's message concerns, if any.
     """
 
@@ -56,6 +56,7 @@ class DiskFullError(Error, OSError):
     """The disk of the cache, or that of temporary files, has no room left."""
 
     errno = ENOSPC
+    reason = "disk_full"
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -119,12 +119,10 @@ class Spool:
                 self._file.close()
             if cause.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
-            error = DiskFullError(
+            raise DiskFullError(
                 f"the rows do not fit in a temporary file in {tempfile.gettempdir()} ({cause.strerror}); "
                 "make room there, or start Python with TMPDIR set to a folder on a larger disk"
-            )
-            error.reason = "disk_full"
-            raise error from None
+            ) from None
 
     def read(self) -> Iterator[pa.RecordBatch]:
         self._file.seek(0)
