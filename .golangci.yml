@@ -55,6 +55,10 @@ linters:
           deny:
             - { pkg: github.com/flightsrv/flightsrv/internal/storage/s3, desc: use the storage interface }
             - { pkg: github.com/aws, desc: use the storage interface }
+        must:
+          files: [$all, "!$test"]
+          deny:
+            - { pkg: github.com/flightsrv/flightsrv/internal/must, desc: return the error }
         grpc:
           files: [$all, "!$test", "!${base-path}/cmd/**", "!${base-path}/client/**", "!${base-path}/flight/**", "!${base-path}/internal/wire/**", "!${base-path}/bench/**", "!${base-path}/examples/**"]
           deny:

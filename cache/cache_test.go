@@ -10,19 +10,20 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 func publish(t *testing.T, c *cache.Cache, text string) (*cache.Dataset, bool, error) {
 	draft := c.NewDraft(t.Context())
 	defer draft.Discard()
-	must(0, stage(t, draft, text))
+	must.Get(0, stage(t, draft, text))
 	return draft.Publish(t.Context(), nil, []cache.Part{partOf(text)}, protocol.Origin{})
 }
 
 func dataset(t *testing.T, c *cache.Cache, text string) *cache.Dataset {
 	d, _, err := publish(t, c, text)
-	return must(d, err)
+	return must.Get(d, err)
 }
 
 func record(t *testing.T, c *cache.Cache, key cache.Key, d *cache.Dataset) (*cache.Dataset, error) {
@@ -34,7 +35,7 @@ func record(t *testing.T, c *cache.Cache, key cache.Key, d *cache.Dataset) (*cac
 func lookup(t *testing.T, c *cache.Cache, key cache.Key) *cache.Dataset {
 	draft := c.NewDraft(t.Context())
 	defer draft.Discard()
-	return must(draft.Lookup(t.Context(), key))
+	return must.Get(draft.Lookup(t.Context(), key))
 }
 
 func TestPublishingAgainMendsDamage(t *testing.T) {
@@ -50,10 +51,10 @@ func TestPublishingAgainMendsDamage(t *testing.T) {
 			t.Errorf("with %q damaged, Load gave %v", file, err)
 		}
 		again, existed, err := publish(t, c, "rows")
-		if err != nil || again.ID != d.ID || existed != (file == "") || string(must(os.ReadFile(part))) != "rows" {
+		if err != nil || again.ID != d.ID || existed != (file == "") || string(must.Get(os.ReadFile(part))) != "rows" {
 			t.Errorf("with %q damaged: existed=%t, %v", file, existed, err)
 		}
-		must(c.Load(t.Context(), d.ID))
+		must.Get(c.Load(t.Context(), d.ID))
 	}
 }
 
@@ -63,7 +64,7 @@ func TestNoManifestAppearsBeforeItsParts(t *testing.T) {
 	if _, _, err := publish(t, c, "rows"); err == nil {
 		t.Fatal("published without a part")
 	}
-	if entries, staged := must(c.List(t.Context())), must(os.ReadDir(filepath.Join(c.Location(), "staging"))); len(entries)+len(staged) > 0 {
+	if entries, staged := must.Get(c.List(t.Context())), must.Get(os.ReadDir(filepath.Join(c.Location(), "staging"))); len(entries)+len(staged) > 0 {
 		t.Errorf("left behind %v and %v", entries, staged)
 	}
 }
@@ -71,15 +72,15 @@ func TestNoManifestAppearsBeforeItsParts(t *testing.T) {
 func TestTheFirstWholeDatasetKeepsAKey(t *testing.T) {
 	c, key := open(t), cache.NewKey([]byte("recipe"))
 	first, second := dataset(t, c, "first"), dataset(t, c, "second")
-	must(record(t, c, key, first))
-	if winner := must(record(t, c, key, second)); winner.ID != first.ID {
+	must.Get(record(t, c, key, first))
+	if winner := must.Get(record(t, c, key, second)); winner.ID != first.ID {
 		t.Error("the second writer took the key")
 	}
 	write(t, filepath.Join(c.Location(), "parts", first.Parts[0].FileName()), "cut")
 	if lookup(t, c, key) != nil {
 		t.Error("found a dataset whose part is cut short")
 	}
-	if must(record(t, c, key, second)); lookup(t, c, key).ID != second.ID {
+	if must.Get(record(t, c, key, second)); lookup(t, c, key).ID != second.ID {
 		t.Error("a broken dataset kept the key")
 	}
 }
@@ -93,7 +94,7 @@ func TestANewerManifestIsRefused(t *testing.T) {
 	if _, err := c.Inspect(t.Context(), id); !errors.Is(err, fault.TooNew) {
 		t.Errorf("got %v", err)
 	}
-	if entries := must(c.List(t.Context())); len(entries) != 1 {
+	if entries := must.Get(c.List(t.Context())); len(entries) != 1 {
 		t.Errorf("listed %v", entries)
 	}
 }
@@ -106,10 +107,10 @@ func TestResolvePrefersANameToAPrefix(t *testing.T) {
 		t.Errorf("an ambiguous prefix gave %v", err)
 	}
 	prefix := string(a.ID[:10])
-	if id := must(c.Resolve(t.Context(), prefix)); id != a.ID {
+	if id := must.Get(c.Resolve(t.Context(), prefix)); id != a.ID {
 		t.Errorf("the prefix gave %s", id)
 	}
-	if err := c.ApplyNaming(t.Context(), b.ID, cache.Naming{Name: prefix}); err != nil || must(c.Resolve(t.Context(), prefix)) != b.ID {
+	if err := c.ApplyNaming(t.Context(), b.ID, cache.Naming{Name: prefix}); err != nil || must.Get(c.Resolve(t.Context(), prefix)) != b.ID {
 		t.Errorf("the name did not win: %v", err)
 	}
 }

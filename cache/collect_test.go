@@ -16,6 +16,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
 )
 
@@ -39,21 +40,21 @@ func TestWhatAPolicyEvicts(t *testing.T) {
 			process, _ := place(t, "bucket")
 			for _, step := range []string{"a aaaaa", "pinned ppppp", "v1 11111", "b bbbbb", "v2 11111 22222", "a aaaaa"} {
 				words := strings.Fields(step)
-				if d := must(warm(t, process(), words[0], words[1:]...)); words[0] == "pinned" {
-					must(0, process().Pin(t.Context(), d.ID))
+				if d := must.Get(warm(t, process(), words[0], words[1:]...)); words[0] == "pinned" {
+					must.Get(0, process().Pin(t.Context(), d.ID))
 				}
 				time.Sleep(time.Hour)
 			}
 			before := census(t, process())
-			preview := must(process().Preview(t.Context(), c.policy))
+			preview := must.Get(process().Preview(t.Context(), c.policy))
 			if preview.DryRun = !preview.DryRun; census(t, process()) != before {
 				t.Error("the preview has deleted something")
 			}
-			done := must(process().Collect(t.Context(), c.policy))
+			done := must.Get(process().Collect(t.Context(), c.policy))
 			if named(done.Deleted) != c.deleted || named(done.Kept) != c.kept || done.Bytes != c.left || done.Freed != 25-c.left {
 				t.Errorf("got %+v, want %+v", done, c)
 			}
-			if !reflect.DeepEqual(preview, done) || must(process().Size(t.Context())) != c.left {
+			if !reflect.DeepEqual(preview, done) || must.Get(process().Size(t.Context())) != c.left {
 				t.Errorf("the preview was %+v, and the outcome %+v", preview, done)
 			}
 			whole(t, process(), "pinned")
@@ -63,7 +64,7 @@ func TestWhatAPolicyEvicts(t *testing.T) {
 
 func TestFilesThatAreNotOursStay(t *testing.T) {
 	c, hash := open(t), strings.Repeat("ab", 32)
-	must(warm(t, c, "d", "rows"))
+	must.Get(warm(t, c, "d", "rows"))
 	foreign := []string{"notes.txt", "parts/" + hash, "parts/" + hash + ".parquet.bak", "parts/" + strings.ToUpper(hash) + ".parquet",
 		"parts/" + hash + ".parquet/inside", "parts/more/" + hash + ".parquet", "staging/" + uuid.NewString(), "leases/" + uuid.NewString() + ".pdf"}
 	for _, folder := range strings.Fields("claims collectors damaged doomed index jobs keys leases manifests names origins parts pins staging units uses") {
@@ -71,22 +72,22 @@ func TestFilesThatAreNotOursStay(t *testing.T) {
 	}
 	for _, file := range foreign {
 		write(t, filepath.Join(c.Location(), file), "mine")
-		must(0, os.Chtimes(filepath.Join(c.Location(), file), time.Time{}, time.Unix(0, 0)))
+		must.Get(0, os.Chtimes(filepath.Join(c.Location(), file), time.Time{}, time.Unix(0, 0)))
 	}
 	c.Index().Put(map[string][]byte{"so that": []byte("the index is emptied")})
-	if done := must(c.Collect(t.Context(), evictAll)); named(done.Deleted) != "d:evicted" || done.Leftovers != 0 {
+	if done := must.Get(c.Collect(t.Context(), evictAll)); named(done.Deleted) != "d:evicted" || done.Leftovers != 0 {
 		t.Errorf("got %+v", done)
 	}
 	for _, file := range foreign {
-		must(os.Stat(filepath.Join(c.Location(), file)))
+		must.Get(os.Stat(filepath.Join(c.Location(), file)))
 	}
 
 	other := open(t) // a folder that was never a cache
 	write(t, filepath.Join(other.Location(), "parts", hash+".parquet"), "theirs")
 	write(t, filepath.Join(other.Location(), "keys", hash), "theirs")
 	write(t, filepath.Join(other.Location(), "leases", uuid.NewString()), "theirs")
-	must(0, os.Chtimes(must(filepath.Glob(filepath.Join(other.Location(), "leases", "*")))[0], time.Time{}, time.Unix(0, 0)))
-	if must(other.Collect(t.Context(), evictAll)); census(t, other) != "keys:1 leases:1 parts:1" {
+	must.Get(0, os.Chtimes(must.Get(filepath.Glob(filepath.Join(other.Location(), "leases", "*")))[0], time.Time{}, time.Unix(0, 0)))
+	if must.Get(other.Collect(t.Context(), evictAll)); census(t, other) != "keys:1 leases:1 parts:1" {
 		t.Errorf("it is left with %s", census(t, other))
 	}
 }
@@ -94,16 +95,16 @@ func TestFilesThatAreNotOursStay(t *testing.T) {
 func TestDoubtStopsACollection(t *testing.T) {
 	for _, folder := range []string{"manifests", "names"} {
 		c := open(t)
-		must(warm(t, c, "d", "rows"))
+		must.Get(warm(t, c, "d", "rows"))
 		before := census(t, c)
-		write(t, must(filepath.Glob(filepath.Join(c.Location(), folder, "*")))[0], "rot")
+		write(t, must.Get(filepath.Glob(filepath.Join(c.Location(), folder, "*")))[0], "rot")
 		if _, err := c.Collect(t.Context(), evictAll); !errors.Is(err, fault.Damaged) || census(t, c) != before {
 			t.Errorf("with one of the %s damaged: %v, leaving %s", folder, err, census(t, c))
 		}
-		if v := must(c.Verify(t.Context(), "", nil)); len(v.Damage) != 1 || !strings.HasPrefix(v.Damage[0].File, folder) {
+		if v := must.Get(c.Verify(t.Context(), "", nil)); len(v.Damage) != 1 || !strings.HasPrefix(v.Damage[0].File, folder) {
 			t.Errorf("got %+v", v)
 		}
-		must(warm(t, c, "d", "rows"))
+		must.Get(warm(t, c, "d", "rows"))
 		whole(t, c, "d")
 	}
 }
@@ -112,7 +113,7 @@ func TestAFailedListingStopsACollection(t *testing.T) {
 	for _, folder := range strings.Fields("claims collectors damaged doomed keys leases manifests names parts pins staging units uses") {
 		s := &storagetest.Memory{}
 		c, blind := cache.OpenOn(s, t.TempDir()), cache.OpenOn(s, t.TempDir())
-		must(warm(t, c, "d", "rows"))
+		must.Get(warm(t, c, "d", "rows"))
 		before := census(t, c)
 		blind.Hook(func(op, name string, call func() error) error {
 			if op == "list" && name == folder+"/" {
@@ -129,14 +130,14 @@ func TestAFailedListingStopsACollection(t *testing.T) {
 func TestNoFlipInANameCostsItsDataset(t *testing.T) {
 	s := &storagetest.Memory{}
 	c := cache.OpenOn(s, t.TempDir())
-	d := must(warm(t, c, "", "rows"))
-	must(0, c.ApplyNaming(t.Context(), d.ID, cache.Naming{Name: "prod", Pin: true}))
-	file := must(s.List(t.Context(), "names/"))[0].Name
-	good := must(s.Load(t.Context(), file))
+	d := must.Get(warm(t, c, "", "rows"))
+	must.Get(0, c.ApplyNaming(t.Context(), d.ID, cache.Naming{Name: "prod", Pin: true}))
+	file := must.Get(s.List(t.Context(), "names/"))[0].Name
+	good := must.Get(s.Load(t.Context(), file))
 	for i := range good {
 		bad := bytes.Clone(good)
 		bad[i] ^= 1
-		must(0, s.Save(t.Context(), file, bad))
+		must.Get(0, s.Save(t.Context(), file, bad))
 		_, removeErr := c.Remove(t.Context(), string(d.ID))
 		_, collectErr := c.Collect(t.Context(), evictAll)
 		if !errors.Is(removeErr, fault.Damaged) || !errors.Is(collectErr, fault.Damaged) || c.CheckCached(t.Context(), d.ID) != nil {
@@ -149,11 +150,11 @@ func TestNoFlipInANameCostsItsDataset(t *testing.T) {
 func TestATieForTheNewestSparesBoth(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		process, _ := place(t, "bucket")
-		must(warm(t, process(), "old", "old"))
+		must.Get(warm(t, process(), "old", "old"))
 		time.Sleep(time.Second)
-		must(warm(t, process(), "a", "a"))
-		must(warm(t, process(), "b", "b"))
-		if done := must(process().Collect(t.Context(), cache.Policy{MaxSize: new(int64(0)), SpareNewest: true})); named(done.Deleted) != "old:evicted" {
+		must.Get(warm(t, process(), "a", "a"))
+		must.Get(warm(t, process(), "b", "b"))
+		if done := must.Get(process().Collect(t.Context(), cache.Policy{MaxSize: new(int64(0)), SpareNewest: true})); named(done.Deleted) != "old:evicted" {
 			t.Errorf("got %+v", done)
 		}
 	})
@@ -169,8 +170,8 @@ func (s *withoutAbort) AbortUploads(context.Context, string) error { return s.er
 func TestAStoreThatCannotListUploadsIsCollected(t *testing.T) {
 	s := &withoutAbort{err: fault.Outage}
 	c := cache.OpenOn(s, t.TempDir())
-	must(warm(t, c, "d", "rows"))
-	must(0, s.Touch(t.Context(), "claims/"+uuid.NewString()+"."+partOf("of a dead writer").SHA256))
+	must.Get(warm(t, c, "d", "rows"))
+	must.Get(0, s.Touch(t.Context(), "claims/"+uuid.NewString()+"."+partOf("of a dead writer").SHA256))
 	before := census(t, c)
 	if _, err := c.Collect(t.Context(), evictAll); !errors.Is(err, fault.Outage) || census(t, c) != before {
 		t.Errorf("an outage, which may pass, gave %v and left %s", err, census(t, c))

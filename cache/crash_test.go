@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
 )
 
@@ -52,12 +53,12 @@ func (d *disk) sync(f *os.File) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.onSync()
-	if n := nodeOf(must(f.Stat())); n.isDir {
+	if n := nodeOf(must.Get(f.Stat())); n.isDir {
 		d.entries[f.Name()] = listDir(f.Name())
 	} else {
-		kept := must(os.Open(f.Name())) // so that the inode's number is not given out again
+		kept := must.Get(os.Open(f.Name())) // so that the inode's number is not given out again
 		d.t.Cleanup(func() { _ = kept.Close() })
-		d.bytes[n.inode] = must(io.ReadAll(io.NewSectionReader(kept, 0, math.MaxInt64)))
+		d.bytes[n.inode] = must.Get(io.ReadAll(io.NewSectionReader(kept, 0, math.MaxInt64)))
 	}
 	return nil
 }
@@ -78,8 +79,8 @@ func (d *disk) crash(lasts func() bool) *cache.Cache {
 			}
 			if n.isDir {
 				walk(path)
-			} else if file := must(filepath.Rel(filepath.Join(d.root, "cache"), path)); n.inode != 0 && !slices.Contains(transient, filepath.Dir(file)) {
-				must(0, left.Save(d.t.Context(), file, d.bytes[n.inode]))
+			} else if file := must.Get(filepath.Rel(filepath.Join(d.root, "cache"), path)); n.inode != 0 && !slices.Contains(transient, filepath.Dir(file)) {
+				must.Get(0, left.Save(d.t.Context(), file, d.bytes[n.inode]))
 			}
 		}
 	}
@@ -102,7 +103,7 @@ func TestAPowerCutAtEverySync(t *testing.T) {
 			c.Local().Fsync = d.sync
 			populate(t, c)
 			early := len(wrecks)
-			must(0, s.work(t, c))
+			must.Get(0, s.work(t, c))
 			for i, wreck := range wrecks {
 				if whole(t, wreck); i >= early {
 					whole(t, wreck, "kept")

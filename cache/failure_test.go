@@ -13,6 +13,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
 )
 
@@ -23,8 +24,8 @@ type scenario struct {
 }
 
 func populate(t *testing.T, c *cache.Cache) {
-	must(0, c.Pin(t.Context(), must(warm(t, c, "kept", "shared", "own")).ID))
-	must(warm(t, c, "old", "shared", "stale"))
+	must.Get(0, c.Pin(t.Context(), must.Get(warm(t, c, "kept", "shared", "own")).ID))
+	must.Get(warm(t, c, "old", "shared", "stale"))
 }
 
 var scenarios = map[string]scenario{
@@ -47,7 +48,7 @@ var scenarios = map[string]scenario{
 }
 
 func oldID(t *testing.T) string {
-	return string(must(warm(t, cache.OpenOn(&storagetest.Memory{}, t.TempDir()), "", "shared", "stale")).ID)
+	return string(must.Get(warm(t, cache.OpenOn(&storagetest.Memory{}, t.TempDir()), "", "shared", "stale")).ID)
 }
 
 var errInjected = errors.New("injected")
@@ -95,8 +96,8 @@ func TestFailingEveryOperation(t *testing.T) {
 func recovers(t *testing.T, c *cache.Cache, s scenario) {
 	t.Helper()
 	whole(t, c, "kept")
-	must(0, s.work(t, c))
-	must(c.Collect(t.Context(), cache.Policy{}))
+	must.Get(0, s.work(t, c))
+	must.Get(c.Collect(t.Context(), cache.Policy{}))
 	if whole(t, c, "kept"); census(t, c) != s.want {
 		t.Fatalf("the cache holds %s, want %s", census(t, c), s.want)
 	}
@@ -116,8 +117,8 @@ func place(t *testing.T, kind string) (process func() *cache.Cache, age func()) 
 		return c
 	}
 	return process, func() {
-		for _, path := range must(filepath.Glob(filepath.Join(dir, "*", "*"))) {
-			must(0, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
+		for _, path := range must.Get(filepath.Glob(filepath.Join(dir, "*", "*"))) {
+			must.Get(0, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
 		}
 	}
 }

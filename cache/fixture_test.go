@@ -13,17 +13,11 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func write(t *testing.T, path, text string) {
 	t.Helper()
@@ -35,7 +29,7 @@ func write(t *testing.T, path, text string) {
 func open(t *testing.T) *cache.Cache { return openAt(t, t.TempDir()) }
 
 func openAt(t *testing.T, dir string) *cache.Cache {
-	return must(cache.Open(t.Context(), dir, cache.Options{}))
+	return must.Get(cache.Open(t.Context(), dir, cache.Options{}))
 }
 
 // partOf returns a part that holds text, which the cache does not look into.
@@ -48,7 +42,7 @@ func stage(t *testing.T, draft *cache.Draft, text string) error {
 	if err != nil {
 		return err
 	}
-	must(f.WriteString(text))
+	must.Get(f.WriteString(text))
 	return draft.FinishPart(t.Context(), f, partOf(text))
 }
 
@@ -108,7 +102,7 @@ func whole(t *testing.T, c *cache.Cache, names ...string) {
 func census(t *testing.T, c *cache.Cache) string {
 	var counts []string
 	for _, folder := range strings.Fields("claims collectors damaged doomed keys leases manifests names parts pins staging") {
-		if n := len(must(c.Store().List(t.Context(), folder+"/"))); n > 0 {
+		if n := len(must.Get(c.Store().List(t.Context(), folder+"/"))); n > 0 {
 			counts = append(counts, fmt.Sprint(folder, ":", n))
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage/storagetest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -42,7 +43,7 @@ var actors = map[string]actor{
 			if err != nil {
 				return err
 			}
-			must(io.ReadAll(r))
+			must.Get(io.ReadAll(r))
 		}
 		return nil
 	},
@@ -123,7 +124,7 @@ func freeze(c *cache.Cache, pause time.Duration, at func(op string) bool) (froze
 func interleave(t *testing.T, first, second actor, n int64, pause time.Duration) (c *cache.Cache, reached bool, _ error) {
 	process, _ := place(t, "bucket")
 	populate(t, process())
-	old := must(warm(t, process(), "old", "shared", "stale"))
+	old := must.Get(warm(t, process(), "old", "shared", "stale"))
 	var ops atomic.Int64
 	slow, ended := process(), make(chan error, 1)
 	frozen := freeze(slow, pause, func(string) bool { return ops.Add(1) == n })
@@ -175,8 +176,8 @@ func TestALostLeaseCostsAtMostAConversion(t *testing.T) {
 				if reached = stopped; err != nil {
 					failures++
 				}
-				must(warm(t, c, "new", "stale", "fresh"))
-				if v := must(c.Verify(t.Context(), "new", nil)); len(v.Damage) > 0 || len(must(c.Verify(t.Context(), "kept", nil)).Damage) > 0 {
+				must.Get(warm(t, c, "new", "stale", "fresh"))
+				if v := must.Get(c.Verify(t.Context(), "new", nil)); len(v.Damage) > 0 || len(must.Get(c.Verify(t.Context(), "kept", nil)).Damage) > 0 {
 					t.Fatalf("%v, at operation %d: %+v", order, n, v.Damage)
 				}
 			})
@@ -190,15 +191,15 @@ func TestALostLeaseCostsAtMostAConversion(t *testing.T) {
 func TestADatasetIsKeptThroughAndBetweenEpochs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		process, _ := place(t, "bucket")
-		d, policy := must(warm(t, process(), "d", "rows")), cache.Policy{MaxSize: new(int64(0)), Grace: cache.DefaultGrace}
+		d, policy := must.Get(warm(t, process(), "d", "rows")), cache.Policy{MaxSize: new(int64(0)), Grace: cache.DefaultGrace}
 		after := func(pause time.Duration, want string) {
 			t.Helper()
 			time.Sleep(pause)
-			if done := must(process().Collect(t.Context(), policy)); named(done.Kept)+named(done.Deleted) != want {
+			if done := must.Get(process().Collect(t.Context(), policy)); named(done.Kept)+named(done.Deleted) != want {
 				t.Fatalf("got %+v, want %s", done, want)
 			}
 		}
-		release := must(process().Hold(t.Context(), d.ID))
+		release := must.Get(process().Hold(t.Context(), d.ID))
 		after(24*time.Hour, "d:in_use")
 		release()
 		after(cache.DefaultGrace-time.Second, "d:recent")
@@ -211,7 +212,7 @@ func TestADatasetIsKeptThroughAndBetweenEpochs(t *testing.T) {
 			}
 			return call()
 		})
-		defer must(killed.Hold(t.Context(), d.ID))()
+		defer must.Get(killed.Hold(t.Context(), d.ID))()
 		dead.Store(true)
 		after(lease.Life-time.Second, "d:in_use")
 		after(time.Second, "d:recent") // its trainers may resume on another server
@@ -225,17 +226,17 @@ func TestADatasetIsKeptThroughAndBetweenEpochs(t *testing.T) {
 func TestASlowWriterKeepsItsPartsAndBlocksNoEviction(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		process, _ := place(t, "bucket")
-		must(warm(t, process(), "old", "reused", "stale"))
+		must.Get(warm(t, process(), "old", "reused", "stale"))
 		writer := process()
 		draft := writer.NewDraft(t.Context())
 		defer draft.Discard()
-		must(0, errors.Join(convertUnit(t, draft, "reused"), convertUnit(t, draft, "fresh")))
+		must.Get(0, errors.Join(convertUnit(t, draft, "reused"), convertUnit(t, draft, "fresh")))
 		time.Sleep(24 * time.Hour)
-		if done := must(process().Collect(t.Context(), evictAll)); named(done.Deleted) != "old:evicted" || done.Freed != int64(len("stale")) || done.Claimed != int64(len("reusedfresh")) {
+		if done := must.Get(process().Collect(t.Context(), evictAll)); named(done.Deleted) != "old:evicted" || done.Freed != int64(len("stale")) || done.Claimed != int64(len("reusedfresh")) {
 			t.Errorf("got %+v", done)
 		}
 		d, _, err := draft.Publish(t.Context(), nil, []cache.Part{partOf("reused"), partOf("fresh")}, protocol.Origin{})
-		whole(t, process(), string(must(d, err).ID))
+		whole(t, process(), string(must.Get(d, err).ID))
 	})
 }
 
@@ -248,7 +249,7 @@ func TestANameThatMovesDuringACollectionIsNotLost(t *testing.T) {
 		freeze(collector, 2*time.Second, func(op string) bool { return strings.HasPrefix(op, "remove names/") })
 		go func() { moved <- actors["mover"](t, mover, nil) }()
 		<-saving
-		must(0, errors.Join(actors["collector"](t, collector, nil), <-moved))
+		must.Get(0, errors.Join(actors["collector"](t, collector, nil), <-moved))
 	})
 }
 
@@ -256,11 +257,11 @@ func TestACollectorThatIsCutOffStopsRetrying(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &outage{Memory: &storagetest.Memory{}, began: make(chan struct{}), over: make(chan struct{})}
 		c := cache.OpenOn(s.Memory, t.TempDir())
-		must(warm(t, c, "old", "rows"))
+		must.Get(warm(t, c, "old", "rows"))
 		ended := make(chan error, 1)
 		go func() { ended <- actors["collector"](t, cache.OpenOn(s, t.TempDir()), nil) }()
 		<-s.began
-		must(warm(t, c, "new", "rows")) // once it takes the collector for dead
+		must.Get(warm(t, c, "new", "rows")) // once it takes the collector for dead
 		close(s.over)
 		if err := <-ended; !errors.Is(err, lease.ErrLapsed) {
 			t.Errorf("got %v", err)

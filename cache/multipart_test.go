@@ -11,6 +11,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -35,23 +36,23 @@ func publishMultipart(t *testing.T, c *cache.Cache, j cache.MultipartDraft, key 
 
 func TestAMultipartDraftLastsWhileItIsRenewed(t *testing.T) {
 	ctx, c := t.Context(), open(t)
-	j := must(c.BeginMultipart(ctx))
-	key := must(contribute(t, c, j, "rows"))
+	j := must.Get(c.BeginMultipart(ctx))
+	key := must.Get(contribute(t, c, j, "rows"))
 	neglect := func() {
 		long := time.Now().Add(-time.Hour)
-		for _, file := range must(filepath.Glob(c.Local().Path("leases/*"))) {
-			must(0, os.Chtimes(file, long, long))
+		for _, file := range must.Get(filepath.Glob(c.Local().Path("leases/*"))) {
+			must.Get(0, os.Chtimes(file, long, long))
 		}
 	}
 
 	neglect()
-	must(0, j.Renew(ctx))
-	must(c.Collect(ctx, evictAll))
+	must.Get(0, j.Renew(ctx))
+	must.Get(c.Collect(ctx, evictAll))
 	if got := census(t, c); got != "claims:2 leases:1 parts:1" {
 		t.Fatalf("a renewed draft has %s", got)
 	}
 	neglect()
-	must(c.Collect(ctx, cache.Policy{}))
+	must.Get(c.Collect(ctx, cache.Policy{}))
 	if err := publishMultipart(t, c, j, key); !errors.Is(err, fault.NotFound) || census(t, c) != "" {
 		t.Fatalf("a neglected draft has %q, and publishing it gives %v", census(t, c), err)
 	}
@@ -59,10 +60,10 @@ func TestAMultipartDraftLastsWhileItIsRenewed(t *testing.T) {
 
 func TestEndingAMultipartDraftLeavesOnlyWhatWasPublished(t *testing.T) {
 	ctx, c := t.Context(), open(t)
-	j := must(c.BeginMultipart(ctx))
-	must(contribute(t, c, j, "lost"))
-	must(0, publishMultipart(t, c, j, must(contribute(t, c, j, "won"))))
-	must(0, j.End(ctx))
+	j := must.Get(c.BeginMultipart(ctx))
+	must.Get(contribute(t, c, j, "lost"))
+	must.Get(0, publishMultipart(t, c, j, must.Get(contribute(t, c, j, "won"))))
+	must.Get(0, j.End(ctx))
 	if _, err := contribute(t, c, j, "late"); !errors.Is(err, fault.NotFound) {
 		t.Fatalf("a late contribution gives %v", err)
 	}
@@ -82,10 +83,10 @@ func TestAContributionThatHasChangedIsNotPublished(t *testing.T) {
 		{"parts/*", os.Remove, fault.NotFound},
 	} {
 		c := open(t)
-		j := must(c.BeginMultipart(t.Context()))
-		key := must(contribute(t, c, j, "rows"))
-		file := must(filepath.Glob(c.Local().Path(harm.files)))[0]
-		must(0, errors.Join(os.Chmod(file, 0o666), harm.to(file)))
+		j := must.Get(c.BeginMultipart(t.Context()))
+		key := must.Get(contribute(t, c, j, "rows"))
+		file := must.Get(filepath.Glob(c.Local().Path(harm.files)))[0]
+		must.Get(0, errors.Join(os.Chmod(file, 0o666), harm.to(file)))
 		if err := publishMultipart(t, c, j, key); !errors.Is(err, harm.want) {
 			t.Errorf("after harm to %s, publishing gives %v", harm.files, err)
 		}
@@ -97,11 +98,11 @@ func TestACollectorCannotMissAHandover(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, dir := t.Context(), t.TempDir()
 		writer, collector := openAt(t, dir), openAt(t, dir)
-		must(warm(t, writer, "", "so that there is something to evict"))
-		j, draft := must(writer.BeginMultipart(ctx)), writer.NewDraft(ctx)
+		must.Get(warm(t, writer, "", "so that there is something to evict"))
+		j, draft := must.Get(writer.BeginMultipart(ctx)), writer.NewDraft(ctx)
 		unit := cache.Unit{Parts: []cache.Part{partOf("rows")}}
-		must(0, stage(t, draft, "rows"))
-		must(0, draft.SaveUnit(ctx, cache.NewKey(nil), unit)) // which places the part
+		must.Get(0, stage(t, draft, "rows"))
+		must.Get(0, draft.SaveUnit(ctx, cache.NewKey(nil), unit)) // which places the part
 
 		var key cache.Key
 		var writing sync.WaitGroup
@@ -112,14 +113,14 @@ func TestACollectorCannotMissAHandover(t *testing.T) {
 				if listings++; listings == 2 { // the first is for its trial plan
 					writing.Go(func() {
 						defer draft.Discard()
-						key = must(j.AddUnit(ctx, draft, unit))
+						key = must.Get(j.AddUnit(ctx, draft, unit))
 					})
 					synctest.Wait()
 				}
 			}
 			return err
 		})
-		must(collector.Collect(ctx, evictAll))
+		must.Get(collector.Collect(ctx, evictAll))
 		writing.Wait()
 		if err := publishMultipart(t, writer, j, key); err != nil {
 			t.Fatal(err)

@@ -12,16 +12,17 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 func TestARemovedDatasetGoesOnceItsReadersHoldRunsOut(t *testing.T) {
 	ctx, c := t.Context(), open(t)
-	id := must(warm(t, c, "a", "rows")).ID
-	if !must(c.HoldFor(ctx, uuid.NewString(), id)) || must(c.Remove(ctx, "a")).Deleted {
+	id := must.Get(warm(t, c, "a", "rows")).ID
+	if !must.Get(c.HoldFor(ctx, uuid.NewString(), id)) || must.Get(c.Remove(ctx, "a")).Deleted {
 		t.Fatal("the dataset is not held")
 	}
-	file := must(filepath.Glob(filepath.Join(c.Location(), "leases", "*")))[0]
+	file := must.Get(filepath.Glob(filepath.Join(c.Location(), "leases", "*")))[0]
 	for _, step := range []struct {
 		age  time.Duration
 		want string
@@ -40,14 +41,14 @@ func TestARemovedDatasetGoesOnceItsReadersHoldRunsOut(t *testing.T) {
 
 func TestABadHoldWritesNothing(t *testing.T) {
 	ctx, c := t.Context(), open(t)
-	id, holder := must(warm(t, c, "a", "rows")).ID, uuid.NewString()
+	id, holder := must.Get(warm(t, c, "a", "rows")).ID, uuid.NewString()
 	before := census(t, c)
 	for _, bad := range [][2]string{{"", string(id)}, {"sub/" + holder, string(id)}, {holder + ".x", string(id)}, {holder, "a"}} {
 		if _, err := c.HoldFor(ctx, bad[0], cache.ID(bad[1])); !errors.Is(err, fault.Invalid) {
 			t.Errorf("%q: %v", bad, err)
 		}
 	}
-	if must(c.HoldFor(ctx, holder, cache.ID(strings.Repeat("0", 64)))) || census(t, c) != before {
+	if must.Get(c.HoldFor(ctx, holder, cache.ID(strings.Repeat("0", 64)))) || census(t, c) != before {
 		t.Fatalf("the cache has %s", census(t, c))
 	}
 }

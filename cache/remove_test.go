@@ -10,6 +10,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -33,7 +34,7 @@ func TestADatasetGoesWithItsLastName(t *testing.T) {
 	d := dataset(t, c, "rows")
 	id := string(d.ID)
 	name(t, c, d, "a", "b")
-	must(record(t, c, cache.NewKey(nil), d))
+	must.Get(record(t, c, cache.NewKey(nil), d))
 	for _, step := range []struct {
 		reference string
 		want      protocol.Removal
@@ -42,11 +43,11 @@ func TestADatasetGoesWithItsLastName(t *testing.T) {
 		{"a", protocol.Removal{ID: id, Name: "a", KeptBy: []string{"b"}}},
 		{"b", protocol.Removal{ID: id, Name: "b", Deleted: true}},
 	} {
-		if got := must(c.Remove(t.Context(), step.reference)); !reflect.DeepEqual(got, step.want) || hasPart(c, d) == got.Deleted {
+		if got := must.Get(c.Remove(t.Context(), step.reference)); !reflect.DeepEqual(got, step.want) || hasPart(c, d) == got.Deleted {
 			t.Errorf("Remove(%q) = %+v, want %+v", step.reference, got, step.want)
 		}
 	}
-	if left := must(filepath.Glob(filepath.Join(c.Location(), "*", "*"))); len(left) > 0 {
+	if left := must.Get(filepath.Glob(filepath.Join(c.Location(), "*", "*"))); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 	for _, reference := range []string{"b", id} {
@@ -66,10 +67,10 @@ func TestASharedPartStays(t *testing.T) {
 		draft := c.NewDraft(t.Context())
 		other, _, err := draft.Publish(t.Context(), []schema.Field{{Name: "x"}}, d.Parts, protocol.Origin{})
 		draft.Discard()
-		if must(other, err); damaged {
+		if must.Get(other, err); damaged {
 			write(t, filepath.Join(c.Location(), "manifests", string(other.ID)+".json"), "rot")
 		}
-		if r := must(c.Remove(t.Context(), string(d.ID))); !r.Deleted || !hasPart(c, d) {
+		if r := must.Get(c.Remove(t.Context(), string(d.ID))); !r.Deleted || !hasPart(c, d) {
 			t.Errorf("damaged=%t: %+v, and the part is there: %t", damaged, r, hasPart(c, d))
 		}
 	}
@@ -79,8 +80,8 @@ func TestTheLastReaderDeletes(t *testing.T) {
 	for _, wantedAgain := range []bool{false, true} {
 		c := open(t)
 		d := dataset(t, c, "rows")
-		first, second := must(c.Hold(t.Context(), d.ID)), must(c.Hold(t.Context(), d.ID))
-		if must(c.Remove(t.Context(), string(d.ID))).Deleted || first() || !hasPart(c, d) {
+		first, second := must.Get(c.Hold(t.Context(), d.ID)), must.Get(c.Hold(t.Context(), d.ID))
+		if must.Get(c.Remove(t.Context(), string(d.ID))).Deleted || first() || !hasPart(c, d) {
 			t.Fatal("deleted under a reader")
 		}
 		if wantedAgain {
@@ -97,7 +98,7 @@ func TestRemovingNeverBreaksARacingPublication(t *testing.T) {
 	for range 50 {
 		d := dataset(t, c, "rows")
 		var racers sync.WaitGroup
-		racers.Go(func() { must(c.Remove(t.Context(), string(d.ID))) })
+		racers.Go(func() { must.Get(c.Remove(t.Context(), string(d.ID))) })
 		racers.Go(func() { dataset(t, c, "rows") })
 		racers.Wait()
 		if c.CheckCached(t.Context(), d.ID) == nil && !hasPart(c, d) {
@@ -109,16 +110,16 @@ func TestRemovingNeverBreaksARacingPublication(t *testing.T) {
 func TestAPinUnderANameFollowsIt(t *testing.T) {
 	c := open(t)
 	monday, tuesday, wednesday := dataset(t, c, "monday"), dataset(t, c, "tuesday"), dataset(t, c, "wednesday")
-	must(0, errors.Join(c.ApplyNaming(t.Context(), monday.ID, cache.Naming{Name: "daily", Pin: true}), c.Pin(t.Context(), tuesday.ID)))
+	must.Get(0, errors.Join(c.ApplyNaming(t.Context(), monday.ID, cache.Naming{Name: "daily", Pin: true}), c.Pin(t.Context(), tuesday.ID)))
 	name(t, c, tuesday, "daily")
 	name(t, c, wednesday, "daily")
 	if c.Describe(t.Context(), monday, "").Pinned || !c.Describe(t.Context(), tuesday, "").Pinned || !c.Describe(t.Context(), wednesday, "").Pinned {
-		t.Errorf("the cache holds %+v", must(c.List(t.Context())))
+		t.Errorf("the cache holds %+v", must.Get(c.List(t.Context())))
 	}
-	if r := must(c.Remove(t.Context(), "daily")); r.Deleted || !r.Pinned || !hasPart(c, wednesday) {
+	if r := must.Get(c.Remove(t.Context(), "daily")); r.Deleted || !r.Pinned || !hasPart(c, wednesday) {
 		t.Errorf("removing a pinned name gave %+v", r)
 	}
-	if r := must(c.Unpin(t.Context(), string(tuesday.ID))); r.Deleted || !hasPart(c, tuesday) || c.Describe(t.Context(), tuesday, "").Pinned {
+	if r := must.Get(c.Unpin(t.Context(), string(tuesday.ID))); r.Deleted || !hasPart(c, tuesday) || c.Describe(t.Context(), tuesday, "").Pinned {
 		t.Errorf("unpinning a dataset that was not removed gave %+v", r)
 	}
 }

@@ -18,19 +18,13 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // fixture is a folder of sources, with the cache inside it.
 type fixture struct {
@@ -42,7 +36,7 @@ type fixture struct {
 // newFixture takes the names and contents of files, in turn.
 func newFixture(t *testing.T, files ...string) fixture {
 	dir := t.TempDir()
-	f := fixture{t, dir, convert.New(must(cache.Open(t.Context(), filepath.Join(dir, "cache"), cache.Options{})), 256<<20)}
+	f := fixture{t, dir, convert.New(must.Get(cache.Open(t.Context(), filepath.Join(dir, "cache"), cache.Options{})), 256<<20)}
 	for i := 0; i < len(files); i += 2 {
 		f.write(files[i], files[i+1])
 	}
@@ -67,8 +61,8 @@ func (f fixture) warm(o convert.Options, sources ...string) (protocol.Descriptio
 func (f fixture) dump(d protocol.Description) string {
 	values := make([][]string, len(d.Columns))
 	for _, url := range d.FileURLs {
-		file := must(os.Open(must(storage.LocalPath(url))))
-		table := must(pqarrow.ReadTable(f.Context(), file, nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator))
+		file := must.Get(os.Open(must.Get(storage.LocalPath(url))))
+		table := must.Get(pqarrow.ReadTable(f.Context(), file, nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator))
 		for i := range values {
 			for _, chunk := range table.Column(i).Data().Chunks() {
 				for row := range chunk.Len() {
@@ -122,7 +116,7 @@ func TestFilesAreFoundInOrder(t *testing.T) {
 		"d": "0|1|2|3", ".": "0|1|2|3", "d/**": "0|1|2|3", "**": "0|1|2|3", "d/**/*.csv": "0|1|2|3", "d/?.csv": "1|3",
 		"d/[x].csv": "0", "d/b.csv d/a.csv": "3|1", "d/b.csv d": "3|0|1|2",
 	} {
-		if got := f.dump(must(f.warm(convert.Options{Name: "n"}, strings.Fields(sources)...))); got != "n:int64="+want {
+		if got := f.dump(must.Get(f.warm(convert.Options{Name: "n"}, strings.Fields(sources)...))); got != "n:int64="+want {
 			t.Errorf("%s: got %s, want %s", sources, got, want)
 		}
 	}
@@ -131,8 +125,8 @@ func TestFilesAreFoundInOrder(t *testing.T) {
 func TestADefaultNameStaysWithItsSource(t *testing.T) {
 	f := newFixture(t, "a/train.v1.csv", "n\n1\n", "b/train.csv", "n\n2\n", "copy/train.csv", "n\n1\n", "c/train-0.csv", "n\n3\n")
 	none := convert.Options{}
-	first := must(f.warm(none, "a/train.v1.csv"))
-	if again := must(f.warm(none, "copy/train.csv")); first.Name != "train" || again.ID != first.ID || !again.Cached {
+	first := must.Get(f.warm(none, "a/train.v1.csv"))
+	if again := must.Get(f.warm(none, "copy/train.csv")); first.Name != "train" || again.ID != first.ID || !again.Cached {
 		t.Errorf("the same bytes gave %+v, then %+v", first, again)
 	}
 	for _, rival := range []string{"b/train.csv", "c/train-*.csv"} {
@@ -141,18 +135,18 @@ func TestADefaultNameStaysWithItsSource(t *testing.T) {
 		}
 	}
 	f.write("a/train.v1.csv", "n\n4\n")
-	if moved := must(f.warm(none, "a/train.v1.csv")); moved.ID == first.ID {
+	if moved := must.Get(f.warm(none, "a/train.v1.csv")); moved.ID == first.ID {
 		t.Error("the name did not follow its source")
 	}
-	must(f.warm(convert.Options{Name: "train"}, "b/train.csv"))
-	must(f.warm(none, "b/train.csv"))
+	must.Get(f.warm(convert.Options{Name: "train"}, "b/train.csv"))
+	must.Get(f.warm(none, "b/train.csv"))
 }
 
 func TestOptionsArePartOfTheKey(t *testing.T) {
 	f := newFixture(t, "a.jsonl", `{"x":[0.5,1]}`)
 	ids := make(map[string]bool)
 	for _, o := range []convert.Options{{}, {DType: "float32"}, {Shapes: map[string]protocol.Shape{"x": {protocol.Dynamic}}}} {
-		ids[must(f.warm(o, "a.jsonl")).ID] = true
+		ids[must.Get(f.warm(o, "a.jsonl")).ID] = true
 	}
 	if len(ids) != 3 {
 		t.Errorf("three conversions gave %v", ids)
@@ -162,12 +156,12 @@ func TestOptionsArePartOfTheKey(t *testing.T) {
 // A change here gives the same source another id. If that is meant, raise the version in convert.go.
 func TestTheExampleKeepsItsID(t *testing.T) {
 	const want = "0fd8716414f126d31435e6737267afaf40480860a2e209d2ce87a96d4b097b4b"
-	f := newFixture(t, "figures.jsonl", string(must(os.ReadFile("../examples/figures.jsonl"))))
-	if got := must(f.warm(convert.Options{}, "figures.jsonl")).ID; got != want {
+	f := newFixture(t, "figures.jsonl", string(must.Get(os.ReadFile("../examples/figures.jsonl"))))
+	if got := must.Get(f.warm(convert.Options{}, "figures.jsonl")).ID; got != want {
 		t.Errorf("got %s", got)
 	}
 	const compressed = "20921dce486d832efc928c67ec03ca5b4cfe1646af6118387c334ef451e84fd4" // which an upgrade of the compressor may change
-	if got := must(f.warm(convert.Options{Compression: "zstd"}, "figures.jsonl")).ID; got != compressed {
+	if got := must.Get(f.warm(convert.Options{Compression: "zstd"}, "figures.jsonl")).ID; got != compressed {
 		t.Errorf("with zstd, got %s", got)
 	}
 }
@@ -181,7 +175,7 @@ func TestALargeTextFileIsConvertedInSegments(t *testing.T) {
 	}
 	f := newFixture(t, "a.csv", text.String()+"1e39,last\n")
 	var last protocol.Progress
-	d := must(f.warm(convert.Options{Progress: func(p protocol.Progress) { last = p }}, "a.csv"))
+	d := must.Get(f.warm(convert.Options{Progress: func(p protocol.Progress) { last = p }}, "a.csv"))
 	if d.Rows != rows+1 || len(d.FileURLs) != 3 || d.Columns[0].DType != "float64" {
 		t.Errorf("got %+v", d)
 	}
@@ -197,9 +191,9 @@ func TestASlowRequestDoesNotTakeTheNameFromALaterOne(t *testing.T) {
 	f := newFixture(t, "old.csv", "n\n1\n", "new.csv", "n\n1\n2\n")
 	var later protocol.Description
 	var warning string
-	overtake := sync.OnceFunc(func() { later = must(f.warm(convert.Options{Name: "d", Pin: true}, "new.csv")) })
-	slow := must(f.warm(convert.Options{Name: "d", Pin: true, Progress: func(protocol.Progress) { overtake() }, Warn: func(m protocol.Text) { warning = m.String() }}, "old.csv"))
-	named := must(must(cache.Open(t.Context(), filepath.Join(f.dir, "cache"), cache.Options{})).Inspect(t.Context(), "d"))
+	overtake := sync.OnceFunc(func() { later = must.Get(f.warm(convert.Options{Name: "d", Pin: true}, "new.csv")) })
+	slow := must.Get(f.warm(convert.Options{Name: "d", Pin: true, Progress: func(protocol.Progress) { overtake() }, Warn: func(m protocol.Text) { warning = m.String() }}, "old.csv"))
+	named := must.Get(must.Get(cache.Open(t.Context(), filepath.Join(f.dir, "cache"), cache.Options{})).Inspect(t.Context(), "d"))
 	if named.ID != later.ID || !named.Pinned || slow.Name != "" || slow.Pinned || !strings.Contains(warning, "a later request") {
 		t.Errorf("the name has %+v, and the slow request got %+v and %q", named, slow, warning)
 	}
@@ -214,7 +208,7 @@ func TestAFileThatGrowsAfterItIsListedIsNotCut(t *testing.T) {
 	if _, err := f.warm(convert.Options{Claim: grow}, "a.csv"); !errors.Is(err, storage.ErrChanged) {
 		t.Errorf("got %v", err)
 	}
-	if got := f.dump(must(f.warm(convert.Options{}, "a.csv"))); got != "n:int64=1|2345|6" {
+	if got := f.dump(must.Get(f.warm(convert.Options{}, "a.csv"))); got != "n:int64=1|2345|6" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -237,7 +231,7 @@ func TestOptionsAreCheckedWithoutASource(t *testing.T) {
 		`{"format":"json"}`: true, `{"format":"jsonl"}`: true, `{"format":"parquet"}`: false, `{"quote":"single"}`: false, `{"exclude":"["}`: false,
 	} {
 		var o convert.Options
-		must(0, protocol.Decode([]byte(options), &o.Reading))
+		must.Get(0, protocol.Decode([]byte(options), &o.Reading))
 		if err := o.Check(); (err == nil) != isValid || (err != nil && !errors.Is(err, fault.Invalid)) {
 			t.Errorf("%s: got %v", options, err)
 		}

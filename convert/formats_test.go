@@ -19,6 +19,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/chunk"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
 	"github.com/flightsrv/flightsrv/internal/storage"
@@ -84,7 +85,7 @@ func TestANewFormatIsReadFromABucket(t *testing.T) {
 	})
 	f := newFixture(t)
 	f.converter.Register(wordsReader())
-	if got := f.dump(must(f.converter.Files(t.Context(), []string{"s3://bucket/d"}, convert.Options{}))); got != "word:string=a|b" {
+	if got := f.dump(must.Get(f.converter.Files(t.Context(), []string{"s3://bucket/d"}, convert.Options{}))); got != "word:string=a|b" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -92,30 +93,30 @@ func TestANewFormatIsReadFromABucket(t *testing.T) {
 func TestANewFormatIsUploadedByAClientThatHasOnlyItsDescription(t *testing.T) {
 	f := newFixture(t, "d/a.words", "a b")
 	var formats source.Formats
-	must(0, json.Unmarshal(must(json.Marshal(f.converter.Register(wordsReader()))), &formats))
+	must.Get(0, json.Unmarshal(must.Get(json.Marshal(f.converter.Register(wordsReader()))), &formats))
 	sources := []string{filepath.Join(f.dir, "d")}
-	file := must(discover.Find(t.Context(), sources, discover.Options{Formats: formats})).Files[0].Announcement()
-	file.SHA256 = must(storage.HashFile(t.Context(), file.Path, nil))
+	file := must.Get(discover.Find(t.Context(), sources, discover.Options{Formats: formats})).Files[0].Announcement()
+	file.SHA256 = must.Get(storage.HashFile(t.Context(), file.Path, nil))
 
-	delivery := must(f.converter.Expect(t.Context(), protocol.Delivery{Warm: protocol.Warm{Sources: sources}, Files: []protocol.File{file}}))
+	delivery := must.Get(f.converter.Expect(t.Context(), protocol.Delivery{Warm: protocol.Warm{Sources: sources}, Files: []protocol.File{file}}))
 	defer delivery.Discard()
-	must(0, delivery.Receive(strings.NewReader("a b")))
-	uploaded := must(delivery.Convert(t.Context(), convert.Options{}))
-	if local := must(f.warm(convert.Options{}, "d")); f.dump(uploaded) != "word:string=a|b" || local.ID != uploaded.ID || !local.Cached {
+	must.Get(0, delivery.Receive(strings.NewReader("a b")))
+	uploaded := must.Get(delivery.Convert(t.Context(), convert.Options{}))
+	if local := must.Get(f.warm(convert.Options{}, "d")); f.dump(uploaded) != "word:string=a|b" || local.ID != uploaded.ID || !local.Cached {
 		t.Errorf("the upload gave %+v, and the files %+v", uploaded, local)
 	}
 }
 
 func TestANewFormatDoesNotRunAVersionedQueryAgain(t *testing.T) {
 	f := newFixture(t)
-	db := must(sql.Open("sqlite", filepath.Join(f.dir, "a.db")))
+	db := must.Get(sql.Open("sqlite", filepath.Join(f.dir, "a.db")))
 	defer db.Close()
-	must(db.Exec("CREATE TABLE t AS SELECT 1 AS n"))
+	must.Get(db.Exec("CREATE TABLE t AS SELECT 1 AS n"))
 	o := convert.Options{Reading: protocol.Reading{Query: "SELECT n FROM t", QueryVersion: "v1"}}
-	must(f.warm(o, "a.db"))
-	must(db.Exec("UPDATE t SET n = 2"))
+	must.Get(f.warm(o, "a.db"))
+	must.Get(db.Exec("UPDATE t SET n = 2"))
 	f.converter.Register(wordsReader())
-	if got := f.dump(must(f.warm(o, "a.db"))); got != "n:int64=1" {
+	if got := f.dump(must.Get(f.warm(o, "a.db"))); got != "n:int64=1" {
 		t.Errorf("got %s", got)
 	}
 }

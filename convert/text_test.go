@@ -14,6 +14,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -58,8 +59,8 @@ func expectRefusals(t *testing.T, cases [][]string) {
 func packed(text string, wrap func(io.Writer) io.WriteCloser) string {
 	var buffer bytes.Buffer
 	w := wrap(&buffer)
-	must(io.WriteString(w, text))
-	must(0, w.Close())
+	must.Get(io.WriteString(w, text))
+	must.Get(0, w.Close())
 	return buffer.String()
 }
 
@@ -68,11 +69,11 @@ func gzipped(text string) string {
 }
 
 func zstdPacked(text string) string {
-	return packed(text, func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) })
+	return packed(text, func(w io.Writer) io.WriteCloser { return must.Get(zstd.NewWriter(w)) })
 }
 
 func utf16(order unicode.Endianness, bom unicode.BOMPolicy, text string) string {
-	return must(unicode.UTF16(order, bom).NewEncoder().String(text))
+	return must.Get(unicode.UTF16(order, bom).NewEncoder().String(text))
 }
 
 func TestDialectsAreFound(t *testing.T) {

@@ -17,22 +17,16 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/flightsrv/flightsrv/integration/internal/binary"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestStockClient(t *testing.T) {
-	conn := must(grpc.NewClient(binary.ServeExample(t), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	conn := must.Get(grpc.NewClient(binary.ServeExample(t), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	defer conn.Close()
 	client := flight.NewFlightServiceClient(conn) // v15's flight.Client lacks PollFlightInfo
 	get := func(ticket []byte) *flight.Reader {
-		reader := must(flight.NewRecordReader(must(client.DoGet(t.Context(), &flight.Ticket{Ticket: ticket}))))
+		reader := must.Get(flight.NewRecordReader(must.Get(client.DoGet(t.Context(), &flight.Ticket{Ticket: ticket}))))
 		t.Cleanup(reader.Release)
 		return reader
 	}
@@ -43,17 +37,17 @@ func TestStockClient(t *testing.T) {
 		}
 		for reader.Next() {
 			if ids == nil {
-				must(0, json.Unmarshal(reader.LatestAppMetadata(), &first))
+				must.Get(0, json.Unmarshal(reader.LatestAppMetadata(), &first))
 			}
 			ids = append(ids, reader.RecordBatch().Column(0).(*array.Int64).Int64Values()...)
 		}
-		return must(ids, reader.Err()), first
+		return must.Get(ids, reader.Err()), first
 	}
 	whole, _ := read(protocol.Request{Dataset: "figures", Epoch: 2}.Ticket())
 
 	t.Run("shards take turns, and resume on one", func(t *testing.T) {
 		request := protocol.Request{Dataset: "figures", Epoch: 2, Shards: 2, BatchSize: 16}
-		info := must(client.GetFlightInfo(t.Context(), &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: request.Ticket()}))
+		info := must.Get(client.GetFlightInfo(t.Context(), &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: request.Ticket()}))
 		even, first := read(info.Endpoint[0].Ticket.Ticket)
 		odd, _ := read(info.Endpoint[1].Ticket.Ticket)
 		var both []int64
@@ -69,18 +63,18 @@ func TestStockClient(t *testing.T) {
 	})
 
 	t.Run("what is read can be uploaded", func(t *testing.T) {
-		listed := must(must(client.ListFlights(t.Context(), &flight.Criteria{})).Recv())
-		reader, stream := get(listed.Endpoint[0].Ticket.Ticket), must(client.DoPut(t.Context()))
+		listed := must.Get(must.Get(client.ListFlights(t.Context(), &flight.Criteria{})).Recv())
+		reader, stream := get(listed.Endpoint[0].Ticket.Ticket), must.Get(client.DoPut(t.Context()))
 		writer := flight.NewRecordWriter(stream, ipc.WithSchema(reader.Schema()))
 		writer.SetFlightDescriptor(&flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{"copy"}})
 		for reader.Next() {
-			must(0, writer.Write(reader.RecordBatch()))
+			must.Get(0, writer.Write(reader.RecordBatch()))
 		}
-		must(0, errors.Join(reader.Err(), writer.Close(), stream.CloseSend()))
+		must.Get(0, errors.Join(reader.Err(), writer.Close(), stream.CloseSend()))
 		var uploaded, original protocol.Description
-		must(0, json.Unmarshal(must(stream.Recv()).AppMetadata, &uploaded))
-		inspect := &flight.Action{Type: protocol.InspectAction, Body: must(json.Marshal(protocol.Target{Dataset: "figures"}))}
-		must(0, json.Unmarshal(must(must(client.DoAction(t.Context(), inspect)).Recv()).Body, &original))
+		must.Get(0, json.Unmarshal(must.Get(stream.Recv()).AppMetadata, &uploaded))
+		inspect := &flight.Action{Type: protocol.InspectAction, Body: must.Get(json.Marshal(protocol.Target{Dataset: "figures"}))}
+		must.Get(0, json.Unmarshal(must.Get(must.Get(client.DoAction(t.Context(), inspect)).Recv()).Body, &original))
 		if uploaded.Rows != 120 || uploaded.ID != original.ID { // equal ids mean that every value came through
 			t.Errorf("uploaded %+v, from %+v", uploaded, original)
 		}
@@ -88,21 +82,21 @@ func TestStockClient(t *testing.T) {
 
 	t.Run("polling follows a job to its dataset", func(t *testing.T) {
 		poll := func(command any) (*flight.FlightInfo, error) {
-			for next := (&flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: must(json.Marshal(command))}); ; {
+			for next := (&flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: must.Get(json.Marshal(command))}); ; {
 				state, err := client.PollFlightInfo(t.Context(), next)
 				if next = state.GetFlightDescriptor(); next == nil {
 					return state.GetInfo(), err
 				}
 			}
 		}
-		info := must(poll(protocol.Warm{Sources: []string{"figures.jsonl"}, Name: "halves", DType: "float16"}))
+		info := must.Get(poll(protocol.Warm{Sources: []string{"figures.jsonl"}, Name: "halves", DType: "float16"}))
 		var metadata protocol.InfoMetadata
-		must(0, json.Unmarshal(info.AppMetadata, &metadata))
+		must.Get(0, json.Unmarshal(info.AppMetadata, &metadata))
 		if ids, _ := read(info.Endpoint[0].Ticket.Ticket); len(ids) != 120 || metadata.Job.State != protocol.Done || metadata.Job.Name != "halves" {
 			t.Errorf("%d rows, from %+v", len(ids), metadata.Job)
 		}
 		for _, command := range []any{protocol.Poll{Job: metadata.Job.ID}, protocol.Request{Dataset: "halves"}} {
-			if info := must(poll(command)); info.TotalRecords != 120 {
+			if info := must.Get(poll(command)); info.TotalRecords != 120 {
 				t.Errorf("%v gave %v", command, info)
 			}
 		}
@@ -113,7 +107,7 @@ func TestStockClient(t *testing.T) {
 
 	t.Run("errors have codes", func(t *testing.T) {
 		for ticket, want := range map[string]codes.Code{`{"dataset":"absent"}`: codes.NotFound, `{`: codes.InvalidArgument} {
-			if _, err := must(client.DoGet(t.Context(), &flight.Ticket{Ticket: []byte(ticket)})).Recv(); status.Code(err) != want {
+			if _, err := must.Get(client.DoGet(t.Context(), &flight.Ticket{Ticket: []byte(ticket)})).Recv(); status.Code(err) != want {
 				t.Errorf("%s: %v", ticket, err)
 			}
 		}

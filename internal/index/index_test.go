@@ -14,14 +14,8 @@ import (
 	"testing"
 
 	"github.com/flightsrv/flightsrv/internal/index"
+	"github.com/flightsrv/flightsrv/internal/must"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func newIndex(t testing.TB) (_ *index.Index, dir string) {
 	dir = t.TempDir()
@@ -44,13 +38,13 @@ func TestItOutlivesAnyDamage(t *testing.T) {
 	x, dir := newIndex(t)
 	fact := map[string][]byte{"key": []byte("value")}
 	x.Put(fact)
-	files := func() []string { return must(filepath.Glob(filepath.Join(dir, "[^I]*"))) } // all but the lock
+	files := func() []string { return must.Get(filepath.Glob(filepath.Join(dir, "[^I]*"))) } // all but the lock
 	for i := range len(files()) * 3 {
 		file := files()[i/3%len(files())]
-		data := append(must(os.ReadFile(file)), 0)
+		data := append(must.Get(os.ReadFile(file)), 0)
 		data[len(data)/2] ^= 4
-		if must(0, os.WriteFile(file, data[:[]int{len(data) - 1, len(data) / 2, 0}[i%3]], 0o666)); i%3 == 2 {
-			must(0, os.Remove(file))
+		if must.Get(0, os.WriteFile(file, data[:[]int{len(data) - 1, len(data) / 2, 0}[i%3]], 0o666)); i%3 == 2 {
+			must.Get(0, os.Remove(file))
 		}
 		if got := x.Get([]string{"key"}); len(got) > 0 && (filepath.Ext(file) == ".sst" || !reflect.DeepEqual(got, fact)) {
 			t.Errorf("with %s damaged, it gives %q", file, got)
@@ -65,7 +59,7 @@ func TestItOutlivesAnyDamage(t *testing.T) {
 func TestItIsEmptiedAfterAKill(t *testing.T) {
 	x, dir := newIndex(t)
 	x.Put(map[string][]byte{"before": {1}})
-	must(0, os.WriteFile(filepath.Join(dir, "00001.mem"), nil, 0o666))
+	must.Get(0, os.WriteFile(filepath.Join(dir, "00001.mem"), nil, 0o666))
 	x.Put(map[string][]byte{"after": {2}})
 	if got := x.Get([]string{"before", "after"}); !reflect.DeepEqual(got, map[string][]byte{"after": {2}}) {
 		t.Errorf("got %v", got)
@@ -110,7 +104,7 @@ func TestItActsAsAMap(t *testing.T) {
 		maps.Copy(want, batch)
 		maps.DeleteFunc(want, func(_ string, value []byte) bool { return value == nil })
 		if round%4 == 3 { // an older release leaves the list as it was
-			must(0, os.WriteFile(filepath.Join(dir, "TABLES"), oldList, 0o666))
+			must.Get(0, os.WriteFile(filepath.Join(dir, "TABLES"), oldList, 0o666))
 		}
 		if got := x.Get(keys); !maps.EqualFunc(got, want, bytes.Equal) {
 			t.Fatalf("round %d: got %d values, want %d, or they differ", round, len(got), len(want))
@@ -135,18 +129,18 @@ func TestAReadNeedsOnlyItsOwnTables(t *testing.T) {
 	}
 	x.Put(values)
 	x.Put(map[string][]byte{"00": []byte("new")})
-	tables := must(filepath.Glob(filepath.Join(dir, "*.sst")))
+	tables := must.Get(filepath.Glob(filepath.Join(dir, "*.sst")))
 	misses := 0
 	for _, file := range tables {
-		data := must(os.ReadFile(file))
-		must(0, os.WriteFile(file, slices.Concat(data[:len(data)-1], []byte{0xff}), 0o666)) // badger.Open would crash
+		data := must.Get(os.ReadFile(file))
+		must.Get(0, os.WriteFile(file, slices.Concat(data[:len(data)-1], []byte{0xff}), 0o666)) // badger.Open would crash
 		switch got := x.Get([]string{"00"}); {
 		case len(got) == 0:
 			misses++
 		case string(got["00"]) != "new":
 			t.Errorf("with %s damaged, it gives the old value", file)
 		}
-		must(0, os.WriteFile(file, data, 0o666))
+		must.Get(0, os.WriteFile(file, data, 0o666))
 	}
 	if len(tables) < 6 || misses < 1 || misses > 2 { // one for each level
 		t.Errorf("it needs %d of %d tables", misses, len(tables))

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/local"
 	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
@@ -24,20 +25,13 @@ import (
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestEveryStoreKeepsTheContract(t *testing.T) {
 	registry := schemes.New(schemes.Options{S3Endpoint: s3test.Start(t)})
 	for kind, open := range map[string]func(*testing.T) storage.Store{
 		"local":  func(t *testing.T) storage.Store { return local.New(filepath.Join(t.TempDir(), "not", "yet")) },
 		"memory": func(*testing.T) storage.Store { return &storagetest.Memory{} },
 		"s3": func(t *testing.T) storage.Store {
-			return must(registry.OpenStore("s3://" + s3test.Bucket + "/a b+c%/" + t.Name()))
+			return must.Get(registry.OpenStore("s3://" + s3test.Bucket + "/a b+c%/" + t.Name()))
 		},
 	} {
 		for name, test := range map[string]func(*testing.T, storage.Store){
@@ -69,19 +63,19 @@ func missingFiles(t *testing.T, s storage.Store) {
 	if err := errors.Join(s.Remove(t.Context(), "f/a", "f/b"), s.Remove(t.Context()), s.Sync(t.Context(), "f/"), s.AbortUploads(t.Context(), "f/a")); err != nil {
 		t.Error(err)
 	}
-	if entries := must(s.List(t.Context(), "f/")); len(entries) > 0 {
+	if entries := must.Get(s.List(t.Context(), "f/")); len(entries) > 0 {
 		t.Errorf("listed %v", entries)
 	}
 }
 
 func saving(t *testing.T, s storage.Store) {
 	for _, text := range []string{"first", "", "third"} {
-		must(0, s.Save(t.Context(), "f/a", []byte(text)))
-		if got, entry := must(s.Load(t.Context(), "f/a")), must(s.Stat(t.Context(), "f/a")); string(got) != text || entry.Size != int64(len(text)) {
+		must.Get(0, s.Save(t.Context(), "f/a", []byte(text)))
+		if got, entry := must.Get(s.Load(t.Context(), "f/a")), must.Get(s.Stat(t.Context(), "f/a")); string(got) != text || entry.Size != int64(len(text)) {
 			t.Errorf("saved %q, and found %q, %+v", text, got, entry)
 		}
 	}
-	must(0, s.Remove(t.Context(), "f/a"))
+	must.Get(0, s.Remove(t.Context(), "f/a"))
 	missingFiles(t, s)
 }
 
@@ -99,7 +93,7 @@ func racingCreates(t *testing.T, s storage.Store) {
 		})
 	}
 	racers.Wait()
-	if _, won := winners.Load(string(must(s.Load(t.Context(), "f/a")))); !won || wins.Load() != 1 {
+	if _, won := winners.Load(string(must.Get(s.Load(t.Context(), "f/a")))); !won || wins.Load() != 1 {
 		t.Errorf("%d won, and the file is a winner's: %t", wins.Load(), won)
 	}
 }
@@ -107,13 +101,13 @@ func racingCreates(t *testing.T, s storage.Store) {
 func uploadsAndRanges(t *testing.T, s storage.Store) {
 	for _, size := range []int64{100, 33 << 20} { // a bucket takes the second in several chunks
 		data, staged := make([]byte, size), filepath.Join(t.TempDir(), "staged")
-		must(rand.NewChaCha8([32]byte{}).Read(data))
-		must(0, errors.Join(os.WriteFile(staged, data, 0o666), s.Upload(t.Context(), staged, "f/a", "hash")))
+		must.Get(rand.NewChaCha8([32]byte{}).Read(data))
+		must.Get(0, errors.Join(os.WriteFile(staged, data, 0o666), s.Upload(t.Context(), staged, "f/a", "hash")))
 		if _, err := os.Stat(staged); err == nil {
 			t.Error("the staged file is left")
 		}
 		for _, r := range [][2]int64{{0, size}, {0, 1}, {size - 1, 1}, {size / 3, size / 2}, {5, 0}} {
-			if got := must(read(t, s, "f/a", size, r[0], r[1])); !bytes.Equal(got, data[r[0]:][:r[1]]) {
+			if got := must.Get(read(t, s, "f/a", size, r[0], r[1])); !bytes.Equal(got, data[r[0]:][:r[1]]) {
 				t.Errorf("%d bytes from %d of %d differ", r[1], r[0], size)
 			}
 		}
@@ -123,8 +117,8 @@ func uploadsAndRanges(t *testing.T, s storage.Store) {
 			}
 		}
 	}
-	must(0, s.Save(t.Context(), "f/a", []byte("by another hand")))
-	if e := must(s.Stat(t.Context(), "f/a")); e.SHA256 != "" {
+	must.Get(0, s.Save(t.Context(), "f/a", []byte("by another hand")))
+	if e := must.Get(s.Stat(t.Context(), "f/a")); e.SHA256 != "" {
 		t.Errorf("it gives the hash of a file that was replaced: %+v", e)
 	}
 }
@@ -135,9 +129,9 @@ func listing(t *testing.T, s storage.Store) {
 		want = append(want, fmt.Sprint("f/", i))
 	}
 	all := append([]string{"f/deeper/a", "ff/a", "g"}, want...)
-	must(0, parallel.Requests(t.Context(), len(all), func(ctx context.Context, i int) error { return s.Touch(ctx, all[i]) }))
+	must.Get(0, parallel.Requests(t.Context(), len(all), func(ctx context.Context, i int) error { return s.Touch(ctx, all[i]) }))
 	var got []string
-	for _, e := range must(s.List(t.Context(), "f/")) {
+	for _, e := range must.Get(s.List(t.Context(), "f/")) {
 		got = append(got, e.Name)
 	}
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
@@ -146,18 +140,18 @@ func listing(t *testing.T, s storage.Store) {
 }
 
 func touching(t *testing.T, s storage.Store) {
-	must(0, s.Touch(t.Context(), "f/a"))
-	first := must(s.List(t.Context(), "f/"))[0]
+	must.Get(0, s.Touch(t.Context(), "f/a"))
+	first := must.Get(s.List(t.Context(), "f/"))[0]
 	if first.Size != 0 || time.Since(first.Modified).Abs() > time.Minute {
 		t.Fatalf("got %+v", first)
 	}
 	leave := s.LockForProcess("f/a")
-	for deadline := time.Now().Add(time.Minute); !must(s.List(t.Context(), "f/"))[0].Modified.After(first.Modified); must(0, s.Touch(t.Context(), "f/a")) {
+	for deadline := time.Now().Add(time.Minute); !must.Get(s.List(t.Context(), "f/"))[0].Modified.After(first.Modified); must.Get(0, s.Touch(t.Context(), "f/a")) {
 		if time.Now().After(deadline) {
 			t.Fatal("the time never moves")
 		}
 	}
-	must(0, s.Touch(t.Context(), "f/a"))
+	must.Get(0, s.Touch(t.Context(), "f/a"))
 	during := s.ProcessState("f/a")
 	leave()
 	_, knows := s.(*local.Store)
@@ -165,6 +159,6 @@ func touching(t *testing.T, s storage.Store) {
 	if got := [2]storage.ProcessState{during, s.ProcessState("f/a")}; got != want {
 		t.Errorf("the process states are %v, want %v", got, want)
 	}
-	must(0, s.RemoveNoSync(t.Context(), "f/a", "f/b"))
+	must.Get(0, s.RemoveNoSync(t.Context(), "f/a", "f/b"))
 	missingFiles(t, s)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
 	"github.com/flightsrv/flightsrv/internal/storage/schemes"
@@ -37,19 +38,19 @@ func TestAReadOnlySchemeHoldsSourcesButNoCache(t *testing.T) {
 
 func TestASourceSeesWhatAStoreWrites(t *testing.T) {
 	registry := schemes.New(schemes.Options{S3Endpoint: s3test.Start(t)})
-	store := must(registry.OpenStore("s3://bucket/root"))
+	store := must.Get(registry.OpenStore("s3://bucket/root"))
 	for _, name := range []string{"a", "f/b", "f/g/c", "ff/d"} {
-		must(0, store.Save(t.Context(), name, []byte(name)))
+		must.Get(0, store.Save(t.Context(), name, []byte(name)))
 	}
 	remote, folder, err := registry.Open("s3://bucket/root/")
-	must(0, err)
+	must.Get(0, err)
 	var names []string
-	for _, e := range must(remote.ListPrefix(t.Context(), folder+"f")) {
-		if names = append(names, e.Name); e.Version == "" || e.Version != must(remote.Stat(t.Context(), e.Name)).Version {
+	for _, e := range must.Get(remote.ListPrefix(t.Context(), folder+"f")) {
+		if names = append(names, e.Name); e.Version == "" || e.Version != must.Get(remote.Stat(t.Context(), e.Name)).Version {
 			t.Errorf("%s has the version %q in the listing", e.Name, e.Version)
 		}
 	}
-	folders := must(remote.Folders(t.Context(), folder))
+	folders := must.Get(remote.Folders(t.Context(), folder))
 	if !slices.Equal(names, []string{"root/f/b", "root/f/g/c", "root/ff/d"}) || !slices.Equal(folders, []string{"f", "ff"}) {
 		t.Errorf("the files are %q, and the folders %q", names, folders)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -49,8 +50,8 @@ func TestABulkGatherChangesNoByte(t *testing.T) {
 	} {
 		// The smaller memory holds bulks of a few dozen steps, so that both are used again and again.
 		for _, memory := range []int64{1 << 30, 2 << 20} {
-			l, r := newLoader(t, c, memory), must(protocol.ParseRequest([]byte(`{"dataset":"d",`+keys+`}`)))
-			plan := must(l.Plan(t.Context(), r))
+			l, r := newLoader(t, c, memory), must.Get(protocol.ParseRequest([]byte(`{"dataset":"d",`+keys+`}`)))
+			plan := must.Get(l.Plan(t.Context(), r))
 			bulks := newBulkGatherer(t.Context(), plan, l.newSourceReader(plan, 0))
 			for i := range plan.Steps() {
 				if (bulks.forBatch(i) == nil) != (i == 0) {
@@ -58,10 +59,10 @@ func TestABulkGatherChangesNoByte(t *testing.T) {
 				}
 			}
 			bulks.close()
-			for i, got := range must(bodies(t.Context(), l, r, nil)) {
+			for i, got := range must.Get(bodies(t.Context(), l, r, nil)) {
 				alone := plan.Request
 				alone.Batches.Start, alone.Batches.Count = alone.Batches.Start+int64(i)*alone.Batches.Stride, new(int64(1))
-				if !bytes.Equal(got, must(bodies(t.Context(), l, alone, nil))[0]) {
+				if !bytes.Equal(got, must.Get(bodies(t.Context(), l, alone, nil))[0]) {
 					t.Fatalf("%s, in %d bytes: batch %d differs from the same one alone", keys, memory, i)
 				}
 			}
@@ -117,8 +118,8 @@ func TestAPartThatGoesBadUnderABulkGatherChangesNoByte(t *testing.T) {
 	} {
 		for _, after := range []int{1, 2, 18, 60} {
 			c, parts := newTable(t, 3, 400)
-			l, r, good := newLoader(t, c, 1<<20), protocol.Request{Dataset: "d", BatchSize: 4}, must(os.ReadFile(parts[1]))
-			want, sent := must(bodies(t.Context(), l, r, nil)), 0
+			l, r, good := newLoader(t, c, 1<<20), protocol.Request{Dataset: "d", BatchSize: 4}, must.Get(os.ReadFile(parts[1]))
+			want, sent := must.Get(bodies(t.Context(), l, r, nil)), 0
 			got, err := bodies(t.Context(), l, r, func() error {
 				if sent++; sent == after {
 					return spoil(parts[1], good)
@@ -142,11 +143,11 @@ func TestCoresChangeNoByte(t *testing.T) {
 		`"dataset":"d","ngram":{"length":3}`,
 		`"mix":[{"dataset":"d","weight":1},{"dataset":"d","weight":2}],"row_index":true`,
 	} {
-		r := must(protocol.ParseRequest([]byte(`{"batch_size":15000,` + keys + `}`)))
+		r := must.Get(protocol.ParseRequest([]byte(`{"batch_size":15000,` + keys + `}`)))
 		runtime.GOMAXPROCS(1)
-		want := must(bodies(t.Context(), l, r, nil))
+		want := must.Get(bodies(t.Context(), l, r, nil))
 		runtime.GOMAXPROCS(4)
-		if got := must(bodies(t.Context(), l, r, nil)); !bytes.Equal(bytes.Join(got, nil), bytes.Join(want, nil)) {
+		if got := must.Get(bodies(t.Context(), l, r, nil)); !bytes.Equal(bytes.Join(got, nil), bytes.Join(want, nil)) {
 			t.Errorf("%s: four cores give other bytes than one", keys)
 		}
 	}

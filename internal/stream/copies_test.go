@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -20,18 +21,18 @@ func TestCopiesThatGoBadUnderAStreamChangeNoByte(t *testing.T) {
 	c, _ := newStoredAs(t, 2, 200, "zstd", 0)
 	l := newLoader(t, c, 1<<20)
 	dir, _ := c.CopyDir()
-	want := must(read(t.Context(), l, 100, nil))
+	want := must.Get(read(t.Context(), l, 100, nil))
 	for i, harm := range []func(a, b string) error{
 		func(a, _ string) error { return os.Truncate(a, 100) },
 		func(a, _ string) error { return os.Remove(a) },
-		func(a, b string) error { return os.WriteFile(a, must(os.ReadFile(b)), 0) },
+		func(a, b string) error { return os.WriteFile(a, must.Get(os.ReadFile(b)), 0) },
 		func(a, _ string) error {
-			return os.WriteFile(a, bytes.ReplaceAll(must(os.ReadFile(a)), []byte("w"), []byte("v")), 0)
+			return os.WriteFile(a, bytes.ReplaceAll(must.Get(os.ReadFile(a)), []byte("w"), []byte("v")), 0)
 		},
 	} {
 		got, err := read(t.Context(), l, 100, func() {
-			if copies := must(filepath.Glob(filepath.Join(dir, "*", "0", "*.copy"))); len(copies) == 2 {
-				must(0, errors.Join(harm(copies[0], copies[1]), backdate(copies[0])))
+			if copies := must.Get(filepath.Glob(filepath.Join(dir, "*", "0", "*.copy"))); len(copies) == 2 {
+				must.Get(0, errors.Join(harm(copies[0], copies[1]), backdate(copies[0])))
 			}
 		})
 		if err != nil || !bytes.Equal(got, want) {
@@ -67,7 +68,7 @@ func TestTheDiskAndOtherStreamsNeverChangeAByte(t *testing.T) {
 		r := protocol.Request{Dataset: "d", Epoch: uint64(i / 4), Shards: 4, Shard: i % 4, BatchSize: 7, ShuffleWindow: window, Remainder: protocol.Mask}
 		streams.Go(func() error {
 			got, err := bytesOf(t, tight, r)
-			if err == nil && !bytes.Equal(got, must(bytesOf(t, roomy, r))) {
+			if err == nil && !bytes.Equal(got, must.Get(bytesOf(t, roomy, r))) {
 				return fmt.Errorf("stream %d differs", i)
 			}
 			return err

@@ -10,14 +10,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 func TestShardsAndEpochsShareASelection(t *testing.T) {
 	c, parts := newDataset(t, 2, 100)
 	l, r := newLoader(t, c, 1<<20), protocol.Request{Dataset: "d", Filter: "id % 4 == 0", BatchSize: 5}
-	must(l.Plan(t.Context(), r))
-	must(0, os.Remove(parts[0]))
+	must.Get(l.Plan(t.Context(), r))
+	must.Get(0, os.Remove(parts[0]))
 	r.Epoch, r.Shards, r.Shard = 7, 2, 1
 	if p, err := l.Plan(t.Context(), r); err != nil || p.Steps() != 5 {
 		t.Errorf("it read the rows again: %v", err)
@@ -32,11 +33,11 @@ func TestShardsAndEpochsShareASelection(t *testing.T) {
 func TestNoFlippedBitChangesAPlan(t *testing.T) {
 	for _, compression := range []string{"none", "zstd"} {
 		c, parts := newStoredAs(t, 1, 12, compression, 0)
-		good, file := must(os.ReadFile(parts[0])), must(os.OpenFile(parts[0], os.O_WRONLY, 0))
+		good, file := must.Get(os.ReadFile(parts[0])), must.Get(os.OpenFile(parts[0], os.O_WRONLY, 0))
 		defer file.Close()
 		noticed := 0
 		for i, b := range good {
-			must(file.WriteAt([]byte{b ^ 1<<(i%8)}, int64(i)))
+			must.Get(file.WriteAt([]byte{b ^ 1<<(i%8)}, int64(i)))
 			l := New(c, 1<<20)
 			p, err := l.Plan(t.Context(), protocol.Request{Dataset: "d", Filter: "id * len(words) == id + id and len(pair) == 2 and id < 12 and id >= 0"})
 			if errors.Is(err, fault.Damaged) {
@@ -45,7 +46,7 @@ func TestNoFlippedBitChangesAPlan(t *testing.T) {
 				t.Fatalf("with byte %d flipped: %v, or other rows", i, err)
 			}
 			l.Close()
-			must(file.WriteAt([]byte{b}, int64(i)))
+			must.Get(file.WriteAt([]byte{b}, int64(i)))
 		}
 		if noticed == 0 || noticed == len(good) {
 			t.Errorf("%s: the plan read %d bytes of %d", compression, noticed, len(good))
@@ -72,7 +73,7 @@ func TestMemoryAndDiskNeverChangeAByteOfAPlannedEpoch(t *testing.T) {
 			asked.Shards, asked.Shard, asked.ShuffleWindow = 2, shard, window
 			streams.Go(func() error {
 				got, err := bytesOf(t, tight, asked)
-				if err == nil && (len(got) == 0 || !bytes.Equal(got, must(bytesOf(t, roomy, asked)))) {
+				if err == nil && (len(got) == 0 || !bytes.Equal(got, must.Get(bytesOf(t, roomy, asked)))) {
 					return errors.New(string(asked.Ticket()) + " differs")
 				}
 				return err
@@ -96,11 +97,11 @@ func BenchmarkPlanAnEpoch(b *testing.B) {
 		"pack":       `"pack":{"column":"tokens","length":512}`,
 		"max_tokens": `"max_tokens":{"column":"tokens","budget":2048}`,
 	} {
-		r := must(protocol.ParseRequest([]byte(`{"dataset":"d",` + keys + `}`)))
+		r := must.Get(protocol.ParseRequest([]byte(`{"dataset":"d",` + keys + `}`)))
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				r.Epoch++
-				must(l.Plan(b.Context(), r))
+				must.Get(l.Plan(b.Context(), r))
 			}
 		})
 	}

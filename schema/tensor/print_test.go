@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/schema/tensor"
 )
 
@@ -18,15 +19,15 @@ func TestString(t *testing.T) {
 		want string
 	}{
 		{tensor.Tensor{}, `null shape=() dtype=null`},
-		{must(view(f32, `[2]`).At(0)), `2.0 shape=() dtype=float32`},
-		{must(view(f64, `[0.30000000000000004]`).At(0)), `0.30000000000000004 shape=() dtype=float64`},
+		{must.Get(view(f32, `[2]`).At(0)), `2.0 shape=() dtype=float32`},
+		{must.Get(view(f64, `[0.30000000000000004]`).At(0)), `0.30000000000000004 shape=() dtype=float64`},
 		{counting(0, 5), `[] shape=(0, 5) dtype=int32`},
 		{view(arrow.ListOf(i32), `[[1,20,3],[],null,[null,4]]`), `
 [[   1   20    3]
  []
  null
  [null    4]] shape=(4, None) dtype=int32`},
-		{must(view(arrow.ListOf(i32), `[null]`).At(0)), `null shape=(0,) dtype=int32`},
+		{must.Get(view(arrow.ListOf(i32), `[null]`).At(0)), `null shape=(0,) dtype=int32`},
 		{view(f64, `[1.5,"NaN","-Inf",null,-10]`), `[  1.5   nan  -inf  null -10. ] shape=(5,) dtype=float64`},
 		{view(arrow.Null, `[null,null]`), `[null null] shape=(2,) dtype=null`},
 		{view(arrow.FixedWidthTypes.Boolean, `[true,false]`), `[ true false] shape=(2,) dtype=bool`},

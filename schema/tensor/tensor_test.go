@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	_ "github.com/flightsrv/flightsrv/internal/seeded"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema/tensor"
@@ -28,11 +29,11 @@ var (
 
 func column(kind arrow.DataType, rows string) arrow.Array {
 	a, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(rows))
-	return must(a, err)
+	return must.Get(a, err)
 }
 
 func view(kind arrow.DataType, rows string) tensor.Tensor {
-	return must(tensor.New(arrow.Field{Type: kind}, column(kind, rows)))
+	return must.Get(tensor.New(arrow.Field{Type: kind}, column(kind, rows)))
 }
 
 func tensorField(kind arrow.DataType, metadata string) arrow.Field {
@@ -54,7 +55,7 @@ func counting(rows int, shape ...int) tensor.Tensor {
 	flat := array.NewData(i32, len(values), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}, nil, 0, 0)
 	kind := arrow.FixedSizeListOf(int32(size), i32)
 	lists := array.MakeFromData(array.NewData(kind, rows, []*memory.Buffer{nil}, []arrow.ArrayData{flat}, 0, 0))
-	return must(tensor.New(tensorField(kind, `{"shape":`+protocol.Shape(shape).JSON()+`}`), lists))
+	return must.Get(tensor.New(tensorField(kind, `{"shape":`+protocol.Shape(shape).JSON()+`}`), lists))
 }
 
 // draw returns a row as nested slices, and what Filled should make of it with -1.
@@ -104,16 +105,16 @@ func TestATensorIsItsRows(t *testing.T) {
 				want, wantNull = append(want, filled...), wantNull || hasNull
 			}
 		}
-		whole := column(kind, string(must(json.Marshal(rows))))
-		sliced := must(tensor.New(arrow.Field{Type: kind}, array.NewSlice(whole, int64(skipped), int64(len(rows)))))
-		for _, got := range []tensor.Tensor{sliced, must(must(tensor.New(arrow.Field{Type: kind}, whole)).Slice(skipped, len(rows)))} {
+		whole := column(kind, string(must.Get(json.Marshal(rows))))
+		sliced := must.Get(tensor.New(arrow.Field{Type: kind}, array.NewSlice(whole, int64(skipped), int64(len(rows)))))
+		for _, got := range []tensor.Tensor{sliced, must.Get(must.Get(tensor.New(arrow.Field{Type: kind}, whole)).Slice(skipped, len(rows)))} {
 			values, err := tensor.Values[int32](got)
 			switch {
-			case string(must(json.Marshal(got))) != string(must(json.Marshal(rows[skipped:]))):
-				t.Fatalf("its rows are %s", must(json.Marshal(got)))
+			case string(must.Get(json.Marshal(got))) != string(must.Get(json.Marshal(rows[skipped:]))):
+				t.Fatalf("its rows are %s", must.Get(json.Marshal(got)))
 			case !slices.Equal(got.Shape(), append([]int{len(rows) - skipped}, shape...)), got.Size() != len(want):
 				t.Fatalf("%s has the size %d", got, got.Size())
-			case !slices.Equal(must(tensor.Filled[int32](got, -1)), want):
+			case !slices.Equal(must.Get(tensor.Filled[int32](got, -1)), want):
 				t.Fatalf("%s is not filled as %v", got, want)
 			case errors.Is(err, tensor.ErrNull) != wantNull, !wantNull && !slices.Equal(values, want):
 				t.Fatalf("%s has the values %v, %v", got, values, err)
@@ -124,20 +125,20 @@ func TestATensorIsItsRows(t *testing.T) {
 
 func TestIndexing(t *testing.T) {
 	x := counting(4, 2, 3)
-	if got := must(tensor.Item[int32](x, 2, 1, -1)); got != 17 {
+	if got := must.Get(tensor.Item[int32](x, 2, 1, -1)); got != 17 {
 		t.Errorf("x[2, 1, -1] is %d", got)
 	}
 	kind := arrow.FixedSizeListOf(4, i32)
-	sliced := must(tensor.New(tensorField(kind, `{"shape":[2,2]}`), array.NewSlice(column(kind, `[[0,1,2,3],null,[4,5,6,7]]`), 1, 3)))
-	if got := string(must(json.Marshal(sliced))); got != `[null,[[4,5],[6,7]]]` || !must(sliced.At(0, 1, 1)).IsNull() {
+	sliced := must.Get(tensor.New(tensorField(kind, `{"shape":[2,2]}`), array.NewSlice(column(kind, `[[0,1,2,3],null,[4,5,6,7]]`), 1, 3)))
+	if got := string(must.Get(json.Marshal(sliced))); got != `[null,[[4,5],[6,7]]]` || !must.Get(sliced.At(0, 1, 1)).IsNull() {
 		t.Errorf("a slice of a column is %s", got)
 	}
 	ragged := view(arrow.ListOf(arrow.ListOf(i32)), `[[[1,2],[3,4]],[[5],[6,7]]]`)
 	for _, c := range []struct {
 		view tensor.Tensor
 		want string
-	}{{ragged, "(2, 2, None) false"}, {must(ragged.At(0)), "(2, 2) true"}, {must(ragged.At(1)), "(2, None) false"},
-		{must(ragged.Slice(0, 0)), "(0, 0, 0) true"}} {
+	}{{ragged, "(2, 2, None) false"}, {must.Get(ragged.At(0)), "(2, 2) true"}, {must.Get(ragged.At(1)), "(2, None) false"},
+		{must.Get(ragged.Slice(0, 0)), "(0, 0, 0) true"}} {
 		if measured, ok := c.view.Rectangular(); fmt.Sprint(measured.Shape(), ok) != c.want {
 			t.Errorf("%s measures %s, %t", c.view, measured.Shape(), ok)
 		}
@@ -146,13 +147,13 @@ func TestIndexing(t *testing.T) {
 
 func TestValuesShareMemoryAndCopiesDoNot(t *testing.T) {
 	x := counting(3, 1<<20) // a copy has no limit
-	view, copied := must(tensor.Values[int32](must(x.At(1)))), must(tensor.Copy[int32](x))
+	view, copied := must.Get(tensor.Values[int32](must.Get(x.At(1)))), must.Get(tensor.Copy[int32](x))
 	view[0] = -1
-	if must(tensor.Item[int32](x, 1, 0)) != -1 || copied[1<<20] != 1<<20 || len(copied) != 3<<20 || cap(view) != 1<<20 {
+	if must.Get(tensor.Item[int32](x, 1, 0)) != -1 || copied[1<<20] != 1<<20 || len(copied) != 3<<20 || cap(view) != 1<<20 {
 		t.Errorf("after a write through the view, the tensor is %s", x)
 	}
 	words := column(text, `["ab"]`)
-	got := must(tensor.Values[string](must(tensor.New(arrow.Field{Type: text}, words))))
+	got := must.Get(tensor.Values[string](must.Get(tensor.New(arrow.Field{Type: text}, words))))
 	if clear(words.Data().Buffers()[2].Bytes()); got[0] != "ab" {
 		t.Errorf("text changed with its column, to %q", got)
 	}
@@ -163,9 +164,9 @@ func TestFields(t *testing.T) {
 		arrow.Field{Name: "box", Type: arrow.FixedSizeListOf(2, i32), Nullable: true},
 		arrow.Field{Name: "tags", Type: arrow.MapOf(text, i32), Nullable: true},
 	)), `[[{"box":[1,2],"tags":[{"key":"a","value":7}]},null],[{"box":[3,4],"tags":[]}]]`)
-	boxes, keys := must(objects.Field("box")), must(must(objects.Field("tags")).Field("key"))
-	got := []any{boxes.Shape(), keys.Shape(), must(tensor.Filled[int32](boxes, 0)), must(tensor.Filled(keys, "")),
-		must(tensor.Values[int32](must(must(objects.At(1, 0)).Field("box")))), string(must(json.Marshal(must(objects.At(0)))))}
+	boxes, keys := must.Get(objects.Field("box")), must.Get(must.Get(objects.Field("tags")).Field("key"))
+	got := []any{boxes.Shape(), keys.Shape(), must.Get(tensor.Filled[int32](boxes, 0)), must.Get(tensor.Filled(keys, "")),
+		must.Get(tensor.Values[int32](must.Get(must.Get(objects.At(1, 0)).Field("box")))), string(must.Get(json.Marshal(must.Get(objects.At(0)))))}
 	want := []any{protocol.Shape{2, protocol.Dynamic, 2}, protocol.Shape{2, protocol.Dynamic, protocol.Dynamic}, []int32{1, 2, 0, 0, 3, 4}, []string{"a"},
 		[]int32{3, 4}, `[{"box":[1,2],"tags":[["a",7]]},null]`}
 	if !reflect.DeepEqual(got, want) {
@@ -203,13 +204,6 @@ func TestMisuseIsAnError(t *testing.T) {
 			t.Errorf("got %v, want %s", c.err, c.text)
 		}
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func second[T any](_ T, err error) error { return err }

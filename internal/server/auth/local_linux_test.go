@@ -11,29 +11,23 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/server/auth"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func dial(at net.Addr) net.Conn { return must(net.Dial(at.Network(), at.String())) }
+func dial(at net.Addr) net.Conn { return must.Get(net.Dial(at.Network(), at.String())) }
 
 // dialMapped reaches an IPv4 address from an IPv6 socket, as gRPC's C++ core and Java do.
 func dialMapped(at net.Addr) net.Conn {
-	file := os.NewFile(uintptr(must(unix.Socket(unix.AF_INET6, unix.SOCK_STREAM, 0))), "mapped")
+	file := os.NewFile(uintptr(must.Get(unix.Socket(unix.AF_INET6, unix.SOCK_STREAM, 0))), "mapped")
 	defer file.Close()
 	to := netip.MustParseAddrPort(at.String())
-	must(0, unix.Connect(int(file.Fd()), &unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())}))
-	return must(net.FileConn(file))
+	must.Get(0, unix.Connect(int(file.Fd()), &unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())}))
+	return must.Get(net.FileConn(file))
 }
 
 func TestOnlyASocketThatIsStillOpenHasAnOwner(t *testing.T) {
-	reset := func(c *net.TCPConn) { must(0, c.SetLinger(0)); must(0, c.Close()) }
+	reset := func(c *net.TCPConn) { must.Get(0, c.SetLinger(0)); must.Get(0, c.Close()) }
 	for _, c := range []struct {
 		name, network, address string
 		dial                   func(net.Addr) net.Conn
@@ -44,29 +38,29 @@ func TestOnlyASocketThatIsStillOpenHasAnOwner(t *testing.T) {
 		{"IPv6", "tcp", "[::1]:0", dial, nil, true},
 		{"mapped", "tcp", "127.0.0.1:0", dialMapped, nil, true},
 		{"Unix", "unix", filepath.Join(t.TempDir(), "s"), dial, nil, true},
-		{"half closed", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) { must(0, c.CloseWrite()) }, true},
-		{"closed, which shows as root's", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) { must(0, c.Close()) }, false},
+		{"half closed", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) { must.Get(0, c.CloseWrite()) }, true},
+		{"closed, which shows as root's", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) { must.Get(0, c.Close()) }, false},
 		{"reset", "tcp", "[::1]:0", dial, reset, false},
 		{"reset, with a listener on its port", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) {
 			reset(c)
-			next := must(net.Listen("tcp", c.LocalAddr().String()))
+			next := must.Get(net.Listen("tcp", c.LocalAddr().String()))
 			t.Cleanup(func() { _ = next.Close() })
 		}, false},
 		{"reset, with a new connection from its port", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) {
 			reset(c)
-			next := must((&net.Dialer{LocalAddr: c.LocalAddr()}).Dial("tcp", c.RemoteAddr().String()))
+			next := must.Get((&net.Dialer{LocalAddr: c.LocalAddr()}).Dial("tcp", c.RemoteAddr().String()))
 			t.Cleanup(func() { _ = next.Close() })
 		}, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			listener := auth.OwnUserOnly(must(net.Listen(c.network, c.address)))
+			listener := auth.OwnUserOnly(must.Get(net.Listen(c.network, c.address)))
 			defer listener.Close()
 			caller := c.dial(listener.Addr())
 			defer caller.Close()
 			if c.beforeAccept != nil {
 				c.beforeAccept(caller.(*net.TCPConn))
 			}
-			conn := must(listener.Accept())
+			conn := must.Get(listener.Accept())
 			defer conn.Close()
 			err := auth.Refusal(conn.LocalAddr())
 			if (err == nil) != c.admitted || (err != nil && !errors.Is(err, fault.Denied)) {

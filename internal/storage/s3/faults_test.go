@@ -19,28 +19,24 @@ import (
 	"testing"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/s3"
 	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 type bucket interface {
 	storage.Store
 	storage.Remote
 }
 
-func open(endpoint string) bucket { return must(s3.Scheme(endpoint).Open(s3test.Bucket, "")).(bucket) }
+func open(endpoint string) bucket {
+	return must.Get(s3.Scheme(endpoint).Open(s3test.Bucket, "")).(bucket)
+}
 
 func stage(t *testing.T, data []byte) (path string) {
 	path = filepath.Join(t.TempDir(), "staged")
-	return must(path, os.WriteFile(path, data, 0o666))
+	return must.Get(path, os.WriteFile(path, data, 0o666))
 }
 
 func refuse(w http.ResponseWriter, r *http.Request, status int, code string) {
@@ -66,7 +62,7 @@ func TestAnUnreliableStore(t *testing.T) {
 	endpoint := s3test.Start(t)
 	direct := open(endpoint)
 	large := make([]byte, 17<<20)
-	must(rand.NewChaCha8([32]byte{}).Read(large))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(large))
 
 	for name, trouble := range map[string]func(http.ResponseWriter, *http.Request, http.Handler){
 		"throttled": func(w http.ResponseWriter, r *http.Request, _ http.Handler) { refuse(w, r, 503, "SlowDown") },
@@ -86,10 +82,10 @@ func TestAnUnreliableStore(t *testing.T) {
 					trouble(w, r, server)
 				}
 			}))
-			must(0, c.Create(t.Context(), name+"/small", []byte("text")))
-			must(0, c.Upload(t.Context(), stage(t, large), name+"/large", "hash"))
-			listed := must(c.ListPrefix(t.Context(), name+"/"))
-			if len(listed) != 2 || !bytes.Equal(must(io.ReadAll(must(c.Open(t.Context(), listed[0], 3, 1<<20)))), large[3:][:1<<20]) {
+			must.Get(0, c.Create(t.Context(), name+"/small", []byte("text")))
+			must.Get(0, c.Upload(t.Context(), stage(t, large), name+"/large", "hash"))
+			listed := must.Get(c.ListPrefix(t.Context(), name+"/"))
+			if len(listed) != 2 || !bytes.Equal(must.Get(io.ReadAll(must.Get(c.Open(t.Context(), listed[0], 3, 1<<20)))), large[3:][:1<<20]) {
 				t.Errorf("the objects are %+v, or their bytes differ", listed)
 			}
 		})
@@ -103,8 +99,8 @@ func TestAnUnreliableStore(t *testing.T) {
 				server.ServeHTTP(w, r)
 			}
 		}))
-		must(0, c.Create(t.Context(), "once", []byte("first")))
-		if err := c.Create(t.Context(), "once", []byte("second")); !errors.Is(err, fs.ErrExist) || string(must(c.Load(t.Context(), "once"))) != "first" {
+		must.Get(0, c.Create(t.Context(), "once", []byte("first")))
+		if err := c.Create(t.Context(), "once", []byte("second")); !errors.Is(err, fs.ErrExist) || string(must.Get(c.Load(t.Context(), "once"))) != "first" {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -112,7 +108,7 @@ func TestAnUnreliableStore(t *testing.T) {
 	t.Run("a store that ignores them", func(t *testing.T) {
 		c := open(s3test.Proxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 			if server.ServeHTTP(w, r); r.Method == http.MethodPut { // a rival's write gets through as well
-				must(0, direct.Save(r.Context(), "raced", []byte("rival")))
+				must.Get(0, direct.Save(r.Context(), "raced", []byte("rival")))
 			}
 		}))
 		if err := c.Create(t.Context(), "raced", []byte("ours")); !errors.Is(err, fs.ErrExist) {
@@ -137,7 +133,7 @@ func TestAnUnreliableStore(t *testing.T) {
 				t.Errorf("%v, and %d aborts", err, aborts.Load())
 			}
 		}
-		must(0, errors.Join(c.AbortUploads(t.Context(), "never"), c.AbortUploads(t.Context(), "never")))
+		must.Get(0, errors.Join(c.AbortUploads(t.Context(), "never"), c.AbortUploads(t.Context(), "never")))
 		if _, err := c.Stat(t.Context(), "never"); !errors.Is(err, fs.ErrNotExist) || aborts.Load() != 2 {
 			t.Errorf("%v, and %d aborts", err, aborts.Load())
 		}
@@ -173,10 +169,10 @@ func TestAnUnreliableStore(t *testing.T) {
 	})
 
 	t.Run("an object that changes", func(t *testing.T) {
-		must(0, direct.Save(t.Context(), "moving", []byte("before")))
-		o := must(direct.Stat(t.Context(), "moving"))
-		must(0, direct.Save(t.Context(), "moving", []byte("behind")))
-		if _, err := io.ReadAll(must(direct.Open(t.Context(), o, 0, o.Size))); !errors.Is(err, storage.ErrChanged) {
+		must.Get(0, direct.Save(t.Context(), "moving", []byte("before")))
+		o := must.Get(direct.Stat(t.Context(), "moving"))
+		must.Get(0, direct.Save(t.Context(), "moving", []byte("behind")))
+		if _, err := io.ReadAll(must.Get(direct.Open(t.Context(), o, 0, o.Size))); !errors.Is(err, storage.ErrChanged) {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/s3/s3test"
 )
@@ -38,7 +39,7 @@ func TestAListingGoesOnThroughEmptyPages(t *testing.T) {
 			listing(w, "", "%C3%BC%01")
 		}
 	}))
-	if got := must(c.ListPrefix(t.Context(), "")); len(got) != 2 || got[0].Name != "a b+c%25" || got[1].Name != "ü\x01" {
+	if got := must.Get(c.ListPrefix(t.Context(), "")); len(got) != 2 || got[0].Name != "a b+c%25" || got[1].Name != "ü\x01" {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -67,7 +68,7 @@ func TestAnUploadIsCompleteOnlyIfTheStoreSaysSo(t *testing.T) {
 	} {
 		var completions atomic.Int64
 		client := open(s3test.Mock(t, func(w http.ResponseWriter, r *http.Request) {
-			sum := md5.Sum(must(io.ReadAll(r.Body)))
+			sum := md5.Sum(must.Get(io.ReadAll(r.Body)))
 			if r.Method == http.MethodPut && r.Header.Get("Content-Md5") != base64.StdEncoding.EncodeToString(sum[:]) {
 				t.Errorf("%s lacks its checksum", r.URL)
 			}
@@ -139,7 +140,7 @@ func TestARefusalThatHidesAMissingObject(t *testing.T) {
 	} {
 		_, statErr := c.Stat(t.Context(), key)
 		_, loadErr := c.Load(t.Context(), key)
-		_, readErr := io.ReadAll(must(c.Open(t.Context(), storage.Entry{Name: key, Size: 1}, 0, 1)))
+		_, readErr := io.ReadAll(must.Get(c.Open(t.Context(), storage.Entry{Name: key, Size: 1}, 0, 1)))
 		if !errors.Is(statErr, want) || !errors.Is(loadErr, want) || !errors.Is(readErr, want) {
 			t.Errorf("%s gave %v, %v and %v", key, statErr, loadErr, readErr)
 		}
@@ -168,7 +169,7 @@ func TestReadsThatMustFail(t *testing.T) {
 		}, storage.ErrChanged, ""},
 	} {
 		o := storage.Entry{Name: "source", Size: 6, Version: "old"}
-		got, err := io.ReadAll(must(open(s3test.Mock(t, c.answer)).Open(t.Context(), o, 0, o.Size)))
+		got, err := io.ReadAll(must.Get(open(s3test.Mock(t, c.answer)).Open(t.Context(), o, 0, o.Size)))
 		if !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) || errors.Is(err, storage.ErrChanged) != (string(got) == "old") {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}

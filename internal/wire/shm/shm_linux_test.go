@@ -13,16 +13,11 @@ import (
 
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
+
+	"github.com/flightsrv/flightsrv/internal/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // pair is a Sender with a reader that the test plays.
 type pair struct {
@@ -34,16 +29,16 @@ type pair struct {
 
 func newPair(ctx context.Context, t *testing.T, budget int64) *pair {
 	p, secret := &pair{files: make(map[int]*os.File)}, rand.Text()
-	listener := must(net.ListenUnix("unixpacket", &net.UnixAddr{Name: "@" + socketName(secret)}))
+	listener := must.Get(net.ListenUnix("unixpacket", &net.UnixAddr{Name: "@" + socketName(secret)}))
 	defer listener.Close()
-	p.Sender = must(Dial(ctx, secret, func(bytes int64) (func(), bool) {
+	p.Sender = must.Get(Dial(ctx, secret, func(bytes int64) (func(), bool) {
 		if p.reserved+bytes > budget {
 			return nil, false
 		}
 		p.reserved += bytes
 		return func() { p.reserved -= bytes }, true
 	}))
-	p.reader = must(listener.AcceptUnix())
+	p.reader = must.Get(listener.AcceptUnix())
 	t.Cleanup(func() {
 		p.Close()
 		_ = p.reader.Close()
@@ -63,7 +58,7 @@ type message struct {
 
 func (m message) last(size int) []byte {
 	data := make([]byte, size)
-	must(m.file.ReadAt(data, int64(m.end-size)))
+	must.Get(m.file.ReadAt(data, int64(m.end-size)))
 	return data
 }
 
@@ -81,7 +76,7 @@ func (p *pair) pass(body []byte) (message, error) {
 	_, n, _, _, err := p.reader.ReadMsgUnix(notice, attached)
 	number := func(i int) int { return int(binary.LittleEndian.Uint32(notice[4*i:])) }
 	if n > 0 {
-		fds := must(unix.ParseUnixRights(&must(unix.ParseSocketControlMessage(attached[:n]))[0]))
+		fds := must.Get(unix.ParseUnixRights(&must.Get(unix.ParseSocketControlMessage(attached[:n]))[0]))
 		p.files[number(0)] = os.NewFile(uintptr(fds[0]), "segment")
 	}
 	return message{p.files[number(0)], number(0), number(2), number(1) == 0}, err
@@ -102,7 +97,7 @@ func TestAReaderThatKeepsEverythingIsNeverWaitedForOrOverwritten(t *testing.T) {
 			break
 		}
 		if held = append(held, m); m.isFirst {
-			must(p.reader.Write([]byte{0}))
+			must.Get(p.reader.Write([]byte{0}))
 		}
 		if err := p.Wait(); err != nil {
 			t.Fatal(err)
@@ -119,31 +114,31 @@ func TestFreedSegmentsAreUsedAgain(t *testing.T) {
 	p := newPair(t.Context(), t, 3*minSegment)
 	answer := []byte{0}
 	for i := range 100 {
-		m := must(p.pass(filled(i, minSegment/2)))
+		m := must.Get(p.pass(filled(i, minSegment/2)))
 		if !bytes.Equal(m.last(minSegment/2), filled(i, minSegment/2)) {
 			t.Fatalf("batch %d is wrong", i)
 		}
-		must(p.reader.Write(answer))
+		must.Get(p.reader.Write(answer))
 		answer = []byte{0, byte(m.segment)}
 	}
 }
 
 func TestASegmentIsTheOwnersAloneAndCannotShrink(t *testing.T) {
-	m := must(newPair(t.Context(), t, 1<<30).pass([]byte("x")))
-	if mode := must(m.file.Stat()).Mode().Perm(); mode != 0o600 || m.file.Truncate(0) == nil {
+	m := must.Get(newPair(t.Context(), t, 1<<30).pass([]byte("x")))
+	if mode := must.Get(m.file.Stat()).Mode().Perm(); mode != 0o600 || m.file.Truncate(0) == nil {
 		t.Errorf("its mode is %o, or it has shrunk", mode)
 	}
 }
 
 func TestWhatEndsASender(t *testing.T) {
 	for want, end := range map[string]func(*pair, context.CancelFunc){
-		"not its to free": func(p *pair, _ context.CancelFunc) { must(p.reader.Write([]byte{0, 9})) },
+		"not its to free": func(p *pair, _ context.CancelFunc) { must.Get(p.reader.Write([]byte{0, 9})) },
 		"EOF":             func(_ *pair, cancel context.CancelFunc) { go cancel() },
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		p := newPair(ctx, t, 1<<30)
 		for range 2 {
-			must(p.pass(filled(1, bytesAhead)))
+			must.Get(p.pass(filled(1, bytesAhead)))
 		}
 		end(p, cancel)
 		if err := p.Wait(); err == nil || !strings.Contains(err.Error(), want) {

@@ -20,25 +20,19 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/source"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // writeRow returns a file of one row, in which each leaf has "a", and then "b" in the outermost list.
 func writeRow(t testing.TB, column pqschema.Node) []byte {
 	var file bytes.Buffer
-	w := pqfile.NewParquetWriter(&file, must(pqschema.NewGroupNode("schema", parquet.Repetitions.Required, pqschema.FieldList{column}, -1)))
-	group := must(w.AppendRowGroupChecked())
+	w := pqfile.NewParquetWriter(&file, must.Get(pqschema.NewGroupNode("schema", parquet.Repetitions.Required, pqschema.FieldList{column}, -1)))
+	group := must.Get(w.AppendRowGroupChecked())
 	for range w.NumColumns() {
-		leaf := must(group.NextColumn()).(*pqfile.ByteArrayColumnChunkWriter)
+		leaf := must.Get(group.NextColumn()).(*pqfile.ByteArrayColumnChunkWriter)
 		def := leaf.Descr().MaxDefinitionLevel()
-		must(leaf.WriteBatch([]parquet.ByteArray{[]byte("a"), []byte("b")}, []int16{def, def}, []int16{0, 1}))
+		must.Get(leaf.WriteBatch([]parquet.ByteArray{[]byte("a"), []byte("b")}, []int16{def, def}, []int16{0, 1}))
 	}
 	if err := w.Close(); err != nil {
 		t.Fatal(err)
@@ -52,12 +46,12 @@ func readJSON(t *testing.T, file []byte) (rows string, _ error) {
 	if err := os.WriteFile(path, file, 0o666); err != nil {
 		t.Fatal(err)
 	}
-	segments, err := must(unit(format.File{Survey: format.Survey{Segments: 1}}, &reading.Rules{})).Open([]string{path})
+	segments, err := must.Get(unit(format.File{Survey: format.Survey{Segments: 1}}, &reading.Rules{})).Open([]string{path})
 	if err != nil {
 		return "", err
 	}
 	err = segments[0].Read(t.Context(), format.Resources{Memory: 1 << 30}, func(columns []arrow.Array, _ float64) error {
-		rows += string(must(json.Marshal(columns[0])))
+		rows += string(must.Get(json.Marshal(columns[0])))
 		return nil
 	})
 	return rows, err
@@ -67,11 +61,11 @@ func TestOldFormsOfListsAndMaps(t *testing.T) {
 	kinds := pqschema.ConvertedTypes
 	req, opt, rep := parquet.Repetitions.Required, parquet.Repetitions.Optional, parquet.Repetitions.Repeated
 	leaf := func(name string, r parquet.Repetition, kind pqschema.ConvertedType) pqschema.Node {
-		return must(pqschema.NewPrimitiveNodeConverted(name, r, parquet.Types.ByteArray, kind, -1, 0, 0, -1))
+		return must.Get(pqschema.NewPrimitiveNodeConverted(name, r, parquet.Types.ByteArray, kind, -1, 0, 0, -1))
 	}
 	text := func(name string, r parquet.Repetition) pqschema.Node { return leaf(name, r, kinds.UTF8) }
 	group := func(name string, r parquet.Repetition, kind pqschema.ConvertedType, fields ...pqschema.Node) pqschema.Node {
-		return must(pqschema.NewGroupNodeConverted(name, r, fields, kind, -1))
+		return must.Get(pqschema.NewGroupNodeConverted(name, r, fields, kind, -1))
 	}
 	list := func(inner pqschema.Node) pqschema.Node { return group("x", opt, kinds.List, inner) }
 	entries := func() pqschema.Node { return group("map", rep, kinds.MapKeyValue, text("k", req), text("v", opt)) }
@@ -103,15 +97,15 @@ func TestOldFormsOfListsAndMaps(t *testing.T) {
 
 // A footer is refused, or gives segments that agree with its survey. The callers turn a panic into an error, as here.
 func FuzzFooter(f *testing.F) {
-	leaf := must(pqschema.NewPrimitiveNodeConverted("e", parquet.Repetitions.Repeated, parquet.Types.ByteArray, pqschema.ConvertedTypes.Enum, -1, 0, 0, -1))
-	file := writeRow(f, must(pqschema.NewGroupNodeConverted("x", parquet.Repetitions.Optional, pqschema.FieldList{leaf}, pqschema.ConvertedTypes.List, -1)))
+	leaf := must.Get(pqschema.NewPrimitiveNodeConverted("e", parquet.Repetitions.Repeated, parquet.Types.ByteArray, pqschema.ConvertedTypes.Enum, -1, 0, 0, -1))
+	file := writeRow(f, must.Get(pqschema.NewGroupNodeConverted("x", parquet.Repetitions.Optional, pqschema.FieldList{leaf}, pqschema.ConvertedTypes.List, -1)))
 	end := len(file) - 8
 	start := end - int(binary.LittleEndian.Uint32(file[end:]))
 	f.Add(file[start:end])
 	f.Fuzz(func(t *testing.T, footer []byte) {
 		path, reader, rules := filepath.Join(t.TempDir(), "a.parquet"), Reader(), &reading.Rules{}
 		data := slices.Concat(file[:start], footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(magic))
-		must(0, os.WriteFile(path, data, 0o666))
+		must.Get(0, os.WriteFile(path, data, 0o666))
 		described := source.File{Path: path, Local: path, Format: &reader.Format, Size: int64(len(data))}
 		s, err := format.NewSurveyor(format.NewRegistry(reader), rules).Survey(t.Context(), described)
 		if err != nil {
@@ -121,7 +115,7 @@ func FuzzFooter(f *testing.F) {
 			return
 		}
 		rows := 0
-		for _, segment := range must(must(unit(format.File{File: described, Survey: *s}, rules)).Open([]string{path})) {
+		for _, segment := range must.Get(must.Get(unit(format.File{File: described, Survey: *s}, rules)).Open([]string{path})) {
 			err = cmp.Or(err, fault.Invalid.Guard(func() error {
 				return segment.Read(t.Context(), format.Resources{Memory: 1 << 30}, func(columns []arrow.Array, _ float64) error {
 					rows += columns[0].Len()

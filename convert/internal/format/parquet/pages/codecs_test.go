@@ -7,10 +7,12 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/parquet/compress"
+
+	"github.com/flightsrv/flightsrv/internal/must"
 )
 
 func packed(name compress.Compression, page []byte) []byte {
-	codec := must(compress.GetCodec(name))
+	codec := must.Get(compress.GetCodec(name))
 	return codec.Encode(make([]byte, codec.CompressBound(int64(len(page)))), page)
 }
 

@@ -20,10 +20,11 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 )
 
 func open(file []byte) *pqarrow.FileReader {
-	return must(pqarrow.NewFileReader(must(pqfile.NewParquetReader(bytes.NewReader(file))), pqarrow.ArrowReadProperties{}, memory.DefaultAllocator))
+	return must.Get(pqarrow.NewFileReader(must.Get(pqfile.NewParquetReader(bytes.NewReader(file))), pqarrow.ArrowReadProperties{}, memory.DefaultAllocator))
 }
 
 // describe prints each row, with the bytes of its numbers, so that one NaN differs from another.
@@ -76,7 +77,7 @@ func openColumn(file []byte, extra int64) (_ *ColumnReader, rows int64, _ error)
 	for i := range footer.NumRowGroups() {
 		group := footer.RowGroup(i)
 		for leaf := range chunks {
-			chunk, err := Check(context.Background(), file, must(group.ColumnChunk(leaf)), group.NumRows()+extra, func(int64) {})
+			chunk, err := Check(context.Background(), file, must.Get(group.ColumnChunk(leaf)), group.NumRows()+extra, func(int64) {})
 			if err != nil {
 				return nil, 0, err
 			}
@@ -85,7 +86,7 @@ func openColumn(file []byte, extra int64) (_ *ColumnReader, rows int64, _ error)
 		rows += group.NumRows() + extra
 	}
 	field := &r.Manifest.Fields[0]
-	return must(NewColumnReader(field, field.Field.Type, footer.Schema, chunks)), rows, nil
+	return must.Get(NewColumnReader(field, field.Field.Type, footer.Schema, chunks)), rows, nil
 }
 
 // read takes a file's column in batches of random sizes.
@@ -108,7 +109,7 @@ func read(file []byte, seed uint64, extra int64) (rows []string, _ error) {
 func TestRowsAreTheLibrarys(t *testing.T) {
 	for seed := range uint64(600) {
 		file := sample(seed)
-		if got, err := read(file, seed, 0); err != nil || !slices.Equal(got, must(readByLibrary(file))) {
+		if got, err := read(file, seed, 0); err != nil || !slices.Equal(got, must.Get(readByLibrary(file))) {
 			t.Fatalf("seed %d: got %.500s, %v", seed, fmt.Sprint(got), err)
 		}
 	}
@@ -129,7 +130,7 @@ func TestAFooterThatMiscountsRowsIsRefused(t *testing.T) {
 // writePlain returns a file of one column of one page, whose bytes can be found and replaced.
 func writePlain(t arrow.DataType, rows string) []byte {
 	column, _, err := array.FromJSON(memory.DefaultAllocator, t, strings.NewReader(rows))
-	return write(must(column, err), arrow.Field{Name: "x", Type: t, Nullable: true}, parquet.WithDictionaryDefault(false))
+	return write(must.Get(column, err), arrow.Field{Name: "x", Type: t, Nullable: true}, parquet.WithDictionaryDefault(false))
 }
 
 func TestLevelsThatDoNotFitAreRefused(t *testing.T) {
@@ -256,8 +257,8 @@ func TestPagesWithoutRowsAreSkipped(t *testing.T) {
 	file := writePlain(arrow.PrimitiveTypes.Int8, "[1, null]")
 	r := open(file)
 	field, layout := &r.Manifest.Fields[0], r.ParquetReader().MetaData().Schema
-	chunk := must(Check(t.Context(), slices.Insert(slices.Clone(file), 4, []byte(index+empty)...), must(r.ParquetReader().MetaData().RowGroup(0).ColumnChunk(0)), 2, func(int64) {}))
-	if got, err := must(NewColumnReader(field, field.Field.Type, layout, [][]Chunk{{chunk}})).Next(2); err != nil || got.String() != "[1 (null)]" {
+	chunk := must.Get(Check(t.Context(), slices.Insert(slices.Clone(file), 4, []byte(index+empty)...), must.Get(r.ParquetReader().MetaData().RowGroup(0).ColumnChunk(0)), 2, func(int64) {}))
+	if got, err := must.Get(NewColumnReader(field, field.Field.Type, layout, [][]Chunk{{chunk}})).Next(2); err != nil || got.String() != "[1 (null)]" {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

@@ -13,17 +13,11 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // fixture runs conversions of one key, each of which ends as the test says on outcome.
 type fixture struct {
@@ -35,7 +29,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, dir string) *fixture {
 	log := slog.New(slog.DiscardHandler)
-	f := &fixture{Runner: NewRunner(must(cache.Open(t.Context(), dir, cache.Options{})), Options{Log: log}), t: t, outcome: make(chan error)}
+	f := &fixture{Runner: NewRunner(must.Get(cache.Open(t.Context(), dir, cache.Options{})), Options{Log: log}), t: t, outcome: make(chan error)}
 	t.Cleanup(func() { f.Shutdown(t.Context()) })
 	return f
 }
@@ -58,7 +52,7 @@ func (f *fixture) request(name string) *Task {
 		f.cached.Store(err == nil)
 		return d, err
 	})
-	must(task.First(f.t.Context()))
+	must.Get(task.First(f.t.Context()))
 	return task
 }
 
@@ -70,11 +64,11 @@ func TestRequestsForOneKeyShareAJob(t *testing.T) {
 	if _, err := first.Result(gone); !errors.Is(err, context.Canceled) {
 		t.Errorf("a caller that leaves gets %v", err)
 	}
-	if seen := must(second.Next(t.Context(), protocol.Job{ID: first.Handle()})); seen.ID != first.Handle() || seen.Progress.Done != 1 {
+	if seen := must.Get(second.Next(t.Context(), protocol.Job{ID: first.Handle()})); seen.ID != first.Handle() || seen.Progress.Done != 1 {
 		t.Errorf("the second request sees %+v", seen)
 	}
 	f.outcome <- nil
-	a, b := must(first.Result(t.Context())), must(second.Result(t.Context()))
+	a, b := must.Get(first.Result(t.Context())), must.Get(second.Result(t.Context()))
 	if jobs := f.List(t.Context(), "", 9); a.Cached || !b.Cached || b.Name != "b" || len(jobs) != 1 || jobs[0].State != protocol.Done || uuid.Validate(jobs[0].ID) != nil {
 		t.Errorf("got %+v and %+v, from %+v", a, b, jobs)
 	}
@@ -111,7 +105,7 @@ func TestAnotherRequestTriesForItself(t *testing.T) {
 	f.outcome <- fault.NameTaken.Errorf("the name is taken")
 	f.outcome <- nil
 	_, err := first.Result(t.Context())
-	if d := must(second.Result(t.Context())); err == nil || d.Cached || len(f.List(t.Context(), "", 9)) != 2 {
+	if d := must.Get(second.Result(t.Context())); err == nil || d.Cached || len(f.List(t.Context(), "", 9)) != 2 {
 		t.Errorf("got %v and %+v", err, d)
 	}
 }

@@ -21,18 +21,12 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // newDataset caches the dataset "d", and returns the paths of its parts: one for each file.
 func newDataset(t *testing.T, parts, rows int) (*cache.Cache, []string) {
@@ -56,10 +50,10 @@ func cacheLines(t testing.TB, parts, rows int, compression string, disk int64, l
 			t.Fatal(err)
 		}
 	}
-	c := must(cache.Open(t.Context(), t.TempDir(), cache.Options{DiskDir: t.TempDir(), Disk: disk}))
+	c := must.Get(cache.Open(t.Context(), t.TempDir(), cache.Options{DiskDir: t.TempDir(), Disk: disk}))
 	var paths []string
-	for _, url := range must(convert.New(c, 1<<30).Files(t.Context(), []string{dir}, convert.Options{Name: "d", Compression: compression})).FileURLs {
-		paths = append(paths, must(storage.LocalPath(url)))
+	for _, url := range must.Get(convert.New(c, 1<<30).Files(t.Context(), []string{dir}, convert.Options{Name: "d", Compression: compression})).FileURLs {
+		paths = append(paths, must.Get(storage.LocalPath(url)))
 	}
 	return c, paths
 }
@@ -100,16 +94,16 @@ func TestEveryByteOfAPartIsChecked(t *testing.T) {
 
 func flipEveryByte(t *testing.T, compression string) {
 	c, parts := newStoredAs(t, 1, 12, compression, 0)
-	good, file := must(os.ReadFile(parts[0])), must(os.OpenFile(parts[0], os.O_WRONLY, 0))
+	good, file := must.Get(os.ReadFile(parts[0])), must.Get(os.OpenFile(parts[0], os.O_WRONLY, 0))
 	defer file.Close()
 	for i, b := range good {
-		must(file.WriteAt([]byte{b ^ 1<<(i%8)}, int64(i)))
+		must.Get(file.WriteAt([]byte{b ^ 1<<(i%8)}, int64(i)))
 		l := New(c, 1<<20)
 		if _, err := read(t.Context(), l, 12, nil); !errors.Is(err, fault.Damaged) || !strings.Contains(err.Error(), filepath.Base(parts[0])) {
 			t.Fatalf("with byte %d of %d flipped: %v", i, len(good), err)
 		}
 		l.Close()
-		must(file.WriteAt([]byte{b}, int64(i)))
+		must.Get(file.WriteAt([]byte{b}, int64(i)))
 	}
 }
 
@@ -117,7 +111,7 @@ func TestAPartCutShortDuringAStream(t *testing.T) {
 	for _, size := range []int64{0, 100, 50_000} {
 		c, parts := newDataset(t, 1, 2000)
 		l := newLoader(t, c, 1<<20)
-		want := must(read(t.Context(), l, 500, nil))
+		want := must.Get(read(t.Context(), l, 500, nil))
 		got, err := read(t.Context(), l, 500, func() { _ = os.Truncate(parts[0], size) })
 		if !errors.Is(err, fault.Damaged) || !strings.Contains(err.Error(), filepath.Base(parts[0])) || !bytes.HasPrefix(want, got) {
 			t.Errorf("cut to %d bytes: %v", size, err)
@@ -127,8 +121,8 @@ func TestAPartCutShortDuringAStream(t *testing.T) {
 
 func TestAChangedPartIsCheckedAgain(t *testing.T) {
 	c, parts := newDataset(t, 1, 100)
-	l, good := newLoader(t, c, 1<<20), must(os.ReadFile(parts[0]))
-	want := must(read(t.Context(), l, 10, nil))
+	l, good := newLoader(t, c, 1<<20), must.Get(os.ReadFile(parts[0]))
+	want := must.Get(read(t.Context(), l, 10, nil))
 	bad := bytes.Clone(good)
 	bad[200]++
 	for i, data := range [][]byte{bad, good} {
@@ -143,7 +137,7 @@ func TestAChangedPartIsCheckedAgain(t *testing.T) {
 
 func TestMemoryAndOtherStreamsNeverChangeAByte(t *testing.T) {
 	c, _ := newDataset(t, 30, 20)
-	want := must(read(t.Context(), newLoader(t, c, 1<<30), 16, nil))
+	want := must.Get(read(t.Context(), newLoader(t, c, 1<<30), 16, nil))
 	small := newLoader(t, c, 16<<10) // room for two parts and three bodies
 	var streams errgroup.Group
 	for range 8 {
@@ -206,8 +200,8 @@ func countMapped(l *Loader) (n int) {
 func TestUnmapDeletedKeepsThePartsThatRemain(t *testing.T) {
 	c, parts := newDataset(t, 3, 10)
 	l := newLoader(t, c, 1<<30)
-	must(read(t.Context(), l, 30, nil))
-	must(0, os.Remove(parts[1]))
+	must.Get(read(t.Context(), l, 30, nil))
+	must.Get(0, os.Remove(parts[1]))
 	if l.UnmapDeleted(); countMapped(l) != 2 {
 		t.Errorf("%d parts are mapped", countMapped(l))
 	}
@@ -218,15 +212,15 @@ func TestPreloadChecksEveryPageAhead(t *testing.T) {
 	l := New(c, 1<<30)
 	defer l.Close()
 	var read atomic.Int64
-	must(l.Preload(t.Context(), "d", func(bytes int64) { read.Add(bytes) }))
-	d := must(l.Planner.Open(t.Context(), "d"))
+	must.Get(l.Preload(t.Context(), "d", func(bytes int64) { read.Add(bytes) }))
+	d := must.Get(l.Planner.Open(t.Context(), "d"))
 	if want := d.Parts[0].Blocks[0].Size + d.Parts[1].Blocks[0].Size; read.Load() != want || countMapped(l) != 2 {
 		t.Errorf("it read %d of %d bytes, and keeps %d parts mapped", read.Load(), want, countMapped(l))
 	}
 
-	data := must(os.ReadFile(parts[1]))
+	data := must.Get(os.ReadFile(parts[1]))
 	data[bytes.Index(data, []byte("wwwwwwww"))] ^= 1
-	must(0, errors.Join(os.Remove(parts[1]), os.WriteFile(parts[1], data, 0o666)))
+	must.Get(0, errors.Join(os.Remove(parts[1]), os.WriteFile(parts[1], data, 0o666)))
 	if _, err := l.Preload(t.Context(), "d", func(int64) {}); !errors.Is(err, fault.Damaged) {
 		t.Errorf("with a flipped bit: %v", err)
 	}
@@ -234,11 +228,11 @@ func TestPreloadChecksEveryPageAhead(t *testing.T) {
 
 func TestAPartThatIsDamagedAndMendedBetweenTwoBatches(t *testing.T) {
 	c, parts := newDataset(t, 1, 100)
-	l, good := newLoader(t, c, 1<<20), must(os.ReadFile(parts[0]))
-	want := must(read(t.Context(), l, 10, nil))
+	l, good := newLoader(t, c, 1<<20), must.Get(os.ReadFile(parts[0]))
+	want := must.Get(read(t.Context(), l, 10, nil))
 	got, err := read(t.Context(), l, 10, sync.OnceFunc(func() {
 		bad := bytes.ReplaceAll(good, []byte("w"), []byte("v"))
-		must(0, errors.Join(os.WriteFile(parts[0], bad, 0), os.WriteFile(parts[0]+".new", good, 0o666), os.Rename(parts[0]+".new", parts[0])))
+		must.Get(0, errors.Join(os.WriteFile(parts[0], bad, 0), os.WriteFile(parts[0]+".new", good, 0o666), os.Rename(parts[0]+".new", parts[0])))
 	}))
 	if err != nil || !bytes.Equal(got, want) {
 		t.Errorf("%v, or other bytes", err)
@@ -249,10 +243,10 @@ func TestAWriteToOneOfManyPartsIsNoticed(t *testing.T) {
 	c, parts := newDataset(t, 3*manyFiles, 50)
 	synctest.Test(t, func(t *testing.T) {
 		l := newLoader(t, c, 1<<20)
-		want := must(read(t.Context(), l, 100, nil))
+		want := must.Get(read(t.Context(), l, 100, nil))
 		got, err := read(t.Context(), l, 100, sync.OnceFunc(func() {
-			bad := bytes.ReplaceAll(must(os.ReadFile(parts[0])), []byte("w"), []byte("v"))
-			must(0, errors.Join(os.WriteFile(parts[0], bad, 0), backdate(parts[0])))
+			bad := bytes.ReplaceAll(must.Get(os.ReadFile(parts[0])), []byte("w"), []byte("v"))
+			must.Get(0, errors.Join(os.WriteFile(parts[0], bad, 0), backdate(parts[0])))
 			time.Sleep(statInterval) // on synctest's clock
 		}))
 		if !errors.Is(err, fault.Damaged) || !bytes.HasPrefix(want, got) {
@@ -263,13 +257,13 @@ func TestAWriteToOneOfManyPartsIsNoticed(t *testing.T) {
 
 func TestHugePagesAreForAllColumnsOfADatasetThatFitsHalfTheRAM(t *testing.T) {
 	c, _ := newTable(t, 2, 100)
-	size := must(newLoader(t, c, 1<<30).Planner.Open(t.Context(), "d")).FileBytes
+	size := must.Get(newLoader(t, c, 1<<30).Planner.Open(t.Context(), "d")).FileBytes
 	stream := func(keys string) func(*Loader) {
 		return func(l *Loader) {
-			must(bytesOf(t, l, must(protocol.ParseRequest([]byte(`{"dataset":"d","batch_size":4`+keys+`}`)))))
+			must.Get(bytesOf(t, l, must.Get(protocol.ParseRequest([]byte(`{"dataset":"d","batch_size":4`+keys+`}`)))))
 		}
 	}
-	preload := func(l *Loader) { must(l.Preload(t.Context(), "d", func(int64) {})) }
+	preload := func(l *Loader) { must.Get(l.Preload(t.Context(), "d", func(int64) {})) }
 	for name, use := range map[string]struct {
 		read func(*Loader)
 		ram  int64
@@ -285,7 +279,7 @@ func TestHugePagesAreForAllColumnsOfADatasetThatFitsHalfTheRAM(t *testing.T) {
 		l := newLoader(t, c, 1<<30)
 		l.ram = use.ram
 		use.read(l)
-		for _, part := range must(l.Planner.Open(t.Context(), "d")).Parts {
+		for _, part := range must.Get(l.Planner.Open(t.Context(), "d")).Parts {
 			if p, _ := l.mapped.Get(part.SHA256); p.huge.Load() != use.huge {
 				t.Errorf("%s: huge pages should be %t", name, use.huge)
 			}
@@ -310,7 +304,7 @@ func TestAStreamThatEndsBetweenTwoTriesReportsNoDamage(t *testing.T) {
 	defer leave()
 	l := newLoader(t, c, 1<<20)
 	l.scratch = newScratchPool(2) // so that each try has to wait for one
-	sink := meddler{act: func() { must(0, backdate(parts[0])); leave() }}
+	sink := meddler{act: func() { must.Get(0, backdate(parts[0])); leave() }}
 	if err := l.Stream(ctx, protocol.Request{Dataset: "d"}, sink); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
