@@ -16,6 +16,12 @@ const (
 	SparseSizeKey = "flightsrv.sparse_size" // on a struct of indices and values: the length of the vectors that it stands for
 )
 
+// Keys in the metadata of an uploaded column of integers.
+const (
+	ServedAsKey = "flightsrv.served_as" // a wider dtype, in which the column is read
+	FillerKey   = "flightsrv.filler"    // the default value for padding and packing
+)
+
 // Description tells what a dataset holds. In a listing it has no Origin and no FileURLs.
 type Description struct {
 	ID       string   `json:"id"`

@@ -40,6 +40,10 @@ type Field struct {
 	SparseSize int         `json:"sparse_size,omitzero"` // the dense length, if the struct is a sparse vector
 	Fields     []Field     `json:"fields,omitzero"`      // a struct's fields, or a map's key and value
 
+	// Only a column of integers has these, which are for tokens.
+	ServedAs DType  `json:"served_as,omitzero"` // the wider dtype in which it is read
+	Filler   *int64 `json:"filler,omitzero"`    // the default value for padding and packing
+
 	Padded bool `json:"-"` // served with one shape in each batch
 }
 
