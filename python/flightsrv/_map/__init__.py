@@ -1,0 +1,1 @@
+"""Runs a function over a dataset once, and caches the result."""
