@@ -31,7 +31,7 @@ func (c *Converter) loadReference(ctx context.Context, name string) (reference, 
 // withoutCounts drops the counts of nulls and lengths, so that a conversion stays cached while its reference gains rows.
 func withoutCounts(fields []schema.Field) (kept []schema.Field) {
 	for _, f := range fields {
-		kept = append(kept, schema.Field{Name: f.Name, DType: f.DType, Shape: f.Shape, Extension: f.Extension, Classes: f.Classes, Fields: withoutCounts(f.Fields)})
+		kept = append(kept, schema.Field{Name: f.Name, DType: f.ServedDType(), Shape: f.Shape, Extension: f.Extension, Classes: f.Classes, Filler: f.Filler, Fields: withoutCounts(f.Fields)})
 	}
 	return kept
 }
@@ -96,6 +96,16 @@ func (ref reference) choose(outputs []outputColumn, read []schema.Field, r *read
 		return nil, fault.Errorf("the dataset given to %s has none of the columns %q; give %s some that it has", fault.Option("like"), r.Columns, fault.Option("columns"))
 	}
 	return chosen, nil
+}
+
+// setFillers gives the reference's filler to each of the fields that has none of its own.
+func (ref reference) setFillers(fields []schema.Field) {
+	for _, wanted := range ref {
+		i := slices.IndexFunc(fields, func(f schema.Field) bool { return f.Name == wanted.Name })
+		if i >= 0 && fields[i].Filler == nil && fields[i].ServedDType() == wanted.DType {
+			fields[i].Filler = wanted.Filler
+		}
+	}
 }
 
 // shapes returns the reference's shapes for those of the fields that have arrays. So a dimension

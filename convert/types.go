@@ -66,7 +66,7 @@ func encodingOf(name string, f *schema.Field, stated cells.Encoding, r *reading.
 }
 
 func retype(name string, f *schema.Field, to schema.DType) error {
-	if to == "" || to == f.DType || (to == reading.Base64 && (f.DType == schema.Binary || len(f.Shape) > 0)) {
+	if to == "" || to == f.ServedDType() || (to == reading.Base64 && (f.DType == schema.Binary || len(f.Shape) > 0)) {
 		return nil
 	}
 	// A unit of time that is given without a zone keeps the column's.
@@ -78,7 +78,7 @@ func retype(name string, f *schema.Field, to schema.DType) error {
 	if to == reading.Base64 || !schema.Converts(f.DType, to) {
 		return fault.Errorf("column %q is %s, which cannot become %s; give %s another type", name, f.DType, to, fault.Option("types"))
 	}
-	f.DType, f.Extension = to, nil
+	f.SetDType(to)
 	return nil
 }
 

@@ -16,7 +16,7 @@ const (
 	SparseSizeKey = "flightsrv.sparse_size" // on a struct of indices and values: the length of the vectors that it stands for
 )
 
-// Keys in the metadata of an uploaded column of integers.
+// Keys in the metadata of an uploaded column of integers. A served column has FillerKey too.
 const (
 	ServedAsKey = "flightsrv.served_as" // a wider dtype, in which the column is read
 	FillerKey   = "flightsrv.filler"    // the default value for padding and packing
@@ -39,7 +39,9 @@ type Description struct {
 // Column describes a column, or a field inside one.
 type Column struct {
 	Name       string      `json:"name"`
-	DType      string      `json:"dtype"` // the type of its elements
+	DType      string      `json:"dtype"`              // the type of its elements, as they are read
+	StoredAs   string      `json:"stored_as,omitzero"` // the narrower dtype in its files, if any
+	Filler     *int64      `json:"filler,omitzero"`    // the default value for padding and packing
 	Shape      Shape       `json:"shape"`
 	MaxShape   Shape       `json:"max_shape,omitzero"`   // set if a dimension is dynamic
 	Lengths    []Histogram `json:"lengths,omitzero"`     // for each dynamic dimension that a row shows

@@ -183,8 +183,11 @@ func Names(fields []Field) []string {
 func Describe(fields []Field) []protocol.Column {
 	var columns []protocol.Column
 	for _, f := range fields {
-		c := protocol.Column{Name: f.Name, DType: string(f.DType), Shape: f.Shape, MaxShape: f.MaxShape,
+		c := protocol.Column{Name: f.Name, DType: string(f.ServedDType()), Shape: f.Shape, MaxShape: f.MaxShape, Filler: f.Filler,
 			Nulls: f.Nulls, InnerNulls: f.InnerNulls, Classes: f.Classes, SparseSize: f.SparseSize, Fields: Describe(f.Fields)}
+		if f.ServedAs != "" {
+			c.StoredAs = string(f.DType)
+		}
 		for _, h := range f.Lengths {
 			c.Lengths = append(c.Lengths, protocol.Histogram(h))
 		}

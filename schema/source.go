@@ -34,6 +34,9 @@ func FromArrow(s *arrow.Schema) ([]Field, error) {
 	if err == nil && len(Paths(fields)) > MaxColumns {
 		err = ErrManyColumns
 	}
+	for i := 0; i < len(fields) && err == nil; i++ {
+		err = fields[i].setTokenKeys(s.Field(i).Metadata)
+	}
 	return fields, err
 }
 

@@ -55,6 +55,7 @@ func unify(path Path, a, b Field) (f Field, err error) {
 		if f.DType != a.DType {
 			f.Extension = nil
 		}
+		f.unifyTokenKeys(a, b)
 		if a.Fields != nil {
 			f.Fields, err = unifyFields(path, a.Fields, b.Fields)
 		}

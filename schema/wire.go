@@ -67,6 +67,9 @@ func (f Field) wire() arrow.Field {
 		classes, _ := json.Marshal(f.Classes) // strings always encode
 		keys, values = append(keys, protocol.ClassesKey), append(values, string(classes))
 	}
+	if f.Filler != nil {
+		keys, values = append(keys, protocol.FillerKey), append(values, strconv.FormatInt(*f.Filler, 10))
+	}
 	if f.SparseSize > 0 {
 		keys, values = append(keys, protocol.SparseSizeKey), append(values, strconv.Itoa(f.SparseSize))
 	}

@@ -103,11 +103,18 @@ func printFields(table io.Writer, columns []protocol.Column, indent string) {
 		if c.Classes != nil {
 			shape += ", classes " + firstFew(c.Classes, 3)
 		}
+		if c.Filler != nil {
+			shape += fmt.Sprint(", filler ", *c.Filler)
+		}
+		dtype := display.Name(c.DType)
+		if c.StoredAs != "" {
+			dtype += ", stored as " + display.Name(c.StoredAs)
+		}
 		nulls := humanize.Comma(c.Nulls)
 		if c.InnerNulls > 0 {
 			nulls += ", and " + humanize.Comma(c.InnerNulls) + " inside arrays"
 		}
-		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, display.Name(c.Name), display.Name(c.DType), shape, nulls)
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, display.Name(c.Name), dtype, shape, nulls)
 		printFields(table, c.Fields, indent+"  ")
 	}
 }

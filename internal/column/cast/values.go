@@ -129,14 +129,26 @@ type integer interface {
 }
 
 func loopFrom[From integer](to schema.DType, one Func) Func {
+	if to == schema.Int64 {
+		return widen[From]
+	}
 	return map[schema.DType]Func{
-		"int32": loop[From, int32](one), "int64": loop[From, int64](one),
-		"float32": loop[From, float32](one), "float64": loop[From, float64](one),
+		"int32": loop[From, int32](one), "float32": loop[From, float32](one), "float64": loop[From, float64](one),
 	}[to]
 }
 
+// widen needs no check, since int64 holds every From.
+func widen[From integer](dst, src []byte) error {
+	narrow := arrow.GetData[From](src)
+	wide := arrow.GetData[int64](dst)[:len(narrow)]
+	for i, x := range narrow {
+		wide[i] = int64(x)
+	}
+	return nil
+}
+
 // loop converts small values itself, since every To holds them exactly. It passes the others to one.
-func loop[From integer, To int32 | int64 | float32 | float64](one Func) Func {
+func loop[From integer, To int32 | float32 | float64](one Func) Func {
 	in, out := int(unsafe.Sizeof(From(0))), int(unsafe.Sizeof(To(0)))
 	return func(dst, src []byte) error {
 		converted := arrow.GetData[To](dst)

@@ -123,7 +123,7 @@ func castField(f target, dtype string) (step, error) {
 	if from.DType != to && from.DType != schema.Null && !keepsBytes && cast.Values(from.DType, to, remedy) == nil {
 		return nil, fmt.Errorf("its values cannot become %s; numbers, bools, decimals and times become numbers, text takes \"encode\", and a struct's fields are cast one by one", to)
 	}
-	if f.DType, f.Extension = to, nil; !to.IsInteger() {
+	if f.SetDType(to); !to.IsInteger() {
 		f.Classes = nil
 	}
 	convert := converter(f.name, &from, new(*f.Field), 0, remedy)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/flightsrv/flightsrv/internal/column/cast"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
@@ -52,7 +53,7 @@ func (all outputColumns) pack(p protocol.Pack) (outputColumns, error) {
 			tokens = c
 			numbers = outputColumns{c.counterColumn(p, packed, protocol.SegmentsSuffix, loadSegments), c.counterColumn(p, packed, protocol.PositionsSuffix, loadPositions)}
 		}
-		t, err := newTaker(value, c.DType, valueKey, name)
+		t, err := c.fillerTaker(value, valueKey)
 		if err != nil {
 			return nil, err
 		}
@@ -154,6 +155,14 @@ func (c *outputColumn) counterColumn(p protocol.Pack, packed func(*Batch) (packi
 		}
 		return shaped(b.Rows, schema.Shape{p.Length}, taker{}.take(&f, 1, []*vector.Vector{counter}, pk.counters)), nil
 	}}
+}
+
+// fillerTaker returns the taker for padding or packing. Without a value, it fills with the column's own filler.
+func (c *outputColumn) fillerTaker(value protocol.Value, key string) (taker, error) {
+	if value == "" && c.Filler != nil {
+		value = protocol.Value(strconv.FormatInt(*c.Filler, 10))
+	}
+	return newTaker(value, c.DType, key, c.Name)
 }
 
 // newTaker parses the filler value that a request's key gives.

@@ -118,7 +118,7 @@ func newPadding(c *outputColumn, pad protocol.Pad) (p *padding, err error) {
 			p.sizes[d] = order.RoundUp(p.sizes[d], p.multiple[d])
 		}
 	}
-	p.taker, err = newTaker(pad.Value, c.DType, "pad.value", c.Name)
+	p.taker, err = c.fillerTaker(pad.Value, "pad.value")
 	return p, err
 }
 

@@ -27,9 +27,21 @@ func storedColumns(sources []*plan.Source, mixed bool) (all outputColumns) {
 			c.merge(sources, at)
 		} else {
 			c.build = func(b *Batch) (*vector.Vector, error) { return b.Stored[0][at[0]], nil }
+			c.widen()
 		}
 	}
 	return all
+}
+
+// widen converts a column that is stored narrow to the dtype in which it is served.
+func (c *outputColumn) widen() {
+	if c.ServedAs == "" {
+		return
+	}
+	stored := c.Field
+	c.SetDType(c.ServedAs)
+	convert := converter(c.Name, &stored, new(c.Field), 0, fault.Text{}) // every value fits
+	c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return convert(b, v), nil })
 }
 
 // merge unifies a column across the sources of a mix. places has its index in each.
@@ -50,6 +62,9 @@ func (c *outputColumn) merge(sources []*plan.Source, places []int) {
 			return
 		}
 		unified = schema.Clone(both)[0]
+	}
+	if unified.ServedAs != "" { // so each source is converted once
+		unified.SetDType(unified.ServedAs)
 	}
 	mergeStats(&unified, fields)
 	c.Field = unified

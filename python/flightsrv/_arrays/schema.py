@@ -37,6 +37,8 @@ class Field:
     layout: ArrayLayout = "dense"
     classes: Sequence[Any] | None = None
     """The name of each value of a label."""
+    filler: int | None = None
+    """The default value for padding and packing, such as a tokenizer's pad id."""
 
     @property
     def batch_shape(self) -> Shape:
@@ -144,7 +146,8 @@ def _walk(
     else:
         max_shape = bounds if None in shape and None not in bounds else None
         classes = tuple(json.loads(metadata.get(b"flightsrv.classes", b"[]"))) or None
-        plain = Field(".".join(names), _dtype_name(kind), shape, _numpy_dtype(kind), nulls=nulls)
+        filler = json.loads(metadata.get(b"flightsrv.filler", b"null"))
+        plain = Field(".".join(names), _dtype_name(kind), shape, _numpy_dtype(kind), nulls=nulls, filler=filler)
         histograms = [h for h in described.get("lengths", ()) if h["dim"] == 0 and len(shape) == len(own)]
         mean = histograms[0]["sum"] / sum(histograms[0]["counts"]) if histograms else shape[0] if shape else None
         yield Leaf(replace(plain, max_shape=max_shape, mean_length=mean, classes=classes), names[0], members, kind)
