@@ -1,11 +1,21 @@
 """What the tests of the binary and of the package share."""
 
+import functools
 import itertools
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from store import SETTINGS, Store
+
+PRETRAINED = Path(__file__).parent / ".env" / "pretrained"
+DOWNLOAD = """
+import sys, huggingface_hub
+name, folder, *patterns = sys.argv[1:]
+huggingface_hub.snapshot_download(name, local_dir=folder, allow_patterns=patterns, ignore_patterns="*/*", token=False)
+"""
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,6 +33,28 @@ def no_real_account(tmp_path_factory):
         patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("huggingface")))
         patch.setenv("HF_HUB_OFFLINE", "1")
         yield
+
+
+@pytest.fixture(scope="session")
+def pretrained(no_real_account):
+    """Returns a function that gives the folder of a model on the Hub, which it downloads the first time.
+
+    `pretrained("openai-community/gpt2")` has the tokenizer and the config; `weights=True` adds the weights.
+    """
+
+    @functools.cache
+    def folder_of(name, weights=False):
+        folder = PRETRAINED / name
+        done = folder / (".has-weights" if weights else ".has-tokenizer")
+        if not done.exists():
+            patterns = ["*.json", "*.txt", "*.model", "*.jinja", *["model.safetensors"] * weights]
+            # The client reads these settings when it is imported, so this process stays offline.
+            settings = os.environ | {"HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
+            subprocess.run([sys.executable, "-c", DOWNLOAD, name, folder, *patterns], env=settings, check=True)
+            done.touch()
+        return str(folder)
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")
