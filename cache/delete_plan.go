@@ -22,6 +22,7 @@ type deletePlan struct {
 	refs    map[string]int // for each part, how many remaining datasets list it
 	size    int64          // of the parts that are listed or claimed
 	dropped map[ID]bool
+	spared  map[string]bool // the parts of unfinished maps
 
 	// In the order of deletion, which is the reverse of publishing.
 	pointerFiles, manifestFiles, unitFiles, partFiles, otherFiles []string
@@ -46,7 +47,9 @@ func (inv *inventory) newDeletePlan() *deletePlan {
 	return p
 }
 
-func (p *deletePlan) needs(part string) bool { return p.refs[part] > 0 || p.held[part] }
+func (p *deletePlan) needs(part string) bool {
+	return p.refs[part] > 0 || p.held[part] || p.spared[part]
+}
 
 // checkManifests fails if a remaining dataset's manifest cannot be read, since it might list any part.
 func (p *deletePlan) checkManifests() error {
@@ -122,6 +125,7 @@ func (c *Cache) planCollection(ctx context.Context, policy Policy, now clock, ea
 		return nil, err
 	}
 	p := inv.newDeletePlan()
+	p.sparePieces(policy)
 	p.dropLeftovers(policy.Grace)
 	byUse := slices.SortedFunc(maps.Values(inv.datasets), func(a, b *datasetState) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })
 	for _, d := range byUse {

@@ -122,7 +122,7 @@ func (d *Draft) FinishPart(ctx context.Context, f *os.File, p Part) error {
 		_ = os.Remove(f.Name())
 	}
 	if d.cache.IsRemote() {
-		return d.storeParts(ctx, []Part{p})
+		return d.Store(ctx, []Part{p})
 	}
 	return nil
 }

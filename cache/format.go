@@ -15,8 +15,11 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
-// Format is the version of the cache format that this code writes, and the newest that it reads.
-const Format = 1
+// Format is the newest version of a manifest that this code writes and reads.
+const Format = 2
+
+// layoutFormat is the version in the format file. It covers the cache's other files, which format 2 leaves as they were.
+const layoutFormat = 1
 
 const (
 	formatFile   = storage.CacheMarker
@@ -40,14 +43,14 @@ type versioned struct {
 	Format int `json:"format"`
 }
 
-func checkVersion(file string, data []byte) error {
+func checkVersion(file string, data []byte, newest int) error {
 	var v versioned
 	if err := json.Unmarshal(data, &v); err != nil || v.Format < 1 {
 		return fault.Damaged.Errorf("%s names no format version; if it is flightsrv's file, delete it", file)
 	}
-	if v.Format > Format {
+	if v.Format > newest {
 		return fault.TooNew.Errorf("%s has format version %d, newer than the %d that this flightsrv reads; upgrade flightsrv, or use another cache",
-			file, v.Format, Format)
+			file, v.Format, newest)
 	}
 	return nil
 }
@@ -58,7 +61,7 @@ func (c *Cache) checkFormat(ctx context.Context) (hasFormat bool, _ error) {
 	if !found {
 		return false, err
 	}
-	return true, checkVersion(formatFile, data)
+	return true, checkVersion(formatFile, data, layoutFormat)
 }
 
 // CheckExists fails if there is no cache at the location, as after a typo in its path. An empty folder
@@ -98,7 +101,7 @@ func (c *Cache) ensureFormatFile(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := c.store.Create(ctx, formatFile, encode(versioned{Format})); !errors.Is(err, fs.ErrExist) {
+	if err := c.store.Create(ctx, formatFile, encode(versioned{layoutFormat})); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	_, err := c.checkFormat(ctx)

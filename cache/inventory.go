@@ -19,7 +19,7 @@ type inventory struct {
 	now time.Time
 
 	// From the leases and claims.
-	held        map[string]bool // the subjects of live leases, and the parts that live drafts claim
+	held        map[string]bool // the subjects of live leases, and the parts that live drafts and running maps need
 	deadStreams []lease.Holder  // the leases of servers that died during a stream
 	abandoned   []string        // the parts that dead drafts claimed
 	leftovers   []storage.Entry // the other files of dead processes
@@ -47,6 +47,7 @@ type datasetState struct {
 type unitState struct {
 	storage.Entry
 	parts []string // none if it is damaged
+	owner Key
 }
 
 // clock returns the time by which the ages of files are measured.
@@ -87,7 +88,15 @@ func (c *Cache) takeInventory(ctx context.Context, now clock, earlier *inventory
 	if err := c.listPointers(ctx, inv); err != nil {
 		return nil, err
 	}
-	return inv, c.listParts(ctx, inv, earlier)
+	if err := c.listParts(ctx, inv, earlier); err != nil {
+		return nil, err
+	}
+	for _, u := range inv.units {
+		for _, part := range u.parts {
+			inv.held[part] = inv.held[part] || (u.owner != "" && inv.held[string(u.owner)])
+		}
+	}
+	return inv, nil
 }
 
 func (c *Cache) listDatasets(ctx context.Context, inv, earlier *inventory) error {
@@ -187,7 +196,7 @@ func (c *Cache) listParts(ctx context.Context, inv, earlier *inventory) (err err
 	return c.loadEach(ctx, units, func(key string, data []byte) {
 		unit := unitState{Entry: units[key]}
 		if u := parseUnit(Key(key), data); u != nil {
-			unit.parts = hashesOf(u.Parts)
+			unit.parts, unit.owner = hashesOf(u.Parts), u.Owner
 		}
 		inv.units[key] = unit
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
@@ -71,7 +72,7 @@ func (m MultipartDraft) Renew(ctx context.Context) error {
 // AddUnit moves a unit and its finished parts over from d, and returns its key for Units.
 // The key is the unit's hash, so a caller cannot alter the unit.
 func (m MultipartDraft) AddUnit(ctx context.Context, d *Draft, u Unit) (Key, error) {
-	if err := d.storeParts(ctx, u.Parts); err != nil {
+	if err := d.Store(ctx, u.Parts); err != nil {
 		return "", err
 	}
 	data := encode(u)
@@ -118,29 +119,15 @@ func (d *Draft) handOver(ctx context.Context, parts []Part) error {
 // Units returns added units, whose parts d may then read and publish. It reads only suspect parts,
 // since their writers have checked them, and one process should not read what many have written.
 func (m MultipartDraft) Units(ctx context.Context, d *Draft, keys []Key) ([]Unit, error) {
-	c, units := m.cache, make([]Unit, len(keys))
+	units := make([]Unit, len(keys))
 	err := parallel.Requests(ctx, len(keys), func(ctx context.Context, i int) error { return m.load(ctx, keys[i], &units[i]) })
-	parts := partsOf(units)
-	if err != nil || len(parts) == 0 {
-		return units, err
+	if err == nil {
+		err = d.Share(ctx, partsOf(units))
 	}
-	reported, err := d.claimWritten(ctx, parts)
-	if err != nil {
-		return nil, err
+	if damage, ok := errors.AsType[*part.DamageError](err); ok && errors.Is(damage.Cause, errMissing) {
+		return nil, m.errExpired("has lost a part")
 	}
-	return units, parallel.Requests(ctx, len(parts), func(ctx context.Context, i int) error {
-		p := parts[i]
-		entry, err := c.store.Stat(ctx, partFile(p.SHA256))
-		if _, suspect := reported[p.SHA256]; errors.Is(err, fs.ErrNotExist) {
-			return m.errExpired("has lost a part")
-		} else if err == nil && (suspect || entry.Size != p.Size) {
-			err = c.checkPart(ctx, p, suspect)
-		}
-		if err == nil {
-			d.markStored(p)
-		}
-		return err
-	})
+	return units, err
 }
 
 func (m MultipartDraft) load(ctx context.Context, key Key, u *Unit) error {

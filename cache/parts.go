@@ -50,11 +50,13 @@ func (r *partReader) Read(p []byte) (int, error) {
 	return n, asDamage(r.part, err)
 }
 
+var errMissing = errors.New("it is missing")
+
 // asDamage turns the errors that mean a damaged part into a part.Damage, and returns others as they are.
 func asDamage(p Part, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return p.Damaged(errors.New("it is missing"))
+		return p.Damaged(errMissing)
 	case errors.Is(err, storage.ErrWrongSize):
 		return p.Damaged(fmt.Errorf("it does not hold the %d bytes that it should", p.Size))
 	case errors.Is(err, syscall.EIO):

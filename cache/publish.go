@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage"
@@ -17,8 +18,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// storeParts makes sure that the cache holds the parts, undamaged and durably, until Discard.
-func (d *Draft) storeParts(ctx context.Context, parts []Part) error {
+// Store makes sure that the cache holds the parts, undamaged and durably, until Discard.
+func (d *Draft) Store(ctx context.Context, parts []Part) error {
 	var unclaimed []Part
 	for _, p := range parts {
 		if _, begun := d.storing.Load(p.SHA256); !begun {
@@ -42,7 +43,7 @@ func (d *Draft) storeParts(ctx context.Context, parts []Part) error {
 	})
 }
 
-// markStored makes storeParts skip a part that the draft has claimed and checked.
+// markStored makes Store skip a part that the draft has claimed and checked.
 func (d *Draft) markStored(p Part) { d.storing.LoadOrStore(p.SHA256, func() error { return nil }) }
 
 // storePart uploads the draft's copy of a part, if it has one and the cache's is missing or damaged.
@@ -85,14 +86,15 @@ func (d *Draft) markListed(parts []Part) (added bool) {
 // Publish makes a dataset of finished or reused parts, and reports whether the cache already held all of it.
 // It replaces damaged files, and keeps an earlier origin. After a failure, no manifest lacks a part.
 func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part, origin protocol.Origin) (_ *Dataset, existed bool, _ error) {
-	c, manifest := d.cache, Manifest{Fields: fields, Parts: parts}
-	for _, p := range parts {
-		manifest.Rows += p.Rows
-	}
-	data := encode(storedManifest{versioned{Format}, manifest})
+	return d.PublishManifest(ctx, NewManifest(schema.Names(fields), Group{Fields: fields, Parts: parts}), origin)
+}
+
+// PublishManifest is Publish for a dataset of any number of column groups.
+func (d *Draft) PublishManifest(ctx context.Context, manifest Manifest, origin protocol.Origin) (_ *Dataset, existed bool, _ error) {
+	c, parts, data := d.cache, manifest.Parts, manifest.encode()
 	id := ID(hash(data))
 	d.formatChecked.Store(false) // a newer release may have upgraded the cache meanwhile
-	if err := d.storeParts(ctx, parts); err != nil {
+	if err := d.Store(ctx, parts); err != nil {
 		return nil, false, err
 	}
 	release, err := c.hold(ctx, id, "")
@@ -186,10 +188,26 @@ func (d *Draft) recheckParts(ctx context.Context, parts []Part) error {
 	})
 }
 
-// claimWritten claims parts that others have written, and returns all that are reported as damaged.
-func (d *Draft) claimWritten(ctx context.Context, parts []Part) (reported map[string]storage.Entry, _ error) {
+// reports holds the parts that are reported as damaged.
+type reports = map[string]storage.Entry
+
+// claimWritten claims parts that others have written.
+func (d *Draft) claimWritten(ctx context.Context, parts []Part) (reports, error) {
 	if err := d.claim(ctx, parts); err != nil {
 		return nil, err
 	}
 	return d.cache.listHashes(ctx, damagedDir, "")
+}
+
+// adopt lets the draft publish a part that it has claimed, and that its writer has checked. It reads the
+// part only if that is reported, has the wrong size, or has changed after checkedAt, which may be zero.
+func (d *Draft) adopt(ctx context.Context, p Part, reported reports, checkedAt time.Time) error {
+	entry, err := d.cache.store.Stat(ctx, partFile(p.SHA256))
+	if _, suspect := reported[p.SHA256]; err == nil && (suspect || entry.Size != p.Size || (!checkedAt.IsZero() && entry.Modified.After(checkedAt))) {
+		err = d.cache.checkPart(ctx, p, suspect)
+	}
+	if err == nil {
+		d.markStored(p)
+	}
+	return asDamage(p, err)
 }

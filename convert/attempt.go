@@ -73,18 +73,25 @@ func (c *Converter) write(ctx context.Context, draft *cache.Draft, conv *convers
 // publish stores the manifest of all the parts.
 func (c *conversion) publish(ctx context.Context, draft *cache.Draft, all result, origin protocol.Origin) (made outcome, err error) {
 	fields := c.rules.Fields(&all.Summary)
-	if len(all.parts) == 0 { // write an empty part, so that Parquet readers see its columns
-		w := partWriter{draft: draft, layout: part.NewLayout(fields), compression: c.compression}
-		if err = w.begin(); err == nil {
-			err = w.end(ctx)
-		}
-		all.parts = w.parts
-	}
+	all.parts, err = c.atLeastOnePart(ctx, draft, fields, all.parts)
 	if err = errors.Join(err, all.CellStats.setVectorSizes(fields, c.warn), all.CellStats.checkIDs(fields)); err == nil {
 		made.reused = all.reused
 		made.Dataset, made.cached, err = draft.Publish(ctx, fields, all.parts, origin)
 	}
 	return made, err
+}
+
+// atLeastOnePart writes an empty part if there are no others, so that Parquet readers see the columns.
+func (c *conversion) atLeastOnePart(ctx context.Context, draft *cache.Draft, fields []schema.Field, parts []cache.Part) ([]cache.Part, error) {
+	if len(parts) > 0 {
+		return parts, nil
+	}
+	w := partWriter{draft: draft, layout: part.NewLayout(fields), compression: c.compression}
+	err := w.begin()
+	if err == nil {
+		err = w.end(ctx)
+	}
+	return w.parts, err
 }
 
 // run returns a result for each unit. It converts as many segments at once as the cores and the

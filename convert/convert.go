@@ -5,8 +5,8 @@
 // dataset, and Files finds it if the cache has it.
 //
 // The rest is for servers: [Delivery] takes files from a client, [Converter.Partition] and
-// [Converter.Commit] let many processes upload one dataset, and [Roots] and [Connections] say what
-// callers may read.
+// [Converter.Commit] let many processes upload one dataset, [Converter.Map] lets them run a function
+// over one, and [Roots] and [Connections] say what callers may read.
 //
 // # How it works
 //

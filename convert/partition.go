@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -13,7 +12,6 @@ import (
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
-	"github.com/flightsrv/flightsrv/internal/part/gather"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
@@ -184,37 +182,17 @@ func (c *Converter) Rewrite(ctx context.Context, multi cache.MultipartDraft, rec
 }
 
 func (c *Converter) copyParts(ctx context.Context, w *partWriter, fields []schema.Field, parts []cache.Part) error {
-	layout := part.NewLayout(fields)
-	for _, p := range parts {
-		read := func(offset, length int64) (io.ReadCloser, error) { return c.cache.ReadPart(ctx, p, offset, length) }
-		for block := range p.Blocks {
-			columns, err := readBlock(fields, layout, p, block, read)
-			if err == nil {
-				err = w.add(ctx, columns)
-			}
-			if err != nil {
-				return err
-			}
-		}
+	err := c.readParts(ctx, fields, allColumns(fields), parts, nil, func(block []*vector.Vector) error {
+		loadValues(block)
+		return w.add(ctx, block)
+	})
+	if err != nil {
+		return err
 	}
 	return w.end(ctx)
 }
 
-// readBlock returns the vectors that a block was written from.
-func readBlock(fields []schema.Field, layout *part.Layout, p cache.Part, block int, read part.RangeReader) ([]*vector.Vector, error) {
-	chosen, leaves := make([]int, len(fields)), 0
-	for i, f := range fields {
-		chosen[i], leaves = i, leaves+len(vector.New(f.Stored()).Paths())
-	}
-	chunks, err := part.ReadLeaves(layout, p, block, slices.Repeat([]part.Need{part.NeedValues}, leaves), read)
-	if err != nil {
-		return nil, err
-	}
-	locator := gather.NewLocator(fields, chosen, layout)
-	columns, err := locator.Locate(gather.AllRows(chunks, int(p.Blocks[block].Rows)))
-	if err != nil {
-		return nil, err
-	}
+func loadValues(columns []*vector.Vector) {
 	for _, column := range columns {
 		for _, path := range column.Paths() {
 			leaf := path[len(path)-1]
@@ -226,5 +204,4 @@ func readBlock(fields []schema.Field, layout *part.Layout, p cache.Part, block i
 			leaf.LoadAt(leaf.Values, 0)
 		}
 	}
-	return columns, locator.Err()
 }

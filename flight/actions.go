@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
@@ -63,7 +64,7 @@ func onDataset[R any](name, help string, run func(ctx context.Context, dataset s
 }
 
 func (s *service) actions() []action {
-	return append([]action{
+	return slices.Concat([]action{
 		withBody(protocol.WarmAction, `Convert files or a query on the server, unless that is cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ..., "compression": ..., "pin": ..., "preload": ..., "progress": ...}, and keys such as "types", "stack", "decode" and "query"`, s.warm),
 		onDataset(protocol.InspectAction, "Describe a dataset", s.Cache.Inspect),
 		withBody(protocol.LookupAction, `Skip an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ..., "compression": ...}`, s.lookup),
@@ -83,7 +84,7 @@ func (s *service) actions() []action {
 		withBody(protocol.ReplicasAction, "List the URIs of the cache's servers", func(context.Context, struct{}, reply) (any, error) { return append([]string{}, s.Replicas...), nil }),
 		withBody(protocol.FormatsAction, "List the source formats, and how to recognise their files", func(context.Context, struct{}, reply) (any, error) { return convert.Formats(), nil }),
 		withBody(protocol.VersionAction, "Identify the server's build", func(context.Context, struct{}, reply) (any, error) { return version.Current(), nil }),
-	}, s.draftActions()...)
+	}, s.draftActions(), s.mapActions())
 }
 
 // roleOf returns the role that an action needs. A new action needs Write until it is listed here.

@@ -35,8 +35,8 @@ func (s *service) renewDraft(ctx context.Context, d protocol.Draft, _ reply) (an
 }
 
 func (s *service) commitDraft(ctx context.Context, p protocol.Publish, _ reply) (any, error) {
-	if p.Rows != nil || p.Partition != nil {
-		return nil, fault.Invalid.Errorf(`commit action: "rows" and "partition" belong to one upload; leave them out`)
+	if p.Rows != nil || p.Partition != nil || p.Piece != nil {
+		return nil, fault.Invalid.Errorf(`commit action: "rows", "partition" and "piece" belong to one upload; leave them out`)
 	}
 	draft, err := s.Cache.OpenMultipart(ctx, p.Draft)
 	if err != nil {
@@ -65,10 +65,12 @@ func (s *service) endDraft(ctx context.Context, d protocol.Draft, _ reply) (any,
 	return d, draft.End(ctx)
 }
 
-// receive converts an upload, which is a whole dataset or a partition of a draft.
+// receive converts an upload, which is a whole dataset, a piece of a map, or a partition of a draft.
 func (s *service) receive(ctx context.Context, u *upload) (any, error) {
 	c := u.command
-	if c.Draft == "" && c.Partition == nil {
+	if c.Piece != nil {
+		return protocol.Receipt{Receipt: c.Piece.Key}, s.converter.Piece(ctx, *c.Piece, u, c.Compression)
+	} else if c.Draft == "" && c.Partition == nil {
 		return s.converter.Batches(ctx, u, uploadOptions(c))
 	} else if c.Draft == "" || c.Partition == nil {
 		return nil, fault.Invalid.Errorf(`upload command: "draft" and "partition" go together; give both, or neither`)

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	maxCalls = 1024 // at once, other than streams and uploads
-	maxJobs  = 256
+	maxCalls    = 1024 // at once, other than streams and uploads
+	maxJobs     = 256
+	maxMapCalls = maxCalls * 3 / 4 // these stay open, and must leave room for the others
 
 	maxHealthRequest = 1 << 10
 )

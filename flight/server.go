@@ -43,18 +43,18 @@ type Server struct {
 type service struct {
 	flight.BaseFlightServer
 	Config
-	loader                *stream.Loader
-	converter             *convert.Converter
-	jobs                  *jobs.Runner
-	jobSlots, uploadSlots *slots
-	janitor               *janitor
-	tokens                *auth.Tokens
-	streams               *streamstats.Streams
-	metrics               *metrics
-	size                  *cacheSize
-	page                  *statuspage.Page
-	draining              context.Context
-	private               bool // it serves only its own process
+	loader                          *stream.Loader
+	converter                       *convert.Converter
+	jobs                            *jobs.Runner
+	jobSlots, uploadSlots, mapSlots *slots
+	janitor                         *janitor
+	tokens                          *auth.Tokens
+	streams                         *streamstats.Streams
+	metrics                         *metrics
+	size                            *cacheSize
+	page                            *statuspage.Page
+	draining                        context.Context
+	private                         bool // it serves only its own process
 }
 
 // NewServer returns a server that is ready to Serve. The caller must Shutdown.
@@ -78,6 +78,7 @@ func (s *service) newServer(forConversions int64) *Server {
 	s.jobs = jobs.NewRunner(s.Cache, jobs.Options{Log: s.activityLog(), OnlyConversions: s.private, SpellSetting: s.SpellSetting})
 	s.jobSlots = newSlots(maxJobs, "jobs", fault.Textf("cancel some"))
 	s.uploadSlots = newSlots(s.Limits.Uploads, "uploads", fault.Textf("raise %s", fault.Setting("max_uploads")))
+	s.mapSlots = newSlots(maxMapCalls, "maps and claims", fault.Textf("add a replica"))
 	draining, drain := context.WithCancel(context.Background())
 	s.draining, s.size, s.metrics = draining, &cacheSize{cache: s.Cache, ctx: draining}, s.newMetrics()
 	s.janitor = s.startJanitor()

@@ -66,6 +66,9 @@ type Upload struct {
 	// With these, the upload is a partition of a draft. It publishes nothing, and gives a Receipt.
 	Draft     string `json:"draft,omitzero"`
 	Partition *int   `json:"partition,omitzero"`
+
+	// With this, the upload is a piece of a map. It publishes nothing, and takes no other option but Compression.
+	Piece *PieceReport `json:"piece,omitzero"`
 }
 
 // Commit is the metadata that marks an upload as complete.
@@ -77,7 +80,7 @@ type Commit struct {
 type Version struct {
 	Version     string `json:"version"`
 	Commit      string `json:"commit,omitzero"`
-	CacheFormat int    `json:"cache_format"` // the one that it writes, and the newest that it reads
+	CacheFormat int    `json:"cache_format"` // the newest that it writes and reads
 	Go          string `json:"go"`
 	Platform    string `json:"platform"`
 }

@@ -22,18 +22,26 @@ const (
 	FillerKey   = "flightsrv.filler"    // the default value for padding and packing
 )
 
-// Description tells what a dataset holds. In a listing it has no Origin and no FileURLs.
+// Description tells what a dataset holds. In a listing it has no Origin, no files and no Skipped.
 type Description struct {
-	ID       string   `json:"id"`
-	Name     string   `json:"name"` // empty if no name points at the dataset
-	Rows     int64    `json:"rows"`
-	Bytes    int64    `json:"bytes"`           // the size of its files
-	Cached   bool     `json:"cached"`          // a conversion found the work already done
-	Reused   int      `json:"reused,omitzero"` // or else, the files whose parts it found
-	Pinned   bool     `json:"pinned,omitzero"`
-	Columns  []Column `json:"columns"`
-	Origin   *Origin  `json:"origin,omitzero"`
-	FileURLs []string `json:"file_urls,omitzero"` // its Parquet files, in row order
+	ID       string        `json:"id"`
+	Name     string        `json:"name"` // empty if no name points at the dataset
+	Rows     int64         `json:"rows"`
+	Bytes    int64         `json:"bytes"`           // the size of its files
+	Cached   bool          `json:"cached"`          // a conversion found the work already done
+	Reused   int           `json:"reused,omitzero"` // or else, the files whose parts it found
+	Pinned   bool          `json:"pinned,omitzero"`
+	Columns  []Column      `json:"columns"`
+	Origin   *Origin       `json:"origin,omitzero"`
+	FileURLs []string      `json:"file_urls,omitzero"` // its Parquet files, in row order, if they hold just its columns
+	Groups   []ColumnGroup `json:"groups,omitzero"`    // or else, the files of each group
+	Skipped  int64         `json:"skipped,omitzero"`   // the rows that its map left out after an error
+}
+
+// ColumnGroup is some columns of all of a dataset's rows. Its files may hold other columns too.
+type ColumnGroup struct {
+	Columns  []string `json:"columns"`
+	FileURLs []string `json:"file_urls"` // in row order
 }
 
 // Column describes a column, or a field inside one.
@@ -75,6 +83,7 @@ type Origin struct {
 	Shapes      map[string]Shape `json:"shapes,omitzero"` // as declared
 	DType       string           `json:"dtype,omitzero"`
 	Compression string           `json:"compression,omitzero"`
+	Map         *Mapped          `json:"map,omitzero"` // if a map made it
 	Reading
 }
 

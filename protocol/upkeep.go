@@ -12,13 +12,14 @@ type GC struct {
 
 // Collection tells what a collection did, or would do.
 type Collection struct {
-	DryRun    bool        `json:"dry_run"`
-	Deleted   []Collected `json:"deleted"`
-	Kept      []Collected `json:"kept"`             // the datasets that stand in the way of a limit
-	Leftovers int         `json:"leftovers"`        // files that belonged to no dataset
-	Freed     int64       `json:"freed"`            // bytes
-	Bytes     int64       `json:"bytes"`            // of the parts that remain
-	Claimed   int64       `json:"claimed,omitzero"` // those of them that only unfinished conversions need
+	DryRun     bool        `json:"dry_run"`
+	Deleted    []Collected `json:"deleted"`
+	Kept       []Collected `json:"kept"`                // the datasets that stand in the way of a limit
+	Leftovers  int         `json:"leftovers"`           // files that belonged to no dataset
+	Freed      int64       `json:"freed"`               // bytes
+	Bytes      int64       `json:"bytes"`               // of the parts that remain
+	Claimed    int64       `json:"claimed,omitzero"`    // those of them that only unfinished conversions need
+	Unfinished int64       `json:"unfinished,omitzero"` // those that are kept so that a map which has stopped can go on
 }
 
 // Collected is a dataset that a collection has deleted, or had to keep.

@@ -76,6 +76,9 @@ func printCollection(out io.Writer, c protocol.Collection) error {
 	if c.Claimed > 0 {
 		fmt.Fprintf(table, "%s of that belongs to conversions that are running, or were within the last 30 s\n", display.Size(c.Claimed))
 	}
+	if c.Unfinished > 0 {
+		fmt.Fprintf(table, "%s of that is kept for maps that may go on, for up to 7 days; --older-than deletes it sooner\n", display.Size(c.Unfinished))
+	}
 	return table.Flush()
 }
 

@@ -3,37 +3,24 @@ package plan
 import (
 	"context"
 	"errors"
-	"math/bits"
 	"runtime"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/part"
-	"github.com/flightsrv/flightsrv/internal/part/gather"
 	"github.com/flightsrv/flightsrv/internal/part/scan"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// Dataset is a manifest, with an index from rows to blocks.
+// Dataset is a manifest, with an index for each of its column groups.
 type Dataset struct {
 	*cache.Dataset
-	Layout     *part.Layout
-	Blocks     []Block
-	Compressed bool
+	ColumnGroups []*ColumnGroup
 
-	RowBytes, FileBytes, CopyBytes, LargestBlock int64
+	RowBytes, BaseBytes, FileBytes int64 // as in cache.Summary
 
-	blockSizes []order.Block
-	index      []int32 // the block of every 2^indexShift-th row
-	indexShift int
-}
-
-// Block says where a block is stored.
-type Block struct {
-	FirstRow     int64
-	Part, InPart int
+	blockSizes []order.Block // of the first group, which alone decides the order
 }
 
 // Open returns the dataset with a name or an id.
@@ -50,26 +37,19 @@ func (pl *Planner) Open(ctx context.Context, reference string) (*Dataset, error)
 		return nil, err
 	}
 	summary := manifest.Summary()
-	d := &Dataset{Dataset: manifest, Layout: part.NewLayout(manifest.Fields), RowBytes: summary.RowBytes, FileBytes: summary.FileBytes}
-	var row int64
-	for i, p := range d.Parts {
-		d.Compressed = d.Compressed || p.Compression != part.None
-		for j, b := range p.Blocks {
-			d.Blocks = append(d.Blocks, Block{row, i, j})
-			d.blockSizes = append(d.blockSizes, order.Block{Rows: b.Rows, Bytes: b.Bytes})
-			d.LargestBlock = max(d.LargestBlock, b.Bytes)
-			d.CopyBytes += b.CopySize()
-			row += b.Rows
-		}
-	}
-	d.indexShift = bits.Len64(uint64(d.Rows) / uint64(8*len(d.Blocks)+1))
-	for i, b := range d.Blocks {
-		for int64(len(d.index))<<d.indexShift < b.FirstRow+d.blockSizes[i].Rows {
-			d.index = append(d.index, int32(i))
-		}
-	}
+	d := &Dataset{Dataset: manifest, RowBytes: summary.RowBytes, BaseBytes: summary.BaseBytes, FileBytes: summary.FileBytes}
 	const bytesPerBlock, bytesPerField = 160, 1024
-	pl.datasets.Add(id, d, int64(bytesPerBlock*len(d.Blocks)+bytesPerField*len(d.Fields)))
+	var footprint int
+	for _, stored := range manifest.Groups {
+		g := newColumnGroup(stored)
+		d.ColumnGroups, footprint = append(d.ColumnGroups, g), footprint+bytesPerBlock*len(g.Blocks)+bytesPerField*len(g.Fields)
+	}
+	for _, p := range manifest.Groups[0].Parts {
+		for _, b := range p.Blocks {
+			d.blockSizes = append(d.blockSizes, order.Block{Rows: b.Rows, Bytes: b.Bytes})
+		}
+	}
+	pl.datasets.Add(id, d, int64(footprint))
 	return d, nil
 }
 
@@ -105,7 +85,10 @@ func (pl *Planner) Use(ctx context.Context, d *Dataset, read func() error) error
 }
 
 func (pl *Planner) table(d *Dataset) *scan.Table {
-	t := &scan.Table{Rows: d.Rows, Fields: d.Fields, Layout: d.Layout, Parts: d.Parts, Read: pl.cache.ReadPart, Reserve: pl.ReserveScan, AtOnce: runtime.GOMAXPROCS(0)}
+	t := &scan.Table{Rows: d.Rows, Fields: d.Fields, Read: pl.cache.ReadPart, Reserve: pl.ReserveScan, AtOnce: runtime.GOMAXPROCS(0)}
+	for _, g := range d.ColumnGroups {
+		t.Groups = append(t.Groups, scan.Group{Fields: g.Fields, Layout: g.Layout, Parts: g.Parts})
+	}
 	if pl.cache.IsRemote() {
 		t.AtOnce = max(t.AtOnce, parallel.RequestsAtOnce)
 	}
@@ -118,15 +101,6 @@ func scanDataset[T any](ctx context.Context, pl *Planner, d *Dataset, read func(
 		return err
 	})
 	return result, err
-}
-
-// Locate finds a row's block. A binary search would be slower, as shuffled rows defeat branch prediction.
-func (d *Dataset) Locate(row int64) gather.Pick {
-	block := int(d.index[row>>d.indexShift])
-	for block+1 < len(d.Blocks) && d.Blocks[block+1].FirstRow <= row {
-		block++
-	}
-	return gather.Pick{Block: int32(block), Row: int32(row - d.Blocks[block].FirstRow)}
 }
 
 // meanRowBytes counts nulls too, which take room in a batch but not in the cache.

@@ -88,9 +88,19 @@ func (pl *Planner) Plan(ctx context.Context, r protocol.Request, output OutputFu
 	return use(p)
 }
 
+// Choose returns the rows of a request's dataset that pass its filter and its split.
+func (pl *Planner) Choose(ctx context.Context, r protocol.Request) (rows order.Rows, _ error) {
+	noOutput := func(protocol.Request, []*Source, ClassFinder) (Output, error) { return Output{}, nil }
+	err := pl.Plan(ctx, r, noOutput, func(p *Plan) error {
+		rows = p.Sources[0].chosen
+		return nil
+	})
+	return rows, err
+}
+
 // OfSummary plans a whole dataset in stored order. Without a manifest, the plan cannot be streamed.
 func OfSummary(s cache.Summary, output OutputFunc) (*Plan, error) {
-	d := &Dataset{Dataset: &cache.Dataset{ID: s.ID, Manifest: cache.Manifest{Rows: s.Rows, Fields: s.Fields}}, RowBytes: s.RowBytes}
+	d := &Dataset{Dataset: &cache.Dataset{ID: s.ID, Manifest: cache.Manifest{Rows: s.Rows, Fields: s.Fields}}, RowBytes: s.RowBytes, BaseBytes: s.BaseBytes}
 	p := &Plan{}
 	return p, p.build(context.Background(), protocol.Request{Dataset: string(s.ID), Shuffle: new(false)}, []*Dataset{d}, output)
 }
@@ -127,7 +137,7 @@ func (p *Plan) fillDefaults() {
 	r := &p.Request
 	var bytes, rowBytes int64
 	for _, s := range p.Sources {
-		bytes, rowBytes = bytes+s.RowBytes, max(rowBytes, s.meanRowBytes())
+		bytes, rowBytes = bytes+s.BaseBytes, max(rowBytes, s.meanRowBytes())
 	}
 	r.Shuffle = cmp.Or(r.Shuffle, new(r.Rows == nil))
 	r.ShuffleWindow = cmp.Or(r.ShuffleWindow, order.DefaultWindow(bytes))

@@ -72,7 +72,7 @@ func (p *Plan) shuffle(s *Source) order.Shuffle {
 	shuffle := order.Shuffle{Off: !*r.Shuffle, Seed: r.Seed, Epoch: r.Epoch}
 	if *r.Shuffle && s.RowGroups != nil {
 		shuffle.RowGroups = s.RowGroups
-	} else if *r.Shuffle && s.RowBytes > r.ShuffleWindow {
+	} else if *r.Shuffle && s.BaseBytes > r.ShuffleWindow {
 		shuffle.Window = r.ShuffleWindow
 	}
 	return shuffle

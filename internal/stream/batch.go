@@ -24,11 +24,13 @@ type batcher struct {
 	loader   *Loader
 	sink     Sink
 	rows     func(step, shard int64) iter.Seq[int64]
-	readers  []*sourceReader
+	readers  []*groupReader
 	account  *account
 	scratch  *scratch   // nil if it must borrow one for each batch
 	ahead    *lookahead // nil unless a source is read from copies
 	lastSize int
+
+	firstReaders []int // of each source, and then the end
 
 	// For the current batch.
 	step, index int64
@@ -65,7 +67,7 @@ func (b *batcher) locate(into *scratch) {
 		}
 		r.needed, r.changed = r.needed[:0], r.changed[:0]
 		if into != nil {
-			into.sources[i].rows.Picks = into.sources[i].rows.Picks[:0]
+			into.groups[i].rows.Picks = into.groups[i].rows.Picks[:0]
 		}
 	}
 	request := &b.Request
@@ -73,27 +75,28 @@ func (b *batcher) locate(into *scratch) {
 		b.Epoch.Describe(b.step, int64(request.Shard), &into.batch.BatchRows)
 		into.batch.Sources, into.batch.Indexes = into.batch.Sources[:0], into.batch.Indexes[:0]
 	}
-	for i, pick := range b.picks {
-		r, block := b.readers[i], int(pick.Block)
-		if r.slots[block] == 0 {
-			r.needed = append(r.needed, block)
-			r.slots[block] = int32(len(r.needed))
+	for source, pick := range b.picks {
+		first, end := b.firstReaders[source], b.firstReaders[source+1]
+		row := b.readers[first].Blocks[pick.Block].FirstRow + int64(pick.Row)
+		for i := first; i < end; i++ {
+			if i > first {
+				pick = b.readers[i].Locate(row)
+			}
+			if needed := b.readers[i].need(pick); into != nil {
+				picks := &into.groups[i].rows.Picks
+				*picks = append(*picks, needed)
+			}
 		}
-		if into == nil {
-			continue
+		if into != nil && request.Mix != nil {
+			into.batch.Sources = append(into.batch.Sources, int32(source))
 		}
-		picks := &into.sources[i].rows.Picks
-		*picks = append(*picks, gather.Pick{Block: r.slots[block] - 1, Row: pick.Row})
-		if request.Mix != nil {
-			into.batch.Sources = append(into.batch.Sources, int32(i))
-		}
-		if request.RowIndex {
-			into.batch.Indexes = append(into.batch.Indexes, r.Blocks[block].FirstRow+int64(pick.Row))
+		if into != nil && request.RowIndex {
+			into.batch.Indexes = append(into.batch.Indexes, row)
 		}
 	}
 }
 
-// picks yields the source and the place of each stored row of the batch.
+// picks yields the source of each stored row of the batch, and its place in the first group that is read.
 func (b *batcher) picks(yield func(int, gather.Pick) bool) {
 	if b.bulk != nil {
 		picks, _ := b.bulk.batch(b.index)
@@ -106,7 +109,7 @@ func (b *batcher) picks(yield func(int, gather.Pick) bool) {
 	}
 	for row := range b.rows(b.step, int64(b.Request.Shard)) {
 		i := b.SourceOf(row)
-		if s := b.Sources[i]; !yield(i, s.Locate(row-s.First)) {
+		if !yield(i, b.readers[b.firstReaders[i]].Locate(row-b.Sources[i].First)) {
 			return
 		}
 	}
@@ -136,12 +139,12 @@ func (b *batcher) try(ctx context.Context) (batch Batch, retry bool, err error) 
 			retry, err = true, r.Parts[index].Damaged(errors.New("it is being overwritten"))
 		}
 	}
-	if !badCopies || slices.ContainsFunc(b.readers, func(r *sourceReader) bool { return r.copies == nil && r.hasDamagedPart(err) }) {
+	if !badCopies || slices.ContainsFunc(b.readers, func(r *groupReader) bool { return r.copies == nil && r.hasDamagedPart(err) }) {
 		return batch, retry, err
 	}
 	// A bad copy is fetched again. It does not mean that the part is damaged.
 	for r, block := range b.copiedBlocks {
-		if isBadCopy(b.loader.checkCopy(r.Dataset, block)) {
+		if isBadCopy(b.loader.checkCopy(r.ColumnGroup, block)) {
 			b.ahead.Replace(r.copy(block))
 		}
 	}
@@ -149,7 +152,7 @@ func (b *batcher) try(ctx context.Context) (batch Batch, retry bool, err error) 
 }
 
 // copiedBlocks yields the batch's blocks that are read from copies.
-func (b *batcher) copiedBlocks(yield func(*sourceReader, int) bool) {
+func (b *batcher) copiedBlocks(yield func(*groupReader, int) bool) {
 	for _, r := range b.readers {
 		for i := 0; i < len(r.needed) && r.copies != nil; i++ {
 			if !yield(r, r.needed[i]) {
@@ -172,11 +175,11 @@ func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 	}
 	err = fault.Recover(func() error {
 		for i, r := range b.readers {
-			if err := r.open(&work.sources[i].rows); err != nil {
+			if err := r.open(&work.groups[i].rows); err != nil {
 				return err
 			}
 		}
-		if rows := &work.sources[0].rows; b.bulk != nil {
+		if rows := &work.groups[0].rows; b.bulk != nil {
 			_, first := b.bulk.batch(b.index)
 			rows.Bulk = b.bulk.Batch(first, *rows)
 		}
@@ -199,7 +202,7 @@ func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 		return work.fill(batch.Body)
 	})
 	for i, r := range b.readers {
-		err = cmp.Or(r.release(&work.sources[i].rows), err) // unlike a memory fault, its error names the part
+		err = cmp.Or(r.release(&work.groups[i].rows), err) // unlike a memory fault, its error names the part
 	}
 	return batch, err
 }

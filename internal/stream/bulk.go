@@ -24,11 +24,11 @@ const (
 	bulkWorkers    = 8  // more would only wait for memory
 )
 
-// bulkGatherer gathers a stream's narrow columns for many batches at once. It fills the next bulk
+// bulkGatherer gathers the narrow columns of a stream's first group for many batches at once. It fills the next bulk
 // while the current one is used. After an error, the stream goes on without it and finds the cause itself.
 type bulkGatherer struct {
 	*Prepared
-	source        *sourceReader
+	source        *groupReader
 	rows          func(step, shard int64) iter.Seq[int64]
 	maxBatches    int64
 	current, next *bulk
@@ -42,16 +42,16 @@ type bulk struct {
 	*gather.Bulk
 	memory     []byte
 	first, end int64
-	picks      []gather.Pick // with the dataset's own block numbers
+	picks      []gather.Pick // with the group's own block numbers
 	starts     []int         // of each batch in picks, and then the end
 }
 
 // newBulkGatherer returns nil, which is usable, if it would not be faster or memory is short.
-func newBulkGatherer(ctx context.Context, p *Prepared, source *sourceReader) *bulkGatherer {
+func newBulkGatherer(ctx context.Context, p *Prepared, source *groupReader) *bulkGatherer {
 	if p.Request.Mix != nil || source.copies != nil || !*p.Request.Shuffle {
 		return nil
 	}
-	newBulk := func() *bulk { return &bulk{Bulk: gather.NewBulk(source.Fields, p.pipeline.Reads[0], source.Layout)} }
+	newBulk := func() *bulk { return &bulk{Bulk: gather.NewBulk(source.Fields, source.fields, source.Layout)} }
 	g := &bulkGatherer{Prepared: p, source: source, rows: p.Epoch.Batches(), current: newBulk(), next: newBulk()}
 
 	const bytesPerPick, bytesPerStart = int64(unsafe.Sizeof(gather.Pick{})), 8
@@ -114,7 +114,7 @@ func (g *bulkGatherer) startNext() {
 }
 
 func (g *bulkGatherer) fill(b *bulk) error {
-	d := g.source.Dataset
+	d := g.source.ColumnGroup
 	b.picks, b.starts = b.picks[:0], append(b.starts[:0], 0)
 	for batch := b.first; batch < b.end && g.ctx.Err() == nil; batch++ {
 		for row := range g.rows(g.Step(batch), int64(g.Request.Shard)) {
@@ -133,7 +133,7 @@ func (g *bulkGatherer) fill(b *bulk) error {
 
 func (g *bulkGatherer) fillBlock(b *bulk, block int) error {
 	at := g.source.Blocks[block]
-	p, err := g.source.loader.openPart(g.source.Dataset, at.Part, true)
+	p, err := g.source.loader.openPart(g.source.ColumnGroup, at.Part, true)
 	if err != nil {
 		return err
 	}

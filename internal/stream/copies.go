@@ -17,9 +17,9 @@ import (
 	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
-// usesCopies reports whether a dataset is read from local, uncompressed copies of its blocks.
-func (l *Loader) usesCopies(d *plan.Dataset) bool {
-	return d.Compressed || (l.cache.IsRemote() && d.Blocks != nil)
+// usesCopies reports whether a group is read from local, uncompressed copies of its blocks.
+func (l *Loader) usesCopies(g *plan.ColumnGroup) bool {
+	return g.Compressed || (l.cache.IsRemote() && g.Blocks != nil)
 }
 
 func newBlockCache(c *cache.Cache, evicted func(name string)) *blockcache.Cache {
@@ -34,16 +34,16 @@ func newBlockCache(c *cache.Cache, evicted func(name string)) *blockcache.Cache 
 // TidyCopies deletes the copies that killed processes left behind, unless they can be reused.
 func (l *Loader) TidyCopies() { l.copies.Tidy() }
 
-func copyName(d *plan.Dataset, block int) string {
-	at := d.Blocks[block]
-	return d.Parts[at.Part].SHA256 + "." + strconv.Itoa(at.InPart)
+func copyName(g *plan.ColumnGroup, block int) string {
+	at := g.Blocks[block]
+	return g.Parts[at.Part].SHA256 + "." + strconv.Itoa(at.InPart)
 }
 
-func (l *Loader) newCopy(d *plan.Dataset, block int) *blockcache.Item {
-	p, index := &d.Parts[d.Blocks[block].Part], d.Blocks[block].InPart
+func (l *Loader) newCopy(g *plan.ColumnGroup, block int) *blockcache.Item {
+	p, index := &g.Parts[g.Blocks[block].Part], g.Blocks[block].InPart
 	fetch := func(ctx context.Context, to io.Writer) error {
 		err := fault.Recover(func() error {
-			return part.WriteCopy(to, d.Layout, *p, index, func(offset, length int64) (io.ReadCloser, error) {
+			return part.WriteCopy(to, g.Layout, *p, index, func(offset, length int64) (io.ReadCloser, error) {
 				l.fetched.Add(length)
 				return l.cache.ReadPart(ctx, *p, offset, length)
 			})
@@ -53,23 +53,23 @@ func (l *Loader) newCopy(d *plan.Dataset, block int) *blockcache.Item {
 		}
 		return err
 	}
-	return &blockcache.Item{Name: copyName(d, block), Size: p.Blocks[index].CopySize(), Fetch: fetch}
+	return &blockcache.Item{Name: copyName(g, block), Size: p.Blocks[index].CopySize(), Fetch: fetch}
 }
 
 // openCopy maps a copy that the caller holds.
-func (l *Loader) openCopy(d *plan.Dataset, block int, recheck bool) (*mappedPart, error) {
-	name, at := copyName(d, block), d.Blocks[block]
+func (l *Loader) openCopy(g *plan.ColumnGroup, block int, recheck bool) (*mappedPart, error) {
+	name, at := copyName(g, block), g.Blocks[block]
 	return l.mapped.acquire(name, recheck,
 		func() (*mmap.File, error) { return mmap.Open(l.copies.Path(name)) },
 		func(data []byte) (*part.Reader, error) {
-			return part.OpenCopy(d.Layout, d.Parts[at.Part], at.InPart, data)
+			return part.OpenCopy(g.Layout, g.Parts[at.Part], at.InPart, data)
 		})
 }
 
 // checkCopy verifies every page of a copy that the caller holds.
-func (l *Loader) checkCopy(d *plan.Dataset, block int) error {
-	l.mapped.Remove(copyName(d, block)) // to forget which pages passed before
-	p, err := l.openCopy(d, block, false)
+func (l *Loader) checkCopy(g *plan.ColumnGroup, block int) error {
+	l.mapped.Remove(copyName(g, block)) // to forget which pages passed before
+	p, err := l.openCopy(g, block, false)
 	if err != nil {
 		return err
 	}
@@ -90,25 +90,30 @@ func (l *Loader) checkDisk(p *Prepared) error {
 	if p.Steps() == 0 {
 		return nil
 	}
-	var total, largest, windowBytes, stepBytes, windows int64
+	var total, largest, windowBytes, stepBytes int64
+	var windows float64 // the bytes of copies for each byte of the shuffle window
 	from, to := p.Epoch.DrawRange(0)
 	_, rows := p.Epoch.MaxBatchRows()
-	for i, s := range p.Sources {
-		drawn := p.Epoch.Phases[0].Mix.Sources[i]
-		if !l.usesCopies(s.Dataset) || drawn.Len == 0 {
+	for _, g := range p.reads {
+		s, drawn := p.Sources[g.source], p.Epoch.Phases[0].Mix.Sources[g.source]
+		if !l.usesCopies(g.ColumnGroup) || drawn.Len == 0 {
 			continue
 		}
-		used := drawn.Bytes()
-		blocksPerDraw := 1 + ((p.Epoch.RowsPerDraw-1)*int64(len(s.Blocks))+s.Rows-1)/s.Rows
-		total, largest = total+min(s.CopyBytes, blocksPerDraw*(used+s.CopyBytes-s.RowBytes)), max(largest, s.LargestBlock)
-		window := s.LargestBlock
+		// The order counts the bytes of the first group. Another group has more or fewer for the same rows.
+		base := s.ColumnGroups[0]
+		ratio := float64(g.RowBytes) / float64(max(base.RowBytes, 1))
+		scaled := func(bytes int64) int64 { return int64(float64(bytes) * ratio) }
+		used, block := scaled(drawn.Bytes()), max(g.LargestBlock, scaled(base.LargestBlock))
+		blocksPerDraw := 1 + ((p.Epoch.RowsPerDraw-1)*int64(len(base.Blocks))+s.Rows-1)/s.Rows
+		total, largest = total+min(g.CopyBytes, blocksPerDraw*(used+g.CopyBytes-g.RowBytes)), largest+blocksPerDraw*block
+		window := block
 		if *p.Request.Shuffle && s.RowGroups == nil {
-			window = max(window, min(p.Request.ShuffleWindow, used))
+			window = max(window, scaled(min(p.Request.ShuffleWindow, drawn.Bytes())))
 		}
-		windowBytes, windows = windowBytes+blocksPerDraw*window, windows+blocksPerDraw
-		span := float64(to[i]-from[i]) * float64(used) / float64(drawn.Len)
+		windowBytes, windows = windowBytes+blocksPerDraw*window, windows+float64(blocksPerDraw)*ratio
+		span := float64(to[g.source]-from[g.source]) * float64(used) / float64(drawn.Len)
 		if p.Epoch.Phases[0].Groups == nil {
-			span = min(span, float64(rows*s.LargestBlock))
+			span = min(span, float64(rows*block))
 		}
 		stepBytes += int64(min(span, float64(used)))
 	}
@@ -121,11 +126,12 @@ func (l *Loader) checkDisk(p *Prepared) error {
 	switch {
 	case err != nil || total <= disk:
 		return err
-	case largest*windows > disk/2:
-		return fault.TooLarge.Errorf("the dataset has blocks of %s, and %d must fit %s; raise that", display.Size(largest), 2*windows, limit)
+	case largest > disk/2:
+		return fault.TooLarge.Errorf("a row is fetched in blocks of %s, and twice that must fit %s; raise that", display.Size(largest), limit)
 	case windowBytes > disk/2:
+		window := int64(float64(disk/2) / windows)
 		return fault.TooLarge.Errorf("shuffling %s at once does not fit %s; ask for a %s of at most %d (%s), or raise %s to %s",
-			display.Size(windowBytes), limit, fault.Option("shuffle_window"), disk/2/windows, display.Size(disk/2/windows), setting, display.Size(min(2*windowBytes, total)*17/16))
+			display.Size(windowBytes), limit, fault.Option("shuffle_window"), window, display.Size(window), setting, display.Size(min(2*windowBytes, total)*17/16))
 	case windowBytes+stepBytes > disk:
 		return fault.TooLarge.Errorf("a step of all shards spans %s, which does not fit %s; lower %s, or raise %s", display.Size(windowBytes+stepBytes), limit, p.sizeOption(), setting)
 	}

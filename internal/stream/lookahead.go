@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 )
@@ -18,11 +19,11 @@ type lookahead struct {
 	cursors []*cursor
 }
 
-// cursor follows a stream through the draws of one source.
+// cursor follows a stream through the draws of one source, for one of its groups.
 type cursor struct {
-	index    int
 	source   *order.Source
-	reader   *sourceReader
+	base     *plan.ColumnGroup // the source's first group, whose blocks the order speaks of
+	reader   *groupReader
 	end      int64 // of the draws that the stream needs
 	isNeeded func(order.BlockUse) bool
 
@@ -32,8 +33,8 @@ type cursor struct {
 }
 
 // newLookahead returns nil if no source is read from copies.
-func (l *Loader) newLookahead(p *Prepared, readers []*sourceReader) *lookahead {
-	if !slices.ContainsFunc(readers, func(r *sourceReader) bool { return r.copies != nil }) {
+func (l *Loader) newLookahead(p *Prepared, readers []*groupReader) *lookahead {
+	if !slices.ContainsFunc(readers, func(r *groupReader) bool { return r.copies != nil }) {
 		return nil
 	}
 	a, phase := &lookahead{Reader: l.copies.NewReader(), epoch: p.Epoch}, p.Epoch.Phases[0]
@@ -42,8 +43,9 @@ func (l *Loader) newLookahead(p *Prepared, readers []*sourceReader) *lookahead {
 	}
 	from, _ := p.Epoch.DrawRange(p.Step(0))
 	_, to := p.Epoch.DrawRange(p.Step(p.Steps() - 1))
-	for i, r := range readers {
-		c := &cursor{index: i, source: phase.Mix.Sources[i], reader: r, end: to[i], lap: -1}
+	for _, r := range readers {
+		i := r.source
+		c := &cursor{source: phase.Mix.Sources[i], base: p.Sources[i].ColumnGroups[0], reader: r, end: to[i], lap: -1}
 		keepsLanes := p.Request.Mix == nil && phase.Groups == nil && c.end <= c.source.Len
 		c.isNeeded = func(u order.BlockUse) bool {
 			return !keepsLanes || u.NeededBy(p.Epoch.Start+int64(p.Request.Shard), p.Epoch.Shards)
@@ -59,7 +61,7 @@ func (a *lookahead) moveTo(step int64) {
 	from, to := a.epoch.DrawRange(step)
 	moved := false
 	for _, c := range a.cursors {
-		moved = c.moveTo(from[c.index], to[c.index]) || moved
+		moved = c.moveTo(from[c.reader.source], to[c.reader.source]) || moved
 	}
 	if !moved {
 		return
@@ -68,15 +70,22 @@ func (a *lookahead) moveTo(step int64) {
 	for _, c := range a.cursors {
 		var bytes int64
 		for _, u := range c.current {
-			item := c.reader.copy(u.Block)
-			now, bytes = append(now, item), bytes+item.Size
+			now = c.appendCopies(now, u, &bytes)
 		}
-		for i, left := 0, max(bytes, minLookahead/int64(len(a.cursors))); i < len(c.coming) && left > 0; i++ {
-			item := c.reader.copy(c.coming[i].Block)
-			next, left = append(next, item), left-item.Size
+		for i, ahead := 0, int64(0); i < len(c.coming) && ahead < max(bytes, minLookahead/int64(len(a.cursors))); i++ {
+			next = c.appendCopies(next, c.coming[i], &ahead)
 		}
 	}
 	a.Want(append(now, next...))
+}
+
+// appendCopies appends the group's blocks that hold the rows of a use, and adds up their bytes.
+func (c *cursor) appendCopies(items []*blockcache.Item, u order.BlockUse, bytes *int64) []*blockcache.Item {
+	for block, end := c.reader.Overlapping(c.base.Blocks[u.Block]); block < end; block++ {
+		items = append(items, c.reader.copy(block))
+		*bytes += c.reader.copy(block).Size
+	}
+	return items
 }
 
 // moveTo takes a range of the source's draws, and reports whether it needs other blocks.

@@ -65,11 +65,11 @@ func (m *mappedParts) acquire(key string, recheck bool, open func() (*mmap.File,
 	return p, nil
 }
 
-func (l *Loader) openPart(d *plan.Dataset, index int, recheck bool) (*mappedPart, error) {
-	info := &d.Parts[index]
+func (l *Loader) openPart(g *plan.ColumnGroup, index int, recheck bool) (*mappedPart, error) {
+	info := &g.Parts[index]
 	return l.mapped.acquire(info.SHA256, recheck,
 		func() (*mmap.File, error) { return l.cache.MapPart(*info) },
-		func(data []byte) (*part.Reader, error) { return part.NewReader(d.Layout, *info, data) })
+		func(data []byte) (*part.Reader, error) { return part.NewReader(g.Layout, *info, data) })
 }
 
 func (p *mappedPart) useHugePages(wanted bool) {

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/plan"
@@ -16,46 +17,58 @@ func (l *Loader) Preload(ctx context.Context, reference string, progress func(by
 	if err != nil {
 		return false, err
 	}
-	blocks, load, each := len(d.Blocks), l.preloadBlock, parallel.Each
-	if l.usesCopies(d) {
-		room, err := l.copies.Limit()
-		if err != nil {
+	var room int64
+	if slices.ContainsFunc(d.ColumnGroups, l.usesCopies) {
+		if room, err = l.copies.Limit(); err != nil {
 			return false, err
 		}
-		for blocks = 0; blocks < len(d.Blocks); blocks++ {
-			if room -= l.newCopy(d, blocks).Size; room < 0 {
-				break
+	}
+	err = l.Planner.Use(ctx, d, func() error {
+		for _, g := range d.ColumnGroups {
+			blocks, each := len(g.Blocks), parallel.Each
+			load := func(_ context.Context, g *plan.ColumnGroup, block int) error {
+				return l.preloadBlock(g, block, l.fitsRAM(d))
+			}
+			if l.usesCopies(g) {
+				for blocks = 0; blocks < len(g.Blocks); blocks++ {
+					if room -= l.newCopy(g, blocks).Size; room < 0 {
+						break
+					}
+				}
+				load, each = l.preloadCopy, parallel.Requests
+			}
+			err := each(ctx, blocks, func(ctx context.Context, i int) error {
+				defer progress(g.Parts[g.Blocks[i].Part].Blocks[g.Blocks[i].InPart].Size)
+				return load(ctx, g, i)
+			})
+			if err != nil {
+				return err
 			}
 		}
-		load, each = l.preloadCopy, parallel.Requests
-	}
-	return blocks == len(d.Blocks), l.Planner.Use(ctx, d, func() error {
-		return each(ctx, blocks, func(ctx context.Context, i int) error {
-			defer progress(d.Parts[d.Blocks[i].Part].Blocks[d.Blocks[i].InPart].Size)
-			return load(ctx, d, i)
-		})
+		return nil
 	})
+	return room >= 0, err
 }
 
-func (l *Loader) preloadBlock(_ context.Context, d *plan.Dataset, block int) error {
-	at := d.Blocks[block]
-	p, err := l.openPart(d, at.Part, true)
+func (l *Loader) preloadBlock(g *plan.ColumnGroup, block int, hugePages bool) error {
+	at := g.Blocks[block]
+	p, err := l.openPart(g, at.Part, true)
 	if err != nil {
 		return err
 	}
 	defer p.release()
-	p.useHugePages(l.fitsRAM(d))
+	p.useHugePages(hugePages)
 	return fault.Recover(func() error { return p.CheckBlock(at.InPart) })
 }
 
-func (l *Loader) preloadCopy(ctx context.Context, d *plan.Dataset, block int) error {
-	reader, item := l.copies.NewReader(), l.newCopy(d, block)
+func (l *Loader) preloadCopy(ctx context.Context, g *plan.ColumnGroup, block int) error {
+	reader, item := l.copies.NewReader(), l.newCopy(g, block)
 	defer reader.Close()
 	for range maxTries {
 		if err := reader.Hold(ctx, []*blockcache.Item{item}); err != nil {
 			return err
 		}
-		if err := l.checkCopy(d, block); !isBadCopy(err) {
+		if err := l.checkCopy(g, block); !isBadCopy(err) {
 			return err
 		}
 		reader.Replace(item)

@@ -20,6 +20,7 @@ type Prepared struct {
 	Schema *arrow.Schema
 
 	pipeline     *transform.Pipeline
+	reads        []groupRead
 	maxBody      int
 	limitSetting string // the setting that maxBody comes from
 }
@@ -47,6 +48,7 @@ func (l *Loader) prepare(ctx context.Context, r protocol.Request, use func(*Prep
 	p := &Prepared{}
 	return p, l.Planner.Plan(ctx, r, p.setColumns, func(planned *plan.Plan) error {
 		p.Plan, p.maxBody, p.limitSetting = planned, l.buffers.maxBody(planned.Memory), "memory"
+		p.reads = readsOf(p)
 		if l.maxBatch <= p.maxBody {
 			p.maxBody, p.limitSetting = l.maxBatch, "max_batch"
 		}

@@ -15,9 +15,34 @@ import (
 // A stat costs more than copying a row. So with more than 8 files in a batch, stat each at most every 20 ms.
 const manyFiles, statInterval = 8, 20 * time.Millisecond
 
-// sourceReader opens the blocks of one source for a stream. A file here is a part, or a block's copy.
-type sourceReader struct {
-	*plan.Dataset
+// groupRead is what a request reads from one column group of one source.
+type groupRead struct {
+	*plan.ColumnGroup
+	source  int
+	fields  []int // among the group's
+	columns []int // the same, among the source's
+}
+
+// readsOf lists the groups in the order of their sources. A source from which no column is read gets its first.
+func readsOf(p *Prepared) (reads []groupRead) {
+	for source, s := range p.Sources {
+		groups := make([]groupRead, len(s.ColumnGroups))
+		for _, column := range p.pipeline.Reads[source] {
+			at := s.Places[column]
+			groups[at.Group].fields, groups[at.Group].columns = append(groups[at.Group].fields, at.Field), append(groups[at.Group].columns, column)
+		}
+		for i, read := range groups {
+			if read.ColumnGroup, read.source = s.ColumnGroups[i], source; read.fields != nil || (i == 0 && p.pipeline.Reads[source] == nil) {
+				reads = append(reads, read)
+			}
+		}
+	}
+	return reads
+}
+
+// groupReader opens the blocks of one group for a stream. A file here is a part, or a block's copy.
+type groupReader struct {
+	groupRead
 	loader    *Loader
 	copies    []*blockcache.Item // by block, made on first use; nil if the parts are mapped directly
 	checked   []bool             // the files that this stream has opened before
@@ -30,38 +55,46 @@ type sourceReader struct {
 	changed []int // the files that changed while they were held
 }
 
-func (l *Loader) newSourceReader(p *Prepared, source int) *sourceReader {
-	d := p.Sources[source].Dataset
-	r := &sourceReader{
-		Dataset:   d,
+func (l *Loader) newGroupReader(p *Prepared, read groupRead) *groupReader {
+	r := &groupReader{
+		groupRead: read,
 		loader:    l,
-		checked:   make([]bool, max(len(d.Parts), len(d.Blocks))),
-		hugePages: l.fitsRAM(d) && len(p.pipeline.Reads[source]) == len(d.Fields),
-		slots:     make([]int32, len(d.Blocks)),
+		checked:   make([]bool, max(len(read.Parts), len(read.Blocks))),
+		hugePages: l.fitsRAM(p.Sources[read.source].Dataset) && len(read.fields) == len(read.Fields),
+		slots:     make([]int32, len(read.Blocks)),
 		held:      make(map[int]*mappedPart),
 	}
-	if l.usesCopies(d) {
-		r.copies = make([]*blockcache.Item, len(d.Blocks))
+	if l.usesCopies(read.ColumnGroup) {
+		r.copies = make([]*blockcache.Item, len(read.Blocks))
 	}
 	return r
 }
 
 func (l *Loader) fitsRAM(d *plan.Dataset) bool { return d.FileBytes <= l.ram/2 }
 
-func (r *sourceReader) copy(block int) *blockcache.Item {
+func (r *groupReader) copy(block int) *blockcache.Item {
 	if r.copies[block] == nil {
-		r.copies[block] = r.loader.newCopy(r.Dataset, block)
+		r.copies[block] = r.loader.newCopy(r.ColumnGroup, block)
 	}
 	return r.copies[block]
 }
 
-func (r *sourceReader) hasDamagedPart(err error) bool {
+// need notes that the batch has a row, and returns its place among the needed blocks.
+func (r *groupReader) need(pick gather.Pick) gather.Pick {
+	if r.slots[pick.Block] == 0 {
+		r.needed = append(r.needed, int(pick.Block))
+		r.slots[pick.Block] = int32(len(r.needed))
+	}
+	return gather.Pick{Block: r.slots[pick.Block] - 1, Row: pick.Row}
+}
+
+func (r *groupReader) hasDamagedPart(err error) bool {
 	damage, ok := errors.AsType[*part.DamageError](err)
 	return ok && slices.ContainsFunc(r.Parts, func(p part.Info) bool { return p.SHA256 == damage.SHA256 })
 }
 
 // open adds the needed blocks to rows, and holds their files until release.
-func (r *sourceReader) open(rows *gather.Rows) (err error) {
+func (r *groupReader) open(rows *gather.Rows) (err error) {
 	for _, block := range r.needed {
 		file, index, open := r.Blocks[block].Part, r.Blocks[block].InPart, r.loader.openPart
 		if r.copies != nil {
@@ -69,7 +102,7 @@ func (r *sourceReader) open(rows *gather.Rows) (err error) {
 		}
 		p := r.held[file]
 		if p == nil {
-			if p, err = open(r.Dataset, file, !r.checked[file]); err != nil {
+			if p, err = open(r.ColumnGroup, file, !r.checked[file]); err != nil {
 				return err
 			}
 			r.held[file], r.checked[file] = p, true
@@ -86,7 +119,7 @@ func (r *sourceReader) open(rows *gather.Rows) (err error) {
 
 // release also records which files have changed. A page's checksum is checked only once, so a change
 // makes the batch invalid. So does a deletion, since the file may have been written first.
-func (r *sourceReader) release(rows *gather.Rows) (err error) {
+func (r *groupReader) release(rows *gather.Rows) (err error) {
 	now, maxAge := time.Now(), time.Duration(0)
 	if len(r.held) > manyFiles {
 		maxAge = statInterval

@@ -16,44 +16,46 @@ const scratchPerRow = 24
 
 // scratch is the working memory for building a batch. For narrow rows, it is larger than the batch.
 type scratch struct {
-	sources []sourceScratch
+	groups  []groupScratch
+	stored  [][]*vector.Vector // by source, and then by its column
 	batch   transform.Batch
 	message gather.Message
 }
 
-type sourceScratch struct {
+type groupScratch struct {
+	groupRead
 	locator *gather.Locator
 	rows    gather.Rows
-	stored  []*vector.Vector // by field of the dataset
 }
 
 func newScratch(p *Prepared) *scratch {
 	_, rows := p.Epoch.MaxBatchRows()
 	work := &scratch{batch: transform.Batch{Stored: make([][]*vector.Vector, len(p.Sources)), MaxBytes: p.maxBody}}
-	for i, s := range p.Sources {
-		work.sources = append(work.sources, sourceScratch{
-			locator: gather.NewLocator(s.Fields, p.pipeline.Reads[i], s.Layout),
-			rows:    gather.Rows{Picks: make([]gather.Pick, 0, rows/int64(len(p.Sources)))},
-			stored:  make([]*vector.Vector, len(s.Fields)),
-		})
+	for _, s := range p.Sources {
+		work.stored = append(work.stored, make([]*vector.Vector, len(s.Fields)))
+	}
+	for _, read := range p.reads {
+		picks := make([]gather.Pick, 0, rows/int64(len(p.Sources)))
+		work.groups = append(work.groups, groupScratch{read, gather.NewLocator(read.Fields, read.fields, read.Layout), gather.Rows{Picks: picks}})
 	}
 	return work
 }
 
 // columns returns the output columns of the picked rows, without copying their values.
 func (work *scratch) columns(p *transform.Pipeline) ([]*vector.Vector, error) {
-	for i, s := range work.sources {
-		if work.batch.Stored[i] = nil; len(s.rows.Picks) == 0 && len(work.sources) > 1 {
+	clear(work.batch.Stored)
+	for _, g := range work.groups {
+		if len(g.rows.Picks) == 0 && len(work.stored) > 1 {
 			continue
 		}
-		vectors, err := s.locator.Locate(s.rows)
+		vectors, err := g.locator.Locate(g.rows)
 		if err != nil {
 			return nil, err
 		}
-		for j, field := range p.Reads[i] {
-			s.stored[field] = vectors[j]
+		for j, column := range g.columns {
+			work.stored[g.source][column] = vectors[j]
 		}
-		work.batch.Stored[i] = s.stored
+		work.batch.Stored[g.source] = work.stored[g.source]
 	}
 	return p.Apply(&work.batch)
 }
@@ -62,8 +64,8 @@ func (work *scratch) columns(p *transform.Pipeline) ([]*vector.Vector, error) {
 func (work *scratch) fill(body []byte) error {
 	err := work.message.Fill(body)
 	err = cmp.Or(err, work.batch.Err())
-	for _, s := range work.sources {
-		err = cmp.Or(s.locator.Err(), err)
+	for _, g := range work.groups {
+		err = cmp.Or(g.locator.Err(), err)
 	}
 	return err
 }
@@ -71,7 +73,7 @@ func (work *scratch) fill(body []byte) error {
 func scratchBytes(p *Prepared) int64 {
 	const bytesPerRun, bytesPerField = 32, 1024
 	_, rows := p.Epoch.MaxBatchRows()
-	r, perRow, fixed := &p.Request, int64(scratchPerRow), int64(0)
+	r, perRow, fixed := &p.Request, int64(scratchPerRow*(1+len(p.reads)-len(p.Sources))), int64(0)
 	if r.Mix != nil {
 		perRow += bytesPerRun
 	}

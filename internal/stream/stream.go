@@ -132,8 +132,9 @@ func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) error {
 	}
 	b := &batcher{Prepared: p, loader: l, sink: sink, rows: p.Epoch.Batches(), account: l.buffers.newAccount(p.Memory)}
 	defer b.account.close()
-	for i := range p.Sources {
-		b.readers = append(b.readers, l.newSourceReader(p, i))
+	b.firstReaders = make([]int, len(p.Sources)+1)
+	for i, read := range p.reads {
+		b.readers, b.firstReaders[read.source+1] = append(b.readers, l.newGroupReader(p, read)), i+1
 	}
 	if release, ok := l.scratch.keep(scratchBytes(p)); ok {
 		defer release()

@@ -12,7 +12,6 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
-	"github.com/flightsrv/flightsrv/internal/part/gather"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -20,15 +19,14 @@ import (
 type Table struct {
 	Rows   int64
 	Fields []schema.Field
-	Layout *part.Layout
-	Parts  []part.Info
+	Groups []Group // a column is in the last group that has its name
 
 	Read    func(ctx context.Context, p part.Info, offset, length int64) (io.ReadCloser, error)
 	Reserve func(ctx context.Context, bytes int64) (release func(), err error) // memory for one block
 	AtOnce  int                                                                // the most blocks read at once
 }
 
-// Block is consecutive rows, with Cells for each Ref.
+// Block is consecutive rows, with Cells for each Ref. It lies within one stored block of each group that is read.
 type Block struct {
 	First int64
 	Rows  int
@@ -38,89 +36,62 @@ type Block struct {
 // Scan calls visit for several blocks concurrently. It calls the functions that visit returns one at a time, in stored
 // order, so their first error does not depend on timing.
 func (t *Table) Scan(ctx context.Context, refs []Ref, visit func(Block) (inOrder func() error)) error {
-	const bytesPerRow, copies = 32, 3
-	columns, needs := t.needs(refs)
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(t.AtOnce)
-	latest, row := make(chan struct{}), int64(0)
+	tasks, tasksCtx := errgroup.WithContext(ctx)
+	tasks.SetLimit(t.AtOnce)
+	cursors, latest := t.cursors(refs), make(chan struct{})
 	close(latest)
-	for _, p := range t.Parts {
-		for index, b := range p.Blocks {
-			bytes := b.Rows * bytesPerRow * int64(len(columns))
-			if slices.Contains(needs, part.NeedValues) {
-				bytes += copies * b.Bytes * int64(len(columns)) / int64(len(t.Fields))
-			}
-			release, err := t.Reserve(groupCtx, bytes) // in order, so that later blocks cannot starve an earlier one
-			if err != nil {
-				group.Go(func() error { return err })
-				return group.Wait()
-			}
-			previous, done, block := latest, make(chan struct{}), Block{First: row, Rows: int(b.Rows)}
-			latest, row = done, row+b.Rows
-			group.Go(func() error {
-				defer release()
-				return fault.Recover(func() error {
-					chunks, err := part.ReadLeaves(t.Layout, p, index, needs, func(offset, length int64) (io.ReadCloser, error) {
-						return t.Read(groupCtx, p, offset, length)
-					})
-					if err == nil {
-						err = t.open(&block, chunks, columns, refs)
-					}
-					if err != nil {
+	for row := int64(0); row < t.Rows; {
+		stored, end, bytes := make([]*storedBlock, len(cursors)), t.Rows, int64(0)
+		for i, c := range cursors {
+			stored[i] = c.blockOf(tasksCtx, t, row)
+			end, bytes = min(end, stored[i].end), bytes+stored[i].bytes
+		}
+		release, err := t.Reserve(tasksCtx, bytes) // in order, so that later blocks cannot starve an earlier one
+		if err != nil {
+			tasks.Go(func() error { return err })
+			break
+		}
+		previous, done, block := latest, make(chan struct{}), Block{First: row, Rows: int(end - row), Cells: make([]*Cells, len(refs))}
+		latest, row = done, end
+		tasks.Go(func() error {
+			defer release()
+			return fault.Recover(func() error {
+				for i, c := range cursors {
+					if err := c.open(block, stored[i], refs); err != nil {
 						return err
 					}
-					inOrder := visit(block)
-					select {
-					case <-previous:
-					case <-groupCtx.Done():
-						return groupCtx.Err()
-					}
-					if err = inOrder(); err == nil {
-						close(done)
-					}
-					return err
-				})
+				}
+				inOrder := visit(block)
+				select {
+				case <-previous:
+				case <-tasksCtx.Done():
+					return tasksCtx.Err()
+				}
+				err := inOrder()
+				if err == nil {
+					close(done)
+				}
+				return err
 			})
-		}
+		})
 	}
-	return group.Wait()
+	return tasks.Wait()
 }
 
-// needs returns the columns that hold the fields, and how much to read of each leaf of the table.
-func (t *Table) needs(refs []Ref) (columns []int, needs []part.Need) {
-	for i := range t.Fields {
-		wanted := slices.DeleteFunc(slices.Clone(refs), func(r Ref) bool { return r.steps[0].index != i })
-		if len(wanted) > 0 {
-			columns = append(columns, i)
-		}
-		for path, f := range schema.All(t.Fields[i : i+1]) {
-			need := part.NeedNothing
-			if slices.ContainsFunc(wanted, func(r Ref) bool { return r.Values && slices.Equal(r.path, path) }) {
-				need = part.NeedValues
-			} else if len(wanted) > 0 {
-				need = part.NeedLengths
-			}
-			if f.Storage == schema.ShapedBytes && need == part.NeedNothing {
-				needs = append(needs, need)
-			} else if f.Storage == schema.ShapedBytes { // its shapes are the values of an extra leaf
-				needs = append(needs, part.NeedValues)
-			}
-			if f.Fields == nil {
-				needs = append(needs, need)
+// cursors returns one for each group that holds any of the fields.
+func (t *Table) cursors(refs []Ref) (cursors []*cursor) {
+	found := make([]bool, len(refs))
+	for _, g := range slices.Backward(t.Groups) {
+		c, names := &cursor{Group: g, block: -1}, schema.Names(g.Fields)
+		for i, r := range refs {
+			if !found[i] && slices.Contains(names, r.path[0]) {
+				c.refs, found[i] = append(c.refs, i), true
 			}
 		}
+		if c.refs != nil || (len(refs) == 0 && cursors == nil) {
+			c.setNeeds(refs)
+			cursors = append(cursors, c)
+		}
 	}
-	return columns, needs
-}
-
-func (t *Table) open(b *Block, chunks []part.Chunk, columns []int, refs []Ref) error {
-	locator := gather.NewLocator(t.Fields, columns, t.Layout)
-	vectors, err := locator.Locate(gather.AllRows(chunks, b.Rows))
-	if err != nil {
-		return err
-	}
-	for _, ref := range refs {
-		b.Cells = append(b.Cells, ref.open(vectors[slices.Index(columns, ref.steps[0].index)]))
-	}
-	return locator.Err()
+	return cursors
 }

@@ -118,7 +118,8 @@ func RowsIn(set Bitset, total int64) Rows {
 // Footprint returns the bytes that the rows take.
 func (r Rows) Footprint() int64 { return int64(4*len(r.list) + 8*len(r.bitset)) }
 
-func (r *Rows) countBelow(row int64) int64 {
+// CountBelow returns how many of the rows come before a row.
+func (r *Rows) CountBelow(row int64) int64 {
 	return int64(sort.Search(int(r.Len), func(i int) bool { return r.At(int64(i)) >= row }))
 }
 

@@ -10,7 +10,7 @@ func rowGroupsOf(rows Rows, sizes []int64) (groups []rowGroup) {
 	var end, from int64
 	for _, size := range sizes {
 		end += size
-		if to := rows.countBelow(end); to > from {
+		if to := rows.CountBelow(end); to > from {
 			groups, from = append(groups, rowGroup{from, to}), to
 		}
 	}

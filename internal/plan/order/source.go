@@ -28,7 +28,7 @@ func NewSource(index int, first int64, rows Rows, blocks []Block, s Shuffle) *So
 	var end, before int64
 	for i, b := range blocks {
 		end += b.Rows
-		upTo := rows.countBelow(end)
+		upTo := rows.CountBelow(end)
 		if upTo > before {
 			source.blocks, source.stored = append(source.blocks, Block{upTo - before, b.Bytes}), append(source.stored, i)
 		}

@@ -1,0 +1,42 @@
+package cache
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+func originFile(id ID) string { return originsDir + string(id) + ".json" }
+
+// setOrigin records where a dataset came from, unless that is recorded. The caller holds the dataset.
+func (c *Cache) setOrigin(ctx context.Context, id ID, o protocol.Origin) error {
+	if c.origin(ctx, id) != nil {
+		return nil
+	}
+	return c.store.Save(ctx, originFile(id), encode(o))
+}
+
+// origin returns nil if the record cannot be read, because no row depends on it.
+func (c *Cache) origin(ctx context.Context, id ID) (o *protocol.Origin) {
+	if data, err := c.store.Load(ctx, originFile(id)); err != nil || json.Unmarshal(data, &o) != nil {
+		return nil
+	}
+	return o
+}
+
+// LatestMap returns the most recent of the maps that match accepts, or nil.
+func (c *Cache) LatestMap(ctx context.Context, match func(*protocol.Mapped) bool) (latest *protocol.Mapped, _ error) {
+	origins, err := c.listHashes(ctx, originsDir, ".json")
+	if err != nil {
+		return nil, err
+	}
+	var latestID string
+	err = c.loadEach(ctx, origins, func(id string, data []byte) {
+		var o protocol.Origin
+		if json.Unmarshal(data, &o) == nil && o.Map != nil && match(o.Map) && origins[id].Modified.After(origins[latestID].Modified) {
+			latest, latestID = o.Map, id
+		}
+	})
+	return latest, err
+}

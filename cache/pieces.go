@@ -1,0 +1,93 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
+)
+
+// A piece is a Unit that has an Owner: a function's output for some rows. It may have taken hours, so
+// unlike other units it keeps its parts from collection, even though no dataset lists them yet.
+
+// PieceLife is how long a collection with no limits spares a piece that no dataset lists.
+const PieceLife = 7 * 24 * time.Hour
+
+// HoldPieces keeps every piece of an owner until release, including those that are saved meanwhile.
+func (c *Cache) HoldPieces(ctx context.Context, owner Key) (release func(), _ error) {
+	return c.shareLease(ctx, string(owner), nil)
+}
+
+// TryClaim reserves the work on a key until release, or until this process dies. It returns nil if another
+// caller has it. Two that ask at once may both be refused.
+//
+// A claim only saves work: if it lapses, two writers save the same unit.
+func (c *Cache) TryClaim(ctx context.Context, key Key) (release func(), _ error) {
+	if !isHash(string(key)) {
+		return nil, fault.Invalid.Errorf("%.80q is not the key of a piece; pass one that the map action gave", key)
+	}
+	l, err := lease.Take(ctx, c.store, lease.Users, string(key))
+	if err != nil {
+		return nil, err
+	}
+	users, err := lease.List(ctx, c.store, lease.Users, l.Now)
+	if err != nil || slices.ContainsFunc(users, func(u lease.Holder) bool { return u.Live && u.Subject == string(key) && u.ID != l.ID }) {
+		l.Release()
+		return nil, err
+	}
+	return l.Release, nil
+}
+
+// Pieces returns the unit saved under each key, or the zero Unit if it or any of its parts is missing or
+// damaged. The draft may publish their parts. Unlike Reuse, it reads only suspect parts.
+func (d *Draft) Pieces(ctx context.Context, keys []Key) ([]Unit, error) {
+	units, err := d.cache.loadUnits(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	return units, d.adoptUnits(ctx, units, func(ctx context.Context, i int, reported reports) error {
+		saved, err := d.cache.store.Stat(ctx, unitFile(keys[i]))
+		for j := 0; j < len(units[i].Parts) && err == nil; j++ {
+			err = d.adopt(ctx, units[i].Parts[j], reported, saved.Modified)
+		}
+		if errors.Is(asDamage(Part{}, err), fault.Damaged) {
+			units[i], err = Unit{}, nil
+		}
+		return err
+	})
+}
+
+// Share lets the draft publish parts that a dataset lists, without reading them. It fails if one is damaged.
+func (d *Draft) Share(ctx context.Context, parts []Part) error {
+	if len(parts) == 0 {
+		return nil
+	}
+	reported, err := d.claimWritten(ctx, parts)
+	if err != nil {
+		return err
+	}
+	return parallel.Requests(ctx, len(parts), func(ctx context.Context, i int) error { return d.adopt(ctx, parts[i], reported, time.Time{}) })
+}
+
+// sparePieces keeps the recent pieces of maps that have not finished, unless the cache is over the policy's size.
+// Call it before any dataset is dropped, so that a dropped dataset's pieces go with it.
+func (p *deletePlan) sparePieces(policy Policy) {
+	life, spared, bytes := PieceLife, make(map[string]bool), int64(0)
+	if policy.OlderThan != nil {
+		life = min(life, *policy.OlderThan)
+	}
+	for _, u := range p.units {
+		for _, part := range u.parts {
+			if u.owner != "" && p.now.Sub(u.Modified) < life && !p.needs(part) && !spared[part] {
+				spared[part], bytes = true, bytes+p.parts[part].Size
+			}
+		}
+	}
+	if policy.MaxSize == nil || p.size+bytes <= *policy.MaxSize {
+		p.spared, p.size, p.report.Unfinished = spared, p.size+bytes, bytes
+	}
+}

@@ -1,0 +1,95 @@
+package flight
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+// mapActions let many processes map one dataset. All of a map is in the cache, so each call may go to another server.
+func (s *service) mapActions() []action {
+	return []action{
+		withBody(protocol.MapAction, `Find or publish what a function makes of a dataset, or list the pieces to do: {"dataset": ..., "function": {...}, "columns": [...], "batch_size": ...}`, s.mapDataset),
+		withBody(protocol.ClaimAction, `Be the only one to work on a piece of a map, until the call is canceled: {"key": ...}`, s.claimPiece),
+	}
+}
+
+func (s *service) mapDataset(ctx context.Context, m protocol.Map, early reply) (any, error) {
+	if m.Dataset == "" {
+		return nil, invalid("map action", errNoDataset)
+	}
+	callOf(ctx).note("dataset", datasetsOf(protocol.Request{Dataset: m.Dataset}))
+	if err := s.mapSlots.take(); err != nil {
+		return nil, err
+	}
+	defer s.mapSlots.release()
+	stop := sendHeartbeats(early)
+	defer stop()
+	defer s.janitor.nudge()
+	state, err := s.converter.Map(ctx, m, convert.MapHooks{
+		Choose: func(input cache.ID) (convert.Selection, error) {
+			request, err := protocol.ParseRequest(protocol.Request{Dataset: string(input), Filter: m.Filter, Split: m.Split, Shuffle: new(false)}.Ticket())
+			if err != nil {
+				return nil, invalid("map action", err)
+			}
+			rows, err := s.loader.Planner.Choose(ctx, request)
+			return &rows, err
+		},
+		Wait: func(state protocol.MapState) error {
+			stop()
+			return s.replyAndStay(ctx, early, state)
+		},
+	})
+	return state, explainDiskError(err)
+}
+
+// sendHeartbeats sends empty states until stop, because pyarrow notices Ctrl-C only between results.
+func sendHeartbeats(early reply) (stop func()) {
+	var sender sync.WaitGroup
+	stopped := make(chan struct{})
+	sender.Go(func() {
+		for {
+			select {
+			case <-time.After(time.Second / 2):
+				_ = early(protocol.MapState{}) // a caller that has left ends the call's context
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return sync.OnceFunc(func() {
+		close(stopped)
+		sender.Wait()
+	})
+}
+
+func (s *service) claimPiece(ctx context.Context, claim protocol.Claim, early reply) (any, error) {
+	if err := s.mapSlots.take(); err != nil {
+		return nil, err
+	}
+	defer s.mapSlots.release()
+	state, release, err := s.converter.ClaimPiece(ctx, claim)
+	if release == nil {
+		return state, explainDiskError(err)
+	}
+	defer release()
+	return state, s.replyAndStay(ctx, early, state)
+}
+
+// replyAndStay keeps a call open until its client ends it or dies. So what the call holds needs no renewal.
+func (s *service) replyAndStay(ctx context.Context, send reply, result any) error {
+	if err := send(result); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-s.draining.Done():
+		return fault.Stopped.Errorf("the server is shutting down; ask another")
+	}
+}
