@@ -82,7 +82,7 @@ browser:
 
 # The oldest versions that pyproject.toml allows.
 .env/oldest/ready: scripts/setup-python | .env/ready
-	$< 3.10 $(@D) 'numpy==1.26.*' 'pyarrow==21.*' 'tqdm==4.66.*' pandas polars duckdb pillow prometheus_client pytest pytest-timeout
+	$< 3.10 $(@D) 'numpy==1.26.*' 'pyarrow==21.*' 'tqdm==4.66.*' 'cloudpickle==3.0.*' pandas polars duckdb pillow prometheus_client pytest pytest-timeout
 	touch $@
 
 # The tests hold our Petastorm layer to the real one, which runs only on an old pyarrow.

@@ -57,7 +57,7 @@ func (s Summary) Describe(name string) protocol.Description {
 // Describe returns the description of a dataset under a name.
 func (c *Cache) Describe(ctx context.Context, d *Dataset, name string) protocol.Description {
 	description := d.Summary().Describe(name)
-	description.Origin, description.Pinned, description.Skipped = c.origin(ctx, d.ID), c.isPinned(ctx, d.ID, name), d.Skipped
+	description.Origin, description.Pinned, description.Skipped = c.Origin(ctx, d.ID), c.isPinned(ctx, d.ID, name), d.Skipped
 	groups := make([]protocol.ColumnGroup, len(d.Groups))
 	for i, at := range d.Places {
 		groups[at.Group].Columns = append(groups[at.Group].Columns, d.Fields[i].Name)

@@ -144,7 +144,7 @@ func (c *Cache) optionsOf(ctx context.Context, n namePointer) string {
 		return n.Options
 	}
 	var first protocol.Origin
-	if o := c.origin(ctx, n.ID); o != nil {
+	if o := c.Origin(ctx, n.ID); o != nil {
 		first = *o
 	}
 	return optionsDigest(first)

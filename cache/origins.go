@@ -11,14 +11,14 @@ func originFile(id ID) string { return originsDir + string(id) + ".json" }
 
 // setOrigin records where a dataset came from, unless that is recorded. The caller holds the dataset.
 func (c *Cache) setOrigin(ctx context.Context, id ID, o protocol.Origin) error {
-	if c.origin(ctx, id) != nil {
+	if c.Origin(ctx, id) != nil {
 		return nil
 	}
 	return c.store.Save(ctx, originFile(id), encode(o))
 }
 
-// origin returns nil if the record cannot be read, because no row depends on it.
-func (c *Cache) origin(ctx context.Context, id ID) (o *protocol.Origin) {
+// Origin tells what a dataset was made from. It returns nil if the record cannot be read, because no row depends on it.
+func (c *Cache) Origin(ctx context.Context, id ID) (o *protocol.Origin) {
 	if data, err := c.store.Load(ctx, originFile(id)); err != nil || json.Unmarshal(data, &o) != nil {
 		return nil
 	}

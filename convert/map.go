@@ -9,6 +9,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
@@ -96,6 +97,8 @@ func (m *mapping) openInput(ctx context.Context) (release func() bool, _ error) 
 	return m.cache.Hold(ctx, id)
 }
 
+func (m *mapping) compression() part.Compression { return m.input.Parts[0].Compression }
+
 func (m *mapping) key() cache.Key {
 	recipe := m.Mapping
 	recipe.Function = protocol.Function{Digest: recipe.Function.Digest}
@@ -125,7 +128,7 @@ func (m *mapping) run(ctx context.Context, hooks MapHooks) (none outcome, _ erro
 		if err != nil {
 			return none, err
 		}
-		return none, hooks.Wait(protocol.MapState{Pieces: missing, Earlier: earlier})
+		return none, hooks.Wait(protocol.MapState{Pieces: missing, Earlier: earlier, Compression: string(m.compression())})
 	}
 
 	// Publishing may have to copy columns, so only one of the callers does it.
@@ -226,7 +229,7 @@ func (m *mapping) origin(ctx context.Context, skipped []protocol.SkippedRow) pro
 	if o := input.Origin; o != nil && o.Map != nil {
 		o.Map.Skipped, o.Map.Function.Parts = nil, nil // or a chain of maps would pile them up
 	}
-	o := Options{Compression: string(m.input.Parts[0].Compression)}.origin()
+	o := Options{Compression: string(m.compression())}.origin()
 	o.Map = &protocol.Mapped{Input: string(m.input.ID), InputName: input.Name, From: input.Origin, Mapping: m.Mapping, Skipped: skipped[:min(len(skipped), maxListed)]}
 	return o
 }

@@ -101,7 +101,7 @@ func (m *mapping) copyRows(ctx context.Context, g cache.Group, columns []int, sk
 
 // writeGroup converts the units that are not saved in these types already.
 func (m *mapping) writeGroup(ctx context.Context, units []unit, fields []schema.Field, shapes map[string]schema.Shape) (g cache.Group, _ error) {
-	conv, err := conversionTo(units, fields, shapes, m.input.Parts[0].Compression)
+	conv, err := conversionTo(units, fields, shapes, m.compression())
 	var all result
 	if err == nil && len(units) > 0 {
 		all, err = m.write(ctx, m.draft, conv)

@@ -116,6 +116,8 @@ func TestEveryCallWithEveryToken(t *testing.T) {
 		{"DoAction", action("commit", ""), writes, codes.InvalidArgument},
 		{"DoAction", action("rewrite", ""), writes, codes.InvalidArgument},
 		{"DoAction", action("end", ""), writes, codes.InvalidArgument},
+		{"DoAction", action("map", ""), writes, codes.InvalidArgument},
+		{"DoAction", action("claim", ""), writes, codes.InvalidArgument},
 		{"DoAction", action("pin", figures), writes, codes.OK},
 		{"DoAction", action("unpin", figures), writes, codes.OK},
 		{"DoAction", action("verify", ""), writes, codes.OK},

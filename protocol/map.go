@@ -42,6 +42,8 @@ type MapState struct {
 	Dataset *Description `json:"dataset,omitzero"`
 	Pieces  []Piece      `json:"pieces,omitzero"`  // those that are not done; ask again once they are
 	Earlier *Mapped      `json:"earlier,omitzero"` // the latest finished map that is like this one
+
+	Compression string `json:"compression,omitzero"` // for the pieces: that of the input
 }
 
 // Piece is consecutive rows of a map's input.

@@ -59,14 +59,14 @@ func printCollection(out io.Writer, c protocol.Collection) error {
 		if i >= len(c.Deleted) {
 			verb, why = kept, cmp.Or(keptBecause[d.Reason], string(d.Reason))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", verb, cmp.Or(firstFew(d.Names, 3), "(no name)"), display.ShortID(d.ID), why)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", verb, cmp.Or(display.FirstFew(d.Names, 3), "(no name)"), display.ShortID(d.ID), why)
 	}
 	var what []string
 	if len(c.Deleted) > 0 {
-		what = append(what, count(len(c.Deleted), "dataset"))
+		what = append(what, display.Count(len(c.Deleted), "dataset"))
 	}
 	if c.Leftovers > 0 {
-		what = append(what, count(c.Leftovers, "leftover file"))
+		what = append(what, display.Count(c.Leftovers, "leftover file"))
 	}
 	summary := "nothing to delete"
 	if what != nil {

@@ -32,7 +32,7 @@ on each dynamic dimension. DATASET is a name, an id or a unique id prefix.`,
 			return err
 		}
 		return a.print(d, func(out io.Writer) error {
-			fmt.Fprint(out, headline(d), "\n", originText(d.Origin), "\n")
+			fmt.Fprint(out, headline(d), "\n", originText(d.Origin), skippedText(d), "\n")
 			err := printColumns(out, d.Columns)
 			printLengths(out, d.Columns, "")
 			return err
@@ -41,7 +41,7 @@ on each dynamic dimension. DATASET is a name, an id or a unique id prefix.`,
 }
 
 func headline(d protocol.Description) string {
-	return fmt.Sprintf("%s: %s, %s%s\nid %s", displayName(d), count(d.Rows, "row"), display.Size(d.Bytes), pinNote(d), d.ID)
+	return fmt.Sprintf("%s: %s, %s%s\nid %s", displayName(d), display.Count(d.Rows, "row"), display.Size(d.Bytes), pinNote(d), d.ID)
 }
 
 func pinNote(d protocol.Description) string {
@@ -55,15 +55,9 @@ func originText(o *protocol.Origin) string {
 	if o == nil {
 		return ""
 	}
-	text := "from an uploaded frame"
-	if len(o.Sources) > 0 && o.Files == 0 {
-		text = fmt.Sprintf("from a query on %s (run on %s)", display.Name(o.Sources[0]), display.Name(o.Host))
-	} else if len(o.Sources) > 0 {
-		where := "on"
-		if o.Uploaded {
-			where = "uploaded from"
-		}
-		text = fmt.Sprintf("from %s (%s, %s, %s %s)", firstFew(o.Sources, 3), count(o.Files, "file"), display.Size(o.Bytes), where, display.Name(o.Host))
+	text := display.Origin(o)
+	if o.Map != nil {
+		return text + ", " + timestamp(o.Time) + "\n" + originText(o.Map.From)
 	}
 	var options []string
 	for _, column := range slices.Sorted(maps.Keys(o.Shapes)) {
@@ -84,6 +78,20 @@ func originText(o *protocol.Origin) string {
 	return text + "\n"
 }
 
+func skippedText(d protocol.Description) (text string) {
+	const shown = 3
+	if d.Skipped == 0 {
+		return ""
+	}
+	text = "\nthe map skipped " + display.Count(d.Skipped, "row") + "\n"
+	if d.Origin != nil && d.Origin.Map != nil {
+		for _, s := range d.Origin.Map.Skipped[:min(len(d.Origin.Map.Skipped), shown)] {
+			text += fmt.Sprintf("  row %d: %s\n", s.Row, display.Name(s.Error))
+		}
+	}
+	return text
+}
+
 func printColumns(out io.Writer, columns []protocol.Column) error {
 	table := newTable(out)
 	fmt.Fprintln(table, "COLUMN\tDTYPE\tBATCH SHAPE\tNULLS")
@@ -101,7 +109,7 @@ func printFields(table io.Writer, columns []protocol.Column, indent string) {
 			shape += ", sparse " + protocol.Shape{c.SparseSize}.Batch().String()
 		}
 		if c.Classes != nil {
-			shape += ", classes " + firstFew(c.Classes, 3)
+			shape += ", classes " + display.FirstFew(c.Classes, 3)
 		}
 		if c.Filler != nil {
 			shape += fmt.Sprint(", filler ", *c.Filler)

@@ -68,7 +68,7 @@ func jobSubject(name string, sources []string) string {
 	if name != "" {
 		return display.Name(name)
 	}
-	return firstFew(sources, 1)
+	return display.FirstFew(sources, 1)
 }
 
 func (a *app) jobDetail(j protocol.Job) string {

@@ -4,12 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strings"
 	"text/tabwriter"
 	"time"
-
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -36,24 +32,7 @@ func (a *app) printLine(value any, line string) error {
 
 func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }
 
-// count returns "1 row" or "1,797 rows".
-func count[N int | int64](n N, noun string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), noun, "")
-}
-
 func timestamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
-
-// firstFew lists up to limit items of users' text.
-func firstFew(items []string, limit int) string {
-	shown := make([]string, min(len(items), limit))
-	for i := range shown {
-		shown[i] = display.Name(items[i])
-	}
-	if len(items) > limit {
-		shown = append(shown, "...")
-	}
-	return strings.Join(shown, ", ")
-}
 
 func displayName(d protocol.Description) string {
 	if d.Name == "" {

@@ -105,7 +105,7 @@ func (g *jobProgress) text() string {
 	now, elapsed := g.last, time.Since(g.began).Seconds()
 	amount := display.Size(now.Done)
 	if now.Stage == protocol.Converting || now.Stage == protocol.Querying {
-		amount = count(now.Rows, "row")
+		amount = display.Count(now.Rows, "row")
 	}
 	text := fmt.Sprintf("%s%s %s", g.label, now.Stage, amount)
 	if now.Done == g.first.Done {

@@ -30,7 +30,7 @@ or if there is no cache. The next warm of a damaged dataset's source mends it.`,
 		}
 		err = a.print(v, func(out io.Writer) error { return printVerification(out, v) })
 		if err == nil && len(v.Damage) > 0 {
-			return fmt.Errorf("found damage in %s", count(len(v.Damage), "file"))
+			return fmt.Errorf("found damage in %s", display.Count(len(v.Damage), "file"))
 		}
 		return err
 	})
@@ -50,6 +50,6 @@ func printVerification(out io.Writer, v client.Verification) error {
 	if len(v.Damage) == 0 {
 		verdict = "; nothing is damaged"
 	}
-	_, err := fmt.Fprintf(out, "checked %s, with %s of %s%s\n", count(v.Datasets, "dataset"), count(v.Parts, "part"), display.Size(v.Bytes), verdict)
+	_, err := fmt.Fprintf(out, "checked %s, with %s of %s%s\n", display.Count(v.Datasets, "dataset"), display.Count(v.Parts, "part"), display.Size(v.Bytes), verdict)
 	return err
 }

@@ -123,7 +123,7 @@ func (a *app) onNewWarning(warn func(message string)) func(client.Job) {
 func printWarmed(out io.Writer, d protocol.Description) error {
 	fmt.Fprint(out, warmVerb(d.Cached), " ", headline(d), "\n\n")
 	if d.Reused > 0 {
-		fmt.Fprintln(out, "reused the conversion of", count(d.Reused, "file"))
+		fmt.Fprintln(out, "reused the conversion of", display.Count(d.Reused, "file"))
 	}
 	return printColumns(out, d.Columns)
 }

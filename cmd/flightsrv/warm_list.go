@@ -64,7 +64,7 @@ func (a *app) warmList(ctx context.Context, c *client.Client, path string, all c
 	}
 	err = a.printLine(outcomes, fmt.Sprintf("%d converted, %d cached, %d failed", tally["converted"], tally["cached"], tally["failed"]))
 	if err == nil && tally["failed"] > 0 {
-		return fmt.Errorf("%d of %s failed", tally["failed"], count(len(entries), "dataset"))
+		return fmt.Errorf("%d of %s failed", tally["failed"], display.Count(len(entries), "dataset"))
 	}
 	return err
 }
@@ -125,7 +125,7 @@ func (a *app) spellInList(span protocol.Span) string {
 
 func (o outcome) detail() string {
 	if d := o.Dataset; d != nil {
-		return fmt.Sprintf("%s, %s, %s%s", display.ShortID(d.ID), count(d.Rows, "row"), display.Size(d.Bytes), pinNote(*d))
+		return fmt.Sprintf("%s, %s, %s%s", display.ShortID(d.ID), display.Count(d.Rows, "row"), display.Size(d.Bytes), pinNote(*d))
 	}
 	return display.Message(o.Error)
 }

@@ -62,7 +62,7 @@ type DamageError struct {
 }
 
 func (d *DamageError) Error() string {
-	return fmt.Sprintf("part %s.parquet is damaged: %v; warm its source again", d.SHA256, d.Cause)
+	return fmt.Sprintf("part %s.parquet is damaged: %v; warm its source again, or run the map that made it", d.SHA256, d.Cause)
 }
 
 func (d *DamageError) Unwrap() error { return fault.Damaged }

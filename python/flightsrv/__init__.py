@@ -11,8 +11,8 @@ from . import predicates, spark
 from ._arrays import Field, Ragged, Schema, Sparse
 from ._binary import __version__
 from ._client import TLS
-from ._datasets import Converter, Mixture, make_converter, mix, open
-from ._errors import DeniedError, DiskFullError, Error, InputError, NotFoundError, UnavailableError
+from ._datasets import ColumnGroup, Converter, Mixture, make_converter, mix, open
+from ._errors import DeniedError, DiskFullError, Error, InputError, MapError, NotFoundError, UnavailableError
 from ._frameworks.numpy import Reader, infer_spec
 from ._petastorm.reader import make_batch_reader
 from ._read import Classes
@@ -21,12 +21,14 @@ from ._transform import TransformSpec
 __all__ = [
     "TLS",
     "Classes",
+    "ColumnGroup",
     "Converter",
     "DeniedError",
     "DiskFullError",
     "Error",
     "Field",
     "InputError",
+    "MapError",
     "Mixture",
     "NotFoundError",
     "Ragged",
@@ -46,7 +48,19 @@ __all__ = [
 ]
 
 # Pickles and tracebacks name these classes as flightsrv.X, and so do not depend on a private module.
-for _class in (TLS, Classes, Field, Ragged, Schema, Sparse, TransformSpec, Error, *Error.__subclasses__()):
+for _class in (
+    TLS,
+    Classes,
+    ColumnGroup,
+    Field,
+    Ragged,
+    Schema,
+    Sparse,
+    TransformSpec,
+    Error,
+    MapError,
+    *Error.__subclasses__(),
+):
     _class.__module__ = __name__
 
 if TYPE_CHECKING:

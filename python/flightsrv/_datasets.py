@@ -3,10 +3,10 @@
 import copy
 import importlib.util
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypedDict, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, SupportsIndex, TypedDict, overload
 
 from ._arrays import Field, Schema, Target, leaves_of
 from ._call_stack import loader_is_calling
@@ -18,6 +18,7 @@ from ._convert.reading_options import Reading
 from ._convert.spark import executors
 from ._errors import InputError, NotFoundError
 from ._frameworks.numpy import Reader
+from ._map import Input, MapOptions, PythonFunction, key_of, run_map
 from ._read import Feed, History, ReferenceDataset, history_of, indexing, request, views
 from ._read.options import Options, TFOptions, TorchOptions, check_seconds, loader_options, with_keywords
 from ._read.position import SharedCursor, saved_state
@@ -93,6 +94,13 @@ def require(framework: str) -> None:
         raise ModuleNotFoundError(f"this needs the package {framework}; install it, or use make_reader", name=framework)
 
 
+class ColumnGroup(NamedTuple):
+    """Some of a dataset's columns. Their files may also hold columns that a map has removed or replaced."""
+
+    columns: list[str]
+    file_urls: list[str]
+
+
 class Converter(ReaderFactory):
     """A dataset in a cache, or a view of some of its rows. It has no connection, and can be pickled.
 
@@ -108,6 +116,7 @@ class Converter(ReaderFactory):
         self._rows: int = about["steps"]  # each step has one row
         self._hold = Hold(self._server, [self.id])
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
+        self._input = Input(self._server, self._request, served, self._rows)
         self._history, self._like = history_of(self._server, self.id), like
         names = [field.name for field in self._fields]
         self._dataset = ReferenceDataset(self._server, self.id, names, about.get("numberings", []), self._history)
@@ -123,8 +132,19 @@ class Converter(ReaderFactory):
 
     @property
     def cached(self) -> bool:
-        """Whether `make_converter` found the work already done."""
+        """Whether `make_converter` or `map` found the work already done."""
         return bool(self._description["cached"])
+
+    @property
+    def skipped(self) -> int:
+        """How many rows its map left out under `on_error="skip"`."""
+        return int(self._description.get("skipped", 0))
+
+    @property
+    def skipped_rows(self) -> dict[int, str]:
+        """The error of each of the first thousand of those rows, by its index in the map's input."""
+        rows = self._description.get("origin", {}).get("map", {}).get("skipped", ())
+        return {row["row"]: row.get("error", "") for row in rows}
 
     @property
     def schema(self) -> Schema:
@@ -133,8 +153,18 @@ class Converter(ReaderFactory):
     @property
     def file_urls(self) -> list[str]:
         """The dataset's Parquet files, in row order."""
+        groups = self.column_groups
+        if "file_urls" not in self._description:
+            raise InputError("a map has stored this dataset's columns apart; column_groups lists the files of each")
+        return groups[0].file_urls
+
+    @property
+    def column_groups(self) -> list[ColumnGroup]:
+        """The Parquet files of each group of columns. Every group has all the rows, in the same order."""
         self._refuse_view("has no files of its own; ask the dataset that it was made from")
-        return list(self._description["file_urls"])
+        if "groups" not in self._description:
+            return [ColumnGroup(self._input.schema.names, list(self._description["file_urls"]))]
+        return [ColumnGroup(list(group["columns"]), list(group["file_urls"])) for group in self._description["groups"]]
 
     def __len__(self) -> int:
         if loader_is_calling():  # only its workers may index, and they rely on this process's hold
@@ -182,6 +212,42 @@ class Converter(ReaderFactory):
         """
         column = column or self._view.get("split", {}).get("column", "_row")
         return [self._with_view({"split": split}) for split in views.splits(fractions, column)]
+
+    def map(
+        self,
+        fn: Callable[[dict[str, list[Any]]], Any],
+        columns: str | Iterable[str] | None = None,
+        remove: str | Iterable[str] = (),
+        batch_size: int = 1000,
+        workers: int | None = None,
+        version: str | int | None = None,
+        check: bool = False,
+        on_error: Literal["raise", "skip"] = "raise",
+        executor: Any = None,
+        name: str | None = None,
+        progress: bool | None = None,
+    ) -> "Converter":
+        """Runs a function over the rows once, and returns the result as a dataset. A second call finds it cached.
+
+        Args:
+            fn: It gets a dict with a list for each column, and returns a dict of columns to add or replace. It may
+                return more or fewer rows, if no input column is kept.
+            columns: The columns that it gets. The default is all.
+            remove: The input columns to drop, or "all".
+            batch_size: The most rows that it gets at once.
+            workers: How many processes run it. The default is one for each core, and 0 is this process.
+            version: Part of the cache key. It stands for whatever the function uses that cannot be hashed.
+            check: Whether to compare a few rows of a cached result with what the function gives now.
+            on_error: "skip" leaves out the rows on which it fails.
+            executor: "ray", "spark", a SparkSession or an executor of concurrent.futures, to run it there.
+            name: A name by which to open the result.
+            progress: Whether to show progress on stderr. By default it is shown in a terminal or a notebook.
+        """
+        if not callable(fn):
+            raise InputError(f"map takes a function of a batch, not {fn!r:.80}")
+        options = MapOptions(columns, remove, batch_size, workers, on_error, executor, name, progress, check)
+        function = PythonFunction(fn, {column["name"]: column for column in self._description["columns"]})
+        return Converter(self._server, run_map(self._input, function, key_of(fn, version), options), self._like)
 
     def _with_view(self, keys: JSON) -> "Converter":
         return type(self)(self._server, self._description | {"view": views.restrict(keys, self._view)}, self._like)

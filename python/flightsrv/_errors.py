@@ -40,6 +40,16 @@ class InputError(Error, ValueError):
     """A source, an option, a state or a transform's output cannot be used as it is."""
 
 
+class MapError(InputError):
+    """A map's function has raised an error, which is this one's `__cause__`.
+
+    Attributes:
+        row: The index of the row that it failed on, if one row alone makes it fail.
+    """
+
+    row: int | None = None
+
+
 class NotFoundError(Error, LookupError):
     """There is no such dataset or source."""
 

@@ -90,8 +90,9 @@ type view struct {
 
 type dataset struct {
 	protocol.Description
-	Names  []string
-	Sample *sample // nil while it is being read
+	Names   []string
+	Origins []string // what it was made from, and then what that was made from
+	Sample  *sample  // nil while it is being read
 }
 
 func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -138,10 +139,19 @@ func (p *Page) addDatasets(ctx context.Context, v *view, entries []cache.Entry) 
 	v.DatasetCount, v.Matching = len(names), len(matching)
 	shown := matching[min((v.Page-1)*datasetsShown, len(matching)):min(v.Page*datasetsShown, len(matching))]
 
+	origins := make([][]string, len(shown))
+	for i, e := range shown {
+		for o := v.Cache.Origin(ctx, e.ID); o != nil; o = o.Map.From {
+			if origins[i] = append(origins[i], display.Origin(o)); o.Map == nil {
+				break
+			}
+		}
+	}
+
 	ctx, cancel := context.WithTimeout(ctx, samplesTimeout)
 	defer cancel()
 	for i, sample := range p.samples.of(ctx, shown) {
-		d := dataset{shown[i].Describe(shown[i].Name), names[shown[i].ID], sample}
+		d := dataset{shown[i].Describe(shown[i].Name), names[shown[i].ID], origins[i], sample}
 		d.Pinned = shown[i].Pinned
 		v.Datasets = append(v.Datasets, d)
 	}

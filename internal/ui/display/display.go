@@ -54,3 +54,15 @@ func (w jsonWriter) Write(data []byte) (int, error) {
 	}
 	return len(data), nil
 }
+
+// FirstFew lists up to limit items of users' text.
+func FirstFew(items []string, limit int) string {
+	shown := make([]string, min(len(items), limit))
+	for i := range shown {
+		shown[i] = Name(items[i])
+	}
+	if len(items) > limit {
+		shown = append(shown, "...")
+	}
+	return strings.Join(shown, ", ")
+}

@@ -2,12 +2,18 @@ package display
 
 import (
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
 // Size returns "384 B" or "1.5 KiB".
 func Size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+// Count returns "1 row" or "1,797 rows".
+func Count[N int | int64](n N, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), noun, "")
+}
 
 // ShortID abbreviates a dataset's id.
 func ShortID(id string) string { return id[:min(len(id), 12)] }

@@ -15,6 +15,10 @@ def rows_of(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return _dicts(list(batch.schema), batch.columns, batch.num_rows)
 
 
+def columns_of(batch: pa.RecordBatch) -> dict[str, list[Any]]:
+    return {field.name: _values(field, array) for field, array in zip(batch.schema, batch.columns, strict=True)}
+
+
 def _dicts(fields: list[pa.Field], arrays: list[pa.Array], count: int) -> list[dict[str, Any]]:
     names, columns = [field.name for field in fields], map(_values, fields, arrays)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)] if names else [{}] * count

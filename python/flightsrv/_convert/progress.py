@@ -1,10 +1,13 @@
 """Progress bars on stderr."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
+
+from .._errors import printable
 
 
 def is_watched() -> bool:
@@ -12,20 +15,27 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def _bar(verb: str, total: int | None, unit: str) -> Any:
+def _bar(verb: str, total: int | None, unit: str, done: int = 0) -> Any:
     from tqdm import tqdm  # only here, since Spark's executors may lack it
 
-    return tqdm(desc=verb, total=total, unit=unit, unit_scale=True, leave=False)
+    return tqdm(desc=printable(verb), total=total, initial=done, unit=unit, unit_scale=True, leave=False)
+
+
+@contextmanager
+def counting_rows(verb: str, total: int | None, done: int, show: bool) -> Iterator[Callable[[int], object]]:
+    """Gives a function that counts more rows as done."""
+    if not show:
+        yield lambda rows: None
+        return
+    with _bar(verb, total, " rows", done) as bar:
+        yield bar.update
 
 
 def track(batches: Iterable[pa.RecordBatch], verb: str, total: int | None, show: bool) -> Iterator[pa.RecordBatch]:
-    if not show:
-        yield from batches
-        return
-    with _bar(verb, total, " rows") as rows:
+    with counting_rows(verb, total, 0, show) as advance:
         for batch in batches:
             yield batch
-            rows.update(batch.num_rows)
+            advance(batch.num_rows)
 
 
 class Stages:

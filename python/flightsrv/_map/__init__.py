@@ -1,1 +1,5 @@
-"""Runs a function over a dataset once, and caches the result."""
+"""Runs a function over a dataset once: `run` plans the pieces, and `job` maps one, in `workers` or on `clusters`."""
+
+from .function import ArrowFunction, PythonFunction
+from .key import key_of
+from .run import Input, MapOptions, run_map

@@ -172,6 +172,13 @@ class _SourceColumn:
             return as_type([cell if is_valid else None for cell, is_valid in cells], field.type)
 
 
+def column_of(name: str, values: Any) -> pa.Array:
+    """Converts a whole column: a list, an array, a tensor or a series."""
+    column = _SourceColumn(name, values, False)
+    array = column.convert(0, column.rows)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
 def _from_columns(items: list[tuple[Any, Any]], in_pandas: bool) -> Frame:
     columns = [_SourceColumn(name, values, in_pandas) for name, values in items]
     if not columns:

@@ -41,12 +41,12 @@ def convert(server: Server, frame: Any, options: JSON) -> JSON:
 
     def rewrite(receipts: list[Receipt], like: str) -> list[Receipt]:
         slots = frame.sparkSession.range(0, len(receipts), 1, len(receipts))
-        return _run(slots, partial(_rewrite, draft, receipts, like))
+        return run_tasks(slots, partial(_rewrite, draft, receipts, like))
 
     with drafting(server, options) as draft:
         empty = draft.send(0, schema, ())  # checks the options, and is the receipt of a frame with no rows
         try:
-            receipts = _run(frame, partial(_put, draft, names))
+            receipts = run_tasks(frame, partial(_put, draft, names))
         except NotFoundError:
             draft.renew()  # raises if the driver cannot find the draft either
             raise InputError(
@@ -77,7 +77,7 @@ def _rewrite(draft: Draft, receipts: list[Receipt], like: str, slot: int, _: Ite
     return draft.rewrite(receipts[slot], like)
 
 
-def _run(frame: Any, task: Task) -> list[Receipt]:
+def run_tasks(frame: Any, task: Task) -> list[Receipt]:
     """Returns a receipt for each partition. Spark keeps the result of only one attempt of each task."""
     job = frame.mapInArrow(_on_executor(pickle.dumps(task), __version__), "partition int, receipt string")
     try:

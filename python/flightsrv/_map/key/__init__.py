@@ -4,7 +4,8 @@
 cases in `known_types`. The walk stops at what `libraries` finds installed, and `files` hashes the files that it names.
 """
 
+from .libraries import is_users_module
 from .parts import Key, changes
 from .walk import key_of
 
-__all__ = ["Key", "changes", "key_of"]
+__all__ = ["Key", "changes", "is_users_module", "key_of"]

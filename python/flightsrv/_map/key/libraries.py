@@ -29,6 +29,10 @@ def library_of(module: str | None) -> dict[str, str] | None:
     return {} if file is None and package in sys.stdlib_module_names else _library_at(file) if file else None
 
 
+def is_users_module(module: str | None) -> bool:
+    return library_of(module) is None
+
+
 def _file_of(module: str) -> str | None:
     file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
     return file if isinstance(file, str) and os.path.isabs(file) else None

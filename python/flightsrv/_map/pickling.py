@@ -1,0 +1,126 @@
+"""Sends a job to other processes, and their errors back."""
+
+import functools
+import io
+import pickle
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from .._errors import Error, InputError
+from .job import Job
+from .key import is_users_module
+
+_registry_lock = threading.Lock()
+_LRU_CACHE = type(functools.cache(int))
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """Sends a cached function as its code. By default only its name is sent, which a worker cannot import."""
+        if isinstance(value, _LRU_CACHE) and is_users_module(value.__module__):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+@contextmanager
+def _users_modules_by_value() -> Iterator[None]:
+    """Makes workers run the code and the values that the key was made of.
+
+    If they imported the user's modules, they would miss what the program has set in them, and see later edits.
+    """
+    with _registry_lock:
+        registered = cloudpickle.list_registry_pickle_by_value()
+        modules = [
+            module
+            for name, module in list(sys.modules.items())
+            if type(module) is ModuleType and module.__name__ == name and name not in registered and _is_source(module)
+        ]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            yield
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+def _is_source(module: ModuleType) -> bool:
+    # Registering a package would cover its compiled modules too, but their functions are sent by name in any case.
+    return str(vars(module).get("__file__")).endswith(".py") and is_users_module(module.__name__)
+
+
+def dump_job(job: Job) -> bytes:
+    file = io.BytesIO()
+    try:
+        with _users_modules_by_value():
+            _Pickler(file).dump(job)
+    except Exception as error:
+        raise InputError(
+            f"{job.name} cannot be sent to other processes ({type(error).__name__}: {error}); "
+            "make that object inside the function, or pass workers=0 to run it in this process"
+        ) from error
+    return file.getvalue()
+
+
+@functools.lru_cache(1)  # a cluster's worker does many pieces of one job
+def load_job(data: bytes) -> Job:
+    try:
+        job: Job = pickle.loads(data)
+    except Exception as error:
+        raise InputError(
+            f"a worker cannot load the function ({type(error).__name__}: {error}); "
+            "install what it uses wherever workers run, or pass workers=0 to run it in this process"
+        ) from error
+    return job
+
+
+class WorkerTracebackError(Exception):
+    """Shows where in a worker an error was raised."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A worker's error with its cause, which pickling would drop."""
+
+    error: bytes | None
+    cause: bytes | None
+    trace: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        first = error.__cause__ or error
+        trace = "" if isinstance(first, Error) and first is error else "".join(traceback.format_exception(first))
+        return cls(_dump(error), _dump(error.__cause__), trace)
+
+    def exception(self) -> BaseException:
+        error = _load(self.error) or Error(f"a worker failed with {self.trace.strip().splitlines()[-1]}")
+        last = error
+        if cause := _load(self.cause):
+            error.__cause__ = last = cause
+        if self.trace:
+            last.__cause__ = WorkerTracebackError(f"in a worker process:\n\n{self.trace}")
+        return error
+
+
+def _dump(error: BaseException | None) -> bytes | None:
+    with suppress(Exception):  # the traceback still tells of it
+        return bytes(cloudpickle.dumps(error))
+    return None
+
+
+def _load(data: bytes | None) -> BaseException | None:
+    with suppress(Exception):
+        return pickle.loads(data) if data else None
+    return None

@@ -1,0 +1,173 @@
+"""Finds a map's result in the cache, or else has its missing pieces made, and publishes it."""
+
+import random
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from .._client import JSON, Server
+from .._convert.progress import counting_rows, is_watched
+from .._errors import Error, InputError, log, suggest
+from .check import check
+from .clusters import Runner, runner_of
+from .function import ArrowFunction, PythonFunction
+from .job import Advance, Job, staying_call
+from .key import Key, changes
+from .workers import InProcess, Workers, cores
+
+_MAX_PAUSE = 1.0
+_MAX_LOSSES = 3  # of one piece that was done
+
+
+@dataclass(frozen=True)
+class Input:
+    server: Server
+    request: JSON  # its dataset and view
+    schema: pa.Schema
+    rows: int
+
+
+@dataclass(frozen=True)
+class MapOptions:
+    columns: str | Iterable[str] | None
+    remove: str | Iterable[str]
+    batch_size: int
+    workers: int | None
+    on_error: Literal["raise", "skip"]
+    executor: Any
+    name: str | None
+    progress: bool | None
+    check: bool = False
+
+    def __post_init__(self) -> None:
+        if type(self.batch_size) is not int or self.batch_size < 1:
+            raise InputError(f"batch_size= must be a number of rows, from 1 up, not {self.batch_size!r:.80}")
+        if self.workers is not None and (type(self.workers) is not int or self.workers < 0):
+            raise InputError(f"workers= must be a number of processes, or None for all cores, not {self.workers!r:.80}")
+        if self.workers == 0 and self.executor is not None:
+            raise InputError("workers=0 runs the function in this process, and executor= elsewhere; leave one out")
+        if self.on_error not in ("raise", "skip"):
+            raise InputError(f'on_error= must be "raise" or "skip", not {self.on_error!r:.80}')
+        if self.name is not None and not (isinstance(self.name, str) and self.name):
+            raise InputError(f"name= must be some text, not {self.name!r:.80}")
+
+
+def run_map(source: Input, function: ArrowFunction | PythonFunction, key: Key, options: MapOptions) -> JSON:
+    """Returns the description of the result."""
+    call = _Map(source, function, key, options)
+    state = call.run()
+    result: JSON = state["dataset"]
+    if result["cached"] and options.check:
+        check(call.job, state["pieces"], result)
+    if skipped := result.get("skipped"):
+        log.warning(
+            "flightsrv: %s failed on %s of %s rows, which are left out; see skipped_rows",
+            key.name,
+            f"{skipped:,}",
+            f"{source.rows:,}",
+        )
+    return result
+
+
+class _Map:
+    def __init__(self, source: Input, function: ArrowFunction | PythonFunction, key: Key, options: MapOptions) -> None:
+        known, removes_all = source.schema.names, isinstance(options.remove, str) and options.remove == "all"
+        columns = known if options.columns is None else _names("columns", options.columns, known)
+        removed = [] if removes_all else _names("remove", options.remove or (), known)
+        if not columns:
+            raise InputError("columns= is empty; name the columns that the function gets, or leave it out for all")
+        self._rows, self._key, self._options = source.rows, key, options
+        self._new_runner = _choose_runner(options)
+        self.job = Job(
+            source.server,
+            source.request | {"columns": columns},
+            pa.schema(map(source.schema.field, columns)),
+            function,
+            key.name,
+            key.digest,
+            options.batch_size,
+            kept=[] if removes_all else [name for name in known if name not in removed],
+            skip=options.on_error == "skip",
+        )
+        self._body = self.job.request | {
+            "function": {"name": key.name, "digest": key.digest, "parts": key.parts},
+            "batch_size": options.batch_size,
+            "remove": removed,
+            "remove_all": removes_all,
+            "skip": self.job.skip,
+            "name": options.name or "",
+            "list_pieces": bool(options.check),
+        }
+
+    def run(self) -> JSON:
+        """Returns the last state, which has the dataset."""
+        show = is_watched() if self._options.progress is None else self._options.progress
+        runner, attempts = None, dict[str, int]()
+        with ExitStack() as cleanup:
+            while True:
+                with staying_call(self.job.server, "map", self._body) as state:
+                    if "dataset" in state:
+                        state["dataset"]["cached"] &= runner is None
+                        return dict(state)
+                    pieces = state["pieces"]
+                    done = self._rows - sum(piece["rows"] for piece in pieces)
+                    if runner is None:
+                        self._explain(state.get("earlier"), done)
+                        job = replace(self.job, compression=state.get("compression", ""))
+                        runner = cleanup.enter_context(closing(self._new_runner(job)))
+                    _count_attempts(attempts, pieces)
+                    with counting_rows(self._key.name, self._rows, done, show) as advance:
+                        _finish(runner, pieces, advance)
+
+    def _explain(self, earlier: JSON | None, done: int) -> None:
+        """Says why a map that seems to be cached is not."""
+        if earlier is None:
+            return
+        if any(earlier.get(key) != self._body.get(key) for key in ("filter", "split")):
+            return
+        if earlier["input"] != self._body["dataset"]:
+            reasons = ["its input changed"] if done else []  # or else it is simply other data
+        else:
+            reasons = changes(earlier["function"].get("parts", {}), self._key.parts)
+            reasons += [f"{key}= changed" for key in ("columns", "batch_size") if earlier[key] != self._body[key]]
+        if reasons:
+            rows = f"{self._rows - done:,} of {self._rows:,}" if done else f"all {self._rows:,}"
+            log.warning("flightsrv: mapping %s rows with %s, because %s", rows, self._key.name, "; ".join(reasons))
+
+
+def _names(option: str, given: str | Iterable[str], known: list[str]) -> list[str]:
+    if not isinstance(given, Iterable):
+        raise InputError(f"{option}= must be a column's name or a list of names, not {given!r:.80}")
+    names = {given} if isinstance(given, str) else set(given)
+    for name in names.difference(known):
+        raise InputError(f"there is no column {name!r} for {option}=; {suggest(name, known)}")
+    return [name for name in known if name in names]
+
+
+def _choose_runner(options: MapOptions) -> Callable[[Job], Runner]:
+    if options.executor is not None:
+        return runner_of(options.executor, options.workers)
+    return InProcess if options.workers == 0 else partial(Workers, count=options.workers or cores())
+
+
+def _count_attempts(attempts: dict[str, int], pieces: list[JSON]) -> None:
+    for piece in pieces:
+        attempts[piece["key"]] = attempts.get(piece["key"], 0) + 1
+        if attempts[piece["key"]] > _MAX_LOSSES:
+            raise Error(
+                "finished pieces keep vanishing from the cache; check that every worker uses the very same cache, "
+                "and run flightsrv verify on it"
+            )
+
+
+def _finish(runner: Runner, pieces: list[JSON], advance: Advance) -> None:
+    """Keeps asking for the pieces that others have claimed, until they are done or their owner has died."""
+    pause = 0.02
+    while pieces := runner.run(pieces, advance):
+        time.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))  # ranks often have one seed
+        pause = min(2 * pause, _MAX_PAUSE)

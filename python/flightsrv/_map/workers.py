@@ -1,0 +1,129 @@
+"""Runs a map's pieces in processes on this machine.
+
+They are new interpreters. A fork would hang in a program that has used threads or a GPU, and multiprocessing's spawn
+would run the user's script again.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any
+
+from .._client import JSON
+from .._errors import Error
+from .job import Advance, Job
+from .pickling import Failure, dump_job, load_job
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
+
+
+def cores() -> int:
+    """Returns this process's share of the cores, since every rank on a machine makes the same call."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as limit:  # a container sees all the host's
+        quota, period = map(int, limit.read().split())
+        usable = min(usable, -(-quota // period))
+    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return max(1, usable // int(ranks) if ranks.isdigit() and int(ranks) else usable)
+
+
+class InProcess:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def run(self, pieces: list[JSON], advance: Advance) -> list[JSON]:
+        return [piece for piece in pieces if not self._job.run(piece, advance)]
+
+    def close(self) -> None:
+        pass
+
+
+class Workers:
+    def __init__(self, job: Job, count: int) -> None:
+        self._job, self._count = dump_job(job), count
+        self._processes: dict[Any, subprocess.Popen[bytes]] = {}  # by connection
+        self._lifeline = os.pipe()  # the workers exit when it closes, however this process ends
+
+    def run(self, pieces: list[JSON], advance: Advance) -> list[JSON]:
+        """Returns the pieces that other processes are working on."""
+        count = min(self._count, len(pieces))
+        for connection in [self._start(max(1, cores() // count)) for _ in range(len(self._processes), count)]:
+            with suppress(OSError):  # if it has died, receiving tells why
+                connection.send_bytes(self._job)
+        waiting, idle, taken = deque(pieces), list(self._processes), []
+        busy: dict[Any, JSON] = {}
+        while waiting or busy:
+            while waiting and idle:
+                busy[connection := idle.pop()] = waiting.popleft()
+                with suppress(OSError):
+                    connection.send(busy[connection])
+            for ready in wait(list(busy)):
+                message = self._receive(ready, busy[ready])
+                if isinstance(message, Failure):
+                    raise message.exception()
+                if isinstance(message, bool):
+                    piece = busy.pop(ready)
+                    idle.append(ready)
+                    taken += [] if message else [piece]
+                else:
+                    advance(message)
+        return taken
+
+    def _start(self, threads: int) -> Any:
+        ours, theirs = Pipe()
+        descriptors = theirs.fileno(), self._lifeline[0]
+        defaults = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"TOKENIZERS_PARALLELISM": str(threads > 1).lower()}
+        with theirs:
+            self._processes[ours] = subprocess.Popen(
+                [sys.executable, "-u", "-c", f"from {__name__} import serve; serve{descriptors}"],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                env={**defaults, **os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                start_new_session=True,  # so that Ctrl-C stops only this process, which then ends the workers
+            )
+        return ours
+
+    def _receive(self, connection: Any, piece: JSON) -> Any:
+        try:
+            return connection.recv()
+        except (EOFError, OSError):
+            code, first = self._processes[connection].wait(), piece["first"]
+        how = f"was ended by the signal {signal.strsignal(-code)!r}" if code < 0 else f"exited with status {code}"
+        remedy = "if memory ran out, pass fewer workers= or a smaller batch_size=" if code == -9 else "run it again"
+        raise Error(
+            f"a worker {how} while it mapped rows {first} to {first + piece['rows'] - 1}; "
+            f"the finished pieces are kept, so {remedy}"
+        )
+
+    def close(self) -> None:
+        for descriptor in self._lifeline:
+            os.close(descriptor)
+        for connection, process in self._processes.items():
+            connection.close()
+            process.kill()
+            process.wait()
+
+
+def serve(descriptor: int, lifeline: int) -> None:
+    """A worker's main loop."""
+
+    def exit_with_parent() -> None:
+        os.read(lifeline, 1)
+        os._exit(0)
+
+    os.set_inheritable(descriptor, False)  # or a program that the function starts would hide this one's death
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    parent = Connection(descriptor)
+    try:
+        job = load_job.__wrapped__(parent.recv_bytes())
+        while True:
+            parent.send(job.run(parent.recv(), parent.send))
+    except Exception as error:
+        with suppress(OSError):  # the parent is gone
+            parent.send(Failure.of(error))
+    os._exit(0)
