@@ -88,7 +88,7 @@ func TestTheFirstWholeDatasetKeepsAKey(t *testing.T) {
 func TestANewerManifestIsRefused(t *testing.T) {
 	c := open(t)
 	dataset(t, c, "rows")
-	text := `{"format":2,"parts":"another shape"}`
+	text := `{"format":3,"parts":"another shape"}`
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 	write(t, filepath.Join(c.Location(), "manifests", id+".json"), text)
 	if _, err := c.Inspect(t.Context(), id); !errors.Is(err, fault.TooNew) {

@@ -33,6 +33,9 @@ var scenarios = map[string]scenario{
 		_, err := warm(t, c, "new", "shared", "fresh", "fresher")
 		return err
 	}, "keys:3 manifests:3 names:3 parts:5 pins:1"},
+	"map": {func(t *testing.T, c *cache.Cache) error {
+		return mapOver(t, c, "kept", "mapped", "piece", "another piece")
+	}, "keys:3 manifests:3 names:3 parts:5 pins:1"},
 	"collect": {func(t *testing.T, c *cache.Cache) error {
 		_, err := c.Collect(t.Context(), evictAll)
 		return err

@@ -73,6 +73,10 @@ var actors = map[string]actor{
 		_, err := warm(t, c, "again", "shared", "stale")
 		return err
 	},
+	// It shares the removed dataset's parts.
+	"mapper": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
+		return unlessGone(mapOver(t, c, "old", "mapped", "piece"))
+	},
 	// These move the removed dataset's name to one that is pinned.
 	"plainmover": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
 		_, err := warm(t, c, "old", "shared", "own")
@@ -142,7 +146,7 @@ func TestEveryInterleaving(t *testing.T) {
 	for _, pair := range []string{
 		"collector reader", "collector writer", "collector rewriter", "collector pinner", "collector mover", "collector collector",
 		"remover reader", "remover writer", "remover rewriter", "remover pinner", "remover collector", "writer writer",
-		"collector namepinner", "plainmover namepinner",
+		"collector namepinner", "plainmover namepinner", "collector mapper", "remover mapper", "mapper mapper",
 	} {
 		a, b, _ := strings.Cut(pair, " ")
 		for _, order := range [][2]string{{a, b}, {b, a}} {

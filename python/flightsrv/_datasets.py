@@ -18,7 +18,7 @@ from ._convert.reading_options import Reading
 from ._convert.spark import executors
 from ._errors import InputError, NotFoundError
 from ._frameworks.numpy import Reader
-from ._map import Input, MapOptions, PythonFunction, key_of, run_map
+from ._map import ArrowFunction, Input, MapOptions, PythonFunction, key_of, run_map
 from ._read import Feed, History, ReferenceDataset, history_of, indexing, request, views
 from ._read.options import Options, TFOptions, TorchOptions, check_seconds, loader_options, with_keywords
 from ._read.position import SharedCursor, saved_state
@@ -248,6 +248,37 @@ class Converter(ReaderFactory):
         options = MapOptions(columns, remove, batch_size, workers, on_error, executor, name, progress, check)
         function = PythonFunction(fn, {column["name"]: column for column in self._description["columns"]})
         return Converter(self._server, run_map(self._input, function, key_of(fn, version), options), self._like)
+
+    def tokenize(
+        self,
+        tokenizer: Any,
+        column: str | None = None,
+        *,
+        remove: str | Iterable[str] = (),
+        batch_size: int = 1000,
+        workers: int | None = None,
+        version: str | int | None = None,
+        check: bool = False,
+        on_error: Literal["raise", "skip"] = "raise",
+        executor: Any = None,
+        name: str | None = None,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> "Converter":
+        """Maps text to `input_ids`, and chats to `input_ids` and `labels`.
+
+        Args:
+            tokenizer: A Transformers tokenizer or its name, or one of tokenizers, tiktoken or gigatoken.
+            column: The column of text or of messages. It is found by itself where that is not ambiguous.
+            remove, batch_size, workers, version, check, on_error, executor, name, progress: As for `map`.
+            options: Such as `max_length` and `chat_template`. The manual lists them all.
+        """
+        from ._map.tokenize import tokenizing
+
+        function = tokenizing(tokenizer, self._input.schema, column, **options)
+        key = replace(key_of(function, version), name=function.name)
+        how = MapOptions(function.columns, remove, batch_size, workers, on_error, executor, name, progress, check)
+        return Converter(self._server, run_map(self._input, ArrowFunction(function), key, how), self._like)
 
     def _with_view(self, keys: JSON) -> "Converter":
         return type(self)(self._server, self._description | {"view": views.restrict(keys, self._view)}, self._like)
