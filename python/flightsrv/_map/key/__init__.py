@@ -1,7 +1,10 @@
 """Computes the cache key of a function, from its code and from the values and helpers that it uses.
 
-`walk` follows the variables that `bytecode` finds in each function. `values` hashes what they hold, with the special
-cases in `known_types`. The walk stops at what `libraries` finds installed, and `files` hashes the files that it names.
+`walk` follows the variables that `bytecode` finds in each function, through the attributes that `members` looks up.
+`values` hashes what they hold, with the special cases in `known_types`. The walk stops at installed `libraries`.
+`outside` adds the files and environment variables that were named on the way.
+
+When in doubt, a thing counts: a needless miss costs time, but a stale hit gives wrong rows.
 """
 
 from .libraries import is_users_module

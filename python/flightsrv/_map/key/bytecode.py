@@ -2,15 +2,20 @@
 
 import dis
 import inspect
+import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import pairwise
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 # These vary with line breaks, or with whether a module was imported in the same file or notebook cell.
 _PADDING = {"NOP", "EXTENDED_ARG", "NOT_TAKEN", "PUSH_NULL", "PRECALL", "RESUME"}
 _SYNONYMS = {
+    "BINARY_SUBSCR": ["SUBSCRIPT"],
+    "DUP_TOP": ["COPY"],
+    "DUP_TOP_TWO": ["COPY_TWO"],
     "LOAD_METHOD": ["LOAD_ATTR"],
     "LOAD_SMALL_INT": ["LOAD_CONST"],
     "LOAD_FAST_CHECK": ["LOAD_FAST"],
@@ -19,13 +24,14 @@ _SYNONYMS = {
     "LOAD_FAST_BORROW_LOAD_FAST_BORROW": ["LOAD_FAST", "LOAD_FAST"],
     "STORE_FAST_LOAD_FAST": ["STORE_FAST", "LOAD_FAST"],
     "STORE_FAST_STORE_FAST": ["STORE_FAST", "STORE_FAST"],
-    "DUP_TOP": ["COPY"],
 }
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _CLASS_LAYOUT = ("__doc__", "__firstlineno__", "__qualname__")
 _FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR | inspect.CO_COROUTINE
 _GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _LOCAL_LOADS = {"LOAD_FAST", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
+_JOINS = ("CALL", "BINARY_", "BUILD_STRING", "SUBSCRIPT")
+_WRITE_MODE = re.compile(r"[wax][bt]?\+?")
 
 
 class Step(NamedTuple):
@@ -41,101 +47,136 @@ class Item(NamedTuple):
     key: str
 
 
-@dataclass(frozen=True)
-class Use:
-    """A constant, or a variable and the attributes and items that are taken from it, as in `args.sizes["train"]`."""
+# "assign" is `x.a = 1`. "update" is `x += 1`, `x.a += 1`, `x[i] += 1` or `x[i] = 1`. "output" is `open(x, "w")`.
+Access = Literal["read", "assign", "update", "output"]
 
-    scope: str  # "constant", "global" or "local"
-    name: str  # or the constant
+
+class Use(NamedTuple):
+    """A constant, or a variable with the attributes and items that are taken from it, as in `args.sizes["train"]`."""
+
+    scope: Literal["constant", "global", "local"]
+    name: Any  # or the constant
     path: tuple[str | Item, ...]
-    is_read: bool  # False for `calls += 1`, which cannot affect a result
-    is_discarded: bool  # True for `seen.append(x)`: a call whose result is not used
-    end: int  # the index of the next step
+    access: Access
 
 
 class Import(NamedTuple):
     variable: str
     module: str  # with leading dots if it is relative
     member: str | None  # of `from module import member`
-    is_top_level: bool  # `import a.b` binds a
+    binds_package: bool  # `import a.b` binds a
 
 
 class Code:
     """A code object without its file, line numbers and docstring."""
 
     def __init__(self, code: CodeType) -> None:
-        bytecode, offsets, steps = dis.Bytecode(code), [], []
+        bytecode = dis.Bytecode(code)
+        found: list[tuple[dis.Instruction, Step]] = []
         for instruction in bytecode:
-            for step in _steps_of(instruction, code):
-                offsets.append(instruction.offset)
-                steps.append((step, instruction.opcode in _JUMPS))
-                if step.operation == "STORE_NAME" and step.argument in _CLASS_LAYOUT:
-                    if steps[-2][0].operation == "LOAD_CONST":
-                        del offsets[-2:], steps[-2:]
-        self.steps = [Step(s.operation, bisect_left(offsets, s.argument)) if jumps else s for s, jumps in steps]
-        self.nested = [Code(step.argument) for step in self.steps if isinstance(step.argument, CodeType)]
-        self.free = code.co_freevars
-        arguments = code.co_argcount + code.co_kwonlyargcount
-        self._signature = code.co_varnames[:arguments], code.co_argcount, code.co_posonlyargcount
-        self._flags = code.co_flags & _FLAGS
+            found += [(instruction, step) for step in _steps_of(instruction, code)]
+            is_layout = instruction.opname == "STORE_NAME" and instruction.argval in _CLASS_LAYOUT
+            if is_layout and found[-2][1].operation == "LOAD_CONST":
+                del found[-2:]
+        offsets = [instruction.offset for instruction, _ in found]
+        self._steps = [
+            Step(step.operation, bisect_left(offsets, step.argument)) if instruction.opcode in _JUMPS else step
+            for instruction, step in found
+        ]
         self._handlers = [
             (*(bisect_left(offsets, offset) for offset in (entry.start, entry.end, entry.target)), entry.depth)
             for entry in getattr(bytecode, "exception_entries", ())
         ]
+        self._signature = inspect.getargs(code), code.co_argcount, code.co_posonlyargcount, code.co_flags & _FLAGS
+        self._opens_files = "open" in code.co_names
+        self.nested = [Code(step.argument) for step in self._steps if isinstance(step.argument, CodeType)]
+        self.free = code.co_freevars
 
-    def contents(self) -> list[Any]:
-        steps = [f"{operation} {_text(argument)}" for operation, argument in self.steps]
-        return [ascii((self._signature, self._flags, self._handlers, steps)), *(c.contents() for c in self.nested)]
+    def text(self) -> str:
+        """Returns text that differs whenever what the code does differs."""
+        steps = [(operation, _text(argument)) for operation, argument in self._steps]
+        return ascii((self._signature, self._handlers, steps, [code.text() for code in self.nested]))
 
     def uses(self) -> Iterator[Use]:
-        for index, (operation, argument) in enumerate(self.steps):
-            if operation == "LOAD_CONST" and isinstance(argument, str):
-                yield Use("constant", argument, (), True, False, index + 1)
-            elif operation in _GLOBAL_LOADS:
-                yield self._use("global", index)
-            elif operation in _LOCAL_LOADS:
-                yield self._use("local", index)
+        """Yields the uses in this code, but not those in nested code."""
+        loads = Counter(step.argument for step in self._steps if step.operation in _GLOBAL_LOADS | _LOCAL_LOADS)
+        updates = Counter(
+            store.argument
+            for step, store in pairwise(self._steps)
+            if step.operation.startswith("INPLACE_") and store.operation in ("STORE_GLOBAL", "STORE_DEREF")
+        )
+        for index, (operation, name) in enumerate(self._steps):
+            if operation == "LOAD_CONST":
+                yield Use("constant", name, (), self._access(index + 1)[0])
+            elif operation in _GLOBAL_LOADS | _LOCAL_LOADS:
+                path, end = self._path(index + 1)
+                access, target = ("update", ()) if loads[name] == updates[name] else self._access(end)
+                yield Use("global" if operation in _GLOBAL_LOADS else "local", name, path + target, access)
 
     def imports(self) -> Iterator[Import]:
-        for index, (operation, name) in enumerate(self.steps):
-            if operation != "IMPORT_NAME":
-                continue
-            level, members = self.steps[index - 2].argument, self.steps[index - 1].argument
-            variables = (step.argument for step in self.steps[index:] if step.operation.startswith("STORE_"))
-            for member, variable in zip(members or [None], variables, strict=False):
-                yield Import(variable, "." * level + name, member, self._at(index + 1).operation.startswith("STORE_"))
+        for index, (operation, name) in enumerate(self._steps):
+            if operation == "IMPORT_NAME":
+                level, members = (step.argument for step in self._steps[index - 2 : index])
+                variables = (step.argument for step in self._steps[index:] if step.operation.startswith("STORE_"))
+                binds_package = self._steps[index + 1].operation.startswith("STORE_")
+                for member, variable in zip(members or [None], variables, strict=False):
+                    yield Import(variable, "." * level + name, member, binds_package)
 
-    def _at(self, index: int) -> Step:
-        return self.steps[min(index, len(self.steps) - 1)]
-
-    def _use(self, scope: str, index: int) -> Use:
+    def _path(self, index: int) -> tuple[tuple[str | Item, ...], int]:
+        """Returns the attributes and items that the steps from an index take, and the index of the step after them."""
         path: list[str | Item] = []
-        end = index + 1
         while True:
-            step, following = self._at(end), self._at(end + 1)
-            if step.operation == "LOAD_ATTR":
-                path.append(step.argument)
-                end += 1
-            elif step.operation == "LOAD_CONST" and type(step.argument) is str and following.operation == "SUBSCRIPT":
-                path.append(Item(step.argument))
-                end += 2
-            else:
-                return Use(scope, self.steps[index].argument, tuple(path), True, False, end)
+            match self._steps[index : index + 2]:
+                case [("LOAD_ATTR", name), *_]:
+                    path.append(name)
+                    index += 1
+                case [("LOAD_CONST", str(key)), ("SUBSCRIPT", _)]:
+                    path.append(Item(key))
+                    index += 2
+                case _:
+                    return tuple(path), index
+
+    def _access(self, index: int) -> tuple[Access, tuple[str | Item, ...]]:
+        """Returns what the steps from an index do with the value before them, and which member of it they write."""
+        match self._steps[index : index + 3]:
+            case [("STORE_ATTR", name), *_]:
+                return "assign", (name,)
+            case [("LOAD_CONST", str(key)), ("STORE_SUBSCR", _), *_]:
+                return "assign", (Item(key),)
+            case [("COPY", 1 | None), ("LOAD_ATTR", name), _]:
+                return "update", (name,)
+            case [("LOAD_CONST", str(key)), ("COPY_TWO", _), _]:
+                return "update", (Item(key),)
+            case [("LOAD_CONST" | "LOAD_FAST", _), ("STORE_SUBSCR" | "COPY_TWO", _), *_]:
+                return "update", ()
+            case [("LOAD_CONST", str(mode)), *_] if self._is_write_mode(mode):
+                return "output", ()
+            # The end of a path that is being joined, as in open(os.path.join(folder, "log.txt"), "a").
+            case [(join, _), ("LOAD_CONST", str(mode)), _] if self._is_write_mode(mode):
+                return ("output" if join.startswith(_JOINS) else "read"), ()
+        return "read", ()
+
+    def _is_write_mode(self, text: str) -> bool:
+        return self._opens_files and bool(_WRITE_MODE.fullmatch(text))
 
 
 def _steps_of(instruction: dis.Instruction, code: CodeType) -> Iterator[Step]:
-    if instruction.opname in _PADDING:
+    """Yields an instruction in the terms that all versions of Python share."""
+    name, argument = instruction.opname, instruction.argval
+    if name in _PADDING:
         return
-    if instruction.opname == "KW_NAMES":  # dis does not look it up in Python 3.11
-        yield Step("KW_NAMES", code.co_consts[instruction.arg or 0])
-    elif instruction.opname == "BINARY_SUBSCR" or (instruction.opname, instruction.argrepr) == ("BINARY_OP", "[]"):
-        yield Step("SUBSCRIPT", None)
-    else:
-        operations = _SYNONYMS.get(instruction.opname, [instruction.opname])
-        arguments = instruction.argval if len(operations) > 1 else [instruction.argval]
-        for operation, argument in zip(operations, arguments, strict=True):
-            is_cell = operation == "LOAD_FAST" and argument in code.co_cellvars + code.co_freevars
-            yield Step("LOAD_CLOSURE" if is_cell else operation, argument)
+    if name == "KW_NAMES":  # dis does not look it up in Python 3.11
+        argument = code.co_consts[instruction.arg or 0]
+    elif name == "BINARY_OP" and instruction.argrepr == "[]":
+        name = "SUBSCRIPT"
+    elif name == "BINARY_OP" and instruction.argrepr.endswith("="):
+        name = "INPLACE_OP"
+    elif (name, argument) == ("COPY", 2):
+        name = "COPY_TWO"
+    operations = _SYNONYMS.get(name, [name])
+    for operation, each in zip(operations, argument if len(operations) > 1 else [argument], strict=True):
+        is_cell = operation == "LOAD_FAST" and each in code.co_cellvars + code.co_freevars
+        yield Step("LOAD_CLOSURE" if is_cell else operation, each)
 
 
 def _text(argument: Any) -> str:
@@ -143,4 +184,4 @@ def _text(argument: Any) -> str:
         return "code"
     if isinstance(argument, frozenset):
         return f"{{{', '.join(sorted(map(_text, argument)))}}}"
-    return hex(argument) if type(argument) is int else ascii(argument)  # a long int has no decimal text
+    return hex(argument) if type(argument) is int else ascii(argument)  # a very long int has no decimal text

@@ -1,98 +1,199 @@
-"""What counts of the types for which pickle fails, leaves something out, or adds what differs between runs."""
+"""What counts of the types for which pickle fails, leaves something out, or adds what differs between runs.
+
+A type is found by its package and name, so no framework is imported. An entry covers the type's subclasses too.
+"""
 
 import hashlib
+import io
+import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .libraries import library_of
+from .members import without_caches
+
 Describer = Callable[[Any], Any]
 
+# A call of a Transformers tokenizer leaves its truncation and padding here, and the next call sets them again.
+_CALL_STATE = re.compile(r'\A\{"version":"[^"]*","truncation":.*?,"added_tokens":')
+_TEXT_OPTIONS = re.compile(r"add_special_tokens|padding|truncation|max_length|stride|pad_to_multiple_of|return_\w+")
 
-class Raw(NamedTuple):
+_IRRELEVANT = {
+    *("logging.Logger", "logging.Handler", "loguru.Logger", "tqdm.tqdm", "rich.Console", "rich.Progress"),
+    *("_thread.lock", "_thread.RLock", "torch.device", "jaxlib.Device"),
+    "os._Environ",  # the variables that a function names count on their own
+}
+
+
+class Hashed(NamedTuple):
     """The hash of contents that are too large to copy."""
 
     digest: bytes
 
 
+def is_irrelevant(value: Any) -> bool:
+    """Returns whether a value cannot affect a result: it reports progress, takes output or says where work runs."""
+    if value is sys.stdout or value is sys.stderr or not _IRRELEVANT.isdisjoint(_names_of(type(value))):
+        return True
+    if not issubclass(type(value), io.IOBase):
+        return False
+    return str(getattr(value, "mode", "")).startswith(("w", "a", "x")) if value.closed else not value.readable()
+
+
 def describer_of(kind: type) -> Describer | None:
-    """Returns the function that gives what counts of an instance. Types are found by name, so none is imported."""
-    names = (f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
-    return next((_DESCRIBERS[name] for name in names if name in _DESCRIBERS), None)
+    """Returns the function that gives what counts of an instance."""
+    return next((_DESCRIBERS[name] for name in _names_of(kind) if name in _DESCRIBERS), None)
 
 
-def _raw(buffers: Iterable[Any]) -> Raw:
-    hasher = hashlib.sha256()
-    for buffer in buffers:
-        hasher.update(buffer)
-    return Raw(hasher.digest())
+def _names_of(kind: type) -> Iterator[str]:
+    return (f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
 
 
-def _nothing(value: Any) -> None:
-    return None
+def _hashed(buffer: Any) -> Hashed:
+    return Hashed(hashlib.sha256(buffer).digest())
 
 
-def _attributes(*names: str) -> Describer:
-    return lambda value: [getattr(value, name, None) for name in names]
+def _only(*names: str) -> Describer:
+    def describe(value: Any) -> Any:
+        is_users_subclass = library_of(type(value).__module__) is None
+        return [getattr(value, name, None) for name in names], _state(value) if is_users_subclass else None
 
-
-def _without(state: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: state[name] for name in sorted(state) if name not in names}
+    return describe
 
 
 def _all_but(*names: str) -> Describer:
-    return lambda value: _without(vars(value), *names)
+    return lambda value: _state(value, *names)
+
+
+def _state(value: Any, *dropped: str) -> dict[str, Any]:
+    state = without_caches(type(value), getattr(value, "__dict__", {}))
+    return {name: state[name] for name in sorted(state) if name not in dropped}
 
 
 def _array(array: Any) -> Any:
     plain = np.asarray(array)
-    if plain.dtype.hasobject or plain.dtype.kind == "T":
-        contents: Any = plain.tolist()
+    if plain.dtype.names:  # the bytes between fields are not initialized
+        contents: Any = [plain[name] for name in plain.dtype.names]
+    elif plain.dtype.hasobject:
+        contents = plain.ravel().tolist()
     else:
-        contents = _raw([np.ascontiguousarray(plain).reshape(-1).view(np.uint8)])
-    return str(plain.dtype), plain.shape, contents
+        contents = _hashed(plain.ravel().view(np.uint8))
+    extras = _state(array, "_mmap", "filename", "offset", "mode", "_sharedmask")  # a mask counts, a mapped file not
+    return str(plain.dtype), plain.shape, contents, extras
+
+
+def _frame(frame: Any) -> Any:
+    """Pickle would give pandas' blocks, which it merges as a frame is used."""
+    return frame.index, frame.columns, [column.array for _, column in frame.items()], frame.attrs
 
 
 def _tensor(tensor: Any) -> Any:
     torch = sys.modules["torch"]
-    if tensor.is_meta:
-        return str(tensor.dtype), tuple(tensor.shape)
-    flat = tensor.detach().resolve_conj().resolve_neg().contiguous().reshape(-1)
-    return str(tensor.dtype), tuple(tensor.shape), _raw([flat.cpu().view(torch.uint8).numpy()])
+    plain = tensor.detach()
+    if plain.is_meta:
+        contents: Any = None
+    elif plain.layout != torch.strided:
+        sparse = plain.to_sparse_coo().coalesce()
+        contents = str(plain.layout), sparse.indices(), sparse.values()
+    elif plain.is_quantized:
+        contents = plain.dequantize()
+    else:
+        dense = plain.cpu().resolve_conj().resolve_neg().contiguous()
+        contents = _hashed(dense.as_strided([dense.numel()], [1]).view(torch.uint8).numpy())  # NumPy has no bfloat16
+    return str(tensor.dtype), tuple(tensor.shape), contents, _state(tensor, "_is_hf_initialized")
 
 
-def _backend(tokenizer: Any) -> Raw:
-    text = tokenizer.to_str()
-    return _raw([text[text.index('"added_tokens":') :].encode()])
-
-
-def _tokenizer(tokenizer: Any) -> Any:
-    state = _without(vars(tokenizer), "name_or_path", "deprecation_warnings", "init_kwargs", "vocab_file")
-    if hasattr(state.get("_tokenizer"), "to_str"):
-        state["_tokenizer"] = _backend(state["_tokenizer"])
+def _module(module: Any) -> Any:
+    origin = ("name_or_path", "hf_device_map", "_is_hf_initialized", "_weight_conversions")
+    state = _state(module, *origin, "_compiled_call_impl", "_output_capturing_hooks_installed")
+    for name, hooks in state.items():
+        if "_hooks" in name and isinstance(hooks, Mapping):  # their keys count all the hooks in the process
+            # Transformers adds these when it is first asked for hidden states.
+            state[name] = [hook for hook in hooks.values() if getattr(hook, "__name__", "") != "output_capturing_hook"]
     return state
 
 
+def _tokenizer(tokenizer: Any) -> Any:
+    """Takes a Transformers tokenizer. Its init_kwargs hold paths, and the others of them are also attributes."""
+    files = (name for name in vars(tokenizer) if name.endswith("_file"))
+    state = _state(tokenizer, *files, "name_or_path", "files_loaded", "init_kwargs", "deprecation_warnings", "cache")
+    if "tokenizers.Tokenizer" in _names_of(type(state.get("_tokenizer"))):
+        # The backend has the vocabulary, the merges and the options of each special token.
+        backend = _tokenizer_json(state["_tokenizer"].to_str())
+        special = {name: token and str(token) for name, token in state.get("_special_tokens_map", {}).items()}
+        state |= {"_tokenizer": backend, "_special_tokens_map": special, "_vocab": None, "_merges": None}
+        state.pop("_should_update_post_processor", None)
+    return dict(sorted(state.items()))
+
+
+def _tokenizer_json(text: str | bytes) -> Hashed:
+    return _hashed(_CALL_STATE.sub("", text).encode() if isinstance(text, str) else text)
+
+
+def _processor(processor: Any) -> Any:
+    """A processor passes on the options of a call that its tokenizer was loaded with."""
+    loaded_with = getattr(getattr(processor, "tokenizer", None), "init_kwargs", {})
+    return _state(processor), {name: loaded_with[name] for name in sorted(loaded_with) if _TEXT_OPTIONS.fullmatch(name)}
+
+
+def _gigatoken(tokenizer: Any) -> Any:
+    if tokenizer._hf_json is not None:
+        return _tokenizer_json(tokenizer._hf_json), tokenizer._named_specials
+    # Only the backend knows how it splits text, and it cannot be hashed. So this needs version=.
+    return tokenizer.vocab, tokenizer.merges, tokenizer._tiktoken_specials, tokenizer._backend
+
+
 _DESCRIBERS: dict[str, Describer] = {
-    "builtins.method": _attributes("__func__", "__self__"),
-    "builtins.staticmethod": _attributes("__func__"),
-    "builtins.classmethod": _attributes("__func__"),
-    "builtins.property": _attributes("fget", "fset", "fdel"),
+    "builtins.method": _only("__func__", "__self__"),
+    "builtins.staticmethod": _only("__func__"),
+    "builtins.classmethod": _only("__func__"),
+    "builtins.property": _only("fget", "fset", "fdel"),
+    "builtins.getset_descriptor": _only("__objclass__", "__name__"),
     "builtins.mappingproxy": dict,
-    "builtins.getset_descriptor": _attributes("__name__"),
-    "_collections._tuplegetter": _nothing,
-    "collections._tuplegetter": _nothing,
-    "functools.cached_property": _attributes("func"),
-    "enum.Enum": _attributes("_name_", "_value_"),
-    "logging.Logger": _nothing,
-    "tqdm.tqdm": _nothing,
-    "os._Environ": _nothing,
+    "builtins.dict_keys": list,
+    "builtins.dict_values": list,
+    "builtins.dict_items": list,
+    "builtins.memoryview": lambda view: (view.format, view.shape, view.tobytes()),
+    "builtins.weakref": lambda reference: reference(),
+    "weakref.ReferenceType": lambda reference: reference(),
+    "_collections._tuplegetter": lambda getter: getter.__reduce__()[1][0],
+    "collections._tuplegetter": lambda getter: getter.__reduce__()[1][0],
+    "dataclasses.Field": _only("name", "type", "default", "default_factory", "metadata"),
+    "enum.Enum": _all_but("_inverted_"),
+    "functools.cached_property": _only("func"),
+    "functools.singledispatchmethod": _only("dispatcher"),
+    "pathlib.PurePath": str,
+    "re.Pattern": _only("pattern", "flags"),
+    "struct.Struct": _only("format"),
+    "_struct.Struct": _only("format"),
+    "typing.ForwardRef": _only("__forward_arg__"),
+    "annotationlib.ForwardRef": _only("__forward_arg__"),
+    "regex.Pattern": _only("pattern", "flags", "named_lists"),
+    "_regex.Pattern": _only("pattern", "flags", "named_lists"),
     "numpy.ndarray": _array,
+    "numpy.vectorize": _all_but("_ufunc", "__doc__", "_doc"),
+    "pandas.DataFrame": _frame,
+    "scipy._spbase": _all_but("_has_sorted_indices", "_has_canonical_format"),
+    "sklearn.BaseEstimator": _all_but("_stop_words_id", "_n_threads"),  # an address, and the machine's cores
+    "jaxlib.PjitFunction": _only("__wrapped__"),
     "torch.Tensor": _tensor,
-    "torch.device": _nothing,
+    "torch.Module": _module,
+    "torch.OptimizedModule": _only("_orig_mod"),
+    "torch.DataParallel": _only("module"),
+    "torch.DistributedDataParallel": _only("module"),
+    "transformers.PreTrainedConfig": _all_but("_name_or_path", "_commit_hash", "transformers_version"),
+    "transformers.GenerationConfig": _all_but("_commit_hash", "_original_object_hash", "transformers_version"),
     "transformers.PreTrainedTokenizerBase": _tokenizer,
-    "tiktoken.Encoding": _attributes("_pat_str", "_mergeable_ranks", "_special_tokens"),
-    "gigatoken.Tokenizer": _attributes("_hf_json", "_named_specials"),
-    "flightsrv.Converter": _attributes("id", "_view"),
+    "transformers.ProcessorMixin": _processor,
+    "transformers.Pipeline": _all_but("call_count"),
+    "tokenizers.Tokenizer": lambda tokenizer: (_hashed(tokenizer.to_str().encode()), tokenizer.encode_special_tokens),
+    "tiktoken.Encoding": _only("_pat_str", "_mergeable_ranks", "_special_tokens"),
+    "sentencepiece.SentencePieceProcessor": lambda model: (model.serialized_model_proto(), _state(model, "this")),
+    "gigatoken.Tokenizer": _gigatoken,
+    "gigatoken.HFCompat": _all_but("_model_vocab", "_id_to_token"),  # copies of what its tokenizer holds
+    "gigatoken.TiktokenCompat": _all_but("_matcher_cache"),
+    "flightsrv.Converter": _only("id", "_view"),
 }

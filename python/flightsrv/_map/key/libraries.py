@@ -1,32 +1,56 @@
-"""Tells installed libraries from the user's own code, and finds their versions."""
+"""Tells installed libraries from the user's own code, and finds their versions. It imports none of them."""
 
 import functools
 import hashlib
 import importlib.util
 import os
-import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
+from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
+from typing import Any
 
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
 _OWN_PACKAGE = __name__.partition(".")[0]
 
 
 def library_of(module: str | None) -> dict[str, str] | None:
-    """Returns the versions of the distributions that hold a module, or None for the user's code. It imports nothing.
+    """Returns the version of each distribution that holds a module, or None if the module is the user's.
 
-    The standard library and flightsrv have no version here.
+    The standard library and flightsrv have no version here, so the result for them is empty.
     """
     package = str(module).partition(".")[0]
     if package == _OWN_PACKAGE:
         return {}
     if package == "__main__":
         return None
-    # A namespace package has no file, and its modules may come from several distributions.
-    file = _file_of(str(module)) or _file_of(package) or _location_of(package)
-    return {} if file is None and package in sys.stdlib_module_names else _library_at(file) if file else None
+    if file := _file_of(str(module)) or _file_of(package) or _location_of(package):
+        return _library_at(file)
+    return {} if package in sys.stdlib_module_names else None
+
+
+def module_of(definition: FunctionType | type) -> str | None:
+    """Returns the module in which a function or class was written. functools.wraps changes only `__module__`."""
+    return definition.__globals__.get("__name__") if isinstance(definition, FunctionType) else definition.__module__
+
+
+def is_users_function(value: Any) -> bool:
+    return type(value) is FunctionType and library_of(module_of(value)) is None
+
+
+def is_compiled(definition: FunctionType | type) -> bool:
+    """Returns whether this is a class from an extension, which may name a module that does not exist."""
+    methods = (m for m in vars(definition).values() if type(m) in (WrapperDescriptorType, MethodDescriptorType))
+    return any(method.__objclass__ is definition for method in methods)
+
+
+def is_exported(value: Any, module: str | None, name: str) -> bool:
+    """Returns whether a library has this very object under this name, which then identifies it."""
+    found: Any = sys.modules.get(str(module))
+    for part in name.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    return (found is value or getattr(found, "__func__", None) is value) and library_of(module) is not None
 
 
 def is_users_module(module: str | None) -> bool:
@@ -43,7 +67,9 @@ def _location_of(package: str) -> str | None:
         spec = importlib.util.find_spec(package)
     except (ImportError, ValueError):
         return None
-    return spec and (spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), None))
+    if spec is None:
+        return None
+    return spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), None)
 
 
 @functools.cache
@@ -51,9 +77,15 @@ def _library_at(file: str) -> dict[str, str] | None:
     path = Path(file)
     for folder in path.parents:
         if folder.name in _SITE_FOLDERS or (folder in map(Path, sys.path) and _distributions(folder)):
-            return _owners(folder, path.relative_to(folder).parts[0]) or None
-    standard = (Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "platstdlib"))
-    return {} if any(map(path.resolve().is_relative_to, standard)) else None
+            if owners := _owners(folder, path.relative_to(folder).parts[0]):
+                return owners
+            break
+    else:
+        if path.resolve().is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()):
+            return {}
+    if file.endswith(tuple(EXTENSION_SUFFIXES)):  # the user's compiled module has no bytecode to read
+        return {path.name.partition(".")[0]: hashlib.sha256(path.read_bytes()).hexdigest()}
+    return None
 
 
 @functools.cache
@@ -65,30 +97,29 @@ def _distributions(folder: Path) -> list[Path]:
 
 @functools.cache
 def _owners(folder: Path, entry: str) -> dict[str, str]:
-    """Returns the distributions that installed a file or folder. importlib.metadata takes up to a second for that."""
-    package, distributions = entry.partition(".")[0], _distributions(folder)
-    owners = [info for info in distributions if info.stem.partition("-")[0].lower() == package.lower()]
-    owners = owners or [info for info in distributions if _has_installed(info, entry)]
-    return dict(_name_and_version(info, entry) for info in owners)
+    """Returns the distributions that installed a file or folder. importlib.metadata would read every one's files."""
+    package = entry.partition(".")[0].lower()
+    installed = _distributions(folder)
+    for candidates in ([info for info in installed if package in info.name.lower()], installed):
+        if owners := [info for info in candidates if _has_installed(info, entry)]:
+            return dict(_name_and_version(info, entry) for info in owners)
+    return {}
 
 
 def _has_installed(info: Path, entry: str) -> bool:
-    if packages := _read(info / "top_level.txt").split():
-        return entry.partition(".")[0] in packages
-    record = "\n" + _read(info / "RECORD")
-    return f"\n{entry}/" in record or f"\n{entry}," in record
+    package = entry.partition(".")[0]
+    if record := _read(info / "RECORD"):  # that of an editable install does not list the package
+        return record.startswith((f"{entry}/", f"{entry},")) or f"\n{entry}/" in record or f"\n{entry}," in record
+    return package in _read(info / "top_level.txt").split() or info.name.lower().startswith(f"{package.lower()}-")
 
 
 def _name_and_version(info: Path, entry: str) -> tuple[str, str]:
     name, _, version = info.stem.partition("-")
-    if (info / "direct_url.json").exists():  # installed from a folder or from Git, so edits keep the version
-        version += hashlib.sha256("".join(sorted(_sources(info, entry))).encode()).hexdigest()
+    # What was installed from a folder or from Git can be edited and installed again with the same version.
+    if (info / "direct_url.json").exists():
+        files = (line for line in _read(info / "RECORD").splitlines() if line.startswith(entry) and ".pyc," not in line)
+        version += hashlib.sha256("".join(sorted(files)).encode()).hexdigest()
     return name.lower(), version
-
-
-def _sources(info: Path, entry: str) -> Iterator[str]:
-    lines = _read(info / "RECORD").splitlines()
-    return (line for line in lines if line.startswith(entry) and not re.search(r"\.pyc,", line))
 
 
 def _read(path: Path) -> str:

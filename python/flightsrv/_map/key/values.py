@@ -1,33 +1,37 @@
 """Hashes values by their contents, through pickle's reduce protocol."""
 
 import copyreg
+import functools
 import hashlib
 import marshal
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
-from types import FunctionType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, Protocol
 
-from .known_types import Raw, describer_of
+from .bytecode import Code
+from .known_types import Hashed, describer_of, is_irrelevant
+from .libraries import is_exported
+from .members import closure_of, members_of, without_caches
 
 _SCALARS = {type(None), type(...), bool, int, float, complex, str, bytes}
-_SMALL = 64  # the strings of a longer list are data, and are not looked up as paths
+_BULK = 64  # a longer list of scalars is hashed in one piece, and its strings are not taken for paths
 
 
 class Context(Protocol):
-    """What is done with the values whose contents are not all in memory."""
+    """Decides what stands for the values that cannot be hashed by their contents alone."""
 
     def definition(self, value: Any) -> Any:
-        """Returns what stands for a function, class or module."""
+        """Takes a function, method, partial, class or module. Returns None to have it hashed as any other object."""
 
-    def text(self, value: str) -> str:
-        """Returns what stands for a string."""
+    def library(self, module: str | None) -> bool:
+        """Returns whether a module is part of a library, whose version then counts."""
 
-    def unhashable(self, value: Any, error: Exception) -> Any:
-        """Raises an error, or returns what stands for the value."""
+    def text(self, value: str) -> str: ...
 
-    def ordered(self, values: Iterable[Any]) -> list[Any]:
-        """Returns the members of a set, in an order that is the same in every process."""
+    def unhashable(self, value: Any, error: Exception) -> Any: ...
+
+    def ordered(self, members: Collection[Any]) -> list[Any]: ...
 
 
 class Hasher:
@@ -39,18 +43,18 @@ class Hasher:
 
     def digest(self, root: Any) -> bytes:
         stack: list[tuple[Any, Any, Iterator[Any]]] = [(None, hashlib.sha256(), iter([root]))]
-        depths: dict[int, int] = {}
+        depths: dict[int, int] = {}  # of the objects on the stack
         while True:
             owner, hasher, children = stack[-1]
             for value in children:
                 if type(value) in _SCALARS:
                     hasher.update(_marshal(self._context.text(value) if type(value) is str else value))
-                elif type(value) is Raw:
-                    hasher.update(b"R" + value.digest)
+                elif type(value) is Hashed:
+                    hasher.update(b"#" + value.digest)
                 elif id(value) in self._done:
-                    hasher.update(b"H" + self._done[id(value)][0])
-                elif id(value) in depths:
-                    hasher.update(b"C" + _marshal(len(stack) - depths[id(value)]))
+                    hasher.update(b"@" + self._done[id(value)][0])
+                elif id(value) in depths:  # a cycle
+                    hasher.update(b"^" + _marshal(len(stack) - depths[id(value)]))
                 else:
                     depths[id(value)] = len(stack)
                     stack.append((value, hashlib.sha256(), iter(self._children(value))))
@@ -61,42 +65,97 @@ class Hasher:
                     return bytes(hasher.digest())
                 del depths[id(owner)]
                 self._done[id(owner)] = hasher.digest(), owner
-                stack[-1][1].update(b"H" + hasher.digest())
+                stack[-1][1].update(b"@" + hasher.digest())
 
     def _children(self, value: Any) -> Iterable[Any]:
+        """Returns a tag, which is bytes so that it is not taken for a path, and the values that make up this one."""
         kind = type(value)
-        if kind in (list, tuple):
-            return (kind.__name__, _marshal(value)) if _is_bulk(value) else (kind.__name__, *value)
+        if kind is list or kind is tuple:
+            is_bulk = len(value) > _BULK and _is_flat(value)
+            return (b"bulk", _marshal(value)) if is_bulk else (kind.__name__.encode(), *value)
         if kind is dict:
-            return "dict", list(value), list(value.values())
+            return b"dict", list(value), list(value.values())
         if issubclass(kind, set | frozenset):
-            flat = set(map(type, value)) <= _SCALARS
-            members = sorted(value, key=_marshal) if flat else self._context.ordered(value)
-            return "set", kind, members, getattr(value, "__dict__", None)
-        if issubclass(kind, FunctionType | type | ModuleType):
-            return "definition", self._context.definition(value)
+            members = sorted(value, key=_marshal) if _is_flat(value) else self._context.ordered(value)
+            return b"set", kind, members, getattr(value, "__dict__", None)
+        if issubclass(kind, FunctionType | MethodType | functools.partial | type | ModuleType):
+            definition = self._context.definition(value)
+            if definition is not None:
+                return b"definition", definition
         try:
-            describe: Callable[[Any], Any] = describer_of(kind) or _reduce
-            return "object", kind, describe(value)
+            return (b"irrelevant",) if is_irrelevant(value) else (b"object", kind, self._contents(value))
         except Exception as error:
-            return "unhashable", self._context.unhashable(value, error)
+            return b"unhashable", self._context.unhashable(value, error)
+
+    def _contents(self, value: Any) -> Any:
+        if type(value) in (MethodType, BuiltinMethodType):
+            # random.random is a method of a hidden generator, whose state differs in each process.
+            home = type(value.__self__).__module__
+            if is_exported(value, home, value.__name__) and self._context.library(home):
+                return home.encode(), value.__name__.encode()
+        if describe := describer_of(type(value)):
+            return describe(value)
+        reduced = _reduce(value)
+        if not isinstance(reduced, str):
+            return reduced
+        # It is pickled by name. That identifies a library's object, but not a wrapper of the user's code.
+        module = getattr(value, "__module__", None)
+        if hasattr(value, "__wrapped__") or (not self._context.library(module) and hasattr(value, "__dict__")):
+            return members_of(value)
+        return ascii((module, reduced)).encode()
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """Returns the attributes through which an object is hashed, if it is hashed through any."""
+    try:
+        state = None if describer_of(type(value)) else _reduce(value)[2]
+    except Exception:  # hashing the object itself reports it
+        return {}
+    return state if type(state) is dict and all(type(name) is str and name.isidentifier() for name in state) else {}
+
+
+def _reduce(value: Any) -> Any:
+    reducer = copyreg.dispatch_table.get(type(value))
+    reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
+    if isinstance(reduced, str):
+        return reduced
+    create, arguments, state, items, pairs, set_state = (*reduced, None, None, None, None)[:6]
+    if type(state) is dict:
+        state = without_caches(type(value), state) or None
+    return create, arguments, state, list(items or ()), list(pairs or ()), set_state
 
 
 def _marshal(value: Any) -> bytes:
     return marshal.dumps(value, 2)  # later versions mark the strings that are shared or interned
 
 
-def _is_bulk(values: list[Any] | tuple[Any, ...]) -> bool:
-    """Returns whether these are many scalars or rows of scalars, such as a vocabulary or its merges."""
-    if len(values) <= _SMALL:
-        return False
+def _is_flat(values: Collection[Any]) -> bool:
+    """Returns whether these are scalars or rows of scalars, such as a vocabulary or its merges."""
     kinds = set(map(type, values))
     return kinds <= _SCALARS or (kinds <= {list, tuple} and set(map(type, chain.from_iterable(values))) <= _SCALARS)
 
 
-def _reduce(value: Any) -> Any:
-    reducer = copyreg.dispatch_table.get(type(value))
-    reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
-    if isinstance(reduced, str):  # pickled by name, which says nothing of the code that a wrapper runs
-        return reduced.rpartition(".")[2], getattr(value, "__module__", None) and getattr(value, "__wrapped__", None)
-    return [list(part) if index in (3, 4) and part is not None else part for index, part in enumerate(reduced)]
+def in_stable_order(members: Collection[Any]) -> list[Any]:
+    """Sorts the members of a set in a way that depends on neither their addresses nor PYTHONHASHSEED."""
+    return sorted(members, key=lambda member: Hasher(_Shallow()).digest(member))
+
+
+class _Shallow:
+    """Hashes enough of a value to sort it, records nothing, and does not enter sets that may lead back to it."""
+
+    def definition(self, value: Any) -> Any:
+        if isinstance(value, FunctionType):
+            return value.__name__, Code(value.__code__).text(), value.__defaults__, closure_of(value)
+        return value.__name__ if isinstance(value, type | ModuleType) else None
+
+    def library(self, module: str | None) -> bool:
+        return True
+
+    def text(self, value: str) -> str:
+        return value
+
+    def unhashable(self, value: Any, error: Exception) -> Any:
+        return type(value).__name__
+
+    def ordered(self, members: Collection[Any]) -> list[Any]:
+        return [len(members)]

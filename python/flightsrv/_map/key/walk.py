@@ -1,79 +1,277 @@
 """Follows a function to the values, helpers and classes that it uses."""
 
+import builtins
 import functools
-import inspect
-from collections import deque
-from collections.abc import Iterable
-from types import FunctionType, ModuleType
+import importlib
+import importlib.util
+import os
+import re
+import sys
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection
+from pathlib import PurePath
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ..._errors import InputError
-from .bytecode import Code
-from .libraries import library_of
+from .bytecode import Code, Import, Item, Use
+from .libraries import is_compiled, is_exported, is_users_function, library_of, module_of
+from .members import UNDEFINED, closure_of, has_pickle_hook, members_of, narrow, parameters_of
+from .outside import Outside
 from .parts import Key, Parts
-from .values import Hasher
+from .values import Hasher, attributes_of, in_stable_order
 
-_CLASS_NOISE = {"__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "_abc_impl", "__slotnames__"}
+_GPU = re.compile(r"cuda:\d+")
+_TALLIES = (int, float, list, set, dict, Counter, defaultdict, deque)
+_ADDERS = ("append", "extend", "add", "update")
+_FILE_WRITERS = ("write_text", "write_bytes")
+_FIND_CODE_BY_NAME = (builtins.eval, builtins.exec, builtins.globals, builtins.__import__, importlib.import_module)
+_READ_ALL_LOCALS = (builtins.locals, builtins.super)
+
+Variables = dict[str, list[Any]]  # a name has several values if several imports may bind it
 
 
-def key_of(function: Any, version: str | int | None = None) -> Key:
-    """Returns the key of a callable. With a version, what cannot be hashed counts by the name of its type."""
-    walk = _Walk(version is not None)
-    walk.add("version=", version)
-    if not isinstance(function, FunctionType):
-        for name, value in getattr(function, "__dict__", {}).items():
-            walk.add(f"the value of {name}", value)
-    walk.add("the function", function)
-    while walk.queue:
-        walk.visit(walk.queue.popleft())
-    while isinstance(function, functools.partial):
-        function = function.func
-    return walk.parts.key(getattr(function, "__name__", type(function).__name__))
+def key_of(function: Callable[..., Any], version: str | int | None = None) -> Key:
+    """Returns the key of a callable.
+
+    Raises:
+        InputError: A value cannot be hashed, and there is no version. With one, such a value counts by its type's name.
+    """
+    inner: Any = function
+    while isinstance(inner, functools.partial):
+        inner = inner.func
+    name = str(getattr(inner, "__name__", type(inner).__name__))
+    parts = Parts()
+    parts.add("version=", ascii(version).encode())
+    _Walk(parts, has_version=version is not None).run(function, name)
+    return parts.key(name)
 
 
 class _Walk:
-    def __init__(self, lenient: bool) -> None:
-        self.parts, self.queue, self._lenient, self._label = Parts(), deque[Any](), lenient, ""
-        self._hasher = Hasher(self)
+    """Adds parts in an order that depends only on the code and the values.
 
-    def add(self, label: str, value: Any) -> None:
-        self._label = label
-        self.parts.add(label, self._hasher.digest(value))
+    A value that holds one of the user's functions or classes is hashed with only its name, and the definition is
+    visited later. So recursion ends, and an edit changes the part of that definition and no other.
+    """
+
+    def __init__(self, parts: Parts, has_version: bool) -> None:
+        self._parts, self._has_version = parts, has_version
+        self._hasher, self._outside = Hasher(self), Outside()
+        self._definitions: list[Any] = []
+        self._namesakes: defaultdict[str, dict[Any, int]] = defaultdict(dict)  # numbers the definitions of a name
+        self._subject = ""  # the variable or function that is being hashed
+
+    def run(self, function: Any, name: str) -> None:
+        call = type(function).__call__
+        if is_users_function(call) and not has_pickle_hook(type(function)):
+            self._add(None, name, MethodType(call, function))
+        else:
+            self._add_object(name, function)
+        for definition in self._definitions:  # which grows meanwhile
+            if isinstance(definition, type | ModuleType):
+                self._visit_namespace(definition)
+            else:
+                self._visit_function(*_call_of(definition))
+        for label, content in self._outside.parts():
+            self._parts.add(label, content)
+
+    def _add(self, label: str | None, subject: str, value: Any) -> None:
+        self._subject = subject
+        self._parts.add(label, self._hasher.digest(value))
+
+    def _add_value(self, name: str, value: Any) -> None:
+        # A helper's own part says when it changes.
+        is_helper = type(value) in (FunctionType, MethodType, type) and name.endswith(getattr(value, "__name__", "?"))
+        self._add(None if is_helper or isinstance(value, ModuleType) else f"the value of {name}", name, value)
+
+    def _add_object(self, name: str, value: Any) -> None:
+        """Adds the whole of an object, with a label for each attribute."""
+        owner = value.__self__ if type(value) is MethodType and not is_users_function(value.__func__) else value
+        attributes = attributes_of(owner)
+        for attribute, member in attributes.items():
+            self._add_value(attribute, member)
+        is_labelled = attributes or is_users_function(_call_of(value)[0])
+        self._add(None if is_labelled else f"the value of {name}", name, value)
+
+    def _visit_namespace(self, definition: type | ModuleType) -> None:
+        name = definition.__name__
+        members = members_of(definition)
+        for member, value in members.items():
+            if not member.startswith("_"):
+                self._add_value(f"{name}.{member}", value)
+        outline = [member.encode() for member in members], [v for k, v in members.items() if k.startswith("_")]
+        self._add(f"the code of {name}", name, (outline, type(definition), getattr(definition, "__bases__", None)))
+
+    def _visit_function(self, function: FunctionType, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        code, name = Code(function.__code__), _name_of(function)
+        self._parts.add(f"the code of {name}", code.text().encode())
+        known = closure_of(function) | parameters_of(function, arguments, keywords)
+        self._parts.add(None, ascii((len(arguments), list(known))).encode())
+        for attribute, value in members_of(function).items():
+            self._parts.add(None, ascii(attribute).encode())
+            self._add_value(f"{name}.{attribute}", value)
+        self._visit_code(function, code, {variable: [value] for variable, value in known.items()})
+
+    def _visit_code(self, function: FunctionType, code: Code, variables: Variables) -> None:
+        imported: Variables = defaultdict(list)
+        for statement in code.imports():
+            imported[statement.variable] += self._import(function, statement)
+        for use in code.uses():
+            if use.scope == "constant":
+                self._note_constant(function, use)
+                continue
+            values = variables.get(use.name, []) if use.scope == "local" else [_global(function, use.name)]
+            for value in values + imported.get(use.name, []):
+                if any(value is reader for reader in _READ_ALL_LOCALS):
+                    for name, local in variables.items():
+                        self._add_value(name, local)
+                self._visit_use(function, use, value)
+        for inner in code.nested:
+            self._visit_code(function, inner, {n: variables.get(n, []) + imported.get(n, []) for n in inner.free})
+
+    def _import(self, function: FunctionType, statement: Import) -> list[Any]:
+        """Returns what an import inside a function binds. Of an installed library, only the version is needed."""
+        try:
+            name = importlib.util.resolve_name(statement.module, function.__globals__.get("__package__"))
+            if self.library(name) and name not in ("os", "sys", "importlib"):
+                return []
+            package = __import__(name, fromlist=[statement.member] if statement.member else [])
+            if statement.member:
+                return [getattr(package, statement.member, UNDEFINED)]
+            return [package if statement.binds_package else sys.modules[name]]
+        except Exception as error:
+            if isinstance(error, ModuleNotFoundError) and statement.module.startswith(str(error.name)):
+                return [UNDEFINED]  # the function may have a fallback
+            self._refuse(f"{_name_of(function)} imports {statement.module}, which raises {error!r} here", error)
+            return []
+
+    def _note_constant(self, function: FunctionType, use: Use) -> None:
+        for constant in sorted(use.name, key=ascii) if isinstance(use.name, tuple | frozenset) else [use.name]:
+            if isinstance(constant, str):
+                self._outside.names.setdefault(constant, _name_of(function))
+                if use.access == "output":
+                    self._outside.written.add(constant)
+
+    def _visit_use(self, function: FunctionType, use: Use, start: Any) -> None:
+        value, taken = narrow(start, use)
+        rest = use.path[taken:]
+        # An item's key is left out of the label, which must hold no value.
+        name = ".".join([use.name, *(step for step in use.path[:taken] if isinstance(step, str))])
+        if name.rpartition(".")[2] in ("__file__", "__name__") and (not taken or isinstance(start, ModuleType)):
+            self._outside.sources.add(str(value))  # neither says what the code does
+            return
+        if isinstance(value, ModuleType) and rest and isinstance(rest[0], str):
+            self._note_special(function, use, vars(value).get(rest[0]), rest[1:])
+        self._note_special(function, use, value, rest)
+        is_path = issubclass(type(value), str | PurePath)
+        if is_path and (use.access == "output" or any(step in _FILE_WRITERS for step in rest)):
+            self._outside.written.add(str(value))
+        if _only_writes(use, value, rest):
+            return
+        if use.name == "self" and not taken:
+            self._add_object(name, value)
+        else:
+            self._add_value(name, value)
+
+    def _note_special(self, function: FunctionType, use: Use, value: Any, rest: tuple[str | Item, ...]) -> None:
+        """Handles the members of the standard library whose results its version does not decide."""
+        if value is os.environ and use.access == "assign":
+            self._outside.written.update(step.key for step in rest if isinstance(step, Item))
+        elif value is os.environ or value is os.getenv:
+            self._outside.reads_environment = True
+        elif value is sys.argv:
+            self._add_value("sys.argv", sys.argv[1:])
+        elif value is sys.modules or any(value is finder for finder in _FIND_CODE_BY_NAME):
+            finder = getattr(value, "__name__", "sys.modules")
+            self._refuse(f"{_name_of(function)} uses {finder}, which hides what code and values it depends on")
+
+    def _refuse(self, reason: str, cause: Exception | None = None) -> None:
+        if not self._has_version:
+            raise InputError(
+                f"cannot tell when the function's results change: {reason}; pass version=1, and raise the number "
+                "whenever that changes"
+            ) from cause
+
+    # The rest is the hasher's Context.
 
     def definition(self, value: Any) -> Any:
-        module = value.__name__ if isinstance(value, ModuleType) else value.__module__
-        if (library := library_of(module)) is None:
-            self.queue.append(value)
-            return value.__name__
-        for name, version in library.items():
-            self.parts.add(f"the version of {name}", version.encode())
-        return module, getattr(value, "__qualname__", None)
+        if isinstance(value, ModuleType):
+            return value.__name__.encode() if self.library(value.__name__) else self._visit_later(value, "")
+        if not isinstance(value, FunctionType | type):
+            function = _call_of(value)[0]
+            return self._visit_later(value, function.__name__) if is_users_function(function) else None
+        if not self.library(module_of(value)) and not is_compiled(value):
+            return self._visit_later(value, value.__name__)
+        if is_exported(value, value.__module__, value.__qualname__):
+            self.library(value.__module__)
+        elif isinstance(value, FunctionType):
+            return _contents_of_wrapper(value)
+        elif any(map(is_users_function, vars(value).values())):  # a class that a library made, as make_dataclass does
+            return self._visit_later(value, value.__name__)
+        return f"{value.__module__} {value.__qualname__}".encode()
+
+    def _visit_later(self, definition: Any, name: str) -> bytes:
+        is_method = type(definition) is MethodType  # each lookup makes a new one
+        identity = (id(definition.__func__), id(definition.__self__)) if is_method else id(definition)
+        numbers = self._namesakes[name]
+        if identity not in numbers:
+            numbers[identity] = len(numbers)
+            self._definitions.append(definition)
+        return f"{name} {numbers[identity]}".encode()
+
+    def library(self, module: str | None) -> bool:
+        versions = library_of(module)
+        for name, version in (versions or {}).items():
+            self._parts.add(f"the version of {name}", f"{name} {version}".encode())
+        return versions is not None
 
     def text(self, value: str) -> str:
-        return value
+        self._outside.names.setdefault(value, self._subject)
+        return "cuda" if _GPU.fullmatch(value) else value
 
     def unhashable(self, value: Any, error: Exception) -> Any:
-        if self._lenient:
-            return type(value).__name__
-        raise InputError(f"cannot hash {self._label}, which holds a {type(value).__name__}; pass version=") from error
+        kind = type(value)
+        name = f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.").removeprefix("__main__.")
+        self._refuse(f"{self._subject} is or holds an object of type {name}, which cannot be hashed", error)
+        return kind.__name__.encode() if self.library(kind.__module__) else kind
 
-    def ordered(self, values: Iterable[Any]) -> list[Any]:
-        return sorted(values, key=Hasher(_Walk(True)).digest)
+    def ordered(self, members: Collection[Any]) -> list[Any]:
+        return in_stable_order(members)
 
-    def visit(self, value: Any) -> None:
-        if isinstance(value, FunctionType):
-            code = Code(value.__code__)
-            self.add(f"the code of {value.__name__}", (code.contents(), value.__defaults__, value.__kwdefaults__))
-            for name, cell in zip(code.free, value.__closure__ or (), strict=True):
-                self.add(f"the value of {name}", cell.cell_contents)
-            codes = [code]
-            for code in codes:
-                codes += code.nested
-                for use in code.uses():
-                    if use.scope == "global" and use.name in value.__globals__ and not use.name.startswith("__"):
-                        self.add(f"the value of {use.name}", value.__globals__[use.name])
-        else:
-            members = {k: v for k, v in vars(value).items() if k not in _CLASS_NOISE}
-            if inspect.ismodule(value):
-                members = {k: v for k, v in members.items() if not k.startswith("__")}
-            self.add(f"the code of {value.__name__}", (members, getattr(value, "__bases__", None)))
+
+def _call_of(value: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """Returns the function inside methods and partials, and the arguments that they give it."""
+    if type(value) is MethodType:
+        function, arguments, keywords = _call_of(value.__func__)
+        return function, (*arguments, value.__self__), keywords
+    if type(value) is functools.partial:
+        function, arguments, keywords = _call_of(value.func)
+        return function, arguments + value.args, keywords | value.keywords
+    return value, (), {}
+
+
+def _contents_of_wrapper(function: FunctionType) -> Any:
+    """Returns what counts of a function that a library made at run time, such as the result of a decorator."""
+    members = vars(function)
+    if "registry" in members and "dispatch" in members:  # of functools.singledispatch, whose closure has a cache
+        return members["registry"]
+    if "_torchdynamo_orig_callable" in members:  # of torch.compile, whose closure has the compiler's state
+        return [members["_torchdynamo_orig_callable"]]
+    return Code(function.__code__).text().encode(), closure_of(function), function.__defaults__, function.__kwdefaults__
+
+
+def _global(function: FunctionType, name: str) -> Any:
+    return function.__globals__.get(name, getattr(builtins, name, UNDEFINED))
+
+
+def _name_of(function: FunctionType) -> str:
+    is_renamed = function.__name__ != function.__code__.co_name  # as by functools.wraps
+    return function.__code__.co_name if is_renamed else function.__qualname__.rpartition("<locals>.")[2]
+
+
+def _only_writes(use: Use, value: Any, rest: tuple[str | Item, ...]) -> bool:
+    """Returns whether a use gets nothing from its value, as with `calls += 1` or `seen.append(row)`."""
+    if use.access == "assign" and not rest:
+        return True
+    is_update = use.access in ("assign", "update") and (not rest or (len(rest) == 1 and isinstance(rest[0], Item)))
+    return type(value) in _TALLIES and (is_update or (len(rest) == 1 and rest[0] in _ADDERS))
