@@ -1,0 +1,9 @@
+"""Makes the function that `data.tokenize` maps over a dataset.
+
+`columns` finds what to read, and `tokenizer` turns the user's tokenizer into one of the `encoders`. For a chat,
+`messages` reads the row, `template` renders it, and `chat` finds the assistant's turns. `function` joins these.
+"""
+
+from .function import Function, tokenizing
+
+__all__ = ["Function", "tokenizing"]
