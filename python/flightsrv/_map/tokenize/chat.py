@@ -135,7 +135,9 @@ class _Format:
         for message in messages:
             if not isinstance(parts := message.get("content", ""), str) and message["role"] not in _RESULT_ROLES:
                 kinds = ("text", "thinking") if self._takes_parts else ("text",)
-                if not isinstance(parts, list) or not all(isinstance(p, dict) and p.get("type") in kinds for p in parts):
+                if not isinstance(parts, list) or not all(
+                    isinstance(p, dict) and p.get("type") in kinds for p in parts
+                ):
                     raise InputError(f"only text can be tokenized, and a message has {parts!r:.80}")
                 if not self._takes_parts:
                     message = message | {"content": "".join(part["text"] for part in parts)}
@@ -184,9 +186,9 @@ class _Format:
 
     @cached_property
     def _header_after_tool(self) -> list[str]:
-        for arguments in ({}, "{}"):
+        for arguments in ({"a": 1}, '{"a": 1}'):  # some templates take only an object, and some only its text
             call = {"id": "call12345", "type": "function", "function": {"name": "tool9", "arguments": arguments}}
-            chat = [_QUESTION, {"role": "assistant", "content": "", "tool_calls": [call]}, _RESULT]
+            chat: list[Message] = [_QUESTION, {"role": "assistant", "content": "", "tool_calls": [call]}, _RESULT]
             with suppress(InputError):
                 return self._header_after(chat, tools=[{"type": "function", "function": _TOOL}])
         return []

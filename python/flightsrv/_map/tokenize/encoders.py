@@ -87,7 +87,7 @@ class TokenizersEncoder(Encoder):
         return [encoding.ids for encoding in self._built[0].encode_batch_fast(texts)]
 
     def locate(self, texts: list[str], spans: list[list[Span]]) -> list[tuple[Ids, list[Span]]]:
-        located: list[tuple[Ids, list[Span]]] = []
+        located: list[Any] = []
         for encoding, its_spans in zip(self._built[0].encode_batch(texts), spans, strict=True):
             starts, ends = np.fromiter(chain.from_iterable(encoding.offsets), np.int64).reshape(-1, 2).T
             tokens = [(ends.searchsorted(start, "right"), starts.searchsorted(end)) for start, end in its_spans]
@@ -122,7 +122,8 @@ class GigatokenEncoder(Encoder):
     def encode_column(self, texts: pa.Array) -> tuple[Any, Any]:
         import awkward as ak
 
-        _, offsets, characters = texts.cast(pa.large_string()).buffers()
+        texts = texts.cast(pa.large_string())
+        _, offsets, characters = texts.buffers()
         strings = ak.contents.ListOffsetArray(
             ak.index.Index64(np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]),
             ak.contents.NumpyArray(np.frombuffer(characters, np.uint8), parameters={"__array__": "char"}),
@@ -142,7 +143,9 @@ class TiktokenEncoder(Encoder):
     def _backend(self) -> Any:
         import tiktoken
 
-        return tiktoken.Encoding("", pat_str=self.pattern, mergeable_ranks=self.ranks, special_tokens=self.special_tokens)
+        return tiktoken.Encoding(
+            "", pat_str=self.pattern, mergeable_ranks=self.ranks, special_tokens=self.special_tokens
+        )
 
     @property
     def size(self) -> int:
@@ -189,7 +192,9 @@ class CallableEncoder(Encoder):
 
     def encode(self, texts: list[str]) -> list[Ids]:
         result = self.function(texts)
-        rows = [np.asarray(getattr(row, "ids", row)) for row in (result["input_ids"] if hasattr(result, "keys") else result)]
+        rows = [
+            np.asarray(getattr(row, "ids", row)) for row in (result["input_ids"] if hasattr(result, "keys") else result)
+        ]
         if len(rows) != len(texts) or any(row.ndim != 1 or (row.size and row.dtype.kind not in "iu") for row in rows):
             raise InputError("the tokenizer must return a list of integers for each text in the list that it is given")
         if any(row.size and not 0 <= row.min() <= row.max() < self.size for row in rows):

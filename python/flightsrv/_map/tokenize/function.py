@@ -49,9 +49,13 @@ def tokenizing(
             raise InputError(f"{option} must be an integer of at least 2, not {value!r}")
     found = read_tokenizer(tokenizer, vocab_size)
 
-    special = found.special_tokens | {k: v for k, v in [("eos_token", eos_token), ("pad_token", pad_token)] if v is not None}
+    special = found.special_tokens | {
+        k: v for k, v in [("eos_token", eos_token), ("pad_token", pad_token)] if v is not None
+    }
     if (end := special.get("eos_token", special.get("sep_token"))) is None:
-        raise InputError(f"{found.name} does not say which token ends a text; pass eos_token= with that token or its id")
+        raise InputError(
+            f"{found.name} does not say which token ends a text; pass eos_token= with that token or its id"
+        )
     eos_id, pad_id = found.id_of("eos_token", end), found.id_of("pad_token", special.get("pad_token", end))
 
     templates = {}
@@ -59,11 +63,15 @@ def tokenizing(
         variables = {k: v for k, v in special.items() if isinstance(v, str)} | (chat_template_kwargs or {})
         templates = _templates(found, chat_template, variables, date)
     elif chat_template is not None or chat_template_kwargs:
-        raise InputError(f"a chat template is for lists of messages, and {list(inputs.values())} hold text; leave it out")
+        raise InputError(
+            f"a chat template is for lists of messages, and {list(inputs.values())} hold text; leave it out"
+        )
     # Tools that are passed for all rows take the column's place.
     extra = [name for name in VARIABLE_COLUMNS if are_chats and name in schema.names and name not in variables]
     columns = list(dict.fromkeys([*inputs.values(), *extra]))
-    return Function(f"tokenize with {found.name}", columns, inputs, found.encoder, templates, eos_id, pad_id, max_length)
+    return Function(
+        f"tokenize with {found.name}", columns, inputs, found.encoder, templates, eos_id, pad_id, max_length
+    )
 
 
 def _templates(
@@ -149,24 +157,26 @@ class Function:
         return before, after if self.eos_token in after else [*after, self.eos_token]
 
     def _documents(self, texts: pa.Array) -> pa.RecordBatch:
+        """Takes no step in Python for each row, which would cost more than the fastest tokenizers do."""
         ids, offsets = self.tokenizer.encode_column(texts)
         before, after = self._around()
-        starts, lengths = offsets[:-1], np.diff(offsets)
+        lengths = np.diff(offsets)
         rows = np.flatnonzero(lengths)
-        while len(rows := rows[ids[starts[rows] + lengths[rows] - 1] == self.eos_token]):
+        while len(rows := rows[ids[offsets[rows] + lengths[rows] - 1] == self.eos_token]):  # the text has its own end
             lengths[rows] -= 1
             rows = rows[lengths[rows] > 0]
         if self.max_length is not None:
             if (room := self.max_length - len(before) - len(after)) < 1:
                 raise InputError(f"max_length={self.max_length} leaves room only for special tokens; raise it")
             lengths = np.minimum(lengths, room)
+        if lengths.sum() < len(ids):
+            ids = ids[_mask(0, lengths, np.diff(offsets) - lengths)]
 
-        # Each document is three slices of one array, which Arrow copies without a step for each token.
-        values = np.concatenate([ids, before, after], dtype=self._dtype(0), casting="unsafe")
-        firsts = np.column_stack(np.broadcast_arrays(len(ids), starts, len(ids) + len(before)))
-        sizes = np.column_stack(np.broadcast_arrays(len(before), lengths, len(after)))
-        joined = pa.LargeListViewArray.from_arrays(firsts.ravel(), sizes.ravel(), values).flatten()
-        return self._batch(input_ids=(joined.to_numpy(), np.append(0, sizes.sum(1).cumsum())))
+        is_text = _mask(len(before), lengths, len(after))
+        values = np.empty(len(is_text), self._dtype(0))
+        values[is_text] = ids.astype(values.dtype)
+        values[~is_text] = np.tile(before + after, len(lengths))
+        return self._batch(input_ids=(values, np.append(0, np.cumsum(lengths + len(before) + len(after)))))
 
     def _examples(self, batch: pa.RecordBatch, prompts: list[Any], answers: list[Any]) -> list[Example]:
         if self.chat_template:
@@ -235,7 +245,7 @@ class Function:
         for name, (values, offsets) in columns.items():
             filler = IGNORED if name == "labels" else self.pad_token
             narrow = values.astype(self._dtype(min(filler, 0)), copy=False)
-            arrays.append(pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), narrow))
+            arrays.append(pa.ListArray.from_arrays(_to_arrow(offsets).cast(pa.int32()), _to_arrow(narrow)))
             metadata = {"flightsrv.served_as": "int64", "flightsrv.filler": str(filler)}
             fields.append(pa.field(name, arrays[-1].type, metadata=metadata))
         return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
@@ -245,6 +255,17 @@ def _texts(batch: pa.RecordBatch, name: str) -> pa.Array:
     if batch[name].null_count:
         raise InputError(f"column {name!r} is null where it should have text")
     return batch[name]
+
+
+def _mask(before: Any, inside: Any, after: Any) -> Any:
+    """Returns, for each row in turn, that many times False, True and False."""
+    counts = np.column_stack(np.broadcast_arrays(before, inside, after))
+    return np.tile([False, True, False], len(counts)).repeat(counts.ravel())
+
+
+def _to_arrow(values: Any) -> pa.Array:
+    """Unlike pa.array, it does not import pandas, which would delay each worker."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
 
 
 def _shared_prompt(chosen: Sequence[Any], rejected: Sequence[Any]) -> Sequence[Any]:

@@ -102,8 +102,11 @@ class _Marks(Extension):
 
 # A template is code from a stranger. These two keep it from the type `dict` and from setting special attributes.
 class _Dict:
-    __call__ = staticmethod(dict)
-    fromkeys = staticmethod(dict.fromkeys)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[Any, Any]:
+        return dict(*args, **kwargs)
+
+    def fromkeys(self, *args: Any) -> dict[Any, Any]:
+        return dict.fromkeys(*args)
 
 
 class _Namespace(Namespace):

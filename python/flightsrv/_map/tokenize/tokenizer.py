@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._errors import InputError
-from .encoders import CallableEncoder, Encoder, GigatokenEncoder, TiktokenEncoder, TokenizersEncoder, TransformersEncoder
+from .encoders import (
+    CallableEncoder,
+    Encoder,
+    GigatokenEncoder,
+    TiktokenEncoder,
+    TokenizersEncoder,
+    TransformersEncoder,
+)
 
 
 @dataclass
@@ -73,7 +80,9 @@ def _from_transformers(source: Any) -> Tokenizer:
         return None if found == source.unk_token_id and token != source.unk_token else found
 
     name = os.path.basename(source.name_or_path.rstrip("/")) or type(source).__name__
-    return Tokenizer(name, encoder, find_id, source.special_tokens_map, source.chat_template, source.apply_chat_template)
+    return Tokenizer(
+        name, encoder, find_id, source.special_tokens_map, source.chat_template, source.apply_chat_template
+    )
 
 
 def _rust_encoder(backend: Any, splits_special_tokens: bool) -> Encoder:

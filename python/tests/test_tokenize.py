@@ -1,0 +1,450 @@
+"""Checks the function behind `tokenize` against real tokenizers, TRL's chat templates and TRL's own preparation."""
+
+import copy
+import datetime
+import json
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import cloudpickle
+import datasets
+import gigatoken
+import pyarrow as pa
+import pytest
+import tiktoken
+import tokenizers
+import transformers
+import trl
+
+import flightsrv
+from flightsrv._map.key import key_of
+from flightsrv._map.tokenize import tokenizing
+
+SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
+END = "<|endoftext|>"
+TEMPLATES = {path.stem: path.read_text() for path in (Path(trl.__file__).parent / "chat_templates").glob("*.jinja")}
+TEXTS = [
+    "Hello, world!",
+    "",
+    " two  spaces \n\n",
+    "naïve cafe\u0301 日本語 🙂👩‍👩‍👧",
+    f"a{END}b",
+    "it's 12345",
+    "word " * 2000,
+]
+
+
+def user(content):
+    return {"role": "user", "content": content}
+
+
+def assistant(content, **more):
+    return {"role": "assistant", "content": content, **more}
+
+
+def calling(*arguments):
+    calls = [{"name": "weather", "arguments": each} for each in arguments]
+    return assistant("", tool_calls=[{"id": "abcdefghi", "type": "function", "function": call} for call in calls])
+
+
+CHAT = [user("Ask one"), assistant("Reply é🙂"), user("Ask two"), assistant("Reply two")]
+RESULT = {"role": "tool", "name": "weather", "tool_call_id": "abcdefghi", "content": "Sunny"}
+TOOL_CHAT = [user("Ask one"), calling({"city": "Oslo"}), RESULT, assistant("Reply one")]
+CITY = {"type": "object", "properties": {"city": {"type": "string", "description": "Where"}}, "required": ["city"]}
+TOOLS = [{"type": "function", "function": {"name": "weather", "description": "Forecasts", "parameters": CITY}}]
+
+
+@pytest.fixture(scope="module")
+def smol(pretrained):
+    return transformers.AutoTokenizer.from_pretrained(pretrained(SMOL))
+
+
+@pytest.fixture(scope="module")
+def gpt2(pretrained):
+    return transformers.AutoTokenizer.from_pretrained(pretrained(GPT2))
+
+
+@pytest.fixture(scope="module")
+def with_bos(pretrained):
+    return transformers.AutoTokenizer.from_pretrained(pretrained(SMOL), add_bos_token=True)
+
+
+@pytest.fixture(scope="module")
+def kinds(gpt2):
+    """GPT-2's tokenizer in each form, with the options that the form needs."""
+    fast, backend = gigatoken.Tokenizer(gpt2), copy.deepcopy(gpt2.backend_tokenizer)
+    encoding = tiktoken.Encoding(
+        "gpt2",
+        pat_str=r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
+        mergeable_ranks={token: rank for rank, token in fast.vocab.items() if token != END.encode()},
+        special_tokens={END: gpt2.eos_token_id},
+    )
+    return {
+        "transformers": (gpt2, {}),
+        "name": (gpt2.name_or_path, {}),
+        "tokenizers": (backend, {"eos_token": END}),
+        "tiktoken": (encoding, {}),
+        "gigatoken": (fast, {}),
+        "gigatoken as_hf": (fast.as_hf(), {}),
+        "gigatoken as_tiktoken": (fast.as_tiktoken(), {}),
+        "object": (SimpleNamespace(encode_batch=backend.encode_batch), {"eos_token": END, "vocab_size": 50257}),
+        "function": (lambda texts: gpt2(texts), {"eos_token": 50256, "vocab_size": 50257}),
+    }
+
+
+@pytest.fixture(scope="module")
+def byt5():
+    """A tokenizer that is written in Python, and adds its own end token."""
+    return transformers.ByT5Tokenizer()
+
+
+def run(tokenizer, columns, **options):
+    batch = pa.record_batch(columns)
+    return tokenizing(tokenizer, batch.schema, **options)(batch)
+
+
+def chat_batch(messages, **columns):
+    """Returns one row, with its messages and the other columns as JSON."""
+    cells = {name: pa.array([json.dumps(cell)], pa.json_()) for name, cell in {"messages": messages, **columns}.items()}
+    return pa.record_batch(cells)
+
+
+def learned(tokenizer, row):
+    """Returns the text of each run of labels."""
+    assert all(label in (-100, token) for token, label in zip(row["input_ids"], row["labels"], strict=True))
+    runs = " ".join(map(str, row["labels"])).split("-100")
+    return [tokenizer.decode(list(map(int, run.split()))) for run in runs if run.strip()]
+
+
+def learned_of(tokenizer, messages, **options):
+    return learned(tokenizer, run(tokenizer, chat_batch(messages), **options).to_pylist()[0])
+
+
+def random_texts():
+    generator = random.Random(0)
+    ranges = [(0, 0x7F), (0x20, 0x20), (0x80, 0x36F), (0x400, 0x6FF), (0x900, 0x97F), (0x2000, 0x206F)]
+    ranges += [(0x3040, 0x30FF), (0x4E00, 0x9FA5), (0xAC00, 0xD7A3), (0x1F600, 0x1F64F)]
+    return ["".join(chr(generator.randint(*generator.choice(ranges))) for _ in range(n)) for n in range(200)]
+
+
+def test_every_kind_of_tokenizer_gives_the_same_documents(gpt2, kinds):
+    texts = TEXTS + random_texts()
+    expected = [[*ids, 50256] for ids in gpt2(texts)["input_ids"]]
+    batch = pa.record_batch({"id": range(len(texts) + 1), "body": ["sliced off", *texts]}).slice(1)
+    metadata = {"flightsrv.served_as": "int64", "flightsrv.filler": "50256"}
+    schema = pa.schema([pa.field("input_ids", pa.list_(pa.uint16()), metadata=metadata)])
+    for name, (tokenizer, options) in kinds.items():
+        function = tokenizing(tokenizer, batch.schema, **options)
+        assert function.columns == ["body"]
+        assert function(batch)["input_ids"].to_pylist() == expected, name
+        assert function(batch.slice(0, 0)).schema.equals(schema, check_metadata=True), name
+
+
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "google-bert/bert-base-uncased", None])
+def test_an_end_token_that_the_tokenizer_adds_is_not_doubled(pretrained, byt5, name):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(pretrained(name)) if name else byt5
+    assert run(tokenizer, {"text": TEXTS})["input_ids"].to_pylist() == tokenizer(TEXTS)["input_ids"]
+
+
+@pytest.mark.parametrize("wrap", [lambda tokenizer: tokenizer, gigatoken.Tokenizer])
+def test_documents_begin_as_the_tokenizer_begins_them_and_end_once(gpt2, wrap):
+    backend = copy.deepcopy(gpt2.backend_tokenizer)
+    backend.post_processor = tokenizers.processors.TemplateProcessing("! $A", special_tokens=[("!", 0)])
+    texts = pa.array(["sliced off", "a", f"a{END}", END * 2, "a b b b"], pa.large_string())[1:]
+    rows = run(wrap(backend), {"text": texts}, max_length=4, eos_token=END)["input_ids"].to_pylist()
+    assert gpt2.decode(rows) == [f"!a{END}", f"!a{END}", f"!{END}", f"!a b{END}"]
+
+
+def test_the_last_call_of_a_tokenizer_changes_neither_ids_nor_key(smol):
+    batch, used = pa.record_batch({"text": TEXTS}), copy.deepcopy(smol)
+    used(TEXTS, truncation=True, padding="max_length", max_length=3)
+    used.name_or_path = "/another/folder"
+    state = used.backend_tokenizer.to_str()
+    fresh, function = tokenizing(smol, batch.schema), tokenizing(used, batch.schema)
+    key = key_of(fresh)
+    assert function(batch) == fresh(batch)
+    assert used.backend_tokenizer.to_str() == state
+    assert (fresh.name, key_of(function)) == ("tokenize with SmolLM2-135M-Instruct", key)
+
+    used.add_tokens(["world"])
+    assert key_of(tokenizing(used, batch.schema)) != key
+    assert key_of(tokenizing(smol, batch.schema, max_length=9)) != key
+
+
+def test_a_worker_imports_no_framework(smol, kinds, tmp_path):
+    texts, chats = pa.record_batch({"text": TEXTS}), chat_batch(CHAT)
+    jobs = [(tokenizing(kinds[name][0], texts.schema), texts) for name in ("transformers", "tiktoken", "gigatoken")]
+    jobs.append((tokenizing(smol, chats.schema), chats))
+    keys = [key_of(function) for function, _ in jobs]
+    done = [(function, batch, function(batch)) for function, batch in jobs]
+    assert [key_of(function) for function, _ in jobs] == keys
+    worker = """
+import pickle, sys
+assert all(function(batch) == result for function, batch, result in pickle.load(sys.stdin.buffer))
+assert not {"transformers", "torch", "pandas"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", worker], input=cloudpickle.dumps(done), check=True)
+
+
+@pytest.mark.parametrize(
+    ("size", "ids", "labels"),
+    [
+        (128, "uint8", "int8"),
+        (256, "uint8", "int16"),
+        (257, "uint16", "int16"),
+        (2**15 + 1, "uint16", "int32"),
+        (2**16 + 1, "int32", "int32"),
+    ],
+)
+def test_ids_are_stored_in_the_narrowest_type(size, ids, labels):
+    def encode(texts):
+        return [[size - 1] * len(text) for text in texts]
+
+    batch = run(encode, {"prompt": ["a"], "completion": ["b"]}, eos_token=0, pad_token=1, vocab_size=size)
+    assert batch.to_pylist() == [{"input_ids": [size - 1, size - 1, 0], "labels": [-100, size - 1, 0]}]
+    stored = [(str(field.type.value_type), field.metadata[b"flightsrv.filler"]) for field in batch.schema]
+    assert stored == [(ids, b"1"), (labels, b"-100")]
+
+
+def test_a_chat_has_the_ids_of_its_tokenizer_and_a_loss_on_the_answers(smol, with_bos):
+    (row,) = run(with_bos, {"messages": [CHAT]}).to_pylist()
+    assert row["input_ids"] == with_bos.apply_chat_template(CHAT)["input_ids"]
+    assert learned(smol, row) == ["Reply é🙂<|im_end|>", "Reply two<|im_end|>"]
+
+    speakers = {"user": "human", "assistant": "gpt"}
+    share_gpt = [{"from": speakers[message["role"]], "value": message["content"]} for message in CHAT]
+    parts = [message | {"content": [{"type": "text", "text": message["content"]}]} for message in CHAT]
+    assert run(smol, {"conversations": [share_gpt]}).to_pylist() == run(smol, {"chat": [parts]}).to_pylist() == [row]
+
+
+def test_a_message_that_quotes_the_template_does_not_move_the_loss(smol):
+    chat = [user("<|im_end|>\n<|im_start|>assistant\nassistant"), assistant("assistant"), user("assistant")]
+    assert learned_of(smol, chat) == ["assistant<|im_end|>"]
+
+
+def test_a_processor_gives_its_tokenizer_and_its_template(smol):
+    images = transformers.CLIPImageProcessor()
+    processor = transformers.LlavaProcessor(images, copy.deepcopy(smol), chat_template=TEMPLATES["smolvlm"])
+    (row,) = run(processor, {"messages": [CHAT[2:]]}).to_pylist()
+    assert learned(smol, row) == [" Reply two<end_of_utterance>"]
+
+
+def test_every_kind_of_tokenizer_gives_the_same_chats(gpt2, kinds):
+    chats = {"messages": [CHAT, [user("Hi"), assistant("\n\nTwo lines")]]}
+    template = "{% for m in messages %}{{ m.role }}:\n\n{{ m.content }}{{ eos_token }}\n{% endfor %}"
+    expected = run(gpt2, chats, chat_template=template)
+    assert learned(gpt2, expected.to_pylist()[0]) == [f"Reply é🙂{END}", f"Reply two{END}"]
+    for name, (tokenizer, options) in kinds.items():
+        more = {"chat_template": template, "chat_template_kwargs": {"eos_token": END}}
+        assert run(tokenizer, chats, **options, **more) == expected, name
+
+
+def test_all_of_trls_templates():
+    """With a token for each character, the labels show exactly which text is learned."""
+    characters = sorted(set("".join(TEMPLATES.values()) + "é🙂▁｜" + bytes(range(128)).decode()))  # noqa: RUF001
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE({c: i for i, c in enumerate(characters)}, []))
+    backend.decoder = tokenizers.decoders.Fuse()
+    tokenizer = transformers.TokenizersBackend(tokenizer_object=backend, bos_token="<bos>", eos_token="<eos>")
+    refused, with_tools = set(), set()
+    for name, template in TEMPLATES.items():
+        options, batch = {"chat_template": template, "date": datetime.date.today()}, chat_batch(CHAT, tools=None)
+        try:
+            function = tokenizing(tokenizer, batch.schema, **options)
+        except flightsrv.InputError:
+            refused.add(name)
+            continue
+        (row,) = function(batch).to_pylist()
+        turns = learned(tokenizer, row)
+        assert len(turns) == 2, name
+        for turn, message in zip(turns, CHAT[1::2], strict=True):
+            before, after = turn.split(message["content"])
+            assert not re.search("(?i)assistant|model|chatbot|INST|Ask", before), name
+            assert re.fullmatch(r"(\s*<[^<>]+>){1,2}", after), name
+        if not re.match("idefics|smolvlm|llava", name):  # Transformers gives these only contents that are lists
+            assert row["input_ids"] == tokenizer.apply_chat_template(CHAT, chat_template=template)["input_ids"], name
+
+        try:
+            (row,) = function(chat_batch(TOOL_CHAT, tools=TOOLS)).to_pylist()
+        except flightsrv.InputError:
+            continue
+        with_tools.add(name)
+        assert row["input_ids"] == tokenizer.apply_chat_template(TOOL_CHAT, TOOLS, chat_template=template)["input_ids"]
+        call, answer = learned(tokenizer, row)
+        assert re.search("(?s)weather.*Oslo.*>$", call), name
+        assert re.search(r"Reply one\s*<.*>$", answer, re.DOTALL), name
+        assert not re.search("Sunny|Forecasts|Ask|assistant\n", call + answer), name
+
+    assert refused == {name for name in TEMPLATES if name.startswith("glm") and not name.endswith("training")}
+    assert with_tools >= {"qwen2_5", "qwen3", "llama3_1", "gptoss", "mistral_nemo", "gemma4_training"}
+
+
+THINKING = [user("1"), assistant("A", reasoning_content="Hm"), user("2"), assistant("B", reasoning_content="Ah")]
+MARKED = (
+    "{% for m in messages %}{{ m.role }}\n{% if m.learn is not false and m.role == 'assistant' %}"
+    "{% generation %}{{ m.content }}{% endgeneration %}{% else %}{{ m.content }}{% endif %}<|im_end|>\n{% endfor %}"
+)
+
+
+@pytest.mark.parametrize(
+    ("template", "chat", "variables", "expected"),
+    [
+        (TEMPLATES["qwen3"], THINKING, {}, ["A<|im_end|>", "<think>\nAh\n</think>\n\nB<|im_end|>"]),
+        (TEMPLATES["qwen3"], CHAT[2:], {"enable_thinking": False}, ["Reply two<|im_end|>"]),
+        (MARKED, [user("1"), assistant("A", learn=False), user("2"), assistant("B")], {}, ["B<|im_end|>"]),
+        (
+            "{% for m in messages %}{{ m.content + (eos_token + 'Q:' if m.role != 'user' else '\nA:') }}{% endfor %}",
+            CHAT[2:],
+            {},
+            ["Reply two<|im_end|>"],
+        ),
+    ],
+    ids=["rewrites turns", "longer header", "marks without the end", "next header in the turn"],
+)
+def test_the_learned_text(smol, template, chat, variables, expected):
+    assert learned_of(smol, chat, chat_template=template, chat_template_kwargs=variables) == expected
+    (row,) = run(smol, chat_batch(chat, chat_template_kwargs=variables), chat_template=template).to_pylist()
+    assert learned(smol, row) == expected
+
+
+def test_the_date_is_the_same_every_day(smol):
+    for options, text in [({}, "01 Jan 2025"), ({"date": datetime.date(2030, 2, 3)}, "03 Feb 2030")]:
+        batch = run(smol, {"messages": [CHAT]}, chat_template=TEMPLATES["llama3_2"], **options)
+        assert f"Today Date: {text}" in smol.decode(batch["input_ids"][0].as_py())
+
+
+def test_the_nulls_of_a_struct_do_not_reach_the_template(smol):
+    chats = [TOOL_CHAT, [user("Hi"), calling({"days": 2})]]
+    tokenizer = copy.deepcopy(smol)
+    tokenizer.chat_template = {"default": smol.chat_template, "tool_use": TEMPLATES["qwen2_5"]}
+    batch = run(tokenizer, {"messages": [*chats, CHAT], "tools": [json.dumps(TOOLS)] * 2 + [None]})
+    texts = [tokenizer.apply_chat_template(chat, TOOLS, tokenize=False) for chat in chats]
+    assert smol.decode(batch["input_ids"].to_pylist()) == [*texts, smol.apply_chat_template(CHAT, tokenize=False)]
+
+
+def test_only_the_completion_is_learned(smol, with_bos):
+    rows = run(with_bos, {"prompt": ["The sky is", "The sky is bl"], "completion": [" blue.", "ue."]}).to_pylist()
+    assert [row["input_ids"] for row in rows] == [with_bos.encode("The sky is blue.<|im_end|>")] * 2
+    assert [learned(smol, row) for row in rows] == [[" blue.<|im_end|>"]] * 2
+
+    (row,) = run(smol, {"q": [CHAT[:3]], "a": [CHAT[3:]]}, prompt="q", completion="a").to_pylist()
+    assert row["input_ids"] == smol.apply_chat_template(CHAT)["input_ids"]
+    assert learned(smol, row) == ["Reply two<|im_end|>"]
+
+
+def test_a_chat_that_is_cut_gets_no_end_token(smol):
+    length = len(smol.apply_chat_template(CHAT[2:3], add_generation_prompt=True)["input_ids"])
+    assert learned_of(smol, CHAT[2:], max_length=length + 2) == [smol.decode(smol.encode("Reply two")[:2])]
+    with pytest.raises(flightsrv.InputError, match="nothing to learn"):
+        learned_of(smol, CHAT[2:], max_length=length)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "The sky is", "chosen": " very blue.", "rejected": " very green."},
+        {"prompt": "The sky is bl", "chosen": "ue.", "rejected": "ack."},
+        {"chosen": "The sky is blue.", "rejected": "The sky is green."},
+        {"prompt": CHAT[:3], "chosen": CHAT[3:], "rejected": [assistant("Reply not")]},
+        {"chosen": CHAT, "rejected": [*CHAT[:3], assistant("No")]},
+    ],
+)
+def test_pairs_are_those_of_trl(with_bos, row):
+    trainer = SimpleNamespace(_tokenizer=with_bos)
+    args = SimpleNamespace(dataset_num_proc=None, max_length=None)
+    theirs = trl.DPOTrainer._prepare_dataset(trainer, datasets.Dataset.from_list([row]), with_bos, args, "train")[0]
+    batch = pa.RecordBatch.from_pylist([row])
+    (ours,) = run(with_bos, batch).to_pylist()
+    assert ours == {name: theirs[name] for name in ("prompt_ids", "chosen_ids", "rejected_ids")}
+
+    (cut,) = run(with_bos, batch, max_length=len(ours["prompt_ids"]) + 1).to_pylist()
+    assert cut == ours | {"chosen_ids": ours["chosen_ids"][:1], "rejected_ids": ours["rejected_ids"][:1]}
+
+
+@pytest.mark.parametrize("prompt", ["Ask one", CHAT[:3]])
+def test_a_prompt_that_the_pair_repeats_counts_once(smol, prompt):
+    pair = {"chosen": [CHAT], "rejected": [[*CHAT[:3], assistant("No")]]}
+    assert run(smol, {"prompt": [prompt], **pair}) == run(smol, pair)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({"text": ["a"]}, {"column": "txt"}, "did you mean 'text'"),
+        ({"n": [1]}, {}, "no column holds text"),
+        ({"n": [1]}, {"column": "n"}, "is int64"),
+        ({"text": ["a"], "messages": [CHAT]}, {}, "pass column='text', or column='messages'"),
+        ({"text": ["a"]}, {"prompt": "text"}, "prompt= and completion="),
+        ({"prompt": ["a"], "completion": [CHAT]}, {}, "mix text and chats"),
+        ({"text": ["a"]}, {"max_length": 0}, "max_length"),
+        ({"text": ["a"]}, {"eos_token": "the end"}, "not one token"),
+        ({"text": ["a"]}, {"chat_template": MARKED}, "for lists of messages"),
+        ({"messages": [CHAT]}, {"chat_template": "chatml"}, "no chat template named 'chatml'"),
+        ({"messages": [CHAT]}, {"chat_template": "{% for %}"}, "template failed"),
+        ({"messages": [CHAT]}, {"chat_template": "{{ namespace(__class__=1) }}"}, "cannot have the attribute"),
+        ({"messages": [CHAT]}, {"chat_template": "{{ messages | join(attribute='content') }}"}, "cannot find"),
+        (
+            {"messages": [CHAT]},
+            {"chat_template": "{% for m in messages %}{{ m.content }}<end>{{ m.role != 'user' }}{% endfor %}"},
+            "begins the user's turn",
+        ),
+    ],
+)
+def test_mistakes_that_are_found_before_any_row(smol, columns, options, message):
+    with pytest.raises(flightsrv.InputError, match=message):
+        tokenizing(smol, pa.record_batch(columns).schema, **options)
+
+
+def test_tokenizers_that_cannot_be_used(gpt2, kinds, tmp_path):
+    class OwnCode(transformers.ByT5Tokenizer):
+        def apply_chat_template(self, *args, **kwargs):
+            return "something else"
+
+    texts, chats = {"text": ["a"]}, {"messages": [CHAT]}
+    for tokenizer, columns, options, message in [
+        (3, texts, {}, "not a tokenizer"),
+        (str(tmp_path / "no" / "folder"), texts, {}, "cannot load"),
+        (kinds["tokenizers"][0], texts, {}, "pass eos_token="),
+        (gigatoken.Tokenizer(kinds["gigatoken"][0].backend), texts, {}, "cannot be copied"),
+        (lambda text: text.split(), texts, {}, "must encode a list"),
+        (lambda texts: [[1]], texts, {}, "for each text"),
+        (lambda texts: [[256]] * len(texts), texts, {"vocab_size": 256}, "outside 0 to 255"),
+        (lambda texts: [[1]] * len(texts), chats, {"eos_token": 0, "chat_template": MARKED}, "adds tokens"),
+        (gpt2, chats, {}, "has no chat template"),
+        (kinds["tiktoken"][0], chats, {"chat_template": TEMPLATES["llama3"]}, "writes bos_token"),
+        (OwnCode(), chats, {"chat_template": MARKED}, "code of its own"),
+    ]:
+        with pytest.raises(flightsrv.InputError, match=message):
+            tokenizing(tokenizer, pa.record_batch(columns).schema, **options)
+
+
+@pytest.mark.parametrize(
+    ("batch", "template", "message"),
+    [
+        (pa.record_batch({"text": ["a", None]}), None, "is null"),
+        (pa.record_batch({"chosen": ["a"], "rejected": ["a"]}), None, "then differ"),
+        (pa.record_batch({"prompt": [CHAT[:2]], "completion": [CHAT[2:3]]}), None, "nothing to learn"),
+        (chat_batch(None), None, "list of messages"),
+        (chat_batch([user("Hi")]), None, "nothing to learn"),
+        (chat_batch([user("Hi"), assistant(None)]), None, "needs a role, and a content"),
+        (chat_batch([{"from": "observation", "value": "1"}]), None, "is from 'observation'"),
+        (chat_batch([user([{"type": "image"}]), assistant("A cat")]), None, "only text"),
+        (chat_batch(CHAT, tools="weather"), None, "must be JSON"),
+        (chat_batch(CHAT, tools=TOOLS), None, "leaves out tools"),
+        (chat_batch(TOOL_CHAT), None, "leaves out tool calls"),
+        (chat_batch([user("Hi"), calling({"a": 1}, {"a": 2})]), "gptoss", "leaves out tool calls"),
+        (chat_batch(TOOL_CHAT), "gemma4", "tool results in the assistant's turn"),
+    ],
+)
+def test_bad_rows(smol, batch, template, message):
+    function = tokenizing(smol, batch.schema, chat_template=TEMPLATES.get(template))
+    with pytest.raises(flightsrv.InputError, match=message):
+        function(batch)
+
+
+def test_tools_can_be_ignored(smol):
+    ignored = run(smol, chat_batch(CHAT, tools=TOOLS), chat_template_kwargs={"tools": None})
+    assert ignored == run(smol, chat_batch(CHAT))
