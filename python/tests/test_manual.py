@@ -215,6 +215,23 @@ def test_transformers(page):
     assert issubclass(page.python(flightsrv=flightsrv, trl=trl)["MyTrainer"], trl.SFTTrainer)
 
 
+def test_language_models(page, pretrained):
+    question = {"role": "user", "content": "What is the capital of France?"}
+    right, wrong = ([question, {"role": "assistant", "content": city}] for city in ("Paris.", "Rome."))
+    Path("web.jsonl").write_text('{"text": "Hello world"}')
+    Path("chats.jsonl").write_text(json.dumps({"messages": right}))
+    Path("pairs.jsonl").write_text(json.dumps({"chosen": right, "rejected": wrong}))
+    smol, gpt2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
+    names = page.python({smol: pretrained(smol)})
+    assert names["learned"] == "Paris.<|im_end|>"
+    assert page.python({gpt2: pretrained(gpt2)}, **names)["tokens"][0]["input_ids"].tolist() == [15496, 995, 50256]
+    batch = page.python(**names)["batch"]
+    assert names["tokenizer"].decode(batch["input_ids"][batch["completion_mask"] == 1]).split() == [
+        "Paris.<|im_end|>",
+        "Rome.<|im_end|>",
+    ]
+
+
 def test_lightning(page, digits):
     import lightning
     import torch

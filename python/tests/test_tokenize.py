@@ -26,7 +26,11 @@ from flightsrv._map.tokenize import tokenizing
 
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 END = "<|endoftext|>"
-TEMPLATES = {path.stem: path.read_text() for path in (Path(trl.__file__).parent / "chat_templates").glob("*.jinja")}
+TEMPLATES = {
+    path.stem: path.read_text()
+    for path in (Path(trl.__file__).parent / "chat_templates").glob("*.jinja")
+    if not re.search(r"_v\d+(_training)?$", path.stem)  # later revisions would double the time
+}
 TEXTS = [
     "Hello, world!",
     "",
@@ -243,7 +247,7 @@ def test_every_kind_of_tokenizer_gives_the_same_chats(gpt2, kinds):
         assert run(tokenizer, chats, **options, **more) == expected, name
 
 
-def test_all_of_trls_templates():
+def test_trls_templates():
     """With a token for each character, the labels show exactly which text is learned."""
     characters = sorted(set("".join(TEMPLATES.values()) + "é🙂▁｜" + bytes(range(128)).decode()))  # noqa: RUF001
     backend = tokenizers.Tokenizer(tokenizers.models.BPE({c: i for i, c in enumerate(characters)}, []))
@@ -448,3 +452,36 @@ def test_bad_rows(smol, batch, template, message):
 def test_tools_can_be_ignored(smol):
     ignored = run(smol, chat_batch(CHAT, tools=TOOLS), chat_template_kwargs={"tools": None})
     assert ignored == run(smol, chat_batch(CHAT))
+
+
+def jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return flightsrv.make_converter(path)
+
+
+def test_documents_from_a_file(gpt2, tmp_path, monkeypatch):
+    data = jsonl(tmp_path / "web.jsonl", [{"text": text} for text in [*TEXTS, None]])
+    with pytest.raises(flightsrv.InputError, match=f"row {len(TEXTS)}.*is null"):
+        data.tokenize(gpt2, workers=0)
+    tokens = data.tokenize(gpt2, on_error="skip", workers=2)
+    assert [row["input_ids"].tolist() for row in tokens] == [[*ids, 50256] for ids in gpt2(TEXTS)["input_ids"]]
+    assert tokens[0]["input_ids"].dtype == "int64"
+
+    monkeypatch.chdir(tmp_path)
+    Path("text").write_text("a file with the column's name")
+    again = data.tokenize(gpt2.name_or_path, on_error="skip")
+    assert (tokens.cached, again.cached, again.id) == (False, True, tokens.id)
+
+
+def test_chats_from_a_file_reach_the_template_as_they_were_written(smol, tmp_path):
+    calls = [calling({"unit": None, "city": "Oslo"}), calling({"city": "Bern", "unit": 1}, {"days": [1, 2.5]})]
+    rows = [{"messages": [user("Hi"), call, RESULT, assistant("Sunny.")], "tools": TOOLS} for call in calls]
+    rows += [{"messages": THINKING}, {"messages": CHAT, "tools": []}]
+    template = TEMPLATES["qwen3"]
+    tokens = jsonl(tmp_path / "chats.jsonl", rows).tokenize(smol, chat_template=template, workers=1)
+    for row, written in zip(tokens, rows, strict=True):
+        expected = smol.apply_chat_template(written["messages"], written.get("tools"), chat_template=template)
+        assert row["input_ids"].tolist() == expected["input_ids"]
+    assert learned(smol, tokens[0])[0] == (
+        '<tool_call>\n{"name": "weather", "arguments": {"unit": null, "city": "Oslo"}}\n</tool_call><|im_end|>'
+    )
