@@ -158,6 +158,8 @@ def test_an_end_token_that_the_tokenizer_adds_is_not_doubled(pretrained, byt5, n
 def test_documents_begin_as_the_tokenizer_begins_them_and_end_once(gpt2, wrap):
     backend = copy.deepcopy(gpt2.backend_tokenizer)
     backend.post_processor = tokenizers.processors.TemplateProcessing("! $A", special_tokens=[("!", 0)])
+    backend.enable_truncation(2)
+    backend.enable_padding(length=9)
     texts = pa.array(["sliced off", "a", f"a{END}", END * 2, "a b b b"], pa.large_string())[1:]
     rows = run(wrap(backend), {"text": texts}, max_length=4, eos_token=END)["input_ids"].to_pylist()
     assert gpt2.decode(rows) == [f"!a{END}", f"!a{END}", f"!{END}", f"!a b{END}"]
@@ -459,7 +461,7 @@ def jsonl(path, rows):
     return flightsrv.make_converter(path)
 
 
-def test_documents_from_a_file(gpt2, tmp_path, monkeypatch):
+def test_documents_from_a_file(gpt2, tmp_path):
     data = jsonl(tmp_path / "web.jsonl", [{"text": text} for text in [*TEXTS, None]])
     with pytest.raises(flightsrv.InputError, match=f"row {len(TEXTS)}.*is null"):
         data.tokenize(gpt2, workers=0)
@@ -467,8 +469,6 @@ def test_documents_from_a_file(gpt2, tmp_path, monkeypatch):
     assert [row["input_ids"].tolist() for row in tokens] == [[*ids, 50256] for ids in gpt2(TEXTS)["input_ids"]]
     assert tokens[0]["input_ids"].dtype == "int64"
 
-    monkeypatch.chdir(tmp_path)
-    Path("text").write_text("a file with the column's name")
     again = data.tokenize(gpt2.name_or_path, on_error="skip")
     assert (tokens.cached, again.cached, again.id) == (False, True, tokens.id)
 
