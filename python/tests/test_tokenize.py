@@ -397,6 +397,18 @@ def test_a_prompt_that_the_pair_repeats_counts_once(smol, prompt):
             {"chat_template": "{% for m in messages %}{{ m.content }}<end>{{ m.role != 'user' }}{% endfor %}"},
             "begins the user's turn",
         ),
+        (
+            {"messages": [CHAT]},
+            {
+                "chat_template": "{% for m in messages %}{{ m.role }} {{ m.content }}.{% endfor %}{{ add_generation_prompt }}"
+            },
+            "not how its turns begin",
+        ),
+        (
+            {"messages": [CHAT]},
+            {"chat_template": "{% generation %}{{ messages[-1].content }}{% endgeneration %}<end>"},
+            "marks must cover",
+        ),
     ],
 )
 def test_mistakes_that_are_found_before_any_row(smol, columns, options, message):
@@ -438,6 +450,7 @@ def test_tokenizers_that_cannot_be_used(gpt2, kinds, tmp_path):
         (chat_batch([user("Hi"), assistant(None)]), None, "needs a role, and a content"),
         (chat_batch([{"from": "observation", "value": "1"}]), None, "is from 'observation'"),
         (chat_batch([user([{"type": "image"}]), assistant("A cat")]), None, "only text"),
+        (chat_batch([user("Hi"), assistant("", function_call={"name": "f"})]), None, "leaves out function_call"),
         (chat_batch(CHAT, tools="weather"), None, "must be JSON"),
         (chat_batch(CHAT, tools=TOOLS), None, "leaves out tools"),
         (chat_batch(TOOL_CHAT), None, "leaves out tool calls"),

@@ -38,17 +38,15 @@ class ChatTemplate:
 
     def check(self) -> None:
         """Raises if the assistant's turns cannot be found in a simple chat."""
-        text, spans = self.render([_QUESTION, _ANSWER] * 2, {})
-        turn, rest = text[slice(*spans[0])], text[spans[0][1] :].lstrip()
-        has_header = rest.startswith(_QUESTION["content"]) and not turn.endswith(self.variables.get("eos_token", ()))
-        if (has_header or _QUESTION["content"] in turn) and not self._format({}).is_marked:
-            raise InputError(f"the chat template begins the user's turn within the assistant's; {_USE_MARKS}")
+        self._format({}).check()
 
     def agrees_with(self, apply_chat_template: Any) -> bool:
         """Returns whether a tokenizer's own method gives our text for a simple chat."""
+        if "strftime_now" in self.source:
+            return True  # its date cannot be set
         chat = self._format({}).adapt([_QUESTION, _ANSWER])
         theirs = apply_chat_template(chat, chat_template=self.source, tokenize=False, **self.variables)
-        return "strftime_now" in self.source or theirs == Rendering(self.source, chat, self.variables, self.today).text
+        return bool(theirs == Rendering(self.source, chat, self.variables, self.today).text)
 
     def render(self, messages: list[Message], variables: dict[str, Any], first: int = 0) -> tuple[str, list[Span]]:
         """Returns the text, and the spans to learn, which are in the messages from `first` on."""
@@ -57,6 +55,8 @@ class ChatTemplate:
         text, spans = rendering.text, form.learned(rendering)
         if variables.get("tools") or any(m["role"] in _RESULT_ROLES or m.get("tool_calls") for m in messages):
             self._check_tools(form, messages, variables)
+        if "function_call" not in self.source and any("function_call" in message for message in messages):
+            raise InputError("the chat template leaves out function_call; use map to turn it into tool_calls")
 
         is_answer = [message["role"] == "assistant" for message in messages]
         if skipped := sum(is_answer[:first]):
@@ -128,6 +128,22 @@ class _Format:
         self._endings = [ending for ending in [*endings, eos] if ending]
         self._after_eos = endings[0].partition(eos)[2] if eos and endings else ""  # such as the user's header
         self._header = self._header_after([_QUESTION]) if endings else []
+
+    def check(self) -> None:
+        """Raises if a simple chat shows that the loss would have too much or too little."""
+        rendering = self._render([_QUESTION, _ANSWER] * 2)
+        text, spans = rendering.text, self.learned(rendering)
+        if not spans or text[slice(*spans[-1])].endswith(_ANSWER["content"]):
+            raise InputError("the chat template's marks must cover the assistant's text and its end token; move them")
+        if self.is_marked:
+            return
+        start, end = spans[0]
+        turn, rest = text[start:end], text[end:].lstrip()
+        if start == rendering.turns[0][0] and not turn.lstrip().startswith(_ANSWER["content"]):
+            raise InputError(f"the chat template's generation prompt is not how its turns begin; {_USE_MARKS}")
+        ends_with_eos = turn.endswith(self._variables.get("eos_token", ()))
+        if _QUESTION["content"] in turn or (rest.startswith(_QUESTION["content"]) and not ends_with_eos):
+            raise InputError(f"the chat template begins the user's turn within the assistant's; {_USE_MARKS}")
 
     def adapt(self, messages: list[Message]) -> list[Message]:
         """Returns the messages with their content as text or as parts, if the template takes only one of those."""

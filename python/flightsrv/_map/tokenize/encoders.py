@@ -191,7 +191,7 @@ class CallableEncoder(Encoder):
         return self.vocab_size
 
     def encode(self, texts: list[str]) -> list[Ids]:
-        result = self.function(texts) if texts else []
+        result: Any = self.function(texts) if texts else []
         rows = [
             np.asarray(getattr(row, "ids", row)) for row in (result["input_ids"] if hasattr(result, "keys") else result)
         ]
