@@ -400,7 +400,8 @@ def test_a_prompt_that_the_pair_repeats_counts_once(smol, prompt):
         (
             {"messages": [CHAT]},
             {
-                "chat_template": "{% for m in messages %}{{ m.role }} {{ m.content }}.{% endfor %}{{ add_generation_prompt }}"
+                "chat_template": "{% for m in messages %}{{ m.role }} {{ m.content }}.{% endfor %}"
+                "{{ add_generation_prompt }}"
             },
             "not how its turns begin",
         ),
