@@ -415,3 +415,24 @@ def test_the_manual(spark, local, store):
         names = page.python({"/data/cache": local.url}, spark=spark, df=frame)
     assert names["batch"]["id"].shape == (36,)
     assert local.files("manifests") == []
+
+
+def test_a_map_runs_on_the_executors(spark, cache):
+    def where(batch):
+        return {"twice": [2 * i for i in batch["id"]], "parent": [os.getppid()] * len(batch["id"])}
+
+    data = flightsrv.make_converter({"id": np.arange(400)}, cache=cache.url)
+    mapped = data.map(where, batch_size=100, executor=spark)
+    assert [(row["id"], row["twice"]) for row in mapped] == [(i, 2 * i) for i in range(400)]
+    assert not {row["parent"] for row in mapped} & {os.getpid(), os.getppid()}
+    assert data.map(where, batch_size=100, executor="spark").cached
+
+
+def test_an_error_of_a_map_on_spark_names_the_row(spark, local):
+    def invert(batch):
+        return {"inverse": [1 / (i - 77) for i in batch["id"]]}
+
+    data = flightsrv.make_converter({"id": np.arange(100)}, cache=local.url)
+    with pytest.raises(flightsrv.MapError, match="invert failed on row 77, with ZeroDivisionError"):
+        data.map(invert, executor=spark)
+    assert list(data.map(invert, executor=spark, on_error="skip").skipped_rows) == [77]

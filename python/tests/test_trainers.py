@@ -459,7 +459,7 @@ def test_tf_distribute_keeps_each_workers_batches_whole(ranks):
                 assert [len(ids) for ids in mine] == [len(ids) for ids in theirs] == [8] * cardinality == [8] * 10
 
 
-def test_ray_train_gives_each_worker_its_shard(tmp_path):
+def test_ray_gives_each_trainer_its_shard_and_runs_a_map(tmp_path):
     """Ray listens on every address, so it runs in a network namespace that has only loopback."""
     # Without this file, Ray asks the clouds' metadata services where it runs, even if it reports nothing.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
@@ -469,3 +469,6 @@ def test_ray_train_gives_each_worker_its_shard(tmp_path):
     subprocess.run(command, env=os.environ | settings, check=True)
     first, second = (json.loads((tmp_path / f"rank{rank}").read_text()) for rank in range(2))
     assert [sorted(a + b) for a, b in zip(first, second, strict=True)] == expected("rows", 2, 0)
+    mapped = json.loads((tmp_path / "mapped").read_text())
+    assert [(row["id"], row["inverse"]) for row in mapped] == [(i, 1 / (i - 30)) for i in range(49) if i != 30]
+    assert len({row["task"] for row in mapped}) == 5

@@ -110,19 +110,20 @@ class _Map:
         runner, attempts = None, dict[str, int]()
         with ExitStack() as cleanup:
             while True:
-                with staying_call(self.job.server, "map", self._body) as state:
-                    if "dataset" in state:
-                        state["dataset"]["cached"] &= runner is None
-                        return dict(state)
-                    pieces = state["pieces"]
-                    done = self._rows - sum(piece["rows"] for piece in pieces)
-                    if runner is None:
-                        self._explain(state.get("earlier"), done)
-                        job = replace(self.job, compression=state.get("compression", ""))
-                        runner = cleanup.enter_context(closing(self._new_runner(job)))
-                    _count_attempts(attempts, pieces)
-                    with counting_rows(self._key.name, self._rows, done, show) as advance:
-                        _finish(runner, pieces, advance)
+                # Each call stays open to the end, so that the input and the pieces are held without a gap.
+                state = cleanup.enter_context(staying_call(self.job.server, "map", self._body))
+                if "dataset" in state:
+                    state["dataset"]["cached"] &= runner is None
+                    return dict(state)
+                pieces = state["pieces"]
+                done = self._rows - sum(piece["rows"] for piece in pieces)
+                if runner is None:
+                    self._explain(state.get("earlier"), done)
+                    job = replace(self.job, compression=state.get("compression", ""))
+                    runner = cleanup.enter_context(closing(self._new_runner(job)))
+                _count_attempts(attempts, pieces)
+                with counting_rows(self._key.name, self._rows, done, show) as advance:
+                    _finish(runner, pieces, advance)
 
     def _explain(self, earlier: JSON | None, done: int) -> None:
         """Says why a map that seems to be cached is not."""

@@ -1,4 +1,4 @@
-"""Sends a reader to two workers of Ray Train, which have no process group and no RANK."""
+"""Sends a reader to two workers of Ray Train, which have no process group and no RANK. Then maps on Ray."""
 
 import fcntl
 import json
@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import ray
 import ray.train
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -20,7 +21,8 @@ with socket.socket() as handle:  # a new namespace has its loopback down
     fcntl.ioctl(handle, SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
 
 folder = sys.argv[1]
-reader = flightsrv.make_converter({"id": np.arange(49)}).make_reader(batch_size=4)
+data = flightsrv.make_converter({"id": np.arange(49)})
+reader = data.make_reader(batch_size=4)
 
 
 def work():
@@ -33,4 +35,16 @@ ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 <
 assert len(reader) == 13
 scaling, run = ray.train.ScalingConfig(num_workers=2), ray.train.RunConfig(storage_path=folder)
 DataParallelTrainer(work, scaling_config=scaling, run_config=run).fit()
+
+
+def where(batch):
+    task = ray.get_runtime_context().get_task_id()
+    return {"inverse": [1 / (i - 30) for i in batch["id"]], "task": [task] * len(batch["id"])}
+
+
+with pytest.raises(flightsrv.MapError, match="row 30") as caught:
+    data.map(where, batch_size=10, executor="ray")
+assert isinstance(caught.value.__cause__, ZeroDivisionError)
+mapped = data.map(where, batch_size=10, executor=ray.remote(num_cpus=1), on_error="skip")
+Path(folder, "mapped").write_text(json.dumps(list(mapped)))
 ray.shutdown()
