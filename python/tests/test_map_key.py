@@ -13,6 +13,7 @@ import textwrap
 import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import flightsrv
@@ -112,6 +113,10 @@ EDITS = {
     "partial": ("f = functools.partial(lambda b, n: n, n=«1|2»)", "the value of n"),
     "positional partial": ("f = functools.partial(lambda n, b: n, «1|2»)", "the value of n"),
     "partial into **": ("f = functools.partial(lambda b, **more: more, n=«1|2»)", "the value of more"),
+    "many partials into **": (
+        "ALL = [functools.partial(lambda k, **more: more[k], n=n) for n in (0, 0, 0, «1|2»)]\nf = lambda b: ALL",
+        "the value of more",
+    ),
     "partial into *": ("f = functools.partial(lambda *more: more, «1|2»)", "the value of more"),
     "partial of a builtin": ("f = functools.partial(round, ndigits=«1|2»)", "the value of round"),
     "lru_cache": ("@functools.lru_cache\ndef g(x): return «1|2»\ndef f(b): return g(b)", "the code of g"),
@@ -215,6 +220,15 @@ EDITS = {
     "namedtuple": ("P = collections.namedtuple('P', 'x')\np = P(«1|2»)\ndef f(b): return p.x", "the value of p"),
     "namespace": ("args = argparse.Namespace(n=«1|2»)\ndef f(b): return args.n", "the value of args.n"),
     "item": ("config = {'a': {'n': «1|2»}}\ndef f(b): return config['a']['n']", "the value of config"),
+    "entry that is looked up": ("ids = {'a': «1|2»}\ndef f(b): return ids[b]", "the value of ids"),
+    "order of a dict that is also iterated": (
+        "ids = {«'a': 1, 'b': 2|'b': 2, 'a': 1»}\ndef f(b): return ids[b], [*ids]",
+        "the value of ids",
+    ),
+    "default that a comprehension hides": (
+        "def f(b, n=«1|2»): return [lambda: n for n in b], n",
+        "the value of n",
+    ),
     "docstring that is read": ("def g(): '«a|b»'\ndef f(b): return g.__doc__", "the value of g.__doc__"),
     "counter that is read": ("n = «0|5»\ndef f(b):\n  global n\n  n += 1\n  return n", "the value of n"),
     "list that is read": ("seen = [«|1»]\ndef f(b): seen.append(b); return len(seen)", "the value of seen"),
@@ -253,6 +267,9 @@ UNEQUAL = [
     "«{'a': 1, 'b': 2}|{'b': 2, 'a': 1}»",
     "[*range(1000), «1|2»]",
     "[(i, «1|2») for i in range(1000)]",
+    "[{'id': i, 'tags': ['a', «1|2»]} for i in range(1000)]",
+    "[{'a': {'b': [[[«1|2»]]]}}] * 100",
+    "[]; VALUE += [VALUE] * 100 + [«1|2»]",
     "[np.«int32|float32»(0)] * 100",
     "collections.defaultdict(«int|list»)",
     "collections.OrderedDict(a=«1|2»)",
@@ -317,6 +334,10 @@ HARMLESS = {
             def __getstate__(self): return {}
             def __call__(self, b): return self.session
         f = C(); f.session = «1|2»
+        """,
+    "order of a dict that is only looked up": """
+        ids = {«'a': 1, 'b': 2|'b': 2, 'a': 1»}
+        def f(b): return ids[b] if b in ids else ids.get(b.lower())
         """,
     "order of a set": uses("{«0, 8, 16|16, 8, 0»}"),
     "shared or copied": "a = ['x']\n" + uses("[a, «a|list(a)»]"),
@@ -480,6 +501,21 @@ def test_a_file_counts_by_its_contents(case, project):
     assert key("old") == key("old")
 
 
+def test_a_library_that_is_installed_meanwhile_is_one(project, monkeypatch, tmp_path):
+    project({"site-packages/my_first.py": "def f(b): pass"})
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    key_of(define("from my_first import f"))
+    project({f"site-packages/{path}": text for path, text in installed("1.0", 1).items()})
+    assert "the version of my_dist" in key_of(define("from my_lib import g as f")).parts
+
+
+def test_an_attributes_name_is_not_a_path(project):
+    function = define(uses("argparse.Namespace(model=1)"))
+    before = key_of(function)
+    project({"model/config.json": "{}"})
+    assert key_of(function) == before
+
+
 def test_a_huge_file_counts_by_its_size_and_time(tmp_path):
     function = define("def f(b): return open('weights')")
     with open("weights", "wb") as file:
@@ -496,6 +532,7 @@ def test_a_huge_file_counts_by_its_size_and_time(tmp_path):
         "def f(b): return os.environ['MAP_TEST'], os.environ['LOCAL_RANK']",
         "NAME = 'MAP_TEST'\ndef f(b): return os.environ.get(NAME)",
         "from os import getenv\ndef g(name): return getenv(name)\ndef f(b): return g('MAP_TEST')",
+        "def f(b): return open(os.getenv('MAP_TEST', 'a'))",
         "def f(b):\n  import os\n  return os.getenv('MAP_TEST')",
     ],
 )
@@ -761,6 +798,24 @@ def test_a_model_counts_by_its_contents_and_not_by_its_use(case):
 def test_a_model_has_the_same_key_in_every_process(project):
     scripts = [f"{FRAMEWORKS}{before_and_after(make)[0]}\ndef f(b): return b(x)" for make, _ in MODELS.values()]
     assert_same_in_another_process(scripts, project)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("edit", ["model.set_weights([w + 1 for w in model.get_weights()])", "scale.n = 2", "N = 2"])
+def test_a_keras_model_counts_by_its_weights_and_layers(edit):
+    function = define("""
+        import keras
+        class Scale(keras.Layer):
+            def call(self, x): return x * self.n
+        scale = Scale(); scale.n = N = 1
+        model = keras.Sequential([keras.Input([2]), keras.layers.Dense(2), scale, keras.layers.Lambda(lambda x: x * N)])
+        def f(b): return model.predict(b, verbose=0)
+        """)
+    before = key_of(function)
+    function(np.ones((1, 2)))
+    assert key_of(function) == before
+    exec(edit, function.__globals__)
+    assert key_of(function) != before
 
 
 @pytest.mark.frameworks

@@ -48,7 +48,8 @@ class Item(NamedTuple):
 
 
 # "assign" is `x.a = 1`. "update" is `x += 1`, `x.a += 1`, `x[i] += 1` or `x[i] = 1`. "output" is `open(x, "w")`.
-Access = Literal["read", "assign", "update", "output"]
+# "lookup" is `x[i]` or `i in x`. "read" is anything else.
+Access = Literal["assign", "update", "output", "lookup", "read"]
 
 
 class Use(NamedTuple):
@@ -149,6 +150,8 @@ class Code:
                 return "update", (Item(key),)
             case [("LOAD_CONST" | "LOAD_FAST", _), ("STORE_SUBSCR" | "COPY_TWO", _), *_]:
                 return "update", ()
+            case [("CONTAINS_OP", _), *_] | [("LOAD_FAST", _), ("SUBSCRIPT", _), _]:
+                return "lookup", ()
             case [("LOAD_CONST", str(mode)), *_] if self._is_write_mode(mode):
                 return "output", ()
             # The end of a path that is being joined, as in open(os.path.join(folder, "log.txt"), "a").

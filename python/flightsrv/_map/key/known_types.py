@@ -24,8 +24,16 @@ _TEXT_OPTIONS = re.compile(r"add_special_tokens|padding|truncation|max_length|st
 _IRRELEVANT = {
     *("logging.Logger", "logging.Handler", "loguru.Logger", "tqdm.tqdm", "rich.Console", "rich.Progress"),
     *("_thread.lock", "_thread.RLock", "torch.device", "jaxlib.Device"),
-    "os._Environ",  # the variables that a function names count on their own
 }
+_OF_THE_PROCESS = (
+    ("sys", "stdout"),
+    ("sys", "stderr"),
+    ("os", "environ"),  # the variables that a function names count on their own
+    # The shared random generators, which are seeded differently in each process.
+    ("random", "_inst"),
+    ("numpy.random.mtrand", "_rand"),
+    ("torch", "default_generator"),
+)
 
 
 class Hashed(NamedTuple):
@@ -35,8 +43,10 @@ class Hashed(NamedTuple):
 
 
 def is_irrelevant(value: Any) -> bool:
-    """Returns whether a value cannot affect a result: it reports progress, takes output or says where work runs."""
-    if value is sys.stdout or value is sys.stderr or not _IRRELEVANT.isdisjoint(_names_of(type(value))):
+    """Returns whether a value only reports progress, takes output, says where work runs or belongs to the process."""
+    if any(value is getattr(sys.modules.get(module), name, _IRRELEVANT) for module, name in _OF_THE_PROCESS):
+        return True
+    if not _IRRELEVANT.isdisjoint(_names_of(type(value))):
         return True
     if not issubclass(type(value), io.IOBase):
         return False
@@ -116,6 +126,17 @@ def _module(module: Any) -> Any:
     return state
 
 
+def _keras_layer(root: Any) -> Any:
+    """Pickle would give a saved file, which holds the date, and lacks the code and attributes of the user's layers."""
+    described: list[Any] = [root.get_config(), root.get_weights()]
+    for layer in root._flatten_layers():
+        state = _state(layer, "history", "train_function", "test_function", "predict_function", "stop_predicting")
+        is_users = library_of(type(layer).__module__) is None
+        attributes = {name: value for name, value in state.items() if is_users and not name.startswith("_")}
+        described += [type(layer), attributes, state.get("function"), state.get("activation")]
+    return described
+
+
 def _tokenizer(tokenizer: Any) -> Any:
     """Takes a Transformers tokenizer. Its init_kwargs hold paths, and the others of them are also attributes."""
     files = (name for name in vars(tokenizer) if name.endswith("_file"))
@@ -179,6 +200,7 @@ _DESCRIBERS: dict[str, Describer] = {
     "scipy._spbase": _all_but("_has_sorted_indices", "_has_canonical_format"),
     "sklearn.BaseEstimator": _all_but("_stop_words_id", "_n_threads"),  # an address, and the machine's cores
     "jaxlib.PjitFunction": _only("__wrapped__"),
+    "keras.Layer": _keras_layer,
     "torch.Tensor": _tensor,
     "torch.Module": _module,
     "torch.OptimizedModule": _only("_orig_mod"),

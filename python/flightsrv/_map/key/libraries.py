@@ -88,7 +88,6 @@ def _library_at(file: str) -> dict[str, str] | None:
     return None
 
 
-@functools.cache
 def _distributions(folder: Path) -> list[Path]:
     # A project's own folder has an egg-info after an editable install, and its code must count.
     suffixes = (".dist-info", ".egg-info") if folder.name in _SITE_FOLDERS else (".dist-info",)

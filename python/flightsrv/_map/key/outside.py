@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
+from pathlib import Path
 
 _MAX_HASHED_BYTES = 256 << 20  # a larger file counts by its size and time of change
 _MAX_PATH = 1024
@@ -19,7 +20,8 @@ class Outside:
 
     def __init__(self) -> None:
         self.names: dict[str, str] = {}  # each string, and the variable or function in which it was first seen
-        self.written: set[str] = set()
+        self.written_files: set[str] = set()
+        self.written_variables: set[str] = set()
         self.sources: set[str] = set()  # the values of __file__ that were used
         self.reads_environment = False
 
@@ -28,24 +30,29 @@ class Outside:
         folders = [name for name in map(os.path.expanduser, names) if os.path.isdir(name)]
         folders += [os.path.join(os.path.dirname(source), up) for source in self.sources for up in (".", "..")]
         for name in names:
-            if name in self.written:
-                continue
             paths = [os.path.expanduser(name)]
-            if self.reads_environment and name in os.environ and not _PLACEMENT.fullmatch(name):
+            if self._is_read_variable(name):
                 yield f"the environment variable {name}", ascii((name, os.environ[name])).encode()
                 paths.append(os.environ[name])
+            if name in self.written_files:
+                continue
             if _FILE_NAME.fullmatch(name):
                 paths += [os.path.join(folder, name.lstrip("/")) for folder in folders]
             if hashes := {digest for path in set(map(os.path.abspath, paths)) for digest in _hashes_at(path)}:
                 yield f"a file that {self.names[name]} names", ascii((name, sorted(hashes))).encode()
+
+    def _is_read_variable(self, name: str) -> bool:
+        is_ignored = name in self.written_variables or _PLACEMENT.fullmatch(name)
+        return self.reads_environment and name in os.environ and not is_ignored
 
 
 def _hashes_at(path: str) -> list[str]:
     """Returns the hash of a file, or those of a saved model's files. Any other folder may be huge, and has none."""
     if not os.path.isdir(path):
         return [digest] if (digest := _hash_of(path)) else []
-    if os.getcwd().startswith(path) or not any(os.path.isfile(os.path.join(path, name)) for name in _MODEL_FILES):
-        return []  # "." and "/" are more often text than paths
+    is_model = any(os.path.isfile(os.path.join(path, name)) for name in _MODEL_FILES)
+    if not is_model or Path.cwd().is_relative_to(path):  # "." and "/" are more often text than paths
+        return []
     return [f"{name} {digest}" for name in os.listdir(path) if (digest := _hash_of(os.path.join(path, name)))]
 
 

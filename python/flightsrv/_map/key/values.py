@@ -6,7 +6,7 @@ import hashlib
 import marshal
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, Protocol
 
 from .bytecode import Code
@@ -16,6 +16,7 @@ from .members import closure_of, members_of, without_caches
 
 _SCALARS = {type(None), type(...), bool, int, float, complex, str, bytes}
 _BULK = 64  # a longer list of scalars is hashed in one piece, and its strings are not taken for paths
+_BULK_LEVELS = 4
 
 
 class Context(Protocol):
@@ -71,12 +72,14 @@ class Hasher:
         """Returns a tag, which is bytes so that it is not taken for a path, and the values that make up this one."""
         kind = type(value)
         if kind is list or kind is tuple:
-            is_bulk = len(value) > _BULK and _is_flat(value)
+            is_bulk = len(value) > _BULK and _is_plain(value)
             return (b"bulk", _marshal(value)) if is_bulk else (kind.__name__.encode(), *value)
         if kind is dict:
+            if len(value) <= _BULK and all(type(key) is str and key.isidentifier() and key.islower() for key in value):
+                return b"fields", _marshal(list(value)), *value.values()  # a key such as "model" is not a path
             return b"dict", list(value), list(value.values())
         if issubclass(kind, set | frozenset):
-            members = sorted(value, key=_marshal) if _is_flat(value) else self._context.ordered(value)
+            members = sorted(value, key=_marshal) if _is_plain(value) else self._context.ordered(value)
             return b"set", kind, members, getattr(value, "__dict__", None)
         if issubclass(kind, FunctionType | MethodType | functools.partial | type | ModuleType):
             definition = self._context.definition(value)
@@ -88,11 +91,9 @@ class Hasher:
             return b"unhashable", self._context.unhashable(value, error)
 
     def _contents(self, value: Any) -> Any:
-        if type(value) in (MethodType, BuiltinMethodType):
-            # random.random is a method of a hidden generator, whose state differs in each process.
-            home = type(value.__self__).__module__
-            if is_exported(value, home, value.__name__) and self._context.library(home):
-                return home.encode(), value.__name__.encode()
+        if type(value) is BuiltinFunctionType and is_exported(value, value.__module__, value.__name__):
+            self._context.library(value.__module__)
+            return f"{value.__module__} {value.__name__}".encode()  # pybind11's cannot be reduced
         if describe := describer_of(type(value)):
             return describe(value)
         reduced = _reduce(value)
@@ -129,10 +130,17 @@ def _marshal(value: Any) -> bytes:
     return marshal.dumps(value, 2)  # later versions mark the strings that are shared or interned
 
 
-def _is_flat(values: Collection[Any]) -> bool:
-    """Returns whether these are scalars or rows of scalars, such as a vocabulary or its merges."""
-    kinds = set(map(type, values))
-    return kinds <= _SCALARS or (kinds <= {list, tuple} and set(map(type, chain.from_iterable(values))) <= _SCALARS)
+def _is_plain(values: Collection[Any]) -> bool:
+    """Returns whether these are scalars, or rows of them in a few levels of lists, tuples and dicts."""
+    for _ in range(_BULK_LEVELS):
+        kinds = set(map(type, values))
+        if kinds <= _SCALARS:
+            return True
+        if not kinds <= _SCALARS | {list, tuple, dict}:
+            return False
+        rows = {id(row): row for row in values if type(row) not in _SCALARS}.values()
+        values = [*chain.from_iterable(rows), *chain.from_iterable(row.values() for row in rows if type(row) is dict)]
+    return False
 
 
 def in_stable_order(members: Collection[Any]) -> list[Any]:

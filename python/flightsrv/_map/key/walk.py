@@ -26,7 +26,7 @@ _TALLIES = (int, float, list, set, dict, Counter, defaultdict, deque)
 _ADDERS = ("append", "extend", "add", "update")
 _FILE_WRITERS = ("write_text", "write_bytes")
 _FIND_CODE_BY_NAME = (builtins.eval, builtins.exec, builtins.globals, builtins.__import__, importlib.import_module)
-_READ_ALL_LOCALS = (builtins.locals, builtins.super)
+_READ_ALL_LOCALS = (builtins.locals, builtins.vars, builtins.super)
 
 Variables = dict[str, list[Any]]  # a name has several values if several imports may bind it
 
@@ -59,6 +59,7 @@ class _Walk:
         self._hasher, self._outside = Hasher(self), Outside()
         self._definitions: list[Any] = []
         self._namesakes: defaultdict[str, dict[Any, int]] = defaultdict(dict)  # numbers the definitions of a name
+        self._tables: dict[int, tuple[Any, Any]] = {}  # by id: a sorted copy, and the dict that must keep that id
         self._subject = ""  # the variable or function that is being hashed
 
     def run(self, function: Any, name: str) -> None:
@@ -150,7 +151,7 @@ class _Walk:
             if isinstance(constant, str):
                 self._outside.names.setdefault(constant, _name_of(function))
                 if use.access == "output":
-                    self._outside.written.add(constant)
+                    self._outside.written_files.add(constant)
 
     def _visit_use(self, function: FunctionType, use: Use, start: Any) -> None:
         value, taken = narrow(start, use)
@@ -158,25 +159,35 @@ class _Walk:
         # An item's key is left out of the label, which must hold no value.
         name = ".".join([use.name, *(step for step in use.path[:taken] if isinstance(step, str))])
         if name.rpartition(".")[2] in ("__file__", "__name__") and (not taken or isinstance(start, ModuleType)):
-            self._outside.sources.add(str(value))  # neither says what the code does
-            return
+            if name.endswith("__file__"):
+                self._outside.sources.add(str(value))
+            return  # they say where the code is, and not what it does
         if isinstance(value, ModuleType) and rest and isinstance(rest[0], str):
             self._note_special(function, use, vars(value).get(rest[0]), rest[1:])
         self._note_special(function, use, value, rest)
         is_path = issubclass(type(value), str | PurePath)
         if is_path and (use.access == "output" or any(step in _FILE_WRITERS for step in rest)):
-            self._outside.written.add(str(value))
+            self._outside.written_files.add(str(value))
         if _only_writes(use, value, rest):
             return
+        if type(value) is dict and (use.access == "lookup" or rest == ("get",)):
+            value = self._sorted(value)
         if use.name == "self" and not taken:
             self._add_object(name, value)
         else:
             self._add_value(name, value)
 
+    def _sorted(self, table: dict[Any, Any]) -> Any:
+        """Returns a dict without its order, which a lookup cannot see. That of get_vocab() differs between runs."""
+        if id(table) not in self._tables:
+            is_sortable = set(map(type, table)) in ({str}, {int}, {bytes})
+            self._tables[id(table)] = {key: table[key] for key in sorted(table)} if is_sortable else table, table
+        return self._tables[id(table)][0]
+
     def _note_special(self, function: FunctionType, use: Use, value: Any, rest: tuple[str | Item, ...]) -> None:
         """Handles the members of the standard library whose results its version does not decide."""
         if value is os.environ and use.access == "assign":
-            self._outside.written.update(step.key for step in rest if isinstance(step, Item))
+            self._outside.written_variables.update(step.key for step in rest if isinstance(step, Item))
         elif value is os.environ or value is os.getenv:
             self._outside.reads_environment = True
         elif value is sys.argv:
