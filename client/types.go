@@ -22,6 +22,7 @@ type (
 	ClassSource  = protocol.ClassSource
 	Pad          = protocol.Pad
 	Sizes        = protocol.Sizes
+	Side         = protocol.Side
 	Value        = protocol.Value
 	Resume       = protocol.Resume
 	Description  = protocol.Description
@@ -39,6 +40,12 @@ type (
 
 // Dynamic marks a dimension on which rows differ.
 const Dynamic = protocol.Dynamic
+
+// The values of a Pad's Side.
+const (
+	Left  = protocol.Left
+	Right = protocol.Right
+)
 
 // The values of a Request's Remainder, which protocol.Remainder explains.
 const (

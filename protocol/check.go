@@ -12,13 +12,14 @@ import (
 
 // Limits on a request. They are not exported, so that a later release may raise them.
 const (
-	maxShards      = 1 << 16
-	maxBatchSize   = math.MaxInt32
-	maxEpochLength = 1 << 53
-	maxSources     = 256 // of a mix
-	maxMixFilters  = 512 << 10
-	maxTransforms  = 64
-	maxSplits      = 8 // within each other
+	maxShards        = 1 << 16
+	maxBatchSize     = math.MaxInt32
+	maxEpochLength   = 1 << 53
+	maxSources       = 256 // of a mix
+	maxMixFilters    = 512 << 10
+	maxTransforms    = 64
+	maxBudgetColumns = 64
+	maxSplits        = 8 // within each other
 )
 
 // ParseRequest reads a ticket or a command, and checks all that does not depend on the dataset.
@@ -110,7 +111,7 @@ func (r Request) check() error {
 func (r Request) checkCombination() error {
 	given := map[string]bool{
 		"dataset": r.Dataset != "", "mix": r.Mix != nil, "balance": r.Balance != "", "weights": r.Weights != "",
-		"ngram": r.NGram != nil, "pack": r.Pack != nil, "max_tokens": r.MaxTokens != nil, "batch_size": r.BatchSize != 0,
+		"mix_by": r.MixBy != "", "ngram": r.NGram != nil, "pack": r.Pack != nil, "max_tokens": r.MaxTokens != nil, "batch_size": r.BatchSize != 0,
 		"rows": r.Rows != nil, "row_groups": r.RowGroups != nil, "epoch_length": r.EpochLength != 0,
 	}
 	const bothDraw, asGiven = "each says how often a row is drawn", "rows by index come just as they are listed"
@@ -133,6 +134,7 @@ func (r Request) checkCombination() error {
 		{"row_groups", "max_tokens", keepsOrder},
 		{"pack", "max_tokens", "packed rows are all of one length, so batch_size sets a batch's tokens"},
 		{"max_tokens", "batch_size", "the budget sets the rows in each batch"},
+		{"ngram", "mix_by", "a window counts as one draw, whatever its rows hold"},
 		{"ngram", "pack", "windows are all of one length already"},
 		{"ngram", "max_tokens", "windows are all of one length, so batch_size sets a batch's tokens"},
 	} {
@@ -155,6 +157,8 @@ func (r Request) checkMix() error {
 		}
 	}
 	switch {
+	case r.MixBy != "" && r.Mix == nil:
+		return badOption("mix_by", `says what the weights of a "mix" count, and there is none; leave it out`)
 	case len(r.Mix) > maxSources:
 		return badOption("mix", `has %d sources; it may have %d, so convert some of them as one dataset`, len(r.Mix), maxSources)
 	case filters > maxMixFilters:
@@ -196,6 +200,9 @@ func (m *MaxTokens) check() error {
 	if m == nil {
 		return nil
 	}
+	if columns := m.Columns(); len(columns) > maxBudgetColumns || len(slices.Compact(slices.Sorted(slices.Values(columns)))) < len(columns) {
+		return badOption("max_tokens", `takes up to %d columns; name each once`, maxBudgetColumns)
+	}
 	return cmp.Or(checkColumnGiven("max_tokens.column", m.Column), checkSize("max_tokens.budget", m.Budget))
 }
 
@@ -220,8 +227,11 @@ func (r Request) checkColumns() error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Pad)) {
-		if pad := r.Pad[name]; pad.Truncate && !slices.ContainsFunc(pad.Length, func(n int) bool { return n != Dynamic }) {
-			return badOption("pad", `of %.200q has "truncate" but no "length"; give the length to truncate to`, name)
+		switch pad := r.Pad[name]; {
+		case pad.Truncate && !slices.ContainsFunc(slices.Concat(pad.Length, pad.MaxLength), func(n int) bool { return n != Dynamic }):
+			return badOption("pad", `of %.200q has "truncate" but no "length" or "max_length"; give the length to truncate to`, name)
+		case pad.Side != "" && pad.Side != Left && pad.Side != Right:
+			return badOption("pad", `of %.200q has the "side" %.40q; use "left" or "right"`, name, pad.Side)
 		}
 	}
 	return nil

@@ -52,6 +52,7 @@ type Request struct {
 	Balance     string         `json:"balance,omitzero"`      // a column whose classes are drawn equally often
 	Weights     string         `json:"weights,omitzero"`      // a column that says how often each row is drawn
 	Mix         []Source       `json:"mix,omitzero"`          // in place of Dataset
+	MixBy       string         `json:"mix_by,omitzero"`       // a column of sequences; the weights of Mix are then shares of its elements
 	EpochLength int64          `json:"epoch_length,omitzero"` // rows to draw; default as many as pass Split and Filter
 	Pack        *Pack          `json:"pack,omitzero"`
 	MaxTokens   *MaxTokens     `json:"max_tokens,omitzero"`
@@ -103,7 +104,14 @@ type InfoMetadata struct {
 	Columns   []Column `json:"columns,omitzero"`    // as served, if a stage changes them
 	Job       *Job     `json:"job,omitzero"`        // from PollFlightInfo
 
-	Numberings []Numbering `json:"numberings,omitzero"` // of the served fields that have classes
+	Numberings []Numbering   `json:"numberings,omitzero"` // of the served fields that have classes
+	Sources    []SourceDraws `json:"sources,omitzero"`    // of a mix
+}
+
+// SourceDraws tells how much of a mix's source one whole epoch takes.
+type SourceDraws struct {
+	Rows  int64 `json:"rows"`  // that pass its filters and splits
+	Drawn int64 `json:"drawn"` // with repeats
 }
 
 // Ticket returns the request as a ticket or a command. It is nil if a weight, a fraction or a gap

@@ -40,17 +40,21 @@ type Split struct {
 // Source is one dataset of a mix.
 type Source struct {
 	Dataset string  `json:"dataset"`
-	Weight  float64 `json:"weight"` // its share of the rows, relative to the other weights
+	Weight  float64 `json:"weight"` // its share of the rows or of Request.MixBy, relative to the other weights
 	Filter  string  `json:"filter,omitzero"`
 	Split   *Split  `json:"split,omitzero"`
 }
 
 // MaxTokens asks for batches of rows of similar length, in place of a batch size.
 type MaxTokens struct {
-	Column   string `json:"column"`
-	Budget   int    `json:"budget"`            // the most that a batch's rows times its longest may be
-	Multiple int    `json:"multiple,omitzero"` // lengths count as rounded up to this; default as Pad rounds the column
+	Column   string   `json:"column"`
+	Budget   int      `json:"budget"`            // the most that a batch's rows times its longest may be
+	Multiple int      `json:"multiple,omitzero"` // lengths count as rounded up to this; default as Pad rounds the column
+	With     []string `json:"with,omitzero"`     // further columns that count, each with its own longest
 }
+
+// Columns returns all the columns that count towards the budget.
+func (m MaxTokens) Columns() []string { return append([]string{m.Column}, m.With...) }
 
 // Pack asks for rows of a fixed length, each of which holds several sequences.
 type Pack struct {
@@ -62,13 +66,13 @@ type Pack struct {
 	With     Fillers `json:"with,omitzero"`     // columns with an element for each token, which are packed alike
 }
 
-// Fillers has a filler for each of some columns. In JSON, a list of names gives each a zero.
+// Fillers has a filler for each of some columns. In JSON, a list of names gives each its default.
 type Fillers map[string]Value
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (f *Fillers) UnmarshalJSON(data []byte) error {
 	if !unmarshalByName(data, (*map[string]Value)(f)) {
-		return fmt.Errorf(`"pack.with" is %.60s; give a list of columns, or a filler for each, as in {"labels": -100}`, data)
+		return fmt.Errorf(`"with" is %.60s; give a list of columns, or a filler for each, as in {"labels": -100}`, data)
 	}
 	return nil
 }
@@ -104,8 +108,22 @@ type Pad struct {
 	Value    Value `json:"value,omitzero"`
 	Length   Sizes `json:"length,omitzero"`
 	Multiple Sizes `json:"multiple,omitzero"` // one number stands for all the dimensions
-	Truncate bool  `json:"truncate,omitzero"` // a row that is longer than Length loses its end
+	Truncate bool  `json:"truncate,omitzero"` // a row that is longer than Length or MaxLength loses its end
+
+	MaxLength Sizes   `json:"max_length,omitzero"` // a limit, below which the batch's longest decides
+	Side      Side    `json:"side,omitzero"`       // default Right
+	Mask      string  `json:"mask,omitzero"`       // the name of a column to add, which is 0 on filler and 1 elsewhere
+	With      Fillers `json:"with,omitzero"`       // columns of the same lengths, which are padded alike
 }
+
+// Side says where a row's filler goes.
+type Side string
+
+// The sides.
+const (
+	Left  Side = "left"
+	Right Side = "right"
+)
 
 // Sizes has a number, or Dynamic for none, for each dynamic dimension of a column. In JSON, one
 // number needs no list.
@@ -134,7 +152,7 @@ func (s *Sizes) UnmarshalJSON(data []byte) error {
 }
 
 // Value is the text of one element, such as "-100", "true", "NaN" or "<pad>". The dtype of its
-// column says how it is read, so no integer is rounded on the way. The empty Value is a zero.
+// column says how it is read, so no integer is rounded on the way. The empty Value is the column's filler, or else a zero.
 type Value string
 
 // MarshalJSON implements json.Marshaler.

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
-	"github.com/flightsrv/flightsrv/internal/plan/rowstats"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
@@ -40,7 +38,7 @@ func (p *Plan) group(ctx context.Context, start int64, mix *order.Mix) (phase or
 		return phase, nil
 	}
 	phase.Groups, err = getOrCompute(ctx, p.holder, "groups "+p.groupsKey(mix), func(reserve reserver) (_ *order.Groups, err error) {
-		if g.Costs, err = p.costs(ctx, g); err != nil {
+		if err = p.setCosts(ctx, &g); err != nil {
 			return nil, err
 		}
 		last := p.Sources[len(p.Sources)-1]
@@ -66,42 +64,4 @@ func listDraws(ctx context.Context, mix *order.Mix) (order.Draws, error) {
 			return nil
 		})
 	})
-}
-
-// costs returns the tokens that each row counts for. An empty row counts as 1, which limits a group's rows.
-func (p *Plan) costs(ctx context.Context, g order.Grouping) (_ func(rows, into []uint32), err error) {
-	lengths := make([]*rowstats.Lengths, len(p.Sources))
-	for i, s := range p.Sources {
-		if lengths[i], err = p.lengths(ctx, s, s.tokens); err != nil {
-			return nil, err
-		}
-	}
-	gather := lengths[0].Gather
-	if len(lengths) > 1 {
-		gather = func(rows, into []uint32) {
-			for i, row := range rows {
-				source := p.SourceOf(int64(row))
-				into[i] = lengths[source].At(int64(row) - p.Sources[source].First)
-			}
-		}
-	}
-	multiple, least, most := 1, uint32(1), uint32(math.MaxUint32)
-	switch g.Rule {
-	case order.TokenBudget:
-		multiple = p.Request.MaxTokens.Multiple
-		least = uint32(longestWithin(p.Request.MaxTokens)) // no cost may exceed the budget, even of a null row
-		for _, s := range p.Sources {
-			least = min(least, uint32(s.tokens.Min()))
-		}
-	case order.Pack:
-		most = uint32(g.Size) // the rest is truncated
-	}
-	return func(rows, into []uint32) {
-		gather(rows, into)
-		for i, length := range into {
-			if into[i] = min(max(length, least), most); multiple > 1 {
-				into[i] = uint32(order.RoundUp(int(into[i]), multiple))
-			}
-		}
-	}, nil
 }

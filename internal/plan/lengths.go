@@ -44,26 +44,59 @@ func (p *Plan) checkLengths(ctx context.Context, s *Source) error {
 			return err
 		}
 	}
-	pack := p.Request.Pack
-	if pack == nil {
+	for _, pair := range p.sameLengths() {
+		if err := p.checkSameLength(ctx, s, pair); err != nil {
+			return err
+		}
+	}
+	return p.checkBudget(ctx, s)
+}
+
+// SameLength says that two stored columns must be equally long in each chosen row, because a request's key pairs them.
+type SameLength struct{ Column, As, Key string }
+
+func (p *Plan) sameLengths() (pairs []SameLength) {
+	if pack := p.Request.Pack; pack != nil {
+		for _, name := range slices.Sorted(maps.Keys(pack.With)) {
+			pairs = append(pairs, SameLength{name, pack.Column, "pack.with"})
+		}
+	}
+	return append(pairs, p.output.Alike...)
+}
+
+func (p *Plan) checkSameLength(ctx context.Context, s *Source, pair SameLength) error {
+	columns := make([]rowstats.LengthScanner, 2)
+	for i, name := range []string{pair.Column, pair.As} {
+		var err error
+		if columns[i], err = rowstats.NewLengthScanner(s.Fields, pair.Key, name, 0); err != nil {
+			return err
+		}
+	}
+	return p.checkRows(ctx, s, "with", columns, func(row int64, lengths []*rowstats.Lengths) error {
+		if n, want := lengths[0].At(row), lengths[1].At(row); n != want {
+			return fmt.Errorf(`%q has %d elements, and %q has %d; %q takes only columns with one for each token`, pair.Column, n, pair.As, want, pair.Key)
+		}
+		return nil
+	})
+}
+
+// checkBudget finds a row whose columns together pass the budget of max_tokens.
+func (p *Plan) checkBudget(ctx context.Context, s *Source) error {
+	m := p.Request.MaxTokens
+	if m == nil || len(m.With) == 0 {
 		return nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(pack.With)) {
-		column, err := rowstats.NewLengthScanner(s.Fields, "pack.with", name, 0)
-		if err != nil {
-			return err
+	rules := p.costRules()
+	return p.checkRows(ctx, s, fmt.Sprint("budget ", m.Budget, rules), s.tokens, func(row int64, lengths []*rowstats.Lengths) error {
+		var cost int64
+		for i, rule := range rules {
+			cost += int64(rule.of(lengths[i].At(row)))
 		}
-		err = p.checkRows(ctx, s, "with", []rowstats.LengthScanner{column, s.tokens}, func(row int64, lengths []*rowstats.Lengths) error {
-			if n, want := lengths[0].At(row), lengths[1].At(row); n != want {
-				return fmt.Errorf(`%q has %d elements, and %q has %d; "pack.with" takes only columns with one for each token`, name, n, pack.Column, want)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
+		if cost > int64(m.Budget) {
+			return fault.Errorf(`%q count for %d tokens together, and "max_tokens.budget" is %d; raise that, truncate them in %s, or leave such rows out with %s`, m.Columns(), cost, m.Budget, fault.Option("pad"), fault.Option("filter"))
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func (p *Plan) limits() (limits []LengthLimit) {
@@ -74,7 +107,7 @@ func (p *Plan) limits() (limits []LengthLimit) {
 	if pack := p.Request.Pack; pack != nil && !pack.Cut && !pack.Truncate {
 		add(pack.Column, pack.Length, `"pack.length" is %d; raise that, add "cut": true or "truncate": true`)
 	}
-	if m := p.Request.MaxTokens; m != nil {
+	if m := p.Request.MaxTokens; m != nil && p.servedLength(m.Column) > uint32(longestWithin(m)) {
 		add(m.Column, longestWithin(m), `"max_tokens.budget" has room for %d; raise that`)
 	}
 	return append(limits, p.output.Limits...)

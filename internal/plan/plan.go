@@ -56,6 +56,9 @@ type Output struct {
 	Names    []string
 	Limits   []LengthLimit
 	Multiple int // max_tokens rounds lengths up to a multiple of this
+
+	Alike     []SameLength
+	Truncated map[string]int // the length to which pad cuts a stored column's first dimension
 }
 
 // OutputFunc checks a request's columns and transforms. It may be called more than once.
@@ -151,7 +154,7 @@ func (p *Plan) fillDefaults() {
 		r.NGram.Stride, rows = cmp.Or(r.NGram.Stride, 1), rows/int64(r.NGram.Length)
 	}
 	if r.Pack != nil {
-		rows = int64(float64(rows) * p.Sources[0].tokens.Mean() / float64(r.Pack.Length))
+		rows = int64(float64(rows) * p.Sources[0].tokens[0].Mean() / float64(r.Pack.Length))
 	}
 	if r.MaxTokens != nil {
 		r.MaxTokens = new(*r.MaxTokens)

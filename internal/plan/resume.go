@@ -71,6 +71,13 @@ func (p *Plan) checkOrder(chosen int64) error {
 	if p.length != chosen {
 		keys["epoch_length"] = fmt.Sprint(p.length)
 	}
+	if m := p.Request.MaxTokens; m != nil {
+		for i, column := range m.Columns() {
+			if longest, ok := p.output.Truncated[column]; ok {
+				keys["max_tokens"] = digest(fmt.Sprintln(keys["max_tokens"], i, longest))
+			}
+		}
+	}
 	name := shuffle
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		name += "; " + key + " " + keys[key]
@@ -92,7 +99,7 @@ func (p *Plan) checkOrder(chosen int64) error {
 		case key == "epoch_length":
 			return badResume("it was saved with the %s %.20s; ask for that", fault.Option(key), was)
 		case key == "max_tokens":
-			return badResume(`it was saved with another %s, whose "multiple" is by default that of %s; give both as they were, or start the epoch afresh`, fault.Option(key), fault.Option("pad"))
+			return badResume(`it was saved with another %s, which depends on the "multiple" and "max_length" of %s; give both as they were, or start the epoch afresh`, fault.Option(key), fault.Option("pad"))
 		default:
 			return badResume("it was saved with another %.20q; give that as it was, or start the epoch afresh", key)
 		}
@@ -138,7 +145,11 @@ func stageKeys(r protocol.Request) map[string]string {
 		add("pack", digest(pack.Column), pack.Length, pack.Cut)
 	}
 	if m := r.MaxTokens; m != nil {
-		add("max_tokens", digest(m.Column), m.Budget, m.Multiple)
+		parts := []any{digest(m.Column), m.Budget, m.Multiple}
+		for _, name := range m.With {
+			parts = append(parts, digest(name))
+		}
+		add("max_tokens", parts...)
 	}
 	return keys
 }

@@ -24,7 +24,8 @@ type Source struct {
 	filters, splits []rowstats.Matcher
 	breaks          rowstats.Matcher
 	buildSampler    rowstats.SamplerBuilder
-	tokens          rowstats.LengthScanner // the column of pack or max_tokens
+	tokens          []rowstats.LengthScanner // the column of pack, or those of max_tokens
+	mixBy           rowstats.LengthScanner
 
 	chosen    order.Rows
 	chosenKey string // in the memo
@@ -53,7 +54,7 @@ func (s *Source) checkStages(r protocol.Request, keys map[string]string) error {
 		}
 		s.splits = append(s.splits, matcher)
 	}
-	var ngramErr, drawErr, groupErr error
+	var ngramErr, drawErr error
 	if r.NGram != nil {
 		s.breaks, ngramErr = rowstats.Breaks(s.Fields, *r.NGram)
 	}
@@ -62,12 +63,29 @@ func (s *Source) checkStages(r protocol.Request, keys map[string]string) error {
 	} else if r.Weights != "" {
 		s.buildSampler, drawErr = rowstats.Weights(s.Fields, r.Weights)
 	}
-	if r.Pack != nil {
-		s.tokens, groupErr = rowstats.NewLengthScanner(s.Fields, "pack.column", r.Pack.Column, 0)
-	} else if r.MaxTokens != nil {
-		s.tokens, groupErr = rowstats.NewLengthScanner(s.Fields, "max_tokens.column", r.MaxTokens.Column, 0)
+	return cmp.Or(ngramErr, drawErr, s.findTokens(r), s.setRowGroups(r.RowGroups))
+}
+
+// findTokens finds the columns whose lengths the request counts.
+func (s *Source) findTokens(r protocol.Request) (err error) {
+	find := func(key, name string) (column rowstats.LengthScanner) {
+		if err == nil {
+			column, err = rowstats.NewLengthScanner(s.Fields, key, name, 0)
+		}
+		return column
 	}
-	return cmp.Or(ngramErr, drawErr, groupErr, s.setRowGroups(r.RowGroups))
+	if r.Pack != nil {
+		s.tokens = append(s.tokens, find("pack.column", r.Pack.Column))
+	} else if r.MaxTokens != nil {
+		s.tokens = append(s.tokens, find("max_tokens.column", r.MaxTokens.Column))
+		for _, name := range r.MaxTokens.With {
+			s.tokens = append(s.tokens, find("max_tokens.with", name))
+		}
+	}
+	if r.MixBy != "" {
+		s.mixBy = find("mix_by", r.MixBy)
+	}
+	return err
 }
 
 func (s *Source) setRowGroups(sizes []int64) error {

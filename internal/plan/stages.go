@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -40,13 +39,11 @@ func (p *Plan) runStages(ctx context.Context) (err error) {
 	// A resumed epoch keeps the length that it began with.
 	p.start.Equal = varies && p.length > 0 && (p.start.Equal || (r.EqualEpochs && r.Resume == nil))
 
-	weights := make([]float64, len(p.Sources))
-	for i, s := range p.Sources {
-		if weights[i] = s.Asked.Weight; weights[i] > 0 && s.chosen.Len == 0 && chosen > 0 {
-			return p.inSource(s, fault.Invalid.Errorf(`none of its rows is chosen, so it cannot give its share; mend the filter, or set its "weight" to 0`))
-		}
+	shares, err := p.shares(ctx, chosen)
+	if err != nil {
+		return err
 	}
-	phases, err := p.phases(ctx, order.Shares(weights))
+	phases, err := p.phases(ctx, shares)
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func (p *Prepared) setColumns(r protocol.Request, sources []*plan.Source, find p
 
 // Info returns the metadata of a FlightInfo.
 func (p *Prepared) Info() protocol.InfoMetadata {
-	info := protocol.InfoMetadata{Steps: p.Steps(), StepsVary: p.StepsVary, Numberings: p.pipeline.Numberings}
+	info := protocol.InfoMetadata{Steps: p.Steps(), StepsVary: p.StepsVary, Numberings: p.pipeline.Numberings, Sources: p.Draws()}
 	if p.changesColumns() {
 		info.Columns = schema.Describe(p.pipeline.Fields)
 	}

@@ -37,6 +37,9 @@ func (p Phase) DrawsBefore(position int64) int64 {
 	return position - p.Start
 }
 
+// Drawn returns how many rows each source has given by the end of the phase. If that is within a pool, the whole pool counts.
+func (p Phase) Drawn() []int64 { return p.Mix.TakenAfter(p.DrawsBefore(p.End())) }
+
 // Epoch says which stored rows make each batch.
 type Epoch struct {
 	Schedule

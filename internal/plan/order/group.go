@@ -24,6 +24,7 @@ type Grouping struct {
 	Rule    Rule
 	Size    int64
 	Costs   func(rows, into []uint32) // each at least 1; and at most Size, except under Cut
+	Columns Columns                   // needed only if there are several
 	OnePool bool                      // one pool for each lap, so that the shuffle does not change the number of groups
 	Shuffle Shuffle
 

@@ -37,7 +37,9 @@ func (p *pool) arrange(rows []uint32) (n int, err error) {
 	if p.sorted, err = grow(p.sorted[:0], n, 4, p.Reserve); err != nil {
 		return 0, err
 	}
-	p.sort(rows[:n])
+	if p.sort(rows[:n]); p.Columns.Len > 1 {
+		p.sortByColumns()
+	}
 
 	g, first := p.groups, p.groups.starts[p.groups.Len()]
 	for p.out = rows[:0]; len(p.out) < n && p.Err() == nil; {
@@ -48,9 +50,12 @@ func (p *pool) arrange(rows []uint32) (n int, err error) {
 			}
 		}
 		before := len(p.out)
-		if p.Rule == TokenBudget {
+		switch {
+		case p.Columns.Len > 1:
+			p.batchOfColumns()
+		case p.Rule == TokenBudget:
 			p.batch()
-		} else {
+		default:
 			p.pack()
 		}
 		g.starts, g.largest = append(g.starts, first+uint32(len(p.out))), max(g.largest, len(p.out)-before)

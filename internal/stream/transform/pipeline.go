@@ -36,7 +36,8 @@ func New(r protocol.Request, sources []*plan.Source, find plan.ClassFinder) (*Pi
 	if r.NGram != nil {
 		all.window(r.NGram.Length)
 	}
-	p := &Pipeline{}
+	all.markLabels(r)
+	p := &Pipeline{Output: plan.Output{Truncated: make(map[string]int)}}
 	var err error
 	if r.Pack != nil {
 		all, err = all.pack(*r.Pack)
@@ -45,14 +46,8 @@ func New(r protocol.Request, sources []*plan.Source, find plan.ClassFinder) (*Pi
 	for i := 0; i < len(r.Transforms) && err == nil; i++ {
 		all, err = all.transform(r.Transforms[i], classes)
 	}
-	if err == nil && r.MaxTokens != nil {
-		p.Multiple, err = all.multiple(*r.MaxTokens, r.Pad)
-	}
 	if err == nil {
-		all, err = all.pad(r.Pad)
-	}
-	if err == nil {
-		err = p.selectColumns(all, r)
+		err = p.padAndSelect(all, r)
 	}
 	if err != nil {
 		return nil, err
@@ -60,6 +55,21 @@ func New(r protocol.Request, sources []*plan.Source, find plan.ClassFinder) (*Pi
 	p.collect(sources)
 	p.Numberings = classes.forColumns(p.served)
 	return p, nil
+}
+
+func (p *Pipeline) padAndSelect(all outputColumns, r protocol.Request) error {
+	all.markLabels(r) // a transform may have given them their name
+	paddings, err := all.paddings(r.Pad, &p.Output)
+	if err == nil && r.MaxTokens != nil {
+		p.Multiple, err = budgetMultiple(*r.MaxTokens, paddings)
+	}
+	if err != nil {
+		return err
+	}
+	if err := p.selectColumns(all.pad(paddings), r); err != nil {
+		return err
+	}
+	return checkSides(paddings, p.served)
 }
 
 // selectColumns serves the named columns, and then the helper columns that come with them.

@@ -27,20 +27,19 @@ func storedColumns(sources []*plan.Source, mixed bool) (all outputColumns) {
 			c.merge(sources, at)
 		} else {
 			c.build = func(b *Batch) (*vector.Vector, error) { return b.Stored[0][at[0]], nil }
-			c.widen()
+			if c.ServedAs != "" {
+				c.widen(c.ServedAs)
+			}
 		}
 	}
 	return all
 }
 
-// widen converts a column that is stored narrow to the dtype in which it is served.
-func (c *outputColumn) widen() {
-	if c.ServedAs == "" {
-		return
-	}
-	stored := c.Field
-	c.SetDType(c.ServedAs)
-	convert := converter(c.Name, &stored, new(c.Field), 0, fault.Text{}) // every value fits
+// widen converts a column of integers to a wider dtype.
+func (c *outputColumn) widen(to schema.DType) {
+	narrow := c.Field
+	c.SetDType(to)
+	convert := converter(c.Name, &narrow, new(c.Field), 0, orFilter)
 	c.then(func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return convert(b, v), nil })
 }
 
