@@ -46,10 +46,12 @@ def tf_distribute_is_in(function: str) -> bool:
     return any(frame.f_code.co_name == function for frame in _frames("tensorflow.python.distribute."))
 
 
-def collator_of_batches() -> Any:
-    """Returns the collate_fn of the calling DataLoader, if that loader has a batch_size."""
+def collator_of_loader(*, has_batch_size: bool) -> Any:
+    """Returns the collate_fn of the calling DataLoader, if that loader is of the given kind."""
     fetchers = (frame.f_locals for frame in _frames("torch.utils.data._utils.fetch"))
-    return next((fetcher["collate_fn"] for fetcher in fetchers if fetcher.get("auto_collation")), None)
+    return next(
+        (fetcher["collate_fn"] for fetcher in fetchers if fetcher.get("auto_collation") is has_batch_size), None
+    )
 
 
 def loader_is_calling() -> bool:

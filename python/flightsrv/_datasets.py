@@ -4,7 +4,7 @@ import copy
 import importlib.util
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, SupportsIndex, TypedDict, overload
 
@@ -19,7 +19,7 @@ from ._convert.spark import executors
 from ._errors import InputError, NotFoundError
 from ._frameworks.numpy import Reader
 from ._map import ArrowFunction, Input, MapOptions, PythonFunction, key_of, run_map
-from ._read import Feed, History, ReferenceDataset, history_of, indexing, request, views
+from ._read import Feed, History, ReferenceDataset, history_of, indexing, name_of, repeats_of, request, views
 from ._read.options import Options, TFOptions, TorchOptions, check_seconds, loader_options, with_keywords
 from ._read.position import SharedCursor, saved_state
 
@@ -307,17 +307,19 @@ class Converter(ReaderFactory):
 
 
 class Mixture(ReaderFactory):
-    """Datasets that are read as one, each with its share of the rows. `flightsrv.mix` makes one."""
+    """Datasets that are read as one, each with its share of the rows or tokens. `flightsrv.mix` makes one."""
 
-    def __init__(self, server: Server, sources: list[JSON]) -> None:
-        self._sources, self._names = [], []
+    def __init__(self, server: Server, sources: list[JSON], by: str | None = None) -> None:
+        self._sources, self._names, self._by = [], [], by
         for source in request.mix_of(sources):
             found = server.describe(source["dataset"])
             self._sources.append(source | {"dataset": found["id"]})
-            self._names.append(found["name"] or found["id"][:12])
+            self._names.append(name_of(found))
         self._description = {"id": None, "name": " + ".join(self._names)}
         # The sources may differ in columns that a reader will leave out.
-        _, about = server.ask(calls.plan, {"mix": self._sources, **_ONLY_INDEXES})
+        with self._naming_sources():
+            _, about = server.ask(calls.plan, {"mix": self._sources, **({"mix_by": by} if by else {}), **_ONLY_INDEXES})
+        self._draws: list[JSON] = about["sources"]
         self._server, self._rows = server.with_replicas(about["replicas"], first=False), about["steps"]
         self._history = history_of(self._server, ",".join(source["dataset"] for source in self._sources))
 
@@ -326,6 +328,11 @@ class Mixture(ReaderFactory):
         """The columns of the mixed rows. It raises if a source lacks any of them."""
         served, about = self._server.ask(calls.plan, {"mix": self._sources, "batch_size": 1, "shuffle": False})
         return Schema(leaf.field for leaf in leaves_of(served, about["columns"]))
+
+    @property
+    def repeats(self) -> dict[str, float]:
+        """How many times a row of each source is read on average, in an epoch of the default length."""
+        return repeats_of(self._names, self._draws)
 
     def __len__(self) -> int:
         """The rows that the sources have together, which is the default `epoch_length`."""
@@ -336,16 +343,27 @@ class Mixture(ReaderFactory):
 
     def __repr__(self) -> str:
         shares = (f"{name!r}: {source['weight']:g}" for name, source in zip(self._names, self._sources, strict=True))
-        return f"<flightsrv.Mixture {{{', '.join(shares)}}}, {len(self):,} rows>"
+        by, width = f" by {self._by}" if self._by else "", max(map(len, self.repeats))
+        lines = (
+            f"{name:<{width}}  {draws['rows']:>13,} rows, read {times:,.2f} times in an epoch"
+            for (name, times), draws in zip(self.repeats.items(), self._draws, strict=True)
+        )
+        return "\n".join([f"<flightsrv.Mixture {{{', '.join(shares)}}}{by}, {len(self):,} rows>", *lines])
 
     def _feed(self, options: Options, target: Target) -> Feed:
-        if options.mix is not None:
+        if options.mix is not None or options.mix_by is not None:
             raise InputError("this is a mix already; for other weights, make another with flightsrv.mix")
         options = copy.copy(options)  # unlike `replace`, this keeps `defaults`
-        options.mix = self._sources
-        try:
+        options.mix, options.mix_by = self._sources, self._by
+        with self._naming_sources():
             return super()._feed(options, target)
-        except InputError as error:  # the server knows the sources only by their ids
+
+    @contextmanager
+    def _naming_sources(self) -> Iterator[None]:
+        """Puts the sources' names into an error, since the server knows them only by their ids."""
+        try:
+            yield
+        except InputError as error:
             for name, source in zip(self._names, self._sources, strict=True):
                 error.args = (str(error).replace(f'"{source["dataset"]}"', f'"{name}"'),)
             raise
@@ -435,7 +453,7 @@ def open(
         raise InputError(f"open takes a dataset's name or id; to read the path {dataset}, use make_converter")
     reference = dataset if isinstance(dataset, str) else saved_state.dataset_of(dataset)
     if not isinstance(dataset, str) and "mix" in dataset:
-        return Mixture(where, dataset["mix"])
+        return Mixture(where, dataset["mix"], dataset.get("mix_by"))
     view = {} if isinstance(dataset, str) else {"view": dict(dataset.get("view", {}))}
     return Converter(where, where.describe(reference) | view)
 
@@ -443,24 +461,26 @@ def open(
 def mix(
     sources: Mapping[Any, float] | Sequence[Mapping[str, Any]],
     *,
+    by: str | None = None,
     server: Servers | None = None,
     cache: Location | None = None,
     token: str | None = None,
     tls: TLS | None = None,
     reconnect_timeout: float = _RECONNECT_SECONDS,
 ) -> Mixture:
-    """Mixes datasets of one cache, so that each gives its share of the rows throughout an epoch.
+    """Mixes datasets of one cache, so that each gives its share throughout an epoch.
 
     Args:
         sources: Weights by dataset, as in `{web: 0.7, "books": 0.3}`; or a list of dicts, each with a `dataset`, a
-            `weight` and perhaps a `filter`. A dataset is a Converter, a view, a name or an id. Weights count rows:
-            for shares of the tokens, divide each by its dataset's mean length.
+            `weight` and perhaps a `filter`. A dataset is a Converter, a view, a name or an id.
+        by: A column of sequences, such as "input_ids". The weights are then shares of its tokens, among the rows that
+            pass all filters and splits. By default they are shares of the rows.
         server, cache, token, tls, reconnect_timeout: As for `make_converter`. The default server is the Converters'.
     """
     listed, timeout = request.sources_of(sources), check_seconds(reconnect_timeout)
     servers = [source["dataset"]._server for source in listed if isinstance(source.get("dataset"), Converter)]
     if not servers or server is not None or cache is not None:
-        return Mixture(Server.choose(server, cache, timeout, token, tls), listed)
+        return Mixture(Server.choose(server, cache, timeout, token, tls), listed, by)
     known = servers[0].credentials
     credentials = Credentials.of(token or known.token, tls or known.tls)
-    return Mixture(replace(servers[0], timeout=timeout, credentials=credentials), listed)
+    return Mixture(replace(servers[0], timeout=timeout, credentials=credentials), listed, by)

@@ -6,7 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import LENGTH, VALID, ArraySpec, Batch, Field, Schema, differences, dtype_name, expand, flatten, is_within
+from ._arrays import (
+    LENGTH,
+    SEGMENTS,
+    VALID,
+    ArraySpec,
+    Batch,
+    Field,
+    Schema,
+    differences,
+    dtype_name,
+    expand,
+    flatten,
+    is_within,
+)
 from ._errors import InputError
 
 
@@ -173,6 +186,19 @@ class WithMask:
                     f'remainder="mask" would count as rows; return batch["{VALID}"] too, or return a dict'
                 )
         return output
+
+
+def check_not_padded_twice(batch: Any, output: Any) -> Any:
+    """Returns a function's output, unless the function passed a padded or packed batch to a tokenizer's `pad`."""
+    if type(output).__name__ != "BatchEncoding" or not isinstance(batch, Mapping) or "attention_mask" in batch:
+        return output
+    if "attention_mask" in output and output.keys() & batch.keys() & {"input_ids" + LENGTH, "input_ids" + SEGMENTS}:
+        raise InputError(
+            "a tokenizer padded a batch that had filler already, so its attention_mask takes the filler for tokens; "
+            "give the collator itself as collate_fn=, or in its place pass "
+            'pad={"input_ids": {"mask": "attention_mask"}} or batch_format="causal_lm"'
+        )
+    return output
 
 
 def _lengths(arrays: list[Any]) -> set[int]:

@@ -286,6 +286,22 @@ def test_packed_sequences_are_kept_apart(ranks, tmp_path, how):
     assert sorted(token for token, at in zip(ids, positions, strict=True) if token and not at) == list(range(1, 25))
 
 
+@pytest.mark.parametrize(
+    ("how", "options"),
+    [
+        ("plain", {"pack": {"column": "input_ids", "length": 8}, "batch_size": 4}),
+        ("plain", {"batch_size": 5}),
+        ("plain", {"batch_size": 11, "padding_free": True}),
+        ("trl", {"batch_size": 11, "padding_free": True}),
+        ("trl", {"max_tokens": {"column": "input_ids", "budget": 16}}),
+    ],
+)
+def test_a_causal_lm_has_one_evaluation_loss_on_any_ranks(ranks, tmp_path, how, options):
+    ((_, expected),) = ranks("torch", 1).call("language_model", folder=tmp_path, how="plain", batch_size=24)
+    results = ranks("torch", 3).call("language_model", folder=tmp_path, how=how, batch_format="causal_lm", **options)
+    assert [loss for _, loss in results] == pytest.approx([expected] * 3, rel=1e-5)
+
+
 def flat_rows(step):
     return [list(itertools.chain(*rows)) for rows in step.values()]
 

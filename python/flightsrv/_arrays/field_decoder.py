@@ -34,6 +34,7 @@ class Target:
     null_kinds: str = "fmMO"  # the NumPy dtype kinds in which it can represent a null
     cells: frozenset[str] = frozenset()  # the fields that it takes as one array for each row
     joins: bool = False  # it concatenates the features into one matrix
+    feeds_transformers: bool = False  # a language model's batch needs the arguments of Transformers' attention
     columns_option: str = "columns"  # its option that chooses columns, for error messages
 
 
@@ -51,9 +52,20 @@ class FieldDecoder:
         self.layout: ArrayLayout = "dense" if layout == "padded" and not leaf.field.shape else layout
         self._server_pads = leaf.padded and layout == "padded"  # it then sends the lengths too
         self.fill = dtypes.natural_fill(self.dtype) if self.dtype.kind in target.null_kinds else NO_FILL
-        self._padding = dtypes.padding(leaf.kind, self.dtype)
+        self._padding = self._filler()
         self._omits_nulls = layout == "sparse" or (layout == "ragged" and not leaf.field.shape)
         self._is_numeric = not leaf.members and (pa.types.is_integer(leaf.kind) or pa.types.is_floating(leaf.kind))
+
+    def _filler(self) -> Any:
+        field = self.leaf.field
+        if field.filler is None or self.layout != "padded" or self._server_pads:
+            return dtypes.padding(self.leaf.kind, self.dtype)
+        if dtypes.checked_fill(field.filler, self.leaf.kind, self.dtype) is NO_FILL:
+            raise InputError(
+                f"column {self.name!r} is padded with {field.filler}, which is not a {field.dtype} value; "
+                f"cast it to a wider dtype, or pass pad={ {self.name: {'value': 0}} }"
+            )
+        return self.dtype.type(field.filler)
 
     def fields(self) -> Iterator[Field]:
         field = replace(self.leaf.field, numpy_dtype=self.dtype, layout=self.layout, nulls=0)

@@ -58,7 +58,7 @@ def _pad_rows(
     lengths = (offsets[1:] - offsets[:-1]).astype(np.int32, copy=False)
     longest = int(lengths.max(initial=0))
     array = allocate((nested.rows, longest, *inner), nested.values.dtype)
-    if array.dtype.hasobject:
+    if array.dtype.hasobject or padding:
         array.fill(padding)
     else:
         array.view(np.uint8).fill(0)  # twice as fast as by element

@@ -17,6 +17,7 @@ ArrayLayout = Literal["dense", "padded", "ragged", "sparse"]
 
 VALID = "_valid"
 LENGTH = "_length"
+SEGMENTS = "_segment_ids"
 INDEXES = ("_row", "_source", "_row_length", "_source_length")  # in packed rows, the indexes are lists and have lengths
 
 

@@ -7,3 +7,5 @@ from .classes.like import ReferenceDataset
 from .feed import Feed
 from .launchers import World
 from .options import Options, TFOptions, loader_options, whole_number
+from .repeats import name_of, repeats_of
+from .request import left_padded

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from .._arrays import Schema
+from .._client import calls
 from .classes.classes import Classes
 from .feed import Feed
 from .options import whole_number
 from .position import Position
+from .repeats import name_of, repeats_of
 
 Self = TypeVar("Self", bound="BaseReader")
 
@@ -19,7 +21,7 @@ class BaseReader:
 
     @property
     def schema(self) -> Schema:
-        """The fields after the transform, and before `features` and `label` pick from them."""
+        """The fields after the transform, and before `features` and `label` pick from them; or of `batch_format`."""
         return self._feed.pipeline.schema(self._feed.sample)
 
     @property
@@ -42,6 +44,19 @@ class BaseReader:
         """The batches that are left in the epoch, after those handed over."""
         steps = self._feed.sync_shard().steps(self._feed.cursor.epoch_start)
         return len(steps) - bisect.bisect_left(steps, self._feed.cursor.position.step)
+
+    @property
+    def repeats(self) -> dict[str, float]:
+        """For a mix, how many times a row of each source is read on average, in all of `num_epochs`.
+
+        With `num_epochs=None` it is for one epoch. It is empty for a single dataset.
+        """
+        epochs, start = self._feed.sync_shard(), self._feed.cursor.next_start
+        if "mix" not in epochs.request:
+            return {}
+        names = (name_of(epochs.server.describe(dataset)) for dataset in start.dataset.split(","))
+        _, about = epochs.server.ask(calls.plan, epochs.at(Position(start.dataset, start.epoch)))
+        return repeats_of(names, about["sources"], epochs.num_epochs or 1)
 
     def __len__(self) -> int:
         """The batches in a whole iteration, even after a resume, because Keras and others ask only once."""

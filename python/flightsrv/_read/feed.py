@@ -15,6 +15,7 @@ from .._arrays import VALID, Batch, Leaf, Target, check_fits_int32, feeds_jax, j
 from .._client import JSON, Hold, Server, calls
 from .._errors import InputError, warn
 from . import views
+from .causal_lm import CausalLM, with_token_columns
 from .classes import encodings
 from .classes.classes import Classes, ServedClasses
 from .classes.consistency import History, Record, register
@@ -44,6 +45,8 @@ class Feed:
             request["equal_epochs"] = True
         if "mix" not in request:
             request["dataset"] = description["id"]
+        if options.batch_format:
+            request, tokens = with_token_columns(server, description, request, options.calls_user)
         reference = None if options.like is None or options.like is False else Reference(options.like, options)
         if options.concat and not (options.features or options.label or (reference and reference.has_features)):
             raise InputError("concat=True joins features; pass features= or label= too")
@@ -61,7 +64,8 @@ class Feed:
             leaves, options = reference.arrange(leaves, options, request)
         is_filtered = any(keys.get("filter") for keys in [request, *request.get("mix", ())])
         widths = reference.widths if reference else None
-        self.pipeline = Pipeline(leaves, options, target, all_rows=not is_filtered, like=widths)
+        batch_format = CausalLM(request, tokens, options.padding_free, target) if options.batch_format else None
+        self.pipeline = Pipeline(leaves, options, target, not is_filtered, widths, batch_format)
         classes = _classes(self.epochs, leaves, self.pipeline.decode.integer_fills)
         self.record = Record(self.epochs.server, description, options, self.pipeline, classes)
         others = encodings.datasets_of(self.epochs.request.get("transforms", ()))

@@ -35,6 +35,7 @@ class Options:
     balance: str | None = None
     weights: str | None = None
     mix: Mapping[Any, float] | Sequence[Mapping[str, Any]] | None = None
+    mix_by: str | None = None
     epoch_length: int | None = None
     pack: Mapping[str, Any] | None = None
     max_tokens: Mapping[str, Any] | None = None
@@ -48,6 +49,8 @@ class Options:
     fill_nulls: Any = None
     transform: TransformSpec | Callable[[dict[str, Any]], Any] | None = None
     transform_spec: TransformSpec | None = None
+    batch_format: Literal["causal_lm"] | None = None
+    padding_free: bool = False
     features: str | Sequence[str] | None = None
     label: str | Sequence[str] | None = None
     concat: bool = False
@@ -62,6 +65,7 @@ class Options:
         self.defaults = {"batch_size", "shuffle"}.difference(given)  # a trainer's settings may override these
         if self.max_tokens is not None and "batch_size" in self.defaults:
             self.batch_size = None
+            self.defaults.remove("batch_size")
         self.shuffle = True if self.shuffle is None else self.shuffle
         for name, least in _WHOLE_NUMBERS.items():
             if (value := getattr(self, name)) is not None or name in ("epoch", "seed", "prefetch"):
@@ -86,7 +90,24 @@ class Options:
                 f"transform= must be a function or a flightsrv.TransformSpec, not {self.transform!r}; "
                 "changes that the server is to make go in transforms="
             )
+        self._check_batch_format()
         return self
+
+    def _check_batch_format(self) -> None:
+        if self.batch_format is None:
+            if self.padding_free:
+                raise InputError('padding_free=True is a form of batch_format="causal_lm"; pass that too')
+        elif self.batch_format != "causal_lm":
+            raise InputError(f'batch_format= must be "causal_lm" or None, not {self.batch_format!r}')
+        elif self.layout and not self.calls_user:
+            raise InputError("batch_format= chooses the layout; leave out layout=, or use padding_free=True for it")
+        elif given := [name for name in _NOT_WITH_A_FORMAT if getattr(self, name)]:
+            raise InputError(f"batch_format= gives a dict of only the model's arguments; leave out {given[0]}=")
+
+    @property
+    def calls_user(self) -> bool:
+        """Whether a user's function gets the decoded batches."""
+        return (self.transform.func if isinstance(self.transform, TransformSpec) else self.transform) is not None
 
 
 @dataclass(kw_only=True)
@@ -116,6 +137,7 @@ _WHOLE_NUMBERS = {
     **dict.fromkeys(["epoch", "seed", "shard", "prefetch"], 0),
     **dict.fromkeys(["batch_size", "shuffle_window", "shards", "num_epochs", "epoch_length"], 1),
 }
+_NOT_WITH_A_FORMAT = ("features", "label", "concat", "namedtuples", "ngram", "row_index")
 _EQUIVALENTS = {  # of other loaders' options
     "drop_last": 'remainder="drop"',
     "drop_remainder": 'remainder="drop"',

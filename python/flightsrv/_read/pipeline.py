@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from .._arrays import VALID, ArraySpec, Batch, Decoder, Leaf, Schema, Target, infer, leaves_of
 from .._errors import InputError
-from .._transform import BoundSpec, TransformSpec, WithMask
+from .._transform import BoundSpec, TransformSpec, WithMask, check_not_padded_twice
+from .causal_lm import CausalLM
 from .features import Picker
 from .options import Options
 
@@ -18,7 +19,13 @@ Sampler = Callable[[], list[pa.RecordBatch]]
 
 class Pipeline:
     def __init__(
-        self, leaves: list[Leaf], options: Options, target: Target, all_rows: bool, like: dict[str, int] | None
+        self,
+        leaves: list[Leaf],
+        options: Options,
+        target: Target,
+        all_rows: bool,
+        like: dict[str, int] | None,
+        batch_format: CausalLM | None,
     ) -> None:
         """`all_rows` is False under a filter, which may exclude a column's nulls.
 
@@ -45,8 +52,10 @@ class Pipeline:
         self.picks, self.labels = self._pick.picks, self._pick.labels(self.incoming)
         self._needed = {*needed, VALID}
         self._schema: Schema | None = None
-        self.calls_user = self._declared is None or self._declared.func is not None
-        self.computes = self.calls_user or options.concat  # there is work after decoding
+        self.calls_user, self.format = options.calls_user, batch_format
+        self.computes = self.calls_user or options.concat or bool(batch_format)  # there is work after decoding
+        if batch_format:
+            batch_format.bind(self.incoming, self.calls_user)
         if not self.calls_user:
             self.signature(list)  # fail now if the features cannot be concatenated
 
@@ -59,7 +68,7 @@ class Pipeline:
         """Transforms a decoded batch. Also returns a message if the output differs from the TransformSpec."""
         valid = batch.get(VALID)
         output, mismatch = self._transform(batch)
-        return self._pick(output, valid), mismatch
+        return self.format(output) if self.format else self._pick(output, valid), mismatch
 
     def decode_all(self, served: pa.RecordBatch) -> Batch:
         """Decodes a batch with any extra columns that it has, and does not transform it."""
@@ -77,9 +86,11 @@ class Pipeline:
         assert self._function is not None
         if (output := self._function(batch)) is None:
             raise InputError("the transform returned None; have it return the batch")
-        return output, None
+        return check_not_padded_twice(batch, output), None
 
     def schema(self, sample: Sampler) -> Schema:
+        if self.format:
+            return self.format.schema
         if self._declared is None:
             raise InputError(
                 "the schema is unknown, since a plain function may return anything; "
@@ -92,6 +103,8 @@ class Pipeline:
 
     def signature(self, sample: Sampler) -> Any:
         """Returns an ArraySpec for each array that the trainer gets."""
+        if self.format:
+            return {name: ArraySpec.of_field(field) for name, field in self.format.schema.items()}
         if self._declared is None:
             return self._infer(sample, lambda batch: self.finish(batch)[0])
         if self._declared.checked:

@@ -15,7 +15,7 @@ from .classes import encodings
 
 _ALWAYS = ("batch_size", "epoch", "seed", "shuffle", "shuffle_window", "remainder", "columns", "resume", "batches")
 _STAGES = (
-    *("ngram", "split", "filter", "balance", "weights", "mix", "epoch_length"),
+    *("ngram", "split", "filter", "balance", "weights", "mix", "mix_by", "epoch_length"),
     *("pack", "max_tokens", "row_index", "transforms", "pad"),
 )
 
@@ -34,6 +34,12 @@ def request_of(options: Mapping[str, Any]) -> JSON:
     if "mix" in keys:
         keys["mix"] = mix_of(keys["mix"])
     return {key: _to_json(key, value) for key, value in keys.items()}
+
+
+def left_padded(request: JSON) -> frozenset[str]:
+    """Returns the columns whose filler comes first."""
+    pads = {name: pad for name, pad in request.get("pad", {}).items() if pad and pad.get("side") == "left"}
+    return frozenset(column for name, pad in pads.items() for column in (name, *(pad.get("with") or ())))
 
 
 def mix_of(mix: Any) -> list[JSON]:

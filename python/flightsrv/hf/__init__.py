@@ -3,6 +3,7 @@
 trainer = flightsrv.hf.Trainer(model, args, train_dataset=data.make_torch_dataloader(batch_size=8))
 """
 
+import functools
 import inspect
 import json
 import math
@@ -22,11 +23,14 @@ from .._errors import InputError
 from .._frameworks.torch import accelerate
 from .._frameworks.torch.dataset import TorchDataset
 from .._frameworks.torch.loader import TorchLoader
+from .._read import left_padded
+from .._read.causal_lm import IGNORED_LABEL, CausalLM
 from .._read.position import Position
 from . import _trl
-from ._inputs import ModelInputs
+from ._inputs import FormattedInputs, ModelInputs
+from ._packing import check_packing, unwrapped
 
-__all__ = ["Trainer", "TrainerMixin"]
+__all__ = ["Trainer", "TrainerMixin", "check_packing"]
 
 _KEY = "flightsrv"  # in the TrainerState's stateful_callbacks, and so in trainer_state.json
 
@@ -50,7 +54,8 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         self._collator_is_given = given.get("data_collator") is not None
         self._saved: dict[str, Any] | None = None  # in the checkpoint that training resumes from
         self._training: _TrainingLoader | None = None
-        self._loss_and_rows = torch.zeros(2, dtype=torch.float64)
+        self._loss_and_weight = torch.zeros(2, dtype=torch.float64)
+        self._weighs_targets = False  # in the running evaluation
         placeholders = _trl.Placeholders(type(self))
         options = {name: placeholders.wrap(value) for name, value in options.items()}
         super().__init__(*map(placeholders.wrap, args), **options)
@@ -62,10 +67,18 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         """Skips TRL's tokenizing for our datasets, because it would make a `datasets.Dataset`."""
         return dataset if _trl.is_ours(dataset) else super()._prepare_dataset(dataset, *args, **options)
 
-    def _model_inputs(self, loader: TorchLoader) -> ModelInputs:
+    def _model_inputs(self, loader: TorchLoader) -> ModelInputs | FormattedInputs:
         """Uses a collator that the Trainer chose itself only if the loader neither transforms nor packs."""
         feed = loader._feed
-        is_shaped = loader._has_function or "pack" in feed.epochs.request
+        if feed.pipeline.format:
+            return self._formatted_inputs(feed.pipeline.format)
+        is_packed = "pack" in feed.epochs.request
+        if is_packed and not loader._has_function and "attention_mask" in feed.pipeline.incoming:
+            raise InputError(
+                "the dataset's attention_mask would let packed sequences attend to each other; "
+                'pass batch_format="causal_lm", or leave it out of columns='
+            )
+        is_shaped = loader._has_function or is_packed
         is_default = self.data_collator is transformers.default_data_collator
         collates = not is_default and (self._collator_is_given or not is_shaped)
         self._set_signature_columns_if_needed()
@@ -75,7 +88,27 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         kept = frozenset(accepted) if self.args.remove_unused_columns else None
         generates = getattr(self.model, "can_generate", bool)()
         is_causal = generates and not getattr(self.model.config, "is_encoder_decoder", False)
-        return ModelInputs(self.data_collator if collates else None, kept, is_causal)
+        check = functools.cache(self._check_packing)
+        return ModelInputs(
+            self.data_collator if collates else None, kept, is_causal, left_padded(feed.epochs.request), check
+        )
+
+    def _formatted_inputs(self, batch_format: CausalLM) -> FormattedInputs:
+        if self._collator_is_given:
+            raise InputError("the loader's batch_format= gives the model's arguments already; leave out data_collator=")
+        if batch_format.joins_documents:
+            self._check_packing()
+        parameters = inspect.signature(unwrapped(self.model).forward).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        return FormattedInputs(None if takes_any else frozenset({*parameters, "labels"}))
+
+    def _check_packing(self) -> None:
+        if self.args.n_gpu > 1:
+            raise InputError(
+                "one process would split each batch among several GPUs, which breaks the bounds of its documents; "
+                "start a process for each GPU with torchrun"
+            )
+        check_packing(self.model)
 
     # Training
 
@@ -93,7 +126,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         if (given := _as_loader(self.train_dataset)) is None:
             return super().get_train_dataloader()
         feed, inputs = given._feed, self._model_inputs(given)
-        if feed.epochs.request["remainder"] == "mask" and not inputs.accepts(VALID):
+        if feed.epochs.request["remainder"] == "mask" and isinstance(inputs, ModelInputs) and not inputs.accepts(VALID):
             raise InputError(
                 f'the model does not take {VALID}, so it would train on the filler of remainder="mask"; '
                 "leave remainder= out, or apply the mask yourself and set remove_unused_columns=False"
@@ -185,7 +218,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return loader
 
     def evaluation_loop(self, dataloader: Any, description: str, *args: Any, **options: Any) -> Any:
-        """Weights each batch's loss by its rows. The stock Trainer assumes that all batches have its batch size."""
+        """Weights each batch's loss by its rows or targets. The stock Trainer assumes that all batches have as many."""
         if not isinstance(dataloader, TorchLoader):
             return super().evaluation_loop(dataloader, description, *args, **options)
         bound = inspect.signature(super().evaluation_loop).bind(dataloader, description, *args, **options)
@@ -196,11 +229,12 @@ class TrainerMixin(_Base):  # type: ignore[misc]
                 "the Trainer gathers predictions from batches of one size, and max_tokens= gives others; "
                 "make the loader for evaluation with batch_size="
             )
-        self._loss_and_rows.zero_()
+        self._loss_and_weight.zero_()
+        self._weighs_targets = feed.pipeline.format is not None
         output = super().evaluation_loop(dataloader, description, *args, **options)
-        loss, rows = self.accelerator.reduce(self._loss_and_rows.float().to(self.args.device), "sum").tolist()
-        if rows:
-            output.metrics[f"{bound.arguments.get('metric_key_prefix', 'eval')}_loss"] = loss / rows
+        loss, weight = self.accelerator.reduce(self._loss_and_weight.float().to(self.args.device), "sum").tolist()
+        if weight:
+            output.metrics[f"{bound.arguments.get('metric_key_prefix', 'eval')}_loss"] = loss / weight
         return output._replace(num_samples=self.num_examples(dataloader))
 
     def prediction_step(self, model: Any, inputs: Any, *args: Any, **options: Any) -> Any:
@@ -210,13 +244,27 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             return super().prediction_step(model, inputs, *args, **options)
         rows = find_batch_size(inputs)
         genuine = rows if state.genuine_rows is None else min(state.genuine_rows, rows)
+        if self._weighs_targets:
+            return self._language_model_step(model, inputs, genuine, *args, **options)
         if 0 < genuine < rows:
             inputs = {name: value[:genuine] if _has_rows(value, rows) else value for name, value in inputs.items()}
         loss, *outputs = super().prediction_step(model, inputs, *args, **options)
         if loss is not None and genuine and math.isfinite(mean := float(loss)):
-            self._loss_and_rows += torch.tensor([mean * genuine, genuine])
+            self._loss_and_weight += torch.tensor([mean * genuine, genuine])
         if 0 < genuine < rows:
             outputs = recursively_apply(lambda t: t[torch.arange(rows, device=t.device) % len(t)], outputs)
+        return loss, *outputs
+
+    def _language_model_step(self, model: Any, inputs: Any, genuine: int, *args: Any, **options: Any) -> Any:
+        """Counts each target once, so that the loss does not depend on how the documents are batched."""
+        inputs["labels"][genuine:] = IGNORED_LABEL
+        targets = inputs["labels"].ne(IGNORED_LABEL).sum()
+        if self.args.average_tokens_across_devices:  # each rank's loss is then divided by the targets of all
+            shared = self._get_num_items_in_batch([inputs], self.args.device)
+            targets = targets if shared is None else shared.float().mean()
+        loss, *outputs = super().prediction_step(model, inputs, *args, **options)
+        if loss is not None and (count := float(targets)):
+            self._loss_and_weight += torch.tensor([float(loss) * count, count])
         return loss, *outputs
 
 

@@ -260,7 +260,7 @@ def language_model(folder, how, **options):
     sizes["initializer_range"] = 1.0  # so that what a token attends to shows in the loss
     model, seen = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=IDS, **sizes)), []
 
-    marks = "position_ids" if "pack" in options else "attention_mask"
+    marks = "position_ids" if options.keys() & {"pack", "padding_free"} else "attention_mask"
 
     def record(module, args, inputs):
         if module.training:

@@ -20,7 +20,9 @@ def prepare(feed: Feed) -> None:
     """Requests batches of one size with the filler last, because a gather can only cut rows off its end."""
     feed.sharding.fix(_data_parallel_world())
     request = feed.epochs.request
-    is_uneven = request["remainder"] == "spread" and "max_tokens" not in request  # max_tokens is uneven anyway
+    # Batches under max_tokens differ in size anyway, and a padding-free one always has one row.
+    is_padding_free = feed.pipeline.format and feed.pipeline.format.padding_free
+    is_uneven = request["remainder"] == "spread" and "max_tokens" not in request and not is_padding_free
     feed.epochs = feed.sync_shard().with_keys(gather_order=True, **{"remainder": "repeat"} if is_uneven else {})
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, default_collate, get_worker_info
 
-from ..._call_stack import collator_of_batches, trainers_epoch
+from ..._call_stack import collator_of_loader, trainers_epoch
 from ..._errors import InputError
 from ..._read import BaseReader, Feed, whole_number
 from ..._read.position import Iteration, Position, SharedCursor, Step, WorkerRound
 from . import accelerate
+from .collators import takes_rows
 from .tensors import to_tensors
 
 _WHOLE_BATCHES = "this dataset yields whole batches; give its DataLoader batch_size=None"
@@ -63,10 +64,15 @@ class TorchDataset(BaseReader, IterableDataset[Any]):
             self._cursor.move(start)
 
     def __iter__(self) -> Iterator[Any]:
-        if (collate := collator_of_batches()) is default_collate:
+        if (collate := collator_of_loader(has_batch_size=True)) is default_collate:
             raise InputError(_WHOLE_BATCHES)
         if collate:  # a custom collate_fn may split the batches again
             self._feed.warn_once("batched", _WHOLE_BATCHES)
+        if takes_rows(collator_of_loader(has_batch_size=False)):
+            raise InputError(
+                "this collate_fn takes rows, and would take the filler of whole batches for tokens; "
+                "pass it to make_torch_dataloader, which gives it the rows"
+            )
         if get_worker_info() is None:
             self._move_to_trainers_start()
             return _Resumable(self._feed.iterate(lambda start: steps_in_process(self._feed, start)))

@@ -10,7 +10,7 @@ from ..._call_stack import caller_counts_iterations
 from ..._errors import InputError
 from ..._read import BaseReader, Feed, loader_options, whole_number
 from ..._read.position import Iteration
-from . import accelerate, lightning
+from . import accelerate, collators, lightning
 from .dataset import TorchDataset
 from .workers import Workers, unchanged
 
@@ -38,6 +38,8 @@ class TorchLoader(BaseReader, DataLoader[Any]):
         # The attributes describe a plain loader, because some libraries build a copy from them.
         options.setdefault("batch_size", None)
         DataLoader.__init__(self, dataset, collate_fn=collate_fn or unchanged, **options)
+        if collate_fn:
+            collators.for_feed(collate_fn, dataset._feed)  # fail now if it does not suit the batches
         self._feed, self._workers = dataset._feed, Workers(dataset._feed)
         vars(self)["sampler"] = _EpochSampler(self._feed)
 

@@ -7,7 +7,7 @@ import torch
 
 from ..._arrays import Ragged, Sparse, Target, map_leaves, time_as_int64
 
-TARGET = Target(decimals=False, null_kinds="fO")
+TARGET = Target(decimals=False, null_kinds="fO", feeds_transformers=True)
 
 # Few of PyTorch's operations support these.
 _WIDER = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}

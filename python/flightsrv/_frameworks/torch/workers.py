@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from ..._read import Feed
 from ..._read.position import Position, SharedValue, Step, trainer_of_worker
-from ..._transform import WithMask
+from . import collators
 from .dataset import steps_in_process
 from .tensors import to_tensors
 from .transfer import PackedStep, SlotFile
@@ -29,7 +29,7 @@ class Workers:
         return Workers, (self._feed,)
 
     def steps(self, start: Position, options: dict[str, Any]) -> Iterator[Step]:
-        collate = None if options["collate_fn"] is unchanged else WithMask(options["collate_fn"])
+        collate = None if options["collate_fn"] is unchanged else collators.for_feed(options["collate_fn"], self._feed)
         if options["num_workers"] and (collate or self._feed.pipeline.calls_user):
             return self._in_workers(start, collate, options)
         steps = steps_in_process(self._feed, start)

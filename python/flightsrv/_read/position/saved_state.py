@@ -28,6 +28,7 @@ def save(position: Position, name: str, request: JSON, view: JSON, number: int |
         "between_epochs": position.ends_epoch,
         **{key: request[key] for key in _ORDER_KEYS},
         **({"mix": copy.deepcopy(request["mix"])} if "mix" in request else {}),
+        **({"mix_by": request["mix_by"]} if "mix_by" in request else {}),
         **({"view": copy.deepcopy(view)} if view else {}),
         **({"classes": dict(digests)} if digests else {}),
         **({} if number is None else {"trainer_epoch": number}),

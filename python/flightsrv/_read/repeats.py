@@ -1,0 +1,18 @@
+"""Tells how often a mix repeats the rows of each source."""
+
+from collections.abc import Iterable, Sequence
+
+from .._client import JSON
+
+
+def name_of(description: JSON) -> str:
+    return str(description["name"] or description["id"][:12])
+
+
+def repeats_of(names: Iterable[str], sources: Sequence[JSON], epochs: int = 1) -> dict[str, float]:
+    """Returns how many times a row of each source is read on average. `sources` is from the server's plan."""
+    repeats: dict[str, float] = {}
+    for i, (name, source) in enumerate(zip(names, sources, strict=True)):
+        key = f"{name} (source {i})" if name in repeats else name  # views of one dataset have its name
+        repeats[key] = epochs * source["drawn"] / max(source["rows"], 1)
+    return repeats
