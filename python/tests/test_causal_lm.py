@@ -190,10 +190,17 @@ def test_what_would_be_wrong_is_refused(columns, options, cause):
 
 
 def test_a_mix_needs_labels_in_all_sources_or_none(data):
-    mixed = flightsrv.mix({data: 1, flightsrv.make_converter({"input_ids": [[1, 2], [3]]}): 1}, by="input_ids")
+    plain = flightsrv.make_converter({"input_ids": [[1, PAD], [3]]})
     with pytest.raises(flightsrv.InputError, match="has no labels"):
-        first(mixed, pack=PACK)
-    assert len(first(mixed, pack=PACK, columns="input_ids")["labels"][0]) == 24
+        first(flightsrv.mix({data: 1, plain: 1}), pack=PACK)
+    labelled = plain.map(lambda batch: {"labels": batch["input_ids"]}, workers=0)
+    assert PAD in np.ravel(first(flightsrv.mix({data: 1, labelled: 1}), pack=PACK)["labels"])
+
+
+def test_tensorflow_knows_the_signature(data):
+    dataset = data.make_tf_dataset(batch_format="causal_lm", pack=PACK)
+    assert dataset.element_spec["position_ids"].shape.as_list() == [None, 24]
+    assert next(iter(dataset)).keys() == {"input_ids", "labels", "position_ids", "seq_idx"}
 
 
 # Trainers

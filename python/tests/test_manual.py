@@ -272,6 +272,13 @@ def test_jax(page, digits):
 
 
 def test_batches(page, frame):
+    import transformers
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=9, **sizes))
+    page.python(tokens=flightsrv.make_converter({"input_ids": [[1, 2, 3], [4, 5]]}), model=model)
+    assert model.lm_head.weight.grad.any()
+
     names = page.python(flightsrv=flightsrv)
     assert (names["rows"], names["lengths"].tolist()) == ([[7, 8], [9]], [2, 1])
     assert names["dense"].tolist() == [[7, 8], [9, -1]]

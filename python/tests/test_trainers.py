@@ -289,8 +289,9 @@ def test_packed_sequences_are_kept_apart(ranks, tmp_path, how):
 @pytest.mark.parametrize(
     ("how", "options"),
     [
-        ("plain", {"pack": {"column": "input_ids", "length": 8}, "batch_size": 4}),
-        ("plain", {"batch_size": 5}),
+        ("plain", {"pack": {"column": "input_ids", "length": 12}, "batch_size": 4}),
+        ("plain", {"batch_size": 5, "remainder": "mask"}),
+        ("plain", {"pack": {"column": "input_ids", "length": 64}, "batch_size": 1}),  # three rows, so one is repeated
         ("plain", {"batch_size": 11, "padding_free": True}),
         ("trl", {"batch_size": 11, "padding_free": True}),
         ("trl", {"max_tokens": {"column": "input_ids", "budget": 16}}),
@@ -298,8 +299,8 @@ def test_packed_sequences_are_kept_apart(ranks, tmp_path, how):
 )
 def test_a_causal_lm_has_one_evaluation_loss_on_any_ranks(ranks, tmp_path, how, options):
     ((_, expected),) = ranks("torch", 1).call("language_model", folder=tmp_path, how="plain", batch_size=24)
-    results = ranks("torch", 3).call("language_model", folder=tmp_path, how=how, batch_format="causal_lm", **options)
-    assert [loss for _, loss in results] == pytest.approx([expected] * 3, rel=1e-5)
+    results = ranks("torch", 2).call("language_model", folder=tmp_path, how=how, batch_format="causal_lm", **options)
+    assert [loss for _, loss in results] == pytest.approx([expected] * 2, rel=1e-5)
 
 
 def flat_rows(step):

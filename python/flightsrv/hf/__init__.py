@@ -231,7 +231,10 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             )
         self._loss_and_weight.zero_()
         self._weighs_targets = feed.pipeline.format is not None
-        output = super().evaluation_loop(dataloader, description, *args, **options)
+        try:
+            output = super().evaluation_loop(dataloader, description, *args, **options)
+        finally:
+            self._weighs_targets = False
         loss, weight = self.accelerator.reduce(self._loss_and_weight.float().to(self.args.device), "sum").tolist()
         if weight:
             output.metrics[f"{bound.arguments.get('metric_key_prefix', 'eval')}_loss"] = loss / weight
@@ -258,14 +261,15 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     def _language_model_step(self, model: Any, inputs: Any, genuine: int, *args: Any, **options: Any) -> Any:
         """Counts each target once, so that the loss does not depend on how the documents are batched."""
         inputs["labels"][genuine:] = IGNORED_LABEL
-        targets = inputs["labels"].ne(IGNORED_LABEL).sum()
-        if self.args.average_tokens_across_devices:  # each rank's loss is then divided by the targets of all
-            shared = self._get_num_items_in_batch([inputs], self.args.device)
-            targets = targets if shared is None else shared.float().mean()
+        targets = int(inputs["labels"].ne(IGNORED_LABEL).sum())
         loss, *outputs = super().prediction_step(model, inputs, *args, **options)
-        if loss is not None and (count := float(targets)):
-            self._loss_and_weight += torch.tensor([float(loss) * count, count])
+        if loss is not None and targets:
+            self._loss_and_weight += torch.tensor([float(loss) * targets, targets])
         return loss, *outputs
+
+    def _get_num_items_in_batch(self, *args: Any, **options: Any) -> Any:
+        """Has each rank's loss be the mean of its own targets in an evaluation, as TRL's is anyway."""
+        return None if self._weighs_targets else super()._get_num_items_in_batch(*args, **options)
 
 
 class Trainer(TrainerMixin, transformers.Trainer):  # type: ignore[misc]

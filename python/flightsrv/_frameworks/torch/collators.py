@@ -1,4 +1,4 @@
-"""Gives Transformers' and TRL's collators the rows that they expect. Given a padded batch, they take filler for tokens."""
+"""Gives Transformers' and TRL's collators rows. Given a padded batch, they would take its filler for tokens."""
 
 import functools
 from collections.abc import Callable, Container, Mapping

@@ -76,7 +76,7 @@ def _alike(options: Any, names: list[str]) -> JSON:
     options = _as_dict(options)
     given = options.get("with") or {}
     fillers = dict.fromkeys(names, "") | (dict.fromkeys(given, "") if isinstance(given, list) else _as_dict(given))
-    return options | {"with": fillers} if fillers else options
+    return {**options, "with": fillers} if fillers else dict(options)
 
 
 def _as_dict(option: Any) -> JSON:
