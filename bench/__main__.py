@@ -17,6 +17,7 @@ from bench import (
     storage,
     tenfold,
     text,
+    tokens,
     trainers,
     worker,
 )
@@ -37,6 +38,7 @@ PARTS: dict[str, tuple[Callable[[Workload, int], list[chart.Panel] | None], tupl
 }
 OTHERS: dict[str, Callable[[int], None]] = {
     "text": text.measure,
+    "tokenize": tokens.measure,
     "scale": lambda _: text.scale(),
     "stages": plans.measure_stages,
     "planning": plans.measure_planning,

@@ -81,6 +81,21 @@ def test_python(page, frame):
     assert page.python(flightsrv=flightsrv, data=data)["shapes"] == {"pixels": (8, 8, 1), "label": ()}
 
 
+def test_map(page, cache):
+    import torch
+
+    texts = ["good", "not so good", "", "a b c d"]
+    Path("reviews.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    names = page.python()
+    assert [row["words"] for row in names["long"]] == [3, 4]
+    assert [row["word"] for row in page.python(data=names["data"])["words"]] == " ".join(texts).split()
+    photos, model = flightsrv.make_converter({"image": np.ones((3, 2), np.float32)}), torch.nn.Linear(2, 5)
+    embedded = page.python(photos=photos, model=model)["embedded"]
+    np.testing.assert_allclose(embedded[2]["embedding"], model(torch.ones(2)).detach(), atol=1e-6)
+    assert page.python(data=names["data"])["scored"].skipped_rows == {2: "ZeroDivisionError: division by zero"}
+    assert page.python(counted=names["counted"])["rows"] == [(text, len(text.split())) for text in texts]
+
+
 def test_images(page):
     photo, ids = encode(np.zeros((3, 5, 3), np.uint8)), np.uint8([[0, 3], [15, 255]])
     Path("pets/cat").mkdir(parents=True)
