@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -25,18 +26,21 @@ func (c *Cache) Origin(ctx context.Context, id ID) (o *protocol.Origin) {
 	return o
 }
 
-// LatestMap returns the most recent of the maps that match accepts, or nil.
-func (c *Cache) LatestMap(ctx context.Context, match func(*protocol.Mapped) bool) (latest *protocol.Mapped, _ error) {
+// ClosestMap returns the most recent of the maps with the highest score, or nil if none scores above 0.
+func (c *Cache) ClosestMap(ctx context.Context, score func(*protocol.Mapped) int) (closest *protocol.Mapped, _ error) {
 	origins, err := c.listHashes(ctx, originsDir, ".json")
 	if err != nil {
 		return nil, err
 	}
-	var latestID string
+	best, bestID := 1, ""
 	err = c.loadEach(ctx, origins, func(id string, data []byte) {
 		var o protocol.Origin
-		if json.Unmarshal(data, &o) == nil && o.Map != nil && match(o.Map) && origins[id].Modified.After(origins[latestID].Modified) {
-			latest, latestID = o.Map, id
+		if json.Unmarshal(data, &o) != nil || o.Map == nil {
+			return
+		}
+		if s := score(o.Map); cmp.Or(s-best, origins[id].Modified.Compare(origins[bestID].Modified)) > 0 {
+			closest, best, bestID = o.Map, s, id
 		}
 	})
-	return latest, err
+	return closest, err
 }

@@ -124,7 +124,7 @@ func (m *mapping) run(ctx context.Context, hooks MapHooks) (none outcome, _ erro
 		return none, err
 	}
 	if missing != nil {
-		earlier, err := m.cache.LatestMap(ctx, m.resembles)
+		earlier, err := m.cache.ClosestMap(ctx, m.resemblance)
 		if err != nil {
 			return none, err
 		}
@@ -145,9 +145,18 @@ func (m *mapping) run(ctx context.Context, hooks MapHooks) (none outcome, _ erro
 	return made, err
 }
 
-// resembles reports whether an earlier map is likely to be this call before an edit, or before its input changed.
-func (m *mapping) resembles(earlier *protocol.Mapped) bool {
-	return earlier.Function.Digest == m.Function.Digest || (earlier.Input == string(m.input.ID) && earlier.Function.Name == m.Function.Name)
+// resemblance says how likely an earlier map is to be this call before an edit, or before its input changed.
+func (m *mapping) resemblance(earlier *protocol.Mapped) int {
+	sameName := earlier.Function.Name == m.Function.Name
+	switch {
+	case sameName && earlier.Input == string(m.input.ID):
+		return 3
+	case earlier.Function.Digest == m.Function.Digest:
+		return 2
+	case sameName && m.Function.Name != "<lambda>":
+		return 1
+	}
+	return 0
 }
 
 func (m *mapping) waitForClaim(ctx context.Context) (release func(), _ error) {

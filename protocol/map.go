@@ -41,7 +41,7 @@ type Function struct {
 type MapState struct {
 	Dataset *Description `json:"dataset,omitzero"`
 	Pieces  []Piece      `json:"pieces,omitzero"`  // those that are not done; ask again once they are
-	Earlier *Mapped      `json:"earlier,omitzero"` // the latest finished map that is like this one
+	Earlier *Mapped      `json:"earlier,omitzero"` // the finished map that is most like this one
 
 	Compression string `json:"compression,omitzero"` // for the pieces: that of the input
 }

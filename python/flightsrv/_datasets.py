@@ -116,7 +116,7 @@ class Converter(ReaderFactory):
         self._rows: int = about["steps"]  # each step has one row
         self._hold = Hold(self._server, [self.id])
         self._fields: list[Field] = [leaf.field for leaf in leaves_of(served, description["columns"])]
-        self._input = Input(self._server, self._request, served, self._rows)
+        self._input = Input(self._server, self._request, served, self._rows, description.get("origin", {}))
         self._history, self._like = history_of(self._server, self.id), like
         names = [field.name for field in self._fields]
         self._dataset = ReferenceDataset(self._server, self.id, names, about.get("numberings", []), self._history)

@@ -117,12 +117,12 @@ def test_only_a_new_file_is_mapped(cache, tmp_path, calls, caplog, view):
     data, grown = chain()
     new = [i for i in column(data, "id") if 100 <= i < 200]
     assert calls.take() == sorted(2 * new)
-    assert f"mapping {len(new)} of {len(data)} rows with noted, because its input changed" in caplog.text
+    assert f"noted runs on {len(new)} of {len(data)} rows, because its input changed" in caplog.text
     assert column(grown, "more") == [2 * i for i in column(data, "id")]
     assert grown.id == chain(cache=tmp_path / "fresh")[1].id
 
 
-def test_a_miss_says_what_changed(data, caplog):
+def test_a_miss_says_what_changed(data, home, caplog):
     def scale(batch):
         return {"scaled": [factor * i for i in batch["id"]]}
 
@@ -132,9 +132,12 @@ def test_a_miss_says_what_changed(data, caplog):
     factor = 3
     assert here(data, scale)[5]["scaled"] == 15
     here(data, scale, batch_size=7)
-    assert [record.getMessage() for record in caplog.records] == [
-        "flightsrv: mapping all 300 rows with scale, because the value of factor changed",
-        "flightsrv: mapping all 300 rows with scale, because batch_size= changed",
+    here(here(data, double), scale, batch_size=7)
+    here(flightsrv.make_converter({"id": [1]}, cache=home / "cache"), scale)  # other data needs no explanation
+    assert [record.getMessage() for record in caplog.records if "scale" in record.getMessage()] == [
+        "flightsrv: scale runs on all 300 rows, because the value of factor changed",
+        "flightsrv: scale runs on all 300 rows, because its batch_size changed",
+        "flightsrv: scale runs on all 300 rows, because its input changed",
     ]
 
 
@@ -425,6 +428,17 @@ def test_workers_see_the_users_modules_as_this_process_does(data, tmp_path, monk
 
     mapped = data.map(lambda batch: {"v": list(map(model(), batch["id"]))}, workers=1)
     assert column(mapped, "v") == list(range(1000, 1300))
+
+    def importing(batch):
+        import my_settings
+
+        return {"v": [my_settings.OFFSET] * len(batch["id"])}
+
+    (tmp_path / "my_settings.py").write_text("OFFSET = 7\n")
+    with pytest.raises(flightsrv.InputError, match=r"not the same in a worker \(the value of my_settings.OFFSET"):
+        data.map(importing, workers=1)
+    my_settings.OFFSET = 7
+    assert data.map(importing, workers=1)[0]["v"] == 7
 
 
 def test_what_cannot_go_to_a_worker_runs_here(data):

@@ -54,7 +54,6 @@ def ranks(request, tmp_path, monkeypatch):
     elif request.param == "server":
         (address,) = free_addresses(1)
         server = Server(tmp_path / "cache", "--max-size", 1, listen=address)  # it evicts whatever is not held
-        request.addfinalizer(server.__exit__)
         monkeypatch.setenv("FLIGHTSRV_SERVER", server.uri)
     ranks = Ranks(tmp_path / "ranks")
     ranks.server = server if request.param == "server" else None
@@ -62,6 +61,8 @@ def ranks(request, tmp_path, monkeypatch):
     for process in ranks.processes:
         process.kill()
         process.communicate()
+    if ranks.server:
+        ranks.server.__exit__()
 
 
 def is_running(pid):

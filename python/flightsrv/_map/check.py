@@ -40,7 +40,7 @@ def _check_piece(job: Job, piece: JSON, result: JSON) -> PieceMapper:
             break
     if difference:
         raise InputError(
-            f"{job.name} no longer gives what is cached: {difference}. It depends on something that its key does not "
+            f"{job.key.name} no longer gives what is cached: {difference}. It depends on something that its key does not "
             "cover, or on chance; to map the rows again, pass a new version="
         )
     return mapper

@@ -70,7 +70,7 @@ class _Futures:
         return future
 
     def run(self, pieces: list[JSON], advance: Advance) -> list[JSON]:
-        waiting, taken = iter(pieces), []
+        waiting, taken = iter(pieces), list[JSON]()
         while True:
             self._pending |= {self._submit(p): p for p in islice(waiting, self._at_once - len(self._pending))}
             if not self._pending:

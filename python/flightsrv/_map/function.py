@@ -58,8 +58,13 @@ class PythonFunction:
         columns = _as_columns(_call(self.function, dict(given)))
         arrays, metadata, lengths = {}, {}, {}
         for name, values in columns.items():
-            if values is given.get(name) and name not in store and _is_unchanged(values, before[name], batch, name):
-                lengths[name] = len(values)
+            if (
+                name not in store
+                and name in given
+                and values is given[name]
+                and _is_unchanged(values, before[name], batch, name)
+            ):
+                lengths[name] = batch.num_rows
                 continue
             with column_errors(name):
                 array = to_json(_listed(values)) if name in as_json else column_of(name, values)

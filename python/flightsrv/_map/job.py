@@ -12,6 +12,7 @@ from .._client import JSON, Attempts, Server, calls
 from .._convert.frames.rows import Spool
 from .._errors import InputError, MapError, UnavailableError
 from .function import ArrowFunction, FunctionError, Output, PythonFunction
+from .key import Key
 
 Advance = Callable[[int], object]  # counts input rows as done
 
@@ -29,8 +30,7 @@ class Job:
     request: JSON  # the input's dataset, view and columns
     schema: pa.Schema  # of those columns
     function: ArrowFunction | PythonFunction
-    name: str
-    digest: str
+    key: Key
     batch_size: int
     kept: list[str]  # the input's columns that stay, unless the function replaces them
     skip: bool
@@ -59,7 +59,7 @@ class Job:
                 schema = pa.schema(
                     column.with_metadata(mapper.metadata.get(column.name, {})) for column in spool.schema
                 )
-                report = {"key": piece["key"], "digest": self.digest, **mapper.report()}
+                report = {"key": piece["key"], "digest": self.key.digest, **mapper.report()}
                 return self._upload({"piece": report, "compression": self.compression}, schema, spool)
 
     def _upload(self, command: JSON, schema: pa.Schema, spool: Spool) -> None:
@@ -159,14 +159,14 @@ class PieceMapper:
         try:
             return self.job.function(batch, self.store.union(self._stored), self.as_json)
         except InputError as error:
-            raise InputError(f"the output of {self.job.name} for {_span(first, batch.num_rows)}: {error}") from None
+            raise InputError(f"the output of {self.job.key.name} for {_span(first, batch.num_rows)}: {error}") from None
 
     def _blame(self, batch: pa.RecordBatch, first: int, error: BaseException) -> MapError:
         """Halves a batch until it finds the first row that fails in the same way."""
         for start, half in _halves(batch) if batch.num_rows > 1 else ():
             if type(again := self._error_of(half)) is type(error):
                 return self._blame(half, first + start, again)
-        message = f"{self.job.name} failed on {_span(first, batch.num_rows)}, with {_describe(error)}; "
+        message = f"{self.job.key.name} failed on {_span(first, batch.num_rows)}, with {_describe(error)}; "
         if batch.num_rows == 1:
             blamed = MapError(message + 'correct it, or leave out such rows with on_error="skip"')
             blamed.row = first
@@ -187,7 +187,7 @@ class PieceMapper:
         return None
 
     def _accept(self, output: Output, first: int, rows: int) -> Iterator[pa.RecordBatch]:
-        name = self.job.name
+        name = self.job.key.name
         if output.returned and not self.returned:
             self.returned, self._stored = output.returned, list(output.arrays)
         if output.returned and (differ := {*output.returned} ^ {*self.returned}):

@@ -16,7 +16,7 @@ import cloudpickle
 
 from .._errors import Error, InputError
 from .job import Job
-from .key import is_users_module
+from .key import changes, is_users_module, key_of
 
 _registry_lock = threading.Lock()
 _LRU_CACHE = type(functools.cache(int))
@@ -68,7 +68,7 @@ def dump_job(job: Job) -> bytes:
             _Pickler(file).dump(job)
     except Exception as error:
         raise InputError(
-            f"{job.name} cannot be sent to other processes ({type(error).__name__}: {error}); "
+            f"{job.key.name} cannot be sent to other processes ({type(error).__name__}: {error}); "
             "make that object inside the function, or pass workers=0 to run it in this process"
         ) from error
     return file.getvalue()
@@ -83,6 +83,12 @@ def load_job(data: bytes) -> Job:
             f"a worker cannot load the function ({type(error).__name__}: {error}); "
             "install what it uses wherever workers run, or pass workers=0 to run it in this process"
         ) from error
+    # A module that the function imports by itself comes from this machine's files, and not from the caller.
+    if job.key.imports and (own := key_of(job.function.function, job.key.version)).digest != job.key.digest:
+        raise InputError(
+            f"{job.key.name} imports a module that is not the same in a worker ({changes(job.key.parts, own.parts)[0]}); "
+            "import it outside the function, or pass workers=0"
+        )
     return job
 
 

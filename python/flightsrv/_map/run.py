@@ -30,6 +30,7 @@ class Input:
     request: JSON  # its dataset and view
     schema: pa.Schema
     rows: int
+    origin: JSON
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,14 @@ class _Map:
         removed = [] if removes_all else _names("remove", options.remove or (), known)
         if not columns:
             raise InputError("columns= is empty; name the columns that the function gets, or leave it out for all")
-        self._rows, self._key, self._options = source.rows, key, options
+        self._rows, self._origin, self._key, self._options = source.rows, source.origin, key, options
         self._new_runner = _choose_runner(options)
         self.job = Job(
             source.server,
             source.request | {"columns": columns},
             pa.schema(map(source.schema.field, columns)),
             function,
-            key.name,
-            key.digest,
+            key,
             options.batch_size,
             kept=[] if removes_all else [name for name in known if name not in removed],
             skip=options.on_error == "skip",
@@ -127,18 +127,26 @@ class _Map:
 
     def _explain(self, earlier: JSON | None, done: int) -> None:
         """Says why a map that seems to be cached is not."""
-        if earlier is None:
+        if earlier is None or earlier.get("split") != self._body.get("split"):
             return
-        if any(earlier.get(key) != self._body.get(key) for key in ("filter", "split")):
-            return
+        reasons = changes(earlier["function"].get("parts", {}), self._key.parts)
+        reasons += [f"its {key} changed" for key in ("filter", "batch_size") if earlier.get(key) != self._body.get(key)]
         if earlier["input"] != self._body["dataset"]:
-            reasons = ["its input changed"] if done else []  # or else it is simply other data
-        else:
-            reasons = changes(earlier["function"].get("parts", {}), self._key.parts)
-            reasons += [f"{key}= changed" for key in ("columns", "batch_size") if earlier[key] != self._body[key]]
+            if not done and _first_source(earlier.get("from", {})) != _first_source(self._origin):
+                return  # it is simply other data
+            reasons.append("its input changed")
+        elif earlier["columns"] != self._body["columns"]:
+            reasons.append("its columns changed")
         if reasons:
             rows = f"{self._rows - done:,} of {self._rows:,}" if done else f"all {self._rows:,}"
-            log.warning("flightsrv: mapping %s rows with %s, because %s", rows, self._key.name, "; ".join(reasons))
+            log.warning("flightsrv: %s runs on %s rows, because %s", self._key.name, rows, "; ".join(reasons))
+
+
+def _first_source(origin: JSON) -> Any:
+    """Returns what tells apart the datasets that a chain of maps may begin with."""
+    if "map" in origin:
+        return _first_source(origin["map"].get("from", {}))
+    return origin.get("sources", [])[:1], origin.get("split")
 
 
 def _names(option: str, given: str | Iterable[str], known: list[str]) -> list[str]:

@@ -20,11 +20,15 @@ class Key:
         digest: The SHA-256 of all the parts, in hex.
         name: The function's name, for people.
         parts: A short hash for each label, such as "the code of clean". It holds no values, so it may be stored.
+        version: As it was given.
+        imports: Whether the function imports any of the user's modules while it runs.
     """
 
     digest: str
     name: str
     parts: dict[str, str]
+    version: str | int | None = None
+    imports: bool = False
 
 
 class Parts:

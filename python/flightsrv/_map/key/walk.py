@@ -9,6 +9,7 @@ import re
 import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import PurePath
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -43,8 +44,9 @@ def key_of(function: Callable[..., Any], version: str | int | None = None) -> Ke
     name = str(getattr(inner, "__name__", type(inner).__name__))
     parts = Parts()
     parts.add("version=", ascii(version).encode())
-    _Walk(parts, has_version=version is not None).run(function, name)
-    return parts.key(name)
+    walk = _Walk(parts, has_version=version is not None)
+    walk.run(function, name)
+    return replace(parts.key(name), version=version, imports=walk.imports)
 
 
 class _Walk:
@@ -61,6 +63,7 @@ class _Walk:
         self._namesakes: defaultdict[str, dict[Any, int]] = defaultdict(dict)  # numbers the definitions of a name
         self._tables: dict[int, tuple[Any, Any]] = {}  # by id: a sorted copy, and the dict that must keep that id
         self._subject = ""  # the variable or function that is being hashed
+        self.imports = False
 
     def run(self, function: Any, name: str) -> None:
         call = type(function).__call__
@@ -137,6 +140,7 @@ class _Walk:
             if self.library(name) and name not in ("os", "sys", "importlib"):
                 return []
             package = __import__(name, fromlist=[statement.member] if statement.member else [])
+            self.imports |= library_of(name) is None
             if statement.member:
                 return [getattr(package, statement.member, UNDEFINED)]
             return [package if statement.binds_package else sys.modules[name]]
