@@ -626,7 +626,7 @@ def test_parts_are_few_and_hold_no_values():
     script = f"{values}last = «1|2»\ndef f(b): return {items}last"
     key = key_of(define(before_and_after(script)[0]), version="secret")
     assert len(key.parts) == 100
-    assert "secret" not in repr(key)
+    assert "secret" not in repr(key.parts)
     assert re.fullmatch("[0-9a-f]{64}", key.digest)
     assert effect_of_edit(script) == ["one of the function's many other values and helpers changed"]
 

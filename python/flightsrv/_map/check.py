@@ -40,8 +40,8 @@ def _check_piece(job: Job, piece: JSON, result: JSON) -> PieceMapper:
             break
     if difference:
         raise InputError(
-            f"{job.key.name} no longer gives what is cached: {difference}. It depends on something that its key does not "
-            "cover, or on chance; to map the rows again, pass a new version="
+            f"{job.key.name} no longer gives what is cached: {difference}. It depends on something that its key "
+            "does not cover, or on chance; to map the rows again, pass a new version="
         )
     return mapper
 
