@@ -253,11 +253,14 @@ def test_a_model_that_mixes_documents_is_refused(data, tokenizer, tmp_path, kind
         assert evaluate("padded") == pytest.approx(loss_alone(model).item(), abs=1e-5)
 
 
-def test_a_trainer_refuses_what_would_undo_the_packing(data, tokenizer, tmp_path):
+def test_a_trainer_refuses_batches_that_its_model_would_misread(data, tokenizer, tmp_path):
     model, collator = make_model("llama"), transformers.DataCollatorWithPadding(tokenizer)
     loader = data.make_torch_dataloader(batch_format="causal_lm", pack=PACK)
     with pytest.raises(flightsrv.InputError, match="leave out data_collator"):
         make_trainer("transformers", model, loader, tokenizer, tmp_path, data_collator=collator).train()
+    loader = data.make_torch_dataloader(columns="input_ids", pad={"input_ids": {"side": "left"}})
+    with pytest.raises(flightsrv.InputError, match="padded on the left"):
+        make_trainer("transformers", model, loader, None, tmp_path).train()
     masked = flightsrv.make_converter({"input_ids": DOCUMENTS, "attention_mask": [[1] * n for n in LENGTHS]})
     loader = masked.make_torch_dataloader(pack=PACK | {"with": ["attention_mask"]})
     with pytest.raises(flightsrv.InputError, match="attend to each other"):
@@ -284,6 +287,15 @@ def test_a_collator_gets_the_rows(data, tokenizer, kind, columns, options):
     (batch,) = data.make_torch_dataloader(collate_fn=collator, columns=["text", *columns], shuffle=False, **options)
     rows = [{name: row[name].tolist() for name in columns} for row in data]
     torch.testing.assert_close(dict(batch), dict(collator(rows)))
+
+
+def test_trls_collator_of_pairs_gets_the_rows():
+    from trl.trainer.dpo_trainer import DataCollatorForPreference
+
+    collator, names = DataCollatorForPreference(PAD), ("prompt_ids", "chosen_ids", "rejected_ids")
+    rows = [dict(zip(names, DOCUMENTS[i:], strict=False)) for i in range(4)]
+    (batch,) = flightsrv.make_converter(rows).make_torch_dataloader(collate_fn=collator, shuffle=False)
+    torch.testing.assert_close(batch, collator(rows))
 
 
 def test_a_collator_that_would_see_filler_is_refused(data, tokenizer):

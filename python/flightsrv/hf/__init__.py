@@ -88,10 +88,13 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         kept = frozenset(accepted) if self.args.remove_unused_columns else None
         generates = getattr(self.model, "can_generate", bool)()
         is_causal = generates and not getattr(self.model.config, "is_encoder_decoder", False)
+        left = left_padded(feed.epochs.request)
+        if is_causal and "input_ids" in left and not (collates or loader._has_function):
+            raise InputError(
+                'rows that are padded on the left need position_ids and other labels; pass batch_format="causal_lm"'
+            )
         check = functools.cache(self._check_packing)
-        return ModelInputs(
-            self.data_collator if collates else None, kept, is_causal, left_padded(feed.epochs.request), check
-        )
+        return ModelInputs(self.data_collator if collates else None, kept, is_causal, left, check)
 
     def _formatted_inputs(self, batch_format: CausalLM) -> FormattedInputs:
         if self._collator_is_given:
