@@ -127,7 +127,7 @@ func (m *mapping) loadPieces(ctx context.Context, wanted []protocol.Piece) (_ []
 			})
 			if without(store, p.Store) != nil || without(asJSON, p.JSON) != nil {
 				next := &wanted[i]
-				next.Store, next.JSON = append(store, p.Store...), append(asJSON, p.JSON...)
+				next.Store, next.JSON = slices.Concat(p.Store, store), slices.Concat(p.JSON, asJSON)
 				next.Key, settled = string(keyOf(p.Key, next.Store, next.JSON)), false
 			} else if len(store)+len(asJSON) > 0 {
 				return nil, nil, fault.Invalid.Errorf(`the piece of %s does not follow its "store" and "json"; correct the client`, p)

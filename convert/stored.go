@@ -73,7 +73,10 @@ func allColumns(fields []schema.Field) []int {
 func (c *Converter) readParts(ctx context.Context, fields []schema.Field, columns []int, parts []cache.Part, rows iter.Seq[int64], use func([]*vector.Vector) error) error {
 	if rows == nil {
 		rows = func(yield func(int64) bool) {
-			for row := int64(0); yield(row); row++ {
+			for row := range startsOf(parts)[len(parts)] {
+				if !yield(row) {
+					return
+				}
 			}
 		}
 	}

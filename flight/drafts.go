@@ -68,11 +68,12 @@ func (s *service) endDraft(ctx context.Context, d protocol.Draft, _ reply) (any,
 // receive converts an upload, which is a whole dataset, a piece of a map, or a partition of a draft.
 func (s *service) receive(ctx context.Context, u *upload) (any, error) {
 	c := u.command
-	if c.Piece != nil {
+	switch {
+	case c.Piece != nil:
 		return protocol.Receipt{Receipt: c.Piece.Key}, s.converter.Piece(ctx, *c.Piece, u, c.Compression)
-	} else if c.Draft == "" && c.Partition == nil {
+	case c.Draft == "" && c.Partition == nil:
 		return s.converter.Batches(ctx, u, uploadOptions(c))
-	} else if c.Draft == "" || c.Partition == nil {
+	case c.Draft == "" || c.Partition == nil:
 		return nil, fault.Invalid.Errorf(`upload command: "draft" and "partition" go together; give both, or neither`)
 	}
 	draft, err := s.Cache.OpenMultipart(ctx, c.Draft)

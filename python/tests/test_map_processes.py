@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from harness import Server, free_addresses, run, wait_until
 from IPython.core.interactiveshell import InteractiveShell
 
 import flightsrv
+from flightsrv._map.queue import PieceQueue
 
 PROGRAM = Path(__file__).with_name("trainers") / "map_program.py"
 FIRST_ROWS = list(range(0, 200, 25))
@@ -126,6 +129,24 @@ def test_a_worker_that_dies_is_an_error_that_names_its_rows(ranks):
     wait_until(lambda: 100 in ranks.rows())
     os.kill(dict(ranks.calls())[100], signal.SIGKILL)
     assert "while it mapped rows 100 to 124; the finished pieces are kept" in running.communicate()[1]
+
+
+def test_many_ranks_do_not_each_ask_for_every_piece():
+    made, claims = [], []
+
+    def rank():
+        while missing := sorted(set(range(5000)).difference(made)):
+            queue = PieceQueue([{"key": key, "rows": 1} for key in missing], lambda rows: None)
+            for piece in queue:
+                claims.append(is_new := piece["key"] not in seen)
+                made.extend([piece["key"]] * is_new)
+                seen.add(piece["key"])
+                yield queue.note(piece, "granted" if is_new else "done")
+
+    seen = set()
+    deque(zip_longest(*(rank() for _ in range(50))), 0)
+    assert sorted(made) == list(range(5000))
+    assert len(claims) < 5000 * 50 / 5
 
 
 def test_a_notebooks_cells_and_lambdas(numbers, monkeypatch, tmp_path):

@@ -12,15 +12,15 @@ from .._client import JSON
 from .._convert.frames.frame import is_instance
 from .._convert.spark.executors import run_tasks
 from .._errors import InputError, NotFoundError
-from .job import Advance, Job
+from .job import Job
 from .pickling import Failure, dump_job, load_job
+from .queue import PieceQueue
 
 _MAX_PENDING = 4096  # tasks that a cluster is given at once, unless workers= is
 
 
 class Runner(Protocol):
-    def run(self, pieces: list[JSON], advance: Advance) -> list[JSON]:
-        """Returns the pieces that other processes are working on."""
+    def run(self, queue: PieceQueue) -> None: ...
 
     def close(self) -> None: ...
 
@@ -42,7 +42,7 @@ def runner_of(executor: Any, at_once: int | None) -> Callable[[Job], Runner]:
     )
 
 
-def _run_piece(job: bytes, piece: JSON) -> bool:
+def _run_piece(job: bytes, piece: JSON) -> str:
     loaded = load_job(job)
     try:
         return loaded.run(piece)
@@ -53,11 +53,17 @@ def _run_piece(job: bytes, piece: JSON) -> bool:
         ) from None
 
 
-def _try_piece(job: bytes, piece: JSON) -> bool | Failure:
+def _try_piece(job: bytes, piece: JSON) -> str | Failure:
     try:
         return _run_piece(job, piece)
     except Exception as error:
         return Failure.of(error)
+
+
+def _note(queue: PieceQueue, piece: JSON, state: str) -> None:
+    if state == "granted":  # a cluster's worker does not report each batch
+        queue.advance(piece["rows"])
+    queue.note(piece, state)
 
 
 class _Futures:
@@ -69,20 +75,17 @@ class _Futures:
         future: futures.Future[Any] = self._executor.submit(_try_piece, self._job, piece)
         return future
 
-    def run(self, pieces: list[JSON], advance: Advance) -> list[JSON]:
-        waiting, taken = iter(pieces), list[JSON]()
+    def run(self, queue: PieceQueue) -> None:
+        waiting = iter(queue)
         while True:
             self._pending |= {self._submit(p): p for p in islice(waiting, self._at_once - len(self._pending))}
             if not self._pending:
-                return taken
+                return
             for future in futures.wait(self._pending, return_when=futures.FIRST_COMPLETED).done:
                 piece, result = self._pending.pop(future), future.result()
                 if isinstance(result, Failure):
                     raise result.exception()
-                if result:
-                    advance(piece["rows"])
-                else:
-                    taken.append(piece)
+                _note(queue, piece, result)
 
     def close(self) -> None:
         for future in self._pending:
@@ -116,17 +119,17 @@ class _Spark:
         self._session = session or SparkSession.builder.getOrCreate()
         self._at_once, self._job = at_once or _MAX_PENDING, dump_job(job)
 
-    def run(self, pieces: list[JSON], advance: Advance) -> list[JSON]:
+    def run(self, queue: PieceQueue) -> None:
+        pieces = list(queue)
         count = min(len(pieces), self._at_once)
         results = run_tasks(self._session.range(0, count, 1, count), partial(_spark_task, self._job, pieces, count))
-        taken = {int(index) for result in results for index in str(result).split()}
-        advance(sum(piece["rows"] for index, piece in enumerate(pieces) if index not in taken))
-        return [pieces[index] for index in sorted(taken)]
+        for task, states in enumerate(results):
+            for piece, state in zip(pieces[task::count], str(states).split(), strict=True):
+                _note(queue, piece, state)
 
     def close(self) -> None:
         pass
 
 
 def _spark_task(job: bytes, pieces: list[JSON], count: int, task: int, _: Iterator[Any]) -> str:
-    """Returns the indices of its pieces that are not done."""
-    return " ".join(str(index) for index in range(task, len(pieces), count) if not _run_piece(job, pieces[index]))
+    return " ".join(_run_piece(job, piece) for piece in pieces[task::count])

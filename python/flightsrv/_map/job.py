@@ -36,14 +36,12 @@ class Job:
     skip: bool
     compression: str = ""
 
-    def run(self, piece: JSON, advance: Advance = lambda rows: None) -> bool:
-        """Returns whether the piece is done. It is not if another process is working on it."""
+    def run(self, piece: JSON, advance: Advance = lambda rows: None) -> str:
+        """Returns "granted" if it has made the piece, "done" if another process has, and "taken" if one is at it."""
         with staying_call(self.server, "claim", {"key": piece["key"], "skip": self.skip}) as state:
             if state == "granted":
                 self._make(piece, advance)
-            elif state == "done":
-                advance(piece["rows"])
-            return bool(state != "taken")
+            return str(state)
 
     def _make(self, piece: JSON, advance: Advance) -> None:
         store = set(piece.get("store", ()))

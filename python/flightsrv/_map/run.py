@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -16,8 +17,9 @@ from .._errors import Error, InputError, log, suggest
 from .check import check
 from .clusters import Runner, runner_of
 from .function import ArrowFunction, PythonFunction
-from .job import Advance, Job, staying_call
+from .job import Job, staying_call
 from .key import Key, changes
+from .queue import PieceQueue
 from .workers import InProcess, Workers, cores
 
 _MAX_PAUSE = 1.0
@@ -107,23 +109,28 @@ class _Map:
     def run(self) -> JSON:
         """Returns the last state, which has the dataset."""
         show = is_watched() if self._options.progress is None else self._options.progress
-        runner, attempts = None, dict[str, int]()
-        with ExitStack() as cleanup:
+        runner, finished = None, Counter[str]()
+        with ExitStack() as cleanup, ExitStack() as call:
             while True:
-                # Each call stays open to the end, so that the input and the pieces are held without a gap.
-                state = cleanup.enter_context(staying_call(self.job.server, "map", self._body))
+                with call.pop_all():  # the earlier call holds the input and the pieces until the new one does
+                    state = call.enter_context(staying_call(self.job.server, "map", self._body))
                 if "dataset" in state:
                     state["dataset"]["cached"] &= runner is None
                     return dict(state)
                 pieces = state["pieces"]
+                if any(finished[piece["key"]] >= _MAX_LOSSES for piece in pieces):
+                    raise Error(
+                        "finished pieces keep vanishing from the cache; check that every worker uses the very same "
+                        "cache, and run flightsrv verify on it"
+                    )
                 done = self._rows - sum(piece["rows"] for piece in pieces)
                 if runner is None:
                     self._explain(state.get("earlier"), done)
                     job = replace(self.job, compression=state.get("compression", ""))
                     runner = cleanup.enter_context(closing(self._new_runner(job)))
-                _count_attempts(attempts, pieces)
                 with counting_rows(self._key.name, self._rows, done, show) as advance:
-                    _finish(runner, pieces, advance)
+                    _drain(runner, queue := PieceQueue(pieces, advance))
+                finished.update(piece["key"] for piece in queue.finished)
 
     def _explain(self, earlier: JSON | None, done: int) -> None:
         """Says why a map that seems to be cached is not."""
@@ -164,19 +171,13 @@ def _choose_runner(options: MapOptions) -> Callable[[Job], Runner]:
     return InProcess if options.workers == 0 else partial(Workers, count=options.workers or cores())
 
 
-def _count_attempts(attempts: dict[str, int], pieces: list[JSON]) -> None:
-    for piece in pieces:
-        attempts[piece["key"]] = attempts.get(piece["key"], 0) + 1
-        if attempts[piece["key"]] > _MAX_LOSSES:
-            raise Error(
-                "finished pieces keep vanishing from the cache; check that every worker uses the very same cache, "
-                "and run flightsrv verify on it"
-            )
-
-
-def _finish(runner: Runner, pieces: list[JSON], advance: Advance) -> None:
+def _drain(runner: Runner, queue: PieceQueue) -> None:
     """Keeps asking for the pieces that others have claimed, until they are done or their owner has died."""
     pause = 0.02
-    while pieces := runner.run(pieces, advance):
-        time.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))  # ranks often have one seed
+    runner.run(queue)
+    while queue.retry():
+        time.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))  # two that ask at once may both be refused
         pause = min(2 * pause, _MAX_PAUSE)
+        runner.run(queue)
+    if not queue.finished:  # hundreds are claimed, and none is free
+        time.sleep(_MAX_PAUSE)

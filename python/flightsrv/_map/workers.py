@@ -9,15 +9,16 @@ import signal
 import subprocess
 import sys
 import threading
-from collections import deque
 from contextlib import suppress
+from itertools import islice
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from .._client import JSON
 from .._errors import Error
-from .job import Advance, Job
+from .job import Job
 from .pickling import Failure, dump_job, load_job
+from .queue import PieceQueue
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 
@@ -36,8 +37,9 @@ class InProcess:
     def __init__(self, job: Job) -> None:
         self._job = job
 
-    def run(self, pieces: list[JSON], advance: Advance) -> list[JSON]:
-        return [piece for piece in pieces if not self._job.run(piece, advance)]
+    def run(self, queue: PieceQueue) -> None:
+        for piece in queue:
+            queue.note(piece, self._job.run(piece, queue.advance))
 
     def close(self) -> None:
         pass
@@ -49,30 +51,33 @@ class Workers:
         self._processes: dict[Any, subprocess.Popen[bytes]] = {}  # by connection
         self._lifeline = os.pipe()  # the workers exit when it closes, however this process ends
 
-    def run(self, pieces: list[JSON], advance: Advance) -> list[JSON]:
-        """Returns the pieces that other processes are working on."""
-        count = min(self._count, len(pieces))
-        for connection in [self._start(max(1, cores() // count)) for _ in range(len(self._processes), count)]:
+    def run(self, queue: PieceQueue) -> None:
+        pieces = iter(queue)
+        first = list(islice(pieces, self._count))
+        started = [self._start(max(1, cores() // len(first))) for _ in range(len(self._processes), len(first))]
+        for connection in started:
             with suppress(OSError):  # if it has died, receiving tells why
                 connection.send_bytes(self._job)
-        waiting, idle, taken = deque(pieces), list(self._processes), []
         busy: dict[Any, JSON] = {}
-        while waiting or busy:
-            while waiting and idle:
-                busy[connection := idle.pop()] = waiting.popleft()
-                with suppress(OSError):
-                    connection.send(busy[connection])
+
+        def assign(connection: Any, piece: JSON) -> None:
+            busy[connection] = piece
+            with suppress(OSError):
+                connection.send(piece)
+
+        for connection, piece in zip(self._processes, first, strict=False):
+            assign(connection, piece)
+        while busy:
             for ready in wait(list(busy)):
                 message = self._receive(ready, busy[ready])
                 if isinstance(message, Failure):
                     raise message.exception()
-                if isinstance(message, bool):
-                    piece = busy.pop(ready)
-                    idle.append(ready)
-                    taken += [] if message else [piece]
-                else:
-                    advance(message)
-        return taken
+                if isinstance(message, int):
+                    queue.advance(message)
+                    continue
+                queue.note(busy.pop(ready), message)
+                if following := next(pieces, None):
+                    assign(ready, following)
 
     def _start(self, threads: int) -> Any:
         ours, theirs = Pipe()

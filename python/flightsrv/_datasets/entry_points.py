@@ -1,0 +1,143 @@
+"""Converts, opens and mixes datasets."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypedDict, overload
+
+from .._client import TLS, Credentials, Location, Server, Servers
+from .._convert import paths, upload
+from .._convert.progress import is_watched
+from .._convert.reading import conversion_options
+from .._convert.reading_options import Reading
+from .._convert.spark import executors
+from .._errors import InputError, NotFoundError
+from .._read import ReferenceDataset, request
+from .._read.options import check_seconds
+from .._read.position import saved_state
+from .converter import Converter
+from .mixture import Mixture
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+_RECONNECT_SECONDS = 30.0
+
+
+def make_converter(
+    source: Any,
+    *,
+    name: str | None = None,
+    force: bool = False,
+    shapes: Mapping[str, int | Sequence[int | None]] | None = None,
+    dtype: Any = None,
+    compression: str | None = None,
+    server: Servers | None = None,
+    cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
+    progress: bool | None = None,
+    reconnect_timeout: float = _RECONNECT_SECONDS,
+    **reading: "Unpack[Reading]",
+) -> Converter:
+    """Converts a source, or finds it already converted.
+
+    Args:
+        source: A path, an s3:// URL or a glob, or a list of them; a pandas, Polars, Arrow, Hugging Face or
+            Spark frame; a dict of arrays; an iterable of rows or of frames; or a database, with `query`.
+        name: A name by which to open it. Files are named after the first, if that name is free.
+        force: Whether to move the name even to an empty dataset, or to one whose types have changed.
+        shapes: The shape of one row of a column, with None where rows differ, as in `{"pixels": (8, 8)}`.
+        dtype: The type that all floats are cast to, such as "float32".
+        compression: "zstd" trades speed for space in the cache.
+        server: A server's URI, or those of its replicas. The default is `FLIGHTSRV_SERVER`, or else an embedded server.
+        cache: The embedded server's cache. The default is `FLIGHTSRV_CACHE`, or else in the user's cache directory.
+        token: The server's token. The default is in the file `FLIGHTSRV_TOKEN_FILE`, or else `FLIGHTSRV_TOKEN`.
+        tls: The certificates for a grpc+tls:// server.
+        progress: Whether to show progress on stderr. By default it is shown in a terminal or a notebook.
+        reconnect_timeout: How many seconds to wait for a server that does not answer.
+        reading: How the source becomes columns, such as `split`, `types` and `decode`. The manual lists them all.
+    """
+    where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
+    options = conversion_options(name, force, shapes, dtype, compression, dict(reading))
+    show = is_watched() if progress is None else progress
+    sources = source if isinstance(source, list | tuple) and source else [source]
+    like = _reference(where, reading.get("like"))  # before the conversion, which may move its name
+    if all(isinstance(path, str | os.PathLike) for path in sources):
+        description = paths.convert(where, [os.fspath(path) for path in sources], options, show)
+    elif executors.is_spark_frame(source):
+        description = executors.convert(where, source, options)
+    else:
+        description = upload.convert(where, source, options, show)
+    return Converter(where, description, like)
+
+
+def _reference(server: Server, like: Any) -> ReferenceDataset | None:
+    if isinstance(like, str):
+        with suppress(NotFoundError):  # the conversion reports it
+            like = Converter(server, server.describe(like))
+    return like._dataset if isinstance(like, Converter) else None
+
+
+class _Connection(TypedDict, total=False):
+    server: Servers | None
+    cache: Location | None
+    token: str | None
+    tls: TLS | None
+    reconnect_timeout: float
+
+
+@overload
+def open(dataset: str, **connection: "Unpack[_Connection]") -> Converter: ...
+@overload
+def open(dataset: Mapping[str, Any], **connection: "Unpack[_Connection]") -> Converter | Mixture: ...
+
+
+def open(
+    dataset: str | Mapping[str, Any],
+    *,
+    server: Servers | None = None,
+    cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
+    reconnect_timeout: float = _RECONNECT_SECONDS,
+) -> Converter | Mixture:
+    """Opens a converted dataset by its name, its id, a prefix of six or more digits, or a reader's saved state."""
+    where = Server.choose(server, cache, check_seconds(reconnect_timeout), token, tls)
+    if isinstance(dataset, os.PathLike):
+        raise InputError(f"open takes a dataset's name or id; to read the path {dataset}, use make_converter")
+    reference = dataset if isinstance(dataset, str) else saved_state.dataset_of(dataset)
+    if not isinstance(dataset, str) and "mix" in dataset:
+        return Mixture(where, dataset["mix"], dataset.get("mix_by"))
+    view = {} if isinstance(dataset, str) else {"view": dict(dataset.get("view", {}))}
+    return Converter(where, where.describe(reference) | view)
+
+
+def mix(
+    sources: Mapping[Any, float] | Sequence[Mapping[str, Any]],
+    *,
+    by: str | None = None,
+    server: Servers | None = None,
+    cache: Location | None = None,
+    token: str | None = None,
+    tls: TLS | None = None,
+    reconnect_timeout: float = _RECONNECT_SECONDS,
+) -> Mixture:
+    """Mixes datasets of one cache, so that each gives its share throughout an epoch.
+
+    Args:
+        sources: Weights by dataset, as in `{web: 0.7, "books": 0.3}`; or a list of dicts, each with a `dataset`, a
+            `weight` and perhaps a `filter`. A dataset is a Converter, a view, a name or an id.
+        by: A column of sequences, such as "input_ids". The weights are then shares of its tokens, among the rows that
+            pass all filters and splits. By default they are shares of the rows.
+        server, cache, token, tls, reconnect_timeout: As for `make_converter`. The default server is the Converters'.
+    """
+    listed, timeout = request.sources_of(sources), check_seconds(reconnect_timeout)
+    servers = [source["dataset"]._server for source in listed if isinstance(source.get("dataset"), Converter)]
+    if not servers or server is not None or cache is not None:
+        return Mixture(Server.choose(server, cache, timeout, token, tls), listed, by)
+    known = servers[0].credentials
+    credentials = Credentials.of(token or known.token, tls or known.tls)
+    return Mixture(replace(servers[0], timeout=timeout, credentials=credentials), listed, by)
