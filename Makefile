@@ -1,6 +1,6 @@
 BIN := .env/bin
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-OLDEST_TESTS := $(patsubst %,python/tests/test_%.py,converter reader indexing remainder layouts transforms shared_memory)
+OLDEST_TESTS := $(patsubst %,python/tests/test_%.py,converter reader indexing remainder layouts transforms shared_memory map)
 QUICK_TESTS := $(patsubst %,python/tests/test_%.py,reader converter errors transforms remainder indexing) \
   $(patsubst %,integration/test_%.py,commands epochs formats format1 plans server)
 TRAINER_TESTS := python/tests/test_trainers.py python/tests/test_examples.py

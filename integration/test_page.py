@@ -13,6 +13,8 @@ from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
+import flightsrv
+
 HOSTILE = "<img src=x onerror=\"document.title='run'\"><b id=bold>&amp;'{{.}}"
 
 
@@ -135,3 +137,20 @@ def test_many_datasets_take_pages_and_odd_ones_do_no_harm(browser, server):
     assert ("And 60 more" in wide, "and 88 more" in wide, "too large to show" in film) == (True, True, True)
     show(browser, server.page + "?q=SET3&page=oops")
     assert texts(browser, "h3") == ["set3"]
+
+
+def test_it_shows_what_a_map_was_made_from(browser, server):
+    def score(batch):
+        return {"score": batch["id"]}
+
+    score.__name__ = HOSTILE
+    data = flightsrv.make_converter(shard_table(0, rows=5), name="plain", server=server.uri)
+    data.filter("id > 1").map(score, columns="id", workers=0, name="scored")
+    show(browser, server.page + "/?q=scored")
+    mapped, source = texts(browser, ".origin bdi")
+    assert mapped.startswith(f"mapped by {HOSTILE}, with the key ")
+    assert (mapped.partition(", from ")[2], source) == (
+        f"id of plain ({data.id[:12]}) where id > 1",
+        "from an uploaded frame",
+    )
+    assert texts(browser, ".sample th")[-1] == "score"

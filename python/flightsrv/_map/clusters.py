@@ -6,7 +6,7 @@ from concurrent import futures
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 from .._client import JSON
 from .._convert.frames.frame import is_instance
@@ -14,15 +14,9 @@ from .._convert.spark.executors import run_tasks
 from .._errors import InputError, NotFoundError
 from .job import Job
 from .pickling import Failure, dump_job, load_job
-from .queue import PieceQueue
+from .queue import PieceQueue, Runner
 
 _MAX_PENDING = 4096  # tasks that a cluster is given at once, unless workers= is
-
-
-class Runner(Protocol):
-    def run(self, queue: PieceQueue) -> None: ...
-
-    def close(self) -> None: ...
 
 
 def runner_of(executor: Any, at_once: int | None) -> Callable[[Job], Runner]:

@@ -3,6 +3,7 @@
 import random
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 from .._client import JSON
 
@@ -44,3 +45,11 @@ class PieceQueue:
         self._waiting.extend(self._taken)
         self._taken, self._misses = [], 0
         return bool(self._waiting)
+
+
+class Runner(Protocol):
+    """Maps pieces somewhere."""
+
+    def run(self, queue: PieceQueue) -> None: ...
+
+    def close(self) -> None: ...

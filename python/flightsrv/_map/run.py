@@ -15,12 +15,10 @@ from .._client import JSON, Server
 from .._convert.progress import counting_rows, is_watched
 from .._errors import Error, InputError, log, suggest
 from .check import check
-from .clusters import Runner, runner_of
 from .function import ArrowFunction, PythonFunction
 from .job import Job, staying_call
 from .key import Key, changes
-from .queue import PieceQueue
-from .workers import InProcess, Workers, cores
+from .queue import PieceQueue, Runner
 
 _MAX_PAUSE = 1.0
 _MAX_LOSSES = 3  # of one piece that was done
@@ -166,6 +164,10 @@ def _names(option: str, given: str | Iterable[str], known: list[str]) -> list[st
 
 
 def _choose_runner(options: MapOptions) -> Callable[[Job], Runner]:
+    # Only here, since they need cloudpickle, which Spark's executors may lack if they only convert.
+    from .clusters import runner_of
+    from .workers import InProcess, Workers, cores
+
     if options.executor is not None:
         return runner_of(options.executor, options.workers)
     return InProcess if options.workers == 0 else partial(Workers, count=options.workers or cores())
