@@ -27,6 +27,8 @@ type MapHooks struct {
 	Choose func(input cache.ID) (Selection, error)
 	// Wait gets the pieces that are not done. Those that are stay in the cache until it returns.
 	Wait func(protocol.MapState) error
+	// Refusal, if not nil, says why the caller may not change the cache. It can still find a finished map.
+	Refusal error
 }
 
 // mapping is one call of Map.
@@ -52,7 +54,7 @@ func (c *Converter) Map(ctx context.Context, request protocol.Map, hooks MapHook
 	defer release()
 
 	var made outcome
-	if made.Dataset, err = m.draft.Lookup(ctx, m.key()); err != nil {
+	if made.Dataset, err = m.draft.Lookup(ctx, m.key(nil)); err != nil {
 		return state, err
 	}
 	if made.cached = made.Dataset != nil; !made.cached || m.ListPieces {
@@ -65,8 +67,22 @@ func (c *Converter) Map(ctx context.Context, request protocol.Map, hooks MapHook
 			return state, err
 		}
 	}
+	// The input is used last, so without a grace period a full cache would evict the result before it is read.
+	startGrace, err := c.cache.Hold(ctx, made.ID)
+	if err != nil {
+		return state, err
+	}
+	defer startGrace()
 	if m.ListPieces {
 		state.Pieces = m.cut()
+	}
+	if hooks.Refusal != nil {
+		if id, _ := c.cache.Resolve(ctx, m.Name); m.Name != "" && id != made.ID {
+			return protocol.MapState{}, hooks.Refusal
+		}
+		state.Dataset = new(c.cache.Describe(ctx, made.Dataset, m.Name))
+		state.Dataset.Cached = true
+		return state, nil
 	}
 	// The function may well have changed the columns' types, so the name always moves.
 	description, err := c.applyNaming(ctx, arrival, made, cache.Naming{Name: m.Name}, Options{Force: true})
@@ -76,7 +92,7 @@ func (c *Converter) Map(ctx context.Context, request protocol.Map, hooks MapHook
 
 // openInput checks the request, and holds its input until release.
 func (m *mapping) openInput(ctx context.Context) (release func() bool, _ error) {
-	if m.Function.Digest == "" || m.BatchSize < 1 || len(m.Columns) == 0 {
+	if m.Function.Digest == "" || m.BatchSize < 1 || (len(m.Columns) == 0 && !m.RowIndex) {
 		return nil, fault.Invalid.Errorf(`a map needs a "function" with a "digest", some "columns", and a "batch_size" of 1 or more`)
 	} else if err := (Options{Name: m.Name}).Check(); err != nil {
 		return nil, err
@@ -99,11 +115,16 @@ func (m *mapping) openInput(ctx context.Context) (release func() bool, _ error) 
 
 func (m *mapping) compression() part.Compression { return m.input.Parts[0].Compression }
 
-func (m *mapping) key() cache.Key {
+// key counts the skipped rows. So a map that has any looks at its pieces each time, and notices if they were retried.
+func (m *mapping) key(skipped []protocol.SkippedRow) cache.Key {
+	rows := make([]int64, len(skipped))
+	for i, s := range skipped {
+		rows[i] = s.Row
+	}
 	recipe := m.Mapping
 	recipe.Function = protocol.Function{Digest: recipe.Function.Digest}
 	recipe.Remove = slices.Compact(slices.Sorted(slices.Values(recipe.Remove)))
-	return keyOf("map", m.input.ID, recipe)
+	return keyOf("map", m.input.ID, recipe, rows)
 }
 
 // keyOf returns the cache key of some values, none of which may fail to encode.
@@ -123,7 +144,15 @@ func (m *mapping) run(ctx context.Context, hooks MapHooks) (none outcome, _ erro
 	if err != nil {
 		return none, err
 	}
-	if missing != nil {
+	key := m.key(skippedRows(pieces))
+	if missing == nil {
+		if found, err := m.draft.Lookup(ctx, key); found != nil || err != nil {
+			return outcome{Dataset: found, cached: true}, err
+		}
+	}
+	if hooks.Refusal != nil {
+		return none, hooks.Refusal
+	} else if missing != nil {
 		earlier, err := m.cache.ClosestMap(ctx, m.resemblance)
 		if err != nil {
 			return none, err
@@ -132,12 +161,12 @@ func (m *mapping) run(ctx context.Context, hooks MapHooks) (none outcome, _ erro
 	}
 
 	// Publishing may have to copy columns, so only one of the callers does it.
-	unclaim, err := m.waitForClaim(ctx)
+	unclaim, err := m.waitForClaim(ctx, key)
 	if err != nil {
 		return none, err
 	}
 	defer unclaim()
-	if found, err := m.draft.Lookup(ctx, m.key()); found != nil || err != nil {
+	if found, err := m.draft.Lookup(ctx, key); found != nil || err != nil {
 		return outcome{Dataset: found}, err
 	}
 	made, err := m.publish(ctx, pieces)
@@ -159,9 +188,9 @@ func (m *mapping) resemblance(earlier *protocol.Mapped) int {
 	return 0
 }
 
-func (m *mapping) waitForClaim(ctx context.Context) (release func(), _ error) {
+func (m *mapping) waitForClaim(ctx context.Context, key cache.Key) (release func(), _ error) {
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second/2) {
-		if release, err := m.cache.TryClaim(ctx, m.key()); release != nil || err != nil {
+		if release, err := m.cache.TryClaim(ctx, key); release != nil || err != nil {
 			return release, err
 		}
 		select {
@@ -199,10 +228,10 @@ func (m *mapping) publish(ctx context.Context, pieces []piece) (made outcome, _ 
 
 	// A column that is replaced keeps its place.
 	inputs := schema.Names(m.input.Fields)
-	manifest := cache.NewManifest(append(without(inputs, without(without(inputs, kept), added)), without(added, inputs)...), groups...)
+	manifest := cache.NewManifest(slices.Concat(among(inputs, slices.Concat(kept, added)), without(added, inputs)), groups...)
 	manifest.Skipped = int64(len(skipped))
 	if made.Dataset, _, err = m.draft.PublishManifest(ctx, manifest, m.origin(ctx, skipped)); err == nil {
-		made.Dataset, err = m.draft.SaveKey(ctx, m.key(), made.Dataset)
+		made.Dataset, err = m.draft.SaveKey(ctx, m.key(skipped), made.Dataset)
 	}
 	return made, err
 }
@@ -214,7 +243,7 @@ func (m *mapping) outputColumns(pieces []piece) (added, kept []string, _ error) 
 	added = first.stored()
 	kept = without(without(schema.Names(m.input.Fields), m.Remove), added)
 	if m.RemoveAll {
-		kept = without(kept, without(kept, returned))
+		kept = among(kept, returned)
 	}
 	if len(added)+len(kept) == 0 {
 		return nil, nil, fault.Invalid.Errorf("the function returns no column, and %s drops all the others; keep one", fault.Option("remove"))
@@ -253,6 +282,9 @@ func without(names, others []string) (rest []string) {
 	}
 	return rest
 }
+
+// among returns the names that are among others too, or nil.
+func among(names, others []string) []string { return without(names, without(names, others)) }
 
 // setOf returns a test that is quick even for a table of thousands of columns.
 func setOf(names []string) func(string) bool {

@@ -12,9 +12,10 @@ import (
 
 // A piece is the unit of sharing a map's work, and of what a crash loses. But each is a file of the result.
 const (
-	piecesOfPart = 8 // at least, if it has as many batches
-	pieceBytes   = 8 << 20
-	pieceRows    = 1 << 16
+	piecesOfPart   = 8  // at least, if it has as many batches
+	batchesOfPiece = 16 // at least, where a piece of an earlier map is cut again
+	pieceBytes     = 8 << 20
+	pieceRows      = 1 << 16
 )
 
 // inputGroup is a column group that a function reads from.
@@ -38,7 +39,9 @@ func (m *mapping) cut() (pieces []protocol.Piece) {
 			bytes += b.Bytes
 		}
 		count := max(ceilDiv(bytes, pieceBytes), ceilDiv(end-first, pieceRows), 1)
-		if !finest.Mapped { // or each map of a chain would multiply the files
+		if finest.Mapped { // or each map of a chain would multiply the files
+			count = max(count, min(piecesOfPart, (end-first)/m.BatchSize/batchesOfPiece))
+		} else {
 			count = max(count, piecesOfPart)
 		}
 		for rows := ceilDiv(ceilDiv(end-first, count), m.BatchSize) * m.BatchSize; first < end; first += rows {
@@ -56,7 +59,7 @@ func ceilDiv(a, b int64) int64 { return a/b + min(a%b, 1) }
 func (m *mapping) inputGroups() (groups []inputGroup) {
 	isRead := setOf(m.Columns)
 	for i, g := range m.input.Groups {
-		if read := m.input.FieldsIn(i, isRead); read != nil {
+		if read := m.input.FieldsIn(i, isRead); read != nil || (i == 0 && len(m.Columns) == 0) {
 			groups = append(groups, inputGroup{g, hashFields(typesOf(pick(g.Fields, read))), startsOf(g.Parts)})
 		}
 	}
@@ -81,6 +84,9 @@ func pick(fields []schema.Field, indexes []int) []schema.Field {
 
 func (m *mapping) newPiece(groups []inputGroup, first, rows int64) protocol.Piece {
 	recipe := []any{"piece", m.Function.Digest, m.BatchSize, m.Columns}
+	if m.RowIndex {
+		recipe = append(recipe, first)
+	}
 	for _, g := range groups {
 		recipe = append(recipe, g.columns)
 		for i := first; i < first+rows; {

@@ -120,7 +120,7 @@ func (m *mapping) loadPieces(ctx context.Context, wanted []protocol.Piece) (_ []
 		}
 		settled := true
 		for i, p := range pieces {
-			store := without(p.Report.Unchanged, without(p.Report.Unchanged, changed))
+			store := among(p.Report.Unchanged, changed)
 			asJSON := slices.DeleteFunc(slices.Clone(irregular), func(name string) bool {
 				f := p.field(name)
 				return f == nil || (len(f.Shape) == 0 && (f.DType == schema.JSON || f.DType == schema.Null))

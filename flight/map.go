@@ -8,6 +8,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/server/auth"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -32,6 +33,7 @@ func (s *service) mapDataset(ctx context.Context, m protocol.Map, early reply) (
 	defer stop()
 	defer s.janitor.nudge()
 	state, err := s.converter.Map(ctx, m, convert.MapHooks{
+		Refusal: callOf(ctx).caller.Authorize(auth.Write, "a map that is not cached yet, or a new name for one"),
 		Choose: func(input cache.ID) (convert.Selection, error) {
 			request, err := protocol.ParseRequest(protocol.Request{Dataset: string(input), Filter: m.Filter, Split: m.Split, Shuffle: new(false)}.Ticket())
 			if err != nil {
@@ -42,7 +44,7 @@ func (s *service) mapDataset(ctx context.Context, m protocol.Map, early reply) (
 		},
 		Wait: func(state protocol.MapState) error {
 			stop()
-			return s.replyAndStay(ctx, early, state)
+			return s.replyAndHold(ctx, early, state)
 		},
 	})
 	return state, explainDiskError(err)
@@ -78,11 +80,11 @@ func (s *service) claimPiece(ctx context.Context, claim protocol.Claim, early re
 		return state, explainDiskError(err)
 	}
 	defer release()
-	return state, s.replyAndStay(ctx, early, state)
+	return state, s.replyAndHold(ctx, early, state)
 }
 
-// replyAndStay keeps a call open until its client ends it or dies. So what the call holds needs no renewal.
-func (s *service) replyAndStay(ctx context.Context, send reply, result any) error {
+// replyAndHold keeps a call open until its client ends it or dies. So what the call holds needs no renewal.
+func (s *service) replyAndHold(ctx context.Context, send reply, result any) error {
 	if err := send(result); err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func TestEveryCallWithEveryToken(t *testing.T) {
 		{"DoAction", action("commit", ""), writes, codes.InvalidArgument},
 		{"DoAction", action("rewrite", ""), writes, codes.InvalidArgument},
 		{"DoAction", action("end", ""), writes, codes.InvalidArgument},
-		{"DoAction", action("map", ""), writes, codes.InvalidArgument},
+		{"DoAction", action("map", ""), reads, codes.InvalidArgument},
 		{"DoAction", action("claim", ""), writes, codes.InvalidArgument},
 		{"DoAction", action("pin", figures), writes, codes.OK},
 		{"DoAction", action("unpin", figures), writes, codes.OK},

@@ -14,11 +14,12 @@ const (
 type Map struct {
 	Dataset string `json:"dataset"`
 	Mapping
+	Skip       bool   `json:"skip,omitzero"` // accept pieces that leave out rows on which the function failed
 	Name       string `json:"name,omitzero"`
 	ListPieces bool   `json:"list_pieces,omitzero"` // list all the pieces along with the dataset
 }
 
-// Mapping is all that a map's result depends on, besides its input dataset.
+// Mapping is all that a map's result depends on, besides its input dataset and the rows that it skips.
 type Mapping struct {
 	Filter    string   `json:"filter,omitzero"` // with Split, it chooses the input's rows
 	Split     *Split   `json:"split,omitzero"`
@@ -27,7 +28,7 @@ type Mapping struct {
 	BatchSize int64    `json:"batch_size"`
 	Remove    []string `json:"remove,omitzero"`     // input columns to drop, unless the function gives new values for them
 	RemoveAll bool     `json:"remove_all,omitzero"` // keep only the columns that the function returns
-	Skip      bool     `json:"skip,omitzero"`       // leave out the rows on which the function fails
+	RowIndex  bool     `json:"row_index,omitzero"`  // the function also gets each row's index
 }
 
 // Function identifies a client's function.

@@ -67,7 +67,7 @@ func originText(o *protocol.Origin) string {
 		options = append(options, "floats as "+display.Name(o.DType))
 	}
 	if o.Compression != "" {
-		options = append(options, "compressed with "+display.Name(o.Compression))
+		options = append(options, display.Name(o.Compression)+" compression")
 	}
 	if reading, _ := json.Marshal(o.Reading); len(reading) > len("{}") { // nothing in it can fail to encode
 		options = append(options, "the options "+display.Message(string(reading)))

@@ -290,11 +290,13 @@ def test_the_forms_that_a_function_may_return(data, function):
 @pytest.mark.parametrize(
     ("function", "options", "message"),
     [
-        (lambda batch: None, {}, "for rows 0 to 19: it returns None; return a dict"),
+        (lambda batch: None, {}, "<lambda>, on rows 0 to 19: it returns None; the function gets a batch"),
         (lambda batch: [{"a": 1}], {}, "it returns a list"),
-        (lambda batch: {"n": 3}, {}, "column 'n': it is a int, not an array or a list"),
+        (lambda batch: {"n": 3}, {}, "'n' is a single int; the function gets a batch"),
+        (lambda row: {"m": [{"content": row["word"]}]}, {"remove": "all"}, "holds the whole list of 'word'"),
+        (lambda batch: {"a": [i or "" for i in batch["id"]]}, {}, "rows 0 to 1: column 'a': it mixes"),
         (lambda batch: {"a": [1], "b": [1, 2]}, {}, "1 values of 'a', but 2 of 'b'"),
-        (lambda batch: {"a": [object] * 20}, {"on_error": "skip"}, "column 'a'"),
+        (lambda batch: {"a": [object for _ in batch["id"]]}, {}, "on row 0: column 'a'"),
         (lambda batch: {"ab"[batch["id"][0] >= 100]: batch["id"]}, {}, "column .a. for only one of rows 0 to 19 and"),
         (lambda batch: {"ab"[batch["id"][0] % 2]: batch["id"]}, {"batch_size": 5}, "'a' for only one of rows 5 to 9"),
         (lambda batch: {"a": [i if i < 200 else "" for i in batch["id"]]}, {}, "as int64 for rows 0 to 19, but as str"),
@@ -346,6 +348,65 @@ def test_an_error_names_the_row_and_skipping_it_keeps_the_finished_pieces(data, 
     assert mapped.column_groups[0].file_urls[:2] == data.file_urls[:2]  # only the part that lost rows is copied
     with pytest.raises(flightsrv.MapError):
         here(data, invert)
+
+
+def test_a_retry_maps_only_the_pieces_that_skipped_rows(data, calls):
+    def fetch(batch):
+        calls.note(batch)
+        if 7 in batch["id"] or (sys.getrecursionlimit() == outage and 250 in batch["id"]):
+            raise OSError
+        return {"text": ["\ud800" if i == 8 else "fine" for i in batch["id"]]}
+
+    outage = sys.getrecursionlimit()
+    assert list(here(data, fetch, on_error="skip").skipped_rows) == [7, 8, 250]
+    calls.take()
+    try:
+        sys.setrecursionlimit(outage + 1)
+        hit = here(data, fetch, on_error="skip")
+        assert (hit.cached, hit.skipped, calls.take()) == (True, 3, [])
+        retried = here(data, fetch, on_error="retry")
+    finally:
+        sys.setrecursionlimit(outage)
+    assert set(calls.take()) == {*range(20), *range(240, 260)}
+    assert column(retried, "id") == [i for i in range(300) if i not in (7, 8)]
+    assert here(data, fetch, on_error="skip").id == retried.id
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda ids, _: ids + [9],  # noqa: RUF005
+        lambda ids, _: [9] + ids[:1],  # noqa: RUF005
+        lambda ids, other: ids + other["ids"],
+        lambda ids, _: sum([ids], []),  # noqa: RUF017
+    ],
+)
+def test_tokens_are_never_added_up_in_place_of_being_joined(join):
+    data = flightsrv.make_converter({"ids": [[1, 2], [3]], "other": [{"ids": [4, 5]}, {"ids": [6]}]})
+    with pytest.raises(flightsrv.InputError, match=r"to join them, write \[\*a, \*b\]"):
+        here(data, lambda batch: {"v": list(map(join, *batch.values()))}, on_error="skip")
+    mapped = here(data, lambda batch: {"v": [[*ids + 1, ids.sum(), np.add(ids, ids)[0]] for ids in batch["ids"]]})
+    assert column(mapped, "v") == [[2, 3, 3, 2], [4, 3, 6]]
+
+
+@pytest.mark.parametrize("columns", ["_row", ["id", "_row"]])
+def test_a_function_gets_each_rows_index_even_where_the_input_repeats(columns):
+    data = flightsrv.make_converter({"id": np.arange(400)}).filter("id >= 100")
+    same = here(data, lambda batch: {"id": [0] * len(batch["id"])})
+    numbered = here(same, lambda batch: batch | {"index": list(batch["_row"])}, columns=columns)
+    assert list(numbered) == [{"id": 0, "index": i} for i in range(300)]
+    assert column(here(same, double), "twice") == [0] * 300  # these pieces all have one key
+
+
+def test_a_slow_map_after_a_quick_one_still_has_many_pieces():
+    data = here(flightsrv.make_converter({"id": np.arange(900)}), double, batch_size=1000, remove="all")
+    slow = here(data, lambda batch: {"v": batch["twice"]}, batch_size=4)
+    assert [len(group.file_urls) for group in slow.column_groups] == [1, 8]
+
+
+def test_an_option_of_hugging_faces_names_its_replacement(data):
+    with pytest.raises(TypeError, match="no argument 'num_proc'; pass workers="):
+        data.map(double, num_proc=2)
 
 
 def test_an_error_of_a_whole_batch_blames_no_row(data):

@@ -124,6 +124,24 @@ def test_a_map_outlasts_a_restart_of_its_server(ranks, tmp_path):
     assert ranks.rows() == FIRST_ROWS
 
 
+def test_a_token_that_only_reads_finds_a_cached_map_and_changes_nothing(tmp_path):
+    def invert(batch):
+        return {"inverse": [1 / i for i in batch["id"]]}
+
+    (tmp_path / "tokens").write_text(f"write {'w' * 32} jobs\nread {'r' * 32} trainers\n")
+    with Server(tmp_path / "cache", "--tokens", tmp_path / "tokens") as server:
+        writable = flightsrv.make_converter({"id": [0, 1, 2]}, name="data", server=server.uri, token="w" * 32)
+        readable = flightsrv.open("data", server=server.uri, token="r" * 32)
+        for function, options in [(invert, {"on_error": "skip"}), (lambda batch: {}, {"name": "same"})]:
+            with pytest.raises(flightsrv.DeniedError, match="not cached yet"):
+                readable.map(function, workers=0, **options)
+            made, found = (data.map(function, workers=0, **options) for data in (writable, readable))
+            assert (found.id, found.cached) == (made.id, True)
+            with pytest.raises(flightsrv.DeniedError):
+                readable.map(function, workers=0, **options | {"name": "data2"})
+        assert len(list((tmp_path / "cache" / "names").iterdir())) == 2
+
+
 def test_a_worker_that_dies_is_an_error_that_names_its_rows(ranks):
     running = ranks.start(workers=1)
     wait_until(lambda: 100 in ranks.rows())

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, SupportsIndex, overload
+from typing import Any, Literal, NamedTuple, NoReturn, SupportsIndex, overload
 
 from .._arrays import Field, Schema, leaves_of
 from .._call_stack import loader_is_calling
 from .._client import JSON, Hold, Server, calls, end_holds_on
 from .._errors import InputError, NotFoundError
-from .._map import ArrowFunction, Input, MapOptions, PythonFunction, key_of, run_map
+from .._map import ArrowFunction, Input, MapOptions, PythonFunction, key_of, refuse_keywords, run_map
 from .._read import ReferenceDataset, history_of, indexing, views
 from .reader_factory import ReaderFactory
 
@@ -142,27 +142,29 @@ class Converter(ReaderFactory):
         workers: int | None = None,
         version: str | int | None = None,
         check: bool = False,
-        on_error: Literal["raise", "skip"] = "raise",
+        on_error: Literal["raise", "skip", "retry"] = "raise",
         executor: Any = None,
         name: str | None = None,
         progress: bool | None = None,
+        **others: NoReturn,
     ) -> "Converter":
         """Runs a function over the rows once, and returns the result as a dataset. A second call finds it cached.
 
         Args:
             fn: It gets a dict with a list for each column, and returns a dict of columns to add or replace. It may
                 return more or fewer rows, if no input column is kept.
-            columns: The columns that it gets. The default is all.
+            columns: The columns that it gets. The default is all. "_row" gives it each row's index.
             remove: The input columns to drop, or "all".
             batch_size: The most rows that it gets at once.
             workers: How many processes run it. The default is one for each core, and 0 is this process.
             version: Part of the cache key. It stands for whatever the function uses that cannot be hashed.
             check: Whether to compare a few rows of a cached result with what the function gives now.
-            on_error: "skip" leaves out the rows on which it fails.
+            on_error: "skip" leaves out the rows on which it fails, and "retry" first tries again those that were.
             executor: "ray", "spark", a SparkSession or an executor of concurrent.futures, to run it there.
             name: A name by which to open the result.
             progress: Whether to show progress on stderr. By default it is shown in a terminal or a notebook.
         """
+        refuse_keywords(others)
         if not callable(fn):
             raise InputError(f"map takes a function of a batch, not {fn!r:.80}")
         options = MapOptions(columns, remove, batch_size, workers, on_error, executor, name, progress, check)
@@ -179,7 +181,7 @@ class Converter(ReaderFactory):
         workers: int | None = None,
         version: str | int | None = None,
         check: bool = False,
-        on_error: Literal["raise", "skip"] = "raise",
+        on_error: Literal["raise", "skip", "retry"] = "raise",
         executor: Any = None,
         name: str | None = None,
         progress: bool | None = None,

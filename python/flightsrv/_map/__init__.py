@@ -2,4 +2,4 @@
 
 from .function import ArrowFunction, PythonFunction
 from .key import key_of
-from .run import Input, MapOptions, run_map
+from .run import Input, MapOptions, refuse_keywords, run_map

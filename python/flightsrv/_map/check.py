@@ -7,7 +7,8 @@ from .._client import JSON
 from .._errors import InputError
 from .._read import indexing
 from .function import are_equal
-from .job import Job, PieceMapper
+from .job import Job
+from .piece_mapper import PieceMapper
 
 _FEW_ROWS = 4
 _TOLERANCE = 1e-3  # a model's floats vary with the device and the size of the batch

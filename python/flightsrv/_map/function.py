@@ -1,9 +1,10 @@
 """Calls a map's function on one batch, and converts what it returns to Arrow."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from operator import is_
 from typing import Any
 
@@ -12,15 +13,24 @@ import pyarrow as pa
 
 from .._arrays import columns_of, to_json
 from .._client import JSON
-from .._convert.frames.cells import column_errors
+from .._convert.frames.cells import column_errors, is_tensor
 from .._convert.frames.frame import column_of, is_instance
 from .._errors import InputError
+from .integers import JoinError, guarded
 
+ROW = "_row"  # the column with each row's index, which a function may ask for
+
+_BATCHES = "the function gets a batch, with a list for each column, and returns a list for each new one"
+_INSPECTED = 4  # members of each list or dict
 _IMMUTABLE = {int, float, str, bytes, bool, type(None)}
 
 
 class FunctionError(Exception):
     """Wraps what the user's function has raised, as its cause."""
+
+
+class UnstorableError(Exception):
+    """The function has returned values that no column can hold."""
 
 
 @dataclass(frozen=True)
@@ -53,21 +63,19 @@ class PythonFunction:
 
     def __call__(self, batch: pa.RecordBatch, store: Collection[str] = (), as_json: Collection[str] = ()) -> Output:
         """Columns in `store` never count as unchanged."""
-        given = columns_of(batch)
+        given = {name: guarded(values) for name, values in columns_of(batch).items()}
         before = {name: list(values) for name, values in given.items()}
         columns = _as_columns(_call(self.function, dict(given)))
         arrays, metadata, lengths = {}, {}, {}
+        if ROW not in self.inputs and ROW in given and columns.get(ROW) is given[ROW]:
+            del columns[ROW]
         for name, values in columns.items():
-            if (
-                name not in store
-                and name in given
-                and values is given[name]
-                and _is_unchanged(values, before[name], batch, name)
-            ):
+            is_same_list = name in given and values is given[name] and name not in store
+            if is_same_list and _is_unchanged(values, before[name], batch, name):
                 lengths[name] = batch.num_rows
                 continue
-            with column_errors(name):
-                array = to_json(_listed(values)) if name in as_json else column_of(name, values)
+            _check_is_column(name, values, given)
+            array = _as_array(name, values, name in as_json)
             arrays[name], metadata[name] = _like_input(array, self.inputs.get(name))
             lengths[name] = len(array)
         if len(set(lengths.values())) > 1:
@@ -79,6 +87,8 @@ class PythonFunction:
 def _call(function: Callable[[Any], Any], batch: Any) -> Any:
     try:
         return function(batch)
+    except JoinError as error:
+        raise InputError(str(error)) from error
     except MemoryError:  # it says nothing about the row
         raise
     except Exception as error:
@@ -92,12 +102,39 @@ def _as_columns(result: Any) -> dict[str, Any]:
         return {str(name): result[name] for name in result.columns}
     if not isinstance(result, Mapping):
         kind = "None" if result is None else f"a {type(result).__name__}"
-        raise InputError(f'it returns {kind}; return a dict with a list for each new column, as in {{"n": [1, 2]}}')
+        raise InputError(f'it returns {kind}; {_BATCHES}, as in {{"n": [1, 2]}}')
     return {str(name): values for name, values in result.items()}
 
 
-def _listed(values: Any) -> Any:
-    return values.to_pylist() if isinstance(values, pa.Array | pa.ChunkedArray) else values
+def _check_is_column(name: str, values: Any, given: dict[str, list[Any]]) -> None:
+    """Catches a function that was written for one row at a time."""
+    is_list = isinstance(values, Sequence) and not isinstance(values, str | bytes)
+    if not is_list and not (is_tensor(values) and getattr(values, "ndim", 1) > 0):
+        raise InputError(f"{name!r} is a single {type(values).__name__}; {_BATCHES}")
+    if is_list and (whole := _input_within(list(values[:_INSPECTED]), given)):
+        raise InputError(
+            f"a value of {name!r} holds the whole list of {whole!r}; {_BATCHES}. "
+            f"If you mean to put a batch in one row, copy it with list(batch[{whole!r}])"
+        )
+
+
+def _input_within(value: Any, given: dict[str, list[Any]]) -> str | None:
+    if isinstance(value, dict | list | tuple):
+        for member in islice(value.values() if isinstance(value, dict) else value, _INSPECTED):
+            names = (name for name, values in given.items() if member is values) if type(member) is list else iter(())
+            if found := next(names, None) or _input_within(member, given):
+                return found
+    return None
+
+
+def _as_array(name: str, values: Any, as_json: bool) -> pa.Array:
+    try:
+        if not as_json:
+            return column_of(name, values)
+        with column_errors(name):
+            return to_json(values.to_pylist() if isinstance(values, pa.Array | pa.ChunkedArray) else values)
+    except InputError as error:  # one row may be the cause
+        raise FunctionError from UnstorableError(str(error))
 
 
 def _is_unchanged(values: list[Any], before: list[Any], batch: pa.RecordBatch, name: str) -> bool:

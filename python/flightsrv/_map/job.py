@@ -1,25 +1,25 @@
 """Maps one piece: claims it, reads its rows, calls the function and uploads the output. Any process can do that."""
 
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from .._client import JSON, Attempts, Server, calls
 from .._convert.frames.rows import Spool
-from .._errors import InputError, MapError, UnavailableError
-from .function import ArrowFunction, FunctionError, Output, PythonFunction
+from .._errors import UnavailableError
+from .function import ROW, ArrowFunction, PythonFunction
 from .key import Key
+from .piece_mapper import ChangedLateError, PieceMapper
 
 Advance = Callable[[int], object]  # counts input rows as done
 
 _FETCH_BYTES = 8 << 20
 _MAX_INDICES = 50_000  # in one call, to stay within a server's default --max-request
-_MAX_MESSAGES, _MESSAGE_LENGTH = 1000, 200  # for the skipped rows of a piece
-_NO_COLUMNS = pa.record_batch({"_": pa.nulls(0)})  # an upload needs a column
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,13 @@ class Job:
     batch_size: int
     kept: list[str]  # the input's columns that stay, unless the function replaces them
     skip: bool
+    redo_skipped: bool  # a piece in which rows were skipped does not count as done
+    row_index: bool  # the function gets the column _row
     compression: str = ""
 
     def run(self, piece: JSON, advance: Advance = lambda rows: None) -> str:
         """Returns "granted" if it has made the piece, "done" if another process has, and "taken" if one is at it."""
-        with staying_call(self.server, "claim", {"key": piece["key"], "skip": self.skip}) as state:
+        with held_call(self.server, "claim", {"key": piece["key"], "skip": not self.redo_skipped}) as state:
             if state == "granted":
                 self._make(piece, advance)
             return str(state)
@@ -50,7 +52,7 @@ class Job:
             with tempfile.TemporaryFile() as file:
                 try:
                     spool = Spool(mapper.batches(piece["rows"], advance), file)
-                except _ChangedLateError as late:
+                except ChangedLateError as late:
                     advance(-mapper.rows_done)
                     store |= late.args[0]
                     continue
@@ -71,26 +73,29 @@ class Job:
 
     def read(self, first: int, rows: int) -> Iterator[pa.RecordBatch]:
         """Yields the function's batches. No stream stays open while it runs, which may be for long."""
-        if not rows:
-            yield pa.RecordBatch.from_pylist([], self.schema)
-        end, step = first + rows, self.batch_size
-        while first < end:
-            wanted = range(first, min(first + step, end))
-            requests = (
-                self.request | {"rows": list(wanted[i:][:_MAX_INDICES])} for i in range(0, len(wanted), _MAX_INDICES)
-            )
-            table = pa.Table.from_batches(batch for r in requests for batch, _ in self.server.gather(calls.get, r))
-            for start in range(0, len(wanted), self.batch_size):
-                yield pa.concat_batches(table.slice(start, self.batch_size).to_batches())
-            first, step = (
-                wanted.stop,
-                self.batch_size * max(1, step * _FETCH_BYTES // (table.nbytes + 1) // self.batch_size),
-            )
+        end, batches_at_once = first + rows, 1
+        while True:
+            table = self._fetch(range(first, min(first + batches_at_once * self.batch_size, end)))
+            for start in range(0, max(table.num_rows, 1), self.batch_size):  # an empty dataset gets one call
+                batches = table.slice(start, self.batch_size).to_batches()
+                yield pa.concat_batches(batches) if batches else pa.RecordBatch.from_pylist([], table.schema)
+            if (first := first + table.num_rows) == end:
+                return
+            batches_at_once = max(1, batches_at_once * _FETCH_BYTES // (table.nbytes + 1))
+
+    def _fetch(self, rows: range) -> pa.Table:
+        indices = pa.array(np.arange(rows.start, rows.stop))
+        if not self.schema.names:
+            return pa.table({ROW: indices})
+        requests = (self.request | {"rows": list(rows[i:][:_MAX_INDICES])} for i in range(0, len(rows), _MAX_INDICES))
+        batches = [batch for request in requests for batch, _ in self.server.gather(calls.get, request)]
+        table = pa.Table.from_batches(batches) if batches else self.schema.empty_table()
+        return table.append_column(ROW, indices) if self.row_index else table
 
 
 @contextmanager
-def staying_call(server: Server, action: str, body: JSON) -> Iterator[Any]:
-    """Gives the first answer of an action, whose call stays open during the block. The server sees if we die."""
+def held_call(server: Server, action: str, body: JSON) -> Iterator[Any]:
+    """Gives an action's first answer. The server holds what that granted until the block ends, or this process does."""
     attempts = Attempts(server)
     while True:
         with closing(attempts.run(calls.act, action, body)) as results:
@@ -101,125 +106,3 @@ def staying_call(server: Server, action: str, body: JSON) -> Iterator[Any]:
                 continue
             yield answer
             return
-
-
-class _ChangedLateError(Exception):
-    """The function has changed columns that earlier batches have left out as unchanged."""
-
-
-@dataclass
-class PieceMapper:
-    """Calls the function on consecutive batches, and records what the server has to know of their output."""
-
-    job: Job
-    first: int
-    store: set[str] = field(default_factory=set)
-    as_json: Collection[str] = ()
-
-    rows_done: int = 0
-    returned: list[str] = field(default_factory=list)
-    metadata: dict[str, Any] = field(default_factory=dict)
-    skipped: list[JSON] = field(default_factory=list)
-    _stored: list[str] = field(default_factory=list)
-    _misaligned: tuple[int, int, int] | None = None  # a call's first row, the rows that it got, and those that it gave
-
-    def batches(self, rows: int, advance: Advance) -> Iterator[pa.RecordBatch]:
-        for batch in self.job.read(self.first, rows):
-            yield from self._map(batch, self.first + self.rows_done)
-            self.rows_done += batch.num_rows
-            advance(batch.num_rows)
-        if not self._stored:
-            yield _NO_COLUMNS
-
-    def report(self) -> JSON:
-        unchanged = [name for name in self.returned if name not in self._stored]
-        aligned = self._misaligned is None
-        return {"returned": self.returned or None, "unchanged": unchanged, "aligned": aligned, "skipped": self.skipped}
-
-    def _map(self, batch: pa.RecordBatch, first: int) -> Iterator[pa.RecordBatch]:
-        try:
-            output = self._call(batch, first)
-        except FunctionError as failure:
-            error: Any = failure.__cause__
-        else:
-            yield from self._accept(output, first, batch.num_rows)
-            return
-        if not (self.job.skip and batch.num_rows):
-            raise self._blame(batch, first, error)
-        if batch.num_rows > 1:
-            for start, half in _halves(batch):
-                yield from self._map(half, first + start)
-        else:
-            message = _describe(error)[:_MESSAGE_LENGTH] if len(self.skipped) < _MAX_MESSAGES else ""
-            self.skipped.append({"row": first - self.first, "error": message})
-
-    def _call(self, batch: pa.RecordBatch, first: int) -> Output:
-        try:
-            return self.job.function(batch, self.store.union(self._stored), self.as_json)
-        except InputError as error:
-            raise InputError(f"the output of {self.job.key.name} for {_span(first, batch.num_rows)}: {error}") from None
-
-    def _blame(self, batch: pa.RecordBatch, first: int, error: BaseException) -> MapError:
-        """Halves a batch until it finds the first row that fails in the same way."""
-        for start, half in _halves(batch) if batch.num_rows > 1 else ():
-            if type(again := self._error_of(half)) is type(error):
-                return self._blame(half, first + start, again)
-        message = f"{self.job.key.name} failed on {_span(first, batch.num_rows)}, with {_describe(error)}; "
-        if batch.num_rows == 1:
-            blamed = MapError(message + 'correct it, or leave out such rows with on_error="skip"')
-            blamed.row = first
-        elif batch.num_rows:
-            blamed = MapError(message + "it does not on either half of them, so try again, or lower batch_size=")
-        else:
-            blamed = MapError(message + "let it return its columns with no values")
-        blamed.__cause__ = error
-        return blamed
-
-    def _error_of(self, batch: pa.RecordBatch) -> Any:
-        try:
-            self.job.function(batch)
-        except FunctionError as failure:
-            return failure.__cause__
-        except InputError:  # only its output is wrong
-            pass
-        return None
-
-    def _accept(self, output: Output, first: int, rows: int) -> Iterator[pa.RecordBatch]:
-        name = self.job.key.name
-        if output.returned and not self.returned:
-            self.returned, self._stored = output.returned, list(output.arrays)
-        if output.returned and (differ := {*output.returned} ^ {*self.returned}):
-            raise InputError(
-                f"{name} returns the column {min(differ)!r} for only one of {_span(first, rows)} and the rows before "
-                "them; return the same columns for every batch, with None where a row has no value"
-            )
-        if late := output.arrays.keys() - self._stored:
-            raise _ChangedLateError(late)
-        if output.rows != rows:
-            self._misaligned = self._misaligned or (first, rows, output.rows)
-        if self._misaligned and self.returned and (kept := [c for c in self.job.kept if c not in self._stored]):
-            first, rows, given = self._misaligned
-            raise InputError(
-                f"{name} returns {given} rows for {_span(first, rows)}, so they do not line up with the column "
-                f'{kept[0]!r}; to change the number of rows, drop the input\'s columns with remove="all"'
-            )
-        if output.arrays:
-            self.metadata |= {column: keys for column, keys in output.metadata.items() if keys}
-            yield pa.record_batch({column: output.arrays[column] for column in self._stored})
-
-
-def _halves(batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Yields copies, because decoding a slice costs as much as decoding the whole."""
-    middle = batch.num_rows // 2
-    yield 0, pa.concat_batches([batch[:middle]])
-    yield middle, pa.concat_batches([batch[middle:]])
-
-
-def _span(first: int, rows: int) -> str:
-    if rows == 0:
-        return "a batch of no rows, since the dataset is empty"
-    return f"row {first}" if rows == 1 else f"rows {first} to {first + rows - 1}"
-
-
-def _describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ").encode(errors="replace").decode()

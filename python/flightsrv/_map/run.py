@@ -15,13 +15,23 @@ from .._client import JSON, Server
 from .._convert.progress import counting_rows, is_watched
 from .._errors import Error, InputError, log, suggest
 from .check import check
-from .function import ArrowFunction, PythonFunction
-from .job import Job, staying_call
+from .function import ROW, ArrowFunction, PythonFunction
+from .job import Job, held_call
 from .key import Key, changes
 from .queue import PieceQueue, Runner
 
 _MAX_PAUSE = 1.0
 _MAX_LOSSES = 3  # of one piece that was done
+_INSTEAD = {
+    "batched": "leave it out, since the function always gets a batch",
+    "num_proc": "pass workers=",
+    "remove_columns": "pass remove=",
+    "input_columns": "pass columns=",
+    "with_indices": 'name "_row" in columns=',
+    "fn_kwargs": "use functools.partial",
+    "load_from_cache_file": "to map the rows again, pass a new version=",
+    "desc": "leave it out, since the progress bar has the function's name",
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class MapOptions:
     remove: str | Iterable[str]
     batch_size: int
     workers: int | None
-    on_error: Literal["raise", "skip"]
+    on_error: Literal["raise", "skip", "retry"]
     executor: Any
     name: str | None
     progress: bool | None
@@ -52,8 +62,8 @@ class MapOptions:
             raise InputError(f"workers= must be a number of processes, or None for all cores, not {self.workers!r:.80}")
         if self.workers == 0 and self.executor is not None:
             raise InputError("workers=0 runs the function in this process, and executor= elsewhere; leave one out")
-        if self.on_error not in ("raise", "skip"):
-            raise InputError(f'on_error= must be "raise" or "skip", not {self.on_error!r:.80}')
+        if self.on_error not in ("raise", "skip", "retry"):
+            raise InputError(f'on_error= must be "raise", "skip" or "retry", not {self.on_error!r:.80}')
         if self.name is not None and not (isinstance(self.name, str) and self.name):
             raise InputError(f"name= must be some text, not {self.name!r:.80}")
 
@@ -78,10 +88,12 @@ def run_map(source: Input, function: ArrowFunction | PythonFunction, key: Key, o
 class _Map:
     def __init__(self, source: Input, function: ArrowFunction | PythonFunction, key: Key, options: MapOptions) -> None:
         known, removes_all = source.schema.names, isinstance(options.remove, str) and options.remove == "all"
-        columns = known if options.columns is None else _names("columns", options.columns, known)
+        columns = known if options.columns is None else _names("columns", options.columns, [*known, ROW])
+        row_index = ROW in columns and ROW not in known
         removed = [] if removes_all else _names("remove", options.remove or (), known)
         if not columns:
             raise InputError("columns= is empty; name the columns that the function gets, or leave it out for all")
+        columns = [name for name in known if name in columns]
         self._rows, self._origin, self._key, self._options = source.rows, source.origin, key, options
         self._new_runner = _choose_runner(options)
         self.job = Job(
@@ -92,14 +104,16 @@ class _Map:
             key,
             options.batch_size,
             kept=[] if removes_all else [name for name in known if name not in removed],
-            skip=options.on_error == "skip",
+            skip=options.on_error != "raise",
+            redo_skipped=options.on_error != "skip",
+            row_index=row_index,
         )
         self._body = self.job.request | {
             "function": {"name": key.name, "digest": key.digest, "parts": key.parts},
             "batch_size": options.batch_size,
             "remove": removed,
             "remove_all": removes_all,
-            "skip": self.job.skip,
+            "row_index": row_index,
             "name": options.name or "",
             "list_pieces": bool(options.check),
         }
@@ -110,8 +124,10 @@ class _Map:
         runner, finished = None, Counter[str]()
         with ExitStack() as cleanup, ExitStack() as call:
             while True:
+                # A retry lists the pieces that skipped rows once, and then accepts what they give.
+                body = self._body | {"skip": self.job.skip and not (self.job.redo_skipped and runner is None)}
                 with call.pop_all():  # the earlier call holds the input and the pieces until the new one does
-                    state = call.enter_context(staying_call(self.job.server, "map", self._body))
+                    state = call.enter_context(held_call(self.job.server, "map", body))
                 if "dataset" in state:
                     state["dataset"]["cached"] &= runner is None
                     return dict(state)
@@ -128,7 +144,7 @@ class _Map:
                     runner = cleanup.enter_context(closing(self._new_runner(job)))
                 with counting_rows(self._key.name, self._rows, done, show) as advance:
                     _drain(runner, queue := PieceQueue(pieces, advance))
-                finished.update(piece["key"] for piece in queue.finished)
+                finished.update({piece["key"] for piece in queue.finished})
 
     def _explain(self, earlier: JSON | None, done: int) -> None:
         """Says why a map that seems to be cached is not."""
@@ -144,7 +160,8 @@ class _Map:
             reasons.append("its columns changed")
         if reasons:
             rows = f"{self._rows - done:,} of {self._rows:,}" if done else f"all {self._rows:,}"
-            log.warning("flightsrv: %s runs on %s rows, because %s", self._key.name, rows, "; ".join(reasons))
+            because = "because, against the last lambda," if self._key.name == "<lambda>" else "because"
+            log.warning("flightsrv: %s runs on %s rows, %s %s", self._key.name, rows, because, "; ".join(reasons))
 
 
 def _first_source(origin: JSON) -> Any:
@@ -183,3 +200,9 @@ def _drain(runner: Runner, queue: PieceQueue) -> None:
         runner.run(queue)
     if not queue.finished:  # hundreds are claimed, and none is free
         time.sleep(_MAX_PAUSE)
+
+
+def refuse_keywords(keywords: JSON) -> None:
+    """Names what takes the place of an option of Hugging Face's `map`."""
+    for key in keywords:
+        raise TypeError(f"map has no argument {key!r}; {_INSTEAD.get(key) or suggest(key, MapOptions.__annotations__)}")
