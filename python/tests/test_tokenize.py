@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import cloudpickle
 import datasets
 import gigatoken
+import numpy as np
 import pyarrow as pa
 import pytest
 import tiktoken
@@ -56,6 +57,7 @@ def calling(*arguments):
 
 
 CHAT = [user("Ask one"), assistant("Reply é🙂"), user("Ask two"), assistant("Reply two")]
+SYSTEM = {"role": "system", "content": "Be kind"}
 RESULT = {"role": "tool", "name": "weather", "tool_call_id": "abcdefghi", "content": "Sunny"}
 TOOL_CHAT = [user("Ask one"), calling({"city": "Oslo"}), RESULT, assistant("Reply one")]
 CITY = {"type": "object", "properties": {"city": {"type": "string", "description": "Where"}}, "required": ["city"]}
@@ -142,7 +144,7 @@ def test_every_kind_of_tokenizer_gives_the_same_documents(gpt2, kinds):
     metadata = {"flightsrv.served_as": "int64", "flightsrv.filler": "50256"}
     schema = pa.schema([pa.field("input_ids", pa.list_(pa.uint16()), metadata=metadata)])
     for name, (tokenizer, options) in kinds.items():
-        function = tokenizing(tokenizer, batch.schema, **options)
+        function = tokenizing(tokenizer, batch.schema, "body", **options)
         assert function.columns == ["body"]
         assert function(batch)["input_ids"].to_pylist() == expected, name
         assert function(batch.slice(0, 0)).schema.equals(schema, check_metadata=True), name
@@ -316,6 +318,44 @@ def test_the_learned_text(smol, template, chat, variables, expected):
     assert learned(smol, row) == expected
 
 
+@pytest.mark.parametrize("template", ["qwen3", "qwen3_training", "llama3"])
+@pytest.mark.parametrize("key", [{"weight": 0}, {"weight": 0.0}, {"train": False}, {"loss": False}, {"masked": True}])
+def test_a_turn_can_be_taken_out_of_the_loss(smol, template, key):
+    chat = [user("1") | key, assistant("A", weight=1), user("2"), assistant("B", **key), user("3"), assistant("C")]
+    plain = [{"role": message["role"], "content": message["content"]} for message in chat]
+    first, _, last = learned_of(smol, plain, chat_template=TEMPLATES[template])
+    (row,) = run(smol, chat_batch(chat), chat_template=TEMPLATES[template]).to_pylist()
+    assert learned(smol, row) == [first, last]
+    assert row["input_ids"] == smol.apply_chat_template(plain, chat_template=TEMPLATES[template])["input_ids"]
+
+
+@pytest.mark.parametrize(("asker", "answerer"), [("User", "Assistant"), ("human", "model"), ("user", "BOT")])
+def test_roles_have_other_names(smol, asker, answerer):
+    chat = [CHAT[0] | {"role": asker}, CHAT[1] | {"role": answerer}, *CHAT[2:]]
+    assert run(smol, chat_batch(chat)) == run(smol, chat_batch(CHAT))
+
+
+def test_marks_decide_on_a_role_that_the_template_names(smol):
+    template = MARKED.replace("m.role == 'assistant'", "m.role in ['assistant', 'critic']")
+    chat = [*CHAT[2:], {"role": "critic", "content": "Good"}]
+    assert learned_of(smol, chat, chat_template=template) == ["Reply two<|im_end|>", "Good<|im_end|>"]
+
+
+def test_a_column_of_system_prompts_begins_the_chats(smol):
+    chats, systems = [CHAT, [SYSTEM, *CHAT], CHAT, CHAT], ["Be kind", "Be kind", "", None]
+    expected = run(smol, {"messages": [[SYSTEM, *CHAT]] * 2 + [CHAT] * 2})
+    assert run(smol, {"messages": chats, "system": systems}) == expected
+    assert run(smol, {"messages": chats, "rules": systems}, system="rules") == expected
+    assert run(smol, {"messages": chats, "system": ["Be rude"] * 4}, system=False) == run(smol, {"messages": chats})
+    for answers in ({"completion": [CHAT[3:]]}, {"chosen": [CHAT[3:]], "rejected": [[assistant("No")]]}):
+        expected = run(smol, {"prompt": [[SYSTEM, *CHAT[:3]]], **answers})
+        assert run(smol, {"prompt": [CHAT[:3]], "system_prompt": ["Be kind"], **answers}) == expected
+
+
+def test_a_lone_column_needs_no_name(gpt2):
+    assert run(gpt2, {"body": ["a"]}) == run(gpt2, {"text": ["a"]})
+
+
 def test_the_date_is_the_same_every_day(smol):
     for options, text in [({}, "01 Jan 2025"), ({"date": datetime.date(2030, 2, 3)}, "03 Feb 2030")]:
         batch = run(smol, {"messages": [CHAT]}, chat_template=TEMPLATES["llama3_2"], **options)
@@ -383,6 +423,11 @@ def test_a_prompt_that_the_pair_repeats_counts_once(smol, prompt):
         ({"n": [1]}, {}, "no column holds text"),
         ({"n": [1]}, {"column": "n"}, "is int64"),
         ({"text": ["a"], "messages": [CHAT]}, {}, "pass column='text', or column='messages'"),
+        ({"id": ["doc-1"], "content": [["a", "b"]]}, {}, "pass column='id'; to use another"),
+        ({"prompt": ["1+1="], "completion": [2]}, {}, "say what to tokenize"),
+        ({"prompt": ["a"], "completion": ["b"], "system": ["c"]}, {}, "only chats take a system prompt"),
+        ({"messages": [CHAT], "system": ["a"], "system_prompt": ["b"]}, {}, "say which"),
+        ({"messages": [CHAT], "rules": ["a"]}, {"system": "rule"}, "did you mean 'rules'"),
         ({"text": ["a"]}, {"prompt": "text"}, "prompt= and completion="),
         ({"prompt": ["a"], "completion": [CHAT]}, {}, "mix text and chats"),
         ({"text": ["a"]}, {"max_length": 0}, "max_length"),
@@ -452,6 +497,16 @@ def test_tokenizers_that_cannot_be_used(gpt2, kinds, tmp_path):
         (chat_batch([{"from": "observation", "value": "1"}]), None, "is from 'observation'"),
         (chat_batch([user([{"type": "image"}]), assistant("A cat")]), None, "only text"),
         (chat_batch([user("Hi"), assistant("", function_call={"name": "f"})]), None, "leaves out function_call"),
+        (chat_batch([{"role": "Bob", "content": "Hi"}, *CHAT]), None, "role 'Bob'"),
+        (chat_batch([{"role": "developer", "content": "Be kind"}, *CHAT]), "qwen2_5", "leaves out a message"),
+        (chat_batch([SYSTEM, *CHAT], system="Be rude"), None, "pass system=False"),
+        (chat_batch([user("Hi"), assistant("A", weight=0)]), None, "nothing to learn"),
+        (chat_batch([user("Hi"), assistant("A", weight=0.5)]), None, "weight of 0 or 1"),
+        (chat_batch([user("Hi"), assistant("A", weight=1, train=False)]), None, "weight of 0 or 1"),
+        (chat_batch([user("Hi") | {"train": True}, assistant("A")]), None, "only the assistant's"),
+        (chat_batch([user("Hi"), assistant("A", train_detail=[{"train": False}])]), None, "whole or not at all"),
+        (chat_batch([user("Hi"), assistant([{"type": "text", "text": "A", "train": False}])]), None, "whole or not"),
+        (pa.record_batch({"chosen": [CHAT], "rejected": [[CHAT[0], assistant("A", weight=0)]]}), None, "no mask"),
         (chat_batch(CHAT, tools="weather"), None, "must be JSON"),
         (chat_batch(CHAT, tools=TOOLS), None, "leaves out tools"),
         (chat_batch(TOOL_CHAT), None, "leaves out tool calls"),
@@ -499,3 +554,47 @@ def test_chats_from_a_file_reach_the_template_as_they_were_written(smol, tmp_pat
     assert learned(smol, tokens[0])[0] == (
         '<tool_call>\n{"name": "weather", "arguments": {"unit": null, "city": "Oslo"}}\n</tool_call><|im_end|>'
     )
+
+
+def test_columns_of_other_tokens_do_not_stay(byt5):
+    def tokenize(columns, **options):
+        (row,) = flightsrv.make_converter([columns]).tokenize(byt5, workers=0, **options)
+        return {name: np.asarray(value).tolist() for name, value in row.items() if name not in texts}
+
+    texts, ids = {"text": "ab", "prompt": "a", "completion": "b"}, {"input_ids": [100, 101, 1]}
+    text, completion = {"text": "ab"}, {"prompt": "a", "completion": "b"}
+    old = {"input_ids": [7, 8, 9], "attention_mask": [1, 1, 0], "position_ids": [0, 1, 0]}
+    assert tokenize(text | old | {"labels": 1}) == ids | {"labels": 1}
+    loss = {"labels": [7, 8, 9], "completion_mask": [0, 0, 1]}
+    assert tokenize(completion | old | loss) == ids | {"labels": [-100, 101, 1]}
+    assert tokenize(text | loss, remove=list(loss)) == ids
+    for columns in (text | loss, text | old | loss, completion | loss, completion | {"labels": 1}):
+        with pytest.raises(flightsrv.InputError, match=r"pass remove=\['labels'"):
+            tokenize(columns)
+
+
+def test_a_vocabulary_is_known_in_every_implementation(gpt2, kinds, smol):
+    def sample(tokenizer, **options):
+        return tokenizing(tokenizer, pa.schema({"text": pa.string()}), **options).parts
+
+    padded = copy.deepcopy(gpt2.backend_tokenizer)
+    padded.enable_padding(length=8, pad_id=50256)
+    padded.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=True)
+    for name, (tokenizer, options) in (kinds | {"padded": (padded, {"eos_token": END})}).items():
+        assert sample(tokenizer, **options) == sample(gpt2) != sample(smol), name
+
+
+def test_a_mix_has_one_vocabulary(gpt2, byt5, kinds):
+    def read(*sources, **options):
+        return list(flightsrv.mix(dict.fromkeys(sources, 1)).make_reader(**options))
+
+    data = flightsrv.make_converter({"text": ["one vocabulary", "or two"]})
+    tokens, other = data.tokenize(gpt2, workers=0), data.tokenize(byt5, workers=0)
+    later = other.map(lambda batch: {"n": [0] * len(batch["text"])}, workers=0)
+    for source, options in [(other, {}), (other, {"batch_format": "causal_lm"}), (later, {"columns": "input_ids"})]:
+        with pytest.raises(flightsrv.InputError, match="different vocabularies"):
+            read(tokens, source, **options)
+    assert read(tokens, other, columns="text")
+    assert read(tokens, data.tokenize(kinds["tiktoken"][0], pad_token=0, workers=0), batch_format="causal_lm")
+    again = other.map(lambda batch: {"input_ids": [[len(text)] for text in batch["text"]]}, workers=0)
+    assert read(tokens, again, batch_format="causal_lm")

@@ -252,6 +252,12 @@ def test_repeats_are_known_before_the_first_batch(corpora):
     assert len(flightsrv.mix(dict.fromkeys(web.split([0.5, 0.5]), 1)).repeats) == 2
 
 
+def test_a_mapped_source_goes_by_the_name_of_its_input(corpora):
+    web, books = (data.map(lambda batch: {"n": batch["good"]}, workers=0) for data in corpora)
+    mixed = flightsrv.mix({web.map(lambda batch: {"n": [False] * len(batch["n"])}, workers=0): 1, books: 1})
+    assert list(mixed.repeats) == list(mixed.make_reader().repeats) == ["web-text", "book-text"]
+
+
 def test_a_mix_by_a_column_without_tokens_is_refused(corpora):
     web, _ = corpora
     with pytest.raises(flightsrv.InputError, match=r"web-text.*column of sequences"):

@@ -195,10 +195,12 @@ class Converter(ReaderFactory):
             remove, batch_size, workers, version, check, on_error, executor, name, progress: As for `map`.
             options: Such as `max_length` and `chat_template`. The manual lists them all.
         """
-        from .._map.tokenize import tokenizing
+        from .._map.tokenize import tokenizing, with_stale_columns
 
         function = tokenizing(tokenizer, self._input.schema, column, **options)
-        key = replace(key_of(function, version), name=function.name)
+        key = key_of(function, version)
+        key = replace(key, name=function.name, parts=key.parts | function.parts)
+        remove = with_stale_columns(remove, self._description["columns"], function)
         how = MapOptions(function.columns, remove, batch_size, workers, on_error, executor, name, progress, check)
         return Converter(self._server, run_map(self._input, ArrowFunction(function), key, how), self._like)
 

@@ -28,6 +28,7 @@ from .position import Cursor, Iteration, Position, Step, Steps, TrainerEpochs, r
 from .prefetch import Prefetch
 from .request import request_of, transforms_of
 from .sharding import Sharding
+from .vocabulary import check_vocabularies
 
 
 class Feed:
@@ -45,6 +46,7 @@ class Feed:
             request["equal_epochs"] = True
         if "mix" not in request:
             request["dataset"] = description["id"]
+        check_vocabularies(server, request)
         if options.batch_format:
             request, tokens = with_token_columns(server, description, request, options.calls_user)
         reference = None if options.like is None or options.like is False else Reference(options.like, options)

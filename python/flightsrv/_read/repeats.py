@@ -6,7 +6,11 @@ from .._client import JSON
 
 
 def name_of(description: JSON) -> str:
-    return str(description["name"] or description["id"][:12])
+    """Returns a dataset's name, or else that of the nearest dataset that it was mapped from, or else its short id."""
+    name, origin = description["name"], description.get("origin", {})
+    while not name and "map" in origin:
+        name, origin = origin["map"].get("input_name"), origin["map"].get("from", {})
+    return str(name or description["id"][:12])
 
 
 def repeats_of(names: Iterable[str], sources: Sequence[JSON], epochs: int = 1) -> dict[str, float]:

@@ -9,14 +9,13 @@ from typing import Any
 
 from ..._errors import InputError
 from .encoders import Span, common_length
-from .messages import Message
+from .messages import RESULT_ROLES, ROLES, Message, is_learned
 from .template import Rendering
 
 _USE_MARKS = (
     "pass chat_template= with {% generation %} and {% endgeneration %} around what the assistant writes, "
     "such as TRL's training template for this model"
 )
-_RESULT_ROLES = ("tool", "ipython")
 _PIECE = re.compile(r"<[^<>]*>|\w+|.", re.DOTALL)  # so that <think> and </think> have no start in common
 
 # Short chats, from whose text a template's habits are read.
@@ -53,20 +52,46 @@ class ChatTemplate:
         form, variables = self._format(variables), self.variables | variables
         rendering = Rendering(self.source, form.adapt(messages), variables, self.today)
         text, spans = rendering.text, form.learned(rendering)
-        if variables.get("tools") or any(m["role"] in _RESULT_ROLES or m.get("tool_calls") for m in messages):
+        self._check_roles(form, messages, variables, text)
+        if variables.get("tools") or any(m["role"] in RESULT_ROLES or m.get("tool_calls") for m in messages):
             self._check_tools(form, messages, variables)
         if "function_call" not in self.source and any("function_call" in message for message in messages):
             raise InputError("the chat template leaves out function_call; use map to turn it into tool_calls")
 
-        is_answer = [message["role"] == "assistant" for message in messages]
-        if skipped := sum(is_answer[:first]):
-            if len(rendering.turns) != sum(is_answer):
-                raise InputError("the chat template joins or drops turns, so the prompt's end is unknown; join them")
-            prompt_end = rendering.turns[skipped][0] if skipped < len(rendering.turns) else len(text)
-            spans = [(max(start, prompt_end), end) for start, end in spans if end > prompt_end]
-        if not spans or not any(is_answer[first:]):
-            raise InputError("there is nothing to learn: no message with the role 'assistant' follows the prompt")
+        wanted = [is_learned(message) and i >= first for i, message in enumerate(messages)]
+        answers = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
+        if not all(wanted[i] for i in answers):
+            if len(rendering.turns) != len(answers):
+                raise InputError("the chat template joins or drops turns, so those to learn are unknown; join them")
+            for i, (start, end) in zip(answers, rendering.turns, strict=True):
+                spans = spans if wanted[i] else _without(spans, start, end)
+            if answers[0] < first:  # a template's marks may cover more than the turns
+                ends = (start for i, (start, _) in zip(answers, rendering.turns, strict=True) if i >= first)
+                spans = _without(spans, 0, next(ends, len(text)))
+        if not spans or not any(wanted):
+            raise InputError(
+                "there is nothing to learn: no message with the role 'assistant' follows the prompt, "
+                "or all have a weight of 0"
+            )
         return text, spans
+
+    def _check_roles(self, form: "_Format", messages: list[Message], variables: dict[str, Any], text: str) -> None:
+        """Raises for a role that may be the assistant under another name, or whose message the template drops."""
+        for i, message in enumerate(messages):
+            role, content = message["role"], message.get("content")
+            if role not in ROLES and not (form.is_marked and re.search(f"['\"]{re.escape(role)}['\"]", self.source)):
+                raise InputError(
+                    f"a message has the role {role!r}, so it is unknown whether to learn it; "
+                    "use map to make it 'system', 'user', 'assistant' or 'tool'"
+                )
+            if role in ("user", "assistant", *RESULT_ROLES) or (isinstance(content, str) and content.strip() in text):
+                continue
+            labelled = [*messages[:i], message | {"content": "label9"}, *messages[i + 1 :]]  # it may only be reworded
+            if "label9" not in Rendering(self.source, form.adapt(labelled), variables, self.today).text:
+                raise InputError(
+                    f"the chat template leaves out a message of {role!r}; "
+                    "use map to join it to the user's, or pass a chat_template= that writes it"
+                )
 
     def _check_tools(self, form: "_Format", messages: list[Message], variables: dict[str, Any]) -> None:
         """Renders the chat with a label in each tool, call and result, to see where the template puts them.
@@ -83,7 +108,7 @@ class ChatTemplate:
         for message in messages:
             if message.get("tool_calls"):
                 message["tool_calls"] = [_renamed(call, label("tool calls")) for call in message["tool_calls"]]
-            if message["role"] in _RESULT_ROLES:
+            if message["role"] in RESULT_ROLES:
                 message["content"] = label("tool results")
         tools = [_renamed(tool, label("tools")) for tool in variables.get("tools") or []]
         rendering = Rendering(self.source, form.adapt(messages), variables | {"tools": tools or None}, self.today)
@@ -149,7 +174,7 @@ class _Format:
         """Returns the messages with their content as text or as parts, if the template takes only one of those."""
         adapted = []
         for message in messages:
-            if not isinstance(parts := message.get("content", ""), str) and message["role"] not in _RESULT_ROLES:
+            if not isinstance(parts := message.get("content", ""), str) and message["role"] not in RESULT_ROLES:
                 kinds = ("text", "thinking") if self._takes_parts else ("text",)
                 if not isinstance(parts, list) or not all(
                     isinstance(p, dict) and p.get("type") in kinds for p in parts
@@ -231,6 +256,11 @@ def _joined(spans: list[Span]) -> list[Span]:
     for start, end in spans:
         joined.append((joined.pop()[0] if joined and joined[-1][1] == start else start, end))
     return joined
+
+
+def _without(spans: list[Span], start: int, end: int) -> list[Span]:
+    pieces = (piece for first, last in spans for piece in ((first, min(last, start)), (max(first, end), last)))
+    return [(first, last) for first, last in pieces if first < last]
 
 
 def _renamed(tool: dict[str, Any], name: str) -> dict[str, Any]:

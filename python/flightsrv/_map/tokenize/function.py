@@ -8,15 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from ..._errors import InputError
-from .columns import choose_columns
+from ..._read.vocabulary import VOCABULARY, sample_ids
+from .columns import choose_columns, choose_system
 from .encoders import CallableEncoder, Encoder, Ids, Span, common_length, flatten
-from .messages import VARIABLE_COLUMNS, read_chats, read_variables
+from .messages import VARIABLE_COLUMNS, is_learned, read_chats, read_systems, read_variables, system_message
 from .tokenizer import Tokenizer, read_tokenizer
 
 if TYPE_CHECKING:
     from .chat import ChatTemplate
 
-REVISION = 1  # raise it whenever a row's tokens or labels change, so that the cached ones are not used
+REVISION = 2  # raise it whenever a row's tokens or labels change, so that the cached ones are not used
 IGNORED = -100
 DATE = datetime.date(2025, 1, 1)  # today's date would give other tokens, and another dataset, each day
 
@@ -32,6 +33,7 @@ def tokenizing(
     completion: str | None = None,
     chosen: str | None = None,
     rejected: str | None = None,
+    system: str | bool | None = None,
     max_length: int | None = None,
     chat_template: str | None = None,
     chat_template_kwargs: dict[str, Any] | None = None,
@@ -44,6 +46,8 @@ def tokenizing(
     inputs, are_chats = choose_columns(
         schema, column=column, prompt=prompt, completion=completion, chosen=chosen, rejected=rejected
     )
+    if system_column := choose_system(schema, inputs, are_chats, system):
+        inputs["system"] = system_column
     for option, value in {"max_length": max_length, "vocab_size": vocab_size}.items():
         if value is not None and (type(value) is not int or value < 2):
             raise InputError(f"{option} must be an integer of at least 2, not {value!r}")
@@ -69,8 +73,9 @@ def tokenizing(
     # Tools that are passed for all rows take the column's place.
     extra = [name for name in VARIABLE_COLUMNS if are_chats and name in schema.names and name not in variables]
     columns = list(dict.fromkeys([*inputs.values(), *extra]))
+    parts = {} if "chosen" in inputs else {VOCABULARY: sample_ids(found.encode)}
     return Function(
-        f"tokenize with {found.name}", columns, inputs, found.encoder, templates, eos_id, pad_id, max_length
+        f"tokenize with {found.name}", parts, columns, inputs, found.encoder, templates, eos_id, pad_id, max_length
     )
 
 
@@ -110,13 +115,14 @@ def _templates(
 
 
 class Function:
-    """Its attributes make the cache key. The name is not one of them, so a tokenizer counts by its contents alone."""
+    """Its attributes make the cache key. The slots are only recorded, so a tokenizer counts by its contents alone."""
 
-    __slots__ = ("__dict__", "name")
+    __slots__ = ("__dict__", "name", "parts")
 
     def __init__(
         self,
         name: str,
+        parts: dict[str, str],
         columns: list[str],
         inputs: dict[str, str],
         encoder: Encoder,
@@ -125,7 +131,8 @@ class Function:
         pad_id: int,
         max_length: int | None,
     ) -> None:
-        self.name, self.columns, self.inputs, self.revision = name, columns, inputs, REVISION
+        self.name, self.parts = name, parts
+        self.columns, self.inputs, self.revision = columns, inputs, REVISION
         self.tokenizer, self.chat_template = encoder, templates
         self.eos_token, self.pad_token, self.max_length = eos_id, pad_id, max_length
 
@@ -133,7 +140,7 @@ class Function:
         return vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.name = "tokenize"
+        self.name, self.parts = "tokenize", {}
         vars(self).update(state)
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -180,10 +187,10 @@ class Function:
 
     def _examples(self, batch: pa.RecordBatch, prompts: list[Any], answers: list[Any]) -> list[Example]:
         if self.chat_template:
-            rendered = [
-                self._template(variables).render(prompt + answer, variables, len(prompt))
-                for prompt, answer, variables in zip(prompts, answers, read_variables(batch), strict=True)
-            ]
+            rendered, systems = [], read_systems(batch, self.inputs.get("system"))
+            for system, prompt, answer, variables in zip(systems, prompts, answers, read_variables(batch), strict=True):
+                start = system_message(system, prompt + answer) + prompt
+                rendered.append(self._template(variables).render(start + answer, variables, len(start)))
             return self.tokenizer.locate([text for text, _ in rendered], [spans for _, spans in rendered])
 
         before, after = self._around()
@@ -218,6 +225,9 @@ class Function:
             elif not self.chat_template or any(chat[: len(prompts[row])] != prompts[row] for chat in pair):
                 continue  # the answers do not repeat the prompt
             chosen[row], rejected[row] = (whole[len(prompts[row]) :] for whole in pair)
+        messages = (message for answer in chosen + rejected for message in answer) if self.chat_template else ()
+        if any(message["role"] == "assistant" and not is_learned(message) for message in messages):
+            raise InputError("pairs have no mask, and an answer has a turn with a weight of 0; use map to drop it")
         columns: dict[str, list[Ids]] = {"prompt_ids": [], "chosen_ids": [], "rejected_ids": []}
         sides = self._examples(batch, prompts, chosen), self._examples(batch, prompts, rejected)
         for (good, good_spans), (bad, bad_spans) in zip(*sides, strict=True):

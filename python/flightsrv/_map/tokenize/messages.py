@@ -11,7 +11,12 @@ from ..._errors import InputError
 Message = dict[str, Any]
 
 VARIABLE_COLUMNS = ("tools", "chat_template_kwargs")
-_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "user": "user", "assistant": "assistant", "system": "system"}
+RESULT_ROLES = ("tool", "ipython")
+ROLES = ("system", "developer", "user", "assistant", *RESULT_ROLES, "function", "observation", "environment")
+_ALIASES = {"human": "user"} | dict.fromkeys(("gpt", "model", "bot", "chatbot", "ai"), "assistant")
+# The keys by which a message says whether it is learned, each with the value that means yes.
+_LOSS_KEYS = dict.fromkeys(("weight", "train", "training", "loss", "loss_mask", "loss_weight"), 1) | {"masked": 0}
+_PARTIAL_LOSS_KEYS = ("train_detail", "training_detail")
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 
 
@@ -33,6 +38,45 @@ def read_variables(batch: pa.RecordBatch) -> list[dict[str, Any]]:
         ({"tools": [_parsed(tool) for tool in its_tools]} if its_tools else {}) | (its_options or {})
         for its_tools, its_options in zip(tools, options, strict=True)
     ]
+
+
+def read_systems(batch: pa.RecordBatch, name: str | None) -> list[Any]:
+    return _values(batch, name) if name else [None] * len(batch)
+
+
+def system_message(system: Any, chat: list[Message]) -> list[Message]:
+    """Returns what to put before a chat so that it begins with the row's system prompt."""
+    if not system:
+        return []
+    if chat[0]["role"] not in ("system", "developer"):
+        return [{"role": "system", "content": system}]
+    if chat[0].get("content") != system:
+        raise InputError(
+            f"the chat has a system message, and a column has another, {system!r:.80}; "
+            "pass system=False to ignore the column"
+        )
+    return []
+
+
+def is_learned(message: Message) -> bool:
+    """Returns whether a message is the assistant's, and has no key that takes it out of the loss."""
+    is_answer: bool = message["role"] == "assistant"
+    parts = content if isinstance(content := message.get("content"), list) else []
+    partial = [key for key in _PARTIAL_LOSS_KEYS if message.get(key)]
+    partial += [key for part in parts if isinstance(part, dict) for key in _LOSS_KEYS if key in part]
+    if partial:
+        raise InputError(f"a message is learned whole or not at all, and one has {partial[0]!r}; use map to drop it")
+    given = {key: message[key] for key in _LOSS_KEYS if key in message}
+    wanted = {value == _LOSS_KEYS[key] for key, value in given.items()}
+    if len(wanted) > 1 or any(value not in (0, 1) for value in given.values()):
+        raise InputError(
+            f"a message is learned or not, and one has {given!r:.80}; use map to give it a weight of 0 or 1"
+        )
+    if True in wanted and not is_answer:
+        raise InputError(
+            f"only the assistant's turns are learned, and one of {message['role']!r} has {given}; use map to drop that"
+        )
+    return is_answer and False not in wanted
 
 
 def _values(batch: pa.RecordBatch, name: str) -> list[Any]:
@@ -60,16 +104,21 @@ def _parsed(value: Any) -> Any:
 
 
 def _message(written: Message) -> Message:
-    """Drops null keys and gives the reasoning its other names, as Transformers does."""
+    """Gives the role its usual name. Drops null keys and gives the reasoning its other names, as Transformers does."""
     message = {key: value for key, value in written.items() if value is not None}
     if "role" not in message and "from" in message:
-        if (speaker := message.pop("from")) not in _SHAREGPT_ROLES:
+        if _role(speaker := message.pop("from")) not in ("system", "user", "assistant"):
             raise InputError(f"a message is from {speaker!r}; use map to give such messages a role and a content")
-        message["role"] = _SHAREGPT_ROLES[speaker]
+        message["role"] = speaker
         if "value" in message:
             message["content"] = message.pop("value")
     if reasoning := [message[key] for key in _REASONING_KEYS if key in message]:
         message = {"thinking": reasoning[0], **message, "reasoning_content": reasoning[0]}
     if "role" not in message or not ("content" in message or message.get("tool_calls")):
         raise InputError(f"a message needs a role, and a content or tool_calls, and one is {written!r:.80}")
-    return message
+    return message | {"role": _role(message["role"])}
+
+
+def _role(written: Any) -> str:
+    name = str(written).strip().lower()
+    return name if name in ROLES else _ALIASES.get(name, str(written))

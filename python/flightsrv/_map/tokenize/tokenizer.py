@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ..._errors import InputError
@@ -11,6 +12,7 @@ from .encoders import (
     CallableEncoder,
     Encoder,
     GigatokenEncoder,
+    Ids,
     TiktokenEncoder,
     TokenizersEncoder,
     TransformersEncoder,
@@ -21,6 +23,7 @@ from .encoders import (
 class Tokenizer:
     name: str
     encoder: Encoder
+    encode: Callable[[str], Ids]  # for a few words, since building the encoder would slow down a cached call
     find_id: Callable[[str], int | None]
     special_tokens: dict[str, Any] = field(default_factory=dict)  # such as {"eos_token": "</s>"}
     chat_template: str | dict[str, str] | None = None
@@ -46,11 +49,13 @@ def read_tokenizer(source: Any, vocab_size: int | None) -> Tokenizer:
         return _from_transformers(source)
     if classes & {"tokenizers.Tokenizer", "tokenizers.BaseTokenizer"}:
         backend = getattr(source, "_tokenizer", source)
-        return Tokenizer("tokenizers", _rust_encoder(backend, backend.encode_special_tokens), backend.token_to_id)
+        encoder = _rust_encoder(backend, backend.encode_special_tokens)
+        return Tokenizer("tokenizers", encoder, lambda text: backend.encode(text).ids, backend.token_to_id)
     if "tiktoken.Encoding" in classes:
         encoder = TiktokenEncoder(source._pat_str, source._mergeable_ranks, source._special_tokens)
         end = {"eos_token": "<|endoftext|>"} if "<|endoftext|>" in source.special_tokens_set else {}
-        return Tokenizer(source.name, encoder, lambda token: _only(source.encode(token, allowed_special="all")), end)
+        encode = partial(source.encode, allowed_special="all")
+        return Tokenizer(source.name, encoder, encode, lambda token: _only(encode(token)), end)
     if classes & {"gigatoken.Tokenizer", "gigatoken.HFCompat", "gigatoken.TiktokenCompat"}:
         return _from_gigatoken(source)
     return _from_callable(source, vocab_size)
@@ -75,13 +80,17 @@ def _from_transformers(source: Any) -> Tokenizer:
         with suppress(InputError):  # a part of it is written in Python
             encoder = _rust_encoder(source.backend_tokenizer, source.split_special_tokens)
 
+    def encode(text: str) -> Ids:
+        is_rust = isinstance(encoder, TokenizersEncoder)
+        return list(source.backend_tokenizer.encode(text).ids) if is_rust else encoder.encode([text])[0]
+
     def find_id(token: str) -> int | None:
         found: int | None = source.convert_tokens_to_ids(token)
         return None if found == source.unk_token_id and token != source.unk_token else found
 
     name = os.path.basename(source.name_or_path.rstrip("/")) or type(source).__name__
     return Tokenizer(
-        name, encoder, find_id, source.special_tokens_map, source.chat_template, source.apply_chat_template
+        name, encoder, encode, find_id, source.special_tokens_map, source.chat_template, source.apply_chat_template
     )
 
 
@@ -104,7 +113,7 @@ def _from_gigatoken(source: Any) -> Tokenizer:
     # A wrapper's tokens may have been set since it was made.
     named = inner._named_specials | {k: v for k, v in vars(source).items() if k.endswith("_token") and v is not None}
     encoder = GigatokenEncoder(text if isinstance(text, str) else text.decode())
-    return Tokenizer("gigatoken", encoder, lambda token: _only(inner.encode(token)), named)
+    return Tokenizer("gigatoken", encoder, inner.encode, lambda token: _only(inner.encode(token)), named)
 
 
 def _from_callable(source: Any, vocab_size: int | None) -> Tokenizer:
@@ -120,7 +129,9 @@ def _from_callable(source: Any, vocab_size: int | None) -> Tokenizer:
     except Exception as error:
         raise InputError(f"the tokenizer must encode a list of texts, and failed on one: {error}") from error
     name = getattr(source, "__name__", type(source).__name__)
-    return Tokenizer(name, encoder, lambda token: _only(encoder.encode([token])[0]))
+    return Tokenizer(
+        name, encoder, lambda text: encoder.encode([text])[0], lambda token: _only(encoder.encode([token])[0])
+    )
 
 
 def _only(ids: Any) -> int | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..._client import JSON, Server
 from ..._errors import InputError
+from ..repeats import name_of
 
 LOSS_MASKS = ("completion_mask", "assistant_masks")  # TRL's, which are 0 on the tokens that are not learned
 _PER_TOKEN = ("labels", "attention_mask", *LOSS_MASKS)
@@ -15,7 +16,7 @@ def with_token_columns(server: Server, description: JSON, request: JSON, calls_u
     """Returns the request, and the name of its tokens. Unless a user's function may want more, it reads only those."""
     transforms = request.get("transforms", ())
     sources = [server.describe(source["dataset"]) for source in request.get("mix", ())] or [description]
-    by_source = [_sequences(source, transforms, request["columns"]) for source in sources]
+    by_source = [sequences_of(source, transforms, request["columns"]) for source in sources]
     stored = {name: column for sequences in by_source for name, column in sequences.items()}
     tokens = _name_of_tokens(request, stored)
     if tokens not in stored:
@@ -40,7 +41,7 @@ def with_token_columns(server: Server, description: JSON, request: JSON, calls_u
     return request | {"pad": pads | {tokens: _alike(pads.get(tokens), others)}}, tokens
 
 
-def _sequences(source: JSON, transforms: Any, wanted: list[str] | None) -> dict[str, str]:
+def sequences_of(source: JSON, transforms: Any, wanted: list[str] | None) -> dict[str, str]:
     """Returns the stored name of each column that has a list of integers in each row, by its served name."""
     names = {
         column["name"]: column["name"]
@@ -66,7 +67,7 @@ def _check_has(source: JSON, sequences: dict[str, str], names: list[str], tokens
         if name not in sequences:
             value = f"batch[{tokens!r}]" if name == "labels" else f"[[1] * len(ids) for ids in batch[{tokens!r}]]"
             raise InputError(
-                f"the mix's dataset {source['name'] or source['id'][:12]!r} has no {name}, and another has; add them "
+                f"the mix's dataset {name_of(source)!r} has no {name}, and another has; add them "
                 f"with data.map(lambda batch: {{{name!r}: {value}}}), or leave them out of columns="
             )
 
