@@ -294,8 +294,10 @@ def test_trls_collator_of_pairs_gets_the_rows():
 
     collator, names = DataCollatorForPreference(PAD), ("prompt_ids", "chosen_ids", "rejected_ids")
     rows = [dict(zip(names, DOCUMENTS[i:], strict=False)) for i in range(4)]
-    (batch,) = flightsrv.make_converter(rows).make_torch_dataloader(collate_fn=collator, shuffle=False)
-    torch.testing.assert_close(batch, collator(rows))
+    data = flightsrv.make_converter(rows)
+    (batch,) = data.make_torch_dataloader(collate_fn=collator, shuffle=False)
+    for got in (batch, collator(data[:]), collator(list(data))):
+        torch.testing.assert_close(got, collator(rows))
 
 
 def test_a_collator_that_would_see_filler_is_refused(data, tokenizer):

@@ -8,6 +8,6 @@ from .jax import check_fits_int32, feeds_jax, jax_narrows, register_with_jax
 from .json_values import CHAT_KEYS, JSON_TYPE, has_json, is_json, parse_within, to_json
 from .layouts import offsets_of
 from .nesting import as_namedtuple, flatten, map_leaves, rebuild
-from .rows import columns_of, rows_of
+from .rows import PAIR_COLUMNS, columns_of, rows_of
 from .schema import INDEXES, LENGTH, SEGMENTS, VALID, Field, Leaf, Schema, expand, is_within, leaves_of
 from .spec import ArraySpec, as_array, differences, dtype_name, infer

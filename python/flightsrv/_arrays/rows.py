@@ -10,6 +10,9 @@ import pyarrow as pa
 
 from .json_values import is_json, parse
 
+# TRL joins these columns of a row with +. That would add up NumPy arrays, so they are lists.
+PAIR_COLUMNS = ("prompt_ids", "chosen_ids", "rejected_ids")
+
 
 def rows_of(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return _dicts(list(batch.schema), batch.columns, batch.num_rows)
@@ -37,6 +40,8 @@ def _values(field: pa.Field, array: pa.Array) -> list[Any]:
         values = [_mapping(entries) for entries in _lists(array)]
     elif _is_list(array):
         values = _lists(array)
+        if field.name in PAIR_COLUMNS:
+            values = [ids.tolist() if isinstance(ids, np.ndarray) else ids for ids in values]
     else:
         return list(array.to_pylist())
     if not array.null_count:
