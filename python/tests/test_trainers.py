@@ -303,6 +303,68 @@ def test_a_causal_lm_has_one_evaluation_loss_on_any_ranks(ranks, tmp_path, how, 
     assert [loss for _, loss in results] == pytest.approx([expected] * 2, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"evaluates_first": True},
+        {"rows": 23},  # so that one is repeated
+        {"rows": 1},
+        {"rows": 1, "padding_free": True},
+        {"pack": {"column": "input_ids", "length": 64}},
+    ],
+    ids=str,
+)
+def test_two_ranks_report_the_loss_and_make_the_update_of_one(ranks, tmp_path, options):
+    (wanted,) = ranks("torch", 1).call("one_update", folder=tmp_path, rows=options.get("rows", 24))
+    for got in ranks("torch", 2).call("one_update", folder=tmp_path, **options):
+        assert got == pytest.approx(wanted, rel=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("how", ["by index", "loader", "collate_fn", "transform"])
+def test_dpo_has_the_losses_and_the_update_that_trl_has_on_its_own_dataset(ranks, tmp_path, how, size):
+    # The stock evaluation counts the pair that it repeats on two ranks, and by index that is ours too.
+    (wanted,) = ranks("torch", 1).call("preferences", folder=tmp_path, how="datasets")
+    if how == "by index":
+        wanted[0] = ranks("torch", size).call("preferences", folder=tmp_path, how="datasets")[0][0]
+    for got in ranks("torch", size).call("preferences", folder=tmp_path, how=how):
+        assert got == pytest.approx(wanted, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"how": "untokenized"}, r"data\.tokenize"),
+        ({"how": "by index", "arguments": {"precompute_ref_log_probs": True}}, "leave out precompute_ref_log_probs"),
+        ({"pack": {"column": "chosen_ids", "length": 16}}, "leave out pack="),
+        ({"max_tokens": {"column": "chosen_ids", "budget": 16}}, "use batch_size="),
+        ({"remainder": "mask"}, "leave remainder= out"),
+        ({"remainder": "exact"}, "leave remainder= out"),
+    ],
+    ids=str,
+)
+def test_dpo_refuses_what_it_would_get_wrong(ranks, tmp_path, options, remedy):
+    with pytest.raises(RankError, match=remedy):
+        ranks("torch", 2).call("preferences", folder=tmp_path, **{"how": "loader"} | options)
+
+
+def test_trl_says_where_the_mask_of_the_assistants_turns_comes_from(ranks, tmp_path):
+    with pytest.raises(RankError, match=r"leave it out, since the labels of data\.tokenize"):
+        ranks("torch", 1).call("assistant_only", folder=tmp_path)
+
+
+def test_a_trainer_resumes_from_the_last_whole_checkpoint(train):
+    folder, epochs = train("torch", "transformers", 1, arguments={"max_steps": 11})
+    (folder / "checkpoint-11/trainer_state.json").unlink()
+    (folder / "checkpoint-10/trainer_state.json").write_text('{"global_step": 10, ')
+    assert train("torch", "transformers", 1, arguments={"max_steps": 11}, resume=[folder, None])[1] == {
+        0: epochs[0][9:]
+    }
+    with pytest.raises(RankError, match=r"no whole checkpoint.*flightsrv\.hf\.last_checkpoint"):
+        train("torch", "transformers", 1, resume=[folder / "missing", None])
+
+
 def flat_rows(step):
     return [list(itertools.chain(*rows)) for rows in step.values()]
 

@@ -5,17 +5,14 @@ trainer = flightsrv.hf.Trainer(model, args, train_dataset=data.make_torch_datalo
 
 import functools
 import inspect
-import json
 import math
 import os
-from pathlib import Path
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
 from accelerate.utils import find_batch_size, recursively_apply
-from transformers.trainer import TRAINER_STATE_NAME
-from transformers.trainer_utils import get_last_checkpoint
 
 from .._arrays import VALID
 from .._datasets import Mixture
@@ -26,11 +23,12 @@ from .._frameworks.torch.loader import TorchLoader
 from .._read import left_padded
 from .._read.causal_lm import IGNORED_LABEL, CausalLM
 from .._read.position import Position
-from . import _trl
+from . import _pairs, _trl
+from ._checkpoints import last_checkpoint, read_state
 from ._inputs import FormattedInputs, ModelInputs
 from ._packing import check_packing, unwrapped
 
-__all__ = ["Trainer", "TrainerMixin", "check_packing"]
+__all__ = ["Trainer", "TrainerMixin", "check_packing", "last_checkpoint"]
 
 _KEY = "flightsrv"  # in the TrainerState's stateful_callbacks, and so in trainer_state.json
 
@@ -46,6 +44,11 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     class MyTrainer(flightsrv.hf.TrainerMixin, trl.SFTTrainer): ...
     """
 
+    # These belong to the base classes.
+    model_wrapped: Any
+    _tr_loss: torch.Tensor  # this rank's sum since the last log
+    _metrics: Any  # TRL's, for each batch since the last log
+
     def __init__(self, *args: Any, **options: Any) -> None:
         bound = inspect.signature(super().__init__).bind_partial(*args, **options)
         given = bound.arguments | bound.kwargs
@@ -56,20 +59,34 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         self._training: _TrainingLoader | None = None
         self._loss_and_weight = torch.zeros(2, dtype=torch.float64)
         self._weighs_targets = False  # in the running evaluation
-        placeholders = _trl.Placeholders(type(self))
+        self._takes_pairs = _trl.derives_from(type(self), "DPOTrainer")
+        placeholders = _trl.Placeholders(type(self), given.get("args"))
         options = {name: placeholders.wrap(value) for name, value in options.items()}
         super().__init__(*map(placeholders.wrap, args), **options)
         self.train_dataset: Any = placeholders.unwrap(self.train_dataset)
         self.eval_dataset: Any = placeholders.unwrap(self.eval_dataset)
         self.add_callback(_SaveState())
 
-    def _prepare_dataset(self, dataset: Any, *args: Any, **options: Any) -> Any:
+    def _prepare_dataset(self, dataset: Any, processing_class: Any, args: Any, *others: Any, **options: Any) -> Any:
         """Skips TRL's tokenizing for our datasets, because it would make a `datasets.Dataset`."""
-        return dataset if _trl.is_ours(dataset) else super()._prepare_dataset(dataset, *args, **options)
+        if not _trl.is_ours(dataset):
+            return super()._prepare_dataset(dataset, processing_class, args, *others, **options)
+        return _trl.prepare_pairs(dataset, args) if self._takes_pairs else dataset
 
-    def _model_inputs(self, loader: TorchLoader) -> ModelInputs | FormattedInputs:
+    def _precompute_ref_logps(self, dataset: Any, *args: Any, **options: Any) -> Any:
+        if _trl.is_ours(dataset):
+            raise InputError(
+                "TRL cannot add the reference model's scores to a flightsrv dataset; leave out precompute_ref_log_probs"
+            )
+        return super()._precompute_ref_logps(dataset, *args, **options)
+
+    def _model_inputs(self, loader: TorchLoader) -> ModelInputs | FormattedInputs | _pairs.PairInputs:
         """Uses a collator that the Trainer chose itself only if the loader neither transforms nor packs."""
         feed = loader._feed
+        self._set_signature_columns_if_needed()
+        if self._takes_pairs:
+            kept = frozenset(self._signature_columns) if self.args.remove_unused_columns else None
+            return _pairs.inputs_of(feed, self.data_collator, kept, self.args.world_size)
         if feed.pipeline.format:
             return self._formatted_inputs(feed.pipeline.format)
         is_packed = "pack" in feed.epochs.request
@@ -81,7 +98,6 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         is_shaped = loader._has_function or is_packed
         is_default = self.data_collator is transformers.default_data_collator
         collates = not is_default and (self._collator_is_given or not is_shaped)
-        self._set_signature_columns_if_needed()
         accepted = set(self._signature_columns)
         if not collates:
             accepted |= {"labels", "attention_mask", "position_ids", *inspect.signature(self.model.forward).parameters}
@@ -103,7 +119,9 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             self._check_packing()
         parameters = inspect.signature(unwrapped(self.model).forward).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-        return FormattedInputs(None if takes_any else frozenset({*parameters, "labels"}))
+        accepted = None if takes_any else frozenset({*parameters, "labels"})
+        # If each rank divides by its own targets, one that has only repeats would divide by zero.
+        return FormattedInputs(accepted, ignores_repeats=self.args.average_tokens_across_devices)
 
     def _check_packing(self) -> None:
         if self.args.n_gpu > 1:
@@ -117,18 +135,40 @@ class TrainerMixin(_Base):  # type: ignore[misc]
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **options: Any) -> Any:
         folder, self._saved = resume_from_checkpoint, None
-        if folder is True and os.path.isdir(self.args.output_dir):
-            folder = get_last_checkpoint(self.args.output_dir)
-        if isinstance(folder, str | os.PathLike) and (path := Path(folder, TRAINER_STATE_NAME)).exists():
-            state = json.loads(path.read_text(encoding="utf-8"))
-            if (saved := (state.get("stateful_callbacks") or {}).get(_KEY)) and not self.args.ignore_data_skip:
-                self._saved = saved | {"global_step": state["global_step"]}
-        return super().train(resume_from_checkpoint, *args, **options)
+        if folder is True and (folder := last_checkpoint(self.args.output_dir)) is None:
+            raise InputError(
+                f"{self.args.output_dir} has no whole checkpoint; to resume only if there is one, "
+                "pass resume_from_checkpoint=flightsrv.hf.last_checkpoint(args.output_dir)"
+            )
+        state = read_state(folder) if isinstance(folder, str | os.PathLike) else None
+        if state and (saved := (state.get("stateful_callbacks") or {}).get(_KEY)) and not self.args.ignore_data_skip:
+            self._saved = saved | {"global_step": state["global_step"]}
+        self._undo_preparation_for_evaluation()
+        return super().train(folder, *args, **options)
+
+    def _undo_preparation_for_evaluation(self) -> None:
+        """Lets Accelerate wrap the model in DistributedDataParallel, without which the ranks train apart.
+
+        An evaluation before training prepares the model without that, and Accelerate prepares no model twice.
+        """
+        if not self.accelerator.distributed_type.value.startswith("MULTI_"):  # DeepSpeed and FSDP wrap it to evaluate
+            return
+        is_wrapped = any(isinstance(m, torch.nn.parallel.DistributedDataParallel) for m in self.model_wrapped.modules())
+        if not is_wrapped and getattr(self.model_wrapped, "_is_accelerate_prepared", False):
+            self.model_wrapped._is_accelerate_prepared = False
+            self.model_wrapped = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+
+    def _finalize_training(self, *args: Any, **options: Any) -> Any:
+        """Averages the loss since the last log over the ranks. The stock Trainer reports each rank's own part."""
+        self._tr_loss = self.accelerator.reduce(self._tr_loss, "mean")
+        return super()._finalize_training(*args, **options)
 
     def get_train_dataloader(self) -> Any:
         if (given := _as_loader(self.train_dataset)) is None:
             return super().get_train_dataloader()
         feed, inputs = given._feed, self._model_inputs(given)
+        if self._takes_pairs:
+            _pairs.check_training(feed, self.args.world_size)
         if feed.epochs.request["remainder"] == "mask" and isinstance(inputs, ModelInputs) and not inputs.accepts(VALID):
             raise InputError(
                 f'the model does not take {VALID}, so it would train on the filler of remainder="mask"; '
@@ -248,6 +288,8 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         state = accelerate.active_loader()
         if not hasattr(state, "genuine_rows"):
             return super().prediction_step(model, inputs, *args, **options)
+        if self._takes_pairs:
+            return self._pairs_step(model, inputs, state.genuine_rows, *args, **options)
         rows = find_batch_size(inputs)
         genuine = rows if state.genuine_rows is None else min(state.genuine_rows, rows)
         if self._weighs_targets:
@@ -268,6 +310,20 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         loss, *outputs = super().prediction_step(model, inputs, *args, **options)
         if loss is not None and targets:
             self._loss_and_weight += torch.tensor([float(loss) * targets, targets])
+        return loss, *outputs
+
+    def _pairs_step(self, model: Any, inputs: Any, genuine: int | None, *args: Any, **options: Any) -> Any:
+        """Counts each pair once. TRL gathers batches of one size, so one with filler is scored again, pair by pair."""
+        step = super().prediction_step
+        loss, *outputs = step(model, inputs, *args, **options)
+        losses = [float(loss)] * _pairs.count(inputs)
+        if genuine is not None:
+            metrics, self._metrics = self._metrics, {"eval": defaultdict(list)}  # they have this batch already
+            try:
+                losses = [float(step(model, pair, True)[0]) for pair in _pairs.one_by_one(inputs)][:genuine]
+            finally:
+                self._metrics = metrics
+        self._loss_and_weight += torch.tensor([sum(losses), len(losses)])
         return loss, *outputs
 
     def _get_num_items_in_batch(self, *args: Any, **options: Any) -> Any:

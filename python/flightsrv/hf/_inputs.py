@@ -8,6 +8,7 @@ import torch
 
 from .._arrays import LENGTH, SEGMENTS
 from .._errors import InputError
+from .._frameworks.torch import accelerate
 from .._frameworks.torch.collators import is_padded, rows_of
 from .._frameworks.torch.tensors import to_tensors
 from .._read.causal_lm import IGNORED_LABEL, attention_arguments
@@ -20,8 +21,11 @@ class FormattedInputs:
     """For a loader whose `batch_format` makes the arguments."""
 
     accepted: frozenset[str] | None  # None if the model takes any keyword
+    ignores_repeats: bool  # the rows that are repeated to fill an epoch's last step get no targets
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        if self.ignores_repeats and (genuine := accelerate.active_loader().genuine_rows) is not None:
+            batch["labels"][genuine:] = IGNORED_LABEL
         return {name: value for name, value in batch.items() if self.accepted is None or name in self.accepted}
 
 

@@ -6,6 +6,7 @@ from .._datasets import Converter
 from .._errors import InputError
 from .._frameworks.torch.dataset import TorchDataset
 from .._frameworks.torch.loader import TorchLoader
+from . import _pairs
 
 _MASKS = {"completion_mask", "assistant_masks"}
 _MARK = "_flightsrv_dataset"
@@ -15,12 +16,29 @@ def is_ours(dataset: Any) -> bool:
     return isinstance(dataset, Converter | TorchDataset | TorchLoader) or hasattr(dataset, _MARK)
 
 
+def derives_from(trainer: type, name: str) -> bool:
+    return any(base.__name__ == name and base.__module__.startswith("trl.") for base in trainer.__mro__)
+
+
+def prepare_pairs(dataset: Any, args: Any) -> Any:
+    """Takes one of our datasets or its placeholder, and returns the same kind."""
+    ours = getattr(dataset, _MARK, dataset)
+    if (names := _columns(ours)) is not None:
+        _pairs.check_tokenized(names)
+    prepared = _pairs.without_long_prompts(ours, args)
+    if ours is dataset:
+        return prepared
+    setattr(dataset, _MARK, prepared)
+    return dataset
+
+
 class Placeholders:
     """Wraps each of our datasets in a `datasets.Dataset` that has the same columns."""
 
-    def __init__(self, trainer: type) -> None:
+    def __init__(self, trainer: type, args: Any) -> None:
         self._is_needed = any(base.__module__.startswith("trl.") for base in trainer.__mro__)
-        self._is_sft = any(base.__name__ == "SFTTrainer" for base in trainer.__mro__)
+        self._is_sft = derives_from(trainer, "SFTTrainer")
+        self._masks_turns = getattr(args, "assistant_only_loss", False)
 
     def wrap(self, value: Any) -> Any:
         if self._is_needed and type(value) is dict and any(map(is_ours, value.values())):
@@ -29,6 +47,11 @@ class Placeholders:
             return value
         import datasets
 
+        if self._masks_turns:
+            raise InputError(
+                "TRL does not apply assistant_only_loss to a flightsrv dataset; leave it out, "
+                "since the labels of data.tokenize(tokenizer) cover only the assistant's turns"
+            )
         names = _columns(value)
         if self._is_sft and names is not None:
             _check_tokenized(names)
@@ -52,7 +75,7 @@ def _check_tokenized(names: list[str]) -> None:
     if "input_ids" not in names:
         raise InputError(
             f"TRL does not tokenize a flightsrv dataset, and this one has no input_ids among {names!r:.200}; "
-            "convert the tokens, or tokenize in the loader's transform="
+            "pass data.tokenize(tokenizer), or a loader of that"
         )
     if "labels" not in names and (masks := _MASKS.intersection(names)):
         raise InputError(

@@ -156,6 +156,8 @@ def prepared(state=None, skip=0, own_loader=False, **options):
 
 # Transformers
 
+SGD = {"optim": "sgd", "learning_rate": 0.1, "max_grad_norm": 0, "num_train_epochs": 1, "save_strategy": "no"}
+
 
 class Scorer(torch.nn.Module):
     """Its loss is the mean of its rows' ids, and it predicts them."""
@@ -218,8 +220,10 @@ def transformers(folder, resume=None, how="ours", arguments=None, **options):
     arguments = {"remove_unused_columns": how in ("ours", "ours on a dataset")} | arguments
     if kind is Overriding:
         loader.collate_fn = without_unused
+    is_latest = resume and resume[1] is None  # the Trainer then looks in its own folder
+    folder = resume[0] if is_latest else folder
     trainer = kind(model, training_arguments(folder, **arguments), train_dataset=train, callbacks=[Record()], **more)
-    trainer.train(resume and str(Path(resume[0], f"checkpoint-{resume[1]}")))
+    trainer.train(is_latest or (resume and str(Path(resume[0], f"checkpoint-{resume[1]}"))))
     assert trainer.state.global_step == trainer.state.max_steps
     barrier()
     return steps
@@ -245,21 +249,30 @@ def evaluated(folder, rows, by_index=False, **options):
     return scores["eval_rows"], scores["eval_loss"], predicted.predictions.tolist()
 
 
+def word_tokenizer():
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    words = Tokenizer(models.WordLevel({f"t{i}": i for i in range(IDS)}, "t0"))
+    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="t199", eos_token="t198")
+
+
+def tiny_llama(seed=0):
+    import transformers
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    transformers.set_seed(seed)
+    sizes["initializer_range"] = 1.0  # so that what a token attends to shows in the loss
+    return transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=IDS, **sizes))
+
+
 def language_model(folder, how, **options):
     """Returns the inputs of each training step, and the loss of an evaluation."""
     import transformers
     import trl
-    from tokenizers import Tokenizer, models
 
-    vocabulary = {f"t{i}": i for i in range(IDS)}
-    tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=Tokenizer(models.WordLevel(vocabulary, "t0")), pad_token="t199", eos_token="t198"
-    )
-    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-    transformers.set_seed(0)
-    sizes["initializer_range"] = 1.0  # so that what a token attends to shows in the loss
-    model, seen = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=IDS, **sizes)), []
-
+    tokenizer, model, seen = word_tokenizer(), tiny_llama(), []
     marks = "position_ids" if options.keys() & {"pack", "padding_free"} else "attention_mask"
 
     def record(module, args, inputs):
@@ -284,6 +297,60 @@ def language_model(folder, how, **options):
     trainer = kind(model, arguments, train_dataset=train, eval_dataset=train, **more)
     trainer.train()
     return seen, trainer.evaluate()["eval_loss"]
+
+
+def one_update(folder, evaluates_first=False, rows=24, **options):
+    """Trains on all the rows in one step. Returns the reported loss, and some of the new weights."""
+    data = flightsrv.make_converter([{"input_ids": [row["id"] + 1, *row["tokens"]]} for row in dataset(24)[:rows]])
+    loader, model = data.make_torch_dataloader(batch_format="causal_lm", batch_size=24 // SIZE, **options), tiny_llama()
+    trainer = flightsrv.hf.Trainer(model, training_arguments(folder, **SGD), train_dataset=loader, eval_dataset=loader)
+    if evaluates_first:
+        trainer.evaluate()
+    return [trainer.train().training_loss, *model.model.norm.weight.tolist()]
+
+
+def preferences(folder, how, arguments=None, **options):
+    """Returns the loss of an evaluation on 7 pairs, that of one step on 8, and some of the new weights."""
+    import datasets
+    import trl
+    from trl.trainer.dpo_trainer import DataCollatorForPreference
+
+    def words(first, count):
+        return "".join(f" t{first + i}" for i in range(count))
+
+    # The first pair's prompt fills max_length. The second's parts have one length, so + could add them up as arrays.
+    lengths = [(10, 1, 2), (3, 2, 2), *((1 + i, 1 + i % 3, 5 - i % 4) for i in range(7))]
+    parts = {"prompt": 1, "chosen": 50, "rejected": 100}
+    rows = [{k: words(parts[k] + i, n) for k, n in zip(parts, ns, strict=True)} for i, ns in enumerate(lengths)]
+    tokenizer = word_tokenizer()
+    if how == "collate_fn":
+        options["collate_fn"] = DataCollatorForPreference(tokenizer.pad_token_id, max_length=10)
+    elif how == "transform":
+        options["transform"] = dict
+
+    def prepared(rows):
+        if how == "datasets":
+            return datasets.Dataset.from_list(rows)
+        data = flightsrv.make_converter(rows)
+        data = data if how == "untokenized" else data.tokenize(tokenizer, workers=0)
+        return data if how == "by index" else data.make_torch_dataloader(**options)
+
+    new_accelerator()
+    settings = {"report_to": [], "disable_tqdm": True, "bf16": False, "gradient_checkpointing": False, "max_length": 10}
+    settings |= {"per_device_train_batch_size": 8 // SIZE, "per_device_eval_batch_size": 2} | SGD | (arguments or {})
+    model, config = tiny_llama(), trl.DPOConfig(folder, use_cpu=True, **settings)
+    kind = trl.DPOTrainer if how == "datasets" else type("MyTrainer", (flightsrv.hf.TrainerMixin, trl.DPOTrainer), {})
+    trainer = kind(model, tiny_llama(1), config, train_dataset=prepared(rows), processing_class=tokenizer)
+    scores = trainer.evaluate(prepared(rows[:-1]))
+    return [scores["eval_loss"], trainer.train().training_loss, *model.model.norm.weight.tolist()]
+
+
+def assistant_only(folder):
+    import trl
+
+    kind = type("MyTrainer", (flightsrv.hf.TrainerMixin, trl.SFTTrainer), {})
+    config = trl.SFTConfig(folder, use_cpu=True, bf16=False, assistant_only_loss=True)
+    kind(tiny_llama(), config, train_dataset=flightsrv.make_converter({"input_ids": [[1, 2]]}))
 
 
 # Lightning
