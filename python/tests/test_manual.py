@@ -121,7 +121,7 @@ def test_samples(page):
     assert [row["label"] for row in names["photos"]] == [row["label"] for row in names["scans"]] == [0, 1]
 
 
-def test_recipes(page, cache, store):
+def test_recipes(page, cache, store, pretrained):
     import keras
     import torch
 
@@ -150,13 +150,16 @@ def test_recipes(page, cache, store):
     exec(text, {"model": torch.nn.Linear(1, 1), "train_step": train_step})
     assert sorted(seen) == sorted([*range(40)] * 3)
 
-    for name, token, length in [("web", 1, 10), ("books", 2, 100)]:
-        lines = [json.dumps({"tokens": [token] * (length + i % 3)}) for i in range(500)]
+    for name, word, length in [("web", " a", 10), ("books", " the", 100)]:
+        rows = [{"text": word * (length + i % 3), "score": i % 5, name: "its own column"} for i in range(2000)]
+        lines = [json.dumps(row if row["score"] > 1 or name == "books" else row | {"text": " of"}) for row in rows]
         store.write(f"{store.url}/{name}/0.jsonl", "\n".join(lines).encode())
-    places, batches = {"s3://data": store.url, "s3://training": store.url}, []
-    page.python(places, train_step=lambda tokens, *_: batches.append(tokens))
-    _, web, books = torch.cat(batches).ravel().bincount()
-    assert float(web / (web + books)) == pytest.approx(0.7, abs=0.02)
+    gpt2, batches = "openai-community/gpt2", []
+    places = {"s3://data": store.url, "s3://training": store.url, gpt2: pretrained(gpt2)}
+    page.python(places, train_step=lambda batch: batches.append(batch["input_ids"]))
+    web, books, filtered = torch.cat(batches).ravel().bincount()[[257, 262, 286]].tolist()
+    web, books = web * 12 / 11, books * 102 / 101  # with their end tokens
+    assert (web / (web + books), filtered) == (pytest.approx(0.7, abs=0.02), 0)
 
 
 def test_readers(page, numbers):
@@ -232,19 +235,15 @@ def test_transformers(page):
 
 def test_language_models(page, pretrained):
     question = {"role": "user", "content": "What is the capital of France?"}
-    right, wrong = ([question, {"role": "assistant", "content": city}] for city in ("Paris.", "Rome."))
+    chat = [question, {"role": "assistant", "content": "Paris."}]
     Path("web.jsonl").write_text('{"text": "Hello world"}')
-    Path("chats.jsonl").write_text(json.dumps({"messages": right}))
-    Path("pairs.jsonl").write_text(json.dumps({"chosen": right, "rejected": wrong}))
+    Path("chats.jsonl").write_text(json.dumps({"messages": chat}))
+    for _ in range(4):  # test_examples.py runs these on several ranks
+        assert "trainer.train(" in page.text("python")
     smol, gpt2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
     names = page.python({smol: pretrained(smol)})
     assert names["learned"] == "Paris.<|im_end|>"
     assert page.python({gpt2: pretrained(gpt2)}, **names)["tokens"][0]["input_ids"].tolist() == [15496, 995, 50256]
-    batch = page.python(**names)["batch"]
-    assert names["tokenizer"].decode(batch["input_ids"][batch["completion_mask"] == 1]).split() == [
-        "Paris.<|im_end|>",
-        "Rome.<|im_end|>",
-    ]
 
 
 def test_lightning(page, digits):
