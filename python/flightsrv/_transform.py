@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -190,15 +191,38 @@ class WithMask:
 
 def check_not_padded_twice(batch: Any, output: Any) -> Any:
     """Returns a function's output, unless the function passed a padded or packed batch to a tokenizer's `pad`."""
-    if type(output).__name__ != "BatchEncoding" or not isinstance(batch, Mapping) or "attention_mask" in batch:
+    if not (isinstance(batch, Mapping) and isinstance(output, Mapping) and "attention_mask" in output):
         return output
-    if "attention_mask" in output and output.keys() & batch.keys() & {"input_ids" + LENGTH, "input_ids" + SEGMENTS}:
+    is_from_pad = type(output).__name__ == "BatchEncoding" and "attention_mask" not in batch
+    got_whole_batch = output.keys() & batch.keys() & {"input_ids" + LENGTH, "input_ids" + SEGMENTS}
+    if (is_from_pad and got_whole_batch) or _attends_to_filler(batch, output):
         raise InputError(
             "a tokenizer padded a batch that had filler already, so its attention_mask takes the filler for tokens; "
             "give the collator itself as collate_fn=, or in its place pass "
             'pad={"input_ids": {"mask": "attention_mask"}} or batch_format="causal_lm"'
         )
     return output
+
+
+def _attends_to_filler(batch: Mapping[str, Any], output: Mapping[str, Any]) -> bool:
+    """Returns whether the output's mask covers equally much of each of the batch's rows, and so some filler."""
+    segments = batch.get("input_ids" + SEGMENTS)
+    lengths: Any = batch.get("input_ids" + LENGTH) if segments is None else (segments > 0).sum(1)
+    arrays: list[Any] = [batch.get("input_ids"), output.get("input_ids"), output["attention_mask"]]
+    if getattr(lengths, "ndim", 0) != 1 or not all(isinstance(a, list) or getattr(a, "ndim", 0) == 2 for a in arrays):
+        return False
+    if not any(0 < length < len(arrays[0][0]) for length in lengths.tolist()):  # there is no filler
+        return False
+    widths = set()
+    for cells in zip(*arrays, strict=False):
+        row, ids, mask = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
+        if not all(isinstance(cell, list) for cell in (row, ids, mask)):
+            return False
+        attended = list(compress(ids, mask))
+        widths.add(len(attended))
+        if len(widths) > 1 or attended != row[: len(attended)]:
+            return False
+    return any(0 < length < width for width in widths for length in lengths.tolist())
 
 
 def _lengths(arrays: list[Any]) -> set[int]:

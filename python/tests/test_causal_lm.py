@@ -300,10 +300,27 @@ def test_trls_collator_of_pairs_gets_the_rows():
         torch.testing.assert_close(got, collator(rows))
 
 
+def test_a_function_may_unpad_the_rows_for_a_collator(data, tokenizer):
+    def collate(batch):
+        rows = zip(batch["input_ids"].tolist(), batch["input_ids_length"], strict=True)
+        return tokenizer.pad({"input_ids": [[*ids[:length], PAD] for ids, length in rows]}, return_tensors="pt")
+
+    pad = {"input_ids": {"value": PAD}}
+    loader = data.make_torch_dataloader(collate_fn=collate, columns="input_ids", pad=pad, batch_size=2, shuffle=False)
+    assert [n - 1 for batch in loader for n in batch["attention_mask"].sum(1).tolist()] == list(LENGTHS)
+
+
 def test_a_collator_that_would_see_filler_is_refused(data, tokenizer):
+    def pick(batch):
+        return collator({"input_ids": batch["input_ids"]})
+
     collator = transformers.DataCollatorWithPadding(tokenizer)
     for options, cause in [
         ({"collate_fn": lambda batch: collator(batch), "columns": "input_ids"}, "had filler already"),
+        ({"collate_fn": pick, "columns": "input_ids"}, "had filler already"),
+        ({"collate_fn": pick, "columns": "input_ids", "pack": PACK}, "had filler already"),
+        ({"collate_fn": pick, "columns": "input_ids", "pad": {"input_ids": {"mask": "attention_mask"}}}, "had filler"),
+        ({"transform": lambda batch: dict(pick(batch)), "columns": "input_ids"}, "had filler already"),
         ({"transform": collator, "columns": "input_ids"}, "had filler already"),
         ({"collate_fn": collator, "columns": ["input_ids", "labels"]}, "cannot pad labels"),
         ({"collate_fn": collator, "columns": "input_ids", "pack": PACK}, "each packed row"),
