@@ -502,6 +502,26 @@ def test_workers_see_the_users_modules_as_this_process_does(data, tmp_path, monk
     assert data.map(importing, workers=1)[0]["v"] == 7
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("memo", ["cache", "cached_property"])
+def test_what_was_loaded_from_an_older_file_is_not_used(data, tmp_path, memo, workers):
+    path = tmp_path / "offset.txt"
+    path.write_text("0")
+
+    class Holder:
+        @functools.cached_property
+        def offset(self):
+            return int(path.read_text())
+
+    holder, load = Holder(), functools.cache(lambda: int(path.read_text()))
+    function = {"cache": lambda batch: {"v": [load()]}, "cached_property": lambda batch: {"v": [holder.offset]}}[memo]
+    for offset, is_cached in [(1, False), (2, False), (2, True)]:
+        load()  # as a user tries it out
+        path.write_text(str(offset))
+        mapped = data.map(function, remove="all", workers=workers, check=True)
+        assert (mapped[0]["v"], mapped.cached) == (offset, is_cached)
+
+
 def test_what_cannot_go_to_a_worker_runs_here(data):
     lock = threading.Lock()
 

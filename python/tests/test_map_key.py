@@ -230,7 +230,21 @@ EDITS = {
         "the value of n",
     ),
     "docstring that is read": ("def g(): '«a|b»'\ndef f(b): return g.__doc__", "the value of g.__doc__"),
-    "counter that is read": ("n = «0|5»\ndef f(b):\n  global n\n  n += 1\n  return n", "the value of n"),
+    "filled cached_property": (
+        "class C:\n  n = functools.cached_property(lambda self: 0)\nc = C(); c.n = «1|2»\ndef f(b): return c.n",
+        "what n already holds",
+    ),
+    "loaded attribute that is not pickled": (
+        """
+        class C:
+            def __getstate__(self): return {"model": None}
+            def __call__(self, b):
+                if self.model is None: self.model = len
+                return self.model(b)
+        f = C(); f.model = «abs|round»
+        """,
+        "what model already holds",
+    ),
     "list that is read": ("seen = [«|1»]\ndef f(b): seen.append(b); return len(seen)", "the value of seen"),
     "model given instead of loaded": (
         """
@@ -280,9 +294,9 @@ UNEQUAL = [
     "re.compile('a' * 300 + '«a|b»')",
     "re.compile('a', «0|re.I»)",
     "pathlib.Path('«a|b»')",
-    "random.Random(«1|2»)",
-    "np.random.default_rng(«1|2»)",
-    "np.random.RandomState(«1|2»)",
+    "[random.Random(«1|2»), 0]",
+    "[np.random.default_rng(«1|2»), 0]",
+    "[np.random.RandomState(«1|2»), 0]",
     "np.arange(10_000) == «5000|5001»",
     "np.zeros(«(2, 3)|(3, 2)»)",
     "np.zeros(2, '«i4|f4»')",
@@ -393,8 +407,68 @@ def test_a_call_keeps_the_key(case, monkeypatch):
     monkeypatch.setenv("MAP_TEST", "")
     function = define(case)
     before = key_of(function)
-    function("row")
+    with before.memos.emptied():
+        function("row")
     assert difference(before, key_of(function)) == []
+
+
+CARRIERS = {
+    "NumPy's generator": ("rng = np.random.default_rng(0)\ndef f(b): return rng.random(len(b))", "generator rng"),
+    "random.Random": ("rng = random.Random(0)\ndef f(b): return [rng.random() for _ in b]", "generator rng"),
+    "generator's method": ("draw = random.Random(0).random\ndef f(b): return draw()", "generator draw"),
+    "generator that is passed on": ("rng = random.Random(0)\ndef f(b): return b.sample(rng)", "generator rng"),
+    "generator in self": (
+        "class C:\n  rng = random.Random(0)\n  def __call__(self, b): return self.rng.random()\nf = C()",
+        "generator self.rng",
+    ),
+    "generator in a transform": (
+        """
+        class Noise:
+            def __init__(self): self.rng = random.Random(0)
+            def __call__(self, x): return x + self.rng.random()
+        steps = [Noise()]
+        def f(b): return [step(b) for step in steps]
+        """,
+        "generator self.rng",
+    ),
+    "iterator": ("import itertools\nids = itertools.count()\ndef f(b): return next(ids)", "iterator ids"),
+    "global counter": ("n = 0\ndef f(b):\n  global n\n  n += 1\n  return n", "counter n"),
+    "counter that is assigned": ("n = 0\ndef f(b):\n  global n\n  n = n + 1\n  return n", "counter n"),
+    "nonlocal counter": (
+        "def g(n=0):\n  def f(b):\n    nonlocal n\n    n += 1\n    return n\n  return f\nf = g()",
+        "counter n",
+    ),
+    "counter in self": (
+        "class C:\n  n = 0\n  def __call__(self, b): self.n += 1; return self.n\nf = C()",
+        "counter self.n",
+    ),
+    "counter in a dict": ("s = {'n': 0}\ndef f(b): s['n'] += 1; return s['n']", "counter s"),
+    "counter in a list": ("n = [0]\ndef f(b): n[0] += 1; return n[0]", "counter n"),
+    "set of seen values": (
+        "seen = set()\ndef f(b):\n  is_new = b not in seen\n  seen.add(b)\n  return is_new",
+        "set seen",
+    ),
+}
+
+
+@table(CARRIERS)
+def test_state_that_outlives_a_batch_is_refused(case):
+    with pytest.raises(flightsrv.InputError, match=f"{case[1]}.*depends on those before it"):
+        key_of(define(case[0]), version=1)
+
+
+@table(
+    {
+        "own generator": "def f(b): return np.random.default_rng(b).random()",
+        "seeded generator": "rng = random.Random()\ndef f(b): rng.seed(b); return rng.random()",
+        "counter that restarts": "n = 0\ndef f(b):\n  global n\n  n = 0\n  for _ in b: n += 1\n  return n",
+        "parameter": "def f(b, n=0): n += 1; return n",
+        "set that is only read": "stop = {'a'}\ndef f(b): return b in stop",
+        "set that is only added to": "seen = set()\ndef f(b): seen.add(b); return b",
+    }
+)
+def test_state_within_a_batch_is_allowed(case):
+    assert key_of(define(case)).name == "f"
 
 
 UTILS = "N = «1|2»\nUNUSED = 0\ndef clean(x): return x + N"
@@ -488,17 +562,41 @@ READERS = {
     ),
     "with a log": ("def f(b): open('calls.txt', 'a').write(open('lists/words.txt').read())", "f"),
     "saved model": ("MODEL = 'model'\ndef f(b): return b.from_pretrained(MODEL)", "MODEL"),
+    "folder": ("def f(b): return pd.read_parquet('lists')", "f"),
+    "folder of folders": ("ROOT = pathlib.Path('saved')\ndef f(b): return b.load(ROOT)", "ROOT"),
+    "joined folder": ("ROOT = 'saved'\ndef f(b): return b.load(os.path.join(ROOT, 'variables'))", "f"),
+    "pattern": ("import glob\ndef f(b): return glob.glob('lists/*.txt')", "f"),
+    "journal of a database": ("import sqlite3\ndef f(b): return sqlite3.connect('words.db')", "f"),
 }
 
 
 @table(READERS)
 def test_a_file_counts_by_its_contents(case, project):
     def key(text):
-        project({"lists/words.txt": text, "model/config.json": "{}", "model/weights": text})
+        project(dict.fromkeys(["lists/words.txt", "model/weights", "saved/variables/data", "words.db-wal"], text))
+        project({"words.db": "same"})
         return key_of(define(case[0]))
 
     assert difference(key("old"), key("new")) == [f"a file that {case[1]} names changed"]
     assert key("old") == key("old")
+
+
+@table(
+    {
+        "key of the batch": "def f(b): return {'out': b['out'], 'other': b.get('out')}",
+        "key in a variable": "COLUMN = 'out'\ndef f(b): return b[COLUMN]",
+        "list of columns": "COLUMNS = ['images']\ndef f(b): return [b[name] for name in COLUMNS]",
+        "root of the rows' paths": "def f(b): return [open(os.path.join('out', name)) for name in b]",
+        "folder that it writes to": "OUT = pathlib.Path('out')\ndef f(b): OUT.mkdir(exist_ok=True); b.save(OUT)",
+        "current folder": "def f(b): return b.split('.')",
+    }
+)
+def test_a_folder_that_is_not_read_whole_does_not_count(case, project):
+    def key(text):
+        project({"out/file": text, "images/file": text})
+        return key_of(define(case), columns=["images"])
+
+    assert key("old") == key("new")
 
 
 def test_a_library_that_is_installed_meanwhile_is_one(project, monkeypatch, tmp_path):
@@ -556,14 +654,15 @@ def test_the_command_line_counts_if_it_is_read(monkeypatch):
 
 
 UNHASHABLE = {
-    "generator": ("rows = (x for x in [])\ndef f(b): return next(rows), N", "rows is or holds .* type generator"),
+    "generator": ("rows = [(x for x in [])]\ndef f(b): return rows, N", "rows is or holds .* type generator"),
+    "dataset by name": ("import flightsrv\ndef f(b): return flightsrv.open('labels'), N", "f opens a dataset by a"),
     "connection": (
         "import sqlite3\nstate = [N, sqlite3.connect(':memory:')]\ndef f(b): return state",
         "state is or holds .* type sqlite3.Connection",
     ),
     "file being read": ("file = open(os.devnull); file.close()\nf = lambda b: (file, N)", "file .* _io.TextIOWrapper"),
     "attribute": (
-        "class C:\n  def __call__(self, b): return self.rows, N\nf = C(); f.rows = (x for x in [])",
+        "class C:\n  def __call__(self, b): return self.rows, N\nf = C(); f.rows = [(x for x in [])]",
         "self.rows is or holds",
     ),
     "thread's own state": ("local = threading.local(); local.n = 1\nf = lambda b: local.n + N", "local is or holds"),
@@ -744,7 +843,7 @@ MODELS = {
     "no_grad": ("x = torch.no_grad()(lambda: «1|2»)", "x()"),
     "compiled function": ("x = torch.compile(lambda t: t + «1|2», backend='eager')", "x(torch.ones(2))"),
     "compiled module": ("x = torch.compile(Scale(«1|2»), backend='eager')", "x(torch.ones(2))"),
-    "torch.Generator": ("x = torch.Generator().manual_seed(«1|2»)", "torch.rand(1)"),
+    "torch.Generator": ("x = [torch.Generator().manual_seed(«1|2»), 0]", "torch.rand(1)"),
     "jax": ("w = jax.numpy.arange(«2|3»)\nx = jax.jit(lambda t: t * w)", "x(1)"),
     "forest": (
         "x = sklearn.ensemble.RandomForestClassifier(2, random_state=0).fit([[0], [«1|2»]] * 9, [0, 1] * 9)",

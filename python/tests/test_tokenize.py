@@ -556,6 +556,15 @@ def test_chats_from_a_file_reach_the_template_as_they_were_written(smol, tmp_pat
     )
 
 
+def test_files_that_are_named_like_its_words_do_not_change_the_key(byt5, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = flightsrv.make_converter({"text": ["named like its words"]})
+    first = data.tokenize(byt5, workers=0)
+    for name in ("text", "right"):
+        (tmp_path / name).write_text("unrelated")
+    assert [first.cached, data.tokenize(byt5, workers=0).cached] == [False, True]
+
+
 def test_columns_of_other_tokens_do_not_stay(byt5):
     def tokenize(columns, **options):
         (row,) = flightsrv.make_converter([columns]).tokenize(byt5, workers=0, **options)

@@ -169,7 +169,8 @@ class Converter(ReaderFactory):
             raise InputError(f"map takes a function of a batch, not {fn!r:.80}")
         options = MapOptions(columns, remove, batch_size, workers, on_error, executor, name, progress, check)
         function = PythonFunction(fn, {column["name"]: column for column in self._description["columns"]})
-        return Converter(self._server, run_map(self._input, function, key_of(fn, version), options), self._like)
+        key = key_of(fn, version, self._input.schema.names)
+        return Converter(self._server, run_map(self._input, function, key, options), self._like)
 
     def tokenize(
         self,
@@ -198,7 +199,7 @@ class Converter(ReaderFactory):
         from .._map.tokenize import tokenizing, with_stale_columns
 
         function = tokenizing(tokenizer, self._input.schema, column, **options)
-        key = key_of(function, version)
+        key = key_of(function, version, function.columns, function.reads_files)
         key = replace(key, name=function.name, parts=key.parts | function.parts)
         remove = with_stale_columns(remove, self._description["columns"], function)
         how = MapOptions(function.columns, remove, batch_size, workers, on_error, executor, name, progress, check)

@@ -84,10 +84,11 @@ def load_job(data: bytes) -> Job:
             "install what it uses wherever workers run, or pass workers=0 to run it in this process"
         ) from error
     # A module that the function imports by itself comes from this machine's files, and not from the caller.
-    if job.key.imports and (own := key_of(job.function.function, job.key.version)).digest != job.key.digest:
-        difference, *_ = changes(job.key.parts, own.parts)
+    key = job.key
+    if key.imports and (own := key_of(job.function.function, key.version, key.columns)).imports != key.imports:
+        difference, *_ = changes(key.parts, own.parts)
         raise InputError(
-            f"{job.key.name} imports a module that is not the same in a worker ({difference}); "
+            f"{key.name} imports a module that is not the same in a worker ({difference}); "
             "import it outside the function, or pass workers=0"
         )
     return job

@@ -74,7 +74,8 @@ def run_map(source: Input, function: ArrowFunction | PythonFunction, key: Key, o
     state = call.run()
     result: JSON = state["dataset"]
     if result["cached"] and options.check:
-        check(call.job, state["pieces"], result)
+        with key.memos.emptied():
+            check(call.job, state["pieces"], result)
     if skipped := result.get("skipped"):
         log.warning(
             "flightsrv: %s failed on %s of %s rows, which are left out; see skipped_rows",

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import islice
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
@@ -35,14 +35,15 @@ def cores() -> int:
 
 class InProcess:
     def __init__(self, job: Job) -> None:
-        self._job = job
+        self._job, self._cleanup = job, ExitStack()
+        self._cleanup.enter_context(job.key.memos.emptied())
 
     def run(self, queue: PieceQueue) -> None:
         for piece in queue:
             queue.note(piece, self._job.run(piece, queue.advance))
 
     def close(self) -> None:
-        pass
+        self._cleanup.close()
 
 
 class Workers:

@@ -10,10 +10,14 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
+from .operands import Operands, Role, Step
+
 # These vary with line breaks, or with whether a module was imported in the same file or notebook cell.
 _PADDING = {"NOP", "EXTENDED_ARG", "NOT_TAKEN", "PUSH_NULL", "PRECALL", "RESUME"}
 _SYNONYMS = {
     "BINARY_SUBSCR": ["SUBSCRIPT"],
+    "BINARY_ADD": ["ADD"],
+    "BINARY_TRUE_DIVIDE": ["DIVIDE"],
     "DUP_TOP": ["COPY"],
     "DUP_TOP_TWO": ["COPY_TWO"],
     "LOAD_METHOD": ["LOAD_ATTR"],
@@ -25,20 +29,14 @@ _SYNONYMS = {
     "STORE_FAST_LOAD_FAST": ["STORE_FAST", "LOAD_FAST"],
     "STORE_FAST_STORE_FAST": ["STORE_FAST", "STORE_FAST"],
 }
+_OPERATORS = {"[]": "SUBSCRIPT", "+": "ADD", "/": "DIVIDE"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _CLASS_LAYOUT = ("__doc__", "__firstlineno__", "__qualname__")
 _FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR | inspect.CO_COROUTINE
 _GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _LOCAL_LOADS = {"LOAD_FAST", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
-_JOINS = ("CALL", "BINARY_", "BUILD_STRING", "SUBSCRIPT")
+_JOINS = ("CALL", "ADD", "DIVIDE", "BINARY_", "BUILD_STRING", "SUBSCRIPT")
 _WRITE_MODE = re.compile(r"[wax][bt]?\+?")
-
-
-class Step(NamedTuple):
-    """An instruction. The argument of a jump is the index of a step."""
-
-    operation: str
-    argument: Any
 
 
 class Item(NamedTuple):
@@ -59,6 +57,8 @@ class Use(NamedTuple):
     name: Any  # or the constant
     path: tuple[str | Item, ...]
     access: Access
+    role: Role = "whole"
+    change: Literal["add", "reset"] | None = None  # `x += 1` or `x = x + 1`; `x = 0`
 
 
 class Import(NamedTuple):
@@ -73,17 +73,24 @@ class Code:
 
     def __init__(self, code: CodeType) -> None:
         bytecode = dis.Bytecode(code)
-        found: list[tuple[dis.Instruction, Step]] = []
+        found: list[tuple[dis.Instruction, Step, int]] = []
+        depth = 0
         for instruction in bytecode:
-            found += [(instruction, step) for step in _steps_of(instruction, code)]
+            depth += dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
+            steps = list(_steps_of(instruction, code))
+            for index, step in enumerate(steps):  # one instruction may load or store two variables
+                found.append(
+                    (instruction, step, depth - sum(1 if "LOAD" in op else -1 for op, _ in steps[index + 1 :]))
+                )
             is_layout = instruction.opname == "STORE_NAME" and instruction.argval in _CLASS_LAYOUT
             if is_layout and found[-2][1].operation == "LOAD_CONST":
                 del found[-2:]
-        offsets = [instruction.offset for instruction, _ in found]
+        offsets = [instruction.offset for instruction, _, _ in found]
         self._steps = [
             Step(step.operation, bisect_left(offsets, step.argument)) if instruction.opcode in _JUMPS else step
-            for instruction, step in found
+            for instruction, step, _ in found
         ]
+        self._operands = Operands(self._steps, [depth for _, _, depth in found])
         self._handlers = [
             (*(bisect_left(offsets, offset) for offset in (entry.start, entry.end, entry.target)), entry.depth)
             for entry in getattr(bytecode, "exception_entries", ())
@@ -108,11 +115,41 @@ class Code:
         )
         for index, (operation, name) in enumerate(self._steps):
             if operation == "LOAD_CONST":
-                yield Use("constant", name, (), self._access(index + 1)[0])
+                yield Use("constant", name, (), self._access(index + 1)[0], self._operands.role(index))
             elif operation in _GLOBAL_LOADS | _LOCAL_LOADS:
                 path, end = self._path(index + 1)
                 access, target = ("update", ()) if loads[name] == updates[name] else self._access(end)
-                yield Use("global" if operation in _GLOBAL_LOADS else "local", name, path + target, access)
+                change = self._change(index, end, access)
+                access = "update" if change == "add" and access == "read" else access
+                role = self._operands.role(end - 1, path[-1] if path else None)
+                yield Use(
+                    "global" if operation in _GLOBAL_LOADS else "local", name, path + target, access, role, change
+                )
+            elif operation == "STORE_GLOBAL" or (operation == "STORE_DEREF" and name in self.free):
+                before = self._steps[index - 1].operation
+                scope: Any = "global" if operation == "STORE_GLOBAL" else "local"
+                if before == "LOAD_CONST":
+                    yield Use(scope, name, (), "assign", change="reset")
+                elif before.startswith(("INPLACE_", "ADD")):
+                    yield Use(scope, name, (), "assign", change="add")
+
+    def uses_of(self, variable: str) -> Iterator[Use]:
+        """Yields the uses of a local variable, also in nested code."""
+        yield from (use for use in self.uses() if use.scope == "local" and use.name == variable)
+        for inner in self.nested:
+            yield from inner.uses_of(variable) if variable in inner.free else ()
+
+    def _change(self, start: int, end: int, access: Access) -> Literal["add", "reset"] | None:
+        """Returns how the code changes the value that a span of steps loads, or a member of that value."""
+        if access == "assign":
+            return "reset" if self._steps[start - 1].operation == "LOAD_CONST" else None
+        if access == "update":
+            return "add" if any(operation.startswith("COPY") for operation, _ in self._steps[end : end + 2]) else None
+        taker = self._operands.taker(end - 1)
+        loads, stores = self._steps[start:end], self._steps[taker + 1 :][: end - start]
+        is_stored = [step.argument for step in loads] == [step.argument for step in stores]
+        is_sum = self._steps[taker].operation == "ADD" and is_stored and stores[-1].operation.startswith("STORE_")
+        return "add" if is_sum and stores[-1].operation != "STORE_FAST" else None
 
     def imports(self) -> Iterator[Import]:
         for index, (operation, name) in enumerate(self._steps):
@@ -170,8 +207,8 @@ def _steps_of(instruction: dis.Instruction, code: CodeType) -> Iterator[Step]:
         return
     if name == "KW_NAMES":  # dis does not look it up in Python 3.11
         argument = code.co_consts[instruction.arg or 0]
-    elif name == "BINARY_OP" and instruction.argrepr == "[]":
-        name = "SUBSCRIPT"
+    elif name == "BINARY_OP" and instruction.argrepr in _OPERATORS:
+        name = _OPERATORS[instruction.argrepr]
     elif name == "BINARY_OP" and instruction.argrepr.endswith("="):
         name = "INPLACE_OP"
     elif (name, argument) == ("COPY", 2):

@@ -25,6 +25,7 @@ _IRRELEVANT = {
     *("logging.Logger", "logging.Handler", "loguru.Logger", "tqdm.tqdm", "rich.Console", "rich.Progress"),
     *("_thread.lock", "_thread.RLock", "torch.device", "jaxlib.Device"),
 }
+_RANDOM_GENERATORS = {"random.Random", "numpy.Generator", "numpy.RandomState", "numpy.BitGenerator", "torch.Generator"}
 _OF_THE_PROCESS = (
     ("sys", "stdout"),
     ("sys", "stderr"),
@@ -51,6 +52,12 @@ def is_irrelevant(value: Any) -> bool:
     if not issubclass(type(value), io.IOBase):
         return False
     return str(getattr(value, "mode", "")).startswith(("w", "a", "x")) if value.closed else not value.readable()
+
+
+def is_random_generator(value: Any) -> bool:
+    """Returns whether this is a generator of which every worker would get the same copy."""
+    names = set(_names_of(type(value)))
+    return bool(names & _RANDOM_GENERATORS) and "random.SystemRandom" not in names and not is_irrelevant(value)
 
 
 def describer_of(kind: type) -> Describer | None:

@@ -1,72 +1,81 @@
-"""Hashes the files and environment variables that a function names."""
+"""Decides which files, folders and environment variables a function names."""
 
-import hashlib
 import os
 import re
-import stat
+from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 
-_MAX_HASHED_BYTES = 256 << 20  # a larger file counts by its size and time of change
+from .files import hash_file, hash_folder, hash_matches
+from .operands import Role
+
 _MAX_PATH = 1024
+_JOINED_LEVELS = 2  # as in join(ROOT, "models", "small")
 _FILE_NAME = re.compile(r".*\w\.\w+")
-_MODEL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "adapter_config.json")
+_PATTERN = re.compile(r"[\w./~=*-]*\*[\w./=*-]*\.\w+")  # with a suffix, so that few regular expressions match
 # These choose a process's device. They differ between ranks, which must agree on the key.
 _PLACEMENT = re.compile(r"(\w+_)?(RANK|WORLD_SIZE|VISIBLE_DEVICES)|SLURM_(LOCAL|PROC)ID")
 
 
 class Outside:
-    """Collects strings, any of which may turn out to be the name of a file or of an environment variable."""
+    """Collects strings, any of which may turn out to be a path or the name of an environment variable."""
 
     def __init__(self) -> None:
-        self.names: dict[str, str] = {}  # each string, and the variable or function in which it was first seen
+        self._subjects: dict[str, str] = {}  # each string, and the variable or function in which it was first seen
+        self._roles: defaultdict[str, set[Role]] = defaultdict(set)
         self.written_files: set[str] = set()
         self.written_variables: set[str] = set()
         self.sources: set[str] = set()  # the values of __file__ that were used
         self.reads_environment = False
 
+    def note(self, text: str, subject: str, role: Role) -> None:
+        if 0 < len(text) < _MAX_PATH and text.isprintable():
+            self._subjects.setdefault(text, subject)
+            self._roles[text].add("whole" if role == "key" and _FILE_NAME.fullmatch(text) else role)
+
     def parts(self) -> Iterator[tuple[str, bytes]]:
-        names = [name for name in self.names if 0 < len(name) < _MAX_PATH and name.isprintable()]
-        folders = [name for name in map(os.path.expanduser, names) if os.path.isdir(name)]
-        folders += [os.path.join(os.path.dirname(source), up) for source in self.sources for up in (".", "..")]
-        for name in names:
-            paths = [os.path.expanduser(name)]
+        names = [name for name, roles in self._roles.items() if roles != {"key"}]
+        outputs = self.written_files.union(name for name in names if "created" in self._roles[name])
+        skipped = {form for name in outputs for form in (name.strip("/"), _absolute(name))}
+        roots = self._roots(names)
+        for name, subject in self._subjects.items():
+            hashes = []
             if self._is_read_variable(name):
                 yield f"the environment variable {name}", ascii((name, os.environ[name])).encode()
-                paths.append(os.environ[name])
-            if name in self.written_files:
-                continue
-            if _FILE_NAME.fullmatch(name):
-                paths += [os.path.join(folder, name.lstrip("/")) for folder in folders]
-            if hashes := {digest for path in set(map(os.path.abspath, paths)) for digest in _hashes_at(path)}:
-                yield f"a file that {self.names[name]} names", ascii((name, sorted(hashes))).encode()
+                path = _absolute(os.environ[name])
+                hashes += hash_file(path) + hash_folder(path, skipped)
+            if self._roles[name] != {"key"} and name not in outputs:
+                hashes += self._hashes(name, roots, skipped)
+            if hashes:
+                yield f"a file that {subject} names", ascii((name, sorted(set(hashes)))).encode()
+
+    def _roots(self, names: list[str]) -> set[str]:
+        """Returns the folders to which the function may join another of its strings."""
+        roots = set(filter(os.path.isdir, map(_absolute, names))) - {"/"}
+        roots |= {_absolute(os.path.join(source, up)) for source in self.sources for up in ("..", "../..")}
+        prefixes = [name for name in names if "prefix" in self._roles[name]]
+        for _ in range(_JOINED_LEVELS):
+            roots |= {path for name in prefixes for path in _joined(roots, name) if os.path.isdir(path)}
+        return roots
+
+    def _hashes(self, name: str, roots: set[str], skipped: set[str]) -> Iterator[str]:
+        """A folder that is only a prefix does not count: the function writes there, or reads what its rows name."""
+        for path in {_absolute(name)} | _joined(roots, name):
+            yield from hash_file(path)
+            if "whole" in self._roles[name] and path not in skipped and os.path.isdir(path):
+                yield from hash_folder(path, skipped)
+        if _PATTERN.fullmatch(name):
+            is_tail = name.startswith(("*", "/*"))
+            for pattern in _joined(roots, name) | (set() if is_tail else {_absolute(name)}):
+                yield from hash_matches(pattern)
 
     def _is_read_variable(self, name: str) -> bool:
         is_ignored = name in self.written_variables or _PLACEMENT.fullmatch(name)
         return self.reads_environment and name in os.environ and not is_ignored
 
 
-def _hashes_at(path: str) -> list[str]:
-    """Returns the hash of a file, or those of a saved model's files. Any other folder may be huge, and has none."""
-    if not os.path.isdir(path):
-        return [digest] if (digest := _hash_of(path)) else []
-    is_model = any(os.path.isfile(os.path.join(path, name)) for name in _MODEL_FILES)
-    if not is_model or Path.cwd().is_relative_to(path):  # "." and "/" are more often text than paths
-        return []
-    return [f"{name} {digest}" for name in os.listdir(path) if (digest := _hash_of(os.path.join(path, name)))]
+def _absolute(name: str) -> str:
+    return os.path.abspath(os.path.expanduser(name))
 
 
-def _hash_of(path: str) -> str | None:
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode) or status.st_size == 0 or path.endswith(".log"):
-            return None
-        if status.st_size > _MAX_HASHED_BYTES:
-            return f"{status.st_size} {status.st_mtime_ns}"
-        hasher = hashlib.sha256()
-        with open(path, "rb") as file:
-            while block := file.read(1 << 20):
-                hasher.update(block)
-    except OSError:  # the function cannot read it either
-        return None
-    return hasher.hexdigest()
+def _joined(roots: set[str], name: str) -> set[str]:
+    return {os.path.abspath(os.path.join(root, name.lstrip("/"))) for root in roots if name.strip("./")}

@@ -4,7 +4,9 @@ import hashlib
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from .memos import Memos
 
 _MAX_PARTS = 100
 _PYTHON = "the version of Python"
@@ -21,14 +23,18 @@ class Key:
         name: The function's name, for people.
         parts: A short hash for each label, such as "the code of clean". It holds no values, so it may be stored.
         version: As it was given.
-        imports: Whether the function imports any of the user's modules while it runs.
+        columns: As they were given.
+        imports: If the function imports any of the user's modules while it runs, a digest that workers must agree on.
+        memos: What the function loads on first use. Call it in this process only within `memos.emptied()`.
     """
 
     digest: str
     name: str
     parts: dict[str, str]
     version: str | int | None = None
-    imports: bool = False
+    columns: tuple[str, ...] = ()
+    imports: str = ""
+    memos: Memos = field(default_factory=Memos, compare=False, repr=False)
 
 
 class Parts:
@@ -45,12 +51,15 @@ class Parts:
         if label:
             self._labelled[label].add(digest)
 
+    def digest(self) -> str:
+        return self._whole.hexdigest()
+
     def key(self, name: str) -> Key:
         labelled = list(self._labelled.items())
         parts = {label: _short(digests) for label, digests in labelled[: _MAX_PARTS - 2]}
         if rest := labelled[_MAX_PARTS - 2 :]:
             parts[_REST] = _short({digest for _, digests in rest for digest in digests})
-        return Key(self._whole.hexdigest(), name, parts | {_WHOLE: _short({self._whole.digest()})})
+        return Key(self.digest(), name, parts | {_WHOLE: _short({self._whole.digest()})})
 
 
 def _short(digests: set[bytes]) -> str:

@@ -30,6 +30,8 @@ class Context(Protocol):
 
     def text(self, value: str) -> str: ...
 
+    def note_object(self, value: Any) -> None: ...
+
     def unhashable(self, value: Any, error: Exception) -> Any: ...
 
     def ordered(self, members: Collection[Any]) -> list[Any]: ...
@@ -75,9 +77,7 @@ class Hasher:
             is_bulk = len(value) > _BULK and _is_plain(value)
             return (b"bulk", _marshal(value)) if is_bulk else (kind.__name__.encode(), *value)
         if kind is dict:
-            if len(value) <= _BULK and all(type(key) is str and key.isidentifier() and key.islower() for key in value):
-                return b"fields", _marshal(list(value)), *value.values()  # a key such as "model" is not a path
-            return b"dict", list(value), list(value.values())
+            return b"dict", list(value if len(value) > _BULK else map(_as_key, value)), list(value.values())
         if issubclass(kind, set | frozenset):
             members = sorted(value, key=_marshal) if _is_plain(value) else self._context.ordered(value)
             return b"set", kind, members, getattr(value, "__dict__", None)
@@ -85,6 +85,7 @@ class Hasher:
             definition = self._context.definition(value)
             if definition is not None:
                 return b"definition", definition
+        self._context.note_object(value)
         try:
             return (b"irrelevant",) if is_irrelevant(value) else (b"object", kind, self._contents(value))
         except Exception as error:
@@ -126,6 +127,11 @@ def _reduce(value: Any) -> Any:
     return create, arguments, state, list(items or ()), list(pairs or ()), set_state
 
 
+def _as_key(key: Any) -> Any:
+    """Hides a key such as "model", which is not a path. One in capitals may name an environment variable."""
+    return Hashed(_marshal(key)) if type(key) is str and key.isidentifier() and not key.isupper() else key
+
+
 def _marshal(value: Any) -> bytes:
     return marshal.dumps(value, 2)  # later versions mark the strings that are shared or interned
 
@@ -161,6 +167,9 @@ class _Shallow:
 
     def text(self, value: str) -> str:
         return value
+
+    def note_object(self, value: Any) -> None:
+        pass
 
     def unhashable(self, value: Any, error: Exception) -> Any:
         return type(value).__name__

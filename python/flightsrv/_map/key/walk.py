@@ -16,8 +16,11 @@ from typing import Any
 
 from ..._errors import InputError
 from .bytecode import Code, Import, Item, Use
+from .carried import CarriedState
 from .libraries import is_compiled, is_exported, is_users_function, library_of, module_of
 from .members import UNDEFINED, closure_of, has_pickle_hook, members_of, narrow, parameters_of
+from .memos import Memos
+from .operands import Role
 from .outside import Outside
 from .parts import Key, Parts
 from .values import Hasher, attributes_of, in_stable_order
@@ -27,26 +30,36 @@ _TALLIES = (int, float, list, set, dict, Counter, defaultdict, deque)
 _ADDERS = ("append", "extend", "add", "update")
 _FILE_WRITERS = ("write_text", "write_bytes")
 _FIND_CODE_BY_NAME = (builtins.eval, builtins.exec, builtins.globals, builtins.__import__, importlib.import_module)
+_CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__", "__getstate__")
 _READ_ALL_LOCALS = (builtins.locals, builtins.vars, builtins.super)
 
 Variables = dict[str, list[Any]]  # a name has several values if several imports may bind it
 
 
-def key_of(function: Callable[..., Any], version: str | int | None = None) -> Key:
-    """Returns the key of a callable.
+def key_of(
+    function: Callable[..., Any],
+    version: str | int | None = None,
+    columns: Collection[str] = (),
+    reads_files: bool = True,
+) -> Key:
+    """Returns the key of a callable. Its strings may be paths, but not the input's `columns` in a list of names.
 
     Raises:
         InputError: A value cannot be hashed, and there is no version. With one, such a value counts by its type's name.
+            Or the function carries state from one batch to the next.
     """
     inner: Any = function
     while isinstance(inner, functools.partial):
         inner = inner.func
     name = str(getattr(inner, "__name__", type(inner).__name__))
-    parts = Parts()
-    parts.add("version=", ascii(version).encode())
-    walk = _Walk(parts, has_version=version is not None)
+    walk = _Walk(version, columns)
     walk.run(function, name)
-    return replace(parts.key(name), version=version, imports=walk.imports)
+    if reads_files:
+        walk.add_outside()
+    imports = walk.parts.digest() if walk.imports else ""  # before the memos, which a worker's copy may lack
+    walk.carried.refuse()
+    walk.add_memos()
+    return replace(walk.parts.key(name), version=version, columns=tuple(columns), imports=imports, memos=walk.memos)
 
 
 class _Walk:
@@ -56,13 +69,18 @@ class _Walk:
     visited later. So recursion ends, and an edit changes the part of that definition and no other.
     """
 
-    def __init__(self, parts: Parts, has_version: bool) -> None:
-        self._parts, self._has_version = parts, has_version
+    def __init__(self, version: str | int | None, columns: Collection[str]) -> None:
+        self.parts, self.carried, self.memos = Parts(), CarriedState(), Memos()
+        self.parts.add("version=", ascii(version).encode())
+        self._has_version, self._columns = version is not None, set(columns)
         self._hasher, self._outside = Hasher(self), Outside()
         self._definitions: list[Any] = []
         self._namesakes: defaultdict[str, dict[Any, int]] = defaultdict(dict)  # numbers the definitions of a name
         self._tables: dict[int, tuple[Any, Any]] = {}  # by id: a sorted copy, and the dict that must keep that id
         self._subject = ""  # the variable or function that is being hashed
+        self._role: Role | None = None  # of that variable, if it is a path
+        self._visited = 0  # of the definitions
+        self._written: set[str] = set()  # the attributes that are set after an object is made
         self.imports = False
 
     def run(self, function: Any, name: str) -> None:
@@ -71,17 +89,29 @@ class _Walk:
             self._add(None, name, MethodType(call, function))
         else:
             self._add_object(name, function)
-        for definition in self._definitions:  # which grows meanwhile
+        self._finish()
+
+    def add_memos(self) -> None:
+        for name, value in self.memos.held(self._written):
+            self._add(f"what {name} already holds", name, value)
+        self._finish()
+
+    def add_outside(self) -> None:
+        for label, content in self._outside.parts():
+            self.parts.add(label, content)
+
+    def _finish(self) -> None:
+        while self._visited < len(self._definitions):  # which grows meanwhile
+            definition = self._definitions[self._visited]
+            self._visited += 1
             if isinstance(definition, type | ModuleType):
                 self._visit_namespace(definition)
             else:
                 self._visit_function(*_call_of(definition))
-        for label, content in self._outside.parts():
-            self._parts.add(label, content)
 
     def _add(self, label: str | None, subject: str, value: Any) -> None:
         self._subject = subject
-        self._parts.add(label, self._hasher.digest(value))
+        self.parts.add(label, self._hasher.digest(value))
 
     def _add_value(self, name: str, value: Any) -> None:
         # A helper's own part says when it changes.
@@ -108,11 +138,11 @@ class _Walk:
 
     def _visit_function(self, function: FunctionType, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         code, name = Code(function.__code__), _name_of(function)
-        self._parts.add(f"the code of {name}", code.text().encode())
+        self.parts.add(f"the code of {name}", code.text().encode())
         known = closure_of(function) | parameters_of(function, arguments, keywords)
-        self._parts.add(None, ascii((len(arguments), list(known))).encode())
+        self.parts.add(None, ascii((len(arguments), list(known))).encode())
         for attribute, value in members_of(function).items():
-            self._parts.add(None, ascii(attribute).encode())
+            self.parts.add(None, ascii(attribute).encode())
             self._add_value(f"{name}.{attribute}", value)
         self._visit_code(function, code, {variable: [value] for variable, value in known.items()})
 
@@ -121,6 +151,9 @@ class _Walk:
         for statement in code.imports():
             imported[statement.variable] += self._import(function, statement)
         for use in code.uses():
+            self.carried.note_path(use)
+            if use.access in ("assign", "update") and function.__name__ not in _CONSTRUCTORS:
+                self._written.update(step for step in use.path if isinstance(step, str))
             if use.scope == "constant":
                 self._note_constant(function, use)
                 continue
@@ -137,7 +170,7 @@ class _Walk:
         """Returns what an import inside a function binds. Of an installed library, only the version is needed."""
         try:
             name = importlib.util.resolve_name(statement.module, function.__globals__.get("__package__"))
-            if self.library(name) and name not in ("os", "sys", "importlib"):
+            if self.library(name) and name not in ("os", "sys", "importlib", "flightsrv"):
                 return []
             package = __import__(name, fromlist=[statement.member] if statement.member else [])
             self.imports |= library_of(name) is None
@@ -151,15 +184,20 @@ class _Walk:
             return []
 
     def _note_constant(self, function: FunctionType, use: Use) -> None:
-        for constant in sorted(use.name, key=ascii) if isinstance(use.name, tuple | frozenset) else [use.name]:
+        is_group = isinstance(use.name, tuple | frozenset)
+        for constant in sorted(use.name, key=ascii) if is_group else [use.name]:
             if isinstance(constant, str):
-                self._outside.names.setdefault(constant, _name_of(function))
+                role: Role = "key" if is_group and constant in self._columns else use.role
+                self._outside.note(constant, _name_of(function), role)
                 if use.access == "output":
                     self._outside.written_files.add(constant)
 
     def _visit_use(self, function: FunctionType, use: Use, start: Any) -> None:
         value, taken = narrow(start, use)
         rest = use.path[taken:]
+        self.carried.note_use(function, use, start)
+        for length in range(len(use.path[:taken])):  # a cached_property's owner is not hashed whole
+            self.memos.note(narrow(start, use._replace(path=use.path[:length], access="read"))[0])
         # An item's key is left out of the label, which must hold no value.
         name = ".".join([use.name, *(step for step in use.path[:taken] if isinstance(step, str))])
         if name.rpartition(".")[2] in ("__file__", "__name__") and (not taken or isinstance(start, ModuleType)):
@@ -179,7 +217,11 @@ class _Walk:
         if use.name == "self" and not taken:
             self._add_object(name, value)
         else:
+            self._role = use.role if is_path else None
+            if is_path:  # the hasher shows a Path's text only once
+                self._outside.note(str(value), name, use.role)
             self._add_value(name, value)
+            self._role = None
 
     def _sorted(self, table: dict[Any, Any]) -> Any:
         """Returns a dict without its order, which a lookup cannot see. That of get_vocab() differs between runs."""
@@ -196,6 +238,10 @@ class _Walk:
             self._outside.reads_environment = True
         elif value is sys.argv:
             self._add_value("sys.argv", sys.argv[1:])
+        elif value is sys.modules["flightsrv"].open:
+            self._refuse(
+                f"{_name_of(function)} opens a dataset by a name, which may move (one opened outside it would count)"
+            )
         elif value is sys.modules or any(value is finder for finder in _FIND_CODE_BY_NAME):
             finder = getattr(value, "__name__", "sys.modules")
             self._refuse(f"{_name_of(function)} uses {finder}, which hides what code and values it depends on")
@@ -237,12 +283,16 @@ class _Walk:
     def library(self, module: str | None) -> bool:
         versions = library_of(module)
         for name, version in (versions or {}).items():
-            self._parts.add(f"the version of {name}", f"{name} {version}".encode())
+            self.parts.add(f"the version of {name}", f"{name} {version}".encode())
         return versions is not None
 
     def text(self, value: str) -> str:
-        self._outside.names.setdefault(value, self._subject)
+        self._outside.note(value, self._subject, self._role or ("key" if value in self._columns else "whole"))
         return "cuda" if _GPU.fullmatch(value) else value
+
+    def note_object(self, value: Any) -> None:
+        self.carried.note_object(value)
+        self.memos.note(value)
 
     def unhashable(self, value: Any, error: Exception) -> Any:
         kind = type(value)

@@ -136,6 +136,10 @@ class Function:
         self.tokenizer, self.chat_template = encoder, templates
         self.eos_token, self.pad_token, self.max_length = eos_id, pad_id, max_length
 
+    @property
+    def reads_files(self) -> bool:
+        return isinstance(self.tokenizer, CallableEncoder)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
 

@@ -1,0 +1,78 @@
+"""Hashes what is at a path: a file, the files below a folder, or those that match a pattern."""
+
+import glob
+import hashlib
+import os
+import stat
+import tempfile
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+
+_MAX_HASHED_BYTES = 256 << 20  # for one path; the files beyond that count by their size and time of change
+_MAX_ENTRIES = 10_000  # a larger folder would take too long to list on every call
+_JOURNALS = ("-wal", ".wal")  # SQLite and DuckDB keep their latest commits beside the database
+_IGNORED = (".log", "-shm", ".pyc")
+_CACHE_MARKER = "flightsrv.json"
+
+
+def hash_file(path: str) -> list[str]:
+    return _hashes({suffix: path + suffix for suffix in ("", *_JOURNALS)}) if os.path.isfile(path) else []
+
+
+def hash_folder(folder: str, outputs: Collection[str]) -> list[str]:
+    """Leaves out the files and folders whose name or absolute path is among the outputs."""
+    if any(Path(busy).resolve().is_relative_to(os.path.realpath(folder)) for busy in (".", tempfile.gettempdir())):
+        return []  # "." and "/" are more often text than paths, and what they hold changes all the time
+    return _hash_listing(_entries(folder, outputs), folder)
+
+
+def hash_matches(pattern: str) -> list[str]:
+    return _hash_listing(glob.iglob(pattern, recursive=True), os.path.dirname(pattern.partition("*")[0]))
+
+
+def _entries(folder: str, outputs: Collection[str]) -> Iterator[str]:
+    if os.path.exists(os.path.join(folder, _CACHE_MARKER)):
+        return
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if not (entry.name.startswith(".") or entry.name in outputs or entry.path in outputs):
+                    yield entry.path
+                    yield from _entries(entry.path, outputs) if entry.is_dir() else ()
+    except OSError:  # the function cannot list it either
+        return
+
+
+def _hash_listing(entries: Iterator[str], root: str) -> list[str]:
+    paths = list(islice(entries, _MAX_ENTRIES + 1))
+    return _hashes({path.removeprefix(root): path for path in paths}) if len(paths) <= _MAX_ENTRIES else []
+
+
+def _hashes(paths: dict[str, str]) -> list[str]:
+    """Takes each file's path by its name. Reads the smallest files first."""
+    files = sorted((status.st_size, name, status.st_mtime_ns) for name in paths if (status := _status(paths[name])))
+    hashes, total = [], 0
+    for size, name, time in files:
+        total += size
+        hashes.append(f"{name} {size} {_contents(paths[name]) if total <= _MAX_HASHED_BYTES else time}")
+    return hashes
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status if stat.S_ISREG(status.st_mode) and status.st_size and not path.endswith(_IGNORED) else None
+
+
+def _contents(path: str) -> str:
+    hasher = hashlib.sha256()
+    try:
+        with open(path, "rb") as file:
+            while block := file.read(1 << 20):
+                hasher.update(block)
+    except OSError:  # the function cannot read it either
+        return "unreadable"
+    return hasher.hexdigest()
