@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from harness import ask, run, write_shards
+from tqdm import tqdm
 
 import flightsrv
 
@@ -520,6 +521,15 @@ def test_what_was_loaded_from_an_older_file_is_not_used(data, tmp_path, memo, wo
         path.write_text(str(offset))
         mapped = data.map(function, remove="all", workers=workers, check=True)
         assert (mapped[0]["v"], mapped.cached) == (offset, is_cached)
+
+
+def test_a_function_with_its_own_progress_bar_runs_in_workers(data):
+    def counted(batch):
+        bar.update()
+        return double(batch)
+
+    with tqdm(total=3) as bar:
+        assert data.map(counted, workers=1)[3]["twice"] == 6
 
 
 def test_what_cannot_go_to_a_worker_runs_here(data):

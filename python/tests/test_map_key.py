@@ -245,7 +245,7 @@ EDITS = {
         """,
         "what model already holds",
     ),
-    "list that is read": ("seen = [«|1»]\ndef f(b): seen.append(b); return len(seen)", "the value of seen"),
+    "list that is read": ("seen = [«|1»]\ndef f(b): seen.append(b); return seen[0]", "the value of seen"),
     "model given instead of loaded": (
         """
         model = «abs|round»
@@ -385,6 +385,23 @@ CALLED = {
             def __call__(self, b): return self.model, id(self)
         f = C()
         """,
+    "lazy global": "model = None\ndef f(b):\n  global model\n  if model is None: model = [len]\n  return model",
+    "lazy attribute": """
+        class C:
+            def __init__(self): self.is_ready = False
+            def __call__(self, b):
+                if not self.is_ready: self.model, self.is_ready = [len], True
+                return self.model
+        f = C()
+        """,
+    "lazy attribute that is not pickled": """
+        class C:
+            def __getstate__(self): return {}
+            def __call__(self, b):
+                if not hasattr(self, "model"): self.model = len
+                return self.model(b)
+        f = C()
+        """,
     "singledispatch": "f = functools.singledispatch(lambda b: b)",
     "np.vectorize": "f = np.vectorize(len, otypes=[int])",
     "flags": "E = enum.Flag('E', 'A B')\ndef f(b): return ~(E.A | E.B), ~E.A",
@@ -407,9 +424,28 @@ def test_a_call_keeps_the_key(case, monkeypatch):
     monkeypatch.setenv("MAP_TEST", "")
     function = define(case)
     before = key_of(function)
-    with before.memos.emptied():
+    with before.memos.restored():
         function("row")
     assert difference(before, key_of(function)) == []
+
+
+def test_a_map_leaves_a_lazy_object_as_it_was():
+    function = define(CALLED["lazy attribute"])
+    with key_of(function).memos.restored():
+        function("row")
+    assert vars(function) == {"is_ready": False}
+
+
+@pytest.mark.parametrize("size", [None, 2])
+def test_a_cache_that_holds_an_object_is_refused(size):
+    function = define(f"@functools.lru_cache({size})\ndef load(x): return x or {{}}\ndef f(b): return load(b)")
+    before = key_of(function)
+    function(("text", 1))
+    assert key_of(function) == before
+    function(None)["changed"] = True
+    with pytest.raises(flightsrv.InputError, match=r"load has cached an object.*load\.cache_clear\(\)"):
+        key_of(function)
+    assert function(None) == {"changed": True}
 
 
 CARRIERS = {
@@ -444,6 +480,10 @@ CARRIERS = {
     ),
     "counter in a dict": ("s = {'n': 0}\ndef f(b): s['n'] += 1; return s['n']", "counter s"),
     "counter in a list": ("n = [0]\ndef f(b): n[0] += 1; return n[0]", "counter n"),
+    "ids by setdefault": ("ids = {}\ndef f(b): return ids.setdefault(b, len(ids))", "adds to ids"),
+    "ids by assignment": ("ids = {}\ndef f(b):\n  if b not in ids: ids[b] = len(ids)\n  return ids[b]", "adds to ids"),
+    "ids by default": ("ids = collections.defaultdict(lambda: len(ids))\ndef f(b): return ids[b]", "adds to ids"),
+    "ids by position": ("ids = []\ndef f(b): ids.append(b); return ids.index(b)", "adds to ids"),
     "set of seen values": (
         "seen = set()\ndef f(b):\n  is_new = b not in seen\n  seen.add(b)\n  return is_new",
         "set seen",
@@ -463,6 +503,8 @@ def test_state_that_outlives_a_batch_is_refused(case):
         "seeded generator": "rng = random.Random()\ndef f(b): rng.seed(b); return rng.random()",
         "counter that restarts": "n = 0\ndef f(b):\n  global n\n  n = 0\n  for _ in b: n += 1\n  return n",
         "parameter": "def f(b, n=0): n += 1; return n",
+        "cache of results": "done = {}\ndef f(b):\n  if b not in done: done[b] = len(b)\n  return done[b]",
+        "table that is complete": "ids = {'a': 0}\ndef f(b): return ids.get(b, len(ids))",
         "set that is only read": "stop = {'a'}\ndef f(b): return b in stop",
         "set that is only added to": "seen = set()\ndef f(b): seen.add(b); return b",
     }
@@ -554,8 +596,8 @@ READERS = {
     "global": ("WORDS = 'lists/words.txt'\ndef f(b): return np.loadtxt(WORDS)", "WORDS"),
     "Path": ("WORDS = pathlib.Path('lists/words.txt').resolve()\ndef f(b): return WORDS.read_text()", "WORDS"),
     "list": ("ALL = ['lists/words.txt']\ndef f(b): return [open(path) for path in ALL]", "ALL"),
-    "joined": ("DIR = 'lists'\ndef f(b): return open(os.path.join(DIR, 'words.txt'))", "f"),
-    "f-string": ("DIR = 'lists'\ndef f(b): return open(f'{DIR}/words.txt')", "f"),
+    "joined": ("DIR = 'lists'\ndef f(b): return open(os.path.join(DIR, 'words.txt'))", "DIR"),
+    "f-string": ("DIR = 'lists'\ndef f(b): return open(f'{DIR}/words.txt')", "DIR"),
     "beside the script": (
         "__file__ = os.path.abspath('lists/job.py')\nf = lambda b: open(pathlib.Path(__file__).parent / 'words.txt')",
         "<lambda>",
@@ -564,8 +606,19 @@ READERS = {
     "saved model": ("MODEL = 'model'\ndef f(b): return b.from_pretrained(MODEL)", "MODEL"),
     "folder": ("def f(b): return pd.read_parquet('lists')", "f"),
     "folder of folders": ("ROOT = pathlib.Path('saved')\ndef f(b): return b.load(ROOT)", "ROOT"),
-    "joined folder": ("ROOT = 'saved'\ndef f(b): return b.load(os.path.join(ROOT, 'variables'))", "f"),
-    "pattern": ("import glob\ndef f(b): return glob.glob('lists/*.txt')", "f"),
+    "joined folder": ("ROOT = 'saved'\ndef f(b): return b.load(os.path.join(ROOT, 'variables'))", "ROOT"),
+    "folder that is listed": ("DIR = 'lists'\ndef f(b): return pathlib.Path(DIR).iterdir()", "DIR"),
+    "folder that is searched": ("def f(b): return pathlib.Path('saved').rglob('data')", "f"),
+    "folder that it may create": ("DIR = 'model'\ndef f(b): os.makedirs(DIR, exist_ok=True); b.load(DIR)", "DIR"),
+    "root of the rows' paths": ("def f(b): return [open(os.path.join('lists', name)) for name in b]", "f"),
+    "name that it completes": ("def f(b): return open(f'lists/wo{b}.txt')", "f"),
+    "name that it adds to": ("def f(b): return open(os.path.join('lists', 'wo' + b))", "f"),
+    "pattern": ("def f(b): return b.glob('lists/*.txt')", "f"),
+    "pattern without a suffix": ("def f(b): return b.glob('lists/w?[a-z]*')", "f"),
+    "joined pattern": ("DIR = 'lists'\ndef f(b): return b.glob(os.path.join(DIR, '*'))", "DIR"),
+    "recursive pattern": ("def f(b): return b.glob('saved/**/data')", "f"),
+    "query": ("def f(b): return b.sql('''SELECT *\nFROM \"lists/words.txt\"''')", "f"),
+    "URL": ("def f(b): return b.connect('sqlite:///words.db?mode=ro')", "f"),
     "journal of a database": ("import sqlite3\ndef f(b): return sqlite3.connect('words.db')", "f"),
 }
 
@@ -586,8 +639,10 @@ def test_a_file_counts_by_its_contents(case, project):
         "key of the batch": "def f(b): return {'out': b['out'], 'other': b.get('out')}",
         "key in a variable": "COLUMN = 'out'\ndef f(b): return b[COLUMN]",
         "list of columns": "COLUMNS = ['images']\ndef f(b): return [b[name] for name in COLUMNS]",
-        "root of the rows' paths": "def f(b): return [open(os.path.join('out', name)) for name in b]",
-        "folder that it writes to": "OUT = pathlib.Path('out')\ndef f(b): OUT.mkdir(exist_ok=True); b.save(OUT)",
+        "root of a joined path": "DIR = 'out'\ndef f(b): return open(os.path.join(DIR, 'a', 'words.txt'))",
+        "root of a Path": "def f(b): return open(pathlib.Path('out') / 'words.txt')",
+        "root in an f-string": "DIR = 'out'\ndef f(b): return open(f'{DIR}/words.txt')",
+        "start of a name": "def f(b): return b.replace('o', '*')",
         "current folder": "def f(b): return b.split('.')",
     }
 )

@@ -349,9 +349,10 @@ def test_dpo_refuses_what_it_would_get_wrong(ranks, tmp_path, options, remedy):
         ranks("torch", 2).call("preferences", folder=tmp_path, **{"how": "loader"} | options)
 
 
-def test_trl_says_where_the_mask_of_the_assistants_turns_comes_from(ranks, tmp_path):
-    with pytest.raises(RankError, match=r"leave it out, since the labels of data\.tokenize"):
-        ranks("torch", 1).call("assistant_only", folder=tmp_path)
+@pytest.mark.parametrize(("option", "remedy"), [("assistant_only_loss", r"data\.tokenize"), ("packing", "pack=")])
+def test_trl_says_what_replaces_an_option_that_it_would_ignore(ranks, tmp_path, option, remedy):
+    with pytest.raises(RankError, match=f"leave it out, .*{remedy}"):
+        ranks("torch", 1).call("sft_with", folder=tmp_path, option=option)
 
 
 def test_a_trainer_resumes_from_the_last_whole_checkpoint(train):

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import cloudpickle
+from tqdm import tqdm
 
 from .._errors import Error, InputError
 from .job import Job
@@ -24,7 +25,9 @@ _LRU_CACHE = type(functools.cache(int))
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        """Sends a cached function as its code. By default only its name is sent, which a worker cannot import."""
+        if isinstance(value, tqdm):  # it cannot be unpickled, and the map has a bar of its own
+            return functools.partial(tqdm, disable=True), ()
+        # By default only a cached function's name is sent, which a worker cannot import.
         if isinstance(value, _LRU_CACHE) and is_users_module(value.__module__):
             return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
@@ -81,7 +84,7 @@ def load_job(data: bytes) -> Job:
     except Exception as error:
         raise InputError(
             f"a worker cannot load the function ({type(error).__name__}: {error}); "
-            "install what it uses wherever workers run, or pass workers=0 to run it in this process"
+            "install what it uses wherever workers run, make its objects inside it, or pass workers=0"
         ) from error
     # A module that the function imports by itself comes from this machine's files, and not from the caller.
     key = job.key

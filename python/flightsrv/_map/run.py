@@ -74,7 +74,7 @@ def run_map(source: Input, function: ArrowFunction | PythonFunction, key: Key, o
     state = call.run()
     result: JSON = state["dataset"]
     if result["cached"] and options.check:
-        with key.memos.emptied():
+        with key.memos.restored():
             check(call.job, state["pieces"], result)
     if skipped := result.get("skipped"):
         log.warning(

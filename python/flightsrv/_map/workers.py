@@ -36,7 +36,7 @@ def cores() -> int:
 class InProcess:
     def __init__(self, job: Job) -> None:
         self._job, self._cleanup = job, ExitStack()
-        self._cleanup.enter_context(job.key.memos.emptied())
+        self._cleanup.enter_context(job.key.memos.restored())
 
     def run(self, queue: PieceQueue) -> None:
         for piece in queue:

@@ -9,6 +9,10 @@ from .._frameworks.torch.loader import TorchLoader
 from . import _pairs
 
 _MASKS = {"completion_mask", "assistant_masks"}
+_INSTEAD = {  # of the options that TRL applies while it prepares a dataset
+    "assistant_only_loss": "since the labels of data.tokenize(tokenizer) cover only the assistant's turns",
+    "packing": 'and give the loader pack= and batch_format="causal_lm"',
+}
 _MARK = "_flightsrv_dataset"
 
 
@@ -38,7 +42,7 @@ class Placeholders:
     def __init__(self, trainer: type, args: Any) -> None:
         self._is_needed = any(base.__module__.startswith("trl.") for base in trainer.__mro__)
         self._is_sft = derives_from(trainer, "SFTTrainer")
-        self._masks_turns = getattr(args, "assistant_only_loss", False)
+        self._unapplied = [name for name in _INSTEAD if getattr(args, name, False)]
 
     def wrap(self, value: Any) -> Any:
         if self._is_needed and type(value) is dict and any(map(is_ours, value.values())):
@@ -47,11 +51,8 @@ class Placeholders:
             return value
         import datasets
 
-        if self._masks_turns:
-            raise InputError(
-                "TRL does not apply assistant_only_loss to a flightsrv dataset; leave it out, "
-                "since the labels of data.tokenize(tokenizer) cover only the assistant's turns"
-            )
+        for option in self._unapplied:
+            raise InputError(f"TRL does not apply {option} to a flightsrv dataset; leave it out, {_INSTEAD[option]}")
         names = _columns(value)
         if self._is_sft and names is not None:
             _check_tokenized(names)

@@ -345,11 +345,11 @@ def preferences(folder, how, arguments=None, **options):
     return [scores["eval_loss"], trainer.train().training_loss, *model.model.norm.weight.tolist()]
 
 
-def assistant_only(folder):
+def sft_with(folder, option):
     import trl
 
     kind = type("MyTrainer", (flightsrv.hf.TrainerMixin, trl.SFTTrainer), {})
-    config = trl.SFTConfig(folder, use_cpu=True, bf16=False, assistant_only_loss=True)
+    config = trl.SFTConfig(folder, use_cpu=True, bf16=False, **{option: True})
     kind(tiny_llama(), config, train_dataset=flightsrv.make_converter({"input_ids": [[1, 2]]}))
 
 

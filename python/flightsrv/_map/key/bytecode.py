@@ -10,7 +10,7 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
-from .operands import Operands, Role, Step
+from .operands import Operands, Step
 
 # These vary with line breaks, or with whether a module was imported in the same file or notebook cell.
 _PADDING = {"NOP", "EXTENDED_ARG", "NOT_TAKEN", "PUSH_NULL", "PRECALL", "RESUME"}
@@ -46,8 +46,8 @@ class Item(NamedTuple):
 
 
 # "assign" is `x.a = 1`. "update" is `x += 1`, `x.a += 1`, `x[i] += 1` or `x[i] = 1`. "output" is `open(x, "w")`.
-# "lookup" is `x[i]` or `i in x`. "read" is anything else.
-Access = Literal["assign", "update", "output", "lookup", "read"]
+# "lookup" is `x[i]` or `i in x`. "size" is `len(x)`. "read" is anything else.
+Access = Literal["assign", "update", "output", "lookup", "size", "read"]
 
 
 class Use(NamedTuple):
@@ -57,7 +57,8 @@ class Use(NamedTuple):
     name: Any  # or the constant
     path: tuple[str | Item, ...]
     access: Access
-    role: Role = "whole"
+    tail: str = ""  # the constant text that is joined to it, if it is a path
+    is_key: bool = False  # as in `batch[x]`
     change: Literal["add", "reset"] | None = None  # `x += 1` or `x = x + 1`; `x = 0`
 
 
@@ -115,23 +116,24 @@ class Code:
         )
         for index, (operation, name) in enumerate(self._steps):
             if operation == "LOAD_CONST":
-                yield Use("constant", name, (), self._access(index + 1)[0], self._operands.role(index))
+                yield Use("constant", name, (), self._access(index + 1)[0], *self._as_path(index, index + 1))
             elif operation in _GLOBAL_LOADS | _LOCAL_LOADS:
                 path, end = self._path(index + 1)
                 access, target = ("update", ()) if loads[name] == updates[name] else self._access(end)
                 change = self._change(index, end, access)
-                access = "update" if change == "add" and access == "read" else access
-                role = self._operands.role(end - 1, path[-1] if path else None)
-                yield Use(
-                    "global" if operation in _GLOBAL_LOADS else "local", name, path + target, access, role, change
-                )
+                if access == "read":
+                    access = "update" if change else "size" if self._operands.is_measured(index, end) else "read"
+                scope: Any = "global" if operation in _GLOBAL_LOADS else "local"
+                yield Use(scope, name, path + target, access, *self._as_path(index, end), change)
             elif operation == "STORE_GLOBAL" or (operation == "STORE_DEREF" and name in self.free):
                 before = self._steps[index - 1].operation
-                scope: Any = "global" if operation == "STORE_GLOBAL" else "local"
-                if before == "LOAD_CONST":
-                    yield Use(scope, name, (), "assign", change="reset")
-                elif before.startswith(("INPLACE_", "ADD")):
-                    yield Use(scope, name, (), "assign", change="add")
+                change = (
+                    "reset" if before == "LOAD_CONST" else "add" if before.startswith(("INPLACE_", "ADD")) else None
+                )
+                yield Use("global" if operation == "STORE_GLOBAL" else "local", name, (), "assign", change=change)
+
+    def _as_path(self, start: int, end: int) -> tuple[str, bool]:
+        return self._operands.tail(start, end), self._operands.is_key(start, end)
 
     def uses_of(self, variable: str) -> Iterator[Use]:
         """Yields the uses of a local variable, also in nested code."""
@@ -145,7 +147,7 @@ class Code:
             return "reset" if self._steps[start - 1].operation == "LOAD_CONST" else None
         if access == "update":
             return "add" if any(operation.startswith("COPY") for operation, _ in self._steps[end : end + 2]) else None
-        taker = self._operands.taker(end - 1)
+        taker = self._operands.taker(end)
         loads, stores = self._steps[start:end], self._steps[taker + 1 :][: end - start]
         is_stored = [step.argument for step in loads] == [step.argument for step in stores]
         is_sum = self._steps[taker].operation == "ADD" and is_stored and stores[-1].operation.startswith("STORE_")

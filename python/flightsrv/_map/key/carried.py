@@ -4,10 +4,10 @@ Each worker, and each rerun after a crash, would start from the same state, and 
 """
 
 import io
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._errors import InputError
 from .bytecode import Code, Item, Use
@@ -15,16 +15,28 @@ from .known_types import is_irrelevant, is_random_generator
 from .libraries import is_users_function
 from .members import narrow
 
-_RESTARTS = {"seed", "manual_seed", "set_state", "setstate", "seek", "execute"}
+_RESTARTS = {"seed", "manual_seed", "set_state", "setstate", "seek", "clear", "execute"}  # the last of a cursor
 _ADVANCES = {"__next__", "send", "read", "readline"}
+_ADDERS = {"add", "append", "extend", "update"}
 _IMPLICIT_METHODS = {"__call__", "__getitem__", "forward", "call"}
+_TABLES = (list, dict, Counter, defaultdict, OrderedDict)
 _NUMBER = 'add "_row" to columns=, and number the rows with batch["_row"]'
 _SEED = 'add "_row" to columns=, and make a generator in the function, as with np.random.default_rng(batch["_row"])'
 _DEDUPLICATE = "return the value as a column, and compare the rows after the map"
+_ENCODE = "fill it before the map, or return the values and read them with encode="
+
+
+class _Effect(NamedTuple):
+    """What one use does with a piece of state."""
+
+    state: Hashable
+    reads: bool
+    change: str = ""  # with a slot for the name
+    remedy: str = ""
 
 
 class CarriedState:
-    """Collects what the user's code does with each generator, iterator and counter."""
+    """Collects what the user's code does with each generator, iterator, counter and growing collection."""
 
     def __init__(self) -> None:
         self._changes: dict[Hashable, tuple[str, str]] = {}  # what the code does to it, and the remedy
@@ -34,7 +46,7 @@ class CarriedState:
         self._attributes: set[str | Item] = set(_IMPLICIT_METHODS)
 
     def note_object(self, value: Any) -> None:
-        """Takes an object that is hashed whole. Its methods are then visited without knowing `self`."""
+        """Takes an object that is hashed whole. The walk then visits its methods without knowing `self`."""
         self._instances.setdefault(type(value), value)
 
     def note_path(self, use: Use) -> None:
@@ -46,40 +58,54 @@ class CarriedState:
         if type(value) in (MethodType, BuiltinMethodType, MethodWrapperType):
             value, method = value.__self__, value.__name__
         name = ".".join([use.name, *(step for step in use.path[:taken] if isinstance(step, str))])
-        place: Hashable = id(value)
-        change, reads = None, use.access in ("read", "lookup")
-        if _draws(value):
-            change = f"draws from the random generator {name}", _SEED
-        elif _advances(value, method):
-            change = f"advances the iterator {name}", _NUMBER
-        elif type(value) is set:
-            reads &= method not in ("add", "update")
-            change = (f"adds to the set {name} and reads it", _DEDUPLICATE) if method == "add" else None
-        elif type(value) in (int, float, list, dict, Counter, defaultdict):
-            place = _variable(function, use, start) if type(value) in (int, float) else place
-            reads &= method not in ("append", "extend", "update")
-            change = (f"updates the counter {name} and reads it", _NUMBER) if use.change == "add" else None
-        if place is None:
+        if (place := _variable(function, use, start) if type(value) in (int, float) else id(value)) is None:
             return
-        if change:
-            self._changes.setdefault(place, (f"{function.__name__} {change[0]}", change[1]))
-        if reads:
-            self._read.add(place)
-        if use.change == "reset" or method in _RESTARTS or method == "clear":
-            self._restarted.add(place)
+        for effect in _effects(place, value, method, use):
+            if effect.change:
+                self._changes.setdefault(
+                    effect.state, (f"{function.__name__} {effect.change.format(name)}", effect.remedy)
+                )
+            if effect.reads:
+                self._read.add(effect.state)
+            if use.change == "reset" or method in _RESTARTS:
+                self._restarted.add(effect.state)
 
     def refuse(self) -> None:
+        self._note_methods()
+        for state, (change, remedy) in self._changes.items():
+            if state in self._read and state not in self._restarted:
+                raise InputError(
+                    f"{change}, so a batch depends on those before it. Each worker, and each rerun after a crash, "
+                    f"would start again and repeat the values; {remedy}. If it only serves a log, leave it out"
+                )
+
+    def _note_methods(self) -> None:
+        """Notes what each whole object's methods do with `self`, if the code names those methods anywhere."""
         for kind, instance in self._instances.items():
             for name, method in (member for base in kind.__mro__ for member in vars(base).items()):
                 if name in self._attributes and is_users_function(method) and method.__code__.co_argcount:
                     for use in Code(method.__code__).uses_of(method.__code__.co_varnames[0]):
                         self.note_use(method, use, instance)
-        for place, (change, remedy) in self._changes.items():
-            if place in self._read and place not in self._restarted:
-                raise InputError(
-                    f"{change}, so a batch depends on those before it. Each worker, and each rerun after a crash, "
-                    f"would start again and repeat the values; {remedy}"
-                )
+
+
+def _effects(place: Hashable, value: Any, method: object, use: Use) -> Iterator[_Effect]:
+    reads = use.access in ("read", "lookup", "size") and method not in _ADDERS
+    if _draws(value):
+        yield _Effect(place, reads, "draws from the random generator {}", _SEED)
+    elif _advances(value, method):
+        yield _Effect(place, reads, "advances the iterator {}", _NUMBER)
+    elif type(value) is set and method == "add":
+        yield _Effect(place, reads, "adds to the set {} and reads it", _DEDUPLICATE)
+    elif type(value) in (int, float, *_TABLES) and use.change == "add":
+        yield _Effect(place, reads, "updates the counter {} and reads it", _NUMBER)
+    else:
+        yield _Effect(place, reads)
+    # A table may grow as a cache of results. Only its size and its positions show what came before.
+    if type(value) in _TABLES:
+        is_filled = type(value) is defaultdict and use.access == "lookup"
+        grows = is_filled or method in {*_ADDERS, "setdefault"} or (use.access == "update" and not use.change)
+        change = "adds to {} and uses its size" if grows else ""
+        yield _Effect((place, "size"), use.access == "size" or method == "index", change, _ENCODE)
 
 
 def _draws(value: Any) -> bool:

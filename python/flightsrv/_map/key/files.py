@@ -3,10 +3,11 @@
 import glob
 import hashlib
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 _MAX_HASHED_BYTES = 256 << 20  # for one path; the files beyond that count by their size and time of change
@@ -20,15 +21,27 @@ def hash_file(path: str) -> list[str]:
     return _hashes({suffix: path + suffix for suffix in ("", *_JOURNALS)}) if os.path.isfile(path) else []
 
 
-def hash_folder(folder: str, outputs: Collection[str]) -> list[str]:
-    """Leaves out the files and folders whose name or absolute path is among the outputs."""
-    if any(Path(busy).resolve().is_relative_to(os.path.realpath(folder)) for busy in (".", tempfile.gettempdir())):
-        return []  # "." and "/" are more often text than paths, and what they hold changes all the time
-    return _hash_listing(_entries(folder, outputs), folder)
+def hash_path(path: str, outputs: Collection[str], may_be_partial: bool) -> list[str]:
+    """Takes an absolute path. Leaves out the files and folders whose name or path is among the outputs.
+
+    A partial path is a pattern, or the start of the names that the function completes, as "lists/part-" is.
+    """
+    if os.path.isdir(path):
+        return _hash_listing(_below(path, outputs), path)
+    if os.path.exists(path) or not may_be_partial:
+        return hash_file(path)
+    pattern = path.partition("**")[0] if glob.has_magic(path) else path + "*"
+    matches = (match for match in glob.iglob(pattern) if os.path.basename(match) not in outputs)
+    entries = (entry for match in matches if match not in outputs for entry in chain([match], _below(match, outputs)))
+    return _hash_listing(entries, os.path.dirname(re.split(r"[*?[]", path)[0]))
 
 
-def hash_matches(pattern: str) -> list[str]:
-    return _hash_listing(glob.iglob(pattern, recursive=True), os.path.dirname(pattern.partition("*")[0]))
+def _below(folder: str, outputs: Collection[str]) -> Iterator[str]:
+    # "." and "/" are more often text than paths, and what they hold changes all the time.
+    busy = Path.cwd(), Path(tempfile.gettempdir()).resolve()
+    return (
+        iter(()) if any(path.is_relative_to(os.path.realpath(folder)) for path in busy) else _entries(folder, outputs)
+    )
 
 
 def _entries(folder: str, outputs: Collection[str]) -> Iterator[str]:

@@ -5,13 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .files import hash_file, hash_folder, hash_matches
-from .operands import Role
+from .files import hash_file, hash_path
 
 _MAX_PATH = 1024
-_JOINED_LEVELS = 2  # as in join(ROOT, "models", "small")
-_FILE_NAME = re.compile(r".*\w\.\w+")
-_PATTERN = re.compile(r"[\w./~=*-]*\*[\w./=*-]*\.\w+")  # with a suffix, so that few regular expressions match
+_FILE_NAME = re.compile(r"[\w./~-]*\w\.[A-Za-z]\w*")
 # These choose a process's device. They differ between ranks, which must agree on the key.
 _PLACEMENT = re.compile(r"(\w+_)?(RANK|WORLD_SIZE|VISIBLE_DEVICES)|SLURM_(LOCAL|PROC)ID")
 
@@ -21,56 +18,58 @@ class Outside:
 
     def __init__(self) -> None:
         self._subjects: dict[str, str] = {}  # each string, and the variable or function in which it was first seen
-        self._roles: defaultdict[str, set[Role]] = defaultdict(set)
+        self._paths: defaultdict[str, set[str]] = defaultdict(set)  # each string, with the tails that are joined to it
         self.written_files: set[str] = set()
         self.written_variables: set[str] = set()
         self.sources: set[str] = set()  # the values of __file__ that were used
         self.reads_environment = False
 
-    def note(self, text: str, subject: str, role: Role) -> None:
-        if 0 < len(text) < _MAX_PATH and text.isprintable():
+    def note(self, text: str, subject: str, tail: str = "", is_key: bool = False) -> None:
+        """A key, as in batch["images"], is not taken for the folder of that name."""
+        if 0 < len(text) < _MAX_PATH and "\0" not in text + tail:
             self._subjects.setdefault(text, subject)
-            self._roles[text].add("whole" if role == "key" and _FILE_NAME.fullmatch(text) else role)
+            if not is_key and (text + tail).isprintable():
+                self._paths[text].add(text + tail)
 
     def parts(self) -> Iterator[tuple[str, bytes]]:
-        names = [name for name, roles in self._roles.items() if roles != {"key"}]
-        outputs = self.written_files.union(name for name in names if "created" in self._roles[name])
-        skipped = {form for name in outputs for form in (name.strip("/"), _absolute(name))}
-        roots = self._roots(names)
+        outputs = {form for name in self.written_files for form in (name.strip("/"), _absolute(name))}
+        roots = self._roots()
         for name, subject in self._subjects.items():
-            hashes = []
+            paths, hashes = set(self._paths[name]), set()
             if self._is_read_variable(name):
                 yield f"the environment variable {name}", ascii((name, os.environ[name])).encode()
-                path = _absolute(os.environ[name])
-                hashes += hash_file(path) + hash_folder(path, skipped)
-            if self._roles[name] != {"key"} and name not in outputs:
-                hashes += self._hashes(name, roots, skipped)
+                paths.add(os.environ[name])
+            for path in paths:
+                if not _is_output(path, outputs):
+                    for place in {_absolute(path)} | _joined(roots, path):
+                        hashes.update(hash_path(place, outputs, may_be_partial=_looks_like_path(path)))
+            for file in set(_FILE_NAME.findall(name)) - paths:  # in a query or a URL
+                if not _is_output(file, outputs):
+                    hashes.update(*map(hash_file, {_absolute(file), _absolute(file.lstrip("/"))}))
             if hashes:
-                yield f"a file that {subject} names", ascii((name, sorted(set(hashes)))).encode()
+                yield f"a file that {subject} names", ascii((name, sorted(hashes))).encode()
 
-    def _roots(self, names: list[str]) -> set[str]:
-        """Returns the folders to which the function may join another of its strings."""
-        roots = set(filter(os.path.isdir, map(_absolute, names))) - {"/"}
-        roots |= {_absolute(os.path.join(source, up)) for source in self.sources for up in ("..", "../..")}
-        prefixes = [name for name in names if "prefix" in self._roles[name]]
-        for _ in range(_JOINED_LEVELS):
-            roots |= {path for name in prefixes for path in _joined(roots, name) if os.path.isdir(path)}
-        return roots
+    def _roots(self) -> set[str]:
+        """Returns the folders to which the function may join another of its strings.
 
-    def _hashes(self, name: str, roots: set[str], skipped: set[str]) -> Iterator[str]:
-        """A folder that is only a prefix does not count: the function writes there, or reads what its rows name."""
-        for path in {_absolute(name)} | _joined(roots, name):
-            yield from hash_file(path)
-            if "whole" in self._roles[name] and path not in skipped and os.path.isdir(path):
-                yield from hash_folder(path, skipped)
-        if _PATTERN.fullmatch(name):
-            is_tail = name.startswith(("*", "/*"))
-            for pattern in _joined(roots, name) | (set() if is_tail else {_absolute(name)}):
-                yield from hash_matches(pattern)
+        Most count whole anyway. This finds the files in those that are too large, or that hold the script.
+        """
+        named = {_absolute(path) for paths in self._paths.values() for path in paths}
+        beside = {_absolute(os.path.join(source, up)) for source in self.sources for up in ("..", "../..")}
+        return set(filter(os.path.isdir, named)) - {"/"} | beside
 
     def _is_read_variable(self, name: str) -> bool:
         is_ignored = name in self.written_variables or _PLACEMENT.fullmatch(name)
-        return self.reads_environment and name in os.environ and not is_ignored
+        return self.reads_environment and name.isprintable() and name in os.environ and not is_ignored
+
+
+def _looks_like_path(text: str) -> bool:
+    """Tells "lists/part-" and "*.txt" from "a" and "*", which would match unrelated files."""
+    return "/" in text.strip("/") or bool(os.path.splitext(text)[1][1:].isalnum())
+
+
+def _is_output(path: str, outputs: set[str]) -> bool:
+    return not outputs.isdisjoint((path.strip("/"), _absolute(path), os.path.basename(path)))
 
 
 def _absolute(name: str) -> str:

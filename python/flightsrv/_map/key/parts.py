@@ -25,7 +25,7 @@ class Key:
         version: As it was given.
         columns: As they were given.
         imports: If the function imports any of the user's modules while it runs, a digest that workers must agree on.
-        memos: What the function loads on first use. Call it in this process only within `memos.emptied()`.
+        memos: What the function loads on first use. Call it in this process only within `memos.restored()`.
     """
 
     digest: str

@@ -20,7 +20,6 @@ from .carried import CarriedState
 from .libraries import is_compiled, is_exported, is_users_function, library_of, module_of
 from .members import UNDEFINED, closure_of, has_pickle_hook, members_of, narrow, parameters_of
 from .memos import Memos
-from .operands import Role
 from .outside import Outside
 from .parts import Key, Parts
 from .values import Hasher, attributes_of, in_stable_order
@@ -58,6 +57,7 @@ def key_of(
         walk.add_outside()
     imports = walk.parts.digest() if walk.imports else ""  # before the memos, which a worker's copy may lack
     walk.carried.refuse()
+    walk.memos.refuse_filled_caches()
     walk.add_memos()
     return replace(walk.parts.key(name), version=version, columns=tuple(columns), imports=imports, memos=walk.memos)
 
@@ -78,9 +78,8 @@ class _Walk:
         self._namesakes: defaultdict[str, dict[Any, int]] = defaultdict(dict)  # numbers the definitions of a name
         self._tables: dict[int, tuple[Any, Any]] = {}  # by id: a sorted copy, and the dict that must keep that id
         self._subject = ""  # the variable or function that is being hashed
-        self._role: Role | None = None  # of that variable, if it is a path
+        self._is_noted = False  # whether that variable is a string or a Path, and was noted with its use
         self._visited = 0  # of the definitions
-        self._written: set[str] = set()  # the attributes that are set after an object is made
         self.imports = False
 
     def run(self, function: Any, name: str) -> None:
@@ -92,7 +91,7 @@ class _Walk:
         self._finish()
 
     def add_memos(self) -> None:
-        for name, value in self.memos.held(self._written):
+        for name, value in self.memos.held():
             self._add(f"what {name} already holds", name, value)
         self._finish()
 
@@ -152,8 +151,8 @@ class _Walk:
             imported[statement.variable] += self._import(function, statement)
         for use in code.uses():
             self.carried.note_path(use)
-            if use.access in ("assign", "update") and function.__name__ not in _CONSTRUCTORS:
-                self._written.update(step for step in use.path if isinstance(step, str))
+            if use.access == "assign" and function.__name__ not in _CONSTRUCTORS:
+                self._note_assignment(function, use)
             if use.scope == "constant":
                 self._note_constant(function, use)
                 continue
@@ -183,12 +182,18 @@ class _Walk:
             self._refuse(f"{_name_of(function)} imports {statement.module}, which raises {error!r} here", error)
             return []
 
+    def _note_assignment(self, function: FunctionType, use: Use) -> None:
+        if use.path and isinstance(use.path[-1], str):
+            self.memos.attributes.add(use.path[-1])
+        elif use.scope == "global" and not use.path and use.change != "add":
+            self.memos.variables.append((function.__globals__, use.name))
+
     def _note_constant(self, function: FunctionType, use: Use) -> None:
         is_group = isinstance(use.name, tuple | frozenset)
         for constant in sorted(use.name, key=ascii) if is_group else [use.name]:
             if isinstance(constant, str):
-                role: Role = "key" if is_group and constant in self._columns else use.role
-                self._outside.note(constant, _name_of(function), role)
+                is_key = use.is_key or (is_group and constant in self._columns)
+                self._outside.note(constant, _name_of(function), use.tail, is_key)
                 if use.access == "output":
                     self._outside.written_files.add(constant)
 
@@ -196,7 +201,7 @@ class _Walk:
         value, taken = narrow(start, use)
         rest = use.path[taken:]
         self.carried.note_use(function, use, start)
-        for length in range(len(use.path[:taken])):  # a cached_property's owner is not hashed whole
+        for length in range(len(use.path[:taken])):  # these are not hashed whole, but may have memos
             self.memos.note(narrow(start, use._replace(path=use.path[:length], access="read"))[0])
         # An item's key is left out of the label, which must hold no value.
         name = ".".join([use.name, *(step for step in use.path[:taken] if isinstance(step, str))])
@@ -217,11 +222,11 @@ class _Walk:
         if use.name == "self" and not taken:
             self._add_object(name, value)
         else:
-            self._role = use.role if is_path else None
-            if is_path:  # the hasher shows a Path's text only once
-                self._outside.note(str(value), name, use.role)
+            if is_path:
+                self._outside.note(str(value), name, use.tail, use.is_key)
+            self._is_noted = is_path
             self._add_value(name, value)
-            self._role = None
+            self._is_noted = False
 
     def _sorted(self, table: dict[Any, Any]) -> Any:
         """Returns a dict without its order, which a lookup cannot see. That of get_vocab() differs between runs."""
@@ -287,7 +292,8 @@ class _Walk:
         return versions is not None
 
     def text(self, value: str) -> str:
-        self._outside.note(value, self._subject, self._role or ("key" if value in self._columns else "whole"))
+        if not self._is_noted:
+            self._outside.note(value, self._subject, is_key=value in self._columns)
         return "cuda" if _GPU.fullmatch(value) else value
 
     def note_object(self, value: Any) -> None:

@@ -83,4 +83,8 @@ def _alike(options: Any, names: list[str]) -> JSON:
 def _as_dict(option: Any) -> JSON:
     if option is None or isinstance(option, Mapping):
         return dict(option or {})
-    raise InputError(f"pack=, pad=, max_tokens= and their options take dicts, not {option!r:.80}")
+    raise InputError(
+        f"pack=, pad=, max_tokens= and their options take dicts, not {option!r:.80}; "
+        'pass one such as pack={"column": "input_ids", "length": 2048}, '
+        'or max_tokens={"column": "input_ids", "budget": 8192}'
+    )
