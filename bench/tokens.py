@@ -146,7 +146,8 @@ def _run(contender: str, kind: str, files: list[str]) -> dict[str, Any]:
     """Each run has a new process and an empty cache."""
     with tempfile.TemporaryDirectory(dir=DATA, ignore_cleanup_errors=True) as folder:
         command = [sys.executable, "-m", __name__, contender, kind, folder, *files]
-        settings = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        # Without cached bytecode, each worker would compile its libraries again.
+        settings = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONDONTWRITEBYTECODE": ""}
         return dict(json.loads(subprocess.check_output(command, env=os.environ | settings).splitlines()[-1]))
 
 

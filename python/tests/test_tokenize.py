@@ -198,6 +198,15 @@ assert not {"transformers", "torch", "pandas"} & set(sys.modules)
     subprocess.run([sys.executable, "-c", worker], input=cloudpickle.dumps(done), check=True)
 
 
+def test_a_worker_reads_and_uploads_without_pandas():
+    def encode(texts):
+        return [[1 + ("pandas" in sys.modules)] for _ in texts]
+
+    data = flightsrv.make_converter({"text": ["without pandas"] * 20})
+    tokens = data.tokenize(encode, vocab_size=3, eos_token=0, workers=1, batch_size=1, version=1)
+    assert tokens[-1]["input_ids"].tolist() == [1, 0]
+
+
 @pytest.mark.parametrize(
     ("size", "ids", "labels"),
     [

@@ -84,7 +84,9 @@ class Job:
             batches_at_once = max(1, batches_at_once * _FETCH_BYTES // (table.nbytes + 1))
 
     def _fetch(self, rows: range) -> pa.Table:
-        indices = pa.array(np.arange(rows.start, rows.stop))
+        # pa.array would import pandas, which takes longer than the rest of a worker's start.
+        numbers = pa.py_buffer(np.arange(rows.start, rows.stop, dtype=np.int64))
+        indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, numbers])
         if not self.schema.names:
             return pa.table({ROW: indices})
         requests = (self.request | {"rows": list(rows[i:][:_MAX_INDICES])} for i in range(0, len(rows), _MAX_INDICES))

@@ -7,6 +7,7 @@ import os
 import sys
 import sysconfig
 from importlib.machinery import EXTENSION_SUFFIXES
+from itertools import pairwise
 from pathlib import Path
 from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
@@ -74,10 +75,10 @@ def _location_of(package: str) -> str | None:
 
 @functools.cache
 def _library_at(file: str) -> dict[str, str] | None:
-    path = Path(file)
-    for folder in path.parents:
-        if folder.name in _SITE_FOLDERS or (folder in map(Path, sys.path) and _distributions(folder)):
-            if owners := _owners(folder, path.relative_to(folder).parts[0]):
+    path, searched = Path(file), set(map(os.path.normpath, sys.path))  # Paths compare slowly, for a thousand modules
+    for entry, folder in pairwise([path, *path.parents]):
+        if folder.name in _SITE_FOLDERS or (str(folder) in searched and _distributions(folder)):
+            if owners := _owners(folder, entry.name):
                 return owners
             break
     else:
