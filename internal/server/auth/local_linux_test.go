@@ -17,6 +17,12 @@ import (
 
 func dial(at net.Addr) net.Conn { return must.Get(net.Dial(at.Network(), at.String())) }
 
+// dialFromOwnPort binds before it connects. Otherwise the kernel may pick a port that other connections use too.
+func dialFromOwnPort(at net.Addr) net.Conn {
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
+	return must.Get(dialer.Dial(at.Network(), at.String()))
+}
+
 // dialMapped reaches an IPv4 address from an IPv6 socket, as gRPC's C++ core and Java do.
 func dialMapped(at net.Addr) net.Conn {
 	file := os.NewFile(uintptr(must.Get(unix.Socket(unix.AF_INET6, unix.SOCK_STREAM, 0))), "mapped")
@@ -41,12 +47,12 @@ func TestOnlyASocketThatIsStillOpenHasAnOwner(t *testing.T) {
 		{"half closed", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) { must.Get(0, c.CloseWrite()) }, true},
 		{"closed, which shows as root's", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) { must.Get(0, c.Close()) }, false},
 		{"reset", "tcp", "[::1]:0", dial, reset, false},
-		{"reset, with a listener on its port", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) {
+		{"reset, with a listener on its port", "tcp", "127.0.0.1:0", dialFromOwnPort, func(c *net.TCPConn) {
 			reset(c)
 			next := must.Get(net.Listen("tcp", c.LocalAddr().String()))
 			t.Cleanup(func() { _ = next.Close() })
 		}, false},
-		{"reset, with a new connection from its port", "tcp", "127.0.0.1:0", dial, func(c *net.TCPConn) {
+		{"reset, with a new connection from its port", "tcp", "127.0.0.1:0", dialFromOwnPort, func(c *net.TCPConn) {
 			reset(c)
 			next := must.Get((&net.Dialer{LocalAddr: c.LocalAddr()}).Dial("tcp", c.RemoteAddr().String()))
 			t.Cleanup(func() { _ = next.Close() })
