@@ -828,7 +828,8 @@ def assert_same_in_another_process(scripts, project):
     with subprocess.Popen([sys.executable, "-c", "import train"], cwd="there", env=environment):
         here = [key_of(define(script, __file__="job.py")).parts for script in scripts]
     there = json.loads(Path("there/keys.json").read_text())
-    assert {script: changes(a, b) for script, a, b in zip(scripts, here, there, strict=True) if a != b} == {}
+    for script, a, b in zip(scripts, here, there, strict=True):
+        assert a == b, f"{changes(a, b)} in {script.removeprefix(FRAMEWORKS)}"
 
 
 def test_the_key_is_the_same_in_every_process(project):

@@ -275,8 +275,8 @@ def test_partitions_that_store_small_integers_differently_are_not_computed_again
 
 
 def test_a_frame_is_converted_again_unless_its_rows_are_sure_to_be_the_same(spark, local, tmp_path, monkeypatch):
-    jobs, run = [], _executors._run
-    monkeypatch.setattr(_executors, "_run", lambda *args: jobs.append(args) or run(*args))
+    jobs, run = [], _executors.run_tasks
+    monkeypatch.setattr(_executors, "run_tasks", lambda *args: jobs.append(args) or run(*args))
     monkeypatch.setattr(query_plan, "_MIN_AGE_SECONDS", 0)
     (folder := tmp_path / "the rows").mkdir()
 

@@ -82,7 +82,8 @@ class CarriedState:
     def _note_methods(self) -> None:
         """Notes what each whole object's methods do with `self`, if the code names those methods anywhere."""
         for kind, instance in self._instances.items():
-            for name, method in (member for base in kind.__mro__ for member in vars(base).items()):
+            # A list, since testing a class against a Protocol can add __annotations__ to it.
+            for name, method in [member for base in kind.__mro__ for member in vars(base).items()]:
                 if name in self._attributes and is_users_function(method) and method.__code__.co_argcount:
                     for use in Code(method.__code__).uses_of(method.__code__.co_varnames[0]):
                         self.note_use(method, use, instance)
