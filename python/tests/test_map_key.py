@@ -899,6 +899,7 @@ MODELS = {
     "no_grad": ("x = torch.no_grad()(lambda: «1|2»)", "x()"),
     "compiled function": ("x = torch.compile(lambda t: t + «1|2», backend='eager')", "x(torch.ones(2))"),
     "compiled module": ("x = torch.compile(Scale(«1|2»), backend='eager')", "x(torch.ones(2))"),
+    "compiled beside Lightning": ("import lightning; m = Scale(«1|2»); x = [m]", "torch.compile(m, backend='eager')"),
     "torch.Generator": ("x = [torch.Generator().manual_seed(«1|2»), 0]", "torch.rand(1)"),
     "jax": ("w = jax.numpy.arange(«2|3»)\nx = jax.jit(lambda t: t * w)", "x(1)"),
     "forest": (
