@@ -30,7 +30,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # By default only a cached function's name is sent, which a worker cannot import.
         if isinstance(value, _LRU_CACHE) and is_users_module(value.__module__):
             return _cached, (value.__wrapped__, value.cache_parameters())
-        if type(value) is functools.cached_property:  # before Python 3.12 it holds a lock
+        if type(value) is functools.cached_property:  # before Python 3.12, its lock cannot be pickled
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         return super().reducer_override(value)
 

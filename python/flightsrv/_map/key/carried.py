@@ -82,7 +82,7 @@ class CarriedState:
     def _note_methods(self) -> None:
         """Notes what each whole object's methods do with `self`, if the code names those methods anywhere."""
         for kind, instance in self._instances.items():
-            # A list, since testing a class against a Protocol can add __annotations__ to it.
+            # The members are copied first, because a Protocol check in the loop can add __annotations__ to the class.
             for name, method in [member for base in kind.__mro__ for member in vars(base).items()]:
                 if name in self._attributes and is_users_function(method) and method.__code__.co_argcount:
                     for use in Code(method.__code__).uses_of(method.__code__.co_varnames[0]):

@@ -125,7 +125,8 @@ def _tensor(tensor: Any) -> Any:
 
 def _module(module: Any) -> Any:
     origin = ("name_or_path", "hf_device_map", "_is_hf_initialized", "_weight_conversions")
-    compiled = ("_compiled_call_impl", "_is_torch_compile", "_compile_kwargs")  # the last once Lightning is imported
+    # Importing Lightning makes torch.compile add _compile_kwargs.
+    compiled = ("_compiled_call_impl", "_is_torch_compile", "_compile_kwargs")
     state = _state(module, *origin, *compiled, "_output_capturing_hooks_installed")
     for name, hooks in state.items():
         if "_hooks" in name and isinstance(hooks, Mapping):  # their keys count all the hooks in the process
