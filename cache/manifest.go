@@ -80,11 +80,19 @@ type storedManifest struct {
 // encode uses the oldest format that can say it all. So a conversion gives the same id in every release.
 func (m *Manifest) encode() []byte {
 	columns, base := schema.Names(m.Fields), m.Groups[0]
-	isForTokens := func(f schema.Field) bool { return f.ServedAs != "" || f.Filler != nil }
-	if len(m.Groups) == 1 && !base.Mapped && m.Skipped == 0 && slices.Equal(columns, schema.Names(base.Fields)) && !slices.ContainsFunc(m.Fields, isForTokens) {
+	if len(m.Groups) == 1 && !base.Mapped && m.Skipped == 0 && slices.Equal(columns, schema.Names(base.Fields)) && !hasKeysOfFormat2(m.Fields) {
 		return encode(storedManifest{versioned: versioned{1}, Rows: m.Rows, Fields: m.Fields, Parts: m.Parts})
 	}
 	return encode(storedManifest{versioned: versioned{2}, Rows: m.Rows, Columns: columns, Groups: m.Groups, Skipped: m.Skipped})
+}
+
+func hasKeysOfFormat2(fields []schema.Field) bool {
+	for _, f := range schema.All(fields) {
+		if f.ServedAs != "" || f.Filler != nil || f.Annotation != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func parseManifest(id ID, data []byte) (*Dataset, error) {

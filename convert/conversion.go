@@ -73,6 +73,9 @@ func (c *conversion) applyOptions(r *reading.Rules, o Options) (err error) {
 		c.fields = append(c.fields, out.field(c.read))
 	}
 	o.reference.setFillers(c.fields)
+	if err := o.reference.setAnnotations(c.fields); err != nil {
+		return err
+	}
 	c.shapes = o.reference.shapes(c.fields)
 	for _, name := range r.Sparse { // the number of values stays dynamic, even if all rows agree
 		if _, f := schema.Find(c.fields, name); f.Fields != nil {

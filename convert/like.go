@@ -31,7 +31,8 @@ func (c *Converter) loadReference(ctx context.Context, name string) (reference, 
 // withoutCounts drops the counts of nulls and lengths, so that a conversion stays cached while its reference gains rows.
 func withoutCounts(fields []schema.Field) (kept []schema.Field) {
 	for _, f := range fields {
-		kept = append(kept, schema.Field{Name: f.Name, DType: f.ServedDType(), Shape: f.Shape, Extension: f.Extension, Classes: f.Classes, Filler: f.Filler, Fields: withoutCounts(f.Fields)})
+		kept = append(kept, schema.Field{Name: f.Name, DType: f.ServedDType(), Shape: f.Shape, Extension: f.Extension, Classes: f.Classes, Filler: f.Filler,
+			Annotation: f.Annotation, Fields: withoutCounts(f.Fields)})
 	}
 	return kept
 }
@@ -106,6 +107,24 @@ func (ref reference) setFillers(fields []schema.Field) {
 			fields[i].Filler = wanted.Filler
 		}
 	}
+}
+
+// setAnnotations gives the reference's annotation to each of the fields that has none of its own.
+func (ref reference) setAnnotations(fields []schema.Field) error {
+	for path, wanted := range schema.All(ref) {
+		if wanted.Annotation == nil {
+			continue
+		}
+		switch _, f := schema.Find(fields, path.String()); {
+		case f == nil || !wanted.Annotation.Suits(f.DType):
+		case f.Annotation == nil:
+			f.Annotation = new(*wanted.Annotation)
+			f.Annotation.Upright = false // that is known only of the reference's own rows
+		case !f.Annotation.Agrees(*wanted.Annotation):
+			return fault.Errorf("column %q holds %s, but %s in the dataset given to %s; write both in one form", path, f.Annotation, wanted.Annotation, fault.Option("like"))
+		}
+	}
+	return nil
 }
 
 // shapes returns the reference's shapes for those of the fields that have arrays. So a dimension

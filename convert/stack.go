@@ -66,7 +66,7 @@ func (out outputColumn) align(read []schema.Field, declared schema.DType) error 
 		if err := retype(f.Name, &f, declared); err != nil {
 			return err
 		}
-		f.Name, f.Extension, f.Classes, f.Filler = "", nil, nil, nil
+		f.Name, f.Extension, f.Classes, f.Filler, f.Annotation = "", nil, nil, nil, nil
 		both, err := schema.Unify(common, []schema.Field{f})
 		if err != nil || f.Fields != nil || len(f.Shape) >= schema.MaxDepth {
 			return fault.Errorf("column %q is %s, which does not go with %s; leave it out, or give it another type with %s", read[i].Name, read[i].TypeName(), common[0].TypeName(), fault.Option("types"))

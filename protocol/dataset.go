@@ -16,6 +16,9 @@ const (
 	SparseSizeKey = "flightsrv.sparse_size" // on a struct of indices and values: the length of the vectors that it stands for
 )
 
+// AnnotationKey holds a field's Annotation as JSON, in a served schema and in an uploaded one.
+const AnnotationKey = "flightsrv.annotation"
+
 // Keys in the metadata of an uploaded column of integers. A served column has FillerKey too.
 const (
 	ServedAsKey = "flightsrv.served_as" // a wider dtype, in which the column is read
@@ -57,6 +60,7 @@ type Column struct {
 	InnerNulls int64       `json:"inner_nulls,omitzero"` // null lists and elements inside arrays
 	Classes    []string    `json:"classes,omitzero"`     // the name of each value of a label
 	SparseSize int         `json:"sparse_size,omitzero"` // the length of the vectors that a struct of indices and values stands for
+	Annotation *Annotation `json:"annotation,omitzero"`  // set if the values belong to the row's image
 	Fields     []Column    `json:"fields,omitzero"`      // a struct's fields, or a map's key and value
 }
 

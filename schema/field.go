@@ -38,6 +38,7 @@ type Field struct {
 	Extension  *Extension  `json:"extension,omitzero"`
 	Classes    []string    `json:"classes,omitzero"`     // the name of each value of a label
 	SparseSize int         `json:"sparse_size,omitzero"` // the dense length, if the struct is a sparse vector
+	Annotation *Annotation `json:"annotation,omitzero"`  // set if the values belong to the row's image
 	Fields     []Field     `json:"fields,omitzero"`      // a struct's fields, or a map's key and value
 
 	// Only a column of integers has these, which are for tokens.
@@ -184,7 +185,8 @@ func Describe(fields []Field) []protocol.Column {
 	var columns []protocol.Column
 	for _, f := range fields {
 		c := protocol.Column{Name: f.Name, DType: string(f.ServedDType()), Shape: f.Shape, MaxShape: f.MaxShape, Filler: f.Filler,
-			Nulls: f.Nulls, InnerNulls: f.InnerNulls, Classes: f.Classes, SparseSize: f.SparseSize, Fields: Describe(f.Fields)}
+			Nulls: f.Nulls, InnerNulls: f.InnerNulls, Classes: f.Classes, SparseSize: f.SparseSize,
+			Annotation: (*protocol.Annotation)(f.Annotation), Fields: Describe(f.Fields)}
 		if f.ServedAs != "" {
 			c.StoredAs = string(f.DType)
 		}

@@ -56,6 +56,9 @@ func fromArrowFields(parent Path, sources []arrow.Field, depth int) ([]Field, er
 		if err := fields[i].setType(path, source, depth); err != nil {
 			return nil, err
 		}
+		if err := fields[i].setAnnotation(path, source.Metadata); err != nil {
+			return nil, err
+		}
 	}
 	return fields, nil
 }

@@ -37,6 +37,10 @@ func unifyFields(parent Path, a, b []Field) (_ []Field, err error) {
 }
 
 func unify(path Path, a, b Field) (f Field, err error) {
+	annotation, err := unifyAnnotations(path, a, b)
+	if err != nil {
+		return f, err
+	}
 	// A null fits any type, and a list of nulls fits any list.
 	fitsIn := func(a, b Field) bool { return a.DType == Null && len(a.Shape) <= len(b.Shape) }
 	switch f = a; {
@@ -60,7 +64,7 @@ func unify(path Path, a, b Field) (f Field, err error) {
 			f.Fields, err = unifyFields(path, a.Fields, b.Fields)
 		}
 	}
-	f.Nullable = f.Nullable || b.Nullable
+	f.Nullable, f.Annotation = f.Nullable || b.Nullable, annotation
 	f.Shape = slices.Clone(f.Shape)
 	for i, n := range b.Shape {
 		if f.Shape[i] != n {

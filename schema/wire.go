@@ -70,6 +70,10 @@ func (f Field) wire() arrow.Field {
 	if f.Filler != nil {
 		keys, values = append(keys, protocol.FillerKey), append(values, strconv.FormatInt(*f.Filler, 10))
 	}
+	if f.Annotation != nil {
+		annotation, _ := json.Marshal(f.Annotation) // strings and bools always encode
+		keys, values = append(keys, protocol.AnnotationKey), append(values, string(annotation))
+	}
 	if f.SparseSize > 0 {
 		keys, values = append(keys, protocol.SparseSizeKey), append(values, strconv.Itoa(f.SparseSize))
 	}

@@ -111,6 +111,9 @@ func printFields(table io.Writer, columns []protocol.Column, indent string) {
 		if c.Classes != nil {
 			shape += ", classes " + display.FirstFew(c.Classes, 3)
 		}
+		if c.Annotation != nil {
+			shape += ", " + display.Name(c.Annotation.String())
+		}
 		if c.Filler != nil {
 			shape += fmt.Sprint(", filler ", *c.Filler)
 		}

@@ -54,7 +54,7 @@ func (ct *classTracker) encodeField(t target, e protocol.Encoding) (step, error)
 		}
 	}
 	ct.set(t, result)
-	t.DType, t.Extension, t.Filler, t.Classes = schema.Int64, nil, nil, namesForSchema(classes, e)
+	t.DType, t.Extension, t.Filler, t.Annotation, t.Classes = schema.Int64, nil, nil, nil, namesForSchema(classes, e)
 	if before.DType == schema.Null {
 		convert := converter(t.name, &before, new(*t.Field), 0, nil)
 		return func(b *Batch, v *vector.Vector) (*vector.Vector, error) { return convert(b, v), nil }, nil
