@@ -14,6 +14,7 @@ from ._client import TLS
 from ._datasets import ColumnGroup, Converter, Mixture, make_converter, mix, open
 from ._errors import DeniedError, DiskFullError, Error, InputError, MapError, NotFoundError, UnavailableError
 from ._frameworks.numpy import Reader, infer_spec
+from ._media import Image
 from ._petastorm.reader import make_batch_reader
 from ._read import Classes
 from ._transform import TransformSpec
@@ -27,6 +28,7 @@ __all__ = [
     "DiskFullError",
     "Error",
     "Field",
+    "Image",
     "InputError",
     "MapError",
     "Mixture",
@@ -53,6 +55,7 @@ for _class in (
     Classes,
     ColumnGroup,
     Field,
+    Image,
     Ragged,
     Schema,
     Sparse,
