@@ -57,6 +57,7 @@ type Request struct {
 	Pack        *Pack          `json:"pack,omitzero"`
 	MaxTokens   *MaxTokens     `json:"max_tokens,omitzero"`
 	RowIndex    bool           `json:"row_index,omitzero"` // adds RowColumn, and SourceColumn to a mix
+	RowSeed     bool           `json:"row_seed,omitzero"`  // adds SeedColumn
 	Transforms  []Transform    `json:"transforms,omitzero"`
 	Pad         map[string]Pad `json:"pad,omitzero"`
 }

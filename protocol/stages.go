@@ -13,6 +13,9 @@ const (
 	SourceColumn = "_source" // in a mix, the index of the row's source
 )
 
+// SeedColumn is the column that Request.RowSeed adds: a random number for each draw of a row.
+const SeedColumn = "_seed"
+
 // The endings of the columns that Pad and Pack add to a column's name.
 const (
 	LengthSuffix    = "_length"

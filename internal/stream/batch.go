@@ -74,6 +74,9 @@ func (b *batcher) locate(into *scratch) {
 	if into != nil {
 		b.Epoch.Describe(b.step, int64(request.Shard), &into.batch.BatchRows)
 		into.batch.Sources, into.batch.Indexes = into.batch.Sources[:0], into.batch.Indexes[:0]
+		if request.RowSeed {
+			into.batch.Seeds = b.Epoch.AppendSeeds(into.batch.Seeds[:0], request.Seed, request.Epoch, b.step, int64(request.Shard))
+		}
 	}
 	for source, pick := range b.picks {
 		first, end := b.firstReaders[source], b.firstReaders[source+1]

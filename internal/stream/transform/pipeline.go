@@ -95,6 +95,12 @@ func (p *Pipeline) selectColumns(all outputColumns, r protocol.Request) error {
 	if len(p.served) == 0 {
 		return fault.Invalid.Errorf(`%s drops every column; keep one`, fault.Option("transforms"))
 	}
+	if r.RowSeed {
+		if slices.Contains(p.Names, protocol.SeedColumn) {
+			return fault.Invalid.Errorf("the column %q is added for random transforms, and the dataset has one too; rename it in %s", protocol.SeedColumn, fault.Option("transforms"))
+		}
+		p.served = append(p.served, seedColumn())
+	}
 	if r.Remainder == protocol.Mask {
 		if slices.Contains(p.Names, protocol.ValidColumn) {
 			return fault.Invalid.Errorf("%s adds the column %q, which the dataset has too; leave it out of %s", fault.Option("remainder", "mask"), protocol.ValidColumn, fault.Option("columns"))
@@ -138,6 +144,7 @@ type Batch struct {
 	Stored   [][]*vector.Vector // by source, and then by its field; nil for a source that has none of the rows
 	Sources  []int32            // of each stored row, in a mix
 	Indexes  []int64            // of each stored row in its dataset, if the request asks for them
+	Seeds    []int64            // of each served row, if the request asks for them
 	MaxBytes int                // of one column
 
 	sourceRuns runs                  // the rows, in runs from one source

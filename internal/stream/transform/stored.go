@@ -153,6 +153,13 @@ func indexColumns(mixed bool) outputColumns {
 	})
 }
 
+func seedColumn() *outputColumn {
+	return &outputColumn{
+		Field: schema.Field{Name: protocol.SeedColumn, DType: schema.Int64},
+		build: func(b *Batch) (*vector.Vector, error) { return vectorOf(b.Seeds), nil },
+	}
+}
+
 func maskColumn() *outputColumn {
 	return &outputColumn{Field: schema.Field{Name: protocol.ValidColumn, DType: schema.Bool}, build: func(b *Batch) (*vector.Vector, error) {
 		return &vector.Vector{Width: 1, Len: b.Rows, LoadAt: func(dst []byte, from int) {
