@@ -1,6 +1,5 @@
 """Reads each kind of in-memory source as Arrow batches, without importing its library."""
 
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import ExitStack
@@ -16,7 +15,9 @@ from ..progress import track
 from . import hugging_face
 from .cells import as_numpy, as_type, column_errors, from_cells, from_numpy, is_tensor
 from .chunks import cast_chunk, estimate_bytes, rows_in_chunk, unify, without_views
+from .instances import is_instance as is_instance
 from .rows import Spool, chunk_rows
+from .torch.dataset import DatasetRows, is_dataset
 
 
 @dataclass(frozen=True)
@@ -58,24 +59,26 @@ def _frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
         return _from_columns(columns, is_instance(source, "pandas", "DataFrame"))
     if hasattr(source, "__arrow_c_stream__"):
         return _frame_of(pa.RecordBatchReader.from_stream(source), cleanup, progress)
-    metadata = {}
     if is_instance(source, "datasets", "IterableDataset") and source.features is not None:
-        source, metadata = hugging_face.read_stream(source), hugging_face.metadata_of(source.features)
-    elif not hasattr(source, "__iter__") and hasattr(source, "__len__"):  # a PyTorch Dataset may never raise IndexError
-        source = map(source.__getitem__, range(len(source)))
+        frame = _spooled(hugging_face.read_stream(source), cleanup, progress)
+        return replace(frame, schema=frame.schema.with_metadata(hugging_face.metadata_of(source.features)))
+    if not is_dataset(source):
+        return _spooled(source, cleanup, progress)
+    rows = DatasetRows(source)
+    if (schema := rows.known_schema()) is not None:
+        return Frame(schema, lambda: chunk_rows(rows, lambda _: None), len(source))
+    frame = _spooled(rows, cleanup, progress)
+    return replace(frame, schema=rows.describe(frame.schema))
 
+
+def _spooled(source: Iterable[Any], cleanup: ExitStack, progress: bool) -> Frame:
     def as_batches(item: Any) -> Iterable[pa.RecordBatch] | None:
         is_frame = hasattr(item, "__arrow_c_stream__") or is_instance(item, "pandas", "DataFrame")
         return frame_of(item, cleanup, False).read() if is_frame else None
 
     batches = track(chunk_rows(source, as_batches), "reading", None, progress)
     spool = Spool(batches, cleanup.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
-    return Frame(spool.schema.with_metadata(metadata), spool.read, spool.rows)
-
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    kind = getattr(sys.modules.get(module), name, None)
-    return isinstance(kind, type) and isinstance(value, kind)
+    return Frame(spool.schema, spool.read, spool.rows)
 
 
 def has_splits(source: Any) -> bool:

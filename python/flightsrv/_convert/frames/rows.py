@@ -15,6 +15,7 @@ from ..._arrays import has_json
 from ..._errors import DiskFullError, InputError
 from .cells import as_numpy, as_type, column_errors, from_cells, has_widened_ints, is_tensor
 from .chunks import CHUNK_BYTES, cast_chunk, estimate_bytes, unify
+from .pillow import encode, is_image
 
 _PLAIN = {int, float, str, bytes, bool, type(None)}
 _CHUNK_ROWS = 1 << 14
@@ -32,7 +33,7 @@ def chunk_rows(
     for number, item in enumerate(source):
         batches = None if type(item) is dict else as_batches(item)
         if batches is None:
-            rows.append({str(name): _snapshot(value) for name, value in _fields(item, number).items()})
+            rows.append({str(name): snapshot(value) for name, value in fields_of(item, number).items()})
             size += estimate_bytes(rows[-1])
         if rows and (batches is not None or size >= CHUNK_BYTES or len(rows) == _CHUNK_ROWS):
             yield _batch(rows)
@@ -42,7 +43,7 @@ def chunk_rows(
         yield _batch(rows)
 
 
-def _fields(row: Any, number: int) -> Mapping[Any, Any]:
+def fields_of(row: Any, number: int) -> Mapping[Any, Any]:
     fields: Mapping[Any, Any] = {}
     if isinstance(row, Mapping):
         fields = row
@@ -60,14 +61,16 @@ def _fields(row: Any, number: int) -> Mapping[Any, Any]:
     return fields
 
 
-def _snapshot(value: Any) -> Any:
-    """Copies a value, because a generator may reuse its memory for the next row."""
+def snapshot(value: Any) -> Any:
+    """Copies a value, because a generator may reuse its memory for the next row. An image becomes a file."""
     if type(value) in _PLAIN:
         return value
     if isinstance(value, Mapping):
-        return {key: _snapshot(item) for key, item in value.items()}
+        return {key: snapshot(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(value) if _PLAIN.issuperset(map(type, value)) else list(map(_snapshot, value))
+        return list(value) if _PLAIN.issuperset(map(type, value)) else list(map(snapshot, value))
+    if is_image(value):
+        return encode(value)
     if is_tensor(value):
         array = as_numpy(value)
         return array.copy() if array.ndim else array[()]

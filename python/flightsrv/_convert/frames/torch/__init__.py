@@ -1,0 +1,1 @@
+"""PyTorch's datasets, and those of torchvision."""
