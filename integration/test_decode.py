@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 import struct
 import zlib
 
@@ -109,15 +110,86 @@ def test_pixels_are_pillows(server, tmp_path, resize):
     assert_as_pillow(server, tmp_path, cases, resize)
 
 
+def segments(jpeg):
+    """Yields the marker and the bytes of each segment. A scan's include its data."""
+    starts = [m.start() for m in re.finditer(rb"\xff[\xc0-\xcf\xd8-\xfe]", jpeg)]
+    for start, end in itertools.pairwise([*starts, len(jpeg)]):
+        yield jpeg[start + 1], jpeg[start:end]
+
+
+def sampled(*factors, **options):
+    """Returns a JPEG with sampling factors that Pillow does not write. Each plane has the scans of a gray one."""
+    (width, height), (across, down) = PHOTO.size, np.max(factors, axis=0)
+    frame, scans = struct.pack(">HBHHB", 17, 8, height, width, 3), b""
+    for n, (plane, (h, v)) in enumerate(zip(PHOTO.convert("YCbCr").split(), factors, strict=True), 1):
+        frame += bytes([n, h << 4 | v, 0])
+        gray = saved(plane.resize((-(-width * h // across), -(-height * v // down))), "JPEG", **options)
+        for marker, part in segments(gray):
+            if marker in (0xC4, 0xDA, 0xDB, 0xDD):
+                scans += part[:5] + bytes([n]) + part[6:] if marker == 0xDA else part
+    return b"\xff\xd8\xff" + (b"\xc2" if options.get("progressive") else b"\xc0") + frame + scans + b"\xff\xd9"
+
+
+def test_unusual_jpegs_are_decoded(server, tmp_path):
+    cases, restarts = {}, {"progressive": True, "restart_marker_blocks": 2}
+    for n, options in itertools.product((0, 1, 2), [{}, restarts]):
+        cases["RGB", n, *options] = saved(PHOTO, "JPEG", subsampling=n, **options)
+        inks = cases["CMYK", n, *options] = saved(PHOTO.convert("CMYK"), "JPEG", subsampling=n, **options)
+        cases["no Adobe marker", n, *options] = inks.replace(b"Adobe", b"Other")
+        if n:
+            transform = inks.index(b"Adobe") + 11
+            cases["YCCK", n, *options] = inks[:transform] + b"\2" + inks[transform + 1 :]
+    for luma in [(3, 1), (1, 3), (3, 2), (1, 4), (2, 4)]:
+        cases[luma] = sampled(luma, (1, 1), (1, 1))
+    cases["finer colours"] = sampled((1, 1), (2, 2), (2, 2), **restarts)
+    cases["unequal colours"] = sampled((2, 2), (2, 1), (1, 2))
+    plain = saved(PHOTO, "JPEG")
+    cases["Motion JPEG"] = b"".join(part for marker, part in segments(plain) if marker != 0xC4)
+    cases["junk"] = b"\xff\xd8" + b"junk\xff\0\xff".join(
+        part for _, part in segments(saved(PHOTO, "JPEG", **restarts)[2:])
+    )
+    cases["junk before restarts"] = saved(PHOTO, "JPEG", **restarts).replace(b"\xff\xd1", b"ab\xff\xff\xd1")
+    cases["zeros for an end marker"] = plain[:-2] + bytes(16)
+    cases["sideways"] = saved(PHOTO, "JPEG", exif=exif(6), **restarts)
+    assert_as_pillow(server, tmp_path, {name: (cell, 4) for name, cell in cases.items()})
+
+
+@pytest.mark.parametrize("options", [{}, {"restart_marker_rows": 1}, {"progressive": True}])
+def test_a_jpeg_needs_its_pixels_but_no_end_marker(server, tmp_path, options):
+    whole = saved(PHOTO, "JPEG", **options)
+    (got,) = values(converted(server, write(tmp_path, x=[whole[:-2]]), "--decode=x")["x"])
+    assert np.abs(np.array(got) - np.array(upright(whole))).max() <= 4
+    for length in (len(whole) - 3, len(whole) - 200, whole.rindex(b"\xff\xda"), 100):
+        with pytest.raises(OSError, match=r"(?i)truncated|cannot"):
+            upright(whole[:length])
+        assert "it is cut short" in refusal(server, write(tmp_path, x=[whole[:length]]), "--decode=x")
+
+
+def test_unusual_files_of_other_formats_are_decoded(server, tmp_path):
+    png, strips = saved(PHOTO), {ROWS_PER_STRIP: 16}
+    cases = {mode: (saved(BLOCKS.convert(mode), "TIFF", big_tiff=True, tiffinfo=strips), 0) for mode in "1LP"}
+    cases["BigTIFF"] = saved(PHOTO, "TIFF", big_tiff=True, exif=exif(6)), 0
+    cases["inks"] = saved(Image.frombytes("CMYK", BLOCKS.size, BLOCKS.tobytes()), "TIFF", compression="tiff_lzw"), 1
+    cases["padding"] = tiff("RGBX"), 0
+    for mode in ("L", "RGB", "YCbCr"):
+        cases["JPEG in TIFF", mode] = tiff(mode, "jpeg", strips), 4
+    cases["animated WebP"] = saved(PHOTO, "WEBP", save_all=True), 4
+    cases["animated WebP with alpha"] = saved(BLOCKS, "WEBP", save_all=True, lossless=True), 0
+    cases["a PNG without its end"] = png[:-12], 0
+    cases["a PNG with a wrong checksum"] = png[:-16] + bytes(4) + png[-12:], 0
+    assert_as_pillow(server, tmp_path, cases)
+    for name in ["animated WebP", ("JPEG in TIFF", "L")]:
+        assert "lossy compression" in refusal(server, write(tmp_path, x=[cases[name][0]]), "--decode=x=index")
+
+
 RARE = {
-    **{mode: lambda mode=mode: tiff(mode) for mode in ("LA", "I", "F", "CMYK", "YCbCr")},
+    **{mode: lambda mode=mode: tiff(mode) for mode in ("LA", "I", "F", "YCbCr")},
     "PA": lambda: saved(PHOTO.convert("P").convert("PA"), "TIFF"),
-    **{name: lambda name=name: tiff("RGB", name) for name in ("jpeg", "zstd")},
+    "zstd": lambda: tiff("RGB", "zstd"),
     "planar": lambda: tiff("RGB", "raw", {PLANAR: 2}),
     "an idle predictor": lambda: tiff("RGB", "packbits", {PREDICTOR: 2}),
     "two-dimensional Group 3": lambda: tiff("1", "group3", {GROUP_3: 1}),
-    "BigTIFF": lambda: saved(PHOTO, "TIFF", big_tiff=True),
-    "animated WebP": lambda: saved(PHOTO, "WEBP", save_all=True),
+    "AVIF": lambda: saved(PHOTO, "AVIF"),
     "a GIF of two palettes": lambda: saved(PHOTO.convert("L"), "GIF", include_color_table=True),
 }
 
@@ -125,7 +197,7 @@ RARE = {
 def test_rare_kinds_are_refused_until_saved_again(server, tmp_path):
     again = {}
     for name, make in RARE.items():
-        assert "; save it a" in refusal(server, write(tmp_path, x=[make()]), "--decode", "x=rgb"), name
+        assert "; save it again" in refusal(server, write(tmp_path, x=[make()]), "--decode", "x=rgb"), name
         again[name] = saved(upright(make()).convert("RGB")), 0
     assert_as_pillow(server, tmp_path, again)
 

@@ -29,7 +29,7 @@ def test_a_folder_of_classes(server, tmp_path):
     (tmp_path / "b").rename(tmp_path / "dog")
     assert values(converted(server, tmp_path)["label"]) == [0, 0, 1]
 
-    (tmp_path / "cat" / "2.png").write_bytes(images["cat/2.png"][:-20])
+    (tmp_path / "cat" / "2.png").write_bytes(images["cat/2.png"][:-25])
     assert 'cat/2.png": column "image": the PNG image is damaged' in refusal(server, tmp_path, "--decode", "image")
     (tmp_path / "cat" / "2.png").write_bytes(b"<html>")
     assert refusal(server, tmp_path).startswith(f'flightsrv: source "{tmp_path}/cat/2.png": it is not a JPEG')

@@ -2,7 +2,6 @@
 package image
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
@@ -22,8 +21,8 @@ func Reader() format.Reader {
 // read fails for a file that is only named like an image, such as the error page of a failed download.
 func read(local, _ string, _ *reading.Rules) ([]byte, error) {
 	data, err := os.ReadFile(local)
-	if head := string(data[:min(len(data), 12)]); err == nil && !picture.IsImage(head) {
-		err = fmt.Errorf("%w: it starts with %q; replace or remove it", picture.ErrUnknown, head)
+	if err == nil {
+		err = picture.CheckStart(string(data[:min(len(data), picture.StartBytes)]))
 	}
 	return data, err
 }

@@ -45,6 +45,8 @@ func opaque(from image.Image, video bool) *image.RGBA {
 		return fromYCbCr(from, video)
 	case *image.NYCbCrA:
 		return fromYCbCr(&from.YCbCr, video)
+	case lossy:
+		return from.RGBA
 	case *image.RGBA:
 		if from.Stride == 4*b.Dx() {
 			divideByAlpha(from.Pix)

@@ -29,6 +29,7 @@ func FuzzMetadata(f *testing.F) {
 		for _, format := range []string{"jpeg", "png", "webp", "tiff"} {
 			orientationOf(format, data)
 		}
+		readTags(data).plain()
 		if reversed := withBitsReversed(readTags(data)); len(reversed) != len(data) {
 			t.Errorf("%d bytes became %d", len(data), len(reversed))
 		}
@@ -57,6 +58,7 @@ func FuzzDecode(f *testing.F) {
 		if h, err := d.header(data); err != nil || h.height*h.width > 1<<14 {
 			return
 		}
+		_ = Check(data)
 		if resize {
 			d.Resize = []int{4, 2}
 		}

@@ -1,7 +1,6 @@
 package picture
 
 import (
-	"errors"
 	"image"
 	"image/color"
 	"image/gif"
@@ -22,7 +21,7 @@ func decodeGIF(data string) (image.Image, error) {
 	}
 	frame := first.(*image.Paletted)
 	if global, _ := config.ColorModel.(color.Palette); isGrayScale(frame.Palette, "gif") && !isGrayScale(global, "gif") {
-		return nil, errors.New("its two palettes disagree") // Pillow takes the screen's, and other programs the frame's
+		return nil, rareError("its two palettes disagree") // Pillow takes the screen's, and other programs the frame's
 	}
 	screen := image.NewPaletted(image.Rect(0, 0, config.Width, config.Height), frame.Palette)
 	for len(screen.Palette) <= int(background) {

@@ -83,9 +83,12 @@ func grayLevels(m image.Image) func(x, y int) int {
 	}
 }
 
+// lossy is an image that was put together from pieces with lossy compression.
+type lossy struct{ *image.RGBA }
+
 func isLossy(m image.Image, format string) bool {
 	switch m.(type) {
-	case *image.YCbCr, *image.NYCbCrA:
+	case *image.YCbCr, *image.NYCbCrA, lossy:
 		return true
 	}
 	return format == "jpeg"

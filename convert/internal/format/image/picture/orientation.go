@@ -112,17 +112,8 @@ func jpegMetadata(data string) (_, xmp string) {
 }
 
 func webpMetadata(data string) (exif, xmp string) {
-	for at := 12; at+8 <= len(data); {
-		chunk := clip(data, at+8, littleEndian(data[at+4:at+8]))
-		switch data[at : at+4] {
-		case "EXIF":
-			exif = cmp.Or(exif, chunk)
-		case "XMP ":
-			xmp = cmp.Or(xmp, chunk)
-		}
-		at += 8 + len(chunk) + len(chunk)%2
-	}
-	return exif, xmp
+	body := func(kind string) string { return clip(webpChunk(clip(data, 12, len(data)), kind), 8, len(data)) }
+	return body("EXIF"), body("XMP ")
 }
 
 func pngMetadata(data string) (exif, xmp string) {

@@ -2,18 +2,10 @@
 package picture
 
 import (
-	"errors"
-	"fmt"
 	"image"
 	"image/color"
-	_ "image/jpeg" // registers the format
-	_ "image/png"  // likewise
-	"slices"
-	"strings"
 
-	_ "golang.org/x/image/bmp" // likewise
 	"golang.org/x/image/draw"
-	_ "golang.org/x/image/webp" // likewise
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 )
@@ -23,15 +15,6 @@ const MaxPixels = 180_000_000
 
 // maxHalfScaled limits the new width times the old height. Scaling takes 32 bytes for each of those pixels.
 const maxHalfScaled = 32_000_000
-
-// ErrUnknown means that the first bytes match no image format.
-var ErrUnknown = errors.New("it is not a JPEG, PNG, GIF, BMP, TIFF or WebP image")
-
-// IsImage reports whether data starts as an image does.
-func IsImage(data string) bool {
-	magics := []string{"\xff\xd8", "\x89PNG", "GIF8", "BM", "II*\x00", "MM\x00*", "RIFF"}
-	return slices.ContainsFunc(magics, func(magic string) bool { return strings.HasPrefix(data, magic) })
-}
 
 // Decoder says what images are decoded to.
 type Decoder struct {
@@ -51,14 +34,11 @@ type header struct {
 }
 
 func (d Decoder) header(data string) (h header, _ error) {
-	config, format, err := image.DecodeConfig(strings.NewReader(data))
+	format := formatOf(data)
+	config, err := configOf(format, data)
 	switch {
-	case errors.Is(err, image.ErrFormat):
-		return h, fmt.Errorf("%w: it starts with %.12q; save it as one of those", ErrUnknown, data)
 	case err != nil:
-		return h, damaged(format, err)
-	case config.Width < 1 || config.Height < 1 || config.Width > MaxPixels/config.Height:
-		return h, fmt.Errorf("the image has %d by %d pixels, and the limit is 1 to %d in all; scale it down", config.Width, config.Height, MaxPixels)
+		return h, err
 	case config.ColorModel == color.Gray16Model && !d.Wide && !d.Index:
 		return h, fault.Errorf("the image has 16 bits of gray, which uint8 would lose; pass %s with the column and uint16", fault.Option("types"))
 	}
@@ -99,10 +79,6 @@ func (d Decoder) shape(h header) []int {
 	return []int{h.height, h.width, 3}
 }
 
-func damaged(format string, err error) error {
-	return fmt.Errorf("the %s image is damaged, or of a rare kind (%s); save it again, as an RGB or gray PNG", strings.ToUpper(format), err.Error())
-}
-
 // Decode returns the pixels, little-endian and without alpha.
 func (d Decoder) Decode(data string) (pixels []byte, shape []int, _ error) {
 	h, err := d.header(data)
@@ -111,7 +87,7 @@ func (d Decoder) Decode(data string) (pixels []byte, shape []int, _ error) {
 	}
 	decoded, err := decode(h.format, data)
 	if err != nil {
-		return nil, nil, damaged(h.format, err)
+		return nil, nil, err
 	}
 	shape = d.shape(h)
 	if d.Index {
@@ -128,18 +104,6 @@ func (d Decoder) Decode(data string) (pixels []byte, shape []int, _ error) {
 	}
 	turned := &image.RGBA{Pix: h.orientation.apply(opaque(decoded, h.format == "webp").Pix, stored, 4), Stride: 4 * h.width, Rect: upright}
 	return d.toChannels(scale(turned, wanted, image.NewRGBA).Pix, 1), shape, nil
-}
-
-// decode returns an image of the size that the header gives, with its origin at zero.
-func decode(format, data string) (image.Image, error) {
-	switch format {
-	case "gif":
-		return decodeGIF(data)
-	case "tiff":
-		return decodeTIFF(data)
-	}
-	decoded, _, err := image.Decode(strings.NewReader(data))
-	return decoded, err
 }
 
 // scale matches Pillow's BILINEAR, which averages all the pixels that a new pixel covers.
