@@ -50,13 +50,17 @@ func (r *Roots) Holds(path string) bool {
 	return err == nil && r.allow(path) == nil
 }
 
+// base returns the folder that a relative path starts from, or "" for the working folder.
+func (r *Roots) base() string {
+	if r == nil || len(r.dirs) == 0 {
+		return ""
+	}
+	return r.dirs[0]
+}
+
 // absolute is discover.Absolute, but also checks each remote URL, and gives it its canonical scheme.
 func (r *Roots) absolute(sources []string, known storage.Registry) (patterns []string, err error) {
-	base := ""
-	if r != nil && len(r.dirs) > 0 {
-		base = r.dirs[0]
-	}
-	patterns, err = discover.Absolute(sources, base)
+	patterns, err = discover.Absolute(sources, r.base())
 	for i, pattern := range patterns {
 		if storage.IsRemote(pattern) && !dburl.IsDatabase(pattern) {
 			if patterns[i], err = known.Locate(pattern); err != nil {

@@ -77,6 +77,13 @@ func (c *conversion) applyOptions(r *reading.Rules, o Options) (err error) {
 		return err
 	}
 	c.shapes = o.reference.shapes(c.fields)
+	for _, u := range c.units {
+		for path, shape := range u.Shapes {
+			if _, f := schema.Find(c.fields, path); f != nil && c.shapes[path] == nil {
+				c.shapes[path] = shape
+			}
+		}
+	}
 	for _, name := range r.Sparse { // the number of values stays dynamic, even if all rows agree
 		if _, f := schema.Find(c.fields, name); f.Fields != nil {
 			c.shapes[name+".indices"], c.shapes[name+".values"] = schema.Shape{schema.Dynamic}, schema.Shape{schema.Dynamic}

@@ -40,7 +40,7 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 		if f.Path == "" || f.Size < 0 || err != nil || len(digest) != sha256.Size || c.readers.ByName(f.Format).Name == "" {
 			return nil, fault.Invalid.Errorf(`the file %.200q is not announced in full; give its "path", "size", "sha256" in hex, and a "format" that this server reads`, f.Path)
 		}
-		listing.Files = append(listing.Files, source.File{Path: f.Path, Size: f.Size, Placement: f.Placement})
+		listing.Files = append(listing.Files, source.File{Path: f.Path, Format: c.readers.ByName(f.Format), Size: f.Size, Placement: f.Placement, Link: f.Link})
 	}
 	if listing, err = discover.Arrange(listing, in.sources, c.readers.Formats, o.Reading); err != nil {
 		return nil, err

@@ -80,7 +80,11 @@ func (c *Converter) hashRemote(ctx context.Context, in *input, progress func(byt
 	for i, f := range in.Files {
 		if storage.IsRemote(f.Path) {
 			indexes = append(indexes, i)
-			fingerprints = append(fingerprints, fmt.Sprintf("%s as %s %t", remoteFingerprint(f), in.rules.Format, source.IsPerFile(in.rules.Reading)))
+			readAs := in.rules.Format
+			if f.HasFixedFormat() {
+				readAs = "fixed " + f.Format.Name
+			}
+			fingerprints = append(fingerprints, fmt.Sprintf("%s as %s %t", remoteFingerprint(f), readAs, source.IsPerFile(in.rules.Reading)))
 		}
 	}
 	if indexes == nil {

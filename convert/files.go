@@ -49,16 +49,21 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 		return c.query(ctx, in, dburl.Redact(path), location, o)
 	}
 	found, err := discover.Find(ctx, in.sources, discover.Options{Formats: c.readers.Formats, Reading: o.Reading,
-		Schemes: c.cache.Schemes(), Allow: o.Roots.allow, Skip: c.isCache, Warn: o.Warn})
+		Schemes: c.cache.Schemes(), Base: o.Roots.base(), Allow: o.Roots.allow, Skip: c.isCache, Warn: o.Warn})
 	if isSQLiteURL && errors.Is(err, fault.NotFound) {
 		return none, fmt.Errorf("%w; %s", err, dburl.SQLiteForms)
 	} else if err != nil {
 		return none, err
 	}
-	if first := found.Files[0]; len(found.Files) == 1 && first.Format.Kind == source.Database && first.Local != "" {
+	if first := found.Files[0]; (len(found.Files) == 1 || first.Folders != nil) && first.Format.Kind == source.Database && first.Local != "" {
 		return c.query(ctx, in, first.Path, first.Path, o)
 	}
 	in.setFiles(found)
+	if len(o.Files) > 0 && found.Files[0].Format.Kind != source.Annotations {
+		if err := c.dropUnnamed(ctx, in, o); err != nil {
+			return none, err
+		}
+	}
 	return c.convertListed(ctx, in, o)
 }
 
@@ -70,7 +75,7 @@ func (c *Converter) convertListed(ctx context.Context, in *input, o Options) (no
 	for _, f := range in.Files {
 		listing = append(listing, cmp.Or(remoteFingerprint(f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path)), fmt.Sprintf("%q %q", f.Folder, f.Placement))
 	}
-	listed := o.key(listing...)
+	listed := o.key(append(listing, in.linkKeys(o)...)...)
 	if err := o.claim(ctx, listed); err != nil {
 		return none, err
 	}
@@ -141,6 +146,11 @@ func (c *Converter) buildAndName(ctx context.Context, in *input, o Options, foun
 	return c.applyNaming(ctx, in.request, made, naming, o)
 }
 
+func (c *Converter) builder(in *input, o Options) *units.Builder {
+	return &units.Builder{Listing: in.Listing, Patterns: in.sources, Hashes: in.hashed, Surveys: in.surveys, Readers: c.readers,
+		Rules: in.rules, Warn: o.warn, Fetch: in.fetch, Resources: format.Resources{Memory: segmentMemory, Scratch: in.draft.Stage}}
+}
+
 func (c *Converter) build(ctx context.Context, in *input, o Options) (none outcome, _ error) {
 	if in.notReceived {
 		return none, errLost
@@ -148,9 +158,7 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	if err := c.survey(ctx, in, progress.Start(o.Progress, protocol.Scanning, in.size()).AddBytes); err != nil {
 		return none, err
 	}
-	builder := units.Builder{Listing: in.Listing, Patterns: in.sources, Hashes: in.hashed, Surveys: in.surveys, Readers: c.readers,
-		Rules: in.rules, Warn: o.warn, Fetch: in.fetch, Resources: format.Resources{Memory: segmentMemory, Scratch: in.draft.Stage}}
-	built, err := builder.Build(ctx)
+	built, err := c.builder(in, o).Build(ctx)
 	if err != nil {
 		return none, err
 	}

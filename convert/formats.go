@@ -3,6 +3,7 @@ package convert
 import (
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/convert/internal/format/arrow"
+	"github.com/flightsrv/flightsrv/convert/internal/format/blob"
 	"github.com/flightsrv/flightsrv/convert/internal/format/csv"
 	"github.com/flightsrv/flightsrv/convert/internal/format/image"
 	"github.com/flightsrv/flightsrv/convert/internal/format/json"
@@ -32,6 +33,7 @@ func readers() []format.Reader {
 		media.VideoReader(),
 		txt.Reader(),
 		sql.Reader(),
+		blob.Reader(),
 	}
 }
 

@@ -3,6 +3,7 @@ package convert
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/format"
@@ -10,6 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/units"
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/hashcache"
+	"github.com/flightsrv/flightsrv/internal/source/named"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -50,6 +52,8 @@ func (in *input) identity(i int) string {
 	identity := format.Version(in.Files[i].Format) + " " + in.hashed[i].Digest
 	if in.Files[i].IsMetadata { // it is surveyed in another way
 		identity += " metadata"
+	} else if in.Files[i].Named || in.Files[i].Folders != nil {
+		identity += " linked"
 	}
 	return identity
 }
@@ -59,7 +63,15 @@ func (in *input) key(o Options) cache.Key {
 	for i, fromPath := range identities {
 		identities[i] = fmt.Sprintf("%s %q", in.identity(i), fromPath)
 	}
-	return o.key(append(identities, fmt.Sprintf("%q", in.Classes))...)
+	return o.key(slices.Concat(identities, []string{fmt.Sprintf("%q", in.Classes)}, in.linkKeys(o))...)
+}
+
+// linkKeys returns what else the rows depend on, if they name files. An exclusion can leave out a row whose file is not listed.
+func (in *input) linkKeys(o Options) []string {
+	if named.Folders(in.Files) == nil {
+		return nil
+	}
+	return append(named.Keys(in.Files), fmt.Sprintf("%q", o.Exclude))
 }
 
 // fetch returns a local path of a file, which is valid until release.

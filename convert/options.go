@@ -3,6 +3,7 @@ package convert
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache"
@@ -109,6 +110,10 @@ func (o Options) check(formats source.Formats) (*reading.Rules, error) {
 // key returns the cache key of these options and some inputs.
 func (o Options) key(inputs ...string) cache.Key {
 	o.Query, o.QueryVersion, o.Exclude = "", "", nil // the inputs already depend on them
+	o.Files = maps.Clone(o.Files)
+	for column, folders := range o.Files { // likewise, and a folder that is moved keeps its key
+		o.Files[column] = make(protocol.Strings, len(folders))
+	}
 	if o.reference != nil {
 		fields, _ := json.Marshal(o.reference) // as in a manifest
 		o.Like = protocol.Choice(fields)

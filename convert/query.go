@@ -11,6 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	jsonformat "github.com/flightsrv/flightsrv/convert/internal/format/json"
 	"github.com/flightsrv/flightsrv/convert/internal/format/sql/database"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/internal/ui/progress"
@@ -19,6 +20,9 @@ import (
 
 // query dumps the result of a query as JSON Lines, and converts that. Only location may hold a password.
 func (c *Converter) query(ctx context.Context, in *input, name, location string, o Options) (none protocol.Description, _ error) {
+	if len(o.Files) > 0 {
+		return none, source.Errorf(name, "%s does not apply to a database; write its rows to a CSV or Parquet file, and convert that", fault.Option("files"))
+	}
 	in.sources[0], in.queried = dburl.Redact(in.sources[0]), true
 	in.setFiles(source.Listing{Files: []source.File{{Path: name, Format: new(jsonformat.Reader().Format)}}})
 	if o.QueryVersion != "" {

@@ -115,6 +115,8 @@ func (c *Converter) uploadOptions(ctx context.Context, o Options) (Options, erro
 		return o, fault.Invalid.Errorf("an upload is neither text nor a database, so %s or %s does not apply; leave that out", fault.Option("format"), fault.Option("query"))
 	case len(o.Exclude) > 0:
 		return o, fault.Invalid.Errorf("an upload has no files, so %s does not apply; to leave out columns, name the others with %s", fault.Option("exclude"), fault.Option("columns"))
+	case len(o.Files) > 0:
+		return o, fault.Invalid.Errorf("an upload cannot bring the files that its rows name; write the rows as Parquet, and convert that with %s", fault.Option("files"))
 	case splits.IsChosen(o.Split) || o.PerFile != nil:
 		return o, fault.Invalid.Errorf("an upload has no files, so neither %s nor %s applies; leave them out", fault.Option("split"), fault.Option("per_file"))
 	}

@@ -33,10 +33,23 @@ type Delivery struct {
 // File announces one file of a Delivery.
 type File struct {
 	Path   string `json:"path"`
-	Format string `json:"format"` // parquet, arrow, csv, tsv, jsonl, npy, npz, tar, image, audio, video, text or petastorm
+	Format string `json:"format"` // parquet, arrow, csv, tsv, jsonl, npy, npz, tar, image, audio, video, text, bytes or petastorm
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
 	Placement
+	Link
+}
+
+// Link ties a table to the files that its rows name.
+type Link struct {
+	Folders []Folder `json:"folders,omitzero"` // of a table
+	Named   bool     `json:"named,omitzero"`   // the file lies in such a folder, and is read only if a row names it
+}
+
+// Folder holds the files that a column names.
+type Folder struct {
+	Column string `json:"column"`
+	Path   string `json:"path"` // how the paths of its files begin, without the last slash
 }
 
 // Placement is what a file's path says of its rows. A client that has picked one split announces it,

@@ -20,6 +20,8 @@ type Reading struct {
 	PerFile *bool   `json:"per_file,omitzero" help:"make each .npy file one row, labelled by its folder; if turned off, its first axis is rows"`
 	Like    Choice  `json:"like,omitzero" form:"dataset" help:"take the columns, types and classes of this <DATASET>"`
 
+	Files map[string]Strings `json:"files,omitzero" form:"folders" help:"read in the files that a column names, as <COL=FOLDER>"`
+
 	Columns Strings            `json:"columns,omitzero" form:"names" help:"read only these <COL,COL>; * and ? are wildcards"`
 	Types   map[string]string  `json:"types,omitzero" form:"types" flag:"type" help:"give a column a dtype, as <COL=float32> or 'pixel*=uint8'"`
 	Stack   map[string]Strings `json:"stack,omitzero" form:"stacks" help:"make one array of many columns, as <NAME='pixel*'> or NAME=x,y,z"`

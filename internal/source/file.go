@@ -28,6 +28,7 @@ type File struct {
 	Version  string // of a remote file, such as its ETag
 
 	protocol.Placement
+	protocol.Link
 	SplitDepth int  // how many steps of Path follow the one that names its split
 	Pattern    int  // the index of the source that it was found for
 	IsMetadata bool // it is a table whose rows name other files of the source
@@ -41,7 +42,12 @@ type Listing struct {
 
 // Announcement describes the file to a server, except for its hash.
 func (f File) Announcement() protocol.File {
-	return protocol.File{Path: f.Path, Format: f.Format.Name, Size: f.Size, Placement: f.Placement}
+	return protocol.File{Path: f.Path, Format: f.Format.Name, Size: f.Size, Placement: f.Placement, Link: f.Link}
+}
+
+// HasFixedFormat reports whether the file's place among the others has decided its Format, so that its bytes do not.
+func (f File) HasFixedFormat() bool {
+	return f.Named || (f.Format != nil && f.Format.Kind == Annotations)
 }
 
 // OpenRemote reads a remote file. It fails if the file has changed since it was listed.
@@ -63,7 +69,9 @@ func (f *File) Identify(local string, formats Formats, r protocol.Reading) error
 		return Errorf(f.Path, "it is not a regular file; save it to one first")
 	}
 	f.Local, f.Size, f.Modified = local, info.Size(), info.ModTime()
-	f.Format, err = formats.byContent(f.Path, local, r)
+	if !f.HasFixedFormat() {
+		f.Format, err = formats.byContent(f.Path, local, r)
+	}
 	return Error(f.Path, err)
 }
 

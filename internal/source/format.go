@@ -26,7 +26,12 @@ const (
 	Document Kind = "document" // one row of text; it is recognized only with "per_file"
 	Database Kind = "database" // its rows come from a query
 	Schema   Kind = "schema"   // no rows; it describes the files around it
+
+	Annotations Kind = "annotations" // the objects in images; it is recognized by the files around it, or chosen by the option "format"
 )
+
+// Bytes is the name of the format of any file that a table names, and that has no other.
+const Bytes = "bytes"
 
 // Format describes a file format. It is plain data, so a server can send it to a client that has no readers.
 type Format struct {
@@ -97,6 +102,15 @@ func (all Formats) ByPath(path string, r protocol.Reading) *Format {
 		isNamed := slices.Contains(f.Extensions, extension) || slices.Contains(f.Extensions, name)
 		return isNamed && (f.Kind != Document || (IsPerFile(r) && r.Format == ""))
 	})
+}
+
+// ByNamedPath is ByPath for a file that a table names, and that is therefore one cell.
+func (all Formats) ByNamedPath(path string) *Format {
+	perFile := protocol.Reading{PerFile: new(true)}
+	if f := all.ByPath(path, perFile); f.IsSample(perFile) {
+		return f
+	}
+	return all.ByName(Bytes)
 }
 
 // OptionValues lists the usual values of the option "format".

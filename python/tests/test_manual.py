@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 from certificates import Certificates
 from harness import ROOT, Server, ask, encode, run, shard_table, warm, write_shards
-from layouts import write
+from layouts import content, write
 from manual import PAGES, Page, snippets
 from PIL import Image
 
@@ -119,6 +119,8 @@ def test_samples(page):
     write(Path(), "photos/cat/1.jpg photos/dog/2.jpg scans/healthy/1.npy scans/tumour/2.npy")
     names = page.python()
     assert [row["label"] for row in names["photos"]] == [row["label"] for row in names["scans"]] == [0, 1]
+    write(Path("leaves"), {"train.csv": "image_id,label\n7,3\n", "train_images/7.jpg": content("7.jpg", 0)})
+    assert page.python(flightsrv=flightsrv)["leaves"][0]["path"] == "7.jpg"
 
 
 def test_recipes(page, cache, store, pretrained):

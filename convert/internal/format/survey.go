@@ -49,9 +49,9 @@ func NewSurveyor(readers Registry, r *reading.Rules) Surveyor {
 	return Surveyor{text.Scanner{Rules: r, Cores: make(chan struct{}, runtime.GOMAXPROCS(0))}, readers, func(int64) {}}
 }
 
-// NeedsBytes reports whether a survey of the file reads it. Metadata is surveyed later, under other rules.
+// NeedsBytes reports whether a survey of the file reads it. A table that names files is surveyed later, under other rules.
 func (s Surveyor) NeedsBytes(f source.File) bool {
-	return !f.IsMetadata && s.Readers.Reader(f.Format).Survey != nil && (f.Size > 0 || f.Format.Kind == source.Text)
+	return !f.IsMetadata && f.Folders == nil && s.Readers.Reader(f.Format).Survey != nil && (f.Size > 0 || f.Format.Kind == source.Text)
 }
 
 // Survey runs the survey of the file's reader.

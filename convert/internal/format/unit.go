@@ -34,6 +34,7 @@ type Unit struct {
 	Keys     int // how many of the last fields come from folder names
 	Segments int
 	Cells    map[string]cells.Encoding // by column, if the source states them
+	Shapes   map[string]schema.Shape   // by dotted path: those that the format declares, whatever the rows are
 	Recipe   string                    // all that the rows depend on, besides the bytes, the options and the fields
 
 	// Open returns the segments in order, given the local paths of the files.

@@ -53,7 +53,7 @@ func New(r protocol.Reading) (*Rules, error) {
 	rules := &Rules{Reading: r, kept: Patterns(r.Columns), typed: Patterns(slices.Sorted(maps.Keys(r.Types)))}
 	// If two patterns match a name, the longer one counts.
 	slices.SortStableFunc(rules.typed, func(a, b Pattern) int { return len(b.Text) - len(a.Text) })
-	if err := cmp.Or(rules.checkText(), rules.checkColumns()); err != nil {
+	if err := cmp.Or(rules.checkText(), rules.checkColumns(), rules.checkFiles()); err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
 	return rules, nil
@@ -119,6 +119,18 @@ func (r *Rules) checkColumns() error {
 		return fault.Errorf("images cannot be resized to %v; give %s a height and a width, such as 224,224", size, fault.Option("resize"))
 	case len(r.Decode) == 0:
 		return fault.Errorf("only decoded images can be resized; name their column with %s too", fault.Option("decode"))
+	}
+	return nil
+}
+
+func (r *Rules) checkFiles() error {
+	for column, folders := range r.Files {
+		if column == "" || len(folders) == 0 || slices.Contains(folders, "") {
+			return fault.Errorf("%s needs a column and a folder, as in %s", fault.Option("files"), fault.Option("files", map[string]string{"file_name": "images"}))
+		}
+	}
+	if len(r.Files) > 0 && r.PerFile != nil {
+		return fault.Errorf("under %s, the table decides the rows; leave out %s", fault.Option("files"), fault.Option("per_file"))
 	}
 	return nil
 }

@@ -34,12 +34,12 @@ func (b *Builder) keysOf(f source.File) []source.Key {
 	return append(keys, source.Key{Name: splitColumn, Value: f.Split})
 }
 
-// addKeys gives the units the columns that their paths stand for, unless they have them.
-func (b *Builder) addKeys(units []format.Unit) error {
+// addKeys gives the units the columns that the paths of their owners stand for, unless they have them.
+func (b *Builder) addKeys(units []format.Unit, owners []*source.File) error {
 	var names []string
 	holders, values := make(map[string][]*format.Unit), make(map[string][]string)
 	for i := range units {
-		for _, k := range b.keysOf(b.Files[units[i].Files[0]]) {
+		for _, k := range b.keysOf(*owners[i]) {
 			hasColumn := slices.Contains(schema.Names(units[i].Fields), k.Name)
 			if hasColumn && b.addsSplit(k.Name) {
 				return source.Errorf(units[i].Path, "it has a column named split already; to read all the splits with that column, pass %s", fault.Option("split", false))

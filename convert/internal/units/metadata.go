@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
@@ -23,17 +21,7 @@ import (
 // fileNameColumn names the file of a row. A row may have more, in columns such as mask_file_name.
 const fileNameColumn = "file_name"
 
-// metadataTable is a table that describes samples, as in Hugging Face's folders. It is held in memory.
-type metadataTable struct {
-	path    string
-	recipe  string // all that its rows depend on
-	fields  []schema.Field
-	schema  *arrow.Schema
-	columns []arrow.Array
-	rows    []int // those that are part of the dataset
-}
-
-// describedRows joins each of the tables with the samples that it names.
+// describedRows joins each of the tables with the samples that it names, as in Hugging Face's folders.
 func (b *Builder) describedRows(ctx context.Context, tables, samples []int) (sets []sampleRows, _ error) {
 	if len(tables) == 0 {
 		if option := b.Rules.TextOption(); option != "" && (option != "encoding" || !b.has(source.Document)) {
@@ -54,85 +42,49 @@ func (b *Builder) describedRows(ctx context.Context, tables, samples []int) (set
 		byPath[b.Files[i].Path] = i
 	}
 	err = b.eachUnitApart(ctx, tables, rules, b.Warn, func(u format.Unit, i int, local string) error {
-		m := &metadataTable{path: u.Path, fields: u.Fields, recipe: fmt.Sprint(format.Version(b.Files[i].Format), b.Hashes[i].Digest, u.Recipe)}
-		if err := fault.Invalid.Guard(func() error { return m.load(ctx, u, local, b.Resources) }); err != nil || m.columns == nil {
+		var set sampleRows
+		details, err := b.storeTable(ctx, u, i, local, func(columns *arrow.Schema, block format.Block) error {
+			return b.join(&set, u.Path, columns, block, byPath)
+		})
+		if err != nil || len(set.rows) == 0 {
 			return source.Error(u.Path, err)
 		}
-		set, err := b.join(m, byPath)
-		if len(set.rows) > 0 {
-			sets = append(sets, set)
+		if slot := slices.Index(set.names, ""); slot >= 0 { // file_name's column is named after its kind of file
+			set.names[slot] = b.formatOf(set, slot).Column
 		}
-		return source.Error(u.Path, err)
+		set.details = details
+		sets = append(sets, set)
+		return nil
 	})
 	return sets, err
 }
 
-// load reads all the rows of a unit. If it has none, the columns stay nil.
-func (m *metadataTable) load(ctx context.Context, u format.Unit, local string, resources format.Resources) error {
-	segments, err := u.Open([]string{local})
-	if err != nil || len(segments) == 0 {
-		return err
-	}
-	if segments[0].Close != nil {
-		defer segments[0].Close()
-	}
-	m.schema = segments[0].Schema
-	batches := make([][]arrow.Array, m.schema.NumFields())
-	for _, s := range segments {
-		err := s.Read(ctx, resources, func(columns []arrow.Array, _ float64) error {
-			for i := range columns { // a batch is valid only during this call
-				copied, err := array.Concatenate(columns[i:i+1], memory.DefaultAllocator)
-				if err != nil {
-					return err
-				}
-				batches[i] = append(batches[i], copied)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
+// join adds a block of a table's rows to a set. They name their files relative to the table's folder.
+func (b *Builder) join(set *sampleRows, table string, columns *arrow.Schema, block format.Block, byPath map[string]int) error {
+	var names []arrow.Array
+	set.names = nil
+	for i, field := range columns.Fields() {
+		if column, isNames := strings.CutSuffix("_"+field.Name, "_"+fileNameColumn); isNames && schema.DType(field.Type.Name()) != schema.Null {
+			names, set.names = append(names, block.Columns[i]), append(set.names, strings.TrimPrefix(column, "_"))
 		}
 	}
-	for i := 0; i < len(batches) && batches[i] != nil; i++ {
-		column, err := array.Concatenate(batches[i], memory.DefaultAllocator)
+	if names == nil {
+		return fault.Errorf("it has no column %s to name the files that its rows describe; give that column this name, convert the table itself with %s, or leave it out with %s",
+			fileNameColumn, fault.Option("files"), fault.Option("exclude"))
+	}
+	for n := range names[0].Len() {
+		row, err := b.filesOfRow(table, names, n, byPath)
 		if err != nil {
-			return fmt.Errorf("column %q cannot be held in memory (%w); give each subfolder a table of its own", m.schema.Field(i).Name, err)
+			return fmt.Errorf("row %d: %w", block.First+n, err)
+		} else if row != nil {
+			set.rows, set.detailRows = append(set.rows, row), append(set.detailRows, block.First+n)
 		}
-		m.columns = append(m.columns, column)
 	}
 	return nil
 }
 
-// join finds the files that a table's rows name, relative to its folder.
-func (b *Builder) join(m *metadataTable, byPath map[string]int) (set sampleRows, _ error) {
-	var names []arrow.Array
-	for i, field := range m.schema.Fields() {
-		if column, isNames := strings.CutSuffix("_"+field.Name, "_"+fileNameColumn); isNames && schema.DType(field.Type.Name()) != schema.Null {
-			names, set.names = append(names, m.columns[i]), append(set.names, strings.TrimPrefix(column, "_"))
-		}
-	}
-	if names == nil {
-		return set, fault.Errorf("it has no column %s to name the files that its rows describe; give that column this name, or leave the table out with %s", fileNameColumn, fault.Option("exclude"))
-	}
-	set.table = m
-	for n := range names[0].Len() {
-		row, err := b.filesOfRow(m, names, n, byPath)
-		if err != nil {
-			return set, fmt.Errorf("row %d: %w", n, err)
-		} else if row != nil {
-			set.rows, m.rows = append(set.rows, row), append(m.rows, n)
-		}
-	}
-	if slot := slices.Index(set.names, ""); slot >= 0 { // file_name's column is named after its kind of file
-		if n := slices.IndexFunc(set.rows, func(row []int) bool { return row[slot] != noFile }); n >= 0 {
-			set.names[slot] = b.Files[set.rows[n][slot]].Format.Column
-		}
-	}
-	return set, nil
-}
-
 // filesOfRow returns nil for a row whose file the user has left out, with "exclude" or "split".
-func (b *Builder) filesOfRow(m *metadataTable, names []arrow.Array, n int, byPath map[string]int) ([]int, error) {
+func (b *Builder) filesOfRow(table string, names []arrow.Array, n int, byPath map[string]int) ([]int, error) {
 	row := slices.Repeat([]int{noFile}, len(names))
 	for slot, column := range names {
 		if column.IsNull(n) {
@@ -141,7 +93,7 @@ func (b *Builder) filesOfRow(m *metadataTable, names []arrow.Array, n int, byPat
 		name := path.Clean(strings.ReplaceAll(column.ValueStr(n), `\`, "/")) // as written on Windows
 		file := name
 		if !path.IsAbs(name) {
-			file = source.Parent(m.path) + "/" + name
+			file = source.Parent(table) + "/" + name
 		}
 		var found bool
 		if row[slot], found = byPath[file]; found {
@@ -162,7 +114,7 @@ func (b *Builder) undescribed(sets []sampleRows, samples []int) ([]int, error) {
 	named, tableOf := make(map[int]bool), make(map[string]string)
 	for _, set := range sets {
 		for _, row := range set.rows {
-			tableOf[b.Files[firstFile(row)].Split] = set.table.path
+			tableOf[b.Files[firstFile(row)].Split] = set.details.Path
 			for _, i := range row {
 				named[i] = true
 			}

@@ -26,18 +26,47 @@ const (
 
 // sampleRows is rows whose cells are whole files: images, clips, texts or arrays.
 type sampleRows struct {
-	names []string       // of the columns of files
-	rows  [][]int        // rows[n][slot] is the index of the file in column names[slot], or noFile
-	table *metadataTable // the rows' other columns; if nil, they get a label from their folders
+	names []string // of the columns of files; empty for files that only the details read
+	rows  [][]int  // rows[n][slot] is the index of the file in column names[slot], or noFile
+
+	details    *format.Details // the rows' other columns; if nil, they get a label from their folders
+	detailRows []int           // each row's number among the details
+	owner      *source.File    // the table that names the files, if they lie in its Folders
 }
 
-// firstFile returns the file that gives a row its path.
+// firstFile returns the file that gives a row its path. Only a row that has an owner may have none.
 func firstFile(row []int) int {
-	return row[slices.IndexFunc(row, func(i int) bool { return i != noFile })]
+	for _, i := range row {
+		if i != noFile {
+			return i
+		}
+	}
+	return noFile
 }
 
-// sampleUnits returns the units of a source in which each file is a row, or a cell of one.
-func (b *Builder) sampleUnits(ctx context.Context, example source.File) (units []format.Unit, _ error) {
+// pathOf returns a row's value in the column path, or "".
+func (set sampleRows) pathOf(row []int, files []source.File) string {
+	first := firstFile(row)
+	if first == noFile {
+		return ""
+	}
+	f := files[first]
+	if set.owner != nil {
+		return display.Name(strings.TrimPrefix(f.Path, set.owner.Folders[slices.Index(row, first)].Path+"/"))
+	}
+	return display.Name(path.Join(f.Folder, path.Base(f.Path)))
+}
+
+// placeOf returns the file whose path gives a row its class and its keys.
+func (b *Builder) placeOf(set sampleRows, row []int) *source.File {
+	if set.owner != nil {
+		return set.owner
+	}
+	return &b.Files[firstFile(row)]
+}
+
+// sampleSets returns the rows of a source in which each file is a row, or a cell of one.
+func (b *Builder) sampleSets(ctx context.Context, example source.File) ([]sampleRows, error) {
 	var samples, tables []int
 	for i, f := range b.Files {
 		switch {
@@ -46,8 +75,8 @@ func (b *Builder) sampleUnits(ctx context.Context, example source.File) (units [
 		case f.Format.IsSample(b.Rules.Reading):
 			samples = append(samples, i)
 		case f.Size > 0 && f.Format.Kind != source.Schema:
-			return nil, source.Errorf(f.Path, "it holds many rows, while %q is one; leave it out with %s, or if it describes the other files, make it a metadata.csv, .jsonl or .parquet with the column file_name",
-				example.Path, fault.Option("exclude"))
+			return nil, source.Errorf(f.Path, "it holds many rows, while %q is one; leave it out with %s; if it describes the other files, say which column names them, as with %s, or make it a metadata.csv, .jsonl or .parquet with the column file_name",
+				example.Path, fault.Option("exclude"), fault.Option("files", map[string]string{"file_name": path.Base(source.Parent(example.Path))}))
 		}
 	}
 	sets, err := b.describedRows(ctx, tables, samples)
@@ -60,12 +89,7 @@ func (b *Builder) sampleUnits(ctx context.Context, example source.File) (units [
 		set, err = b.pair(rest)
 		sets = append(sets, set)
 	}
-	for i := 0; err == nil && i < len(sets); i++ {
-		var more []format.Unit
-		more, err = b.cutUnits(sets[i])
-		units = append(units, more...)
-	}
-	return units, err
+	return sets, err
 }
 
 // cutUnits cuts rows into units. The cuts depend on the files' hashes, so adding or removing a file
@@ -75,36 +99,40 @@ func (b *Builder) cutUnits(set sampleRows) (units []format.Unit, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	shared := &sampleSchema{columns: columns, table: set.table, rules: b.Rules}
-	hasOwnLabel := set.table != nil || slices.ContainsFunc(columns, func(c sampleColumn) bool { return c.name == labelColumn })
+	shared := &sampleSchema{columns: columns, details: set.details, rules: b.Rules}
+	hasOwnLabel := set.details != nil || slices.ContainsFunc(columns, func(c sampleColumn) bool { return c.name == labelColumn })
 	if !hasOwnLabel && slices.ContainsFunc(set.rows, func(row []int) bool { return b.Files[firstFile(row)].Class != "" }) {
 		shared.classes = b.Classes
 	}
 	fields, err := shared.fields()
 	if err != nil {
-		return nil, source.Error(b.Files[firstFile(set.rows[0])].Path, err)
+		return nil, source.Error(b.placeOf(set, set.rows[0]).Path, err)
 	}
-	encodings := make(map[string]cells.Encoding)
+	encodings, shapes := make(map[string]cells.Encoding), map[string]schema.Shape(nil)
+	if set.details != nil {
+		maps.Copy(encodings, set.details.Cells)
+		shapes = set.details.Shapes
+	}
 	for _, c := range columns {
 		encodings[c.name] = c.encoding
 	}
 	for at := 0; at < len(set.rows); {
-		rows := set.rows[at : at+b.unitLength(set.rows[at:])]
-		u := b.newUnit(shared, rows, at)
-		u.Fields, u.Cells = fields, encodings
+		rows := set.rows[at : at+b.unitLength(set, set.rows[at:])]
+		u := b.newUnit(shared, set, rows, at)
+		u.Fields, u.Cells, u.Shapes = fields, encodings, shapes
 		units, at = append(units, u), at+len(rows)
 	}
 	return units, nil
 }
 
 // newUnit makes one unit. at is the index of its first row within the set.
-func (b *Builder) newUnit(shared *sampleSchema, rows [][]int, at int) format.Unit {
-	g := &sampleGroup{sampleSchema: shared}
-	u := format.Unit{Path: b.Files[firstFile(rows[0])].Path, Segments: 1, Open: g.open}
+func (b *Builder) newUnit(shared *sampleSchema, set sampleRows, rows [][]int, at int) format.Unit {
+	g := &sampleGroup{sampleSchema: shared, path: b.placeOf(set, rows[0]).Path}
+	u := format.Unit{Path: g.path, Segments: 1, Open: g.open}
 	var recipe strings.Builder
-	if shared.table != nil {
-		g.tableRows = shared.table.rows[at : at+len(rows)]
-		fmt.Fprint(&recipe, shared.table.recipe, g.tableRows)
+	if set.details != nil {
+		g.detailRows = set.detailRows[at : at+len(rows)]
+		fmt.Fprint(&recipe, set.details.Recipe, g.detailRows)
 	}
 	inUnit := map[int]int{noFile: noFile} // maps a file's index in the source to its index in the unit
 	for _, row := range rows {
@@ -116,21 +144,23 @@ func (b *Builder) newUnit(shared *sampleSchema, rows [][]int, at int) format.Uni
 			}
 			own[c] = inUnit[i]
 		}
-		f := b.Files[firstFile(row)]
-		g.rows = append(g.rows, own)
-		fmt.Fprintf(&recipe, "%q %d %d ", pathOf(f), shared.label(f), own)
+		name := set.pathOf(row, b.Files)
+		g.rows, g.paths = append(g.rows, own), append(g.paths, name)
+		fmt.Fprintf(&recipe, "%q %d %d ", name, shared.label(*b.placeOf(set, row)), own)
 	}
 	u.Size, u.Recipe = g.size, recipe.String()
 	return u
 }
 
 // unitLength returns how many of the rows form the next unit.
-func (b *Builder) unitLength(rows [][]int) int {
-	keys := b.keysOf(b.Files[firstFile(rows[0])])
+func (b *Builder) unitLength(set sampleRows, rows [][]int) int {
+	keys := b.keysOf(*b.placeOf(set, rows[0]))
 	var bytes int64
 	for n, row := range rows {
-		if !slices.Equal(b.keysOf(b.Files[firstFile(row)]), keys) {
+		if !slices.Equal(b.keysOf(*b.placeOf(set, row)), keys) {
 			return n
+		} else if firstFile(row) == noFile {
+			continue
 		}
 		var size int64
 		for _, i := range row {
@@ -153,21 +183,27 @@ type sampleColumn struct {
 	member   string // if its reader HasMembers
 	reader   *format.Reader
 	encoding cells.Encoding
+	isMask   bool // it is marked as one
 }
 
 // sampleColumns gives each member of a file a column, or the whole file if it has none.
 func (b *Builder) sampleColumns(set sampleRows) (columns []sampleColumn, _ error) {
 	for slot, name := range set.names {
 		var example *source.File
+		isMixed := false
 		arrays := make(map[string]cells.Encoding)
 		for _, row := range set.rows {
-			if row[slot] == noFile {
+			if row[slot] == noFile || name == "" {
 				continue
 			}
 			f := &b.Files[row[slot]]
 			example = cmp.Or(example, f)
 			err := widen(arrays, b.Surveys[row[slot]].Cells)
-			if f.Format.Name != example.Format.Name {
+			switch {
+			case f.Format.Name == example.Format.Name:
+			case f.Named && f.Format.Kind == source.Media && example.Format.Kind == source.Media:
+				isMixed = true // the user has asked for all of them, and all are stored as bytes
+			default:
 				err = fmt.Errorf("one is %s and the other %s", example.Format.Name, f.Format.Name)
 			}
 			if err != nil {
@@ -178,8 +214,12 @@ func (b *Builder) sampleColumns(set sampleRows) (columns []sampleColumn, _ error
 			continue
 		}
 		reader := b.Readers.Reader(example.Format)
+		if isMixed {
+			reader = b.Readers.Reader(b.Readers.ByName(source.Bytes))
+		}
 		if !reader.HasMembers {
-			columns = append(columns, sampleColumn{name: name, slot: slot, reader: reader, encoding: arrays[""]})
+			isMask := example.Named && example.Format.CanBeMask && name == maskColumn
+			columns = append(columns, sampleColumn{name: name, slot: slot, reader: reader, encoding: arrays[""], isMask: isMask})
 			continue
 		}
 		for _, member := range slices.Sorted(maps.Keys(arrays)) {
@@ -207,6 +247,3 @@ func widen(all, more map[string]cells.Encoding) error {
 	}
 	return nil
 }
-
-// pathOf returns the value of the column path.
-func pathOf(f source.File) string { return display.Name(path.Join(f.Folder, path.Base(f.Path))) }

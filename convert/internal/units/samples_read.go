@@ -14,15 +14,16 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
+	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-const labelColumn, pathColumn = "label", "path"
+const labelColumn, maskColumn, pathColumn = "label", "mask", "path"
 
-// sampleSchema is the columns of a set of sampleRows: those of the files, then the table's or a label, and then the path.
+// sampleSchema is the columns of a set of sampleRows: those of the files, then the details or a label, and then the path.
 type sampleSchema struct {
 	columns []sampleColumn
-	table   *metadataTable
+	details *format.Details
 	classes []string // nil if there is no label
 	rules   *reading.Rules
 }
@@ -35,9 +36,11 @@ func (s *sampleSchema) label(f source.File) int {
 	return -1
 }
 
-func (s *sampleSchema) hasPath() bool { return s.table == nil || !s.table.schema.HasField(pathColumn) }
+func (s *sampleSchema) hasPath() bool {
+	return s.details == nil || !s.details.Schema.HasField(pathColumn)
+}
 
-// ownSchema has the columns that are not the table's.
+// ownSchema has the columns that are not among the details.
 func (s *sampleSchema) ownSchema() *arrow.Schema {
 	var fields []arrow.Field
 	for _, c := range s.columns {
@@ -62,15 +65,20 @@ func (s *sampleSchema) fields() ([]schema.Field, error) {
 	if err != nil {
 		return nil, err
 	}
+	for i, c := range s.columns {
+		if c.isMask {
+			fields[i].Annotation = &schema.Annotation{Kind: protocol.MaskAnnotation}
+		}
+	}
 	for _, class := range s.classes {
 		label := &fields[len(s.columns)]
 		label.Classes = append(label.Classes, display.Name(class))
 	}
-	if s.table != nil {
-		if i := slices.IndexFunc(s.columns, func(c sampleColumn) bool { return s.table.schema.HasField(c.name) }); i >= 0 {
-			return nil, fmt.Errorf("it belongs in the column %q, which %q has already; rename that one", s.columns[i].name, s.table.path)
+	if s.details != nil {
+		if i := slices.IndexFunc(s.columns, func(c sampleColumn) bool { return s.details.Schema.HasField(c.name) }); i >= 0 {
+			return nil, fmt.Errorf("it belongs in the column %q, which %q has already; rename that one", s.columns[i].name, s.details.Path)
 		}
-		fields = slices.Insert(fields, len(s.columns), s.table.fields...)
+		fields = slices.Insert(fields, len(s.columns), s.details.Fields...)
 	}
 	if fields = slices.DeleteFunc(fields, func(f schema.Field) bool { return !s.rules.Keeps(f.Name) }); len(fields) == 0 {
 		return nil, s.rules.NoColumnsError()
@@ -81,45 +89,56 @@ func (s *sampleSchema) fields() ([]schema.Field, error) {
 // sampleGroup reads the rows of one unit.
 type sampleGroup struct {
 	*sampleSchema
-	files     []source.File
-	size      int64
-	rows      [][]int // as in sampleRows, but with indexes into files
-	tableRows []int   // the metadata table's row for each of rows
+	path       string // of the unit
+	files      []source.File
+	size       int64
+	rows       [][]int  // as in sampleRows, but with indexes into files
+	paths      []string // each row's value in the column path
+	detailRows []int    // each row's number among the details
 }
 
 func (g *sampleGroup) open(locals []string) ([]format.Segment, error) {
 	fields := g.ownSchema().Fields()
-	if g.table != nil {
-		fields = append(fields, g.table.schema.Fields()...)
+	if g.details != nil {
+		fields = append(fields, g.details.Schema.Fields()...)
 	}
 	return []format.Segment{{
-		Path: g.files[0].Path, Schema: arrow.NewSchema(fields, nil), Size: g.size, Memory: 8 * format.BatchBytes,
+		Path: g.path, Schema: arrow.NewSchema(fields, nil), Size: g.size, Memory: 8 * format.BatchBytes,
 		Read: func(ctx context.Context, _ format.Resources, emit format.Emit) error {
 			return g.read(ctx, locals, emit)
 		},
-		FileOf: func(row int64) string { return g.files[firstFile(g.rows[row])].Path },
+		FileOf: g.fileOf,
 	}}, nil
+}
+
+func (g *sampleGroup) fileOf(row int64) string {
+	if first := firstFile(g.rows[row]); first != noFile {
+		return g.files[first].Path
+	}
+	return g.path
 }
 
 func (g *sampleGroup) read(ctx context.Context, locals []string, emit format.Emit) error {
 	b := array.NewRecordBuilder(memory.DefaultAllocator, g.ownSchema())
 	defer b.Release()
+	var block format.Block
 	start, pending := 0, 0
-	for n, row := range g.rows {
-		size, err := g.appendRow(b, row, locals)
+	for n := range g.rows {
+		size, err := g.appendRow(b, n, locals)
+		if err == nil && g.details != nil && !block.Has(g.detailRows[n]) {
+			block, err = g.readDetails(n, locals)
+		}
 		if err != nil || ctx.Err() != nil {
 			return cmp.Or(err, ctx.Err())
 		}
-		// A batch takes one run of the table's rows.
-		runEnds := n == len(g.rows)-1 || (g.table != nil && g.tableRows[n+1] != g.tableRows[n]+1)
+		// A batch takes one run of a block's rows.
+		runEnds := n == len(g.rows)-1 || (g.details != nil && (g.detailRows[n+1] != g.detailRows[n]+1 || !block.Has(g.detailRows[n+1])))
 		if pending += size; pending < format.BatchBytes && !runEnds {
 			continue
 		}
 		columns := slices.Clone(b.NewRecordBatch().Columns())
-		if g.table != nil {
-			for _, column := range g.table.columns {
-				columns = append(columns, array.NewSlice(column, int64(g.tableRows[start]), int64(g.tableRows[n]+1)))
-			}
+		if g.details != nil {
+			columns = append(columns, sliceAll(block.Columns, g.detailRows[start]-block.First, g.detailRows[n]+1-block.First)...)
 		}
 		if err := emit(columns, float64(n+1)/float64(len(g.rows))); err != nil {
 			return err
@@ -129,7 +148,19 @@ func (g *sampleGroup) read(ctx context.Context, locals []string, emit format.Emi
 	return nil
 }
 
-func (g *sampleGroup) appendRow(b *array.RecordBuilder, row []int, locals []string) (size int, _ error) {
+func (g *sampleGroup) readDetails(n int, locals []string) (format.Block, error) {
+	files := make([]source.File, len(g.rows[n]))
+	for slot, i := range g.rows[n] {
+		if i != noFile {
+			files[slot] = g.files[i]
+			files[slot].Local = locals[i]
+		}
+	}
+	return g.details.Read(g.detailRows[n], files)
+}
+
+func (g *sampleGroup) appendRow(b *array.RecordBuilder, n int, locals []string) (size int, _ error) {
+	row := g.rows[n]
 	for i, c := range g.columns {
 		var data []byte
 		if file := row[c.slot]; file != noFile && g.rules.Keeps(c.name) {
@@ -146,12 +177,12 @@ func (g *sampleGroup) appendRow(b *array.RecordBuilder, row []int, locals []stri
 			b.Field(i).(*array.BinaryBuilder).Append(data)
 		}
 	}
-	f := g.files[firstFile(row)]
 	if g.classes != nil {
+		f := g.files[firstFile(row)]
 		b.Field(len(g.columns)).(*array.Int64Builder).AppendValues([]int64{int64(max(g.label(f), 0))}, []bool{f.Class != ""})
 	}
 	if g.hasPath() {
-		b.Field(len(b.Fields()) - 1).(*array.StringBuilder).Append(pathOf(f))
+		b.Field(len(b.Fields())-1).(*array.StringBuilder).AppendValues(g.paths[n:n+1], []bool{g.paths[n] != ""})
 	}
 	return size, nil
 }

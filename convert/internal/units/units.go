@@ -5,6 +5,7 @@ package units
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/hashcache"
+	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 // Builder makes the units of one source.
@@ -28,13 +30,17 @@ type Builder struct {
 	// Files are read only if they are metadata, or to check that an option suits them all.
 	Fetch     func(ctx context.Context, file int) (path string, release func(), _ error)
 	Resources format.Resources
+
+	scratch *os.File // holds the copies of tables that name files
 }
 
 // PathKeys returns, for each file, all that its rows take from its path. It is part of a conversion's key.
 func PathKeys(files []source.File) []string {
 	keys, schemas := make([]string, len(files)), schemaFiles(files)
 	for i, f := range files {
-		if kind := f.Format.Kind; f.IsMetadata || (!f.Format.IsTable() && kind != source.Archive && kind != source.Schema) {
+		if kind := f.Format.Kind; f.Named {
+			continue // named.Keys has its name
+		} else if f.IsMetadata || (!f.Format.IsTable() && kind != source.Archive && kind != source.Schema) {
 			keys[i] = fmt.Sprintf("%q %q", f.Folder+"/"+filepath.Base(f.Path), f.Placement)
 		} else {
 			columns, _ := source.Keys(f.Folder)
@@ -65,15 +71,36 @@ func schemaFiles(files []source.File) map[int]int {
 
 // Build returns at least one unit. Files without rows are left out, unless no file has any.
 func (b *Builder) Build(ctx context.Context) (units []format.Unit, err error) {
-	if i := slices.IndexFunc(b.Files, func(f source.File) bool { return f.Format.IsSample(b.Rules.Reading) }); i >= 0 {
-		units, err = b.sampleUnits(ctx, b.Files[i])
-	} else if err = b.checkSkippedLines(ctx); err == nil {
-		units, err = b.tableUnits()
+	var sets []sampleRows
+	switch sample := slices.IndexFunc(b.Files, func(f source.File) bool { return f.Format.IsSample(b.Rules.Reading) }); {
+	case b.Files[0].Folders != nil:
+		sets, err = b.namedRows(ctx)
+	case sample >= 0:
+		sets, err = b.sampleSets(ctx, b.Files[sample])
+	default:
+		if err = b.checkSkippedLines(ctx); err == nil {
+			units, err = b.tableUnits()
+		}
+	}
+	var owners []*source.File
+	for _, u := range units {
+		owners = append(owners, &b.Files[u.Files[0]])
+	}
+	for i := 0; err == nil && i < len(sets); i++ {
+		var more []format.Unit
+		more, err = b.cutUnits(sets[i])
+		for _, u := range more {
+			owner := sets[i].owner
+			if owner == nil {
+				owner = &b.Files[u.Files[0]]
+			}
+			units, owners = append(units, u), append(owners, owner)
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return units, b.addKeys(units)
+	return units, b.addKeys(units, owners)
 }
 
 func (b *Builder) has(kind source.Kind) bool {
@@ -91,6 +118,14 @@ func (b *Builder) eachUnitApart(ctx context.Context, indexes []int, r *reading.R
 		}
 		defer release()
 		f := source.File{Path: b.Files[i].Path, Local: local, Format: b.Files[i].Format, Size: b.Files[i].Size}
+		if storage.IsRemote(f.Path) { // it may be known only by its name so far
+			if err := f.Identify(local, b.Readers.Formats, r.Reading); err != nil {
+				return err
+			}
+		}
+		if !f.Format.IsTable() && f.Format.Kind != source.Schema {
+			return source.Errorf(f.Path, "it is no table, so it cannot name files; leave it out with %s", fault.Option("exclude"))
+		}
 		survey, err := format.NewSurveyor(b.Readers, r).Survey(ctx, f)
 		if err != nil {
 			return err

@@ -15,9 +15,13 @@ import (
 )
 
 // Arrange does for the files that a client has announced what Find does for those that it lists. If
-// the client has put them in splits, its Placements and classes are kept. Each Format is set from the file's name.
+// the client has put them in splits, its Placements and classes are kept. Each Format is set from the file's name,
+// unless the files are linked to each other.
 func Arrange(announced source.Listing, patterns []string, formats source.Formats, r protocol.Reading) (_ source.Listing, err error) {
 	files := announced.Files
+	if slices.ContainsFunc(files, func(f source.File) bool { return f.HasFixedFormat() || f.Folders != nil }) || len(r.Files) > 0 {
+		return announced, arrangeLinked(files, patterns, r)
+	}
 	for i, f := range files {
 		files[i].Format = formats.ByPath(f.Path, r)
 	}
@@ -32,6 +36,21 @@ func Arrange(announced source.Listing, patterns []string, formats source.Formats
 	}
 	announced.Classes, err = labels.Mark(files, r)
 	return announced, err
+}
+
+// arrangeLinked sets the Folder of each table that names files.
+func arrangeLinked(files []source.File, patterns []string, r protocol.Reading) error {
+	n := slices.IndexFunc(files, func(f source.File) bool { return f.Named })
+	if n < 0 {
+		n = len(files)
+	}
+	lacksFolders := func(f source.File) bool { return len(f.Folders) == 0 && f.Format.Kind != source.Schema }
+	isNoCell := func(f source.File) bool { return !f.Named || !f.Format.IsSample(protocol.Reading{PerFile: new(true)}) }
+	if n == 0 || slices.ContainsFunc(files[:n], lacksFolders) || slices.ContainsFunc(files[n:], isNoCell) {
+		return fault.Invalid.Errorf(`the "files" are not linked in full; list the tables first, each with its "folders", and then the files in those, each with "named"`)
+	}
+	setFolders(files[:n], patterns, r)
+	return nil
 }
 
 func checkClasses(announced source.Listing) error {

@@ -102,6 +102,8 @@ func (s *search) ignores(path, inside string, isFolder bool) bool {
 	name := steps[len(steps)-1]
 	hidden, underscored := slices.IndexFunc(steps, isHidden), slices.IndexFunc(steps, hasUnderscore)
 	switch {
+	case s.keepsAll:
+		return hidden >= 0
 	case hidden >= 0:
 		if name[0] == '.' && hidden == len(steps)-1 && !isFolder && !strings.HasPrefix(name, "._") && s.formatOf(name).Name != "" { // macOS leaves the ._ files
 			s.warn("%q is left out because its name starts with a dot", path)

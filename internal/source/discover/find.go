@@ -25,6 +25,7 @@ type Options struct {
 	Formats source.Formats
 	Reading protocol.Reading
 	Schemes storage.Registry // if nil, a remote source is refused
+	Base    string           // where a relative folder of the option "files" may start; if empty, the working folder
 
 	Allow func(path string) error // called before a path is looked at
 	Skip  func(dir string) bool   // true for a folder that is never entered
@@ -40,6 +41,7 @@ type search struct {
 	listings map[string][]source.File // of remote files, by prefix, in order of path
 	targets  map[string]string        // where the paths of local tables lead, if they follow links
 	pattern  string                   // the one that is being expanded
+	keepsAll bool                     // files that rows may name are being listed, so only hidden ones are ignored
 }
 
 func newSearch(ctx context.Context, o Options) *search {
@@ -69,6 +71,9 @@ func Find(ctx context.Context, patterns []string, o Options) (none source.Listin
 	}
 	s := newSearch(ctx, o)
 	files, err := s.listAll(patterns)
+	if err == nil && len(o.Reading.Files) > 0 {
+		files, err = s.onlyTables(files, patterns)
+	}
 	if err != nil {
 		return none, err
 	}
@@ -81,18 +86,30 @@ func Find(ctx context.Context, patterns []string, o Options) (none source.Listin
 		err = s.checkShards(found.Files, patterns)
 	}
 	if err == nil {
-		s.excluded.warnOfUnused(s.warn)
 		err = s.checkSiblings(found, patterns)
 	}
 	if err == nil {
 		found.Files, err = s.withSchemas(found.Files)
 	}
-	for i := 0; err == nil && i < len(found.Files); i++ {
-		if f := &found.Files[i]; !storage.IsRemote(f.Path) {
-			err = f.Identify(f.Path, o.Formats, o.Reading)
-		}
+	if err == nil {
+		err = s.identify(found.Files)
+	}
+	if err == nil && len(o.Reading.Files) > 0 { // an exclusion may then be meant for a missing file
+		found.Files, err = s.withNamed(found.Files)
+	} else if err == nil {
+		s.excluded.warnOfUnused(s.warn)
 	}
 	return found, err
+}
+
+// identify looks at the bytes of the local files.
+func (s *search) identify(files []source.File) (err error) {
+	for i := 0; err == nil && i < len(files); i++ {
+		if f := &files[i]; !storage.IsRemote(f.Path) {
+			err = f.Identify(f.Path, s.Formats, s.Reading)
+		}
+	}
+	return err
 }
 
 // listAll returns the files of all the patterns. It opens none of them.

@@ -32,6 +32,16 @@ func roleOf(word string) string {
 	return ""
 }
 
+// ColumnOf returns the column for the files of a folder: one such as mask if its name says so, "" if they are
+// a model's input, and otherwise that name.
+func ColumnOf(folder string) string {
+	_, role := cutRole(folder)
+	if role == inputRole || splits.IsWord(folder) {
+		return ""
+	}
+	return cmp.Or(role, folder)
+}
+
 // cutRole returns a name without its last word, and that word's role. If it has none, the name stays whole.
 func cutRole(name string) (rest, role string) {
 	at := strings.LastIndexAny(name, splits.Separators)

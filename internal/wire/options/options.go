@@ -39,6 +39,7 @@ const (
 	OrderedNames Form = "ordered_names" // the same, but Python refuses a set
 	Types        Form = "types"         // a dtype for each column
 	Stacks       Form = "stacks"        // a list of columns for each name
+	Folders      Form = "folders"       // one or more folders for each column
 	Decodings    Form = "decodings"     // columns, each with an optional mode
 	Size         Form = "size"          // a height and a width
 )

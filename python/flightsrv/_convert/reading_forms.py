@@ -4,7 +4,8 @@ Each name here is a form in internal/wire/options, from which reading_options.py
 """
 
 import operator
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Protocol
 
@@ -48,6 +49,11 @@ def _decodings(value: Any) -> list[str]:
     return _unordered(value)
 
 
+def _folders(value: Any) -> list[str]:
+    folders = [value] if isinstance(value, str | os.PathLike) else value
+    return [os.path.expanduser(folder) for folder in _ordered(folders)]
+
+
 def _choice(value: Any) -> str:
     if value is not False and not (isinstance(value, str) and value):
         raise TypeError
@@ -71,6 +77,7 @@ class _HasId(Protocol):
 
 
 _Words = str | Iterable[str]
+_Path = str | os.PathLike[str]
 
 # Each has the type that users pass, the function that makes JSON of it, and what an error asks for.
 Text = Annotated[str, str, "text"]
@@ -94,6 +101,11 @@ Stacks = Annotated[
     Mapping[str, _Words],
     lambda stacks: {str(name): _ordered(columns) for name, columns in stacks.items()},
     'a dict such as {"pixels": "pixel*"}',
+]
+Folders = Annotated[
+    Mapping[str, _Path | Sequence[_Path]],
+    lambda files: {str(column): _folders(folders) for column, folders in files.items()},
+    'a dict such as {"file_name": "images"}',
 ]
 Decodings = Annotated[
     _Words | Mapping[str, Literal["rgb", "index"]],

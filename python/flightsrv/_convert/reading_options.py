@@ -11,6 +11,7 @@ class Reading(TypedDict, total=False):
     split: forms.Choice
     per_file: forms.Switch
     like: forms.Dataset
+    files: forms.Folders
     columns: forms.Names
     types: forms.Types
     stack: forms.Stacks

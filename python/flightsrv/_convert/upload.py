@@ -12,6 +12,7 @@ import pyarrow as pa
 from .._arrays import parse_within, to_json
 from .._client import JSON, Attempts, Server, calls
 from .._errors import NotFoundError, UnavailableError
+from . import named_files
 from .frames.chunks import estimate_bytes, rows_in_chunk
 from .frames.frame import Frame, frame_of, has_splits
 from .frames.splits import frame_of_split
@@ -33,6 +34,8 @@ def convert(server: Server, source: Any, options: JSON, progress: bool) -> JSON:
         else:
             frame = frame_of(source, cleanup, progress)
         frame = _with_json(frame, _wanted_types(server, options))
+        if "files" in options:
+            return named_files.convert(server, frame, options, cleanup, progress)
         command = {**options, "fingerprint": "" if frame.once else _fingerprint(frame, progress)}
         # Even with no fingerprint, this waits for the server and checks the options before any row is consumed.
         with suppress(NotFoundError):

@@ -24,7 +24,7 @@ func New(r *protocol.Reading) *pflag.FlagSet {
 		if o.Only != "" {
 			usage = o.Only + ": " + usage
 		}
-		if slices.Contains([]options.Form{options.Repeated, options.Decodings, options.Types, options.Stacks}, o.Form) {
+		if slices.Contains([]options.Form{options.Repeated, options.Decodings, options.Types, options.Stacks, options.Folders}, o.Form) {
 			usage += "; repeatable"
 		}
 		define := flags.Func
@@ -49,7 +49,9 @@ func set(field reflect.Value, form options.Form, text string) error {
 	switch parsed := reflect.ValueOf(value).Convert(field.Type()); {
 	case field.Kind() == reflect.Map && !field.IsNil():
 		for key, item := range parsed.Seq2() {
-			if field.MapIndex(key).IsValid() {
+			if earlier := field.MapIndex(key); earlier.IsValid() && form == options.Folders {
+				item = reflect.AppendSlice(earlier, item)
+			} else if earlier.IsValid() {
 				return fmt.Errorf("%q is given twice; give it once", key)
 			}
 			field.SetMapIndex(key, item)
@@ -94,6 +96,12 @@ func parse(form options.Form, text string) (any, error) {
 		}
 		names, err := parseNames(columns)
 		return map[string]protocol.Strings{name: names}, err
+	case options.Folders:
+		column, folder, _ := strings.Cut(text, "=")
+		if column == "" || folder == "" {
+			return nil, errors.New("write COLUMN=FOLDER, as in file_name=images")
+		}
+		return map[string]protocol.Strings{column: {folder}}, nil
 	case options.Size:
 		return parseSize(text)
 	}

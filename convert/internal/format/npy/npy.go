@@ -112,7 +112,7 @@ func schemaOf(arrays []*storedArray) *arrow.Schema {
 // survey leaves the column of a .npy file without a name, since only its path names it.
 func survey(_ context.Context, f source.File, v format.Surveyor) (*format.Survey, error) {
 	r, s := v.Rules, &format.Survey{}
-	if f.Format.IsSample(r.Reading) {
+	if f.Named || f.Format.IsSample(r.Reading) {
 		return surveySample(f)
 	}
 	return s, withArrays(f, "", r, func(arrays []*storedArray) error {
