@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from store import SETTINGS, Store
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # importing it would otherwise ask PyPI for its latest version
+
 PRETRAINED = Path(__file__).parent / ".env" / "pretrained"
 DOWNLOAD = """
 import sys, huggingface_hub

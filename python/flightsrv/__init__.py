@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import predicates, spark
-from ._arrays import Field, Ragged, Schema, Sparse
+from ._arrays import Annotation, Field, Ragged, Schema, Sparse
 from ._binary import __version__
 from ._client import TLS
 from ._datasets import ColumnGroup, Converter, Mixture, make_converter, mix, open
@@ -21,6 +21,7 @@ from ._transform import TransformSpec
 
 __all__ = [
     "TLS",
+    "Annotation",
     "Classes",
     "ColumnGroup",
     "Converter",
@@ -52,6 +53,7 @@ __all__ = [
 # Pickles and tracebacks name these classes as flightsrv.X, and so do not depend on a private module.
 for _class in (
     TLS,
+    Annotation,
     Classes,
     ColumnGroup,
     Field,

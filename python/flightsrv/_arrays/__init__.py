@@ -1,5 +1,6 @@
 """Decodes Arrow batches into NumPy arrays and Python rows, and describes those arrays."""
 
+from . import cells
 from .containers import Ragged, Shape, Sparse, allocate, copy
 from .decoder import Decoder
 from .dtypes import is_text, time_as_int64
@@ -9,5 +10,18 @@ from .json_values import CHAT_KEYS, JSON_TYPE, has_json, is_json, parse_within, 
 from .layouts import offsets_of
 from .nesting import as_namedtuple, flatten, map_leaves, rebuild
 from .rows import PAIR_COLUMNS, columns_of, rows_of
-from .schema import INDEXES, LENGTH, SEGMENTS, VALID, Field, Leaf, Schema, expand, is_within, leaves_of
+from .schema import (
+    INDEXES,
+    LENGTH,
+    SEED,
+    SEGMENTS,
+    VALID,
+    Annotation,
+    Field,
+    Leaf,
+    Schema,
+    expand,
+    is_within,
+    leaves_of,
+)
 from .spec import ArraySpec, as_array, differences, dtype_name, infer

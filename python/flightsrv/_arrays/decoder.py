@@ -1,6 +1,6 @@
 """Decodes a served batch into a dict of NumPy arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from .._client import GrpcBatch, ServedBatch, SharedBatch
 from .._errors import InputError
 from . import dtypes
 from .dtypes import NO_FILL
-from .field_decoder import Batch, CellDecoder, FieldDecoder, SparseDecoder, Target
+from .field_decoder import Batch, CellDecoder, FieldDecoder, FileDecoder, SparseDecoder, SplitDecoder, Target
 from .schema import VALID, ArrayLayout, Field, Leaf, Schema, expand
 
 _MIN_GROUP_SIZE = 8
@@ -81,10 +81,18 @@ class StreamDecoder:
 
 
 class Decoder:
-    def __init__(self, leaves: list[Leaf], layout: Mapping[str, ArrayLayout], fill_nulls: Any, target: Target) -> None:
+    def __init__(
+        self,
+        leaves: list[Leaf],
+        layout: Mapping[str, ArrayLayout],
+        fill_nulls: Any,
+        target: Target,
+        split: Collection[str] = (),
+    ) -> None:
+        """The fields in `split` come as lists of cells. `fields` describes them as they are once joined."""
         names = [leaf.field.name for leaf in leaves]
         chosen = _by_field(layout, names, "layout=")
-        self._decoders = [_decoder_for(leaf, chosen.get(leaf.field.name), target) for leaf in leaves]
+        self._decoders = [_decoder_for(leaf, chosen.get(leaf.field.name), target, split) for leaf in leaves]
         fills = _by_field(fill_nulls, names, "fill_nulls=") if isinstance(fill_nulls, Mapping) else {}
         for decoder in self._decoders:
             field = decoder.leaf.field
@@ -147,10 +155,12 @@ class Decoder:
         return batch
 
 
-def _decoder_for(leaf: Leaf, layout: ArrayLayout | None, target: Target) -> FieldDecoder:
+def _decoder_for(leaf: Leaf, layout: ArrayLayout | None, target: Target, split: Collection[str]) -> FieldDecoder:
     if leaf.field.layout == "sparse":
         return SparseDecoder(leaf, layout or "sparse", target)
     kind = CellDecoder if leaf.field.name in target.cells and not leaf.members else FieldDecoder
+    if leaf.field.name in split and layout != "sparse":
+        kind = SplitDecoder if leaf.field.shape else FileDecoder
     return kind(leaf, layout or ("padded" if leaf.padded or None in leaf.field.shape else "dense"), target)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._client import SharedBatch
 from .._errors import InputError
-from . import dtypes, layouts
+from . import cells, dtypes, layouts
 from .containers import Ragged, Sparse, allocate, copy
 from .dtypes import NO_FILL
 from .json_values import is_json, parse
@@ -74,8 +74,7 @@ class FieldDecoder:
             field = replace(field, shape=(None,) * rank + field.shape[rank:])
         yield replace(field, shape=field.shape or (1,)) if self.layout == "sparse" else field
         if self.layout == "padded" and not self._server_pads:
-            dynamic = field.shape.count(None)
-            yield Field(self.name + LENGTH, "int32", (dynamic,) if dynamic > 1 else (), np.dtype(np.int32))
+            yield cells.length_field(field, field.shape.count(None))
 
     @property
     def is_numeric_scalar(self) -> bool:
@@ -195,6 +194,9 @@ class FieldDecoder:
                 raise self.null_error()
             nested.values = nested.values.copy()
             nested.values[nested.missing] = self.fill
+        self._lay_out(nested, batch)
+
+    def _lay_out(self, nested: Nested, batch: Batch) -> None:
         if self.layout == "dense" or self._server_pads:
             batch[self.name] = layouts.dense(nested)
         elif self.layout == "padded":
@@ -224,11 +226,37 @@ class CellDecoder(FieldDecoder):
         return False
 
     def decode(self, array: pa.Array, batch: Batch) -> None:
-        cells = np.full(len(array), None, object)
+        column = np.full(len(array), None, object)
         if len(present := array.drop_null()):
             self.arrange(self.nest(present), batch)
-            cells[array.is_valid().to_numpy(zero_copy_only=False)] = as_cells(batch[self.name])
-        batch[self.name] = cells
+            column[array.is_valid().to_numpy(zero_copy_only=False)] = as_cells(batch[self.name])
+        batch[self.name] = column
+
+
+class SplitDecoder(FieldDecoder):
+    """Gives a list with a view of each row's values, for a later stage that works row by row and joins them."""
+
+    def decode(self, array: pa.Array, batch: Batch) -> None:
+        self.arrange(self.nest(array), batch)
+
+    def _lay_out(self, nested: Nested, batch: Batch) -> None:
+        batch[self.name] = cells.split(nested)
+
+
+class FileDecoder(FieldDecoder):
+    """Gives a list with a uint8 view of each row's bytes, or None for a null."""
+
+    @property
+    def has_unfilled_nulls(self) -> bool:
+        return False
+
+    def decode(self, array: pa.Array, batch: Batch) -> None:
+        for member in self.leaf.members:
+            array = array.flatten()[member]
+        batch[self.name] = [np.frombuffer(file.as_buffer(), np.uint8) if file.is_valid else None for file in array]
+
+    def _lay_out(self, nested: Nested, batch: Batch) -> None:
+        batch[self.name] = [np.frombuffer(file, np.uint8) for file in nested.values]
 
 
 class SparseDecoder(FieldDecoder):

@@ -16,9 +16,24 @@ from .json_values import is_json
 ArrayLayout = Literal["dense", "padded", "ragged", "sparse"]
 
 VALID = "_valid"
+SEED = "_seed"
 LENGTH = "_length"
 SEGMENTS = "_segment_ids"
 INDEXES = ("_row", "_source", "_row_length", "_source_length")  # in packed rows, the indexes are lists and have lengths
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Says that a field belongs to the row's image, and so is cropped and flipped with it."""
+
+    kind: str
+    """ "boxes", "points" or "mask"."""
+    format: str | None = None
+    """For boxes: "xywh", "xyxy" or "cxcywh"."""
+    normalized: bool = False
+    """Whether coordinates are fractions of the picture's size, not pixels."""
+    upright: bool = False
+    """Whether they are known to refer to the picture after its EXIF orientation is applied."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,7 @@ class Field:
     """The name of each value of a label."""
     filler: int | None = None
     """The default value for padding and packing, such as a tokenizer's pad id."""
+    annotation: Annotation | None = None
 
     @property
     def batch_shape(self) -> Shape:
@@ -111,6 +127,7 @@ class Leaf:
     members: tuple[int, ...]  # the index to follow in each struct on the way down
     kind: pa.DataType  # of the values
     padded: bool = False  # by the server, so all rows of a batch have one shape
+    in_list: bool = False  # its column is a list of structs
 
 
 def leaves_of(schema: pa.Schema, columns: list[JSON]) -> list[Leaf]:
@@ -121,7 +138,8 @@ def leaves_of(schema: pa.Schema, columns: list[JSON]) -> list[Leaf]:
         metadata = field.metadata or {}
         rank = len(json.loads(metadata.get(b"flightsrv.shape", b"[]")))
         for leaf in _walk(field, described.get(field.name, {}), (), (), (), ()):
-            leaves.append(replace(leaf, padded=b"flightsrv.padded" in metadata and None not in leaf.field.shape[rank:]))
+            padded = b"flightsrv.padded" in metadata and None not in leaf.field.shape[rank:]
+            leaves.append(replace(leaf, padded=padded, in_list=rank == 1 and bool(leaf.members)))
     return leaves
 
 
@@ -149,6 +167,8 @@ def _walk(
         classes = tuple(json.loads(metadata.get(b"flightsrv.classes", b"[]"))) or None
         filler = json.loads(metadata.get(b"flightsrv.filler", b"null"))
         plain = Field(".".join(names), _dtype_name(kind), shape, _numpy_dtype(kind), nulls=nulls, filler=filler)
+        if mark := metadata.get(b"flightsrv.annotation"):
+            plain = replace(plain, annotation=Annotation(**json.loads(mark)))
         histograms = [h for h in described.get("lengths", ()) if h["dim"] == 0 and len(shape) == len(own)]
         mean = histograms[0]["sum"] / sum(histograms[0]["counts"]) if histograms else shape[0] if shape else None
         yield Leaf(replace(plain, max_shape=max_shape, mean_length=mean, classes=classes), names[0], members, kind)

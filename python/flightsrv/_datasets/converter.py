@@ -10,8 +10,11 @@ from .._call_stack import loader_is_calling
 from .._client import JSON, Hold, Server, calls, end_holds_on
 from .._errors import InputError, NotFoundError
 from .._map import ArrowFunction, Input, MapOptions, PythonFunction, key_of, refuse_keywords, run_map
+from .._media import Columns, Image
 from .._read import ReferenceDataset, history_of, indexing, views
 from .reader_factory import ReaderFactory
+
+_IMAGES_AT_ONCE = 32
 
 
 class ColumnGroup(NamedTuple):
@@ -204,6 +207,42 @@ class Converter(ReaderFactory):
         remove = with_stale_columns(remove, self._description["columns"], function)
         how = MapOptions(function.columns, remove, batch_size, workers, on_error, executor, name, progress, check)
         return Converter(self._server, run_map(self._input, ArrowFunction(function), key, how), self._like)
+
+    def shrink(
+        self,
+        column: str = "image",
+        side: int = 256,
+        *,
+        format: Literal["jpeg", "png", "webp", "raw"] = "jpeg",
+        quality: int = 90,
+        mode: Literal["rgb", "gray"] = "rgb",
+        masks: Columns = None,
+        boxes: Columns = None,
+        box_format: str | None = None,
+        points: Columns = None,
+        exif: bool | None = None,
+        workers: int | None = None,
+        on_error: Literal["raise", "skip", "retry"] = "raise",
+        executor: Any = None,
+        name: str | None = None,
+        progress: bool | None = None,
+    ) -> "Converter":
+        """Returns a dataset with smaller images, which decode faster. A second call finds it cached.
+
+        Args:
+            column: The column of images.
+            side: The most pixels on an image's shorter side. A smaller image keeps its size.
+            format: How larger images are encoded again. "raw" stores the pixels of all images.
+            quality: For "jpeg" and "webp", from 1 to 100.
+            mode, masks, boxes, box_format, points, exif: As for `flightsrv.Image`. The annotations are rescaled.
+            workers, on_error, executor, name, progress: As for `map`.
+        """
+        from .._map.shrink import shrinking
+
+        image = Image(mode=mode, masks=masks, boxes=boxes, box_format=box_format, points=points, exif=exif)
+        function = shrinking(self._input.schema, column, side, format, quality, image)
+        how = MapOptions(function.columns, (), _IMAGES_AT_ONCE, workers, on_error, executor, name, progress)
+        return Converter(self._server, run_map(self._input, ArrowFunction(function), function.key, how), self._like)
 
     def _with_view(self, keys: JSON) -> "Converter":
         return type(self)(self._server, self._description | {"view": views.restrict(keys, self._view)}, self._like)

@@ -1,14 +1,12 @@
 """The reader for NumPy and JAX."""
 
 import sys
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from .._arrays import infer, register_with_jax
 from .._read import BaseReader, Feed
-from .._read.position import Position, Step
 
 _INFERRED_BATCHES = 16
 
@@ -22,15 +20,11 @@ class Reader(BaseReader):
     def __iter__(self) -> Iterator[Any]:
         if "jax" in sys.modules:
             register_with_jax()
-        return self._feed.iterate(self._steps)
+        return self._feed.iterate(self._feed.delivered)
 
     def __len__(self) -> int:
         """The batches in the next iteration."""
         return self._count(self._feed.cursor.next_start)
-
-    def _steps(self, start: Position) -> Iterator[Step]:
-        feed, stop = self._feed, threading.Event()
-        return feed.prefetched(feed.finished(feed.decoded(start, stop)), stop)
 
 
 def infer_spec(batches: Iterable[Any]) -> Any:

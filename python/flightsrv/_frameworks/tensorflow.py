@@ -1,6 +1,5 @@
 """The tf.data.Dataset, and its support for tf.distribute and keras.distribution."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
@@ -99,8 +98,7 @@ class _Generator:
         self._ended_early = count is not None and 0 < count < length
 
     def _steps(self, start: Position) -> Iterator[Step]:
-        feed, stop = self._feed, threading.Event()
-        return feed.prefetched(self._to_tensors(feed.finished(feed.decoded(start, stop))), stop)
+        return self._feed.delivered(start, self._to_tensors)
 
     def _to_tensors(self, steps: Steps) -> Steps:
         with closing(steps):

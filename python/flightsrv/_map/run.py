@@ -14,6 +14,7 @@ import pyarrow as pa
 from .._client import JSON, Server
 from .._convert.progress import counting_rows, is_watched
 from .._errors import Error, InputError, log, suggest
+from .._machine import cores
 from .check import check
 from .function import ROW, ArrowFunction, PythonFunction
 from .job import Job, held_call
@@ -184,7 +185,7 @@ def _names(option: str, given: str | Iterable[str], known: list[str]) -> list[st
 def _choose_runner(options: MapOptions) -> Callable[[Job], Runner]:
     # Only here, since they need cloudpickle, which Spark's executors may lack if they only convert.
     from .clusters import runner_of
-    from .workers import InProcess, Workers, cores
+    from .workers import InProcess, Workers
 
     if options.executor is not None:
         return runner_of(options.executor, options.workers)

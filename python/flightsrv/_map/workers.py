@@ -16,21 +16,12 @@ from typing import Any
 
 from .._client import JSON
 from .._errors import Error
+from .._machine import cores
 from .job import Job
 from .pickling import Failure, dump_job, load_job
 from .queue import PieceQueue
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
-
-
-def cores() -> int:
-    """Returns this process's share of the cores, since every rank on a machine makes the same call."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as limit:  # a container sees all the host's
-        quota, period = map(int, limit.read().split())
-        usable = min(usable, -(-quota // period))
-    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
-    return max(1, usable // int(ranks) if ranks.isdigit() and int(ranks) else usable)
 
 
 class InProcess:

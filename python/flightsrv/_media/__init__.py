@@ -1,4 +1,9 @@
 """Decodes images, audio and video in the reader."""
 
+from . import geometry
+from .companions import is_picture, keeps_lengths
 from .decoding import Decoding
-from .image import Image
+from .image import Columns, Image
+from .resize import to_pillow
+from .stage import MediaStage, NameRow
+from .threads import Work, in_threads

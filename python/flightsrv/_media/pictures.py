@@ -63,12 +63,17 @@ class _Jpeg:
         # The rows above must be parsed in any case, and that is most of their cost.
         rows = min(height, math.ceil(bottom) + 4 * reduced)  # a row's colours depend on the next few
         self._set_height(rows)
-        smallest = {"min_height": -(-rows // reduced), "min_width": -(-width // reduced)} if reduced > 1 else {}
+        shape = (-(-rows // reduced), -(-width // reduced), 3 if self.mode == "rgb" else 1)
+        smallest = {"min_height": shape[0], "min_width": shape[1]} if reduced > 1 else {}
+        pixels = np.empty(shape, np.uint8)
         try:
-            return simplejpeg.decode_jpeg(self.data, self.mode, strict=False, **smallest), reduced
-        except ValueError:  # such as rare sampling factors; Pillow reads them, or says what is wrong
-            self._set_height(height)
-            return _with_pillow(self.data, self.mode, exif=False).array, 1
+            simplejpeg.decode_jpeg(self.data, self.mode, buffer=pixels, **smallest)
+        except ValueError as error:
+            # Stopping early is reported, after all pixels are written. strict=False would hide real damage too.
+            if rows == height or "extraneous bytes before marker" not in str(error):
+                self._set_height(height)  # Pillow reads rare kinds, or says what is wrong
+                return _with_pillow(self.data, self.mode, exif=False).array, 1
+        return pixels, reduced
 
     def _set_height(self, rows: int) -> None:
         self.data[self.height_at : self.height_at + 2] = rows.to_bytes(2, "big")
@@ -141,6 +146,6 @@ def open_mask(file: Array, exif: bool = True) -> Pixels:
         ids = ids[..., 0]
     if ids.dtype.kind == "f" or ids.min() < 0 or ids.max() > 255:
         raise ValueError(
-            'its values do not fit in uint8; convert the column with the decode= mode "index", and a wider type in types='
+            'its values do not fit in uint8; convert the column with the decode= mode "index" and a wider type'
         )
     return Pixels(to_stored.view(ids.astype(np.uint8, copy=False)), turn if exif else UPRIGHT)

@@ -15,8 +15,11 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 class Picker:
-    def __init__(self, options: Options, incoming: list[Field], like: dict[str, int] | None) -> None:
-        """`like` has the width of each feature that the reference reader concatenates."""
+    def __init__(self, options: Options, incoming: list[Field], like: dict[str, int] | None, sized: set[str]) -> None:
+        """`like` has the width of each feature that the reference reader concatenates.
+
+        The fields in `sized` are images and their annotations, whose lengths are picked with them.
+        """
         self._features, self._label, self._concat = options.features, options.label, options.concat
         self._like = like
         if like and self._features is None:
@@ -30,6 +33,8 @@ class Picker:
             )
         self._indexes = INDEXES if options.row_index else ()
         self._padded = {field.name for field in incoming if field.layout == "padded"}
+        self._sized = set() if self._concat else sized
+        self._static = {field.name for field in incoming if None not in field.shape}
 
     def __call__(self, batch: Any, valid: Any) -> Any:
         """Works on a batch of arrays, or of their ArraySpecs."""
@@ -85,8 +90,18 @@ class Picker:
         features = self._features
         if features is None:
             features = self._all_but(expand(_listed(self._label), batch, "label="), batch)
-        x = _pick(batch, features, "features=")
-        return (x,) if self._label is None else (x, _pick(batch, self._label, "label="))
+        x = self._pick(batch, features, "features=")
+        return (x,) if self._label is None else (x, self._pick(batch, self._label, "label="))
+
+    def _pick(self, batch: Mapping[str, Any], names: str | Sequence[str], option: str) -> Any:
+        """One name gives its array. A list, the name of a struct, or a name that needs its lengths, gives a dict."""
+        picked = {}
+        for name in expand(_listed(names), batch, option):
+            picked[name] = batch[name]
+            if name in self._sized and name + LENGTH in batch:
+                picked[name + LENGTH] = batch[name + LENGTH]
+        is_one = isinstance(names, str) and names in batch and (len(picked) == 1 or names in self._static)
+        return batch[str(names)] if is_one else picked
 
     def _named(self, batch: Any) -> Any:
         return as_namedtuple(batch) if self._namedtuples and isinstance(batch, Mapping) else batch
@@ -101,13 +116,6 @@ def picked_columns(options: Options) -> list[str]:
 
 def _listed(names: str | Sequence[str] | None) -> Iterable[str]:
     return [names] if isinstance(names, str) else names or ()
-
-
-def _pick(batch: Mapping[str, Any], names: str | Sequence[str], option: str) -> Any:
-    """One name gives its array. A list, or the name of a struct, gives a dict."""
-    if isinstance(names, str) and names in batch:
-        return batch[names]
-    return {name: batch[name] for name in expand(_listed(names), batch, option)}
 
 
 def _widths(features: Mapping[str, Any]) -> dict[str, int]:

@@ -6,12 +6,12 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
 
-from .._arrays import VALID, Batch, Leaf, Target, check_fits_int32, feeds_jax, jax_narrows, leaves_of
+from .._arrays import INDEXES, SEED, VALID, Batch, Leaf, Target, check_fits_int32, feeds_jax, jax_narrows, leaves_of
 from .._client import JSON, Hold, Server, calls
 from .._errors import InputError, warn
 from . import views
@@ -27,6 +27,7 @@ from .pipeline import Pipeline
 from .position import Cursor, Iteration, Position, Step, Steps, TrainerEpochs, rank_check, saved_state
 from .prefetch import Prefetch
 from .request import request_of, transforms_of
+from .row_names import RowNames
 from .sharding import Sharding
 from .vocabulary import check_vocabularies
 
@@ -44,6 +45,10 @@ class Feed:
         request |= {"shard": self.sharding.shard, "shards": self.sharding.shards}
         if "pack" in request or "max_tokens" in request:  # without these, epochs have one length anyway
             request["equal_epochs"] = True
+        if options.decode or options.calls_user:
+            request["row_seed"] = True
+        if options.decode:  # to name a file that cannot be decoded
+            request["row_index"] = True
         if "mix" not in request:
             request["dataset"] = description["id"]
         check_vocabularies(server, request)
@@ -62,21 +67,25 @@ class Feed:
             name = "" if description["id"] else description["name"]
             description = {"id": self.epochs.dataset, "name": name, "columns": self.epochs.columns}
         leaves = _with_classes(_leaves(self.epochs, description), self.epochs)
+        if options.decode and not options.row_index:
+            leaves = [leaf for leaf in leaves if leaf.column not in INDEXES]
         if reference:
             leaves, options = reference.arrange(leaves, options, request)
         is_filtered = any(keys.get("filter") for keys in [request, *request.get("mix", ())])
         widths = reference.widths if reference else None
         batch_format = CausalLM(request, tokens, options.padding_free, target) if options.batch_format else None
-        self.pipeline = Pipeline(leaves, options, target, not is_filtered, widths, batch_format)
-        classes = _classes(self.epochs, leaves, self.pipeline.decode.integer_fills)
+        row_names = RowNames(self.epochs.server)
+        self.pipeline = Pipeline(leaves, options, target, not is_filtered, widths, batch_format, row_names)
+        arrays = self.pipeline.decode.arrays
+        classes = _classes(self.epochs, leaves, arrays.integer_fills)
         self.record = Record(self.epochs.server, description, options, self.pipeline, classes)
         others = encodings.datasets_of(self.epochs.request.get("transforms", ()))
         self.hold = Hold(self.epochs.server, self.epochs.dataset.split(","), others)
         self._is_for_jax = self._checks_integers = False
-        added = [VALID] if options.remainder == "mask" else []
-        self.epochs.request["columns"] = [name for name in self.pipeline.decode.columns if name not in added]
+        added = [VALID] * (options.remainder == "mask") + [SEED] * ("row_seed" in request)
+        self.epochs.request["columns"] = [name for name in arrays.columns if name not in added]
         if options.shared_memory:
-            self.epochs.shared_pad = [] if request.get("pad") else self.pipeline.decode.paddable
+            self.epochs.shared_pad = [] if request.get("pad") else arrays.paddable
         self.description, self.defaults, self._prefetch = description, options.defaults, options.prefetch
         self.compares_epochs = True  # with the other ranks of a process group
         resume = request["resume"] or None
@@ -123,24 +132,42 @@ class Feed:
         return self.epochs.sample(self.cursor.next_start)
 
     def decoded(self, start: Position, stop: threading.Event | None, worker: int = 0, workers: int = 1) -> Steps:
+        if self.pipeline.decode.has_files:
+            return self._with_files_decoded(start, stop, worker, workers)
+        return self._as_arrays(start, stop, worker, workers)
+
+    def _with_files_decoded(self, start: Position, stop: threading.Event | None, worker: int, workers: int) -> Steps:
+        with closing(self.epochs.read(start, stop, worker, workers)) as stream:
+            parts = ((served, partial(Step, after, last=last)) for after, served, last in stream)
+            yield from self.pipeline.decode.in_threads(parts, workers)
+
+    def _as_arrays(self, start: Position, stop: threading.Event | None, worker: int, workers: int) -> Steps:
         schema = None
         ring_is_enough = self._prefetch <= DEFAULT_PREFETCH  # a ring keeps that many batches ready
         with closing(self.epochs.read(start, stop, worker, workers)) as stream:
             for after, served, last in stream:
                 if served.schema is not schema:
-                    schema, decode = served.schema, self.pipeline.decode.fit(served.schema)
+                    schema, decode = served.schema, self.pipeline.decode.arrays.fit(served.schema)
                 is_ready = ring_is_enough and not after.ends_epoch and decode.is_zero_copy(served)
                 yield Step(after, decode(served), last, None, is_ready)
 
     def finished(self, steps: Any, deliver: Callable[[Any], Any] = lambda batch: batch) -> Steps:
         """Transforms decoded steps. `deliver` converts each batch for the framework."""
         has_no_work = not self.pipeline.computes
+        self.pipeline.begin()
         with closing(steps):
             for step in steps:
                 batch, mismatch = self.pipeline.finish(step.batch)
                 if self._checks_integers:
                     check_fits_int32(batch)
                 yield Step(step.after, deliver(batch), step.last, mismatch, has_no_work and step.next_is_ready)
+
+    def delivered(self, start: Position, convert: Callable[[Steps], Steps] = lambda steps: steps) -> Iterator[Step]:
+        """Works ahead in the background, except on a user's functions, which borrow the trainer's random generators."""
+        stop = threading.Event()
+        if self.pipeline.calls_user:
+            return convert(self.finished(self.prefetched(self.decoded(start, stop), stop)))
+        return self.prefetched(convert(self.finished(self.decoded(start, stop))), stop)
 
     def prefetched(self, steps: Steps, stop: threading.Event) -> Iterator[Step]:
         return Prefetch(steps, self._prefetch, stop) if self._prefetch else steps
@@ -276,7 +303,13 @@ def _plan(server: Server, request: JSON, options: Options) -> Epochs:
     try:
         return Epochs(server, request, options.num_epochs)
     except InputError:
-        if "mix" not in request or not options.features or options.columns or options.transform:
+        if (
+            "mix" not in request
+            or not options.features
+            or options.columns
+            or options.transform
+            or options.row_transform
+        ):
             raise
     columns = picked_columns(options)
     if any("." in name for name in columns):  # a dotted name is usually a struct's field

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from .._errors import InputError, suggest, warn
+from .._media import Decoding
 from .._transform import TransformSpec
 
 DEFAULT_PREFETCH = 2
@@ -47,6 +48,9 @@ class Options:
     num_epochs: int | None = 1
     layout: Mapping[str, Literal["padded", "ragged", "sparse"]] | None = None
     fill_nulls: Any = None
+    decode: Mapping[str, Decoding] | None = None
+    decode_threads: int | None = None
+    row_transform: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
     transform: TransformSpec | Callable[[dict[str, Any]], Any] | None = None
     transform_spec: TransformSpec | None = None
     batch_format: Literal["causal_lm"] | None = None
@@ -90,8 +94,21 @@ class Options:
                 f"transform= must be a function or a flightsrv.TransformSpec, not {self.transform!r}; "
                 "changes that the server is to make go in transforms="
             )
+        if not (self.row_transform is None or callable(self.row_transform)):
+            raise InputError(f"row_transform= must be a function of one row, not {self.row_transform!r:.80}")
+        self._check_decode()
         self._check_batch_format()
         return self
+
+    def _check_decode(self) -> None:
+        decodings = list(self.decode.values()) if isinstance(self.decode, Mapping) else [None]
+        if self.decode is not None and not all(isinstance(decoding, Decoding) for decoding in decodings):
+            raise InputError(
+                "a reader's decode= gives each column a flightsrv.Image, Audio or Video, "
+                f'as in {{"image": flightsrv.Image(224)}}; not {self.decode!r:.80}'
+            )
+        if self.row_transform is None and any(getattr(decoding, "pil", False) for decoding in decodings):
+            raise InputError("pil=True gives Pillow images to a row_transform, and there is none; leave it out")
 
     def _check_batch_format(self) -> None:
         if self.batch_format is None:
@@ -105,9 +122,13 @@ class Options:
             raise InputError(f"batch_format= gives a dict of only the model's arguments; leave out {given[0]}=")
 
     @property
+    def batch_function(self) -> Callable[[dict[str, Any]], Any] | None:
+        return self.transform.func if isinstance(self.transform, TransformSpec) else self.transform
+
+    @property
     def calls_user(self) -> bool:
-        """Whether a user's function gets the decoded batches."""
-        return (self.transform.func if isinstance(self.transform, TransformSpec) else self.transform) is not None
+        """Whether a user's function gets the decoded rows or batches."""
+        return self.batch_function is not None or self.row_transform is not None
 
 
 @dataclass(kw_only=True)
@@ -135,7 +156,7 @@ class TFOptions(Options):
 
 _WHOLE_NUMBERS = {
     **dict.fromkeys(["epoch", "seed", "shard", "prefetch"], 0),
-    **dict.fromkeys(["batch_size", "shuffle_window", "shards", "num_epochs", "epoch_length"], 1),
+    **dict.fromkeys(["batch_size", "shuffle_window", "shards", "num_epochs", "epoch_length", "decode_threads"], 1),
 }
 _NOT_WITH_A_FORMAT = ("features", "label", "concat", "namedtuples", "ngram", "row_index")
 _EQUIVALENTS = {  # of other loaders' options

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arrays import VALID, ArraySpec, Batch, Decoder, Leaf, Schema, Target, infer, leaves_of
+from .._arrays import SEED, VALID, ArraySpec, Batch, Decoder, Leaf, Schema, Target, infer, leaves_of
 from .._errors import InputError
+from .._media import keeps_lengths
 from .._transform import BoundSpec, TransformSpec, WithMask, check_not_padded_twice
 from .causal_lm import CausalLM
+from .decoding import BatchDecoder
 from .features import Picker
+from .functions import Randomness, RowTransform
 from .options import Options
+from .row_names import RowNames
 
 Sampler = Callable[[], list[pa.RecordBatch]]
 
@@ -26,17 +30,23 @@ class Pipeline:
         all_rows: bool,
         like: dict[str, int] | None,
         batch_format: CausalLM | None,
+        row_names: RowNames,
     ) -> None:
         """`all_rows` is False under a filter, which may exclude a column's nulls.
 
         `like` has the width of each feature that the reference reader concatenates.
         """
-        if options.concat and options.transform is None:  # a null must not reach the model as NaN
+        if options.concat and options.transform is None and not options.row_transform:
+            # A null must not reach the model as NaN.
             target = replace(target, null_kinds=target.null_kinds.replace("f", ""), joins=True)
-        self.decode = Decoder(leaves, options.layout or {}, options.fill_nulls, target)
+        self.decode = BatchDecoder(leaves, options, target, row_names)
         incoming = self.decode.fields()
-        self._pick = Picker(options, incoming, like)
-        transform = TransformSpec() if options.transform is None else options.transform
+        # A batch transform may resize stored images, and leave lengths that no longer hold.
+        sized = self.decode.pictures | (set() if options.batch_function else keeps_lengths(incoming))
+        self._pick = Picker(options, incoming, like, sized)
+        transform = (
+            TransformSpec(dict if options.row_transform else None) if options.transform is None else options.transform
+        )
         self._declared = BoundSpec(transform, incoming) if isinstance(transform, TransformSpec) else None
         self._function: Callable[[Batch], Any] | None = None if isinstance(transform, TransformSpec) else transform
         if options.remainder == "mask":
@@ -44,11 +54,16 @@ class Pipeline:
             if self._declared and self._declared.func:
                 self._declared.func = WithMask(self._declared.func)
         needed = [field.name for field in incoming]
-        if self._declared and not self._declared.func:  # no function needs the other fields
+        if self._declared and not options.calls_user:  # no function needs the other fields
             needed = self._pick.picked_fields(self._declared.names)
         self.incoming = self.decode.keep(needed)
         if all_rows:
-            self.decode.check_nulls()
+            self.decode.arrays.check_nulls()
+        self._randomness = Randomness("batch", options.batch_function) if options.batch_function else None
+        self._transform_rows = None
+        if options.row_transform:
+            layout, pillow_images = options.layout or {}, self.decode.pillow_images
+            self._transform_rows = RowTransform(options.row_transform, self.incoming, leaves, layout, pillow_images)
         self.picks, self.labels = self._pick.picks, self._pick.labels(self.incoming)
         self._needed = {*needed, VALID}
         self._schema: Schema | None = None
@@ -64,6 +79,13 @@ class Pipeline:
         """The features in order, as far as they are known without calling the user's function."""
         return self._pick.features(self._declared.names if self._declared else list(self.incoming))
 
+    def begin(self) -> None:
+        """Prepares for an iteration."""
+        if self._randomness:
+            self._randomness.refresh()
+        if self._transform_rows:
+            self._transform_rows.randomness.refresh()
+
     def finish(self, batch: Batch) -> tuple[Any, str | None]:
         """Transforms a decoded batch. Also returns a message if the output differs from the TransformSpec."""
         valid = batch.get(VALID)
@@ -71,16 +93,31 @@ class Pipeline:
         return self.format(output) if self.format else self._pick(output, valid), mismatch
 
     def decode_all(self, served: pa.RecordBatch) -> Batch:
-        """Decodes a batch with any extra columns that it has, and does not transform it."""
-        others = served.drop_columns(self.decode.columns)
+        """Decodes a batch with any extra columns that it has, up to the batch transform."""
+        others = served.drop_columns(self.decode.arrays.columns)
         leaves = leaves_of(others.schema, [])
         # Do not pad the indexes of a packed row, because 0 is a valid index.
         layout: Any = {leaf.column: "ragged" for leaf in leaves if None in leaf.field.shape}
         decode = Decoder(leaves, layout, None, Target())
         decode.keep(field.name for field in decode.fields())
-        return decode(others) | self.decode(served)
+        return decode(others) | self._by_rows(self.decode(served))[0]
+
+    def _by_rows(self, batch: Batch) -> tuple[Batch, list[int]]:
+        """Runs any row transform. Also returns the rows' seeds, which the trainer does not get."""
+        if SEED not in batch or not self.decode.has_seeds:
+            return batch, []
+        seeds, batch = batch[SEED].tolist(), {name: value for name, value in batch.items() if name != SEED}
+        return self._transform_rows(batch, seeds) if self._transform_rows else batch, seeds
 
     def _transform(self, batch: Batch) -> tuple[Any, str | None]:
+        batch, seeds = self._by_rows(batch)
+        if self._randomness is None:
+            return self._by_batch(batch)
+        with self._randomness.borrowed() as seed:
+            seed(seeds[0] if seeds else 0)  # no other batch of any epoch starts with this draw
+            return self._by_batch(batch)
+
+    def _by_batch(self, batch: Batch) -> tuple[Any, str | None]:
         if self._declared is not None:
             return self._declared(batch)
         assert self._function is not None
@@ -129,7 +166,7 @@ class Pipeline:
         dynamic = [
             (f.name, axis) for f in self.incoming.values() for axis, size in enumerate(f.batch_shape) if size is None
         ]
-        sizes = {batch[name].shape[axis] for batch in inputs for name, axis in dynamic}
+        sizes = {batch[name].shape[axis] for batch in map(self.decode.joined, inputs) for name, axis in dynamic}
         outputs = [apply(batch) for batch in inputs]
         probes_passed = 0
         for rows, longest in [(2, True), (3, False)]:

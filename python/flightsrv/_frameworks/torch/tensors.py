@@ -27,7 +27,7 @@ def _tensor(path: str, value: Any) -> Any:
         indices, values = torch.from_numpy(value.indices.T.copy()), _tensor(path, value.values)
         return torch.sparse_coo_tensor(indices, values, value.dense_shape, is_coalesced=True, check_invariants=False)
     if isinstance(value, list):
-        return [_tensor(path, item) if isinstance(item, np.ndarray) else item for item in value]
+        return [to_tensors(item) if isinstance(item, np.ndarray | dict | list | tuple) else item for item in value]
     if not isinstance(value, np.ndarray | np.number | np.bool_):
         return value
     array = np.asarray(value)

@@ -1,4 +1,4 @@
-"""Makes our DataLoader's batches: in workers if there is a user's function to run, and otherwise in this process."""
+"""Makes our DataLoader's batches: in workers if there is a function to run or a file to decode, or else here."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -30,7 +30,8 @@ class Workers:
 
     def steps(self, start: Position, options: dict[str, Any]) -> Iterator[Step]:
         collate = None if options["collate_fn"] is unchanged else collators.for_feed(options["collate_fn"], self._feed)
-        if options["num_workers"] and (collate or self._feed.pipeline.calls_user):
+        pipeline = self._feed.pipeline
+        if options["num_workers"] and (collate or pipeline.calls_user or pipeline.decode.has_files):
             return self._in_workers(start, collate, options)
         steps = steps_in_process(self._feed, start)
         if collate or options["pin_memory"]:

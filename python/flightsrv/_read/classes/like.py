@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from ..._arrays import INDEXES, LENGTH, VALID, Leaf
+from ..._arrays import INDEXES, LENGTH, SEED, VALID, Leaf
 from ..._client import JSON, Server, calls
 from ..._errors import InputError, NotFoundError
 from ..epochs import Epochs
@@ -129,8 +129,10 @@ class Reference:
         else:
             return leaves, options
         ranks = {name + suffix: rank for suffix in (LENGTH, "") for rank, name in enumerate(order)}
-        if options.features is None and options.transform is None:  # drop extra columns, such as a test set's id
-            kept = {*ranks, VALID, *INDEXES, *picked_columns(options)}
+        if (
+            options.features is None and options.transform is None and not options.row_transform
+        ):  # drop extra columns, such as a test set's id
+            kept = {*ranks, SEED, VALID, *INDEXES, *picked_columns(options)}
             leaves = [leaf for leaf in leaves if leaf.field.name in kept or leaf.column in kept]
         return sorted(leaves, key=lambda leaf: ranks.get(leaf.field.name, len(order))), options
 

@@ -1,0 +1,144 @@
+"""`data.shrink`: a map that makes images smaller and upright, and rescales their annotations."""
+
+import hashlib
+import io
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from .._arrays import Annotation, Decoder, Leaf, Schema, Target, leaves_of
+from .._convert.frames.frame import column_of
+from .._errors import InputError
+from .._media import Image, geometry, to_pillow
+from .._media.annotations import Annotator
+from .._media.companions import Companions, file_field, find_companions, is_file, is_pixels
+from .._media.pictures import open_picture
+from .key import Key
+from .leaves import with_values
+
+Format = Literal["jpeg", "png", "webp", "raw"]
+
+_REVISION = 1  # raise it when the same options would give other rows
+_MARK = b"flightsrv.annotation"
+
+
+def shrinking(schema: pa.Schema, column: str, side: int, format: Format, quality: int, image: Image) -> "Shrink":
+    if type(side) is not int or side < 1:
+        raise InputError(f"side= is the length of an image's shorter side, in pixels, not {side!r:.80}")
+    if format not in get_args(Format):
+        raise InputError(f'format= must be "jpeg", "png", "webp" or "raw", not {format!r:.80}')
+    if type(quality) is not int or not 1 <= quality <= 100:
+        raise InputError(f"quality= must be from 1 to 100, not {quality!r:.80}")
+    leaves = leaves_of(schema, [])
+    fields = Schema(leaf.field for leaf in leaves)
+    source = file_field(column, fields, "shrink")
+    if not (is_file(source) or is_pixels(source)):
+        raise InputError(f"column {column!r} is {source.dtype} of shape {source.shape}; give shrink a column of images")
+    companions = replace(find_companions({column: image}, fields, [source.name])[column], per_box={})
+    companions.check_is_clear("shrink")
+    read = {source.name, *companions.changed, *companions.size, "path"}
+    columns = list(dict.fromkeys(leaf.column for leaf in leaves if leaf.field.name in read))
+    return Shrink(columns, source.name, side, format, quality, image, companions)
+
+
+@dataclass(frozen=True)
+class Shrink:
+    columns: list[str]
+    source: str
+    side: int
+    format: Format
+    quality: int
+    image: Image
+    companions: Companions
+
+    @property
+    def key(self) -> Key:
+        """Leaves out the versions of Python and of the codecs, so that an upgrade does not encode everything again."""
+        options = [self.source, self.side, self.format, self.quality, self.image.mode, self.image.exif]
+        annotations = [self.companions.masks, self.companions.coordinates, self.companions.size]
+        text = json.dumps(["shrink", _REVISION, options, annotations], default=asdict)
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        return Key(digest, "shrink", {"an option": digest[:12]})
+
+    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        leaves = {leaf.field.name: leaf for leaf in leaves_of(batch.schema, [])}
+        split, sizes = [self.source, *self.companions.changed], self.companions.size
+        cells = Decoder([leaves[name] for name in (*split, *sizes)], {}, 0, Target(), split)(batch)
+        rows = []
+        for index in range(batch.num_rows):
+            try:
+                rows.append(self._row({name: cells[name][index] for name in (*split, *sizes)}))
+            except Exception as error:
+                if "path" not in leaves or isinstance(error, MemoryError):
+                    raise
+                raise ValueError(f"{batch['path'][index].as_py()!r}: {error}") from error
+        changed = {leaves[name].column for name in (*split, *sizes)}
+        batch = batch.select([name for name in batch.schema.names if name in changed])
+        for name in sizes:
+            batch = with_values(batch, leaves[name], np.array([row[name] for row in rows], cells[name].dtype), {})
+        for name, mark in self.companions.coordinates.items():
+            dtype = np.float64 if leaves[name].field.dtype == "float64" else np.float32
+            values = np.concatenate([np.empty(0, dtype), *_flat([row[name] for row in rows])])
+            batch = with_values(batch, leaves[name], values, _metadata(mark))
+        for name in (self.source, *self.companions.masks):
+            metadata = {} if name == self.source else _metadata(Annotation("mask"))
+            batch = self._with_pictures(batch, leaves[name], [row[name] for row in rows], metadata)
+        return batch
+
+    def _row(self, row: dict[str, Any]) -> dict[str, Any]:
+        image, companions, file = self.image, self.companions, row[self.source]
+        if file is None or (file.ndim > 1 and not file.size):
+            if companions:
+                raise ValueError("it has no image, so its annotations cannot be rescaled")
+            return row | {self.source: None}
+        picture = open_picture(file, image.mode, image.exif is not False)
+        whole = picture.turn.size(picture.size)
+        size = geometry.covering(whole, (self.side, self.side)) if min(whole) > self.side else whole
+        window = geometry.Window(whole, geometry.Box(0, 0, whole[1], whole[0]), size)
+        pixels = np.empty(image.picture_shape(size), np.uint8)
+        image.render(picture, window, pixels)
+        annotator = Annotator(image, companions, picture, window, row)
+        made = row | annotator.coordinates()
+        for name in companions.masks:
+            mask = None if row[name] is None or not row[name].size else annotator.mask(name)
+            is_encoded = mask is not None and row[name].ndim == 1 and self.format != "raw"
+            made[name] = _encode(mask, "png") if is_encoded else mask
+        if tuple(row[name] for name in companions.size) in (whole, picture.size):
+            made |= dict(zip(companions.size, size, strict=True))
+        if self.format == "raw":
+            made[self.source] = pixels
+        elif size == whole and file.ndim == 1 and open_picture(file, image.mode).turn == geometry.UPRIGHT:
+            made[self.source] = file.tobytes()  # encoding it again would only lose quality
+        else:
+            made[self.source] = _encode(pixels, self.format, quality=self.quality)
+        return made
+
+    def _with_pictures(self, batch: pa.RecordBatch, leaf: Leaf, cells: list[Any], metadata: Any) -> pa.RecordBatch:
+        name, is_encoded = leaf.field.name, self.format != "raw" and (is_file(leaf.field) or not metadata)
+        if is_encoded and is_file(leaf.field):
+            return with_values(batch, leaf, pa.array(cells, pa.binary()), metadata)
+        if leaf.members and name != f"{leaf.column}.bytes":
+            raise InputError(f"{name!r} is inside a struct, where it cannot change its shape; move it out with a map")
+        if leaf.members and "path" in batch[leaf.column].type.names:  # Hugging Face's struct gives way to the pixels
+            batch = batch.append_column(f"{leaf.column}_path", batch[leaf.column].field("path"))
+        array = pa.array(cells, pa.binary()) if is_encoded else column_of(leaf.column, cells)
+        field = pa.field(leaf.column, array.type, metadata=metadata)
+        return batch.set_column(batch.schema.get_field_index(leaf.column), field, array)
+
+
+def _encode(pixels: Any, format: str, **options: Any) -> bytes:
+    file = io.BytesIO()
+    to_pillow(pixels).save(file, format, **options)
+    return file.getvalue()
+
+
+def _flat(cell: Any) -> list[Any]:
+    return [cell.reshape(-1)] if isinstance(cell, np.ndarray) else [array for part in cell for array in _flat(part)]
+
+
+def _metadata(mark: Annotation) -> dict[bytes, str]:
+    keys = asdict(replace(mark, upright=True))
+    return {_MARK: json.dumps({key: value for key, value in keys.items() if value})}

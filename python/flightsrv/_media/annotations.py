@@ -1,0 +1,154 @@
+"""Gives one row's masks, boxes and points the turn, the crop and the flip of its image."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Annotation, Field
+from .companions import Companions
+from .decoding import Array
+from .framing import Picture, Pixels
+from .geometry import UPRIGHT, Size, Turn, Window
+from .image import Image
+from .pictures import open_mask
+
+
+class AnnotationError(Exception):
+    """A row's annotations do not fit its image. The message ends with a remedy."""
+
+
+def coordinate_dtype(field: Field) -> np.dtype[Any]:
+    return np.dtype(np.float64 if field.numpy_dtype == np.float64 else np.float32)
+
+
+@dataclass
+class Annotator:
+    """`row` has the cells of the companions."""
+
+    image: Image
+    companions: Companions
+    picture: Picture
+    window: Window
+    row: Mapping[str, Any]
+
+    def mask(self, name: str) -> Array:
+        """Returns the mask at the window's size. Each pixel is the nearest, so ids are never blended."""
+        if self.row[name] is None or not np.size(self.row[name]):
+            raise AnnotationError(f"it has no {name!r}; leave that column out, or pass masks=False")
+        mask, (picture, box, size, flip) = open_mask(self.row[name], self.image.exif is not False), self.window
+        ids = (mask.turn if mask.turn != UPRIGHT else self._turn(name, mask=mask)).view(mask.array)
+        if not _has_aspect(ids.shape[:2], picture):
+            raise AnnotationError(
+                f"its {name!r} is {ids.shape[1]}x{ids.shape[0]} pixels, and the image is {picture[1]}x{picture[0]}; "
+                "correct the mask, or pass masks=False if it does not belong to the image"
+            )
+        down = _nearest(box.top, box.height, size[0], ids.shape[0] / picture[0])
+        across = _nearest(box.left, box.width, size[1], ids.shape[1] / picture[1])
+        return ids.take(down, 0, mode="clip").take(across[::-1] if flip else across, 1, mode="clip")
+
+    def coordinates(self) -> dict[str, Any]:
+        """Returns the boxes and the points, and the fields that lose values with the boxes outside the crop."""
+        cells = {}
+        for name, mark in self.companions.coordinates.items():
+            move = self._boxes if mark.kind == "boxes" else self._points
+            cells[name] = _each_array(self.row[name], move, name, mark)
+        for boxes, labels in self.companions.per_box.items() if self.image.cuts else ():
+            corners = _to_corners(cells[boxes], self.companions.coordinates[boxes].format)
+            is_gone = (corners[:, 1] <= corners[:, 0]).any(axis=1)
+            for name in (boxes, *labels):
+                cell = cells.get(name, self.row[name])
+                if len(cell) == len(is_gone):
+                    kept = np.flatnonzero(~is_gone)
+                    cells[name] = cell[kept] if isinstance(cell, np.ndarray) else [cell[i] for i in kept]
+                elif len(cell) and name.rpartition(".")[0] != (boxes.rpartition(".")[0] or None):
+                    raise AnnotationError(
+                        f"it has {len(is_gone)} boxes, but {len(cell)} values of {name!r}; leave that out of labels="
+                    )
+        return cells
+
+    def _boxes(self, boxes: Array, name: str, mark: Annotation) -> Array:
+        corners = self._move(_to_corners(boxes, mark.format), name, mark)
+        corners.sort(axis=-2)  # a turn or a flip swaps corners
+        if self.image.cuts:
+            corners = corners.clip(0, self.window.size[::-1])
+        return _from_corners(corners / self._unit(mark), mark.format)
+
+    def _points(self, points: Array, name: str, mark: Annotation) -> Array:
+        moved, xy = points.copy(), self._move(points[..., :2], name, mark)
+        moved[..., :2] = xy / self._unit(mark)
+        if points.shape[-1] == 3:  # with a visibility of 0, a point has no place
+            is_outside = ((xy < 0) | (xy > self.window.size[::-1])).any(axis=-1) & self.image.cuts
+            moved[is_outside | (points[..., 2] == 0)] = 0
+        if self.window.flip and self.image.point_pairs and not name.endswith("polygons"):
+            first, second = np.array(self.image.point_pairs).T
+            moved[..., [*first, *second], :] = moved[..., [*second, *first], :]
+        return moved
+
+    def _unit(self, mark: Annotation) -> Any:
+        return (self.image.canvas or self.window.size)[::-1] if mark.normalized else 1
+
+    def _move(self, xy: Array, name: str, mark: Annotation) -> Array:
+        """Returns the pixel coordinates in the result."""
+        picture, box, size, flip = self.window
+        turn = UPRIGHT if mark.upright else self._turn(name)
+        if not mark.normalized and (declared := self._declared()) not in (None, picture, self.picture.size):
+            raise AnnotationError(
+                f"its {name!r} refer to a picture of {declared[1]}x{declared[0]} pixels, but the image is "
+                f"{picture[1]}x{picture[0]}; correct the columns {' and '.join(self.companions.size)}, or drop them"
+            )
+        xy = (xy[..., ::-1] if turn.swap else xy) * (picture[::-1] if mark.normalized else 1)
+        xy = np.where((turn.mirror_x, turn.mirror_y), picture[::-1] - xy, xy)
+        xy = (xy - (box.left, box.top)) * size[::-1] / (box.width, box.height)
+        if flip:
+            xy[..., 0] = size[1] - xy[..., 0]
+        return xy
+
+    def _declared(self) -> Any:
+        sides = [self.row[name] for name in self.companions.size]
+        return tuple(map(int, sides)) if sides and all(side is not None and side > 0 for side in sides) else None
+
+    def _turn(self, name: str, mask: Pixels | None = None) -> Turn:
+        """Returns the turn that an annotation needs: the image's if it refers to the stored picture, or else none."""
+        stored, upright = self.picture.size, self.window.picture
+        if self.picture.turn == UPRIGHT or self.image.exif:
+            return UPRIGHT
+        if stored != upright and (size := mask.size if mask else self._declared()):
+            fits = [_has_aspect(size, each) if mask else size == each for each in (stored, upright)]
+            if fits[0] != fits[1]:
+                return self.picture.turn if fits[0] else UPRIGHT
+        raise AnnotationError(
+            f"the image has an EXIF orientation, and no width and height tell whether {name!r} refers to the upright "
+            "picture or to the stored one; pass exif=True for the upright one, or exif=False for the stored one"
+        )
+
+
+def _each_array(cell: Any, move: Callable[[Array, str, Annotation], Array], name: str, mark: Annotation) -> Any:
+    if not isinstance(cell, np.ndarray):
+        return [_each_array(part, move, name, mark) for part in cell]
+    moved = move(cell.astype(np.float64), name, mark) if cell.size else cell
+    return moved.astype(np.float64 if cell.dtype == np.float64 else np.float32)
+
+
+def _to_corners(boxes: Array, format: str | None) -> Array:
+    """Returns the top left and the bottom right point of each box."""
+    first, second = boxes[..., :2], boxes[..., 2:]
+    if format == "cxcywh":
+        first = first - second / 2
+    return np.stack([first, second if format == "xyxy" else first + second], axis=-2)
+
+
+def _from_corners(corners: Array, format: str | None) -> Array:
+    low, high = corners[..., 0, :], corners[..., 1, :]
+    pair = (low, high) if format == "xyxy" else ((low + high) / 2 if format == "cxcywh" else low, high - low)
+    return np.concatenate(pair, axis=-1)
+
+
+def _nearest(start: float, length: float, count: int, scale: float) -> Array:
+    return ((start + (np.arange(count) + 0.5) * (length / count)) * scale).astype(np.intp)
+
+
+def _has_aspect(size: Any, picture: Size) -> bool:
+    """Allows for a mask that is stored at another scale, and was rounded to whole pixels."""
+    return bool(abs(size[0] * picture[1] - size[1] * picture[0]) < max(*size, *picture))
