@@ -12,6 +12,7 @@ from .._errors import InputError, NotFoundError
 from .._map import ArrowFunction, Input, MapOptions, PythonFunction, key_of, refuse_keywords, run_map
 from .._media import Columns, Image
 from .._read import ReferenceDataset, history_of, indexing, views
+from .preview import table_html
 from .reader_factory import ReaderFactory
 
 _IMAGES_AT_ONCE = 32
@@ -256,6 +257,11 @@ class Converter(ReaderFactory):
         whole = f" of {self._description['rows']:,}" if self._view else ""
         view = f", {self._view}" if self._view else ""
         return f"<flightsrv.Converter {name}{self.id[:12]}, {len(self):,}{whole} rows{view}>\n{self.schema!r}"
+
+    def _repr_html_(self) -> str:
+        """Shows the first rows in a notebook."""
+        title = repr(self).partition(">\n")[0].removeprefix("<")
+        return table_html(self._server, self._request, self._description, self._fields, self._rows, title)
 
     def delete(self) -> None:
         """Drops the dataset's name, and its data once no other name or process holds it. The source stays."""
