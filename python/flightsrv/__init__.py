@@ -14,13 +14,14 @@ from ._client import TLS
 from ._datasets import ColumnGroup, Converter, Mixture, make_converter, mix, open
 from ._errors import DeniedError, DiskFullError, Error, InputError, MapError, NotFoundError, UnavailableError
 from ._frameworks.numpy import Reader, infer_spec
-from ._media import Image
+from ._media import Audio, Image, Video
 from ._petastorm.reader import make_batch_reader
 from ._read import Classes
 from ._transform import TransformSpec
 
 __all__ = [
     "TLS",
+    "Audio",
     "Annotation",
     "Classes",
     "ColumnGroup",
@@ -40,6 +41,7 @@ __all__ = [
     "Sparse",
     "TransformSpec",
     "UnavailableError",
+    "Video",
     "__version__",
     "infer_spec",
     "make_batch_reader",
@@ -53,6 +55,7 @@ __all__ = [
 # Pickles and tracebacks name these classes as flightsrv.X, and so do not depend on a private module.
 for _class in (
     TLS,
+    Audio,
     Annotation,
     Classes,
     ColumnGroup,
@@ -62,6 +65,7 @@ for _class in (
     Schema,
     Sparse,
     TransformSpec,
+    Video,
     Error,
     MapError,
     *Error.__subclasses__(),
