@@ -27,7 +27,10 @@ type Manifest struct {
 	Places  []Place        // where each column is stored
 	Groups  []Group
 	Parts   []Part // of all groups
-	Skipped int64  // the rows that its map left out, because the function failed on them
+	Skipped int64  // the rows that its map or its conversion left out after an error
+
+	// SkippedHash tells apart conversions that kept the same rows, and left out different ones. So each lists its own.
+	SkippedHash string
 }
 
 // Place is a field of a group, by their indexes.
@@ -72,9 +75,10 @@ type storedManifest struct {
 	Parts  []Part         `json:"parts,omitzero"`
 
 	// Format 2 has these.
-	Columns []string `json:"columns,omitzero"`
-	Groups  []Group  `json:"groups,omitzero"`
-	Skipped int64    `json:"skipped,omitzero"`
+	Columns     []string `json:"columns,omitzero"`
+	Groups      []Group  `json:"groups,omitzero"`
+	Skipped     int64    `json:"skipped,omitzero"`
+	SkippedHash string   `json:"skipped_hash,omitzero"`
 }
 
 // encode uses the oldest format that can say it all. So a conversion gives the same id in every release.
@@ -83,7 +87,7 @@ func (m *Manifest) encode() []byte {
 	if len(m.Groups) == 1 && !base.Mapped && m.Skipped == 0 && slices.Equal(columns, schema.Names(base.Fields)) && !hasKeysOfFormat2(m.Fields) {
 		return encode(storedManifest{versioned: versioned{1}, Rows: m.Rows, Fields: m.Fields, Parts: m.Parts})
 	}
-	return encode(storedManifest{versioned: versioned{2}, Rows: m.Rows, Columns: columns, Groups: m.Groups, Skipped: m.Skipped})
+	return encode(storedManifest{versioned: versioned{2}, Rows: m.Rows, Columns: columns, Groups: m.Groups, Skipped: m.Skipped, SkippedHash: m.SkippedHash})
 }
 
 func hasKeysOfFormat2(fields []schema.Field) bool {
@@ -114,7 +118,7 @@ func parseManifest(id ID, data []byte) (*Dataset, error) {
 		return nil, fault.Damaged.Errorf("%s is not a manifest: %s", file, problem)
 	}
 	d := &Dataset{id, NewManifest(stored.Columns, stored.Groups...)}
-	d.Skipped = stored.Skipped
+	d.Skipped, d.SkippedHash = stored.Skipped, stored.SkippedHash
 	return d, nil
 }
 

@@ -24,6 +24,7 @@ type attempt struct {
 	converter *Converter
 	known     *shapeinfer.Summary // what earlier attempts and conversions saw
 	storages  []schema.Storage
+	media     []mediaColumn // nil unless rows with bad files are left out
 	layout    *part.Layout
 	draft     *cache.Draft
 	meter     *progress.Meter
@@ -39,18 +40,21 @@ type outcome struct {
 // write returns the parts of all the units, in the storages that suit all their rows.
 //
 // How an array of small integers is stored depends on all its rows. Each attempt uses the most compact
-// storage that the rows so far allow, and restarts if a row does not fit.
+// storage that the rows so far allow, and restarts if a row does not fit. So it is with which columns hold media.
 func (c *Converter) write(ctx context.Context, draft *cache.Draft, conv *conversion) (result, error) {
 	var known shapeinfer.Summary // merged from all attempts, so it counts some rows twice
+	var saved skips
 	for _, u := range conv.units {
 		if u.saved != nil {
 			known.Merge(&u.saved.Summary)
+			saved.add(u.saved.Skips)
 		}
 	}
+	media := chooseMedia(conv.columnsToCheck(), saved)
 	for {
 		fields := conv.rules.Fields(&known)
 		a := &attempt{conversion: conv, converter: c, known: &known, storages: storages(fields), layout: part.NewLayout(fields),
-			draft: draft, meter: progress.Start(conv.progress, protocol.Converting, conv.size)}
+			media: media, draft: draft, meter: progress.Start(conv.progress, protocol.Converting, conv.size)}
 		results, err := a.run(ctx)
 		if err != nil && !errors.Is(err, errRestart) {
 			return result{}, err
@@ -59,7 +63,15 @@ func (c *Converter) write(ctx context.Context, draft *cache.Draft, conv *convers
 		for _, r := range results {
 			all.add(r)
 		}
+		if err == nil {
+			if media = chooseMedia(media, all.Skips); !all.Skips.agreesWith(media) {
+				known = shapeinfer.Summary{} // it is of other rows than will be kept
+				draft.DropParts()
+				continue
+			}
+		}
 		if err == nil && slices.Equal(conv.storagesFor(&all.Summary), a.storages) {
+			conv.warnIfNoMedia(media)
 			return all, nil
 		}
 		known.Merge(&all.Summary)
@@ -74,9 +86,13 @@ func (c *Converter) write(ctx context.Context, draft *cache.Draft, conv *convers
 func (c *conversion) publish(ctx context.Context, draft *cache.Draft, all result, origin protocol.Origin) (made outcome, err error) {
 	fields := c.rules.Fields(&all.Summary)
 	all.parts, err = c.atLeastOnePart(ctx, draft, fields, all.parts)
-	if err = errors.Join(err, all.CellStats.setVectorSizes(fields, c.warn), all.CellStats.checkIDs(fields)); err == nil {
+	if err = errors.Join(err, all.CellStats.setVectorSizes(fields, c.warn), all.CellStats.checkIDs(fields)); err != nil {
+		return made, err
+	}
+	manifest := cache.NewManifest(schema.Names(fields), cache.Group{Fields: fields, Parts: all.parts})
+	if err = all.Skips.record(&manifest, &origin); err == nil {
 		made.reused = all.reused
-		made.Dataset, made.cached, err = draft.Publish(ctx, fields, all.parts, origin)
+		made.Dataset, made.cached, err = draft.PublishManifest(ctx, manifest, origin)
 	}
 	return made, err
 }

@@ -21,13 +21,14 @@ type blockCutter struct {
 	row           int64 // the next one, within its file
 }
 
-func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Reader, rows int) error {
+// add copies the rows [lo, hi) of a batch.
+func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Reader, lo, hi int) error {
 	// Double and halve the step to find the end of the block, since weighing a range costs far less than weighing each row.
-	for at, step := 0, 256; at < rows; {
+	for at, step := lo, 256; at < hi; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		step = min(step, rows-at)
+		step = min(step, hi-at)
 		var weight int64
 		for _, column := range columns {
 			weight += column.Weight(at, at+step)

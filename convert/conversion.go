@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
@@ -19,20 +20,22 @@ import (
 
 // conversion holds what is decided before any row is read.
 type conversion struct {
-	units       []unit
-	size        int64          // of all units
-	read        []schema.Field // the types in which all units are read
-	outputs     []outputColumn
-	fields      []schema.Field          // of the outputs, before any shape is declared or inferred
-	shapes      map[string]schema.Shape // as declared, and as the options imply
-	compression part.Compression
-	rules       *shapeinfer.Rules
-	progress    func(protocol.Progress)
-	warn        func(fault.Text)
+	units         []unit
+	size          int64          // of all units
+	read          []schema.Field // the types in which all units are read
+	outputs       []outputColumn
+	fields        []schema.Field          // of the outputs, before any shape is declared or inferred
+	shapes        map[string]schema.Shape // as declared, and as the options imply
+	geometry      *cells.Geometry         // nil unless some columns follow the decoded images
+	skipsBadFiles bool
+	compression   part.Compression
+	rules         *shapeinfer.Rules
+	progress      func(protocol.Progress)
+	warn          func(fault.Text)
 }
 
 func newConversion(units []format.Unit, r *reading.Rules, o Options) (_ *conversion, err error) {
-	c := &conversion{compression: o.compression(), progress: o.Progress, warn: o.warn}
+	c := &conversion{skipsBadFiles: r.SkipsBadFiles(), compression: o.compression(), progress: o.Progress, warn: o.warn}
 	for i, u := range units {
 		c.units, c.size = append(c.units, unit{Unit: u}), c.size+u.Size
 		if err := cmp.Or(o.reference.renumber(&c.units[i].Unit), c.units[i].setTypes(r, o.Shapes)); err != nil {
@@ -90,10 +93,24 @@ func (c *conversion) applyOptions(r *reading.Rules, o Options) (err error) {
 		}
 	}
 	maps.Copy(c.shapes, o.Shapes)
+	if err := c.annotate(r); err != nil {
+		return err
+	}
 	if c.rules, err = shapeinfer.NewRules(c.fields, c.shapes); err != nil && len(o.Shapes) > 0 {
 		return fault.Errorf("with %s, %w", fault.Option("shapes"), err)
 	}
 	return err
+}
+
+// encodingOf returns the encoding that a field has in the first unit that gives it one.
+func (c *conversion) encodingOf(path schema.Path) cells.Encoding {
+	key := path.Key()
+	for _, u := range c.units {
+		if e, found := u.encodings[key]; found {
+			return e
+		}
+	}
+	return cells.Encoding{}
 }
 
 // columns turns a source's batch into the output columns.

@@ -262,7 +262,6 @@ func (m *mapping) outputColumns(pieces []piece) (added, kept []string, _ error) 
 }
 
 func (m *mapping) origin(ctx context.Context, skipped []protocol.SkippedRow) protocol.Origin {
-	const maxListed = 1000
 	input, _ := m.cache.Inspect(ctx, string(m.input.ID)) // no row depends on it
 	if o := input.Origin; o != nil && o.Map != nil {
 		o.Map.Skipped, o.Map.Function.Parts = nil, nil // or a chain of maps would pile them up

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache"
@@ -117,6 +118,12 @@ func (o Options) key(inputs ...string) cache.Key {
 	if o.reference != nil {
 		fields, _ := json.Marshal(o.reference) // as in a manifest
 		o.Like = protocol.Choice(fields)
+	}
+	if o.OnError == "raise" {
+		o.OnError = ""
+	}
+	if o.Resize != nil { // earlier releases left boxes, points and declared sizes as they were
+		inputs = append(slices.Clip(inputs), "annotations follow")
 	}
 	recipe := struct {
 		Version     int

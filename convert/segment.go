@@ -23,8 +23,10 @@ const segmentMemory = 32 << 20
 // segmentWriter turns one segment into staged parts.
 type segmentWriter struct {
 	*attempt
-	segment   format.Segment
-	encodings map[string]cells.Encoding
+	segment  format.Segment
+	unit     *unit
+	decoders map[string]*cells.Decoder
+	skipper  *skipper // nil unless rows with bad files are left out
 	result
 }
 
@@ -39,6 +41,13 @@ func (w *segmentWriter) run(ctx context.Context) error {
 		}
 		defer c.memory.Release(withStore)
 		resources.Memory = share - segmentMemory
+	}
+	w.decoders = make(map[string]*cells.Decoder)
+	for key, e := range w.unit.encodings {
+		w.decoders[key] = &cells.Decoder{Encoding: e}
+	}
+	if w.media != nil {
+		w.skipper = newSkipper(w)
 	}
 	blocks := make(chan []*vector.Vector)
 	group, ctx := errgroup.WithContext(ctx)
@@ -56,7 +65,7 @@ func (w *segmentWriter) run(ctx context.Context) error {
 	})
 	group.Go(func() error { return fault.Recover(func() error { return w.write(ctx, blocks, out) }) })
 	err := group.Wait()
-	w.parts = out.parts
+	w.parts, w.decoders, w.skipper = out.parts, nil, nil // those hold on to a batch and an image
 	return err
 }
 
@@ -74,26 +83,39 @@ func (w *segmentWriter) withPath(err error) error {
 func (w *segmentWriter) read(ctx context.Context, resources format.Resources, blocks chan<- []*vector.Vector) error {
 	s := w.segment
 	cutter, declared := blockCutter{fields: w.fields, out: blocks, row: s.FirstRow}, s.Schema.Fields()
-	decoders, seen := make(map[string]fromarrow.Decoder), make(map[string]*cells.Seen)
-	for key, e := range w.encodings {
-		seen[key] = &cells.Seen{}
-		decoders[key] = e.Decoder(seen[key])
+	decoders := make(map[string]fromarrow.Decoder)
+	for key, d := range w.decoders {
+		decoders[key] = d.Reader
+	}
+	var follower *cells.Follower
+	if w.geometry != nil {
+		follower = cells.NewFollower(w.geometry, w.conversion.read, w.fields)
 	}
 	var reported int64
 	err := s.Read(ctx, resources, func(columns []arrow.Array, done float64) error {
 		bytes := int64(done * float64(s.Size))
 		w.meter.Add(int64(columns[0].Len()), bytes-reported)
 		reported = bytes
-		if err := cells.CheckMasks(w.encodings, declared, columns, cutter.row); err != nil {
+		if err := cells.CheckMasks(w.unit.encodings, declared, columns, cutter.row); err != nil {
 			return err
 		}
-		return cutter.add(ctx, w.columns(declared, columns, decoders), columns[0].Len())
+		readers := w.columns(declared, columns, decoders)
+		if follower != nil {
+			follower.Wrap(readers, declared, columns)
+		}
+		if w.skipper != nil {
+			return w.skipper.addKept(ctx, &cutter, readers, declared, columns)
+		}
+		return cutter.add(ctx, readers, 0, columns[0].Len())
 	})
 	if err != nil {
 		return err
 	}
-	for key := range seen {
-		w.CellStats.add(key, fileStats{*seen[key], s.Path})
+	for key, d := range w.decoders {
+		w.CellStats.add(key, fileStats{d.Seen, s.Path})
+	}
+	if w.skipper != nil {
+		w.Skips = w.skipper.skips
 	}
 	return cutter.flush(ctx)
 }
@@ -112,7 +134,9 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 				err = out.add(ctx, columns)
 			}
 			if bad, ok := errors.AsType[*vector.RowError](err); ok {
-				bad.Row += row
+				if bad.Row += row; w.skipper != nil {
+					bad.Row = w.skipper.rowInFile(bad.Row)
+				}
 				return w.withPath(bad)
 			} else if err != nil {
 				return err

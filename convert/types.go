@@ -138,9 +138,6 @@ func modeOf(name string, r *reading.Rules) (mode string, isDecoded bool) {
 
 // checkDecode fails unless "decode" names known columns, each in one mode.
 func checkDecode(r *reading.Rules, paths []string) error {
-	if r.EXIF != nil && len(r.Decode) == 0 {
-		return fault.Errorf("only decoded images are turned upright; name their column with %s too, or leave out %s", fault.Option("decode"), fault.Option("exif"))
-	}
 	for _, entry := range r.Decode {
 		column, mode := splitMode(entry)
 		if first, _ := modeOf(column, r); first != mode {
@@ -173,8 +170,10 @@ func decodeEncoding(name, mode string, stated cells.Encoding, r *reading.Rules) 
 	if e.Index, e.Tallied = mode == indexMode, mode == ""; e.Index {
 		e.Shape = e.Shape[:2]
 	}
-	if r.Resize != nil {
-		e.Resize, e.Shape = r.Resize, slices.Concat(r.Resize, e.Shape[2:])
+	if e.Resize = r.Resize; len(e.Resize) == 2 {
+		e.Shape = slices.Concat(e.Resize, e.Shape[2:])
+	} else if len(e.Resize) == 1 {
+		e.Shape = slices.Concat(schema.Shape{schema.Dynamic, schema.Dynamic}, e.Shape[2:])
 	}
 	return e, nil
 }

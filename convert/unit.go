@@ -2,7 +2,9 @@ package convert
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,17 +25,38 @@ type unit struct {
 	saved     *result // from an earlier conversion; it lists no parts if any is damaged
 }
 
+func (u *unit) paths() (paths []string) {
+	for _, i := range u.Files {
+		paths = append(paths, u.input.Files[i].Path)
+	}
+	return paths
+}
+
+// findFile returns the path of the file with these bytes, given the first file of its row. If there is none, it returns first.
+func (u *unit) findFile(data, first string) (path string, found bool) {
+	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(data)))
+	from := max(slices.IndexFunc(u.Files, func(i int) bool { return u.input.Files[i].Path == first }), 0)
+	for _, i := range slices.Concat(u.Files[from:], u.Files[:from]) { // a row's files follow its first, unless an earlier row has them too
+		if u.input.hashed[i].Digest == digest {
+			return u.input.Files[i].Path, true
+		}
+	}
+	return first, false
+}
+
 // result is the parts and the summary of some converted rows. Its JSON is the notes of a cache.Unit.
 type result struct {
 	Summary   shapeinfer.Summary `json:"summary"`
 	Storages  []schema.Storage   `json:"storages"`
 	CellStats cellStats          `json:"sightings,omitzero"` // units that are already saved use this JSON key
+	Skips     skips              `json:"skips,omitzero"`
 	parts     []cache.Part
 	reused    int // files
 }
 
 func (r *result) add(next result) {
 	r.Summary.Merge(&next.Summary)
+	r.Skips.add(next.Skips)
 	r.parts, r.reused = append(r.parts, next.parts...), r.reused+next.reused
 	for key, all := range next.CellStats {
 		for _, seen := range all {
@@ -63,6 +86,7 @@ func (c *conversion) findSaved(ctx context.Context, in *input, o Options) error 
 		if r := (result{}); json.Unmarshal(s.Notes, &r) == nil {
 			r.parts, r.reused = s.Parts, len(c.units[i].Files)
 			r.CellStats.setPath(c.units[i].Path)
+			r.Skips.setPaths(c.units[i].paths())
 			c.units[i].saved = &r
 		}
 	}
@@ -83,7 +107,7 @@ func hashFields(fields []schema.Field) string {
 func (a *attempt) reuse() []result {
 	results := make([]result, len(a.units))
 	for i, u := range a.units {
-		if u.saved == nil || len(u.saved.parts) == 0 || !slices.Equal(u.saved.Storages, a.storages) {
+		if u.saved == nil || len(u.saved.parts) == 0 || !slices.Equal(u.saved.Storages, a.storages) || !u.saved.Skips.agreesWith(a.media) {
 			continue
 		}
 		results[i] = *u.saved
@@ -119,7 +143,7 @@ func (w *unitWriter) open(ctx context.Context) error {
 	}
 	segments, err := w.unit.Open(locals)
 	for i := 0; err == nil && i < len(segments); i++ {
-		w.segments[i] = segmentWriter{attempt: w.attempt, segment: segments[i], encodings: w.unit.encodings}
+		w.segments[i] = segmentWriter{attempt: w.attempt, segment: segments[i], unit: &w.unit}
 		if segments[i].Close != nil {
 			w.releases = append(w.releases, segments[i].Close)
 		}
@@ -174,6 +198,7 @@ func (w *unitWriter) save(ctx context.Context) error {
 		}
 	}
 	r := w.result()
+	r.Skips.setFiles(w.unit.paths())
 	notes, err := json.Marshal(r)
 	if err != nil {
 		return err

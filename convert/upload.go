@@ -84,14 +84,15 @@ func (c *Converter) newUpload(ctx context.Context, r array.RecordReader, o Optio
 type uploadReader struct {
 	live  array.RecordReader
 	conv  *conversion
-	spool *format.Spool // nil unless a field starts out in a storage that its rows may not suit
+	spool *format.Spool // nil if the conversion cannot restart
 }
 
 func (u *uploadReader) read(_ context.Context, resources format.Resources, emit format.Emit) (err error) {
 	isCompact := func(s schema.Storage) bool { return s != schema.Lists }
+	isGuessed := func(c mediaColumn) bool { return !c.isCertain }
 	if u.spool != nil {
 		err = format.Replay([]*format.Spool{u.spool}, func(columns []arrow.Array, _ int64) error { return emit(columns, 0) })
-	} else if slices.ContainsFunc(u.conv.storagesFor(&shapeinfer.Summary{}), isCompact) {
+	} else if slices.ContainsFunc(u.conv.storagesFor(&shapeinfer.Summary{}), isCompact) || slices.ContainsFunc(u.conv.columnsToCheck(), isGuessed) {
 		u.spool, err = format.NewSpool(resources)
 	}
 	for err == nil && u.live.Next() {

@@ -347,6 +347,6 @@ def test_images_that_are_refused(server, tmp_path):
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)))
     assert "50000 by 50000 pixels" in refusal(server, tmp_path, "--decode", "image", "--resize", "8")
     (tmp_path / "b.png").write_bytes(encode(np.zeros((200_000, 1), np.uint8)))
-    assert "a smaller width" in refusal(server, tmp_path / "b.png", "--decode", "image", "--resize", "224")
+    assert "a smaller width" in refusal(server, tmp_path / "b.png", "--decode", "image", "--resize", "224,224")
     assert "only binary values can be decoded" in refusal(server, tmp_path, "--decode", "path")
     assert 'did you mean "image"' in refusal(server, tmp_path, "--decode", "imag")

@@ -38,7 +38,7 @@ type Description struct {
 	Origin   *Origin       `json:"origin,omitzero"`
 	FileURLs []string      `json:"file_urls,omitzero"` // its Parquet files, in row order, if they hold just its columns
 	Groups   []ColumnGroup `json:"groups,omitzero"`    // or else, the files of each group
-	Skipped  int64         `json:"skipped,omitzero"`   // the rows that its map left out after an error
+	Skipped  int64         `json:"skipped,omitzero"`   // the rows that its map or its conversion left out after an error
 }
 
 // ColumnGroup is some columns of all of a dataset's rows. Its files may hold other columns too.
@@ -87,7 +87,8 @@ type Origin struct {
 	Shapes      map[string]Shape `json:"shapes,omitzero"` // as declared
 	DType       string           `json:"dtype,omitzero"`
 	Compression string           `json:"compression,omitzero"`
-	Map         *Mapped          `json:"map,omitzero"` // if a map made it
+	Map         *Mapped          `json:"map,omitzero"`     // if a map made it
+	Skipped     []SkippedRow     `json:"skipped,omitzero"` // the first thousand that a conversion left out, by their indices in the source
 	Reading
 }
 

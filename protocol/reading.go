@@ -27,8 +27,13 @@ type Reading struct {
 	Stack   map[string]Strings `json:"stack,omitzero" form:"stacks" help:"make one array of many columns, as <NAME='pixel*'> or NAME=x,y,z"`
 	Sparse  Strings            `json:"sparse,omitzero" help:"keep the Spark vectors of <COL> sparse"`
 	Decode  Decodings          `json:"decode,omitzero" form:"decodings" help:"store the images of <COL> as uint8 tensors, or with COL=index a mask's ids"`
-	Resize  []int              `json:"resize,omitzero" form:"size" help:"scale decoded images to <HEIGHT,WIDTH>"`
+	Resize  Size               `json:"resize,omitzero" form:"size" help:"scale decoded images to <HEIGHT,WIDTH>, or with one number their shorter side"`
 	EXIF    *bool              `json:"exif,omitzero" form:"yes_no" help:"whether to turn decoded photos upright: <yes|no> (default yes)"`
+
+	Boxes     Marks  `json:"boxes,omitzero" form:"marks" help:"<COL,COL> hold boxes, which follow their image; false says that none do"`
+	BoxFormat string `json:"box_format,omitzero" choices:"xywh xyxy cxcywh normalized_xywh normalized_xyxy normalized_cxcywh" help:"the <FORMAT> of those boxes: xywh, xyxy or cxcywh, perhaps after normalized_"`
+	Points    Marks  `json:"points,omitzero" form:"marks" help:"<COL,COL> hold points, which follow their image; false says that none do"`
+	OnError   string `json:"on_error,omitzero" choices:"raise skip" help:"<WHAT> to do if an image, audio or video file cannot be decoded: raise, or skip its row"`
 
 	Format          string  `json:"format,omitzero" help:"read the files as <FORMAT>, whatever their names, such as csv, tsv or json"`
 	Encoding        string  `json:"encoding,omitzero" only:"text" help:"its encoding's <NAME>, such as shift_jis"`
@@ -64,6 +69,41 @@ func (c *Choice) UnmarshalJSON(data []byte) error {
 		return nil
 	}
 	return json.Unmarshal(data, (*string)(c))
+}
+
+// Marks lists the columns that hold one kind of annotation, or is Off alone. In JSON, false stands for that.
+type Marks []string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (m *Marks) UnmarshalJSON(data []byte) error {
+	if string(data) == string(Off) {
+		*m = Marks{string(Off)}
+		return nil
+	}
+	return (*Strings)(m).UnmarshalJSON(data)
+}
+
+// IsOff reports whether no column holds them, whatever its name suggests.
+func (m Marks) IsOff() bool { return len(m) == 1 && m[0] == string(Off) }
+
+// Names returns the columns.
+func (m Marks) Names() []string {
+	if m.IsOff() {
+		return nil
+	}
+	return m
+}
+
+// Size is a height and a width, or the shorter side alone. In JSON, one number may stand for a list of one.
+type Size []int
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (s *Size) UnmarshalJSON(data []byte) error {
+	if len(data) > 0 && data[0] >= '0' && data[0] <= '9' {
+		*s = make(Size, 1)
+		return json.Unmarshal(data, &(*s)[0])
+	}
+	return json.Unmarshal(data, (*[]int)(s))
 }
 
 // Decodings lists columns of images, each as COLUMN or COLUMN=MODE. In JSON, it may also be an object of modes by column.

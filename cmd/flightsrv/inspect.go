@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -79,15 +80,24 @@ func originText(o *protocol.Origin) string {
 }
 
 func skippedText(d protocol.Description) (text string) {
-	const shown = 3
+	const shownOfMap, shownFiles = 3, 20
 	if d.Skipped == 0 {
 		return ""
 	}
-	text = "\nthe map skipped " + display.Count(d.Skipped, "row") + "\n"
-	if d.Origin != nil && d.Origin.Map != nil {
-		for _, s := range d.Origin.Map.Skipped[:min(len(d.Origin.Map.Skipped), shown)] {
+	origin, count := cmp.Or(d.Origin, &protocol.Origin{}), display.Count(d.Skipped, "row")
+	if origin.Map != nil {
+		text = "\nthe map skipped " + count + "\n"
+		for _, s := range origin.Map.Skipped[:min(len(origin.Map.Skipped), shownOfMap)] {
 			text += fmt.Sprintf("  row %d: %s\n", s.Row, display.Name(s.Error))
 		}
+		return text
+	}
+	text = "\nskipped " + count + "\n"
+	for _, s := range origin.Skipped[:min(len(origin.Skipped), shownFiles)] {
+		text += "  " + display.Message(s.Error) + "\n"
+	}
+	if len(origin.Skipped) > shownFiles {
+		text += fmt.Sprintf("  and %d more; --json lists the first thousand\n", d.Skipped-shownFiles)
 	}
 	return text
 }

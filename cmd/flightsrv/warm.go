@@ -121,7 +121,7 @@ func (a *app) onNewWarning(warn func(message string)) func(client.Job) {
 }
 
 func printWarmed(out io.Writer, d protocol.Description) error {
-	fmt.Fprint(out, warmVerb(d.Cached), " ", headline(d), "\n\n")
+	fmt.Fprint(out, warmVerb(d.Cached), " ", headline(d), "\n", skippedText(d), "\n")
 	if d.Reused > 0 {
 		fmt.Fprintln(out, "reused the conversion of", display.Count(d.Reused, "file"))
 	}

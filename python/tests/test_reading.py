@@ -115,6 +115,29 @@ def test_the_remedies_of_decoding_are_keywords():
     assert (row["photo"].shape, row["mask"].tolist()) == ((3, 2, 3), ids.tolist())
 
 
+def test_bad_files_are_skipped():
+    good = encode(np.zeros((4, 6, 3), np.uint8))
+    rows = {"image": [{"bytes": data, "path": f"{n}.png"} for n, data in enumerate([good, good[:44], good])]}
+    source = datasets.Dataset.from_dict(rows | {"n": range(3)}).cast_column("image", datasets.Image())
+    with pytest.raises(flightsrv.InputError, match="leave out such rows with on_error='skip'"):
+        flightsrv.make_converter(source, decode="image")
+    for options in ({}, {}, {"decode": "image"}):
+        data = flightsrv.make_converter(source, on_error="skip", **options)
+        assert ([row["n"] for row in data], data.skipped) == ([0, 2], 1)
+        assert data.skipped_rows == {1: 'column "image", file "1.png": the PNG image is damaged: it is cut short'}
+    assert data.map(lambda batch: {"m": batch["n"]}, columns=["n"], workers=0).skipped_rows == {}
+
+
+def test_boxes_follow_a_resized_image():
+    source = {"image": [encode(np.zeros((20, 30, 3), np.uint8))], "boxes": [[[2, 4, 6, 8]]], "width": [30]}
+    with pytest.raises(flightsrv.InputError, match=r"boxes=\['boxes'\] and their box_format=.*boxes=False"):
+        flightsrv.make_converter(source, decode="image", resize=10)
+    (row,) = flightsrv.make_converter(source, decode="image", resize=10, boxes="boxes", box_format="xywh")
+    assert (row["image"].shape, row["boxes"].dtype, row["boxes"].tolist()) == ((10, 15, 3), "float32", [[1, 2, 3, 4]])
+    (row,) = flightsrv.make_converter(source, decode="image", resize=(10, 10), boxes=False)
+    assert row["boxes"].tolist() == source["boxes"][0]
+
+
 def test_images_of_a_folder_and_of_hugging_face(tmp_path):
     paths = [tmp_path / name / "0.png" for name in ("cat", "dog")]
     for i, path in enumerate(paths):

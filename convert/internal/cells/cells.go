@@ -57,19 +57,25 @@ type Seen struct {
 	Images picture.Tally `json:",omitzero"`
 }
 
-// Decoder returns nil for Plain.
-func (e Encoding) Decoder(seen *Seen) fromarrow.Decoder {
-	switch e.Kind {
+func (e Encoding) imageDecoder() picture.Decoder {
+	return picture.Decoder{Gray: len(e.Shape) == 2, Index: e.Index, Wide: e.DType == "uint16", Upright: e.Upright, Resize: e.Resize}
+}
+
+// Decoder decodes the cells of one field, in one goroutine.
+type Decoder struct {
+	Encoding
+	Seen Seen
+
+	tried triedImage
+}
+
+// Reader is a fromarrow.Decoder. The Kind must not be Plain.
+func (d *Decoder) Reader(want *schema.Field, a arrow.Array) fromarrow.Reader {
+	switch d.Kind {
 	case NumPy:
-		return func(want *schema.Field, a arrow.Array) fromarrow.Reader { return arrays{fromarrow.Bytes(a), want, e} }
+		return arrays{fromarrow.Bytes(a), want, d.Encoding}
 	case Image:
-		decoder := picture.Decoder{Gray: len(e.Shape) == 2, Index: e.Index, Wide: e.DType == "uint16", Upright: e.Upright, Resize: e.Resize}
-		if e.Tallied {
-			decoder.Tally = &seen.Images
-		}
-		return func(want *schema.Field, a arrow.Array) fromarrow.Reader { return newImages(a, want, decoder) }
-	case Vector, SparseVector:
-		return func(want *schema.Field, a arrow.Array) fromarrow.Reader { return newVectors(a, want, e, seen) }
+		return newImages(a, want, d)
 	}
-	return nil
+	return newVectors(a, want, d.Encoding, &d.Seen)
 }

@@ -2,6 +2,7 @@ package cells
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -31,15 +32,48 @@ func PathOnlyError(path string) error {
 		"or save it with save_to_disk, or leave the column out with %s", path, fault.Option("columns"))
 }
 
+// triedImage keeps the pixels from Try until their row is stored, so that they are not decoded twice.
+type triedImage struct {
+	file   string
+	pixels []byte
+	shape  []int
+	tally  picture.Tally
+}
+
+func (d *Decoder) decodeImage(file string) (t triedImage, err error) {
+	decoder := d.imageDecoder()
+	if d.Tallied {
+		decoder.Tally = &t.tally
+	}
+	t.pixels, t.shape, err = decoder.Decode(file)
+	return t, err
+}
+
+// Try returns the error that decoding an image gives.
+func (d *Decoder) Try(file string) (err error) {
+	d.tried, err = d.decodeImage(file)
+	d.tried.file = strings.Clone(file) // the batch's memory may be reused
+	return err
+}
+
+func (d *Decoder) takeImage(file string) (pixels []byte, shape []int, err error) {
+	t := d.tried
+	if t.pixels == nil || t.file != file {
+		t, err = d.decodeImage(file)
+	}
+	d.Seen.Images.Add(t.tally)
+	return t.pixels, t.shape, err
+}
+
 type images struct {
 	want    *schema.Field
-	decoder picture.Decoder
+	decoder *Decoder
 	data    arrow.Array
 	paths   arrow.Array // nil unless the cells are structs
 	weights []int64     // 0 until known
 }
 
-func newImages(a arrow.Array, want *schema.Field, decoder picture.Decoder) images {
+func newImages(a arrow.Array, want *schema.Field, decoder *Decoder) images {
 	c := images{want: want, decoder: decoder, data: a, weights: make([]int64, a.Len())}
 	if s, ok := a.(*array.Struct); ok {
 		c.data, c.paths = member(s, "bytes"), member(s, "path")
@@ -55,7 +89,7 @@ func member(s *array.Struct, name string) arrow.Array {
 func (c images) Weight(lo, hi int) (weight int64) {
 	for i := lo; i < hi; i++ {
 		if c.weights[i] == 0 {
-			shape := c.decoder.Shape(fromarrow.Bytes(c.data)(i)) // AppendTo reports a bad header
+			shape := c.decoder.imageDecoder().Shape(fromarrow.Bytes(c.data)(i)) // AppendTo reports a bad header
 			c.weights[i] = 4 + int64(schema.Size(shape)*c.want.DType.Width())
 		}
 		weight += c.weights[i]
@@ -72,12 +106,12 @@ func (c images) AppendTo(v *vector.Vector, lo, hi int) error {
 			v.AppendSlots(false, 1)
 			continue
 		}
-		pixels, shape, err := c.decoder.Decode(fromarrow.Bytes(c.data)(i))
+		pixels, shape, err := c.decoder.takeImage(fromarrow.Bytes(c.data)(i))
 		if err != nil {
 			return err
 		}
 		dtype := arrow.PrimitiveTypes.Uint8
-		if c.decoder.Wide {
+		if c.decoder.imageDecoder().Wide {
 			dtype = arrow.PrimitiveTypes.Uint16
 		}
 		values := array.NewData(dtype, schema.Size(shape), []*memory.Buffer{nil, memory.NewBufferBytes(pixels)}, nil, 0, 0)
@@ -110,7 +144,8 @@ func CheckMasks(encodings map[string]Encoding, declared []arrow.Field, columns [
 	for _, mask := range masks {
 		for _, photo := range photos {
 			for row := range columns[mask].Len() {
-				if picture.Misaligned(imageAt(columns[photo], row), imageAt(columns[mask], row)) {
+				photoFile, _ := bytesAt(columns[photo], row, "bytes")
+				if maskFile, _ := bytesAt(columns[mask], row, "bytes"); picture.Misaligned(photoFile, maskFile) {
 					return &vector.RowError{Column: schema.Path{declared[mask].Name}, Row: firstRow + int64(row), Reason: fault.Textf(
 						"the mask fits %q only as they are stored, and not once they are turned as their EXIF says; pass %s", declared[photo].Name, fault.Option("exif", false))}
 				}
@@ -118,21 +153,4 @@ func CheckMasks(encodings map[string]Encoding, declared []arrow.Field, columns [
 		}
 	}
 	return nil
-}
-
-// imageAt returns the bytes of a row's image, or "" if it has none or a list of them.
-func imageAt(a arrow.Array, row int) string {
-	if a.IsNull(row) {
-		return ""
-	}
-	switch a := a.(type) {
-	case *array.Struct:
-		return imageAt(member(a, "bytes"), row)
-	case *array.Dictionary:
-		return imageAt(a.Dictionary(), a.GetValueIndex(row))
-	}
-	if _, isBytes := a.DataType().(arrow.BinaryDataType); isBytes {
-		return fromarrow.Bytes(a)(row)
-	}
-	return ""
 }

@@ -114,9 +114,13 @@ func (r *Rules) checkColumns() error {
 	switch size := r.Resize; {
 	case r.QueryVersion != "" && r.Query == "":
 		return fault.Errorf("the version %.40q belongs to no query; pass %s too", r.QueryVersion, fault.Option("query"))
+	case len(r.Boxes.Names()) > 0 && r.BoxFormat == "":
+		return fault.Errorf("%s needs %s too: xywh, xyxy or cxcywh, after normalized_ if the boxes are fractions of the picture", fault.Option("boxes"), fault.Option("box_format"))
+	case len(r.Boxes.Names()) == 0 && r.BoxFormat != "":
+		return fault.Errorf("%s belongs to no boxes; name their column with %s too", fault.Option("box_format"), fault.Option("boxes"))
 	case size == nil:
-	case len(size) != 2 || min(size[0], size[1]) < 1 || size[0] > picture.MaxPixels/size[1]:
-		return fault.Errorf("images cannot be resized to %v; give %s a height and a width, such as 224,224", size, fault.Option("resize"))
+	case len(size) < 1 || len(size) > 2 || slices.Min(size) < 1 || size[0] > picture.MaxPixels/size[len(size)-1]:
+		return fault.Errorf("images cannot be resized to %v; give %s a height and a width, such as 224,224, or the shorter side", size, fault.Option("resize"))
 	case len(r.Decode) == 0:
 		return fault.Errorf("only decoded images can be resized; name their column with %s too", fault.Option("decode"))
 	}
@@ -134,6 +138,9 @@ func (r *Rules) checkFiles() error {
 	}
 	return nil
 }
+
+// SkipsBadFiles reports whether a row is left out if it has an image, audio or video file that cannot be decoded.
+func (r *Rules) SkipsBadFiles() bool { return r.OnError == "skip" }
 
 // WithStated returns the rules for the result of a query. A field with no DType takes its type from its values.
 func (r Rules) WithStated(fields []schema.Field) *Rules {

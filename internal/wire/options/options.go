@@ -41,7 +41,8 @@ const (
 	Stacks       Form = "stacks"        // a list of columns for each name
 	Folders      Form = "folders"       // one or more folders for each column
 	Decodings    Form = "decodings"     // columns, each with an optional mode
-	Size         Form = "size"          // a height and a width
+	Size         Form = "size"          // a height and a width, or the shorter side
+	Marks        Form = "marks"         // as Names, or false
 )
 
 // Option describes one field of protocol.Reading.

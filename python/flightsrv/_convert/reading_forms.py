@@ -61,7 +61,9 @@ def _choice(value: Any) -> str:
 
 
 def _size(value: Any) -> list[int]:
-    height, width = (value, value) if np.ndim(value) == 0 else value
+    if np.ndim(value) == 0:
+        return [operator.index(value)]
+    height, width = value
     return [operator.index(height), operator.index(width)]
 
 
@@ -112,4 +114,9 @@ Decodings = Annotated[
     _decodings,
     'a name, a list of them, or a dict such as {"image": "rgb", "mask": "index"}',
 ]
-Size = Annotated[int | tuple[int, int], _size, "a height and a width"]
+Size = Annotated[int | tuple[int, int], _size, "a height and a width, or the shorter side"]
+Marks = Annotated[
+    _Words | Literal[False],
+    lambda names: ["false"] if names is False else _unordered(names),
+    "a name, a list of them, or False",
+]

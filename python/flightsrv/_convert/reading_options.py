@@ -19,6 +19,10 @@ class Reading(TypedDict, total=False):
     decode: forms.Decodings
     resize: forms.Size
     exif: forms.YesNo
+    boxes: forms.Marks
+    box_format: Literal["xywh", "xyxy", "cxcywh", "normalized_xywh", "normalized_xyxy", "normalized_cxcywh"]
+    points: forms.Marks
+    on_error: Literal["raise", "skip"]
     format: forms.Text
     encoding: forms.Text
     delimiter: forms.Text

@@ -67,7 +67,7 @@ class Converter(ReaderFactory):
     @property
     def skipped_rows(self) -> dict[int, str]:
         """The error of each of the first thousand of those rows, by its index in the map's input."""
-        rows = self._description.get("origin", {}).get("map", {}).get("skipped", ())
+        rows = (origin := self._description.get("origin", {})).get("map", origin).get("skipped", ())
         return {row["row"]: row.get("error", "") for row in rows}
 
     @property

@@ -81,7 +81,7 @@ func parse(form options.Form, text string) (any, error) {
 		return n, nil
 	case options.Repeated, options.Decodings:
 		return []string{text}, nil
-	case options.Names, options.OrderedNames:
+	case options.Names, options.OrderedNames, options.Marks:
 		return parseNames(text)
 	case options.Types:
 		at := strings.LastIndex(strings.Replace(text, ", tz=", ", tz ", 1), "=") // a timestamp's zone has an = of its own
@@ -127,19 +127,18 @@ func parseNames(text string) ([]string, error) {
 	return names, nil
 }
 
-// parseSize takes one number for a square.
 func parseSize(text string) ([]int, error) {
 	shape, err := protocol.ParseShape(strings.ReplaceAll(strings.Trim(text, `"`), "x", ","))
 	if err != nil || len(shape) == 0 || len(shape) > 2 {
-		return nil, errors.New("give a height and a width, such as 224,224")
+		return nil, errors.New("give a height and a width, such as 224,224, or the shorter side")
 	}
-	return []int{shape[0], shape[len(shape)-1]}, nil
+	return shape, nil
 }
 
 // Arguments returns what to give a flag of this form for a list of values: one argument for each, or
 // one for all of them.
 func Arguments(form options.Form, values []string) []string {
-	if !slices.Contains([]options.Form{options.Names, options.OrderedNames, options.Stacks, options.Size}, form) {
+	if !slices.Contains([]options.Form{options.Names, options.OrderedNames, options.Marks, options.Stacks, options.Size}, form) {
 		return values
 	}
 	var line strings.Builder

@@ -19,9 +19,9 @@ func Reader() format.Reader {
 }
 
 // read fails for a file that is only named like an image, such as the error page of a failed download.
-func read(local, _ string, _ *reading.Rules) ([]byte, error) {
+func read(local, _ string, r *reading.Rules) ([]byte, error) {
 	data, err := os.ReadFile(local)
-	if err == nil {
+	if err == nil && !r.SkipsBadFiles() {
 		err = picture.CheckStart(string(data[:min(len(data), picture.StartBytes)]))
 	}
 	return data, err

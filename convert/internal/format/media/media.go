@@ -1,8 +1,7 @@
-// Package media reads each audio or video file as one row of bytes.
+// Package media reads each audio or video file as one row of bytes, and checks files of images, audio and video.
 package media
 
 import (
-	"fmt"
 	"net/http"
 	"os"
 	"strings"
@@ -23,12 +22,15 @@ func VideoReader() format.Reader { return reader("video", ".mp4", ".mkv", ".webm
 
 // reader refuses an image or text, such as the error page of a failed download.
 func reader(name string, extensions ...string) format.Reader {
-	read := func(local, _ string, _ *reading.Rules) ([]byte, error) {
+	read := func(local, _ string, r *reading.Rules) ([]byte, error) {
 		data, err := os.ReadFile(local)
-		if kind := http.DetectContentType(data); err == nil && (strings.HasPrefix(kind, "image/") || (strings.HasPrefix(kind, "text/") && utf8.Valid(data))) {
-			err = fmt.Errorf("it is no %s: it starts with %q; replace or remove it", name, data[:min(len(data), 12)])
+		if err != nil || r.SkipsBadFiles() {
+			return data, err
 		}
-		return data, err
+		if kind := http.DetectContentType(data); strings.HasPrefix(kind, "image/") || (strings.HasPrefix(kind, "text/") && utf8.Valid(data)) {
+			return nil, wrongKind(Kind(name), string(data))
+		}
+		return data, nil
 	}
 	return format.Reader{Format: source.Format{Name: name, Kind: source.Media, Version: 1, Column: name, Extensions: extensions}, ReadSample: read}
 }

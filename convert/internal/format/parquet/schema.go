@@ -14,6 +14,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/wire/validate"
+	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -62,7 +63,7 @@ func (p *parquetFile) withTimes(field arrow.Field, path string, leaf *int, r *re
 }
 
 // restoreFields adds to the Parquet types what only the writer's Arrow schema has: time zones,
-// durations, fixed sizes and extensions.
+// durations, fixed sizes, extensions and annotations.
 func restoreFields(plain, origin []arrow.Field) []arrow.Field {
 	for i := range min(len(plain), len(origin)) {
 		if plain[i].Name == origin[i].Name {
@@ -83,6 +84,11 @@ func restoreField(plain, origin arrow.Field) arrow.Field {
 		plain.Metadata = arrow.NewMetadata(
 			[]string{ipc.ExtensionTypeKeyName, ipc.ExtensionMetadataKeyName},
 			[]string{extension.Name, string(extension.Metadata)})
+	}
+	if mark, found := origin.Metadata.GetValue(protocol.AnnotationKey); found {
+		all := plain.Metadata.ToMap()
+		all[protocol.AnnotationKey] = mark
+		plain.Metadata = arrow.MetadataFrom(all)
 	}
 	return plain
 }

@@ -25,7 +25,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-const keyColumn = "__key__"
+// KeyColumn holds the name that the files of a row share.
+const KeyColumn = "__key__"
 
 // Reader returns the format's reader.
 func Reader() format.Reader {
@@ -135,7 +136,7 @@ func unit(f format.File, r *reading.Rules) (_ format.Unit, err error) {
 	if f.IsTable {
 		return format.TextUnit(f, r)
 	}
-	fields := []arrow.Field{{Name: keyColumn, Type: arrow.BinaryTypes.String}}
+	fields := []arrow.Field{{Name: KeyColumn, Type: arrow.BinaryTypes.String}}
 	for _, column := range f.Members {
 		field := arrow.Field{Name: column, Type: arrow.BinaryTypes.Binary, Nullable: true}
 		if settled, ok := f.Table.Schema.FieldsByName(column); ok {

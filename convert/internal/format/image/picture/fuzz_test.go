@@ -55,7 +55,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data string, index, wide, resize bool) {
 		d := Decoder{Gray: index, Index: index, Wide: wide, Upright: true, Tally: &Tally{}}
-		if h, err := d.header(data); err != nil || h.height*h.width > 1<<14 {
+		if config, err := configOf(formatOf(data), data); err == nil && config.Height*config.Width > 1<<14 {
 			return
 		}
 		_ = Check(data)

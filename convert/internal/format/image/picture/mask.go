@@ -42,8 +42,8 @@ func (d Decoder) maskIDs(decoded image.Image, h header, data string) ([]byte, er
 		}
 	}
 	rows, columns := h.orientation.offsets(size, bytes)
-	if d.resizes(h) {
-		rows, columns = nearest(rows, d.Resize[0], is16Bit(decoded)), nearest(columns, d.Resize[1], is16Bit(decoded))
+	if h.isResized() {
+		rows, columns = nearest(rows, h.result.Y, is16Bit(decoded)), nearest(columns, h.result.X, is16Bit(decoded))
 	}
 	return pick(ids, rows, columns, bytes), nil
 }

@@ -22,7 +22,7 @@ type Decoder struct {
 	Index   bool   // that value is a mask's id, which is never blended
 	Wide    bool   // 16 bits for a value, rather than 8
 	Upright bool   // turned as its orientation tag says
-	Resize  []int  // the height and the width, unless nil
+	Resize  []int  // the height and the width, or the shorter side alone, unless nil
 	Tally   *Tally // counts the images, unless nil
 }
 
@@ -30,7 +30,8 @@ type Decoder struct {
 type header struct {
 	format        string
 	orientation   orientation
-	height, width int // once it is turned
+	height, width int         // once it is turned
+	result        image.Point // once it is resized too
 }
 
 func (d Decoder) header(data string) (h header, _ error) {
@@ -49,16 +50,28 @@ func (d Decoder) header(data string) (h header, _ error) {
 	if h.orientation.transpose {
 		h.height, h.width = h.width, h.height
 	}
-	if d.resizes(h) && !d.Index && d.Resize[1] > maxHalfScaled/h.height {
+	if h.result = d.resized(h.width, h.height); h.result.X > MaxPixels/h.result.Y {
+		return h, fault.Errorf("the image would have %d by %d pixels, over the limit of %d in all; crop it, or give %s a height and a width",
+			h.result.X, h.result.Y, MaxPixels, fault.Option("resize"))
+	} else if h.isResized() && !d.Index && h.result.X > maxHalfScaled/h.height {
 		return h, fault.Errorf("the image is %d pixels high, which times the new width is over the limit of %d; scale it down, or give %s a smaller width",
 			h.height, maxHalfScaled, fault.Option("resize"))
 	}
 	return h, nil
 }
 
-func (d Decoder) resizes(h header) bool {
-	return d.Resize != nil && (d.Resize[0] != h.height || d.Resize[1] != h.width)
+// resized rounds the longer side down, as torchvision's Resize does.
+func (d Decoder) resized(width, height int) image.Point {
+	switch len(d.Resize) {
+	case 0:
+		return image.Pt(width, height)
+	case 1:
+		return image.Pt(width, height).Mul(d.Resize[0]).Div(min(width, height))
+	}
+	return image.Pt(d.Resize[1], d.Resize[0])
 }
+
+func (h header) isResized() bool { return h.result != image.Pt(h.width, h.height) }
 
 // Shape returns the dimensions that an image will have, from its header alone. If that is bad, it returns nil.
 func (d Decoder) Shape(data string) []int {
@@ -70,13 +83,10 @@ func (d Decoder) Shape(data string) []int {
 }
 
 func (d Decoder) shape(h header) []int {
-	if d.Resize != nil {
-		h.height, h.width = d.Resize[0], d.Resize[1]
-	}
 	if d.Gray {
-		return []int{h.height, h.width}
+		return []int{h.result.Y, h.result.X}
 	}
-	return []int{h.height, h.width, 3}
+	return []int{h.result.Y, h.result.X, 3}
 }
 
 // Decode returns the pixels, little-endian and without alpha.
@@ -95,7 +105,7 @@ func (d Decoder) Decode(data string) (pixels []byte, shape []int, _ error) {
 		return pixels, shape, err
 	}
 	if d.Tally != nil {
-		d.Tally.count(decoded, h.format, d.resizes(h))
+		d.Tally.count(decoded, h.format, h.isResized())
 	}
 	stored, upright, wanted := decoded.Bounds().Size(), image.Rect(0, 0, h.width, h.height), image.Rect(0, 0, shape[1], shape[0])
 	if is16Bit(decoded) && d.Wide {
