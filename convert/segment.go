@@ -14,6 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
@@ -80,6 +81,21 @@ func (w *segmentWriter) withPath(err error) error {
 	return source.Error(w.segment.Path, err)
 }
 
+// withImagePath names the file of an image that cannot be decoded, which need not be its row's first file.
+func (w *segmentWriter) withImagePath(err error, declared []arrow.Field, columns []arrow.Array, firstRow int64) error {
+	bad, ok := errors.AsType[*vector.RowError](err)
+	if !ok || w.segment.FileOf == nil || w.unit.encodings[bad.Column.Key()].Kind != cells.Image {
+		return err
+	}
+	files := cells.NewFiles(w.conversion.read, []schema.Path{bad.Column})
+	files.SetBatch(declared, columns)
+	if found := files.In(int(bad.Row - firstRow)); len(found) == 1 {
+		path, _ := w.unit.findFile(found[0].Data, w.segment.FileOf(bad.Row))
+		return format.FileError{Err: source.Errorf(path, "column %q: %s", bad.Column, bad.Reason)}
+	}
+	return err
+}
+
 func (w *segmentWriter) read(ctx context.Context, resources format.Resources, blocks chan<- []*vector.Vector) error {
 	s := w.segment
 	cutter, declared := blockCutter{fields: w.fields, out: blocks, row: s.FirstRow}, s.Schema.Fields()
@@ -106,7 +122,8 @@ func (w *segmentWriter) read(ctx context.Context, resources format.Resources, bl
 		if w.skipper != nil {
 			return w.skipper.addKept(ctx, &cutter, readers, declared, columns)
 		}
-		return cutter.add(ctx, readers, 0, columns[0].Len())
+		firstRow := cutter.row
+		return w.withImagePath(cutter.add(ctx, readers, 0, columns[0].Len()), declared, columns, firstRow)
 	})
 	if err != nil {
 		return err

@@ -85,7 +85,8 @@ func (r skippedRow) message() string {
 func (s skips) record(manifest *cache.Manifest, origin *protocol.Origin) error {
 	if s.Count == 0 {
 		return nil
-	} else if s.Count == s.Rows {
+	}
+	if s.Count == s.Rows {
 		return fault.Invalid.Errorf("every row has a file that cannot be decoded, as in %s; replace the files, or leave their column out with %s", s.Listed[0].message(), fault.Option("columns"))
 	}
 	var rows []byte

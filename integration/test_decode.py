@@ -133,12 +133,12 @@ def sampled(*factors, **options):
 def test_unusual_jpegs_are_decoded(server, tmp_path):
     cases, restarts = {}, {"progressive": True, "restart_marker_blocks": 2}
     for n, options in itertools.product((0, 1, 2), [{}, restarts]):
-        cases["RGB", n, *options] = saved(PHOTO, "JPEG", subsampling=n, **options)
-        inks = cases["CMYK", n, *options] = saved(PHOTO.convert("CMYK"), "JPEG", subsampling=n, **options)
-        cases["no Adobe marker", n, *options] = inks.replace(b"Adobe", b"Other")
+        cases["RGB", n, bool(options)] = saved(PHOTO, "JPEG", subsampling=n, **options)
+        inks = cases["CMYK", n, bool(options)] = saved(PHOTO.convert("CMYK"), "JPEG", subsampling=n, **options)
+        cases["no Adobe marker", n, bool(options)] = inks.replace(b"Adobe", b"Other")
         if n:
             transform = inks.index(b"Adobe") + 11
-            cases["YCCK", n, *options] = inks[:transform] + b"\2" + inks[transform + 1 :]
+            cases["YCCK", n, bool(options)] = inks[:transform] + b"\2" + inks[transform + 1 :]
     for luma in [(3, 1), (1, 3), (3, 2), (1, 4), (2, 4)]:
         cases[luma] = sampled(luma, (1, 1), (1, 1))
     cases["finer colours"] = sampled((1, 1), (2, 2), (2, 2), **restarts)

@@ -87,6 +87,7 @@ def test_the_file_of_a_pair_is_named(server, tmp_path):
     mask = saved("PNG", "L")
     write(tmp_path, {"images/1.jpg": GOOD, "images/2.jpg": GOOD, "masks/1.png": mask[:200], "masks/2.png": mask})
     assert skipped_in(server, tmp_path)[0].startswith(f"{tmp_path}/masks/1.png: ")
+    assert f'"{tmp_path}/masks/1.png"' in refusal(server, tmp_path, "--decode=mask=index")
 
 
 def test_images_are_left_out_if_pillow_fails(server, tmp_path):

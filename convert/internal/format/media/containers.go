@@ -48,15 +48,14 @@ func chunksProblem(data, samples string, number func(string) int) string {
 	const slack = 64 // some writers count the header into the samples' size
 	for at := 12; at+8 <= len(data); {
 		size := number(data[at+4 : at+8])
-		if data[at:at+4] != samples {
-			at += 8 + size + size%2
-			if size%2 == 1 && clip(data, at-1, 4) == samples { // some writers do not pad
-				at--
+		if data[at:at+4] == samples {
+			if isUnknownSize(size) || (at+8+size <= len(data)+slack && at+8 < len(data)) {
+				return ""
 			}
-		} else if isUnknownSize(size) || (at+8+size <= len(data)+slack && at+8 < len(data)) {
-			return ""
-		} else {
 			break
+		}
+		if at += 8 + size; clip(data, at, 4) != samples { // some writers do not pad
+			at += size % 2
 		}
 	}
 	return cutShort
@@ -74,9 +73,10 @@ func boxesProblem(data string, needed ...string) string {
 	var hasNeeded, hasData bool
 	for len(data) >= 8 {
 		size, kind := bigEndian(data[:4]), data[4:8]
-		if size == 1 {
+		switch size {
+		case 1:
 			size = bigEndian(clip(data, 8, 8))
-		} else if size == 0 { // up to the end
+		case 0: // up to the end
 			size = len(data)
 		}
 		isNeeded := slices.Contains(needed, kind)

@@ -39,13 +39,14 @@ func pngChunk(kind string, body []byte) io.Reader {
 func splitPNG(data string) (header string, compressed io.Reader, _ error) {
 	var pieces []io.Reader
 	for at := 8; at+8 <= len(data); {
-		length, kind := bigEndian(data[at:at+4]), data[at+4:at+8]
-		if kind == "IDAT" {
+		length, hasRows := bigEndian(data[at:at+4]), data[at+4:at+8] == "IDAT"
+		if !hasRows && (pieces != nil || at+12+length > len(data)) {
+			break
+		}
+		if hasRows {
 			if pieces = append(pieces, strings.NewReader(clip(data, at+8, length))); header == "" {
 				header = data[:at]
 			}
-		} else if pieces != nil || at+12+length > len(data) {
-			break
 		} else if int(crc32.ChecksumIEEE([]byte(data[at+4:at+8+length]))) != bigEndian(clip(data, at+8+length, 4)) {
 			return "", nil, errors.New("a chunk does not match its checksum")
 		}

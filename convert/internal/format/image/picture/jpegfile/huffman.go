@@ -71,7 +71,7 @@ func (r *bitReader) peek() uint32 {
 	for r.count < maxCodeBits && r.data != "" {
 		b := r.data[0]
 		if r.data = r.data[1:]; b == 0xff { // a zero follows, perhaps after padding
-			r.data = strings.TrimPrefix(strings.TrimLeft(r.data, "\xff"), "\x00")
+			_, r.data, _ = strings.Cut(r.data, "\x00")
 		}
 		r.buffer, r.count = r.buffer|uint64(b)<<(56-r.count), r.count+8
 	}
