@@ -107,6 +107,28 @@ def test_images(page):
     assert np.array_equal(names["scenes"][0]["mask"], ids.repeat(128, 0).repeat(128, 1))
 
 
+def test_vision(page, pretrained):
+    import torch
+    from photos import photo
+
+    torch.manual_seed(0)
+    for i in range(40):
+        path = Path("pets", "train" if i < 28 else "validation", ["temple", "flower"][i % 2], f"{i}.jpg")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        photo(400 + 5 * i, 400 - i, which=i % 2).save(path)
+    folder = pretrained("timm/resnet18.a1_in1k", weights=True)
+    names = page.python({"resnet18.a1_in1k": f"local-dir:{folder}", "224": 96, "batch_size=32": "batch_size=7"})
+    assert names["correct"].tolist() == [True] * 12
+
+    photos = flightsrv.make_converter("pets", split="validation")
+    names = page.python(flightsrv=flightsrv, photos=photos)
+    (first,), (second,) = names["with_torchvision"], names["with_albumentations"]
+    assert (first["image"].shape, second["image"].shape) == ((12, 3, 224, 224), (12, 224, 224, 3))
+    names = page.python({"side=256": "side=256, workers=0"}, flightsrv=flightsrv, photos=photos)
+    assert [len(batch["image"]) for batch in names["loader"]] == [12]
+    assert len(names["raw"][0]["image"]) == Image.open(io.BytesIO(names["small"][0]["image"])).height == 256
+
+
 def test_splits(page):
     write(Path("pets"), "train/ant/1.png train/cat/2.png val/cat/3.png")
     names = page.python()
@@ -303,6 +325,9 @@ def test_batches(page, frame):
     batch = next(iter(flightsrv.make_converter(frame, dtype="float32").make_reader(transform=spec)))
     assert set(batch) == {"label", "mean"}
     assert set(batch["mean"]) == {1 / 64}
+
+    (batch,) = page.python(data=flightsrv.make_converter({"tokens": [[1] * 1000, []]}), np=np)["reader"]
+    assert batch["tokens_length"].sum() == batch["tokens"].sum() == pytest.approx(900, abs=40)
 
 
 def test_epochs(page, cache):

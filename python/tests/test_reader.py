@@ -137,9 +137,9 @@ def test_a_closed_or_failed_iteration_does_not_pass_for_a_finished_one(numbers):
             next(batches)
 
 
-def test_it_reads_ahead_but_only_so_far(numbers):
-    made = []
-    reader = numbers.make_reader(batch_size=1, prefetch=3, transform=lambda batch: made.append(1) or batch)
+def test_it_reads_ahead_but_only_so_far(numbers, monkeypatch):
+    made, reader = [], numbers.make_reader(batch_size=1, prefetch=3, shared_memory=False)
+    monkeypatch.setattr(reader._feed.pipeline, "finish", lambda batch: (made.append(1) or batch, None))
     batches = iter(reader)
     next(batches)
     wait_until(lambda: len(made) == 4)
