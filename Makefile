@@ -71,7 +71,7 @@ lint: .env/ready $(BIN)/golangci-lint
 	PYTHONPATH=python $(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-bench: build .env/ready $(BIN)/minio bench/.data/lance-env/ready
+bench: build .env/ready $(BIN)/minio bench/.data/lance-env/ready bench/.data/images-env/ready
 	$(BIN)/python -m bench $(ARGS)
 
 browser:
@@ -92,6 +92,10 @@ browser:
 
 bench/.data/lance-env/ready: scripts/setup-python
 	$< 3.10 $(@D) 'pylance>=0.38,<0.39' 'pyarrow>=21' numpy
+	touch $@
+
+bench/.data/images-env/ready: bench/images/setup-peers scripts/setup-python
+	$< $(@D)
 	touch $@
 
 # Only an environment made without micromamba lacks these.

@@ -1,4 +1,4 @@
-"""Times flightsrv beside its rivals: loaders, clients, conversions, plans, crowds, and large data."""
+"""Times flightsrv beside its rivals: loaders, images, clients, conversions, plans, crowds, and large data."""
 
 import argparse
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from bench import (
     conversion,
     crowd,
     go_client,
+    images,
     loaders,
     plans,
     report,
@@ -37,6 +38,7 @@ PARTS: dict[str, tuple[Callable[[Workload, int], list[chart.Panel] | None], tupl
     "crowd": (crowd.measure, NUMERIC),
 }
 OTHERS: dict[str, Callable[[int], None]] = {
+    "images": images.measure,
     "text": text.measure,
     "tokenize": tokens.measure,
     "scale": lambda _: text.scale(),

@@ -163,7 +163,7 @@ def open_lance(setting: Setting) -> Loader:
     if packed:
         structs = table.to_struct_array()
         table = pa.table([structs], pa.schema([pa.field("row", structs.type, metadata={"packed": "true"})]))
-    version = "2.0" if setting.workload.name in ("tabular", "images") else "2.1"
+    version = "2.0" if setting.workload.name in ("tabular", "jpegs") else "2.1"
     data = lance.write_dataset(
         table, setting.folder / "lance", data_storage_version=version, max_rows_per_file=len(table)
     )

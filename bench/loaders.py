@@ -28,7 +28,7 @@ from bench.contenders import (
 from bench.servers import BINARY, launch, warm
 from bench.workloads import DATA, Workload
 
-PEER_TARGETS: dict[str, float] = {"dense": 8, "tabular": 8, "tokens": 5, "images": 2}
+PEER_TARGETS: dict[str, float] = {"dense": 8, "tabular": 8, "tokens": 5, "jpegs": 2}
 RAM_TARGETS: dict[str, float] = {"dense": 0.7, "tabular": 2.5, "tokens": 2}
 RIVALS = [
     ((HUGGING_FACE, LANCE), PEER_TARGETS),
@@ -39,7 +39,7 @@ RIVALS = [
 # For the workloads that can be had in two forms, whether each is the ragged one.
 LAYOUTS = {
     "tokens": {"tokens, padded": False, "tokens, ragged": True},
-    "images": {"images, as bytes objects": False, "images, ragged": True},
+    "jpegs": {"jpegs, as bytes objects": False, "jpegs, ragged": True},
 }
 
 # These would take most of the run, so they read a single epoch, one leg of it in each round.
@@ -53,8 +53,8 @@ Rates = dict[str, list[float]]  # by contender
 @contextmanager
 def line_up(workload: Workload) -> Iterator[tuple[Workers, Path]]:
     """Yields the contenders, and the server's log."""
-    # An array of `bytes` objects is indexed without reading one, so NumPy has no rate on images.
-    names = [name for name in CONTENDERS if workload.name != "images" or name not in (NUMPY, TUNED_NUMPY)]
+    # An array of `bytes` objects is indexed without reading one, so NumPy has no rate on jpegs.
+    names = [name for name in CONTENDERS if workload.name != "jpegs" or name not in (NUMPY, TUNED_NUMPY)]
     source = workload.file()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=DATA)))

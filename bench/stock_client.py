@@ -16,7 +16,7 @@ TARGETS: dict[str, dict[int, float | None]] = {
     "dense": {256: 1.1, 32: 1.5},
     "tabular": {4096: 1.5},
     "tokens": {64: 1.5},
-    "images": {64: None},
+    "jpegs": {64: None},
 }
 FIRST_EPOCH_TARGET = 0.6
 

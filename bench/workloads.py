@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bench import photos
+
 DATA = Path(__file__).parent / ".data"
 
 
@@ -64,9 +66,8 @@ def tokens(rng: np.random.Generator, rows: int) -> dict[str, object]:
     return {"tokens": pa.ListArray.from_arrays(offsets, rng.integers(0, 50_000, offsets[-1], dtype=np.int32))}
 
 
-def images(rng: np.random.Generator, rows: int) -> dict[str, object]:
-    """Random bytes stand in for encoded images, which do not compress either."""
-    return {"image": pa.array([rng.bytes(size) for size in rng.integers(10_000, 100_001, rows)], pa.binary())}
+def jpegs(rng: np.random.Generator, rows: int) -> dict[str, object]:
+    return {"image": pa.array(list(photos.jpegs(rng, rows)), pa.binary())}
 
 
 WORKLOADS = {
@@ -75,6 +76,6 @@ WORKLOADS = {
         Workload("dense", 100_000, 256, dense),
         Workload("tabular", 2_000_000, 4096, tabular),
         Workload("tokens", 200_000, 64, tokens),
-        Workload("images", 20_000, 64, images),
+        Workload("jpegs", 10_000, 64, jpegs),
     ]
 }
