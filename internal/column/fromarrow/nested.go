@@ -56,10 +56,25 @@ func (c lists) at(i int) (lo, hi int) {
 	return checkRange(start, end, c.array.ListValues().Len())
 }
 
+// fixedSize returns the size of all the lists, or 0 if their type does not fix it. Images have a list for each pixel,
+// so those are not visited one by one.
+func (c lists) fixedSize() int {
+	if t, ok := c.array.DataType().(*arrow.FixedSizeListType); ok {
+		return int(t.Len())
+	}
+	return 0
+}
+
 // ranges yields the ranges of the elements of lists [lo, hi). It joins adjacent ranges.
 func (c lists) ranges(lo, hi int) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		var start, end int
+		if lo < hi && c.fixedSize() > 0 {
+			start, _ = c.at(lo)
+			_, end = c.at(hi - 1)
+			yield(start, end)
+			return
+		}
 		for i := lo; i < hi; i++ {
 			from, to := c.at(i)
 			if from != end {
@@ -86,9 +101,13 @@ func (c lists) Weight(lo, hi int) int64 {
 
 func (c lists) AppendTo(v *vector.Vector, lo, hi int) error {
 	v.AppendSlots(true, hi-lo)
-	for i := lo; i < hi; i++ {
-		start, end := c.at(i)
-		v.Lengths.Append(end-start, 1)
+	if size := c.fixedSize(); size > 0 && lo < hi {
+		v.Lengths.Append(size, hi-lo)
+	} else {
+		for i := lo; i < hi; i++ {
+			start, end := c.at(i)
+			v.Lengths.Append(end-start, 1)
+		}
 	}
 	for start, end := range c.ranges(lo, hi) {
 		if err := c.elements.AppendTo(v.Children[0], start, end); err != nil {

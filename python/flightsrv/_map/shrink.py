@@ -9,8 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pyarrow as pa
 
-from .._arrays import Annotation, Decoder, Leaf, Schema, Target, leaves_of
-from .._convert.frames.frame import column_of
+from .._arrays import Annotation, Decoder, Leaf, Schema, Target, leaves_of, offsets_of
 from .._errors import InputError
 from .._media import Image, geometry, to_pillow
 from .._media.annotations import Annotator
@@ -124,9 +123,23 @@ class Shrink:
             raise InputError(f"{name!r} is inside a struct, where it cannot change its shape; move it out with a map")
         if leaf.members and "path" in batch[leaf.column].type.names:  # Hugging Face's struct gives way to the pixels
             batch = batch.append_column(f"{leaf.column}_path", batch[leaf.column].field("path"))
-        array = pa.array(cells, pa.binary()) if is_encoded else column_of(leaf.column, cells)
+        array = pa.array(cells, pa.binary()) if is_encoded else _as_lists(cells)
         field = pa.field(leaf.column, array.type, metadata=metadata)
         return batch.set_column(batch.schema.get_field_index(leaf.column), field, array)
+
+
+def _as_lists(cells: list[Any]) -> pa.Array:
+    """Keeps the channels static. A list for each pixel would take the server several times as long to store."""
+    pictures = [cell for cell in cells if cell is not None]
+    if not pictures:
+        return pa.nulls(len(cells))
+    values = pa.array(np.concatenate([picture.reshape(-1) for picture in pictures]))
+    if pictures[0].ndim == 3:
+        values = pa.FixedSizeListArray.from_arrays(values, pictures[0].shape[2])
+    widths = np.repeat([picture.shape[1] for picture in pictures], [len(picture) for picture in pictures])
+    lines = pa.LargeListArray.from_arrays(offsets_of(widths), values)
+    heights = offsets_of([0 if cell is None else len(cell) for cell in cells])
+    return pa.LargeListArray.from_arrays(heights, lines, mask=pa.array([cell is None for cell in cells]))
 
 
 def _encode(pixels: Any, format: str, **options: Any) -> bytes:
