@@ -148,7 +148,7 @@ func (c *Converter) buildAndName(ctx context.Context, in *input, o Options, foun
 
 func (c *Converter) builder(in *input, o Options) *units.Builder {
 	return &units.Builder{Listing: in.Listing, Patterns: in.sources, Hashes: in.hashed, Surveys: in.surveys, Readers: c.readers,
-		Rules: in.rules, Warn: o.warn, Fetch: in.fetch, Resources: format.Resources{Memory: segmentMemory, Scratch: in.draft.Stage}}
+		Rules: in.rules, Like: o.reference, Warn: o.warn, Fetch: in.fetch, Resources: format.Resources{Memory: segmentMemory, Scratch: in.draft.Stage}}
 }
 
 func (c *Converter) build(ctx context.Context, in *input, o Options) (none outcome, _ error) {

@@ -4,6 +4,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/convert/internal/format/arrow"
 	"github.com/flightsrv/flightsrv/convert/internal/format/blob"
+	"github.com/flightsrv/flightsrv/convert/internal/format/coco"
 	"github.com/flightsrv/flightsrv/convert/internal/format/csv"
 	"github.com/flightsrv/flightsrv/convert/internal/format/image"
 	"github.com/flightsrv/flightsrv/convert/internal/format/json"
@@ -13,6 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/format/sql"
 	"github.com/flightsrv/flightsrv/convert/internal/format/txt"
 	"github.com/flightsrv/flightsrv/convert/internal/format/webdataset"
+	"github.com/flightsrv/flightsrv/convert/internal/format/yolo"
 	"github.com/flightsrv/flightsrv/internal/source"
 )
 
@@ -34,6 +36,9 @@ func readers() []format.Reader {
 		txt.Reader(),
 		sql.Reader(),
 		blob.Reader(),
+		coco.Reader(),
+		yolo.Reader(),
+		yolo.NamesReader(),
 	}
 }
 

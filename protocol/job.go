@@ -33,7 +33,7 @@ type Delivery struct {
 // File announces one file of a Delivery.
 type File struct {
 	Path   string `json:"path"`
-	Format string `json:"format"` // parquet, arrow, csv, tsv, jsonl, npy, npz, tar, image, audio, video, text, bytes or petastorm
+	Format string `json:"format"` // parquet, arrow, csv, tsv, jsonl, npy, npz, tar, image, audio, video, text, bytes, petastorm, coco, yolo or yolo_names
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
 	Placement

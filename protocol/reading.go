@@ -35,7 +35,7 @@ type Reading struct {
 	Points    Marks  `json:"points,omitzero" form:"marks" help:"<COL,COL> hold points, which follow their image; false says that none do"`
 	OnError   string `json:"on_error,omitzero" choices:"raise skip" help:"<WHAT> to do if an image, audio or video file cannot be decoded: raise, or skip its row"`
 
-	Format          string  `json:"format,omitzero" help:"read the files as <FORMAT>, whatever their names, such as csv, tsv or json"`
+	Format          string  `json:"format,omitzero" help:"read the files as <FORMAT>, whatever their names, such as csv, tsv, json, coco or yolo"`
 	Encoding        string  `json:"encoding,omitzero" only:"text" help:"its encoding's <NAME>, such as shift_jis"`
 	Delimiter       string  `json:"delimiter,omitzero" only:"CSV" help:"the <CHARACTER> between cells, or tab or space"`
 	Quote           string  `json:"quote,omitzero" only:"CSV" choices:"double backslash none" help:"<HOW> a quote is written inside quotes: double, backslash, or none if quotes are text"`

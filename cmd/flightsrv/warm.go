@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"slices"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/flightsrv/flightsrv/client"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/yolo"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -22,7 +23,8 @@ func (a *app) warmCommand() *cobra.Command {
 		Short: "Convert sources, or find the conversion already cached",
 		Long: `Convert sources into one dataset, or find the conversion already cached.
 A source is a file, a folder or a glob, here or at s3://, of Parquet, Arrow IPC, CSV, JSON, NumPy arrays,
-images or WebDataset tars. It may also be a SQLite file, a postgresql:// URL or sql:NAME, with --query.
+images, audio, video, WebDataset tars, or a COCO or YOLO dataset.
+It may also be a SQLite file, a postgresql:// URL or sql:NAME, with --query.
 Files that were converted before, also by a run that was interrupted, are not converted again.
 
 With --server, the server reads the files and converts them as a job, which outlives this command.
@@ -55,7 +57,7 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 		switch {
 		case (len(sources) > 0) == (len(*lists) > 0), len(*lists) > 1:
 			return errors.New("warm takes either at least one SOURCE, or one list with -f")
-		case len(sources) == 1 && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(sources[0])):
+		case len(sources) == 1 && isList(sources[0], how.options.Reading):
 			return fmt.Errorf("%s is no source; if it is a list of datasets, give it with -f", display.Name(sources[0]))
 		case *parallel < 1:
 			return errors.New("--parallel must be at least 1")
@@ -75,6 +77,16 @@ With -f, every dataset of a YAML list is warmed, and one that fails does not sto
 		}
 		return a.print(d, func(out io.Writer) error { return printWarmed(out, d) })
 	})
+}
+
+// isList reports whether a source is a YAML file, other than the data.yaml of a YOLO dataset.
+func isList(source string, r protocol.Reading) bool {
+	if !yolo.IsYAML(source) || r.Format == yolo.LabelFormat || storage.IsRemote(source) {
+		return false
+	}
+	data, _ := os.ReadFile(source) // one that cannot be read counts as a list
+	_, err := yolo.ParseConfig(data)
+	return errors.Is(err, yolo.ErrNoConfig)
 }
 
 // warm closes g.

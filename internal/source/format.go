@@ -81,10 +81,10 @@ func (all Formats) ByName(name string) *Format {
 	return all.find(func(f *Format) bool { return f.Name == name })
 }
 
-// ByOption returns the format that the option "format" chooses. Only one of the kind Text can be chosen.
+// ByOption returns the format that the option "format" chooses. Only one of the kind Text, or one with an Alias, can be chosen.
 func (all Formats) ByOption(r protocol.Reading) *Format {
 	return all.find(func(f *Format) bool {
-		return f.Kind == Text && r.Format != "" && (f.Name == r.Format || f.Alias == r.Format)
+		return r.Format != "" && ((f.Kind == Text && f.Name == r.Format) || f.Alias == r.Format)
 	})
 }
 
@@ -113,10 +113,10 @@ func (all Formats) ByNamedPath(path string) *Format {
 	return all.ByName(Bytes)
 }
 
-// OptionValues lists the usual values of the option "format".
-func (all Formats) OptionValues() (values []string) {
+// OptionValues lists the usual values of the option "format" for some kinds.
+func (all Formats) OptionValues(kinds ...Kind) (values []string) {
 	for _, f := range all {
-		if f.Kind == Text {
+		if slices.Contains(kinds, f.Kind) && (f.Kind == Text || f.Alias != "") {
 			values = append(values, cmp.Or(f.Alias, f.Name))
 		}
 	}
@@ -138,7 +138,7 @@ func (all Formats) byContent(path, local string, r protocol.Reading) (*Format, e
 	if err != nil {
 		return nil, err
 	}
-	if chosen := all.ByOption(r); chosen.Name != "" && (named.Name == "" || named.Kind == Text) {
+	if chosen := all.ByOption(r); chosen.Kind == Text && (named.Name == "" || named.Kind == Text) {
 		named = chosen
 	}
 	begins := func(magic []byte) bool { return bytes.HasPrefix(head, magic) }
@@ -153,9 +153,9 @@ func (all Formats) byContent(path, local string, r protocol.Reading) (*Format, e
 		}
 	}
 	err = fault.Errorf("its format is not known; leave it out with %s, or if it is a table in text, pass %s with one of %s",
-		fault.Option("exclude"), fault.Option("format"), strings.Join(all.OptionValues(), ", "))
+		fault.Option("exclude"), fault.Option("format"), strings.Join(all.OptionValues(Text), ", "))
 	if all.ByPath(path, protocol.Reading{PerFile: new(true)}).Kind == Document {
-		err = fault.Errorf("%w; to make each text file one row, pass %s", err, fault.Option("per_file", true))
+		err = fault.Errorf("%w; to make each text file one row, pass %s; for YOLO's labels, pass %s", err, fault.Option("per_file", true), fault.Option("format", "yolo"))
 	}
 	return nil, err
 }

@@ -145,6 +145,21 @@ def test_samples(page):
     assert page.python(flightsrv=flightsrv)["leaves"][0]["path"] == "7.jpg"
 
 
+def test_detection(page):
+    photo = content("1.jpg", 0)
+    coco = {
+        "images": [{"id": 7, "file_name": "1.jpg", "width": 2, "height": 2}],
+        "categories": [{"id": 3, "name": "a"}],
+    }
+    coco["annotations"] = [{"image_id": 7, "category_id": 3, "bbox": [0, 0, 2, 2]}]
+    write(Path("coco"), {"annotations/instances_train2017.json": json.dumps(coco), "train2017/1.jpg": photo})
+    write(
+        Path("signs"), {"data.yaml": "train: images\nnames: [a]", "images/1.jpg": photo, "labels/1.txt": "0 .5 .5 1 1"}
+    )
+    names = page.python()
+    assert [names[name][0]["objects"]["box"].tolist() for name in ("coco", "signs")] == [[[0, 0, 2, 2]]] * 2
+
+
 def test_recipes(page, cache, store, pretrained):
     import keras
     import torch

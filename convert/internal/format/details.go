@@ -11,7 +11,7 @@ import (
 // Details is the other columns of rows whose first cells are whole files: those of a table that names
 // the files, or the objects in an image.
 type Details struct {
-	Path   string // of the file that they come from
+	Path   string // of the file that they come from; empty if they come from each row's own files
 	Recipe string // all that they depend on, besides the rows' own files
 	Schema *arrow.Schema
 	Fields []schema.Field

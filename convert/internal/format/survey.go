@@ -18,14 +18,15 @@ import (
 // Survey is all that must be known of a file to make its unit. It depends only on the file's bytes, its reader
 // and the rules. The index keeps it as JSON, so a file whose unit is reused is not read at all.
 type Survey struct {
-	Segments int                       `json:",omitzero"`
-	Empty    bool                      `json:",omitzero"` // it has no rows
-	Fields   []schema.Field            `json:",omitzero"` // nil if they also depend on other files
-	Text     *text.Survey              `json:",omitzero"` // of text, or of the JSON in an archive
-	Rows     int64                     `json:",omitzero"` // of arrays
-	Members  []string                  `json:",omitzero"` // of an archive's samples
-	IsTable  bool                      `json:",omitzero"` // the archive holds one file, a table in text
-	Cells    map[string]cells.Encoding `json:",omitzero"`
+	Segments    int                       `json:",omitzero"`
+	Empty       bool                      `json:",omitzero"` // it has no rows
+	Fields      []schema.Field            `json:",omitzero"` // nil if they also depend on other files
+	Text        *text.Survey              `json:",omitzero"` // of text, or of the JSON in an archive
+	Rows        int64                     `json:",omitzero"` // of arrays
+	Members     []string                  `json:",omitzero"` // of an archive's samples
+	IsTable     bool                      `json:",omitzero"` // the archive holds one file, a table in text
+	HasOutlines bool                      `json:",omitzero"` // a line of YOLO's labels has more than a box
+	Cells       map[string]cells.Encoding `json:",omitzero"`
 }
 
 // SetFields sets the Fields from a schema. If the survey is Empty, an unusable schema gives no fields and no error.

@@ -72,6 +72,6 @@ func (b *Builder) checkPairs(set sampleRows, counts map[string]int) error {
 	if unmatched == noFile {
 		return nil
 	}
-	return source.Errorf(b.Files[unmatched].Path, "it has no matching %s, though other files have one, such as %q; add that file, leave files out with %s, or list the pairs in a metadata.csv; if each image is a row of its own, pass %s",
-		columnOf(b.Files[partner]), b.Files[partner].Path, fault.Option("exclude"), fault.Option("per_file", true))
+	return source.Errorf(b.Files[unmatched].Path, "it has no matching %s, though other files have one, such as %q; add that file, leave files out with %s, or convert a table of the pairs with %s; if each image is a row of its own, pass %s",
+		columnOf(b.Files[partner]), b.Files[partner].Path, fault.Option("exclude"), fault.Option("files"), fault.Option("per_file", true))
 }

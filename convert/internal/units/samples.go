@@ -132,7 +132,10 @@ func (b *Builder) newUnit(shared *sampleSchema, set sampleRows, rows [][]int, at
 	var recipe strings.Builder
 	if set.details != nil {
 		g.detailRows = set.detailRows[at : at+len(rows)]
-		fmt.Fprint(&recipe, set.details.Recipe, g.detailRows)
+		recipe.WriteString(set.details.Recipe)
+		if set.details.Path != "" { // otherwise a row's number does not matter, and a new image leaves the other units as they are
+			fmt.Fprint(&recipe, g.detailRows)
+		}
 	}
 	inUnit := map[int]int{noFile: noFile} // maps a file's index in the source to its index in the unit
 	for _, row := range rows {
@@ -218,7 +221,7 @@ func (b *Builder) sampleColumns(set sampleRows) (columns []sampleColumn, _ error
 			reader = b.Readers.Reader(b.Readers.ByName(source.Bytes))
 		}
 		if !reader.HasMembers {
-			isMask := example.Named && example.Format.CanBeMask && name == maskColumn
+			isMask := example.Format.CanBeMask && name == maskColumn
 			columns = append(columns, sampleColumn{name: name, slot: slot, reader: reader, encoding: arrays[""], isMask: isMask})
 			continue
 		}

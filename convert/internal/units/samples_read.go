@@ -3,6 +3,7 @@ package units
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -156,7 +157,11 @@ func (g *sampleGroup) readDetails(n int, locals []string) (format.Block, error) 
 			files[slot].Local = locals[i]
 		}
 	}
-	return g.details.Read(g.detailRows[n], files)
+	block, err := g.details.Read(g.detailRows[n], files)
+	if _, namesFile := errors.AsType[format.FileError](err); err != nil && !namesFile {
+		err = format.FileError{Err: source.Error(g.fileOf(int64(n)), err)}
+	}
+	return block, err
 }
 
 func (g *sampleGroup) appendRow(b *array.RecordBuilder, n int, locals []string) (size int, _ error) {

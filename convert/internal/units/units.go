@@ -15,6 +15,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/hashcache"
 	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/schema"
 )
 
 // Builder makes the units of one source.
@@ -25,6 +26,7 @@ type Builder struct {
 	Surveys  []*format.Survey
 	Readers  format.Registry
 	Rules    *reading.Rules
+	Like     []schema.Field // the columns of the dataset that the option "like" names
 	Warn     func(fault.Text)
 
 	// Files are read only if they are metadata, or to check that an option suits them all.
@@ -73,6 +75,8 @@ func schemaFiles(files []source.File) map[int]int {
 func (b *Builder) Build(ctx context.Context) (units []format.Unit, err error) {
 	var sets []sampleRows
 	switch sample := slices.IndexFunc(b.Files, func(f source.File) bool { return f.Format.IsSample(b.Rules.Reading) }); {
+	case b.has(source.Annotations):
+		sets, err = b.annotatedRows(ctx)
 	case b.Files[0].Folders != nil:
 		sets, err = b.namedRows(ctx)
 	case sample >= 0:

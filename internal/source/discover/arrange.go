@@ -10,6 +10,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/source/labels"
 	"github.com/flightsrv/flightsrv/internal/source/splits"
 	"github.com/flightsrv/flightsrv/internal/source/tablelog"
+	"github.com/flightsrv/flightsrv/internal/source/yolo"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -19,7 +20,11 @@ import (
 // unless the files are linked to each other.
 func Arrange(announced source.Listing, patterns []string, formats source.Formats, r protocol.Reading) (_ source.Listing, err error) {
 	files := announced.Files
-	if slices.ContainsFunc(files, func(f source.File) bool { return f.HasFixedFormat() || f.Folders != nil }) || len(r.Files) > 0 {
+	if slices.ContainsFunc(files, func(f source.File) bool {
+		return f.Format.Name == yolo.LabelFormat || f.Format.Name == yolo.NamesFormat
+	}) {
+		return announced, arrangeYOLO(files, patterns)
+	} else if slices.ContainsFunc(files, func(f source.File) bool { return f.HasFixedFormat() || f.Folders != nil }) || len(r.Files) > 0 {
 		return announced, arrangeLinked(files, patterns, r)
 	}
 	for i, f := range files {
@@ -64,9 +69,16 @@ func checkClasses(announced source.Listing) error {
 
 // arrange gives the files their folders, splits and labels, and keeps those of the chosen split.
 func (s *search) arrange(files []source.File, patterns []string, logs *tablelog.Reader) (found source.Listing, err error) {
-	setFolders(files, patterns, s.Reading)
 	finder := splits.Finder{Reading: s.Reading, Warn: s.warn, IsDatasetDict: logs.IsDatasetDict}
-	if err := finder.Mark(files, patterns); err != nil {
+	marked, err := s.markListed(files, patterns)
+	if marked != nil {
+		files = marked
+	} else if err == nil {
+		files = s.withoutCompanions(files, patterns)
+		setFolders(files, patterns, s.Reading)
+		err = finder.Mark(files, patterns)
+	}
+	if err != nil {
 		return found, err
 	}
 	found.Files = files

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/coco"
 	"github.com/flightsrv/flightsrv/internal/source/splits"
 	"github.com/flightsrv/flightsrv/internal/source/tablelog"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -114,6 +116,8 @@ func (s *search) ignores(path, inside string, isFolder bool) bool {
 	case isNote(name):
 		return true
 	case underscored < 0 || s.formatOf(name).IsSample(s.Reading):
+		return false
+	case strings.HasSuffix(name, roboflowSuffix) && len(s.Reading.Files) == 0 && cmp.Or(s.Reading.Format, coco.Format) == coco.Format:
 		return false
 	}
 	if format := s.formatOf(name); format.Name != "" && format.Kind != source.Schema {

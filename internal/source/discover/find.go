@@ -39,6 +39,7 @@ type search struct {
 	warned   map[string]bool
 	excluded *exclusions
 	listings map[string][]source.File // of remote files, by prefix, in order of path
+	entries  map[string][]string      // the sorted names in a folder
 	targets  map[string]string        // where the paths of local tables lead, if they follow links
 	pattern  string                   // the one that is being expanded
 	keepsAll bool                     // files that rows may name are being listed, so only hidden ones are ignored
@@ -49,7 +50,7 @@ func newSearch(ctx context.Context, o Options) *search {
 		o.Allow = func(string) error { return nil }
 	}
 	return &search{Options: o, ctx: ctx, warned: make(map[string]bool), excluded: newExclusions(o.Reading.Exclude),
-		listings: make(map[string][]source.File), targets: make(map[string]string)}
+		listings: make(map[string][]source.File), entries: make(map[string][]string), targets: make(map[string]string)}
 }
 
 func (s *search) formatOf(path string) *source.Format { return s.Formats.ByPath(path, s.Reading) }
@@ -71,11 +72,16 @@ func Find(ctx context.Context, patterns []string, o Options) (none source.Listin
 	}
 	s := newSearch(ctx, o)
 	files, err := s.listAll(patterns)
-	if err == nil && len(o.Reading.Files) > 0 {
-		files, err = s.onlyTables(files, patterns)
-	}
 	if err != nil {
 		return none, err
+	}
+	if annotated, err := s.findAnnotated(files, patterns); annotated != nil || err != nil {
+		return source.Listing{Files: annotated}, err
+	}
+	if len(o.Reading.Files) > 0 {
+		if files, err = s.onlyTables(files, patterns); err != nil {
+			return none, err
+		}
 	}
 	logs := &tablelog.Reader{Names: s.namesIn, Read: s.readLog, IsMissing: func(path string) bool { return s.wouldFind(patterns, path) && !s.exists(path) }}
 	if files, err = s.keepLive(s.withoutRepeats(files), patterns, logs); err != nil {

@@ -74,6 +74,9 @@ func baseName(pattern, first string) string {
 			pattern = strings.TrimRight(pattern[:len(pattern)-len(glob)+wildcard], "/-_.= ")
 		}
 	}
+	if base := filepath.Base(pattern); base == "data.yaml" || base == "_annotations"+roboflowSuffix { // every such dataset has this name
+		pattern = filepath.Dir(pattern)
+	}
 	name, _, _ := strings.Cut(strings.TrimLeft(filepath.Base(pattern), "."), ".")
 	return name
 }

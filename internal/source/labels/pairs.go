@@ -59,6 +59,9 @@ func cutRoleFolder(class string) (rest, role string) {
 	steps := strings.Split(class, "/")
 	for i := range slices.Backward(steps) {
 		if steps[i], role = cutRole(steps[i]); role != "" {
+			if i > 0 && steps[i] == "" && role == "mask" && roleOf(steps[i-1]) == role { // as in annotations/trimaps
+				steps[i-1] = ""
+			}
 			break
 		}
 	}

@@ -56,6 +56,9 @@ func AreSiblings(a, b string) bool {
 	return Word(a) != "" && Word(b) != "" && Word(a) != Word(b) && qualifier(a) == qualifier(b)
 }
 
+// NameOneSplit reports whether two names, such as val_images and valid, have words for the same split.
+func NameOneSplit(a, b string) bool { return Word(a) != "" && sameSplit(Word(a), Word(b)) }
+
 var generalWord = regexp.MustCompile(`(?i)^(image|img|pic|photo|set|data)s?$`)
 
 // qualifier returns the name of a split's folder without the split, numbers, and a word such as images.

@@ -95,17 +95,39 @@ func (s Finder) checkSplits(files []source.File, splits splitSet, pattern string
 	case IsChosen(s.Reading.Split):
 		return s.checkOneDataset(files, splits, pattern)
 	case splits.isWhole():
-		names, quoted := usualNames(splits.names), make([]string, len(splits.names))
-		for i, name := range splits.names {
-			quoted[i] = strconv.Quote(names[name])
-		}
-		train := max(0, slices.IndexFunc(splits.names, func(name string) bool { return sameSplit(Word(name), "train") }))
-		return fault.Errorf("it has the splits %s, which must not be trained on together; take one, as with %s; %s takes every one and adds a column, and %s reads the files as they are",
-			strings.Join(quoted, ", "), fault.Option("split", names[splits.names[train]]), fault.Option("split", protocol.AllSplits), fault.Option("split", false))
+		return unchosenError(splits.names)
 	case len(splits.names) > 1 && !files[0].Format.IsSample(s.Reading):
 		s.Warn("the source %q is read whole, although some of its files are named after splits; to take one, pass %s", pattern, fault.Option("split"))
 	}
 	return nil
+}
+
+func unchosenError(spelled []string) error {
+	names, quoted := usualNames(spelled), make([]string, len(spelled))
+	for i, name := range spelled {
+		quoted[i] = strconv.Quote(names[name])
+	}
+	train := max(0, slices.IndexFunc(spelled, func(name string) bool { return sameSplit(Word(name), "train") }))
+	return fault.Errorf("it has the splits %s, which must not be trained on together; take one, as with %s; %s takes every one and adds a column, and %s reads the files as they are",
+		strings.Join(quoted, ", "), fault.Option("split", names[spelled[train]]), fault.Option("split", protocol.AllSplits), fault.Option("split", false))
+}
+
+// Choose returns those of a source's splits that the user wants. It fails if there are several, and the user has chosen none.
+func (s Finder) Choose(names []string, pattern string) ([]string, error) {
+	wanted := string(s.Reading.Split)
+	switch {
+	case wanted == "" && len(names) > 1:
+		return nil, source.Error(pattern, unchosenError(names))
+	case !IsChosen(s.Reading.Split) || s.Reading.Split == protocol.AllSplits:
+		return names, nil
+	case slices.Contains(names, wanted):
+		return []string{wanted}, nil
+	}
+	i := slices.IndexFunc(names, func(name string) bool { return sameSplit(name, wanted) })
+	if i < 0 {
+		return nil, source.Errorf(pattern, "it has no split %q; %s", wanted, suggest.Among(wanted, "splits", names))
+	}
+	return names[i : i+1], nil
 }
 
 // checkOneDataset fails if a split is taken from a folder whose subfolders each have splits of tables. They
@@ -156,13 +178,9 @@ func (s Finder) Take(files []source.File, patterns []string) ([]source.File, err
 			names = append(names, f.Split)
 		}
 	}
-	wanted := string(s.Reading.Split)
-	if s.Reading.Split != protocol.AllSplits && !slices.Contains(names, wanted) {
-		i := slices.IndexFunc(names, func(name string) bool { return sameSplit(name, wanted) })
-		if i < 0 {
-			return nil, source.Errorf(patterns[0], "it has no split %q; %s", wanted, suggest.Among(wanted, "splits", names))
-		}
-		wanted = names[i]
+	wanted, err := s.Choose(names, patterns[0])
+	if err != nil {
+		return nil, err
 	}
 	var kept, outside []source.File
 	for _, f := range files {
@@ -171,7 +189,7 @@ func (s Finder) Take(files []source.File, patterns []string) ([]source.File, err
 			return nil, source.Error(patterns[f.Pattern], errNoSplits)
 		case f.Split == "" && !f.IsMetadata:
 			outside = append(outside, f)
-		case f.Split == "" || f.Split == wanted || s.Reading.Split == protocol.AllSplits:
+		case f.Split == "" || slices.Contains(wanted, f.Split):
 			kept = append(kept, f)
 		}
 	}

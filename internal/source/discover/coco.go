@@ -1,0 +1,206 @@
+package discover
+
+import (
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/coco"
+	"github.com/flightsrv/flightsrv/internal/source/named"
+	"github.com/flightsrv/flightsrv/internal/source/splits"
+	"github.com/flightsrv/flightsrv/internal/storage"
+	"github.com/flightsrv/flightsrv/protocol"
+)
+
+const (
+	maxSniffed      = 16       // if none of so many JSON files is COCO's, the others are not opened
+	maxComparedSize = 64 << 20 // of a training split whose categories are read to check another's
+	cocoColumn      = "file_name"
+)
+
+// roboflowSuffix ends the name of Roboflow's files, which also start with _.
+const roboflowSuffix = ".coco.json"
+
+// cocoFiles returns those of the listed files that are COCO's JSON, or nil.
+func (s *search) cocoFiles(listed []source.File, patterns []string) (documents []source.File, _ error) {
+	isChosen, others := s.Reading.Format == coco.Format, 0
+	for _, f := range listed {
+		isGiven := f.Path == patterns[f.Pattern]
+		if !strings.EqualFold(path.Ext(f.Path), ".json") && (!isChosen || !isGiven) {
+			continue
+		} else if others >= maxSniffed && documents == nil && !isChosen && !strings.HasSuffix(f.Path, roboflowSuffix) {
+			continue
+		}
+		var isCOCO bool
+		err := s.readText(f, func(r io.Reader) (err error) {
+			isCOCO, err = coco.Sniff(r)
+			return err
+		})
+		switch {
+		case isCOCO:
+			f.Format = s.Formats.ByName(coco.Format)
+			documents = append(documents, f)
+		case err != nil && (!errors.Is(err, fault.Invalid) || (isChosen && isGiven) || strings.HasSuffix(f.Path, roboflowSuffix)):
+			return nil, err
+		default:
+			others++
+		}
+	}
+	if documents == nil && isChosen {
+		return nil, source.Errorf(patterns[0], `it has no COCO file, which is a JSON object whose "images" each have an "id" and a "file_name"; give that file, or leave out %s`, fault.Option("format"))
+	}
+	return documents, nil
+}
+
+// findCOCO returns the JSON files of the chosen split, and then their images.
+func (s *search) findCOCO(all, listed []source.File, patterns []string) (_ []source.File, err error) {
+	if other := slices.IndexFunc(listed, func(f source.File) bool {
+		return f.Format.IsTable() && !slices.ContainsFunc(all, func(d source.File) bool { return d.Path == f.Path })
+	}); other >= 0 && listed[other].Path == patterns[listed[other].Pattern] {
+		return nil, source.Errorf(listed[other].Path, "it is no COCO file, but %q is; convert them apart", all[0].Path)
+	} else if other >= 0 {
+		s.warn("the source is read as COCO, so its tables are left out, such as %q", listed[other].Path)
+	}
+	all = s.withoutOtherTasks(s.withoutRepeats(all), patterns)
+	setFolders(all, patterns, s.Reading)
+	finder, documents := splits.Finder{Reading: s.Reading, Warn: s.warn}, all
+	if err = finder.Mark(all, patterns); err == nil && splits.IsChosen(s.Reading.Split) {
+		documents, err = finder.Take(all, patterns)
+	}
+	if err == nil {
+		err = s.checkOnePerSplit(documents, patterns)
+	}
+	if err == nil {
+		err = s.checkCategories(documents[0], all)
+	}
+	if err == nil {
+		err = s.identify(documents)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.withImages(documents)
+}
+
+// withoutOtherTasks keeps only the objects, where a folder also has captions or keypoints for the same images.
+func (s *search) withoutOtherTasks(documents []source.File, patterns []string) (kept []source.File) {
+	var others []string
+	for _, f := range documents {
+		instances := coco.Instances(f.Path)
+		if f.Path == patterns[f.Pattern] || !slices.ContainsFunc(documents, func(d source.File) bool { return d.Path == instances }) {
+			kept = append(kept, f)
+		} else {
+			others = append(others, f.Path)
+		}
+	}
+	if others != nil {
+		s.warn("only the files of instances are read; for another task, give its file as the source, such as %q", others[0])
+	}
+	return kept
+}
+
+// checkOnePerSplit fails if a folder has several files for one split. They may be versions of the same annotations.
+func (s *search) checkOnePerSplit(documents []source.File, patterns []string) error {
+	for i, f := range documents {
+		pattern := patterns[f.Pattern]
+		earlier := slices.IndexFunc(documents[:i], func(d source.File) bool { return d.Pattern == f.Pattern && d.Split == f.Split })
+		if earlier >= 0 && strings.HasPrefix(f.Path, pattern+"/") && s.Reading.Split != protocol.Off {
+			return source.Errorf(pattern, "it has several COCO files, such as %q and %q, which may hold the same images; give the ones that you want as the sources", documents[earlier].Path, f.Path)
+		}
+	}
+	return nil
+}
+
+// checkCategories fails if a split would number its classes otherwise than the training split does.
+func (s *search) checkCategories(own source.File, all []source.File) error {
+	at := slices.IndexFunc(all, func(f source.File) bool { return f.Split == "train" })
+	if at < 0 || own.Split == "train" || s.Reading.Split == protocol.AllSplits || !splits.IsChosen(s.Reading.Split) || s.Reading.Like != "" {
+		return nil
+	}
+	train := all[at]
+	if info, err := os.Stat(train.Path); err == nil && !storage.IsRemote(train.Path) {
+		train.Size = info.Size()
+	}
+	if train.Size > maxComparedSize {
+		return nil
+	}
+	var categories [2]coco.Categories
+	for i, f := range []source.File{own, train} {
+		if s.readText(f, func(r io.Reader) error { return coco.Walk(r, coco.Lists{"categories": categories[i].Add}) }) != nil {
+			return nil // a file's own conversion reports what is wrong with it
+		}
+	}
+	ours, theirs := categories[0].Names(), categories[1].Names()
+	if n := min(len(ours), len(theirs)); !slices.Equal(ours[:n], theirs[:n]) {
+		return source.Errorf(own.Path, "its categories differ from those of %q, so the two would number their classes differently; take the classes of the converted training split with %s, or if they are meant to differ, pass %s",
+			train.Path, fault.Option("like"), fault.Option("like", false))
+	}
+	return nil
+}
+
+// withImages gives each file its folder of images, and adds the images that it names.
+func (s *search) withImages(documents []source.File) ([]source.File, error) {
+	namedBy := make(map[string]int) // the document, by an image's path
+	for i := range documents {
+		f := &documents[i]
+		var names []string
+		err := s.readText(*f, func(r io.Reader) (err error) {
+			names, err = coco.ImageNames(r)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		} else if names == nil { // it had some when it was sniffed
+			return nil, source.Error(f.Path, storage.ErrChanged)
+		}
+		if f.Folders, err = s.imageFolder(f.Path, names); err != nil {
+			return nil, source.Error(f.Path, err)
+		}
+		for _, name := range names {
+			image, err := named.Path(f.Folders[0].Path, name)
+			if other, isNamed := namedBy[image]; err == nil && isNamed && other != i && documents[other].Split == f.Split {
+				return nil, source.Errorf(f.Path, "it names the image %q, as %q does, so that would be two rows; convert them apart", image, documents[other].Path)
+			}
+			namedBy[image] = i
+		}
+	}
+	images, err := s.listFolders(named.Folders(documents))
+	if s.Reading.Encoding == "" { // otherwise the names here are not decoded
+		images = slices.DeleteFunc(images, func(f source.File) bool {
+			_, byName := namedBy[f.Path]
+			_, byStem := namedBy[strings.TrimSuffix(f.Path, path.Ext(f.Path))]
+			return !byName && !byStem
+		})
+	}
+	return append(documents, images...), err
+}
+
+// imageFolder returns the folder that the user has given, or else the first usual one that has some of the images.
+func (s *search) imageFolder(document string, names []string) ([]protocol.Folder, error) {
+	if given := s.Reading.Files; len(given) > 1 || (len(given) == 1 && len(given[cocoColumn]) != 1) {
+		return nil, fault.Errorf("a COCO file names its images in %s, but %s has %q; give it just that, with one folder", cocoColumn, fault.Option("files"), slices.Sorted(maps.Keys(given)))
+	} else if len(given) == 1 {
+		return s.foldersOf(document)
+	}
+	subfolders := func(folder string) []string {
+		if s.Allow(folder) != nil {
+			return nil
+		}
+		return slices.DeleteFunc(s.subfolders(folder+"/"), func(name string) bool { return s.formatOf(name).Name != "" })
+	}
+	for _, folder := range coco.ImageFolders(document, subfolders) {
+		for _, name := range []string{names[0], names[len(names)/2], names[len(names)-1]} {
+			if image, err := named.Path(folder, name); err == nil && s.Allow(image) == nil && s.exists(image) {
+				return []protocol.Folder{{Column: cocoColumn, Path: folder}}, nil
+			}
+		}
+	}
+	return nil, fault.Errorf("it is a COCO file, and its images, such as %q, are in none of the usual folders; say where they are, as with %s, or to read it as plain JSON, pass %s",
+		names[0], fault.Option("files", map[string]string{cocoColumn: "images"}), fault.Option("format", "json"))
+}
