@@ -160,6 +160,12 @@ def test_splits_number_their_classes_alike(server, tmp_path):
     assert (objects["label"], objects["rle"]) == ([1], [""])
 
 
+def test_a_damaged_split_is_not_left_out(server, tmp_path):
+    save(tmp_path, "annotations/instances_train.json", "train", small())
+    write(tmp_path, {"annotations/instances_val.json": ""})
+    assert "instances_val.json" in refusal(server, tmp_path, "--split", "all")
+
+
 def test_files_that_may_repeat_images_are_refused(server, tmp_path):
     paths = [save(tmp_path, name, ".", small()) for name in ("v1.json", "v2.json")]
     assert "several COCO files" in refusal(server, tmp_path)

@@ -139,6 +139,7 @@ def test_like_renumbers_the_classes(server, tmp_path):
         ({"labels/a.txt": "0 0.5 0.5 0.1 0.1 0.93"}, "6 numbers"),
         ({"labels/a.txt": "0.5 0.5 0.1 0.1 0"}, "0.5 is no class"),
         ({"data.yaml": NAMES + "nc: 3"}, '"nc" is 3'),
+        ({"data.yaml": ""}, 'neither "names" nor "nc"'),
         ({"data.yaml": "names: [cat"}, "data.yaml"),
         ({"data.yaml": NAMES + "train: [images, more]"}, '"more"'),
         ({"images/a.jpg": PHOTO[:20]}, "header"),

@@ -19,8 +19,11 @@ const Format = "coco"
 // only during the call.
 type Lists map[string]func(element json.RawMessage) error
 
-// ErrMore means that a file has several JSON values.
-var ErrMore = errors.New("more follows its first JSON object")
+// The errors for a file that is not one JSON value.
+var (
+	ErrSyntax = errors.New("it is not valid JSON")
+	ErrMore   = errors.New("more follows its first JSON object")
+)
 
 // Walk goes through a whole file, in UTF-8.
 func Walk(r io.Reader, lists Lists) error { return walk(r, lists, "") }
@@ -80,9 +83,9 @@ func walkValue(d *json.Decoder, key string, visit func(json.RawMessage) error) e
 
 func explain(d *json.Decoder, err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("its JSON ends too early; write or download it again")
+		return fmt.Errorf("%w: it ends too early; write or download it again", ErrSyntax)
 	} else if _, isSyntax := errors.AsType[*json.SyntaxError](err); isSyntax {
-		return fmt.Errorf("its JSON is not valid after byte %d: %w", d.InputOffset(), err)
+		return fmt.Errorf("%w after byte %d: %w", ErrSyntax, d.InputOffset(), err)
 	}
 	return err
 }

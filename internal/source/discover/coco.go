@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"maps"
@@ -30,6 +31,7 @@ const roboflowSuffix = ".coco.json"
 // cocoFiles returns those of the listed files that are COCO's JSON, or nil.
 func (s *search) cocoFiles(listed []source.File, patterns []string) (documents []source.File, _ error) {
 	isChosen, others := s.Reading.Format == coco.Format, 0
+	var damaged error
 	for _, f := range listed {
 		isGiven := f.Path == patterns[f.Pattern]
 		if !strings.EqualFold(path.Ext(f.Path), ".json") && (!isChosen || !isGiven) {
@@ -48,9 +50,15 @@ func (s *search) cocoFiles(listed []source.File, patterns []string) (documents [
 			documents = append(documents, f)
 		case err != nil && (!errors.Is(err, fault.Invalid) || (isChosen && isGiven) || strings.HasSuffix(f.Path, roboflowSuffix)):
 			return nil, err
+		case errors.Is(err, coco.ErrSyntax) && !strings.HasPrefix(path.Base(f.Path), "metadata."):
+			damaged = cmp.Or(damaged, err)
+			fallthrough
 		default:
 			others++
 		}
+	}
+	if damaged != nil && (documents != nil || slices.ContainsFunc(listed, isImage)) { // it may have held a split, or all the objects
+		return nil, fault.Errorf("%w; if it holds no annotations, leave it out with %s", damaged, fault.Option("exclude"))
 	}
 	if documents == nil && isChosen {
 		return nil, source.Errorf(patterns[0], `it has no COCO file, which is a JSON object whose "images" each have an "id" and a "file_name"; give that file, or leave out %s`, fault.Option("format"))

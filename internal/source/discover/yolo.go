@@ -239,12 +239,12 @@ func (s *search) nearest(folders []string, fits func(path string) bool) (found [
 	return found, nil
 }
 
-// isConfig is also true for a YAML file that cannot be read, so that its error is reported.
-func (s *search) isConfig(path string) bool {
-	if !yolo.IsYAML(path) {
-		return false
+// isConfig is also true for any data.yaml, and for a YAML file that cannot be read, so that its error is reported.
+func (s *search) isConfig(file string) bool {
+	if !yolo.IsYAML(file) || path.Base(file) == "data.yaml" {
+		return yolo.IsYAML(file)
 	}
-	f, err := s.fileAt(path)
+	f, err := s.fileAt(file)
 	if err == nil {
 		_, err = s.readConfig(f)
 	}

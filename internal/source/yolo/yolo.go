@@ -54,7 +54,7 @@ type Config struct {
 }
 
 // ErrNoConfig means that a YAML file is about something else.
-var ErrNoConfig = errors.New(`it has neither "names" nor "nc", so it describes no YOLO dataset`)
+var ErrNoConfig = errors.New(`it has neither "names" nor "nc", so it describes no YOLO dataset; list the classes there, as in names: [cat, dog]`)
 
 // ParseConfig reads a data.yaml.
 func ParseConfig(data []byte) (c Config, err error) {

@@ -62,6 +62,9 @@ func ReadNames(f source.File, encoding string) (config layout.Config, _ error) {
 	for len(lines) > 0 && strings.TrimSpace(lines[len(lines)-1]) == "" {
 		lines = lines[:len(lines)-1]
 	}
+	if len(lines) == 0 {
+		return config, errors.New("it is empty; write a class's name on each line, or remove it")
+	}
 	for n, line := range lines {
 		if strings.TrimSpace(line) == "" { // tools differ in whether they count it
 			return config, fmt.Errorf("line %d is empty, so the numbers of the classes after it are not clear; remove it, or write a name there", n+1)
