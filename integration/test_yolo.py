@@ -120,6 +120,16 @@ def test_labels_and_names_are_part_of_the_key(cache, tmp_path):
     assert len(set(ids)) == 5
 
 
+def test_bad_images_are_skipped_and_boxes_are_resized(server, tmp_path):
+    write(
+        tmp_path,
+        {"images/a.jpg": "<html>", "images/b.jpg": PHOTO, "labels/a.txt": "0" + LINE[1:], "labels/b.txt": LINE},
+    )
+    assert values(read(server, tmp_path, "--on-error", "skip")["objects"]) == [OBJECTS]
+    table = read(server, tmp_path, "--on-error", "skip", "--decode", "image", "--resize", "10,20")
+    assert values(table["objects"]) == [{"box": [[5, 1.25, 10, 2.5]], "label": [1]}]
+
+
 def test_like_renumbers_the_classes(server, tmp_path):
     for name, classes in {"a": "cat\ndog", "b": "dog\ncat", "c": "cat\nbee"}.items():
         write(tmp_path / name, {"images/a.jpg": PHOTO, "labels/a.txt": LINE, "classes.txt": classes})

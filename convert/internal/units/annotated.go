@@ -85,7 +85,7 @@ func (b *Builder) cocoRows(ctx context.Context) (sets []sampleRows, _ error) {
 
 // yoloRows takes each label file for that of the image before it.
 func (b *Builder) yoloRows(ctx context.Context) (set sampleRows, err error) {
-	labels, namesPath, hasOutlines := yolo.Labels{Encoding: b.Rules.Encoding}, "", false
+	labels, namesPath, hasOutlines := yolo.Labels{Rules: b.Rules}, "", false
 	for i := 0; err == nil && i < len(b.Files); i++ {
 		switch b.Files[i].Format.Name {
 		case yololayout.LabelFormat:

@@ -18,18 +18,14 @@ import (
 
 // findAnnotated returns the files of a COCO or a YOLO dataset, or nil if the listed files are neither.
 func (s *search) findAnnotated(listed []source.File, patterns []string) ([]source.File, error) {
-	mayBe := func(format string) bool {
-		isKnown := s.Formats.ByName(format).Name != "" // a server of an older release lacks it
-		return isKnown && (s.Reading.Format == format || (s.Reading.Format == "" && !source.IsPerFile(s.Reading)))
-	}
 	var documents []source.File
 	var err error
-	if mayBe(coco.Format) {
+	if s.mayBe(coco.Format) {
 		if documents, err = s.cocoFiles(listed, patterns); err != nil {
 			return nil, err
 		}
 	}
-	isYOLO := s.Reading.Format == yolo.LabelFormat || (mayBe(yolo.LabelFormat) && len(s.Reading.Files) == 0 && s.looksLikeYOLO(listed, patterns))
+	isYOLO := s.Reading.Format == yolo.LabelFormat || (s.mayBe(yolo.LabelFormat) && len(s.Reading.Files) == 0 && s.looksLikeYOLO(listed, patterns))
 	switch {
 	case documents != nil && isYOLO:
 		return nil, source.Errorf(patterns[0], "it has both COCO's JSON and YOLO's label files; choose with %s or %s", fault.Option("format", coco.Format), fault.Option("format", yolo.LabelFormat))
@@ -39,6 +35,12 @@ func (s *search) findAnnotated(listed []source.File, patterns []string) ([]sourc
 		return s.findYOLO(listed, patterns)
 	}
 	return nil, nil
+}
+
+// mayBe reports whether the options let the source have a format of annotations.
+func (s *search) mayBe(format string) bool {
+	isKnown := s.Formats.ByName(format).Name != "" // a server of an older release lacks it
+	return isKnown && (s.Reading.Format == format || (s.Reading.Format == "" && !source.IsPerFile(s.Reading)))
 }
 
 // fileAt is stat, but takes a remote file from the listing of its folder, which saves a request for each file.

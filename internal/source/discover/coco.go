@@ -48,7 +48,7 @@ func (s *search) cocoFiles(listed []source.File, patterns []string) (documents [
 		case isCOCO:
 			f.Format = s.Formats.ByName(coco.Format)
 			documents = append(documents, f)
-		case err != nil && (!errors.Is(err, fault.Invalid) || (isChosen && isGiven) || strings.HasSuffix(f.Path, roboflowSuffix)):
+		case err != nil && (!errors.Is(err, fault.Invalid) || (isChosen && isGiven && errors.Is(err, coco.ErrSyntax)) || strings.HasSuffix(f.Path, roboflowSuffix)):
 			return nil, err
 		case errors.Is(err, coco.ErrSyntax) && !strings.HasPrefix(path.Base(f.Path), "metadata."):
 			damaged = cmp.Or(damaged, err)
@@ -57,7 +57,7 @@ func (s *search) cocoFiles(listed []source.File, patterns []string) (documents [
 			others++
 		}
 	}
-	if damaged != nil && (documents != nil || slices.ContainsFunc(listed, isImage)) { // it may have held a split, or all the objects
+	if damaged != nil && (documents != nil || (len(s.Reading.Files) == 0 && slices.ContainsFunc(listed, isImage))) { // it may have held a split, or all the objects
 		return nil, fault.Errorf("%w; if it holds no annotations, leave it out with %s", damaged, fault.Option("exclude"))
 	}
 	if documents == nil && isChosen {

@@ -1,7 +1,6 @@
 package discover
 
 import (
-	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -117,7 +116,7 @@ func (s *search) ignores(path, inside string, isFolder bool) bool {
 		return true
 	case underscored < 0 || s.formatOf(name).IsSample(s.Reading):
 		return false
-	case strings.HasSuffix(name, roboflowSuffix) && len(s.Reading.Files) == 0 && cmp.Or(s.Reading.Format, coco.Format) == coco.Format:
+	case strings.HasSuffix(name, roboflowSuffix) && len(s.Reading.Files) == 0 && s.mayBe(coco.Format):
 		return false
 	}
 	if format := s.formatOf(name); format.Name != "" && format.Kind != source.Schema {

@@ -1,6 +1,7 @@
 """Converts a frame whose columns name files."""
 
 import os
+import re
 import tempfile
 from contextlib import ExitStack
 
@@ -26,7 +27,7 @@ def convert(server: Server, frame: Frame, options: JSON, cleanup: ExitStack, pro
     try:
         return paths.convert(server, [table], options | {"files": files}, progress)
     except Error as error:
-        error.args = (str(error).replace(f'source "{table}"', "the frame"),)
+        error.args = (re.sub(f'(source )?"{re.escape(table)}"', "the frame", str(error)),)
         raise
 
 

@@ -13,8 +13,10 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
+	"github.com/flightsrv/flightsrv/convert/internal/format/media"
 	"github.com/flightsrv/flightsrv/convert/internal/format/objects"
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/chunk"
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source"
 	layout "github.com/flightsrv/flightsrv/internal/source/yolo"
@@ -77,7 +79,7 @@ func ReadNames(f source.File, encoding string) (config layout.Config, _ error) {
 // Labels reads the label files of one dataset.
 type Labels struct {
 	layout.Config
-	Encoding string
+	Rules *reading.Rules
 }
 
 // Layout returns the dataset's columns. hasOutlines says that some line has more than a box.
@@ -91,12 +93,12 @@ func (l Labels) Layout(hasOutlines bool) objects.Layout {
 // Read returns the row of an image and its label file, which is zero if it has none.
 func (l Labels) Read(_ int, files []source.File) (image objects.Image, err error) {
 	photo, label := files[0], files[1]
-	if image.Width, image.Height, err = uprightSize(photo.Local); err != nil {
+	if image.Width, image.Height, err = l.uprightSize(photo.Local); err != nil {
 		return image, format.FileError{Err: source.Error(photo.Path, err)}
-	} else if label.Local == "" {
+	} else if label.Local == "" || image.Width == 0 {
 		return image, nil
 	}
-	lines, err := readLines(label.Local, l.Encoding)
+	lines, err := readLines(label.Local, l.Rules.Encoding)
 	for n := 0; err == nil && n < len(lines); n++ {
 		if values := valuesOf(lines[n]); len(values) > 0 {
 			var o objects.Object
@@ -112,14 +114,16 @@ func (l Labels) Read(_ int, files []source.File) (image objects.Image, err error
 	return image, nil
 }
 
-// uprightSize applies the EXIF orientation, as Ultralytics does.
-func uprightSize(local string) (width, height int64, _ error) {
+// uprightSize applies the EXIF orientation, as Ultralytics does. It returns zeros for a bad file whose row will be skipped.
+func (l Labels) uprightSize(local string) (width, height int64, _ error) {
 	data, err := os.ReadFile(local)
 	if err != nil {
 		return 0, 0, err
 	}
 	shape := picture.Decoder{Upright: true, Wide: true}.Shape(string(data))
-	if shape == nil {
+	if shape == nil && l.Rules.SkipsBadFiles() && media.Check(string(data), media.Image) != nil {
+		return 0, 0, nil
+	} else if shape == nil {
 		return 0, 0, fault.Errorf("its size cannot be read from its header; save it again, or leave it out with %s", fault.Option("exclude"))
 	}
 	return int64(shape[1]), int64(shape[0]), nil
