@@ -168,3 +168,28 @@ def test_otherwise_the_mark_or_the_option_must_say(server, tmp_path):
     assert (fit(), fit("--exif=no")) == (True, True)
     write(tmp_path, image=[photo(6), photo(1)], box=[[], [BOX]])  # a row without boxes is not in doubt
     assert converted(server, tmp_path, "--decode=image", *XYXY).num_rows == 2
+
+
+def test_detection_datasets_are_resized_without_their_bad_files(server, tmp_path):
+    files = {"a.png": photo(), "b.png": photo()[:60], "c.png": photo()[:70]}
+    objects = {"category_id": 1, "bbox": [4, 2, 10, 6], "segmentation": [[4, 2, 14, 2, 14, 8]], "keypoints": [4, 8, 2]}
+    coco = {
+        "images": [{"id": n, "file_name": name, "width": WIDTH, "height": HEIGHT} for n, name in enumerate(files)],
+        "annotations": [{"id": n, "image_id": n} | objects for n in range(3)],
+        "categories": [{"id": 1, "name": "dog"}],
+    }
+    layouts = {
+        "coco": {"annotations.json": json.dumps(coco).encode()},
+        "yolo": {"data.yaml": b"names: [dog]"} | {f"labels/{n}.txt": b"0 0.225 0.25 0.25 0.3" for n in "abc"},
+    }
+    for name, notes in layouts.items():
+        for path, data in (notes | {f"images/{file}": data for file, data in files.items()}).items():
+            (tmp_path / name / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name / path).write_bytes(data)
+    flags = ["--decode=image", "--resize=10", "--on-error=skip"]
+    (row,) = converted(server, tmp_path / "coco", *flags).to_pylist()
+    assert (row["width"], row["height"]) == (20, 10)
+    got = [np.ravel(row["objects"][name]).tolist() for name in ("box", "keypoints", "polygons")]
+    assert got == [[2, 1, 5, 3], [2, 4, 2], [2, 1, 7, 1, 7, 4]]
+    (row,) = converted(server, tmp_path / "yolo", *flags).to_pylist()
+    assert np.allclose(row["objects"]["box"], [[2, 1, 5, 3]])
