@@ -145,19 +145,36 @@ def test_samples(page):
     assert page.python(flightsrv=flightsrv)["leaves"][0]["path"] == "7.jpg"
 
 
-def test_detection(page):
-    photo = content("1.jpg", 0)
-    coco = {
-        "images": [{"id": 7, "file_name": "1.jpg", "width": 2, "height": 2}],
-        "categories": [{"id": 3, "name": "a"}],
-    }
-    coco["annotations"] = [{"image_id": 7, "category_id": 3, "bbox": [0, 0, 2, 2]}]
-    write(Path("coco"), {"annotations/instances_train2017.json": json.dumps(coco), "train2017/1.jpg": photo})
-    write(
-        Path("signs"), {"data.yaml": "train: images\nnames: [a]", "images/1.jpg": photo, "labels/1.txt": "0 .5 .5 1 1"}
-    )
+def test_detection(page, pretrained):
+    import torch
+    from photos import bounds, difference, encoded
+
+    coco, files = {"images": [], "annotations": [], "categories": [{"id": 3, "name": "square"}]}, {}
+    for i in range(8):
+        pixels = np.zeros((120, 160, 3), np.uint8)
+        pixels[30 + i : 80, 50 : 100 + i, 0] = 255 * (i > 0)
+        files[f"train2017/{i}.png"] = encoded(pixels)
+        coco["images"].append({"id": i, "file_name": f"{i}.png", "width": 160, "height": 120})
+        coco["annotations"] += [{"image_id": i, "category_id": 3, "bbox": [50, 30 + i, 50 + i, 50 - i]}] * (i > 0)
+    write(Path("coco"), files | {"annotations/instances_train2017.json": json.dumps(coco)})
+    signs = {"data.yaml": "train: images\nnames: [a]", "images/1.jpg": content("1.jpg", 0)}
+    write(Path("signs"), signs | {"labels/1.txt": "0 .5 .5 1 1"})
     names = page.python()
-    assert [names[name][0]["objects"]["box"].tolist() for name in ("coco", "signs")] == [[[0, 0, 2, 2]]] * 2
+    assert names["signs"][0]["objects"]["box"].tolist() == [[0, 0, 2, 2]]
+
+    torch.manual_seed(0)
+    detr, same_crops = "facebook/detr-resnet-50", {"in range(3):": "in range(3):\n    loader.set_epoch(0)"}
+    names = page.python({detr: pretrained(detr, weights=True), "SIZE = 512": "SIZE = 96"} | same_crops, **names)
+    assert sum(names["losses"][-2:]) < sum(names["losses"][:2])
+    for image, target in zip(names["images"], names["targets"], strict=True):
+        boxes = names["box_convert"](target["boxes"] * 96, "cxcywh", "xyxy")
+        is_red = image[0].numpy() > 0
+        assert len(boxes) == is_red.any()
+        assert all(difference(box, bounds(is_red)).max() < 1 for box in boxes)
+
+    row = {"image": files["train2017/1.png"], "depth": np.ones((120, 160)), "objects": {"bbox": [[0, 0, 160, 120]]}}
+    (batch,) = flightsrv.make_converter([row]).make_reader(decode={"image": page.python(**names)["image"]})
+    assert (batch["depth"].shape, batch["objects.bbox"].tolist()) == ((1, 512, 512), [[[0, 0, 512, 512]]])
 
 
 def test_recipes(page, cache, store, pretrained):

@@ -81,7 +81,7 @@ class Annotator:
         if points.shape[-1] == 3:  # with a visibility of 0, a point has no place
             is_outside = ((xy < 0) | (xy > self.window.size[::-1])).any(axis=-1) & self.image.cuts
             moved[is_outside | (points[..., 2] == 0)] = 0
-        if self.window.flip and self.image.point_pairs and not name.endswith("polygons"):
+        if self.window.flip and name in self.companions.paired:
             first, second = np.array(self.image.point_pairs).T
             moved[..., [*first, *second], :] = moved[..., [*second, *first], :]
         return moved

@@ -23,6 +23,7 @@ class Companions:
     masks: list[str] = field(default_factory=list)
     coordinates: dict[str, Annotation] = field(default_factory=dict)  # the boxes and the points
     per_box: dict[str, list[str]] = field(default_factory=dict)  # for boxes that may be dropped, what goes with them
+    paired: list[str] = field(default_factory=list)  # the points to which point_pairs applies
     size: tuple[str, ...] = ()  # the fields of the declared height and width
     unclear: dict[str, Kind] = field(default_factory=dict)  # fields that look like annotations, and are not named
 
@@ -45,6 +46,7 @@ class Companions:
             [name for name in self.masks if name in needed],
             {name: mark for name, mark in self.coordinates.items() if name in needed or name in per_box},
             per_box,
+            self.paired,
             self.size,
             {name: kind for name, kind in self.unclear.items() if name in needed},
         )
@@ -169,6 +171,11 @@ def _add(companions: Companions, kind: Kind, field: Field, image: Image) -> None
             'or "normalized_cxcywh" as in YOLO'
         )
     companions.coordinates[name] = mark
+    count = field.shape[-2] if len(field.shape) > 1 else None  # it varies in polygons, which have no left and right
+    if kind == "points" and image.point_pairs and count is not None:
+        if not all(0 <= index < count for pair in image.point_pairs for index in pair):
+            raise InputError(f"column {name!r} has {count} points, so point_pairs= takes indexes from 0 to {count - 1}")
+        companions.paired.append(name)
 
 
 def _check_options_apply(companions: Companions, image: Image) -> None:
@@ -176,6 +183,8 @@ def _check_options_apply(companions: Companions, image: Image) -> None:
     for option, kind in [("box_format", "boxes"), ("labels", "boxes"), ("point_pairs", "points")]:
         if getattr(image, option) and kind not in kinds:
             raise InputError(f"{option}= is for {kind}, and the image has none; name their column in {kind}=")
+    if image.point_pairs and not companions.paired:
+        raise InputError("point_pairs= is for a fixed number of points, and this image's vary; leave it out")
 
 
 def _per_box(companions: Companions, image: Image, schema: Schema) -> Iterator[tuple[str, list[str]]]:
