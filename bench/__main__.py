@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import (
+    audio_video,
     beyond,
     chart,
     conversion,
@@ -41,6 +42,7 @@ OTHERS: dict[str, Callable[[int], None]] = {
     "images": images.measure,
     "text": text.measure,
     "tokenize": tokens.measure,
+    "audio-video": audio_video.measure,
     "scale": lambda _: text.scale(),
     "stages": plans.measure_stages,
     "planning": plans.measure_planning,

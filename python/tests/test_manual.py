@@ -25,7 +25,8 @@ import flightsrv
 
 DEFAULT_URI = "grpc://127.0.0.1:8815"
 MODULE = (ROOT / "go.mod").read_text().split()[1]
-ELSEWHERE = {"spark", "petastorm", "benchmarks"}  # test_spark.py runs the first two; the last takes an hour
+# test_spark.py runs the first two, and test_audio_video_reader.py the third. The last takes an hour.
+ELSEWHERE = {"spark", "petastorm", "audio-video", "benchmarks"}
 
 
 @pytest.fixture

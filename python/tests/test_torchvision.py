@@ -15,6 +15,7 @@ from torchvision import datasets, tv_tensors
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
+import flightsrv
 from flightsrv import InputError, NotFoundError, make_converter
 
 
@@ -326,3 +327,16 @@ def test_randomness_that_follows_from_the_index_is_allowed():
         return torch.rand(2), index
 
     assert len(make_converter(Rows(seeded))) == len(make_converter(datasets.FakeData(3, (3, 4, 4)))) == 3
+
+
+def test_the_reader_augments_images_together_with_their_masks_and_boxes(voc):
+    decode = {"image": flightsrv.Image(flip=True)}
+    source = datasets.VOCSegmentation(voc)
+    boxed = datasets.wrap_dataset_for_transforms_v2(datasets.VOCDetection(voc))
+    readers = [make_converter(each).make_reader(shuffle=False, num_epochs=8, decode=decode) for each in (source, boxed)]
+    flips = set()
+    for masks, boxes in zip(*readers, strict=True):
+        flips.add(is_flipped := not np.array_equal(masks["image"][1], source[1][0]))
+        assert np.array_equal(masks["mask"][1], np.array(mask(1))[:, :: -1 if is_flipped else 1])
+        assert boxes["target.boxes"][1, 0].tolist() == ([7, 2, 15, 8] if is_flipped else [1, 2, 9, 8])
+    assert flips == {False, True}

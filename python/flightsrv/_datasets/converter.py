@@ -12,7 +12,7 @@ from .._errors import InputError, NotFoundError
 from .._map import ArrowFunction, Input, MapOptions, PythonFunction, key_of, refuse_keywords, run_map
 from .._media import Columns, Image
 from .._read import ReferenceDataset, history_of, indexing, views
-from .preview import table_html
+from .preview.table import table_html
 from .reader_factory import ReaderFactory
 
 _IMAGES_AT_ONCE = 32

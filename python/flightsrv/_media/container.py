@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, Literal
 
 from .decoding import Array
@@ -30,6 +30,10 @@ class _MemoryFile:
         self._at = max((0, self._at, len(self._bytes))[whence] + offset, 0)
         return self._at
 
+    def close(self) -> None:
+        """Older releases of PyAV keep this object until a garbage collection, and it would keep the whole batch."""
+        self._bytes = memoryview(b"")
+
     def tell(self) -> int:
         return self._at
 
@@ -51,7 +55,7 @@ def open_stream(file: Array, kind: Literal["audio", "video"]) -> Iterator[Any]:
     except av.FFmpegError:
         found = f"it starts with {bytes(file[:16])!r}" if len(file) else "it is empty"
         raise ValueError(f"it is damaged, or is not a file that holds {kind}; {found}") from None
-    with container:
+    with closing(source), container:
         stream = container.streams.best(kind)
         if stream is None or stream.disposition & av.stream.Disposition.attached_pic:  # such as an album's cover
             raise ValueError(f"it has no {kind}")

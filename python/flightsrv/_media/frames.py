@@ -59,7 +59,8 @@ def _by_timestamps(stream: Any, packets: list[Any], choose: Choice) -> list[Any]
 
     # The key frame is found by time, because a frame that is stored after one may be shown before it.
     runs = _merged((keys[bisect_right(key_stamps, stamps[place]) - 1], place) for place in places)
-    wanted, found = {stamps[place] for place in places}, {}
+    wanted = {stamps[place] for place in places}
+    found: dict[int, Any] = {}
     for first, final in runs:
         found |= {
             frame.pts: frame for frame in _decode(stream, packets[first : final + 1], wanted) if frame.pts in wanted

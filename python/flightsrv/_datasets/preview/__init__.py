@@ -1,3 +1,1 @@
 """Shows a dataset's first rows in a notebook."""
-
-from .table import table_html

@@ -74,7 +74,7 @@ class Cells:
             return "<i>null</i>"
         classes = self._classes.get(name, ())
         if isinstance(value, int | np.integer) and 0 <= value < len(classes):
-            return f"{text(str(classes[value]))} <small>({value})</small>"
+            return f"{text(str(classes[int(value)]))} <small>({value})</small>"
         return f"{value:.6g}" if isinstance(value, float | np.floating) else text(str(value))
 
     def _some(self, items: Iterator[str], count: int) -> str:
