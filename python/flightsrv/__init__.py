@@ -21,8 +21,8 @@ from ._transform import TransformSpec
 
 __all__ = [
     "TLS",
-    "Audio",
     "Annotation",
+    "Audio",
     "Classes",
     "ColumnGroup",
     "Converter",
