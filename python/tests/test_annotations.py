@@ -4,6 +4,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
+from layouts import write
 from photos import bounds, difference, encoded, one_batch, opened, photo, stored
 from torchvision import tv_tensors
 from torchvision.ops import box_convert
@@ -94,6 +95,16 @@ def test_without_a_declared_size_boxes_are_an_error_and_a_mask_tells_by_its_own(
         one_batch(data, decode={"image": Image(**NAMED)})
     batch = one_batch(data, decode={"image": Image()}, columns=["image", "mask"])
     assert (batch["mask"][0] == np.asarray(scene()[1])).all()
+
+
+@pytest.mark.parametrize("orientation", [3, 6, 8])
+@pytest.mark.parametrize("exif", [None, False])
+def test_yolos_boxes_refer_to_the_upright_picture(tmp_path, orientation, exif):
+    files = {"data.yaml": b"train: images\nnames: [red]", "images/a.png": encoded(scene()[0], orientation=orientation)}
+    write(tmp_path, files | {"labels/a.txt": f"0 0.15 {1 / 3} 0.2 {1 / 3}"})
+    batch = one_batch(make_converter(tmp_path), decode={"image": Image(exif=exif)})
+    box = box_convert(torch.tensor(batch["objects.box"][0, 0]), "xywh", "xyxy")
+    assert difference(box, bounds(batch["image"][0, ..., 0] > 0)).max() < 1e-3
 
 
 def test_a_declared_size_that_is_wrong_is_an_error():

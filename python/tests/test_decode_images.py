@@ -104,6 +104,14 @@ def test_random_boxes_have_torchvisions_distribution(size):
         assert ks_2samp(found @ measure, expected @ measure, method="asymp").pvalue > 0.001, measure
 
 
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(progressive):
+    file = encoded(photo(), "JPEG", progressive=progressive)
+    assert difference(decode(Image(), file[:-2])[0], opened(file)).max() == 0
+    with pytest.raises(OSError, match="truncated"):
+        decode(Image(8, crop_fraction=0.1), file[:-200])
+
+
 def with_alpha():
     return PIL.Image.merge("RGBA", [*photo(40, 30).split(), photo(40, 30, 1).convert("L")])
 

@@ -61,12 +61,12 @@ class Converter(ReaderFactory):
 
     @property
     def skipped(self) -> int:
-        """How many rows its map left out under `on_error="skip"`."""
+        """How many rows its conversion or map left out under `on_error="skip"`."""
         return int(self._description.get("skipped", 0))
 
     @property
     def skipped_rows(self) -> dict[int, str]:
-        """The error of each of the first thousand of those rows, by its index in the map's input."""
+        """The error of each of the first thousand of those rows, by its index in the source or the map's input."""
         rows = (origin := self._description.get("origin", {})).get("map", origin).get("skipped", ())
         return {row["row"]: row.get("error", "") for row in rows}
 

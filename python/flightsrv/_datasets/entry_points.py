@@ -12,7 +12,7 @@ from .._convert.progress import is_watched
 from .._convert.reading import conversion_options
 from .._convert.reading_options import Reading
 from .._convert.spark import executors
-from .._errors import InputError, NotFoundError
+from .._errors import InputError, NotFoundError, log
 from .._read import ReferenceDataset, request
 from .._read.options import check_seconds
 from .._read.position import saved_state
@@ -71,6 +71,8 @@ def make_converter(
         description = executors.convert(where, source, options)
     else:
         description = upload.convert(where, source, options, show)
+    if skipped := description.get("skipped"):
+        log.warning("flightsrv: %s rows have a bad file, and are left out; see skipped_rows", f"{skipped:,}")
     return Converter(where, description, like)
 
 

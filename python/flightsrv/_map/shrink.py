@@ -93,23 +93,23 @@ class Shrink:
             if companions:
                 raise ValueError("it has no image, so its annotations cannot be rescaled")
             return row | {self.source: None}
-        picture = open_picture(file, image.mode, image.exif is not False)
+        picture, tag = open_picture(file, image.mode, image.exif is not False)
         whole = picture.turn.size(picture.size)
         size = geometry.covering(whole, (self.side, self.side)) if min(whole) > self.side else whole
         window = geometry.Window(whole, geometry.Box(0, 0, whole[1], whole[0]), size)
         pixels = np.empty(image.picture_shape(size), np.uint8)
         image.render(picture, window, pixels)
-        annotator = Annotator(image, companions, picture, window, row)
+        annotator = Annotator(image, companions, tag, window, row)
         made = row | annotator.coordinates()
         for name in companions.masks:
             mask = None if row[name] is None or not row[name].size else annotator.mask(name)
             is_encoded = mask is not None and row[name].ndim == 1 and self.format != "raw"
             made[name] = _encode(mask, "png") if is_encoded else mask
-        if tuple(row[name] for name in companions.size) in (whole, picture.size):
+        if tuple(row[name] for name in companions.size) in (whole, tag.size(whole)):
             made |= dict(zip(companions.size, size, strict=True))
         if self.format == "raw":
             made[self.source] = pixels
-        elif size == whole and file.ndim == 1 and open_picture(file, image.mode).turn == geometry.UPRIGHT:
+        elif size == whole and file.ndim == 1 and tag == geometry.UPRIGHT:
             made[self.source] = file.tobytes()  # encoding it again would only lose quality
         else:
             made[self.source] = _encode(pixels, self.format, quality=self.quality)

@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays import Annotation, Field
 from .companions import Companions
 from .decoding import Array
-from .framing import Picture, Pixels
+from .framing import Pixels
 from .geometry import UPRIGHT, Size, Turn, Window
 from .image import Image
 from .pictures import open_mask
@@ -29,7 +29,7 @@ class Annotator:
 
     image: Image
     companions: Companions
-    picture: Picture
+    tag: Turn  # the file's EXIF orientation
     window: Window
     row: Mapping[str, Any]
 
@@ -92,8 +92,8 @@ class Annotator:
     def _move(self, xy: Array, name: str, mark: Annotation) -> Array:
         """Returns the pixel coordinates in the result."""
         picture, box, size, flip = self.window
-        turn = UPRIGHT if mark.upright else self._turn(name)
-        if not mark.normalized and (declared := self._declared()) not in (None, picture, self.picture.size):
+        turn = self._turn(name, is_upright=mark.upright)
+        if not mark.normalized and (declared := self._declared()) not in (None, picture, self.tag.size(picture)):
             raise AnnotationError(
                 f"its {name!r} refer to a picture of {declared[1]}x{declared[0]} pixels, but the image is "
                 f"{picture[1]}x{picture[0]}; correct the columns {' and '.join(self.companions.size)}, or drop them"
@@ -109,15 +109,17 @@ class Annotator:
         sides = [self.row[name] for name in self.companions.size]
         return tuple(map(int, sides)) if sides and all(side is not None and side > 0 for side in sides) else None
 
-    def _turn(self, name: str, mask: Pixels | None = None) -> Turn:
-        """Returns the turn that an annotation needs: the image's if it refers to the stored picture, or else none."""
-        stored, upright = self.picture.size, self.window.picture
-        if self.picture.turn == UPRIGHT or self.image.exif:
+    def _turn(self, name: str, mask: Pixels | None = None, is_upright: bool = False) -> Turn:
+        """Returns the turn that makes an annotation fit the decoded picture."""
+        if self.image.exif is False:
+            return self.tag.inverse if is_upright else UPRIGHT
+        if self.tag == UPRIGHT or self.image.exif or is_upright:
             return UPRIGHT
+        stored, upright = self.tag.size(self.window.picture), self.window.picture
         if stored != upright and (size := mask.size if mask else self._declared()):
             fits = [_has_aspect(size, each) if mask else size == each for each in (stored, upright)]
             if fits[0] != fits[1]:
-                return self.picture.turn if fits[0] else UPRIGHT
+                return self.tag if fits[0] else UPRIGHT
         raise AnnotationError(
             f"the image has an EXIF orientation, and no width and height tell whether {name!r} refers to the upright "
             "picture or to the stored one; pass exif=True for the upright one, or exif=False for the stored one"

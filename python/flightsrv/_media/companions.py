@@ -1,5 +1,6 @@
 """Finds the columns that belong to an image: its masks, boxes and points, and its declared size."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -122,9 +123,9 @@ def keeps_lengths(fields: Collection[Field]) -> set[str]:
 
 
 def looks_like(field: Field, kind: Kind) -> bool:
-    if field.name.rpartition(".")[2].lower() not in _USUAL_NAMES[kind] or field.numpy_dtype.kind not in "biuf":
+    if re.split("[._]", field.name)[-1].lower() not in _USUAL_NAMES[kind] or field.numpy_dtype.kind not in "biuf":
         return False
-    return len(field.shape) > 1 if kind == "masks" else bool(field.shape)
+    return len(field.shape) > 1 and "attention" not in field.name if kind == "masks" else bool(field.shape)
 
 
 def _named(image: Image, option: str, schema: Schema) -> list[str]:

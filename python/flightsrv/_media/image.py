@@ -10,8 +10,8 @@ from .._arrays import Shape
 from .._errors import InputError
 from . import resize
 from .decoding import Array, Decoding, NewArray, require
-from .framing import Framing, Picture
-from .geometry import Window
+from .framing import Framing
+from .geometry import Turn, Window
 from .pictures import open_picture
 
 Columns = str | Sequence[str] | Literal[False] | None
@@ -79,13 +79,13 @@ class Image(Framing, Decoding):
     def decode(self, file: Array, draw: random.Random, new: NewArray) -> Array:
         return self.decode_window(file, draw, new)[0]
 
-    def decode_window(self, file: Array, draw: random.Random, new: NewArray) -> tuple[Array, Picture, Window]:
-        """Also returns what the image's annotations need to follow it."""
-        picture = open_picture(file, self.mode, self.exif is not False)
+    def decode_window(self, file: Array, draw: random.Random, new: NewArray) -> tuple[Array, Turn, Window]:
+        """Also returns the file's EXIF orientation and the window, which the image's annotations need."""
+        picture, tag = open_picture(file, self.mode, self.exif is not False)
         window = self.window(picture.turn.size(picture.size), draw)
         out = new(self.picture_shape(window.size))
         self.render(picture, window, out)
-        return out, picture, window
+        return out, tag, window
 
 
 def _are_columns(value: object) -> bool:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,13 @@ _MIN_REDUCED_WIDTH = 64  # below this, the size of the result does not tell simp
 _SHRINK_AFTER_REDUCING = 1.5
 
 
-def open_picture(file: Array, mode: str, exif: bool = True) -> Picture:
-    """Takes a file's bytes, or the pixels of a column that was decoded when it was converted."""
+def open_picture(file: Array, mode: str, exif: bool) -> tuple[Picture, Turn]:
+    """Takes a file's bytes, or stored pixels. Also returns its EXIF orientation, which applies only under `exif`."""
     if file.ndim > 1:
-        return Pixels(_in_mode(file, mode))
+        return Pixels(_in_mode(file, mode)), UPRIGHT
     data = bytearray(file.data)
-    return _Jpeg.open(data, mode, exif) or _with_pillow(data, mode, exif)
+    picture = _Jpeg.open(data, mode) or _with_pillow(data, mode)
+    return picture if exif else replace(picture, turn=UPRIGHT), picture.turn
 
 
 @dataclass(slots=True)
@@ -35,22 +36,24 @@ class _Jpeg:
     mode: str
     size: Size
     turn: Turn
+    has_end: bool
 
     @classmethod
-    def open(cls, data: bytearray, mode: str, exif: bool) -> "_Jpeg | None":
-        """Returns None unless the file is a whole JPEG of 8 bits, in gray or three colours."""
+    def open(cls, data: bytearray, mode: str) -> "_Jpeg | None":
+        """Returns None unless the file is a JPEG of 8 bits, in gray or three colours."""
         at, frame, has_tags = 2, 0, False
         if not data.startswith(b"\xff\xd8"):
             return None
         while at + 10 < len(data) and data[at] == 0xFF and (marker := data[at + 1]) != _SCAN:
             frame, has_tags = at if marker in _FRAMES else frame, has_tags or marker == _APP1
             at += 2 + (data[at + 2] << 8 | data[at + 3])
-        if not frame or data[at : at + 2] != b"\xff\xda" or data.rfind(_END, at) < 0:
+        if not frame or data[at : at + 2] != b"\xff\xda":
             return None
         size = (data[frame + 5] << 8 | data[frame + 6], data[frame + 7] << 8 | data[frame + 8])
         if data[frame + 4] != 8 or data[frame + 9] not in (1, 3) or not 0 < math.prod(size) <= _MAX_JPEG_PIXELS:
             return None
-        return cls(data, frame + 5, mode, size, _turn_of(_open(data)) if has_tags and exif else UPRIGHT)
+        turn = _turn_of(_open(data)) if has_tags else UPRIGHT
+        return cls(data, frame + 5, mode, size, turn, has_end=data.rfind(_END, at) >= 0)
 
     def pixels(self, bottom: float, shrink: float) -> tuple[Array, int]:
         import simplejpeg
@@ -62,17 +65,21 @@ class _Jpeg:
         # No well-kept wheel decodes a region. But with a smaller height in the header, the decoder stops there.
         # The rows above must be parsed in any case, and that is most of their cost.
         rows = min(height, math.ceil(bottom) + 4 * reduced)  # a row's colours depend on the next few
+        if not self.has_end:  # only decoding all of it tells whether pixels are missing too
+            rows = height
         self._set_height(rows)
         shape = (-(-rows // reduced), -(-width // reduced), 3 if self.mode == "rgb" else 1)
         smallest = {"min_height": shape[0], "min_width": shape[1]} if reduced > 1 else {}
         pixels = np.empty(shape, np.uint8)
         try:
-            simplejpeg.decode_jpeg(self.data, self.mode, buffer=pixels, **smallest)
+            simplejpeg.decode_jpeg(
+                self.data if self.has_end else self.data + _END, self.mode, buffer=pixels, **smallest
+            )
         except ValueError as error:
             # Stopping early is reported, after all pixels are written. strict=False would hide real damage too.
             if rows == height or "extraneous bytes before marker" not in str(error):
                 self._set_height(height)  # Pillow reads rare kinds, or says what is wrong
-                return _with_pillow(self.data, self.mode, exif=False).array, 1
+                return _with_pillow(self.data, self.mode).array, 1
         return pixels, reduced
 
     def _set_height(self, rows: int) -> None:
@@ -107,7 +114,7 @@ def _load(data: Any) -> tuple[Any, Turn, Turn]:
     return image, _turn_of(image) if before == UPRIGHT else before, before.inverse
 
 
-def _with_pillow(data: Any, mode: str, exif: bool) -> Pixels:
+def _with_pillow(data: Any, mode: str) -> Pixels:
     image, turn, to_stored = _load(data)
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):  # convert() would clip these
         pixels = _in_mode((np.asarray(image) >> 8).astype(np.uint8), mode)
@@ -116,7 +123,7 @@ def _with_pillow(data: Any, mode: str, exif: bool) -> Pixels:
     else:
         image.info.pop("transparency", None)  # alpha is dropped, so this would only cause a warning
         pixels = np.asarray(image.convert("RGB" if mode == "rgb" else "L")).reshape(image.height, image.width, -1)
-    return Pixels(to_stored.view(pixels), turn if exif else UPRIGHT)
+    return Pixels(to_stored.view(pixels), turn)
 
 
 def _in_mode(pixels: Array, mode: str) -> Array:

@@ -196,9 +196,9 @@ def _decode_row(
             decoding.decode(cell, draw, new)
             return
         assert isinstance(decoding, Image)
-        _, picture, window = decoding.decode_window(cell, draw, new)
+        _, tag, window = decoding.decode_window(cell, draw, new)
         values = {other: batch[other][row] for other in (*companions.changed, *companions.size)}
-        annotator = Annotator(decoding, companions, picture, window, values)
+        annotator = Annotator(decoding, companions, tag, window, values)
         for moved, value in annotator.coordinates().items():
             batch[moved][row] = value
         for source in companions.masks:

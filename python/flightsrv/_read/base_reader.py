@@ -97,7 +97,7 @@ class BaseReader:
     def replay(self, *, epoch: int, step: int, shard: int | None = None) -> dict[str, Any]:
         """Returns the batch of any step, by default of this shard, without moving the reader.
 
-        It is a dict of NumPy arrays from after `row_transform` and before `transform`, and `_row` has each row's index in the dataset.
+        It is a dict of NumPy arrays from just before `transform`, and `_row` has each row's index in the dataset.
         """
         self._feed.sync_shard()
         shard = self._feed.sharding.shard if shard is None else whole_number("shard", shard, 0)
