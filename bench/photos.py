@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 WIDTH, HEIGHT = 500, 375
-CLASSES, FILES_PER_CLASS = 1024, 3
+CLASSES, FILES_PER_CLASS = 768, 3
 FILES = CLASSES * FILES_PER_CLASS
-QUALITIES = range(93, 99)  # these give a mean of about 110 KB
+QUALITIES = range(93, 99)  # these give a mean of about 115 KB
 
 
 def jpegs(rng: np.random.Generator, count: int) -> Iterator[bytes]:

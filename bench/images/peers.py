@@ -39,6 +39,7 @@ def decode(file: bytes) -> Any:
 
 def _workers(count: int) -> dict[str, Any]:
     _augmentation()  # the workers inherit the imports
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores are tried on purpose
     return {"num_workers": count, "persistent_workers": True, "multiprocessing_context": "fork"}
 
 
@@ -123,7 +124,9 @@ def open_webdataset(folder: Path, workers: int) -> Loader:
     from torch.utils.data import DataLoader
 
     shards = sorted(map(str, folder.iterdir()))
-    data = webdataset.WebDataset(shards, shardshuffle=len(shards)).shuffle(1000).to_tuple("jpg", "cls")
+    data = (
+        webdataset.WebDataset(shards, shardshuffle=len(shards), empty_check=False).shuffle(1000).to_tuple("jpg", "cls")
+    )
     loader = DataLoader(data.map(_decode_pair), BATCH_SIZE, **_workers(workers))
     return lambda: loader
 
