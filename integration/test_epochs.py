@@ -39,6 +39,17 @@ def test_the_order_is_the_documented_one(server, rows, seed, epoch):
     assert ids(server, dataset=dataset, seed=seed, epoch=epoch) == want
 
 
+@pytest.mark.parametrize("gather_order", [False, True])
+def test_the_seeds_are_the_documented_ones(server, gather_order):
+    key, order = model.derive(model.derive(2**64 - 1, -6), 7), ids(server, seed=2**64 - 1, epoch=7)
+    want = {id: model.derive(model.derive(key, position), 0) >> 1 for position, id in enumerate(order)}
+    request = {"dataset": "d", "seed": 2**64 - 1, "epoch": 7, "row_seed": True, "gather_order": gather_order}
+    for shard in range(3):
+        ticket = request | {"shards": 3, "shard": shard, "batch_size": 17, "columns": ["id"], "remainder": "spread"}
+        rows = server.get(**ticket).read_all().to_pylist()
+        assert [row["_seed"] for row in rows] == [want[row["id"]] for row in rows] != []
+
+
 @pytest.mark.parametrize("remainder", REMAINDERS)
 @pytest.mark.parametrize(("shards", "batch_size"), [(1, 10), (4, 5), (3, 34), (8, 200)])
 def test_shards_take_turns_and_get_equal_steps(server, remainder, shards, batch_size):

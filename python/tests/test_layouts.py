@@ -73,6 +73,15 @@ def test_nulls_of_every_type_and_depth():
             whole(deep, columns=column)
 
 
+def test_large_images_are_padded_as_small_ones_are():
+    images = [np.full((3, 90, 3), 1, np.uint8), None, np.full((5, 70, 3), 2, np.uint8)]
+    (batch,) = make_converter({"image": images}).make_reader(shuffle=False)
+    expected = np.zeros((3, 5, 90, 3), np.uint8)
+    expected[0, :3], expected[2, :, :70] = 1, 2
+    assert (batch["image"] == expected).all()
+    assert batch["image_length"].tolist() == [[3, 90], [0, 0], [5, 70]]
+
+
 def test_structs_and_maps_are_flattened():
     table = pa.table(
         {

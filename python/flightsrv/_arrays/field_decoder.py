@@ -22,6 +22,7 @@ from .schema import LENGTH, ArrayLayout, Field, Leaf
 Batch = dict[str, Any]
 
 _DEFAULT_MAX_LENGTH = 64  # for a made-up batch, where the longest row is not recorded
+_LONG_LINE = 128  # values
 _MIN_VIEW_FRACTION = 256  # an array is copied if it fills less than 1/256 of its segment
 _MAX_UNALIGNED_BYTES = 4 << 10  # up to this size, a plain copy of scalars is faster than an aligned one
 
@@ -199,6 +200,8 @@ class FieldDecoder:
     def _lay_out(self, nested: Nested, batch: Batch) -> None:
         if self.layout == "dense" or self._server_pads:
             batch[self.name] = layouts.dense(nested)
+        elif self.layout == "padded" and self._is_numeric and _has_long_lines(nested):
+            batch.update(cells.join(next(self.fields()), cells.split(nested)))
         elif self.layout == "padded":
             batch[self.name], batch[self.name + LENGTH] = layouts.padded(nested, self._padding)
         else:
@@ -297,6 +300,12 @@ class SparseDecoder(FieldDecoder):
 
     def make_up(self, values: Any, rows: int, longest: bool) -> Nested:
         return Nested(rows, [], np.resize(np.asarray(values, self.dtype), rows))
+
+
+def _has_long_lines(nested: Nested) -> bool:
+    """Copying each row whole is then faster than placing each value, as for images of different sizes."""
+    varying = [offsets for offsets in nested.dimensions if not isinstance(offsets, int)]
+    return len(varying) > 1 and len(nested.values) > _LONG_LINE * len(varying[-1])
 
 
 def _view_or_copy(shared: SharedBatch, view: NDArray[Any], of_scalars: bool = False) -> NDArray[Any]:
