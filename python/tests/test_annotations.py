@@ -143,6 +143,46 @@ def test_a_list_of_structs_with_polygons_and_the_ragged_layout():
     assert one_batch(data, decode={"image": image})["objects.rings"][0].tolist() == [[moved, [*moved[:3], [0, 0]]]]
 
 
+@pytest.mark.parametrize("crop", ["center", "fit", None])
+@pytest.mark.parametrize("as_list", [False, True])
+def test_each_object_may_have_a_mask(crop, as_list):
+    ids = np.asarray(scene()[1])
+    objects = [{"boxes": box, "masks": ids == number} for number, box in enumerate(BOXES, 1)]
+    targets = [objects[:n] for n in (2, 0, 1)]
+    if not as_list:
+        targets = [{"boxes": BOXES[:n], "masks": np.stack([ids == 1, ids == 2])[:n]} for n in (2, 0, 1)]
+    data = make_converter({"image": [encoded(scene()[0])] * 3, "target": targets})
+    named = {"boxes": "target.boxes", "box_format": "xyxy", "masks": "target.masks"}
+    size = {"size": 60, "crop": crop} if crop else {}
+    size |= {"crop_fraction": 0.6} if crop == "center" else {}  # so the first object is outside
+    for source, options in [(data, named), (data.shrink(side=60, workers=0, **named), {})]:
+        batch = one_batch(source, decode={"image": Image(flip=True, **size, **options)})
+        counts = batch["target.boxes_length"].tolist()
+        assert counts == batch["target.masks_length"].reshape(3, -1)[:, 0].tolist()
+        assert counts == ([1, 0, 0] if crop == "center" else [2, 0, 1])
+        for masks, boxes, count in zip(batch["target.masks"], batch["target.boxes"], counts, strict=True):
+            assert all(difference(bounds(masks[i]), boxes[i]).max() <= 1 for i in range(count))
+
+
+def test_corners_in_four_columns_have_a_remedy_that_works():
+    row = {"image": encoded(scene()[0]), "xmin": 10, "ymin": 20, "xmax": 50, "ymax": 60}
+    with pytest.raises(InputError, match=r"stack=\{'box': \['xmin', 'ymin', 'xmax', 'ymax'\]\}"):
+        make_converter([row]).make_reader(decode={"image": Image(8)})
+    data = make_converter([row], stack={"box": ["xmin", "ymin", "xmax", "ymax"]}, boxes="box", box_format="xyxy")
+    assert one_batch(data, decode={"image": Image((60, 100), crop="stretch")})["box"].tolist() == [[5, 10, 25, 30]]
+
+
+def test_shrink_keeps_classes_and_the_pairs_of_points(tmp_path):
+    settings = "train: images\nnames: [cat, dog]\nkpt_shape: [2, 3]\nflip_idx: [1, 0]"
+    files = {"data.yaml": settings, "images/a.png": encoded(scene()[0])}
+    write(tmp_path, files | {"labels/a.txt": "1 0.5 0.5 1 1 0.1 0.5 2 0.7 0.5 2"})
+    small = make_converter(tmp_path).shrink(side=60, workers=0)
+    assert small.schema["objects.label"].classes == ("cat", "dog")
+    for options, flipped in [({}, (30, 90)), ({"point_pairs": []}, (90, 30))]:
+        reader = small.make_reader(decode={"image": Image(flip=True, **options)}, num_epochs=12)
+        assert {tuple(batch["objects.keypoints"][0, 0, :, 0].round()) for batch in reader} == {(10, 70), flipped}
+
+
 def test_a_flip_swaps_left_and_right_points():
     data = make_converter({"image": [encoded(scene()[0])] * 20, "eyes": [[[80, 9], [110, 10], [99, 50]]] * 20})
     eyes = one_batch(data, decode={"image": Image(flip=True, points="eyes", point_pairs=[(0, 1)])})["eyes"]
@@ -193,11 +233,41 @@ def test_boxes_that_are_not_named_are_an_error_only_if_they_are_read():
     assert (x.shape, y.shape) == ((1, 8, 8, 3), (1, 8, 8))
 
 
-def test_all_images_of_a_row_get_one_crop():
-    data = make_converter({"noisy": [encoded(photo(80, 60))] * 9, "clean": [encoded(photo(80, 60))] * 9})
-    batch = one_batch(data, decode=dict.fromkeys(["noisy", "clean"], Image(16, crop="random", flip=True)))
-    assert (batch["noisy"] == batch["clean"]).all()
-    assert len({pixels.tobytes() for pixels in batch["clean"]}) == 9
+def test_all_images_of_a_row_get_one_crop_at_any_scale():
+    ramps = PIL.Image.merge("RGB", [PIL.Image.linear_gradient("L").rotate(angle) for angle in (0, 90, 0)])
+    data = make_converter(
+        [{"small": encoded(ramps.resize((60, 40))), "large": encoded(ramps.resize((240, 160)))}] * 400
+    )
+    batch = one_batch(data, decode=dict.fromkeys(["small", "large"], Image(8, crop="random", flip=True)))
+    assert difference(batch["small"], batch["large"]).max() <= 3
+    assert len({pixels.tobytes() for pixels in batch["large"]}) > 390
+
+
+def test_a_mask_is_not_decoded_as_a_picture_or_left_behind():
+    data = make_converter([row_of()])
+    for attempt in (lambda: data.make_reader(decode={"mask": Image(8)}), lambda: data.shrink("mask")):
+        with pytest.raises(InputError, match="blended"):
+            attempt()
+    files = make_converter({"image": [row_of()["image"]], "annotation": [{"bytes": row_of()["mask"], "path": None}]})
+    with pytest.raises(InputError, match="masks='annotation'"):
+        files.make_reader(decode={"image": Image(8)})
+    assert one_batch(files, decode={"image": Image(8, masks="annotation")})["annotation"].shape == (1, 8, 8)
+
+
+def test_the_declared_size_is_read_even_if_columns_leaves_it_out():
+    batch = one_batch(
+        make_converter([row_of(6, "stored")]), decode={"image": Image(**NAMED)}, columns=["image", "objects"]
+    )
+    assert check_on_objects(batch) == 2
+    assert "width" not in batch
+
+
+def test_boxes_cannot_be_left_behind_by_shrink():
+    small = make_converter([row_of()]).shrink(side=60, workers=0, boxes=False)
+    with pytest.raises(InputError, match="200x120 pixels, but the image is 100x60"):
+        one_batch(small, decode={"image": Image(**NAMED)})
+    marked = make_converter([row_of()], **NAMED).shrink(side=60, workers=0, boxes=False)
+    assert check_on_objects(one_batch(marked, decode={"image": Image()}), slack=2) == 2
 
 
 def test_stored_images_and_boxes_keep_their_lengths_as_features_and_label():

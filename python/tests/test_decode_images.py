@@ -23,7 +23,7 @@ from flightsrv._media import geometry, pictures, resize
 def decode(image, file, seed=0):
     """Returns the pixels and the window of one draw."""
     file = np.frombuffer(file, np.uint8)
-    pixels, _, window = image.decode_window(file, random.Random(seed), lambda shape: np.empty(shape, image.dtype))
+    pixels, _, window = image.decode_window(file, random.Random(seed), lambda shape: np.empty(shape, image.dtype), {})
     return pixels, window
 
 

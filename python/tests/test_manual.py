@@ -174,9 +174,9 @@ def test_detection(page, pretrained):
         assert len(boxes) == is_red.any()
         assert all(difference(box, bounds(is_red)).max() < 1 for box in boxes)
 
-    row = {"image": files["train2017/1.png"], "depth": np.ones((120, 160)), "objects": {"bbox": [[0, 0, 160, 120]]}}
+    row = {"image": files["train2017/1.png"], "classes": np.ones((120, 160)), "objects": {"bbox": [[0, 0, 160, 120]]}}
     (batch,) = flightsrv.make_converter([row]).make_reader(decode={"image": page.python(**names)["image"]})
-    assert (batch["depth"].shape, batch["objects.bbox"].tolist()) == ((1, 512, 512), [[[0, 0, 512, 512]]])
+    assert (batch["classes"].shape, batch["objects.bbox"].tolist()) == ((1, 512, 512), [[[0, 0, 512, 512]]])
 
 
 def test_recipes(page, cache, store, pretrained):

@@ -1,5 +1,6 @@
 """Augmentation follows from the seed, the epoch and the place in the epoch."""
 
+import functools
 import random
 
 import albumentations
@@ -129,16 +130,26 @@ def test_a_batch_transform_resumes_exactly_on_the_same_ranks(data):
     assert seen([*batches, *resumed]) == seen(unbroken[1])
 
 
+@functools.cache
+def cached_generator():
+    return random.Random()
+
+
 class Augmenter:
+    __slots__ = ("steps",)
     shared = random.Random()
 
     def __init__(self):
         self.steps = {"noise": [np.random.default_rng()]}
 
     def __call__(self, row):
-        return {"id": row["id"], "draws": [self.steps["noise"][0].random(), self.shared.random(), *draws()]}
+        return {
+            "id": row["id"],
+            "draws": [self.steps["noise"][0].random(), self.shared.random(), cached_generator().random()],
+        }
 
 
 def test_generators_are_found_in_objects_and_classes(data):
+    cached_generator()
     first, second = (seen(data.make_reader(columns="id", row_transform=Augmenter())) for _ in range(2))
     assert first == second

@@ -53,7 +53,7 @@ def test_new_columns_are_stacked_or_padded(data):
     reader = data.make_reader(shuffle=False, row_transform=function, layout={"pairs": "padded"})
     (batch,) = reader
     assert batch["tokens"].tolist() == [[2, 4], [0, 0], [6, 0]]
-    assert (batch["pairs"].shape, batch["pairs_length"][:, 0].tolist()) == ((3, 2, 2), [0, 1, 2])
+    assert (batch["pairs"].shape, batch["pairs_length"].tolist()) == ((3, 2, 2), [0, 1, 2])
     assert [(reader.schema[name].dtype, reader.schema[name].shape) for name in ("eye", "is_first")] == [
         ("float32", (2, 2)),
         ("bool", ()),
@@ -123,7 +123,53 @@ def test_a_pipeline_that_would_ignore_the_image_is_an_error(photos, decode):
     flip = v2.Compose([v2.RandomHorizontalFlip(), v2.ToImage()])
     with pytest.raises(InputError, match=r"RandomHorizontalFlip.*pil=True"):
         one_batch(photos, decode=decode, row_transform=lambda row: row | {"image": flip(row["image"])})
-    assert not flip.transforms[0]._forward_pre_hooks
+    assert not torch.nn.modules.module._global_forward_pre_hooks
+
+
+@pytest.mark.parametrize(
+    ("image", "options", "message"),
+    [
+        (Image(8, pil=True), {"row_transform": v2.RandomHorizontalFlip()}, "tv_tensors.Mask"),
+        (Image(8), {"row_transform": v2.ToImage()}, "tv_tensors.Mask"),
+        (Image(8, channels_first=True), {"row_transform": lambda row: v2.ToImage()(row["image"])}, "channels_first"),
+        (Image(8), {"transform": lambda batch: v2.RandomInvert()(batch["image"])}, "give it tensors"),
+    ],
+)
+def test_torchvision_may_not_leave_arrays_behind(image, options, message):
+    data = flightsrv.make_converter({"image": [encoded(photo(9, 9))], "mask": [np.eye(9, dtype=np.uint8)]})
+    with pytest.raises(InputError, match=message):
+        one_batch(data, decode={"image": image}, **options)
+
+
+def test_fitted_pictures_come_without_padding_and_get_new_lengths(photos):
+    options = {"decode": {"image": Image(20, crop="fit")}}
+    plain = one_batch(photos, **options)["image"]
+    batch = one_batch(photos, row_transform=lambda row: {"image": row["image"][1:, ::-1]}, **options)
+    assert batch["image_length"].tolist() == [[14, 20], [19, 8]]
+    assert (batch["image"][1, :19, :8] == plain[1, 1:, 7::-1]).all()
+    assert batch["image"].shape == plain.shape
+
+
+def test_padded_outputs_keep_their_types_and_lengths(photos):
+    def function(row):
+        return {"image": v2.ToImage()(row["image"]), "kinds": [7] * (1 - row["label"])}
+
+    options = {
+        "layout": {"image": "padded", "kinds": "padded"},
+        "features": "image",
+        "label": "kinds",
+        "shuffle": False,
+    }
+    batches = list(photos.make_reader(decode={"image": Image()}, row_transform=function, batch_size=1, **options))
+    assert [x["image_length"].tolist() for x, _ in batches] == [[[3, 30, 40]], [[3, 50, 20]]]
+    assert [described(y) for _, y in batches] == [
+        {"kinds": ("int64", [kinds]), "kinds_length": ("int32", [len(kinds)])} for kinds in ([7], [])
+    ]
+
+
+def test_a_spec_selects_a_new_column(data):
+    options = {"row_transform": lambda row: row | {"z": 1}, "transform": flightsrv.TransformSpec(selected_fields="z")}
+    assert described(one_batch(data, **options)) == {"z": ("int64", [1, 1, 1])}
 
 
 @pytest.mark.parametrize("workers", [0, 1])

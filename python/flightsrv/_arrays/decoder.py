@@ -11,7 +11,7 @@ from .._errors import InputError
 from . import dtypes
 from .dtypes import NO_FILL
 from .field_decoder import Batch, CellDecoder, FieldDecoder, FileDecoder, SparseDecoder, SplitDecoder, Target
-from .schema import VALID, ArrayLayout, Field, Leaf, Schema, expand
+from .schema import SEED, VALID, ArrayLayout, Field, Leaf, Schema, expand
 
 _MIN_GROUP_SIZE = 8
 _MAX_ZERO_COPY_FIELDS = 128  # viewing more fields takes longer than passing a batch between threads
@@ -90,7 +90,7 @@ class Decoder:
         split: Collection[str] = (),
     ) -> None:
         """The fields in `split` come as lists of cells. `fields` describes them as they are once joined."""
-        names = [leaf.field.name for leaf in leaves]
+        names = [leaf.field.name for leaf in leaves if leaf.field.name != SEED]
         chosen = _by_field(layout, names, "layout=")
         self._decoders = [_decoder_for(leaf, chosen.get(leaf.field.name), target, split) for leaf in leaves]
         fills = _by_field(fill_nulls, names, "fill_nulls=") if isinstance(fill_nulls, Mapping) else {}

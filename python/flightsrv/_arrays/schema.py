@@ -34,6 +34,11 @@ class Annotation:
     """Whether coordinates are fractions of the picture's size, not pixels."""
     upright: bool = False
     """Whether they are known to refer to the picture after its EXIF orientation is applied."""
+    pairs: Sequence[Sequence[int]] = ()
+    """For points: the indexes of those that change places in a flip."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pairs", tuple(map(tuple, self.pairs)))  # so that it can be hashed
 
 
 @dataclass(frozen=True)

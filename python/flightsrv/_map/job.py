@@ -1,7 +1,8 @@
 """Maps one piece: claims it, reads its rows, calls the function and uploads the output. Any process can do that."""
 
+import json
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._client import JSON, Attempts, Server, calls
+from .._convert.frames.hugging_face import with_features
 from .._convert.frames.rows import Spool
 from .._errors import UnavailableError
 from .function import ROW, ArrowFunction, PythonFunction
@@ -59,6 +61,8 @@ class Job:
                 schema = pa.schema(
                     column.with_metadata(mapper.metadata.get(column.name, {})) for column in spool.schema
                 )
+                if features := _class_labels(schema):
+                    schema = with_features(schema, features)
                 report = {"key": piece["key"], "digest": self.key.digest, **mapper.report()}
                 return self._upload({"piece": report, "compression": self.compression}, schema, spool)
 
@@ -93,6 +97,20 @@ class Job:
         batches = [batch for request in requests for batch, _ in self.server.gather(calls.get, request)]
         table = pa.Table.from_batches(batches) if batches else self.schema.empty_table()
         return table.append_column(ROW, indices) if self.row_index else table
+
+
+def _class_labels(fields: Iterable[pa.Field]) -> JSON:
+    """Finds the class names that served fields have kept, in the form in which an upload gives them."""
+    features = {}
+    for field in fields:
+        kind = field.type
+        while hasattr(kind, "value_type"):
+            kind = kind.value_type
+        if names := (field.metadata or {}).get(b"flightsrv.classes"):
+            features[field.name] = {"_type": "ClassLabel", "names": json.loads(names)}
+        elif pa.types.is_struct(kind) and (inner := _class_labels(kind)):
+            features[field.name] = inner
+    return features
 
 
 @contextmanager

@@ -9,7 +9,9 @@ from .._arrays import Leaf
 
 
 def with_values(batch: pa.RecordBatch, leaf: Leaf, values: Any, metadata: Mapping[bytes, str]) -> pa.RecordBatch:
-    """`values` is flat, with as many values as the field has. `metadata` is added to the field's."""
+    """`values` is a flat NumPy array of as many as the field has, or an Arrow array to replace it whole.
+
+    `metadata` is added to the field's."""
     index = batch.schema.get_field_index(leaf.column)
     return batch.set_column(index, *_field(batch.schema.field(index), batch[index], leaf.members, values, metadata))
 
@@ -23,6 +25,8 @@ def _field(
 
 
 def _array(array: pa.Array, members: tuple[int, ...], values: Any, metadata: Mapping[bytes, str]) -> pa.Array:
+    if not members and isinstance(values, pa.Array):
+        return values
     nulls = array.is_null() if array.null_count else None
     if isinstance(array, pa.FixedShapeTensorArray):
         storage = _array(array.storage, members, values, metadata)
@@ -36,6 +40,4 @@ def _array(array: pa.Array, members: tuple[int, ...], values: Any, metadata: Map
         fields, children, at = list(array.type), [array.field(i) for i in range(array.type.num_fields)], members[0]
         fields[at], children[at] = _field(fields[at], children[at], members[1:], values, metadata)
         return pa.StructArray.from_arrays(children, fields=fields, mask=nulls)
-    if isinstance(values, pa.Array):
-        return values
     return pa.array(values, mask=None if nulls is None else nulls.to_numpy(zero_copy_only=False))

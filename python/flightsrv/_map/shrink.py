@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -13,7 +14,7 @@ from .._arrays import Annotation, Decoder, Leaf, Schema, Target, leaves_of, offs
 from .._errors import InputError
 from .._media import Image, geometry, to_pillow
 from .._media.annotations import Annotator
-from .._media.companions import Companions, file_field, find_companions, is_file, is_pixels
+from .._media.companions import Companions, check_is_no_mask, file_field, find_companions, is_file, is_pixels
 from .._media.pictures import open_picture
 from .key import Key
 from .leaves import with_values
@@ -36,8 +37,15 @@ def shrinking(schema: pa.Schema, column: str, side: int, format: Format, quality
     source = file_field(column, fields, "shrink")
     if not (is_file(source) or is_pixels(source)):
         raise InputError(f"column {column!r} is {source.dtype} of shape {source.shape}; give shrink a column of images")
-    companions = replace(find_companions({column: image}, fields, [source.name])[column], per_box={})
-    companions.check_is_clear("shrink")
+    check_is_no_mask(source, image, "give shrink the column of images")
+    companions = find_companions({column: image}, fields, [source.name])[column]
+    # A reader trusts the marks, so marked coordinates are rescaled even under boxes=False.
+    marked = {f.name: f.annotation for f in fields.values() if f.annotation and f.annotation.kind != "mask"}
+    coordinates = (
+        marked | companions.coordinates if column == "image" or "image" not in schema.names else companions.coordinates
+    )
+    companions = replace(companions, coordinates=coordinates, per_box={})
+    companions.check_is_clear()
     read = {source.name, *companions.changed, *companions.size, "path"}
     columns = list(dict.fromkeys(leaf.column for leaf in leaves if leaf.field.name in read))
     return Shrink(columns, source.name, side, format, quality, image, companions)
@@ -102,10 +110,12 @@ class Shrink:
         annotator = Annotator(image, companions, tag, window, row)
         made = row | annotator.coordinates()
         for name in companions.masks:
-            mask = None if row[name] is None or not row[name].size else annotator.mask(name)
+            is_null = name not in companions.stacks and (row[name] is None or not row[name].size)
+            mask = None if is_null else annotator.mask(name)
             is_encoded = mask is not None and row[name].ndim == 1 and self.format != "raw"
             made[name] = _encode(mask, "png") if is_encoded else mask
-        if tuple(row[name] for name in companions.size) in (whole, tag.size(whole)):
+        # Without coordinates the declared size stays, so that a reader refuses any boxes that still refer to it.
+        if companions.coordinates and tuple(row[name] for name in companions.size) in (whole, tag.size(whole)):
             made |= dict(zip(companions.size, size, strict=True))
         if self.format == "raw":
             made[self.source] = pixels
@@ -119,27 +129,29 @@ class Shrink:
         name, is_encoded = leaf.field.name, self.format != "raw" and (is_file(leaf.field) or not metadata)
         if is_encoded and is_file(leaf.field):
             return with_values(batch, leaf, pa.array(cells, pa.binary()), metadata)
-        if leaf.members and name != f"{leaf.column}.bytes":
-            raise InputError(f"{name!r} is inside a struct, where it cannot change its shape; move it out with a map")
-        if leaf.members and "path" in batch[leaf.column].type.names:  # Hugging Face's struct gives way to the pixels
+        cells = [part for cell in cells for part in cell] if leaf.in_list else cells
+        array = pa.array(cells, pa.binary()) if is_encoded else _as_lists(cells, name not in self.companions.stacks)
+        if name != f"{leaf.column}.bytes":
+            return with_values(batch, leaf, array, metadata)
+        if "path" in batch[leaf.column].type.names:  # Hugging Face's struct gives way to the pixels
             batch = batch.append_column(f"{leaf.column}_path", batch[leaf.column].field("path"))
-        array = pa.array(cells, pa.binary()) if is_encoded else _as_lists(cells)
         field = pa.field(leaf.column, array.type, metadata=metadata)
         return batch.set_column(batch.schema.get_field_index(leaf.column), field, array)
 
 
-def _as_lists(cells: list[Any]) -> pa.Array:
+def _as_lists(cells: list[Any], has_channels: bool) -> pa.Array:
     """Keeps the channels static. A list for each pixel would take the server several times as long to store."""
-    pictures = [cell for cell in cells if cell is not None]
-    if not pictures:
+    arrays = [cell for cell in cells if cell is not None]
+    if not arrays:
         return pa.nulls(len(cells))
-    values = pa.array(np.concatenate([picture.reshape(-1) for picture in pictures]))
-    if pictures[0].ndim == 3:
-        values = pa.FixedSizeListArray.from_arrays(values, pictures[0].shape[2])
-    widths = np.repeat([picture.shape[1] for picture in pictures], [len(picture) for picture in pictures])
-    lines = pa.LargeListArray.from_arrays(offsets_of(widths), values)
-    heights = offsets_of([0 if cell is None else len(cell) for cell in cells])
-    return pa.LargeListArray.from_arrays(heights, lines, mask=pa.array([cell is None for cell in cells]))
+    values, rank = pa.array(np.concatenate([array.reshape(-1) for array in arrays])), arrays[0].ndim
+    if rank == 3 and has_channels:
+        values, rank = pa.FixedSizeListArray.from_arrays(values, arrays[0].shape[2]), 2
+    for axis in range(rank - 1, 0, -1):
+        sizes = np.repeat([array.shape[axis] for array in arrays], [math.prod(array.shape[:axis]) for array in arrays])
+        values = pa.LargeListArray.from_arrays(offsets_of(sizes), values)
+    lengths = offsets_of([0 if cell is None else len(cell) for cell in cells])
+    return pa.LargeListArray.from_arrays(lengths, values, mask=pa.array([cell is None for cell in cells]))
 
 
 def _encode(pixels: Any, format: str, **options: Any) -> bytes:

@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Annotation, Field
+from .._errors import InputError
 from .companions import Companions
 from .decoding import Array
 from .framing import Pixels
-from .geometry import UPRIGHT, Size, Turn, Window
+from .geometry import UPRIGHT, Turn, Window, has_aspect
 from .image import Image
 from .pictures import open_mask
-
-
-class AnnotationError(Exception):
-    """A row's annotations do not fit its image. The message ends with a remedy."""
 
 
 def coordinate_dtype(field: Field) -> np.dtype[Any]:
@@ -32,15 +29,26 @@ class Annotator:
     tag: Turn  # the file's EXIF orientation
     window: Window
     row: Mapping[str, Any]
+    _is_kept: Array | None = None  # for each box, once `coordinates` has dropped those outside the crop
 
     def mask(self, name: str) -> Array:
         """Returns the mask at the window's size. Each pixel is the nearest, so ids are never blended."""
-        if self.row[name] is None or not np.size(self.row[name]):
-            raise AnnotationError(f"it has no {name!r}; leave that column out, or pass masks=False")
-        mask, (picture, box, size, flip) = open_mask(self.row[name], self.image.exif is not False), self.window
+        cell = self.row[name]
+        if name in self.companions.stacks:
+            is_for_each_box = self._is_kept is not None and len(cell) == len(self._is_kept)
+            cell = np.asarray(cell)[self._is_kept] if is_for_each_box else np.asarray(cell)
+            if not len(cell):
+                return np.empty((0, *self.window.size), cell.dtype)
+            return self._resized(name, Pixels(cell.transpose(1, 2, 0))).transpose(2, 0, 1)
+        if cell is None or not np.size(cell):
+            raise InputError(f"it has no {name!r}; leave that column out, or pass masks=False")
+        return self._resized(name, open_mask(cell, self.image.exif is not False))
+
+    def _resized(self, name: str, mask: Pixels) -> Array:
+        picture, box, size, flip = self.window
         ids = (mask.turn if mask.turn != UPRIGHT else self._turn(name, mask=mask)).view(mask.array)
-        if not _has_aspect(ids.shape[:2], picture):
-            raise AnnotationError(
+        if not has_aspect(ids.shape[:2], picture):
+            raise InputError(
                 f"its {name!r} is {ids.shape[1]}x{ids.shape[0]} pixels, and the image is {picture[1]}x{picture[0]}; "
                 "correct the mask, or pass masks=False if it does not belong to the image"
             )
@@ -57,13 +65,14 @@ class Annotator:
         for boxes, labels in self.companions.per_box.items() if self.image.cuts else ():
             corners = _to_corners(cells[boxes], self.companions.coordinates[boxes].format)
             is_gone = (corners[:, 1] <= corners[:, 0]).any(axis=1)
+            self._is_kept = ~is_gone
             for name in (boxes, *labels):
                 cell = cells.get(name, self.row[name])
                 if len(cell) == len(is_gone):
                     kept = np.flatnonzero(~is_gone)
                     cells[name] = cell[kept] if isinstance(cell, np.ndarray) else [cell[i] for i in kept]
                 elif len(cell) and name.rpartition(".")[0] != (boxes.rpartition(".")[0] or None):
-                    raise AnnotationError(
+                    raise InputError(
                         f"it has {len(is_gone)} boxes, but {len(cell)} values of {name!r}; leave that out of labels="
                     )
         return cells
@@ -81,8 +90,8 @@ class Annotator:
         if points.shape[-1] == 3:  # with a visibility of 0, a point has no place
             is_outside = ((xy < 0) | (xy > self.window.size[::-1])).any(axis=-1) & self.image.cuts
             moved[is_outside | (points[..., 2] == 0)] = 0
-        if self.window.flip and name in self.companions.paired:
-            first, second = np.array(self.image.point_pairs).T
+        if self.window.flip and mark.pairs:
+            first, second = np.array(mark.pairs).T
             moved[..., [*first, *second], :] = moved[..., [*second, *first], :]
         return moved
 
@@ -94,7 +103,7 @@ class Annotator:
         picture, box, size, flip = self.window
         turn = self._turn(name, is_upright=mark.upright)
         if not mark.normalized and (declared := self._declared()) not in (None, picture, self.tag.size(picture)):
-            raise AnnotationError(
+            raise InputError(
                 f"its {name!r} refer to a picture of {declared[1]}x{declared[0]} pixels, but the image is "
                 f"{picture[1]}x{picture[0]}; correct the columns {' and '.join(self.companions.size)}, or drop them"
             )
@@ -117,12 +126,13 @@ class Annotator:
             return UPRIGHT
         stored, upright = self.tag.size(self.window.picture), self.window.picture
         if stored != upright and (size := mask.size if mask else self._declared()):
-            fits = [_has_aspect(size, each) if mask else size == each for each in (stored, upright)]
+            fits = [has_aspect(size, each) if mask else size == each for each in (stored, upright)]
             if fits[0] != fits[1]:
                 return self.tag if fits[0] else UPRIGHT
-        raise AnnotationError(
-            f"the image has an EXIF orientation, and no width and height tell whether {name!r} refers to the upright "
-            "picture or to the stored one; pass exif=True for the upright one, or exif=False for the stored one"
+        raise InputError(
+            f"the image has an EXIF orientation, and {name!r} may refer to the upright picture or to the stored one "
+            "(the columns width and height tell which only if they are read, and the turn swaps them); "
+            "pass exif=True for the upright one, or exif=False for the stored one"
         )
 
 
@@ -149,8 +159,3 @@ def _from_corners(corners: Array, format: str | None) -> Array:
 
 def _nearest(start: float, length: float, count: int, scale: float) -> Array:
     return ((start + (np.arange(count) + 0.5) * (length / count)) * scale).astype(np.intp)
-
-
-def _has_aspect(size: Any, picture: Size) -> bool:
-    """Allows for a mask that is stored at another scale, and was rounded to whole pixels."""
-    return bool(abs(size[0] * picture[1] - size[1] * picture[0]) < max(*size, *picture))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .._arrays import Annotation, Field, Schema, expand
@@ -14,9 +14,11 @@ Kind = Literal["masks", "boxes", "points"]
 _KINDS: dict[Kind, str] = {"masks": "mask", "boxes": "boxes", "points": "points"}  # by option, as they are marked
 _USUAL_NAMES = {
     "masks": {"mask", "masks", "segmentation", "annotation", "trimap", "depth"},
-    "boxes": {"box", "boxes", "bbox", "bboxes"},
-    "points": {"keypoints", "points", "landmarks"},
+    "boxes": {"box", "boxes", "bbox", "bboxes", "bndbox"},
+    "points": {"keypoints", "points", "landmarks", "polygons", "segmentation"},
 }
+_PICTURE_NAMES = {"image", "img", *_USUAL_NAMES["masks"]}
+_CORNERS = [("xmin", "ymin", "xmax", "ymax"), ("x_min", "y_min", "x_max", "y_max"), ("x1", "y1", "x2", "y2")]
 
 
 @dataclass
@@ -24,9 +26,9 @@ class Companions:
     masks: list[str] = field(default_factory=list)
     coordinates: dict[str, Annotation] = field(default_factory=dict)  # the boxes and the points
     per_box: dict[str, list[str]] = field(default_factory=dict)  # for boxes that may be dropped, what goes with them
-    paired: list[str] = field(default_factory=list)  # the points to which point_pairs applies
+    stacks: list[str] = field(default_factory=list)  # the masks that have a first axis of objects
     size: tuple[str, ...] = ()  # the fields of the declared height and width
-    unclear: dict[str, Kind] = field(default_factory=dict)  # fields that look like annotations, and are not named
+    unclear: dict[str, str] = field(default_factory=dict)  # fields that look like annotations, each with a remedy
 
     def __bool__(self) -> bool:
         return bool(self.masks or self.coordinates)
@@ -47,18 +49,14 @@ class Companions:
             [name for name in self.masks if name in needed],
             {name: mark for name, mark in self.coordinates.items() if name in needed or name in per_box},
             per_box,
-            self.paired,
+            self.stacks,
             self.size,
-            {name: kind for name, kind in self.unclear.items() if name in needed},
+            {name: remedy for name, remedy in self.unclear.items() if name in needed},
         )
 
-    def check_is_clear(self, call: str) -> None:
-        for name, kind in self.unclear.items():
-            named = f"{kind}={name!r}" + ', box_format="xywh"' * (kind == "boxes")
-            raise InputError(
-                f"column {name!r} looks like {kind}, which would no longer fit the image; give {call} {named}"
-                f"{' (or the format that they have)' * (kind == 'boxes')}, or {kind}=False to leave it as it is"
-            )
+    def check_is_clear(self) -> None:
+        for name, remedy in self.unclear.items():
+            raise InputError(f"column {name!r} looks like an annotation, which would no longer fit the image; {remedy}")
 
 
 def find_companions(images: Mapping[str, Image], schema: Schema, decoded: Collection[str]) -> dict[str, Companions]:
@@ -80,8 +78,7 @@ def find_companions(images: Mapping[str, Image], schema: Schema, decoded: Collec
                     raise InputError(f"column {marked[0]!r} belongs to one of the images; give that one {kind}=")
                 names = [*names, *marked]
                 if getattr(image, kind) is None:
-                    unclear = (field.name for field in free if looks_like(field, kind) and field.name not in marked)
-                    companions.unclear |= dict.fromkeys(unclear, kind)
+                    companions.unclear |= _look_alikes([field for field in free if not _is_any_marked(field)], kind)
             for name in names:
                 _add(companions, kind, schema[name], image)
         _check_options_apply(companions, image)
@@ -119,13 +116,51 @@ def keeps_lengths(fields: Collection[Field]) -> set[str]:
     """Returns the stored fields whose filler a model could take for pixels or for objects."""
     boxes = [f.name for f in fields if f.annotation or (f.shape == (None, 4) and looks_like(f, "boxes"))]
     structs = tuple(name.rpartition(".")[0] + "." for name in boxes if "." in name)
-    return {f.name for f in fields if is_picture(f) or f.name in boxes or f.name.startswith(structs)}
+    pictures = [f.name for f in fields if is_picture(f) and (len(f.shape) == 3 or _last_word(f) in _PICTURE_NAMES)]
+    return {f.name for f in fields if f.name in pictures or f.name in boxes or f.name.startswith(structs)}
 
 
 def looks_like(field: Field, kind: Kind) -> bool:
-    if re.split("[._]", field.name)[-1].lower() not in _USUAL_NAMES[kind] or field.numpy_dtype.kind not in "biuf":
+    word, is_numeric = _last_word(field), field.numpy_dtype.kind in "biuf"
+    if is_file(field):
+        return kind == "masks" and word in _USUAL_NAMES[kind]
+    if word not in _USUAL_NAMES[kind] or not (is_numeric or field.dtype == "json"):
         return False
-    return len(field.shape) > 1 and "attention" not in field.name if kind == "masks" else bool(field.shape)
+    if word == "segmentation" and (field.numpy_dtype.kind in "fO") != (kind == "points"):  # polygons have fractions
+        return False
+    if kind == "masks":
+        return len(field.shape) > 1 and "attention" not in field.name
+    return bool(field.shape) or not is_numeric
+
+
+def _last_word(field: Field) -> str:
+    return re.split("[._]", field.name.removesuffix(".bytes"))[-1].lower()
+
+
+def check_is_no_mask(field: Field, image: Image, remedy: str) -> None:
+    if image.masks is not False and _is_marked(field, "masks"):
+        raise InputError(
+            f"column {field.name!r} holds masks, whose ids would be blended; {remedy}, since masks follow their image "
+            "by themselves, or pass masks=False to treat it as a picture"
+        )
+
+
+def _look_alikes(fields: list[Field], kind: Kind) -> dict[str, str]:
+    leave = f"or pass {kind}=False to leave it as it is"
+    with_format = ' and its box_format=, such as "xywh"' * (kind == "boxes")
+    found = {
+        f.name: f"pass {kind}={f.name.removesuffix('.bytes')!r}{with_format}, {leave}"
+        for f in fields
+        if looks_like(f, kind)
+    }
+    names = {field.name.lower(): field.name for field in fields}
+    for corners in _CORNERS if kind == "boxes" else ():
+        for prefix in [name.removesuffix(corners[0]) for name in names if name.endswith(corners[0])]:
+            if all(prefix + corner in names for corner in corners):
+                parts = [names[prefix + corner] for corner in corners]
+                remedy = f'convert with stack={ {"box": parts} }, boxes="box" and box_format="xyxy", {leave}'
+                found |= dict.fromkeys(parts, remedy)
+    return found
 
 
 def _named(image: Image, option: str, schema: Schema) -> list[str]:
@@ -136,7 +171,11 @@ def _named(image: Image, option: str, schema: Schema) -> list[str]:
 def _is_marked(field: Field, kind: Kind) -> bool:
     if field.annotation:
         return field.annotation.kind == _KINDS[kind]
-    return kind == "masks" and field.name in ("mask", "mask.bytes") and (is_file(field) or len(field.shape) == 2)
+    return kind == "masks" and field.name in ("mask", "mask.bytes") and (is_file(field) or len(field.shape) in (2, 3))
+
+
+def _is_any_marked(field: Field) -> bool:
+    return any(_is_marked(field, kind) for kind in _KINDS)
 
 
 def _is_number(field: Field | None) -> bool:
@@ -148,8 +187,10 @@ def _add(companions: Companions, kind: Kind, field: Field, image: Image) -> None
     found = f"column {name!r} is {field.dtype} of shape {field.shape}"
     if kind == "masks":
         if not is_file(field) and not (is_numeric and len(field.shape) in (2, 3)):
-            raise InputError(f"{found}, but masks= takes image files, or arrays that start with height and width")
+            raise InputError(f"{found}, but masks= takes image files, or arrays of two or three dimensions")
         companions.masks.append(name)
+        if len(field.shape) == 3 and field.shape[2] not in (1, 2, 3, 4):  # so few are channels, not a width
+            companions.stacks.append(name)
         return
     sizes = (4,) if kind == "boxes" else (2, 3)
     is_empty = bool(field.max_shape and 0 in field.max_shape)  # no row has any, so the last dimension is not known
@@ -171,12 +212,12 @@ def _add(companions: Companions, kind: Kind, field: Field, image: Image) -> None
             f'boxes= needs the box_format= of {name!r}: "xywh" as in COCO, "xyxy" as in torchvision and VOC, '
             'or "normalized_cxcywh" as in YOLO'
         )
-    companions.coordinates[name] = mark
     count = field.shape[-2] if len(field.shape) > 1 else None  # it varies in polygons, which have no left and right
-    if kind == "points" and image.point_pairs and count is not None:
+    if kind == "points" and image.point_pairs is not None and count is not None:
         if not all(0 <= index < count for pair in image.point_pairs for index in pair):
             raise InputError(f"column {name!r} has {count} points, so point_pairs= takes indexes from 0 to {count - 1}")
-        companions.paired.append(name)
+        mark = replace(mark, pairs=image.point_pairs)
+    companions.coordinates[name] = mark
 
 
 def _check_options_apply(companions: Companions, image: Image) -> None:
@@ -184,7 +225,7 @@ def _check_options_apply(companions: Companions, image: Image) -> None:
     for option, kind in [("box_format", "boxes"), ("labels", "boxes"), ("point_pairs", "points")]:
         if getattr(image, option) and kind not in kinds:
             raise InputError(f"{option}= is for {kind}, and the image has none; name their column in {kind}=")
-    if image.point_pairs and not companions.paired:
+    if image.point_pairs and not any(mark.pairs for mark in companions.coordinates.values()):
         raise InputError("point_pairs= is for a fixed number of points, and this image's vary; leave it out")
 
 

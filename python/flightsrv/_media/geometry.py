@@ -103,3 +103,8 @@ def fitting(picture: Size, size: Size) -> Size:
     """Returns the largest size of the picture's aspect that fits in `size`."""
     scale = min(size[0] / picture[0], size[1] / picture[1])
     return max(round(picture[0] * scale), 1), max(round(picture[1] * scale), 1)
+
+
+def has_aspect(size: tuple[int, ...], picture: Size) -> bool:
+    """Allows for a copy at another scale, which was rounded to whole pixels."""
+    return abs(size[0] * picture[1] - size[1] * picture[0]) < max(*size, *picture)

@@ -11,10 +11,11 @@ from .._errors import InputError
 from . import resize
 from .decoding import Array, Decoding, NewArray, require
 from .framing import Framing
-from .geometry import Turn, Window
+from .geometry import Box, Turn, Window, has_aspect
 from .pictures import open_picture
 
 Columns = str | Sequence[str] | Literal[False] | None
+Crops = dict[tuple[float, ...], Window]  # the first random crop in a row, by its scale and ratio
 
 BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
 
@@ -41,6 +42,7 @@ class Image(Framing, Decoding):
         labels: Columns with a value for each box. A box outside the crop is then dropped, with its values. The other
             fields of the boxes' struct count as such by themselves.
         point_pairs: The indexes of points that change places in a flip, such as the left and the right eye.
+            By default they are those that the dataset names.
         exif: True says that annotations refer to the upright picture. False leaves the picture as it is stored.
     """
 
@@ -52,7 +54,7 @@ class Image(Framing, Decoding):
     points: Columns = None
     box_format: str | None = None
     labels: Columns = None
-    point_pairs: Sequence[tuple[int, int]] = ()
+    point_pairs: Sequence[tuple[int, int]] | None = None
     exif: bool | None = None
 
     def __post_init__(self) -> None:
@@ -61,7 +63,7 @@ class Image(Framing, Decoding):
             self._check(name, _are_columns(getattr(self, name)), "a column, a list of columns, or False")
         known = [None, *BOX_FORMATS, *(f"normalized_{name}" for name in BOX_FORMATS)]
         self._check("box_format", self.box_format in known, f"one of {', '.join(map(repr, known[1:]))}")
-        self._check("point_pairs", _are_pairs(self.point_pairs), "pairs of indexes, as in [(1, 2), (3, 4)]")
+        self._check("point_pairs", _are_pairs(self.point_pairs or ()), "pairs of indexes, as in [(1, 2), (3, 4)]")
         self._check("exif", self.exif is None or isinstance(self.exif, bool), "True, False or None")
         self._check("pil", isinstance(self.pil, bool), "True or False")
         if self.pil and (self.normalize is not False or self.channels_first):
@@ -77,15 +79,28 @@ class Image(Framing, Decoding):
         return self.picture_padded_axes
 
     def decode(self, file: Array, draw: random.Random, new: NewArray) -> Array:
-        return self.decode_window(file, draw, new)[0]
+        return self.decode_window(file, draw, new, {})[0]
 
-    def decode_window(self, file: Array, draw: random.Random, new: NewArray) -> tuple[Array, Turn, Window]:
+    def decode_window(
+        self, file: Array, draw: random.Random, new: NewArray, crops: Crops
+    ) -> tuple[Array, Turn, Window]:
         """Also returns the file's EXIF orientation and the window, which the image's annotations need."""
         picture, tag = open_picture(file, self.mode, self.exif is not False)
         window = self.window(picture.turn.size(picture.size), draw)
+        if self.crop == "random":
+            window = _like(window, crops.setdefault((*self.scale, *self.ratio), window))
         out = new(self.picture_shape(window.size))
         self.render(picture, window, out)
         return out, tag, window
+
+
+def _like(window: Window, first: Window) -> Window:
+    """Takes the box of a row's first image. A copy at another scale would otherwise round to another one."""
+    if window.picture == first.picture or not has_aspect(window.picture, first.picture):
+        return window
+    down, across = (ours / theirs for ours, theirs in zip(window.picture, first.picture, strict=True))
+    left, top, width, height = first.box
+    return window._replace(box=Box(left * across, top * down, width * across, height * down))
 
 
 def _are_columns(value: object) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import InputError
 from .decoding import Array
 from .framing import Picture, Pixels
 from .geometry import UPRIGHT, Size, Turn
@@ -119,7 +120,7 @@ def _with_pillow(data: Any, mode: str) -> Pixels:
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):  # convert() would clip these
         pixels = _in_mode((np.asarray(image) >> 8).astype(np.uint8), mode)
     elif image.mode in ("I", "F"):
-        raise ValueError("its pixels have 32 bits, and no known range; scale them to 8 bits in a map")
+        raise InputError("its pixels have 32 bits, and no known range; scale them to 8 bits in a map")
     else:
         image.info.pop("transparency", None)  # alpha is dropped, so this would only cause a warning
         pixels = np.asarray(image.convert("RGB" if mode == "rgb" else "L")).reshape(image.height, image.width, -1)
@@ -146,13 +147,13 @@ def open_mask(file: Array, exif: bool = True) -> Pixels:
     image, turn, to_stored = _load(file)
     ids = np.asarray(image)
     if image.format in ("JPEG", "MPO"):
-        raise ValueError("it is a JPEG, which holds no exact ids; save the masks as PNG")
+        raise InputError("it is a JPEG, which holds no exact ids; save the masks as PNG, or pass masks=False")
     if ids.ndim == 3:
         if ids.shape[2] >= 3 and (ids[..., :3] != ids[..., :1]).any():
-            raise ValueError("it has colours and no palette, so it holds no ids; map the colours to ids first")
+            raise InputError("it has colours and no palette, so it holds no ids; map the colours to ids first")
         ids = ids[..., 0]
     if ids.dtype.kind == "f" or ids.min() < 0 or ids.max() > 255:
-        raise ValueError(
+        raise InputError(
             'its values do not fit in uint8; convert the column with the decode= mode "index" and a wider type'
         )
     return Pixels(to_stored.view(ids.astype(np.uint8, copy=False)), turn if exif else UPRIGHT)

@@ -10,10 +10,10 @@ import numpy as np
 
 from .._arrays import LENGTH, SEED, Batch, Field, Leaf, Schema, Shape, allocate, cells
 from .._errors import InputError
-from .annotations import AnnotationError, Annotator, coordinate_dtype
-from .companions import Companions, file_field, find_companions, is_file, is_pixels
+from .annotations import Annotator, coordinate_dtype
+from .companions import Companions, check_is_no_mask, file_field, find_companions, is_file, is_pixels
 from .decoding import Array, Decoding
-from .image import Image
+from .image import Crops, Image
 from .threads import Result, Work
 
 NameRow = Callable[[int, str], str]  # describes a row of the batch, with the path of its file in a column
@@ -75,8 +75,11 @@ class _File:
 class MediaStage:
     """It gets the fields in `split` as lists of cells, and leaves each output of dynamic shape as such a list."""
 
-    def __init__(self, decode: Mapping[str, Decoding], leaves: list[Leaf], layout: Mapping[str, Any]) -> None:
-        schema, self._layout = Schema(leaf.field for leaf in leaves), layout
+    def __init__(
+        self, decode: Mapping[str, Decoding], leaves: list[Leaf], layout: Mapping[str, Any], hidden: Collection[str]
+    ) -> None:
+        schema = Schema(leaf.field for leaf in leaves if leaf.field.name != SEED)
+        self._layout, self._hidden = layout, hidden
         sources = {name: _source(name, decoding, schema) for name, decoding in decode.items()}
         images = {name: decoding for name, decoding in decode.items() if isinstance(decoding, Image)}
         companions = find_companions(images, schema, list(sources.values()))
@@ -88,10 +91,11 @@ class MediaStage:
             for mask in map(schema.__getitem__, file.companions.masks):
                 assert isinstance(decoding, Image)
                 dtype = np.dtype(np.uint8) if is_file(mask) else mask.numpy_dtype
-                shape = (*(decoding.canvas or (None, None)), *mask.shape[2:])
-                if None in shape[2:]:
-                    raise InputError(f"the third dimension of {mask.name!r} varies, so masks= cannot take it")
-                self._add(mask, dtype, shape, (0, 1) * decoding.is_padded)
+                size, is_padded = decoding.canvas or (None, None), decoding.is_padded
+                if mask.name in file.companions.stacks:
+                    self._add(mask, dtype, (None, *size), (0, 1, 2) if decoding.canvas is None else (0,))
+                else:
+                    self._add(mask, dtype, (*size, *mask.shape[2:]), (0, 1) * is_padded)
         self._moved = {name for file in self._files for name in file.companions.changed} - self._outputs.keys()
         if padded := [leaf for leaf in leaves if leaf.padded and leaf.field.name in self.split]:
             raise InputError(f"decode= must see {padded[0].field.name!r} without filler; leave it out of pad=")
@@ -128,6 +132,12 @@ class MediaStage:
         return {name.removesuffix(".bytes") for file in images for name in (file.source, *file.companions.changed)}
 
     @property
+    def fitted(self) -> dict[str, tuple[int, ...]]:
+        """The padded axes of each picture that is padded to a static shape."""
+        outputs = [output for output in self._outputs.values() if output.field.name in self.pictures]
+        return {out.field.name: out.padded_axes for out in outputs if out.is_static and out.padded_axes}
+
+    @property
     def pillow_images(self) -> set[str]:
         return {file.name for file in self._files if isinstance(file.decoding, Image) and file.decoding.pil}
 
@@ -145,7 +155,7 @@ class MediaStage:
                 yield field
 
     def replaces(self, name: str) -> bool:
-        return any(name in output.replaced for output in self._outputs.values())
+        return name in self._hidden or any(name in output.replaced for output in self._outputs.values())
 
     def keep(self, needed: Collection[str]) -> list[str]:
         """Drops the work that these fields do not need, and returns the fields that it must get."""
@@ -155,7 +165,7 @@ class MediaStage:
         for file in self._files:
             file.companions = file.companions.narrowed(wanted)
             if isinstance(image := file.decoding, Image) and (image.size or image.flip) and file.source in wanted:
-                file.companions.check_is_clear("Image")
+                file.companions.check_is_clear()
         self._files = [file for file in self._files if file.source in wanted or file.companions]
         used = {name for file in self._files for name in (file.source, *file.companions.changed)}
         self._outputs = {source: output for source, output in self._outputs.items() if source in used}
@@ -167,8 +177,9 @@ class MediaStage:
         columns = {source: _Column(output, len(seeds)) for source, output in self._outputs.items()}
 
         def decode(row: int) -> None:
+            crops: Crops = {}
             for file in self._files:
-                _decode_row(file, batch, row, random.Random(seeds[row]), columns, name_row)
+                _decode_row(file, batch, row, random.Random(seeds[row]), crops, columns, name_row)
 
         def finish() -> Result:
             made: Batch = {}
@@ -183,7 +194,13 @@ class MediaStage:
 
 
 def _decode_row(
-    file: _File, batch: Batch, row: int, draw: random.Random, columns: Mapping[str, _Column], name_row: NameRow
+    file: _File,
+    batch: Batch,
+    row: int,
+    draw: random.Random,
+    crops: Crops,
+    columns: Mapping[str, _Column],
+    name_row: NameRow,
 ) -> None:
     name, decoding, companions = file.name, file.decoding, file.companions
     cell, new = batch[file.source][row], partial(columns[file.source].new, row)
@@ -192,11 +209,12 @@ def _decode_row(
             f"{name_row(row, name)} has no {name!r}; leave out such rows with filter={file.source + ' != null'!r}"
         )
     try:
-        if not companions:
+        if not isinstance(decoding, Image):
             decoding.decode(cell, draw, new)
             return
-        assert isinstance(decoding, Image)
-        _, tag, window = decoding.decode_window(cell, draw, new)
+        _, tag, window = decoding.decode_window(cell, draw, new, crops)
+        if not companions:
+            return
         values = {other: batch[other][row] for other in (*companions.changed, *companions.size)}
         annotator = Annotator(decoding, companions, tag, window, values)
         for moved, value in annotator.coordinates().items():
@@ -204,13 +222,17 @@ def _decode_row(
         for source in companions.masks:
             name = source.removesuffix(".bytes")
             mask = annotator.mask(source)
+            if source in companions.stacks and decoding.canvas:  # only its first axis is padded in the batch
+                mask = np.pad(mask, [(0, 0), *((0, n) for n in np.subtract(decoding.canvas, mask.shape[1:]))])
             columns[source].new(row, mask.shape)[...] = mask
-    except AnnotationError as error:
-        raise InputError(f"cannot decode {name_row(row, name)}: {error}") from None
+    except InputError as error:  # it has a remedy of its own
+        raise InputError(f"cannot decode the {name!r} of {name_row(row, name)}: {error}") from None
     except MemoryError:
         raise
     except Exception as error:
-        remedy = 'replace the file, or convert with on_error="skip" to leave out damaged ones'
+        remedy = (
+            'replace the file, or convert with exclude= for it; on_error="skip" there leaves out most damaged files'
+        )
         cause = str(error).rstrip(".") or type(error).__name__
         raise InputError(f"cannot decode the {name!r} of {name_row(row, name)}: {cause}; {remedy}") from error
 
@@ -223,6 +245,8 @@ def _with_any_count(leaf: Leaf) -> Leaf:
 
 def _source(name: str, decoding: Decoding, schema: Schema) -> str:
     field = file_field(name, schema, "decode=")
+    if isinstance(decoding, Image):
+        check_is_no_mask(field, decoding, "leave it out of decode=")
     if is_file(field) or (isinstance(decoding, Image) and is_pixels(field)):
         return field.name
     kinds = "the bytes of one file" + ", or uint8 pixels of height, width and channels," * isinstance(decoding, Image)

@@ -34,7 +34,7 @@ class Picker:
         self._indexes = INDEXES if options.row_index else ()
         self._padded = {field.name for field in incoming if field.layout == "padded"}
         self._sized = set() if self._concat else sized
-        self._static = {field.name for field in incoming if None not in field.shape}
+        self._static = {field.name for field in incoming if field.layout == "padded" and None not in field.shape}
 
     def __call__(self, batch: Any, valid: Any) -> Any:
         """Works on a batch of arrays, or of their ArraySpecs."""

@@ -1,6 +1,7 @@
 """The core of every reader: a shard's epochs, the pipeline for their batches, and the position in them."""
 
 import copy
+import json
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -51,6 +52,9 @@ class Feed:
             request["row_index"] = True
         if "mix" not in request:
             request["dataset"] = description["id"]
+        hidden = _declared_size(request, description) if options.decode else []
+        if hidden:
+            request["columns"] = [*request["columns"], *hidden]
         check_vocabularies(server, request)
         if options.batch_format:
             request, tokens = with_token_columns(server, description, request, options.calls_user)
@@ -75,7 +79,7 @@ class Feed:
         widths = reference.widths if reference else None
         batch_format = CausalLM(request, tokens, options.padding_free, target) if options.batch_format else None
         row_names = RowNames(self.epochs.server)
-        self.pipeline = Pipeline(leaves, options, target, not is_filtered, widths, batch_format, row_names)
+        self.pipeline = Pipeline(leaves, options, target, not is_filtered, widths, batch_format, row_names, hidden)
         arrays = self.pipeline.decode.arrays
         classes = _classes(self.epochs, leaves, arrays.integer_fills)
         self.record = Record(self.epochs.server, description, options, self.pipeline, classes)
@@ -263,6 +267,15 @@ class Feed:
             f"{name!r} has moved since the state was saved; this reader goes on with the earlier dataset {dataset}. "
             "To read the new one, leave the state out and pass epoch="
         )
+
+
+def _declared_size(request: JSON, description: JSON) -> list[str]:
+    """Returns the images' width and height if `columns=` leaves them out, because annotations are checked with them."""
+    if not request["columns"] or "mix" in request:
+        return []
+    stored, transforms = [column["name"] for column in description["columns"]], json.dumps(request.get("transforms"))
+    names = [name for name in ("width", "height") if name in stored and f'"{name}"' not in transforms]
+    return [name for name in names if name not in request["columns"]]
 
 
 def _leaves(epochs: Epochs, description: JSON) -> list[Leaf]:

@@ -1,6 +1,7 @@
 """Turns a served batch into the trainer's batch: decodes it, transforms it, and picks features and label."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +12,8 @@ from .._arrays import SEED, VALID, ArraySpec, Batch, Decoder, Leaf, Schema, Targ
 from .._errors import InputError
 from .._media import keeps_lengths
 from .._transform import BoundSpec, TransformSpec, WithMask, check_not_padded_twice
+from .batch_decoder import BatchDecoder
 from .causal_lm import CausalLM
-from .decoding import BatchDecoder
 from .features import Picker
 from .functions import Randomness, RowTransform
 from .options import Options
@@ -31,22 +32,27 @@ class Pipeline:
         like: dict[str, int] | None,
         batch_format: CausalLM | None,
         row_names: RowNames,
+        hidden: Collection[str],
     ) -> None:
         """`all_rows` is False under a filter, which may exclude a column's nulls.
 
-        `like` has the width of each feature that the reference reader concatenates.
+        `like` has the width of each feature that the reference reader concatenates. The columns in `hidden` are read
+        only for `decode=`.
         """
         if options.concat and options.transform is None and not options.row_transform:
             # A null must not reach the model as NaN.
             target = replace(target, null_kinds=target.null_kinds.replace("f", ""), joins=True)
-        self.decode = BatchDecoder(leaves, options, target, row_names)
+        self.decode = BatchDecoder(leaves, options, target, row_names, hidden)
         incoming = self.decode.fields()
         # A batch transform may resize stored images, and leave lengths that no longer hold.
         sized = self.decode.pictures | (set() if options.batch_function else keeps_lengths(incoming))
+        if options.row_transform:
+            sized |= set(options.layout or ())
         self._pick = Picker(options, incoming, like, sized)
-        transform = (
-            TransformSpec(dict if options.row_transform else None) if options.transform is None else options.transform
-        )
+        transform = TransformSpec() if options.transform is None else options.transform
+        if options.row_transform and isinstance(transform, TransformSpec) and transform.func is None:
+            transform = copy.copy(transform)
+            transform.func = dict  # a spec with a function deduces the fields, which the row transform may change
         self._declared = BoundSpec(transform, incoming) if isinstance(transform, TransformSpec) else None
         self._function: Callable[[Batch], Any] | None = None if isinstance(transform, TransformSpec) else transform
         if options.remainder == "mask":
@@ -62,8 +68,10 @@ class Pipeline:
         self._randomness = Randomness("batch", options.batch_function) if options.batch_function else None
         self._transform_rows = None
         if options.row_transform:
-            layout, pillow_images = options.layout or {}, self.decode.pillow_images
-            self._transform_rows = RowTransform(options.row_transform, self.incoming, leaves, layout, pillow_images)
+            layout, pillow_images, fitted = options.layout or {}, self.decode.pillow_images, self.decode.fitted
+            self._transform_rows = RowTransform(
+                options.row_transform, self.incoming, leaves, layout, pillow_images, fitted
+            )
         self.picks, self.labels = self._pick.picks, self._pick.labels(self.incoming)
         self._needed = {*needed, VALID}
         self._schema: Schema | None = None

@@ -1,14 +1,17 @@
 """Finds the objects that a user's function holds or names, without running any of their code."""
 
 import functools
+import gc
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from contextlib import suppress
+from types import BuiltinFunctionType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 _MAX_OBJECTS = 20_000
 _MAX_MEMBERS = 500  # a larger container holds data, such as a vocabulary
+_CACHED_FUNCTION = type(functools.cache(id))
 _PLAIN = {str, bytes, int, float, bool, type(None)}
 # The code of these is not followed. The attributes of their objects are.
 _LIBRARIES = {
@@ -36,8 +39,11 @@ def _members(value: Any) -> Iterator[tuple[object, Any]]:
     if issubclass(kind, dict):
         items = list(dict.items(value)) if dict.__len__(value) <= _MAX_MEMBERS else []
         yield from ((key if type(key) in _PLAIN else "", member) for key, member in items)
-    elif kind is list or issubclass(kind, tuple):
-        yield from enumerate(value) if len(value) <= _MAX_MEMBERS else ()
+    elif issubclass(kind, list | tuple):
+        base: Any = list if issubclass(kind, list) else tuple
+        yield from enumerate(base.__iter__(value)) if base.__len__(value) <= _MAX_MEMBERS else ()
+    elif kind is _CACHED_FUNCTION:
+        yield from enumerate(gc.get_referents(value)[:_MAX_MEMBERS])
     elif kind is FunctionType:
         yield from _used_by(value)
     elif kind is MethodType:
@@ -52,7 +58,7 @@ def _members(value: Any) -> Iterator[tuple[object, Any]]:
         for base in value.__mro__:
             yield from () if _is_library(base.__module__) else list(vars(base).items())
     elif not issubclass(kind, ModuleType) and not str(kind.__module__).startswith("flightsrv"):
-        yield from [*_attributes(value).items(), ("class", kind)]
+        yield from [*_attributes(value).items(), *_slots(value), ("class", kind)]
 
 
 def _used_by(function: Any) -> Iterator[tuple[object, Any]]:
@@ -90,6 +96,14 @@ def _attributes(value: Any) -> Mapping[str, Any]:
         return dict(object.__getattribute__(value, "__dict__"))
     except (AttributeError, TypeError):
         return {}
+
+
+def _slots(value: Any) -> Iterator[tuple[str, Any]]:
+    for base in type(value).__mro__:
+        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+            if type(slot) is MemberDescriptorType:
+                with suppress(AttributeError):
+                    yield name, slot.__get__(value)
 
 
 def _is_library(module: object) -> bool:

@@ -1,17 +1,17 @@
 """A reader's `row_transform=`: splits a batch into rows, calls the function on each, and stacks the results."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import VALID, Batch, Field, Leaf, Ragged, Schema, Sparse, cells
+from ..._arrays import LENGTH, VALID, Batch, Field, Leaf, Ragged, Schema, Sparse, allocate, cells
 from ..._errors import InputError
 from ..._media import is_picture, to_pillow
 from .seeding import Randomness
-from .stacking import as_column
-from .torch_guards import one_torch_thread, refusing_ignored_images
+from .stacking import Stacker
+from .torch_guards import one_torch_thread
 
 Row = dict[str, Any]
 
@@ -24,25 +24,26 @@ class RowTransform:
         leaves: list[Leaf],
         layout: Mapping[str, Any],
         pillow_images: Collection[str],
+        fitted: Mapping[str, tuple[int, ...]],
     ) -> None:
+        """`fitted` has the padded axes of each picture that is padded to a static shape."""
         self._function, self._incoming, self._layout, self._pillow_images = function, incoming, layout, pillow_images
         self.randomness = Randomness("row", function)
         self._structs = {
             leaf.field.name: leaf.column for leaf in leaves if leaf.members and leaf.field.name in incoming
         }
         self._lists = {leaf.column for leaf in leaves if leaf.in_list}  # of structs
-        self._last_fields: list[Field] = []
+        self._fitted = fitted
+        self._stackers: dict[str, Stacker] = {}
 
     def __call__(self, batch: Batch, seeds: list[int]) -> Batch:
         """A column whose rows differ in shape comes as a list of cells."""
         mask = {VALID: batch.pop(VALID)} if VALID in batch else {}
+        for name, axes in self._fitted.items():
+            batch[name] = list(map(_without_padding, batch[name], batch.pop(name + LENGTH), repeat(axes)))
         columns = {name: self._cells(name, value) for name, value in batch.items() if value is not None}
         outputs = []
-        with ExitStack() as stack:
-            seed = stack.enter_context(self.randomness.borrowed())
-            stack.enter_context(one_torch_thread())
-            if not self._last_fields:
-                stack.enter_context(refusing_ignored_images(self._function))
+        with self.randomness.borrowed() as seed, one_torch_thread():
             for index, number in enumerate(seeds):
                 row = self._nest({name: column[index] for name, column in columns.items()})
                 seed(number)
@@ -90,20 +91,42 @@ class RowTransform:
 
     def _stack(self, rows: list[Row], varied: set[str]) -> Batch:
         if not rows:  # so the function cannot show what it gives
-            fields = self._last_fields or self._incoming.values()
+            fields = [s.field for s in self._stackers.values() if s.field] or self._incoming.values()
             return {name: array for field in fields for name, array in cells.join(field, []).items()}
         if differ := next((keys for row in rows if (keys := row.keys() ^ rows[0].keys())), None):
             raise InputError(f"row_transform gives {min(differ)!r} for only some rows; return the same keys for all")
         batch: Batch = {}
-        self._last_fields = []
         for name in rows[0]:
-            given, layout = self._incoming.get(name), self._layout.get(name)
-            # A function usually crops pictures to one size, so they are padded only if layout= asks.
-            keeps_layout = given is not None and name in varied and bool(layout or not is_picture(given))
-            field, arrays = as_column(name, [row[name] for row in rows], given, keeps_layout, layout)
-            self._last_fields.append(field)
-            batch |= arrays
+            values, given = [row[name] for row in rows], self._incoming.get(name)
+            if name not in self._stackers:
+                # A function usually crops pictures to one size, or moves their axes.
+                keeps_layout = (
+                    given is not None and name in varied and name not in self._fitted and not is_picture(given)
+                )
+                self._stackers[name] = Stacker(name, given, keeps_layout, self._layout.get(name))
+            refitted = _refitted(given, self._fitted[name], values) if given and name in self._fitted else None
+            batch |= refitted or self._stackers[name](values)
         return batch
+
+
+def _without_padding(picture: Any, lengths: Any, axes: tuple[int, ...]) -> Any:
+    sizes = dict(zip(axes, lengths, strict=True))
+    return picture[tuple(slice(sizes.get(axis)) for axis in range(picture.ndim))]
+
+
+def _refitted(field: Field, axes: tuple[int, ...], values: list[Any]) -> Batch | None:
+    """Pads pictures to their static shape again, unless the function has made them into something else."""
+    pictures = [np.asarray(value) for value in values]
+    for picture in pictures:
+        limits: Any = zip(picture.shape, field.shape, strict=False)
+        fits = all(size <= most if axis in axes else size == most for axis, (size, most) in enumerate(limits))
+        if not fits or picture.ndim != len(field.shape):
+            return None
+    array = allocate((len(pictures), *(size or 0 for size in field.shape)), pictures[0].dtype)
+    array.fill(0)
+    for row, picture in zip(array, pictures, strict=True):
+        row[tuple(map(slice, picture.shape))] = picture
+    return {field.name: array, field.name + LENGTH: cells.lengths_of([p.shape for p in pictures], axes)}
 
 
 def _writable(cell: Any) -> Any:

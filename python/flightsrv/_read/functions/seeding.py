@@ -6,13 +6,15 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .reachable import reachable
+from .torch_guards import checking_torchvision
 
+_LOCK_SECONDS = 10
 # The global generators serve one function at a time. tf.data runs readers in threads of its own.
 _locks = [threading.RLock()]
 os.register_at_fork(after_in_child=lambda: _locks.insert(0, threading.RLock()))
@@ -30,19 +32,22 @@ class Randomness:
 
     def __init__(self, role: str, function: Callable[..., Any]) -> None:
         self._role, self._function = role, function
-        self._own: list[_Generator] | None = None
+        self._own: list[_Generator] = []
+        self._calls = 0  # in this iteration
+        self._takes_turns = True
 
     def __reduce__(self) -> Any:
         return Randomness, (self._role, self._function)
 
     def refresh(self) -> None:
         """Looks for the function's generators again at the next call, since a pipeline may change between epochs."""
-        self._own = None
+        self._calls = 0
 
     @contextmanager
     def borrowed(self) -> Iterator[Callable[[int], None]]:
         """Yields a function that seeds all the generators."""
-        if self._own is None:
+        self._calls += 1
+        if self._calls <= 2:  # the first call may make some
             found = (_generator(self._role + path, value) for path, value in reachable(self._function))
             self._own = [generator for generator in found if generator]
         shared = {
@@ -56,7 +61,13 @@ class Randomness:
             for generator in generators:
                 generator.seed(number ^ generator.salt)
 
-        with _locks[0]:
+        with ExitStack() as stack:
+            # If the lock stays taken, its holder is a function that waits for this reader's batch.
+            self._takes_turns = self._takes_turns and (lock := _locks[0]).acquire(timeout=_LOCK_SECONDS)
+            if self._takes_turns:
+                stack.callback(lock.release)
+            if self._calls == 1:
+                stack.enter_context(checking_torchvision())
             states = [generator.get_state() for generator in generators]
             try:
                 yield seed

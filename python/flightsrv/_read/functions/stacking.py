@@ -1,71 +1,84 @@
 """Makes a batch's column from the values that a row transform has given for it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._arrays import Batch, Field, Shape, cells, copy, dtype_name
+from ..._arrays import Batch, Field, cells, copy, dtype_name
 from ..._errors import InputError
 
 _SCALARS = {bool, int, float, str, bytes, type(None)}
 
 
-def as_column(
-    name: str, values: list[Any], given: Field | None, keeps_layout: bool, layout: Any
-) -> tuple[Field, Batch]:
-    """`given` is the field of that name that the function got, and `layout` is what the user has asked for."""
-    if given and given.dtype == "json":
-        return replace(given, shape=(), layout="dense"), {name: np.fromiter(values, object, len(values))}
-    if _SCALARS.issuperset(map(type, values)):
-        array = copy(_from_python(name, values, given))
-        return _field(name, array.dtype, (), "dense", given), {name: array}
-    column = [_as_cell(name, value, given) for value in values]
-    arrays = [array for cell in column for array in _arrays_in(cell)]
-    dtype = np.result_type(*{array.dtype for array in arrays if array.size} or {arrays[0].dtype})
-    # An empty list does not say what shape its entries would have.
-    telling = [cell for cell in column if not isinstance(cell, np.ndarray) or cell.size]
-    if len(ranks := set(map(_rank, telling))) > 1:
-        raise InputError(f"row_transform gives {name!r} {min(ranks)} and {max(ranks)} dimensions; give it one number")
-    rank = ranks.pop() if ranks else len(given.shape) if given and keeps_layout else max(map(_rank, column))
-    shape: Shape
-    if given and keeps_layout and rank == len(given.shape):
-        layout, shape = given.layout, given.shape
-    elif layout and rank:
-        shape = (None, *[None if layout == "padded" else 0] * (rank - 1))
-    else:
-        layout, shape, telling = "dense", (0,) * rank, [part for cell in column for part in _shapes_in(cell)]
-    shape = _with_sizes(name, shape, {cells.extent(cell, rank) for cell in telling})
-    empty = np.empty([size or 0 for size in (0, *shape[1:])], dtype)
-    field = _field(name, dtype, shape, layout, given)
-    return field, cells.join(field, [cell if _rank(cell) == rank else empty for cell in column])
+@dataclass
+class Stacker:
+    """Stacks one column, batch after batch."""
 
+    name: str
+    given: Field | None  # the field of that name that the function gets
+    keeps_layout: bool  # of that field
+    layout: Any  # as the user has asked for it
+    field: Field | None = None  # of the latest batch that had any value
 
-def _with_sizes(name: str, shape: Shape, extents: set[tuple[int, ...]]) -> Shape:
-    """Gives each static axis the size that all rows have in it."""
-    static = {
-        tuple(None if old is None else new for old, new in zip(shape, extent, strict=False)) for extent in extents
-    }
-    if len(static) > 1:
-        remedy = "" if None in shape else f", or pass layout={ {name: 'padded'} }"
-        raise InputError(
-            f"row_transform gives {name!r} different shapes, such as {min(extents)} and {max(extents)}; "
-            f"make them one size{remedy}"
-        )
-    return static.pop() if static else shape
+    def __call__(self, values: list[Any]) -> Batch:
+        name, given = self.name, self.given
+        if given and given.dtype == "json":
+            self.field = replace(given, shape=(), layout="dense")
+            return {name: np.fromiter(values, object, len(values))}
+        if _SCALARS.issuperset(map(type, values)):
+            array = copy(_from_python(name, values, given))
+            self.field = self._field(array.dtype, (), "dense")
+            return {name: array}
+        column = [_as_cell(name, value, given) for value in values]
+        if filled := [cell for cell in column if not isinstance(cell, np.ndarray) or cell.size]:
+            field = self.field = self._field_of(filled)
+        else:  # empty lists do not say what type and shape their entries would have
+            known = self.field or (given if self.keeps_layout else None)
+            field = known if known and known.layout != "dense" else self._field_of(column)
+        if field.layout == "dense":
+            self._check_sizes({array.shape for cell in column for array in _arrays_in(cell)} | {field.shape})
+        empty = np.empty([size or 0 for size in (0, *field.shape[1:])], field.numpy_dtype)
+        return cells.join(field, [cell if _rank(cell) == len(field.shape) else empty for cell in column])
 
+    def _field_of(self, column: list[Any]) -> Field:
+        if len(ranks := set(map(_rank, column))) > 1:
+            raise InputError(
+                f"row_transform gives {self.name!r} {min(ranks)} and {max(ranks)} dimensions; give it one number"
+            )
+        (rank,), given = ranks, self.given
+        arrays = [array for cell in column for array in _arrays_in(cell)]
+        dtype = np.result_type(*{array.dtype for array in arrays if array.size} or {arrays[0].dtype})
+        if given and self.keeps_layout and rank == len(given.shape):
+            layout, varies = given.layout, [size is None for size in given.shape]
+            if dtype.kind == given.numpy_dtype.kind == "f":  # as it is in a batch that has no values
+                dtype = given.numpy_dtype
+        elif self.layout and rank:
+            layout, varies = self.layout, [axis == 0 or (self.layout == "padded" and rank > 2) for axis in range(rank)]
+        else:
+            layout, varies = "dense", [False] * rank
+        extents = (zip(cells.extent(cell, rank), varies, strict=True) for cell in column)
+        shapes = {tuple(None if is_dynamic else size for size, is_dynamic in extent) for extent in extents}
+        self._check_sizes(shapes)
+        return self._field(dtype, shapes.pop(), layout)
 
-def _shapes_in(cell: Any) -> list[Any]:
-    """A list of arrays of different shapes cannot be stacked, so its parts count against each other."""
-    return [cell] if isinstance(cell, np.ndarray) else [part[None] for part in _arrays_in(cell)]
+    def _check_sizes(self, shapes: set[Any]) -> None:
+        if len(shapes) > 1:
+            first, *_, last = sorted(shapes, key=str)
+            remedy = (
+                " in all but the first dimension" if None in first else f", or pass layout={ {self.name: 'padded'} }"
+            )
+            raise InputError(
+                f"row_transform gives {self.name!r} different shapes, such as {first} and {last}; "
+                f"make them one size{remedy}"
+            )
 
-
-def _field(name: str, dtype: np.dtype[Any], shape: Shape, layout: Any, given: Field | None) -> Field:
-    if given and given.numpy_dtype == dtype:
-        return replace(given, shape=shape, layout=layout)
-    return Field(name, "string" if dtype.hasobject else dtype_name(dtype), shape, dtype, layout=layout)
+    def _field(self, dtype: np.dtype[Any], shape: Any, layout: Any) -> Field:
+        if self.given and self.given.numpy_dtype == dtype:
+            return replace(self.given, shape=shape, layout=layout)
+        return Field(self.name, "string" if dtype.hasobject else dtype_name(dtype), shape, dtype, layout=layout)
 
 
 def _as_cell(name: str, value: Any, given: Field | None) -> Any:

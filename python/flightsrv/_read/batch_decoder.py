@@ -1,6 +1,6 @@
 """Decodes served batches into arrays, and then their files as `decode=` asks."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
@@ -21,9 +21,11 @@ _MAX_THREADS = 16  # more would mostly wait for the GIL
 class BatchDecoder:
     """Its batches keep the rows' seeds. For a row transform, they have lists of cells in place of padded arrays."""
 
-    def __init__(self, leaves: list[Leaf], options: Options, target: Target, row_names: RowNames) -> None:
+    def __init__(
+        self, leaves: list[Leaf], options: Options, target: Target, row_names: RowNames, hidden: Collection[str]
+    ) -> None:
         layout, decode = dict(options.layout or {}), options.decode or {}
-        self._media = media = MediaStage(decode, leaves, layout) if decode else None
+        self._media = media = MediaStage(decode, leaves, layout, hidden) if decode else None
         self._row_names, self._threads, self._leaves_cells = (
             row_names,
             options.decode_threads,
@@ -42,6 +44,10 @@ class BatchDecoder:
     @property
     def has_files(self) -> bool:
         return self._media is not None
+
+    @property
+    def fitted(self) -> dict[str, tuple[int, ...]]:
+        return self._media.fitted if self._media else {}
 
     def fields(self) -> list[Field]:
         fields = [field for field in self.arrays.fields() if not (self.has_seeds and field.name == SEED)]
