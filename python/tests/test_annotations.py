@@ -254,6 +254,12 @@ def test_a_mask_is_not_decoded_as_a_picture_or_left_behind():
     assert one_batch(files, decode={"image": Image(8, masks="annotation")})["annotation"].shape == (1, 8, 8)
 
 
+def test_a_webdatasets_mask_is_not_left_behind():
+    data = make_converter({"jpg": [row_of()["image"]], "seg.png": [row_of()["mask"]]})
+    with pytest.raises(InputError, match=r"masks='seg.png'"):
+        data.make_reader(decode={"jpg": Image(8)})
+
+
 def test_the_declared_size_is_read_even_if_columns_leaves_it_out():
     batch = one_batch(
         make_converter([row_of(6, "stored")]), decode={"image": Image(**NAMED)}, columns=["image", "objects"]

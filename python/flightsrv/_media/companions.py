@@ -13,7 +13,7 @@ Kind = Literal["masks", "boxes", "points"]
 
 _KINDS: dict[Kind, str] = {"masks": "mask", "boxes": "boxes", "points": "points"}  # by option, as they are marked
 _USUAL_NAMES = {
-    "masks": {"mask", "masks", "segmentation", "annotation", "trimap", "depth"},
+    "masks": {"mask", "masks", "seg", "segmentation", "annotation", "trimap", "depth"},
     "boxes": {"box", "boxes", "bbox", "bboxes", "bndbox"},
     "points": {"keypoints", "points", "landmarks", "polygons", "segmentation"},
 }
@@ -134,7 +134,8 @@ def looks_like(field: Field, kind: Kind) -> bool:
 
 
 def _last_word(field: Field) -> str:
-    return re.split("[._]", field.name.removesuffix(".bytes"))[-1].lower()
+    """Ignores Hugging Face's struct, and the extension in a WebDataset's names."""
+    return re.split("[._]", field.name.lower().removesuffix(".bytes").removesuffix(".png"))[-1]
 
 
 def check_is_no_mask(field: Field, image: Image, remedy: str) -> None:
