@@ -76,6 +76,15 @@ def test_a_folder_keeps_its_files_and_needs_no_temporary_copy(pets, monkeypatch)
         make_converter(folder)
 
 
+def test_a_bad_file_is_named(pets):
+    (pets / "dog/2.jpg").write_bytes(b"")
+    with pytest.raises(InputError, match=r"dog/2\.jpg.*without transform="):
+        make_converter(datasets.ImageFolder(pets, v1.Resize(8)), on_error="skip")
+    for _ in ("converted", "cached"):
+        data = make_converter(datasets.ImageFolder(pets), on_error="skip")
+        assert (len(data), data.skipped_rows[4].split(": ")[0]) == (6, "dog/2.jpg")
+
+
 def test_transforms_that_are_not_random_are_applied(pets):
     folder = datasets.ImageFolder(pets, v2.Compose([v2.Resize(8), v2.CenterCrop(8), v2.ToImage()]))
     data = make_converter(folder)
@@ -160,35 +169,91 @@ def test_segmentation_keeps_ids_and_never_turns_a_photo_from_its_mask(voc):
     assert np.array_equal([row["mask"] for row in decoded], [mask(0), mask(1)])
 
 
+def flipped(data, **options):
+    """Returns a batch of all rows, in which the last is flipped."""
+    reader = data.make_reader(
+        shuffle=False, seed=0, num_epochs=16, decode={"image": flightsrv.Image(flip=True)}, **options
+    )
+    last = pixels(data[len(data) - 1]["image"])
+    return next(batch for batch in reader if np.array_equal(batch["image"][-1], last[:, ::-1]))
+
+
 def test_voc_detection(voc):
+    for keys in (None, "all"):
+        data = make_converter(datasets.wrap_dataset_for_transforms_v2(datasets.VOCDetection(voc), keys))
+        assert data[1]["target"]["boxes"].tolist() == [[1, 2, 9, 8]] * 2
+        assert annotations(data) == {"boxes": {"kind": "boxes", "format": "xyxy"}}
+
+    (voc / "VOCdevkit/VOC2012/Annotations/0.xml").write_text("<annotation><owner>me</owner></annotation>")
     source = datasets.VOCDetection(voc)
-    assert [row["target"] for row in make_converter(source)] == [target for _, target in source]
-    data = make_converter(datasets.wrap_dataset_for_transforms_v2(source))
-    assert data[1]["target"]["boxes"].tolist() == [[1, 2, 9, 8]] * 2
-    assert annotations(data) == {"boxes": {"kind": "boxes", "format": "xyxy"}}
+    data = make_converter(source)
+    assert [json.loads(row["target"]["annotation"]) for row in data] == [each["annotation"] for _, each in source]
+    batch = flipped(data)
+    assert batch["target.boxes_length"].tolist() == [0, 2]
+    assert batch["target.boxes"][1].tolist() == [[7, 2, 15, 8]] * 2
+    assert list(batch["target.names"][1]) == ["cat", "cat"]
+    assert annotations(make_converter(datasets.VOCDetection(voc, transform=v1.Resize(6)))) == {}
 
 
-def test_coco_detection(tmp_path):
-    shapes = [[[1, 1, 5, 1, 5, 5]], {"size": [12, 16], "counts": [10, 5, 177]}]
+RLE = {"size": [12, 16], "counts": [10, 5, 177]}
+
+
+@pytest.fixture
+def coco(tmp_path):
+    """Its first picture has no objects."""
+    extras = [{"segmentation": [[1, 1, 5, 1, 5, 5]], "keypoints": [3, 4, 2]}, {"segmentation": RLE}]
     objects = [
-        {"id": i, "image_id": 2, "category_id": 7, "bbox": [1, 2, 3.5, 4 + i], "segmentation": shape}
-        for i, shape in enumerate(shapes)
+        {"id": i, "image_id": 2, "category_id": 7, "bbox": [1, 2, 3.5, 4 + i], "area": 1, "iscrowd": i} | extra
+        for i, extra in enumerate(extras)
     ]
     for i in (1, 2):
         save(photo(i), tmp_path / f"{i}.jpg")
     images = [{"id": i, "file_name": f"{i}.jpg"} for i in (1, 2)]
     (tmp_path / "a.json").write_text(json.dumps({"images": images, "annotations": objects}))
-    source = datasets.CocoDetection(tmp_path, tmp_path / "a.json")
-    data = make_converter(source)
-    assert data[0] == {"image": (tmp_path / "1.jpg").read_bytes(), "target": [], "path": "1.jpg"}
-    assert [found | {"bbox": found["bbox"].tolist()} for found in data[1]["target"]] == objects
-    assert annotations(data) == {"bbox": {"kind": "boxes", "format": "xywh"}}
-    assert len(make_converter(Subset(source, [0]))) == 1
+    return datasets.CocoDetection(tmp_path, tmp_path / "a.json")
 
-    data = make_converter(datasets.wrap_dataset_for_transforms_v2(source))
+
+def test_coco_detection(coco, tmp_path):
+    data = make_converter(coco)
+    assert data[0] == {"image": (tmp_path / "1.jpg").read_bytes(), "target": [], "path": "1.jpg"}
+    assert [each["rle"] for each in data[1]["target"]] == ["", json.dumps(RLE)]
+    assert data.schema["target.polygons"].shape == (None, None, None, 2)
+    batch = flipped(data)
+    assert batch["target.bbox"][1].tolist() == [[11.5, 2, 3.5, 4], [11.5, 2, 3.5, 5]]
+    assert batch["target.polygons"][1, 0].tolist() == [[[15, 1], [11, 1], [11, 5]]]
+    assert batch["target.keypoints"][1].tolist() == [[[13, 4, 2]], [[0, 0, 0]]]
+    assert len(make_converter(Subset(coco, [0]))) == 1
+    assert list(make_converter(coco, columns=["path"]).schema) == ["path"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "marked"),
+    [(None, "boxes"), (["boxes", "labels", "masks"], "boxes masks"), ("all", "bbox boxes masks polygons")],
+)
+@pytest.mark.parametrize("chunk_rows", [1, 2])
+def test_wrapped_coco_detection(coco, keys, marked, chunk_rows, monkeypatch):
+    monkeypatch.setattr("flightsrv._convert.frames.rows._CHUNK_ROWS", chunk_rows)
+    data = make_converter(datasets.wrap_dataset_for_transforms_v2(coco, keys))
+    assert sorted(annotations(data)) == marked.split()
+    assert keys != "all" or data.schema["target.polygons"].shape == (None, None, None, 2)
     (batch,) = data.make_reader(columns=["target"], shuffle=False)
     assert batch["target.labels_length"].tolist() == [0, 2]
     assert batch["target.boxes"][1].tolist() == [[1, 2, 4.5, 6], [1, 2, 4.5, 7]]
+
+
+@pytest.mark.parametrize(("counts", "shape"), [([1, 1], (12, 16)), ([1, 2], (None, 12, 16))])
+def test_a_mask_loses_its_first_axis_only_if_that_is_always_1(counts, shape):
+    masks = [tv_tensors.Mask(np.stack([mask(i)] * count)) for i, count in enumerate(counts)]
+    data = make_converter(Rows(lambda i: (photo(i), masks[i]), 2))
+    assert (data.schema["mask"].shape, annotations(data)) == (shape, {"mask": {"kind": "mask"}})
+    assert np.array_equal(data[1]["mask"], masks[1].squeeze(0))
+
+
+def test_boxes_never_lose_their_mark_silently():
+    boxes = tv_tensors.BoundingBoxes([0, 0, 1, 1], format="xyxy", canvas_size=(12, 16))
+    with pytest.raises(InputError, match=r"'target\.boxes' could not follow"):
+        make_converter(Rows(lambda i: (photo(i), {"id": i} | ({"boxes": boxes} if i else {}))))
+    assert annotations(make_converter(Rows(lambda i: (photo(i), {"boxes": boxes if i else boxes[:0]}))))
 
 
 def test_several_targets_are_columns(tmp_path):

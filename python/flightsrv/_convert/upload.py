@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from .._arrays import parse_within, to_json
+from .._arrays import is_text, parse_within, to_json
 from .._client import JSON, Attempts, Server, calls
 from .._errors import NotFoundError, UnavailableError
 from . import named_files
@@ -34,15 +34,34 @@ def convert(server: Server, source: Any, options: JSON, progress: bool) -> JSON:
         else:
             frame = frame_of(source, cleanup, progress)
         frame = _with_json(frame, _wanted_types(server, options))
+        if frame.shapes and options.get("like", "false") == "false" and "columns" not in options:  # those may drop it
+            options = options | {"shapes": {**frame.shapes, **options.get("shapes", {})}}
         if "files" in options:
             return named_files.convert(server, frame, options, cleanup, progress)
         command = {**options, "fingerprint": "" if frame.once else _fingerprint(frame, progress)}
         # Even with no fingerprint, this waits for the server and checks the options before any row is consumed.
         with suppress(NotFoundError):
-            return dict(server.ask(calls.act, "lookup", command))
+            return _with_skipped_paths(dict(server.ask(calls.act, "lookup", command)), frame)
         if frame.rows is not None:
             command["rows"] = frame.rows
-        return send(server, command, frame.schema, track(_messages(frame.read()), "uploading", frame.rows, progress))
+        batches = track(_messages(frame.read()), "uploading", frame.rows, progress)
+        return _with_skipped_paths(send(server, command, frame.schema, batches), frame)
+
+
+def _with_skipped_paths(description: JSON, frame: Frame) -> JSON:
+    """Adds the column `path` to the error of each skipped row, which the server knows only by its number."""
+    skipped = description.get("origin", {}).get("skipped")
+    if (
+        skipped
+        and not frame.once
+        and frame.schema.names.count("path") == 1
+        and is_text(frame.schema.field("path").type)
+    ):
+        paths = pa.chunked_array([batch["path"] for batch in frame.read()])
+        for each in skipped:
+            if path := paths[each["row"]].as_py():
+                each["error"] = f"{path}: {each['error']}"
+    return description
 
 
 def _wanted_types(server: Server, options: JSON) -> dict[str, str]:

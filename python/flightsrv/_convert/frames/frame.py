@@ -26,6 +26,7 @@ class Frame:
     read: Callable[[], Iterable[pa.RecordBatch]]
     rows: int | None = None
     once: bool = False  # it cannot be read again
+    shapes: Mapping[str, Sequence[int | None]] | None = None  # those that its rows may not show
 
 
 def frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
@@ -68,7 +69,8 @@ def _frame_of(source: Any, cleanup: ExitStack, progress: bool) -> Frame:
     if (schema := rows.known_schema()) is not None:
         return Frame(schema, lambda: chunk_rows(rows, lambda _: None), len(source))
     frame = _spooled(rows, cleanup, progress)
-    return replace(frame, schema=rows.describe(frame.schema))
+    schema = rows.describe(frame.schema)
+    return Frame(schema, lambda: map(rows.squeeze_masks, frame.read()), frame.rows, shapes=rows.shapes)
 
 
 def _spooled(source: Iterable[Any], cleanup: ExitStack, progress: bool) -> Frame:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...._arrays import is_json
 from ...._client import JSON
 from ...._errors import InputError, warn
 from .. import hugging_face
@@ -18,7 +19,7 @@ from ..cells import is_tensor
 from ..instances import is_instance
 from ..rows import fields_of
 from .randomness import FROZEN, REMEDY, check_repeats, generator_states
-from .vision import Part
+from .vision import Part, is_single_mask
 
 _DATA = "torch.utils.data"
 # A row is read again, to see if it is random, if it is among the first of its part or at every so many after those.
@@ -44,6 +45,8 @@ class DatasetRows:
         self._names: list[str] = []
         self._annotations: dict[str, JSON] = {}
         self._largest_label = -1
+        self.shapes: dict[str, list[int | None]] = {}
+        self._single_masks: set[str] | None = None  # the columns that are a Mask of (1, H, W) in every row
 
     def known_schema(self) -> pa.Schema | None:
         """Returns the schema of plain image folders, which then need no copy in a temporary file."""
@@ -104,14 +107,25 @@ class DatasetRows:
     def _note(self, part: Part, row: Any) -> Any:
         if isinstance(row, dict):
             self._annotations |= part.annotations(row)
+            self.shapes |= part.shapes(row)
+            single = {name for name, value in row.items() if is_single_mask(value)}
+            self._single_masks = single if self._single_masks is None else self._single_masks & single
             label: Any = row.get("label")
             label = label.tolist() if hasattr(label, "tolist") else label
             if isinstance(label, int):
                 self._largest_label = max(self._largest_label, label)
         return row
 
+    def squeeze_masks(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Turns masks of (1, H, W) into (H, W), unless they may be the masks of objects, one for each box."""
+        has_boxes = any(mark["kind"] == "boxes" for mark in self._annotations.values())
+        for name in () if has_boxes else self._single_masks or ():
+            batch = batch.set_column(batch.schema.get_field_index(name), name, batch[name].flatten())
+        return batch
+
     def describe(self, schema: pa.Schema) -> pa.Schema:
         """Adds the names of the classes, and marks the boxes and masks."""
+        schema = self.squeeze_masks(pa.RecordBatch.from_pylist([], schema)).schema
         if "image" in schema.names:
             schema = pa.schema([_annotated(field, field.name, self._annotations) for field in schema])
         is_labelled = "label" in schema.names and pa.types.is_integer(schema.field("label").type)
@@ -159,6 +173,11 @@ def _locate(dataset: Any, index: Any) -> tuple[Any, Any]:
 
 def _annotated(field: pa.Field, name: str, annotations: Mapping[str, JSON]) -> pa.Field:
     kind = field.type
+    if is_json(kind) and (lost := [each for each in annotations if f"{each}.".startswith(f"{name}.")]):
+        raise InputError(
+            f"{name!r} differs between rows in its keys or its dimensions, so {lost[0]!r} could not follow a crop of "
+            "the image; give it the same ones in every row, with empty arrays for a picture without objects"
+        )
     if name in annotations:
         return field.with_metadata({"flightsrv.annotation": json.dumps(annotations[name])})
     if pa.types.is_large_list(kind):

@@ -2,21 +2,22 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from ...._client import JSON
-from ...._errors import NotFoundError
+from ...._errors import InputError, NotFoundError
 from ..instances import is_instance
 from ..pillow import encode, is_image
 from .names import names_of, numbered
+from .objects import CocoObjects, VocObjects
 
 _DATASETS = "torchvision.datasets"
 _FILE_LISTS = ("samples", "_samples", "imgs", "images", "_images", "_image_files")
-_COCO_KEYS = ("area", "bbox", "boxes", "category_id", "iscrowd", "labels", "masks", "segmentation")
+_TV_TENSORS = "torchvision.tv_tensors"
 _TARGET_NAMES = {"category": "label", "segmentation": "mask", "semantic": "mask"}
 
 
@@ -30,6 +31,7 @@ class Part:
         self._is_stock = _is_torchvision(getter)
         self._is_coco = self._is_stock and is_instance(dataset, _DATASETS, "CocoDetection")
         self._is_wrapped = hasattr(type(dataset), "__getattr__") and self._is_stock  # by wrap_dataset_for_transforms_v2
+        self._objects = self._find_objects()
         self._has_clips = self._is_stock and hasattr(dataset, "video_clips")
         self._files = self._list_files() if self._is_stock and not self._has_clips else None
         target_types = getattr(dataset, "target_type", getattr(dataset, "_target_types", None))
@@ -40,6 +42,18 @@ class Part:
             and dataset.transform is None
             and _is_torchvision(dataset.loader)
         )
+
+    def _find_objects(self) -> CocoObjects | VocObjects | None:
+        """Returns None unless the targets are a detection dataset's, in a form that no transform has replaced."""
+        dataset, transforms = self.dataset, getattr(self.dataset, "transforms", None)
+        is_for_images = (
+            is_instance(transforms, f"{_DATASETS}.vision", "StandardTransform") and not dataset.target_transform
+        )
+        if not self._is_stock or not (self._is_wrapped or is_for_images or not transforms):
+            return None
+        if self._is_coco:
+            return CocoObjects(dataset)
+        return VocObjects() if is_instance(dataset, _DATASETS, "VOCDetection") else None
 
     def _list_files(self) -> Sequence[Any] | None:
         dataset = self.dataset
@@ -54,7 +68,7 @@ class Part:
     def read(self, index: int) -> Any:
         """Returns a row as the dataset gives it, except that a plain folder's file is not decoded."""
         if not self.is_plain_folder:
-            return self._with_targets(self.dataset[index])
+            return self._with_targets(self._item(index))
         path, label = self.dataset.samples[index]
         try:
             with open(path, "rb") as file:
@@ -62,14 +76,25 @@ class Part:
         except FileNotFoundError:
             raise NotFoundError(f"the dataset lists {path}, which is missing; make the dataset again") from None
 
+    def _item(self, index: int) -> Any:
+        try:
+            return self.dataset[index]
+        except OSError as error:
+            if self._files is None or error.errno:  # Pillow's errors for a damaged file have no number
+                raise
+            remedy = "replace the damaged file, or leave its row out with a Subset"
+            if is_instance(self.dataset, _DATASETS, "ImageFolder"):
+                remedy = (
+                    "replace or delete the file, or make the ImageFolder without transform= and loader=, pass "
+                    'on_error="skip", and resize as you read, with decode={"image": flightsrv.Image(224)}'
+                )
+            raise InputError(f"the dataset itself failed to load {self._files[index]} ({error}); {remedy}") from error
+
     def _with_targets(self, row: Any) -> Any:
         if len(self._target_types) > 1 and isinstance(row[1], tuple):
             return row[0], *row[1]
-        if self._is_coco and self._is_wrapped and isinstance(row[1], dict):
-            # The wrapper leaves out the keys of a picture without objects. That would turn the column into JSON.
-            keys = self.dataset._target_keys or ("boxes", "labels")
-            empty: dict[str, Any] = {key: [] for key in (_COCO_KEYS if keys == "all" else keys)}
-            return row[0], dict(sorted((empty | row[1]).items()))
+        if self._objects and len(row) == 2 and self._objects.fits(row[1]):
+            return row[0], self._objects.arrange(row[1])
         return row
 
     def names(self, row: Sequence[Any]) -> list[str]:
@@ -104,19 +129,35 @@ class Part:
         # ImageNet has a tuple of synonyms for each class.
         return tuple(", ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in classes)
 
+    def shapes(self, row: Mapping[str, Any]) -> dict[str, list[int | None]]:
+        """Returns the shapes to declare, by their dotted names."""
+        shape = self._objects.polygon_shape(row.get("target")) if isinstance(self._objects, CocoObjects) else None
+        return {"target.polygons": shape} if shape else {}
+
     def annotations(self, row: Mapping[str, Any]) -> dict[str, JSON]:
         """Returns the fields of a row that belong to its image, by their dotted names."""
-        found: dict[str, JSON] = {}
-        if self._is_coco and not self.dataset.transforms:
-            found["target.bbox"] = {"kind": "boxes", "format": "xywh"}
-        for column, cell in row.items():
-            members = {f"{column}.{key}": value for key, value in cell.items()} if isinstance(cell, dict) else {}
-            for name, value in (members or {column: cell}).items():
-                if is_instance(value, "torchvision.tv_tensors", "BoundingBoxes") and value.shape[-1] == 4:
-                    found[name] = {"kind": "boxes", "format": value.format.name.lower()}
-                elif name == "mask" and is_image(value):
-                    found[name] = {"kind": "mask"}
+        found = {name: mark for column, cell in row.items() for name, mark in _marks(column, cell)}
+        if self._objects and not self.dataset.transforms:  # a transform may have moved the picture without them
+            found |= {f"target.{key}": mark for key, mark in self._objects.marks.items()}
         return found
+
+
+def is_single_mask(value: Any) -> bool:
+    return is_instance(value, _TV_TENSORS, "Mask") and value.shape[:-2] == (1,)
+
+
+def _marks(name: str, value: Any) -> Iterator[tuple[str, JSON]]:
+    if isinstance(value, Mapping):
+        for key, member in value.items():
+            yield from _marks(f"{name}.{key}", member)
+    elif isinstance(value, list | tuple) and value:
+        yield from _marks(name, value[0])
+    elif is_instance(value, _TV_TENSORS, "BoundingBoxes") and value.shape[-1] == 4:
+        yield name, {"kind": "boxes", "format": value.format.name.lower()}
+    elif is_instance(value, _TV_TENSORS, "KeyPoints"):
+        yield name, {"kind": "points"}
+    elif is_instance(value, _TV_TENSORS, "Mask") or (name == "mask" and is_image(value)):
+        yield name, {"kind": "mask"}
 
 
 def _is_torchvision(function: object) -> bool:
