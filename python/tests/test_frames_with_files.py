@@ -1,5 +1,7 @@
 """Frames and paths whose columns name files."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -15,7 +17,9 @@ def scans(tmp_path, monkeypatch):
     return tmp_path / "scans"
 
 
-@pytest.mark.parametrize("ids", [[2, None, 0], ["2", None, "0.dcm"], pd.Categorical(["2", None, "0"])])
+@pytest.mark.parametrize(
+    "ids", [[2, None, 0], ["2", None, "0.dcm"], [Path("2.dcm"), None, "0"], pd.Categorical(["2", None, "0"])]
+)
 def test_a_frame_reads_in_its_files(scans, ids):
     frame = pd.DataFrame({"id": ids, "y": [1, 2, 3]})
     data = flightsrv.make_converter(frame, files={"id": "scans"})

@@ -6,6 +6,7 @@ import numbers
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,7 @@ def from_cells(cells: Sequence[Any], *, nan_is_null: bool = False, name: str = "
 
 
 def _convert(cells: Sequence[Any], *, in_chat: bool, nan_is_null: bool = False, is_column: bool = False) -> pa.Array:
-    if any(is_tensor(sample) or _is_null(sample) for sample in _one_per_type(cells)):
+    if any(is_tensor(sample) or _is_null(sample) or isinstance(sample, PurePath) for sample in _one_per_type(cells)):
         cells = list(map(_plain, cells))
     kinds = set(map(_kind, _one_per_type(cells)))
     if "number" in kinds and (len(kinds) > 1 or nan_is_null):
@@ -146,7 +147,9 @@ def _is_null(cell: Any) -> bool:
 
 
 def _plain(cell: Any) -> Any:
-    """Converts a tensor to a NumPy array or scalar, and any kind of null to None."""
+    """Converts a tensor to a NumPy array or scalar, a path to text, and any kind of null to None."""
+    if isinstance(cell, PurePath):
+        return str(cell)
     if is_tensor(cell):
         cell = as_numpy(cell)
         cell = cell if cell.ndim else cell[()]
