@@ -66,6 +66,11 @@ def test_pictures_are_small_and_upright(show):
         np.testing.assert_allclose(shown[[10, 85], 24], [[255, 0, 0], [0, 0, 0]], atol=8)
 
 
+def test_a_jpeg_needs_no_end_marker():
+    Image.fromarray(RED_TOP).save(file := io.BytesIO(), "JPEG")
+    assert html_of(make_converter([{"photo": file.getvalue()[:-2]}])).count("<img") == 1
+
+
 def test_each_id_of_a_mask_is_visible(show):
     row = {"mask": encode(IDS), "segments": IDS.astype(np.int64), "unnamed": encode(IDS % 4)}
     images = show(make_converter([row]))

@@ -14,7 +14,8 @@ _SIDE = 96
 _MIN_SIDE = 8  # a smaller array is more likely to be a few numbers than a picture
 _MAX_PIXELS = 30_000_000  # more would take too long to decode
 _PILLOW_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
-_BROWSER_FORMATS = {b"\xff\xd8\xff": "jpeg", b"\x89PNG": "png", b"GIF8": "gif"}
+_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+_BROWSER_FORMATS = {_JPEG_START: "jpeg", b"\x89PNG": "png", b"GIF8": "gif"}
 _MAX_EMBEDDED = 150_000  # the bytes of a file that the browser is left to decode
 
 
@@ -29,6 +30,8 @@ def of_file(file: bytes, is_mask: bool) -> str | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
+            if file.startswith(_JPEG_START):  # some cameras leave out the end marker, and a second one does no harm
+                file += _JPEG_END
             opened = PIL.Image.open(io.BytesIO(file), formats=_PILLOW_FORMATS)
             width, height = opened.size
             opened.draft(None, (_SIDE, _SIDE))
