@@ -27,6 +27,16 @@ FORMATS = {
     "MPEG-2": {"container": "mpeg", "codec": "mpeg2video", "options": {"bf": "2"}},
     "AVI": {"container": "avi", "codec": "mpeg4"},
     "AVI with B-frames": {"container": "avi", "options": B_FRAMES},
+    "MPEG-1": {"container": "mpeg", "codec": "mpeg1video"},
+    "MPEG-1 without a container": {"container": "mpeg1video", "codec": "mpeg1video", "options": {"bf": "2"}},
+    "M4V": {"container": "ipod", "options": B_FRAMES},
+    "MPEG-4 without a container": {"container": "m4v", "codec": "mpeg4", "options": {"bf": "2"}},
+    "FLV": {"container": "flv", "codec": "flv"},
+    "FLV with H.264": {"container": "flv", "options": B_FRAMES},
+    "WMV": {"container": "asf", "codec": "wmv2"},
+    "WMV with B-frames": {"container": "asf", "codec": "mpeg4", "options": {"bf": "2"}},
+    "3GP": {"container": "3gp", "codec": "mpeg4"},
+    "MTS": {"container": "mpegts", "options": B_FRAMES, "muxing": {"mpegts_m2ts_mode": "1"}},
     "no container": {"container": "h264", "options": B_FRAMES},
 }
 

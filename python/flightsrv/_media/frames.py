@@ -12,6 +12,7 @@ from .container import packets_of
 from .decoding import Array
 from .geometry import UPRIGHT, Turn
 
+_WITHOUT_TIMESTAMPS = {"asf", "avi", "m4v", "mpegvideo"}  # FFmpeg guesses when their frames are shown
 _DEFAULT_FPS = 25  # FFmpeg's, for a file that states none
 
 
@@ -43,7 +44,7 @@ def _by_timestamps(stream: Any, packets: list[Any], choose: Choice) -> list[Any]
     """Returns None if the timestamps do not identify the frames."""
     stamps = [packet.pts for packet in packets]
     keys = [place for place, packet in enumerate(packets) if packet.is_keyframe]
-    is_guessed = stream.container.format.name == "avi" and stream.codec_context.has_b_frames  # AVI stores none
+    is_guessed = stream.container.format.name in _WITHOUT_TIMESTAMPS and stream.codec_context.has_b_frames
     if not keys or is_guessed or None in stamps or len(set(stamps)) < len(stamps):
         return None
     key_stamps = [stamps[key] for key in keys]
