@@ -36,6 +36,9 @@ FORMATS = {
     "MP3": (44100, 2, functools.partial(with_libsndfile, kind="MP3"), True),
     "M4A": (16000, 1, functools.partial(audio_file, container="ipod", codec="aac"), True),
     "video": (16000, 1, functools.partial(audio_file, container="mp4", codec="aac", picture=True), True),
+    "AIFF": (22050, 2, functools.partial(with_libsndfile, kind="AIFF"), True),
+    "AU": (8000, 1, functools.partial(with_libsndfile, kind="AU", subtype="ULAW"), False),
+    "FLAC in Ogg": (16000, 1, functools.partial(audio_file, container="oga", codec="flac"), True),
     "WebM": (48000, 1, functools.partial(audio_file, container="webm", codec="libopus"), False),
 }
 
@@ -86,6 +89,20 @@ def test_a_clip_is_a_slice_of_the_whole(name, decoded):
         assert (sum(decoded) < SECONDS / 2) == (FORMATS[name][3] or clip == "start")
 
 
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [("adts", "aac"), ("asf", "wmav2"), ("3gp", "aac"), ("flv", "libmp3lame"), ("mpeg", "mp2"), ("mpegts", "ac3")],
+)
+def test_formats_that_keep_the_encoder_s_delay(container, codec):
+    signal = sound(4, 44100)
+    file = audio_file(signal, 44100, container, codec, options={"b": "128000"})
+    found = decode(Audio(44100), file)
+    assert abs(len(found) - signal.shape[1]) <= 4096
+    delay = np.correlate(found[:12_000], signal[0, 4000:8000]).argmax() - 4000
+    assert np.corrcoef(found[4000 + delay :][:160_000], signal[0, 4000:164_000])[0, 1] > 0.98
+    assert_clips_are_slices(file)
+
+
 def test_the_length_of_an_mp3_is_not_taken_from_its_bit_rate():
     signal = sound(SECONDS, 16000)
     signal[:, 16000:] *= np.arange(signal.shape[1] - 16000) % 16000 < 500  # the start has the most bits
@@ -109,7 +126,7 @@ def test_a_very_short_recording(count):
     assert decode(Audio(seconds=1, clip="center"), file).shape == (-(-count // 3),)
 
 
-@pytest.mark.parametrize("channels", [1, 3, 6, 8])
+@pytest.mark.parametrize("channels", [1, 3, 6, 8, 9, 32])
 def test_channels(channels):
     signal = sound(0.1, 16000, channels)
     file = with_libsndfile(signal, 16000, "WAV", "FLOAT")
@@ -117,10 +134,62 @@ def test_channels(channels):
     assert np.array_equal(decode(Audio(channels=channels), file).reshape(channels, -1), signal)
     stereo = decode(Audio(channels=2), file)
     assert stereo.shape == (2, 1600)
-    assert 0.1 < abs(stereo).max() <= 1
+    loud = with_libsndfile(np.full((channels, 100), 0.9), 16000, "WAV", "FLOAT")
+    assert decode(Audio(channels=2), loud).max() == pytest.approx(0.9)
     if channels > 1:
         with pytest.raises(ValueError, match=f"has {channels} channels, not 4"):
             decode(Audio(channels=4), file)
+
+
+def test_surround_sound_keeps_its_sides():
+    signal = np.zeros((6, 100), "f")
+    signal[[0, 4]] = 0.5  # front left and back left
+    left, right = decode(Audio(channels=2), audio_file(signal, 16000))
+    assert (left.min() > 0.3, right.any()) == (True, False)
+
+
+def mp3(rate, channels, **muxing):
+    return audio_file(sound(4, rate, channels), rate, "mp3", "libmp3lame", muxing)
+
+
+def assert_clips_are_slices(file):
+    whole = decode(Audio(), file)
+    for seed in range(12):
+        start = int(random.Random(seed).random() * (len(whole) - 15999))
+        found = decode(Audio(seconds=1, clip="random"), file, seed)
+        np.testing.assert_allclose(found, whole[start : start + 16000], atol=1e-4)
+
+
+@pytest.mark.parametrize("junk", [bytes(300), b"junk" * 75, random.Random(0).randbytes(300)], ids=lambda junk: junk[0])
+def test_an_mp3_goes_on_after_junk(junk):
+    good = mp3(44100, 2)
+    file = good[:20_000] + junk + good[20_000:]
+    found, wanted = decode(Audio(), file), decode(Audio(), good)
+    assert len(found) == len(wanted)
+    assert np.mean(abs(found - wanted) > 1e-3) < 0.05
+    assert_clips_are_slices(file)
+
+
+@pytest.mark.parametrize("muxing", [{}, {"write_xing": "0", "id3v2_version": "0"}], ids=["tags", "bare"])
+@pytest.mark.parametrize(
+    "forms",
+    [
+        [(44100, 2), (44100, 2)],
+        [(44100, 2), (44100, 1)],
+        [(44100, 1), (44100, 2)],
+        [(44100, 2), (22050, 2)],
+        [(44100, 2), (22050, 1), (48000, 2)],
+    ],
+    ids=str,
+)
+def test_mp3s_that_were_joined(forms, muxing):
+    files = [mp3(*form, **muxing) for form in forms]
+    found, file = decode(Audio(channels=2), b"".join(files)), b"".join(files)
+    parts = [decode(Audio(channels=2), each) for each in files]
+    assert found.shape[1] / 16000 == pytest.approx(4 * len(files), rel=0.03)
+    np.testing.assert_allclose(found[:, :60_000], parts[0][:, :60_000], atol=1e-4)
+    np.testing.assert_allclose(found[:, -60_000:].std(axis=1), parts[-1][:, -60_000:].std(axis=1), rtol=0.02)
+    assert_clips_are_slices(file)
 
 
 def test_tags_in_another_encoding_do_not_matter():

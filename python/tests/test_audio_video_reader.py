@@ -92,4 +92,4 @@ def test_the_manual(pretrained, tmp_path, monkeypatch):
         names = page.python(flightsrv=flightsrv)
         assert (names["samples"].shape, sorted(names["lengths"])) == ((2, 80000), [16000, 80000])
         names = page.python(flightsrv=flightsrv)
-        assert (names["clips"]["video"].shape, names["spread"]["video"].shape[1]) == ((1, 16, 224, 224, 3), 8)
+        assert (names["clips"].shape, names["overviews"].shape[1]) == ((1, 16, 224, 224, 3), 8)

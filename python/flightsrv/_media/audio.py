@@ -2,8 +2,8 @@
 
 import math
 import random
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from .decoding import Array, Decoding, NewArray, require
 from .samples import Samples, SeekError
 
 _FILTER_REACH = 64  # samples at the lower of the two rates; FFmpeg's resampler looks at fewer on each side
+_ANY_RATE = 16000
 
 
 @dataclass(frozen=True)
@@ -65,28 +66,26 @@ class Audio(Decoding):
 
     def decode(self, file: Array, draw: random.Random, new: NewArray) -> Array:
         clip = self._read(file, share_of(self.clip, draw))
-        if self.channels == 1:
-            out = new((len(clip),))
-            out[...] = sum(clip.T[1:], clip[:, 0]) / clip.shape[1]  # several times faster than mean(axis=1)
-        else:
-            out = new((int(self.channels), len(clip)))
-            out[...] = clip.T
+        out = new((len(clip),) if self.channels == 1 else (int(self.channels), len(clip)))
+        out[...] = clip[:, 0] if self.channels == 1 else clip.T
         return out
 
     def _read(self, file: Array, share: float) -> Array:
         """Returns the clip as (samples, channels)."""
-        with suppress(SeekError), open_stream(file, "audio") as stream:
-            samples = Samples(stream)
-            if not (share and self.seconds and samples.is_worth_seeking(self.seconds)):
+        try:
+            with open_stream(file, "audio") as stream:
+                samples = Samples(stream)
+                if share and self.seconds and samples.is_worth_seeking(self.seconds):
+                    return self._read_by_seeking(file, samples, share)
                 return self._read_from_start(samples, share)
-            return self._read_by_seeking(file, samples, share)
-        with open_stream(file, "audio") as stream:
-            return self._read_from_start(Samples(stream), share)
+        except SeekError:  # the stream has moved, so it is opened again
+            with open_stream(file, "audio") as stream:
+                return self._read_from_start(Samples(stream), share)
 
     def _read_from_start(self, samples: Samples, share: float) -> Array:
         length = self._length
         stop = self._source_range(samples, 0, length)[1] if length and not share else math.inf
-        whole = self._resampled(samples.from_start(stop))
+        whole = self._joined(samples.from_start(stop))
         return whole if length is None else whole[first_of(share, len(whole), length) :][:length]
 
     def _read_by_seeking(self, file: Array, samples: Samples, share: float) -> Array:
@@ -95,10 +94,10 @@ class Audio(Decoding):
         start, stop = self._source_range(samples, first, length)
         if samples.is_near_start(start):  # only a new decoder drops the encoder's delay as a full decode does
             with open_stream(file, "audio") as stream:
-                start, frame = 0, Samples(stream).from_start(stop)
+                start, frames = 0, Samples(stream).from_start(stop)
         else:
-            frame = samples.between(start, min(stop, count))
-        return self._resampled(frame)[first - start * self.rate // samples.rate :][:length]
+            frames = [samples.between(start, min(stop, count))]
+        return self._joined(frames)[first - start * self.rate // samples.rate :][:length]
 
     def _source_range(self, samples: Samples, first: int, length: int) -> tuple[int, int]:
         """Returns the file's samples that a clip depends on. They start where a sample of each rate coincides."""
@@ -109,22 +108,50 @@ class Audio(Decoding):
     def _resampled_count(self, count: int, rate: int) -> int:
         return -(-count * int(self.rate) // rate)
 
-    def _resampled(self, frame: Any) -> Array:
-        import av
+    def _joined(self, frames: list[Any]) -> Array:
+        """Returns the frames as one array, at the rate and with the channels that were asked for."""
+        parts = [self._mixed(self._resampled(frame), frame.layout.name) for frame in frames]
+        return parts[0] if len(parts) == 1 else np.concatenate([np.zeros((0, self.channels), np.float32), *parts])
 
-        if frame is None:
-            return np.zeros((0, self.channels), np.float32)
-        channels, layout = frame.layout.nb_channels, frame.layout
-        if self.channels == 2 and channels > 2:
-            channels, layout = 2, "stereo"
-        if self.channels not in (1, channels) and channels != 1:
-            raise ValueError(f"it has {channels} channels, not {self.channels}; pass channels=1 or 2 to mix them down")
-        frame.pts = None
-        resampler = av.AudioResampler("flt", layout, int(self.rate))
-        pieces = [
-            piece.to_ndarray().reshape(-1, channels) for end in (frame, None) for piece in resampler.resample(end)
-        ]
+    def _mixed(self, samples: Array, layout: str) -> Array:
+        count, channels = samples.shape
+        if channels in (1, self.channels):
+            return np.broadcast_to(samples, (count, self.channels))
+        if self.channels == 1:
+            return np.asarray(sum(samples.T[1:], samples[:, 0]) / channels)[:, None]  # several times faster than mean
+        if self.channels == 2:
+            return np.asarray(np.einsum("sc,co->so", samples, _stereo_weights(layout)))  # @ would start BLAS's threads
+        raise ValueError(f"it has {channels} channels, not {self.channels}; pass channels=1 or 2 to mix them down")
+
+    def _resampled(self, frame: Any) -> Array:
+        pieces = _converted(frame, frame.layout, int(self.rate))
         # The resampler's own count may be off by a sample, which would move a clip that is placed by it.
         count = self._resampled_count(frame.samples, frame.sample_rate)
-        missing = np.zeros((max(count - sum(map(len, pieces)), 0), channels), np.float32)
+        missing = np.zeros((max(count - sum(map(len, pieces)), 0), frame.layout.nb_channels), np.float32)
         return np.concatenate([*pieces, missing])[:count]
+
+
+def _converted(frame: Any, layout: Any, rate: int) -> list[Array]:
+    """Returns pieces of float32, as (samples, channels)."""
+    import av
+
+    frame.pts = None
+    resampler = av.AudioResampler("flt", layout, rate)
+    pieces = [piece for end in (frame, None) for piece in resampler.resample(end)]
+    return [piece.to_ndarray().reshape(piece.samples, -1) for piece in pieces]
+
+
+@cache
+def _stereo_weights(layout: str) -> Array:
+    """Returns each channel's share of the left and the right. They add up to at most 1, so the mix cannot clip."""
+    import av
+
+    channels = av.AudioLayout(layout).nb_channels
+    # FFmpeg's own weights are its mix of one impulse in each channel.
+    impulses = av.AudioFrame.from_ndarray(np.eye(channels, dtype=np.float32).reshape(1, -1), "flt", layout)
+    impulses.sample_rate = _ANY_RATE
+    try:
+        weights = np.concatenate(_converted(impulses, "stereo", _ANY_RATE))
+    except av.FFmpegError:  # it knows no speakers for this many channels, so both sides get their mean
+        weights = np.ones((channels, 2), np.float32)
+    return np.asarray(weights / abs(weights).sum(axis=0).max())

@@ -34,20 +34,27 @@ class Samples:
         is_long = (stream.duration or 0) * stream.time_base > seconds + 4 * _WARM_UP_SECONDS
         return bool(is_exact and is_long and self._origin is not None)
 
-    def from_start(self, stop: float = math.inf) -> Any:
-        """Returns the samples before `stop` and perhaps more, as one frame, or None. It must come before any seek."""
+    def from_start(self, stop: float = math.inf) -> list[Any]:
+        """Returns the samples before `stop` and perhaps more. It must come before any seek.
+
+        They are one frame, and a further one wherever the rate or the channels change, as in files that were joined.
+        """
         import av
 
-        fifo, frame = av.AudioFifo(), self._first
+        fifos: list[Any] = []
+        frame, form, count = self._first, None, 0.0
         while frame is not None:
+            if form != (form := _form_of(frame)):
+                fifos.append(av.AudioFifo())
             frame.pts = None  # the FIFO would refuse a gap
-            fifo.write(frame)
-            frame = next(self._frames, None) if fifo.samples < stop else None
+            fifos[-1].write(frame)
+            count += frame.samples * self.rate / frame.sample_rate
+            frame = next(self._frames, None) if count < stop else None
         # FFmpeg skips the damaged parts of a FLAC file without an error. The header has the exact length.
         stream = self._stream
-        if stream.container.format.name == "flac" and fifo.samples < min(stop, stream.duration or 0):
-            raise ValueError(f"it is damaged or cut short, with {fifo.samples:,} of its {stream.duration:,} samples")
-        return fifo.read()
+        if stream.container.format.name == "flac" and count < min(stop, stream.duration or 0):
+            raise ValueError(f"it is damaged or cut short, with {count:,.0f} of its {stream.duration:,} samples")
+        return [fifo.read() for fifo in fifos if fifo.samples]
 
     def count(self) -> int:
         """Finds the length at the file's end, because that in the header may be an estimate."""
@@ -87,27 +94,45 @@ class Samples:
         try:
             stream.container.seek(origin + int(position * ticks), stream=stream)
             for frame in _decode(stream):
-                if frame.pts is None:
+                if frame.pts is None or _form_of(frame) != _form_of(self._first):
                     raise SeekError
                 yield round((frame.pts - origin) / ticks), frame
         except av.FFmpegError:
             raise SeekError from None
 
 
+def _form_of(frame: Any) -> tuple[int, str, str]:
+    return frame.sample_rate, frame.layout.name, frame.format.name
+
+
 def _decode(stream: Any) -> Iterator[Any]:
+    """Yields the frames. Damage within an MP3 becomes silence, so that the sound after it keeps its place."""
     import av
 
-    has_begun, failure = False, None
+    has_begun, damaged = False, []
     for packet in packets_of(stream):
         try:
             frames = stream.decode(packet)
-        except av.InvalidDataError as error:
+        except av.InvalidDataError:
             if stream.container.format.name != "mp3":
                 raise
-            failure = error if has_begun else None  # before or after an MP3's sound, this is a tag or padding
+            if has_begun:  # before or after an MP3's sound, this is a tag or padding
+                damaged.append(packet)
             continue
-        if failure:
-            raise failure
         has_begun = True
-        yield from frames
+        for frame in frames:
+            yield from (_silence(lost, frame) for lost in damaged if lost.duration)
+            damaged.clear()
+            yield frame
     yield from stream.decode(None)
+
+
+def _silence(packet: Any, like: Any) -> Any:
+    import av
+
+    count = round(packet.duration * packet.time_base * like.sample_rate)
+    frame = av.AudioFrame(like.format, like.layout, count)
+    frame.sample_rate, frame.pts, frame.time_base = like.sample_rate, packet.pts, like.time_base
+    for plane in frame.planes:
+        plane.update(bytes(plane.buffer_size))
+    return frame
