@@ -122,6 +122,12 @@ func (ref reference) setAnnotations(fields []schema.Field) error {
 			f.Annotation.Upright = false // that is known only of the reference's own rows
 		case !f.Annotation.Agrees(*wanted.Annotation):
 			return fault.Errorf("column %q holds %s, but %s in the dataset given to %s; write both in one form", path, f.Annotation, wanted.Annotation, fault.Option("like"))
+		default:
+			paired, err := f.Annotation.WithPairsOf(*wanted.Annotation)
+			if err != nil {
+				return fault.Errorf("column %q differs from that of the dataset given to %s: %w; give both their points in one order", path, fault.Option("like"), err)
+			}
+			f.Annotation = paired
 		}
 	}
 	return nil

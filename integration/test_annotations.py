@@ -67,8 +67,21 @@ def test_marks_in_a_mix_and_under_like(server):
             join(photos({"kind": "boxes", "format": "xyxy"}))
 
 
+def test_pairs_under_like(server):
+    def tips(**mark):
+        field = marked("tips", pa.list_(pa.list_(pa.float32())), {"kind": "points"} | mark)
+        return pa.table({"tips": [[[1, 2]] * 3]}, pa.schema([field]))
+
+    first = server.upload(tips(pairs=[[0, 1]]))["id"]
+    assert server.upload(tips(), like=first)["columns"][0]["annotation"]["pairs"] == [[0, 1]]
+    with pytest.raises(pa.ArrowInvalid, match="a flip swaps"):
+        server.upload(tips(pairs=[[0, 2]]), like=first)
+
+
 @pytest.mark.parametrize(
-    "mark", ["boxes", {"kind": "boxes"}, {"kind": "lines"}, {"kind": "points", "normalised": True}]
+    "mark",
+    ["boxes", {"kind": "boxes"}, {"kind": "lines"}, {"kind": "points", "normalised": True}, BOXES | {"pairs": [[0, 1]]}]
+    + [{"kind": "points", "pairs": pairs} for pairs in ([[0]], [[0, 1], [1, 2]], [[-1, 0]])],
 )
 def test_a_bad_mark_is_refused(server, mark):
     with pytest.raises(pa.ArrowInvalid, match=r"flightsrv\.annotation of column \"objects\.box\""):

@@ -193,3 +193,19 @@ def test_a_bad_file_is_refused(server, tmp_path, change, words):
     doc = small()
     write(tmp_path, {"a.json": change(doc) or json.dumps(doc), "a.jpg": IMAGE})
     assert words in refusal(server, tmp_path / "a.json")
+
+
+@pytest.mark.parametrize(
+    ("names", "pairs"),
+    [
+        (["nose left_eye right_eye Ear-Right Ear-Left"], [[1, 2], [3, 4]]),
+        (["REye tail LEye paw_l paw_r"] * 2, [[0, 2], [3, 4]]),
+        (["left_eye nose ear tail paw"], None),
+        (["a b c l_eye r_eye", "l_eye r_eye a b c"], None),
+    ],
+)
+def test_keypoints_are_paired_by_their_names(server, tmp_path, names, pairs):
+    doc = small(keypoints=[1, 1, 2] * 5)
+    for category, text in zip(doc["categories"], names, strict=False):
+        category["keypoints"] = text.split()
+    assert member(read(server, save(tmp_path, "a.json", ".", doc)), "keypoints", b"annotation").get("pairs") == pairs

@@ -109,6 +109,8 @@ def test_polygons_and_keypoints(server, tmp_path):
     table = read(server, write(tmp_path, {"data.yaml": NAMES + "kpt_shape: [2, 3]"}))
     assert values(table["objects"]) == [OBJECTS | {"keypoints": [[[20, 10, 2], [0, 0, 0]]]}]
     assert member(table, "keypoints", b"annotation") == {"kind": "points", "upright": True}
+    write(tmp_path, {"data.yaml": NAMES + "kpt_shape: [2, 3]\nflip_idx: [1, 0]"})
+    assert member(read(server, tmp_path), "keypoints", b"annotation")["pairs"] == [[0, 1]]
 
 
 def test_labels_and_names_are_part_of_the_key(cache, tmp_path):
@@ -149,6 +151,7 @@ def test_like_renumbers_the_classes(server, tmp_path):
         ({"labels/a.txt": "0 0.5 0.5 0.1 0.1 0.93"}, "6 numbers"),
         ({"labels/a.txt": "0.5 0.5 0.1 0.1 0"}, "0.5 is no class"),
         ({"data.yaml": NAMES + "nc: 3"}, '"nc" is 3'),
+        ({"data.yaml": NAMES + "kpt_shape: [2, 3]\nflip_idx: [1, 1]"}, "flip_idx"),
         ({"data.yaml": ""}, 'neither "names" nor "nc"'),
         ({"data.yaml": "names: [cat"}, "data.yaml"),
         ({"data.yaml": NAMES + "train: [images, more]"}, '"more"'),

@@ -8,6 +8,8 @@ type Annotation struct {
 	Format     string `json:"format,omitzero"`     // of boxes
 	Normalized bool   `json:"normalized,omitzero"` // coordinates are fractions of the picture's size
 	Upright    bool   `json:"upright,omitzero"`    // known to refer to the picture after its EXIF orientation is applied
+
+	Pairs [][]int `json:"pairs,omitempty"` // of points: the indexes of each two that change places in a flip
 }
 
 // The kinds of Annotation.

@@ -3,7 +3,6 @@ package units
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format/coco"
 	"github.com/flightsrv/flightsrv/convert/internal/format/objects"
@@ -58,7 +57,7 @@ func (b *Builder) cocoRows(ctx context.Context) (sets []sampleRows, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	x, layout := b.newFinder(), coco.Layout(documents)
+	x, layout := b.newFinder(), coco.Layout(documents, b.Warn)
 	for i, document := range documents {
 		set := sampleRows{names: []string{imageColumn}, owner: &b.Files[i]}
 		for row, name := range document.Names() {
@@ -93,7 +92,7 @@ func (b *Builder) yoloRows(ctx context.Context) (set sampleRows, err error) {
 		case yololayout.NamesFormat:
 			err = b.readWhole(ctx, i, func(f source.File) error {
 				config, err := yolo.ReadNames(f, b.Rules.Encoding)
-				if err == nil && namesPath != "" && (!slices.Equal(config.Classes, labels.Classes) || !slices.Equal(config.Keypoints, labels.Keypoints)) {
+				if err == nil && namesPath != "" && !config.Agrees(labels.Config) {
 					return fmt.Errorf("it has other classes or keypoints than %q, so a number would mean two things; convert their images apart", namesPath)
 				}
 				labels.Config, namesPath = config, f.Path

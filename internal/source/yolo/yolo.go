@@ -50,7 +50,13 @@ type Config struct {
 	Path      string              // the folder that the splits start from
 	Splits    map[string][]string // for train, validation and test: folders of images, or files that list them
 	Classes   []string
-	Keypoints []int // how many an object has, and how many numbers each; nil if none
+	Keypoints []int   // how many an object has, and how many numbers each; nil if none
+	Pairs     [][]int // the keypoints that change places in a flip
+}
+
+// Agrees reports whether a label file means the same under both.
+func (c Config) Agrees(other Config) bool {
+	return slices.Equal(c.Classes, other.Classes) && slices.Equal(c.Keypoints, other.Keypoints) && slices.EqualFunc(c.Pairs, other.Pairs, slices.Equal)
 }
 
 // ErrNoConfig means that a YAML file is about something else.
@@ -67,6 +73,7 @@ func ParseConfig(data []byte) (c Config, err error) {
 		Train, Val, Valid, Test, Names yaml.Node
 		Count                          int   `yaml:"nc"`
 		Keypoints                      []int `yaml:"kpt_shape"`
+		Flipped                        []int `yaml:"flip_idx"`
 	}
 	if err = document.Decode(&given); given.Names.IsZero() && given.Count == 0 {
 		return c, ErrNoConfig
@@ -79,8 +86,25 @@ func ParseConfig(data []byte) (c Config, err error) {
 	c = Config{Path: given.Path, Keypoints: given.Keypoints, Splits: map[string][]string{
 		"train": texts(given.Train), "validation": append(texts(given.Val), texts(given.Valid)...), "test": texts(given.Test),
 	}}
+	if c.Keypoints != nil {
+		if c.Pairs, err = pairsOf(given.Flipped, c.Keypoints[0]); err != nil {
+			return c, err
+		}
+	}
 	c.Classes, err = classesOf(given.Names, given.Count)
 	return c, err
+}
+
+// pairsOf takes the index that each of n keypoints has after a flip.
+func pairsOf(flipped []int, n int) (pairs [][]int, _ error) {
+	for i, partner := range flipped {
+		if len(flipped) != n || partner < 0 || partner >= n || flipped[partner] != i {
+			return nil, fmt.Errorf(`its "flip_idx" does not swap the %d keypoints in pairs; give each the index of its mirror image, as in [0, 2, 1], or remove it`, n)
+		} else if i < partner {
+			pairs = append(pairs, []int{i, partner})
+		}
+	}
+	return pairs, nil
 }
 
 // texts returns one value or a list of them, as they were typed.

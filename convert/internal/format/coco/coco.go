@@ -27,7 +27,7 @@ import (
 
 // Reader declares the format. Its rows need the images too, so package units reads it, with [Scan].
 func Reader() format.Reader {
-	return format.Reader{Format: source.Format{Name: outline.Format, Kind: source.Annotations, Version: 1, Alias: outline.Format}}
+	return format.Reader{Format: source.Format{Name: outline.Format, Kind: source.Annotations, Version: 2, Alias: outline.Format}}
 }
 
 // File is a COCO file that has been scanned.
@@ -35,6 +35,7 @@ type File struct {
 	path       string
 	images     []image
 	categories outline.Categories
+	pairs      [][][]int // for each category that names its keypoints
 	layout     objects.Layout
 
 	copies *os.File
@@ -70,7 +71,7 @@ func Scan(ctx context.Context, file source.File, encoding string, scratch *os.Fi
 	}
 	err = outline.Walk(withoutBOM(text), outline.Lists{
 		"images":     checked(f.addImage),
-		"categories": checked(f.categories.Add),
+		"categories": checked(f.addCategory),
 		"annotations": checked(func(element json.RawMessage) error {
 			if len(f.spans) == 0 {
 				f.warnOfOtherKeys(element, warn)
@@ -179,14 +180,14 @@ func (f *File) Names() []string {
 func (f *File) Classes() []string { return f.categories.Names() }
 
 // Layout returns one that holds the rows of all the files.
-func Layout(files []*File) objects.Layout {
+func Layout(files []*File, warn func(fault.Text)) objects.Layout {
 	all, hasCategories := files[0].layout, false
 	for _, f := range files {
 		l := f.layout
 		all.TextIDs, all.Captions, all.Polygons, all.RLE = all.TextIDs || l.TextIDs, all.Captions || l.Captions, all.Polygons || l.Polygons, all.RLE || l.RLE
 		all.Keypoints, hasCategories = max(all.Keypoints, l.Keypoints), hasCategories || len(f.categories) > 0
 	}
-	all.NoObjects = all.Captions && !hasCategories
+	all.NoObjects, all.Pairs = all.Captions && !hasCategories, commonPairs(files, all.Keypoints, warn)
 	return all
 }
 

@@ -53,7 +53,8 @@ func BoxAround(polygons ...[]float64) [4]float64 {
 type Layout struct {
 	COCO, TextIDs, Captions, NoObjects bool
 	Polygons, RLE                      bool
-	Keypoints, KeypointSize            int // how many an object has, and how many numbers each
+	Keypoints, KeypointSize            int     // how many an object has, and how many numbers each
+	Pairs                              [][]int // the keypoints that change places in a flip
 	Upright                            bool
 }
 
@@ -131,7 +132,7 @@ func (c *Columns) Details(read func(row int, files []source.File) (Image, error)
 		case "box":
 			f.Shape, f.Annotation = schema.Shape{varies, 4}, &schema.Annotation{Kind: protocol.BoxAnnotation, Format: protocol.XYWH, Upright: c.Upright}
 		case "keypoints":
-			f.Shape, f.Annotation = schema.Shape{varies, c.Keypoints, c.KeypointSize}, &schema.Annotation{Kind: protocol.PointAnnotation, Upright: c.Upright}
+			f.Shape, f.Annotation = schema.Shape{varies, c.Keypoints, c.KeypointSize}, &schema.Annotation{Kind: protocol.PointAnnotation, Upright: c.Upright, Pairs: c.Pairs}
 		case "polygons":
 			f.Shape, f.Annotation = schema.Shape{varies, varies, varies, 2}, &schema.Annotation{Kind: protocol.PointAnnotation, Upright: c.Upright}
 		case "label":

@@ -24,7 +24,7 @@ import (
 
 // Reader declares the format of label files. Their rows need the images too, so package units reads them, with [Labels].
 func Reader() format.Reader {
-	return format.Reader{Survey: survey, Format: source.Format{Name: layout.LabelFormat, Kind: source.Annotations, Version: 1, Alias: layout.LabelFormat}}
+	return format.Reader{Survey: survey, Format: source.Format{Name: layout.LabelFormat, Kind: source.Annotations, Version: 2, Alias: layout.LabelFormat}}
 }
 
 // NamesReader declares the format of a data.yaml, and of a list of classes.
@@ -85,7 +85,7 @@ type Labels struct {
 // Layout returns the dataset's columns. hasOutlines says that some line has more than a box.
 func (l Labels) Layout(hasOutlines bool) objects.Layout {
 	if l.Keypoints != nil {
-		return objects.Layout{Upright: true, Keypoints: l.Keypoints[0], KeypointSize: l.Keypoints[1]}
+		return objects.Layout{Upright: true, Keypoints: l.Keypoints[0], KeypointSize: l.Keypoints[1], Pairs: l.Pairs}
 	}
 	return objects.Layout{Upright: true, Polygons: hasOutlines}
 }
