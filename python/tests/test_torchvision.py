@@ -241,6 +241,14 @@ def test_wrapped_coco_detection(coco, keys, marked, chunk_rows, monkeypatch):
     assert batch["target.boxes"][1].tolist() == [[1, 2, 4.5, 6], [1, 2, 4.5, 7]]
 
 
+def test_the_masks_of_objects_follow_a_flip(coco):
+    source = datasets.wrap_dataset_for_transforms_v2(coco, ["boxes", "labels", "masks"])
+    batch = flipped(make_converter(source))
+    assert np.array_equal(batch["target.masks"][1], source[1][1]["masks"].flip(-1))
+    assert batch["target.boxes"][1, 0].tolist() == [11.5, 2, 15, 6]
+    assert not batch["target.masks"][0].any()
+
+
 @pytest.mark.parametrize(("counts", "shape"), [([1, 1], (12, 16)), ([1, 2], (None, 12, 16))])
 def test_a_mask_loses_its_first_axis_only_if_that_is_always_1(counts, shape):
     masks = [tv_tensors.Mask(np.stack([mask(i)] * count)) for i, count in enumerate(counts)]

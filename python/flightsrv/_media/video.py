@@ -30,7 +30,7 @@ class Video(Framing, Decoding):
         fps: Take a clip, with this many frames for each second.
         stride: Take a clip, of every so many of the video's own frames.
         clip: Where the clip is in the video: at its "start", at its "center", or at "random" for each draw. For frames
-            that are spread, it is where each one is in its share of the video.
+            that are spread, the video is cut into equal parts, and it is where each part's frame is taken.
         size, crop, flip, scale, ratio, crop_fraction, interpolation, mode, normalize: As for `Image`. All the frames of
             a row get the same crop and flip.
         channels_first: Whether to give (frames, channels, height, width).
