@@ -14,11 +14,15 @@ import (
 
 // AudioReader returns the reader of audio.
 func AudioReader() format.Reader {
-	return reader("audio", ".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
+	return reader("audio", ".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a",
+		".aac", ".ac3", ".aif", ".aifc", ".aiff", ".amr", ".ape", ".au", ".caf", ".m4b", ".mka", ".mp2", ".oga", ".sph", ".w64", ".wma", ".wv")
 }
 
-// VideoReader returns the reader of video.
-func VideoReader() format.Reader { return reader("video", ".mp4", ".mkv", ".webm", ".mov", ".avi") }
+// VideoReader returns the reader of video. It leaves out ".ts", which is more often TypeScript.
+func VideoReader() format.Reader {
+	return reader("video", ".mp4", ".mkv", ".webm", ".mov", ".avi",
+		".3g2", ".3gp", ".asf", ".flv", ".m2ts", ".m4v", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".vob", ".wmv")
+}
 
 // reader refuses an image or text, such as the error page of a failed download.
 func reader(name string, extensions ...string) format.Reader {
@@ -27,7 +31,7 @@ func reader(name string, extensions ...string) format.Reader {
 		if err != nil || r.SkipsBadFiles() {
 			return data, err
 		}
-		if kind := http.DetectContentType(data); strings.HasPrefix(kind, "image/") || (strings.HasPrefix(kind, "text/") && utf8.Valid(data)) {
+		if kind := http.DetectContentType(data); strings.HasPrefix(kind, "image/") || (strings.HasPrefix(kind, "text/") && utf8.Valid(data) && !isRareSound(string(data))) {
 			return nil, wrongKind(Kind(name), string(data))
 		}
 		return data, nil
