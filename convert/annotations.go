@@ -20,13 +20,12 @@ func (c *conversion) annotate(r *reading.Rules) error {
 		return err
 	} else if err := c.mark(r.Points, schema.Annotation{Kind: protocol.PointAnnotation}); err != nil {
 		return err
+	} else if err := c.checkNoneLeftBehind(r); err != nil {
+		return err
 	}
 	g := &cells.Geometry{EXIF: r.EXIF}
 	for path, f := range schema.All(c.fields) {
 		if a := f.Annotation; a == nil || a.Kind == protocol.MaskAnnotation {
-			if err := checkUnmarked(path, f, r); err != nil {
-				return err
-			}
 			continue
 		}
 		if r.EXIF != nil && *r.EXIF { // so that readers need not be told again
@@ -63,23 +62,6 @@ func (c *conversion) mark(names protocol.Marks, a schema.Annotation) error {
 		case !f.Annotation.Agrees(a):
 			return fault.Errorf("column %q holds %s, and not %s; leave it out of %s", name, f.Annotation, a, fault.Option(a.Kind))
 		}
-	}
-	return nil
-}
-
-// checkUnmarked fails if resizing would leave behind a field that seems to hold coordinates.
-func checkUnmarked(path schema.Path, f *schema.Field, r *reading.Rules) error {
-	if r.Resize == nil || !f.DType.IsNumber() || len(f.Shape) == 0 || f.Annotation != nil {
-		return nil
-	}
-	name := path.String()
-	switch word := strings.ToLower(name[strings.LastIndexAny(name, "._")+1:]); {
-	case slices.Contains([]string{"box", "boxes", "bbox", "bboxes"}, word) && !r.Boxes.IsOff():
-		return fault.Errorf("column %q looks like boxes, which would no longer fit the resized images; to rescale them, pass %s and their %s, or to leave them as they are, %s",
-			name, fault.Option("boxes", []string{name}), fault.Option("box_format"), fault.Option("boxes", false))
-	case slices.Contains([]string{"keypoints", "points", "landmarks"}, word) && !r.Points.IsOff():
-		return fault.Errorf("column %q looks like points, which would no longer fit the resized images; to rescale them, pass %s, or to leave them as they are, %s",
-			name, fault.Option("points", []string{name}), fault.Option("points", false))
 	}
 	return nil
 }

@@ -68,8 +68,8 @@ def test_annotations_and_sizes_are_rescaled(server, tmp_path, resize, across, do
         image=[photo(), photo(), None],
         objects=[objects, [], objects],
         parts=[[[0.5, 0.25, 0.5, 0.125]], None, []],
-        tip=[[3.0, 5.0]] * 3,
-        joints=[[8, 4, 2, 0, 0, 0]] * 3,
+        tip=[[3.0, 5.0], None, [3.0, 5.0]],
+        joints=[[8, 4, 2, 0, 0, 0], None, [8, 4, 2, 0, 0, 0]],
         width=[WIDTH, 7, WIDTH],
         height=pa.array([HEIGHT] * 3, pa.uint8()),
     )
@@ -81,9 +81,9 @@ def test_annotations_and_sizes_are_rescaled(server, tmp_path, resize, across, do
     assert (first["parts"], first["objects"][0]["label"]) == ([[0.5, 0.25, 0.5, 0.125]], 7)
     assert (first["width"], first["height"]) == (WIDTH * across, HEIGHT * down)
     assert (other_size["width"], other_size["height"], no_image["objects"]) == (7, HEIGHT, objects)
-    assert values(table["tip"]) == [[3 * across, 5 * down]] * 2 + [[3, 5]]
+    assert values(table["tip"]) == [[3 * across, 5 * down], None, [3, 5]]
     assert values(table["joints"])[0] == [[8 * across, 4 * down, 2], [0, 0, 0]]
-    assert table.schema.field("joints").type.value_type == pa.float32()
+    assert table.schema.field("joints").type.value_type.value_type == pa.float32()
 
 
 def test_the_options_mark_columns(server, tmp_path):
@@ -108,12 +108,44 @@ def test_what_looks_like_an_annotation_is_not_left_behind(server, tmp_path):
     assert values(converted(server, tmp_path, "--decode=image")["box"]) == [BOX]
 
 
+@pytest.mark.parametrize(
+    ("columns", "remedy"),
+    [
+        ({"XMin": [4], "YMin": [2], "XMax": [14], "YMax": [8]}, "--boxes false"),
+        ({"face_x1": [[4]], "face_y1": [[2]], "face_x2": [[14]], "face_y2": [[8]]}, "--boxes false"),
+        ({"object": [[{"bndbox": {"xmin": "4", "ymin": "2", "xmax": "14", "ymax": "8"}}]]}, "--boxes false"),
+        ({"objects": [{"segmentation": [[4, 2, 14, 2, 14, 8]]}]}, "--points false"),
+        ({"polygons": ["[[4, 2, 14, 2, 14, 8]]"]}, "--points false"),
+        ({"segmentation": [{"counts": "04", "size": [2, 2]}]}, "--points false"),
+        ({"masks": [np.ones((2, HEIGHT, WIDTH), bool).tolist()]}, "--columns"),
+        ({"ids": [np.ones((HEIGHT, WIDTH), int).tolist()], "marks": {"ids": {"kind": "mask"}}}, "--columns"),
+    ],
+)
+def test_other_forms_of_annotations_are_not_left_behind(server, tmp_path, columns, remedy):
+    flags = [write(tmp_path, image=[photo()], attention_mask=[[[1]]], **columns), "--decode=image", "--resize=10"]
+    assert remedy in refusal(server, *flags)
+    assert converted(server, *flags, *remedy.replace("--columns", "--columns image").split()).num_rows == 1
+
+
+def test_four_columns_become_a_box(server, tmp_path):
+    write(tmp_path, image=[photo()], y_min=[2], x_min=[4], x_max=[14], y_max=[8])
+    flags, remedy = (
+        ["--decode=image", "--resize=10"],
+        "--stack box=x_min,y_min,x_max,y_max, --boxes box and --box-format xyxy",
+    )
+    assert remedy in refusal(server, tmp_path, *flags)
+    assert values(converted(server, tmp_path, *flags, "--stack=box=x_min,y_min,x_max,y_max", *XYXY)["box"]) == [
+        [2, 1, 7, 4]
+    ]
+
+
 def test_annotations_that_cannot_follow_are_refused(server, tmp_path):
     flags, small = ["--decode=image", "--resize=10"], encode(np.zeros((4, 4, 3), np.uint8))
     for columns, more, cause in [
         ({"box": [[*BOX, 1]]}, [], "a list of 5 numbers, and a box has 4"),
         ({"box": [[1, None, 3, 4]]}, [], "a coordinate is null"),
         ({"box": ["1 2 3 4"]}, [], "takes lists of numbers"),
+        ({"box": [BOX], "width": [80], "height": [40]}, [], "the scale of the boxes is not known"),
         ({"box": [1]}, [], "make one array of its columns with --stack"),
         ({"boxes": [BOX]}, [], 'did you mean "boxes"'),
         ({"box": [BOX], "other": [small]}, ["--decode=other"], "it is not known which the boxes belong to"),

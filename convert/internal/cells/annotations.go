@@ -103,6 +103,11 @@ func (f *Follower) move(row int, a *schema.Annotation) (picture.Move, error) {
 	var moves []picture.Move
 	for n, frame := range s.frames {
 		path, isTurned := f.Images[s.images[n]], f.Encodings[s.images[n]].Upright
+		isDeclared := s.declared.X > 0 && s.declared.Y > 0
+		if isDeclared && s.declared != frame.Stored && s.declared != frame.Upright && !a.Normalized && f.Encodings[s.images[n]].Resize != nil {
+			return picture.Move{}, fault.Errorf("the row's width and height are %d and %d, but those of its image in %q are %d and %d, so the scale of the %s is not known; "+
+				"correct the row, or if the %[6]s are in the file's own pixels, leave out width and height with %s", s.declared.X, s.declared.Y, path, frame.Upright.X, frame.Upright.Y, a.Kind, fault.Option("columns"))
+		}
 		isUpright := a.Upright || isTurned
 		if isTurned && frame.HasTag() && !a.Upright && f.EXIF == nil {
 			if isUpright = s.declared == frame.Upright; isUpright == (s.declared == frame.Stored) {
