@@ -101,7 +101,7 @@ func markPairs(samples []*source.File, r protocol.Reading) error {
 	if !arePairs && source.IsPerFile(r) {
 		return nil
 	} else if !arePairs {
-		return checkNoPairs(samples)
+		return cmp.Or(checkNoPairs(samples), checkNoVariants(samples))
 	}
 	hasClasses := slices.ContainsFunc(pairings, func(p pairing) bool { return p.class != pairings[0].class })
 	for i, f := range samples {
@@ -170,4 +170,37 @@ func checkNoPairs(samples []*source.File) error {
 			classes[0], classes[1], fault.Option("per_file", true))
 	}
 	return nil
+}
+
+var (
+	// variantSuffix ends the names of CamVid's and Cityscapes' files, and of scaled copies such as DIV2K's.
+	variantSuffix = regexp.MustCompile(`(_[A-Z]|_leftImg8bit|_gt(Fine|Coarse)_\w+|_?x\d[a-z]?)$`)
+	targetWord    = regexp.MustCompile(`(?i)(^|[-._ /])(labels?|masks?|gt(Fine|Coarse)?|hr|lr)($|[-._ /])`)
+)
+
+// checkNoVariants fails if a folder is named for targets, and most files have a file in another folder whose name
+// differs only in a suffix, as a_L.png does from a.png.
+func checkNoVariants(samples []*source.File) error {
+	classes := make(map[string]bool)
+	for _, f := range samples {
+		classes[f.Class] = true
+	}
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(classes)), targetWord.MatchString) {
+		return nil
+	}
+	first, paired := make(map[string]*source.File), make(map[string]bool)
+	var example []*source.File
+	for _, f := range samples {
+		name := f.Split + "/" + variantSuffix.ReplaceAllString(Stem(*f), "")
+		if other := first[name]; other == nil {
+			first[name] = f
+		} else if other.Class != f.Class && Stem(*other) != Stem(*f) {
+			paired[name], example = true, []*source.File{other, f}
+		}
+	}
+	if 2*len(paired) <= len(first) {
+		return nil
+	}
+	return source.Errorf(example[0].Path, "it looks like the partner of %q, but their folders would become classes; list the pairs in a table and convert that with %s, or if they are classes, pass %s",
+		example[1].Path, fault.Option("files"), fault.Option("per_file", true))
 }
