@@ -209,3 +209,60 @@ def test_keypoints_are_paired_by_their_names(server, tmp_path, names, pairs):
     for category, text in zip(doc["categories"], names, strict=False):
         category["keypoints"] = text.split()
     assert member(read(server, save(tmp_path, "a.json", ".", doc)), "keypoints", b"annotation").get("pairs") == pairs
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("annotations/instances_{}2017.json", "annotations/instances_val2017.json"),
+        ("{}/_annotations.coco.json", "val"),
+        ("{0}/annotations/{0}.json", "val"),
+    ],
+)
+def test_a_splits_own_path_is_checked_against_training(server, tmp_path, name, source):
+    for split, categories in {"train": CATEGORIES, "val": CATEGORIES[:1]}.items():
+        save(tmp_path, name.format(split), split, small() | {"categories": categories})
+    assert "--like" in refusal(server, tmp_path / source)
+    assert "--like" in refusal(server, tmp_path, "--split", "all")
+    assert values(read(server, tmp_path / source, "--like", "false")["objects"])[0]["label"] == [0]
+    train = warm(server.cache, tmp_path / name.format("train"), "--optional-name")["id"]
+    assert [o["label"] for o in values(read(server, tmp_path, "--split", "all", "--like", train)["objects"])] == [
+        [1]
+    ] * 2
+
+
+def test_like_between_coco_and_yolo(server, tmp_path):
+    coco = save(tmp_path / "c", "a.json", ".", small(keypoints=[1, 1, 2]))
+    yolo = write(tmp_path / "y", {"images/a.jpg": IMAGE, "labels/a.txt": "0 0.5 0.5 1 1"})
+
+    def like(source):
+        return ["--like", warm(server.cache, source, "--optional-name")["id"]]
+
+    assert 'no class names for "objects.label"' in refusal(server, coco, *like(yolo))
+    write(yolo, {"classes.txt": "dog\nperson"})
+    assert values(read(server, coco, *like(yolo))["objects"]) == [{"box": [[0, 0, 1, 2]], "label": [0]}]
+    table = read(server, yolo, *like(coco))
+    assert (table.column_names, values(table["image_id"])) == (read(server, coco).column_names, [-1])
+    assert values(table["objects"]) == [
+        {"box": [[0, 0, 2, 2]], "label": [1], "category_id": [-1], "iscrowd": [0], "area": [4]}
+        | {"keypoints": [[[0, 0, 0]]]}
+    ]
+
+
+def test_a_list_of_images_is_not_enough(server, tmp_path):
+    record = json.dumps({"images": small()["images"], "question": "Why?"})
+    write(tmp_path, {"lines.json": f"{record}\n{record}", "one.json": record, "a.jpg": IMAGE})
+    assert values(read(server, tmp_path / "lines.json")["question"]) == ["Why?"] * 2
+    assert "COCO" not in refusal(server, tmp_path / "one.json")
+    assert values(read(server, tmp_path / "one.json", "--format", "coco")["image"]) == [IMAGE]
+    save(tmp_path / "both", "train.json", "train", small())
+    save(tmp_path / "both", "test.json", "test", {"images": small()["images"]})
+    assert read(server, tmp_path / "both", "--split", "all").num_rows == 2
+
+
+def test_unlisted_images_are_counted(server, tmp_path):
+    save(tmp_path, "train.json", "images", document([1, 2]))
+    save(tmp_path, "val.json", "images", document([3, 4]))
+    write(tmp_path, "images/x.jpg images/y.jpg images/z.jpg")
+    done = run("warm", "--cache", server.cache, tmp_path, "--split", "val", "--optional-name")
+    assert "does not list are left out: 3," in done.stderr

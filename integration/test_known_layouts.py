@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 import soundfile
-from harness import refusal, run, values
+from harness import refusal, run, values, warm
 from layouts import classes_of, content, read, read_every_way, write
 
 
@@ -18,27 +18,32 @@ def sound(kind="WAV", subtype=None):
 
 def recording(container, codec):
     with av.open(buffer := io.BytesIO(), "w", container) as out:
-        if codec == "aac":
-            stream = out.add_stream(codec, 16000, layout="mono")
-            frame = av.AudioFrame.from_ndarray(np.zeros((1, 1024), "f4"), "fltp", "mono")
-            frame.sample_rate = 16000
+        if av.Codec(codec, "w").type == "audio":
+            stream = out.add_stream(codec, 32000, layout="mono", bit_rate=64000)
+            frame = av.AudioFrame.from_ndarray(np.zeros((1, 8192), "f4"), "fltp", "mono")
+            frame.sample_rate = 32000
         else:
-            stream = out.add_stream(codec, 10, width=32, height=32)
+            stream = out.add_stream(codec, 25, width=32, height=32)
             frame = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), "u1"))
         out.mux(stream.encode(frame) + stream.encode())
     return buffer.getvalue()
 
 
 def sounds():
-    return {"wav": sound(), "WAV": sound(), "flac": sound("FLAC"), "mp3": sound("MP3"), "ogg": sound("OGG")} | {
-        "opus": sound("OGG", "OPUS"),
-        "m4a": recording("ipod", "aac"),
-    }
+    kinds = {"wav": "WAV", "WAV": "WAV", "flac": "FLAC", "mp3": "MP3", "ogg": "OGG", "oga": "OGG", "aiff": "AIFF"}
+    kinds |= {"au": "AU", "caf": "CAF", "sph": "NIST", "w64": "W64"}
+    codecs = {"m4a": ("ipod", "aac"), "aac": ("adts", "aac"), "wma": ("asf", "wmav2"), "ac3": ("ac3", "ac3")}
+    codecs |= {"mp2": ("mp2", "mp2"), "wv": ("wv", "wavpack")}
+    files = {name: sound(kind) for name, kind in kinds.items()} | {"opus": sound("OGG", "OPUS")}
+    return files | {name: recording(*codec) for name, codec in codecs.items()}
 
 
 def videos():
-    containers = {"mp4": "mp4", "avi": "avi", "mkv": "matroska", "mov": "mov"}
-    return {name: recording(kind, "mpeg4") for name, kind in containers.items()} | {"webm": recording("webm", "libvpx")}
+    containers = {"mp4": "mp4", "avi": "avi", "mkv": "matroska", "mov": "mov", "m4v": "ipod", "3gp": "3gp"}
+    codecs = {name: (kind, "mpeg4") for name, kind in containers.items()}
+    codecs |= {"webm": ("webm", "libvpx"), "flv": ("flv", "flv"), "wmv": ("asf", "wmv2")}
+    codecs |= {"mpg": ("mpeg", "mpeg1video"), "mts": ("mpegts", "mpeg2video")}
+    return {name: recording(*codec) for name, codec in codecs.items()}
 
 
 @pytest.mark.parametrize(("column", "make"), [("audio", sounds), ("video", videos)])
@@ -47,6 +52,7 @@ def test_class_folders_of_every_container(server, tmp_path, column, make):
     table = read(server, write(tmp_path, files | {"LICENSE": "Free", "README.md": "Hello"}))
     assert (table.column_names, classes_of(table)) == ([column, "label", "path"], ["a", "b"])
     assert dict(zip(values(table["path"]), values(table[column]), strict=True)) == files
+    assert values(read(server, tmp_path, "--on-error", "skip")["path"]) == values(table["path"])
 
 
 def test_speech_commands(server, store, tmp_path):
@@ -113,3 +119,24 @@ def test_pascal_voc(server, tmp_path):
     flags = "--format csv --header no --column-names id --files id=../../JPEGImages --files id=../../SegmentationClass"
     (row,) = read(server, tmp_path / "ImageSets/Segmentation/train.txt", *flags.split()).to_pylist()
     assert row == {"image": content("a.jpg", 0), "mask": content("a.png", 2), "id": "000032", "path": "000032.jpg"}
+
+
+@pytest.mark.parametrize(
+    ("names", "flags"),
+    [
+        ("train/{}.png train_labels/{}_L.png val/{}.png val_labels/{}_L.png", ["--split=train"]),
+        ("leftImg8bit/train/ulm/{}_leftImg8bit.png gtFine/train/ulm/{}_gtFine_labelIds.png", []),
+        ("DIV2K_train_HR/{}.png DIV2K_train_LR_bicubic/X2/{}x2.png", []),
+    ],
+    ids=["CamVid", "Cityscapes", "DIV2K"],
+)
+def test_pairs_with_suffixes_do_not_become_classes(server, tmp_path, names, flags):
+    write(tmp_path, " ".join(names.replace("{}", stem) for stem in ("0001", "0002")))
+    assert "--files" in refusal(server, tmp_path, *flags)
+    assert read(server, tmp_path, *flags, "--per-file").num_rows == 4
+
+
+def test_class_folders_like_a_dataset_without_class_names(server, tmp_path):
+    numbered = write(tmp_path / "numbered", {"a.jpg": content("a.jpg", 0), "metadata.csv": "file_name,label\na.jpg,1"})
+    like = warm(server.cache, numbered, "--optional-name")["id"]
+    assert "no class names" in refusal(server, write(tmp_path / "named", "cat/a.jpg dog/b.jpg"), "--like", like)

@@ -65,6 +65,8 @@ def test_ultralytics_layout(server, store, tmp_path):
         ),
         ("valid/images/a.jpg", "valid/labels/a.txt", {"data.yaml": NAMES}, "valid"),
         ("images/a.jpg", "labels/a.txt", {"classes.txt": "cat\r\ndog\r\n\r\n", "plot.jpg": PHOTO}, "."),
+        ("Images/a.jpg", "labels/a.txt", {"classes.txt": "cat\ndog"}, "."),
+        ("images/a.jpg", "Labels/a.txt", {"classes.txt": "cat\ndog"}, "."),
         ("a.jpg", "a.txt", {"classes.txt": "\ufeffcat\ndog"}, "."),
         ("obj_train_data/a.jpg", "obj_train_data/a.txt", {"obj.names": "cat\ndog\n", "obj.data": "classes = 2"}, "."),
         (
@@ -156,9 +158,39 @@ def test_like_renumbers_the_classes(server, tmp_path):
         ({"data.yaml": "names: [cat"}, "data.yaml"),
         ({"data.yaml": NAMES + "train: [images, more]"}, '"more"'),
         ({"images/a.jpg": PHOTO[:20]}, "header"),
-        ({"a.json": json.dumps({"images": [{"id": 1, "file_name": "a.jpg"}]})}, "--format coco or --format yolo"),
+        (
+            {"a.json": json.dumps({"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": []})},
+            "--format coco or --format yolo",
+        ),
     ],
 )
 def test_bad_input_is_refused(server, tmp_path, files, words):
     write(tmp_path, {"images/a.jpg": PHOTO, "labels/a.txt": LINE, "data.yaml": NAMES} | files)
     assert words in refusal(server, tmp_path)
+
+
+def test_a_splits_own_classes_are_checked_against_training(server, tmp_path):
+    for split, classes in {"train": "cat\ndog", "val": "dog\ncat"}.items():
+        write(tmp_path / split, {"images/a.jpg": PHOTO, "labels/a.txt": LINE, "labels/classes.txt": classes})
+    assert "--like" in refusal(server, tmp_path / "val")
+    assert values(read(server, tmp_path / "val", "--like", "false")["objects"]) == [OBJECTS]
+
+
+def test_labels_that_are_not_found(server, tmp_path):
+    files = {"a/images/a.jpg": PHOTO, "a/labels/a.txt": LINE, "b/images/b.jpg": PHOTO}
+    write(tmp_path / "half", files | {"data.yaml": NAMES + "train: [a/images, b/images]"})
+    done = run("warm", "--cache", server.cache, tmp_path / "half", "--optional-name")
+    assert "no objects: 1, such as" in done.stderr
+    write(tmp_path / "named", {"img/a.jpg": PHOTO, "labels/a.txt": LINE, "classes.txt": "cat\ndog"})
+    assert "beside the folder images" in refusal(server, tmp_path / "named", "--format", "yolo")
+
+
+def test_several_yaml_files(server, tmp_path):
+    for name in "ab":
+        write(tmp_path / name, {"images/a.jpg": PHOTO, "labels/a.txt": LINE, "data.yaml": NAMES + "train: images"})
+    sources = [tmp_path / name / "data.yaml" for name in "ba"]
+    table = read(server, *sources)
+    assert (values(table["path"]), values(table["objects"])) == (["b/images/a.jpg", "a/images/a.jpg"], [OBJECTS] * 2)
+    assert "only YAML files" in refusal(server, sources[0], tmp_path / "a")
+    write(tmp_path, {"a/data.yaml": "names: [dog, cat]\ntrain: images"})
+    assert "other classes" in refusal(server, *sources)

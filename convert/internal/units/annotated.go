@@ -3,6 +3,7 @@ package units
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format/coco"
 	"github.com/flightsrv/flightsrv/convert/internal/format/objects"
@@ -59,6 +60,9 @@ func (b *Builder) cocoRows(ctx context.Context) (sets []sampleRows, _ error) {
 	}
 	x, layout := b.newFinder(), coco.Layout(documents, b.Warn)
 	for i, document := range documents {
+		if err := b.checkCategories(documents[0], document, i); err != nil {
+			return nil, err
+		}
 		set := sampleRows{names: []string{imageColumn}, owner: &b.Files[i]}
 		for row, name := range document.Names() {
 			image, err := x.find(set.owner.Folders[0].Path, name)
@@ -80,6 +84,15 @@ func (b *Builder) cocoRows(ctx context.Context) (sets []sampleRows, _ error) {
 		return nil, source.Errorf(b.Files[0].Path, "every image is excluded; give %s a narrower glob", fault.Option("exclude"))
 	}
 	return sets, nil
+}
+
+// checkCategories fails if the i-th file numbers its classes otherwise than the first, and no dataset says how to renumber them.
+func (b *Builder) checkCategories(first, other *coco.File, i int) error {
+	if b.Like != nil || !b.Rules.Keeps(objects.Column) || first.Classes() == nil || other.Classes() == nil || slices.Equal(first.Classes(), other.Classes()) {
+		return nil
+	}
+	return source.Errorf(b.Files[i].Path, "its categories differ from those of %q, so a label would mean two things; convert the file that has all the classes first, and give that dataset to %s",
+		b.Files[0].Path, fault.Option("like"))
 }
 
 // yoloRows takes each label file for that of the image before it.

@@ -105,6 +105,9 @@ func (b *Builder) cutUnits(set sampleRows) (units []format.Unit, _ error) {
 		shared.classes = b.Classes
 	}
 	fields, err := shared.fields()
+	if err == nil {
+		err = b.checkLikeHasClasses(fields)
+	}
 	if err != nil {
 		return nil, source.Error(b.placeOf(set, set.rows[0]).Path, err)
 	}
@@ -123,6 +126,18 @@ func (b *Builder) cutUnits(set sampleRows) (units []format.Unit, _ error) {
 		units, at = append(units, u), at+len(rows)
 	}
 	return units, nil
+}
+
+// checkLikeHasClasses fails if the dataset of the option "like" has only numbers for labels that have names here.
+// They could be neither renumbered nor compared.
+func (b *Builder) checkLikeHasClasses(fields []schema.Field) error {
+	for path, f := range schema.All(fields) {
+		if _, other := schema.Find(b.Like, path.String()); f.Classes != nil && other != nil && other.Classes == nil && other.DType.IsNumber() {
+			return fault.Errorf("the dataset given to %s has no class names for %q, so the two may number their classes differently; give a dataset that has the names, such as the one that it was made from, or leave out %[1]s",
+				fault.Option("like"), path)
+		}
+	}
+	return nil
 }
 
 // newUnit makes one unit. at is the index of its first row within the set.

@@ -25,11 +25,13 @@ var (
 	ErrMore   = errors.New("more follows its first JSON object")
 )
 
-// Walk goes through a whole file, in UTF-8.
-func Walk(r io.Reader, lists Lists) error { return walk(r, lists, "") }
+var errNoList = errors.New("no list")
 
-// walk stops after the list with the key last, if there is one.
-func walk(r io.Reader, lists Lists, last string) error {
+// Walk goes through a whole file, in UTF-8.
+func Walk(r io.Reader, lists Lists) error { return walk(r, lists, func(string) bool { return false }) }
+
+// walk asks isLast after each value whether to stop.
+func walk(r io.Reader, lists Lists, isLast func(key string) bool) error {
 	d := json.NewDecoder(r)
 	d.UseNumber()
 	if open, err := d.Token(); err != nil || open != json.Delim('{') {
@@ -41,7 +43,7 @@ func walk(r io.Reader, lists Lists, last string) error {
 		if err == nil {
 			err = walkValue(d, key, lists[key])
 		}
-		if err != nil || (key == last && last != "") {
+		if err != nil || isLast(key) {
 			return explain(d, err)
 		}
 	}
@@ -57,7 +59,7 @@ func walk(r io.Reader, lists Lists, last string) error {
 func walkValue(d *json.Decoder, key string, visit func(json.RawMessage) error) error {
 	open, err := d.Token()
 	if visit != nil && err == nil && open != nil && open != json.Delim('[') {
-		return fmt.Errorf("its %q is no list", key)
+		return fmt.Errorf("its %q is %w", key, errNoList)
 	} else if _, isNested := open.(json.Delim); !isNested {
 		return err
 	}
@@ -90,17 +92,40 @@ func explain(d *json.Decoder, err error) error {
 	return err
 }
 
-// Sniff reports whether a file is COCO's. It reads only as far as the first image.
-func Sniff(r io.Reader) (isCOCO bool, _ error) {
+// Outline is what a JSON file has of COCO's lists.
+type Outline struct {
+	HasImages   bool // the first has an id and a file name
+	IsAnnotated bool // it also has annotations or categories, or is damaged where they may be
+}
+
+// Sniff reads only as far as it must to know a file's Outline.
+func Sniff(r io.Reader) (found Outline, _ error) {
 	errFound := errors.New("found")
-	err := walk(r, Lists{"images": func(element json.RawMessage) error {
-		_, err := nameOf(element)
-		return cmp.Or(err, errFound)
-	}}, "images")
-	if errors.Is(err, errFound) {
-		return true, nil
+	stopIfKnown := func() error {
+		if found.HasImages && found.IsAnnotated {
+			return errFound
+		}
+		return nil
 	}
-	return false, err
+	annotated := func(json.RawMessage) error {
+		found.IsAnnotated = true
+		return stopIfKnown()
+	}
+	err := walk(r, Lists{"annotations": annotated, "categories": annotated, "images": func(element json.RawMessage) (err error) {
+		if !found.HasImages {
+			_, err = nameOf(element)
+			found.HasImages = err == nil
+		}
+		return cmp.Or(err, stopIfKnown())
+	}}, func(key string) bool {
+		found.IsAnnotated = found.IsAnnotated || key == "annotations" || key == "categories" // even if the list is empty
+		return stopIfKnown() != nil || (key == "images" && !found.HasImages)
+	})
+	if !found.HasImages {
+		return Outline{}, err
+	}
+	found.IsAnnotated = found.IsAnnotated || (err != nil && !errors.Is(err, ErrMore) && !errors.Is(err, errNoList))
+	return found, nil
 }
 
 // ImageNames returns the file_name of each image. It reads no further than their list.
@@ -109,7 +134,7 @@ func ImageNames(r io.Reader) (names []string, _ error) {
 		name, err := nameOf(element)
 		names = append(names, name)
 		return err
-	}}, "images")
+	}}, func(key string) bool { return key == "images" })
 	return names, err
 }
 

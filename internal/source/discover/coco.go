@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -20,42 +19,44 @@ import (
 )
 
 const (
-	maxSniffed      = 16       // if none of so many JSON files is COCO's, the others are not opened
-	maxComparedSize = 64 << 20 // of a training split whose categories are read to check another's
-	cocoColumn      = "file_name"
+	maxSniffed = 16 // if none of so many JSON files is COCO's, the others are not opened
+	cocoColumn = "file_name"
 )
 
 // roboflowSuffix ends the name of Roboflow's files, which also start with _.
 const roboflowSuffix = ".coco.json"
 
-// cocoFiles returns those of the listed files that are COCO's JSON, or nil.
+// cocoFiles returns those of the listed files that are COCO's JSON, or nil. One that has only images, as a test
+// split may, counts if another has annotations or categories.
 func (s *search) cocoFiles(listed []source.File, patterns []string) (documents []source.File, _ error) {
-	isChosen, others := s.Reading.Format == coco.Format, 0
+	isChosen, opened := s.Reading.Format == coco.Format, 0
+	isCertain := isChosen
 	var damaged error
 	for _, f := range listed {
 		isGiven := f.Path == patterns[f.Pattern]
 		if !strings.EqualFold(path.Ext(f.Path), ".json") && (!isChosen || !isGiven) {
 			continue
-		} else if others >= maxSniffed && documents == nil && !isChosen && !strings.HasSuffix(f.Path, roboflowSuffix) {
+		} else if opened >= maxSniffed && !isCertain && !strings.HasSuffix(f.Path, roboflowSuffix) {
 			continue
 		}
-		var isCOCO bool
+		opened++
+		var found coco.Outline
 		err := s.readText(f, func(r io.Reader) (err error) {
-			isCOCO, err = coco.Sniff(r)
+			found, err = coco.Sniff(r)
 			return err
 		})
 		switch {
-		case isCOCO:
+		case found.HasImages:
 			f.Format = s.Formats.ByName(coco.Format)
-			documents = append(documents, f)
+			documents, isCertain = append(documents, f), isCertain || found.IsAnnotated
 		case err != nil && (!errors.Is(err, fault.Invalid) || (isChosen && isGiven && errors.Is(err, coco.ErrSyntax)) || strings.HasSuffix(f.Path, roboflowSuffix)):
 			return nil, err
 		case errors.Is(err, coco.ErrSyntax) && !strings.HasPrefix(path.Base(f.Path), "metadata."):
 			damaged = cmp.Or(damaged, err)
-			fallthrough
-		default:
-			others++
 		}
+	}
+	if !isCertain {
+		documents = nil
 	}
 	if damaged != nil && (documents != nil || (len(s.Reading.Files) == 0 && slices.ContainsFunc(listed, isImage))) { // it may have held a split, or all the objects
 		return nil, fault.Errorf("%w; if it holds no annotations, leave it out with %s", damaged, fault.Option("exclude"))
@@ -85,7 +86,7 @@ func (s *search) findCOCO(all, listed []source.File, patterns []string) (_ []sou
 		err = s.checkOnePerSplit(documents, patterns)
 	}
 	if err == nil {
-		err = s.checkCategories(documents[0], all)
+		err = s.checkAgainstTraining(documents[0], all, s.cocoClasses)
 	}
 	if err == nil {
 		err = s.identify(documents)
@@ -93,7 +94,7 @@ func (s *search) findCOCO(all, listed []source.File, patterns []string) (_ []sou
 	if err != nil {
 		return nil, err
 	}
-	return s.withImages(documents)
+	return s.withImages(documents, all)
 }
 
 // withoutOtherTasks keeps only the objects, where a folder also has captions or keypoints for the same images.
@@ -125,43 +126,12 @@ func (s *search) checkOnePerSplit(documents []source.File, patterns []string) er
 	return nil
 }
 
-// checkCategories fails if a split would number its classes otherwise than the training split does.
-func (s *search) checkCategories(own source.File, all []source.File) error {
-	at := slices.IndexFunc(all, func(f source.File) bool { return f.Split == "train" })
-	if at < 0 || own.Split == "train" || s.Reading.Split == protocol.AllSplits || !splits.IsChosen(s.Reading.Split) || s.Reading.Like != "" {
-		return nil
-	}
-	train := all[at]
-	if info, err := os.Stat(train.Path); err == nil && !storage.IsRemote(train.Path) {
-		train.Size = info.Size()
-	}
-	if train.Size > maxComparedSize {
-		return nil
-	}
-	var categories [2]coco.Categories
-	for i, f := range []source.File{own, train} {
-		if s.readText(f, func(r io.Reader) error { return coco.Walk(r, coco.Lists{"categories": categories[i].Add}) }) != nil {
-			return nil // a file's own conversion reports what is wrong with it
-		}
-	}
-	ours, theirs := categories[0].Names(), categories[1].Names()
-	if n := min(len(ours), len(theirs)); !slices.Equal(ours[:n], theirs[:n]) {
-		return source.Errorf(own.Path, "its categories differ from those of %q, so the two would number their classes differently; take the classes of the converted training split with %s, or if they are meant to differ, pass %s",
-			train.Path, fault.Option("like"), fault.Option("like", false))
-	}
-	return nil
-}
-
 // withImages gives each file its folder of images, and adds the images that it names.
-func (s *search) withImages(documents []source.File) ([]source.File, error) {
+func (s *search) withImages(documents, all []source.File) ([]source.File, error) {
 	namedBy := make(map[string]int) // the document, by an image's path
 	for i := range documents {
 		f := &documents[i]
-		var names []string
-		err := s.readText(*f, func(r io.Reader) (err error) {
-			names, err = coco.ImageNames(r)
-			return err
-		})
+		names, err := s.imageNames(*f)
 		if err != nil {
 			return nil, err
 		} else if names == nil { // it had some when it was sniffed
@@ -180,13 +150,52 @@ func (s *search) withImages(documents []source.File) ([]source.File, error) {
 	}
 	images, err := s.listFolders(named.Folders(documents))
 	if s.Reading.Encoding == "" { // otherwise the names here are not decoded
+		var unlisted []string
 		images = slices.DeleteFunc(images, func(f source.File) bool {
 			_, byName := namedBy[f.Path]
 			_, byStem := namedBy[strings.TrimSuffix(f.Path, path.Ext(f.Path))]
+			if !byName && !byStem && isImage(f) {
+				unlisted = append(unlisted, f.Path)
+			}
 			return !byName && !byStem
 		})
+		s.warnOfUnlisted(unlisted, documents, all)
 	}
 	return append(documents, images...), err
+}
+
+func (s *search) imageNames(document source.File) (names []string, _ error) {
+	err := s.readText(document, func(r io.Reader) (err error) {
+		names, err = coco.ImageNames(r)
+		return err
+	})
+	return names, err
+}
+
+// warnOfUnlisted warns of the images that the chosen files do not name. Splits may share a folder, so it leaves out
+// those that another split names.
+func (s *search) warnOfUnlisted(images []string, chosen, all []source.File) {
+	for _, other := range all {
+		if len(images) == 0 || slices.ContainsFunc(chosen, func(f source.File) bool { return f.Path == other.Path }) {
+			continue
+		}
+		names, err := s.imageNames(other)
+		if err != nil || names == nil {
+			continue
+		}
+		folders, _ := s.imageFolder(other.Path, names) // that split's own conversion reports the error
+		isNamed := make(map[string]bool)
+		for _, folder := range folders {
+			for _, name := range names {
+				image, _ := named.Path(folder.Path, name)
+				isNamed[image] = true
+			}
+		}
+		images = slices.DeleteFunc(images, func(image string) bool { return isNamed[image] })
+	}
+	if len(images) > 0 {
+		s.warn("images that %q does not list are left out: %d, such as %q", chosen[0].Path, len(images), images[0])
+	}
 }
 
 // imageFolder returns the folder that the user has given, or else the first usual one that has some of the images.

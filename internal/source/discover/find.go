@@ -35,14 +35,15 @@ type Options struct {
 // search is one run of Find.
 type search struct {
 	Options
-	ctx      context.Context
-	warned   map[string]bool
-	excluded *exclusions
-	listings map[string][]source.File // of remote files, by prefix, in order of path
-	entries  map[string][]string      // the sorted names in a folder
-	targets  map[string]string        // where the paths of local tables lead, if they follow links
-	pattern  string                   // the one that is being expanded
-	keepsAll bool                     // files that rows may name are being listed, so only hidden ones are ignored
+	ctx          context.Context
+	warned       map[string]bool
+	excluded     *exclusions
+	listings     map[string][]source.File // of remote files, by prefix, in order of path
+	entries      map[string][]string      // the sorted names in a folder
+	labelFolders map[string]string        // of YOLO, by the folder of images
+	targets      map[string]string        // where the paths of local tables lead, if they follow links
+	pattern      string                   // the one that is being expanded
+	keepsAll     bool                     // files that rows may name are being listed, so only hidden ones are ignored
 }
 
 func newSearch(ctx context.Context, o Options) *search {
@@ -50,7 +51,7 @@ func newSearch(ctx context.Context, o Options) *search {
 		o.Allow = func(string) error { return nil }
 	}
 	return &search{Options: o, ctx: ctx, warned: make(map[string]bool), excluded: newExclusions(o.Reading.Exclude),
-		listings: make(map[string][]source.File), entries: make(map[string][]string), targets: make(map[string]string)}
+		listings: make(map[string][]source.File), entries: make(map[string][]string), labelFolders: make(map[string]string), targets: make(map[string]string)}
 }
 
 func (s *search) formatOf(path string) *source.Format { return s.Formats.ByPath(path, s.Reading) }

@@ -28,10 +28,28 @@ func (s *search) looksLikeYOLO(listed []source.File, patterns []string) bool {
 	if len(texts) == 0 {
 		return false
 	}
-	return (len(listed) == 1 && yolo.IsYAML(patterns[0])) || slices.ContainsFunc(listed, func(f source.File) bool {
+	return (areConfigs(listed, patterns) && yolo.IsYAML(patterns[0])) || slices.ContainsFunc(listed, func(f source.File) bool {
 		folder, name := source.Parent(f.Path), "/"+yolo.LabelName(f.Path)
-		return isImage(f) && (texts[yolo.LabelFolder(folder)+name] || (hasClasses && texts[folder+name]))
+		hasLabel := func(labels string) bool { return texts[labels+name] }
+		return isImage(f) && (slices.ContainsFunc(yolo.LabelFolders(folder), hasLabel) || (hasClasses && hasLabel(folder)))
 	})
+}
+
+// areConfigs reports whether each source is one YAML file.
+func areConfigs(listed []source.File, patterns []string) bool {
+	return len(listed) == len(patterns) && !slices.ContainsFunc(listed, func(f source.File) bool { return !yolo.IsYAML(f.Path) })
+}
+
+// labelFolder returns the folder labels that goes with a folder in images, or "".
+func (s *search) labelFolder(folder string) string {
+	labels, isKnown := s.labelFolders[folder]
+	if !isKnown {
+		if spellings := yolo.LabelFolders(folder); spellings != nil {
+			labels = spellings[max(0, slices.IndexFunc(spellings, s.hasFolder))]
+		}
+		s.labelFolders[folder] = labels
+	}
+	return labels
 }
 
 // findYOLO returns the images of the chosen split, each followed by its label file if it has one, and then the files of class names.
@@ -40,16 +58,23 @@ func (s *search) findYOLO(listed []source.File, patterns []string) (_ []source.F
 		return nil, fault.Invalid.Errorf("YOLO's label files name no images, so %s does not apply; leave that out", fault.Option("files"))
 	}
 	images, names := slices.DeleteFunc(slices.Clone(listed), func(f source.File) bool { return !isImage(f) }), listed
-	isConfig := len(listed) == 1 && yolo.IsYAML(listed[0].Path)
+	isConfig := areConfigs(listed, patterns)
 	if !isConfig && len(images) == 0 {
 		return nil, source.Errorf(patterns[0], "it has no images; give the folder that holds images and labels, or its data.yaml")
 	} else if !isConfig {
 		if names, err = s.classFiles(images, patterns); err != nil {
 			return nil, err
 		}
+		for _, f := range listed {
+			if yolo.IsYAML(f.Path) && f.Path == patterns[f.Pattern] && !slices.ContainsFunc(names, func(n source.File) bool { return n.Path == f.Path }) {
+				return nil, source.Errorf(f.Path, "it describes none of the other sources; give only YAML files, or only folders")
+			}
+		}
 	}
 	var chosen []source.File
-	if len(patterns) == 1 && len(names) == 1 && yolo.IsYAML(names[0].Path) && (isConfig || strings.HasPrefix(names[0].Path, patterns[0]+"/")) {
+	if isConfig {
+		chosen, err = s.imagesOfConfigs(names)
+	} else if len(patterns) == 1 && len(names) == 1 && yolo.IsYAML(names[0].Path) && strings.HasPrefix(names[0].Path, patterns[0]+"/") {
 		chosen, err = s.configuredImages(names[0], patterns[0])
 	}
 	if chosen == nil && err == nil {
@@ -61,15 +86,25 @@ func (s *search) findYOLO(listed []source.File, patterns []string) (_ []source.F
 	files, err := s.withLabels(chosen)
 	if err != nil {
 		return nil, err
-	} else if len(files) == len(chosen) && len(names) == 0 {
+	} else if len(files) == len(chosen) && (len(names) == 0 || hasMisplacedLabels(listed)) {
 		return nil, source.Errorf(chosen[0].Path, "neither it nor any other image has a label file; put those in a folder labels beside the folder images, or leave out %s", fault.Option("format"))
 	}
 	for _, f := range names {
+		if err := s.checkAgainstTraining(f, names, s.yoloClasses); err != nil {
+			return nil, err
+		}
 		f.Format = s.Formats.ByName(yolo.NamesFormat)
 		files = append(files, f)
 	}
 	setImageFolders(files, patterns)
 	return files, s.identify(files)
+}
+
+// hasMisplacedLabels reports whether there is a folder of label files, but no folder images that would lead to it.
+func hasMisplacedLabels(listed []source.File) bool {
+	return slices.ContainsFunc(listed, func(f source.File) bool {
+		return path.Ext(f.Path) == ".txt" && !yolo.IsList(f.Path) && strings.Contains(strings.ToLower(f.Path), "/labels/")
+	}) && !slices.ContainsFunc(listed, func(f source.File) bool { return isImage(f) && yolo.LabelFolders(source.Parent(f.Path)) != nil })
 }
 
 // setImageFolders is setFolders for the images alone, since their labels and classes may lie outside the source.
@@ -85,13 +120,13 @@ func setImageFolders(files []source.File, patterns []string) {
 // withoutStrayImages keeps those in a folder images, if any are, and those among label files. Plots and
 // previews must not pass for images without objects.
 func (s *search) withoutStrayImages(images []source.File) []source.File {
-	if !slices.ContainsFunc(images, func(f source.File) bool { return yolo.LabelFolder(source.Parent(f.Path)) != "" }) {
+	if !slices.ContainsFunc(images, func(f source.File) bool { return s.labelFolder(source.Parent(f.Path)) != "" }) {
 		return images
 	}
 	isKept := make(map[string]bool)
 	for _, f := range images {
 		if folder := source.Parent(f.Path); !isKept[folder] {
-			isKept[folder] = yolo.LabelFolder(folder) != "" || s.exists(folder+"/"+yolo.LabelName(f.Path))
+			isKept[folder] = s.labelFolder(folder) != "" || s.exists(folder+"/"+yolo.LabelName(f.Path))
 		}
 	}
 	isStray := func(f source.File) bool { return !isKept[source.Parent(f.Path)] }
@@ -125,7 +160,7 @@ func (s *search) withLabels(images []source.File) (files []source.File, _ error)
 		files = append(files, image)
 		own := source.Parent(image.Path)
 		found := ""
-		for _, folder := range []string{own, yolo.LabelFolder(own)} { // the second counts if both have one
+		for _, folder := range []string{own, s.labelFolder(own)} { // the second counts if both have one
 			entries, err := s.entriesOf(folder)
 			if err != nil {
 				return nil, err
@@ -143,11 +178,11 @@ func (s *search) withLabels(images []source.File) (files []source.File, _ error)
 		if err != nil {
 			return nil, err
 		}
-		label.Format, labelled[image.Split] = s.Formats.ByName(yolo.LabelFormat), true
+		label.Format, labelled[own] = s.Formats.ByName(yolo.LabelFormat), true
 		files = append(files, label)
 	}
-	if i := slices.IndexFunc(images, func(f source.File) bool { return !labelled[f.Split] }); i >= 0 {
-		s.warn("%q has no label file, and neither has any image of its split, so they all have no objects", images[i].Path)
+	if bare := slices.DeleteFunc(slices.Clone(images), func(f source.File) bool { return labelled[source.Parent(f.Path)] }); len(bare) > 0 {
+		s.warn("images in folders that have no label files are read as having no objects: %d, such as %q", len(bare), bare[0].Path)
 	}
 	s.warnOfLoneLabels(folders)
 	return files, nil
@@ -159,7 +194,7 @@ func (s *search) warnOfLoneLabels(folders []string) {
 	for _, folder := range folders {
 		for _, name := range s.entries[folder] {
 			if isImage(source.File{Format: s.formatOf(name)}) {
-				hasImage[folder+"/"+yolo.LabelName(name)], hasImage[yolo.LabelFolder(folder)+"/"+yolo.LabelName(name)] = true, true
+				hasImage[folder+"/"+yolo.LabelName(name)], hasImage[s.labelFolder(folder)+"/"+yolo.LabelName(name)] = true, true
 			}
 		}
 	}
@@ -200,14 +235,14 @@ func (s *search) classFiles(images []source.File, patterns []string) (all []sour
 
 // classFilesAbove looks as far up as the source's root, and further only while the source may be a part of a dataset, such as images/train.
 func (s *search) classFilesAbove(folder, root string) ([]source.File, error) {
-	inside, outside := []string{yolo.LabelFolder(folder), folder}, []string(nil)
+	inside, outside := []string{s.labelFolder(folder), folder}, []string(nil)
 	for strings.HasPrefix(folder, root) {
 		folder = source.Parent(folder)
-		inside = append(inside, yolo.LabelFolder(folder), folder)
+		inside = append(inside, s.labelFolder(folder), folder)
 	}
 	for path.Base(folder) == "images" || splits.IsWord(strings.TrimRight(path.Base(folder), "0123456789")) {
 		folder = source.Parent(folder)
-		outside = append(outside, yolo.LabelFolder(folder), folder)
+		outside = append(outside, s.labelFolder(folder), folder)
 	}
 	for _, folders := range [][]string{inside, outside} {
 		for _, fits := range []func(string) bool{s.isConfig, yolo.IsList} {

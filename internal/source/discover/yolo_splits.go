@@ -13,6 +13,24 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
+// imagesOfConfigs returns the images of the chosen split, for sources that are each a data.yaml.
+func (s *search) imagesOfConfigs(files []source.File) (all []source.File, _ error) {
+	for _, f := range files {
+		images, err := s.configuredImages(f, f.Path)
+		if err != nil {
+			return nil, err
+		}
+		for _, image := range images {
+			image.Pattern = f.Pattern
+			all = append(all, image)
+		}
+	}
+	if len(files) > 1 {
+		all = s.withoutRepeats(all)
+	}
+	return all, nil
+}
+
 // configuredImages returns the images that a data.yaml gives the chosen split. pattern is that file, or a folder
 // that holds it. It returns nil if none of the splits lies in that folder.
 func (s *search) configuredImages(file source.File, pattern string) (images []source.File, _ error) {

@@ -20,16 +20,18 @@ const (
 
 const maxClasses = 1 << 20
 
-// LabelFolder returns the folder labels that goes with a folder in images, or "".
-func LabelFolder(folder string) string {
+// LabelFolders returns the spellings of the folder labels that goes with a folder in images, or nil.
+func LabelFolders(folder string) (folders []string) {
 	steps := strings.Split(folder, "/")
 	for i, step := range slices.Backward(steps) {
-		if labels := map[string]string{"images": "labels", "Images": "Labels", "JPEGImages": "labels"}[step]; labels != "" {
-			steps[i] = labels
-			return strings.Join(steps, "/")
+		if step == "images" || step == "Images" || step == "JPEGImages" {
+			for _, steps[i] = range []string{"labels", "Labels"} {
+				folders = append(folders, strings.Join(steps, "/"))
+			}
+			break
 		}
 	}
-	return ""
+	return folders
 }
 
 // LabelName returns the name of an image's label file.

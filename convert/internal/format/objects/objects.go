@@ -16,7 +16,11 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-const column = "objects"
+// Column is the name of the column of objects.
+const Column = "objects"
+
+// noID stands for an id that only COCO has, in a YOLO dataset that is converted like one.
+const noID = -1
 
 // Image is one row.
 type Image struct {
@@ -61,10 +65,11 @@ type Layout struct {
 // Columns turns Images into Arrow.
 type Columns struct {
 	Layout
-	classes []string // as stored
-	own     []string // as in the source
-	labels  []int64  // the stored label for each of own, or -1; nil if they are the same
-	schema  *arrow.Schema
+	classes  []string // as stored
+	own      []string // as in the source
+	labels   []int64  // the stored label for each of own, or -1; nil if they are the same
+	lacksIDs bool     // the source is not COCO, although the columns are
+	schema   *arrow.Schema
 }
 
 // NewColumns returns the columns for a source with some classes, which may be nil. If the dataset of the option "like" has
@@ -72,17 +77,22 @@ type Columns struct {
 func NewColumns(l Layout, classes []string, like []schema.Field) *Columns {
 	c := &Columns{Layout: l, classes: classes, own: classes}
 	field := func(name string) *schema.Field {
-		_, f := schema.Find(like, column+"."+name)
+		_, f := schema.Find(like, Column+"."+name)
 		return f
 	}
 	if label := field("label"); label != nil {
-		c.Polygons, c.RLE = field("polygons") != nil, field("rle") != nil && l.COCO
+		c.Polygons, c.RLE = field("polygons") != nil, field("rle") != nil
+		if c.COCO = field("category_id") != nil; c.COCO && !l.COCO {
+			_, id := schema.Find(like, "image_id")
+			_, captions := schema.Find(like, "captions")
+			c.lacksIDs, c.TextIDs, c.Captions = true, id != nil && id.DType.IsText(), captions != nil
+		}
 		if points := field("keypoints"); points == nil {
 			c.Keypoints = 0
-		} else if len(points.Shape) == 3 && points.Shape[2] == l.KeypointSize {
-			c.Keypoints = max(c.Keypoints, points.Shape[1])
+		} else if len(points.Shape) == 3 && (points.Shape[2] == l.KeypointSize || l.Keypoints == 0) {
+			c.Keypoints, c.KeypointSize = max(c.Keypoints, points.Shape[1]), points.Shape[2]
 		}
-		if classes != nil && label.Classes != nil && !slices.Equal(classes, label.Classes) {
+		if label.Classes != nil && !slices.Equal(classes, label.Classes) {
 			c.classes = label.Classes
 			for _, class := range classes {
 				c.labels = append(c.labels, int64(slices.Index(label.Classes, class)))
@@ -117,7 +127,7 @@ func (c *Columns) newSchema() *arrow.Schema {
 	add(&columns, true, "height", whole, 0)
 	add(&columns, c.COCO && !c.TextIDs, "image_id", whole, 0)
 	add(&columns, c.COCO && c.TextIDs, "image_id", text, 0)
-	add(&columns, !c.NoObjects, column, arrow.StructOf(members...), 0)
+	add(&columns, !c.NoObjects, Column, arrow.StructOf(members...), 0)
 	add(&columns, c.Captions, "captions", text, 1)
 	return arrow.NewSchema(columns, nil)
 }
@@ -161,6 +171,15 @@ func (c *Columns) build(image Image) (_ []arrow.Array, err error) {
 		}
 		o.Label = int(c.labels[o.Label])
 	}
+	if i := slices.IndexFunc(image.Objects, func(o Object) bool { return o.Label >= len(c.classes) }); i >= 0 && c.classes != nil {
+		return nil, fault.Errorf("the dataset given to %s has no class %d, since it has only %d; add it there, or leave out this image with %s", fault.Option("like"), image.Objects[i].Label, len(c.classes), fault.Option("exclude"))
+	}
+	if c.lacksIDs {
+		image.ID = fmt.Sprint(noID)
+		for i, o := range image.Objects {
+			image.Objects[i].Category, image.Objects[i].Area = noID, o.Box[2]*o.Box[3]
+		}
+	}
 	row := array.NewRecordBuilder(memory.DefaultAllocator, c.schema)
 	for i, b := range row.Fields() {
 		switch name := c.schema.Field(i).Name; name {
@@ -176,7 +195,7 @@ func (c *Columns) build(image Image) (_ []arrow.Array, err error) {
 			}
 		case "captions":
 			newList(b).(*array.StringBuilder).AppendValues(image.Captions, nil)
-		case column:
+		case Column:
 			c.appendObjects(b.(*array.StructBuilder), image.Objects)
 		}
 	}
