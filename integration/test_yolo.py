@@ -182,7 +182,7 @@ def test_labels_that_are_not_found(server, tmp_path):
     done = run("warm", "--cache", server.cache, tmp_path / "half", "--optional-name")
     assert "no objects: 1, such as" in done.stderr
     write(tmp_path / "named", {"img/a.jpg": PHOTO, "labels/a.txt": LINE, "classes.txt": "cat\ndog"})
-    assert "beside the folder images" in refusal(server, tmp_path / "named", "--format", "yolo")
+    assert "a folder named images" in refusal(server, tmp_path / "named", "--format", "yolo")
 
 
 def test_several_yaml_files(server, tmp_path):

@@ -87,7 +87,7 @@ func (s *search) findYOLO(listed []source.File, patterns []string) (_ []source.F
 	if err != nil {
 		return nil, err
 	} else if len(files) == len(chosen) && (len(names) == 0 || hasMisplacedLabels(listed)) {
-		return nil, source.Errorf(chosen[0].Path, "neither it nor any other image has a label file; put those in a folder labels beside the folder images, or leave out %s", fault.Option("format"))
+		return nil, source.Errorf(chosen[0].Path, "neither it nor any other image has a label file; put the images in a folder named images and their label files in a folder labels beside it, or leave out %s", fault.Option("format"))
 	}
 	for _, f := range names {
 		if err := s.checkAgainstTraining(f, names, s.yoloClasses); err != nil {
