@@ -5,8 +5,11 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 Result = TypeVar("Result")
 
+_KEPT_BYTES = 16 << 20
 _MAX_BATCHES_AHEAD = 4  # each holds a segment of shared memory
 
 
@@ -41,8 +44,17 @@ class Work(Generic[Result]):
         return self._finish()
 
 
+def keep_freed_memory() -> None:
+    """Stops glibc from giving each picture's buffers back to the kernel, which costs a quarter of the time.
+
+    It keeps blocks up to the size of the largest that it has freed. This one's pages are never touched.
+    """
+    np.empty(_KEPT_BYTES, np.uint8)
+
+
 def in_threads(batches: Iterable[Work[Result]], threads: int) -> Generator[Result, None, None]:
     """Starts the next batch before it waits for one, so that no thread idles at a batch's end."""
+    keep_freed_memory()
     pending: deque[Work[Result]] = deque()
     with ThreadPoolExecutor(threads, "flightsrv decode") as pool:
         try:
