@@ -97,7 +97,7 @@ def test_map(page, cache):
     assert page.python(counted=names["counted"])["rows"] == [(text, len(text.split())) for text in texts]
 
 
-def test_images(page):
+def test_images(page, cache):
     photo, ids = encode(np.zeros((3, 5, 3), np.uint8)), np.uint8([[0, 3], [15, 255]])
     Path("pets/cat").mkdir(parents=True)
     Path("pets/cat/a.png").write_bytes(photo)
@@ -107,8 +107,15 @@ def test_images(page):
     assert names["photos"][0]["image"].shape == (224, 224, 3)
     assert np.array_equal(names["scenes"][0]["mask"], ids.repeat(128, 0).repeat(128, 1))
 
+    Path("pets/cat/b.png").write_bytes(b"")
+    photos = page.python(flightsrv=flightsrv)["photos"]
+    assert (len(photos), photos.skipped, "b.png: it is empty" in photos.skipped_rows[1]) == (1, 1, True)
+    pq.write_table(pa.table({"image": [photo], "objects": [{"bbox": [[0, 0, 3, 3]]}]}), "scenes/a.parquet")
+    (box,) = page.python(flightsrv=flightsrv)["scenes"][0]["objects"]["bbox"]
+    assert box.round().tolist() == [0, 0, 512, 512]
 
-def test_vision(page, pretrained):
+
+def test_vision(page, cache, pretrained):
     import torch
     from photos import photo
 
