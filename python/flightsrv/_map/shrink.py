@@ -13,7 +13,7 @@ import pyarrow as pa
 from .._arrays import Annotation, Decoder, Leaf, Schema, Target, leaves_of, offsets_of
 from .._errors import InputError
 from .._media import Image, geometry, to_pillow
-from .._media.annotations import Annotator
+from .._media.annotations import Annotator, coordinate_dtype
 from .._media.companions import Companions, check_is_no_mask, file_field, find_companions, is_file, is_pixels
 from .._media.pictures import open_picture
 from .key import Key
@@ -87,12 +87,11 @@ class Shrink:
         for name in sizes:
             batch = with_values(batch, leaves[name], np.array([row[name] for row in rows], cells[name].dtype), {})
         for name, mark in self.companions.coordinates.items():
-            dtype = np.float64 if leaves[name].field.dtype == "float64" else np.float32
+            dtype = coordinate_dtype(leaves[name].field.numpy_dtype)
             values = np.concatenate([np.empty(0, dtype), *_flat([row[name] for row in rows])])
             batch = with_values(batch, leaves[name], values, _metadata(mark))
         for name in (self.source, *self.companions.masks):
-            metadata = {} if name == self.source else _metadata(Annotation("mask"))
-            batch = self._with_pictures(batch, leaves[name], [row[name] for row in rows], metadata)
+            batch = self._with_pictures(batch, leaves[name], [row[name] for row in rows])
         return batch
 
     def _row(self, row: dict[str, Any]) -> dict[str, Any]:
@@ -125,15 +124,18 @@ class Shrink:
             made[self.source] = _encode(pixels, self.format, quality=self.quality)
         return made
 
-    def _with_pictures(self, batch: pa.RecordBatch, leaf: Leaf, cells: list[Any], metadata: Any) -> pa.RecordBatch:
-        name, is_encoded = leaf.field.name, self.format != "raw" and (is_file(leaf.field) or not metadata)
+    def _with_pictures(self, batch: pa.RecordBatch, leaf: Leaf, cells: list[Any]) -> pa.RecordBatch:
+        name = leaf.field.name
+        is_mask = name != self.source
+        metadata = _metadata(Annotation("mask")) if is_mask else {}
+        is_encoded = self.format != "raw" and (is_file(leaf.field) or not is_mask)  # an array of ids stays one
         if is_encoded and is_file(leaf.field):
             return with_values(batch, leaf, pa.array(cells, pa.binary()), metadata)
         cells = [part for cell in cells for part in cell] if leaf.in_list else cells
         array = pa.array(cells, pa.binary()) if is_encoded else _as_lists(cells, name not in self.companions.stacks)
         if name != f"{leaf.column}.bytes":
             return with_values(batch, leaf, array, metadata)
-        if "path" in batch[leaf.column].type.names:  # Hugging Face's struct gives way to the pixels
+        if "path" in batch[leaf.column].type.names:  # the pixels replace Hugging Face's struct, so keep its path
             batch = batch.append_column(f"{leaf.column}_path", batch[leaf.column].field("path"))
         field = pa.field(leaf.column, array.type, metadata=metadata)
         return batch.set_column(batch.schema.get_field_index(leaf.column), field, array)

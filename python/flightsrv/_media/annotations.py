@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Annotation, Field
+from .._arrays import Annotation
 from .._errors import InputError
 from .companions import Companions
 from .decoding import Array
@@ -16,8 +16,8 @@ from .image import Image
 from .pictures import open_mask
 
 
-def coordinate_dtype(field: Field) -> np.dtype[Any]:
-    return np.dtype(np.float64 if field.numpy_dtype == np.float64 else np.float32)
+def coordinate_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float64 if stored == np.float64 else np.float32)
 
 
 @dataclass
@@ -140,7 +140,7 @@ def _each_array(cell: Any, move: Callable[[Array, str, Annotation], Array], name
     if not isinstance(cell, np.ndarray):
         return [_each_array(part, move, name, mark) for part in cell]
     moved = move(cell.astype(np.float64), name, mark) if cell.size else cell
-    return moved.astype(np.float64 if cell.dtype == np.float64 else np.float32)
+    return moved.astype(coordinate_dtype(cell.dtype))
 
 
 def _to_corners(boxes: Array, format: str | None) -> Array:

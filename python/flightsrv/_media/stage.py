@@ -96,7 +96,6 @@ class MediaStage:
                     self._add(mask, dtype, (None, *size), (0, 1, 2) if decoding.canvas is None else (0,))
                 else:
                     self._add(mask, dtype, (*size, *mask.shape[2:]), (0, 1) * is_padded)
-        self._moved = {name for file in self._files for name in file.companions.changed} - self._outputs.keys()
         if padded := [leaf for leaf in leaves if leaf.padded and leaf.field.name in self.split]:
             raise InputError(f"decode= must see {padded[0].field.name!r} without filler; leave it out of pad=")
         # The number of boxes varies after a crop, even if all stored rows happen to have as many.
@@ -123,7 +122,8 @@ class MediaStage:
 
     @property
     def split(self) -> set[str]:
-        return {*self._outputs, *self._moved}
+        """The fields that it reads row by row: the files, and the annotations that follow them."""
+        return {name for file in self._files for name in (file.source, *file.companions.changed)}
 
     @property
     def pictures(self) -> set[str]:
@@ -142,14 +142,15 @@ class MediaStage:
         return {file.name for file in self._files if isinstance(file.decoding, Image) and file.decoding.pil}
 
     def fields(self, incoming: list[Field]) -> Iterator[Field]:
+        split = self.split
         coordinates = {name for file in self._files for name in file.companions.coordinates}
         for field in incoming:
             if output := self._outputs.get(field.name):
                 yield from output.fields()
-            elif field.name in self._moved and field.layout == "sparse":
+            elif field.name in split and field.layout == "sparse":
                 raise InputError(f'decode= changes {field.name!r}, so its layout= is "padded" or "ragged"')
             elif field.name in coordinates:
-                dtype = coordinate_dtype(field)
+                dtype = coordinate_dtype(field.numpy_dtype)
                 yield replace(field, dtype=dtype.name, numpy_dtype=dtype)
             elif not self.replaces(field.name):
                 yield field
@@ -167,9 +168,8 @@ class MediaStage:
             if isinstance(image := file.decoding, Image) and (image.size or image.flip) and file.source in wanted:
                 file.companions.check_is_clear()
         self._files = [file for file in self._files if file.source in wanted or file.companions]
-        used = {name for file in self._files for name in (file.source, *file.companions.changed)}
+        used = self.split
         self._outputs = {source: output for source, output in self._outputs.items() if source in used}
-        self._moved &= used
         return [*others, *used, *(name for file in self._files if file.companions for name in file.companions.size)]
 
     def work(self, batch: Batch, name_row: NameRow, wrap: Callable[[Batch], Result]) -> Work[Result]:

@@ -26,11 +26,8 @@ class BatchDecoder:
     ) -> None:
         layout, decode = dict(options.layout or {}), options.decode or {}
         self._media = media = MediaStage(decode, leaves, layout, hidden) if decode else None
-        self._row_names, self._threads, self._leaves_cells = (
-            row_names,
-            options.decode_threads,
-            bool(options.row_transform),
-        )
+        self._row_names, self._threads = row_names, options.decode_threads
+        self._keeps_cells = bool(options.row_transform)
         self.has_seeds = bool(decode or options.calls_user)
         self.pictures, self.pillow_images = (media.pictures, media.pillow_images) if media else (set(), set())
         leaves, split = (media.leaves, media.split) if media else (leaves, set())
@@ -80,7 +77,7 @@ class BatchDecoder:
 
     def _work(self, batch: Batch, name_row: NameRow, wrap: Callable[[Batch], Result]) -> Work[Result]:
         assert self._media is not None
-        return self._media.work(batch, name_row, lambda made: wrap(made if self._leaves_cells else self.joined(made)))
+        return self._media.work(batch, name_row, lambda made: wrap(made if self._keeps_cells else self.joined(made)))
 
     def joined(self, batch: Batch) -> Batch:
         """Gives each list of cells its field's layout."""

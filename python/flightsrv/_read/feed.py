@@ -167,7 +167,7 @@ class Feed:
                 yield Step(step.after, deliver(batch), step.last, mismatch, has_no_work and step.next_is_ready)
 
     def delivered(self, start: Position, convert: Callable[[Steps], Steps] = lambda steps: steps) -> Iterator[Step]:
-        """Works ahead in the background, except on a user's functions, which borrow the trainer's random generators."""
+        """Prefetches batches. A user's function runs in the caller's thread, because it uses the global generators."""
         stop = threading.Event()
         if self.pipeline.calls_user:
             return convert(self.finished(self.prefetched(self.decoded(start, stop), stop)))

@@ -112,7 +112,7 @@ class Pipeline:
 
     def _by_rows(self, batch: Batch) -> tuple[Batch, list[int]]:
         """Runs any row transform. Also returns the rows' seeds, which the trainer does not get."""
-        if SEED not in batch or not self.decode.has_seeds:
+        if not self.decode.has_seeds:
             return batch, []
         seeds, batch = batch[SEED].tolist(), {name: value for name, value in batch.items() if name != SEED}
         return self._transform_rows(batch, seeds) if self._transform_rows else batch, seeds

@@ -90,7 +90,7 @@ class RowTransform:
             yield name, value
 
     def _stack(self, rows: list[Row], varied: set[str]) -> Batch:
-        if not rows:  # so the function cannot show what it gives
+        if not rows:  # the function was not called, so use the fields of an earlier batch
             fields = [s.field for s in self._stackers.values() if s.field] or self._incoming.values()
             return {name: array for field in fields for name, array in cells.join(field, []).items()}
         if differ := next((keys for row in rows if (keys := row.keys() ^ rows[0].keys())), None):

@@ -28,7 +28,7 @@ class _Generator(NamedTuple):
 
 
 class Randomness:
-    """The global generators, and those that a function holds, as each step of an Albumentations pipeline does."""
+    """The global generators, and a function's own. Each step of an Albumentations pipeline has its own."""
 
     def __init__(self, role: str, function: Callable[..., Any]) -> None:
         self._role, self._function = role, function
@@ -47,7 +47,7 @@ class Randomness:
     def borrowed(self) -> Iterator[Callable[[int], None]]:
         """Yields a function that seeds all the generators."""
         self._calls += 1
-        if self._calls <= 2:  # the first call may make some
+        if self._calls <= 2:  # look again after the first call, in which the function may create generators
             found = (_generator(self._role + path, value) for path, value in reachable(self._function))
             self._own = [generator for generator in found if generator]
         shared = {
