@@ -17,6 +17,8 @@
 package convert
 
 import (
+	"time"
+
 	"golang.org/x/sync/semaphore"
 
 	"github.com/flightsrv/flightsrv/cache"
@@ -29,6 +31,7 @@ type Converter struct {
 	cache   *cache.Cache
 	readers format.Registry
 	names   nameOrder
+	now     func() time.Time
 
 	storeMemory int64 // what the cache buffers for each part that is being stored
 
@@ -47,5 +50,5 @@ func New(c *cache.Cache, memory int64) *Converter {
 	}
 	uploads := max(minUploads, memory/2/(segmentMemory+storeMemory))
 	return &Converter{cache: c, readers: format.NewRegistry(readers()...), names: nameOrder{latest: make(map[string]nameOwner)},
-		storeMemory: storeMemory, budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
+		now: time.Now, storeMemory: storeMemory, budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
 }

@@ -1,6 +1,8 @@
 package convert
 
 import (
+	"time"
+
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/internal/source"
 )
@@ -10,3 +12,6 @@ func (c *Converter) Register(reader format.Reader) source.Formats {
 	c.readers = format.NewRegistry(append(readers(), reader)...)
 	return c.readers.Formats
 }
+
+// AgeFiles makes every file seem to have been written an hour ago.
+func (c *Converter) AgeFiles() { c.now = func() time.Time { return time.Now().Add(time.Hour) } }

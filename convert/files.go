@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/format"
@@ -91,7 +90,10 @@ func (c *Converter) convertListed(ctx context.Context, in *input, o Options) (no
 		in.alias = listed
 	}
 	meter := progress.Start(o.Progress, protocol.Hashing, in.size())
-	if in.hashed, err = hashcache.Hash(ctx, c.cache.Index(), in.Files, time.Now(), meter.AddBytes); err != nil {
+	if file, ok := c.unseenFile(in, o); ok {
+		return c.convertUnseen(ctx, in, o, file)
+	}
+	if in.hashed, err = hashcache.Hash(ctx, c.cache.Index(), in.Files, c.now(), meter.AddBytes); err != nil {
 		return none, err
 	}
 	if err := c.hashRemote(ctx, in, meter.AddBytes); err != nil {
@@ -112,6 +114,15 @@ func (c *Converter) convertHashed(ctx context.Context, in *input, o Options) (no
 	if o.Query != "" && !in.queried {
 		return none, source.Errorf(in.Files[0].Path, "it is no database on the machine that converts it, so %s does not apply", fault.Option("query"))
 	}
+	found, err := in.lookUp(ctx, o)
+	if err != nil {
+		return none, err
+	}
+	return c.buildAndName(ctx, in, o, found)
+}
+
+// lookUp returns the dataset of hashed files. If there is none, it claims the work and returns nil.
+func (in *input) lookUp(ctx context.Context, o Options) (*cache.Dataset, error) {
 	key := in.key(o)
 	found, err := in.draft.Lookup(ctx, key)
 	if found == nil && err == nil {
@@ -120,9 +131,9 @@ func (c *Converter) convertHashed(ctx context.Context, in *input, o Options) (no
 		}
 	}
 	if err != nil {
-		return none, err
+		return nil, err
 	}
-	return c.buildAndName(ctx, in, o, found)
+	return found, nil
 }
 
 // buildAndName makes the dataset unless it was found, and names it.
@@ -160,14 +171,7 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 	if err := c.survey(ctx, in, progress.Start(o.Progress, protocol.Scanning, in.size()).AddBytes); err != nil {
 		return none, err
 	}
-	built, err := c.builder(in, o).Build(ctx)
-	if err != nil {
-		return none, err
-	}
-	for i := range built {
-		nameClasses(&built[i], o.stated.Classes, len(in.Classes) > 0)
-	}
-	conv, err := newConversion(built, in.rules, o)
+	conv, err := c.plan(ctx, in, o)
 	if err != nil {
 		return none, err
 	}
@@ -175,13 +179,34 @@ func (c *Converter) build(ctx context.Context, in *input, o Options) (none outco
 		return none, err
 	}
 	all, err := c.write(ctx, in.draft, conv)
-	if err == nil {
-		err = parallel.Each(ctx, len(in.Files), in.checkUnchanged)
-	}
 	if err != nil {
 		return none, err
 	}
-	made, err := conv.publish(ctx, in.draft, all, in.origin(o))
+	return conv.publishFiles(ctx, in, o, all)
+}
+
+// plan returns the conversion of surveyed files.
+func (c *Converter) plan(ctx context.Context, in *input, o Options) (*conversion, error) {
+	built, err := c.builder(in, o).Build(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i := range built {
+		nameClasses(&built[i], o.stated.Classes, len(in.Classes) > 0)
+	}
+	conv, err := newConversion(built, in.rules, o)
+	for i := 0; err == nil && i < len(conv.units); i++ {
+		conv.units[i].input = in
+	}
+	return conv, err
+}
+
+// publishFiles publishes the parts under the files' key, unless a file has changed.
+func (c *conversion) publishFiles(ctx context.Context, in *input, o Options, all result) (none outcome, _ error) {
+	if err := parallel.Each(ctx, len(in.Files), in.checkUnchanged); err != nil {
+		return none, err
+	}
+	made, err := c.publish(ctx, in.draft, all, in.origin(o))
 	if err != nil {
 		return none, err
 	}

@@ -59,9 +59,17 @@ func (in *input) surveyKey(i int) string {
 	return "survey " + string(Options{Reading: in.rules.Reading}.key(in.identity(i)))
 }
 
-// addSurveyEntry adds an entry for the index, unless JSON would alter it, as it does a name that is not UTF-8.
 func (in *input) addSurveyEntry(i int, entries map[string][]byte) {
-	if data, err := json.Marshal(in.surveys[i]); err == nil && !bytes.Contains(data, []byte(`\ufffd`)) {
+	if data := encodeSurvey(in.surveys[i]); data != nil {
 		entries[in.surveyKey(i)] = data
 	}
+}
+
+// encodeSurvey returns nil if there is no survey, or if JSON would alter it, as it does a name that is not UTF-8.
+func encodeSurvey(s *format.Survey) []byte {
+	data, err := json.Marshal(s)
+	if s == nil || err != nil || bytes.Contains(data, []byte(`\ufffd`)) {
+		return nil
+	}
+	return data
 }

@@ -65,11 +65,11 @@ func (r *result) add(next result) {
 	}
 }
 
-// findSaved gives each unit its key, and the result that is saved under it.
+// setKeys gives each unit its key, and returns them.
 //
 // A key covers all that a file's parts depend on, except for the storages, which depend on
 // all the rows. So a dataset gets the same id whichever of its units are reused.
-func (c *conversion) findSaved(ctx context.Context, in *input, o Options) error {
+func (c *conversion) setKeys(in *input, o Options) []cache.Key {
 	keys, readTypes := make([]cache.Key, len(c.units)), hashFields(c.read)
 	for i := range c.units {
 		u := &c.units[i]
@@ -78,10 +78,15 @@ func (c *conversion) findSaved(ctx context.Context, in *input, o Options) error 
 		for _, file := range u.Files {
 			inputs = append(inputs, in.identity(file))
 		}
-		u.input, u.key = in, o.key(inputs...)
+		u.key = o.key(inputs...)
 		keys[i] = u.key
 	}
-	saved, err := in.draft.Reuse(ctx, keys)
+	return keys
+}
+
+// findSaved gives each unit its key, and the result that is saved under it.
+func (c *conversion) findSaved(ctx context.Context, in *input, o Options) error {
+	saved, err := in.draft.Reuse(ctx, c.setKeys(in, o))
 	for i, s := range saved {
 		if r := (result{}); json.Unmarshal(s.Notes, &r) == nil {
 			r.parts, r.reused = s.Parts, len(c.units[i].Files)
@@ -184,24 +189,24 @@ func (w *unitWriter) writeSegment(ctx context.Context, i int) error {
 		rest -= s.segment.Size
 	}
 	w.meter.AddBytes(rest)
-	return w.save(ctx)
+	return w.unit.save(ctx, w.draft, w.result())
 }
 
 // save stores the finished unit, so that later conversions can reuse it, even if this one crashes.
-func (w *unitWriter) save(ctx context.Context) error {
-	if w.unit.key == "" {
+func (u *unit) save(ctx context.Context, draft *cache.Draft, r result) error {
+	if u.key == "" {
 		return nil
 	}
-	for _, file := range w.unit.Files {
-		if err := w.unit.input.checkUnchanged(ctx, file); err != nil {
+	for _, file := range u.Files {
+		if err := u.input.checkUnchanged(ctx, file); err != nil {
 			return err
 		}
 	}
-	r := w.result()
-	r.Skips.setFiles(w.unit.paths())
+	r.Skips.Listed = slices.Clone(r.Skips.Listed)
+	r.Skips.setFiles(u.paths())
 	notes, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	return w.draft.SaveUnit(ctx, w.unit.key, cache.Unit{Parts: r.parts, Notes: notes})
+	return draft.SaveUnit(ctx, u.key, cache.Unit{Parts: r.parts, Notes: notes})
 }

@@ -25,6 +25,7 @@ type File struct {
 	Digest string // its SHA-256, in hex
 
 	path, fingerprint string
+	size              int64
 	stable            bool // any later write will change the fingerprint
 }
 
@@ -38,6 +39,15 @@ func fingerprint(path string) (text string, size int64, changed time.Time, err e
 	return text, s.Size, time.Unix(0, max(s.Ctim.Nano(), s.Mtim.Nano())), nil
 }
 
+// stat returns a File without its Digest.
+func stat(f source.File, now time.Time) (File, error) {
+	text, size, changed, err := fingerprint(f.Path)
+	if err == nil && size != f.Size { // the rows read would not be the bytes hashed
+		err = source.Error(f.Path, storage.ErrChanged)
+	}
+	return File{path: f.Path, fingerprint: text, size: size, stable: now.Sub(changed) > timestampStep}, err
+}
+
 // Hash returns a File for each of found, and the zero File for one that is not local. It reads only files whose
 // fingerprints are not in the index, and adds those that it finished, even after a failure.
 // It calls progress, from any goroutine, with the size of each chunk that it has read.
@@ -48,14 +58,11 @@ func Hash(ctx context.Context, x *index.Index, found []source.File, now time.Tim
 		if !f.IsLocal() {
 			continue
 		}
-		text, size, changed, err := fingerprint(f.Path)
+		file, err := stat(f, now)
 		if err != nil {
 			return nil, err
-		} else if size != f.Size { // the rows read would not be the bytes hashed
-			return nil, source.Error(f.Path, storage.ErrChanged)
 		}
-		fingerprints = append(fingerprints, text)
-		hashed[i] = File{path: f.Path, fingerprint: text, stable: now.Sub(changed) > timestampStep}
+		hashed[i], fingerprints = file, append(fingerprints, file.fingerprint)
 	}
 	known := x.Get(fingerprints)
 	err := parallel.Each(ctx, len(hashed), func(ctx context.Context, i int) (err error) {
@@ -68,13 +75,25 @@ func Hash(ctx context.Context, x *index.Index, found []source.File, now time.Tim
 	})
 	added := make(map[string][]byte)
 	for _, f := range hashed {
-		// A file that changed while it was hashed never has its old fingerprint again.
-		if f.stable && f.Digest != string(known[f.fingerprint]) && f.Digest != "" {
-			added[f.fingerprint] = []byte(f.Digest)
+		if f.Digest != string(known[f.fingerprint]) {
+			f.AddEntries(added)
 		}
 	}
 	x.Put(added)
 	return hashed, err
+}
+
+// AddEntries adds the index's entries for a file that was just hashed.
+func (f File) AddEntries(entries map[string][]byte) {
+	if f.Digest == "" {
+		return
+	}
+	if f.stable { // a file that changed while it was hashed never has its old fingerprint again
+		entries[f.fingerprint] = []byte(f.Digest)
+	}
+	if f.size >= LargeBytes {
+		entries[sizeKey(f.size)] = []byte{1}
+	}
 }
 
 // Fingerprint returns a text that changes whenever a file of this machine does, or "" if that is not certain.
