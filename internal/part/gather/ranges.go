@@ -1,16 +1,11 @@
 package gather
 
-import (
-	"sort"
-
-	"github.com/flightsrv/flightsrv/internal/part"
-)
+import "github.com/flightsrv/flightsrv/internal/part"
 
 // A copy from a random address begins with a cache miss. Each copy prefetches a later range, so the misses overlap.
 const (
-	bytesAhead    = 4 << 10
-	rangesAhead   = 16
-	prefetchBurst = 4 * cacheLine // some CPUs drop prefetches beyond this many bytes at once
+	bytesAhead  = 4 << 10 // the CPU prefetches the rest of a longer copy by itself
+	rangesAhead = 16
 )
 
 // pageRanges lists where a leaf's values are, in the batch's order.
@@ -47,13 +42,14 @@ func (s *pageRanges) load(dst []byte, from int) {
 	width := s.codec.Width()
 	ahead := min(bytesAhead*len(s.list)/(s.values*width)+1, rangesAhead)
 	from /= width
-	for i := sort.Search(len(s.list), func(i int) bool { return s.list[i].start > from }) - 1; len(dst) > 0; i++ {
+	for i := s.find(from); len(dst) > 0; i++ {
 		at := &s.list[i]
 		skip := max(from-at.start, 0)
 		size := min((int(at.hi-at.lo)-skip)*width, len(dst))
 		if i+ahead < len(s.list) && s.codec.Verbatim() {
 			next := s.list[i+ahead].bytes(width)
-			copyAhead(dst[:size], at.bytes(width)[skip*width:], next[min(skip*width, len(next)):])
+			next = next[min(skip*width, len(next)):]
+			copyAhead(dst[:size], at.bytes(width)[skip*width:], next[:min(len(next), bytesAhead)])
 		} else {
 			s.codec.Decode(dst[:size], at.page, int(at.lo)+skip)
 		}
@@ -63,12 +59,10 @@ func (s *pageRanges) load(dst []byte, from int) {
 
 func (s *pageRange) bytes(width int) []byte { return s.page[int(s.lo)*width : int(s.hi)*width] }
 
-// copyAhead fills dst from src, and prefetches the start of next. The CPU prefetches the rest of a long copy by itself.
-func copyAhead(dst, src, next []byte) {
-	for next = next[:min(len(next), bytesAhead)]; len(next) > 0; next = next[min(prefetchBurst, len(next)):] {
-		prefetch(next[:min(prefetchBurst, len(next))])
-		n := copy(dst[:min(prefetchBurst, len(dst))], src)
-		dst, src = dst[n:], src[n:]
+// find returns the range that holds a value. It has no branch to mispredict, since padding calls it for each row.
+func (s *pageRanges) find(value int) (i int) {
+	for n := len(s.list); n > 1; n -= n / 2 {
+		i += n / 2 &^ ((value - s.list[i+n/2].start) >> 63)
 	}
-	copy(dst, src)
+	return i
 }

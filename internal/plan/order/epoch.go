@@ -169,14 +169,14 @@ func (e *Epoch) Describe(step, shard int64, b *BatchRows) {
 // The function is not safe for concurrent use.
 func (e *Epoch) Batches() func(step, shard int64) iter.Seq[int64] {
 	if p := e.Phases[0]; len(e.Phases) == 1 && p.Start == 0 && p.Groups == nil && e.RowsPerDraw == 1 {
-		if s := p.Mix.Sources[0]; len(p.Mix.Sources) == 1 && p.Mix.Taken[0] == 0 && p.Mix.Len <= s.Len && !s.shuffle.Off && s.shuffle.Window == 0 && s.rowGroups == nil {
-			return e.globalBatches(s)
+		if p.Mix.isGlobalLap() {
+			return e.globalBatches(p.Mix.Sources[0])
 		}
 	}
 	return e.anyBatches()
 }
 
-// globalBatches is a faster anyBatches for the usual epoch: one lap of one fully shuffled source.
+// globalBatches is a faster anyBatches for draws that are a global lap.
 func (e *Epoch) globalBatches(s *Source) func(step, shard int64) iter.Seq[int64] {
 	p := globalPermutation(s.Len, s.seed(0), s.shuffle.Epoch)
 	return func(step, shard int64) iter.Seq[int64] {

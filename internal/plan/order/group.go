@@ -140,12 +140,11 @@ func (g *Groups) at(position int64) (rows []uint32, skip int) {
 func interleave(position, n int64, key uint64) (group int64) {
 	for n > 1 {
 		pair, half := position/2, (n+1)/2
-		if pair < n/2 && uint64(position)&1 != derive(key, pair+2)&1 {
-			group, n, key = group+half, n-half, derive(key, 1)
-		} else {
-			n, key = half, derive(key, 0)
+		var upper int64 // 1 for the second half; a branch on it would be mispredicted half the time
+		if pair < n/2 {
+			upper = (position ^ int64(derive(key, pair+2))) & 1
 		}
-		position = pair
+		group, n, key, position = group+upper*half, half-upper*(n&1), derive(key, upper), pair
 	}
 	return group
 }

@@ -108,12 +108,37 @@ func (m *Mix) NewDraws() Draws { return Draws{make([]uint32, m.Len), NewBitset(m
 
 // List fills in a range of the draws. Ranges that start at multiples of 64 may be filled concurrently.
 func (m *Mix) List(into Draws, from, to int64) {
+	if m.isGlobalLap() {
+		m.Sources[0].listGlobal(into.Rows[from:to], from)
+		return
+	}
 	orders := m.orders()
 	for draw := from; draw < to; draw++ {
 		source, taken := m.pick(draw)
 		into.Rows[draw] = uint32(orders[source](taken))
 		if rows := m.Sources[source].Len; taken >= rows && taken%rows == 0 {
 			into.Laps.Set(draw)
+		}
+	}
+}
+
+// isGlobalLap reports whether the draws are those of the usual epoch: one lap of one fully shuffled source.
+func (m *Mix) isGlobalLap() bool {
+	s := m.Sources[0]
+	return len(m.Sources) == 1 && m.Taken[0] == 0 && m.Len <= s.Len && !s.shuffle.Off && s.shuffle.Window == 0 && s.rowGroups == nil
+}
+
+// listGlobal is a faster List for such draws.
+func (s *Source) listGlobal(rows []uint32, from int64) {
+	p := globalPermutation(s.Len, s.seed(0), s.shuffle.Epoch)
+	var indexes [chunk]int64
+	for some := range slices.Chunk(rows, chunk) {
+		for i := range some {
+			indexes[i], from = from, from+1
+		}
+		p.all(&indexes, len(some))
+		for i := range some {
+			some[i] = uint32(s.First + s.At(indexes[i]))
 		}
 	}
 }

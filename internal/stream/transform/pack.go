@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/flightsrv/flightsrv/internal/column/cast"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
@@ -138,8 +139,22 @@ func loadSegments(dst []byte, from int) {
 	repeat(dst, segment[:], 0)
 }
 
+// firstPositions holds 0, 1, 2 and so on. Copying them is many times faster than counting.
+var firstPositions = sync.OnceValue(func() []byte {
+	table := make([]byte, 32<<10)
+	countFrom(table, 0)
+	return table
+})
+
+// loadPositions takes a range within one segment.
 func loadPositions(dst []byte, from int) {
-	for n := uint32(from / 4); len(dst) >= 4; n, dst = n+1, dst[4:] {
+	table, first := firstPositions(), int(uint32(from/4))
+	copied := copy(dst, table[min(4*first, len(table)):])
+	countFrom(dst[copied:], uint32(first+copied/4))
+}
+
+func countFrom(dst []byte, n uint32) {
+	for ; len(dst) >= 4; n, dst = n+1, dst[4:] {
 		binary.LittleEndian.PutUint32(dst, n)
 	}
 }
