@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/internal/storage/local"
 	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 )
 
@@ -102,6 +104,15 @@ func (d *Draft) stageLocally(base string) (_ *os.File, err error) {
 
 func (c *Cache) stagingDirs() (parent string, _ workdir.Leftovers) {
 	return filepath.Join(c.options.DiskDir, "staging"), workdir.Leftovers{Delete: []string{stagedSuffix}}
+}
+
+// PartWriter returns the writer with which to fill a file from Stage with a part. In a local cache it keeps the disk
+// busy from the start, so that FinishPart has little left to wait for.
+func (d *Draft) PartWriter(f *os.File) io.Writer {
+	if d.cache.IsRemote() {
+		return f
+	}
+	return local.NewEagerWriter(f)
 }
 
 // FinishPart closes a file from Stage that now holds the part p. A remote cache uploads it at once,

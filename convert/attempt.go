@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/part"
@@ -28,6 +29,8 @@ type attempt struct {
 	layout    *part.Layout
 	draft     *cache.Draft
 	meter     *progress.Meter
+
+	spareBlocks sync.Pool // of *blockPair, from the segments that have ended
 }
 
 // outcome is what a conversion has found or published.

@@ -33,6 +33,7 @@ type Converter struct {
 	names   nameOrder
 	now     func() time.Time
 
+	workers     int   // for each stage of a segment
 	storeMemory int64 // what the cache buffers for each part that is being stored
 
 	// Uploads have their own budget, so that a slow client cannot hold up conversions of files.
@@ -48,7 +49,8 @@ func New(c *cache.Cache, memory int64) *Converter {
 	if c.IsRemote() {
 		storeMemory = storage.UploadMemory
 	}
-	uploads := max(minUploads, memory/2/(segmentMemory+storeMemory))
+	workers := workersFor(memory)
+	uploads := max(minUploads, memory/2/(segmentMemoryWith(workers)+storeMemory))
 	return &Converter{cache: c, readers: format.NewRegistry(readers()...), names: nameOrder{latest: make(map[string]nameOwner)},
-		now: time.Now, storeMemory: storeMemory, budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
+		now: time.Now, workers: workers, storeMemory: storeMemory, budget: memory, memory: semaphore.NewWeighted(memory), uploads: semaphore.NewWeighted(uploads)}
 }

@@ -18,6 +18,7 @@ type partWriter struct {
 	draft       *cache.Draft
 	layout      *part.Layout
 	compression part.Compression
+	workers     int
 	syncs       *errgroup.Group // if not nil, parts are finished in it, so that the next need not wait for the disk
 
 	parts  []cache.Part // that have ended
@@ -40,7 +41,8 @@ func (w *partWriter) add(ctx context.Context, columns []*vector.Vector) error {
 
 func (w *partWriter) begin() (err error) {
 	if w.file, err = w.draft.Stage(); err == nil {
-		w.writer = part.NewWriter(w.file, w.layout, w.compression)
+		w.writer = part.NewWriter(w.draft.PartWriter(w.file), w.layout, w.compression)
+		w.writer.Workers = max(w.workers, 1)
 	}
 	return err
 }

@@ -18,9 +18,6 @@ import (
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
 
-// segmentMemory covers two blocks with room to grow, a batch, and two pieces of a part.
-const segmentMemory = 32 << 20
-
 // segmentWriter turns one segment into staged parts.
 type segmentWriter struct {
 	*attempt
@@ -33,16 +30,12 @@ type segmentWriter struct {
 
 // run waits for its share of the memory. It then reads the next block while it writes the previous one.
 func (w *segmentWriter) run(ctx context.Context) error {
-	resources := format.Resources{Scratch: w.draft.Stage}
-	if c := w.converter; w.segment.Path != "" { // an upload has its own budget
-		share := min(segmentMemory+w.segment.Memory, c.budget)
-		withStore := min(share+c.storeMemory, c.budget)
-		if err := c.memory.Acquire(ctx, withStore); err != nil {
-			return err
-		}
-		defer c.memory.Release(withStore)
-		resources.Memory = share - segmentMemory
+	resources, release, err := w.converter.reserve(ctx, w.segment)
+	if err != nil {
+		return err
 	}
+	defer release()
+	resources.Scratch = w.draft.Stage
 	w.decoders = make(map[string]*cells.Decoder)
 	for key, e := range w.unit.encodings {
 		w.decoders[key] = &cells.Decoder{Encoding: e}
@@ -52,20 +45,33 @@ func (w *segmentWriter) run(ctx context.Context) error {
 	}
 	blocks := make(chan []*vector.Vector)
 	group, ctx := errgroup.WithContext(ctx)
-	out := &partWriter{draft: w.draft, layout: w.layout, compression: w.compression}
+	out := &partWriter{draft: w.draft, layout: w.layout, compression: w.compression, workers: resources.Workers}
 	defer out.abandon()
 	if !w.converter.cache.IsRemote() { // for a remote cache, wait for each upload, so that parts do not pile up on the disk
 		out.syncs = group
 	}
+	pair, isReused := w.spareBlocks.Get().(*blockPair)
+	if !isReused {
+		pair = &blockPair{}
+	}
+	cutter := &blockCutter{fields: w.fields, workers: resources.Workers, out: blocks, blockPair: pair, row: w.segment.FirstRow}
 	group.Go(func() error {
-		if err := fault.Invalid.Guard(func() error { return w.read(ctx, resources, blocks) }); err != nil {
+		if err := fault.Invalid.Guard(func() error { return w.read(ctx, resources, cutter) }); err != nil {
 			return w.withPath(err)
 		}
 		close(blocks)
 		return nil
 	})
-	group.Go(func() error { return fault.Recover(func() error { return w.write(ctx, blocks, out) }) })
-	err := group.Wait()
+	var writeErr error
+	group.Go(func() error {
+		writeErr = fault.Recover(func() error { return w.write(ctx, blocks, out) })
+		return writeErr
+	})
+	if err = group.Wait(); err == nil {
+		w.spareBlocks.Put(pair)
+	} else if writeErr != nil && !errors.Is(writeErr, ctx.Err()) {
+		err = writeErr // it is about earlier rows than the reader's error, whichever came first
+	}
 	w.parts, w.decoders, w.skipper = out.parts, nil, nil // those hold on to a batch and an image
 	return err
 }
@@ -96,15 +102,15 @@ func (w *segmentWriter) withImagePath(err error, declared []arrow.Field, columns
 	return err
 }
 
-func (w *segmentWriter) read(ctx context.Context, resources format.Resources, blocks chan<- []*vector.Vector) error {
-	s := w.segment
-	cutter, declared := blockCutter{fields: w.fields, out: blocks, row: s.FirstRow}, s.Schema.Fields()
+func (w *segmentWriter) read(ctx context.Context, resources format.Resources, cutter *blockCutter) error {
+	s, declared := w.segment, w.segment.Schema.Fields()
 	decoders := make(map[string]fromarrow.Decoder)
 	for key, d := range w.decoders {
 		decoders[key] = d.Reader
 	}
 	var follower *cells.Follower
 	if w.geometry != nil {
+		cutter.workers = 1 // some columns then read the images of another
 		follower = cells.NewFollower(w.geometry, w.conversion.read, w.fields)
 	}
 	var rows, reported int64
@@ -120,7 +126,7 @@ func (w *segmentWriter) read(ctx context.Context, resources format.Resources, bl
 			follower.Wrap(readers, declared, columns)
 		}
 		if w.skipper != nil {
-			return w.skipper.addKept(ctx, &cutter, readers, declared, columns)
+			return w.skipper.addKept(ctx, cutter, readers, declared, columns)
 		}
 		firstRow := cutter.row
 		return w.withImagePath(cutter.add(ctx, readers, 0, columns[0].Len()), declared, columns, firstRow)

@@ -16,7 +16,7 @@ func checkValues(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vect
 	rank := len(f.Shape)
 	elements := v.Elements(rank)
 	switch {
-	case f.DType.IsText():
+	case f.DType.IsText() && !isUTF8(elements):
 		for i := range elements.Present() {
 			if text := elements.Values[elements.Lengths.Start(i):elements.Lengths.Start(i+1)]; !utf8.Valid(text) {
 				return nil, v.Errorf(rank, elements.Slot(i), "%.40q is not UTF-8; correct it, or give the column the type binary with %s", text, fault.Option("types"))
@@ -32,6 +32,16 @@ func checkValues(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vect
 		}
 	}
 	return v, nil
+}
+
+// isUTF8 checks that no string starts inside a character, and then all of them in one piece.
+func isUTF8(text *vector.Vector) bool {
+	for i := range text.Present() {
+		if start := text.Lengths.Start(i); start < len(text.Values) && !utf8.RuneStart(text.Values[start]) {
+			return false
+		}
+	}
+	return utf8.Valid(text.Values)
 }
 
 // firstWithoutBytes finds a struct of Hugging Face's that has a path and null bytes. It returns -1 if there is none.

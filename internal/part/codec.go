@@ -31,12 +31,8 @@ func (c Codec) Width() int { return c.width }
 // Verbatim reports whether values have the same bytes in a page as in a vector.
 func (c Codec) Verbatim() bool { return c.conversion == verbatim }
 
-// encode returns values as a page holds them. It may use and grow scratch.
-func (c Codec) encode(scratch *[]byte, values []byte) []byte {
-	if c.conversion == verbatim {
-		return values
-	}
-	dst := (*scratch)[:0]
+// encode appends values to dst, as a page holds them. The codec must not be verbatim.
+func (c Codec) encode(dst, values []byte) []byte {
 	for i := range len(values) / c.width {
 		value := values[i*c.width:][:c.width]
 		switch c.conversion {
@@ -44,19 +40,18 @@ func (c Codec) encode(scratch *[]byte, values []byte) []byte {
 			if i%8 == 0 {
 				dst = append(dst, 0)
 			}
-			dst[i/8] |= value[0] << (i % 8)
+			dst[len(dst)-1] |= value[0] << (i % 8)
 		case signExtend:
 			dst = le.AppendUint32(dst, uint32(signed(value)))
 		case zeroExtend:
 			dst = le.AppendUint32(dst, uint32(signed(value))&(1<<(8*c.width)-1))
 		case reverseBytes:
 			dst = append(dst, value...)
-			slices.Reverse(dst[i*c.width:])
+			slices.Reverse(dst[len(dst)-c.width:])
 		case secondsToMillis:
-			dst = le.AppendUint64(dst, uint64(signed(value)*1000))[:(i+1)*c.width]
+			dst = le.AppendUint64(dst, uint64(signed(value)*1000))[:len(dst)+c.width]
 		}
 	}
-	*scratch = dst
 	return dst
 }
 

@@ -12,12 +12,21 @@ type levelWriter struct {
 
 type cursor struct{ slots, present int }
 
-func (w *levelWriter) begin(path []*vector.Vector) {
-	w.path, w.at = path, make([]cursor, len(path))
+// advance returns the cursors that lie some rows after from.
+func advance(path []*vector.Vector, from []cursor, rows int) []cursor {
+	to, slots := make([]cursor, len(path)), from[0].slots+rows
+	for i, v := range path {
+		to[i] = cursor{slots, from[i].present + v.PresentIn(from[i].slots, slots)}
+		if slots = to[i].present; v.Kind == vector.List {
+			slots = v.Lengths.Start(slots)
+		}
+	}
+	return to
 }
 
-// page returns the levels of the next rows.
-func (w *levelWriter) page(rows int) (rep, def []byte) {
+// page returns the levels of the rows that start at from.
+func (w *levelWriter) page(path []*vector.Vector, from []cursor, rows int) (rep, def []byte) {
+	w.path, w.at = path, append(w.at[:0], from...)
 	var maxRep, maxDef int
 	for _, v := range w.path {
 		if !v.Required {

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"hash"
 	"io"
-	"slices"
 	"sync"
 )
 
@@ -15,22 +14,40 @@ const writeBytes = 2 << 20
 // A part of up to this size gets no buffer of writeBytes, which would cost more than the part.
 const tinyBytes = 64 << 10
 
-// output buffers a part's writes. It hashes them on another goroutine, because hashing is half of the work.
-type output struct {
-	dst io.Writer
-	err error // the first error
+var pieceBuffers = sync.Pool{New: func() any { return new([writeBytes]byte) }}
 
-	filling, sent []byte
-	digest        hash.Hash
-	hashing       sync.WaitGroup // waits for the hash of sent
+// output cuts a part into pieces. While one is filled, the two before it are written and hashed on other goroutines.
+type output struct {
+	dst    io.Writer
+	digest hash.Hash
+	err    error // the first error, among the pieces that have been waited for
+
+	filling     []byte
+	older, last *piece // nil until that many have been sent
+}
+
+type piece struct {
+	data            []byte
+	written, hashed chan struct{}
+	err             error // from writing it or an earlier piece
+}
+
+// wait returns the piece's buffer, once it is no longer in use.
+func (p *piece) wait() ([]byte, error) {
+	if p == nil {
+		return nil, nil
+	}
+	<-p.written
+	<-p.hashed
+	return p.data[:0], p.err
 }
 
 func newOutput(dst io.Writer) *output { return &output{dst: dst, digest: sha256.New()} }
 
 func (o *output) write(data []byte) {
 	for len(data) > 0 && o.err == nil {
-		if len(o.filling)+len(data) > tinyBytes {
-			o.filling = slices.Grow(o.filling, writeBytes-len(o.filling))
+		if len(o.filling)+len(data) > tinyBytes && cap(o.filling) < writeBytes {
+			o.filling = append(pieceBuffers.Get().(*[writeBytes]byte)[:0], o.filling...)
 		}
 		n := min(len(data), writeBytes-len(o.filling))
 		if o.filling, data = append(o.filling, data[:n]...), data[n:]; len(o.filling) == writeBytes {
@@ -40,11 +57,26 @@ func (o *output) write(data []byte) {
 }
 
 func (o *output) flush() {
-	buffer := o.filling
-	o.hashing.Wait()
-	o.hashing.Go(func() { o.digest.Write(buffer) })
-	_, o.err = o.dst.Write(buffer)
-	o.filling, o.sent = o.sent[:0], buffer
+	p, previous := &piece{data: o.filling, written: make(chan struct{}), hashed: make(chan struct{})}, o.last
+	go func() {
+		defer close(p.written)
+		if previous != nil {
+			<-previous.written
+			p.err = previous.err
+		}
+		if p.err == nil {
+			_, p.err = o.dst.Write(p.data)
+		}
+	}()
+	go func() {
+		defer close(p.hashed)
+		if previous != nil {
+			<-previous.hashed
+		}
+		o.digest.Write(p.data)
+	}()
+	o.filling, o.err = o.older.wait()
+	o.older, o.last = previous, p
 }
 
 // finish returns the SHA-256 of all that was written, in hex.
@@ -52,6 +84,13 @@ func (o *output) finish() (string, error) {
 	if o.err == nil && len(o.filling) > 0 {
 		o.flush()
 	}
-	o.hashing.Wait()
-	return hex.EncodeToString(o.digest.Sum(nil)), o.err
+	older, _ := o.older.wait()
+	last, err := o.last.wait()
+	for _, buffer := range [][]byte{o.filling, older, last} {
+		if cap(buffer) == writeBytes {
+			pieceBuffers.Put((*[writeBytes]byte)(buffer[:writeBytes]))
+		}
+	}
+	o.filling, o.older, o.last = nil, nil, nil
+	return hex.EncodeToString(o.digest.Sum(nil)), err
 }

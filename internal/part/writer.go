@@ -1,31 +1,43 @@
 package part
 
 import (
-	"fmt"
 	"io"
-	"math"
-	"math/bits"
-	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// pageBytes limits the average size of a chunk's pages. The first read of a row checksums its whole page.
-const pageBytes = 384 << 10
+// runBytes is about how much a worker encodes at a time.
+const runBytes = 256 << 10
 
 // Writer writes one part.
 type Writer struct {
+	// Workers is how many goroutines may encode and compress a block's pages. It does not affect the bytes.
+	Workers int
+
 	layout *Layout
 	out    *output
 	info   Info
 
 	groups []groupRecord
 
+	// Of the block and the chunk that are being written.
+	block              Block
+	group              groupRecord
+	chunk              openChunk
+	directories, table []byte
+
 	// Reused from block to block.
-	levels                            levelWriter
-	directories, table, head, scratch []byte
-	raw, compressed                   []byte
+	pages    []pendingPage
+	encoders []pageEncoder
+}
+
+type openChunk struct {
+	start, rawSize int64
+	levels         int
+	locations      list
 }
 
 // groupRecord is a row group's entry in the footer.
@@ -36,12 +48,11 @@ type groupRecord struct {
 
 type chunkRecord struct {
 	metadata, index encoded // its ColumnMetaData and its OffsetIndex
-	rawSize         int64
 }
 
-// NewWriter starts a part.
+// NewWriter starts a part. It writes to out from other goroutines, one at a time, until Close returns.
 func NewWriter(out io.Writer, layout *Layout, c Compression) *Writer {
-	w := &Writer{layout: layout, out: newOutput(out), info: Info{Blocks: []Block{}, Compression: c}}
+	w := &Writer{Workers: 1, layout: layout, out: newOutput(out), info: Info{Blocks: []Block{}, Compression: c}}
 	w.write([]byte(magic))
 	return w
 }
@@ -62,111 +73,75 @@ func (w *Writer) WriteBlock(columns []*vector.Vector) error {
 	if err != nil {
 		return err
 	}
-	start, block := w.info.Size, Block{Rows: int64(columns[0].Len)}
-	w.directories, w.table = w.directories[:0], w.table[:0]
-	var chunks []chunkRecord
-	var rawSize int64
+	w.block, w.group = Block{Rows: int64(columns[0].Len)}, groupRecord{offset: w.info.Size}
+	w.directories, w.table, w.pages = w.directories[:0], w.table[:0], w.pages[:0]
+	leaves := w.layout.leaves
 	for _, column := range columns {
 		for _, path := range column.Paths() {
-			chunk, err := w.writeChunk(&w.layout.leaves[len(chunks)], path, &block)
-			if err != nil {
-				return err
-			}
-			chunks, rawSize = append(chunks, chunk), rawSize+chunk.rawSize
+			w.pages, leaves = appendPages(w.pages, &leaves[0], path), leaves[1:]
 		}
 	}
-	w.groups = append(w.groups, groupRecord{start, w.info.Size - start, rawSize, chunks})
+	for rest := w.pages; len(rest) > 0; {
+		n, err := w.encodeSome(rest)
+		if err != nil {
+			return err
+		}
+		for i := range n {
+			w.writePage(&rest[i])
+		}
+		clear(rest[:n]) // so that their memory can be freed
+		rest = rest[n:]
+	}
+	w.group.size = w.info.Size - w.group.offset
+	w.groups = append(w.groups, w.group)
 
 	w.write(w.directories)
 	w.write(w.table)
-	block.Size, block.TableSize, block.TableCRC = w.info.Size-start, int64(len(w.table)), checksum(0, w.table)
-	block.DirectoriesCRC = checksum(0, w.directories)
-	w.info.Rows += block.Rows
-	w.info.Blocks = append(w.info.Blocks, block)
+	b := w.block
+	b.Size, b.TableSize, b.TableCRC = w.info.Size-w.group.offset, int64(len(w.table)), checksum(0, w.table)
+	b.DirectoriesCRC = checksum(0, w.directories)
+	w.info.Rows += b.Rows
+	w.info.Blocks = append(w.info.Blocks, b)
 	return w.out.err
 }
 
-// writeChunk writes a leaf's pages. Every page but the last has 2^shift rows, so a shift finds a row's page.
-func (w *Writer) writeChunk(leaf *leaf, path []*vector.Vector, block *Block) (chunkRecord, error) {
-	rows, size := path[0].Len, 1+len(path[len(path)-1].Values)
-	for _, v := range path {
-		size += 4 * len(v.Lengths.Offsets)
-	}
-	shift := bits.Len(uint(rows - 1))
-	if size > pageBytes {
-		shift = bits.Len(uint(pageBytes * rows / size / 2))
-	}
-	w.table = le.AppendUint32(w.table, uint32(shift))
-
-	start, levels, rawSize := w.info.Size, 0, int64(0)
-	var pages list
-	w.levels.begin(path)
-	for row := 0; row < rows; row += 1 << shift {
-		offset := w.info.Size
-		entry, err := w.writePage(leaf, min(1<<shift, rows-row))
-		if err != nil {
-			return chunkRecord{}, err
+// encodeSome encodes the first pages side by side, two runs for each worker, and returns how many.
+func (w *Writer) encodeSome(pages []pendingPage) (n int, _ error) {
+	var runs [][]pendingPage
+	for n < len(pages) && len(runs) < 2*w.Workers {
+		start := n
+		for weight := 0; n < len(pages) && weight < runBytes; n++ {
+			weight += pages[n].weight
 		}
-		w.table = entry.appendTo(w.table, w.info.Compression)
-		rawSize += int64(entry.pageSize-entry.zstdSize) + int64(entry.rawSize)
-		block.Bytes += int64(entry.valuesSize) + int64(entry.directorySize)
-		levels += w.levels.count
-		pages = append(pages, pageLocation(offset, entry.pageSize, row))
+		if runs = append(runs, pages[start:n]); len(runs) > len(w.encoders) {
+			w.encoders = append(w.encoders, pageEncoder{})
+		}
 	}
-	metadata := columnMetadata(leaf, w.info.Compression, start, w.info.Size-start, rawSize, levels)
-	return chunkRecord{appendThrift(nil, metadata), appendThrift(nil, object{1: pages}), rawSize}, nil
+	return n, parallel.Ordered(w.Workers, len(runs), func(i int) error {
+		return fault.Recover(func() error { return w.encoders[i].encodeRun(runs[i], w.info.Compression) })
+	})
 }
 
-func (l *leaf) encoding() int32 {
-	if l.physical == typeByteArray {
-		return encodingDeltaLengths
+// writePage writes an encoded page, and adds it to the records of its block and its chunk.
+func (w *Writer) writePage(p *pendingPage) {
+	c, entry := &w.chunk, p.entry
+	if p.isFirst() {
+		*c = openChunk{start: w.info.Size}
+		w.table = le.AppendUint32(w.table, uint32(p.shift))
 	}
-	return encodingPlain
-}
-
-// writePage writes the leaf's next rows as a version 2 data page, and appends their row directory.
-func (w *Writer) writePage(leaf *leaf, rows int) (tableEntry, error) {
-	s := &w.levels
-	from := slices.Clone(s.at)
-	rep, def := s.page(rows)
-	directoryStart := len(w.directories)
-	for i, v := range s.path {
-		w.directories = appendSection(w.directories, v, from[i], s.at[i])
+	c.locations = append(c.locations, pageLocation(w.info.Size, entry.pageSize, p.from[0].slots))
+	c.rawSize += int64(entry.pageSize-entry.zstdSize) + int64(entry.rawSize)
+	c.levels += p.levels
+	w.write(p.header)
+	w.write(p.head)
+	w.write(p.values)
+	w.directories, w.table = append(w.directories, p.directory...), entry.appendTo(w.table, w.info.Compression)
+	w.block.Bytes += int64(entry.valuesSize) + int64(entry.directorySize)
+	if p.isLast() {
+		metadata := columnMetadata(p.leaf, w.info.Compression, c.start, w.info.Size-c.start, c.rawSize, c.levels)
+		w.group.chunks = append(w.group.chunks, chunkRecord{appendThrift(nil, metadata), appendThrift(nil, object{1: c.locations})})
+		w.group.rawSize += c.rawSize
 	}
-	directory := w.directories[directoryStart:]
-
-	last := len(s.path) - 1
-	v, lo, hi := s.path[last], from[last].present, s.at[last].present
-	var values []byte
-	w.head = append(append(w.head[:0], rep...), def...)
-	if v.Kind == vector.Bytes {
-		w.head = appendLengths(w.head, &v.Lengths, lo, hi)
-		values = v.Values[v.Lengths.Start(lo):v.Lengths.Start(hi)]
-	} else {
-		values = leaf.codec.encode(&w.scratch, v.Values[lo*v.Width:hi*v.Width])
-	}
-
-	size := len(w.head) + len(values)
-	if max(size, len(directory)) > math.MaxInt32-1<<20 {
-		return tableEntry{}, fmt.Errorf("column %q has a row too large for a Parquet page of 2 GiB; split it", leaf.path[0])
-	}
-	entry := tableEntry{valuesSize: uint32(len(values)), directorySize: uint32(len(directory))}
-	if levels := len(rep) + len(def); w.info.Compression == Zstd && size > levels { // levels are never compressed
-		w.raw = append(append(w.raw[:0], w.head[levels:]...), values...)
-		w.compressed = encoder().EncodeAll(w.raw, w.compressed[:0])
-		w.head, values = w.head[:levels], w.compressed
-		entry.zstdSize, entry.rawSize = uint32(len(w.compressed)), uint32(len(w.raw))
-	}
-	header := appendThrift(nil, pageHeader{
-		size: len(w.head) + len(values), rawSize: size, compressed: entry.zstdSize > 0,
-		rows: rows, levels: s.count, values: hi - lo, repSize: len(rep), defSize: len(def), encoding: leaf.encoding(),
-	}.thrift())
-	for _, data := range [][]byte{header, w.head, values} {
-		w.write(data)
-		entry.pageSize, entry.crc = entry.pageSize+uint32(len(data)), checksum(entry.crc, data)
-	}
-	entry.crc = checksum(entry.crc, directory)
-	return entry, nil
 }
 
 // Close writes the page index and the footer. It does not close the destination.

@@ -68,6 +68,9 @@ type Gaps struct {
 // Resources is what a reader may use. It must not affect the rows.
 type Resources struct {
 	Memory  int64
+	Workers int // how many goroutines may decode at once, if more than 1
+	// Borrow, if not nil, takes memory beyond Memory. It returns nil if that much is not free now.
+	Borrow  func(bytes int64) (release func())
 	Scratch func() (*os.File, error) // returns an empty file, which is removed when the conversion ends
 }
 

@@ -120,7 +120,7 @@ func (t target) validReader(declared arrow.Field, a arrow.Array) Reader {
 		return t.members(declaredType.(*arrow.StructType).Fields(), arrays)
 	}
 	if _, isBytes := a.DataType().(arrow.BinaryDataType); isBytes {
-		return Bytes(a)
+		return bytesReader(a)
 	}
 	return convertTo(t.DType, declaredType, newFixed(a))
 }

@@ -93,6 +93,49 @@ func convertTo(dtype schema.DType, from arrow.DataType, values fixed) Reader {
 	return converted{values, dtype.Width(), cast.Value(from, dtype, remedy)}
 }
 
+// packed reads text or binary whose values follow one another, so that a range is copied in one piece.
+type packed[O int32 | int64] struct {
+	offsets []O
+	data    []byte
+}
+
+func bytesReader(a arrow.Array) Reader {
+	switch id := a.DataType().ID(); {
+	case a.Len() > 0 && arrow.IsBinaryLike(id):
+		return newPacked[int32](a.Data())
+	case a.Len() > 0 && arrow.IsLargeBinaryLike(id):
+		return newPacked[int64](a.Data())
+	}
+	return Bytes(a)
+}
+
+func newPacked[O int32 | int64](a arrow.ArrayData) (c packed[O]) {
+	offsets := arrow.GetData[O](a.Buffers()[1].Bytes())
+	lo, hi := checkRange(int64(a.Offset()), int64(a.Offset()+a.Len()+1), len(offsets))
+	if c.offsets = offsets[lo:hi:hi]; a.Buffers()[2] != nil {
+		c.data = a.Buffers()[2].Bytes()
+	}
+	return c
+}
+
+func (c packed[O]) bytes(lo, hi int) []byte {
+	start, end := checkRange(int64(c.offsets[lo]), int64(c.offsets[hi]), len(c.data))
+	return c.data[start:end]
+}
+
+func (c packed[O]) Weight(lo, hi int) int64 { return int64(4*(hi-lo) + len(c.bytes(lo, hi))) }
+
+func (c packed[O]) AppendTo(v *vector.Vector, lo, hi int) error {
+	v.AppendSlots(true, hi-lo)
+	for i := lo; i < hi; i++ {
+		v.Lengths.Append(len(c.bytes(i, i+1)), 1)
+	}
+	values := c.bytes(lo, hi)
+	v.Grow(len(values))
+	v.Values = append(v.Values, values...)
+	return nil
+}
+
 // ByteStrings returns the i-th value of an array of text or binary. The value shares the array's memory.
 type ByteStrings func(i int) string
 

@@ -82,6 +82,16 @@ func (v *Vector) Grow(bytes int) {
 	}
 }
 
+// Reserve makes room for the values to grow by a factor, and a little more.
+func (v *Vector) Reserve(factor float64) {
+	if size := int(float64(len(v.Values)) * factor * 17 / 16); size > cap(v.Values) {
+		v.Values = append(make([]byte, 0, size), v.Values...)
+	}
+	for _, child := range v.Children {
+		child.Reserve(factor)
+	}
+}
+
 // AppendSlots adds n slots. The caller adds the lengths and values of those that are valid.
 func (v *Vector) AppendSlots(valid bool, n int) {
 	if !valid && n > 0 {

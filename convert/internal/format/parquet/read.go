@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/util"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/convert/internal/format/parquet/pages"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/sys/mmap"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // pagedFile is a Parquet file whose pages are mapped and checked.
@@ -72,7 +71,7 @@ func (p *pagedFile) noteRead(bytes int64) {
 func (p *pagedFile) decodeAll(ctx context.Context, s rowGroups, resources format.Resources, emit format.Emit) error {
 	groups := p.leafGroups(s.memoryOf, resources.Memory)
 	if len(groups) == 1 {
-		return p.decode(s, groups[0], format.BatchBytes, emit)
+		return p.decode(s, groups[0], resources, format.BatchBytes, emit)
 	}
 	spools := make([]*format.Spool, len(groups))
 	for i, leaves := range groups {
@@ -82,7 +81,7 @@ func (p *pagedFile) decodeAll(ctx context.Context, s rowGroups, resources format
 		}
 		defer spools[i].Remove()
 		// A batch of each spool will be held at once.
-		err = p.decode(s, leaves, min(format.BatchBytes, 8*format.BatchBytes/int64(len(groups))), func(columns []arrow.Array, _ float64) error {
+		err = p.decode(s, leaves, resources, min(format.BatchBytes, 8*format.BatchBytes/int64(len(groups))), func(columns []arrow.Array, _ float64) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
@@ -111,24 +110,35 @@ func (p *parquetFile) leafGroups(memoryOf []int64, memory int64) (groups [][]int
 }
 
 // decode emits the columns that hold the leaves, in batches of about target bytes.
-func (p *pagedFile) decode(s rowGroups, leaves []int, target int64, emit format.Emit) error {
+func (p *pagedFile) decode(s rowGroups, leaves []int, resources format.Resources, target int64, emit format.Emit) error {
 	readers, err := p.readersOf(leaves)
 	if err != nil {
 		return unreadable(err)
+	}
+	var rowBytes int64
+	for _, leaf := range leaves {
+		rowBytes += s.rowBytes[leaf]
+	}
+	// Columns are decoded side by side. One that holds the share of several workers has the others decompress its pages.
+	ahead := make([]int, p.NumColumns())
+	for _, leaf := range leaves {
+		if resources.Workers > 1 {
+			ahead[leaf] = int(int64(resources.Workers) * s.rowBytes[leaf] / rowBytes)
+		}
+	}
+	for _, r := range readers {
+		r.Use(pages.Resources{Borrow: resources.Borrow, Scratch: resources.Scratch, Ahead: ahead})
+		defer r.Close()
 	}
 
 	// Metadata does not say how large decoded rows are, so each batch sizes the next. The mean
 	// size still sets a bound, so that small rows cannot lead to a huge batch of large ones.
 	const maxRows = 16 << 10
-	var rowBytes int64
-	for _, leaf := range leaves {
-		rowBytes += s.rowBytes[leaf]
-	}
 	target = max(target, int64(len(readers))<<9)
 	most := min(maxRows, 2*target/rowBytes)
 	for done, size := int64(0), int64(1); done < s.rows; {
 		size = min(size, s.rows-done)
-		columns, err := nextBatch(readers, size)
+		columns, err := nextBatch(readers, size, resources.Workers)
 		if err != nil {
 			return unreadable(err)
 		}
@@ -147,7 +157,9 @@ func (p *pagedFile) decode(s rowGroups, leaves []int, target int64, emit format.
 }
 
 func unreadable(err error) error {
-	if errors.Is(err, pages.ErrFarTime) {
+	if errors.As(err, new(pages.ScratchError)) {
+		return err
+	} else if errors.Is(err, pages.ErrFarTime) {
 		return fault.Invalid.Errorf("%w", err)
 	}
 	return fault.Invalid.Errorf("its Parquet data is damaged, or uses a feature that is not supported: %w", err)
@@ -163,18 +175,10 @@ func (p *pagedFile) readersOf(leaves []int) ([]*pages.ColumnReader, error) {
 	return readers, err
 }
 
-// nextBatch decodes columns in parallel, since a file of one row group has no other parallelism.
-func nextBatch(readers []*pages.ColumnReader, rows int64) ([]arrow.Array, error) {
+func nextBatch(readers []*pages.ColumnReader, rows int64, workers int) ([]arrow.Array, error) {
 	columns := make([]arrow.Array, len(readers))
-	var group errgroup.Group
-	workers := min(runtime.GOMAXPROCS(0), len(readers))
-	for worker := range workers {
-		group.Go(func() (err error) {
-			for i := worker; i < len(readers) && err == nil; i += workers {
-				columns[i], err = readers[i].Next(rows)
-			}
-			return err
-		})
-	}
-	return columns, group.Wait()
+	return columns, parallel.Ordered(workers, len(readers), func(i int) (err error) {
+		columns[i], err = readers[i].Next(rows)
+		return err
+	})
 }

@@ -40,7 +40,7 @@ func newColumn(field *pqarrow.SchemaField, above []slots, own slots, file *pqsch
 	depths := append(slices.Clone(above), own)
 	nested, isNested := storageOf(own.dataType).(arrow.NestedType)
 	if !isNested {
-		l, err := newLeaf(depths, file.Column(field.ColIndex), chunks[field.ColIndex])
+		l, err := newLeaf(field.ColIndex, depths, file.Column(field.ColIndex), chunks[field.ColIndex])
 		c.leaves = []*leaf{l}
 		return c, err
 	}
@@ -52,6 +52,22 @@ func newColumn(field *pqarrow.SchemaField, above []slots, own slots, file *pqsch
 		c.children, c.leaves = append(c.children, inner), append(c.leaves, inner.leaves...)
 	}
 	return c, nil
+}
+
+// Use gives the reader resources, before its first rows. The caller must then Close it, before the file is unmapped.
+func (c *ColumnReader) Use(r Resources) {
+	for _, l := range c.leaves {
+		if l.resources = r; r.Borrow != nil {
+			l.ahead.depth = r.Ahead[l.index]
+		}
+	}
+}
+
+// Close returns the resources.
+func (c *ColumnReader) Close() {
+	for _, l := range c.leaves {
+		l.close()
+	}
 }
 
 func storageOf(t arrow.DataType) arrow.DataType {

@@ -21,6 +21,7 @@ var (
 // leaf reads one stored column: its values, and the slots of the lists and structs around them.
 type leaf struct {
 	pageReader
+	index   int     // among the file's leaves
 	chunks  []Chunk // after the current one
 	depths  []slots // outermost first
 	repeats []int   // for each repetition level, the depth at which it starts a slot
@@ -35,7 +36,7 @@ type leaf struct {
 
 type run struct{ level, n int }
 
-func newLeaf(depths []slots, stored *pqschema.Column, chunks []Chunk) (*leaf, error) {
+func newLeaf(index int, depths []slots, stored *pqschema.Column, chunks []Chunk) (*leaf, error) {
 	for _, chunk := range chunks {
 		if chunk.physical != stored.PhysicalType() {
 			return nil, fmt.Errorf("column %q is %s, but has pages of %s", stored.Path(), stored.PhysicalType(), chunk.physical)
@@ -43,7 +44,7 @@ func newLeaf(depths []slots, stored *pqschema.Column, chunks []Chunk) (*leaf, er
 	}
 	own := &depths[len(depths)-1]
 	t := storageOf(own.dataType)
-	l := &leaf{chunks: chunks, depths: depths, repeats: []int{0}, convert: converterFor(t, stored.PhysicalType())}
+	l := &leaf{index: index, chunks: chunks, depths: depths, repeats: []int{0}, convert: converterFor(t, stored.PhysicalType())}
 	l.maxRep, l.maxDef, l.batch = int(stored.MaxRepetitionLevel()), int(stored.MaxDefinitionLevel()), valuesFor(t, stored)
 	for depth, s := range depths {
 		if s.isList {
@@ -68,8 +69,8 @@ func (l *leaf) next(rows int64) (arrow.ArrayData, error) {
 			if len(l.chunks) == 0 {
 				return nil, errFewerRows
 			}
-			l.chunk, l.chunks, l.lastDef = l.chunks[0], l.chunks[1:], 0
-			l.dropDictionary()
+			l.begin(l.chunks[0])
+			l.chunks, l.lastDef = l.chunks[1:], 0
 			continue
 		}
 		n := min(rows, l.chunk.rows)

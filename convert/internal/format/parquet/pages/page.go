@@ -22,15 +22,31 @@ type pageReader struct {
 	decode     decoder
 
 	dictionary *values
-	buffer     []byte // what pages are decompressed into
-	dictBuffer []byte // an earlier buffer, which holds the dictionary
+	buffer     buffer // of the current page
+	dictBuffer buffer // an earlier one, which holds the dictionary
+	resources  Resources
+	ahead      readAhead
 }
 
+func (r *pageReader) begin(c Chunk) {
+	r.chunk = c
+	r.dropDictionary()
+	r.ahead.begin(c)
+}
+
+// dropDictionary keeps the larger buffer. Call it only between pages.
 func (r *pageReader) dropDictionary() {
-	if cap(r.dictBuffer) > cap(r.buffer) {
-		r.buffer = r.dictBuffer
+	if len(r.dictBuffer.data) > len(r.buffer.data) {
+		r.buffer, r.dictBuffer = r.dictBuffer, r.buffer
 	}
-	r.dictionary, r.dictBuffer, r.decode = nil, nil, nil
+	r.dictBuffer.release()
+	r.dictionary, r.decode = nil, nil
+}
+
+func (r *pageReader) close() {
+	r.ahead.close()
+	r.buffer.release()
+	r.dictBuffer.release()
 }
 
 // nextPage opens the chunk's next page, which may have no levels.
@@ -71,7 +87,7 @@ func (r *pageReader) openDictionary(h *header, body []byte) (err error) {
 		return err
 	}
 	if r.batch.width == 0 {
-		r.dictBuffer, r.buffer = r.buffer, nil
+		r.dictBuffer, r.buffer = r.buffer, buffer{}
 	}
 	r.dictionary, err = r.batch.dictionaryOf(body, h.entries)
 	return err
@@ -115,13 +131,15 @@ func levelsIn(data []byte, maxLevel int) hybrid {
 	return hybrid{data: data, width: uint(bits.Len(uint(maxLevel)))}
 }
 
-func (r *pageReader) uncompressed(data []byte, size int, name compress.Compression) (_ []byte, err error) {
+// uncompressed returns the contents of the page that the chunk has just given.
+func (r *pageReader) uncompressed(data []byte, size int, name compress.Compression) ([]byte, error) {
 	if name != compress.Codecs.Uncompressed && len(data) > 0 { // some writers do not compress an empty page
-		if size > cap(r.buffer) || r.buffer == nil {
-			r.buffer = nil                       // so that it can be freed first
-			r.buffer = make([]byte, size+size/8) // the next page may be a little larger
-		}
-		if data, err = decompress(name, r.buffer[:size:size], data); err != nil {
+		ready := r.ahead.take(r.chunk.at, &r.buffer)
+		if r.ahead.fill(r.chunk, r.resources); ready != nil {
+			data = ready
+		} else if err := r.resources.fit(&r.buffer, size); err != nil {
+			return nil, err
+		} else if data, err = decompress(name, r.buffer.data[:size:size], data); err != nil {
 			return nil, fmt.Errorf("a page cannot be decompressed: %w", err)
 		}
 	}

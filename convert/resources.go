@@ -1,0 +1,48 @@
+package convert
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/flightsrv/flightsrv/convert/internal/format"
+)
+
+const (
+	// segmentMemory covers two blocks with room to grow, a batch, three pieces of a part, and the pages that two workers encode.
+	segmentMemory = 32 << 20
+	// workerMemory covers the pages that each further worker encodes.
+	workerMemory = 2 << 20
+)
+
+// workersFor returns how many goroutines each stage of a segment may use: one for each core, unless the budget is small.
+func workersFor(budget int64) int {
+	const pagesInBlock = 32 // so more workers would have nothing to do
+	return min(runtime.GOMAXPROCS(0), pagesInBlock, max(2, int(budget/segmentMemory)))
+}
+
+func segmentMemoryWith(workers int) int64 {
+	return segmentMemory + int64(max(workers-2, 0))*workerMemory
+}
+
+// reserve waits for a segment's share of the memory.
+func (c *Converter) reserve(ctx context.Context, s format.Segment) (r format.Resources, release func(), _ error) {
+	r.Workers = c.workers
+	if s.Path == "" { // an upload has its own budget
+		return r, func() {}, nil
+	}
+	own := segmentMemoryWith(c.workers)
+	share := min(own+s.Memory, c.budget)
+	withStore := min(share+c.storeMemory, c.budget)
+	if err := c.memory.Acquire(ctx, withStore); err != nil {
+		return r, nil, err
+	}
+	r.Memory, r.Borrow = share-own, c.borrow
+	return r, func() { c.memory.Release(withStore) }, nil
+}
+
+func (c *Converter) borrow(bytes int64) (release func()) {
+	if !c.memory.TryAcquire(bytes) {
+		return nil
+	}
+	return func() { c.memory.Release(bytes) }
+}
