@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/flightsrv/flightsrv/internal/wire/flightdata"
 )
@@ -24,6 +25,9 @@ const (
 	maxSegments = 32
 	// The server waits when it is this many bytes, and at least two segments, ahead of the reader.
 	bytesAhead = 4 << 20
+
+	minNap, maxNap = 100 * time.Microsecond, time.Millisecond
+	slowReader     = 10 * time.Millisecond // for a segment; beside that, a wake-up costs nothing
 )
 
 var errNoMemory = errors.New("no memory is left for another segment")
@@ -38,6 +42,7 @@ type Sender struct {
 	reserve    Reserve
 	segments   []*segment
 	unanswered []int // the sizes of the segments whose first notice has no answer yet
+	lastWait   time.Duration
 
 	current    int // the segment that is being filled
 	start, end int // of the pending message in that segment; sent messages end at start
@@ -162,11 +167,26 @@ func (s *Sender) Send(rows int64, offsets []int, metadata []byte) error {
 // Wait returns once the server is not too far ahead of the reader.
 func (s *Sender) Wait() error {
 	for len(s.unanswered) >= 2 && sum(s.unanswered) >= bytesAhead {
-		if _, err := s.readAnswer(true); err != nil {
+		began := time.Now()
+		if err := s.awaitAnswer(began); err != nil {
 			return err
 		}
+		s.lastWait = time.Since(began)
 	}
 	return nil
+}
+
+// awaitAnswer polls while a quick reader has several segments left to read. An answer that has to wake this thread costs
+// the trainer about as much as all the rest of taking a batch.
+func (s *Sender) awaitAnswer(began time.Time) error {
+	polls := len(s.unanswered) > 2 && s.lastWait < slowReader
+	for pause := minNap; ; pause = min(2*pause, maxNap) {
+		polls = polls && time.Since(began) < slowReader
+		if taken, err := s.readAnswer(!polls); taken || err != nil {
+			return err
+		}
+		nap(pause)
+	}
 }
 
 func (s *Sender) readAnswer(wait bool) (taken bool, _ error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -62,6 +63,9 @@ func (s socket) receive(into []byte, wait bool) (n int, _ error) {
 func (s socket) interrupt() { _ = unix.Shutdown(int(s), unix.SHUT_RDWR) }
 
 func (s socket) close() { _ = unix.Close(int(s)) }
+
+// nap sleeps for at most about d. time.Sleep would round that up to a millisecond.
+func nap(d time.Duration) { _ = unix.Nanosleep(new(unix.NsecToTimespec(d.Nanoseconds())), nil) }
 
 func retryEINTR(name string, call func() error) error {
 	for {

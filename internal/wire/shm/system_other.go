@@ -5,6 +5,7 @@ package shm
 import (
 	"errors"
 	"os"
+	"time"
 )
 
 var errNotLinux = errors.New("it needs Linux")
@@ -18,3 +19,4 @@ func (socket) interrupt()                        {}
 func (socket) close()                            {}
 func newMemory(int) (*os.File, []byte, error)    { return nil, nil, errNotLinux }
 func unmap([]byte)                               {}
+func nap(time.Duration)                          {}
