@@ -16,6 +16,8 @@ from .position import LastStep, Position
 _SAMPLED_BATCHES = 3
 _parse = json.JSONDecoder().raw_decode  # twice as fast as json.loads
 
+Served = Generator[tuple[Position, ServedBatch, LastStep | None], None, None]
+
 
 class Epochs:
     """The epochs of one request. It has no connection and no position, so it can be pickled and forked."""
@@ -39,6 +41,9 @@ class Epochs:
         self.server = self.server.with_replicas(about["replicas"], first=True)
         self.steps_vary: bool = about.get("steps_vary", False)
         self._steps_left: dict[str, int] = {}
+        if not request.get("resume") and not request.get("batches"):  # this plan has counted a whole epoch
+            start = Position(schema.metadata[b"flightsrv.dataset"].decode(), request["epoch"])
+            self._steps_left[self._key(start)] = about["steps"]
         return schema, about
 
     def with_keys(self, **keys: Any) -> "Epochs":
@@ -62,8 +67,12 @@ class Epochs:
         given = self._given_resume
         return self._selected(position, given["step"] if given and given["epoch"] == position.epoch else 0)
 
+    def _key(self, position: Position) -> str:
+        """Positions with the same key have as many steps left."""
+        return json.dumps([position.dataset, position.resume, position.epoch if self.steps_vary else None])
+
     def _selected(self, position: Position, counted_from: int) -> range:
-        key = json.dumps([position.dataset, position.resume, position.epoch if self.steps_vary else None])
+        key = self._key(position)
         if key not in self._steps_left:
             self._steps_left[key] = self.server.ask(calls.plan, self.at(position))[1]["steps"]
         total = self._steps_left[key] + (position.step if position.resume else 0)
@@ -108,9 +117,7 @@ class Epochs:
             position, batches = self._next_epoch(position), batches - len(steps)
         return position
 
-    def read(
-        self, position: Position, stop: threading.Event | None, worker: int = 0, workers: int = 1
-    ) -> Generator[tuple[Position, ServedBatch, LastStep | None], None, None]:
+    def read(self, position: Position, stop: threading.Event | None, worker: int = 0, workers: int = 1) -> Served:
         """Yields every `workers`-th batch of an iteration from number `worker` on, with the position after it."""
         end = self.end(position)
         while end is None or position.epoch < end.epoch:
@@ -119,19 +126,11 @@ class Epochs:
                 raise InputError(
                     "an epoch has no batches, so num_epochs=None would give none; lower batch_size=, or filter less"
                 )
-            next_epoch = self._next_epoch(position)
-            with closing(self._stream(position, steps[worker::workers], stop)) as stream:
-                for metadata, served in stream:
-                    if metadata["step"] < steps[-1]:
-                        yield _position_after(position, metadata), served, None
-                    else:
-                        last = LastStep(served.rows, metadata.get("filler", 0), metadata.get("genuine", 0))
-                        yield next_epoch, served, last
-            position, worker = next_epoch, (worker - len(steps)) % workers
+            if steps:
+                yield from self._stream(position, steps[worker::workers], steps[-1], stop)
+            position, worker = self._next_epoch(position), (worker - len(steps)) % workers
 
-    def _stream(
-        self, position: Position, steps: range, stop: threading.Event | None
-    ) -> Generator[tuple[JSON, ServedBatch], None, None]:
+    def _stream(self, position: Position, steps: range, last_step: int, stop: threading.Event | None) -> Served:
         attempts, pad = Attempts(self.server, stop), self.shared_pad if ring.is_possible() else None
         while steps:
             selection = {"start": steps.start - position.step, "stride": steps.step, "count": len(steps)}
@@ -139,11 +138,15 @@ class Epochs:
                 with closing(ring.get(attempts, {**self.at(position), "batches": selection}, pad)) as stream:
                     for served in stream:
                         metadata = _parse(served.metadata.decode())[0]
-                        if not steps or metadata["step"] != steps[0]:
-                            raise Error(f"{self.server} sent step {metadata['step']} out of order")
+                        if (step := metadata["step"]) != steps.start or not steps:
+                            raise Error(f"{self.server} sent step {step} out of order")
                         steps = steps[1:]
                         attempts.note_progress()
-                        yield metadata, served
+                        if step < last_step:
+                            yield _position_after(position, metadata), served, None
+                        else:
+                            last = LastStep(served.rows, metadata.get("filler", 0), metadata.get("genuine", 0))
+                            yield self._next_epoch(position), served, last
                 if steps:
                     raise UnavailableError(f"the stream ended before step {steps[0]}")
             except ring.Forked:

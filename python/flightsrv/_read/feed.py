@@ -159,14 +159,14 @@ class Feed:
 
     def finished(self, steps: Any, deliver: Callable[[Any], Any] = lambda batch: batch) -> Steps:
         """Transforms decoded steps. `deliver` converts each batch for the framework."""
-        has_no_work = not self.pipeline.computes
+        computes, finish = self.pipeline.computes, self.pipeline.finish
         self.pipeline.begin()
         with closing(steps):
             for step in steps:
-                batch, mismatch = self.pipeline.finish(step.batch)
+                batch, mismatch = finish(step.batch)
                 if self._checks_integers:
                     check_fits_int32(batch)
-                yield Step(step.after, deliver(batch), step.last, mismatch, has_no_work and step.next_is_ready)
+                yield Step(step.after, deliver(batch), step.last, mismatch, step.next_is_ready and not computes)
 
     def delivered(self, start: Position, convert: Callable[[Steps], Steps] = lambda steps: steps) -> Iterator[Step]:
         """Prefetches batches. A user's function runs in the caller's thread, because it uses the global generators."""

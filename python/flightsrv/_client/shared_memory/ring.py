@@ -11,9 +11,10 @@ import secrets
 import socket
 import struct
 import sys
+import time
 from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pyarrow as pa
 
@@ -31,6 +32,13 @@ _MAX_METADATA = 32 << 10  # twice what the largest mix needs
 _MAX_PAD_BYTES = 4 << 10  # the names to pad go in a header, and too large a header closes the connection
 _MIN_TIMEOUT = 3.0
 _TRUNCATED = int(socket.MSG_TRUNC | socket.MSG_CTRUNC)
+_ONE_FILE = socket.CMSG_LEN(4)
+_WAIT = int(getattr(socket, "MSG_CMSG_CLOEXEC", 0))  # only Linux has it
+_POLL = _WAIT | int(socket.MSG_DONTWAIT)
+# Waking a reader can cost the server a third as much as making a small batch. So a reader that has caught up sleeps
+# briefly before it blocks, and then usually finds several batches.
+_NAP_SECONDS = 50e-6
+_MAX_NAP_BYTES = 1 << 20  # after a larger batch, the server would soon have to wait for the reader
 
 
 class RingFailure(Exception):
@@ -109,49 +117,57 @@ def _read(connection: socket.socket, schema: pa.Schema) -> Iterator[SharedBatch]
     header, pid, forks = struct.Struct(f"<{4 + 2 * len(schema)}I"), os.getpid(), process.forks
     segments: dict[int, Segment] = {}
     freed: deque[int] = deque()
-    held = 0
-
-    def check_forks() -> None:
-        if process.forks != forks:
-            raise Forked if os.getpid() == pid else Error(FORKED)
-
+    held = start = end = 0
+    unpack, size = header.unpack_from, header.size
     try:
-        while True:
-            check_forks()
-            notice, segment = _receive(connection, header.size + _MAX_METADATA)
+        while process.forks == forks:
+            notice, segment = _receive(connection, size + _MAX_METADATA, 0 < end - start <= _MAX_NAP_BYTES)
             if not notice:
                 return
-            fields = header.unpack_from(notice)
+            fields = unpack(notice)
             number, start, end, rows = fields[:4]
             if segment:
                 segments[number] = segment
-            answer = None
             if start == 0:
                 memory = segments[number].view(number, freed)
-                given_back = [freed.popleft() for _ in range(len(freed))]
-                answer, held = bytes([0, *given_back]), held + 1 - len(given_back)
+                answer = bytearray(1)
+                while freed:
+                    answer.append(freed.popleft())
+                held += 2 - len(answer)
                 may_view = held <= _MAX_HELD and not _holds_too_much()
-            check_forks()  # after a fork, a child may hold the freed segments, and the batch may be incomplete
-            if answer:
-                with suppress(OSError):  # the server closes after its last notice
+            if process.forks != forks:  # a child may hold the freed segments, and the batch may be incomplete
+                break
+            if start == 0:
+                try:  # noqa: SIM105 (suppress is slower)
                     connection.send(answer, socket.MSG_NOSIGNAL)
-            yield SharedBatch(schema, notice[header.size :], memory, start, end, rows, fields[4:], may_view)
+                except OSError:  # the server closes after its last notice
+                    pass
+            yield SharedBatch(schema, notice[size:], memory, start, end, rows, fields[4:], may_view)
+        raise Forked if os.getpid() == pid else Error(FORKED)
     finally:
         process.leftover.update((id(segment), segment) for segment in segments.values())
 
 
 def _holds_too_much() -> bool:
     """Returns whether the user's arrays keep too much memory mapped. Each keeps its whole segment."""
-    sizes = [segment.size for ref in process.leftover.valuerefs() if (segment := ref())]
-    return len(process.segments) > _MAX_MAPPED or (len(sizes) > _MAX_HELD // 2 and sum(sizes) > _MAX_LEFTOVER_BYTES)
+    if len(process.segments) > _MAX_MAPPED:
+        return True
+    if len(process.leftover) <= _MAX_HELD // 2:
+        return False
+    return sum(segment.size for ref in process.leftover.valuerefs() if (segment := ref())) > _MAX_LEFTOVER_BYTES
 
 
-def _receive(connection: socket.socket, max_bytes: int) -> tuple[bytes, Segment | None]:
+def _receive(connection: socket.socket, max_bytes: int, naps: bool) -> tuple[bytes, Segment | None]:
     try:
         try:
-            notice, attached, flags, _ = connection.recvmsg(max_bytes, socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC)
+            notice, attached, flags, _ = connection.recvmsg(max_bytes, _ONE_FILE, _POLL if naps else _WAIT)
+        except BlockingIOError:
+            if not naps:  # the timeout
+                raise
+            time.sleep(_NAP_SECONDS)
+            return _receive(connection, max_bytes, naps=False)
         except ConnectionResetError:  # the server closed with answers unread; its last notices can still be read
-            notice, attached, flags, _ = connection.recvmsg(max_bytes, socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC)
+            notice, attached, flags, _ = connection.recvmsg(max_bytes, _ONE_FILE, _WAIT)
         segment = Segment(int.from_bytes(attached[0][2], sys.byteorder)) if attached else None
     except OSError as error:
         raise RingFailure(error) from None

@@ -11,9 +11,17 @@ TARGET = Target(decimals=False, null_kinds="fO", feeds_transformers=True)
 
 # Few of PyTorch's operations support these.
 _WIDER = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
+_AS_THEY_ARE = frozenset(map(np.dtype, "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()))
+
+
+def _is_plain(value: Any) -> bool:
+    """Returns whether a tensor can share this value's memory."""
+    return type(value) is np.ndarray and value.dtype in _AS_THEY_ARE and value.flags.carray
 
 
 def _tensor(path: str, value: Any) -> Any:
+    if _is_plain(value):
+        return torch.from_numpy(value)
     if isinstance(value, Ragged | Sparse) and value.dtype == object:
         return value.tolist() if isinstance(value, Ragged) else value
     if isinstance(value, Ragged):
@@ -45,4 +53,7 @@ def _ragged(path: str, value: Any) -> Any:
 
 
 def to_tensors(batch: Any) -> Any:
+    """The usual batches take a short cut, because the trainer waits for this."""
+    if type(batch) is dict and all(map(_is_plain, batch.values())):
+        return dict(zip(batch, map(torch.from_numpy, batch.values()), strict=True))
     return map_leaves(_tensor, batch)

@@ -172,8 +172,10 @@ class Cursor:
     def hand_over(self, progress: Progress, position: Position) -> None:
         """Records that an iteration has handed over the batch before a position."""
         is_first = progress.recent[-1] is progress.epoch_start
-        if not self.has_reached(position):
-            self._reached[position.epoch - position.ends_epoch] = PAST_THE_END if position.ends_epoch else position.step
+        if position.ends_epoch:
+            self._reached[position.epoch - 1] = PAST_THE_END
+        elif self._reached.get(position.epoch, 0) < position.step:
+            self._reached[position.epoch] = position.step
         progress.recent.append(position)
         progress.count += 1
         if position.ends_epoch:
