@@ -8,8 +8,8 @@ import (
 
 // Batch is one step's rows. It is the caller's, and stays valid for as long as it is kept.
 //
-// Release is optional. It lets a later batch use the same memory, which is faster; after it,
-// neither the batch nor its tensors and their Values may be used.
+// Release is optional, except under [WithSharedMemory]. It lets a later batch use the same memory, which is
+// faster; after it, neither the batch nor its tensors and their Values may be used.
 type Batch struct {
 	arrow.RecordBatch
 	Step   int64  // counts from the start of the epoch

@@ -23,6 +23,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/wire/dial"
+	"github.com/flightsrv/flightsrv/internal/wire/shm"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -33,15 +34,17 @@ type Client struct {
 	replicated bool // so endpoints have locations
 	timeout    time.Duration
 	holds      *holds
+	leftover   *shm.Leftover // nil without WithSharedMemory
 }
 
 // An Option sets up a Client.
 type Option func(*settings)
 
 type settings struct {
-	timeout     time.Duration
-	credentials dial.Credentials
-	dial        []grpc.DialOption
+	timeout      time.Duration
+	credentials  dial.Credentials
+	dial         []grpc.DialOption
+	sharedMemory bool
 }
 
 // WithReconnectTimeout says how long to keep trying while no server answers, at first and whenever
@@ -69,6 +72,9 @@ func Connect(ctx context.Context, uri string, options ...Option) (*Client, error
 		option(&s)
 	}
 	c := &Client{uri: uri, replicas: &replicas{settings: s}, timeout: s.timeout}
+	if s.sharedMemory {
+		c.leftover = &shm.Leftover{}
+	}
 	if err := c.connect(ctx); err != nil {
 		c.replicas.close()
 		return nil, err

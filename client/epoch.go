@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/wire/shm"
+	"github.com/flightsrv/flightsrv/internal/wire/validate"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -77,9 +79,13 @@ func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
 // one stops, it goes on with the next batch, there or on another, and of the same dataset even if
 // the name has moved. Leaving the loop ends the stream.
 func (c *Client) Batches(ctx context.Context, r Request) iter.Seq2[*Batch, error] {
+	return c.batches(ctx, r, c.leftover != nil)
+}
+
+func (c *Client) batches(ctx context.Context, r Request, sharedMemory bool) iter.Seq2[*Batch, error] {
 	ticket := r.Ticket() // a deep copy: the loop's body may overwrite what r.Resume points at
 	return func(yield func(*Batch, error) bool) {
-		s := &shard{client: c, yield: yield}
+		s := &shard{client: c, yield: yield, sharedMemory: sharedMemory}
 		err := s.prepare(ctx, ticket)
 		if err == nil {
 			err = c.retry(ctx, s.preferred, func(server *replica) (bool, error) { return s.read(ctx, server) })
@@ -97,6 +103,8 @@ type shard struct {
 	yield     func(*Batch, error) bool
 	preferred []*replica
 	bodies    bodies
+
+	sharedMemory bool // it is offered until it fails
 }
 
 // prepare finds the shard's preferred replicas. It also fixes the batch size and the datasets that have
@@ -125,16 +133,38 @@ func (s *shard) nextStep() int64 {
 	return s.rest.Resume.Step + s.rest.Batches.Start
 }
 
-func (s *shard) read(ctx context.Context, server *replica) (progressed bool, _ error) {
+// read yields the batches that one server sends.
+func (s *shard) read(ctx context.Context, server *replica) (progressed bool, err error) {
+	if s.sharedMemory {
+		if progressed, err = s.readShared(ctx, server); !errors.Is(err, errNotShared) {
+			return progressed, err
+		}
+		s.sharedMemory = false
+	}
+	more, err := s.get(ctx, server, nil)
+	return progressed || more, err
+}
+
+func (s *shard) readShared(ctx context.Context, server *replica) (progressed bool, _ error) {
+	listener, err := shm.Listen()
+	if err != nil {
+		return false, errNotShared
+	}
+	defer listener.Close()
+	return s.get(ctx, server, listener)
+}
+
+// get makes one DoGet. It offers shared memory unless listener is nil.
+func (s *shard) get(ctx context.Context, server *replica, listener *shm.Listener) (progressed bool, _ error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := server.DoGet(ctx, &flight.Ticket{Ticket: s.rest.Ticket()}, grpc.ForceCodecV2(newCodec()))
+	stream, err := server.DoGet(offerMemory(ctx, listener), &flight.Ticket{Ticket: s.rest.Ticket()}, grpc.ForceCodecV2(newCodec()))
 	if err != nil {
 		return false, err
 	}
-	in := &messages{stream: stream, bodies: &s.bodies}
+	in := &messages{next: func() received { return receive(stream, &s.bodies) }}
 	defer in.Release()
-	reader, err := ipc.NewReaderFromMessageReader(in)
+	reader, err := ipc.NewReaderFromMessageReader(in, ipc.WithAllocator(&validate.Allocator{}))
 	if err != nil {
 		return false, in.cause(err)
 	}
@@ -148,7 +178,19 @@ func (s *shard) read(ctx context.Context, server *replica) (progressed bool, _ e
 	if err := s.client.hold(ctx, s.rest); err != nil {
 		return false, err
 	}
+	if listener != nil {
+		receiver, err := listener.Accept(reader.Schema().NumFields(), s.client.leftover)
+		if err != nil {
+			return false, errNotShared
+		} else if receiver != nil {
+			defer receiver.Close()
+			in.next = newSharedMessages(receiver, &s.bodies, in.next).next
+		}
+	}
+	return s.yieldAll(ctx, reader, in)
+}
 
+func (s *shard) yieldAll(ctx context.Context, reader *ipc.Reader, in *messages) (progressed bool, _ error) {
 	for ctx.Err() == nil && reader.Next() {
 		var about protocol.BatchMetadata
 		if err := json.Unmarshal(in.metadata, &about); err != nil {

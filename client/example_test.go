@@ -85,6 +85,28 @@ func ExampleClient_Batches_resume() {
 	// step 2 has 30 rows
 }
 
+// On the server's host, batches need no copy. Each must be released.
+func ExampleWithSharedMemory() {
+	ctx := context.Background()
+	c, err := client.Connect(ctx, uri, client.WithSharedMemory())
+	if err != nil {
+		panic(err)
+	}
+	defer c.Close()
+
+	for batch, err := range c.Batches(ctx, client.Request{Dataset: "figures", BatchSize: 50}) {
+		if err != nil {
+			panic(err)
+		}
+		fmt.Println("step", batch.Step, "has", batch.NumRows(), "rows")
+		batch.Release() // required
+	}
+	// Output:
+	// step 0 has 50 rows
+	// step 1 has 50 rows
+	// step 2 has 20 rows
+}
+
 func ExampleClient_Warm() {
 	ctx := context.Background()
 	c := must(client.Connect(ctx, uri))

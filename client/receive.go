@@ -3,6 +3,7 @@ package client
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 
@@ -15,17 +16,32 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/flightsrv/flightsrv/internal/wire/flightdata"
+	"github.com/flightsrv/flightsrv/internal/wire/validate"
 )
+
+// received is a message of a DoGet, or what ended the stream.
+type received struct {
+	header, metadata []byte
+	body             *memory.Buffer
+	err              error
+}
+
+// receive reads a message from gRPC.
+func receive(stream grpc.ClientStream, bodies *bodies) received {
+	in := incoming{received{body: memory.NewBufferBytes(nil)}, bodies}
+	if in.err = stream.RecvMsg(&in); in.err == nil {
+		if err := validate.Message(in.header); err != nil {
+			in.err = fmt.Errorf("the server sent a bad message: %s", err.Error()) // not wrapped, since the request is not at fault
+		}
+	}
+	return in.received
+}
 
 // messages yields the IPC messages of a DoGet.
 type messages struct {
-	stream grpc.ClientStream
-	bodies *bodies
-
-	header, metadata []byte // of the latest message
-	body             *memory.Buffer
-	current          *ipc.Message
-	err              error // what ended the stream
+	next     func() received
+	received // the latest
+	current  *ipc.Message
 }
 
 func (*messages) Retain() {}
@@ -39,8 +55,7 @@ func (m *messages) Release() {
 
 func (m *messages) Message() (*ipc.Message, error) {
 	m.Release()
-	m.header, m.metadata, m.body = nil, nil, memory.NewBufferBytes(nil)
-	if m.err = m.stream.RecvMsg(m); m.err != nil {
+	if m.received = m.next(); m.err != nil {
 		return nil, m.err
 	}
 	m.current = ipc.NewMessage(memory.NewBufferBytes(m.header), m.body)
@@ -60,13 +75,19 @@ func (m *messages) cause(err error) error {
 // into new memory each time.
 type codec struct{ encoding.CodecV2 }
 
+// incoming is what codec fills.
+type incoming struct {
+	received
+	bodies *bodies
+}
+
 func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
 
 // Name is empty, so that the call's content type stays the usual one.
 func (codec) Name() string { return "" }
 
 func (codec) Unmarshal(data mem.BufferSlice, v any) error {
-	m, r := v.(*messages), data.Reader()
+	m, r := v.(*incoming), data.Reader()
 	defer r.Close()
 	for r.Remaining() > 0 {
 		tag, tagErr := binary.ReadUvarint(r)

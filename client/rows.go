@@ -15,7 +15,7 @@ func (c *Client) Rows(ctx context.Context, r Request, indices ...int64) (*Batch,
 		return nil, fault.Invalid.Errorf("Rows takes at least one index, and a request without Shards")
 	}
 	r.Rows, r.BatchSize = indices, len(indices)
-	for batch, err := range c.Batches(ctx, r) {
+	for batch, err := range c.batches(ctx, r, false) { // one batch does not pay for a segment of shared memory
 		return batch, err
 	}
 	return nil, errors.New("the server sent no rows; leave Resume and Batches out of the request")

@@ -421,7 +421,7 @@ def test_columns(page):
 
 def test_go(page):
     assert page.text("sh") == f"go get {MODULE}/client\n"
-    for package in ("client", "convert", "flight"):
+    for package in ("client", "client", "convert", "flight"):
         example = (ROOT / package / "example_test.go").read_text()
         assert page.text("go") in re.sub(r"(?m)^\t", "", example)
 
