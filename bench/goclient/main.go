@@ -1,15 +1,16 @@
-// Goclient times shuffled epochs to the Go client, against as many bytes over bare loopback TCP.
-// It prints each contender's bytes a second, for each round, as JSON. bench/go_client.py runs it.
+// Goclient times shuffled epochs to the Go client, and as many bytes over bare loopback TCP. It prints the bytes of
+// an epoch. Then it reads lines of an epoch and a quoted contender, and prints the seconds of each. bench/go_client.py runs it.
 package main
 
 import (
+	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
+	"runtime"
 	"slices"
 	"time"
 
@@ -22,7 +23,6 @@ func main() {
 	server := flag.String("server", "", "the `URI` of flightsrv")
 	dataset := flag.String("dataset", "", "the `NAME` to read")
 	batchSize := flag.Int("batch-size", 256, "rows in a batch")
-	rounds := flag.Int("rounds", 11, "epochs to time")
 	sender := flag.Bool("send", false, "be the other end of bare TCP")
 	flag.Parse()
 
@@ -30,19 +30,24 @@ func main() {
 	if *sender {
 		err = send()
 	} else {
-		err = compare(context.Background(), *server, client.Request{Dataset: *dataset, BatchSize: *batchSize}, *rounds)
+		err = serve(context.Background(), *server, client.Request{Dataset: *dataset, BatchSize: *batchSize})
 	}
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func compare(ctx context.Context, server string, r client.Request, rounds int) error {
+func serve(ctx context.Context, server string, r client.Request) error {
 	c, err := client.Connect(ctx, server)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
+	shared, err := client.Connect(ctx, server, client.WithSharedMemory())
+	if err != nil {
+		return err
+	}
+	defer shared.Close()
 	plan, err := c.Plan(ctx, r)
 	if err != nil {
 		return err
@@ -61,28 +66,28 @@ func compare(ctx context.Context, server string, r client.Request, rounds int) e
 	}
 	defer raw.close()
 
-	contenders := []struct {
-		label string
-		run   func() (time.Duration, error)
-	}{
-		{"raw TCP", func() (time.Duration, error) { return raw.receive(wholeTable) }},
-		{"raw TCP, one buffer", func() (time.Duration, error) { return raw.receive(oneBuffer) }},
-		{"Go client", func() (time.Duration, error) { return epoch(ctx, c, r, plan.Rows, (*client.Batch).Release) }},
-		{"Go client, no Release", func() (time.Duration, error) { return epoch(ctx, c, r, plan.Rows, func(*client.Batch) {}) }},
+	release, forget := (*client.Batch).Release, func(*client.Batch) {}
+	contenders := map[string]func() (time.Duration, error){
+		"raw TCP":                    func() (time.Duration, error) { return raw.receive(wholeTable) },
+		"raw TCP, one buffer":        func() (time.Duration, error) { return raw.receive(oneBuffer) },
+		"Go client, shared memory":   func() (time.Duration, error) { return epoch(ctx, shared, r, plan.Rows, release) },
+		"Go client, TCP":             func() (time.Duration, error) { return epoch(ctx, c, r, plan.Rows, release) },
+		"Go client, TCP, no Release": func() (time.Duration, error) { return epoch(ctx, c, r, plan.Rows, forget) },
 	}
-	rates := make(map[string][]float64)
-	for round := range rounds + 1 {
-		r.Epoch = uint64(round)
-		for _, contender := range contenders {
-			took, err := contender.run()
-			if err != nil {
-				return fmt.Errorf("%s: %w", contender.label, err)
-			} else if round > 0 {
-				rates[contender.label] = append(rates[contender.label], float64(size)/took.Seconds())
-			}
+	fmt.Println(size)
+	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
+		var label string
+		if _, err := fmt.Sscanf(orders.Text(), "%d %q", &r.Epoch, &label); err != nil || contenders[label] == nil {
+			return fmt.Errorf("%q is not an epoch and a contender", orders.Text())
 		}
+		took, err := contenders[label]()
+		if err != nil {
+			return fmt.Errorf("%s: %w", label, err)
+		}
+		runtime.GC() // or it would run during another contender's turn
+		fmt.Println(took.Seconds())
 	}
-	return json.NewEncoder(os.Stdout).Encode(rates)
+	return nil
 }
 
 // epoch checks, off the clock, that each row came once, and shuffled.
