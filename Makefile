@@ -75,7 +75,7 @@ lint: .env/ready $(BIN)/golangci-lint
 	PYTHONPATH=python $(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-bench: build .env/ready $(BIN)/minio bench/.data/lance-env/ready bench/.data/images-env/ready
+bench: build .env/ready $(BIN)/minio .env/petastorm/ready bench/.data/webdataset/ready bench/.data/images-env/ready
 	$(BIN)/python -m bench $(ARGS)
 
 browser:
@@ -94,8 +94,9 @@ browser:
 	$< 3.10 $(@D) petastorm==0.13.1 'pyarrow==12.*' 'numpy<2' 'pandas<2' 'pyspark<4' 'setuptools<80'
 	touch $@
 
-bench/.data/lance-env/ready: scripts/setup-python
-	$< 3.10 $(@D) 'pylance>=0.38,<0.39' 'pyarrow>=21' numpy
+# Only the benchmark needs WebDataset. It runs on the PyTorch in .env.
+bench/.data/webdataset/ready: | .env/ready
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(@D) --no-deps webdataset braceexpand
 	touch $@
 
 bench/.data/images-env/ready: bench/images/setup-peers scripts/setup-python

@@ -1,15 +1,16 @@
 """Times flightsrv beside its rivals: loaders, images, clients, conversions, plans, crowds, and large data."""
 
 import argparse
+import signal
 from collections.abc import Callable
 from pathlib import Path
 
 from bench import (
     audio_video,
     beyond,
-    chart,
     conversion,
     crowd,
+    felt,
     go_client,
     images,
     loaders,
@@ -21,15 +22,15 @@ from bench import (
     text,
     tokens,
     trainers,
-    worker,
 )
+from bench.contenders import CONTENDERS
 from bench.workloads import WORKLOADS, Workload
 
 ALL, NUMERIC = tuple(WORKLOADS), ("dense", "tabular", "tokens")
 
-# The parts that run for each of some workloads. One may return panels for the chart.
-PARTS: dict[str, tuple[Callable[[Workload, int], list[chart.Panel] | None], tuple[str, ...]]] = {
-    "loaders": (loaders.measure, ALL),
+LOADER_PARTS = ("loaders", "felt")
+# The parts that run for each of some workloads.
+PARTS: dict[str, tuple[Callable[[Workload, int], None], tuple[str, ...]]] = {
     "trainers": (trainers.measure, NUMERIC),
     "server": (stock_client.measure, ALL),
     "conversion": (conversion.measure, ALL),
@@ -53,11 +54,13 @@ OTHERS: dict[str, Callable[[int], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=WORKLOADS, action="append", help="run this workload; repeatable")
-    parser.add_argument("--part", choices=[*PARTS, *OTHERS], action="append", help="run this comparison; repeatable")
+    known = [*LOADER_PARTS, *PARTS, *OTHERS]
+    parser.add_argument("--part", choices=known, action="append", help="run this comparison; repeatable")
+    parser.add_argument("--loader", choices=CONTENDERS, action="append", help="time this loader; repeatable")
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--chart", type=Path, help="write the loaders' figures to this SVG file")
     args = parser.parse_args()
-    parts = args.part or [*PARTS, *OTHERS]
+    parts = args.part or known
     if args.rounds < 1:
         parser.error(f"--rounds must be at least 1, not {args.rounds}")
     if args.chart and "loaders" not in parts:
@@ -65,17 +68,20 @@ def main() -> None:
     if args.chart and not args.chart.parent.is_dir():
         parser.error(f"--chart: {args.chart.parent} is not a directory")
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the processes that were started are ended
     print(report.hardware())
-    print(report.versions() + (f"; {worker.lance_versions()}" if "loaders" in parts else ""))
+    print(report.versions())
     print(f"Medians of {args.rounds} interleaved rounds, and their ranges", flush=True)
+    contenders = [contender for key, contender in CONTENDERS.items() if key in (args.loader or CONTENDERS)]
+    if "loaders" in parts:
+        loaders.measure([WORKLOADS[name] for name in args.only or ALL], contenders, args.rounds, args.chart)
+    if "felt" in parts:
+        for name in filter(NUMERIC.__contains__, args.only or ["dense"]):
+            felt.measure(WORKLOADS[name], contenders, args.rounds)
     for part in filter(PARTS.__contains__, parts):
         measure, suited = PARTS[part]
-        panels: list[chart.Panel] = []
         for name in filter(suited.__contains__, args.only or ALL):
-            panels += measure(WORKLOADS[name], args.rounds) or []
-        if panels and args.chart:
-            title = f"Thousands of rows a second in a shuffled epoch, on {report.hardware()}"
-            args.chart.write_text(chart.draw(title, panels))
+            measure(WORKLOADS[name], args.rounds)
     for part in filter(OTHERS.__contains__, parts):
         OTHERS[part](args.rounds)
 

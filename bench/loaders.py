@@ -1,117 +1,106 @@
-"""Times a shuffled epoch of NumPy batches from make_reader, from its peers, and from a table in the trainer's RAM."""
+"""Times shuffled NumPy batches from flightsrv, from other libraries, and from a table in the trainer's RAM."""
 
-import json
-import os
+import subprocess
 import sys
-import tempfile
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from os import environ
 from pathlib import Path
-from statistics import median
 
-import pyarrow.parquet as pq
+from bench import chart, entrant, report
+from bench.contenders import CONTENDERS, IN_RAM, LIBRARIES, ours
+from bench.contenders.contender import CASES, DENSE, MAIN_CASES, PACKED, PADDED, TABULAR, Case, Contender
+from bench.contenders.in_ram import NUMPY, PYARROW, TUNED_NUMPY, TUNED_PYARROW
+from bench.race import Race, Result
+from bench.workloads import Workload
 
-from bench import chart, delivery, report, worker
-from bench.contenders import (
-    CONTENDERS,
-    HUGGING_FACE,
-    LANCE,
-    NUMPY,
-    OURS,
-    PYARROW,
-    TUNED_NUMPY,
-    TUNED_PYARROW,
-    Setting,
-    Turn,
-)
-from bench.servers import BINARY, launch, warm
-from bench.workloads import DATA, Workload
-
-PEER_TARGETS: dict[str, float] = {"dense": 8, "tabular": 8, "tokens": 5, "jpegs": 2}
-RAM_TARGETS: dict[str, float] = {"dense": 0.7, "tabular": 2.5, "tokens": 2}
-RIVALS = [
-    ((HUGGING_FACE, LANCE), PEER_TARGETS),
-    ((PYARROW, NUMPY), RAM_TARGETS),
-    ((PYARROW, NUMPY, TUNED_PYARROW, TUNED_NUMPY), RAM_TARGETS),
-]
-
-# For the workloads that can be had in two forms, whether each is the ragged one.
-LAYOUTS = {
-    "tokens": {"tokens, padded": False, "tokens, ragged": True},
-    "jpegs": {"jpegs, as bytes objects": False, "jpegs, ragged": True},
+# Whom flightsrv is held against: the fastest of each group.
+RIVALS: dict[str, tuple[Sequence[Contender], dict[Case, float]]] = {
+    "The best library": (LIBRARIES, dict.fromkeys(MAIN_CASES, 3)),
+    "The best library that shuffles all rows": ([library for library in LIBRARIES if library.shuffles_all], {}),
+    NUMPY.name: ([NUMPY], {DENSE: 1, PADDED: 1.5, PACKED: 1.5}),
+    TUNED_NUMPY.name: ([TUNED_NUMPY], {TABULAR: 1.3}),
+    "pyarrow in RAM, plain or tuned": ([PYARROW, TUNED_PYARROW], {}),
 }
 
-# These would take most of the run, so they read a single epoch, one leg of it in each round.
-SLOW = {("tabular", HUGGING_FACE), ("tabular", LANCE), ("tokens", LANCE)}
-WARM_UP_LEGS = 50
-
-Workers = dict[str, Callable[[Turn], delivery.Delivery]]
-Rates = dict[str, list[float]]  # by contender
+Results = dict[Case, dict[str, Result]]  # and then by the loader's key
 
 
-@contextmanager
-def line_up(workload: Workload) -> Iterator[tuple[Workers, Path]]:
-    """Yields the contenders, and the server's log."""
-    # An array of `bytes` objects is indexed without reading one, so NumPy has no rate on jpegs.
-    names = [name for name in CONTENDERS if workload.name != "jpegs" or name not in (NUMPY, TUNED_NUMPY)]
-    source = workload.file()
+def versions(contenders: Sequence[Contender]) -> str:
+    """Fails with a remedy if a library is missing."""
+    found = []
+    for library in (contender for contender in contenders if contender in LIBRARIES):
+        script = f"import importlib.metadata as m; print(m.version({library.package!r}), end='')"
+        try:
+            version = subprocess.check_output(
+                [*library.python, "-c", script], env={**environ, **library.env}, text=True
+            )
+        except (OSError, subprocess.CalledProcessError):
+            raise SystemExit(f"{library.name} cannot run; use make bench, or choose others with --loader") from None
+        found.append(f"{library.name} {version}")
+    return ", ".join(found)
+
+
+def run(workload: Workload, contenders: Sequence[Contender], rounds: int) -> Iterator[tuple[Case, dict[str, Result]]]:
+    cases = [case for case in CASES if case.workload == workload.name]
+    able = [contender for contender in contenders if set(cases) & set(contender.cases)]
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=DATA)))
-        socket = Path(stack.enter_context(tempfile.TemporaryDirectory()), "socket")
-        warm(source, "--cache", folder / "cache")
-        serve = ["serve", f"--cache={folder / 'cache'}", f"--listen=unix:{socket}", "--log-format=json"]
-        uri, _ = stack.enter_context(launch(BINARY, *serve, log=stack.enter_context((folder / "log").open("w"))))
-        setting = Setting(workload, source, folder, uri)
-        yield {name: stack.enter_context(worker.start(name, setting)) for name in names}, folder / "log"
+        settings = [stack.enter_context(entrant.prepared(contender, workload)) for contender in able]
+        entrants = [stack.enter_context(entrant.start(*pair)) for pair in zip(able, settings, strict=True)]
+        for case in cases:
+            if racing := [one for one in entrants if case in one.contender.cases]:
+                print(f"Timing {case.title}", file=sys.stderr)
+                race = Race(racing, case.layout)
+                race.warm_up()
+                yield case, race.run(rounds)
 
 
-def race(workload: Workload, workers: Workers, ragged: bool, rounds: int) -> Rates:
-    source, slow = pq.read_table(workload.file()), {name for name in workers if (workload.name, name) in SLOW}
-    for name, read in workers.items():
-        read(Turn(0, ragged, legs=WARM_UP_LEGS if name in slow else 1))
-    os.sync()  # or the first rounds would share the machine with the writing of the copies
-    rates: Rates = defaultdict(list)
-    unchecked: dict[str, list[delivery.Delivery]] = defaultdict(list)
-    for at in range(rounds):
-        for name, read in workers.items():
-            turn = Turn(1, ragged, at, rounds) if name in slow else Turn(1 + at, ragged)
-            delivered = read(turn)
-            rates[name].append(delivered.rate)
-            unchecked[name].append(delivered)
-            if turn.leg == turn.legs - 1:
-                try:
-                    delivery.check(unchecked.pop(name), workload, source, ragged)
-                except RuntimeError as error:
-                    raise RuntimeError(f"{name} on {workload.name}: {error}") from None
-    return rates
+def shuffle(contender: Contender, results: Sequence[Result]) -> str:
+    least, most = (f"{pick(result.mixing for result in results):.0%}" for pick in (min, max))
+    return f"{'Yes' if contender.shuffles_all else 'No'}: {least}" + f" to {most}" * (most != least)
 
 
-def shared_batches(log: Path) -> int:
-    """A reader falls back to gRPC silently, so only the server's log shows which was timed."""
-    return sum(json.loads(line).get("shared_batches", 0) for line in log.read_text().splitlines())
+def rate_range(result: Result) -> str:
+    rates = [report.figure(rate / 1000) for rate in sorted(result.epoch_rates)]
+    return f"{rates[0]} to {rates[-1]} ({len(rates)})" if rates else "No whole epoch"
 
 
-def show(workload: Workload, title: str, rates: Rates) -> chart.Panel:
-    medians = {name: median(found) for name, found in rates.items()}
-    print(f"{title}, as NumPy batches")
-    for name, found in rates.items():
-        lead = f"  {OURS} is {medians[OURS] / medians[name]:.2f}x" * (name != OURS)
-        legs = ", a leg of one epoch a round" * ((workload.name, name) in SLOW)
-        report.line(name + legs, f"{report.spread(found):<46}{lead}".rstrip())
-    verdicts = []
-    bests = {max(rivals, key=lambda name: medians.get(name, 0)): targets for rivals, targets in RIVALS}
-    for best, targets in bests.items():
-        verdict = report.verdict(medians[OURS] / medians[best], targets.get(workload.name))
-        report.ratio_line(f"against {best}", verdict)
-        verdicts.append(f"Against {best}: {verdict}")
-    return chart.Panel(title, medians, verdicts)
+def show_loaders(title: str, results: Results, cell: Callable[[Result], str], with_shuffle: bool = False) -> None:
+    rows = []
+    for key, contender in CONTENDERS.items():
+        if own := [found[key] for found in results.values() if key in found]:
+            cells = [cell(found[key]) if key in found else "" for found in results.values()]
+            rows.append([contender.name, *[shuffle(contender, own)] * with_shuffle, *cells])
+    report.table(title, ["Loader", *["Shuffles all rows"] * with_shuffle, *(case.title for case in results)], rows)
 
 
-def measure(workload: Workload, rounds: int) -> list[chart.Panel]:
-    layouts = LAYOUTS.get(workload.name, {workload.name: False})
-    with line_up(workload) as (workers, log):
-        panels = [show(workload, title, race(workload, workers, ragged, rounds)) for title, ragged in layouts.items()]
-        if sys.platform == "linux" and shared_batches(log) < workload.batches * (1 + rounds) * len(layouts):
-            raise RuntimeError(f"{workload.name}: some of {OURS}'s batches did not come through shared memory")
-    return panels
+def against(found: dict[str, Result], rivals: Sequence[Contender], target: float | None) -> str:
+    timed = [rival for rival in rivals if rival.key in found]
+    if not timed or ours.READER.key not in found:
+        return ""
+    best = max(timed, key=lambda rival: found[rival.key].rate)
+    notes = [best.name] * (best not in IN_RAM) + ([f"target {target:g}"] if target else [])
+    ratio = report.marked(found[ours.READER.key].rate / found[best.key].rate, target)
+    return f"{ratio} ({'; '.join(notes)})" if notes else ratio
+
+
+def show(results: Results) -> None:
+    show_loaders("Thousands of rows a second", results, lambda result: report.figure(result.rate / 1000), True)
+    rows = [
+        [label, *(against(found, rivals, targets.get(case)) for case, found in results.items())]
+        for label, (rivals, targets) in RIVALS.items()
+    ]
+    header = ["Against", *(case.title for case in results)]
+    report.table("flightsrv's rate as a multiple of others'", header, [row for row in rows if any(row[1:])])
+    show_loaders("CPU seconds for a GB", results, lambda result: report.figure(result.cpu_per_gigabyte))
+    show_loaders("The slowest and the fastest of whole epochs, and their number", results, rate_range)
+
+
+def measure(workloads: Sequence[Workload], contenders: Sequence[Contender], rounds: int, svg: Path | None) -> None:
+    print(versions(contenders), flush=True)
+    found = dict(pair for workload in workloads for pair in run(workload, contenders, rounds))
+    results = {case: found[case] for case in CASES if case in found}
+    show(results)
+    if svg:
+        rates = {case: {key: result.rate for key, result in found.items()} for case, found in results.items()}
+        svg.write_text(chart.draw(rates, report.hardware()))

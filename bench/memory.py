@@ -1,9 +1,12 @@
 """Measures the memory that a process uses."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 
 def allocated_mib(pid: int) -> float:
@@ -15,8 +18,25 @@ def allocated_mib(pid: int) -> float:
     return sum(int(line.split()[1]) for line in lines if line.startswith(("RssAnon", "RssShmem"))) / 1024
 
 
+class Share(NamedTuple):
+    """Proportional set sizes (PSS), in which a page that several processes map counts once."""
+
+    allocated_mib: float  # private and shared memory
+    mapped_mib: float  # pages of code and data files, which are in the page cache; `read` leaves none here
+
+
+def share(pids: Iterable[int]) -> Share:
+    """It gives 0 off Linux."""
+    lines = []
+    for pid in pids:
+        with suppress(OSError):
+            lines += Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    kinds = ("Pss_Anon", "Pss_Shmem"), "Pss_File"
+    return Share(*(sum(int(line.split()[1]) for line in lines if line.startswith(kind)) / 1024 for kind in kinds))
+
+
 @contextmanager
-def sampling(measure: Callable[[], float], every: float) -> Iterator[list[float]]:
+def sampling(measure: Callable[[], T], every: float) -> Iterator[list[T]]:
     """Yields a list of the results of `measure`: at the start, every so many seconds, and at the end."""
     samples, done = [measure()], threading.Event()
 

@@ -3,7 +3,7 @@
 import os
 import platform
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -37,6 +37,23 @@ def ratio(
     label: str, ours: Sequence[float], theirs: Sequence[float], target: float | None = None, *, at_most: bool = False
 ) -> None:
     ratio_line(label, verdict(median(ours) / median(theirs), target, at_most=at_most))
+
+
+def figure(value: float) -> str:
+    """Keeps two significant digits, and all of the whole part."""
+    return f"{value:,.{0 if value >= 9.95 else 1 if value >= 0.995 else 2}f}"
+
+
+def marked(ratio: float, target: float | None, *, at_most: bool = False) -> str:
+    """Returns a ratio as Markdown, in bold if it misses its target."""
+    missed = target is not None and (ratio > target if at_most else ratio < target)
+    return f"**{ratio:.2f}**" if missed else f"{ratio:.2f}"
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Prints Markdown."""
+    lines = ["| " + " | ".join(row) + " |" for row in (header, *rows)]
+    print("", title, "", lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", flush=True)
 
 
 def hardware() -> str:

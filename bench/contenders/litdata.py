@@ -1,0 +1,51 @@
+"""LitData, on uncompressed chunks of the 64 MB that it recommends. It shuffles chunks, and rows within a chunk.
+
+Its TokensLoader is left out: it cuts the stored tokens into fixed blocks, and does not give whole sequences.
+"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from bench.contenders import records
+from bench.contenders.contender import CORES, Contender, Format, Loader, Setting
+from bench.workloads import Workload
+
+
+def write(workload: Workload, folder: Path) -> None:
+    """Uses the writer that `optimize` runs in each of its workers."""
+    from litdata.streaming.cache import Cache
+
+    cache = Cache(str(folder), chunk_bytes="64MB")
+    for number, record in enumerate(records.encode(workload)):
+        cache[number] = record
+    cache.done()
+    cache.merge()
+
+
+def open_dataset(setting: Setting, workers: int = CORES, backend: str = "process", **options: Any) -> Loader:
+    from litdata import StreamingDataLoader, StreamingDataset
+
+    os.environ |= {"GLOBAL_RANK": str(setting.rank), "WORLD_SIZE": str(setting.ranks)}
+    cache = str(setting.scratch / "chunks") if setting.url else None
+    data = StreamingDataset(setting.url or str(setting.folder), cache, shuffle=True, **options)
+    loader = StreamingDataLoader(
+        data,
+        batch_size=setting.workload.batch_size,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        collate_fn=records.Decoder(setting.workload),
+        backend=backend,
+    )
+    return lambda *_: loader
+
+
+CONTENDER = Contender(
+    "litdata",
+    "LitData",
+    "litdata",
+    Format("litdata", write, "litdata"),
+    open_dataset,
+    shuffles_all=False,
+    reads_s3=True,
+)
