@@ -19,6 +19,7 @@ import (
 type Reader struct {
 	table *Table
 	local string
+	rows  sync.Pool // of empty builders, whose buffers have grown
 
 	// A file that is not seekable is decoded once, into a scratch file for each span.
 	mu     sync.Mutex
@@ -28,7 +29,10 @@ type Reader struct {
 }
 
 // Open takes the path of the table's file. The caller must Close it.
-func (t *Table) Open(local string) *Reader { return &Reader{table: t, local: local} }
+func (t *Table) Open(local string) *Reader {
+	newRow := func() any { return build.NewRow(t.Schema.Fields(), t.rules, t.Locales) }
+	return &Reader{table: t, local: local, rows: sync.Pool{New: newRow}}
+}
 
 // Close may be called more than once.
 func (r *Reader) Close() {
@@ -59,7 +63,7 @@ func (r *Reader) Read(ctx context.Context, i int, scratch func() (*os.File, erro
 	}
 	defer file.Close()
 
-	d, row := t.Survey.dialect(), build.NewRow(t.Schema.Fields(), t.rules, t.Locales)
+	d, row := t.Survey.dialect(), r.rows.Get().(*build.ColumnBuilder)
 	var pending int
 	var done float64
 	var emitErr error
@@ -81,7 +85,9 @@ func (r *Reader) Read(ctx context.Context, i int, scratch func() (*os.File, erro
 		err = chunks.Each(d.Cut, func(c *chunk.Chunk) error {
 			done = float64(c.Start-span.Start) / float64(size+1)
 			err := d.Append(c, t.rules, row, added)
-			if emitErr == nil {
+			if err == nil {
+				c.Release()
+			} else if emitErr == nil {
 				err = t.Survey.explain(err, c, t.rules)
 			}
 			return errors.Join(err, ctx.Err())
@@ -92,6 +98,7 @@ func (r *Reader) Read(ctx context.Context, i int, scratch func() (*os.File, erro
 		next.Start, next.Line, next.First = gap.End, gap.NextLine, false
 	}
 	done = 1
+	defer r.rows.Put(row)
 	return flush()
 }
 

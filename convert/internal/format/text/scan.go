@@ -236,7 +236,9 @@ func (a *attempt) start(c *chunk.Chunk) (merge func() error) {
 	go func() {
 		defer func() { <-a.Cores }()
 		done <- fault.Recover(func() (err error) {
-			runs, err = a.scanRuns(c)
+			if runs, err = a.scanRuns(c); err == nil {
+				c.Release()
+			}
 			return err
 		})
 	}()

@@ -15,7 +15,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/flightsrv/flightsrv/convert/internal/format/text/kind"
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/lex"
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/scalar"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
@@ -153,11 +152,16 @@ func (c *ColumnBuilder) appendText(s string) {
 	c.endValue()
 }
 
+// TakesShorts reports whether AppendShort may succeed.
+func (c *ColumnBuilder) TakesShorts() bool {
+	return c.shortType == arrow.INT64 || c.shortType == arrow.FLOAT64
+}
+
 // AppendShort is the fast path for int64 and float64. It reports whether it could add n.
 func (c *ColumnBuilder) AppendShort(n scalar.Short) bool {
 	var bits uint64
 	switch {
-	case c.shortType == arrow.INT64 && n.Kind().Has(kind.Integer):
+	case c.shortType == arrow.INT64 && n.IsInteger():
 		bits = n.IntBits()
 	case c.shortType == arrow.FLOAT64:
 		bits = n.FloatBits()

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
+	"sync"
+	"unsafe"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -24,6 +27,26 @@ type Chunk struct {
 
 	counted      int // LineAt has counted the lines up to this offset
 	countedLines int64
+	buffer       []byte // holds Data, if the chunk is from Each
+}
+
+// buffers holds unused buffers of Size bytes. New ones would cost more than parsing long strings does.
+var buffers = sync.Pool{New: func() any { return new([Size]byte) }}
+
+// newBuffer returns a copy of data that has room for size bytes.
+func newBuffer(data []byte, size int) []byte {
+	if size == Size {
+		return append(buffers.Get().(*[Size]byte)[:0], data...)
+	}
+	return append(make([]byte, 0, size), data...)
+}
+
+// Release lets a later chunk overwrite Data. It is optional, and right only if no part of Data is kept, as in an error.
+func (c *Chunk) Release() {
+	if cap(c.buffer) == Size {
+		buffers.Put((*[Size]byte)(c.buffer[:Size]))
+	}
+	c.Data, c.buffer = "", nil
 }
 
 // LineAt returns the line number of an offset in Data.
@@ -69,7 +92,7 @@ type Cutter struct {
 func (k *Cutter) fill(size int) error {
 	for len(k.buffer) < size && !k.atEOF {
 		if len(k.buffer) == cap(k.buffer) { // start small, as many files are
-			k.buffer = append(make([]byte, 0, min(size, max(16*cap(k.buffer), 4<<10))), k.buffer...)
+			k.buffer = newBuffer(k.buffer, min(size, max(16*cap(k.buffer), 4<<10)))
 		}
 		n, err := k.From.Read(k.buffer[len(k.buffer):min(size, cap(k.buffer))])
 		k.buffer, k.atEOF = k.buffer[:len(k.buffer)+n], errors.Is(err, io.EOF)
@@ -82,12 +105,21 @@ func (k *Cutter) fill(size int) error {
 
 // Peek returns the next chunk without consuming it. cut returns its length, or 0 if it needs more data.
 func (k *Cutter) Peek(cut func(string) int) (*Chunk, error) {
+	c, err := k.view(cut)
+	if err == nil {
+		c.Data = strings.Clone(c.Data)
+	}
+	return c, err
+}
+
+// view is Peek, but the chunk's Data lies in the buffer.
+func (k *Cutter) view(cut func(string) int) (*Chunk, error) {
 	for size := max(Size, len(k.buffer)); ; size *= 2 {
 		if err := k.fill(size); err != nil {
 			return nil, err
 		}
 		c := k.Next
-		if c.Data = string(k.buffer); len(k.buffer) < size {
+		if c.Data = unsafe.String(unsafe.SliceData(k.buffer), len(k.buffer)); len(k.buffer) < size {
 			c.Last = !k.Partial
 			return &c, nil
 		}
@@ -102,8 +134,12 @@ func (k *Cutter) Peek(cut func(string) int) (*Chunk, error) {
 
 // Consume drops s, which is the start of what Peek returned.
 func (k *Cutter) Consume(s string) {
-	k.Next.Start, k.Next.Line = k.Next.Start+int64(len(s)), k.Next.Line+k.Next.countLines(s)
+	k.advance(s)
 	k.buffer = k.buffer[:copy(k.buffer, k.buffer[len(s):])]
+}
+
+func (k *Cutter) advance(s string) {
+	k.Next.Start, k.Next.Line = k.Next.Start+int64(len(s)), k.Next.Line+k.Next.countLines(s)
 }
 
 // SkipTo consumes the text before an offset.
@@ -120,12 +156,15 @@ func (k *Cutter) SkipTo(offset int64) error {
 // Each calls fn with every chunk. There is at least one.
 func (k *Cutter) Each(cut func(string) int, fn func(*Chunk) error) error {
 	for {
-		c, err := k.Peek(cut)
+		c, err := k.view(cut)
 		if err != nil {
 			return err
 		}
-		k.Consume(c.Data)
-		k.Next.First = false
+		k.advance(c.Data)
+		rest := k.buffer[len(c.Data):]
+		if c.buffer, k.buffer, k.Next.First = k.buffer, nil, false; len(rest) > 0 || !k.atEOF {
+			k.buffer = newBuffer(rest, max(Size, len(rest)))
+		}
 		if err := fn(c); err != nil || (k.atEOF && len(k.buffer) == 0) {
 			return err
 		}

@@ -1,8 +1,10 @@
 package csvfile
 
 import (
+	"bytes"
 	"encoding/csv"
 	"io"
+	"math/rand/v2"
 	"reflect"
 	"strings"
 	"testing"
@@ -64,6 +66,23 @@ func TestWithoutFooter(t *testing.T) {
 	} {
 		if got, err := io.ReadAll(&WithoutFooter{From: strings.NewReader(text), Lines: 2}); err != nil || string(got) != want {
 			t.Errorf("%.20q: got %d bytes, %v; want %d", text, len(got), err, len(want))
+		}
+	}
+}
+
+func TestWordsFindTheBreaksThatBytesDo(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		data := make([]byte, random.IntN(40))
+		for i := range data {
+			if data[i] = byte(random.Uint32()); random.IntN(16) == 0 {
+				data[i] = ",-\n\v\r\x8a"[random.IntN(6)]
+			}
+		}
+		from := random.IntN(len(data) + 1)
+		want := from + bytes.IndexAny(append(data[from:], ','), ",\n\r")
+		if got := nextBreak(string(data), from, ','); got != want {
+			t.Fatalf("%q from %d: got %d, want %d", data, from, got, want)
 		}
 	}
 }

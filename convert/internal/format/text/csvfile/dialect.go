@@ -10,6 +10,7 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/chunk"
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/lex"
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/scalar"
+	"github.com/flightsrv/flightsrv/convert/internal/format/text/word"
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/schema"
@@ -58,29 +59,29 @@ func (d *Dialect) closingQuote(s string) (at int, escaped bool) {
 }
 
 // Cut returns the length of the whole records at the start of data. A quote counts only at the start of a cell.
-func (d *Dialect) Cut(data string) (end int) {
+func (d *Dialect) Cut(data string) int {
 	data = strings.TrimRight(data, "\r") // a line feed may follow
-	for at := 0; ; {
+	var from, to int                     // the last unquoted text that has a line end
+	for at := 0; at < len(data); {
 		quote := at + strings.IndexByte(data[at:], '"')
 		if quote < at || d.Quote == reading.NoQuotes {
 			quote = len(data)
 		}
-		for i := quote - 1; i >= at && end <= i; i-- {
-			if data[i] == '\n' || (data[i] == '\r' && !d.CRIsText) {
-				end = i + 1
-			}
+		if text := data[at:quote]; strings.IndexByte(text, '\n') >= 0 || (!d.CRIsText && strings.IndexByte(text, '\r') >= 0) {
+			from, to = at, quote
 		}
-		if quote == len(data) {
-			return end
-		}
-		if at = quote + 1; d.opensCell(data, quote) {
+		if at = quote + 1; quote < len(data) && d.opensCell(data, quote) {
 			length, _ := d.closingQuote(data[at:])
 			if length < 0 {
-				return end
+				break
 			}
 			at += length + 1
 		}
 	}
+	for to > from && data[to-1] != '\n' && (data[to-1] != '\r' || d.CRIsText) {
+		to--
+	}
+	return to
 }
 
 // opensCell reports whether the quote at an offset stands at the start of a cell.
@@ -112,6 +113,14 @@ func (r *records) endsCell(i int) bool {
 	}
 	return chunk.LineEndLength(r.data[i:], r.CRIsText) > 0
 }
+
+// endsShort is a faster endsCell for the end of a scalar.Short, which more bytes follow. It misses CR CR LF.
+func (r *records) endsShort(i int) bool {
+	c := r.data[i]
+	return isPlainEnd(c, r.Delimiter) || (c == '\r' && (!r.CRIsText || r.data[i+1] == '\n'))
+}
+
+func (r *records) hasDelimiterAt(i int) bool { return i < len(r.data) && r.data[i] == r.Delimiter }
 
 func (r *records) next() error {
 	r.start, r.cells = r.at, r.cells[:0]
@@ -157,13 +166,24 @@ func (r *records) cellAt(i int) (scalar.Cell, int, error) {
 		return scalar.Cell{Text: data[from:i]}, i, nil
 	}
 	for ; ; i++ {
-		for i < len(data) && !isPlainEnd(data[i], delimiter) && data[i] != '\r' {
-			i++
-		}
-		if i == len(data) || (isPlainEnd(data[i], delimiter) && !r.Doubled) || r.endsCell(i) {
+		if i = nextBreak(data, i, delimiter); i == len(data) || (isPlainEnd(data[i], delimiter) && !r.Doubled) || r.endsCell(i) {
 			return scalar.Cell{Text: data[from:i]}, i, nil
 		}
 	}
+}
+
+// nextBreak returns the offset of the first delimiter, LF or CR from i on, or the length of data.
+func nextBreak(data string, i int, delimiter byte) int {
+	for ; i+8 <= len(data); i += 8 {
+		w := word.At(data, i)
+		if found := w.Equal(delimiter) | w.Equal('\n') | w.Equal('\r'); found != 0 {
+			return i + found.First()
+		}
+	}
+	for i < len(data) && !isPlainEnd(data[i], delimiter) && data[i] != '\r' {
+		i++
+	}
+	return i
 }
 
 var unescapeBackslashes = strings.NewReplacer(`\"`, `"`, `\\`, `\`)

@@ -118,7 +118,7 @@ func (d *Dialect) Scan(c *chunk.Chunk, r *reading.Rules, row *stats.ColumnStats,
 		return 0, err
 	}
 	if s.at = s.typedAt; s.at >= 0 && s.next() == nil {
-		s.lastTyped, s.aboveLastTyped = s.cells[:min(len(s.cells), len(d.Names))], c.Data[:s.start]
+		s.setLastTyped(s.cells[:min(len(s.cells), len(d.Names))], c.Data[:s.start])
 		s.Ending.LastTyped = c.LineAt(s.start)
 	}
 	s.Ending.Last = lastLine(c)
@@ -142,29 +142,37 @@ func (s *scanner) observe(column int, c scalar.Cell) {
 }
 
 func (s *scanner) fast() (bool, error) {
-	data, at, delimiter, sums := s.data, s.at, s.Delimiter, s.sums
-	for i := range s.columns {
+	for i, at := 0, s.at; ; i, at = i+1, at+1 {
 		column := &s.columns[i]
-		n, ok := scalar.ShortAt(data, at)
-		if ok && n.Kind().Only(column.Kinds) && (isPlainEnd(data[n.End], delimiter) || s.endsCell(n.End)) && (delimiter != ';' || n.Kind() != kind.MaybePoint) {
-			sums[i].add(n.Approximate())
-			column.Typed++
-			s.typedAt, at = s.start, n.End
-		} else {
-			c, end, err := s.cellAt(at)
-			if at = end; err != nil {
-				return false, nil // each finds the error again
+		if column.Kinds.Has(kind.Numbers) {
+			n, ok := scalar.ShortAt(s.data, at)
+			if k := n.Kind(); ok && k.Only(column.Kinds) && (k != kind.MaybePoint || s.Delimiter != ';') && s.endsShort(n.End) {
+				s.sums[i].add(n.Approximate())
+				column.Typed++
+				if s.typedAt, at = s.start, n.End; i+1 < len(s.columns) && s.data[at] == s.Delimiter {
+					continue
+				}
+				return s.endRow(i, at), nil
 			}
-			s.observe(i, c)
 		}
-		if hasMore := at < len(data) && data[at] == delimiter; hasMore != (i < len(s.columns)-1) {
-			return false, nil
+		c, end, err := s.cellAt(at)
+		if at = end; err != nil {
+			return false, nil // each finds the error again
 		}
-		at++
+		if s.observe(i, c); i+1 == len(s.columns) || !s.hasDelimiterAt(at) {
+			return s.endRow(i, at), nil
+		}
 	}
-	s.endRecord(at - 1)
+}
+
+// endRow counts the row, if it rightly ends at an offset after the cell of a column.
+func (s *scanner) endRow(column, at int) bool {
+	if column+1 < len(s.columns) || s.hasDelimiterAt(at) {
+		return false
+	}
+	s.endRecord(at)
 	s.rows++
-	return true, nil
+	return true
 }
 
 func (s *scanner) slow() error {
@@ -199,9 +207,14 @@ func (d *Dialect) Append(c *chunk.Chunk, r *reading.Rules, row *build.ColumnBuil
 }
 
 func (a *appender) fast() (bool, error) {
-	data, at, delimiter := a.data, a.at, a.Delimiter
-	for i, column := range a.columns {
-		if n, ok := scalar.ShortAt(data, at); ok && column != nil && (isPlainEnd(data[n.End], delimiter) || a.endsCell(n.End)) && column.AppendShort(n) {
+	for i, at := 0, a.at; ; i, at = i+1, at+1 {
+		column := a.columns[i]
+		var n scalar.Short
+		isShort := column != nil && column.TakesShorts()
+		if isShort {
+			n, isShort = scalar.ShortAt(a.data, at)
+		}
+		if isShort && a.endsShort(n.End) && column.AppendShort(n) {
 			at = n.End
 		} else {
 			c, end, err := a.cellAt(at)
@@ -212,13 +225,13 @@ func (a *appender) fast() (bool, error) {
 				return false, a.rowError(err)
 			}
 		}
-		if hasMore := at < len(data) && data[at] == delimiter; hasMore != (i < len(a.columns)-1) {
+		if hasMore := a.hasDelimiterAt(at); hasMore != (i+1 < len(a.columns)) {
 			return false, storage.ErrChanged
+		} else if !hasMore {
+			a.endRecord(at)
+			return true, a.added(a.at - a.start)
 		}
-		at++
 	}
-	a.endRecord(at - 1)
-	return true, a.added(a.at - a.start)
 }
 
 func (a *appender) slow() error {

@@ -20,9 +20,9 @@ type Findings struct {
 	SuspectQuote            int64 // the first line of a TSV file with a quoted cell that may be several rows, or 0
 	wellQuoted, badlyQuoted int64 // cells that start with a quote, if quotes are read as plain text
 
-	sums           []sum         // for each column
-	lastTyped      []scalar.Cell // the row at Ending.LastTyped
-	aboveLastTyped string        // the text before it in its chunk
+	sums      []sum         // for each column
+	lastTyped []scalar.Cell // the row at Ending.LastTyped
+	label     string        // its cell that says "Total" or the like
 }
 
 // ShowsQuoting reports whether a file that was read without quotes has quoted cells, of which only a few are broken.
@@ -34,7 +34,7 @@ func (f *Findings) Merge(next *Findings) {
 	f.Ending.Last, f.EmptyRows = max(f.Ending.Last, next.Ending.Last), f.EmptyRows+next.EmptyRows
 	f.SuspectQuote = cmp.Or(f.SuspectQuote, next.SuspectQuote)
 	if next.lastTyped != nil {
-		f.Ending.LastTyped, f.lastTyped, f.aboveLastTyped = next.Ending.LastTyped, next.lastTyped, next.aboveLastTyped
+		f.Ending.LastTyped, f.lastTyped, f.label = next.Ending.LastTyped, next.lastTyped, next.label
 	}
 	for i, s := range f.sums {
 		next.sums[i].value += s.value
@@ -70,9 +70,11 @@ type sum struct {
 }
 
 func (s *sum) add(x float64) {
-	if x != 0 {
-		s.value, s.terms = s.value+x, s.terms+1
+	var term int64
+	if math.Float64bits(x)<<1 != 0 { // unlike x != 0, this compiles to no branch
+		term = 1
 	}
+	s.value, s.terms = s.value+x, s.terms+term
 }
 
 // endsInTotal reports whether the last term is the sum of at least n others, within a relative error.
@@ -95,18 +97,28 @@ func (d *Dialect) approximateValue(s string, k kind.Set) float64 {
 
 var totalsLabel = lazyRegexp(`(?i)^((grand |sub)?total[es]?|sum|summe|(ins)?gesamt|totaal|итого|合計|合计|总计)( \(.*\))?:?$`)
 
-// label returns the cell of the last typed row that says "Total" or the like, or "".
-// A word that rows above have too is a category, and not a label.
-func (f *Findings) label() string {
-	isSeparator := func(r rune) bool { return strings.ContainsRune(",;|\t\"\r\n", r) }
-	for _, c := range f.lastTyped {
-		word := scalar.Trim(c.Text)
-		isSame := func(other string) bool { return scalar.Trim(other) == word }
-		if totalsLabel().MatchString(word) && !slices.ContainsFunc(strings.FieldsFunc(f.aboveLastTyped, isSeparator), isSame) {
-			return word
+// setLastTyped copies the last typed row of a chunk, and finds its label.
+// A word that the text above has too is a category, and not a label.
+func (f *Findings) setLastTyped(cells []scalar.Cell, above string) {
+	f.lastTyped = cells
+	for i, c := range cells {
+		cells[i].Text = strings.Clone(c.Text)
+		if word := scalar.Trim(cells[i].Text); f.label == "" && word >= "A" && totalsLabel().MatchString(word) && !hasCell(above, word) {
+			f.label = word
 		}
 	}
-	return ""
+}
+
+func hasCell(text, word string) bool {
+	if !strings.Contains(text, word) {
+		return false
+	}
+	for cell := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(",;|\t\"\r\n", r) }) {
+		if scalar.Trim(cell) == word {
+			return true
+		}
+	}
+	return false
 }
 
 // CheckTotals fails if the last row of numbers has a label such as "Total", or half its numbers are sums.
@@ -117,7 +129,7 @@ func (d *Dialect) CheckTotals(columns []*stats.ColumnStats, rows int64, f *Findi
 	if f.lastTyped == nil || (hasFooter && footer == 0) || rows < 2 || f.Ending.Last-line >= maxExtraLines {
 		return nil
 	}
-	label := f.label()
+	label := f.label
 	isMarked := label != "" || scalar.Trim(f.lastTyped[0].Text) == "All" // as pandas writes it
 	firstBlank := slices.IndexFunc(columns, func(c *stats.ColumnStats) bool { return c.First(kind.Empty).Line == line })
 	numbers, sums, anyLarge := 0, 0, false

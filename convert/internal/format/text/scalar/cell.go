@@ -43,7 +43,7 @@ func Kind(s string) kind.Set {
 	switch {
 	case s[0] == '[' && s[len(s)-1] == ']':
 		return kind.List
-	case strings.EqualFold(s, "true"), strings.EqualFold(s, "false"):
+	case s[0]|0x20 == 't' && strings.EqualFold(s, "true"), s[0]|0x20 == 'f' && strings.EqualFold(s, "false"):
 		return kind.Bool
 	case len(s) > 64:
 		return kind.Text

@@ -182,6 +182,13 @@ func (r *dateReader) zone() (ahead time.Duration) {
 
 // parseTime reads a date with a four-digit year, and any time after it. The kind is 0 if s is not one.
 func parseTime(s string, monthFirst bool) (time.Time, kind.Set) {
+	if t, k := parseISO(s); k != 0 {
+		return t, k
+	}
+	return parseAnyTime(s, monthFirst)
+}
+
+func parseAnyTime(s string, monthFirst bool) (time.Time, kind.Set) {
 	if len(s) < len("1/1/2024") || len(s) > 64 {
 		return time.Time{}, 0
 	}

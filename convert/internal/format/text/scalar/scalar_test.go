@@ -3,6 +3,8 @@ package scalar
 import (
 	"math"
 	"math/big"
+	"math/rand/v2"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -89,4 +91,47 @@ func FuzzTimes(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestShortNumbersAreThoseOfTheirPattern(t *testing.T) {
+	pattern, random := regexp.MustCompile(`^(-?\d+)(\.\d*)?`), rand.New(rand.NewPCG(1, 2))
+	for range 50_000 {
+		text := make([]byte, 1+random.IntN(26))
+		for i := range text {
+			text[i] = "00123456789"[random.IntN(11)]
+		}
+		for range random.IntN(3) {
+			text[random.IntN(len(text))] = "....-+e,/:\xc3\xff"[random.IntN(12)]
+		}
+		s := "-"[:random.IntN(2)] + string(text)
+		m, want := pattern.FindStringSubmatch(s), false
+		if m != nil {
+			whole := strings.TrimPrefix(m[1], "-")
+			want = len(m[1]) <= 15 && (whole == "0" || whole[0] != '0') && m[2] != "." && len(whole)+len(m[2]) <= 20
+		}
+		if short, ok := ShortAt(s+strings.Repeat(",", 48), 0); ok != want || (ok && short.End != len(m[0])) {
+			t.Fatalf("%q is read as %+v, %t", s, short, ok)
+		}
+		checkShort(t, s)
+	}
+}
+
+func TestISOTimesAreReadAsByThePlainPath(t *testing.T) {
+	random, fast := rand.New(rand.NewPCG(3, 4)), 0
+	layouts := []string{time.DateOnly, time.DateTime, time.RFC3339, "2006-01-02T15:04:05.999Z", "2006-01-02 15:04:05.000000-07:00", time.RFC3339Nano}
+	for range 50_000 {
+		text := []byte(time.Unix(random.Int64N(7e9)-2.5e9, random.Int64N(1e9)).UTC().Format(layouts[random.IntN(len(layouts))]))
+		if random.IntN(2) == 0 {
+			text[random.IntN(len(text))] = "0123456789-:. TZ"[random.IntN(16)]
+		}
+		if got, k := parseISO(string(text)); k != 0 {
+			if want, wantKind := parseAnyTime(string(text), false); !got.Equal(want) || k != wantKind {
+				t.Fatalf("%s is read as %v of kind %b, want %v of kind %b", text, got, k, want, wantKind)
+			}
+			fast++
+		}
+	}
+	if fast < 20_000 {
+		t.Errorf("only %d took the fast path", fast)
+	}
 }
