@@ -1,5 +1,6 @@
 """A file and a value that a process shares with its DataLoader workers, under any start method."""
 
+import ctypes
 import fcntl
 import multiprocessing.context
 import multiprocessing.reduction
@@ -13,6 +14,9 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+_MFD_CLOEXEC = 1
+_memfd_create = getattr(ctypes.CDLL(None), "memfd_create", None)  # the os module of conda's Python lacks it
+
 
 class SharedFile:
     """A file with no name. On Linux it is in memory, but does not count against the limit of /dev/shm."""
@@ -20,8 +24,8 @@ class SharedFile:
     def __init__(self, inherited: Any = None) -> None:
         if inherited is not None:
             self.descriptor: int = inherited.detach()
-        elif hasattr(os, "memfd_create"):
-            self.descriptor = os.memfd_create("flightsrv-workers")
+        elif _memfd_create and (descriptor := _memfd_create(b"flightsrv-workers", _MFD_CLOEXEC)) >= 0:
+            self.descriptor = descriptor
         else:
             with tempfile.TemporaryFile() as file:
                 self.descriptor = os.dup(file.fileno())
