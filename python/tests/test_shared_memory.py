@@ -64,7 +64,7 @@ def shared_in(server, epoch):
 
 def segments_of(pid):
     """Returns the address ranges of those that a process maps."""
-    lines = [line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "memfd:flightsrv" in line]
+    lines = [line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "memfd:flightsrv " in line]
     return [range(*(int(end, 16) for end in line.split()[0].split("-"))) for line in lines]
 
 

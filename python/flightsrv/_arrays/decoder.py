@@ -38,17 +38,26 @@ class _Group:
 
 class StreamDecoder:
     def __init__(self, decoders: list[FieldDecoder], schema: pa.Schema) -> None:
+        self._decoders, self._schema = decoders, schema
         indexes = {name: index for index, name in enumerate(schema.names)}
         self._placed = [(decoder, indexes[decoder.leaf.column], decoder.can_view) for decoder in decoders]
+        # For batches of the same sizes, the plan adds the shape of each array that is only a view.
+        self._sizes: tuple[int, int, bool] | None = None
+        self._plan: list[tuple[FieldDecoder, int, bool, tuple[int, ...] | None]] = []
         alike: dict[object, list[FieldDecoder]] = {}
         for decoder in decoders:
-            if decoder.is_numeric_scalar and (decoder.fills_with_nan or not decoder.leaf.field.nulls):
+            is_alike = decoder.fills_with_nan if decoder.leaf.field.nulls else not decoder.borrows
+            if decoder.is_numeric_scalar and is_alike:
                 alike.setdefault((decoder.dtype, decoder.fills_with_nan), []).append(decoder)
         self._groups = [_Group(group, indexes) for group in alike.values() if len(group) >= _MIN_GROUP_SIZE]
         self._grouped = {decoder for group in self._groups for decoder in group.decoders}
         self._singles = [(decoder, index) for decoder, index, _ in self._placed if decoder not in self._grouped]
         self._keys = dict.fromkeys(field.name for decoder in decoders for field in decoder.fields())
         self._is_zero_copy = len(decoders) <= _MAX_ZERO_COPY_FIELDS and all(d.is_zero_copy for d in decoders)
+
+    def borrowing(self) -> "StreamDecoder":
+        """Returns a decoder that makes no copy only to own an array, for a caller that copies all arrays anyway."""
+        return StreamDecoder([decoder.as_borrowing() for decoder in self._decoders], self._schema)
 
     def is_zero_copy(self, served: ServedBatch) -> bool:
         return self._is_zero_copy and isinstance(served, SharedBatch) and served.may_view
@@ -68,9 +77,13 @@ class StreamDecoder:
 
     def _decode_shared(self, shared: SharedBatch, batch: Batch) -> tuple[list[_Group], list[tuple[FieldDecoder, int]]]:
         """Decodes the fields that can be viewed in place, and returns the others."""
-        buffers, left = shared.buffers, []
-        for decoder, index, can_view in self._placed:
-            if can_view and (first := buffers[2 * index]):
+        buffers, memory, left = shared.buffers, shared.memory, []
+        if (sizes := (shared.rows, len(memory), shared.may_view)) != self._sizes:
+            self._sizes, self._plan = sizes, [(d, i, can, d.viewed_shape(shared)) for d, i, can in self._placed]
+        for decoder, index, can_view, shape in self._plan:
+            if shape and (last := buffers[2 * index + 1]):
+                batch[decoder.name] = np.ndarray(shape, decoder.dtype, memory, last)
+            elif can_view and (first := buffers[2 * index]):
                 decoder.decode_shared(shared, first, buffers[2 * index + 1], batch)
             else:
                 left.append((decoder, index))

@@ -42,6 +42,8 @@ class Target:
 class FieldDecoder:
     """Decodes one leaf into the layout that the user chose."""
 
+    borrows = False  # its arrays are about to be copied, so they may be read-only views of the message
+
     def __init__(self, leaf: Leaf, layout: ArrayLayout, target: Target) -> None:
         self._parses_json = is_json(leaf.kind) and "O" in target.null_kinds
         if is_json(leaf.kind) and not self._parses_json:  # a target that takes no Python objects gets the text
@@ -104,6 +106,11 @@ class FieldDecoder:
         padded._server_pads = True
         return [padded, FieldDecoder(Leaf(lengths, lengths.name, (), pa.int32()), "dense", Target())]
 
+    def as_borrowing(self) -> "FieldDecoder":
+        borrowing = shallow_copy(self)
+        borrowing.borrows = True
+        return borrowing
+
     @property
     def fills_with_nan(self) -> bool:
         return self.fill is not NO_FILL and self.dtype.itemsize > 2 and self.dtype.kind == "f" and math.isnan(self.fill)
@@ -135,31 +142,54 @@ class FieldDecoder:
             # Arrow has no validity buffer if there is no null.
             buffers = [buffer for buffer in array.buffers() if buffer is not None]
             if (self.layout == "dense" or self._server_pads) and len(buffers) == 1:
-                batch[self.name] = copy(np.ndarray((rows, *shape), self.dtype, buffers[0]))
+                values = np.ndarray((rows, *shape), self.dtype, buffers[0])
+                batch[self.name] = values if self.borrows else copy(values)
                 return
             if shape == (None,) and len(buffers) == 2 and not array.null_count:
                 offsets = np.ndarray(rows + 1, np.int32, buffers[0])
+                if self.can_view:
+                    return self._add_lists(offsets, buffers[1], 0, None, batch)
                 return self.arrange(Nested(rows, [offsets], np.ndarray(offsets[-1], self.dtype, buffers[1])), batch)
         self.arrange(self.nest(array), batch)
+
+    def viewed_shape(self, shared: SharedBatch) -> tuple[int, ...] | None:
+        """Returns the array's shape, if that is static and `decode_shared` would only take a view."""
+        shape: Any = (shared.rows, *self.leaf.field.shape)
+        is_view = self.can_view and None not in shape and self._views(math.prod(shape) * self.dtype.itemsize, shared)
+        return shape if is_view else None
 
     def decode_shared(self, shared: SharedBatch, first: int, last: int, batch: Batch) -> None:
         """Adds views of shared memory to `batch`. `first` and `last` are the offsets of the field's buffers."""
         rows = shared.rows
         shape: Any = self.leaf.field.shape
-        if None not in shape:
-            values = np.ndarray((rows, *shape), self.dtype, shared.memory, last)
-            batch[self.name] = _view_or_copy(shared, values, of_scalars=not shape)
-            return
-        offsets, inner = np.ndarray(rows + 1, np.int32, shared.memory, first), shape[1:]
+        if None in shape:
+            self._add_lists(np.ndarray(rows + 1, np.int32, shared.memory, first), shared.memory, last, shared, batch)
+        else:
+            batch[self.name] = self._view_or_copy(np.ndarray((rows, *shape), self.dtype, shared.memory, last), shared)
+
+    def _add_lists(self, offsets: NDArray[Any], memory: Any, at: int, shared: SharedBatch | None, batch: Batch) -> None:
+        """Adds lists of numbers with no null, whose values are at an offset in `memory`."""
+        rows, inner = len(offsets) - 1, cast(Any, self.leaf.field.shape[1:])
         if self._server_pads:
-            values = np.ndarray((rows, offsets.item(1), *inner), self.dtype, shared.memory, last)
-            batch[self.name] = _view_or_copy(shared, values)
+            values = np.ndarray((rows, offsets.item(1), *inner), self.dtype, memory, at)
+            batch[self.name] = self._view_or_copy(values, shared)
             return
-        values = np.ndarray((offsets.item(rows), *inner), self.dtype, shared.memory, last)
+        values = np.ndarray((offsets.item(rows), *inner), self.dtype, memory, at)
         if self.layout == "ragged":
-            batch[self.name] = Ragged(_view_or_copy(shared, values), offsets.astype(np.int64))
+            batch[self.name] = Ragged(self._view_or_copy(values, shared), offsets.astype(np.int64))
         else:
             self.arrange(Nested(rows, [offsets, *inner], values.reshape(-1)), batch)
+
+    def _view_or_copy(self, view: NDArray[Any], shared: SharedBatch | None) -> NDArray[Any]:
+        if shared is None:
+            return view if self.borrows else copy(view)
+        if self._views(view.nbytes, shared):
+            return view
+        return view.copy() if view.nbytes <= _MAX_UNALIGNED_BYTES and not self.leaf.field.shape else copy(view)
+
+    def _views(self, size: int, shared: SharedBatch) -> bool:
+        """A small array, such as labels that a loop collects, is copied so that it does not hold a whole segment."""
+        return shared.may_view and (self.borrows or size * _MIN_VIEW_FRACTION > len(shared.memory))
 
     def nest(self, array: pa.Array) -> Nested:
         """Descends through lists and structs to the values. The server leaves no gaps between lists."""
@@ -306,13 +336,6 @@ def _has_long_lines(nested: Nested) -> bool:
     """Copying each row whole is then faster than placing each value, as for images of different sizes."""
     varying = [offsets for offsets in nested.dimensions if not isinstance(offsets, int)]
     return len(varying) > 1 and len(nested.values) > _LONG_LINE * len(varying[-1])
-
-
-def _view_or_copy(shared: SharedBatch, view: NDArray[Any], of_scalars: bool = False) -> NDArray[Any]:
-    """Copies a small array, such as labels that a loop collects, so that it does not hold a whole segment."""
-    if shared.may_view and view.nbytes * _MIN_VIEW_FRACTION > len(shared.memory):
-        return view
-    return view.copy() if of_scalars and view.nbytes <= _MAX_UNALIGNED_BYTES else copy(view)
 
 
 def as_cells(array: Any) -> NDArray[Any]:

@@ -137,23 +137,29 @@ class Feed:
     def sample(self) -> list[pa.RecordBatch]:
         return self.epochs.sample(self.cursor.next_start)
 
-    def decoded(self, start: Position, stop: threading.Event | None, worker: int = 0, workers: int = 1) -> Steps:
+    def decoded(
+        self, start: Position, stop: threading.Event | None, worker: int = 0, workers: int = 1, *, borrows: bool = False
+    ) -> Steps:
+        """With `borrows`, an array may be a read-only view of its message, and the caller must copy it."""
         if self.pipeline.decode.has_files:
             return self._with_files_decoded(start, stop, worker, workers)
-        return self._as_arrays(start, stop, worker, workers)
+        return self._as_arrays(start, stop, worker, workers, borrows)
 
     def _with_files_decoded(self, start: Position, stop: threading.Event | None, worker: int, workers: int) -> Steps:
         with closing(self.epochs.read(start, stop, worker, workers)) as stream:
             parts = ((served, partial(Step, after, last=last)) for after, served, last in stream)
             yield from self.pipeline.decode.in_threads(parts, workers)
 
-    def _as_arrays(self, start: Position, stop: threading.Event | None, worker: int, workers: int) -> Steps:
+    def _as_arrays(
+        self, start: Position, stop: threading.Event | None, worker: int, workers: int, borrows: bool
+    ) -> Steps:
         schema = None
         ring_is_enough = self._prefetch <= DEFAULT_PREFETCH  # a ring keeps that many batches ready
         with closing(self.epochs.read(start, stop, worker, workers)) as stream:
             for after, served, last in stream:
                 if served.schema is not schema:
                     schema, decode = served.schema, self.pipeline.decode.arrays.fit(served.schema)
+                    decode = decode.borrowing() if borrows else decode
                 is_ready = ring_is_enough and not after.ends_epoch and decode.is_zero_copy(served)
                 yield Step(after, decode(served), last, None, is_ready)
 

@@ -4,8 +4,10 @@ This is faster than PyTorch, which makes a shared-memory file for each tensor an
 """
 
 import io
+import mmap
 import os
 import pickle
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +17,11 @@ import torch
 from ..._arrays import allocate
 from ..._errors import Error
 from ..._read.position import SharedFile, Step
-from .tensors import to_tensors
+from .tensors import pin, to_pinned_tensors, to_tensors
 
 _SLOT_BYTES = 1 << 34  # the file is sparse, so a slot uses only the size of its largest batch
 _MAX_INLINE_BYTES = 4 << 10  # smaller arrays stay in the pickle
+_ALIGNMENT = 64
 
 
 class SlotFile:
@@ -32,21 +35,21 @@ class SlotFile:
 
     def send(self, step: Step, is_numpy: bool) -> "PackedStep":
         first = offset = self._sent % self._slots * _SLOT_BYTES
-        self._sent, sizes, message = self._sent + 1, [], io.BytesIO()
+        self._sent, spans, message = self._sent + 1, [], io.BytesIO()
 
         def stays_in_message(buffer: pickle.PickleBuffer) -> bool:
             nonlocal offset
-            view = buffer.raw()
+            view, offset = buffer.raw(), offset + -offset % _ALIGNMENT
             if len(view) < _MAX_INLINE_BYTES or offset + len(view) > first + _SLOT_BYTES:
                 return True
-            sizes.append(len(view))
+            spans.append((offset - first, len(view)))
             while view:
                 written = os.pwrite(self._file.descriptor, view, offset)
                 view, offset = view[written:], offset + written
             return False
 
         _Pickler(message, 5, buffer_callback=stays_in_message).dump(step)
-        return PackedStep(message.getvalue(), self._trainers_descriptor, first, sizes, is_numpy)
+        return PackedStep(message.getvalue(), self._trainers_descriptor, first, spans, is_numpy)
 
 
 @dataclass
@@ -55,15 +58,15 @@ class PackedStep:
 
     message: bytes
     descriptor: int
-    offset: int
-    sizes: list[int]
+    slot: int  # its offset in the file
+    spans: list[tuple[int, int]]  # each array's offset in the slot, and its size
     is_numpy: bool  # its arrays are not tensors yet
 
     def open(self) -> Step:
         """Copies the arrays out of the slot, so that the trainer can keep them."""
-        buffers, offset = [allocate((size,), np.dtype(np.uint8)) for size in self.sizes], self.offset
-        for buffer in buffers:
-            view = buffer.data
+        buffers = [allocate((size,), np.dtype(np.uint8)) for _, size in self.spans]
+        for buffer, (start, _) in zip(buffers, self.spans, strict=True):
+            view, offset = buffer.data, self.slot + start
             while view:
                 if not (read := os.preadv(self.descriptor, [view], offset)):
                     raise Error("a worker's batch is cut short")
@@ -72,9 +75,18 @@ class PackedStep:
         return step._replace(batch=to_tensors(step.batch)) if self.is_numpy else step
 
     def pin_memory(self) -> Step:
-        """The DataLoader calls this in its pinning thread."""
+        """The DataLoader calls this in its pinning thread. It copies the arrays from the slot to pinned memory."""
+        if self.spans:
+            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+            slot = mmap.mmap(self.descriptor, sum(self.spans[-1]), flags, offset=self.slot)
+            buffers = (np.frombuffer(slot, np.uint8, size, start) for start, size in self.spans)
+            step: Step = pickle.loads(self.message, buffers=buffers)
+            step = step._replace(batch=(to_pinned_tensors if self.is_numpy else pin)(step.batch))
+            with suppress(BufferError):  # an array that cannot be pinned still points into the slot
+                slot.close()
+                return step
         step = self.open()
-        return step._replace(batch=torch.utils.data._utils.pin_memory.pin_memory(step.batch))  # type: ignore[no-untyped-call]
+        return step._replace(batch=pin(step.batch))
 
 
 class _Pickler(pickle.Pickler):

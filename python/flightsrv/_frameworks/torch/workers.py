@@ -1,17 +1,19 @@
 """Makes our DataLoader's batches: in workers if there is a function to run or a file to decode, or else here."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from ..._read import Feed
 from ..._read.position import Position, SharedValue, Step, trainer_of_worker
 from . import collators
 from .dataset import steps_in_process
-from .tensors import to_tensors
+from .tensors import to_pinned_tensors, to_tensors
 from .transfer import PackedStep, SlotFile
 
 
@@ -33,6 +35,8 @@ class Workers:
         pipeline = self._feed.pipeline
         if options["num_workers"] and (collate or pipeline.calls_user or pipeline.decode.has_files):
             return self._in_workers(start, collate, options)
+        if options["pin_memory"] and not collate and torch.cuda.is_available():
+            return _pinned_steps(self._feed, start)
         steps = steps_in_process(self._feed, start)
         if collate or options["pin_memory"]:
             return _collate_and_pin(steps, collate or unchanged, options["pin_memory"])
@@ -91,6 +95,13 @@ class _IteratorDataset(IterableDataset[Step]):
 
     def __iter__(self) -> Iterator[Step]:
         return self._steps
+
+
+def _pinned_steps(feed: Feed, start: Position) -> Iterator[Step]:
+    """Copies each array straight from its message to pinned memory, unless a user's function must own it first."""
+    stop = threading.Event()
+    decoded = feed.decoded(start, stop, borrows=not feed.pipeline.calls_user)
+    return feed.finished(feed.prefetched(decoded, stop), to_pinned_tensors)
 
 
 def _collate_and_pin(steps: Any, collate: Callable[[Any], Any], pin_memory: bool) -> Iterator[Step]:
