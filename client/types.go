@@ -21,6 +21,8 @@ type (
 	Encoding     = protocol.Encoding
 	ClassSource  = protocol.ClassSource
 	Pad          = protocol.Pad
+	Concat       = protocol.Concat
+	Jagged       = protocol.Jagged
 	Sizes        = protocol.Sizes
 	Side         = protocol.Side
 	Value        = protocol.Value

@@ -18,6 +18,7 @@ const (
 	maxSources       = 256 // of a mix
 	maxMixFilters    = 512 << 10
 	maxTransforms    = 64
+	maxJoins         = 16
 	maxBudgetColumns = 64
 	maxSplits        = 8 // within each other
 )
@@ -69,7 +70,7 @@ func ParseRequest(data []byte) (Request, error) {
 		checkRange("batches.count", r.Batches.Count, 0, math.MaxInt64),
 		checkRange("ngram.stride", written.NGram.Stride, 1, math.MaxInt32),
 		checkRange("max_tokens.multiple", written.MaxTokens.Multiple, 1, math.MaxInt32),
-		cmp.Or(r.check(), r.checkCombination(), r.checkMix(), r.NGram.check(), r.Split.check(), r.MaxTokens.check(), r.Pack.check(), r.checkColumns()),
+		cmp.Or(r.check(), r.checkCombination(), r.checkMix(), r.NGram.check(), r.Split.check(), r.MaxTokens.check(), r.Pack.check(), r.checkColumns(), r.checkJoins()),
 	)
 }
 
@@ -112,7 +113,7 @@ func (r Request) checkCombination() error {
 	given := map[string]bool{
 		"dataset": r.Dataset != "", "mix": r.Mix != nil, "balance": r.Balance != "", "weights": r.Weights != "",
 		"mix_by": r.MixBy != "", "ngram": r.NGram != nil, "pack": r.Pack != nil, "max_tokens": r.MaxTokens != nil, "batch_size": r.BatchSize != 0,
-		"rows": r.Rows != nil, "row_groups": r.RowGroups != nil, "epoch_length": r.EpochLength != 0,
+		"rows": r.Rows != nil, "jagged": r.Jagged != nil, "row_groups": r.RowGroups != nil, "epoch_length": r.EpochLength != 0,
 	}
 	const bothDraw, asGiven = "each says how often a row is drawn", "rows by index come just as they are listed"
 	const keepsOrder = "a row group keeps its rows, and their order"
@@ -132,6 +133,7 @@ func (r Request) checkCombination() error {
 		{"row_groups", "weights", keepsOrder},
 		{"row_groups", "pack", keepsOrder},
 		{"row_groups", "max_tokens", keepsOrder},
+		{"jagged", "pack", "the filler of packed rows would count as ids"},
 		{"pack", "max_tokens", "packed rows are all of one length, so batch_size sets a batch's tokens"},
 		{"max_tokens", "batch_size", "the budget sets the rows in each batch"},
 		{"ngram", "mix_by", "a window counts as one draw, whatever its rows hold"},
@@ -233,6 +235,27 @@ func (r Request) checkColumns() error {
 		case pad.Side != "" && pad.Side != Left && pad.Side != Right:
 			return badOption("pad", `of %.200q has the "side" %.40q; use "left" or "right"`, name, pad.Side)
 		}
+	}
+	return nil
+}
+
+func (r Request) checkJoins() error {
+	if len(r.Concat)+len(r.Jagged) > maxJoins {
+		return fmt.Errorf(`"concat" and "jagged" have %d entries; they may have %d, and each may name many columns`, len(r.Concat)+len(r.Jagged), maxJoins)
+	}
+	var err error
+	for _, name := range slices.Sorted(maps.Keys(r.Concat)) {
+		err = cmp.Or(err, checkJoin("concat", name, r.Concat[name].Columns))
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Jagged)) {
+		err = cmp.Or(err, checkJoin("jagged", name, r.Jagged[name].Columns))
+	}
+	return err
+}
+
+func checkJoin(key, name string, columns []string) error {
+	if name == "" || len(columns) == 0 {
+		return badOption(key, `needs a name for the new column, and the columns to join, as in {"x": {"columns": ["a", "b"]}}`)
 	}
 	return nil
 }

@@ -42,6 +42,8 @@ func TestTicketRoundTrip(t *testing.T) {
 		{
 			Dataset: "d", Epoch: 1, Seed: 1<<64 - 1, Shuffle: new(false), ShuffleWindow: 9, Shards: 3, Shard: 2, BatchSize: 4,
 			Remainder: protocol.Mask, Resume: &protocol.Resume{Dataset: "x", Order: "global", Position: 5, Step: 1},
+			Concat:  map[string]protocol.Concat{"x": {Columns: []string{"b"}, FillNulls: map[string]protocol.Value{"b": "NaN"}}},
+			Jagged:  map[string]protocol.Jagged{"ids": {Columns: []string{"a"}}},
 			Batches: protocol.Batches{Start: 1, Stride: 2, Count: new(int64(0))}, Columns: []string{"b", "a"},
 		},
 		{

@@ -60,6 +60,10 @@ type Request struct {
 	RowSeed     bool           `json:"row_seed,omitzero"`  // adds SeedColumn
 	Transforms  []Transform    `json:"transforms,omitzero"`
 	Pad         map[string]Pad `json:"pad,omitzero"`
+
+	// These join columns into new ones, whose names are their keys. By default, Columns then leaves out those that were joined.
+	Concat map[string]Concat `json:"concat,omitzero"`
+	Jagged map[string]Jagged `json:"jagged,omitzero"`
 }
 
 // Batches picks some of a shard's batches, counted from the resume point.

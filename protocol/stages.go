@@ -16,7 +16,7 @@ const (
 // SeedColumn is the column that Request.RowSeed adds: a random number for each draw of a row.
 const SeedColumn = "_seed"
 
-// The endings of the columns that Pad and Pack add to a column's name.
+// The endings of the columns that Pad, Pack and Jagged add to a column's name.
 const (
 	LengthSuffix    = "_length"
 	SegmentsSuffix  = "_segment_ids"
@@ -117,6 +117,19 @@ type Pad struct {
 	Side      Side    `json:"side,omitzero"`       // default Right
 	Mask      string  `json:"mask,omitzero"`       // the name of a column to add, which is 0 on filler and 1 elsewhere
 	With      Fillers `json:"with,omitzero"`       // columns of the same lengths, which are padded alike
+}
+
+// Concat asks for numbers of static shapes side by side, as one float32 matrix.
+type Concat struct {
+	Columns   []string         `json:"columns"`             // or fields of structs
+	FillNulls map[string]Value `json:"fill_nulls,omitzero"` // by field; any other null is an error
+}
+
+// Jagged asks for lists of ids in the layout of TorchRec's KeyedJaggedTensor: all the batch's ids of the first
+// column, then all those of the second, and so on. A column with LengthSuffix has the lists' lengths in that order.
+// The two are meant to be flattened, since their rows are not the batch's.
+type Jagged struct {
+	Columns []string `json:"columns"` // or fields of structs; a single id counts as a list of one, and nulls are left out
 }
 
 // Side says where a row's filler goes.

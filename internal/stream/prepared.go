@@ -78,7 +78,7 @@ func (p *Prepared) Info() protocol.InfoMetadata {
 
 func (p *Prepared) changesColumns() bool {
 	r := &p.Request
-	return r.Mix != nil || r.NGram != nil || r.Pack != nil || r.Transforms != nil || r.Pad != nil
+	return r.Mix != nil || r.NGram != nil || r.Pack != nil || r.Transforms != nil || r.Pad != nil || r.Concat != nil || r.Jagged != nil
 }
 
 // checkSize refuses oversized batches before anything is allocated. Exact sizes are checked later.

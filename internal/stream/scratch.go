@@ -3,6 +3,7 @@ package stream
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"golang.org/x/sync/semaphore"
 
@@ -77,7 +78,7 @@ func scratchBytes(p *Prepared) int64 {
 	if r.Mix != nil {
 		perRow += bytesPerRun
 	}
-	for _, f := range schema.All(p.pipeline.Fields) {
+	for _, f := range schema.All(slices.Concat(p.pipeline.Fields, p.pipeline.Joined)) {
 		fixed += bytesPerField * int64(len(p.Sources))
 		perRow += gather.LocatorRowBytes(*f)
 		isFlat := f.Nulls+f.InnerNulls == 0 && f.Shape.Static() && f.DType.Width() > 0

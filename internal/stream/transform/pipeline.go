@@ -21,10 +21,12 @@ import (
 type Pipeline struct {
 	plan.Output
 	Fields     []schema.Field
-	Reads      [][]int // for each source, the stored fields that are needed
+	Joined     []schema.Field // the columns that concat and jagged make some of the Fields from
+	Reads      [][]int        // for each source, the stored fields that are needed
 	Numberings []protocol.Numbering
 
 	served []*outputColumn
+	inputs map[*outputColumn]outputColumns // of each column that joins others
 }
 
 // New checks a request's stages against its sources.
@@ -37,7 +39,7 @@ func New(r protocol.Request, sources []*plan.Source, find plan.ClassFinder) (*Pi
 		all.window(r.NGram.Length)
 	}
 	all.markLabels(r)
-	p := &Pipeline{Output: plan.Output{Truncated: make(map[string]int)}}
+	p := &Pipeline{Output: plan.Output{Truncated: make(map[string]int)}, inputs: make(map[*outputColumn]outputColumns)}
 	var err error
 	if r.Pack != nil {
 		all, err = all.pack(*r.Pack)
@@ -52,8 +54,7 @@ func New(r protocol.Request, sources []*plan.Source, find plan.ClassFinder) (*Pi
 	if err != nil {
 		return nil, err
 	}
-	p.collect(sources)
-	p.Numberings = classes.forColumns(p.served)
+	p.Numberings = classes.forColumns(p.collect(sources))
 	return p, nil
 }
 
@@ -66,7 +67,10 @@ func (p *Pipeline) padAndSelect(all outputColumns, r protocol.Request) error {
 	if err != nil {
 		return err
 	}
-	if err := p.selectColumns(all.pad(paddings), r); err != nil {
+	if all, err = p.join(all.pad(paddings), r); err != nil {
+		return err
+	}
+	if err := p.selectColumns(all, r); err != nil {
 		return err
 	}
 	return checkSides(paddings, p.served)
@@ -75,7 +79,8 @@ func (p *Pipeline) padAndSelect(all outputColumns, r protocol.Request) error {
 // selectColumns serves the named columns, and then the helper columns that come with them.
 func (p *Pipeline) selectColumns(all outputColumns, r protocol.Request) error {
 	if p.Names = r.Columns; r.Columns == nil {
-		p.Names, p.served = all.names(), slices.Clone(all)
+		unjoined := p.withoutInputs(all)
+		p.Names, p.served = unjoined.names(), unjoined
 	}
 	named, taken := all.byName(), make(map[*outputColumn]bool)
 	for _, name := range r.Columns {
@@ -122,11 +127,17 @@ func (p *Pipeline) selectColumns(all outputColumns, r protocol.Request) error {
 	return nil
 }
 
-func (p *Pipeline) collect(sources []*plan.Source) {
-	read := make(map[string]bool)
+// collect lists what is served and what is read. It returns the served columns, and those that they join.
+func (p *Pipeline) collect(sources []*plan.Source) (used outputColumns) {
 	for _, c := range p.served {
-		p.Fields, p.Limits = append(p.Fields, c.Field), append(p.Limits, c.limits...)
-		read[c.stored] = true
+		p.Fields, used = append(p.Fields, c.Field), append(used, c)
+		for _, input := range p.inputs[c] {
+			p.Joined, used = append(p.Joined, input.Field), append(used, input)
+		}
+	}
+	read := make(map[string]bool)
+	for _, c := range used {
+		p.Limits, read[c.stored] = append(p.Limits, c.limits...), true
 	}
 	p.Reads = make([][]int, len(sources))
 	for i, source := range sources {
@@ -136,6 +147,7 @@ func (p *Pipeline) collect(sources []*plan.Source) {
 			}
 		}
 	}
+	return used
 }
 
 // Batch is the stored rows of one batch.
