@@ -10,6 +10,7 @@ from bench import (
     beyond,
     conversion,
     crowd,
+    features,
     felt,
     go_client,
     images,
@@ -41,6 +42,7 @@ PARTS: dict[str, tuple[Callable[[Workload, int], None], tuple[str, ...]]] = {
 }
 OTHERS: dict[str, Callable[[int], None]] = {
     "images": images.measure,
+    "features": features.measure,
     "text": text.measure,
     "tokenize": tokens.measure,
     "audio-video": audio_video.measure,

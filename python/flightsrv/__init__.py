@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import predicates, spark
-from ._arrays import Annotation, Field, Ragged, Schema, Sparse
+from ._arrays import Annotation, Field, KeyedJagged, Ragged, Schema, Sparse
 from ._binary import __version__
 from ._client import TLS
 from ._convert.pieces import Piece
@@ -34,6 +34,7 @@ __all__ = [
     "Field",
     "Image",
     "InputError",
+    "KeyedJagged",
     "MapError",
     "Mixture",
     "NotFoundError",
@@ -65,6 +66,7 @@ for _class in (
     ColumnGroup,
     Field,
     Image,
+    KeyedJagged,
     Piece,
     Ragged,
     Schema,

@@ -210,6 +210,8 @@ def test_recipes(page, cache, store, pretrained):
     assert sum(len(ys) for part in ("train", "held_out") for _, ys in names[part]) == 500
     assert names["predicted"] == [("left", "stayed")[y] for _, ys in names["held_out"] for y in ys.numpy()]
 
+    assert "DLRM(" in page.text("python")  # test_torchrec.py runs it
+
     for i in range(40):
         Path(f"pets/{i % 2}").mkdir(parents=True, exist_ok=True)
         Path(f"pets/{i % 2}/{i}.png").write_bytes(encode(np.full((9, 9 + i), i, np.uint8)))
@@ -365,6 +367,9 @@ def test_jax(page, digits):
 def test_batches(page, frame):
     import transformers
 
+    names = page.python(flightsrv=flightsrv)
+    assert (names["values"].tolist(), names["lengths"].tolist()) == ([7, 8, 9, 1, 2, 3], [1, 1, 1, 2, 0, 1])
+
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=9, **sizes))
     page.python(tokens=flightsrv.make_converter({"input_ids": [[1, 2, 3], [4, 5]]}), model=model)
@@ -417,6 +422,17 @@ def test_columns(page):
     assert page.python(**names)["numbers"] == [1, 3]
     for reader in ("train", "test"):
         names[reader].close()
+
+    keys = json.loads(page.text("json")) | {"shuffle": False}
+    clicks = {"age": [30, None], "income": [0.5, 2], "user": [7, 8], "items": [[], [3, 4]]}
+    with Server(Path("cache").absolute()) as server:
+        flightsrv.make_converter(clicks, name="clicks", server=server.uri)
+        names = page.python(client=server.client, keys=keys, flight=flight, json=json)
+    assert [names[name].tolist() for name in ("x", "values", "lengths")] == [
+        [[30, 0.5], [-1, 2]],
+        [7, 8, 3, 4],
+        [1, 1, 0, 2],
+    ]
 
 
 def test_go(page):

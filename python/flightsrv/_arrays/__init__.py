@@ -1,7 +1,7 @@
 """Decodes Arrow batches into NumPy arrays and Python rows, and describes those arrays."""
 
 from . import cells
-from .containers import Ragged, Shape, Sparse, allocate, copy
+from .containers import KeyedJagged, Ragged, Shape, Sparse, allocate, copy
 from .decoder import Decoder
 from .dtypes import is_text, time_as_int64
 from .field_decoder import Batch, Target, as_cells

@@ -1,4 +1,4 @@
-"""The ragged and sparse arrays that NumPy lacks."""
+"""The ragged, jagged and sparse arrays that NumPy lacks."""
 
 import math
 import operator
@@ -101,6 +101,19 @@ class Sparse:
         from jax.experimental.sparse import BCOO
 
         return BCOO((self.values, self.indices), shape=self.dense_shape, indices_sorted=True, unique_indices=True)
+
+
+@dataclass(frozen=True, eq=False)
+class KeyedJagged:
+    """Lists of ids under several keys, in the layout of TorchRec's KeyedJaggedTensor.
+
+    `values` has every row's ids of the first key, then those of the second, and so on. `lengths` has the length of
+    each list, in the same order.
+    """
+
+    keys: tuple[str, ...]
+    values: Any
+    lengths: Any
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

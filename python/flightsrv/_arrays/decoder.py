@@ -10,7 +10,7 @@ from .._client import GrpcBatch, ServedBatch, SharedBatch
 from .._errors import InputError
 from . import dtypes
 from .dtypes import NO_FILL
-from .field_decoder import Batch, CellDecoder, FieldDecoder, FileDecoder, SparseDecoder, SplitDecoder, Target
+from .field_decoder import Batch, CellDecoder, FieldDecoder, FileDecoder, IdDecoder, SparseDecoder, SplitDecoder, Target
 from .schema import SEED, VALID, ArrayLayout, Field, Leaf, Schema, expand
 
 _MIN_GROUP_SIZE = 8
@@ -134,6 +134,11 @@ class Decoder:
             raise failing[0].null_error(failing[1:])
 
     @property
+    def fills(self) -> dict[str, Any]:
+        """The values that replace nulls, for each field that has one."""
+        return {decoder.name: decoder.fill for decoder in self._decoders if decoder.fill is not NO_FILL}
+
+    @property
     def integer_fills(self) -> dict[str, int]:
         """The integers that replace nulls, by field."""
         return {d.name: int(d.fill) for d in self._decoders if isinstance(d.fill, int | float) and d.fill % 1 == 0}
@@ -172,6 +177,8 @@ def _decoder_for(leaf: Leaf, layout: ArrayLayout | None, target: Target, split: 
     if leaf.field.layout == "sparse":
         return SparseDecoder(leaf, layout or "sparse", target)
     kind = CellDecoder if leaf.field.name in target.cells and not leaf.members else FieldDecoder
+    if leaf.field.name in target.ids:
+        kind = IdDecoder
     if leaf.field.name in split and layout != "sparse":
         kind = SplitDecoder if leaf.field.shape else FileDecoder
     return kind(leaf, layout or ("padded" if leaf.padded or None in leaf.field.shape else "dense"), target)

@@ -34,6 +34,7 @@ class Target:
     decimals: bool = True  # if False, they become float64
     null_kinds: str = "fmMO"  # the NumPy dtype kinds in which it can represent a null
     cells: frozenset[str] = frozenset()  # the fields that it takes as one array for each row
+    ids: frozenset[str] = frozenset()  # the fields that it takes as lists of ids, without their nulls
     joins: bool = False  # it concatenates the features into one matrix
     feeds_transformers: bool = False  # a language model's batch needs the arguments of Transformers' attention
     columns_option: str = "columns"  # its option that chooses columns, for error messages
@@ -264,6 +265,17 @@ class CellDecoder(FieldDecoder):
             self.arrange(self.nest(present), batch)
             column[array.is_valid().to_numpy(zero_copy_only=False)] = as_cells(batch[self.name])
         batch[self.name] = column
+
+
+class IdDecoder(FieldDecoder):
+    """Gives a Ragged that leaves out the nulls."""
+
+    @property
+    def has_unfilled_nulls(self) -> bool:
+        return False
+
+    def arrange(self, nested: Nested, batch: Batch) -> None:
+        batch[self.name] = layouts.without_nulls(nested)
 
 
 class SplitDecoder(FieldDecoder):

@@ -8,16 +8,17 @@ import numpy as np
 
 from .._call_stack import caller_imports
 from .._errors import InputError
-from .containers import Ragged, Sparse
+from .containers import KeyedJagged, Ragged, Sparse
 from .nesting import flatten
 
 
 @functools.cache
 def register_with_jax() -> None:
-    """Lets Ragged and Sparse pass through `jax.jit` and `jax.device_put`."""
+    """Lets our containers pass through `jax.jit` and `jax.device_put`."""
     from jax.tree_util import register_dataclass
 
     register_dataclass(Ragged, ["values", "offsets"], [])
+    register_dataclass(KeyedJagged, ["values", "lengths"], ["keys"])
     register_dataclass(Sparse, ["indices", "values"], ["dense_shape"])
 
 
@@ -36,7 +37,7 @@ def jax_narrows() -> bool:
 
 def check_fits_int32(batch: Any) -> None:
     for path, array in flatten(batch):
-        while isinstance(array, Ragged | Sparse):
+        while isinstance(array, Ragged | Sparse | KeyedJagged):
             array = array.values
         if isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.itemsize == 8 and array.size:
             limits = np.iinfo(f"{array.dtype.kind}4")

@@ -98,6 +98,14 @@ def ragged(nested: Nested) -> Ragged:
     return array
 
 
+def without_nulls(nested: Nested) -> Ragged:
+    """Like `ragged` for scalars and flat lists, but leaves out every null."""
+    if nested.missing is None or not nested.dimensions:
+        return ragged(nested)
+    starts = offsets_of(_lengths(nested.dimensions[0], nested.rows))
+    return Ragged(nested.values[~nested.missing], offsets_of(~nested.missing)[starts])
+
+
 def sparse(nested: Nested) -> Sparse:
     """Leaves out the nulls. A scalar is a row of one value."""
     coordinates, shape = _coordinates(Nested(nested.rows, nested.dimensions or [1], nested.values))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from .._arrays import Target
 from .._client import JSON, Server
+from .._errors import InputError
 from .._frameworks.numpy import Reader
 from .._read import Feed, History, ReferenceDataset
 from .._read.options import Options, TFOptions, TorchOptions, loader_options, with_keywords
@@ -54,6 +55,8 @@ class ReaderFactory:
 
     def _torch_dataset(self, options: Options) -> "TorchDataset":
         require("torch")
+        if options.jagged:
+            require("torchrec")
         from .._frameworks.torch.dataset import TorchDataset
         from .._frameworks.torch.tensors import TARGET
 
@@ -64,6 +67,8 @@ class ReaderFactory:
     @with_keywords(TFOptions)
     def make_tf_dataset(self, options: TFOptions) -> "TFDataset":
         """Returns a tf.data.Dataset of batches, with known shapes and cardinality."""
+        if options.jagged:
+            raise InputError('TensorFlow has no type for jagged=; give those columns the layout "ragged"')
         require("tensorflow")
         from .._frameworks.tensorflow import TARGET, TFDataset, check_for_keras
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -25,6 +25,7 @@ class BatchDecoder:
         self, leaves: list[Leaf], options: Options, target: Target, row_names: RowNames, hidden: Collection[str]
     ) -> None:
         layout, decode = dict(options.layout or {}), options.decode or {}
+        layout |= dict.fromkeys(target.ids, "ragged")
         self._media = media = MediaStage(decode, leaves, layout, hidden) if decode else None
         self._row_names, self._threads = row_names, options.decode_threads
         self._keeps_cells = bool(options.row_transform)
@@ -33,10 +34,15 @@ class BatchDecoder:
         leaves, split = (media.leaves, media.split) if media else (leaves, set())
         layout = {name: form for name, form in layout.items() if not (media and media.replaces(name))}
         if options.row_transform:  # its new columns may have layouts too
-            split |= {leaf.field.name for leaf in leaves if None in leaf.field.shape and not leaf.padded}
+            split |= {leaf.field.name for leaf in leaves if None in leaf.field.shape and not leaf.padded} - target.ids
             layout = {name: layout[name] for name in layout if any(is_within(f.field.name, name) for f in leaves)}
+        self.leaves, self._layout, self._fill_nulls, self._target = leaves, layout, options.fill_nulls, target
         self.arrays = Decoder(leaves, layout, options.fill_nulls, target, split)
         self._fields = {field.name: field for field in self.fields()}
+
+    def arrays_with(self, leaves: list[Leaf], layout: dict[str, Any]) -> Decoder:
+        """Returns a new decoder of all the fields and of further ones, for a reader that splits none into cells."""
+        return Decoder(self.leaves + leaves, self._layout | layout, self._fill_nulls, self._target)
 
     @property
     def has_files(self) -> bool:

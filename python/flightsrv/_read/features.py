@@ -6,9 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import INDEXES, LENGTH, VALID, ArraySpec, Field, allocate, as_namedtuple, copy, expand, flatten
+from .._arrays import (
+    INDEXES,
+    LENGTH,
+    VALID,
+    ArraySpec,
+    Field,
+    allocate,
+    as_namedtuple,
+    copy,
+    expand,
+    flatten,
+    is_within,
+)
 from .._errors import InputError
 from .._transform import check_rows
+from .jagged import join_ids
 from .options import Options
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -25,19 +38,24 @@ class Picker:
         if like and self._features is None:
             self._features = list(like)
         self._namedtuples, self._masked = options.namedtuples, options.remainder == "mask"
-        self.picks = self._concat or self._features is not None or self._label is not None
+        self._jagged = list(_listed(options.jagged))
+        self._has_features = self._concat or self._features is not None or self._label is not None
+        self.picks = self._has_features or bool(self._jagged)
         if self._masked and self.picks and self._label is None and VALID not in _listed(self._features):
             raise InputError(
                 f'with remainder="mask" and no label=, nothing would mark the filler; add "{VALID}" to features=, '
                 "or leave remainder= out"
             )
+        others = [*_listed(self._features), *_listed(self._label)]
+        if both := next((a for a in self._jagged for b in others if is_within(a, b) or is_within(b, a)), None):
+            raise InputError(f"{both!r} is in jagged=, and in features= or label= too; name it in only one")
         self._indexes = INDEXES if options.row_index else ()
         self._padded = {field.name for field in incoming if field.layout == "padded"}
         self._sized = set() if self._concat else sized
         self._static = {field.name for field in incoming if field.layout == "padded" and None not in field.shape}
 
-    def __call__(self, batch: Any, valid: Any) -> Any:
-        """Works on a batch of arrays, or of their ArraySpecs."""
+    def __call__(self, batch: Any, valid: Any, matrix: Any = None, ids: Any = None) -> Any:
+        """Works on a batch of arrays, or of their ArraySpecs. The server may have made the `matrix` and the `ids`."""
         if not self.picks:
             return self._named(batch)
         if not isinstance(batch, Mapping):
@@ -45,16 +63,26 @@ class Picker:
                 f"features= and label= pick from a dict, but the transform returned a {type(batch).__name__}; "
                 "return a dict, or leave them out"
             )
-        x, *y = self._split(batch)
-        x = _concatenate(self._in_order(x)) if self._concat else self._named(x)
-        if not y:
+        x = self._inputs(batch, matrix, ids)
+        if self._label is None:
             return x
+        y = self._pick(batch, self._label, "label=")
         if not self._masked:
-            return x, self._named(*y)
+            return x, self._named(y)
         if isinstance(valid := batch.get(VALID, valid), ArraySpec):
-            return x, self._named(*y), ArraySpec("float32", (None,))
-        check_rows(valid, [label for _, label in flatten(y[0])])
-        return x, self._named(*y), np.asarray(valid, np.float32)
+            return x, self._named(y), ArraySpec("float32", (None,))
+        check_rows(valid, [label for _, label in flatten(y)])
+        return x, self._named(y), np.asarray(valid, np.float32)
+
+    def _inputs(self, batch: Mapping[str, Any], x: Any, ids: Any) -> Any:
+        if self._jagged and ids is None:
+            ids = join_ids(batch, self.keys(batch))
+        if x is None:
+            x = self._pick_features(batch)
+            if ids is not None and isinstance(x, dict) and not x:
+                return ids
+            x = _concatenate(self._in_order(x)) if self._concat else self._named(x)
+        return x if ids is None else (x, ids)
 
     def _in_order(self, x: Any) -> Mapping[str, Any]:
         features = x if isinstance(x, dict) else {str(self._features): x}
@@ -69,7 +97,7 @@ class Picker:
         return {name: features[name] for name in self._like}
 
     def widths(self, batch: Mapping[str, Any]) -> dict[str, int]:
-        return _widths(self._in_order(self._split(batch)[0]))
+        return _widths(self._in_order(self._pick_features(batch)))
 
     def features(self, fields: list[str]) -> list[str]:
         """Returns the names in features=, or else the default features."""
@@ -77,21 +105,30 @@ class Picker:
 
     def _all_but(self, labels: Collection[str], fields: Iterable[str]) -> list[str]:
         taken = {VALID, *self._indexes, *labels, *(f"{name}{LENGTH}" for name in labels if name in self._padded)}
-        return [name for name in fields if name not in taken]
+        ids = tuple(f"{name}." for name in self._jagged)
+        return [name for name in fields if name not in taken and not f"{name}.".startswith(ids)]
+
+    def keys(self, fields: Iterable[str]) -> list[str]:
+        """Returns the fields of jagged=."""
+        return expand(self._jagged, fields, "jagged=")
 
     def labels(self, fields: Iterable[str]) -> set[str]:
         structs = tuple(f"{name}." for name in _listed(self._label))
         return {name for name in fields if f"{name}.".startswith(structs)}
 
-    def picked_fields(self, names: list[str]) -> list[str]:
-        return [name for _, name in flatten(self._split({name: name for name in names}))] if self.picks else names
+    def picked_fields(self, names: list[str]) -> tuple[list[str], list[str]]:
+        """Returns the fields that the trainer gets as features, and as the label."""
+        if not self.picks:
+            return names, []
+        batch = {name: name for name in names}
+        x, y = self._pick_features(batch), self._pick(batch, self._label or (), "label=")
+        return [name for _, name in flatten(x)], [name for _, name in flatten(y)]
 
-    def _split(self, batch: Mapping[str, Any]) -> tuple[Any, ...]:
+    def _pick_features(self, batch: Mapping[str, Any]) -> Any:
         features = self._features
-        if features is None:
+        if features is None and self._has_features:
             features = self._all_but(expand(_listed(self._label), batch, "label="), batch)
-        x = self._pick(batch, features, "features=")
-        return (x,) if self._label is None else (x, self._pick(batch, self._label, "label="))
+        return self._pick(batch, () if features is None else features, "features=")
 
     def _pick(self, batch: Mapping[str, Any], names: str | Sequence[str], option: str) -> Any:
         """One name gives its array. A list, the name of a struct, or a name that needs its lengths, gives a dict."""
@@ -108,8 +145,8 @@ class Picker:
 
 
 def picked_columns(options: Options) -> list[str]:
-    """Returns the names in features= and label=, without the mask and the lengths, which are not stored."""
-    names = dict.fromkeys([*_listed(options.features), *_listed(options.label)])
+    """Returns the names in features=, jagged= and label=, without the mask and the lengths, which are not stored."""
+    names = dict.fromkeys([*_listed(options.features), *_listed(options.jagged), *_listed(options.label)])
     companions = {VALID, *(name + LENGTH for name in names)}
     return [name for name in names if name not in companions]
 

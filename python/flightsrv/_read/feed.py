@@ -90,6 +90,8 @@ class Feed:
         self._is_for_jax = self._checks_integers = False
         added = [VALID] * (options.remainder == "mask") + [SEED] * ("row_seed" in request)
         self.epochs.request["columns"] = [name for name in arrays.columns if name not in added]
+        if self.pipeline.joins:
+            self.epochs.joins = self.pipeline.joins.request
         if options.shared_memory:
             self.epochs.shared_pad = [] if request.get("pad") else arrays.paddable
         self.description, self.defaults, self._prefetch = description, options.defaults, options.prefetch
@@ -158,7 +160,7 @@ class Feed:
         with closing(self.epochs.read(start, stop, worker, workers)) as stream:
             for after, served, last in stream:
                 if served.schema is not schema:
-                    schema, decode = served.schema, self.pipeline.decode.arrays.fit(served.schema)
+                    schema, decode = served.schema, self.pipeline.arrays_of(served.schema).fit(served.schema)
                     decode = decode.borrowing() if borrows else decode
                 is_ready = ring_is_enough and not after.ends_epoch and decode.is_zero_copy(served)
                 yield Step(after, decode(served), last, None, is_ready)

@@ -58,6 +58,7 @@ class Options:
     features: str | Sequence[str] | None = None
     label: str | Sequence[str] | None = None
     concat: bool = False
+    jagged: str | Sequence[str] | None = None
     like: Any = None
     namedtuples: bool = False
     prefetch: int = DEFAULT_PREFETCH
@@ -82,7 +83,7 @@ class Options:
             isinstance(self.layout, Mapping) and all(v in ("padded", "ragged", "sparse") for v in self.layout.values())
         ):
             raise InputError(f'layout= must map columns to "padded", "ragged" or "sparse", not {self.layout!r}')
-        for name in ("columns", "features", "label"):
+        for name in ("columns", "features", "label", "jagged"):
             setattr(self, name, _names(name, getattr(self, name)))
         if self.transform_spec is not None:
             if self.transform is not None:
@@ -96,6 +97,8 @@ class Options:
             )
         if not (self.row_transform is None or callable(self.row_transform)):
             raise InputError(f"row_transform= must be a function of one row, not {self.row_transform!r:.80}")
+        if self.jagged and self.pack is not None:
+            raise InputError("jagged= would take the filler of packed rows for ids; leave out pack=")
         self._check_decode()
         self._check_batch_format()
         return self
@@ -158,7 +161,7 @@ _WHOLE_NUMBERS = {
     **dict.fromkeys(["epoch", "seed", "shard", "prefetch"], 0),
     **dict.fromkeys(["batch_size", "shuffle_window", "shards", "num_epochs", "epoch_length", "decode_threads"], 1),
 }
-_NOT_WITH_A_FORMAT = ("features", "label", "concat", "namedtuples", "ngram", "row_index")
+_NOT_WITH_A_FORMAT = ("features", "label", "concat", "jagged", "namedtuples", "ngram", "row_index")
 _EQUIVALENTS = {  # of other loaders' options
     "drop_last": 'remainder="drop"',
     "drop_remainder": 'remainder="drop"',
@@ -169,6 +172,8 @@ _EQUIVALENTS = {  # of other loaders' options
     "shuffling_queue_capacity": "nothing in its place: every epoch is shuffled whole",
     "schema_fields": "columns=",
     "predicate": "filter= or split=",
+    "sparse_features": "jagged=",
+    "dense_features": "features= with concat=True",
     "sampler": "balance= or weights=",
 }
 

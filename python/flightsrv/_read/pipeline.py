@@ -16,6 +16,8 @@ from .batch_decoder import BatchDecoder
 from .causal_lm import CausalLM
 from .features import Picker
 from .functions import Randomness, RowTransform
+from .jagged import check_not_filled, id_fields
+from .joins import ServerJoins
 from .options import Options
 from .row_names import RowNames
 
@@ -42,6 +44,9 @@ class Pipeline:
         if options.concat and options.transform is None and not options.row_transform:
             # A null must not reach the model as NaN.
             target = replace(target, null_kinds=target.null_kinds.replace("f", ""), joins=True)
+        if jagged := options.jagged:
+            target = replace(target, ids=id_fields([jagged] if isinstance(jagged, str) else jagged, leaves))
+            check_not_filled(options.fill_nulls, target.ids)
         self.decode = BatchDecoder(leaves, options, target, row_names, hidden)
         incoming = self.decode.fields()
         # A batch transform may resize stored images, and leave lengths that no longer hold.
@@ -61,7 +66,9 @@ class Pipeline:
                 self._declared.func = WithMask(self._declared.func)
         needed = [field.name for field in incoming]
         if self._declared and not options.calls_user:  # no function needs the other fields
-            needed = self._pick.picked_fields(self._declared.names)
+            features, labels = self._pick.picked_fields(self._declared.names)
+            keys = self._pick.keys(self._declared.names)
+            needed = features + keys + labels
         self.incoming = self.decode.keep(needed)
         if all_rows:
             self.decode.arrays.check_nulls()
@@ -76,11 +83,17 @@ class Pipeline:
         self._needed = {*needed, VALID}
         self._schema: Schema | None = None
         self.calls_user, self.format = options.calls_user, batch_format
-        self.computes = self.calls_user or options.concat or bool(batch_format)  # there is work after decoding
         if batch_format:
             batch_format.bind(self.incoming, self.calls_user)
         if not self.calls_user:
             self.signature(list)  # fail now if the features cannot be concatenated
+        self.joins: ServerJoins | None = None
+        if not self.calls_user and not self.decode.has_files:
+            self.joins = ServerJoins.plan(
+                self.decode, self.widths(list) if options.concat else {}, keys, features, labels
+            )
+        joins_here = (options.concat and not (self.joins and self.joins.has_matrix)) or (jagged and not self.joins)
+        self.computes = bool(self.calls_user or joins_here or batch_format)  # there is work after decoding
 
     @property
     def asked_features(self) -> list[str]:
@@ -94,11 +107,16 @@ class Pipeline:
         if self._transform_rows:
             self._transform_rows.randomness.refresh()
 
+    def arrays_of(self, schema: pa.Schema) -> Decoder:
+        """Returns the decoder of a stream, in which the server may have joined columns."""
+        return (self.joins and self.joins.decoder_for(schema)) or self.decode.arrays
+
     def finish(self, batch: Batch) -> tuple[Any, str | None]:
         """Transforms a decoded batch. Also returns a message if the output differs from the TransformSpec."""
         valid = batch.get(VALID)
+        matrix, ids = self.joins.take(batch) if self.joins else (None, None)
         output, mismatch = self._transform(batch)
-        return self.format(output) if self.format else self._pick(output, valid), mismatch
+        return self.format(output) if self.format else self._pick(output, valid, matrix, ids), mismatch
 
     def decode_all(self, served: pa.RecordBatch) -> Batch:
         """Decodes a batch with any extra columns that it has, up to the batch transform."""

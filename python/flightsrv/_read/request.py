@@ -33,7 +33,7 @@ def request_of(options: Mapping[str, Any]) -> JSON:
         raise InputError("weights= takes the name of a column; add the weights to the frame before converting it")
     if "mix" in keys:
         keys["mix"] = mix_of(keys["mix"])
-    return {key: _to_json(key, value) for key, value in keys.items()}
+    return {key: to_json(key, value) for key, value in keys.items()}
 
 
 def left_padded(request: JSON) -> frozenset[str]:
@@ -47,7 +47,7 @@ def mix_of(mix: Any) -> list[JSON]:
     sources = []
     for source in sources_of(mix):
         data = source.get("dataset")
-        source = _to_json("mix", source | {"dataset": getattr(data, "id", data)})
+        source = to_json("mix", source | {"dataset": getattr(data, "id", data)})
         sources.append(views.restrict(source, getattr(data, "_view", {})))
     return sources
 
@@ -82,7 +82,7 @@ def _argument(transform: str, value: Any) -> Any:
     return [value] if transform in ("drop", "as_bytes") and isinstance(value, str) else value
 
 
-def _to_json(option: str, value: Any) -> Any:
+def to_json(option: str, value: Any) -> Any:
     if isinstance(value, np.timedelta64):
         return float(value / np.timedelta64(1, "s"))
     if isinstance(value, datetime.timedelta):
@@ -92,9 +92,9 @@ def _to_json(option: str, value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _to_json(option, inner) for key, inner in value.items()}
+        return {str(key): to_json(option, inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_to_json(option, inner) for inner in value]
+        return [to_json(option, inner) for inner in value]
     if isinstance(value, float) and not math.isfinite(value):  # JSON has no NaN or infinity
         return str(value)
     if value is None or isinstance(value, str | int | float):

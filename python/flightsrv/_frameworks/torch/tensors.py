@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..._arrays import Ragged, Sparse, Target, map_leaves, time_as_int64
+from ..._arrays import KeyedJagged, Ragged, Sparse, Target, map_leaves, time_as_int64
 
 TARGET = Target(decimals=False, null_kinds="fO", feeds_transformers=True)
 
@@ -40,6 +40,10 @@ def _pinned(array: NDArray[Any]) -> torch.Tensor:
 def _tensor(convert: Convert, path: str, value: Any) -> Any:
     if _is_plain(value):
         return convert(value)
+    if isinstance(value, KeyedJagged):
+        from torchrec import KeyedJaggedTensor
+
+        return KeyedJaggedTensor(keys=list(value.keys), values=convert(value.values), lengths=convert(value.lengths))
     if isinstance(value, Ragged | Sparse) and value.dtype == object:
         return value.tolist() if isinstance(value, Ragged) else value
     if isinstance(value, Ragged):
