@@ -25,7 +25,7 @@ from test_types import random_table
 
 import flightsrv
 
-ROWS, WIDTH, BATCH = 12_800, 1024, 200  # 64 batches of 800 KB, so twice as many as there may be segments
+ROWS, WIDTH, BATCH = 12_800, 1024, 200  # 64 batches of 800 KB, so enough to fill every segment
 NOBODY = 65534
 
 
@@ -385,12 +385,12 @@ def test_a_notice_that_cannot_be_sent_leaves_its_batch_to_grpc(server):
         listener.listen()
         stream = server.client.do_get(flight.Ticket(json.dumps({"dataset": "wide", "batch_size": BATCH})), options)
         with listener.accept()[0] as ring:
-            for _ in range(4):  # as far as the server runs ahead
+            for _ in range(5):  # as far as the server runs ahead
                 assert ring.recv(1 << 16)
             ring.shutdown(socket.SHUT_RD)
             ring.send(b"\0")
             rest = stream.read_all()
-    assert rest == server.read("wide", batch_size=BATCH, shuffle=True).slice(4 * BATCH)
+    assert rest == server.read("wide", batch_size=BATCH, shuffle=True).slice(5 * BATCH)
     wait_until(lambda: any("sendmsg" in line.get("not_shared", "") for line in streams_of(server, 0)))
 
 

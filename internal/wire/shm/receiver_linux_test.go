@@ -128,7 +128,7 @@ func TestNoticesOutliveTheirSocket(t *testing.T) {
 func TestBadNoticesAreRefused(t *testing.T) {
 	notice := func(fields ...uint32) []byte { return must.Get(binary.Append(nil, binary.LittleEndian, fields)) }
 	sealed := func(content string) *os.File {
-		file, data, err := newMemory(4096)
+		file, data, err := new(allocator).newMemory(4096)
 		copy(must.Get(data, err), content)
 		unmap(data)
 		t.Cleanup(func() { _ = file.Close() })

@@ -21,10 +21,15 @@ import (
 )
 
 const (
-	minSegment  = 1 << 20
+	hugePage    = 2 << 20
+	minSegment  = hugePage
 	maxSegments = 32
 	// The server waits when it is this many bytes, and at least two segments, ahead of the reader.
-	bytesAhead = 4 << 20
+	bytesAhead = 6 << 20
+
+	// A stream that begins with less than ampleMemory to spare makes do with these.
+	tightSegment, tightAhead = 1 << 20, 4 << 20
+	ampleMemory              = 64 << 20
 
 	minNap, maxNap = 100 * time.Microsecond, time.Millisecond
 	slowReader     = 10 * time.Millisecond // for a segment; beside that, a wake-up costs nothing
@@ -43,11 +48,19 @@ type Sender struct {
 	segments   []*segment
 	unanswered []int // the sizes of the segments whose first notice has no answer yet
 	lastWait   time.Duration
+	memory     allocator
+
+	minSegment, bytesAhead int
 
 	current    int // the segment that is being filled
 	start, end int // of the pending message in that segment; sent messages end at start
 	body       int // where that message's body begins
 	notice     []byte
+}
+
+// allocator makes the memory of one stream.
+type allocator struct {
+	smallPages bool // huge pages have failed, or were slow to come
 }
 
 type segment struct {
@@ -66,7 +79,12 @@ func Dial(ctx context.Context, secret string, reserve Reserve) (*Sender, error) 
 	}
 	interrupt := sync.OnceFunc(conn.interrupt)
 	stop := context.AfterFunc(ctx, interrupt)
-	return &Sender{conn: conn, reserve: reserve, unwatch: func() { stop(); interrupt() }}, nil
+	s := &Sender{conn: conn, reserve: reserve, unwatch: func() { stop(); interrupt() }, minSegment: tightSegment, bytesAhead: tightAhead}
+	if release, ok := reserve(ampleMemory); ok {
+		release()
+		s.minSegment, s.bytesAhead = minSegment, bytesAhead
+	}
+	return s, nil
 }
 
 // socketName hashes the secret. Any local user can list sockets, and with the secret could direct a stream to this one.
@@ -114,16 +132,16 @@ func (s *Sender) nextSegment(size int) error {
 	}
 	seg := s.segments[s.current]
 	seg.free()
-	return seg.allocate(max(flightdata.Aligned(size+size/4), minSegment), s.reserve) // leave room for larger batches
+	return s.allocate(seg, max(flightdata.Aligned(size+size/4), s.minSegment)) // leave room for larger batches
 }
 
-func (seg *segment) allocate(size int, reserve Reserve) (err error) {
-	release, ok := reserve(int64(size))
+func (s *Sender) allocate(seg *segment, size int) (err error) {
+	release, ok := s.reserve(int64(size))
 	if !ok {
 		return errNoMemory
 	}
 	seg.release = release
-	seg.file, seg.data, err = newMemory(size)
+	seg.file, seg.data, err = s.memory.newMemory(size)
 	return err
 }
 
@@ -166,7 +184,7 @@ func (s *Sender) Send(rows int64, offsets []int, metadata []byte) error {
 
 // Wait returns once the server is not too far ahead of the reader.
 func (s *Sender) Wait() error {
-	for len(s.unanswered) >= 2 && sum(s.unanswered) >= bytesAhead {
+	for len(s.unanswered) >= 2 && sum(s.unanswered) >= s.bytesAhead {
 		began := time.Now()
 		if err := s.awaitAnswer(began); err != nil {
 			return err

@@ -6,10 +6,12 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
@@ -127,6 +129,46 @@ func TestASegmentIsTheOwnersAloneAndCannotShrink(t *testing.T) {
 	m := must.Get(newPair(t.Context(), t, 1<<30).pass([]byte("x")))
 	if mode := must.Get(m.file.Stat()).Mode().Perm(); mode != 0o600 || m.file.Truncate(0) == nil {
 		t.Errorf("its mode is %o, or it has shrunk", mode)
+	}
+}
+
+func TestNewMemoryIsZerosOfItsSizeInAnyPages(t *testing.T) {
+	for _, size := range []int{64, hugePage, 2*hugePage + 4160} {
+		for _, a := range []allocator{{}, {smallPages: true}} {
+			file, data, err := a.newMemory(size)
+			if err != nil || !bytes.Equal(data, filled(0, size)) {
+				t.Fatalf("%d bytes from %+v are not zeros: %v", size, a, err)
+			}
+			copy(data, filled(7, size))
+			if !bytes.Equal(must.Get(io.ReadAll(file)), filled(7, size)) {
+				t.Errorf("the file of %d bytes from %+v is not what was written", size, a)
+			}
+			unmap(data)
+			_ = file.Close()
+		}
+	}
+}
+
+func TestAnAnswerIsFoundByPollingOrByBlocking(t *testing.T) {
+	for _, lastWait := range []time.Duration{0, slowReader} {
+		p := newPair(t.Context(), t, 1<<30)
+		for range bytesAhead / minSegment {
+			must.Get(p.pass(filled(1, minSegment*3/4)))
+		}
+		p.lastWait = lastWait
+		go func() { _, _ = p.reader.Write([]byte{0}) }()
+		if err := p.Wait(); err != nil || len(p.unanswered) != bytesAhead/minSegment-1 {
+			t.Errorf("%d segments are unanswered: %v", len(p.unanswered), err)
+		}
+	}
+}
+
+func TestSegmentsAreSmallerWhenMemoryIsShort(t *testing.T) {
+	for budget, want := range map[int64]int64{ampleMemory: minSegment, ampleMemory - 1: tightSegment} {
+		p := newPair(t.Context(), t, budget)
+		if must.Get(p.pass([]byte("x"))); p.reserved != want {
+			t.Errorf("%d bytes of %d are reserved, not %d", p.reserved, budget, want)
+		}
 	}
 }
 

@@ -76,12 +76,13 @@ func retryEINTR(name string, call func() error) error {
 }
 
 // newMemory maps an anonymous file. Its pages are allocated and its size is sealed, so access to it cannot fault.
-func newMemory(size int) (*os.File, []byte, error) {
+func (a *allocator) newMemory(size int) (*os.File, []byte, error) {
 	fd, err := unix.MemfdCreate("flightsrv", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, nil, os.NewSyscallError("memfd_create", err)
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
+	a.smallPages = a.smallPages || !allocateHugePages(fd, size)
 	allocate := func() error { return unix.Fallocate(fd, 0, 0, int64(size)) }
 	if err := cmp.Or(file.Chmod(0o600), retryEINTR("fallocate", allocate)); err != nil {
 		return file, nil, err
