@@ -6,8 +6,8 @@ import (
 	"github.com/flightsrv/flightsrv/internal/sys/mmap"
 )
 
-// LargePage is the size from which a page needs more memory than its reader has reserved.
-const LargePage = 4 << 20
+// largePage is the size from which a page needs more memory than its reader has reserved.
+const largePage = 4 << 20
 
 // Resources is what a ColumnReader may use for large pages, and to read ahead. Without any, it uses the heap.
 type Resources struct {
@@ -45,7 +45,7 @@ func (r Resources) fit(b *buffer, size int) (err error) {
 		return nil
 	}
 	b.release()
-	if size < LargePage || r.Borrow == nil {
+	if size < largePage || r.Borrow == nil {
 		b.data = make([]byte, withSlack(size))
 		return nil
 	}
@@ -64,7 +64,7 @@ func (r Resources) borrowed(size int) (buffer, error) {
 	release := r.Borrow(int64(size))
 	if release == nil {
 		return buffer{}, nil
-	} else if size < LargePage {
+	} else if size < largePage {
 		return buffer{make([]byte, size), release}, nil
 	}
 	data, unmap, err := mmap.Anonymous(size)

@@ -34,12 +34,14 @@ func (r *pageReader) begin(c Chunk) {
 	r.ahead.begin(c)
 }
 
-// dropDictionary keeps the larger buffer. Call it only between pages.
+// dropDictionary gives the larger buffer to the pages, and frees the other if it is large too. Call it only between pages.
 func (r *pageReader) dropDictionary() {
 	if len(r.dictBuffer.data) > len(r.buffer.data) {
 		r.buffer, r.dictBuffer = r.dictBuffer, r.buffer
 	}
-	r.dictBuffer.release()
+	if len(r.dictBuffer.data) >= largePage {
+		r.dictBuffer.release()
+	}
 	r.dictionary, r.decode = nil, nil
 }
 
@@ -86,9 +88,7 @@ func (r *pageReader) openDictionary(h *header, body []byte) (err error) {
 	if body, err = r.uncompressed(body, h.rawBytes, r.chunk.codec); err != nil {
 		return err
 	}
-	if r.batch.width == 0 {
-		r.dictBuffer, r.buffer = r.buffer, buffer{}
-	}
+	r.dictBuffer, r.buffer = r.buffer, r.dictBuffer
 	r.dictionary, err = r.batch.dictionaryOf(body, h.entries)
 	return err
 }

@@ -136,10 +136,13 @@ func (v *values) addPlain(page []byte, n int) (_ []byte, err error) {
 	return page[n*v.stored:], err
 }
 
-// dictionaryOf reads n entries. Text and binary are not copied, since a dictionary of images is large.
+// dictionaryOf reads n entries. It shares the page's memory, unless the values are narrower in Arrow.
 func (v *values) dictionaryOf(page []byte, n int) (_ *values, err error) {
 	d := &values{width: v.width, stored: v.stored}
-	if v.width > 0 {
+	if v.width > 0 && v.width == v.stored && n <= len(page)/v.width {
+		d.data = page[:n*v.width]
+		return d, nil
+	} else if v.width > 0 {
 		_, err = d.addPlain(page, n)
 		return d, err
 	}
