@@ -2,7 +2,6 @@ package cache
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -96,8 +95,8 @@ func (c *Cache) ensureFormatFile(ctx context.Context) error {
 	if hasFormat, err := c.checkFormat(ctx); hasFormat || err != nil {
 		return err
 	}
-	if c.local != nil { // deletion needs these folders, even on a full disk
-		if err := cmp.Or(c.local.MakeFolder(lease.Collectors), c.local.MakeFolder(removedDir), c.local.MakeFolder(pinsDir)); err != nil {
+	if c.local != nil { // deletion needs the first three, even on a full disk; making the others now saves a sync for each
+		if err := c.local.MakeFolders(lease.Collectors, removedDir, pinsDir, partsDir, unitsDir, manifestsDir, originsDir, keysDir, namesDir); err != nil {
 			return err
 		}
 	}

@@ -186,6 +186,19 @@ func linkOnce(from, to string) error {
 // only this user may enter it. The rest follows the umask, so a team can share an existing directory.
 func (s *Store) MakeFolder(folder string) error { return s.makeDir(s.Path(folder)) }
 
+// MakeFolders is MakeFolder with one sync, for folders directly inside the store's directory.
+func (s *Store) MakeFolders(folders ...string) error {
+	if err := s.makeDir(s.Dir); err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		if err := os.Mkdir(s.Path(folder), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return s.syncDir(s.Dir)
+}
+
 func (s *Store) makeDir(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
