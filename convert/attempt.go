@@ -30,6 +30,7 @@ type attempt struct {
 	draft     *cache.Draft
 	meter     *progress.Meter
 
+	pending     int64     // the size of the units that are not reused
 	spareBlocks sync.Pool // of *blockPair, from the segments that have ended
 }
 
@@ -122,6 +123,7 @@ func (a *attempt) run(ctx context.Context) ([]result, error) {
 		if results[i].reused > 0 {
 			continue
 		}
+		a.pending += u.Size
 		w := &unitWriter{attempt: a, unit: u, segments: make([]segmentWriter, u.Segments)}
 		defer func() {
 			results[i] = w.result()

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"context"
+	"math"
 	"runtime"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
@@ -24,19 +25,29 @@ func segmentMemoryWith(workers int) int64 {
 	return segmentMemory + int64(max(workers-2, 0))*workerMemory
 }
 
+// workersOf returns the workers for a segment, among others that have total bytes with it. It gives twice the segment's
+// share of them, since segments do not end together. Many segments keep the cores busy with one each, in less memory.
+func (c *Converter) workersOf(s format.Segment, total int64) int {
+	if total <= 0 {
+		return c.workers
+	}
+	share := float64(s.Size) / float64(total)
+	return min(max(int(math.Ceil(2*share*float64(c.workers))), 1), c.workers)
+}
+
 // reserve waits for a segment's share of the memory.
-func (c *Converter) reserve(ctx context.Context, s format.Segment) (r format.Resources, release func(), _ error) {
-	r.Workers = c.workers
-	if s.Path == "" { // an upload has its own budget
+func (c *Converter) reserve(ctx context.Context, s format.Segment, total int64) (r format.Resources, release func(), _ error) {
+	r.Workers, r.Borrow = c.workersOf(s, total), c.borrow
+	if s.Path == "" { // an upload has its own budget, and borrows only while it decodes images
 		return r, func() {}, nil
 	}
-	own := segmentMemoryWith(c.workers)
+	own := segmentMemoryWith(r.Workers)
 	share := min(own+s.Memory, c.budget)
 	withStore := min(share+c.storeMemory, c.budget)
 	if err := c.memory.Acquire(ctx, withStore); err != nil {
 		return r, nil, err
 	}
-	r.Memory, r.Borrow = share-own, c.borrow
+	r.Memory = share - own
 	return r, func() { c.memory.Release(withStore) }, nil
 }
 

@@ -30,7 +30,7 @@ type segmentWriter struct {
 
 // run waits for its share of the memory. It then reads the next block while it writes the previous one.
 func (w *segmentWriter) run(ctx context.Context) error {
-	resources, release, err := w.converter.reserve(ctx, w.segment)
+	resources, release, err := w.converter.reserve(ctx, w.segment, w.pending)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (w *segmentWriter) run(ctx context.Context) error {
 	resources.Scratch = w.draft.Stage
 	w.decoders = make(map[string]*cells.Decoder)
 	for key, e := range w.unit.encodings {
-		w.decoders[key] = &cells.Decoder{Encoding: e}
+		w.decoders[key] = &cells.Decoder{Encoding: e, Workers: resources.Workers, Borrow: resources.Borrow}
 	}
 	if w.media != nil {
 		w.skipper = newSkipper(w)
@@ -156,7 +156,7 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 			if !more {
 				return out.end(ctx)
 			}
-			columns, err := w.summarize(block)
+			columns, err := w.summarize(block, out.workers)
 			if err == nil {
 				err = out.add(ctx, columns)
 			}
@@ -174,8 +174,8 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 }
 
 // summarize adds a block to the summary, and returns it in its declared shapes.
-func (w *segmentWriter) summarize(columns []*vector.Vector) (_ []*vector.Vector, err error) {
-	if columns, err = vector.Rewrite(w.fields, columns, checkValues); err != nil {
+func (w *segmentWriter) summarize(columns []*vector.Vector, workers int) (_ []*vector.Vector, err error) {
+	if err := checkBlock(w.fields, columns, workers); err != nil {
 		return nil, err
 	}
 	if columns, err = w.rules.Fold(&w.Summary, columns); err != nil {

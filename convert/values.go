@@ -8,40 +8,71 @@ import (
 	"github.com/flightsrv/flightsrv/convert/internal/format/image/picture"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-// checkValues is a vector.Rewriter. It refuses values that would make the parts invalid Parquet, and media that lack their bytes.
-func checkValues(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vector, error) {
+// checkBlock refuses values that would make the parts invalid Parquet, and media that lack their bytes.
+func checkBlock(fields []schema.Field, columns []*vector.Vector, workers int) error {
+	checkText := !isUTF8(fields, columns, workers)
+	_, err := vector.Rewrite(fields, columns, func(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vector, error) {
+		return v, checkValues(f, v, checkText)
+	})
+	return err
+}
+
+func checkValues(f *schema.Field, v *vector.Vector, checkText bool) error {
 	rank := len(f.Shape)
 	elements := v.Elements(rank)
 	switch {
-	case f.DType.IsText() && !isUTF8(elements):
+	case f.DType.IsText() && checkText:
 		for i := range elements.Present() {
 			if text := elements.Values[elements.Lengths.Start(i):elements.Lengths.Start(i+1)]; !utf8.Valid(text) {
-				return nil, v.Errorf(rank, elements.Slot(i), "%.40q is not UTF-8; correct it, or give the column the type binary with %s", text, fault.Option("types"))
+				return v.Errorf(rank, elements.Slot(i), "%.40q is not UTF-8; correct it, or give the column the type binary with %s", text, fault.Option("types"))
 			}
 		}
 	case f.DType == schema.Struct && len(f.Fields) == 2:
 		if slot, path := firstWithoutBytes(f.Fields, elements); slot >= 0 {
-			return nil, v.Errorf(rank, elements.Slot(slot), "%v", cells.PathOnlyError(path))
+			return v.Errorf(rank, elements.Slot(slot), "%v", cells.PathOnlyError(path))
 		}
 	case f.DType == schema.Map:
 		if entries := elements.Children[0]; entries.Children[0].Nulls > 0 {
-			return nil, v.Errorf(rank+1, slices.Index(entries.Children[0].Valid, false), "a map has a null key; drop that entry")
+			return v.Errorf(rank+1, slices.Index(entries.Children[0].Valid, false), "a map has a null key; drop that entry")
 		}
 	}
-	return v, nil
+	return nil
 }
 
-// isUTF8 checks that no string starts inside a character, and then all of them in one piece.
-func isUTF8(text *vector.Vector) bool {
-	for i := range text.Present() {
-		if start := text.Lengths.Start(i); start < len(text.Values) && !utf8.RuneStart(text.Values[start]) {
-			return false
-		}
+// isUTF8 checks all the text of a block, in long runs of strings. A run is valid if its bytes are, and no string
+// starts inside a character.
+func isUTF8(fields []schema.Field, columns []*vector.Vector, workers int) bool {
+	type run struct {
+		*vector.Vector
+		lo, hi int
 	}
-	return utf8.Valid(text.Values)
+	var runs []run
+	_, _ = vector.Rewrite(fields, columns, func(_ schema.Path, f *schema.Field, v *vector.Vector) (*vector.Vector, error) {
+		if text := v.Elements(len(f.Shape)); f.DType.IsText() {
+			step := 1 + text.Present()/(1+len(text.Values)/sharedBytes)
+			for lo := 0; lo < text.Present(); lo += step {
+				runs = append(runs, run{text, lo, min(lo+step, text.Present())})
+			}
+		}
+		return v, nil
+	})
+	return parallel.Ordered(workers, len(runs), func(n int) error {
+		r := runs[n]
+		end := r.Lengths.Start(r.hi)
+		isValid := utf8.Valid(r.Values[r.Lengths.Start(r.lo):end])
+		for i := r.lo; i < r.hi && isValid; i++ {
+			start := r.Lengths.Start(i)
+			isValid = start == end || utf8.RuneStart(r.Values[start])
+		}
+		if !isValid {
+			return fault.Invalid
+		}
+		return nil
+	}) == nil
 }
 
 // firstWithoutBytes finds a struct of Hugging Face's that has a path and null bytes. It returns -1 if there is none.

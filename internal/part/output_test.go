@@ -48,3 +48,18 @@ func TestOutputKeepsItsFirstError(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOutputHashesAndFillsWhileTheDiskIsBusy(t *testing.T) {
+	disk := make(chan struct{})
+	o := newOutput(writerFunc(func(buffer []byte) (int, error) {
+		<-disk
+		return len(buffer), nil
+	}))
+	want := make([]byte, 3*writeBytes-1)
+	o.write(want)
+	<-o.last.hashed
+	close(disk)
+	if sum, err := o.finish(); err != nil || sum != fmt.Sprintf("%x", sha256.Sum256(want)) {
+		t.Errorf("got %s, %v", sum, err)
+	}
+}

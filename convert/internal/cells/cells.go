@@ -61,10 +61,14 @@ func (e Encoding) imageDecoder() picture.Decoder {
 	return picture.Decoder{Gray: len(e.Shape) == 2, Index: e.Index, Wide: e.DType == "uint16", Upright: e.Upright, Resize: e.Resize}
 }
 
-// Decoder decodes the cells of one field, in one goroutine.
+// Decoder decodes the cells of one field, for one goroutine.
 type Decoder struct {
 	Encoding
 	Seen Seen
+
+	// With more than one worker, images are decoded side by side, in memory that Borrow grants. It returns nil to refuse.
+	Workers int
+	Borrow  func(bytes int64) (release func())
 
 	tried triedImage
 }

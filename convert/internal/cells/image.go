@@ -12,6 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/column/fromarrow"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -56,13 +57,11 @@ func (d *Decoder) Try(file string) (err error) {
 	return err
 }
 
-func (d *Decoder) takeImage(file string) (pixels []byte, shape []int, err error) {
-	t := d.tried
-	if t.pixels == nil || t.file != file {
-		t, err = d.decodeImage(file)
+func (d *Decoder) takeImage(file string) (triedImage, error) {
+	if d.tried.pixels != nil && d.tried.file == file {
+		return d.tried, nil
 	}
-	d.Seen.Images.Add(t.tally)
-	return t.pixels, t.shape, err
+	return d.decodeImage(file)
 }
 
 type images struct {
@@ -97,29 +96,50 @@ func (c images) Weight(lo, hi int) (weight int64) {
 	return weight
 }
 
-func (c images) AppendTo(v *vector.Vector, lo, hi int) error {
-	for i := lo; i < hi; i++ {
-		if c.data.IsNull(i) {
-			if c.paths.IsValid(i) && c.paths.DataType().ID() != arrow.NULL {
-				return PathOnlyError(c.paths.ValueStr(i))
-			}
+func (c images) AppendTo(v *vector.Vector, lo, hi int) (err error) {
+	for lo < hi && err == nil {
+		switch {
+		case c.data.IsValid(lo):
+			lo, err = c.appendSome(v, lo, hi)
+		case c.paths.IsValid(lo) && c.paths.DataType().ID() != arrow.NULL:
+			return PathOnlyError(c.paths.ValueStr(lo))
+		default:
 			v.AppendSlots(false, 1)
-			continue
-		}
-		pixels, shape, err := c.decoder.takeImage(fromarrow.Bytes(c.data)(i))
-		if err != nil {
-			return err
-		}
-		dtype := arrow.PrimitiveTypes.Uint8
-		if c.decoder.imageDecoder().Wide {
-			dtype = arrow.PrimitiveTypes.Uint16
-		}
-		values := array.NewData(dtype, schema.Size(shape), []*memory.Buffer{nil, memory.NewBufferBytes(pixels)}, nil, 0, 0)
-		if err := appendArray(v, c.want, shape, array.MakeFromData(values)); err != nil {
-			return err
+			lo++
 		}
 	}
-	return nil
+	return err
+}
+
+// appendSome adds the image at lo, and as many of the next ones as the workers and the memory allow.
+func (c images) appendSome(v *vector.Vector, lo, hi int) (end int, _ error) {
+	const imagesForWorker = 4 // they differ in size
+	d, file := c.decoder, fromarrow.Bytes(c.data)
+	for end = lo + 1; d.Workers > 1 && end < min(hi, lo+imagesForWorker*d.Workers) && c.data.IsValid(end); end++ {
+		release := d.Borrow(d.imageDecoder().Memory(file(end)))
+		if release == nil {
+			break
+		}
+		defer release()
+	}
+	decoded := make([]triedImage, end-lo)
+	err := parallel.Ordered(d.Workers, len(decoded), func(i int) error {
+		return fault.Invalid.Guard(func() (err error) {
+			decoded[i], err = d.takeImage(file(lo + i))
+			return err
+		})
+	})
+	dtype := arrow.PrimitiveTypes.Uint8
+	if d.imageDecoder().Wide {
+		dtype = arrow.PrimitiveTypes.Uint16
+	}
+	for i := 0; i < len(decoded) && err == nil; i++ {
+		t := decoded[i]
+		d.Seen.Images.Add(t.tally)
+		values := array.NewData(dtype, schema.Size(t.shape), []*memory.Buffer{nil, memory.NewBufferBytes(t.pixels)}, nil, 0, 0)
+		err = appendArray(v, c.want, t.shape, array.MakeFromData(values))
+	}
+	return end, err
 }
 
 func appendArray(v *vector.Vector, want *schema.Field, shape []int, values arrow.Array) error {

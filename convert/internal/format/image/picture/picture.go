@@ -82,6 +82,19 @@ func (d Decoder) Shape(data string) []int {
 	return d.shape(h)
 }
 
+// Memory returns about the most that decoding an image allocates. If its header is bad, that is nothing.
+func (d Decoder) Memory(data string) int64 {
+	h, err := d.header(data)
+	if err != nil {
+		return 0
+	}
+	bytes := 16 * int64(h.width*h.height) // as it is stored, as RGBA, and turned
+	if h.isResized() {
+		bytes += int64(h.result.X) * int64(32*h.height+8*h.result.Y) // scaling goes through rows of float64
+	}
+	return bytes
+}
+
 func (d Decoder) shape(h header) []int {
 	if d.Gray {
 		return []int{h.result.Y, h.result.X}

@@ -90,11 +90,17 @@ func openColumn(file []byte, extra int64) (_ *ColumnReader, rows int64, _ error)
 }
 
 // read takes a file's column in batches of random sizes.
-func read(file []byte, seed uint64, extra int64) (rows []string, _ error) {
+func read(file []byte, seed uint64, extra int64) ([]string, error) {
+	return readWith(file, seed, extra, Resources{})
+}
+
+func readWith(file []byte, seed uint64, extra int64, resources Resources) (rows []string, _ error) {
 	column, left, err := openColumn(file, extra)
 	if err != nil {
 		return nil, err
 	}
+	column.Use(resources)
+	defer column.Close()
 	for random := rand.New(rand.NewPCG(seed, 1)); left > 0; {
 		n := min(left, pick[int64](random, 1, 2, 9, 64, 1000))
 		batch, err := column.Next(n)
