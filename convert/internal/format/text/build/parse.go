@@ -125,6 +125,9 @@ func (c *ColumnBuilder) read(in *input) {
 		c.endValue()
 	case first == '[' || first == '{':
 		c.put(in, in.Skip(), nil)
+	case first == '"' && c.isText && len(c.rules.Null) == 0:
+		c.values = in.AppendText(c.values)
+		c.endValue()
 	case in.IsQuote(first):
 		c.put(in, in.Text(), c.encode)
 	default:

@@ -198,7 +198,7 @@ func (r *records) quotedCellAt(i int) (c scalar.Cell, end int, _ error) {
 	if escaped && r.Quote == reading.Backslash {
 		c.Text = unescapeBackslashes.Replace(c.Text)
 	} else if escaped {
-		c.Text = strings.ReplaceAll(c.Text, `""`, `"`)
+		c.Text = undoubleQuotes(c.Text)
 	}
 	for end < len(r.data) && r.data[end] == ' ' && r.Delimiter != ' ' {
 		end++
@@ -207,6 +207,18 @@ func (r *records) quotedCellAt(i int) (c scalar.Cell, end int, _ error) {
 		return c, 0, QuoteError{fault.Errorf(`text follows the closing quote of %.40q; inside quotes, write a quote as "", or pass %s`, c.Text, either("quote", "backslash", "none")), i, i + 1 + length}
 	}
 	return c, end, nil
+}
+
+// undoubleQuotes is a faster strings.ReplaceAll, for text whose quotes are all doubled.
+func undoubleQuotes(s string) string {
+	var text strings.Builder
+	text.Grow(len(s))
+	for at := strings.IndexByte(s, '"'); at >= 0; at = strings.IndexByte(s, '"') {
+		text.WriteString(s[:at+1])
+		s = s[at+2:]
+	}
+	text.WriteString(s)
+	return text.String()
 }
 
 func either(option string, a, b any) fault.Text {

@@ -119,20 +119,26 @@ func (l *Lexer) Text() string {
 	if strings.IndexByte(s, '\\') < 0 {
 		return s
 	}
-	var text strings.Builder
-	text.Grow(len(s))
-	for {
-		before, after, found := strings.Cut(s, `\`)
-		if text.WriteString(before); !found {
-			return text.String()
+	return string(l.appendUnescaped(make([]byte, 0, len(s)), s))
+}
+
+// AppendText consumes a string, and appends its value.
+func (l *Lexer) AppendText(dst []byte) []byte { return l.appendUnescaped(dst, l.RawText()) }
+
+// appendUnescaped appends nothing if it fails.
+func (l *Lexer) appendUnescaped(dst []byte, s string) []byte {
+	for text := dst; ; {
+		at := strings.IndexByte(s, '\\')
+		if at < 0 {
+			return append(text, s...)
 		}
+		after := s[at+1:]
 		r, n := l.unescape(after)
 		if !utf8.ValidRune(r) {
 			l.Failf(`%#.13q in a string stands for no character; mend it`, `\`+after)
-			return ""
+			return dst
 		}
-		text.WriteRune(r)
-		s = after[n:]
+		text, s = utf8.AppendRune(append(text, s[:at]...), r), after[n:]
 	}
 }
 
