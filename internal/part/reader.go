@@ -126,6 +126,57 @@ func (c *Chunk) Find(row int) (*Page, int, error) {
 	return page, row & (1<<c.Shift - 1), err
 }
 
+// ReadRows decodes a leaf of fixed-width rows, from row first on. Each of valid becomes 1, or 0 for a null, whose bytes
+// in dst are then zeros. Only scalars may be null.
+func (c *Chunk) ReadRows(dst, valid []byte, codec Codec, first int) error {
+	for width := len(dst) / len(valid); len(valid) > 0; {
+		page, row, err := c.Find(first)
+		if err != nil {
+			return err
+		}
+		n := min(len(valid), 1<<c.Shift-row)
+		page.readRows(dst[:n*width], valid[:n], codec, row)
+		dst, valid, first = dst[n*width:], valid[n:], first+n
+	}
+	return nil
+}
+
+func (p *Page) readRows(dst, valid []byte, codec Codec, first int) {
+	s, width := &p.sections[0], len(dst)/len(valid)
+	if s.validity == nil {
+		codec.Decode(dst, p.Values, first*width/codec.Width())
+		for n := copy(valid, []byte{1}); n < len(valid); n *= 2 {
+			copy(valid[n:], valid[:n])
+		}
+		return
+	}
+	for i := range valid {
+		slot := uint(first + i)
+		valid[i] = s.validity[slot/64*wordSize+slot%64/8] >> (slot % 8) & 1
+	}
+	before := s.validBefore(first)
+	present := s.validBefore(first+len(valid)) - before
+	codec.Decode(dst[:present*width], p.Values, before)
+	switch width {
+	case 1:
+		spread(dst, valid, present)
+	case 2:
+		spread(vector.Words[uint16](dst), valid, present)
+	case 4:
+		spread(vector.Words[uint32](dst), valid, present)
+	default:
+		spread(vector.Words[uint64](dst), valid, present)
+	}
+}
+
+// spread moves the first values out to the valid slots, and clears the others. It does not branch on a null.
+func spread[W vector.Word](values []W, valid []byte, present int) {
+	for i := len(valid) - 1; i >= 0; i-- {
+		present -= int(valid[i])
+		values[i] = values[present] & -W(valid[i])
+	}
+}
+
 // open verifies a page and its row directory, and caches the result for Page.
 func (c *Chunk) open(info Info, p *storedPage, data, directory []byte) (*Page, error) {
 	if checksum(checksum(0, data), directory) != p.crc {

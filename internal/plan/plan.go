@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sort"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/cache"
@@ -175,10 +174,11 @@ func IDs(sources []*Source) string {
 
 // SourceOf returns the index of a row's source. Rows are numbered across all sources.
 func (p *Plan) SourceOf(row int64) int {
-	if len(p.Sources) == 1 {
-		return 0
+	source := 0
+	for n := len(p.Sources); n > 1; n -= n / 2 { // a binary search with no branch, as shuffled rows defeat prediction
+		source += n / 2 & int((p.Sources[source+n/2].First-1-row)>>63)
 	}
-	return sort.Search(len(p.Sources), func(i int) bool { return p.Sources[i].First > row }) - 1
+	return source
 }
 
 // Steps returns the number of batches in each shard's stream.

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
+	"fmt"
 	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/part/gather"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 	"github.com/flightsrv/flightsrv/internal/stream/transform"
 )
@@ -23,19 +22,46 @@ type batcher struct {
 	*Prepared
 	loader   *Loader
 	sink     Sink
-	rows     func(step, shard int64) iter.Seq[int64]
 	readers  []*groupReader
 	account  *account
-	scratch  *scratch   // nil if it must borrow one for each batch
 	ahead    *lookahead // nil unless a source is read from copies
 	lastSize int
 
-	firstReaders []int // of each source, and then the end
-
 	// For the current batch.
 	step, index int64
-	bulk        *bulk // may be nil
+	scratch     *scratch // with its rows drawn; nil if one must be borrowed
 	needed      []*blockcache.Item
+}
+
+func (b *batcher) recordBytes() (bytes int64) {
+	for _, r := range b.readers {
+		if r.records != nil {
+			bytes += r.records.batchBytes
+		}
+	}
+	return bytes
+}
+
+func (b *batcher) scratchBytes() int64 {
+	return scratchBytes(b.Prepared) + drawnBytes(b.Prepared) + b.recordBytes()
+}
+
+// send builds and sends the stream's i-th batch.
+func (b *batcher) send(ctx context.Context, i int64, drawn *scratch) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if b.index, b.step, b.scratch = i, b.Step(i), drawn; b.ahead != nil {
+		b.ahead.moveTo(b.step)
+	}
+	batch, err := b.next(ctx)
+	batch.Metadata = b.Metadata(b.step)
+	if errors.Is(err, fault.Invalid) {
+		return fmt.Errorf("step %d of shard %d: %w", batch.Metadata.Step, b.Request.Shard, err)
+	} else if err != nil {
+		return err
+	}
+	return b.sink.Send(batch)
 }
 
 func (b *batcher) next(ctx context.Context) (batch Batch, err error) {
@@ -46,7 +72,9 @@ func (b *batcher) next(ctx context.Context) (batch Batch, err error) {
 				return Batch{}, err
 			}
 		}
-		b.locate(b.scratch)
+		for _, r := range b.readers {
+			r.changed = r.changed[:0]
+		}
 		batch, retry, err = b.try(ctx)
 		if err != nil && batch.Release != nil {
 			batch.Release()
@@ -59,67 +87,43 @@ func (b *batcher) waitUntilSent(ctx context.Context) error {
 	return b.sink.Await(func() error { return b.account.waitUntilSent(ctx) })
 }
 
-// locate finds the batch's blocks. Unless into is nil, it also records each row's place there.
-func (b *batcher) locate(into *scratch) {
+// locate finds the blocks of the drawn rows, for the columns that records have not given.
+func (b *batcher) locate(work *scratch) {
 	for i, r := range b.readers {
-		for _, block := range r.needed {
-			r.slots[block] = 0
+		g, rows := &work.groups[i], work.bySource[r.source]
+		if g.rows.Records != nil && r.records.hasAll {
+			rows = nil
 		}
-		r.needed, r.changed = r.needed[:0], r.changed[:0]
-		if into != nil {
-			into.groups[i].rows.Picks = into.groups[i].rows.Picks[:0]
-		}
-	}
-	request := &b.Request
-	if into != nil {
-		b.Epoch.Describe(b.step, int64(request.Shard), &into.batch.BatchRows)
-		into.batch.Sources, into.batch.Indexes = into.batch.Sources[:0], into.batch.Indexes[:0]
-		if request.RowSeed {
-			into.batch.Seeds = b.Epoch.AppendSeeds(into.batch.Seeds[:0], request.Seed, request.Epoch, b.step, int64(request.Shard))
-		}
-	}
-	for source, pick := range b.picks {
-		first, end := b.firstReaders[source], b.firstReaders[source+1]
-		row := b.readers[first].Blocks[pick.Block].FirstRow + int64(pick.Row)
-		for i := first; i < end; i++ {
-			if i > first {
-				pick = b.readers[i].Locate(row)
-			}
-			if needed := b.readers[i].need(pick); into != nil {
-				picks := &into.groups[i].rows.Picks
-				*picks = append(*picks, needed)
-			}
-		}
-		if into != nil && request.Mix != nil {
-			into.batch.Sources = append(into.batch.Sources, int32(source))
-		}
-		if into != nil && request.RowIndex {
-			into.batch.Indexes = append(into.batch.Indexes, row)
+		if r.locate(rows, &g.rows); r.records != nil && g.rows.Records == nil {
+			r.records.readByColumns(b.index, len(rows), r.needed)
 		}
 	}
 }
 
-// picks yields the source of each stored row of the batch, and its place in the first group that is read.
-func (b *batcher) picks(yield func(int, gather.Pick) bool) {
-	if b.bulk != nil {
-		picks, _ := b.bulk.batch(b.index)
-		for _, pick := range picks {
-			if !yield(0, pick) {
-				return
-			}
-		}
-		return
+// findBlocks is locate, for a stream that has no scratch yet. It finds every block that the batch may need.
+func (b *batcher) findBlocks(ctx context.Context) error {
+	release, err := b.loader.scratch.borrow(ctx, drawnBytes(b.Prepared))
+	if err != nil {
+		return err
 	}
-	for row := range b.rows(b.step, int64(b.Request.Shard)) {
-		i := b.SourceOf(row)
-		if !yield(i, b.readers[b.firstReaders[i]].Locate(row-b.Sources[i].First)) {
-			return
-		}
+	defer release()
+	var d drawn
+	d.setRows(b.Prepared, b.Epoch.Batches()(nil, b.step, int64(b.Request.Shard)))
+	for _, r := range b.readers {
+		r.locate(d.bySource[r.source], nil)
 	}
+	return nil
 }
 
 // try builds the batch once, and reports whether a retry may succeed.
 func (b *batcher) try(ctx context.Context) (batch Batch, retry bool, err error) {
+	if b.scratch != nil {
+		b.locate(b.scratch)
+	} else if b.ahead != nil {
+		if err := b.findBlocks(ctx); err != nil {
+			return batch, false, err
+		}
+	}
 	if b.ahead != nil {
 		b.needed = b.needed[:0]
 		for r, block := range b.copiedBlocks {
@@ -168,12 +172,14 @@ func (b *batcher) copiedBlocks(yield func(*groupReader, int) bool) {
 func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 	work := b.scratch
 	if work == nil { // borrowed this late, so that it is not held during a fetch
-		release, err := b.loader.scratch.borrow(ctx, scratchBytes(b.Prepared))
+		release, err := b.loader.scratch.borrow(ctx, b.scratchBytes())
 		if err != nil {
 			return batch, err
 		}
 		defer release()
-		work = newScratch(b.Prepared)
+		work = newScratch(b.Prepared, b.readers)
+		defer work.returnMemory()
+		work.draw(b.Prepared, b.step)
 		b.locate(work)
 	}
 	err = fault.Recover(func() error {
@@ -181,10 +187,6 @@ func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 			if err := r.open(&work.groups[i].rows); err != nil {
 				return err
 			}
-		}
-		if rows := &work.groups[0].rows; b.bulk != nil {
-			_, first := b.bulk.batch(b.index)
-			rows.Bulk = b.bulk.Batch(first, *rows)
 		}
 		columns, err := work.columns(b.pipeline)
 		if err == nil {

@@ -26,11 +26,11 @@ type mappedParts struct {
 // without a fault. The LRU holds one reference, and so does each batch that is being built.
 type mappedPart struct {
 	*part.Reader
-	file       *mmap.File
-	opened     time.Time
-	references atomic.Int64
-	lastStat   atomic.Int64 // as a duration since opened
-	huge       atomic.Bool
+	file     *mmap.File
+	opened   time.Time
+	lastStat atomic.Int64 // as a duration since opened
+	huge     atomic.Bool
+	references
 }
 
 func newMappedParts(memory int64) *mappedParts {
@@ -90,10 +90,13 @@ func (p *mappedPart) changed(now time.Time, maxAge time.Duration) bool {
 	return false
 }
 
-// retain fails if the part has just been unmapped.
-func (p *mappedPart) retain() bool {
-	for n := p.references.Load(); n > 0; n = p.references.Load() {
-		if p.references.CompareAndSwap(n, n+1) {
+// references counts the users of a mapping.
+type references struct{ atomic.Int64 }
+
+// retain fails if the file has just been unmapped.
+func (r *references) retain() bool {
+	for n := r.Load(); n > 0; n = r.Load() {
+		if r.CompareAndSwap(n, n+1) {
 			return true
 		}
 	}

@@ -19,6 +19,7 @@ const manyFiles, statInterval = 8, 20 * time.Millisecond
 type groupRead struct {
 	*plan.ColumnGroup
 	source  int
+	group   int   // among the source's
 	fields  []int // among the group's
 	columns []int // the same, among the source's
 }
@@ -32,7 +33,7 @@ func readsOf(p *Prepared) (reads []groupRead) {
 			groups[at.Group].fields, groups[at.Group].columns = append(groups[at.Group].fields, at.Field), append(groups[at.Group].columns, column)
 		}
 		for i, read := range groups {
-			if read.ColumnGroup, read.source = s.ColumnGroups[i], source; read.fields != nil || (i == 0 && p.pipeline.Reads[source] == nil) {
+			if read.ColumnGroup, read.source, read.group = s.ColumnGroups[i], source, i; read.fields != nil || (i == 0 && p.pipeline.Reads[source] == nil) {
 				reads = append(reads, read)
 			}
 		}
@@ -45,6 +46,7 @@ type groupReader struct {
 	groupRead
 	loader    *Loader
 	copies    []*blockcache.Item // by block, made on first use; nil if the parts are mapped directly
+	records   *recordReader      // may be nil
 	checked   []bool             // the files that this stream has opened before
 	hugePages bool               // all columns are read, and they fit in the page cache
 
@@ -79,13 +81,24 @@ func (r *groupReader) copy(block int) *blockcache.Item {
 	return r.copies[block]
 }
 
-// need notes that the batch has a row, and returns its place among the needed blocks.
-func (r *groupReader) need(pick gather.Pick) gather.Pick {
-	if r.slots[pick.Block] == 0 {
-		r.needed = append(r.needed, int(pick.Block))
-		r.slots[pick.Block] = int32(len(r.needed))
+// locate finds the blocks that the batch needs. Unless into is nil, it also records each row's place among them.
+func (r *groupReader) locate(rows []int64, into *gather.Rows) {
+	for _, block := range r.needed {
+		r.slots[block] = 0
 	}
-	return gather.Pick{Block: r.slots[pick.Block] - 1, Row: pick.Row}
+	if r.needed = r.needed[:0]; into != nil {
+		into.Picks = slices.Grow(into.Picks[:0], len(rows))[:len(rows)]
+	}
+	for i, row := range rows {
+		pick := r.Locate(row)
+		if r.slots[pick.Block] == 0 {
+			r.needed = append(r.needed, int(pick.Block))
+			r.slots[pick.Block] = int32(len(r.needed))
+		}
+		if into != nil {
+			into.Picks[i] = gather.Pick{Block: r.slots[pick.Block] - 1, Row: pick.Row}
+		}
+	}
 }
 
 func (r *groupReader) hasDamagedPart(err error) bool {
@@ -132,6 +145,6 @@ func (r *groupReader) release(rows *gather.Rows) (err error) {
 	}
 	clear(r.held)
 	clear(rows.Blocks)
-	rows.Blocks, rows.Bulk = rows.Blocks[:0], nil
+	rows.Blocks = rows.Blocks[:0]
 	return err
 }

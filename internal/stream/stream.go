@@ -5,13 +5,10 @@ package stream
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
@@ -24,6 +21,7 @@ type Loader struct {
 	cache    *cache.Cache
 	mapped   *mappedParts
 	copies   *blockcache.Cache
+	records  *recordCopies
 	buffers  *bufferPool
 	scratch  *scratchPool
 	maxBatch int
@@ -36,6 +34,7 @@ func New(c *cache.Cache, memory int64) *Loader {
 	l := &Loader{
 		cache:    c,
 		mapped:   newMappedParts(memory * 3 / 16),
+		records:  newRecordCopies(),
 		buffers:  newBufferPool(memory * 3 / 4),
 		scratch:  newScratchPool(memory / 8),
 		maxBatch: math.MaxInt,
@@ -68,12 +67,14 @@ func (l *Loader) Spare(bytes int64) (release func(), ok bool) {
 
 // Close unmaps the parts and ends the fetches. No stream may be running.
 func (l *Loader) Close() {
+	l.deleteRecords(0)
 	l.copies.Close()
 	l.mapped.RemoveIf(func(*mappedPart) bool { return true })
 }
 
-// UnmapDeleted unmaps the parts whose files are gone, which frees their disk space.
+// UnmapDeleted unmaps the parts whose files are gone, and the copies by rows that are not needed. That frees their disk space.
 func (l *Loader) UnmapDeleted() {
+	l.deleteRecords(recordsExpire)
 	l.mapped.RemoveIf(func(p *mappedPart) bool { return p.file.Changed() })
 }
 
@@ -130,40 +131,20 @@ func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) error {
 	if err := sink.Begin(p); err != nil || p.Steps() == 0 {
 		return err
 	}
-	b := &batcher{Prepared: p, loader: l, sink: sink, rows: p.Epoch.Batches(), account: l.buffers.newAccount(p.Memory)}
+	b := &batcher{Prepared: p, loader: l, sink: sink, account: l.buffers.newAccount(p.Memory)}
 	defer b.account.close()
-	b.firstReaders = make([]int, len(p.Sources)+1)
-	for i, read := range p.reads {
-		b.readers, b.firstReaders[read.source+1] = append(b.readers, l.newGroupReader(p, read)), i+1
-	}
-	if release, ok := l.scratch.keep(scratchBytes(p)); ok {
-		defer release()
-		b.scratch = newScratch(p)
+	for _, read := range p.reads {
+		r := l.newGroupReader(p, read)
+		if r.records = l.newRecordReader(ctx, p, read); r.records != nil {
+			defer r.records.close()
+		}
+		b.readers = append(b.readers, r)
 	}
 	if b.ahead = l.newLookahead(p, b.readers); b.ahead != nil {
 		defer b.ahead.Close()
 	}
-	bulks := newBulkGatherer(ctx, p, b.readers[0])
-	defer bulks.close()
-
-	for i := range p.Steps() {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		b.index, b.step, b.bulk = i, p.Step(i), bulks.forBatch(i)
-		if b.ahead != nil {
-			b.ahead.moveTo(b.step)
-		}
-		batch, err := b.next(ctx)
-		batch.Metadata = p.Metadata(b.step)
-		if errors.Is(err, fault.Invalid) {
-			return fmt.Errorf("step %d of shard %d: %w", batch.Metadata.Step, p.Request.Shard, err)
-		} else if err != nil {
-			return err
-		}
-		if err := sink.Send(batch); err != nil {
-			return err
-		}
+	if err := b.sendAll(ctx); err != nil {
+		return err
 	}
 	return b.waitUntilSent(ctx) // the last batch still takes memory
 }

@@ -39,6 +39,8 @@ type Vector struct {
 	// LoadAt, if set, replaces Values: it fills dst with the values' bytes, starting at byte from. So values are copied
 	// only once, into the message that is sent. It may be called concurrently.
 	LoadAt func(dst []byte, from int)
+	// LoadSlots may be set beside LoadAt, if there are nulls. It is the same, but each null takes room and is zeros.
+	LoadSlots func(dst []byte, from int)
 }
 
 // New returns an empty vector for a field: a List for each dimension, around its elements.

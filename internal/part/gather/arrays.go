@@ -94,14 +94,7 @@ func (m *Message) addNode(f *schema.Field, v *vector.Vector, dim int, valid slot
 		m.addBuffer(0, nil)
 		return
 	}
-	m.addBuffer((valid.n+7)/8, func(dst []byte) {
-		clear(dst)
-		for i, used := range valid.used {
-			if used {
-				dst[i/8] |= 1 << (i % 8)
-			}
-		}
-	})
+	m.addBuffer((valid.n+7)/8, func(dst []byte) { vector.PackBits(dst, vector.BoolBytes(valid.used)) })
 }
 
 func (m *Message) addOffsets(v *vector.Vector, valid slots, width int) {
@@ -126,10 +119,7 @@ func (m *Message) addValues(dtype schema.DType, v *vector.Vector, valid slots) {
 		m.addBuffer((valid.n+7)/8, func(dst []byte) {
 			bits := make([]byte, valid.n)
 			loadSpread(bits, v, valid)
-			clear(dst)
-			for i, bit := range bits {
-				dst[i/8] |= bit << (i % 8)
-			}
+			vector.PackBits(dst, bits)
 		})
 	case valid.n == v.Present():
 		m.addLoaded(valid.n*v.Width, v)
@@ -140,6 +130,10 @@ func (m *Message) addValues(dtype schema.DType, v *vector.Vector, valid slots) {
 
 // loadSpread loads the values to the front of dst, then moves them out to their slots.
 func loadSpread(dst []byte, v *vector.Vector, valid slots) {
+	if v.LoadSlots != nil && valid.n == v.Len {
+		v.LoadSlots(dst, 0)
+		return
+	}
 	w, left := v.Width, v.Present()
 	v.LoadAt(dst[:left*w], 0)
 	for end := valid.n; end > left; {

@@ -38,33 +38,33 @@ func BenchmarkGather(b *testing.B) {
 		return table
 	}
 	for _, c := range []struct {
-		name  string
-		table func() columntest.Table
-		batch int
-		bulk  bool
+		name   string
+		table  func() columntest.Table
+		batch  int
+		byRows bool
 	}{
 		{"wide", func() columntest.Table { return arrays("float32", 2000, func() int { return 768 }) }, 256, false},
 		{"ragged", func() columntest.Table { return arrays("int32", 8000, func() int { return r.IntN(400) }) }, 256, false},
 		{"narrow", narrow, 4096, false},
-		{"narrow in bulk", narrow, 4096, true},
+		{"narrow by rows", narrow, 4096, true},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			d := repeated(b, c.table())
-			all, g := d.rows(r.Perm(int(d.Info.Rows))[:batches*c.batch]), d.gatherer()
-			bulk := gather.NewBulk(d.Fields, d.chosen, d.Layout)
-			memory := make([]byte, bulk.RowBytes()*len(all.Picks))
+			indexes := r.Perm(int(d.Info.Rows))[:batches*c.batch]
+			all, g, numbers := d.rows(indexes), d.gatherer(), make([]int64, len(indexes))
+			for i, index := range indexes {
+				numbers[i] = int64(index)
+			}
+			transposer, records, err := d.records()
+			columntest.Check(b, err)
+			memory := make([]byte, transposer.Bytes(c.batch))
 			for b.Loop() {
-				if c.bulk {
-					bulk.SetRows(all.Picks, len(d.blocks), memory)
-					for block, chunks := range d.blocks {
-						columntest.Check(b, bulk.Fill(block, chunks))
-					}
-				}
 				bytes := 0
 				for first := 0; first < len(all.Picks); first += c.batch {
 					rows := gather.Rows{Blocks: d.blocks, Picks: all.Picks[first:][:c.batch]}
-					if c.bulk {
-						rows.Bulk = bulk.Batch(first, rows)
+					if c.byRows {
+						transposer.Gather(records, numbers[first:][:c.batch], memory)
+						rows.Records = transposer
 					}
 					columntest.Check(b, g.fill(rows))
 					bytes += len(g.body)

@@ -3,7 +3,8 @@
 // It works in two steps, so that values are copied only once. A Locator finds the rows, and returns vectors with only
 // their nulls and lengths. From those a Message computes its exact size, and then copies the values into its body.
 //
-// A column is located in one of three ways: narrow.go, uniform.go or general.go, from fastest to most general.
+// A column is located in one of three ways: narrow.go, uniform.go or general.go, from fastest to most general. Narrow
+// columns are faster still if a copy keeps them by rows: see records.go.
 package gather
 
 import (
@@ -17,9 +18,9 @@ import (
 
 // Rows are some rows of one dataset.
 type Rows struct {
-	Blocks [][]part.Chunk // the blocks that hold the rows
-	Picks  []Pick         // in the batch's order
-	Bulk   *BulkBatch     // if set, the narrow columns come from it
+	Blocks  [][]part.Chunk // the blocks that hold the rows
+	Picks   []Pick         // in the batch's order
+	Records *Records       // if set, it has gathered the same rows of each column that has a RecordWidth
 }
 
 // AllRows returns all the rows of one block, in their order.
@@ -38,6 +39,7 @@ type Pick struct{ Block, Row int32 }
 type Locator struct {
 	fields   []schema.Field
 	layout   *part.Layout
+	chosen   []int
 	columns  []storedColumn
 	narrow   int  // the number of narrow columns
 	hasBytes bool // some field is not stored as lists
@@ -54,7 +56,7 @@ type storedColumn struct {
 
 // NewLocator returns a Locator for the fields whose indexes are in chosen.
 func NewLocator(fields []schema.Field, chosen []int, layout *part.Layout) *Locator {
-	l := &Locator{layout: layout}
+	l := &Locator{layout: layout, chosen: chosen}
 	for _, i := range chosen {
 		newColumn := l.generalColumn
 		if isNarrow(fields[i]) {
@@ -81,11 +83,15 @@ func LocatorRowBytes(f schema.Field) int64 {
 // Locate returns a vector for each field, valid until the next call. The parts must stay mapped while it is in use.
 func (l *Locator) Locate(rows Rows) ([]*vector.Vector, error) {
 	l.rows = rows
-	if l.narrow > 0 && rows.Bulk == nil {
+	if l.narrow > 0 && rows.Records == nil {
 		l.sortMoves()
 	}
 	vectors := make([]*vector.Vector, len(l.columns))
 	for i, c := range l.columns {
+		if rows.Records != nil && rows.Records.columns[l.chosen[i]] != nil {
+			vectors[i] = rows.Records.columns[l.chosen[i]].stored
+			continue
+		}
 		c.stored.Reset()
 		if err := c.locate(); err != nil {
 			return nil, err

@@ -73,17 +73,21 @@ func (d dataset) randomRows(r *rand.Rand, n int) []int {
 	return indexes
 }
 
-// bulk fills a Bulk with the rows, all blocks at once.
-func (d dataset) bulk(indexes []int) (*gather.Bulk, error) {
-	b := gather.NewBulk(d.Fields, d.chosen, d.Layout)
-	b.SetRows(d.rows(indexes).Picks, len(d.blocks), make([]byte, b.RowBytes()*len(indexes)))
-	var group errgroup.Group
-	for block, chunks := range d.blocks {
-		if b.Needs(block) {
-			group.Go(func() error { return b.Fill(block, chunks) })
+// records returns the records of all columns that can be in one, and a Records for those that are chosen.
+func (d dataset) records() (*gather.Records, []byte, error) {
+	var fields []int
+	for i, f := range d.Fields {
+		if gather.RecordWidth(f) > 0 {
+			fields = append(fields, i)
 		}
 	}
-	return b, group.Wait()
+	layout, out := gather.NewRecordLayout(d.Fields, fields, d.Layout), new(bytes.Buffer)
+	for block := 0; block < len(d.blocks) && fields != nil; block++ {
+		if err := layout.Write(out, d.blocks[block], int(d.Info.Blocks[block].Rows)); err != nil {
+			return nil, nil, err
+		}
+	}
+	return gather.NewRecords(layout, d.chosen), out.Bytes(), nil
 }
 
 // gatherer reuses its memory from batch to batch, as a stream does.
@@ -151,9 +155,9 @@ func checkEveryPath(t *testing.T, r *rand.Rand, table columntest.Table, d datase
 	for _, n := range batchSizes {
 		batches = append(batches, d.randomRows(r, n))
 	}
-	bulk, err := d.bulk(slices.Concat(batches...))
+	transposer, records, err := d.records()
 	columntest.Check(t, err)
-	fast, general, first := d.gatherer(), d.generalGatherer(), 0
+	fast, general := d.gatherer(), d.generalGatherer()
 	for _, indexes := range batches {
 		rows, want := d.rows(indexes), table.Take(indexes)
 		body := fast.gather(t, rows)
@@ -163,10 +167,36 @@ func checkEveryPath(t *testing.T, r *rand.Rand, table columntest.Table, d datase
 		if !bytes.Equal(general.gather(t, rows), body) || !bytes.Equal(general.message.Header(), fast.message.Header()) {
 			t.Fatal("the general path gives other bytes")
 		}
-		rows.Bulk, first = bulk.Batch(first, rows), first+len(indexes)
-		if !bytes.Equal(fast.gather(t, rows), body) {
-			t.Fatal("the bulk gather gives other bytes")
+		var numbers []int64
+		for _, index := range indexes {
+			numbers = append(numbers, int64(index))
 		}
+		transposer.Gather(records, numbers, bytes.Repeat([]byte{0xa5}, transposer.Bytes(len(numbers))))
+		if rows.Records = transposer; !bytes.Equal(fast.gather(t, rows), body) || !bytes.Equal(general.message.Header(), fast.message.Header()) {
+			t.Fatal("records give other bytes")
+		}
+		checkPresentValues(t, fast.locator, rows)
+	}
+}
+
+// checkPresentValues compares what a transform would load from records and from columns.
+func checkPresentValues(t *testing.T, l *gather.Locator, rows gather.Rows) {
+	t.Helper()
+	var loaded [2][]byte
+	for i := range loaded {
+		vectors, err := l.Locate(rows)
+		columntest.Check(t, err)
+		for _, v := range vectors {
+			if v.Kind == vector.Fixed && v.Present()*v.Width > 0 {
+				values := make([]byte, v.Present()*v.Width)
+				v.LoadAt(values, 0)
+				loaded[i] = append(loaded[i], values...)
+			}
+		}
+		rows.Records = nil
+	}
+	if !bytes.Equal(loaded[0], loaded[1]) {
+		t.Fatal("records give other values without their nulls")
 	}
 }
 
@@ -176,6 +206,26 @@ func TestEveryPathGathersTheRowsThatWereWritten(t *testing.T) {
 		d := open(t, table.Write(t, 10+r.IntN(140), []part.Compression{part.None, part.Zstd}[r.IntN(2)]))
 		d.chosen = r.Perm(6)[:3+r.IntN(4)]
 		checkEveryPath(t, r, table, d, 1+r.IntN(100), 1, 1+r.IntN(100))
+	})
+}
+
+// Wide records are gathered in several bands, and have several bytes of validity bits.
+func TestRandomTablesOfScalars(t *testing.T) {
+	columntest.Seeds(t, 40, func(t *testing.T, r *rand.Rand) {
+		var table columntest.Table
+		rows, columns, dtypes := 1+r.IntN(200), 1+r.IntN(200), columntest.DTypes()
+		for i := range columns {
+			dtype, nulls := dtypes[r.IntN(len(dtypes))], []float64{0, 0, 0.02, 0.5, 1}[r.IntN(5)]
+			table.Add(columntest.Field(fmt.Sprint(i), dtype, 0), rows, func(int) any {
+				if r.Float64() < nulls {
+					return nil
+				}
+				return columntest.Element(r, dtype)
+			})
+		}
+		d := open(t, table.Write(t, 30+r.IntN(140), part.None))
+		d.chosen = r.Perm(columns)[:1+r.IntN(columns)]
+		checkEveryPath(t, r, table, d, 1+r.IntN(70), 8, 1+r.IntN(70))
 	})
 }
 
@@ -202,6 +252,7 @@ func TestLargeBlocksAndBatches(t *testing.T) {
 	for _, dtype := range []schema.DType{"int64", "float32", "timestamp[s]"} {
 		narrow.Add(columntest.Field(string(dtype), dtype, 0), 110_000, func(int) any { return element(dtype)() })
 	}
+	narrow.Add(columntest.Field("nullable", "int64", 0), 110_000, func(int) any { return []any{nil, element("int64")()}[min(r.IntN(20), 1)] })
 	wide.Add(columntest.Field("tensor", "float64", 1), 2000, func(int) any { return columntest.List(40, element("float64")) })
 	wide.Add(columntest.Field("ragged", "decimal256(50, 5)", 1), 2000, func(int) any { return columntest.List(r.IntN(30), element("decimal256(50, 5)")) })
 	wide.Add(columntest.Field("text", "binary", 0), 2000, func(row int) any {
@@ -306,8 +357,8 @@ func TestEveryPathReportsADamagedPage(t *testing.T) {
 		if err := g.fill(d.rows([]int{7})); err != nil {
 			t.Errorf("%s, from the intact block: %v", name, err)
 		}
-		if _, err := d.bulk([]int{7, 1}); name == "narrow" && !errors.Is(err, fault.Damaged) {
-			t.Errorf("in bulk: %v", err)
+		if _, _, err := d.records(); name == "narrow" && !errors.Is(err, fault.Damaged) {
+			t.Errorf("as records: %v", err)
 		}
 	}
 }

@@ -16,6 +16,8 @@ import (
 
 // Message builds an IPC record batch. The library's writer would need finished arrays, and would copy them.
 type Message struct {
+	Gathered int // the arrays whose values are in the CPU's cache already, so that more cores would not help
+
 	rows, size, limit int
 	nodes             [][2]int // each array's length and nulls
 	buffers           []buffer
@@ -121,7 +123,7 @@ func (p piece) fill(body []byte) {
 // Fill writes every byte of the prepared body. A large batch uses several cores, because each core can wait for only a
 // few cache misses at once.
 func (m *Message) Fill(body []byte) error {
-	cores := min(runtime.GOMAXPROCS(0), maxCores, max(m.size/bytesPerCore, m.rows*len(m.nodes)/readsPerCore))
+	cores := min(runtime.GOMAXPROCS(0), maxCores, max(m.size/bytesPerCore, m.rows*(len(m.nodes)-m.Gathered)/readsPerCore))
 	m.split(cores > 1)
 	f := &fillJob{pieces: m.pieces, body: body}
 	f.left.Add(len(f.pieces))

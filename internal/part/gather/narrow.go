@@ -4,25 +4,21 @@ import (
 	"iter"
 	"slices"
 	"sync"
-	"unsafe"
 
+	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
 // isNarrow reports whether each row of a column is one machine word. Such rows are faster to gather all at once.
 func isNarrow(f schema.Field) bool {
-	return isUniform(f) && slices.Contains([]int{1, 2, 4, 8}, rowBytes(f))
+	return isUniform(f) && vector.IsWord(rowBytes(f))
 }
 
 // narrowLeaf is the leaf of a narrow column.
 type narrowLeaf struct {
-	leaf, width int
-	codec       part.Codec
-}
-
-func narrowOf(f schema.Field, leaf int, layout *part.Layout) narrowLeaf {
-	return narrowLeaf{leaf, rowBytes(f), layout.Codec(leaf)}
+	width int
+	codec part.Codec
 }
 
 // decode copies one row of a page, with any codec.
@@ -32,12 +28,10 @@ func (n narrowLeaf) decode(dst, page []byte, row int32) {
 
 func (l *Locator) narrowColumn(f schema.Field, leaf int) storedColumn {
 	v, values, fill := uniformVector(f)
-	n, index := narrowOf(f, leaf, l.layout), l.narrow
+	n := narrowLeaf{rowBytes(f), l.layout.Codec(leaf)}
 	l.narrow++
 	loadAll := func(dst []byte) {
 		switch {
-		case l.rows.Bulk != nil:
-			l.rows.Bulk.load(dst, index)
 		case n.width == 4 && n.codec.Verbatim():
 			loadWords[uint32](l, dst, leaf)
 		case n.width == 8 && n.codec.Verbatim():
@@ -73,36 +67,27 @@ func (l *Locator) narrowColumn(f schema.Field, leaf int) storedColumn {
 
 // loadWords gathers rows of one machine word. Each is a cache miss, and the CPU overlaps misses only in a very short
 // loop. So one loop computes the addresses, and another reads them.
-func loadWords[W word](l *Locator, dst []byte, leaf int) {
+func loadWords[W vector.Word](l *Locator, dst []byte, leaf int) {
 	var addresses [1024]*W
 	n, moves := 0, l.moves
 	for run := range l.runs(leaf) {
-		words := asWords[W](run.values)
+		words := vector.Words[W](run.values)
 		for _, m := range run.moves {
 			addresses[n] = &words[m.from-run.firstRow]
 			if n++; n == len(addresses) {
-				fetch(asWords[W](dst), addresses[:], moves)
+				fetch(vector.Words[W](dst), addresses[:], moves)
 				n, moves = 0, moves[n:]
 			}
 		}
 	}
-	fetch(asWords[W](dst), addresses[:n], moves)
+	fetch(vector.Words[W](dst), addresses[:n], moves)
 }
 
 //go:noinline
-func fetch[W word](dst []W, addresses []*W, moves []move) {
+func fetch[W vector.Word](dst []W, addresses []*W, moves []move) {
 	for i, m := range moves[:len(addresses)] {
 		dst[m.to] = *addresses[i]
 	}
-}
-
-type word interface {
-	uint8 | uint16 | uint32 | uint64 | int32
-}
-
-// asWords needs no alignment on amd64 and arm64.
-func asWords[W word](b []byte) []W {
-	return unsafe.Slice((*W)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(W(0))))
 }
 
 // move copies a row of a block to a row of the batch.

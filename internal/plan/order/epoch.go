@@ -1,7 +1,6 @@
 package order
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/flightsrv/flightsrv/protocol"
@@ -165,74 +164,56 @@ func (e *Epoch) Describe(step, shard int64, b *BatchRows) {
 	}
 }
 
-// Batches returns a function that yields a batch's stored rows, numbered across all sources.
+// Batches returns a function that appends a batch's stored rows, numbered across all sources.
 // The function is not safe for concurrent use.
-func (e *Epoch) Batches() func(step, shard int64) iter.Seq[int64] {
-	if p := e.Phases[0]; len(e.Phases) == 1 && p.Start == 0 && p.Groups == nil && e.RowsPerDraw == 1 {
-		if p.Mix.isGlobalLap() {
-			return e.globalBatches(p.Mix.Sources[0])
-		}
+func (e *Epoch) Batches() func(rows []int64, step, shard int64) []int64 {
+	if p := e.Phases[0]; len(e.Phases) > 1 || p.Groups != nil || e.RowsPerDraw > 1 {
+		return e.anyBatches()
 	}
-	return e.anyBatches()
-}
-
-// globalBatches is a faster anyBatches for draws that are a global lap.
-func (e *Epoch) globalBatches(s *Source) func(step, shard int64) iter.Seq[int64] {
-	p := globalPermutation(s.Len, s.seed(0), s.shuffle.Epoch)
-	return func(step, shard int64) iter.Seq[int64] {
-		return func(yield func(int64) bool) {
-			var pending [chunk]int64
-			left, _ := e.batchLen(step, shard)
-			n := 0
-			for position := range e.positions(step, shard) {
-				pending[n] = position
-				n, left = n+1, left-1
-				if n < chunk && left > 0 {
-					continue
-				}
-				p.all(&pending, n)
-				for _, index := range pending[:n] {
-					if !yield(s.First + s.At(index)) {
-						return
-					}
-				}
-				n = 0
-			}
+	drawer := e.Phases[0].Mix.newDrawer()
+	return func(rows []int64, step, shard int64) []int64 {
+		first, start := len(rows), e.Phases[0].Start
+		for position := range e.positions(step, shard) {
+			rows = append(rows, position-start)
 		}
+		for draws := range slices.Chunk(rows[first:], chunk) {
+			drawer.rows(draws)
+		}
+		return rows
 	}
 }
 
-func (e *Epoch) anyBatches() func(step, shard int64) iter.Seq[int64] {
+// anyBatches is a slower Batches, which also suits phases, groups and ngrams.
+func (e *Epoch) anyBatches() func(rows []int64, step, shard int64) []int64 {
 	orders := make([]Order, len(e.Phases))
 	for i, p := range e.Phases {
 		orders[i] = p.Mix.order()
 	}
-	return func(step, shard int64) iter.Seq[int64] {
-		return func(yield func(int64) bool) {
-			yieldAll := func(group []uint32) bool {
-				return !slices.ContainsFunc(group, func(row uint32) bool { return !yield(int64(row)) })
+	return func(rows []int64, step, shard int64) []int64 {
+		if split := e.splitBatches[step]; split != nil {
+			return appendGroup(rows, split[shard])
+		}
+		for position := range e.positions(step, shard) {
+			i := e.phaseAt(position)
+			if e.Phases[i].Groups != nil {
+				group, _ := e.group(position)
+				rows = appendGroup(rows, group)
+				continue
 			}
-			if split := e.splitBatches[step]; split != nil {
-				yieldAll(split[shard])
-				return
-			}
-			for position := range e.positions(step, shard) {
-				i := e.phaseAt(position)
-				if e.Phases[i].Groups != nil {
-					if group, _ := e.group(position); !yieldAll(group) {
-						return
-					}
-					continue
-				}
-				first := orders[i](position - e.Phases[i].Start)
-				for row := first; row < first+e.RowsPerDraw; row++ {
-					if !yield(row) {
-						return
-					}
-				}
+			first := orders[i](position - e.Phases[i].Start)
+			for row := first; row < first+e.RowsPerDraw; row++ {
+				rows = append(rows, row)
 			}
 		}
+		return rows
 	}
+}
+
+func appendGroup(rows []int64, group []uint32) []int64 {
+	for _, row := range group {
+		rows = append(rows, int64(row))
+	}
+	return rows
 }
 
 // DrawRange returns the range of each source's draws that a step uses, apart from filler.

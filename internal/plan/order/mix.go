@@ -108,8 +108,8 @@ func (m *Mix) NewDraws() Draws { return Draws{make([]uint32, m.Len), NewBitset(m
 
 // List fills in a range of the draws. Ranges that start at multiples of 64 may be filled concurrently.
 func (m *Mix) List(into Draws, from, to int64) {
-	if m.isGlobalLap() {
-		m.Sources[0].listGlobal(into.Rows[from:to], from)
+	if len(m.Sources) == 1 && m.Taken[0]+m.Len <= m.Sources[0].Len { // no row repeats
+		m.newDrawer().list(into.Rows[from:to], from)
 		return
 	}
 	orders := m.orders()
@@ -118,27 +118,6 @@ func (m *Mix) List(into Draws, from, to int64) {
 		into.Rows[draw] = uint32(orders[source](taken))
 		if rows := m.Sources[source].Len; taken >= rows && taken%rows == 0 {
 			into.Laps.Set(draw)
-		}
-	}
-}
-
-// isGlobalLap reports whether the draws are those of the usual epoch: one lap of one fully shuffled source.
-func (m *Mix) isGlobalLap() bool {
-	s := m.Sources[0]
-	return len(m.Sources) == 1 && m.Taken[0] == 0 && m.Len <= s.Len && !s.shuffle.Off && s.shuffle.Window == 0 && s.rowGroups == nil
-}
-
-// listGlobal is a faster List for such draws.
-func (s *Source) listGlobal(rows []uint32, from int64) {
-	p := globalPermutation(s.Len, s.seed(0), s.shuffle.Epoch)
-	var indexes [chunk]int64
-	for some := range slices.Chunk(rows, chunk) {
-		for i := range some {
-			indexes[i], from = from, from+1
-		}
-		p.all(&indexes, len(some))
-		for i := range some {
-			some[i] = uint32(s.First + s.At(indexes[i]))
 		}
 	}
 }
@@ -160,14 +139,26 @@ func (m *Mix) TakenAfter(draws int64) []int64 {
 	return taken
 }
 
-// toFirstHalf returns how many of the first draws from sources [lo, hi) go to the first half of them.
-func (m *Mix) toFirstHalf(lo, hi int, draws int64) int64 {
+func (m *Mix) toFirstHalf(lo, hi int, draws int64) int64 { return m.split(lo, hi).toFirstHalf(draws) }
+
+// split deals the draws of some sources to their first and their second half.
+type split struct {
+	share, total int64 // of the first half, and of both
+	key          uint64
+}
+
+// split returns the split of sources [lo, hi).
+func (m *Mix) split(lo, hi int) split {
 	mid := (lo + hi) / 2
-	share, total, key := m.shareSums[mid]-m.shareSums[lo], m.shareSums[hi]-m.shareSums[lo], derive(m.key, int64(mid))
-	if 2*share <= total {
-		return toMinority(draws, share, total, key)
+	return split{m.shareSums[mid] - m.shareSums[lo], m.shareSums[hi] - m.shareSums[lo], derive(m.key, int64(mid))}
+}
+
+// toFirstHalf returns how many of the first draws go to the first half.
+func (s split) toFirstHalf(draws int64) int64 {
+	if 2*s.share <= s.total {
+		return toMinority(draws, s.share, s.total, s.key)
 	}
-	return draws - toMinority(draws, total-share, total, key)
+	return draws - toMinority(draws, s.total-s.share, s.total, s.key)
 }
 
 // toMinority returns how many of the first draws go to a share that is at most half the total.

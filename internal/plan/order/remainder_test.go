@@ -32,7 +32,7 @@ func dealt(e *Epoch) (steps [][][]int64) {
 	for step := range e.Steps() {
 		var batches [][]int64
 		for shard := range e.Shards {
-			batches = append(batches, slices.Collect(rows(step, shard)))
+			batches = append(batches, rows(nil, step, shard))
 		}
 		steps = append(steps, batches)
 	}

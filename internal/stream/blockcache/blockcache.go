@@ -28,8 +28,9 @@ import (
 const (
 	fetchesAtOnce = 8
 
-	copySuffix    = ".copy"
-	partialSuffix = ".partial"
+	copySuffix = ".copy"
+	// PartialSuffix ends the names of files that the next user of the Cache's folder deletes.
+	PartialSuffix = ".partial"
 )
 
 // Item is a block that can be fetched. Equal names mean equal bytes.
@@ -57,7 +58,8 @@ type Cache struct {
 
 	mu             sync.Mutex
 	dir            *workdir.Dir
-	used           int64 // by the entries
+	used           int64 // by the entries and the loans
+	loans          []*Loan
 	entries        map[string]*entry
 	wants          map[string]int                 // the number of readers that want each item
 	idle           *simplelru.LRU[string, *entry] // the copies that are neither wanted nor held
@@ -106,7 +108,7 @@ func (c *Cache) Limit() (_ int64, err error) {
 	return c.config.Limit, nil
 }
 
-// Used returns the bytes of the copies, including those being fetched.
+// Used returns the bytes of the copies, including those being fetched, and of the loans.
 func (c *Cache) Used() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -115,9 +117,9 @@ func (c *Cache) Used() int64 {
 
 func (c *Cache) files() workdir.Leftovers {
 	if c.config.Keep {
-		return workdir.Leftovers{Delete: []string{partialSuffix}, Keep: []string{copySuffix}}
+		return workdir.Leftovers{Delete: []string{PartialSuffix}, Keep: []string{copySuffix}}
 	}
-	return workdir.Leftovers{Delete: []string{partialSuffix, copySuffix}}
+	return workdir.Leftovers{Delete: []string{PartialSuffix, copySuffix}}
 }
 
 // Tidy deletes what ended processes left behind.
@@ -137,6 +139,9 @@ func (c *Cache) adopt() {
 		c.updateIdle(c.add(strings.TrimSuffix(info.Name(), copySuffix), info.Size()))
 	}
 }
+
+// Dir returns the Cache's own folder. Limit must have succeeded.
+func (c *Cache) Dir() string { return c.dir.Path }
 
 // Path returns where the copy of an item is, while a reader holds it.
 func (c *Cache) Path(name string) string { return filepath.Join(c.dir.Path, name+copySuffix) }
@@ -179,11 +184,16 @@ func (c *Cache) evict(e *entry) {
 // evictIdle tries to make room for some bytes, and reports whether it did.
 func (c *Cache) evictIdle(bytes int64) bool {
 	for c.used+bytes > c.config.Limit {
-		_, e, ok := c.idle.GetOldest()
-		if !ok {
+		switch _, e, ok := c.idle.GetOldest(); {
+		case len(c.loans) > 0 && (!ok || !e.isStale()):
+			l := c.loans[0]
+			l.end()
+			l.revoke()
+		case ok:
+			c.evict(e)
+		default:
 			return false
 		}
-		c.evict(e)
 	}
 	return true
 }
@@ -224,7 +234,7 @@ func (c *Cache) start(e *entry, item *Item) {
 		if e.holds > 0 || c.wants[e.name] > 0 {
 			f.err = c.writeUnlocked(item)
 		}
-		if fault.IsDiskFull(f.err) && c.idle.Len() > 0 { // other programs may have filled the disk
+		if fault.IsDiskFull(f.err) && c.idle.Len()+len(c.loans) > 0 { // other programs may have filled the disk
 			c.evictIdle(c.config.Limit)
 			f.err = c.writeUnlocked(item)
 		}
@@ -245,7 +255,7 @@ func (c *Cache) writeUnlocked(item *Item) error {
 	if err := os.MkdirAll(c.dir.Path, 0o700); err != nil { // a cleanup tool may have deleted it
 		return err
 	}
-	f, err := os.OpenFile(filepath.Join(c.dir.Path, item.Name+partialSuffix), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	f, err := os.OpenFile(filepath.Join(c.dir.Path, item.Name+PartialSuffix), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}

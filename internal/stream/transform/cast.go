@@ -37,21 +37,25 @@ func converter(name string, from, to *schema.Field, dim int, remedy fault.Text) 
 		convert = cast.RefuseRounding(from.DType, to.DType, convert)
 	}
 	buffers := sync.Pool{New: func() any { return new(castBuffer) }}
-	return func(b *Batch, v *vector.Vector) *vector.Vector {
-		converted := *v
-		converted.Width = is
-		converted.LoadAt = func(dst []byte, from int) {
+	converting := func(b *Batch, load func([]byte, int)) func([]byte, int) {
+		return func(dst []byte, from int) {
 			buffer := buffers.Get().(*castBuffer)
 			defer buffers.Put(buffer)
 			for at := from / is; len(dst) > 0; {
 				n := min(len(dst)/is, len(buffer)/was)
-				v.LoadAt(buffer[:n*was], at*was)
+				load(buffer[:n*was], at*was)
 				if err := convert(dst[:n*is], buffer[:n*was]); err != nil {
 					b.fail(fault.Invalid.Errorf("column %q: %w", name, err))
 					return
 				}
 				dst, at = dst[n*is:], at+n
 			}
+		}
+	}
+	return func(b *Batch, v *vector.Vector) *vector.Vector {
+		converted := *v
+		if converted.Width, converted.LoadAt = is, converting(b, v.LoadAt); v.LoadSlots != nil {
+			converted.LoadSlots = converting(b, v.LoadSlots) // every cast keeps a zero
 		}
 		return &converted
 	}

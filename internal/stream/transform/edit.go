@@ -182,6 +182,9 @@ func fillField(f target, value protocol.Value) (step, error) {
 	}
 	filled := *f.Field
 	return func(_ *Batch, v *vector.Vector) (*vector.Vector, error) {
+		if v.LoadSlots != nil && vector.IsWord(v.Width) {
+			return fillSlots(v, t.value), nil
+		}
 		var whole runs
 		whole.add(0, 0, v.Len)
 		return t.take(&filled, 0, []*vector.Vector{v}, whole), nil

@@ -159,9 +159,10 @@ type Batch struct {
 	Seeds    []int64            // of each served row, if the request asks for them
 	MaxBytes int                // of one column
 
-	sourceRuns runs                  // the rows, in runs from one source
-	computed   map[*outputColumn]any // the results of oncePerBatch
-	err        atomic.Pointer[error] // from a Load
+	sourceSlots [][]int32             // where the rows of each source go
+	sourceRuns  runs                  // see runsOfSources
+	computed    map[*outputColumn]any // the results of oncePerBatch
+	err         atomic.Pointer[error] // from a Load
 }
 
 func (b *Batch) fail(err error) { b.err.CompareAndSwap(nil, &err) }
@@ -180,7 +181,7 @@ func (p *Pipeline) Apply(b *Batch) (_ []*vector.Vector, err error) {
 	if clear(b.computed); b.computed == nil {
 		b.computed = make(map[*outputColumn]any)
 	}
-	b.findSourceRuns()
+	b.findSourceSlots()
 	vectors := make([]*vector.Vector, len(p.served))
 	for i, c := range p.served {
 		if vectors[i], err = c.build(b); err != nil {

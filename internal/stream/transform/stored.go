@@ -85,7 +85,10 @@ func (c *outputColumn) merge(sources []*plan.Source, places []int) {
 				vectors[i] = nulls(&unified, 0, len(b.Sources))
 			}
 		}
-		return taker{}.take(&unified, 0, vectors, b.sourceRuns), nil
+		if canInterleave(vectors) {
+			return interleave(vectors, b.sourceSlots, len(b.Sources)), nil
+		}
+		return taker{}.take(&unified, 0, vectors, b.runsOfSources()), nil
 	}
 }
 
@@ -133,13 +136,16 @@ func memberOf(f *schema.Field, name string) (*schema.Field, int) {
 	return &f.Fields[i], i
 }
 
-func (b *Batch) findSourceRuns() {
-	b.sourceRuns = b.sourceRuns[:0]
-	given := make([]int, len(b.Stored))
-	for _, source := range b.Sources {
-		b.sourceRuns.add(int(source), given[source], 1)
-		given[source]++
+// runsOfSources returns the rows of a mix, in runs from one source.
+func (b *Batch) runsOfSources() runs {
+	if len(b.sourceRuns) == 0 {
+		given := make([]int, len(b.Stored))
+		for _, source := range b.Sources {
+			b.sourceRuns.add(int(source), given[source], 1)
+			given[source]++
+		}
 	}
+	return b.sourceRuns
 }
 
 func indexColumns(mixed bool) outputColumns {

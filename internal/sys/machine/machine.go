@@ -42,6 +42,12 @@ func Mount(path string) (device uint64, local bool) {
 	return device, isLocal(system)
 }
 
+// IsLocalDisk reports whether the files at path, which need not exist yet, are on a disk of this host, and not in its RAM.
+func IsLocalDisk(path string) bool {
+	system, _ := mountOf(path)
+	return isLocal(system) && !isInRAM(system)
+}
+
 // mountOf looks at path, or else at the nearest folder above it that exists.
 func mountOf(path string) (system unix.Statfs_t, device uint64) {
 	var file unix.Stat_t

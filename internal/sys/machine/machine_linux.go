@@ -25,3 +25,5 @@ func isLocal(s unix.Statfs_t) bool {
 	}
 	return false
 }
+
+func isInRAM(s unix.Statfs_t) bool { return s.Type == unix.TMPFS_MAGIC }

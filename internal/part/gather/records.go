@@ -1,0 +1,168 @@
+package gather
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"unsafe"
+
+	"github.com/flightsrv/flightsrv/internal/column/vector"
+)
+
+const (
+	tileRows     = 8             // are transposed together
+	recordsAhead = 24            // are prefetched
+	bandBytes    = 4 * cacheLine // of a record are read in one pass, so that the columns being written stay in the CPU's cache
+)
+
+// Records gathers records, and transposes some of their columns. It is not safe for concurrent use.
+type Records struct {
+	size    int
+	columns map[int]*transposed // by the index of the field
+	lanes   []lane              // by offset
+	nulls   int                 // the columns that have any
+	moves   []laneMove          // for each lane, in the current batch
+}
+
+// lane is a word of the record that becomes an array: the values of a column, or eight validity bits.
+type lane struct{ offset, width int }
+
+// laneMove is a lane's offset in a record, and the offset of its array in the batch's memory.
+type laneMove struct{ from, to uintptr }
+
+type transposed struct {
+	*recordColumn
+	lane, validLane int
+	stored, values  *vector.Vector // values is the leaf of stored
+	fill            func(rows int)
+}
+
+// NewRecords returns a Records for those of the layout's fields whose indexes are in chosen.
+func NewRecords(layout *RecordLayout, chosen []int) *Records {
+	r := &Records{size: layout.Size, columns: make(map[int]*transposed)}
+	isChosen := make(map[int]bool)
+	for _, index := range chosen {
+		isChosen[index] = true
+	}
+	var nullable []*transposed
+	for i := range layout.columns {
+		c := &transposed{recordColumn: &layout.columns[i], lane: len(r.lanes)}
+		if !isChosen[c.index] {
+			continue
+		}
+		c.stored, c.values, c.fill = uniformVector(c.Field)
+		if r.columns[c.index], r.lanes = c, append(r.lanes, lane{c.offset, c.width}); c.Nulls > 0 {
+			nullable = append(nullable, c)
+		}
+	}
+	for _, c := range nullable {
+		if next := (lane{c.validBit / 8, 1}); r.lanes[len(r.lanes)-1] != next {
+			r.lanes = append(r.lanes, next)
+		}
+		c.validLane = len(r.lanes) - 1
+	}
+	r.nulls, r.moves = len(nullable), make([]laneMove, len(r.lanes))
+	return r
+}
+
+// Columns returns the number of columns that it gathers.
+func (r *Records) Columns() int { return len(r.columns) }
+
+// arrayBytes is an odd number of cache lines, so that the arrays do not compete for the same sets of the CPU's cache.
+func arrayBytes(rows, width int) int {
+	return roundUp(roundUp(rows, tileRows)*width, cacheLine) | cacheLine
+}
+
+// Bytes returns the memory that Gather needs.
+func (r *Records) Bytes(rows int) int {
+	bytes := r.nulls * arrayBytes(rows, 1)
+	for _, l := range r.lanes {
+		bytes += arrayBytes(rows, l.width)
+	}
+	return bytes
+}
+
+// Gather copies some of the records into memory, where a Locator then finds them. There must be at least one row.
+func (r *Records) Gather(records []byte, rows []int64, memory []byte) {
+	memory, used := memory[:r.Bytes(len(rows))], 0
+	for i, l := range r.lanes {
+		r.moves[i], used = laneMove{uintptr(l.offset), uintptr(used)}, used+arrayBytes(len(rows), l.width)
+	}
+	for lo, hi := 0, 0; lo < len(r.lanes); lo = hi {
+		for hi < len(r.lanes) && r.lanes[hi].offset < r.lanes[lo].offset+bandBytes {
+			hi++
+		}
+		r.gatherBand(records, rows, memory, lo, hi)
+	}
+	for _, c := range r.columns {
+		c.stored.Reset()
+		c.fill(len(rows))
+		if c.Nulls > 0 {
+			valid := unsafe.Slice((*bool)(unsafe.Pointer(&memory[used])), arrayBytes(len(rows), 1))
+			c.findNulls(valid, memory[r.moves[c.validLane].to:], len(rows))
+			used += len(valid)
+		}
+		values := memory[r.moves[c.lane].to:][:len(rows)*c.width]
+		c.values.SetSlots(func(dst []byte, from int) { copy(dst, values[from:]) })
+	}
+}
+
+// gatherBand transposes lanes lo to hi.
+func (r *Records) gatherBand(records []byte, rows []int64, memory []byte, lo, hi int) {
+	size, from, to := int64(r.size), int64(r.lanes[lo].offset), int64(r.lanes[hi-1].offset+r.lanes[hi-1].width)
+	var byWidth [9][]laneMove // the lanes of one width are adjacent
+	for end := lo; lo < hi; lo = end {
+		for end < hi && r.lanes[end].width == r.lanes[lo].width {
+			end++
+		}
+		byWidth[r.lanes[lo].width] = r.moves[lo:end]
+	}
+	for _, row := range rows[:min(recordsAhead, len(rows))] {
+		prefetch(records[row*size+from : row*size+to])
+	}
+	var tile [tileRows]unsafe.Pointer
+	for at, base := 0, unsafe.Pointer(&memory[0]); at < len(rows); at += tileRows {
+		for i := range tile {
+			if ahead := at + i + recordsAhead; ahead < len(rows) {
+				prefetch(records[rows[ahead]*size+from : rows[ahead]*size+to])
+			}
+			row := rows[min(at+i, len(rows)-1)]
+			tile[i] = unsafe.Pointer(&records[row*size : (row+1)*size][0])
+		}
+		transpose[uint64](unsafe.Add(base, 8*at), &tile, byWidth[8])
+		transpose[uint32](unsafe.Add(base, 4*at), &tile, byWidth[4])
+		transpose[uint16](unsafe.Add(base, 2*at), &tile, byWidth[2])
+		transpose[uint8](unsafe.Add(base, at), &tile, byWidth[1])
+	}
+}
+
+// transpose keeps the records' addresses in registers, so that each value is one load and one store.
+//
+//go:noinline
+func transpose[W vector.Word](dst unsafe.Pointer, tile *[tileRows]unsafe.Pointer, moves []laneMove) {
+	a, b, c, d, e, f, g, h := tile[0], tile[1], tile[2], tile[3], tile[4], tile[5], tile[6], tile[7]
+	for _, m := range moves {
+		to := (*[tileRows]W)(unsafe.Add(dst, m.to))
+		to[0] = *(*W)(unsafe.Add(a, m.from))
+		to[1] = *(*W)(unsafe.Add(b, m.from))
+		to[2] = *(*W)(unsafe.Add(c, m.from))
+		to[3] = *(*W)(unsafe.Add(d, m.from))
+		to[4] = *(*W)(unsafe.Add(e, m.from))
+		to[5] = *(*W)(unsafe.Add(f, m.from))
+		to[6] = *(*W)(unsafe.Add(g, m.from))
+		to[7] = *(*W)(unsafe.Add(h, m.from))
+	}
+}
+
+// findNulls takes the column's bit from each byte of flags, eight rows at a time.
+func (c *transposed) findNulls(valid []bool, flags []byte, rows int) {
+	const lowBits = 0x0101010101010101
+	bytes, shift, present := vector.BoolBytes(valid), uint(c.validBit)%8, 0
+	for i := 0; i < rows; i += 8 {
+		word := binary.LittleEndian.Uint64(flags[i:]) >> shift & (lowBits >> (8 * uint(max(i+8-rows, 0))))
+		binary.LittleEndian.PutUint64(bytes[i:], word)
+		present += bits.OnesCount64(word)
+	}
+	if c.values.Nulls = rows - present; present < rows {
+		c.values.Valid = valid[:rows]
+	}
+}
