@@ -58,16 +58,24 @@ class Entrant:
         return sum(map(int, re.findall(r"shared_batches\W+(\d+)", logs))) < batches
 
     def end(self) -> None:
-        """Kills the processes, and removes the shared memory that they leave."""
+        """Kills the processes but for Python's resource tracker, which removes their shared memory and then ends."""
         processes = self.stopped  # which are no longer the trainer's children if it has died
         with suppress(psutil.NoSuchProcess):
             processes = list({*processes, *self.processes()})
         each(processes, psutil.Process.suspend)
-        for process in processes:
-            with suppress(OSError):
-                for path in re.findall(r" (/dev/shm/\S+)$", Path(f"/proc/{process.pid}/maps").read_text(), re.M):
-                    Path(path).unlink(missing_ok=True)
-        each(processes, psutil.Process.kill)
+        each(processes, remove_shared_memory)
+        each(
+            processes,
+            lambda one: one.resume() if "multiprocessing.resource_tracker" in " ".join(one.cmdline()) else one.kill(),
+        )
+
+
+def remove_shared_memory(process: psutil.Process) -> None:
+    """Removes the files in /dev/shm that a process maps. LitData does not give its own to the tracker."""
+    with suppress(OSError):
+        mapped = re.findall(r" (/dev/shm/\S+)$", Path(f"/proc/{process.pid}/maps").read_text(), re.MULTILINE)
+        for path in mapped:
+            Path(path).unlink(missing_ok=True)
 
 
 def each(processes: list[psutil.Process], act: Callable[[psutil.Process], None]) -> None:
@@ -86,6 +94,7 @@ def prepared(contender: Contender, workload: Workload) -> Iterator[Setting]:
 def environment(setting: Setting) -> dict[str, str]:
     scratch = ["HOME", "TMPDIR", "XDG_CACHE_HOME", "FLIGHTSRV_RUNTIME_DIR"]
     env = dict.fromkeys(scratch, str(setting.scratch)) | {"FLIGHTSRV_BINARY": BINARY, "FLIGHTSRV_LOG_LEVEL": "info"}
+    env["PYTHONWARNINGS"] = "ignore:resource_tracker,ignore::FutureWarning"
     if setting.url:  # as servers.bucket sets them
         env |= {name: os.environ[name] for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
         env |= {"S3_ENDPOINT_URL": env["AWS_ENDPOINT_URL"], "AWS_ALLOW_HTTP": "true"}

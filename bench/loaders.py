@@ -8,7 +8,7 @@ from os import environ
 from pathlib import Path
 
 from bench import chart, entrant, report
-from bench.contenders import CONTENDERS, IN_RAM, LIBRARIES, ours
+from bench.contenders import CONTENDERS, IN_RAM, LIBRARIES, ours, ray
 from bench.contenders.contender import CASES, DENSE, MAIN_CASES, PACKED, PADDED, TABULAR, Case, Contender
 from bench.contenders.in_ram import NUMPY, PYARROW, TUNED_NUMPY, TUNED_PYARROW
 from bench.race import Race, Result
@@ -29,7 +29,7 @@ Results = dict[Case, dict[str, Result]]  # and then by the loader's key
 def versions(contenders: Sequence[Contender]) -> str:
     """Fails with a remedy if a library is missing."""
     found = []
-    for library in (contender for contender in contenders if contender in LIBRARIES):
+    for library in (contender for contender in contenders if contender in LIBRARIES and contender != ray.LOCAL):
         script = f"import importlib.metadata as m; print(m.version({library.package!r}), end='')"
         try:
             version = subprocess.check_output(

@@ -11,6 +11,7 @@ LIBRARIES = [
     lance.CONTENDER,
     grain.CONTENDER,
     mosaic.CONTENDER,
+    ray.LOCAL,
     petastorm.CONTENDER,
     litdata.CONTENDER,
     webdataset.CONTENDER,

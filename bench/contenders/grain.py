@@ -26,12 +26,13 @@ def read_batch(source: Any, decode: records.Decoder, rows: list[int]) -> Batch:
     return decode(source.__getitems__(rows))
 
 
-def open_dataset(setting: Setting, workers: int = CORES, threads: int = 0, batched: bool = True) -> Loader:
+def open_dataset(setting: Setting, workers: int = CORES, threads: int = 0, batched: bool | None = None) -> Loader:
     """Batches the row numbers first, so that ArrayRecord reads a batch in one call. One iterator gives all epochs,
     so that the workers start once."""
     import grain  # type: ignore[import-untyped]
     from absl import flags
 
+    batched = setting.workload.name != "dense" if batched is None else batched
     flags.FLAGS.mark_as_parsed()
     source = grain.sources.ArrayRecordDataSource(str(setting.folder / FILE), {"index_storage_option": "in_memory"})
     decode, size = records.Decoder(setting.workload), setting.workload.batch_size

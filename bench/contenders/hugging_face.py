@@ -11,11 +11,11 @@ from bench.contenders import in_ram
 from bench.contenders.contender import CORES, JPEGS, MAIN_CASES, RAGGED, Contender, Loader, Setting
 
 
-def open_dataset(setting: Setting, in_memory: bool = True) -> Loader:
+def open_dataset(setting: Setting, in_memory: bool = True, workers: int | None = None) -> Loader:
     import datasets
 
     data = datasets.Dataset.from_file(str(setting.folder / in_ram.FILE), in_memory=in_memory).with_format("arrow")
-    if setting.workload.name != "tabular":
+    if setting.workload.name != "tabular" and not workers:
         return lambda epoch, layout: (
             to_numpy(data[rows.tolist()], layout == "ragged") for rows in setting.order(epoch)
         )

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.arrays import Batch, to_numpy
+from bench.contenders import records
 from bench.contenders.contender import (
     CORES,
     JPEGS,
@@ -24,14 +25,26 @@ from bench.workloads import Workload
 
 
 def write(workload: Workload, folder: Path) -> None:
-    """Tabular's columns go in a packed struct, which is one read for a row. Each has the fastest of the formats."""
+    """Each workload has the fastest of the format's versions and layouts. All but tokens are one read for a row."""
     import lance
 
-    table = pq.read_table(workload.file()).combine_chunks()
-    if workload.name == "tabular":
+    table, version = pq.read_table(workload.file()).combine_chunks(), "2.2"
+    if workload.name == "dense":
         structs = table.to_struct_array()
-        table = pa.table([structs], pa.schema([pa.field("row", structs.type, metadata={"packed": "true"})]))
-    version = "2.0" if workload.name in ("tabular", "jpegs") else "2.1"
+        table, version = (
+            pa.table([structs], pa.schema([pa.field("row", structs.type, metadata={"packed": "true"})])),
+            "2.0",
+        )
+    elif workload.name == "tabular":
+        table = pa.table(
+            {"record": pa.array(records.encode(workload), pa.binary(records.fixed_part(table.schema).itemsize))}
+        )
+    elif workload.name == "jpegs":
+        zipped = {"lance-encoding:structural-encoding": "fullzip", "lance-encoding:compression": "none"}
+        table, version = (
+            pa.table(table.columns, pa.schema(field.with_metadata(zipped) for field in table.schema)),
+            "2.1",
+        )
     lance.write_dataset(table, folder, data_storage_version=version, max_rows_per_file=len(table))
 
 
@@ -39,11 +52,13 @@ def open_dataset(setting: Setting, threads: int = 2 * CORES) -> Loader:
     import lance
 
     data = lance.dataset(setting.url or setting.folder)
-    packed = data.schema.names == ["row"]
+    names, decode = data.schema.names, records.Decoder(setting.workload)
 
     def take(rows: Any, layout: Layout) -> Batch:
         found = data.take(pa.array(np.sort(rows)))
-        return to_numpy(pa.Table.from_struct_array(found["row"]) if packed else found, layout == "ragged")
+        if names == ["record"]:
+            return decode([found["record"].combine_chunks().buffers()[1][: len(rows) * decode.fixed.itemsize]])
+        return to_numpy(pa.Table.from_struct_array(found["row"]) if names == ["row"] else found, layout == "ragged")
 
     return lambda epoch, layout: in_threads(lambda rows: take(rows, layout), setting.order(epoch), threads)
 

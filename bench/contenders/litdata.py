@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.contenders import records
-from bench.contenders.contender import CORES, Contender, Format, Loader, Setting
+from bench.contenders.contender import Contender, Format, Loader, Setting
 from bench.workloads import Workload
 
 
@@ -23,9 +23,11 @@ def write(workload: Workload, folder: Path) -> None:
     cache.merge()
 
 
-def open_dataset(setting: Setting, workers: int = CORES, backend: str = "process", **options: Any) -> Loader:
+def open_dataset(setting: Setting, workers: int = 0, loading: Any = None, **options: Any) -> Loader:
     from litdata import StreamingDataLoader, StreamingDataset
+    from litdata.streaming import downloader
 
+    downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # our store has no TLS, and LitData has no option for that
     os.environ |= {"GLOBAL_RANK": str(setting.rank), "WORLD_SIZE": str(setting.ranks)}
     cache = str(setting.scratch / "chunks") if setting.url else None
     data = StreamingDataset(setting.url or str(setting.folder), cache, shuffle=True, **options)
@@ -35,7 +37,7 @@ def open_dataset(setting: Setting, workers: int = CORES, backend: str = "process
         num_workers=workers,
         persistent_workers=workers > 0,
         collate_fn=records.Decoder(setting.workload),
-        backend=backend,
+        **(loading or {}),
     )
     return lambda *_: loader
 

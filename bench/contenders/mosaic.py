@@ -1,6 +1,7 @@
 """Mosaic Streaming, on uncompressed MDS shards of the default size."""
 
-import os
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,28 +19,35 @@ def write(workload: Workload, folder: Path) -> None:
             writer.write({"row": record})
 
 
-def open_dataset(setting: Setting, workers: int = CORES, algo: str = "naive", **options: Any) -> Loader:
-    """Its default shuffle, py1e, spreads each shard over a range of rows. `naive` shuffles them all."""
-    import torch.distributed
-    from streaming import StreamingDataset
+@dataclass
+class Order:
+    """A batch sampler whose every pass is a new epoch."""
+
+    setting: Setting
+    epoch: int = -1
+
+    def __iter__(self) -> Iterator[list[int]]:
+        self.epoch += 1
+        for rows in self.setting.order(self.epoch):
+            yield rows.tolist()
+
+
+def open_dataset(setting: Setting, workers: int = CORES, stream: bool = False, **options: Any) -> Loader:
+    """On local files, its LocalDataset is faster than its StreamingDataset, whose threads follow every row."""
+    from streaming import LocalDataset, StreamingDataset
     from torch.utils.data import DataLoader
 
-    if setting.ranks > 1:
-        os.environ |= dict.fromkeys(["RANK", "LOCAL_RANK"], str(setting.rank))
-        os.environ |= dict.fromkeys(["WORLD_SIZE", "LOCAL_WORLD_SIZE"], str(setting.ranks))
-        meeting = (setting.scratch / "ranks").as_uri()
-        torch.distributed.init_process_group("gloo", meeting, rank=setting.rank, world_size=setting.ranks)
-    size = setting.workload.batch_size
-    data = StreamingDataset(
-        remote=setting.url,
-        local=str(setting.scratch / "shards" if setting.url else setting.folder),
-        batch_size=size,
-        shuffle=True,
-        shuffle_algo=algo,
-        **options,
-    )
-    collate = partial(records.Decoder(setting.workload).from_field, "row")
-    loader = DataLoader(data, size, num_workers=workers, persistent_workers=workers > 0, collate_fn=collate)
+    size, collate = setting.workload.batch_size, partial(records.Decoder(setting.workload).from_field, "row")
+    load = partial(DataLoader, num_workers=workers, persistent_workers=workers > 0, collate_fn=collate)
+    if stream:
+        loader = load(StreamingDataset(local=str(setting.folder), batch_size=size, shuffle=True, **options), size)
+    elif setting.url:
+        local, ahead = str(setting.scratch / "shards"), setting.workload.rows
+        loader = load(
+            StreamingDataset(remote=setting.url, local=local, batch_size=size, shuffle=True, predownload=ahead), size
+        )
+    else:
+        loader = load(LocalDataset(str(setting.folder)), batch_sampler=Order(setting))
     return lambda *_: loader
 
 
@@ -50,5 +58,4 @@ CONTENDER = Contender(
     Format("mds", write, "mosaicml-streaming"),
     open_dataset,
     reads_s3=True,
-    env={"GLOO_SOCKET_IFNAME": "lo"},
 )

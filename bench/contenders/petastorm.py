@@ -1,5 +1,6 @@
 """Petastorm's batch reader, on plain Parquet. It shuffles the row groups, and rows within a group."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def open_dataset(setting: Setting, workers: int = CORES, pool: str = "thread", e
             convert_early_to_numpy=early,
             **shard,
         ) as reader:
+            time.sleep(0.002)  # if asked while it hands out the row groups, it can take the epoch to have ended
             for group in reader:
                 columns = group._asdict()
                 for start in range(0, len(group[0]), size):
@@ -60,5 +62,4 @@ CONTENDER = Contender(
     open_dataset,
     shuffles_all=False,
     python=(str(DATA.parent.parent / ".env/petastorm/bin/python"),),
-    env={"PYTHONWARNINGS": "ignore::FutureWarning"},
 )

@@ -1,4 +1,4 @@
-"""Ray Data, which holds the table in its object store, and shuffles all of it before each epoch.
+"""Ray Data, with the table in its object store. It shuffles all rows before an epoch, or blocks and a local buffer.
 
 Ray listens on every address, so it runs in a network namespace that has only loopback.
 """
@@ -9,6 +9,8 @@ import socket
 import struct
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from bench.contenders import in_ram
 from bench.contenders.contender import CORES, Contender, Layout, Loader, Setting
 
 SET_FLAGS, UP = 0x8914, 1
+BUFFERED_BATCHES = 16
 
 
 def start_cluster(setting: Setting) -> None:
@@ -41,34 +44,34 @@ def start_cluster(setting: Setting) -> None:
     logging.getLogger("ray.data").setLevel(logging.ERROR)
 
 
-def batches(shard: Any, size: int, **options: Any) -> Iterator[Batch]:
-    return (to_numpy(rows, False) for rows in shard.iter_batches(batch_size=size, batch_format="pyarrow", **options))
+def batches(shard: Any, options: dict[str, int]) -> Iterator[Batch]:
+    return (to_numpy(rows, ragged=False) for rows in shard.iter_batches(batch_format="pyarrow", **options))
 
 
-def other_rank(shard: Any, size: int) -> None:
-    for _ in batches(shard, size):
+def other_rank(shard: Any, options: dict[str, int]) -> None:
+    for _ in batches(shard, options):
         pass
 
 
-def open_dataset(setting: Setting, blocks: int = 2 * CORES, how: str = "all", **options: Any) -> Loader:
+def open_dataset(setting: Setting, local: bool = False, prefetch: int = 0) -> Loader:
+    """Without a trainer's work to hide, its prefetching threads only slow it."""
     import ray
 
     start_cluster(setting)
     table = pa.ipc.open_stream(pa.memory_map(str(setting.folder / in_ram.FILE))).read_all()
-    step, size = -(-len(table) // blocks), setting.workload.batch_size
+    step, size = -(-len(table) // ((8 if local else 2) * CORES)), setting.workload.batch_size
     data = ray.data.from_arrow([table.slice(start, step) for start in range(0, len(table), step)]).materialize()
+    options = {"batch_size": size, "prefetch_batches": prefetch}
+    if local:
+        options["local_shuffle_buffer_size"] = BUFFERED_BATCHES * size
 
     def read(epoch: int, _: Layout) -> Iterator[Batch]:
-        if how == "local":
-            return batches(data.randomize_block_order(seed=epoch), size, local_shuffle_buffer_size=16 * size, **options)
-        if how == "blocks":
-            return batches(data.randomize_block_order(seed=epoch).shuffle_batches(), size, **options)
-        shard = data.random_shuffle(seed=epoch)
+        shard = data.randomize_block_order(seed=epoch) if local else data.random_shuffle(seed=epoch)
         if setting.ranks > 1:
             shard, *others = shard.streaming_split(setting.ranks, equal=True)
             for other in others:
-                ray.remote(num_cpus=0)(other_rank).remote(other, size)
-        return batches(shard, size, **options)
+                ray.remote(num_cpus=0)(other_rank).remote(other, options)
+        return batches(shard, options)
 
     return read
 
@@ -83,4 +86,11 @@ CONTENDER = Contender(
     python=("unshare", "--map-root-user", "--net", sys.executable),
     # The second makes it take loopback for its address.
     env={"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"},
+)
+LOCAL = replace(
+    CONTENDER,
+    key="ray-local",
+    name="Ray Data, local shuffle",
+    open=partial(open_dataset, local=True),
+    shuffles_all=False,
 )
