@@ -14,6 +14,7 @@ from bench import report
 from bench.workloads import DATA, WORKLOADS, Workload
 
 DENSE, SINGLE, LISTS = ([f"{kind}{i}" for i in range(count)] for kind, count in [("d", 13), ("s", 18), ("m", 8)])
+WARM_UP = 3  # epochs, in which the server copies the narrow columns by rows
 
 Batch = tuple[Any, ...]  # the rows' ids, the matrix, and perhaps the values and the lengths of the jagged ids
 
@@ -106,8 +107,10 @@ def _compare(workload: Workload, features: list[str], is_jagged: bool, rounds: i
             "joined in the trainer": lambda: _by_trainer(plain, features, is_jagged),
             "NumPy in RAM, joined beforehand": lambda: ram,
         }
-        with joined, plain:  # the first round warms up
-            runs = [[_epoch(workload, epoch(), ram) for epoch in epochs.values()] for _ in range(rounds + 1)][1:]
+        with joined, plain:
+            runs = [[_epoch(workload, epoch(), ram) for epoch in epochs.values()] for _ in range(WARM_UP + rounds)][
+                WARM_UP:
+            ]
     print(f"{workload.name}, as a matrix{' and jagged ids' * is_jagged}")
     rates, cpus = np.transpose(runs).tolist()
     for name, rate, cpu in zip(epochs, rates, cpus, strict=True):

@@ -110,6 +110,7 @@ def test_the_servers_matrix_is_the_readers(seed, from_server):
     rng = np.random.default_rng(seed)
     rows = int(rng.choice([2, 200, 2000]))
     columns = {f"c{i}": static_column(rng, rows, rng.choice([0, 0, 0.3])) for i in range(rng.integers(1, 9))}
+    columns |= {f"s{i}": values(rng, rng.choice(NUMBERS), rows, rng.choice([0, 0.3])) for i in range(rng.integers(20))}
     table = pa.table(columns | {"y": np.arange(rows)})
     data = make_converter(table)
     if seed % 3 == 0 and rows > 2:
@@ -153,6 +154,16 @@ def test_a_large_batch_is_joined_in_pieces(from_server):
     }
     data = make_converter(columns | {"id": np.arange(60, dtype=np.int16)})
     options = {"features": ["n", "wide"], "concat": True, "jagged": ["id", "ids"], "fill_nulls": -1, "batch_size": 50}
+    assert_same(from_server(data.make_reader(**options)), list(data.make_reader(**options, transform=dict)))
+
+
+def test_a_table_that_is_kept_by_rows_is_joined_alike(from_server):
+    """The server copies so large a table by rows during its first epochs."""
+    rng = np.random.default_rng(0)
+    columns = {f"{dtype} {nulls}": values(rng, dtype, 80_000, nulls) for nulls in (0, 0.2) for dtype in NUMBERS}
+    data = make_converter(columns)
+    options = {"features": list(columns)[:-6] + list(columns)[-3:], "jagged": list(columns)[-6:-4], "concat": True}
+    options |= {"fill_nulls": 1, "batch_size": 5000, "num_epochs": 4, "like": False}
     assert_same(from_server(data.make_reader(**options)), list(data.make_reader(**options, transform=dict)))
 
 

@@ -18,23 +18,29 @@ import (
 
 // The matrix is written in tiles of rows that stay in the processor's cache, one feature after another.
 const (
-	tileBytes     = 32 << 10
+	tileBytes     = 128 << 10
 	minTileRows   = 64
 	valuesPerLoad = 512
+	bandWidth     = 8 // so many adjacent scalars are written in one pass
 )
 
-// concatBuffers hold one load of a feature.
+// concatBuffers hold one load of a feature, or of a band of them.
 type concatBuffers struct {
 	stored [valuesPerLoad * 8]byte
-	floats [valuesPerLoad]float32
+	floats band
 }
+
+// band has an extra cache line in each array, so that they do not compete for the same sets of the cache.
+type band [bandWidth][valuesPerLoad + 16]float32
 
 // feature is a field's columns of the matrix.
 type feature struct {
 	leaf
 	first, width int
 	convert      toFloats // nil for float32
-	fill         *float32
+	storedFill   []byte   // for a null, in the field's own type; nil if there is none
+	fill         float32
+	scalars      int // the features of width 1 in a row, from this one on
 }
 
 // concatColumn returns the column of a protocol.Concat.
@@ -48,6 +54,12 @@ func concatColumn(name string, in joinInputs, fills map[string]protocol.Value) (
 		}
 		features, width = append(features, f), width+f.width
 		delete(unused, l.name)
+	}
+	for i, run := len(features)-1, 0; i >= 0; i-- {
+		if run++; features[i].width != 1 {
+			run = 0
+		}
+		features[i].scalars = run
 	}
 	if len(unused) > 0 {
 		return nil, fault.Invalid.Errorf(`%s names %.200q, which is not among the fields that are joined; leave it out`, fault.Option("concat.fill_nulls"), slices.Min(slices.Collect(maps.Keys(unused))))
@@ -91,7 +103,7 @@ func newFeature(l leaf, first int, fills map[string]protocol.Value) (feature, er
 	} else if err == nil {
 		err = f.convert(fill, stored)
 	}
-	if f.fill = &fill[0]; err != nil {
+	if f.storedFill, f.fill = stored, fill[0]; err != nil {
 		return f, fault.Invalid.Errorf("%s does not suit %q: %w", fault.Option("concat.fill_nulls"), l.name, err)
 	}
 	return f, nil
@@ -113,8 +125,12 @@ func (f *feature) locate(path []*vector.Vector) (featureValues, error) {
 	if found.values.Present() == rows*f.width {
 		return found, nil
 	}
+	if v := found.values; v.LoadSlots != nil && v.Len == rows*f.width && f.storedFill != nil {
+		found.values = fillSlots(v, f.storedFill)
+		return found, nil
+	}
 	found.valid = validElements(path, f.shape)
-	if f.fill == nil {
+	if f.storedFill == nil {
 		return found, fault.Invalid.Errorf(`row %d of the batch: column %q has a null, and %s needs a number for each; give one in %s, or %s`,
 			slices.Index(found.valid, false)/f.width, f.name, fault.Option("concat"), fault.Option("concat.fill_nulls"), orFilter)
 	}
@@ -168,8 +184,8 @@ func (f *featureValues) load(dst []float32, at int, buffers *concatBuffers) erro
 	valid := f.valid[at:][:len(dst)]
 	left := countTrue(valid)
 	err := f.loadValues(dst[:left], int(f.before[at/validStep])+countTrue(f.valid[at-at%validStep:at]), buffers)
-	for i, fill := len(dst)-1, *f.fill; i >= left; i-- { // moves the values out to their places
-		if dst[i] = fill; valid[i] {
+	for i := len(dst) - 1; i >= left; i-- { // moves the values out to their places
+		if dst[i] = f.fill; valid[i] {
 			left--
 			dst[i] = dst[left]
 		}
@@ -203,7 +219,7 @@ type matrix struct {
 func (m *matrix) load(dst []byte, from int) {
 	buffers := m.buffers.Get().(*concatBuffers)
 	defer m.buffers.Put(buffers)
-	tileRows := max(tileBytes/4/m.width, minTileRows)
+	tileRows := min(max(tileBytes/4/m.width, minTileRows), valuesPerLoad)
 	for out, at := arrow.GetData[float32](dst), from/4; len(out) > 0; {
 		row, column := at/m.width, at%m.width
 		rows, columns := min(len(out)/m.width, tileRows), m.width
@@ -217,17 +233,38 @@ func (m *matrix) load(dst []byte, from int) {
 
 // loadTile fills dst with whole rows from row on, or with some columns of that row.
 func (m *matrix) loadTile(dst []float32, row, column, columns int, buffers *concatBuffers) {
-	first := sort.Search(len(m.features), func(i int) bool { return m.features[i].first+m.features[i].width > column })
-	for i := first; i < len(m.features) && m.features[i].first < column+columns; i++ {
+	rows, end := len(dst)/columns, column+columns
+	i := sort.Search(len(m.features), func(i int) bool { return m.features[i].first+m.features[i].width > column })
+	for i < len(m.features) && m.features[i].first < end {
 		f := &m.features[i]
-		lo, hi := max(f.first, column), min(f.first+f.width, column+columns)
-		if lo == hi {
+		lo, hi := max(f.first, column), min(f.first+f.width, end)
+		if f.scalars >= bandWidth && lo+bandWidth <= end {
+			for j := range bandWidth {
+				m.check(i+j, m.features[i+j].load(buffers.floats[j][:rows], row, buffers))
+			}
+			interleaveBand(dst[lo-column:], &buffers.floats, columns, rows)
+			i += bandWidth
 			continue
 		}
-		if err := f.loadRows(dst[lo-column:], columns, len(dst)/columns, row*f.width+lo-f.first, hi-lo, buffers); err != nil {
-			m.batch.fail(fault.Invalid.Errorf("%s joins %q as float32, in which %w", fault.Option("concat"), f.name, err))
-			return
+		if lo < hi {
+			m.check(i, f.loadRows(dst[lo-column:], columns, rows, row*f.width+lo-f.first, hi-lo, buffers))
 		}
+		i++
+	}
+}
+
+func (m *matrix) check(feature int, err error) {
+	if err != nil {
+		m.batch.fail(fault.Invalid.Errorf("%s joins %q as float32, in which %w", fault.Option("concat"), m.features[feature].name, err))
+	}
+}
+
+// interleaveBand writes each row's values of a band side by side, and the rows stride apart.
+func interleaveBand(dst []float32, from *band, stride, rows int) {
+	for i := range from[0][:rows] {
+		to := (*[bandWidth]float32)(dst[i*stride:])
+		to[0], to[1], to[2], to[3] = from[0][i], from[1][i], from[2][i], from[3][i]
+		to[4], to[5], to[6], to[7] = from[4][i], from[5][i], from[6][i], from[7][i]
 	}
 }
 
@@ -246,7 +283,7 @@ func (f *featureValues) loadRows(dst []float32, stride, rows, at, size int, buff
 		return nil
 	}
 	for row, step := 0, valuesPerLoad/size; row < rows; row += step {
-		floats := buffers.floats[:min(step, rows-row)*size]
+		floats := buffers.floats[0][:min(step, rows-row)*size]
 		if err := f.load(floats, at+row*size, buffers); err != nil {
 			return err
 		}

@@ -79,6 +79,7 @@ func TestBadJoinsAreRefused(t *testing.T) {
 
 func BenchmarkConcat(b *testing.B) {
 	const rows, columns = 4096, 40
+	const size, segments = 4 * rows * columns, 8 // as in shared memory, the body is not in the nearest caches
 	r := rand.New(rand.NewPCG(1, 2))
 	var table columntest.Table
 	for i := range columns {
@@ -86,12 +87,12 @@ func BenchmarkConcat(b *testing.B) {
 		table.Add(columntest.Field(string(rune('0'+i)), dtype, 0), rows, func(int) any { return integer(r.IntN(1<<20), dtype.Width()) })
 	}
 	s := mustSetup(b, `"concat":{"x":{"columns":["`+strings.Join(schema.Names(table.Fields), `","`)+`"]}}`, table)
-	batch, body := newBatch(rows, table), make([]byte, 4*rows*columns)
-	b.SetBytes(int64(len(body)))
-	for b.Loop() {
+	batch, body := newBatch(rows, table), make([]byte, segments*size)
+	b.SetBytes(size)
+	for i := 0; b.Loop(); i++ {
 		vectors, err := s.Apply(batch)
 		columntest.Check(b, err)
-		vectors[0].Children[0].LoadAt(body, 0)
+		vectors[0].Children[0].LoadAt(body[i%segments*size:][:size], 0)
 	}
 	columntest.Check(b, batch.Err())
 }
