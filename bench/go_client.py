@@ -1,4 +1,4 @@
-"""Times the Go client: in shared memory against make_reader, and over TCP against raw TCP. Its loops are in goclient/."""
+"""Times the Go client: in shared memory against make_reader, and over TCP against raw TCP. goclient/ has its loops."""
 
 import subprocess
 import tempfile
