@@ -29,6 +29,7 @@ type call struct {
 	refusal          error // why the connection's local user is not admitted
 	wantsFailure     bool  // the client has asked for errors as JSON
 	budget           *readBudget
+	sendBuffer       *sendBuffer
 	caller           auth.Caller
 	needs            auth.Role
 	notes            []any
@@ -67,7 +68,7 @@ func newCall(ctx context.Context, method string) *call {
 	if p, ok := peer.FromContext(ctx); ok {
 		c.peer, c.refusal = p.Addr.String(), auth.Refusal(p.LocalAddr)
 		connection := p.AuthInfo.(connectionInfo)
-		c.budget = connection.budget
+		c.budget, c.sendBuffer = connection.budget, connection.sendBuffer
 		if info, ok := connection.AuthInfo.(credentials.TLSInfo); ok && len(info.State.PeerCertificates) > 0 {
 			c.note("certificate", info.State.PeerCertificates[0].Subject.String())
 		}

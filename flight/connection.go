@@ -1,33 +1,43 @@
 package flight
 
 import (
-	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
 	"net"
+	"os"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 )
 
-// handshaker sets up each gRPC connection: with TLS or without, and with a readBudget.
+// maxWriteBuffer holds about a batch of the default size. More is no faster.
+const maxWriteBuffer = 1 << 20
+
+// handshaker sets up each gRPC connection: with TLS or without, and with a readBudget and a sendBuffer.
 type handshaker struct {
 	credentials.TransportCredentials
-	log *slog.Logger
+	log          *slog.Logger
+	remoteBuffer int // see remoteBufferSize
 }
 
-func newHandshaker(config *tls.Config, log *slog.Logger) handshaker {
-	if config == nil {
-		return handshaker{insecure.NewCredentials(), log}
+// connectionOptions gives each connection with unsent data a 1,024th of the memory for its buffers, within limits.
+func connectionOptions(c Config) []grpc.ServerOption {
+	buffer := int(min(max(c.Memory>>10, 32<<10), maxWriteBuffer))
+	h := handshaker{insecure.NewCredentials(), c.Log, remoteBufferSize(os.ReadFile)}
+	if c.TLS != nil {
+		buffer /= 2
+		h.TransportCredentials = joinRecords(credentials.NewTLS(c.TLS), buffer)
 	}
-	return handshaker{credentials.NewTLS(config), log}
+	return []grpc.ServerOption{grpc.Creds(h), grpc.WriteBufferSize(buffer)}
 }
 
 // connectionInfo is what a call finds in its peer's AuthInfo.
 type connectionInfo struct {
 	credentials.AuthInfo
-	budget *readBudget
+	budget     *readBudget
+	sendBuffer *sendBuffer
 }
 
 func (h handshaker) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
@@ -39,7 +49,7 @@ func (h handshaker) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInf
 		return nil, nil, err
 	}
 	budget := &readBudget{}
-	return budgetedConn{conn, budget}, connectionInfo{info, budget}, nil
+	return budgetedConn{conn, budget}, connectionInfo{info, budget, newSendBuffer(raw, raw.RemoteAddr(), h.remoteBuffer)}, nil
 }
 
 type budgetedConn struct {
@@ -51,16 +61,4 @@ func (c budgetedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.budget.spend(int64(n))
 	return n, err
-}
-
-// smallSendBuffers gives loopback connections a small send buffer. A large one gains nothing on one
-// host, and makes the client read megabytes at once into memory that it must first fault in.
-type smallSendBuffers struct{ net.Listener }
-
-func (l smallSendBuffers) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if tcp, ok := conn.(*net.TCPConn); ok && tcp.RemoteAddr().(*net.TCPAddr).IP.IsLoopback() {
-		_ = tcp.SetWriteBuffer(200 << 10) // only a hint
-	}
-	return conn, err
 }

@@ -83,11 +83,9 @@ func (s *service) newServer(forConversions int64) *Server {
 	s.draining, s.size, s.metrics = draining, &cacheSize{cache: s.Cache, ctx: draining}, s.newMetrics()
 	s.janitor = s.startJanitor()
 
-	options := []grpc.ServerOption{
-		grpc.Creds(newHandshaker(s.TLS, s.Log)),
+	options := append(connectionOptions(s.Config),
 		grpc.ForceServerCodecV2(newCodec()),
-		grpc.MaxRecvMsgSize(math.MaxInt32),                                 // pyarrow sends a whole chunk of a table as one message
-		grpc.WriteBufferSize(int(min(max(s.Memory>>10, 32<<10), 512<<10))), // each connection with unsent data holds one
+		grpc.MaxRecvMsgSize(math.MaxInt32), // pyarrow sends a whole chunk of a table as one message
 		grpc.MaxHeaderListSize(maxHeaders),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.WaitForHandlers(true),
@@ -96,7 +94,7 @@ func (s *service) newServer(forConversions int64) *Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: math.MaxInt64}),
 		// gRPC drops a client after three pings that come sooner than MinTime, so leave a wide margin.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 100 * time.Millisecond, PermitWithoutStream: true}),
-	}
+	)
 	server := &Server{grpc: grpc.NewServer(options...), http: s.newHTTP(), service: s, drain: drain}
 	flightgen.RegisterFlightServiceServer(gate{s, server.grpc, s.flightRules()}, s)
 	health.RegisterHealthServer(gate{s, server.grpc, healthRules()}, healthService{draining: s.draining})
@@ -114,7 +112,7 @@ func (s *service) activityLog() *slog.Logger {
 // Serve answers calls until Shutdown. With neither tokens nor clients' certificates, whoever can reach
 // a listener beyond loopback may read and change the cache.
 func (s *Server) Serve(listener net.Listener) error {
-	return s.grpc.Serve(s.checkUsers(smallSendBuffers{listener}))
+	return s.grpc.Serve(s.checkUsers(listener))
 }
 
 func (s *Server) checkUsers(listener net.Listener) net.Listener {

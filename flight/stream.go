@@ -21,7 +21,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	c := callOf(ctx)
 	about := streamstats.Info{Request: c.id, Peer: c.peer, Caller: c.caller.Name,
 		Dataset: datasetsOf(request), Epoch: request.Epoch, Shard: request.Shard, Shards: max(request.Shards, 1)}
-	out := sink{stream, s.streams.Open(about)}
+	out := sink{stream, c.sendBuffer, s.streams.Open(about)}
 	defer func() {
 		sent := out.Close()
 		c.note("dataset", about.Dataset, "epoch", about.Epoch, "shard", about.Shard, "shards", about.Shards, "rows", sent.Rows, "bytes", sent.Bytes)
@@ -48,6 +48,7 @@ func datasetsOf(r protocol.Request) string {
 // sink blocks while the client's flow-control window is full.
 type sink struct {
 	stream flight.FlightService_DoGetServer
+	buffer *sendBuffer
 	*streamstats.Stream
 }
 
@@ -57,6 +58,7 @@ func (s sink) Begin(prepared *stream.Prepared) error {
 }
 
 func (s sink) Send(batch stream.Batch) error {
+	s.buffer.fit(len(batch.Body))
 	err := s.Await(func() error { return s.stream.SendMsg(batch) })
 	if err == nil {
 		s.Sent(batch.Rows, int64(len(batch.Body)))
