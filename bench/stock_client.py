@@ -12,11 +12,11 @@ from bench.servers import BINARY, connect, epoch_rate, warm
 from bench.workloads import DATA, Workload
 
 # For each workload, the batch sizes to run and their targets against the pyarrow server.
-TARGETS: dict[str, dict[int, float | None]] = {
+TARGETS: dict[str, dict[int, float]] = {
     "dense": {256: 1.1, 32: 1.5},
     "tabular": {4096: 1.5},
     "tokens": {64: 1.5},
-    "jpegs": {64: None},
+    "jpegs": {64: 1.1},
 }
 FIRST_EPOCH_TARGET = 0.6
 
@@ -33,7 +33,7 @@ def measure(workload: Workload, rounds: int) -> None:
             compare(replace(workload, batch_size=batch_size), cache, theirs, rounds, target)
 
 
-def compare(workload: Workload, cache: str, theirs: flight.FlightClient, rounds: int, target: float | None) -> None:
+def compare(workload: Workload, cache: str, theirs: flight.FlightClient, rounds: int, target: float) -> None:
     serve = [BINARY, "serve", "--cache", cache, "--listen", "127.0.0.1:0", "--source-root", str(DATA)]
     preload = flight.Action("warm", json.dumps({"sources": [str(workload.file())], "preload": True}).encode())
     first, later, preloaded, rival = [], [], [], []
