@@ -27,9 +27,13 @@ type batcher struct {
 	ahead    *lookahead // nil unless a source is read from copies
 	lastSize int
 
+	bulks      *bulkGatherer // may be nil
+	triedBulks bool
+
 	// For the current batch.
 	step, index int64
 	scratch     *scratch // with its rows drawn; nil if one must be borrowed
+	bulk        *bulk    // may be nil
 	needed      []*blockcache.Item
 }
 
@@ -53,6 +57,9 @@ func (b *batcher) send(ctx context.Context, i int64, drawn *scratch) error {
 	}
 	if b.index, b.step, b.scratch = i, b.Step(i), drawn; b.ahead != nil {
 		b.ahead.moveTo(b.step)
+	}
+	if drawn != nil {
+		b.findBulk(ctx, drawn.groups[0].rows.Records != nil)
 	}
 	batch, err := b.next(ctx)
 	batch.Metadata = b.Metadata(b.step)
@@ -187,6 +194,9 @@ func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 			if err := r.open(&work.groups[i].rows); err != nil {
 				return err
 			}
+		}
+		if rows := &work.groups[0].rows; b.bulk != nil {
+			rows.Bulk = b.bulk.Batch(b.bulk.starts[b.index-b.bulk.first], *rows)
 		}
 		columns, err := work.columns(b.pipeline)
 		if err == nil {

@@ -46,6 +46,9 @@ func (p *bufferPool) reserveOptional(bytes int64) (release func(), ok bool) {
 	}, true
 }
 
+// leftForBulks limits bulk gathers to half of the optional memory. The rest is for Placers.
+func (p *bufferPool) leftForBulks() int64 { return p.size/8 - p.optional.Load() }
+
 // sizeClass rounds size up to one of four steps between powers of two.
 func sizeClass(size int) (class, capacity int) {
 	size = max(size, minCapacity) - 1

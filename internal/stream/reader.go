@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/part/gather"
 	"github.com/flightsrv/flightsrv/internal/plan"
@@ -106,13 +107,18 @@ func (r *groupReader) hasDamagedPart(err error) bool {
 	return ok && slices.ContainsFunc(r.Parts, func(p part.Info) bool { return p.SHA256 == damage.SHA256 })
 }
 
+// fileOf returns the file that holds a block, the block's index in it, and the function that opens it.
+func (r *groupReader) fileOf(block int) (file, index int, open func(*plan.ColumnGroup, int, bool) (*mappedPart, error)) {
+	if r.copies != nil {
+		return block, 0, r.loader.openCopy
+	}
+	return r.Blocks[block].Part, r.Blocks[block].InPart, r.loader.openPart
+}
+
 // open adds the needed blocks to rows, and holds their files until release.
 func (r *groupReader) open(rows *gather.Rows) (err error) {
 	for _, block := range r.needed {
-		file, index, open := r.Blocks[block].Part, r.Blocks[block].InPart, r.loader.openPart
-		if r.copies != nil {
-			file, index, open = block, 0, r.loader.openCopy
-		}
+		file, index, open := r.fileOf(block)
 		p := r.held[file]
 		if p == nil {
 			if p, err = open(r.ColumnGroup, file, !r.checked[file]); err != nil {
@@ -130,6 +136,28 @@ func (r *groupReader) open(rows *gather.Rows) (err error) {
 	return nil
 }
 
+// readBlock calls read with a block that no batch holds. It may be called concurrently. The caller holds the block's copy, if any.
+func (r *groupReader) readBlock(block int, read func([]part.Chunk) error) error {
+	file, index, open := r.fileOf(block)
+	p, err := open(r.ColumnGroup, file, true)
+	if err != nil {
+		return err
+	}
+	defer p.release()
+	p.useHugePages(r.hugePages)
+	err = fault.Recover(func() error {
+		chunks, err := p.Chunks(index)
+		if err != nil {
+			return err
+		}
+		return read(chunks)
+	})
+	if err = cmp.Or(err, p.CheckEnd()); p.changed(time.Now(), 0) {
+		return errors.New("a part has changed")
+	}
+	return err
+}
+
 // release also records which files have changed. A page's checksum is checked only once, so a change
 // makes the batch invalid. So does a deletion, since the file may have been written first.
 func (r *groupReader) release(rows *gather.Rows) (err error) {
@@ -145,6 +173,6 @@ func (r *groupReader) release(rows *gather.Rows) (err error) {
 	}
 	clear(r.held)
 	clear(rows.Blocks)
-	rows.Blocks = rows.Blocks[:0]
+	rows.Blocks, rows.Bulk = rows.Blocks[:0], nil
 	return err
 }

@@ -28,12 +28,17 @@ type recordCopies struct {
 	isDisk   func(dir string) bool
 	freeDisk func(dir string) int64
 
+	ctx     context.Context // of the fillers, which may outlive their streams
+	stop    func()
+	fillers sync.WaitGroup
+
 	mu  sync.Mutex
 	all map[string]*recordCopy
 }
 
 func newRecordCopies() *recordCopies {
-	return &recordCopies{minBytes: minRecordBytes, isDisk: machine.IsLocalDisk, freeDisk: machine.FreeDisk, all: make(map[string]*recordCopy)}
+	ctx, stop := context.WithCancel(context.Background())
+	return &recordCopies{ctx: ctx, stop: stop, minBytes: minRecordBytes, isDisk: machine.IsLocalDisk, freeDisk: machine.FreeDisk, all: make(map[string]*recordCopy)}
 }
 
 // recordCopy is some narrow columns of one group, kept by rows. It gets a file once they have been read enough.
@@ -117,7 +122,7 @@ func (l *Loader) deleteRecords(unusedFor time.Duration) {
 		return !l.cache.IsRemote() && errors.Is(l.cache.CheckCached(context.Background(), c.dataset), fault.NotFound)
 	}
 	for key, c := range l.records.all {
-		if c.users == 0 && (time.Since(c.lastUsed) >= unusedFor || isDeleted(c)) {
+		if c.users == 0 && !c.filling.Load() && (time.Since(c.lastUsed) >= unusedFor || isDeleted(c)) {
 			delete(l.records.all, key)
 			c.discard(c.file.Load())
 		} else if f := c.file.Load(); f != nil && l.records.freeDisk(l.copies.Dir()) < c.size { // conversions and checkpoints need it more

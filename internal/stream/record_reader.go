@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -9,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/part/gather"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
@@ -28,33 +27,31 @@ const (
 // have read. Until a batch's blocks are all there, the batch is gathered from columns.
 type recordReader struct {
 	*recordCopy
-	loader     *Loader
-	read       groupRead
+	source     *groupReader
 	hasAll     bool  // the read has no other columns
 	batchBytes int64 // the memory to gather a batch
 	steps      int64
 	shards     int64
 	keep       int64 // the bytes of block copies that the stream needs
 
-	recheck sync.Once
-	ctx     context.Context
-	stop    func()
-	filler  sync.WaitGroup
+	recheck     sync.Once
+	stopFilling func() // may be nil
 }
 
 // newRecordReader returns nil if the read would not gain from a copy.
-func (l *Loader) newRecordReader(ctx context.Context, p *Prepared, read groupRead) *recordReader {
+func (l *Loader) newRecordReader(p *Prepared, source *groupReader) *recordReader {
+	read := source.groupRead
 	c := l.useRecords(p, read)
 	if c == nil {
 		return nil
 	}
 	_, rows := p.Epoch.MaxBatchRows()
 	r := &recordReader{
-		recordCopy: c, loader: l, read: read, steps: p.Steps(), shards: p.Epoch.Shards,
+		recordCopy: c, source: source, steps: p.Steps(), shards: p.Epoch.Shards,
 		hasAll:     !slices.ContainsFunc(read.fields, func(i int) bool { return gather.RecordWidth(read.Fields[i]) == 0 }),
 		batchBytes: int64(gather.NewRecords(c.layout, read.fields).Bytes(int(rows))),
 	}
-	if r.batchBytes*int64(len(p.reads)) > l.scratch.size {
+	if r.batchBytes*int64(len(p.reads)) > l.scratch.size/2 {
 		l.leaveRecords(c)
 		return nil
 	}
@@ -63,14 +60,15 @@ func (l *Loader) newRecordReader(ctx context.Context, p *Prepared, read groupRea
 			r.keep += g.CopyBytes
 		}
 	}
-	r.ctx, r.stop = context.WithCancel(ctx)
 	return r
 }
 
-func (r *recordReader) close() {
-	r.stop()
-	r.filler.Wait()
-	r.loader.leaveRecords(r.recordCopy)
+// close lets the filling go on if the stream has finished, since another epoch is then likely.
+func (r *recordReader) close(finished bool) {
+	if !finished && r.stopFilling != nil {
+		r.stopFilling()
+	}
+	r.source.loader.leaveRecords(r.recordCopy)
 }
 
 // gather calls use with the records, if the copy has the rows. It reports whether what use read is valid.
@@ -106,19 +104,23 @@ func (r *recordReader) readByColumns(i int64, rows int, blocks []int) {
 	if failed := r.failed.Load(); !pays || isLook || (failed != nil && time.Since(*failed) < recordsYield) || r.filling.Swap(true) {
 		return
 	}
-	r.filler.Go(func() {
+	l := r.source.loader
+	ctx, stop := context.WithCancel(l.records.ctx)
+	r.stopFilling = stop
+	l.records.fillers.Go(func() {
+		defer stop()
 		defer r.filling.Store(false)
 		workers := min((runtime.GOMAXPROCS(0)+1)/2, recordWorkers)
-		release, ok := r.loader.buffers.reserveOptional(int64(workers) * hugePage)
+		release, ok := l.buffers.reserveOptional(int64(workers) * hugePage)
 		if !ok {
 			return
 		}
 		defer release()
-		if r.file.Load() == nil && !r.loader.createRecords(r.recordCopy, r.read, r.keep) {
+		if r.file.Load() == nil && !l.createRecords(r.recordCopy, r.source.groupRead, r.keep) {
 			r.fail(nil)
 		} else if f := r.acquire(); f != nil {
 			defer f.release()
-			if err := r.fill(f, workers); err != nil && r.ctx.Err() == nil { // if a part is damaged, the stream finds that itself
+			if err := r.fill(ctx, f, workers); err != nil && ctx.Err() == nil { // if a part is damaged, the stream finds that itself
 				r.discard(f)
 			}
 		}
@@ -126,7 +128,7 @@ func (r *recordReader) readByColumns(i int64, rows int, blocks []int) {
 }
 
 // fill copies the wanted blocks that the file lacks.
-func (r *recordReader) fill(f *recordFile, workers int) error {
+func (r *recordReader) fill(ctx context.Context, f *recordFile, workers int) error {
 	var runs [][2]int
 	for block := range r.wanted {
 		if !r.wanted[block].Load() || f.blocks[block].ready.Load() {
@@ -137,7 +139,7 @@ func (r *recordReader) fill(f *recordFile, workers int) error {
 			runs = append(runs, [2]int{block, block + 1})
 		}
 	}
-	return parallel.Limit(r.ctx, workers, len(runs), func(ctx context.Context, i int) error {
+	return parallel.Limit(ctx, workers, len(runs), func(ctx context.Context, i int) error {
 		return f.fill(ctx, runs[i][0], runs[i][1], func(w *recordWriter, block int) error {
 			if r.file.Load() != f {
 				return errors.New("the copy has been given up")
@@ -148,30 +150,13 @@ func (r *recordReader) fill(f *recordFile, workers int) error {
 }
 
 func (r *recordReader) writeBlock(ctx context.Context, w *recordWriter, block int) error {
-	l, g := r.loader, r.read.ColumnGroup
-	file, index, open := g.Blocks[block].Part, g.Blocks[block].InPart, l.openPart
+	l, g := r.source.loader, r.source.ColumnGroup
 	if l.usesCopies(g) {
 		holder := l.copies.NewReader()
 		defer holder.Close()
 		if err := holder.Hold(ctx, []*blockcache.Item{l.newCopy(g, block)}); err != nil {
 			return err
 		}
-		file, index, open = block, 0, l.openCopy
 	}
-	p, err := open(g, file, true)
-	if err != nil {
-		return err
-	}
-	defer p.release()
-	err = fault.Recover(func() error {
-		chunks, err := p.Chunks(index)
-		if err != nil {
-			return err
-		}
-		return r.layout.Write(w, chunks, int(g.Blocks[block].Rows))
-	})
-	if err = cmp.Or(err, p.CheckEnd()); p.changed(time.Now(), 0) {
-		return errors.New("a part has changed")
-	}
-	return err
+	return r.source.readBlock(block, func(chunks []part.Chunk) error { return r.layout.Write(w, chunks, int(g.Blocks[block].Rows)) })
 }

@@ -145,7 +145,8 @@ func TestShardsAndWorkersShareOneCopy(t *testing.T) {
 				return err
 			})
 		}
-		if err := streams.Wait(); err != nil || len(recordFiles(l)) != 1 || l.Usage().Batches != 0 {
+		err := streams.Wait()
+		if l.records.fillers.Wait(); err != nil || len(recordFiles(l)) != 1 || l.Usage().Batches != 0 {
 			t.Errorf("%v, with %d copies and %+v", err, len(recordFiles(l)), l.Usage())
 		}
 	}

@@ -67,6 +67,8 @@ func (l *Loader) Spare(bytes int64) (release func(), ok bool) {
 
 // Close unmaps the parts and ends the fetches. No stream may be running.
 func (l *Loader) Close() {
+	l.records.stop()
+	l.records.fillers.Wait()
 	l.deleteRecords(0)
 	l.copies.Close()
 	l.mapped.RemoveIf(func(*mappedPart) bool { return true })
@@ -124,7 +126,7 @@ func (l *Loader) Peek(ctx context.Context, r protocol.Request, maxBatch int, sin
 	return err
 }
 
-func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) error {
+func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) (err error) {
 	if err := l.checkDisk(p); err != nil {
 		return err
 	}
@@ -133,10 +135,11 @@ func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) error {
 	}
 	b := &batcher{Prepared: p, loader: l, sink: sink, account: l.buffers.newAccount(p.Memory)}
 	defer b.account.close()
+	defer func() { b.bulks.close() }()
 	for _, read := range p.reads {
 		r := l.newGroupReader(p, read)
-		if r.records = l.newRecordReader(ctx, p, read); r.records != nil {
-			defer r.records.close()
+		if r.records = l.newRecordReader(p, r); r.records != nil {
+			defer func() { r.records.close(err == nil) }()
 		}
 		b.readers = append(b.readers, r)
 	}

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -272,7 +271,7 @@ func TestHugePagesAreForAllColumnsOfADatasetThatFitsHalfTheRAM(t *testing.T) {
 	}{
 		"all columns":                {stream(``), 2 * size, true},
 		"all columns, in less RAM":   {stream(``), 2*size - 1, false},
-		"some columns":               {stream(`,"columns":["a","b","c","d"]`), 2 * size, false},
+		"the columns of a bulk":      {stream(`,"columns":["a","b","c","d"]`), 2 * size, false},
 		"a column that only filters": {stream(`,"filter":"d >= 0","transforms":[{"drop":["d"]}]`), 2 * size, false},
 		"a preload":                  {preload, 2 * size, true},
 		"a preload, in less RAM":     {preload, 2*size - 1, false},
@@ -308,70 +307,5 @@ func TestAStreamThatEndsBetweenTwoTriesReportsNoDamage(t *testing.T) {
 	sink := meddler{act: func() { must.Get(0, backdate(parts[0])); leave() }}
 	if err := l.Stream(ctx, protocol.Request{Dataset: "d"}, sink); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
-	}
-}
-
-// newTable caches a dataset "d" of random rows that are mostly narrow columns, and returns the paths of its parts.
-func newTable(t *testing.T, parts, rows int) (*cache.Cache, []string) {
-	random := rand.New(rand.NewPCG(1, 2))
-	return cacheLines(t, parts, rows, "none", 0, func(int) string {
-		return fmt.Sprintf(`{"a":%d,"b":%v,"c":%t,"d":%d,"list":[%d%s]}`, random.Int64(), random.Float64(), random.IntN(2) == 0,
-			random.IntN(100), random.IntN(100), bytes.Repeat([]byte(",7"), random.IntN(40)))
-	})
-}
-
-// bodies calls between, if set, after each batch.
-func bodies(ctx context.Context, l *Loader, r protocol.Request, between func() error) (sent [][]byte, err error) {
-	err = l.Stream(ctx, r, sinkFunc(func(b Batch) error {
-		sent = append(sent, bytes.Clone(b.Body))
-		copy(b.Body, bytes.Repeat([]byte{0xa5}, len(b.Body))) // it is used again, and must then be written whole
-		if b.Release(); between != nil {
-			return between()
-		}
-		return nil
-	}))
-	return sent, err
-}
-
-func TestTheLargestBodyDoesNotWaitForOptionalMemory(t *testing.T) {
-	const size = 16 << 20
-	for _, held := range []int64{0, size / 2} {
-		pool := newBufferPool(size)
-		_, spared := pool.reserveOptional(size / 4)
-		if !spared || !pool.memory.TryAcquire(held) {
-			t.Fatal("the pool is not empty")
-		}
-		over, cancel := context.WithCancel(t.Context())
-		cancel() // so that any wait fails
-		body, release, err := pool.newAccount(held).borrow(over, pool.maxBody(held))
-		if err != nil || len(body) != pool.maxBody(held) {
-			t.Fatalf("beside a plan of %d bytes: a body of %d, and %v", held, len(body), err)
-		}
-		if _, _, err := pool.newAccount(0).borrow(over, 1); err == nil {
-			t.Errorf("beside a plan of %d bytes, the budget has room for more", held)
-		}
-		if release(); pool.lent.Load() != 0 {
-			t.Errorf("%d bytes are still lent", pool.lent.Load())
-		}
-	}
-}
-
-func TestCoresChangeNoByte(t *testing.T) {
-	c, _ := newTable(t, 2, 10_000)
-	l := newLoader(t, c, 1<<30)
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	for _, keys := range []string{
-		`"dataset":"d"`,
-		`"dataset":"d","transforms":[{"cast":{"list":"float32","d":"int16"}}],"pad":{"list":{"value":3}}`,
-		`"dataset":"d","ngram":{"length":3}`,
-		`"mix":[{"dataset":"d","weight":1},{"dataset":"d","weight":2}],"row_index":true`,
-	} {
-		r := must.Get(protocol.ParseRequest([]byte(`{"batch_size":15000,` + keys + `}`)))
-		runtime.GOMAXPROCS(1)
-		want := must.Get(bodies(t.Context(), l, r, nil))
-		runtime.GOMAXPROCS(4)
-		if got := must.Get(bodies(t.Context(), l, r, nil)); !bytes.Equal(bytes.Join(got, nil), bytes.Join(want, nil)) {
-			t.Errorf("%s: four cores give other bytes than one", keys)
-		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 // Word is the type of a value that is moved with one instruction.
 type Word interface {
-	uint8 | uint16 | uint32 | uint64
+	uint8 | uint16 | uint32 | uint64 | int32
 }
 
 // Words views bytes as words, which need no alignment on amd64 and arm64.

@@ -20,6 +20,7 @@ import (
 type Rows struct {
 	Blocks  [][]part.Chunk // the blocks that hold the rows
 	Picks   []Pick         // in the batch's order
+	Bulk    *BulkBatch     // if set, the narrow columns come from it
 	Records *Records       // if set, it has gathered the same rows of each column that has a RecordWidth
 }
 
@@ -83,7 +84,7 @@ func LocatorRowBytes(f schema.Field) int64 {
 // Locate returns a vector for each field, valid until the next call. The parts must stay mapped while it is in use.
 func (l *Locator) Locate(rows Rows) ([]*vector.Vector, error) {
 	l.rows = rows
-	if l.narrow > 0 && rows.Records == nil {
+	if l.narrow > 0 && rows.Bulk == nil && rows.Records == nil {
 		l.sortMoves()
 	}
 	vectors := make([]*vector.Vector, len(l.columns))

@@ -73,6 +73,19 @@ func (d dataset) randomRows(r *rand.Rand, n int) []int {
 	return indexes
 }
 
+// bulk fills a Bulk with the rows, all blocks at once.
+func (d dataset) bulk(indexes []int) (*gather.Bulk, error) {
+	b := gather.NewBulk(d.Fields, d.chosen, d.Layout)
+	b.SetRows(d.rows(indexes).Picks, len(d.blocks), make([]byte, b.RowBytes()*len(indexes)))
+	var group errgroup.Group
+	for block, chunks := range d.blocks {
+		if b.Needs(block) {
+			group.Go(func() error { return b.Fill(block, chunks) })
+		}
+	}
+	return b, group.Wait()
+}
+
 // records returns the records of all columns that can be in one, and a Records for those that are chosen.
 func (d dataset) records() (*gather.Records, []byte, error) {
 	var fields []int
@@ -157,7 +170,9 @@ func checkEveryPath(t *testing.T, r *rand.Rand, table columntest.Table, d datase
 	}
 	transposer, records, err := d.records()
 	columntest.Check(t, err)
-	fast, general := d.gatherer(), d.generalGatherer()
+	bulk, err := d.bulk(slices.Concat(batches...))
+	columntest.Check(t, err)
+	fast, general, first := d.gatherer(), d.generalGatherer(), 0
 	for _, indexes := range batches {
 		rows, want := d.rows(indexes), table.Take(indexes)
 		body := fast.gather(t, rows)
@@ -167,12 +182,16 @@ func checkEveryPath(t *testing.T, r *rand.Rand, table columntest.Table, d datase
 		if !bytes.Equal(general.gather(t, rows), body) || !bytes.Equal(general.message.Header(), fast.message.Header()) {
 			t.Fatal("the general path gives other bytes")
 		}
+		rows.Bulk, first = bulk.Batch(first, rows), first+len(indexes)
+		if !bytes.Equal(fast.gather(t, rows), body) {
+			t.Fatal("the bulk gather gives other bytes")
+		}
 		var numbers []int64
 		for _, index := range indexes {
 			numbers = append(numbers, int64(index))
 		}
 		transposer.Gather(records, numbers, bytes.Repeat([]byte{0xa5}, transposer.Bytes(len(numbers))))
-		if rows.Records = transposer; !bytes.Equal(fast.gather(t, rows), body) || !bytes.Equal(general.message.Header(), fast.message.Header()) {
+		if rows.Bulk, rows.Records = nil, transposer; !bytes.Equal(fast.gather(t, rows), body) || !bytes.Equal(general.message.Header(), fast.message.Header()) {
 			t.Fatal("records give other bytes")
 		}
 		checkPresentValues(t, fast.locator, rows)
@@ -356,6 +375,9 @@ func TestEveryPathReportsADamagedPage(t *testing.T) {
 		}
 		if err := g.fill(d.rows([]int{7})); err != nil {
 			t.Errorf("%s, from the intact block: %v", name, err)
+		}
+		if _, err := d.bulk([]int{7, 1}); name == "narrow" && !errors.Is(err, fault.Damaged) {
+			t.Errorf("in bulk: %v", err)
 		}
 		if _, _, err := d.records(); name == "narrow" && !errors.Is(err, fault.Damaged) {
 			t.Errorf("as records: %v", err)

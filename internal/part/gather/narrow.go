@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/part"
@@ -17,8 +18,12 @@ func isNarrow(f schema.Field) bool {
 
 // narrowLeaf is the leaf of a narrow column.
 type narrowLeaf struct {
-	width int
-	codec part.Codec
+	leaf, width int
+	codec       part.Codec
+}
+
+func narrowOf(f schema.Field, leaf int, layout *part.Layout) narrowLeaf {
+	return narrowLeaf{leaf, rowBytes(f), layout.Codec(leaf)}
 }
 
 // decode copies one row of a page, with any codec.
@@ -28,10 +33,12 @@ func (n narrowLeaf) decode(dst, page []byte, row int32) {
 
 func (l *Locator) narrowColumn(f schema.Field, leaf int) storedColumn {
 	v, values, fill := uniformVector(f)
-	n := narrowLeaf{rowBytes(f), l.layout.Codec(leaf)}
+	n, index := narrowOf(f, leaf, l.layout), l.narrow
 	l.narrow++
 	loadAll := func(dst []byte) {
 		switch {
+		case l.rows.Bulk != nil:
+			l.rows.Bulk.load(dst, index)
 		case n.width == 4 && n.codec.Verbatim():
 			loadWords[uint32](l, dst, leaf)
 		case n.width == 8 && n.codec.Verbatim():
@@ -65,15 +72,16 @@ func (l *Locator) narrowColumn(f schema.Field, leaf int) storedColumn {
 	}}
 }
 
-// loadWords gathers rows of one machine word. Each is a cache miss, and the CPU overlaps misses only in a very short
-// loop. So one loop computes the addresses, and another reads them.
+// loadWords gathers rows of one machine word. Each is a cache miss. So that the misses overlap, one loop prefetches many
+// addresses, and another reads them.
 func loadWords[W vector.Word](l *Locator, dst []byte, leaf int) {
-	var addresses [1024]*W
+	var addresses [256]*W
 	n, moves := 0, l.moves
 	for run := range l.runs(leaf) {
 		words := vector.Words[W](run.values)
 		for _, m := range run.moves {
 			addresses[n] = &words[m.from-run.firstRow]
+			prefetch(unsafe.Slice((*byte)(unsafe.Pointer(addresses[n])), 1))
 			if n++; n == len(addresses) {
 				fetch(vector.Words[W](dst), addresses[:], moves)
 				n, moves = 0, moves[n:]
