@@ -162,7 +162,7 @@ def test_a_table_that_is_kept_by_rows_is_joined_alike(from_server):
     rng = np.random.default_rng(0)
     columns = {f"{dtype} {nulls}": values(rng, dtype, 80_000, nulls) for nulls in (0, 0.2) for dtype in NUMBERS}
     data = make_converter(columns)
-    options = {"features": list(columns)[:-6] + list(columns)[-3:], "jagged": list(columns)[-6:-4], "concat": True}
+    options = {"label": "uint8 0", "jagged": ["int16 0.2", "int64 0", "uint64 0.2"], "concat": True}
     options |= {"fill_nulls": 1, "batch_size": 5000, "num_epochs": 4, "like": False}
     assert_same(from_server(data.make_reader(**options)), list(data.make_reader(**options, transform=dict)))
 
