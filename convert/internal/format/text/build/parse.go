@@ -108,9 +108,11 @@ func (c *ColumnBuilder) mismatch(s string) error {
 // read adds the next value.
 func (c *ColumnBuilder) read(in *input) {
 	first := in.Peek()
-	if n, ok := in.PeekShort(); ok && c.AppendShort(n) {
-		in.At = n.End
-		return
+	if c.TakesShorts() {
+		if n, ok := scalar.ShortAt(in.Data, in.At); ok && in.EndsWord(n.End) && c.AppendShort(n) {
+			in.At = n.End
+			return
+		}
 	}
 	switch {
 	case c.isJSON:
@@ -156,10 +158,13 @@ func (c *ColumnBuilder) readRawJSON(in *input) {
 func (c *ColumnBuilder) readMembers(in *input) {
 	c.objects++
 	found := 0
-	for i, next := 0, 0; in.More(i, '}'); i++ {
+	for i, next := 0, 0; ; i++ {
 		// Keys usually come in the same order.
-		known := next < len(c.members) && c.members[next].simpleKey && in.TakeKey(c.members[next].name)
+		known := next < len(c.members) && c.members[next].simpleKey && in.TakeKey(i, c.members[next].name)
 		if !known {
+			if !in.More(i, '}') {
+				break
+			}
 			next, known = c.index[in.Key()]
 		}
 		switch {

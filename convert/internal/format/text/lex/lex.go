@@ -39,10 +39,12 @@ func (l *Lexer) Expected(what string) {
 	l.Failf("it is not valid JSON: %.30q stands where %s should", found, what)
 }
 
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }
+
 // Peek skips white space and returns the next byte, or 0 at the end.
 func (l *Lexer) Peek() byte {
 	for ; l.At < len(l.Data); l.At++ {
-		if c := l.Data[l.At]; c > ' ' || (c != ' ' && c != '\n' && c != '\r' && c != '\t') {
+		if c := l.Data[l.At]; !isSpace(c) {
 			return c
 		}
 	}
@@ -183,13 +185,20 @@ func (l *Lexer) Key() string {
 	return key
 }
 
-// TakeKey is a faster Key, for a key that is expected and IsSimpleKey.
-func (l *Lexer) TakeKey(key string) bool {
-	l.Peek()
-	rest, end := l.Data[l.At:], len(key)+1
+// TakeKey is a faster More and Key, for member i of an object. It consumes nothing unless that has the expected key,
+// which must be IsSimpleKey.
+func (l *Lexer) TakeKey(i int, key string) bool {
+	data, at := l.Data, l.At+1
+	if at >= len(data) || (i > 0 && data[at-1] != ',') {
+		return false
+	}
+	for at < len(data) && isSpace(data[at]) {
+		at++
+	}
+	rest, end := data[at:], len(key)+1
 	found := len(rest) > end+1 && rest[0] == '"' && rest[end:end+2] == `":` && rest[1:end] == key
 	if found {
-		l.At += end + 2
+		l.At = at + end + 2
 	}
 	return found
 }
@@ -199,11 +208,8 @@ func IsSimpleKey(key string) bool { return !strings.ContainsAny(key, "\"\\\n") }
 
 func endsWord(c byte) bool { return c <= ' ' || c == ',' || c == ']' || c == '}' }
 
-// PeekShort returns the next value if it is a short number.
-func (l *Lexer) PeekShort() (scalar.Short, bool) {
-	n, ok := scalar.ShortAt(l.Data, l.At)
-	return n, ok && endsWord(l.Data[n.End])
-}
+// EndsWord reports whether a number may end before the byte at an offset.
+func (l *Lexer) EndsWord(at int) bool { return endsWord(l.Data[at]) }
 
 // Word consumes a number, a boolean or null, whose kind is Empty.
 func (l *Lexer) Word() (string, kind.Set) {

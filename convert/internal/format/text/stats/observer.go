@@ -35,9 +35,11 @@ func (c *ColumnStats) ObserveMember(r *reading.Rules, name, json string, n int64
 
 func (o *Observer) value(c *ColumnStats, depth int) {
 	first, start, nulls := o.Peek(), o.At, o.Rules.Null
-	if n, ok := o.PeekShort(); ok && len(nulls) == 0 && n.Kind().WithPoint().Only(c.Kinds) {
-		o.At = n.End
-		return
+	if c.Kinds.Has(kind.Numbers) && len(nulls) == 0 {
+		if n, ok := scalar.ShortAt(o.Data, start); ok && o.EndsWord(n.End) && n.Kind().WithPoint().Only(c.Kinds) {
+			o.At = n.End
+			return
+		}
 	}
 	k := kind.Text
 	switch {
@@ -105,10 +107,12 @@ func (o *Observer) Object(c *ColumnStats, depth int) (keys int) {
 		return 0
 	}
 	above := len(o.path)
-	for next := 0; o.More(keys, '}'); keys, next = keys+1, next+1 {
+	for next := 0; ; keys, next = keys+1, next+1 {
 		// Keys usually come in the same order.
-		if next < len(c.Members) && c.Members[next].simpleKey && o.TakeKey(c.Members[next].Name) {
+		if next < len(c.Members) && c.Members[next].simpleKey && o.TakeKey(keys, c.Members[next].Name) {
 			o.path = append(o.path[:above], c.Members[next].Name)
+		} else if !o.More(keys, '}') {
+			break
 		} else {
 			key := o.Key()
 			o.path = append(o.path[:above], key)
