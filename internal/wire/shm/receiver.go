@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/flightsrv/flightsrv/internal/wire/validate"
 )
@@ -18,6 +19,9 @@ const (
 	// A Receiver stops lending while unreleased messages hold more than this.
 	maxHeld     = 12        // segments of its own stream
 	maxLeftover = 128 << 20 // bytes in the segments of streams that have ended
+
+	readerNap   = 50 * time.Microsecond
+	maxNapBytes = 1 << 20 // after a larger batch, the server would soon have to wait for the reader
 )
 
 // Listener waits for the server of one stream.
@@ -65,6 +69,7 @@ type Receiver struct {
 	segments [maxSegments]*mapping
 	current  *mapping // the segment that the server is filling
 	end      int      // of the last message in that segment
+	naps     bool     // that message was small
 	held     int      // how many segments are in use
 }
 
@@ -105,7 +110,7 @@ type Message struct {
 
 // Next waits for a batch. It returns io.EOF when the server has left the socket, and the rest come over gRPC.
 func (r *Receiver) Next() (Message, error) {
-	n, data, err := r.conn.receiveSegment(r.notice)
+	n, data, err := r.receive()
 	if err != nil {
 		return Message{}, err
 	}
@@ -127,6 +132,18 @@ func (r *Receiver) Next() (Message, error) {
 		m.Release = r.current.release
 	}
 	return m, nil
+}
+
+// receive naps before it blocks, and then usually finds several notices. Waking the reader for each small batch would
+// slow the server by a fifth.
+func (r *Receiver) receive() (n int, newSegment []byte, err error) {
+	if r.naps {
+		if n, newSegment, err = r.conn.receiveSegment(r.notice, false); n > 0 || err != nil {
+			return n, newSegment, err
+		}
+		nap(readerNap)
+	}
+	return r.conn.receiveSegment(r.notice, true)
 }
 
 // locate checks a notice, answers it if it must, and returns the bytes that it points at. It takes over the new
@@ -155,7 +172,7 @@ func (r *Receiver) locate(notice, newSegment []byte) ([]byte, error) {
 	} else if m != r.current || start < r.end || start == 0 {
 		return nil, fmt.Errorf("a notice points at memory of segment %d that was not free", number)
 	}
-	r.end = end
+	r.end, r.naps = end, end-start < maxNapBytes
 	return m.data[start:end:end], nil
 }
 

@@ -58,18 +58,24 @@ func (s socket) accept() (_ socket, found bool, _ error) {
 	return socket(fd), err == nil, err
 }
 
-// receiveSegment waits for a message, and maps the file that is attached to it, if any.
-func (s socket) receiveSegment(into []byte) (n int, segment []byte, err error) {
+// receiveSegment is like receive, and also maps the file that is attached to the message, if any.
+func (s socket) receiveSegment(into []byte, wait bool) (n int, segment []byte, err error) {
 	attached := make([]byte, unix.CmsgLen(4)) // without padding, in which a second descriptor would fit
+	options := unix.MSG_CMSG_CLOEXEC
+	if !wait {
+		options |= unix.MSG_DONTWAIT
+	}
 	var size, flags int
 	receive := func() (err error) {
-		n, size, flags, _, err = unix.Recvmsg(int(s), into, attached, unix.MSG_CMSG_CLOEXEC)
+		n, size, flags, _, err = unix.Recvmsg(int(s), into, attached, options)
 		return err
 	}
 	if err = retryEINTR("recvmsg", receive); isClosed(err) {
 		err = retryEINTR("recvmsg", receive) // the server closed with answers unread; its last notices can still be read
 	}
-	if err != nil {
+	if errors.Is(err, unix.EAGAIN) {
+		return 0, nil, nil
+	} else if err != nil {
 		return 0, nil, err
 	}
 	files, err := parseFiles(attached[:size])
