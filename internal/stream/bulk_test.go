@@ -52,7 +52,7 @@ func TestABulkGatherChangesNoByte(t *testing.T) {
 		for _, memory := range []int64{1 << 30, 2 << 20} {
 			l, r := newLoader(t, c, memory), must.Get(protocol.ParseRequest([]byte(`{"dataset":"d",`+keys+`}`)))
 			plan := must.Get(l.Plan(t.Context(), r))
-			bulks := newBulkGatherer(t.Context(), plan, l.newGroupReader(plan, plan.reads[0]), 0)
+			bulks := newBulkGatherer(t.Context(), plan, l.newGroupReader(plan.Sources[0].Dataset, plan.reads[0]), 0)
 			for i := range plan.Steps() {
 				if (bulks.forBatch(i) == nil) != (i == 0) {
 					t.Fatalf("%s, in %d bytes: every batch but the first should come from a bulk; %d is the exception", keys, memory, i)

@@ -22,6 +22,16 @@ func (l *Loader) usesCopies(g *plan.ColumnGroup) bool {
 	return g.Compressed || (l.cache.IsRemote() && g.Blocks != nil)
 }
 
+// copyBytes returns the room for all the block copies of some groups.
+func (l *Loader) copyBytes(reads []groupRead) (bytes int64) {
+	for _, g := range reads {
+		if l.usesCopies(g.ColumnGroup) {
+			bytes += g.CopyBytes
+		}
+	}
+	return bytes
+}
+
 func newBlockCache(c *cache.Cache, evicted func(name string)) *blockcache.Cache {
 	dir, limit := c.CopyDir()
 	folder := "fetched"

@@ -11,7 +11,8 @@ import (
 )
 
 // Preload speeds up a first epoch. It maps the dataset's parts, or copies as many blocks as fit, and
-// checks every page. It reports whether all blocks fit. Any goroutine may call progress.
+// checks every page. Then it copies narrow columns by rows. It reports whether all blocks fit.
+// Any goroutine may call progress.
 func (l *Loader) Preload(ctx context.Context, reference string, progress func(bytes int64)) (fits bool, _ error) {
 	d, err := l.Planner.Open(ctx, reference)
 	if err != nil {
@@ -45,9 +46,35 @@ func (l *Loader) Preload(ctx context.Context, reference string, progress func(by
 				return err
 			}
 		}
-		return nil
+		if room >= 0 {
+			l.preloadRecords(ctx, d)
+		}
+		return ctx.Err()
 	})
 	return room >= 0, err
+}
+
+func (l *Loader) preloadRecords(ctx context.Context, d *plan.Dataset) {
+	var reads []groupRead
+	for i, g := range d.ColumnGroups {
+		reads = append(reads, groupRead{ColumnGroup: g, group: i})
+		for field := range g.Fields {
+			reads[i].fields = append(reads[i].fields, field)
+		}
+	}
+	for _, read := range reads {
+		c := l.useRecords(d, read)
+		if c == nil {
+			continue
+		}
+		for block := range c.wanted {
+			c.wanted[block].Store(true)
+		}
+		if filler := (recordFiller{c, l.newGroupReader(d, read), l.copyBytes(reads)}); filler.claim() {
+			filler.fill(ctx)
+		}
+		l.leaveRecords(c)
+	}
 }
 
 func (l *Loader) preloadBlock(g *plan.ColumnGroup, block int, hugePages bool) error {

@@ -58,12 +58,12 @@ type groupReader struct {
 	changed []int // the files that changed while they were held
 }
 
-func (l *Loader) newGroupReader(p *Prepared, read groupRead) *groupReader {
+func (l *Loader) newGroupReader(d *plan.Dataset, read groupRead) *groupReader {
 	r := &groupReader{
 		groupRead: read,
 		loader:    l,
 		checked:   make([]bool, max(len(read.Parts), len(read.Blocks))),
-		hugePages: l.fitsRAM(p.Sources[read.source].Dataset) && len(read.fields) == len(read.Fields),
+		hugePages: l.fitsRAM(d) && len(read.fields) == len(read.Fields),
 		slots:     make([]int32, len(read.Blocks)),
 		held:      make(map[int]*mappedPart),
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part/gather"
+	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
 )
 
@@ -82,18 +83,18 @@ func recordFields(read groupRead) []int {
 }
 
 // useRecords returns the copy for a read, or nil if none would be faster. The caller must call leaveRecords.
-func (l *Loader) useRecords(p *Prepared, read groupRead) *recordCopy {
-	s, fields := p.Sources[read.source], recordFields(read)
-	if fields == nil || !*p.Request.Shuffle || s.RowGroups != nil || p.Request.Rows != nil {
+func (l *Loader) useRecords(d *plan.Dataset, read groupRead) *recordCopy {
+	fields := recordFields(read)
+	if fields == nil {
 		return nil
 	}
-	key := fmt.Sprint(s.ID, read.group, fields)
+	key := fmt.Sprint(d.ID, read.group, fields)
 	l.records.mu.Lock()
 	defer l.records.mu.Unlock()
 	c := l.records.all[key]
 	if c == nil {
 		layout := gather.NewRecordLayout(read.Fields, fields, read.Layout)
-		c = &recordCopy{dataset: s.ID, layout: layout, rows: s.Rows, size: s.Rows * int64(layout.Size), wanted: make([]atomic.Bool, len(read.Blocks))}
+		c = &recordCopy{dataset: d.ID, layout: layout, rows: d.Rows, size: d.Rows * int64(layout.Size), wanted: make([]atomic.Bool, len(read.Blocks))}
 		// Nulls and bools take more room in records, which must not push a large dataset out of the page cache.
 		if c.size < l.records.minBytes || c.size > min(l.recordsLimit(), max(2*read.RowBytes, l.ram/16)) {
 			return nil

@@ -152,6 +152,17 @@ func TestShardsAndWorkersShareOneCopy(t *testing.T) {
 	}
 }
 
+func TestPreloadCopiesByRows(t *testing.T) {
+	for _, compression := range []string{"none", "zstd"} {
+		c, _ := newNullableTable(t, 20, 20, compression, 0)
+		l, r := byRows(t, c, 1<<30), request(`"batch_size":10`)
+		must.Get(l.Preload(t.Context(), "d", func(int64) {}))
+		if !bytes.Equal(must.Get(bytesOf(t, l, r)), byColumns(t, c, r)) || len(recordFiles(l)) != 1 || rowsReadByColumns(l) != 0 {
+			t.Errorf("%s: other bytes, or %d rows from columns", compression, rowsReadByColumns(l))
+		}
+	}
+}
+
 func TestWhenNoCopyByRowsIsMade(t *testing.T) {
 	errLeft := errors.New("the reader has left")
 	for name, test := range map[string]struct {

@@ -137,7 +137,7 @@ func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) (err error) {
 	defer b.account.close()
 	defer func() { b.bulks.close() }()
 	for _, read := range p.reads {
-		r := l.newGroupReader(p, read)
+		r := l.newGroupReader(p.Sources[read.source].Dataset, read)
 		if r.records = l.newRecordReader(p, r); r.records != nil {
 			defer func() { r.records.close(err == nil) }()
 		}

@@ -1,8 +1,7 @@
 package gather
 
 import (
-	"encoding/binary"
-	"math/bits"
+	"slices"
 	"unsafe"
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
@@ -156,11 +155,15 @@ func transpose[W vector.Word](dst unsafe.Pointer, tile *[tileRows]unsafe.Pointer
 // findNulls takes the column's bit from each byte of flags, eight rows at a time.
 func (c *transposed) findNulls(valid []bool, flags []byte, rows int) {
 	const lowBits = 0x0101010101010101
-	bytes, shift, present := vector.BoolBytes(valid), uint(c.validBit)%8, 0
-	for i := 0; i < rows; i += 8 {
-		word := binary.LittleEndian.Uint64(flags[i:]) >> shift & (lowBits >> (8 * uint(max(i+8-rows, 0))))
-		binary.LittleEndian.PutUint64(bytes[i:], word)
-		present += bits.OnesCount64(word)
+	words, shift, present := vector.Words[uint64](vector.BoolBytes(valid))[:(rows+7)/8], uint(c.validBit)%8, 0
+	clear(flags[rows : 8*len(words)])
+	for some := range slices.Chunk(words, 31) { // so few that their bytes add up to less than 256
+		var sums uint64
+		for i, word := range vector.Words[uint64](flags)[:len(some)] {
+			some[i] = word >> shift & lowBits
+			sums += some[i]
+		}
+		flags, present = flags[8*len(some):], present+int(sums*lowBits>>56)
 	}
 	if c.values.Nulls = rows - present; present < rows {
 		c.values.Valid = valid[:rows]
