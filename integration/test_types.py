@@ -243,7 +243,7 @@ def test_many_pages_and_blocks(server):
 
 @pytest.mark.parametrize("batch_size", [100, 5000, 200_000])
 def test_many_narrow_columns_are_the_rows_that_pyarrow_takes(server, batch_size):
-    """Small batches come from bulk gathers, and large ones are shared among the cores."""
+    """Small batches come from bulk gathers and then from a copy by rows, and large ones are shared among the cores."""
     rng, rows = np.random.default_rng(0), 300_000
     columns = {str(kind): rng.integers(*limits(kind)[:2], rows, kind.to_pandas_dtype()) for kind in INTEGERS}
     columns |= {dtype: rng.random(rows).astype(dtype) for dtype in ("float16", "float32", "float64")}

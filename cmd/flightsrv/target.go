@@ -33,7 +33,7 @@ func (p *target) addFlags(root *cobra.Command) {
 	endpointFlag(flags, &p.options.S3Endpoint, "s3-endpoint", "the `URL` of an S3 store other than Amazon's (default $AWS_ENDPOINT_URL)")
 	endpointFlag(flags, &p.options.GCSEndpoint, "gcs-endpoint", "the `URL` of a Cloud Storage other than Google's public one (default $STORAGE_EMULATOR_HOST)")
 	endpointFlag(flags, &p.options.AzureEndpoint, "azure-endpoint", "the `URL` of the Azure account's blob service (default from the account's name)")
-	sizeFlag(flags, &p.options.Disk, minDisk, "disk", "the `SIZE` of local copies of what is in a bucket or compressed (default half of the free space)")
+	sizeFlag(flags, &p.options.Disk, minDisk, "disk", "the `SIZE` of local copies of what is in a bucket, compressed or kept by rows (default half of the free space)")
 	flags.StringVar(&p.options.DiskDir, "disk-dir", "", "the `FOLDER` for those copies (default in the user's cache directory)")
 	_ = root.MarkPersistentFlagDirname("cache")
 	_ = root.MarkPersistentFlagDirname("disk-dir")

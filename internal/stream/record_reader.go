@@ -8,8 +8,8 @@ import (
 	"github.com/flightsrv/flightsrv/internal/part/gather"
 )
 
-// A copy is made if a quarter of its rows will be read, which costs about as much CPU time as making it. It
-// is begun only after a small share and a few batches, since a reader may leave after a look.
+// A copy is made if a quarter of its rows will be read, so that a small sample does not pay for the whole table. It is
+// begun only after a small share and a few batches, since a reader may leave after a look.
 const recordsPayAt, recordsBeginAt, recordsBeginAfter = 4, 64, 8
 
 // recordReader is one stream's use of a copy by rows. It fills the copy in the background, with the blocks that streams

@@ -152,3 +152,25 @@ func TestTheNextProcessTakesOverTheCopies(t *testing.T) {
 		}
 	})
 }
+
+func TestALoanGivesWayToAllButStaleCopies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, revoked := newFixture(t, t.TempDir(), 10), 0
+		defer f.Close()
+		take := func(size, keep int64) bool { return f.NewLoan(func() { revoked++ }).Take(size, keep) }
+		f.walk(0, 6, 0)
+		if take(5, 0) || take(4, 7) || f.Used() != 6 {
+			t.Errorf("a loan took the room of copies that are in use, or will be")
+		}
+		time.Sleep(time.Hour)
+		if !take(6, 4) || f.Used() != 10 {
+			t.Errorf("a loan did not get the room of stale copies: %d bytes are used", f.Used())
+		}
+		if f.walk(10, 14, 0); revoked != 0 {
+			t.Errorf("a loan went before stale copies")
+		}
+		if f.walk(14, 16, 0); revoked != 1 || f.Used() != 6 {
+			t.Errorf("%d loans were revoked, and %d bytes are used", revoked, f.Used())
+		}
+	})
+}
