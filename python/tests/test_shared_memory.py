@@ -128,6 +128,24 @@ def test_batches_are_those_that_grpc_gives(server, seed):
     assert shared == list(map(spelled_out, data.make_reader(**options, shared_memory=False)))
 
 
+@pytest.mark.parametrize("fill", [None, 0, 7, -0.1, 1e30, -np.inf, 2**63 - 1])
+def test_the_server_fills_nulls_as_the_reader_would(server, fill):
+    rng, count = np.random.default_rng(0), 20_000
+    dtypes = ["int8", "uint16", "int32", "int64", "uint64", "float16", "float32", "float64"]
+    table = pa.table({d: pa.array(rng.integers(0, 99, count).astype(d), mask=rng.random(count) < 0.2) for d in dtypes})
+    data = flightsrv.open(server.upload(table)["id"], server=server.uri)
+    if fill is None:
+        columns = dtypes[5:]
+    else:
+        columns = dtypes if fill in (0, 7) else ["int64", "uint64"] if isinstance(fill, int) else dtypes[6:]
+    reader = data.make_reader(batch_size=count // 2, columns=columns, fill_nulls=fill)
+    for step, batch in enumerate(reader):
+        expected = reader.replay(epoch=0, step=step)  # it fills them itself
+        for name in columns:
+            assert is_shared(batch[name].ctypes.data) == (name != "float16")
+            np.testing.assert_array_equal(batch[name], expected[name], strict=True)
+
+
 @pytest.mark.frameworks
 def test_encoded_files_come_as_bytes_with_no_copy(server):
     rng = np.random.default_rng(0)

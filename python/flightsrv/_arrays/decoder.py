@@ -139,6 +139,11 @@ class Decoder:
         return {decoder.name: decoder.fill for decoder in self._decoders if decoder.fill is not NO_FILL}
 
     @property
+    def server_fills(self) -> dict[str, str]:
+        """The server's `fill_nulls` for the columns that can then be viewed in place."""
+        return {decoder.name: str(decoder.fill) for decoder in self._decoders if decoder.is_fillable}
+
+    @property
     def integer_fills(self) -> dict[str, int]:
         """The integers that replace nulls, by field."""
         return {d.name: int(d.fill) for d in self._decoders if isinstance(d.fill, int | float) and d.fill % 1 == 0}

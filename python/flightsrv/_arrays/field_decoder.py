@@ -94,7 +94,14 @@ class FieldDecoder:
     @property
     def is_zero_copy(self) -> bool:
         """Whether `decode_shared` always applies, and never rearranges values."""
-        return self.can_view and not self.leaf.field.nulls and (self._server_pads or self.layout in ("dense", "ragged"))
+        has_nulls = self.leaf.field.nulls and not self.is_fillable
+        return self.can_view and not has_nulls and (self._server_pads or self.layout in ("dense", "ragged"))
+
+    @property
+    def is_fillable(self) -> bool:
+        """Whether the field has nulls, and filling them on the server would give the same array."""
+        is_exact = self.fill is not NO_FILL and self.dtype != np.float16  # the server may round a half differently
+        return bool(self.leaf.field.nulls) and self.can_view and self.is_numeric_scalar and is_exact
 
     @property
     def is_paddable(self) -> bool:

@@ -35,7 +35,7 @@ class Epochs:
         self._selection: Mapping[str, Any] = request.get("batches") or {}
         self._given_resume: JSON | None = request.get("resume")
         self.shared_pad: list[str] | None = None  # the columns to pad in shared memory; None turns it off
-        self.joins: JSON = {}  # keys that have the server join columns, which the reader can also do itself
+        self.delegated: JSON = {}  # keys that give the server work which the reader can also do, such as joins
 
     def _plan(self, request: JSON) -> tuple[pa.Schema, JSON]:
         schema, about = self.server.ask(calls.plan, request)
@@ -133,11 +133,12 @@ class Epochs:
 
     def _stream(self, position: Position, steps: range, last_step: int, stop: threading.Event | None) -> Served:
         attempts, pad = Attempts(self.server, stop), self.shared_pad if ring.is_possible() else None
-        joins = self.joins
+        delegated = self.delegated
         while steps:
             selection = {"start": steps.start - position.step, "stride": steps.step, "count": len(steps)}
+            request = {**self.at(position), **delegated, "batches": selection}
             try:
-                with closing(ring.get(attempts, {**self.at(position), **joins, "batches": selection}, pad)) as stream:
+                with closing(ring.get(attempts, request, pad)) as stream:
                     for served in stream:
                         metadata = _parse(served.metadata.decode())[0]
                         if (step := metadata["step"]) != steps.start or not steps:
@@ -157,8 +158,8 @@ class Epochs:
                 log.info("flightsrv: this epoch goes on without shared memory (%s)", failure)
                 pad = None
             except InputError:
-                if joins:
-                    joins = {}
+                if delegated:
+                    delegated = {}
                 elif pad:
                     pad = []  # the padding may have made a batch too large
                 else:

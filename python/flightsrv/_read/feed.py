@@ -91,7 +91,10 @@ class Feed:
         added = [VALID] * (options.remainder == "mask") + [SEED] * ("row_seed" in request)
         self.epochs.request["columns"] = [name for name in arrays.columns if name not in added]
         if self.pipeline.joins:
-            self.epochs.joins = self.pipeline.joins.request
+            self.epochs.delegated = self.pipeline.joins.request
+        elif fills := arrays.server_fills:
+            asked = self.epochs.request.get("transforms") or ()
+            self.epochs.delegated = {"transforms": [*asked, {"fill_nulls": fills}]}
         if options.shared_memory:
             self.epochs.shared_pad = [] if request.get("pad") else arrays.paddable
         self.description, self.defaults, self._prefetch = description, options.defaults, options.prefetch

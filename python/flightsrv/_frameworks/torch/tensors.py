@@ -14,7 +14,7 @@ TARGET = Target(decimals=False, null_kinds="fO", feeds_transformers=True)
 
 # Few of PyTorch's operations support these.
 _WIDER = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
-_AS_THEY_ARE = frozenset(map(np.dtype, "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()))
+_AS_THEY_ARE = frozenset(map(np.dtype, ["bool", "u1", "i1", "i2", "i4", "i8", "f2", "f4", "f8"]))
 
 Convert = Callable[[NDArray[Any]], torch.Tensor]
 
@@ -77,6 +77,8 @@ def to_tensors(batch: Any) -> Any:
     """The usual batches take a short cut, because the trainer waits for this."""
     if type(batch) is dict and all(map(_is_plain, batch.values())):
         return dict(zip(batch, map(torch.from_numpy, batch.values()), strict=True))
+    if type(batch) is tuple and all(map(_is_plain, batch)):
+        return tuple(map(torch.from_numpy, batch))
     return map_leaves(partial(_tensor, _sharing), batch)
 
 
