@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -24,6 +25,8 @@ from samples import output_of, python, rows
 from test_types import random_table
 
 import flightsrv
+from flightsrv._read import prefetch as prefetching
+from flightsrv._read.pipeline import Pipeline
 
 ROWS, WIDTH, BATCH = 12_800, 1024, 200  # 64 batches of 800 KB, so enough to fill every segment
 NOBODY = 65534
@@ -235,6 +238,21 @@ def test_threads_can_share_an_iteration(server, request):
     with ThreadPoolExecutor(4) as pool:
         taken = list(pool.map(lambda _: [batch["id"].tolist() for batch in batches], range(4)))
     assert sorted(first + [row for some in taken for ids in some for row in ids]) == list(range(ROWS))
+
+
+@pytest.mark.parametrize("prefetch", [1, 2])
+def test_a_trainer_that_changes_its_pace_gets_each_batch_and_state(server, monkeypatch, prefetch):
+    def read(**options):
+        reader = server.data.make_reader(batch_size=50, epoch=13, num_epochs=2, **options)
+        return [(batch["x"][:, 0].tolist(), reader.state_dict()) for batch in reader]
+
+    expected, rng, threads = read(prefetch=0), np.random.default_rng(0), []
+    clock = itertools.accumulate(iter(lambda: float(rng.random() < 0.3), None))
+    monkeypatch.setattr(prefetching, "perf_counter", lambda: next(clock))
+    finish = Pipeline.finish
+    monkeypatch.setattr(Pipeline, "finish", lambda *args: threads.append(threading.get_ident()) or finish(*args))
+    assert read(prefetch=prefetch) == expected
+    assert sum(a != b for a, b in itertools.pairwise(threads)) > 20
 
 
 @pytest.mark.parametrize("prefetch", [0, 2])

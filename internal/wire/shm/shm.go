@@ -32,7 +32,7 @@ const (
 	ampleMemory              = 64 << 20
 
 	minNap, maxNap = 100 * time.Microsecond, time.Millisecond
-	slowReader     = 10 * time.Millisecond // for a segment; beside that, a wake-up costs nothing
+	slowReader     = 2 * time.Millisecond // for a segment; beside that, a wake-up costs little
 )
 
 var errNoMemory = errors.New("no memory is left for another segment")

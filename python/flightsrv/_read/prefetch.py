@@ -1,57 +1,71 @@
 """Runs a generator of steps ahead of its consumer, in a thread."""
 
+import math
 import os
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from queue import SimpleQueue
+from time import perf_counter, thread_time
 
 from .._errors import FORKED, Error
 from .position import Step, Steps
 
 _STOP_SECONDS = 2.0
+_IDLE_SECONDS = 1e-3  # between two steps; that leaves the thread time to work
 
 
 class Prefetch(Iterator[Step]):
     """Keeps up to `depth` steps ready, from the first `next` on. Dropping it ends the thread.
 
     After a step with `next_is_ready`, the consumer reads the generator directly and the thread pauses, because that is
-    faster than passing steps between threads.
+    faster than taking turns at the GIL. The thread goes on only for a consumer that is idle between its steps.
     """
 
     def __init__(self, steps: Steps, depth: int, stop: threading.Event) -> None:
         self._steps, self._pid = steps, os.getpid()
         self._producer = producer = _Producer(steps, depth, stop)
         self._reads_directly = False
+        self._left_at, self._cpu_seconds = math.inf, 0.0
         # This also runs at exit, when a thread inside gRPC could crash the interpreter.
         self.close = weakref.finalize(self, producer.stop, self._pid)
 
     def __next__(self) -> Step:
         if os.getpid() != self._pid:
             raise Error(FORKED)
-        step = self._read_directly() if self._reads_directly else self._producer.take()
-        self._reads_directly = step.next_is_ready
+        producer = self._producer
+        producer.may_pause = not self._was_idle()
+        if self._reads_directly:
+            step = next(self._steps)
+            if not (step.next_is_ready and producer.may_pause):
+                self._reads_directly = False
+                producer.resume.put(None)
+        else:
+            step, self._reads_directly = producer.take()
+        self._left_at = perf_counter()
         return step
 
-    def _read_directly(self) -> Step:
-        step = next(self._steps)
-        if not step.next_is_ready:
-            self._producer.resume.put(None)
-        return step
+    def _was_idle(self) -> bool:
+        if (away := perf_counter() - self._left_at) < _IDLE_SECONDS:
+            return False
+        before, self._cpu_seconds = self._cpu_seconds, thread_time()  # it is a system call, so quick loops skip it
+        return away - (self._cpu_seconds - before) >= _IDLE_SECONDS
 
 
 class _Producer(threading.Thread):
     def __init__(self, steps: Steps, depth: int, stop: threading.Event) -> None:
         super().__init__(name="flightsrv prefetch", daemon=True)
         self._steps, self._stopping = steps, stop
-        self._ready: SimpleQueue[Step | BaseException] = SimpleQueue()
+        self._ready: SimpleQueue[tuple[Step, bool] | BaseException] = SimpleQueue()
         self._free_slots: SimpleQueue[None] = SimpleQueue()
         self.resume: SimpleQueue[None] = SimpleQueue()
+        self.may_pause = True
         for _ in range(depth - 1):
             self._free_slots.put(None)
 
-    def take(self) -> Step:
+    def take(self) -> tuple[Step, bool]:
+        """Returns the next step, and whether the thread has paused after it."""
         if self.ident is None:
             self.start()
         self._free_slots.put(None)
@@ -77,8 +91,8 @@ class _Producer(threading.Thread):
 
     def _produce(self) -> None:
         for step in self._steps:
-            pauses = step.next_is_ready
-            self._ready.put(step)
+            pauses = step.next_is_ready and self.may_pause
+            self._ready.put((step, pauses))
             del step  # it may hold a segment
             if pauses:
                 self.resume.get()

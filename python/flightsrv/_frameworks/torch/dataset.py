@@ -18,8 +18,13 @@ _WHOLE_BATCHES = "this dataset yields whole batches; give its DataLoader batch_s
 
 
 def steps_in_process(feed: Feed, start: Position) -> Iterator[Step]:
-    """Prefetches only the decoding, so that a transform's random numbers do not race with the model's."""
-    stop = threading.Event()
+    """Makes plain tensors in the background. A transform runs here, or its random numbers would race with the model's.
+
+    So does the making of nested tensors, which PyTorch numbers without a lock.
+    """
+    stop, pipeline = threading.Event(), feed.pipeline
+    if not pipeline.calls_user and all(field.layout in ("dense", "padded") for field in pipeline.incoming.values()):
+        return feed.prefetched(feed.finished(feed.decoded(start, stop), to_tensors), stop)
     return feed.finished(feed.prefetched(feed.decoded(start, stop), stop), to_tensors)
 
 
