@@ -22,6 +22,14 @@ RANKS, RANK_SECONDS = 4, 2
 WAIT_TARGETS = {"dense": 0.25}  # for flightsrv in PyTorch, against NumPy
 
 
+def race(pairs: Sequence[tuple[Contender, Setting]], rounds: int, work: float) -> dict[str, Result]:
+    with ExitStack() as stack:
+        starts = [entrant.start(contender, replace(setting, paced=work > 0)) for contender, setting in pairs]
+        racing = Race([stack.enter_context(start) for start in starts])
+        racing.warm_up()
+        return racing.run(rounds, work=work)
+
+
 def cold_start(contender: Contender, setting: Setting) -> float:
     """Returns the seconds from starting Python to holding the first batch."""
     began = time.monotonic()
@@ -63,10 +71,7 @@ def measure(workload: Workload, contenders: Sequence[Contender], rounds: int) ->
     with ExitStack() as stack:
         pairs = [(one, stack.enter_context(entrant.prepared(one, workload))) for one in contenders]
         print("Timing rates and waits", file=sys.stderr)
-        with ExitStack() as running:
-            race = Race([running.enter_context(entrant.start(*pair)) for pair in pairs])
-            race.warm_up()
-            busy, working = race.run(rounds), race.run(rounds, work=STEP_SECONDS)
+        busy, working = race(pairs, rounds, work=0), race(pairs, rounds, work=STEP_SECONDS)
         print("Timing cold starts", file=sys.stderr)
         starts = [[cold_start(*pair) for pair in pairs] for _ in range(min(rounds, COLD_STARTS))]
         print(f"Measuring the memory of {RANKS} ranks", file=sys.stderr)

@@ -42,6 +42,7 @@ class Setting:
     scratch: Path  # empty at first, and the same for all ranks; downloads are cached in it
     url: str | None = None  # of an upload of `folder` to S3, to read in its place
     server: str | None = None  # for flightsrv, in place of the embedded one
+    paced: bool = False  # the trainer works between batches, so reading ahead may pay where it otherwise does not
     rank: int = 0
     ranks: int = 1
 

@@ -26,21 +26,20 @@ def read_batch(source: Any, decode: records.Decoder, rows: list[int]) -> Batch:
     return decode(source.__getitems__(rows))
 
 
-def open_dataset(setting: Setting, workers: int = CORES, threads: int = 0, batched: bool | None = None) -> Loader:
-    """Batches the row numbers first, so that ArrayRecord reads a batch in one call. One iterator gives all epochs,
-    so that the workers start once."""
+def open_dataset(setting: Setting) -> Loader:
+    """One iterator gives all epochs, so that the workers start once. Threads only slow them."""
     import grain  # type: ignore[import-untyped]
     from absl import flags
 
-    batched = setting.workload.name != "dense" if batched is None else batched
     flags.FLAGS.mark_as_parsed()
     source = grain.sources.ArrayRecordDataSource(str(setting.folder / FILE), {"index_storage_option": "in_memory"})
     decode, size = records.Decoder(setting.workload), setting.workload.batch_size
-    rows = grain.MapDataset.range(len(source)) if batched else grain.MapDataset.source(source)
+    at_once = setting.workload.name == "tabular"  # only large batches are read faster in one call
+    rows = grain.MapDataset.range(len(source)) if at_once else grain.MapDataset.source(source)
     epoch = rows.shuffle(seed=0)[setting.rank :: setting.ranks].batch(size, batch_fn=list)
-    epoch = epoch.map(partial(read_batch, source, decode) if batched else decode)
-    data = epoch.repeat().to_iter_dataset(grain.ReadOptions(threads, 2 * threads))
-    batches = iter(data.mp_prefetch(grain.MultiprocessingOptions(workers, per_worker_buffer_size=2)))
+    epoch = epoch.map(partial(read_batch, source, decode) if at_once else decode)
+    data = epoch.repeat().to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+    batches = iter(data.mp_prefetch(grain.MultiprocessingOptions(CORES, per_worker_buffer_size=2)))
 
     def read(*_: object) -> Iterator[Batch]:
         for _step in range(len(epoch)):

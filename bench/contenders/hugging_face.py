@@ -4,33 +4,24 @@
 a buffer.
 """
 
-from functools import partial
+import pyarrow as pa
 
 from bench.arrays import to_numpy
-from bench.contenders import in_ram
-from bench.contenders.contender import CORES, JPEGS, MAIN_CASES, RAGGED, Contender, Loader, Setting
+from bench.contenders import in_ram, records
+from bench.contenders.contender import JPEGS, MAIN_CASES, RAGGED, Contender, Loader, Setting
 
 
-def open_dataset(setting: Setting, in_memory: bool = True, workers: int | None = None) -> Loader:
+def open_dataset(setting: Setting) -> Loader:
+    """One rank holds the table in RAM, which is faster. Several map its file, which they share. Workers only slow it."""
     import datasets
 
-    data = datasets.Dataset.from_file(str(setting.folder / in_ram.FILE), in_memory=in_memory).with_format("arrow")
-    if setting.workload.name != "tabular" and not workers:
-        return lambda epoch, layout: (
-            to_numpy(data[rows.tolist()], layout == "ragged") for rows in setting.order(epoch)
-        )
-
-    # Only here does making a batch cost more than sending it from a worker.
-    from torch.utils.data import DataLoader
-
-    return lambda epoch, _: DataLoader(
-        data,
-        sampler=setting.order(epoch),
-        batch_size=None,
-        num_workers=CORES,
-        collate_fn=partial(to_numpy, ragged=False),
-        multiprocessing_context="fork",  # so that the workers share the table
-    )
+    if setting.workload.name == "tabular":  # it slices each column for each row, so one column is far faster than 41
+        table = pa.table({"record": pa.array(records.encode(setting.workload), pa.binary())})
+        data, decode = datasets.Dataset(table, fingerprint="0").with_format("arrow"), records.Decoder(setting.workload)
+        return lambda epoch, _: (decode.from_column(data[rows.tolist()]["record"]) for rows in setting.order(epoch))
+    path = str(setting.folder / in_ram.FILE)
+    data = datasets.Dataset.from_file(path, in_memory=setting.ranks == 1).with_format("arrow")
+    return lambda epoch, layout: (to_numpy(data[rows.tolist()], layout == "ragged") for rows in setting.order(epoch))
 
 
 CONTENDER = Contender(

@@ -48,7 +48,7 @@ def write(workload: Workload, folder: Path) -> None:
     lance.write_dataset(table, folder, data_storage_version=version, max_rows_per_file=len(table))
 
 
-def open_dataset(setting: Setting, threads: int = 2 * CORES) -> Loader:
+def open_dataset(setting: Setting) -> Loader:
     import lance
 
     data = lance.dataset(setting.url or setting.folder)
@@ -57,10 +57,10 @@ def open_dataset(setting: Setting, threads: int = 2 * CORES) -> Loader:
     def take(rows: Any, layout: Layout) -> Batch:
         found = data.take(pa.array(np.sort(rows)))
         if names == ["record"]:
-            return decode([found["record"].combine_chunks().buffers()[1][: len(rows) * decode.fixed.itemsize]])
+            return decode.from_column(found["record"])
         return to_numpy(pa.Table.from_struct_array(found["row"]) if names == ["row"] else found, layout == "ragged")
 
-    return lambda epoch, layout: in_threads(lambda rows: take(rows, layout), setting.order(epoch), threads)
+    return lambda epoch, layout: in_threads(lambda rows: take(rows, layout), setting.order(epoch), 2 * CORES)
 
 
 CONTENDER = Contender(

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 from bench.contenders import records
-from bench.contenders.contender import CORES, Contender, Format, Loader, Setting
+from bench.contenders.contender import Contender, Format, Loader, Setting
 from bench.workloads import Workload
 
 
@@ -32,23 +30,18 @@ class Order:
             yield rows.tolist()
 
 
-def open_dataset(setting: Setting, workers: int = CORES, stream: bool = False, **options: Any) -> Loader:
-    """On local files, its LocalDataset is faster than its StreamingDataset, whose threads follow every row."""
-    from streaming import LocalDataset, StreamingDataset
-    from torch.utils.data import DataLoader
+def open_dataset(setting: Setting) -> Loader:
+    """On local files, its LocalDataset is faster than its StreamingDataset, whose threads follow every row.
 
-    size, collate = setting.workload.batch_size, partial(records.Decoder(setting.workload).from_field, "row")
-    load = partial(DataLoader, num_workers=workers, persistent_workers=workers > 0, collate_fn=collate)
-    if stream:
-        loader = load(StreamingDataset(local=str(setting.folder), batch_size=size, shuffle=True, **options), size)
-    elif setting.url:
-        local, ahead = str(setting.scratch / "shards"), setting.workload.rows
-        loader = load(
-            StreamingDataset(remote=setting.url, local=local, batch_size=size, shuffle=True, predownload=ahead), size
-        )
-    else:
-        loader = load(LocalDataset(str(setting.folder)), batch_sampler=Order(setting))
-    return lambda *_: loader
+    StreamingDataset's default shuffle mixes 4 million rows at a time, which is all of these.
+    """
+    from streaming import LocalDataset, StreamingDataset
+
+    if not setting.url:
+        return records.torch_loader(setting, LocalDataset(str(setting.folder)), batch_sampler=Order(setting))
+    local, size, rows = str(setting.scratch / "shards"), setting.workload.batch_size, setting.workload.rows
+    data = StreamingDataset(remote=setting.url, local=local, batch_size=size, shuffle=True, predownload=rows)
+    return records.torch_loader(setting, data, batch_size=size)
 
 
 CONTENDER = Contender(

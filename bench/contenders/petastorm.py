@@ -16,18 +16,16 @@ GROUP_BYTES = 32 << 20  # the default of its Spark converter
 
 
 def write(workload: Workload, folder: Path) -> None:
-    """A row group holds whole batches. Lists are stored as records, since it cannot read those of varying length."""
+    """A row group holds whole batches. Rows with lists are records, since it reads only lists of one length, slowly."""
     table = pq.read_table(workload.file())
-    if any(pa.types.is_list(field.type) for field in table.schema):
+    if any(pa.types.is_nested(field.type) for field in table.schema):
         table = pa.table({"row": pa.array(records.encode(workload), pa.binary())})
-    for at, field in enumerate(table.schema):
-        if pa.types.is_fixed_size_list(field.type):
-            table = table.set_column(at, field.name, table[at].cast(pa.list_(field.type.value_type)))
     group = GROUP_BYTES * len(table) // table.nbytes // workload.batch_size * workload.batch_size
     pq.write_table(table, folder / "rows.parquet", group, compression="none", use_dictionary=False)
 
 
-def open_dataset(setting: Setting, workers: int = CORES, pool: str = "thread", early: bool = True) -> Loader:
+def open_dataset(setting: Setting) -> Loader:
+    """Its threads are faster than its processes."""
     from petastorm import make_batch_reader  # type: ignore[import-not-found]
 
     size, decode = setting.workload.batch_size, records.Decoder(setting.workload)
@@ -36,12 +34,10 @@ def open_dataset(setting: Setting, workers: int = CORES, pool: str = "thread", e
     def read(epoch: int, _: Layout) -> Iterator[Batch]:
         with make_batch_reader(
             setting.folder.as_uri(),
-            reader_pool_type=pool,
-            workers_count=workers,
+            workers_count=CORES,
             results_queue_size=2,
             shuffle_rows=True,
             seed=None if shard else epoch + 1,
-            convert_early_to_numpy=early,
             **shard,
         ) as reader:
             time.sleep(0.002)  # if asked while it hands out the row groups, it can take the epoch to have ended

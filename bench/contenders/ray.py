@@ -53,15 +53,15 @@ def other_rank(shard: Any, options: dict[str, int]) -> None:
         pass
 
 
-def open_dataset(setting: Setting, local: bool = False, prefetch: int = 0) -> Loader:
-    """Without a trainer's work to hide, its prefetching threads only slow it."""
+def open_dataset(setting: Setting, local: bool = False) -> Loader:
+    """Its prefetching threads lower its rate, and raise its median wait for a batch."""
     import ray
 
     start_cluster(setting)
     table = pa.ipc.open_stream(pa.memory_map(str(setting.folder / in_ram.FILE))).read_all()
     step, size = -(-len(table) // ((8 if local else 2) * CORES)), setting.workload.batch_size
     data = ray.data.from_arrow([table.slice(start, step) for start in range(0, len(table), step)]).materialize()
-    options = {"batch_size": size, "prefetch_batches": prefetch}
+    options = {"batch_size": size, "prefetch_batches": 0}
     if local:
         options["local_shuffle_buffer_size"] = BUFFERED_BATCHES * size
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.arrays import Batch, pad, split, to_numpy
+from bench.contenders.contender import CORES, Loader, Setting
 from bench.workloads import Workload
 
 
@@ -52,8 +53,22 @@ class Decoder:
             batch |= padded(name, [np.frombuffer(record, dtype, -1, size) for record in records])
         return batch
 
-    def from_field(self, name: str, samples: Sequence[dict[str, bytes]]) -> Batch:
-        return self([sample[name] for sample in samples])
+    def from_column(self, column: pa.ChunkedArray) -> Batch:
+        """Takes records of one size, which lie end to end in Arrow's buffer."""
+        return self([column.combine_chunks().buffers()[-1][: len(column) * self.fixed.itemsize]])
+
+    def from_samples(self, samples: Sequence[dict[str, bytes]]) -> Batch:
+        return self([sample["row"] for sample in samples])
+
+
+def torch_loader(setting: Setting, data: Any, **batching: Any) -> Loader:
+    """Has workers only where they pay. On local dense rows and tokens, sending a batch costs more than making it."""
+    from torch.utils.data import DataLoader
+
+    workers = CORES if setting.workload.name == "tabular" or setting.paced or setting.url else 0
+    collate = Decoder(setting.workload).from_samples
+    loader = DataLoader(data, num_workers=workers, persistent_workers=workers > 0, collate_fn=collate, **batching)
+    return lambda *_: loader
 
 
 def padded(name: str, cells: list[Any]) -> Batch:

@@ -2,15 +2,14 @@
 
 import io
 import tarfile
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from bench.contenders import records
-from bench.contenders.contender import CORES, Contender, Format, Loader, Setting
+from bench.contenders.contender import Contender, Format, Loader, Setting
 from bench.workloads import DATA, Workload
 
-SHARDS = 16
+SHARDS, BUFFERED_ROWS = 16, 5000
 
 
 def write(workload: Workload, folder: Path) -> None:
@@ -24,17 +23,12 @@ def write(workload: Workload, folder: Path) -> None:
                 archive.addfile(entry, io.BytesIO(record))
 
 
-def open_dataset(setting: Setting, workers: int = CORES, buffer: int = 5000) -> Loader:
+def open_dataset(setting: Setting) -> Loader:
     import webdataset
-    from torch.utils.data import DataLoader
 
     shards = sorted(map(str, setting.folder.glob("*.tar")))[setting.rank :: setting.ranks]
-    collate = partial(records.Decoder(setting.workload).from_field, "row")
-    data = webdataset.WebDataset(shards, shardshuffle=SHARDS, empty_check=False).shuffle(buffer)
-    loader = DataLoader(
-        data, setting.workload.batch_size, num_workers=workers, persistent_workers=workers > 0, collate_fn=collate
-    )
-    return lambda *_: loader
+    data = webdataset.WebDataset(shards, shardshuffle=SHARDS, empty_check=False).shuffle(BUFFERED_ROWS)
+    return records.torch_loader(setting, data, batch_size=setting.workload.batch_size)
 
 
 CONTENDER = Contender(
