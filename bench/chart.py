@@ -7,7 +7,7 @@ from bench import report
 from bench.contenders import LIBRARIES, in_ram, ours
 from bench.contenders.contender import DENSE, PADDED, TABULAR, Case
 
-MARGIN, LABEL_WIDTH, COLUMN_WIDTH, BAR_WIDTH, LINE = 20, 190, 225, 165, 22
+MARGIN, LABEL_WIDTH, COLUMN_WIDTH, BAR_WIDTH, LINE = 20, 190, 225, 155, 22
 
 COLUMNS = {
     DENSE: ("Dense arrays", "784 floats a row"),
@@ -21,7 +21,7 @@ GROUPS = {
     "The whole table in RAM": [in_ram.NUMPY, in_ram.TUNED_NUMPY],
 }
 LABELS = {
-    ours.READER.key: "Through shared memory",
+    ours.READER.key: "Shared memory (default)",
     ours.GRPC.key: "Over gRPC",
     in_ram.NUMPY.key: "NumPy",
     in_ram.TUNED_NUMPY.key: "NumPy, tuned",

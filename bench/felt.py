@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from statistics import median
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from bench.delivery import Turn
 from bench.race import Race, Result
 from bench.workloads import Workload
 
-COLD_STARTS = 3
+COLD_STARTS, CPU_ROUNDS = 3, 5
 STEP_SECONDS = 0.005
-RANKS, RANK_SECONDS = 4, 2
+RANKS, RANK_SECONDS = 4, 3
 WAIT_TARGETS = {"dense": 0.25}  # for flightsrv in PyTorch, against NumPy
 
 
@@ -38,26 +39,28 @@ def cold_start(contender: Contender, setting: Setting) -> float:
 
 
 def memory_of_ranks(contender: Contender, setting: Setting) -> memory.Share:
-    """Returns the most that all ranks' processes held together, while each read two turns of its shard."""
+    """Returns the most that all ranks' processes held together, while each read its shard again and again."""
     with ExitStack() as stack:
         ranks = [
             stack.enter_context(entrant.start(contender, replace(setting, rank=rank, ranks=RANKS)))
             for rank in range(1 if contender.starts_ranks else RANKS)
         ]
 
-        def read(seconds: float) -> list[int]:
+        def read(seconds: float) -> list[Any]:
             for rank in ranks:
                 rank.worker.send(Turn("plain", seconds))
-            return [int(number) for rank in ranks for ids in rank.worker.receive().ids for number in ids]
+            return [ids for rank in ranks for ids in rank.worker.receive().ids]
 
         def share() -> memory.Share:
             return memory.share([process.pid for rank in ranks for process in rank.processes()])
 
         ids = read(0)  # leaves opening out, since a peak there would depend on how the ranks overlap
-        with memory.sampling(share, 0.5) as samples:
+        deadline = time.monotonic() + RANK_SECONDS
+        with memory.sampling(share, 0.2) as samples:
             ids += read(RANK_SECONDS)
-            read(RANK_SECONDS)
-        if len(set(ids)) != len(ids):
+            while (left := deadline - time.monotonic()) > 0:
+                read(left)
+        if len(np.unique(np.concatenate(ids))) != sum(map(len, ids)):
             raise RuntimeError(f"{contender.name}: two ranks read the same row")
         return max(samples)
 
@@ -70,8 +73,8 @@ def measure(workload: Workload, contenders: Sequence[Contender], rounds: int) ->
     print(loaders.versions(contenders), flush=True)
     with ExitStack() as stack:
         pairs = [(one, stack.enter_context(entrant.prepared(one, workload))) for one in contenders]
-        print("Timing rates and waits", file=sys.stderr)
-        busy, working = race(pairs, rounds, work=0), race(pairs, rounds, work=STEP_SECONDS)
+        print("Timing the CPU and the waits", file=sys.stderr)
+        busy, working = race(pairs, min(rounds, CPU_ROUNDS), work=0), race(pairs, rounds, work=STEP_SECONDS)
         print("Timing cold starts", file=sys.stderr)
         starts = [[cold_start(*pair) for pair in pairs] for _ in range(min(rounds, COLD_STARTS))]
         print(f"Measuring the memory of {RANKS} ranks", file=sys.stderr)
@@ -80,10 +83,10 @@ def measure(workload: Workload, contenders: Sequence[Contender], rounds: int) ->
     rows = []
     for contender, seconds, share in zip(contenders, zip(*starts, strict=True), shares, strict=True):
         flat_out, stepping = busy[contender.key], working[contender.key]
-        figures = [flat_out.rate / 1000, microseconds(stepping, 50), microseconds(stepping, 99)]
+        figures = [microseconds(stepping, 50), microseconds(stepping, 99)]
         figures += [flat_out.cpu_per_gigabyte, share.allocated_mib, share.mapped_mib, median(seconds)]
         rows.append([contender.name, loaders.shuffle(contender, [flat_out]), *map(report.figure, figures)])
-    header = ["Loader", "Shuffles all rows", "Thousands of rows a second", "Wait for a batch, µs", "Its p99, µs"]
+    header = ["Loader", "Shuffles all rows", "Wait for a batch, µs", "Its p99, µs"]
     header += ["CPU seconds for a GB", f"Memory of {RANKS} ranks, MiB", "And mapped files, MiB", "Cold start, seconds"]
     report.table(f"On {workload.name}, with steps of {STEP_SECONDS * 1000:g} ms for the waits", header, rows)
     if {ours.TORCH.key, in_ram.NUMPY.key} <= working.keys():

@@ -12,7 +12,8 @@ from bench.contenders.contender import Layout
 from bench.delivery import Delivery, Turn
 from bench.entrant import Entrant
 
-WARM_UP_SECONDS, TURN_SECONDS = 2, 0.5
+WARM_UP_EPOCHS, WARM_UP_SECONDS = 3, 2  # whichever ends first
+TURN_SECONDS = 0.4
 
 
 @dataclass
@@ -71,7 +72,10 @@ class Race:
 
     def warm_up(self) -> None:
         for entrant in self.entrants:
-            self.take(entrant, WARM_UP_SECONDS)
+            left: float = WARM_UP_SECONDS
+            for _ in range(WARM_UP_EPOCHS):
+                if left > 0:
+                    left -= self.take(entrant, left).seconds
         os.sync()  # or the first rounds would share the machine with the writing of the copies
 
     def run(self, rounds: int, seconds: float = TURN_SECONDS, work: float = 0) -> dict[str, Result]:

@@ -12,7 +12,7 @@ from bench.contenders.contender import JPEGS, MAIN_CASES, RAGGED, Contender, Loa
 
 
 def open_dataset(setting: Setting) -> Loader:
-    """One rank holds the table in RAM, which is faster. Several map its file, which they share. Workers only slow it."""
+    """One rank holds the table in RAM, which is faster. Several share its mapped file. Workers only slow it."""
     import datasets
 
     if setting.workload.name == "tabular":  # it slices each column for each row, so one column is far faster than 41
