@@ -18,6 +18,14 @@ const sharedBytes = 256 << 10
 // blockPair is two blocks that are reused in turn.
 type blockPair struct{ filling, sent []*vector.Vector }
 
+// swap starts to fill the other block.
+func (p *blockPair) swap() {
+	p.filling, p.sent = p.sent, p.filling
+	for _, v := range p.filling {
+		v.Reset()
+	}
+}
+
 // blockCutter copies batches of any size into blocks whose ends depend only on the rows.
 type blockCutter struct {
 	fields  []schema.Field
@@ -88,10 +96,6 @@ func (c *blockCutter) measure(columns []fromarrow.Reader, lo, hi int) (end int, 
 func (c *blockCutter) take(columns []fromarrow.Reader, lo, hi int, weight int64) error {
 	if c.filling == nil {
 		c.filling, c.isNew = c.newBlock(), true
-	} else if c.weight == 0 {
-		for _, v := range c.filling {
-			v.Reset()
-		}
 	}
 	workers := min(c.workers, int(weight/sharedBytes)+1)
 	err := parallel.Ordered(workers, len(columns), func(i int) error {
@@ -135,6 +139,7 @@ func (c *blockCutter) flush(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	c.filling, c.sent, c.weight = c.sent, c.filling, 0
+	c.swap()
+	c.weight = 0
 	return nil
 }

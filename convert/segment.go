@@ -68,6 +68,7 @@ func (w *segmentWriter) run(ctx context.Context) error {
 		return writeErr
 	})
 	if err = group.Wait(); err == nil {
+		pair.swap()
 		w.spareBlocks.Put(pair)
 	} else if writeErr != nil && !errors.Is(writeErr, ctx.Err()) {
 		err = writeErr // it is about earlier rows than the reader's error, whichever came first

@@ -123,7 +123,7 @@ func (p *pagedFile) decode(s rowGroups, leaves []int, resources format.Resources
 	ahead := make([]int, p.NumColumns())
 	for _, leaf := range leaves {
 		if resources.Workers > 1 {
-			ahead[leaf] = int(int64(resources.Workers) * s.rowBytes[leaf] / rowBytes)
+			ahead[leaf] = min(int(int64(resources.Workers)*s.rowBytes[leaf]/rowBytes), resources.Workers)
 		}
 	}
 	for _, r := range readers {

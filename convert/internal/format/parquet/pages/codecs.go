@@ -11,7 +11,7 @@ import (
 )
 
 var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
-	d, _ := zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true)) // fails only for bad options
+	d, _ := zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderConcurrency(0)) // fails only for bad options
 	return d
 })
 
