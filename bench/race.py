@@ -12,7 +12,7 @@ from bench.contenders.contender import Layout
 from bench.delivery import Delivery, Turn
 from bench.entrant import Entrant
 
-WARM_UP_EPOCHS, WARM_UP_SECONDS = 3, 2  # whichever ends first
+WARM_UP_EPOCHS, WARM_UP_SECONDS = 3, 2  # the warm-up stops at an epoch that takes longer
 TURN_SECONDS = 0.4
 
 
@@ -72,10 +72,11 @@ class Race:
 
     def warm_up(self) -> None:
         for entrant in self.entrants:
-            left: float = WARM_UP_SECONDS
+            self.take(entrant, 0)  # waits for it to open, which would slow the others' warm-up
+        for entrant in self.entrants:
             for _ in range(WARM_UP_EPOCHS):
-                if left > 0:
-                    left -= self.take(entrant, left).seconds
+                if not self.take(entrant, WARM_UP_SECONDS).ended_epoch:
+                    break
         os.sync()  # or the first rounds would share the machine with the writing of the copies
 
     def run(self, rounds: int, seconds: float = TURN_SECONDS, work: float = 0) -> dict[str, Result]:
