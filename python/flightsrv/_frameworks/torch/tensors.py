@@ -57,7 +57,7 @@ def _tensor(convert: Convert, path: str, value: Any) -> Any:
         indices, values = torch.from_numpy(value.indices.T.copy()), _tensor(_sharing, path, value.values)
         return torch.sparse_coo_tensor(indices, values, value.dense_shape, is_coalesced=True, check_invariants=False)
     if isinstance(value, list):
-        nests = np.ndarray | dict | list | tuple
+        nests = (np.ndarray, dict, list, tuple)
         return [map_leaves(partial(_tensor, convert), item) if isinstance(item, nests) else item for item in value]
     if not isinstance(value, np.ndarray | np.number | np.bool_):
         return value
