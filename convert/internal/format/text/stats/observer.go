@@ -111,9 +111,10 @@ func (o *Observer) Object(c *ColumnStats, depth int) (keys int) {
 		// Keys usually come in the same order.
 		if next < len(c.Members) && c.Members[next].simpleKey && o.TakeKey(keys, c.Members[next].Name) {
 			o.path = append(o.path[:above], c.Members[next].Name)
-		} else if !o.More(keys, '}') {
-			break
 		} else {
+			if !o.More(keys, '}') {
+				break
+			}
 			key := o.Key()
 			o.path = append(o.path[:above], key)
 			next = o.member(c, key)
