@@ -26,11 +26,11 @@ type mappedParts struct {
 // without a fault. The LRU holds one reference, and so does each batch that is being built.
 type mappedPart struct {
 	*part.Reader
-	file     *mmap.File
-	opened   time.Time
-	lastStat atomic.Int64 // as a duration since opened
-	huge     atomic.Bool
-	references
+	file       *mmap.File
+	opened     time.Time
+	lastStat   atomic.Int64 // as a duration since opened
+	huge       atomic.Bool
+	references references
 }
 
 func newMappedParts(memory int64) *mappedParts {
@@ -40,7 +40,7 @@ func newMappedParts(memory int64) *mappedParts {
 // acquire returns a part that the caller must release. With recheck, it maps a file again if that
 // has changed or was mapped long ago.
 func (m *mappedParts) acquire(key string, recheck bool, open func() (*mmap.File, error), read func([]byte) (*part.Reader, error)) (*mappedPart, error) {
-	if p, ok := m.Get(key); ok && p.retain() {
+	if p, ok := m.Get(key); ok && p.references.retain() {
 		if !recheck || (!p.file.Changed() && time.Since(p.opened) < recheckAfter) {
 			return p, nil
 		}

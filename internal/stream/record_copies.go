@@ -173,7 +173,7 @@ func (l *Loader) tryCreateRecords(c *recordCopy, read groupRead, keep int64) boo
 
 // acquire returns the file, which the caller must release, or nil.
 func (c *recordCopy) acquire() *recordFile {
-	if f := c.file.Load(); f != nil && f.retain() {
+	if f := c.file.Load(); f != nil && f.references.retain() {
 		return f
 	}
 	return nil

@@ -37,7 +37,7 @@ type recordFile struct {
 	blocks     []recordBlock
 	missing    atomic.Int64 // the blocks that are not ready
 	checked    atomic.Pointer[time.Time]
-	references
+	references references
 }
 
 type recordBlock struct {
@@ -66,7 +66,7 @@ func createRecordFile(dir string, g *plan.ColumnGroup, recordSize int, size int6
 }
 
 func (f *recordFile) release() {
-	if f.Add(-1) == 0 {
+	if f.references.Add(-1) == 0 {
 		f.close()
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
@@ -38,8 +39,8 @@ func newNullableTable(t *testing.T, parts, rows int, compression string, disk in
 }
 
 // byRows returns a Loader that copies even a tiny table by rows, on any file system.
-func byRows(t *testing.T, c *cache.Cache, memory int64) *Loader {
-	l := newLoader(t, c, memory)
+func byRows(t *testing.T, c *cache.Cache) *Loader {
+	l := newLoader(t, c, 1<<30)
 	l.records.minBytes, l.records.isDisk = 0, func(string) bool { return true }
 	return l
 }
@@ -113,7 +114,7 @@ func TestRecordsChangeNoByte(t *testing.T) {
 			r := request(keys)
 			want := byColumns(t, c, r)
 			synctest.Test(t, func(t *testing.T) {
-				l := byRows(t, c, 1<<30)
+				l := byRows(t, c)
 				first := must.Get(settled(t, l, r, nil))
 				read := rowsReadByColumns(l)
 				if !bytes.Equal(first, want) || !bytes.Equal(must.Get(bytesOf(t, l, r)), want) {
@@ -127,10 +128,41 @@ func TestRecordsChangeNoByte(t *testing.T) {
 	}
 }
 
+func TestAMixOfAlikeAndUnlikeTablesChangesNoByte(t *testing.T) {
+	c, _ := newNullableTable(t, 1, 10, "none", 0)
+	for i, line := range []string{
+		`{"a":%d,"b":%d.5,"c":true,"d":%v}`,
+		`{"a":-%d,"b":%d.25,"c":false,"d":%v}`,
+		`{"a":%d.5,"b":%d.5,"c":true,"d":%v}`,  // another type
+		`{"b":%d.5,"a":%d,"c":true,"d":%v}`,    // another order
+		`{"a":%d,"b":%d.5,"c":true,"d":7%.0s}`, // no nulls
+	} {
+		var text bytes.Buffer
+		for row := range 200 + 50*i {
+			fmt.Fprintf(&text, line+"\n", row+1, 3*row, []string{"null", "4", "5"}[row%3])
+		}
+		path := filepath.Join(t.TempDir(), "rows.jsonl")
+		must.Get(0, os.WriteFile(path, text.Bytes(), 0o666))
+		must.Get(convert.New(c, 1<<30).Files(t.Context(), []string{path}, convert.Options{Name: fmt.Sprint("t", i)}))
+	}
+	for other := 1; other < 5; other++ {
+		for _, keys := range []string{`"batch_size":2`, `"batch_size":45,"row_index":true,"transforms":[{"fill_nulls":{"d":-1}}]`} {
+			r := request(fmt.Sprintf(`%s,"epoch_length":1200,"mix":[{"dataset":"t0","weight":1},{"dataset":"t%d","weight":2}]`, keys, other))
+			want := byColumns(t, c, r)
+			synctest.Test(t, func(t *testing.T) {
+				l := byRows(t, c)
+				if got, err := settled(t, l, r, nil); err != nil || !bytes.Equal(got, want) || len(recordFiles(l)) != 2 || rowsReadByColumns(l) > 600 {
+					t.Errorf("t%d, with %s: %v, other bytes, or %d rows from columns", other, keys, err, rowsReadByColumns(l))
+				}
+			})
+		}
+	}
+}
+
 func TestShardsAndWorkersShareOneCopy(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
 	c, _ := newNullableTable(t, 3, 5000, "none", 0)
-	l := byRows(t, c, 1<<30)
+	l := byRows(t, c)
 	for _, scratch := range []int64{1 << 27, 1 << 20} { // the smaller one is borrowed for each batch
 		l.scratch = newScratchPool(scratch)
 		var streams errgroup.Group
@@ -155,7 +187,7 @@ func TestShardsAndWorkersShareOneCopy(t *testing.T) {
 func TestPreloadCopiesByRows(t *testing.T) {
 	for _, compression := range []string{"none", "zstd"} {
 		c, _ := newNullableTable(t, 20, 20, compression, 0)
-		l, r := byRows(t, c, 1<<30), request(`"batch_size":10`)
+		l, r := byRows(t, c), request(`"batch_size":10`)
 		must.Get(l.Preload(t.Context(), "d", func(int64) {}))
 		if !bytes.Equal(must.Get(bytesOf(t, l, r)), byColumns(t, c, r)) || len(recordFiles(l)) != 1 || rowsReadByColumns(l) != 0 {
 			t.Errorf("%s: other bytes, or %d rows from columns", compression, rowsReadByColumns(l))
@@ -188,7 +220,7 @@ func TestWhenNoCopyByRowsIsMade(t *testing.T) {
 		r := request(`"batch_size":10` + test.keys)
 		want := byColumns(t, c, r)
 		synctest.Test(t, func(t *testing.T) {
-			l := byRows(t, c, 1<<30)
+			l := byRows(t, c)
 			if dir, _ := c.CopyDir(); test.prepare != nil {
 				test.prepare(l, dir)
 			}
@@ -222,7 +254,7 @@ func TestABadCopyByRowsChangesNoByte(t *testing.T) {
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			l := byRows(t, c, 1<<30)
+			l := byRows(t, c)
 			must.Get(settled(t, l, r, nil))
 			must.Get(0, harm(recordFiles(l)[0]))
 			for _, copies := range []int{0, 1} { // it is made again, but not at once
@@ -245,7 +277,7 @@ func TestAPartThatGoesBadIsNotCopied(t *testing.T) {
 			r, good := request(`"batch_size":20`), must.Get(os.ReadFile(parts[1]))
 			want := byColumns(t, c, r)
 			synctest.Test(t, func(t *testing.T) {
-				l := byRows(t, c, 1<<30)
+				l := byRows(t, c)
 				got, err := settled(t, l, r, func(batches int) error {
 					if batches == after {
 						return spoil(parts[1], good)
@@ -272,7 +304,7 @@ func TestDamageToAnotherColumnOnlyStopsTheCopy(t *testing.T) {
 	data[200] ^= 1
 	must.Get(0, os.WriteFile(parts[0], data, 0o666))
 	synctest.Test(t, func(t *testing.T) {
-		l := byRows(t, c, 1<<30)
+		l := byRows(t, c)
 		if got, err := settled(t, l, r, nil); err != nil || !bytes.Equal(got, want) || l.Usage().Copies != 0 {
 			t.Errorf("%v, other bytes, or %+v", err, l.Usage())
 		}
@@ -288,7 +320,7 @@ func TestACopyByRowsHasNoNameAndGoesWhenItIsNotNeeded(t *testing.T) {
 		c, _ := newNullableTable(t, 2, 100, "none", 0)
 		dir, _ := c.CopyDir()
 		synctest.Test(t, func(t *testing.T) {
-			l := byRows(t, c, 1<<30)
+			l := byRows(t, c)
 			must.Get(settled(t, l, request(`"batch_size":10`), nil))
 			f := recordFiles(l)[0]
 			if l.UnmapDeleted(); l.Usage().Copies != 200*f.recordSize || len(must.Get(filepath.Glob(dir+"/*/*/*"))) > 0 {
@@ -308,7 +340,7 @@ func TestCopiesOfBlocksTakeTheRoomOfACopyByRows(t *testing.T) {
 	r := request(`"batch_size":10`)
 	want := byColumns(t, c, r)
 	synctest.Test(t, func(t *testing.T) {
-		l := byRows(t, c, 1<<30)
+		l := byRows(t, c)
 		got, err := settled(t, l, r, func(batches int) error {
 			if batches != 50 {
 				return nil

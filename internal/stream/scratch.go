@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -20,6 +19,7 @@ const scratchPerRow = 24
 type scratch struct {
 	drawn
 	appendRows func(rows []int64, step, shard int64) []int64
+	alike      bool // see areAlike
 	groups     []groupScratch
 	stored     [][]*vector.Vector // by source, and then by its column
 	batch      transform.Batch
@@ -34,11 +34,12 @@ type groupScratch struct {
 	memory     *[]byte         // from recordMemory
 }
 
-// recordMemory lends the memory that records are gathered into. Streams count it as a part of their scratch.
-var recordMemory = sync.Pool{New: func() any { return new([]byte) }}
-
 func newScratch(p *Prepared, readers []*groupReader) *scratch {
-	work := &scratch{appendRows: p.Epoch.Batches(), batch: transform.Batch{Stored: make([][]*vector.Vector, len(p.Sources)), MaxBytes: p.maxBody}}
+	work := &scratch{
+		appendRows: p.Epoch.Batches(),
+		alike:      areAlike(p, readers),
+		batch:      transform.Batch{Stored: make([][]*vector.Vector, len(p.Sources)), MaxBytes: p.maxBody},
+	}
 	for _, s := range p.Sources {
 		work.stored = append(work.stored, make([]*vector.Vector, len(s.Fields)))
 	}
@@ -48,82 +49,12 @@ func newScratch(p *Prepared, readers []*groupReader) *scratch {
 	return work
 }
 
-// drawn is the stored rows of one batch.
-type drawn struct {
-	rows     []int64   // each numbered within its source
-	sources  []int32   // of each row, in a mix
-	bySource [][]int64 // the same rows
-}
-
-func drawnBytes(p *Prepared) int64 {
-	_, rows := p.Epoch.MaxBatchRows()
-	return rows * 8 * int64(min(len(p.Sources), 2))
-}
-
-// setRows takes rows that are numbered across all sources.
-func (d *drawn) setRows(p *Prepared, rows []int64) {
-	if d.rows = rows; p.Request.Mix == nil {
-		d.bySource = append(d.bySource[:0], rows)
-		return
-	}
-	d.sources, d.bySource = d.sources[:0], slices.Grow(d.bySource[:0], len(p.Sources))[:len(p.Sources)]
-	for source, old := range d.bySource {
-		d.bySource[source] = old[:0]
-	}
-	for i, row := range rows {
-		source := p.SourceOf(row)
-		rows[i] -= p.Sources[source].First
-		d.sources, d.bySource[source] = append(d.sources, int32(source)), append(d.bySource[source], rows[i])
-	}
-}
-
-// draw finds the rows of a step, and gathers the groups whose copies by rows have them.
-func (work *scratch) draw(p *Prepared, step int64) {
-	request, shard := &p.Request, int64(p.Request.Shard)
-	work.setRows(p, work.appendRows(work.rows[:0], step, shard))
-	p.Epoch.Describe(step, shard, &work.batch.BatchRows)
-	if work.batch.Sources, work.batch.Indexes = work.sources, work.rows; request.RowSeed {
-		work.batch.Seeds = p.Epoch.AppendSeeds(work.batch.Seeds[:0], request.Seed, request.Epoch, step, shard)
-	}
-	gathered := 0
-	for i := range work.groups {
-		g := &work.groups[i]
-		if g.gatherRecords(work.bySource[g.source]); g.rows.Records != nil {
-			gathered = max(gathered, g.transposer.Columns())
-		}
-	}
-	work.message.Gathered = gathered
-}
-
-func (g *groupScratch) gatherRecords(rows []int64) {
-	if g.rows.Records = nil; g.records == nil || len(rows) == 0 {
-		return
-	}
-	gathered := g.records.gather(rows, func(records []byte) {
-		if g.transposer == nil {
-			g.transposer, g.memory = gather.NewRecords(g.records.layout, g.fields), recordMemory.Get().(*[]byte)
-		}
-		*g.memory = slices.Grow((*g.memory)[:0], g.transposer.Bytes(len(rows)))
-		g.transposer.Gather(records, rows, *g.memory)
-	})
-	if gathered {
-		g.rows.Records = g.transposer
-	}
-}
-
-func (work *scratch) returnMemory() {
-	for _, g := range work.groups {
-		if g.memory != nil {
-			recordMemory.Put(g.memory)
-		}
-	}
-}
-
 // columns returns the output columns of the picked rows, without copying their values.
 func (work *scratch) columns(p *transform.Pipeline) ([]*vector.Vector, error) {
 	clear(work.batch.Stored)
-	for _, g := range work.groups {
-		if len(work.bySource[g.source]) == 0 && len(work.stored) > 1 {
+	for i, g := range work.groups {
+		isEmpty := len(work.bySource[g.source]) == 0 && len(work.stored) > 1
+		if (work.batch.Merged && i > 0) || (!work.batch.Merged && isEmpty) {
 			continue
 		}
 		vectors, err := g.locator.Locate(g.rows)

@@ -44,6 +44,9 @@ func (b *batcher) sendAll(ctx context.Context) error {
 	for w, work := range scratches {
 		workers.Go(func() error {
 			return fault.Recover(func() error {
+				if work != nil {
+					defer work.returnMemory()
+				}
 				for i := int64(w); i < b.Steps(); i += int64(len(turns)) {
 					if work != nil {
 						work.draw(b.Prepared, b.Step(i))

@@ -63,7 +63,7 @@ func BenchmarkGather(b *testing.B) {
 				for first := 0; first < len(all.Picks); first += c.batch {
 					rows := gather.Rows{Blocks: d.blocks, Picks: all.Picks[first:][:c.batch]}
 					if c.byRows {
-						transposer.Gather(records, numbers[first:][:c.batch], memory)
+						transposer.Gather(gather.RecordRows{Records: [][]byte{records}, Rows: numbers[first:][:c.batch]}, memory)
 						rows.Records = transposer
 					}
 					columntest.Check(b, g.fill(rows))

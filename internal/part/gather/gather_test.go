@@ -190,7 +190,7 @@ func checkEveryPath(t *testing.T, r *rand.Rand, table columntest.Table, d datase
 		for _, index := range indexes {
 			numbers = append(numbers, int64(index))
 		}
-		transposer.Gather(records, numbers, bytes.Repeat([]byte{0xa5}, transposer.Bytes(len(numbers))))
+		transposer.Gather(gather.RecordRows{Records: [][]byte{records}, Rows: numbers}, bytes.Repeat([]byte{0xa5}, transposer.Bytes(len(numbers))))
 		if rows.Bulk, rows.Records = nil, transposer; !bytes.Equal(fast.gather(t, rows), body) || !bytes.Equal(general.message.Header(), fast.message.Header()) {
 			t.Fatal("records give other bytes")
 		}

@@ -58,6 +58,14 @@ func NewRecordLayout(fields []schema.Field, chosen []int, layout *part.Layout) *
 	return l
 }
 
+// Equal reports whether the records of two layouts can be read alike.
+func (l *RecordLayout) Equal(other *RecordLayout) bool {
+	return slices.EqualFunc(l.columns, other.columns, func(a, b recordColumn) bool {
+		return a.index == b.index && a.Name == b.Name && a.DType == b.DType && slices.Equal(a.Shape, b.Shape) &&
+			a.Storage == b.Storage && (a.Nulls > 0) == (b.Nulls > 0)
+	})
+}
+
 // paddedRecord aligns records with cache lines, if that adds at most an eighth.
 func paddedRecord(size int) int {
 	switch aligned := roundUp(size, cacheLine); {

@@ -80,8 +80,24 @@ func (r *Records) Bytes(rows int) int {
 	return bytes
 }
 
-// Gather copies some of the records into memory, where a Locator then finds them. There must be at least one row.
-func (r *Records) Gather(records []byte, rows []int64, memory []byte) {
+// RecordRows are some rows of one or more tables of records.
+type RecordRows struct {
+	Records [][]byte // of each table
+	Sources []int32  // the table of each row; nil if there is one
+	Rows    []int64
+}
+
+func (r *RecordRows) record(i, size int) []byte {
+	records := r.Records[0]
+	if r.Sources != nil {
+		records = r.Records[r.Sources[i]]
+	}
+	return records[int(r.Rows[i])*size:][:size:size]
+}
+
+// Gather copies at least one row into memory, where a Locator then finds them.
+func (r *Records) Gather(from RecordRows, memory []byte) {
+	rows := from.Rows
 	memory, used := memory[:r.Bytes(len(rows))], 0
 	for i, l := range r.lanes {
 		r.moves[i], used = laneMove{uintptr(l.offset), uintptr(used)}, used+arrayBytes(len(rows), l.width)
@@ -90,7 +106,7 @@ func (r *Records) Gather(records []byte, rows []int64, memory []byte) {
 		for hi < len(r.lanes) && r.lanes[hi].offset < r.lanes[lo].offset+bandBytes {
 			hi++
 		}
-		r.gatherBand(records, rows, memory, lo, hi)
+		r.gatherBand(&from, memory, lo, hi)
 	}
 	for _, c := range r.columns {
 		c.stored.Reset()
@@ -106,8 +122,8 @@ func (r *Records) Gather(records []byte, rows []int64, memory []byte) {
 }
 
 // gatherBand transposes lanes lo to hi.
-func (r *Records) gatherBand(records []byte, rows []int64, memory []byte, lo, hi int) {
-	size, from, to := int64(r.size), int64(r.lanes[lo].offset), int64(r.lanes[hi-1].offset+r.lanes[hi-1].width)
+func (r *Records) gatherBand(picked *RecordRows, memory []byte, lo, hi int) {
+	rows, from, to := len(picked.Rows), r.lanes[lo].offset, r.lanes[hi-1].offset+r.lanes[hi-1].width
 	var byWidth [9][]laneMove // the lanes of one width are adjacent
 	for end := lo; lo < hi; lo = end {
 		for end < hi && r.lanes[end].width == r.lanes[lo].width {
@@ -115,17 +131,16 @@ func (r *Records) gatherBand(records []byte, rows []int64, memory []byte, lo, hi
 		}
 		byWidth[r.lanes[lo].width] = r.moves[lo:end]
 	}
-	for _, row := range rows[:min(recordsAhead, len(rows))] {
-		prefetch(records[row*size+from : row*size+to])
+	for i := range min(recordsAhead, rows) {
+		prefetch(picked.record(i, r.size)[from:to])
 	}
 	var tile [tileRows]unsafe.Pointer
-	for at, base := 0, unsafe.Pointer(&memory[0]); at < len(rows); at += tileRows {
+	for at, base := 0, unsafe.Pointer(&memory[0]); at < rows; at += tileRows {
 		for i := range tile {
-			if ahead := at + i + recordsAhead; ahead < len(rows) {
-				prefetch(records[rows[ahead]*size+from : rows[ahead]*size+to])
+			if ahead := at + i + recordsAhead; ahead < rows {
+				prefetch(picked.record(ahead, r.size)[from:to])
 			}
-			row := rows[min(at+i, len(rows)-1)]
-			tile[i] = unsafe.Pointer(&records[row*size : (row+1)*size][0])
+			tile[i] = unsafe.Pointer(&picked.record(min(at+i, rows-1), r.size)[0])
 		}
 		transpose[uint64](unsafe.Add(base, 8*at), &tile, byWidth[8])
 		transpose[uint32](unsafe.Add(base, 4*at), &tile, byWidth[4])

@@ -91,7 +91,7 @@ func (s *sourceDrawer) rows(draws []int64, taken int64) {
 		}
 		return
 	}
-	if s.all(draws); s.First != 0 || s.Rows.list != nil {
+	if s.all(draws); s.First != 0 || s.list != nil {
 		for i, index := range draws {
 			draws[i] = s.First + s.At(index)
 		}

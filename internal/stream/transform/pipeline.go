@@ -154,6 +154,7 @@ func (p *Pipeline) collect(sources []*plan.Source) (used outputColumns) {
 type Batch struct {
 	order.BatchRows
 	Stored   [][]*vector.Vector // by source, and then by its field; nil for a source that has none of the rows
+	Merged   bool               // the first of Stored has the rows of all sources, whose columns are of the same types
 	Sources  []int32            // of each stored row, in a mix
 	Indexes  []int64            // of each stored row in its dataset, if the request asks for them
 	Seeds    []int64            // of each served row, if the request asks for them
@@ -181,7 +182,9 @@ func (p *Pipeline) Apply(b *Batch) (_ []*vector.Vector, err error) {
 	if clear(b.computed); b.computed == nil {
 		b.computed = make(map[*outputColumn]any)
 	}
-	b.findSourceSlots()
+	if !b.Merged {
+		b.findSourceSlots()
+	}
 	vectors := make([]*vector.Vector, len(p.served))
 	for i, c := range p.served {
 		if vectors[i], err = c.build(b); err != nil {

@@ -77,6 +77,9 @@ func (c *outputColumn) merge(sources []*plan.Source, places []int) {
 		converters[i] = converter(c.Name, &fields[i], &unified, 0, remedy)
 	}
 	c.build = func(b *Batch) (*vector.Vector, error) {
+		if b.Merged {
+			return converters[0](b, b.Stored[0][places[0]]), nil
+		}
 		vectors := make([]*vector.Vector, len(sources))
 		for i, stored := range b.Stored {
 			if stored != nil && places[i] >= 0 {
