@@ -88,7 +88,7 @@ func (c *outputColumn) merge(sources []*plan.Source, places []int) {
 				vectors[i] = nulls(&unified, 0, len(b.Sources))
 			}
 		}
-		if canInterleave(vectors) {
+		if len(b.Sources) > 0 && canInterleave(vectors) {
 			return interleave(vectors, b.sourceSlots, len(b.Sources)), nil
 		}
 		return taker{}.take(&unified, 0, vectors, b.runsOfSources()), nil
