@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import flightsrv
 from bench import report
@@ -43,7 +44,7 @@ def go_program(workload: Workload, uri: str, folder: str) -> Iterator[tuple[int,
 
 def python_seconds(workload: Workload, data: flightsrv.Converter, epoch: int) -> float:
     """Lists stay ragged, as they do in Go. That is also faster than padding them."""
-    ragged = {name: "ragged" for name, field in data.schema.items() if None in field.shape}
+    ragged: dict[str, Any] = {name: "ragged" for name, field in data.schema.items() if None in field.shape}
     began = time.perf_counter()
     ids = [batch["id"].copy() for batch in data.make_reader(batch_size=workload.batch_size, epoch=epoch, layout=ragged)]
     seconds = time.perf_counter() - began
