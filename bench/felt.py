@@ -18,7 +18,7 @@ from bench.race import Race, Result
 from bench.workloads import Workload
 
 COLD_STARTS, CPU_ROUNDS = 3, 5
-STEP_SECONDS = 0.005
+STEP_SECONDS, TURN_SECONDS = 0.005, 0.5
 RANKS, RANK_SECONDS = 4, 3
 WAIT_TARGETS = {"dense": 0.25}  # for flightsrv in PyTorch, against NumPy
 
@@ -28,7 +28,7 @@ def race(pairs: Sequence[tuple[Contender, Setting]], rounds: int, work: float) -
         starts = [entrant.start(contender, replace(setting, paced=work > 0)) for contender, setting in pairs]
         racing = Race([stack.enter_context(start) for start in starts])
         racing.warm_up()
-        return racing.run(rounds, work=work)
+        return racing.run(rounds, TURN_SECONDS, work)
 
 
 def cold_start(contender: Contender, setting: Setting) -> float:

@@ -13,7 +13,7 @@ from bench.delivery import Delivery, Turn
 from bench.entrant import Entrant
 
 WARM_UP_EPOCHS, WARM_UP_SECONDS = 3, 2  # the warm-up stops at an epoch that takes longer
-TURN_SECONDS = 0.4
+TURN_SECONDS = 0.3
 
 
 @dataclass
