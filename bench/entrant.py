@@ -62,20 +62,10 @@ class Entrant:
         processes = self.stopped  # which are no longer the trainer's children if it has died
         with suppress(psutil.NoSuchProcess):
             processes = list({*processes, *self.processes()})
-        each(processes, psutil.Process.suspend)
-        each(processes, remove_shared_memory)
         each(
             processes,
             lambda one: one.resume() if "multiprocessing.resource_tracker" in " ".join(one.cmdline()) else one.kill(),
         )
-
-
-def remove_shared_memory(process: psutil.Process) -> None:
-    """Removes the files in /dev/shm that a process maps. LitData does not give its own to the tracker."""
-    with suppress(OSError):
-        mapped = re.findall(r" (/dev/shm/\S+)$", Path(f"/proc/{process.pid}/maps").read_text(), re.MULTILINE)
-        for path in mapped:
-            Path(path).unlink(missing_ok=True)
 
 
 def each(processes: list[psutil.Process], act: Callable[[psutil.Process], None]) -> None:

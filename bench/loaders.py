@@ -56,7 +56,7 @@ def run(workload: Workload, contenders: Sequence[Contender], rounds: int) -> Ite
 
 
 def shuffle(contender: Contender, results: Sequence[Result]) -> str:
-    least, most = (f"{pick(result.mixing for result in results):.0%}" for pick in (min, max))
+    least, most = (f"{min(1, pick(result.mixing for result in results)):.0%}" for pick in (min, max))
     return f"{'Yes' if contender.shuffles_all else 'No'}: {least}" + f" to {most}" * (most != least)
 
 
