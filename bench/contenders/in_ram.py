@@ -38,7 +38,7 @@ def write(workload: Workload, folder: Path) -> None:
 
 
 def open_numpy(setting: Setting, tuned: bool = False) -> Loader:
-    """Indexes copies, which lie in the huge pages that NumPy asks for. A list column is held as an array a row.
+    """Takes from copies, which lie in the huge pages that NumPy asks for. A list column is held as an array a row.
 
     Tuned, it has threads, and holds scalar columns as records, so that a row is one read.
     """
@@ -57,7 +57,7 @@ def open_numpy(setting: Setting, tuned: bool = False) -> Loader:
     whole = records.view(f"V{records.itemsize}") if scalars else None  # with no fields, `take` releases the GIL
 
     def take(layout: Layout, rows: Any) -> Batch:
-        batch = {name: column[rows] for name, column in columns.items()}
+        batch = {name: column.take(rows, axis=0) for name, column in columns.items()}
         if whole is not None:
             taken = whole.take(rows).view(records.dtype)
             batch |= {name: taken[name].copy() for name in scalars}
