@@ -1,6 +1,7 @@
 """Compares a workload with one of ten times the rows: the rate, the server's memory, and the time to resume."""
 
 import os
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -95,6 +96,8 @@ def prepared(workload: Workload) -> Iterator[Trial]:
         with connect(*serve[:-1], "127.0.0.1:0") as client:  # another server, so that converting is not in the peak
             upload(client, workload)
         with launch(*serve) as (uri, pid):
+            # Or a large table's copy by rows might still be written during the rounds.
+            subprocess.run([BINARY, "preload", workload.name, "--server", uri], capture_output=True, check=True)
             trial = Trial(workload, flightsrv.open(workload.name, server=uri), pid)
             trial.warm_up()
             yield trial
