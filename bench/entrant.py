@@ -20,6 +20,9 @@ from bench.delivery import Delivery, Trainer, Turn
 from bench.servers import BINARY
 from bench.workloads import Workload
 
+# Depending on where the heap happens to end, glibc returns each freed batch to the kernel. That halves NumPy's rate.
+KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+
 
 @dataclass
 class Entrant:
@@ -85,6 +88,8 @@ def environment(setting: Setting) -> dict[str, str]:
     scratch = ["HOME", "TMPDIR", "XDG_CACHE_HOME", "FLIGHTSRV_RUNTIME_DIR"]
     env = dict.fromkeys(scratch, str(setting.scratch)) | {"FLIGHTSRV_BINARY": BINARY, "FLIGHTSRV_LOG_LEVEL": "info"}
     env["PYTHONWARNINGS"] = "ignore:resource_tracker,ignore::FutureWarning"
+    if setting.ranks == 1:  # several ranks are for measuring memory, which this would raise
+        env |= KEEP_FREED_MEMORY
     if setting.url:  # as servers.bucket sets them
         env |= {name: os.environ[name] for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
         env |= {"S3_ENDPOINT_URL": env["AWS_ENDPOINT_URL"], "AWS_ALLOW_HTTP": "true"}
