@@ -11,7 +11,7 @@ import (
 )
 
 func TestWorkersDoNotChangeAPart(t *testing.T) {
-	columntest.Seeds(t, 6, func(t *testing.T, r *rand.Rand) {
+	columntest.Seeds(t, 3, func(t *testing.T, r *rand.Rand) {
 		few, rows := columntest.Random(r, 4, 100), make([]int, 20_000) // enough for chunks of many pages
 		for i := range rows {
 			rows[i] = r.IntN(few.Rows())

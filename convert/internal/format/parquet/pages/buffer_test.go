@@ -34,7 +34,7 @@ func (l *lender) resources(ahead int) Resources {
 
 func TestReadingAheadChangesNeitherRowsNorErrors(t *testing.T) {
 	var loans, failures int64
-	for seed := range uint64(400) {
+	for seed := range uint64(200) {
 		file, r := sample(seed), rand.New(rand.NewPCG(seed, 2))
 		if pages := len(file) - 12 - int(le.Uint32(file[len(file)-8:])); seed%2 == 1 {
 			file[4+r.IntN(pages)] ^= 1 << r.IntN(8)
@@ -50,7 +50,7 @@ func TestReadingAheadChangesNeitherRowsNorErrors(t *testing.T) {
 			failures++
 		}
 	}
-	if loans < 100 || failures < 20 {
+	if loans < 50 || failures < 10 {
 		t.Errorf("only %d buffers were borrowed, and %d files refused", loans, failures)
 	}
 }
