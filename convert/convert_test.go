@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
@@ -196,6 +197,29 @@ func TestASlowRequestDoesNotTakeTheNameFromALaterOne(t *testing.T) {
 	named := must.Get(must.Get(cache.Open(t.Context(), filepath.Join(f.dir, "cache"), cache.Options{})).Inspect(t.Context(), "d"))
 	if named.ID != later.ID || !named.Pinned || slow.Name != "" || slow.Pinned || !strings.Contains(warning, "a later request") {
 		t.Errorf("the name has %+v, and the slow request got %+v and %q", named, slow, warning)
+	}
+}
+
+// A second write through a mapping leaves the file's times as they are, so only a hash shows it.
+func TestAWriteThroughAMappingIsNoticed(t *testing.T) {
+	for _, isReused := range []bool{false, true} {
+		f := newFixture(t, "a.csv", "n\n1\n", "b.csv", "n\n2\n")
+		if isReused {
+			must.Get(f.warm(convert.Options{Name: "first"}, "a.csv"))
+		}
+		file := must.Get(os.OpenFile(filepath.Join(f.dir, "a.csv"), os.O_RDWR, 0))
+		mapped := must.Get(unix.Mmap(int(file.Fd()), 0, 4, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED))
+		mapped[2] = '1'
+		change := sync.OnceFunc(func() { mapped[2] = '7' })
+		_, err := f.warm(convert.Options{Progress: func(p protocol.Progress) {
+			if p.Stage == protocol.Scanning {
+				change()
+			}
+		}}, "a.csv", "b.csv")
+		if !errors.Is(err, storage.ErrChanged) {
+			t.Errorf("with reuse %t, got %v", isReused, err)
+		}
+		must.Get(0, errors.Join(unix.Munmap(mapped), file.Close()))
 	}
 }
 

@@ -203,7 +203,7 @@ func (c *Converter) plan(ctx context.Context, in *input, o Options) (*conversion
 
 // publishFiles publishes the parts under the files' key, unless a file has changed.
 func (c *conversion) publishFiles(ctx context.Context, in *input, o Options, all result) (none outcome, _ error) {
-	if err := parallel.Each(ctx, len(in.Files), in.checkUnchanged); err != nil {
+	if err := c.checkFiles(ctx, in); err != nil {
 		return none, err
 	}
 	made, err := c.publish(ctx, in.draft, all, in.origin(o))
@@ -212,4 +212,22 @@ func (c *conversion) publishFiles(ctx context.Context, in *input, o Options, all
 	}
 	made.Dataset, err = in.draft.SaveKey(ctx, in.key(o), made.Dataset)
 	return made, err
+}
+
+// checkFiles fails if a file has changed. It does not hash those of new units again, since saving a unit has confirmed them.
+func (c *conversion) checkFiles(ctx context.Context, in *input) error {
+	confirmed := make([]bool, len(in.Files))
+	for _, u := range c.units {
+		if u.saved == nil && u.Segments > 0 {
+			for _, i := range u.Files {
+				confirmed[i] = true
+			}
+		}
+	}
+	return parallel.Each(ctx, len(in.Files), func(ctx context.Context, i int) error {
+		if confirmed[i] {
+			return in.hashed[i].ConfirmMetadata()
+		}
+		return in.checkUnchanged(ctx, i)
+	})
 }

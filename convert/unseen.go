@@ -31,8 +31,8 @@ func (c *Converter) unseenFile(in *input, o Options) (_ hashcache.File, ok bool)
 // convertUnseen is convertHashed, but hashes the file while it converts it, since one hash can use only one core.
 // The parts stay in the draft until the hash is known. If the cache has the dataset after all, they are dropped.
 func (c *Converter) convertUnseen(ctx context.Context, in *input, o Options, file hashcache.File) (none protocol.Description, _ error) {
-	hashed := *in // only this copy has the digest until lookedUp is closed
-	in.hashed[0], hashed.hashed = file, []hashcache.File{file}
+	withDigest := *in // only this copy has the digest until lookedUp is closed
+	in.hashed[0], withDigest.hashed = file, []hashcache.File{file}
 	var found *cache.Dataset
 	var lookupErr error
 	lookedUp, surveyed := make(chan struct{}), make(chan []byte, 1)
@@ -41,18 +41,18 @@ func (c *Converter) convertUnseen(ctx context.Context, in *input, o Options, fil
 	var background sync.WaitGroup
 	defer background.Wait()
 	background.Go(func() {
-		if hashed.hashed[0], lookupErr = file.WithDigest(ctx); lookupErr == nil {
-			found, lookupErr = hashed.lookUp(ctx, o)
+		if withDigest.hashed[0], lookupErr = file.WithDigest(ctx); lookupErr == nil {
+			found, lookupErr = withDigest.lookUp(ctx, o)
 		}
 		if found != nil || lookupErr != nil {
 			stopWriting()
 		}
 		close(lookedUp)
-		c.remember(ctx, &hashed, <-surveyed)
+		c.remember(ctx, &withDigest, <-surveyed)
 	})
 
-	early := o
-	early.Warn = func(message fault.Text) { // a dataset that is found gives no warnings
+	warnsIfNew := o
+	warnsIfNew.Warn = func(message fault.Text) { // a dataset that is found gives no warnings
 		if <-lookedUp; found == nil && lookupErr == nil {
 			o.warn(message)
 		}
@@ -65,14 +65,14 @@ func (c *Converter) convertUnseen(ctx context.Context, in *input, o Options, fil
 	var conv *conversion
 	var all result
 	if err == nil {
-		conv, err = c.plan(writing, in, early)
+		conv, err = c.plan(writing, in, warnsIfNew)
 	}
 	if err == nil {
 		all, err = c.write(writing, in.draft, conv)
 	}
 
 	<-lookedUp
-	in.hashed = hashed.hashed
+	in.hashed = withDigest.hashed
 	if found != nil {
 		in.draft.DropParts()
 		return c.buildAndName(ctx, in, o, found)

@@ -118,16 +118,25 @@ func flush(path string) bool {
 }
 
 // Confirm fails if the file has changed since it was hashed. It accepts a File that Hash did not read.
+// It hashes the file again if a write might not show in its metadata.
 func (f File) Confirm(ctx context.Context) error {
+	if err := f.ConfirmMetadata(); err != nil || f.path == "" || f.stable {
+		return err
+	}
+	digest, err := storage.HashFile(ctx, f.path, nil)
+	if err == nil && digest != f.Digest {
+		return source.Error(f.path, storage.ErrChanged)
+	}
+	return err
+}
+
+// ConfirmMetadata is Confirm without the hash. It is enough if the file has not been read since Confirm.
+func (f File) ConfirmMetadata() error {
 	if f.path == "" {
 		return nil
 	}
 	text, _, _, err := fingerprint(f.path)
-	digest := f.Digest
-	if err == nil && text == f.fingerprint && !f.stable {
-		digest, err = storage.HashFile(ctx, f.path, nil)
-	}
-	if err == nil && (text != f.fingerprint || digest != f.Digest) {
+	if err == nil && text != f.fingerprint {
 		return source.Error(f.path, storage.ErrChanged)
 	}
 	return err

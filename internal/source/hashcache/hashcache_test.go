@@ -46,6 +46,23 @@ func TestOnlyStableFilesAreRemembered(t *testing.T) {
 	}
 }
 
+func TestOnlyConfirmHashesANewFileAgain(t *testing.T) {
+	x, path := index.New(t.TempDir(), slog.New(slog.DiscardHandler)), filepath.Join(t.TempDir(), "source")
+	write(t, path, "before")
+	hashed, err := hashcache.Hash(t.Context(), x, []source.File{{Path: path, Size: 6}}, time.Time{}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := hashed[0]
+	f.Digest = "of other bytes"
+	if quick, full := f.ConfirmMetadata(), f.Confirm(t.Context()); quick != nil || !errors.Is(full, storage.ErrChanged) {
+		t.Errorf("got %v and %v", quick, full)
+	}
+	if write(t, path, "a longer text"); !errors.Is(f.ConfirmMetadata(), storage.ErrChanged) {
+		t.Error("confirmed a changed file")
+	}
+}
+
 func TestAChangeDuringConversionIsNoticed(t *testing.T) {
 	x, path := index.New(t.TempDir(), slog.New(slog.DiscardHandler)), filepath.Join(t.TempDir(), "source")
 	write(t, path, "before")
