@@ -111,6 +111,8 @@ func TestAFewCellsDoNotMakeAColumnText(t *testing.T) {
 		{[]string{"a.csv", "x\n1.5\n2.5\n", "b.csv", "x\n?\n"}, `b.csv": line 2: column "x": "?"`, []string{`{"null":"?"}`, "x:float64=1.5|2.5|∅"}},
 		{csv("x\n" + strings.Repeat("0.5\n", 20) + "<0.1\n0.5\n"), `line 22: column "x": "<0.1"`, nil},
 		{csv("n\n1\n#DIV/0!\n2\n"), `pass "null": ["#DIV/0!"]`, []string{`{"null":"#DIV/0!"}`, "n:int64=1|∅|2"}},
+		{csv("x\n5\n(1.5)\n(2)\n\"(1,300.5)\"\n(4)\n"), `line 3: column "x": "(1.5)" may be a negative number`, []string{`{"types":{"x":"string"}}`, "x:string=5|(1.5)|(2)|(1,300.5)|(4)"}},
+		{csv("n\n5\n1-\n2-\n"), `line 3: column "n": "1-" may be a negative number`, nil},
 		{csv("x\n0.5\nabout 3\n2\n"), `line 3: column "x": "about 3"`, nil},
 		{csv("n\n1\n" + strings.Repeat("-\n", 20) + "2\n3\n"), `pass "null": ["-"] for`, nil},
 		{csv("t\n2024-01-01 00:00Z\n2024-01-01 00:00\n"), `line 3: column "t": no one type holds`, nil},
@@ -121,6 +123,7 @@ func TestAFewCellsDoNotMakeAColumnText(t *testing.T) {
 	})
 	expectRows(t, [][]string{
 		{"a.csv", "id,Ticket,Cabin\n1,B/7 1042,\n2,20417,D12\n3,31590,\n4,77012,T\n", "id:int64=1|2|3|4 Ticket:string=B/7 1042|20417|31590|77012 Cabin:string=∅|D12|∅|T"},
+		{"a.csv", "id,mark\n1,5\n2,(1)\n3,(a)\n4,-\n5,()\n", "id:int64=1|2|3|4|5 mark:string=5|(1)|(a)|-|()"},
 		{"a.csv", "zip\n02134\n90210\n10001\nnone known\n", "zip:string=02134|90210|10001|none known"},
 	})
 }

@@ -3,6 +3,7 @@ package text
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -201,7 +202,11 @@ func (in inferrer) cellType(c *stats.ColumnStats) (arrow.DataType, error) {
 func (in inferrer) checkText(c *stats.ColumnStats, e stats.Example, tables []*Table) error {
 	onlyNumbers := (c.Kinds & kind.Typed).Only(kind.Numbers)
 	switch {
-	case c.Kinds.Has(kind.Code), c.Typed == 0, c.Texts > 0 && !c.TextIsRare():
+	case c.Kinds.Has(kind.Code), c.Typed == 0:
+		return nil
+	case c.Texts > 0 && onlyNumbers && areLedgerNegatives(c.Words):
+		return in.errorAt(e, c.Name, "%q may be a negative number; write it with a minus in front, or pass %s", e.Value, kind.Declare(c.Name, schema.String))
+	case c.Texts > 0 && !c.TextIsRare():
 		return nil
 	case c.Texts > 0:
 		var advice fault.Text
@@ -219,4 +224,19 @@ func (in inferrer) checkText(c *stats.ColumnStats, e stats.Example, tables []*Ta
 	first, last := values[0], values[len(values)-1]
 	return in.errorAt(last, c.Name, "no one type holds %q and the values before it, such as %q; mend it, or pass %s",
 		last.Value, first.Value, kind.Declare(c.Name, schema.String))
+}
+
+// areLedgerNegatives reports whether all the words are numbers such as (1.5) or 1.5-, as accounting programs write -1.5.
+func areLedgerNegatives(words []string) bool {
+	for _, word := range words {
+		word = scalar.Trim(word)
+		number, found := strings.CutSuffix(word, "-")
+		if strings.HasPrefix(word, "(") {
+			number, found = strings.CutSuffix(word[1:], ")")
+		}
+		if !found || number == "" || !scalar.Kind(number).Has(kind.Integer|kind.Marks) {
+			return false
+		}
+	}
+	return len(words) > 0
 }
