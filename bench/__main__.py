@@ -16,6 +16,7 @@ from bench import (
     images,
     loaders,
     plans,
+    remote,
     report,
     stock_client,
     storage,
@@ -35,6 +36,7 @@ LOADER_PARTS = ("loaders", "felt")
 PARTS: dict[str, tuple[Callable[[Workload, int], None], tuple[str, ...]]] = {
     "trainers": (trainers.measure, NUMERIC),
     "server": (stock_client.measure, ALL),
+    "remote": (remote.measure, NUMERIC),
     "conversion": (conversion.measure, ALL),
     "tabular": (tabular.measure, ("tabular",)),
     "tenfold": (tenfold.measure, NUMERIC),

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 
 class TakeServer(flight.FlightServerBase):  # type: ignore[misc]
-    def __init__(self, path: str) -> None:
-        super().__init__("grpc://127.0.0.1:0")
+    def __init__(self, path: str, host: str) -> None:
+        super().__init__(f"grpc://{host}:0")
         # One contiguous batch is the form that `take` is fastest on.
         (self.rows,) = pq.read_table(path).combine_chunks().to_batches()
 
@@ -23,6 +23,7 @@ class TakeServer(flight.FlightServerBase):  # type: ignore[misc]
 
 
 if __name__ == "__main__":
-    server = TakeServer(sys.argv[1])
-    print(f"listening on grpc://127.0.0.1:{server.port}", flush=True)
+    path, host = sys.argv[1:]
+    server = TakeServer(path, host)
+    print(f"listening on grpc://{host}:{server.port}", flush=True)
     server.serve()

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -60,10 +60,10 @@ def connect(*command: str) -> Iterator[flight.FlightClient]:
 
 
 @contextmanager
-def bucket(folder: Path) -> Iterator[str]:
-    """Starts MinIO on loopback, points the processes that follow at it, and yields the URL of a bucket."""
+def bucket(folder: Path, address: str | None = None, prefix: Sequence[str] = ()) -> Iterator[str]:
+    """Starts MinIO, by default on loopback, points the processes that follow at it, and yields the URL of a bucket."""
     (folder / "bench").mkdir(parents=True)
-    address = free_address()
+    address = address or free_address()
     settings = {
         **dict.fromkeys(["AWS_ACCESS_KEY_ID", "MINIO_ROOT_USER"], "dummy"),
         **dict.fromkeys(["AWS_SECRET_ACCESS_KEY", "MINIO_ROOT_PASSWORD"], "dummy-secret"),
@@ -72,11 +72,12 @@ def bucket(folder: Path) -> Iterator[str]:
         "AWS_ENDPOINT_URL": f"http://{address}",
         "AWS_EC2_METADATA_DISABLED": "true",
         "HOME": str(folder.parent),
+        "PATH": os.environ["PATH"],
     }
     command = [str(Path(BINARY).parent.parent / ".env/bin/minio"), "server", "--address", address, str(folder)]
     with (
         mock.patch.dict(os.environ, settings, clear=True),
-        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as minio,
+        subprocess.Popen([*prefix, *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as minio,
     ):
         try:
             while minio.poll() is None:

@@ -25,7 +25,7 @@ def measure(workload: Workload, rounds: int) -> None:
     source = str(workload.file())
     with (
         tempfile.TemporaryDirectory(dir=DATA) as cache,
-        connect(sys.executable, "-m", "bench.pyarrow_server", source) as theirs,
+        connect(sys.executable, "-m", "bench.pyarrow_server", source, "127.0.0.1") as theirs,
     ):
         warm(source, "--cache", cache)
         epoch_rate(theirs, workload, 0)  # its warm-up is not counted
