@@ -36,7 +36,15 @@ def open_reader(setting: Setting, method: str = "make_reader", **options: Any) -
     if files:
         layouts["ragged"]["transforms"] = {"as_bytes": files}
     options |= {"shard": setting.rank, "shards": setting.ranks}
-    return lambda epoch, layout: getattr(data, method)(epoch=epoch, **layouts[layout], **options)
+    readers: dict[Layout, Any] = {}
+
+    def read(epoch: int, layout: Layout) -> Any:
+        if layout not in readers:  # like a trainer, it keeps one for all epochs
+            readers[layout] = getattr(data, method)(**layouts[layout], **options)
+        readers[layout].set_epoch(epoch)
+        return readers[layout]
+
+    return read
 
 
 CACHE = Format("flightsrv", write, package=None)
