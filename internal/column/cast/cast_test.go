@@ -265,6 +265,7 @@ func TestParse(t *testing.T) {
 		{"3000-01-01", "timestamp[ns]", ""},
 		{"1", "float16", "15360"},
 		{"1e39", "float32", ""},
+		{"nan", "float64", fmt.Sprint(uint64(0x7ff8000000000000))},
 		{"-1.25", "decimal128(5, 3)", "-1250"},
 		{"1e2", "decimal128(5, 3)", ""},
 		{"0.0001", "decimal128(5, 3)", ""},

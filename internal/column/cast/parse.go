@@ -15,6 +15,9 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
+// plainNaN is the NaN of NumPy and C. Go's has another bit set, so a null filled here would differ from one filled by a reader.
+const plainNaN = 0x7ff8 << 48
+
 // Parse returns the bytes of a value that is written as text. For "" and "0" it may return nil, which means zero.
 func Parse(text string, dtype schema.DType) ([]byte, error) {
 	if dtype.IsBytes() {
@@ -47,7 +50,9 @@ func parseNumber(text string, dtype schema.DType) []byte {
 	} else if n, err := strconv.ParseUint(text, 10, 64); err == nil && !dtype.IsFloat() {
 		from, word = "uint64", n
 	} else if x, err := strconv.ParseFloat(text, 64); err == nil && (dtype.IsFloat() || isExact(text, x)) {
-		from, word = schema.Float64, math.Float64bits(x)
+		if from, word = schema.Float64, math.Float64bits(x); math.IsNaN(x) {
+			word = plainNaN
+		}
 	} else {
 		return nil
 	}
