@@ -17,6 +17,7 @@ func NewPrivate(c Config) (_ *Server, dial func(context.Context, string) (net.Co
 		return nil, nil, err
 	}
 	server, pipe := (&service{Config: c, private: true}).newServer(c.Memory*3/4), bufconn.Listen(256<<10)
+	server.service.loader.DisableCopiesByRows()
 	go func() { _ = server.Serve(pipe) }() // a pipe fails only by being closed
 	return server, func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }, nil
 }

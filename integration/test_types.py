@@ -260,6 +260,12 @@ def test_many_narrow_columns_are_the_rows_that_pyarrow_takes(server, batch_size)
         assert found.equals(taken), name
 
 
+def test_a_preload_without_a_server_writes_no_copy_by_rows(cache, tmp_path):
+    feather.write_feather(pa.table({name: np.arange(100_000) for name in "abcdefgh"}), tmp_path / "wide.arrow")
+    warm(cache, tmp_path / "wide.arrow", "--preload", "--disk-dir", tmp_path / "copies")
+    assert not (tmp_path / "copies").exists()
+
+
 @pytest.mark.parametrize("shape", [(64,), (28, 28), (16, 16, 3)])
 def test_uint8_tensors_take_their_raw_size(cache, tmp_path, shape):
     images = np.random.default_rng(0).integers(0, 256, (5000, *shape), dtype=np.uint8)

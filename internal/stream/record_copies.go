@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,6 +59,9 @@ type recordCopy struct {
 	users    int
 	lastUsed time.Time
 }
+
+// DisableCopiesByRows suits a process that ends before it could gain from one. Call it before any stream or preload.
+func (l *Loader) DisableCopiesByRows() { l.records.minBytes = math.MaxInt64 }
 
 // recordFields returns the fields of the copy that suits a read, or nil. Reads of most of the narrow columns share a
 // copy of all. A read of a few gets its own, which is quicker to make.

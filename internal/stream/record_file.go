@@ -26,8 +26,8 @@ var (
 	errBadRecords = errors.New("a copy by rows has gone bad")
 )
 
-// recordFile holds a record for each row of a group, and is filled block by block. It has no name, so no other process
-// opens it, and the system deletes it however this one ends.
+// recordFile holds a record for each row of a group, and is filled block by block. It has no name, so the system
+// deletes it however this process ends.
 type recordFile struct {
 	file       *os.File
 	mapping    *mmap.File
@@ -37,6 +37,7 @@ type recordFile struct {
 	blocks     []recordBlock
 	missing    atomic.Int64 // the blocks that are not ready
 	checked    atomic.Pointer[time.Time]
+	written    atomic.Int64 // the file's modTime after the last filling; 0 during one
 	references references
 }
 
@@ -46,6 +47,9 @@ type recordBlock struct {
 }
 
 func createRecordFile(dir string, g *plan.ColumnGroup, recordSize int, size int64) (*recordFile, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil { // a cleanup tool may have deleted it
+		return nil, err
+	}
 	file, err := os.CreateTemp(dir, "*"+blockcache.PartialSuffix)
 	if err != nil {
 		return nil, err
@@ -78,6 +82,21 @@ func (f *recordFile) close() {
 	_ = f.file.Close()
 }
 
+func (f *recordFile) modTime() int64 {
+	info, err := f.file.Stat()
+	if err != nil {
+		return -1
+	}
+	return info.ModTime().UnixNano()
+}
+
+// isOverwritten reports whether another process has written to the file, as it can through /proc. During a filling,
+// that cannot be seen.
+func (f *recordFile) isOverwritten() bool {
+	written := f.written.Load()
+	return written != 0 && f.modTime() != written && f.written.Load() == written
+}
+
 // has reports whether all the rows are ready.
 func (f *recordFile) has(rows []int64) bool {
 	if f.missing.Load() == 0 {
@@ -91,11 +110,11 @@ func (f *recordFile) has(rows []int64) bool {
 	return true
 }
 
-// read calls use with the file's bytes. It fails if the disk cannot read them, or the file has been truncated.
+// read calls use with the file's bytes. It fails if the disk cannot read them, or the file has been changed.
 func (f *recordFile) read(use func(records []byte) error) error {
 	return fault.Recover(func() error {
 		data := f.mapping.Data
-		if err := use(data); err != nil || data[len(data)-1] == endMark {
+		if err := use(data); err != nil || (data[len(data)-1] == endMark && !f.isOverwritten()) {
 			return err
 		}
 		return errBadRecords

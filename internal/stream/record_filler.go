@@ -46,6 +46,12 @@ func (r recordFiller) fill(ctx context.Context) {
 		return
 	}
 	defer f.release()
+	if f.isOverwritten() {
+		r.discard(f)
+		return
+	}
+	f.written.Store(0)
+	defer func() { f.written.Store(f.modTime()) }()
 	runs := r.missingRuns(f)
 	err := parallel.Limit(ctx, writers, len(runs), func(ctx context.Context, i int) error {
 		return f.fill(ctx, runs[i][0], runs[i][1], func(w *recordWriter, block int) error { return r.writeBlock(ctx, w, block) })

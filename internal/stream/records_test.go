@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -49,7 +48,7 @@ func byRows(t *testing.T, c *cache.Cache) *Loader {
 func byColumns(t *testing.T, c *cache.Cache, r protocol.Request) []byte {
 	l := New(c, 1<<30)
 	defer l.Close()
-	l.records.minBytes = math.MaxInt64
+	l.DisableCopiesByRows()
 	return must.Get(bytesOf(t, l, r))
 }
 
@@ -195,6 +194,16 @@ func TestPreloadCopiesByRows(t *testing.T) {
 	}
 }
 
+func TestACopyByRowsIsMadeAfterItsFolderWasDeleted(t *testing.T) {
+	c, _ := newNullableTable(t, 2, 100, "none", 0)
+	l := byRows(t, c)
+	must.Get(l.copies.Limit())
+	must.Get(0, os.RemoveAll(l.copies.Dir()))
+	if must.Get(l.Preload(t.Context(), "d", func(int64) {})); len(recordFiles(l)) != 1 {
+		t.Error("no copy was made")
+	}
+}
+
 func TestWhenNoCopyByRowsIsMade(t *testing.T) {
 	errLeft := errors.New("the reader has left")
 	for name, test := range map[string]struct {
@@ -250,6 +259,13 @@ func TestABadCopyByRowsChangesNoByte(t *testing.T) {
 		"decayed": func(f *recordFile) error {
 			time.Sleep(recheckAfter)
 			_, err := f.file.WriteAt([]byte("decay"), 500)
+			f.written.Store(f.modTime()) // as a failing disk leaves it
+			return err
+		},
+		"overwritten": func(f *recordFile) (err error) {
+			for before := f.modTime(); err == nil && f.modTime() == before; { // a file's time moves in ticks
+				_, err = f.file.WriteAt([]byte("other"), 500)
+			}
 			return err
 		},
 	} {
