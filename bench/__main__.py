@@ -15,6 +15,7 @@ from bench import (
     go_client,
     images,
     loaders,
+    memory,
     plans,
     remote,
     report,
@@ -75,6 +76,7 @@ def main() -> None:
         parser.error(f"--chart: {args.chart.parent} is not a directory")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the processes that were started are ended
+    memory.keep_freed()
     print(report.hardware())
     print(report.versions())
     print(f"Medians of {args.rounds} interleaved rounds, and their ranges", flush=True)

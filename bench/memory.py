@@ -52,3 +52,11 @@ def sampling(measure: Callable[[], T], every: float) -> Iterator[list[T]]:
         done.set()
         watcher.join()
     samples.append(measure())
+
+
+def keep_freed() -> None:
+    """Stops glibc from returning each freed batch to the kernel, which would slow this process's rivals by up to half.
+
+    Once it has freed a large block, it keeps blocks of that size.
+    """
+    bytearray(16 << 20)
