@@ -142,20 +142,21 @@ func (r *Records) gatherBand(picked *RecordRows, memory []byte, lo, hi int) {
 			}
 			tile[i] = unsafe.Pointer(&picked.record(min(at+i, rows-1), r.size)[0])
 		}
-		transpose[uint64](unsafe.Add(base, 8*at), &tile, byWidth[8])
-		transpose[uint32](unsafe.Add(base, 4*at), &tile, byWidth[4])
-		transpose[uint16](unsafe.Add(base, 2*at), &tile, byWidth[2])
-		transpose[uint8](unsafe.Add(base, at), &tile, byWidth[1])
+		transpose[uint64](base, 8*at, &tile, byWidth[8])
+		transpose[uint32](base, 4*at, &tile, byWidth[4])
+		transpose[uint16](base, 2*at, &tile, byWidth[2])
+		transpose[uint8](base, at, &tile, byWidth[1])
 	}
 }
 
-// transpose keeps the records' addresses in registers, so that each value is one load and one store.
+// transpose keeps the records' addresses in registers, so that each value is one load and one store. It adds
+// offset itself, because for a width with no lanes that would point beyond dst.
 //
 //go:noinline
-func transpose[W vector.Word](dst unsafe.Pointer, tile *[tileRows]unsafe.Pointer, moves []laneMove) {
+func transpose[W vector.Word](dst unsafe.Pointer, offset int, tile *[tileRows]unsafe.Pointer, moves []laneMove) {
 	a, b, c, d, e, f, g, h := tile[0], tile[1], tile[2], tile[3], tile[4], tile[5], tile[6], tile[7]
 	for _, m := range moves {
-		to := (*[tileRows]W)(unsafe.Add(dst, m.to))
+		to := (*[tileRows]W)(unsafe.Add(dst, m.to+uintptr(offset)))
 		to[0] = *(*W)(unsafe.Add(a, m.from))
 		to[1] = *(*W)(unsafe.Add(b, m.from))
 		to[2] = *(*W)(unsafe.Add(c, m.from))
