@@ -155,6 +155,15 @@ def test_a_failure_is_a_json_document_too(cache, prices, args, status, code):
     assert (failure["error"], failure["code"], failure.get("retry", False)) == (message, code, code == "Unavailable")
 
 
+@pytest.fixture(scope="module")
+def slow(tmp_path_factory):
+    """A small file with so many rows that its conversion lasts for many redraws of the progress bar."""
+    path = tmp_path_factory.mktemp("slow") / "slow.parquet"
+    rows = pa.table({"x": pa.repeat(pa.scalar(0, pa.int8()), 10_000_000)})
+    pq.write_table(pa.concat_tables([rows] * 30), path, write_statistics=False)
+    return path
+
+
 def on_terminal(*args):
     ours, theirs = pty.openpty()
     process = subprocess.Popen([BINARY, *args], stdout=subprocess.PIPE, stderr=theirs)
@@ -165,8 +174,8 @@ def on_terminal(*args):
     return process, ours, screen.decode(errors="replace")
 
 
-def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing(cache, big):
-    process, terminal, screen = on_terminal("warm", big, "--cache", cache)
+def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing(cache, slow):
+    process, terminal, screen = on_terminal("warm", slow, "--cache", cache)
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=60)
     os.close(terminal)
@@ -175,8 +184,10 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing(cache, big):
     assert snapshot(cache).keys() <= {cache / "flightsrv.json"}  # which marks a cache, and comes with its first part
 
 
-def test_ctrl_c_ends_a_whole_list(cache, big, tmp_path):
-    entries = [{"name": f"d{bits}", "sources": str(big), "options": {"dtype": f"float{bits}"}} for bits in (16, 32, 64)]
+def test_ctrl_c_ends_a_whole_list(cache, slow, tmp_path):
+    entries = [
+        {"name": f"d{bits}", "sources": str(slow), "options": {"dtype": f"float{bits}"}} for bits in (16, 32, 64)
+    ]
     (tmp_path / "list.yaml").write_text(json.dumps(entries))
     process, terminal, screen = on_terminal("warm", "-f", tmp_path / "list.yaml", "--cache", cache)
     process.send_signal(signal.SIGINT)
