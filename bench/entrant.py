@@ -45,7 +45,7 @@ class Entrant:
         each(self.stopped, psutil.Process.suspend)
         return given
 
-    def helpers_cpu_seconds(self) -> float:
+    def children_cpu_seconds(self) -> float:
         """Counts all but the trainer's own process, and includes those that have ended."""
         trainer, *others = (process.cpu_times() for process in self.processes())
         return float(trainer.children_user + trainer.children_system + sum(sum(times[:4]) for times in others))

@@ -1,4 +1,4 @@
-"""Measures what a user feels of each loader: the wait for a batch, the CPU, the memory, and a cold start."""
+"""Measures what each loader costs a trainer: the wait for a batch, the CPU, the memory, and a cold start."""
 
 import sys
 import time

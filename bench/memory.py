@@ -26,7 +26,7 @@ class Share(NamedTuple):
 
 
 def share(pids: Iterable[int]) -> Share:
-    """It gives 0 off Linux."""
+    """Returns the processes' total, or zeros on a system other than Linux."""
     lines = []
     for pid in pids:
         with suppress(OSError):
@@ -55,8 +55,8 @@ def sampling(measure: Callable[[], T], every: float) -> Iterator[list[T]]:
 
 
 def keep_freed() -> None:
-    """Stops glibc from returning each freed batch to the kernel, which would slow this process's rivals by up to half.
+    """Stops glibc from returning each freed batch to the kernel, which can halve a rate that is timed in this process.
 
-    Once it has freed a large block, it keeps blocks of that size.
+    After one large block has been freed, glibc keeps all freed blocks up to that size.
     """
     bytearray(16 << 20)

@@ -84,13 +84,13 @@ class Race:
         results = {key: Result(epoch_seconds=None if audit.sizes else 0) for key, audit in self.audits.items()}
         pairs = list(zip(self.entrants, results.values(), strict=True))
         for entrant, result in pairs:
-            result.cpu_seconds -= entrant.helpers_cpu_seconds()
+            result.cpu_seconds -= entrant.children_cpu_seconds()
         for at in range(rounds):
             for entrant, result in pairs:
                 if result.seconds <= 2 * seconds * at or not result.rows:
                     result.add(self.take(entrant, seconds, work), self.workload.rows)
         for entrant, result in pairs:
-            result.cpu_seconds += entrant.helpers_cpu_seconds()
+            result.cpu_seconds += entrant.children_cpu_seconds()
             result.gigabytes = result.rows * self.row_bytes / 1e9
             audit = self.audits[entrant.contender.key]
             result.mixing = mean(audit.mixings)
