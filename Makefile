@@ -66,6 +66,8 @@ test-binary: build .env/ready $(STORES) browser
 test-oldest: build .env/oldest/ready
 	.env/oldest/bin/python -m pytest -m 'not frameworks' $(OLDEST_TESTS)
 
+# With -trimpath, a shared cache would return findings under another checkout's paths, where their nolint comments may be gone.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.env/lint-cache
 lint: .env/ready $(BIN)/golangci-lint
 	for module in . integration/arrow15 examples/arrow15; do \
 	  (cd $$module && $(GO_ENV) $(LESS_GC) "$(CURDIR)/$(BIN)/golangci-lint" run) || exit; \
