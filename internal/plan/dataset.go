@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -20,7 +21,8 @@ type Dataset struct {
 
 	RowBytes, BaseBytes, FileBytes int64 // as in cache.Summary
 
-	blockSizes []order.Block // of the first group, which alone decides the order
+	blockSizes []order.Block
+	blocks     *order.Blocks // of the first group, which alone decides the order
 }
 
 // Open returns the dataset with a name or an id.
@@ -49,6 +51,7 @@ func (pl *Planner) Open(ctx context.Context, reference string) (*Dataset, error)
 			d.blockSizes = append(d.blockSizes, order.Block{Rows: b.Rows, Bytes: b.Bytes})
 		}
 	}
+	d.blocks = order.NewBlocks(slices.Values(d.blockSizes))
 	pl.datasets.Add(id, d, int64(footprint))
 	return d, nil
 }
