@@ -134,8 +134,10 @@ func (a *attempt) run(ctx context.Context) ([]result, error) {
 		}
 	}
 	atOnce := runtime.GOMAXPROCS(0)
-	if a.size/int64(len(a.units)) < 1<<20 { // small files spend most of their time waiting for the store
-		atOnce *= 4
+	if a.size/int64(len(a.units)) < 4<<20 { // small units spend most of their time waiting for the store
+		if atOnce *= 4; a.converter.cache.IsRemote() {
+			atOnce = max(atOnce, 4*parallel.RequestsAtOnce)
+		}
 	}
 	return results, parallel.Limit(ctx, atOnce, len(tasks), func(ctx context.Context, i int) error { return tasks[i](ctx) })
 }

@@ -35,6 +35,7 @@ type blockCutter struct {
 	*blockPair
 	weight int64 // of filling, in bytes
 	row    int64 // the next one, within its file
+	taken  int64 // rows, in all the blocks
 	isNew  bool  // filling has not yet been given room for a whole block
 }
 
@@ -52,7 +53,7 @@ func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Reader, lo, h
 		if err := c.take(columns, lo, end, weight); err != nil {
 			return err
 		}
-		c.weight, c.row, lo = c.weight+weight, c.row+int64(end-lo), end
+		c.weight, c.row, c.taken, lo = c.weight+weight, c.row+int64(end-lo), c.taken+int64(end-lo), end
 		if c.weight >= vector.BlockBytes {
 			if err := c.flush(ctx); err != nil {
 				return err

@@ -38,13 +38,17 @@ type conversion struct {
 
 func newConversion(units []format.Unit, r *reading.Rules, o Options) (_ *conversion, err error) {
 	c := &conversion{skipsBadRows: r.SkipsBadRows(), isPiece: o.isPiece, compression: o.compression(), progress: o.Progress, warn: o.warn}
+	c.units = make([]unit, len(units))
 	for i, u := range units {
-		c.units, c.size = append(c.units, unit{Unit: u}), c.size+u.Size
+		c.units[i], c.size = unit{Unit: u}, c.size+u.Size
 		if err := cmp.Or(o.reference.renumber(&c.units[i].Unit), c.units[i].setTypes(r, o.Shapes)); err != nil {
 			if o.reference != nil {
 				err = fault.Errorf("%w (the types come from the dataset given to %s, so convert both with the same options)", err, fault.Option("like"))
 			}
 			return nil, source.Error(u.Path, err)
+		}
+		if i > 0 {
+			c.units[i].shareTypes(&c.units[i-1])
 		}
 	}
 	if c.read, err = unify(c.units, len(o.Columns) > 0, o.warn); err != nil {

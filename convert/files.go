@@ -195,10 +195,14 @@ func (c *Converter) plan(ctx context.Context, in *input, o Options) (*conversion
 		nameClasses(&built[i], o.stated.Classes, len(in.Classes) > 0)
 	}
 	conv, err := newConversion(built, in.rules, o)
-	for i := 0; err == nil && i < len(conv.units); i++ {
+	if err != nil {
+		return nil, err
+	}
+	conv.shareParts(in)
+	for i := range conv.units {
 		conv.units[i].input = in
 	}
-	return conv, err
+	return conv, nil
 }
 
 // publishFiles publishes the parts under the files' key, unless a file has changed.

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/convert/internal/cut"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -16,6 +17,10 @@ const (
 	batchesOfPiece = 16 // at least, where a piece of an earlier map is cut again
 	pieceBytes     = 8 << 20
 	pieceRows      = 1 << 16
+
+	// Among many parts, those within these limits share pieces, so that a function does not get batches of a few rows.
+	sharedPieceBytes = 4 << 20
+	sharedPieceRows  = 256
 )
 
 // inputGroup is a column group that a function reads from.
@@ -27,21 +32,17 @@ type inputGroup struct {
 
 // cut returns the pieces of the map's input. There is at least one.
 //
-// Where a part is cut depends on nothing but that part, and a piece's key on nothing but the rows that the
-// function gets. So when a source grows by a file, the pieces of all its other files stay the same.
+// Where a part is cut depends on nothing but that part, or its neighbours if it is small, and a piece's key on nothing but
+// the rows that the function gets. So when a source grows by a file, the pieces away from that file stay the same.
 func (m *mapping) cut() (pieces []protocol.Piece) {
 	groups := m.inputGroups()
 	finest := groups[len(groups)-1] // a map's parts are never larger than those that it read
-	for i, p := range finest.Parts {
-		first, end := m.chosen.CountBelow(finest.starts[i]), m.chosen.CountBelow(finest.starts[i+1])
-		var bytes int64
-		for _, b := range p.Blocks {
-			bytes += b.Bytes
-		}
+	for _, s := range finest.spans() {
+		first, end, bytes := m.chosen.CountBelow(s.first), m.chosen.CountBelow(s.end), s.bytes
 		count := max(ceilDiv(bytes, pieceBytes), ceilDiv(end-first, pieceRows), 1)
 		if finest.Mapped { // or each map of a chain would multiply the files
 			count = max(count, min(piecesOfPart, (end-first)/m.BatchSize/batchesOfPiece))
-		} else {
+		} else if !s.isShared {
 			count = max(count, piecesOfPart)
 		}
 		for rows := ceilDiv(ceilDiv(end-first, count), m.BatchSize) * m.BatchSize; first < end; first += rows {
@@ -52,6 +53,33 @@ func (m *mapping) cut() (pieces []protocol.Piece) {
 		return []protocol.Piece{m.newPiece(groups, 0, 0)}
 	}
 	return pieces
+}
+
+// span is the rows of a part, or of a run of small ones.
+type span struct {
+	first, end, bytes int64
+	isShared          bool
+}
+
+func (g inputGroup) spans() (spans []span) {
+	items := make([]cut.Item, len(g.Parts))
+	bytes := make([]int64, len(g.Parts)+1) // before each part
+	for i, p := range g.Parts {
+		bytes[i+1] = bytes[i]
+		for _, b := range p.Blocks {
+			bytes[i+1] += b.Bytes
+		}
+		items[i] = cut.Item{Key: cut.Key(p.SHA256), Weight: max(bytes[i+1]-bytes[i], p.Rows*(sharedPieceBytes/sharedPieceRows), 1)}
+	}
+	limit := int64(sharedPieceBytes)
+	if g.Mapped || len(g.Parts) <= fewParts {
+		limit = 0
+	}
+	start := 0
+	for _, end := range cut.Runs(items, limit) {
+		spans, start = append(spans, span{g.starts[start], g.starts[end], bytes[end] - bytes[start], items[start].Weight <= limit}), end
+	}
+	return spans
 }
 
 func ceilDiv(a, b int64) int64 { return a/b + min(a%b, 1) }

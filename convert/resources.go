@@ -13,6 +13,8 @@ const (
 	segmentMemory = 32 << 20
 	// workerMemory covers the pages that each further worker encodes.
 	workerMemory = 2 << 20
+	// A small segment takes one piece of a part and its rows' other columns, and has its bytes in files, a batch, a block and an upload.
+	copyMemory, copiesInMemory = 4 << 20, 8
 )
 
 // workersFor returns how many goroutines each stage of a segment may use: one for each core, unless the budget is small.
@@ -35,8 +37,11 @@ func (c *Converter) workersOf(s format.Segment, total int64) int {
 	return min(max(int(math.Ceil(2*share*float64(c.workers))), 1), c.workers)
 }
 
-// reserve waits for a segment's share of the memory.
-func (c *Converter) reserve(ctx context.Context, s format.Segment, total int64) (r format.Resources, release func(), _ error) {
+// isCopied reports whether a unit's rows take about as many bytes as its files.
+func (u *unit) isCopied() bool { return u.HasSamples && len(u.encodings) == 0 }
+
+// reserve waits for a segment's share of the memory. A small one that is only copied needs little, so many can wait for the store at once.
+func (c *Converter) reserve(ctx context.Context, s format.Segment, total int64, isCopied bool) (r format.Resources, release func(), _ error) {
 	r.Workers, r.Borrow = c.workersOf(s, total), c.borrow
 	if s.Path == "" { // an upload has its own budget, and borrows only while it decodes images
 		return r, func() {}, nil
@@ -44,6 +49,9 @@ func (c *Converter) reserve(ctx context.Context, s format.Segment, total int64) 
 	own := segmentMemoryWith(r.Workers)
 	share := min(own+s.Memory, c.budget)
 	withStore := min(share+c.storeMemory, c.budget)
+	if isCopied {
+		withStore = min(withStore, copyMemory+copiesInMemory*s.Size)
+	}
 	if err := c.memory.Acquire(ctx, withStore); err != nil {
 		return r, nil, err
 	}

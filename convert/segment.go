@@ -21,28 +21,20 @@ import (
 // segmentWriter turns one segment into staged parts.
 type segmentWriter struct {
 	*attempt
-	segment  format.Segment
-	unit     *unit
-	decoders map[string]*cells.Decoder
-	skipper  *skipper // nil unless rows with bad files are left out
+	segment format.Segment
+	unit    *unit
 	result
 }
 
 // run waits for its share of the memory. It then reads the next block while it writes the previous one.
 func (w *segmentWriter) run(ctx context.Context) error {
-	resources, release, err := w.converter.reserve(ctx, w.segment, w.pending)
+	resources, release, err := w.converter.reserve(ctx, w.segment, w.pending, w.unit.isCopied())
 	if err != nil {
 		return err
 	}
 	defer release()
 	resources.Scratch = w.draft.Stage
-	w.decoders = make(map[string]*cells.Decoder)
-	for key, e := range w.unit.encodings {
-		w.decoders[key] = &cells.Decoder{Encoding: e, Workers: resources.Workers, Borrow: resources.Borrow}
-	}
-	if w.media != nil {
-		w.skipper = newSkipper(w)
-	}
+	places := &rowPlaces{}
 	blocks := make(chan []*vector.Vector)
 	group, ctx := errgroup.WithContext(ctx)
 	out := &partWriter{draft: w.draft, layout: w.layout, compression: w.compression, workers: resources.Workers}
@@ -54,17 +46,17 @@ func (w *segmentWriter) run(ctx context.Context) error {
 	if !isReused {
 		pair = &blockPair{}
 	}
-	cutter := &blockCutter{fields: w.fields, workers: resources.Workers, out: blocks, blockPair: pair, row: w.segment.FirstRow}
+	cutter := &blockCutter{fields: w.fields, workers: resources.Workers, out: blocks, blockPair: pair}
 	group.Go(func() error {
-		if err := fault.Invalid.Guard(func() error { return w.read(ctx, resources, cutter) }); err != nil {
-			return w.withPath(err)
+		if err := w.read(ctx, resources, cutter, places); err != nil {
+			return err
 		}
 		close(blocks)
 		return nil
 	})
 	var writeErr error
 	group.Go(func() error {
-		writeErr = fault.Recover(func() error { return w.write(ctx, blocks, out) })
+		writeErr = fault.Recover(func() error { return w.write(ctx, blocks, out, places) })
 		return writeErr
 	})
 	if err = group.Wait(); err == nil {
@@ -73,19 +65,79 @@ func (w *segmentWriter) run(ctx context.Context) error {
 	} else if writeErr != nil && !errors.Is(writeErr, ctx.Err()) {
 		err = writeErr // it is about earlier rows than the reader's error, whichever came first
 	}
-	w.parts, w.decoders, w.skipper = out.parts, nil, nil // those hold on to a batch and an image
+	w.parts = out.parts
 	return err
 }
 
-// withPath adds the file to an error.
-func (w *segmentWriter) withPath(err error) error {
-	if named, ok := errors.AsType[format.FileError](err); ok {
-		return named
+func (w *segmentWriter) read(ctx context.Context, resources format.Resources, cutter *blockCutter, places *rowPlaces) error {
+	readOne := func(s format.Segment) error {
+		places.begin(s, cutter.taken)
+		if err := fault.Invalid.Guard(func() error { return w.readFile(ctx, s, resources, cutter, places) }); err != nil {
+			return placeOf(s).name(err)
+		}
+		return nil
 	}
-	if bad, ok := errors.AsType[*vector.RowError](err); ok && w.segment.FileOf != nil {
-		return source.Errorf(w.segment.FileOf(bad.Row), "column %q: %s", bad.Column, bad.Reason)
+	var err error
+	if w.segment.Members == nil {
+		err = readOne(w.segment)
+	} else if err = w.segment.Members(readOne); err == nil {
+		// A saved unit does not record which of its files had which size.
+		err = w.CellStats.setVectorSizes(schema.Clone(w.fields), func(fault.Text) {})
 	}
-	return source.Error(w.segment.Path, err)
+	if err != nil {
+		return err
+	}
+	return cutter.flush(ctx)
+}
+
+// readFile gives the cutter the rows of a segment that has no members.
+func (w *segmentWriter) readFile(ctx context.Context, s format.Segment, resources format.Resources, cutter *blockCutter, places *rowPlaces) error {
+	declared := s.Schema.Fields()
+	decoders, decoded := make(map[string]*cells.Decoder), make(map[string]fromarrow.Decoder)
+	for key, e := range w.unit.encodings {
+		decoders[key] = &cells.Decoder{Encoding: e, Workers: resources.Workers, Borrow: resources.Borrow}
+		decoded[key] = decoders[key].Reader
+	}
+	skipper := &skipper{unit: w.unit, segment: s, columns: w.media, decoders: decoders, places: places}
+	if w.media != nil {
+		skipper.files = cells.NewFiles(w.conversion.read, mediaPaths(w.media))
+	}
+	var follower *cells.Follower
+	if w.geometry != nil {
+		cutter.workers = 1 // some columns then read the images of another
+		follower = cells.NewFollower(w.geometry, w.conversion.read, w.fields)
+	}
+	cutter.row = s.FirstRow
+	var rows, reported int64
+	err := s.Read(ctx, resources, func(columns []arrow.Array, done float64) error {
+		bytes := int64(done * float64(s.Size))
+		w.meter.Add(int64(columns[0].Len()), bytes-reported)
+		rows, reported = rows+int64(columns[0].Len()), bytes
+		if err := cells.CheckMasks(w.unit.encodings, declared, columns, cutter.row); err != nil {
+			return err
+		}
+		readers := w.columns(declared, columns, decoded)
+		if follower != nil {
+			follower.Wrap(readers, declared, columns)
+		}
+		if w.media != nil {
+			return skipper.addKept(ctx, cutter, readers, declared, columns)
+		}
+		firstRow := cutter.row
+		return w.withImagePath(cutter.add(ctx, readers, 0, columns[0].Len()), declared, columns, firstRow)
+	})
+	if err != nil {
+		return err
+	}
+	for key, d := range decoders {
+		w.CellStats.add(key, fileStats{d.Seen, s.Path})
+	}
+	if w.skipsBadRows {
+		skipper.Rows = rows
+		skipper.addGaps(s.Gaps.Rows, s.Gaps.Path)
+		w.Skips.add(skipper.skips)
+	}
+	return nil
 }
 
 // withImagePath names the file of an image that cannot be decoded, which need not be its row's first file.
@@ -103,53 +155,8 @@ func (w *segmentWriter) withImagePath(err error, declared []arrow.Field, columns
 	return err
 }
 
-func (w *segmentWriter) read(ctx context.Context, resources format.Resources, cutter *blockCutter) error {
-	s, declared := w.segment, w.segment.Schema.Fields()
-	decoders := make(map[string]fromarrow.Decoder)
-	for key, d := range w.decoders {
-		decoders[key] = d.Reader
-	}
-	var follower *cells.Follower
-	if w.geometry != nil {
-		cutter.workers = 1 // some columns then read the images of another
-		follower = cells.NewFollower(w.geometry, w.conversion.read, w.fields)
-	}
-	var rows, reported int64
-	err := s.Read(ctx, resources, func(columns []arrow.Array, done float64) error {
-		bytes := int64(done * float64(s.Size))
-		w.meter.Add(int64(columns[0].Len()), bytes-reported)
-		rows, reported = rows+int64(columns[0].Len()), bytes
-		if err := cells.CheckMasks(w.unit.encodings, declared, columns, cutter.row); err != nil {
-			return err
-		}
-		readers := w.columns(declared, columns, decoders)
-		if follower != nil {
-			follower.Wrap(readers, declared, columns)
-		}
-		if w.skipper != nil {
-			return w.skipper.addKept(ctx, cutter, readers, declared, columns)
-		}
-		firstRow := cutter.row
-		return w.withImagePath(cutter.add(ctx, readers, 0, columns[0].Len()), declared, columns, firstRow)
-	})
-	if err != nil {
-		return err
-	}
-	for key, d := range w.decoders {
-		w.CellStats.add(key, fileStats{d.Seen, s.Path})
-	}
-	if w.skipper != nil {
-		w.Skips = w.skipper.skips
-	}
-	if w.skipsBadRows {
-		w.Skips.Rows = rows
-		w.Skips.addGaps(s.Gaps.Rows, s.Gaps.Path)
-	}
-	return cutter.flush(ctx)
-}
-
-func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vector, out *partWriter) error {
-	for row := w.segment.FirstRow; ; {
+func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vector, out *partWriter, places *rowPlaces) error {
+	for row := int64(0); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -162,10 +169,8 @@ func (w *segmentWriter) write(ctx context.Context, blocks <-chan []*vector.Vecto
 				err = out.add(ctx, columns)
 			}
 			if bad, ok := errors.AsType[*vector.RowError](err); ok {
-				if bad.Row += row; w.skipper != nil {
-					bad.Row = w.skipper.rowInFile(bad.Row)
-				}
-				return w.withPath(bad)
+				bad.Row += row
+				return places.name(bad)
 			} else if err != nil {
 				return err
 			}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -124,13 +123,7 @@ type skipper struct {
 	decoders map[string]*cells.Decoder
 	files    *cells.Files
 	keys     arrow.Array // of a WebDataset's batch, or nil
-
-	mu      sync.Mutex // the goroutine that writes blocks needs dropped for its errors
-	dropped []int64    // within the file
-}
-
-func newSkipper(w *segmentWriter) *skipper {
-	return &skipper{unit: w.unit, segment: w.segment, columns: w.media, decoders: w.decoders, files: cells.NewFiles(w.conversion.read, mediaPaths(w.media))}
+	places   *rowPlaces
 }
 
 // addKept gives the cutter the rows of a batch that have no bad file. It goes row by row, so that a
@@ -184,9 +177,7 @@ func (s *skipper) check(column mediaColumn, data string) error {
 }
 
 func (s *skipper) drop(row int64, at int, column mediaColumn, file cells.File, cause string) {
-	s.mu.Lock()
-	s.dropped = append(s.dropped, row)
-	s.mu.Unlock()
+	s.places.drop(row)
 	if s.Count++; len(s.Listed) == maxListed {
 		return
 	}
@@ -208,16 +199,4 @@ func (s *skipper) drop(row int64, at int, column mediaColumn, file cells.File, c
 		skipped.Cause = place + ": " + cause
 	}
 	s.Listed = append(s.Listed, skipped)
-}
-
-// rowInFile returns the number that a row has in its file, given its number if the skipped rows are not counted.
-func (s *skipper) rowInFile(row int64) int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, dropped := range s.dropped {
-		if dropped <= row {
-			row++
-		}
-	}
-	return row
 }

@@ -75,7 +75,9 @@ func (c *conversion) columnsToCheck() []mediaColumn {
 }
 
 func (c *conversion) warnIfNoMedia(columns []mediaColumn) {
-	isText := func(u unit) bool { return u.input != nil && u.input.surveys[u.Files[0]].Text != nil }
+	isText := func(u unit) bool {
+		return slices.ContainsFunc(u.Files, func(i int) bool { return u.input.surveys[i].Text != nil })
+	}
 	if c.skipsBadRows && !slices.ContainsFunc(c.units, isText) && !slices.ContainsFunc(columns, func(c mediaColumn) bool { return c.isChecked }) {
 		c.warn(fault.Textf("no column holds images, audio or video, so %s has checked nothing", fault.Option("on_error", "skip")))
 	}

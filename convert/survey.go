@@ -4,38 +4,70 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"reflect"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
+// surveyBatch is how many files' entries of the index are in memory at once.
+const surveyBatch = 8192
+
 // survey sets the surveys of the files. It takes those that it can from the index, and adds the others to it.
 func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes int64)) error {
-	keys := make([]string, len(in.Files))
-	var known map[string][]byte
 	surveyor := format.NewSurveyor(c.readers, in.rules)
 	surveyor.Progress = progress
 	indexed := !surveyor.IsQuick(in.Files)
-	if indexed {
-		for i := range keys {
-			keys[i] = in.surveyKey(i)
+	for start := 0; start < len(in.Files); start += surveyBatch {
+		end := min(start+surveyBatch, len(in.Files))
+		if err := c.surveySome(ctx, in, surveyor, start, end, indexed); err != nil {
+			return err
 		}
-		known = c.cache.Index().Get(keys)
+		shareSurveys(in.surveys[max(start-1, 0):end])
 	}
-	fresh := make([]bool, len(in.Files))
+	return nil
+}
+
+// shareSurveys saves memory, since most files have the same survey as one just before them.
+func shareSurveys(surveys []*format.Survey) {
+	const reach = 4 // enough for files that take turns, such as images and their labels
+	for i, s := range surveys {
+		for _, earlier := range surveys[max(i-reach, 0):i] {
+			if s.Text == nil && reflect.DeepEqual(s, earlier) {
+				surveys[i] = earlier
+				break
+			}
+		}
+	}
+}
+
+// surveySome is survey for a range of the files.
+func (c *Converter) surveySome(ctx context.Context, in *input, surveyor format.Surveyor, start, end int, indexed bool) error {
+	keys := make([]string, end-start)
+	for n := range keys {
+		if indexed && in.surveys[start+n] == nil && surveyor.NeedsBytes(in.Files[start+n]) {
+			keys[n] = in.surveyKey(start + n)
+		}
+	}
+	var known map[string][]byte
+	if wanted := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return key == "" }); len(wanted) > 0 {
+		known = c.cache.Index().Get(wanted)
+	}
+	fresh := make([]bool, len(keys))
 	defer func() { // also after a failure, so that the next try is quicker
 		learned := make(map[string][]byte)
-		for i := range fresh {
-			if fresh[i] {
-				in.addSurveyEntry(i, learned)
+		for n := range fresh {
+			if fresh[n] {
+				in.addSurveyEntry(start+n, learned)
 			}
 		}
 		c.cache.Index().Put(learned)
 	}()
-	return parallel.Each(ctx, len(in.Files), func(ctx context.Context, i int) (err error) {
-		f := in.Files[i]
-		if in.surveys[i] != nil || json.Unmarshal(known[keys[i]], &in.surveys[i]) == nil {
-			progress(f.Size)
+	return parallel.Each(ctx, len(keys), func(ctx context.Context, n int) (err error) {
+		i, f := start+n, in.Files[start+n]
+		if entry := known[keys[n]]; in.surveys[i] != nil || (entry != nil && json.Unmarshal(entry, &in.surveys[i]) == nil) {
+			surveyor.Progress(f.Size)
 			return nil
 		}
 		if !surveyor.NeedsBytes(f) {
@@ -50,7 +82,7 @@ func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes i
 		if in.surveys[i], err = surveyor.Survey(ctx, f); err == nil && indexed {
 			err = in.checkUnchanged(ctx, i)
 		}
-		fresh[i] = err == nil && indexed
+		fresh[n] = err == nil && indexed
 		return err
 	})
 }

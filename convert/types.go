@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -42,6 +43,13 @@ func (u *unit) setTypes(r *reading.Rules, shapes map[string]schema.Shape) error 
 		}
 	}
 	return nil
+}
+
+// shareTypes saves memory by using another unit's fields and encodings, if they are equal to its own.
+func (u *unit) shareTypes(other *unit) {
+	if reflect.DeepEqual(u.Fields, other.Fields) && reflect.DeepEqual(u.encodings, other.encodings) {
+		u.Fields, u.encodings = other.Fields, other.encodings
+	}
 }
 
 // encodingOf returns the encoding of a field's cells, given the one that the source states, if any.

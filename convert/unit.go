@@ -12,6 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/format"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
@@ -71,10 +72,19 @@ func (r *result) add(next result) {
 // all the rows. So a dataset gets the same id whichever of its units are reused.
 func (c *conversion) setKeys(in *input, o Options) []cache.Key {
 	keys, readTypes := make([]cache.Key, len(c.units)), hashFields(c.read)
+	readSamples, types := hashFields(withoutClasses(c.read)), ""
 	for i := range c.units {
 		u := &c.units[i]
+		if i == 0 || !isSameSlice(u.Fields, c.units[i-1].Fields) {
+			if types = hashFields(u.Fields); u.HasSamples {
+				types = hashFields(withoutClasses(u.Fields))
+			}
+		}
 		encodings, _ := json.Marshal(u.encodings) // nothing in it can fail to encode
-		inputs := []string{"unit", u.Recipe, string(encodings), hashFields(u.Fields), readTypes}
+		inputs := []string{"unit", u.Recipe, string(encodings), types, readTypes}
+		if u.HasSamples {
+			inputs[4] = readSamples
+		}
 		for _, file := range u.Files {
 			inputs = append(inputs, in.identity(file))
 		}
@@ -108,6 +118,15 @@ func hashFields(fields []schema.Field) string {
 	return string(cache.NewKey(data))
 }
 
+// withoutClasses drops the names of classes, which no part holds. A new class then leaves the units of other samples as they are, if it leaves their labels.
+func withoutClasses(fields []schema.Field) []schema.Field {
+	fields = schema.Clone(fields)
+	for _, f := range schema.All(fields) {
+		f.Classes = nil
+	}
+	return fields
+}
+
 // reuse returns a result for each unit: the zero one if it has to be converted.
 func (a *attempt) reuse() []result {
 	results := make([]result, len(a.units))
@@ -138,13 +157,9 @@ type unitWriter struct {
 }
 
 func (w *unitWriter) open(ctx context.Context) error {
-	locals := make([]string, len(w.unit.Files))
-	for n, file := range w.unit.Files {
-		local, release, err := w.unit.input.fetch(ctx, file)
-		if err != nil {
-			return err
-		}
-		locals[n], w.releases = local, append(w.releases, release)
+	locals, err := w.fetch(ctx)
+	if err != nil {
+		return err
 	}
 	segments, err := w.unit.Open(locals)
 	for i := 0; err == nil && i < len(segments); i++ {
@@ -156,6 +171,24 @@ func (w *unitWriter) open(ctx context.Context) error {
 	return err
 }
 
+// fetch returns the local paths of the unit's files.
+func (w *unitWriter) fetch(ctx context.Context) (locals []string, _ error) {
+	const atOnce = 4 // other units download theirs meanwhile
+	var remote []int
+	for n, file := range w.unit.Files {
+		if locals = append(locals, w.unit.input.Files[file].Local); locals[n] == "" {
+			remote = append(remote, n)
+		}
+	}
+	releases := make([]func(), len(remote))
+	err := parallel.Limit(ctx, atOnce, len(remote), func(ctx context.Context, i int) (err error) {
+		locals[remote[i]], releases[i], err = w.unit.input.fetch(ctx, w.unit.Files[remote[i]])
+		return err
+	})
+	w.releases = append(w.releases, slices.DeleteFunc(releases, func(release func()) bool { return release == nil })...)
+	return locals, err
+}
+
 // release also drops the readers, which may hold a large footer.
 func (w *unitWriter) release() {
 	for _, free := range w.releases {
@@ -163,7 +196,7 @@ func (w *unitWriter) release() {
 	}
 	w.releases = nil
 	for i := range w.segments {
-		w.segments[i].segment.Read = nil
+		w.segments[i].segment = format.Segment{Size: w.segments[i].segment.Size}
 	}
 }
 

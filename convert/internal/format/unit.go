@@ -23,19 +23,20 @@ const BatchBytes = 1 << 20
 // ErrLargeRow is the error for a row over schema.MaxRowBytes.
 var ErrLargeRow = errors.New("it is over the limit of 1 GiB for a row; split it")
 
-// Unit is rows that are converted and reused together: a file, a group of samples, arrays that stand side
+// Unit is rows that are converted and reused together: a file, a group of samples or of small tables, arrays that stand side
 // by side, or an upload. Once the types are settled, its conversion depends on no other unit.
 type Unit struct {
-	Path     string // of its first file; empty for an upload
-	Files    []int  // indexes among the source's files
-	Size     int64
-	Empty    bool // it has no rows
-	Fields   []schema.Field
-	Keys     int // how many of the last fields come from folder names
-	Segments int
-	Cells    map[string]cells.Encoding // by column, if the source states them
-	Shapes   map[string]schema.Shape   // by dotted path: those that the format declares, whatever the rows are
-	Recipe   string                    // all that the rows depend on, besides the bytes, the options and the fields
+	Path       string // of its first file; empty for an upload
+	Files      []int  // indexes among the source's files
+	Size       int64
+	Empty      bool // it has no rows
+	HasSamples bool // each row has files of its own
+	Fields     []schema.Field
+	Keys       int // how many of the last fields come from folder names
+	Segments   int
+	Cells      map[string]cells.Encoding // by column, if the source states them
+	Shapes     map[string]schema.Shape   // by dotted path: those that the format declares, whatever the rows are
+	Recipe     string                    // all that the rows depend on, besides the bytes, the options and the fields
 
 	// Open returns the segments in order, given the local paths of the files.
 	Open func(locals []string) ([]Segment, error)
@@ -51,6 +52,8 @@ type Segment struct {
 	Memory   int64 // what its reader asks for, beyond one batch
 	Gaps     Gaps  // among the rows that Read gives
 
+	// Members, if not nil, takes the place of Schema and Read. It calls read with the segments of several small files in turn.
+	Members func(read func(Segment) error) error
 	// Read emits the rows in order. Only an upload's Read may be called twice.
 	Read func(ctx context.Context, resources Resources, emit Emit) error
 	// Close, if not nil, is called once none of the unit's segments is being read.

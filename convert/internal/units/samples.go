@@ -7,24 +7,17 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"sort"
-	"strconv"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/convert/internal/cells"
 	"github.com/flightsrv/flightsrv/convert/internal/format"
-	"github.com/flightsrv/flightsrv/convert/internal/format/text"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
-const (
-	unitBytes      = 16 << 20 // of samples in a unit, on average
-	minSampleBytes = 4 << 10  // a smaller one counts as this large
-	noFile         = -1
-)
+const noFile = -1
 
 // sampleRows is rows whose cells are whole files: images, clips, texts or arrays.
 type sampleRows struct {
@@ -47,14 +40,14 @@ func firstFile(row []int) int {
 }
 
 // pathOf returns a row's value in the column path, or "".
-func (set sampleRows) pathOf(row []int, files []source.File) string {
+func pathOf(row []int, files []source.File, owner *source.File) string {
 	first := firstFile(row)
 	if first == noFile {
 		return ""
 	}
 	f := files[first]
-	if set.owner != nil {
-		return display.Name(strings.TrimPrefix(f.Path, set.owner.Folders[slices.Index(row, first)].Path+"/"))
+	if owner != nil {
+		return display.Name(strings.TrimPrefix(f.Path, owner.Folders[slices.Index(row, first)].Path+"/"))
 	}
 	return display.Name(path.Join(f.Folder, path.Base(f.Path)))
 }
@@ -94,9 +87,8 @@ func (b *Builder) sampleSets(ctx context.Context, example source.File) ([]sample
 	return sets, err
 }
 
-// cutUnits cuts rows into units. The cuts depend on the files' hashes, so adding or removing a file
-// changes only the unit that it is in.
-func (b *Builder) cutUnits(set sampleRows) (units []format.Unit, _ error) {
+// sampleUnits cuts rows into units of at most limit bytes.
+func (b *Builder) sampleUnits(ctx context.Context, set sampleRows, limit int64) ([]format.Unit, error) {
 	columns, err := b.sampleColumns(set)
 	if err != nil {
 		return nil, err
@@ -121,13 +113,11 @@ func (b *Builder) cutUnits(set sampleRows) (units []format.Unit, _ error) {
 	for _, c := range columns {
 		encodings[c.name] = c.encoding
 	}
-	for at := 0; at < len(set.rows); {
-		rows := set.rows[at : at+b.unitLength(set, set.rows[at:])]
-		u := b.newUnit(shared, set, rows, at)
-		u.Fields, u.Cells, u.Shapes = fields, encodings, shapes
-		units, at = append(units, u), at+len(rows)
+	units, err := unitsOf(ctx, b.cutGroups(shared, set, limit))
+	for i := range units {
+		units[i].Fields, units[i].Cells, units[i].Shapes = fields, encodings, shapes
 	}
-	return units, nil
+	return units, err
 }
 
 // checkLikeHasClasses fails if the dataset of the option "like" has only numbers for labels that have names here.
@@ -140,77 +130,6 @@ func (b *Builder) checkLikeHasClasses(fields []schema.Field) error {
 		}
 	}
 	return nil
-}
-
-// newUnit makes one unit. at is the index of its first row within the set.
-func (b *Builder) newUnit(shared *sampleSchema, set sampleRows, rows [][]int, at int) format.Unit {
-	g := &sampleGroup{sampleSchema: shared, path: b.placeOf(set, rows[0]).Path}
-	u := format.Unit{Path: g.path, Segments: 1, Open: g.open}
-	var recipe strings.Builder
-	if set.details != nil {
-		g.detailRows = set.detailRows[at : at+len(rows)]
-		recipe.WriteString(set.details.Recipe)
-		if set.details.Path != "" { // otherwise a row's number does not matter, and a new image leaves the other units as they are
-			fmt.Fprint(&recipe, g.detailRows)
-		}
-		if g.gaps = set.gapsAmong(at, at+len(rows)); g.gaps.Rows != nil {
-			fmt.Fprint(&recipe, len(g.gaps.Rows))
-		}
-	}
-	inUnit := map[int]int{noFile: noFile} // maps a file's index in the source to its index in the unit
-	for _, row := range rows {
-		own := make([]int, len(row))
-		for c, i := range row {
-			if _, known := inUnit[i]; !known {
-				inUnit[i] = len(u.Files)
-				u.Files, g.files, g.size = append(u.Files, i), append(g.files, b.Files[i]), g.size+b.Files[i].Size
-			}
-			own[c] = inUnit[i]
-		}
-		name := set.pathOf(row, b.Files)
-		g.rows, g.paths = append(g.rows, own), append(g.paths, name)
-		fmt.Fprintf(&recipe, "%q %d %d ", name, shared.label(*b.placeOf(set, row)), own)
-	}
-	u.Size, u.Recipe = g.size, recipe.String()
-	return u
-}
-
-// gapsAmong returns the table's broken rows that belong to a run of the set's rows. Each belongs to the row after it, or else to the last.
-func (set sampleRows) gapsAmong(start, end int) format.Gaps {
-	all, own := set.details.Gaps.Rows, format.Gaps{Path: set.details.Gaps.Path}
-	next := func(g text.Gap) int { return sort.SearchInts(set.detailRows, int(g.Rows)) }
-	for _, g := range all[sort.Search(len(all), func(i int) bool { return next(all[i]) >= start }):] {
-		if next(g) >= end && end < len(set.rows) {
-			break
-		}
-		g.Rows = int64(next(g) - start)
-		own.Rows = append(own.Rows, g)
-	}
-	return own
-}
-
-// unitLength returns how many of the rows form the next unit.
-func (b *Builder) unitLength(set sampleRows, rows [][]int) int {
-	keys := b.keysOf(*b.placeOf(set, rows[0]))
-	var bytes int64
-	for n, row := range rows {
-		if !slices.Equal(b.keysOf(*b.placeOf(set, row)), keys) {
-			return n
-		} else if firstFile(row) == noFile {
-			continue
-		}
-		var size int64
-		for _, i := range row {
-			if i != noFile {
-				size += max(b.Files[i].Size, minSampleBytes)
-			}
-		}
-		hash, _ := strconv.ParseInt(b.Hashes[firstFile(row)].Digest[:12], 16, 64) // a digest is hex
-		if bytes += size; (bytes >= unitBytes/4 && hash%unitBytes < size) || bytes >= 4*unitBytes {
-			return n + 1
-		}
-	}
-	return len(rows)
 }
 
 // sampleColumn is a column whose cells come from whole files.

@@ -29,14 +29,6 @@ type sampleSchema struct {
 	rules   *reading.Rules
 }
 
-// label returns -1 for a file without a class.
-func (s *sampleSchema) label(f source.File) int {
-	if label, found := slices.BinarySearch(s.classes, f.Class); found {
-		return label
-	}
-	return -1
-}
-
 func (s *sampleSchema) hasPath() bool {
 	return s.details == nil || !s.details.Schema.HasField(pathColumn)
 }
@@ -87,30 +79,55 @@ func (s *sampleSchema) fields() ([]schema.Field, error) {
 	return fields, nil
 }
 
-// sampleGroup reads the rows of one unit.
+// sampleGroup is the rows of one unit. It shares its slices with the source, which may have millions of files.
 type sampleGroup struct {
 	*sampleSchema
-	path       string // of the unit
-	files      []source.File
-	size       int64
-	rows       [][]int  // as in sampleRows, but with indexes into files
-	paths      []string // each row's value in the column path
-	detailRows []int    // each row's number among the details
+	path       string        // of the unit
+	files      []source.File // of the whole source
+	owner      *source.File  // this and the next two are as in sampleRows
+	rows       [][]int
+	detailRows []int
 	gaps       format.Gaps
 }
 
-func (g *sampleGroup) open(locals []string) ([]format.Segment, error) {
+// ownFiles returns the indexes of the group's files, each once, and where each index is among them.
+func (g *sampleGroup) ownFiles() (files []int, positions map[int]int) {
+	files, positions = make([]int, 0, len(g.rows)), map[int]int{noFile: noFile}
+	for _, row := range g.rows {
+		for _, i := range row {
+			if _, isKnown := positions[i]; !isKnown {
+				positions[i], files = len(files), append(files, i)
+			}
+		}
+	}
+	return files, positions
+}
+
+// labelOf returns -1 for a row without a class.
+func (g *sampleGroup) labelOf(row []int) int {
+	if g.classes == nil {
+		return -1
+	} else if label, found := slices.BinarySearch(g.classes, g.files[firstFile(row)].Class); found {
+		return label
+	}
+	return -1
+}
+
+func (g *sampleGroup) open(inOrder []string) ([]format.Segment, error) {
 	fields := g.ownSchema().Fields()
 	if g.details != nil {
 		fields = append(fields, g.details.Schema.Fields()...)
 	}
-	return []format.Segment{{
-		Path: g.path, Schema: arrow.NewSchema(fields, nil), Size: g.size, Memory: 8 * format.BatchBytes,
-		Read: func(ctx context.Context, _ format.Resources, emit format.Emit) error {
-			return g.read(ctx, locals, emit)
-		},
-		FileOf: g.fileOf, Gaps: g.gaps,
-	}}, nil
+	s := format.Segment{Path: g.path, Schema: arrow.NewSchema(fields, nil), Memory: 8 * format.BatchBytes, FileOf: g.fileOf, Gaps: g.gaps}
+	files, _ := g.ownFiles()
+	locals := make(map[int]string, len(files))
+	for n, i := range files {
+		locals[i], s.Size = inOrder[n], s.Size+g.files[i].Size
+	}
+	s.Read = func(ctx context.Context, _ format.Resources, emit format.Emit) error {
+		return g.read(ctx, locals, emit)
+	}
+	return []format.Segment{s}, nil
 }
 
 func (g *sampleGroup) fileOf(row int64) string {
@@ -120,7 +137,8 @@ func (g *sampleGroup) fileOf(row int64) string {
 	return g.path
 }
 
-func (g *sampleGroup) read(ctx context.Context, locals []string, emit format.Emit) error {
+// read takes the files' local paths by their indexes.
+func (g *sampleGroup) read(ctx context.Context, locals map[int]string, emit format.Emit) error {
 	b := array.NewRecordBuilder(memory.DefaultAllocator, g.ownSchema())
 	defer b.Release()
 	var block format.Block
@@ -150,7 +168,7 @@ func (g *sampleGroup) read(ctx context.Context, locals []string, emit format.Emi
 	return nil
 }
 
-func (g *sampleGroup) readDetails(n int, locals []string) (format.Block, error) {
+func (g *sampleGroup) readDetails(n int, locals map[int]string) (format.Block, error) {
 	files := make([]source.File, len(g.rows[n]))
 	for slot, i := range g.rows[n] {
 		if i != noFile {
@@ -165,7 +183,7 @@ func (g *sampleGroup) readDetails(n int, locals []string) (format.Block, error) 
 	return block, err
 }
 
-func (g *sampleGroup) appendRow(b *array.RecordBuilder, n int, locals []string) (size int, _ error) {
+func (g *sampleGroup) appendRow(b *array.RecordBuilder, n int, locals map[int]string) (size int, _ error) {
 	row := g.rows[n]
 	for i, c := range g.columns {
 		var data []byte
@@ -185,10 +203,11 @@ func (g *sampleGroup) appendRow(b *array.RecordBuilder, n int, locals []string) 
 	}
 	if g.classes != nil {
 		f := g.files[firstFile(row)]
-		b.Field(len(g.columns)).(*array.Int64Builder).AppendValues([]int64{int64(max(g.label(f), 0))}, []bool{f.Class != ""})
+		b.Field(len(g.columns)).(*array.Int64Builder).AppendValues([]int64{int64(max(g.labelOf(row), 0))}, []bool{f.Class != ""})
 	}
 	if g.hasPath() {
-		b.Field(len(b.Fields())-1).(*array.StringBuilder).AppendValues(g.paths[n:n+1], []bool{g.paths[n] != ""})
+		path := pathOf(row, g.files, g.owner)
+		b.Field(len(b.Fields())-1).(*array.StringBuilder).AppendValues([]string{path}, []bool{path != ""})
 	}
 	return size, nil
 }

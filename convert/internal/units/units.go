@@ -89,9 +89,10 @@ func (b *Builder) Build(ctx context.Context) (units []format.Unit, err error) {
 	for _, u := range units {
 		owners = append(owners, &b.Files[u.Files[0]])
 	}
+	limit := b.groupLimit(sets)
 	for i := 0; err == nil && i < len(sets); i++ {
 		var more []format.Unit
-		more, err = b.cutUnits(sets[i])
+		more, err = b.sampleUnits(ctx, sets[i], limit)
 		for _, u := range more {
 			owner := sets[i].owner
 			if owner == nil {
