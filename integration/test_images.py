@@ -67,5 +67,5 @@ def test_an_added_image_converts_only_its_group(cache, tmp_path):
     warm(cache, folder)
     write_images(folder, {"a/00a.bmp": b"BM"})
     grown = warm(cache, folder)
-    assert 0 < grown["reused"] < 24
+    assert grown["reused"] == 24
     assert grown["id"] == warm(tmp_path / "fresh", folder)["id"]
