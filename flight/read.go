@@ -84,13 +84,17 @@ func (s *service) flightInfo(ctx context.Context, d *flight.FlightDescriptor, pr
 		return nil, fault.TooLarge.Errorf("the tickets of %d shards would take over %d MiB; ask for fewer columns or a shorter filter, or write each ticket by hand",
 			request.Shards, maxTicketBytes>>20)
 	}
+	rows, err := prepared.Rows(ctx)
+	if err != nil {
+		return nil, err
+	}
 	about := prepared.Info()
 	about.Job = job
 	metadata, err := json.Marshal(about)
 	info := &flight.FlightInfo{
 		FlightDescriptor: d,
 		Schema:           flight.SerializeSchema(prepared.Schema, memory.DefaultAllocator),
-		TotalRecords:     prepared.Rows(),
+		TotalRecords:     rows,
 		TotalBytes:       -1,
 		AppMetadata:      metadata,
 	}

@@ -188,7 +188,9 @@ func (p *Plan) Steps() int64 { return p.Epoch.Count(p.Request.Batches) }
 func (p *Plan) Step(i int64) int64 { return p.Request.Batches.Start + i*p.Request.Batches.Stride }
 
 // Rows returns the number of rows in all shards' streams together.
-func (p *Plan) Rows() int64 { return p.Epoch.Served(p.Request.Batches) }
+func (p *Plan) Rows(ctx context.Context) (int64, error) {
+	return p.Epoch.Served(ctx, p.Request.Batches)
+}
 
 // inSource adds the source's name to an error, if the request is a mix.
 func (p *Plan) inSource(s *Source, err error) error {

@@ -53,8 +53,8 @@ func (p *Plan) runStages(ctx context.Context) (err error) {
 	} else if r.GatherOrder {
 		schedule.Contiguous = order.AllSteps
 	}
-	p.Epoch = order.New(schedule, phases, p.rowsPerDraw(), r.MaxTokens != nil)
-	return nil
+	p.Epoch, err = order.New(ctx, schedule, phases, p.rowsPerDraw(), r.MaxTokens != nil)
+	return err
 }
 
 func (p *Plan) rowsPerDraw() int64 {

@@ -114,8 +114,12 @@ func (b *batcher) findBlocks(ctx context.Context) error {
 		return err
 	}
 	defer release()
+	rows, err := b.Epoch.NewCursor().AppendRows(ctx, nil, b.step, int64(b.Request.Shard))
+	if err != nil {
+		return err
+	}
 	var d drawn
-	d.setRows(b.Prepared, b.Epoch.Batches()(nil, b.step, int64(b.Request.Shard)))
+	d.setRows(b.Prepared, rows)
 	for _, r := range b.readers {
 		r.locate(d.bySource[r.source], nil)
 	}
@@ -186,7 +190,9 @@ func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 		defer release()
 		work = newScratch(b.Prepared, b.readers)
 		defer work.returnMemory()
-		work.draw(b.Prepared, b.step)
+		if err := work.draw(ctx, b.Prepared, b.step); err != nil {
+			return batch, err
+		}
 		b.locate(work)
 	}
 	err = fault.Recover(func() error {

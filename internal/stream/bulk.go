@@ -10,6 +10,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/part/gather"
+	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/internal/sys/mmap"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
@@ -27,7 +28,7 @@ const (
 type bulkGatherer struct {
 	*Prepared
 	source        *groupReader
-	rows          func(rows []int64, step, shard int64) []int64
+	cursor        *order.Cursor
 	first         int64 // the batch at which it was made
 	maxBatches    int64
 	current, next *bulk
@@ -51,7 +52,7 @@ func newBulkGatherer(ctx context.Context, p *Prepared, source *groupReader, firs
 		return nil
 	}
 	newBulk := func() *bulk { return &bulk{Bulk: gather.NewBulk(source.Fields, source.fields, source.Layout)} }
-	g := &bulkGatherer{Prepared: p, source: source, first: first, rows: p.Epoch.Batches(), current: newBulk(), next: newBulk()}
+	g := &bulkGatherer{Prepared: p, source: source, first: first, cursor: p.Epoch.NewCursor(), current: newBulk(), next: newBulk()}
 
 	const bytesPerPick, bytesPerStart = int64(unsafe.Sizeof(gather.Pick{})), 8
 	_, rows := p.Epoch.MaxBatchRows()
@@ -123,12 +124,14 @@ func (g *bulkGatherer) startNext() {
 	g.filling.Go(func() error { return fault.Recover(func() error { return g.fill(next) }) })
 }
 
-func (g *bulkGatherer) fill(b *bulk) error {
+func (g *bulkGatherer) fill(b *bulk) (err error) {
 	d := g.source.ColumnGroup
 	b.picks, b.starts = b.picks[:0], append(b.starts[:0], 0)
 	var rows []int64
 	for batch := b.first; batch < b.end && g.ctx.Err() == nil; batch++ {
-		rows = g.rows(rows[:0], g.Step(batch), int64(g.Request.Shard))
+		if rows, err = g.cursor.AppendRows(g.ctx, rows[:0], g.Step(batch), int64(g.Request.Shard)); err != nil {
+			return err
+		}
 		for _, row := range rows {
 			b.picks = append(b.picks, d.Locate(row))
 		}

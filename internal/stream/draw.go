@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -38,12 +39,16 @@ func (d *drawn) setRows(p *Prepared, rows []int64) {
 
 // draw finds the rows of a step, and gathers the groups whose copies by rows have them. Several scratches of a stream
 // may draw at once.
-func (work *scratch) draw(p *Prepared, step int64) {
-	request, shard := &p.Request, int64(p.Request.Shard)
-	work.setRows(p, work.appendRows(work.rows[:0], step, shard))
-	p.Epoch.Describe(step, shard, &work.batch.BatchRows)
+func (work *scratch) draw(ctx context.Context, p *Prepared, step int64) error {
+	request := &p.Request
+	rows, err := work.cursor.AppendRows(ctx, work.rows[:0], step, int64(request.Shard))
+	if err != nil {
+		return err
+	}
+	work.setRows(p, rows)
+	work.cursor.Describe(&work.batch.BatchRows)
 	if work.batch.Sources, work.batch.Indexes = work.sources, work.rows; request.RowSeed {
-		work.batch.Seeds = p.Epoch.AppendSeeds(work.batch.Seeds[:0], request.Seed, request.Epoch, step, shard)
+		work.batch.Seeds = work.cursor.AppendSeeds(work.batch.Seeds[:0], request.Seed, request.Epoch)
 	}
 	work.batch.Merged, work.message.Gathered = work.alike && len(work.rows) > 0 && work.gatherMix(nil), 0
 	for i := range work.groups {
@@ -60,6 +65,7 @@ func (work *scratch) draw(p *Prepared, step int64) {
 			work.message.Gathered = max(work.message.Gathered, g.rows.Records.Columns())
 		}
 	}
+	return nil
 }
 
 // areAlike reports whether the readers are those of a mix whose sources all have the same records, and nothing else.

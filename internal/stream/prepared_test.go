@@ -42,7 +42,9 @@ func TestNoFlippedBitChangesAPlan(t *testing.T) {
 			p, err := l.Plan(t.Context(), protocol.Request{Dataset: "d", Filter: "id * len(words) == id + id and len(pair) == 2 and id < 12 and id >= 0"})
 			if errors.Is(err, fault.Damaged) {
 				noticed++
-			} else if err != nil || p.Rows() != 12 {
+			} else if err != nil {
+				t.Fatal(err)
+			} else if rows, err := p.Rows(t.Context()); err != nil || rows != 12 {
 				t.Fatalf("with byte %d flipped: %v, or other rows", i, err)
 			}
 			l.Close()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/part/gather"
+	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/internal/stream/transform"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -18,12 +19,12 @@ const scratchPerRow = 24
 // scratch is the working memory for building a batch. For narrow rows, it is larger than the batch.
 type scratch struct {
 	drawn
-	appendRows func(rows []int64, step, shard int64) []int64
-	alike      bool // see areAlike
-	groups     []groupScratch
-	stored     [][]*vector.Vector // by source, and then by its column
-	batch      transform.Batch
-	message    gather.Message
+	cursor  *order.Cursor
+	alike   bool // see areAlike
+	groups  []groupScratch
+	stored  [][]*vector.Vector // by source, and then by its column
+	batch   transform.Batch
+	message gather.Message
 }
 
 type groupScratch struct {
@@ -36,9 +37,9 @@ type groupScratch struct {
 
 func newScratch(p *Prepared, readers []*groupReader) *scratch {
 	work := &scratch{
-		appendRows: p.Epoch.Batches(),
-		alike:      areAlike(p, readers),
-		batch:      transform.Batch{Stored: make([][]*vector.Vector, len(p.Sources)), MaxBytes: p.maxBody},
+		cursor: p.Epoch.NewCursor(),
+		alike:  areAlike(p, readers),
+		batch:  transform.Batch{Stored: make([][]*vector.Vector, len(p.Sources)), MaxBytes: p.maxBody},
 	}
 	for _, s := range p.Sources {
 		work.stored = append(work.stored, make([]*vector.Vector, len(s.Fields)))

@@ -49,7 +49,9 @@ func (b *batcher) sendAll(ctx context.Context) error {
 				}
 				for i := int64(w); i < b.Steps(); i += int64(len(turns)) {
 					if work != nil {
-						work.draw(b.Prepared, b.Step(i))
+						if err := work.draw(ctx, b.Prepared, b.Step(i)); err != nil {
+							return err
+						}
 					}
 					select {
 					case <-turns[w]:

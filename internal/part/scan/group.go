@@ -26,6 +26,7 @@ type cursor struct {
 	needs   []part.Need // for each leaf
 
 	part, block int
+	first       int64 // the first row of that block
 	current     *storedBlock
 }
 
@@ -61,18 +62,27 @@ func (c *cursor) setNeeds(refs []Ref) {
 	}
 }
 
-// blockOf takes a row of the current block, or the first of the next.
+// blockOf takes a row of the current block, or of a later one.
 func (c *cursor) blockOf(ctx context.Context, t *Table, row int64) *storedBlock {
 	if c.current != nil && row < c.current.end {
 		return c.current
 	}
-	for c.block++; c.block >= len(c.Parts[c.part].Blocks); c.block = 0 {
-		c.part++
+	for {
+		p := &c.Parts[c.part]
+		if c.block == len(p.Blocks) {
+			c.part, c.block = c.part+1, 0
+		} else if c.block == 0 && row >= c.first+p.Rows {
+			c.part, c.first = c.part+1, c.first+p.Rows
+		} else if rows := p.Blocks[c.block].Rows; row >= c.first+rows {
+			c.block, c.first = c.block+1, c.first+rows
+		} else {
+			break
+		}
 	}
 	const bytesPerRow, copies = 32, 3
 	p, index := c.Parts[c.part], c.block
 	b, columns := p.Blocks[index], int64(len(c.columns))
-	c.current = &storedBlock{first: row, end: row + b.Rows, bytes: b.Rows * bytesPerRow * columns}
+	c.current = &storedBlock{first: c.first, end: c.first + b.Rows, bytes: b.Rows * bytesPerRow * columns}
 	if slices.Contains(c.needs, part.NeedValues) {
 		c.current.bytes += copies * b.Bytes * columns / int64(len(c.Fields))
 	}
@@ -90,7 +100,7 @@ func (c *cursor) open(b Block, stored *storedBlock, refs []Ref) error {
 	}
 	rows := gather.AllRows(chunks, b.Rows)
 	for i := range rows.Picks {
-		rows.Picks[i].Row += int32(b.First - stored.first)
+		rows.Picks[i].Row += int32(b.Stored - stored.first)
 	}
 	locator := gather.NewLocator(c.Fields, c.columns, c.Layout)
 	vectors, err := locator.Locate(rows)

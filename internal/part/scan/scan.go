@@ -24,13 +24,37 @@ type Table struct {
 	Read    func(ctx context.Context, p part.Info, offset, length int64) (io.ReadCloser, error)
 	Reserve func(ctx context.Context, bytes int64) (release func(), err error) // memory for one block
 	AtOnce  int                                                                // the most blocks read at once
+
+	ranges []Range // see Select
+}
+
+// Range is the rows from First up to End.
+type Range struct{ First, End int64 }
+
+// Select returns a table of just some stored rows, numbered from 0. The ranges must ascend.
+func (t *Table) Select(ranges []Range) *Table {
+	view := *t
+	view.Rows, view.ranges = 0, ranges
+	for _, r := range ranges {
+		view.Rows += r.End - r.First
+	}
+	return &view
+}
+
+// Ranges returns the stored rows that the table has.
+func (t *Table) Ranges() []Range {
+	if t.ranges == nil {
+		return []Range{{0, t.Rows}}
+	}
+	return t.ranges
 }
 
 // Block is consecutive rows, with Cells for each Ref. It lies within one stored block of each group that is read.
 type Block struct {
-	First int64
-	Rows  int
-	Cells []*Cells
+	First  int64 // in the table
+	Stored int64 // the same row in the dataset
+	Rows   int
+	Cells  []*Cells
 }
 
 // Scan calls visit for several blocks concurrently. It calls the functions that visit returns one at a time, in stored
@@ -40,8 +64,12 @@ func (t *Table) Scan(ctx context.Context, refs []Ref, visit func(Block) (inOrder
 	tasks.SetLimit(t.AtOnce)
 	cursors, latest := t.cursors(refs), make(chan struct{})
 	close(latest)
-	for row := int64(0); row < t.Rows; {
-		stored, end, bytes := make([]*storedBlock, len(cursors)), t.Rows, int64(0)
+	for ranges, first, row := t.Ranges(), int64(0), int64(0); first < t.Rows; {
+		for row >= ranges[0].End {
+			ranges = ranges[1:]
+		}
+		row = max(row, ranges[0].First)
+		stored, end, bytes := make([]*storedBlock, len(cursors)), ranges[0].End, int64(0)
 		for i, c := range cursors {
 			stored[i] = c.blockOf(tasksCtx, t, row)
 			end, bytes = min(end, stored[i].end), bytes+stored[i].bytes
@@ -51,8 +79,8 @@ func (t *Table) Scan(ctx context.Context, refs []Ref, visit func(Block) (inOrder
 			tasks.Go(func() error { return err })
 			break
 		}
-		previous, done, block := latest, make(chan struct{}), Block{First: row, Rows: int(end - row), Cells: make([]*Cells, len(refs))}
-		latest, row = done, end
+		previous, done, block := latest, make(chan struct{}), Block{First: first, Stored: row, Rows: int(end - row), Cells: make([]*Cells, len(refs))}
+		latest, first, row = done, first+end-row, end
 		tasks.Go(func() error {
 			defer release()
 			return fault.Recover(func() error {
@@ -82,7 +110,7 @@ func (t *Table) Scan(ctx context.Context, refs []Ref, visit func(Block) (inOrder
 func (t *Table) cursors(refs []Ref) (cursors []*cursor) {
 	found := make([]bool, len(refs))
 	for _, g := range slices.Backward(t.Groups) {
-		c, names := &cursor{Group: g, block: -1}, schema.Names(g.Fields)
+		c, names := &cursor{Group: g}, schema.Names(g.Fields)
 		for i, r := range refs {
 			if !found[i] && slices.Contains(names, r.path[0]) {
 				c.refs, found[i] = append(c.refs, i), true

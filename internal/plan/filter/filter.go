@@ -26,7 +26,7 @@ func (f *Filter) Test(b scan.Block) ([]bool, error) {
 	for at.i = range kept {
 		is, known := f.test(at)
 		if kept[at.i] = is && known; at.overflowed {
-			return nil, fmt.Errorf("in row %d its integers overflow 64 bits; make one a float, as in x * 1.0", b.First+int64(at.i))
+			return nil, fmt.Errorf("in row %d its integers overflow 64 bits; make one a float, as in x * 1.0", b.Stored+int64(at.i))
 		}
 	}
 	return kept, nil

@@ -22,12 +22,12 @@ func TestDrawsAndBatchesHaveTheRowsOfThePlainOrder(t *testing.T) {
 			weights = append(weights, float64(rapid.IntRange(max(1-i, 0), 9).Draw(t, "weight")))
 		}
 		mix := NewMix(sources, taken, Shares(weights), rapid.Int64Range(1201, 4000).Draw(t, "length"))
-		e := New(Schedule{
+		e := newEpoch(Schedule{
 			Start: rapid.Int64Range(0, mix.Len).Draw(t, "start"), Shards: rapid.Int64Range(1, 5).Draw(t, "shards"),
 			BatchSize: rapid.Int64Range(1, 3*chunk).Draw(t, "batch size"),
 			Remainder: rapid.SampledFrom([]protocol.Remainder{protocol.Repeat, protocol.Drop, protocol.Mask, protocol.Exact}).Draw(t, "remainder"),
 		}, []Phase{{Mix: mix}}, 1, false)
-		fast, plain := e.Batches(), mix.order()
+		fast, plain := e.NewCursor(), mix.order()
 		draws, cut := mix.NewDraws(), rapid.Int64Range(0, mix.Len).Draw(t, "cut")
 		mix.List(draws, 0, cut)
 		mix.List(draws, cut, mix.Len)
@@ -42,7 +42,7 @@ func TestDrawsAndBatchesHaveTheRowsOfThePlainOrder(t *testing.T) {
 				for position := range e.positions(step, shard) {
 					want = append(want, plain(position))
 				}
-				if got := fast(nil, step, shard); !slices.Equal(got, want) {
+				if got := must(fast.AppendRows(t.Context(), nil, step, shard)); !slices.Equal(got, want) {
 					t.Fatalf("step %d of shard %d is %v, not %v", step, shard, got, want)
 				}
 			}
@@ -58,11 +58,11 @@ func BenchmarkBatches(b *testing.B) {
 			sources = append(sources, NewSource(i, 0, Rows{Len: rows}, []Block{{rows, rows}}, Shuffle{}))
 		}
 		mix := NewMix(sources, make([]int64, len(sizes)), Shares([]float64{0.6, 0.4}[:len(sizes)]), 2_000_000)
-		e := New(Schedule{Shards: 1, BatchSize: 4096}, []Phase{{Mix: mix}}, 1, false)
+		e := newEpoch(Schedule{Shards: 1, BatchSize: 4096}, []Phase{{Mix: mix}}, 1, false)
 		b.Run(name, func(b *testing.B) {
-			batches, rows := e.Batches(), []int64(nil)
+			c, rows := e.NewCursor(), []int64(nil)
 			for done := int64(0); done < int64(b.N); done += e.BatchSize {
-				rows = batches(rows[:0], done/e.BatchSize%e.Steps(), 0)
+				rows = must(c.AppendRows(b.Context(), rows[:0], done/e.BatchSize%e.Steps(), 0))
 			}
 		})
 	}

@@ -1,6 +1,7 @@
 package order
 
 import (
+	"context"
 	"iter"
 	"slices"
 
@@ -8,17 +9,24 @@ import (
 )
 
 // spreadRemainder gives every shard a batch in the last step without repeating a row, if that is possible.
-func (e *Epoch) spreadRemainder() {
+func (e *Epoch) spreadRemainder(ctx context.Context) error {
 	last := e.Steps() - 1
 	if e.Remainder != protocol.Spread || last < 0 || e.stepLen(last) >= e.Shards {
-		return
+		return nil
 	}
 	if e.WholeBatches {
-		e.splitLastBatches(last)
+		return e.splitLastBatches(ctx, last)
 	} else if last > 0 {
 		// Half of each batch moves, since layers such as batch normalisation fail on a single row.
 		e.deferred = []int64{e.Shards * (e.BatchSize / 2)}
 	}
+	return nil
+}
+
+// batchPiece is some consecutive rows of the group at a position.
+type batchPiece struct {
+	position, from int64
+	rows           []int64
 }
 
 // maxSplitSteps limits the search for batches to split. Changing it would change orders.
@@ -26,33 +34,37 @@ const maxSplitSteps = 64
 
 // splitLastBatches splits the last step's batches so that each shard gets one. If they have too few
 // rows, it takes batches from the step before, and then splits that step too.
-func (e *Epoch) splitLastBatches(last int64) {
+func (e *Epoch) splitLastBatches(ctx context.Context, last int64) error {
 	var deferred []int64
-	split, end := make(map[int64][][]uint32), e.Len
+	split, end, c := make(map[int64][]batchPiece), e.Len, e.NewCursor()
 	for step := last; step >= max(last-maxSplitSteps+1, 0); step-- {
-		var groups [][]uint32
+		var groups []batchPiece
 		first, rows := end, int64(0)
 		for ; first > e.stepStart(step) || (rows < e.Shards && first > e.Start); first-- {
-			group, _ := e.group(first - 1)
-			groups, rows = append(groups, group), rows+int64(len(group))
+			group, _, err := c.appendPosition(ctx, nil, first-1)
+			if err != nil {
+				return err
+			}
+			groups, rows = append(groups, batchPiece{position: first - 1, rows: group}), rows+int64(len(group))
 		}
 		if rows < e.Shards {
-			return
+			return nil
 		}
 		slices.Reverse(groups)
 		split[step], deferred, end = splitInto(groups, rows, e.Shards), append(deferred, e.stepStart(step)-first), first
 		if first == e.stepStart(step) {
 			e.splitBatches, e.deferred = split, deferred
-			return
+			break
 		}
 	}
+	return nil
 }
 
-func splitInto(groups [][]uint32, rows, count int64) (pieces [][]uint32) {
+func splitInto(groups []batchPiece, rows, count int64) (pieces []batchPiece) {
 	s := newSplitter(int64(len(groups)), rows, count)
 	for _, group := range groups {
-		for from, to := range s.split(int64(len(group))) {
-			pieces = append(pieces, group[from:to])
+		for from, to := range s.split(int64(len(group.rows))) {
+			pieces = append(pieces, batchPiece{group.position, from, group.rows[from:to]})
 		}
 	}
 	return pieces

@@ -1,6 +1,7 @@
 package order
 
 import (
+	"context"
 	"slices"
 	"testing"
 
@@ -26,13 +27,24 @@ func groupsOf(sizes []int) *Groups {
 	return g
 }
 
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newEpoch(s Schedule, phases []Phase, rowsPerDraw int64, wholeBatches bool) *Epoch {
+	return must(New(context.Background(), s, phases, rowsPerDraw, wholeBatches))
+}
+
 // dealt returns each shard's rows in each step.
 func dealt(e *Epoch) (steps [][][]int64) {
-	rows := e.Batches()
+	c := e.NewCursor()
 	for step := range e.Steps() {
 		var batches [][]int64
 		for shard := range e.Shards {
-			batches = append(batches, rows(nil, step, shard))
+			batches = append(batches, must(c.AppendRows(context.Background(), nil, step, shard)))
 		}
 		steps = append(steps, batches)
 	}
@@ -47,7 +59,7 @@ func checkSpread(t *rapid.T, rows int64, from func(start int64) *Epoch) int64 {
 	steps := dealt(e)
 	all := slices.Sorted(slices.Values(joined(steps)))
 	filler, _ := e.Filler(e.Steps() - 1)
-	if served := e.Served(protocol.Batches{Stride: 1}); int64(len(all)) != served || served != rows+filler {
+	if served := must(e.Served(t.Context(), protocol.Batches{Stride: 1})); int64(len(all)) != served || served != rows+filler {
 		t.Fatalf("%d rows are dealt, %d are served, and %d are filler", len(all), served, filler)
 	}
 	if !slices.Equal(slices.Compact(all), sequence(storedOrder, rows)) {
@@ -74,7 +86,7 @@ func TestSpreadRepeatsRowsOnlyIfItMust(t *testing.T) {
 		rows := rapid.Int64Range(1, 120).Draw(t, "rows")
 		filler := checkSpread(t, rows, func(start int64) *Epoch {
 			s.Start = start
-			return New(s, []Phase{{Mix: storedMix(rows)}}, 1, false)
+			return newEpoch(s, []Phase{{Mix: storedMix(rows)}}, 1, false)
 		})
 		if want := max(ceilDiv(rows, s.stepRows())*s.Shards-rows, 0); filler != want {
 			t.Fatalf("%d rows are repeated, want %d", filler, want)
@@ -90,7 +102,7 @@ func TestSpreadSplitsWholeBatches(t *testing.T) {
 		rows := int64(len(groups.rows))
 		filler := checkSpread(t, rows, func(start int64) *Epoch {
 			s.Start = start
-			return New(s, []Phase{{Mix: storedMix(rows), Groups: groups}}, 1, true)
+			return newEpoch(s, []Phase{{Mix: storedMix(rows), Groups: groups}}, 1, true)
 		})
 		if filler > 0 && int64(sizes[0]) >= s.Shards {
 			t.Fatalf("%d rows are repeated, though the first batch could fill a step on its own", filler)
@@ -105,7 +117,7 @@ func TestJoinedRunsAreInOrderWithTheFillerLast(t *testing.T) {
 			Remainder: rapid.SampledFrom([]protocol.Remainder{protocol.Repeat, protocol.Mask, protocol.Exact, protocol.Spread}).Draw(t, "remainder"),
 		}
 		rows := rapid.Int64Range(1, 120).Draw(t, "rows")
-		e := New(s, []Phase{{Mix: storedMix(rows)}}, 1, false)
+		e := newEpoch(s, []Phase{{Mix: storedMix(rows)}}, 1, false)
 		all := joined(dealt(e))
 		if filler, _ := e.Filler(e.Steps() - 1); !slices.Equal(all[:int64(len(all))-filler], sequence(storedOrder, rows)) {
 			t.Fatalf("dealt %v, of which %d are filler", all, filler)
