@@ -5,6 +5,9 @@ OLDEST_TESTS := $(patsubst %,python/tests/test_%.py,converter reader indexing re
 QUICK_TESTS := $(patsubst %,python/tests/test_%.py,reader converter errors transforms remainder indexing) \
   $(patsubst %,integration/test_%.py,commands epochs formats format1 plans server)
 TRAINER_TESTS := python/tests/test_trainers.py python/tests/test_examples.py
+NAMESPACES := ip:iproute2 unshare:util-linux
+SEED := 1
+MINUTES := 60
 
 # With one set of flags, the build, the linter and the v15 tests compile each dependency once.
 GO_ENV := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
@@ -17,7 +20,7 @@ RACE := -race -gcflags=all=-dwarf=false $(UNOPTIMISED:%='-gcflags=%/...=-dwarf=f
 # Container images often set this. Each process would then compile PyTorch anew, which doubles its start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build wheel dist quick quick-go quick-python fuzz test test-package test-trainers test-go test-binary test-oldest lint bench browser
+.PHONY: build wheel dist quick quick-go quick-python fuzz test test-package test-trainers test-go test-binary test-oldest test-image soak lint bench system
 
 build:
 	$(GO_ENV) $(LESS_GC) go build -o bin/flightsrv ./cmd/flightsrv
@@ -60,11 +63,21 @@ test-go: $(STORES)
 	$(LESS_GC) go test -exec 'env -u GOGC' $(RACE) -vet=off -count=1 ./...
 	$(GO_ENV) go test -C integration/arrow15 -vet=off -count=1 ./...
 
-test-binary: build .env/ready $(STORES) browser
+test-binary: build .env/ready $(STORES) system
 	$(BIN)/python -m pytest integration
 
 test-oldest: build .env/oldest/ready
 	.env/oldest/bin/python -m pytest -m 'not frameworks' $(OLDEST_TESTS)
+
+# It needs root, to run the binary as the image's user. It gets no network, so it cannot pull an image.
+test-image: .env/ready
+	scripts/setup-system buildah:buildah $(NAMESPACES)
+	go mod download
+	unshare --net --pid --mount-proc --kill-child $(BIN)/python -m pytest integration/image.py
+
+soak: build .env/ready $(BIN)/minio
+	scripts/setup-system $(NAMESPACES)
+	PYTHONPATH=integration $(BIN)/python -m hosts --seed $(SEED) --minutes $(MINUTES) --logs .env/soak
 
 # With -trimpath, a shared cache would return findings under another checkout's paths, where their nolint comments may be gone.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.env/lint-cache
@@ -80,8 +93,8 @@ lint: .env/ready $(BIN)/golangci-lint
 bench: build .env/ready $(BIN)/minio .env/petastorm/ready bench/.data/webdataset/ready bench/.data/images-env/ready
 	$(BIN)/python -m bench $(ARGS)
 
-browser:
-	scripts/setup-browser
+system:
+	scripts/setup-system chromedriver:chromium,chromium-driver,fonts-dejavu-core curl:curl $(NAMESPACES)
 
 .env/ready: scripts/setup-env scripts/setup-python scripts/requirements.txt
 	scripts/setup-env
