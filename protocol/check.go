@@ -31,16 +31,17 @@ func ParseRequest(data []byte) (Request, error) {
 	}
 	// In a Request zero means the default, but a zero that was written out is a mistake.
 	var written struct {
-		ShuffleWindow *int64 `json:"shuffle_window"`
-		Shards        *int64
-		BatchSize     *int64 `json:"batch_size"`
-		EpochLength   *int64 `json:"epoch_length"`
-		Batches       struct{ Stride *int64 }
-		NGram         struct{ Stride *int64 }
-		MaxTokens     struct{ Multiple *int64 } `json:"max_tokens"`
-		Rows          []*int64
-		Split         *writtenSplit
-		Mix           []struct {
+		ShuffleWindow   *int64 `json:"shuffle_window"`
+		Order, Replicas *int64
+		Shards          *int64
+		BatchSize       *int64 `json:"batch_size"`
+		EpochLength     *int64 `json:"epoch_length"`
+		Batches         struct{ Stride *int64 }
+		NGram           struct{ Stride *int64 }
+		MaxTokens       struct{ Multiple *int64 } `json:"max_tokens"`
+		Rows            []*int64
+		Split           *writtenSplit
+		Mix             []struct {
 			Weight *float64
 			Split  *writtenSplit
 		}
@@ -62,6 +63,8 @@ func ParseRequest(data []byte) (Request, error) {
 	}
 	return r, errors.Join(
 		checkRange("shuffle_window", written.ShuffleWindow, 1, math.MaxInt64),
+		checkRange("order", written.Order, 1, LatestOrder),
+		checkRange("replicas", written.Replicas, 1, maxShards),
 		checkRange("shards", written.Shards, 1, maxShards),
 		checkRange("batch_size", written.BatchSize, 1, maxBatchSize),
 		checkRange("epoch_length", written.EpochLength, 1, maxEpochLength),
@@ -97,6 +100,10 @@ func (r Request) check() error {
 		return badOption("dataset", `is missing; give a dataset's name or id`)
 	case r.Shard < 0 || r.Shard >= shards:
 		return badOption("shard", "is %d, which is out of range: the %d shards count from 0", r.Shard, shards)
+	case r.Resume != nil && r.Resume.Version > LatestOrder:
+		return badOption("resume", "was saved in order %d, and this server knows orders up to %d; upgrade flightsrv", r.Resume.Version, LatestOrder)
+	case r.Resume != nil && (r.Resume.Version < 0 || r.Resume.Replicas < 0 || r.Resume.Replicas > maxShards):
+		return badOption("resume", "is not the value that a batch carried; pass that on unchanged")
 	case r.Columns != nil && len(r.Columns) == 0:
 		return badOption("columns", `is empty; name a column, or leave the key out to get them all`)
 	case r.Rows != nil && r.Shuffle != nil && *r.Shuffle:

@@ -24,6 +24,9 @@ const (
 // ValidColumn is the boolean column that Mask adds. It is false on filler rows.
 const ValidColumn = "_valid"
 
+// LatestOrder is the order that GetFlightInfo and the clients choose. See docs/order.md.
+const LatestOrder = 2
+
 // Request asks for one epoch of a dataset. It is both GetFlightInfo's command and DoGet's ticket.
 // A zero field stands for its default.
 type Request struct {
@@ -32,6 +35,8 @@ type Request struct {
 	Seed          uint64    `json:"seed"`
 	Shuffle       *bool     `json:"shuffle,omitzero"`        // default true
 	ShuffleWindow int64     `json:"shuffle_window,omitzero"` // bytes of rows mixed at once
+	Order         int       `json:"order,omitzero"`          // 1 or 2. A ticket without it is of order 1; GetFlightInfo chooses 2.
+	Replicas      int       `json:"replicas,omitzero"`       // the servers that order 2 deals for; GetFlightInfo fills it in
 	RowGroups     []int64   `json:"row_groups,omitzero"`     // shuffle only whole groups of so many rows; if empty, the cache's own
 	Shards        int       `json:"shards,omitzero"`
 	Shard         int       `json:"shard"`
@@ -83,13 +88,18 @@ type Resume struct {
 	Step     int64  `json:"step"`     // the number of the next step
 	Mix      *Phase `json:"mix,omitzero"`
 	Equal    bool   `json:"equal,omitzero"` // EqualEpochs set the epoch's length
+
+	// These take the place of the request's Order and Replicas. Both are 0 if the epoch's rows come as in order 1.
+	Version  int `json:"version,omitzero"`
+	Replicas int `json:"replicas,omitzero"`
 }
 
 // Phase is the part of a mix's epoch since its weights last changed.
 type Phase struct {
-	Position int64   `json:"position"` // at which it began
-	Taken    []int64 `json:"taken"`    // the rows that each source had given by then
-	Shares   []int64 `json:"shares"`   // the weights, as whole numbers
+	Position int64   `json:"position"`       // at which it began
+	Taken    []int64 `json:"taken"`          // the rows that each source had given by then
+	Shares   []int64 `json:"shares"`         // the weights, as whole numbers
+	Lanes    []byte  `json:"lanes,omitzero"` // under order 2, how Taken is divided among the lanes
 }
 
 // BatchMetadata is the app_metadata of each batch.

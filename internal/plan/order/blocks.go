@@ -17,6 +17,7 @@ const (
 type Blocks struct {
 	len         int
 	rows, bytes int64
+	largest     int64
 	runs        []blockRun
 
 	index      []int32 // the block of every 2^indexShift-th row, and then the last block
@@ -62,6 +63,7 @@ func (t *Blocks) addRun(blocks []Block) {
 		}
 		t.rows, t.bytes, mostBytes = t.rows+b.Rows, t.bytes+b.Bytes, max(mostBytes, b.Bytes)
 	}
+	t.largest = max(t.largest, mostBytes)
 	r.rowBits, r.byteBits = uint8(bits.Len64(uint64(t.rows-r.firstRow))), uint8(bits.Len64(uint64(mostBytes-r.leastBytes)))
 	r.packed = make([]byte, r.offset(uint(len(blocks)+1))/8+8)
 
@@ -100,6 +102,9 @@ func (t *Blocks) Rows() int64 { return t.rows }
 
 // Bytes returns the bytes of all blocks.
 func (t *Blocks) Bytes() int64 { return t.bytes }
+
+// Largest returns the bytes of the largest block.
+func (t *Blocks) Largest() int64 { return t.largest }
 
 // At returns the i-th block.
 func (t *Blocks) At(i int) Block {

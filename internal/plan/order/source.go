@@ -6,6 +6,7 @@ import "slices"
 type Shuffle struct {
 	Off         bool
 	Window      int64   // the bytes that are shuffled at once, or 0 for all
+	Lanes       int64   // of order 2, or 0 if the rows come as in order 1
 	RowGroups   []int64 // their sizes, if they are shuffled as wholes
 	Seed, Epoch uint64
 }
