@@ -23,7 +23,7 @@ def command(*words: str | Path) -> dict:
     result = json.loads(done.stdout)
     if done.returncode:
         error = flightsrv.Error(f"{words[0]}: {result['error']}")
-        error.reason = result["error"].get("reason")
+        error.reason = result.get("reason")
         raise error
     return result
 
