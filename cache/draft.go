@@ -30,6 +30,7 @@ const stagedSuffix = ".staged"
 type Draft struct {
 	cache *Cache
 	ctx   context.Context
+	memo  *Memo
 
 	mu            sync.Mutex
 	leases        []*lease.Lease // the last is current; none until the draft writes
@@ -47,7 +48,7 @@ type Draft struct {
 
 // NewDraft starts a dataset, and writes nothing yet. The caller must Discard the draft, published or not.
 func (c *Cache) NewDraft(ctx context.Context) *Draft {
-	return &Draft{cache: c, ctx: ctx,
+	return &Draft{cache: c, ctx: ctx, memo: c.newMemo(ctx),
 		finished: make(map[string]string), added: make(map[string]bool), listed: make(map[string]bool)}
 }
 
@@ -154,6 +155,7 @@ func (d *Draft) DropParts() {
 // Discard removes what the draft has made, except for a published dataset and saved units.
 // What it fails to remove is left to the next collection.
 func (d *Draft) Discard() {
+	d.closeMemo()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, f := range d.staged {

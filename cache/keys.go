@@ -1,15 +1,12 @@
 package cache
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"strings"
-	"sync/atomic"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // NewKey returns the key of a recipe: the bytes that say how a dataset or a unit is made.
@@ -53,31 +50,8 @@ func (d *Draft) lookup(ctx context.Context, key Key) (*Dataset, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.memo.keepWith(id)
 	return dataset, c.verifySuspectParts(ctx, key, dataset)
-}
-
-// verifySuspectParts reads the parts that were reported as damaged, have the wrong size, or are newer than the key.
-func (c *Cache) verifySuspectParts(ctx context.Context, key Key, d *Dataset) error {
-	recorded, keyErr := c.store.Stat(ctx, keyFile(key))
-	reported, err := c.listHashes(ctx, damagedDir, "")
-	if err := cmp.Or(keyErr, err); err != nil {
-		return err
-	}
-	var checked atomic.Bool
-	err = parallel.Requests(ctx, len(d.Parts), func(ctx context.Context, i int) error {
-		p := d.Parts[i]
-		entry, err := c.store.Stat(ctx, partFile(p.SHA256))
-		_, suspect := reported[p.SHA256]
-		if err != nil || (!suspect && entry.Size == p.Size && !entry.Modified.After(recorded.Modified)) {
-			return err
-		}
-		checked.Store(true)
-		return c.checkPart(ctx, p, suspect)
-	})
-	if err == nil && checked.Load() {
-		_ = c.store.Save(ctx, keyFile(key), pointerTo(d.ID)) // renews the key's time, so that they are read only once
-	}
-	return err
 }
 
 // SaveKey points key at a dataset, unless a racing writer got there first. It returns the winner's dataset.

@@ -2,13 +2,11 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // A piece is a Unit that has an Owner: a function's output for some rows, or some rows of a source. It may have taken hours, so
@@ -40,37 +38,6 @@ func (c *Cache) TryClaim(ctx context.Context, key Key) (release func(), _ error)
 		return nil, err
 	}
 	return l.Release, nil
-}
-
-// Pieces returns the unit saved under each key, or the zero Unit if it or any of its parts is missing or
-// damaged. The draft may publish their parts. Unlike Reuse, it reads only suspect parts.
-func (d *Draft) Pieces(ctx context.Context, keys []Key) ([]Unit, error) {
-	units, err := d.cache.loadUnits(ctx, keys)
-	if err != nil {
-		return nil, err
-	}
-	return units, d.adoptUnits(ctx, units, func(ctx context.Context, i int, reported reports) error {
-		saved, err := d.cache.store.Stat(ctx, unitFile(keys[i]))
-		for j := 0; j < len(units[i].Parts) && err == nil; j++ {
-			err = d.adopt(ctx, units[i].Parts[j], reported, saved.Modified)
-		}
-		if errors.Is(asDamage(Part{}, err), fault.Damaged) {
-			units[i], err = Unit{}, nil
-		}
-		return err
-	})
-}
-
-// Share lets the draft publish parts that a dataset lists, without reading them. It fails if one is damaged.
-func (d *Draft) Share(ctx context.Context, parts []Part) error {
-	if len(parts) == 0 {
-		return nil
-	}
-	reported, err := d.claimWritten(ctx, parts)
-	if err != nil {
-		return err
-	}
-	return parallel.Requests(ctx, len(parts), func(ctx context.Context, i int) error { return d.adopt(ctx, parts[i], reported, time.Time{}) })
 }
 
 // KeepWith keeps the parts of a dataset's pieces for as long as its own, even those that it does not list

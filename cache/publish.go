@@ -9,10 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
@@ -122,6 +120,7 @@ func (d *Draft) PublishManifest(ctx context.Context, manifest Manifest, origin p
 	if err != nil {
 		return nil, false, err
 	}
+	d.memo.keepWith(id)
 	added := d.markListed(parts)
 	return &Dataset{id, manifest}, existed && !added, c.setOrigin(ctx, id, origin)
 }
@@ -186,28 +185,4 @@ func (d *Draft) recheckParts(ctx context.Context, parts []Part) error {
 		}
 		return err
 	})
-}
-
-// reports holds the parts that are reported as damaged.
-type reports = map[string]storage.Entry
-
-// claimWritten claims parts that others have written.
-func (d *Draft) claimWritten(ctx context.Context, parts []Part) (reports, error) {
-	if err := d.claim(ctx, parts); err != nil {
-		return nil, err
-	}
-	return d.cache.listHashes(ctx, damagedDir, "")
-}
-
-// adopt lets the draft publish a part that it has claimed, and that its writer has checked. It reads the
-// part only if that is reported, has the wrong size, or has changed after checkedAt, which may be zero.
-func (d *Draft) adopt(ctx context.Context, p Part, reported reports, checkedAt time.Time) error {
-	entry, err := d.cache.store.Stat(ctx, partFile(p.SHA256))
-	if _, suspect := reported[p.SHA256]; err == nil && (suspect || entry.Size != p.Size || (!checkedAt.IsZero() && entry.Modified.After(checkedAt))) {
-		err = d.cache.checkPart(ctx, p, suspect)
-	}
-	if err == nil {
-		d.markStored(p)
-	}
-	return asDamage(p, err)
 }

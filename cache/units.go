@@ -1,12 +1,15 @@
 package cache
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
@@ -40,39 +43,72 @@ func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
 	if err := d.Store(ctx, u.Parts); err != nil {
 		return err
 	}
-	if err := d.cache.store.Save(ctx, unitFile(key), encodeChecked(string(key), u)); err != nil {
+	data := encodeChecked(string(key), u)
+	if err := d.cache.store.Save(ctx, unitFile(key), data); err != nil {
 		return err
 	}
 	d.markListed(u.Parts)
+	if u.Owner == "" { // a piece may be replaced by one with other rows, so its copy needs the file's version
+		d.copyUnit(storage.Entry{Name: unitFile(key)}, data)
+	}
 	return nil
 }
 
-// Reuse returns the unit saved under each key, or the zero Unit. The draft may publish its parts.
-// If one of them is missing or damaged, the unit has only its notes.
+// Reuse returns the unit saved under each key, or the zero Unit. The draft may publish its parts, of which it reads
+// only the suspect ones. If one of them is missing or damaged, the unit has only its notes.
 func (d *Draft) Reuse(ctx context.Context, keys []Key) ([]Unit, error) {
-	units, err := d.cache.loadUnits(ctx, keys)
+	units, saved, err := d.loadUnits(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
-	return units, d.adoptUnits(ctx, units, func(ctx context.Context, i int, reported reports) error {
-		for _, p := range units[i].Parts {
-			_, suspect := reported[p.SHA256]
-			if err := d.cache.checkPart(ctx, p, suspect); errors.Is(err, fault.Damaged) {
-				units[i].Parts = nil
-				return nil
-			} else if err != nil {
-				return err
-			}
-			d.markStored(p)
+	check, err := d.claimWritten(ctx, partsOf(units))
+	if check == nil {
+		return units, err
+	}
+	err = parallel.Requests(ctx, len(units), func(ctx context.Context, i int) error {
+		wasSuspect, err := d.adopt(ctx, check, units[i].Parts, saved[unitFile(keys[i])].Modified)
+		if errors.Is(err, fault.Damaged) {
+			units[i].Parts, err = nil, nil
+		} else if wasSuspect && err == nil { // this renews the unit's time, so that its parts are read only once
+			_ = d.cache.store.Save(ctx, unitFile(keys[i]), encodeChecked(string(keys[i]), units[i]))
 		}
-		return nil
+		return err
 	})
+	return units, cmp.Or(err, d.cache.store.Sync(ctx, partsDir))
 }
 
-func (c *Cache) loadUnits(ctx context.Context, keys []Key) ([]Unit, error) {
-	units := make([]Unit, len(keys))
-	return units, parallel.Requests(ctx, len(keys), func(ctx context.Context, i int) error {
-		data, _, err := c.loadIfExists(ctx, unitFile(keys[i]))
+// Pieces is Reuse, but returns the zero Unit if a part is missing or damaged.
+func (d *Draft) Pieces(ctx context.Context, keys []Key) ([]Unit, error) {
+	units, err := d.Reuse(ctx, keys)
+	for i, u := range units {
+		if u.Parts == nil {
+			units[i] = Unit{}
+		}
+	}
+	return units, err
+}
+
+// loadUnits returns the units, and their files by name.
+func (d *Draft) loadUnits(ctx context.Context, keys []Key) ([]Unit, map[string]storage.Entry, error) {
+	units, names := make([]Unit, len(keys)), make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = unitFile(key)
+	}
+	files, _, err := d.cache.statFiles(ctx, unitsDir, names)
+	if err != nil {
+		return nil, nil, err
+	}
+	return units, files, parallel.Requests(ctx, len(keys), func(ctx context.Context, i int) (err error) {
+		file, exists := files[names[i]]
+		if !exists {
+			return nil
+		}
+		data := d.copyOfUnit(file)
+		if data == nil {
+			if data, exists, err = d.cache.loadIfExists(ctx, file.Name); exists {
+				d.copyUnit(file, data)
+			}
+		}
 		if u := parseUnit(keys[i], data); u != nil {
 			units[i] = *u
 		}
@@ -80,18 +116,23 @@ func (c *Cache) loadUnits(ctx context.Context, keys []Key) ([]Unit, error) {
 	})
 }
 
-// adoptUnits claims the parts of units that others have written, and then calls check for each unit.
-func (d *Draft) adoptUnits(ctx context.Context, units []Unit, check func(ctx context.Context, i int, reported reports) error) error {
-	parts := partsOf(units)
-	if len(parts) == 0 {
+// copyUnit puts a unit's file in the memo, since a bucket would need a request for each.
+func (d *Draft) copyUnit(file storage.Entry, data []byte) {
+	if d.cache.IsRemote() && decodeChecked(file.Name[len(unitsDir):], data, new(struct{})) {
+		d.memo.addShared(file.Name, slices.Concat([]byte(file.Version+"\n"), data))
+	}
+}
+
+// copyOfUnit returns nil if the memo has no copy, or if the file has been replaced since.
+func (d *Draft) copyOfUnit(file storage.Entry) []byte {
+	if !d.cache.IsRemote() {
 		return nil
 	}
-	reported, err := d.claimWritten(ctx, parts)
-	if err != nil {
-		return err
+	version, data, _ := bytes.Cut(d.memo.getShared(file.Name), []byte("\n"))
+	if int64(len(data)) != file.Size || (len(version) > 0 && string(version) != file.Version) {
+		return nil
 	}
-	err = parallel.Requests(ctx, len(units), func(ctx context.Context, i int) error { return check(ctx, i, reported) })
-	return cmp.Or(err, d.cache.store.Sync(ctx, partsDir))
+	return data
 }
 
 func partsOf(units []Unit) (parts []Part) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
@@ -72,32 +73,24 @@ func (d *downloads) fetch(ctx context.Context, i int, progress func(bytes int64)
 }
 
 // hashRemote sets the digests and formats of the remote files. It downloads those whose
-// fingerprints the index does not know, and surveys them while they are on the disk.
+// fingerprints the memo does not know, and surveys them while they are on the disk.
 func (c *Converter) hashRemote(ctx context.Context, in *input, progress func(bytes int64)) error {
-	var indexes []int
-	var fingerprints []string
-	for i, f := range in.Files {
-		if !f.IsLocal() {
-			indexes = append(indexes, i)
-			readAs := in.rules.Format
-			if f.HasFixedFormat() {
-				readAs = "fixed " + f.Format.Name
-			} else if f.Format.Name == source.JSON { // an index of an earlier release knows it as JSON Lines
-				readAs += " document"
-			}
-			fingerprints = append(fingerprints, fmt.Sprintf("%s as %s %t", remoteFingerprint(f), readAs, source.IsPerFile(in.rules.Reading)))
-		}
-	}
-	if indexes == nil {
+	if !slices.ContainsFunc(in.Files, func(f source.File) bool { return !f.IsLocal() }) {
 		return nil
 	}
 	in.downloads = &downloads{input: in, budget: c.cache.DownloadBudget(), kept: make(map[int]string)}
-	known, surveyor := c.cache.Index().Get(fingerprints), format.NewSurveyor(c.readers, in.rules)
-	err := parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(indexes), func(ctx context.Context, n int) error {
-		i, f := indexes[n], &in.Files[indexes[n]]
+	memo, surveyor := in.versionMemo(), format.NewSurveyor(c.readers, in.rules)
+	defer in.draft.Memo().Flush()
+	memo.Find(len(in.Files), in.digestKey, func(i int, value []byte) {
+		f := &in.Files[i]
 		digest, name, size := "", "", f.Size
-		if _, _ = fmt.Sscan(string(known[fingerprints[n]]), &digest, &name, &size); c.readers.ByName(name).Name != "" { // older entries have no size
+		if _, _ = fmt.Sscan(string(value), &digest, &name, &size); c.readers.ByName(name).Name != "" { // older entries have no size
 			in.hashed[i].Digest, f.Format, f.Size = digest, c.readers.ByName(name), size
+		}
+	})
+	return parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(in.Files), func(ctx context.Context, i int) error {
+		f, key := in.Files[i], in.digestKey(i)
+		if f.IsLocal() || in.hashed[i].Digest != "" {
 			return nil
 		}
 		path, release, err := in.downloads.fetch(ctx, i, progress)
@@ -105,23 +98,34 @@ func (c *Converter) hashRemote(ctx context.Context, in *input, progress func(byt
 			return err
 		}
 		defer release()
-		copied := *f
-		if err := copied.Identify(path, c.readers.Formats, in.rules.Reading); err != nil {
+		if err := f.Identify(path, c.readers.Formats, in.rules.Reading); err != nil {
 			return err
 		}
-		survey, err := surveyor.Survey(ctx, copied)
-		if err == nil {
-			f.Format, f.Size, in.surveys[i] = copied.Format, copied.Size, survey
+		survey, err := surveyor.Survey(ctx, f)
+		if err != nil {
+			return err
 		}
-		return err
+		in.Files[i].Format, in.Files[i].Size, in.surveys[i] = f.Format, f.Size, survey
+		if key != "" {
+			memo.Add(key, fmt.Appendf(nil, "%s %s %d", in.hashed[i].Digest, f.Format.Name, f.Size))
+		}
+		if key != "" && surveyor.NeedsBytes(f) {
+			in.draft.Memo().Add(in.surveyKey(i), encodeSurvey(survey))
+		}
+		return nil
 	})
-	learned := make(map[string][]byte)
-	for n, i := range indexes {
-		if f := in.Files[i]; in.surveys[i] != nil && f.Version != "" {
-			learned[fingerprints[n]] = fmt.Appendf(nil, "%s %s %d", in.hashed[i].Digest, f.Format.Name, f.Size)
-			in.addSurveyEntry(i, learned)
-		}
+}
+
+// digestKey returns the memo's key for the digest, format and size of a file that is not identified yet.
+// It is empty unless the file has a Version.
+func (in *input) digestKey(i int) string {
+	f, readAs := in.Files[i], in.rules.Format
+	if f.Version == "" {
+		return ""
+	} else if f.HasFixedFormat() {
+		readAs = "fixed " + f.Format.Name
+	} else if f.Format.Name == source.JSON { // an index of an earlier release knows it as JSON Lines
+		readAs += " document"
 	}
-	c.cache.Index().Put(learned)
-	return err
+	return fmt.Sprintf("%s as %s %t", remoteFingerprint(f), readAs, source.IsPerFile(in.rules.Reading))
 }

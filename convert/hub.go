@@ -15,7 +15,6 @@ import (
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/card"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
-	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/hub"
 	"github.com/flightsrv/flightsrv/internal/storage/web"
 	"github.com/flightsrv/flightsrv/schema"
@@ -52,7 +51,7 @@ func (in *input) pin(ctx context.Context, i int, repos *hub.Repos, o Options) (p
 
 // findOnHub is find for a whole dataset, whose card chooses the files and says how to read them.
 func (c *Converter) findOnHub(ctx context.Context, in *input, s *hub.Snapshot, o Options) (none source.Listing, _ Options, _ error) {
-	contents, err := c.readCard(ctx, in, s, o.Config)
+	contents, err := in.readCard(ctx, s, o.Config)
 	if err == nil {
 		o.Reading, err = contents.Reading(o.Reading)
 	}
@@ -70,12 +69,12 @@ func (c *Converter) findOnHub(ctx context.Context, in *input, s *hub.Snapshot, o
 	return found, o, err
 }
 
-func (c *Converter) readCard(ctx context.Context, in *input, s *hub.Snapshot, config string) (*card.Contents, error) {
+func (in *input) readCard(ctx context.Context, s *hub.Snapshot, config string) (*card.Contents, error) {
 	texts := make(map[string][]byte)
 	for _, name := range []string{card.Readme, card.Standalone} {
 		found, err := s.Files(ctx, name)
 		if len(found) > 0 && found[0].Name == name {
-			texts[name], err = c.loadCard(ctx, in.schemes, source.File{Path: s.URL + "/" + name, Size: found[0].Size, Version: found[0].Version})
+			texts[name], err = in.loadCard(ctx, source.File{Path: s.URL + "/" + name, Size: found[0].Size, Version: found[0].Version})
 		}
 		if err != nil {
 			return nil, err
@@ -94,22 +93,22 @@ func (c *Converter) readCard(ctx context.Context, in *input, s *hub.Snapshot, co
 	}}, config)
 }
 
-// loadCard downloads a file of a card, unless the index has it.
-func (c *Converter) loadCard(ctx context.Context, schemes storage.Registry, f source.File) ([]byte, error) {
+// loadCard downloads a file of a card, unless the memo has it.
+func (in *input) loadCard(ctx context.Context, f source.File) ([]byte, error) {
 	key := "card " + remoteFingerprint(f)
-	if known := c.cache.Index().Get([]string{key})[key]; known != nil {
+	if known := in.draft.Memo().Get([]string{key})[key]; known != nil {
 		return known, nil
 	} else if f.Size > maxCardSize {
 		return nil, fault.Errorf("its card is too large to read; give the path or a glob of its files after the dataset's name")
 	}
-	body, err := f.Open(ctx, schemes)
+	body, err := f.Open(ctx, in.schemes)
 	if err != nil {
 		return nil, err
 	}
 	defer body.Close()
 	data, err := io.ReadAll(body)
 	if err == nil && f.Version != "" {
-		c.cache.Index().Put(map[string][]byte{key: data})
+		in.draft.Memo().Put(map[string][]byte{key: data})
 	}
 	return data, err
 }

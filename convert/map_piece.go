@@ -96,6 +96,9 @@ func findPieces(ctx context.Context, draft *cache.Draft, wanted []protocol.Piece
 // A piece is made without knowing the others. So it may have left out a column that the function changes
 // only elsewhere, or have made a struct of dicts whose keys differ only elsewhere.
 func (m *mapping) loadPieces(ctx context.Context, wanted []protocol.Piece) (_ []piece, missing []protocol.Piece, _ error) {
+	if m.cache.IsRemote() {
+		m.draft.Memo().Share(string(ownerOf(m.Function.Digest)), nil)
+	}
 	for {
 		pieces, missing, err := findPieces(ctx, m.draft, wanted, m.Skip)
 		if err != nil || missing != nil {

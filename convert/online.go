@@ -40,6 +40,10 @@ func (c *Converter) find(ctx context.Context, in *input, o Options) (none source
 		}
 		in.patterns = append(in.patterns, patterns...)
 	}
+	if c.cache.IsRemote() || slices.ContainsFunc(in.sources, storage.IsRemote) {
+		in.draft.Memo().Share(memoScopes(in.owners))
+	}
+	in.archives.Index = in.versionMemo()
 	if other := slices.IndexFunc(in.sources, func(s string) bool { return !storage.IsHub(s) }); other < 0 {
 		o.Version = "" // the files have the versions now, so a file is reused from one revision to another
 	} else if err := discover.CheckUnversioned(in.sources[other], o.Reading); err != nil && slices.ContainsFunc(in.sources, storage.IsHub) {

@@ -46,6 +46,9 @@ func (c *Converter) Pieces(ctx context.Context, keys, sources []string, o Option
 			return state, err
 		}
 		defer release()
+		if c.cache.IsRemote() {
+			draft.Memo().Share(memoScopes(append(slices.Clone(sources), "pieces://"+o.Name)))
+		}
 		pieces, missing, err := findPieces(ctx, draft, wanted, false)
 		if err != nil {
 			return state, err

@@ -5,20 +5,23 @@ import (
 	"context"
 	"encoding/json"
 	"reflect"
-	"slices"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
-// surveyBatch is how many files' entries of the index are in memory at once.
+// surveyBatch is how many files are surveyed before equal surveys are shared.
 const surveyBatch = 8192
 
-// survey sets the surveys of the files. It takes those that it can from the index, and adds the others to it.
+// survey sets the surveys of the files. It takes those that it can from the memo, and adds the others to it.
 func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes int64)) error {
 	surveyor := format.NewSurveyor(c.readers, in.rules)
 	surveyor.Progress = progress
 	indexed := !surveyor.IsQuick(in.Files)
+	if indexed {
+		defer in.draft.Memo().Flush() // also after a failure, so that the next try is quicker
+		in.findSurveys(surveyor)
+	}
 	for start := 0; start < len(in.Files); start += surveyBatch {
 		end := min(start+surveyBatch, len(in.Files))
 		if err := c.surveySome(ctx, in, surveyor, start, end, indexed); err != nil {
@@ -27,6 +30,25 @@ func (c *Converter) survey(ctx context.Context, in *input, progress func(bytes i
 		shareSurveys(in.surveys[max(start-1, 0):end])
 	}
 	return nil
+}
+
+// findSurveys sets the surveys that the memo has.
+func (in *input) findSurveys(surveyor format.Surveyor) {
+	shared := make(map[string]*format.Survey)
+	in.draft.Memo().Find(len(in.Files), func(i int) string {
+		if in.surveys[i] != nil || !surveyor.NeedsBytes(in.Files[i]) {
+			return ""
+		}
+		return in.surveyKey(i)
+	}, func(i int, entry []byte) {
+		s := shared[string(entry)]
+		if s == nil && json.Unmarshal(entry, &s) != nil {
+			return
+		}
+		if in.surveys[i] = s; s != nil && s.Text == nil && len(shared) < surveyBatch {
+			shared[string(entry)] = s
+		}
+	})
 }
 
 // shareSurveys saves memory, since most files have the same survey as one just before them.
@@ -44,29 +66,9 @@ func shareSurveys(surveys []*format.Survey) {
 
 // surveySome is survey for a range of the files.
 func (c *Converter) surveySome(ctx context.Context, in *input, surveyor format.Surveyor, start, end int, indexed bool) error {
-	keys := make([]string, end-start)
-	for n := range keys {
-		if indexed && in.surveys[start+n] == nil && surveyor.NeedsBytes(in.Files[start+n]) {
-			keys[n] = in.surveyKey(start + n)
-		}
-	}
-	var known map[string][]byte
-	if wanted := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return key == "" }); len(wanted) > 0 {
-		known = c.cache.Index().Get(wanted)
-	}
-	fresh := make([]bool, len(keys))
-	defer func() { // also after a failure, so that the next try is quicker
-		learned := make(map[string][]byte)
-		for n := range fresh {
-			if fresh[n] {
-				in.addSurveyEntry(start+n, learned)
-			}
-		}
-		c.cache.Index().Put(learned)
-	}()
-	return parallel.Each(ctx, len(keys), func(ctx context.Context, n int) (err error) {
+	return parallel.Each(ctx, end-start, func(ctx context.Context, n int) (err error) {
 		i, f := start+n, in.Files[start+n]
-		if entry := known[keys[n]]; in.surveys[i] != nil || (entry != nil && json.Unmarshal(entry, &in.surveys[i]) == nil) {
+		if in.surveys[i] != nil {
 			surveyor.Progress(f.Size)
 			return nil
 		}
@@ -82,19 +84,15 @@ func (c *Converter) surveySome(ctx context.Context, in *input, surveyor format.S
 		if in.surveys[i], err = surveyor.Survey(ctx, f); err == nil && indexed {
 			err = in.checkUnchanged(ctx, i)
 		}
-		fresh[n] = err == nil && indexed
+		if err == nil && indexed {
+			in.draft.Memo().Add(in.surveyKey(i), encodeSurvey(in.surveys[i]))
+		}
 		return err
 	})
 }
 
 func (in *input) surveyKey(i int) string {
 	return "survey " + string(Options{Reading: in.rules.Reading}.key(in.identity(i)))
-}
-
-func (in *input) addSurveyEntry(i int, entries map[string][]byte) {
-	if data := encodeSurvey(in.surveys[i]); data != nil {
-		entries[in.surveyKey(i)] = data
-	}
 }
 
 // encodeSurvey returns nil if there is no survey, or if JSON would alter it, as it does a name that is not UTF-8.

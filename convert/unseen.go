@@ -48,7 +48,7 @@ func (c *Converter) convertUnseen(ctx context.Context, in *input, o Options, fil
 			stopWriting()
 		}
 		close(lookedUp)
-		c.remember(ctx, &withDigest, <-surveyed)
+		withDigest.remember(ctx, <-surveyed)
 	})
 
 	warnsIfNew := o
@@ -104,11 +104,11 @@ func (c *Converter) surveyUnseen(ctx context.Context, in *input, o Options) erro
 }
 
 // remember adds what is known of an unseen file to the index.
-func (c *Converter) remember(ctx context.Context, in *input, survey []byte) {
-	entries := make(map[string][]byte)
-	in.hashed[0].AddEntries(entries)
+func (in *input) remember(ctx context.Context, survey []byte) {
+	memo := in.draft.Memo()
+	defer memo.Flush()
+	in.hashed[0].AddTo(memo.Session)
 	if in.hashed[0].Digest != "" && survey != nil && in.checkUnchanged(ctx, 0) == nil {
-		entries[in.surveyKey(0)] = survey
+		memo.Add(in.surveyKey(0), survey)
 	}
-	c.cache.Index().Put(entries)
 }

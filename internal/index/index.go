@@ -13,7 +13,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,7 +65,16 @@ func New(dir string, log *slog.Logger) *Index {
 
 // Put stores values, if it can. A nil value deletes its key.
 func (x *Index) Put(values map[string][]byte) {
-	if len(values) == 0 || machine.FreeDisk(x.dir) < minFree+totalSize(x.dir) { // a compaction may copy all of it
+	if len(values) > 0 {
+		x.putAll(maps.All(values))
+	}
+}
+
+// hasRoom allows for a compaction, which may copy the whole index.
+func (x *Index) hasRoom() bool { return machine.FreeDisk(x.dir) >= minFree+totalSize(x.dir) }
+
+func (x *Index) putAll(values iter.Seq2[string, []byte]) {
+	if !x.hasRoom() {
 		return
 	}
 	x.create()
@@ -84,7 +95,7 @@ func (x *Index) Put(values map[string][]byte) {
 	})
 }
 
-func write(db *badger.DB, values map[string][]byte) error {
+func write(db *badger.DB, values iter.Seq2[string, []byte]) error {
 	batch := db.NewWriteBatch()
 	defer batch.Cancel()
 	err := mergeSmallTables(db, batch)

@@ -64,20 +64,9 @@ func (x *Index) Last(prefix string, limit int) (values [][]byte) {
 // there on that match. It reads only those tables, whereas badger.Open would read a piece of each.
 func (x *Index) read(seekIn func(first, last string) []string, match func(key, sought string) bool) map[string][]byte {
 	newest := make(map[string]y.ValueStruct)
-	err := x.withLock((*flock.Flock).TryRLockContext, func() error {
-		tables, err := loadTables(x.dir)
-		var file bytes.Buffer
-		for _, t := range tables {
-			keys := seekIn(string(t.First), string(t.Last))
-			if err != nil || len(keys) == 0 {
-				continue
-			}
-			if readInto(&file, filepath.Join(x.dir, t.Name)) != nil || checksum(file.Bytes()) != t.CRC {
-				return errDamaged
-			}
-			err = searchTable(file.Bytes(), keys, match, newest)
-		}
-		return err
+	keysIn := func(t tableInfo) []string { return seekIn(string(t.First), string(t.Last)) }
+	err := x.eachTable(func(t tableInfo) bool { return len(keysIn(t)) > 0 }, func(t tableInfo, it *table.Iterator) {
+		searchTable(it, keysIn(t), match, newest)
 	})
 	if err != nil { // a table that was not read may have a newer version of any entry
 		return nil
@@ -91,14 +80,35 @@ func (x *Index) read(seekIn func(first, last string) []string, match func(key, s
 	return values
 }
 
+// eachTable checks and visits the tables that are wanted, and stops at one that is damaged.
+func (x *Index) eachTable(isWanted func(tableInfo) bool, visit func(tableInfo, *table.Iterator)) error {
+	return x.withLock((*flock.Flock).TryRLockContext, func() error {
+		tables, err := loadTables(x.dir)
+		if err != nil {
+			return err
+		}
+		var file bytes.Buffer
+		for _, info := range tables {
+			if !isWanted(info) {
+				continue
+			}
+			if readInto(&file, filepath.Join(x.dir, info.Name)) != nil || checksum(file.Bytes()) != info.CRC {
+				return errDamaged
+			}
+			t, err := table.OpenInMemoryTable(file.Bytes(), 0, &table.Options{})
+			if err != nil {
+				return err
+			}
+			it := t.NewIterator(table.NOCACHE)
+			visit(info, it)
+			_ = it.Close() // it is in memory
+		}
+		return nil
+	})
+}
+
 // searchTable adds the matching entries to newest, unless that has later versions of them.
-func searchTable(file []byte, keys []string, match func(key, sought string) bool, newest map[string]y.ValueStruct) error {
-	t, err := table.OpenInMemoryTable(file, 0, &table.Options{})
-	if err != nil {
-		return err
-	}
-	it := t.NewIterator(table.NOCACHE)
-	defer it.Close()
+func searchTable(it *table.Iterator, keys []string, match func(key, sought string) bool, newest map[string]y.ValueStruct) {
 	for _, sought := range keys {
 		for it.Seek(y.KeyWithTs([]byte(sought), math.MaxUint64)); it.Valid(); it.Next() {
 			key, version := string(y.ParseKey(it.Key())), y.ParseTs(it.Key())
@@ -112,7 +122,6 @@ func searchTable(file []byte, keys []string, match func(key, sought string) bool
 			}
 		}
 	}
-	return nil
 }
 
 func keyRange(file []byte) (first, last []byte, _ error) {

@@ -26,7 +26,7 @@ type File struct {
 	Format   *Format // by its name, until Identify has looked at its bytes
 	Size     int64
 	Modified time.Time
-	Version  string // of a remote file, such as its ETag; a member has that of its archive
+	Version  string // of a remote file, from VersionOf; a member has that of its archive
 	Member   Member // nil unless the file lies in an archive
 
 	protocol.Placement
@@ -88,7 +88,7 @@ func (f File) openRemote(ctx context.Context, schemes storage.Registry) (io.Read
 	if err != nil {
 		return nil, err
 	}
-	body, err := remote.Open(ctx, storage.Entry{Name: name, Size: f.Size, Version: f.Version}, 0, f.Size)
+	body, err := remote.Open(ctx, storage.Entry{Name: name, Size: f.Size, Version: storeVersion(f.Version)}, 0, f.Size)
 	stored, ok := body.(storage.Transcoded)
 	if !ok {
 		return body, err

@@ -32,11 +32,11 @@ func (s *search) statRemote(url string) (source.File, error) {
 			return source.File{}, err
 		}
 	}
-	return s.remoteFile(url, entry), err
+	return s.remoteFile(remote, url, entry), err
 }
 
-func (s *search) remoteFile(url string, e storage.Entry) source.File {
-	return source.File{Path: url, Format: s.formatOf(url), Size: e.Size, Modified: e.Modified, Version: e.Version}
+func (s *search) remoteFile(from storage.Remote, url string, e storage.Entry) source.File {
+	return source.File{Path: url, Format: s.formatOf(url), Size: e.Size, Modified: e.Modified, Version: source.VersionOf(from, e)}
 }
 
 // listRemote treats the slashes in remote names as a file system would.
@@ -107,7 +107,7 @@ func (s *search) listPrefix(prefix string) ([]source.File, error) {
 	}
 	listed := make([]source.File, len(entries))
 	for i, e := range entries {
-		listed[i] = s.remoteFile(strings.TrimSuffix(prefix, name)+e.Name, e)
+		listed[i] = s.remoteFile(remote, strings.TrimSuffix(prefix, name)+e.Name, e)
 	}
 	slices.SortFunc(listed, func(a, b source.File) int { return strings.Compare(a.Path, b.Path) })
 	s.listings[prefix] = listed

@@ -2,7 +2,9 @@
 package hashcache
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"os"
@@ -24,9 +26,17 @@ const timestampStep = 2 * time.Second
 type File struct {
 	Digest string // its SHA-256, in hex
 
-	path, fingerprint string
-	size              int64
-	stable            bool // any later write will change the fingerprint
+	path        string
+	fingerprint shortHash
+	stable      bool // any later write will change the fingerprint
+}
+
+// shortHash stands for a fingerprint, since a source may have millions of files.
+type shortHash [16]byte
+
+func shorten(fingerprint string) shortHash {
+	sum := sha256.Sum256([]byte(fingerprint))
+	return shortHash(sum[:])
 }
 
 // fingerprint includes the change time, which, unlike the modification time, no user can set.
@@ -39,13 +49,13 @@ func fingerprint(path string) (text string, size int64, changed time.Time, err e
 	return text, s.Size, time.Unix(0, max(s.Ctim.Nano(), s.Mtim.Nano())), nil
 }
 
-// stat returns a File without its Digest.
-func stat(f source.File, now time.Time) (File, error) {
+// stat returns a File without its Digest, and its key in the index.
+func stat(f source.File, now time.Time) (_ File, key string, _ error) {
 	text, size, changed, err := fingerprint(f.Path)
 	if err == nil && size != f.Size { // the rows read would not be the bytes hashed
 		err = source.Error(f.Path, storage.ErrChanged)
 	}
-	return File{path: f.Path, fingerprint: text, size: size, stable: now.Sub(changed) > timestampStep}, err
+	return File{path: f.Path, fingerprint: shorten(text), stable: now.Sub(changed) > timestampStep}, text, err
 }
 
 // Hash returns a File for each of found, and the zero File for one that is not local. It reads only files whose
@@ -53,46 +63,41 @@ func stat(f source.File, now time.Time) (File, error) {
 // It calls progress, from any goroutine, with the size of each chunk that it has read.
 func Hash(ctx context.Context, x *index.Index, found []source.File, now time.Time, progress func(bytes int64)) ([]File, error) {
 	hashed := make([]File, len(found))
-	var fingerprints []string
-	for i, f := range found {
-		if !f.IsLocal() {
-			continue
+	var failed error
+	x.Find(len(found), func(i int) (key string) {
+		if found[i].IsLocal() {
+			var err error
+			hashed[i], key, err = stat(found[i], now)
+			failed = cmp.Or(failed, err)
 		}
-		file, err := stat(f, now)
-		if err != nil {
-			return nil, err
-		}
-		hashed[i], fingerprints = file, append(fingerprints, file.fingerprint)
+		return key
+	}, func(i int, digest []byte) { hashed[i].Digest = string(digest) })
+	if failed != nil {
+		return nil, failed
 	}
-	known := x.Get(fingerprints)
-	err := parallel.Each(ctx, len(hashed), func(ctx context.Context, i int) (err error) {
-		f := &hashed[i]
-		if f.Digest = string(known[f.fingerprint]); f.Digest == "" && f.path != "" {
+	session := x.NewSession()
+	defer session.Flush()
+	return hashed, parallel.Each(ctx, len(hashed), func(ctx context.Context, i int) (err error) {
+		if f := &hashed[i]; f.Digest == "" && f.path != "" {
 			f.stable = f.stable && flush(f.path)
 			f.Digest, err = storage.HashFile(ctx, f.path, progress)
+			f.AddTo(session)
 		}
 		return err
 	})
-	added := make(map[string][]byte)
-	for _, f := range hashed {
-		if f.Digest != string(known[f.fingerprint]) {
-			f.AddEntries(added)
-		}
-	}
-	x.Put(added)
-	return hashed, err
 }
 
-// AddEntries adds the index's entries for a file that was just hashed.
-func (f File) AddEntries(entries map[string][]byte) {
-	if f.Digest == "" {
+// AddTo adds the index's entries for a file that was just hashed.
+func (f File) AddTo(s *index.Session) {
+	text, size, _, err := fingerprint(f.path)
+	if f.Digest == "" || err != nil || shorten(text) != f.fingerprint {
 		return
 	}
-	if f.stable { // a file that changed while it was hashed never has its old fingerprint again
-		entries[f.fingerprint] = []byte(f.Digest)
+	if f.stable {
+		s.Add(text, []byte(f.Digest))
 	}
-	if f.size >= LargeBytes {
-		entries[sizeKey(f.size)] = []byte{1}
+	if size >= LargeBytes {
+		s.Add(sizeKey(size), []byte{1})
 	}
 }
 
@@ -136,7 +141,7 @@ func (f File) ConfirmMetadata() error {
 		return nil
 	}
 	text, _, _, err := fingerprint(f.path)
-	if err == nil && text != f.fingerprint {
+	if err == nil && shorten(text) != f.fingerprint {
 		return source.Error(f.path, storage.ErrChanged)
 	}
 	return err

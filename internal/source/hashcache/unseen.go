@@ -21,8 +21,8 @@ func Unseen(x *index.Index, f source.File, now time.Time) (_ File, ok bool) {
 	if !f.IsLocal() || f.Size < LargeBytes {
 		return File{}, false
 	}
-	file, err := stat(f, now)
-	return file, err == nil && file.stable && len(x.Get([]string{file.fingerprint, sizeKey(f.Size)})) == 0 && flush(f.Path)
+	file, key, err := stat(f, now)
+	return file, err == nil && file.stable && len(x.Get([]string{key, sizeKey(f.Size)})) == 0 && flush(f.Path)
 }
 
 // WithDigest hashes a File from Unseen.
