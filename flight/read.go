@@ -26,15 +26,27 @@ func pathOf(dataset string) *flight.FlightDescriptor {
 	return &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{dataset}}
 }
 
-func requestOf(d *flight.FlightDescriptor) (protocol.Request, error) {
+func (s *service) requestOf(ctx context.Context, d *flight.FlightDescriptor) (protocol.Request, error) {
 	if d.GetType() == flight.DescriptorCMD {
 		request, err := protocol.ParseRequest(d.Cmd)
+		s.chooseOrder(ctx, &request)
 		return request, invalid("request", err)
 	}
 	if len(d.GetPath()) != 1 {
 		return protocol.Request{}, fault.Invalid.Errorf("the descriptor's path has %d parts; give one: a dataset's name or id", len(d.GetPath()))
 	}
 	return storedOrder(d.Path[0]), nil
+}
+
+// chooseOrder fills in the order and its replicas. A caller that plans just its own shard may write its tickets by
+// hand, as the clients of earlier releases do, so it gets a later order only by naming it.
+func (s *service) chooseOrder(ctx context.Context, r *protocol.Request) {
+	if r.Order == 0 && r.Resume == nil && header(ctx, protocol.OneShardHeader) != "true" {
+		r.Order = protocol.LatestOrder
+	}
+	if r.Order > 1 && r.Replicas == 0 {
+		r.Replicas = max(len(s.Replicas), 1)
+	}
 }
 
 // ListFlights lists a dataset under each of its names, or under its id if it has none.
@@ -63,7 +75,7 @@ func (s *service) ListFlights(criteria *flight.Criteria, out flight.FlightServic
 }
 
 func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
-	request, err := requestOf(d)
+	request, err := s.requestOf(ctx, d)
 	if err != nil {
 		return nil, err
 	}
@@ -99,13 +111,13 @@ func (s *service) flightInfo(ctx context.Context, d *flight.FlightDescriptor, pr
 		AppMetadata:      metadata,
 	}
 	for request.Shard = first; request.Shard < end; request.Shard++ {
-		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: request.Ticket()}, Location: rankReplicas(s.Replicas, request)})
+		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: request.Ticket()}, Location: rankReplicas(s.Replicas, request, prepared.ShardGroups())})
 	}
 	return info, err
 }
 
 func (s *service) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
-	request, err := requestOf(d)
+	request, err := s.requestOf(ctx, d)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ func (p *Plan) grouping() (g order.Grouping) {
 }
 
 func (p *Plan) groupsKey(mix *order.Mix) string {
-	return fmt.Sprintf("%s %q %d %d %v %v %d", IDs(p.Sources), p.start.Order, p.Request.Seed, p.Request.Epoch, mix.Taken, mix.Shares, mix.Len)
+	return fmt.Sprintf("%s %q %d %d %d %v %v %d", IDs(p.Sources), p.start.Order, p.lanes, p.Request.Seed, p.Request.Epoch, mix.Taken, mix.Shares, mix.Len)
 }
 
 // group returns the phase that starts at a position, with its draws packed or batched.

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/cache"
@@ -47,6 +48,7 @@ type Plan struct {
 	output    Output
 	start     protocol.Resume
 	length    int64 // the number of draws
+	lanes     int64 // of order 2, or 0 if the rows come as in order 1
 	drawsRows bool  // each epoch has different rows
 }
 
@@ -103,6 +105,7 @@ func (pl *Planner) Choose(ctx context.Context, r protocol.Request) (rows order.R
 // OfSummary plans a whole dataset in stored order. Without a manifest, the plan cannot be streamed.
 func OfSummary(s cache.Summary, output OutputFunc) (*Plan, error) {
 	d := &Dataset{Dataset: &cache.Dataset{ID: s.ID, Manifest: cache.Manifest{Rows: s.Rows, Fields: s.Fields}}, RowBytes: s.RowBytes, BaseBytes: s.BaseBytes}
+	d.blocks = order.NewBlocks(slices.Values([]order.Block{{Rows: s.Rows, Bytes: s.BaseBytes}}))
 	p := &Plan{}
 	return p, p.build(context.Background(), protocol.Request{Dataset: string(s.ID), Shuffle: new(false)}, []*Dataset{d}, output)
 }
@@ -125,7 +128,9 @@ func (p *Plan) build(ctx context.Context, r protocol.Request, datasets []*Datase
 	if m := p.Request.MaxTokens; m != nil && longestWithin(m) == 0 {
 		return fault.Invalid.Errorf(`%s is %d, and rows are rounded up to a "multiple" of %d, so none fits; raise the budget`, fault.Option("max_tokens.budget"), m.Budget, m.Multiple)
 	}
-	if err := p.setStart(); err != nil {
+	if err := p.chooseOrder(); err != nil {
+		return err
+	} else if err := p.setStart(); err != nil {
 		return err
 	}
 	return p.runStages(ctx)

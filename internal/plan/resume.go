@@ -38,6 +38,9 @@ func (p *Plan) setStart() error {
 		}
 	}
 	p.start = protocol.Resume{Dataset: strings.Join(ids, ","), Epoch: r.Epoch, Seed: r.Seed}
+	if p.lanes > 0 {
+		p.start.Version, p.start.Replicas = r.Order, r.Replicas
+	}
 	saved := r.Resume
 	switch {
 	case saved == nil:

@@ -18,7 +18,7 @@ type Source struct {
 	*Dataset
 	Asked     protocol.Source
 	First     int64   // the number of its first row, counted across all sources
-	RowGroups []int64 // their sizes, if they are shuffled as wholes
+	RowGroups []int64 // their sizes, if they are shuffled as wholes; empty for the blocks
 
 	// Each is unset if the request lacks that stage.
 	filters, splits []rowstats.Matcher
@@ -89,13 +89,8 @@ func (s *Source) findTokens(r protocol.Request) (err error) {
 }
 
 func (s *Source) setRowGroups(sizes []int64) error {
-	if sizes == nil {
+	if s.RowGroups = sizes; len(sizes) == 0 {
 		return nil
-	}
-	if len(sizes) == 0 {
-		for _, b := range s.blockSizes {
-			sizes = append(sizes, b.Rows)
-		}
 	}
 	left := s.Rows
 	for _, size := range sizes {
@@ -107,7 +102,6 @@ func (s *Source) setRowGroups(sizes []int64) error {
 	if left != 0 {
 		return fault.Invalid.Errorf("%s does not add up to the dataset's %d rows; give the rows of each group, or [] for the cache's own", fault.Option("row_groups"), s.Rows)
 	}
-	s.RowGroups = sizes
 	return nil
 }
 
@@ -170,7 +164,7 @@ func (s *Source) selection(indices []int64) (*order.Source, error) {
 			return nil, fault.Invalid.Errorf(`"rows" has the index %d, and there are %d rows; count them from 0`, index, s.chosen.Len)
 		}
 	}
-	return order.NewSelection(s.chosen, indices, s.blockSizes), checkListable(s.Rows)
+	return order.NewSelection(s.chosen, indices, s.blocks), nil
 }
 
 // sample applies balance or weights to the chosen rows. The result is in stored order.

@@ -48,6 +48,7 @@ func (p *Plan) runStages(ctx context.Context) (err error) {
 		return err
 	}
 	schedule := order.Schedule{Start: p.start.Position, Shards: int64(r.Shards), BatchSize: int64(r.BatchSize), Remainder: r.Remainder}
+	schedule.Lanes, schedule.Replicas = p.lanes, int64(r.Replicas)
 	if r.GatherOrder && *r.Shuffle {
 		schedule.Contiguous = order.LastStep // in earlier steps, each shard keeps to its own lanes
 	} else if r.GatherOrder {
@@ -66,11 +67,13 @@ func (p *Plan) rowsPerDraw() int64 {
 
 func (p *Plan) shuffle(s *Source) order.Shuffle {
 	r := &p.Request
-	shuffle := order.Shuffle{Off: !*r.Shuffle, Seed: r.Seed, Epoch: r.Epoch}
+	shuffle := order.Shuffle{Off: !*r.Shuffle, Lanes: p.lanes, Seed: r.Seed, Epoch: r.Epoch}
 	if *r.Shuffle && s.RowGroups != nil {
 		shuffle.RowGroups = s.RowGroups
 	} else if *r.Shuffle && s.BaseBytes > r.ShuffleWindow {
 		shuffle.Window = r.ShuffleWindow
+	} else if p.lanes > 0 {
+		shuffle.IsSmall = order.IsSmall(s.blocks, p.blockTables())
 	}
 	return shuffle
 }
@@ -83,13 +86,17 @@ func (p *Plan) mix(ctx context.Context, from protocol.Phase) (_ *order.Mix, err 
 		if p.Request.Rows != nil {
 			sources[i], err = s.selection(p.Request.Rows)
 		} else if rows, err = p.sample(ctx, s); err == nil {
-			sources[i] = order.NewSource(i, s.First, rows, s.blockSizes, p.shuffle(s))
+			sources[i], err = p.newSource(ctx, i, rows)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return order.NewMix(sources, from.Taken, from.Shares, p.length), nil
+	mix := order.NewMix(sources, from.Taken, from.Shares, p.length)
+	if !mix.DivideTaken(from.Lanes) {
+		return nil, badResume(wasEdited)
+	}
+	return mix, nil
 }
 
 // phase plans the rest of the epoch, with fixed shares.
@@ -146,6 +153,8 @@ func (p *Plan) phases(ctx context.Context, shares []int64) ([]order.Phase, error
 			return []order.Phase{old.Truncated(max(end, position))}, err
 		}
 	}
-	next, err := p.phase(ctx, protocol.Phase{Position: old.End(), Taken: old.Mix.TakenAfter(drawn), Shares: shares})
+	from := old.Mix.PhaseAfter(drawn)
+	from.Position, from.Shares = old.End(), shares
+	next, err := p.phase(ctx, from)
 	return []order.Phase{old, next}, err
 }

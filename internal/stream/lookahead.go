@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -9,8 +10,10 @@ import (
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 )
 
-// minLookahead keeps several fetches running even if the shuffle window is small.
-const minLookahead = 64 << 20
+const (
+	minLookahead = 64 << 20 // keeps several fetches running even if the shuffle window is small
+	staleLanes   = 16       // a source's blocks are listed again once one in so many lanes has left its window
+)
 
 // lookahead tells the block cache which blocks a stream needs now, and which it needs next.
 type lookahead struct {
@@ -21,62 +24,111 @@ type lookahead struct {
 
 // cursor follows a stream through the draws of one source, for one of its groups.
 type cursor struct {
-	source   *order.Source
-	base     *plan.ColumnGroup // the source's first group, whose blocks the order speaks of
-	reader   *groupReader
-	end      int64 // of the draws that the stream needs
-	isNeeded func(order.BlockUse) bool
+	source *order.Source
+	base   *plan.ColumnGroup // the source's first group, whose blocks the order speaks of
+	reader *groupReader
+	lanes  []lane // that the stream's replica reads
 
-	lap             int64
-	current, coming []order.BlockUse
-	until           int64 // where the first of current ends
+	now, next []*blockcache.Item
+	until     int64 // the draw in lane 0 at which they are stale
 }
+
+type lane struct{ number, end int64 } // end is that of the draws that the stream needs
 
 // newLookahead returns nil if no source is read from copies.
 func (l *Loader) newLookahead(p *Prepared, readers []*groupReader) *lookahead {
 	if !slices.ContainsFunc(readers, func(r *groupReader) bool { return r.copies != nil }) {
 		return nil
 	}
-	a, phase := &lookahead{Reader: l.copies.NewReader(), epoch: p.Epoch}, p.Epoch.Phases[0]
+	a := &lookahead{Reader: l.copies.NewReader(), epoch: p.Epoch}
 	if p.Steps() == 1 || p.Request.Rows != nil { // each batch fetches just what it needs
 		return a
 	}
+	last := p.Step(p.Steps() - 1)
 	from, _ := p.Epoch.DrawRange(p.Step(0))
-	_, to := p.Epoch.DrawRange(p.Step(p.Steps() - 1))
+	_, to := p.Epoch.DrawRange(last)
 	for _, r := range readers {
 		i := r.source
-		c := &cursor{source: phase.Mix.Sources[i], base: p.Sources[i].ColumnGroups[0], reader: r, end: to[i], lap: -1}
-		keepsLanes := p.Request.Mix == nil && phase.Groups == nil && c.end <= c.source.Len
-		c.isNeeded = func(u order.BlockUse) bool {
-			return !keepsLanes || u.NeededBy(p.Epoch.Start+int64(p.Request.Shard), p.Epoch.Shards)
+		if r.copies == nil || from[i] == to[i] {
+			continue
 		}
-		if r.copies != nil && from[i] < to[i] {
-			a.cursors = append(a.cursors, c)
+		c := &cursor{source: p.Epoch.Phases[0].Mix.Sources[i], base: p.Sources[i].ColumnGroups[0], reader: r}
+		for number, isRead := range p.Epoch.ReadLanes(i, int64(p.Request.Shard), to[i]) {
+			if isRead {
+				_, end := p.Epoch.NextDraws(last, int64(number))
+				c.lanes = append(c.lanes, lane{int64(number), end[i]})
+			}
 		}
+		a.cursors = append(a.cursors, c)
 	}
 	return a
 }
 
 func (a *lookahead) moveTo(step int64) {
-	from, to := a.epoch.DrawRange(step)
+	if len(a.cursors) == 0 {
+		return
+	}
+	from, _ := a.epoch.NextDraws(step, 0)
 	moved := false
 	for _, c := range a.cursors {
-		moved = c.moveTo(from[c.reader.source], to[c.reader.source]) || moved
+		if draw := from[c.reader.source]; draw >= c.until {
+			c.until, moved = draw+c.list(a.epoch, step, minLookahead/int64(len(a.cursors))), true
+		}
 	}
 	if !moved {
 		return
 	}
 	var now, next []*blockcache.Item
 	for _, c := range a.cursors {
-		var bytes int64
-		for _, u := range c.current {
-			now = c.appendCopies(now, u, &bytes)
-		}
-		for i, ahead := 0, int64(0); i < len(c.coming) && ahead < max(bytes, minLookahead/int64(len(a.cursors))); i++ {
-			next = c.appendCopies(next, c.coming[i], &ahead)
-		}
+		now, next = append(now, c.now...), append(next, c.next...)
 	}
 	a.Want(append(now, next...))
+}
+
+// list finds the blocks that a step needs, and at least minBytes of those that follow. It returns the number of
+// draws after which to call it again.
+func (c *cursor) list(epoch *order.Epoch, step, minBytes int64) int64 {
+	type coming struct {
+		wait  int64
+		items []*blockcache.Item
+	}
+	var next []coming
+	var waits []int64
+	c.now, c.next = nil, nil
+	for _, l := range c.lanes {
+		froms, tos := epoch.NextDraws(step, l.number)
+		from, to := froms[c.reader.source], tos[c.reader.source]
+		if from >= l.end {
+			continue
+		}
+		lap := from / c.source.Len
+		start, inLap := lap*c.source.Len, l.number
+		if epoch.Lanes > 0 { // such lanes are the epoch's, and a lap numbers them from its own first draw
+			inLap = (from - start) % c.source.Lanes()
+		}
+		var bytes, ahead int64
+		wait, lastFrom := start+c.source.Len-from, int64(-1)
+		for u := range c.source.BlockUses(lap, inLap, from-start) {
+			if start+u.From < max(to, from+1) {
+				c.now, wait = c.appendCopies(c.now, u, &bytes), min(wait, start+u.Until-from)
+				continue
+			}
+			if start+u.From >= l.end || (u.From > lastFrom && lastFrom >= 0 && ahead >= minBytes/int64(len(c.lanes))) {
+				break
+			}
+			next, lastFrom = append(next, coming{start + u.From - from, c.appendCopies(nil, u, &ahead)}), u.From
+		}
+		waits = append(waits, wait)
+	}
+	slices.SortStableFunc(next, func(a, b coming) int { return cmp.Compare(a.wait, b.wait) })
+	for _, n := range next {
+		c.next = append(c.next, n.items...)
+	}
+	if len(waits) == 0 {
+		return math.MaxInt64 / 2
+	}
+	slices.Sort(waits)
+	return waits[len(waits)/staleLanes]
 }
 
 // appendCopies appends the group's blocks that hold the rows of a use, and adds up their bytes.
@@ -86,26 +138,4 @@ func (c *cursor) appendCopies(items []*blockcache.Item, u order.BlockUse, bytes 
 		*bytes += c.reader.copy(block).Size
 	}
 	return items
-}
-
-// moveTo takes a range of the source's draws, and reports whether it needs other blocks.
-func (c *cursor) moveTo(from, to int64) bool {
-	lap := from / c.source.Len
-	start := lap * c.source.Len
-	if lap != c.lap {
-		c.lap, c.current, c.until = lap, nil, 0
-		c.coming = slices.DeleteFunc(c.source.BlockUses(lap), func(u order.BlockUse) bool { return start+u.From >= c.end || !c.isNeeded(u) })
-	}
-	from, to = from-start, to-start
-	if from < c.until && (len(c.coming) == 0 || c.coming[0].From >= to) {
-		return false
-	}
-	for len(c.coming) > 0 && c.coming[0].From < to {
-		c.current, c.coming = append(c.current, c.coming[0]), c.coming[1:]
-	}
-	c.current, c.until = slices.DeleteFunc(c.current, func(u order.BlockUse) bool { return u.Until <= from }), math.MaxInt64
-	for _, u := range c.current {
-		c.until = min(c.until, u.Until)
-	}
-	return true
 }

@@ -1,59 +1,87 @@
 package order
 
-import (
-	"cmp"
-	"slices"
-)
+import "iter"
 
-// BlockUse says that a block is needed from position From up to Until, at positions that equal
-// Lane modulo Lanes. A block may have several uses.
+// BlockUse says that a lane needs a block from draw From of a lap up to Until. A block may have several uses.
 type BlockUse struct {
 	Block       int
 	From, Until int64
-	Lane, Lanes int64
 }
 
-// NeededBy reports whether a shard that reads positions first, first+shards, … can need the block.
-func (u BlockUse) NeededBy(first, shards int64) bool {
-	return (first-u.Lane)%laneSets(shards, u.Lanes) == 0
-}
-
-// LaneSets returns n such that shards with equal numbers modulo n read the same lanes.
-func LaneSets(shards int) int { return int(laneSets(int64(shards), maxLanes)) }
-
-// laneSets is the greatest common divisor, since lanes is a power of two.
-func laneSets(shards, lanes int64) int64 { return min(shards&-shards, lanes) }
-
-func storedUses(blocks []Block) []BlockUse {
-	uses := make([]BlockUse, len(blocks))
-	var row int64
-	for i, b := range blocks {
-		uses[i] = BlockUse{Block: i, From: row, Until: row + b.Rows, Lanes: 1}
-		row += b.Rows
+// Lanes returns the number of the source's lanes. Draw i of a lap lies in lane i % Lanes.
+func (s *Source) Lanes() int64 {
+	switch {
+	case !s.hasTape():
+		return 1
+	case s.shuffle.Lanes > 0:
+		return s.shuffle.Lanes
 	}
-	return uses
+	return lanes1(s.blocks.Blocks, s.shuffle.Window)
 }
 
-func globalUses(blocks []Block) []BlockUse {
-	uses := storedUses(blocks)
-	for i := range uses {
-		uses[i].From, uses[i].Until = 0, uses[len(uses)-1].Until
+// BlockUses yields the uses of a lane that end after the lap's draw from, sorted by From.
+func (s *Source) BlockUses(lap, lane, from int64) iter.Seq[BlockUse] {
+	var uses iter.Seq[BlockUse]
+	switch {
+	case s.hasTape():
+		uses = s.tape(lap).uses(s.blocks.Blocks, lane, from)
+	case s.shuffle.Off:
+		uses = storedUses(s.blocks.Blocks, from)
+	case s.rowGroups != nil:
+		uses = s.rowGroupLap(lap).uses(s.blocks.Blocks, from)
+	default:
+		uses = globalUses(s.blocks.Blocks)
 	}
-	return uses
-}
-
-func windowedUses(blocks []Block, windowBytes int64, seed, epoch uint64) (uses []BlockUse) {
-	o := newWindowed(blocks, windowBytes, seed, epoch)
-	lanes, lane := int64(len(o.laneStarts)), int64(0)
-	for _, w := range o.windows {
-		for lane+1 < lanes && o.laneStarts[lane+1] <= w.start {
-			lane++
-		}
-		from := (w.start-o.laneStarts[lane])*lanes + lane
-		for _, s := range o.tape[o.blockAt(w.start) : o.blockAt(w.start+w.rows-1)+1] {
-			uses = append(uses, BlockUse{s.index, from, from + (w.rows-1)*lanes + 1, lane, lanes})
+	return func(yield func(BlockUse) bool) {
+		for u := range uses {
+			if u.Block = s.blocks.storedIndex(u.Block); !yield(u) {
+				return
+			}
 		}
 	}
-	slices.SortStableFunc(uses, func(a, b BlockUse) int { return cmp.Compare(a.From, b.From) })
-	return uses
+}
+
+func storedUses(blocks *Blocks, from int64) iter.Seq[BlockUse] {
+	return func(yield func(BlockUse) bool) {
+		for i, _ := blocks.Find(from); i < blocks.Len() && yield(BlockUse{i, blocks.FirstRow(i), blocks.FirstRow(i + 1)}); {
+			i++
+		}
+	}
+}
+
+func globalUses(blocks *Blocks) iter.Seq[BlockUse] {
+	return func(yield func(BlockUse) bool) {
+		for i := 0; i < blocks.Len() && yield(BlockUse{i, 0, blocks.Rows()}); {
+			i++
+		}
+	}
+}
+
+// NextDraws returns, for each source, the first of its draws in a lane that a step or a later one uses, and the
+// first that only later ones use. If the epoch has no lanes of order 2, any lane gives DrawRange.
+func (e *Epoch) NextDraws(step, lane int64) (from, to []int64) {
+	if e.Lanes <= 1 {
+		return e.DrawRange(step)
+	}
+	first, end := e.stepStart(step), e.stepStart(step+1)
+	p, q := e.Phases[e.phaseAt(first)], e.Phases[e.phaseAt(end-1)]
+	return p.Mix.nextInLane(first-p.Start, lane), q.Mix.nextInLane(end-q.Start, lane)
+}
+
+// ReadLanes reports for each of a source's lanes whether a shard's replica reads it. end is the source's last
+// draw that is served, plus one. The lanes are numbered as those of the first lap.
+func (e *Epoch) ReadLanes(source int, shard, end int64) []bool {
+	p := e.Phases[0]
+	s := p.Mix.Sources[source]
+	if e.Lanes > 1 && s.Lanes() == e.Lanes {
+		return e.LanesOf(shard)
+	}
+	reads, sets := make([]bool, s.Lanes()), int64(1)
+	if e.Lanes == 0 && len(p.Mix.Sources) == 1 && !p.isGrouped() && end <= s.Len {
+		sets = laneSets(e.Shards, s.Lanes())
+	}
+	for lane := range reads {
+		reads[lane] = (e.Start+shard-int64(lane))%sets == 0
+	}
+	return reads
 }

@@ -18,7 +18,16 @@ func (m *Mix) newDrawer() *drawer {
 }
 
 // rows replaces each of a chunk of draws with its row.
-func (d *drawer) rows(draws []int64) { d.divide(0, len(d.sources), draws) }
+func (d *drawer) rows(draws []int64) {
+	if d.mix.lanes == 1 || len(d.sources) == 1 {
+		d.divide(0, len(d.sources), draws)
+		return
+	}
+	for i, draw := range draws { // each lane deals its draws in its own way
+		source, taken := d.mix.pick(draw)
+		draws[i] = d.sources[source].plain(taken)
+	}
+}
 
 // list finds the rows of consecutive draws.
 func (d *drawer) list(rows []uint32, from int64) {
@@ -42,7 +51,7 @@ func (d *drawer) divide(lo, hi int, draws []int64) {
 		d.sources[lo].rows(draws, d.mix.Taken[lo])
 		return
 	}
-	mid, s := (lo+hi)/2, d.mix.split(lo, hi)
+	mid, s := (lo+hi)/2, d.mix.split(lo, hi, 0)
 	// The first half's draws fill these from the front, and the second half's from the back. No branch is unpredictable.
 	var divided [chunk]int64
 	var places [chunk]int
@@ -75,7 +84,7 @@ type sourceDrawer struct {
 
 // rows replaces each of a chunk of draws, which follow those taken before, with its row.
 func (s *sourceDrawer) rows(draws []int64, taken int64) {
-	isGlobal := !s.shuffle.Off && s.rowGroups == nil && s.shuffle.Window == 0
+	isGlobal := s.isGlobal()
 	if first := taken + draws[0]; isGlobal && (first < s.start || first >= s.end) {
 		s.start = first - first%s.Len
 		s.end, s.permutation = s.start+s.Len, globalPermutation(s.Len, s.seed(first/s.Len), s.shuffle.Epoch)

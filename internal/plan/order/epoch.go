@@ -77,7 +77,7 @@ func (e *Epoch) phaseAt(position int64) int {
 // PhaseAt returns the phase of a position, as a resume point stores it.
 func (e *Epoch) PhaseAt(position int64) *protocol.Phase {
 	p := e.Phases[e.phaseAt(position)]
-	return &protocol.Phase{Position: p.Start, Taken: p.Mix.Taken, Shares: p.Mix.Shares}
+	return &protocol.Phase{Position: p.Start, Taken: p.Mix.Taken, Shares: p.Mix.Shares, Lanes: p.Mix.encodedLanes}
 }
 
 // MaxBatchRows returns upper bounds on a batch's rows, and on the stored rows that make them.

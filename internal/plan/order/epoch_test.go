@@ -21,6 +21,19 @@ func sequence(order Order, n int64) []int64 {
 	return rows
 }
 
+func allOf(blocks ...Block) *ChosenBlocks {
+	return &ChosenBlocks{Blocks: NewBlocks(slices.Values(blocks))}
+}
+
+func sourceOf(blocks []Block, s Shuffle) *Source {
+	all := allOf(blocks...)
+	return NewSource(0, 0, Rows{Len: all.Rows()}, all, s)
+}
+
+func windowedOrder(blocks []Block, windowBytes int64, seed, epoch uint64) Order {
+	return sourceOf(blocks, Shuffle{Window: windowBytes, Seed: seed, Epoch: epoch}).order()
+}
+
 func isPermutation(rows []int64) bool {
 	return slices.Equal(slices.Sorted(slices.Values(rows)), sequence(storedOrder, int64(len(rows))))
 }
@@ -197,20 +210,27 @@ func TestVisitsSayJustWhenABlockIsNeeded(t *testing.T) {
 		for i, rows := range rapid.SliceOfN(rapid.Int64Range(1, 30), 1, 40).Draw(t, "rows") {
 			blocks, blockOf = append(blocks, Block{Rows: rows, Bytes: 10 * rows}), append(blockOf, slices.Repeat([]int{i}, int(rows))...)
 		}
-		window, shards := rapid.Int64Range(1, 8000).Draw(t, "window"), rapid.Int64Range(1, 40).Draw(t, "shards")
-		order, visits := windowedOrder(blocks, window, 1, 2), windowedUses(blocks, window, 1, 2)
-		used := make(map[BlockUse]bool)
-		for p := range int64(len(blockOf)) {
-			i := slices.IndexFunc(visits, func(v BlockUse) bool {
-				return v.Block == blockOf[order(p)] && v.From <= p && p < v.Until && p%v.Lanes == v.Lane && v.NeededBy(p%shards, shards)
-			})
-			if i < 0 {
-				t.Fatalf("no visit has position %d", p)
+		s := sourceOf(blocks, Shuffle{Window: rapid.Int64Range(1, 8000).Draw(t, "window"), Lanes: rapid.Int64Range(0, 9).Draw(t, "lanes"), Seed: 1})
+		order, lap, count := s.order(), rapid.Int64Range(0, 2).Draw(t, "lap"), 0
+		for lane := range s.Lanes() {
+			visits, used := slices.Collect(s.BlockUses(lap, lane, 0)), make(map[BlockUse]bool)
+			for p := lane; p < s.Len; p += s.Lanes() {
+				i := slices.IndexFunc(visits, func(v BlockUse) bool { return v.Block == blockOf[order(lap*s.Len+p)] && v.From <= p && p < v.Until })
+				if i < 0 {
+					t.Fatalf("no visit has position %d", p)
+				}
+				used[visits[i]] = true
+				later := slices.DeleteFunc(slices.Clone(visits), func(v BlockUse) bool { return v.Until <= p })
+				if got := slices.Collect(s.BlockUses(lap, lane, p)); !slices.Equal(got, later) {
+					t.Fatalf("the visits from position %d on are %v, not %v", p, got, later)
+				}
 			}
-			used[visits[i]] = true
+			if count += len(visits); len(used) != len(visits) {
+				t.Fatalf("lane %d has %d visits, of which %d are used", lane, len(visits), len(used))
+			}
 		}
-		if len(used) != len(visits) || len(visits) > len(blocks)+15 {
-			t.Fatalf("%d blocks have %d visits, of which %d are used", len(blocks), len(visits), len(used))
+		if count >= len(blocks)+int(s.Lanes()) {
+			t.Fatalf("%d blocks in %d lanes have %d visits", len(blocks), s.Lanes(), count)
 		}
 	})
 }

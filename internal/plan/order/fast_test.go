@@ -17,7 +17,7 @@ func TestDrawsAndBatchesHaveTheRowsOfThePlainOrder(t *testing.T) {
 		shuffle := Shuffle{Seed: rapid.Uint64().Draw(t, "seed"), Window: rapid.SampledFrom([]int64{0, 0, 0, 100}).Draw(t, "window")}
 		for i := range rapid.SampledFrom([]int{1, 1, 2, 3, 6}).Draw(t, "sources") {
 			rows := rapid.Int64Range(1, 5000).Draw(t, "rows")
-			sources = append(sources, NewSource(i, int64(i)*5000, Rows{Len: rows}, []Block{{rows, rows}}, shuffle))
+			sources = append(sources, NewSource(i, int64(i)*5000, Rows{Len: rows}, allOf(Block{rows, rows}), shuffle))
 			taken = append(taken, rapid.Int64Range(0, 200).Draw(t, "taken"))
 			weights = append(weights, float64(rapid.IntRange(max(1-i, 0), 9).Draw(t, "weight")))
 		}
@@ -55,7 +55,7 @@ func BenchmarkBatches(b *testing.B) {
 	for name, sizes := range map[string][]int64{"2M": {2_000_000}, "20M": {20_000_000}, "mix": {1_000_000, 1_000_000}} {
 		var sources []*Source
 		for i, rows := range sizes {
-			sources = append(sources, NewSource(i, 0, Rows{Len: rows}, []Block{{rows, rows}}, Shuffle{}))
+			sources = append(sources, NewSource(i, 0, Rows{Len: rows}, allOf(Block{rows, rows}), Shuffle{}))
 		}
 		mix := NewMix(sources, make([]int64, len(sizes)), Shares([]float64{0.6, 0.4}[:len(sizes)]), 2_000_000)
 		e := newEpoch(Schedule{Shards: 1, BatchSize: 4096}, []Phase{{Mix: mix}}, 1, false)

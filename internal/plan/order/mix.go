@@ -3,7 +3,6 @@ package order
 import (
 	"math"
 	"math/bits"
-	"slices"
 )
 
 // MaxShare is the share of a source that has all the weight.
@@ -33,28 +32,28 @@ type Mix struct {
 
 	shareSums []int64 // the sum of the shares before each source, and then of all
 	key       uint64
+	offset    int64
+
+	lanes        int64     // 1 unless the epoch has lanes of order 2
+	laneTaken    [][]int64 // Taken, by source and lane; nil if the lanes have had it in turn
+	encodedLanes []byte    // the same, for a resume point
 }
 
 // NewMix returns the rest of an epoch of length draws. A source that has a share must have rows.
 func NewMix(sources []*Source, taken, shares []int64, length int64) *Mix {
-	m := &Mix{Sources: sources, Taken: taken, Shares: shares, Len: length, shareSums: []int64{0}}
+	m := &Mix{Sources: sources, Taken: taken, Shares: shares, Len: length, shareSums: []int64{0}, lanes: max(sources[0].shuffle.Lanes, 1)}
 	for i, share := range shares {
-		m.Len, m.shareSums = m.Len-taken[i], append(m.shareSums, m.shareSums[i]+share)
+		m.Len, m.offset, m.shareSums = m.Len-taken[i], m.offset+taken[i], append(m.shareSums, m.shareSums[i]+share)
 	}
 	if s := sources[0].shuffle; !s.Off {
 		m.key = derive(orderKey(length, s.Seed, s.Epoch), mixKey)
 	}
-	m.key = derive(m.key, m.Offset())
+	m.key = derive(m.key, m.offset)
 	return m
 }
 
 // Offset returns the epoch's number of draws before the mix's first.
-func (m *Mix) Offset() (draws int64) {
-	for _, taken := range m.Taken {
-		draws += taken
-	}
-	return draws
-}
+func (m *Mix) Offset() int64 { return m.offset }
 
 // Resized returns the same sequence of draws with another length.
 func (m *Mix) Resized(draws int64) *Mix {
@@ -65,16 +64,21 @@ func (m *Mix) Resized(draws int64) *Mix {
 
 // pick returns the source of a draw, and the draw's number within that source.
 func (m *Mix) pick(draw int64) (source int, taken int64) {
-	lo, hi := 0, len(m.Sources)
+	lo, hi, lane := 0, len(m.Sources), int64(0)
+	if hi == 1 {
+		return 0, m.Taken[0] + draw
+	} else if m.lanes > 1 {
+		lane, draw = (m.offset+draw)%m.lanes, draw/m.lanes
+	}
 	for hi-lo > 1 {
-		mid := (lo + hi) / 2
-		if left := m.toFirstHalf(lo, hi, draw); m.toFirstHalf(lo, hi, draw+1) > left {
+		mid, s := (lo+hi)/2, m.split(lo, hi, lane)
+		if left := s.toFirstHalf(draw); s.toFirstHalf(draw+1) > left {
 			hi, draw = mid, left
 		} else {
 			lo, draw = mid, draw-left
 		}
 	}
-	return lo, m.Taken[lo] + draw
+	return lo, (m.takenBefore(lo, lane)+draw)*m.lanes + lane
 }
 
 func (m *Mix) orders() []Order {
@@ -122,55 +126,37 @@ func (m *Mix) List(into Draws, from, to int64) {
 	}
 }
 
-// TakenAfter returns how many rows each source has given after some draws.
-func (m *Mix) TakenAfter(draws int64) []int64 {
-	taken := slices.Clone(m.Taken)
-	var divide func(lo, hi int, draws int64)
-	divide = func(lo, hi int, draws int64) {
-		if hi-lo == 1 {
-			taken[lo] += draws
-			return
-		}
-		left := m.toFirstHalf(lo, hi, draws)
-		divide(lo, (lo+hi)/2, left)
-		divide((lo+hi)/2, hi, draws-left)
-	}
-	divide(0, len(taken), draws)
-	return taken
-}
-
-func (m *Mix) toFirstHalf(lo, hi int, draws int64) int64 { return m.split(lo, hi).toFirstHalf(draws) }
-
 // split deals the draws of some sources to their first and their second half.
 type split struct {
 	share, total int64 // of the first half, and of both
 	key          uint64
+	turn         uint64 // is added to each random word, so that neighbouring lanes draw a rare source at different times
 }
 
-// split returns the split of sources [lo, hi).
-func (m *Mix) split(lo, hi int) split {
+// split returns the split of sources [lo, hi) in a lane.
+func (m *Mix) split(lo, hi int, lane int64) split {
 	mid := (lo + hi) / 2
-	return split{m.shareSums[mid] - m.shareSums[lo], m.shareSums[hi] - m.shareSums[lo], derive(m.key, int64(mid))}
+	return split{m.shareSums[mid] - m.shareSums[lo], m.shareSums[hi] - m.shareSums[lo], derive(m.key, int64(mid)), uint64(lane) * golden}
 }
 
 // toFirstHalf returns how many of the first draws go to the first half.
 func (s split) toFirstHalf(draws int64) int64 {
 	if 2*s.share <= s.total {
-		return toMinority(draws, s.share, s.total, s.key)
+		return s.toMinority(draws, s.share)
 	}
-	return draws - toMinority(draws, s.total-s.share, s.total, s.key)
+	return draws - s.toMinority(draws, s.total-s.share)
 }
 
 // toMinority returns how many of the first draws go to a share that is at most half the total.
 //
 // The share gets one draw, at a random place, in each interval of total/share draws. A fixed pattern
 // could line up with the shards, so that each would always read the same source.
-func toMinority(draws, share, total int64, key uint64) int64 {
+func (s split) toMinority(draws, share int64) int64 {
 	if share == 0 {
 		return 0
 	}
-	place := func(j int64) int64 { return mulAddDiv(j, total, below(derive(key, j), total), share) }
-	j := mulAddDiv(draws, share, 0, total)
+	place := func(j int64) int64 { return mulAddDiv(j, s.total, below(derive(s.key, j)+s.turn, s.total), share) }
+	j := mulAddDiv(draws, share, 0, s.total)
 	at := place(j)
 	if at == draws-1 && j > 0 && at == place(j-1) { // two intervals overlap in that draw
 		at++

@@ -36,7 +36,7 @@ func globalPermutation(rows int64, seed, epoch uint64) permutation {
 	return newPermutation(rows, orderKey(rows, seed, epoch))
 }
 
-// Each stage derives its key with one of these. They are negative because windowedOrder uses the others.
+// Each stage derives its key with one of these. They are negative because tapes use the others.
 const (
 	sampleKey = -2 - iota
 	mixKey

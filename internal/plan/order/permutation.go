@@ -7,6 +7,8 @@ const (
 	// A Feistel network on very few bits is biased, so tiny sizes use a wider one.
 	minBits = 8
 	chunk   = 64 // indexes that are permuted together
+
+	golden = 0x9e3779b97f4a7c15 // 2^64 divided by the golden ratio, whose multiples spread evenly
 )
 
 // permutation is a keyed bijection on [0, size): a Feistel network with cycle walking.
@@ -83,7 +85,7 @@ func (p *permutation) shuffleFour(x *[4]uint64) {
 }
 
 // derive returns the i-th output of SplitMix64 seeded with key.
-func derive(key uint64, i int64) uint64 { return mix64(key + uint64(i+1)*0x9e3779b97f4a7c15) }
+func derive(key uint64, i int64) uint64 { return mix64(key + uint64(i+1)*golden) }
 
 func mix64(x uint64) uint64 { return finishMix(x ^ x>>30) }
 

@@ -51,7 +51,7 @@ func (e *Epoch) splitLastBatches(ctx context.Context, last int64) error {
 			return nil
 		}
 		slices.Reverse(groups)
-		split[step], deferred, end = splitInto(groups, rows, e.Shards), append(deferred, e.stepStart(step)-first), first
+		split[step], deferred, end = e.dealPieces(splitInto(groups, rows, e.Shards)), append(deferred, e.stepStart(step)-first), first
 		if first == e.stepStart(step) {
 			e.splitBatches, e.deferred = split, deferred
 			break

@@ -11,7 +11,7 @@ import (
 )
 
 func storedMix(rows int64) *Mix {
-	source := NewSource(0, 0, Rows{Len: rows}, []Block{{Rows: rows}}, Shuffle{Off: true})
+	source := NewSource(0, 0, Rows{Len: rows}, allOf(Block{Rows: rows}), Shuffle{Off: true})
 	return NewMix([]*Source{source}, []int64{0}, []int64{MaxShare}, rows)
 }
 
@@ -149,9 +149,9 @@ func TestShuffledRowGroupsVisitTheirBlocks(t *testing.T) {
 		}
 		const blockRows = 7
 		blocks := slices.Repeat([]Block{{Rows: blockRows}}, int(ceilDiv(rows, blockRows)))
-		s := NewSource(0, 0, Rows{Len: rows}, blocks, Shuffle{RowGroups: sizes, Seed: rapid.Uint64().Draw(t, "seed")})
+		s := NewSource(0, 0, Rows{Len: rows}, ChooseBlocks(Rows{Len: rows}, NewBlocks(slices.Values(blocks))), Shuffle{RowGroups: sizes, Seed: rapid.Uint64().Draw(t, "seed")})
 		order, position := s.order(), int64(0)
-		for _, v := range s.BlockUses(0) {
+		for v := range s.BlockUses(0, 0, 0) {
 			for ; position < v.Until; position++ {
 				if position < v.From || order(position)/blockRows != int64(v.Block) {
 					t.Fatalf("position %d is row %d, in the visit %v", position, order(position), v)

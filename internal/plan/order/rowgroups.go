@@ -1,58 +1,91 @@
 package order
 
-import "sort"
+import (
+	"iter"
+)
 
-// rowGroup is a range of a source's rows.
-type rowGroup struct{ from, to int64 }
+// rowGroupsOf takes the stored size of each row group, and returns a table of the groups that have chosen
+// rows. If sizes is empty, the groups are the blocks.
+func rowGroupsOf(rows Rows, sizes []int64, blocks *ChosenBlocks) *Blocks {
+	if sizes == nil || rows.Len == 0 {
+		return nil
+	} else if len(sizes) == 0 {
+		return blocks.Blocks
+	}
+	return NewBlocks(func(yield func(Block) bool) {
+		var end, from int64
+		for _, size := range sizes {
+			end += size
+			to := rows.CountBelow(end)
+			if to > from && !yield(Block{Rows: to - from}) {
+				return
+			}
+			from = to
+		}
+	})
+}
 
-// rowGroupsOf takes the stored size of each row group, and leaves out groups with no chosen rows.
-func rowGroupsOf(rows Rows, sizes []int64) (groups []rowGroup) {
-	var end, from int64
-	for _, size := range sizes {
-		end += size
-		if to := rows.CountBelow(end); to > from {
-			groups, from = append(groups, rowGroup{from, to}), to
+const markEvery = 8
+
+// rowGroupLap serves shuffled row groups one after another, each with its rows in stored order.
+type rowGroupLap struct {
+	groups *Blocks
+	order  permutation
+	starts []int64 // the draw at which every markEvery-th group begins
+}
+
+func newRowGroupLap(groups *Blocks, seed, epoch uint64) *rowGroupLap {
+	l := &rowGroupLap{groups: groups, order: globalPermutation(int64(groups.Len()), seed, epoch)}
+	var start int64
+	for i := range int64(groups.Len()) {
+		if i%markEvery == 0 {
+			l.starts = append(l.starts, start)
+		}
+		start += groups.At(int(l.order.at(i))).Rows
+	}
+	return l
+}
+
+// rowGroup is the rows [from, to) of a source, which a lap serves from its draw start on.
+type rowGroup struct{ start, from, to int64 }
+
+// from yields the groups, from the one that holds a draw on.
+func (l *rowGroupLap) from(draw int64) iter.Seq[rowGroup] {
+	return func(yield func(rowGroup) bool) {
+		near := lastAtMost(l.starts, draw)
+		for i, start := near*markEvery, l.starts[near]; i < l.groups.Len(); i++ {
+			index := int(l.order.at(int64(i)))
+			g := rowGroup{start, l.groups.FirstRow(index), l.groups.FirstRow(index + 1)}
+			if start += g.to - g.from; start > draw && !yield(g) {
+				return
+			}
 		}
 	}
-	return groups
 }
 
-// shuffledRowGroups returns the order of the groups in one lap, which is one pass over the source.
-func (s *Source) shuffledRowGroups(lap int64) []rowGroup {
-	order, groups := globalOrder(int64(len(s.rowGroups)), s.seed(lap), s.shuffle.Epoch), make([]rowGroup, len(s.rowGroups))
-	for i := range groups {
-		groups[i] = s.rowGroups[order(int64(i))]
-	}
-	return groups
-}
-
-// rowGroupOrder serves the groups one after another, each with its rows in stored order.
-func rowGroupOrder(groups []rowGroup) Order {
-	ends := make([]int64, len(groups))
-	var end int64
-	for i, r := range groups {
-		end += r.to - r.from
-		ends[i] = end
-	}
-	return func(position int64) int64 {
-		i := sort.Search(len(ends), func(i int) bool { return ends[i] > position })
-		return groups[i].to - (ends[i] - position)
-	}
-}
-
-func rowGroupUses(groups []rowGroup, blocks []Block) (uses []BlockUse) {
-	stored := storedUses(blocks)
-	var start int64
-	for _, r := range groups {
-		first := sort.Search(len(stored), func(i int) bool { return stored[i].Until > r.from })
-		for _, u := range stored[first:] {
-			if u.From >= r.to {
+// rows caches the current group, so it is not safe for concurrent use.
+func (l *rowGroupLap) rows() Order {
+	var g rowGroup
+	return func(draw int64) int64 {
+		if draw < g.start || draw >= g.start+g.to-g.from {
+			for g = range l.from(draw) {
 				break
 			}
-			u.From, u.Until = start+max(u.From, r.from)-r.from, start+min(u.Until, r.to)-r.from
-			uses = append(uses, u)
 		}
-		start += r.to - r.from
+		return g.from + draw - g.start
 	}
-	return uses
+}
+
+func (l *rowGroupLap) uses(blocks *Blocks, from int64) iter.Seq[BlockUse] {
+	return func(yield func(BlockUse) bool) {
+		for g := range l.from(from) {
+			for u := range storedUses(blocks, g.from+max(from-g.start, 0)) {
+				if u.From >= g.to {
+					break
+				} else if !yield(BlockUse{u.Block, g.start + max(u.From, g.from) - g.from, g.start + min(u.Until, g.to) - g.from}) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// Schedule deals an epoch's positions to shards and steps. Shard r of S takes positions Start+r,
+// Schedule deals an epoch's positions to shards and steps. Without Lanes, shard r of S takes positions Start+r,
 // Start+r+S and so on, except in the Contiguous steps, where it takes consecutive ones.
 type Schedule struct {
 	Len        int64
@@ -16,6 +16,8 @@ type Schedule struct {
 	BatchSize  int64
 	Remainder  protocol.Remainder
 	Contiguous StepSet
+
+	Lanes, Replicas int64 // of order 2, or else 0
 
 	deferred []int64 // the positions that each step takes from the one before, last step first
 }
@@ -68,20 +70,29 @@ func (s Schedule) isContiguous(step int64) bool {
 // positions yields the positions of a shard's batch.
 func (s Schedule) positions(step, shard int64) iter.Seq[int64] {
 	return func(yield func(int64) bool) {
-		rows, _ := s.batchLen(step, shard)
-		offset, stride := shard, s.Shards
-		if n := s.stepLen(step); s.isContiguous(step) && s.isExact(n) {
-			offset, stride = shard*(n/s.Shards)+min(shard, n%s.Shards), 1
-		} else if s.isContiguous(step) {
-			offset, stride = shard*rows, 1
+		if s.Lanes > 0 {
+			s.dealByLanes(step, shard, yield)
+		} else {
+			s.dealInTurn(step, shard, 0, yield)
 		}
-		for position := s.stepStart(step) + offset; rows > 0; rows, position = rows-1, position+stride {
-			if position >= s.Len {
-				position = s.Wrap + (position-s.Wrap)%(s.Len-s.Wrap)
-			}
-			if !yield(position) {
-				return
-			}
+	}
+}
+
+// dealInTurn yields the positions of a shard's batch under order 1, from its from-th on.
+func (s Schedule) dealInTurn(step, shard, from int64, yield func(int64) bool) {
+	rows, _ := s.batchLen(step, shard)
+	offset, stride := shard, s.Shards
+	if n := s.stepLen(step); s.isContiguous(step) && s.isExact(n) {
+		offset, stride = shard*(n/s.Shards)+min(shard, n%s.Shards), 1
+	} else if s.isContiguous(step) {
+		offset, stride = shard*rows, 1
+	}
+	for position := s.stepStart(step) + offset + from*stride; rows > from; rows, position = rows-1, position+stride {
+		if position >= s.Len {
+			position = s.Wrap + (position-s.Wrap)%(s.Len-s.Wrap)
+		}
+		if !yield(position) {
+			return
 		}
 	}
 }

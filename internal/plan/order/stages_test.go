@@ -15,7 +15,7 @@ const sourceRows = 1000
 func mixOf(weights []float64, length int64, seed uint64) *Mix {
 	var sources []*Source
 	for i := range weights {
-		sources = append(sources, NewSource(i, int64(i)*sourceRows, Rows{Len: sourceRows}, nil, Shuffle{Seed: seed}))
+		sources = append(sources, NewSource(i, int64(i)*sourceRows, Rows{Len: sourceRows}, allOf(Block{Rows: sourceRows}), Shuffle{Seed: seed}))
 	}
 	return NewMix(sources, make([]int64, len(weights)), Shares(weights), length)
 }

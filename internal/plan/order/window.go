@@ -1,109 +1,119 @@
 package order
 
-import "sort"
+import (
+	"iter"
+	"sync"
+)
 
-const maxLanes = 16
+// Beyond one shuffle window, a lap's blocks are shuffled and joined into a tape. The tape is cut into lanes that
+// take turns, so every step has rows from distant places. Each lane is cut into windows, whose rows are shuffled.
+// So each block is needed only briefly.
 
-// windowedOrder shuffles about windowBytes of rows at a time, so that each block is needed only briefly.
-//
-// The blocks are shuffled and joined into a tape. The tape is cut into lanes that take turns, so every
-// step has rows from distant places. Each lane is cut into windows of whole blocks, whose rows are shuffled.
-func windowedOrder(blocks []Block, windowBytes int64, seed, epoch uint64) Order {
-	return newWindowed(blocks, windowBytes, seed, epoch).row
-}
-
-func newWindowed(blocks []Block, windowBytes int64, seed, epoch uint64) *windowed {
-	var rows, bytes int64
-	firstRows := make([]int64, len(blocks))
-	for i, b := range blocks {
-		firstRows[i] = rows
-		rows, bytes = rows+b.Rows, bytes+b.Bytes
-	}
-	key := orderKey(rows, seed, epoch)
-
-	o := &windowed{tape: make([]tapeBlock, len(blocks))}
-	blockOrder := newPermutation(int64(len(blocks)), derive(key, 0))
-	var start int64
-	for i := range o.tape {
-		b := blockOrder.at(int64(i))
-		o.tape[i] = tapeBlock{start, firstRows[b], int(b), blocks[b]}
-		start += blocks[b].Rows
-	}
-
-	// A lane needs room for a block, so a small window has fewer lanes.
-	lanes := int64(maxLanes)
-	for lanes > 1 && windowBytes/lanes < bytes/int64(len(blocks)) {
-		lanes /= 2
-	}
-	start = 0
-	for lane := range lanes {
-		end := start + (rows-lane+lanes-1)/lanes
-		o.laneStarts = append(o.laneStarts, start)
-		o.cutWindows(start, end, windowBytes/lanes, key)
-		start = end
-	}
-	return o
-}
-
-type windowed struct {
-	tape       []tapeBlock
-	laneStarts []int64
-	windows    []window
-}
-
-type tapeBlock struct {
-	start, firstRow int64
-	index           int // among the stored blocks
-	Block
-}
-
-// window is a part of the tape whose rows are shuffled. An oversized block is shuffled in pieces of pieceRows.
+// window is a run of a lane's places, whose rows are shuffled. It never changes, so streams share it.
 type window struct {
-	start, rows, pieceRows int64
-	key                    uint64
+	from, until int64 // places of the lane
+	spans       []span
+	permutation
+
+	// Order 1 shuffles a block that is larger than a window in pieces.
+	pieceRows int64 // 0 if the window is one piece
+	key       uint64
 }
 
-func (o *windowed) cutWindows(start, end, limit int64, key uint64) {
-	for start < end {
-		w := window{start: start, key: derive(key, int64(len(o.windows))+1)}
-		first := o.blockAt(start)
-		var bytes int64
-		for _, s := range o.tape[first:] {
-			if bytes += s.Bytes; start == end || (w.rows > 0 && bytes > limit) {
-				break
+// span is the rows of one block that lie in a window.
+type span struct {
+	end   int64 // the window's rows up to the span's end
+	shift int64 // from the window's numbering to the source's
+	block int
+}
+
+// add appends the rows [first, end), which lie in one block.
+func (w *window) add(block int, first, end int64) {
+	before := w.until - w.from
+	w.spans, w.until = append(w.spans, span{before + end - first, first - before, block}), w.until+end-first
+}
+
+func (w *window) holds(place int64) bool { return w != nil && w.from <= place && place < w.until }
+
+func (w *window) row(place int64) int64 {
+	i := place - w.from
+	if w.pieceRows == 0 {
+		i = w.at(i)
+	} else {
+		i = w.shufflePieces(i)
+	}
+	at := 0
+	for n := len(w.spans); n > 1; n -= n / 2 { // a binary search with no branch, as shuffled rows defeat prediction
+		at += n / 2 & int((w.spans[at+n/2-1].end-1-i)>>63)
+	}
+	return i + w.spans[at].shift
+}
+
+// cutter cuts the tape of one lap into windows. Calls for different lanes may run concurrently.
+type cutter interface {
+	window(blocks *Blocks, lane, place int64) *window
+}
+
+// tape is one lap, whose i-th draw is place i / lanes of lane i % lanes. It is safe for concurrent use.
+type tape struct {
+	cutter
+	lanes []tapeLane
+}
+
+type tapeLane struct {
+	mu     sync.Mutex
+	recent [4]*window // streams are close to each other, and each also looks one window ahead
+}
+
+func (t *tape) windowAt(blocks *Blocks, lane, place int64) *window {
+	l := &t.lanes[lane]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, w := range l.recent {
+		if w.holds(place) {
+			return w
+		}
+	}
+	copy(l.recent[1:], l.recent[:])
+	l.recent[0] = t.window(blocks, lane, place)
+	return l.recent[0]
+}
+
+func (t *tape) uses(blocks *Blocks, lane, from int64) iter.Seq[BlockUse] {
+	return func(yield func(BlockUse) bool) {
+		lanes := int64(len(t.lanes))
+		for place := inLane(from, lane, lanes); place < inLane(blocks.Rows(), lane, lanes); {
+			w := t.windowAt(blocks, lane, place)
+			for _, s := range w.spans {
+				if !yield(BlockUse{s.block, w.from*lanes + lane, (w.until-1)*lanes + lane + 1}) {
+					return
+				}
 			}
-			start = min(end, s.start+s.Rows)
-			w.rows = start - w.start
+			place = w.until
 		}
-		w.pieceRows = w.rows
-		if s := o.tape[first]; s.Bytes > limit {
-			w.pieceRows = min(w.rows, max(1, limit*s.Rows/s.Bytes))
-		}
-		o.windows = append(o.windows, w)
 	}
 }
 
-func (o *windowed) blockAt(at int64) int {
-	return sort.Search(len(o.tape), func(i int) bool { return o.tape[i].start > at }) - 1
-}
+// inLane returns how many of the numbers below n equal lane, modulo lanes.
+func inLane(n, lane, lanes int64) int64 { return (n - lane + lanes - 1) / lanes }
 
-func (o *windowed) row(position int64) int64 {
-	lanes := int64(len(o.laneStarts))
-	at := o.laneStarts[position%lanes] + position/lanes
-	w := o.windows[sort.Search(len(o.windows), func(i int) bool { return o.windows[i].start > at })-1]
-	at = w.start + w.shuffle(at-w.start)
-	s := o.tape[o.blockAt(at)]
-	return s.firstRow + at - s.start
-}
-
-// shuffle permutes the whole pieces, leaves a short one last, and permutes the rows of each.
-func (w window) shuffle(i int64) int64 {
-	piece, whole := i/w.pieceRows, w.rows/w.pieceRows
-	if whole > 1 && piece < whole {
-		pieces := newPermutation(whole, derive(w.key, 0))
-		piece = pieces.at(piece)
+// tapeOrder returns the row of each of a source's draws, in all laps. It is not safe for concurrent use.
+func (s *Source) tapeOrder() Order {
+	type lane struct {
+		*window
+		lap int64 // in a mix, one lane may begin a lap before another
 	}
-	start := piece * w.pieceRows
-	rows := newPermutation(min(w.pieceRows, w.rows-start), derive(w.key, piece+1))
-	return start + rows.at(i%w.pieceRows)
+	lanes := make([]lane, s.Lanes())
+	return func(draw int64) int64 {
+		var lap int64
+		if draw >= s.Len {
+			lap, draw = draw/s.Len, draw%s.Len
+		}
+		number, place := draw%int64(len(lanes)), draw/int64(len(lanes))
+		l := &lanes[number]
+		if l.lap != lap || !l.holds(place) {
+			*l = lane{s.tape(lap).windowAt(s.blocks.Blocks, number, place), lap}
+		}
+		return s.First + s.At(l.row(place))
+	}
 }
