@@ -12,13 +12,13 @@
 // # Internal API
 //
 // All other exports are for flightsrv's own packages, and may change in any release. They write
-// datasets ([Draft], [MultipartDraft], [Naming]), read parts ([Cache.MapPart], [Cache.ReadPart]), and
+// datasets ([Draft], [MultipartDraft], [Naming]), read parts ([PartIndex], [Cache.ReadPart]), and
 // keep a server's state ([Cache.HoldFor], [Cache.SaveJobRecord], [Cache.Index]).
 //
 // # Invariants
 //
-//  1. A part and a manifest are named by the SHA-256 of their bytes, so they never change.
-//  2. A manifest exists only once all its parts are durable.
+//  1. A part, a manifest and its pages are named by the SHA-256 of their bytes, so they never change.
+//  2. A manifest exists only once all its parts and pages are durable.
 //  3. A pointer, which is a key, a name or a pin, exists only once its manifest is durable.
 //  4. Nothing that is hashed depends on a time, a host or a path.
 //  5. The index only saves time. The cache is complete without it.
@@ -26,7 +26,7 @@
 //  7. Only files that are named as this package names them are ever deleted.
 //  8. A lost lease or a bad clock may cost an error or a conversion, but never gives a wrong row.
 //
-// So a writer publishes parts, then the manifest, then the pointers, and may die between any two
+// So a writer publishes parts and pages, then the manifest, then the pointers, and may die between any two
 // steps. Deletion goes in reverse. Readers follow manifests and never list parts.
 package cache
 
@@ -67,6 +67,7 @@ type Cache struct {
 	index    *index.Index
 	log      *slog.Logger
 	leases   sharedLeases
+	paging   Paging
 }
 
 // Open opens the cache at a path, a file: URL or a bucket's URL. It writes nothing there, and the cache need not exist.
@@ -81,7 +82,7 @@ func Open(ctx context.Context, location string, o Options) (*Cache, error) {
 		}
 	}
 	endpoints := schemes.Options{S3Endpoint: o.S3Endpoint, GCSEndpoint: o.GCSEndpoint, AzureEndpoint: o.AzureEndpoint}
-	c := &Cache{options: o, log: o.Log, schemes: schemes.New(endpoints)}
+	c := &Cache{options: o, log: o.Log, paging: defaultPaging, schemes: schemes.New(endpoints)}
 	err := c.locate(location)
 	if err == nil {
 		_, err = c.checkFormat(ctx)

@@ -41,7 +41,7 @@ func lookup(t *testing.T, c *cache.Cache, key cache.Key) *cache.Dataset {
 func TestPublishingAgainMendsDamage(t *testing.T) {
 	c := open(t)
 	d := dataset(t, c, "rows")
-	part := filepath.Join(c.Location(), "parts", d.Parts[0].FileName())
+	part := filepath.Join(c.Location(), "parts", partOf("rows").FileName())
 	manifest := filepath.Join(c.Location(), "manifests", string(d.ID)+".json")
 	for _, file := range []string{"", part, manifest} {
 		if file != "" {
@@ -76,7 +76,7 @@ func TestTheFirstWholeDatasetKeepsAKey(t *testing.T) {
 	if winner := must.Get(record(t, c, key, second)); winner.ID != first.ID {
 		t.Error("the second writer took the key")
 	}
-	write(t, filepath.Join(c.Location(), "parts", first.Parts[0].FileName()), "cut")
+	write(t, filepath.Join(c.Location(), "parts", partOf("first").FileName()), "cut")
 	if lookup(t, c, key) != nil {
 		t.Error("found a dataset whose part is cut short")
 	}
@@ -88,7 +88,7 @@ func TestTheFirstWholeDatasetKeepsAKey(t *testing.T) {
 func TestANewerManifestIsRefused(t *testing.T) {
 	c := open(t)
 	dataset(t, c, "rows")
-	text := `{"format":3,"parts":"another shape"}`
+	text := `{"format":4,"parts":"another shape"}`
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 	write(t, filepath.Join(c.Location(), "manifests", id+".json"), text)
 	if _, err := c.Inspect(t.Context(), id); !errors.Is(err, fault.TooNew) {

@@ -71,13 +71,13 @@ func (c *Cache) Inspect(ctx context.Context, reference string) (protocol.Descrip
 		return protocol.Description{}, err
 	}
 	if n, _ := c.readName(ctx, reference); n != nil && n.ID == id {
-		return c.Describe(ctx, d, reference), nil
+		return c.Describe(ctx, d, reference)
 	}
 	names, err := c.names(ctx)
 	if err != nil {
 		return protocol.Description{}, err
 	}
-	return c.Describe(ctx, d, cmp.Or(names.of(id)...)), nil
+	return c.Describe(ctx, d, cmp.Or(names.of(id)...))
 }
 
 // Entry is a dataset under one of its names, or under none.

@@ -5,9 +5,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/protocol"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -18,13 +20,45 @@ type ID string
 // Key is the SHA-256 of a source and its options, in hex. It says how a dataset was made.
 type Key string
 
-// Dataset is a published manifest.
+// Dataset is a published manifest. If that has pages, they are read only on demand.
 type Dataset struct {
 	ID ID
-	Manifest
+	Outline
+	Groups []StoredGroup
+
+	skippedHash string
 }
 
-// Summary is a dataset without its list of parts, which can be large.
+// StoredGroup is a column group of a Dataset. [PageCache.Index] and [Cache.LoadManifest] give its parts.
+type StoredGroup struct {
+	Fields []schema.Field
+	Mapped bool
+	Totals
+
+	parts []Part   // if the manifest's file has them
+	index []string // or else, the hashes of its index pages
+}
+
+// Totals sums up the parts of a group.
+type Totals struct {
+	Parts        int   `json:"parts"`
+	Rows         int64 `json:"rows"`
+	FileBytes    int64 `json:"size"`
+	RowBytes     int64 `json:"bytes"`
+	CopyBytes    int64 `json:"copy_size"`     // of the local copies of all blocks
+	LargestBlock int64 `json:"largest_block"` // by its row bytes
+	Compressed   bool  `json:"compressed,omitzero"`
+}
+
+func (t *Totals) add(p Part) {
+	t.Parts, t.Rows, t.FileBytes = t.Parts+1, t.Rows+p.Rows, t.FileBytes+p.Size
+	t.Compressed = t.Compressed || p.Compression != part.None
+	for _, b := range p.Blocks {
+		t.RowBytes, t.CopyBytes, t.LargestBlock = t.RowBytes+b.Bytes, t.CopyBytes+b.CopySize(), max(t.LargestBlock, b.Bytes)
+	}
+}
+
+// Summary is what a listing shows of a dataset.
 type Summary struct {
 	ID        ID
 	Rows      int64
@@ -36,15 +70,9 @@ type Summary struct {
 
 // Summary totals the dataset's parts.
 func (d *Dataset) Summary() Summary {
-	s := Summary{ID: d.ID, Rows: d.Rows, Fields: d.Fields}
-	for i, p := range d.Parts {
-		s.FileBytes += p.Size
-		for _, b := range p.Blocks {
-			s.RowBytes += b.Bytes
-		}
-		if i < len(d.Groups[0].Parts) {
-			s.BaseBytes = s.RowBytes
-		}
+	s := Summary{ID: d.ID, Rows: d.Rows, BaseBytes: d.Groups[0].RowBytes, Fields: d.Fields}
+	for _, g := range d.Groups {
+		s.RowBytes, s.FileBytes = s.RowBytes+g.RowBytes, s.FileBytes+g.FileBytes
 	}
 	return s
 }
@@ -55,27 +83,27 @@ func (s Summary) Describe(name string) protocol.Description {
 }
 
 // Describe returns the description of a dataset under a name.
-func (c *Cache) Describe(ctx context.Context, d *Dataset, name string) protocol.Description {
-	description := d.Summary().Describe(name)
-	description.Origin, description.Pinned, description.Skipped = c.Origin(ctx, d.ID), c.isPinned(ctx, d.ID, name), d.Skipped
+func (c *Cache) Describe(ctx context.Context, d *Dataset, name string) (_ protocol.Description, err error) {
 	groups := make([]protocol.ColumnGroup, len(d.Groups))
+	for i := range groups {
+		if groups[i], err = c.describeFiles(ctx, &d.Groups[i]); err != nil {
+			return protocol.Description{}, c.UnlessDeleted(ctx, d.ID, err)
+		}
+	}
 	for i, at := range d.Places {
 		groups[at.Group].Columns = append(groups[at.Group].Columns, d.Fields[i].Name)
 	}
-	for i, g := range d.Groups {
-		for _, p := range g.Parts {
-			groups[i].FileURLs = append(groups[i].FileURLs, c.store.URL(partFile(p.SHA256)))
-		}
-	}
+	description := d.Summary().Describe(name)
+	description.Origin, description.Pinned, description.Skipped = c.Origin(ctx, d.ID), c.isPinned(ctx, d.ID, name), d.Skipped
 	if len(groups) == 1 && len(d.Fields) == len(d.Groups[0].Fields) {
-		description.FileURLs = groups[0].FileURLs
+		description.FileURLs, description.UnlistedFiles = groups[0].FileURLs, groups[0].UnlistedFiles
 	} else {
 		description.Groups = groups
 	}
-	return description
+	return description, nil
 }
 
-// Load reads a manifest and checks it against its id.
+// Load reads a manifest, but none of its pages, and checks it against its id.
 func (c *Cache) Load(ctx context.Context, id ID) (*Dataset, error) {
 	if !isHash(string(id)) {
 		return nil, fault.Invalid.Errorf("%q is not a dataset's id", id)
@@ -85,6 +113,33 @@ func (c *Cache) Load(ctx context.Context, id ID) (*Dataset, error) {
 		return nil, cmp.Or(err, notCached(id))
 	}
 	return parseManifest(id, data)
+}
+
+// LoadManifest reads the records of all of a dataset's parts. They take 40 bytes of memory for each block.
+func (c *Cache) LoadManifest(ctx context.Context, d *Dataset) (Manifest, error) {
+	m := Manifest{Outline: d.Outline, SkippedHash: d.skippedHash}
+	for _, stored := range d.Groups {
+		g := Group{Fields: stored.Fields, Mapped: stored.Mapped}
+		err := c.walkParts(ctx, &stored, func(parts []Part) error {
+			g.Parts = append(g.Parts, parts...)
+			return nil
+		})
+		if err != nil {
+			return Manifest{}, err
+		}
+		m.Groups = append(m.Groups, g)
+	}
+	return m, nil
+}
+
+// UnlessDeleted returns err, unless that is damage which only means that the dataset has been deleted.
+func (c *Cache) UnlessDeleted(ctx context.Context, id ID, err error) error {
+	if errors.Is(err, fault.Damaged) {
+		if gone := c.CheckCached(ctx, id); errors.Is(gone, fault.NotFound) {
+			return gone
+		}
+	}
+	return err
 }
 
 // CheckCached fails if the dataset is not in the cache.

@@ -14,7 +14,7 @@ import (
 // OpenOn returns a cache on any store, which it treats as a bucket.
 func OpenOn(s storage.Store, diskDir string) *Cache {
 	log := slog.New(slog.DiscardHandler)
-	return &Cache{options: Options{DiskDir: diskDir}, store: s, log: log, index: index.New(filepath.Join(diskDir, "index"), log)}
+	return &Cache{options: Options{DiskDir: diskDir}, store: s, paging: defaultPaging, log: log, index: index.New(filepath.Join(diskDir, "index"), log)}
 }
 
 // Hook has all further calls to the store go through hook.
@@ -28,3 +28,6 @@ func (c *Cache) Local() *local.Store  { return c.local }
 func (c *Cache) ReadName(ctx context.Context, name string) (*namePointer, error) {
 	return c.readNameAndPin(ctx, name)
 }
+
+// PartsOf returns the parts of all of a dataset's groups, without their blocks.
+func (c *Cache) PartsOf(d *Dataset) ([]Part, error) { return c.fileRecords(context.Background(), d) }

@@ -36,6 +36,19 @@ var scenarios = map[string]scenario{
 	"map": {func(t *testing.T, c *cache.Cache) error {
 		return mapOver(t, c, "kept", "mapped", "piece", "another piece")
 	}, "keys:3 manifests:3 names:3 parts:5 pins:1"},
+	"publish pages": {func(t *testing.T, c *cache.Cache) error {
+		c.SetPaging(smallPages)
+		_, err := warm(t, c, "new", "shared", "fresh")
+		return err
+	}, "keys:3 manifests:3 names:3 pages:4 parts:4 pins:1"},
+	"collect pages": {func(t *testing.T, c *cache.Cache) error {
+		c.SetPaging(smallPages)
+		_, err := warm(t, c, "old", "stale")
+		if err == nil {
+			_, err = c.Collect(t.Context(), evictAll)
+		}
+		return err
+	}, "keys:1 manifests:1 names:1 parts:2 pins:1"},
 	"collect": {func(t *testing.T, c *cache.Cache) error {
 		_, err := c.Collect(t.Context(), evictAll)
 		return err

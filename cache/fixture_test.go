@@ -101,7 +101,7 @@ func whole(t *testing.T, c *cache.Cache, names ...string) {
 // census counts the files in each folder that has any, except for those that only order evictions.
 func census(t *testing.T, c *cache.Cache) string {
 	var counts []string
-	for _, folder := range strings.Fields("claims collectors damaged doomed keys leases manifests names parts pins staging") {
+	for _, folder := range strings.Fields("claims collectors damaged doomed keys leases manifests names pages parts pins staging") {
 		if n := len(must.Get(c.Store().List(t.Context(), folder+"/"))); n > 0 {
 			counts = append(counts, fmt.Sprint(folder, ":", n))
 		}

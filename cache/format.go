@@ -15,15 +15,20 @@ import (
 )
 
 // Format is the newest version of a manifest that this code writes and reads.
-const Format = 2
+const Format = pagedFormat
 
-// layoutFormat is the version in the format file. It covers the cache's other files, which format 2 leaves as they were.
+// pagedFormat is the version of a manifest that keeps the records of its parts in pages.
+const pagedFormat = 3
+
+// layoutFormat is the version in the format file. It covers the cache's other files, which newer manifests leave as they were.
+// A release that cannot read a manifest deletes no part, and it never looks into pagesDir.
 const layoutFormat = 1
 
 const (
 	formatFile   = storage.CacheMarker
 	partsDir     = "parts/"
 	manifestsDir = "manifests/"
+	pagesDir     = "pages/"
 	keysDir      = "keys/"
 	namesDir     = "names/"
 	pinsDir      = "pins/"

@@ -38,7 +38,11 @@ var actors = map[string]actor{
 			return unlessGone(err)
 		}
 		defer release()
-		for _, p := range old.Parts {
+		parts, err := c.PartsOf(old)
+		if err != nil {
+			return err
+		}
+		for _, p := range parts {
 			r, err := c.ReadPart(t.Context(), p, 0, p.Size)
 			if err != nil {
 				return err
@@ -71,6 +75,12 @@ var actors = map[string]actor{
 	},
 	"rewriter": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
 		_, err := warm(t, c, "again", "shared", "stale")
+		return err
+	},
+	// It is the writer, with a manifest that has pages.
+	"pager": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
+		c.SetPaging(smallPages)
+		_, err := warm(t, c, "new", "stale", "fresh")
 		return err
 	},
 	// It shares the removed dataset's parts.
@@ -147,6 +157,7 @@ func TestEveryInterleaving(t *testing.T) {
 		"collector reader", "collector writer", "collector rewriter", "collector pinner", "collector mover", "collector collector",
 		"remover reader", "remover writer", "remover rewriter", "remover pinner", "remover collector", "writer writer",
 		"collector namepinner", "plainmover namepinner", "collector mapper", "remover mapper", "mapper mapper",
+		"collector pager", "pager pager",
 	} {
 		a, b, _ := strings.Cut(pair, " ")
 		for _, order := range [][2]string{{a, b}, {b, a}} {
@@ -172,7 +183,7 @@ func TestEveryInterleaving(t *testing.T) {
 }
 
 func TestALostLeaseCostsAtMostAConversion(t *testing.T) {
-	for _, order := range [][2]string{{"writer", "collector"}, {"collector", "writer"}} {
+	for _, order := range [][2]string{{"writer", "collector"}, {"collector", "writer"}, {"pager", "collector"}} {
 		failures := 0
 		for n, reached := int64(1), true; reached; n++ {
 			synctest.Test(t, func(t *testing.T) {

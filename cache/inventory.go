@@ -112,15 +112,18 @@ func (c *Cache) listDatasets(ctx context.Context, inv, earlier *inventory) error
 			delete(unread, stem)
 		}
 	}
-	return c.loadEach(ctx, unread, func(stem string, data []byte) {
+	var failure error
+	err = c.loadEach(ctx, unread, func(stem string, data []byte) {
 		d := &datasetState{id: ID(stem), used: manifests[stem].Modified}
-		if manifest, err := parseManifest(d.id, data); err != nil {
-			d.unreadable = err
-		} else {
-			d.parts = hashesOf(manifest.Parts)
+		manifest, err := parseManifest(d.id, data)
+		if err == nil {
+			if d.parts, err = c.filesOf(ctx, manifest); !errors.Is(err, fault.Damaged) {
+				failure = errors.Join(failure, err)
+			}
 		}
-		inv.datasets[d.id] = d
+		d.unreadable, inv.datasets[d.id] = err, d
 	})
+	return errors.Join(err, failure)
 }
 
 func hashesOf(parts []Part) (hashes []string) {
@@ -178,6 +181,11 @@ func (c *Cache) listParts(ctx context.Context, inv, earlier *inventory) (err err
 	if inv.parts, err = c.listHashes(ctx, partsDir, partSuffix); err != nil {
 		return err
 	}
+	pages, err := c.listHashes(ctx, pagesDir, "")
+	if err != nil {
+		return err
+	}
+	maps.Copy(inv.parts, pages)
 	if inv.damaged, err = c.listHashes(ctx, damagedDir, ""); err != nil {
 		return err
 	}

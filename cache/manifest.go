@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -14,23 +15,27 @@ type Part = part.Info
 
 // Group is some columns of all of a dataset's rows. Its parts are in row order.
 type Group struct {
-	Fields []schema.Field `json:"fields"` // all that its parts hold, even those that the dataset leaves out
-	Parts  []Part         `json:"parts"`
-	Mapped bool           `json:"mapped,omitzero"` // its parts are the pieces of a map
+	Fields []schema.Field // all that its parts hold, even those that the dataset leaves out
+	Parts  []Part
+	Mapped bool // its parts are the pieces of a map
 }
 
-// Manifest is what a dataset holds. A conversion gives one column group, and each map may add another.
-// The first group decides the order of an epoch.
+// Manifest is what a dataset holds, with the record of every part. A conversion gives one column group, and each map
+// may add another. The first group decides the order of an epoch.
 type Manifest struct {
-	Rows    int64
-	Fields  []schema.Field // the columns
-	Places  []Place        // where each column is stored
-	Groups  []Group
-	Parts   []Part // of all groups
-	Skipped int64  // the rows that its map or its conversion left out after an error
+	Outline
+	Groups []Group
 
 	// SkippedHash tells apart conversions that kept the same rows, and left out different ones. So each lists its own.
 	SkippedHash string
+}
+
+// Outline is a dataset's rows and columns.
+type Outline struct {
+	Rows    int64
+	Fields  []schema.Field // the columns
+	Places  []Place        // where each column is stored
+	Skipped int64          // the rows that its map or its conversion left out after an error
 }
 
 // Place is a field of a group, by their indexes.
@@ -38,27 +43,40 @@ type Place struct{ Group, Field int }
 
 // NewManifest takes each column from the last group that has it. Every column must be in some group.
 func NewManifest(columns []string, groups ...Group) Manifest {
-	m, places := Manifest{Groups: groups}, make(map[string]Place)
-	for i, g := range groups {
-		m.Parts = append(m.Parts, g.Parts...)
-		for j, f := range g.Fields {
-			places[f.Name] = Place{i, j}
-		}
-	}
-	for _, name := range columns {
-		at := places[name]
-		m.Fields, m.Places = append(m.Fields, groups[at.Group].Fields[at.Field]), append(m.Places, at)
-	}
+	m := Manifest{Groups: groups}
+	m.setColumns(columns, len(groups), func(group int) []schema.Field { return groups[group].Fields })
 	for _, p := range groups[0].Parts {
 		m.Rows += p.Rows
 	}
 	return m
 }
 
+func (o *Outline) setColumns(columns []string, groups int, fieldsOf func(group int) []schema.Field) {
+	places := make(map[string]Place)
+	for i := range groups {
+		for j, f := range fieldsOf(i) {
+			places[f.Name] = Place{i, j}
+		}
+	}
+	for _, name := range columns {
+		at := places[name]
+		o.Fields, o.Places = append(o.Fields, fieldsOf(at.Group)[at.Field]), append(o.Places, at)
+	}
+}
+
+// Parts returns those of all groups.
+func (m *Manifest) Parts() []Part {
+	parts := slices.Clip(m.Groups[0].Parts)
+	for _, g := range m.Groups[1:] {
+		parts = append(parts, g.Parts...)
+	}
+	return parts
+}
+
 // FieldsIn returns the indexes, among a group's fields, of the columns that come from it and that wanted accepts.
-func (m *Manifest) FieldsIn(group int, wanted func(column string) bool) (fields []int) {
-	for i, at := range m.Places {
-		if at.Group == group && wanted(m.Fields[i].Name) {
+func (o *Outline) FieldsIn(group int, wanted func(column string) bool) (fields []int) {
+	for i, at := range o.Places {
+		if at.Group == group && wanted(o.Fields[i].Name) {
 			fields = append(fields, at.Field)
 		}
 	}
@@ -74,20 +92,38 @@ type storedManifest struct {
 	Fields []schema.Field `json:"fields,omitzero"`
 	Parts  []Part         `json:"parts,omitzero"`
 
-	// Format 2 has these.
-	Columns     []string `json:"columns,omitzero"`
-	Groups      []Group  `json:"groups,omitzero"`
-	Skipped     int64    `json:"skipped,omitzero"`
-	SkippedHash string   `json:"skipped_hash,omitzero"`
+	// Formats 2 and 3 have these.
+	Columns     []string     `json:"columns,omitzero"`
+	Groups      []groupEntry `json:"groups,omitzero"`
+	Skipped     int64        `json:"skipped,omitzero"`
+	SkippedHash string       `json:"skipped_hash,omitzero"`
 }
 
-// encode uses the oldest format that can say it all. So a conversion gives the same id in every release.
-func (m *Manifest) encode() []byte {
-	columns, base := schema.Names(m.Fields), m.Groups[0]
-	if len(m.Groups) == 1 && !base.Mapped && m.Skipped == 0 && slices.Equal(columns, schema.Names(base.Fields)) && !hasKeysOfFormat2(m.Fields) {
-		return encode(storedManifest{versioned: versioned{1}, Rows: m.Rows, Fields: m.Fields, Parts: m.Parts})
+// groupEntry is a column group in that file. Format 2 has its parts, and format 3 their totals and pages.
+type groupEntry struct {
+	Fields []schema.Field `json:"fields"`
+	Parts  []Part         `json:"parts,omitzero"`
+	Mapped bool           `json:"mapped,omitzero"`
+	Totals Totals         `json:"totals,omitzero"`
+	Index  []string       `json:"index,omitzero"` // the hashes of its index pages
+}
+
+// whole returns the file of a manifest without pages. It uses the oldest format that can say it all, so a conversion
+// gives the same id in every release.
+func (m *Manifest) whole() storedManifest {
+	stored, base := m.root(2), m.Groups[0]
+	if len(m.Groups) == 1 && !base.Mapped && m.Skipped == 0 && slices.Equal(stored.Columns, schema.Names(base.Fields)) && !hasKeysOfFormat2(m.Fields) {
+		return storedManifest{versioned: versioned{1}, Rows: m.Rows, Fields: m.Fields, Parts: base.Parts}
 	}
-	return encode(storedManifest{versioned: versioned{2}, Rows: m.Rows, Columns: columns, Groups: m.Groups, Skipped: m.Skipped, SkippedHash: m.SkippedHash})
+	for _, g := range m.Groups {
+		stored.Groups = append(stored.Groups, groupEntry{Fields: g.Fields, Parts: g.Parts, Mapped: g.Mapped})
+	}
+	return stored
+}
+
+// root returns the manifest's file, without its groups.
+func (m *Manifest) root(format int) storedManifest {
+	return storedManifest{versioned: versioned{format}, Rows: m.Rows, Columns: schema.Names(m.Fields), Skipped: m.Skipped, SkippedHash: m.SkippedHash}
 }
 
 func hasKeysOfFormat2(fields []schema.Field) bool {
@@ -104,42 +140,54 @@ func parseManifest(id ID, data []byte) (*Dataset, error) {
 	if hash(data) != string(id) {
 		return nil, fault.Damaged.Errorf("%s does not match its checksum; warm its source again, or remove the dataset", file)
 	}
-	if err := checkVersion(file, data, Format); err != nil {
-		return nil, err
-	}
 	var stored storedManifest
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return nil, fault.Damaged.Errorf("%s is not a manifest: %w", file, err)
+	if err := json.Unmarshal(data, &stored); err != nil || stored.Format < 1 || stored.Format > Format {
+		return nil, cmp.Or(checkVersion(file, data, Format), fault.Damaged.Errorf("%s is not a manifest: %w", file, err))
 	}
-	if stored.Format == 1 {
-		stored.Columns, stored.Groups = schema.Names(stored.Fields), []Group{{Fields: stored.Fields, Parts: stored.Parts}}
+	return stored.dataset(id)
+}
+
+// dataset checks the file's contents.
+func (m storedManifest) dataset(id ID) (*Dataset, error) {
+	if m.Format == 1 {
+		m.Columns, m.Groups = schema.Names(m.Fields), []groupEntry{{Fields: m.Fields, Parts: m.Parts}}
 	}
-	if problem := stored.problem(); problem != "" {
-		return nil, fault.Damaged.Errorf("%s is not a manifest: %s", file, problem)
+	d := &Dataset{ID: id, Outline: Outline{Rows: m.Rows, Skipped: m.Skipped}, skippedHash: m.SkippedHash}
+	for _, entry := range m.Groups {
+		g := StoredGroup{Fields: entry.Fields, Mapped: entry.Mapped}
+		if m.Format == pagedFormat {
+			g.Totals, g.index = entry.Totals, entry.Index
+		} else {
+			g.parts = entry.Parts
+		}
+		for _, p := range g.parts {
+			g.Totals.add(p)
+		}
+		d.Groups = append(d.Groups, g)
 	}
-	d := &Dataset{id, NewManifest(stored.Columns, stored.Groups...)}
-	d.Skipped, d.SkippedHash = stored.Skipped, stored.SkippedHash
+	if problem := d.problem(m.Columns); problem != "" {
+		return nil, fault.Damaged.Errorf("%s is not a manifest: %s", manifestFile(id), problem)
+	}
+	d.setColumns(m.Columns, len(d.Groups), func(group int) []schema.Field { return d.Groups[group].Fields })
 	return d, nil
 }
 
 // problem says what is wrong with a manifest, if anything is.
-func (m *storedManifest) problem() string {
+func (d *Dataset) problem(columns []string) string {
+	parts, pages := d.listed()
+	if slices.ContainsFunc(append(parts, pages...), func(name string) bool { return !isHash(name) }) {
+		return "it names a part or a page by no hash"
+	}
 	stored := make(map[string]bool)
-	for _, g := range m.Groups {
-		var rows int64
-		for _, p := range g.Parts {
-			if rows += p.Rows; !isHash(p.SHA256) {
-				return "it names a part by no hash"
-			}
-		}
-		if rows != m.Rows {
+	for _, g := range d.Groups {
+		if g.Rows != d.Rows {
 			return "its parts do not add up to its rows"
 		}
 		for _, f := range g.Fields {
 			stored[f.Name] = true
 		}
 	}
-	if len(m.Groups) == 0 || slices.ContainsFunc(m.Columns, func(name string) bool { return !stored[name] }) {
+	if len(d.Groups) == 0 || slices.ContainsFunc(columns, func(name string) bool { return !stored[name] }) {
 		return "a column is in no group"
 	}
 	return ""

@@ -43,8 +43,12 @@ func (c *Cache) TryClaim(ctx context.Context, key Key) (release func(), _ error)
 // KeepWith keeps the parts of a dataset's pieces for as long as its own, even those that it does not list
 // because they are empty or had to be rewritten.
 func (d *Draft) KeepWith(ctx context.Context, key Key, dataset *Dataset, parts []Part) error {
-	u, listed := Unit{Parts: dataset.Parts}, make(map[string]bool)
-	for _, p := range dataset.Parts {
+	own, err := d.cache.fileRecords(ctx, dataset)
+	if err != nil {
+		return err
+	}
+	u, listed := Unit{Parts: own}, make(map[string]bool)
+	for _, p := range own {
 		listed[p.SHA256] = true
 	}
 	for _, p := range parts {

@@ -57,7 +57,11 @@ func mapOver(t *testing.T, c *cache.Cache, input, name string, texts ...string) 
 		return err
 	}
 	defer release()
-	base, err := c.Load(ctx, id)
+	found, err := c.Load(ctx, id)
+	if err != nil {
+		return err
+	}
+	base, err := c.LoadManifest(ctx, found)
 	if err != nil {
 		return err
 	}
@@ -74,7 +78,7 @@ func mapOver(t *testing.T, c *cache.Cache, input, name string, texts ...string) 
 		}
 		added.Parts = append(added.Parts, saved[0].Parts...)
 	}
-	if err := draft.Share(ctx, base.Parts); err != nil {
+	if err := draft.Share(ctx, base.Parts()); err != nil {
 		return err
 	}
 	d, _, err := draft.PublishManifest(ctx, cache.NewManifest(nil, base.Groups[0], added), protocol.Origin{})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -89,10 +90,19 @@ func (d *Draft) Publish(ctx context.Context, fields []schema.Field, parts []Part
 
 // PublishManifest is Publish for a dataset of any number of column groups.
 func (d *Draft) PublishManifest(ctx context.Context, manifest Manifest, origin protocol.Origin) (_ *Dataset, existed bool, _ error) {
-	c, parts, data := d.cache, manifest.Parts, manifest.encode()
-	id := ID(hash(data))
+	c, parts := d.cache, manifest.Parts()
 	d.formatChecked.Store(false) // a newer release may have upgraded the cache meanwhile
 	if err := d.Store(ctx, parts); err != nil {
+		return nil, false, err
+	}
+	stored, pages, err := d.encodeManifest(ctx, manifest)
+	if err != nil {
+		return nil, false, err
+	}
+	data := encode(stored)
+	id := ID(hash(data))
+	dataset, err := stored.dataset(id)
+	if err != nil {
 		return nil, false, err
 	}
 	release, err := c.hold(ctx, id, "")
@@ -100,7 +110,7 @@ func (d *Draft) PublishManifest(ctx context.Context, manifest Manifest, origin p
 		return nil, false, err
 	}
 	d.keepUntilDiscard(release)
-	if err := d.recheckParts(ctx, parts); err != nil {
+	if err := d.recheckParts(ctx, parts, pages...); err != nil {
 		return nil, false, err
 	}
 	if err := c.cancelDelete(ctx, id); err != nil {
@@ -113,7 +123,7 @@ func (d *Draft) PublishManifest(ctx context.Context, manifest Manifest, origin p
 		err = c.store.Save(ctx, manifestFile(id), data)
 	}
 	if err == nil { // the lease may have lapsed during the write
-		if err = d.recheckParts(ctx, parts); errors.Is(err, errCollected) && !existed {
+		if err = d.recheckParts(ctx, parts, pages...); errors.Is(err, errCollected) && !existed {
 			_ = c.store.Remove(ctx, manifestFile(id))
 		}
 	}
@@ -122,7 +132,8 @@ func (d *Draft) PublishManifest(ctx context.Context, manifest Manifest, origin p
 	}
 	d.memo.keepWith(id)
 	added := d.markListed(parts)
-	return &Dataset{id, manifest}, existed && !added, c.setOrigin(ctx, id, origin)
+	added = d.markListed(pages) || added
+	return dataset, existed && !added, c.setOrigin(ctx, id, origin)
 }
 
 func (d *Draft) keepUntilDiscard(release func() bool) {
@@ -162,8 +173,8 @@ func (d *Draft) claim(ctx context.Context, parts []Part) error {
 
 var errCollected = errors.New("the conversion stood still for so long that a collection deleted its parts; warm the source again")
 
-// recheckParts claims the parts again and checks that they exist, if the draft's lease has ever lapsed.
-func (d *Draft) recheckParts(ctx context.Context, parts []Part) error {
+// recheckParts claims the parts and pages again and checks that they exist, if the draft's lease has ever lapsed.
+func (d *Draft) recheckParts(ctx context.Context, parts []Part, pages ...Part) error {
 	d.mu.Lock()
 	l, err := d.ensureLease()
 	if err != nil || l.NeverLapsed() {
@@ -172,14 +183,19 @@ func (d *Draft) recheckParts(ctx context.Context, parts []Part) error {
 	}
 	err = d.addLease()
 	d.mu.Unlock()
+	all := slices.Concat(parts, pages)
 	if err == nil {
-		err = d.claim(ctx, parts)
+		err = d.claim(ctx, all)
 	}
 	if err != nil {
 		return err
 	}
-	return parallel.Requests(ctx, len(parts), func(ctx context.Context, i int) error {
-		_, err := d.cache.store.Stat(ctx, partFile(parts[i].SHA256))
+	return parallel.Requests(ctx, len(all), func(ctx context.Context, i int) error {
+		file := partFile(all[i].SHA256)
+		if i >= len(parts) {
+			file = pageFile(all[i].SHA256)
+		}
+		_, err := d.cache.store.Stat(ctx, file)
 		if errors.Is(err, fs.ErrNotExist) {
 			return errCollected
 		}

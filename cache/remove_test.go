@@ -25,7 +25,7 @@ func name(t *testing.T, c *cache.Cache, d *cache.Dataset, names ...string) {
 }
 
 func hasPart(c *cache.Cache, d *cache.Dataset) bool {
-	_, err := os.Stat(filepath.Join(c.Location(), "parts", d.Parts[0].FileName()))
+	_, err := os.Stat(filepath.Join(c.Location(), "parts", must.Get(c.PartsOf(d))[0].FileName()))
 	return err == nil
 }
 
@@ -65,7 +65,7 @@ func TestASharedPartStays(t *testing.T) {
 		c := open(t)
 		d := dataset(t, c, "rows")
 		draft := c.NewDraft(t.Context())
-		other, _, err := draft.Publish(t.Context(), []schema.Field{{Name: "x"}}, d.Parts, protocol.Origin{})
+		other, _, err := draft.Publish(t.Context(), []schema.Field{{Name: "x"}}, must.Get(c.PartsOf(d)), protocol.Origin{})
 		draft.Discard()
 		if must.Get(other, err); damaged {
 			write(t, filepath.Join(c.Location(), "manifests", string(other.ID)+".json"), "rot")
@@ -113,13 +113,13 @@ func TestAPinUnderANameFollowsIt(t *testing.T) {
 	must.Get(0, errors.Join(c.ApplyNaming(t.Context(), monday.ID, cache.Naming{Name: "daily", Pin: true}), c.Pin(t.Context(), tuesday.ID)))
 	name(t, c, tuesday, "daily")
 	name(t, c, wednesday, "daily")
-	if c.Describe(t.Context(), monday, "").Pinned || !c.Describe(t.Context(), tuesday, "").Pinned || !c.Describe(t.Context(), wednesday, "").Pinned {
+	if must.Get(c.Describe(t.Context(), monday, "")).Pinned || !must.Get(c.Describe(t.Context(), tuesday, "")).Pinned || !must.Get(c.Describe(t.Context(), wednesday, "")).Pinned {
 		t.Errorf("the cache holds %+v", must.Get(c.List(t.Context())))
 	}
 	if r := must.Get(c.Remove(t.Context(), "daily")); r.Deleted || !r.Pinned || !hasPart(c, wednesday) {
 		t.Errorf("removing a pinned name gave %+v", r)
 	}
-	if r := must.Get(c.Unpin(t.Context(), string(tuesday.ID))); r.Deleted || !hasPart(c, tuesday) || c.Describe(t.Context(), tuesday, "").Pinned {
+	if r := must.Get(c.Unpin(t.Context(), string(tuesday.ID))); r.Deleted || !hasPart(c, tuesday) || must.Get(c.Describe(t.Context(), tuesday, "")).Pinned {
 		t.Errorf("unpinning a dataset that was not removed gave %+v", r)
 	}
 }

@@ -94,7 +94,10 @@ func (c *Cache) verifySuspectParts(ctx context.Context, key Key, d *Dataset) err
 	if err != nil {
 		return err
 	}
-	parts := d.Parts
+	parts, err := c.fileRecords(ctx, d)
+	if err != nil {
+		return err
+	}
 	check, err := c.newPartCheck(ctx, parts)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/flightsrv/flightsrv/cache/internal/page"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 	"github.com/flightsrv/flightsrv/internal/ui/progress"
@@ -18,9 +19,12 @@ import (
 // verifier gathers the findings of one Verify.
 type verifier struct {
 	*Cache
-	names  namesByID
-	parts  map[string]Part
-	usedBy map[string][]ID
+	names namesByID
+	parts map[string]Part
+	lists map[ID][][]string // the hashes of each dataset's parts and pages, in sorted lists that its versions share
+
+	underIndex   map[string][]string // such a list for each index page
+	damagedPages map[string]error
 
 	mu     sync.Mutex
 	result protocol.Verification
@@ -32,7 +36,7 @@ type verifier struct {
 //
 // It takes no lease, and does not count as a use. A file that is deleted meanwhile is not damage.
 func (c *Cache) Verify(ctx context.Context, reference string, report func(protocol.Progress)) (protocol.Verification, error) {
-	v := &verifier{Cache: c, parts: make(map[string]Part), usedBy: make(map[string][]ID)}
+	v := &verifier{Cache: c, parts: make(map[string]Part), lists: make(map[ID][][]string), underIndex: make(map[string][]string), damagedPages: make(map[string]error)}
 	v.result.Damage = []protocol.Damage{}
 	hasFormat, err := c.checkFormat(ctx)
 	if err != nil {
@@ -55,6 +59,11 @@ func (c *Cache) Verify(ctx context.Context, reference string, report func(protoc
 		err = c.errNoCache()
 	} else if err == nil {
 		err = v.readParts(ctx, report)
+	}
+	for sha256, damage := range v.damagedPages {
+		if present := v.usersOf(ctx, sha256); len(present) > 0 {
+			v.addDamage(pageFile(sha256), damage.Error(), present...)
+		}
 	}
 	slices.SortFunc(v.result.Damage, func(a, b protocol.Damage) int { return cmp.Compare(a.File, b.File) })
 	return v.result, err
@@ -121,12 +130,75 @@ func (v *verifier) readManifest(ctx context.Context, id ID) error {
 		return err
 	}
 	v.result.Datasets++
-	for _, p := range d.Parts {
-		if !slices.Contains(v.usedBy[p.SHA256], id) {
-			v.parts[p.SHA256], v.usedBy[p.SHA256] = p, append(v.usedBy[p.SHA256], id)
+	for _, g := range d.Groups {
+		v.lists[id] = append(v.lists[id], hashesOf(g.parts))
+		v.addParts(g.parts)
+		for _, sha256 := range g.index {
+			files, err := v.readIndex(ctx, sha256)
+			if err != nil {
+				return err
+			}
+			v.lists[id] = append(v.lists[id], files)
 		}
 	}
 	return nil
+}
+
+func (v *verifier) addParts(parts []Part) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, p := range withoutBlocks(parts) {
+		v.parts[p.SHA256] = p
+	}
+}
+
+// readIndex checks an index page and its record pages, unless another dataset has had them checked. It returns the
+// sorted hashes of them all, and of their parts.
+func (v *verifier) readIndex(ctx context.Context, sha256 string) ([]string, error) {
+	if files, ok := v.underIndex[sha256]; ok {
+		return files, nil
+	}
+	entries, err := parsePage(ctx, v.Cache, sha256, page.Index.Entries)
+	if err = v.noteDamagedPage(sha256, err); err != nil {
+		return nil, err
+	}
+	found := make([][]string, len(entries))
+	err = parallel.Requests(ctx, len(entries), func(ctx context.Context, i int) error {
+		parts, err := parsePage(ctx, v.Cache, entries[i].SHA256, page.Records.Parts)
+		v.addParts(parts)
+		found[i] = append(hashesOf(parts), entries[i].SHA256)
+		return v.noteDamagedPage(entries[i].SHA256, err)
+	})
+	files := append(slices.Concat(found...), sha256)
+	slices.Sort(files)
+	v.underIndex[sha256] = files
+	return files, err
+}
+
+// noteDamagedPage returns err unless it is damage.
+func (v *verifier) noteDamagedPage(sha256 string, err error) error {
+	if !errors.Is(err, fault.Damaged) {
+		return err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.damagedPages[sha256] = err
+	return nil
+}
+
+// usersOf returns the datasets that list a part or a page, and are still in the cache.
+func (v *verifier) usersOf(ctx context.Context, sha256 string) (ids []ID) {
+	has := func(list []string) bool {
+		_, found := slices.BinarySearch(list, sha256)
+		return found
+	}
+	for id, lists := range v.lists {
+		if slices.ContainsFunc(lists, has) && !errors.Is(v.CheckCached(ctx, id), fault.NotFound) {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 func (v *verifier) isStillNamed(ctx context.Context, id ID) bool {
@@ -155,8 +227,7 @@ func (v *verifier) readParts(ctx context.Context, report func(protocol.Progress)
 		if !errors.Is(err, fault.Damaged) {
 			return err
 		}
-		present := slices.DeleteFunc(v.usedBy[p.SHA256], func(id ID) bool { return errors.Is(v.CheckCached(ctx, id), fault.NotFound) })
-		if len(present) > 0 {
+		if present := v.usersOf(ctx, p.SHA256); len(present) > 0 {
 			v.ReportDamage(ctx, err)
 			v.addDamage(partFile(p.SHA256), err.Error(), present...)
 		}

@@ -16,6 +16,37 @@ func (c *Client) Inspect(ctx context.Context, dataset string) (Description, erro
 	return ask[Description](ctx, c, protocol.InspectAction, protocol.Target{Dataset: dataset})
 }
 
+// ListFiles gives a description the file URLs that it had no room for, in place of its UnlistedFiles.
+func (c *Client) ListFiles(ctx context.Context, d *Description) (err error) {
+	if d.UnlistedFiles != nil {
+		if d.FileURLs, err = c.files(ctx, d.ID, 0); err != nil {
+			return err
+		}
+		d.UnlistedFiles = nil
+	}
+	for i := range d.Groups {
+		if g := &d.Groups[i]; g.UnlistedFiles != nil {
+			if g.FileURLs, err = c.files(ctx, d.ID, i); err != nil {
+				return err
+			}
+			g.UnlistedFiles = nil
+		}
+	}
+	return nil
+}
+
+func (c *Client) files(ctx context.Context, id string, group int) (urls []string, _ error) {
+	for q := (protocol.FileQuery{Dataset: id, Group: group}); ; {
+		list, err := ask[protocol.FileList](ctx, c, protocol.FilesAction, q)
+		if err != nil {
+			return nil, err
+		}
+		if urls, q.Cursor = append(urls, list.FileURLs...), list.Next; list.Next == 0 {
+			return urls, nil
+		}
+	}
+}
+
 // Remove drops a name. The dataset goes once no other name, pin or reader holds it.
 // With the last name, this client's own hold ends.
 func (c *Client) Remove(ctx context.Context, dataset string) (Removal, error) {

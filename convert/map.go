@@ -35,9 +35,10 @@ type MapHooks struct {
 type mapping struct {
 	protocol.Map
 	*Converter
-	draft  *cache.Draft
-	input  *cache.Dataset
-	chosen Selection
+	draft   *cache.Draft
+	dataset *cache.Dataset
+	input   cache.Manifest // the dataset's, loaded only if the map has to be cut
+	chosen  Selection
 }
 
 // Map finds the dataset that a function makes of another, or publishes it if all its pieces are done.
@@ -58,7 +59,10 @@ func (c *Converter) Map(ctx context.Context, request protocol.Map, hooks MapHook
 		return state, err
 	}
 	if made.cached = made.Dataset != nil; !made.cached || m.ListPieces {
-		if m.chosen, err = hooks.Choose(m.input.ID); err != nil {
+		if m.chosen, err = hooks.Choose(m.dataset.ID); err != nil {
+			return state, err
+		}
+		if m.input, err = c.cache.LoadManifest(ctx, m.dataset); err != nil {
 			return state, err
 		}
 	}
@@ -91,9 +95,9 @@ func (c *Converter) describeFound(ctx context.Context, found outcome, name strin
 	if id, _ := c.cache.Resolve(ctx, name); name != "" && id != found.ID {
 		return nil, refusal
 	}
-	description := c.cache.Describe(ctx, found.Dataset, name)
+	description, err := c.cache.Describe(ctx, found.Dataset, name)
 	description.Cached = true
-	return &description, nil
+	return &description, err
 }
 
 // openInput checks the request, and holds its input until release.
@@ -107,10 +111,10 @@ func (m *mapping) openInput(ctx context.Context) (release func() bool, _ error) 
 	if err != nil {
 		return nil, err
 	}
-	if m.input, err = m.cache.Load(ctx, id); err != nil {
+	if m.dataset, err = m.cache.Load(ctx, id); err != nil {
 		return nil, err
 	}
-	known := schema.Names(m.input.Fields)
+	known := schema.Names(m.dataset.Fields)
 	for option, names := range map[string][]string{"columns": m.Columns, "remove": m.Remove} {
 		if unknown := without(names, known); len(unknown) > 0 {
 			return nil, fault.Invalid.Errorf("there is no column %.200q for %s; %s", unknown[0], fault.Option(option), suggest.Among(unknown[0], "columns", known))
@@ -119,7 +123,7 @@ func (m *mapping) openInput(ctx context.Context) (release func() bool, _ error) 
 	return m.cache.Hold(ctx, id)
 }
 
-func (m *mapping) compression() part.Compression { return m.input.Parts[0].Compression }
+func (m *mapping) compression() part.Compression { return m.input.Groups[0].Parts[0].Compression }
 
 // key counts the skipped rows. So a map that has any looks at its pieces each time, and notices if they were retried.
 func (m *mapping) key(skipped []protocol.SkippedRow) cache.Key {
@@ -130,7 +134,7 @@ func (m *mapping) key(skipped []protocol.SkippedRow) cache.Key {
 	recipe := m.Mapping
 	recipe.Function = protocol.Function{Digest: recipe.Function.Digest}
 	recipe.Remove = slices.Compact(slices.Sorted(slices.Values(recipe.Remove)))
-	return keyOf("map", m.input.ID, recipe, rows)
+	return keyOf("map", m.dataset.ID, recipe, rows)
 }
 
 // keyOf returns the cache key of some values, none of which may fail to encode.
@@ -187,7 +191,7 @@ func (c *Converter) publishOnce(ctx context.Context, draft *cache.Draft, key cac
 func (m *mapping) resemblance(earlier *protocol.Mapped) int {
 	sameName := earlier.Function.Name == m.Function.Name
 	switch {
-	case sameName && earlier.Input == string(m.input.ID):
+	case sameName && earlier.Input == string(m.dataset.ID):
 		return 3
 	case earlier.Function.Digest == m.Function.Digest:
 		return 2
@@ -271,12 +275,12 @@ func (m *mapping) outputColumns(pieces []piece) (added, kept []string, _ error) 
 }
 
 func (m *mapping) origin(ctx context.Context, skipped []protocol.SkippedRow) protocol.Origin {
-	input, _ := m.cache.Inspect(ctx, string(m.input.ID)) // no row depends on it
+	input, _ := m.cache.Inspect(ctx, string(m.dataset.ID)) // no row depends on it
 	if o := input.Origin; o != nil && o.Map != nil {
 		o.Map.Skipped, o.Map.Function.Parts = nil, nil // or a chain of maps would pile them up
 	}
 	o := Options{Compression: string(m.compression())}.origin()
-	o.Map = &protocol.Mapped{Input: string(m.input.ID), InputName: input.Name, From: input.Origin, Mapping: m.Mapping, Skipped: skipped[:min(len(skipped), maxListed)]}
+	o.Map = &protocol.Mapped{Input: string(m.dataset.ID), InputName: input.Name, From: input.Origin, Mapping: m.Mapping, Skipped: skipped[:min(len(skipped), maxListed)]}
 	return o
 }
 

@@ -88,9 +88,9 @@ func (c *Converter) applyNaming(ctx context.Context, request int64, made outcome
 	if err != nil {
 		return none, err
 	}
-	description := c.cache.Describe(ctx, made.Dataset, n.Name)
+	description, err := c.cache.Describe(ctx, made.Dataset, n.Name)
 	description.Cached, description.Reused = made.cached, made.reused
-	return description, nil
+	return description, err
 }
 
 func (in *input) ownerSources() []string {

@@ -67,6 +67,7 @@ func (s *service) actions() []action {
 	return slices.Concat([]action{
 		withBody(protocol.WarmAction, `Convert files or a query on the server, unless that is cached: {"sources": [...], "name": ..., "shapes": {...}, "dtype": ..., "compression": ..., "pin": ..., "preload": ..., "progress": ...}, and keys such as "types", "stack", "decode" and "query"`, s.warm),
 		onDataset(protocol.InspectAction, "Describe a dataset", s.Cache.Inspect),
+		withBody(protocol.FilesAction, `List the files that a description has no room for: {"dataset": ..., "group": ..., "cursor": ...}`, s.files),
 		withBody(protocol.LookupAction, `Skip an upload that was done before: {"fingerprint": ..., "name": ..., "shapes": {...}, "dtype": ..., "compression": ...}`, s.lookup),
 		onDataset(protocol.RemoveAction, "Drop a name, and the dataset once nothing holds it", s.mayDelete(s.Cache.Remove)),
 		onDataset(protocol.PinAction, "Keep a dataset, even without a name", s.pin),
@@ -90,11 +91,18 @@ func (s *service) actions() []action {
 // roleOf returns the role that an action needs. A new action needs Write until it is listed here.
 func roleOf(action string) auth.Role {
 	switch action {
-	case protocol.InspectAction, protocol.ListAction, protocol.JobsAction, protocol.PreloadAction, protocol.ReplicasAction, protocol.VersionAction, protocol.FormatsAction,
+	case protocol.InspectAction, protocol.FilesAction, protocol.ListAction, protocol.JobsAction, protocol.PreloadAction, protocol.ReplicasAction, protocol.VersionAction, protocol.FormatsAction,
 		protocol.HoldAction, protocol.ReleaseAction, protocol.ClassesAction, protocol.MapAction, protocol.PiecesAction: // the last two ask again before they write
 		return auth.Read
 	}
 	return auth.Write
+}
+
+func (s *service) files(ctx context.Context, q protocol.FileQuery, _ reply) (any, error) {
+	if q.Dataset == "" {
+		return nil, invalid("files action", errNoDataset)
+	}
+	return s.Cache.Files(ctx, q)
 }
 
 func (s *service) ListActions(_ *flight.Empty, stream flight.FlightService_ListActionsServer) error {

@@ -98,6 +98,7 @@ func TestEveryCallWithEveryToken(t *testing.T) {
 		{"DoPut", &flight.FlightData{FlightDescriptor: command("{}")}, writes, codes.InvalidArgument},
 		{"DoExchange", &flight.FlightData{FlightDescriptor: command("{}")}, writes, codes.InvalidArgument},
 		{"DoAction", action("inspect", figures), reads, codes.OK},
+		{"DoAction", action("files", figures), reads, codes.OK},
 		{"DoAction", action("preload", figures), reads, codes.OK},
 		{"DoAction", action("hold", ""), reads, codes.InvalidArgument},
 		{"DoAction", action("release", ""), reads, codes.InvalidArgument},

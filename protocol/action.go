@@ -4,6 +4,7 @@ package protocol
 const (
 	WarmAction    = "warm"    // Warm; a Description, after Updates if it asks for progress
 	InspectAction = "inspect" // Target; a Description
+	FilesAction   = "files"   // FileQuery; a FileList
 	LookupAction  = "lookup"  // Upload; a Description
 	RemoveAction  = "rm"      // Target; a Removal
 	PinAction     = "pin"     // Target; a Description

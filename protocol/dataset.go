@@ -39,12 +39,38 @@ type Description struct {
 	FileURLs []string      `json:"file_urls,omitzero"` // its Parquet files, in row order, if they hold just its columns
 	Groups   []ColumnGroup `json:"groups,omitzero"`    // or else, the files of each group
 	Skipped  int64         `json:"skipped,omitzero"`   // the rows that its map or its conversion left out after an error
+
+	UnlistedFiles *UnlistedFiles `json:"unlisted_files,omitzero"` // in place of FileURLs, if they are too many
 }
 
 // ColumnGroup is some columns of all of a dataset's rows. Its files may hold other columns too.
 type ColumnGroup struct {
 	Columns  []string `json:"columns"`
-	FileURLs []string `json:"file_urls"` // in row order
+	FileURLs []string `json:"file_urls,omitzero"` // in row order
+
+	UnlistedFiles *UnlistedFiles `json:"unlisted_files,omitzero"` // in place of FileURLs, if they are too many
+}
+
+// MaxFileURLs is how many files of a group a description is sure to list. That is about 5 TB.
+const MaxFileURLs = 20_000
+
+// UnlistedFiles stands for the files of a group. The files action lists them.
+type UnlistedFiles struct {
+	Count int    `json:"count"`
+	Hash  string `json:"hash"` // equal for groups with the same files
+}
+
+// FileQuery is the body of the files action.
+type FileQuery struct {
+	Dataset string `json:"dataset"`         // give its id, since a name may move between two calls
+	Group   int    `json:"group,omitzero"`  // an index into its description's Groups
+	Cursor  int    `json:"cursor,omitzero"` // the Next of the last result
+}
+
+// FileList is some consecutive files of a group.
+type FileList struct {
+	FileURLs []string `json:"file_urls"`
+	Next     int      `json:"next,omitzero"` // 0 after the last file
 }
 
 // Column describes a column, or a field inside one.

@@ -21,7 +21,8 @@ import (
 const barWidth = 30
 
 func (a *app) inspectCommand() *cobra.Command {
-	return a.onDataset(&cobra.Command{
+	var files bool
+	command := a.onDataset(&cobra.Command{
 		Use:   "inspect DATASET",
 		Short: "Show a dataset's columns, and where it came from",
 		Long: `Show a dataset's size and origin; each column's dtype, batch shape and nulls; and the lengths
@@ -29,6 +30,9 @@ on each dynamic dimension. DATASET is a name, an id or a unique id prefix.`,
 		Example: "  flightsrv inspect digits",
 	}, func(ctx context.Context, c *client.Client, dataset string) error {
 		d, err := c.Inspect(ctx, dataset)
+		if err == nil && files {
+			err = c.ListFiles(ctx, &d)
+		}
 		if err != nil {
 			return err
 		}
@@ -36,9 +40,23 @@ on each dynamic dimension. DATASET is a name, an id or a unique id prefix.`,
 			fmt.Fprint(out, headline(d), "\n", originText(d.Origin), skippedText(d), "\n")
 			err := printColumns(out, d.Columns)
 			printLengths(out, d.Columns, "")
+			if files {
+				printFiles(out, d)
+			}
 			return err
 		})
 	})
+	command.Flags().BoolVar(&files, "files", false, "list the URLs of its Parquet files, however many there are")
+	return command
+}
+
+func printFiles(out io.Writer, d protocol.Description) {
+	if d.Groups == nil {
+		fmt.Fprintf(out, "\nfiles\n  %s\n", strings.Join(d.FileURLs, "\n  "))
+	}
+	for _, g := range d.Groups {
+		fmt.Fprintf(out, "\nfiles of %s\n  %s\n", display.FirstFew(g.Columns, 3), strings.Join(g.FileURLs, "\n  "))
+	}
 }
 
 func headline(d protocol.Description) string {

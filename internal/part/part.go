@@ -41,6 +41,15 @@ type Block struct {
 	DirectoriesCRC uint32 `json:"guides_crc32c,omitzero"` // lets lengths be read without the values; 0 if unknown
 }
 
+// BlockRef says where a block is stored.
+type BlockRef struct {
+	Part  *Info
+	Index int // among the part's blocks
+}
+
+// Block returns the block's record.
+func (r BlockRef) Block() Block { return r.Part.Blocks[r.Index] }
+
 // FileName returns the name under which the part is published.
 func (i Info) FileName() string { return i.SHA256 + ".parquet" }
 

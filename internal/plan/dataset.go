@@ -2,12 +2,9 @@ package plan
 
 import (
 	"context"
-	"errors"
 	"runtime"
-	"slices"
 
 	"github.com/flightsrv/flightsrv/cache"
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/part/scan"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
@@ -21,8 +18,7 @@ type Dataset struct {
 
 	RowBytes, BaseBytes, FileBytes int64 // as in cache.Summary
 
-	blockSizes []order.Block
-	blocks     *order.Blocks // of the first group, which alone decides the order
+	blocks *order.Blocks // of the first group, which alone decides the order
 }
 
 // Open returns the dataset with a name or an id.
@@ -31,29 +27,40 @@ func (pl *Planner) Open(ctx context.Context, reference string) (*Dataset, error)
 	if err != nil {
 		return nil, err
 	}
-	if d, ok := pl.datasets.Get(id); ok {
-		return d, pl.cache.CheckCached(ctx, id) // any process may have removed it since
+	isFresh := false
+	d, err := pl.datasets.get(ctx, id, func() (*Dataset, error) {
+		isFresh = true
+		return pl.load(ctx, id)
+	})
+	if err != nil || isFresh {
+		return d, pl.cache.UnlessDeleted(ctx, id, err)
 	}
+	return d, pl.cache.CheckCached(ctx, id) // any process may have removed it since
+}
+
+func (pl *Planner) load(ctx context.Context, id cache.ID) (*Dataset, error) {
 	manifest, err := pl.cache.Load(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	summary := manifest.Summary()
 	d := &Dataset{Dataset: manifest, RowBytes: summary.RowBytes, BaseBytes: summary.BaseBytes, FileBytes: summary.FileBytes}
-	const bytesPerBlock, bytesPerField = 160, 1024
-	var footprint int
-	for _, stored := range manifest.Groups {
-		g := newColumnGroup(stored)
-		d.ColumnGroups, footprint = append(d.ColumnGroups, g), footprint+bytesPerBlock*len(g.Blocks)+bytesPerField*len(g.Fields)
-	}
-	for _, p := range manifest.Groups[0].Parts {
-		for _, b := range p.Blocks {
-			d.blockSizes = append(d.blockSizes, order.Block{Rows: b.Rows, Bytes: b.Bytes})
+	for i := range manifest.Groups {
+		g, err := pl.openGroup(ctx, manifest, i)
+		if err != nil {
+			return nil, err
 		}
+		d.ColumnGroups = append(d.ColumnGroups, g)
 	}
-	d.blocks = order.NewBlocks(slices.Values(d.blockSizes))
-	pl.datasets.Add(id, d, int64(footprint))
+	d.blocks = d.ColumnGroups[0].Blocks
 	return d, nil
+}
+
+func (d *Dataset) footprint() (bytes int64) {
+	for _, g := range d.ColumnGroups {
+		bytes += g.footprint()
+	}
+	return bytes
 }
 
 func (pl *Planner) openAll(ctx context.Context, references []string) (datasets []*Dataset, _ error) {
@@ -78,19 +85,15 @@ func (pl *Planner) Use(ctx context.Context, d *Dataset, read func() error) error
 			pl.OnDelete()
 		}
 	}()
-	if err = read(); errors.Is(err, fault.Damaged) {
-		if err := pl.cache.CheckCached(ctx, d.ID); errors.Is(err, fault.NotFound) { // a read-only cache cannot hold it
-			return err
-		}
-		pl.cache.ReportDamage(ctx, err)
-	}
+	err = pl.cache.UnlessDeleted(ctx, d.ID, read()) // a read-only cache cannot hold it
+	pl.cache.ReportDamage(ctx, err)
 	return err
 }
 
 func (pl *Planner) table(d *Dataset) *scan.Table {
 	t := &scan.Table{Rows: d.Rows, Fields: d.Fields, Read: pl.cache.ReadPart, Reserve: pl.ReserveScan, AtOnce: runtime.GOMAXPROCS(0)}
 	for _, g := range d.ColumnGroups {
-		t.Groups = append(t.Groups, scan.Group{Fields: g.Fields, Layout: g.Layout, Parts: g.Parts})
+		t.Groups = append(t.Groups, scan.Group{Fields: g.Fields, Layout: g.Layout, Find: g.findRows})
 	}
 	if pl.cache.IsRemote() {
 		t.AtOnce = max(t.AtOnce, parallel.RequestsAtOnce)

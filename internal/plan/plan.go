@@ -20,19 +20,23 @@ import (
 
 const defaultBatchBytes = 1 << 20
 
+// maxPageBytes holds the manifest's pages for the blocks of a default shuffle window.
+const maxPageBytes = 16 << 20
+
 // Planner makes the plans of one cache. It is safe for concurrent use, once both functions are set.
 type Planner struct {
 	ReserveScan func(ctx context.Context, bytes int64) (release func(), err error) // memory to scan a block
 	OnDelete    func()                                                             // called if the end of a Use deletes its dataset
 
 	cache    *cache.Cache
-	datasets *budget.LRU[cache.ID, *Dataset]
+	datasets *openDatasets
+	pages    *cache.PageCache
 	memo     *memo
 }
 
 // NewPlanner takes limits in bytes. The memo takes its memory from shared, as it needs it.
 func NewPlanner(c *cache.Cache, manifestLimit, memoLimit int64, shared *budget.Memory) *Planner {
-	return &Planner{cache: c, datasets: budget.NewLRU[cache.ID](manifestLimit, func(*Dataset) {}), memo: newMemo(memoLimit, shared)}
+	return &Planner{cache: c, datasets: newOpenDatasets(manifestLimit), pages: c.NewPageCache(min(manifestLimit/2, maxPageBytes)), memo: newMemo(memoLimit, shared)}
 }
 
 // Plan is the plan of one epoch.
@@ -104,7 +108,7 @@ func (pl *Planner) Choose(ctx context.Context, r protocol.Request) (rows order.R
 
 // OfSummary plans a whole dataset in stored order. Without a manifest, the plan cannot be streamed.
 func OfSummary(s cache.Summary, output OutputFunc) (*Plan, error) {
-	d := &Dataset{Dataset: &cache.Dataset{ID: s.ID, Manifest: cache.Manifest{Rows: s.Rows, Fields: s.Fields}}, RowBytes: s.RowBytes, BaseBytes: s.BaseBytes}
+	d := &Dataset{Dataset: &cache.Dataset{ID: s.ID, Outline: cache.Outline{Rows: s.Rows, Fields: s.Fields}}, RowBytes: s.RowBytes, BaseBytes: s.BaseBytes}
 	d.blocks = order.NewBlocks(slices.Values([]order.Block{{Rows: s.Rows, Bytes: s.BaseBytes}}))
 	p := &Plan{}
 	return p, p.build(context.Background(), protocol.Request{Dataset: string(s.ID), Shuffle: new(false)}, []*Dataset{d}, output)

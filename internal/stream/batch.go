@@ -56,7 +56,9 @@ func (b *batcher) send(ctx context.Context, i int64, drawn *scratch) error {
 		return err
 	}
 	if b.index, b.step, b.scratch = i, b.Step(i), drawn; b.ahead != nil {
-		b.ahead.moveTo(b.step)
+		if err := b.ahead.moveTo(ctx, b.step); err != nil {
+			return err
+		}
 	}
 	if drawn != nil {
 		b.findBulk(ctx, drawn.groups[0].rows.Records != nil)
@@ -102,7 +104,7 @@ func (b *batcher) locate(work *scratch) {
 			rows = nil
 		}
 		if r.locate(rows, &g.rows); r.records != nil && g.rows.Records == nil {
-			r.records.readByColumns(b.index, len(rows), r.needed)
+			r.records.readByColumns(b.index, len(rows), r.needed.list)
 		}
 	}
 }
@@ -137,8 +139,13 @@ func (b *batcher) try(ctx context.Context) (batch Batch, retry bool, err error) 
 	}
 	if b.ahead != nil {
 		b.needed = b.needed[:0]
-		for r, block := range b.copiedBlocks {
-			b.needed = append(b.needed, r.copy(block))
+		for _, r := range b.readers {
+			if err := r.find(ctx); err != nil {
+				return batch, false, err
+			}
+		}
+		for _, block := range b.copiedBlocks {
+			b.needed = append(b.needed, block.copy)
 		}
 		defer b.ahead.Release()
 		if err := b.ahead.Hold(ctx, b.needed); err != nil {
@@ -148,32 +155,32 @@ func (b *batcher) try(ctx context.Context) (batch Batch, retry bool, err error) 
 	batch, err = b.build(ctx)
 	retry, badCopies := errors.Is(err, errUnsent), b.ahead != nil && isBadCopy(err)
 	for _, r := range b.readers {
-		if r.copies != nil {
+		if r.copies {
 			badCopies = badCopies || len(r.changed) > 0
 			continue
 		}
-		for _, index := range r.changed {
-			b.loader.mapped.Remove(r.Parts[index].SHA256)
-			retry, err = true, r.Parts[index].Damaged(errors.New("it is being overwritten"))
+		for _, p := range r.changed {
+			b.loader.mapped.Remove(p.SHA256)
+			retry, err = true, p.Damaged(errors.New("it is being overwritten"))
 		}
 	}
-	if !badCopies || slices.ContainsFunc(b.readers, func(r *groupReader) bool { return r.copies == nil && r.hasDamagedPart(err) }) {
+	if !badCopies || slices.ContainsFunc(b.readers, func(r *groupReader) bool { return !r.copies && r.hasDamagedPart(err) }) {
 		return batch, retry, err
 	}
 	// A bad copy is fetched again. It does not mean that the part is damaged.
 	for r, block := range b.copiedBlocks {
-		if isBadCopy(b.loader.checkCopy(r.ColumnGroup, block)) {
-			b.ahead.Replace(r.copy(block))
+		if isBadCopy(b.loader.checkCopy(r.ColumnGroup, block.BlockRef)) {
+			b.ahead.Replace(block.copy)
 		}
 	}
 	return batch, true, errBadCopies
 }
 
 // copiedBlocks yields the batch's blocks that are read from copies.
-func (b *batcher) copiedBlocks(yield func(*groupReader, int) bool) {
+func (b *batcher) copiedBlocks(yield func(*groupReader, *knownBlock) bool) {
 	for _, r := range b.readers {
-		for i := 0; i < len(r.needed) && r.copies != nil; i++ {
-			if !yield(r, r.needed[i]) {
+		for i := 0; i < len(r.found) && r.copies; i++ {
+			if !yield(r, r.found[i]) {
 				return
 			}
 		}
@@ -197,7 +204,7 @@ func (b *batcher) build(ctx context.Context) (batch Batch, err error) {
 	}
 	err = fault.Recover(func() error {
 		for i, r := range b.readers {
-			if err := r.open(&work.groups[i].rows); err != nil {
+			if err := r.open(ctx, &work.groups[i].rows); err != nil {
 				return err
 			}
 		}

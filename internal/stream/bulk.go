@@ -42,16 +42,19 @@ type bulk struct {
 	*gather.Bulk
 	memory     []byte
 	first, end int64
-	picks      []gather.Pick // with the group's own block numbers
-	starts     []int         // of each batch in picks, and then the end
+	picks      []gather.Pick // with the numbers that blocks gives
+	blocks     blockSet
+	starts     []int // of each batch in picks, and then the end
 }
 
 // newBulkGatherer returns nil, which is usable, if it would not be faster or memory is short.
 func newBulkGatherer(ctx context.Context, p *Prepared, source *groupReader, first int64) *bulkGatherer {
-	if p.Request.Mix != nil || source.copies != nil || !*p.Request.Shuffle {
+	if p.Request.Mix != nil || source.copies || !*p.Request.Shuffle {
 		return nil
 	}
-	newBulk := func() *bulk { return &bulk{Bulk: gather.NewBulk(source.Fields, source.fields, source.Layout)} }
+	newBulk := func() *bulk {
+		return &bulk{Bulk: gather.NewBulk(source.Fields, source.fields, source.Layout), blocks: newBlockSet(source.Blocks.Len())}
+	}
 	g := &bulkGatherer{Prepared: p, source: source, first: first, cursor: p.Epoch.NewCursor(), current: newBulk(), next: newBulk()}
 
 	const bytesPerPick, bytesPerStart = int64(unsafe.Sizeof(gather.Pick{})), 8
@@ -127,22 +130,25 @@ func (g *bulkGatherer) startNext() {
 func (g *bulkGatherer) fill(b *bulk) (err error) {
 	d := g.source.ColumnGroup
 	b.picks, b.starts = b.picks[:0], append(b.starts[:0], 0)
+	b.blocks.clear()
 	var rows []int64
 	for batch := b.first; batch < b.end && g.ctx.Err() == nil; batch++ {
 		if rows, err = g.cursor.AppendRows(g.ctx, rows[:0], g.Step(batch), int64(g.Request.Shard)); err != nil {
 			return err
 		}
 		for _, row := range rows {
-			b.picks = append(b.picks, d.Locate(row))
+			pick := d.Locate(row)
+			b.picks = append(b.picks, gather.Pick{Block: b.blocks.add(int(pick.Block)), Row: pick.Row})
 		}
 		b.starts = append(b.starts, len(b.picks))
 	}
-	b.SetRows(b.picks, len(d.Blocks), b.memory)
-	return parallel.Limit(g.ctx, min(runtime.GOMAXPROCS(0), bulkWorkers), len(d.Blocks), func(_ context.Context, block int) error {
-		if !b.Needs(block) {
-			return nil
-		}
-		return g.source.readBlock(block, func(chunks []part.Chunk) error { return b.Fill(block, chunks) })
+	found, err := g.source.loader.findBlocks(g.ctx, d, b.blocks.list...)
+	if err != nil {
+		return err
+	}
+	b.SetRows(b.picks, len(found), b.memory)
+	return parallel.Limit(g.ctx, min(runtime.GOMAXPROCS(0), bulkWorkers), len(found), func(_ context.Context, i int) error {
+		return g.source.readBlock(found[i], func(chunks []part.Chunk) error { return b.Fill(i, chunks) })
 	})
 }
 

@@ -19,7 +19,7 @@ import (
 
 // usesCopies reports whether a group is read from local, uncompressed copies of its blocks.
 func (l *Loader) usesCopies(g *plan.ColumnGroup) bool {
-	return g.Compressed || (l.cache.IsRemote() && g.Blocks != nil)
+	return g.Compressed || (l.cache.IsRemote() && g.Rows > 0)
 }
 
 // copyBytes returns the room for all the block copies of some groups.
@@ -44,13 +44,10 @@ func newBlockCache(c *cache.Cache, evicted func(name string)) *blockcache.Cache 
 // TidyCopies deletes the copies that killed processes left behind, unless they can be reused.
 func (l *Loader) TidyCopies() { l.copies.Tidy() }
 
-func copyName(g *plan.ColumnGroup, block int) string {
-	at := g.Blocks[block]
-	return g.Parts[at.Part].SHA256 + "." + strconv.Itoa(at.InPart)
-}
+func copyName(block part.BlockRef) string { return block.Part.SHA256 + "." + strconv.Itoa(block.Index) }
 
-func (l *Loader) newCopy(g *plan.ColumnGroup, block int) *blockcache.Item {
-	p, index := &g.Parts[g.Blocks[block].Part], g.Blocks[block].InPart
+func (l *Loader) newCopy(g *plan.ColumnGroup, block part.BlockRef) *blockcache.Item {
+	p, index := block.Part, block.Index
 	fetch := func(ctx context.Context, to io.Writer) error {
 		err := fault.Recover(func() error {
 			return part.WriteCopy(to, g.Layout, *p, index, func(offset, length int64) (io.ReadCloser, error) {
@@ -63,22 +60,22 @@ func (l *Loader) newCopy(g *plan.ColumnGroup, block int) *blockcache.Item {
 		}
 		return err
 	}
-	return &blockcache.Item{Name: copyName(g, block), Size: p.Blocks[index].CopySize(), Fetch: fetch}
+	return &blockcache.Item{Name: copyName(block), Size: block.Block().CopySize(), Fetch: fetch}
 }
 
 // openCopy maps a copy that the caller holds.
-func (l *Loader) openCopy(g *plan.ColumnGroup, block int, recheck bool) (*mappedPart, error) {
-	name, at := copyName(g, block), g.Blocks[block]
+func (l *Loader) openCopy(g *plan.ColumnGroup, block part.BlockRef, recheck bool) (*mappedPart, error) {
+	name := copyName(block)
 	return l.mapped.acquire(name, recheck,
 		func() (*mmap.File, error) { return mmap.Open(l.copies.Path(name)) },
 		func(data []byte) (*part.Reader, error) {
-			return part.OpenCopy(g.Layout, g.Parts[at.Part], at.InPart, data)
+			return part.OpenCopy(g.Layout, *block.Part, block.Index, data)
 		})
 }
 
 // checkCopy verifies every page of a copy that the caller holds.
-func (l *Loader) checkCopy(g *plan.ColumnGroup, block int) error {
-	l.mapped.Remove(copyName(g, block)) // to forget which pages passed before
+func (l *Loader) checkCopy(g *plan.ColumnGroup, block part.BlockRef) error {
+	l.mapped.Remove(copyName(block)) // to forget which pages passed before
 	p, err := l.openCopy(g, block, false)
 	if err != nil {
 		return err
@@ -114,7 +111,7 @@ func (l *Loader) checkDisk(p *Prepared) error {
 		ratio := float64(g.RowBytes) / float64(max(base.RowBytes, 1))
 		scaled := func(bytes int64) int64 { return int64(float64(bytes) * ratio) }
 		used, block := scaled(drawn.Bytes()), max(g.LargestBlock, scaled(base.LargestBlock))
-		blocksPerDraw := 1 + ((p.Epoch.RowsPerDraw-1)*int64(len(base.Blocks))+s.Rows-1)/s.Rows
+		blocksPerDraw := 1 + ((p.Epoch.RowsPerDraw-1)*int64(base.Blocks.Len())+s.Rows-1)/s.Rows
 		total, largest = total+min(g.CopyBytes, blocksPerDraw*(used+g.CopyBytes-g.RowBytes)), largest+blocksPerDraw*block
 		window := block
 		if *p.Request.Shuffle && s.RowGroups == nil {

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 
@@ -29,7 +30,7 @@ type cursor struct {
 	reader *groupReader
 	lanes  []lane // that the stream's replica reads
 
-	now, next []*blockcache.Item
+	now, next []int // blocks of the group
 	until     int64 // the draw in lane 0 at which they are stale
 }
 
@@ -37,7 +38,7 @@ type lane struct{ number, end int64 } // end is that of the draws that the strea
 
 // newLookahead returns nil if no source is read from copies.
 func (l *Loader) newLookahead(p *Prepared, readers []*groupReader) *lookahead {
-	if !slices.ContainsFunc(readers, func(r *groupReader) bool { return r.copies != nil }) {
+	if !slices.ContainsFunc(readers, func(r *groupReader) bool { return r.copies }) {
 		return nil
 	}
 	a := &lookahead{Reader: l.copies.NewReader(), epoch: p.Epoch}
@@ -49,7 +50,7 @@ func (l *Loader) newLookahead(p *Prepared, readers []*groupReader) *lookahead {
 	_, to := p.Epoch.DrawRange(last)
 	for _, r := range readers {
 		i := r.source
-		if r.copies == nil || from[i] == to[i] {
+		if !r.copies || from[i] == to[i] {
 			continue
 		}
 		c := &cursor{source: p.Epoch.Phases[0].Mix.Sources[i], base: p.Sources[i].ColumnGroups[0], reader: r}
@@ -64,9 +65,9 @@ func (l *Loader) newLookahead(p *Prepared, readers []*groupReader) *lookahead {
 	return a
 }
 
-func (a *lookahead) moveTo(step int64) {
+func (a *lookahead) moveTo(ctx context.Context, step int64) error {
 	if len(a.cursors) == 0 {
-		return
+		return nil
 	}
 	from, _ := a.epoch.NextDraws(step, 0)
 	moved := false
@@ -76,21 +77,26 @@ func (a *lookahead) moveTo(step int64) {
 		}
 	}
 	if !moved {
-		return
+		return nil
 	}
 	var now, next []*blockcache.Item
 	for _, c := range a.cursors {
-		now, next = append(now, c.now...), append(next, c.next...)
+		copies, err := c.reader.copiesOf(ctx, slices.Concat(c.now, c.next))
+		if err != nil {
+			return err
+		}
+		now, next = append(now, copies[:len(c.now)]...), append(next, copies[len(c.now):]...)
 	}
 	a.Want(append(now, next...))
+	return nil
 }
 
 // list finds the blocks that a step needs, and at least minBytes of those that follow. It returns the number of
 // draws after which to call it again.
 func (c *cursor) list(epoch *order.Epoch, step, minBytes int64) int64 {
 	type coming struct {
-		wait  int64
-		items []*blockcache.Item
+		wait   int64
+		blocks []int
 	}
 	var next []coming
 	var waits []int64
@@ -110,19 +116,19 @@ func (c *cursor) list(epoch *order.Epoch, step, minBytes int64) int64 {
 		wait, lastFrom := start+c.source.Len-from, int64(-1)
 		for u := range c.source.BlockUses(lap, inLap, from-start) {
 			if start+u.From < max(to, from+1) {
-				c.now, wait = c.appendCopies(c.now, u, &bytes), min(wait, start+u.Until-from)
+				c.now, wait = c.appendBlocks(c.now, u, &bytes), min(wait, start+u.Until-from)
 				continue
 			}
 			if start+u.From >= l.end || (u.From > lastFrom && lastFrom >= 0 && ahead >= minBytes/int64(len(c.lanes))) {
 				break
 			}
-			next, lastFrom = append(next, coming{start + u.From - from, c.appendCopies(nil, u, &ahead)}), u.From
+			next, lastFrom = append(next, coming{start + u.From - from, c.appendBlocks(nil, u, &ahead)}), u.From
 		}
 		waits = append(waits, wait)
 	}
 	slices.SortStableFunc(next, func(a, b coming) int { return cmp.Compare(a.wait, b.wait) })
 	for _, n := range next {
-		c.next = append(c.next, n.items...)
+		c.next = append(c.next, n.blocks...)
 	}
 	if len(waits) == 0 {
 		return math.MaxInt64 / 2
@@ -131,11 +137,11 @@ func (c *cursor) list(epoch *order.Epoch, step, minBytes int64) int64 {
 	return waits[len(waits)/staleLanes]
 }
 
-// appendCopies appends the group's blocks that hold the rows of a use, and adds up their bytes.
-func (c *cursor) appendCopies(items []*blockcache.Item, u order.BlockUse, bytes *int64) []*blockcache.Item {
-	for block, end := c.reader.Overlapping(c.base.Blocks[u.Block]); block < end; block++ {
-		items = append(items, c.reader.copy(block))
-		*bytes += c.reader.copy(block).Size
+// appendBlocks appends the group's blocks that hold the rows of a use, and adds up the bytes of their copies.
+func (c *cursor) appendBlocks(blocks []int, u order.BlockUse, bytes *int64) []int {
+	for block, end := c.reader.Overlapping(c.base, u.Block); block < end; block++ {
+		blocks = append(blocks, block)
+		*bytes += c.reader.estimateCopy(block)
 	}
-	return items
+	return blocks
 }

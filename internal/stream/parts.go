@@ -65,8 +65,7 @@ func (m *mappedParts) acquire(key string, recheck bool, open func() (*mmap.File,
 	return p, nil
 }
 
-func (l *Loader) openPart(g *plan.ColumnGroup, index int, recheck bool) (*mappedPart, error) {
-	info := &g.Parts[index]
+func (l *Loader) openPart(g *plan.ColumnGroup, info *part.Info, recheck bool) (*mappedPart, error) {
 	return l.mapped.acquire(info.SHA256, recheck,
 		func() (*mmap.File, error) { return l.cache.MapPart(*info) },
 		func(data []byte) (*part.Reader, error) { return part.NewReader(g.Layout, *info, data) })

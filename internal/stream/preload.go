@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
@@ -26,23 +27,7 @@ func (l *Loader) Preload(ctx context.Context, reference string, progress func(by
 	}
 	err = l.Planner.Use(ctx, d, func() error {
 		for _, g := range d.ColumnGroups {
-			blocks, each := len(g.Blocks), parallel.Each
-			load := func(_ context.Context, g *plan.ColumnGroup, block int) error {
-				return l.preloadBlock(g, block, l.fitsRAM(d))
-			}
-			if l.usesCopies(g) {
-				for blocks = 0; blocks < len(g.Blocks); blocks++ {
-					if room -= l.newCopy(g, blocks).Size; room < 0 {
-						break
-					}
-				}
-				load, each = l.preloadCopy, parallel.Requests
-			}
-			err := each(ctx, blocks, func(ctx context.Context, i int) error {
-				defer progress(g.Parts[g.Blocks[i].Part].Blocks[g.Blocks[i].InPart].Size)
-				return load(ctx, g, i)
-			})
-			if err != nil {
+			if err := l.preloadGroup(ctx, d, g, &room, progress); err != nil {
 				return err
 			}
 		}
@@ -52,6 +37,41 @@ func (l *Loader) Preload(ctx context.Context, reference string, progress func(by
 		return ctx.Err()
 	})
 	return room >= 0, err
+}
+
+// preloadGroup takes the size of each copy from room, and stops once that is negative.
+func (l *Loader) preloadGroup(ctx context.Context, d *plan.Dataset, g *plan.ColumnGroup, room *int64, progress func(bytes int64)) error {
+	const blocksAtOnce = 4096
+	each := parallel.Each
+	if l.usesCopies(g) {
+		each = parallel.Requests
+	}
+	for first, isFull := 0, false; first < g.Blocks.Len() && !isFull; first += blocksAtOnce {
+		blocks := make([]int, min(blocksAtOnce, g.Blocks.Len()-first))
+		for i := range blocks {
+			blocks[i] = first + i
+		}
+		found, err := l.findBlocks(ctx, g, blocks...)
+		if err != nil {
+			return err
+		}
+		for i := 0; i < len(found) && l.usesCopies(g); i++ {
+			if *room -= found[i].copy.Size; *room < 0 {
+				found, isFull = found[:i], true
+			}
+		}
+		err = each(ctx, len(found), func(ctx context.Context, i int) error {
+			defer progress(found[i].Block().Size)
+			if found[i].copy != nil {
+				return l.preloadCopy(ctx, g, found[i])
+			}
+			return l.preloadBlock(g, found[i].BlockRef, l.fitsRAM(d))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *Loader) preloadRecords(ctx context.Context, d *plan.Dataset) {
@@ -77,25 +97,24 @@ func (l *Loader) preloadRecords(ctx context.Context, d *plan.Dataset) {
 	}
 }
 
-func (l *Loader) preloadBlock(g *plan.ColumnGroup, block int, hugePages bool) error {
-	at := g.Blocks[block]
+func (l *Loader) preloadBlock(g *plan.ColumnGroup, at part.BlockRef, hugePages bool) error {
 	p, err := l.openPart(g, at.Part, true)
 	if err != nil {
 		return err
 	}
 	defer p.release()
 	p.useHugePages(hugePages)
-	return fault.Recover(func() error { return p.CheckBlock(at.InPart) })
+	return fault.Recover(func() error { return p.CheckBlock(at.Index) })
 }
 
-func (l *Loader) preloadCopy(ctx context.Context, g *plan.ColumnGroup, block int) error {
-	reader, item := l.copies.NewReader(), l.newCopy(g, block)
+func (l *Loader) preloadCopy(ctx context.Context, g *plan.ColumnGroup, block *knownBlock) error {
+	reader, item := l.copies.NewReader(), block.copy
 	defer reader.Close()
 	for range maxTries {
 		if err := reader.Hold(ctx, []*blockcache.Item{item}); err != nil {
 			return err
 		}
-		if err := l.checkCopy(g, block); !isBadCopy(err) {
+		if err := l.checkCopy(g, block.BlockRef); !isBadCopy(err) {
 			return err
 		}
 		reader.Replace(item)

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -10,7 +11,6 @@ import (
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/part/gather"
 	"github.com/flightsrv/flightsrv/internal/plan"
-	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
 )
 
 // A stat costs more than copying a row. So with more than 8 files in a batch, stat each at most every 20 ms.
@@ -46,88 +46,103 @@ func readsOf(p *Prepared) (reads []groupRead) {
 type groupReader struct {
 	groupRead
 	loader    *Loader
-	copies    []*blockcache.Item // by block, made on first use; nil if the parts are mapped directly
-	records   *recordReader      // may be nil
-	checked   []bool             // the files that this stream has opened before
-	hugePages bool               // all columns are read, and they fit in the page cache
+	copies    bool          // the blocks are read from their copies
+	records   *recordReader // may be nil
+	hugePages bool          // all columns are read, and they fit in the page cache
+	known     knownBlocks
 
 	// For the current batch.
-	needed  []int   // its blocks
-	slots   []int32 // by block: 1 + its index in needed, or 0
-	held    map[int]*mappedPart
-	changed []int // the files that changed while they were held
+	needed  blockSet
+	found   []*knownBlock    // the same blocks, after find
+	held    map[int]heldFile // by its first block
+	changed []*part.Info     // the parts whose files changed while they were held
+}
+
+type heldFile struct {
+	*mappedPart
+	part *part.Info
 }
 
 func (l *Loader) newGroupReader(d *plan.Dataset, read groupRead) *groupReader {
-	r := &groupReader{
+	return &groupReader{
 		groupRead: read,
 		loader:    l,
-		checked:   make([]bool, max(len(read.Parts), len(read.Blocks))),
+		copies:    l.usesCopies(read.ColumnGroup),
 		hugePages: l.fitsRAM(d) && len(read.fields) == len(read.Fields),
-		slots:     make([]int32, len(read.Blocks)),
-		held:      make(map[int]*mappedPart),
+		needed:    newBlockSet(read.Blocks.Len()),
+		held:      make(map[int]heldFile),
 	}
-	if l.usesCopies(read.ColumnGroup) {
-		r.copies = make([]*blockcache.Item, len(read.Blocks))
-	}
-	return r
 }
 
 func (l *Loader) fitsRAM(d *plan.Dataset) bool { return d.FileBytes <= l.ram/2 }
 
-func (r *groupReader) copy(block int) *blockcache.Item {
-	if r.copies[block] == nil {
-		r.copies[block] = r.loader.newCopy(r.ColumnGroup, block)
-	}
-	return r.copies[block]
-}
-
-// locate finds the blocks that the batch needs. Unless into is nil, it also records each row's place among them.
+// locate numbers the blocks that the batch needs. Unless into is nil, it also records each row's place among them.
 func (r *groupReader) locate(rows []int64, into *gather.Rows) {
-	for _, block := range r.needed {
-		r.slots[block] = 0
-	}
-	if r.needed = r.needed[:0]; into != nil {
+	r.needed.clear()
+	if r.found = r.found[:0]; into != nil {
 		into.Picks = slices.Grow(into.Picks[:0], len(rows))[:len(rows)]
 	}
 	for i, row := range rows {
 		pick := r.Locate(row)
-		if r.slots[pick.Block] == 0 {
-			r.needed = append(r.needed, int(pick.Block))
-			r.slots[pick.Block] = int32(len(r.needed))
-		}
-		if into != nil {
-			into.Picks[i] = gather.Pick{Block: r.slots[pick.Block] - 1, Row: pick.Row}
+		if pick.Block = r.needed.add(int(pick.Block)); into != nil {
+			into.Picks[i] = pick
 		}
 	}
 }
 
+// find looks up the needed blocks, unless it has done so since locate.
+func (r *groupReader) find(ctx context.Context) (err error) {
+	if len(r.found) == 0 {
+		r.found, err = r.appendKnown(ctx, r.found, r.needed.list)
+	}
+	return err
+}
+
+// hasDamagedPart reports whether err names one of the batch's parts.
 func (r *groupReader) hasDamagedPart(err error) bool {
 	damage, ok := errors.AsType[*part.DamageError](err)
-	return ok && slices.ContainsFunc(r.Parts, func(p part.Info) bool { return p.SHA256 == damage.SHA256 })
+	return ok && slices.ContainsFunc(r.found, func(b *knownBlock) bool { return b.Part.SHA256 == damage.SHA256 })
 }
 
-// fileOf returns the file that holds a block, the block's index in it, and the function that opens it.
-func (r *groupReader) fileOf(block int) (file, index int, open func(*plan.ColumnGroup, int, bool) (*mappedPart, error)) {
-	if r.copies != nil {
-		return block, 0, r.loader.openCopy
+// indexInFile returns a block's index in the file that it is read from.
+func (r *groupReader) indexInFile(b *knownBlock) int {
+	if r.copies {
+		return 0
 	}
-	return r.Blocks[block].Part, r.Blocks[block].InPart, r.loader.openPart
+	return b.Index
+}
+
+func (r *groupReader) openFile(b *knownBlock, recheck bool) (p *mappedPart, err error) {
+	if r.copies {
+		p, err = r.loader.openCopy(r.ColumnGroup, b.BlockRef, recheck)
+	} else {
+		p, err = r.loader.openPart(r.ColumnGroup, b.Part, recheck)
+	}
+	if err == nil {
+		p.useHugePages(r.hugePages)
+	}
+	return p, err
 }
 
 // open adds the needed blocks to rows, and holds their files until release.
-func (r *groupReader) open(rows *gather.Rows) (err error) {
-	for _, block := range r.needed {
-		file, index, open := r.fileOf(block)
-		p := r.held[file]
-		if p == nil {
-			if p, err = open(r.ColumnGroup, file, !r.checked[file]); err != nil {
+func (r *groupReader) open(ctx context.Context, rows *gather.Rows) error {
+	if err := r.find(ctx); err != nil {
+		return err
+	}
+	for i, b := range r.found {
+		index := r.indexInFile(b)
+		first := r.needed.list[i] - index
+		file, ok := r.held[first]
+		if !ok {
+			p, err := r.openFile(b, !b.opened)
+			if err != nil {
 				return err
 			}
-			r.held[file], r.checked[file] = p, true
-			p.useHugePages(r.hugePages)
+			file = heldFile{p, b.Part}
+			r.held[first] = file
 		}
-		chunks, err := p.Chunks(index)
+		b.opened = true
+		chunks, err := file.Chunks(index)
 		if err != nil {
 			return err
 		}
@@ -137,16 +152,14 @@ func (r *groupReader) open(rows *gather.Rows) (err error) {
 }
 
 // readBlock calls read with a block that no batch holds. It may be called concurrently. The caller holds the block's copy, if any.
-func (r *groupReader) readBlock(block int, read func([]part.Chunk) error) error {
-	file, index, open := r.fileOf(block)
-	p, err := open(r.ColumnGroup, file, true)
+func (r *groupReader) readBlock(b *knownBlock, read func([]part.Chunk) error) error {
+	p, err := r.openFile(b, true)
 	if err != nil {
 		return err
 	}
 	defer p.release()
-	p.useHugePages(r.hugePages)
 	err = fault.Recover(func() error {
-		chunks, err := p.Chunks(index)
+		chunks, err := p.Chunks(r.indexInFile(b))
 		if err != nil {
 			return err
 		}
@@ -165,9 +178,9 @@ func (r *groupReader) release(rows *gather.Rows) (err error) {
 	if len(r.held) > manyFiles {
 		maxAge = statInterval
 	}
-	for file, p := range r.held {
+	for _, p := range r.held {
 		if err = cmp.Or(p.CheckEnd(), err); p.changed(now, maxAge) {
-			r.changed = append(r.changed, file)
+			r.changed = append(r.changed, p.part)
 		}
 		p.release()
 	}

@@ -98,11 +98,12 @@ func (l *Loader) useRecords(d *plan.Dataset, read groupRead) *recordCopy {
 	c := l.records.all[key]
 	if c == nil {
 		layout := gather.NewRecordLayout(read.Fields, fields, read.Layout)
-		c = &recordCopy{dataset: d.ID, layout: layout, rows: d.Rows, size: d.Rows * int64(layout.Size), wanted: make([]atomic.Bool, len(read.Blocks))}
+		c = &recordCopy{dataset: d.ID, layout: layout, rows: d.Rows, size: d.Rows * int64(layout.Size)}
 		// Nulls and bools take more room in records, which must not push a large dataset out of the page cache.
 		if c.size < l.records.minBytes || c.size > min(l.recordsLimit(), max(2*read.RowBytes, l.ram/16)) {
 			return nil
 		}
+		c.wanted = make([]atomic.Bool, read.Blocks.Len())
 		l.records.all[key] = c
 	}
 	c.users++

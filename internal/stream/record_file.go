@@ -54,7 +54,7 @@ func createRecordFile(dir string, g *plan.ColumnGroup, recordSize int, size int6
 	if err != nil {
 		return nil, err
 	}
-	f := &recordFile{file: file, group: g, recordSize: int64(recordSize), blocks: make([]recordBlock, len(g.Blocks))}
+	f := &recordFile{file: file, group: g, recordSize: int64(recordSize), blocks: make([]recordBlock, g.Blocks.Len())}
 	if _, err = file.WriteAt([]byte{endMark}, size); err == nil {
 		f.mapping, err = mmap.Open(file.Name())
 	}
@@ -122,9 +122,9 @@ func (f *recordFile) read(use func(records []byte) error) error {
 }
 
 func (f *recordFile) checkBlock(block int) error {
-	at := f.group.Blocks[block]
+	start, end := f.group.Blocks.FirstRow(block)*f.recordSize, f.group.Blocks.FirstRow(block+1)*f.recordSize
 	return f.read(func(records []byte) error {
-		if crc32.Checksum(records[at.FirstRow*f.recordSize:][:at.Rows*f.recordSize], castagnoli) != f.blocks[block].crc {
+		if crc32.Checksum(records[start:end], castagnoli) != f.blocks[block].crc {
 			return errBadRecords
 		}
 		return nil
@@ -183,7 +183,7 @@ func (f *recordFile) fill(ctx context.Context, first, end int, write func(w *rec
 		return err
 	}
 	defer free()
-	w, done := &recordWriter{recordFile: f, buffer: buffer[:0], offset: f.group.Blocks[first].FirstRow * f.recordSize}, first
+	w, done := &recordWriter{recordFile: f, buffer: buffer[:0], offset: f.group.Blocks.FirstRow(first) * f.recordSize}, first
 	for ; done < end && ctx.Err() == nil; done++ {
 		if err := write(w, done); err != nil {
 			return err

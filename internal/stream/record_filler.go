@@ -80,12 +80,17 @@ func (r recordFiller) writeBlock(ctx context.Context, w *recordWriter, block int
 	if r.file.Load() != w.recordFile {
 		return errors.New("the copy has been given up")
 	}
-	if l.usesCopies(g) {
+	found, err := l.findBlocks(ctx, g, block)
+	if err != nil {
+		return err
+	}
+	b := found[0]
+	if b.copy != nil {
 		holder := l.copies.NewReader()
 		defer holder.Close()
-		if err := holder.Hold(ctx, []*blockcache.Item{l.newCopy(g, block)}); err != nil {
+		if err := holder.Hold(ctx, []*blockcache.Item{b.copy}); err != nil {
 			return err
 		}
 	}
-	return r.source.readBlock(block, func(chunks []part.Chunk) error { return r.layout.Write(w, chunks, int(g.Blocks[block].Rows)) })
+	return r.source.readBlock(b, func(chunks []part.Chunk) error { return r.layout.Write(w, chunks, int(b.Block().Rows)) })
 }

@@ -365,7 +365,7 @@ func TestCopiesOfBlocksTakeTheRoomOfACopyByRows(t *testing.T) {
 			}
 			other := l.copies.NewReader()
 			defer other.Close()
-			item := l.newCopy(must.Get(l.Planner.Open(t.Context(), "d")).ColumnGroups[0], 0)
+			item := must.Get(l.findBlocks(t.Context(), must.Get(l.Planner.Open(t.Context(), "d")).ColumnGroups[0], 0))[0].copy
 			return other.Hold(t.Context(), []*blockcache.Item{{Name: "other", Size: disk - l.Usage().Copies + 1, Fetch: item.Fetch}})
 		})
 		if err != nil || !bytes.Equal(got, want) || len(recordFiles(l)) != 0 || l.Usage().Copies > disk {

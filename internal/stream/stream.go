@@ -138,6 +138,7 @@ func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) (err error) {
 	defer func() { b.bulks.close() }()
 	for _, read := range p.reads {
 		r := l.newGroupReader(p.Sources[read.source].Dataset, read)
+		r.known.limit = blocksToKnow(p, read)
 		if r.records = l.newRecordReader(p, r); r.records != nil {
 			defer func() { r.records.close(err == nil) }()
 		}

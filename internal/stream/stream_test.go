@@ -58,6 +58,10 @@ func cacheLines(t testing.TB, parts, rows int, compression string, disk int64, l
 	return c, paths
 }
 
+func partsOf(t *testing.T, l *Loader) []cache.Part {
+	return must.Get(l.cache.LoadManifest(t.Context(), must.Get(l.Planner.Open(t.Context(), "d")).Dataset)).Groups[0].Parts
+}
+
 type sinkFunc func(Batch) error
 
 func (sinkFunc) Await(wait func() error) error { return wait() }
@@ -213,8 +217,8 @@ func TestPreloadChecksEveryPageAhead(t *testing.T) {
 	defer l.Close()
 	var read atomic.Int64
 	must.Get(l.Preload(t.Context(), "d", func(bytes int64) { read.Add(bytes) }))
-	d := must.Get(l.Planner.Open(t.Context(), "d"))
-	if want := d.Parts[0].Blocks[0].Size + d.Parts[1].Blocks[0].Size; read.Load() != want || countMapped(l) != 2 {
+	stored := partsOf(t, l)
+	if want := stored[0].Blocks[0].Size + stored[1].Blocks[0].Size; read.Load() != want || countMapped(l) != 2 {
 		t.Errorf("it read %d of %d bytes, and keeps %d parts mapped", read.Load(), want, countMapped(l))
 	}
 
@@ -279,7 +283,7 @@ func TestHugePagesAreForAllColumnsOfADatasetThatFitsHalfTheRAM(t *testing.T) {
 		l := newLoader(t, c, 1<<30)
 		l.ram = use.ram
 		use.read(l)
-		for _, part := range must.Get(l.Planner.Open(t.Context(), "d")).Parts {
+		for _, part := range partsOf(t, l) {
 			if p, _ := l.mapped.Get(part.SHA256); p.huge.Load() != use.huge {
 				t.Errorf("%s: huge pages should be %t", name, use.huge)
 			}

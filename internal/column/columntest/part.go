@@ -2,12 +2,14 @@ package columntest
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"reflect"
 	"testing"
 
 	"github.com/flightsrv/flightsrv/internal/column/vector"
 	"github.com/flightsrv/flightsrv/internal/part"
+	"github.com/flightsrv/flightsrv/internal/part/scan"
 	"github.com/flightsrv/flightsrv/schema"
 	"github.com/flightsrv/flightsrv/shapeinfer"
 )
@@ -18,6 +20,21 @@ type Part struct {
 	Layout *part.Layout
 	Info   part.Info
 	Data   []byte
+}
+
+// Group returns the part as a column group to scan.
+func (p Part) Group() scan.Group {
+	find := func(_ context.Context, rows []int64) (all []scan.Found, _ error) {
+		for _, row := range rows {
+			var f scan.Found
+			for f.Part = &p.Info; f.FirstRow+f.Block().Rows <= row; f.Index++ {
+				f.FirstRow += f.Block().Rows
+			}
+			all = append(all, f)
+		}
+		return all, nil
+	}
+	return scan.Group{Fields: p.Fields, Layout: p.Layout, Find: find}
 }
 
 // Infer returns the fields that a manifest would have for the table.

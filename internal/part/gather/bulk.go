@@ -61,12 +61,6 @@ func (b *Bulk) SetRows(picks []Pick, blocks int, memory []byte) {
 	}
 }
 
-// Needs reports whether a block has any of the rows.
-func (b *Bulk) Needs(block int) bool {
-	lo, hi := b.sorter.of(block)
-	return lo < hi
-}
-
 // Fill copies the rows of one block. Different blocks may be filled concurrently.
 func (b *Bulk) Fill(block int, chunks []part.Chunk) error {
 	lo, hi := b.sorter.of(block)

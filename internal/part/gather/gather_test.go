@@ -79,9 +79,7 @@ func (d dataset) bulk(indexes []int) (*gather.Bulk, error) {
 	b.SetRows(d.rows(indexes).Picks, len(d.blocks), make([]byte, b.RowBytes()*len(indexes)))
 	var group errgroup.Group
 	for block, chunks := range d.blocks {
-		if b.Needs(block) {
-			group.Go(func() error { return b.Fill(block, chunks) })
-		}
+		group.Go(func() error { return b.Fill(block, chunks) })
 	}
 	return b, group.Wait()
 }

@@ -15,7 +15,13 @@ import (
 type Group struct {
 	Fields []schema.Field
 	Layout *part.Layout
-	Parts  []part.Info
+	Find   func(ctx context.Context, rows []int64) ([]Found, error) // the block that holds each row
+}
+
+// Found is a stored block, and its place among the rows.
+type Found struct {
+	part.BlockRef
+	FirstRow int64
 }
 
 // cursor follows a scan through the blocks of one group.
@@ -25,9 +31,8 @@ type cursor struct {
 	columns []int       // the fields that they are in
 	needs   []part.Need // for each leaf
 
-	part, block int
-	first       int64 // the first row of that block
-	current     *storedBlock
+	current *storedBlock
+	ahead   []Found // the first blocks of the next ranges
 }
 
 // storedBlock is read once, however many of another group's blocks it overlaps.
@@ -62,34 +67,46 @@ func (c *cursor) setNeeds(refs []Ref) {
 	}
 }
 
-// blockOf takes a row of the current block, or of a later one.
-func (c *cursor) blockOf(ctx context.Context, t *Table, row int64) *storedBlock {
-	if c.current != nil && row < c.current.end {
-		return c.current
+// find looks up the starts of later ranges along with a row, since each lookup may have to wait for a bucket.
+func (c *cursor) find(ctx context.Context, row int64, later []Range) (Found, error) {
+	const rangesAtOnce = 128
+	for len(c.ahead) > 0 && c.ahead[0].FirstRow+c.ahead[0].Block().Rows <= row {
+		c.ahead = c.ahead[1:]
 	}
-	for {
-		p := &c.Parts[c.part]
-		if c.block == len(p.Blocks) {
-			c.part, c.block = c.part+1, 0
-		} else if c.block == 0 && row >= c.first+p.Rows {
-			c.part, c.first = c.part+1, c.first+p.Rows
-		} else if rows := p.Blocks[c.block].Rows; row >= c.first+rows {
-			c.block, c.first = c.block+1, c.first+rows
-		} else {
-			break
-		}
+	if len(c.ahead) > 0 && c.ahead[0].FirstRow <= row {
+		return c.ahead[0], nil
+	}
+	rows := []int64{row}
+	for i := 0; len(c.ahead) == 0 && i < min(len(later), rangesAtOnce); i++ {
+		rows = append(rows, later[i].First)
+	}
+	found, err := c.Find(ctx, rows)
+	if err != nil {
+		return Found{}, err
+	}
+	c.ahead = append(c.ahead, found[1:]...)
+	return found[0], nil
+}
+
+// blockOf takes a row of the current block, or of a later one.
+func (c *cursor) blockOf(ctx context.Context, t *Table, row int64, later []Range) (*storedBlock, error) {
+	if c.current != nil && row < c.current.end {
+		return c.current, nil
+	}
+	ref, err := c.find(ctx, row, later)
+	if err != nil {
+		return nil, err
 	}
 	const bytesPerRow, copies = 32, 3
-	p, index := c.Parts[c.part], c.block
-	b, columns := p.Blocks[index], int64(len(c.columns))
-	c.current = &storedBlock{first: c.first, end: c.first + b.Rows, bytes: b.Rows * bytesPerRow * columns}
+	p, index, b, columns := *ref.Part, ref.Index, ref.Block(), int64(len(c.columns))
+	c.current = &storedBlock{first: ref.FirstRow, end: ref.FirstRow + b.Rows, bytes: b.Rows * bytesPerRow * columns}
 	if slices.Contains(c.needs, part.NeedValues) {
 		c.current.bytes += copies * b.Bytes * columns / int64(len(c.Fields))
 	}
 	c.current.read = sync.OnceValues(func() ([]part.Chunk, error) {
 		return part.ReadLeaves(c.Layout, p, index, c.needs, func(offset, length int64) (io.ReadCloser, error) { return t.Read(ctx, p, offset, length) })
 	})
-	return c.current
+	return c.current, nil
 }
 
 // open sets those of a block's Cells that this group holds.

@@ -4,6 +4,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -71,7 +72,10 @@ func (t *Table) Scan(ctx context.Context, refs []Ref, visit func(Block) (inOrder
 		row = max(row, ranges[0].First)
 		stored, end, bytes := make([]*storedBlock, len(cursors)), ranges[0].End, int64(0)
 		for i, c := range cursors {
-			stored[i] = c.blockOf(tasksCtx, t, row)
+			var err error
+			if stored[i], err = c.blockOf(tasksCtx, t, row, ranges[1:]); err != nil {
+				return cmp.Or(tasks.Wait(), err)
+			}
 			end, bytes = min(end, stored[i].end), bytes+stored[i].bytes
 		}
 		release, err := t.Reserve(tasksCtx, bytes) // in order, so that later blocks cannot starve an earlier one

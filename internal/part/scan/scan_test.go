@@ -29,7 +29,7 @@ func newTable(t *testing.T, p columntest.Part) *scan.Table {
 		}
 	})
 	return &scan.Table{
-		Rows: p.Info.Rows, Fields: p.Fields, Groups: []scan.Group{{Fields: p.Fields, Layout: p.Layout, Parts: []part.Info{p.Info}}}, AtOnce: 3,
+		Rows: p.Info.Rows, Fields: p.Fields, Groups: []scan.Group{p.Group()}, AtOnce: 3,
 		Read: func(_ context.Context, _ part.Info, offset, length int64) (io.ReadCloser, error) {
 			return p.ReadRange(offset, length)
 		},

@@ -32,17 +32,33 @@ type blockRun struct {
 	rowBits, byteBits    uint8
 }
 
-// NewBlocks returns the table of some blocks. Their rows, and their bytes, must add up to less than 2^56.
+// NewBlocks returns the table of some blocks.
 func NewBlocks(blocks iter.Seq[Block]) *Blocks {
-	t, run := &Blocks{}, make([]Block, 0, runLen)
+	var builder BlocksBuilder
 	for b := range blocks {
-		if run = append(run, b); len(run) == runLen {
-			t.addRun(run)
-			run = run[:0]
-		}
+		builder.Add(b)
 	}
-	t.addRun(run) // even if it is empty, for FirstRow(Len())
+	return builder.Finish()
+}
 
+// BlocksBuilder makes a table block by block. The rows, and the bytes, must add up to less than 2^56.
+type BlocksBuilder struct {
+	table Blocks
+	run   []Block
+}
+
+// Add appends a block.
+func (b *BlocksBuilder) Add(block Block) {
+	if b.run = append(b.run, block); len(b.run) == runLen {
+		b.table.addRun(b.run)
+		b.run = b.run[:0]
+	}
+}
+
+// Finish returns the table. Call it once.
+func (b *BlocksBuilder) Finish() *Blocks {
+	t := &b.table
+	t.addRun(b.run) // even if it is empty, for FirstRow(Len())
 	t.indexShift = uint(bits.Len64(uint64(t.rows) / uint64(min(8*t.len+1, maxIndex))))
 	t.index = make([]int32, 0, t.rows>>t.indexShift+2)
 	for i := range t.len {

@@ -33,7 +33,7 @@ const seeds = 40
 func newTable(tb testing.TB, rows columntest.Table, blockRows int) *scan.Table {
 	p := rows.Write(tb, blockRows, part.None)
 	return &scan.Table{
-		Rows: p.Info.Rows, Fields: p.Fields, Groups: []scan.Group{{Fields: p.Fields, Layout: p.Layout, Parts: []part.Info{p.Info}}}, AtOnce: 4,
+		Rows: p.Info.Rows, Fields: p.Fields, Groups: []scan.Group{p.Group()}, AtOnce: 4,
 		Read: func(_ context.Context, _ part.Info, offset, length int64) (io.ReadCloser, error) {
 			return p.ReadRange(offset, length)
 		},

@@ -36,9 +36,9 @@ func newSetup(tb testing.TB, keys string, tables ...columntest.Table) (setup, er
 	var s setup
 	var sources []*plan.Source
 	for _, table := range tables {
-		manifest := cache.Manifest{Rows: int64(table.Rows()), Fields: table.Infer(tb)}
-		sources = append(sources, &plan.Source{Dataset: &plan.Dataset{Dataset: &cache.Dataset{Manifest: manifest}}})
-		s.stored = append(s.stored, manifest.Fields)
+		outline := cache.Outline{Rows: int64(table.Rows()), Fields: table.Infer(tb)}
+		sources = append(sources, &plan.Source{Dataset: &plan.Dataset{Dataset: &cache.Dataset{Outline: outline}}})
+		s.stored = append(s.stored, outline.Fields)
 	}
 	if len(tables) > 1 {
 		r.Mix = make([]protocol.Source, len(tables))

@@ -81,7 +81,7 @@ class Converter(ReaderFactory):
     def file_urls(self) -> list[str]:
         """The dataset's Parquet files, in row order."""
         groups = self.column_groups
-        if "file_urls" not in self._description:
+        if "groups" in self._description:
             raise InputError("a map has stored this dataset's columns apart; column_groups lists the files of each")
         return groups[0].file_urls
 
@@ -89,9 +89,18 @@ class Converter(ReaderFactory):
     def column_groups(self) -> list[ColumnGroup]:
         """The Parquet files of each group of columns. Every group has all the rows, in the same order."""
         self._refuse_view("has no files of its own; ask the dataset that it was made from")
-        if "groups" not in self._description:
-            return [ColumnGroup(self._input.schema.names, list(self._description["file_urls"]))]
-        return [ColumnGroup(list(group["columns"]), list(group["file_urls"])) for group in self._description["groups"]]
+        groups = self._description.get("groups") or [self._description | {"columns": self._input.schema.names}]
+        return [ColumnGroup(list(group["columns"]), self._files_of(i, group)) for i, group in enumerate(groups)]
+
+    def _files_of(self, index: int, group: JSON) -> list[str]:
+        if "file_urls" in group:
+            return list(group["file_urls"])
+        urls: list[str] = []
+        query = {"dataset": self.id, "group": index}
+        while "next" in (found := self._server.ask(calls.act, "files", query)):
+            urls += found["file_urls"]
+            query["cursor"] = found["next"]
+        return urls + list(found["file_urls"])
 
     def __len__(self) -> int:
         if loader_is_calling():  # only its workers may index, and they rely on this process's hold

@@ -58,4 +58,5 @@ def _maker_of_tokens(server: Server, source: JSON) -> JSON | None:
 
 def _token_files(source: JSON) -> Any:
     groups = (group for group in source.get("groups", ()) if "input_ids" in group["columns"])
-    return next(groups, source).get("file_urls")
+    group = next(groups, source)
+    return group.get("file_urls") or group.get("unlisted_files")
