@@ -16,12 +16,15 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/wire/dial"
 	"github.com/flightsrv/flightsrv/internal/wire/shm"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -29,27 +32,35 @@ import (
 
 // Client calls a server, or the replicas of one cache. It is safe for concurrent use.
 type Client struct {
-	uri        string
-	replicas   *replicas
-	replicated bool // so endpoints have locations
-	timeout    time.Duration
-	holds      *holds
-	leftover   *shm.Leftover // nil without WithSharedMemory
+	uri                    string
+	replicas               *replicas
+	replicated             bool          // so endpoints have locations
+	timeout, outageTimeout time.Duration // before and after it begins to read
+	isReading              *atomic.Bool
+	holds                  *holds
+	leftover               *shm.Leftover // nil without WithSharedMemory
 }
 
 // An Option sets up a Client.
 type Option func(*settings)
 
 type settings struct {
-	timeout      time.Duration
-	credentials  dial.Credentials
-	dial         []grpc.DialOption
-	sharedMemory bool
+	timeout, outageTimeout time.Duration
+	log                    *slog.Logger
+	credentials            dial.Credentials
+	dial                   []grpc.DialOption
+	sharedMemory           bool
 }
 
-// WithReconnectTimeout says how long to keep trying while no server answers, at first and whenever
-// one goes away or is busy. The default is 30 s, and with 0 there is one attempt at each.
-func WithReconnectTimeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
+// WithReconnectTimeout says how long to keep trying while every server is away or busy, or lacks its store or room on
+// its disk. The default is 30 s at first, and 30 minutes once the client has planned or read a dataset. With 0 there is
+// one attempt at each server.
+func WithReconnectTimeout(d time.Duration) Option {
+	return func(s *settings) { s.timeout, s.outageTimeout = d, d }
+}
+
+// WithLogger says where the client reports what it is waiting for, and that it goes on. The default is [slog.Default].
+func WithLogger(log *slog.Logger) Option { return func(s *settings) { s.log = log } }
 
 // WithToken sends a bearer token with every call.
 func WithToken(token string) Option { return func(s *settings) { s.credentials.Token = token } }
@@ -67,11 +78,11 @@ func WithDialOptions(options ...grpc.DialOption) Option {
 // grpc+tls://HOST:PORT, HOST:PORT or grpc+unix://PATH; or those of several replicas, with commas
 // between. The caller must Close the client.
 func Connect(ctx context.Context, uri string, options ...Option) (*Client, error) {
-	s := settings{timeout: 30 * time.Second}
+	s := settings{timeout: 30 * time.Second, outageTimeout: outage.DefaultWait}
 	for _, option := range options {
 		option(&s)
 	}
-	c := &Client{uri: uri, replicas: &replicas{settings: s}, timeout: s.timeout}
+	c := &Client{uri: uri, replicas: &replicas{settings: s}, timeout: s.timeout, outageTimeout: s.outageTimeout, isReading: new(atomic.Bool)}
 	if s.sharedMemory {
 		c.leftover = &shm.Leftover{}
 	}

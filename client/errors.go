@@ -23,12 +23,12 @@ import (
 var (
 	ErrInvalid     error = fault.Invalid   // a bad request or source
 	ErrNotFound    error = fault.NotFound  // no such dataset, source, column or job
-	ErrUnavailable error = fault.Stopped   // the server does not answer, or is busy
+	ErrUnavailable error = fault.Stopped   // the server does not answer, is busy, or lacks its store
 	ErrDenied      error = fault.Denied    // the token is refused, the source may not be read, or the cache not written
 	ErrNameTaken   error = fault.NameTaken // another source holds the default name
 	ErrCanceled    error = fault.Canceled  // the job was canceled
 	ErrDamaged     error = fault.Damaged   // a file of the cache is damaged
-	ErrDiskFull    error = fault.DiskFull  // the disk of the cache is full
+	ErrDiskFull    error = fault.DiskFull  // the disk of the cache, or of its copies, is full
 
 	ErrType  = tensor.ErrType
 	ErrNull  = tensor.ErrNull
@@ -75,7 +75,7 @@ func (e *Error) GRPCStatus() *status.Status { return status.New(e.Code, e.Messag
 func (e *Error) Is(target error) bool {
 	switch {
 	case e.Retry:
-		return target == ErrUnavailable
+		return target == ErrUnavailable || (target == ErrDiskFull && e.Reason == string(fault.DiskFull))
 	case e.Reason == string(fault.DiskFull):
 		return target == ErrDiskFull
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -14,6 +15,8 @@ import (
 
 const (
 	renewHoldsEvery = protocol.HoldLife / 6
+	retryHoldsAfter = 2 * time.Second       // so that a hold which lapsed in an outage is soon taken again
+	renewalTimeout  = protocol.HoldLife / 2 // longer than a replica takes to find that its store is silent
 	holdsInCall     = 256
 	releaseTimeout  = 5 * time.Second
 )
@@ -21,7 +24,8 @@ const (
 // holds are the datasets that a Client keeps in the cache.
 type holds struct {
 	holder string
-	stop   func() // ends the renewals
+	stop   func()        // ends the renewals
+	missed chan struct{} // signals a hold that could not be taken
 
 	renewal sync.RWMutex // a release waits for a running renewal, which would otherwise restore the hold
 	mu      sync.Mutex
@@ -30,14 +34,18 @@ type holds struct {
 
 func (c *Client) startHolds() {
 	ctx, cancel := context.WithCancel(context.Background())
-	c.holds = &holds{holder: uuid.NewString(), stop: cancel, ids: make(map[string]bool)}
+	c.holds = &holds{holder: uuid.NewString(), stop: cancel, missed: make(chan struct{}, 1), ids: make(map[string]bool)}
 	go func() {
-		for {
+		for pause := renewHoldsEvery; ; {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(renewHoldsEvery):
-				c.renewHolds(ctx)
+			case <-c.holds.missed:
+				pause = retryHoldsAfter
+			case <-time.After(pause):
+				if pause = renewHoldsEvery; !c.renewHolds(ctx) {
+					pause = retryHoldsAfter
+				}
 			}
 		}
 	}()
@@ -55,14 +63,23 @@ func (h *holds) has(id string) bool {
 	return h.ids[id]
 }
 
-// hold takes the datasets of a pinned request, unless the client has them already.
+// hold takes the datasets of a pinned request, unless the client has them already. From then on, the client is reading.
 func (c *Client) hold(ctx context.Context, r Request) error {
 	h := c.holds
+	c.isReading.Store(true)
 	ids := slices.DeleteFunc(r.Datasets(), h.has)
-	for some := range slices.Chunk(ids, holdsInCall) {
-		if _, err := ask[struct{}](ctx, c, protocol.HoldAction, protocol.Hold{Holder: h.holder, Datasets: some}); err != nil {
-			return err
+	err := c.withTimeout(0).takeHolds(ctx, ids)
+	if e, ok := errors.AsType[*Error](err); ok && e.isOutage() { // a store that takes no writes may still give rows
+		select {
+		case h.missed <- struct{}{}:
+		default:
 		}
+		err = nil
+	} else if errors.Is(err, ErrUnavailable) {
+		err = c.takeHolds(ctx, ids)
+	}
+	if err != nil {
+		return err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -72,15 +89,24 @@ func (c *Client) hold(ctx context.Context, r Request) error {
 	return nil
 }
 
-func (c *Client) renewHolds(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, renewHoldsEvery)
+func (c *Client) takeHolds(ctx context.Context, ids []string) error {
+	for some := range slices.Chunk(ids, holdsInCall) {
+		if _, err := ask[struct{}](ctx, c, protocol.HoldAction, protocol.Hold{Holder: c.holds.holder, Datasets: some}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// renewHolds tries each replica once. It reports false if it should soon be called again.
+func (c *Client) renewHolds(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, renewalTimeout)
 	defer cancel()
 	h := c.holds
 	h.renewal.Lock()
 	defer h.renewal.Unlock()
-	for some := range slices.Chunk(h.list(), holdsInCall) {
-		_, _ = ask[struct{}](ctx, c, protocol.HoldAction, protocol.Hold{Holder: h.holder, Datasets: some}) // the next may succeed
-	}
+	err := c.withTimeout(0).takeHolds(ctx, h.list())
+	return !errors.Is(err, ErrUnavailable) && ctx.Err() == nil
 }
 
 // Release ends the client's holds on the datasets with these ids, which Plan, Batches and Rows have
@@ -93,7 +119,7 @@ func (c *Client) Release(ctx context.Context, ids ...string) (deleted []string, 
 	maps.DeleteFunc(h.ids, func(id string, _ bool) bool { return slices.Contains(ids, id) })
 	h.mu.Unlock()
 	for some := range slices.Chunk(ids, holdsInCall) {
-		released, err := ask[protocol.Released](ctx, c, protocol.ReleaseAction, protocol.Hold{Holder: h.holder, Datasets: some})
+		released, err := ask[protocol.Released](ctx, c.withTimeout(c.timeout), protocol.ReleaseAction, protocol.Hold{Holder: h.holder, Datasets: some})
 		if deleted = append(deleted, released.Deleted...); err != nil {
 			return deleted, err
 		}
@@ -106,7 +132,5 @@ func (c *Client) releaseAll() {
 	c.holds.stop()
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
-	noRetry := *c
-	noRetry.timeout = 0
-	_, _ = noRetry.Release(ctx, c.holds.list()...)
+	_, _ = c.withTimeout(0).Release(ctx, c.holds.list()...)
 }

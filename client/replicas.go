@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"sync"
@@ -48,6 +49,12 @@ func (r *replicas) add(address dial.Address) (*replica, error) {
 	}
 	conn, err := address.Open(r.settings.credentials, append([]grpc.DialOption{
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+		grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, o ...grpc.CallOption) error {
+			return invoke(withoutServerWait(ctx, method), method, in, out, conn, o...)
+		}),
+		grpc.WithChainStreamInterceptor(func(ctx context.Context, d *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, o ...grpc.CallOption) (grpc.ClientStream, error) {
+			return open(withoutServerWait(ctx, method), d, conn, method, o...)
+		}),
 		grpc.WithReadBufferSize(256 << 10),
 		grpc.WithStaticStreamWindowSize(readAhead),
 		grpc.WithStaticConnWindowSize(8 * readAhead),

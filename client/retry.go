@@ -4,74 +4,68 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"path"
 	"slices"
 	"time"
 
-	"github.com/flightsrv/flightsrv/internal/fault"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// retry repeats attempt while servers are away or busy. It tries each replica in turn, the preferred
-// ones first, until the client's timeout. An attempt that makes progress restarts the timeout.
+// retry repeats attempt while servers are away or busy, or lack their store or room on their disk. It tries each
+// replica in turn, the preferred ones first, until the client's timeout. An attempt that makes progress restarts that.
 //
 // "Denied" and "not found" may come from one replica alone, as with stale tokens or another cache. They
 // are returned only once every replica has been tried.
 func (c *Client) retry(ctx context.Context, preferred []*replica, attempt func(*replica) (progressed bool, _ error)) error {
-	var since time.Time
+	return (&waiting{client: c}).retry(ctx, preferred, attempt)
+}
+
+func (w *waiting) retry(ctx context.Context, preferred []*replica, attempt func(*replica) (progressed bool, _ error)) error {
 	var refusal error
-	for pause, round := time.Duration(0), c.replicas.ranked(preferred); ; {
+	replicas := w.client.replicas
+	for round := replicas.ranked(preferred); ; {
 		server := round[0]
 		progressed, err := attempt(server)
-		if progressed {
+		if progressed || err == nil {
 			refusal = nil
+			w.end()
 		}
 		switch err = translate(ctx, err); {
 		case errors.Is(err, ErrUnavailable):
-			c.replicas.markFailed(server)
+			replicas.markFailed(server)
+			w.note(server, err)
 		case errors.Is(err, ErrDenied), errors.Is(err, ErrNotFound):
 			refusal = cmp.Or(refusal, err)
 		default:
 			return err
 		}
-		if progressed || since.IsZero() {
-			since, pause, round = time.Now(), 0, c.replicas.ranked(preferred)
+		if w.since.IsZero() {
+			w.since, round = time.Now(), replicas.ranked(preferred)
 		}
 		if round = slices.DeleteFunc(round, func(other *replica) bool { return other == server }); len(round) > 0 {
 			continue
-		}
-		if refusal != nil {
+		} else if refusal != nil {
 			return refusal
-		} else if time.Since(since) >= c.timeout {
-			return c.giveUp(server, err)
+		}
+		pause, err := w.endRound()
+		if err != nil {
+			return err
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(pause):
-			pause, round = min(2*pause+10*time.Millisecond, 250*time.Millisecond), c.replicas.ranked(preferred)
+			round = replicas.ranked(preferred)
 		}
 	}
-}
-
-func (c *Client) giveUp(last *replica, err error) error {
-	if isBusy(err) {
-		return err
-	}
-	who := "the server at " + c.uri
-	if c.replicas.count() > 1 {
-		who += ", like every replica of it,"
-	}
-	what := fmt.Sprintf("%s does not answer, and was tried for %s (%v)", who, c.timeout, err)
-	if e, _ := errors.AsType[*Error](err); e.Reason != "" {
-		return localError(fault.Stopped.Errorf("%s; see its log", what))
-	}
-	return localError(last.address.Explain(what, err))
 }
 
 // once is retry for a call that must not be repeated once it has begun.
 func (c *Client) once(ctx context.Context, attempt func(*replica) (begun bool, _ error)) error {
 	var outcome error
-	err := c.retry(ctx, nil, func(server *replica) (bool, error) {
+	err := c.withTimeout(c.timeout).retry(ctx, nil, func(server *replica) (bool, error) {
 		begun, err := attempt(server)
 		if begun {
 			outcome, err = translate(ctx, err), nil
@@ -79,4 +73,19 @@ func (c *Client) once(ctx context.Context, attempt func(*replica) (begun bool, _
 		return false, err
 	})
 	return cmp.Or(err, outcome)
+}
+
+// withTimeout returns a view of the client whose calls wait that long, whether or not it has begun to read.
+func (c *Client) withTimeout(d time.Duration) *Client {
+	view := *c
+	view.timeout, view.outageTimeout = d, d
+	return &view
+}
+
+// withoutServerWait asks the server to report an outage at once, so that the client can say so, or turn to a replica.
+func withoutServerWait(ctx context.Context, method string) context.Context {
+	if isUpload := path.Base(method) == "DoPut" || path.Base(method) == "DoExchange"; isUpload { // it could not be repeated
+		return ctx
+	}
+	return metadata.AppendToOutgoingContext(ctx, protocol.NoWaitHeader, "true")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"regexp"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -33,6 +34,8 @@ type call struct {
 	caller           auth.Caller
 	needs            auth.Role
 	notes            []any
+	hasSentBatch     atomic.Bool
+	isInOutage       bool // it has failed for a cause that the log reports once
 }
 
 type callKey struct{}
@@ -87,7 +90,7 @@ func (s *service) logCall(ctx context.Context, c *call, rule rule, took time.Dur
 	case codes.Unauthenticated, codes.PermissionDenied, codes.ResourceExhausted, codes.Unavailable:
 		level = slog.LevelWarn
 	}
-	if rule.role == auth.Anyone {
+	if rule.role == auth.Anyone || c.isInOutage {
 		level = slog.LevelDebug
 	}
 	line := []any{"request", c.id, "method", c.method, "code", code.String(), "seconds", took.Round(time.Microsecond).Seconds(), "peer", c.peer}

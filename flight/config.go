@@ -10,6 +10,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
 	"github.com/flightsrv/flightsrv/internal/wire/dial"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -25,6 +26,10 @@ type Config struct {
 
 	MaxSize int64          // if not 0, the least recently used datasets are evicted while the parts take more bytes
 	Grace   *time.Duration // how long a stream protects its dataset after its end; cache.DefaultGrace if nil
+
+	// OutageWait is how long a job, an upload or a stock client's stream waits for a store that fails, or for room
+	// on the disk of copies. It is 30 minutes if nil.
+	OutageWait *time.Duration
 
 	TLS        *tls.Config // if not nil, for Flight and for HTTP
 	TokensFile string      // if not empty, the path of the tokens that callers must show
@@ -55,6 +60,7 @@ func (c Config) withDefaults() (_ Config, err error) {
 	}
 	c.Memory, c.Limits = cmp.Or(c.Memory, machine.RAM()/4), l.withDefaults()
 	c.Grace, c.Log = cmp.Or(c.Grace, new(cache.DefaultGrace)), cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	c.OutageWait = cmp.Or(c.OutageWait, new(outage.DefaultWait))
 	if c.Replicas, err = dial.Replicas(c.Replicas, c.TLS != nil); err != nil {
 		return c, fmt.Errorf("a replica: %w", err)
 	}

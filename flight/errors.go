@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/server/auth"
 	"github.com/flightsrv/flightsrv/internal/wire/failure"
 	"github.com/flightsrv/flightsrv/protocol"
@@ -45,7 +46,8 @@ func (s *service) statusOf(c *call, err error) (logged *status.Status, sent erro
 		return status.Convert(err), err
 	}
 	code, f := failure.Of(explainDiskError(err), s.SpellSetting)
-	if errors.Is(err, fault.Outage) && c.needs == auth.Read && !s.private { // so that clients try again, here or on a replica
+	c.isInOutage = outage.IsTemporary(err)
+	if mayPass := c.isInOutage || (errors.Is(err, fault.Outage) && c.needs == auth.Read); mayPass && !s.private { // so that clients try again, here or on a replica
 		code, f.Code, f.Retry = codes.Unavailable, codes.Unavailable.String(), true
 	}
 	logged = status.New(code, failure.Message(f))

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/server/auth"
 )
 
@@ -80,7 +81,8 @@ func (g gate) RegisterService(original *grpc.ServiceDesc, implementation any) {
 func (g gate) serve(method string, stream grpc.ServerStream, handle func(grpc.ServerStream) error) error {
 	began, rule, c := time.Now(), g.rule(method), newCall(stream.Context(), method)
 	_ = stream.SetHeader(metadata.Pairs(requestHeader, c.id)) // none has been sent yet
-	stream = callStream{stream, context.WithValue(stream.Context(), callKey{}, c)}
+	ctx := outage.WithPatience(stream.Context(), g.patienceFor(stream.Context(), c))
+	stream = callStream{stream, context.WithValue(ctx, callKey{}, c)}
 	outcome, err := g.statusOf(c, g.recoverPanic(c, func() error {
 		if err := g.authorize(stream.Context(), c, rule.role); err != nil {
 			return err

@@ -27,7 +27,7 @@ const maxPageViews = 16 // at once
 func (s *service) newHTTP() *http.Server {
 	s.page = statuspage.NewPage(statuspage.Server{
 		Cache: s.Cache, Loader: s.loader, Streams: s.streams, Started: time.Now(), Memory: s.Memory, MaxSize: s.MaxSize, Replicas: s.Replicas,
-		Size: s.size.get, Uploads: s.uploadSlots.inUse,
+		Size: s.size.get, Uploads: s.uploadSlots.inUse, Outages: s.outages,
 		Jobs: func(ctx context.Context) []protocol.Job { return s.jobs.List(ctx, "", defaultJobs) },
 	})
 	mux := http.NewServeMux()

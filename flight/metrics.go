@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/server/version"
 )
 
@@ -59,6 +60,14 @@ func (s scrapeCollector) Collect(out chan<- prometheus.Metric) {
 	counter("sent_batches_total", "Batches sent.", total.Batches)
 	counter("sent_rows_total", "Rows sent.", total.Rows)
 	counter("sent_bytes_total", "Bytes of the batches sent.", total.Bytes)
+
+	down := map[string]float64{outage.Store: 0, outage.Credentials: 0, outage.Disk: 0}
+	for _, o := range s.outages() {
+		down[o.Kind] = max(down[o.Kind], time.Since(o.Since).Seconds())
+	}
+	for kind, seconds := range down {
+		emit(prometheus.GaugeValue, "outage_seconds", "For how long the server has been waiting for something, or 0.", seconds, prometheus.Labels{"of": kind})
+	}
 
 	used := s.loader.Usage()
 	counter("fetched_bytes_total", "Bytes of blocks read from a bucket, or to be decompressed.", used.Fetched)

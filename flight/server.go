@@ -9,6 +9,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
@@ -48,6 +49,8 @@ type service struct {
 	jobs                            *jobs.Runner
 	jobSlots, uploadSlots, mapSlots *slots
 	janitor                         *janitor
+	outageLog                       *outageLog
+	hasSentBatch                    atomic.Bool
 	tokens                          *auth.Tokens
 	streams                         *streamstats.Streams
 	metrics                         *metrics
@@ -81,6 +84,7 @@ func (s *service) newServer(forConversions int64) *Server {
 	s.mapSlots = newSlots(maxMapCalls, "maps and claims", fault.Textf("add a replica"))
 	draining, drain := context.WithCancel(context.Background())
 	s.draining, s.size, s.metrics = draining, &cacheSize{cache: s.Cache, ctx: draining}, s.newMetrics()
+	s.outageLog = s.startOutageLog()
 	s.janitor = s.startJanitor()
 
 	options := append(connectionOptions(s.Config),
@@ -137,6 +141,7 @@ func (s *Server) ServeStatus(listener net.Listener) error {
 // Then it cuts them off: their clients see Unavailable, never a short epoch.
 func (s *Server) Shutdown(ctx context.Context) {
 	defer s.service.loader.Close()
+	defer s.service.outageLog.stop()
 	defer s.service.janitor.stop()
 	defer s.service.page.Close()
 	defer s.http.Close() // only after the drain, so that the page can show it

@@ -42,13 +42,12 @@ func (s *service) takeOffer(ctx context.Context, request *protocol.Request, plai
 	for _, name := range o.Pad {
 		request.Pad[name] = protocol.Pad{}
 	}
-	return &sharedSink{sink: plain, call: c, ring: r}, nil
+	return &sharedSink{sink: plain, ring: r}, nil
 }
 
 // sharedSink sends batches through a ring. Once that fails in any way, the rest go over gRPC.
 type sharedSink struct {
 	sink
-	call   *call
 	ring   *shm.Sender // nil once it has ended
 	shared int64       // batches
 }

@@ -21,7 +21,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	c := callOf(ctx)
 	about := streamstats.Info{Request: c.id, Peer: c.peer, Caller: c.caller.Name,
 		Dataset: datasetsOf(request), Epoch: request.Epoch, Shard: request.Shard, Shards: max(request.Shards, 1)}
-	out := sink{stream, c.sendBuffer, s.streams.Open(about)}
+	out := sink{stream, s, c, s.streams.Open(about)}
 	defer func() {
 		sent := out.Close()
 		c.note("dataset", about.Dataset, "epoch", about.Epoch, "shard", about.Shard, "shards", about.Shards, "rows", sent.Rows, "bytes", sent.Bytes)
@@ -47,8 +47,9 @@ func datasetsOf(r protocol.Request) string {
 
 // sink blocks while the client's flow-control window is full.
 type sink struct {
-	stream flight.FlightService_DoGetServer
-	buffer *sendBuffer
+	stream  flight.FlightService_DoGetServer
+	service *service
+	call    *call
 	*streamstats.Stream
 }
 
@@ -57,8 +58,16 @@ func (s sink) Begin(prepared *stream.Prepared) error {
 	return s.stream.Send(&flight.FlightData{DataHeader: flightdata.SchemaHeader(prepared.Schema)})
 }
 
+// Sent counts a batch.
+func (s sink) Sent(rows, bytes int64) {
+	if !s.call.hasSentBatch.Swap(true) {
+		s.service.hasSentBatch.Store(true)
+	}
+	s.Stream.Sent(rows, bytes)
+}
+
 func (s sink) Send(batch stream.Batch) error {
-	s.buffer.fit(len(batch.Body))
+	s.call.sendBuffer.fit(len(batch.Body))
 	err := s.Await(func() error { return s.stream.SendMsg(batch) })
 	if err == nil {
 		s.Sent(batch.Rows, int64(len(batch.Body)))

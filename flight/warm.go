@@ -40,6 +40,7 @@ func (s *service) start(ctx context.Context, w protocol.Warm, run conversion) (*
 	}
 	t := s.jobs.Start(w, func(ctx context.Context, t *jobs.Task) (protocol.Description, error) {
 		defer s.jobSlots.release()
+		ctx = s.withJobPatience(ctx, t.Warn)
 		o := warmOptions(w)
 		o.Progress, o.Warn, o.Claim = t.Report, t.Warn, t.Claim
 		d, err := run(ctx, o)

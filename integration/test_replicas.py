@@ -90,7 +90,7 @@ def test_a_replica_that_cannot_be_reached_is_done_without(cache, tmp_path):
 
 def test_every_replica_is_tried_however_long_the_others_take(cache, tmp_path, monkeypatch):
     warm(cache, write_shards(tmp_path / "d", [0]))
-    monkeypatch.setattr(flightsrv._client.server, "_AVOID_SECONDS", 0)  # as when each is silent for long
+    monkeypatch.setattr(flightsrv._client.attempts, "_AVOID_SECONDS", 0)  # as when each is silent for long
     with Server(cache, *(f"--replica=unix:{tmp_path}/{n}" for n in range(5))) as server:
         data = flightsrv.open("d", server=server.uri, reconnect_timeout=0)
         assert len(list(data.make_reader(columns=["id"], batch_size=100))) == 10

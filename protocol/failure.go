@@ -3,6 +3,10 @@ package protocol
 // FailureHeader asks for a failed call's status message to be a Failure as JSON. Its value is "true".
 const FailureHeader = "flightsrv-json-errors"
 
+// NoWaitHeader asks for a call to fail at once in an outage of the server's store or disk, because the client will
+// repeat it. Its value is "true".
+const NoWaitHeader = "flightsrv-no-wait"
+
 // Failure is an error as data.
 type Failure struct {
 	Code   string `json:"code"`            // the name of its gRPC code, such as "ResourceExhausted"

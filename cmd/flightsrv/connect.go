@@ -42,7 +42,7 @@ func (a *app) withClient(command *cobra.Command, body func(ctx context.Context, 
 			}
 		}
 		a.argsAccepted, a.target.mustExist = true, len(args) == 0 && !strings.HasPrefix(command.Name(), "warm")
-		for _, flag := range []string{"disk", "disk-dir"} {
+		for _, flag := range []string{"disk", "disk-dir", "outage-wait"} {
 			if a.target.server != "" && wasTyped(flags, flag) {
 				fmt.Fprintf(a.stderr, "warning: the server has its own --%s, not this one\n", flag)
 			}
@@ -76,7 +76,7 @@ func (a *app) withPrivateServer(ctx context.Context, log *slog.Logger, body func
 	if err != nil {
 		return err
 	}
-	server, dial, err := flight.NewPrivate(flight.Config{Cache: store, Memory: cmp.Or(a.memory, defaultMemory()), Connections: a.connections, Log: log, SpellSetting: a.spellAsFlag})
+	server, dial, err := flight.NewPrivate(flight.Config{Cache: store, Memory: cmp.Or(a.memory, defaultMemory()), Connections: a.connections, Log: log, OutageWait: a.target.outageWait, SpellSetting: a.spellAsFlag})
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (a *app) withPrivateServer(ctx context.Context, log *slog.Logger, body func
 }
 
 func connect(ctx context.Context, body func(*client.Client) error, uri string, options ...client.Option) error {
-	c, err := client.Connect(ctx, uri, options...)
+	c, err := client.Connect(ctx, uri, append(options, client.WithLogger(slog.New(slog.DiscardHandler)))...)
 	if err != nil {
 		return err
 	}

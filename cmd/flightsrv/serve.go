@@ -111,7 +111,7 @@ func (s *serveRun) newServer(ctx context.Context) (_ *flight.Server, err error) 
 			return nil, fmt.Errorf("%s lies under a --source-root, so callers could have it served to them; move it out", flag)
 		}
 	}
-	c.SourceRoots, c.Connections, c.Memory = *roots, s.connections, s.memory
+	c.SourceRoots, c.Connections, c.Memory, c.OutageWait = *roots, s.connections, s.memory, s.target.outageWait
 	if s.cert != "" {
 		if c.TLS, err = auth.LoadTLS(s.cert, s.key, s.clientCA, c.Log); err != nil {
 			return nil, err

@@ -21,6 +21,7 @@ const minDisk = 32 << 20
 type target struct {
 	cache, server string
 	wait          time.Duration
+	outageWait    *time.Duration // nil for the default
 	options       cache.Options
 	isDefault     bool // the cache is the default one
 	mustExist     bool // the command would otherwise succeed on a mistyped path
@@ -35,6 +36,7 @@ func (p *target) addFlags(root *cobra.Command) {
 	endpointFlag(flags, &p.options.AzureEndpoint, "azure-endpoint", "the `URL` of the Azure account's blob service (default from the account's name)")
 	sizeFlag(flags, &p.options.Disk, minDisk, "disk", "the `SIZE` of local copies of what is in a bucket, compressed or kept by rows (default half of the free space)")
 	flags.StringVar(&p.options.DiskDir, "disk-dir", "", "the `FOLDER` for those copies (default in the user's cache directory)")
+	durationFlag(flags, &p.outageWait, "outage-wait", "the `TIME` for which a conversion or a stock client's stream waits for a store that fails, or for room for copies (default 30m)")
 	_ = root.MarkPersistentFlagDirname("cache")
 	_ = root.MarkPersistentFlagDirname("disk-dir")
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 )
 
 var (
@@ -120,10 +121,22 @@ type Scheme struct {
 	Open func(host, folder string) (Remote, error)
 	// Canonical is optional. It gives one form to all spellings of what follows "://", so that they can be compared.
 	Canonical func(hostAndName string) (string, error)
+	// Outages is optional. It lists the hosts that have answered before, and fail now.
+	Outages func() []outage.Outage
 }
 
 // Registry opens remote locations by their schemes.
 type Registry []Scheme
+
+// Outages lists those of all schemes.
+func (r Registry) Outages() (all []outage.Outage) {
+	for _, s := range r {
+		if s.Outages != nil {
+			all = append(all, s.Outages()...)
+		}
+	}
+	return all
+}
 
 // Locate is the function [Locate], but also checks a remote URL, and gives it the canonical scheme.
 func (r Registry) Locate(location string) (string, error) {

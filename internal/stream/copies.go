@@ -10,6 +10,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/plan"
 	"github.com/flightsrv/flightsrv/internal/stream/blockcache"
@@ -41,6 +42,9 @@ func newBlockCache(c *cache.Cache, evicted func(name string)) *blockcache.Cache 
 	return blockcache.New(blockcache.Config{Parent: filepath.Join(dir, folder), Limit: limit, Keep: c.IsRemote(), Evicted: evicted})
 }
 
+// DiskOutages returns one while streams wait for room on the disk.
+func (l *Loader) DiskOutages() []outage.Outage { return l.copies.Outages() }
+
 // TidyCopies deletes the copies that killed processes left behind, unless they can be reused.
 func (l *Loader) TidyCopies() { l.copies.Tidy() }
 
@@ -49,16 +53,12 @@ func copyName(block part.BlockRef) string { return block.Part.SHA256 + "." + str
 func (l *Loader) newCopy(g *plan.ColumnGroup, block part.BlockRef) *blockcache.Item {
 	p, index := block.Part, block.Index
 	fetch := func(ctx context.Context, to io.Writer) error {
-		err := fault.Recover(func() error {
+		return fault.Recover(func() error {
 			return part.WriteCopy(to, g.Layout, *p, index, func(offset, length int64) (io.ReadCloser, error) {
 				l.fetched.Add(length)
 				return l.cache.ReadPart(ctx, *p, offset, length)
 			})
 		})
-		if fault.IsDiskFull(err) {
-			return fault.DiskFull.Errorf("no room is left for a copy of a block (%v); lower the server's %s, or give it another %s", err, fault.Setting("disk"), fault.Setting("disk_dir"))
-		}
-		return err
 	}
 	return &blockcache.Item{Name: copyName(block), Size: block.Block().CopySize(), Fetch: fetch}
 }
@@ -133,6 +133,8 @@ func (l *Loader) checkDisk(p *Prepared) error {
 	switch {
 	case err != nil || total <= disk:
 		return err
+	case (max(largest, windowBytes) > disk/2 || windowBytes+stepBytes > disk) && l.copies.IsCrowded(p.Request.Batches.Start > 0):
+		return l.copies.NoRoom(min(total, max(2*max(largest, windowBytes), windowBytes+stepBytes)))
 	case largest > disk/2:
 		return fault.TooLarge.Errorf("a row is fetched in blocks of %s, and twice that must fit %s; raise that", display.Size(largest), limit)
 	case windowBytes > disk/2:

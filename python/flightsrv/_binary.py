@@ -9,7 +9,7 @@ from ._errors import Error
 
 __version__ = "0.1.0"
 
-_FLAGS = ("MEMORY", "DISK", "DISK_DIR", "CONNECTION", "LOG_LEVEL", "ALLOW_LOCAL_USERS")
+_FLAGS = ("MEMORY", "DISK", "DISK_DIR", "OUTAGE_WAIT", "CONNECTION", "LOG_LEVEL", "ALLOW_LOCAL_USERS")
 _PASSED_VARIABLES = {f"FLIGHTSRV_{flag}" for flag in _FLAGS}
 
 

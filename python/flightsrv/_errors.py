@@ -61,7 +61,7 @@ class DeniedError(Error, PermissionError):
 
 
 class UnavailableError(Error, ConnectionError):
-    """The server cannot be reached, or stays busy."""
+    """The server cannot be reached, stays busy, or cannot reach its store."""
 
 
 class DiskFullError(Error, OSError):

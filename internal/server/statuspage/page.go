@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/server/streamstats"
 	"github.com/flightsrv/flightsrv/internal/server/version"
 	"github.com/flightsrv/flightsrv/internal/stream"
@@ -44,6 +45,7 @@ type Server struct {
 	Streams         *streamstats.Streams
 	Size            func() (bytes int64, known bool)
 	Uploads         func() int
+	Outages         func() []outage.Outage
 	Jobs            func(context.Context) []protocol.Job
 	Started         time.Time
 	Memory, MaxSize int64

@@ -3,13 +3,11 @@ package azure
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	blobs "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/service"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -21,13 +19,13 @@ type accounts struct {
 	configured *account
 	others     sync.Map // by name
 	options    blobs.ClientOptions
-	identity   func() (*azidentity.DefaultAzureCredential, error)
+	identity   *identity
 }
 
 func newAccounts(endpoint string) *accounts {
 	all := &accounts{
 		options:  blobs.ClientOptions{ClientOptions: azcore.ClientOptions{Transport: remote.NewClient(), Retry: policy.RetryOptions{MaxRetries: -1}}}, // remote.Send retries
-		identity: sync.OnceValues(func() (*azidentity.DefaultAzureCredential, error) { return azidentity.NewDefaultAzureCredential(nil) }),
+		identity: newIdentity(),
 	}
 	all.configured = all.newAccount(readSettings(endpoint))
 	return all
@@ -55,7 +53,7 @@ type account struct {
 
 func (all *accounts) newAccount(s settings, err error) *account {
 	a := &account{settings: s, all: all, err: err}
-	a.credentials = &remote.Credentials{Cloud: "Azure", Find: a.findCredentials,
+	a.credentials = &remote.Credentials{Cloud: "Azure", Find: a.findCredentials, Renewals: all.identity,
 		Remedy: "run az login, or set AZURE_STORAGE_CONNECTION_STRING, or AZURE_STORAGE_ACCOUNT with AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN"}
 	if err == nil {
 		a.unsigned, a.err = blobs.NewClientWithNoCredential(s.endpoint, &all.options)
@@ -78,28 +76,11 @@ func (a *account) findCredentials(ctx context.Context) (err error) {
 	case !strings.HasPrefix(a.endpoint, "https:"):
 		return errors.New("there is no key or SAS, and no token is sent over http://")
 	default:
-		var identity azcore.TokenCredential
-		if identity, err = a.all.signIn(ctx); err == nil {
-			a.signed, err = blobs.NewClient(a.endpoint, identity, options)
+		if _, err = a.all.identity.Get(ctx); err == nil {
+			a.signed, err = blobs.NewClient(a.endpoint, a.all.identity, options)
 		}
 	}
 	return err
-}
-
-func (all *accounts) signIn(ctx context.Context) (azcore.TokenCredential, error) {
-	identity, err := all.identity()
-	if err == nil {
-		_, err = identity.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{"https://storage.azure.com/.default"}})
-	}
-	if err != nil {
-		return nil, errors.New(oneLine(err))
-	}
-	return identity, nil
-}
-
-// oneLine joins the lines of an identity's error, which has one for each place that was tried, and rules between them.
-func oneLine(err error) string {
-	return strings.Join(slices.DeleteFunc(strings.Fields(err.Error()), func(word string) bool { return strings.HasPrefix(word, "----") }), " ")
 }
 
 func (a *account) service(container string, signed bool) (remote.Service, error) {

@@ -26,9 +26,11 @@ var (
 // and so does the endpoint if it is empty.
 func Scheme(endpoint string) storage.Scheme {
 	all := sync.OnceValue(func() *accounts { return newAccounts(endpoint) })
+	monitor := new(remote.Monitor)
 	return storage.Scheme{
 		Names:     []string{"az", "azure", "abfs", "abfss", "wasb", "wasbs"},
 		Canonical: canonical,
+		Outages:   monitor.Outages,
 		Open: func(host, folder string) (storage.Remote, error) {
 			parts := containerFirst.FindStringSubmatch(host)
 			if parts == nil {
@@ -37,7 +39,7 @@ func Scheme(endpoint string) storage.Scheme {
 			}
 			account := all().named(parts[2])
 			return &remote.Bucket{
-				Scheme: "az", Name: host, Folder: folder, Address: account.address(parts[1]), Credentials: account.credentials,
+				Scheme: "az", Name: host, Folder: folder, Address: account.address(parts[1]), Credentials: account.credentials, Monitor: monitor,
 				Connect:   func(signed bool) (remote.Service, error) { return account.service(parts[1], signed) },
 				IfRefused: "what they allow: Storage Blob Data Reader to read, or Storage Blob Data Contributor to write",
 			}, nil

@@ -77,9 +77,9 @@ func TestOtherProgramsGetAURLThatNamesTheAccount(t *testing.T) {
 }
 
 func TestAnOutageOfTheTokenServiceIsNoRefusal(t *testing.T) {
-	for answer, want := range map[*http.Response]int{nil: 0, {StatusCode: 503, Body: http.NoBody}: 0, {StatusCode: 400, Body: http.NoBody}: 401} {
-		if err := classify(&azidentity.AuthenticationFailedError{RawResponse: answer}); remote.Status(err) != want {
-			t.Errorf("%v gave the status %d", err, remote.Status(err))
+	for answer, want := range map[*http.Response]bool{nil: true, {StatusCode: 503, Body: http.NoBody}: true, {StatusCode: 400, Body: http.NoBody}: false} {
+		if err := classifyRenewal(&azidentity.AuthenticationFailedError{RawResponse: answer}, false); errors.As(err, new(remote.CredentialsOutage)) != want {
+			t.Errorf("%v gave %#v", answer, err)
 		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
-	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
@@ -137,17 +136,11 @@ func (s service) Delete(ctx context.Context, key string) error {
 
 // classify turns an SDK error into that of a remote.Service.
 func classify(err error) error {
-	if signIn, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok {
-		if signIn.RawResponse == nil || remote.IsTransient(signIn.RawResponse.StatusCode) { // an outage, which a stream outlasts
-			return errors.New(oneLine(signIn))
-		}
-		return remote.Failure{Status: http.StatusUnauthorized, Cause: oneLine(signIn)}
-	}
 	answer, ok := errors.AsType[*azcore.ResponseError](err)
 	if !ok {
 		return err
 	}
-	failure := remote.Failure{Status: answer.StatusCode, Cause: cmp.Or(answer.ErrorCode, http.StatusText(answer.StatusCode))}
+	failure := remote.Failure{Status: answer.StatusCode, Cause: cmp.Or(answer.ErrorCode, http.StatusText(answer.StatusCode)), Foreign: answer.ErrorCode == ""}
 	switch bloberror.Code(answer.ErrorCode) {
 	case bloberror.ContainerNotFound, bloberror.ContainerBeingDeleted, bloberror.InvalidResourceName:
 		return remote.ErrNoBucket

@@ -37,15 +37,17 @@ func Scheme(endpoint string) storage.Scheme {
 		}
 	}
 	c.unsigned = sync.OnceValues(func() (*api.Service, error) { return c.connect(remote.NewClient(), "") })
-	found := &remote.Credentials{Cloud: "Google", Remedy: "run gcloud auth application-default login, or set GOOGLE_APPLICATION_CREDENTIALS", Find: c.findCredentials}
+	found := &remote.Credentials{Cloud: "Google", Remedy: "run gcloud auth application-default login, or set GOOGLE_APPLICATION_CREDENTIALS", Find: c.findCredentials, Renewals: &c.tokens}
+	monitor := new(remote.Monitor)
 	return storage.Scheme{
-		Names: []string{"gs", "gcs"},
+		Names:   []string{"gs", "gcs"},
+		Outages: monitor.Outages,
 		Open: func(bucket, folder string) (storage.Remote, error) {
 			if !bucketName.MatchString(bucket) {
 				return nil, fault.Invalid.Errorf("write gs://BUCKET/KEY, with the bucket in lower case; an endpoint goes in %s", fault.Setting("gcs_endpoint"))
 			}
 			return &remote.Bucket{
-				Scheme: "gs", Name: bucket, Folder: folder, Credentials: found,
+				Scheme: "gs", Name: bucket, Folder: folder, Credentials: found, Monitor: monitor,
 				Connect:   func(signed bool) (remote.Service, error) { return c.service(bucket, signed) },
 				IfRefused: "their role on the bucket: Storage Object Viewer to read, or Storage Object User to write",
 			}, nil
@@ -59,6 +61,7 @@ type clients struct {
 	isEmulator bool
 	unsigned   func() (*api.Service, error)
 	signed     *api.Service // set by findCredentials
+	tokens     tokens
 }
 
 func (c *clients) connect(client *http.Client, payer string) (*api.Service, error) {
@@ -91,12 +94,19 @@ func (c *clients) findCredentials(ctx context.Context) error {
 	if c.isEmulator || strings.HasPrefix(strings.ToLower(c.endpoint), "http:") {
 		return errors.New("none are sent to an emulator, or over http://")
 	}
-	found, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{api.CloudPlatformScope}})
+	found, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{api.CloudPlatformScope}, Client: &http.Client{Transport: remote.NewTransport()}})
 	if err != nil {
 		return err
 	} else if _, err := found.Token(ctx); err != nil {
+		return classifyRenewal(err)
+	} else if _, err := found.UniverseDomain(ctx); err != nil { // the SDK asks only once, and would keep the error
+		return classifyRenewal(err)
+	}
+	c.tokens.use(found.TokenProvider)
+	if _, err := c.tokens.Get(ctx); err != nil {
 		return err
 	}
+	found.TokenProvider = &c.tokens
 	client := remote.NewClient()
 	signing, err := httptransport.NewClient(&httptransport.Options{Credentials: found, BaseRoundTripper: client.Transport, DisableTelemetry: true})
 	if err != nil {

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"cloud.google.com/go/auth"
 	"google.golang.org/api/googleapi"
 	api "google.golang.org/api/storage/v1"
 
@@ -49,7 +48,7 @@ func (s service) Head(ctx context.Context, key string) (storage.Entry, error) {
 	if err != nil {
 		return storage.Entry{}, err
 	} else if o == nil || o.Name == "" {
-		return storage.Entry{}, errors.New("its answer does not describe an object")
+		return storage.Entry{}, remote.Failure{Status: http.StatusBadGateway, Cause: "its answer does not describe an object"}
 	}
 	entry := entryOf(o)
 	entry.SHA256 = o.Metadata[remote.HashKey]
@@ -152,14 +151,11 @@ func (s service) Delete(ctx context.Context, key string) error {
 
 // classify turns an SDK error into that of a remote.Service. Google has no codes for these cases, only messages.
 func classify(err error) error {
-	if denied, ok := errors.AsType[*auth.Error](err); ok && denied.Response != nil && !denied.Temporary() {
-		return remote.Failure{Status: http.StatusUnauthorized, Cause: denied.Error()}
-	}
 	answer, ok := errors.AsType[*googleapi.Error](err)
 	if !ok {
 		return err
 	}
-	failure := remote.Failure{Status: answer.Code, Cause: cmp.Or(answer.Message, http.StatusText(answer.Code))}
+	failure := remote.Failure{Status: answer.Code, Cause: cmp.Or(answer.Message, http.StatusText(answer.Code)), Foreign: answer.Message == "" && answer.Header.Get("X-Guploader-Uploadid") == ""}
 	says := func(text string) bool { return strings.Contains(strings.ToLower(answer.Message+answer.Body), text) }
 	switch {
 	case answer.Code == http.StatusNotFound && says("specified bucket does not exist"):

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
@@ -19,6 +20,7 @@ type Bucket struct {
 	// Address is the bucket's URL for other programs, if that is not Scheme://Name.
 	Address     string
 	Credentials *Credentials
+	Monitor     *Monitor // shared by the buckets of an endpoint
 	// Connect returns the bucket's service. It is cheap, and is asked to sign only once credentials were found.
 	Connect func(signed bool) (Service, error)
 	// IfRefused says what to check if the store refuses the credentials.
@@ -70,23 +72,35 @@ func (b *Bucket) FindAccess(ctx context.Context, name string) (access storage.Ac
 	return access, err
 }
 
-// do runs a request about the file name.
+// do runs a request about the file name. In an outage, it waits if the context says so.
 func (b *Bucket) do(ctx context.Context, name string, isRead bool, request func(s Service, key string) error) error {
-	err := b.Credentials.do(ctx, isRead, func(signed bool) error {
+	health := b.Monitor.of(b)
+	return outage.Retry(ctx, func() error {
+		if err := health.admit(ctx); err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		err := b.send(ctx, b.Folder+name, isRead, request)
+		if err == nil {
+			return health.note(ctx, nil, nil)
+		} else if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		return health.note(ctx, err, b.explain(b.location(name), err))
+	})
+}
+
+func (b *Bucket) send(ctx context.Context, key string, isRead bool, request func(s Service, key string) error) error {
+	return b.Credentials.do(ctx, isRead, func(signed bool) error {
 		service, err := b.Connect(signed)
 		if err != nil {
 			return err
 		}
-		err = request(service, b.Folder+name)
+		err = request(service, key)
 		if isRead && !signed && Status(err) == http.StatusNotFound {
-			return cmp.Or(checkPublic(ctx, service, b.Folder+name), err)
+			return cmp.Or(checkPublic(ctx, service, key), err)
 		}
 		return err
 	})
-	if err == nil {
-		return nil
-	}
-	return cmp.Or(ctx.Err(), b.explain(b.location(name), err))
 }
 
 // checkPublic fails unless anyone may list a key. A store may answer 404 to every unsigned request about a private
@@ -103,6 +117,8 @@ func checkPublic(ctx context.Context, unsigned Service, key string) error {
 func (b *Bucket) explain(at string, err error) error {
 	if _, hasKind := errors.AsType[fault.Kind](err); hasKind {
 		return fmt.Errorf("%s: %w", at, err)
+	} else if service, ok := errors.AsType[CredentialsOutage](err); ok {
+		return fault.Outage.Errorf("%s: %w; check that it is running, and that this machine can reach it", at, service)
 	} else if unsent, ok := errors.AsType[*url.Error](err); ok {
 		return Outage(at, unsent.Err.Error()) // the URL may hold a signature
 	}

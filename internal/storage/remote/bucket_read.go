@@ -22,6 +22,7 @@ func (b *Bucket) Stat(ctx context.Context, name string) (entry storage.Entry, _ 
 		return storage.Entry{}, b.missingIfUnlisted(ctx, name, err)
 	}
 	entry.Name = name
+	b.Monitor.of(b).saw(b.Folder+name, entry.Version)
 	return entry, nil
 }
 
@@ -39,10 +40,16 @@ func (b *Bucket) object(ctx context.Context, file storage.Entry) Object {
 	return Object{Location: b.location(file.Name), Get: func(byteRange string) (response Response, _ error) {
 		err := b.do(ctx, file.Name, true, func(s Service, key string) (err error) {
 			response, err = s.Get(ctx, key, byteRange, file.Version)
+			if err == nil && response.Version == "" && b.Monitor.of(b).hasVersions() {
+				_ = response.Body.Close()
+				return errNotAnObject
+			}
 			return err
 		})
 		if Status(err) == http.StatusPreconditionFailed {
 			return Response{}, storage.ErrChanged
+		} else if err == nil {
+			b.Monitor.of(b).saw(b.Folder+file.Name, response.Version)
 		}
 		return response, b.missingIfUnlisted(ctx, file.Name, err)
 	}}

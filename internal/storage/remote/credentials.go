@@ -14,7 +14,9 @@ const (
 	searchTimeout = time.Minute
 	// Outside its cloud, an SDK waits for seconds on a metadata service. Reads wait only this long, and then try unsigned.
 	searchPatience = 500 * time.Millisecond
-	searchAgain    = 10 * time.Second // how long a search that failed counts
+	searchAgain    = 10 * time.Second // how long a search that found nothing counts
+	// A credential service that answers 503 is no wrong setting, so even the first request waits for it.
+	busyPatience = 45 * time.Second
 )
 
 // Credentials decides whether requests are signed, so that a public bucket needs neither credentials nor an option.
@@ -22,7 +24,8 @@ type Credentials struct {
 	Cloud  string // its name in messages
 	Remedy string // how to provide credentials
 	// Find makes the SDK look for credentials. It is called before the first request, and again only if it failed.
-	Find func(ctx context.Context) error
+	Find     func(ctx context.Context) error
+	Renewals Renewals // of the credentials that Find has found
 
 	mu     sync.Mutex
 	latest *search
@@ -76,28 +79,57 @@ func (c *Credentials) do(ctx context.Context, isRead bool, request func(signed b
 			return err
 		}
 	}
-	for ; ; s = c.search(s) {
+	for began := time.Now(); ; s = c.search(s) {
 		select {
 		case <-s.done:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		if s.err == nil {
+			return c.doSigned(isRead, request)
+		}
 		age := time.Since(s.ended)
-		err := request(s.err == nil)
-		switch {
+		service, isOutage := errors.AsType[CredentialsOutage](s.err)
+		switch err := request(false); {
 		case !isRefusal(err):
 			return err
-		case s.err == nil:
-			if isRead {
-				if unsigned := request(false); isAboutObject(unsigned) {
-					return unsigned
-				}
-			}
-			return err
-		case age < searchAgain:
+		case !isOutage && age < searchAgain:
 			return fault.Denied.Errorf("%w (%s); %s", missingCredentials(c.Cloud), s.err.Error(), c.Remedy)
+		case !isOutage, age >= quickRenewal:
+		case !service.IsBusy || time.Since(began) >= busyPatience || AttemptsFor(ctx) == 1:
+			return service
+		default:
+			select {
+			case <-time.After(quickRenewal - age):
+			case <-ctx.Done():
+			}
 		}
 	}
+}
+
+// doSigned blames a refusal on the credential service, if the credentials have expired because that fails.
+func (c *Credentials) doSigned(isRead bool, request func(signed bool) error) error {
+	before, _ := c.Renewals.state()
+	err := request(true)
+	after, failure := c.Renewals.state()
+	if isRefusal(err) && after != before { // it may have been signed with the old ones
+		err = request(true)
+		_, failure = c.Renewals.state()
+	}
+	if !isRefusal(err) {
+		return err
+	}
+	if isRead {
+		if unsigned := request(false); isAboutObject(unsigned) {
+			return unsigned
+		}
+	}
+	if service, isOutage := errors.AsType[CredentialsOutage](failure); isOutage {
+		return service
+	} else if failure != nil {
+		return fault.Denied.Errorf("%w that are still valid (%s); %s", missingCredentials(c.Cloud), failure.Error(), c.Remedy)
+	}
+	return err
 }
 
 type missingCredentials string

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
@@ -54,7 +55,7 @@ func (o Object) brokenOff(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return Outage(o.Location, err.Error())
+	return outage.Temporary("the store of "+o.Location, Outage(o.Location, err.Error()))
 }
 
 type rangeReader struct {
@@ -108,7 +109,7 @@ func (r *rangeReader) request() error {
 	case got.ContentRange == fmt.Sprintf("bytes %d-%d/%d", r.offset, r.end-1, file.Size):
 	case got.ContentRange == "" && r.offset == 0 && got.Length == file.Size: // the whole object
 	case got.ContentRange == "" && got.Length != 0: // an empty object has no ranges
-		err = fault.Outage.Errorf("%s: the store does not serve ranges of bytes", r.Location)
+		err = fault.Invalid.Errorf("%s: the store does not serve ranges of bytes; check the endpoint, and any proxy before it", r.Location)
 	default:
 		err = fmt.Errorf("%s: %w", r.Location, storage.ErrWrongSize)
 	}

@@ -12,6 +12,20 @@ import (
 // Attempts is how often a request is sent before its failure counts.
 const Attempts = 7
 
+type oneAttemptKey struct{}
+
+func withOneAttempt(ctx context.Context) context.Context {
+	return context.WithValue(ctx, oneAttemptKey{}, true)
+}
+
+// AttemptsFor returns Attempts, or 1 for a probe.
+func AttemptsFor(ctx context.Context) int {
+	if ctx.Value(oneAttemptKey{}) != nil {
+		return 1
+	}
+	return Attempts
+}
+
 const firstBackoff = 100 * time.Millisecond
 
 // Backoff returns how long to wait after an attempt failed with err. The first attempt is number 1.
@@ -29,7 +43,7 @@ func Backoff(attempt int, err error) (time.Duration, error) {
 func Retry(ctx context.Context, isTransient func(error) bool, request func() error) error {
 	for attempt := 1; ; attempt++ {
 		err := request()
-		if err == nil || attempt == Attempts || !isTransient(err) {
+		if err == nil || attempt == AttemptsFor(ctx) || !isTransient(err) {
 			return err
 		}
 		delay, err := Backoff(attempt, err)

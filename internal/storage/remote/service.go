@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"net"
 
 	"github.com/flightsrv/flightsrv/internal/storage"
@@ -69,6 +70,8 @@ var (
 type Failure struct {
 	Status int // the HTTP status that S3 would give
 	Cause  string
+	// Foreign is set if the answer lacks the marks of the cloud's own, so that it may be a proxy's.
+	Foreign bool
 }
 
 func (f Failure) Error() string { return f.Cause }
@@ -79,11 +82,24 @@ func Status(err error) int {
 	return failure.Status
 }
 
+func isForeign(err error) bool {
+	failure, _ := errors.AsType[Failure](err)
+	return failure.Foreign
+}
+
+// isTransientError reports whether a request may succeed if it is sent again.
+func isTransientError(err error) bool {
+	_, isNetwork := errors.AsType[net.Error](err)
+	_, isLocal := errors.AsType[*fs.PathError](err) // its errno is a net.Error too
+	_, lacksCredentials := errors.AsType[CredentialsOutage](err)
+	return (isNetwork && !isLocal) || lacksCredentials || errors.Is(err, io.ErrUnexpectedEOF) || IsTransient(Status(err))
+}
+
 // Send runs a request until it succeeds, or fails for good. Its errors pass through classify.
 func Send(ctx context.Context, classify func(error) error, request func() error) error {
 	mayPass := func(err error) bool {
-		_, isNetwork := errors.AsType[net.Error](err)
-		return isNetwork || errors.Is(err, io.ErrUnexpectedEOF) || IsTransient(Status(err))
+		_, hasOwnRetries := errors.AsType[CredentialsOutage](err)
+		return !hasOwnRetries && isTransientError(err)
 	}
 	return Retry(ctx, mayPass, func() error {
 		if err := request(); err != nil {

@@ -29,10 +29,13 @@ import (
 type clients struct {
 	configured func() (*s3.Client, error) // for the configured region; it loads the settings at first use
 	byBucket   sync.Map                   // for the buckets that are in other regions
+	provider   provider
 }
 
 func newClients(endpoint string) *clients {
-	return &clients{configured: sync.OnceValues(func() (*s3.Client, error) { return connect(endpoint) })}
+	c := new(clients)
+	c.configured = sync.OnceValues(func() (*s3.Client, error) { return c.connect(endpoint) })
+	return c
 }
 
 func (c *clients) findCredentials(ctx context.Context) error {
@@ -43,13 +46,15 @@ func (c *clients) findCredentials(ctx context.Context) error {
 	return err
 }
 
-func connect(endpoint string) (*s3.Client, error) {
+func (c *clients) connect(endpoint string) (*s3.Client, error) {
 	transport := awshttp.NewBuildableClient().WithTransportOptions(remote.ConfigureTransport)
 	settings, err := config.LoadDefaultConfig(context.Background(), config.WithHTTPClient(transport), config.WithLogger(logging.Nop{}))
 	if err != nil {
 		return nil, fault.Invalid.Errorf("the AWS settings cannot be loaded: %w", err)
 	}
+	c.provider.use(settings.Credentials)
 	return s3.NewFromConfig(settings, func(o *s3.Options) {
+		o.Credentials = &c.provider
 		if endpoint != "" {
 			o.BaseEndpoint = &endpoint
 		}
@@ -149,7 +154,7 @@ func (s service) do(request func(*s3.Client) error) error {
 // call is do, for one method of the SDK whose input has no body.
 func call[In, Out any](ctx context.Context, s service, method func(*s3.Client, context.Context, In, ...func(*s3.Options)) (Out, error), in In) (out Out, err error) {
 	err = s.do(func(client *s3.Client) (err error) {
-		out, err = method(client, ctx, in)
+		out, err = method(client, ctx, in, func(o *s3.Options) { o.RetryMaxAttempts = remote.AttemptsFor(ctx) })
 		return err
 	})
 	return out, err

@@ -19,6 +19,7 @@ func classify(err error) error {
 	failure, code := remote.Failure{Cause: err.Error()}, ""
 	if r, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Response != nil {
 		failure.Status = r.HTTPStatusCode()
+		failure.Foreign = r.Response.Header.Get("X-Amz-Request-Id") == ""
 	}
 	if answer, ok := errors.AsType[smithy.APIError](err); ok {
 		code, failure.Cause = answer.ErrorCode(), answer.ErrorCode()+": "+answer.ErrorMessage()
@@ -28,8 +29,7 @@ func classify(err error) error {
 		return remote.ErrNoBucket
 	case code == "InvalidObjectState":
 		return remote.ErrArchived
-	case strings.Contains(code, "Token"), code == "AuthorizationHeaderMalformed",
-		strings.Contains(err.Error(), "get identity:"): // the SDK has no error type for credentials that it cannot renew
+	case strings.Contains(code, "Token"), code == "AuthorizationHeaderMalformed":
 		failure.Status = http.StatusForbidden
 	case code == "NotImplemented":
 		failure.Status = http.StatusNotImplemented

@@ -46,6 +46,8 @@ type Config struct {
 	Limit   int64             // in bytes; by default half of the free space, and at most nine tenths
 	Keep    bool              // leave the copies for the next process
 	Evicted func(name string) // called before a copy is deleted
+
+	FreeDisk func(dir string) int64 // machine.FreeDisk if nil
 }
 
 // Cache is safe for concurrent use. It touches no file before the first call of Limit.
@@ -59,12 +61,14 @@ type Cache struct {
 	mu             sync.Mutex
 	dir            *workdir.Dir
 	used           int64 // by the entries and the loans
+	space          space
 	loans          []*Loan
 	entries        map[string]*entry
 	wants          map[string]int                 // the number of readers that want each item
 	idle           *simplelru.LRU[string, *entry] // the copies that are neither wanted nor held
 	readers        []*Reader
 	fetching       int
+	fetchingBytes  int64
 	blocked        int           // readers that wait for room
 	blockedByHolds int           // those that wait only for holds, not for wants
 	changed        chan struct{} // closed when there may be more room
@@ -87,25 +91,28 @@ type fetch struct {
 // New returns a Cache, which the caller must Close.
 func New(config Config) *Cache {
 	c := &Cache{config: config, slots: make(chan struct{}, fetchesAtOnce), entries: make(map[string]*entry), wants: make(map[string]int), changed: make(chan struct{})}
+	if c.config.FreeDisk == nil {
+		c.config.FreeDisk = machine.FreeDisk
+	}
 	c.idle, _ = simplelru.NewLRU[string, *entry](math.MaxInt, nil) // fails only for a count below 1
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	return c
 }
 
-// Limit returns the budget. It must succeed once before NewReader is called.
+// Limit returns the budget, which never shrinks, though other programs may leave less room. It must succeed once before NewReader is called.
 func (c *Cache) Limit() (_ int64, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.dir == nil {
-		if c.dir, err = workdir.Acquire(c.config.Parent, c.files()); err != nil {
+		if c.dir, err = workdir.Acquire(c.config.Parent, c.files()); fault.IsDiskFull(err) {
+			return 0, c.noRoom("a folder cannot be made")
+		} else if err != nil {
 			return 0, err
 		}
 		c.adopt()
-		room := machine.FreeDisk(c.dir.Path) + c.used
-		c.config.Limit = min(cmp.Or(c.config.Limit, room/2), room/10*9)
-		c.evictIdle(0)
 	}
-	return c.config.Limit, nil
+	c.measureIfStale()
+	return c.space.budget, nil
 }
 
 // Used returns the bytes of the copies, including those being fetched, and of the loans.
@@ -183,12 +190,10 @@ func (c *Cache) evict(e *entry) {
 
 // evictIdle tries to make room for some bytes, and reports whether it did.
 func (c *Cache) evictIdle(bytes int64) bool {
-	for c.used+bytes > c.config.Limit {
+	for c.used+bytes > c.space.limit {
 		switch _, e, ok := c.idle.GetOldest(); {
 		case len(c.loans) > 0 && (!ok || !e.isStale()):
-			l := c.loans[0]
-			l.end()
-			l.revoke()
+			c.loans[0].cancel()
 		case ok:
 			c.evict(e)
 		default:
@@ -224,7 +229,7 @@ var errUnwanted = errors.New("no reader wants it any more")
 
 func (c *Cache) start(e *entry, item *Item) {
 	f := &fetch{done: make(chan struct{})}
-	e.fetch, c.fetching = f, c.fetching+1
+	e.fetch, c.fetching, c.fetchingBytes = f, c.fetching+1, c.fetchingBytes+e.size
 	c.fetchers.Go(func() {
 		c.slots <- struct{}{}
 		defer func() { <-c.slots }()
@@ -234,13 +239,14 @@ func (c *Cache) start(e *entry, item *Item) {
 		if e.holds > 0 || c.wants[e.name] > 0 {
 			f.err = c.writeUnlocked(item)
 		}
-		if fault.IsDiskFull(f.err) && c.idle.Len()+len(c.loans) > 0 { // other programs may have filled the disk
-			c.evictIdle(c.config.Limit)
-			f.err = c.writeUnlocked(item)
-		}
-		e.fetch, c.fetching = nil, c.fetching-1
+		e.fetch, c.fetching, c.fetchingBytes = nil, c.fetching-1, c.fetchingBytes-e.size
 		if f.err != nil {
 			c.evict(e)
+		}
+		if fault.IsDiskFull(f.err) {
+			c.shrink()
+		} else if f.err == nil {
+			c.measureIfStale()
 		}
 		c.updateIdle(e)
 		close(f.done)

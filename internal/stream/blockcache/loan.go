@@ -24,6 +24,7 @@ func (l *Loan) Take(size, keep int64) bool {
 	c := l.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.measureIfStale()
 	lent, stale := size, int64(0)
 	for _, other := range c.loans {
 		lent += other.size
@@ -34,7 +35,7 @@ func (l *Loan) Take(size, keep int64) bool {
 		}
 		stale += e.size
 	}
-	if lent+keep > c.config.Limit || c.used-stale+size > c.config.Limit {
+	if lent+keep > c.space.limit || c.used-stale+size > c.space.limit {
 		return false
 	}
 	c.evictIdle(size)
@@ -54,6 +55,11 @@ func (l *Loan) end() {
 	if i := slices.Index(c.loans, l); i >= 0 {
 		c.loans, c.used = slices.Delete(c.loans, i, i+1), c.used-l.size
 	}
+}
+
+func (l *Loan) cancel() {
+	l.end()
+	l.revoke()
 }
 
 func (e *entry) isStale() bool { return time.Since(e.lastHeld) >= staleAfter }

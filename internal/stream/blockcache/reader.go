@@ -5,6 +5,9 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 )
 
 // A reader does not evict what other readers want. It waits for them, which keeps an epoch's shards
@@ -14,6 +17,8 @@ const (
 	maxWait      = 10 * time.Second // after this wait, all wants are ignored
 	pollInterval = stalledAfter / 4
 )
+
+const triesOnFullDisk = 3
 
 // Reader is one user of a Cache. It is not safe for concurrent use.
 type Reader struct {
@@ -69,7 +74,23 @@ func (r *Reader) Want(items []*Item) {
 
 // Hold waits for the items' copies, and keeps them until Release. Call Release even after an error.
 // Items may repeat. If they exceed the whole budget, they are fetched once nothing else is held.
+// In an outage of the store or the disk, it waits if the context says so.
 func (r *Reader) Hold(ctx context.Context, items []*Item) error {
+	return outage.Retry(ctx, func() (err error) {
+		for range triesOnFullDisk { // each failure lowers the limit, so that the next try evicts more
+			if err = r.tryHold(ctx, items); err == nil {
+				return nil
+			} else if r.Release(); outage.IsTemporary(err) || !fault.IsDiskFull(err) {
+				return err
+			}
+		}
+		r.cache.mu.Lock()
+		defer r.cache.mu.Unlock()
+		return r.cache.noRoom(err.Error())
+	})
+}
+
+func (r *Reader) tryHold(ctx context.Context, items []*Item) error {
 	fetches, err := r.holdOrFetch(ctx, items)
 	for i := 0; err == nil && i < len(fetches); i++ {
 		select {
@@ -88,6 +109,9 @@ func (r *Reader) holdOrFetch(ctx context.Context, items []*Item) (fetches []*fet
 	defer c.mu.Unlock()
 	began := time.Now()
 	for {
+		if err := c.checkRoom(items); err != nil {
+			return nil, err
+		}
 		evictWanted := time.Since(began) >= maxWait || !slices.ContainsFunc(c.readers, r.canWaitFor)
 		if r.makeRoom(items, evictWanted) {
 			break
@@ -161,7 +185,7 @@ func (r *Reader) makeRoom(items []*Item, evictWanted bool) bool {
 		return true
 	}
 
-	victims, needed := r.evictable(evictWanted), c.used+missing-c.config.Limit
+	victims, needed := r.evictable(evictWanted), c.used+missing-c.space.limit
 	n := 0
 	for ; n < len(victims) && needed > 0; n++ {
 		needed -= victims[n].size

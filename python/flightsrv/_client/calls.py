@@ -16,6 +16,9 @@ from . import failures
 
 JSON = dict[str, Any]
 
+# The client waits for an outage, not the server, because pyarrow notices neither Ctrl-C nor a stop within a call.
+_NO_WAIT = (b"flightsrv-no-wait", b"true")
+
 
 @dataclass(eq=False)
 class Connection:
@@ -29,7 +32,7 @@ class Connection:
 
     @property
     def options(self) -> flight.FlightCallOptions:
-        return flight.FlightCallOptions(headers=[*self.headers, failures.HEADER], timeout=self.timeout)
+        return flight.FlightCallOptions(headers=[*self.headers, failures.HEADER, _NO_WAIT], timeout=self.timeout)
 
 
 Call = Callable[..., Iterator[Any]]

@@ -7,6 +7,7 @@ itself. The kernel drops the locks of a process however it dies.
 import fcntl
 import hashlib
 import os
+import re
 import socket
 import stat
 import subprocess
@@ -15,9 +16,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from .. import _binary
-from .._errors import Error
+from .._errors import Error, UnavailableError
 
 _MAX_SOCKET_PATH = 103  # macOS's limit; Linux allows four more
+_OUTAGE = re.compile("the store fails|credential service fails")  # a server that does not start has only its log
 
 _BUCKET_SETTINGS = [
     *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID"),
@@ -34,15 +36,25 @@ _FILE_SETTINGS = [
 _locks: dict[Path, int] = {}
 
 
-def ensure(cache: str, variables: dict[str, str]) -> str:
-    """Returns the URI of the cache's server, which it starts if none is running."""
+def ensure(cache: str, variables: dict[str, str], *, may_wait: bool = False) -> str:
+    """Returns the URI of the cache's server, which it starts if none is running.
+
+    With `may_wait`, the cache has been read before, so a store that fails is an outage and no wrong setting.
+    """
     stem = _path_stem(cache, variables)
     address, users = stem.with_suffix(".sock"), stem.with_suffix(".lock")
     if len(bytes(address)) > _MAX_SOCKET_PATH or set("%?#") & set(str(address)):  # gRPC reads it as a URI
         raise Error(f"{address} cannot be a socket; set FLIGHTSRV_RUNTIME_DIR to a short path with no %, ? or #")
     _lock_as_user(users)
     if not _is_listening(address):
-        _start(cache, variables, address, users, stem.with_suffix(".log"))
+        try:
+            _start(cache, variables, address, users, stem.with_suffix(".log"))
+        except Error as error:
+            if not (may_wait and _OUTAGE.search(str(error))):
+                raise
+            outage = UnavailableError(*error.args)
+            outage.reason = "store_outage"
+            raise outage from None
     return f"grpc+unix://{quote(str(address))}"
 
 

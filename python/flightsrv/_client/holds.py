@@ -18,11 +18,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from .._errors import Error
+from .._errors import Error, UnavailableError
 from . import calls
 from .server import Server
 
 _RENEW_SECONDS = 20.0  # a lease lasts for two minutes
+_RETRY_SECONDS = 2.0  # so that a lease which lapsed in an outage is soon taken again
 _CALL_SECONDS = 60.0
 _FORK_WAIT_SECONDS = 0.5
 _EXIT_WAIT_SECONDS = 2.0  # for all leases together; the rest expire
@@ -35,15 +36,20 @@ class _Lease:
         self.server, self.pid = server, os.getpid()
         self._body = {"holder": str(uuid.uuid4()), "datasets": sorted(datasets)}
         self._lock = threading.RLock()  # keeps a renewal from following the release
-        self.has_ended = False
+        self.has_ended = self.is_overdue = False
 
     def take(self) -> None:
-        self.server.ask(calls.act, "hold", self._body)
+        try:
+            replace(self.server, timeout=0).ask(calls.act, "hold", self._body)
+        except UnavailableError as error:
+            self.is_overdue = error.reason == "store_outage"  # a store that takes no writes may still give rows
+            if not self.is_overdue:
+                self.server.ask(calls.act, "hold", self._body)
 
     def renew(self) -> None:
         with self._lock:
             if not self.has_ended:
-                self._try("hold", time.monotonic() + _CALL_SECONDS)
+                self.is_overdue = not self._try("hold", time.monotonic() + _CALL_SECONDS)
 
     def end(self, seconds: float = _CALL_SECONDS) -> None:
         deadline = time.monotonic() + seconds
@@ -56,10 +62,13 @@ class _Lease:
                 self._lock.release()
         _renewer.forget(self)
 
-    def _try(self, action: str, deadline: float) -> None:
-        """Ignores a server that is down: the next renewal tries again, and an unreleased lease expires."""
-        with suppress(Error, OSError):
+    def _try(self, action: str, deadline: float) -> bool:
+        """Returns False in an outage. It raises nothing: a renewal is repeated, and an unreleased lease expires."""
+        try:
             replace(self.server, timeout=0).ask(calls.act, action, self._body, deadline)
+        except (Error, OSError) as error:
+            return not isinstance(error, UnavailableError)
+        return True
 
 
 class _Renewer:
@@ -94,6 +103,8 @@ class _Renewer:
             if not self._is_running:
                 threading.Thread(target=self._run, name="flightsrv-holds", daemon=True).start()
             self._is_running = self._has_finalizer = True
+        if lease.is_overdue:
+            self._dropped.put(None)  # wakes the thread
 
     def drop(self, lease: _Lease) -> None:
         """Ends a lease later. It takes no lock, so a finalizer may call it."""
@@ -114,13 +125,15 @@ class _Renewer:
                 lease.end()
 
     def _run(self) -> None:
-        due = time.monotonic() + _RENEW_SECONDS
+        renewed = time.monotonic()
         while self._has_work():
+            is_behind = any(lease.is_overdue for lease in self._leases.copy())
+            due = renewed + (min(_RETRY_SECONDS, _RENEW_SECONDS) if is_behind else _RENEW_SECONDS)
             with suppress(queue.Empty):
                 if dropped := self._dropped.get(timeout=max(due - time.monotonic(), 0)):
                     self._call(dropped.end)
             if time.monotonic() >= due:
-                due = time.monotonic() + _RENEW_SECONDS
+                renewed = time.monotonic()
                 for lease in self._leases.copy():
                     self._call(lease.renew)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 
 from .. import _binary
-from .._client import JSON, Server, calls, failures, local_path
-from .._errors import Error, InputError, NotFoundError, UnavailableError, warn
+from .._client import JSON, Server, calls, failures, local_path, start_timeout
+from .._errors import Error, InputError, NotFoundError, UnavailableError, log, warn
 from . import progress
 
 _DATABASE = re.compile(r"(?:jdbc:)?postgres(?:ql)?(?:\+\w+)?://|sql:", re.IGNORECASE)
@@ -25,7 +25,7 @@ def convert(server: Server, sources: Sequence[str], options: JSON, show_progress
     if "query" in options or any(map(_DATABASE.match, sources)):
         return _convert_on(server, request)
     if all(map(local_path, sources)):
-        flags = [f"--server={','.join(server.uris)}", f"--wait={min(server.timeout, 1e9):f}s"]
+        flags = [f"--server={','.join(server.uris)}", f"--wait={min(start_timeout(server), 1e9):f}s"]
         try:
             return _convert_here(flags, server.variables(), request, show_progress)
         except NotFoundError as error:
@@ -109,7 +109,11 @@ def _result(replies: Iterable[JSON], show_progress: bool) -> JSON:
                 stages.show(job.get("progress"))
                 warnings |= dict.fromkeys(map(failures.spell, job.get("warning_texts", [])))
             elif "msg" in reply:  # a line of the log
-                warnings[": ".join(reply[key] for key in ("msg", "error") if key in reply)] = None
+                line = ": ".join(reply[key] for key in ("msg", "error") if key in reply)
+                if "outage" in reply:  # it is of no use afterwards
+                    log.warning("flightsrv: %s", line)
+                else:
+                    warnings[line] = None
             else:
                 description = reply["dataset"]
     for warning in warnings:

@@ -96,6 +96,9 @@ def send(server: Server, command: JSON, schema: pa.Schema, batches: Iterable[pa.
             (answer,) = attempts.run(calls.put, command, schema, inputs=messages)
             return dict(answer)
         except UnavailableError as error:
+            if messages.sent is None and error.reason == "store_outage":
+                error.args = (f"the upload broke off: {error}; then convert the source again",)
+                raise
             if messages.sent is None:
                 raise UnavailableError(
                     f"{server} went away during the upload ({error}); convert the source again"

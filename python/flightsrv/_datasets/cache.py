@@ -14,8 +14,6 @@ from . import quantities
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-RECONNECT_SECONDS = 30.0
-
 
 class Cache:
     """A cache, or a server's. Each method does what the command of its name does, and returns what `--json` prints.
@@ -33,7 +31,7 @@ class Cache:
         server: Servers | None = None,
         token: str | None = None,
         tls: TLS | None = None,
-        reconnect_timeout: float = RECONNECT_SECONDS,
+        reconnect_timeout: float | None = None,
         **endpoints: "Unpack[Endpoints]",
     ) -> None:
         self._server = server_of(server, cache, reconnect_timeout, token, tls, endpoints)
@@ -121,15 +119,15 @@ class Cache:
 def server_of(
     server: Servers | None,
     cache: Location | Cache | None,
-    timeout: float,
+    timeout: float | None,
     token: str | None,
     tls: TLS | None,
     endpoints: Mapping[str, object],
 ) -> Server:
     """Returns the server that the keywords of a connection stand for."""
     if not isinstance(cache, Cache):
-        return Server.choose(server, cache, check_seconds(timeout), token, tls, endpoints)
-    if timeout != RECONNECT_SECONDS or any(value is not None for value in (server, token, tls, *endpoints.values())):
+        return Server.choose(server, cache, None if timeout is None else check_seconds(timeout), token, tls, endpoints)
+    if any(value is not None for value in (timeout, server, token, tls, *endpoints.values())):
         raise InputError("a Cache has its own server, credentials, endpoints and timeout; give them to flightsrv.Cache")
     return cache._server
 

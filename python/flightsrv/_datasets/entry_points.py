@@ -18,7 +18,7 @@ from .._map import convert_pieces
 from .._read import ReferenceDataset, request
 from .._read.options import check_seconds
 from .._read.position import saved_state
-from .cache import RECONNECT_SECONDS, Cache, server_of
+from .cache import Cache, server_of
 from .converter import Converter
 from .mixture import Mixture
 
@@ -41,7 +41,7 @@ def make_converter(
     token: str | None = None,
     tls: TLS | None = None,
     progress: bool | None = None,
-    reconnect_timeout: float = RECONNECT_SECONDS,
+    reconnect_timeout: float | None = None,
     s3_endpoint: str | None = None,
     gcs_endpoint: str | None = None,
     azure_endpoint: str | None = None,
@@ -65,7 +65,8 @@ def make_converter(
         token: The server's token. The default is in the file `FLIGHTSRV_TOKEN_FILE`, or else `FLIGHTSRV_TOKEN`.
         tls: The certificates for a grpc+tls:// server.
         progress: Whether to show progress on stderr. By default it is shown in a terminal or a notebook.
-        reconnect_timeout: How many seconds to wait for a server that does not answer.
+        reconnect_timeout: How many seconds to wait for a server that does not answer, or for its store. By default,
+            30 at first, and 1800 once reading has begun.
         s3_endpoint, gcs_endpoint, azure_endpoint: The URL of a store that is not at its cloud's usual address.
         reading: How the source becomes columns, such as `split`, `types` and `decode`. The manual lists them all.
     """
@@ -116,7 +117,7 @@ class _Connection(Endpoints, total=False):
     cache: Location | Cache | None
     token: str | None
     tls: TLS | None
-    reconnect_timeout: float
+    reconnect_timeout: float | None
 
 
 @overload
@@ -132,7 +133,7 @@ def open(
     cache: Location | Cache | None = None,
     token: str | None = None,
     tls: TLS | None = None,
-    reconnect_timeout: float = RECONNECT_SECONDS,
+    reconnect_timeout: float | None = None,
     **endpoints: "Unpack[Endpoints]",
 ) -> Converter | Mixture:
     """Opens a converted dataset by its name, its id, a prefix of six or more digits, or a reader's saved state."""
@@ -154,7 +155,7 @@ def mix(
     cache: Location | Cache | None = None,
     token: str | None = None,
     tls: TLS | None = None,
-    reconnect_timeout: float = RECONNECT_SECONDS,
+    reconnect_timeout: float | None = None,
     **endpoints: "Unpack[Endpoints]",
 ) -> Mixture:
     """Mixes datasets of one cache, so that each gives its share throughout an epoch.
@@ -167,7 +168,8 @@ def mix(
         server, cache, token, tls, reconnect_timeout, endpoints: As for `make_converter`. The default server is the
             Converters'.
     """
-    listed, timeout = request.sources_of(sources), check_seconds(reconnect_timeout)
+    listed = request.sources_of(sources)
+    timeout = None if reconnect_timeout is None else check_seconds(reconnect_timeout)
     servers = [source["dataset"]._server for source in listed if isinstance(source.get("dataset"), Converter)]
     if not servers or server is not None or cache is not None or endpoints:
         return Mixture(server_of(server, cache, timeout, token, tls, endpoints), listed, by)

@@ -20,9 +20,9 @@ import pyarrow as pa
 
 from ..._errors import FORKED, Error
 from .. import calls
+from ..attempts import Attempts
 from ..batches import GrpcBatch, ServedBatch, SharedBatch
 from ..calls import JSON
-from ..server import Attempts
 from .segments import Segment, process
 
 _MAX_HELD = 12  # segments of one ring that the user holds

@@ -1,0 +1,199 @@
+"""A store that fails, and a disk that another program fills.
+
+The store here says 404 to everything, as a proxy does that has lost it, because that is noticed without retries.
+internal/storage tests the other ways to fail, and bench/scale/outages.py runs outages of their real length.
+"""
+
+import json
+import pickle
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow.flight as flight
+import pytest
+from harness import BINARY, Server, fetch, free_addresses, metrics, run, wait_until, warm, write_shards
+
+import flightsrv
+
+ROWS = 12_000
+WIDE = {"id": np.arange(ROWS), "x": np.zeros((ROWS, 1024))}  # 98 MB, so that an epoch cannot be fetched ahead
+SMALL_DISK = ["--disk", "32MiB", "--http", "127.0.0.1:0"]
+
+
+def lose(store):
+    store.refusal = lambda *_: 404
+
+
+def lose_at_next_part(store):
+    store.refusal = lambda method, path: lose(store) or 404 if method == "PUT" and "/parts/" in path else None
+
+
+def restore(store):
+    store.refusal = lambda *_: None
+
+
+def ids(batches):
+    return [int(id) for batch in batches for id in batch["id"]]
+
+
+@pytest.fixture
+def background(store):
+    with ThreadPoolExecutor() as pool:
+        yield pool.submit
+        restore(store)
+
+
+def test_streams_wait_for_the_store_and_all_say_so(store, background, caplog):
+    with Server(store.cache, *SMALL_DISK) as server:
+        data = flightsrv.make_converter(WIDE, server=server.uri, name="d")
+        order = {"shuffle": False, "batch_size": 100}
+        ours = [iter(data.make_reader(**order, num_epochs=2, shared_memory=shared)) for shared in (True, False)]
+        stock = (chunk.data.to_pydict() for chunk in server.get(dataset="d", columns=["id"], **order))
+        firsts = [ids([next(batches)]) for batches in [*ours, stock]]
+        lose(store)
+        rests = [background(ids, batches) for batches in [*ours, stock]]
+        row, plan = background(lambda: data[7]["id"]), background(server.info, dataset="d", **order)
+
+        wait_until(lambda: caplog.text.count(f"for the store behind the server at {server.uri}: {store.url[:11]}") >= 3)
+        wait_until(lambda: "waiting for the store of s3://bucket" in server.log.read_text())
+        assert metrics(server)["outage_seconds", "store"] > 0
+        assert "Waiting for the store of s3://bucket" in fetch(server.page)
+        restore(store)
+
+        epoch = list(range(ROWS))
+        assert [first + rest.result() for first, rest in zip(firsts, rests, strict=True)] == [epoch * 2] * 2 + [epoch]
+        assert (row.result(), plan.result().total_records) == (7, ROWS)
+        assert "going on, after waiting" in caplog.text
+        wait_until(lambda: "no longer waiting for the store" in server.log.read_text())
+        assert metrics(server)["outage_seconds"] == 0
+    assert not store.files(f"{store.cache}/damaged")
+
+
+def test_the_wait_has_a_limit_and_ends_with_a_drain(store, background, tmp_path):
+    warm(store.cache, write_shards(tmp_path / "d", [0]))
+    with Server(store.cache, "--outage-wait", "100ms") as brief, Server(store.cache, *SMALL_DISK) as patient:
+        reader = flightsrv.open("d", server=brief.uri).make_reader(columns=["id"], reconnect_timeout=0.1)
+        assert brief.read("d") == patient.read("d")
+        lose(store)
+        with pytest.raises(flightsrv.UnavailableError, match=r"0\.1 s for the store behind .*s3://bucket") as caught:
+            list(reader)
+        assert caught.value.reason == "store_outage"
+        with pytest.raises(flight.FlightUnavailableError, match=r"100ms for the store of s3://bucket.*--outage-wait"):
+            brief.read("d")
+        waiting = background(patient.read, "d")
+        wait_until(lambda: metrics(patient)["streams"] == 1)
+        patient.process.terminate()
+        with pytest.raises(flight.FlightUnavailableError, match="shutting down"):
+            waiting.result()
+
+
+def test_only_a_server_that_has_been_read_from_gets_the_long_wait(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(flightsrv._client.attempts, "_START_SECONDS", 0.2)
+    (address,) = free_addresses(1)
+    with pytest.raises(flightsrv.UnavailableError, match=r"not answered for 0\.2 s"):
+        flightsrv.open("d", server=address)
+    with Server(tmp_path / "cache", listen=address):
+        data = pickle.dumps(flightsrv.make_converter({"id": [4, 5]}, server=address))
+    monkeypatch.setattr(flightsrv._client.attempts, "_in_use", set())  # as in a new worker
+    with ThreadPoolExecutor() as pool:
+        rows = pool.submit(lambda: ids(pickle.loads(data).make_reader(shuffle=False)))
+        wait_until(lambda: "does not answer; trying for up to 1800 s" in caplog.text)
+        with Server(tmp_path / "cache", listen=address):
+            assert rows.result() == [4, 5]
+
+
+def test_a_hold_that_lapsed_is_taken_again(store, monkeypatch):
+    monkeypatch.setattr(flightsrv._client.holds, "_RENEW_SECONDS", 0.05)
+    with Server(store.cache) as server, flightsrv.make_converter({"id": [1]}, server=server.uri).make_reader():
+        lose(store)
+        wait_until(lambda: "waiting for the store" in server.log.read_text())
+        for lease in store.files(f"{store.cache}/leases"):
+            store.fs.delete_file(lease.removeprefix("s3://"))
+        restore(store)
+        wait_until(lambda: any(".reader" in lease for lease in store.files(f"{store.cache}/leases")))
+
+
+@pytest.mark.parametrize("ending", ["the store is back", "Ctrl-C"])
+def test_a_conversion_waits(store, tmp_path, ending):
+    warm(store.cache, write_shards(tmp_path / "first", [0]))
+    lose_at_next_part(store)
+    command = [BINARY, "warm", "--json", "--cache", store.cache, write_shards(tmp_path / "d", [1, 2])]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert "waiting for the store of s3://bucket" in process.stderr.readline()
+        if ending == "Ctrl-C":
+            process.send_signal(signal.SIGINT)
+            assert json.loads(process.communicate()[0])["error"] == "interrupted"
+        else:
+            restore(store)
+            assert json.loads(process.communicate()[0])["rows"] == 2000
+            run("verify", "--cache", store.cache)
+
+
+def test_a_map_waits(store, background, caplog):
+    data = flightsrv.make_converter({"id": np.arange(100)}, cache=store.cache)
+    lose_at_next_part(store)
+    mapped = background(data.map, lambda batch: {"twice": [2 * id for id in batch["id"]]}, workers=0)
+    wait_until(lambda: "for the store behind the embedded server" in caplog.text or mapped.done())
+    restore(store)
+    assert [row["twice"] for row in mapped.result()] == list(range(0, 200, 2))
+    assert "going on" in caplog.text
+
+
+FULL_DISK = """
+import logging, os, subprocess, sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+import flightsrv
+from harness import Server, metrics, wait_until, warm
+from test_outages import ROWS, WIDE, ids
+
+cache, source, disk = sys.argv[1], sys.argv[2], Path(os.environ["FLIGHTSRV_DISK_DIR"])
+disk.mkdir()
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "none", disk], check=True)
+said = []
+logging.getLogger("flightsrv").addFilter(lambda record: said.append(record.getMessage()))
+
+def fill(leave=0):
+    system = os.statvfs(disk)
+    with open(disk / "other", "ab") as file:
+        if (size := system.f_bavail * system.f_frsize - leave) > 0:
+            os.posix_fallocate(file.fileno(), file.tell(), size)
+
+def read(server, **options):
+    return ids(flightsrv.open("d", server=server.uri).make_reader(shuffle=False, batch_size=100, **options))
+
+warm(cache, source)  # so there is an index
+assert list(disk.glob("index/*/*.sst"))
+with Server(cache, "--http", "127.0.0.1:0") as server, ThreadPoolExecutor() as pool:
+    flightsrv.make_converter(WIDE, server=server.uri, name="d")
+    assert len(server.read("d", batch_size=100, batches={"count": 60})) == 6000
+    fill()
+    assert read(server) == list(range(ROWS))  # in the room of its own copies
+    assert not said and warm(cache, source)["cached"]
+
+    wait_until(lambda: fill() or metrics(server)["copies_bytes"] == 0)  # the other program takes all that is freed
+    fill()
+    try:
+        sys.exit(f"{len(read(server, reconnect_timeout=0))} rows came")
+    except flightsrv.DiskFullError as error:
+        assert str(disk) in str(error)
+    with Server(cache) as restarted:
+        reads = [pool.submit(read, server), pool.submit(read, restarted)]
+        stock = pool.submit(server.read, "d", batch_size=100)
+        wait_until(lambda: sum("for room on the disk of" in line for line in said) >= 2)
+        wait_until(lambda: "waiting for room on the disk" in server.log.read_text())
+        assert metrics(server)["outage_seconds", "disk"] > 0
+        (disk / "other").unlink()
+        assert [rows.result() for rows in reads] == [stock.result()["id"].to_pylist()] * 2 == [list(range(ROWS))] * 2
+    wait_until(lambda: read(server) and metrics(server)["copies_bytes"] > 98e6)
+"""
+
+
+def test_a_disk_that_another_program_fills(store, tmp_path):
+    source = write_shards(tmp_path / "source", [0])
+    store.write(url := f"{store.url}/source.parquet", (source / "000.parquet").read_bytes())
+    command = ["unshare", "--map-root-user", "--mount", sys.executable, "-c", FULL_DISK, store.cache, url]
+    subprocess.run(command, cwd=BINARY.parent.parent / "integration", check=True, timeout=240)
