@@ -9,8 +9,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -85,12 +87,14 @@ type Entry struct {
 	Name   string // empty if it has none
 	Pinned bool
 	Summary
+
+	Superseded time.Time // when a newer dataset took its place; zero if none has
 }
 
 // List returns an entry for each name, in order, and then one for each dataset that has no name.
 // It logs and skips what is damaged or too new, so that one bad file does not hide the rest.
 func (c *Cache) List(ctx context.Context) ([]Entry, error) {
-	ids, err := c.ids(ctx)
+	manifests, err := c.listHashes(ctx, manifestsDir, ".json")
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +106,11 @@ func (c *Cache) List(ctx context.Context) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	summaries, err := c.summaries(ctx, ids)
+	superseded, err := c.listSuperseded(ctx, manifests, names)
+	if err != nil {
+		return nil, err
+	}
+	summaries, err := c.summaries(ctx, idsOf(manifests))
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +122,7 @@ func (c *Cache) List(ctx context.Context) ([]Entry, error) {
 		}
 		_, pinned := pins[string(s.ID)]
 		for _, name := range own {
-			entries = append(entries, Entry{name, pinned || names.isPinned(s.ID), s})
+			entries = append(entries, Entry{name, pinned || names.isPinned(s.ID), s, superseded[s.ID]})
 		}
 	}
 	const afterAllNames = "\xff"
@@ -151,10 +159,14 @@ func (c *Cache) summaries(ctx context.Context, ids []ID) ([]Summary, error) {
 	return summaries, nil
 }
 
-func (c *Cache) ids(ctx context.Context) (ids []ID, _ error) {
+func (c *Cache) ids(ctx context.Context) ([]ID, error) {
 	manifests, err := c.listHashes(ctx, manifestsDir, ".json")
+	return idsOf(manifests), err
+}
+
+func idsOf(manifests map[string]storage.Entry) (ids []ID) {
 	for _, id := range slices.Sorted(maps.Keys(manifests)) {
 		ids = append(ids, ID(id))
 	}
-	return ids, err
+	return ids
 }

@@ -2,49 +2,21 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"maps"
-	"path"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage/local"
 	"github.com/flightsrv/flightsrv/internal/sys/workdir"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// deletionsAtOnce is how many files are deleted between two checks of the collector's lease.
-const deletionsAtOnce = 128
-
-// collector holds the lease that allows deletion. Only one process has it at a time.
-type collector struct {
-	*Cache
-	lease *lease.Lease
-}
-
-// asCollector calls work under a collector's lease, during which new users wait. If a subject is
-// given, it first waits until no user has a lease on that.
-func (c *Cache) asCollector(ctx context.Context, subject string, work func(context.Context, *collector) error) error {
-	l, err := lease.TakeCollector(ctx, c.store, subject)
-	if fault.IsDenied(err) {
-		return fault.Denied.Errorf("nothing can be removed from this cache, which is read-only here: %w", err)
-	} else if err != nil {
-		return err
-	}
-	defer l.Release()
-	guarded, stop := l.Guard(ctx)
-	defer stop()
-	if err = work(guarded, &collector{c, l}); errors.Is(err, context.Canceled) && ctx.Err() == nil {
-		return lease.ErrLapsed
-	}
-	return err
-}
-
-// Size returns the bytes of all parts, and of the files that writers have staged in the cache.
+// Size returns the bytes of all content, and of the files that writers have staged in the cache.
 func (c *Cache) Size(ctx context.Context) (bytes int64, _ error) {
-	for _, folder := range []string{partsDir, local.StagingDir} {
-		entries, err := c.store.List(ctx, folder)
+	for _, folder := range append(slices.Clip(contentFolders), contentFolder{name: local.StagingDir}) {
+		entries, err := c.store.List(ctx, folder.name)
 		if err != nil {
 			return 0, err
 		}
@@ -57,7 +29,7 @@ func (c *Cache) Size(ctx context.Context) (bytes int64, _ error) {
 
 // Preview returns what Collect would do, and writes nothing.
 func (c *Cache) Preview(ctx context.Context, policy Policy) (protocol.Collection, error) {
-	p, err := c.planCollection(ctx, policy, ownClock, nil)
+	p, err := c.newSurveyor(ctx).planCollection(ctx, policy, ownClock)
 	if err != nil {
 		return protocol.Collection{}, err
 	}
@@ -71,69 +43,58 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection
 	if c.IsRemote() {
 		workdir.Clean(c.stagingDirs())
 	}
-	p, err := c.planCollection(ctx, policy, ownClock, nil)
-	if err == nil && len(slices.Concat(p.steps()...)) > 0 {
-		err = c.asCollector(ctx, "", func(ctx context.Context, col *collector) (err error) {
-			if p, err = c.planCollection(ctx, policy, col.lease.Now, p.inventory); err != nil {
-				return err
-			}
-			return col.execute(ctx, p)
-		})
-	}
+	s := c.newSurveyor(ctx)
+	p, err := c.planAndDelete(ctx, alone, func(ctx context.Context, now clock) (*deletePlan, error) { return s.planCollection(ctx, policy, now) })
 	if err != nil {
 		return protocol.Collection{}, err
 	}
+	s.index.save(ctx, p.dropped)
 	return p.report, nil
 }
 
-func (col *collector) execute(ctx context.Context, p *deletePlan) error {
-	// A collector that died may have deleted pointers or manifests without syncing.
-	for _, folder := range []string{namesDir, keysDir, pinsDir, manifestsDir} {
-		if err := col.store.Sync(ctx, folder); err != nil {
-			return err
+// tidyPatience is how long Tidy waits for a process that has stopped to come back. Nobody has asked for its work to be deleted.
+const tidyPatience = time.Hour
+
+// Tidy deletes the small files that would pile up in a cache that is never collected: the leases, claims and
+// staged files of dead processes, and old records of jobs. It reads no manifest, and deletes no part.
+func (c *Cache) Tidy(ctx context.Context) error {
+	_, err := c.planAndDelete(ctx, alongside, func(ctx context.Context, now clock) (*deletePlan, error) {
+		inv, err := c.beginInventory(ctx, now, tidyPatience)
+		if err != nil {
+			return nil, err
 		}
-	}
-	for _, file := range p.uploads {
-		if err := col.checkLease(); err != nil {
-			return err
+		p := inv.newDeletePlan()
+		if inv.hasFormat {
+			err = c.listExpired(ctx, inv)
+			p.dropLeftovers(tidyPatience)
 		}
-		if err := col.store.AbortUploads(ctx, file); errors.Is(err, fault.Outage) { // the claims stay, so the next collection tries again
-			return err
-		} else if err != nil { // the store or its policy may forbid it for good
-			col.log.Warn("unfinished uploads may be left; give the bucket a rule that aborts them", "error", err)
-			break
-		}
-	}
-	for _, files := range p.steps() {
-		if err := col.remove(ctx, files); err != nil {
-			return fault.Errorf("the deletion stopped half-way, and %s with the same limits will finish it: %w", fault.Action(protocol.GCAction), err)
-		}
-	}
-	return nil
+		return p, err
+	})
+	return err
 }
 
-func (col *collector) remove(ctx context.Context, files []string) error {
-	byFolder := make(map[string][]string)
-	for _, file := range files {
-		byFolder[path.Dir(file)] = append(byFolder[path.Dir(file)], file)
-	}
-	for _, folder := range slices.Sorted(maps.Keys(byFolder)) {
-		for some := range slices.Chunk(byFolder[folder], deletionsAtOnce) {
-			if err := col.checkLease(); err != nil {
-				return err
-			}
-			if err := col.store.Remove(ctx, some...); err != nil {
-				return err
+// ExpireHolds deletes the leases of readers that have died, and then the removed datasets that nothing holds.
+func (c *Cache) ExpireHolds(ctx context.Context) error {
+	var users []lease.Holder
+	_, err := c.planAndDelete(ctx, alongside, func(ctx context.Context, now clock) (_ *deletePlan, err error) {
+		users, err = lease.List(ctx, c.store, lease.Users, now)
+		p := &deletePlan{}
+		for _, u := range users {
+			if id, isReader := strings.CutSuffix(u.Subject, lease.ReaderSuffix); isReader && isHash(id) && !u.Live {
+				p.otherFiles = append(p.otherFiles, u.Name)
+				p.announce(u.ID)
 			}
 		}
+		return p, err
+	})
+	if err != nil {
+		return err
 	}
-	return nil
-}
-
-// checkLease notices a lapse sooner than the guard's timer does, as after the machine has slept.
-func (col *collector) checkLease() error {
-	if !col.lease.NeverLapsed() {
-		return lease.ErrLapsed
+	removed, err := c.listHashes(ctx, removedDir, "")
+	for _, id := range slices.Sorted(maps.Keys(removed)) {
+		if !slices.ContainsFunc(users, func(u lease.Holder) bool { return u.Live && strings.HasPrefix(u.Subject, id) }) {
+			c.finishRemoval(ctx, ID(id))
+		}
 	}
-	return nil
+	return err
 }

@@ -10,46 +10,56 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/local"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// deletePlan lists what a collection will delete. Making one writes nothing.
+// deletePlan lists what a collector will delete. Making one writes nothing.
 type deletePlan struct {
 	*inventory
-	refs    map[string]int // for each part, how many remaining datasets list it
-	size    int64          // of the parts that are listed or claimed
+	users   map[*refList]int // how many remaining datasets have each list
+	refs    map[ref]int32    // for each file of content, how many of the lists that remain have it
+	size    int64            // of the content that is listed or claimed
 	dropped map[ID]bool
-	spared  map[string]bool // the parts of pieces that no dataset lists
+	spared  map[ref]bool // the parts of pieces that no dataset lists
 
 	// In the order of deletion, which is the reverse of publishing.
-	pointerFiles, manifestFiles, unitFiles, partFiles, otherFiles []string
-	uploads                                                       []string // the parts whose uploads dead drafts may have begun
+	pointerFiles, manifestFiles, unitFiles, contentFiles, otherFiles []string
+
+	uploads     []string // the parts whose uploads dead drafts may have begun
+	interrupted []ID     // the datasets of dead streams whose leases go
+	scope       []ref    // the datasets, names, content and leases that all those files belong to
 
 	report protocol.Collection
 }
 
 func (inv *inventory) newDeletePlan() *deletePlan {
-	p := &deletePlan{inventory: inv, refs: make(map[string]int), dropped: make(map[ID]bool)}
+	p := &deletePlan{inventory: inv, users: make(map[*refList]int), refs: make(map[ref]int32), dropped: make(map[ID]bool)}
 	p.report.Deleted, p.report.Kept = []protocol.Collected{}, []protocol.Collected{}
 	for _, d := range inv.datasets {
-		for _, part := range d.parts {
-			p.refs[part]++
+		for _, l := range d.lists {
+			if p.users[l]++; p.users[l] == 1 {
+				for _, r := range l.refs {
+					p.refs[r]++
+				}
+			}
 		}
 	}
-	for part, e := range inv.parts {
-		if p.needs(part) {
-			p.size += e.Size
+	for r, f := range inv.content {
+		if p.needs(r) {
+			p.size += f.size
 		}
 	}
 	return p
 }
 
-func (p *deletePlan) needs(part string) bool {
-	return p.refs[part] > 0 || p.held[part] || p.spared[part]
-}
+func (p *deletePlan) needs(r ref) bool { return p.refs[r] > 0 || p.claimed[r] || p.spared[r] }
+
+// announce adds an id, a hash or a lease's id to the scope, so that a user who needs it waits.
+func (p *deletePlan) announce(subject string) { p.scope = append(p.scope, lease.RefOf(subject)) }
 
 // checkManifests fails if a remaining dataset's manifest cannot be read, since it might list any part.
 func (p *deletePlan) checkManifests() error {
@@ -61,20 +71,30 @@ func (p *deletePlan) checkManifests() error {
 	return nil
 }
 
-// drop adds a dataset to the plan, but none of its parts.
+// drop adds a dataset to the plan, but none of its content.
 func (p *deletePlan) drop(d *datasetState, why protocol.Reason) {
 	entry := d.entry(why)
 	entry.Bytes = p.unref(d)
 	p.dropped[d.id], p.report.Deleted = true, append(p.report.Deleted, entry)
+	p.announce(string(d.id))
 	for _, name := range d.names {
 		p.pointerFiles = append(p.pointerFiles, nameFile(name))
+		p.announce(nameHash(name))
 	}
-	for _, e := range p.pointers[d.id] {
-		p.pointerFiles = append(p.pointerFiles, e.Name)
-	}
+	p.pointerFiles = append(p.pointerFiles, p.pointers[d.id]...)
 	p.manifestFiles = append(p.manifestFiles, manifestFile(d.id))
+	p.otherFiles = append(p.otherFiles, p.records[d.id]...)
 	if d.removed {
 		p.otherFiles = append(p.otherFiles, removedFile(d.id))
+	}
+}
+
+// keep reports datasets as standing in the way of a limit, each once.
+func (p *deletePlan) keep(datasets ...protocol.Collected) {
+	for _, d := range datasets {
+		if !slices.ContainsFunc(p.report.Kept, func(kept protocol.Collected) bool { return kept.ID == d.ID }) {
+			p.report.Kept = append(p.report.Kept, d)
+		}
 	}
 }
 
@@ -87,46 +107,56 @@ func (d *datasetState) entry(why protocol.Reason) protocol.Collected {
 	return protocol.Collected{ID: string(d.id), Names: d.names, LastUsed: d.used.UTC(), Reason: why}
 }
 
-// unref releases a dataset's parts, and returns the bytes of those that nothing else needs.
+// unref releases a dataset's content, and returns the bytes of what nothing else needs.
 func (p *deletePlan) unref(d *datasetState) (freed int64) {
-	for _, part := range d.parts {
-		if p.refs[part]--; !p.needs(part) {
-			freed += p.parts[part].Size
+	for _, l := range d.lists {
+		if p.users[l]--; p.users[l] > 0 {
+			continue
+		}
+		for _, r := range l.refs {
+			if p.refs[r]--; !p.needs(r) {
+				freed += p.content[r].size
+			}
 		}
 	}
 	p.size -= freed
 	return freed
 }
 
-// dropParts adds those of the parts that nothing needs, and the units that list them.
-func (p *deletePlan) dropParts(parts []string) {
-	gone := make(map[string]bool)
-	for _, part := range parts {
-		if gone[part] = !p.needs(part); !gone[part] {
-			continue
-		}
-		if e, ok := p.parts[part]; ok {
-			p.partFiles, p.report.Freed = append(p.partFiles, e.Name), p.report.Freed+e.Size
-		}
-		if e, ok := p.damaged[part]; ok {
-			p.otherFiles = append(p.otherFiles, e.Name)
+// dropContent adds the inventory's content that nothing needs. It also adds the units and the reports of
+// damage that are about such content, or, if the inventory has all content, about any that is missing.
+func (p *deletePlan) dropContent(hasAll bool) {
+	for r, f := range p.content {
+		if !p.needs(r) {
+			p.contentFiles, p.scope, p.report.Freed = append(p.contentFiles, f.name()), append(p.scope, r), p.report.Freed+f.size
 		}
 	}
-	for _, u := range p.units {
-		if slices.ContainsFunc(u.parts, func(part string) bool { return gone[part] }) {
-			p.unitFiles = append(p.unitFiles, u.Name)
+	isGone := func(r ref) bool {
+		_, known := p.content[r]
+		return (known || hasAll) && !p.needs(r)
+	}
+	for part, e := range p.damaged {
+		if isGone(lease.RefOf(part)) {
+			p.otherFiles = append(p.otherFiles, e.Name)
+			p.announce(part)
+		}
+	}
+	for key, u := range p.units {
+		if i := slices.IndexFunc(u.parts, isGone); i >= 0 {
+			p.unitFiles, p.scope = append(p.unitFiles, unitFile(Key(key.String()))), append(p.scope, u.parts[i])
 		}
 	}
 }
 
-func (c *Cache) planCollection(ctx context.Context, policy Policy, now clock, earlier *inventory) (*deletePlan, error) {
-	inv, err := c.takeInventory(ctx, now, earlier)
+func (s *surveyor) planCollection(ctx context.Context, policy Policy, now clock) (*deletePlan, error) {
+	inv, err := s.takeInventory(ctx, now)
 	if err != nil {
 		return nil, err
 	}
 	p := inv.newDeletePlan()
 	p.sparePieces(policy)
 	p.dropLeftovers(policy.Grace)
+	p.dropOrphans()
 	byUse := slices.SortedFunc(maps.Values(inv.datasets), func(a, b *datasetState) int { return cmp.Or(a.used.Compare(b.used), cmp.Compare(a.id, b.id)) })
 	for _, d := range byUse {
 		if d.canDelete() && !errors.Is(d.unreadable, fault.TooNew) {
@@ -136,6 +166,7 @@ func (c *Cache) planCollection(ctx context.Context, policy Policy, now clock, ea
 	if err := p.checkManifests(); err != nil {
 		return nil, fmt.Errorf("nothing is collected while a manifest, which may list any part, cannot be read: %w", err)
 	}
+	p.dropSuperseded(byUse, policy)
 	if policy.MaxSize != nil || policy.OlderThan != nil {
 		p.evict(slices.DeleteFunc(byUse, func(d *datasetState) bool { return p.dropped[d.id] }), policy)
 	}
@@ -144,138 +175,84 @@ func (c *Cache) planCollection(ctx context.Context, policy Policy, now clock, ea
 		return nil, inv.damagedName
 	}
 
-	known := slices.Concat(slices.Collect(maps.Keys(inv.parts)), slices.Collect(maps.Keys(inv.damaged)))
-	for _, u := range inv.units {
-		known = append(known, u.parts...)
-	}
-	p.dropParts(slices.Compact(slices.Sorted(slices.Values(known))))
+	p.dropContent(true)
 	p.report.Bytes = p.size
-	for part, e := range inv.parts {
-		if p.held[part] && p.refs[part] == 0 {
-			p.report.Claimed += e.Size
+	for r := range inv.claimed {
+		if p.refs[r] == 0 {
+			p.report.Claimed += inv.content[r].size
+		}
+	}
+	for id, d := range inv.datasets {
+		if !d.superseded.IsZero() && !p.dropped[id] {
+			p.report.Superseded++
 		}
 	}
 	return p, nil
 }
 
-// dropLeftovers adds what crashed processes have left. It only counts their parts, which dropParts adds.
+// dropLeftovers adds the leases, claims and staged files of dead processes, and old records of jobs.
 func (p *deletePlan) dropLeftovers(grace time.Duration) {
-	leftover := func(e storage.Entry, list *[]string) {
-		*list, p.report.Leftovers = append(*list, e.Name), p.report.Leftovers+1
-	}
-	for _, e := range p.leftovers {
-		leftover(e, &p.otherFiles)
+	leftover := func(e storage.Entry) {
+		p.otherFiles, p.report.Leftovers = append(p.otherFiles, e.Name), p.report.Leftovers+1
 		if strings.HasPrefix(e.Name, local.StagingDir) {
 			p.report.Freed += e.Size
 		}
+		if id, _, _ := lease.Parse(e.Name); strings.HasPrefix(e.Name, lease.Users) || strings.HasPrefix(e.Name, claimsDir) {
+			p.announce(id) // its holder may come back to life
+		}
+	}
+	for _, e := range p.leftovers {
+		leftover(e)
 	}
 	for _, u := range p.deadStreams {
 		if p.now.Sub(u.Modified) >= grace { // until then, its trainer may resume
-			leftover(u.Entry, &p.otherFiles)
+			leftover(u.Entry)
+			p.interrupted = append(p.interrupted, ID(strings.TrimSuffix(u.Subject, servedSuffix)))
 		}
 	}
-	for id, files := range p.pointers {
-		if p.datasets[id] != nil || (id != "" && p.held[string(id)]) {
-			continue
+	for _, part := range p.abandoned {
+		if !p.claimed[lease.RefOf(part)] {
+			p.uploads = append(p.uploads, partFile(part))
+			p.announce(part)
 		}
-		for _, e := range files {
-			leftover(e, &p.pointerFiles)
+	}
+	p.otherFiles = append(p.otherFiles, p.expired...)
+}
+
+// dropOrphans adds the files that belong to no dataset. It only counts the content, which dropContent adds.
+func (p *deletePlan) dropOrphans() {
+	orphans := func(id ID, files ...string) {
+		p.pointerFiles, p.report.Leftovers = append(p.pointerFiles, files...), p.report.Leftovers+len(files)
+		p.announce(string(id))
+	}
+	for _, byID := range []map[ID][]string{p.pointers, p.records} {
+		for id, files := range byID {
+			if p.datasets[id] == nil && (id == "" || !p.leased[string(id)]) {
+				orphans(id, files...)
+			}
 		}
 	}
 	for id, e := range p.removed {
 		if d := p.datasets[ID(id)]; d == nil || len(d.names) > 0 {
-			leftover(e, &p.pointerFiles)
+			orphans(ID(id), e.Name)
 		}
 	}
-	for _, u := range p.units {
+	for key, u := range p.units {
 		if len(u.parts) == 0 {
-			leftover(u.Entry, &p.unitFiles)
+			p.unitFiles, p.report.Leftovers = append(p.unitFiles, unitFile(Key(key.String()))), p.report.Leftovers+1
 		}
 	}
-	for part := range p.parts {
-		if !p.needs(part) {
+	for r := range p.content {
+		if !p.needs(r) {
 			p.report.Leftovers++
-		}
-	}
-	for _, part := range p.abandoned {
-		if !p.held[part] {
-			p.uploads = append(p.uploads, partFile(part))
-		}
-	}
-	for _, e := range p.jobs {
-		if p.now.Sub(e.Modified) > jobLife {
-			p.otherFiles = append(p.otherFiles, e.Name)
 		}
 	}
 }
 
 func (p *deletePlan) steps() [][]string {
-	return [][]string{p.pointerFiles, p.manifestFiles, p.unitFiles, p.partFiles, p.otherFiles}
+	return [][]string{p.pointerFiles, p.manifestFiles, p.unitFiles, p.contentFiles, p.otherFiles}
 }
 
-// DefaultGrace is how long a dataset is safe from eviction after a server's last stream of it. That
-// covers the gap between two epochs of a client that takes no hold.
-const DefaultGrace = 2 * time.Minute
-
-// Policy says which datasets a collection evicts. With the zero Policy, it deletes only removed
-// datasets and what crashed processes have left.
-type Policy struct {
-	MaxSize     *int64         // evict the least recently used until the parts take no more bytes
-	OlderThan   *time.Duration // evict those that have not been used for so long
-	Grace       time.Duration  // see DefaultGrace
-	SpareNewest bool           // never evict the most recently used dataset
-}
-
-// evict drops datasets, starting with the least recently used.
-func (p *deletePlan) evict(byUse []*datasetState, policy Policy) {
-	var free []*datasetState
-	var protected []protocol.Collected
-	for _, d := range byUse {
-		why := d.protection(p.now, policy.Grace)
-		if why == "" && policy.SpareNewest && d.used.Equal(byUse[len(byUse)-1].used) { // a bucket's times may be whole seconds
-			why = protocol.Recent
-		}
-		switch old := policy.OlderThan != nil && p.now.Sub(d.used) >= *policy.OlderThan; {
-		case why != "" && old:
-			p.report.Kept = append(p.report.Kept, d.entry(why))
-		case why != "":
-			protected = append(protected, d.entry(why))
-		case old:
-			p.drop(d, protocol.Unused)
-		default:
-			free = append(free, d)
-		}
-	}
-	if policy.MaxSize == nil {
-		return
-	}
-
-	// Evicting a dataset whose parts all stay, such as an older version of a grown folder, frees nothing.
-	// So a trial run first finds which parts would go.
-	trial := &deletePlan{inventory: p.inventory, refs: maps.Clone(p.refs), size: p.size}
-	n := 0
-	for ; n < len(free) && trial.size > *policy.MaxSize; n++ {
-		trial.unref(free[n])
-	}
-	for _, d := range free[:n] {
-		if slices.ContainsFunc(d.parts, func(part string) bool { return !trial.needs(part) }) {
-			p.drop(d, protocol.Evicted)
-		}
-	}
-	if p.size > *policy.MaxSize {
-		p.report.Kept = append(p.report.Kept, protected...)
-	}
-}
-
-// protection says why a dataset cannot be evicted, if it cannot.
-func (d *datasetState) protection(now time.Time, grace time.Duration) protocol.Reason {
-	switch {
-	case d.pinned:
-		return protocol.Pinned
-	case d.inUse:
-		return protocol.InUse
-	case grace > 0 && now.Sub(d.served) < grace:
-		return protocol.Recent
-	}
-	return ""
+func (p *deletePlan) isEmpty() bool {
+	return !slices.ContainsFunc(p.steps(), func(files []string) bool { return len(files) > 0 })
 }

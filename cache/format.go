@@ -101,7 +101,7 @@ func (c *Cache) ensureFormatFile(ctx context.Context) error {
 		return err
 	}
 	if c.local != nil { // deletion needs the first three, even on a full disk; making the others now saves a sync for each
-		if err := c.local.MakeFolders(lease.Collectors, removedDir, pinsDir, partsDir, unitsDir, manifestsDir, originsDir, keysDir, namesDir, usesDir, jobsDir); err != nil {
+		if err := c.local.MakeFolders(lease.Collectors, removedDir, pinsDir, lease.Scopes, partsDir, unitsDir, manifestsDir, originsDir, keysDir, namesDir, usesDir, jobsDir); err != nil {
 			return err
 		}
 	}

@@ -3,8 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,13 +12,11 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// servedSuffix follows an id in a server's lease, and in the file whose time is that of its last stream.
-const servedSuffix = ".served"
-
 // sharedLeases lets all of a process's users of a subject share one lease.
 type sharedLeases struct {
 	mu        sync.Mutex
 	bySubject map[string]*sharedLease
+	scopes    lease.KnownScopes
 }
 
 type sharedLease struct {
@@ -66,7 +62,7 @@ func (c *Cache) shareLease(ctx context.Context, subject string, onLast func()) (
 		shared.lease, err = lease.Take(ctx, c.store, lease.Users, subject)
 	}
 	if err == nil && (shared.users == 0 || shared.lease.Lapsed()) {
-		if err = shared.lease.WaitForCollectors(ctx); err != nil && shared.users == 0 {
+		if err = shared.lease.WaitForCollectors(ctx, &c.leases.scopes, strings.TrimSuffix(subject, servedSuffix)); err != nil && shared.users == 0 {
 			shared.lease.Release()
 		}
 	}
@@ -90,8 +86,11 @@ func (c *Cache) shareLease(ctx context.Context, subject string, onLast func()) (
 }
 
 // Hold keeps a dataset in the cache until release, which reports whether the dataset was then
-// deleted. It counts as a use. If no lease can be written, it goes on without one.
+// deleted. It counts as a stream. If no lease can be written, it goes on without one.
 func (c *Cache) Hold(ctx context.Context, id ID) (release func() (deleted bool), err error) {
+	var marking sync.WaitGroup // beside the lease's requests, so that the first batch is no later
+	defer marking.Wait()
+	marking.Go(func() { c.noteStreamed(ctx, id) })
 	if c.options.NoGrace {
 		return c.holdBestEffort(ctx, id, "")
 	}
@@ -122,7 +121,7 @@ func (c *Cache) hold(ctx context.Context, id ID, suffix string) (release func() 
 		defer cancel()
 		last = true
 		if c.CheckCached(ctx, id) == nil {
-			_ = c.store.Touch(ctx, usesDir+string(id)+suffix) // it only orders evictions
+			_ = c.store.Touch(ctx, useFile(id, suffix)) // it only orders evictions
 		}
 	})
 	return func() bool {
@@ -199,12 +198,15 @@ func (c *Cache) HoldFor(ctx context.Context, holder string, id ID) (held bool, _
 		return false, err
 	}
 	if err = c.CheckCached(ctx, id); err == nil { // first, so that a wrong id writes nothing
-		if err = l.WaitForCollectors(ctx); err == nil {
+		c.noteStreamed(ctx, id)
+		if err = l.WaitForCollectors(ctx, &c.leases.scopes, string(id)); err == nil {
 			err = c.CheckCached(ctx, id)
 		}
 	}
 	if errors.Is(err, fault.NotFound) {
 		l.Release()
+	} else if errors.Is(err, fault.Outage) { // so that the reader renews at another replica, or again soon
+		return false, err
 	} else if err != nil && ctx.Err() == nil && !fault.IsDenied(err) {
 		c.log.Warn("a reader has no lease, so a collection may delete its dataset", "id", id, "error", err)
 	}
@@ -228,36 +230,4 @@ func (c *Cache) readerLease(holder string, id ID) (*lease.Lease, error) {
 		return nil, fault.Invalid.Errorf("%.80q is not a whole id; give the one that %s shows", id, fault.Action(protocol.InspectAction))
 	}
 	return lease.ForReader(c.store, holder, string(id)), nil
-}
-
-// ExpireHolds deletes the leases of readers that have died, and then the removed datasets that nothing holds.
-func (c *Cache) ExpireHolds(ctx context.Context) error {
-	users, err := lease.List(ctx, c.store, lease.Users, ownClock)
-	if err == nil && len(expiredHolds(users)) > 0 {
-		err = c.asCollector(ctx, "", func(ctx context.Context, col *collector) (err error) {
-			if users, err = lease.List(ctx, c.store, lease.Users, col.lease.Now); err != nil {
-				return err
-			}
-			return col.remove(ctx, expiredHolds(users))
-		})
-	}
-	if err != nil {
-		return err
-	}
-	removed, err := c.listHashes(ctx, removedDir, "")
-	for _, id := range slices.Sorted(maps.Keys(removed)) {
-		if !slices.ContainsFunc(users, func(u lease.Holder) bool { return u.Live && strings.HasPrefix(u.Subject, id) }) {
-			c.finishRemoval(ctx, ID(id))
-		}
-	}
-	return err
-}
-
-func expiredHolds(users []lease.Holder) (files []string) {
-	for _, u := range users {
-		if id, isReader := strings.CutSuffix(u.Subject, lease.ReaderSuffix); isReader && isHash(id) && !u.Live {
-			files = append(files, u.Name)
-		}
-	}
-	return files
 }

@@ -2,53 +2,67 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage"
-	"github.com/flightsrv/flightsrv/internal/storage/local"
+	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // inventory is a collector's snapshot of the cache. It leaves out files that flightsrv does not name.
+//
+// The order of listing matters. A process takes its lease before it writes claims and staged files, and
+// releases it after it has published. So those files are listed before the leases, and all others after.
 type inventory struct {
-	now time.Time
+	now       time.Time
+	hasFormat bool
 
 	// From the leases and claims.
-	held        map[string]bool // the subjects of live leases, and the parts that live drafts and running maps need
+	leased      map[string]bool // the subjects of live leases
+	claimed     map[ref]bool    // the content that live drafts and running maps need
+	scopes      map[string]bool // for each scope that a lease names, whether its collector lives
 	deadStreams []lease.Holder  // the leases of servers that died during a stream
 	abandoned   []string        // the parts that dead drafts claimed
 	leftovers   []storage.Entry // the other files of dead processes
 
 	datasets    map[ID]*datasetState
-	pointers    map[ID][]storage.Entry // keys, origins and times of use, also of deleted datasets
-	removed     map[string]storage.Entry
-	parts       map[string]storage.Entry
-	damaged     map[string]storage.Entry // the reports of damaged parts
-	units       map[string]unitState
-	jobs        map[string]storage.Entry
+	manifests   map[string]storage.Entry
+	names       namesByID
 	damagedName error
+	removed     map[string]storage.Entry
+
+	// The files of each dataset, also of deleted ones.
+	pointers map[ID][]string // those that go before its manifest
+	records  map[ID][]string // those that go after it, so that a deletion that stops loses no evidence of its use
+
+	content map[ref]contentFile
+	damaged map[string]storage.Entry // the reports of damaged parts
+	units   map[digest]*unitState
+	expired []string // files that are only kept for a time
 }
 
 // datasetState is a dataset in an inventory.
 type datasetState struct {
 	id                     ID
-	parts                  []string
-	unreadable             error // why its parts are not known
+	lists                  []*refList // of its content
+	unreadable             error      // why that is not known
 	names                  []string
 	removed, pinned, inUse bool
-	used, served           time.Time
+
+	// Only a whole inventory has these.
+	unstreamed                       bool // it is known never to have been streamed
+	used, served, opened, superseded time.Time
 }
 
 type unitState struct {
-	storage.Entry
-	parts []string // none if it is damaged
-	owner Key
-	keeps []string
+	modified     time.Time
+	parts, keeps refSet // no parts if it is damaged
+	owner        Key
 }
 
 // clock returns the time by which the ages of files are measured.
@@ -56,227 +70,254 @@ type clock = func(context.Context) (time.Time, error)
 
 func ownClock(context.Context) (time.Time, error) { return time.Now(), nil }
 
-// takeInventory is complete, or else fails. It reuses the manifests and units of an earlier inventory,
-// if given. A collector takes that one before its lease, because users wait while it holds the lease.
-//
-// The order of listing matters. A process takes its lease before it writes claims and staged files, and
-// releases it after it has published. So those files are listed before the leases, and all others after.
-func (c *Cache) takeInventory(ctx context.Context, now clock, earlier *inventory) (*inventory, error) {
-	inv := &inventory{held: make(map[string]bool), datasets: make(map[ID]*datasetState), pointers: make(map[ID][]storage.Entry), units: make(map[string]unitState)}
-	if earlier == nil {
-		earlier = &inventory{}
-	}
-	hasFormat, err := c.checkFormat(ctx)
-	if err != nil {
+// surveyor takes the inventories of one deletion. Each reads only the files that have changed since the last.
+type surveyor struct {
+	*Cache
+	index    *refIndex
+	units    map[digest]*unitState
+	versions map[ID]version
+}
+
+func (c *Cache) newSurveyor(ctx context.Context) *surveyor {
+	return &surveyor{Cache: c, index: c.loadRefIndex(ctx), versions: make(map[ID]version)}
+}
+
+// beginInventory lists only the users of the cache. For patience, see listUsers.
+func (c *Cache) beginInventory(ctx context.Context, now clock, patience time.Duration) (_ *inventory, err error) {
+	inv := &inventory{leased: make(map[string]bool), claimed: make(map[ref]bool), scopes: make(map[string]bool), datasets: make(map[ID]*datasetState),
+		pointers: make(map[ID][]string), records: make(map[ID][]string), content: make(map[ref]contentFile)}
+	if inv.hasFormat, err = c.checkFormat(ctx); err != nil {
 		return nil, err
 	}
 	if inv.now, err = now(ctx); err != nil {
 		return nil, err
 	}
-	if err := c.listUsers(ctx, inv); err != nil {
+	return inv, c.listUsers(ctx, inv, patience)
+}
+
+// listOwners begins an inventory with all that can keep a dataset or its content: users, manifests, names and pins.
+func (s *surveyor) listOwners(ctx context.Context, now clock) (*inventory, error) {
+	inv, err := s.beginInventory(ctx, now, 0)
+	if err != nil {
 		return nil, err
 	}
-	if err := c.listDatasets(ctx, inv, earlier); err != nil {
+	var unreadable map[ID]error
+	if inv.manifests, unreadable, err = s.index.updateManifests(ctx); err != nil {
 		return nil, err
 	}
-	if !hasFormat && len(inv.datasets) == 0 { // it may be another program's folder
+	for _, id := range idsOf(inv.manifests) {
+		inv.datasets[id] = &datasetState{id: id, lists: s.index.manifests[id], unreadable: unreadable[id]}
+	}
+	if err := s.listNames(ctx, inv); err != nil {
+		return nil, err
+	}
+	inv.removed, err = s.listHashes(ctx, removedDir, "")
+	for id, d := range inv.datasets {
+		_, d.removed = inv.removed[string(id)]
+		d.inUse = inv.leased[string(id)] || slices.ContainsFunc(d.names, func(name string) bool { return inv.leased[nameHash(name)] })
+	}
+	return inv, err
+}
+
+// listNames gives the inventory's datasets their names and pins.
+func (s *surveyor) listNames(ctx context.Context, inv *inventory) error {
+	if err := s.index.updateNames(ctx); err != nil {
+		return err
+	}
+	entries, err := s.store.List(ctx, pinsDir)
+	pins := make(map[string]bool)
+	for _, e := range entries {
+		pins[e.Name] = true
+	}
+	inv.names = make(namesByID)
+	for stem, n := range s.index.names {
+		if n.ID == "" {
+			inv.damagedName = fault.Damaged.Errorf("no dataset is deleted while a name, which may be one of its own, cannot be read: %w", damagedName(stem))
+		} else {
+			inv.names[n.ID] = append(inv.names[n.ID], namePointer{Name: n.Name, ID: n.ID, Pinned: pins[namePinFile(n.Name)]})
+		}
+	}
+	for id, d := range inv.datasets {
+		d.names, d.pinned = inv.names.of(id), pins[pinFile(id)] || inv.names.isPinned(id)
+	}
+	return err
+}
+
+// takeInventory lists the whole cache. It is complete, or else fails.
+func (s *surveyor) takeInventory(ctx context.Context, now clock) (*inventory, error) {
+	inv, err := s.listOwners(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+	if !inv.hasFormat && len(inv.datasets) == 0 { // it may be another program's folder
 		inv.leftovers = slices.DeleteFunc(inv.leftovers, func(e storage.Entry) bool {
-			return !strings.HasSuffix(e.Name, stagedSuffix) && c.store.ProcessState(e.Name) != storage.Dead
+			return !strings.HasSuffix(e.Name, stagedSuffix) && s.store.ProcessState(e.Name) != storage.Dead
 		})
-		inv.deadStreams, inv.abandoned = nil, nil
+		inv.deadStreams, inv.abandoned, inv.removed = nil, nil, nil
 		return inv, nil
 	}
-	if err := c.listPointers(ctx, inv); err != nil {
-		return nil, err
-	}
-	if err := c.listParts(ctx, inv, earlier); err != nil {
-		return nil, err
-	}
-	for _, u := range inv.units {
-		for _, part := range u.parts {
-			inv.held[part] = inv.held[part] || (u.owner != "" && inv.held[string(u.owner)])
+	for _, list := range []func(context.Context, *inventory) error{s.listPointers, s.listRecords, s.listAllContent, s.listExpired} {
+		if err := list(ctx, inv); err != nil {
+			return nil, err
 		}
 	}
 	return inv, nil
 }
 
-func (c *Cache) listDatasets(ctx context.Context, inv, earlier *inventory) error {
-	manifests, err := c.listHashes(ctx, manifestsDir, ".json")
-	if err != nil {
-		return err
+// listPointers lists the files of datasets whose names cannot be told from an id.
+func (s *surveyor) listPointers(ctx context.Context, inv *inventory) error {
+	err := s.index.updateKeys(ctx)
+	for key, p := range s.index.keys {
+		inv.pointers[p.ID] = append(inv.pointers[p.ID], keyFile(Key(key)))
 	}
-	unread := maps.Clone(manifests)
-	for stem, e := range manifests {
-		if known := earlier.datasets[ID(stem)]; known != nil && known.unreadable == nil {
-			inv.datasets[known.id] = &datasetState{id: known.id, parts: known.parts, used: e.Modified}
-			delete(unread, stem)
-		}
-	}
-	var failure error
-	err = c.loadEach(ctx, unread, func(stem string, data []byte) {
-		d := &datasetState{id: ID(stem), used: manifests[stem].Modified}
-		manifest, err := parseManifest(d.id, data)
-		if err == nil {
-			if d.parts, err = c.filesOf(ctx, manifest); !errors.Is(err, fault.Damaged) {
-				failure = errors.Join(failure, err)
-			}
-		}
-		d.unreadable, inv.datasets[d.id] = err, d
-	})
-	return errors.Join(err, failure)
+	return err
 }
 
-func hashesOf(parts []Part) (hashes []string) {
-	for _, p := range parts {
-		hashes = append(hashes, p.SHA256)
+// listFilesOf is listPointers and listRecords for one dataset. It gives records that may not exist, to save listing them.
+func (s *surveyor) listFilesOf(ctx context.Context, inv *inventory, id ID) error {
+	inv.records[id] = []string{originFile(id), unindexedFile(id)}
+	for _, suffix := range useSuffixes {
+		inv.records[id] = append(inv.records[id], useFile(id, suffix))
 	}
-	return slices.Compact(slices.Sorted(slices.Values(hashes)))
+	return s.listPointers(ctx, inv)
 }
 
-func (c *Cache) listPointers(ctx context.Context, inv *inventory) error {
-	names, err := c.readNames(ctx, func(_ string, err error) {
-		inv.damagedName = fault.Damaged.Errorf("no dataset is deleted while a name, which may be one of its own, cannot be read: %w", err)
-	})
-	list := func(folder, suffix string) (found map[string]storage.Entry) {
-		if err == nil {
-			found, err = c.listHashes(ctx, folder, suffix)
-		}
-		return found
-	}
-	pins, keys, origins := list(pinsDir, ""), list(keysDir, ""), list(originsDir, ".json")
-	used, served := list(usesDir, ""), list(usesDir, servedSuffix)
-	inv.removed = list(removedDir, "")
-	if err != nil {
-		return err
-	}
-	for _, byID := range []map[string]storage.Entry{origins, used, served} {
-		for id, e := range byID {
-			inv.pointers[ID(id)] = append(inv.pointers[ID(id)], e)
-		}
-	}
-
-	for id, d := range inv.datasets {
-		stem := string(id)
-		_, d.removed = inv.removed[stem]
-		_, d.pinned = pins[stem]
-		d.names, d.pinned = names.of(id), d.pinned || names.isPinned(id)
-		d.inUse = inv.held[stem] || slices.ContainsFunc(d.names, func(name string) bool { return inv.held[nameHash(name)] })
-		d.served = served[stem].Modified
-		for _, u := range inv.deadStreams {
-			if u.Subject == stem+servedSuffix {
-				d.served = latest(d.served, u.Modified)
-			}
-		}
-		d.used = latest(d.used, used[stem].Modified, d.served)
-	}
-	return c.loadEach(ctx, keys, func(key string, data []byte) {
-		id := parsePointer(data)
-		inv.pointers[id] = append(inv.pointers[id], keys[key])
-	})
-}
-
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
-
-func (c *Cache) listParts(ctx context.Context, inv, earlier *inventory) (err error) {
-	if inv.parts, err = c.listHashes(ctx, partsDir, partSuffix); err != nil {
-		return err
-	}
-	pages, err := c.listHashes(ctx, pagesDir, "")
-	if err != nil {
-		return err
-	}
-	maps.Copy(inv.parts, pages)
-	if inv.damaged, err = c.listHashes(ctx, damagedDir, ""); err != nil {
-		return err
-	}
-	if inv.jobs, err = c.listJobs(ctx); err != nil {
-		return err
-	}
-	units, err := c.listHashes(ctx, unitsDir, "")
-	if err != nil {
-		return err
-	}
-	for key, e := range units {
-		if known, ok := earlier.units[key]; ok && known.Modified.Equal(e.Modified) {
-			inv.units[key] = known
-			delete(units, key)
-		}
-	}
-	return c.loadEach(ctx, units, func(key string, data []byte) {
-		unit := unitState{Entry: units[key]}
-		if u := parseUnit(Key(key), data); u != nil {
-			unit.parts, unit.owner, unit.keeps = hashesOf(u.Parts), u.Owner, u.Keeps
-		}
-		inv.units[key] = unit
-	})
-}
-
-// listUsers records what live processes hold, and what dead ones have left.
-func (c *Cache) listUsers(ctx context.Context, inv *inventory) error {
-	staged, stagedErr := c.store.List(ctx, local.StagingDir)
-	claims, claimsErr := c.store.List(ctx, claimsDir)
-	began := func(context.Context) (time.Time, error) { return inv.now, nil }
-	users, usersErr := lease.List(ctx, c.store, lease.Users, began)
-	collectors, err := lease.List(ctx, c.store, lease.Collectors, began)
-	if err := errors.Join(stagedErr, claimsErr, usersErr, err); err != nil {
-		return err
-	}
-
-	live := make(map[string]bool)
-	for _, u := range users {
-		subject, served := strings.CutSuffix(strings.TrimSuffix(u.Subject, lease.ReaderSuffix), servedSuffix)
-		switch {
-		case subject != "" && !isHash(subject):
-		case u.Live:
-			live[u.ID], inv.held[subject] = true, true
-		case served:
-			inv.deadStreams = append(inv.deadStreams, u)
-		default:
-			inv.leftovers = append(inv.leftovers, u.Entry)
-		}
-	}
-	for _, other := range collectors {
-		if !other.Live && other.Subject == "" {
-			inv.leftovers = append(inv.leftovers, other.Entry)
-		}
-	}
-	for _, e := range claims {
-		if err := c.listClaim(ctx, inv, e, live); err != nil {
-			return err
-		}
-	}
-	for _, e := range staged {
-		id, rest, ok := lease.Parse(e.Name)
-		// The temporary file of a Save has no lease, and normally exists only for a moment.
-		stale := "."+rest == local.TempSuffix && inv.now.Sub(e.Modified) > lease.Life
-		if ok && (stale || (strings.HasSuffix(rest, stagedSuffix) && !live[id])) {
-			inv.leftovers = append(inv.leftovers, e)
-		}
-	}
-	return nil
-}
-
-func (c *Cache) listClaim(ctx context.Context, inv *inventory, e storage.Entry, live map[string]bool) error {
-	id, rest, ok := lease.Parse(e.Name)
-	parts := []string{rest}
-	switch {
-	case ok && strings.HasSuffix(rest, listSuffix):
-		data, _, err := c.loadIfExists(ctx, e.Name) // if it is missing, its draft has ended
+// listRecords lists the files that are named by ids, and finds from them how each dataset has been used.
+func (s *surveyor) listRecords(ctx context.Context, inv *inventory) error {
+	for folder, suffix := range map[string]string{originsDir: ".json", refsDir: ""} {
+		entries, err := s.listHashes(ctx, folder, suffix)
 		if err != nil {
 			return err
 		}
-		parts = slices.DeleteFunc(strings.Fields(string(data)), func(part string) bool { return !isHash(part) })
-	case ok && isUnitFile(rest): // its parts have claims of their own
-		parts = nil
-	case !ok || !isHash(rest):
+		for id, e := range entries {
+			inv.records[ID(id)] = append(inv.records[ID(id)], e.Name)
+		}
+	}
+	uses, err := s.listUses(ctx)
+	if err != nil {
+		return err
+	}
+	for id, times := range uses {
+		for suffix := range times {
+			inv.records[id] = append(inv.records[id], useFile(id, suffix))
+		}
+	}
+	superseded, err := s.findSuperseded(ctx, inv.manifests, inv.names, uses, s.versions)
+	for id, d := range inv.datasets {
+		d.served, d.opened, d.superseded = uses[id][servedSuffix], uses[id][openedSuffix], superseded[id]
+		for _, u := range inv.deadStreams {
+			if u.Subject == string(id)+servedSuffix {
+				d.served = latest(d.served, u.Modified)
+			}
+		}
+		d.used = latest(inv.manifests[string(id)].Modified, uses[id][usedSuffix], d.served)
+		d.unstreamed = uses[id].has(unstreamedSuffix) && d.served.IsZero() // an older release's server leaves the mark
+	}
+	return err
+}
+
+func (c *Cache) listExpired(ctx context.Context, inv *inventory) error {
+	jobs, err := c.oldJobs(ctx, inv.now)
+	if inv.expired = append(inv.expired, jobs...); err != nil {
+		return err
+	}
+	return c.listScopes(ctx, inv)
+}
+
+func (s *surveyor) listAllContent(ctx context.Context, inv *inventory) (err error) {
+	for _, folder := range contentFolders {
+		entries, err := s.store.List(ctx, folder.name)
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			inv.addContent(e.Name, e.Size)
+		}
+	}
+	if inv.damaged, err = s.listHashes(ctx, damagedDir, ""); err != nil {
+		return err
+	}
+	return s.listUnits(ctx, inv, func(int) bool { return true })
+}
+
+// How many more units a deletion of some content reads than it deletes files, in a bucket and in a directory.
+const spareUnitsRemote, spareUnitsLocal = 32, 10_000
+
+// listContent is listAllContent for some files. Only reading every unit shows which ones list them. If that would
+// cost much more than the deletion, the units are left to Collect; one whose parts are gone does no harm.
+// They are read in any case if the files may be the pieces of a map that is running.
+func (s *surveyor) listContent(ctx context.Context, inv *inventory, files []string, hasPieces func() bool) (err error) {
+	for _, name := range files {
+		inv.addContent(name, 0)
+	}
+	if inv.damaged, err = s.listHashes(ctx, damagedDir, ""); err != nil {
+		return err
+	}
+	mayBeOwner := func(subject string) bool { return subject != "" && inv.datasets[ID(subject)] == nil }
+	if slices.ContainsFunc(slices.Collect(maps.Keys(inv.leased)), mayBeOwner) && hasPieces() {
+		return s.listUnits(ctx, inv, func(int) bool { return true })
+	}
+	limit := 2*len(files) + spareUnitsLocal
+	if s.IsRemote() {
+		limit = 2*len(files) + spareUnitsRemote
+	}
+	if inv.hasMoreContentThan(limit) { // then even listing the units costs too much
 		return nil
 	}
-	if !live[id] {
-		inv.leftovers, inv.abandoned = append(inv.leftovers, e), append(inv.abandoned, parts...)
-		return nil
+	return s.listUnits(ctx, inv, func(units int) bool { return units <= limit })
+}
+
+func (inv *inventory) hasMoreContentThan(limit int) bool {
+	seen := make(map[ref]bool)
+	for _, d := range inv.datasets {
+		for _, l := range d.lists {
+			for _, r := range l.refs {
+				if seen[r] = true; len(seen) > limit {
+					return true
+				}
+			}
+		}
 	}
-	for _, part := range parts {
-		inv.held[part] = true
+	return false
+}
+
+// listUnits reads the units if wanted accepts their number, and claims the pieces of running maps.
+func (s *surveyor) listUnits(ctx context.Context, inv *inventory, wanted func(units int) bool) error {
+	entries, err := s.store.List(ctx, unitsDir)
+	if err != nil || !wanted(len(entries)) {
+		return err
 	}
-	return nil
+	inv.units = make(map[digest]*unitState, len(entries))
+	var unread []digest
+	for _, e := range entries {
+		if stem := e.Name[len(unitsDir):]; isHash(stem) {
+			key := digestOf(stem)
+			if inv.units[key] = s.units[key]; s.units[key] == nil || !s.units[key].modified.Equal(e.Modified) {
+				inv.units[key], unread = &unitState{modified: e.Modified}, append(unread, key)
+			}
+		}
+	}
+	s.units = inv.units
+	var mu sync.Mutex
+	err = parallel.Requests(ctx, len(unread), func(ctx context.Context, i int) error {
+		key := Key(unread[i].String())
+		data, found, err := s.loadIfExists(ctx, unitFile(key))
+		u := parseUnit(key, data)
+		mu.Lock()
+		defer mu.Unlock()
+		if state := inv.units[unread[i]]; !found {
+			delete(inv.units, unread[i])
+		} else if u != nil {
+			state.parts, state.keeps, state.owner = lease.SetOf(hashesOf(u.Parts)...), lease.SetOf(u.Keeps...), u.Owner
+		}
+		return err
+	})
+	for _, u := range inv.units {
+		if u.owner != "" && inv.leased[string(u.owner)] {
+			for _, part := range u.parts {
+				inv.claimed[part] = true
+			}
+		}
+	}
+	return err
 }

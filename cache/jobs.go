@@ -11,11 +11,11 @@ import (
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
-// jobLife is how long a job's record is kept.
-const jobLife = 90 * 24 * time.Hour
+// A job's record is kept for jobLife, if it is among the newest maxJobs.
+const jobLife, maxJobs = 90 * 24 * time.Hour, 10_000
 
 // SaveJobRecord stores a line of JSON under a job's id. The cache does not parse it, and Collect
-// deletes it after jobLife.
+// and Tidy delete it once it is old.
 func (c *Cache) SaveJobRecord(ctx context.Context, id string, record []byte) error {
 	ctx, cancel := detach(ctx, cleanupTimeout)
 	defer cancel()
@@ -39,4 +39,15 @@ func (c *Cache) JobRecords(ctx context.Context, prefix string, limit int) (recor
 
 func (c *Cache) listJobs(ctx context.Context) (map[string]storage.Entry, error) {
 	return c.listStems(ctx, jobsDir, ".json", lease.IsID)
+}
+
+// oldJobs returns the files of the records that are no longer kept.
+func (c *Cache) oldJobs(ctx context.Context, now time.Time) (files []string, _ error) {
+	ended, err := c.listJobs(ctx)
+	for i, id := range slices.Sorted(maps.Keys(ended)) {
+		if i < len(ended)-maxJobs || now.Sub(ended[id].Modified) > jobLife {
+			files = append(files, ended[id].Name)
+		}
+	}
+	return files, err
 }

@@ -108,7 +108,7 @@ func (d *Draft) handOver(ctx context.Context, parts []Part) error {
 	l, err := d.ensureLease()
 	d.mu.Unlock()
 	if err == nil {
-		err = l.WaitForCollectors(ctx)
+		err = l.WaitForCollectors(ctx, &d.cache.leases.scopes, hashesOf(parts)...)
 	}
 	if err != nil {
 		return err

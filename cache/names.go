@@ -62,9 +62,13 @@ func (c *Cache) readName(ctx context.Context, name string) (*namePointer, error)
 func parseName(stem string, data []byte) (*namePointer, error) {
 	var n namePointer
 	if !decodeChecked(stem, data, &n) || nameHash(n.Name) != stem || !isHash(string(n.ID)) {
-		return nil, fault.Damaged.Errorf("%s is damaged; warm its source again with %s, or delete the file", namesDir+stem, fault.Option("name"))
+		return nil, damagedName(stem)
 	}
 	return &n, nil
+}
+
+func damagedName(stem string) error {
+	return fault.Damaged.Errorf("%s is damaged; warm its source again with %s, or delete the file", namesDir+stem, fault.Option("name"))
 }
 
 // setName adds or moves a name. A pinned name stays pinned.
@@ -76,13 +80,22 @@ func (c *Cache) setName(ctx context.Context, n namePointer) error {
 		return nil // no write, so this works on a read-only cache
 	}
 	return c.writeName(ctx, n, func() error {
-		current, _ := c.readName(ctx, n.Name)
+		current, _ := c.readNameAndPin(ctx, n.Name)
 		if isSet(current) {
 			return nil
-		} else if current != nil && current.ID != n.ID {
-			c.log.Info("a name moves to another dataset", "name", n.Name, "from", current.ID, "to", n.ID)
 		}
-		return c.store.Save(ctx, nameFile(n.Name), encodeChecked(nameHash(n.Name), n))
+		if current != nil && current.Pinned {
+			c.noteStreamed(ctx, current.ID)
+			c.noteStreamed(ctx, n.ID)
+		}
+		if err := c.store.Save(ctx, nameFile(n.Name), encodeChecked(nameHash(n.Name), n)); err != nil {
+			return err
+		}
+		if current != nil && current.ID != n.ID {
+			c.log.Info("a name moves to another dataset", "name", n.Name, "from", current.ID, "to", n.ID)
+			c.noteSuperseded(ctx, current.ID)
+		}
+		return nil
 	})
 }
 
@@ -101,6 +114,7 @@ func (c *Cache) writeName(ctx context.Context, n namePointer, write func() error
 		if err := write(); err != nil || !n.Pinned {
 			return err
 		}
+		c.noteStreamed(ctx, n.ID)
 		return c.store.Save(ctx, namePinFile(n.Name), nil)
 	})
 }

@@ -130,20 +130,6 @@ func (c *Cache) filesIn(ctx context.Context, indexPage string) ([]string, error)
 	return append(pages, hashesOf(parts)...), err
 }
 
-// filesOf returns the sorted hashes of all the parts and pages that a dataset needs.
-func (c *Cache) filesOf(ctx context.Context, d *Dataset) ([]string, error) {
-	files, indexPages := d.listed()
-	for _, sha256 := range indexPages {
-		under, err := c.filesIn(ctx, sha256)
-		if err != nil {
-			return nil, err
-		}
-		files = append(append(files, sha256), under...)
-	}
-	slices.Sort(files)
-	return slices.Compact(files), nil
-}
-
 // pageWriter stores the pages of a manifest. It holds those of one index page at a time.
 type pageWriter struct {
 	draft   *Draft

@@ -65,19 +65,19 @@ func (d *Draft) KeepWith(ctx context.Context, key Key, dataset *Dataset, parts [
 // sparePieces keeps the recent pieces that no dataset lists, and those of KeepWith, unless the cache is over the policy's size.
 // Call it before any dataset is dropped, so that a dropped dataset's pieces go with it.
 func (p *deletePlan) sparePieces(policy Policy) {
-	life, spared, bytes := PieceLife, make(map[string]bool), int64(0)
+	life, spared, bytes := PieceLife, make(map[ref]bool), int64(0)
 	if policy.OlderThan != nil {
 		life = min(life, *policy.OlderThan)
 	}
-	spare := func(parts []string) {
+	spare := func(parts refSet) {
 		for _, part := range parts {
 			if !p.needs(part) && !spared[part] {
-				spared[part], bytes = true, bytes+p.parts[part].Size
+				spared[part], bytes = true, bytes+p.content[part].size
 			}
 		}
 	}
 	for _, u := range p.units {
-		if u.owner != "" && p.now.Sub(u.Modified) < life {
+		if u.owner != "" && p.now.Sub(u.modified) < life {
 			spare(u.parts)
 		}
 		if p.isListed(u) {
@@ -90,13 +90,13 @@ func (p *deletePlan) sparePieces(policy Policy) {
 }
 
 // isListed reports whether the remaining datasets list all of a unit's parts.
-func (p *deletePlan) isListed(u unitState) bool {
-	return !slices.ContainsFunc(u.parts, func(part string) bool { return p.refs[part] == 0 })
+func (p *deletePlan) isListed(u *unitState) bool {
+	return !slices.ContainsFunc(u.parts, func(part ref) bool { return p.refs[part] == 0 })
 }
 
 // unspareOrphans lets the parts of KeepWith go with their datasets. Call it once those are dropped.
 func (p *deletePlan) unspareOrphans() {
-	isWanted := make(map[string]bool)
+	isWanted := make(map[ref]bool)
 	for _, u := range p.units {
 		isListed := p.isListed(u)
 		for _, part := range u.keeps {
@@ -104,7 +104,7 @@ func (p *deletePlan) unspareOrphans() {
 		}
 	}
 	for part, wanted := range isWanted {
-		if size := p.parts[part].Size; !wanted && p.spared[part] {
+		if size := p.content[part].size; !wanted && p.spared[part] {
 			p.spared[part], p.size, p.report.Unfinished = false, p.size-size, p.report.Unfinished-size
 		}
 	}

@@ -22,7 +22,10 @@ func (c *Cache) Pin(ctx context.Context, id ID) error {
 	if pinned, _ := c.exists(ctx, pinFile(id)); pinned {
 		return c.restoreRemoved(ctx, id) // no write, so this works on a read-only cache
 	}
-	return c.writePointer(ctx, id, func() error { return c.store.Save(ctx, pinFile(id), nil) })
+	return c.writePointer(ctx, id, func() error {
+		c.noteStreamed(ctx, id)
+		return c.store.Save(ctx, pinFile(id), nil)
+	})
 }
 
 // Unpin drops all of a dataset's pins, and deletes the dataset if it was removed meanwhile.
@@ -52,7 +55,7 @@ func (c *Cache) Unpin(ctx context.Context, reference string) (r protocol.Removal
 
 // unpinName blocks moves of the name while it works, so that it never unpins another dataset.
 func (c *Cache) unpinName(ctx context.Context, n namePointer) error {
-	return c.asCollector(ctx, nameHash(n.Name), func(ctx context.Context, _ *collector) error {
+	return c.withNameLocked(ctx, n.Name, n.ID, func(ctx context.Context) error {
 		if now, err := c.readName(ctx, n.Name); now == nil || now.ID != n.ID {
 			return err
 		}

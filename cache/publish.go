@@ -116,7 +116,10 @@ func (d *Draft) PublishManifest(ctx context.Context, manifest Manifest, origin p
 	if err := c.cancelDelete(ctx, id); err != nil {
 		return nil, false, err
 	}
-	found, _ := c.store.Load(ctx, manifestFile(id))
+	found, loadErr := c.store.Load(ctx, manifestFile(id))
+	if errors.Is(loadErr, fs.ErrNotExist) {
+		c.noteNew(ctx, id)
+	}
 	if existed = bytes.Equal(found, data); existed {
 		err = c.store.Sync(ctx, manifestsDir)
 	} else {
@@ -131,6 +134,9 @@ func (d *Draft) PublishManifest(ctx context.Context, manifest Manifest, origin p
 		return nil, false, err
 	}
 	d.memo.keepWith(id)
+	if !existed {
+		c.indexPublished(ctx, id)
+	}
 	added := d.markListed(parts)
 	added = d.markListed(pages) || added
 	return dataset, existed && !added, c.setOrigin(ctx, id, origin)
@@ -168,7 +174,7 @@ func (d *Draft) claim(ctx context.Context, parts []Part) error {
 	if err != nil {
 		return err
 	}
-	return l.WaitForCollectors(ctx)
+	return l.WaitForCollectors(ctx, &d.cache.leases.scopes, hashesOf(parts)...)
 }
 
 var errCollected = errors.New("the conversion stood still for so long that a collection deleted its parts; warm the source again")

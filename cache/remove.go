@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"sync"
 
+	"github.com/flightsrv/flightsrv/cache/internal/lease"
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -14,35 +18,40 @@ func removedFile(id ID) string { return removedDir + string(id) }
 // Remove drops a name. The dataset is deleted once no other name, pin, reader or stream holds it.
 // Given an id, it drops no name.
 func (c *Cache) Remove(ctx context.Context, reference string) (r protocol.Removal, _ error) {
-	if _, err := c.resolveKnown(ctx, reference); err != nil { // first, so that a mistake writes nothing
-		return r, err
-	}
-	earlier, err := c.takeInventory(ctx, ownClock, nil)
+	id, err := c.resolveKnown(ctx, reference) // first, so that a mistake writes nothing
 	if err != nil {
 		return r, err
 	}
-	err = c.asCollector(ctx, nameHash(reference), func(ctx context.Context, col *collector) error {
-		id, err := c.resolveKnown(ctx, reference)
-		if err != nil {
-			return err
-		}
+	s := c.newSurveyor(ctx)
+	for err == nil && r.ID != string(id) {
 		r.ID = string(id)
-		if r.Name, err = c.dropName(ctx, reference); err != nil {
-			return err
-		}
-		names, err := c.names(ctx)
-		pinned, pinErr := c.exists(ctx, pinFile(id))
-		r.KeptBy, r.Pinned = names.of(id), pinned || names.isPinned(id)
-		if err = cmp.Or(err, pinErr); err != nil || len(r.KeptBy) > 0 {
-			return err
-		}
-		if err := c.store.Save(ctx, removedFile(id), nil); err != nil {
-			return err
-		}
-		r.Deleted, err = col.deleteRemoved(ctx, id, earlier)
-		return err
-	})
+		err = c.withNameLocked(ctx, reference, id, func(ctx context.Context) (err error) {
+			if id, err = c.resolveKnown(ctx, reference); err != nil || string(id) != r.ID { // the name has just moved
+				return err
+			}
+			return s.markRemoved(ctx, reference, &r)
+		})
+	}
+	if err == nil && len(r.KeptBy) == 0 {
+		r.Deleted, err = s.deleteRemoved(ctx, id)
+	}
 	return r, err
+}
+
+// markRemoved drops a name of the dataset r.ID, and marks the dataset if no other is left.
+func (s *surveyor) markRemoved(ctx context.Context, reference string, r *protocol.Removal) (err error) {
+	id := ID(r.ID)
+	if r.Name, err = s.dropName(ctx, reference); err != nil {
+		return err
+	}
+	inv := &inventory{datasets: map[ID]*datasetState{id: {id: id}}}
+	if err := s.listNames(ctx, inv); err != nil {
+		return err
+	}
+	if r.KeptBy, r.Pinned = inv.datasets[id].names, inv.datasets[id].pinned; len(r.KeptBy) > 0 {
+		return nil
+	}
+	return s.store.Save(ctx, removedFile(id), nil)
 }
 
 // dropName returns the name if it existed. The name's pin, if any, moves to the id.
@@ -79,57 +88,89 @@ func (c *Cache) tryDeleteRemoved(ctx context.Context, id ID) (deleted bool, _ er
 	if pinned, err := c.exists(ctx, pinFile(id)); pinned || err != nil {
 		return false, err
 	}
-	earlier, err := c.takeInventory(ctx, ownClock, nil)
-	if err != nil {
-		return false, err
-	}
-	err = c.asCollector(ctx, "", func(ctx context.Context, col *collector) (err error) {
-		deleted, err = col.deleteRemoved(ctx, id, earlier)
-		return err
+	return c.newSurveyor(ctx).deleteRemoved(ctx, id)
+}
+
+// deleteRemoved deletes a removed dataset, unless something holds it. It reports whether the dataset is gone.
+// It reads nothing of the other datasets that the index has.
+func (s *surveyor) deleteRemoved(ctx context.Context, id ID) (gone bool, _ error) {
+	known := make(map[*refList][]string)
+	hasPieces := sync.OnceValue(func() bool {
+		o := s.Origin(ctx, id)
+		return o == nil || o.Map != nil || o.Pieces > 0
 	})
-	return deleted, err
-}
-
-// deleteRemoved deletes a removed dataset, unless something holds it.
-func (col *collector) deleteRemoved(ctx context.Context, id ID, earlier *inventory) (bool, error) {
-	inv, err := col.takeInventory(ctx, col.lease.Now, earlier)
+	p, err := s.planAndDelete(ctx, alone, func(ctx context.Context, now clock) (*deletePlan, error) {
+		inv, err := s.listOwners(ctx, now)
+		if err != nil {
+			return nil, err
+		}
+		p, d := inv.newDeletePlan(), inv.datasets[id]
+		switch gone = d == nil; {
+		case d != nil && d.removed && len(d.names) > 0: // it was named just as it was removed
+			p.pointerFiles = []string{removedFile(id)}
+			p.announce(string(id))
+			return p, nil
+		case d == nil || !d.canDelete():
+			return p, nil
+		case inv.damagedName != nil:
+			return nil, inv.damagedName
+		}
+		if err := s.listFilesOf(ctx, inv, id); err != nil {
+			return nil, err
+		}
+		p.drop(d, protocol.Removed)
+		if p.checkManifests() != nil {
+			return p, nil
+		}
+		var files []string
+		for _, l := range d.lists {
+			if p.users[l] == 0 && known[l] == nil { // a page that another version has frees nothing
+				if known[l], err = s.contentIn(ctx, id, l); err != nil && !isUnreadable(err) && !errors.Is(err, fault.NotFound) {
+					return nil, err
+				}
+			}
+			files = append(files, known[l]...)
+		}
+		err = s.listContent(ctx, inv, files, hasPieces)
+		p.dropContent(false)
+		return p, err
+	})
 	if err != nil {
 		return false, err
 	}
-	p, d := inv.newDeletePlan(), inv.datasets[id]
-	switch {
-	case d != nil && len(d.names) > 0: // it was named just as it was removed
-		return false, col.store.Remove(ctx, removedFile(id))
-	case d == nil || !d.canDelete():
-		return false, nil
-	case inv.damagedName != nil:
-		return false, inv.damagedName
+	if err := p.checkManifests(); err != nil && p.dropped[id] {
+		s.log.Warn("the parts stay, since a manifest that may list them cannot be read", "error", err)
 	}
-	p.drop(d, protocol.Removed)
-	if err := p.checkManifests(); err != nil {
-		col.log.Warn("the parts stay, since a manifest that may list them cannot be read", "error", err)
-	} else {
-		p.dropParts(d.parts)
-	}
-	return true, col.execute(ctx, p)
+	s.index.save(ctx, p.dropped)
+	return gone || p.dropped[id], nil
 }
 
-// deleteUnlisted deletes those of the parts that no manifest lists and no draft claims.
-func (c *Cache) deleteUnlisted(ctx context.Context, parts []string) error {
-	earlier, err := c.takeInventory(ctx, ownClock, nil)
-	if err != nil {
-		return err
-	}
-	return c.asCollector(ctx, "", func(ctx context.Context, col *collector) error {
-		inv, err := c.takeInventory(ctx, col.lease.Now, earlier)
+// deleteUnlisted deletes the parts and pages with some hashes, unless a manifest lists them or a draft claims them.
+func (c *Cache) deleteUnlisted(ctx context.Context, hashes []string) error {
+	s := c.newSurveyor(ctx)
+	_, err := c.planAndDelete(ctx, alongside, func(ctx context.Context, now clock) (*deletePlan, error) {
+		inv, err := s.listOwners(ctx, now)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		p := inv.newDeletePlan()
 		if err := p.checkManifests(); err != nil {
-			return err
+			return nil, err
 		}
-		p.dropParts(parts)
-		return col.execute(ctx, p)
+		files := slices.DeleteFunc(slices.Clone(hashes), func(hash string) bool { return p.needs(lease.RefOf(hash)) })
+		if len(files) == 0 {
+			return p, nil
+		}
+		pages, err := c.listHashes(ctx, pagesDir, "")
+		if err != nil {
+			return nil, err
+		}
+		for i, hash := range files {
+			files[i] = cmp.Or(pages[hash].Name, partFile(hash))
+		}
+		err = s.listContent(ctx, inv, files, func() bool { return true })
+		p.dropContent(false)
+		return p, err
 	})
+	return err
 }

@@ -7,12 +7,13 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// GCOptions steer GC. With the zero value, it evicts nothing.
+// GCOptions steer GC. With the zero value, it evicts only superseded datasets that were never streamed.
 type GCOptions struct {
-	MaxSize   *int64         // evict the least recently used datasets until the rest take no more bytes
-	OlderThan *time.Duration // evict those that have not been used for so long
-	Grace     *time.Duration // how long a stream protects its dataset after its end; by default, as the server says
-	DryRun    bool           // only tell what would go
+	MaxSize    *int64         // evict the least recently used datasets until the rest take no more bytes
+	OlderThan  *time.Duration // evict those that have not been used for so long
+	Superseded *time.Duration // evict those that have been superseded, and not used, for so long
+	Grace      *time.Duration // how long a stream protects its dataset after its end; by default, as the server says
+	DryRun     bool           // only tell what would go
 }
 
 // GC deletes what crashed processes have left, and evicts datasets. It spares those that are
@@ -25,7 +26,7 @@ func (c *Client) GC(ctx context.Context, o GCOptions) (Collection, error) {
 		return new(d.Seconds())
 	}
 	return askOnce[Collection](ctx, c, protocol.GCAction,
-		protocol.GC{MaxSize: o.MaxSize, OlderThan: seconds(o.OlderThan), Grace: seconds(o.Grace), DryRun: o.DryRun})
+		protocol.GC{MaxSize: o.MaxSize, OlderThan: seconds(o.OlderThan), Superseded: seconds(o.Superseded), Grace: seconds(o.Grace), DryRun: o.DryRun})
 }
 
 // VerifyOptions steer Verify. The zero value is ready to use.

@@ -14,9 +14,13 @@ import (
 const (
 	janitorInterval    = 15 * time.Second
 	maxJanitorInterval = 2 * time.Minute
+	tidyInterval       = time.Hour
+
+	// Measuring a large cache takes hundreds of requests, so the janitor spends at most one part in this many on it.
+	measureShare = 50
 )
 
-// janitor evicts datasets, expires holds and frees memory, periodically and after each conversion.
+// janitor evicts datasets, expires holds, deletes leftovers and frees memory, periodically and after each conversion.
 type janitor struct {
 	wake  chan struct{}
 	stop  func()
@@ -32,6 +36,7 @@ func (s *service) startJanitor() *janitor {
 	}, newHoldQuota(maxHoldsOfToken)}
 	working.Go(func() {
 		var seen activity
+		var tidied, measureAt time.Time
 		expired := time.Now()
 		for problem, pause := "", janitorInterval; ctx.Err() == nil; {
 			if s.becameIdle(&seen) {
@@ -40,10 +45,13 @@ func (s *service) startJanitor() *janitor {
 			}
 			if j.holds.expire(time.Now()); time.Since(expired) >= protocol.HoldLife {
 				_ = s.Cache.ExpireHolds(ctx) // a read-only server cannot, and gc does it too
-				expired = time.Now()
+				if expired = time.Now(); time.Since(tidied) >= tidyInterval {
+					_ = s.Cache.Tidy(ctx) // likewise
+					tidied = expired
+				}
 			}
-			if s.MaxSize > 0 {
-				problem = s.evict(ctx, problem)
+			if s.MaxSize > 0 && !time.Now().Before(measureAt) {
+				problem, measureAt = s.evict(ctx, problem)
 			}
 			if pause = min(2*pause, maxJanitorInterval); problem == "" { // a failed eviction backs off, since each reads all the manifests
 				pause = janitorInterval
@@ -51,6 +59,7 @@ func (s *service) startJanitor() *janitor {
 			s.loader.UnmapDeleted() // another process may have deleted parts
 			select {
 			case <-j.wake:
+				measureAt = time.Time{}
 			case <-time.After(pause):
 			case <-ctx.Done():
 			}
@@ -87,10 +96,15 @@ func (j *janitor) nudge() {
 	}
 }
 
-// evict returns why the cache is still too large, if it is. It logs the cause unless it equals last.
-func (s *service) evict(ctx context.Context, last string) (problem string) {
+// evict returns why the cache is still too large, if it is, and the earliest time for the next check.
+// It logs the cause unless it equals last.
+func (s *service) evict(ctx context.Context, last string) (problem string, next time.Time) {
 	var done protocol.Collection
+	began := time.Now()
 	bytes, err := s.Cache.Size(ctx)
+	if err == nil {
+		next = began.Add(measureShare * time.Since(began))
+	}
 	if err == nil && bytes > s.MaxSize {
 		done, err = s.Cache.Collect(ctx, cache.Policy{MaxSize: &s.MaxSize, Grace: *s.Grace, SpareNewest: true})
 	}
@@ -105,5 +119,5 @@ func (s *service) evict(ctx context.Context, last string) (problem string) {
 	if problem != "" && problem != last && ctx.Err() == nil {
 		s.Log.Warn("the cache cannot be kept within its size limit", "cause", problem)
 	}
-	return problem
+	return problem, next
 }

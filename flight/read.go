@@ -84,6 +84,9 @@ func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 	if err != nil {
 		return nil, err
 	}
+	for _, source := range prepared.Sources {
+		s.Cache.NoteOpened(ctx, source.Dataset.ID)
+	}
 	return s.flightInfo(ctx, d, prepared, nil)
 }
 

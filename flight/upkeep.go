@@ -27,7 +27,8 @@ func (s *service) collect(ctx context.Context, c protocol.GC, _ reply) (_ any, e
 		}
 		return new(time.Duration(min(*seconds, maxSeconds) * float64(time.Second)))
 	}
-	policy := cache.Policy{MaxSize: c.MaxSize, OlderThan: duration("older_than", c.OlderThan), Grace: *cmp.Or(duration("grace", c.Grace), s.Grace)}
+	policy := cache.Policy{MaxSize: c.MaxSize, OlderThan: duration("older_than", c.OlderThan), Superseded: duration("superseded", c.Superseded),
+		Grace: *cmp.Or(duration("grace", c.Grace), s.Grace)}
 	if c.MaxSize != nil && *c.MaxSize < 0 {
 		err = fault.Invalid.Errorf("gc action: %s is %d; it cannot be negative", fault.Option("max_size"), *c.MaxSize)
 	}
@@ -104,7 +105,7 @@ func (s *service) list(ctx context.Context, _ struct{}, _ reply) (any, error) {
 	descriptions := make([]protocol.Description, len(entries))
 	for i, e := range entries {
 		descriptions[i] = e.Describe(e.Name)
-		descriptions[i].Pinned = e.Pinned
+		descriptions[i].Pinned, descriptions[i].Superseded = e.Pinned, e.Superseded.UTC()
 	}
 	return descriptions, err
 }

@@ -41,6 +41,7 @@ type Description struct {
 	Skipped  int64         `json:"skipped,omitzero"`   // the rows that its map or its conversion left out after an error
 
 	UnlistedFiles *UnlistedFiles `json:"unlisted_files,omitzero"` // in place of FileURLs, if they are too many
+	Superseded    time.Time      `json:"superseded,omitzero"`     // when a newer dataset took its place; only the list action gives it
 }
 
 // ColumnGroup is some columns of all of a dataset's rows. Its files may hold other columns too.

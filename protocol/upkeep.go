@@ -2,12 +2,13 @@ package protocol
 
 import "time"
 
-// GC is the body of the gc action. With no limit, it evicts nothing.
+// GC is the body of the gc action. With no limit, it evicts only superseded datasets that were never streamed.
 type GC struct {
-	MaxSize   *int64   `json:"max_size,omitzero"`   // in bytes; the least recently used datasets go until the rest fit
-	OlderThan *float64 `json:"older_than,omitzero"` // in seconds; datasets go that have not been used for so long
-	Grace     *float64 `json:"grace,omitzero"`      // in seconds; how long a stream protects its dataset after its end
-	DryRun    bool     `json:"dry_run,omitzero"`
+	MaxSize    *int64   `json:"max_size,omitzero"`   // in bytes; the least recently used datasets go until the rest fit
+	OlderThan  *float64 `json:"older_than,omitzero"` // in seconds; datasets go that have not been used for so long
+	Superseded *float64 `json:"superseded,omitzero"` // in seconds; datasets go that have been superseded, and not used, for so long
+	Grace      *float64 `json:"grace,omitzero"`      // in seconds; how long a stream protects its dataset after its end
+	DryRun     bool     `json:"dry_run,omitzero"`
 }
 
 // Collection tells what a collection did, or would do.
@@ -20,6 +21,7 @@ type Collection struct {
 	Bytes      int64       `json:"bytes"`               // of the parts that remain
 	Claimed    int64       `json:"claimed,omitzero"`    // those of them that only unfinished conversions need
 	Unfinished int64       `json:"unfinished,omitzero"` // those of pieces that no dataset lists, which a map or a source may use again
+	Superseded int         `json:"superseded,omitzero"` // how many superseded datasets remain
 }
 
 // Collected is a dataset that a collection has deleted, or had to keep.
@@ -36,9 +38,10 @@ type Reason string
 
 // The reasons.
 const (
-	Removed Reason = "removed" // rm has asked for it
-	Unused  Reason = "unused"  // for older_than
-	Evicted Reason = "evicted" // for max_size
+	Removed    Reason = "removed"    // rm has asked for it
+	Unused     Reason = "unused"     // for older_than
+	Evicted    Reason = "evicted"    // for max_size
+	Superseded Reason = "superseded" // a newer dataset has taken its place
 
 	Pinned Reason = "pinned"
 	InUse  Reason = "in_use" // it is being read or written

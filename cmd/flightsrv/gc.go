@@ -18,11 +18,13 @@ import (
 func (a *app) gcCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "gc",
-		Short: "Delete what crashed processes have left, and evict datasets",
-		Long: `Delete what crashed and interrupted conversions have left. With a limit, also evict datasets, names
-and all, from the least recently used on. One that is pinned, being read or being written always stays.
-Without a limit, so does one whose name has moved on: ls shows its id, which rm takes.`,
+		Short: "Delete leftovers and superseded versions, and evict datasets",
+		Long: `Delete what crashed and interrupted conversions have left, and superseded datasets that were never
+streamed. A dataset is superseded once its name, or its source, has moved on to a newer one. If it was
+streamed, a checkpoint may need it, so it goes only with --superseded. The other limits evict datasets, names
+and all, from the least recently used on. One that is pinned, being read or being written always stays.`,
 		Example: `  flightsrv gc
+  flightsrv gc --superseded 30d
   flightsrv gc --max-size 500GiB --older-than 30d --dry-run`,
 		Args: argCount(0, 0, "no arguments"),
 	}
@@ -33,6 +35,7 @@ Without a limit, so does one whose name has moved on: ls shows its id, which rm 
 		return err
 	})
 	durationFlag(command.Flags(), &o.OlderThan, "older-than", "evict the datasets that have not been used for `TIME`, such as 12h or 30d")
+	durationFlag(command.Flags(), &o.Superseded, "superseded", "evict the datasets that have been superseded, and not used, for `TIME`, even if they were streamed")
 	addGrace(command.Flags(), &o.Grace)
 	command.Flags().BoolVar(&o.DryRun, "dry-run", false, "only print what would be deleted")
 
@@ -58,6 +61,8 @@ func printCollection(out io.Writer, c protocol.Collection) error {
 		verb, why := deleted, "frees "+display.Size(d.Bytes)+"; last used "+timestamp(d.LastUsed)
 		if i >= len(c.Deleted) {
 			verb, why = kept, cmp.Or(keptBecause[d.Reason], string(d.Reason))
+		} else if d.Reason == protocol.Superseded {
+			why = "superseded; " + why
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", verb, cmp.Or(display.FirstFew(d.Names, 3), "(no name)"), display.ShortID(d.ID), why)
 	}
@@ -78,6 +83,9 @@ func printCollection(out io.Writer, c protocol.Collection) error {
 	}
 	if c.Unfinished > 0 {
 		fmt.Fprintf(table, "%s of that is pieces that a map or a source may use again; those of unfinished runs stay for 7 days, or as --older-than says\n", display.Size(c.Unfinished))
+	}
+	if c.Superseded > 0 {
+		fmt.Fprintf(table, "that includes %s, which a program or a checkpoint may need; see --superseded\n", display.Count(c.Superseded, "superseded dataset"))
 	}
 	return table.Flush()
 }

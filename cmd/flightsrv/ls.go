@@ -27,8 +27,12 @@ func (a *app) lsCommand() *cobra.Command {
 			table := newTable(out)
 			fmt.Fprintln(table, "NAME\tID\tROWS\tCOLUMNS\tSIZE")
 			for _, d := range datasets {
+				note := pinNote(d)
+				if !d.Superseded.IsZero() {
+					note += ", superseded " + timestamp(d.Superseded)
+				}
 				fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s%s\n",
-					displayName(d), display.ShortID(d.ID), humanize.Comma(d.Rows), len(d.Columns), display.Size(d.Bytes), pinNote(d))
+					displayName(d), display.ShortID(d.ID), humanize.Comma(d.Rows), len(d.Columns), display.Size(d.Bytes), note)
 			}
 			return table.Flush()
 		})

@@ -4,6 +4,9 @@
 // other. A collector spares what is leased. A user waits for the collectors that it sees to finish,
 // and only then checks that its files exist.
 //
+// A collector's lease names its scope: a file that lists all that it may delete. A user that needs
+// nothing in the scope does not wait. A collector with no scope may delete anything.
+//
 // A lease is a file that its holder touches regularly. Ages are measured by the store's clock, so the
 // holders' clocks need not agree.
 package lease
@@ -64,7 +67,7 @@ func Take(ctx context.Context, s storage.Store, folder, subject string) (*Lease,
 	l.file = strings.TrimSuffix(folder+l.ID+"."+subject, ".")
 	if err := s.Touch(ctx, l.file); err != nil {
 		if !fault.IsDenied(err) { // the write may still have succeeded
-			l.remove(ctx)
+			remove(ctx, s, l.file)
 		}
 		return nil, err
 	}
@@ -82,7 +85,7 @@ func Take(ctx context.Context, s storage.Store, folder, subject string) (*Lease,
 	l.stop = sync.OnceFunc(func() {
 		cancel()
 		renewer.Wait()
-		l.remove(ctx)
+		remove(ctx, s, l.file)
 		unlock()
 	})
 	return l, nil
@@ -91,7 +94,7 @@ func Take(ctx context.Context, s storage.Store, folder, subject string) (*Lease,
 // ForReader returns the lease of a reader in another process. Only WaitForCollectors writes or renews it.
 func ForReader(s storage.Store, id, subject string) *Lease {
 	l := &Lease{ID: id, store: s, file: Users + id + "." + subject + ReaderSuffix}
-	l.stop = func() { l.remove(context.Background()) }
+	l.stop = func() { remove(context.Background(), s, l.file) }
 	return l
 }
 
@@ -122,10 +125,10 @@ func (l *Lease) renew(ctx context.Context) error {
 }
 
 // remove gives up after a timeout, since the file soon expires anyway.
-func (l *Lease) remove(ctx context.Context) {
+func remove(ctx context.Context, s storage.Store, file string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
 	defer cancel()
-	_ = l.store.RemoveNoSync(ctx, l.file)
+	_ = s.RemoveNoSync(ctx, file)
 }
 
 // Release ends the lease.
@@ -162,21 +165,33 @@ func (l *Lease) Guard(ctx context.Context) (_ context.Context, stop func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-// TakeCollector returns a collector's lease, once no other collector is at work and no user has a
-// lease on the subject, if one is given.
-func TakeCollector(ctx context.Context, s storage.Store, subject string) (*Lease, error) {
+// Turn says what a collector waits for.
+type Turn struct {
+	ScopeID string // from Announce; empty if it may delete anything
+	Scope   Set
+	Shared  bool   // wait only for the collectors whose scopes overlap this one, and not for all
+	Subject string // if not empty, also wait until no user has a lease on it
+}
+
+// TakeCollector returns a collector's lease, once it is that collector's turn.
+func TakeCollector(ctx context.Context, s storage.Store, known *KnownScopes, turn Turn) (*Lease, error) {
 	for poll := firstPoll; ; poll = min(2*poll, longestPoll) {
-		l, err := Take(ctx, s, Collectors, "")
+		l, err := Take(ctx, s, Collectors, turn.ScopeID)
 		if err != nil {
 			return nil, err
 		}
-		blockers, err := List(ctx, s, Collectors, l.Now)
-		if err == nil && subject != "" {
-			var users []Holder
-			users, err = List(ctx, s, Users, l.Now)
-			blockers = append(blockers, slices.DeleteFunc(users, func(u Holder) bool { return u.Subject != subject })...)
+		blockers, err := l.listLive(ctx, Collectors, func(others []Holder) []Holder {
+			if turn.Shared && turn.ScopeID != "" {
+				return known.inTheWay(ctx, s, others, turn.Scope)
+			}
+			return others
+		})
+		if err == nil && len(blockers) == 0 && turn.Subject != "" {
+			blockers, err = l.listLive(ctx, Users, func(users []Holder) []Holder {
+				return slices.DeleteFunc(users, func(u Holder) bool { return u.Subject != turn.Subject })
+			})
 		}
-		if err == nil && !slices.ContainsFunc(blockers, func(r Holder) bool { return r.Live && r.ID != l.ID }) {
+		if err == nil && len(blockers) == 0 {
 			return l, nil
 		}
 		l.Release() // another collector may be waiting for it
@@ -186,9 +201,29 @@ func TakeCollector(ctx context.Context, s storage.Store, subject string) (*Lease
 	}
 }
 
-// WaitForCollectors returns once every collector that may have missed the caller's lease or claims
-// has finished. It renews a lease that has lapsed.
-func (l *Lease) WaitForCollectors(ctx context.Context) error {
+// listLive returns the other live leases of a folder that choose keeps. If it keeps none, that takes one request.
+func (l *Lease) listLive(ctx context.Context, folder string, choose func([]Holder) []Holder) ([]Holder, error) {
+	listAt := func(at time.Time) ([]Holder, error) {
+		holders, _, err := list(ctx, l.store, folder, at)
+		if err != nil {
+			return nil, err
+		}
+		return choose(slices.DeleteFunc(holders, func(h Holder) bool { return !h.Live || h.ID == l.ID })), nil
+	}
+	holders, err := listAt(time.Time{}) // at which no lease has expired
+	if len(holders) == 0 {
+		return nil, err
+	}
+	at, err := l.Now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return listAt(at)
+}
+
+// WaitForCollectors returns once every collector has finished that may have missed the caller's lease or
+// claims, and may delete the lease itself or any of the hashes in needs. It renews a lease that has lapsed.
+func (l *Lease) WaitForCollectors(ctx context.Context, known *KnownScopes, needs ...string) error {
 	if l.Lapsed() {
 		if err := l.renew(ctx); err != nil {
 			return err
@@ -198,17 +233,19 @@ func (l *Lease) WaitForCollectors(ctx context.Context) error {
 	lapses := l.lapses
 	l.mu.Unlock()
 
-	var ahead []Holder
-	for first, poll := true, firstPoll; ; first, poll = false, min(2*poll, longestPoll) {
-		collectors, err := List(ctx, l.store, Collectors, l.Now)
+	needed := SetOf(append(slices.Clip(needs), l.ID)...)
+	choose := func(collectors []Holder) []Holder { return known.inTheWay(ctx, l.store, collectors, needed) }
+	for poll := firstPoll; ; poll = min(2*poll, longestPoll) {
+		ahead, err := l.listLive(ctx, Collectors, choose)
 		if err != nil {
 			return err
-		}
-		ahead = slices.DeleteFunc(collectors, func(c Holder) bool {
-			return !c.Live || (!first && !slices.ContainsFunc(ahead, func(seen Holder) bool { return seen.ID == c.ID }))
-		})
-		if len(ahead) == 0 {
+		} else if len(ahead) == 0 {
 			break
+		}
+		choose = func(collectors []Holder) []Holder { // a later one sees the caller's lease
+			return slices.DeleteFunc(collectors, func(c Holder) bool {
+				return !slices.ContainsFunc(ahead, func(seen Holder) bool { return seen.ID == c.ID })
+			})
 		}
 		if err := sleep(ctx, poll); err != nil {
 			return err

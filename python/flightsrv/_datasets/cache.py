@@ -82,20 +82,25 @@ class Cache:
         *,
         max_size: int | str | None = None,
         older_than: float | str | timedelta | None = None,
+        superseded: float | str | timedelta | None = None,
         grace: float | str | timedelta | None = None,
         dry_run: bool = False,
     ) -> JSON:
-        """Deletes what crashed conversions have left. With a limit, it also evicts datasets, with their names.
+        """Deletes what crashed conversions have left, and superseded datasets that were never streamed.
+
+        With a limit, it also evicts datasets, with their names.
 
         Args:
             max_size: Evicts the least recently used datasets until the rest fit, as in "500GiB" or a number of bytes.
             older_than: Evicts those that have not been used for so long, as in "30d" or a number of seconds.
+            superseded: Evicts those that have been superseded, and not used, for so long. Their checkpoints are lost.
             grace: How long after a stream's end its dataset is not evicted. The default is two minutes.
             dry_run: Only reports what would be deleted.
         """
         limit = quantities.size("max_size", max_size)
         age, grace = quantities.seconds("older_than", older_than), quantities.seconds("grace", grace)
-        result = self._act("gc", max_size=limit, older_than=age, grace=grace, dry_run=bool(dry_run))
+        superseded = quantities.seconds("superseded", superseded)
+        result = self._act("gc", max_size=limit, older_than=age, superseded=superseded, grace=grace, dry_run=bool(dry_run))
         if limit is not None and result["bytes"] > limit:
             warn(f"what has to stay takes {result['bytes']:,} bytes, which is more than max_size")
         return result
