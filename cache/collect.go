@@ -56,7 +56,7 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection
 const tidyPatience = time.Hour
 
 // Tidy deletes the small files that would pile up in a cache that is never collected: the leases, claims and
-// staged files of dead processes, and old records of jobs. It reads no manifest, and deletes no part.
+// staged files of dead processes, old records of jobs, and old plans. It reads no manifest, and deletes no part.
 func (c *Cache) Tidy(ctx context.Context) error {
 	_, err := c.planAndDelete(ctx, alongside, func(ctx context.Context, now clock) (*deletePlan, error) {
 		inv, err := c.beginInventory(ctx, now, tidyPatience)

@@ -123,6 +123,12 @@ func (p *deletePlan) unref(d *datasetState) (freed int64) {
 	return freed
 }
 
+// dropMemos adds the memos of sources that have no dataset left.
+func (p *deletePlan) dropMemos() {
+	remains := func(id ID) bool { return p.leased[string(id)] || (p.datasets[id] != nil && !p.dropped[id]) }
+	p.otherFiles = append(p.otherFiles, orphanMemos(p.memos, remains)...)
+}
+
 // dropContent adds the inventory's content that nothing needs. It also adds the units and the reports of
 // damage that are about such content, or, if the inventory has all content, about any that is missing.
 func (p *deletePlan) dropContent(hasAll bool) {
@@ -175,6 +181,7 @@ func (s *surveyor) planCollection(ctx context.Context, policy Policy, now clock)
 		return nil, inv.damagedName
 	}
 
+	p.dropMemos()
 	p.dropContent(true)
 	p.report.Bytes = p.size
 	for r := range inv.claimed {
@@ -190,7 +197,7 @@ func (s *surveyor) planCollection(ctx context.Context, policy Policy, now clock)
 	return p, nil
 }
 
-// dropLeftovers adds the leases, claims and staged files of dead processes, and old records of jobs.
+// dropLeftovers adds the leases, claims and staged files of dead processes, and the files that have expired.
 func (p *deletePlan) dropLeftovers(grace time.Duration) {
 	leftover := func(e storage.Entry) {
 		p.otherFiles, p.report.Leftovers = append(p.otherFiles, e.Name), p.report.Leftovers+1

@@ -2,16 +2,13 @@ package cache
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage"
-	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // inventory is a collector's snapshot of the cache. It leaves out files that flightsrv does not name.
@@ -39,6 +36,7 @@ type inventory struct {
 	// The files of each dataset, also of deleted ones.
 	pointers map[ID][]string // those that go before its manifest
 	records  map[ID][]string // those that go after it, so that a deletion that stops loses no evidence of its use
+	memos    []memoFile
 
 	content map[ref]contentFile
 	damaged map[string]storage.Entry // the reports of damaged parts
@@ -156,7 +154,7 @@ func (s *surveyor) takeInventory(ctx context.Context, now clock) (*inventory, er
 		inv.deadStreams, inv.abandoned, inv.removed = nil, nil, nil
 		return inv, nil
 	}
-	for _, list := range []func(context.Context, *inventory) error{s.listPointers, s.listRecords, s.listAllContent, s.listExpired} {
+	for _, list := range []func(context.Context, *inventory) error{s.listAttached, s.listRecords, s.listAllContent, s.listExpired} {
 		if err := list(ctx, inv); err != nil {
 			return nil, err
 		}
@@ -164,22 +162,34 @@ func (s *surveyor) takeInventory(ctx context.Context, now clock) (*inventory, er
 	return inv, nil
 }
 
-// listPointers lists the files of datasets whose names cannot be told from an id.
-func (s *surveyor) listPointers(ctx context.Context, inv *inventory) error {
-	err := s.index.updateKeys(ctx)
+// listAttached lists those files of datasets whose names do not follow from an id alone.
+func (s *surveyor) listAttached(ctx context.Context, inv *inventory) error {
+	if err := s.index.updateKeys(ctx); err != nil {
+		return err
+	}
 	for key, p := range s.index.keys {
 		inv.pointers[p.ID] = append(inv.pointers[p.ID], keyFile(Key(key)))
 	}
+	plans, err := s.listPlans(ctx)
+	if err != nil {
+		return err
+	}
+	for id, entries := range plans {
+		for _, e := range entries {
+			inv.records[id] = append(inv.records[id], e.Name)
+		}
+	}
+	inv.memos, err = s.listMemos(ctx)
 	return err
 }
 
-// listFilesOf is listPointers and listRecords for one dataset. It gives records that may not exist, to save listing them.
+// listFilesOf is listAttached and listRecords for one dataset. It gives records that may not exist, to save listing them.
 func (s *surveyor) listFilesOf(ctx context.Context, inv *inventory, id ID) error {
 	inv.records[id] = []string{originFile(id), unindexedFile(id)}
 	for _, suffix := range useSuffixes {
 		inv.records[id] = append(inv.records[id], useFile(id, suffix))
 	}
-	return s.listPointers(ctx, inv)
+	return s.listAttached(ctx, inv)
 }
 
 // listRecords lists the files that are named by ids, and finds from them how each dataset has been used.
@@ -216,108 +226,24 @@ func (s *surveyor) listRecords(ctx context.Context, inv *inventory) error {
 	return err
 }
 
+// planLife is how long a saved plan is kept while nothing uses its dataset. Some are saved for each epoch.
+const planLife = 30 * 24 * time.Hour
+
 func (c *Cache) listExpired(ctx context.Context, inv *inventory) error {
 	jobs, err := c.oldJobs(ctx, inv.now)
 	if inv.expired = append(inv.expired, jobs...); err != nil {
 		return err
 	}
-	return c.listScopes(ctx, inv)
-}
-
-func (s *surveyor) listAllContent(ctx context.Context, inv *inventory) (err error) {
-	for _, folder := range contentFolders {
-		entries, err := s.store.List(ctx, folder.name)
-		if err != nil {
-			return err
-		}
+	plans, err := c.listPlans(ctx)
+	if err != nil {
+		return err
+	}
+	for id, entries := range plans {
 		for _, e := range entries {
-			inv.addContent(e.Name, e.Size)
-		}
-	}
-	if inv.damaged, err = s.listHashes(ctx, damagedDir, ""); err != nil {
-		return err
-	}
-	return s.listUnits(ctx, inv, func(int) bool { return true })
-}
-
-// How many more units a deletion of some content reads than it deletes files, in a bucket and in a directory.
-const spareUnitsRemote, spareUnitsLocal = 32, 10_000
-
-// listContent is listAllContent for some files. Only reading every unit shows which ones list them. If that would
-// cost much more than the deletion, the units are left to Collect; one whose parts are gone does no harm.
-// They are read in any case if the files may be the pieces of a map that is running.
-func (s *surveyor) listContent(ctx context.Context, inv *inventory, files []string, hasPieces func() bool) (err error) {
-	for _, name := range files {
-		inv.addContent(name, 0)
-	}
-	if inv.damaged, err = s.listHashes(ctx, damagedDir, ""); err != nil {
-		return err
-	}
-	mayBeOwner := func(subject string) bool { return subject != "" && inv.datasets[ID(subject)] == nil }
-	if slices.ContainsFunc(slices.Collect(maps.Keys(inv.leased)), mayBeOwner) && hasPieces() {
-		return s.listUnits(ctx, inv, func(int) bool { return true })
-	}
-	limit := 2*len(files) + spareUnitsLocal
-	if s.IsRemote() {
-		limit = 2*len(files) + spareUnitsRemote
-	}
-	if inv.hasMoreContentThan(limit) { // then even listing the units costs too much
-		return nil
-	}
-	return s.listUnits(ctx, inv, func(units int) bool { return units <= limit })
-}
-
-func (inv *inventory) hasMoreContentThan(limit int) bool {
-	seen := make(map[ref]bool)
-	for _, d := range inv.datasets {
-		for _, l := range d.lists {
-			for _, r := range l.refs {
-				if seen[r] = true; len(seen) > limit {
-					return true
-				}
+			if inv.now.Sub(e.Modified) > planLife && !inv.leased[string(id)] {
+				inv.expired = append(inv.expired, e.Name)
 			}
 		}
 	}
-	return false
-}
-
-// listUnits reads the units if wanted accepts their number, and claims the pieces of running maps.
-func (s *surveyor) listUnits(ctx context.Context, inv *inventory, wanted func(units int) bool) error {
-	entries, err := s.store.List(ctx, unitsDir)
-	if err != nil || !wanted(len(entries)) {
-		return err
-	}
-	inv.units = make(map[digest]*unitState, len(entries))
-	var unread []digest
-	for _, e := range entries {
-		if stem := e.Name[len(unitsDir):]; isHash(stem) {
-			key := digestOf(stem)
-			if inv.units[key] = s.units[key]; s.units[key] == nil || !s.units[key].modified.Equal(e.Modified) {
-				inv.units[key], unread = &unitState{modified: e.Modified}, append(unread, key)
-			}
-		}
-	}
-	s.units = inv.units
-	var mu sync.Mutex
-	err = parallel.Requests(ctx, len(unread), func(ctx context.Context, i int) error {
-		key := Key(unread[i].String())
-		data, found, err := s.loadIfExists(ctx, unitFile(key))
-		u := parseUnit(key, data)
-		mu.Lock()
-		defer mu.Unlock()
-		if state := inv.units[unread[i]]; !found {
-			delete(inv.units, unread[i])
-		} else if u != nil {
-			state.parts, state.keeps, state.owner = lease.SetOf(hashesOf(u.Parts)...), lease.SetOf(u.Keeps...), u.Owner
-		}
-		return err
-	})
-	for _, u := range inv.units {
-		if u.owner != "" && inv.leased[string(u.owner)] {
-			for _, part := range u.parts {
-				inv.claimed[part] = true
-			}
-		}
-	}
-	return err
+	return c.listScopes(ctx, inv)
 }

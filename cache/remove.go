@@ -119,6 +119,7 @@ func (s *surveyor) deleteRemoved(ctx context.Context, id ID) (gone bool, _ error
 			return nil, err
 		}
 		p.drop(d, protocol.Removed)
+		p.dropMemos()
 		if p.checkManifests() != nil {
 			return p, nil
 		}
