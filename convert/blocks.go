@@ -30,6 +30,7 @@ func (p *blockPair) swap() {
 type blockCutter struct {
 	fields  []schema.Field
 	workers int
+	isSmall bool                    // its rows are unlikely to fill a block
 	out     chan<- []*vector.Vector // unbuffered, so once it accepts one block, its reader is done with the other
 
 	*blockPair
@@ -58,7 +59,7 @@ func (c *blockCutter) add(ctx context.Context, columns []fromarrow.Reader, lo, h
 			if err := c.flush(ctx); err != nil {
 				return err
 			}
-		} else if c.isNew && c.weight >= vector.BlockBytes/16 { // growing step by step would take twice the memory
+		} else if c.isNew && !c.isSmall && c.weight >= vector.BlockBytes/16 { // growing step by step would take twice the memory
 			c.isNew = false
 			for _, v := range c.filling {
 				v.Reserve(float64(vector.BlockBytes) / float64(c.weight))

@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,12 +70,7 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 // convertListed is convertHashed, for files that are not hashed yet.
 func (c *Converter) convertListed(ctx context.Context, in *input, o Options) (none protocol.Description, err error) {
 	// The real key needs the hashes. A key of the listing lets concurrent requests share the hashing too.
-	// It has the versions of all readers, since only a file's bytes decide its format.
-	listing := []string{c.readers.Versions(), fmt.Sprintf("%q", in.Classes)}
-	for _, f := range in.Files {
-		listing = append(listing, cmp.Or(remoteFingerprint(f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path)), fmt.Sprintf("%q %q", f.Folder, f.Placement))
-	}
-	listed := o.key(append(listing, in.linkKeys(o)...)...)
+	listed := in.listingKey(o, c.readers)
 	if err := o.claim(ctx, listed); err != nil {
 		return none, err
 	}

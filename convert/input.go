@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -69,11 +70,30 @@ func (in *input) identity(i int) string {
 }
 
 func (in *input) key(o Options) cache.Key {
-	identities := units.PathKeys(in.Files)
-	for i, fromPath := range identities {
-		identities[i] = fmt.Sprintf("%s %q", in.identity(i), fromPath)
-	}
-	return o.key(slices.Concat(identities, []string{fmt.Sprintf("%q", in.Classes)}, in.linkKeys(o))...)
+	return o.keyOfAll(func(yield func(string) bool) {
+		for i, fromPath := range units.PathKeys(in.Files) {
+			if !yield(fmt.Sprintf("%s %q", in.identity(i), fromPath)) {
+				return
+			}
+		}
+		if yield(fmt.Sprintf("%q", in.Classes)) {
+			slices.Values(in.linkKeys(o))(yield)
+		}
+	})
+}
+
+// listingKey is a key that needs no hashes. It has the versions of all readers, since only a file's bytes decide its format.
+func (in *input) listingKey(o Options, readers format.Registry) cache.Key {
+	return o.keyOfAll(func(yield func(string) bool) {
+		more := yield(readers.Versions()) && yield(fmt.Sprintf("%q", in.Classes))
+		for i := 0; more && i < len(in.Files); i++ {
+			f := &in.Files[i]
+			more = yield(cmp.Or(remoteFingerprint(*f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path))) && yield(fmt.Sprintf("%q %q", f.Folder, f.Placement))
+		}
+		if more {
+			slices.Values(in.linkKeys(o))(yield)
+		}
+	})
 }
 
 // linkKeys returns what else the rows depend on, if they name files. An exclusion can leave out a row whose file is not listed.

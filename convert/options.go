@@ -1,8 +1,12 @@
 package convert
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -116,7 +120,11 @@ func (o Options) check(formats source.Formats) (*reading.Rules, error) {
 }
 
 // key returns the cache key of these options and some inputs.
-func (o Options) key(inputs ...string) cache.Key {
+func (o Options) key(inputs ...string) cache.Key { return o.keyOfAll(slices.Values(inputs)) }
+
+// keyOfAll is key for at least one input. It holds only one at a time, since there may be millions.
+func (o Options) keyOfAll(inputs iter.Seq[string]) cache.Key {
+	var more []string
 	o.Query, o.QueryVersion, o.Exclude = "", "", nil // the inputs already depend on them
 	o.Files = maps.Clone(o.Files)
 	for column, folders := range o.Files { // likewise, and a folder that is moved keeps its key
@@ -127,13 +135,13 @@ func (o Options) key(inputs ...string) cache.Key {
 		o.Like = protocol.Choice(fields)
 	}
 	if stated, _ := json.Marshal(o.stated); string(stated) != "{}" {
-		inputs = append(slices.Clip(inputs), string(stated))
+		more = append(more, string(stated))
 	}
 	if o.OnError == "raise" {
 		o.OnError = ""
 	}
 	if o.Resize != nil { // earlier releases left boxes, points and declared sizes as they were
-		inputs = append(slices.Clip(inputs), "annotations follow")
+		more = append(more, "annotations follow")
 	}
 	recipe := struct {
 		Version     int
@@ -142,7 +150,19 @@ func (o Options) key(inputs ...string) cache.Key {
 		DType       string
 		Compression part.Compression `json:",omitempty"`
 		protocol.Reading
-	}{version, inputs, o.Shapes, o.DType, o.compression(), o.Reading}
+	}{version, []string{}, o.Shapes, o.DType, o.compression(), o.Reading}
 	data, _ := json.Marshal(recipe) // nothing in it can fail to encode, and maps come out sorted
-	return cache.NewKey(data)
+	at, sum := bytes.IndexByte(data, '['), sha256.New()
+	sum.Write(data[:at])
+	separator := []byte("[")
+	for _, some := range []iter.Seq[string]{inputs, slices.Values(more)} {
+		for input := range some {
+			quoted, _ := json.Marshal(input)
+			sum.Write(separator)
+			sum.Write(quoted)
+			separator[0] = ','
+		}
+	}
+	sum.Write(data[at+1:])
+	return cache.Key(hex.EncodeToString(sum.Sum(nil)))
 }

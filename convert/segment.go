@@ -46,7 +46,8 @@ func (w *segmentWriter) run(ctx context.Context) error {
 	if !isReused {
 		pair = &blockPair{}
 	}
-	cutter := &blockCutter{fields: w.fields, workers: resources.Workers, out: blocks, blockPair: pair}
+	cutter := &blockCutter{fields: w.fields, workers: resources.Workers, out: blocks, blockPair: pair,
+		isSmall: w.segment.Size < vector.BlockBytes/2 && (w.segment.Members != nil || w.unit.isCopied())}
 	group.Go(func() error {
 		if err := w.read(ctx, resources, cutter, places); err != nil {
 			return err

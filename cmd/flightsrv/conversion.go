@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -55,7 +54,7 @@ func (a *app) applyProcessFlags(c conversionFlags) (err error) {
 		return fault.Invalid.Errorf("--connection: %w", err)
 	}
 	a.memory = cmp.Or(c.memory, defaultMemory())
-	debug.SetMemoryLimit(a.memory)
+	limitMemory(a.memory)
 	return nil
 }
 

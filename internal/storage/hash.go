@@ -4,24 +4,30 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"io"
 	"os"
+	"sync"
 )
+
+const chunkBytes, hashBufferBytes = 8 << 20, 32 << 10
+
+// A source may have millions of small files.
+var hashBuffers = sync.Pool{New: func() any { return new([hashBufferBytes]byte) }}
 
 // Hash returns the SHA-256 of all that r gives, in hex. If progress is not nil, it is called with
 // the size of each chunk.
 func Hash(ctx context.Context, r io.Reader, progress func(bytes int64)) (string, error) {
-	digest := sha256.New()
+	digest, buffer := sha256.New(), hashBuffers.Get().(*[hashBufferBytes]byte)
+	defer hashBuffers.Put(buffer)
 	for ctx.Err() == nil {
-		n, err := io.CopyN(digest, r, 8<<20)
+		n, err := io.CopyBuffer(digest, io.LimitReader(r, chunkBytes), buffer[:])
 		if progress != nil {
 			progress(n)
 		}
-		if errors.Is(err, io.EOF) {
-			return hex.EncodeToString(digest.Sum(nil)), nil
-		} else if err != nil {
+		if err != nil {
 			return "", err
+		} else if n < chunkBytes {
+			return hex.EncodeToString(digest.Sum(nil)), nil
 		}
 	}
 	return "", ctx.Err()

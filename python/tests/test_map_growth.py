@@ -1,7 +1,8 @@
 """A map of a folder of samples, whose parts are small."""
 
-import flightsrv
 import numpy as np
+
+import flightsrv
 
 
 def test_small_parts_share_pieces_and_a_new_file_is_mapped_with_its_neighbours(tmp_path):

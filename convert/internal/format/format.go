@@ -24,7 +24,9 @@ type Reader struct {
 
 	// Survey looks at a file before any is converted. It is nil if there is nothing to learn.
 	Survey func(ctx context.Context, f source.File, s Surveyor) (*Survey, error)
-	// Units groups all the source's files of this format. It is nil if a file never holds many rows.
+	// A format whose files may hold many rows has one of these two. Unit is for a file that needs no other.
+	// Units gets all the source's files of the format.
+	Unit  func(File, *reading.Rules) (Unit, error)
 	Units func(files []File, r *reading.Rules) ([]Unit, error)
 
 	// Options lists those that it takes, of the options that only some formats do. It is nil if package text reads the format.
@@ -85,13 +87,14 @@ func Table(f source.Format, schemaOf func(local string, r *reading.Rules) (*arro
 		return s, s.SetFields(declared, v.Rules)
 	}
 	unit := func(f File, r *reading.Rules) (Unit, error) {
+		path, size := f.Path, f.Size
 		return f.Unit(func(local string) ([]Segment, error) {
 			declared, err := schemaOf(local, r)
 			readAll := func(_ context.Context, _ Resources, emit Emit) error { return read(local, r, emit) }
-			return []Segment{{Path: f.Path, Schema: declared, Size: f.Size, Read: readAll}}, err
+			return []Segment{{Path: path, Schema: declared, Size: size, Read: readAll}}, err
 		}), nil
 	}
-	return Reader{Format: f, Survey: survey, Units: EachFile(unit)}
+	return Reader{Format: f, Survey: survey, Unit: unit}
 }
 
 func stopAtARow(columns []arrow.Array, _ float64) error {
@@ -111,12 +114,12 @@ func Text(f source.Format, syntax text.Syntax) Reader {
 		scanned, err := s.Scan(ctx, f.Local, syntax, s.Progress)
 		return &Survey{Text: scanned}, err
 	}
-	return Reader{Format: f, Survey: survey, Units: EachFile(TextUnit)}
+	return Reader{Format: f, Survey: survey, Unit: TextUnit}
 }
 
 // TextUnit returns the unit of a file whose survey is that of a Text reader.
 func TextUnit(f File, r *reading.Rules) (Unit, error) {
-	t, spans := f.Table, f.Text.Spans
+	t, spans, path, size := f.Table, f.Text.Spans, f.Path, f.Size
 	f.Empty, f.Segments = f.Text.Rows+f.Text.Skipped == 0, len(spans)
 	if err := f.SetFields(t.Schema, r); err != nil {
 		return Unit{}, err
@@ -125,8 +128,8 @@ func TextUnit(f File, r *reading.Rules) (Unit, error) {
 		reader, segments := t.Open(local), make([]Segment, len(spans))
 		for i, span := range spans {
 			segments[i] = Segment{
-				Path: f.Path, Schema: t.Schema, FirstRow: span.FirstRow, Gaps: Gaps{f.Path, span.Gaps}, Memory: 4 * BatchBytes, Close: reader.Close,
-				Size: int64(float64(f.Size) * float64(span.End-span.Start) / float64(spans[len(spans)-1].End+1)),
+				Path: path, Schema: t.Schema, FirstRow: span.FirstRow, Gaps: Gaps{path, span.Gaps}, Memory: 4 * BatchBytes, Close: reader.Close,
+				Size: int64(float64(size) * float64(span.End-span.Start) / float64(spans[len(spans)-1].End+1)),
 				Read: func(ctx context.Context, with Resources, emit Emit) error {
 					return reader.Read(ctx, i, with.Scratch, emit)
 				},

@@ -127,16 +127,18 @@ type File struct {
 }
 
 // Unit returns the unit of this file alone. open must give as many segments as the survey states.
+// It is kept for the whole conversion, so it should not refer to f, which is large.
 func (f File) Unit(open func(local string) ([]Segment, error)) Unit {
 	u := Unit{Path: f.Path, Files: []int{f.Index}, Size: f.Size, Empty: f.Empty, Fields: f.Fields, Segments: f.Segments, Cells: f.Cells}
+	path, count := f.Path, f.Segments
 	u.Open = func(locals []string) (segments []Segment, _ error) {
 		err := fault.Invalid.Guard(func() (err error) {
-			if segments, err = open(locals[0]); err == nil && len(segments) != f.Segments {
+			if segments, err = open(locals[0]); err == nil && len(segments) != count {
 				return storage.ErrChanged
 			}
 			return err
 		})
-		return segments, source.Error(f.Path, err)
+		return segments, source.Error(path, err)
 	}
 	return u
 }

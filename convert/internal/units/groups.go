@@ -58,8 +58,9 @@ func (b *Builder) sizeOf(row []int) (bytes int64) {
 // cutGroups cuts a set by its rows' paths, so that a change to a file leaves the other groups as they are.
 // All the rows of a group get the same columns from their folders.
 func (b *Builder) cutGroups(shared *sampleSchema, set sampleRows, limit int64) (groups []*sampleGroup) {
+	items := make([]cut.Item, 0, len(set.rows))
 	for start := 0; start < len(set.rows); {
-		var items []cut.Item
+		items = items[:0]
 		for previous := b.placeOf(set, set.rows[start]); start+len(items) < len(set.rows); {
 			row := set.rows[start+len(items)]
 			place := b.placeOf(set, row)

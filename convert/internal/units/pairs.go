@@ -26,6 +26,7 @@ func (b *Builder) pair(samples []int) (set sampleRows, _ error) {
 	}
 	set.names = slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(isTarget[a]-isTarget[b], strings.Compare(a, b)) })
 	if len(set.names) == 1 {
+		set.rows = make([][]int, 0, len(samples))
 		for n := range samples {
 			set.rows = append(set.rows, samples[n:n+1])
 		}

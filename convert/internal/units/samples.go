@@ -62,7 +62,7 @@ func (b *Builder) placeOf(set sampleRows, row []int) *source.File {
 
 // sampleSets returns the rows of a source in which each file is a row, or a cell of one.
 func (b *Builder) sampleSets(ctx context.Context, example source.File) ([]sampleRows, error) {
-	var samples, tables []int
+	samples, tables := make([]int, 0, len(b.Files)), []int(nil)
 	for i, f := range b.Files {
 		switch {
 		case f.IsMetadata:

@@ -14,23 +14,24 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// settleText gives each file with a survey of text its Table. The types come from all those files together.
-func (b *Builder) settleText(files []format.File) error {
+// settleText returns the Table of each file that has a survey of text, and nil for the others. The types come from all those files together.
+func (b *Builder) settleText() (byFile []*text.Table, _ error) {
 	var tables []*text.Table
-	for i, f := range files {
-		if f.Text != nil {
-			files[i].Table = &text.Table{Path: f.Path, Survey: f.Text}
-			tables = append(tables, files[i].Table)
+	byFile = make([]*text.Table, len(b.Files))
+	for i, s := range b.Surveys {
+		if s.Text != nil {
+			byFile[i] = &text.Table{Path: b.Files[i].Path, Survey: s.Text}
+			tables = append(tables, byFile[i])
 		}
 	}
 	if err := b.checkOptions(len(tables) > 0); err != nil {
-		return err
+		return nil, err
 	}
 	isJSON := func(t *text.Table) bool { return t.Survey.JSON != nil }
 	if option := b.Rules.OptionFor("JSON"); option != "" && !slices.ContainsFunc(tables, isJSON) {
-		return source.Errorf(files[0].Path, "it is not JSON, so %s does not apply; leave that out", fault.Option(option))
+		return nil, source.Errorf(b.Files[0].Path, "it is not JSON, so %s does not apply; leave that out", fault.Option(option))
 	}
-	return text.InferTypes(tables, b.Rules)
+	return byFile, text.InferTypes(tables, b.Rules)
 }
 
 // checkSkippedLines fails if an option that skips a footer, or lines after the header, is needed for some files, and would

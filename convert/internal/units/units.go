@@ -5,8 +5,10 @@ package units
 import (
 	"context"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
@@ -35,23 +37,30 @@ type Builder struct {
 	scratch *os.File // holds the copies of tables that name files
 }
 
-// PathKeys returns, for each file, all that its rows take from its path. It is part of a conversion's key.
-func PathKeys(files []source.File) []string {
-	keys, schemas := make([]string, len(files)), schemaFiles(files)
-	for i, f := range files {
-		if kind := f.Format.Kind; f.Named {
-			continue // named.Keys has its name
-		} else if f.IsMetadata || (!f.Format.IsTable() && kind != source.Archive && kind != source.Schema) {
-			keys[i] = fmt.Sprintf("%q %q", f.Folder+"/"+filepath.Base(f.Path), f.Placement)
-		} else {
-			columns, _ := source.Keys(f.Folder)
-			keys[i] = fmt.Sprintf("%q %q", columns, f.Split)
-		}
-		if n, found := schemas[i]; found {
-			keys[i] += fmt.Sprintf(" schema %d", n)
+// PathKeys yields, for each file, all that its rows take from its path. It is part of a conversion's key.
+func PathKeys(files []source.File) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		schemas := schemaFiles(files)
+		for i, f := range files {
+			key := pathKey(f)
+			if n, found := schemas[i]; found && !f.Named {
+				key += fmt.Sprintf(" schema %d", n)
+			}
+			if !yield(i, key) {
+				return
+			}
 		}
 	}
-	return keys
+}
+
+func pathKey(f source.File) string {
+	if kind := f.Format.Kind; f.Named {
+		return "" // named.Keys has its name
+	} else if f.IsMetadata || (!f.Format.IsTable() && kind != source.Archive && kind != source.Schema) {
+		return fmt.Sprintf("%q %q", f.Folder+"/"+filepath.Base(f.Path), f.Placement)
+	}
+	columns, _ := source.Keys(f.Folder)
+	return fmt.Sprintf("%q %q", columns, f.Split)
 }
 
 // schemaFiles maps a file's index to the index of its SchemaFile.
@@ -149,29 +158,37 @@ func (b *Builder) tableUnits() (units []format.Unit, _ error) {
 	if source.IsPerFile(b.Rules.Reading) && b.Files[0].Format.Kind != source.Archive {
 		return nil, source.Errorf(b.Files[0].Path, "it is a table, which cannot be one row; leave out %s", fault.Option("per_file"))
 	}
-	files := make([]format.File, len(b.Files))
-	for i, f := range b.Files {
-		files[i] = format.File{File: f, Survey: *b.Surveys[i], Index: i}
-	}
-	for i, n := range schemaFiles(b.Files) {
-		files[i].Cells = files[n].Cells
-	}
-	if err := b.settleText(files); err != nil {
+	tables, err := b.settleText()
+	if err != nil {
 		return nil, err
 	}
-	byReader := make(map[*format.Reader][]format.File)
-	for _, f := range files {
+	units = make([]format.Unit, 0, len(b.Files))
+	schemas, together := schemaFiles(b.Files), make(map[*format.Reader][]format.File)
+	for i := range b.Files {
+		f := format.File{File: b.Files[i], Survey: *b.Surveys[i], Index: i, Table: tables[i]}
+		if n, found := schemas[i]; found {
+			f.Cells = b.Surveys[n].Cells
+		}
 		switch reader := b.Readers.Reader(f.Format); {
 		case f.Format.Kind == source.Schema:
 		case f.Size == 0 && f.Format.Kind != source.Text && b.Readers.ByPath(f.Path, b.Rules.Reading).Name != "": // such a file has at least a header
 			return nil, source.Errorf(f.Path, "it is empty, so its writing or its download has failed; write it again, or leave it out with %s", fault.Option("exclude"))
 		case f.Size == 0 && b.Rules.Stated == nil:
 			b.Warn(fault.Textf("source %q has no bytes, and is left out", f.Path))
+		case reader.Unit == nil:
+			together[reader] = append(together[reader], f)
 		default:
-			byReader[reader] = append(byReader[reader], f)
+			u, err := reader.Unit(f, b.Rules)
+			if err != nil {
+				return nil, source.Error(f.Path, err)
+			}
+			if n := len(units) - 1; n >= 0 && reflect.DeepEqual(u.Fields, units[n].Fields) {
+				u.Fields = units[n].Fields // it saves memory
+			}
+			units = append(units, u)
 		}
 	}
-	for reader, files := range byReader {
+	for reader, files := range together {
 		more, err := reader.Units(files, b.Rules)
 		if err != nil {
 			return nil, err

@@ -136,6 +136,9 @@ func (s *search) withMembers(files []source.File) ([]source.File, error) {
 }
 
 func (s *search) unpacked(files []source.File, keepsTars bool) (all []source.File, _ error) {
+	if !slices.ContainsFunc(files, s.isArchive) {
+		return files, nil
+	}
 	for _, f := range files {
 		if !s.isArchive(f) || (keepsTars && !source.IsZip(f.Path)) {
 			all = append(all, f)

@@ -83,7 +83,7 @@ func (s *search) findCOCO(all, listed []source.File, patterns []string) (_ []sou
 	setFolders(all, patterns, s.Reading)
 	finder, documents := splits.Finder{Reading: s.Reading, Warn: s.warn}, all
 	if err = finder.Mark(all, patterns); err == nil && splits.IsChosen(s.Reading.Split) {
-		documents, err = finder.Take(all, patterns)
+		documents, err = finder.Take(slices.Clone(all), patterns)
 	}
 	if err == nil {
 		err = s.checkOnePerSplit(documents, patterns)

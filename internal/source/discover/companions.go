@@ -57,7 +57,7 @@ var splitLists = map[string]string{"validation_list.txt": "validation", "testing
 // markListed sets the samples' folders, and their splits from such lists, and drops the lists. It returns nil if the source has none.
 func (s *search) markListed(files []source.File, patterns []string) ([]source.File, error) {
 	isList := func(f source.File) bool { return splitLists[path.Base(f.Path)] != "" }
-	lists := slices.DeleteFunc(slices.Clone(files), func(f source.File) bool { return !isList(f) })
+	lists := chosen(files, isList)
 	if len(lists) != len(splitLists) || source.Parent(lists[0].Path) != source.Parent(lists[1].Path) || s.Reading.Split == protocol.Off {
 		return nil, nil
 	}

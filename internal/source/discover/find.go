@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -160,7 +161,11 @@ func (s *search) listAll(patterns []string, logs *tablelog.Reader) (all []source
 		}
 		hasExcluded[i] = s.excluded.count > before
 	}
-	keepsTars, err := s.areShards(slices.Concat(listed...)) // a shell makes each shard a pattern
+	var archives []source.File // of all the patterns, since a shell makes each shard a pattern
+	for _, files := range listed {
+		archives = append(archives, chosen(files, s.isArchive)...)
+	}
+	keepsTars, err := s.areShards(archives)
 	if err != nil {
 		return nil, err
 	}
@@ -181,15 +186,28 @@ func (s *search) listAll(patterns []string, logs *tablelog.Reader) (all []source
 		} else if len(files) == 0 && !s.excludes(pattern) { // a source that is itself excluded may come from a shell's glob
 			s.warn("all of the source %q is excluded", pattern)
 		}
-		for _, f := range files {
-			f.Pattern = i
-			all = append(all, f)
+		for n := range files {
+			files[n].Pattern = i
 		}
+		listed[i] = files
+	}
+	if all = listed[0]; len(listed) > 1 {
+		all = slices.Concat(listed...)
 	}
 	if len(all) == 0 {
 		return nil, fault.Invalid.Errorf("every source is excluded; give %s a narrower glob", fault.Option("exclude"))
 	}
 	return all, s.checkNotUnpacked(all)
+}
+
+// chosen returns a copy of a few of the files.
+func chosen(files []source.File, isWanted func(source.File) bool) (wanted []source.File) {
+	for _, f := range files {
+		if isWanted(f) {
+			wanted = append(wanted, f)
+		}
+	}
+	return wanted
 }
 
 func (s *search) list(pattern string) ([]source.File, error) {
@@ -208,43 +226,52 @@ func (s *search) listOuter(pattern string) (files []source.File, _ error) {
 	}
 	paths, err := s.expand(pattern)
 	slices.Sort(paths)
+	files = slices.Grow(files, len(paths))
 	for _, path := range slices.Compact(paths) { // ** matches both a folder and its files
 		files = append(files, source.File{Path: path, Format: s.formatOf(path)})
 	}
 	return files, err
 }
 
-// withoutRepeats keeps the first of several paths to one file.
+// withoutRepeats keeps the first of several paths to one file. Like the other steps, it works in place, since there may be millions.
 //
 // Links that share a target outside the source are separate files, because Hugging Face's cache links
 // equal shards to one blob. Links to a sample are separate too, because it may belong to two classes.
 func (s *search) withoutRepeats(files []source.File) (kept []source.File) {
 	entries, folders := make([]string, len(files)), make(map[string]string)
-	isEntry := make(map[string]bool)
+	isTaken := make(map[string]bool, len(files)) // it has every entry
 	for i, f := range files {
 		if entries[i] = f.Path; f.IsLocal() {
 			folder, name := filepath.Dir(f.Path), filepath.Base(f.Path)
 			if folders[folder] == "" {
 				folders[folder] = source.FollowLinks(folder)
 			}
-			entries[i] = filepath.Join(folders[folder], name)
+			if folders[folder] != folder {
+				entries[i] = filepath.Join(folders[folder], name)
+			}
 		}
-		isEntry[entries[i]] = true
+		isTaken[entries[i]] = false
 	}
-	seen := make(map[string]bool)
+	kept = files[:0]
 	for i, f := range files {
 		identity := entries[i]
 		if f.IsLocal() && !f.Format.IsSample(s.Reading) {
-			target := source.FollowLinks(identity)
-			if s.targets[f.Path] = target; isEntry[target] {
+			target := identity
+			if _, err := os.Readlink(identity); err == nil {
+				target = source.FollowLinks(identity)
+			}
+			if target != f.Path {
+				s.targets[f.Path] = target
+			}
+			if _, isEntry := isTaken[target]; isEntry {
 				identity = target
 			}
 		}
-		if seen[identity] {
+		if isTaken[identity] {
 			s.warn("%q is named twice, and is read once", f.Path)
 			continue
 		}
-		seen[identity], kept = true, append(kept, f)
+		isTaken[identity], kept = true, append(kept, f)
 	}
 	return kept
 }
@@ -252,6 +279,7 @@ func (s *search) withoutRepeats(files []source.File) (kept []source.File) {
 // keepLive leaves out the files that a table's log marks as stale, even if they are reached through a link.
 func (s *search) keepLive(files []source.File, patterns []string, logs *tablelog.Reader) (live []source.File, _ error) {
 	var firstStale error
+	live = files[:0]
 	for _, f := range files {
 		log, err := logs.StaleIn(f.Path, f.Format)
 		if target := cmp.Or(s.targets[f.Path], f.Path); err == nil && log == "" && target != f.Path {
@@ -276,7 +304,9 @@ func (s *search) keepLive(files []source.File, patterns []string, logs *tablelog
 func (s *search) withSchemas(files []source.File) ([]source.File, error) {
 	seen := make(map[string]bool)
 	for _, f := range files {
-		seen[f.Path] = true
+		if s.formatOf(f.Path).Kind == source.Schema {
+			seen[f.Path] = true
+		}
 	}
 	for _, f := range files {
 		path := source.TableFolder(f.Path) + "/" + f.Format.SchemaFile

@@ -82,9 +82,6 @@ func (s *search) walk(path, inside string, above []fs.FileInfo) ([]string, error
 	}
 	info, err := os.Stat(path)
 	if err != nil || !info.IsDir() {
-		if len(above) > 0 {
-			err = nil // Identify names the file, rather than its folder
-		}
 		return []string{path}, err
 	}
 	if slices.ContainsFunc(above, func(dir fs.FileInfo) bool { return os.SameFile(dir, info) }) {
@@ -101,7 +98,12 @@ func (s *search) walk(path, inside string, above []fs.FileInfo) ([]string, error
 		if s.excludes(child) || (holdsFiles && s.skip(child)) || s.ignores(child, steps, holdsFiles) {
 			continue
 		}
-		found, err := s.walk(child, steps, append(above, info))
+		var found []string
+		if holdsFiles {
+			found, err = s.walk(child, steps, append(above, info))
+		} else {
+			found, err = []string{child}, s.Allow(child) // Identify reports a file that cannot be read
+		}
 		if err != nil {
 			return nil, err
 		}

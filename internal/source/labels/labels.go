@@ -20,7 +20,7 @@ func Mark(files []source.File, r protocol.Reading) ([]string, error) {
 			described[source.Parent(f.Path)] = true
 		}
 	}
-	var samples []*source.File
+	samples := make([]*source.File, 0, len(files))
 	for i, f := range files {
 		folder := source.Parent(f.Path)
 		for folder != "" && !described[folder] {
@@ -72,6 +72,10 @@ func setClasses(samples []*source.File) {
 		}
 		if !restsDiffer {
 			c.rest = ""
+		}
+		if i > 0 && cuts[i] == cuts[i-1] { // a folder's files share one string
+			samples[i].Class = samples[i-1].Class
+			continue
 		}
 		_, samples[i].Class = source.Keys(filepath.Join(c.above, c.rest, c.below))
 	}

@@ -125,7 +125,7 @@ func pairingsOf(samples []*source.File) (pairings []pairing, arePairs bool) {
 			folders[f.Class], inputFolders[rest] = pairing{class: rest, role: role}, inputFolders[rest] || role == inputRole
 		}
 	}
-	inputs := make(map[pairing]bool)
+	pairings, targets := make([]pairing, 0, len(samples)), make(map[pairing]bool) // the inputs that the targets would have
 	for _, f := range samples {
 		folder := folders[f.Class]
 		isInSplit := splits.IsWord(folder.class)
@@ -134,12 +134,12 @@ func pairingsOf(samples []*source.File) (pairings []pairing, arePairs bool) {
 		}
 		stem, role := cutRoleStem(Stem(*f))
 		p := pairing{folder.class, stem, cmp.Or(folder.role, role, inputRole)}
-		pairings, inputs[p] = append(pairings, p), p.role == inputRole
+		if pairings = append(pairings, p); p.role != inputRole {
+			targets[pairing{p.class, p.stem, inputRole}] = true
+		}
 		arePairs = arePairs || (folder.role != "" && folder.role != inputRole && inputFolders[folder.class])
 	}
-	return pairings, arePairs || slices.ContainsFunc(pairings, func(p pairing) bool {
-		return p.role != inputRole && inputs[pairing{p.class, p.stem, inputRole}]
-	})
+	return pairings, arePairs || slices.ContainsFunc(pairings, func(p pairing) bool { return targets[p] })
 }
 
 var imageWord = regexp.MustCompile(`(?i)image|img`)

@@ -176,7 +176,7 @@ func usualNames(spelled []string) map[string]string {
 	return names
 }
 
-// Take returns the marked files of the chosen split, and the metadata that all splits share.
+// Take returns the marked files of the chosen split, and the metadata that all splits share. It overwrites files.
 func (s Finder) Take(files []source.File, patterns []string) ([]source.File, error) {
 	var names []string
 	hasSplits := make([]bool, len(patterns))
@@ -190,19 +190,19 @@ func (s Finder) Take(files []source.File, patterns []string) ([]source.File, err
 	if err != nil {
 		return nil, err
 	}
-	var kept, outside []source.File
+	kept, outside, example := files[:0], 0, ""
 	for _, f := range files {
 		switch {
 		case !hasSplits[f.Pattern] && !f.IsMetadata:
 			return nil, source.Error(patterns[f.Pattern], errNoSplits)
 		case f.Split == "" && !f.IsMetadata:
-			outside = append(outside, f)
+			outside, example = outside+1, cmp.Or(example, f.Path)
 		case f.Split == "" || slices.Contains(wanted, f.Split):
 			kept = append(kept, f)
 		}
 	}
-	if len(outside) > 0 {
-		s.Warn("files that are in no split are left out: %d, such as %q", len(outside), outside[0].Path)
+	if outside > 0 {
+		s.Warn("files that are in no split are left out: %d, such as %q", outside, example)
 	}
 	return kept, nil
 }

@@ -28,7 +28,7 @@ const (
 
 // Reader returns the reader of Parquet.
 func Reader() format.Reader {
-	return format.Reader{Survey: survey, Units: format.EachFile(unit), Format: source.Format{
+	return format.Reader{Survey: survey, Unit: unit, Format: source.Format{
 		Name: "parquet", Kind: source.Table, Version: 4, SchemaFile: schemaFile, InLakeTables: true,
 		Extensions: []string{".parquet", ".pq", ".parq"},
 		Magics:     [][]byte{[]byte(magic + "\x15")}, // a text file may start with PAR1
@@ -155,6 +155,7 @@ func survey(_ context.Context, f source.File, v format.Surveyor) (*format.Survey
 }
 
 func unit(f format.File, r *reading.Rules) (format.Unit, error) {
+	path, size := f.Path, f.Size
 	return f.Unit(func(local string) (segments []format.Segment, _ error) {
 		p, err := openFile(local, r)
 		if err != nil {
@@ -163,8 +164,8 @@ func unit(f format.File, r *reading.Rules) (format.Unit, error) {
 		var rows int64
 		for _, s := range p.segments {
 			segment := format.Segment{
-				Path: f.Path, Schema: p.schema, FirstRow: rows, Memory: sum(s.memoryOf),
-				Size: int64(float64(f.Size) * float64(s.rows) / float64(max(p.NumRows, s.rows, 1))),
+				Path: path, Schema: p.schema, FirstRow: rows, Memory: sum(s.memoryOf),
+				Size: int64(float64(size) * float64(s.rows) / float64(max(p.NumRows, s.rows, 1))),
 				Read: func(ctx context.Context, with format.Resources, emit format.Emit) error {
 					return p.read(ctx, s, with, emit)
 				},

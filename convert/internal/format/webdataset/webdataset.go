@@ -29,7 +29,7 @@ const KeyColumn = "__key__"
 
 // Reader returns the format's reader.
 func Reader() format.Reader {
-	return format.Reader{Survey: survey, Units: format.EachFile(unit),
+	return format.Reader{Survey: survey, Unit: unit,
 		Format: source.Format{Name: "tar", Kind: source.Archive, Version: 2, Alias: "webdataset",
 			Extensions: []string{".tar", ".tgz", ".tbz2", ".tbz", ".txz", ".tzst"}}}
 }

@@ -17,7 +17,7 @@ const expansion = 30
 
 // Reader returns the format's reader.
 func Reader() format.Reader {
-	return format.Reader{Survey: survey, Units: format.EachFile(unit),
+	return format.Reader{Survey: survey, Unit: unit,
 		Format:  source.Format{Name: "xlsx", Kind: source.Table, Version: 2, Extensions: []string{".xlsx", ".xlsm"}},
 		Options: []string{"sheet", "skip", "skip_after_header", "skip_footer", "header", "column_names", "null", "decimal", "dates", "keep_empty_rows"}}
 }
