@@ -1,5 +1,7 @@
 """A plain model of an epoch: lists of rows in memory, put in the order that docs/order.md defines."""
 
+import bisect
+import collections
 import functools
 import hashlib
 import itertools
@@ -8,6 +10,7 @@ import operator
 from dataclasses import dataclass
 
 WORD = 2**64 - 1
+GOLDEN = 0x9E3779B97F4A7C15
 
 
 def scramble(x):
@@ -17,7 +20,7 @@ def scramble(x):
 
 
 def derive(key, i):
-    return scramble(key + (i + 1) * 0x9E3779B97F4A7C15 & WORD)
+    return scramble(key + (i + 1) * GOLDEN & WORD)
 
 
 def below(word, n):
@@ -44,9 +47,19 @@ def permuted(items, key):
     return [items[at(i)] for i in range(len(items))]
 
 
+def held_by(blocks, rows):
+    """Returns the rows and the bytes of each block that has any of the sorted rows."""
+    held = [(rows[bisect.bisect_left(rows, lo) : bisect.bisect_left(rows, hi)], size) for lo, hi, size in blocks]
+    return [(inside, size) for inside, size in held if inside]
+
+
+def bytes_of(blocks):
+    return sum(size for *_, size in blocks)
+
+
 def windowed(rows, blocks, window, key):
     """Takes each block's first row, end and bytes. It leaves out pieces, so a window must hold any block."""
-    held = [(inside, size) for lo, hi, size in blocks if (inside := [row for row in rows if lo <= row < hi])]
+    held = held_by(blocks, rows)
     tape = [(row, b, held[b][1]) for b in permuted(range(len(held)), derive(key, 0)) for row in held[b][0]]
     mean = sum(size for _, size in held) // len(held)
     lanes = next((n for n in (16, 8, 4, 2) if window // n >= mean), 1)
@@ -66,6 +79,68 @@ def windowed(rows, blocks, window, key):
             mixed += permuted(members, derive(derive(key, number), 1))
         order[lane::lanes] = mixed
     return order
+
+
+def count_lanes(request, tables):
+    """Returns the lanes of order 2, or 0 if the rows come as in order 1. Takes the blocks of each source."""
+    window = request.get("shuffle_window", math.inf)
+    beyond = [blocks for blocks in tables if bytes_of(blocks) > window]
+    if request.get("order") != 2 or not request["shuffle"] or not beyond:
+        return 0
+    sizes = [min(max(size for *_, size in b), max(2 * (bytes_of(b) // len(b)), 16 << 20)) for b in beyond]
+    fit = max(1, min(window // (size - size // 64) for size in sizes))
+    count = sum(map(len, tables)) // len(tables)
+    most = min(512, max(count // 16, min(count // 8, 32), 1))
+    if "pack" in request or "max_tokens" in request:
+        return 1 if request["replicas"] == 1 else min(4 * request["replicas"], fit, most)
+    return fit // -(-fit // most)
+
+
+def laned(rows, blocks, window, lanes, drawn, block_key, key):
+    """Returns a lap of order 2 that follows so many draws. Without a window, each lane is one."""
+    held = held_by(blocks, rows)
+    length = -(-len(held) // 2**17)
+    runs = permuted([range(len(held))[b : b + length] for b in range(0, len(held), length)], derive(block_key, 0))
+    tape = iter([(i, b, row) for i, run in enumerate(runs) for b in run for row in held[b][0]])
+    limit, mean = window and max(1, window // lanes), max(1, bytes_of(held) // len(held))
+    order = [None] * len(rows)
+    for lane in permuted(range(lanes), derive(block_key, 1)):
+        places = range(len(rows))[(lane - drawn) % lanes :: lanes]
+        own = [list(run) for _, run in itertools.groupby(itertools.islice(tape, len(places)), lambda at: at[0])]
+        count, mixed = -(-len(own) // (8 * max(1, limit // mean))) if window else min(len(own), 1), []
+        for number in range(count):
+            segment_key = derive(derive(key, lane + 2), number)
+            segment = itertools.chain(*own[number * len(own) // count : (number + 1) * len(own) // count])
+            parts = [([at[2] for at in part], held[b][1]) for b, part in itertools.groupby(segment, lambda at: at[1])]
+            total, before, windows = max(1, bytes_of(parts)), 0, collections.defaultdict(list)
+            for inside, size in permuted(parts, derive(segment_key, 0)):
+                windows[before * -(-total // limit) // total if window else before // total] += inside
+                before += size
+            for j, members in enumerate(windows.values()):
+                mixed += permuted(members, derive(segment_key, j + 1))
+        order[places.start :: lanes] = mixed
+    return order
+
+
+def count_groups(lanes, replicas, shards, size):
+    """Returns the number of groups of shards."""
+    return max(
+        g
+        for g in range(1, min(replicas, shards) + 1)
+        if shards % g == lanes % g == 0 or g * g <= lanes or (4 * g <= lanes and 4 * g * g <= shards * size)
+    )
+
+
+def dealt(first, sizes, lanes, groups):
+    """Returns each shard's positions in a step of order 2, given how many each gets."""
+    shards, spare, taken = len(sizes), [], [[] for _ in range(groups)]
+    room = [sum(sizes[g::groups]) for g in range(groups)]
+    for position in sorted(range(first, first + sum(sizes)), key=lambda p: p % lanes):
+        home = position % lanes % shards % groups
+        (taken[home] if len(taken[home]) < room[home] else spare).append(position)
+    spare = iter(spare)
+    runs = [iter(sorted([*own, *itertools.islice(spare, room[g] - len(own))])) for g, own in enumerate(taken)]
+    return [list(itertools.islice(runs[shard % groups], size)) for shard, size in enumerate(sizes)]
 
 
 def added(numbers):
@@ -120,7 +195,7 @@ def weighted(rows, weights, n, key):
     return [next(row for row, end in zip(rows, ends, strict=True) if end > point) for point in points]
 
 
-def interleaved(shares, lo, hi, n, key):
+def interleaved(shares, lo, hi, n, key, lane=0):
     """Returns the source of each of n draws."""
     if hi - lo == 1 or n == 0:
         return [lo] * n
@@ -128,12 +203,26 @@ def interleaved(shares, lo, hi, n, key):
     left, total, places = sum(shares[lo:mid]), sum(shares[lo:hi]), []
     minor = min(left, total - left)
     while minor and (not places or places[-1] < n):
-        place = (len(places) * total + below(derive(derive(key, mid), len(places)), total)) // minor
+        word = derive(derive(key, mid), len(places)) + lane * GOLDEN & WORD
+        place = (len(places) * total + below(word, total)) // minor
         places.append(place + (places[-1:] == [place]))
+    places = set(places)
     goes_left = [(p in places) == (2 * left <= total) for p in range(n)]
-    lefts = iter(interleaved(shares, lo, mid, sum(goes_left), key))
-    rights = iter(interleaved(shares, mid, hi, n - sum(goes_left), key))
+    lefts = iter(interleaved(shares, lo, mid, sum(goes_left), key, lane))
+    rights = iter(interleaved(shares, mid, hi, n - sum(goes_left), key, lane))
     return [next(lefts if is_left else rights) for is_left in goes_left]
+
+
+def mixed(shares, lanes, before, end, key):
+    """Yields the source of each draw up to the end, and its number in that source. Takes those of the draws before."""
+    taken = collections.Counter((source, p % lanes) for p, source in enumerate(before))
+    rest = range(len(before), end)
+    counts = collections.Counter(p % lanes for p in rest)
+    sources = {lane: iter(interleaved(shares, 0, len(shares), n, key, lane)) for lane, n in counts.items()}
+    for lane in (p % lanes for p in rest):
+        source = next(sources[lane])
+        yield source, taken[source, lane] * lanes + lane
+        taken[source, lane] += 1
 
 
 @dataclass
@@ -196,19 +285,28 @@ class Epoch:
             key = derive(key_of(self.length, self.seed, self.epoch), -2)
             self.rows = [(balanced if "balance" in request else weighted)(self.rows[0], values, self.length, key)]
         self.laps, self.draws, self.positions, self.shares = {}, [], [], None
+        self.lanes = count_lanes(request, self.blocks)
         self.start = 0  # of the latest weights
         self.reweigh([source["weight"] for source in request.get("mix", [{"weight": 1}])], 0)
 
     def is_windowed(self, source):
-        return sum(size for *_, size in self.blocks[source]) > self.request.get("shuffle_window", math.inf)
+        return bytes_of(self.blocks[source]) > self.request.get("shuffle_window", math.inf)
+
+    def key(self, source, lap):
+        seed = derive(derive(self.seed, source), lap) if source or lap else self.seed
+        return key_of(len(self.rows[source]), seed, self.epoch)
 
     def draw(self, source, i):
         rows = self.rows[source]
         lap = i // len(rows)
         if (source, lap) not in self.laps:
-            key = key_of(len(rows), derive(derive(self.seed, source), lap) if source or lap else self.seed, self.epoch)
-            if self.shuffles and self.is_windowed(source):
-                rows = windowed(rows, self.blocks[source], self.request["shuffle_window"], key)
+            key, blocks, window = self.key(source, lap), self.blocks[source], self.request.get("shuffle_window")
+            if self.lanes and self.is_windowed(source):
+                rows = laned(rows, blocks, window, self.lanes, lap * len(rows), key, key)
+            elif self.lanes and bytes_of(blocks) > sum(map(bytes_of, self.blocks)) // (256 * len(self.blocks)):
+                rows = laned(rows, blocks, None, self.lanes, lap * len(rows), self.key(source, 0), key)
+            elif self.shuffles and self.is_windowed(source):
+                rows = windowed(rows, blocks, window, key)
             elif self.shuffles:
                 rows = permuted(rows, key)
             self.laps[source, lap] = rows
@@ -224,8 +322,8 @@ class Epoch:
         self.positions[self.start :] = self.grouped(self.draws[first:settled], first)
         self.start, self.shares, self.draws = len(self.positions), shares, self.draws[:settled]
         key = derive(key_of(self.length, self.seed, self.epoch), -3) if self.shuffles else 0
-        for source in interleaved(shares, 0, len(shares), self.length - settled, derive(key, settled)):
-            self.draws.append(self.draw(source, sum(other == source for other, _ in self.draws)))
+        before = [source for source, _ in self.draws]
+        self.draws += [self.draw(*d) for d in mixed(shares, self.lanes or 1, before, self.length, derive(key, settled))]
         self.positions += self.grouped(self.draws[settled:], settled)
 
     def grouped(self, draws, before):
@@ -235,11 +333,10 @@ class Epoch:
             return max(1, len(self.tables[draw[0]][draw[1]][(pack or budget)["column"]] or ()))
 
         key = derive(key_of(before, self.seed, self.epoch), -4) if self.shuffles else None
-        laps = [
-            (taken := sum(other == source for other, _ in self.draws[:i])) > 0 and taken % len(self.rows[source]) == 0
-            for i, (source, _) in enumerate(draws, before)
-            if pack or budget
-        ]
+        laps, taken = [], collections.Counter(source for source, _ in self.draws[:before])
+        for source, _ in draws:
+            laps.append(taken[source] > 0 and taken[source] % len(self.rows[source]) == 0)
+            taken[source] += 1
         one_pool = not {"mix", "balance", "weights"} & self.request.keys() and self.shuffles and not self.is_windowed(0)
         if budget:
             step = budget["multiple"]
@@ -264,14 +361,25 @@ class Epoch:
                 break
             count = size if remainder == "mask" else min(size, -(-(end - first) // shards))
             places = [[first + shard + i * shards for i in range(count)] for shard in range(shards)]
+            batches = [
+                [(p if p < end else self.start + (p - end) % (end - self.start), p < end) for p in batch]
+                for batch in places
+            ]
+            if self.lanes:
+                batches = self.dealt_by_lanes(first, batches, size)
             steps.append(
-                [
-                    [
-                        (self.positions[p if p < end else self.start + (p - end) % (end - self.start)], p < end)
-                        for p in batch
-                        if p < end or remainder != "exact"
-                    ]
-                    for batch in places
-                ]
+                [[(self.positions[p], real) for p, real in batch if real or remainder != "exact"] for batch in batches]
             )
         return steps
+
+    def dealt_by_lanes(self, first, batches, size):
+        """Takes a step's batches under order 1, whose sizes stay."""
+        shards, sizes = len(batches), [sum(real for _, real in batch) for batch in batches]
+        groups = count_groups(self.lanes, self.request["replicas"], shards, size)
+        filler = [[p for p, _ in batch] for batch in batches]
+        if sum(sizes) < shards * size <= first - self.start:
+            filler = dealt(first - shards * size, [size] * shards, self.lanes, groups)
+        return [
+            [(p, True) for p in own] + [(p, False) for p in repeated[len(own) : len(batch)]]
+            for own, repeated, batch in zip(dealt(first, sizes, self.lanes, groups), filler, batches, strict=True)
+        ]

@@ -248,7 +248,7 @@ def rows_of(batch):
 @pytest.mark.parametrize("seed", range(150))
 def test_any_plan_gives_what_the_model_gives(world, seed):
     (server, datasets), rng = world, random.Random(seed)
-    request = draw_request(rng)
+    request = draw_request(rng) | rng.choice([{"order": 1}, {"order": 2, "replicas": rng.choice([1, 2, 3, 5])}])
     sources = [
         (
             *datasets[source["dataset"]],
