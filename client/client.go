@@ -38,6 +38,7 @@ type Client struct {
 	timeout, outageTimeout time.Duration // before and after it begins to read
 	isReading              *atomic.Bool
 	holds                  *holds
+	runs                   *runs
 	leftover               *shm.Leftover // nil without WithSharedMemory
 }
 
@@ -82,7 +83,7 @@ func Connect(ctx context.Context, uri string, options ...Option) (*Client, error
 	for _, option := range options {
 		option(&s)
 	}
-	c := &Client{uri: uri, replicas: &replicas{settings: s}, timeout: s.timeout, outageTimeout: s.outageTimeout, isReading: new(atomic.Bool)}
+	c := &Client{uri: uri, replicas: &replicas{settings: s}, runs: &runs{byKey: make(map[string]run)}, timeout: s.timeout, outageTimeout: s.outageTimeout, isReading: new(atomic.Bool)}
 	if s.sharedMemory {
 		c.leftover = &shm.Leftover{}
 	}

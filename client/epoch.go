@@ -37,11 +37,16 @@ type Plan struct {
 var errNotJSON = fault.Invalid.Errorf("a weight, a fraction or a gap of the request is NaN or infinite; give a finite number")
 
 // Plan checks a request, and returns its schema and size. The Plan's Request names the dataset by its
-// id, so use it for every epoch of a run: it gives the same rows even if the name moves.
+// id, so use it for every epoch of a run: it gives the same rows even if the name moves. It also has the
+// order, which is the latest unless r or its Resume names one, and the number of replicas that the run deals for.
 //
 // From then on the client holds the datasets, so that no other process can delete or evict them,
 // until Release, its own Remove, or Close. Batches and Rows take that hold too.
-func (c *Client) Plan(ctx context.Context, r Request) (p Plan, err error) {
+func (c *Client) Plan(ctx context.Context, r Request) (Plan, error) {
+	return c.planRun(ctx, withOrder(r))
+}
+
+func (c *Client) plan(ctx context.Context, r Request) (p Plan, err error) {
 	ticket := r.Ticket()
 	if ticket == nil {
 		return p, errNotJSON
@@ -83,12 +88,16 @@ func (c *Client) Batches(ctx context.Context, r Request) iter.Seq2[*Batch, error
 }
 
 func (c *Client) batches(ctx context.Context, r Request, sharedMemory bool) iter.Seq2[*Batch, error] {
-	ticket := r.Ticket() // a deep copy: the loop's body may overwrite what r.Resume points at
+	ticket := withOrder(r).Ticket() // a deep copy: the loop's body may overwrite what r.Resume points at
 	return func(yield func(*Batch, error) bool) {
-		s := &shard{client: c, yield: yield, sharedMemory: sharedMemory}
+		w := &waiting{client: c}
+		s := &shard{client: c, sharedMemory: sharedMemory, yield: func(b *Batch, err error) bool {
+			w.end()
+			return yield(b, err)
+		}}
 		err := s.prepare(ctx, ticket)
 		if err == nil {
-			err = c.retry(ctx, s.preferred, func(server *replica) (bool, error) { return s.read(ctx, server) })
+			err = w.retry(ctx, s.preferred, func(server *replica) (bool, error) { return s.read(ctx, server) })
 		}
 		if err != nil {
 			yield(nil, err)
@@ -103,11 +112,12 @@ type shard struct {
 	yield     func(*Batch, error) bool
 	preferred []*replica
 	bodies    bodies
+	yielded   int
 
 	sharedMemory bool // it is offered until it fails
 }
 
-// prepare finds the shard's preferred replicas. It also fixes the batch size and the datasets that have
+// prepare finds the shard's preferred replicas. It also fixes the batch size, the replicas and the datasets that have
 // classes, since a retry on another server must count the same batches.
 func (s *shard) prepare(ctx context.Context, ticket []byte) error {
 	if ticket == nil {
@@ -115,13 +125,14 @@ func (s *shard) prepare(ctx context.Context, ticket []byte) error {
 	} else if err := json.Unmarshal(ticket, &s.rest); err != nil {
 		return err
 	}
-	if !s.client.replicated && s.rest.Transforms == nil && (s.rest.BatchSize != 0 || s.rest.MaxTokens != nil) {
+	if !s.client.replicated && !needsReplicas(s.rest) && s.rest.Transforms == nil && (s.rest.BatchSize != 0 || s.rest.MaxTokens != nil) {
 		return nil
 	}
 	probe := s.rest
 	probe.Batches = Batches{Count: new(int64(0))}
 	plan, err := s.client.Plan(ctx, probe)
 	s.rest.BatchSize, s.rest.Transforms, s.preferred = plan.Request.BatchSize, plan.Request.Transforms, plan.preferred
+	s.rest.Replicas = plan.Request.Replicas
 	return err
 }
 
@@ -175,6 +186,7 @@ func (s *shard) get(ctx context.Context, server *replica, listener *shm.Listener
 		return false, errors.New("the stream does not tell its datasets; check that the server is flightsrv")
 	}
 	s.rest = s.rest.Pin(ids)
+	s.client.noteResume(s.rest)
 	if err := s.client.hold(ctx, s.rest); err != nil {
 		return false, err
 	}
@@ -198,6 +210,11 @@ func (s *shard) yieldAll(ctx context.Context, reader *ipc.Reader, in *messages) 
 		}
 		if about.Step != s.nextStep() {
 			return progressed, fmt.Errorf("step %d came where step %d was due; check that the server is flightsrv", about.Step, s.nextStep())
+		}
+		if s.yielded++; s.yielded == confirmAfter+1 {
+			if err := s.client.confirmReplicas(ctx, s.rest); err != nil {
+				return progressed, err
+			}
 		}
 		batch := &Batch{RecordBatch: reader.RecordBatch(), Step: about.Step, Resume: about.Resume}
 		batch.Retain()

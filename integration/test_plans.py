@@ -49,7 +49,7 @@ def world(tmp_path_factory):
     for name, files, token, compression in [
         ("a", 9, pa.int32(), "none"),
         ("b", 3, pa.uint8(), "zstd"),
-        ("c", 70, pa.int64(), "none"),
+        ("c", 64, pa.int64(), "none"),
     ]:
         rows = make_rows(random.Random(name), files * 13)
         table = pa.Table.from_pylist(rows)

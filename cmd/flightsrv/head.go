@@ -103,6 +103,9 @@ func (h *head) accept(flags *pflag.FlagSet, args []string) error {
 	}
 	delete(keys, "batches")
 	set := func(key string, value any) { keys[key], _ = json.Marshal(value) } // none of them can fail
+	if isTicket := keys["dataset"] != nil || keys["mix"] != nil; isTicket && keys["order"] == nil {
+		set("order", 1) // as DoGet would take it
+	}
 	if len(args) > 0 {
 		set("dataset", args[0])
 	}

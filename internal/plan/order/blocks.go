@@ -18,6 +18,7 @@ type Blocks struct {
 	len         int
 	rows, bytes int64
 	largest     int64
+	hasEmpty    bool
 	runs        []blockRun
 
 	index      []int32 // the block of every 2^indexShift-th row, and then the last block
@@ -77,6 +78,7 @@ func (t *Blocks) addRun(blocks []Block) {
 		if i == 0 || b.Bytes < r.leastBytes {
 			r.leastBytes = b.Bytes
 		}
+		t.hasEmpty = t.hasEmpty || b.Rows == 0
 		t.rows, t.bytes, mostBytes = t.rows+b.Rows, t.bytes+b.Bytes, max(mostBytes, b.Bytes)
 	}
 	t.largest = max(t.largest, mostBytes)

@@ -23,7 +23,7 @@ type ChosenBlocks struct {
 
 // ChooseBlocks takes a pass over the blocks, unless every row is chosen.
 func ChooseBlocks(rows Rows, blocks *Blocks) *ChosenBlocks {
-	if rows.list == nil && rows.Len == blocks.Rows() {
+	if rows.list == nil && rows.Len == blocks.Rows() && !blocks.hasEmpty {
 		return &ChosenBlocks{Blocks: blocks}
 	}
 	c := &ChosenBlocks{}

@@ -72,13 +72,15 @@ def class_array(values: list[Any]) -> pa.Array:
 def plan(connection: Connection, request: JSON) -> Iterator[tuple[pa.Schema, JSON]]:
     """Yields the schema, and the metadata: the `steps` of each shard, the `rows` of all, and this one's `replicas`.
 
-    In its `transforms`, each dataset that supplies classes is given by its id, not by its name.
+    In its `transforms`, each dataset that supplies classes is given by its id, not by its name. `dealt_for` is the
+    number of replicas that the rows are dealt for, if they depend on it.
     """
     connection.headers.append((b"flightsrv-one-shard", b"true"))
     info = connection.client.get_flight_info(_command(request), connection.options)
     replicas = [location.uri.decode() for location in info.endpoints[0].locations]
-    pinned = json.loads(info.endpoints[0].ticket.ticket).get("transforms")
-    more = {"replicas": replicas, "rows": info.total_records, "transforms": pinned}
+    ticket = json.loads(info.endpoints[0].ticket.ticket)
+    more = {"replicas": replicas, "rows": info.total_records, "transforms": ticket.get("transforms")}
+    more["dealt_for"] = ticket.get("replicas")
     yield info.schema, json.loads(info.app_metadata) | more
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from .._client import JSON, RETRIABLE, Attempts, ServedBatch, Server, calls, ring
 from .._errors import Error, InputError, UnavailableError, log
+from .order_choice import Choice
 from .position import LastStep, Position
 
 _SAMPLED_BATCHES = 3
@@ -24,11 +25,12 @@ class Epochs:
 
     def __init__(self, server: Server, request: JSON, num_epochs: int | None) -> None:
         self.server, self.num_epochs = server, num_epochs
+        self.request = {key: value for key, value in request.items() if key not in ("resume", "batches")}
+        self.choice = Choice(is_open=False)
         self.schema, about = self._plan(request)  # the server checks the request here
         self.dataset: str = self.schema.metadata[b"flightsrv.dataset"].decode()  # for a mix, ids joined by commas
         self.columns: list[JSON] | None = about.get("columns")  # None if they are the dataset's
         self.numberings: list[JSON] = about.get("numberings", [])
-        self.request = {key: value for key, value in request.items() if key not in ("resume", "batches")}
         if pinned := about["transforms"]:  # with ids for names, so a moved name cannot renumber classes
             entries = zip(request["transforms"], pinned, strict=True)
             self.request["transforms"] = [theirs if "encode" in theirs else ours for ours, theirs in entries]
@@ -36,12 +38,17 @@ class Epochs:
         self._given_resume: JSON | None = request.get("resume")
         self.shared_pad: list[str] | None = None  # the columns to pad in shared memory; None turns it off
         self.delegated: JSON = {}  # keys that give the server work which the reader can also do, such as joins
+        if self._given_resume and request.get("order", 1) > self._given_resume.get("version", 1):
+            self._plan(self.at(Position(self.dataset, request["epoch"])))  # the later epochs need their replicas
 
     def _plan(self, request: JSON) -> tuple[pa.Schema, JSON]:
         schema, about = self.server.ask(calls.plan, request)
         self.server = self.server.with_replicas(about["replicas"], first=True)
         self.steps_vary: bool = about.get("steps_vary", False)
         self._steps_left: dict[str, int] = {}
+        self._routes: dict[str, list[str]] = {}  # by the same keys; a resumed epoch may be dealt for other replicas
+        if about["dealt_for"] and not self.request.get("replicas"):
+            self.request["replicas"], self.choice = about["dealt_for"], Choice(is_open=True)
         if not request.get("resume") and not request.get("batches"):  # this plan has counted a whole epoch
             start = Position(schema.metadata[b"flightsrv.dataset"].decode(), request["epoch"])
             self._steps_left[self._key(start)] = about["steps"]
@@ -75,7 +82,8 @@ class Epochs:
     def _selected(self, position: Position, counted_from: int) -> range:
         key = self._key(position)
         if key not in self._steps_left:
-            self._steps_left[key] = self.server.ask(calls.plan, self.at(position))[1]["steps"]
+            _, about = self.server.ask(calls.plan, self.at(position))
+            self._steps_left[key], self._routes[key] = about["steps"], about["replicas"]
         total = self._steps_left[key] + (position.step if position.resume else 0)
         first, stride = counted_from + (self._selection.get("start") or 0), self._selection.get("stride") or 1
         chosen = range(first, total, stride)[: self._selection.get("count")]
@@ -132,7 +140,8 @@ class Epochs:
             position, worker = self._next_epoch(position), (worker - len(steps)) % workers
 
     def _stream(self, position: Position, steps: range, last_step: int, stop: threading.Event | None) -> Served:
-        attempts, pad = Attempts(self.server, stop), self.shared_pad if ring.is_possible() else None
+        server = self.server.with_replicas(self._routes.get(self._key(position), ()), first=True)
+        attempts, pad = Attempts(server, stop), self.shared_pad if ring.is_possible() else None
         delegated = self.delegated
         while steps:
             selection = {"start": steps.start - position.step, "stride": steps.step, "count": len(steps)}
@@ -167,6 +176,7 @@ class Epochs:
             except RETRIABLE as error:
                 if steps:
                     attempts.wait(error)
+                    pad = self.shared_pad if ring.is_possible() else None  # a ring also times out in an outage
 
     def sample(self, start: Position) -> list[pa.RecordBatch]:
         """Returns a few batches, the same on every shard."""

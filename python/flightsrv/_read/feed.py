@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -24,6 +25,7 @@ from .classes.like import Reference, for_trial
 from .epochs import Epochs
 from .features import picked_columns
 from .options import DEFAULT_PREFETCH, Options
+from .order_choice import Choice, OrderOptions, check_replicas
 from .pipeline import Pipeline
 from .position import Cursor, Iteration, Position, Step, Steps, TrainerEpochs, rank_check, saved_state
 from .prefetch import Prefetch
@@ -44,6 +46,8 @@ class Feed:
         transforms = encodings.for_server(server, transforms_of(options.transforms or []), options.fill_nulls)
         request = views.restrict(request_of({**vars(options), "transforms": transforms or None}), self.view)
         request |= {"shard": self.sharding.shard, "shards": self.sharding.shards}
+        self._order_options = OrderOptions(options.order, options.replicas)
+        request |= self._order_options.to_start(request["resume"])
         if "pack" in request or "max_tokens" in request:  # without these, epochs have one length anyway
             request["equal_epochs"] = True
         if options.decode or options.calls_user:
@@ -204,7 +208,15 @@ class Feed:
             self._warned.add(subject)
             warn(message)
 
+    def check_replicas(self, *, is_last: bool = False) -> None:
+        """Checks a number of replicas that came from a server. Call it for the last time once all ranks have begun."""
+        epochs = self.epochs
+        if epochs.choice.is_open and self.sharding.shards > 1:
+            check_replicas(epochs.server, epochs.request["replicas"])
+            epochs.choice.is_open = not is_last
+
     def compare_epochs(self, start: Position) -> None:
+        self.check_replicas(is_last=True)
         if self.compares_epochs and (group := self.sharding.group) is not None:
             rank_check.compare_epochs(group, self.epochs.request, start)
 
@@ -249,6 +261,7 @@ class Feed:
         return {name: served.digest for name, served in self.record.used_classes.items()}
 
     def save(self, position: Position) -> JSON:
+        self.check_replicas()  # a reader that loads the state will not
         name, request = self.description["name"], self.epochs.at(position)
         return saved_state.save(position, name, request, self.view, self.trainer_epochs.latest, self._digests)
 
@@ -260,12 +273,36 @@ class Feed:
         saved_state.check_classes(state, self._digests)
         self.hold.add(position.dataset.split(","))
         position = replace(position, epochs_done=position.epochs_done % (self.epochs.num_epochs or 1))
-        epochs = self.sync_shard()
+        epochs = self._in_order(self.sync_shard(), self._order_options.to_continue(state))
         if "equal_epochs" in epochs.request:  # in a state without the key, epochs keep their own lengths
             epochs = epochs.with_keys(equal_epochs=bool(state.get("equal_epochs")))
         epochs.steps(position)
         self.epochs, self.resumed, self._is_restored = epochs, position, True
         return position
+
+    def _in_order(self, epochs: Epochs, keys: JSON) -> Epochs:
+        """Returns the epochs in the order of a saved run."""
+        if keys["order"] != 1 and not keys["replicas"]:  # that run's rows did not depend on it
+            return epochs.with_keys(order=keys["order"])
+        if epochs.choice.is_open and (keys["replicas"] or math.inf) < (count := epochs.request["replicas"]):
+            self.warn_once(
+                "replicas",
+                f"this run began with {keys['replicas']} replicas, and keeps to so many of the {count}; "
+                f"to use them all from its next epoch on, give every rank replicas={count}",
+            )
+        epochs = copy.copy(epochs.with_keys(**keys))
+        epochs.choice = Choice(is_open=False)
+        return epochs
+
+    @property
+    def settled_order(self) -> JSON | None:
+        """The keys of the order, unless the ranks may still disagree on them."""
+        return None if self.epochs.choice.is_open else {k: self.epochs.request[k] for k in ("order", "replicas")}
+
+    def take_order(self, settled: JSON | None) -> None:
+        """Takes the `settled_order` of a copy in another process."""
+        if settled:
+            self.epochs = self._in_order(self.epochs, settled)
 
     def _follow_moved_name(self, dataset: str, state: Mapping[str, Any]) -> None:
         name, remedy = state.get("name"), "make the reader from flightsrv.open(state), or start afresh"

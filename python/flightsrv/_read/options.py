@@ -24,6 +24,8 @@ class Options:
     seed: int = 0
     shuffle: bool = True
     shuffle_window: int | None = None
+    order: int | None = None
+    replicas: int | None = None
     shard: int | None = None
     shards: int | None = None
     remainder: Literal["spread", "repeat", "drop", "mask", "exact"] = "spread"
@@ -160,6 +162,7 @@ class TFOptions(Options):
 _WHOLE_NUMBERS = {
     **dict.fromkeys(["epoch", "seed", "shard", "prefetch"], 0),
     **dict.fromkeys(["batch_size", "shuffle_window", "shards", "num_epochs", "epoch_length", "decode_threads"], 1),
+    **dict.fromkeys(["order", "replicas"], 1),
 }
 _NOT_WITH_A_FORMAT = ("features", "label", "concat", "jagged", "namedtuples", "ngram", "row_index")
 _EQUIVALENTS = {  # of other loaders' options

@@ -9,6 +9,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from time import perf_counter, thread_time
 
+from .._client import stop_event
 from .._errors import FORKED, Error
 from .position import Step, Steps
 
@@ -79,6 +80,7 @@ class _Producer(threading.Thread):
         return item
 
     def run(self) -> None:
+        stop_event.set(self._stopping)
         try:
             try:
                 self._produce()

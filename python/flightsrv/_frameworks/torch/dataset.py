@@ -1,5 +1,6 @@
 """The IterableDataset, which also works under a user's own DataLoader."""
 
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from torch.utils.data import IterableDataset, default_collate, get_worker_info
 from ..._call_stack import collator_of_loader, trainers_epoch
 from ..._errors import InputError
 from ..._read import BaseReader, Feed, whole_number
-from ..._read.position import Iteration, Position, SharedCursor, Step, WorkerRound
+from ..._read.position import MAX_PEEK, Iteration, Position, SharedCursor, Step, WorkerRound
 from . import accelerate
 from .collators import takes_rows
 from .tensors import to_tensors
@@ -96,6 +97,7 @@ class TorchDataset(BaseReader, IterableDataset[Any]):
             self._rounds += 1
             tag, first = (info.seed - info.id, self._rounds), self._first_for_workers or self._trainers_start()
             self._round = WorkerRound(self._cursor, tag, info.id, info.num_workers, first)
+            self._feed.take_order(self._round.order)
         return self._round
 
     def _work(self, current: WorkerRound) -> Iterator[Any]:
@@ -106,8 +108,12 @@ class TorchDataset(BaseReader, IterableDataset[Any]):
         share = len(range(first_batch, total, current.workers))
         if end and not total:
             current.finish(end, total)
+        feed.check_replicas()
         steps = feed.finished(feed.decoded(start, None, first_batch, current.workers), to_tensors)
         for made, step in enumerate(steps):
+            if feed.epochs.choice.is_open and (made == MAX_PEEK or (end and made + 1 == share)):
+                feed.check_replicas(is_last=True)
+                current.share_order(feed.settled_order)
             if current.worker == 0 or step.last:
                 feed.warn_about(step)
             current.record_batch(first_batch + made * current.workers, current.position)
@@ -130,12 +136,15 @@ class TorchDataset(BaseReader, IterableDataset[Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if (info := get_worker_info()) is None:
-            return super().load_state_dict(state)
+            super().load_state_dict(state)
+            return self._cursor.share_order(self._feed.settled_order, os.getpid())
         if (saved := state.get("workers", info.num_workers)) != info.num_workers:
             raise InputError(
                 f"the state was saved with num_workers={saved}, not {info.num_workers}; load it with {saved}"
             )
-        self._next_round().restore(self._feed.restore(state), state.get("ended", False))
+        current = self._next_round()
+        current.restore(self._feed.restore(state), state.get("ended", False))
+        current.share_order(self._feed.settled_order)
 
 
 class _Resumable(Iterator[Any]):

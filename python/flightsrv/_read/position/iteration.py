@@ -63,6 +63,7 @@ class Iteration(Iterator[Any]):
 
     def _start(self) -> None:
         self._feed.sync_shard()
+        self._feed.check_replicas()
         if keras_is_building():
             self._cursor = self._cursor.for_peek()
         self._progress = self._cursor.begin()

@@ -8,6 +8,7 @@ and the workers move the cursor's `next_start` as they make batches.
 import os
 from dataclasses import dataclass, field
 
+from ..._client import JSON
 from ..._errors import InputError
 from .cursor import MAX_PEEK, Cursor, Position
 from .shared_value import SharedValue, trainer_of_worker
@@ -33,6 +34,7 @@ class _Shared:
     next_start: Position
     version: int = 0
     rounds: dict[int, _Round] = field(default_factory=dict)
+    order: JSON | None = None  # as it was last settled or restored, for the workers of later rounds
 
     def move(self, next_start: Position) -> None:
         self.next_start, self.version = next_start, self.version + 1
@@ -54,6 +56,10 @@ class SharedCursor(Cursor):
     def has_had_workers(self) -> bool:
         with self.shared.edit(os.getpid()) as shared:
             return bool(shared.rounds)
+
+    def share_order(self, order: JSON | None, trainer: int) -> None:
+        with self.shared.edit(trainer) as shared:
+            shared.order = order
 
     def _set_next_start(self, position: Position) -> None:
         with self.shared.edit(os.getpid()) as shared:
@@ -77,6 +83,7 @@ class WorkerRound:
                 shared.rounds.pop(number - _KEPT_ROUNDS, None)
             shared.rounds[number].joined.add(worker)
             self._number, self.position = number, shared.rounds[number].start
+            self.order = shared.order
         self.ended = False  # this worker gave the last batch of the iteration
         self.has_begun = False
         self._reported: Position | None = None
@@ -92,6 +99,9 @@ class WorkerRound:
                 current.start, current.nothing_left = current.restored[last]
                 shared.move(current.start)
                 current.first, current.version = (last + 1) % self.workers, shared.version
+
+    def share_order(self, order: JSON | None) -> None:
+        self._cursor.share_order(order, self._trainer)
 
     def assignment(self) -> tuple[Position, int] | None:
         """Returns the round's start and the index of this worker's first batch, or None if nothing is left."""
