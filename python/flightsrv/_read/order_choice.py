@@ -55,7 +55,7 @@ def check_replicas(server: Server, replicas: int) -> None:
     else:
         return
     raise InputError(
-        f"this reader deals its rows for {replicas} replicas, but {uri} now counts {theirs}, so the ranks may disagree, "
-        "and lose and repeat rows; start again once all servers have the same --replica, "
+        f"this reader deals its rows for {replicas} replicas, but {uri} now counts {theirs}, so the ranks may "
+        "disagree, and lose and repeat rows; start again once all servers have the same --replica, "
         f"or give every rank replicas={max(replicas, theirs)}"
     )

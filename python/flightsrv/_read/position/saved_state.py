@@ -27,7 +27,7 @@ def save(position: Position, name: str, request: JSON, view: JSON, number: int |
         "epochs_done": position.epochs_done,
         "between_epochs": position.ends_epoch,
         **{key: request[key] for key in _ORDER_KEYS},
-        **{key: request[key] for key in ("order", "replicas") if request.get(key)},
+        **{key: request[key] for key in ("order", "replicas") if request["order"] > 1 and request[key]},
         **({"mix": copy.deepcopy(request["mix"])} if "mix" in request else {}),
         **({"mix_by": request["mix_by"]} if "mix_by" in request else {}),
         **({"view": copy.deepcopy(view)} if view else {}),
