@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
@@ -35,7 +36,7 @@ func (c *Cache) LoadPlan(ctx context.Context, k PlanKey, value any) bool {
 
 // SavePlan stores a value as JSON, and reports whether it could. The caller holds the dataset.
 func (c *Cache) SavePlan(ctx context.Context, k PlanKey, value any) bool {
-	err := c.store.Save(ctx, plansDir+k.stem(), encodeChecked(k.stem(), value))
+	err := c.store.Save(outage.WithPatience(ctx, nil), plansDir+k.stem(), encodeChecked(k.stem(), value))
 	c.notePlanError(ctx, "a plan cannot be saved, so later starts will work it out again", err)
 	return err == nil
 }
@@ -46,7 +47,7 @@ func (c *Cache) RemovePlans(ctx context.Context, keys []PlanKey) {
 	for _, k := range keys {
 		files = append(files, plansDir+k.stem())
 	}
-	c.notePlanError(ctx, "the shares of a finished plan cannot be deleted", c.store.RemoveNoSync(ctx, files...))
+	c.notePlanError(ctx, "the shares of a finished plan cannot be deleted", c.store.RemoveNoSync(outage.WithPatience(ctx, nil), files...))
 }
 
 func (c *Cache) notePlanError(ctx context.Context, message string, err error) {

@@ -5,6 +5,7 @@ import math
 import random
 
 import model
+import model_tiles
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -245,10 +246,12 @@ def rows_of(batch):
     return [{name: column[i] for name, column in columns.items()} for i in range(batch.num_rows)]
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(190))
 def test_any_plan_gives_what_the_model_gives(world, seed):
     (server, datasets), rng = world, random.Random(seed)
     request = draw_request(rng) | rng.choice([{"order": 1}, {"order": 2, "replicas": rng.choice([1, 2, 3, 5])}])
+    while seed >= 150 and not (request.get("order") == 2 and request.keys() & {"pack", "max_tokens"}):  # tiles
+        request = draw_request(rng) | {"order": 2, "replicas": rng.choice([1, 2, 3]), "shuffle_window": 6144}
     sources = [
         (
             *datasets[source["dataset"]],
@@ -260,7 +263,7 @@ def test_any_plan_gives_what_the_model_gives(world, seed):
         with pytest.raises(pa.ArrowInvalid, match="cannot give its share"):
             server.info(**request | {"mix": [source | {"weight": 1} for source in request["mix"]]})
         return
-    epoch, resume, position, step = model.Epoch(request, sources), None, 0, 0
+    epoch, resume, position, step = model_tiles.epoch_of(request, sources), None, 0, 0
     for leg in range(3):
         shards, remainder = rng.choice([1, 2, 3, 8]), rng.choice(["repeat", "drop", "mask", "exact"])
         size = 1 if "max_tokens" in request else rng.choice([1, 4, 25])

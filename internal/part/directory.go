@@ -94,6 +94,29 @@ func (s *section) start(i int) int {
 	return int(le.Uint32(s.offsets[4*i:]))
 }
 
+// lengths fills in those of the outermost lists, or of the strings, from a row on. A null has 0.
+func (p *Page) lengths(into []uint32, first int) {
+	s := &p.sections[0]
+	if s.validity == nil && s.offsets != nil {
+		offsets := s.offsets[4*first:][:4*len(into)+4]
+		for i := range into {
+			both := le.Uint64(offsets[4*i:])
+			into[i] = uint32(both>>32) - uint32(both)
+		}
+		return
+	}
+	for i := range into {
+		slot := first + i
+		if into[i] = 0; s.validity != nil {
+			if !s.valid(slot) {
+				continue
+			}
+			slot = s.validBefore(slot)
+		}
+		into[i] = uint32(s.start(slot+1) - s.start(slot))
+	}
+}
+
 // DirectoryEntry returns the bytes that Locate reads first for a row, so that they can be prefetched.
 func (p *Page) DirectoryEntry(row int) []byte {
 	if s := &p.sections[0]; s.validity != nil {

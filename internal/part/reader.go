@@ -141,6 +141,20 @@ func (c *Chunk) ReadRows(dst, valid []byte, codec Codec, first int) error {
 	return nil
 }
 
+// ReadLengths fills in the length of each row of a column of lists or strings, from row first on. A null has 0.
+func (c *Chunk) ReadLengths(into []uint32, first int) error {
+	for len(into) > 0 {
+		page, row, err := c.Find(first)
+		if err != nil {
+			return err
+		}
+		n := min(len(into), 1<<c.Shift-row)
+		page.lengths(into[:n], row)
+		into, first = into[n:], first+n
+	}
+	return nil
+}
+
 func (p *Page) readRows(dst, valid []byte, codec Codec, first int) {
 	s, width := &p.sections[0], len(dst)/len(valid)
 	if s.validity == nil {

@@ -50,13 +50,8 @@ func (p *Plan) setCosts(ctx context.Context, g *order.Grouping) error {
 		}
 	}
 	rules := p.costRules()
-	if rule := rules[0]; len(rules) == 1 && len(lengths) == 1 { // the usual case, in loops whose cache misses overlap
-		g.Costs = func(rows, into []uint32) {
-			lengths[0][0].Gather(rows, into)
-			for i, length := range into {
-				into[i] = rule.of(length)
-			}
-		}
+	if len(lengths) == 1 {
+		setCostsOfOne(g, rules, lengths[0])
 		return nil
 	}
 	g.Columns = order.Columns{Len: len(rules), Costs: func(row uint32, into []uint32) {
@@ -67,4 +62,24 @@ func (p *Plan) setCosts(ctx context.Context, g *order.Grouping) error {
 	}}
 	g.Costs = g.Columns.Sums
 	return nil
+}
+
+// setCostsOfOne is setCosts for the rows of one source. It takes the lengths of each column.
+func setCostsOfOne(g *order.Grouping, rules []costRule, lengths []*rowstats.Lengths) {
+	if len(rules) > 1 {
+		g.Columns = order.Columns{Len: len(rules), Costs: func(row uint32, into []uint32) {
+			for i, rule := range rules {
+				into[i] = rule.of(lengths[i].At(int64(row)))
+			}
+		}}
+		g.Costs = g.Columns.Sums
+		return
+	}
+	rule := rules[0]
+	g.Costs = func(rows, into []uint32) { // the usual case, in loops whose cache misses overlap
+		lengths[0].Gather(rows, into)
+		for i, length := range into {
+			into[i] = rule.of(length)
+		}
+	}
 }

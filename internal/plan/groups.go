@@ -34,7 +34,7 @@ func (p *Plan) groupsKey(mix *order.Mix) string {
 // group returns the phase that starts at a position, with its draws packed or batched.
 func (p *Plan) group(ctx context.Context, start int64, mix *order.Mix) (phase order.Phase, err error) {
 	phase, g := order.Phase{Start: start, Mix: mix}, p.grouping()
-	if g.Size == 0 {
+	if g.Size == 0 || p.groupsTiles() {
 		return phase, nil
 	}
 	phase.Groups, err = getOrCompute(ctx, p.holder, "groups "+p.groupsKey(mix), func(reserve reserver) (_ *order.Groups, err error) {

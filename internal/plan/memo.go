@@ -67,6 +67,7 @@ func (m *memo) free(e *entry, bytes int64) {
 type holder struct {
 	memo    *memo
 	entries map[*entry]int64 // with their bytes, once they are done
+	queued  bool             // it has waited for the turn
 	hasTurn bool
 	maxWait time.Duration
 }
@@ -89,6 +90,7 @@ func (h *holder) run(ctx context.Context, work func() error) error {
 		return err
 	}
 	h.release()
+	h.queued = true
 	queued := time.Now()
 	wait, cancel := context.WithTimeout(ctx, budget.MaxWait)
 	defer cancel()
@@ -131,6 +133,12 @@ func (h *holder) hold(key string) (_ *entry, isNew bool) {
 
 func (h *holder) release() { h.releaseExcept(nil) }
 
+func (h *holder) releaseKey(key string) {
+	kept := maps.Clone(h.entries)
+	maps.DeleteFunc(kept, func(e *entry, _ int64) bool { return e.key == key })
+	h.releaseExcept(kept)
+}
+
 // checkpoint returns a function that releases the entries that are held after this call.
 func (h *holder) checkpoint() (release func()) {
 	kept := maps.Clone(h.entries)
@@ -169,7 +177,8 @@ func getOrCompute[T any](ctx context.Context, h *holder, key string, compute fun
 		select {
 		case <-e.done:
 		default:
-			if e.mayWait && !h.hasTurn { // it may be waiting for memory that h holds
+			// It may be waiting for memory that h holds. If h has waited for the turn in vain, it is just slow.
+			if e.mayWait && !h.queued {
 				return zero, errNeedsTurn
 			}
 		}

@@ -49,6 +49,7 @@ type Plan struct {
 
 	planner   *Planner
 	holder    *holder
+	pools     *lanePools
 	output    Output
 	start     protocol.Resume
 	length    int64 // the number of draws
@@ -84,9 +85,11 @@ func (pl *Planner) Plan(ctx context.Context, r protocol.Request, output OutputFu
 	}
 	h := pl.memo.newHolder()
 	defer h.release()
+	pools := &lanePools{memo: pl.memo, held: make(map[laneOf]*holder)}
+	defer pools.release()
 	var p *Plan
 	err = h.run(ctx, func() error {
-		p = &Plan{planner: pl, holder: h}
+		p = &Plan{planner: pl, holder: h, pools: pools}
 		return p.build(ctx, r, datasets, output)
 	})
 	if err != nil {
@@ -99,6 +102,7 @@ func (pl *Planner) Plan(ctx context.Context, r protocol.Request, output OutputFu
 // Choose returns the rows of a request's dataset that pass its filter and its split.
 func (pl *Planner) Choose(ctx context.Context, r protocol.Request) (rows order.Rows, _ error) {
 	noOutput := func(protocol.Request, []*Source, ClassFinder) (Output, error) { return Output{}, nil }
+	r.Order = 1 // which lists the rows
 	err := pl.Plan(ctx, r, noOutput, func(p *Plan) error {
 		rows = p.Sources[0].chosen
 		return nil

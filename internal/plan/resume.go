@@ -177,7 +177,7 @@ func (p *Plan) checkPhase(saved protocol.Phase) error {
 	if len(saved.Taken) != len(p.Sources) || len(saved.Shares) != len(p.Sources) || saved.Position < 0 || saved.Position > min(p.start.Position, 1<<62) || slices.Max(saved.Shares) <= 0 {
 		return badResume(wasEdited)
 	}
-	length := p.length
+	length := p.draws(saved.Shares)
 	if p.start.Equal { // the epoch may have been extended
 		length = order.MaxRows
 	}
@@ -189,7 +189,7 @@ func (p *Plan) checkPhase(saved protocol.Phase) error {
 		}
 		drawn += taken
 	}
-	if isGrouped := p.grouping().Size > 0; (drawn == 0) != (saved.Position == 0) || (!isGrouped && drawn != saved.Position) {
+	if isGrouped := p.grouping().Size > 0 && !p.groupsTiles(); (drawn == 0) != (saved.Position == 0) || (!isGrouped && drawn != saved.Position) {
 		return badResume(wasEdited)
 	}
 	return nil

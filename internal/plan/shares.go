@@ -7,6 +7,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
+	"github.com/flightsrv/flightsrv/internal/plan/rowstats"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -21,34 +22,41 @@ func (p *Plan) shares(ctx context.Context, chosen int64) (_ []int64, err error) 
 			continue
 		} else if s.chosen.Len == 0 {
 			return nil, p.inSource(s, fault.Invalid.Errorf(`none of its rows is chosen, so it cannot give its share; mend the filter, or set its "weight" to 0`))
-		} else if p.Request.MixBy == "" {
-			continue
+		} else if column := p.Request.MixBy; column != "" {
+			tokens, err := p.countTokens(ctx, s)
+			if err == nil && tokens == 0 {
+				err = fault.Invalid.Errorf(`%q is empty in all its chosen rows, so it cannot give its share; mend the filter, or set its "weight" to 0`, column)
+			}
+			if err != nil {
+				return nil, p.inSource(s, err)
+			}
+			weights[i] = weights[i] / heaviest * float64(s.chosen.Len) / float64(tokens)
 		}
-		tokens, err := p.countTokens(ctx, s)
-		if err != nil {
-			return nil, p.inSource(s, err)
-		}
-		weights[i] = weights[i] / heaviest * float64(s.chosen.Len) / float64(tokens)
+		weights[i] *= s.itemsPerRow()
 	}
 	return order.Shares(weights), nil
 }
 
 // countTokens adds up the lengths of the column of "mix_by" in the chosen rows, as they are served.
 func (p *Plan) countTokens(ctx context.Context, s *Source) (int64, error) {
-	column, longest := p.Request.MixBy, p.servedLength(p.Request.MixBy)
-	return getOrCompute(ctx, p.holder, fmt.Sprint("tokens ", s.chosenKey, s.mixBy, " ", longest), func(reserver) (tokens int64, _ error) {
+	if s.census.Chosen != nil {
+		return s.census.Tokens, nil
+	}
+	longest := p.servedLength(p.Request.MixBy)
+	return getOrCompute(ctx, p.holder, fmt.Sprint("tokens ", s.chosenKey, s.mixBy, " ", longest), func(reserver) (int64, error) {
 		lengths, err := p.lengths(ctx, s, s.mixBy)
 		if err != nil {
 			return 0, err
 		}
-		for i := range s.chosen.Len {
-			tokens += int64(min(lengths.At(s.chosen.At(i)), longest))
-		}
-		if tokens == 0 {
-			return 0, fault.Invalid.Errorf(`%q is empty in all its chosen rows, so it cannot give its share; mend the filter, or set its "weight" to 0`, column)
-		}
-		return tokens, nil
+		return sumLengths(lengths, s.chosen, longest), nil
 	})
+}
+
+func sumLengths(lengths *rowstats.Lengths, rows order.Rows, longest uint32) (tokens int64) {
+	for i := range rows.Len {
+		tokens += int64(min(lengths.At(rows.At(i)), longest))
+	}
+	return tokens
 }
 
 // servedLength returns the length to which pack or pad truncates a stored column, or else the largest there is.

@@ -27,8 +27,10 @@ type Source struct {
 	tokens          []rowstats.LengthScanner // the column of pack, or those of max_tokens
 	mixBy           rowstats.LengthScanner
 
-	chosen    order.Rows
-	chosenKey string // in the memo
+	chosen    order.Rows // only its Len if the source is tiled
+	chosenKey string     // in the memo
+	tiler     *tiler     // nil unless it is tiled
+	census    census     // empty if its rows were read all at once
 }
 
 // checkStages checks the request's stages against the dataset's fields. keys is from stageKeys.
@@ -107,43 +109,56 @@ func (s *Source) setRowGroups(sizes []int64) error {
 
 func checkListable(rows int64) error {
 	if rows > order.MaxRows {
-		return fault.TooLarge.Errorf("the request's stages have to list %d rows, and can list %d; ask for a shorter epoch, or convert fewer rows into each dataset", rows, int64(order.MaxRows))
+		return fault.TooLarge.Errorf("the request's stages have to list %d rows, and can list %d; start the epoch afresh with %s 2 and without ngram or row_groups, or convert fewer rows into each dataset",
+			rows, int64(order.MaxRows), fault.Option("order"))
 	}
 	return nil
 }
 
+func (s *Source) choosesRows() bool { return s.splits != nil || s.filters != nil }
+
+// choosingBytes returns the memory for the bitsets of match, the chosen rows and their list.
+func choosingBytes(rows int64) int64 { return 6 * rows / 8 }
+
 // choose finds the rows that pass the splits and filters. An ngram is listed by its first row.
 func (p *Plan) choose(ctx context.Context, s *Source) (order.Rows, error) {
-	if p.Request.NGram == nil && s.splits == nil && s.filters == nil {
+	if p.Request.NGram == nil && !s.choosesRows() {
 		return order.Rows{Len: s.Rows}, nil
 	}
 	return getOrCompute(ctx, p.holder, "rows "+s.chosenKey, func(reserve reserver) (rows order.Rows, _ error) {
-		const bitsPerRow = 6 // for the bitsets of match, the chosen rows and their list
-		if err := cmp.Or(checkListable(s.Rows), reserve(bitsPerRow*s.Rows/8)); err != nil {
+		if err := cmp.Or(checkListable(s.Rows), reserve(choosingBytes(s.Rows))); err != nil {
 			return rows, err
 		}
-		choice, err := p.match(ctx, s)
+		match := func(ctx context.Context, t *scan.Table) (order.Bitset, error) {
+			return s.match(ctx, t, p.Request.NGram)
+		}
+		var chosen order.Bitset
+		var err error
+		if s.Rows > maxListedChoice { // too large for a file that is read whole
+			chosen, err = scanDataset(ctx, p.planner, s.Dataset, match)
+		} else {
+			chosen, err = survey[order.Bitset]{
+				inputs: "rows " + s.chosenKey, shares: 1, atOnce: 1,
+				compute: func(ctx context.Context, _ int) (order.Bitset, error) { return match(ctx, p.planner.table(s.Dataset)) },
+				merge: func(total *order.Bitset, all order.Bitset) error {
+					*total = all
+					return nil
+				},
+			}.run(ctx, p.planner, s.Dataset)
+		}
 		if err != nil {
 			return rows, err
-		}
-		chosen := order.NewBitset(s.Rows)
-		for first, whole := range choice.Windows() {
-			if chosen.Set(first); !whole {
-				return rows, fault.Invalid.Errorf(`the window of rows %d to %d lies in two parts of the "split", which would leak one into the other; split by a stored column, and name that as "ngram.group" too`, first, first+choice.Length-1)
-			}
 		}
 		return order.RowsIn(chosen, s.Rows), nil
 	})
 }
 
-func (p *Plan) match(ctx context.Context, s *Source) (c order.Choice, err error) {
-	c = order.Choice{Rows: s.Rows, Length: p.rowsPerDraw(), Stride: 1}
-	if p.Request.NGram != nil {
-		c.Stride = int64(p.Request.NGram.Stride)
-	}
+// match returns the chosen rows of a table. ngram may be nil.
+func (s *Source) match(ctx context.Context, t *scan.Table, ngram *protocol.NGram) (_ order.Bitset, err error) {
+	c := order.Choice{Rows: t.Rows}
 	run := func(matcher rowstats.Matcher) (matches order.Bitset) {
 		if matcher != nil && err == nil {
-			matches, err = scanDataset(ctx, p.planner, s.Dataset, matcher)
+			matches, err = matcher(ctx, t)
 		}
 		return matches
 	}
@@ -154,7 +169,19 @@ func (p *Plan) match(ctx context.Context, s *Source) (c order.Choice, err error)
 	for _, filter := range s.filters {
 		c.Filter = run(filter).And(c.Filter)
 	}
-	return c, err
+	if err != nil {
+		return nil, err
+	} else if ngram == nil {
+		return order.FullBitset(t.Rows).And(c.Split).And(c.Filter), nil
+	}
+	c.Length, c.Stride = int64(ngram.Length), int64(ngram.Stride)
+	chosen := order.NewBitset(t.Rows)
+	for first, whole := range c.Windows() {
+		if chosen.Set(first); !whole {
+			return nil, fault.Invalid.Errorf(`the window of rows %d to %d lies in two parts of the "split", which would leak one into the other; split by a stored column, and name that as "ngram.group" too`, first, first+c.Length-1)
+		}
+	}
+	return chosen, nil
 }
 
 // selection serves a request for rows by index.
@@ -174,11 +201,11 @@ func (p *Plan) sample(ctx context.Context, s *Source) (order.Rows, error) {
 		return s.chosen, nil
 	}
 	key := fmt.Sprintf("%s %q %q", s.chosenKey, r.Balance, r.Weights)
-	sampler, err := getOrCompute(ctx, p.holder, "weights "+key, func(reserve reserver) (rowstats.Sampler, error) {
+	sampler, err := getOrCompute(ctx, p.holder, "weights "+key, func(reserve reserver) (*rowstats.Sampler, error) {
 		if err := checkListable(s.Rows); err != nil {
 			return nil, err
 		}
-		return scanDataset(ctx, p.planner, s.Dataset, func(ctx context.Context, t *scan.Table) (rowstats.Sampler, error) {
+		return scanDataset(ctx, p.planner, s.Dataset, func(ctx context.Context, t *scan.Table) (*rowstats.Sampler, error) {
 			return s.buildSampler(ctx, t, s.chosen, p.rowsPerDraw()-1, reserve)
 		})
 	})
@@ -188,7 +215,9 @@ func (p *Plan) sample(ctx context.Context, s *Source) (order.Rows, error) {
 	return getOrCompute(ctx, p.holder, fmt.Sprintf("draws %s %d %d %d", key, n, r.Seed, r.Epoch), func(reserve reserver) (order.Rows, error) {
 		if err := cmp.Or(checkListable(n), reserve(4*n)); err != nil {
 			return order.Rows{}, err
+		} else if err := rowstats.CheckTotal(sum(sampler.Weights), r.Weights); err != nil && r.Weights != "" {
+			return order.Rows{}, err
 		}
-		return sampler(n, r.Seed, r.Epoch), nil
+		return sampler.Draw(n, r.Seed, r.Epoch), nil
 	})
 }

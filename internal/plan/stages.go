@@ -14,7 +14,9 @@ func (p *Plan) runStages(ctx context.Context) (err error) {
 	r := &p.Request
 	var chosen int64
 	for _, s := range p.Sources {
-		if s.chosen, err = p.choose(ctx, s); err == nil {
+		if p.isTiled(s) {
+			p.start.Version, err = 2, p.tile(ctx, s)
+		} else if s.chosen, err = p.choose(ctx, s); err == nil {
 			err = p.checkLengths(ctx, s)
 		}
 		if err != nil {
@@ -35,6 +37,9 @@ func (p *Plan) runStages(ctx context.Context) (err error) {
 	p.drawsRows = p.Sources[0].buildSampler != nil || (*r.Shuffle && (p.length != chosen || r.Mix != nil))
 	g := p.grouping()
 	varies := g.Size > 0 && (p.drawsRows || (g.Shuffle.Window > 0 && g.Rule != order.Cut))
+	if p.groupsTiles() {
+		varies = p.Sources[0].buildSampler != nil
+	}
 	p.StepsVary = varies && !r.EqualEpochs
 	// A resumed epoch keeps the length that it began with.
 	p.start.Equal = varies && p.length > 0 && (p.start.Equal || (r.EqualEpochs && r.Resume == nil))
@@ -85,6 +90,8 @@ func (p *Plan) mix(ctx context.Context, from protocol.Phase) (_ *order.Mix, err 
 		var rows order.Rows
 		if p.Request.Rows != nil {
 			sources[i], err = s.selection(p.Request.Rows)
+		} else if s.tiler != nil {
+			sources[i], err = p.tiledSource(ctx, i)
 		} else if rows, err = p.sample(ctx, s); err == nil {
 			sources[i], err = p.newSource(ctx, i, rows)
 		}
@@ -92,7 +99,7 @@ func (p *Plan) mix(ctx context.Context, from protocol.Phase) (_ *order.Mix, err 
 			return nil, err
 		}
 	}
-	mix := order.NewMix(sources, from.Taken, from.Shares, p.length)
+	mix := order.NewMix(sources, from.Taken, from.Shares, p.draws(from.Shares))
 	if !mix.DivideTaken(from.Lanes) {
 		return nil, badResume(wasEdited)
 	}
@@ -101,7 +108,9 @@ func (p *Plan) mix(ctx context.Context, from protocol.Phase) (_ *order.Mix, err 
 
 // phase plans the rest of the epoch, with fixed shares.
 func (p *Plan) phase(ctx context.Context, from protocol.Phase) (order.Phase, error) {
-	if p.start.Equal {
+	if p.groupsTiles() {
+		return p.tiledPhase(ctx, from)
+	} else if p.start.Equal {
 		return p.equalPhase(ctx, from)
 	}
 	return p.naturalPhase(ctx, from)

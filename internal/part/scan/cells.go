@@ -9,6 +9,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/column/cast"
 	"github.com/flightsrv/flightsrv/internal/column/vector"
+	"github.com/flightsrv/flightsrv/internal/part"
 	"github.com/flightsrv/flightsrv/internal/ui/suggest"
 	"github.com/flightsrv/flightsrv/schema"
 )
@@ -17,6 +18,7 @@ import (
 type Ref struct {
 	schema.Field      // its Name is the dotted path
 	Values       bool // read the values of a scalar, and not only its nulls and lengths
+	OnlyLengths  bool // its Cells are only asked for Longest on dimension 0, which is several times as fast
 
 	path     schema.Path
 	steps    []step // one for each name on the path
@@ -65,12 +67,38 @@ func (r Ref) Unit() time.Duration { return cast.Unit(r.DType) }
 
 // Cells holds a field's values in the rows of a block. Except for Null, its methods take only non-null rows.
 type Cells struct {
-	v      *vector.Vector
-	at     []int32 // the index of each row's value, or -1; nil if no row is null
-	values []byte
-	signed bool
-	scale  int32 // of decimals, or -1
-	float  bool
+	v       *vector.Vector
+	at      []int32 // the index of each row's value, or -1; nil if no row is null
+	values  []byte
+	signed  bool
+	scale   int32 // of decimals, or -1
+	float   bool
+	lengths []uint32 // if not nil, nothing else is set
+}
+
+// unitOfLengths returns what the stored length of a row grows by for each of its elements, or 0 if the row
+// directory alone does not give what the Ref needs.
+func (r Ref) unitOfLengths() int {
+	switch {
+	case !r.OnlyLengths || len(r.path) > 1 || r.Storage == schema.ShapedBytes:
+		return 0
+	case r.Storage == schema.Lists:
+		return 1
+	case r.Shape[1:].Static():
+		return schema.Size(r.Shape[1:]) * r.DType.Width()
+	}
+	return 0
+}
+
+func (r Ref) openLengths(chunk *part.Chunk, first, rows int) (*Cells, error) {
+	c := &Cells{lengths: make([]uint32, rows)}
+	err := chunk.ReadLengths(c.lengths, first)
+	if unit := uint32(r.unitOfLengths()); unit > 1 {
+		for i := range c.lengths {
+			c.lengths[i] /= unit
+		}
+	}
+	return c, err
 }
 
 func (r Ref) open(column *vector.Vector) *Cells {
@@ -155,6 +183,9 @@ func (c *Cells) Len(row int) int { return c.v.Lengths.At(c.index(row)) }
 
 // Longest returns, for every row, the length of its longest list on a dimension, or 0 if it has none.
 func (c *Cells) Longest(rows, dim int) []uint32 {
+	if c.lengths != nil {
+		return c.lengths
+	}
 	longest := make([]uint32, rows)
 	done := make([]struct{ slots, lists int }, dim+1)
 	for row := range rows {

@@ -115,6 +115,10 @@ func (c *cursor) open(b Block, stored *storedBlock, refs []Ref) error {
 	if err != nil {
 		return err
 	}
+	if r := c.refs; len(r) == 1 && refs[r[0]].unitOfLengths() > 0 {
+		b.Cells[r[0]], err = refs[r[0]].openLengths(&chunks[c.Layout.FirstLeaf(c.columns[0])], int(b.Stored-stored.first), b.Rows)
+		return err
+	}
 	rows := gather.AllRows(chunks, b.Rows)
 	for i := range rows.Picks {
 		rows.Picks[i].Row += int32(b.Stored - stored.first)

@@ -50,6 +50,17 @@ func (t *Table) Ranges() []Range {
 	return t.ranges
 }
 
+// Stored returns the number that one of the table's rows has in the dataset. It is slow, and meant for errors.
+func (t *Table) Stored(row int64) int64 {
+	for _, r := range t.Ranges() {
+		if row += r.First; row < r.End {
+			break
+		}
+		row -= r.End
+	}
+	return row
+}
+
 // Block is consecutive rows, with Cells for each Ref. It lies within one stored block of each group that is read.
 type Block struct {
 	First  int64 // in the table

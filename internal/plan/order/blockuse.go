@@ -11,6 +11,8 @@ type BlockUse struct {
 // Lanes returns the number of the source's lanes. Draw i of a lap lies in lane i % Lanes.
 func (s *Source) Lanes() int64 {
 	switch {
+	case s.isTiled():
+		return s.tiles.lanes
 	case !s.hasTape():
 		return 1
 	case s.shuffle.Lanes > 0:
@@ -23,6 +25,8 @@ func (s *Source) Lanes() int64 {
 func (s *Source) BlockUses(lap, lane, from int64) iter.Seq[BlockUse] {
 	var uses iter.Seq[BlockUse]
 	switch {
+	case s.isTiled():
+		return s.tiles.uses(lap, lane, from)
 	case s.hasTape():
 		uses = s.tape(lap).uses(s.blocks.Blocks, lane, from)
 	case s.shuffle.Off:

@@ -1,8 +1,11 @@
 package order
 
 import (
+	"encoding/base64"
+	"encoding/binary"
 	"iter"
 	"math/bits"
+	"slices"
 	"sort"
 )
 
@@ -15,6 +18,18 @@ type Bitset []uint64
 // NewBitset returns an empty Bitset.
 func NewBitset(rows int64) Bitset { return make(Bitset, (rows+63)/64) }
 
+// FullBitset returns a Bitset that has every row.
+func FullBitset(rows int64) Bitset {
+	m := Bitset(slices.Repeat([]uint64{1<<64 - 1}, int(rows/64)))
+	if rows%64 > 0 {
+		m = append(m, 1<<(rows%64)-1)
+	}
+	return m
+}
+
+// Clear removes a row.
+func (m Bitset) Clear(row int64) { m[row/64] &^= 1 << (row % 64) }
+
 // Set adds a row.
 func (m Bitset) Set(row int64) { m[row/64] |= 1 << (row % 64) }
 
@@ -26,6 +41,22 @@ func (m Bitset) And(other Bitset) Bitset {
 		m[i] &= other[i]
 	}
 	return m
+}
+
+// MarshalText returns the words in base64, little-endian.
+func (m Bitset) MarshalText() ([]byte, error) {
+	data, err := binary.Append(nil, binary.LittleEndian, []uint64(m))
+	return base64.StdEncoding.AppendEncode(nil, data), err
+}
+
+// UnmarshalText undoes MarshalText.
+func (m *Bitset) UnmarshalText(text []byte) error {
+	data, err := base64.StdEncoding.AppendDecode(nil, text)
+	if err == nil {
+		*m = make(Bitset, len(data)/8)
+		_, err = binary.Decode(data, binary.LittleEndian, []uint64(*m))
+	}
+	return err
 }
 
 // next returns the first row of m in [from, to), or else to.

@@ -17,8 +17,9 @@ type PackedRow struct{ Rows, Skip int }
 // Cursor finds the stored rows of batches. It is not safe for concurrent use.
 type Cursor struct {
 	epoch  *Epoch
-	drawer *drawer   // nil unless each position is one row of the only phase
-	orders [][]Order // by phase, and then by source; made on first use
+	drawer *drawer                // nil unless each position is one row of the only phase
+	orders [][]Order              // by phase, and then by source; made on first use
+	spans  map[*Source][]tileSpan // the latest of each lane
 
 	// Of the last call of AppendRows.
 	step, shard int64
@@ -28,8 +29,8 @@ type Cursor struct {
 
 // NewCursor returns a cursor. It is fastest if it visits the steps in order.
 func (e *Epoch) NewCursor() *Cursor {
-	c := &Cursor{epoch: e, orders: make([][]Order, len(e.Phases))}
-	if p := e.Phases[0]; len(e.Phases) == 1 && p.Groups == nil && e.RowsPerDraw == 1 {
+	c := &Cursor{epoch: e, orders: make([][]Order, len(e.Phases)), spans: make(map[*Source][]tileSpan)}
+	if p := e.Phases[0]; len(e.Phases) == 1 && p.Groups == nil && e.RowsPerDraw == 1 && !slices.ContainsFunc(p.Mix.Sources, (*Source).isTiled) {
 		c.drawer = p.Mix.newDrawer()
 	}
 	return c
@@ -69,7 +70,7 @@ func (c *Cursor) appendPositions(ctx context.Context, rows []int64) (_ []int64, 
 }
 
 // appendPosition also returns how many tokens of the first row belong to earlier groups.
-func (c *Cursor) appendPosition(_ context.Context, rows []int64, position int64) (_ []int64, skip int, _ error) {
+func (c *Cursor) appendPosition(ctx context.Context, rows []int64, position int64) (_ []int64, skip int, _ error) {
 	i := c.epoch.phaseAt(position)
 	p := c.epoch.Phases[i]
 	if p.Groups != nil {
@@ -80,7 +81,14 @@ func (c *Cursor) appendPosition(_ context.Context, rows []int64, position int64)
 		return rows, skip, nil
 	}
 	source, taken := p.Mix.pick(position - p.Start)
-	if c.orders[i] == nil {
+	if s := p.Mix.Sources[source]; s.isTiled() {
+		spans := c.spans[s]
+		if spans == nil {
+			spans = make([]tileSpan, s.tiles.lanes)
+			c.spans[s] = spans
+		}
+		return s.appendItem(ctx, rows, taken, spans)
+	} else if c.orders[i] == nil {
 		c.orders[i] = p.Mix.orders()
 	}
 	first := c.orders[i][source](taken)

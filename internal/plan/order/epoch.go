@@ -22,7 +22,23 @@ func (p Phase) End() int64 {
 	return p.Start + p.Mix.Len
 }
 
-func (p Phase) isGrouped() bool { return p.Groups != nil }
+func (p Phase) isGrouped() bool {
+	first := p.Mix.Sources[0]
+	return p.Groups != nil || (first.isTiled() && first.tiles.Grouped)
+}
+
+// largest returns an upper bound on the rows of a group, or 0 if there are none.
+func (p Phase) largest() (rows int) {
+	if p.Groups != nil {
+		return p.Groups.largest
+	}
+	for _, s := range p.Mix.Sources {
+		if s.isTiled() {
+			rows = max(rows, s.tiles.Largest)
+		}
+	}
+	return rows
+}
 
 // Truncated returns the phase, cut off at a position.
 func (p Phase) Truncated(position int64) Phase {
@@ -39,7 +55,16 @@ func (p Phase) DrawsBefore(position int64) int64 {
 }
 
 // Drawn returns how many rows each source has given by the end of the phase. If that is within a pool, the whole pool counts.
-func (p Phase) Drawn() []int64 { return p.Mix.TakenAfter(p.DrawsBefore(p.End())) }
+// The groups of tiles count as groups of the mean size.
+func (p Phase) Drawn() []int64 {
+	drawn := p.Mix.TakenAfter(p.DrawsBefore(p.End()))
+	for i, s := range p.Mix.Sources {
+		if s.isTiled() && drawn[i] > 0 {
+			drawn[i] = mulAddDiv(drawn[i], s.tiles.draws, 0, s.Len)
+		}
+	}
+	return drawn
+}
 
 // Epoch says which stored rows make each batch.
 type Epoch struct {
@@ -88,9 +113,7 @@ func (e *Epoch) MaxBatchRows() (served, stored int64) {
 	}
 	stored = served * e.RowsPerDraw
 	for _, p := range e.Phases {
-		if p.Groups != nil {
-			stored = max(stored, served*int64(p.Groups.largest))
-		}
+		stored = max(stored, served*int64(p.largest()))
 	}
 	if e.WholeBatches {
 		served = stored
@@ -98,9 +121,15 @@ func (e *Epoch) MaxBatchRows() (served, stored int64) {
 	return served, stored
 }
 
-// Served returns the number of rows in the selected batches of all shards.
-func (e *Epoch) Served(_ context.Context, selection protocol.Batches) (rows int64, _ error) {
+// Served returns the number of rows in the selected batches of all shards, or -1 if only reading all tiles could tell.
+func (e *Epoch) Served(ctx context.Context, selection protocol.Batches) (rows int64, _ error) {
 	steps, first := e.Count(selection), int64(0)
+	if e.WholeBatches && e.Phases[0].Groups == nil && steps > 0 {
+		if steps > 1 && selection.Stride > 1 {
+			return -1, nil
+		}
+		return e.servedFromTiles(ctx, selection.Start, selection.Start+steps)
+	}
 	if !e.WholeBatches && steps > 2 { // only the last two steps can be short
 		first = steps - 2
 		rows = first * e.stepRows()

@@ -64,8 +64,9 @@ type Source struct {
 	shuffle   Shuffle
 	index     int64
 	blocks    *ChosenBlocks
-	rowGroups *Blocks // nil unless row groups are shuffled
-	selected  []int64 // if not nil, the rows that were asked for by index
+	rowGroups *Blocks      // nil unless row groups are shuffled
+	selected  []int64      // if not nil, the rows that were asked for by index
+	tiles     *tiledSource // if not nil, it alone gives the order
 }
 
 // NewSource returns the index-th source of an epoch.
@@ -94,7 +95,12 @@ func NewSelection(rows Rows, indices []int64, blocks *Blocks) *Source {
 }
 
 // Bytes returns the size of the blocks that hold any of the rows.
-func (s *Source) Bytes() int64 { return s.blocks.Bytes() }
+func (s *Source) Bytes() int64 {
+	if s.isTiled() {
+		return s.tiles.Bytes
+	}
+	return s.blocks.Bytes()
+}
 
 func (s *Source) seed(lap int64) uint64 {
 	if s.index == 0 && lap == 0 {
@@ -104,7 +110,7 @@ func (s *Source) seed(lap int64) uint64 {
 }
 
 func (s *Source) hasTape() bool {
-	return s.shuffle.Window > 0 || (s.shuffle.Lanes > 0 && !s.shuffle.IsSmall)
+	return !s.isTiled() && (s.shuffle.Window > 0 || (s.shuffle.Lanes > 0 && !s.shuffle.IsSmall))
 }
 
 // isGlobal reports whether a lap is one permutation of all rows.

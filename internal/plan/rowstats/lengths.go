@@ -51,6 +51,7 @@ func NewLengthScanner(fields []schema.Field, key, name string, dim int) (LengthS
 	} else if len(ref.Shape) <= dim {
 		return LengthScanner{}, fault.Invalid.Errorf("%s names %q, which holds single %s values; name a column of sequences", fault.Option(key), name, ref.DType)
 	}
+	ref.OnlyLengths = dim == 0
 	return LengthScanner{ref, dim}, nil
 }
 
@@ -74,6 +75,16 @@ func (s LengthScanner) Mean() float64 {
 	return float64(s.Max())
 }
 
+// Sum returns the lengths of a dataset's rows together. If the dimension is static, null rows count too.
+func (s LengthScanner) Sum(rows int64) int64 {
+	for _, h := range s.ref.Lengths {
+		if h.Dim == s.dim {
+			return h.Sum
+		}
+	}
+	return rows * int64(s.Max())
+}
+
 // String identifies the column and the dimension.
 func (s LengthScanner) String() string { return fmt.Sprintf("%q %d", s.ref.Name, s.dim) }
 
@@ -94,11 +105,13 @@ func (s LengthScanner) Scan(ctx context.Context, t *scan.Table) (*Lengths, error
 		l.narrow = make([]uint16, t.Rows)
 	}
 	return l, t.Scan(ctx, []scan.Ref{s.ref}, func(b scan.Block) func() error {
-		for i, length := range b.Cells[0].Longest(b.Rows, s.dim) {
-			if row := b.First + int64(i); l.wide != nil {
-				l.wide[row] = length
-			} else {
-				l.narrow[row] = uint16(length)
+		lengths := b.Cells[0].Longest(b.Rows, s.dim)
+		if l.wide != nil {
+			copy(l.wide[b.First:], lengths)
+		} else {
+			narrow := l.narrow[b.First:][:len(lengths)]
+			for i, length := range lengths {
+				narrow[i] = uint16(length)
 			}
 		}
 		return func() error { return nil }

@@ -220,7 +220,7 @@ func drawCounts(t *testing.T, r *rand.Rand, table *scan.Table, build rowstats.Sa
 	}
 	sampler, err := build(t.Context(), table, order.RowsIn(set, table.Rows), 1, unlimited)
 	columntest.Check(t, err)
-	drawn := list(sampler(draws, r.Uint64(), 0))
+	drawn := list(sampler.Draw(draws, r.Uint64(), 0))
 	for _, row := range drawn {
 		if _, chosen := counts[row]; !chosen {
 			t.Fatalf("row %d was not chosen", row)
@@ -409,7 +409,7 @@ func TestErrors(t *testing.T) {
 		{weights, floats(1.0, -1.0), fault.Invalid, "row 1"},
 		{weights, floats(1.0, math.NaN()), fault.Invalid, "row 1"},
 		{weights, floats(math.MaxFloat64, math.MaxFloat64), fault.Invalid, "row 1"},
-		{weights, floats(0.0, 0.0), fault.Invalid, "0 in all"},
+		{func(*scan.Table) error { return rowstats.CheckTotal(0, "c") }, nil, fault.Invalid, "0 in all"},
 		{lengths("c"), floats(1.0), fault.Invalid, "column of sequences"},
 		{lengths("d"), floats(1.0), fault.Invalid, "pack.column"},
 	} {

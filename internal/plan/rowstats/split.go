@@ -52,9 +52,12 @@ func splitByRow(keeps func(key []byte) bool) Matcher {
 	return func(ctx context.Context, t *scan.Table) (order.Bitset, error) {
 		matches := order.NewBitset(t.Rows)
 		var key []byte
-		for row := int64(0); row < t.Rows && (row%(1<<16) != 0 || ctx.Err() == nil); row++ {
-			if key = strconv.AppendInt(key[:0], row, 10); keeps(key) {
-				matches.Set(row)
+		var row int64
+		for _, r := range t.Ranges() {
+			for stored := r.First; stored < r.End && (row%(1<<16) != 0 || ctx.Err() == nil); row, stored = row+1, stored+1 {
+				if key = strconv.AppendInt(key[:0], stored, 10); keeps(key) {
+					matches.Set(row)
+				}
 			}
 		}
 		return matches, ctx.Err()
