@@ -31,6 +31,7 @@ type Draft struct {
 	cache *Cache
 	ctx   context.Context
 	memo  *Memo
+	spill spill
 
 	mu            sync.Mutex
 	leases        []*lease.Lease // the last is current; none until the draft writes

@@ -108,9 +108,25 @@ type groupEntry struct {
 	Index  []string       `json:"index,omitzero"` // the hashes of its index pages
 }
 
-// whole returns the file of a manifest without pages. It uses the oldest format that can say it all, so a conversion
+// ifAtMost returns the manifest with none of its blocks spilled, unless it has more records.
+func (m Manifest) ifAtMost(records int) (_ Manifest, ok bool, _ error) {
+	m.Groups = slices.Clone(m.Groups)
+	for i, g := range m.Groups {
+		m.Groups[i].Parts = g.Parts[:0:0]
+		for _, p := range g.Parts {
+			p, err := p.Whole()
+			if records -= recordsOf(p); err != nil || records < 0 {
+				return Manifest{}, false, err
+			}
+			m.Groups[i].Parts = append(m.Groups[i].Parts, p)
+		}
+	}
+	return m, true, nil
+}
+
+// unpaged returns the file of a manifest without pages. It uses the oldest format that can say it all, so a conversion
 // gives the same id in every release.
-func (m *Manifest) whole() storedManifest {
+func (m *Manifest) unpaged() storedManifest {
 	stored, base := m.root(2), m.Groups[0]
 	if len(m.Groups) == 1 && !base.Mapped && m.Skipped == 0 && slices.Equal(stored.Columns, schema.Names(base.Fields)) && !hasKeysOfFormat2(m.Fields) {
 		return storedManifest{versioned: versioned{1}, Rows: m.Rows, Fields: m.Fields, Parts: base.Parts}

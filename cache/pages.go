@@ -145,6 +145,10 @@ func (w *pageWriter) writeGroup(ctx context.Context, g Group) (groupEntry, error
 	var index page.Index
 	var inPage []Part
 	for i, p := range g.Parts {
+		p, err := p.Whole()
+		if err != nil {
+			return entry, err
+		}
 		entry.Totals.add(p)
 		records, inPage = records.Append(p), append(inPage, p)
 		isLast := i == len(g.Parts)-1
@@ -196,14 +200,10 @@ func (w *pageWriter) flush(ctx context.Context) error {
 
 // encodeManifest returns a manifest's file. If that has pages, it stores them, and returns them too.
 func (d *Draft) encodeManifest(ctx context.Context, m Manifest) (_ storedManifest, pages []Part, _ error) {
-	var records int
-	for _, g := range m.Groups {
-		for _, p := range g.Parts {
-			records += recordsOf(p)
-		}
-	}
-	if records <= d.cache.paging.Above {
-		return m.whole(), nil, nil
+	if small, ok, err := m.ifAtMost(d.cache.paging.Above); err != nil {
+		return storedManifest{}, nil, err
+	} else if ok {
+		return small.unpaged(), nil, nil
 	}
 	stored, w := m.root(pagedFormat), pageWriter{draft: d, pending: make(map[string][]byte)}
 	for _, g := range m.Groups {

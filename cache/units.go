@@ -24,6 +24,11 @@ type Unit struct {
 
 func unitFile(key Key) string { return unitsDir + string(key) }
 
+func (u Unit) encode(key Key) (_ []byte, err error) {
+	u.Parts, err = wholeParts(u.Parts)
+	return encodeChecked(string(key), u), err
+}
+
 // parseUnit returns nil for a damaged one.
 func parseUnit(key Key, data []byte) (u *Unit) {
 	if !decodeChecked(string(key), data, &u) {
@@ -43,7 +48,10 @@ func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
 	if err := d.Store(ctx, u.Parts); err != nil {
 		return err
 	}
-	data := encodeChecked(string(key), u)
+	data, err := u.encode(key)
+	if err != nil {
+		return err
+	}
 	if err := d.cache.store.Save(ctx, unitFile(key), data); err != nil {
 		return err
 	}
@@ -56,6 +64,7 @@ func (d *Draft) SaveUnit(ctx context.Context, key Key, u Unit) error {
 
 // Reuse returns the unit saved under each key, or the zero Unit. The draft may publish its parts, of which it reads
 // only the suspect ones. If one of them is missing or damaged, the unit has only its notes.
+// Their blocks may be spilled until Discard, so call Whole before reading one.
 func (d *Draft) Reuse(ctx context.Context, keys []Key) ([]Unit, error) {
 	units, saved, err := d.loadUnits(ctx, keys)
 	if err != nil {
@@ -70,7 +79,9 @@ func (d *Draft) Reuse(ctx context.Context, keys []Key) ([]Unit, error) {
 		if errors.Is(err, fault.Damaged) {
 			units[i].Parts, err = nil, nil
 		} else if wasSuspect && err == nil { // this renews the unit's time, so that its parts are read only once
-			_ = d.cache.store.Save(ctx, unitFile(keys[i]), encodeChecked(string(keys[i]), units[i]))
+			if data, err := units[i].encode(keys[i]); err == nil {
+				_ = d.cache.store.Save(ctx, unitFile(keys[i]), data)
+			}
 		}
 		return err
 	})
@@ -110,7 +121,7 @@ func (d *Draft) loadUnits(ctx context.Context, keys []Key) ([]Unit, map[string]s
 			}
 		}
 		if u := parseUnit(keys[i], data); u != nil {
-			units[i] = *u
+			units[i], err = *u, d.spillBlocks(u.Parts)
 		}
 		return err
 	})

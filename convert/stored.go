@@ -119,6 +119,10 @@ func (c *Converter) readParts(ctx context.Context, fields []schema.Field, column
 	row, more := next()
 	var start int64
 	for _, p := range parts {
+		p, err := p.Whole()
+		if err != nil {
+			return err
+		}
 		for block, b := range p.Blocks {
 			var picks []gather.Pick
 			for ; more && row < start+b.Rows; row, more = next() {

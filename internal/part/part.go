@@ -29,6 +29,18 @@ type Info struct {
 	Blocks  []Block `json:"blocks"`
 
 	Compression Compression `json:"compression,omitzero"`
+
+	// Spilled takes the place of Blocks in the parts that a large conversion reuses. See Whole.
+	Spilled func() ([]Block, error) `json:"-"`
+}
+
+// Whole returns the record with its Blocks, even if they were spilled to a file.
+func (i Info) Whole() (_ Info, err error) {
+	if i.Spilled != nil {
+		i.Blocks, err = i.Spilled()
+		i.Spilled = nil
+	}
+	return i, err
 }
 
 // Block is a manifest's record of a row group. Blocks follow one another without gaps.
