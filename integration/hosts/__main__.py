@@ -29,6 +29,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m hosts", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="chooses the data, the orders and the faults")
     parser.add_argument("--minutes", type=float, default=0, help="default: a short schedule with each fault once")
+    parser.add_argument("--fault", nargs=2, metavar=("KIND", "SECONDS"), help='only this, as in "cut store" 150')
     parser.add_argument("--step", type=float, default=0.12, help="the least seconds that a training step takes")
     parser.add_argument("--logs", type=Path, help="a folder in which to keep each host's log, and the samples")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
@@ -59,4 +60,4 @@ if __name__ == "__main__":
         sys.exit(launch())
     from .run import main
 
-    main(options.inside, options.seed, options.minutes * 60, options.step, options.logs or options.inside / "logs")
+    main(options)

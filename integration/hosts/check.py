@@ -54,7 +54,7 @@ class Checker:
             positions = range(self._done + rank, end, shards)
             if step["rows"] != (expected := [self._expected(position) for position in positions]):
                 raise Failure(f"{where}: rank {rank} of {shards} read {step['rows']}, not {expected}")
-            if step["state"] != steps[0]["state"]:
+            if step["state"] | {"name": ""} != steps[0]["state"] | {"name": ""}:  # a name may have been removed
                 raise Failure(f"{where}: rank {rank} has the state {step['state']}, and rank 0 {steps[0]['state']}")
             for position, (ids, _) in zip(positions, step["rows"], strict=True):
                 self._seen.update(ids if position < len(self._positions) else ())

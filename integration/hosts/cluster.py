@@ -94,6 +94,7 @@ class Service(Program):
 
 class Cluster:
     def __init__(self, folder: Path, logs: Path) -> None:
+        logs.mkdir(parents=True, exist_ok=True)
         self.folder, self.logs, self.network = folder, logs, Network(folder / "delayline")
         self._authority, self._ca = trustme.CA(), folder / "ca.pem"
         self._authority.cert_pem.write_to_path(self._ca)

@@ -72,7 +72,7 @@ class Schedule:
     def __init__(self, seed: int) -> None:
         self._rng, self._size = random.Random(seed), RANKS
 
-    def _draw(self, kind: str, seconds: float) -> Fault:
+    def draw(self, kind: str, seconds: float) -> Fault:
         verb, target = kind.split()
         if target == "job":
             self._size = self._rng.randrange(3, RANKS) if self._size == RANKS else RANKS
@@ -84,19 +84,19 @@ class Schedule:
     def short(self) -> Iterator[list[Fault]]:
         """Has each kind once, and a resize back. The replica freezes for long enough that its ranks leave it."""
         others = [kind for kind in [*KINDS, "resize job"] if kind != "freeze replica"]
-        yield [self._draw("freeze replica", 18)]
+        yield [self.draw("freeze replica", 18)]
         for kind in self._rng.sample(others, len(others)):
-            yield [self._draw(kind, 3)]
+            yield [self.draw(kind, 3)]
 
     def endless(self) -> Iterator[list[Fault]]:
         """Has each kind in turn, and after every fourth two faults at once."""
         deck = (kind for _ in itertools.count() for kind in self._rng.sample(KINDS, len(KINDS)))
         for i, kind in enumerate(deck, 1):
-            yield [self._draw(kind, self._seconds())]
+            yield [self.draw(kind, self._seconds())]
             if i % 4 == 0:
                 targets = self._rng.sample(["replica", "store", self._rng.choice(["rank", "job"])], 2)
                 kinds = [self._rng.choice([kind for kind in KINDS if kind.endswith(target)]) for target in targets]
-                yield [self._draw(kind, self._seconds()) for kind in kinds]
+                yield [self.draw(kind, self._seconds()) for kind in kinds]
 
     def _seconds(self) -> float:
         return math.exp(self._rng.uniform(math.log(2), math.log(LONGEST_SECONDS)))

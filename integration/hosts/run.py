@@ -10,9 +10,9 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from argparse import Namespace
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import NoReturn
 
 from store import SETTINGS
@@ -27,13 +27,14 @@ from .usage import LEAST_SECONDS, Usage, cpu_seconds
 
 
 class Run:
-    def __init__(self, folder: Path, seed: int, seconds: float, step: float, logs: Path) -> None:
-        self._seed, self._seconds, self._step, self._began = seed, seconds, step, time.monotonic()
+    def __init__(self, options: Namespace) -> None:
+        folder, seed = options.inside, options.seed
+        self._options, self._seconds, self._began = options, options.minutes * 60, time.monotonic()
         self._rounds: list[report.Round] = []
         self._usage, self._stop = Usage(), threading.Event()
         self._outcomes: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
 
-        self._cluster = cluster = Cluster(folder, logs)
+        self._cluster = cluster = Cluster(folder, options.logs or folder / "logs")
         cluster.store.start()
         self._upkeep, datasets, self._ids = Upkeep(cluster), {}, {}
         for name, rows in data.write(folder / "sources", seed).items():
@@ -71,14 +72,20 @@ class Run:
     def _take_steps(self) -> None:
         due = time.monotonic()
         while not self._stop.wait(due - time.monotonic()):
-            due = time.monotonic() + self._step
+            due = time.monotonic() + self._options.step
             self._job.step()
             self._cluster.check_services()
 
+    def _schedule(self) -> Iterable[list[Fault]]:
+        schedule, end = Schedule(self._options.seed), time.monotonic() + self._seconds
+        if fault := self._options.fault:
+            return [[schedule.draw(fault[0], float(fault[1]))]]
+        if self._seconds:
+            return itertools.takewhile(lambda _: time.monotonic() < end, schedule.endless())
+        return schedule.short()
+
     def _inflict_faults(self) -> None:
-        schedule, end = Schedule(self._seed), time.monotonic() + self._seconds
-        rounds = itertools.takewhile(lambda _: time.monotonic() < end, schedule.endless())
-        for faults in rounds if self._seconds else schedule.short():
+        for faults in self._schedule():
             self._rounds.append(self._inflict(faults))
         self._stop.set()
 
@@ -116,7 +123,7 @@ class Run:
     def print_report(self) -> None:
         job, upkeep, seconds = self._job, self._upkeep, time.monotonic() - self._began
         cores = cpu_seconds() / seconds
-        print(f"Seed {self._seed}: {len(job.step_ends):,} steps in {seconds:.0f} s, on {cores:.2f} cores.")
+        print(f"Seed {self._options.seed}: {len(job.step_ends):,} steps in {seconds:.0f} s, on {cores:.2f} cores.")
         print(f"warm, map, rm and gc each ran {upkeep.days} times. Outages made {upkeep.outages} of their calls fail.")
         read = [[name, checker.epoch, f"{checker.rows:,}"] for name, checker in job.checkers.items()]
         print("", report.table(["Reader", "Whole epochs", "Rows checked"], *read), sep="\n")
@@ -130,14 +137,13 @@ class Run:
         time.sleep(1)
 
 
-def main(folder: Path, seed: int, seconds: float, step: float, logs: Path) -> NoReturn:
+def main(options: Namespace) -> NoReturn:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
     socket.setdefaulttimeout(30)
     os.environ |= SETTINGS
-    logs.mkdir(parents=True, exist_ok=True)
     run, verdict = None, "passed"
     try:
-        run = Run(folder, seed, seconds, step, logs)
+        run = Run(options)
         run.train()
         run.check_what_is_left()
     except KeyboardInterrupt:
