@@ -12,7 +12,7 @@ import pytest
 from harness import ROOT, Server, warm
 from hosts import data
 from hosts.check import Checker
-from hosts.cluster import Failure
+from hosts.cluster import REPLICAS, Failure
 from hosts.faults import KINDS
 from hosts.programs.rank import Loader, summary
 from hosts.usage import Usage
@@ -63,7 +63,9 @@ def recorded(tmp_path_factory):
             manifest = server.cache / "manifests" / f"{warm(server.cache, folder / name)['id']}.json"
             datasets[name] = data.Dataset(rows, data.blocks_of(json.loads(manifest.read_text())))
         for name, reader in data.readers(0).items():
-            loaders = [Loader(**reader, state=None, shard=shard, shards=SHARDS) for shard in range(SHARDS)]
+            loaders = [
+                Loader(**reader, state=None, shard=shard, shards=SHARDS, replicas=REPLICAS) for shard in range(SHARDS)
+            ]
             epochs[name] = [[loader.step() for loader in loaders] for _ in range(loaders[0].reader.steps_per_epoch)]
             for loader in loaders:
                 loader.reader.close()

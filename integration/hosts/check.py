@@ -5,7 +5,7 @@ from collections import Counter
 import model
 import numpy as np
 
-from .cluster import Failure
+from .cluster import REPLICAS, Failure
 from .data import Dataset
 from .programs.rank import summary
 
@@ -15,7 +15,7 @@ class Checker:
 
     def __init__(self, name: str, datasets: dict[str, Dataset], weights: dict, options: dict) -> None:
         self._name, self._options, self._sources = name, options, [datasets[source] for source in weights]
-        self._request = {"shuffle": True} | options
+        self._request = {"shuffle": True, "order": 2, "replicas": REPLICAS} | options
         if len(weights) > 1:
             self._request["mix"] = [{"weight": weight} for weight in weights.values()]
         self._summaries = [[summary(row) for row in source.rows] for source in self._sources]
@@ -24,11 +24,11 @@ class Checker:
 
     def _begin_epoch(self) -> None:
         sources = [(source.rows, source.blocks, []) for source in self._sources]
-        self._positions = model.Epoch(self._request | {"epoch": self.epoch}, sources).positions
+        self._model = model.Epoch(self._request | {"epoch": self.epoch}, sources)
         self._done, self._seen = 0, Counter()
 
-    def _expected(self, position: int) -> list:
-        pieces = self._positions[position % len(self._positions)].pieces
+    def _expected(self, position: model.Position) -> list:
+        pieces = position.pieces
         if not (pack := self._options.get("pack")):
             ((source, row, _),) = pieces
             return self._summaries[source][row]
@@ -38,29 +38,34 @@ class Checker:
         columns = {"tokens_segment_ids": segments.astype(np.int32), "tokens_positions": places.astype(np.int32)}
         return summary({"id": [row["id"] for row in rows], "tokens": tokens, **columns})
 
-    def _step_size(self, shards: int) -> int:
-        """Returns how many positions the next step takes, with any filler."""
-        size, left = self._options["batch_size"], len(self._positions) - self._done
-        taken = min(left, shards * size)
-        if self._options.get("remainder") == "exact":
-            return taken
-        return taken - shards * (size // 2) if 0 < left - taken < shards else max(taken, shards)
+    def _next_step(self, shards: int) -> list[list[tuple[model.Position, bool]]]:
+        """Returns each rank's positions, and whether they are genuine. The model lacks the remainder `spread`."""
+        epoch, size, first = self._model, self._options["batch_size"], self._done
+        left = len(epoch.positions) - first
+        if left <= shards * size:
+            is_short = left < shards and "remainder" not in self._options
+            return epoch.steps(first, shards, size, "repeat" if is_short else "exact")[0]
+        is_spread = left - shards * size < shards and "remainder" not in self._options
+        count = size - size // 2 if is_spread else size
+        places = [range(first + rank, first + shards * count, shards) for rank in range(shards)]
+        if epoch.lanes:
+            groups = model.count_groups(epoch.lanes, REPLICAS, shards, size)
+            places = model.dealt(first, [count] * shards, epoch.lanes, groups)
+        return [[(epoch.positions[place], True) for place in batch] for batch in places]
 
     def check(self, steps: list[dict]) -> None:
         """Takes each rank's rows and state after one step."""
         shards, where = len(steps), f"{self._name}, epoch {self.epoch}, position {self._done}"
-        end = self._done + self._step_size(shards)
-        for rank, step in enumerate(steps):
-            positions = range(self._done + rank, end, shards)
-            if step["rows"] != (expected := [self._expected(position) for position in positions]):
+        for rank, (step, batch) in enumerate(zip(steps, self._next_step(shards), strict=True)):
+            if step["rows"] != (expected := [self._expected(position) for position, _ in batch]):
                 raise Failure(f"{where}: rank {rank} of {shards} read {step['rows']}, not {expected}")
             if step["state"] | {"name": ""} != steps[0]["state"] | {"name": ""}:  # a name may have been removed
                 raise Failure(f"{where}: rank {rank} has the state {step['state']}, and rank 0 {steps[0]['state']}")
-            for position, (ids, _) in zip(positions, step["rows"], strict=True):
-                self._seen.update(ids if position < len(self._positions) else ())
+            for (_, is_genuine), (ids, _) in zip(batch, step["rows"], strict=True):
+                self._seen.update(ids if is_genuine else ())
+                self._done += is_genuine
                 self.rows += len(ids)
-        self._done = end
-        if end >= len(self._positions):
+        if self._done == len(self._model.positions):
             self._check_coverage()
             self.epoch += 1
             self._begin_epoch()

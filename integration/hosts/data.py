@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-IMAGES, IMAGE_BYTES, IMAGES_IN_A_FILE = 4001, 32 << 10, 250  # 125 MiB, which is more than a replica's --disk
-WINDOW = 32 << 20
+IMAGES, IMAGE_BYTES = 4001, 32 << 10  # 125 MiB, which is more than a replica's --disk
+# Each file becomes a block. These windows and blocks make enough lanes to spread the ranks over the replicas.
+IMAGES_IN_A_FILE, IMAGE_WINDOW = 40, 30 << 20
+TEXT_FILES, TEXT_WINDOW = 64, 48 << 10
 PACKED_LENGTH = 64
 
 
@@ -21,10 +23,15 @@ class Dataset:
 def readers(seed: int) -> dict[str, dict]:
     """Returns the options of each reader, with the names of its datasets and their weights."""
     return {
-        "plain": {"weights": {"images": 1}, "options": {"seed": seed, "batch_size": 8, "shuffle_window": WINDOW}},
+        "plain": {"weights": {"images": 1}, "options": {"seed": seed, "batch_size": 8, "shuffle_window": IMAGE_WINDOW}},
         "mix": {
             "weights": {"docs": 0.7, "notes": 0.3},
-            "options": {"seed": seed + 1, "batch_size": 2, "layout": {"tokens": "ragged"}},
+            "options": {
+                "seed": seed + 1,
+                "batch_size": 2,
+                "shuffle_window": TEXT_WINDOW,
+                "layout": {"tokens": "ragged"},
+            },
         },
         "packed": {
             "weights": {"docs": 1},
@@ -51,7 +58,7 @@ def write(folder: Path, seed: int) -> dict[str, list[dict]]:
         rows[name] = [
             {"id": i, "tokens": rng.integers(1, 50_000, n).tolist()} for i, n in zip(ids, lengths, strict=True)
         ]
-        _write_files(folder / name, pa.Table.from_pylist(rows[name]), 200)
+        _write_files(folder / name, pa.Table.from_pylist(rows[name]), -(-len(ids) // TEXT_FILES))
     return rows
 
 

@@ -114,7 +114,7 @@ class Run:
 
     def _collects_leases(self) -> bool:
         """A short run does not wait for the holds that could not be released, which take 2 minutes to expire."""
-        self._upkeep.do("gc", 0)
+        self._upkeep.do("gc", 0, "--grace=0s")
         if left := [name for name in self._cluster.leases() if self._seconds or not name.endswith(".reader")]:
             print(f"{time.strftime('%T')} waiting for {len(left)} leases, such as {left[0]}", file=sys.stderr)
             time.sleep(5)

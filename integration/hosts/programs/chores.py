@@ -68,8 +68,8 @@ def rm(day: int, keep: list[str]) -> None:
             command("rm", dataset["id"], *where(day))
 
 
-def gc(day: int) -> None:
-    command("gc", *where(day))
+def gc(day: int, *flags: str) -> None:
+    command("gc", *flags, *where(day))
 
 
 def verify() -> None:
