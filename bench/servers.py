@@ -62,7 +62,7 @@ def connect(*command: str) -> Iterator[flight.FlightClient]:
 @contextmanager
 def bucket(folder: Path, address: str | None = None, prefix: Sequence[str] = ()) -> Iterator[str]:
     """Starts MinIO, by default on loopback, points the processes that follow at it, and yields the URL of a bucket."""
-    (folder / "bench").mkdir(parents=True)
+    (folder / "bench").mkdir(parents=True, exist_ok=True)
     address = address or free_address()
     settings = {
         **dict.fromkeys(["AWS_ACCESS_KEY_ID", "MINIO_ROOT_USER"], "dummy"),

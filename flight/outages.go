@@ -36,11 +36,10 @@ func (s *service) patienceFor(ctx context.Context, c *call) *outage.Patience {
 
 // withJobPatience lets a job wait, and tells those who follow it.
 func (s *service) withJobPatience(ctx context.Context, warn func(fault.Text)) context.Context {
-	p := &outage.Patience{Limit: *s.OutageWait, Stop: s.draining.Done()}
-	if !s.private { // a command shows the log
-		p.Notify = warn
+	if s.private { // Python shows a job's warnings only at its end, but these lines of the log at once
+		warn = func(text fault.Text) { s.Log.Warn(text.String(), "outage", true) }
 	}
-	return outage.WithPatience(ctx, p)
+	return outage.WithPatience(ctx, &outage.Patience{Limit: *s.OutageWait, Stop: s.draining.Done(), Notify: warn})
 }
 
 // outageLog reports each outage when it begins, every minute while it lasts, and when it ends.
@@ -78,12 +77,12 @@ func (s *service) startOutageLog() *outageLog {
 				}
 				if now.Sub(known[o.Awaited].logged) >= remindEvery {
 					known[o.Awaited] = entry{o.Since, now}
-					s.Log.Warn("waiting for "+o.Awaited, "outage", o.Kind, "seconds", int(now.Sub(o.Since).Seconds()), "error", o.Err)
+					s.activityLog().Warn("waiting for "+o.Awaited, "outage", o.Kind, "seconds", int(now.Sub(o.Since).Seconds()), "error", o.Err)
 				}
 			}
 			for awaited, e := range ended {
 				delete(known, awaited)
-				s.Log.Warn("no longer waiting for "+awaited, "outage", "over", "seconds", int(now.Sub(e.since).Seconds()))
+				s.activityLog().Warn("no longer waiting for "+awaited, "outage", "over", "seconds", int(now.Sub(e.since).Seconds()))
 			}
 		}
 	})

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow.flight as flight
@@ -72,6 +73,29 @@ def test_streams_wait_for_the_store_and_all_say_so(store, background, caplog):
     assert not store.files(f"{store.cache}/damaged")
 
 
+LOADER = """
+import sys, flightsrv
+data = flightsrv.open("d", server=sys.argv[1])
+with data.make_torch_dataloader(batch_size=10, num_workers=1, num_epochs=1) as loader:
+    for epoch in range(2):
+        print(sum(len(batch["id"]) for batch in loader), flush=True)
+        sys.stdin.readline()
+"""
+
+
+def test_the_workers_of_the_next_epoch_wait(store):
+    with Server(store.cache) as server:
+        flightsrv.make_converter({"id": np.arange(50)}, server=server.uri, name="d")
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        with subprocess.Popen([sys.executable, "-c", LOADER, server.uri], text=True, bufsize=1, **pipes) as trainer:
+            assert trainer.stdout.readline() == "50\n"
+            lose(store)
+            trainer.stdin.write("\n")
+            assert any("waiting up to 1800 s for the store" in line for line in trainer.stderr)
+            restore(store)
+            assert trainer.communicate("\n")[0] == "50\n"
+
+
 def test_the_wait_has_a_limit_and_ends_with_a_drain(store, background, tmp_path):
     warm(store.cache, write_shards(tmp_path / "d", [0]))
     with Server(store.cache, "--outage-wait", "100ms") as brief, Server(store.cache, *SMALL_DISK) as patient:
@@ -122,7 +146,7 @@ def test_a_conversion_waits(store, tmp_path, ending):
     lose_at_next_part(store)
     command = [BINARY, "warm", "--json", "--cache", store.cache, write_shards(tmp_path / "d", [1, 2])]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        assert "waiting for the store of s3://bucket" in process.stderr.readline()
+        assert "waiting up to 30m0s for the store of s3://bucket" in process.stderr.readline()
         if ending == "Ctrl-C":
             process.send_signal(signal.SIGINT)
             assert json.loads(process.communicate()[0])["error"] == "interrupted"
@@ -140,6 +164,48 @@ def test_a_map_waits(store, background, caplog):
     restore(store)
     assert [row["twice"] for row in mapped.result()] == list(range(0, 200, 2))
     assert "going on" in caplog.text
+
+
+def test_an_upload_starts_again(store, background, caplog, monkeypatch):
+    monkeypatch.setattr(flightsrv._convert.upload, "_RETRY_BYTES", -1)  # as if it were too large to keep
+    monkeypatch.setattr(flightsrv._convert.upload, "_MAX_RESTARTS", 1)
+    lose_at_next_part(store)
+    converted = background(flightsrv.make_converter, {"id": np.arange(100)}, cache=store.cache)
+    wait_until(lambda: "for the store behind the embedded server" in caplog.text or converted.done())
+    restore(store)
+    assert ids(converted.result().make_reader(shuffle=False)) == list(range(100))
+    assert "which starts again" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "list(data.make_reader())",
+        "list(data.make_reader(prefetch=0))",
+        "data[0]",
+        "flightsrv.make_converter([flightsrv.Piece('a', lambda: {'id': [6]})], cache=sys.argv[1])",
+    ],
+)
+def test_ctrl_c_ends_a_wait(store, work):
+    flightsrv.make_converter({"id": [4, 5]}, cache=store.cache, name="d")
+    store.refusal = lambda _, path: lose(store) or 404 if "/parts/" in path else None
+    program = f"import flightsrv, sys; data = flightsrv.open('d', cache=sys.argv[1]); {work}"
+    with subprocess.Popen([sys.executable, "-c", program, store.cache], stderr=subprocess.PIPE, text=True) as process:
+        assert "waiting up to 1800 s for the store" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in process.communicate()[1]
+
+
+def test_an_embedded_server_that_dies_in_an_outage_is_started_again(store, background, caplog):
+    data = flightsrv.make_converter({"id": [4, 5]}, cache=store.cache)
+    store.refusal = lambda *_: 400  # at its start, a 404 would mean an empty cache
+    uri = flightsrv._client.embedded.ensure(store.cache, data._server.variables())
+    Path(uri.removeprefix("grpc+unix://")).unlink()
+    rows = background(lambda: ids(data.make_reader(shuffle=False)))
+    wait_until(lambda: "for the store behind the embedded server" in caplog.text or rows.done())
+    assert "did not start" in caplog.text
+    restore(store)
+    assert rows.result() == [4, 5]
 
 
 FULL_DISK = """

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -29,6 +29,8 @@ def measure() -> None:
     print("Outages, under default settings")
     store_outage()
     credentials_outage()
+    for trouble in ("drops connections", "is silent"):
+        failover(trouble)
 
 
 def store_outage() -> None:
@@ -47,20 +49,34 @@ def store_outage() -> None:
 def credentials_outage() -> None:
     """A container's credential service answers 503, and the credentials that it gave expire."""
     with tempfile.TemporaryDirectory(dir=DATA) as name, servers.bucket(Path(name, "store")) as url:
-        cloud = _Cloud(os.environ["AWS_ENDPOINT_URL"].removeprefix("http://"))
-        threading.Thread(target=cloud.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{cloud.server_port}"
-        settings = {"AWS_ENDPOINT_URL": address, "AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{address}/credentials"}
+        cloud = _Cloud()
+        settings = {"AWS_ENDPOINT_URL": cloud.url, "AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{cloud.url}/credentials"}
         with mock.patch.dict(os.environ, settings, AWS_ACCESS_KEY_ID=""), _dataset(Path(name), url) as data:
             label = f"credentials: 503 for {CREDENTIALS_SECONDS} s"
             _train(label, data, cloud.fail, CREDENTIALS_SECONDS, cloud.is_failing.clear)
         cloud.shutdown()
 
 
+def failover(trouble: str) -> None:
+    """One of two replicas loses its way to the store, in the middle of an epoch."""
+    with tempfile.TemporaryDirectory(dir=DATA) as name, servers.bucket(Path(name, "store")) as url:
+        cloud = _Cloud()
+        with _dataset(Path(name), url) as data, _server(Path(name), url, "--s3-endpoint", cloud.url) as faulty:
+            both = flightsrv.open(data.id, server=[faulty, *data._server.uris])
+            _train(
+                f"a replica whose store {trouble}", both, lambda: setattr(cloud, "trouble", trouble), 0, lambda: None
+            )
+        cloud.shutdown()
+
+
+def _server(folder: Path, url: str, *more: str) -> AbstractContextManager[str]:
+    flags = ["--cache", url, "--disk", "32MiB", "--disk-dir", str(folder / "disk"), "--listen", "127.0.0.1:0"]
+    return servers.start(servers.BINARY, "serve", *flags, *more)
+
+
 @contextmanager
 def _dataset(folder: Path, url: str) -> Iterator[flightsrv.Converter]:
-    flags = ["--cache", url, "--disk", "32MiB", "--disk-dir", str(folder / "disk"), "--listen", "127.0.0.1:0"]
-    with servers.start(servers.BINARY, "serve", *flags) as uri:
+    with _server(folder, url) as uri:
         yield flightsrv.make_converter({"id": np.arange(ROWS), "x": np.ones((ROWS, WIDTH), "f4")}, server=uri)
 
 
@@ -88,8 +104,9 @@ def _train(
     else:
         if not np.array_equal(np.concatenate(ids), np.tile(np.arange(ROWS), 3)):
             raise RuntimeError("the rows differ")
-        lag = next(at for at in times if at > seconds) - seconds
-        line(label, f"every row came once; batches went on {lag:.1f} s after the outage")
+        stall_ends = times[int(np.diff(times, prepend=0).argmax())]
+        since = "the outage's end" if seconds else "the fault"
+        line(label, f"every row came once; batches went on {stall_ends - seconds:.1f} s after {since}")
     finally:
         logging.getLogger("flightsrv").removeHandler(printer)
         ending.join()
@@ -99,9 +116,11 @@ def _train(
 class _Cloud(ThreadingHTTPServer):
     """Gives credentials that last for two seconds, and passes requests on to MinIO while the latest are valid."""
 
-    def __init__(self, store: str) -> None:
+    def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.store, self.expires, self.is_failing = store, 0.0, threading.Event()
+        self.url, self.store = f"http://127.0.0.1:{self.server_port}", os.environ["AWS_ENDPOINT_URL"].split("//")[1]
+        self.expires, self.is_failing, self.trouble = 0.0, threading.Event(), ""
+        threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def fail(self) -> None:
         self.is_failing.set()
@@ -114,6 +133,10 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self) -> None:
         cloud, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers: list[tuple[str, str]] = []
+        if cloud.trouble:
+            if cloud.trouble == "is silent":
+                self.rfile.read(1)  # until the server hangs up
+            return
         if self.path == "/credentials" and cloud.is_failing.is_set():
             status, body = 503, b""
         elif self.path == "/credentials":

@@ -14,9 +14,13 @@ import (
 
 // Stat implements [storage.Reader].
 func (b *Bucket) Stat(ctx context.Context, name string) (entry storage.Entry, _ error) {
-	err := b.do(ctx, name, true, func(s Service, key string) (err error) {
-		entry, err = s.Head(ctx, key)
-		return err
+	err := b.do(ctx, name, true, func(s Service, key string) error {
+		ctx, watchdog := b.Monitor.of(b).watch(ctx)
+		defer watchdog.cancel()
+		return watchdog.run(func() (err error) {
+			entry, err = s.Head(ctx, key)
+			return err
+		})
 	})
 	if err != nil {
 		return storage.Entry{}, b.missingIfUnlisted(ctx, name, err)
@@ -39,20 +43,33 @@ func (b *Bucket) Open(ctx context.Context, file storage.Entry, offset, length in
 func (b *Bucket) object(ctx context.Context, file storage.Entry) Object {
 	return Object{Location: b.location(file.Name), Get: func(byteRange string) (response Response, _ error) {
 		err := b.do(ctx, file.Name, true, func(s Service, key string) (err error) {
-			response, err = s.Get(ctx, key, byteRange, file.Version)
-			if err == nil && response.Version == "" && b.Monitor.of(b).hasVersions() {
-				_ = response.Body.Close()
-				return errNotAnObject
-			}
+			response, err = b.get(ctx, s, key, byteRange, file.Version)
 			return err
 		})
 		if Status(err) == http.StatusPreconditionFailed {
 			return Response{}, storage.ErrChanged
-		} else if err == nil {
-			b.Monitor.of(b).saw(b.Folder+file.Name, response.Version)
 		}
 		return response, b.missingIfUnlisted(ctx, file.Name, err)
 	}}
+}
+
+func (b *Bucket) get(ctx context.Context, s Service, key, byteRange, version string) (response Response, _ error) {
+	health := b.Monitor.of(b)
+	ctx, watchdog := health.watch(ctx)
+	err := watchdog.run(func() (err error) {
+		response, err = s.Get(ctx, key, byteRange, version)
+		return err
+	})
+	if err != nil {
+		watchdog.cancel()
+		return Response{}, err
+	}
+	if response.Body = (watchedBody{response.Body, watchdog}); response.Version == "" && health.hasVersions() {
+		_ = response.Body.Close()
+		return Response{}, errNotAnObject
+	}
+	health.saw(key, response.Version)
+	return response, nil
 }
 
 // missingIfUnlisted turns a refused read into fs.ErrNotExist if a listing lacks the object. A store may

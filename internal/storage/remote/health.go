@@ -108,7 +108,8 @@ func (h *health) admit(ctx context.Context) error {
 func (h *health) note(ctx context.Context, raw, explained error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	status := Status(raw)
+	answer, _ := errors.AsType[Failure](raw)
+	status := answer.Status
 	switch {
 	case raw == nil:
 		h.answered = time.Now()
@@ -118,9 +119,11 @@ func (h *health) note(ctx context.Context, raw, explained error) error {
 	case isTransientError(raw):
 		h.fail(raw, explained)
 		return h.failure()
+	case isRefusal(raw) && answer.AfterOutage && h.hasMarker():
+		h.fail(raw, explained) // so that the probe's refusal is doubted too
 	case isRefusal(raw), status == http.StatusPreconditionFailed, !h.hasMarker():
 		return explained
-	case status == http.StatusNotFound && h.down == nil && time.Since(h.answered) < quickestRestart && (h.plain404s || !isForeign(raw)):
+	case status == http.StatusNotFound && h.down == nil && !answer.AfterOutage && time.Since(h.answered) < quickestRestart && (h.plain404s || !isForeign(raw)):
 		return explained
 	}
 	// A store that is starting, or a proxy that has lost it, says that nothing exists. That must not pass for damage.

@@ -61,7 +61,15 @@ func (s service) Head(ctx context.Context, key string) (storage.Entry, error) {
 	return storage.Entry{Version: "1"}, remote.Send(ctx, func(err error) error { return err }, func() error {
 		s.cloud.requests.Add(1)
 		if trouble := s.cloud.trouble.Load(); trouble != nil {
-			return (*trouble)()
+			err := (*trouble)()
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				select {
+				case <-time.After(15 * time.Second):
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			}
+			return err
 		} else if strings.HasSuffix(key, "missing") {
 			return remote.Failure{Status: http.StatusNotFound}
 		}
@@ -93,14 +101,11 @@ func patient(ctx context.Context) context.Context {
 
 func TestAnOutageIsWaitedOutOrReportedQuickly(t *testing.T) {
 	for name, trouble := range map[string]func() error{
-		"refused": refused,
-		"reset":   always(&net.OpError{Op: "read", Err: syscall.ECONNRESET}),
-		"DNS":     always(&net.DNSError{IsNotFound: true}),
-		"503":     always(remote.Failure{Status: http.StatusServiceUnavailable}),
-		"silent": func() error {
-			time.Sleep(15 * time.Second)
-			return &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}
-		},
+		"refused":        refused,
+		"reset":          always(&net.OpError{Op: "read", Err: syscall.ECONNRESET}),
+		"DNS":            always(&net.DNSError{IsNotFound: true}),
+		"503":            always(remote.Failure{Status: http.StatusServiceUnavailable}),
+		"silent":         always(&net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}),
 		"a proxy's 404":  always(remote.Failure{Status: http.StatusNotFound, Foreign: true}),
 		"a proxy's page": always(errPage),
 	} {
@@ -111,6 +116,9 @@ func TestAnOutageIsWaitedOutOrReportedQuickly(t *testing.T) {
 			end := time.Now().Add(20 * time.Minute)
 			_, first := c.Load(t.Context(), "part")
 			began := time.Now()
+			if took := 20*time.Minute - time.Until(end); took > 10*time.Second {
+				t.Errorf("%s was noticed after %s", name, took)
+			}
 			_, second := c.Load(t.Context(), "part")
 			if !outage.IsTemporary(first) || !errors.Is(second, fault.Outage) || time.Since(began) > time.Second || len(c.Monitor.Outages()) != 1 {
 				t.Errorf("%s gave %v, and after %s %v", name, first, time.Since(began), second)
@@ -136,6 +144,14 @@ func TestAStoreThatIsStartingIsNotBelievedAtOnce(t *testing.T) {
 			})
 		}
 	}
+	synctest.Test(t, func(t *testing.T) { // it is back within the retries of one request
+		c := opened(t)
+		c.fail(time.Minute, refused)
+		time.AfterFunc(time.Second, func() { c.fail(10*time.Second, always(remote.Failure{Status: 403})) })
+		if _, err := c.Load(patient(t.Context()), "part"); err != nil {
+			t.Errorf("got %v", err)
+		}
+	})
 	synctest.Test(t, func(t *testing.T) { // no request saw it go down
 		c := opened(t)
 		time.Sleep(time.Minute)

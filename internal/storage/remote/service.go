@@ -72,6 +72,8 @@ type Failure struct {
 	Cause  string
 	// Foreign is set if the answer lacks the marks of the cloud's own, so that it may be a proxy's.
 	Foreign bool
+	// AfterOutage is set if an earlier attempt at the request failed, so that the store may be starting.
+	AfterOutage bool
 }
 
 func (f Failure) Error() string { return f.Cause }
@@ -101,12 +103,27 @@ func Send(ctx context.Context, classify func(error) error, request func() error)
 		_, hasOwnRetries := errors.AsType[CredentialsOutage](err)
 		return !hasOwnRetries && isTransientError(err)
 	}
-	return Retry(ctx, mayPass, func() error {
+	attempts := 0
+	err := Retry(ctx, mayPass, func() error {
+		attempts++
 		if err := request(); err != nil {
 			return classify(err)
 		}
 		return nil
 	})
+	if attempts > 1 {
+		return MarkAfterOutage(err)
+	}
+	return err
+}
+
+// MarkAfterOutage sets AfterOutage, if the error is a [Failure].
+func MarkAfterOutage(err error) error {
+	if failure, ok := errors.AsType[Failure](err); ok {
+		failure.AfterOutage = true
+		return failure
+	}
+	return err
 }
 
 // Optional returns nil for the zero value, as the SDKs want for a field that is not to be sent.

@@ -153,9 +153,28 @@ func (s service) do(request func(*s3.Client) error) error {
 
 // call is do, for one method of the SDK whose input has no body.
 func call[In, Out any](ctx context.Context, s service, method func(*s3.Client, context.Context, In, ...func(*s3.Options)) (Out, error), in In) (out Out, err error) {
+	var watched watchedClient
 	err = s.do(func(client *s3.Client) (err error) {
-		out, err = method(client, ctx, in, func(o *s3.Options) { o.RetryMaxAttempts = remote.AttemptsFor(ctx) })
+		out, err = method(client, ctx, in, func(o *s3.Options) {
+			watched.HTTPClient = o.HTTPClient
+			o.HTTPClient, o.RetryMaxAttempts = &watched, remote.AttemptsFor(ctx)
+		})
 		return err
 	})
+	if watched.hasFailed {
+		return out, remote.MarkAfterOutage(err)
+	}
 	return out, err
+}
+
+// watchedClient notes the failures that the SDK's retries hide.
+type watchedClient struct {
+	s3.HTTPClient
+	hasFailed bool
+}
+
+func (c *watchedClient) Do(request *http.Request) (*http.Response, error) {
+	response, err := c.HTTPClient.Do(request)
+	c.hasFailed = c.hasFailed || err != nil || remote.IsTransient(response.StatusCode)
+	return response, err
 }

@@ -3,6 +3,7 @@ package s3
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os/exec"
 	"strings"
@@ -44,7 +45,9 @@ func (p *provider) use(source aws.CredentialsProvider) {
 func classifyRenewal(err error, isFirst bool) error {
 	outage := remote.CredentialsOutage{Cloud: "AWS", Cause: strings.Join(strings.Fields(err.Error()), " ")}
 	var status interface{ HTTPStatusCode() int }
-	outage.IsBusy = errors.As(err, &status) && remote.IsTransient(status.HTTPStatusCode())
+	if errors.As(err, &status) && remote.IsTransient(status.HTTPStatusCode()) {
+		outage.IsBusy, outage.Cause = true, fmt.Sprintf("it answers %d: %s", status.HTTPStatusCode(), outage.Cause)
+	}
 	if answer, ok := errors.AsType[smithy.APIError](err); ok {
 		code := answer.ErrorCode()
 		_, isThrottled := retry.DefaultThrottleErrorCodes[code]

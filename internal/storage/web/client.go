@@ -10,9 +10,11 @@ import (
 	"net/url"
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/internal/storage/remote"
 )
 
@@ -27,6 +29,8 @@ type Client struct {
 	Transport http.RoundTripper
 	Allow     func(*url.URL) error // called before each request, also after a redirect
 	Token     string               // a bearer token, for the origin of the first URL alone
+
+	answered sync.Map // the origins that are worth waiting for
 }
 
 // Get returns the last answer of a chain of redirects. It retries a transient failure, and no error has a secret of the URL.
@@ -74,15 +78,29 @@ func redirect(from *url.URL, location string) (*url.URL, error) {
 	return to, nil
 }
 
-// send is remote.Retry for a server that may say how long to wait.
-func (c *Client) send(request *http.Request) (*http.Response, error) {
+// send waits out an outage, if the context says so and the server has answered before.
+func (c *Client) send(request *http.Request) (response *http.Response, _ error) {
+	server := origin(request.URL)
+	err := outage.Retry(request.Context(), func() (err error) {
+		response, err = c.sendWithRetries(request)
+		if err == nil {
+			c.answered.Store(server, true)
+		}
+		return err
+	})
+	return response, err
+}
+
+// sendWithRetries is remote.Retry for a server that may say how long to wait.
+func (c *Client) sendWithRetries(request *http.Request) (*http.Response, error) {
 	ctx, server := request.Context(), origin(request.URL)
+	_, isKnown := c.answered.Load(server)
 	for attempt := 1; ; attempt++ {
 		response, err := c.Transport.RoundTrip(request)
 		var asked time.Duration
 		if ctx.Err() != nil && err != nil {
 			return nil, ctx.Err()
-		} else if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
+		} else if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound && !isKnown {
 			return nil, fault.Invalid.Errorf("the host %q is not known; check the URL, and this machine's network", dns.Name)
 		} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 			return nil, fault.Invalid.Errorf("%s: %v; to trust a private authority, set SSL_CERT_FILE", server, err)
@@ -98,7 +116,11 @@ func (c *Client) send(request *http.Request) (*http.Response, error) {
 		if asked > maxWait {
 			return nil, fault.Outage.Errorf("%s answers %v; try again in %s, as it asks", server, err, asked.Round(time.Second))
 		} else if attempt == remote.Attempts || timeout != nil {
-			return nil, fault.Outage.Errorf("%s fails (%v); check the URL, or try again later", server, err)
+			err = fault.Outage.Errorf("%s fails (%v); check the URL, or try again later", server, err)
+			if isKnown && asked == 0 && (response == nil || response.StatusCode != http.StatusInternalServerError) { // a site may give that for one URL for ever
+				err = outage.Temporary(server, err)
+			}
+			return nil, err
 		}
 		select {
 		case <-time.After(max(delay, asked)):

@@ -176,7 +176,7 @@ func TestCredentialsStayWithTheirOrigin(t *testing.T) {
 	})
 	for token, sent := range map[string]string{"": "Basic bWU6cHc=", "t": "Bearer t"} {
 		seen = nil
-		client := Client{http.DefaultTransport, anywhere, token}
+		client := Client{Transport: http.DefaultTransport, Allow: anywhere, Token: token}
 		must.Get(client.Get(t.Context(), must.Get(Parse(strings.Replace(home, "//", "//me:pw@", 1)+"/a?sig=1")), "")).Body.Close()
 		if want := []string{"/a " + sent, "/b " + sent, "/cdn ", "/back "}; !slices.Equal(seen, want) {
 			t.Errorf("got %q, want %q", seen, want)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -112,10 +113,13 @@ func shorten(message string, limit int) string {
 	return strings.ToValidUTF8(message[:limit*3/4]+" … "+message[len(message)-limit/4:], "")
 }
 
+// gRPC calls these internal or unknown errors. They come from a link that is cut, or a proxy that has lost its server.
+var broken = regexp.MustCompile(`RST_STREAM|^unexpected EOF$|without sending trailers|unexpected HTTP status code received from server: (404|5\d\d)`)
+
 // Decode reads a status. If gRPC itself or a proxy has made it, the Failure has no Reason.
 func Decode(s *status.Status) (f protocol.Failure) {
 	if json.Unmarshal([]byte(s.Message()), &f) == nil && f.Code != "" {
 		return f
 	}
-	return protocol.Failure{Code: s.Code().String(), Retry: s.Code() == codes.Unavailable, Text: protocol.Text{{Text: s.Message()}}}
+	return protocol.Failure{Code: s.Code().String(), Retry: s.Code() == codes.Unavailable || broken.MatchString(s.Message()), Text: protocol.Text{{Text: s.Message()}}}
 }

@@ -55,7 +55,7 @@ class Attempts:
         self._logged: tuple[str, float] | None = None  # what was awaited, and when that was logged
         self.silence = min(start_timeout(server) / 2, _MAX_SILENCE)  # after which a server counts as gone
         names = server.uris or (server.cache,)
-        if server.has_planned:
+        if server.has_begun:
             _in_use.update(names)
         self._has_begun = not _in_use.isdisjoint(names)
         self._timeout = _OUTAGE_SECONDS if server.timeout is None and self._has_begun else start_timeout(server)
@@ -151,7 +151,7 @@ class Attempts:
 
 
 def _remedy(server: "Server", cause: str) -> str:
-    if not server.uris or "refused" in cause or server.has_planned:
+    if not server.uris or "refused" in cause or server.has_begun:
         return "check that it is running, "
     if server.uris[0].startswith("grpc+tls:"):
         return "check that it is running with TLS, and whether it asks for a client's certificate (tls=), "

@@ -22,6 +22,8 @@ _BY_EXCEPTION: list[tuple[Any, type[Error]]] = [
     (pa.ArrowKeyError, NotFoundError),
     (pa.ArrowInvalid, InputError),
 ]
+# gRPC calls these internal or unknown errors. They come from a link that is cut, or a proxy that has lost its server.
+_BROKEN = re.compile("RST_STREAM|Stream removed|Socket closed|http2 header with status: (404|5..)")
 _PYARROW_NOISE = re.compile(r"^.*? with message: |\. (gRPC client debug context|Client context|Detail): .*", re.DOTALL)
 
 _TLS_OPTIONS = {"tls_ca": "tls=flightsrv.TLS(ca=…)", "client_cert": "tls=flightsrv.TLS(cert=…, key=…)"}
@@ -35,6 +37,7 @@ def of_call(error: pa.ArrowException) -> Error:
         return from_json(json.JSONDecoder().raw_decode(message, message.index('{"code":'))[0])
     except ValueError:
         kind = next((ours for theirs, ours in _BY_EXCEPTION if isinstance(error, theirs)), Error)
+        kind = UnavailableError if _BROKEN.search(message) else kind
         return kind(_PYARROW_NOISE.sub("", message))
 
 

@@ -30,7 +30,7 @@ class Server:
     timeout: float | None  # None for the default, which is longer once reading has begun
     credentials: Credentials = field(default_factory=Credentials)
     endpoints: Mapping[str, str] = field(default_factory=dict, hash=False)  # by keyword, such as s3_endpoint
-    has_planned: bool = field(default=False, compare=False)  # so its address is right, and it is worth a long wait
+    has_begun: bool = field(default=False, compare=False)  # so its address is right, and it is worth a long wait
 
     @classmethod
     def choose(
@@ -80,12 +80,16 @@ class Server:
         except NotFoundError:
             return False
 
+    def begun(self) -> "Server":
+        """Returns the server for work that has begun, which by default waits far longer."""
+        return replace(self, has_begun=True)
+
     def with_replicas(self, replicas: Iterable[str], *, first: bool) -> "Server":
         """Adds replicas that a plan names. If any known replica uses TLS, those without it are ignored."""
         needs_tls = any(uri.startswith("grpc+tls:") for uri in self.uris)
         named = [uri for uri in replicas if self.uris and (uri.startswith("grpc+tls:") or not needs_tls)]
         uris = tuple(dict.fromkeys([*named, *self.uris] if first else [*self.uris, *named]))
-        return replace(self, uris=uris, has_planned=True)
+        return replace(self.begun(), uris=uris)
 
     def gather(self, call: calls.Call, *args: Any) -> list[Any]:
         """Returns the results of a call that is safe to repeat."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from .._arrays import is_text, parse_within, to_json
 from .._client import JSON, Attempts, Server, calls
-from .._errors import NotFoundError, UnavailableError
+from .._errors import NotFoundError, UnavailableError, log
 from . import named_files
 from .frames.chunks import estimate_bytes, rows_in_chunk
 from .frames.frame import Frame, frame_of, has_splits
@@ -19,6 +19,9 @@ from .frames.splits import frame_of_split
 from .progress import track
 
 _RETRY_BYTES, _MESSAGE_OVERHEAD = 24 << 20, 1 << 10
+_MAX_RESTARTS = 3
+_NO_ID = "0" * 64
+_BROKEN_OFF = "the upload broke off"
 
 
 class _SourceFailedError(Exception):
@@ -44,8 +47,12 @@ def convert(server: Server, source: Any, options: JSON, progress: bool) -> JSON:
             return _with_skipped_paths(dict(server.ask(calls.act, "lookup", command)), frame)
         if frame.rows is not None:
             command["rows"] = frame.rows
-        batches = track(_messages(frame.read()), "uploading", frame.rows, progress)
-        return _with_skipped_paths(send(server, command, frame.schema, batches), frame)
+
+        def upload() -> JSON:
+            batches = track(_messages(frame.read()), "uploading", frame.rows, progress)
+            return send(server.begun(), command, frame.schema, batches)
+
+        return _with_skipped_paths(upload() if frame.once else restarting(server, upload), frame)
 
 
 def _with_skipped_paths(description: JSON, frame: Frame) -> JSON:
@@ -97,7 +104,7 @@ def send(server: Server, command: JSON, schema: pa.Schema, batches: Iterable[pa.
             return dict(answer)
         except UnavailableError as error:
             if messages.sent is None and error.reason == "store_outage":
-                error.args = (f"the upload broke off: {error}; then convert the source again",)
+                error.args = (f"{_BROKEN_OFF}: {error}; then convert the source again",)
                 raise
             if messages.sent is None:
                 raise UnavailableError(
@@ -108,6 +115,19 @@ def send(server: Server, command: JSON, schema: pa.Schema, batches: Iterable[pa.
             cause = wrapper.args[0]
             break
     raise cause
+
+
+def restarting(server: Server, upload: Callable[[], JSON]) -> JSON:
+    """Runs an upload again from its first row, if the store fails too late for `send` to repeat it."""
+    for _ in range(_MAX_RESTARTS):
+        try:
+            return upload()
+        except UnavailableError as error:
+            if not str(error).startswith(_BROKEN_OFF):
+                raise
+            log.warning("flightsrv: the store failed during an upload, which starts again")
+        server.begun().has_datasets([_NO_ID])  # waits for the store
+    return upload()
 
 
 class _Rewindable:

@@ -14,7 +14,7 @@ from ..._machine import cores
 from ..frames.frame import Frame, frame_of
 from ..frames.rows import NoColumnsError
 from ..progress import counting_rows
-from ..upload import send, wanted_types, with_json
+from ..upload import restarting, send, wanted_types, with_json
 from .calls import ask_until_done, held_call
 from .piece import Piece
 from .queue import Advance, PieceQueue, Runner
@@ -50,7 +50,8 @@ class ReadJob:
         with held_call(self.server, "claim", {"key": piece["key"]}) as state:
             if state == "granted":
                 try:
-                    self._upload(self.pieces[piece["first"]], advance)
+                    upload = partial(self._upload, self.pieces[piece["first"]], advance)
+                    _show_warnings(restarting(self.server, upload))
                 except Error as error:
                     error.args = (f"{self.describe(piece)}: {error}",)
                     raise
@@ -62,7 +63,7 @@ class ReadJob:
     def describe(self, piece: JSON) -> str:
         return f"piece {piece['first']} ({str(self.pieces[piece['first']].piece)!r:.300})"
 
-    def _upload(self, keyed: KeyedPiece, advance: Advance) -> None:
+    def _upload(self, keyed: KeyedPiece, advance: Advance) -> JSON:
         piece = keyed.piece
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -81,7 +82,7 @@ class ReadJob:
             if not (frame.schema.names or frame.rows):
                 frame = _NO_ROWS
             which = {"key": keyed.key, "owner": self.owner, "label": str(piece)[:300], "empty": frame is _NO_ROWS}
-            _show_warnings(send(self.server, self.options | {"source_piece": which}, frame.schema, batches()))
+            return send(self.server, self.options | {"source_piece": which}, frame.schema, batches())
 
 
 def convert(server: Server, pieces: Sequence[Piece], options: JSON, show_progress: bool, sources: list[str]) -> JSON:
@@ -111,7 +112,7 @@ def convert_keyed(
 
     def read(state: JSON) -> list[JSON]:
         missing = {piece["first"]: pieces[piece["first"]] for piece in state["pieces"]}
-        job = ReadJob(server, options, wanted_types(server, options), state["owner"], missing)
+        job = ReadJob(server.begun(), options, wanted_types(server, options), state["owner"], missing)
         bar = counting_rows("reading", len(pieces), len(pieces) - len(missing), show_progress, unit=" pieces")
         with closing(new_runner(job)) as runner, bar as advance:
             return PieceQueue(state["pieces"], advance).drain(runner)

@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 
-from ..._client import JSON
+from ..._client import JSON, stop_event
 from .queue import PieceJob, PieceQueue
 
 
@@ -15,12 +15,12 @@ class _Stopped(BaseException):
 class Threads:
     def __init__(self, job: PieceJob, count: int) -> None:
         self._job, self._count = job, count
-        self._pool = ThreadPoolExecutor(count, "flightsrv-piece")
-        self._lock, self._is_closed = threading.Lock(), False
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._pool = ThreadPoolExecutor(count, "flightsrv-piece", stop_event.set, (self._closed,))
 
     def run(self, queue: PieceQueue) -> None:
         def advance(done: int) -> None:
-            if self._is_closed:
+            if self._closed.is_set():
                 raise _Stopped
             with self._lock:
                 queue.advance(done)
@@ -36,5 +36,5 @@ class Threads:
                     queue.note(busy.pop(future), future.result())
 
     def close(self) -> None:
-        self._is_closed = True
+        self._closed.set()
         self._pool.shutdown()
