@@ -13,9 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -65,16 +63,7 @@ func New(dir string, log *slog.Logger) *Index {
 
 // Put stores values, if it can. A nil value deletes its key.
 func (x *Index) Put(values map[string][]byte) {
-	if len(values) > 0 {
-		x.putAll(maps.All(values))
-	}
-}
-
-// hasRoom allows for a compaction, which may copy the whole index.
-func (x *Index) hasRoom() bool { return machine.FreeDisk(x.dir) >= minFree+totalSize(x.dir) }
-
-func (x *Index) putAll(values iter.Seq2[string, []byte]) {
-	if !x.hasRoom() {
+	if len(values) == 0 || machine.FreeDisk(x.dir) < minFree+totalSize(x.dir) { // a compaction may copy all of it
 		return
 	}
 	x.create()
@@ -95,7 +84,7 @@ func (x *Index) putAll(values iter.Seq2[string, []byte]) {
 	})
 }
 
-func write(db *badger.DB, values iter.Seq2[string, []byte]) error {
+func write(db *badger.DB, values map[string][]byte) error {
 	batch := db.NewWriteBatch()
 	defer batch.Cancel()
 	err := mergeSmallTables(db, batch)
@@ -162,6 +151,7 @@ func (x *Index) removeExpiredHosts() {
 		if info, err := e.Info(); err == nil && strings.HasPrefix(e.Name(), hostPrefix) && time.Since(info.ModTime()) > lifetime {
 			dir := filepath.Join(parent, e.Name())
 			_ = eachFile(dir, os.Remove)
+			removeExpiredBulk(dir)
 			for _, name := range []string{checksumsFile, tablesFile, lockFile, ""} {
 				_ = os.Remove(filepath.Join(dir, name))
 			}

@@ -95,16 +95,22 @@ func (x *Index) eachTable(isWanted func(tableInfo) bool, visit func(tableInfo, *
 			if readInto(&file, filepath.Join(x.dir, info.Name)) != nil || checksum(file.Bytes()) != info.CRC {
 				return errDamaged
 			}
-			t, err := table.OpenInMemoryTable(file.Bytes(), 0, &table.Options{})
-			if err != nil {
+			if err := visitTable(file.Bytes(), func(it *table.Iterator) { visit(info, it) }); err != nil {
 				return err
 			}
-			it := t.NewIterator(table.NOCACHE)
-			visit(info, it)
-			_ = it.Close() // it is in memory
 		}
 		return nil
 	})
+}
+
+func visitTable(file []byte, visit func(*table.Iterator)) error {
+	t, err := table.OpenInMemoryTable(file, 0, &table.Options{})
+	if err != nil {
+		return err
+	}
+	it := t.NewIterator(table.NOCACHE)
+	visit(it)
+	return it.Close()
 }
 
 // searchTable adds the matching entries to newest, unless that has later versions of them.

@@ -1,15 +1,9 @@
 package index
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"encoding/gob"
-	"errors"
-	"io"
-	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -19,20 +13,19 @@ import (
 )
 
 const (
-	maxSeeks   = 4096    // for more keys, Find goes through the whole index once
-	maxPending = 1 << 20 // bytes of added entries that wait in memory
+	maxSeeks   = 4096      // for more keys, Find goes through whole tables
+	maxPending = 2 << 20   // bytes of added entries that wait in memory
+	minBulk    = 256 << 10 // fewer bytes go to Badger
 )
 
-// Session reads and adds any number of entries in little memory. It is for keys whose values never change.
-// It is safe for concurrent use.
+// Session adds any number of entries in little memory. It is for keys whose values never change, and
+// only Find is sure to see them. It is safe for concurrent use.
 type Session struct {
 	*Index
 
 	adding  sync.Mutex
 	pending map[string][]byte
-	size    int          // of pending
-	spool   *os.File     // earlier maps of pending entries; it has no name
-	encoder *gob.Encoder // to spool
+	size    int // of pending
 }
 
 // NewSession returns a Session, which the caller must Flush.
@@ -49,10 +42,24 @@ func (x *Index) Find(n int, key func(i int) string, found func(i int, value []by
 	for i := range keys {
 		keys[i] = key(i)
 	}
-	known := x.Get(slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return key == "" }))
+	missing := slices.DeleteFunc(slices.Sorted(slices.Values(keys)), func(key string) bool { return key == "" })
+	known := x.Get(missing)
+	isKnown := func(key string) bool { return known[key] != nil }
+	if missing = slices.DeleteFunc(missing, isKnown); len(missing) > 0 {
+		entries := make(map[string]y.ValueStruct)
+		x.eachBulkTable(missing[0], missing[len(missing)-1], func(it *table.Iterator) {
+			searchTable(it, missing, func(key, sought string) bool { return key == sought }, entries)
+		})
+		if known == nil {
+			known = make(map[string][]byte)
+		}
+		for key, entry := range entries {
+			known[key] = entry.Value
+		}
+	}
 	for i, key := range keys {
-		if value, ok := known[key]; ok {
-			found(i, value)
+		if isKnown(key) {
+			found(i, known[key])
 		}
 	}
 }
@@ -78,11 +85,14 @@ func (x *Index) findByScan(n int, key func(i int) string, found func(i int, valu
 			sought = append(sought, soughtKey{hash: soughtKeyOf([]byte(k)).hash, position: int32(i)})
 		}
 	}
+	if len(sought) == 0 {
+		return
+	}
 	byHash := func(a, b soughtKey) int { return bytes.Compare(a.hash[:], b.hash[:]) }
 	slices.SortFunc(sought, byHash)
 	now := uint64(time.Now().Unix())
 	overlaps := func(t tableInfo) bool { return string(t.First) <= last && string(t.Last) >= first }
-	_ = x.eachTable(overlaps, func(_ tableInfo, it *table.Iterator) { // what was found before any damage is still true
+	scan := func(it *table.Iterator) {
 		for it.Rewind(); it.Valid(); it.Next() {
 			entry, stored := it.Value(), soughtKeyOf(y.ParseKey(it.Key()))
 			at, _ := slices.BinarySearchFunc(sought, stored, byHash)
@@ -91,10 +101,12 @@ func (x *Index) findByScan(n int, key func(i int) string, found func(i int, valu
 				found(int(sought[at].position), entry.Value)
 			}
 		}
-	})
+	}
+	_ = x.eachTable(overlaps, func(_ tableInfo, it *table.Iterator) { scan(it) }) // what was found before any damage is still true
+	x.eachBulkTable(first, last, scan)
 }
 
-// Add sets an entry aside for Flush. It keeps value, and ignores a nil one.
+// Add stores an entry, at the latest at Flush. It keeps value, and ignores a nil one.
 func (s *Session) Add(key string, value []byte) {
 	if value == nil {
 		return
@@ -102,49 +114,24 @@ func (s *Session) Add(key string, value []byte) {
 	s.adding.Lock()
 	defer s.adding.Unlock()
 	s.pending[key] = value
-	if s.size += len(key) + len(value); s.size < maxPending {
-		return
+	if s.size += len(key) + len(value); s.size >= maxPending {
+		s.flush()
 	}
-	if s.spool == nil {
-		s.create()
-		if f, err := os.CreateTemp(s.dir, "spool"); err == nil {
-			_ = os.Remove(f.Name())
-			s.spool, s.encoder = f, gob.NewEncoder(f)
-		}
-	}
-	if s.spool != nil && s.hasRoom() {
-		_ = s.encoder.Encode(s.pending) // Flush stops at a broken map
-	}
-	clear(s.pending)
-	s.size = 0
 }
 
-// Flush stores the added entries in one write, since each write checks the whole index.
+// Flush stores the entries that wait.
 func (s *Session) Flush() {
 	s.adding.Lock()
 	defer s.adding.Unlock()
-	if s.spool == nil {
-		s.Put(s.pending)
-	} else {
-		s.putAll(s.entries)
-		_ = s.spool.Close()
-	}
-	clear(s.pending)
-	s.size, s.spool, s.encoder = 0, nil, nil
+	s.flush()
 }
 
-func (s *Session) entries(yield func(string, []byte) bool) {
-	_, err := s.spool.Seek(0, io.SeekStart)
-	decoder := gob.NewDecoder(bufio.NewReader(s.spool))
-	for values := maps.Clone(s.pending); err == nil; err = decoder.Decode(&values) {
-		for key, value := range values {
-			if !yield(key, value) {
-				return
-			}
-		}
-		values = nil
+func (s *Session) flush() {
+	if s.size < minBulk {
+		s.Put(s.pending)
+	} else {
+		s.putBulk(s.pending)
 	}
-	if !errors.Is(err, io.EOF) {
-		s.log.Debug("some entries do not reach the index", "error", err)
-	}
+	clear(s.pending)
+	s.size = 0
 }

@@ -22,7 +22,9 @@ func Unseen(x *index.Index, f source.File, now time.Time) (_ File, ok bool) {
 		return File{}, false
 	}
 	file, key, err := stat(f, now)
-	return file, err == nil && file.stable && len(x.Get([]string{key, sizeKey(f.Size)})) == 0 && flush(f.Path)
+	keys, isSeen := []string{key, sizeKey(f.Size)}, false
+	x.Find(len(keys), func(i int) string { return keys[i] }, func(int, []byte) { isSeen = true })
+	return file, err == nil && file.stable && !isSeen && flush(f.Path)
 }
 
 // WithDigest hashes a File from Unseen.
