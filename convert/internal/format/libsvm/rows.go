@@ -37,7 +37,7 @@ func eachRow(ctx context.Context, f source.File, rules *reading.Rules, skip func
 	defer text.File.Close()
 	var r row
 	number, skipped, hasRows := 0, *cmp.Or(rules.Skip, new(0)), false
-	chunks := &chunk.Cutter{From: text, Next: chunk.Chunk{Line: 1, First: true, Noun: "line"}}
+	chunks := &chunk.Cutter{From: text, Next: chunk.Chunk{Line: 1, First: true, Noun: "line"}, Watch: func() chunk.Watcher { return chunk.WatchLines(false) }}
 	cut := func(data string) int { return len(chunk.WholeLines(data, false)) }
 	return chunks.Each(cut, func(c *chunk.Chunk) error {
 		done, data := float64(text.File.Consumed())/float64(f.Size+1), c.Data

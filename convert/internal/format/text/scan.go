@@ -73,6 +73,7 @@ type Span struct {
 
 type dialect interface {
 	Cut(data string) int
+	Watch() chunk.Watcher
 	Screen(c *chunk.Chunk, r *reading.Rules) ([]chunk.BadRow, error)
 	Append(c *chunk.Chunk, r *reading.Rules, row *build.ColumnBuilder, added func(bytes int) error) error
 }
@@ -187,8 +188,8 @@ func (a *attempt) run(ctx context.Context, quote string, reached func(offset int
 	var queue []func() error
 	var failed error
 	cut := a.dialect().Cut
-	if a.CSV != nil && a.Rules.SkipsBadRows() {
-		cut = a.CSV.CutBroken
+	if chunks.Watch = a.dialect().Watch; a.CSV != nil && a.Rules.SkipsBadRows() {
+		cut, chunks.Watch = a.CSV.CutBroken, func() chunk.Watcher { return chunk.WatchLines(a.CRIsText) }
 	}
 	err = chunks.Each(cut, func(c *chunk.Chunk) error {
 		reached(a.text.File.Consumed())

@@ -2,6 +2,7 @@ package text
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 
@@ -44,8 +45,8 @@ func (s *Survey) open(path string, r *reading.Rules) (*stream, error) {
 }
 
 func readWhole(text io.Reader) (io.ReaderAt, error) {
-	data, err := io.ReadAll(io.LimitReader(text, schema.MaxRowBytes+1))
-	if len(data) > schema.MaxRowBytes {
+	data, err := chunk.ReadAtMost(text, schema.MaxRowBytes)
+	if errors.Is(err, chunk.ErrLongRecord) {
 		err = fault.Errorf("its columns must be joined in memory, but are over the limit of 1 GiB; save it as UTF-8, without compression")
 	}
 	return bytes.NewReader(data), err

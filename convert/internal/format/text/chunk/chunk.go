@@ -84,6 +84,9 @@ type Cutter struct {
 	Next    Chunk // the next chunk, without its Data
 	Partial bool  // the stream ends before the file does
 
+	// Watch, if set, returns a Watcher of the ends that Each's cut finds. With it, a record that is too long is refused in little memory.
+	Watch func() Watcher
+
 	buffer []byte // read, and not yet consumed
 	atEOF  bool
 }
@@ -105,15 +108,15 @@ func (k *Cutter) fill(size int) error {
 
 // Peek returns the next chunk without consuming it. cut returns its length, or 0 if it needs more data.
 func (k *Cutter) Peek(cut func(string) int) (*Chunk, error) {
-	c, err := k.view(cut)
+	c, err := k.view(cut, k.checkLastLine)
 	if err == nil {
 		c.Data = strings.Clone(c.Data)
 	}
 	return c, err
 }
 
-// view is Peek, but the chunk's Data lies in the buffer.
-func (k *Cutter) view(cut func(string) int) (*Chunk, error) {
+// view is Peek, but the chunk's Data lies in the buffer. It calls check before that grows large.
+func (k *Cutter) view(cut func(string) int, check func(*Chunk) error) (*Chunk, error) {
 	for size := max(Size, len(k.buffer)); ; size *= 2 {
 		if err := k.fill(size); err != nil {
 			return nil, err
@@ -123,13 +126,41 @@ func (k *Cutter) view(cut func(string) int) (*Chunk, error) {
 			c.Last = !k.Partial
 			return &c, nil
 		}
-		if c.Data = c.Data[:cut(c.Data)]; c.Data != "" {
+		if end := cut(c.Data); end > 0 {
+			c.Data = c.Data[:end]
 			return &c, nil
 		}
 		if size >= reading.MaxRecordBytes {
 			return nil, c.Errorf(0, "%w", ErrLongRecord)
+		} else if size < LongRecord {
+			continue
+		}
+		if err := check(&c); err != nil {
+			return nil, err
 		}
 	}
+}
+
+// checkRecord fails if the record at the start of the buffer has no end within the limit.
+func (k *Cutter) checkRecord(c *Chunk) error {
+	if k.Watch == nil || strings.HasSuffix(c.Data, "\r") { // only the next byte shows whether a CR is an end
+		return nil
+	}
+	mayEnd := k.Watch()
+	mayEnd(k.buffer) // cut has rejected these
+	return k.checkAhead(c, 0, mayEnd)
+}
+
+// checkLastLine fails if the last line in the buffer has no end within the limit.
+func (k *Cutter) checkLastLine(c *Chunk) error {
+	return k.checkAhead(c, strings.LastIndexAny(c.Data, "\r\n")+1, WatchLines(false))
+}
+
+func (k *Cutter) checkAhead(c *Chunk, start int, mayEnd Watcher) error {
+	if LookAhead(&k.From).Runs(mayEnd, int64(reading.MaxRecordBytes-(len(c.Data)-start))) {
+		return c.Errorf(start, "%w", ErrLongRecord)
+	}
+	return nil
 }
 
 // Consume drops s, which is the start of what Peek returned.
@@ -156,7 +187,7 @@ func (k *Cutter) SkipTo(offset int64) error {
 // Each calls fn with every chunk. There is at least one.
 func (k *Cutter) Each(cut func(string) int, fn func(*Chunk) error) error {
 	for {
-		c, err := k.view(cut)
+		c, err := k.view(cut, k.checkRecord)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package chunk
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"io"
 	"strings"
 	"unicode/utf8"
@@ -87,15 +88,17 @@ func (c *Chunk) encodingError(at int) error {
 		near, fault.Option("encoding"))
 }
 
-// ReadAll returns the text of a file. It stops just past the size limit of a row.
+// ReadAll returns the text of a file.
 func ReadAll(path, encoding string) ([]byte, error) {
 	text, err := Open(path, encoding)
 	if err != nil {
 		return nil, err
 	}
 	defer text.File.Close()
-	data, err := io.ReadAll(io.LimitReader(text, schema.MaxRowBytes+int64(len(BOM))+1))
-	if err != nil {
+	data, err := ReadAtMost(text, schema.MaxRowBytes+int64(len(BOM)))
+	if errors.Is(err, ErrLongRecord) {
+		return nil, errors.New("its text is over the limit of 1 GiB for a row; split it")
+	} else if err != nil {
 		return nil, err
 	}
 	c := Chunk{Data: strings.TrimPrefix(string(data), BOM), Line: 1, Noun: "line", Decoded: text.Decoded}

@@ -71,6 +71,10 @@ func (w *WithoutFooter) Read(p []byte) (int, error) {
 		w.held += more.String()
 		if w.ready = footerStart(w.held, w.Lines); w.ready == 0 && len(w.held) > reading.MaxRecordBytes {
 			w.err = fault.Errorf("its last %d lines are over the limit of %d MiB; give %s fewer", w.Lines, reading.MaxRecordBytes>>20, fault.Option("skip_footer"))
+		} else if w.ready == 0 && w.err == nil && len(w.held) >= chunk.LongRecord {
+			if chunk.LookAhead(&w.From).Runs(chunk.WatchLines(false), int64(reading.MaxRecordBytes)) {
+				w.err = chunk.ErrLongRecord
+			}
 		}
 	}
 	n := copy(p, w.held[:w.ready])

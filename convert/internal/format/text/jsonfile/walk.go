@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"unsafe"
 
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/chunk"
 	"github.com/flightsrv/flightsrv/convert/internal/format/text/lex"
@@ -44,13 +45,24 @@ func (w *walker) retry(read func()) {
 		read()
 		if w.atEOF || (w.Err == nil && w.At < len(w.Data)) || (w.Err != nil && strings.Contains(w.Data[w.ErrAt:], "\n")) {
 			return
-		} else if len(w.Data)-start >= reading.MaxRecordBytes {
+		} else if w.isTooLong(w.Data[start:]) {
+			w.Err = nil // it only says that the data has ended
 			w.Failf("%w", chunk.ErrLongRecord)
 			return
 		}
 		w.At, w.Err = start, nil
 		w.fill()
 	}
+}
+
+// isTooLong reports whether the token that starts with these bytes has no end within the limit.
+func (w *walker) isTooLong(start string) bool {
+	if len(start) < chunk.LongRecord || len(start) >= reading.MaxRecordBytes {
+		return len(start) >= reading.MaxRecordBytes
+	}
+	mayEnd := watchToken()
+	mayEnd(unsafe.Slice(unsafe.StringData(start), len(start))) // the lexer has found no end there
+	return chunk.LookAhead(&w.from).Runs(mayEnd, int64(reading.MaxRecordBytes-len(start)))
 }
 
 func (w *walker) peek() (first byte) {

@@ -35,6 +35,27 @@ func (d *Dialect) Cut(data string) (end int) {
 	return end
 }
 
+// Watch returns a Watcher of the line ends at which Cut ends a row.
+func (d *Dialect) Watch() chunk.Watcher {
+	if !d.Paragraphs {
+		return chunk.WatchLines(d.CRIsText)
+	}
+	isBlank, afterCR := true, false
+	return func(piece []byte) (mayEnd bool) {
+		for _, c := range piece {
+			switch {
+			case c == '\n' && afterCR: // the line has ended already
+			case c == '\n', c == '\r' && !d.CRIsText:
+				isBlank, mayEnd = true, mayEnd || isBlank
+			case c != ' ' && c != '\t' && c != '\r':
+				isBlank = false
+			}
+			afterCR = c == '\r' && !d.CRIsText
+		}
+		return mayEnd
+	}
+}
+
 // each calls fn with every row, and where it starts and ends. A paragraph's lines are joined by LF.
 func (d *Dialect) each(data string, fn func(text string, start, end int) error) error {
 	for at := 0; at < len(data); {
