@@ -108,6 +108,14 @@ func (c *Cache) stagingDirs() (parent string, _ workdir.Leftovers) {
 	return filepath.Join(c.options.DiskDir, "staging"), workdir.Leftovers{Delete: []string{stagedSuffix}}
 }
 
+// StagingDisk returns a folder on the disk that holds the files of Stage.
+func (c *Cache) StagingDisk() string {
+	if c.IsRemote() {
+		return c.options.DiskDir
+	}
+	return c.location
+}
+
 // PartWriter returns the writer with which to fill a file from Stage with a part. In a local cache it keeps the disk
 // busy from the start, so that FinishPart has little left to wait for.
 func (d *Draft) PartWriter(f *os.File) io.Writer {

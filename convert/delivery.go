@@ -50,6 +50,9 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 		in.Files[i].Format, in.hashed[i].Digest = c.readers.ByName(f.Format), strings.ToLower(f.SHA256)
 	}
 	in.draft = c.cache.NewDraft(context.WithoutCancel(ctx)) // its job outlives the call
+	if c.cache.IsRemote() {
+		in.draft.Memo().Share(memoScopes(in.sources))
+	}
 	return &Delivery{c, in, o.reference}, nil
 }
 
@@ -70,15 +73,17 @@ func (d *Delivery) Needed(ctx context.Context, o Options) (bool, error) {
 // Receive stages the files, whose bytes r gives one after another. It checks their hashes, so that
 // a wrong announcement cannot be saved under a key.
 func (d *Delivery) Receive(r io.Reader) error {
-	buffer := make([]byte, 256<<10)
+	buffer, room := make([]byte, 256<<10), d.converter.newRoomMeter(checkRoom)
 	for i, announced := range d.in.Files {
 		staged, err := d.in.draft.Stage()
 		if err != nil {
 			return err
 		}
 		digest := sha256.New()
-		n, err := io.CopyBuffer(io.MultiWriter(staged, digest), io.LimitReader(r, announced.Size), buffer)
+		n, err := io.CopyBuffer(io.MultiWriter(room, staged, digest), io.LimitReader(r, announced.Size), buffer)
 		switch err = errors.Join(err, staged.Close()); {
+		case errors.Is(err, fault.DiskFull):
+			return source.Error(announced.Path, err)
 		case err != nil:
 			return err
 		case n < announced.Size:

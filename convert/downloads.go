@@ -28,6 +28,7 @@ func remoteFingerprint(f source.File) string {
 // a budget, and deletes the others after each use, so a source may be far larger than the disk.
 type downloads struct {
 	*input
+	converter *Converter
 
 	mu     sync.Mutex
 	budget int64          // the bytes that may still be kept
@@ -47,11 +48,15 @@ func (d *downloads) fetch(ctx context.Context, i int, progress func(bytes int64)
 	if err != nil {
 		return "", nil, err
 	}
+	room := d.converter.newRoomMeter(checkRoom)
+	if f.Size == storage.UnknownSize {
+		room.check = d.converter.checkScratch
+	}
 	var digest string
 	body, err := f.Open(ctx, d.schemes)
 	if err == nil {
 		defer body.Close()
-		digest, err = storage.Hash(ctx, io.TeeReader(body, staged), progress)
+		digest, err = storage.Hash(ctx, io.TeeReader(body, io.MultiWriter(room, staged)), progress)
 	}
 	if errors.Is(err, storage.ErrWrongSize) || (err == nil && d.hashed[i].Digest != "" && d.hashed[i].Digest != digest) {
 		err = storage.ErrChanged
@@ -78,7 +83,7 @@ func (c *Converter) hashRemote(ctx context.Context, in *input, progress func(byt
 	if !slices.ContainsFunc(in.Files, func(f source.File) bool { return !f.IsLocal() }) {
 		return nil
 	}
-	in.downloads = &downloads{input: in, budget: c.cache.DownloadBudget(), kept: make(map[int]string)}
+	in.downloads = &downloads{input: in, converter: c, budget: c.cache.DownloadBudget(), kept: make(map[int]string)}
 	memo, surveyor := in.versionMemo(), format.NewSurveyor(c.readers, in.rules)
 	defer in.draft.Memo().Flush()
 	memo.Find(len(in.Files), in.digestKey, func(i int, value []byte) {
@@ -101,16 +106,14 @@ func (c *Converter) hashRemote(ctx context.Context, in *input, progress func(byt
 		if err := f.Identify(path, c.readers.Formats, in.rules.Reading); err != nil {
 			return err
 		}
-		survey, err := surveyor.Survey(ctx, f)
-		if err != nil {
-			return err
+		if in.Files[i].Format, in.Files[i].Size = f.Format, f.Size; surveyor.NeedsBytes(f) {
+			if in.surveys[i], err = surveyor.Survey(ctx, f); err != nil {
+				return err
+			}
+			in.draft.Memo().Add(in.surveyKey(i), encodeSurvey(in.surveys[i]))
 		}
-		in.Files[i].Format, in.Files[i].Size, in.surveys[i] = f.Format, f.Size, survey
 		if key != "" {
 			memo.Add(key, fmt.Appendf(nil, "%s %s %d", in.hashed[i].Digest, f.Format.Name, f.Size))
-		}
-		if key != "" && surveyor.NeedsBytes(f) {
-			in.draft.Memo().Add(in.surveyKey(i), encodeSurvey(survey))
 		}
 		return nil
 	})

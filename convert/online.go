@@ -43,7 +43,7 @@ func (c *Converter) find(ctx context.Context, in *input, o Options) (none source
 	if c.cache.IsRemote() || slices.ContainsFunc(in.sources, storage.IsRemote) {
 		in.draft.Memo().Share(memoScopes(in.owners))
 	}
-	in.archives.Index = in.versionMemo()
+	in.archives.Index, in.archives.Limit = in.versionMemo(), c.limited
 	if other := slices.IndexFunc(in.sources, func(s string) bool { return !storage.IsHub(s) }); other < 0 {
 		o.Version = "" // the files have the versions now, so a file is reused from one revision to another
 	} else if err := discover.CheckUnversioned(in.sources[other], o.Reading); err != nil && slices.ContainsFunc(in.sources, storage.IsHub) {

@@ -50,11 +50,14 @@ func (c *Converter) query(ctx context.Context, in *input, name, location string,
 		return none, err
 	}
 	digest, meter := sha256.New(), progress.Start(o.Progress, protocol.Querying, 0)
-	dump := database.NewDump(io.MultiWriter(scratch, digest), func(rows int64) { meter.Add(rows, 0) })
+	dump := database.NewDump(io.MultiWriter(c.newRoomMeter(c.checkScratch), scratch, digest), func(rows int64) { meter.Add(rows, 0) })
 	if dburl.IsPostgres(location) {
 		err = dump.Postgres(ctx, location, o.Query)
 	} else {
-		err = dump.SQLite(ctx, location, o.Query)
+		err = dump.SQLite(ctx, location, o.Query, c.budget, c.checkScratch)
+	}
+	if errors.Is(err, fault.DiskFull) {
+		err = fault.Errorf("%w; if not, give the query a LIMIT", err)
 	}
 	size, seekErr := scratch.Seek(0, io.SeekCurrent)
 	if err = errors.Join(err, seekErr, scratch.Close(), json.NewEncoder(digest).Encode(dump.Fields)); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/util"
 
 	"github.com/flightsrv/flightsrv/cache"
 	"github.com/flightsrv/flightsrv/convert/internal/format"
@@ -72,7 +73,7 @@ func (c *Converter) newUpload(ctx context.Context, r array.RecordReader, o Optio
 	if err != nil {
 		return o, nil, source.Error("", err)
 	}
-	upload := &uploadReader{live: r}
+	upload := &uploadReader{live: r, room: c.newUploadMeter()}
 	open := func([]string) ([]format.Segment, error) {
 		return []format.Segment{{Schema: r.Schema(), Read: upload.read}}, nil
 	}
@@ -87,6 +88,7 @@ func (c *Converter) newUpload(ctx context.Context, r array.RecordReader, o Optio
 type uploadReader struct {
 	live  array.RecordReader
 	conv  *conversion
+	room  *roomMeter
 	spool *format.Spool // nil if the conversion cannot restart
 }
 
@@ -100,7 +102,10 @@ func (u *uploadReader) read(_ context.Context, resources format.Resources, emit 
 	}
 	for err == nil && u.live.Next() {
 		batch := u.live.RecordBatch()
-		if err = format.CheckRows(batch); err == nil && u.spool != nil {
+		if err = format.CheckRows(batch); err == nil {
+			err = u.room.add(util.TotalRecordSize(batch))
+		}
+		if err == nil && u.spool != nil {
 			err = u.spool.Add(batch.Columns())
 		}
 		if err == nil {

@@ -200,7 +200,7 @@ def test_sqlite(server, tmp_path):
         assert 'result row 3: column "x": the string "many" follows the value 1' in error()
         for query in ['DELETE FROM "a""b"', f"SELECT 1); VACUUM INTO '{tmp_path}/copy'; SELECT * FROM (SELECT 1"]:
             assert "must be one SELECT" in error("--query", query)
-        assert "too big" in error("--query", "SELECT zeroblob(900000000)")
+        assert "over the limit of 256 MiB" in error("--query", "SELECT zeroblob(900000000)")
         blob = ["--query", "SELECT x'00ff' AS b, ';' AS s; -- and nothing else"]
         assert "cast it in the query" in error(*blob, "--type", "b=string")
         assert warm(server.cache, path, *blob, "--type", "b=binary")["id"] == warm(server.cache, path, *blob)["id"]

@@ -18,8 +18,9 @@ import (
 
 // Set holds the archives of one conversion. Its members may be read concurrently, until Close.
 type Set struct {
-	Scratch func() (*os.File, error) // returns an empty file, and removes it later
-	Schemes storage.Registry         // needed only for remote archives
+	Scratch func() (*os.File, error)          // returns an empty file, and removes it later
+	Limit   func(scratch io.Writer) io.Writer // if set, it may stop a copy that takes too much of the disk
+	Schemes storage.Registry                  // needed only for remote archives
 
 	// With these two, an unchanged archive is listed without being read.
 	Index       Index
@@ -138,9 +139,9 @@ func (a *archive) load(ctx context.Context, read func(io.Reader) error) error {
 				err = read(plain)
 			}
 		} else if data, err = a.set.Scratch(); err == nil && read != nil {
-			err = read(io.TeeReader(plain, data))
+			err = read(io.TeeReader(plain, a.set.limit(data)))
 		} else if err == nil {
-			_, err = io.Copy(data, plain)
+			_, err = io.Copy(a.set.limit(data), plain)
 		}
 		if err != nil {
 			_ = data.Close()
@@ -149,6 +150,13 @@ func (a *archive) load(ctx context.Context, read func(io.Reader) error) error {
 		a.data = data
 		return nil
 	})
+}
+
+func (s *Set) limit(scratch io.Writer) io.Writer {
+	if s.Limit == nil {
+		return scratch
+	}
+	return s.Limit(scratch)
 }
 
 // prepare makes the members ready to be read.

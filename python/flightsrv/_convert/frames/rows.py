@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import os
 import pickle
 import tempfile
 import uuid
@@ -123,6 +124,7 @@ class Spool:
             with pa.ipc.new_stream(self._file, batch.schema) as writer:
                 writer.write_batch(batch)
             self._file.flush()
+            self._check_room()
         except OSError as cause:
             with suppress(OSError):  # a later close would fail on the unwritten bytes, and hide this error
                 self._file.close()
@@ -132,6 +134,12 @@ class Spool:
                 f"the rows do not fit in a temporary file in {tempfile.gettempdir()} ({cause.strerror}); "
                 "make room there, or start Python with TMPDIR set to a folder on a larger disk"
             ) from None
+
+    def _check_room(self) -> None:
+        """Stops at nine tenths of the free space, so that an endless source does not fill the disk."""
+        disk, used = os.fstatvfs(self._file.fileno()), self._file.tell()
+        if disk.f_blocks and used > 9 * disk.f_bavail * disk.f_frsize:
+            raise OSError(errno.ENOSPC, f"they have not ended after {used >> 20:,} MiB, and the disk is nearly full")
 
     def read(self) -> Iterator[pa.RecordBatch]:
         self._file.seek(0)

@@ -15,6 +15,8 @@ import (
 	"github.com/flightsrv/flightsrv/schema"
 )
 
+var errLongRow = fmt.Errorf("the row is over the limit of %d MiB; select less of it", reading.MaxRecordBytes>>20)
+
 // Dump writes the rows of one result.
 type Dump struct {
 	// Fields holds the names of the columns, and their dtypes, unless those must be inferred.
@@ -57,7 +59,7 @@ func (d *Dump) add(value func(line []byte, column int) ([]byte, error)) (err err
 		if d.line, err = value(append(d.line, key...), i); err == nil && !utf8.Valid(d.line[start:]) {
 			err = fmt.Errorf("%.40q is not UTF-8; cast it to a binary type", d.line[start:])
 		} else if len(d.line) > reading.MaxRecordBytes {
-			err = fmt.Errorf("the row is over the limit of %d MiB; select less of it", reading.MaxRecordBytes>>20)
+			err = errLongRow
 		}
 		if err != nil {
 			return fmt.Errorf("result row %d: column %q: %w", d.rows, d.Fields[i].Name, err)

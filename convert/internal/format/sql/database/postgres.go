@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/schema"
@@ -61,6 +63,7 @@ func (d *Dump) Postgres(ctx context.Context, location, query string) error {
 		return fault.Errorf("it is a database; say which rows, as in %s", fault.Option("query", "SELECT * FROM samples"))
 	}
 	config.ConnectTimeout, config.DefaultQueryExecMode = cmp.Or(config.ConnectTimeout, connectTimeout), pgx.QueryExecModeExec
+	config.MaxProtocolMessageBodyLen = 2 * reading.MaxRecordBytes // bytes come in hex, and are written in base64
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return cmp.Or(ctx.Err(), fmt.Errorf("%s; check the URL and the password, and that the database is running", strings.Join(strings.Fields(err.Error()), " ")))
@@ -91,7 +94,10 @@ func (d *Dump) Postgres(ctx context.Context, location, query string) error {
 			return errors.Join(err, conn.PgConn().Conn().Close()) // or closing would wait for the other rows
 		}
 	}
-	if _, err := result.Close(); err != nil {
+	_, err = result.Close()
+	if _, isLong := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); isLong {
+		return fmt.Errorf("result row %d: %w", d.rows+1, errLongRow)
+	} else if err != nil {
 		return fmt.Errorf("the query fails: %w", err)
 	}
 	return d.out.Flush()

@@ -17,11 +17,14 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
 // SQLite runs a query that can neither write nor open another file. Without one, it reads the only table.
-func (d *Dump) SQLite(ctx context.Context, path, query string) error {
+// It may take so many bytes of memory, and temporary files for as long as checkDisk allows.
+func (d *Dump) SQLite(ctx context.Context, path, query string, memory int64, checkDisk func(used, free int64) error) error {
+	limitMemory(memory)
 	location := url.URL{Scheme: "file", Path: path, RawQuery: "mode=ro&_pragma=query_only(1)&_pragma=busy_timeout(30000)"}
 	db, err := sql.Open("sqlite", location.String())
 	if err != nil {
@@ -46,11 +49,20 @@ func (d *Dump) SQLite(ctx context.Context, path, query string) error {
 	if err != nil {
 		return err
 	}
+	stop := watch(ctx, conn, checkDisk)
 	err = d.readSQLite(ctx, conn, query)
-	if _, ok := errors.AsType[*sqlite.Error](err); ok {
-		return cmp.Or(ctx.Err(), fmt.Errorf("the query, which must be one SELECT, fails: %w", err))
+	interruption := stop()
+	switch failure, ok := errors.AsType[*sqlite.Error](err); {
+	case !ok:
+		return err
+	case ctx.Err() != nil || interruption != nil:
+		return cmp.Or(ctx.Err(), interruption)
+	case failure.Code() == sqlite3.SQLITE_NOMEM:
+		return fault.Errorf("the query needs over %s of memory; if it does end, raise %s", display.Size(memory), fault.Setting("memory"))
+	case failure.Code() == sqlite3.SQLITE_TOOBIG:
+		return errLongRow
 	}
-	return err
+	return fmt.Errorf("the query, which must be one SELECT, fails: %w", err)
 }
 
 // quotedOrComment matches the parts of a query where a semicolon does not end it.
