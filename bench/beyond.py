@@ -20,6 +20,7 @@ from bench.workloads import DATA, dense
 MIB = 1 << 20
 BUDGET = 256 * MIB  # of memory, and of disk
 FILES, FILE_ROWS, LABELS, BATCH = 10, 86_000, 10, 256
+DEFAULTS = {"dataset": "sorted", "batch_size": BATCH, "remainder": "exact", "order": 2, "replicas": 1}
 
 
 def write_source(folder: Path) -> Path:
@@ -37,7 +38,7 @@ def write_source(folder: Path) -> Path:
 
 def read(uri: str, column: str, **request: Any) -> list[Any]:
     """Returns a column of each batch, over a new connection, as a trainer would use."""
-    ticket = flight.Ticket(json.dumps({"dataset": "sorted", "batch_size": BATCH, "remainder": "exact", **request}))
+    ticket = flight.Ticket(json.dumps(DEFAULTS | request))
     with flight.connect(uri, generic_options=[("grpc.use_local_subchannel_pool", 1)]) as client:
         return [chunk.data[column].to_numpy().copy() for chunk in client.do_get(ticket)]
 
@@ -81,7 +82,7 @@ def replicated(cache: str, folder: Path, size: int, replicas: int, shards: int, 
         serve = ["serve", f"--cache={cache}", f"--replica={','.join(addresses)}", f"--disk-dir={disk}"]
         serve += [f"--memory={BUDGET}", f"--disk={BUDGET}"]
         servers = [stack.enter_context(launch(BINARY, *serve, f"--listen={address}")) for address in addresses]
-        request = {"dataset": "sorted", "shards": shards, "shuffle_window": window}
+        request = DEFAULTS | {"shards": shards, "shuffle_window": window, "replicas": replicas}
         with flight.connect(servers[0][0]) as client:
             endpoints = client.get_flight_info(flight.FlightDescriptor.for_command(json.dumps(request))).endpoints
         streams = pool.map(lambda i: read(endpoints[i].locations[0], "id", shard=i, **request), range(shards))
@@ -116,10 +117,7 @@ def measure() -> None:
                 print(f"  {where:<7}{shards:>3} streams: {epoch(cache, folder, size, shards, BUDGET // 2)}", flush=True)
         for replicas, shards in [(4, 8), (3, 8), (3, 16), (4, 6), (4, 7)]:
             fetched = replicated(url, folder, size, replicas, shards, BUDGET // 2)
-            print(
-                f"  {replicas} replicas, {shards:>2} shards: {fetched}"
-                + " (target 1.5)" * ((replicas, shards) == (4, 8))
-            )
+            print(f"  {replicas} replicas, {shards:>2} shards: {fetched} (target 1.5)")
         with launch(BINARY, "serve", "--cache", local, "--listen", "127.0.0.1:0") as (uri, _):
             print(f"  not shuffled     {mixing(uri, shuffle=False)}")
             for window in (32, 128, 512, 1024):

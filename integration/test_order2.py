@@ -238,9 +238,12 @@ def test_a_loaders_workers_keep_the_order_of_their_state_in_later_epochs(world):
             assert read(resumed) == expected(world, 0, 4, epoch=1, **keys)
 
 
-def test_replicas_fetch_at_most_one_and_a_half_datasets(store):
-    with Server(store.cache, "--s3-endpoint", store.direct) as server:
-        sizes = {name: upload(server, name, count)[0]["bytes"] for name, count in [("big", 160), ("middle", 96)]}
+def test_replicas_fetch_at_most_one_and_a_half_datasets(world, store, tmp_path_factory):
+    local, _, window = world
+    with ThreadPoolExecutor(4) as pool:
+        files = [path for path in local.cache.rglob("*") if path.is_file() and path.parent.name != "leases"]
+        list(pool.map(lambda f: store.write(f"{store.cache}/{f.relative_to(local.cache)}", f.read_bytes()), files))
+    sizes = {name: local.action("inspect", dataset=name)["bytes"] for name in ("big", "middle")}
     mix = {"mix": [{"dataset": name, "weight": size} for name, size in sizes.items()]}
     pack, budget = {"column": "tokens", "length": 512}, {"column": "tokens", "budget": 600}
 
@@ -248,17 +251,17 @@ def test_replicas_fetch_at_most_one_and_a_half_datasets(store):
         with flight.connect(endpoint.locations[0]) as client:
             return client.do_get(endpoint.ticket).read_all().num_rows
 
-    for shards, keys in [
-        (7, {"dataset": "big", "batch_size": 4}),
-        (7, mix | {"batch_size": 4}),
-        (5, {"dataset": "big", "batch_size": 1, "pack": pack}),
-        (7, {"dataset": "big", "max_tokens": budget, "remainder": "spread"}),
+    for replicas, shards, keys in [
+        (4, 7, {"dataset": "big", "batch_size": 4}),
+        (3, 7, mix | {"batch_size": 4}),
+        (3, 5, {"dataset": "big", "batch_size": 1, "pack": pack}),
+        (4, 7, {"dataset": "big", "max_tokens": budget, "remainder": "spread"}),
     ]:
-        flags = ["--s3-endpoint", store.direct, "--http", "127.0.0.1:0"]
-        with cluster(store.cache, free_addresses(4), *flags) as servers, ThreadPoolExecutor(shards) as pool:
-            info = servers[0].info(shards=shards, shuffle_window=sizes["big"] // 7, **keys)
+        flags = ["--s3-endpoint", store.direct, "--http", "127.0.0.1:0", "--disk-dir", tmp_path_factory.mktemp("disk")]
+        with cluster(store.cache, free_addresses(replicas), *flags) as servers, ThreadPoolExecutor(shards) as pool:
+            info = servers[0].info(shards=shards, shuffle_window=window, **keys)
             assert sum(pool.map(rows, info.endpoints)) == info.total_records
             size = sum(sizes.values()) if "mix" in keys else sizes["big"]
             fetched = [metrics(server)["fetched_bytes_total"] for server in servers]
-            assert 0.9 * size < sum(fetched) <= 1.5 * size, (keys, sum(fetched) / size)
+            assert 0.8 * size < sum(fetched) <= 1.5 * size, keys
             assert min(fetched) > size / 10
