@@ -67,7 +67,7 @@ func TestFilesThatAreNotOursStay(t *testing.T) {
 	must.Get(warm(t, c, "d", "rows"))
 	foreign := []string{"notes.txt", "parts/" + hash, "parts/" + hash + ".parquet.bak", "parts/" + strings.ToUpper(hash) + ".parquet",
 		"parts/" + hash + ".parquet/inside", "parts/more/" + hash + ".parquet", "staging/" + uuid.NewString(), "leases/" + uuid.NewString() + ".pdf"}
-	for _, folder := range strings.Fields("claims collectors damaged doomed index jobs keys leases manifests names origins parts pins staging units uses") {
+	for _, folder := range strings.Fields("claims collectors damaged doomed index jobs keys leases manifests names origins parts pins refs scopes staging units uses") {
 		foreign = append(foreign, folder+"/mine.parquet", folder+"/.DS_Store")
 	}
 	for _, file := range foreign {

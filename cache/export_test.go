@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"path/filepath"
 
@@ -31,3 +32,14 @@ func (c *Cache) ReadName(ctx context.Context, name string) (*namePointer, error)
 
 // PartsOf returns the parts of all of a dataset's groups, without their blocks.
 func (c *Cache) PartsOf(d *Dataset) ([]Part, error) { return c.fileRecords(context.Background(), d) }
+
+// SaveRefIndex saves the index of references, however few datasets the cache has.
+func (c *Cache) SaveRefIndex(ctx context.Context) error {
+	x := c.loadRefIndex(ctx)
+	_, _, err := x.updateManifests(ctx)
+	if err = errors.Join(err, x.updateNames(ctx), x.updateKeys(ctx)); err == nil {
+		x.isSaved = true
+		x.save(ctx, nil)
+	}
+	return err
+}

@@ -26,6 +26,7 @@ type scenario struct {
 func populate(t *testing.T, c *cache.Cache) {
 	must.Get(0, c.Pin(t.Context(), must.Get(warm(t, c, "kept", "shared", "own")).ID))
 	must.Get(warm(t, c, "old", "shared", "stale"))
+	must.Get(0, c.SaveRefIndex(t.Context()))
 }
 
 var scenarios = map[string]scenario{
@@ -124,7 +125,7 @@ func recovers(t *testing.T, c *cache.Cache, s scenario) {
 func place(t *testing.T, kind string) (process func() *cache.Cache, age func()) {
 	dir := t.TempDir()
 	if kind == "bucket" {
-		s := &storagetest.Memory{}
+		s := &versionedBucket{}
 		return func() *cache.Cache { return cache.OpenOn(s, dir) }, func() { time.Sleep(lease.Life) }
 	}
 	process = func() *cache.Cache {

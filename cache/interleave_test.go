@@ -87,6 +87,14 @@ var actors = map[string]actor{
 	"mapper": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
 		return unlessGone(mapOver(t, c, "old", "mapped", "piece"))
 	},
+	// It moves the dataset's name on, and collects the dataset as superseded.
+	"superseder": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
+		_, err := warm(t, c, "old", "shared", "own")
+		if err == nil {
+			_, err = c.Collect(t.Context(), cache.Policy{})
+		}
+		return err
+	},
 	// These move the removed dataset's name to one that is pinned.
 	"plainmover": func(t *testing.T, c *cache.Cache, _ *cache.Dataset) error {
 		_, err := warm(t, c, "old", "shared", "own")
@@ -103,6 +111,16 @@ var actors = map[string]actor{
 		}
 		return nil
 	},
+}
+
+// actorNamed returns one of actors. With the prefix "older-", it runs as an older release.
+func actorNamed(name string) actor {
+	if base, isOlder := strings.CutPrefix(name, "older-"); isOlder {
+		return func(t *testing.T, c *cache.Cache, old *cache.Dataset) error {
+			return actors[base](t, asOlderRelease(c), old)
+		}
+	}
+	return actors[name]
 }
 
 func unlessGone(err error) error {
@@ -157,14 +175,15 @@ func TestEveryInterleaving(t *testing.T) {
 		"collector reader", "collector writer", "collector rewriter", "collector pinner", "collector mover", "collector collector",
 		"remover reader", "remover writer", "remover rewriter", "remover pinner", "remover collector", "writer writer",
 		"collector namepinner", "plainmover namepinner", "collector mapper", "remover mapper", "mapper mapper",
-		"collector pager", "pager pager",
+		"collector pager", "pager pager", "superseder reader", "superseder rewriter",
+		"remover older-reader", "remover older-writer", "remover older-rewriter", "older-collector writer", "older-collector remover",
 	} {
 		a, b, _ := strings.Cut(pair, " ")
 		for _, order := range [][2]string{{a, b}, {b, a}} {
 			t.Run(order[0]+" stops for "+order[1], func(t *testing.T) {
 				for n, reached := int64(1), true; reached; n++ {
 					synctest.Test(t, func(t *testing.T) {
-						c, stopped, err := interleave(t, actors[order[0]], actors[order[1]], n, 2*time.Second)
+						c, stopped, err := interleave(t, actorNamed(order[0]), actorNamed(order[1]), n, 2*time.Second)
 						if reached = stopped; err != nil {
 							t.Fatalf("at operation %d: %v", n, err)
 						}
@@ -183,7 +202,7 @@ func TestEveryInterleaving(t *testing.T) {
 }
 
 func TestALostLeaseCostsAtMostAConversion(t *testing.T) {
-	for _, order := range [][2]string{{"writer", "collector"}, {"collector", "writer"}, {"pager", "collector"}} {
+	for _, order := range [][2]string{{"writer", "collector"}, {"collector", "writer"}, {"pager", "collector"}, {"remover", "writer"}} {
 		failures := 0
 		for n, reached := int64(1), true; reached; n++ {
 			synctest.Test(t, func(t *testing.T) {
@@ -219,16 +238,10 @@ func TestADatasetIsKeptThroughAndBetweenEpochs(t *testing.T) {
 		release()
 		after(cache.DefaultGrace-time.Second, "d:recent")
 
-		var dead atomic.Bool
 		killed := process()
-		killed.Hook(func(_, _ string, call func() error) error {
-			if dead.Load() {
-				return errInjected
-			}
-			return call()
-		})
+		kill := mortal(killed)
 		defer must.Get(killed.Hold(t.Context(), d.ID))()
-		dead.Store(true)
+		kill()
 		after(lease.Life-time.Second, "d:in_use")
 		after(time.Second, "d:recent") // its trainers may resume on another server
 		after(cache.DefaultGrace, "d:evicted")

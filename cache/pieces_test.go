@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,7 +80,7 @@ func mapOver(t *testing.T, c *cache.Cache, input, name string, texts ...string) 
 	if err := draft.Share(ctx, base.Parts()); err != nil {
 		return err
 	}
-	d, _, err := draft.PublishManifest(ctx, cache.NewManifest(nil, base.Groups[0], added), protocol.Origin{})
+	d, _, err := draft.PublishManifest(ctx, cache.NewManifest(nil, base.Groups[0], added), protocol.Origin{Map: &protocol.Mapped{}})
 	if err == nil {
 		d, err = draft.SaveKey(ctx, cache.NewKey(fmt.Append(nil, id, texts)), d)
 	}
@@ -179,19 +178,13 @@ func TestAClaimLastsUntilItsProcessDies(t *testing.T) {
 			}
 			return release != nil
 		}
-		var dead atomic.Bool
 		owner := process()
-		owner.Hook(func(_, _ string, call func() error) error {
-			if dead.Load() {
-				return errInjected
-			}
-			return call()
-		})
+		kill := mortal(owner)
 		defer must.Get(owner.TryClaim(t.Context(), pieceKey("piece")))()
 		if time.Sleep(time.Hour); isFree("piece") || !isFree("another") {
 			t.Error("only the claimed piece should be taken")
 		}
-		dead.Store(true)
+		kill()
 		if time.Sleep(lease.Life); !isFree("piece") {
 			t.Error("the claim has outlived its process")
 		}
