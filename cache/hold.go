@@ -9,6 +9,7 @@ import (
 
 	"github.com/flightsrv/flightsrv/cache/internal/lease"
 	"github.com/flightsrv/flightsrv/internal/fault"
+	"github.com/flightsrv/flightsrv/internal/outage"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -90,7 +91,7 @@ func (c *Cache) shareLease(ctx context.Context, subject string, onLast func()) (
 func (c *Cache) Hold(ctx context.Context, id ID) (release func() (deleted bool), err error) {
 	var marking sync.WaitGroup // beside the lease's requests, so that the first batch is no later
 	defer marking.Wait()
-	marking.Go(func() { c.noteStreamed(ctx, id) })
+	marking.Go(func() { c.noteStreamed(outage.WithPatience(ctx, nil), id) })
 	if c.options.NoGrace {
 		return c.holdBestEffort(ctx, id, "")
 	}
@@ -98,7 +99,7 @@ func (c *Cache) Hold(ctx context.Context, id ID) (release func() (deleted bool),
 }
 
 func (c *Cache) holdBestEffort(ctx context.Context, id ID, suffix string) (release func() bool, err error) {
-	if release, err = c.hold(ctx, id, suffix); err != nil {
+	if release, err = c.hold(outage.WithPatience(ctx, nil), id, suffix); err != nil { // a store that takes no writes may still give rows
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		} else if !fault.IsDenied(err) {

@@ -43,14 +43,15 @@ func (s *service) startJanitor() *janitor {
 				runtime.GC() // pools take two collections to empty
 				debug.FreeOSMemory()
 			}
-			if j.holds.expire(time.Now()); time.Since(expired) >= protocol.HoldLife {
+			mayDelete := !s.outageLog.sawStoreDownWithin(protocol.HoldLife / 4) // readers retake their holds just after an outage
+			if j.holds.expire(time.Now()); mayDelete && time.Since(expired) >= protocol.HoldLife {
 				_ = s.Cache.ExpireHolds(ctx) // a read-only server cannot, and gc does it too
 				if expired = time.Now(); time.Since(tidied) >= tidyInterval {
 					_ = s.Cache.Tidy(ctx) // likewise
 					tidied = expired
 				}
 			}
-			if s.MaxSize > 0 && !time.Now().Before(measureAt) {
+			if mayDelete && s.MaxSize > 0 && !time.Now().Before(measureAt) {
 				problem, measureAt = s.evict(ctx, problem)
 			}
 			if pause = min(2*pause, maxJanitorInterval); problem == "" { // a failed eviction backs off, since each reads all the manifests
@@ -103,7 +104,7 @@ func (s *service) evict(ctx context.Context, last string) (problem string, next 
 	began := time.Now()
 	bytes, err := s.Cache.Size(ctx)
 	if err == nil {
-		next = began.Add(measureShare * time.Since(began))
+		next = began.Add(min(measureShare*time.Since(began), maxSizeAge))
 	}
 	if err == nil && bytes > s.MaxSize {
 		done, err = s.Cache.Collect(ctx, cache.Policy{MaxSize: &s.MaxSize, Grace: *s.Grace, SpareNewest: true})
