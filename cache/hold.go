@@ -17,7 +17,9 @@ import (
 type sharedLeases struct {
 	mu        sync.Mutex
 	bySubject map[string]*sharedLease
-	scopes    lease.KnownScopes
+
+	scopes         lease.KnownScopes
+	readOnlyNotice sync.Once
 }
 
 type sharedLease struct {

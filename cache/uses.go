@@ -60,7 +60,11 @@ func (c *Cache) noteStreamed(ctx context.Context, id ID) {
 	if marked, err := c.exists(ctx, file); !marked && err == nil {
 		return
 	}
-	if err := c.store.Remove(ctx, file); err != nil && ctx.Err() == nil && !fault.IsDenied(err) {
+	if err := c.store.Remove(ctx, file); fault.IsDenied(err) {
+		c.leases.readOnlyNotice.Do(func() {
+			c.log.Info("this process cannot record its streams, so pin what it reads, or a collection may delete that once it is superseded")
+		})
+	} else if err != nil && ctx.Err() == nil {
 		c.log.Warn("a dataset still counts as never streamed, so a collection may delete it once it is superseded", "id", id, "error", err)
 	}
 }

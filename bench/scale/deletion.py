@@ -1,5 +1,6 @@
 """What gc frees in a growing cache, what rm costs in a full one, and who waits for them."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -13,18 +14,20 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.flight as flight
 import pyarrow.fs
+from PIL import Image
 
 from bench.memory import allocated_mib, sampling
 from bench.proxy import store_proxy
 from bench.report import line, verdict
-from bench.scale import groups, manifest
+from bench.scale import manifest
 from bench.servers import BINARY, bucket, connect, launch
 from bench.workloads import DATA
 
-DAYS, DAILY_IMAGES, IMAGE_BYTES = 100, 20, 20_000
+DAYS, DAILY_IMAGES, SIDE = 100, 20, 178  # an image of noise has 20 kB
 DATASETS = 1000
 PARTS, DELAY = 2000, 0.02
 
@@ -57,7 +60,12 @@ def put(client: flight.FlightClient, number: int, **command: object) -> Any:
 def daily_images(binary: str, folder: Path) -> None:
     source, cache, total = folder / "images", folder / "daily", 0
     for day in range(DAYS):
-        total += groups.write_images(source, DAILY_IMAGES, 10, IMAGE_BYTES, day)
+        for n, pixels in enumerate(
+            np.random.default_rng(day).integers(0, 256, (DAILY_IMAGES, SIDE, SIDE, 3), np.uint8)
+        ):
+            (path := source / f"class{n % 10}" / f"{day}-{n}.jpg").parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(path)
+            total += path.stat().st_size
         ask(binary, "warm", source, "--cache", cache)
 
     def size() -> int:
@@ -163,6 +171,14 @@ def others_streams(binary: str, folder: Path, url: str) -> None:
         during_deletion(binary, folder, f"{url}/{how}", how)
 
 
+def write_units(cache: Path) -> None:
+    """Gives each part a unit, as a conversion of as many files would."""
+    for name in os.listdir(cache / "parts"):
+        part = name.removesuffix(".parquet")
+        body = json.dumps({"parts": [{"sha256": part}], "notes": None})
+        (cache / "units" / part).write_text(f"{hashlib.sha256((part + body).encode()).hexdigest()}\n{body}")
+
+
 def memory_at_scale(cache: Path, folder: Path) -> None:
     """Takes the cache of `manifest.build`, and deletes its models."""
 
@@ -177,9 +193,9 @@ def memory_at_scale(cache: Path, folder: Path) -> None:
         line(" ".join(args), f"{max(mib):.0f} MiB, {time.perf_counter() - began:.1f} s")
 
     print(f"Upkeep of a cache with a model of 100 TB, in {manifest.PARTS:,} parts")
-    measure_command("rm", "unpaged")
-    measure_command("gc", "--superseded=0s")
+    write_units(cache)
     measure_command("rm", "real")
+    measure_command("gc", "--superseded=0s")
     with (
         launch(*serve(BINARY, cache, folder, "--max-size=1GiB", "--grace=0s")) as (uri, pid),
         flight.connect(uri) as client,

@@ -7,7 +7,7 @@ import sys
 from datetime import timedelta
 
 import pytest
-from harness import Server, ask
+from harness import Server, ask, wait_until
 
 import flightsrv
 from flightsrv._datasets import quantities
@@ -135,3 +135,20 @@ def test_keywords_that_do_not_go_together(tmp_path):
             flightsrv.open("d", **options)
     with pytest.raises(TypeError, match="did you mean 's3_endpoint'"):
         flightsrv.Cache(endpoint="http://127.0.0.1:2")
+
+
+def test_gc_spares_the_superseded_versions_that_a_program_has(tmp_path):
+    cache, source = flightsrv.Cache(tmp_path / "cache"), tmp_path / "daily.csv"
+
+    def convert(day, through):
+        source.write_text(f"id\n{day}\n")
+        return through(source)
+
+    unused = convert(0, lambda source: ask(tmp_path / "cache", "warm", source))
+    opened = convert(1, lambda source: flightsrv.make_converter(source, cache=cache))
+    convert(2, lambda source: ask(tmp_path / "cache", "warm", source))
+    assert [d["id"] for d in cache.gc()["deleted"]] == [unused["id"]]
+    assert list(opened.rows()) == [{"id": 1}]
+    assert cache.gc(superseded="30d", grace=0)["superseded"] == 1
+    wait_until(lambda: cache.gc(superseded=0, grace=0)["deleted"])
+    assert names(cache) == ["daily"]

@@ -100,7 +100,9 @@ class Cache:
         limit = quantities.size("max_size", max_size)
         age, grace = quantities.seconds("older_than", older_than), quantities.seconds("grace", grace)
         superseded = quantities.seconds("superseded", superseded)
-        result = self._act("gc", max_size=limit, older_than=age, superseded=superseded, grace=grace, dry_run=bool(dry_run))
+        result = self._act(
+            "gc", max_size=limit, older_than=age, superseded=superseded, grace=grace, dry_run=bool(dry_run)
+        )
         if limit is not None and result["bytes"] > limit:
             warn(f"what has to stay takes {result['bytes']:,} bytes, which is more than max_size")
         return result
