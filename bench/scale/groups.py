@@ -19,6 +19,7 @@ from bench.workloads import DATA
 
 BUDGET_MIB = 64
 TABLE_ROWS = 50
+JPEG_START = b"\xff\xd8\xff\xe0"
 
 
 class Conversion(NamedTuple):
@@ -58,12 +59,12 @@ def first_epoch_cpu(cache: Path, dataset: dict[str, Any], batch_size: int) -> fl
 
 
 def write_images(folder: Path, count: int, classes: int, mean_bytes: int, seed: int) -> int:
-    """Returns the bytes written. They are random, since a conversion stores images without decoding them."""
+    """Returns the bytes written. They are random after the start, since a conversion stores images without decoding them."""
     random, total = np.random.default_rng(seed), 0
     for n in range(count):
         path = folder / f"class{n % classes:03}" / f"{random.bytes(6).hex()}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
-        total += path.write_bytes(random.bytes(int(mean_bytes * random.uniform(0.6, 1.4))))
+        total += path.write_bytes(JPEG_START + random.bytes(int(mean_bytes * random.uniform(0.6, 1.4))))
     return total
 
 
