@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -54,13 +55,36 @@ func (l *Loader) newCopy(g *plan.ColumnGroup, block part.BlockRef) *blockcache.I
 	p, index := block.Part, block.Index
 	fetch := func(ctx context.Context, to io.Writer) error {
 		return fault.Recover(func() error {
-			return part.WriteCopy(to, g.Layout, *p, index, func(offset, length int64) (io.ReadCloser, error) {
-				l.fetched.Add(length)
-				return l.cache.ReadPart(ctx, *p, offset, length)
-			})
+			source, err := l.rangesOf(ctx, p)
+			if err != nil {
+				return err
+			}
+			return part.WriteCopy(to, g.Layout, *p, index, source)
 		})
 	}
 	return &blockcache.Item{Name: copyName(block), Size: block.Block().CopySize(), Fetch: fetch}
+}
+
+// rangesOf returns a reader of a part. It fetches a small one with one request, since a folder of samples has thousands.
+func (l *Loader) rangesOf(ctx context.Context, p *part.Info) (part.RangeReader, error) {
+	const smallBytes = 1 << 20
+	fetch := func(offset, length int64) (io.ReadCloser, error) {
+		l.fetched.Add(length)
+		return l.cache.ReadPart(ctx, *p, offset, length)
+	}
+	if p.Size > smallBytes || len(p.Blocks) > 1 {
+		return fetch, nil
+	}
+	body, err := fetch(0, p.Size)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	whole := make([]byte, p.Size)
+	_, err = io.ReadFull(body, whole)
+	return func(offset, length int64) (io.ReadCloser, error) {
+		return io.NopCloser(io.NewSectionReader(bytes.NewReader(whole), offset, length)), nil
+	}, err
 }
 
 // openCopy maps a copy that the caller holds.

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
@@ -26,7 +27,8 @@ import (
 )
 
 const (
-	fetchesAtOnce = 8
+	// A fetch takes a slot for each slotBytes. So eight large ones run at once, and more small ones, which mostly wait for the store.
+	fetchSlots, slotsOfLarge, slotBytes = 48, 6, 512 << 10
 
 	copySuffix = ".copy"
 	// PartialSuffix ends the names of files that the next user of the Cache's folder deletes.
@@ -56,7 +58,7 @@ type Cache struct {
 	ctx      context.Context
 	stop     func()
 	fetchers sync.WaitGroup
-	slots    chan struct{}
+	slots    *semaphore.Weighted
 
 	mu             sync.Mutex
 	dir            *workdir.Dir
@@ -67,7 +69,7 @@ type Cache struct {
 	wants          map[string]int                 // the number of readers that want each item
 	idle           *simplelru.LRU[string, *entry] // the copies that are neither wanted nor held
 	readers        []*Reader
-	fetching       int
+	fetching       int64 // slots
 	fetchingBytes  int64
 	blocked        int           // readers that wait for room
 	blockedByHolds int           // those that wait only for holds, not for wants
@@ -90,7 +92,7 @@ type fetch struct {
 
 // New returns a Cache, which the caller must Close.
 func New(config Config) *Cache {
-	c := &Cache{config: config, slots: make(chan struct{}, fetchesAtOnce), entries: make(map[string]*entry), wants: make(map[string]int), changed: make(chan struct{})}
+	c := &Cache{config: config, slots: semaphore.NewWeighted(fetchSlots), entries: make(map[string]*entry), wants: make(map[string]int), changed: make(chan struct{})}
 	if c.config.FreeDisk == nil {
 		c.config.FreeDisk = machine.FreeDisk
 	}
@@ -216,7 +218,7 @@ func (c *Cache) schedule() {
 			for r.ahead < len(r.wanted) && c.entries[r.wanted[r.ahead].Name] != nil {
 				r.ahead++
 			}
-			if r.ahead < len(r.wanted) && c.fetching < fetchesAtOnce && c.evictIdle(r.wanted[r.ahead].Size) {
+			if r.ahead < len(r.wanted) && c.fetching+slotsOf(r.wanted[r.ahead]) <= fetchSlots && c.evictIdle(r.wanted[r.ahead].Size) {
 				item := r.wanted[r.ahead]
 				c.start(c.add(item.Name, item.Size), item)
 				r.ahead, started = r.ahead+1, true
@@ -227,19 +229,21 @@ func (c *Cache) schedule() {
 
 var errUnwanted = errors.New("no reader wants it any more")
 
+func slotsOf(item *Item) int64 { return min(item.Size/slotBytes+1, slotsOfLarge) }
+
 func (c *Cache) start(e *entry, item *Item) {
 	f := &fetch{done: make(chan struct{})}
-	e.fetch, c.fetching, c.fetchingBytes = f, c.fetching+1, c.fetchingBytes+e.size
+	e.fetch, c.fetching, c.fetchingBytes = f, c.fetching+slotsOf(item), c.fetchingBytes+e.size
 	c.fetchers.Go(func() {
-		c.slots <- struct{}{}
-		defer func() { <-c.slots }()
+		_ = c.slots.Acquire(context.Background(), slotsOf(item)) // that context never ends
+		defer c.slots.Release(slotsOf(item))
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		f.err = errUnwanted
 		if e.holds > 0 || c.wants[e.name] > 0 {
 			f.err = c.writeUnlocked(item)
 		}
-		e.fetch, c.fetching, c.fetchingBytes = nil, c.fetching-1, c.fetchingBytes-e.size
+		e.fetch, c.fetching, c.fetchingBytes = nil, c.fetching-slotsOf(item), c.fetchingBytes-e.size
 		if f.err != nil {
 			c.evict(e)
 		}
