@@ -1,8 +1,9 @@
-"""Compares what the ranks have read with the order of model.py."""
+"""Compares what the ranks have read with the order of model.py and model_tiles.py."""
 
 from collections import Counter
 
 import model
+import model_tiles
 import numpy as np
 
 from .cluster import REPLICAS, Failure
@@ -24,7 +25,7 @@ class Checker:
 
     def _begin_epoch(self) -> None:
         sources = [(source.rows, source.blocks, []) for source in self._sources]
-        self._model = model.Epoch(self._request | {"epoch": self.epoch}, sources)
+        self._model = model_tiles.epoch_of(self._request | {"epoch": self.epoch}, sources)
         self._done, self._seen = 0, Counter()
 
     def _expected(self, position: model.Position) -> list:

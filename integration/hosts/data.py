@@ -39,6 +39,7 @@ def readers(seed: int) -> dict[str, dict]:
                 "seed": seed + 2,
                 "batch_size": 1,
                 "remainder": "exact",
+                "shuffle_window": TEXT_WINDOW,
                 "pack": {"column": "tokens", "length": PACKED_LENGTH},
                 "layout": {"id": "ragged"},
             },

@@ -96,7 +96,7 @@ class Run:
             list(pool.map(lambda fault: fault.inflict(self._cluster, self._job), faults))
         healed = time.monotonic()
         # Batches that were sent ahead can hide a fault until an epoch ends, which takes up to 63 steps on 8 ranks.
-        self._job.wait_for_steps(100 if self._seconds else 12)
+        self._job.wait_for_steps(100 if self._seconds or self._options.fault else 12)
         return report.Round(faults, began, healed, time.monotonic())
 
     def check_what_is_left(self) -> None:
