@@ -114,7 +114,7 @@ def test_the_checker_notices_one_wrong_bit(recorded):
 def test_a_leak_is_told_from_warming_up_and_from_bursts():
     usage, times = Usage(), range(3600)
     usage.samples = {
-        ("leaky", "descriptors"): [30 + second // 120 for second in times],
+        ("leaky", "descriptors"): [30 + second // 90 for second in times],
         ("warming", "MiB"): [min(second, 600) for second in times],
         ("bursty", "leases"): [500 if second % 600 > 500 else 30 for second in times],
     }

@@ -49,12 +49,11 @@ class Run:
     def train(self) -> None:
         self._job.step()
         self._upkeep.do("drop", "notes")  # from here on, only the ranks' holds keep it from gc
-        lasting = [self._cluster.replicas[0], self._job.ranks[0]]
         tasks = [
             self._take_steps,
             self._inflict_faults,
             lambda: self._upkeep.work([self._ids["notes"]], 20 if self._seconds else 5, self._stop),
-            lambda: self._usage.watch(self._cluster, lasting, self._stop),
+            lambda: self._usage.watch(self._cluster, self._job, self._stop),
         ]
         for task in tasks:
             threading.Thread(target=self._attempt, args=[task], daemon=True).start()

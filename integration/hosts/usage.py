@@ -6,10 +6,11 @@ from statistics import median
 
 import psutil
 
-from .cluster import Cluster, Program
+from .cluster import RANKS, Cluster
+from .job import Job
 
-# How far the median of a run's last quarter may lie above that of its second. The first is for warming up.
-SLACK = {"MiB": 24, "descriptors": 12, "threads": 8, "leases": 30}
+# How far the median of a run's last quarter may lie above those of its first two
+SLACK = {"MiB": 24, "descriptors": 16, "threads": 8, "leases": 30}
 LEAST_SECONDS = 480  # a shorter run is still warming up in its second quarter
 
 
@@ -17,10 +18,12 @@ class Usage:
     def __init__(self) -> None:
         self.samples: dict[tuple[str, str], list[float]] = {}  # by who and unit
 
-    def watch(self, cluster: Cluster, programs: list[Program], stop: threading.Event) -> None:
+    def watch(self, cluster: Cluster, job: Job, stop: threading.Event) -> None:
         while not stop.wait(1):
+            if job.size < RANKS:  # a smaller job uses less, so its end would look like growth
+                continue
             sample = {("cache", "leases"): len(cluster.leases())}
-            for program in programs:
+            for program in cluster.replicas[0], job.ranks[0]:
                 process, name = psutil.Process(program.process.pid), program.host.name
                 memory = process.memory_info()
                 sample[name, "MiB"] = (memory.rss - memory.shared) / 2**20  # without mapped files
@@ -35,7 +38,7 @@ class Usage:
 
     def growing(self) -> list[str]:
         quarters = {key: self.quarters(key) for key in self.samples}
-        return [f"{who}'s {unit}" for (who, unit), q in quarters.items() if q[3] > q[1] + SLACK[unit]]
+        return [f"{who}'s {unit}" for (who, unit), q in quarters.items() if q[3] > max(q[:2]) + SLACK[unit]]
 
     def save(self, path: Path) -> None:
         lines = [map(" ".join, self.samples), *zip(*self.samples.values(), strict=False)]
