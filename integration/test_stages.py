@@ -82,7 +82,7 @@ def uploaded(server):
         ({"weights": "w", "filter": "id > 2"}, "row 4 has no value"),
         ({"weights": "w", "filter": "id == 1"}, "is 0 in all the rows"),
         ({"epoch_length": 0}, "at least 1"),
-        ({"weights": "id", "epoch_length": 2**40}, "ask for a shorter epoch"),
+        ({"weights": "id", "epoch_length": 2**40, "order": 1}, 'afresh with "order" 2'),
         ({"split": {"column": "w", "fractions": [1], "index": 0}}, "name a column of integers or text"),
         ({"split": {"column": "id", "fractions": [80, 20], "index": 0}}, "adding up to at most 1"),
         ({"split": {"column": "id", "fractions": [0.5, 0.5]}}, 'has no "index"'),
@@ -323,7 +323,7 @@ def test_what_does_not_fit_in_memory_is_refused_at_once(cache):
         small.upload(pa.table({"id": np.arange(500_000), "x": np.ones(500_000, np.uint8)}), name="d")
         for keys, cause in [
             ({"balance": "id"}, '"balance" has found'),
-            ({"weights": "x", "epoch_length": 10**7}, "planning this epoch takes at least"),
+            ({"weights": "x", "epoch_length": 8 * 10**6}, "planning this epoch takes at least"),
             ({"weights": "x", "epoch_length": 3 * 10**6, "batch_size": 400_000}, 'lower "batch_size"'),
         ]:
             with pytest.raises(pa.ArrowInvalid, match=cause):

@@ -90,7 +90,7 @@ def test_new_weights_bring_their_own_length(server, seed):
 
 @pytest.mark.parametrize("grouping", [{"pack": PACK}, {"max_tokens": BUDGET}], ids=lambda keys: " ".join(keys))
 def test_a_lone_dataset_keeps_every_row_in_epochs_of_one_length(server, grouping):
-    keys = {"dataset": "rows", "shuffle_window": WINDOW, **grouping}
+    keys = {"dataset": "rows", "shuffle_window": WINDOW, "order": 1, **grouping}  # under order 2 they never vary
     natural = [len(groups(server, **keys, epoch=epoch)[0]) for epoch in range(8)]
     assert len(set(natural)) > 1
     firsts = set()
