@@ -50,6 +50,11 @@ func (c *Cache) RemovePlans(ctx context.Context, keys []PlanKey) {
 	c.notePlanError(ctx, "the shares of a finished plan cannot be deleted", c.store.RemoveNoSync(outage.WithPatience(ctx, nil), files...))
 }
 
+// LogPlanProgress tells the operator why a request is taking long.
+func (c *Cache) LogPlanProgress(dataset ID, done, shares int) {
+	c.log.Info("reading a dataset once, to plan its epochs", "id", dataset, "percent", 100*done/shares)
+}
+
 func (c *Cache) notePlanError(ctx context.Context, message string, err error) {
 	if err != nil && ctx.Err() == nil && !fault.IsDenied(err) {
 		c.log.Warn(message, "error", err)

@@ -4,6 +4,7 @@ import bisect
 import collections
 import itertools
 import math
+from dataclasses import dataclass
 
 import model
 from model import Position, added, below, derive, key_of, permuted
@@ -15,13 +16,25 @@ def ceil_div(a, b):
     return -(-a // b)
 
 
+@dataclass
+class Part:
+    """The j-th of k parts of some items. It is listed only when it is read."""
+
+    items: list
+    j: int
+    k: int
+    in_order: bool
+
+    def __iter__(self):
+        n, j, k = len(self.items), self.j, self.k
+        if self.in_order:
+            return iter(self.items[j * n // k : (j + 1) * n // k])
+        places = (i * k + (j + below(derive(0, i), k)) % k for i in range(ceil_div(n, k)))
+        return (self.items[place] for place in places if place < n)
+
+
 def dealt(items, k, in_order):
-    if in_order:
-        return [items[j * len(items) // k : (j + 1) * len(items) // k] for j in range(k)]
-    parts = [[] for _ in range(k)]
-    for i, item in enumerate(items):
-        parts[(i - below(derive(0, i // k), k)) % k].append(item)
-    return parts
+    return [Part(items, j, k, in_order) for j in range(k)]
 
 
 def sampled(tiles, values, is_balance, n, key):
@@ -95,8 +108,8 @@ class Source:
     def __init__(self, epoch, index, table, blocks, tests):
         self.epoch, self.index, self.table, request = epoch, index, table, epoch.request
         self.rule = request.get("pack") or request.get("max_tokens")
-        self.size = self.rule.get("length") or self.rule["budget"]
-        self.in_order, self.is_cut = not request["shuffle"], self.rule.get("cut")
+        self.size = self.rule and (self.rule.get("length") or self.rule["budget"])
+        self.in_order, self.is_cut = not request["shuffle"], self.rule and self.rule.get("cut")
         self.is_windowed = request["shuffle"] and epoch.is_windowed(index)
         is_small = model.bytes_of(blocks) <= sum(map(model.bytes_of, epoch.blocks)) // (256 * len(epoch.blocks))
         self.lanes = epoch.lanes if epoch.lanes and (self.is_windowed or not is_small) else 1
@@ -118,8 +131,9 @@ class Source:
             by_bytes = ceil_div(size, 2**28)
         elif self.is_windowed:
             by_bytes = ceil_div(size, max(self.epoch.request["shuffle_window"] // self.lanes, 1))
-        groups = min(sum(len(row[self.rule["column"]] or ()) for row in self.table) // self.size, len(self.table))
-        by_bytes = min(by_bytes, groups * rows // len(self.table) // 256)
+        if self.rule:
+            groups = min(sum(len(row[self.rule["column"]] or ()) for row in self.table) // self.size, len(self.table))
+            by_bytes = min(by_bytes, groups * rows // len(self.table) // 256)
         count = min(max(by_bytes, ceil_div(rows * self.lanes, 2**25), 8 * (self.lanes - 1), 1), len(held))
         return [[row for rows, *_ in tile for row in rows] for tile in dealt(held, count, self.in_order)]
 
@@ -138,15 +152,16 @@ class Source:
         pools = []
         for draws in tiles:
             count = ceil_div(len(draws), 2**18)
-            if (column or self.in_order) and not self.is_cut:
+            if self.rule and not self.is_cut and (column or self.in_order):
                 count = max(count, sum(map(self.cost, draws)) // (256 * self.size))
             pools.append(dealt(draws, count, self.in_order))
         return pools
 
     def groups(self, draws, key):
         """Returns the pieces of each group. With no key, nothing is shuffled."""
-        if key is not None:
-            draws = permuted(draws, derive(key, 0))
+        draws = list(draws) if key is None else permuted(list(draws), derive(key, 0))
+        if not self.rule:
+            return [[(self.index, row, 0)] for row in draws]
         if self.is_cut:
             cut = model.cut([(self.index, row) for row in draws], lambda draw: self.cost(draw[1]), self.size)
             return [position.pieces for position in cut]
@@ -157,7 +172,9 @@ class Source:
     def count(self, epoch):
         return sum(len(self.groups(pool, None)) for tile in self.pools(epoch) for pool in tile) if self.chosen else 0
 
-    def lap(self, lap, count):
+    def tape(self, lap, count):
+        """Yields the items of a lap, tile after tile."""
+
         def key_of_lap(lap):
             seed = derive(derive(self.epoch.seed, self.index), lap) if self.index or lap else self.epoch.seed
             return derive(key_of(count, seed, self.epoch.epoch), -7)
@@ -165,12 +182,14 @@ class Source:
         def shuffled(items, key):
             return enumerate(items) if self.in_order else permuted(list(enumerate(items)), derive(key, 0))
 
-        key, tape = key_of_lap(lap), []
+        key = key_of_lap(lap)
         keeps_tiles = self.lanes > 1 and not self.is_windowed
         for t, pools in shuffled(self.pools(self.epoch.epoch), key_of_lap(0) if keeps_tiles else key):
             for j, draws in shuffled(pools, derive(key, t + 1)):
-                tape += self.groups(draws, None if self.in_order else derive(derive(key, t + 1), j + 1))
-        order, rest = [None] * count, iter(tape)
+                yield from self.groups(draws, None if self.in_order else derive(derive(key, t + 1), j + 1))
+
+    def lap(self, lap, count):
+        order, rest = [None] * count, self.tape(lap, count)
         for lane in range(self.lanes):
             places = slice((lane - lap * count) % self.lanes, None, self.lanes)
             order[places] = itertools.islice(rest, len(order[places]))

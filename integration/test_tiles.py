@@ -1,8 +1,10 @@
 """Epochs that are planned by tiles give what the model gives, and their plans are saved in the cache."""
 
+import itertools
 import json
 import random
 import shutil
+from types import SimpleNamespace
 
 import model_tiles
 import numpy as np
@@ -147,9 +149,16 @@ def test_tiles_pack_as_densely_and_mix_as_well_as_order_1(stored, server):
 def test_balance_of_a_long_epoch_draws_each_class_equally(stored, server):
     request = request_of(stored, balance="label", epoch_length=2**23 + 1, columns=["label"], batch_size=2**16)
     counts = np.bincount(server.get(**request).read_all()["label"])
-    tiles = 4
+    tiles = 5
     assert counts.sum() == 2**23 + 1
     assert np.abs(counts - counts.mean()).max() <= 2 * tiles
+
+    epoch = SimpleNamespace(
+        request=request, seed=7, epoch=1, lanes=1, length=2**23 + 1, blocks=[stored[2]], is_windowed=lambda _: True
+    )
+    tape = model_tiles.Source(epoch, 0, *stored[1:], []).tape(0, epoch.length)
+    first = server.get(**request | {"columns": ["id"], "batches": {"count": 1}}).read_all()["id"].to_pylist()
+    assert first == [row for ((_, row, _),) in itertools.islice(tape, 2**16)]
 
 
 def test_a_bad_row_is_named_before_the_first_batch(stored, server):

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/plan/order"
@@ -24,7 +25,9 @@ func (p *Plan) chooseOrder() error {
 		return fault.Invalid.Errorf("%s is only for %s 2; ask for that, or leave it out", fault.Option("replicas"), fault.Option("order"))
 	}
 	if r.Order == 2 && *r.Shuffle && r.RowGroups == nil {
-		p.lanes = order.CountLanes(p.blockTables(), r.ShuffleWindow, int64(max(r.Replicas, 1)), r.Pack != nil || r.MaxTokens != nil)
+		// Each lane has a tile of its own, so tiles need few lanes too.
+		isGrouped := r.Pack != nil || r.MaxTokens != nil || slices.ContainsFunc(p.Sources, p.isTiled)
+		p.lanes = order.CountLanes(p.blockTables(), r.ShuffleWindow, int64(max(r.Replicas, 1)), isGrouped)
 	}
 	if p.lanes == 0 {
 		r.Replicas = 0 // it changes nothing, so servers that differ in it still give the same ticket

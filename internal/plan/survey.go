@@ -22,6 +22,7 @@ const (
 	// A dataset with fewer rows and blocks is read about as quickly as a result is saved.
 	minSavedRows, minSavedBlocks = 1 << 20, 64
 
+	logEvery    = 15 * time.Second
 	pollShares  = 200 * time.Millisecond
 	minPatience = 30 * time.Second // for another process's share
 )
@@ -59,6 +60,7 @@ type surveyRun[T any] struct {
 	isLoaded bool  // total is the whole result
 	pending  []int // the shares that total lacks
 	progress time.Time
+	logged   time.Time
 	slowest  time.Duration // of the shares that this process computed
 }
 
@@ -101,7 +103,7 @@ func (r *surveyRun[T]) finish(ctx context.Context) error {
 
 // gather goes through the shares until it has them all, and passes over those that other processes are working on.
 func (r *surveyRun[T]) gather(ctx context.Context) error {
-	for r.progress = time.Now(); ; {
+	for r.progress, r.logged = time.Now(), time.Now(); ; {
 		// A frozen process may keep its claim for ever.
 		pending, ignoreClaims := slices.Clone(r.pending), time.Since(r.progress) > max(minPatience, 3*r.slowest)
 		err := parallel.Limit(ctx, r.atOnce, len(pending), func(ctx context.Context, i int) error {
@@ -156,6 +158,10 @@ func (r *surveyRun[T]) add(share int, found T, took time.Duration) error {
 	}
 	r.pending = slices.DeleteFunc(r.pending, func(other int) bool { return other == share })
 	r.progress, r.slowest = time.Now(), max(r.slowest, took)
+	if time.Since(r.logged) >= logEvery {
+		r.logged = time.Now()
+		r.cache.LogPlanProgress(r.dataset, r.shares-len(r.pending), r.shares)
+	}
 	return r.merge(&r.total, found)
 }
 
