@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.flight as flight
 import pytest
-from harness import BINARY, Server, fetch, free_addresses, metrics, run, wait_until, warm, write_shards
+from harness import BINARY, Server, fetch, free_addresses, metrics, run, shard_table, wait_until, warm, write_shards
 
 import flightsrv
 
@@ -42,7 +42,7 @@ def ids(batches):
 
 @pytest.fixture
 def background(store):
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(8) as pool:
         yield pool.submit
         restore(store)
 
@@ -52,21 +52,23 @@ def test_streams_wait_for_the_store_and_all_say_so(store, background, caplog):
         data = flightsrv.make_converter(WIDE, server=server.uri, name="d")
         order = {"shuffle": False, "batch_size": 100}
         ours = [iter(data.make_reader(**order, num_epochs=2, shared_memory=shared)) for shared in (True, False)]
-        stock = (chunk.data.to_pydict() for chunk in server.get(dataset="d", columns=["id"], **order))
+        stock = ({"id": chunk.data["id"].to_numpy()} for chunk in server.get(dataset="d", **order))
         firsts = [ids([next(batches)]) for batches in [*ours, stock]]
         lose(store)
         rests = [background(ids, batches) for batches in [*ours, stock]]
         row, plan = background(lambda: data[7]["id"]), background(server.info, dataset="d", **order)
+        upload = background(server.upload, shard_table(0))
 
         wait_until(lambda: caplog.text.count(f"for the store behind the server at {server.uri}: {store.url[:11]}") >= 3)
         wait_until(lambda: "waiting for the store of s3://bucket" in server.log.read_text())
         assert metrics(server)["outage_seconds", "store"] > 0
         assert "Waiting for the store of s3://bucket" in fetch(server.page)
+        assert not any(work.done() for work in [*rests, row, plan, upload])
         restore(store)
 
         epoch = list(range(ROWS))
         assert [first + rest.result() for first, rest in zip(firsts, rests, strict=True)] == [epoch * 2] * 2 + [epoch]
-        assert (row.result(), plan.result().total_records) == (7, ROWS)
+        assert (row.result(), plan.result().total_records, upload.result()["rows"]) == (7, ROWS, 1000)
         assert "going on, after waiting" in caplog.text
         wait_until(lambda: "no longer waiting for the store" in server.log.read_text())
         assert metrics(server)["outage_seconds"] == 0
