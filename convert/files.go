@@ -87,6 +87,7 @@ func (c *Converter) convertListed(ctx context.Context, in *input, o Options) (no
 	if file, ok := c.unseenFile(in, o); ok {
 		return c.convertUnseen(ctx, in, o, file)
 	}
+	in.hashed = nil // so that there are not two lists at once
 	if in.hashed, err = hashcache.Hash(ctx, c.cache.Index(), in.Files, c.now(), meter.AddBytes); err != nil {
 		return none, err
 	}

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-from harness import encode, refusal, warm
+from harness import Server, encode, refusal, warm
 from layouts import read_every_way, write
 
 SAMPLES, SAMPLE_BYTES, GROUP_BYTES = 120, 50_000, 512 << 10
@@ -197,3 +197,12 @@ def test_skipped_rows_name_their_tables_and_lines(cache, tmp_path):
     (skipped,) = warm(cache, folder, "--on-error=skip")["origin"]["skipped"]
     assert skipped["row"] == 81
     assert "040.csv: line 3" in skipped["error"]
+
+
+def test_a_folder_of_samples_takes_one_read_for_each_part_in_a_bucket(store, tmp_path):
+    folder = write(tmp_path / "d", images(range(SAMPLES)))
+    made = warm(store.cache, folder)
+    with Server(store.cache) as server:
+        paths = server.read(made["id"])["path"].to_pylist()
+    assert paths == sorted(images(range(SAMPLES)))
+    assert sum(method == "GET" and "/parts/" in path for method, path, _ in store.requests) == len(made["file_urls"])

@@ -59,7 +59,7 @@ def first_epoch_cpu(cache: Path, dataset: dict[str, Any], batch_size: int) -> fl
 
 
 def write_images(folder: Path, count: int, classes: int, mean_bytes: int, seed: int) -> int:
-    """Returns the bytes written. They are random after the start, since a conversion stores images without decoding them."""
+    """Returns the bytes written. They are random after the start, since a conversion does not decode images."""
     random, total = np.random.default_rng(seed), 0
     for n in range(count):
         path = folder / f"class{n % classes:03}" / f"{random.bytes(6).hex()}.jpg"
