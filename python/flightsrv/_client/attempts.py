@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from .._errors import DeniedError, DiskFullError, Error, NotFoundError, UnavailableError, log
-from . import calls, embedded, grpc
+from . import calls, embedded, grpc, planning
 
 if TYPE_CHECKING:
     from .server import Server
@@ -69,7 +69,8 @@ class Attempts:
         server, uri, credentials = self._server, self._round[0], self._server.credentials
         if not uri:
             uri = embedded.ensure(server.cache, server.variables(), may_wait=self._has_begun)
-        yield from grpc.run(uri, credentials if server.uris else None, self.silence, call, *args, inputs=inputs)
+        results = grpc.run(uri, credentials if server.uris else None, self.silence, call, *args, inputs=inputs)
+        yield from planning.wait_for(results, uri if server.uris else str(server)) if call is calls.plan else results
         if call is not calls.stream:  # that may have ended early, so its reader counts the batches
             self.note_progress()
 
