@@ -103,6 +103,12 @@ def test_a_large_query_runs_once_its_limit_is_raised(cache, database, query, fla
     assert warm(cache, database, "--query", query, flag, large)["rows"] > 0
 
 
+def test_an_endless_aggregate_ends_with_an_error(cache, database):
+    query = f"SELECT json_group_array(text) FROM ({ROWS})"  # it would ignore a failed allocation
+    done = run("warm", database, "--query", query, "--cache", cache, "--memory", "64MiB", status=1, preexec_fn=bounded)
+    assert "raise --memory" in done.stderr
+
+
 def test_a_query_that_gives_no_more_rows_can_be_interrupted(cache, database):
     query = COUNT + "SELECT i, printf('%10000d', i) AS text FROM n WHERE i <= 1024"
     command = [BINARY, "warm", database, "--query", query, "--cache", cache]

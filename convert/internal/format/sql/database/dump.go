@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
@@ -26,7 +27,7 @@ type Dump struct {
 	progress func(rows int64)
 	keys     [][]byte
 	line     []byte
-	rows     int64
+	rows     atomic.Int64
 }
 
 // NewDump returns a Dump that reports its rows to progress.
@@ -52,7 +53,7 @@ func (d *Dump) begin(fields []schema.Field) error {
 // add writes a row. value appends the JSON of each of its columns.
 func (d *Dump) add(value func(line []byte, column int) ([]byte, error)) (err error) {
 	const progressEvery = 1024
-	d.rows++
+	row := d.rows.Add(1)
 	d.line = append(d.line[:0], '{')
 	for i, key := range d.keys {
 		start := len(d.line) + len(key)
@@ -62,11 +63,11 @@ func (d *Dump) add(value func(line []byte, column int) ([]byte, error)) (err err
 			err = errLongRow
 		}
 		if err != nil {
-			return fmt.Errorf("result row %d: column %q: %w", d.rows, d.Fields[i].Name, err)
+			return fmt.Errorf("result row %d: column %q: %w", row, d.Fields[i].Name, err)
 		}
 		d.line = append(d.line, ',')
 	}
-	if d.line = append(d.line[:len(d.line)-1], "}\n"...); d.rows%progressEvery == 0 {
+	if d.line = append(d.line[:len(d.line)-1], "}\n"...); row%progressEvery == 0 {
 		d.progress(progressEvery)
 	}
 	_, err = d.out.Write(d.line)

@@ -96,7 +96,7 @@ func (d *Dump) Postgres(ctx context.Context, location, query string) error {
 	}
 	_, err = result.Close()
 	if _, isLong := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); isLong {
-		return fmt.Errorf("result row %d: %w", d.rows+1, errLongRow)
+		return fmt.Errorf("result row %d: %w", d.rows.Load()+1, errLongRow)
 	} else if err != nil {
 		return fmt.Errorf("the query fails: %w", err)
 	}

@@ -17,7 +17,6 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/reading"
 	"github.com/flightsrv/flightsrv/internal/fault"
-	"github.com/flightsrv/flightsrv/internal/ui/display"
 	"github.com/flightsrv/flightsrv/schema"
 )
 
@@ -49,7 +48,7 @@ func (d *Dump) SQLite(ctx context.Context, path, query string, memory int64, che
 	if err != nil {
 		return err
 	}
-	stop := watch(ctx, conn, checkDisk)
+	stop := d.watch(ctx, conn, memory, checkDisk)
 	err = d.readSQLite(ctx, conn, query)
 	interruption := stop()
 	switch failure, ok := errors.AsType[*sqlite.Error](err); {
@@ -58,7 +57,7 @@ func (d *Dump) SQLite(ctx context.Context, path, query string, memory int64, che
 	case ctx.Err() != nil || interruption != nil:
 		return cmp.Or(ctx.Err(), interruption)
 	case failure.Code() == sqlite3.SQLITE_NOMEM:
-		return fault.Errorf("the query needs over %s of memory; if it does end, raise %s", display.Size(memory), fault.Setting("memory"))
+		return errMemory(memory)
 	case failure.Code() == sqlite3.SQLITE_TOOBIG:
 		return errLongRow
 	}

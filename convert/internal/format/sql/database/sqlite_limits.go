@@ -15,7 +15,9 @@ import (
 	"modernc.org/libc"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/sys/machine"
+	"github.com/flightsrv/flightsrv/internal/ui/display"
 )
 
 const watchInterval = 50 * time.Millisecond
@@ -37,9 +39,13 @@ func limitMemory(bytes int64) {
 	sqlite3.Xsqlite3_hard_heap_limit64(tls, bytes)
 }
 
-// watch interrupts a connection's query once ctx ends, or its temporary files fail the check. stop returns which it was.
+func errMemory(limit int64) error {
+	return fault.Errorf("the query needs too much of the %s of memory; if it does end, raise %s", display.Size(limit), fault.Setting("memory"))
+}
+
+// watch interrupts a connection's query once ctx ends or it passes a limit. stop returns the cause.
 // The driver interrupts a query only until its first row.
-func watch(ctx context.Context, conn *sql.Conn, check func(used, free int64) error) (stop func() error) {
+func (d *Dump) watch(ctx context.Context, conn *sql.Conn, memory int64, check func(used, free int64) error) (stop func() error) {
 	var handle uintptr
 	_ = conn.Raw(func(driver any) error { // the driver does not export it
 		if field := reflect.ValueOf(driver).Elem().FieldByName("db"); field.CanUint() {
@@ -54,7 +60,9 @@ func watch(ctx context.Context, conn *sql.Conn, check func(used, free int64) err
 		tls, ticker := libc.NewTLS(), time.NewTicker(watchInterval)
 		defer tls.Close()
 		defer ticker.Stop()
-		for {
+		sqlite3.Xsqlite3_memory_highwater(tls, 1)
+		defer sqlite3.Xsqlite3_memory_highwater(tls, 1)
+		for rows := int64(0); ; rows = d.rows.Load() {
 			select {
 			case <-done:
 				return
@@ -62,6 +70,10 @@ func watch(ctx context.Context, conn *sql.Conn, check func(used, free int64) err
 			}
 			if cause == nil {
 				cause = cmp.Or(ctx.Err(), checkNewFiles(earlier, check))
+			}
+			// Some aggregates double their buffer, and run on if that fails. A query that still gives rows is not the cause.
+			if cause == nil && rows == d.rows.Load() && sqlite3.Xsqlite3_memory_highwater(tls, 0) > memory/2 {
+				cause = errMemory(memory)
 			}
 			if cause != nil && handle != 0 { // again and again, since SQLite forgets an interrupt between statements
 				sqlite3.Xsqlite3_interrupt(tls, handle)
