@@ -60,10 +60,10 @@ def test_its_tickets_and_resume_points_give_the_same_batches(frozen):
             assert [ids for ids, _ in server.steps(**resumed)] == stream["ids"][1:]
 
 
-@pytest.mark.parametrize("folder", ["orders1", "orders2"])
-def test_a_stored_ticket_of_any_kind_of_plan_gives_the_same_batches(cache, folder):
+@pytest.mark.parametrize(("folder", "data"), [("orders1",) * 2, ("orders2", "orders1"), ("orders_version2",) * 2])
+def test_a_stored_ticket_of_any_kind_of_plan_gives_the_same_batches(cache, folder, data):
     got, want = {}, {}
-    with Server(shutil.copytree(ORDERS / "cache", cache)) as server:
+    with Server(shutil.copytree(ORDERS.with_name(data) / "cache", cache)) as server:
         for stream in (ORDERS.with_name(folder) / "streams.txt").read_bytes().split(b"\n\n"):
             name, ticket, batches = stream.splitlines()
             reader = server.client.do_get(flight.Ticket(ticket))
