@@ -171,6 +171,7 @@ def test_a_ticket_spells_out_every_default(server, dataset):
         "seed": 0,
         "shuffle": True,
         "shuffle_window": 16 << 30,
+        "order": 2,
         "shards": 2,
         "shard": 1,
         "remainder": "repeat",

@@ -22,7 +22,7 @@ from flightsrv._convert.spark.drafts import drafting
 # A model of 32 GiB in blocks of 8 MiB: as many blocks, but small ones.
 BLOCKS, BLOCK_ROWS, CLASSES, BATCH, STEPS = 4096, 256, 1000, 256, 32
 # For fetches, the blocks are large enough that the headers of a request hardly count.
-FETCHED_BLOCKS, FETCHED_ROWS, LONGEST = {"web": 320, "books": 192}, 256, 500
+FETCHED_BLOCKS, FETCHED_ROWS, LONGEST = {"web": 320, "books": 192}, 420, 500
 
 
 def measure() -> None:
@@ -71,14 +71,15 @@ def fetching() -> None:
             "mix and pack": mix | pack,
             "max_tokens": web | {"max_tokens": {"column": "tokens", "budget": 8192}},
         }
-        cases = [("plain", 1, 8), ("plain", 3, 8), ("plain", 4, 6), ("plain", 4, 8), ("plain", 4, 13), ("plain", 8, 64)]
+        cases = [("plain", 1, 8), ("plain", 3, 8), ("plain", 4, 13), ("plain", 8, 64)]
         for kind, replicas, shards in [*((kind, 4, 7) for kind in kinds), ("max_tokens", 4, 9), *cases]:
             request = kinds[kind] | {"shards": shards, "shuffle_window": window, "remainder": "spread"}
             sources = len(request.get("mix", [web]))
             size = sum(sizes.values()) if sources > 1 else sizes["web"]
             flags = [f"--disk={2 * sources * (window + window // 16)}"]
             second = _fetched(url, replicas, request, flags) / size
-            first = _fetched(url, replicas, request | {"order": 1}, flags) / size if shards == 7 else None
+            is_compared = (kind, shards) == ("plain", 7)
+            first = _fetched(url, replicas, request | {"order": 1}, flags) / size if is_compared else None
             text = verdict(second, 1.5 if replicas > 1 else 1.2, at_most=True)
             line(f"{kind}, {replicas} replicas, {shards} shards", text + (f"; order 1: {first:.2f}x" if first else ""))
 

@@ -142,6 +142,12 @@ def test_ranks_in_different_epochs_get_an_error(ranks, how):
     assert all("reads epoch 1" in message and "replay()" in message for message in caught.value.args)
 
 
+def test_ranks_in_different_orders_get_an_error(ranks):
+    with pytest.raises(RankError) as caught:
+        ranks("torch", 2).call("differing_epochs", how="earlier order")
+    assert all("reads with order=1" in message and "order=2" in message for message in caught.value.args)
+
+
 @pytest.mark.parametrize("how", ["peek", "replay", "loop, then set_epoch"])
 def test_one_rank_may_look_at_batches(ranks, how):
     assert ranks("torch", 2).call("differing_epochs", how=how) == [2, 2]

@@ -51,6 +51,8 @@ def differing_epochs(how):
         [loader.replay(epoch=0, step=step) for step in range(6)]
     elif RANK == 1 and how == "set_epoch":
         loader.set_epoch(1)
+    elif RANK == 1 and how == "earlier order":
+        loader.load_state_dict({key: value for key, value in loader.state_dict().items() if key != "order"})
     if how == "loop, then set_epoch":
         loader.set_epoch(0)
     for _ in range(2):
