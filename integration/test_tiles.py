@@ -161,6 +161,19 @@ def test_balance_of_a_long_epoch_draws_each_class_equally(stored, server):
     assert first == [row for ((_, row, _),) in itertools.islice(tape, 2**16)]
 
 
+def test_tiles_that_outgrow_the_disk_are_refused(tmp_path):
+    (tmp_path / "d").mkdir()
+    for i in range(40):
+        table = pa.table({"tokens": [[i] * (1 + row % 2) for row in range(1000)], "wide": [bytes(1000)] * 1000})
+        pq.write_table(table, tmp_path / "d" / f"{i:02}.parquet")
+    warm(tmp_path / "cache", tmp_path / "d", "--compression", "zstd")
+    with Server(tmp_path / "cache", "--disk", "32MiB", "--disk-dir", tmp_path / "disk") as small:
+        request = {"dataset": "d", "shuffle_window": 8 << 20}
+        assert small.info(**request, **BUDGET).total_records == 40_000
+        with pytest.raises(pa.ArrowInvalid, match="lower the budget"):
+            small.info(**request, max_tokens={"column": "tokens", "budget": 2000})
+
+
 def test_a_bad_row_is_named_before_the_first_batch(stored, server):
     bad = [row["id"] for row in stored[1] if len(row["tokens"]) > 11 and row["id"] >= 9000]
     request = request_of(stored, pack={"column": "tokens", "length": 11}, filter=f"id >= 9000 and id <= {bad[0]}")

@@ -31,6 +31,7 @@ LENGTH = 2048
 STAGES: dict[str, JSON] = {
     "pack": {"batch_size": 8, "pack": {"column": "tokens", "length": LENGTH}},
     "max_tokens": {"max_tokens": {"column": "tokens", "budget": 16_384}},
+    "filter": {"batch_size": 64, "filter": "id % 2 == 0"},
     "balance": {"batch_size": 64, "balance": "label"},
 }
 

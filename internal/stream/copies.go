@@ -146,7 +146,7 @@ func (l *Loader) checkDisk(p *Prepared) error {
 		if p.Epoch.Phases[0].Groups == nil {
 			span = min(span, float64(rows*block))
 		}
-		stepBytes += int64(min(span, float64(used)))
+		stepBytes += int64(min(span, float64(used))) + 2*max(scaled(drawn.TileBytes())-window, 0)
 	}
 	if total == 0 {
 		return nil

@@ -49,6 +49,15 @@ func NewTiledSource(index int, first int64, tiles *Tiles, s Shuffle) *Source {
 
 func (s *Source) isTiled() bool { return s.tiles != nil }
 
+// TileBytes returns the mean size of the shuffled tiles that all lanes read at once, or 0 if there are none. Large
+// groups can make that more than the shuffle window.
+func (s *Source) TileBytes() int64 {
+	if !s.isTiled() || s.shuffle.Off || s.Len == 0 {
+		return 0
+	}
+	return min(s.tiles.Bytes/s.tiles.tiles.k*s.tiles.lanes, s.tiles.Bytes)
+}
+
 // tileTape is the tiles of one lap, end to end. It is cut into lanes, which take turns.
 type tileTape struct {
 	lap    int64
