@@ -195,3 +195,32 @@ func TestADamagedPageIsFoundAndMended(t *testing.T) {
 		t.Errorf("a damaged dataset leaves %s", census(t, c))
 	}
 }
+
+// The encoding of pages and the places where they end decide ids, which must not change between releases.
+func TestALargeDatasetKeepsItsID(t *testing.T) {
+	c, parts := bucketOf(t, 3000, 62)
+	if id := publishParts(t, c, parts).ID; id != "4a488ab9f8ecbeb6623c8187f7ed2e799ca4401b0f44ef84fdefed5eda539721" {
+		t.Errorf("its id is %s", id)
+	}
+}
+
+func TestSpilledBlocksComeBack(t *testing.T) {
+	c, parts := bucketOf(t, 50, 9)
+	c.SetPaging(cache.Paging{Above: 100, PageRecords: 40, IndexPages: 4})
+	key, again := cache.NewKey([]byte("unit")), cache.NewKey([]byte("again"))
+	draft := c.NewDraft(t.Context())
+	defer draft.Discard()
+	must.Get(0, draft.SaveUnit(t.Context(), key, cache.Unit{Parts: parts}))
+	reused := must.Get(draft.Reuse(t.Context(), []cache.Key{key}))[0]
+	if reused.Parts[0].Spilled != nil || !slices.ContainsFunc(reused.Parts[45:], func(p cache.Part) bool { return p.Blocks == nil }) {
+		t.Fatal("only the later parts should be spilled")
+	}
+	must.Get(0, draft.SaveUnit(t.Context(), again, reused))
+	reused = must.Get(draft.Reuse(t.Context(), []cache.Key{again}))[0]
+	for _, first := range []int{0, 45} { // with pages, and without
+		d, _, err := draft.Publish(t.Context(), nil, reused.Parts[first:], protocol.Origin{})
+		if must.Get(d, err).ID != publishParts(t, c, parts[first:]).ID {
+			t.Errorf("the parts from %d give another dataset", first)
+		}
+	}
+}

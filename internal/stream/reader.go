@@ -129,6 +129,7 @@ func (r *groupReader) open(ctx context.Context, rows *gather.Rows) error {
 	if err := r.find(ctx); err != nil {
 		return err
 	}
+	r.warm(ctx, rows)
 	for i, b := range r.found {
 		index := r.indexInFile(b)
 		first := r.needed.list[i] - index

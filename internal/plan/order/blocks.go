@@ -134,6 +134,22 @@ func (t *Blocks) At(i int) Block {
 	}
 }
 
+// atEach is At for a chunk of scattered blocks. Each needs its run, and then its bits. The loops that first touch those
+// are short enough for the processor to overlap their cache misses.
+func (t *Blocks) atEach(indexes []int64, into *[chunk]Block) {
+	for j, i := range indexes {
+		into[j].Rows = int64(t.runs[uint(i)/runLen].rowBits)
+	}
+	for j, i := range indexes {
+		r := &t.runs[uint(i)/runLen]
+		at := r.offset(uint(i)%runLen) / 8
+		into[j].Bytes = int64(r.packed[at] + r.packed[min(at+12, uint(len(r.packed)-1))])
+	}
+	for j, i := range indexes {
+		into[j] = t.At(int(i))
+	}
+}
+
 // FirstRow returns the rows before the i-th block. i may be Len().
 func (t *Blocks) FirstRow(i int) int64 {
 	r := &t.runs[uint(i)/runLen]

@@ -44,9 +44,7 @@ func newTape1(blocks *Blocks, windowBytes int64, key uint64) *tape {
 				some[j] = int64(i + j)
 			}
 			t.blockOrder.all(some)
-			for j, index := range some {
-				ahead[j] = blocks.At(int(index))
-			}
+			blocks.atEach(some, &ahead)
 			loaded += len(some)
 		}
 		return ahead[i%chunk]

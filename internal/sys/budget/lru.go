@@ -13,6 +13,8 @@ type LRU[K, V comparable] struct {
 	mu          sync.Mutex
 	entries     *simplelru.LRU[K, sized[V]]
 	size, limit int64
+	evicted     func(V)
+	leaving     []V // for unlock to pass to evicted
 }
 
 type sized[V any] struct {
@@ -22,12 +24,21 @@ type sized[V any] struct {
 
 // NewLRU returns an LRU that calls evicted for each value that leaves it.
 func NewLRU[K, V comparable](limit int64, evicted func(V)) *LRU[K, V] {
-	c := &LRU[K, V]{limit: limit}
+	c := &LRU[K, V]{limit: limit, evicted: evicted}
 	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ K, e sized[V]) { // fails only for a count below 1
-		c.size -= e.size
-		evicted(e.value)
+		c.size, c.leaving = c.size-e.size, append(c.leaving, e.value)
 	})
 	return c
+}
+
+// unlock calls evicted without the lock, since unmapping a file is slow.
+func (c *LRU[K, V]) unlock() {
+	leaving := c.leaving
+	c.leaving = nil
+	c.mu.Unlock()
+	for _, value := range leaving {
+		c.evicted(value)
+	}
 }
 
 // Get marks the entry as recently used.
@@ -41,7 +52,7 @@ func (c *LRU[K, V]) Get(key K) (V, bool) {
 // Add evicts any older value of the key.
 func (c *LRU[K, V]) Add(key K, value V, size int64) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlock()
 	c.entries.Remove(key) // Add alone would not call evicted
 	c.entries.Add(key, sized[V]{value, size})
 	for c.size += size; c.size > c.limit && c.entries.Len() > 1; {
@@ -52,7 +63,7 @@ func (c *LRU[K, V]) Add(key K, value V, size int64) {
 // Remove evicts a key.
 func (c *LRU[K, V]) Remove(key K) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlock()
 	c.entries.Remove(key)
 }
 
@@ -67,7 +78,7 @@ func (c *LRU[K, V]) RemoveIf(stale func(V) bool) {
 			if current, _ := c.entries.Peek(keys[i]); current == e {
 				c.entries.Remove(keys[i])
 			}
-			c.mu.Unlock()
+			c.unlock()
 		}
 	}
 }
