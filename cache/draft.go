@@ -42,6 +42,7 @@ type Draft struct {
 	formatChecked atomic.Bool // the format file exists, and is not too new
 	holds         []func() bool
 
+	batches claimBatches
 	storing sync.Map        // a part's hash to the function that stores it, once
 	added   map[string]bool // the parts that the cache lacked
 	listed  map[string]bool // the parts that the draft's manifest or units list, which Discard keeps

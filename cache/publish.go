@@ -26,7 +26,7 @@ func (d *Draft) Store(ctx context.Context, parts []Part) error {
 		}
 	}
 	if len(unclaimed) > 0 {
-		if err := d.claim(ctx, unclaimed); err != nil {
+		if err := d.claimTogether(ctx, unclaimed); err != nil {
 			return err
 		}
 	}
