@@ -204,6 +204,8 @@ def test_a_run_keeps_its_number_of_replicas(world):
         moved = reader(world, c.uri, replicas=3)
         moved.load_state_dict(middle)
         assert (read(moved), read(moved)) == (two[0][6:], expected(world, 0, 4, order=2, replicas=3, epoch=1))
+        back = reader(world, c.uri, order=1, resume=middle["resume"])
+        assert (read(back), read(back)) == (two[0][6:], expected(world, 0, 4, epoch=1))
 
 
 def test_a_fresh_run_fails_while_the_replicas_lists_differ(world):

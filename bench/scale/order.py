@@ -62,9 +62,10 @@ def fetching() -> None:
         with _replicas(url, 1) as ((uri, _),):
             sizes = {name: _upload(uri, name, [_texts(rng) for _ in range(n)]) for name, n in FETCHED_BLOCKS.items()}
         window = sizes["web"] // 8
-        web, mix = {"dataset": "web"}, {"mix": [{"dataset": name, "weight": size} for name, size in sizes.items()]}
+        web: dict[str, Any] = {"dataset": "web"}
+        mix: dict[str, Any] = {"mix": [{"dataset": name, "weight": size} for name, size in sizes.items()]}
         pack = {"pack": {"column": "tokens", "length": 2048}, "batch_size": 1}
-        kinds = {
+        kinds: dict[str, dict[str, Any]] = {
             "plain": web | {"batch_size": 32},
             "mix": mix | {"batch_size": 32},
             "pack": web | pack,

@@ -37,7 +37,7 @@ class Converter(ReaderFactory):
     def __init__(self, server: Server, description: JSON, like: ReferenceDataset | None = None) -> None:
         self._view: JSON = description.get("view", {})  # the keys of a request that choose its rows
         self._request = {"dataset": description["id"], **self._view}
-        served, about = server.ask(calls.plan, self._request | {"batch_size": 1, "shuffle": False})
+        served, about = server.ask(calls.plan, self._request | {"batch_size": 1, "shuffle": False, "order": 2})
         self._server, self._description = server.with_replicas(about["replicas"], first=False), description
         self._rows: int = about["steps"]  # each step has one row
         self._hold = Hold(self._server, [self.id])

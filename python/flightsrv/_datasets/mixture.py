@@ -12,7 +12,7 @@ from .._read import Feed, history_of, name_of, repeats_of, request
 from .._read.options import Options
 from .reader_factory import ReaderFactory
 
-_ONLY_INDEXES = {"row_index": True, "columns": ["_source"], "batch_size": 1, "shuffle": False}
+_ONLY_INDEXES = {"row_index": True, "columns": ["_source"], "batch_size": 1, "shuffle": False, "order": 2}
 
 
 class Mixture(ReaderFactory):
@@ -35,7 +35,9 @@ class Mixture(ReaderFactory):
     @property
     def schema(self) -> Schema:
         """The columns of the mixed rows. It raises if a source lacks any of them."""
-        served, about = self._server.ask(calls.plan, {"mix": self._sources, "batch_size": 1, "shuffle": False})
+        served, about = self._server.ask(
+            calls.plan, {"mix": self._sources, "batch_size": 1, "shuffle": False, "order": 2}
+        )
         return Schema(leaf.field for leaf in leaves_of(served, about["columns"]))
 
     @property

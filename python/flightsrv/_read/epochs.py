@@ -47,7 +47,7 @@ class Epochs:
         self.steps_vary: bool = about.get("steps_vary", False)
         self._steps_left: dict[str, int] = {}
         self._routes: dict[str, list[str]] = {}  # by the same keys; a resumed epoch may be dealt for other replicas
-        if about["dealt_for"] and not self.request.get("replicas"):
+        if about["dealt_for"] and self.request["order"] > 1 and not self.request.get("replicas"):
             self.request["replicas"], self.choice = about["dealt_for"], Choice(is_open=True)
         if not request.get("resume") and not request.get("batches"):  # this plan has counted a whole epoch
             start = Position(schema.metadata[b"flightsrv.dataset"].decode(), request["epoch"])

@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays import rows_of
 from .._client import JSON, Hold, Server, calls
 from .epochs import Epochs
+from .order_choice import LATEST
 from .position import Position
 
 _MAX_INDICES = 50_000  # in one call, to stay within a server's default --max-request
@@ -49,7 +50,7 @@ def fetch(server: Server, request: JSON, indices: list[int]) -> list[dict[str, A
 
 
 def scan(server: Server, request: JSON) -> Iterator[dict[str, Any]]:
-    epochs = Epochs(server, request | {"shuffle": False, "epoch": 0}, num_epochs=1)
+    epochs = Epochs(server, request | {"shuffle": False, "epoch": 0, "order": LATEST}, num_epochs=1)
     hold = Hold(server, [epochs.dataset])  # a stream holds its dataset too, but not across a restart of the server
     hold.take()
     with closing(hold), closing(epochs.read(Position(epochs.dataset, 0), None)) as stream:
