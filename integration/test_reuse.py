@@ -6,14 +6,17 @@ import os
 import re
 import shutil
 import time
+import zipfile
 from email.utils import formatdate
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from harness import ask, run, wait_until, warm, write_shards
+from harness import Server, ask, run, wait_until, warm, write_shards
 from PIL import Image
 from sites import Hub, Site
+
+import flightsrv
 
 machines = itertools.count()
 
@@ -129,6 +132,32 @@ def test_a_new_image_downloads_only_its_group(store, warm_elsewhere):
     assert warm_elsewhere(f"{store.url}/source")["rows"] == 41
     assert "40.png" in downloads(store)
     assert len(downloads(store)) <= 10
+
+
+def test_a_new_archive_downloads_no_other(store, warm_elsewhere):
+    for i in range(2):
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            archive.writestr(f"{i}.csv", f"n\n{i}\n")
+        store.write(f"{store.url}/source/{i}.zip", packed.getvalue())
+        assert warm_elsewhere(f"{store.url}/source")["rows"] == i + 1
+        assert set(downloads(store)) == {f"{i}.zip"}
+
+
+def test_a_memo_gives_no_access_outside_a_source_root(store, warm_elsewhere):
+    store.write(f"{store.url}/source/a.csv", b"n\n1\n")
+    warm_elsewhere(f"{store.url}/source")
+    with Server(store.cache, "--source-root", f"{store.url}/other") as server:
+        assert "--source-root" in run("warm", f"{store.url}/source", "--server", server.uri, status=1).stderr
+
+
+def test_a_map_of_a_grown_dataset_requests_only_its_new_piece(store, tmp_path):
+    for indexes in range(12), [12]:
+        warm(store.cache, write_shards(tmp_path / "d", indexes))
+        known = {url.removeprefix("s3:/") for url in store.files(store.cache) if "/units/" in url}
+        store.requests.clear()
+        flightsrv.open("d", cache=store.cache).map(lambda batch: {"zero": [0] * 1000}, batch_size=1000, workers=0)
+    assert len(known) == 25
+    assert not known & {path.partition("?")[0] for _, path, _ in store.requests}
 
 
 def test_a_list_of_signed_urls_grows_and_stores_no_secret(store, warm_elsewhere):

@@ -1,21 +1,16 @@
 """What adding one file to a large source costs, and what a source that never ends takes before it is refused."""
 
 import gzip
-import http.client
 import os
 import resource
 import sqlite3
 import subprocess
 import tempfile
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +19,7 @@ import pyarrow.parquet as pq
 
 from bench import report
 from bench.memory import allocated_mib, sampling
+from bench.proxy import store_proxy
 from bench.servers import BINARY, bucket
 from bench.workloads import DATA
 
@@ -96,41 +92,6 @@ def one_row(binary: str, folder: Path) -> None:
         report.line(label, f"{cost.seconds:.3f} s, {cost.cpu_seconds:.3f} s of CPU")
 
 
-@contextmanager
-def counting_proxy() -> Iterator[list[tuple[str, str]]]:
-    """Puts a proxy before the store, and yields the methods and paths of its requests."""
-    requests, store = [], os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
-
-    class Relay(BaseHTTPRequestHandler):
-        def relay(self) -> None:
-            requests.append((self.command, self.path))
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            with closing(http.client.HTTPConnection(store)) as upstream:
-                upstream.request(
-                    self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"}
-                )
-                answer = upstream.getresponse()
-                self.send_response_only(answer.status)
-                for name, value in answer.getheaders():
-                    if name != "Transfer-Encoding":
-                        self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(answer.read())
-
-        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
-
-    with (
-        mock.patch.object(ThreadingHTTPServer, "request_queue_size", 256),
-        ThreadingHTTPServer(("127.0.0.1", 0), Relay) as proxy,
-        mock.patch.dict(os.environ, AWS_ENDPOINT_URL=f"http://127.0.0.1:{proxy.server_port}"),
-    ):
-        threading.Thread(target=proxy.serve_forever).start()
-        try:
-            yield requests
-        finally:
-            proxy.shutdown()
-
-
 def one_object(binary: str, folder: Path) -> None:
     with bucket(folder / "store") as url:
         store = pyarrow.fs.S3FileSystem(endpoint_override=os.environ["AWS_ENDPOINT_URL"], region="us-east-1")
@@ -141,7 +102,7 @@ def one_object(binary: str, folder: Path) -> None:
 
         for i in range(OBJECTS):
             add(i)
-        with counting_proxy() as requests:
+        with store_proxy() as requests:
             converted(binary, f"{url}/source", "--cache", f"{url}/cache", "--disk-dir", folder / "first")
             add(OBJECTS)
             requests.clear()
