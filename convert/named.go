@@ -9,7 +9,7 @@ import (
 // dropUnnamed leaves out the files that no row names, before they are hashed. A folder may hold far more than a
 // table needs, as when all the splits share it.
 func (c *Converter) dropUnnamed(ctx context.Context, in *input, o Options) error {
-	in.downloads = &downloads{input: in} // with no budget, it keeps nothing
+	in.downloads = &downloads{input: in, converter: c} // with no budget, it keeps nothing
 	needed, err := c.builder(in, o).Needed(ctx)
 	if err != nil {
 		return err
