@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
@@ -130,6 +131,31 @@ func (c *Cache) LoadManifest(ctx context.Context, d *Dataset) (Manifest, error) 
 		m.Groups = append(m.Groups, g)
 	}
 	return m, nil
+}
+
+// Head returns a stand-in for a dataset, which has at least its first rows, and reads only their pages. Its groups may
+// end at different rows. Its id may name no manifest.
+func (c *Cache) Head(ctx context.Context, d *Dataset, rows int64) (*Dataset, error) {
+	if d.Groups[0].index == nil {
+		return d, nil
+	}
+	head := &Dataset{ID: ID(hash(fmt.Append(nil, "head ", d.ID, rows))), Outline: d.Outline}
+	for _, stored := range d.Groups {
+		g := StoredGroup{Fields: stored.Fields, Mapped: stored.Mapped}
+		for i := 0; i < len(stored.index) && g.Rows < rows; i++ {
+			_, parts, err := c.readIndexPage(ctx, stored.index[i])
+			if err != nil {
+				return nil, c.UnlessDeleted(ctx, d.ID, err)
+			}
+			for _, p := range parts {
+				g.parts = append(g.parts, p)
+				g.add(p)
+			}
+		}
+		head.Groups = append(head.Groups, g)
+	}
+	head.Rows = head.Groups[0].Rows
+	return head, nil
 }
 
 // UnlessDeleted returns err, unless that is damage which only means that the dataset has been deleted.

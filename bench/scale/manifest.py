@@ -59,15 +59,14 @@ def publish(program: Path, cache: Path, name: str, parts: int, *flags: str) -> s
     return f"{cost}; {len(added):,} new pages of {sum(added) / 1e6:.1f} MB"
 
 
-def build(folder: Path) -> Path:
+def build(folder: Path) -> tuple[Path, Path]:
     cache, program = folder / "cache", folder / "scalemodel"
     subprocess.run(["go", "build", "-o", program, "./scalemodel"], cwd=Path(__file__).parent.parent, check=True)
     with tempfile.TemporaryDirectory(dir=folder) as name:
         warm(write_source(Path(name, "real")), "--cache", str(cache), "--name", "real")
     line("publishing 100 TB", publish(program, cache, "huge", PARTS))
     line("and again, after a day's growth", publish(program, cache, "huge", PARTS + DAILY_PARTS))
-    publish(program, cache, "unpaged", PARTS // 10, "-unpaged")
-    return cache
+    return program, cache
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -179,8 +178,9 @@ def measure_streams(cache: Path, name: str) -> None:
 def measure() -> None:
     DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=DATA) as folder:
-        cache = build(Path(folder))
+        program, cache = build(Path(folder))
         measure_opening(cache)
+        publish(program, cache, "unpaged", PARTS // 10, "-unpaged")
         for name, title in [("huge", "100 TB"), ("unpaged", "10 TB with a manifest of format 1")]:
             print(f"Streams of {title}, to their first batches of {BATCH} rows (target: {STREAM_MS} ms)")
             measure_streams(cache, name)

@@ -31,7 +31,7 @@ func (pl *Planner) openGroup(ctx context.Context, d *cache.Dataset, group int) (
 	if err != nil {
 		return nil, err
 	}
-	if g.Blocks = blocks.Finish(); g.Blocks.Rows() != d.Rows {
+	if g.Blocks = blocks.Finish(); g.Blocks.Rows() != g.Rows {
 		return nil, fault.Damaged.Errorf("the manifest of dataset %s is not valid: its blocks do not add up to its rows", d.ID)
 	}
 	return g, nil

@@ -30,7 +30,11 @@ func (pl *Planner) Open(ctx context.Context, reference string) (*Dataset, error)
 	isFresh := false
 	d, err := pl.datasets.get(ctx, id, func() (*Dataset, error) {
 		isFresh = true
-		return pl.load(ctx, id)
+		manifest, err := pl.cache.Load(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		return pl.index(ctx, manifest)
 	})
 	if err != nil || isFresh {
 		return d, pl.cache.UnlessDeleted(ctx, id, err)
@@ -38,11 +42,19 @@ func (pl *Planner) Open(ctx context.Context, reference string) (*Dataset, error)
 	return d, pl.cache.CheckCached(ctx, id) // any process may have removed it since
 }
 
-func (pl *Planner) load(ctx context.Context, id cache.ID) (*Dataset, error) {
+// openHead returns a dataset that has at least the first rows of another, and is quick to open however large that is.
+func (pl *Planner) openHead(ctx context.Context, id cache.ID, rows int64) (*Dataset, error) {
 	manifest, err := pl.cache.Load(ctx, id)
+	if err == nil {
+		manifest, err = pl.cache.Head(ctx, manifest, rows)
+	}
 	if err != nil {
 		return nil, err
 	}
+	return pl.index(ctx, manifest)
+}
+
+func (pl *Planner) index(ctx context.Context, manifest *cache.Dataset) (*Dataset, error) {
 	summary := manifest.Summary()
 	d := &Dataset{Dataset: manifest, RowBytes: summary.RowBytes, BaseBytes: summary.BaseBytes, FileBytes: summary.FileBytes}
 	for i := range manifest.Groups {

@@ -80,6 +80,20 @@ func (pl *Planner) Plan(ctx context.Context, r protocol.Request, output OutputFu
 	if err != nil {
 		return err
 	}
+	return pl.plan(ctx, r, datasets, output, use)
+}
+
+// PlanHead plans some columns of a dataset's first rows, one to a batch.
+func (pl *Planner) PlanHead(ctx context.Context, id cache.ID, columns []string, rows int64, output OutputFunc, use func(*Plan) error) error {
+	d, err := pl.openHead(ctx, id, rows)
+	if err != nil {
+		return err
+	}
+	r := protocol.Request{Dataset: string(d.ID), Columns: columns, Shuffle: new(false), BatchSize: 1, Batches: protocol.Batches{Count: &rows}}
+	return pl.plan(ctx, r, []*Dataset{d}, output, use)
+}
+
+func (pl *Planner) plan(ctx context.Context, r protocol.Request, datasets []*Dataset, output OutputFunc, use func(*Plan) error) (err error) {
 	if r.Transforms, err = pl.pinClasses(ctx, r.Transforms); err != nil {
 		return err
 	}

@@ -79,6 +79,26 @@ func TestPagesChangeNoBatch(t *testing.T) {
 	}
 }
 
+func TestAPeekNeedsOnlyTheFirstPages(t *testing.T) {
+	c := twoGroups(t, smallPages, part.None)
+	l, id := newLoader(t, c, 1<<30), must.Get(c.Resolve(t.Context(), "d"))
+	if head := must.Get(c.Head(t.Context(), must.Get(c.Load(t.Context(), id)), 300)); head.Rows < 300 || head.Rows > 1500 {
+		t.Errorf("the head has %d of 2000 rows", head.Rows)
+	}
+	var row uint64
+	err := l.Peek(t.Context(), id, []string{"triple"}, 300, 1<<20, sinkFunc(func(b Batch) error {
+		defer b.Release()
+		if got := binary.LittleEndian.Uint64(b.Body); got != 3*row {
+			t.Errorf("row %d has %d", row, got)
+		}
+		row++
+		return nil
+	}))
+	if err != nil || row != 300 {
+		t.Errorf("after %d rows: %v", row, err)
+	}
+}
+
 func TestADamagedPageEndsAStream(t *testing.T) {
 	c := twoGroups(t, smallPages, part.None)
 	want := must.Get(streamed(t, newLoader(t, c, 1<<30), `"shuffle":false`))

@@ -47,16 +47,20 @@ func Listed(s cache.Summary) (_ *Prepared, err error) {
 func (l *Loader) prepare(ctx context.Context, r protocol.Request, use func(*Prepared) error) (*Prepared, error) {
 	p := &Prepared{}
 	return p, l.Planner.Plan(ctx, r, p.setColumns, func(planned *plan.Plan) error {
-		p.Plan, p.maxBody, p.limitSetting = planned, l.buffers.maxBody(planned.Memory), "memory"
-		p.reads = readsOf(p)
-		if l.maxBatch <= p.maxBody {
-			p.maxBody, p.limitSetting = l.maxBatch, "max_batch"
-		}
-		if err := p.checkSize(); err != nil {
+		if err := l.setPlan(p, planned); err != nil {
 			return err
 		}
 		return use(p)
 	})
+}
+
+func (l *Loader) setPlan(p *Prepared, planned *plan.Plan) error {
+	p.Plan, p.maxBody, p.limitSetting = planned, l.buffers.maxBody(planned.Memory), "memory"
+	p.reads = readsOf(p)
+	if l.maxBatch <= p.maxBody {
+		p.maxBody, p.limitSetting = l.maxBatch, "max_batch"
+	}
+	return p.checkSize()
 }
 
 func (p *Prepared) setColumns(r protocol.Request, sources []*plan.Source, find plan.ClassFinder) (_ plan.Output, err error) {

@@ -117,13 +117,16 @@ func (l *Loader) Stream(ctx context.Context, r protocol.Request, sink Sink) erro
 	return err
 }
 
-// Peek is like Stream, but writes nothing to the cache. The dataset is not held or marked as used.
-func (l *Loader) Peek(ctx context.Context, r protocol.Request, maxBatch int, sink Sink) error {
-	_, err := l.prepare(ctx, r, func(p *Prepared) error {
+// Peek sends a dataset's first rows, one to a batch. It writes nothing to the cache: the dataset is not held or marked as used.
+func (l *Loader) Peek(ctx context.Context, id cache.ID, columns []string, rows int64, maxBatch int, sink Sink) error {
+	p := &Prepared{}
+	return l.Planner.PlanHead(ctx, id, columns, rows, p.setColumns, func(planned *plan.Plan) error {
+		if err := l.setPlan(p, planned); err != nil {
+			return err
+		}
 		p.maxBody = min(p.maxBody, maxBatch)
 		return l.send(ctx, p, sink)
 	})
-	return err
 }
 
 func (l *Loader) send(ctx context.Context, p *Prepared, sink Sink) (err error) {

@@ -99,13 +99,12 @@ func (s *samples) fill(into *sample, d cache.Summary) {
 	if s.ctx.Err() != nil || !s.kept.Contains(d.ID) {
 		return
 	}
-	r := protocol.Request{Dataset: string(d.ID), Shuffle: new(false), BatchSize: 1, Batches: protocol.Batches{Count: new(int64(sampleRows))}}
 	for _, f := range d.Fields[:min(len(d.Fields), sampleColumns)] {
-		r.Columns = append(r.Columns, f.Name)
+		into.Columns = append(into.Columns, f.Name)
 	}
-	into.Columns, into.More = r.Columns, len(d.Fields)-len(r.Columns)
+	into.More = len(d.Fields) - len(into.Columns)
 	into.Err = fault.Recover(func() error {
-		return s.loader.Peek(s.ctx, r, sampleBytes, &sampler{sample: into, columns: d.Describe("").Columns})
+		return s.loader.Peek(s.ctx, d.ID, into.Columns, sampleRows, sampleBytes, &sampler{sample: into, columns: d.Describe("").Columns})
 	})
 	if errors.Is(into.Err, fault.TooLarge) || errors.Is(into.Err, fault.Busy) {
 		into.Err = errors.New("a row is too large to show, or the server has no memory to spare")
