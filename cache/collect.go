@@ -37,6 +37,10 @@ func (c *Cache) Preview(ctx context.Context, policy Policy) (protocol.Collection
 	return p.report, nil
 }
 
+// retakeTime is how long Collect waits before it deletes a dataset whose reader's hold has run out. The bucket may
+// just have come back from an outage, and readers then take their holds again.
+const retakeTime = 10 * time.Second
+
 // Collect deletes what crashed processes have left, the datasets that were removed, and those that
 // the policy evicts. After a failure, every remaining dataset is complete.
 func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection, error) {
@@ -44,7 +48,19 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection
 		workdir.Clean(c.stagingDirs())
 	}
 	s := c.newSurveyor(ctx)
-	p, err := c.planAndDelete(ctx, alone, func(ctx context.Context, now clock) (*deletePlan, error) { return s.planCollection(ctx, policy, now) })
+	mayWait := c.IsRemote() // only before the lease is taken
+	p, err := c.planAndDelete(ctx, alone, func(ctx context.Context, now clock) (p *deletePlan, err error) {
+		p, err = s.planCollection(ctx, policy, now)
+		if err == nil && mayWait && slices.ContainsFunc(p.lapsedHolds, func(id ID) bool { return p.dropped[id] }) {
+			select {
+			case <-ctx.Done():
+				err = ctx.Err()
+			case <-time.After(retakeTime):
+			}
+		}
+		mayWait = false
+		return p, err
+	})
 	if err != nil {
 		return protocol.Collection{}, err
 	}

@@ -204,3 +204,20 @@ func TestOnlyTheNewestJobsAreKept(t *testing.T) {
 		}
 	})
 }
+
+func TestAReaderCanRetakeItsHoldAfterAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		process, _ := place(t, "bucket")
+		id, holder := must.Get(warm(t, process(), "d", "rows")).ID, uuid.NewString()
+		must.Get(process().HoldFor(t.Context(), holder, id))
+		must.Get(process().Remove(t.Context(), "d"))
+		time.Sleep(2 * protocol.HoldLife)
+		var collecting sync.WaitGroup
+		collecting.Go(func() { must.Get(process().Collect(t.Context(), cache.Policy{})) })
+		time.Sleep(3 * time.Second)
+		held := must.Get(process().HoldFor(t.Context(), holder, id))
+		if collecting.Wait(); !held || !has(t, process(), "rows") {
+			t.Errorf("the cache has %s", census(t, process()))
+		}
+	})
+}

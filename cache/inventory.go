@@ -24,6 +24,7 @@ type inventory struct {
 	claimed     map[ref]bool    // the content that live drafts and running maps need
 	scopes      map[string]bool // for each scope that a lease names, whether its collector lives
 	deadStreams []lease.Holder  // the leases of servers that died during a stream
+	lapsedHolds []ID            // the datasets of readers' leases that have run out
 	abandoned   []string        // the parts that dead drafts claimed
 	leftovers   []storage.Entry // the other files of dead processes
 

@@ -34,6 +34,8 @@ func (c *Cache) listUsers(ctx context.Context, inv *inventory, patience time.Dur
 		case subject != "" && !isHash(subject):
 		case u.Live, patience > 0 && inv.now.Sub(u.Modified) < patience && !strings.HasSuffix(u.Subject, lease.ReaderSuffix):
 			live[u.ID], inv.leased[subject] = true, true
+		case strings.HasSuffix(u.Subject, lease.ReaderSuffix):
+			inv.leftovers, inv.lapsedHolds = append(inv.leftovers, u.Entry), append(inv.lapsedHolds, ID(subject))
 		case served:
 			inv.deadStreams = append(inv.deadStreams, u)
 		default:
