@@ -24,7 +24,7 @@ from bench.memory import allocated_mib, sampling
 from bench.proxy import store_proxy
 from bench.report import line, verdict
 from bench.scale import manifest
-from bench.servers import BINARY, bucket, connect, launch
+from bench.servers import BINARY, bucket, connect, launch, start
 from bench.workloads import DATA
 
 DAYS, DAILY_IMAGES, SIDE = 100, 20, 178  # an image of noise has 20 kB
@@ -90,7 +90,12 @@ def remove_among_many(binary: str, folder: Path, url: str) -> None:
     cache, counted = f"{url}/many", 24
 
     def publish(numbers: range, threads: int) -> None:
-        with connect(*serve(binary, cache, folder)) as client, ThreadPoolExecutor(threads) as pool:
+        # Not servers.connect, which lists every dataset.
+        with (
+            start(*serve(binary, cache, folder)) as uri,
+            flight.connect(uri) as client,
+            ThreadPoolExecutor(threads) as pool,
+        ):
             list(pool.map(lambda n: put(client, n, name=f"d{n}", fingerprint=f"f{n}"), numbers))
 
     print(f"Requests in a bucket of {DATASETS:,} small datasets")
