@@ -8,7 +8,7 @@ import (
 	"github.com/flightsrv/flightsrv/cache"
 )
 
-const sizeTimeout, maxSizeAge = 2 * time.Second, 10 * time.Minute
+const sizeTimeout, maxSizeAge = 1500 * time.Millisecond, 10 * time.Minute
 
 // cacheSize measures the cache for the status page and the metrics. Listing a large bucket is slow and
 // costs money, so a result is reused for a hundred times as long as it took.
