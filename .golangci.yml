@@ -75,7 +75,8 @@ linters:
         order:
           files: ["${base-path}/internal/plan/order/**", "!$test"]
           list-mode: strict
-          allow: [cmp, crypto/sha256, encoding/binary, fmt, iter, math, slices, sort, github.com/flightsrv/flightsrv/protocol]
+          allow: [cmp, context, crypto/sha256, encoding/base64, encoding/binary, fmt, iter, math, slices, sort, sync, unsafe,
+            github.com/flightsrv/flightsrv/internal/sys/parallel, github.com/flightsrv/flightsrv/protocol]
 
 formatters:
   enable: [gofmt, goimports]

@@ -123,7 +123,7 @@ def check_rows(server: Server, info: flight.FlightInfo, stage: str) -> None:
         rows, ids = (np.asarray(column.flatten() if stage == "pack" else column) for column in (rows, ids))
         if stage == "pack":
             segments = table["tokens_segment_ids"].chunk(0)
-            tokens = np.count_nonzero(getattr(segments, "storage", segments).flatten())
+            tokens = int(np.count_nonzero(getattr(segments, "storage", segments).flatten()))
         else:
             tokens = len(table["tokens"].chunk(0).flatten())
         if not np.array_equal(ids, rows % len(model.lengths)) or tokens != model.lengths[ids].sum():

@@ -73,11 +73,12 @@ func (p *Plan) rowsPerDraw() int64 {
 func (p *Plan) shuffle(s *Source) order.Shuffle {
 	r := &p.Request
 	shuffle := order.Shuffle{Off: !*r.Shuffle, Lanes: p.lanes, Seed: r.Seed, Epoch: r.Epoch}
-	if *r.Shuffle && s.RowGroups != nil {
+	switch {
+	case *r.Shuffle && s.RowGroups != nil:
 		shuffle.RowGroups = s.RowGroups
-	} else if *r.Shuffle && s.BaseBytes > r.ShuffleWindow {
+	case *r.Shuffle && s.BaseBytes > r.ShuffleWindow:
 		shuffle.Window = r.ShuffleWindow
-	} else if p.lanes > 0 {
+	case p.lanes > 0:
 		shuffle.IsSmall = order.IsSmall(s.blocks, p.blockTables())
 	}
 	return shuffle

@@ -131,11 +131,12 @@ func (r *surveyRun[T]) tryShare(ctx context.Context, share int, ignoreClaims boo
 			defer release()
 		}
 		var saved T
-		if r.cache.LoadPlan(ctx, key, &saved) {
+		switch {
+		case r.cache.LoadPlan(ctx, key, &saved):
 			return r.add(share, saved, 0)
-		} else if r.loadResult(ctx) {
+		case r.loadResult(ctx):
 			return errFinished
-		} else if release == nil && err == nil && !ignoreClaims {
+		case release == nil && err == nil && !ignoreClaims:
 			return nil
 		}
 	}

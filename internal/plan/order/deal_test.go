@@ -19,7 +19,7 @@ func TestLanesDealAStepsPositionsOnceWhateverTheShards(t *testing.T) {
 		plain.Start = rapid.Int64Range(0, plain.Len).Draw(t, "start")
 		s := plain
 		s.Lanes, s.Replicas = rapid.Int64Range(1, 70).Draw(t, "lanes"), rapid.Int64Range(1, 9).Draw(t, "replicas")
-		e := newEpoch(s, []Phase{{Mix: NewMix([]*Source{sourceOf([]Block{{Rows: s.Len}}, Shuffle{})}, []int64{0}, []int64{MaxShare}, s.Len)}}, 1, false)
+		e := newEpoch(s, []Phase{{Mix: NewMix([]*Source{sourceOf([]Block{{Rows: s.Len}}, Shuffle{})}, []int64{0}, []int64{MaxShare}, s.Len)}}, false)
 		for step := range e.Steps() {
 			var dealt []int64
 			for shard := range e.Shards {
@@ -77,7 +77,7 @@ func laneEpoch(s Schedule, windowBlocks, blockRows int64, blocks []int, weights 
 		}
 		sources, rows = append(sources, NewSource(i, rows, Rows{Len: table.Rows()}, &ChosenBlocks{Blocks: table}, shuffle)), rows+table.Rows()
 	}
-	return newEpoch(s, []Phase{{Mix: NewMix(sources, make([]int64, len(sources)), Shares(weights), rows)}}, 1, false)
+	return newEpoch(s, []Phase{{Mix: NewMix(sources, make([]int64, len(sources)), Shares(weights), rows)}}, false)
 }
 
 func TestReplicasFetchAtMostOneAndAHalfDatasets(t *testing.T) {

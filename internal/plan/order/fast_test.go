@@ -26,7 +26,7 @@ func TestDrawsAndBatchesHaveTheRowsOfThePlainOrder(t *testing.T) {
 			Start: rapid.Int64Range(0, mix.Len).Draw(t, "start"), Shards: rapid.Int64Range(1, 5).Draw(t, "shards"),
 			BatchSize: rapid.Int64Range(1, 3*chunk).Draw(t, "batch size"),
 			Remainder: rapid.SampledFrom([]protocol.Remainder{protocol.Repeat, protocol.Drop, protocol.Mask, protocol.Exact}).Draw(t, "remainder"),
-		}, []Phase{{Mix: mix}}, 1, false)
+		}, []Phase{{Mix: mix}}, false)
 		fast, plain := e.NewCursor(), mix.order()
 		draws, cut := mix.NewDraws(), rapid.Int64Range(0, mix.Len).Draw(t, "cut")
 		mix.List(draws, 0, cut)
@@ -58,7 +58,7 @@ func BenchmarkBatches(b *testing.B) {
 			sources = append(sources, NewSource(i, 0, Rows{Len: rows}, allOf(Block{rows, rows}), Shuffle{}))
 		}
 		mix := NewMix(sources, make([]int64, len(sizes)), Shares([]float64{0.6, 0.4}[:len(sizes)]), 2_000_000)
-		e := newEpoch(Schedule{Shards: 1, BatchSize: 4096}, []Phase{{Mix: mix}}, 1, false)
+		e := newEpoch(Schedule{Shards: 1, BatchSize: 4096}, []Phase{{Mix: mix}}, false)
 		b.Run(name, func(b *testing.B) {
 			c, rows := e.NewCursor(), []int64(nil)
 			for done := int64(0); done < int64(b.N); done += e.BatchSize {

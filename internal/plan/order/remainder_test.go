@@ -34,8 +34,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newEpoch(s Schedule, phases []Phase, rowsPerDraw int64, wholeBatches bool) *Epoch {
-	return must(New(context.Background(), s, phases, rowsPerDraw, wholeBatches))
+func newEpoch(s Schedule, phases []Phase, wholeBatches bool) *Epoch {
+	return must(New(context.Background(), s, phases, 1, wholeBatches))
 }
 
 // dealt returns each shard's rows in each step.
@@ -86,7 +86,7 @@ func TestSpreadRepeatsRowsOnlyIfItMust(t *testing.T) {
 		rows := rapid.Int64Range(1, 120).Draw(t, "rows")
 		filler := checkSpread(t, rows, func(start int64) *Epoch {
 			s.Start = start
-			return newEpoch(s, []Phase{{Mix: storedMix(rows)}}, 1, false)
+			return newEpoch(s, []Phase{{Mix: storedMix(rows)}}, false)
 		})
 		if want := max(ceilDiv(rows, s.stepRows())*s.Shards-rows, 0); filler != want {
 			t.Fatalf("%d rows are repeated, want %d", filler, want)
@@ -102,7 +102,7 @@ func TestSpreadSplitsWholeBatches(t *testing.T) {
 		rows := int64(len(groups.rows))
 		filler := checkSpread(t, rows, func(start int64) *Epoch {
 			s.Start = start
-			return newEpoch(s, []Phase{{Mix: storedMix(rows), Groups: groups}}, 1, true)
+			return newEpoch(s, []Phase{{Mix: storedMix(rows), Groups: groups}}, true)
 		})
 		if filler > 0 && int64(sizes[0]) >= s.Shards {
 			t.Fatalf("%d rows are repeated, though the first batch could fill a step on its own", filler)
@@ -117,7 +117,7 @@ func TestJoinedRunsAreInOrderWithTheFillerLast(t *testing.T) {
 			Remainder: rapid.SampledFrom([]protocol.Remainder{protocol.Repeat, protocol.Mask, protocol.Exact, protocol.Spread}).Draw(t, "remainder"),
 		}
 		rows := rapid.Int64Range(1, 120).Draw(t, "rows")
-		e := newEpoch(s, []Phase{{Mix: storedMix(rows)}}, 1, false)
+		e := newEpoch(s, []Phase{{Mix: storedMix(rows)}}, false)
 		all := joined(dealt(e))
 		if filler, _ := e.Filler(e.Steps() - 1); !slices.Equal(all[:int64(len(all))-filler], sequence(storedOrder, rows)) {
 			t.Fatalf("dealt %v, of which %d are filler", all, filler)

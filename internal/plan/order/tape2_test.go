@@ -128,7 +128,7 @@ func BenchmarkFirstBatch(b *testing.B) {
 		start := func(epoch int) *Cursor {
 			s := NewSource(0, 0, Rows{Len: blocks.Rows()}, &ChosenBlocks{Blocks: blocks}, Shuffle{Window: window, Lanes: lanes, Epoch: uint64(epoch)})
 			mix := NewMix([]*Source{s}, []int64{0}, []int64{MaxShare}, s.Len)
-			return newEpoch(Schedule{Shards: 7, BatchSize: 512, Lanes: lanes, Replicas: 4}, []Phase{{Mix: mix}}, 1, false).NewCursor()
+			return newEpoch(Schedule{Shards: 7, BatchSize: 512, Lanes: lanes, Replicas: 4}, []Phase{{Mix: mix}}, false).NewCursor()
 		}
 		b.Run(name+"/epoch", func(b *testing.B) {
 			for epoch := range b.N {

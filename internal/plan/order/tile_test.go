@@ -93,7 +93,7 @@ func TestTilesServeRowsBeyond32Bits(t *testing.T) {
 	s := Shuffle{Window: 40, Lanes: 1}
 	source := NewTiledSource(0, 0, budgetTiles(slices.Repeat([]Block{{blockRows, 1}}, blockCount), s, true), s)
 	mix := NewMix([]*Source{source}, []int64{0}, []int64{MaxShare}, source.Len)
-	e := newEpoch(Schedule{Shards: 1, Remainder: protocol.Repeat, Lanes: 1, Replicas: 1}, []Phase{{Mix: mix}}, 1, true)
+	e := newEpoch(Schedule{Shards: 1, Remainder: protocol.Repeat, Lanes: 1, Replicas: 1}, []Phase{{Mix: mix}}, true)
 	if served := must(e.Served(t.Context(), protocol.Batches{Stride: 1})); served != blockRows*blockCount {
 		t.Fatalf("the epoch has %d rows", served)
 	}
