@@ -125,7 +125,8 @@ func (in *input) digestKey(i int) string {
 	f, readAs := in.Files[i], in.rules.Format
 	if f.Version == "" {
 		return ""
-	} else if f.HasFixedFormat() {
+	}
+	if f.HasFixedFormat() {
 		readAs = "fixed " + f.Format.Name
 	} else if f.Format.Name == source.JSON { // an index of an earlier release knows it as JSON Lines
 		readAs += " document"
