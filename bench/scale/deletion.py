@@ -226,4 +226,5 @@ def measure(binary: str = BINARY) -> None:
         remove_among_many(binary, folder, url)
         others_streams(binary, folder, url)
     with scratch() as folder:
-        memory_at_scale(manifest.build(folder), folder)
+        _, cache = manifest.build(folder)
+        memory_at_scale(cache, folder)
