@@ -13,7 +13,7 @@ import (
 
 // ask runs an action that is safe to repeat.
 func ask[R any](ctx context.Context, c *Client, action string, body any) (result R, err error) {
-	err = c.retry(ctx, nil, func(server *replica) (bool, error) {
+	err = c.retry(ctx, func(server *replica) (bool, error) {
 		return false, server.act(ctx, action, body, func(data []byte) error { return json.Unmarshal(data, &result) })
 	})
 	return result, err
@@ -68,7 +68,7 @@ func drain[M any](receive func() (M, error), take func(M) error) error {
 // follow is ask, for an action that sends Updates before its result. Either function may be nil.
 func follow[R any](ctx context.Context, c *Client, action string, body any, progress func(Progress), warn func(string)) (result R, _ error) {
 	var last []byte
-	err := c.retry(ctx, nil, func(server *replica) (bool, error) {
+	err := c.retry(ctx, func(server *replica) (bool, error) {
 		return false, server.act(ctx, action, body, func(data []byte) error {
 			var update protocol.Update
 			err := json.Unmarshal(data, &update)

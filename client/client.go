@@ -105,7 +105,7 @@ func (c *Client) connect(ctx context.Context) error {
 			return localError(fault.Invalid.Errorf("%w", err))
 		}
 	}
-	return c.retry(ctx, nil, func(server *replica) (bool, error) {
+	return c.retry(ctx, func(server *replica) (bool, error) {
 		return false, server.act(ctx, protocol.ReplicasAction, struct{}{}, func(data []byte) error {
 			var uris []string
 			err := json.Unmarshal(data, &uris)

@@ -54,7 +54,7 @@ func (c *Client) plan(ctx context.Context, r Request) (p Plan, err error) {
 	var info *flight.FlightInfo
 	var planner *replica
 	oneShard := metadata.AppendToOutgoingContext(ctx, protocol.OneShardHeader, "true")
-	err = c.retry(ctx, nil, func(server *replica) (_ bool, err error) {
+	err = c.retry(ctx, func(server *replica) (_ bool, err error) {
 		planner = server
 		info, err = server.GetFlightInfo(oneShard, &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: ticket})
 		return false, err

@@ -14,14 +14,15 @@ import (
 )
 
 // retry repeats attempt while servers are away or busy, or lack their store or room on their disk. It tries each
-// replica in turn, the preferred ones first, until the client's timeout. An attempt that makes progress restarts that.
+// replica in turn, until the client's timeout. An attempt that makes progress restarts that.
 //
 // "Denied" and "not found" may come from one replica alone, as with stale tokens or another cache. They
 // are returned only once every replica has been tried.
-func (c *Client) retry(ctx context.Context, preferred []*replica, attempt func(*replica) (progressed bool, _ error)) error {
-	return (&waiting{client: c}).retry(ctx, preferred, attempt)
+func (c *Client) retry(ctx context.Context, attempt func(*replica) (progressed bool, _ error)) error {
+	return (&waiting{client: c}).retry(ctx, nil, attempt)
 }
 
+// retry is [Client.retry], with some replicas that are tried first.
 func (w *waiting) retry(ctx context.Context, preferred []*replica, attempt func(*replica) (progressed bool, _ error)) error {
 	var refusal error
 	replicas := w.client.replicas
@@ -65,7 +66,7 @@ func (w *waiting) retry(ctx context.Context, preferred []*replica, attempt func(
 // once is retry for a call that must not be repeated once it has begun.
 func (c *Client) once(ctx context.Context, attempt func(*replica) (begun bool, _ error)) error {
 	var outcome error
-	err := c.withTimeout(c.timeout).retry(ctx, nil, func(server *replica) (bool, error) {
+	err := c.withTimeout(c.timeout).retry(ctx, func(server *replica) (bool, error) {
 		begun, err := attempt(server)
 		if begun {
 			outcome, err = translate(ctx, err), nil

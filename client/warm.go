@@ -55,7 +55,7 @@ func (c *Client) Warm(ctx context.Context, sources []string, o WarmOptions) (Des
 	}
 	var jobErr error // kept from the retry loop, which would run the job again on each replica
 	restarts := 0
-	err := c.retry(ctx, nil, func(server *replica) (bool, error) {
+	err := c.retry(ctx, func(server *replica) (bool, error) {
 		w.answered = false
 		err := translate(ctx, attempt(server))
 		if w.answered && !errors.Is(err, ErrUnavailable) {

@@ -67,13 +67,14 @@ var tokenExpiry = regexp.MustCompile(`until(\d+)`)
 
 func serveWhileValid(cloud buckettest.Cloud) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if match := tokenExpiry.FindStringSubmatch(r.Header.Get("Authorization")); match == nil {
+		switch match := tokenExpiry.FindStringSubmatch(r.Header.Get("Authorization")); {
+		case match == nil:
 			cloud.Refuse(w, r, 403, "AccessDenied")
-		} else if time.Now().Unix() < must.Get(strconv.ParseInt(match[1], 10, 64)) {
+		case time.Now().Unix() < must.Get(strconv.ParseInt(match[1], 10, 64)):
 			fmt.Fprint(w, "text")
-		} else if cloud == buckettest.S3 {
+		case cloud == buckettest.S3:
 			cloud.Refuse(w, r, 400, "ExpiredToken")
-		} else {
+		default:
 			cloud.Refuse(w, r, 401, "InvalidAuthenticationInfo")
 		}
 	}

@@ -58,7 +58,7 @@ func classifyRenewal(err error, isFirst bool) error {
 	exit, hasExited := errors.AsType[*exec.ExitError](err)
 	const cannotRun, notFound = 126, 127 // the shell's statuses
 	switch {
-	case outage.IsBusy, isNetwork && !(isFirst && strings.Contains(outage.Cause, "no EC2 IMDS role found")):
+	case outage.IsBusy, isNetwork && (!isFirst || !strings.Contains(outage.Cause, "no EC2 IMDS role found")):
 		return outage
 	case !isFirst && (isCutOff || (hasExited && exit.ExitCode() != cannotRun && exit.ExitCode() != notFound)):
 		return outage
