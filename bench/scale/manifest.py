@@ -155,19 +155,21 @@ def measure_opening(cache: Path) -> None:
 
 
 def measure_streams(cache: Path, name: str) -> None:
-    """No two streams read the same blocks, so each has to load its pages, and to map and check its parts."""
+    """Unless it is said, each stream reads other blocks. So it loads its pages, and maps and checks its parts."""
     with serve(cache, name) as (model, memory):
         steps, places = json.loads(model.info().app_metadata)["steps"], count(1)
         kinds: dict[str, Callable[[], dict[str, Any]]] = {
             "not shuffled": lambda: {"shuffle": False},
             "order 1": lambda: {"order": 1},
             "order 2": lambda: {"order": 2, "replicas": 1},
+            "order 2, a batch that was read before": lambda: {"order": 2, "replicas": 1, "batches": {"start": 0}},
             "order 2, each in a new epoch": lambda: {"order": 2, "replicas": 1, "epoch": next(places)},
         }
 
         def stream(keys: dict[str, Any]) -> float:
+            keys = {"batches": {"start": steps * next(places) // 100}} | keys
             time.sleep(0.1)  # for the last stream to end
-            return 1000 * seconds(lambda: model.first_batch(batches={"start": steps * next(places) // 100}, **keys))
+            return 1000 * seconds(lambda: model.first_batch(**keys))
 
         for label, keys in kinds.items():
             times = [stream(keys()) for _ in range(STREAMS + 1)][1:]  # the first may compute the epoch's tape
