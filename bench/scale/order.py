@@ -75,7 +75,7 @@ def fetching() -> None:
         cases = [("plain", 1, 8), ("plain", 3, 8), ("plain", 4, 13), ("plain", 8, 64)]
         for kind, replicas, shards in [*((kind, 4, 7) for kind in kinds), ("max_tokens", 4, 9), *cases]:
             request = kinds[kind] | {"shards": shards, "shuffle_window": window, "remainder": "spread"}
-            sources = len(request.get("mix", [web]))
+            sources = len(kinds[kind].get("mix", [web]))
             size = sum(sizes.values()) if sources > 1 else sizes["web"]
             flags = [f"--disk={2 * sources * (window + window // 16)}"]
             second = _fetched(url, replicas, request, flags) / size

@@ -29,11 +29,12 @@ func (p *Plan) chooseOrder() error {
 		isGrouped := r.Pack != nil || r.MaxTokens != nil || slices.ContainsFunc(p.Sources, p.isTiled)
 		p.lanes = order.CountLanes(p.blockTables(), r.ShuffleWindow, int64(max(r.Replicas, 1)), isGrouped)
 	}
-	if p.lanes == 0 {
+	switch {
+	case p.lanes == 0:
 		r.Replicas = 0 // it changes nothing, so servers that differ in it still give the same ticket
-	} else if r.Replicas == 0 && r.Resume != nil {
+	case r.Replicas == 0 && r.Resume != nil:
 		return badResume("it was saved within the shuffle window, or was edited; give %s as it was, and pass the value on unchanged", fault.Option("shuffle_window"))
-	} else if r.Replicas == 0 { // a default could differ from the other shards' tickets
+	case r.Replicas == 0: // a default could differ from the other shards' tickets
 		return fault.Invalid.Errorf(`beyond the shuffle window, a ticket of order 2 needs %s; give every shard the same number, or take the tickets from GetFlightInfo`, fault.Option("replicas"))
 	}
 	return nil
