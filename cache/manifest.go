@@ -177,7 +177,7 @@ func (m storedManifest) dataset(id ID) (*Dataset, error) {
 			g.parts = entry.Parts
 		}
 		for _, p := range g.parts {
-			g.Totals.add(p)
+			g.add(p)
 		}
 		d.Groups = append(d.Groups, g)
 	}

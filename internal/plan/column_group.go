@@ -39,7 +39,7 @@ func (pl *Planner) openGroup(ctx context.Context, d *cache.Dataset, group int) (
 
 func (g *ColumnGroup) footprint() int64 {
 	const bytesPerField = 1024
-	return g.Blocks.Footprint() + g.PartIndex.Footprint() + bytesPerField*int64(len(g.Fields))
+	return g.Blocks.Footprint() + g.Footprint() + bytesPerField*int64(len(g.Fields))
 }
 
 // Locate finds a row's block.
