@@ -35,7 +35,7 @@ linters:
           deny:
             - { pkg: github.com/flightsrv/flightsrv/convert, desc: serving does not convert }
         cache:
-          files: [$all, "!$test", "!${base-path}/cmd/**", "!${base-path}/flight/**", "!${base-path}/convert/**", "!${base-path}/cache/**", "!${base-path}/internal/server/**", "!${base-path}/internal/stream/**", "!${base-path}/internal/plan/**"]
+          files: [$all, "!$test", "!${base-path}/cmd/**", "!${base-path}/flight/**", "!${base-path}/convert/**", "!${base-path}/cache/**", "!${base-path}/internal/server/**", "!${base-path}/internal/stream/**", "!${base-path}/internal/plan/**", "!${base-path}/bench/scalemodel/**"]
           deny:
             - { pkg: github.com/flightsrv/flightsrv/cache, desc: this package lies below the cache }
         source:
