@@ -106,7 +106,7 @@ class Model:
 
     def python_rows(self) -> None:
         data = flightsrv.open(self.name, server=self.uri)
-        rows = np.random.default_rng(0).integers(0, len(data), BATCH)
+        rows: list[int] = np.random.default_rng(0).integers(0, len(data), BATCH).tolist()
         self.check(rows, [row["id"] for row in data[rows]])
 
     def command(self, *args: str) -> None:
