@@ -206,11 +206,12 @@ func (c *Cache) HoldFor(ctx context.Context, holder string, id ID) (held bool, _
 			err = c.CheckCached(ctx, id)
 		}
 	}
-	if errors.Is(err, fault.NotFound) {
+	switch {
+	case errors.Is(err, fault.NotFound):
 		l.Release()
-	} else if errors.Is(err, fault.Outage) { // so that the reader renews at another replica, or again soon
+	case errors.Is(err, fault.Outage): // so that the reader renews at another replica, or again soon
 		return false, err
-	} else if err != nil && ctx.Err() == nil && !fault.IsDenied(err) {
+	case err != nil && ctx.Err() == nil && !fault.IsDenied(err):
 		c.log.Warn("a reader has no lease, so a collection may delete its dataset", "id", id, "error", err)
 	}
 	return err == nil, ctx.Err()
