@@ -28,6 +28,7 @@ from bench import (
     trainers,
 )
 from bench.contenders import CONTENDERS
+from bench.scale import deletion, groups, manifest, order, outages, packing, reuse
 from bench.workloads import WORKLOADS, Workload
 
 ALL, NUMERIC = tuple(WORKLOADS), ("dense", "tabular", "tokens")
@@ -55,6 +56,13 @@ OTHERS: dict[str, Callable[[int], None]] = {
     "stages": plans.measure_stages,
     "planning": plans.measure_planning,
     "beyond": lambda _: beyond.measure(),
+    "many-files": groups.measure,
+    "reuse": lambda _: reuse.measure(),
+    "deletion": lambda _: deletion.measure(),
+    "manifest": lambda _: manifest.measure(),
+    "large-plans": lambda _: packing.measure(),
+    "order": lambda _: order.measure(),
+    "outages": lambda _: outages.measure(),
 }
 
 
