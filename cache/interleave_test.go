@@ -291,7 +291,7 @@ func TestACollectorThatIsCutOffStopsRetrying(t *testing.T) {
 		<-s.began
 		must.Get(warm(t, c, "new", "rows")) // once it takes the collector for dead
 		close(s.over)
-		if err := <-ended; !errors.Is(err, lease.ErrLapsed) {
+		if err := <-ended; !errors.Is(err, lease.ErrLapsed) || !errors.Is(err, fault.Outage) {
 			t.Errorf("got %v", err)
 		}
 		whole(t, c, "new")

@@ -14,7 +14,6 @@ package lease
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"path"
 	"slices"
@@ -148,8 +147,8 @@ func (l *Lease) NeverLapsed() bool {
 	return l.lapses == 0 && now().Sub(l.renewed) <= safeLife
 }
 
-// ErrLapsed ends the context of Guard.
-var ErrLapsed = errors.New("the lease went unrenewed for so long that others may have gone ahead")
+// ErrLapsed ends the context of Guard. It counts as an outage, since the same call succeeds once the store answers.
+var ErrLapsed = fault.Outage.Errorf("the deletion stopped, because the store did not answer or this process was paused; try again")
 
 // Guard returns a context that ends as soon as the lease lapses, so that no retry outlives it.
 func (l *Lease) Guard(ctx context.Context) (_ context.Context, stop func()) {
