@@ -19,6 +19,8 @@ type namePointer struct {
 	Sources []string `json:"sources,omitempty"` // what was converted under it; none for an upload
 	Options string   `json:"options,omitempty"` // the digest of that conversion's options
 	Pinned  bool     `json:"-"`                 // whatever it points at is pinned
+
+	isVariant bool // it moves to the same source under other options, which is no newer version
 }
 
 // nameFile hashes the name, so that no name escapes the folder, or collides with another on a file
@@ -93,7 +95,9 @@ func (c *Cache) setName(ctx context.Context, n namePointer) error {
 		}
 		if current != nil && current.ID != n.ID {
 			c.log.Info("a name moves to another dataset", "name", n.Name, "from", current.ID, "to", n.ID)
-			c.noteSuperseded(ctx, current.ID)
+			if !n.isVariant {
+				c.noteSuperseded(ctx, current.ID)
+			}
 		}
 		return nil
 	})

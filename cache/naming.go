@@ -55,7 +55,7 @@ func (c *Cache) CheckNaming(ctx context.Context, id ID, naming Naming) (err erro
 }
 
 func (naming Naming) pointerTo(id ID) namePointer {
-	return namePointer{naming.Name, id, naming.Sources, optionsDigest(naming.Options), naming.Pin}
+	return namePointer{Name: naming.Name, ID: id, Sources: naming.Sources, Options: optionsDigest(naming.Options), Pinned: naming.Pin}
 }
 
 // checkOwner returns the current pointer of a default name, or nil. It fails if another source owns the name.
@@ -89,6 +89,7 @@ func (c *Cache) setDefaultName(ctx context.Context, n namePointer) error {
 	case err != nil, current == nil:
 		return err
 	case current.ID != n.ID, cmp.Or(current.Sources...) == cmp.Or(n.Sources...) && c.optionsOf(ctx, *current) != n.Options:
+		n.isVariant = c.optionsOf(ctx, *current) != n.Options
 		return c.setName(ctx, n)
 	case n.Pinned: // pin it, but keep its sources
 		current.Options, current.Pinned = c.optionsOf(ctx, *current), true

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/flightsrv/flightsrv/internal/storage"
@@ -43,6 +44,9 @@ type version struct {
 func parseVersion(data []byte) version {
 	var o protocol.Origin
 	if json.Unmarshal(data, &o) != nil || len(o.Sources) == 0 || o.Map != nil || o.Pieces > 0 { // a client may have chosen which pieces
+		return version{}
+	}
+	if slices.ContainsFunc(o.Sources, func(s string) bool { return strings.HasSuffix(s, storage.HiddenQuery) }) { // it may choose the file
 		return version{}
 	}
 	same := protocol.Origin{Sources: o.Sources, Shapes: o.Shapes, DType: o.DType, Compression: o.Compression, Reading: o.Reading}

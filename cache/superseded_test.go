@@ -123,6 +123,7 @@ func TestOriginsShowWhichUnnamedDatasetsAreSuperseded(t *testing.T) {
 		"another host's path":        {local, from("b", "/data"), "12", ""},
 		"a bucket from another host": {from("a", "s3://b/data"), from("b", "s3://b/data"), "12", "1"},
 		"other options":              {local, narrowed, "12", ""},
+		"a URL's hidden query":       {from("a", "https://h/export?…"), from("a", "https://h/export?…"), "12", ""},
 		"frames":                     {from("a"), from("a"), "12", ""},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -154,4 +155,26 @@ func TestOriginsShowWhichUnnamedDatasetsAreSuperseded(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADefaultNameThatMovesToOtherOptionsSupersedesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		process, _ := place(t, "bucket")
+		for _, today := range []string{"monday", "tuesday"} {
+			for _, dtype := range []string{"float16", "float32"} {
+				c, origin := process(), protocol.Origin{Time: time.Now(), Sources: []string{"/data"}, DType: dtype}
+				draft := c.NewDraft(t.Context())
+				must.Get(0, stage(t, draft, today+dtype))
+				d, _, err := draft.Publish(t.Context(), nil, []cache.Part{partOf(today + dtype)}, origin)
+				must.Get(0, c.ApplyNaming(t.Context(), must.Get(d, err).ID, cache.Naming{Name: "data", Sources: origin.Sources, Default: true, Options: origin}))
+				draft.Discard()
+				time.Sleep(time.Hour)
+			}
+			c := process()
+			must.Get(c.Collect(t.Context(), cache.Policy{}))
+			if !has(t, c, today+"float16") || !has(t, c, today+"float32") || len(must.Get(c.List(t.Context()))) != 2 {
+				t.Fatalf("on %s it has %s", today, census(t, c))
+			}
+		}
+	})
 }

@@ -92,6 +92,9 @@ func Redact(location string) string {
 	return userInfo.ReplaceAllString(passwordSetting.ReplaceAllString(location, "$1…"), "$1…@")
 }
 
+// HiddenQuery ends a web URL whose query Redact has left out.
+const HiddenQuery = "?…"
+
 func redactWeb(location string) string {
 	scheme, _, _ := Split(location)
 	location, _, _ = strings.Cut(location, "#")
@@ -102,7 +105,7 @@ func redactWeb(location string) string {
 	}
 	_, authority, _ := Split(location)
 	if location = strings.Replace(location, "://"+authority, "://"+u.Host, 1); hasQuery {
-		location += "?…"
+		location += HiddenQuery
 	}
 	return location
 }
