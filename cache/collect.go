@@ -37,8 +37,8 @@ func (c *Cache) Preview(ctx context.Context, policy Policy) (protocol.Collection
 	return p.report, nil
 }
 
-// retakeTime is how long Collect waits before it deletes a dataset whose reader's hold has run out. The bucket may
-// just have come back from an outage, and readers then take their holds again.
+// retakeTime is how long Collect waits before it deletes a dataset whose reader's hold or stream's lease has run out.
+// The bucket may just have come back from an outage, and both are then taken again.
 const retakeTime = 10 * time.Second
 
 // Collect deletes what crashed processes have left, the datasets that were removed, and those that
@@ -51,7 +51,7 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection
 	mayWait := c.IsRemote() // only before the lease is taken
 	p, err := c.planAndDelete(ctx, alone, func(ctx context.Context, now clock) (p *deletePlan, err error) {
 		p, err = s.planCollection(ctx, policy, now)
-		if err == nil && mayWait && slices.ContainsFunc(p.lapsedHolds, func(id ID) bool { return p.dropped[id] }) {
+		if err == nil && mayWait && slices.ContainsFunc(slices.Concat(p.lapsedHolds, p.interrupted), func(id ID) bool { return p.dropped[id] }) {
 			select {
 			case <-ctx.Done():
 				err = ctx.Err()

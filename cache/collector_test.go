@@ -205,6 +205,28 @@ func TestOnlyTheNewestJobsAreKept(t *testing.T) {
 	})
 }
 
+func TestAStreamCanRenewItsLeaseAfterAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		process, _ := place(t, "bucket")
+		id, server := must.Get(warm(t, process(), "d", "rows")).ID, process()
+		var isDown atomic.Bool
+		server.Hook(func(_, _ string, call func() error) error {
+			if isDown.Load() {
+				return errInjected
+			}
+			return call()
+		})
+		defer must.Get(server.Hold(t.Context(), id))()
+		must.Get(process().Remove(t.Context(), "d"))
+		isDown.Store(true)
+		time.Sleep(2*protocol.HoldLife + time.Second)
+		isDown.Store(false)
+		if must.Get(process().Collect(t.Context(), cache.Policy{Grace: cache.DefaultGrace})); !has(t, process(), "rows") {
+			t.Errorf("the cache has %s", census(t, process()))
+		}
+	})
+}
+
 func TestAReaderCanRetakeItsHoldAfterAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		process, _ := place(t, "bucket")

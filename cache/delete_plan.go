@@ -159,6 +159,9 @@ func (s *surveyor) planCollection(ctx context.Context, policy Policy, now clock)
 	if err != nil {
 		return nil, err
 	}
+	if policy.SpareLapsedHolds {
+		inv.reviveHolds()
+	}
 	p := inv.newDeletePlan()
 	p.sparePieces(policy)
 	p.dropLeftovers(policy.Grace)

@@ -20,6 +20,9 @@ type Policy struct {
 	Superseded  *time.Duration // evict those that have been superseded, and not used, for so long
 	Grace       time.Duration  // see DefaultGrace
 	SpareNewest bool           // never evict the most recently used dataset
+
+	// Treat readers' holds that have run out as live, because the readers have had no server to renew them through.
+	SpareLapsedHolds bool
 }
 
 // evict drops datasets, starting with the least recently used.

@@ -64,6 +64,16 @@ func (c *Cache) listUsers(ctx context.Context, inv *inventory, patience time.Dur
 	return nil
 }
 
+// reviveHolds counts the holds that have run out as live.
+func (inv *inventory) reviveHolds() {
+	inv.leftovers = slices.DeleteFunc(inv.leftovers, func(e storage.Entry) bool { return strings.HasSuffix(e.Name, lease.ReaderSuffix) })
+	for _, id := range inv.lapsedHolds {
+		if d := inv.datasets[id]; d != nil {
+			d.inUse = true
+		}
+	}
+}
+
 func (c *Cache) listClaim(ctx context.Context, inv *inventory, e storage.Entry, live map[string]bool) error {
 	id, rest, ok := lease.Parse(e.Name)
 	parts := []string{rest}

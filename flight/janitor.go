@@ -37,7 +37,7 @@ func (s *service) startJanitor() *janitor {
 	working.Go(func() {
 		var seen activity
 		var tidied, measureAt time.Time
-		expired := time.Now()
+		started, expired := time.Now(), time.Now()
 		for problem, pause := "", janitorInterval; ctx.Err() == nil; {
 			if s.becameIdle(&seen) {
 				runtime.GC() // pools take two collections to empty
@@ -52,7 +52,7 @@ func (s *service) startJanitor() *janitor {
 				}
 			}
 			if mayDelete && s.MaxSize > 0 && !time.Now().Before(measureAt) {
-				problem, measureAt = s.evict(ctx, problem)
+				problem, measureAt = s.evict(ctx, problem, time.Since(started) < protocol.HoldLife)
 			}
 			if pause = min(2*pause, maxJanitorInterval); problem == "" { // a failed eviction backs off, since each reads all the manifests
 				pause = janitorInterval
@@ -98,8 +98,8 @@ func (j *janitor) nudge() {
 }
 
 // evict returns why the cache is still too large, if it is, and the earliest time for the next check.
-// It logs the cause unless it equals last.
-func (s *service) evict(ctx context.Context, last string) (problem string, next time.Time) {
+// It logs the cause unless it equals last. While a server isNew, the readers that waited for it are still retaking their holds.
+func (s *service) evict(ctx context.Context, last string, isNew bool) (problem string, next time.Time) {
 	var done protocol.Collection
 	began := time.Now()
 	bytes, err := s.Cache.Size(ctx)
@@ -107,7 +107,7 @@ func (s *service) evict(ctx context.Context, last string) (problem string, next 
 		next = began.Add(min(measureShare*time.Since(began), maxSizeAge))
 	}
 	if err == nil && bytes > s.MaxSize {
-		done, err = s.Cache.Collect(ctx, cache.Policy{MaxSize: &s.MaxSize, Grace: *s.Grace, SpareNewest: true})
+		done, err = s.Cache.Collect(ctx, cache.Policy{MaxSize: &s.MaxSize, Grace: *s.Grace, SpareNewest: true, SpareLapsedHolds: isNew})
 	}
 	for _, d := range done.Deleted {
 		s.Log.Info("a dataset is deleted", "id", d.ID, "names", d.Names, "reason", d.Reason, "bytes", d.Bytes)
