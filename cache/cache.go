@@ -67,6 +67,7 @@ type Cache struct {
 	index    *index.Index
 	log      *slog.Logger
 	leases   sharedLeases
+	marks    markLocks
 	paging   Paging
 }
 

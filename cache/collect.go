@@ -64,6 +64,9 @@ func (c *Cache) Collect(ctx context.Context, policy Policy) (protocol.Collection
 	if err != nil {
 		return protocol.Collection{}, err
 	}
+	for _, id := range p.unrecorded {
+		c.noteStreamed(ctx, id)
+	}
 	s.index.save(ctx, p.dropped)
 	return p.report, nil
 }

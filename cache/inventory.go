@@ -39,6 +39,8 @@ type inventory struct {
 	records  map[ID][]string // those that go after it, so that a deletion that stops loses no evidence of its use
 	memos    []memoFile
 
+	unrecorded []ID // the datasets that were streamed by a process that cannot write
+
 	content map[ref]contentFile
 	damaged map[string]storage.Entry // the reports of damaged parts
 	units   map[digest]*unitState
@@ -223,6 +225,9 @@ func (s *surveyor) listRecords(ctx context.Context, inv *inventory) error {
 		}
 		d.used = latest(inv.manifests[string(id)].Modified, uses[id][usedSuffix], d.served)
 		d.unstreamed = uses[id].has(unstreamedSuffix) && d.served.IsZero() // an older release's server leaves the mark
+		if d.unstreamed && s.isMarkLocked(id) {
+			d.unstreamed, inv.unrecorded = false, append(inv.unrecorded, id)
+		}
 	}
 	return err
 }

@@ -60,7 +60,11 @@ func (c *Cache) noteStreamed(ctx context.Context, id ID) {
 	if marked, err := c.exists(ctx, file); !marked && err == nil {
 		return
 	}
-	if err := c.store.Remove(ctx, file); fault.IsDenied(err) {
+	err := c.store.Remove(ctx, file)
+	if err != nil {
+		c.lockMark(ctx, id)
+	}
+	if fault.IsDenied(err) {
 		c.leases.readOnlyNotice.Do(func() {
 			c.log.Info("this process cannot record its streams, so pin what it reads, or a collection may delete that once it is superseded")
 		})
@@ -78,6 +82,9 @@ func (c *Cache) NoteOpened(ctx context.Context, id ID) {
 
 // noteSuperseded records that a name has left a dataset. After an error, the dataset only stays for longer.
 func (c *Cache) noteSuperseded(ctx context.Context, id ID) {
+	if c.isMarkLocked(id) {
+		c.noteStreamed(ctx, id)
+	}
 	if c.CheckCached(ctx, id) == nil {
 		_ = c.store.Touch(ctx, useFile(id, supersededSuffix))
 	}

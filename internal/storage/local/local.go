@@ -276,6 +276,23 @@ func (s *Store) ProcessState(name string) storage.ProcessState {
 	return storage.Alive
 }
 
+// Share takes a shared lock on a file, which needs no right to write. It returns nil if it cannot.
+func (s *Store) Share(name string) (unlock func()) {
+	lock := flock.New(s.Path(name), flock.SetFlag(os.O_RDONLY))
+	if lock.RLock() != nil {
+		return nil
+	}
+	return func() { _ = lock.Close() }
+}
+
+// IsShared reports whether a process is known to hold a lock of Share.
+func (s *Store) IsShared(name string) bool {
+	lock := flock.New(s.Path(name), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	free, err := lock.TryLock()
+	return !free && err == nil
+}
+
 func thisHost() string {
 	name, _ := os.Hostname()
 	return name + " " + machine.KernelID() + "\n"
