@@ -87,7 +87,7 @@ func describe(ctx context.Context, f source.File, formats source.Formats, r prot
 	defer body.Close()
 	var from io.Reader = body
 	var copied *os.File
-	if f.Member != nil && !f.HasFixedFormat() && !f.Format.IsSample(r) {
+	if f.Member() != nil && !f.HasFixedFormat() && !f.Format.IsSample(r) {
 		if copied, err = os.CreateTemp("", scratchName); err != nil {
 			return none, err
 		}

@@ -6,11 +6,11 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
-	"strings"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/hashcache"
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
@@ -40,14 +40,17 @@ func (c *Converter) Expect(ctx context.Context, announced protocol.Delivery) (*D
 		if f.Path == "" || f.Size < 0 || err != nil || len(digest) != sha256.Size || c.readers.ByName(f.Format).Name == "" {
 			return nil, fault.Invalid.Errorf(`the file %.200q is not announced in full; give its "path", "size", "sha256" in hex, and a "format" that this server reads`, f.Path)
 		}
-		listing.Files = append(listing.Files, source.File{Path: f.Path, Format: c.readers.ByName(f.Format), Size: f.Size, Placement: f.Placement, Link: f.Link})
+		file := source.File{Path: f.Path, Format: c.readers.ByName(f.Format), Size: f.Size}
+		file.SetPlacement(f.Placement)
+		file.SetLink(f.Link)
+		listing.Files = append(listing.Files, file)
 	}
 	if listing, err = discover.Arrange(listing, in.sources, c.readers.Formats, o.Reading); err != nil {
 		return nil, err
 	}
 	in.setFiles(listing)
 	for i, f := range announced.Files {
-		in.Files[i].Format, in.hashed[i].Digest = c.readers.ByName(f.Format), strings.ToLower(f.SHA256)
+		in.Files[i].Format, in.hashed[i].Digest = c.readers.ByName(f.Format), hashcache.ParseDigest(f.SHA256)
 	}
 	in.draft = c.cache.NewDraft(context.WithoutCancel(ctx)) // its job outlives the call
 	if c.cache.IsRemote() {
@@ -88,7 +91,7 @@ func (d *Delivery) Receive(r io.Reader) error {
 			return err
 		case n < announced.Size:
 			return fault.Invalid.Errorf("source %q: %d of its %d bytes arrived, so nothing was published", announced.Path, n, announced.Size)
-		case hex.EncodeToString(digest.Sum(nil)) != d.in.hashed[i].Digest:
+		case hashcache.Digest(digest.Sum(nil)) != d.in.hashed[i].Digest:
 			return fault.Invalid.Errorf("source %q does not have the hash that was announced; try again once it is written", announced.Path)
 		}
 		if err := d.in.Files[i].Identify(staged.Name(), d.converter.readers.Formats, d.in.rules.Reading); err != nil {

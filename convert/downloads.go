@@ -12,16 +12,17 @@ import (
 
 	"github.com/flightsrv/flightsrv/convert/internal/format"
 	"github.com/flightsrv/flightsrv/internal/source"
+	"github.com/flightsrv/flightsrv/internal/source/hashcache"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
 // remoteFingerprint identifies the bytes of a remote file or a member. It is empty if the file has no Version.
 func remoteFingerprint(f source.File) string {
-	if f.Version == "" {
+	if f.Version() == "" {
 		return ""
 	}
-	return fmt.Sprintf("object %d %q %q", f.Size, f.Version, f.Path)
+	return fmt.Sprintf("object %d %q %q", f.Size, f.Version(), f.Path)
 }
 
 // downloads copies remote files and the members of archives to the disk, since readers need local files. It keeps those that fit in
@@ -58,15 +59,15 @@ func (d *downloads) fetch(ctx context.Context, i int, progress func(bytes int64)
 		defer body.Close()
 		digest, err = storage.Hash(ctx, io.TeeReader(body, io.MultiWriter(room, staged)), progress)
 	}
-	if errors.Is(err, storage.ErrWrongSize) || (err == nil && d.hashed[i].Digest != "" && d.hashed[i].Digest != digest) {
+	if errors.Is(err, storage.ErrWrongSize) || (err == nil && d.hashed[i].Digest.IsKnown() && d.hashed[i].Digest.String() != digest) {
 		err = storage.ErrChanged
 	}
 	size, seekErr := staged.Seek(0, io.SeekCurrent) // a web server may not have told it
 	if err = errors.Join(err, seekErr, staged.Close()); err != nil {
 		return "", nil, source.Error(f.Path, err)
 	}
-	if path = staged.Name(); d.hashed[i].Digest == "" { // later fetches of one file may run at once, so only the first writes
-		d.hashed[i].Digest = digest
+	if path = staged.Name(); !d.hashed[i].Digest.IsKnown() { // later fetches of one file may run at once, so only the first writes
+		d.hashed[i].Digest = hashcache.ParseDigest(digest)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -90,12 +91,12 @@ func (c *Converter) hashRemote(ctx context.Context, in *input, progress func(byt
 		f := &in.Files[i]
 		digest, name, size := "", "", f.Size
 		if _, _ = fmt.Sscan(string(value), &digest, &name, &size); c.readers.ByName(name).Name != "" { // older entries have no size
-			in.hashed[i].Digest, f.Format, f.Size = digest, c.readers.ByName(name), size
+			in.hashed[i].Digest, f.Format, f.Size = hashcache.ParseDigest(digest), c.readers.ByName(name), size
 		}
 	})
 	return parallel.Limit(ctx, max(runtime.GOMAXPROCS(0), 4), len(in.Files), func(ctx context.Context, i int) error {
 		f, key := in.Files[i], in.digestKey(i)
-		if f.IsLocal() || in.hashed[i].Digest != "" {
+		if f.IsLocal() || in.hashed[i].Digest.IsKnown() {
 			return nil
 		}
 		path, release, err := in.downloads.fetch(ctx, i, progress)
@@ -123,7 +124,7 @@ func (c *Converter) hashRemote(ctx context.Context, in *input, progress func(byt
 // It is empty unless the file has a Version.
 func (in *input) digestKey(i int) string {
 	f, readAs := in.Files[i], in.rules.Format
-	if f.Version == "" {
+	if f.Version() == "" {
 		return ""
 	}
 	if f.HasFixedFormat() {

@@ -55,7 +55,7 @@ func (c *Converter) Files(ctx context.Context, sources []string, o Options) (non
 	} else if err != nil {
 		return none, err
 	}
-	if first := found.Files[0]; (len(found.Files) == 1 || first.Folders != nil) && first.Format.Kind == source.Database && first.Local != "" {
+	if first := found.Files[0]; (len(found.Files) == 1 || first.Folders() != nil) && first.Format.Kind == source.Database && first.Local() != "" {
 		return c.query(ctx, in, first.Path, first.Path, o)
 	}
 	in.setFiles(found)
@@ -75,7 +75,7 @@ func (c *Converter) convertListed(ctx context.Context, in *input, o Options) (no
 		return none, err
 	}
 	// Remote versions mean the same everywhere, so a machine with a new index need not download the files.
-	if !slices.ContainsFunc(in.Files, func(f source.File) bool { return f.Version == "" }) {
+	if !slices.ContainsFunc(in.Files, func(f source.File) bool { return f.Version() == "" }) {
 		if found, err := in.draft.Lookup(ctx, listed); err != nil {
 			return none, err
 		} else if found != nil {
@@ -225,7 +225,7 @@ func (c *conversion) checkFiles(ctx context.Context, in *input) error {
 	}
 	return parallel.Each(ctx, len(in.Files), func(ctx context.Context, i int) error {
 		if confirmed[i] {
-			return in.hashed[i].ConfirmMetadata()
+			return in.hashed[i].ConfirmMetadata(in.Files[i].Path)
 		}
 		return in.checkUnchanged(ctx, i)
 	})

@@ -74,7 +74,9 @@ func (in *input) readCard(ctx context.Context, s *hub.Snapshot, config string) (
 	for _, name := range []string{card.Readme, card.Standalone} {
 		found, err := s.Files(ctx, name)
 		if len(found) > 0 && found[0].Name == name {
-			texts[name], err = in.loadCard(ctx, source.File{Path: s.URL + "/" + name, Size: found[0].Size, Version: found[0].Version})
+			f := source.File{Path: s.URL + "/" + name, Size: found[0].Size}
+			f.SetVersion(found[0].Version)
+			texts[name], err = in.loadCard(ctx, f)
 		}
 		if err != nil {
 			return nil, err
@@ -107,7 +109,7 @@ func (in *input) loadCard(ctx context.Context, f source.File) ([]byte, error) {
 	}
 	defer body.Close()
 	data, err := io.ReadAll(body)
-	if err == nil && f.Version != "" {
+	if err == nil && f.Version() != "" {
 		in.draft.Memo().Put(map[string][]byte{key: data})
 	}
 	return data, err

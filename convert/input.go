@@ -57,10 +57,10 @@ func (in *input) size() (total int64) {
 
 // identity returns a file's digest and the version of its reader, for a key.
 func (in *input) identity(i int) string {
-	identity := format.Version(in.Files[i].Format) + " " + in.hashed[i].Digest
+	identity := format.Version(in.Files[i].Format) + " " + in.hashed[i].Digest.String()
 	if in.Files[i].IsMetadata { // it is surveyed in another way
 		identity += " metadata"
-	} else if in.Files[i].Named || in.Files[i].Folders != nil {
+	} else if in.Files[i].Named || in.Files[i].Folders() != nil {
 		identity += " linked"
 	}
 	if f := in.Files[i]; f.HasSiblings && f.Format.Name == source.JSON {
@@ -88,7 +88,7 @@ func (in *input) listingKey(o Options, readers format.Registry) cache.Key {
 		more := yield(readers.Versions()) && yield(fmt.Sprintf("%q", in.Classes))
 		for i := 0; more && i < len(in.Files); i++ {
 			f := &in.Files[i]
-			more = yield(cmp.Or(remoteFingerprint(*f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified.UnixNano(), f.Path))) && yield(fmt.Sprintf("%q %q", f.Folder, f.Placement))
+			more = yield(cmp.Or(remoteFingerprint(*f), fmt.Sprintf("listed %d %d %s", f.Size, f.Modified, f.Path))) && yield(fmt.Sprintf("%q %q", f.Folder(), f.Placement()))
 		}
 		if more {
 			slices.Values(in.linkKeys(o))(yield)
@@ -106,14 +106,16 @@ func (in *input) linkKeys(o Options) []string {
 
 // fetch returns a local path of a file, which is valid until release.
 func (in *input) fetch(ctx context.Context, i int) (path string, release func(), _ error) {
-	if local := in.Files[i].Local; local != "" {
+	if local := in.Files[i].Local(); local != "" {
 		return local, func() {}, nil
 	}
 	return in.downloads.fetch(ctx, i, nil)
 }
 
 // checkUnchanged fails if a file no longer has its digest. A remote file is checked at each download instead.
-func (in *input) checkUnchanged(ctx context.Context, i int) error { return in.hashed[i].Confirm(ctx) }
+func (in *input) checkUnchanged(ctx context.Context, i int) error {
+	return in.hashed[i].Confirm(ctx, in.Files[i].Path)
+}
 
 func (in *input) origin(o Options) protocol.Origin {
 	origin := o.origin()

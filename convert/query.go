@@ -3,7 +3,6 @@ package convert
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"io"
@@ -15,6 +14,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/source"
 	"github.com/flightsrv/flightsrv/internal/source/dburl"
 	"github.com/flightsrv/flightsrv/internal/source/discover"
+	"github.com/flightsrv/flightsrv/internal/source/hashcache"
 	"github.com/flightsrv/flightsrv/internal/ui/progress"
 	"github.com/flightsrv/flightsrv/protocol"
 )
@@ -63,7 +63,8 @@ func (c *Converter) query(ctx context.Context, in *input, name, location string,
 	if err = errors.Join(err, seekErr, scratch.Close(), json.NewEncoder(digest).Encode(dump.Fields)); err != nil {
 		return none, source.Error(name, err)
 	}
-	in.Files[0].Local, in.Files[0].Size, in.hashed[0].Digest = scratch.Name(), size, hex.EncodeToString(digest.Sum(nil))
+	in.Files[0].SetLocal(scratch.Name())
+	in.Files[0].Size, in.hashed[0].Digest = size, hashcache.Digest(digest.Sum(nil))
 	if err := in.rules.CheckBlobs(dump.Fields); err != nil {
 		return none, source.Error(name, err)
 	}

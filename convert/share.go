@@ -39,7 +39,7 @@ func (c *conversion) shareParts(in *input) {
 		n := neighbours(rest)
 		items := make([]cut.Item, n)
 		for i := range items { // by their bytes, since a table's name is not part of the dataset
-			items[i] = cut.Item{Key: cut.Key(in.hashed[rest[i].Files[0]].Digest), Weight: max(rest[i].Size, minTableBytes)}
+			items[i] = cut.Item{Key: cut.Key(in.hashed[rest[i].Files[0]].Digest.String()), Weight: max(rest[i].Size, minTableBytes)}
 		}
 		start := 0
 		for _, end := range cut.Runs(items, sharedPartBytes) {

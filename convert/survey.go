@@ -76,11 +76,12 @@ func (c *Converter) surveySome(ctx context.Context, in *input, surveyor format.S
 			in.surveys[i], err = surveyor.Survey(ctx, f)
 			return err
 		}
-		var release func()
-		if f.Local, release, err = in.fetch(ctx, i); err != nil {
+		local, release, err := in.fetch(ctx, i)
+		if err != nil {
 			return err
 		}
 		defer release()
+		f.SetLocal(local)
 		if in.surveys[i], err = surveyor.Survey(ctx, f); err == nil && indexed {
 			err = in.checkUnchanged(ctx, i)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,7 +34,7 @@ func (u *unit) paths() (paths []string) {
 
 // findFile returns the path of the file with these bytes, given the first file of its row. If there is none, it returns first.
 func (u *unit) findFile(data, first string) (path string, found bool) {
-	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(data)))
+	digest := sha256.Sum256([]byte(data))
 	from := max(slices.IndexFunc(u.Files, func(i int) bool { return u.input.Files[i].Path == first }), 0)
 	for _, i := range slices.Concat(u.Files[from:], u.Files[:from]) { // a row's files follow its first, unless an earlier row has them too
 		if u.input.hashed[i].Digest == digest {
@@ -176,7 +175,7 @@ func (w *unitWriter) fetch(ctx context.Context) (locals []string, _ error) {
 	const atOnce = 4 // other units download theirs meanwhile
 	var remote []int
 	for n, file := range w.unit.Files {
-		if locals = append(locals, w.unit.input.Files[file].Local); locals[n] == "" {
+		if locals = append(locals, w.unit.input.Files[file].Local()); locals[n] == "" {
 			remote = append(remote, n)
 		}
 	}

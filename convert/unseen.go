@@ -19,7 +19,7 @@ import (
 // The index does not know what other hosts have put in a shared cache, so there no file is unseen.
 func (c *Converter) unseenFile(in *input, o Options) (_ hashcache.File, ok bool) {
 	f := in.Files[0]
-	if len(in.Files) > 1 || !f.Format.IsTable() || f.IsMetadata || f.Folders != nil || o.Query != "" || c.cache.IsRemote() || runtime.GOMAXPROCS(0) == 1 {
+	if len(in.Files) > 1 || !f.Format.IsTable() || f.IsMetadata || f.Folders() != nil || o.Query != "" || c.cache.IsRemote() || runtime.GOMAXPROCS(0) == 1 {
 		return hashcache.File{}, false
 	}
 	if _, isLocal := machine.Mount(c.cache.Location()); !isLocal {
@@ -41,7 +41,7 @@ func (c *Converter) convertUnseen(ctx context.Context, in *input, o Options, fil
 	var background sync.WaitGroup
 	defer background.Wait()
 	background.Go(func() {
-		if withDigest.hashed[0], lookupErr = file.WithDigest(ctx); lookupErr == nil {
+		if withDigest.hashed[0], lookupErr = file.WithDigest(ctx, withDigest.Files[0].Path); lookupErr == nil {
 			found, lookupErr = withDigest.lookUp(ctx, o)
 		}
 		if found != nil || lookupErr != nil {
@@ -107,8 +107,8 @@ func (c *Converter) surveyUnseen(ctx context.Context, in *input, o Options) erro
 func (in *input) remember(ctx context.Context, survey []byte) {
 	memo := in.draft.Memo()
 	defer memo.Flush()
-	in.hashed[0].AddTo(memo.Session)
-	if in.hashed[0].Digest != "" && survey != nil && in.checkUnchanged(ctx, 0) == nil {
+	in.hashed[0].AddTo(memo.Session, in.Files[0].Path)
+	if in.hashed[0].Digest.IsKnown() && survey != nil && in.checkUnchanged(ctx, 0) == nil {
 		memo.Add(in.surveyKey(0), survey)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
-	"time"
+	"unique"
 
 	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/source/codec"
@@ -18,23 +18,21 @@ import (
 	"github.com/flightsrv/flightsrv/protocol"
 )
 
-// File is one file of a source.
+// File is one file of a source. Its methods give the rest of what is known about it.
 type File struct {
 	Path     string  // as the user knows it
-	Local    string  // where its bytes are: Path, or a copy; empty for a remote file or a member that is not copied
-	Folder   string  // its folder, relative to the one that holds all the sources
 	Format   *Format // by its name, until Identify has looked at its bytes
 	Size     int64
-	Modified time.Time
-	Version  string // of a remote file, from VersionOf; a member has that of its archive
-	Member   Member // nil unless the file lies in an archive
+	Modified int64 // in Unix nanoseconds
 
-	protocol.Placement
-	protocol.Link
-	SplitDepth  int  // how many steps of Path follow the one that names its split
-	Pattern     int  // the index of the source that it was found for
-	IsMetadata  bool // it is a table whose rows name other files of the source
-	HasSiblings bool // a split has several files, so a JSON document among them may be one row
+	place  unique.Handle[place]
+	extras *extras
+
+	Pattern     int32 // the index of the source that it was found for
+	Named       bool  // it lies in one of a table's Folders, and is read only if a row names it
+	IsMetadata  bool  // it is a table whose rows name other files of the source
+	HasSiblings bool  // a split has several files, so a JSON document among them may be one row
+	isAtPath    bool  // Local is Path
 }
 
 // Listing is the files of a conversion, in row order.
@@ -47,8 +45,8 @@ type Listing struct {
 func MarkSiblings(files []File) {
 	inSplit, most := make(map[string]int), 0
 	for _, f := range files {
-		inSplit[f.Split]++
-		most = max(most, inSplit[f.Split])
+		inSplit[f.Split()]++
+		most = max(most, inSplit[f.Split()])
 	}
 	for i := range files {
 		files[i].HasSiblings = most > 1
@@ -57,7 +55,7 @@ func MarkSiblings(files []File) {
 
 // Announcement describes the file to a server, except for its hash.
 func (f File) Announcement() protocol.File {
-	return protocol.File{Path: f.Path, Format: f.Format.Name, Size: f.Size, Placement: f.Placement, Link: f.Link}
+	return protocol.File{Path: f.Path, Format: f.Format.Name, Size: f.Size, Placement: f.Placement(), Link: protocol.Link{Folders: f.Folders(), Named: f.Named}}
 }
 
 // HasFixedFormat reports whether the file's place among the others has decided its Format, so that its bytes do not.
@@ -69,12 +67,12 @@ func (f File) HasFixedFormat() bool {
 var ErrIrregular = errors.New("it is not a regular file; save it to one first")
 
 // IsLocal reports whether the file can be opened by its Path.
-func (f File) IsLocal() bool { return f.Member == nil && !storage.IsRemote(f.Path) }
+func (f File) IsLocal() bool { return f.Member() == nil && !storage.IsRemote(f.Path) }
 
 // Open reads the file, wherever it is.
 func (f File) Open(ctx context.Context, schemes storage.Registry) (io.ReadCloser, error) {
-	if f.Member != nil {
-		return f.Member.Open(ctx)
+	if f.Member() != nil {
+		return f.Member().Open(ctx)
 	} else if storage.IsRemote(f.Path) {
 		return f.openRemote(ctx, schemes)
 	}
@@ -88,7 +86,7 @@ func (f File) openRemote(ctx context.Context, schemes storage.Registry) (io.Read
 	if err != nil {
 		return nil, err
 	}
-	body, err := remote.Open(ctx, storage.Entry{Name: name, Size: f.Size, Version: storeVersion(f.Version)}, 0, f.Size)
+	body, err := remote.Open(ctx, storage.Entry{Name: name, Size: f.Size, Version: storeVersion(f.Version())}, 0, f.Size)
 	stored, ok := body.(storage.Transcoded)
 	if !ok {
 		return body, err
@@ -114,7 +112,8 @@ func (f *File) Identify(local string, formats Formats, r protocol.Reading) error
 	if !info.Mode().IsRegular() {
 		return Error(f.Path, ErrIrregular)
 	}
-	f.Local, f.Size, f.Modified = local, info.Size(), info.ModTime()
+	f.SetLocal(local)
+	f.Size, f.Modified = info.Size(), info.ModTime().UnixNano()
 	if !f.HasFixedFormat() {
 		f.Format, err = formats.byContent(f.Path, local, r)
 	}

@@ -78,12 +78,12 @@ func Table(f source.Format, schemaOf func(local string, r *reading.Rules) (*arro
 		if f.Size == 0 {
 			return &Survey{Empty: true}, nil
 		}
-		declared, err := schemaOf(f.Local, v.Rules)
+		declared, err := schemaOf(f.Local(), v.Rules)
 		if err != nil {
 			return nil, err
 		}
 		const small = 1 << 20 // a larger file is assumed to have rows
-		s := &Survey{Segments: 1, Empty: f.Size < small && read(f.Local, v.Rules, stopAtARow) == nil}
+		s := &Survey{Segments: 1, Empty: f.Size < small && read(f.Local(), v.Rules, stopAtARow) == nil}
 		return s, s.SetFields(declared, v.Rules)
 	}
 	unit := func(f File, r *reading.Rules) (Unit, error) {
@@ -111,7 +111,7 @@ func Text(f source.Format, syntax text.Syntax) Reader {
 		if syntax == text.JSON && (f.HasSiblings || s.Rules.Format != "") {
 			syntax = text.JSONRecord
 		}
-		scanned, err := s.Scan(ctx, f.Local, syntax, s.Progress)
+		scanned, err := s.Scan(ctx, f.Local(), syntax, s.Progress)
 		return &Survey{Text: scanned}, err
 	}
 	return Reader{Format: f, Survey: survey, Unit: TextUnit}

@@ -65,7 +65,7 @@ func NewSurveyor(readers Registry, r *reading.Rules) Surveyor {
 
 // NeedsBytes reports whether a survey of the file reads it. A table that names files is surveyed later, under other rules.
 func (s Surveyor) NeedsBytes(f source.File) bool {
-	return !f.IsMetadata && f.Folders == nil && s.Readers.Reader(f.Format).Survey != nil && (f.Size > 0 || f.Format.Kind == source.Text)
+	return !f.IsMetadata && f.Folders() == nil && s.Readers.Reader(f.Format).Survey != nil && (f.Size > 0 || f.Format.Kind == source.Text)
 }
 
 // Survey runs the survey of the file's reader.
@@ -92,7 +92,7 @@ func (s Surveyor) IsQuick(files []source.File) bool {
 	for _, f := range files {
 		if !s.NeedsBytes(f) {
 			continue
-		} else if f.Local == "" {
+		} else if f.Local() == "" {
 			return false
 		} else if bytes += footerBytes; f.Format.Kind == source.Text || f.Format.Kind == source.Archive {
 			bytes += f.Size

@@ -23,7 +23,7 @@ func (b *Builder) annotatedRows(ctx context.Context) ([]sampleRows, error) {
 			return nil, source.Errorf(b.Patterns[0], "it is no table in text, so %s does not apply; leave that out", fault.Option(option))
 		}
 	}
-	if b.Files[0].Folders != nil {
+	if b.Files[0].Folders() != nil {
 		return b.cocoRows(ctx)
 	}
 	set, err := b.yoloRows(ctx)
@@ -38,11 +38,11 @@ func (b *Builder) readWhole(ctx context.Context, i int, read func(source.File) e
 	}
 	defer release()
 	f := b.Files[i]
-	f.Local = local
+	f.SetLocal(local)
 	if err := read(f); err != nil {
 		return source.Error(f.Path, err)
 	}
-	return b.Hashes[i].Confirm(ctx)
+	return b.Hashes[i].Confirm(ctx, f.Path)
 }
 
 func (b *Builder) cocoRows(ctx context.Context) (sets []sampleRows, _ error) {
@@ -65,7 +65,7 @@ func (b *Builder) cocoRows(ctx context.Context) (sets []sampleRows, _ error) {
 		}
 		set := sampleRows{names: []string{imageColumn}, owner: &b.Files[i]}
 		for row, name := range document.Names() {
-			image, err := x.find(set.owner.Folders[0].Path, name)
+			image, err := x.find(set.owner.Folders()[0].Path, name)
 			if err != nil {
 				return nil, source.Errorf(set.owner.Path, "images[%d]: %w", row, err)
 			} else if image != noFile {

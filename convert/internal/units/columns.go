@@ -26,12 +26,12 @@ func (b *Builder) addsSplit(column string) bool {
 
 // keysOf returns the columns that a file's path gives its rows: those of its key=value folders, and its split.
 func (b *Builder) keysOf(f source.File) []source.Key {
-	keys, _ := source.Keys(f.Folder)
-	if f.Split == "" || !b.addsSplit(splitColumn) {
+	keys, _ := source.Keys(f.Folder())
+	if f.Split() == "" || !b.addsSplit(splitColumn) {
 		return keys
 	}
 	keys = slices.DeleteFunc(keys, func(k source.Key) bool { return k.Name == splitColumn })
-	return append(keys, source.Key{Name: splitColumn, Value: f.Split})
+	return append(keys, source.Key{Name: splitColumn, Value: f.Split()})
 }
 
 // addKeys gives the units the columns that the paths of their owners stand for, unless they have them.

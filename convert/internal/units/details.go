@@ -87,11 +87,11 @@ func (b *Builder) storeTable(ctx context.Context, u format.Unit, file int, local
 	if err != nil {
 		return nil, err
 	}
-	return d, b.Hashes[file].Confirm(ctx) // units are saved under its digest
+	return d, b.Hashes[file].Confirm(ctx, b.Files[file].Path) // units are saved under its digest
 }
 
 func (b *Builder) recipeOf(file int) string {
-	return format.Version(b.Files[file].Format) + b.Hashes[file].Digest
+	return format.Version(b.Files[file].Format) + b.Hashes[file].Digest.String()
 }
 
 // scratchFile returns one file for all the tables, since there may be thousands. Each appends to it in turn.

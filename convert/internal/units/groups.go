@@ -79,7 +79,7 @@ func (b *Builder) cutGroups(shared *sampleSchema, set sampleRows, limit int64) (
 }
 
 func (b *Builder) haveSameKeys(f, other *source.File) bool {
-	return (f.Folder == other.Folder && f.Split == other.Split) || slices.Equal(b.keysOf(*f), b.keysOf(*other))
+	return (f.Folder() == other.Folder() && f.Split() == other.Split()) || slices.Equal(b.keysOf(*f), b.keysOf(*other))
 }
 
 func (b *Builder) newGroup(shared *sampleSchema, set sampleRows, start, end int) *sampleGroup {

@@ -114,7 +114,7 @@ func (b *Builder) undescribed(sets []sampleRows, samples []int) ([]int, error) {
 	named, tableOf := make(map[int]bool), make(map[string]string)
 	for _, set := range sets {
 		for _, row := range set.rows {
-			tableOf[b.Files[firstFile(row)].Split] = set.details.Path
+			tableOf[b.Files[firstFile(row)].Split()] = set.details.Path
 			for _, i := range row {
 				named[i] = true
 			}
@@ -122,7 +122,7 @@ func (b *Builder) undescribed(sets []sampleRows, samples []int) ([]int, error) {
 	}
 	rest := slices.DeleteFunc(slices.Clone(samples), func(i int) bool { return named[i] })
 	for _, i := range rest {
-		if table := tableOf[b.Files[i].Split]; table != "" {
+		if table := tableOf[b.Files[i].Split()]; table != "" {
 			return nil, source.Errorf(b.Files[i].Path, "no row of %q names it, and %d files have no row; add their rows, or leave them out with %s", table, len(rest), fault.Option("exclude"))
 		}
 	}

@@ -61,7 +61,7 @@ func (b *Builder) Needed(ctx context.Context) ([]bool, error) {
 	}
 	err := b.eachNamingTable(ctx, func(fault.Text) {}, func(u format.Unit, table int, local string) error {
 		var set sampleRows
-		_, err := b.eachBlock(ctx, u, local, x.joiner(&set, b.Files[table].Folders))
+		_, err := b.eachBlock(ctx, u, local, x.joiner(&set, b.Files[table].Folders()))
 		for _, row := range set.rows {
 			for _, i := range row {
 				if i != noFile {
@@ -79,7 +79,7 @@ func (b *Builder) namedRows(ctx context.Context) (sets []sampleRows, _ error) {
 	x := b.newFinder()
 	err := b.eachNamingTable(ctx, b.Warn, func(u format.Unit, table int, local string) (err error) {
 		set := sampleRows{owner: &b.Files[table]}
-		if set.details, err = b.storeTable(ctx, u, table, local, x.joiner(&set, set.owner.Folders)); err != nil || len(set.rows) == 0 {
+		if set.details, err = b.storeTable(ctx, u, table, local, x.joiner(&set, set.owner.Folders())); err != nil || len(set.rows) == 0 {
 			return err
 		}
 		err = b.nameColumns(&set)
@@ -190,7 +190,7 @@ var nameSuffix = regexp.MustCompile(`(?i)(^|[_ ])(file_?name|file_?path|path|fil
 
 // nameColumns names the columns of a set's files. A column of names that is in the way gets the suffix _path.
 func (b *Builder) nameColumns(set *sampleRows) error {
-	folders, d := set.owner.Folders, set.details
+	folders, d := set.owner.Folders(), set.details
 	for slot, folder := range folders {
 		name := ""
 		if len(b.Rules.Files[folder.Column]) > 1 {

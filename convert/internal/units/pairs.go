@@ -12,7 +12,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/source/labels"
 )
 
-func columnOf(f source.File) string { return cmp.Or(f.Column, f.Format.Column) }
+func columnOf(f source.File) string { return cmp.Or(f.Column(), f.Format.Column) }
 
 // pair puts files in one row if they share a name and belong in different columns, as an image
 // and its mask do. If all belong in one column, each is a row.
@@ -21,7 +21,7 @@ func (b *Builder) pair(samples []int) (set sampleRows, _ error) {
 	for _, i := range samples {
 		f := b.Files[i]
 		if counts[columnOf(f)]++; columnOf(f) != f.Format.Column {
-			isTarget[f.Column] = 1
+			isTarget[f.Column()] = 1
 		}
 	}
 	set.names = slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(isTarget[a]-isTarget[b], strings.Compare(a, b)) })
@@ -35,7 +35,7 @@ func (b *Builder) pair(samples []int) (set sampleRows, _ error) {
 	rows := make(map[string][]int)
 	for _, i := range samples {
 		f := b.Files[i]
-		name, slot := fmt.Sprintf("%q %q %q %q", f.Split, f.Class, b.keysOf(f), labels.Stem(f)), slices.Index(set.names, columnOf(f))
+		name, slot := fmt.Sprintf("%q %q %q %q", f.Split(), f.Class(), b.keysOf(f), labels.Stem(f)), slices.Index(set.names, columnOf(f))
 		if rows[name] == nil {
 			rows[name] = slices.Repeat([]int{noFile}, len(set.names))
 			set.rows = append(set.rows, rows[name])
@@ -53,7 +53,7 @@ func (b *Builder) pair(samples []int) (set sampleRows, _ error) {
 func (b *Builder) checkPairs(set sampleRows, counts map[string]int) error {
 	examples := make(map[string][]int) // for each split, a file of each column
 	for _, row := range set.rows {
-		split := b.Files[firstFile(row)].Split
+		split := b.Files[firstFile(row)].Split()
 		if examples[split] == nil {
 			examples[split] = slices.Clone(row)
 		}
@@ -64,7 +64,7 @@ func (b *Builder) checkPairs(set sampleRows, counts map[string]int) error {
 	unmatched, partner := noFile, noFile
 	for _, row := range set.rows {
 		f := b.Files[firstFile(row)]
-		for slot, example := range examples[f.Split] {
+		for slot, example := range examples[f.Split()] {
 			if row[slot] == noFile && example != noFile && (unmatched == noFile || counts[columnOf(f)] < counts[columnOf(b.Files[unmatched])]) {
 				unmatched, partner = firstFile(row), example
 			}

@@ -47,9 +47,9 @@ func pathOf(row []int, files []source.File, owner *source.File) string {
 	}
 	f := files[first]
 	if owner != nil {
-		return display.Name(strings.TrimPrefix(f.Path, owner.Folders[slices.Index(row, first)].Path+"/"))
+		return display.Name(strings.TrimPrefix(f.Path, owner.Folders()[slices.Index(row, first)].Path+"/"))
 	}
-	return display.Name(path.Join(f.Folder, path.Base(f.Path)))
+	return display.Name(path.Join(f.Folder(), path.Base(f.Path)))
 }
 
 // placeOf returns the file whose path gives a row its class and its keys.
@@ -95,7 +95,7 @@ func (b *Builder) sampleUnits(ctx context.Context, set sampleRows, limit int64) 
 	}
 	shared := &sampleSchema{columns: columns, details: set.details, rules: b.Rules}
 	hasOwnLabel := set.details != nil || slices.ContainsFunc(columns, func(c sampleColumn) bool { return c.name == labelColumn })
-	if !hasOwnLabel && slices.ContainsFunc(set.rows, func(row []int) bool { return b.Files[firstFile(row)].Class != "" }) {
+	if !hasOwnLabel && slices.ContainsFunc(set.rows, func(row []int) bool { return b.Files[firstFile(row)].Class() != "" }) {
 		shared.classes = b.Classes
 	}
 	fields, err := shared.fields()

@@ -107,7 +107,7 @@ func (g *sampleGroup) ownFiles() (files []int, positions map[int]int) {
 func (g *sampleGroup) labelOf(row []int) int {
 	if g.classes == nil {
 		return -1
-	} else if label, found := slices.BinarySearch(g.classes, g.files[firstFile(row)].Class); found {
+	} else if label, found := slices.BinarySearch(g.classes, g.files[firstFile(row)].Class()); found {
 		return label
 	}
 	return -1
@@ -173,7 +173,7 @@ func (g *sampleGroup) readDetails(n int, locals map[int]string) (format.Block, e
 	for slot, i := range g.rows[n] {
 		if i != noFile {
 			files[slot] = g.files[i]
-			files[slot].Local = locals[i]
+			files[slot].SetLocal(locals[i])
 		}
 	}
 	block, err := g.details.Read(g.detailRows[n], files)
@@ -203,7 +203,7 @@ func (g *sampleGroup) appendRow(b *array.RecordBuilder, n int, locals map[int]st
 	}
 	if g.classes != nil {
 		f := g.files[firstFile(row)]
-		b.Field(len(g.columns)).(*array.Int64Builder).AppendValues([]int64{int64(max(g.labelOf(row), 0))}, []bool{f.Class != ""})
+		b.Field(len(g.columns)).(*array.Int64Builder).AppendValues([]int64{int64(max(g.labelOf(row), 0))}, []bool{f.Class() != ""})
 	}
 	if g.hasPath() {
 		path := pathOf(row, g.files, g.owner)

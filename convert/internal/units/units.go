@@ -57,10 +57,10 @@ func pathKey(f source.File) string {
 	if kind := f.Format.Kind; f.Named {
 		return "" // named.Keys has its name
 	} else if f.IsMetadata || (!f.Format.IsTable() && kind != source.Archive && kind != source.Schema) {
-		return fmt.Sprintf("%q %q", f.Folder+"/"+filepath.Base(f.Path), f.Placement)
+		return fmt.Sprintf("%q %q", f.Folder()+"/"+filepath.Base(f.Path), f.Placement())
 	}
-	columns, _ := source.Keys(f.Folder)
-	return fmt.Sprintf("%q %q", columns, f.Split)
+	columns, _ := source.Keys(f.Folder())
+	return fmt.Sprintf("%q %q", columns, f.Split())
 }
 
 // schemaFiles maps a file's index to the index of its SchemaFile.
@@ -85,7 +85,7 @@ func (b *Builder) Build(ctx context.Context) (units []format.Unit, err error) {
 	switch sample := slices.IndexFunc(b.Files, func(f source.File) bool { return f.Format.IsSample(b.Rules.Reading) }); {
 	case b.has(source.Annotations):
 		sets, err = b.annotatedRows(ctx)
-	case b.Files[0].Folders != nil:
+	case b.Files[0].Folders() != nil:
 		sets, err = b.namedRows(ctx)
 	case sample >= 0:
 		sets, err = b.sampleSets(ctx, b.Files[sample])
@@ -130,7 +130,8 @@ func (b *Builder) eachUnitApart(ctx context.Context, indexes []int, r *reading.R
 			return err
 		}
 		defer release()
-		f := source.File{Path: b.Files[i].Path, Local: local, Format: b.Files[i].Format, Size: b.Files[i].Size, HasSiblings: len(indexes) > 1}
+		f := source.File{Path: b.Files[i].Path, Format: b.Files[i].Format, Size: b.Files[i].Size, HasSiblings: len(indexes) > 1}
+		f.SetLocal(local)
 		if !b.Files[i].IsLocal() { // it may be known only by its name so far
 			if err := f.Identify(local, b.Readers.Formats, r.Reading); err != nil {
 				return err
@@ -148,7 +149,7 @@ func (b *Builder) eachUnitApart(ctx context.Context, indexes []int, r *reading.R
 	units, err := own.tableUnits()
 	for n := 0; err == nil && n < len(units); n++ {
 		at := units[n].Files[0]
-		err = fn(units[n], indexes[at], own.Files[at].Local)
+		err = fn(units[n], indexes[at], own.Files[at].Local())
 	}
 	return err
 }

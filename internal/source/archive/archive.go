@@ -52,8 +52,8 @@ func (s *Set) find(f source.File) (a *archive, err error) {
 		} else if !a.info.Mode().IsRegular() {
 			return nil, source.ErrIrregular
 		}
-		if a.Size, a.Modified = a.info.Size(), a.info.ModTime(); s.Fingerprint != nil {
-			a.Version = s.Fingerprint(f.Path)
+		if a.Size, a.Modified = a.info.Size(), a.info.ModTime().UnixNano(); s.Fingerprint != nil {
+			a.SetVersion(s.Fingerprint(f.Path))
 		}
 	}
 	if s.archives == nil {
@@ -81,7 +81,10 @@ func (s *Set) Members(ctx context.Context, f source.File) ([]source.File, error)
 		if len(entries) == 1 && e.Name == path.Base(a.Path) { // pandas packs data.csv under the name data.csv.tar.gz
 			e.Name, _ = source.CutArchive(e.Name)
 		}
-		a.members = append(a.members, source.File{Path: a.Path + "/" + e.Name, Size: e.Size, Modified: a.Modified, Version: a.Version, Member: &member{a, e}})
+		m := source.File{Path: a.Path + "/" + e.Name, Size: e.Size, Modified: a.Modified}
+		m.SetVersion(a.Version())
+		m.SetMember(&member{a, e})
+		a.members = append(a.members, m)
 	}
 	return a.members, err
 }
@@ -178,7 +181,7 @@ func (a *archive) checkUnchanged() error {
 		return nil
 	}
 	now, err := os.Stat(a.Path)
-	if err == nil && (!os.SameFile(a.info, now) || now.Size() != a.Size || !now.ModTime().Equal(a.Modified)) {
+	if err == nil && (!os.SameFile(a.info, now) || now.Size() != a.Size || now.ModTime().UnixNano() != a.Modified) {
 		return storage.ErrChanged
 	}
 	return err

@@ -35,10 +35,10 @@ func (s *Set) Save() {
 
 // key returns "" if nothing may be kept about the archive.
 func (a *archive) key(what string) string {
-	if a.Version == "" || a.set.Index == nil {
+	if a.Version() == "" || a.set.Index == nil {
 		return ""
 	}
-	return fmt.Sprintf("archive 1 %d %q %q %q", a.Size, a.Version, a.Path, what)
+	return fmt.Sprintf("archive 1 %d %q %q %q", a.Size, a.Version(), a.Path, what)
 }
 
 // get returns nil if the index lacks any of a value. The key itself holds the value's size.
@@ -95,7 +95,7 @@ func remembered[T any](a *archive, what string, compute func() ([]T, error)) (li
 // Inspect opens a member that tells what a source's files are, such as a data.yaml. What is read of it is kept in
 // the index, so the next conversion need not download or decompress the archive for it.
 func (s *Set) Inspect(ctx context.Context, f source.File) io.ReadCloser {
-	m := f.Member.(*member)
+	m := f.Member().(*member)
 	key := m.archive.key("head " + m.Name)
 	return &inspection{ctx: ctx, member: m, key: key, head: slices.Clip(s.get(key))}
 }

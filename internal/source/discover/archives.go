@@ -118,7 +118,7 @@ func (s *search) statMember(path string) (source.File, error) {
 
 // open reads a file that tells what the source's files are.
 func (s *search) open(f source.File) (io.ReadCloser, error) {
-	if f.Member != nil {
+	if f.Member() != nil {
 		return s.Archives.Inspect(s.ctx, f), nil
 	} else if info, err := os.Stat(f.Path); f.IsLocal() && err == nil && !info.Mode().IsRegular() { // opening a pipe would block
 		return nil, source.ErrIrregular
@@ -196,7 +196,7 @@ func (s *search) checkNotUnpacked(files []source.File) error {
 		isFound[f.Path] = true
 	}
 	for _, f := range files {
-		if f.Member == nil {
+		if f.Member() == nil {
 			continue
 		}
 		archive := source.Parent(f.Path)

@@ -24,20 +24,20 @@ func Arrange(announced source.Listing, patterns []string, formats source.Formats
 		return f.Format.Name == yolo.LabelFormat || f.Format.Name == yolo.NamesFormat
 	}) {
 		return announced, arrangeYOLO(files, patterns)
-	} else if slices.ContainsFunc(files, func(f source.File) bool { return f.HasFixedFormat() || f.Folders != nil }) || len(r.Files) > 0 {
+	} else if slices.ContainsFunc(files, func(f source.File) bool { return f.HasFixedFormat() || f.Folders() != nil }) || len(r.Files) > 0 {
 		return announced, arrangeLinked(files, patterns, r)
 	}
 	for i, f := range files {
 		files[i].Format = formats.ByPath(f.Path, r)
 	}
 	setFolders(files, patterns, r)
-	if slices.ContainsFunc(files, func(f source.File) bool { return f.Split != "" }) {
+	if slices.ContainsFunc(files, func(f source.File) bool { return f.Split() != "" }) {
 		return announced, checkClasses(announced)
 	} else if splits.IsChosen(r.Split) {
 		return announced, fault.Invalid.Errorf(`no file is announced with a "split"; give each its own, or leave out the option "split"`)
 	}
 	for i := range files {
-		files[i].Placement = protocol.Placement{}
+		files[i].SetPlacement(protocol.Placement{})
 	}
 	announced.Classes, err = labels.Mark(files, r)
 	return announced, err
@@ -49,7 +49,7 @@ func arrangeLinked(files []source.File, patterns []string, r protocol.Reading) e
 	if n < 0 {
 		n = len(files)
 	}
-	lacksFolders := func(f source.File) bool { return len(f.Folders) == 0 && f.Format.Kind != source.Schema }
+	lacksFolders := func(f source.File) bool { return len(f.Folders()) == 0 && f.Format.Kind != source.Schema }
 	isNoCell := func(f source.File) bool { return !f.Named || !f.Format.IsSample(protocol.Reading{PerFile: new(true)}) }
 	if n == 0 || slices.ContainsFunc(files[:n], lacksFolders) || slices.ContainsFunc(files[n:], isNoCell) {
 		return fault.Invalid.Errorf(`the "files" are not linked in full; list the tables first, each with its "folders", and then the files in those, each with "named"`)
@@ -60,8 +60,8 @@ func arrangeLinked(files []source.File, patterns []string, r protocol.Reading) e
 
 func checkClasses(announced source.Listing) error {
 	for _, f := range announced.Files {
-		if _, isListed := slices.BinarySearch(announced.Classes, f.Class); f.Class != "" && !isListed {
-			return fault.Invalid.Errorf(`the class %.200q is not among the "classes"; list them all, in bytewise order`, f.Class)
+		if _, isListed := slices.BinarySearch(announced.Classes, f.Class()); f.Class() != "" && !isListed {
+			return fault.Invalid.Errorf(`the class %.200q is not among the "classes"; list them all, in bytewise order`, f.Class())
 		}
 	}
 	return nil
@@ -94,7 +94,7 @@ func setFolders(files []source.File, patterns []string, r protocol.Reading) {
 	hasSamples := slices.ContainsFunc(files, func(f source.File) bool { return f.Format.IsSample(r) })
 	for i, f := range files {
 		if below, isBelow := strings.CutPrefix(f.Path, root); isBelow {
-			files[i].Folder = source.Parent(below)
+			files[i].SetFolder(source.Parent(below))
 		}
 		name, _, _ := strings.Cut(filepath.Base(f.Path), ".")
 		files[i].IsMetadata = hasSamples && name == "metadata" && f.Format.IsTable()

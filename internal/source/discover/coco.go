@@ -37,7 +37,7 @@ func (s *search) cocoFiles(listed []source.File, patterns []string) (documents [
 		if !strings.EqualFold(path.Ext(f.Path), ".json") && (!isChosen || !isGiven) {
 			continue
 		}
-		if storage.IsWeb(f.Path) && f.Member == nil && !isChosen && len(s.Reading.Files) == 0 { // no images can be found beside it
+		if storage.IsWeb(f.Path) && f.Member() == nil && !isChosen && len(s.Reading.Files) == 0 { // no images can be found beside it
 			continue
 		} else if opened >= maxSniffed && !isCertain && !strings.HasSuffix(f.Path, roboflowSuffix) {
 			continue
@@ -121,7 +121,7 @@ func (s *search) withoutOtherTasks(documents []source.File, patterns []string) (
 func (s *search) checkOnePerSplit(documents []source.File, patterns []string) error {
 	for i, f := range documents {
 		pattern := patterns[f.Pattern]
-		earlier := slices.IndexFunc(documents[:i], func(d source.File) bool { return d.Pattern == f.Pattern && d.Split == f.Split })
+		earlier := slices.IndexFunc(documents[:i], func(d source.File) bool { return d.Pattern == f.Pattern && d.Split() == f.Split() })
 		if earlier >= 0 && strings.HasPrefix(f.Path, pattern+"/") && s.Reading.Split != protocol.Off {
 			return source.Errorf(pattern, "it has several COCO files, such as %q and %q, which may hold the same images; give the ones that you want as the sources", documents[earlier].Path, f.Path)
 		}
@@ -140,12 +140,14 @@ func (s *search) withImages(documents, all []source.File) ([]source.File, error)
 		} else if names == nil { // it had some when it was sniffed
 			return nil, source.Error(f.Path, storage.ErrChanged)
 		}
-		if f.Folders, err = s.imageFolder(f.Path, names); err != nil {
+		folders, err := s.imageFolder(f.Path, names)
+		if err != nil {
 			return nil, source.Error(f.Path, err)
 		}
+		f.SetFolders(folders)
 		for _, name := range names {
-			image, err := named.Path(f.Folders[0].Path, name)
-			if other, isNamed := namedBy[image]; err == nil && isNamed && other != i && documents[other].Split == f.Split {
+			image, err := named.Path(f.Folders()[0].Path, name)
+			if other, isNamed := namedBy[image]; err == nil && isNamed && other != i && documents[other].Split() == f.Split() {
 				return nil, source.Errorf(f.Path, "it names the image %q, as %q does, so that would be two rows; convert them apart", image, documents[other].Path)
 			}
 			namedBy[image] = i

@@ -80,7 +80,7 @@ func (s *search) markListed(files []source.File, patterns []string) ([]source.Fi
 	setFolders(files, patterns, s.Reading)
 	for i, f := range files {
 		if inside, isInside := strings.CutPrefix(f.Path, folder+"/"); isInside && !hasUnderscore(inside) { // _background_noise_ is no class
-			files[i].Split = cmp.Or(splitOf[f.Path], "train")
+			files[i].SetSplit(cmp.Or(splitOf[f.Path], "train"), f.SplitDepth())
 		}
 	}
 	return files, nil

@@ -187,7 +187,7 @@ func (s *search) listAll(patterns []string, logs *tablelog.Reader) (all []source
 			s.warn("all of the source %q is excluded", pattern)
 		}
 		for n := range files {
-			files[n].Pattern = i
+			files[n].Pattern = int32(i)
 		}
 		listed[i] = files
 	}

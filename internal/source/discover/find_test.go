@@ -53,7 +53,7 @@ func TestFind(t *testing.T) {
 		}
 		var got []string
 		for _, f := range found.Files {
-			words := fmt.Sprintln(filepath.Base(f.Path), f.Format.Name, f.Split, f.Class, f.Column)
+			words := fmt.Sprintln(filepath.Base(f.Path), f.Format.Name, f.Split(), f.Class(), f.Column())
 			got = append(got, strings.Join(strings.Fields(words), " "))
 		}
 		if strings.Join(got, ", ") != c.want {

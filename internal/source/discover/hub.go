@@ -31,8 +31,8 @@ func FindOnHub(ctx context.Context, repo string, contents *card.Contents, o Opti
 	} else if o.Reading.Split == protocol.Off { // a file may be in several splits
 		found.Files = s.withoutRepeats(found.Files)
 	}
-	if i := slices.IndexFunc(found.Files, func(f source.File) bool { return strings.HasPrefix(f.Split, "partial-") }); i >= 0 {
-		s.warn("the split %q is only the start of the data, since the Hub has converted no more of it", found.Files[i].Split)
+	if i := slices.IndexFunc(found.Files, func(f source.File) bool { return strings.HasPrefix(f.Split(), "partial-") }); i >= 0 {
+		s.warn("the split %q is only the start of the data, since the Hub has converted no more of it", found.Files[i].Split())
 	}
 	if left := contents.LeftOut; len(left) > 0 && len(o.Reading.Files) == 0 { // rows may name them
 		s.warn("files of another kind than most of the dataset's are left out: %d, such as %q", len(left), left[0])
@@ -58,7 +58,7 @@ func (s *search) arrangeByCard(repo string, contents *card.Contents, logs *table
 			return found, err
 		}
 		for i := range files {
-			files[i].Placement = protocol.Placement{}
+			files[i].SetPlacement(protocol.Placement{})
 		}
 		if setFolders(files, []string{repo}, s.Reading); finder.FindsSeveral(files, repo) {
 			return s.arrange(files, []string{repo}, logs)
@@ -84,7 +84,7 @@ func (s *search) arrangeByCard(repo string, contents *card.Contents, logs *table
 	found.Classes, err = labels.Mark(found.Files, s.Reading)
 	isTaken := make(map[string]bool) // several splits may share their metadata, whose rows must count once
 	found.Files = slices.DeleteFunc(found.Files, func(f source.File) bool {
-		if !slices.Contains(wanted, f.Split) || isTaken[f.Path] {
+		if !slices.Contains(wanted, f.Split()) || isTaken[f.Path] {
 			return true
 		}
 		isTaken[f.Path] = f.IsMetadata
@@ -108,7 +108,7 @@ func (s *search) filesOfSplits(repo string, all []card.Split, names []string) (f
 				return nil, source.Error(repo+"/"+name, err)
 			}
 			for _, f := range listed {
-				f.Split, f.SplitDepth = split.Name, splits.FolderDepth(f.Path[len(repo)+1:])
+				f.SetSplit(split.Name, splits.FolderDepth(f.Path[len(repo)+1:]))
 				files = append(files, f)
 			}
 		}

@@ -44,9 +44,11 @@ func (s *search) withNamed(files []source.File) (_ []source.File, err error) {
 		if f.Format.Kind == source.Schema {
 			continue
 		}
-		if files[i].Folders, err = s.foldersOf(f.Path); err != nil {
+		folders, err := s.foldersOf(f.Path)
+		if err != nil {
 			return nil, source.Error(f.Path, err)
 		}
+		files[i].SetFolders(folders)
 	}
 	inside, err := s.listFolders(named.Folders(files))
 	return append(files, inside...), err

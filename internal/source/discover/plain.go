@@ -20,8 +20,8 @@ func (s *search) checkPlainText(files []source.File) error {
 	path, perFile := files[first].Path, fault.Option("per_file", true)
 	folders := make(map[string]string) // by split
 	for _, f := range files {
-		_, folder := source.Keys(f.Folder)
-		switch other, isSeen := folders[f.Split]; {
+		_, folder := source.Keys(f.Folder())
+		switch other, isSeen := folders[f.Split()]; {
 		case f.Format.IsSample(s.Reading):
 			return source.Errorf(path, "it is text beside %q; leave it out with %s; to make each text file one row, pass %s; for YOLO's labels, pass %s",
 				f.Path, fault.Option("exclude"), perFile, fault.Option("format", "yolo"))
@@ -31,7 +31,7 @@ func (s *search) checkPlainText(files []source.File) error {
 			return source.Errorf(path, "the text files lie in several folders, which may be classes; pass %s for a row for each file with its label, %s for a row for each line, or %s for tables",
 				perFile, fault.Option("format", "text"), fault.Option("format", "csv"))
 		}
-		folders[f.Split] = folder
+		folders[f.Split()] = folder
 	}
 	return nil
 }

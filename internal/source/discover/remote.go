@@ -36,7 +36,9 @@ func (s *search) statRemote(url string) (source.File, error) {
 }
 
 func (s *search) remoteFile(from storage.Remote, url string, e storage.Entry) source.File {
-	return source.File{Path: url, Format: s.formatOf(url), Size: e.Size, Modified: e.Modified, Version: source.VersionOf(from, e)}
+	f := source.File{Path: url, Format: s.formatOf(url), Size: e.Size, Modified: e.Modified.UnixNano()}
+	f.SetVersion(source.VersionOf(from, e))
+	return f
 }
 
 // listRemote treats the slashes in remote names as a file system would.

@@ -19,11 +19,11 @@ const maxComparedSize = 64 << 20 // of a training split's file that is read to c
 // checkAgainstTraining fails if a COCO file, or a file of YOLO's class names, numbers its classes otherwise than the
 // training split's does. That one is among all the source's files, or else lies nearby.
 func (s *search) checkAgainstTraining(own source.File, all []source.File, classesIn func(source.File) ([]string, error)) error {
-	if own.Split == "train" || s.Reading.Split == protocol.AllSplits || s.Reading.Like != "" {
+	if own.Split() == "train" || s.Reading.Split == protocol.AllSplits || s.Reading.Like != "" {
 		return nil
 	}
 	var train source.File
-	if at := slices.IndexFunc(all, func(f source.File) bool { return f.Split == "train" }); at >= 0 && splits.IsChosen(s.Reading.Split) {
+	if at := slices.IndexFunc(all, func(f source.File) bool { return f.Split() == "train" }); at >= 0 && splits.IsChosen(s.Reading.Split) {
 		train = all[at]
 	} else if twin := s.trainingFile(own.Path); !slices.ContainsFunc(all, func(f source.File) bool { return f.Path == twin }) {
 		if f, err := s.fileAt(twin); err == nil {

@@ -78,7 +78,7 @@ func (s *search) lookOf(f source.File) (look, error) {
 	switch {
 	case s.formSamples(names):
 		return likeSamples, nil
-	case names == nil || f.Member != nil || s.formFolder(names): // ImageNet's tar holds a tar for each class
+	case names == nil || f.Member() != nil || s.formFolder(names): // ImageNet's tar holds a tar for each class
 		return likeFolder, nil
 	case len(names) == 1 && isJSONOrText(names[0]):
 		return oneText, nil

@@ -114,8 +114,8 @@ func setImageFolders(files []source.File, patterns []string) {
 		root = inArchive
 	}
 	for i, f := range files {
-		if files[i].Folder = ""; isImage(f) {
-			files[i].Folder = source.Parent(strings.TrimPrefix(f.Path, root))
+		if files[i].SetFolder(""); isImage(f) {
+			files[i].SetFolder(source.Parent(strings.TrimPrefix(f.Path, root)))
 		}
 	}
 }
@@ -307,7 +307,7 @@ func arrangeYOLO(files []source.File, patterns []string) error {
 		if !isImage(f) && (i == 0 || f.Format.Name != yolo.NamesFormat) && (!followsImage || f.Format.Name != yolo.LabelFormat) {
 			return fault.Invalid.Errorf(`the file %.200q is out of place; list each image, with its label file after it, and then the files of class names`, f.Path)
 		}
-		files[i].Link = protocol.Link{}
+		files[i].SetLink(protocol.Link{})
 	}
 	setImageFolders(files, patterns)
 	return nil

@@ -108,7 +108,7 @@ func (s *search) imagesIn(names []string, places map[string][]string, pattern st
 				return nil, err
 			}
 			for _, f := range found {
-				if f.Split = split; !isImage(f) || s.excluded.covers(pattern, f.Path) {
+				if f.SetSplit(split, f.SplitDepth()); !isImage(f) || s.excluded.covers(pattern, f.Path) {
 					continue
 				} else if seen[f.Path] {
 					repeated = append(repeated, f.Path)

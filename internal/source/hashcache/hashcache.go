@@ -22,13 +22,12 @@ import (
 // than this could change again and keep its fingerprint.
 const timestampStep = 2 * time.Second
 
-// File is a file as it was when it was hashed.
+// File is a file as it was when it was hashed. Its methods take its path, which the caller has anyway.
 type File struct {
-	Digest string // its SHA-256, in hex
+	Digest Digest
 
-	path        string
-	fingerprint shortHash
-	stable      bool // any later write will change the fingerprint
+	fingerprint shortHash // zero unless the file was looked at on this machine
+	stable      bool      // any later write will change the fingerprint
 }
 
 // shortHash stands for a fingerprint, since a source may have millions of files.
@@ -55,7 +54,7 @@ func stat(f source.File, now time.Time) (_ File, key string, _ error) {
 	if err == nil && size != f.Size { // the rows read would not be the bytes hashed
 		err = source.Error(f.Path, storage.ErrChanged)
 	}
-	return File{path: f.Path, fingerprint: shorten(text), stable: now.Sub(changed) > timestampStep}, text, err
+	return File{fingerprint: shorten(text), stable: now.Sub(changed) > timestampStep}, text, err
 }
 
 // Hash returns a File for each of found, and the zero File for one that is not local. It reads only files whose
@@ -71,30 +70,37 @@ func Hash(ctx context.Context, x *index.Index, found []source.File, now time.Tim
 			failed = cmp.Or(failed, err)
 		}
 		return key
-	}, func(i int, digest []byte) { hashed[i].Digest = string(digest) })
+	}, func(i int, digest []byte) { hashed[i].Digest = ParseDigest(string(digest)) })
 	if failed != nil {
 		return nil, failed
 	}
 	session := x.NewSession()
 	defer session.Flush()
 	return hashed, parallel.Each(ctx, len(hashed), func(ctx context.Context, i int) (err error) {
-		if f := &hashed[i]; f.Digest == "" && f.path != "" {
-			f.stable = f.stable && flush(f.path)
-			f.Digest, err = storage.HashFile(ctx, f.path, progress)
-			f.AddTo(session)
+		if f, path := &hashed[i], found[i].Path; !f.Digest.IsKnown() && f.isLocal() {
+			f.stable = f.stable && flush(path)
+			f.Digest, err = hashFile(ctx, path, progress)
+			f.AddTo(session, path)
 		}
 		return err
 	})
 }
 
+func hashFile(ctx context.Context, path string, progress func(bytes int64)) (Digest, error) {
+	text, err := storage.HashFile(ctx, path, progress)
+	return ParseDigest(text), err
+}
+
+func (f File) isLocal() bool { return f.fingerprint != shortHash{} }
+
 // AddTo adds the index's entries for a file that was just hashed.
-func (f File) AddTo(s *index.Session) {
-	text, size, _, err := fingerprint(f.path)
-	if f.Digest == "" || err != nil || shorten(text) != f.fingerprint {
+func (f File) AddTo(s *index.Session, path string) {
+	text, size, _, err := fingerprint(path)
+	if !f.Digest.IsKnown() || err != nil || shorten(text) != f.fingerprint {
 		return
 	}
 	if f.stable {
-		s.Add(text, []byte(f.Digest))
+		s.Add(text, []byte(f.Digest.String()))
 	}
 	if size >= LargeBytes {
 		s.Add(sizeKey(size), []byte{1})
@@ -124,25 +130,25 @@ func flush(path string) bool {
 
 // Confirm fails if the file has changed since it was hashed. It accepts a File that Hash did not read.
 // It hashes the file again if a write might not show in its metadata.
-func (f File) Confirm(ctx context.Context) error {
-	if err := f.ConfirmMetadata(); err != nil || f.path == "" || f.stable {
+func (f File) Confirm(ctx context.Context, path string) error {
+	if err := f.ConfirmMetadata(path); err != nil || !f.isLocal() || f.stable {
 		return err
 	}
-	digest, err := storage.HashFile(ctx, f.path, nil)
+	digest, err := hashFile(ctx, path, nil)
 	if err == nil && digest != f.Digest {
-		return source.Error(f.path, storage.ErrChanged)
+		return source.Error(path, storage.ErrChanged)
 	}
 	return err
 }
 
 // ConfirmMetadata is Confirm without the hash. It is enough if the file has not been read since Confirm.
-func (f File) ConfirmMetadata() error {
-	if f.path == "" {
+func (f File) ConfirmMetadata(path string) error {
+	if !f.isLocal() {
 		return nil
 	}
-	text, _, _, err := fingerprint(f.path)
+	text, _, _, err := fingerprint(path)
 	if err == nil && shorten(text) != f.fingerprint {
-		return source.Error(f.path, storage.ErrChanged)
+		return source.Error(path, storage.ErrChanged)
 	}
 	return err
 }

@@ -30,7 +30,7 @@ func TestOnlyStableFilesAreRemembered(t *testing.T) {
 	bytesRead := func(now time.Time) int64 {
 		var read atomic.Int64
 		hashed, err := hashcache.Hash(t.Context(), x, []source.File{{Path: "s3://bucket/key"}, {Path: path, Size: 5}}, now, func(n int64) { read.Add(n) })
-		if want := fmt.Sprintf("%x", sha256.Sum256([]byte("12345"))); err != nil || hashed[0].Digest != "" || hashed[1].Digest != want {
+		if want := fmt.Sprintf("%x", sha256.Sum256([]byte("12345"))); err != nil || hashed[0].Digest.IsKnown() || hashed[1].Digest.String() != want {
 			t.Errorf("got %+v and %v, want %s", hashed, err, want)
 		}
 		return read.Load()
@@ -54,11 +54,11 @@ func TestOnlyConfirmHashesANewFileAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 	f := hashed[0]
-	f.Digest = "of other bytes"
-	if quick, full := f.ConfirmMetadata(), f.Confirm(t.Context()); quick != nil || !errors.Is(full, storage.ErrChanged) {
+	f.Digest = sha256.Sum256([]byte("other bytes"))
+	if quick, full := f.ConfirmMetadata(path), f.Confirm(t.Context(), path); quick != nil || !errors.Is(full, storage.ErrChanged) {
 		t.Errorf("got %v and %v", quick, full)
 	}
-	if write(t, path, "a longer text"); !errors.Is(f.ConfirmMetadata(), storage.ErrChanged) {
+	if write(t, path, "a longer text"); !errors.Is(f.ConfirmMetadata(path), storage.ErrChanged) {
 		t.Error("confirmed a changed file")
 	}
 }
@@ -68,12 +68,12 @@ func TestAChangeDuringConversionIsNoticed(t *testing.T) {
 	write(t, path, "before")
 	hashed, err := hashcache.Hash(t.Context(), x, []source.File{{Path: path, Size: 6}}, time.Now(), nil)
 	if err == nil {
-		err = hashed[0].Confirm(t.Context())
+		err = hashed[0].Confirm(t.Context(), path)
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	if write(t, path, "behind"); !errors.Is(hashed[0].Confirm(t.Context()), storage.ErrChanged) {
+	if write(t, path, "behind"); !errors.Is(hashed[0].Confirm(t.Context(), path), storage.ErrChanged) {
 		t.Error("confirmed a changed file")
 	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/flightsrv/flightsrv/internal/index"
 	"github.com/flightsrv/flightsrv/internal/source"
-	"github.com/flightsrv/flightsrv/internal/storage"
 )
 
 // LargeBytes is the least size that the index records. Large files rarely have the same size by chance.
@@ -28,7 +27,7 @@ func Unseen(x *index.Index, f source.File, now time.Time) (_ File, ok bool) {
 }
 
 // WithDigest hashes a File from Unseen.
-func (f File) WithDigest(ctx context.Context) (_ File, err error) {
-	f.Digest, err = storage.HashFile(ctx, f.path, nil)
+func (f File) WithDigest(ctx context.Context, path string) (_ File, err error) {
+	f.Digest, err = hashFile(ctx, path, nil)
 	return f, err
 }

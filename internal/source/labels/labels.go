@@ -26,7 +26,7 @@ func Mark(files []source.File, r protocol.Reading) ([]string, error) {
 		for folder != "" && !described[folder] {
 			folder = source.Parent(folder)
 		}
-		if folder == "" && f.Format.IsSample(r) && (f.Split != "" || !splits.IsChosen(r.Split)) {
+		if folder == "" && f.Format.IsSample(r) && (f.Split() != "" || !splits.IsChosen(r.Split)) {
 			samples = append(samples, &files[i])
 		}
 	}
@@ -41,7 +41,7 @@ func Mark(files []source.File, r protocol.Reading) ([]string, error) {
 	dropPlaceholders(samples)
 	classes := make(map[string]bool)
 	for _, f := range samples {
-		classes[f.Class] = true
+		classes[f.Class()] = true
 	}
 	delete(classes, "")
 	return slices.Sorted(maps.Keys(classes)), nil
@@ -53,17 +53,17 @@ func setClasses(samples []*source.File) {
 	cuts, aboves := make([]cut, len(samples)), make(map[string]bool)
 	restOfSplit, restsDiffer := make(map[string]string), false
 	for i, f := range samples {
-		steps := strings.Split(f.Folder, "/")
-		at := len(steps) - f.SplitDepth
-		if f.SplitDepth == 0 || at < 0 {
-			cuts[i].below = f.Folder
+		steps := strings.Split(f.Folder(), "/")
+		at := len(steps) - f.SplitDepth()
+		if f.SplitDepth() == 0 || at < 0 {
+			cuts[i].below = f.Folder()
 			continue
 		}
 		name, _ := source.CutArchive(steps[at])
 		cuts[i] = cut{strings.Join(steps[:at], "/"), splits.WithoutWord(name), strings.Join(steps[at+1:], "/")}
-		rest, seen := restOfSplit[f.Split]
+		rest, seen := restOfSplit[f.Split()]
 		restsDiffer = restsDiffer || (seen && rest != cuts[i].rest)
-		restOfSplit[f.Split], aboves[cuts[i].above] = cuts[i].rest, true
+		restOfSplit[f.Split()], aboves[cuts[i].above] = cuts[i].rest, true
 	}
 	// A class leaves out what all samples of a split share, such as data and seg in data/seg_train/forest.
 	for i, c := range cuts {
@@ -73,11 +73,12 @@ func setClasses(samples []*source.File) {
 		if !restsDiffer {
 			c.rest = ""
 		}
-		if i > 0 && cuts[i] == cuts[i-1] { // a folder's files share one string
-			samples[i].Class = samples[i-1].Class
+		if i > 0 && cuts[i] == cuts[i-1] {
+			samples[i].SetClass(samples[i-1].Class())
 			continue
 		}
-		_, samples[i].Class = source.Keys(filepath.Join(c.above, c.rest, c.below))
+		_, class := source.Keys(filepath.Join(c.above, c.rest, c.below))
+		samples[i].SetClass(class)
 	}
 }
 
@@ -86,25 +87,25 @@ func setClasses(samples []*source.File) {
 func dropArchives(samples []*source.File) {
 	named, unnamed, left := make(map[string]string), make(map[string]string), make(map[string]bool)
 	for _, f := range samples {
-		if _, isKnown := named[f.Class]; isKnown {
+		if _, isKnown := named[f.Class()]; isKnown {
 			continue
 		}
 		var all, kept []string
-		steps := strings.Split(f.Class, "/")
+		steps := strings.Split(f.Class(), "/")
 		for i, step := range steps {
 			stem, isArchive := source.CutArchive(step)
 			if all = append(all, stem); !isArchive || i == len(steps)-1 {
 				kept = append(kept, stem)
 			}
 		}
-		named[f.Class], unnamed[f.Class] = strings.Join(all, "/"), strings.Join(kept, "/")
-		left[unnamed[f.Class]] = true
+		named[f.Class()], unnamed[f.Class()] = strings.Join(all, "/"), strings.Join(kept, "/")
+		left[unnamed[f.Class()]] = true
 	}
 	if len(left) == 1 && len(named) > 1 {
 		unnamed = named
 	}
 	for _, f := range samples {
-		f.Class = unnamed[f.Class]
+		f.SetClass(unnamed[f.Class()])
 	}
 }
 
@@ -112,10 +113,10 @@ func dropArchives(samples []*source.File) {
 func classesBySplit(samples []*source.File) map[string]map[string]bool {
 	all := make(map[string]map[string]bool)
 	for _, f := range samples {
-		if all[f.Split] == nil {
-			all[f.Split] = make(map[string]bool)
+		if all[f.Split()] == nil {
+			all[f.Split()] = make(map[string]bool)
 		}
-		all[f.Split][f.Class] = true
+		all[f.Split()][f.Class()] = true
 	}
 	return all
 }
@@ -134,7 +135,7 @@ func dropWrappers(samples []*source.File) {
 		}
 	}
 	for _, f := range samples {
-		f.Class = strings.TrimPrefix(f.Class, wrappers[f.Split])
+		f.SetClass(strings.TrimPrefix(f.Class(), wrappers[f.Split()]))
 	}
 	if len(wrappers) > 0 {
 		dropWrappers(samples)
@@ -151,8 +152,8 @@ func dropPlaceholders(samples []*source.File) {
 		}
 	}
 	for _, f := range samples {
-		if len(labelled) > 0 && !labelled[f.Class] {
-			f.Class = ""
+		if len(labelled) > 0 && !labelled[f.Class()] {
+			f.SetClass("")
 		}
 	}
 }

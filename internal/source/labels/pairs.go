@@ -83,7 +83,7 @@ func cutRoleStem(stem string) (rest, role string) {
 // its role, so 7.jpg and 7_mask.png have the same stem.
 func Stem(f source.File) string {
 	stem := strings.TrimSuffix(filepath.Base(f.Path), filepath.Ext(f.Path))
-	if f.Column != "" {
+	if f.Column() != "" {
 		stem, _ = cutRoleStem(stem)
 	}
 	return stem
@@ -105,12 +105,14 @@ func markPairs(samples []*source.File, r protocol.Reading) error {
 	}
 	hasClasses := slices.ContainsFunc(pairings, func(p pairing) bool { return p.class != pairings[0].class })
 	for i, f := range samples {
-		if f.Class, f.Column = "", pairings[i].role; f.Column == inputRole {
-			f.Column = f.Format.Column
+		p := protocol.Placement{Split: f.Split(), Column: pairings[i].role}
+		if p.Column == inputRole {
+			p.Column = f.Format.Column
 		}
 		if hasClasses {
-			f.Class = pairings[i].class
+			p.Class = pairings[i].class
 		}
+		f.SetPlacement(p)
 	}
 	return nil
 }
@@ -120,17 +122,17 @@ func markPairs(samples []*source.File, r protocol.Reading) error {
 func pairingsOf(samples []*source.File) (pairings []pairing, arePairs bool) {
 	folders, inputFolders := make(map[string]pairing), make(map[string]bool)
 	for _, f := range samples {
-		if _, known := folders[f.Class]; !known {
-			rest, role := cutRoleFolder(f.Class)
-			folders[f.Class], inputFolders[rest] = pairing{class: rest, role: role}, inputFolders[rest] || role == inputRole
+		if _, known := folders[f.Class()]; !known {
+			rest, role := cutRoleFolder(f.Class())
+			folders[f.Class()], inputFolders[rest] = pairing{class: rest, role: role}, inputFolders[rest] || role == inputRole
 		}
 	}
 	pairings, targets := make([]pairing, 0, len(samples)), make(map[pairing]bool) // the inputs that the targets would have
 	for _, f := range samples {
-		folder := folders[f.Class]
+		folder := folders[f.Class()]
 		isInSplit := splits.IsWord(folder.class)
-		if folder.role != inputRole && !inputFolders[folder.class] && folder.class != "" && !isInSplit && filepath.Dir(f.Class) != folder.class {
-			folder = pairing{class: f.Class}
+		if folder.role != inputRole && !inputFolders[folder.class] && folder.class != "" && !isInSplit && filepath.Dir(f.Class()) != folder.class {
+			folder = pairing{class: f.Class()}
 		}
 		stem, role := cutRoleStem(Stem(*f))
 		p := pairing{folder.class, stem, cmp.Or(folder.role, role, inputRole)}
@@ -150,10 +152,10 @@ func checkNoPairs(samples []*source.File) error {
 	stems, extensions := make(map[string]bool), make(map[string]string)
 	for _, f := range samples {
 		extension := strings.ToLower(filepath.Ext(f.Path))
-		if known, seen := extensions[f.Class]; seen && known != extension {
+		if known, seen := extensions[f.Class()]; seen && known != extension {
 			extension = ""
 		}
-		stems[f.Split+"/"+Stem(*f)], extensions[f.Class] = true, extension
+		stems[f.Split()+"/"+Stem(*f)], extensions[f.Class()] = true, extension
 	}
 	classes := slices.Sorted(maps.Keys(extensions))
 	if len(classes) < 2 || len(stems) < 2 || len(stems)*len(classes) != len(samples) {
@@ -183,7 +185,7 @@ var (
 func checkNoVariants(samples []*source.File) error {
 	classes := make(map[string]bool)
 	for _, f := range samples {
-		classes[f.Class] = true
+		classes[f.Class()] = true
 	}
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(classes)), targetWord.MatchString) {
 		return nil
@@ -191,10 +193,10 @@ func checkNoVariants(samples []*source.File) error {
 	first, paired := make(map[string]*source.File), make(map[string]bool)
 	var example []*source.File
 	for _, f := range samples {
-		name := f.Split + "/" + variantSuffix.ReplaceAllString(Stem(*f), "")
+		name := f.Split() + "/" + variantSuffix.ReplaceAllString(Stem(*f), "")
 		if other := first[name]; other == nil {
 			first[name] = f
-		} else if other.Class != f.Class && Stem(*other) != Stem(*f) {
+		} else if other.Class() != f.Class() && Stem(*other) != Stem(*f) {
 			paired[name], example = true, []*source.File{other, f}
 		}
 	}

@@ -66,7 +66,7 @@ func (x *Index) Find(file string) (i int, found bool, _ error) {
 // Folders returns the folders whose files any of the tables name, each once.
 func Folders(files []source.File) (folders []string) {
 	for _, f := range files {
-		for _, folder := range f.Folders {
+		for _, folder := range f.Folders() {
 			if !slices.Contains(folders, folder.Path) {
 				folders = append(folders, folder.Path)
 			}
@@ -79,7 +79,7 @@ func Folders(files []source.File) (folders []string) {
 func Keys(files []source.File) []string {
 	keys, folders := make([]string, len(files)), Folders(files)
 	for i, f := range files {
-		for _, folder := range f.Folders {
+		for _, folder := range f.Folders() {
 			keys[i] += fmt.Sprintf(" names %q %d %q", folder.Column, slices.Index(folders, folder.Path), path.Base(folder.Path))
 		}
 		for n := 0; f.Named && n < len(folders); n++ {

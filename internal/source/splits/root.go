@@ -16,7 +16,7 @@ func Root(files []source.File, patterns []string) string {
 		return root
 	}
 	top, _, _ := strings.Cut(strings.TrimPrefix(files[0].Path, root), "/")
-	isSplit := top != path.Base(stem) && (IsWord(top) || NameOneSplit(top, files[0].Split))
+	isSplit := top != path.Base(stem) && (IsWord(top) || NameOneSplit(top, files[0].Split()))
 	isOutside := func(f source.File) bool { return !strings.HasPrefix(f.Path, root+top+"/") }
 	if isSplit || strings.Contains(top, "=") || slices.ContainsFunc(files, isOutside) {
 		return root

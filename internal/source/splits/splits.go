@@ -38,7 +38,7 @@ func (s Finder) Mark(files []source.File, patterns []string) error {
 	}
 	names := usualNames(splits.names)
 	for i, m := range splits.matches {
-		files[i].Split, files[i].SplitDepth = names[m.name], m.depth
+		files[i].SetSplit(names[m.name], m.depth)
 	}
 	return nil
 }
@@ -181,9 +181,9 @@ func (s Finder) Take(files []source.File, patterns []string) ([]source.File, err
 	var names []string
 	hasSplits := make([]bool, len(patterns))
 	for _, f := range files {
-		hasSplits[f.Pattern] = hasSplits[f.Pattern] || f.Split != ""
-		if f.Split != "" && !slices.Contains(names, f.Split) {
-			names = append(names, f.Split)
+		hasSplits[f.Pattern] = hasSplits[f.Pattern] || f.Split() != ""
+		if f.Split() != "" && !slices.Contains(names, f.Split()) {
+			names = append(names, f.Split())
 		}
 	}
 	wanted, err := s.Choose(names, patterns[0])
@@ -195,9 +195,9 @@ func (s Finder) Take(files []source.File, patterns []string) ([]source.File, err
 		switch {
 		case !hasSplits[f.Pattern] && !f.IsMetadata:
 			return nil, source.Error(patterns[f.Pattern], errNoSplits)
-		case f.Split == "" && !f.IsMetadata:
+		case f.Split() == "" && !f.IsMetadata:
 			outside, example = outside+1, cmp.Or(example, f.Path)
-		case f.Split == "" || slices.Contains(wanted, f.Split):
+		case f.Split() == "" || slices.Contains(wanted, f.Split()):
 			kept = append(kept, f)
 		}
 	}

@@ -63,13 +63,13 @@ func FuzzTake(f *testing.F) {
 		all, _ := take(protocol.AllSplits)
 		counts := make(map[protocol.Choice]int)
 		for _, file := range all {
-			counts[protocol.Choice(file.Split)]++
+			counts[protocol.Choice(file.Split())]++
 		}
 		delete(counts, protocol.AllSplits) // these names are the option's own
 		delete(counts, protocol.Off)
 		for split, count := range counts {
 			files, err := take(split)
-			if err != nil || len(files) != count || slices.ContainsFunc(files, func(f source.File) bool { return f.Split != string(split) }) {
+			if err != nil || len(files) != count || slices.ContainsFunc(files, func(f source.File) bool { return f.Split() != string(split) }) {
 				t.Errorf("the split %q has %d files, but taking it gives %v, %v", split, count, files, err)
 			}
 		}

@@ -51,7 +51,7 @@ type span struct {
 // Scan reads a file whose Local is set. It appends to scratch, which must stay open.
 func Scan(ctx context.Context, file source.File, encoding string, scratch *os.File, warn func(fault.Text)) (*File, error) {
 	f := &File{path: file.Path, copies: scratch, spans: make(map[id][]span), used: make(map[int64]bool), layout: objects.Layout{COCO: true, KeypointSize: 3}}
-	text, err := chunk.Open(file.Local, encoding)
+	text, err := chunk.Open(file.Local(), encoding)
 	if err != nil {
 		return nil, err
 	}

@@ -128,7 +128,7 @@ func units(files []format.File, r *reading.Rules) ([]format.Unit, error) {
 			features.SparseSize, features.IndexBase = max(1, l.MaxIndex+1-l.Base), &l.Base
 		}
 		u := f.Unit(func(local string) ([]format.Segment, error) {
-			f.Local = local
+			f.SetLocal(local)
 			read := func(ctx context.Context, _ format.Resources, emit format.Emit) error {
 				return l.read(ctx, f.File, r, emit)
 			}

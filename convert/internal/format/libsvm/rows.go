@@ -30,7 +30,7 @@ func (r *row) isBlank() bool { return len(r.labels)+len(r.indices) == 0 && !r.ha
 // eachRow calls fn with each row, which it may change, and with the fraction of the file that has been read.
 // It calls skip for each broken line that is left out.
 func eachRow(ctx context.Context, f source.File, rules *reading.Rules, skip func(cause error), fn func(r *row, done float64) error) error {
-	text, err := chunk.Open(f.Local, rules.Encoding)
+	text, err := chunk.Open(f.Local(), rules.Encoding)
 	if err != nil {
 		return err
 	}

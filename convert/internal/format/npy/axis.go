@@ -48,9 +48,9 @@ func checkFirstAxis(groups []*arrayGroup) error {
 
 // plainFolder returns a file's folder without its key=value and split folders: cat for train/year=2024/cat.
 func plainFolder(f source.File) string {
-	_, folder := source.Keys(f.Folder)
+	_, folder := source.Keys(f.Folder())
 	steps := strings.Split(folder, "/")
-	return strings.Join(slices.DeleteFunc(steps, func(step string) bool { return f.Split != "" && splits.WithoutWord(step) != step }), "/")
+	return strings.Join(slices.DeleteFunc(steps, func(step string) bool { return f.Split() != "" && splits.WithoutWord(step) != step }), "/")
 }
 
 // isTable reports whether the group's arrays differ as the columns of a table do. A picture and its mask

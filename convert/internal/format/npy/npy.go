@@ -50,7 +50,7 @@ func isZip(f source.File) bool { return f.Format.Name == "npz" }
 // withArrays opens a .npy file as one array of the given name, or a .npz file as those of its arrays that are wanted.
 func withArrays(f source.File, name string, r *reading.Rules, fn func([]*storedArray) error) error {
 	if !isZip(f) {
-		file, err := os.Open(f.Local)
+		file, err := os.Open(f.Local())
 		if err != nil {
 			return err
 		}
@@ -59,10 +59,10 @@ func withArrays(f source.File, name string, r *reading.Rules, fn func([]*storedA
 		if err != nil {
 			return err
 		}
-		a.path = f.Local
+		a.path = f.Local()
 		return fn([]*storedArray{a})
 	}
-	archive, err := openZip(f.Local)
+	archive, err := openZip(f.Local())
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func group(files []format.File, r *reading.Rules) (units []format.Unit, _ error)
 		if fields = slices.DeleteFunc(fields, func(c schema.Field) bool { return !isZip(f.File) && !r.Keeps(c.Name) }); len(fields) == 0 {
 			continue
 		}
-		key := fmt.Sprintf("%q %q %q", source.Parent(f.Path), f.Split, shard)
+		key := fmt.Sprintf("%q %q %q", source.Parent(f.Path), f.Split(), shard)
 		g := byShard[key]
 		if g == nil || slices.Contains(schema.Names(g.unit.Fields), fields[0].Name) {
 			g = &arrayGroup{rules: r, rows: f.Rows, number: number, unit: format.Unit{Path: f.Path, Empty: f.Empty}}
@@ -166,7 +166,7 @@ func group(files []format.File, r *reading.Rules) (units []format.Unit, _ error)
 // parseName returns the column and the shard that a file's name stands for. number is -1 unless the shard is a plain number.
 func parseName(f source.File, r *reading.Rules, hasOthers bool) (name, shard string, number int) {
 	name, number = labels.Stem(f), -1
-	if f.Split != "" && r.Split != "" { // x_train and x_test are one column
+	if f.Split() != "" && r.Split != "" { // x_train and x_test are one column
 		name = cmp.Or(splits.WithoutWord(name), "data")
 	}
 	parts := shardedName.FindStringSubmatch(name)
@@ -200,7 +200,7 @@ func (g *arrayGroup) withAllArrays(locals []string, i int, before []*storedArray
 		return fn(before)
 	}
 	f := g.files[i]
-	f.Local = locals[i]
+	f.SetLocal(locals[i])
 	return withArrays(f, g.names[i], g.rules, func(arrays []*storedArray) error {
 		if len(arrays) == 0 || int64(arrays[0].Shape[0]) != g.rows {
 			return storage.ErrChanged

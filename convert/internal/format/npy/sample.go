@@ -30,10 +30,10 @@ func surveySample(f source.File) (*format.Survey, error) {
 		return err
 	}
 	if !isZip(f) {
-		file, err := os.Open(f.Local)
+		file, err := os.Open(f.Local())
 		return s, note("", file, err)
 	}
-	archive, err := openZip(f.Local)
+	archive, err := openZip(f.Local())
 	if err != nil {
 		return nil, err
 	}

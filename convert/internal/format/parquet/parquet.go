@@ -141,7 +141,7 @@ func (p *parquetFile) checkEmpty(group *metadata.RowGroupMetaData) error {
 }
 
 func survey(_ context.Context, f source.File, v format.Surveyor) (*format.Survey, error) {
-	p, err := openFile(f.Local, v.Rules)
+	p, err := openFile(f.Local(), v.Rules)
 	if err != nil {
 		return nil, err
 	}
@@ -181,7 +181,7 @@ func unit(f format.File, r *reading.Rules) (format.Unit, error) {
 
 // surveyPetastorm gives no Cells for the _common_metadata of other writers.
 func surveyPetastorm(_ context.Context, f source.File, _ format.Surveyor) (*format.Survey, error) {
-	footer, err := readFooter(f.Local)
+	footer, err := readFooter(f.Local())
 	if err != nil {
 		return nil, err
 	}

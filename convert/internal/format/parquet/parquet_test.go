@@ -106,7 +106,8 @@ func FuzzFooter(f *testing.F) {
 		path, reader, rules := filepath.Join(t.TempDir(), "a.parquet"), Reader(), &reading.Rules{}
 		data := slices.Concat(file[:start], footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(magic))
 		must.Get(0, os.WriteFile(path, data, 0o666))
-		described := source.File{Path: path, Local: path, Format: &reader.Format, Size: int64(len(data))}
+		described := source.File{Path: path, Format: &reader.Format, Size: int64(len(data))}
+		described.SetLocal(path)
 		s, err := format.NewSurveyor(format.NewRegistry(reader), rules).Survey(t.Context(), described)
 		if err != nil {
 			if !errors.Is(err, fault.Invalid) {

@@ -35,7 +35,7 @@ func (m member) bytes() ([]byte, error) {
 
 // eachMember calls fn with the members in order, and with the fraction of the file that precedes each.
 func eachMember(ctx context.Context, f source.File, fn func(m member, done float64) error) error {
-	file, err := unpack.Decompress(f.Local)
+	file, err := unpack.Decompress(f.Local())
 	if err != nil {
 		return err
 	}

@@ -138,7 +138,7 @@ func unit(f format.File, r *reading.Rules) (_ format.Unit, err error) {
 		f.Fields, err = format.Fields(all, r)
 	}
 	return f.Unit(func(local string) ([]format.Segment, error) {
-		f.Local = local
+		f.SetLocal(local)
 		read := func(ctx context.Context, _ format.Resources, emit format.Emit) error {
 			return readTar(ctx, f.File, all, r, emit)
 		}

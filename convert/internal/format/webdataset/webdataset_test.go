@@ -36,8 +36,9 @@ func pack(t testing.TB, members ...string) []byte {
 
 // countRows returns the rows that the survey states, and those that are read. It lets a panic through.
 func countRows(t *testing.T, data []byte) (surveyed, read int64, _ error) {
-	f := source.File{Path: "a.tar", Local: filepath.Join(t.TempDir(), "a.tar"), Size: int64(len(data))}
-	if err := os.WriteFile(f.Local, data, 0o666); err != nil {
+	f := source.File{Path: "a.tar", Size: int64(len(data))}
+	f.SetLocal(filepath.Join(t.TempDir(), "a.tar"))
+	if err := os.WriteFile(f.Local(), data, 0o666); err != nil {
 		t.Fatal(err)
 	}
 	rules := &reading.Rules{}
@@ -53,7 +54,7 @@ func countRows(t *testing.T, data []byte) (surveyed, read int64, _ error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	segments, err := u.Open([]string{f.Local})
+	segments, err := u.Open([]string{f.Local()})
 	if err != nil {
 		return 0, 0, err
 	}

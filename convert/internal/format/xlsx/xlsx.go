@@ -33,7 +33,7 @@ func OthersReader() format.Reader {
 }
 
 func survey(ctx context.Context, f source.File, v format.Surveyor) (*format.Survey, error) {
-	t, err := readTable(ctx, f.Local, v.Rules)
+	t, err := readTable(ctx, f.Local(), v.Rules)
 	if err != nil {
 		return nil, err
 	}

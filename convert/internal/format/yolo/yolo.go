@@ -35,7 +35,7 @@ func NamesReader() format.Reader {
 const boxValues = 5 // a class, a centre and a size
 
 func survey(_ context.Context, f source.File, s format.Surveyor) (*format.Survey, error) {
-	lines, err := readLines(f.Local, s.Rules.Encoding)
+	lines, err := readLines(f.Local(), s.Rules.Encoding)
 	found := &format.Survey{}
 	for _, line := range lines {
 		found.HasOutlines = found.HasOutlines || len(valuesOf(line)) > boxValues
@@ -55,7 +55,7 @@ func valuesOf(line string) []string {
 
 // ReadNames reads a data.yaml, or a list with a class on each line. The file's Local must be set.
 func ReadNames(f source.File, encoding string) (config layout.Config, _ error) {
-	lines, err := readLines(f.Local, encoding)
+	lines, err := readLines(f.Local(), encoding)
 	if err != nil {
 		return config, err
 	} else if layout.IsYAML(f.Path) {
@@ -93,12 +93,12 @@ func (l Labels) Layout(hasOutlines bool) objects.Layout {
 // Read returns the row of an image and its label file, which is zero if it has none.
 func (l Labels) Read(_ int, files []source.File) (image objects.Image, err error) {
 	photo, label := files[0], files[1]
-	if image.Width, image.Height, err = l.uprightSize(photo.Local); err != nil {
+	if image.Width, image.Height, err = l.uprightSize(photo.Local()); err != nil {
 		return image, format.FileError{Err: source.Error(photo.Path, err)}
-	} else if label.Local == "" || image.Width == 0 {
+	} else if label.Local() == "" || image.Width == 0 {
 		return image, nil
 	}
-	lines, err := readLines(label.Local, l.Rules.Encoding)
+	lines, err := readLines(label.Local(), l.Rules.Encoding)
 	for n := 0; err == nil && n < len(lines); n++ {
 		if values := valuesOf(lines[n]); len(values) > 0 {
 			var o objects.Object
