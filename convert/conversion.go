@@ -36,12 +36,13 @@ type conversion struct {
 	warn         func(fault.Text)
 }
 
+// newConversion takes over the units, and changes them in place, since there may be very many.
 func newConversion(units []format.Unit, r *reading.Rules, o Options) (_ *conversion, err error) {
 	c := &conversion{skipsBadRows: r.SkipsBadRows(), isPiece: o.isPiece, compression: o.compression(), progress: o.Progress, warn: o.warn}
 	c.units = make([]unit, len(units))
 	for i, u := range units {
-		c.units[i], c.size = unit{Unit: u}, c.size+u.Size
-		if err := cmp.Or(o.reference.renumber(&c.units[i].Unit), c.units[i].setTypes(r, o.Shapes)); err != nil {
+		c.units[i], c.size = unit{Unit: &units[i]}, c.size+u.Size
+		if err := cmp.Or(o.reference.renumber(c.units[i].Unit), c.units[i].setTypes(r, o.Shapes)); err != nil {
 			if o.reference != nil {
 				err = fault.Errorf("%w (the types come from the dataset given to %s, so convert both with the same options)", err, fault.Option("like"))
 			}

@@ -67,10 +67,12 @@ type member struct {
 
 // join returns one unit with the rows of all the tables, which have equal encodings.
 func (c *conversion) join(tables []unit) unit {
+	joined := tables[0]
+	joined.Unit = new(*joined.Unit) // a copy, so that the array of all the tables can be freed
 	if len(tables) == 1 {
-		return tables[0]
+		return joined
 	}
-	joined, members, recipe := tables[0], make([]member, len(tables)), sha256.New()
+	members, recipe := make([]member, len(tables)), sha256.New()
 	joined.Files, joined.Size = nil, 0
 	var fields string
 	for i, t := range tables {

@@ -58,7 +58,7 @@ func (c *Converter) storedUnit(name string, fields []schema.Field, columns []int
 	s.Read = func(ctx context.Context, _ format.Resources, emit format.Emit) error {
 		return c.readParts(ctx, fields, columns, parts, rows, func(block []*vector.Vector) error { return emitBlock(s.Schema, types, block, emit) })
 	}
-	return unit{Unit: format.Unit{Path: name, Size: s.Size, Segments: 1, Open: func([]string) ([]format.Segment, error) { return []format.Segment{s}, nil }}}
+	return unit{Unit: &format.Unit{Path: name, Size: s.Size, Segments: 1, Open: func([]string) ([]format.Segment, error) { return []format.Segment{s}, nil }}}
 }
 
 // pieceUnit returns a unit that reads a saved piece. It counts as converted if the hash of the piece's types is the given one.

@@ -18,7 +18,7 @@ import (
 
 // unit is a source's unit, with the fields that it is read as. An upload has no input and no key, and is never reused.
 type unit struct {
-	format.Unit
+	*format.Unit
 	encodings map[string]cells.Encoding // by Path.Key
 	input     *input
 	key       cache.Key
