@@ -99,10 +99,10 @@ func (pl *Planner) plan(ctx context.Context, r protocol.Request, datasets []*Dat
 	}
 	h := pl.memo.newHolder()
 	defer h.release()
-	pools := &lanePools{memo: pl.memo, held: make(map[laneOf]*holder)}
+	pools := newLanePools(pl.memo)
 	defer pools.release()
 	var p *Plan
-	err = h.run(ctx, func() error {
+	err = pools.whilePlanning(ctx, h, func() error {
 		p = &Plan{planner: pl, holder: h, pools: pools}
 		return p.build(ctx, r, datasets, output)
 	})

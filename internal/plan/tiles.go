@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 
 	"github.com/flightsrv/flightsrv/internal/plan/order"
 	"github.com/flightsrv/flightsrv/internal/plan/rowstats"
@@ -153,58 +152,4 @@ func (p *Plan) tiledPhase(ctx context.Context, from protocol.Phase) (order.Phase
 		mix = mix.Resized(first.Sources[0].Len)
 	}
 	return order.Phase{Start: from.Position, Mix: mix.Resized(max(mix.Len, 0))}, nil
-}
-
-// lanePools keeps the pool that each lane of a stream is reading. Its tile stays only while the memo has room.
-type lanePools struct {
-	memo *memo
-
-	mu   sync.Mutex
-	held map[laneOf]*holder // nil once the plan has ended
-}
-
-type laneOf struct {
-	source *Source
-	lane   int64
-}
-
-func (l *lanePools) load(ctx context.Context, lane laneOf, key string, choose func(*order.Tile) order.PoolID, read func(reserver) (*order.Tile, error)) (pool *order.Pool, _ error) {
-	l.keep(lane, nil)
-	h := l.memo.newHolder()
-	err := h.run(ctx, func() error {
-		tile, err := getOrCompute(ctx, h, key, read)
-		if err != nil {
-			return err
-		}
-		defer h.releaseKey(key)
-		id := choose(tile)
-		pool, err = getOrCompute(ctx, h, fmt.Sprint(key, " pool ", id), func(reserve reserver) (*order.Pool, error) { return tile.Arrange(ctx, id, reserve) })
-		return err
-	})
-	l.keep(lane, h)
-	return pool, err
-}
-
-// keep replaces a lane's holder.
-func (l *lanePools) keep(lane laneOf, h *holder) {
-	l.mu.Lock()
-	if l.held != nil && lane.lane != order.NoLane {
-		l.held[lane], h = h, l.held[lane]
-	}
-	l.mu.Unlock()
-	if h != nil {
-		h.release()
-	}
-}
-
-func (l *lanePools) release() {
-	l.mu.Lock()
-	held := l.held
-	l.held = nil
-	l.mu.Unlock()
-	for _, h := range held {
-		if h != nil {
-			h.release()
-		}
-	}
 }
