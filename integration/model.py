@@ -214,15 +214,28 @@ def interleaved(shares, lo, hi, n, key, lane=0):
 
 
 def mixed(shares, lanes, before, end, key):
-    """Yields the source of each draw up to the end, and its number in that source. Takes those of the draws before."""
-    taken = collections.Counter((source, p % lanes) for p, source in enumerate(before))
-    rest = range(len(before), end)
+    """Returns the source of each draw up to the end, and its number in that source. Takes those of the draws before."""
+    given, rest = set(before), range(len(before), end)
     counts = collections.Counter(p % lanes for p in rest)
     sources = {lane: iter(interleaved(shares, 0, len(shares), n, key, lane)) for lane, n in counts.items()}
-    for lane in (p % lanes for p in rest):
-        source = next(sources[lane])
-        yield source, taken[source, lane] * lanes + lane
-        taken[source, lane] += 1
+
+    def left(source, first, step):
+        return (d for d in itertools.count(first, step) if (source, d) not in given)
+
+    ahead = functools.cache(lambda source, lane: itertools.count(next(left(source, lane, lanes)), lanes))
+    picked = [(source := next(sources[p % lanes]), next(ahead(source, p % lanes))) for p in rest]
+
+    due = collections.Counter(interleaved(shares, 0, len(shares), len(rest), key))
+    swaps, all_surplus, all_missing = {}, [], []
+    for source in range(len(shares)):
+        wanted = {(source, d) for d in itertools.islice(left(source, 0, 1), due[source])}
+        own = {draw for draw in picked if draw[0] == source}
+        surplus, missing = sorted(own - wanted), sorted(wanted - own)
+        swaps.update(zip(surplus, missing, strict=False))
+        all_surplus += surplus[len(missing) :]
+        all_missing += missing[len(surplus) :]
+    swaps.update(zip(all_surplus, all_missing, strict=True))
+    return [swaps.get(draw, draw) for draw in picked]
 
 
 @dataclass
@@ -284,7 +297,7 @@ class Epoch:
             values = [self.tables[0][row + last][column] for row in self.rows[0]]
             key = derive(key_of(self.length, self.seed, self.epoch), -2)
             self.rows = [(balanced if "balance" in request else weighted)(self.rows[0], values, self.length, key)]
-        self.laps, self.draws, self.positions, self.shares = {}, [], [], None
+        self.laps, self.drawn, self.draws, self.positions, self.shares = {}, [], [], [], None
         self.lanes = count_lanes(request, self.blocks)
         self.start = 0  # of the latest weights
         self.reweigh([source["weight"] for source in request.get("mix", [{"weight": 1}])], 0)
@@ -322,8 +335,8 @@ class Epoch:
         self.positions[self.start :] = self.grouped(self.draws[first:settled], first)
         self.start, self.shares, self.draws = len(self.positions), shares, self.draws[:settled]
         key = derive(key_of(self.length, self.seed, self.epoch), -3) if self.shuffles else 0
-        before = [source for source, _ in self.draws]
-        self.draws += [self.draw(*d) for d in mixed(shares, self.lanes or 1, before, self.length, derive(key, settled))]
+        self.drawn[settled:] = mixed(shares, self.lanes or 1, self.drawn[:settled], self.length, derive(key, settled))
+        self.draws += [self.draw(*d) for d in self.drawn[settled:]]
         self.positions += self.grouped(self.draws[settled:], settled)
 
     def grouped(self, draws, before):

@@ -230,7 +230,7 @@ class Epoch(model.Epoch):
         del self.drawn[position:], self.positions[position:]
         key = derive(derive(key_of(end, self.seed, self.epoch), -3) if self.request["shuffle"] else 0, position)
         for source, draw in model.mixed(shares, self.lanes or 1, list(self.drawn), end, key):
-            self.drawn.append(source)
+            self.drawn.append((source, draw))
             self.positions.append(Position(self.sources[source].group(draw, self.counts[source]), 0))
 
 

@@ -34,9 +34,11 @@ type Mix struct {
 	key       uint64
 	offset    int64
 
-	lanes        int64     // 1 unless the epoch has lanes of order 2
-	laneTaken    [][]int64 // Taken, by source and lane; nil if the lanes have had it in turn
-	encodedLanes []byte    // the same, for a resume point
+	lanes        int64                     // 1 unless the epoch has lanes of order 2
+	before       []given                   // Taken, draw by draw; nil if the lanes have had it in turn
+	encodedLanes []byte                    // the same, for a resume point
+	swaps        map[sourceDraw]sourceDraw // see mix_swaps.go
+	firstSwapped []int64                   // of each source
 }
 
 // NewMix returns the rest of an epoch of length draws. A source that has a share must have rows.
@@ -49,6 +51,9 @@ func NewMix(sources []*Source, taken, shares []int64, length int64) *Mix {
 		m.key = derive(orderKey(length, s.Seed, s.Epoch), mixKey)
 	}
 	m.key = derive(m.key, m.offset)
+	if m.offset == 0 { // otherwise DivideTaken does
+		m.findSwaps()
+	}
 	return m
 }
 
@@ -78,7 +83,7 @@ func (m *Mix) pick(draw int64) (source int, taken int64) {
 			lo, draw = mid, draw-left
 		}
 	}
-	return lo, (m.takenBefore(lo, lane)+draw)*m.lanes + lane
+	return m.swapped(lo, (m.takenBefore(lo, lane)+draw)*m.lanes+lane)
 }
 
 func (m *Mix) orders() []Order {

@@ -83,39 +83,6 @@ func TestOrder2NeedsAboutAWindowOfBlocksAtOnce(t *testing.T) {
 	}
 }
 
-func TestNewWeightsGoOnWithTheRowsThatEachLaneHasLeft(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		const rows = 5000
-		var sources []*Source
-		shuffle := Shuffle{Lanes: rapid.Int64Range(1, 20).Draw(t, "lanes"), Seed: rapid.Uint64().Draw(t, "seed")}
-		for i := range 3 {
-			sources = append(sources, NewSource(i, int64(i)*rows, Rows{Len: rows}, allOf(Block{rows, rows}), shuffle))
-		}
-		phase := NewMix(sources, make([]int64, 3), Shares([]float64{1, 1, 1}), rows).PhaseAfter(0)
-		next := make(map[[2]int64]int64) // by source and lane
-		var position int64
-		for range 4 {
-			weights := []float64{float64(rapid.IntRange(0, 5).Draw(t, "weight")), 1, float64(rapid.IntRange(0, 5).Draw(t, "weight"))}
-			mix := NewMix(sources, phase.Taken, Shares(weights), rows)
-			if !mix.DivideTaken(phase.Lanes) {
-				t.Fatalf("%v is refused", phase)
-			} else if NewMix(sources, phase.Taken, mix.Shares, rows).DivideTaken(append([]byte{1}, phase.Lanes...)) {
-				t.Fatalf("%v is taken with another byte", phase)
-			}
-			draws := rapid.Int64Range(0, 300).Draw(t, "draws")
-			for draw := range draws {
-				source, taken := mix.pick(draw)
-				key := [2]int64{int64(source), position % shuffle.Lanes}
-				if want := next[key]*shuffle.Lanes + key[1]; taken != want {
-					t.Fatalf("position %d is draw %d of source %d, not %d", position, taken, source, want)
-				}
-				next[key], position = next[key]+1, position+1
-			}
-			phase = mix.PhaseAfter(draws)
-		}
-	})
-}
-
 // BenchmarkFirstBatch measures an epoch's first batch of 100 TB, which lays the tape, and then one row.
 func BenchmarkFirstBatch(b *testing.B) {
 	const window = 4 << 30

@@ -1,9 +1,6 @@
 package order
 
-import (
-	"context"
-	"slices"
-)
+import "context"
 
 // Under max_tokens, a FlightInfo counts the rows in some steps. Whole tiles have known counts, so only the tiles at
 // the two ends are read.
@@ -31,25 +28,23 @@ func (e *Epoch) servedFromTiles(ctx context.Context, first, end int64) (int64, e
 
 // rowsTaken counts the rows that all sources have given after some draws.
 func (m *Mix) rowsTaken(ctx context.Context, draws int64) (rows int64, _ error) {
-	next := make([][]int64, len(m.Sources)) // by source, and then by lane
-	for lane := range m.lanes {
-		for i, draw := range m.nextInLane(draws, lane) {
-			next[i] = append(next[i], draw)
-		}
-	}
-	for i, s := range m.Sources {
-		inAllLanes := slices.Min(next[i])
+	for i, g := range m.givenAfter(draws) {
+		s, inAllLanes := m.Sources[i], g.firstGap()
 		whole, err := s.tiles.rowsIn(ctx, inAllLanes)
 		if err != nil {
 			return 0, err
 		}
+		items := g.early
+		for lane, n := range g.inLanes {
+			for item := (n-1)*m.lanes + int64(lane); item >= inAllLanes; item -= m.lanes {
+				items = append(items, item)
+			}
+		}
 		var ahead []int64
 		spans := make([]tileSpan, s.tiles.lanes)
-		for _, end := range next[i] {
-			for draw := end - m.lanes; draw >= inAllLanes; draw -= m.lanes {
-				if ahead, _, err = s.appendItem(ctx, ahead, draw, spans); err != nil {
-					return 0, err
-				}
+		for _, item := range items {
+			if ahead, _, err = s.appendItem(ctx, ahead, item, spans); err != nil {
+				return 0, err
 			}
 		}
 		rows += whole + int64(len(ahead))
