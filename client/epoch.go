@@ -38,7 +38,7 @@ var errNotJSON = fault.Invalid.Errorf("a weight, a fraction or a gap of the requ
 
 // Plan checks a request, and returns its schema and size. The Plan's Request names the dataset by its
 // id, so use it for every epoch of a run: it gives the same rows even if the name moves. It also has the
-// order, which is the latest unless r or its Resume names one, and the number of replicas that the run deals for.
+// order, which is the latest unless r names one, resumes or is an earlier Plan's Request, and the number of replicas that the run deals for.
 //
 // From then on the client holds the datasets, so that no other process can delete or evict them,
 // until Release, its own Remove, or Close. Batches and Rows take that hold too.

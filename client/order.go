@@ -56,10 +56,12 @@ func (r *runs) set(pinned Request, to run) int {
 	return r.byKey[key].replicas
 }
 
-// withOrder names the latest order, unless the request or its resume point has one.
+// withOrder names the order, unless the request or its resume point has one. It is the latest, except for a stored ticket.
 func withOrder(r Request) Request {
-	if r.Order == 0 && r.Resume == nil {
+	if r.LeavesOrderOpen() {
 		r.Order = protocol.LatestOrder
+	} else if r.Order == 0 && r.Resume == nil {
+		r.Order = 1
 	}
 	return r
 }

@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"encoding/json"
 	"errors"
 	"net"
 	"slices"
@@ -55,6 +56,26 @@ func TestARunKeepsItsOrderAndItsReplicas(t *testing.T) {
 	for _, r := range []client.Request{resumed, pinned} {
 		if got := readIDs(t, c, r, func(int64) {}); !slices.Equal(got, whole[70:]) || must(c.Plan(t.Context(), r)).Request.Order != 1 {
 			t.Errorf("an epoch of order 1 goes on with %v", got)
+		}
+	}
+}
+
+func TestAStoredTicketThatNamesNoOrderKeepsItsRows(t *testing.T) {
+	servers, _ := startReplicas(t, flight.Config{})
+	c, r := servers[0].connect(t), client.Request{Dataset: "d", BatchSize: 10, Shards: 2, ShuffleWindow: 100}
+	upload(t, c, "d", 0, 400, 4)
+	latest := readIDs(t, c, r, func(int64) {})
+	r.Order = 1
+	want := readIDs(t, c, r, func(int64) {})
+
+	var stored client.Request
+	ticket := strings.Replace(string(must(c.Plan(t.Context(), r)).Request.Ticket()), `"order":1,`, "", 1)
+	if err := json.Unmarshal([]byte(ticket), &stored); err != nil || stored.Order != 0 || slices.Equal(want, latest) {
+		t.Fatalf("%s does not tell the orders apart: %v", ticket, err)
+	}
+	for _, r := range []client.Request{stored, must(c.Plan(t.Context(), stored)).Request} {
+		if got := readIDs(t, c, r, func(int64) {}); !slices.Equal(got, want) {
+			t.Errorf("%s gives %v, want %v", r.Ticket(), got, want)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func (s *service) requestOf(ctx context.Context, d *flight.FlightDescriptor) (pr
 // chooseOrder fills in the order and its replicas. A caller that plans just its own shard may write its tickets by
 // hand, as the clients of earlier releases do, so it gets a later order only by naming it.
 func (s *service) chooseOrder(ctx context.Context, r *protocol.Request) {
-	if r.Order == 0 && r.Resume == nil && header(ctx, protocol.OneShardHeader) != "true" {
+	if r.LeavesOrderOpen() && header(ctx, protocol.OneShardHeader) != "true" {
 		r.Order = protocol.LatestOrder
 	}
 	if r.Order > 1 && r.Replicas == 0 {

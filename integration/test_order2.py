@@ -123,6 +123,21 @@ def test_a_run_follows_the_model_through_resumes_on_other_shards_and_with_other_
             epoch.reweigh(weights, position)
 
 
+@pytest.mark.parametrize(
+    "keys", [{}, {"pack": {"column": "tokens", "length": 512}}, {"max_tokens": {"column": "tokens", "budget": 600}}]
+)
+def test_a_mix_that_is_weighted_by_size_gives_each_row_once(world, keys):
+    server, sources, window = world
+    mix = [{"dataset": name, "weight": len(rows)} for name, (rows, *_) in sources.items()]
+    request = {"mix": mix, "shuffle_window": window, "shards": 3, "remainder": "exact", "columns": ["id"]} | keys
+    for replicas in 1, 3:
+        info = server.info(**request, replicas=replicas)
+        tables = [server.client.do_get(endpoint.ticket).read_all() for endpoint in info.endpoints]
+        ids = np.hstack([row for table in tables for row in table["id"].to_pylist()])
+        assert sorted(ids) == [row["id"] for rows, *_ in sources.values() for row in rows]
+        assert sum(map(len, tables)) == info.total_records
+
+
 def test_only_a_request_that_names_order_2_or_leaves_it_to_flight_info_gets_it(world):
     server, _, window = world
     request = {"dataset": "big", "shuffle_window": window, "shards": 4, "batch_size": 8, "remainder": "exact"}
@@ -138,6 +153,9 @@ def test_only_a_request_that_names_order_2_or_leaves_it_to_flight_info_gets_it(w
     assert server.steps(**request, resume=chosen[2][1]["resume"]) == chosen[3:]
     assert server.steps(**ticket | {"replicas": 2, "resume": chosen[2][1]["resume"]}) == chosen[3:]
     assert server.steps(**ticket | {"resume": old}) == by_hand[3:]
+
+    stored = {key: value for key, value in ticket.items() if key not in ("order", "replicas")}
+    assert server.steps(**json.loads(server.info(**stored).endpoints[0].ticket.ticket)) == by_hand
 
     one_shard = flight.FlightCallOptions(headers=[(b"flightsrv-one-shard", b"true")])  # as earlier readers ask
     for info in server.info(**request, resume=old), server.client.get_flight_info(command(**request), one_shard):

@@ -136,6 +136,13 @@ func (r Request) Ticket() []byte {
 	return data
 }
 
+// LeavesOrderOpen reports whether a request is to get LatestOrder. One that spells out the defaults, as a server's
+// ticket does, is such a ticket: if it names no order, it was stored under order 1, and keeps its rows.
+func (r Request) LeavesOrderOpen() bool {
+	isTicket := r.Shuffle != nil && r.ShuffleWindow != 0 && r.Shards != 0 && r.Remainder != "" && r.Batches.Stride != 0 && r.Columns != nil
+	return r.Order == 0 && r.Resume == nil && (!isTicket || r.Replicas > 0)
+}
+
 // Sources returns the sources of the mix, or else the dataset as the only one.
 func (r Request) Sources() []Source {
 	if r.Mix != nil {
