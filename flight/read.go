@@ -85,7 +85,7 @@ func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 		return nil, err
 	}
 	for _, source := range prepared.Sources {
-		s.Cache.NoteOpened(ctx, source.Dataset.ID)
+		s.Cache.NoteOpened(ctx, source.ID)
 	}
 	return s.flightInfo(ctx, d, prepared, nil)
 }
