@@ -39,8 +39,11 @@ def test_a_long_packed_mix_resumes_on_other_shards_and_with_other_weights(number
     assert {row % 2 for group in packed_ids(take(even, 9)) for row in group} == {0}
 
 
-def test_a_slow_plan_is_reported_and_can_be_interrupted(monkeypatch):
+def test_a_slow_plan_is_reported_and_can_be_interrupted(monkeypatch, request):
     notes, ended = [], threading.Event()
+    request.addfinalizer(ended.set)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
 
     def interrupt(note, *args):
         notes.append(note % args)
@@ -50,5 +53,4 @@ def test_a_slow_plan_is_reported_and_can_be_interrupted(monkeypatch):
     monkeypatch.setattr(planning.log, "warning", interrupt)
     with pytest.raises(KeyboardInterrupt):
         planning.wait_for(iter(ended.wait, True), "grpc://there")
-    ended.set()
     assert "grpc://there has been planning" in notes[0]

@@ -479,7 +479,7 @@ def test_upkeep(page, cache, tmp_path):
     warm(cache, write_shards(tmp_path / "digits", [0], width=4), "--pin", "--force")
     assert form(run(*command.split()[2:]).stdout) == form(output)
     names = page.python()
-    assert (sorted(names["sizes"]), names["freed"]) == (["", "digits"], 0)
+    assert (sorted(names["sizes"]), names["freed"]) == (["", "digits"], names["sizes"][""])  # the superseded one
 
 
 def test_warming(page, cache, tmp_path):
