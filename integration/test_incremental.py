@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 
@@ -77,25 +78,31 @@ def many(tmp_path_factory):
     return source, warm(folder / "cache", source)["id"]
 
 
+def interrupt(cache, source, how):
+    """Returns how many of the 60 files were done. On a busy machine the signal can be late, so it tries again."""
+    for _ in range(5):
+        shutil.rmtree(cache, ignore_errors=True)
+        process = start(cache, "warm", source)
+        wait_until(lambda: len(list(cache.glob("units/*"))) >= 5)
+        process.send_signal(how)
+        process.communicate()
+        if (done := len(list(cache.glob("units/*")))) < 60:
+            return done
+    pytest.fail("the signal never stopped the conversion")
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_conversion_goes_on(cache, many, how):
     source, dataset = many
-    process = start(cache, "warm", source)
-    wait_until(lambda: len(list(cache.glob("units/*"))) >= 5)
-    process.send_signal(how)
-    process.communicate()
-    done = len(list(cache.glob("units/*")))
-    assert (ask(cache, "ls"), done < 60) == ([], True)
+    done = interrupt(cache, source, how)
+    assert ask(cache, "ls") == []
     assert ask(cache, "gc", "--dry-run")["leftovers"] >= done
     again = warm(cache, source)
     assert (again["id"], again["reused"]) == (dataset, done)
 
 
 def test_gc_clears_away_a_killed_writer(cache, many):
-    process = start(cache, "warm", many[0])
-    wait_until(lambda: list(cache.glob("units/*")))
-    process.kill()
-    process.communicate()
+    interrupt(cache, many[0], signal.SIGKILL)
     for path in [*cache.glob("staging/*.tmp"), *(p for p in cache.glob("leases/*") if not p.stat().st_size)]:
         os.utime(path, (0, 0))  # nothing but their age tells that these are dead
     assert ask(cache, "gc")["freed"] > 0
