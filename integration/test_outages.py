@@ -142,6 +142,12 @@ def test_a_hold_that_lapsed_is_taken_again(store, monkeypatch):
         wait_until(lambda: any(".reader" in lease for lease in store.files(f"{store.cache}/leases")))
 
 
+def test_an_upload_that_the_store_has_dropped_is_sent_again(store, tmp_path):
+    answers = [404]
+    store.refusal = lambda method, path: answers.pop() if answers and method == "PUT" and "/parts/" in path else None
+    assert (warm(store.cache, write_shards(tmp_path / "d", [0]))["rows"], answers) == (1000, [])
+
+
 @pytest.mark.parametrize("ending", ["the store is back", "Ctrl-C"])
 def test_a_conversion_waits(store, tmp_path, ending):
     warm(store.cache, write_shards(tmp_path / "first", [0]))
@@ -154,7 +160,8 @@ def test_a_conversion_waits(store, tmp_path, ending):
             assert json.loads(process.communicate()[0])["error"] == "interrupted"
         else:
             restore(store)
-            assert json.loads(process.communicate()[0])["rows"] == 2000
+            result = json.loads(process.communicate()[0])
+            assert result.get("rows") == 2000, result
             run("verify", "--cache", store.cache)
 
 

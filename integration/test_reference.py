@@ -8,7 +8,17 @@ from harness import ROOT, run
 from manual import PAGES, parse
 
 # Those of other programs, and of the benchmarks.
-FOREIGN_FLAGS = {"--nproc-per-node", "--build", "--detach", "--rounds", "--part", "--chart", "--only", "--loader"}
+FOREIGN_FLAGS = {
+    "--nproc-per-node",
+    "--build",
+    "--detach",
+    "--rounds",
+    "--part",
+    "--chart",
+    "--only",
+    "--loader",
+    "--fault",
+}
 
 
 def anchors(path):

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/sys/parallel"
 )
 
@@ -68,6 +69,9 @@ func (b *Bucket) write(ctx context.Context, name string, request func(s Service,
 	})
 }
 
+// ErrUploadDropped is for an upload that the store has forgotten, as one may when it restarts.
+var ErrUploadDropped = fault.Outage.Errorf("the store dropped the upload before it was complete; try again")
+
 // Upload implements [storage.Store].
 func (b *Bucket) Upload(ctx context.Context, path, name, sha256 string) error {
 	f, err := os.Open(path)
@@ -79,9 +83,14 @@ func (b *Bucket) Upload(ctx context.Context, path, name, sha256 string) error {
 	if err != nil {
 		return err
 	}
-	err = b.write(ctx, name, func(s Service, key string) error {
-		return s.Upload(ctx, key, io.NewSectionReader(f, 0, info.Size()), sha256)
-	})
+	for range Attempts {
+		err = b.write(ctx, name, func(s Service, key string) error {
+			return s.Upload(ctx, key, io.NewSectionReader(f, 0, info.Size()), sha256)
+		})
+		if !errors.Is(err, ErrUploadDropped) {
+			break
+		}
+	}
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/flightsrv/flightsrv/internal/must"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/buckettest"
+	"github.com/flightsrv/flightsrv/internal/storage/remote"
 )
 
 // These tests mock what Amazon and other stores do, and MinIO does not.
@@ -54,7 +56,8 @@ func TestAnUploadIsCompleteOnlyIfTheStoreSaysSo(t *testing.T) {
 	}{
 		{[]string{"  <Error><Code>InternalError</Code></Error>", done}, false, nil},
 		{[]string{"   "}, true, nil},
-		{[]string{"   "}, false, fault.Outage},
+		{[]string{"   ", done}, false, nil},
+		{slices.Repeat([]string{"   "}, remote.Attempts), false, fault.Outage},
 	} {
 		var completions atomic.Int64
 		client := open(buckettest.Mock(t, func(w http.ResponseWriter, r *http.Request) {

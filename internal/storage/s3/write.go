@@ -11,7 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/s3/transfermanager"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/flightsrv/flightsrv/internal/fault"
 	"github.com/flightsrv/flightsrv/internal/storage"
 	"github.com/flightsrv/flightsrv/internal/storage/remote"
 )
@@ -53,7 +52,7 @@ func (s service) Upload(ctx context.Context, key string, file *io.SectionReader,
 	// upload gone. And the SDK accepts an answer that breaks off after its status 200.
 	if remote.Status(err) == http.StatusNotFound || (err == nil && out.ETag == nil) {
 		if found, err := s.Head(ctx, key); err != nil || found.Size != file.Size() || found.SHA256 != sha256 {
-			return fault.Outage.Errorf("the store dropped the upload before it was complete; try again")
+			return remote.ErrUploadDropped
 		}
 		return nil
 	}
